@@ -1,0 +1,46 @@
+"""Live plots for training jobs. The names in `__all__` are public; all submodules are internal."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from plotcast.errors import AmbiguousError, PlotcastError, RejectedError
+    from plotcast.limits import Limits
+    from plotcast.publisher.publisher import Publisher
+    from plotcast.store.board import Board
+    from plotcast.viewer.subscriber import Subscriber
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AmbiguousError",
+    "Board",
+    "Limits",
+    "PlotcastError",
+    "Publisher",
+    "RejectedError",
+    "Subscriber",
+]
+
+# Loaded on first use, so that a worker never pays for the viewer.
+_MODULES = {
+    "AmbiguousError": "errors",
+    "Board": "store.board",
+    "Limits": "limits",
+    "PlotcastError": "errors",
+    "Publisher": "publisher.publisher",
+    "RejectedError": "errors",
+    "Subscriber": "viewer.subscriber",
+}
+
+if not TYPE_CHECKING:  # a visible __getattr__ would hide users' typos from their type checker
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'plotcast' has no attribute {name!r}")
+        globals()[name] = getattr(import_module(f"plotcast.{_MODULES[name]}"), name)
+        return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,24 @@
+"""The PLOTCAST_* variables. An empty variable counts as unset."""
+
+import os
+
+_FLAGS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
+    ("0", "false", "no", "off"), False
+)
+
+
+def text(option: str) -> str | None:
+    return os.environ.get(f"PLOTCAST_{option.upper()}") or None
+
+
+def flag(option: str, argument: bool | None = None) -> bool:
+    """The argument if one was given, else the variable, else False."""
+    if argument is not None:
+        if not isinstance(argument, bool):
+            raise TypeError(f"{option} must be True or False, not {argument!r}")
+        return argument
+    value = text(option) or "0"
+    try:
+        return _FLAGS[value.strip().lower()]
+    except KeyError:
+        raise ValueError(f"PLOTCAST_{option.upper()} must be 1 or 0, not {value!r}") from None

@@ -1,0 +1,48 @@
+"""What plotcast tells its user.
+
+This goes through `logging`, not `warnings`, since `-W error` must not end a training job.
+"""
+
+import logging
+from collections.abc import Hashable
+
+_logger = logging.getLogger("plotcast")
+_MAX_SUBJECTS = 1000
+
+
+def inform(text: str) -> None:
+    _logger.info("plotcast: %s", text)
+
+
+def warn(text: str, error: BaseException | None = None) -> None:
+    _logger.warning("plotcast: %s", text, exc_info=error)
+
+
+def printable(text: str) -> str:
+    """Escape control characters, so that foreign text cannot steer a terminal or hide."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def describe(error: BaseException) -> str:
+    return printable(f"{type(error).__name__}: {error}"[:500])
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
+class Once:
+    """Warns once per subject."""
+
+    def __init__(self) -> None:
+        self._subjects: set[Hashable] = set()
+
+    def warn(self, subject: Hashable, text: str) -> None:
+        if subject in self._subjects or len(self._subjects) >= _MAX_SUBJECTS:
+            return
+        self._subjects.add(subject)
+        warn(text)
+        if len(self._subjects) == _MAX_SUBJECTS:
+            warn("further warnings of this sort are only counted; see stats()")

@@ -1,0 +1,36 @@
+"""What all plot objects have in common."""
+
+from typing import Any, ClassVar
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+class Plot(msgspec.Struct, frozen=True, kw_only=True, eq=False):
+    """What one call logged. Subclasses check their fields, since those also come off the wire."""
+
+    kind: ClassVar[str]
+    is_frame: ClassVar[bool] = True
+    """Frames are newest-wins. All other plots are series, and are delivered completely."""
+
+    step: int
+    time: float
+
+    @property
+    def nbytes(self) -> int:
+        """Roughly the memory that this object keeps alive."""
+        size = 512
+        for value in msgspec.structs.astuple(self):
+            if isinstance(value, np.ndarray):
+                size += value.nbytes
+            elif isinstance(value, tuple):
+                size += sum(64 + len(label) for label in value)
+        return size
+
+
+def require(condition: object, problem: str) -> None:
+    if not condition:
+        raise ValueError(problem)

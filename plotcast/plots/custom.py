@@ -1,0 +1,41 @@
+"""Custom plots: the only kind that carries code."""
+
+import pickle
+import sys
+from typing import Any, ClassVar
+
+import numpy as np
+
+from plotcast.errors import PlotcastError
+from plotcast.notices import printable
+from plotcast.plots.base import Array, Plot, require
+
+THIS_PYTHON = f"{sys.implementation.name} {sys.version_info.major}.{sys.version_info.minor}"
+
+
+class Custom(Plot, frozen=True, kw_only=True):
+    """A pickled object that draws itself on a matplotlib Axes."""
+
+    kind: ClassVar[str] = "plot"
+
+    pickled: Array
+    python: str = THIS_PYTHON
+    trusted: bool = False
+    """Decided by the receiver from how the plot arrived. It is not on the wire."""
+
+    def __post_init__(self) -> None:
+        require(self.pickled.ndim == 1 and self.pickled.dtype == np.uint8, "bytes are needed")
+
+    def load(self) -> Any:
+        """Unpickle the object, which runs its author's code."""
+        if not self.trusted:
+            raise PlotcastError(
+                "This plot is code, and did not come straight from your own local job. "
+                "If you trust its source, view it with --allow-code (allow_code=True)."
+            )
+        if self.python != THIS_PYTHON:  # foreign bytecode can crash the interpreter
+            raise PlotcastError(
+                f"This plot was made by {printable(self.python)} and the viewer runs "
+                f"{THIS_PYTHON}. Start the viewer from the job's environment."
+            )
+        return pickle.loads(self.pickled.data)

@@ -1,0 +1,39 @@
+"""Scalars."""
+
+from typing import ClassVar
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from plotcast.plots.base import Plot
+
+# One row per point, the same in the hot path, on the wire and in a Board.
+POINT = np.dtype([("step", "<i8"), ("value", "<f8"), ("time", "<f8")])
+Points = NDArray[np.void]
+
+
+class Scalar(Plot, frozen=True, kw_only=True):
+    """One point of a series."""
+
+    kind: ClassVar[str] = "scalar"
+    is_frame: ClassVar[bool] = False
+
+    value: float
+
+
+class Series(msgspec.Struct, frozen=True, eq=False):
+    """One worker's points under one name, in the order in which they were logged."""
+
+    steps: NDArray[np.int64]
+    values: NDArray[np.float64]
+    times: NDArray[np.float64]
+    missing: int
+    """Points that the worker logged and that are not here: thinned, dropped or on their way."""
+
+    @property
+    def complete(self) -> bool:
+        return self.missing == 0
+
+    def __len__(self) -> int:
+        return len(self.steps)

@@ -1,0 +1,97 @@
+"""The Board: lookups over everything that has arrived."""
+
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+from plotcast.errors import AmbiguousError
+from plotcast.plots import Scalar, Series
+from plotcast.store.catalog import Catalog, Trace, WorkerStatus
+
+_Found = TypeVar("_Found", Trace, WorkerStatus)
+_Worker = str | int | None
+
+
+class Board:
+    """The plots of some runs. Get one from `Subscriber.board`.
+
+    Lookups need `worker=` and `run=` only where several match, and raise AmbiguousError without
+    them. They raise KeyError where nothing has arrived. Arrays are read-only and never change.
+    """
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+
+    def runs(self) -> list[str]:
+        """In order of arrival. A second launch of `mnist` is `mnist (2)`."""
+        return self._catalog.runs()
+
+    def workers(self, *, run: str | None = None) -> list[str]:
+        matches = _matching(self._catalog.workers(), None, run)
+        return list(dict.fromkeys(status.worker for status in matches))
+
+    def names(self, *, worker: _Worker = None, run: str | None = None) -> list[str]:
+        """The plots' names, sorted."""
+        names = sorted(self._catalog.revisions)
+        if worker is None and run is None:
+            return names
+        return [name for name in names if _matching(self._catalog.traces(name), worker, run)]
+
+    def kind(self, name: str, *, worker: _Worker = None, run: str | None = None) -> str:
+        """The name of the Publisher method that makes such a plot, such as "scalar"."""
+        traces = _matching(self._catalog.traces(name), worker, run)
+        if len({trace.content.kind for trace in traces}) == 1:
+            return traces[0].content.kind
+        return self._trace(name, worker, run).content.kind
+
+    def series(self, name: str, *, worker: _Worker = None, run: str | None = None) -> Series:
+        trace = self._trace(name, worker, run)
+        if trace.content.kind != Scalar.kind:
+            raise TypeError(f"{name!r} is a {trace.content.kind}; use latest() or history()")
+        return trace.series
+
+    def latest(self, name: str, *, worker: _Worker = None, run: str | None = None) -> Any:
+        """The newest plot object, whose attributes depend on its kind."""
+        content = self._trace(name, worker, run).content
+        if content.plots:
+            return content.plots[-1]
+        if not len(content.points):
+            raise KeyError(f"{name!r} was logged, but no value of it is here")
+        step, value, time = content.points[-1].item()
+        return Scalar(step=step, value=value, time=time)
+
+    def history(self, name: str, *, worker: _Worker = None, run: str | None = None) -> list[Any]:
+        """The plot objects that are still held, oldest first."""
+        content = self._trace(name, worker, run).content
+        rows = content.points.tolist()
+        return [*content.plots, *(Scalar(step=s, value=v, time=t) for s, v, t in rows)]
+
+    def missing(self, name: str, *, worker: _Worker = None, run: str | None = None) -> int:
+        """How many values of a series are not here, or how many frames were skipped."""
+        return self._trace(name, worker, run).content.missing
+
+    def status(self, *, worker: _Worker = None, run: str | None = None) -> WorkerStatus:
+        return _only("any worker", self._catalog.workers(), worker, run)
+
+    def _trace(self, name: str, worker: _Worker, run: str | None) -> Trace:
+        return _only(repr(name), self._catalog.traces(name), worker, run)
+
+
+def _matching(candidates: Iterable[_Found], worker: _Worker, run: str | None) -> list[_Found]:
+    return [
+        each
+        for each in candidates
+        if (worker is None or each.worker == str(worker)) and run in (None, each.run)
+    ]
+
+
+def _only(subject: str, candidates: list[_Found], worker: _Worker, run: str | None) -> _Found:
+    matches = _matching(candidates, worker, run)
+    if len(matches) == 1:
+        return matches[0]
+    shown = (matches or candidates)[:8]
+    choices = "; ".join(f"run={each.run!r}, worker={each.worker!r}" for each in shown)
+    if matches:
+        raise AmbiguousError(f"{len(matches)} workers match {subject}; choose one: {choices}")
+    if candidates:
+        raise KeyError(f"no match for {subject} with run={run!r}, worker={worker!r}; try {choices}")
+    raise KeyError(f"nothing has arrived for {subject}; Subscriber.poll() takes in what is new")

@@ -1,0 +1,124 @@
+"""Sorts publishers into runs and workers, and their tracks into traces."""
+
+import bisect
+import functools
+import re
+from collections.abc import Collection, Iterable, Mapping
+
+import msgspec
+
+from plotcast.plots import Series
+from plotcast.store.messages import State
+from plotcast.store.splicing import splice
+from plotcast.store.store import Key, Presence
+from plotcast.store.tracks import Snapshot
+from plotcast.transport.identity import Identity, unused_name
+
+WorkerKey = tuple[str, str]  # run label, worker name
+
+
+class WorkerStatus(msgspec.Struct, frozen=True):
+    """A worker's newest process. `last_heard` is in Unix seconds."""
+
+    run: str
+    worker: str
+    host: str
+    pid: int
+    state: State
+    last_heard: float
+    transport: str
+
+    @property
+    def ended(self) -> bool:
+        return self.state in ("finished", "dead")
+
+
+class Trace(msgspec.Struct, frozen=True, eq=False):
+    """What one worker logged under one name, over all of its processes."""
+
+    run: str
+    worker: str
+    content: Snapshot
+
+    @property
+    def series(self) -> Series:
+        points = self.content.points
+        return Series(points["step"], points["value"], points["time"], self.content.missing)
+
+
+class Catalog:
+    def __init__(self) -> None:
+        self.revisions: dict[str, int] = {}
+        """For each plot name, in order of arrival, a number that grows when the plot changes."""
+        self._revision = 0
+        self._presences: dict[str, Presence] = {}
+        self._run_labels: dict[tuple[str, str], str] = {}  # by run name and launch
+        self._newest_label: dict[str, str] = {}  # by run name
+        self._worker_of: dict[str, WorkerKey] = {}
+        self._processes: dict[WorkerKey, list[str]] = {}  # oldest first
+        self._snapshots: dict[str, dict[WorkerKey, dict[str, Snapshot]]] = {}
+        self._traces: dict[str, dict[WorkerKey, Trace]] = {}  # made on demand
+
+    def absorb(self, presences: Mapping[str, Presence], snapshots: Mapping[Key, Snapshot]) -> bool:
+        """Take in news. False if it was no more than heartbeats."""
+        changed = bool(snapshots)
+        for publisher, presence in presences.items():
+            known = self._presences.get(publisher)
+            changed |= known is None or known.state != presence.state
+            self._presences[publisher] = presence
+            if known is None:
+                self._enrol(presence.identity)
+        self._revision += 1
+        for (publisher, name), snapshot in snapshots.items():
+            worker = self._worker_of[publisher]
+            self._snapshots.setdefault(name, {}).setdefault(worker, {})[publisher] = snapshot
+            self._traces.get(name, {}).pop(worker, None)
+            self.revisions[name] = self._revision
+        return changed
+
+    def runs(self) -> list[str]:
+        return list(dict.fromkeys(self._run_labels.values()))
+
+    def workers(self) -> list[WorkerStatus]:
+        return [self._status(worker) for worker in self._in_order(self._processes)]
+
+    def traces(self, name: str) -> list[Trace]:
+        by_worker = self._snapshots.get(name)
+        if by_worker is None:
+            return []
+        traces = self._traces.setdefault(name, {})
+        for worker in by_worker.keys() - traces.keys():
+            held = by_worker[worker]
+            parts = [held[process] for process in self._processes[worker] if process in held]
+            traces[worker] = Trace(*worker, functools.reduce(splice, parts))
+        return [traces[worker] for worker in self._in_order(traces)]
+
+    def _enrol(self, identity: Identity) -> None:
+        launch = (identity.run, identity.launch)
+        if launch not in self._run_labels:
+            if not (identity.resume and identity.run in self._newest_label):
+                self._newest_label[identity.run] = unused_name(identity.run, set(self.runs()))
+            self._run_labels[launch] = self._newest_label[identity.run]
+        worker = self._worker_of[identity.id] = (self._run_labels[launch], identity.worker)
+        bisect.insort(
+            self._processes.setdefault(worker, []),
+            identity.id,
+            key=lambda process: self._presences[process].identity.started,
+        )
+
+    def _status(self, worker: WorkerKey) -> WorkerStatus:
+        newest = self._presences[self._processes[worker][-1]]
+        host, pid = newest.identity.host, newest.identity.pid
+        return WorkerStatus(*worker, host, pid, newest.state, newest.last_heard, newest.transport)
+
+    def _in_order(self, workers: Collection[WorkerKey]) -> Iterable[WorkerKey]:
+        if len(workers) < 2:
+            return workers
+        position = {run: index for index, run in enumerate(self.runs())}
+        return sorted(workers, key=lambda worker: (position[worker[0]], natural_order(worker[1])))
+
+
+@functools.lru_cache(maxsize=4096)
+def natural_order(text: str) -> str:
+    """A sort key that puts 2 before 10."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), text)

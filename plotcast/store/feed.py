@@ -1,0 +1,213 @@
+"""The sending half of the protocol: what one viewer still lacks, and how much it may be sent.
+
+Live delivery and catch-up are one mechanism. Nothing is queued per viewer: a feed is a cursor
+into each track, and reads the store whenever the viewer has room.
+"""
+
+from collections import Counter, deque
+from collections.abc import Iterable
+
+import msgspec
+import numpy as np
+
+from plotcast.limits import KIB, MIB
+from plotcast.plots.series import POINT
+from plotcast.store import encoding
+from plotcast.store.messages import Ack, Item, Piece, Report, Resume, Stretch, Update
+from plotcast.store.store import Key, Store
+from plotcast.store.tracks import ObjectTrack, Record, ScalarTrack
+
+WINDOW_BYTES = 4 * MIB
+UPDATE_BYTES = 512 * KIB
+_UPDATE_OVERHEAD = 1 * KIB
+_ITEM_OVERHEAD = 128
+
+
+class _Transfer(msgspec.Struct):
+    """A plot object on its way, which is finished even if a newer one comes."""
+
+    key: Key
+    clock: int
+    record: Record
+    description: bytes
+    payload: memoryview
+    offset: int = 0
+
+
+class _InFlight(msgspec.Struct):
+    sequence: int
+    cost: int
+    horizon: int
+    names: list[str]
+    pinned: list[Record]  # their slots must not be reused while the viewer may be reading
+
+
+class _Draft:
+    """An Update that is being filled."""
+
+    def __init__(self) -> None:
+        self.items: dict[str, list[Item]] = {}
+        self.buffers: list[memoryview] = []
+        self.pinned: list[Record] = []
+        self.cost = _UPDATE_OVERHEAD
+
+    def attach(self, buffer: memoryview) -> None:
+        self.buffers.append(buffer)
+        self.cost += len(buffer)
+
+
+class Feed:
+    def __init__(self, store: Store, resume: Resume, clock: int, skipped: Counter[str]) -> None:
+        """`clock` counts the store's changes. Skipped frames are added to `skipped` by kind."""
+        self.acknowledged = -1
+        """The viewer has every change up to this clock."""
+        self._store = store
+        self._epoch = resume.epoch
+        self._shared_memory = resume.shared_memory
+        self._skipped = skipped
+        self._clock = clock
+        self._cursors = {
+            key: min(track.end, resume.have.get(key[0], {}).get(key[1], 0))
+            for key, track in store.tracks.items()
+        }
+        self._pending = dict.fromkeys(store.tracks, 0)  # since which clock, in serving order
+        self._transfer: _Transfer | None = None
+        self._introduced: set[str] = set()
+        self._sequence = 0
+        self._in_flight: deque[_InFlight] = deque()
+        self._cost_in_flight = 0
+        self._cost_since_ack_request = 0
+        self._ack_wanted = True
+
+    def notice(self, changed: Iterable[Key], clock: int) -> None:
+        self._clock = clock
+        for key in changed:
+            self._pending.setdefault(key, clock)
+
+    def request_ack(self) -> None:
+        """Also the heartbeat: an Update goes out even if there is no news."""
+        self._ack_wanted = True
+
+    def acknowledge(self, ack: Ack) -> None:
+        if ack.epoch != self._epoch:
+            return
+        while self._in_flight and self._in_flight[0].sequence <= ack.sequence:
+            done = self._in_flight.popleft()
+            self._cost_in_flight -= done.cost
+            self.acknowledged = done.horizon
+
+    def unconfirmed(self) -> list[str]:
+        """The names of the plots that the viewer may lack a part of."""
+        sent = [name for update in self._in_flight for name in update.names]
+        return list(dict.fromkeys([*sent, *(name for _, name in self._pending)]))
+
+    def next_update(self) -> tuple[Update, list[memoryview]] | None:
+        if self._cost_in_flight >= WINDOW_BYTES or not (self._pending or self._ack_wanted):
+            return None
+        draft = _Draft()
+        while self._pending and draft.cost < UPDATE_BYTES:
+            self._serve_next(draft)
+        self._sequence += 1
+        horizon = min(self._pending.values(), default=self._clock + 1) - 1
+        names = [item.tally.name for items in draft.items.values() for item in items]
+        self._in_flight.append(_InFlight(self._sequence, draft.cost, horizon, names, draft.pinned))
+        self._cost_in_flight += draft.cost
+        self._cost_since_ack_request += draft.cost
+        # Each acknowledgement wakes the training process, so they are asked for sparingly.
+        wants_ack = (
+            self._ack_wanted
+            or bool(draft.pinned)
+            or self._cost_since_ack_request >= WINDOW_BYTES // 4
+        )
+        if wants_ack:
+            self._cost_since_ack_request = 0
+        if not self._pending:
+            self._ack_wanted = False
+        update = Update(self._epoch, self._sequence, self._reports(draft), wants_ack)
+        return update, draft.buffers
+
+    def _reports(self, draft: _Draft) -> list[Report]:
+        reports = []
+        for publisher, presence in self._store.presences.items():
+            identity = None if publisher in self._introduced else presence.identity
+            # A viewer that hears of the end must have all that came before it.
+            state = "live" if self._pending else presence.state
+            self._introduced.add(publisher)
+            reports.append(Report(publisher, identity, state, draft.items.get(publisher, [])))
+        return reports
+
+    def _serve_next(self, draft: _Draft) -> None:
+        """One item of the plot whose turn it is, which then goes to the back of the line."""
+        key = next(iter(self._pending))
+        track = self._store.tracks[key]
+        content: Stretch | Piece | None = None
+        if isinstance(track, ScalarTrack):
+            content = self._next_stretch(key, track, draft)
+        elif isinstance(track, ObjectTrack):
+            # Objects go one at a time, so a viewer holds at most one that is half assembled.
+            self._transfer = self._transfer or self._begin_transfer(key, track)
+            if self._transfer is not None:
+                key = self._transfer.key
+                content = self._next_piece(self._transfer, draft)
+        track = self._store.tracks[key]
+        draft.cost += _ITEM_OVERHEAD + 4 * len(key[1])
+        draft.items.setdefault(key[0], []).append(Item(track.tally, content))
+        since = self._pending.pop(key)
+        if self._cursors.get(key, 0) < track.end:
+            self._pending[key] = since
+
+    def _next_stretch(self, key: Key, track: ScalarTrack, draft: _Draft) -> Stretch | None:
+        start = self._cursors.get(key, 0)
+        if start == track.end:
+            return None
+        rows, end, indices = track.read(start, UPDATE_BYTES // POINT.itemsize)
+        draft.attach(rows.view(np.uint8).data)
+        if indices is not None and len(rows) < end - start:
+            draft.attach(indices.view(np.uint8).data)
+        self._cursors[key] = end
+        return Stretch(start, end, len(rows))
+
+    def _begin_transfer(self, key: Key, track: ObjectTrack) -> _Transfer | None:
+        start = self._cursors.get(key, 0)
+        record = track.next_record(start)
+        if track.is_frame:
+            self._skipped[track.tally.kind] += (record.index if record else track.end) - start
+        if record is None:
+            self._cursors[key] = track.end
+            return None
+        return _Transfer(key, self._clock, record, *encoding.encode(record.plot))
+
+    def _next_piece(self, transfer: _Transfer, draft: _Draft) -> Piece:
+        record, size, offset = transfer.record, len(transfer.payload), transfer.offset
+        slot = record.slot if self._shared_memory else None
+        length = 0 if slot else min(size - offset, UPDATE_BYTES)
+        description = b"" if offset else transfer.description
+        draft.cost += len(description)
+        if slot:
+            draft.pinned.append(record)
+            draft.cost += size
+        else:
+            draft.attach(transfer.payload[offset : offset + length])
+            transfer.offset += length
+        if slot or transfer.offset == size:
+            self._transfer = None
+            self._cursors[transfer.key] = record.index + 1
+            if record.plot.is_frame:  # it was the newest when it began
+                self._pending[transfer.key] = transfer.clock + 1
+        plot = record.plot
+        return Piece(record.index, plot.step, plot.time, size, offset, length, description, slot)
+
+
+def farewell(store: Store) -> Update:
+    """The last tallies alone, from which a viewer that fell behind learns what it missed."""
+    items: dict[str, list[Item]] = {publisher: [] for publisher in store.presences}
+    room = WINDOW_BYTES
+    for (publisher, name), track in store.tracks.items():
+        room -= _ITEM_OVERHEAD + len(name.encode())
+        if room > 0:
+            items[publisher].append(Item(track.tally))
+    reports = [
+        Report(publisher, presence.identity, presence.state, items[publisher])
+        for publisher, presence in store.presences.items()
+    ]
+    return Update(0, 0, reports)

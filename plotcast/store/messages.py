@@ -1,0 +1,98 @@
+"""The headers of the protocol, as docs/wire-format.md specifies them."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from plotcast.limits import MAX_NAME_LENGTH
+from plotcast.transport.identity import Id, Identity
+from plotcast.transport.shared_memory import Slot
+
+Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+Step = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
+PlotName = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
+State = Literal["live", "silent", "finished", "dead"]
+
+
+class _Header(msgspec.Struct, frozen=True, omit_defaults=True, tag=str.lower):
+    pass
+
+
+class Tally(msgspec.Struct, frozen=True, array_like=True):
+    """What a worker has done with one name so far."""
+
+    name: PlotName
+    kind: Annotated[str, msgspec.Meta(max_length=64)]
+    logged: Count = 0
+    """Values accepted. They have the indices 0 to `logged` - 1."""
+    dropped: Count = 0
+    """Values that a full queue refused. They have no index."""
+    implicit: Count = 0
+    """How many of the first values came before any explicit step."""
+
+
+class Stretch(_Header, frozen=True):
+    """Scalars with indices from `start` up to `end`. Fewer `rows` than that means thinned."""
+
+    start: Count
+    end: Count
+    rows: Count
+
+
+class Piece(_Header, frozen=True):
+    """`length` bytes, from `offset`, of one plot object's `size` bytes of arrays."""
+
+    index: Count
+    step: Step
+    time: float
+    size: Count
+    offset: Count = 0
+    length: Count = 0
+    description: bytes = b""
+    slot: Slot | None = None
+
+
+class Item(msgspec.Struct, frozen=True, array_like=True):
+    tally: Tally
+    content: Stretch | Piece | None = None
+
+
+class Report(msgspec.Struct, frozen=True, omit_defaults=True):
+    """News of one publisher."""
+
+    publisher: Id
+    identity: Identity | None = None
+    state: State = "live"
+    items: list[Item] = []
+
+
+class Hello(_Header, frozen=True):
+    """Publisher to viewer: a new connection needs a Resume."""
+
+
+class Resume(_Header, frozen=True):
+    """Viewer to publisher: send all that follows these indices."""
+
+    epoch: Count
+    have: dict[str, dict[str, Count]] = {}
+    shared_memory: bool = False
+
+
+class Update(_Header, frozen=True):
+    """Publisher to viewer."""
+
+    epoch: Count
+    sequence: Count
+    reports: list[Report] = []
+    wants_ack: bool = False
+
+
+class Ack(_Header, frozen=True):
+    """Viewer to publisher: everything up to this Update is stored."""
+
+    epoch: Count
+    sequence: Count
+
+
+DOWNSTREAM: "msgspec.msgpack.Decoder[Hello | Update]" = msgspec.msgpack.Decoder(Hello | Update)
+UPSTREAM: "msgspec.msgpack.Decoder[Resume | Ack]" = msgspec.msgpack.Decoder(Resume | Ack)

@@ -1,0 +1,183 @@
+"""A track holds what one process logged under one name, each value under its index."""
+
+import bisect
+from abc import ABC, abstractmethod
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from plotcast.plots import Plot
+from plotcast.plots.series import POINT, Points
+from plotcast.store.messages import Tally
+from plotcast.store.thinning import survivors
+from plotcast.transport.shared_memory import Slot
+
+Indices = NDArray[np.int64]
+
+_NO_POINTS: Points = np.empty(0, POINT)
+_NO_INDICES: Indices = np.empty(0, np.int64)
+_ROWS_PER_BUCKET = 32
+
+
+class Record(msgspec.Struct, frozen=True):
+    index: int
+    plot: Plot
+    slot: Slot | None = None
+    """Where the plot's array lies in shared memory. Holding the record keeps the slot."""
+
+
+class Snapshot(msgspec.Struct, frozen=True, eq=False):
+    """A track at one moment. It never changes, so another thread may read it."""
+
+    kind: str
+    missing: int
+    """For a series, values that are not held; for frames, those that were skipped."""
+    implicit: int
+    """How many of the first held values have steps that were counted from 0."""
+    points: Points = _NO_POINTS
+    plots: tuple[Plot, ...] = ()
+
+
+class Track(ABC):
+    def __init__(self, tally: Tally) -> None:
+        self.tally = tally
+        self.end = 0
+        """Every index below this is either held or gone for good."""
+        self.nbytes = 0
+
+    @abstractmethod
+    def shrink(self) -> None:
+        """Give up a good part of the oldest values, if any can go."""
+
+    @abstractmethod
+    def snapshot(self) -> Snapshot: ...
+
+
+class ScalarTrack(Track):
+    """Rows are only ever appended, or moved to a new array, so views of them stay valid."""
+
+    def __init__(self, tally: Tally) -> None:
+        super().__init__(tally)
+        self._rows = _NO_POINTS
+        self._size = 0
+        self._sparse = _NO_INDICES  # of the first rows; the rest are consecutive up to `end`
+
+    def extend(self, rows: Points, start: int, end: int, indices: Indices | None = None) -> None:
+        """Add the rows from `start` up to `end`, less those that are here already."""
+        if end <= self.end:
+            return
+        if indices is None and start <= self.end:
+            rows = rows[self.end - start :]
+        else:
+            indices = np.arange(start, end) if indices is None else indices
+            fresh = indices.searchsorted(self.end)
+            rows = rows[fresh:]
+            self._sparse = np.concatenate([self._indices(self._size), indices[fresh:]])
+        size = self._size + len(rows)
+        if size > len(self._rows):
+            self._move(self._rows[: self._size], room=size)
+        _copy(rows, self._rows[self._size : size])
+        self._size, self.end = size, end
+        self._measure()
+
+    def read(self, start: int, most: int) -> tuple[Points, int, Indices | None]:
+        """Rows from index `start` on, the index after them, and their indices if thinned."""
+        dense_start = self._dense_start
+        if start >= dense_start:
+            end = min(self.end, start + most)
+            first = self._size - (self.end - start)
+            return self._rows[first : first + end - start], end, None
+        first = int(self._sparse.searchsorted(start))
+        last = min(first + most, len(self._sparse))
+        end = int(self._sparse[last]) if last < len(self._sparse) else dense_start
+        return self._rows[first:last], end, self._sparse[first:last]
+
+    def shrink(self) -> None:
+        thinned = len(self._sparse)
+        cut = min(thinned + (self._size - thinned) // 2, self._size - 1)
+        if cut < 2:
+            return
+        indices = self._indices(max(cut, thinned))
+        buckets = max(1, self._size // _ROWS_PER_BUCKET)
+        keep = survivors(self._rows["value"][:cut], indices[:cut], buckets)
+        self._sparse = np.concatenate([indices[keep], indices[cut:]])
+        old, recent = self._rows[keep], self._rows[cut : self._size]
+        self._size = len(old) + len(recent)
+        self._move(old, room=self._size)
+        _copy(recent, self._rows[len(old) : self._size])
+        self._measure()
+
+    def snapshot(self) -> Snapshot:
+        tally = self.tally
+        points = self._rows[: self._size]
+        points.flags.writeable = False
+        implicit = int(self._sparse.searchsorted(tally.implicit))
+        implicit += max(0, min(tally.implicit, self.end) - self._dense_start)
+        missing = tally.logged + tally.dropped - self._size
+        return Snapshot(tally.kind, missing, implicit, points=points)
+
+    @property
+    def _dense_start(self) -> int:
+        return self.end - (self._size - len(self._sparse))
+
+    def _indices(self, rows: int) -> Indices:
+        dense = np.arange(self._dense_start, self._dense_start + rows - len(self._sparse))
+        return np.concatenate([self._sparse, dense])
+
+    def _move(self, rows: Points, room: int) -> None:
+        # Spare room costs no memory until it is written.
+        self._rows = np.empty(max(16, 2 * room), POINT)
+        _copy(rows, self._rows[: len(rows)])
+
+    def _measure(self) -> None:
+        self.nbytes = self._size * POINT.itemsize + self._sparse.nbytes
+
+
+def _copy(source: Points, target: Points) -> None:
+    """As bytes, which is several times faster than numpy's copy field by field."""
+    target.view(np.uint8)[:] = source.view(np.uint8)
+
+
+class ObjectTrack(Track):
+    """Histograms or frames."""
+
+    def __init__(self, tally: Tally, is_frame: bool) -> None:
+        super().__init__(tally)
+        self.is_frame = is_frame
+        self.records: list[Record] = []
+        self._received = 0
+
+    def append(self, record: Record) -> None:
+        if record.index >= self.end:
+            self.records.append(record)
+            self.end = record.index + 1
+            self.nbytes += record.plot.nbytes
+            self._received += 1
+
+    def next_record(self, start: int) -> Record | None:
+        """What a viewer that has everything below `start` should get next."""
+        if not self.records or self.records[-1].index < start:
+            return None
+        return self.records[-1 if self.is_frame else self._position(start)]
+
+    def keep_newest(self, count: int) -> None:
+        if (excess := len(self.records) - count) > 0:
+            self.nbytes -= sum(record.plot.nbytes for record in self.records[:excess])
+            del self.records[:excess]
+
+    def shrink(self) -> None:
+        self.keep_newest(max(1, len(self.records) * 3 // 4))
+
+    def snapshot(self) -> Snapshot:
+        tally = self.tally
+        present = self._received if self.is_frame else len(self.records)
+        return Snapshot(
+            tally.kind,
+            missing=tally.logged + tally.dropped - present,
+            implicit=self._position(tally.implicit),
+            plots=tuple(record.plot for record in self.records),
+        )
+
+    def _position(self, index: int) -> int:
+        return bisect.bisect_left(self.records, index, key=lambda record: record.index)

@@ -1,0 +1,48 @@
+"""Closes the senders that are still open when the process ends."""
+
+import atexit
+import os
+import sys
+import weakref
+
+from plotcast.publisher.sender import Sender
+
+# A sender's thread keeps it alive until it has closed.
+_senders: "weakref.WeakSet[Sender]" = weakref.WeakSet()
+# A forked child must neither use nor finalise its parent's sockets.
+_inherited: list[Sender] = []
+_hooked_pids: set[int] = set()
+
+
+def close_at_exit(sender: Sender) -> None:
+    _senders.add(sender)
+    # Children of multiprocessing skip atexit, and run that module's finalizers instead.
+    multiprocessing = sys.modules.get("multiprocessing.util")
+    if multiprocessing is not None and os.getpid() not in _hooked_pids:
+        _hooked_pids.add(os.getpid())
+        multiprocessing.Finalize(None, _close_in_child, exitpriority=0)
+
+
+def _close_all() -> None:
+    """All at once, so that they share one wait."""
+    senders = list(_senders)
+    for sender in senders:
+        sender.begin_close()
+    for sender in senders:
+        sender.wait_closed()
+
+
+def _close_in_child() -> None:
+    if sys.modules["multiprocessing"].parent_process() is not None:
+        _close_all()
+
+
+def _disown() -> None:
+    for sender in _senders:
+        sender.outbox.close()
+        _inherited.append(sender)
+    _senders.clear()
+
+
+atexit.register(_close_all)
+os.register_at_fork(after_in_child=_disown)

@@ -1,0 +1,79 @@
+"""A Publisher's options, from its arguments, the PLOTCAST_* variables and the launcher."""
+
+import os
+import sys
+
+import msgspec
+
+from plotcast import environment
+from plotcast.limits import MAX_NAME_LENGTH, Limits, resolve_limits
+from plotcast.publisher.values import label_text, to_name
+
+FRONTS = ("window", "headless")
+_RANK_VARIABLES = ("RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK")
+
+
+class Options(msgspec.Struct, frozen=True, kw_only=True):
+    run: str
+    worker: str
+    launch: str | None
+    resume: bool
+    viewer: str | None
+    limits: Limits
+    strict: bool
+    disabled: bool
+    parent: str | None = None
+    """Set in a process that inherited the Publisher of this worker."""
+
+
+def resolve_options(
+    run: str | None,
+    worker: str | int | None,
+    resume: bool | None,
+    viewer: str | None,
+    limits: Limits | None,
+    strict: bool | None,
+) -> Options:
+    if run is None:
+        run = environment.text("run") or _script_name()
+    if worker is None:
+        worker = environment.text("worker") or _launcher_rank()
+    elif hasattr(worker, "__index__"):
+        worker = str(int(worker))
+    if viewer is None:
+        viewer = environment.text("viewer")
+    if viewer is not None and viewer not in FRONTS:
+        raise ValueError(f"viewer must be one of {', '.join(map(repr, FRONTS))}, not {viewer!r}")
+    launch = environment.text("launch") or _launcher_job()
+    return Options(
+        run=to_name(run, "run"),
+        worker=to_name(worker, "worker"),
+        launch=launch and to_name(launch, "the launch id"),
+        resume=environment.flag("resume", resume),
+        viewer=viewer,
+        limits=resolve_limits(limits),
+        strict=environment.flag("strict", strict),
+        disabled=environment.flag("disable"),
+    )
+
+
+def _script_name() -> str:
+    script = sys.argv[0] if sys.argv else ""
+    folder, name = os.path.split(os.path.splitext(script)[0])
+    if name == "__main__":
+        name = os.path.basename(folder)
+    return label_text(name)[:MAX_NAME_LENGTH] if name and not name.startswith("-") else "python"
+
+
+def _launcher_rank() -> str:
+    return next(filter(None, map(os.environ.get, _RANK_VARIABLES)), "0")
+
+
+def _launcher_job() -> str | None:
+    # torchrun says "none" unless it was given a rendezvous id.
+    if (torchrun := os.environ.get("TORCHELASTIC_RUN_ID") or "none") != "none":
+        return f"torchrun-{torchrun}"
+    if job := os.environ.get("SLURM_JOB_ID"):
+        # Each srun within one allocation is a launch of its own.
+        return f"slurm-{job}.{os.environ.get('SLURM_STEP_ID', 'batch')}"
+    return None

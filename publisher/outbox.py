@@ -1,0 +1,207 @@
+"""The hand-over from training threads to the sender thread."""
+
+import struct
+import threading
+from collections.abc import Callable
+
+import msgspec
+import numpy as np
+
+from plotcast.limits import Limits
+from plotcast.plots import KINDS, OBJECT_KINDS, Plot, Scalar
+from plotcast.plots.base import Array
+from plotcast.plots.series import POINT, Points
+from plotcast.publisher.stats import KindStats
+from plotcast.store.messages import Tally
+from plotcast.store.tracks import Record
+from plotcast.transport.shared_memory import Slot
+
+# A point whose step was omitted carries its time negated, until `take` numbers it.
+pack_point = struct.Struct("<qdd").pack
+
+_CHECK_EVERY = 1024  # scalars
+_MAX_UNBINNED = 256  # bounds the work that is left at exit
+
+
+class QueueFullError(Exception):
+    pass
+
+
+class Unbinned(Plot, frozen=True, kw_only=True):
+    """A histogram's values, which the sender thread will bin."""
+
+    values: Array
+
+
+class Parcel(msgspec.Struct):
+    """One name's news. With no content, only the tally changed."""
+
+    tally: Tally
+    content: Points | Record | None
+
+
+class _Counter(msgspec.Struct):
+    kind: str
+    logged: int = 0
+    dropped: int = 0
+    implicit: int = 0
+    next_step: int = 0
+
+    def tally(self, name: str) -> Tally:
+        return Tally(name, self.kind, self.logged, self.dropped, self.implicit)
+
+
+class Outbox:
+    """Scalars take no lock: under the GIL, appending to a bytearray and cutting its front are
+    atomic. A writer appends to `fast[name]`, takes one from `allowance`, and calls `attend` when
+    that turns negative. That one test covers both waking the sender and the queue's cap.
+    """
+
+    def __init__(self, limits: Limits, wake: Callable[[], None]) -> None:
+        self.fast: dict[str, bytearray] = {}
+        self.allowance = 0
+        self.lock = threading.RLock()  # re-entrant, as a signal handler may log too
+        self.stats = {kind: KindStats() for kind in KINDS}
+        self.is_open = True
+        self._limits = limits
+        self._wake = wake
+        self._sender_waits = True
+        self._counters: dict[str, _Counter] = {}
+        self._buffers: dict[str, bytearray] = {}
+        self._scalar_bytes = 0
+        self._check_every = max(1, min(_CHECK_EVERY, limits.queue_bytes // POINT.itemsize // 8))
+        self._histograms: list[tuple[str, Record]] = []
+        self._histogram_bytes = 0
+        self._frames: dict[str, Record] = {}
+        self._frame_bytes = 0
+        self._with_drops: set[str] = set()
+
+    def attend(self) -> None:
+        self.allowance = self._check_every - 1
+        self._scalar_bytes += self._check_every * POINT.itemsize
+        if self._scalar_bytes > self._limits.queue_bytes:
+            self.fast = {}  # sends every call to `put_point`
+        self._alert()
+
+    def put_point(self, name: str, point: bytes) -> None:
+        with self.lock:
+            self.register(name, Scalar.kind)
+            if self._scalar_bytes > self._limits.queue_bytes:
+                self._drop(name, "Limits.queue_bytes")
+            self._buffers.setdefault(name, bytearray()).extend(point)
+            if self.is_open:
+                self.fast = self._buffers
+        self.attend()
+
+    def register(self, name: str, kind: str) -> None:
+        """Tie the name to its kind. Raises ValueError if it has another, or is one too many."""
+        with self.lock:
+            counter = self._counters.get(name)
+            if counter is None:
+                if len(self._counters) >= self._limits.plots:
+                    raise ValueError(
+                        f"there are already {self._limits.plots:,} plots; "
+                        "keep steps and ids out of names, or raise Limits.plots"
+                    )
+                self._counters[name] = _Counter(kind)
+            elif counter.kind != kind:
+                raise ValueError(f"this name is already used for {counter.kind}(); choose another")
+
+    def has_room_for_unbinned(self, nbytes: int) -> bool:
+        return (
+            len(self._histograms) < _MAX_UNBINNED
+            and self._histogram_bytes + nbytes <= self._limits.queue_bytes // 2
+        )
+
+    def put(self, name: str, plot: Plot, slot: Slot | None, *, explicit_step: bool) -> None:
+        """Queue a plot under a registered name."""
+        nbytes = plot.nbytes
+        with self.lock:
+            counter = self._counters[name]
+            if not explicit_step:
+                plot = msgspec.structs.replace(plot, step=counter.next_step)
+            record = Record(counter.logged, plot, slot)
+            if OBJECT_KINDS[counter.kind].is_frame:
+                self._put_frame(name, record, nbytes)
+            else:
+                if self._histogram_bytes + nbytes > self._limits.queue_bytes:
+                    self._drop(name, "Limits.queue_bytes")
+                self._histograms.append((name, record))
+                self._histogram_bytes += nbytes
+            counter.implicit += not explicit_step and counter.implicit == counter.logged
+            counter.logged += 1
+            counter.next_step = min(plot.step + 1, 2**63 - 1)
+            self.stats[counter.kind].count += 1
+            self.stats[counter.kind].bytes += nbytes
+        self._alert()
+
+    def take(self) -> list[Parcel]:
+        """All that waits. The next value after this wakes the sender."""
+        self._sender_waits = True
+        self.allowance = 0
+        with self.lock:
+            self._scalar_bytes = self._histogram_bytes = self._frame_bytes = 0
+            filled = [(name, buffer) for name, buffer in self._buffers.items() if buffer]
+            parcels = [self._take_points(name, buffer) for name, buffer in filled]
+            others: list[tuple[str, Record | None]] = [*self._frames.items(), *self._histograms]
+            others += [(name, None) for name in self._with_drops]
+            self._frames, self._histograms, self._with_drops = {}, [], set()
+            return parcels + [Parcel(self._counters[n].tally(n), record) for n, record in others]
+
+    def waiting_points(self) -> int:
+        return sum(map(len, self._buffers.values())) // POINT.itemsize
+
+    def close(self) -> None:
+        """Takes no lock, so that it is safe in a forked child."""
+        self.is_open = False
+        self.fast = {}
+
+    def _alert(self) -> None:
+        if self._sender_waits:
+            self._sender_waits = False
+            self._wake()
+
+    def _put_frame(self, name: str, record: Record, nbytes: int) -> None:
+        replaced = self._frames.get(name)
+        others = self._frame_bytes - (replaced.plot.nbytes if replaced else 0)
+        if others and others + nbytes > self._limits.frame_cache_bytes:
+            self._drop(name, "Limits.frame_cache_bytes")
+        self._frames[name] = record
+        self._frame_bytes = others + nbytes
+
+    def _drop(self, name: str, limit: str) -> None:
+        counter = self._counters[name]
+        counter.dropped += 1
+        self._with_drops.add(name)
+        self._alert()
+        raise QueueFullError(f"the queue is full; log less often, or raise {limit}")
+
+    def _take_points(self, name: str, buffer: bytearray) -> Parcel:
+        data = buffer[:]
+        del buffer[: len(data)]
+        rows = np.frombuffer(data, POINT)
+        counter = self._counters[name]
+        time_signs = data[POINT.itemsize - 1 :: POINT.itemsize]
+        if not time_signs.isascii():  # a set top bit, found without the cost of a numpy call
+            _number_implicit_steps(rows, counter)
+        counter.logged += len(rows)
+        last_step = int.from_bytes(data[-POINT.itemsize :][:8], "little", signed=True)
+        counter.next_step = min(last_step + 1, 2**63 - 1)
+        self.stats[Scalar.kind].count += len(rows)
+        self.stats[Scalar.kind].bytes += len(data)
+        return Parcel(counter.tally(name), rows)
+
+
+def _number_implicit_steps(rows: Points, counter: _Counter) -> None:
+    """Give each point that has no step the one before it plus 1."""
+    steps, times = rows["step"], rows["time"]
+    explicit = times > 0
+    np.abs(times, out=times)
+    positions = np.arange(len(rows))
+    leading = int(explicit.argmax()) if explicit.any() else len(rows)
+    steps[:leading] = positions[:leading] + counter.next_step
+    if leading < len(rows):
+        anchors = np.maximum.accumulate(positions * explicit)[leading:]
+        steps[leading:] = steps[anchors] + (positions[leading:] - anchors)
+    if counter.implicit == counter.logged:
+        counter.implicit += leading

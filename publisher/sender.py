@@ -1,0 +1,211 @@
+"""The sender thread, which owns the socket, the cache for late viewers and all slow work."""
+
+import os
+import shlex
+import threading
+import time
+from collections import deque
+
+import msgspec
+import zmq
+
+from plotcast import notices
+from plotcast.plots.histogram import bin_values
+from plotcast.publisher.enrolment import Enrolment
+from plotcast.publisher.options import Options
+from plotcast.publisher.outbox import Outbox, Parcel, Unbinned
+from plotcast.store.audience import Audience
+from plotcast.store.feed import farewell
+from plotcast.store.store import Store
+from plotcast.store.tracks import Record
+from plotcast.transport import shared_memory, sockets, wire
+
+CLOSE_SECONDS = 2.0
+_CLEAN_UP_SECONDS = 0.1  # the part of CLOSE_SECONDS that is not spent waiting
+_REST_SECONDS = 0.005
+_HEARTBEAT_SECONDS = 1.0
+_RECHECK_SECONDS = 0.05
+
+
+class _Flush(msgspec.Struct):
+    deadline: float
+    done: threading.Event
+    clock: int = 0
+
+
+class Sender:
+    def __init__(self, options: Options) -> None:
+        self._waker = sockets.Waker()
+        self._socket = sockets.open_socket(zmq.XPUB)
+        self._socket.setsockopt(zmq.XPUB_VERBOSE, 1)
+        self.enrolment = Enrolment(options, self._socket)
+        self.identity = self.enrolment.identity
+        self.outbox = Outbox(options.limits, self._waker.wake)
+        self.slots = shared_memory.SlotPool(self.identity.id, options.limits.frame_cache_bytes)
+        self.store = Store(options.limits, frames_per_plot=1)
+        self.store.greet(self.identity, "inproc")
+        self.audience = Audience(self.store)
+        self._requests: deque[_Flush] = deque()
+        self._flushes: list[_Flush] = []
+        self._close_by: float | None = None
+        self._closing_clock = 0
+        self._delivered = False
+        self._registered_viewers: set[bytes] = set()
+        self._thread = threading.Thread(target=self._run, name="plotcast-sender", daemon=True)
+        self._thread.start()
+
+    def flush(self, timeout: float) -> bool:
+        request = _Flush(time.monotonic() + timeout, threading.Event())
+        self._requests.append(request)
+        self._waker.wake()
+        while self._thread.is_alive():
+            remaining = request.deadline - time.monotonic()
+            if request.done.wait(max(0, min(remaining, _RECHECK_SECONDS))):
+                return True
+            if remaining <= 0:
+                return False
+        return self._delivered
+
+    def begin_close(self) -> None:
+        if os.getpid() != self.identity.pid:  # collected in a forked child
+            return
+        self.outbox.close()
+        self._close_by = self._close_by or time.monotonic() + CLOSE_SECONDS - _CLEAN_UP_SECONDS
+        self._waker.wake()
+
+    def wait_closed(self) -> None:
+        if self._close_by is not None:
+            self._thread.join(max(0, self._close_by + _CLEAN_UP_SECONDS - time.monotonic()))
+
+    def _run(self) -> None:
+        last_words = b""
+        try:
+            shared_memory.sweep(self.slots.directory)
+            self._serve()
+            last_words = self._conclude()
+        except Exception as error:  # noqa: BLE001 (training must go on, whatever happened)
+            notices.warn(
+                f"the sender thread failed, so run {self.identity.run!r} is no longer "
+                "published; training goes on",
+                error,
+            )
+        finally:
+            self.outbox.close()
+            self.enrolment.withdraw(last_words)
+            self.slots.close()
+            self._socket.close()
+            self._waker.close()
+            self.audience.feeds.clear()
+            self.store.clear()
+
+    def _serve(self) -> None:
+        poller = zmq.Poller()
+        poller.register(self._socket, zmq.POLLIN)
+        poller.register(self._waker.descriptor, zmq.POLLIN)
+        rested_at = heartbeat_at = 0.0
+        has_mail = False
+        while self._close_by is None or not self._finished(self._close_by):
+            due = rested_at if has_mail else heartbeat_at
+            wait = max(0, due - time.monotonic())
+            if self._flushes or self._close_by:
+                wait = min(wait, _RECHECK_SECONDS)
+            ready = dict(poller.poll(wait * 1000 + 0.999))  # ZeroMQ rounds down
+            if self._waker.descriptor in ready:
+                self._waker.clear()
+                has_mail = True
+            if self._socket in ready:
+                for message in sockets.waiting_messages(self._socket, most=1000):
+                    self.audience.receive(message)
+            now = time.monotonic()
+            if now >= heartbeat_at:
+                heartbeat_at, has_mail = now + _HEARTBEAT_SECONDS, True
+                self.audience.request_acks()
+            if self._requests or (has_mail and now >= rested_at):
+                has_mail = False
+                if self._collect():
+                    rested_at = now + _REST_SECONDS
+            self._send()
+            if self._flushes:
+                self._settle_flushes()
+
+    def _collect(self) -> bool:
+        """Move the outbox into the store. False if it was empty."""
+        # Requests first: each must cover all that was logged before it.
+        requests = [self._requests.popleft() for _ in range(len(self._requests))]
+        parcels = self.outbox.take()
+        for parcel in parcels:
+            started = time.perf_counter()
+            self._store(parcel)
+            self.outbox.stats[parcel.tally.kind].seconds += time.perf_counter() - started
+        self.audience.announce()
+        for request in requests:
+            request.clock = self.audience.clock
+            self._flushes.append(request)
+            self.audience.request_acks()
+        return bool(parcels)
+
+    def _store(self, parcel: Parcel) -> None:
+        tally, content = parcel.tally, parcel.content
+        if content is None:
+            self.store.note(self.identity.id, tally)
+        elif isinstance(content, Record):
+            if isinstance(raw := content.plot, Unbinned):
+                content = Record(content.index, bin_values(raw.values, raw.step, raw.time))
+            self.store.add_record(self.identity.id, tally, content)
+        else:
+            span = range(tally.logged - len(content), tally.logged)
+            self.store.add_points(self.identity.id, tally, content, span, None)
+
+    def _send(self) -> None:
+        for message in self.audience.outgoing():
+            self._socket.send(message, zmq.NOBLOCK)
+
+    def _behind(self, clock: int) -> list[bytes]:
+        waiting = self.enrolment.waiting_viewers()
+        # A dead viewer's forked children can keep its connection open.
+        for topic in self._registered_viewers - waiting:
+            self.audience.feeds.pop(topic, None)
+        self._registered_viewers = waiting
+        return self.audience.behind(clock, waiting)
+
+    def _settle_flushes(self) -> None:
+        for request in self._flushes:
+            if not self._behind(request.clock):
+                request.done.set()
+        now = time.monotonic()
+        self._flushes = [f for f in self._flushes if not f.done.is_set() and now < f.deadline]
+
+    def _finished(self, close_by: float) -> bool:
+        """Says goodbye on the first call. True when all viewers confirmed it, or time is up."""
+        if self.store.presences[self.identity.id].state != "finished":
+            self._collect()
+            self.store.set_state(self.identity.id, "finished", heard=True)
+            self._closing_clock = self.audience.clock
+            self.audience.request_acks()
+            self._send()
+        return not self._behind(self._closing_clock) or time.monotonic() >= close_by
+
+    def _conclude(self) -> bytes:
+        """Say what did not arrive. Returns the farewell for viewers that are still behind."""
+        behind = self._behind(self._closing_clock)
+        self._delivered = not behind
+        run = self.identity.run
+        names: dict[str, None] = {}
+        for topic in behind:
+            feed = self.audience.feeds.get(topic)
+            names |= dict.fromkeys(
+                feed.unconfirmed() if feed else (k[1] for k in self.store.tracks)
+            )
+        if names:
+            shown = ", ".join(map(repr, list(names)[:5])) + (", …" if len(names) > 5 else "")
+            notices.warn(
+                f"{notices.counted(len(behind), 'viewer')} of run {run!r} did not answer within "
+                f"{CLOSE_SECONDS:.0f} s; not delivered: the newest values of "
+                f"{notices.counted(len(names), 'plot')} ({shown}). flush(timeout=…) waits longer"
+            )
+        elif self.store.tracks and not self.audience.ever_viewed and not self.identity.parent:
+            notices.warn(
+                f"nothing viewed run {run!r}; to see its plots, start the job with `plotcast run "
+                f"-- COMMAND`, or run `plotcast view {notices.printable(shlex.quote(run))}` beside it"
+            )
+        return wire.pack(bytes(wire.TOPIC_BYTES), farewell(self.store)) if behind else b""

@@ -1,0 +1,167 @@
+"""Turns what users pass into names, steps, floats and arrays, without importing their libraries.
+
+Each function raises ValueError with the cause and the remedy.
+"""
+
+import operator
+import reprlib
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from plotcast.limits import MAX_NAME_LENGTH, MIB
+from plotcast.plots.base import Array, require
+
+# These pack as a double directly. Not all that has __float__ may: numpy's complex numbers do too.
+PLAIN_NUMBERS = frozenset({int, bool, np.float64, np.float32, np.float16, np.int64, np.int32})
+
+_MAX_LABEL_BYTES = 1 * MIB
+_MAX_NESTING = 16
+
+
+def to_name(name: object, role: str = "a plot's name") -> str:
+    if not isinstance(name, str):
+        raise ValueError(f"{role} must be a str, not {type(name).__name__}")
+    require(0 < len(name) <= MAX_NAME_LENGTH, f"{role} needs 1 to {MAX_NAME_LENGTH} characters")
+    require(_valid_unicode(name) == name, f"{role} must be valid Unicode")
+    return str.__str__(name)  # a plain str, also of an enum member
+
+
+def to_step(step: Any) -> int:
+    if type(step) is not int:
+        number = _only_element(step, "step")
+        whole = not isinstance(number, float) or number.is_integer()
+        require(whole, f"step must be a whole number, not {number!r}")
+        step = int(number)
+    require(-(2**63) <= step < 2**63, "step does not fit into 64 bits")
+    return operator.index(step)
+
+
+def to_float(value: Any) -> float:
+    try:
+        return float(_only_element(value, "a scalar"))
+    except OverflowError:
+        raise ValueError("the number is too large for a 64-bit float") from None
+
+
+def _only_element(value: Any, role: str) -> Any:
+    if isinstance(value, int | float):
+        return value
+    if _library(value) == "torch" and value.numel() == 1 and not value.is_complex():
+        return value.item()  # far cheaper than going through numpy
+    array = to_numbers(value)
+    require(
+        array.size == 1,
+        f"{role} must be one number, not an array of shape {array.shape}; "
+        "reduce it first, for example with .mean()",
+    )
+    return array.item()
+
+
+def to_array(value: Any) -> Array:
+    """The value as an array of any type. It may share memory with the value."""
+    if type(value) is np.ndarray:
+        return value
+    library = _library(value)
+    if library == "torch":
+        return _from_torch(value)
+    if library == "PIL":
+        return _from_pil(value)
+    if library == "cupy":
+        return np.asarray(value.get())
+    if library == "numpy" and getattr(value, "mask", None) is not None:
+        return np.where(value.mask, np.nan, value.data) if value.mask.any() else np.array(value)
+    if isinstance(value, list | tuple) and not _is_plain(value):
+        parts = [to_array(part) for part in value]
+        shapes = list(dict.fromkeys(part.shape for part in parts))
+        require(len(shapes) == 1, f"the items differ in shape ({shapes[:3]}); pad or resize them")
+        return np.stack(parts)
+    return np.asarray(value)
+
+
+def to_numbers(value: Any) -> Array:
+    """The value as an array of real numbers, in a type that numpy has everywhere."""
+    array = to_array(value)
+    kind = array.dtype.kind
+    if kind in "biuf" and array.dtype.type.__module__ == "numpy":
+        return array if array.dtype.itemsize <= 8 else array.astype(np.float64)
+    require(kind != "c", "complex numbers cannot be plotted; log abs() or .real")
+    if array.dtype.type.__module__ == "ml_dtypes":  # bfloat16 and its kin, from JAX or TensorFlow
+        return array.astype(np.float32)
+    if kind == "O" and all(hasattr(each, "__float__") for each in array.flat):
+        return array.astype(np.float64)  # Decimal, Fraction and very large ints
+    raise ValueError(f"{reprlib.repr(value)} is not numeric; pass numbers, an array or a tensor")
+
+
+def to_labels(labels: Any, role: str) -> tuple[str, ...] | None:
+    if labels is None:
+        return None
+    listed = isinstance(labels, Iterable) and not isinstance(labels, str | bytes)
+    require(listed, f"{role}= must be a list of labels")
+    items = labels.tolist() if hasattr(labels, "tolist") else labels
+    texts = tuple(label_text(label) for label in items)
+    size = sum(len(text.encode()) + 5 for text in texts)
+    require(size <= _MAX_LABEL_BYTES, f"{role}= has over {_MAX_LABEL_BYTES:,} bytes; shorten it")
+    return texts
+
+
+def label_text(label: object) -> str:
+    text = label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
+    return _valid_unicode(text)
+
+
+def flatten(
+    values: Mapping[Any, Any], prefix: str = "", depth: int = 0
+) -> Iterator[tuple[Any, Any]]:
+    """Names and values, with nested mappings joined by slashes."""
+    for key, value in values.items():
+        name = f"{prefix}{key}" if prefix else key
+        if type(value) is not float and isinstance(value, Mapping) and depth < _MAX_NESTING:
+            yield from flatten(value, f"{name}/", depth + 1)
+        else:
+            yield name, value
+
+
+def _valid_unicode(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _library(value: object) -> str | None:
+    """Which array library the value's class, or a base of it, comes from."""
+    for cls in type(value).__mro__:
+        library = cls.__module__.partition(".")[0]
+        if (library, cls.__name__) in _ARRAY_CLASSES:
+            return library
+    return None
+
+
+_ARRAY_CLASSES = {("torch", "Tensor"), ("PIL", "Image"), ("cupy", "ndarray"), ("numpy", "ndarray")}
+
+
+def _is_plain(items: Any) -> bool:
+    """Whether nested lists start with a Python value, so that numpy can convert them at once."""
+    for _ in range(_MAX_NESTING):
+        if isinstance(items, list | tuple) and items:
+            items = items[0]
+    return isinstance(items, int | float | str | np.generic | list | tuple)
+
+
+def _from_torch(tensor: Any) -> Array:
+    tensor = tensor.detach().cpu()
+    if tensor.is_quantized:
+        tensor = tensor.dequantize()
+    if str(tensor.layout) != "torch.strided":
+        tensor = tensor.to_dense()
+    if tensor.is_floating_point() and tensor.element_size() < 4:
+        half = str(tensor.dtype) == "torch.float16"
+        tensor = tensor if half else tensor.float()  # numpy has no bfloat16 or float8
+    return np.asarray(tensor.resolve_conj().resolve_neg().numpy())
+
+
+def _from_pil(image: Any) -> Array:
+    if image.mode not in ("1", "L", "RGB", "RGBA", "F") and not image.mode.startswith("I"):
+        transparent = image.mode in ("LA", "PA", "RGBa") or "transparency" in image.info
+        image = image.convert("RGBA" if transparent else "RGB")
+    array = np.asarray(image)
+    return array.view(np.uint8) != 0 if image.mode == "1" else array  # Pillow's True is 255

@@ -1,0 +1,1 @@
+"""Moves headers and buffers between processes. Knows no plot kind."""

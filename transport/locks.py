@@ -1,0 +1,74 @@
+"""File locks as signs of life: the kernel frees one when its owner dies, however it dies."""
+
+import contextlib
+import fcntl
+import os
+import time
+import weakref
+from collections.abc import Iterator
+
+_PATIENCE_SECONDS = 1.0
+
+
+class LockFile:
+    """An open file on which this process may hold a lock."""
+
+    def __init__(self, descriptor: int) -> None:
+        os.set_inheritable(descriptor, False)
+        self.file = os.fdopen(descriptor, "r+b", buffering=0)
+        _open_files.add(self)
+
+    @classmethod
+    def create(cls, path: str) -> "LockFile":
+        return cls(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))
+
+    def try_lock(self) -> bool:
+        try:
+            fcntl.flock(self.file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
+
+
+_open_files: "weakref.WeakSet[LockFile]" = weakref.WeakSet()
+
+
+def _close_inherited() -> None:
+    """A forked child would keep a dead parent's locks held, and so make it look alive."""
+    for lock in list(_open_files):
+        lock.file.close()
+
+
+os.register_at_fork(after_in_child=_close_inherited)
+
+
+def is_locked(path: str) -> bool:
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    except FileNotFoundError:
+        return False
+    try:
+        # Shared, so that two who ask at once do not take each other for the owner.
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(descriptor)
+    return False
+
+
+@contextlib.contextmanager
+def taking_turns(path: str) -> Iterator[None]:
+    """Exclude other processes, but go ahead rather than hang behind one that is frozen."""
+    lock = LockFile.create(path)
+    with lock.file:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while not lock.try_lock() and time.monotonic() < deadline:
+            time.sleep(0.001)
+        yield
+
+
+def remove(path: str) -> None:
+    """Several processes clean up after a dead one, so the file may be gone already."""
+    with contextlib.suppress(OSError):
+        os.unlink(path)

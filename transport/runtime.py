@@ -1,0 +1,40 @@
+"""The private directory in which one user's publishers and viewers meet."""
+
+import os
+import stat
+
+from plotcast import environment
+from plotcast.errors import PlotcastError
+
+# Not XDG_RUNTIME_DIR, which goes at logout, nor TMPDIR, which schedulers set per job.
+_DEFAULT_BASE = "/tmp"
+MAX_SOCKET_PATH = 103  # macOS; Linux allows 107
+
+
+def runtime_directory() -> str:
+    return _private_directory(environment.text("dir") or _DEFAULT_BASE)
+
+
+def socket_path(directory: str, owner: str) -> str:
+    """Where `owner` binds. A directory that is too long for a socket lends the default one."""
+    path = os.path.join(directory, f"{owner}.sock")
+    if len(os.fsencode(path)) <= MAX_SOCKET_PATH:
+        return path
+    return os.path.join(_private_directory(_DEFAULT_BASE), f"{owner}.sock")
+
+
+def _private_directory(base: str) -> str:
+    base = os.path.abspath(os.path.expanduser(base))
+    path = os.path.join(base, f"plotcast-{os.geteuid()}")
+    remedy = "set PLOTCAST_DIR to a local directory that you own"
+    try:
+        for level in (base, path):
+            os.makedirs(level, mode=0o700, exist_ok=True)
+        status = os.lstat(path)
+    except OSError as error:
+        raise PlotcastError(f"cannot make {path} ({error.strerror}); {remedy}") from None
+    if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid():
+        raise PlotcastError(f"{path} is a link, or belongs to another user; {remedy}")
+    if status.st_mode & 0o077:
+        raise PlotcastError(f"other users can enter {path}; remove it, or {remedy}")
+    return path

@@ -1,0 +1,175 @@
+"""Shared memory for large frames: a pool of reused slots, and their reader."""
+
+import contextlib
+import fcntl
+import mmap
+import os
+import re
+import struct
+import threading
+import time
+import weakref
+from collections import deque
+from typing import Annotated
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from plotcast import environment, notices
+from plotcast.limits import KIB, MIB
+from plotcast.transport import locks
+
+SMALLEST_SHARED_FRAME = 256 * KIB
+
+_GENERATION = struct.Struct("<Q")
+_DATA_OFFSET = 4096
+_HEADROOM = 1.25
+_MAX_SLOTS = 64  # each holds a file descriptor of the training process
+_RETRY_SECONDS = 5.0
+_MOST_LEFT_FREE = 1024 * MIB
+_Number = Annotated[int, msgspec.Meta(ge=0, lt=2**63 - 1)]
+
+
+class Slot(msgspec.Struct, frozen=True):
+    """Names one use of one segment."""
+
+    number: _Number
+    generation: _Number
+
+
+def segment_directory() -> str:
+    return os.path.abspath(environment.text("shm_dir") or "/dev/shm")
+
+
+def _segment_path(directory: str, owner: str, number: int) -> str:
+    return os.path.join(directory, f"plotcast-{os.geteuid()}-{owner}-{number}")
+
+
+class _Segment:
+    def __init__(self, path: str, number: int, capacity: int) -> None:
+        self.path = path
+        self.number = number
+        self.capacity = capacity
+        self.generation = 0
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+        try:
+            # The mapping keeps this lock, which tells `sweep` that the segment is in use.
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # Merely sized, a file on a full tmpfs kills its writer with SIGBUS.
+            os.posix_fallocate(descriptor, 0, _DATA_OFFSET + capacity)
+            self.memory = mmap.mmap(descriptor, _DATA_OFFSET + capacity)
+        except OSError:
+            locks.remove(path)
+            raise
+        finally:
+            os.close(descriptor)
+
+
+class SlotPool:
+    """Lends arrays in shared memory. A slot returns when the last view of its array is gone."""
+
+    def __init__(self, owner: str, max_bytes: int) -> None:
+        self.directory = segment_directory()
+        self._owner = owner
+        self._max_bytes = max_bytes
+        self._lock = threading.RLock()
+        self._segments: dict[int, _Segment] = {}
+        self._free: deque[_Segment] = deque()  # finalizers append to it without the lock
+        self._made = 0
+        self._retry_at = 0.0 if hasattr(os, "posix_fallocate") else float("inf")
+
+    def borrow(self, size: int) -> tuple[NDArray[np.uint8], Slot] | None:
+        """None where no slot can be had; the frame then travels by socket."""
+        with self._lock:
+            segment = self._reuse(size) or self._make(size)
+            if segment is None:
+                return None
+            segment.generation += 1
+            _GENERATION.pack_into(segment.memory, 0, segment.generation)
+            array = np.ndarray((size,), np.uint8, segment.memory, _DATA_OFFSET)
+            weakref.finalize(array, self._free.append, segment).atexit = False
+            return array, Slot(segment.number, segment.generation)
+
+    def close(self) -> None:
+        with self._lock:
+            self._retry_at = float("inf")
+            for segment in self._segments.values():
+                locks.remove(segment.path)
+            self._segments.clear()
+            self._free.clear()
+
+    def _reuse(self, size: int) -> _Segment | None:
+        # The newest first: it is the likeliest to be in the processor's cache.
+        for segment in reversed(self._free.copy()):
+            if size <= segment.capacity <= 4 * size:
+                self._free.remove(segment)
+                return segment
+        return None
+
+    def _make(self, size: int) -> _Segment | None:
+        if time.monotonic() < self._retry_at:
+            return None
+        capacity = int(size * _HEADROOM)
+        if outgrown := [each for each in self._free.copy() if size / 2 < each.capacity < size]:
+            self._retire(outgrown[0])
+        try:
+            while not self._has_room(capacity):
+                if not self._free:
+                    return None
+                self._retire(self._free[0])
+            self._made += 1
+            path = _segment_path(self.directory, self._owner, self._made)
+            self._segments[self._made] = _Segment(path, self._made, capacity)
+        except OSError as error:
+            notices.inform(f"no shared memory in {self.directory} ({error}); using the socket")
+            self._retry_at = time.monotonic() + _RETRY_SECONDS
+            return None
+        return self._segments[self._made]
+
+    def _has_room(self, capacity: int) -> bool:
+        used = sum(segment.capacity for segment in self._segments.values())
+        if len(self._segments) >= _MAX_SLOTS or used + capacity > self._max_bytes:
+            return False
+        # Data loaders crash when /dev/shm fills, so a good part of it is left to them.
+        disk = os.statvfs(self.directory)
+        left_free = min(disk.f_blocks * disk.f_frsize // 2, _MOST_LEFT_FREE)
+        return disk.f_bavail * disk.f_frsize - capacity >= left_free
+
+    def _retire(self, segment: _Segment) -> None:
+        self._free.remove(segment)
+        self._segments.pop(segment.number, None)
+        locks.remove(segment.path)
+
+
+class SlotReader:
+    """Copies frames out of one publisher's slots."""
+
+    def __init__(self, directory: str, owner: str) -> None:
+        self._directory = directory
+        self._owner = owner
+
+    def read(self, slot: Slot, target: NDArray[np.uint8]) -> None:
+        """Fill `target`. Raises OSError unless it got exactly the frame that `slot` names."""
+        expected = _GENERATION.pack(slot.generation)
+        path = _segment_path(self._directory, self._owner, slot.number)
+        # Reading is as fast as a mapping here, and a segment that shrank cannot cause SIGBUS.
+        with open(path, "rb", buffering=0) as file:
+            before = file.read(_GENERATION.size)
+            file.seek(_DATA_OFFSET)
+            rest = target.data
+            while len(rest) and (count := file.readinto(rest)):
+                rest = rest[count:]
+            after = os.pread(file.fileno(), _GENERATION.size, 0)
+        if len(rest) or before != expected or after != expected:
+            raise OSError(f"{path} does not hold the announced frame")
+
+
+def sweep(directory: str) -> None:
+    """Remove the segments that this user's killed publishers left."""
+    pattern = re.compile(rf"plotcast-{os.geteuid()}-[0-9a-f]{{16}}-\d+")
+    with contextlib.suppress(OSError):
+        for name in filter(pattern.fullmatch, os.listdir(directory)):
+            with contextlib.suppress(OSError):
+                if not locks.is_locked(path := os.path.join(directory, name)):
+                    locks.remove(path)

@@ -1,0 +1,1 @@
+"""Receives plots and draws them."""

@@ -1,0 +1,102 @@
+"""A viewer's connection to one publisher."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from typing import BinaryIO
+
+import zmq
+
+from plotcast.errors import MessageError
+from plotcast.store.intake import Intake, Origin
+from plotcast.store.messages import Ack, Resume
+from plotcast.store.store import Store
+from plotcast.transport import sockets, wire
+
+SILENT_SECONDS = 5.0
+_RESUME_PAUSE_SECONDS = 0.2
+_MESSAGES_PER_TURN = 64
+
+
+class Link:
+    def __init__(
+        self,
+        address: str,
+        topic: bytes,
+        store: Store,
+        origin: Origin,
+        reject: Callable[[str, MessageError], None],
+        entry_file: BinaryIO | None = None,
+    ) -> None:
+        """`entry_file` is the publisher's entry, if discovery found it."""
+        self.intake = Intake(store, origin, reject)
+        self.disconnected_at: float | None = None
+        self._address = address
+        self._topic = topic
+        self._store = store
+        self._entry_file = entry_file
+        self._heard_at = self._resumed_at = time.monotonic()
+        self.socket = sockets.open_socket(zmq.XSUB)
+        try:
+            self.monitor = self.socket.get_monitor_socket(zmq.EVENT_DISCONNECTED)
+        except zmq.ZMQError:
+            self.socket.close()
+            raise
+        self.socket.connect(address)
+        self.socket.send(b"\x01" + topic)
+
+    def read(self) -> tuple[int, int]:
+        """Store what has arrived. Returns the number of messages, and their bytes."""
+        count = size = 0
+        for message in sockets.waiting_messages(self.socket, _MESSAGES_PER_TURN):
+            count, size = count + 1, size + len(message)
+            self._heard_at = time.monotonic()
+            self._send(self.intake.receive(message))
+        return count, size
+
+    def note_disconnection(self) -> None:
+        for _ in sockets.waiting_messages(self.monitor, 64):
+            self.disconnected_at = time.monotonic()
+
+    def tend(self) -> None:
+        now = time.monotonic()
+        if self.intake.needs_resume and now - self._resumed_at > _RESUME_PAUSE_SECONDS:
+            self._resumed_at = now
+            self._send(self.intake.resume())
+        if now - self._heard_at > SILENT_SECONDS and not self.socket.poll(0):
+            for publisher in self._unfinished():
+                self._store.set_state(publisher, "silent", heard=False)
+
+    def reconnect(self) -> None:
+        """ZeroMQ does not come back by itself after it cut a connection."""
+        self.disconnected_at = None
+        with contextlib.suppress(zmq.ZMQError):
+            self.socket.disconnect(self._address)
+        self.socket.connect(self._address)
+
+    @property
+    def expects_more(self) -> bool:
+        return not self.intake.publishers or bool(self._unfinished())
+
+    def conclude(self) -> None:
+        """The publisher is gone."""
+        if self._entry_file is not None:
+            self._entry_file.readline()
+            self.intake.receive_farewell(self._entry_file.read(wire.MAX_MESSAGE_BYTES))
+        for publisher in self._unfinished():
+            self._store.set_state(publisher, "dead", heard=False)
+
+    def close(self) -> None:
+        self.socket.disable_monitor()
+        self.monitor.close(linger=0)
+        self.socket.close()
+        if self._entry_file is not None:
+            self._entry_file.close()
+
+    def _unfinished(self) -> list[str]:
+        presences = self._store.presences
+        return [p for p in self.intake.publishers if presences[p].state in ("live", "silent")]
+
+    def _send(self, request: Resume | Ack | None) -> None:
+        if request is not None:
+            self.socket.send(wire.pack(self._topic, request), zmq.NOBLOCK)
