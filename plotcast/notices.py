@@ -3,7 +3,9 @@
 This goes through `logging`, not `warnings`, since `-W error` must not end a training job.
 """
 
+import contextlib
 import logging
+import sys
 from collections.abc import Hashable
 
 _logger = logging.getLogger("plotcast")
@@ -12,6 +14,12 @@ _MAX_SUBJECTS = 1000
 
 def inform(text: str) -> None:
     _logger.info("plotcast: %s", text)
+
+
+def tell(text: str) -> None:
+    """For the commands, which own their terminal. A closed one must not stop them."""
+    with contextlib.suppress(OSError):
+        print(f"plotcast: {text}", file=sys.stderr, flush=True)
 
 
 def warn(text: str, error: BaseException | None = None) -> None:

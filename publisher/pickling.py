@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,6 +17,10 @@ _MAX_PARTS = 200
 def pickle_plot(plot: Any) -> bytes:
     if not callable(getattr(plot, "draw", plot)):
         raise ValueError(f"a {type(plot).__name__} has no draw(ax) method, and is not callable")
+    # In a spawned worker the script has this name, under which no viewer could import it.
+    script = sys.modules.get("__mp_main__")
+    if script is not None and script.__name__ == "__mp_main__":
+        cloudpickle.register_pickle_by_value(script)
     try:
         pickled: bytes = cloudpickle.dumps(plot)
     except Exception as error:

@@ -1,5 +1,6 @@
 """The sender thread, which owns the socket, the cache for late viewers and all slow work."""
 
+import math
 import os
 import shlex
 import threading
@@ -109,7 +110,7 @@ class Sender:
             wait = max(0, due - time.monotonic())
             if self._flushes or self._close_by:
                 wait = min(wait, _RECHECK_SECONDS)
-            ready = dict(poller.poll(wait * 1000 + 0.999))  # ZeroMQ rounds down
+            ready = dict(poller.poll(math.ceil(wait * 1000)))
             if self._waker.descriptor in ready:
                 self._waker.clear()
                 has_mail = True
@@ -204,8 +205,9 @@ class Sender:
                 f"{notices.counted(len(names), 'plot')} ({shown}). flush(timeout=…) waits longer"
             )
         elif self.store.tracks and not self.audience.ever_viewed and not self.identity.parent:
+            view = f"plotcast view {notices.printable(shlex.quote(run))}"
             notices.warn(
                 f"nothing viewed run {run!r}; to see its plots, start the job with `plotcast run "
-                f"-- COMMAND`, or run `plotcast view {notices.printable(shlex.quote(run))}` beside it"
+                f"-- COMMAND`, or run `{view}` beside it"
             )
         return wire.pack(bytes(wire.TOPIC_BYTES), farewell(self.store)) if behind else b""

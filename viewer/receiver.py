@@ -1,6 +1,7 @@
 """The receiver thread: finds publishers, and receives and acknowledges their plots."""
 
 import contextlib
+import math
 import os
 import threading
 import time
@@ -105,7 +106,8 @@ class Receiver:
         self._poller.register(self._waker.descriptor, zmq.POLLIN)
         scan_at = 0.0
         while not self._stopping:
-            ready = dict(self._poller.poll(max(0, scan_at - time.monotonic()) * 1000 + 0.999))
+            wait = max(0, scan_at - time.monotonic())
+            ready = dict(self._poller.poll(math.ceil(wait * 1000)))
             if self._bell in ready:
                 os.read(self._bell, 4096)
                 scan_at = 0.0

@@ -70,13 +70,21 @@ class FrontSubscriber(Subscriber):
 
     def __init__(self, entry: ViewerEntry, claim: Claim | None, allow_code: bool | None) -> None:
         self._open(entry, claim, allow_code, None)
-        self.selection = entry.selection
         self.catalog = self._catalog
+        self.subject = _describe(entry.selection)
+        self.waiting_text = f"Waiting for data from {self.subject}"
 
     @property
     def expects_more(self) -> bool:
         ended = (worker.ended for worker in self.catalog.workers())
         return self._receiver.expects_more or not all(ended)
+
+
+def _describe(selection: Selection) -> str:
+    if selection.launch is not None:
+        return "the job, which should make a plotcast.Publisher and log to it"
+    named = [f"run {run!r}" for run in selection.runs] + list(map(repr, selection.addresses))
+    return f"{' or '.join(named) or 'any run'} on this host"
 
 
 def select(sources: tuple[str, ...]) -> Selection:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 
-class Plot(msgspec.Struct, frozen=True, kw_only=True, eq=False):
+class Plot(msgspec.Struct, frozen=True, kw_only=True, eq=False, weakref=True):
     """What one call logged. Subclasses check their fields, since those also come off the wire."""
 
     kind: ClassVar[str]

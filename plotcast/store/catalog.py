@@ -79,6 +79,10 @@ class Catalog:
     def runs(self) -> list[str]:
         return list(dict.fromkeys(self._run_labels.values()))
 
+    @property
+    def worker_count(self) -> int:
+        return len(self._processes)
+
     def workers(self) -> list[WorkerStatus]:
         return [self._status(worker) for worker in self._in_order(self._processes)]
 

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from plotcast.plots import Plot
+from plotcast.plots import OBJECT_KINDS, Plot
 from plotcast.plots.series import POINT, Points
 from plotcast.store.messages import Tally
 from plotcast.store.thinning import survivors
@@ -37,6 +37,10 @@ class Snapshot(msgspec.Struct, frozen=True, eq=False):
     """How many of the first held values have steps that were counted from 0."""
     points: Points = _NO_POINTS
     plots: tuple[Plot, ...] = ()
+
+    @property
+    def is_frame(self) -> bool:
+        return self.kind in OBJECT_KINDS and OBJECT_KINDS[self.kind].is_frame
 
 
 class Track(ABC):

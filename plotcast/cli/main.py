@@ -1,0 +1,29 @@
+"""The command group."""
+
+from typing import Any
+
+import click
+
+from plotcast import __version__
+from plotcast.cli.listing import ls
+from plotcast.cli.run import demo, run
+from plotcast.cli.view import view
+from plotcast.errors import PlotcastError
+
+
+class _Group(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except PlotcastError as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(
+    cls=_Group,
+    commands=[demo, ls, run, view],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(__version__, prog_name="plotcast")
+def main() -> None:
+    """Live plots for training jobs."""

@@ -1,0 +1,162 @@
+"""Runs a job as if it had been started directly, and leaves none of its processes behind."""
+
+import contextlib
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+import psutil
+
+from plotcast import notices
+
+Process = subprocess.Popen[bytes]
+
+_KEYBOARD = {signal.SIGINT, signal.SIGQUIT}
+_STOPPING = {*_KEYBOARD, signal.SIGTERM, signal.SIGHUP}
+_PASSED_ON = {*_STOPPING, signal.SIGUSR1, signal.SIGUSR2}
+_TICK_SECONDS = 0.05
+_CENSUS_SECONDS = 1.0
+_GRACE_SECONDS = 5.0
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+
+
+class Supervisor:
+    """From its creation, this process holds signals back and passes them on."""
+
+    def __init__(self) -> None:
+        self.stop_signal: int | None = None
+        self._pending: list[int] = []
+        self._descendants: set[psutil.Process] = set()
+        for number in _PASSED_ON:
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+                signal.signal(number, lambda received, _: self._pending.append(received))
+        _prctl(_PR_SET_CHILD_SUBREAPER, 1)  # orphans become ours, even those that daemonise
+
+    def wait_for(self, ready: Callable[[], bool], process: Process, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while not ready() and process.poll() is None and time.monotonic() < deadline:
+            time.sleep(_TICK_SECONDS / 5)
+
+    def run_job(
+        self,
+        command: Sequence[str],
+        environment: Mapping[str, str],
+        spare: Process,
+        give_up: Callable[[], bool],
+    ) -> int:
+        """The exit status, as a shell gives it; 1 after giving up. `spare` is not the job's."""
+        self._next_signals()
+        if self.stop_signal:
+            return 128 + self.stop_signal
+        # At a terminal the job stays in our process group, so that input and Ctrl-Z work.
+        # Elsewhere it gets its own, so that a signal to our group does not reach it twice.
+        own_group = not _has_terminal()
+
+        def prepare() -> None:
+            if own_group:
+                os.setpgid(0, 0)
+            _prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+
+        job = subprocess.Popen(command, env=environment, preexec_fn=prepare, close_fds=False)
+        census_at = 0.0
+        while job.poll() is None and not give_up():
+            typed = self._pause()
+            for number in self._next_signals():
+                if own_group or number not in typed:  # else the job got it from the terminal
+                    _pass_on(job, number, own_group)
+            if time.monotonic() > census_at:
+                census_at = time.monotonic() + _CENSUS_SECONDS
+                self._take_census(spare, job)
+        status = job.returncode
+        self._end_descendants(spare, job)
+        return 1 if status is None else 128 - status if status < 0 else status
+
+    def release(self, viewer: Process) -> None:
+        """Tell the viewer that the job has ended, and wait for it."""
+        assert viewer.stdin is not None
+        viewer.stdin.close()
+        if self.stop_signal:
+            viewer.terminate()
+        while viewer.poll() is None:
+            time.sleep(_TICK_SECONDS)
+            if _STOPPING.intersection(self._next_signals()):
+                viewer.terminate()
+
+    def _pause(self) -> set[signal.Signals]:
+        """Wait a tick. Returns the signals that, if they came, came from the keyboard."""
+        if sys.platform != "linux":
+            time.sleep(_TICK_SECONDS)
+            return _KEYBOARD
+        signal.pthread_sigmask(signal.SIG_BLOCK, _KEYBOARD)
+        try:
+            info = signal.sigtimedwait(_KEYBOARD, _TICK_SECONDS)
+        finally:
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, _KEYBOARD)
+        if info is None:  # one that slipped in between two ticks has no known sender
+            return _KEYBOARD
+        self._pending.append(info.si_signo)
+        return _KEYBOARD if info.si_pid == 0 else set()
+
+    def _next_signals(self) -> list[int]:
+        received = [self._pending.pop(0) for _ in range(len(self._pending))]
+        self.stop_signal = next(filter(_STOPPING.__contains__, received), self.stop_signal)
+        return received
+
+    def _take_census(self, spare: Process, job: Process) -> list[psutil.Process]:
+        """The job's living processes. They are remembered, as only Linux hands us orphans."""
+        self._descendants.update(psutil.Process().children(recursive=True))
+        living = []
+        for process in list(self._descendants):
+            with contextlib.suppress(psutil.Error, OSError):
+                if not process.is_running():
+                    self._descendants.discard(process)
+                elif os.getsid(process.pid) == spare.pid:
+                    continue
+                elif process.status() != psutil.STATUS_ZOMBIE:
+                    living.append(process)
+                elif process.pid != job.pid:
+                    os.waitpid(process.pid, os.WNOHANG)
+        return living
+
+    def _end_descendants(self, spare: Process, job: Process) -> None:
+        started = time.monotonic()
+        asked: set[psutil.Process] = set()
+        while living := self._take_census(spare, job):
+            waited = time.monotonic() - started
+            if waited > 2 * _GRACE_SECONDS:
+                notices.tell(f"cannot end the job's processes {[each.pid for each in living]}")
+                return
+            for process in living:
+                with contextlib.suppress(psutil.Error):
+                    if waited > _GRACE_SECONDS:
+                        process.kill()
+                    elif process not in asked:
+                        asked.add(process)
+                        process.terminate()
+            time.sleep(_TICK_SECONDS)
+        job.poll()
+
+
+def _pass_on(job: Process, number: int, own_group: bool) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        if own_group and number in (*_KEYBOARD, signal.SIGHUP):  # as a terminal would
+            os.killpg(job.pid, number)
+        else:
+            job.send_signal(number)
+
+
+def _has_terminal() -> bool:
+    try:
+        os.close(os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK))
+    except OSError:
+        return False
+    return True
+
+
+def _prctl(option: int, value: int) -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value), 0, 0, 0)

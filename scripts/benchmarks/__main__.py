@@ -1,0 +1,37 @@
+"""Runs the benchmarks and prints a Markdown table. Exits with 1 if a target is missed."""
+
+import os
+import platform
+import sys
+import tempfile
+
+from benchmarks import drawing, frames, scalars, startup
+
+BENCHMARKS = {
+    "scalars": scalars.flat_out,
+    "paced": scalars.paced,
+    "matrix": frames.call,
+    "delivery": frames.delivery,
+    "panels": drawing.panels,
+    "startup": startup.imports,
+}
+
+
+def main(names: list[str]) -> int:
+    if unknown := set(names) - set(BENCHMARKS):
+        sys.exit(f"no benchmark {', '.join(unknown)}; choose from {', '.join(BENCHMARKS)}")
+    print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}\n")
+    print("| work | plotcast | baseline | ratio (range) | target | met |")
+    print("|---|---|---|---|---|---|")
+    missed = False
+    with tempfile.TemporaryDirectory() as directory:
+        os.environ["PLOTCAST_DIR"] = directory
+        for name in names or BENCHMARKS:
+            for result in BENCHMARKS[name]():
+                print(result.row(), flush=True)
+                missed |= not result.met
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

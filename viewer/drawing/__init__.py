@@ -1,0 +1,1 @@
+"""Drawing primitives on matplotlib's Agg renderer. They know no plot kind."""

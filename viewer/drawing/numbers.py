@@ -1,0 +1,39 @@
+"""Numbers as short text."""
+
+import math
+from collections.abc import Sequence
+
+
+def number(value: float, digits: int = 4) -> str:
+    if math.isnan(value):
+        return "NaN"
+    if math.isinf(value):
+        return "∞" if value > 0 else "−∞"
+    if 10**digits <= abs(value) < 1e7:
+        return _typeset(f"{value:,.0f}")
+    return _typeset(f"{value:.{digits}g}")
+
+
+def tick_labels(ticks: Sequence[float]) -> list[str]:
+    """Evenly spaced values, with just enough digits to be exact."""
+    if len(ticks) < 2:
+        return [number(tick) for tick in ticks]
+    last_digit = math.floor(math.log10(ticks[1] - ticks[0]) + 0.01)
+    first_digit = math.floor(math.log10(max(abs(ticks[0]), abs(ticks[-1]))))
+    ticks = [0.0 if abs(tick) < (ticks[1] - ticks[0]) / 1000 else tick for tick in ticks]
+    for suffix, power in (("G", 9), ("M", 6), ("k", 3)):
+        if max(4, power) <= first_digit < power + 3 and last_digit >= power - 2:
+            decimals = max(0, power - last_digit)
+            return [_typeset(f"{t / 10**power:.{decimals}f}{suffix}") if t else "0" for t in ticks]
+    if first_digit >= -4 and last_digit <= 3:
+        return [_typeset(f"{tick:,.{max(0, -last_digit)}f}") for tick in ticks]
+    return [_typeset(f"{tick:.{first_digit - last_digit}e}") if tick else "0" for tick in ticks]
+
+
+def integer(value: int) -> str:
+    return _typeset(f"{value:,}")
+
+
+def _typeset(text: str) -> str:
+    mantissa, _, exponent = text.partition("e")
+    return (f"{mantissa}e{int(exponent)}" if exponent else mantissa).replace("-", "−")

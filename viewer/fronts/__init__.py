@@ -1,0 +1,1 @@
+"""Where a dashboard is shown: in files, or in a window."""

@@ -1,0 +1,63 @@
+"""summary.json, as docs/cli.md specifies it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from plotcast.plots import Histogram
+from plotcast.store.catalog import Trace
+from plotcast.viewer.drawing.reduction import finite_range
+from plotcast.viewer.panel import PanelKey, Panels
+
+VERSION = 1
+
+
+class PlotSummary(msgspec.Struct, frozen=True):
+    name: str
+    kind: str
+    file: str
+    error: str | None
+    workers: list[dict[str, Any]]
+
+
+def summarise_plot(panels: Panels, key: PanelKey, file: str, error: str | None) -> PlotSummary:
+    return PlotSummary(*key, file, error, [_describe(trace) for trace in panels.traces(key)])
+
+
+def encode_summary(
+    panels: Panels, plots: Mapping[PanelKey, PlotSummary], rejected: int, *, final: bool
+) -> bytes:
+    """Strict JSON: msgspec writes NaN and the infinities as null."""
+    summary = {
+        "version": VERSION,
+        "final": final,
+        "runs": panels.catalog.runs(),
+        "workers": panels.catalog.workers(),
+        "plots": [plots[key] for key in panels.keys if key in plots],
+        "rejected_messages": rejected,
+    }
+    return msgspec.json.format(msgspec.json.encode(summary)) + b"\n"
+
+
+def _describe(trace: Trace) -> dict[str, Any]:
+    content = trace.content
+    facts: dict[str, Any] = {
+        "run": trace.run,
+        "worker": trace.worker,
+        "count": len(content.points) + len(content.plots),
+        "missing": content.missing,
+    }
+    if not content.is_frame:
+        facts["complete"] = content.missing == 0
+    if content.plots:
+        facts["step"] = content.plots[-1].step
+        if isinstance(content.plots[-1], Histogram):
+            facts["nonfinite"] = content.plots[-1].nonfinite
+    elif len(content.points):
+        values = content.points["value"]
+        facts["step"], facts["last"], _ = content.points[-1].item()
+        facts["min"], facts["max"] = finite_range(values) or (None, None)
+        facts["nonfinite"] = len(values) - int(np.count_nonzero(np.isfinite(values)))
+    return facts

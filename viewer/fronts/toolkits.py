@@ -1,0 +1,100 @@
+"""A top-level window around a matplotlib canvas, by Tk or Qt.
+
+pyplot's own windows take the keyboard when they open and raise themselves, so these are made here.
+"""
+
+import os
+import subprocess
+import sys
+from typing import Any, Protocol
+
+from matplotlib.figure import Figure
+
+from plotcast import environment, notices
+from plotcast.errors import PlotcastError
+
+
+class Shell(Protocol):
+    @property
+    def is_open(self) -> bool: ...
+    def handle_events(self) -> None: ...
+    def close(self) -> None: ...
+
+
+class _TkShell:
+    def __init__(self, figure: Figure, title: str) -> None:
+        import tkinter
+
+        from matplotlib.backends.backend_tkagg import FigureCanvasTkAgg
+
+        self.is_open = True
+        self._root = root = tkinter.Tk(className="plotcast")
+        root.withdraw()
+        root.title(title)
+        # "Active" tells the window manager to hand over no focus. A click takes it.
+        root.focusmodel("active")
+        root.protocol("WM_DELETE_WINDOW", lambda: setattr(self, "is_open", False))
+        widget = FigureCanvasTkAgg(figure, root).get_tk_widget()
+        widget.bind("<Button>", lambda _: widget.focus_force(), add=True)
+        widget.pack(fill="both", expand=True)
+        root.deiconify()
+
+    def handle_events(self) -> None:
+        self._root.update()
+
+    def close(self) -> None:
+        self._root.destroy()
+
+
+class _QtShell:
+    def __init__(self, figure: Figure, title: str) -> None:
+        from matplotlib.backends import qt_compat
+        from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
+
+        _check_qt_can_start()
+        qt: Any = qt_compat
+        self._canvas: Any = FigureCanvasQTAgg(figure)
+        self._application = qt.QtWidgets.QApplication.instance()
+        self._canvas.setWindowTitle(title)
+        self._canvas.setAttribute(qt.QtCore.Qt.WidgetAttribute.WA_ShowWithoutActivating)
+        self._canvas.show()
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self._canvas.isVisible())
+
+    def handle_events(self) -> None:
+        self._application.processEvents()
+
+    def close(self) -> None:
+        self._canvas.close()
+
+
+def _check_qt_can_start() -> None:
+    """Qt aborts the process when it cannot reach the display, so another process tries first."""
+    trial = "from matplotlib.backends.qt_compat import QtWidgets; QtWidgets.QApplication([])"
+    result = subprocess.run([sys.executable, "-c", trial], capture_output=True, timeout=60)
+    if result.returncode:
+        said = result.stderr.decode(errors="replace").strip().splitlines()
+        raise RuntimeError(said[0] if said else "Qt cannot start")
+
+
+_SHELLS: dict[str, type[_TkShell | _QtShell]] = {"tk": _TkShell, "qt": _QtShell}
+
+
+def open_shell(figure: Figure, title: str) -> Shell:
+    """Raises PlotcastError, with the remedy, where no window can open."""
+    if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY"))):
+        raise PlotcastError("there is no display (DISPLAY is not set)")
+    chosen = environment.text("toolkit")
+    if chosen is not None and chosen.lower() not in _SHELLS:
+        raise PlotcastError(f"PLOTCAST_TOOLKIT must be tk or qt, not {chosen!r}")
+    failures = []
+    for name in [chosen.lower()] if chosen else _SHELLS:
+        try:
+            return _SHELLS[name](figure, title)
+        except Exception as error:  # noqa: BLE001 (each toolkit has its own errors)
+            failures.append(f"{name}: {notices.describe(error)}")
+    raise PlotcastError(
+        f"no toolkit works ({'; '.join(failures)}); install python3-tk, or PySide6-Essentials"
+    )

@@ -1,0 +1,106 @@
+"""A viewer process's main loop, and when it ends."""
+
+import enum
+import math
+import threading
+import time
+from collections.abc import Sequence
+from typing import Protocol
+
+import msgspec
+
+from plotcast import notices
+from plotcast.viewer.subscriber import FrontSubscriber
+
+LINGER_SECONDS = 5.0
+_DRAIN_SECONDS = 2.0
+_TICK_SECONDS = 0.04
+_QUIET_START_SECONDS = 2.0
+
+
+class Front(Protocol):
+    @property
+    def is_open(self) -> bool: ...
+    @property
+    def stays_open(self) -> bool: ...
+    def update(self, changed: bool) -> None: ...
+    def close(self) -> None: ...
+
+
+class Outcome(enum.Enum):
+    DONE = enum.auto()
+    TIMED_OUT = enum.auto()
+
+
+class Terms(msgspec.Struct, frozen=True, kw_only=True):
+    interrupted: threading.Event
+    timeout: float | None = None
+    """For the first data."""
+    job_ended: threading.Event | None = None
+    """Under `plotcast run`. Otherwise the job counts as ended some time after its last worker."""
+    companion: bool = False
+    """Started for a job, so there is no point in waiting for a later one."""
+
+
+def watch(subscriber: FrontSubscriber, fronts: Sequence[Front], terms: Terms) -> Outcome:
+    """Show the board until the end. The fronts are closed, whatever happens."""
+    try:
+        _show(subscriber, fronts, terms)
+        if terms.job_ended is not None and terms.job_ended.is_set():
+            _drain(subscriber)
+        subscriber.poll()
+    finally:
+        subscriber.close()  # first, so that no job waits for a viewer that is only drawing
+        for front in fronts:
+            front.close()
+    if subscriber.catalog.revisions or terms.interrupted.is_set():
+        return Outcome.DONE
+    notices.warn(f"no data came from {subscriber.subject}")
+    return Outcome.DONE if terms.timeout is None else Outcome.TIMED_OUT
+
+
+def _show(subscriber: FrontSubscriber, fronts: Sequence[Front], terms: Terms) -> None:
+    started = time.monotonic()
+    ending = _Ending(subscriber, terms)
+    say_waiting_at = started + (_QUIET_START_SECONDS if terms.companion else 0)
+    said_staying = False
+    while not terms.interrupted.is_set() and all(front.is_open for front in fronts):
+        changed = subscriber.poll(_TICK_SECONDS)
+        for front in fronts:
+            front.update(changed)
+        if changed:  # lets news gather, so that a flood is not taken in message by message
+            time.sleep(_TICK_SECONDS / 4)
+        has_data = bool(subscriber.catalog.revisions)
+        if not has_data and time.monotonic() >= say_waiting_at:
+            say_waiting_at = math.inf
+            notices.tell(subscriber.waiting_text[0].lower() + subscriber.waiting_text[1:])
+        if not has_data and time.monotonic() - started >= (terms.timeout or math.inf):
+            return
+        if ending.has_come(has_data):
+            if not (has_data and any(front.stays_open for front in fronts)):
+                return
+            if terms.job_ended and not said_staying:
+                said_staying = True
+                notices.tell("the job has ended; close the window or press Ctrl-C")
+
+
+def _drain(subscriber: FrontSubscriber) -> None:
+    """Take in the last words of a job whose processes are gone."""
+    deadline = time.monotonic() + _DRAIN_SECONDS
+    while subscriber.expects_more and time.monotonic() < deadline:
+        subscriber.poll(_TICK_SECONDS)
+
+
+class _Ending:
+    def __init__(self, subscriber: FrontSubscriber, terms: Terms) -> None:
+        self._subscriber = subscriber
+        self._terms = terms
+        self._active_at = time.monotonic()
+
+    def has_come(self, has_data: bool) -> bool:
+        now, job_ended = time.monotonic(), self._terms.job_ended
+        if job_ended is not None:
+            return job_ended.is_set()
+        if self._subscriber.expects_more or not (has_data or self._terms.companion):
+            self._active_at = now
+        return now - self._active_at > LINGER_SECONDS
