@@ -1,7 +1,6 @@
 """Binds a publisher's endpoints, settles who it is, and makes it known on this host."""
 
 import os
-import socket
 import threading
 import time
 
@@ -74,7 +73,7 @@ class Enrolment:
             run=options.run,
             worker=unused_name(options.worker, taken),
             launch=launch,
-            host=label_text(socket.gethostname()) or "localhost",
+            host=label_text(os.uname().nodename) or "localhost",
             pid=os.getpid(),
             started=time.time(),
             resume=options.resume,

@@ -10,7 +10,7 @@ import numpy as np
 from plotcast.limits import Limits
 from plotcast.plots import KINDS, OBJECT_KINDS, Plot, Scalar
 from plotcast.plots.base import Array
-from plotcast.plots.series import POINT, Points
+from plotcast.plots.series import POINT, POINT_BYTES, Points
 from plotcast.publisher.stats import KindStats
 from plotcast.store.messages import Tally
 from plotcast.store.tracks import Record
@@ -18,8 +18,10 @@ from plotcast.transport.shared_memory import Slot
 
 # A point whose step was omitted carries its time negated, until `take` numbers it.
 pack_point = struct.Struct("<qdd").pack
+_unpack_step = struct.Struct("<q").unpack_from
 
-_CHECK_EVERY = 1024  # scalars
+_LAST_STEP = 2**63 - 1
+_CHECK_EVERY = 256  # scalars; counting down from here allocates no int
 _MAX_UNBINNED = 256  # bounds the work that is left at exit
 
 
@@ -37,7 +39,7 @@ class Parcel(msgspec.Struct):
     """One name's news. With no content, only the tally changed."""
 
     tally: Tally
-    content: Points | Record | None
+    content: bytearray | Record | None
 
 
 class _Counter(msgspec.Struct):
@@ -53,8 +55,8 @@ class _Counter(msgspec.Struct):
 
 class Outbox:
     """Scalars take no lock: under the GIL, appending to a bytearray and cutting its front are
-    atomic. A writer appends to `fast[name]`, takes one from `allowance`, and calls `attend` when
-    that turns negative. That one test covers both waking the sender and the queue's cap.
+    atomic. A writer appends to `fast[name]`, then takes one from `allowance` or, if that is used
+    up, calls `attend`. That one test covers both waking the sender and the queue's cap.
     """
 
     def __init__(self, limits: Limits, wake: Callable[[], None]) -> None:
@@ -69,7 +71,7 @@ class Outbox:
         self._counters: dict[str, _Counter] = {}
         self._buffers: dict[str, bytearray] = {}
         self._scalar_bytes = 0
-        self._check_every = max(1, min(_CHECK_EVERY, limits.queue_bytes // POINT.itemsize // 8))
+        self._check_every = max(1, min(_CHECK_EVERY, limits.queue_bytes // POINT_BYTES // 8))
         self._histograms: list[tuple[str, Record]] = []
         self._histogram_bytes = 0
         self._frames: dict[str, Record] = {}
@@ -78,7 +80,7 @@ class Outbox:
 
     def attend(self) -> None:
         self.allowance = self._check_every - 1
-        self._scalar_bytes += self._check_every * POINT.itemsize
+        self._scalar_bytes += self._check_every * POINT_BYTES
         if self._scalar_bytes > self._limits.queue_bytes:
             self.fast = {}  # sends every call to `put_point`
         self._alert()
@@ -130,15 +132,17 @@ class Outbox:
                 self._histogram_bytes += nbytes
             counter.implicit += not explicit_step and counter.implicit == counter.logged
             counter.logged += 1
-            counter.next_step = min(plot.step + 1, 2**63 - 1)
+            counter.next_step = min(plot.step + 1, _LAST_STEP)
             self.stats[counter.kind].count += 1
             self.stats[counter.kind].bytes += nbytes
         self._alert()
 
-    def take(self) -> list[Parcel]:
-        """All that waits. The next value after this wakes the sender."""
+    def wake_on_next(self) -> None:
+        """Call this before `take`, so that no value can slip in unnoticed between the two."""
         self._sender_waits = True
         self.allowance = 0
+
+    def take(self) -> list[Parcel]:
         with self.lock:
             self._scalar_bytes = self._histogram_bytes = self._frame_bytes = 0
             filled = [(name, buffer) for name, buffer in self._buffers.items() if buffer]
@@ -148,8 +152,13 @@ class Outbox:
             self._frames, self._histograms, self._with_drops = {}, [], set()
             return parcels + [Parcel(self._counters[n].tally(n), record) for n, record in others]
 
+    @property
+    def has_frames(self) -> bool:
+        return bool(self._frames)
+
     def waiting_points(self) -> int:
-        return sum(map(len, self._buffers.values())) // POINT.itemsize
+        with self.lock:
+            return sum(map(len, self._buffers.values())) // POINT_BYTES
 
     def close(self) -> None:
         """Takes no lock, so that it is safe in a forked child."""
@@ -166,6 +175,7 @@ class Outbox:
         others = self._frame_bytes - (replaced.plot.nbytes if replaced else 0)
         if others and others + nbytes > self._limits.frame_cache_bytes:
             self._drop(name, "Limits.frame_cache_bytes")
+        self._sender_waits |= not self._frames  # a frame also ends a long rest
         self._frames[name] = record
         self._frame_bytes = others + nbytes
 
@@ -179,17 +189,17 @@ class Outbox:
     def _take_points(self, name: str, buffer: bytearray) -> Parcel:
         data = buffer[:]
         del buffer[: len(data)]
-        rows = np.frombuffer(data, POINT)
+        count = len(data) // POINT_BYTES
         counter = self._counters[name]
-        time_signs = data[POINT.itemsize - 1 :: POINT.itemsize]
-        if not time_signs.isascii():  # a set top bit, found without the cost of a numpy call
-            _number_implicit_steps(rows, counter)
-        counter.logged += len(rows)
-        last_step = int.from_bytes(data[-POINT.itemsize :][:8], "little", signed=True)
-        counter.next_step = min(last_step + 1, 2**63 - 1)
-        self.stats[Scalar.kind].count += len(rows)
-        self.stats[Scalar.kind].bytes += len(data)
-        return Parcel(counter.tally(name), rows)
+        # The last byte of a point has the sign of its time, and ASCII has no top bit.
+        if not data[POINT_BYTES - 1 :: POINT_BYTES].isascii():
+            _number_implicit_steps(np.frombuffer(data, POINT), counter)
+        counter.logged += count
+        counter.next_step = min(_unpack_step(data, -POINT_BYTES)[0] + 1, _LAST_STEP)
+        stats = self.stats[Scalar.kind]
+        stats.count += count
+        stats.bytes += len(data)
+        return Parcel(counter.tally(name), data)
 
 
 def _number_implicit_steps(rows: Points, counter: _Counter) -> None:

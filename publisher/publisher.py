@@ -14,7 +14,7 @@ import msgspec
 from plotcast import notices
 from plotcast.limits import Limits
 from plotcast.plots import Confusion, Custom, Histogram, Image, Matrix, Scalar
-from plotcast.plots.series import POINT
+from plotcast.plots.series import POINT_BYTES
 from plotcast.publisher import lifecycle
 from plotcast.publisher.options import Options, resolve_options
 from plotcast.publisher.outbox import Outbox, QueueFullError, pack_point
@@ -64,8 +64,9 @@ class Publisher:
         except Exception:  # noqa: BLE001
             self._log(Scalar.kind, name, step, self._put_point, value)
             return
-        outbox.allowance -= 1
-        if outbox.allowance < 0:
+        if outbox.allowance > 0:
+            outbox.allowance -= 1
+        else:
             outbox.attend()
 
     def scalars(self, values: Mapping[str, Any], step: Any = None) -> None:
@@ -129,7 +130,7 @@ class Publisher:
             stats = {kind: copy.copy(counters) for kind, counters in self._outbox.stats.items()}
             waiting = self._outbox.waiting_points()
         stats[Scalar.kind].count += waiting
-        stats[Scalar.kind].bytes += waiting * POINT.itemsize
+        stats[Scalar.kind].bytes += waiting * POINT_BYTES
         if self._sender is not None:
             for kind, counters in stats.items():
                 counters.skipped = self._sender.audience.skipped[kind]

@@ -12,9 +12,11 @@ import zmq
 
 from plotcast import notices
 from plotcast.plots.histogram import bin_values
+from plotcast.plots.series import POINT_BYTES
 from plotcast.publisher.enrolment import Enrolment
 from plotcast.publisher.options import Options
 from plotcast.publisher.outbox import Outbox, Parcel, Unbinned
+from plotcast.publisher.pacing import SHORTEST_REST_SECONDS, Pacer
 from plotcast.store.audience import Audience
 from plotcast.store.feed import farewell
 from plotcast.store.store import Store
@@ -23,7 +25,6 @@ from plotcast.transport import shared_memory, sockets, wire
 
 CLOSE_SECONDS = 2.0
 _CLEAN_UP_SECONDS = 0.1  # the part of CLOSE_SECONDS that is not spent waiting
-_REST_SECONDS = 0.005
 _HEARTBEAT_SECONDS = 1.0
 _RECHECK_SECONDS = 0.05
 
@@ -95,7 +96,6 @@ class Sender:
             self.enrolment.withdraw(last_words)
             self.slots.close()
             self._socket.close()
-            self._waker.close()
             self.audience.feeds.clear()
             self.store.clear()
 
@@ -103,38 +103,44 @@ class Sender:
         poller = zmq.Poller()
         poller.register(self._socket, zmq.POLLIN)
         poller.register(self._waker.descriptor, zmq.POLLIN)
-        rested_at = heartbeat_at = 0.0
+        pacer = Pacer(time.monotonic(), time.thread_time())
+        collected_at = rest = heartbeat_at = 0.0
         has_mail = False
         while self._close_by is None or not self._finished(self._close_by):
-            due = rested_at if has_mail else heartbeat_at
+            due = collected_at + rest if has_mail else heartbeat_at
             wait = max(0, due - time.monotonic())
             if self._flushes or self._close_by:
                 wait = min(wait, _RECHECK_SECONDS)
-            ready = dict(poller.poll(math.ceil(wait * 1000)))
-            if self._waker.descriptor in ready:
-                self._waker.clear()
-                has_mail = True
-            if self._socket in ready:
-                for message in sockets.waiting_messages(self._socket, most=1000):
-                    self.audience.receive(message)
+            for ready, _ in poller.poll(math.ceil(wait * 1000)):
+                if ready is self._socket:
+                    for message in sockets.waiting_messages(self._socket, most=1000):
+                        self.audience.receive(message)
+                else:
+                    self._waker.clear()
+                    has_mail = True
             now = time.monotonic()
             if now >= heartbeat_at:
-                heartbeat_at, has_mail = now + _HEARTBEAT_SECONDS, True
+                heartbeat_at = now + _HEARTBEAT_SECONDS
                 self.audience.request_acks()
-            if self._requests or (has_mail and now >= rested_at):
-                has_mail = False
-                if self._collect():
-                    rested_at = now + _REST_SECONDS
+            if self.outbox.has_frames:  # resting would save nothing: frames are not batched
+                rest = min(rest, SHORTEST_REST_SECONDS)
+            if self._requests or (has_mail and now >= collected_at + rest):
+                collected_at, rest = now, pacer.rest(now, time.thread_time())
+                # Under a steady stream the sender comes back by itself, which spares the
+                # training thread from waking it.
+                has_mail = rest > SHORTEST_REST_SECONDS and self.outbox.waiting_points() > 0
+                if not has_mail:
+                    self.outbox.wake_on_next()
+                self._collect()
             self._send()
             if self._flushes:
                 self._settle_flushes()
 
-    def _collect(self) -> bool:
-        """Move the outbox into the store. False if it was empty."""
+    def _collect(self) -> None:
+        """Move the outbox into the store."""
         # Requests first: each must cover all that was logged before it.
         requests = [self._requests.popleft() for _ in range(len(self._requests))]
-        parcels = self.outbox.take()
-        for parcel in parcels:
+        for parcel in self.outbox.take():
             started = time.perf_counter()
             self._store(parcel)
             self.outbox.stats[parcel.tally.kind].seconds += time.perf_counter() - started
@@ -143,7 +149,6 @@ class Sender:
             request.clock = self.audience.clock
             self._flushes.append(request)
             self.audience.request_acks()
-        return bool(parcels)
 
     def _store(self, parcel: Parcel) -> None:
         tally, content = parcel.tally, parcel.content
@@ -154,8 +159,8 @@ class Sender:
                 content = Record(content.index, bin_values(raw.values, raw.step, raw.time))
             self.store.add_record(self.identity.id, tally, content)
         else:
-            span = range(tally.logged - len(content), tally.logged)
-            self.store.add_points(self.identity.id, tally, content, span, None)
+            start = tally.logged - len(content) // POINT_BYTES
+            self.store.add_points(self.identity.id, tally, content, start, tally.logged, None)
 
     def _send(self) -> None:
         for message in self.audience.outgoing():

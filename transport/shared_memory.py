@@ -26,6 +26,7 @@ _GENERATION = struct.Struct("<Q")
 _DATA_OFFSET = 4096
 _HEADROOM = 1.25
 _MAX_SLOTS = 64  # each holds a file descriptor of the training process
+_MAX_MAPPINGS = 16
 _RETRY_SECONDS = 5.0
 _MOST_LEFT_FREE = 1024 * MIB
 _Number = Annotated[int, msgspec.Meta(ge=0, lt=2**63 - 1)]
@@ -148,21 +149,31 @@ class SlotReader:
     def __init__(self, directory: str, owner: str) -> None:
         self._directory = directory
         self._owner = owner
+        self._mappings: dict[int, mmap.mmap] = {}  # least recently used first
 
     def read(self, slot: Slot, target: NDArray[np.uint8]) -> None:
         """Fill `target`. Raises OSError unless it got exactly the frame that `slot` names."""
+        memory = self._mappings.pop(slot.number, None) or self._map(slot.number)
+        self._mappings[slot.number] = memory
         expected = _GENERATION.pack(slot.generation)
-        path = _segment_path(self._directory, self._owner, slot.number)
-        # Reading is as fast as a mapping here, and a segment that shrank cannot cause SIGBUS.
-        with open(path, "rb", buffering=0) as file:
-            before = file.read(_GENERATION.size)
-            file.seek(_DATA_OFFSET)
-            rest = target.data
-            while len(rest) and (count := file.readinto(rest)):
-                rest = rest[count:]
-            after = os.pread(file.fileno(), _GENERATION.size, 0)
-        if len(rest) or before != expected or after != expected:
-            raise OSError(f"{path} does not hold the announced frame")
+        if len(memory) >= _DATA_OFFSET + len(target) and memory[: len(expected)] == expected:
+            np.copyto(target, np.frombuffer(memory, np.uint8, len(target), _DATA_OFFSET))
+            if memory[: len(expected)] == expected:
+                return
+        raise OSError(f"{self._path(slot.number)} does not hold the announced frame")
+
+    def _path(self, number: int) -> str:
+        return _segment_path(self._directory, self._owner, number)
+
+    def _map(self, number: int) -> mmap.mmap:
+        """Mappings are kept, since a new one doubles the cost of a copy."""
+        current = [each for each in self._mappings if os.path.exists(self._path(each))]
+        self._mappings = {each: self._mappings[each] for each in current[1 - _MAX_MAPPINGS :]}
+        with open(self._path(number), "rb", buffering=0) as file:
+            try:
+                return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            except ValueError:
+                raise OSError(f"{file.name} is empty") from None
 
 
 def sweep(directory: str) -> None:

@@ -2,9 +2,9 @@
 
 import contextlib
 import os
-import socket
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator
 
 import msgspec
@@ -91,22 +91,21 @@ def waiting_messages(source: Socket, most: int) -> Iterator[bytes]:
 
 
 class Waker:
-    """Wakes a thread that polls `descriptor`. Any thread may call `wake`, also after `close`."""
+    """Wakes a thread that polls `descriptor`. Any thread may call `wake`."""
 
     def __init__(self) -> None:
-        self._reader, self._writer = socket.socketpair()
-        self._reader.setblocking(False)
-        self._writer.setblocking(False)
-        self.descriptor = self._reader.fileno()
+        self.descriptor, writer = os.pipe()
+        os.set_blocking(self.descriptor, False)
+        os.set_blocking(writer, False)
+        self._writer = writer
+        # Closed only when nobody can call `wake` any more: a descriptor's number gets reused.
+        for descriptor in (self.descriptor, writer):
+            weakref.finalize(self, os.close, descriptor).atexit = False
 
     def wake(self) -> None:
-        with contextlib.suppress(OSError):  # full means awake, closed means done
-            self._writer.send(b"!")
+        with contextlib.suppress(BlockingIOError):  # a full pipe wakes just as well
+            os.write(self._writer, b"!")
 
     def clear(self) -> None:
-        with contextlib.suppress(BlockingIOError):
-            self._reader.recv(4096)
-
-    def close(self) -> None:
-        self._writer.close()
-        self._reader.close()
+        """Call this only when `descriptor` is readable."""
+        os.read(self.descriptor, 4096)

@@ -95,11 +95,11 @@ class Receiver:
             self._claim.release()
             with self._news:
                 self._stopping = True
-                for link in self._links.values():
-                    link.close()
+                self._found.clear()
+                while self._links:
+                    self._links.popitem()[1].close()
                 self._news.notify_all()
             os.close(self._bell)
-            self._waker.close()
 
     def _receive(self) -> None:
         self._poller.register(self._bell, zmq.POLLIN)

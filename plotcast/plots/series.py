@@ -10,6 +10,7 @@ from plotcast.plots.base import Plot
 
 # One row per point, the same in the hot path, on the wire and in a Board.
 POINT = np.dtype([("step", "<i8"), ("value", "<f8"), ("time", "<f8")])
+POINT_BYTES = POINT.itemsize
 Points = NDArray[np.void]
 
 

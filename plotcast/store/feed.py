@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from plotcast.limits import KIB, MIB
-from plotcast.plots.series import POINT
+from plotcast.plots.series import POINT_BYTES
 from plotcast.store import encoding
 from plotcast.store.messages import Ack, Item, Piece, Report, Resume, Stretch, Update
 from plotcast.store.store import Key, Store
@@ -160,12 +160,13 @@ class Feed:
         start = self._cursors.get(key, 0)
         if start == track.end:
             return None
-        rows, end, indices = track.read(start, UPDATE_BYTES // POINT.itemsize)
-        draft.attach(rows.view(np.uint8).data)
-        if indices is not None and len(rows) < end - start:
+        data, end, indices = track.read(start, UPDATE_BYTES // POINT_BYTES)
+        rows = len(data) // POINT_BYTES
+        draft.attach(data)
+        if indices is not None and rows < end - start:
             draft.attach(indices.view(np.uint8).data)
         self._cursors[key] = end
-        return Stretch(start, end, len(rows))
+        return Stretch(start, end, rows)
 
     def _begin_transfer(self, key: Key, track: ObjectTrack) -> _Transfer | None:
         start = self._cursors.get(key, 0)

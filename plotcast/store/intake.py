@@ -11,7 +11,7 @@ from plotcast import notices
 from plotcast.errors import MessageError
 from plotcast.limits import MIB
 from plotcast.plots import OBJECT_KINDS, Plot
-from plotcast.plots.series import POINT
+from plotcast.plots.series import POINT_BYTES
 from plotcast.store import encoding
 from plotcast.store.messages import (
     DOWNSTREAM,
@@ -153,14 +153,14 @@ class Intake:
         span = range(stretch.start, stretch.end)
         if stretch.rows > len(span) or stretch.end > tally.logged:
             raise MessageError("corrupt: it has more points than were logged")
-        rows = np.frombuffer(data, POINT, stretch.rows)
+        rows = data[: stretch.rows * POINT_BYTES]
         indices = None
         if stretch.rows < len(span):
             indices = np.frombuffer(data[rows.nbytes :], _INDEX)
             fenced = np.concatenate([[span.start - 1], indices, [span.stop]])
             if not (fenced[:-1] < fenced[1:]).all():
                 raise MessageError("corrupt: its points are out of order")
-        self._store.add_points(publisher, tally, rows, span, indices)
+        self._store.add_points(publisher, tally, rows, span.start, span.stop, indices)
 
     def _store_piece(self, publisher: str, tally: Tally, piece: Piece, data: memoryview) -> None:
         if piece.offset == 0:
@@ -217,5 +217,5 @@ def _body_bytes(item: Item) -> int:
     content = item.content
     if isinstance(content, Stretch):
         thinned = content.rows < content.end - content.start
-        return content.rows * (POINT.itemsize + thinned * _INDEX.itemsize)
+        return content.rows * (POINT_BYTES + thinned * _INDEX.itemsize)
     return 0 if content is None else content.length

@@ -8,9 +8,8 @@ from plotcast import notices
 from plotcast.errors import MessageError
 from plotcast.limits import Limits
 from plotcast.plots import OBJECT_KINDS, Scalar
-from plotcast.plots.series import Points
 from plotcast.store.messages import State, Tally
-from plotcast.store.tracks import Indices, ObjectTrack, Record, ScalarTrack, Track
+from plotcast.store.tracks import Buffer, Indices, ObjectTrack, Record, ScalarTrack, Track
 from plotcast.transport.identity import Identity
 
 Key = tuple[str, str]  # publisher id, plot name
@@ -74,13 +73,19 @@ class Store:
         return track
 
     def add_points(
-        self, publisher: str, tally: Tally, rows: Points, span: range, indices: Indices | None
+        self,
+        publisher: str,
+        tally: Tally,
+        data: Buffer,
+        start: int,
+        end: int,
+        indices: Indices | None,
     ) -> None:
         track = self.note(publisher, tally)
         if not isinstance(track, ScalarTrack):
             raise MessageError(f"corrupt: a {tally.kind} cannot have points")
         before = track.nbytes
-        track.extend(rows, span.start, span.stop, indices)
+        track.extend(data, start, end, indices)
         self._history_grew(track.nbytes - before)
 
     def add_record(self, publisher: str, tally: Tally, record: Record) -> None:

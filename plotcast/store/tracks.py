@@ -8,16 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plotcast.plots import OBJECT_KINDS, Plot
-from plotcast.plots.series import POINT, Points
+from plotcast.plots.series import POINT, POINT_BYTES, Points
 from plotcast.store.messages import Tally
 from plotcast.store.thinning import survivors
 from plotcast.transport.shared_memory import Slot
 
 Indices = NDArray[np.int64]
+Buffer = bytearray | memoryview
 
 _NO_POINTS: Points = np.empty(0, POINT)
 _NO_INDICES: Indices = np.empty(0, np.int64)
 _ROWS_PER_BUCKET = 32
+_COPY_BYTES = POINT_BYTES << 15
 
 
 class Record(msgspec.Struct, frozen=True):
@@ -59,43 +61,43 @@ class Track(ABC):
 
 
 class ScalarTrack(Track):
-    """Rows are only ever appended, or moved to a new array, so views of them stay valid."""
+    """Rows are only ever appended, or moved to a new array, so views of them stay valid.
+
+    They come and go as bytes: on a few rows, each call into numpy costs more than the copy.
+    """
 
     def __init__(self, tally: Tally) -> None:
         super().__init__(tally)
-        self._rows = _NO_POINTS
         self._size = 0
         self._sparse = _NO_INDICES  # of the first rows; the rest are consecutive up to `end`
+        self._allocate(0)
 
-    def extend(self, rows: Points, start: int, end: int, indices: Indices | None = None) -> None:
-        """Add the rows from `start` up to `end`, less those that are here already."""
+    def extend(self, data: Buffer, start: int, end: int, indices: Indices | None) -> None:
+        """Add the rows from index `start` up to `end`, less those that are here already."""
         if end <= self.end:
             return
-        if indices is None and start <= self.end:
-            rows = rows[self.end - start :]
-        else:
+        if indices is not None or start > self.end:
             indices = np.arange(start, end) if indices is None else indices
-            fresh = indices.searchsorted(self.end)
-            rows = rows[fresh:]
-            self._sparse = np.concatenate([self._indices(self._size), indices[fresh:]])
-        size = self._size + len(rows)
-        if size > len(self._rows):
-            self._move(self._rows[: self._size], room=size)
-        _copy(rows, self._rows[self._size : size])
-        self._size, self.end = size, end
-        self._measure()
+            known = int(indices.searchsorted(self.end))
+            self._sparse = np.concatenate([self._indices(self._size), indices[known:]])
+        else:
+            known = self.end - start
+        self._append(data[known * POINT_BYTES :] if known else data)
+        self.end = end
 
-    def read(self, start: int, most: int) -> tuple[Points, int, Indices | None]:
+    def read(self, start: int, most: int) -> tuple[memoryview, int, Indices | None]:
         """Rows from index `start` on, the index after them, and their indices if thinned."""
         dense_start = self._dense_start
         if start >= dense_start:
-            end = min(self.end, start + most)
+            end, indices = min(self.end, start + most), None
             first = self._size - (self.end - start)
-            return self._rows[first : first + end - start], end, None
-        first = int(self._sparse.searchsorted(start))
-        last = min(first + most, len(self._sparse))
-        end = int(self._sparse[last]) if last < len(self._sparse) else dense_start
-        return self._rows[first:last], end, self._sparse[first:last]
+            last = first + end - start
+        else:
+            first = int(self._sparse.searchsorted(start))
+            last = min(first + most, len(self._sparse))
+            end = int(self._sparse[last]) if last < len(self._sparse) else dense_start
+            indices = self._sparse[first:last]
+        return self._bytes[first * POINT_BYTES : last * POINT_BYTES], end, indices
 
     def shrink(self) -> None:
         thinned = len(self._sparse)
@@ -106,11 +108,11 @@ class ScalarTrack(Track):
         buckets = max(1, self._size // _ROWS_PER_BUCKET)
         keep = survivors(self._rows["value"][:cut], indices[:cut], buckets)
         self._sparse = np.concatenate([indices[keep], indices[cut:]])
-        old, recent = self._rows[keep], self._rows[cut : self._size]
-        self._size = len(old) + len(recent)
-        self._move(old, room=self._size)
-        _copy(recent, self._rows[len(old) : self._size])
-        self._measure()
+        old, recent = self._rows[keep], self._bytes[cut * POINT_BYTES : self._size * POINT_BYTES]
+        self._allocate(self._size)
+        self._append(old.view(np.uint8).data)
+        for start in range(0, len(recent), _COPY_BYTES):  # in parts, as each holds the GIL
+            self._append(recent[start : start + _COPY_BYTES])
 
     def snapshot(self) -> Snapshot:
         tally = self.tally
@@ -129,18 +131,22 @@ class ScalarTrack(Track):
         dense = np.arange(self._dense_start, self._dense_start + rows - len(self._sparse))
         return np.concatenate([self._sparse, dense])
 
-    def _move(self, rows: Points, room: int) -> None:
-        # Spare room costs no memory until it is written.
-        self._rows = np.empty(max(16, 2 * room), POINT)
-        _copy(rows, self._rows[: len(rows)])
+    def _allocate(self, rows: int) -> None:
+        """Start over, empty. Spare room costs no memory until it is written."""
+        self._rows: Points = np.empty(rows, POINT)
+        self._bytes = self._rows.view(np.uint8).data
+        self._size = 0
 
-    def _measure(self) -> None:
-        self.nbytes = self._size * POINT.itemsize + self._sparse.nbytes
-
-
-def _copy(source: Points, target: Points) -> None:
-    """As bytes, which is several times faster than numpy's copy field by field."""
-    target.view(np.uint8)[:] = source.view(np.uint8)
+    def _append(self, data: Buffer) -> None:
+        used = self._size * POINT_BYTES
+        needed = used + len(data)
+        if needed > len(self._bytes):
+            held = np.asarray(self._bytes[:used])
+            self._allocate(max(16, 2 * needed // POINT_BYTES))
+            self._rows.view(np.uint8)[:used] = held  # numpy copies without the GIL
+        self._bytes[used:needed] = data
+        self._size = needed // POINT_BYTES
+        self.nbytes = needed + self._sparse.nbytes
 
 
 class ObjectTrack(Track):

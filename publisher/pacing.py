@@ -1,0 +1,25 @@
+"""How long the sender rests between batches."""
+
+SHORTEST_REST_SECONDS = 0.005
+LONGEST_REST_SECONDS = 0.05
+_CORE_SHARE = 0.01
+_MOST_CREDIT_SECONDS = 0.01
+
+
+class Pacer:
+    """A batch costs about the same for ten points as for a thousand. So news goes out at once
+    while the sender uses under 1% of a core, and in fewer, larger batches beyond that.
+    """
+
+    def __init__(self, now: float, cpu: float) -> None:
+        self._credit = _MOST_CREDIT_SECONDS
+        self._now, self._cpu = now, cpu
+
+    def rest(self, now: float, cpu: float) -> float:
+        """`cpu` is the thread's CPU time so far."""
+        earned = (now - self._now) * _CORE_SHARE - (cpu - self._cpu)
+        self._now, self._cpu = now, cpu
+        # Debt is capped too: one large histogram must not slow the next minute.
+        floor = -LONGEST_REST_SECONDS * _CORE_SHARE
+        self._credit = min(_MOST_CREDIT_SECONDS, max(floor, self._credit + earned))
+        return max(SHORTEST_REST_SECONDS, -self._credit / _CORE_SHARE)
