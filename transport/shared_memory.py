@@ -10,7 +10,7 @@ import threading
 import time
 import weakref
 from collections import deque
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 import numpy as np
@@ -19,6 +19,9 @@ from numpy.typing import NDArray
 from plotcast import environment, notices
 from plotcast.limits import KIB, MIB
 from plotcast.transport import locks
+
+if TYPE_CHECKING:
+    from plotcast.transport.bulk import Bulk
 
 SMALLEST_SHARED_FRAME = 256 * KIB
 
@@ -151,13 +154,13 @@ class SlotReader:
         self._owner = owner
         self._mappings: dict[int, mmap.mmap] = {}  # least recently used first
 
-    def read(self, slot: Slot, target: NDArray[np.uint8]) -> None:
+    def read(self, slot: Slot, target: NDArray[np.uint8], bulk: "Bulk") -> None:
         """Fill `target`. Raises OSError unless it got exactly the frame that `slot` names."""
         memory = self._mappings.pop(slot.number, None) or self._map(slot.number)
         self._mappings[slot.number] = memory
         expected = _GENERATION.pack(slot.generation)
         if len(memory) >= _DATA_OFFSET + len(target) and memory[: len(expected)] == expected:
-            np.copyto(target, np.frombuffer(memory, np.uint8, len(target), _DATA_OFFSET))
+            bulk.copy(np.frombuffer(memory, np.uint8, len(target), _DATA_OFFSET), target)
             if memory[: len(expected)] == expected:
                 return
         raise OSError(f"{self._path(slot.number)} does not hold the announced frame")

@@ -2,15 +2,13 @@
 
 import contextlib
 import time
-from collections.abc import Callable
 from typing import BinaryIO
 
 import zmq
 
-from plotcast.errors import MessageError
+from plotcast.store.inbox import Inbox
 from plotcast.store.intake import Intake, Origin
 from plotcast.store.messages import Ack, Resume
-from plotcast.store.store import Store
 from plotcast.transport import sockets, wire
 
 SILENT_SECONDS = 5.0
@@ -23,17 +21,16 @@ class Link:
         self,
         address: str,
         topic: bytes,
-        store: Store,
+        inbox: Inbox,
         origin: Origin,
-        reject: Callable[[str, MessageError], None],
         entry_file: BinaryIO | None = None,
     ) -> None:
         """`entry_file` is the publisher's entry, if discovery found it."""
-        self.intake = Intake(store, origin, reject)
+        self.intake = Intake(inbox, origin)
         self.disconnected_at: float | None = None
         self._address = address
         self._topic = topic
-        self._store = store
+        self._store = inbox.store
         self._entry_file = entry_file
         self._heard_at = self._resumed_at = time.monotonic()
         self.socket = sockets.open_socket(zmq.XSUB)
@@ -45,14 +42,14 @@ class Link:
         self.socket.connect(address)
         self.socket.send(b"\x01" + topic)
 
-    def read(self) -> tuple[int, int]:
-        """Store what has arrived. Returns the number of messages, and their bytes."""
-        count = size = 0
+    def read(self) -> bool:
+        """Store some of what has arrived. False if there was nothing."""
+        arrived = False
         for message in sockets.waiting_messages(self.socket, _MESSAGES_PER_TURN):
-            count, size = count + 1, size + len(message)
+            arrived = True
             self._heard_at = time.monotonic()
             self._send(self.intake.receive(message))
-        return count, size
+        return arrived
 
     def note_disconnection(self) -> None:
         for _ in sockets.waiting_messages(self.monitor, 64):

@@ -6,41 +6,30 @@ import os
 import threading
 import time
 
-import msgspec
 import zmq
 
 from plotcast import notices
 from plotcast.errors import MessageError, PlotcastError
 from plotcast.limits import Limits
+from plotcast.store.inbox import Inbox
 from plotcast.store.intake import Origin
-from plotcast.store.store import Key, Presence, Store
+from plotcast.store.store import Key, Presence
 from plotcast.store.tracks import Snapshot
 from plotcast.transport import shared_memory, sockets
 from plotcast.transport.discovery import Claim, PublisherEntry, Registry, ViewerEntry
 from plotcast.viewer.link import Link
 
-FRAMES_PER_PLOT = 32
 _SCAN_SECONDS = 0.5
 _CLOSE_SECONDS = 2.0
 # A publisher's lock and its connection do not end at the same moment, nor in a fixed order.
 _GRACE_SECONDS = 0.25
 
 
-class SubscriberStats(msgspec.Struct):
-    messages: int = 0
-    bytes: int = 0
-    """As they came through the socket."""
-    shared_frames: int = 0
-    """Frames that came through shared memory instead."""
-    rejected: int = 0
-    """Messages and plots that were truncated, oversized, corrupt or of a newer format."""
-
-
 class Receiver:
     def __init__(
         self, registry: Registry, entry: ViewerEntry, claim: Claim, limits: Limits, allow_code: bool
     ) -> None:
-        self.stats = SubscriberStats()
+        self.inbox = Inbox(limits)
         self._registry = registry
         self._entry = entry
         self._claim = claim
@@ -49,7 +38,7 @@ class Receiver:
         discovered = {address for each in registry.publishers() for address in each.addresses}
         self._undiscovered = [a for a in entry.selection.addresses if a not in discovered]
         self._allow_code = allow_code
-        self._store = Store(limits, FRAMES_PER_PLOT)
+        self._store = self.inbox.store
         self._links: dict[str, Link] = {}  # by publisher id, or by address if not discovered
         self._found: dict[str, PublisherEntry] = {}
         self._missed_at: dict[str, float] = {}
@@ -100,6 +89,7 @@ class Receiver:
                     self._links.popitem()[1].close()
                 self._news.notify_all()
             os.close(self._bell)
+            self.inbox.bulk.close()
 
     def _receive(self) -> None:
         self._poller.register(self._bell, zmq.POLLIN)
@@ -114,7 +104,7 @@ class Receiver:
             with self._news:
                 for link in self._links.values():
                     if link.socket in ready:
-                        self._read(link)
+                        link.read()
                     if link.monitor in ready:
                         link.note_disconnection()
                         scan_at = 0.0
@@ -123,14 +113,6 @@ class Receiver:
                     scan_at = time.monotonic() + _SCAN_SECONDS
                 if self._store.has_news:
                     self._news.notify_all()
-
-    def _read(self, link: Link) -> int:
-        shared = link.intake.shared_frames
-        messages, size = link.read()
-        self.stats.messages += messages
-        self.stats.bytes += size
-        self.stats.shared_frames += link.intake.shared_frames - shared
-        return messages
 
     def _scan(self) -> None:
         selection = self._entry.selection
@@ -145,7 +127,7 @@ class Receiver:
         while self._undiscovered:
             address = self._undiscovered.pop()
             origin = Origin(address.partition(":")[0], trusted=self._allow_code)
-            self._add(address, Link(address, self._topic, self._store, origin, self._reject))
+            self._add(address, Link(address, self._topic, self.inbox, origin))
         for key, link in list(self._links.items()):
             link.tend()
             if key in self._found and key not in living:
@@ -168,7 +150,7 @@ class Receiver:
             with contextlib.ExitStack() as on_failure:
                 path = self._registry.path(entry.id, entry.suffix)
                 file = on_failure.enter_context(open(path, "rb"))
-                link = Link(reachable[0], self._topic, self._store, origin, self._reject, file)
+                link = Link(reachable[0], self._topic, self.inbox, origin, file)
                 on_failure.pop_all()
         except FileNotFoundError:
             return
@@ -188,7 +170,7 @@ class Receiver:
         missed_for = time.monotonic() - self._missed_at.setdefault(key, time.monotonic())
         if link.expects_more and not link.disconnected_at and missed_for < _GRACE_SECONDS:
             return
-        while self._read(link):
+        while link.read():
             pass
         link.conclude()
         self._poller.unregister(link.socket)
@@ -198,16 +180,11 @@ class Receiver:
         shared_memory.sweep(self._found.pop(key).shared_memory)
 
     def _mend(self, key: str, link: Link) -> None:
-        while self._read(link):
+        while link.read():
             pass
         if key not in self._found:
             link.conclude()
         elif link.expects_more:  # the publisher lives, so it was ZeroMQ that hung up
             limit = sockets.SOCKET_LIMIT_BYTES
-            self._reject("a message", MessageError(f"oversized: more than {limit:,} bytes"))
+            self.inbox.reject("a message", MessageError(f"oversized: more than {limit:,} bytes"))
         link.reconnect()
-
-    def _reject(self, subject: str, error: MessageError) -> None:
-        self.stats.rejected += 1
-        text = notices.printable(f"{subject} was dropped: {error}"[:1000])
-        self._once.warn((subject, error.cause), text)

@@ -9,10 +9,11 @@ from plotcast.errors import PlotcastError
 from plotcast.limits import Limits, resolve_limits
 from plotcast.store.board import Board
 from plotcast.store.catalog import Catalog
+from plotcast.store.inbox import SubscriberStats
 from plotcast.transport.discovery import Claim, Registry, ViewerEntry
 from plotcast.transport.identity import Selection, new_id
 from plotcast.transport.runtime import MAX_SOCKET_PATH
-from plotcast.viewer.receiver import Receiver, SubscriberStats
+from plotcast.viewer.receiver import Receiver
 
 
 class Subscriber:
@@ -35,7 +36,7 @@ class Subscriber:
         return self._catalog.absorb(*self._receiver.take_news(seconds))
 
     def stats(self) -> SubscriberStats:
-        return copy.copy(self._receiver.stats)
+        return copy.copy(self._receiver.inbox.stats)
 
     def close(self) -> None:
         self._closed = True

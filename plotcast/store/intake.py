@@ -1,7 +1,6 @@
 """The receiving half of the protocol: checks one connection's messages and stores their plots."""
 
 import contextlib
-from collections.abc import Callable
 
 import msgspec
 import numpy as np
@@ -13,6 +12,7 @@ from plotcast.limits import MIB
 from plotcast.plots import OBJECT_KINDS, Plot
 from plotcast.plots.series import POINT_BYTES
 from plotcast.store import encoding
+from plotcast.store.inbox import Inbox
 from plotcast.store.messages import (
     DOWNSTREAM,
     Ack,
@@ -25,7 +25,6 @@ from plotcast.store.messages import (
     Tally,
     Update,
 )
-from plotcast.store.store import Store
 from plotcast.store.tracks import Record
 from plotcast.transport import wire
 from plotcast.transport.shared_memory import Slot, SlotReader
@@ -54,18 +53,14 @@ class _Assembly(msgspec.Struct):
 
 
 class Intake:
-    def __init__(
-        self, store: Store, origin: Origin, reject: Callable[[str, MessageError], None]
-    ) -> None:
-        """`reject` is told what was dropped, and why."""
+    def __init__(self, inbox: Inbox, origin: Origin) -> None:
         self.publishers: set[str] = set()
         self.needs_resume = False
         """A message was lost. The owner should send `resume()`, though not in a tight loop."""
-        self.shared_frames = 0
-        self._store = store
+        self._inbox = inbox
+        self._store = inbox.store
         self._origin = origin
         self._slots = origin.slots
-        self._reject = reject
         self._asked_epoch = 0
         self._epoch: int | None = None  # of the unbroken stream that is being read
         self._sequence = 0
@@ -73,6 +68,8 @@ class Intake:
 
     def receive(self, message: bytes) -> Resume | Ack | None:
         """Store what the message holds, and return the answer that it needs."""
+        self._inbox.stats.messages += 1
+        self._inbox.stats.bytes += len(message)
         try:
             header, body = wire.unpack(message, DOWNSTREAM)
             if isinstance(header, Hello):
@@ -82,7 +79,7 @@ class Intake:
             slots = self._slots
             self._apply(header, body)
         except MessageError as error:
-            self._reject("a message", error)
+            self._inbox.reject("a message", error)
             self._epoch, self.needs_resume = None, True
             return None
         if self._slots is not slots:
@@ -128,7 +125,7 @@ class Intake:
                 try:
                     self._store_item(report.publisher, item, body[:size])
                 except MessageError as error:  # sending it again would not help
-                    self._reject(repr(item.tally.name), error)
+                    self._inbox.reject(repr(item.tally.name), error)
                 body = body[size:]
             self._store.set_state(report.publisher, report.state, heard=True)
 
@@ -194,7 +191,7 @@ class Intake:
             raise MessageError(
                 f"oversized: {piece.size:,} bytes; raise Limits.frame_bytes from {limit:,}"
             )
-        payload = np.empty(piece.size, np.uint8)
+        payload = self._inbox.bulk.allocate(piece.size)
         return _Assembly(publisher, tally.name, OBJECT_KINDS[tally.kind], piece, payload)
 
     def _read_slot(self, slot: Slot, assembly: _Assembly) -> None:
@@ -204,13 +201,13 @@ class Intake:
         if self._slots is None:
             return
         try:
-            self._slots.read(slot, assembly.payload)
+            self._slots.read(slot, assembly.payload, self._inbox.bulk)
         except OSError as error:
             notices.inform(f"shared memory failed ({error}); using the socket")
             self._slots = None
         else:
             assembly.filled = assembly.first.size
-            self.shared_frames += 1
+            self._inbox.stats.shared_frames += 1
 
 
 def _body_bytes(item: Item) -> int:

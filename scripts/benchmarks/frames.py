@@ -14,7 +14,7 @@ import zmq
 import plotcast
 from benchmarks.harness import Result, confirm, viewed_publisher
 
-WARM_UP = 12  # the first use of a page of memory costs several copies
+WARM_UP = 16  # the first use of a page of memory costs several copies
 ROUNDS = 40
 _PATIENCE = 30
 

@@ -7,8 +7,8 @@ from time import perf_counter, process_time, sleep, time
 from benchmarks.harness import Result, confirm, viewed_publisher
 from plotcast import Publisher
 
-CALLS = 500_000
-ROUNDS = 9
+CALLS = 250_000
+ROUNDS = 25
 
 
 class Bare:
@@ -32,10 +32,10 @@ def _burst(logger: Bare | Publisher, first: int, finish: Callable[[], None]) -> 
 
 
 def flat_out() -> Iterator[Result]:
-    ours, bare = [], []
+    ours, bare, baseline = [], [], Bare()
     with viewed_publisher() as pub:
         for number in range(ROUNDS):
-            bare.append(_burst(Bare(), number * CALLS, lambda: None))
+            bare.append(_burst(baseline, number * CALLS, lambda: None))
             ours.append(_burst(pub, number * CALLS, lambda: confirm(pub)))
     for column, work, target in ((0, "scalar call, wall time", 2), (1, "all CPU per scalar", 3)):
         yield Result(work, [r[column] for r in ours], [r[column] for r in bare], at_most=target)

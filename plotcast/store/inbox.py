@@ -1,0 +1,34 @@
+"""What all of one viewer's connections deliver into."""
+
+import msgspec
+
+from plotcast import notices
+from plotcast.errors import MessageError
+from plotcast.limits import Limits
+from plotcast.store.store import Store
+from plotcast.transport.bulk import Bulk
+
+FRAMES_PER_PLOT = 32
+
+
+class SubscriberStats(msgspec.Struct):
+    messages: int = 0
+    bytes: int = 0
+    """As they came through the socket."""
+    shared_frames: int = 0
+    """Frames that came through shared memory instead."""
+    rejected: int = 0
+    """Messages and plots that were truncated, oversized, corrupt or of a newer format."""
+
+
+class Inbox:
+    def __init__(self, limits: Limits) -> None:
+        self.store = Store(limits, FRAMES_PER_PLOT)
+        self.stats = SubscriberStats()
+        self.bulk = Bulk()
+        self._once = notices.Once()
+
+    def reject(self, subject: str, error: MessageError) -> None:
+        self.stats.rejected += 1
+        text = notices.printable(f"{subject} was dropped: {error}"[:1000])
+        self._once.warn((subject, error.cause), text)
