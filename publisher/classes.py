@@ -13,20 +13,32 @@ _MAX_IMPLIED_CLASSES = 1000
 
 
 def count_confusion(y_true: Any, y_pred: Any, labels: Any) -> tuple[Array, tuple[str, ...]]:
-    truth, guess, scored = _to_classes(_to_values(y_true), _to_values(y_pred))
+    truth, guess = (_to_values(each) for each in (y_true, y_pred))
+    (truth, truth_scored), (guess, guess_scored) = _to_classes(truth, guess)
     require(
         truth.size == guess.size,
         f"y_true has {truth.size} samples and y_pred has {guess.size}; they must be equally many",
     )
-    classes, codes = np.unique(np.concatenate([truth.ravel(), guess.ravel()]), return_inverse=True)
+    sides = [np.unique(each.ravel(), return_inverse=True) for each in (truth, guess)]
+    found = [classes.tolist() for classes, _ in sides]
+    scored = (truth_scored, guess_scored)
     given = to_labels(labels, "labels")
-    names, positions = _place(classes.tolist(), given, scored)
+    if given is None:
+        given = _implied_labels(found[0] + found[1], max(scored))
+    require(len(given) >= max(scored), f"labels= has {len(given)} labels for {max(scored)} scores")
+    # Numbers are positions in the labels, unless the labels are those very numbers.
+    plain = [each for side, count in zip(found, scored, strict=True) if not count for each in side]
+    named = len(set(map(str, plain)).intersection(given))
+    by_value = named >= sum(each in range(len(given)) for each in set(plain) if type(each) is int)
+    names = list(given)
+    rows, columns = (
+        _positions(classes, names, len(given) if count or not by_value else 0)[codes]
+        for classes, (_, codes), count in zip(found, sides, scored, strict=True)
+    )
     require(names, "there are no samples and no labels")
     require(len(names) <= MAX_CLASSES, f"{len(names)} classes are over the limit of {MAX_CLASSES}")
-    placed = np.array(positions, np.int64)[codes]
-    cells = placed[: truth.size] * len(names) + placed[truth.size :]
-    counts = np.bincount(cells, minlength=len(names) ** 2).astype(np.int64)
-    return counts.reshape(len(names), -1), to_labels(names, "labels") or ()
+    counts = np.bincount(rows * len(names) + columns, minlength=len(names) ** 2)
+    return counts.astype(np.int64).reshape(len(names), -1), to_labels(names, "labels") or ()
 
 
 def _to_values(value: Any) -> Array:
@@ -38,19 +50,20 @@ def _to_values(value: Any) -> Array:
     return to_numbers(array)
 
 
-def _to_classes(truth: Array, guess: Array) -> tuple[Array, Array, int]:
-    """Both as classes, and how many classes the scores had, if there were scores."""
+def _to_classes(truth: Array, guess: Array) -> tuple[tuple[Array, int], tuple[Array, int]]:
+    """Both as classes, each with the number of scores that it had per sample, or 0."""
     truth, guess = (a[:, 0] if a.ndim == 2 and a.shape[1] == 1 else a for a in (truth, guess))
-    scored = 0
+    truth_scored = guess_scored = 0
     if truth.ndim == 2 and _is_one_hot(truth) and guess.shape in (truth.shape, truth.shape[:1]):
-        scored, truth = truth.shape[1], truth.argmax(1)
+        truth_scored, truth = truth.shape[1], truth.argmax(1)
     if guess.ndim == truth.ndim + 1 and guess.dtype.kind != "U":
         axis = -1 if guess.shape[:-1] == truth.shape else 1
         require(not np.isnan(guess).any(), "the scores in y_pred hold NaN")
-        scored, guess = guess.shape[axis], guess.argmax(axis)
-    elif guess.dtype.kind == "f" and _within_unit(guess) and _within_unit(truth):
-        scored, guess = 2 * bool(guess.size), guess >= 0.5
-    return _whole(truth, "y_true"), _whole(guess, "y_pred"), scored
+        guess_scored, guess = guess.shape[axis], guess.argmax(axis)
+    elif guess.dtype.kind == "f" and _within_unit(guess) and (guess % 1).any():
+        require(_within_unit(truth), "one score per sample needs y_true of 0 and 1")
+        guess_scored, guess = 2, guess >= 0.5
+    return (_whole(truth, "y_true"), truth_scored), (_whole(guess, "y_pred"), guess_scored)
 
 
 def _is_one_hot(array: Array) -> bool:
@@ -70,28 +83,28 @@ def _whole(array: Array, role: str) -> Array:
     return array if array.dtype.kind == "U" else array.astype(np.int64)
 
 
-def _place(
-    classes: list[Any], given: tuple[str, ...] | None, scored: int
-) -> tuple[list[str], list[int]]:
-    """All labels, and each class's position. A class that has no label is added at the end."""
-    numeric = all(isinstance(each, int) for each in classes)
-    if given is None:
-        highest = max(classes, default=-1) if numeric else -1
-        implied = highest + 1 if highest < _MAX_IMPLIED_CLASSES else 0
-        given = tuple(map(str, range(max(scored, implied))))
-    names = list(given)
+def _implied_labels(classes: list[Any], scored: int) -> tuple[str, ...]:
+    if all(isinstance(each, int) for each in classes):
+        highest = max(classes, default=-1)
+        if scored or (min(classes, default=0) >= 0 and highest < _MAX_IMPLIED_CLASSES):
+            return tuple(map(str, range(scored or highest + 1)))
+        return tuple(map(str, sorted(set(classes))))
+    require(
+        all(isinstance(each, str) for each in classes),
+        "some classes are names and some are numbers or scores; pass labels= to match them",
+    )
+    return tuple(sorted(set(map(label_text, classes))))
+
+
+def _positions(classes: list[Any], names: list[str], indices: int) -> Array:
+    """Numbers below `indices` are positions. A class that has no label is added to `names`."""
     by_name = {name: position for position, name in enumerate(names)}
-    by_index = numeric and (scored > 0 or not all(str(each) in by_name for each in classes))
     positions = []
     for each in classes:
-        text = str(each)
-        if by_index and 0 <= each < len(given):
+        if isinstance(each, int) and 0 <= each < indices:
             positions.append(each)
-        elif not by_index and text in by_name:
-            positions.append(by_name[text])
-        elif text.isdecimal() and int(text) < len(given) and scored:
-            positions.append(int(text))  # scores against true classes given as strings
         else:
-            positions.append(len(names))
-            names.append(text)
-    return names, positions
+            positions.append(by_name.setdefault(label_text(each), len(names)))
+            if positions[-1] == len(names):
+                names.append(label_text(each))
+    return np.array(positions, np.int64)

@@ -1,0 +1,80 @@
+import os
+import shutil
+import subprocess
+import tempfile
+import threading
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+import plotcast
+from plotcast.transport.runtime import runtime_directory
+from tests.support import segments, wait_until
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+_INHERITED = ("PLOTCAST_", "SLURM_", "TORCHELASTIC_", "OMPI_", "RANK", "DISPLAY", "WAYLAND_")
+
+
+@pytest.fixture(autouse=True)
+def runtime(monkeypatch, tmp_path):
+    """A runtime directory of the test's own. A leaked thread or segment fails the test."""
+    for variable in list(os.environ):
+        if variable.startswith(_INHERITED):
+            monkeypatch.delenv(variable)
+    base = tempfile.mkdtemp(prefix="pc", dir="/tmp")
+    monkeypatch.setenv("PLOTCAST_DIR", base)
+    monkeypatch.chdir(tmp_path)
+    before = segments()
+    yield Path(runtime_directory())
+    wait_until(lambda: not [t for t in threading.enumerate() if t.name.startswith("plotcast")])
+    shutil.rmtree(base)
+    assert segments() <= before
+
+
+@pytest.fixture
+def sub():
+    with plotcast.Subscriber() as subscriber:
+        yield subscriber
+
+
+@pytest.fixture
+def pub(sub):
+    with plotcast.Publisher("test") as publisher:
+        yield publisher
+
+
+@pytest.fixture
+def board(pub, sub):
+    """Call it for the board with all that `pub` has logged."""
+
+    def current():
+        assert pub.flush(30)
+        sub.poll()
+        return sub.board
+
+    return current
+
+
+@pytest.fixture
+def start():
+    """Starts processes with pipes, and kills those that still run at the end."""
+    started = []
+
+    def start_process(command, **options):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        started.append(subprocess.Popen(command, text=True, **(pipes | options)))
+        return started[-1]
+
+    yield start_process
+    for process in started:
+        with process:
+            process.kill()

@@ -1,0 +1,88 @@
+"""A worker logs on while its viewers join late, freeze, die and restart."""
+
+import signal
+
+import psutil
+
+from tests.support import python, segments, tell
+
+WORKER = """
+    pub = plotcast.Publisher("job")
+    step = 0
+    for line in sys.stdin:
+        for _ in range(int(line)):
+            for part in range(100):
+                pub.scalar("x", (step * 100 + part) / 2)
+            pub.matrix("large", np.full((512, 512), step, np.float32), step)
+            pub.image("small", np.full((100, 100), step, np.float32), step)
+            if step % 10 == 0:
+                pub.histogram("h", np.ones(step + 1), step)
+            step += 1
+        print(step, pub.flush(0.2), flush=True)
+    assert pub.flush(60)
+"""
+
+# Checks all that it holds whenever the board changes, and reports each total that it reaches.
+VIEWER = """
+    sub = plotcast.Subscriber("job")
+    board, wanted = sub.board, int(input())
+    while sub.poll(60):
+        if len(board.names()) < 4 or not all(map(board.history, ("large", "small", "h"))):
+            continue
+        series, frames = board.series("x"), [board.latest("large"), board.latest("small")]
+        assert (series.steps == np.arange(len(series))).all()
+        assert (series.values == series.steps / 2).all()
+        assert all(frame.data.min() == frame.data.max() == frame.step for frame in frames)
+        sizes = [each.counts.sum() for each in board.history("h")]
+        assert sizes == list(range(1, 10 * len(sizes), 10))
+        reached = (len(series) / 100, len(sizes) * 10, *(frame.step + 1 for frame in frames))
+        if set(reached) == {wanted} and series.complete:
+            print(wanted, flush=True)
+            wanted = int(input() or sys.exit())
+"""
+
+
+def test_no_point_is_lost_or_doubled_and_the_worker_stays_flat(start, runtime):
+    before = segments()
+    worker = start(python(WORKER))
+    measured = psutil.Process(worker.pid)
+
+    def log(steps):
+        tell(worker, steps)
+        total, flushed = worker.stdout.readline().split()
+        return total, flushed == "True"
+
+    def expect(viewer, total):
+        tell(viewer, total)
+        assert viewer.stdout.readline().strip() == total, viewer.stderr.read()
+
+    total, _ = log(300)
+    steady, troubled = start(python(VIEWER)), start(python(VIEWER))
+    expect(steady, total)
+    expect(troubled, total)
+
+    troubled.send_signal(signal.SIGSTOP)
+    log(500)
+    memory, descriptors = measured.memory_info().rss, measured.num_fds()
+    total, flushed = log(3000)
+    assert not flushed
+    # 3 GB of frames went by. The 300,000 scalars that are kept for late viewers take 7 MB.
+    assert measured.memory_info().rss - memory < 40_000_000
+    assert measured.num_fds() - descriptors < 10
+    expect(steady, total)
+    troubled.send_signal(signal.SIGCONT)
+    expect(troubled, total)
+
+    tell(worker, 1000)
+    troubled.kill()
+    restarted = start(python(VIEWER))
+    total = worker.stdout.readline().split()[0]
+    expect(restarted, total)
+    expect(steady, total)
+
+    _, complaints = worker.communicate(timeout=60)
+    assert (worker.returncode, complaints) == (0, "")
+    for viewer in (steady, restarted):
+        viewer.communicate("\n", timeout=60)
+    assert segments() <= before
+    assert [path.name for path in runtime.iterdir()] == ["registry.lock"]

@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+
+import plotcast
+
+
+def launch(steps, value=0, name="job", **options):
+    with plotcast.Publisher(name, **options) as pub:
+        for step in steps:
+            pub.scalar("x", value, step)
+            pub.histogram("h", [value], step)
+
+
+def test_lookups_need_a_worker_only_where_there_are_several(sub):
+    with plotcast.Publisher("job", worker=10) as ten, plotcast.Publisher("job", worker=2) as two:
+        ten.scalars({"both": 10, "alone": 1})
+        two.scalar("both", 2)
+        two.matrix("m", [[1]])
+    sub.poll()
+    board = sub.board
+    assert (board.runs(), board.workers(), board.names(worker=2)) == (
+        ["job"],
+        ["2", "10"],
+        ["both", "m"],
+    )
+    assert board.latest("alone").value == 1
+    assert board.latest("both", worker=2).value == board.history("both", worker="2")[0].value == 2
+    with pytest.raises(plotcast.AmbiguousError, match="worker='10'"):
+        board.series("both")
+    for name, options in (("never", {}), ("alone", {"worker": 2}), ("alone", {"run": "other"})):
+        with pytest.raises(KeyError):
+            board.series(name, **options)
+    with pytest.raises(TypeError, match="latest"):
+        board.series("m")
+
+
+def test_a_second_launch_stands_beside_the_first(sub):
+    launch(range(3), value=1)
+    launch(range(2), value=2)
+    sub.poll()
+    assert sub.board.runs() == ["job", "job (2)"]
+    assert sub.board.series("x", run="job").values.tolist() == [1, 1, 1]
+    assert sub.board.series("x", run="job (2)").values.tolist() == [2, 2]
+
+
+@pytest.mark.parametrize("variable", [None, "PLOTCAST_LAUNCH", "SLURM_JOB_ID"])
+def test_a_worker_that_comes_back_supersedes_from_its_step_on(monkeypatch, sub, variable):
+    if variable:
+        monkeypatch.setenv(variable, "7")
+    launch(range(151), value=1)
+    launch(range(100, 120), value=2, resume=not variable)
+    sub.poll()
+    series = sub.board.series("x")
+    assert series.steps.tolist() == list(range(120))
+    assert series.values.tolist() == [1] * 100 + [2] * 20
+    assert series.complete
+    assert not series.values.flags.writeable
+    assert [each.step for each in sub.board.history("h")] == list(range(120))
+
+
+def test_omitted_steps_go_on_after_a_resume(sub):
+    launch([None] * 3)
+    launch([None] * 2, resume=True)
+    launch([None, 10, None], resume=True)
+    sub.poll()
+    expected = [0, 1, 2, 3, 4, 5, 10, 11]
+    assert sub.board.series("x").steps.tolist() == expected
+    assert [each.step for each in sub.board.history("h")] == expected
+
+
+def test_torchruns_placeholder_is_no_launch_id(monkeypatch, sub):
+    monkeypatch.setenv("TORCHELASTIC_RUN_ID", "none")
+    launch([0])
+    launch([0])
+    sub.poll()
+    assert sub.board.runs() == ["job", "job (2)"]
+
+
+def test_the_board_changes_only_inside_poll(pub, sub, board):
+    pub.scalar("x", 1)
+    first = board().series("x")
+    for value in range(5000):
+        pub.scalar("x", value)
+    assert pub.flush()
+    assert len(sub.board.series("x")) == 1
+    assert sub.poll()
+    assert not sub.poll(1.3), "a heartbeat is no change"
+    assert (len(first), len(sub.board.series("x"))) == (1, 5001)
+    assert (first.values.dtype, first.times.dtype) == (np.float64, np.float64)
+    with pytest.raises(ValueError, match="read-only"):
+        first.values[0] = 0

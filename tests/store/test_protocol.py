@@ -1,0 +1,164 @@
+"""Both halves of the protocol, joined by a channel that loses and damages messages."""
+
+import random
+from collections import deque
+
+import msgspec
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from plotcast import Limits
+from plotcast.plots import Matrix
+from plotcast.plots.histogram import bin_values
+from plotcast.plots.series import POINT
+from plotcast.store import feed
+from plotcast.store.audience import Audience
+from plotcast.store.inbox import Inbox
+from plotcast.store.intake import Intake, Origin
+from plotcast.store.messages import Tally
+from plotcast.store.store import Store
+from plotcast.store.tracks import Record
+from plotcast.transport import wire
+from plotcast.transport.identity import Identity
+from tests.transport.test_wire import TOPIC, envelope
+
+ID = "f" * 16
+IDENTITY = Identity(id=ID, run="r", worker="0", launch="l", host="h", pid=1, started=0.0)
+
+
+class Pair:
+    def __init__(self, limits=None):
+        self.store = Store(limits or Limits(), frames_per_plot=1)
+        self.store.greet(IDENTITY, "test")
+        self.audience = Audience(self.store)
+        self.inbox = Inbox(Limits())
+        self.intake = Intake(self.inbox, Origin("test"))
+        self.channel = deque()
+        self.logged = dict.fromkeys(("scalar", "histogram", "matrix"), 0)
+        self.audience.receive(b"\x01" + TOPIC)
+
+    def log(self, kind, amount):
+        index = self.logged[kind]
+        self.logged[kind] += amount if kind == "scalar" else 1
+        tally = Tally(kind, kind, self.logged[kind])
+        if kind == "scalar":
+            rows = np.zeros(amount, POINT)
+            rows["step"] = rows["value"] = np.arange(index, index + amount)
+            self.store.add_points(ID, tally, bytearray(rows), index, index + amount, None)
+        elif kind == "matrix":
+            plot = Matrix(step=index, time=0, data=np.full((amount, 3), index))
+            self.store.add_record(ID, tally, Record(index, plot))
+        else:
+            self.store.add_record(ID, tally, Record(index, bin_values(np.ones(3), index, 0)))
+        self.audience.announce()
+        self.channel.extend(self.audience.outgoing())
+
+    def deliver(self, message):
+        answer = self.intake.receive(message)
+        if self.intake.needs_resume:
+            answer = self.intake.resume()
+        if answer is not None:
+            self.audience.receive(wire.pack(TOPIC, answer))
+        self.channel.extend(self.audience.outgoing())
+
+    def settle(self):
+        for _ in range(10_000):
+            self.audience.request_acks()
+            self.channel.extend(self.audience.outgoing())
+            while self.channel:
+                self.deliver(self.channel.popleft())
+            if not self.audience.behind(self.audience.clock, [TOPIC]):
+                return
+        raise AssertionError("the viewer never caught up")
+
+    def held(self, kind):
+        return self.inbox.store.tracks[ID, kind].snapshot()
+
+
+@pytest.fixture
+def small_updates(monkeypatch):
+    monkeypatch.setattr(feed, "UPDATE_BYTES", 2000)
+    monkeypatch.setattr(feed, "WINDOW_BYTES", 20_000)
+
+
+@given(st.integers(), st.booleans())
+def test_whatever_happens_to_messages_nothing_is_lost_or_doubled(small_updates, seed, capped):
+    chance = random.Random(seed)
+    pair = Pair(Limits(history_bytes=20_000) if capped else None)
+    for kind in pair.logged:
+        pair.log(kind, 1)
+    for _ in range(100):
+        pair.log(chance.choice(list(pair.logged)), chance.randint(1, 400))
+        for _ in range(min(len(pair.channel), chance.choice([0, 0, 1, 9]))):
+            message = pair.channel.popleft()
+            fate = chance.choice(["truncate", "double", "reconnect"] + ["deliver"] * 12)
+            if fate == "reconnect":
+                pair.channel.clear()
+                pair.audience.receive(b"\x01" + TOPIC)
+                break
+            pair.deliver(message[:-1] if fate == "truncate" else message)
+            if fate == "double":
+                pair.deliver(message)
+    pair.settle()
+    points, histograms = pair.held("scalar"), pair.held("histogram")
+    for kind, held, steps in (
+        ("scalar", points, points.points["step"].tolist()),
+        ("histogram", histograms, [each.step for each in histograms.plots]),
+    ):
+        assert steps == sorted(set(steps))
+        assert steps[-1] == pair.logged[kind] - 1
+        assert held.missing == pair.logged[kind] - len(steps)
+        assert capped or held.missing == 0
+    assert (points.points["value"] == points.points["step"]).all()
+    assert pair.held("matrix").plots[-1].step == pair.logged["matrix"] - 1
+    assert all((frame.data == frame.step).all() for frame in pair.held("matrix").plots)
+
+
+def test_a_lost_message_is_noticed_by_the_next():
+    pair = Pair()
+    pair.settle()
+    pair.log("scalar", 5)
+    pair.channel.clear()
+    pair.settle()
+    assert len(pair.held("scalar").points) == 5
+    assert pair.inbox.stats.rejected == 1
+
+
+def test_a_viewer_that_does_not_answer_is_sent_a_bounded_amount():
+    pair = Pair()
+    pair.settle()
+    for _ in range(100):
+        pair.log("scalar", 20_000)
+        pair.log("matrix", 20_000)
+    assert sum(map(len, pair.channel)) < feed.WINDOW_BYTES + 2 * feed.UPDATE_BYTES
+    pair.settle()
+    assert len(pair.held("scalar").points) == 2_000_000
+    assert pair.audience.skipped["matrix"] == pair.held("matrix").missing > 90
+
+
+JUNK = st.sampled_from([None, 0, 1, 7, 2**31, 2**62, -1, 1.5, "", "matrix", b"\x81", [], {}, True])
+
+
+@given(st.data())
+def test_no_header_however_wrong_breaks_the_viewer(data):
+    """One value of a valid message is replaced, and the checksum is made to match."""
+    pair = Pair()
+    for kind in pair.logged:
+        pair.log(kind, 3)
+    pair.deliver(pair.channel.popleft())
+    message = pair.channel.popleft()
+    end = 32 + int.from_bytes(message[20:24], "little")
+    header = msgspec.msgpack.decode(message[32:end])
+    holder, key = data.draw(st.sampled_from(list(places(header))))
+    holder[key] = data.draw(JUNK)
+    pair.intake.receive(envelope(msgspec.msgpack.encode(header), message[end:]))
+    assert all(track.snapshot().missing >= 0 for track in pair.inbox.store.tracks.values())
+
+
+def places(tree):
+    for key, value in tree.items() if isinstance(tree, dict) else enumerate(tree):
+        yield tree, key
+        if isinstance(value, dict | list):
+            yield from places(value)

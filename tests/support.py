@@ -1,0 +1,74 @@
+"""Waiting, processes and pictures, for all tests."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PLOTCAST = [sys.executable, "-m", "plotcast"]
+PATIENCE = 30
+
+
+def wait_until(condition, seconds=PATIENCE):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition did not come true in time"
+        time.sleep(0.01)
+    return result
+
+
+def poll_until(sub, condition, seconds=PATIENCE):
+    def holds():
+        sub.poll(0.02)
+        try:
+            return condition(sub.board)
+        except KeyError:
+            return False
+
+    wait_until(holds, seconds)
+    return sub.board
+
+
+def require(available, what):
+    """CI installs everything, so there a missing tool is a failure."""
+    if not available:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this test needs {what}")
+
+
+def python(code):
+    prelude = "import os, sys, time\nimport numpy as np\nimport plotcast\n"
+    return [sys.executable, "-c", prelude + textwrap.dedent(code)]
+
+
+def run(command, **options):
+    """Run to the end. Its status is for the test to check."""
+    return subprocess.run(command, capture_output=True, text=True, timeout=100, **options)
+
+
+def succeed(command, **options):
+    result = run(command, **options)
+    assert result.returncode == 0, result.stderr
+    return result
+
+
+def tell(process, line=""):
+    process.stdin.write(f"{line}\n")
+    process.stdin.flush()
+
+
+def summary_of(out):
+    def refuse(constant):
+        raise AssertionError(f"{constant} is not JSON")
+
+    summary = json.loads((Path(out) / "summary.json").read_text(), parse_constant=refuse)
+    return summary | {"plots": {plot["name"]: plot for plot in summary["plots"]}}
+
+
+def segments():
+    return {name for name in os.listdir("/dev/shm") if name.startswith("plotcast-")}

@@ -1,0 +1,157 @@
+import os
+import threading
+
+import numpy as np
+import pytest
+
+import plotcast
+from plotcast.transport.bulk import Bulk
+from plotcast.transport.shared_memory import SlotPool, SlotReader, sweep
+from tests.support import poll_until, python, require, run, segments, succeed, wait_until
+
+OWNER = "0123456789abcdef"
+
+
+@pytest.fixture
+def pool():
+    pool = SlotPool(OWNER, max_bytes=10_000_000)
+    yield pool
+    pool.close()
+
+
+def test_a_slot_is_reused_only_after_its_last_view_is_gone(pool):
+    array, first = pool.borrow(300_000)
+    view = array.view(np.float32).reshape(100, -1)[3]
+    del array
+    assert pool.borrow(300_000)[1].number != first.number
+    del view
+    assert pool.borrow(300_000)[1].number == first.number
+
+
+def test_a_slot_that_is_reused_before_or_during_a_read_is_refused(pool):
+    class Overtaken(Bulk):
+        def copy(self, source, target):
+            pool.borrow(300_000)
+
+    reader, target = SlotReader(pool.directory, OWNER), np.empty(300_000, np.uint8)
+    slot = pool.borrow(300_000)[1]
+    reader.read(slot, target, Bulk())
+    for bulk in (Overtaken(), Bulk()):
+        with pytest.raises(OSError, match="does not hold"):
+            reader.read(slot, target, bulk)
+
+
+def test_the_pool_keeps_to_its_cap_and_sweeping_spares_it(pool):
+    held = [pool.borrow(3_000_000) for _ in range(3)]
+    assert [each is not None for each in held] == [True, True, False]
+    sweep(pool.directory)
+    assert len([name for name in segments() if OWNER in name]) == 2
+
+
+def test_growing_frames_all_arrive_through_shared_memory(pub, sub, board):
+    before = len(segments())
+    sides = range(260, 1400, 60)
+    for side in sides:
+        matrix = np.random.default_rng(side).random((side, side), np.float32)
+        pub.matrix("m", matrix)
+        np.testing.assert_array_equal(board().latest("m").data, matrix)
+    assert sub.stats().shared_frames == len(sides)
+    assert len(segments()) - before <= 5
+
+
+def test_arrays_never_change_though_slots_and_buffers_are_reused(pub, board):
+    kept = []
+    for step in range(45):
+        pub.matrix("m", np.full((1100, 1000), step, np.float32))
+        kept.append(board().latest("m").data[::7] if step % 4 == 0 else None)
+    assert [set(each.flat) for each in kept[::4]] == [{step} for step in range(0, 45, 4)]
+    with pytest.raises(ValueError, match="read-only"):
+        kept[0][:] = 0
+
+
+def test_a_flat_out_writer_tears_no_frame(sub, start):
+    job = start(
+        python("""
+        pub = plotcast.Publisher()
+        for step in range(1500):
+            pub.matrix("m", np.full((400 + step % 50, 500), step, np.float32), step)
+        assert pub.flush(30)
+        """)
+    )
+    seen = set()
+
+    def last_arrived(board):
+        for frame in board.history("m"):
+            assert frame.data.min() == frame.data.max() == frame.step
+            seen.add(frame.step)
+        return 1499 in seen
+
+    poll_until(sub, last_arrived)
+    assert job.wait() == 0
+    assert sub.stats().shared_frames == 1500 - sub.board.missing("m") >= len(seen) > 1
+
+
+def test_an_unreadable_slot_sends_that_viewer_to_the_socket(pub, sub, board):
+    before = segments()
+    matrix = np.random.default_rng(0).random((700, 700))
+    pub.scalar("x", 1)
+    pub.matrix("m", matrix)
+    board()
+    for name in segments() - before:
+        os.unlink(f"/dev/shm/{name}")
+    with plotcast.Subscriber() as restarted:
+        assert pub.flush()
+        restarted.poll()
+        np.testing.assert_array_equal(restarted.board.latest("m").data, matrix)
+        assert len(restarted.board.series("x")) == 1
+        pub.matrix("m", matrix)
+        board()
+        assert (restarted.stats().shared_frames, sub.stats().shared_frames) == (0, 2)
+
+
+SEND_LARGE_FRAMES = """
+    with plotcast.Subscriber() as sub, plotcast.Publisher() as pub:
+        for side in (200, 1000):
+            matrix = np.random.default_rng(0).random((side, side))
+            pub.matrix("m", matrix)
+            assert pub.flush(30) and sub.poll() and (sub.board.latest("m").data == matrix).all()
+        print(sub.stats().shared_frames)
+"""
+
+
+def test_a_missing_directory_falls_back_to_the_socket(monkeypatch):
+    monkeypatch.setenv("PLOTCAST_SHM_DIR", "/no/such/place")
+    assert succeed(python(SEND_LARGE_FRAMES)).stdout == "0\n"
+
+
+def test_a_small_dev_shm_falls_back_to_the_socket():
+    private = ["unshare", "-Urm", "sh", "-c", 'mount -t tmpfs -o size=2m shm /dev/shm && "$@"', "-"]
+    require(run([*private, "true"]).returncode == 0, "user namespaces")
+    assert succeed([*private, *python(SEND_LARGE_FRAMES)]).stdout == "1\n"
+
+
+@pytest.mark.parametrize("sweeper", [plotcast.Publisher, plotcast.Subscriber])
+def test_what_a_killed_publisher_left_is_swept(runtime, sweeper):
+    before = segments()
+    run(python("p = plotcast.Publisher(); p.matrix('m', np.ones((500, 500))); os.abort()"))
+    assert segments() - before
+    with sweeper():
+        wait_until(lambda: segments() <= before)
+    assert [path.name for path in runtime.iterdir()] == ["registry.lock"]
+
+
+def test_threads_may_borrow_at_once(pool):
+    clashes = []
+
+    def borrow(mark):
+        for _ in range(200):
+            array, _ = pool.borrow(300_000)
+            array[:] = mark
+            clashes.append(array.min() != array.max())
+
+    threads = [threading.Thread(target=borrow, args=(mark,)) for mark in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert clashes == [False] * 800
