@@ -46,9 +46,9 @@ def python(code):
     return [sys.executable, "-c", prelude + textwrap.dedent(code)]
 
 
-def run(command, **options):
+def run(command, timeout=100, **options):
     """Run to the end. Its status is for the test to check."""
-    return subprocess.run(command, capture_output=True, text=True, timeout=100, **options)
+    return subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
 
 
 def succeed(command, **options):

@@ -31,12 +31,11 @@ class _TkShell:
         self._root = root = tkinter.Tk(className="plotcast")
         root.withdraw()
         root.title(title)
-        # "Active" tells the window manager to hand over no focus. A click takes it.
+        # "Active" tells the window manager to give it no focus. Once it is up, clicks may.
         root.focusmodel("active")
+        root.bind("<Visibility>", lambda _: root.focusmodel("passive"))
         root.protocol("WM_DELETE_WINDOW", lambda: setattr(self, "is_open", False))
-        widget = FigureCanvasTkAgg(figure, root).get_tk_widget()
-        widget.bind("<Button>", lambda _: widget.focus_force(), add=True)
-        widget.pack(fill="both", expand=True)
+        FigureCanvasTkAgg(figure, root).get_tk_widget().pack(fill="both", expand=True)
         root.deiconify()
 
     def handle_events(self) -> None:

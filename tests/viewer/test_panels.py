@@ -1,0 +1,213 @@
+import contextlib
+import sys
+
+import msgspec
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as npst
+
+import plotcast
+from plotcast.publisher import snapshots
+from plotcast.store.catalog import WorkerStatus
+from plotcast.viewer.dashboard import Dashboard
+from plotcast.viewer.drawing import theme
+from plotcast.viewer.drawing.painter import Painter, to_bytes
+from plotcast.viewer.header import state_text
+from plotcast.viewer.panel import PanelKey, Panels
+
+BLUE = theme.WORKER_COLOURS[0]
+
+
+class Picture(Painter):
+    """A painter that also remembers its text."""
+
+    def __init__(self, width, scale):
+        super().__init__(int(width * scale), int(300 * scale), scale)
+        self.texts = []
+
+    def text(self, x, y, text, *args, **kwargs):
+        self.texts.append(text)
+        return super().text(x, y, text, *args, **kwargs)
+
+    def where(self, colour, tolerance=60):
+        """The rows and columns, in logical pixels, that have this colour."""
+        distance = abs(self.pixels[..., :3].astype(int) - to_bytes(colour)[:3]).max(axis=2)
+        return [axis / self.scale for axis in np.nonzero(distance < tolerance)]
+
+
+@pytest.fixture
+def draw(sub, board):
+    def draw_panel(name, width=400, scale=1):
+        panels = Panels(sub._catalog)
+        picture, kind = Picture(width, scale), board().kind(name)
+        panels.refresh()
+        picture.error = panels.draw(picture, PanelKey(name, kind))
+        return picture
+
+    return draw_panel
+
+
+def test_one_spike_in_a_million_shows_at_every_width(pub, draw):
+    for step in range(1_000_000):
+        pub.scalar("x", float(step == 654_321))
+    for width, scale in ((200, 1), (333, 1), (640, 1.5), (1900, 2)):
+        rows, columns = draw("x", width, scale).where(BLUE)
+        assert rows.min() < 75
+        along = (columns[rows.argmin()] - columns.min()) / np.ptp(columns)
+        assert along == pytest.approx(0.654, abs=0.02)
+
+
+@pytest.mark.parametrize("repeats", [1, 1000])
+def test_nonfinite_values_are_marked_and_the_rest_is_a_line(pub, draw, repeats):
+    for value in np.concatenate(
+        [np.repeat([np.inf, np.nan], repeats), np.linspace(1, 2, 2 * repeats)]
+    ):
+        pub.scalar("x", value)
+    picture = draw("x")
+    rows, columns = picture.where(BLUE)
+    left, right = columns < 200, columns > 290
+    assert rows[left].max() < 75, "marks lie along the top, with no line under them"
+    assert np.ptp(columns[left]) > 100
+    assert np.ptp(rows[right]) > 90
+    assert f"{2 * repeats:,} not finite" in picture.texts
+
+
+def test_a_lower_step_draws_no_backward_line(pub, draw):
+    for step, value in ((0, 0), (100, 0), (0, 1), (100, 1)):
+        pub.scalar("x", value, step)
+    rows, _ = draw("x").where(BLUE)
+    assert not ((rows > 100) & (rows < 230)).any()
+
+
+def test_every_worker_is_overlaid_with_its_latest_value(pub, draw):
+    with contextlib.ExitStack() as stack:
+        for rank in range(1, 4):
+            other = stack.enter_context(plotcast.Publisher("test", worker=rank))
+            other.scalar("x", rank)
+            other.scalar("x", rank + 0.25)
+            other.histogram("h", np.arange(20) + 30 * rank)
+    for name in "xh":
+        for colour in theme.WORKER_COLOURS[1:4]:
+            assert (draw(name).where(colour)[0] > 60).any()
+    assert {"1.25", "2.25", "3.25"} <= set(draw("x").texts)
+
+
+@pytest.mark.parametrize("side", [2, 2000])
+@pytest.mark.parametrize("kind", ["matrix", "image"])
+def test_one_nan_cell_shows(pub, draw, kind, side):
+    values = np.ones((side, side), np.float32)
+    getattr(pub, kind)("m", values)
+    assert not len(draw("m").where(theme.NOT_FINITE, 10)[0])
+    values[1, 1] = np.nan
+    getattr(pub, kind)("m", values)
+    assert len(draw("m").where(theme.NOT_FINITE, 10)[0])
+
+
+def test_an_image_is_the_right_way_up(pub, draw):
+    pub.image("i", np.array([[[255, 0, 0], [0, 255, 0]], [[0, 0, 255], [9, 9, 9]]], np.uint8))
+    red, green, blue = (draw("i").where((*colour, 1), 5) for colour in np.eye(3))
+    assert red[0].max() < blue[0].min()
+    assert red[1].max() < green[1].min()
+
+
+def test_confusions_are_summed_and_every_label_shows(pub, draw):
+    labels = ["cat", "$dog$", "eel"]
+    pub.confusion("c", [0] * 70, [0] * 70, labels=labels)
+    with plotcast.Publisher("test", worker=1) as other:
+        other.confusion("c", [0] * 7, [0] * 7, labels=labels)
+    texts = draw("c").texts
+    assert "77" in texts
+    assert [texts.count(label) for label in labels] == [2, 2, 2]
+
+
+def test_a_histogram_with_nothing_finite_says_so(pub, draw):
+    pub.histogram("h", [np.nan])
+    assert {"No finite values", "1 not finite"} <= set(draw("h").texts)
+
+
+@settings(max_examples=150)
+@given(
+    npst.arrays(
+        st.sampled_from(["?", "i1", "i8", "u8", "f2", "f4", "f8"]),
+        npst.array_shapes(min_dims=2, max_dims=2, max_side=6),
+    ),
+    st.lists(st.tuples(st.floats(), st.integers(-(2**63), 2**63 - 1)), min_size=1, max_size=5),
+    st.sampled_from([60, 400]),
+)
+def test_any_values_can_be_drawn(pub, board, draw, array, points, width):
+    name = f"x{len(board().names())}"
+    for value, step in points * (1 if width > 100 else 30):
+        pub.scalar(name, value, step)
+    for kind in ("image", "matrix", "histogram"):
+        getattr(pub, kind)(kind, array)
+    for each in (name, "image", "matrix", "histogram"):
+        assert draw(each, width).error is None
+
+
+class Block:
+    def draw(self, ax):
+        ax.axhspan(0, 1, color="#00ff00")
+
+
+@pytest.mark.parametrize("plot", [Block(), lambda ax: Block().draw(ax)])
+def test_a_custom_plot_draws_on_a_real_axes(pub, draw, plot):
+    pub.plot("p", plot)
+    assert len(draw("p").where((0, 1, 0, 1), 5)[0]) > 50_000
+
+
+@pytest.mark.parametrize(
+    ("plot", "said"),
+    [
+        (lambda ax: 1 / 0, "raised ZeroDivisionError"),
+        (lambda ax: sys.exit("bye"), "raised SystemExit"),
+        (lambda ax: ax.set_title(r"$\nope$"), "raised ValueError"),
+        (lambda ax: __import__("absent_module"), "needs the module 'absent_module'"),
+    ],
+)
+def test_a_failing_custom_plot_says_why(pub, draw, plot, said):
+    pub.plot("p", plot)
+    picture = draw("p")
+    assert said in picture.error
+    assert said in " ".join(picture.texts)
+
+
+def test_a_custom_plot_from_another_python_is_not_loaded(monkeypatch, pub, draw):
+    real = snapshots.Custom
+    monkeypatch.setattr(snapshots, "Custom", lambda **rest: real(python="cpython 3.4", **rest))
+    pub.plot("p", Block())
+    assert "made by cpython 3.4" in draw("p").error
+
+
+def test_loss_is_shown(pub, draw):
+    with pub._outbox.lock:
+        pub.matrix("m", [[1]])
+        pub.matrix("m", [[2]])
+    assert "1 skipped" in draw("m").texts
+
+
+def test_scalars_come_first_and_only_changed_panels_are_redrawn(pub, sub, board):
+    pub.image("a", [[0]])
+    pub.scalars({"time/step": 1, "acc": 1, "val/loss": 1})
+    panels = Panels(sub._catalog)
+    dashboard, drawn, real = Dashboard(panels, ""), [], panels.draw
+    panels.draw = lambda painter, key: drawn.append(key.name) or real(painter, key)
+    frames = []
+    for _ in range(2):
+        board()
+        panels.refresh()
+        frames.append(dashboard.render(panels.keys, (800, 600), (2, 2), 1).copy())
+        pub.scalar("acc", 2)
+    assert drawn == ["val/loss", "acc", "time/step", "a", "acc"]
+    rows, columns, _ = np.nonzero(frames[0] != frames[1])
+    assert rows.max() < 320
+    assert columns.min() > 400
+
+
+def test_a_silent_worker_is_shown_with_when_it_was_last_heard():
+    live = WorkerStatus("r", "0", "h", 1, "live", 86_400 * 45.5, "ipc")
+    assert state_text(live) == "live"
+    assert state_text(msgspec.structs.replace(live, state="silent")).startswith(
+        "silent, last heard Feb 1"
+    )
