@@ -1,5 +1,6 @@
 """Binds a publisher's endpoints, settles who it is, and makes it known on this host."""
 
+import contextlib
 import os
 import threading
 import time
@@ -54,7 +55,8 @@ class Enrolment:
 
     def _register(self, options: Options) -> None:
         registry = Registry()
-        with registry.turn():
+        # A child's name and launch are settled, and its first logging call must not wait.
+        with contextlib.nullcontext() if options.parent else registry.turn():
             self._entry = self._describe(options, registry.publishers())
             self._claim = registry.claim(self._entry)
             self._registry = registry

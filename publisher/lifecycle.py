@@ -20,7 +20,13 @@ def close_at_exit(sender: Sender) -> None:
     multiprocessing = sys.modules.get("multiprocessing.util")
     if multiprocessing is not None and os.getpid() not in _hooked_pids:
         _hooked_pids.add(os.getpid())
-        multiprocessing.Finalize(None, _close_in_child, exitpriority=0)
+        _add_finalizer()
+        # A child that is still importing its script is about to have its finalizers cleared.
+        multiprocessing.register_after_fork(_senders, _add_finalizer)
+
+
+def _add_finalizer(_: object = None) -> None:
+    sys.modules["multiprocessing.util"].Finalize(None, _close_in_child, exitpriority=0)
 
 
 def _close_all() -> None:

@@ -2,6 +2,7 @@
 
 SHORTEST_REST_SECONDS = 0.005
 LONGEST_REST_SECONDS = 0.05
+_LARGE_BATCH = 4096
 _CORE_SHARE = 0.01
 _MOST_CREDIT_SECONDS = 0.01
 
@@ -15,11 +16,13 @@ class Pacer:
         self._credit = _MOST_CREDIT_SECONDS
         self._now, self._cpu = now, cpu
 
-    def rest(self, now: float, cpu: float) -> float:
-        """`cpu` is the thread's CPU time so far."""
+    def rest(self, now: float, cpu: float, points: int) -> float:
+        """`cpu` is the thread's CPU time so far, and `points` the size of this batch."""
         earned = (now - self._now) * _CORE_SHARE - (cpu - self._cpu)
         self._now, self._cpu = now, cpu
         # Debt is capped too: one large histogram must not slow the next minute.
         floor = -LONGEST_REST_SECONDS * _CORE_SHARE
         self._credit = min(_MOST_CREDIT_SECONDS, max(floor, self._credit + earned))
+        if points > _LARGE_BATCH:  # a longer rest would only make the buffers outgrow the cache
+            return SHORTEST_REST_SECONDS
         return max(SHORTEST_REST_SECONDS, -self._credit / _CORE_SHARE)

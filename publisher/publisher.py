@@ -180,7 +180,9 @@ class Publisher:
             self._options, worker=identity.worker, launch=identity.launch
         )
         largest_frame = self._options.limits.largest_frame
-        self._snapshots = Snapshots(sender.slots, largest_frame, outbox.has_room_for_unbinned)
+        self._snapshots = Snapshots(
+            sender.slots, sender.copier, largest_frame, outbox.has_room_for_unbinned
+        )
         self._outbox, self._sender = outbox, sender
         lifecycle.close_at_exit(sender)
         weakref.finalize(self, sender.begin_close).atexit = False

@@ -22,6 +22,7 @@ from plotcast.store.feed import farewell
 from plotcast.store.store import Store
 from plotcast.store.tracks import Record
 from plotcast.transport import shared_memory, sockets, wire
+from plotcast.transport.copier import Copier
 
 CLOSE_SECONDS = 2.0
 _CLEAN_UP_SECONDS = 0.1  # the part of CLOSE_SECONDS that is not spent waiting
@@ -44,6 +45,7 @@ class Sender:
         self.identity = self.enrolment.identity
         self.outbox = Outbox(options.limits, self._waker.wake)
         self.slots = shared_memory.SlotPool(self.identity.id, options.limits.frame_cache_bytes)
+        self.copier = Copier()
         self.store = Store(options.limits, frames_per_plot=1)
         self.store.greet(self.identity, "inproc")
         self.audience = Audience(self.store)
@@ -95,6 +97,7 @@ class Sender:
             self.outbox.close()
             self.enrolment.withdraw(last_words)
             self.slots.close()
+            self.copier.close()
             self._socket.close()
             self.audience.feeds.clear()
             self.store.clear()
@@ -125,10 +128,11 @@ class Sender:
             if self.outbox.has_frames:  # resting would save nothing: frames are not batched
                 rest = min(rest, SHORTEST_REST_SECONDS)
             if self._requests or (has_mail and now >= collected_at + rest):
-                collected_at, rest = now, pacer.rest(now, time.thread_time())
+                points = self.outbox.waiting_points()
+                collected_at, rest = now, pacer.rest(now, time.thread_time(), points)
                 # Under a steady stream the sender comes back by itself, which spares the
                 # training thread from waking it.
-                has_mail = rest > SHORTEST_REST_SECONDS and self.outbox.waiting_points() > 0
+                has_mail = rest > SHORTEST_REST_SECONDS and points > 0
                 if not has_mail:
                     self.outbox.wake_on_next()
                 self._collect()

@@ -14,6 +14,7 @@ from plotcast.publisher.classes import count_confusion
 from plotcast.publisher.images import to_image
 from plotcast.publisher.outbox import Unbinned
 from plotcast.publisher.values import to_labels, to_numbers
+from plotcast.transport.copier import Copier
 from plotcast.transport.shared_memory import SMALLEST_SHARED_FRAME, Slot, SlotPool
 
 Taken = tuple[Plot, Slot | None]
@@ -21,9 +22,14 @@ Taken = tuple[Plot, Slot | None]
 
 class Snapshots:
     def __init__(
-        self, slots: SlotPool, largest_frame: int, can_defer_binning: Callable[[int], bool]
+        self,
+        slots: SlotPool,
+        copier: Copier,
+        largest_frame: int,
+        can_defer_binning: Callable[[int], bool],
     ) -> None:
         self._slots = slots
+        self._copier = copier
         self._largest_frame = largest_frame
         self._can_defer_binning = can_defer_binning
 
@@ -72,7 +78,7 @@ class Snapshots:
             return np.array(array, _native(array), order="C"), None
         memory, slot = borrowed
         copy = memory.view(_native(array)).reshape(array.shape)
-        np.copyto(copy, array)
+        self._copier.copy(array, copy)
         return copy, slot
 
 

@@ -10,7 +10,7 @@ import threading
 import time
 import weakref
 from collections import deque
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -19,9 +19,7 @@ from numpy.typing import NDArray
 from plotcast import environment, notices
 from plotcast.limits import KIB, MIB
 from plotcast.transport import locks
-
-if TYPE_CHECKING:
-    from plotcast.transport.bulk import Bulk
+from plotcast.transport.copier import Copier
 
 SMALLEST_SHARED_FRAME = 256 * KIB
 
@@ -154,13 +152,13 @@ class SlotReader:
         self._owner = owner
         self._mappings: dict[int, mmap.mmap] = {}  # least recently used first
 
-    def read(self, slot: Slot, target: NDArray[np.uint8], bulk: "Bulk") -> None:
+    def read(self, slot: Slot, target: NDArray[np.uint8], copier: Copier) -> None:
         """Fill `target`. Raises OSError unless it got exactly the frame that `slot` names."""
         memory = self._mappings.pop(slot.number, None) or self._map(slot.number)
         self._mappings[slot.number] = memory
         expected = _GENERATION.pack(slot.generation)
         if len(memory) >= _DATA_OFFSET + len(target) and memory[: len(expected)] == expected:
-            bulk.copy(np.frombuffer(memory, np.uint8, len(target), _DATA_OFFSET), target)
+            copier.copy(np.frombuffer(memory, np.uint8, len(target), _DATA_OFFSET), target)
             if memory[: len(expected)] == expected:
                 return
         raise OSError(f"{self._path(slot.number)} does not hold the announced frame")

@@ -1,6 +1,7 @@
 """A panel: one plot of all workers, on a card with a title."""
 
 import functools
+from collections import Counter
 from typing import NamedTuple
 
 from plotcast import notices
@@ -91,12 +92,12 @@ class Panels:
         workers = [(status.run, status.worker) for status in self.catalog.workers()]
         runs = [run for run, _ in workers]
         palette = range(len(theme.WORKER_COLOURS))
+        uses = Counter(self._colours.values())
         for run, worker in workers:
             if (run, worker) not in self._colours:
                 wished = [int(worker) % len(palette)] if worker.isdecimal() else []
-                taken = set(self._colours.values())
-                free = (index for index in (*wished, *palette) if index not in taken)
-                self._colours[run, worker] = next(free, len(self._colours) % len(palette))
+                self._colours[run, worker] = min((*wished, *palette), key=uses.__getitem__)
+                uses[self._colours[run, worker]] += 1
             if runs[0] == runs[-1]:
                 label = worker if len(workers) > 1 else ""
             else:

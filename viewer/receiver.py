@@ -89,7 +89,7 @@ class Receiver:
                     self._links.popitem()[1].close()
                 self._news.notify_all()
             os.close(self._bell)
-            self.inbox.bulk.close()
+            self.inbox.copier.close()
 
     def _receive(self) -> None:
         self._poller.register(self._bell, zmq.POLLIN)

@@ -10,6 +10,7 @@ from plotcast.plots.base import Array, Plot, require
 
 _FEWEST_BINS = 8
 _MOST_BINS = 128
+_FEW_WHOLE_NUMBERS = 32
 
 
 class Histogram(Plot, frozen=True, kw_only=True):
@@ -63,7 +64,7 @@ def _edges(ordered: Array) -> Array:
     wanted = half_span / half_spread / 2 * count ** (1 / 3) if half_spread else math.sqrt(count)
     bins = math.ceil(min(max(wanted, _FEWEST_BINS), _MOST_BINS))
     if ordered.dtype.kind != "f" and max(-low, high) < 2**51:
-        width = math.ceil((high - low + 1) / bins)
+        width = 1 if high - low < _FEW_WHOLE_NUMBERS else math.ceil((high - low + 1) / bins)
         return low - 0.5 + width * np.arange(math.ceil((high - low + 1) / width) + 1)
     shares = np.linspace(0, 1, bins + 1)
     with np.errstate(all="ignore"):

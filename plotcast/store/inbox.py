@@ -6,7 +6,8 @@ from plotcast import notices
 from plotcast.errors import MessageError
 from plotcast.limits import Limits
 from plotcast.store.store import Store
-from plotcast.transport.bulk import Bulk
+from plotcast.transport.copier import Copier
+from plotcast.transport.recycler import Recycler
 
 FRAMES_PER_PLOT = 32
 
@@ -25,7 +26,8 @@ class Inbox:
     def __init__(self, limits: Limits) -> None:
         self.store = Store(limits, FRAMES_PER_PLOT)
         self.stats = SubscriberStats()
-        self.bulk = Bulk()
+        self.copier = Copier()
+        self.recycler = Recycler()
         self._once = notices.Once()
 
     def reject(self, subject: str, error: MessageError) -> None:

@@ -191,7 +191,7 @@ class Intake:
             raise MessageError(
                 f"oversized: {piece.size:,} bytes; raise Limits.frame_bytes from {limit:,}"
             )
-        payload = self._inbox.bulk.allocate(piece.size)
+        payload = self._inbox.recycler.allocate(piece.size)
         return _Assembly(publisher, tally.name, OBJECT_KINDS[tally.kind], piece, payload)
 
     def _read_slot(self, slot: Slot, assembly: _Assembly) -> None:
@@ -201,7 +201,7 @@ class Intake:
         if self._slots is None:
             return
         try:
-            self._slots.read(slot, assembly.payload, self._inbox.bulk)
+            self._slots.read(slot, assembly.payload, self._inbox.copier)
         except OSError as error:
             notices.inform(f"shared memory failed ({error}); using the socket")
             self._slots = None

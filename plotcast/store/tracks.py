@@ -19,7 +19,7 @@ Buffer = bytearray | memoryview
 _NO_POINTS: Points = np.empty(0, POINT)
 _NO_INDICES: Indices = np.empty(0, np.int64)
 _ROWS_PER_BUCKET = 32
-_COPY_BYTES = POINT_BYTES << 15
+_LARGE_COPY = 1 << 16  # from here numpy copies, since it does so without the GIL
 
 
 class Record(msgspec.Struct, frozen=True):
@@ -111,8 +111,7 @@ class ScalarTrack(Track):
         old, recent = self._rows[keep], self._bytes[cut * POINT_BYTES : self._size * POINT_BYTES]
         self._allocate(self._size)
         self._append(old.view(np.uint8).data)
-        for start in range(0, len(recent), _COPY_BYTES):  # in parts, as each holds the GIL
-            self._append(recent[start : start + _COPY_BYTES])
+        self._append(recent)
 
     def snapshot(self) -> Snapshot:
         tally = self.tally
@@ -141,10 +140,13 @@ class ScalarTrack(Track):
         used = self._size * POINT_BYTES
         needed = used + len(data)
         if needed > len(self._bytes):
-            held = np.asarray(self._bytes[:used])
+            held = self._bytes[:used]
             self._allocate(max(16, 2 * needed // POINT_BYTES))
-            self._rows.view(np.uint8)[:used] = held  # numpy copies without the GIL
-        self._bytes[used:needed] = data
+            self._append(held)
+        if len(data) < _LARGE_COPY:
+            self._bytes[used:needed] = data
+        else:
+            self._rows.view(np.uint8)[used:needed] = np.frombuffer(data, np.uint8)
         self._size = needed // POINT_BYTES
         self.nbytes = needed + self._sparse.nbytes
 

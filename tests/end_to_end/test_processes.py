@@ -133,6 +133,25 @@ if __name__ == "__main__":
     assert {board.status(worker=worker).state for worker in board.workers()} == {"finished"}
 
 
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+def test_a_publisher_that_a_child_makes_on_import_is_flushed(sub, tmp_path, method):
+    (tmp_path / "job.py").write_text(f"""
+import multiprocessing, plotcast
+pub = plotcast.Publisher()
+
+def task():
+    pub.scalar("x", 1)
+
+if __name__ == "__main__":
+    multiprocessing.set_forkserver_preload([])
+    multiprocessing.get_context({method!r}).Process(target=task).start()
+""")
+    succeed([sys.executable, "job.py"])
+    sub.poll()
+    assert sub.board.latest("x").value == 1
+    assert {sub.board.status(worker=each).state for each in sub.board.workers()} == {"finished"}
+
+
 def test_copying_a_publisher_within_its_process_gives_itself(pub):
     assert copy.deepcopy({"logger": pub})["logger"] is pub
 

@@ -89,7 +89,7 @@ def read_only(array):
     return view
 
 
-@pytest.mark.parametrize("side", [6, 600], ids=["socket", "shared memory"])
+@pytest.mark.parametrize("side", [6, 600, 1500], ids=["socket", "shared", "two cores"])
 @pytest.mark.parametrize(
     "view", [lambda a: a, lambda a: a[:, ::2], np.transpose, lambda a: a[::-1], read_only]
 )

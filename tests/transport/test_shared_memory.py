@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import plotcast
-from plotcast.transport.bulk import Bulk
+from plotcast.transport.copier import Copier
 from plotcast.transport.shared_memory import SlotPool, SlotReader, sweep
 from tests.support import poll_until, python, require, run, segments, succeed, wait_until
 
@@ -29,16 +29,16 @@ def test_a_slot_is_reused_only_after_its_last_view_is_gone(pool):
 
 
 def test_a_slot_that_is_reused_before_or_during_a_read_is_refused(pool):
-    class Overtaken(Bulk):
+    class Overtaken(Copier):
         def copy(self, source, target):
             pool.borrow(300_000)
 
     reader, target = SlotReader(pool.directory, OWNER), np.empty(300_000, np.uint8)
     slot = pool.borrow(300_000)[1]
-    reader.read(slot, target, Bulk())
-    for bulk in (Overtaken(), Bulk()):
+    reader.read(slot, target, Copier())
+    for copier in (Overtaken(), Copier()):
         with pytest.raises(OSError, match="does not hold"):
-            reader.read(slot, target, bulk)
+            reader.read(slot, target, copier)
 
 
 def test_the_pool_keeps_to_its_cap_and_sweeping_spares_it(pool):

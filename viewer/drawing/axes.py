@@ -88,7 +88,8 @@ def draw_axes(painter: Painter, box: Box, x_ticks: Ticks, y_ticks: Ticks) -> Box
         xs += [x, x, math.nan]
         ys += [area.top, area.bottom, math.nan]
         half = painter.measure(label, theme.TICK_SIZE) / 2
-        if x - half >= free_from and x + half <= box.right + 10:
+        x = min(x, box.right + 8 - half)
+        if x - half >= free_from:
             painter.text(x, area.bottom + 11, label, theme.MUTED, theme.TICK_SIZE, align="centre")
             free_from = x + half + 8
     painter.line(xs, ys, theme.GRID, 1, crisp=True)

@@ -17,6 +17,8 @@ from plotcast.viewer.drawing.reduction import extreme_blocks
 Labels = Sequence[str] | None
 
 _LINE = theme.TICK_SIZE + 2
+_SMALLEST_TYPE = 7
+_REDUCED_CELL = 3  # logical pixels
 
 
 def colourise(shares: Floats, colour_map: str) -> Pixels:
@@ -24,6 +26,15 @@ def colourise(shares: Floats, colour_map: str) -> Pixels:
     pixels: Pixels = colormaps[colour_map](np.where(finite, shares, 0), bytes=True)
     pixels[~finite] = to_bytes(theme.NOT_FINITE)
     return pixels
+
+
+def visible_cells(values: Array, area: Box) -> Floats:
+    """Cells that are reduced anyway are made large enough for a lone spike to be seen."""
+    height, width = (
+        length if length <= room else max(1, int(room / _REDUCED_CELL))
+        for length, room in zip(values.shape, (area.height, area.width), strict=True)
+    )
+    return extreme_blocks(values, height, width)
 
 
 def draw_heatmap(
@@ -37,8 +48,7 @@ def draw_heatmap(
 ) -> None:
     rows, columns = values.shape
     area = _draw_labels(painter, box, values.shape, *labels)
-    width, height = painter.size_of(area)
-    pixels = colourise(span.share(extreme_blocks(values, height, width)), colour_map)
+    pixels = colourise(span.share(visible_cells(values, area)), colour_map)
     painter.picture(area, pixels)
     if area.height / rows < _LINE + 2 or area.width / columns < 20:
         return
@@ -64,23 +74,31 @@ def _draw_labels(
         upright = longest + 3 > (box.width - left) / shape[1] and longest > 1.5 * _LINE
         bottom = (min(longest, box.height * 0.3) if upright else _LINE) + 5
     area = box.inset(left=left, bottom=bottom)
+    size = _type_size(area.height / shape[0])
     for index, label in _spaced(rows or (), area.height):
         y = area.top + (index + 0.5) * area.height / shape[0]
-        text = painter.shorten(label, left - 4, theme.TICK_SIZE)
-        painter.text(area.left - 4, y, text, theme.MUTED, theme.TICK_SIZE, align="right")
-    for index, label in _spaced(columns or (), area.width / (1 if upright else 1.5)):
+        text = painter.shorten(label, left - 4, size)
+        painter.text(area.left - 4, y, text, theme.MUTED, size, align="right")
+    room = area.width if upright else area.width / 2
+    size = _type_size(area.width / shape[1])
+    for index, label in _spaced(columns or (), room):
         x = area.left + (index + 0.5) * area.width / shape[1]
         if upright:
-            text = painter.shorten(label, bottom - 4, theme.TICK_SIZE)
-            y = area.bottom + 4
-            painter.text(x, y, text, theme.MUTED, theme.TICK_SIZE, align="right", upright=True)
+            text = painter.shorten(label, bottom - 4, size)
+            painter.text(x, area.bottom + 4, text, theme.MUTED, size, align="right", upright=True)
         else:
-            painter.text(x, area.bottom + 10, label, theme.MUTED, theme.TICK_SIZE, align="centre")
+            painter.text(x, area.bottom + 10, label, theme.MUTED, size, align="centre")
     return area
 
 
+def _type_size(room: float) -> int:
+    """Smaller type where that fits every label."""
+    return int(room) if _SMALLEST_TYPE <= room < theme.TICK_SIZE else theme.TICK_SIZE
+
+
 def _spaced(labels: Sequence[str], room: float) -> list[tuple[int, str]]:
-    stride = max(1, math.ceil(len(labels) * (_LINE - 1) / room))
+    fits = len(labels) * _SMALLEST_TYPE <= room
+    stride = 1 if fits else math.ceil(len(labels) * _LINE / room)
     return [(index, labels[index][:200]) for index in range(0, len(labels), stride)]
 
 

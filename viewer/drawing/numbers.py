@@ -11,6 +11,9 @@ def number(value: float, digits: int = 4) -> str:
         return "∞" if value > 0 else "−∞"
     if 10**digits <= abs(value) < 1e7:
         return _typeset(f"{value:,.0f}")
+    if 0 < abs(value) < 1e-3:  # shorter than its leading zeros
+        mantissa, _, exponent = f"{value:.{digits - 1}e}".partition("e")
+        return _typeset(f"{float(mantissa):g}e{exponent}")
     return _typeset(f"{value:.{digits}g}")
 
 

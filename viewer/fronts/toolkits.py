@@ -36,6 +36,12 @@ class _TkShell:
         root.bind("<Visibility>", lambda _: root.focusmodel("passive"))
         root.protocol("WM_DELETE_WINDOW", lambda: setattr(self, "is_open", False))
         FigureCanvasTkAgg(figure, root).get_tk_widget().pack(fill="both", expand=True)
+        width, height = _within(
+            figure.canvas.get_width_height(physical=True),
+            root.winfo_screenwidth(),
+            root.winfo_screenheight(),
+        )
+        root.geometry(f"{width}x{height}")
         root.deiconify()
 
     def handle_events(self) -> None:
@@ -56,6 +62,10 @@ class _QtShell:
         self._application = qt.QtWidgets.QApplication.instance()
         self._canvas.setWindowTitle(title)
         self._canvas.setAttribute(qt.QtCore.Qt.WidgetAttribute.WA_ShowWithoutActivating)
+        screen = self._canvas.screen().availableGeometry()
+        self._canvas.resize(
+            *_within(figure.canvas.get_width_height(), screen.width(), screen.height())
+        )
         self._canvas.show()
 
     @property
@@ -67,6 +77,11 @@ class _QtShell:
 
     def close(self) -> None:
         self._canvas.close()
+
+
+def _within(size: tuple[int, int], screen_width: int, screen_height: int) -> tuple[int, int]:
+    width, height = size
+    return min(width, int(screen_width * 0.95)), min(height, int(screen_height * 0.9))
 
 
 def _check_qt_can_start() -> None:

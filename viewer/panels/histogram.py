@@ -14,7 +14,7 @@ _LEAST_HEIGHT = 2.5  # so that one outlier among millions shows
 
 def draw(painter: Painter, box: Box, layers: list[Layer], remarks: Remarks) -> None:
     histograms: list[Histogram] = [layer.latest for layer in layers]
-    box = draw_legend(painter, box, layers, [f"n={each.counts.sum():,}" for each in histograms])
+    box = draw_legend(painter, box, layers, [_size(each) for each in histograms])
     if nonfinite := sum(each.nonfinite for each in histograms):
         remarks.alerts.append(f"{nonfinite:,} not finite")
     filled = [(layer, layer.latest) for layer in layers if layer.latest.counts.any()]
@@ -40,3 +40,11 @@ def draw(painter: Painter, box: Box, layers: list[Layer], remarks: Remarks) -> N
         ys = area.bottom - np.concatenate([[0], bars.repeat(2), [0]])
         painter.fill(xs, ys, theme.faded(layer.colour, max(0.08, 0.35 / len(filled))))
         painter.line(xs, ys, layer.colour, 1.25)
+
+
+def _size(histogram: Histogram) -> str:
+    count = int(histogram.counts.sum())
+    for suffix, unit in (("G", 10**9), ("M", 10**6), ("k", 10**3)):
+        if count >= 10 * unit:
+            return f"n={round(count / unit):,}{suffix}"
+    return f"n={count:,}"

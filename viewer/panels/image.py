@@ -6,9 +6,10 @@ from plotcast.plots.base import Array
 from plotcast.viewer.drawing import numbers, theme
 from plotcast.viewer.drawing.axes import Span
 from plotcast.viewer.drawing.box import Box
+from plotcast.viewer.drawing.heatmap import visible_cells
 from plotcast.viewer.drawing.lettering import Pixels
 from plotcast.viewer.drawing.painter import Painter, to_bytes
-from plotcast.viewer.drawing.reduction import extreme_blocks, finite_range
+from plotcast.viewer.drawing.reduction import finite_range
 from plotcast.viewer.panels.layers import Layer, Remarks, side_by_side
 
 _USUAL_RANGES = (Span(0, 1), Span(-1, 1), Span(0, 255))
@@ -75,6 +76,5 @@ def _draw_grid(painter: Painter, box: Box, images: Pixels, bad: Array | None) ->
     for index, (pixels, cell) in enumerate(zip(images, cells, strict=False)):
         painter.picture(cell, pixels)
         if bad is not None:  # drawn apart, since averaging would wash a lone pixel out
-            width, height = painter.size_of(cell)
-            marks = extreme_blocks(np.where(bad[index], np.nan, 0), height, width)
+            marks = visible_cells(np.where(bad[index], np.nan, 0), cell)
             painter.picture(cell, np.isnan(marks)[..., np.newaxis] * to_bytes(theme.NOT_FINITE))

@@ -1,5 +1,6 @@
 """Each worker's part of a panel, and the ways in which several workers share one."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -11,7 +12,8 @@ from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.theme import Colour
 
-_LEGEND_HEIGHT = 22
+_SMALL = theme.TICK_SIZE
+_ROW_HEIGHT = 18
 _BADGE_HEIGHT = 15
 _SMALLEST_CELL_AREA = 110 * 90
 
@@ -41,35 +43,40 @@ class Remarks(msgspec.Struct):
 
 
 def badge_width(painter: Painter, label: str) -> float:
-    return max(_BADGE_HEIGHT, painter.measure(label, theme.TICK_SIZE, bold=True) + 8)
+    return max(_BADGE_HEIGHT, painter.measure(label, _SMALL, bold=True) + 8)
 
 
 def draw_badge(painter: Painter, left: float, y: float, label: str, colour: Colour) -> float:
     """A worker's label on its colour. Returns the width."""
     width = badge_width(painter, label)
     painter.rounded(Box(left, y - _BADGE_HEIGHT / 2, width, _BADGE_HEIGHT), 4, colour)
-    painter.text(left + width / 2, y, label, theme.CARD, theme.TICK_SIZE, align="centre", bold=True)
+    painter.text(left + width / 2, y, label, theme.CARD, _SMALL, align="centre", bold=True)
     return width
 
 
 def draw_legend(painter: Painter, box: Box, layers: Sequence[Layer], texts: Sequence[str]) -> Box:
-    """A badge and a text for each worker, in up to two rows. Returns the box below them."""
-    x, y = box.left, box.top + 8
-    for shown, (layer, text) in enumerate(zip(layers, texts, strict=True)):
-        label = layer.label and painter.shorten(layer.label, 110, theme.TICK_SIZE, bold=True)
-        # A least width keeps the entries still while their numbers change.
-        width = badge_width(painter, label) + 4 + max(54, painter.measure(text)) + 8
-        on_last_row = y > box.top + 8
-        more = on_last_row and shown < len(layers) - 1
-        if shown and x + width - 8 + 56 * more > box.right:
-            if on_last_row:
-                painter.text(x, y, f"+{len(layers) - shown} more", theme.MUTED)
-                break
-            x, y = box.left, y + _BADGE_HEIGHT + 3
-        indent = draw_badge(painter, x, y, label, layer.colour) + 4 if label else 0
-        painter.text(x + indent, y, text)
-        x += width
-    return box.inset(top=y - 8 - box.top + _LEGEND_HEIGHT)
+    """A badge and a text for each worker, in one or two rows. Returns the box below them."""
+    count = len(layers)
+    labels = [each.label and painter.shorten(each.label, 110, _SMALL, bold=True) for each in layers]
+    badge = max(badge_width(painter, label) for label in labels) + 3
+    for size in (theme.TEXT_SIZE, _SMALL):
+        needed = badge + max(painter.measure(text, size) for text in texts) + 5
+        fitting = max(1, int((box.width + 5) / needed))
+        if fitting >= count:
+            break
+    columns = count if fitting >= count else min(fitting, math.ceil(count / 2))
+    # Equal slots keep the entries still while their numbers change.
+    slot = min((box.width + 5) / columns, max(needed + 8, badge + 70))
+    shown = count if count <= 2 * columns else 2 * columns - 1
+    for index in range(min(count, shown + 1)):
+        x, y = box.left + index % columns * slot, box.top + 8 + index // columns * _ROW_HEIGHT
+        if index == shown:
+            painter.text(x, y, f"+{count - shown} more", theme.MUTED, size)
+            break
+        if labels[index]:
+            x += draw_badge(painter, x, y, labels[index], layers[index].colour) + 3
+        painter.text(x, y, texts[index], theme.INK, size)
+    return box.inset(top=_ROW_HEIGHT * (1 + (columns < count)) + 4)
 
 
 def side_by_side(
@@ -83,7 +90,7 @@ def side_by_side(
         yield layers[0], box
         return
     for layer, cell in zip(shown, box.cells(*box.best_grid(len(shown), aspect), 6), strict=False):
-        label = painter.shorten(layer.label, cell.width - 10, theme.TICK_SIZE, bold=True)
+        label = painter.shorten(layer.label, cell.width - 10, _SMALL, bold=True)
         width = badge_width(painter, label)
         beside = width < 24
         yield layer, cell.inset(left=width + 4) if beside else cell.inset(top=_BADGE_HEIGHT + 3)

@@ -37,7 +37,9 @@ class _Line:
 
 def draw(painter: Painter, box: Box, layers: list[Layer], remarks: Remarks) -> None:
     lines = [_Line(layer.content.points) for layer in layers]
-    box = draw_legend(painter, box, layers, [numbers.number(line.values[-1]) for line in lines])
+    digits = 4 if len(lines) < 4 else 3
+    latest = [numbers.number(line.values[-1], digits) for line in lines]
+    box = draw_legend(painter, box, layers, latest)
     nonfinite = sum(line.nonfinite for line in lines)
     if nonfinite:
         remarks.alerts.append(f"{nonfinite:,} not finite")

@@ -1,0 +1,48 @@
+"""Copies large arrays on two cores, since one cannot use all of the memory's bandwidth."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plotcast.limits import MIB
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+_LARGE = 4 * MIB
+
+
+class Copier:
+    def __init__(self) -> None:
+        self._helper: ThreadPoolExecutor | None = None
+
+    def copy(self, source: NDArray[Any], target: NDArray[Any]) -> None:
+        half = len(source) // 2
+        other = self._offer(source[:half], target[:half]) if source.nbytes >= _LARGE else None
+        if other is None:
+            np.copyto(target, source)
+            return
+        np.copyto(target[half:], source[half:])
+        if other.cancel():  # no core was free, and waiting for one would be slower
+            np.copyto(target[:half], source[:half])
+        else:
+            other.result()
+
+    def close(self) -> None:
+        if self._helper is not None:
+            self._helper.shutdown(wait=False)
+
+    def _offer(self, source: NDArray[Any], target: NDArray[Any]) -> "Future[None] | None":
+        # Emptied when done or cancelled, so that a queued task keeps no array of the caller's.
+        arrays = [target, source]
+        try:
+            if self._helper is None:
+                from concurrent.futures import ThreadPoolExecutor  # slow, and rarely needed
+
+                self._helper = ThreadPoolExecutor(1, "plotcast-copier")
+            future = self._helper.submit(lambda: np.copyto(arrays[0], arrays[1]))
+        except RuntimeError:  # closed, or the interpreter is shutting down
+            return None
+        future.add_done_callback(lambda _: arrays.clear())
+        return future
