@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from plotcast.limits import Limits
     from plotcast.publisher.publisher import Publisher
     from plotcast.store.board import Board
+    from plotcast.transport.network import Multicast
     from plotcast.viewer.subscriber import Subscriber
 
 __version__ = "0.1.0"
@@ -16,6 +17,7 @@ __all__ = [
     "AmbiguousError",
     "Board",
     "Limits",
+    "Multicast",
     "PlotcastError",
     "Publisher",
     "RejectedError",
@@ -27,6 +29,7 @@ _MODULES = {
     "AmbiguousError": "errors",
     "Board": "store.board",
     "Limits": "limits",
+    "Multicast": "transport.network",
     "PlotcastError": "errors",
     "Publisher": "publisher.publisher",
     "RejectedError": "errors",

@@ -25,6 +25,8 @@ class Enrolment:
             sockets.bind(target, "inproc", lambda: f"plotcast-{self._id}"),
             sockets.bind(target, "ipc", lambda: socket_path(runtime_directory(), self._id)),
         )
+        for failed in (each for each in self.endpoints if each.error):
+            notices.warn(f"cannot publish on {failed.address}: {failed.error}")
         self._addresses = tuple(each.address for each in self.endpoints if each.error is None)
         sockets.inproc_addresses().add(self.endpoints[0].address)
         self._registry: Registry | None = None

@@ -8,6 +8,7 @@ import msgspec
 from plotcast import environment
 from plotcast.limits import MAX_NAME_LENGTH, Limits, resolve_limits
 from plotcast.publisher.values import label_text, to_name
+from plotcast.transport.network import Network
 
 FRONTS = ("window", "headless")
 _RANK_VARIABLES = ("RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK")
@@ -22,6 +23,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     limits: Limits
     strict: bool
     disabled: bool
+    network: Network
     parent: str | None = None
     """Set in a process that inherited the Publisher of this worker."""
 
@@ -33,6 +35,7 @@ def resolve_options(
     viewer: str | None,
     limits: Limits | None,
     strict: bool | None,
+    network: Network,
 ) -> Options:
     if run is None:
         run = environment.text("run") or _script_name()
@@ -54,6 +57,7 @@ def resolve_options(
         limits=resolve_limits(limits),
         strict=environment.flag("strict", strict),
         disabled=environment.flag("disable"),
+        network=network,
     )
 
 

@@ -2,6 +2,7 @@
 
 SHORTEST_REST_SECONDS = 0.005
 LONGEST_REST_SECONDS = 0.05
+UNWATCHED_REST_SECONDS = 0.2
 _LARGE_BATCH = 4096
 _CORE_SHARE = 0.01
 _MOST_CREDIT_SECONDS = 0.01
@@ -16,8 +17,11 @@ class Pacer:
         self._credit = _MOST_CREDIT_SECONDS
         self._now, self._cpu = now, cpu
 
-    def rest(self, now: float, cpu: float, points: int) -> float:
-        """`cpu` is the thread's CPU time so far, and `points` the size of this batch."""
+    def rest(self, now: float, cpu: float, points: int, *, watched: bool) -> float:
+        """`cpu` is the thread's CPU time so far, and `points` the size of this batch.
+
+        `watched` is whether a viewer on this host is connected.
+        """
         earned = (now - self._now) * _CORE_SHARE - (cpu - self._cpu)
         self._now, self._cpu = now, cpu
         # Debt is capped too: one large histogram must not slow the next minute.
@@ -25,4 +29,6 @@ class Pacer:
         self._credit = min(_MOST_CREDIT_SECONDS, max(floor, self._credit + earned))
         if points > _LARGE_BATCH:  # a longer rest would only make the buffers outgrow the cache
             return SHORTEST_REST_SECONDS
+        if not watched:  # fewer messages let one relay serve more workers
+            return UNWATCHED_REST_SECONDS
         return max(SHORTEST_REST_SECONDS, -self._credit / _CORE_SHARE)

@@ -5,13 +5,13 @@ import math
 import os
 import threading
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from time import perf_counter, time
 from typing import Any
 
 import msgspec
 
-from plotcast import notices
+from plotcast import environment, notices
 from plotcast.limits import Limits
 from plotcast.plots import Confusion, Custom, Histogram, Image, Matrix, Scalar
 from plotcast.plots.series import POINT_BYTES
@@ -25,6 +25,7 @@ from plotcast.publisher.stats import KindStats
 from plotcast.publisher.timer import Timer
 from plotcast.publisher.values import PLAIN_NUMBERS, flatten, to_float, to_name, to_step
 from plotcast.transport.identity import new_id
+from plotcast.transport.network import Multicast, Paths, resolve_network
 from plotcast.transport.sockets import Endpoint
 
 
@@ -43,10 +44,20 @@ class Publisher:
         worker: str | int | None = None,
         resume: bool | None = None,
         viewer: str | None = None,
+        listen: str | None = None,
+        connect: str | Sequence[str] | None = None,
+        multicast: Multicast | bool | None = None,
+        key: Paths | None = None,
         limits: Limits | None = None,
         strict: bool | None = None,
     ) -> None:
-        self._reset(new_id(), resolve_options(run, worker, resume, viewer, limits, strict))
+        network = resolve_network(
+            listen=environment.text("listen") if listen is None else listen,
+            publish_to=(environment.text("connect") or ()) if connect is None else connect,
+            multicast=multicast,
+            key=key,
+        )
+        self._reset(new_id(), resolve_options(run, worker, resume, viewer, limits, strict, network))
         self._start()
 
     def scalar(self, name: str, value: Any, step: Any = None) -> None:
@@ -138,8 +149,9 @@ class Publisher:
 
     @property
     def endpoints(self) -> tuple[Endpoint, ...]:
+        """Waits for multicast binds that are under way, at most 10 s."""
         sender = self._start()
-        return sender.enrolment.endpoints if sender else ()
+        return (*sender.enrolment.endpoints, *sender.outreach.endpoints()) if sender else ()
 
     def __enter__(self) -> "Publisher":
         return self
@@ -190,9 +202,9 @@ class Publisher:
     def _become_child(self, token: str, options: Options) -> None:
         parent = options.parent or options.worker
         worker = f"{parent}.{os.getpid()}"
-        self._reset(
-            token, msgspec.structs.replace(options, worker=worker, parent=parent, viewer=None)
-        )
+        network = msgspec.structs.replace(options.network, listen=None)  # the parent has the port
+        changes = {"worker": worker, "parent": parent, "viewer": None, "network": network}
+        self._reset(token, msgspec.structs.replace(options, **changes))
 
     def _log(self, kind: str, name: Any, step: Any, put: Callable[..., None], *what: Any) -> None:
         if self._options.disabled:

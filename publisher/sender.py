@@ -16,7 +16,8 @@ from plotcast.plots.series import POINT_BYTES
 from plotcast.publisher.enrolment import Enrolment
 from plotcast.publisher.options import Options
 from plotcast.publisher.outbox import Outbox, Parcel, Unbinned
-from plotcast.publisher.pacing import SHORTEST_REST_SECONDS, Pacer
+from plotcast.publisher.outreach import Outreach
+from plotcast.publisher.pacing import LONGEST_REST_SECONDS, SHORTEST_REST_SECONDS, Pacer
 from plotcast.store.audience import Audience
 from plotcast.store.feed import farewell
 from plotcast.store.store import Store
@@ -28,6 +29,7 @@ CLOSE_SECONDS = 2.0
 _CLEAN_UP_SECONDS = 0.1  # the part of CLOSE_SECONDS that is not spent waiting
 _HEARTBEAT_SECONDS = 1.0
 _RECHECK_SECONDS = 0.05
+_DIAL_IN_SECONDS = 0.5
 
 
 class _Flush(msgspec.Struct):
@@ -47,8 +49,15 @@ class Sender:
         self.slots = shared_memory.SlotPool(self.identity.id, options.limits.frame_cache_bytes)
         self.copier = Copier()
         self.store = Store(options.limits, frames_per_plot=1)
-        self.store.greet(self.identity, "inproc")
+        self.store.roster.greet(self.identity, "inproc")
         self.audience = Audience(self.store)
+        self._poller = zmq.Poller()
+        self._poller.register(self._socket, zmq.POLLIN)
+        self._poller.register(self._waker.descriptor, zmq.POLLIN)
+        outbox, ipc = self.outbox, self.enrolment.endpoints[1]
+        self.outreach = Outreach(options, ipc, self.audience, self._poller, lambda: outbox.is_open)
+        # A viewer that is dialing tries every 0.1 to 0.2 s, and must find even the shortest job.
+        self._stay_until = time.monotonic() + _DIAL_IN_SECONDS * bool(options.network.listen)
         self._requests: deque[_Flush] = deque()
         self._flushes: list[_Flush] = []
         self._close_by: float | None = None
@@ -99,14 +108,14 @@ class Sender:
             self.slots.close()
             self.copier.close()
             self._socket.close()
+            if self.outreach.gateway:
+                self.outreach.gateway.close()
             self.audience.feeds.clear()
             self.store.clear()
 
     def _serve(self) -> None:
-        poller = zmq.Poller()
-        poller.register(self._socket, zmq.POLLIN)
-        poller.register(self._waker.descriptor, zmq.POLLIN)
         pacer = Pacer(time.monotonic(), time.thread_time())
+        gateway = self.outreach.gateway
         collected_at = rest = heartbeat_at = 0.0
         has_mail = False
         while self._close_by is None or not self._finished(self._close_by):
@@ -114,22 +123,30 @@ class Sender:
             wait = max(0, due - time.monotonic())
             if self._flushes or self._close_by:
                 wait = min(wait, _RECHECK_SECONDS)
-            for ready, _ in poller.poll(math.ceil(wait * 1000)):
-                if ready is self._socket:
-                    for message in sockets.waiting_messages(self._socket, most=1000):
-                        self.audience.receive(message)
-                else:
-                    self._waker.clear()
-                    has_mail = True
+            ready = dict(self._poller.poll(math.ceil(wait * 1000)))
+            if self._socket in ready:
+                for message in sockets.waiting_messages(self._socket, most=1000):
+                    self.audience.receive(message)
+                rest = min(rest, LONGEST_REST_SECONDS)
+            if self._waker.descriptor in ready:
+                self._waker.clear()
+                has_mail = True
+            if gateway:
+                gateway.handle(ready)
             now = time.monotonic()
             if now >= heartbeat_at:
                 heartbeat_at = now + _HEARTBEAT_SECONDS
+                self.store.roster.hear(self.identity.id, "live", age=0)
                 self.audience.request_acks()
+                if gateway:
+                    gateway.tend()
             if self.outbox.has_frames:  # resting would save nothing: frames are not batched
                 rest = min(rest, SHORTEST_REST_SECONDS)
             if self._requests or (has_mail and now >= collected_at + rest):
                 points = self.outbox.waiting_points()
-                collected_at, rest = now, pacer.rest(now, time.thread_time(), points)
+                watched = self.audience.has_local_viewer
+                collected_at = now
+                rest = pacer.rest(now, time.thread_time(), points, watched=watched)
                 # Under a steady stream the sender comes back by itself, which spares the
                 # training thread from waking it.
                 has_mail = rest > SHORTEST_REST_SECONDS and points > 0
@@ -167,16 +184,19 @@ class Sender:
             self.store.add_points(self.identity.id, tally, content, start, tally.logged, None)
 
     def _send(self) -> None:
+        gateway = self.outreach.gateway
         for message in self.audience.outgoing():
-            self._socket.send(message, zmq.NOBLOCK)
+            if not (gateway and gateway.send(message)):
+                self._socket.send(message, zmq.NOBLOCK)
 
     def _behind(self, clock: int) -> list[bytes]:
         waiting = self.enrolment.waiting_viewers()
         # A dead viewer's forked children can keep its connection open.
         for topic in self._registered_viewers - waiting:
-            self.audience.feeds.pop(topic, None)
+            self.audience.leave(topic)
         self._registered_viewers = waiting
-        return self.audience.behind(clock, waiting)
+        dialed = self.outreach.gateway.expected if self.outreach.gateway else set()
+        return self.audience.behind(clock, waiting | dialed)
 
     def _settle_flushes(self) -> None:
         for request in self._flushes:
@@ -187,13 +207,16 @@ class Sender:
 
     def _finished(self, close_by: float) -> bool:
         """Says goodbye on the first call. True when all viewers confirmed it, or time is up."""
-        if self.store.presences[self.identity.id].state != "finished":
+        if self.store.roster.presences[self.identity.id].state != "finished":
             self._collect()
-            self.store.set_state(self.identity.id, "finished", heard=True)
+            self.store.roster.hear(self.identity.id, "finished", age=0)
             self._closing_clock = self.audience.clock
             self.audience.request_acks()
             self._send()
-        return not self._behind(self._closing_clock) or time.monotonic() >= close_by
+        now = time.monotonic()
+        return now >= close_by or (
+            now >= self._stay_until and not self._behind(self._closing_clock)
+        )
 
     def _conclude(self) -> bytes:
         """Say what did not arrive. Returns the farewell for viewers that are still behind."""

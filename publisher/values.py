@@ -68,6 +68,8 @@ def to_array(value: Any) -> Array:
         return _from_torch(value)
     if library == "PIL":
         return _from_pil(value)
+    if library == "tensorflow":  # its own __array__ fails on a 0-d bfloat16
+        return np.asarray(value.numpy())
     if library == "cupy":
         return np.asarray(value.get())
     if library == "numpy" and getattr(value, "mask", None) is not None:
@@ -136,7 +138,13 @@ def _library(value: object) -> str | None:
     return None
 
 
-_ARRAY_CLASSES = {("torch", "Tensor"), ("PIL", "Image"), ("cupy", "ndarray"), ("numpy", "ndarray")}
+_ARRAY_CLASSES = {
+    ("torch", "Tensor"),
+    ("PIL", "Image"),
+    ("cupy", "ndarray"),
+    ("numpy", "ndarray"),
+    ("tensorflow", "Tensor"),
+}
 
 
 def _is_plain(items: Any) -> bool:

@@ -32,6 +32,7 @@ def runtime(monkeypatch, tmp_path):
             monkeypatch.delenv(variable)
     base = tempfile.mkdtemp(prefix="pc", dir="/tmp")
     monkeypatch.setenv("PLOTCAST_DIR", base)
+    monkeypatch.setenv("XDG_CONFIG_HOME", base)
     monkeypatch.chdir(tmp_path)
     before = segments()
     yield Path(runtime_directory())

@@ -40,15 +40,16 @@ class Identity(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Selection(msgspec.Struct, frozen=True, kw_only=True):
-    """With no runs and no addresses, every run."""
+    """The local publishers that a viewer wants. With no runs and no addresses, all."""
 
     runs: tuple[str, ...] = ()
     addresses: tuple[str, ...] = ()
     launch: str | None = None
+    remote_only: bool = False
 
     def includes(self, identity: Identity, addresses: tuple[str, ...]) -> bool:
         if self.launch not in (None, identity.launch):
             return False
         if not self.runs and not self.addresses:
-            return True
+            return not self.remote_only
         return identity.run in self.runs or any(each in self.addresses for each in addresses)

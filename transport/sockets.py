@@ -1,7 +1,8 @@
-"""ZeroMQ sockets: one context per process, timed binds, and a way to wake a polling thread."""
+"""ZeroMQ sockets: shared contexts, timed binds, and a way to wake a polling thread."""
 
 import contextlib
 import os
+import resource
 import threading
 import time
 import weakref
@@ -35,7 +36,7 @@ class _Process:
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.context: zmq.Context[Socket] | None = None
+        self.contexts: dict[str, zmq.Context[Socket]] = {}
         self.inproc_addresses: set[str] = set()
 
 
@@ -43,13 +44,22 @@ _processes = [_Process()]  # a forked child keeps its parent's, which it must ne
 os.register_at_fork(after_in_child=lambda: _processes.append(_Process()))
 
 
-def open_socket(kind: int) -> Socket:
+def context(purpose: str) -> "zmq.Context[Socket]":
     process = _processes[-1]
     with process.lock:
-        if process.context is None:
-            process.context = zmq.Context()
-            process.context.set(zmq.MAX_SOCKETS, process.context.get(zmq.SOCKET_LIMIT))
-        opened = process.context.socket(kind)
+        if purpose not in process.contexts:
+            process.contexts[purpose] = new_context()
+        return process.contexts[purpose]
+
+
+def new_context() -> "zmq.Context[Socket]":
+    made: zmq.Context[Socket] = zmq.Context()
+    made.set(zmq.MAX_SOCKETS, made.get(zmq.SOCKET_LIMIT))
+    return made
+
+
+def open_socket(kind: int, within: "zmq.Context[Socket] | None" = None) -> Socket:
+    opened = (within or context("local")).socket(kind)
     opened.setsockopt(zmq.LINGER, 0)
     opened.setsockopt(zmq.MAXMSGSIZE, SOCKET_LIMIT_BYTES)
     # Acknowledgements bound what is in flight, in bytes. A high-water mark would drop silently.
@@ -69,16 +79,26 @@ def bind(target: Socket, transport: str, location: Callable[[], str]) -> Endpoin
     try:
         address += location()
         target.bind(address)
+        if transport == "tcp":  # with the port that was chosen for 0
+            address = target.getsockopt_string(zmq.LAST_ENDPOINT)
     except (zmq.ZMQError, PlotcastError, UnicodeError) as error:
         failure = str(error)
+        if transport == "tcp" and getattr(error, "errno", None) == zmq.EADDRINUSE:
+            failure = "the port is in use; choose another, or have workers connect to one relay"
     seconds = time.perf_counter() - started
-    if failure is not None:
-        notices.warn(f"cannot publish on {address}: {failure}")
-    elif seconds > SLOW_BIND_SECONDS:
-        notices.warn(
-            f"binding {address} took {seconds:.1f} s; set PLOTCAST_DIR to a fast local directory"
+    if seconds > SLOW_BIND_SECONDS:
+        remedy = (
+            "use a numeric address" if transport == "tcp" else "move PLOTCAST_DIR to a local disk"
         )
+        notices.warn(f"binding {address} took {seconds:.1f} s; {remedy}")
     return Endpoint(transport, address, seconds, failure)
+
+
+def allow_many_descriptors() -> None:
+    """For our own processes. Each worker takes several, and the usual soft limit is 1,024."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
 def waiting_messages(source: Socket, most: int) -> Iterator[bytes]:

@@ -4,16 +4,20 @@ import copy
 import threading
 import weakref
 
+import msgspec
+
 from plotcast import environment
 from plotcast.errors import PlotcastError
 from plotcast.limits import Limits, resolve_limits
 from plotcast.store.board import Board
 from plotcast.store.catalog import Catalog
 from plotcast.store.inbox import SubscriberStats
+from plotcast.store.receiver import Receiver
+from plotcast.store.sources import describe_sources, resolve_sources
 from plotcast.transport.discovery import Claim, Registry, ViewerEntry
-from plotcast.transport.identity import Selection, new_id
-from plotcast.transport.runtime import MAX_SOCKET_PATH
-from plotcast.viewer.receiver import Receiver
+from plotcast.transport.identity import new_id
+from plotcast.transport.network import Multicast, Network, Paths
+from plotcast.transport.sockets import Endpoint
 
 
 class Subscriber:
@@ -23,10 +27,17 @@ class Subscriber:
     """
 
     def __init__(
-        self, *sources: str, allow_code: bool | None = None, limits: Limits | None = None
+        self,
+        *sources: str,
+        listen: str | None = None,
+        multicast: Multicast | bool | None = None,
+        key: Paths | None = None,
+        allow_code: bool | None = None,
+        limits: Limits | None = None,
     ) -> None:
-        entry = ViewerEntry(id=new_id(), selection=select(sources))
-        self._open(entry, None, allow_code, limits)
+        listen = environment.text("view_listen") if listen is None else listen
+        selection, network = resolve_sources(sources, listen=listen, multicast=multicast, key=key)
+        self._open(ViewerEntry(id=new_id(), selection=selection), None, network, allow_code, limits)
 
     def poll(self, timeout: float | None = 0.0) -> bool:
         """Wait up to `timeout` seconds (None: for ever) for news. True if the board changed."""
@@ -37,6 +48,11 @@ class Subscriber:
 
     def stats(self) -> SubscriberStats:
         return copy.copy(self._receiver.inbox.stats)
+
+    @property
+    def endpoints(self) -> tuple[Endpoint, ...]:
+        """Its TCP addresses, the one that it listens on first."""
+        return tuple(self._receiver.gateway.endpoints) if self._receiver.gateway else ()
 
     def close(self) -> None:
         self._closed = True
@@ -52,6 +68,7 @@ class Subscriber:
         self,
         entry: ViewerEntry,
         claim: Claim | None,
+        network: Network,
         allow_code: bool | None,
         limits: Limits | None,
     ) -> None:
@@ -60,8 +77,9 @@ class Subscriber:
         self._catalog = Catalog()
         self.board = Board(self._catalog)
         self._closed = False
+        claim = claim or registry.claim(entry)
         self._receiver = Receiver(
-            registry, entry, claim or registry.claim(entry), limits, allow_code
+            registry, entry, claim, limits, network=network, allow_code=allow_code
         )
         self._finalizer = weakref.finalize(self, self._receiver.close)
 
@@ -69,33 +87,17 @@ class Subscriber:
 class FrontSubscriber(Subscriber):
     """The Subscriber behind a front, which needs more than the public surface."""
 
-    def __init__(self, entry: ViewerEntry, claim: Claim | None, allow_code: bool | None) -> None:
-        self._open(entry, claim, allow_code, None)
+    def __init__(
+        self, entry: ViewerEntry, claim: Claim | None, network: Network, allow_code: bool | None
+    ) -> None:
+        self._open(entry, claim, network, allow_code, None)
         self.catalog = self._catalog
-        self.subject = _describe(entry.selection)
+        if network.listen:
+            network = msgspec.structs.replace(network, listen=self.endpoints[0].address)
+        self.subject = describe_sources(entry.selection, network)
         self.waiting_text = f"Waiting for data from {self.subject}"
 
     @property
     def expects_more(self) -> bool:
         ended = (worker.ended for worker in self.catalog.workers())
         return self._receiver.expects_more or not all(ended)
-
-
-def _describe(selection: Selection) -> str:
-    if selection.launch is not None:
-        return "the job, which should make a plotcast.Publisher and log to it"
-    named = [f"run {run!r}" for run in selection.runs] + list(map(repr, selection.addresses))
-    return f"{' or '.join(named) or 'any run'} on this host"
-
-
-def select(sources: tuple[str, ...]) -> Selection:
-    for source in sources:
-        if not isinstance(source, str) or not source:
-            raise ValueError(f"a source is a run's name or an endpoint's address, not {source!r}")
-        transport, separator, location = source.partition("://")
-        if separator and (transport not in ("ipc", "inproc") or not location):
-            raise ValueError(f"cannot connect to {source!r}; use ipc://PATH or inproc://NAME")
-        if transport == "ipc" and len(location.encode()) > MAX_SOCKET_PATH:
-            raise ValueError(f"{source!r} is longer than a socket's path can be")
-    addresses = tuple(dict.fromkeys(source for source in sources if "://" in source))
-    return Selection(runs=tuple(s for s in sources if s not in addresses), addresses=addresses)

@@ -12,6 +12,7 @@ import click
 import msgspec
 
 from plotcast import environment
+from plotcast.cli.network import as_usage_errors
 from plotcast.limits import resolve_limits
 
 DEFAULT_OUT = Path("plotcast-out")
@@ -60,11 +61,9 @@ def display_options(command: Callable[..., None]) -> Callable[..., None]:
             raise click.UsageError("choose one of --window and --headless")
         if timeout is not None and math.isnan(timeout):
             raise click.UsageError("--timeout must be a number of seconds")
-        try:
+        with as_usage_errors():
             resolve_limits(None)
             environment.flag("allow_code")
-        except ValueError as error:
-            raise click.UsageError(str(error)) from None
         in_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
         front = "window" if window else "headless" if headless or in_ci else None
         if out or front == "headless":

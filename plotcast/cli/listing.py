@@ -7,9 +7,11 @@ from typing import Any
 import click
 import msgspec
 
-from plotcast.notices import printable
+from plotcast.cli.tables import print_table
 from plotcast.store.catalog import natural_order
 from plotcast.transport.discovery import Registry
+
+_FIELDS = ("run", "worker", "launch", "pid", "started")
 
 
 @click.command()
@@ -21,7 +23,7 @@ def ls(as_json: bool) -> None:
     entries.sort(
         key=lambda e: (e.identity.run, e.identity.launch, natural_order(e.identity.worker))
     )
-    rows = [
+    rows: list[dict[str, Any]] = [
         {
             **{field: getattr(entry.identity, field) for field in _FIELDS},
             "viewers": len(registry.viewers_of(entry)),
@@ -34,22 +36,7 @@ def ls(as_json: bool) -> None:
     elif not rows:
         click.echo("No job is publishing on this host. Try `plotcast demo`.")
     else:
-        _print_table(rows)
-
-
-_FIELDS = ("run", "worker", "launch", "pid", "started")
-
-
-def _print_table(rows: list[dict[str, Any]]) -> None:
-    from rich.console import Console  # slow to import, and every viewer would pay for it
-    from rich.table import Table
-    from rich.text import Text
-
-    table = Table(box=None, pad_edge=False)
-    for heading in ("run", "worker", "launch", "pid", "up", "viewers"):
-        table.add_column(heading.upper(), overflow="fold")
-    for row in rows:
-        up = datetime.timedelta(seconds=max(0, int(time.time() - row["started"])))
-        cells = (row["run"], row["worker"], row["launch"], row["pid"], up, row["viewers"])
-        table.add_row(*(Text(printable(str(cell))) for cell in cells))  # Text is never markup
-    Console().print(table)
+        headings = ("run", "worker", "launch", "pid", "up", "viewers")
+        for row in rows:
+            row["up"] = datetime.timedelta(seconds=max(0, int(time.time() - row["started"])))
+        print_table(headings, ([row[heading] for heading in headings] for row in rows))

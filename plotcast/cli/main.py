@@ -5,7 +5,10 @@ from typing import Any
 import click
 
 from plotcast import __version__
+from plotcast.cli.doctor import doctor
+from plotcast.cli.keygen import keygen
 from plotcast.cli.listing import ls
+from plotcast.cli.relay import relay
 from plotcast.cli.run import demo, run
 from plotcast.cli.view import view
 from plotcast.errors import PlotcastError
@@ -21,7 +24,7 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[demo, ls, run, view],
+    commands=[demo, doctor, keygen, ls, relay, run, view],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="plotcast")

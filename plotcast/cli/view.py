@@ -1,8 +1,6 @@
 """`plotcast view`."""
 
-import contextlib
 import os
-import resource
 import signal
 import sys
 import threading
@@ -11,10 +9,14 @@ import click
 
 from plotcast import notices
 from plotcast.cli.display import DEFAULT_OUT, Display, check_writable, display_options
+from plotcast.cli.network import as_usage_errors, key_option, multicast_option
 from plotcast.errors import PlotcastError
+from plotcast.store.sources import resolve_sources
 from plotcast.transport.discovery import Registry, ViewerEntry
 from plotcast.transport.identity import new_id
-from plotcast.viewer.subscriber import FrontSubscriber, select
+from plotcast.transport.network import Network
+from plotcast.transport.sockets import allow_many_descriptors
+from plotcast.viewer.subscriber import FrontSubscriber
 from plotcast.viewer.watch import Front, Outcome, Terms, watch
 
 # To `plotcast run`, which must tell a timeout from a crash.
@@ -25,6 +27,14 @@ TIMED_OUT_WHILE_TETHERED = 3
 @click.argument("sources", nargs=-1, metavar="[SOURCE]...")
 @display_options
 @click.option(
+    "--listen",
+    metavar="ADDRESS",
+    envvar="PLOTCAST_VIEW_LISTEN",
+    help="Accept workers and relays at tcp://HOST:PORT.",
+)
+@multicast_option("Find publishers on the local network.")
+@key_option
+@click.option(
     "--allow-code",
     is_flag=True,
     help="Run custom plots that do not come straight from your own local jobs.",
@@ -32,11 +42,19 @@ TIMED_OUT_WHILE_TETHERED = 3
 @click.option("--claim", type=int, hidden=True)
 @click.option("--tethered", is_flag=True, hidden=True)
 def view(
-    sources: tuple[str, ...], display: Display, allow_code: bool, claim: int | None, tethered: bool
+    sources: tuple[str, ...],
+    display: Display,
+    listen: str | None,
+    multicast: bool,
+    key: str | None,
+    allow_code: bool,
+    claim: int | None,
+    tethered: bool,
 ) -> None:
     """Show the plots of running jobs.
 
-    A SOURCE is a run's name or an ipc:// address. With none, every run on this host is shown.
+    A SOURCE is a run's name, or the tcp:// address of a publisher or relay. With none, every run
+    on this host is shown. Names also select among the runs that come over the network.
     """
     interrupted, signals = threading.Event(), []
 
@@ -48,16 +66,17 @@ def view(
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
             signal.signal(number, interrupt)
-    _allow_many_workers()
-    try:
-        selection = select(sources)
-    except ValueError as error:
-        raise click.UsageError(str(error)) from None
-    entry, held = ViewerEntry(id=new_id(), selection=selection), None
-    if claim is not None:
-        entry, held = Registry().adopt(claim)
+    allow_many_descriptors()
+    if claim is None:
+        with as_usage_errors():
+            selection, network = resolve_sources(
+                sources, listen=listen, multicast=multicast or None, key=key
+            )
+        entry, held = ViewerEntry(id=new_id(), selection=selection), None
+    else:  # the network variables are meant for the job
+        (entry, held), network = Registry().adopt(claim), Network()
     # Receiving starts before the slow import of matplotlib, so that no job has to wait for it.
-    subscriber = FrontSubscriber(entry, held, allow_code or None)
+    subscriber = FrontSubscriber(entry, held, network, allow_code or None)
     terms = Terms(
         interrupted=interrupted,
         timeout=display.timeout,
@@ -97,10 +116,3 @@ def _end_of_input() -> threading.Event:
 
     threading.Thread(target=wait, name="plotcast-tether", daemon=True).start()
     return ended
-
-
-def _allow_many_workers() -> None:
-    """Each worker takes five descriptors, and the usual soft limit is 1,024."""
-    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with contextlib.suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))

@@ -1,1 +1,1 @@
-"""Holds plots, and keeps a viewer's copy in step with a publisher's. Has no sockets."""
+"""Holds plots, and keeps a viewer's copy in step with a publisher's."""

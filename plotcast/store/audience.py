@@ -1,4 +1,4 @@
-"""A publisher's viewers, as messages in and messages out."""
+"""The viewers of a publisher or relay, as messages in and messages out."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -14,7 +14,7 @@ _UNSUBSCRIBE, _SUBSCRIBE = b"\x00", b"\x01"
 
 
 class Audience:
-    """Each viewer subscribes to a topic of its own, which is its id."""
+    """Each viewer has a topic of its own, with which its messages start."""
 
     def __init__(self, store: Store) -> None:
         self.clock = 0
@@ -24,18 +24,48 @@ class Audience:
         self.ever_viewed = False
         self.skipped: Counter[str] = Counter()
         self._store = store
+        self._remote: set[bytes] = set()
         self._greetings: list[bytes] = []
         self._once = notices.Once()
 
+    @property
+    def has_local_viewer(self) -> bool:
+        return len(self.feeds) > len(self._remote)
+
     def receive(self, message: bytes) -> None:
+        """Anything that an XPUB socket gives."""
         lead, topic = message[:1], message[1:]
         if lead == _UNSUBSCRIBE:
-            self.feeds.pop(topic, None)
+            self.leave(topic)
         elif lead != _SUBSCRIBE:
-            self._answer(message[: wire.TOPIC_BYTES], message)
+            self.answer(message[: wire.TOPIC_BYTES], message)
         elif len(topic) == wire.TOPIC_BYTES:
-            self.feeds[topic] = None
+            self.join(topic, greet=True, remote=False)
+
+    def join(self, topic: bytes, *, greet: bool, remote: bool) -> None:
+        self.feeds[topic] = None
+        if greet:
             self._greetings.append(topic)
+        if remote:
+            self._remote.add(topic)
+
+    def leave(self, topic: bytes) -> None:
+        self.feeds.pop(topic, None)
+        self._remote.discard(topic)
+
+    def answer(self, topic: bytes, message: bytes) -> None:
+        try:
+            request, _ = wire.unpack(message, UPSTREAM)
+        except MessageError as error:
+            self._once.warn(error.cause, f"a viewer's message was dropped: {error}")
+            return
+        if topic not in self.feeds:
+            return
+        if isinstance(request, Resume):
+            self.feeds[topic] = Feed(self._store, request, self.clock, self.skipped)
+            self.ever_viewed = True
+        elif feed := self.feeds[topic]:
+            feed.acknowledge(request)
 
     def announce(self) -> None:
         """Call this after changing the store."""
@@ -50,7 +80,7 @@ class Audience:
 
     def outgoing(self) -> Iterator[bytes]:
         while self._greetings:
-            yield wire.pack(self._greetings.pop(), Hello())
+            yield wire.pack(self._greetings.pop(), Hello(list(self._store.roster.presences)))
         for topic, feed in self.feeds.items():
             while feed is not None and (due := feed.next_update()) is not None:
                 yield wire.pack(topic, *due)
@@ -62,17 +92,3 @@ class Audience:
 
     def _active(self) -> Iterator[Feed]:
         return filter(None, self.feeds.values())
-
-    def _answer(self, topic: bytes, message: bytes) -> None:
-        try:
-            request, _ = wire.unpack(message, UPSTREAM)
-        except MessageError as error:
-            self._once.warn(error.cause, f"a viewer's message was dropped: {error}")
-            return
-        if topic not in self.feeds:
-            return
-        if isinstance(request, Resume):
-            self.feeds[topic] = Feed(self._store, request, self.clock, self.skipped)
-            self.ever_viewed = True
-        elif feed := self.feeds[topic]:
-            feed.acknowledge(request)

@@ -9,12 +9,14 @@ import msgspec
 
 from plotcast.plots import Series
 from plotcast.store.messages import State
+from plotcast.store.roster import Presence
 from plotcast.store.splicing import splice
-from plotcast.store.store import Key, Presence
+from plotcast.store.store import Key
 from plotcast.store.tracks import Snapshot
 from plotcast.transport.identity import Identity, unused_name
 
 WorkerKey = tuple[str, str]  # run label, worker name
+_CLOCK_SLACK_SECONDS = 2.0
 
 
 class WorkerStatus(msgspec.Struct, frozen=True):
@@ -103,12 +105,23 @@ class Catalog:
             if not (identity.resume and identity.run in self._newest_label):
                 self._newest_label[identity.run] = unused_name(identity.run, set(self.runs()))
             self._run_labels[launch] = self._newest_label[identity.run]
-        worker = self._worker_of[identity.id] = (self._run_labels[launch], identity.worker)
+        run = self._run_labels[launch]
+        worker = self._worker_of[identity.id] = (run, self._name_for(identity, run))
         bisect.insort(
             self._processes.setdefault(worker, []),
             identity.id,
             key=lambda process: self._presences[process].identity.started,
         )
+
+    def _name_for(self, identity: Identity, run: str) -> str:
+        """Twins on one host have told themselves apart. Those on two hosts could not."""
+        new, taken = self._presences[identity.id], set[str]()
+        while True:
+            name = unused_name(identity.worker, taken)
+            others = (self._presences[each] for each in self._processes.get((run, name), ()))
+            if not any(_run_side_by_side(new, other) for other in others):
+                return name
+            taken.add(name)
 
     def _status(self, worker: WorkerKey) -> WorkerStatus:
         newest = self._presences[self._processes[worker][-1]]
@@ -120,6 +133,13 @@ class Catalog:
             return workers
         position = {run: index for index, run in enumerate(self.runs())}
         return sorted(workers, key=lambda worker: (position[worker[0]], natural_order(worker[1])))
+
+
+def _run_side_by_side(one: Presence, other: Presence) -> bool:
+    first, second = sorted((one, other), key=lambda presence: presence.identity.started)
+    overlap = first.last_heard - second.identity.started
+    hosts_differ = one.identity.host != other.identity.host
+    return hosts_differ and (first.state == "live" or overlap > _CLOCK_SLACK_SECONDS)
 
 
 @functools.lru_cache(maxsize=4096)

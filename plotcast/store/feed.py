@@ -4,8 +4,11 @@ Live delivery and catch-up are one mechanism. Nothing is queued per viewer: a fe
 into each track, and reads the store whenever the viewer has room.
 """
 
+import time
 from collections import Counter, deque
 from collections.abc import Iterable
+from itertools import groupby, islice
+from operator import itemgetter
 
 import msgspec
 import numpy as np
@@ -13,7 +16,8 @@ import numpy as np
 from plotcast.limits import KIB, MIB
 from plotcast.plots.series import POINT_BYTES
 from plotcast.store import encoding
-from plotcast.store.messages import Ack, Item, Piece, Report, Resume, Stretch, Update
+from plotcast.store.messages import Ack, Item, Piece, Report, Resume, State, Stretch, Update
+from plotcast.store.roster import SILENT_SECONDS
 from plotcast.store.store import Key, Store
 from plotcast.store.tracks import ObjectTrack, Record, ScalarTrack
 
@@ -21,6 +25,7 @@ WINDOW_BYTES = 4 * MIB
 UPDATE_BYTES = 512 * KIB
 _UPDATE_OVERHEAD = 1 * KIB
 _ITEM_OVERHEAD = 128
+_MOST_REPORTS = 256
 
 
 class _Transfer(msgspec.Struct):
@@ -29,6 +34,7 @@ class _Transfer(msgspec.Struct):
     key: Key
     clock: int
     record: Record
+    follows: int
     description: bytes
     payload: memoryview
     offset: int = 0
@@ -46,7 +52,7 @@ class _Draft:
     """An Update that is being filled."""
 
     def __init__(self) -> None:
-        self.items: dict[str, list[Item]] = {}
+        self.items: list[tuple[str, Item]] = []  # with their publishers, in the body's order
         self.buffers: list[memoryview] = []
         self.pinned: list[Record] = []
         self.cost = _UPDATE_OVERHEAD
@@ -57,39 +63,63 @@ class _Draft:
 
 
 class Feed:
-    def __init__(self, store: Store, resume: Resume, clock: int, skipped: Counter[str]) -> None:
-        """`clock` counts the store's changes. Skipped frames are added to `skipped` by kind."""
+    def __init__(
+        self,
+        store: Store,
+        resume: Resume,
+        clock: int,
+        skipped: Counter[str],
+        broadcast_bytes: int | None = None,
+    ) -> None:
+        """`clock` counts the store's changes. Skipped frames are added to `skipped` by kind.
+
+        With `broadcast_bytes`, updates are of about that size, stand alone, and need no answer.
+        """
         self.acknowledged = -1
         """The viewer has every change up to this clock."""
         self._store = store
-        self._epoch = resume.epoch
-        self._shared_memory = resume.shared_memory
+        self._presences = store.roster.presences
+        self._resume = resume
+        self._is_broadcast = broadcast_bytes is not None
+        self._update_bytes = broadcast_bytes or UPDATE_BYTES
         self._skipped = skipped
-        self._clock = clock
         self._cursors = {
             key: min(track.end, resume.have.get(key[0], {}).get(key[1], 0))
             for key, track in store.tracks.items()
         }
-        self._pending = dict.fromkeys(store.tracks, 0)  # since which clock, in serving order
+        self._ends: dict[Key, int] = {}
+        self._pending: dict[Key, int] = {}  # since which clock, in serving order
+        self._unreported: dict[str, None] = {}
+        self._told: dict[str, State] = {}
         self._transfer: _Transfer | None = None
-        self._introduced: set[str] = set()
         self._sequence = 0
         self._in_flight: deque[_InFlight] = deque()
         self._cost_in_flight = 0
         self._cost_since_ack_request = 0
-        self._ack_wanted = True
+        self.notice(store.tracks, 0)
+        self._clock = clock
+        self.request_ack()
 
     def notice(self, changed: Iterable[Key], clock: int) -> None:
         self._clock = clock
         for key in changed:
-            self._pending.setdefault(key, clock)
+            if self._wants(key[0]):
+                self._pending.setdefault(key, clock)
+
+    def stop_at_present(self) -> None:
+        """Do not chase series that grow, so that this feed comes to an end."""
+        self._ends = {key: track.end for key, track in self._store.tracks.items()}
 
     def request_ack(self) -> None:
-        """Also the heartbeat: an Update goes out even if there is no news."""
+        """Also the heartbeat: an Update tells of every publisher, even if there is no news."""
         self._ack_wanted = True
+        for publisher, presence in self._presences.items():
+            is_old_news = presence.ended and self._told.get(publisher) == presence.state
+            if self._wants(publisher) and (self._is_broadcast or not is_old_news):
+                self._unreported[publisher] = None
 
     def acknowledge(self, ack: Ack) -> None:
-        if ack.epoch != self._epoch:
+        if ack.epoch != self._resume.epoch:
             return
         while self._in_flight and self._in_flight[0].sequence <= ack.sequence:
             done = self._in_flight.popleft()
@@ -105,35 +135,52 @@ class Feed:
         if self._cost_in_flight >= WINDOW_BYTES or not (self._pending or self._ack_wanted):
             return None
         draft = _Draft()
-        while self._pending and draft.cost < UPDATE_BYTES:
+        while self._pending and draft.cost < self._update_bytes:
             self._serve_next(draft)
+        reports = self._reports(draft)
         self._sequence += 1
+        wants_ack = not self._is_broadcast and self._expect_ack(draft)
+        if not self._pending and not self._unreported:
+            self._ack_wanted = False
+        return Update(self._resume.epoch, self._sequence, reports, wants_ack), draft.buffers
+
+    def _wants(self, publisher: str) -> bool:
+        return not self._resume.runs or self._presences[publisher].identity.run in self._resume.runs
+
+    def _expect_ack(self, draft: _Draft) -> bool:
+        """Count the update as in flight. True if it should be acknowledged at once."""
         horizon = min(self._pending.values(), default=self._clock + 1) - 1
-        names = [item.tally.name for items in draft.items.values() for item in items]
+        names = [item.tally.name for _, item in draft.items]
         self._in_flight.append(_InFlight(self._sequence, draft.cost, horizon, names, draft.pinned))
         self._cost_in_flight += draft.cost
         self._cost_since_ack_request += draft.cost
         # Each acknowledgement wakes the training process, so they are asked for sparingly.
-        wants_ack = (
-            self._ack_wanted
-            or bool(draft.pinned)
-            or self._cost_since_ack_request >= WINDOW_BYTES // 4
-        )
-        if wants_ack:
+        if self._ack_wanted or draft.pinned or self._cost_since_ack_request >= WINDOW_BYTES // 4:
             self._cost_since_ack_request = 0
-        if not self._pending:
-            self._ack_wanted = False
-        update = Update(self._epoch, self._sequence, self._reports(draft), wants_ack)
-        return update, draft.buffers
+            return True
+        return False
 
     def _reports(self, draft: _Draft) -> list[Report]:
+        # A viewer that hears of an end must have all that came before it.
+        unsent = {publisher for publisher, _ in self._pending}
+        now = time.time()
         reports = []
-        for publisher, presence in self._store.presences.items():
-            identity = None if publisher in self._introduced else presence.identity
-            # A viewer that hears of the end must have all that came before it.
-            state = "live" if self._pending else presence.state
-            self._introduced.add(publisher)
-            reports.append(Report(publisher, identity, state, draft.items.get(publisher, [])))
+        groups = [(p, [item for _, item in run]) for p, run in groupby(draft.items, itemgetter(0))]
+        served = {publisher for publisher, _ in groups}
+        groups += [(p, []) for p in islice(self._unreported, _MOST_REPORTS) if p not in served]
+        for publisher, items in groups:
+            self._unreported.pop(publisher, None)
+            presence = self._presences[publisher]
+            age = round(max(0.0, now - presence.last_heard), 2)
+            state = presence.state
+            if presence.ended and publisher in unsent:
+                state = "silent" if age > SILENT_SECONDS else "live"
+            known = publisher in self._told and not self._is_broadcast
+            self._told[publisher] = state
+            total = self._store.totals[publisher] if state == "finished" else 0
+            identity = None if known else presence.identity
+            reports.append(Report(publisher, identity, state, items, age, total))
+            draft.cost += _ITEM_OVERHEAD
         return reports
 
     def _serve_next(self, draft: _Draft) -> None:
@@ -147,20 +194,21 @@ class Feed:
             # Objects go one at a time, so a viewer holds at most one that is half assembled.
             self._transfer = self._transfer or self._begin_transfer(key, track)
             if self._transfer is not None:
+                self._pending[key] = self._pending.pop(key)
                 key = self._transfer.key
                 content = self._next_piece(self._transfer, draft)
         track = self._store.tracks[key]
         draft.cost += _ITEM_OVERHEAD + 4 * len(key[1])
-        draft.items.setdefault(key[0], []).append(Item(track.tally, content))
+        draft.items.append((key[0], Item(track.tally, content)))
         since = self._pending.pop(key)
-        if self._cursors.get(key, 0) < track.end:
+        if self._cursors.get(key, 0) < self._ends.get(key, track.end):
             self._pending[key] = since
 
     def _next_stretch(self, key: Key, track: ScalarTrack, draft: _Draft) -> Stretch | None:
         start = self._cursors.get(key, 0)
         if start == track.end:
             return None
-        data, end, indices = track.read(start, UPDATE_BYTES // POINT_BYTES)
+        data, end, indices = track.read(start, self._update_bytes // POINT_BYTES)
         rows = len(data) // POINT_BYTES
         draft.attach(data)
         if indices is not None and rows < end - start:
@@ -176,12 +224,13 @@ class Feed:
         if record is None:
             self._cursors[key] = track.end
             return None
-        return _Transfer(key, self._clock, record, *encoding.encode(record.plot))
+        follows = track.predecessor_end(record.index) if self._is_broadcast else 0
+        return _Transfer(key, self._clock, record, follows, *encoding.encode(record.plot))
 
     def _next_piece(self, transfer: _Transfer, draft: _Draft) -> Piece:
         record, size, offset = transfer.record, len(transfer.payload), transfer.offset
-        slot = record.slot if self._shared_memory else None
-        length = 0 if slot else min(size - offset, UPDATE_BYTES)
+        slot = record.slot if self._resume.shared_memory else None
+        length = 0 if slot else min(size - offset, self._update_bytes)
         description = b"" if offset else transfer.description
         draft.cost += len(description)
         if slot:
@@ -196,12 +245,22 @@ class Feed:
             if record.plot.is_frame:  # it was the newest when it began
                 self._pending[transfer.key] = transfer.clock + 1
         plot = record.plot
-        return Piece(record.index, plot.step, plot.time, size, offset, length, description, slot)
+        return Piece(
+            record.index,
+            plot.step,
+            plot.time,
+            size,
+            offset,
+            length,
+            description,
+            slot,
+            transfer.follows,
+        )
 
 
 def farewell(store: Store) -> Update:
     """The last tallies alone, from which a viewer that fell behind learns what it missed."""
-    items: dict[str, list[Item]] = {publisher: [] for publisher in store.presences}
+    items: dict[str, list[Item]] = {publisher: [] for publisher in store.roster.presences}
     room = WINDOW_BYTES
     for (publisher, name), track in store.tracks.items():
         room -= _ITEM_OVERHEAD + len(name.encode())
@@ -209,6 +268,6 @@ def farewell(store: Store) -> Update:
             items[publisher].append(Item(track.tally))
     reports = [
         Report(publisher, presence.identity, presence.state, items[publisher])
-        for publisher, presence in store.presences.items()
+        for publisher, presence in store.roster.presences.items()
     ]
     return Update(0, 0, reports)

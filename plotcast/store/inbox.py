@@ -23,8 +23,17 @@ class SubscriberStats(msgspec.Struct):
 
 
 class Inbox:
-    def __init__(self, limits: Limits) -> None:
-        self.store = Store(limits, FRAMES_PER_PLOT)
+    def __init__(
+        self,
+        limits: Limits,
+        frames_per_plot: int = FRAMES_PER_PLOT,
+        runs: tuple[str, ...] = (),
+        allow_code: bool = False,
+    ) -> None:
+        self.store = Store(limits, frames_per_plot)
+        self.runs = runs
+        """What network peers are asked for; if empty, everything."""
+        self.allow_code = allow_code
         self.stats = SubscriberStats()
         self.copier = Copier()
         self.recycler = Recycler()

@@ -50,6 +50,8 @@ class Piece(_Header, frozen=True):
     length: Count = 0
     description: bytes = b""
     slot: Slot | None = None
+    follows: Count = 0
+    """In a series: the index after the one before it that the sender holds."""
 
 
 class Item(msgspec.Struct, frozen=True, array_like=True):
@@ -64,10 +66,16 @@ class Report(msgspec.Struct, frozen=True, omit_defaults=True):
     identity: Identity | None = None
     state: State = "live"
     items: list[Item] = []
+    age: Annotated[float, msgspec.Meta(ge=0, le=1e10)] = 0.0
+    """Seconds since the sender last heard from it."""
+    total: Count = 0
+    """With "finished": the sum over its plots of the index after the last."""
 
 
 class Hello(_Header, frozen=True):
     """Publisher to viewer: a new connection needs a Resume."""
+
+    publishers: list[Id] = []
 
 
 class Resume(_Header, frozen=True):
@@ -76,6 +84,7 @@ class Resume(_Header, frozen=True):
     epoch: Count
     have: dict[str, dict[str, Count]] = {}
     shared_memory: bool = False
+    runs: tuple[str, ...] = ()
 
 
 class Update(_Header, frozen=True):
@@ -96,3 +105,5 @@ class Ack(_Header, frozen=True):
 
 DOWNSTREAM: "msgspec.msgpack.Decoder[Hello | Update]" = msgspec.msgpack.Decoder(Hello | Update)
 UPSTREAM: "msgspec.msgpack.Decoder[Resume | Ack]" = msgspec.msgpack.Decoder(Resume | Ack)
+UPDATES = msgspec.msgpack.Decoder(Update)
+ANY: "msgspec.msgpack.Decoder[_Header]" = msgspec.msgpack.Decoder(Hello | Update | Resume | Ack)

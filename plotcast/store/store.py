@@ -1,16 +1,14 @@
 """All tracks of some publishers, kept within the limits."""
 
-import time
-
-import msgspec
+from collections import Counter
 
 from plotcast import notices
 from plotcast.errors import MessageError
 from plotcast.limits import Limits
 from plotcast.plots import OBJECT_KINDS, Scalar
-from plotcast.store.messages import State, Tally
+from plotcast.store.messages import Tally
+from plotcast.store.roster import Roster
 from plotcast.store.tracks import Buffer, Indices, ObjectTrack, Record, ScalarTrack, Track
-from plotcast.transport.identity import Identity
 
 Key = tuple[str, str]  # publisher id, plot name
 
@@ -18,22 +16,17 @@ _SHRINK_TO = 0.85  # of the cap, so that shrinking is rare
 _OLDER_FRAMES_SHARE = 1 / 8  # of the frame cache
 
 
-class Presence(msgspec.Struct, frozen=True):
-    """One publisher, and when it last gave a sign of life."""
-
-    identity: Identity
-    state: State
-    last_heard: float
-    transport: str
-
-
 class Store:
     """A publisher's cache for its viewers, and what a viewer has received."""
 
     def __init__(self, limits: Limits, frames_per_plot: int) -> None:
         self.limits = limits
-        self.presences: dict[str, Presence] = {}
+        self.roster = Roster(limits.plots)
         self.tracks: dict[Key, Track] = {}
+        self.names: dict[str, list[str]] = {}
+        """By publisher."""
+        self.totals: Counter[str] = Counter()
+        """By publisher: the sum of its tracks' ends."""
         self.history_bytes = 0
         self.frame_bytes = 0
         self._frames_per_plot = frames_per_plot
@@ -41,35 +34,24 @@ class Store:
         self._with_older_frames: dict[Key, ObjectTrack] = {}  # likewise
         self._shrink_above = limits.history_bytes
         self._changed: dict[Key, None] = {}
-        self._heard: dict[str, None] = {}
-        self._state_changed = False
         self._once = notices.Once()
-
-    def greet(self, identity: Identity, transport: str) -> None:
-        if identity.id not in self.presences:
-            self._check_room(len(self.presences))
-            self.presences[identity.id] = Presence(identity, "live", time.time(), transport)
-            self._heard[identity.id] = None
-            self._state_changed = True
-
-    def set_state(self, publisher: str, state: State, *, heard: bool) -> None:
-        known = self.presences[publisher]
-        last_heard = time.time() if heard else known.last_heard
-        self.presences[publisher] = Presence(known.identity, state, last_heard, known.transport)
-        self._heard[publisher] = None
-        self._state_changed |= state != known.state
 
     def note(self, publisher: str, tally: Tally) -> Track:
         """Record the tally, and return its track, which may be new."""
         key = (publisher, tally.name)
         track = self.tracks.get(key)
         if track is None:
-            self._check_room(len(self.tracks))
+            if len(self.tracks) >= self.limits.plots:
+                raise MessageError(f"too many plots: raise Limits.plots from {self.limits.plots:,}")
             track = self.tracks[key] = _new_track(tally)
-        elif track.tally.kind != tally.kind or track.tally.logged > tally.logged:
+            self.names.setdefault(publisher, []).append(tally.name)
+            self._changed[key] = None
+        elif track.tally.kind != tally.kind:
             raise MessageError("corrupt: it contradicts what came before under this name")
-        track.tally = tally
-        self._changed[key] = None
+        # What comes by a slower way, or round a ring of relays, is no news.
+        elif (tally.logged, tally.dropped) > (track.tally.logged, track.tally.dropped):
+            track.tally = tally
+            self._changed[key] = None
         return track
 
     def add_points(
@@ -84,6 +66,10 @@ class Store:
         track = self.note(publisher, tally)
         if not isinstance(track, ScalarTrack):
             raise MessageError(f"corrupt: a {tally.kind} cannot have points")
+        if end <= track.end:
+            return
+        self.totals[publisher] += end - track.end
+        self._changed[publisher, tally.name] = None
         before = track.nbytes
         track.extend(data, start, end, indices)
         self._history_grew(track.nbytes - before)
@@ -91,14 +77,16 @@ class Store:
     def add_record(self, publisher: str, tally: Tally, record: Record) -> None:
         track = self.note(publisher, tally)
         assert isinstance(track, ObjectTrack)
-        before = track.nbytes
-        track.append(record)
+        key, before, end = (publisher, tally.name), track.nbytes, track.end
+        if not track.append(record):
+            return
+        self.totals[publisher] += track.end - end
+        self._changed[key] = None
         if not track.is_frame:
             self._history_grew(track.nbytes - before)
             return
         track.keep_newest(self._frames_per_plot)
         self.frame_bytes += track.nbytes - before
-        key = (publisher, tally.name)
         for order in (self._frame_tracks, self._with_older_frames):
             order.pop(key, None)
             order[key] = track
@@ -112,18 +100,14 @@ class Store:
         for tracks in (self.tracks, self._frame_tracks, self._with_older_frames):
             tracks.clear()
 
-    def take_changed_presences(self) -> dict[str, Presence]:
-        heard, self._heard, self._state_changed = self._heard, {}, False
-        return {publisher: self.presences[publisher] for publisher in heard}
+    @property
+    def has_changes(self) -> bool:
+        return bool(self._changed)
 
     @property
     def has_news(self) -> bool:
         """Whether more than heartbeats came since the changes were taken."""
-        return bool(self._changed) or self._state_changed
-
-    def _check_room(self, count: int) -> None:
-        if count >= self.limits.plots:
-            raise MessageError(f"too many plots: raise Limits.plots from {self.limits.plots:,}")
+        return self.has_changes or self.roster.has_news
 
     def _history_grew(self, nbytes: int) -> None:
         self.history_bytes += nbytes

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from plotcast.plots import OBJECT_KINDS, Plot
+from plotcast.plots import OBJECT_KINDS, Custom, Plot
 from plotcast.plots.series import POINT, POINT_BYTES, Points
 from plotcast.store.messages import Tally
 from plotcast.store.thinning import survivors
@@ -73,9 +73,7 @@ class ScalarTrack(Track):
         self._allocate(0)
 
     def extend(self, data: Buffer, start: int, end: int, indices: Indices | None) -> None:
-        """Add the rows from index `start` up to `end`, less those that are here already."""
-        if end <= self.end:
-            return
+        """Add the rows from index `start` up to `end`, less the first ones if those are here."""
         if indices is not None or start > self.end:
             indices = np.arange(start, end) if indices is None else indices
             known = int(indices.searchsorted(self.end))
@@ -160,12 +158,23 @@ class ObjectTrack(Track):
         self.records: list[Record] = []
         self._received = 0
 
-    def append(self, record: Record) -> None:
+    def append(self, record: Record) -> bool:
+        """False if it is no news."""
         if record.index >= self.end:
             self.records.append(record)
             self.end = record.index + 1
             self.nbytes += record.plot.nbytes
             self._received += 1
+        elif self.records and _gains_trust(self.records[-1], record):
+            self.records[-1] = record
+        else:
+            return False
+        return True
+
+    def predecessor_end(self, index: int) -> int:
+        """The index after the held record that comes before `index`, or 0."""
+        position = self._position(index)
+        return self.records[position - 1].index + 1 if position else 0
 
     def next_record(self, start: int) -> Record | None:
         """What a viewer that has everything below `start` should get next."""
@@ -193,3 +202,9 @@ class ObjectTrack(Track):
 
     def _position(self, index: int) -> int:
         return bisect.bisect_left(self.records, index, key=lambda record: record.index)
+
+
+def _gains_trust(held: Record, new: Record) -> bool:
+    """A local plot that a relay delivered first."""
+    was, now = (isinstance(each.plot, Custom) and each.plot.trusted for each in (held, new))
+    return now and not was and (held.index, held.plot.nbytes) == (new.index, new.plot.nbytes)

@@ -5,7 +5,7 @@ import platform
 import sys
 import tempfile
 
-from benchmarks import drawing, frames, scalars, startup
+from benchmarks import drawing, frames, network, scalars, startup
 
 BENCHMARKS = {
     "scalars": scalars.flat_out,
@@ -14,6 +14,8 @@ BENCHMARKS = {
     "delivery": frames.delivery,
     "panels": drawing.panels,
     "startup": startup.imports,
+    "egress": network.egress,
+    "relay": network.relay,
 }
 
 

@@ -12,6 +12,7 @@ import plotcast
 from benchmarks.harness import Result, confirm
 from plotcast.transport.discovery import ViewerEntry
 from plotcast.transport.identity import Selection, new_id
+from plotcast.transport.network import Network
 from plotcast.viewer.dashboard import Dashboard
 from plotcast.viewer.panel import Panels
 from plotcast.viewer.subscriber import FrontSubscriber
@@ -37,7 +38,7 @@ def _compare(work: str, kinds: list[str], workers: int, target: float) -> Result
     ours, replots = [], []
     with contextlib.ExitStack() as stack:
         entry = ViewerEntry(id=new_id(), selection=Selection(runs=("bench",)))
-        sub = stack.enter_context(FrontSubscriber(entry, None, False))
+        sub = stack.enter_context(FrontSubscriber(entry, None, Network(), False))
         pubs = [stack.enter_context(plotcast.Publisher("bench", worker=w)) for w in range(workers)]
         panel_set = Panels(sub.catalog)
         dashboard = Dashboard(panel_set, "")

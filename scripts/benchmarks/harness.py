@@ -1,6 +1,7 @@
 """Results, and a real viewer to measure against."""
 
 import contextlib
+import math
 import subprocess
 import sys
 import tempfile
@@ -15,41 +16,40 @@ import plotcast
 
 @dataclass(frozen=True)
 class Result:
-    """Seconds, in pairs that were measured back to back. The ratio is the median over the pairs."""
+    """Pairs that were measured back to back. The ratio is the median over the pairs."""
 
     work: str
     ours: list[float]
     baseline: list[float]
     at_most: float | None = None
-    """Times the baseline's cost."""
+    at_least: float | None = None
     times_faster: float | None = None
+    unit: str = "seconds"
 
     @property
     def ratios(self) -> list[float]:
         pairs = zip(self.ours, self.baseline, strict=True)
-        return [ours / base if self.at_most else base / ours for ours, base in pairs]
+        return [base / ours if self.times_faster else ours / base for ours, base in pairs]
 
     @property
     def met(self) -> bool:
-        ratio = median(self.ratios)
-        return ratio <= self.at_most if self.at_most else ratio >= (self.times_faster or 0)
+        least = self.at_least or self.times_faster or 0
+        return least <= median(self.ratios) <= (self.at_most or math.inf)
 
     def row(self) -> str:
-        ratios = self.ratios
-        unit = "×" if self.at_most else "× faster"
-        target = f"≤ {self.at_most}×" if self.at_most else f"≥ {self.times_faster}×"
-        cells = (
-            self.work,
-            _duration(median(self.ours)),
-            _duration(median(self.baseline)),
-            f"{median(ratios):.3g}{unit} ({min(ratios):.3g}–{max(ratios):.3g})",
-            *((target, "yes" if self.met else "NO") if self.at_most or self.times_faster else "––"),
-        )
-        return f"| {' | '.join(cells)} |"
+        ratios, least = self.ratios, self.at_least or self.times_faster
+        ratio = f"{median(ratios):.3g}×" + " faster" * bool(self.times_faster)
+        spread = f" ({min(ratios):.3g}–{max(ratios):.3g})" * (len(ratios) > 1)
+        target = f"≤ {self.at_most}×" if self.at_most else f"≥ {least}×" if least else ""
+        amounts = (self._amount(median(each)) for each in (self.ours, self.baseline))
+        verdict = target and ("yes" if self.met else "NO")
+        return f"| {' | '.join((self.work, *amounts, ratio + spread, target, verdict))} |"
 
-
-def _duration(seconds: float) -> str:
-    return f"{seconds * 1e6:.3g} µs" if seconds < 1e-3 else f"{seconds * 1e3:.4g} ms"
+    def _amount(self, value: float) -> str:
+        if self.unit != "seconds":
+            return f"{value:,.0f} {self.unit}"
+        factor, unit = (1e6, "µs") if value < 1e-3 else (1e3, "ms") if value < 1 else (1, "s")
+        return f"{value * factor:.3g} {unit}"
 
 
 @contextlib.contextmanager

@@ -16,10 +16,11 @@ from plotcast.plots.series import POINT
 from plotcast.store import feed
 from plotcast.store.audience import Audience
 from plotcast.store.inbox import Inbox
-from plotcast.store.intake import Intake, Origin
+from plotcast.store.intake import Intake
 from plotcast.store.messages import Tally
 from plotcast.store.store import Store
 from plotcast.store.tracks import Record
+from plotcast.store.unpacking import Origin
 from plotcast.transport import wire
 from plotcast.transport.identity import Identity
 from tests.transport.test_wire import TOPIC, envelope
@@ -31,7 +32,7 @@ IDENTITY = Identity(id=ID, run="r", worker="0", launch="l", host="h", pid=1, sta
 class Pair:
     def __init__(self, limits=None):
         self.store = Store(limits or Limits(), frames_per_plot=1)
-        self.store.greet(IDENTITY, "test")
+        self.store.roster.greet(IDENTITY, "test")
         self.audience = Audience(self.store)
         self.inbox = Inbox(Limits())
         self.intake = Intake(self.inbox, Origin("test"))
@@ -114,6 +115,19 @@ def test_whatever_happens_to_messages_nothing_is_lost_or_doubled(small_updates, 
     assert (points.points["value"] == points.points["step"]).all()
     assert pair.held("matrix").plots[-1].step == pair.logged["matrix"] - 1
     assert all((frame.data == frame.step).all() for frame in pair.held("matrix").plots)
+
+
+def test_interleaved_publishers_keep_their_own_data(small_updates):
+    pair, other = Pair(), msgspec.structs.replace(IDENTITY, id="e" * 16)
+    pair.store.roster.greet(other, "test")
+    for name in "abc":
+        for publisher in (ID, other.id):
+            plot = Matrix(step=0, time=0, data=np.full((40, 4), ord(name) + ord(publisher[0])))
+            pair.store.add_record(publisher, Tally(name, "matrix", 1), Record(0, plot))
+    pair.settle()
+    for (publisher, name), track in pair.inbox.store.tracks.items():
+        assert (track.records[0].plot.data == ord(name) + ord(publisher[0])).all()
+    assert len(pair.inbox.store.tracks) == 6
 
 
 def test_a_lost_message_is_noticed_by_the_next():

@@ -36,10 +36,10 @@ class _TkShell:
         root.bind("<Visibility>", lambda _: root.focusmodel("passive"))
         root.protocol("WM_DELETE_WINDOW", lambda: setattr(self, "is_open", False))
         FigureCanvasTkAgg(figure, root).get_tk_widget().pack(fill="both", expand=True)
+        density = max(1, root.winfo_fpixels("1i") / 96)  # matplotlib applies it only once shown
+        width, height = (round(side * density) for side in figure.canvas.get_width_height())
         width, height = _within(
-            figure.canvas.get_width_height(physical=True),
-            root.winfo_screenwidth(),
-            root.winfo_screenheight(),
+            (width, height), root.winfo_screenwidth(), root.winfo_screenheight()
         )
         root.geometry(f"{width}x{height}")
         root.deiconify()
@@ -99,10 +99,12 @@ _SHELLS: dict[str, type[_TkShell | _QtShell]] = {"tk": _TkShell, "qt": _QtShell}
 def open_shell(figure: Figure, title: str) -> Shell:
     """Raises PlotcastError, with the remedy, where no window can open."""
     if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY"))):
-        raise PlotcastError("there is no display (DISPLAY is not set)")
+        raise PlotcastError(
+            "there is no display (DISPLAY is not set); use ssh -X, or view from elsewhere"
+        )
     chosen = environment.text("toolkit")
     if chosen is not None and chosen.lower() not in _SHELLS:
-        raise PlotcastError(f"PLOTCAST_TOOLKIT must be tk or qt, not {chosen!r}")
+        raise PlotcastError(f"PLOTCAST_TOOLKIT must be tk or qt, not {chosen!r}; change it")
     failures = []
     for name in [chosen.lower()] if chosen else _SHELLS:
         try:
@@ -112,3 +114,13 @@ def open_shell(figure: Figure, title: str) -> Shell:
     raise PlotcastError(
         f"no toolkit works ({'; '.join(failures)}); install python3-tk, or PySide6-Essentials"
     )
+
+
+if __name__ == "__main__":  # for `plotcast doctor`
+    try:
+        trial = Figure((1, 1))
+        open_shell(trial, "plotcast").close()
+        print(f"opens with {type(trial.canvas).__name__}")
+    except PlotcastError as error:
+        print(error)
+        sys.exit(1)

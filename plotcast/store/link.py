@@ -7,11 +7,11 @@ from typing import BinaryIO
 import zmq
 
 from plotcast.store.inbox import Inbox
-from plotcast.store.intake import Intake, Origin
+from plotcast.store.intake import Intake
 from plotcast.store.messages import Ack, Resume
+from plotcast.store.unpacking import Origin
 from plotcast.transport import sockets, wire
 
-SILENT_SECONDS = 5.0
 _RESUME_PAUSE_SECONDS = 0.2
 _MESSAGES_PER_TURN = 64
 
@@ -32,7 +32,7 @@ class Link:
         self._topic = topic
         self._store = inbox.store
         self._entry_file = entry_file
-        self._heard_at = self._resumed_at = time.monotonic()
+        self._resumed_at = time.monotonic()
         self.socket = sockets.open_socket(zmq.XSUB)
         try:
             self.monitor = self.socket.get_monitor_socket(zmq.EVENT_DISCONNECTED)
@@ -47,7 +47,6 @@ class Link:
         arrived = False
         for message in sockets.waiting_messages(self.socket, _MESSAGES_PER_TURN):
             arrived = True
-            self._heard_at = time.monotonic()
             self._send(self.intake.receive(message))
         return arrived
 
@@ -60,9 +59,6 @@ class Link:
         if self.intake.needs_resume and now - self._resumed_at > _RESUME_PAUSE_SECONDS:
             self._resumed_at = now
             self._send(self.intake.resume())
-        if now - self._heard_at > SILENT_SECONDS and not self.socket.poll(0):
-            for publisher in self._unfinished():
-                self._store.set_state(publisher, "silent", heard=False)
 
     def reconnect(self) -> None:
         """ZeroMQ does not come back by itself after it cut a connection."""
@@ -81,7 +77,7 @@ class Link:
             self._entry_file.readline()
             self.intake.receive_farewell(self._entry_file.read(wire.MAX_MESSAGE_BYTES))
         for publisher in self._unfinished():
-            self._store.set_state(publisher, "dead", heard=False)
+            self._store.roster.hear(publisher, "dead", age=None)
 
     def close(self) -> None:
         self.socket.disable_monitor()
@@ -91,8 +87,8 @@ class Link:
             self._entry_file.close()
 
     def _unfinished(self) -> list[str]:
-        presences = self._store.presences
-        return [p for p in self.intake.publishers if presences[p].state in ("live", "silent")]
+        presences = self._store.roster.presences
+        return [p for p in self.intake.publishers if not presences[p].ended]
 
     def _send(self, request: Resume | Ack | None) -> None:
         if request is not None:

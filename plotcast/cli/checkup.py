@@ -1,0 +1,153 @@
+"""The checks of `plotcast doctor`."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from typing import Literal
+
+import msgspec
+import zmq
+
+from plotcast.errors import PlotcastError
+from plotcast.limits import MIB
+from plotcast.transport import keys
+from plotcast.transport.helper import Helper, Notice, Orders
+from plotcast.transport.interfaces import survey
+from plotcast.transport.network import Multicast
+from plotcast.transport.runtime import runtime_directory
+from plotcast.transport.shared_memory import segment_directory
+from plotcast.transport.sockets import SLOW_BIND_SECONDS
+
+_PATIENCE_SECONDS = 15
+_ROOMY = 256 * MIB
+
+
+class Finding(msgspec.Struct, frozen=True):
+    check: str
+    status: Literal["ok", "unused", "warning", "error"]
+    detail: str
+    remedy: str | None = None
+    bind_seconds: float | None = None
+
+
+def examine(settings: Multicast, key: str | None, *, bind: bool) -> list[Finding]:
+    pgm = _pgm(settings, needed=bind)
+    return [
+        _libzmq(),
+        pgm,
+        *_interfaces(settings, bind=bind and pgm.status == "ok", needed=bind),
+        _runtime(),
+        _shared_memory(),
+        _key(key),
+        Finding("front headless", "ok", "always available"),
+        _window(),
+    ]
+
+
+def _libzmq() -> Finding:
+    versions = f"libzmq {zmq.zmq_version()}, pyzmq {zmq.__version__}"
+    if zmq.has("curve"):
+        return Finding("libzmq", "ok", f"{versions}, with CURVE")
+    remedy = (
+        "for TCP, install pyzmq's wheel: pip install --force-reinstall --only-binary :all: pyzmq"
+    )
+    return Finding("libzmq", "error", f"{versions}, without CURVE", remedy)
+
+
+def _ask(task: str, orders: Orders) -> Notice:
+    """The helper's result, or why there is none."""
+    helper = Helper(f"plotcast.transport.epgm:{task}", orders)
+    while helper.connection.poll(_PATIENCE_SECONDS):
+        notice = helper.receive()
+        if notice is None:
+            return Notice("failed", helper.reap() or "its helper process ended")
+        if notice.kind != "binding":
+            helper.reap(kill=True)
+            return notice
+    helper.reap(kill=True)
+    return Notice("failed", f"no answer within {_PATIENCE_SECONDS} s")
+
+
+def _pgm(settings: Multicast, *, needed: bool) -> Finding:
+    notice = _ask("report_version", Orders(settings=settings, address=""))
+    if notice.kind == "bound":
+        return Finding("PGM", "ok", f"libzmq {notice.text} has it")
+    detail, _, remedy = notice.text.partition("; ")
+    return Finding("PGM", "error" if needed else "warning", detail, remedy or "use TCP")
+
+
+def _interfaces(settings: Multicast, *, bind: bool, needed: bool) -> Iterator[Finding]:
+    interfaces = survey(settings)
+    for each in interfaces:
+        check, exclude = f"interface {each.name}", f"PLOTCAST_MULTICAST=exclude={each.name}"
+        if each.unused_because and each.asked_for:
+            yield Finding(check, "error", each.unused_because, "choose another interface")
+        elif each.unused_because or each.address is None:
+            yield Finding(check, "unused", each.unused_because or "")
+        elif not bind:
+            yield Finding(check, "ok", f"multicast would use {each.address}")
+        else:
+            notice = _ask("bind_sender", Orders(settings=settings, address=each.address))
+            if notice.kind != "bound":
+                yield Finding(check, "error", notice.text, f"leave it out: {exclude}")
+                continue
+            detail = f"bound {notice.text} in {notice.seconds * 1000:.1f} ms"
+            if notice.seconds > SLOW_BIND_SECONDS:
+                yield Finding(check, "warning", detail, f"leave it out: {exclude}", notice.seconds)
+            else:
+                yield Finding(check, "ok", detail, None, notice.seconds)
+    if all(each.unused_because for each in interfaces):
+        status: Literal["error", "warning"] = "error" if needed else "warning"
+        yield Finding("multicast", status, "no interface can be used", "use TCP")
+
+
+def _runtime() -> Finding:
+    try:
+        return Finding("runtime directory", "ok", runtime_directory())
+    except PlotcastError as error:
+        return _from_error("runtime directory", error)
+
+
+def _shared_memory() -> Finding:
+    directory, check = segment_directory(), "shared memory"
+    remedy = "large frames use the socket; enlarge it (docker --shm-size), or set PLOTCAST_SHM_DIR"
+    if not os.access(directory, os.W_OK | os.X_OK):
+        return Finding(check, "warning", f"{directory} cannot be written", remedy)
+    disk = os.statvfs(directory)
+    free, size = disk.f_bavail * disk.f_frsize, disk.f_blocks * disk.f_frsize
+    detail = f"{free // MIB:,} of {size // MIB:,} MiB free in {directory}"
+    return (
+        Finding(check, "ok", detail)
+        if free >= _ROOMY
+        else Finding(check, "warning", detail, remedy)
+    )
+
+
+def _key(setting: str | None) -> Finding:
+    try:
+        key = keys.load_key(setting, create=False)
+    except keys.MissingKeyError:
+        remedy = "a publisher or listener makes it; elsewhere, copy that one here"
+        return Finding("key", "unused", f"none yet at {keys.key_path(setting)}", remedy)
+    except PlotcastError as error:
+        return _from_error("key", error)
+    detail = f"fingerprint {key.fingerprint} ({key.source})"
+    if key.exposed:
+        return Finding("key", "warning", f"{detail}; others may read it", "run `chmod 600` on it")
+    return Finding("key", "ok", detail)
+
+
+def _window() -> Finding:
+    """In another process, since a toolkit that fails may take its process down."""
+    trial = [sys.executable, "-m", "plotcast.viewer.fronts.toolkits"]
+    result = subprocess.run(trial, capture_output=True, text=True, check=False)
+    if result.returncode == 0:
+        return Finding("front window", "ok", result.stdout.strip())
+    detail, _, remedy = result.stdout.strip().rpartition("; ")
+    return Finding("front window", "warning", detail or "the toolkit crashed", remedy or None)
+
+
+def _from_error(check: str, error: PlotcastError) -> Finding:
+    detail, _, remedy = str(error).partition("; ")
+    return Finding(check, "error", detail, remedy)

@@ -1,0 +1,35 @@
+"""`plotcast doctor`."""
+
+import sys
+
+import click
+import msgspec
+
+from plotcast import environment
+from plotcast.cli.network import as_usage_errors, key_option, multicast_option
+from plotcast.cli.tables import print_table
+from plotcast.transport.network import Multicast, resolve_multicast
+
+
+@click.command()
+@click.option("--json", "as_json", is_flag=True, help="Print a JSON list.")
+@multicast_option("Really bind each interface, and time it.")
+@key_option
+def doctor(as_json: bool, multicast: bool, key: str | None) -> None:
+    """Check what works on this host, and say how to mend the rest.
+
+    The exit status is 1 if a check says "error".
+    """
+    from plotcast.cli.checkup import examine  # other commands need none of what it imports
+
+    with as_usage_errors():
+        settings = resolve_multicast(True) or Multicast()
+    findings = examine(settings, key or environment.text("key"), bind=multicast)
+    if as_json:
+        click.echo(msgspec.json.format(msgspec.json.encode(findings)))
+    else:
+        rows = [
+            (f.check, f.status, f.detail + f"\n→ {f.remedy}" * bool(f.remedy)) for f in findings
+        ]
+        print_table(("check", "status", "detail"), rows, multiline=True)
+    sys.exit(int(any(finding.status == "error" for finding in findings)))

@@ -1,0 +1,66 @@
+"""`plotcast relay`."""
+
+import signal
+import threading
+
+import click
+
+from plotcast import notices
+from plotcast.cli.network import as_usage_errors, key_option, multicast_option
+from plotcast.limits import resolve_limits
+from plotcast.store.receiver import Receiver
+from plotcast.store.sources import resolve_sources
+from plotcast.transport.discovery import Registry, ViewerEntry
+from plotcast.transport.identity import new_id
+from plotcast.transport.sockets import allow_many_descriptors
+
+
+@click.command()
+@click.argument("sources", nargs=-1, metavar="[SOURCE]...")
+@click.option(
+    "--listen", metavar="ADDRESS", help="One tcp:// port for workers, viewers and relays."
+)
+@click.option(
+    "--connect",
+    metavar="ADDRESS",
+    multiple=True,
+    help="Pass all on to a listening viewer or relay.",
+)
+@multicast_option("Also receive by multicast.")
+@key_option
+def relay(
+    sources: tuple[str, ...],
+    listen: str | None,
+    connect: tuple[str, ...],
+    multicast: bool,
+    key: str | None,
+) -> None:
+    """Join many publishers to many viewers.
+
+    It keeps what it receives, and serves late viewers also after the workers have ended. Each
+    SOURCE is as for `view`.
+    """
+    if not listen and not connect:
+        raise click.UsageError("give --listen tcp://HOST:PORT, or --connect tcp://HOST:PORT")
+    with as_usage_errors():
+        limits = resolve_limits(None)
+        selection, network = resolve_sources(
+            sources, listen=listen, publish_to=connect, multicast=multicast or None, key=key
+        )
+    stopped = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopped.set())
+    allow_many_descriptors()
+    registry, entry = Registry(), ViewerEntry(id=new_id(), selection=selection)
+    claim = registry.claim(entry)
+    receiver = Receiver(
+        registry, entry, claim, limits, network=network, frames_per_plot=1, relay=True
+    )
+    try:
+        assert receiver.gateway is not None
+        addresses = [endpoint.address for endpoint in receiver.gateway.endpoints]
+        notices.tell(f"relaying through {' and '.join(addresses)}")
+        while not stopped.wait(0.5):
+            receiver.check()
+    finally:
+        receiver.close()

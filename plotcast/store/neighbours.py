@@ -1,0 +1,135 @@
+"""A viewer's links to the publishers on its own host."""
+
+import contextlib
+import os
+import time
+from collections.abc import Collection
+
+import zmq
+
+from plotcast import notices
+from plotcast.errors import MessageError
+from plotcast.store.inbox import Inbox
+from plotcast.store.link import Link
+from plotcast.store.unpacking import Origin
+from plotcast.transport import shared_memory, sockets
+from plotcast.transport.discovery import PublisherEntry, Registry, ViewerEntry
+
+# A publisher's lock and its connection do not end at the same moment, nor in a fixed order.
+_GRACE_SECONDS = 0.25
+
+
+class Neighbours:
+    def __init__(
+        self, registry: Registry, entry: ViewerEntry, poller: zmq.Poller, inbox: Inbox
+    ) -> None:
+        self._registry = registry
+        self._selection = entry.selection
+        self._topic = entry.id.encode()
+        self._poller = poller
+        self._inbox = inbox
+        discovered = {address for each in registry.publishers() for address in each.addresses}
+        self._undiscovered = [a for a in entry.selection.addresses if a not in discovered]
+        self._links: dict[str, Link] = {}  # by publisher id, or by address if not discovered
+        self._found: dict[str, PublisherEntry] = {}
+        self._missed_at: dict[str, float] = {}
+        self._once = notices.Once()
+        self._bell = registry.open_bell(entry.id)
+        poller.register(self._bell, zmq.POLLIN)
+
+    @property
+    def expects_more(self) -> bool:
+        """Whether a publisher that was found has not ended yet."""
+        return any(self._links[key].expects_more for key in self._found)
+
+    def handle(self, ready: Collection[object]) -> None:
+        if someone_moved := self._bell in ready:
+            os.read(self._bell, 4096)
+        for link in self._links.values():
+            if link.socket in ready:
+                link.read()
+            if link.monitor in ready:
+                link.note_disconnection()
+                someone_moved = True
+        if someone_moved:
+            self.tend()
+
+    def close(self) -> None:
+        self._found.clear()
+        while self._links:
+            self._links.popitem()[1].close()
+        os.close(self._bell)
+
+    def tend(self) -> None:
+        living = {
+            entry.id: entry
+            for entry in self._registry.publishers()
+            if self._selection.includes(entry.identity, entry.addresses)
+        }
+        for key, entry in living.items():
+            if key not in self._links:
+                self._join(entry)
+        while self._undiscovered:
+            address = self._undiscovered.pop()
+            origin = Origin(address.partition(":")[0])
+            self._add(address, Link(address, self._topic, self._inbox, origin))
+        for key, link in list(self._links.items()):
+            link.tend()
+            if key in self._found and key not in living:
+                self._part(key, link)
+            elif link.disconnected_at and time.monotonic() - link.disconnected_at > _GRACE_SECONDS:
+                self._mend(key, link)
+
+    def _join(self, entry: PublisherEntry) -> None:
+        """Only this user can put an entry into the runtime directory, hence the trust."""
+        reachable = [
+            address
+            for address in entry.addresses
+            if address.startswith("ipc://") or address in sockets.inproc_addresses()
+        ]
+        if not reachable:
+            return
+        slots = shared_memory.SlotReader(entry.shared_memory, entry.id)
+        origin = Origin(reachable[0].partition(":")[0], trusted=True, slots=slots)
+        try:
+            with contextlib.ExitStack() as on_failure:
+                path = self._registry.path(entry.id, entry.suffix)
+                file = on_failure.enter_context(open(path, "rb"))
+                link = Link(reachable[0], self._topic, self._inbox, origin, file)
+                on_failure.pop_all()
+        except FileNotFoundError:
+            return
+        except (OSError, zmq.ZMQError) as error:
+            self._once.warn("connect", f"cannot connect to a worker: {error}; raise `ulimit -n`")
+            return
+        self._found[entry.id] = entry
+        self._add(entry.id, link)
+
+    def _add(self, key: str, link: Link) -> None:
+        self._links[key] = link
+        self._poller.register(link.socket, zmq.POLLIN)
+        self._poller.register(link.monitor, zmq.POLLIN)
+
+    def _part(self, key: str, link: Link) -> None:
+        """Let go of a publisher whose entry is gone, once its last messages are read."""
+        missed_for = time.monotonic() - self._missed_at.setdefault(key, time.monotonic())
+        if link.expects_more and not link.disconnected_at and missed_for < _GRACE_SECONDS:
+            return
+        while link.read():
+            pass
+        link.conclude()
+        self._poller.unregister(link.socket)
+        self._poller.unregister(link.monitor)
+        link.close()
+        del self._links[key], self._missed_at[key]
+        shared_memory.sweep(self._found.pop(key).shared_memory)
+
+    def _mend(self, key: str, link: Link) -> None:
+        while link.read():
+            pass
+        if key not in self._found:
+            link.conclude()
+        elif link.expects_more:  # the publisher lives, so it was ZeroMQ that hung up
+            limit = sockets.SOCKET_LIMIT_BYTES
+            self._inbox.reject("a message", MessageError(f"oversized: more than {limit:,} bytes"))
+        link.reconnect()

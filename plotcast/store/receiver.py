@@ -1,0 +1,178 @@
+"""The receiver thread: owns a viewer's or relay's sockets, and acknowledges in the background."""
+
+import math
+import os
+import threading
+import time
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Protocol
+
+import zmq
+
+from plotcast import notices
+from plotcast.errors import PlotcastError
+from plotcast.limits import Limits
+from plotcast.store.audience import Audience
+from plotcast.store.inbox import FRAMES_PER_PLOT, Inbox
+from plotcast.store.neighbours import Neighbours
+from plotcast.store.roster import Presence
+from plotcast.store.store import Key
+from plotcast.store.tracks import Snapshot
+from plotcast.transport import shared_memory, sockets
+from plotcast.transport.discovery import Claim, Registry, ViewerEntry
+from plotcast.transport.network import Network
+
+if TYPE_CHECKING:
+    from plotcast.store.gateway import Gateway
+
+_TEND_SECONDS = 0.5
+_FORWARD_SECONDS = 0.05
+_CLOSE_SECONDS = 2.0
+_NO_NETWORK = Network()
+
+
+class _Input(Protocol):
+    def handle(self, ready: Collection[object]) -> None: ...
+    def tend(self) -> None: ...
+    def close(self) -> None: ...
+
+
+class Receiver:
+    """With `relay`, it passes all that it receives on to its own TCP viewers."""
+
+    def __init__(
+        self,
+        registry: Registry,
+        entry: ViewerEntry,
+        claim: Claim,
+        limits: Limits,
+        *,
+        network: Network = _NO_NETWORK,
+        allow_code: bool = False,
+        frames_per_plot: int = FRAMES_PER_PLOT,
+        relay: bool = False,
+    ) -> None:
+        self.inbox = Inbox(limits, frames_per_plot, entry.selection.runs, allow_code)
+        self.lock = threading.Condition()
+        """Guards the inbox."""
+        self.has_stopped = False
+        self.gateway: Gateway | None = None
+        self._store = self.inbox.store
+        self._audience = Audience(self._store) if relay else None
+        self._claim = claim
+        self._network = network
+        self._awaits_key = network.uses_tcp or network.multicast is not None
+        self._pid = os.getpid()
+        self._once = notices.Once()
+        self._waker = sockets.Waker()
+        self._poller = zmq.Poller()
+        self._poller.register(self._waker.descriptor, zmq.POLLIN)
+        self._failure: Exception | None = None
+        self._neighbours = Neighbours(registry, entry, self._poller, self.inbox)
+        self._inputs: list[_Input] = [self._neighbours]
+        try:
+            self._open_network()
+        except BaseException:
+            self._clean_up()
+            raise
+        self._thread = threading.Thread(target=self._run, name="plotcast-receiver", daemon=True)
+        self._thread.start()
+
+    def take_news(self, timeout: float) -> tuple[dict[str, Presence], dict[Key, Snapshot]]:
+        """What changed since the last call. Waits up to `timeout` for more than heartbeats."""
+        with self.lock:
+            self.lock.wait_for(lambda: self._store.has_news or self.has_stopped, timeout)
+            self.check()
+            presences, changed = self._store.roster.take_changed(), self._store.take_changed()
+            return presences, {key: self._store.tracks[key].snapshot() for key in changed}
+
+    def check(self) -> None:
+        if self._failure is not None:
+            cause = notices.describe(self._failure)
+            raise PlotcastError(f"receiving failed: {cause}") from self._failure
+
+    @property
+    def expects_more(self) -> bool:
+        with self.lock:
+            return self._neighbours.expects_more
+
+    def close(self) -> None:
+        if os.getpid() == self._pid:  # a forked child shares the waker, but not the thread
+            self.has_stopped = True
+            self._waker.wake()
+            if threading.current_thread() is not self._thread:
+                self._thread.join(_CLOSE_SECONDS)
+
+    def _open_network(self) -> None:
+        """A viewer that does not listen makes no key, and waits for the publisher's to appear."""
+        if not self._awaits_key:
+            return
+        from plotcast.store.antenna import Antenna  # local viewers need none of these
+        from plotcast.store.gateway import Gateway
+        from plotcast.transport.keys import MissingKeyError, load_key
+
+        network, poller = self._network, self._poller
+        try:
+            key = load_key(network.key, create=bool(network.listen or network.publish_to))
+        except MissingKeyError as error:
+            self._once.warn("key", f"{error}. Waiting for it to appear")
+            return
+        self._awaits_key = False
+        if network.uses_tcp:
+            self.gateway = Gateway(network, key, poller, audience=self._audience, inbox=self.inbox)
+            self._inputs.append(self.gateway)
+            for endpoint in self.gateway.endpoints:
+                if endpoint.error:
+                    raise PlotcastError(f"cannot listen on {network.listen}: {endpoint.error}")
+        if network.multicast:
+            self._inputs.append(Antenna(network.multicast, key, poller, self.inbox))
+
+    def _run(self) -> None:
+        try:
+            shared_memory.sweep(shared_memory.segment_directory())
+            self._receive()
+        except Exception as error:  # noqa: BLE001 (poll() raises it in the user's thread)
+            self._failure = error
+        finally:
+            self._clean_up()
+
+    def _receive(self) -> None:
+        tend_at = forward_at = 0.0
+        while not self.has_stopped:
+            due = (
+                min(tend_at, forward_at) if self._audience and self._store.has_changes else tend_at
+            )
+            wait = max(0, due - time.monotonic())
+            ready = {each for each, _ in self._poller.poll(math.ceil(wait * 1000))}
+            with self.lock:
+                for source in self._inputs:
+                    source.handle(ready)
+                now = time.monotonic()
+                if now >= tend_at:
+                    tend_at = now + _TEND_SECONDS
+                    self._tend()
+                if self._audience and self.gateway:
+                    if now >= forward_at:  # many publishers' news in one message
+                        forward_at = now + _FORWARD_SECONDS
+                        self._audience.announce()
+                    for message in self._audience.outgoing():
+                        self.gateway.send(message)
+                elif self._store.has_news:
+                    self.lock.notify_all()
+
+    def _tend(self) -> None:
+        self._open_network()
+        for source in self._inputs:
+            source.tend()
+        self._store.roster.notice_silence()
+        if self._audience:
+            self._audience.request_acks()
+
+    def _clean_up(self) -> None:
+        self._claim.release()
+        with self.lock:
+            self.has_stopped = True
+            for source in self._inputs:
+                source.close()
+            self.lock.notify_all()
+        self.inbox.copier.close()

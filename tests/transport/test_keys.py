@@ -1,0 +1,91 @@
+import stat
+from pathlib import Path
+
+import pytest
+
+import plotcast
+from plotcast.errors import MessageError
+from plotcast.transport.keys import Key, key_path, load_key
+from plotcast.transport.sealing import BEACON, DATA, Opener, Sealer
+from tests.support import PLOTCAST, python, run, succeed, tell
+
+DIGITS = "0123456789abcdef" * 4
+KEY = Key(bytes.fromhex(DIGITS), "test")
+
+
+def test_eight_racing_ranks_make_one_private_key(start):
+    code = """
+        from plotcast.transport.keys import load_key
+        print(flush=True)
+        input()
+        print(load_key(None, create=True).fingerprint)
+    """
+    ranks = [start(python(code)) for _ in range(8)]
+    for rank in ranks:
+        rank.stdout.readline()
+    for rank in ranks:
+        tell(rank)
+    assert {rank.stdout.read() for rank in ranks} == {
+        load_key(None, create=False).fingerprint + "\n"
+    }
+    (file,) = Path(key_path(None)).parent.iterdir()
+    assert stat.S_IMODE(file.stat().st_mode) == 0o600
+
+
+@pytest.mark.parametrize(
+    "text",
+    [DIGITS, f"\ufeff# note\r\n\r\n {DIGITS.upper()} \r\n", f"{DIGITS[:32]}\n{DIGITS[32:]} # mine"],
+)
+def test_a_key_file_as_people_save_it(text):
+    Path("key").write_bytes(text.encode())
+    assert (
+        load_key("key", create=True).secret == load_key(DIGITS, create=False).secret == KEY.secret
+    )
+
+
+@pytest.mark.parametrize(
+    "content", [b"", DIGITS[1:].encode(), DIGITS.encode("utf-16"), b"\xff" * 64]
+)
+def test_a_damaged_key_is_refused_and_left_alone(content):
+    Path("key").write_bytes(content)
+    with pytest.raises(plotcast.PlotcastError, match="not a plotcast key"):
+        load_key("key", create=True)
+    assert Path("key").read_bytes() == content
+
+
+def test_without_a_usable_key_nothing_is_bound_and_training_goes_on(sub, caplog):
+    Path("key").write_text("junk")
+    with plotcast.Publisher(listen="tcp://127.0.0.1:0", key=Path("key")) as pub:
+        pub.scalar("x", 1)
+        assert "not a plotcast key" in pub.endpoints[2].error
+    sub.poll()
+    assert sub.board.latest("x").value == 1
+    assert "plotcast keygen" in caplog.text
+
+
+def test_keygen_overwrites_only_by_force():
+    made = succeed([*PLOTCAST, "keygen", "keys/a"]).stdout
+    first = load_key("keys/a", create=False)
+    assert first.fingerprint in made
+    assert first.secret.hex() not in made + repr(first)
+    assert "--force" in run([*PLOTCAST, "keygen", "keys/a"]).stderr
+    assert load_key("keys/a", create=False) == first
+    succeed([*PLOTCAST, "keygen", "keys/a", "--force"])
+    assert load_key("keys/a", create=False) != first
+
+
+def test_a_sealed_message_opens_once_and_only_unchanged():
+    sealer, opener = Sealer(KEY), Opener(KEY)
+    first, second = sealer.seal(DATA, b"one"), sealer.seal(DATA, b"two")
+    for position in range(len(first)):
+        with pytest.raises(MessageError):
+            opener.open(
+                DATA, first[:position] + bytes([first[position] ^ 1]) + first[position + 1 :]
+            )
+    with pytest.raises(MessageError, match="wrong key"):
+        opener.open(BEACON, first)
+    with pytest.raises(MessageError, match="wrong key"):
+        Opener(Key(bytes(32), "other")).open(DATA, first)
+    assert [opener.open(DATA, each)[1] for each in (first, second)] == [b"one", b"two"]
+    assert [opener.open(DATA, each) for each in (first, second)] == [None, None]
+    assert Sealer(KEY).seal(DATA, b"one")[28:] != first[28:]

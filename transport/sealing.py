@@ -1,0 +1,66 @@
+"""Authenticated encryption for multicast, where CURVE does not apply."""
+
+import os
+import struct
+
+import msgspec
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
+
+from plotcast.errors import MessageError
+from plotcast.transport.keys import Key
+
+BEACON, DATA = 0, 1
+
+_MAGIC, _VERSION = b"PM", 1
+_HEAD = struct.Struct("<2sB16sBQ")  # magic, version, session, channel, counter
+_NONCE = struct.Struct("<IQ")  # channel, counter
+
+
+class Sealer:
+    """Each has a random session and so a key of its own, under which no counter repeats."""
+
+    def __init__(self, key: Key) -> None:
+        self._session = os.urandom(16)
+        self._cipher = ChaCha20Poly1305(key.derive("multicast", self._session))
+        self._counter = 0
+
+    def seal(self, channel: int, plain: bytes) -> bytes:
+        self._counter += 1
+        head = _HEAD.pack(_MAGIC, _VERSION, self._session, channel, self._counter)
+        return head + self._cipher.encrypt(_NONCE.pack(channel, self._counter), plain, head)
+
+
+class _Session(msgspec.Struct):
+    cipher: ChaCha20Poly1305
+    counters: dict[int, int]
+
+
+class Opener:
+    def __init__(self, key: Key) -> None:
+        self._key = key
+        self._sessions: dict[bytes, _Session] = {}  # only those that proved to have the key
+
+    def open(self, channel: int, packet: bytes) -> tuple[bytes, bytes] | None:
+        """The session and the plain message; None for a replay. Raises MessageError."""
+        if len(packet) < _HEAD.size or not packet.startswith(_MAGIC):
+            raise MessageError("corrupt: it is not a plotcast message")
+        _, version, name, _, counter = _HEAD.unpack_from(packet)
+        if version != _VERSION:
+            raise MessageError(f"newer format: multicast version {version}; upgrade plotcast here")
+        session = self._sessions.get(name) or _Session(
+            ChaCha20Poly1305(self._key.derive("multicast", name)), {}
+        )
+        try:
+            nonce = _NONCE.pack(channel, counter)
+            plain = session.cipher.decrypt(nonce, packet[_HEAD.size :], packet[: _HEAD.size])
+        except InvalidTag:
+            raise MessageError(
+                f"wrong key: it was not sealed with this {self._key!r}; if the job is yours, "
+                "compare the fingerprints that `plotcast doctor` shows, and copy the key file over"
+            ) from None
+        if counter <= session.counters.get(channel, 0):
+            return None
+        session.counters[channel] = counter
+        self._sessions[name] = session
+        return name, plain

@@ -1,0 +1,182 @@
+"""TCP with CURVE. A listener has many peers and a dialer has one; either may be the publisher."""
+
+import contextlib
+import socket
+import time
+from collections.abc import Iterator
+
+import zmq
+from zmq.utils import z85
+from zmq.utils.monitor import parse_monitor_message
+
+from plotcast import notices
+from plotcast.errors import PlotcastError
+from plotcast.transport import sockets
+from plotcast.transport.keys import Key
+from plotcast.transport.network import split_address
+
+_MESSAGES_PER_TURN = 256
+_REDIAL_SECONDS = 1.0
+_ZAP_ADDRESS = "inproc://zeromq.zap.01"
+_REFUSALS = (
+    zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
+    | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
+    | zmq.EVENT_HANDSHAKE_FAILED_AUTH
+)
+_KEY_REMEDY = "compare the fingerprints that `plotcast doctor` shows, and copy the key file over"
+
+
+def _key_pair(key: Key, side: str) -> tuple[bytes, bytes]:
+    secret = z85.encode(key.derive(f"curve {side}"))
+    return zmq.curve_public(secret), secret
+
+
+def _prepare(target: sockets.Socket, host: str) -> None:
+    target.setsockopt(zmq.IPV6, ":" in host)
+    target.setsockopt(zmq.LINGER, 100)  # for the last acknowledgement
+    # A peer whose host vanished never closes its connection.
+    target.setsockopt(zmq.HEARTBEAT_IVL, 3000)
+    target.setsockopt(zmq.HEARTBEAT_TIMEOUT, 20_000)
+
+
+def _events(monitor: sockets.Socket) -> Iterator[tuple[int, int]]:
+    with contextlib.suppress(zmq.Again):
+        while True:
+            event = parse_monitor_message(monitor.recv_multipart(zmq.NOBLOCK))
+            yield event["event"], event["value"]
+
+
+class Listener:
+    def __init__(self, address: str, key: Key) -> None:
+        self._key = key
+        self._once = notices.Once()
+        # Its own context, since one context has room for only one authenticator.
+        self._context = sockets.new_context()
+        self._authenticator = self._context.socket(zmq.REP)
+        self._authenticator.bind(_ZAP_ADDRESS)
+        self._client_key = z85.decode(_key_pair(key, "client")[0])
+        self._socket = sockets.open_socket(zmq.ROUTER, self._context)
+        host, port = split_address(address, listening=True)
+        _prepare(self._socket, host)
+        self._socket.setsockopt(zmq.ROUTER_MANDATORY, 1)
+        self._socket.setsockopt(zmq.BACKLOG, 4096)
+        self._socket.setsockopt(zmq.CURVE_SERVER, 1)
+        self._socket.setsockopt(zmq.CURVE_SECRETKEY, _key_pair(key, "server")[1])
+        self._socket.setsockopt(zmq.ZAP_DOMAIN, b"plotcast")
+        self._monitor = self._socket.get_monitor_socket(_REFUSALS)
+        self.pollables = (self._socket, self._monitor, self._authenticator)
+        self.endpoint = sockets.bind(self._socket, "tcp", lambda: f"{_numeric(host)}:{port}")
+
+    def read(self) -> Iterator[tuple[bytes, bytes]]:
+        """Peers and their messages."""
+        self._authenticate()
+        for event, cause in _events(self._monitor):
+            if event != zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL:  # that is any port scan
+                wrong_key = cause in (zmq.PROTOCOL_ERROR_ZMTP_CRYPTOGRAPHIC, 400)
+                self._once.warn(
+                    wrong_key,
+                    f"refused a peer of {self.endpoint.address}: "
+                    + (f"it does not have this {self._key!r}; {_KEY_REMEDY}" * wrong_key)
+                    + ("it is not plotcast" * (not wrong_key)),
+                )
+        with contextlib.suppress(zmq.Again):
+            for _ in range(_MESSAGES_PER_TURN):
+                peer, message, *_ = self._socket.recv_multipart(zmq.NOBLOCK)
+                yield peer, message
+
+    def send(self, peer: bytes, message: bytes) -> bool:
+        """False if the peer is gone."""
+        try:
+            self._socket.send_multipart((peer, message), zmq.NOBLOCK)
+        except zmq.ZMQError:
+            return False
+        return True
+
+    def close(self) -> None:
+        self._socket.disable_monitor()
+        for each in self.pollables:
+            each.close(linger=None if each is self._socket else 0)
+        self._context.term()
+
+    def _authenticate(self) -> None:
+        """Without this, CURVE would encrypt but accept any client. See ZeroMQ RFC 27."""
+        with contextlib.suppress(zmq.Again):
+            for _ in range(_MESSAGES_PER_TURN):
+                version, request, *rest = self._authenticator.recv_multipart(zmq.NOBLOCK)
+                status = b"200" if rest[3:] == [b"CURVE", self._client_key] else b"400"
+                self._authenticator.send_multipart([version, request, status, b"", b"", b""])
+
+
+class Dialer:
+    def __init__(self, address: str, key: Key) -> None:
+        self.address = address
+        self.connections = 0
+        """Grows with each new connection, to which the other side has no memory of us."""
+        self.is_connected = False
+        self._key = key
+        self._redial_at: float | None = None
+        self._once = notices.Once()
+        # Apart from local sockets: a slow name lookup stalls its context's thread.
+        self._socket = sockets.open_socket(zmq.DEALER, sockets.context("network"))
+        _prepare(self._socket, split_address(address, listening=False)[0])
+        self._socket.setsockopt(zmq.IMMEDIATE, 1)  # queue nothing for a later connection
+        self._socket.setsockopt(zmq.CONNECT_TIMEOUT, 3000)
+        self._socket.setsockopt(zmq.CURVE_SERVERKEY, _key_pair(key, "server")[0])
+        public, secret = _key_pair(key, "client")
+        self._socket.setsockopt(zmq.CURVE_PUBLICKEY, public)
+        self._socket.setsockopt(zmq.CURVE_SECRETKEY, secret)
+        watched = _REFUSALS | zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED
+        self._monitor = self._socket.get_monitor_socket(watched)
+        self.pollables = (self._socket, self._monitor)
+        self._dial()
+
+    def read(self) -> Iterator[bytes]:
+        yield from sockets.waiting_messages(self._socket, _MESSAGES_PER_TURN)
+        for event, _ in _events(self._monitor):
+            self.is_connected = event == zmq.EVENT_HANDSHAKE_SUCCEEDED
+            self.connections += self.is_connected
+            # After some errors ZeroMQ does not try again by itself.
+            self._redial_at = None if self.is_connected else time.monotonic() + _REDIAL_SECONDS
+            if event & _REFUSALS:
+                self._once.warn(
+                    self.connections,
+                    f"{self.address} refused this {self._key!r}; {_KEY_REMEDY}. "
+                    "(A tunnel with nothing behind it looks the same.) Still trying",
+                )
+
+    def send(self, message: bytes) -> bool:
+        try:
+            self._socket.send(message, zmq.NOBLOCK)
+        except zmq.Again:
+            return False
+        return True
+
+    def tend(self) -> None:
+        if self._redial_at is not None and time.monotonic() > self._redial_at:
+            self._redial_at = None
+            with contextlib.suppress(zmq.ZMQError):
+                self._socket.disconnect(self.address)
+            self._dial()
+
+    def close(self) -> None:
+        self._socket.disable_monitor()
+        self._monitor.close(linger=0)
+        self._socket.close()
+
+    def _dial(self) -> None:
+        try:
+            self._socket.connect(self.address)
+        except zmq.ZMQError as error:
+            self._once.warn("address", f"cannot connect to {self.address}: {error.strerror}")
+
+
+def _numeric(host: str) -> str:
+    """ZeroMQ binds to addresses and interfaces, but not to host names."""
+    if ":" in host:
+        return f"[{host}]"
+    if host == "*" or host in dict(socket.if_nameindex()).values():
+        return host
+    try:
+        return socket.gethostbyname(host)
+    except OSError as error:
+        raise PlotcastError(f"{host!r} is no interface or known host ({error})") from None
