@@ -16,7 +16,8 @@ from plotcast.transport.keys import Key
 from plotcast.transport.network import split_address
 
 _MESSAGES_PER_TURN = 256
-_REDIAL_SECONDS = 1.0
+_REDIAL_SECONDS = 0.5
+_REFUSALS_AFTER_SUCCESS = 10  # the first ones are what a job's end looks like through a tunnel
 _ZAP_ADDRESS = "inproc://zeromq.zap.01"
 _REFUSALS = (
     zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
@@ -115,6 +116,7 @@ class Dialer:
         self.is_connected = False
         self._key = key
         self._redial_at: float | None = None
+        self._refusals = 0
         self._once = notices.Once()
         # Apart from local sockets: a slow name lookup stalls its context's thread.
         self._socket = sockets.open_socket(zmq.DEALER, sockets.context("network"))
@@ -137,12 +139,10 @@ class Dialer:
             self.connections += self.is_connected
             # After some errors ZeroMQ does not try again by itself.
             self._redial_at = None if self.is_connected else time.monotonic() + _REDIAL_SECONDS
-            if event & _REFUSALS:
-                self._once.warn(
-                    self.connections,
-                    f"{self.address} refused this {self._key!r}; {_KEY_REMEDY}. "
-                    "(A tunnel with nothing behind it looks the same.) Still trying",
-                )
+            if self.is_connected:
+                self._refusals = 0
+            elif event & _REFUSALS:
+                self._note_refusal()
 
     def send(self, message: bytes) -> bool:
         try:
@@ -154,14 +154,27 @@ class Dialer:
     def tend(self) -> None:
         if self._redial_at is not None and time.monotonic() > self._redial_at:
             self._redial_at = None
-            with contextlib.suppress(zmq.ZMQError):
-                self._socket.disconnect(self.address)
+            self._hang_up()
             self._dial()
 
     def close(self) -> None:
         self._socket.disable_monitor()
         self._monitor.close(linger=0)
         self._socket.close()
+
+    def _note_refusal(self) -> None:
+        """A wrong key cannot be told from a tunnel with nothing behind it."""
+        self._hang_up()  # or ZeroMQ would try ten times a second
+        self._refusals += 1
+        if self._refusals == (_REFUSALS_AFTER_SUCCESS if self.connections else 1):
+            notices.warn(
+                f"{self.address} refused this {self._key!r}, or is a tunnel with nothing behind "
+                f"it; {_KEY_REMEDY}. Still trying"
+            )
+
+    def _hang_up(self) -> None:
+        with contextlib.suppress(zmq.ZMQError):
+            self._socket.disconnect(self.address)
 
     def _dial(self) -> None:
         try:

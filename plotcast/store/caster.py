@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import signal
 import time
 
 import msgspec
@@ -22,9 +23,12 @@ _TICK_SECONDS = 0.02
 _EAGER_SECONDS = 3.0  # beacons are frequent at first, so that a short job is found
 _BEACON_SECONDS = (0.2, 1.0)
 _PATIENCE_SECONDS = 5.0
+_LONGEST_BIND_SECONDS = 60
 
 
 def main(orders: Orders, channel: Channel) -> None:
+    # It ends by itself after the job. Launchers send SIGTERM just when the last laps are due.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     registry = Registry()
     entry, claim = registry.adopt(orders.claim)
     # Receiving comes first, so that the job never waits for a slow bind.
@@ -36,7 +40,9 @@ def main(orders: Orders, channel: Channel) -> None:
 
 
 def _cast(receiver: Receiver, orders: Orders, channel: Channel) -> None:
+    signal.alarm(_LONGEST_BIND_SECONDS)  # ends this process
     sender, port = epgm.bind_sender(orders, channel)
+    signal.alarm(0)
     beacons = epgm.beacon_sender(orders)
     sealer = Sealer(Key(orders.secret, orders.key_source))
     store, settings = receiver.inbox.store, orders.settings

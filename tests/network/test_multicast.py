@@ -52,13 +52,16 @@ def test_many_publishers_on_many_hosts_and_the_viewers_own_reach_one_viewer(lab)
     assert len({pub.endpoints("epgm")[0][0] for pub in pubs[:4]}) == 4
 
 
-def test_a_job_that_exits_at_once_reaches_the_view_command(lab):
+@pytest.mark.parametrize(
+    "launcher", [[], [*PLOTCAST, "run", "--headless", "--"]], ids=["bare", "run"]
+)
+def test_a_job_that_exits_at_once_reaches_the_view_command(lab, launcher):
     trainer, desk = lab.host("trainer"), lab.host("desk")
     succeed(desk.command([*PLOTCAST, "keygen"]))
     viewer = desk.start([*PLOTCAST, "view", "--multicast", "job", "--headless", "--out", "out"])
     hear(viewer, "run 'job' on this host or by multicast")
     job = python("p = plotcast.Publisher('job'); p.scalar('x', 7); p.plot('code', print)")
-    succeed(trainer.command(job, PLOTCAST_MULTICAST="1"))
+    succeed(trainer.command([*launcher, *job], PLOTCAST_MULTICAST="1"))
     assert viewer.wait(60) == 0
     summary = summary_of("out")
     assert summary["plots"]["x"]["workers"][0]["last"] == 7
@@ -199,3 +202,13 @@ def test_replayed_packets_change_nothing(lab):
     assert int(succeed(eve.command(replay)).stdout) > 2
     assert not viewer.sees(f"{state} != {before}", 2)
     assert viewer.ask("exact(100, False)")
+
+
+def test_an_old_jobs_packets_show_nothing_to_a_new_viewer(lab, tmp_path):
+    an_hour_ago = "import time; real = time.time; time.time = lambda: real() - 3600"
+    (tmp_path / "sitecustomize.py").write_text(an_hour_ago)
+    pub = Actor(lab.host("trainer"), PUBLISHER, PYTHONPATH=str(tmp_path))
+    pub.log(0, 100)
+    viewer = Actor(lab.host("desk"), VIEWER)
+    viewer.says("it is a replay, or its host's clock")
+    assert not viewer.sees("it.board.runs()", 2)
