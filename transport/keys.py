@@ -7,7 +7,7 @@ import msgspec
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
-from plotcast import notices
+from plotcast import environment, notices
 from plotcast.errors import PlotcastError
 from plotcast.transport import locks
 
@@ -39,7 +39,7 @@ class Key(msgspec.Struct, frozen=True):
 
 
 def key_path(setting: str | None) -> str:
-    if setting is not None:
+    if setting := setting or environment.text("key"):
         return os.path.abspath(os.path.expanduser(setting))
     home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
     return os.path.join(home, "plotcast", "key")
@@ -50,7 +50,8 @@ def is_secret(setting: str) -> bool:
 
 
 def load_key(setting: str | None, *, create: bool) -> Key:
-    """`setting` is a key file's path, or the key's own 64 digits, or None for the default file."""
+    """`setting` is a key file's path, or the key's own 64 digits, or None for the default."""
+    setting = setting or environment.text("key")
     if setting is not None and is_secret(setting):
         return Key(bytes.fromhex(setting), "given directly")
     path = key_path(setting)

@@ -60,6 +60,7 @@ class Network(msgspec.Struct, frozen=True, kw_only=True):
     receive_from: tuple[str, ...] = ()
     multicast: Multicast | None = None
     key: str | None = None
+    """PLOTCAST_KEY is not copied here: it may be the secret itself, and this gets pickled."""
 
     @property
     def uses_tcp(self) -> bool:
@@ -85,7 +86,7 @@ def resolve_network(
         publish_to=tuple(dict.fromkeys(publish_to)),
         receive_from=tuple(receive_from),
         multicast=resolve_multicast(multicast),
-        key=environment.text("key") if key is None else os.fspath(key),
+        key=None if key is None else os.fspath(key),
     )
 
 

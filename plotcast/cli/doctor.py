@@ -5,7 +5,6 @@ import sys
 import click
 import msgspec
 
-from plotcast import environment
 from plotcast.cli.network import as_usage_errors, key_option, multicast_option
 from plotcast.cli.tables import print_table
 from plotcast.transport.network import Multicast, resolve_multicast
@@ -24,7 +23,7 @@ def doctor(as_json: bool, multicast: bool, key: str | None) -> None:
 
     with as_usage_errors():
         settings = resolve_multicast(True) or Multicast()
-    findings = examine(settings, key or environment.text("key"), bind=multicast)
+    findings = examine(settings, key, bind=multicast)
     if as_json:
         click.echo(msgspec.json.format(msgspec.json.encode(findings)))
     else:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping
 import msgspec
 
 from plotcast.plots import Series
-from plotcast.store.messages import State
+from plotcast.store.messages import ENDED, State
 from plotcast.store.roster import Presence
 from plotcast.store.splicing import splice
 from plotcast.store.store import Key
@@ -32,7 +32,7 @@ class WorkerStatus(msgspec.Struct, frozen=True):
 
     @property
     def ended(self) -> bool:
-        return self.state in ("finished", "dead")
+        return self.state in ENDED
 
 
 class Trace(msgspec.Struct, frozen=True, eq=False):

@@ -12,6 +12,7 @@ Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 Step = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 PlotName = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
 State = Literal["live", "silent", "finished", "dead"]
+ENDED = ("finished", "dead")
 
 
 class _Header(msgspec.Struct, frozen=True, omit_defaults=True, tag=str.lower):

@@ -5,7 +5,7 @@ import time
 import msgspec
 
 from plotcast.errors import MessageError
-from plotcast.store.messages import State
+from plotcast.store.messages import ENDED, State
 from plotcast.transport.identity import Identity
 
 SILENT_SECONDS = 5.0
@@ -24,7 +24,7 @@ class Presence(msgspec.Struct, frozen=True):
 
     @property
     def ended(self) -> bool:
-        return self.state in ("finished", "dead")
+        return self.state in ENDED
 
 
 class Roster:

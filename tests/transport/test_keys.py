@@ -1,3 +1,4 @@
+import pickle
 import stat
 from pathlib import Path
 
@@ -61,6 +62,13 @@ def test_without_a_usable_key_nothing_is_bound_and_training_goes_on(sub, caplog)
     sub.poll()
     assert sub.board.latest("x").value == 1
     assert "plotcast keygen" in caplog.text
+
+
+def test_a_pickled_publisher_does_not_hold_the_key(monkeypatch):
+    monkeypatch.setenv("PLOTCAST_KEY", DIGITS)
+    with plotcast.Publisher() as pub:
+        assert DIGITS.encode() not in pickle.dumps(pub)
+    assert load_key(None, create=False).secret == KEY.secret
 
 
 def test_keygen_overwrites_only_by_force():
