@@ -72,7 +72,7 @@ class Lab(contextlib.ExitStack):
     def host(self, name: str, networks: Sequence[int] = (0,)) -> Host:
         """A host whose eth0, eth1 and so on are on the given networks, 10.77.<network>.0/24."""
         host = self._hold(name, self._switch.command(["unshare", "-nu"]))
-        host.shell(f"echo {name} > /proc/sys/kernel/hostname; ip link set lo up")
+        host.shell(f"hostname {name}; ip link set lo up")
         for number, network in enumerate(networks):
             if network not in self._networks:
                 self._switch.shell(f"ip link add net{network} up type bridge mcast_snooping 0")

@@ -24,6 +24,13 @@ hypothesis.settings.load_profile("seeded")
 _INHERITED = ("PLOTCAST_", "SLURM_", "TORCHELASTIC_", "OMPI_", "RANK", "DISPLAY", "WAYLAND_")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "lab" in item.fixturenames:
+            item.add_marker("network")
+
+
 @pytest.fixture(autouse=True)
 def runtime(monkeypatch, tmp_path):
     """A runtime directory of the test's own. A leaked thread or segment fails the test."""

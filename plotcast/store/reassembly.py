@@ -7,7 +7,7 @@ import msgspec
 
 from plotcast.errors import MessageError
 from plotcast.store.inbox import Inbox
-from plotcast.store.messages import UPDATES, Item, Piece, Report, Stretch
+from plotcast.store.messages import ENDED, UPDATES, Item, Piece, Report, Stretch
 from plotcast.store.roster import SILENT_SECONDS
 from plotcast.store.store import Key
 from plotcast.store.unpacking import Origin, Unpacker
@@ -40,6 +40,7 @@ class Reassembly(Unpacker):
         self._cost = 0
         self._room = 2 * inbox.store.limits.largest_frame
         self._finishing: set[str] = set()
+        self._ended: set[str] = set()  # by their own word; one that is only silent may be back
 
     def receive(self, message: bytes) -> None:
         self._inbox.stats.messages += 1
@@ -55,8 +56,9 @@ class Reassembly(Unpacker):
         for publisher in list(self._finishing):
             if time.time() - presences[publisher].last_heard > SILENT_SECONDS - 1:
                 self._finishing.discard(publisher)
+                self._ended.add(publisher)
                 self._store.roster.hear(publisher, "finished", age=None)
-        for key in [key for key in self._waiting if presences[key[0]].ended]:
+        for key in [key for key in self._waiting if key[0] in self._ended]:
             self._release(key, despite_gaps=True)
             self._forget(key)
 
@@ -66,6 +68,8 @@ class Reassembly(Unpacker):
             self._store.roster.hear(report.publisher, "live", age=0)
         else:
             super()._hear(report)
+            if report.state in ENDED:
+                self._ended.add(report.publisher)
 
     def _store_item(self, publisher: str, item: Item, data: memoryview) -> None:
         key, content = (publisher, item.tally.name), item.content

@@ -74,6 +74,21 @@ def test_news_and_repeats_keep_to_their_budgets():
     assert 115_000 < sum(per_second[-10:]) / 10 < 135_000
 
 
+def test_a_gap_is_still_filled_after_a_partition_so_long_that_it_looked_like_death():
+    source = Source()
+    source.log("scalar", 5)
+    source.tick()
+    source.log("scalar", 3)
+    for message in source.tick():
+        source.reassembly.receive(message)
+    source.inbox.store.roster.hear(ID, "dead", age=None)
+    source.reassembly.tend()
+    for _ in range(100):
+        for message in source.tick():
+            source.reassembly.receive(message)
+    assert source.held("scalar").points["step"].tolist() == list(range(8))
+
+
 def test_gaps_that_will_never_be_filled_are_shown_as_missing(monkeypatch):
     source = Source()
     source.log("scalar", 5)
