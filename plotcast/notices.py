@@ -19,7 +19,8 @@ def inform(text: str) -> None:
 def tell(text: str) -> None:
     """For the commands, which own their terminal. A closed one must not stop them."""
     with contextlib.suppress(OSError):
-        print(f"plotcast: {text}", file=sys.stderr, flush=True)
+        # In one write, so that the job's output cannot split the line.
+        print(f"plotcast: {text}\n", end="", file=sys.stderr, flush=True)
 
 
 def warn(text: str, error: BaseException | None = None) -> None:

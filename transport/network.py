@@ -117,7 +117,7 @@ def resolve_multicast(argument: Multicast | bool | None) -> Multicast | None:
         for field in fields.keys() & {"interfaces", "exclude"}:
             fields[field] = fields[field].split()
         return msgspec.convert(fields, Multicast, strict=False)
-    except ValueError as error:
+    except (ValueError, msgspec.ValidationError) as error:
         raise ValueError(
             f"PLOTCAST_MULTICAST={setting!r} is not valid ({error}); write it as 1, or like "
             f"'exclude=docker* virbr*,rate=50', with any of: "

@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from plotcast.viewer.drawing import lettering, numbers, theme
@@ -30,6 +30,7 @@ def test_a_tick_label_says_where_the_tick_is(one, other, most):
 
 
 @given(STEPS, st.integers(1, 10**6) | st.integers(1, 2**63))
+@example(72_057_594_037_924_000, 5000)
 def test_step_ticks_are_exact_at_any_size(first, length):
     for share, label in step_ticks(first, first + length, 5):
         plain = label.replace("−", "-").replace(",", "")

@@ -58,7 +58,7 @@ def step_ticks(first: int, last: int, most: int) -> Ticks:
     found = _locator(max(2, most), True).tick_values(0, float(last - first))
     spacing = max(1, round(float(f"{found[1] - found[0]:.1g}")))
     steps = range(-(-first // spacing) * spacing, last + 1, spacing)
-    if spacing >= 1000 and len(steps) > 1:
+    if spacing >= 1000 and len(steps) > 1 and max(-first, last) < 2**53:
         labels = numbers.tick_labels([float(step) for step in steps])
     else:
         labels = [numbers.integer(step) for step in steps]
