@@ -25,16 +25,10 @@ _encode = msgspec.msgpack.Encoder().encode
 Header = TypeVar("Header")
 
 
-def pack(
-    topic: bytes,
-    header: msgspec.Struct,
-    buffers: Sequence[memoryview] = (),
-    *,
-    compress: bool = True,
-) -> bytes:
+def pack(topic: bytes, header: msgspec.Struct, buffers: Sequence[memoryview] = ()) -> bytes:
     encoded = _encode(header)
     codec, body = _RAW, b"".join(buffers)
-    if compress and (packed := compression.compress(body)) is not None:
+    if (packed := compression.compress(body)) is not None:
         codec, body = _SNAPPY, packed
     checksum = crc32(body, crc32(encoded))
     prefix = _PREFIX.pack(topic, _MAGIC, VERSION, codec, len(encoded), len(body), checksum)

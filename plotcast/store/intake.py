@@ -6,13 +6,7 @@ from plotcast.errors import MessageError
 from plotcast.limits import MIB
 from plotcast.plots import Custom
 from plotcast.store.inbox import Inbox
-from plotcast.store.messages import (
-    DOWNSTREAM,
-    Ack,
-    Hello,
-    Resume,
-    Update,
-)
+from plotcast.store.messages import DOWNSTREAM, Ack, Hello, Resume, Update
 from plotcast.store.unpacking import Origin, Unpacker
 from plotcast.transport import wire
 
