@@ -11,6 +11,8 @@ from plotcast import environment, notices
 from plotcast.errors import PlotcastError
 from plotcast.transport import locks
 
+KEY_REMEDY = "compare the fingerprints that `plotcast doctor` shows, and copy the key file over"
+
 _SECRET_BYTES = 32
 _SECRET = re.compile(r"[0-9a-fA-F]{64}")
 _COMMENT = "# A plotcast key. Whoever has it can see your plots and publish to your viewers.\n"

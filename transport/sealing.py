@@ -8,7 +8,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 
 from plotcast.errors import MessageError
-from plotcast.transport.keys import Key
+from plotcast.transport.keys import KEY_REMEDY, Key
 
 BEACON, DATA = 0, 1
 
@@ -57,7 +57,7 @@ class Opener:
         except InvalidTag:
             raise MessageError(
                 f"wrong key: it was not sealed with this {self._key!r}; if the job is yours, "
-                "compare the fingerprints that `plotcast doctor` shows, and copy the key file over"
+                f"{KEY_REMEDY}"
             ) from None
         if counter <= session.counters.get(channel, 0):
             return None

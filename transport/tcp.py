@@ -12,7 +12,7 @@ from zmq.utils.monitor import parse_monitor_message
 from plotcast import notices
 from plotcast.errors import PlotcastError
 from plotcast.transport import sockets
-from plotcast.transport.keys import Key
+from plotcast.transport.keys import KEY_REMEDY, Key
 from plotcast.transport.network import split_address
 
 _MESSAGES_PER_TURN = 256
@@ -24,7 +24,6 @@ _REFUSALS = (
     | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
     | zmq.EVENT_HANDSHAKE_FAILED_AUTH
 )
-_KEY_REMEDY = "compare the fingerprints that `plotcast doctor` shows, and copy the key file over"
 
 
 def _key_pair(key: Key, side: str) -> tuple[bytes, bytes]:
@@ -77,7 +76,7 @@ class Listener:
                 self._once.warn(
                     wrong_key,
                     f"refused a peer of {self.endpoint.address}: "
-                    + (f"it does not have this {self._key!r}; {_KEY_REMEDY}" * wrong_key)
+                    + (f"it does not have this {self._key!r}; {KEY_REMEDY}" * wrong_key)
                     + ("it is not plotcast" * (not wrong_key)),
                 )
         with contextlib.suppress(zmq.Again):
@@ -169,7 +168,7 @@ class Dialer:
         if self._refusals == (_REFUSALS_AFTER_SUCCESS if self.connections else 1):
             notices.warn(
                 f"{self.address} refused this {self._key!r}, or is a tunnel with nothing behind "
-                f"it; {_KEY_REMEDY}. Still trying"
+                f"it; {KEY_REMEDY}. Still trying"
             )
 
     def _hang_up(self) -> None:

@@ -7,6 +7,7 @@ import click
 
 from plotcast import notices
 from plotcast.cli.network import as_usage_errors, key_option, multicast_option
+from plotcast.cli.signals import handle_signals
 from plotcast.limits import resolve_limits
 from plotcast.store.receiver import Receiver
 from plotcast.store.sources import resolve_sources
@@ -48,8 +49,7 @@ def relay(
             sources, listen=listen, publish_to=connect, multicast=multicast or None, key=key
         )
     stopped = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stopped.set())
+    handle_signals((signal.SIGINT, signal.SIGTERM), lambda _: stopped.set())
     allow_many_descriptors()
     registry, entry = Registry(), ViewerEntry(id=new_id(), selection=selection)
     claim = registry.claim(entry)

@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 import psutil
 
 from plotcast import notices
+from plotcast.cli.signals import handle_signals
 
 Process = subprocess.Popen[bytes]
 
@@ -31,9 +32,7 @@ class Supervisor:
         self.stop_signal: int | None = None
         self._pending: list[int] = []
         self._descendants: set[psutil.Process] = set()
-        for number in _PASSED_ON:
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
-                signal.signal(number, lambda received, _: self._pending.append(received))
+        handle_signals(_PASSED_ON, self._pending.append)
         _prctl(_PR_SET_CHILD_SUBREAPER, 1)  # orphans become ours, even those that daemonise
 
     def wait_for(self, ready: Callable[[], bool], process: Process, seconds: float) -> None:

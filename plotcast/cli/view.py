@@ -10,6 +10,7 @@ import click
 from plotcast import notices
 from plotcast.cli.display import DEFAULT_OUT, Display, check_writable, display_options
 from plotcast.cli.network import as_usage_errors, key_option, multicast_option
+from plotcast.cli.signals import handle_signals
 from plotcast.errors import PlotcastError
 from plotcast.store.sources import resolve_sources
 from plotcast.transport.discovery import Registry, ViewerEntry
@@ -58,14 +59,12 @@ def view(
     """
     interrupted, signals = threading.Event(), []
 
-    def interrupt(number: int, _: object) -> None:
+    def interrupt(number: int) -> None:
         signals.append(number)
         interrupted.set()
         signal.signal(number, signal.SIG_DFL)  # a second one ends even a plot that hangs
 
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
-            signal.signal(number, interrupt)
+    handle_signals((signal.SIGINT, signal.SIGTERM, signal.SIGHUP), interrupt)
     allow_many_descriptors()
     if claim is None:
         with as_usage_errors():
