@@ -10,6 +10,8 @@ import numpy as np
 from plotcast.limits import Limits
 from plotcast.plots import KINDS, OBJECT_KINDS, Plot, Scalar
 from plotcast.plots.base import Array
+from plotcast.plots.histogram import bin_values
+from plotcast.plots.histograms import bin_rows
 from plotcast.plots.series import POINT, POINT_BYTES, Points
 from plotcast.publisher.stats import KindStats
 from plotcast.store.messages import Tally
@@ -30,9 +32,15 @@ class QueueFullError(Exception):
 
 
 class Unbinned(Plot, frozen=True, kw_only=True):
-    """A histogram's values, which the sender thread will bin."""
+    """Values that the sender thread will bin: flat ones as one histogram, a matrix by rows."""
 
     values: Array
+    rows: tuple[str, ...] | None = None
+
+    def binned(self) -> Plot:
+        if self.values.ndim == 1:
+            return bin_values(self.values, self.step, self.time)
+        return bin_rows(self.values, self.rows, self.step, self.time)
 
 
 class Parcel(msgspec.Struct):
@@ -72,8 +80,8 @@ class Outbox:
         self._buffers: dict[str, bytearray] = {}
         self._scalar_bytes = 0
         self._check_every = max(1, min(_CHECK_EVERY, limits.queue_bytes // POINT_BYTES // 8))
-        self._histograms: list[tuple[str, Record]] = []
-        self._histogram_bytes = 0
+        self._series: list[tuple[str, Record]] = []  # histograms, text and styles
+        self._series_bytes = 0
         self._frames: dict[str, Record] = {}
         self._frame_bytes = 0
         self._with_drops: set[str] = set()
@@ -111,8 +119,8 @@ class Outbox:
 
     def has_room_for_unbinned(self, nbytes: int) -> bool:
         return (
-            len(self._histograms) < _MAX_UNBINNED
-            and self._histogram_bytes + nbytes <= self._limits.queue_bytes // 2
+            len(self._series) < _MAX_UNBINNED
+            and self._series_bytes + nbytes <= self._limits.queue_bytes // 2
         )
 
     def put(self, name: str, plot: Plot, slot: Slot | None, *, explicit_step: bool) -> None:
@@ -126,10 +134,10 @@ class Outbox:
             if OBJECT_KINDS[counter.kind].is_frame:
                 self._put_frame(name, record, nbytes)
             else:
-                if self._histogram_bytes + nbytes > self._limits.queue_bytes:
+                if self._series_bytes + nbytes > self._limits.queue_bytes:
                     self._drop(name, "Limits.queue_bytes")
-                self._histograms.append((name, record))
-                self._histogram_bytes += nbytes
+                self._series.append((name, record))
+                self._series_bytes += nbytes
             counter.implicit += not explicit_step and counter.implicit == counter.logged
             counter.logged += 1
             counter.next_step = min(plot.step + 1, _LAST_STEP)
@@ -144,12 +152,12 @@ class Outbox:
 
     def take(self) -> list[Parcel]:
         with self.lock:
-            self._scalar_bytes = self._histogram_bytes = self._frame_bytes = 0
+            self._scalar_bytes = self._series_bytes = self._frame_bytes = 0
             filled = [(name, buffer) for name, buffer in self._buffers.items() if buffer]
             parcels = [self._take_points(name, buffer) for name, buffer in filled]
-            others: list[tuple[str, Record | None]] = [*self._frames.items(), *self._histograms]
+            others: list[tuple[str, Record | None]] = [*self._frames.items(), *self._series]
             others += [(name, None) for name in self._with_drops]
-            self._frames, self._histograms, self._with_drops = {}, [], set()
+            self._frames, self._series, self._with_drops = {}, [], set()
             return parcels + [Parcel(self._counters[n].tally(n), record) for n, record in others]
 
     @property

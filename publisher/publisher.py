@@ -6,15 +6,16 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from time import perf_counter, time
+from time import monotonic, perf_counter, time
 from typing import Any
 
 import msgspec
 
 from plotcast import environment, notices
 from plotcast.limits import Limits
-from plotcast.plots import Confusion, Custom, Histogram, Image, Matrix, Scalar
+from plotcast.plots import Scalar, StyleRule
 from plotcast.plots.series import POINT_BYTES
+from plotcast.plots.style import PLAIN, STYLES_NAME, Style
 from plotcast.publisher import lifecycle
 from plotcast.publisher.options import Options, resolve_options
 from plotcast.publisher.outbox import Outbox, QueueFullError, pack_point
@@ -22,6 +23,7 @@ from plotcast.publisher.refusals import Refusals
 from plotcast.publisher.sender import Sender
 from plotcast.publisher.snapshots import Snapshots, Taken
 from plotcast.publisher.stats import KindStats
+from plotcast.publisher.styling import restyled
 from plotcast.publisher.timer import Timer
 from plotcast.publisher.values import PLAIN_NUMBERS, flatten, to_float, to_name, to_step
 from plotcast.transport.identity import new_id
@@ -92,30 +94,115 @@ class Publisher:
         for name, value in entries:
             self.scalar(name, value, step)
 
-    def image(self, name: str, image: Any, step: Any = None, *, layout: str | None = None) -> None:
+    def image(
+        self,
+        name: str,
+        image: Any,
+        step: Any = None,
+        *,
+        layout: str | None = None,
+        captions: Any = None,
+        cmap: str | None = None,
+        yuv: bool = False,
+    ) -> None:
         """Show one image or a batch. `layout`, such as "NCHW", overrides the inferred one."""
-        self._log(Image.kind, name, step, self._put_plot, Snapshots.image, image, layout)
+        self._log_plot(Snapshots.image, name, step, image, layout, captions, cmap, yuv)
 
     def matrix(
-        self, name: str, matrix: Any, step: Any = None, *, rows: Any = None, columns: Any = None
+        self,
+        name: str,
+        matrix: Any,
+        step: Any = None,
+        *,
+        rows: Any = None,
+        columns: Any = None,
+        cmap: str | None = None,
     ) -> None:
         """Show a 2-D array, whose values arrive exactly. `rows` and `columns` are labels."""
-        self._log(Matrix.kind, name, step, self._put_plot, Snapshots.matrix, matrix, rows, columns)
+        self._log_plot(Snapshots.matrix, name, step, matrix, rows, columns, cmap)
 
-    def histogram(self, name: str, values: Any, step: Any = None) -> None:
-        """Add the distribution of an array's values. Non-finite ones are counted apart."""
-        self._log(Histogram.kind, name, step, self._put_plot, Snapshots.histogram, values)
+    def histogram(
+        self,
+        name: str,
+        values: Any = None,
+        step: Any = None,
+        *,
+        counts: Any = None,
+        edges: Any = None,
+    ) -> None:
+        """Add the distribution of an array's values, or one that is binned already."""
+        self._log_plot(Snapshots.histogram, name, step, values, counts, edges)
+
+    def histograms(self, name: str, matrix: Any, step: Any = None, *, rows: Any = None) -> None:
+        """Show a grid with a histogram of each row. `rows` are their labels."""
+        self._log_plot(Snapshots.histograms, name, step, matrix, rows)
 
     def confusion(
         self, name: str, y_true: Any, y_pred: Any, step: Any = None, *, labels: Any = None
     ) -> None:
         """Show a confusion matrix of classes, strings or class scores."""
-        take = Snapshots.confusion
-        self._log(Confusion.kind, name, step, self._put_plot, take, y_true, y_pred, labels)
+        self._log_plot(Snapshots.confusion, name, step, y_true, y_pred, labels)
+
+    def curve(
+        self,
+        name: str,
+        x: Any,
+        y: Any = None,
+        step: Any = None,
+        *,
+        labels: Any = None,
+        xlabel: str | None = None,
+        ylabel: str | None = None,
+    ) -> None:
+        """Show lines. `y` is one line's values, several rows of them, or a dict by label."""
+        self._log_plot(Snapshots.curve, name, step, x, y, labels, xlabel, ylabel)
+
+    def scatter(
+        self,
+        name: str,
+        x: Any,
+        y: Any = None,
+        step: Any = None,
+        *,
+        color: Any = None,
+        labels: Any = None,
+        xlabel: str | None = None,
+        ylabel: str | None = None,
+    ) -> None:
+        """Show points. `color` has a class or a float for each; `labels` names the classes."""
+        self._log_plot(Snapshots.scatter, name, step, x, y, color, labels, xlabel, ylabel)
+
+    def bars(self, name: str, x: Any, y: Any = None, step: Any = None) -> None:
+        """Show bars with the labels `x` and the values `y`. Alone, `x` is a dict or the values."""
+        self._log_plot(Snapshots.bars, name, step, x, y)
+
+    def table(self, name: str, table: Any, step: Any = None, *, columns: Any = None) -> None:
+        """Show a list of rows or of dicts, a dict of columns or of values, or a DataFrame."""
+        self._log_plot(Snapshots.table, name, step, table, columns)
+
+    def tensors(self, name: str, tensors: Any, step: Any = None) -> None:
+        """Show the min, max, mean, std and non-finite count of each of some named tensors."""
+        self._log_plot(Snapshots.tensors, name, step, tensors)
+
+    def text(self, name: str, text: Any, step: Any = None) -> None:
+        """Add an entry of plain text."""
+        self._log_plot(Snapshots.text, name, step, text)
+
+    def figure(self, name: str, figure: Any, step: Any = None) -> None:
+        """Render a matplotlib Figure now, and show the picture. The figure stays open."""
+        self._log_plot(Snapshots.figure, name, step, figure)
 
     def plot(self, name: str, plot: Any, step: Any = None) -> None:
         """Pickle `plot` now. The viewer calls `plot.draw(ax)`, or `plot(ax)`."""
-        self._log(Custom.kind, name, step, self._put_plot, Snapshots.plot, plot)
+        self._log_plot(Snapshots.plot, name, step, plot)
+
+    def style(self, name: str, **options: Any) -> None:
+        """Set how viewers draw the plots that `name`, or a glob, matches. None undoes an option.
+
+        The options are smoothing, x, xscale, yscale, xlim, ylim, last, trend, panel, workers,
+        history and cmap.
+        """
+        self._log(StyleRule.kind, name, None, self._put_style, options)
 
     def timed(self, name: str, step: Any = None) -> Timer:
         """Time a `with` block or a decorated function, as the series `time/<name>` in seconds."""
@@ -170,6 +257,7 @@ class Publisher:
         self._options = options
         self._refusals = Refusals(options.strict)
         self._outbox = Outbox(options.limits, wake=lambda: None)  # stands in until the start
+        self._styles: dict[str, Style] = {}
         self._sender: Sender | None = None
         self._starting = threading.RLock()
         self._closed = options.disabled
@@ -219,6 +307,10 @@ class Publisher:
         except Exception as error:  # noqa: BLE001 (nothing that is logged may end training)
             self._refuse(kind, name, error)
 
+    def _log_plot(self, take: Callable[..., Taken], name: Any, step: Any, *what: Any) -> None:
+        """A kind is named like its methods, here and in Snapshots."""
+        self._log(take.__name__, name, step, self._put_plot, take, *what)
+
     def _refuse(self, kind: str, name: object, error: Exception) -> None:
         if self._options.disabled:
             return
@@ -244,6 +336,16 @@ class Publisher:
         self._outbox.put(name, plot, slot, explicit_step=step is not None)
         self._outbox.stats[kind].seconds += perf_counter() - started
 
+    def _put_style(self, kind: str, pattern: str, _: None, options: dict[str, Any]) -> None:
+        with self._outbox.lock:
+            known = self._styles.get(pattern, PLAIN)
+            style = restyled(known, options)
+            if style != known:  # so that it can be called in a loop
+                rule = StyleRule(step=0, time=time(), pattern=pattern, style=style)
+                self._outbox.register(STYLES_NAME, kind)
+                self._outbox.put(STYLES_NAME, rule, None, explicit_step=False)
+                self._styles[pattern] = style
+
 
 _publishers: "weakref.WeakValueDictionary[str, Publisher]" = weakref.WeakValueDictionary()
 # Kept between the tasks of a pool, so that a process is one worker and not one per task.
@@ -257,6 +359,13 @@ def _inherit(token: str, options: Options) -> Publisher:
         publisher._become_child(token, options)
         _unpickled.append(publisher)
     return publisher
+
+
+def flush_all(timeout: float) -> None:
+    """Flush this process's publishers, within `timeout` seconds in all."""
+    deadline = monotonic() + timeout
+    for publisher in list(_publishers.values()):
+        publisher.flush(max(0, deadline - monotonic()))
 
 
 def _after_fork() -> None:

@@ -11,8 +11,8 @@ import msgspec
 import zmq
 
 from plotcast import notices
-from plotcast.plots.histogram import bin_values
 from plotcast.plots.series import POINT_BYTES
+from plotcast.plots.style import STYLES_NAME
 from plotcast.publisher.enrolment import Enrolment
 from plotcast.publisher.options import Options
 from plotcast.publisher.outbox import Outbox, Parcel, Unbinned
@@ -176,8 +176,8 @@ class Sender:
         if content is None:
             self.store.note(self.identity.id, tally)
         elif isinstance(content, Record):
-            if isinstance(raw := content.plot, Unbinned):
-                content = Record(content.index, bin_values(raw.values, raw.step, raw.time))
+            if isinstance(content.plot, Unbinned):
+                content = Record(content.index, content.plot.binned())
             self.store.add_record(self.identity.id, tally, content)
         else:
             start = tally.logged - len(content) // POINT_BYTES
@@ -229,6 +229,7 @@ class Sender:
             names |= dict.fromkeys(
                 feed.unconfirmed() if feed else (k[1] for k in self.store.tracks)
             )
+        names.pop(STYLES_NAME, None)
         if names:
             shown = ", ".join(map(repr, list(names)[:5])) + (", …" if len(names) > 5 else "")
             notices.warn(

@@ -4,20 +4,38 @@ from collections.abc import Callable
 from time import time
 from typing import Any
 
+import msgspec
 import numpy as np
 
-from plotcast.plots import Confusion, Custom, Image, Matrix, Plot
+from plotcast.plots import (
+    Bars,
+    Confusion,
+    Curve,
+    Custom,
+    Figure,
+    Histogram,
+    Image,
+    Matrix,
+    Plot,
+    Scatter,
+    Table,
+    Tensors,
+    Text,
+)
 from plotcast.plots.base import Array, require
-from plotcast.plots.histogram import bin_values
 from plotcast.plots.matrix import check_matrix
+from plotcast.publisher import charts, tables
 from plotcast.publisher.classes import count_confusion
+from plotcast.publisher.figures import render_figure
 from plotcast.publisher.images import to_image
 from plotcast.publisher.outbox import Unbinned
-from plotcast.publisher.values import to_labels, to_numbers
+from plotcast.publisher.values import label_text, to_caption, to_labels, to_numbers
 from plotcast.transport.copier import Copier
 from plotcast.transport.shared_memory import SMALLEST_SHARED_FRAME, Slot, SlotPool
 
 Taken = tuple[Plot, Slot | None]
+
+_MOST_ROWS = 4096
 
 
 class Snapshots:
@@ -33,27 +51,86 @@ class Snapshots:
         self._largest_frame = largest_frame
         self._can_defer_binning = can_defer_binning
 
-    def image(self, step: int, image: Any, layout: str | None) -> Taken:
+    def image(
+        self, step: int, image: Any, layout: str | None, captions: Any, cmap: Any, yuv: Any
+    ) -> Taken:
         array, layout = to_image(image, layout)
+        captions = to_labels([captions] if isinstance(captions, str) else captions, "captions")
         array, slot = self._copy(array)
-        return Image(step=step, time=time(), array=array, layout=layout), slot
+        return Image(
+            step=step,
+            time=time(),
+            array=array,
+            layout=layout,
+            captions=captions,
+            cmap=_colormap_name(cmap),
+            yuv=bool(yuv),
+        ), slot
 
-    def matrix(self, step: int, matrix: Any, rows: Any, columns: Any) -> Taken:
-        array = to_numbers(matrix)
+    def matrix(self, step: int, matrix: Any, rows: Any, columns: Any, cmap: Any) -> Taken:
+        array, cmap = to_numbers(matrix), _colormap_name(cmap)
         rows, columns = to_labels(rows, "rows"), to_labels(columns, "columns")
         check_matrix(array.shape, rows, columns)
         array, slot = self._copy(array)
-        return Matrix(step=step, time=time(), data=array, rows=rows, columns=columns), slot
+        plot = Matrix(step=step, time=time(), data=array, rows=rows, columns=columns, cmap=cmap)
+        return plot, slot
 
-    def histogram(self, step: int, values: Any) -> Taken:
+    def histogram(self, step: int, values: Any, counts: Any, edges: Any) -> Taken:
+        if values is None:
+            counts, edges = charts.to_bins(counts, edges)
+            return self._checked(Histogram(step=step, time=time(), counts=counts, edges=edges))
+        require(counts is None and edges is None, "pass either values, or counts= and edges=")
         array = to_numbers(values)
         # numpy sorts wider types much faster than these.
         wider = np.float32 if array.dtype.kind == "f" else np.int32
         dtype = wider if array.itemsize < np.dtype(wider).itemsize else _native(array)
         flat = np.array(array, dtype, order="K").ravel(order="K")
-        if self._can_defer_binning(flat.nbytes):
-            return Unbinned(step=step, time=time(), values=flat), None
-        return bin_values(flat, step, time()), None  # slower than dropping it, but not lost
+        return self._bin_later(Unbinned(step=step, time=time(), values=flat))
+
+    def histograms(self, step: int, matrix: Any, rows: Any) -> Taken:
+        array, rows = to_numbers(matrix), to_labels(rows, "rows")
+        if array.ndim > 2 and array.size:  # such as a convolution's filters
+            array = array.reshape(len(array), -1)
+        check_matrix(array.shape, rows, None)
+        require(len(array) <= _MOST_ROWS, f"it has over {_MOST_ROWS:,} rows; send a part of it")
+        return self._bin_later(Unbinned(step=step, time=time(), values=np.array(array), rows=rows))
+
+    def curve(self, step: int, x: Any, y: Any, labels: Any, xlabel: Any, ylabel: Any) -> Taken:
+        x, y, lengths, labels = charts.to_lines(x, y, labels)
+        axes = _axis_labels(xlabel, ylabel)
+        return self._checked(
+            Curve(step=step, time=time(), x=x, y=y, lengths=lengths, labels=labels, **axes)
+        )
+
+    def scatter(
+        self, step: int, x: Any, y: Any, color: Any, labels: Any, xlabel: Any, ylabel: Any
+    ) -> Taken:
+        (x, y), (color, labels) = charts.to_points(x, y), charts.to_colouring(color, labels)
+        axes = _axis_labels(xlabel, ylabel)
+        return self._checked(
+            Scatter(step=step, time=time(), x=x, y=y, color=color, labels=labels, **axes)
+        )
+
+    def bars(self, step: int, x: Any, y: Any) -> Taken:
+        values, labels = charts.to_bars(x, y)
+        return self._checked(Bars(step=step, time=time(), data=values, labels=labels))
+
+    def table(self, step: int, table: Any, columns: Any) -> Taken:
+        columns, rows = tables.to_table(table, columns)
+        packed, slot = self._copy(np.frombuffer(msgspec.msgpack.encode(rows), np.uint8))
+        return Table(step=step, time=time(), columns=columns, packed=packed), slot
+
+    def tensors(self, step: int, tensors: Any) -> Taken:
+        names, statistics = tables.to_statistics(tensors)
+        return self._checked(Tensors(step=step, time=time(), names=names, data=statistics))
+
+    def text(self, step: int, text: Any) -> Taken:
+        utf8 = np.frombuffer(label_text(text).encode(), np.uint8)
+        return self._checked(Text(step=step, time=time(), utf8=utf8))
+
+    def figure(self, step: int, figure: Any) -> Taken:
+        pixels, slot = self._copy(render_figure(figure))
+        return Figure(step=step, time=time(), data=pixels), slot
 
     def confusion(self, step: int, y_true: Any, y_pred: Any, labels: Any) -> Taken:
         counts, names = count_confusion(y_true, y_pred, labels)
@@ -66,13 +143,25 @@ class Snapshots:
         pickled, slot = self._copy(np.frombuffer(pickle_plot(plot), np.uint8))
         return Custom(step=step, time=time(), pickled=pickled), slot
 
-    def _copy(self, array: Array) -> tuple[Array, Slot | None]:
-        """The only copy that a frame costs the caller; a large one goes into shared memory."""
+    def _bin_later(self, unbinned: Unbinned) -> Taken:
+        # With the queue full, binning at once is slower than dropping it, but it is not lost.
+        return unbinned if self._can_defer_binning(unbinned.nbytes) else unbinned.binned(), None
+
+    def _checked(self, plot: Plot) -> Taken:
+        """For a plot whose arrays are copies already."""
+        self._check_size(plot.nbytes)
+        return plot, None
+
+    def _check_size(self, nbytes: int) -> None:
         require(
-            array.nbytes <= self._largest_frame,
-            f"its {array.nbytes:,} bytes are over the limit of {self._largest_frame:,}; "
+            nbytes <= self._largest_frame,
+            f"its {nbytes:,} bytes are over the limit of {self._largest_frame:,}; "
             "send a part of it, or raise Limits.frame_bytes here and in the viewer",
         )
+
+    def _copy(self, array: Array) -> tuple[Array, Slot | None]:
+        """The only copy that a frame costs the caller; a large one goes into shared memory."""
+        self._check_size(array.nbytes)
         borrowed = array.nbytes >= SMALLEST_SHARED_FRAME and self._slots.borrow(array.nbytes)
         if not borrowed:
             return np.array(array, _native(array), order="C"), None
@@ -80,6 +169,14 @@ class Snapshots:
         copy = memory.view(_native(array)).reshape(array.shape)
         self._copier.copy(array, copy)
         return copy, slot
+
+
+def _colormap_name(cmap: Any) -> str | None:
+    return to_caption(getattr(cmap, "name", cmap), "cmap") or None
+
+
+def _axis_labels(xlabel: Any, ylabel: Any) -> dict[str, Any]:
+    return {"xlabel": to_caption(xlabel, "xlabel"), "ylabel": to_caption(ylabel, "ylabel")}
 
 
 def _native(array: Array) -> "np.dtype[Any]":

@@ -101,11 +101,20 @@ def to_labels(labels: Any, role: str) -> tuple[str, ...] | None:
         return None
     listed = isinstance(labels, Iterable) and not isinstance(labels, str | bytes)
     require(listed, f"{role}= must be a list of labels")
+    if _library(labels) not in (None, "numpy"):
+        labels = to_array(labels)
     items = labels.tolist() if hasattr(labels, "tolist") else labels
     texts = tuple(label_text(label) for label in items)
     size = sum(len(text.encode()) + 5 for text in texts)
     require(size <= _MAX_LABEL_BYTES, f"{role}= has over {_MAX_LABEL_BYTES:,} bytes; shorten it")
     return texts
+
+
+def to_caption(text: Any, role: str) -> str:
+    """A short text, such as an axis's label. None is the empty one."""
+    caption = "" if text is None else label_text(text)
+    require(len(caption) <= MAX_NAME_LENGTH, f"{role}= has over {MAX_NAME_LENGTH} characters")
+    return caption
 
 
 def label_text(label: object) -> str:

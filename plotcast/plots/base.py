@@ -27,7 +27,7 @@ class Plot(msgspec.Struct, frozen=True, kw_only=True, eq=False, weakref=True):
             if isinstance(value, np.ndarray):
                 size += value.nbytes
             elif isinstance(value, tuple):
-                size += sum(64 + len(label) for label in value)
+                size += sum(64 + len(str(label)) for label in value)
         return size
 
 

@@ -24,7 +24,8 @@ class Histogram(Plot, frozen=True, kw_only=True):
     nonfinite: int = 0
 
     def __post_init__(self) -> None:
-        require(self.counts.ndim == 1 and self.counts.dtype == np.int64, "counts must be int64")
+        require(self.counts.ndim == 1 and len(self.counts), "a row of counts is needed")
+        require(self.counts.dtype in (np.int64, np.float64), "counts must be int64 or float64")
         require(self.edges.shape == (len(self.counts) + 1,), "one edge more than counts is needed")
         require(self.edges.dtype == np.float64, "edges must be float64")
 

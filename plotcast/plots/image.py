@@ -17,9 +17,17 @@ class Image(Plot, frozen=True, kw_only=True):
 
     array: Array
     layout: str
+    captions: tuple[str, ...] | None = None
+    cmap: str | None = None
+    yuv: bool = False
 
     def __post_init__(self) -> None:
         check_layout(self.array.shape, self.layout)
+        count, *_, channels = self.batch.shape
+        if self.captions is not None:
+            given = len(self.captions)
+            require(given == count, f"captions= has {given} captions for {count} images")
+        require(not self.yuv or channels == 3, f"YUV needs 3 channels, not {channels}")
 
     @property
     def data(self) -> Array:

@@ -13,6 +13,7 @@ class Matrix(Plot, frozen=True, kw_only=True):
     data: Array
     rows: tuple[str, ...] | None = None
     columns: tuple[str, ...] | None = None
+    cmap: str | None = None
 
     def __post_init__(self) -> None:
         check_matrix(self.data.shape, self.rows, self.columns)

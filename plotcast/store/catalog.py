@@ -1,16 +1,20 @@
 """Sorts publishers into runs and workers, and their tracks into traces."""
 
 import bisect
+import copy
 import functools
 import re
+import time
 from collections.abc import Collection, Iterable, Mapping
+from typing import Any
 
 import msgspec
 
-from plotcast.plots import Series
+from plotcast.plots import Series, StyleRule
+from plotcast.plots.style import Style
 from plotcast.store.messages import ENDED, State
 from plotcast.store.roster import Presence
-from plotcast.store.splicing import splice
+from plotcast.store.splicing import Splice
 from plotcast.store.store import Key
 from plotcast.store.tracks import Snapshot
 from plotcast.transport.identity import Identity, unused_name
@@ -52,7 +56,16 @@ class Catalog:
     def __init__(self) -> None:
         self.revisions: dict[str, int] = {}
         """For each plot name, in order of arrival, a number that grows when the plot changes."""
-        self._revision = 0
+        self.revision = 0
+        """Grows with every change, also of a worker's state."""
+        self.kinds: dict[tuple[str, str], None] = {}
+        """Each name with each kind that it has, in order of arrival."""
+        self.styles: dict[str, Style] = {}
+        """The jobs' rules, by name or glob. It is replaced when they change."""
+        self.started: dict[str, float] = {}
+        """By run: when its first publisher was made."""
+        self.latest_news: dict[WorkerKey, tuple[float, Snapshot]] = {}
+        """When each worker's last values came, by this host's clock, and one of their plots."""
         self._presences: dict[str, Presence] = {}
         self._run_labels: dict[tuple[str, str], str] = {}  # by run name and launch
         self._newest_label: dict[str, str] = {}  # by run name
@@ -60,6 +73,7 @@ class Catalog:
         self._processes: dict[WorkerKey, list[str]] = {}  # oldest first
         self._snapshots: dict[str, dict[WorkerKey, dict[str, Snapshot]]] = {}
         self._traces: dict[str, dict[WorkerKey, Trace]] = {}  # made on demand
+        self._splices: dict[Key, Splice] = {}
 
     def absorb(self, presences: Mapping[str, Presence], snapshots: Mapping[Key, Snapshot]) -> bool:
         """Take in news. False if it was no more than heartbeats."""
@@ -70,13 +84,28 @@ class Catalog:
             self._presences[publisher] = presence
             if known is None:
                 self._enrol(presence.identity)
-        self._revision += 1
+        self.revision += changed
+        now = time.time()
         for (publisher, name), snapshot in snapshots.items():
+            if snapshot.kind == StyleRule.kind:
+                self._restyle(snapshot.plots)
+                continue
             worker = self._worker_of[publisher]
             self._snapshots.setdefault(name, {}).setdefault(worker, {})[publisher] = snapshot
-            self._traces.get(name, {}).pop(worker, None)
-            self.revisions[name] = self._revision
+            if traces := self._traces.get(name):
+                traces.pop(worker, None)
+            self.revisions[name] = self.revision
+            self.kinds[name, snapshot.kind] = None
+            self.latest_news[worker] = (now, snapshot)
         return changed
+
+    def frozen(self) -> "Catalog":
+        """A copy that later news does not reach. It shares the data, which never changes."""
+        frozen = copy.copy(self)
+        for field, value in vars(self).items():
+            setattr(frozen, field, _copy_containers(value))
+        frozen._splices = {}
+        return frozen
 
     def runs(self) -> list[str]:
         return list(dict.fromkeys(self._run_labels.values()))
@@ -95,9 +124,18 @@ class Catalog:
         traces = self._traces.setdefault(name, {})
         for worker in by_worker.keys() - traces.keys():
             held = by_worker[worker]
-            parts = [held[process] for process in self._processes[worker] if process in held]
-            traces[worker] = Trace(*worker, functools.reduce(splice, parts))
+            first, *later = (process for process in self._processes[worker] if process in held)
+            content = held[first]
+            for process in later:
+                content = self._splices.setdefault((process, name), Splice()).join(
+                    content, held[process]
+                )
+            traces[worker] = Trace(*worker, content)
         return [traces[worker] for worker in self._in_order(traces)]
+
+    def _restyle(self, rules: Iterable[Any]) -> None:
+        if (styles := self.styles | {rule.pattern: rule.style for rule in rules}) != self.styles:
+            self.styles = styles
 
     def _enrol(self, identity: Identity) -> None:
         launch = (identity.run, identity.launch)
@@ -106,6 +144,7 @@ class Catalog:
                 self._newest_label[identity.run] = unused_name(identity.run, set(self.runs()))
             self._run_labels[launch] = self._newest_label[identity.run]
         run = self._run_labels[launch]
+        self.started[run] = min(self.started.get(run, identity.started), identity.started)
         worker = self._worker_of[identity.id] = (run, self._name_for(identity, run))
         bisect.insort(
             self._processes.setdefault(worker, []),
@@ -133,6 +172,12 @@ class Catalog:
             return workers
         position = {run: index for index, run in enumerate(self.runs())}
         return sorted(workers, key=lambda worker: (position[worker[0]], natural_order(worker[1])))
+
+
+def _copy_containers(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _copy_containers(each) for key, each in value.items()}
+    return list(value) if isinstance(value, list) else value
 
 
 def _run_side_by_side(one: Presence, other: Presence) -> bool:

@@ -39,6 +39,15 @@ class Snapshot(msgspec.Struct, frozen=True, eq=False):
     """How many of the first held values have steps that were counted from 0."""
     points: Points = _NO_POINTS
     plots: tuple[Plot, ...] = ()
+    lineage: object = None
+    """Of two snapshots with the same lineage, the points of one begin with those of the other."""
+
+    @property
+    def newest(self) -> tuple[int, float] | None:
+        """The step and time of the last value that is held."""
+        if self.plots:
+            return self.plots[-1].step, self.plots[-1].time
+        return self.points[-1].item()[::2] if len(self.points) else None
 
     @property
     def is_frame(self) -> bool:
@@ -69,6 +78,7 @@ class ScalarTrack(Track):
     def __init__(self, tally: Tally) -> None:
         super().__init__(tally)
         self._size = 0
+        self._lineage = object()
         self._sparse = _NO_INDICES  # of the first rows; the rest are consecutive up to `end`
         self._allocate(0)
 
@@ -107,6 +117,7 @@ class ScalarTrack(Track):
         keep = survivors(self._rows["value"][:cut], indices[:cut], buckets)
         self._sparse = np.concatenate([indices[keep], indices[cut:]])
         old, recent = self._rows[keep], self._bytes[cut * POINT_BYTES : self._size * POINT_BYTES]
+        self._lineage = object()
         self._allocate(self._size)
         self._append(old.view(np.uint8).data)
         self._append(recent)
@@ -115,10 +126,10 @@ class ScalarTrack(Track):
         tally = self.tally
         points = self._rows[: self._size]
         points.flags.writeable = False
-        implicit = int(self._sparse.searchsorted(tally.implicit))
+        implicit = int(self._sparse.searchsorted(tally.implicit)) if len(self._sparse) else 0
         implicit += max(0, min(tally.implicit, self.end) - self._dense_start)
         missing = tally.logged + tally.dropped - self._size
-        return Snapshot(tally.kind, missing, implicit, points=points)
+        return Snapshot(tally.kind, missing, implicit, points, (), self._lineage)
 
     @property
     def _dense_start(self) -> int:
@@ -150,7 +161,7 @@ class ScalarTrack(Track):
 
 
 class ObjectTrack(Track):
-    """Histograms or frames."""
+    """Frames, or a series of objects such as histograms."""
 
     def __init__(self, tally: Tally, is_frame: bool) -> None:
         super().__init__(tally)

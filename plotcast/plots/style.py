@@ -1,0 +1,73 @@
+"""How a plot is drawn. A job sets styles, and each viewer may override them."""
+
+import math
+import re
+from typing import ClassVar, Literal
+
+import msgspec
+
+from plotcast.limits import MAX_NAME_LENGTH
+from plotcast.plots.base import Plot, require
+
+Bounds = tuple[float | None, float | None]
+Scale = Literal["linear", "log"]
+
+HIGHEST_TREND = 5
+STYLES_NAME = "\0styles"  # the track on which a publisher's rules travel
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Style(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """None leaves an option to the styles beneath. docs/plots.md explains each."""
+
+    smoothing: float | None = None
+    x: Literal["step", "time"] | None = None
+    xscale: Scale | None = None
+    yscale: Scale | None = None
+    xlim: Bounds | None = None
+    ylim: Bounds | None = None
+    last: int | None = None
+    trend: int | None = None
+    panel: str | None = None
+    workers: Literal["auto", "each", "merged"] | None = None
+    history: bool | None = None
+    cmap: str | None = None
+
+    def __post_init__(self) -> None:
+        require(0 <= (self.smoothing or 0) < 1, "smoothing must be at least 0 and below 1")
+        require(0 <= (self.last or 0) < 2**63, "last must be a number of points, or 0 for all")
+        require(
+            0 <= (self.trend or 0) <= HIGHEST_TREND,
+            f"trend must be a degree from 1 to {HIGHEST_TREND}, or 0 for none",
+        )
+        for option, text in (("panel", self.panel), ("cmap", self.cmap)):
+            is_valid = text is None or (
+                len(text) <= MAX_NAME_LENGTH and not _SURROGATE.search(text)
+            )
+            require(
+                is_valid, f"{option} must be valid Unicode, of at most {MAX_NAME_LENGTH} characters"
+            )
+        for option, bounds in (("xlim", self.xlim), ("ylim", self.ylim)):
+            given = [bound for bound in bounds or () if bound is not None]
+            require(
+                all(map(math.isfinite, given)) and (len(given) < 2 or given[0] < given[1]),
+                f"{option} must be (low, high), finite and ascending; None leaves an end free",
+            )
+
+    def over(self, beneath: "Style") -> "Style":
+        options = msgspec.structs.asdict(self)
+        given = {option: value for option, value in options.items() if value is not None}
+        return msgspec.structs.replace(beneath, **given) if given else beneath
+
+
+PLAIN = Style()
+
+
+class StyleRule(Plot, frozen=True, kw_only=True):
+    """All that a job has set for one name or glob. It travels like a series, so none is lost."""
+
+    kind: ClassVar[str] = "style"
+    is_frame: ClassVar[bool] = False
+
+    pattern: str
+    style: Style

@@ -1,0 +1,94 @@
+"""Turns what users pass into a table's rows, and named tensors into their statistics."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from plotcast.plots.base import Array, require
+from plotcast.plots.table import Cell
+from plotcast.publisher.values import flatten, label_text, to_array, to_labels, to_numbers
+
+_VALUES_AT_ONCE = 1 << 16  # stays in the cache between the passes
+
+
+def to_table(table: Any, columns: Any) -> tuple[tuple[str, ...], list[list[Cell]]]:
+    found, rows = _split(table)
+    names = to_labels(found if columns is None else columns, "columns")
+    names = names or ("",) * max(map(len, rows), default=0)
+    for number, row in enumerate(rows):
+        require(len(row) == len(names), f"row {number} has {len(row)} cells, not {len(names)}")
+    return names, [[_to_cell(cell) for cell in row] for row in rows]
+
+
+def _split(table: Any) -> tuple[Iterable[Any] | None, list[list[Any]]]:
+    """The column names, if the table has any, and its rows."""
+    if hasattr(table, "itertuples"):  # pandas
+        is_counted = type(table.index).__name__ == "RangeIndex"
+        header = [*([] if is_counted else [table.index.name or ""]), *table.columns]
+        return header, [list(row) for row in table.itertuples(index=not is_counted, name=None)]
+    if isinstance(table, Mapping):
+        lengths = {len(each) if _is_sequence(each) else None for each in table.values()}
+        if len(lengths) == 1 and None not in lengths:
+            return table.keys(), [list(row) for row in zip(*table.values(), strict=True)]
+        return ("name", "value"), [list(entry) for entry in flatten(table)]
+    require(
+        isinstance(table, Iterable) and not isinstance(table, str | bytes),
+        f"a table is a list of rows or of dicts, a dict or a DataFrame, not {type(table).__name__}",
+    )
+    rows = table.tolist() if hasattr(table, "tolist") else list(table)
+    if rows and all(isinstance(row, Mapping) for row in rows):
+        keys = list(dict.fromkeys(key for row in rows for key in row))
+        return keys, [[row.get(key) for key in keys] for row in rows]
+    return None, [list(row) if _is_sequence(row) else [row] for row in rows]
+
+
+def _is_sequence(value: Any) -> bool:
+    return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
+
+
+def _to_cell(value: Any) -> Cell:
+    if getattr(value, "ndim", None) == 0:
+        value = to_array(value).item()
+    if value is None or type(value) in (bool, float):
+        return value  # type: ignore[no-any-return]
+    return value if type(value) is int and abs(value) < 2**63 else label_text(value)
+
+
+def to_statistics(tensors: Any) -> tuple[tuple[str, ...], Array]:
+    """A tensor that is None, such as a gradient before the first step, counts as empty."""
+    pairs = list(flatten(tensors) if isinstance(tensors, Mapping) else tensors)
+    require(
+        all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs),
+        "tensors() takes a dict, or pairs of a name and a tensor such as named_parameters()",
+    )
+    rows = []
+    for name, tensor in pairs:
+        try:
+            rows.append(_describe(to_numbers(() if tensor is None else tensor).reshape(-1)))
+        except ValueError as error:
+            raise ValueError(f"in {name!r}: {error}") from None
+    return to_labels([name for name, _ in pairs], "tensors") or (), np.array(rows, np.float64)
+
+
+def _describe(values: Array) -> tuple[float, ...]:
+    """In float64 whatever the tensor's type, since sums of float16 overflow."""
+    parts = []
+    with np.errstate(all="ignore"):
+        for start in range(0, len(values), _VALUES_AT_ONCE):
+            part = values[start : start + _VALUES_AT_ONCE].astype(np.float64)
+            if not math.isfinite(mean := part.mean()):
+                part = part[np.isfinite(part)]
+                mean = (part / max(1, len(part))).sum()
+            if len(part):
+                low, high = part.min(), part.max()
+                part -= mean
+                parts.append((len(part), low, high, mean, np.square(part, out=part).mean()))
+        if not parts:
+            return (*[math.nan] * 4, len(values), len(values))
+        counts, lows, highs, means, variances = np.array(parts).T
+        shares = counts / counts.sum()
+        mean = (shares * means).sum()
+        deviation = np.sqrt((shares * (variances + (means - mean) ** 2)).sum())
+    return lows.min(), highs.max(), mean, deviation, len(values) - counts.sum(), len(values)
