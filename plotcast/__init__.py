@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from plotcast.errors import AmbiguousError, PlotcastError, RejectedError
     from plotcast.limits import Limits
+    from plotcast.notebook import show
     from plotcast.publisher.publisher import Publisher
     from plotcast.store.board import Board
     from plotcast.transport.network import Multicast
@@ -22,6 +23,7 @@ __all__ = [
     "Publisher",
     "RejectedError",
     "Subscriber",
+    "show",
 ]
 
 # Loaded on first use, so that a worker never pays for the viewer.
@@ -34,6 +36,7 @@ _MODULES = {
     "Publisher": "publisher.publisher",
     "RejectedError": "errors",
     "Subscriber": "viewer.subscriber",
+    "show": "notebook",
 }
 
 if not TYPE_CHECKING:  # a visible __getattr__ would hide users' typos from their type checker

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from collections.abc import Sequence
+from typing import IO
 
 from plotcast.transport.discovery import Registry, ViewerEntry
 from plotcast.transport.identity import Selection, new_id
@@ -11,19 +12,32 @@ from plotcast.transport.identity import Selection, new_id
 def start_companion(
     registry: Registry, selection: Selection, arguments: Sequence[str], *, tethered: bool = False
 ) -> tuple[ViewerEntry, "subprocess.Popen[bytes]"]:
-    """Run `plotcast view`. If `tethered`, closing its standard input tells it that the job ended.
-
-    Its entry is claimed here and handed over, so it counts as waiting even while it starts up.
-    """
+    """A viewer of one job. If `tethered`, closing its standard input says that the job ended."""
     entry = ViewerEntry(id=new_id(), selection=selection, companion=True)
+    stdin = subprocess.PIPE if tethered else subprocess.DEVNULL
+    return entry, start_viewer(
+        registry, entry, [*arguments, *["--tethered"] * tethered], stdin=stdin
+    )
+
+
+def start_viewer(
+    registry: Registry,
+    entry: ViewerEntry,
+    arguments: Sequence[str],
+    *,
+    descriptors: Sequence[int] = (),
+    stdin: int = subprocess.DEVNULL,
+    stderr: IO[bytes] | None = None,
+) -> "subprocess.Popen[bytes]":
+    """Its entry is claimed here and handed over, so it counts as waiting even while it starts."""
     claim = registry.claim(entry)
     descriptor = claim.lock.file.fileno()
-    command = [sys.executable, "-m", "plotcast", "view", f"--claim={descriptor}", *arguments]
     with claim.lock.file:
-        return entry, subprocess.Popen(
-            [*command, "--tethered"] if tethered else command,
-            stdin=subprocess.PIPE if tethered else subprocess.DEVNULL,
+        return subprocess.Popen(
+            [sys.executable, "-m", "plotcast", "view", f"--claim={descriptor}", *arguments],
+            stdin=stdin,
             stdout=subprocess.DEVNULL,
-            pass_fds=[descriptor],
+            stderr=stderr,
+            pass_fds=[descriptor, *descriptors],
             start_new_session=True,  # Ctrl-C is for the job; the viewer must outlive it
         )

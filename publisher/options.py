@@ -10,7 +10,7 @@ from plotcast.limits import MAX_NAME_LENGTH, Limits, resolve_limits
 from plotcast.publisher.values import label_text, to_name
 from plotcast.transport.network import Network
 
-FRONTS = ("window", "headless")
+FRONTS = ("window", "headless", "web")
 _RANK_VARIABLES = ("RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK")
 
 

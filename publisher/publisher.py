@@ -15,7 +15,7 @@ from plotcast import environment, notices
 from plotcast.limits import Limits
 from plotcast.plots import Scalar, StyleRule
 from plotcast.plots.series import POINT_BYTES
-from plotcast.plots.style import PLAIN, STYLES_NAME, Style
+from plotcast.plots.style import PLAIN, STYLES_NAME, Style, restyled
 from plotcast.publisher import lifecycle
 from plotcast.publisher.options import Options, resolve_options
 from plotcast.publisher.outbox import Outbox, QueueFullError, pack_point
@@ -23,7 +23,6 @@ from plotcast.publisher.refusals import Refusals
 from plotcast.publisher.sender import Sender
 from plotcast.publisher.snapshots import Snapshots, Taken
 from plotcast.publisher.stats import KindStats
-from plotcast.publisher.styling import restyled
 from plotcast.publisher.timer import Timer
 from plotcast.publisher.values import PLAIN_NUMBERS, flatten, to_float, to_name, to_step
 from plotcast.transport.identity import new_id

@@ -3,15 +3,18 @@
 import math
 from collections.abc import Sequence
 
-from plotcast.viewer.drawing import theme
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.lettering import Pixels
-from plotcast.viewer.drawing.painter import Painter
+from plotcast.viewer.drawing.raster import Raster
 from plotcast.viewer.header import draw_header
-from plotcast.viewer.panel import PanelKey, Panels
+from plotcast.viewer.panel import Panels
+from plotcast.viewer.panels.scene import Scene
+from plotcast.viewer.view import PanelKey
 
 HEADER_HEIGHT = 48
 GAP = 10
+PLOT_SIZE = (640, 400)
+_PANEL_SIZE = (400, 270)
 _SMALLEST_PANEL = (300, 220)
 _PANEL_ASPECT = 1.5
 
@@ -30,14 +33,24 @@ def fitting_grid(count: int, width: float, height: float) -> tuple[int, int]:
     return columns, max(1, math.ceil(count / columns))
 
 
+def sheet(count: int, most_columns: int) -> tuple[tuple[int, int], tuple[int, int]]:
+    """The logical size and the grid of a picture that is as tall as its panels need."""
+    columns = min(most_columns, 4 if count > 9 else 3 if count > 4 else 2 if count > 1 else 1)
+    rows = max(1, math.ceil(count / columns))
+    width, height = PLOT_SIZE if columns == 1 else _PANEL_SIZE
+    return (columns * (width + GAP) + GAP, rows * (height + GAP) + HEADER_HEIGHT), (columns, rows)
+
+
 class Dashboard:
     """Keeps its picture between frames, and draws only the panels that changed."""
 
     def __init__(self, panels: Panels, waiting_text: str) -> None:
+        self.scenes: dict[PanelKey, tuple[Box, Scene]] = {}
+        """The panels in the picture, and where each is."""
         self._panels = panels
         self._waiting_text = waiting_text
         self._layout: object = None
-        self._page = self._tile = Painter(1, 1, 1)
+        self._page = self._tile = Raster(1, 1, 1)
         self._versions: dict[PanelKey, object] = {}
 
     def render(
@@ -49,29 +62,34 @@ class Dashboard:
         note: str = "",
     ) -> Pixels:
         """RGBA of `size`, in the picture's own pixels. The next call overwrites it."""
-        if (layout := (tuple(keys), size, grid, scale)) != self._layout:
+        theme = self._panels.theme
+        is_filtered = bool(self._panels.arrangement.members)
+        if (layout := (tuple(keys), size, grid, scale, theme, is_filtered)) != self._layout:
             self._layout = layout
-            self._start_page(size, grid, scale, empty=not keys)
-        header = Painter(size[0], min(size[1], round(HEADER_HEIGHT * scale)), scale)
-        header.clear(theme.PAGE)
+            self._page = Raster(*size, scale, theme)
+            self._page.clear(theme.page)
+            self._tile = Raster(*self._page.size_of(self._cells(grid)[0]), scale, theme)
+            self._versions, self.scenes = {}, {}
+            if not keys:
+                text = "No plot matches the filter" if is_filtered else self._waiting_text
+                self._page.paragraph(self._cells((1, 1))[0], text, theme.muted, 15)
+        header = Raster(size[0], min(size[1], round(HEADER_HEIGHT * scale)), scale, theme)
+        header.clear(theme.page)
         draw_header(header, header.box.inset(left=GAP + 2, right=GAP + 2), self._panels, note)
         self._page.pixels[: len(header.pixels)] = header.pixels
         for key, cell in zip(keys, self._cells(grid), strict=False):
             if self._versions.get(key) != (version := self._panels.version(key)):
                 self._versions[key] = version
-                self._panels.draw(self._tile, key)
+                self.scenes[key] = (cell, self._panels.draw(self._tile, key))
                 self._paste(round(cell.left * scale), round(cell.top * scale))
         return self._page.pixels
 
-    def _start_page(
-        self, size: tuple[int, int], grid: tuple[int, int], scale: float, *, empty: bool
-    ) -> None:
-        self._page = Painter(*size, scale)
-        self._page.clear(theme.PAGE)
-        self._tile = Painter(*self._page.size_of(self._cells(grid)[0]), scale)
-        self._versions.clear()
-        if empty:
-            self._page.paragraph(self._cells((1, 1))[0], self._waiting_text, theme.MUTED, 15)
+    def render_sheet(self, most: int, scale: float, hint: str, most_columns: int = 4) -> Pixels:
+        """The first `most` panels. If there are more, the header says so, with the hint."""
+        keys, total = self._panels.keys[:most], len(self._panels.keys)
+        (width, height), grid = sheet(len(keys), most_columns)
+        note = f"{len(keys)} of {total:,} panels; {hint}" if total > len(keys) else ""
+        return self.render(keys, (round(width * scale), round(height * scale)), grid, scale, note)
 
     def _cells(self, grid: tuple[int, int]) -> list[Box]:
         return self._page.box.inset(GAP, HEADER_HEIGHT, GAP, GAP).cells(*grid, GAP)

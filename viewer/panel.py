@@ -1,139 +1,196 @@
-"""A panel: one plot of all workers, on a card with a title."""
+"""Panels: each shows one plot of all workers, or several scalars, on a card with a title."""
 
-import functools
-from collections import Counter
-from typing import NamedTuple
+import time
+
+import msgspec
 
 from plotcast import notices
-from plotcast.store.catalog import Catalog, Trace, WorkerKey, natural_order
-from plotcast.viewer.drawing import numbers, theme
+from plotcast.plots.style import Style
+from plotcast.store.catalog import Catalog, Trace
+from plotcast.store.tracks import Snapshot
+from plotcast.viewer.arrangement import Arrangement
+from plotcast.viewer.drawing import numbers
 from plotcast.viewer.drawing.box import Box
-from plotcast.viewer.drawing.lettering import Pixels
 from plotcast.viewer.drawing.painter import Painter
-from plotcast.viewer.drawing.theme import Colour
-from plotcast.viewer.panels import DRAWERS
-from plotcast.viewer.panels.layers import Layer, Remarks
+from plotcast.viewer.drawing.theme import DARK, LIGHT, TICK_SIZE, TITLE_SIZE, Theme
+from plotcast.viewer.health import Health, assess
+from plotcast.viewer.looks import Looks, Tag
+from plotcast.viewer.panels import DRAWERS, workers
+from plotcast.viewer.panels.scene import Layer, Scene
+from plotcast.viewer.view import DEFAULT_VIEW, WORKERS_PANEL, PanelKey, View
 
+ZOOMED = "zoomed"
 _PADDING = 12
 _TITLE_HEIGHT = 22
 
 
-class PanelKey(NamedTuple):
-    """Two workers may use one name for different kinds, and then each kind has a panel."""
-
-    name: str
-    kind: str
-
-
 class Panels:
-    """Which panels a board has, and how its workers look on them."""
+    """A board's panels, as one view shows them."""
 
-    def __init__(self, catalog: Catalog) -> None:
-        self.catalog = catalog
-        self.looks: dict[WorkerKey, tuple[str, Colour]] = {}
-        self._colours: dict[WorkerKey, int] = {}
-        self._kinds: dict[str, tuple[int, set[str]]] = {}
-        self.keys: list[PanelKey] = []
+    def __init__(self, catalog: Catalog, view: View = DEFAULT_VIEW) -> None:
+        self.catalog = self._live = catalog
+        self.view = view
+        self.arrangement = Arrangement()
+        self.looks = Looks()
+        self._now = 0.0
+        self._health: tuple[object, list[Health]] = (None, [])
 
     def refresh(self) -> None:
-        """Call this after the catalog changed."""
-        if self.catalog.worker_count != len(self.looks):
-            self._assign_looks()
-        grew = False
-        for name, revision in self.catalog.revisions.items():
-            seen, known = self._kinds.get(name, (0, set()))
-            if seen != revision:
-                kinds = {trace.content.kind for trace in self.catalog.traces(name)}
-                self._kinds[name] = (revision, kinds)
-                grew |= kinds != known
-        if grew:
-            keys = (PanelKey(name, k) for name, (_, kinds) in self._kinds.items() for k in kinds)
-            self.keys = sorted(keys, key=_dashboard_order)
+        """Call this after the catalog or the view changed."""
+        if not self.view.paused or self.catalog is self._live:
+            self._now = time.time()
+            # A page that is opened paused would otherwise stay empty.
+            freezes = self.view.paused and self._live.revisions
+            self.catalog = self._live.frozen() if freezes else self._live
+        self.looks.refresh(self.catalog)
+        self.arrangement.refresh(self.catalog, self.view)
 
-    def version(self, key: PanelKey) -> tuple[int, int]:
-        """Changes whenever the panel would look different."""
-        return self.catalog.revisions[key.name], len(self.looks)
+    def still(self, **changes: object) -> "Panels":
+        """These panels as they are now, for work that takes a while."""
+        still = Panels(self.catalog, msgspec.structs.replace(self.view, paused=True, **changes))
+        still.refresh()
+        still._now = self._now
+        return still
 
-    def traces(self, key: PanelKey) -> list[Trace]:
-        return [each for each in self.catalog.traces(key.name) if each.content.kind == key.kind]
+    @property
+    def keys(self) -> list[PanelKey]:
+        return self.arrangement.keys
 
-    def draw(self, painter: Painter, key: PanelKey) -> str | None:
-        """Fill the painter with the panel. Returns why it could not be drawn, or None."""
-        traces = self.traces(key)
-        layers = [
-            Layer(trace.run, *self.looks[trace.run, trace.worker], trace.content)
-            for trace in traces
-            if trace.content.plots or len(trace.content.points)
+    @property
+    def theme(self) -> Theme:
+        return DARK if self.view.theme == "dark" else LIGHT
+
+    def __contains__(self, key: object) -> bool:
+        return key in self.arrangement.members
+
+    def style(self, key: PanelKey) -> Style:
+        return self.arrangement.style(key, self.view)
+
+    def health(self) -> list[Health]:
+        if self._health[0] != (moment := (self.catalog.revision, int(self._now))):
+            self._health = (moment, assess(self.catalog, self.arrangement.scalar_names, self._now))
+        return self._health[1]
+
+    def version(self, key: PanelKey) -> tuple[object, object]:
+        """Its content and the user's choices. If the panel would look different, one changes."""
+        view, names = self.view, self.arrangement.members[key]
+        content = [(name, self.catalog.revisions[name]) for name in names] or self.health()
+        hidden = (view.hidden_runs, view.hidden_workers)
+        choices = (names, self.style(key), view.steps.get(key.name), hidden)
+        return (content, len(self.looks.workers)), choices
+
+    def traces(self, key: PanelKey) -> list[tuple[str, Trace]]:
+        """Those that are not hidden, each with its plot's name."""
+        return [
+            (name, trace)
+            for name in self.arrangement.members[key]
+            for trace in self.catalog.traces(name)
+            if trace.content.kind == key.kind and self.view.shows(trace.run, trace.worker)
         ]
-        remarks = Remarks()
+
+    def steps(self, key: PanelKey) -> list[int]:
+        """Those that the panel can be turned back to."""
+        return sorted({plot.step for _, trace in self.traces(key) for plot in trace.content.plots})
+
+    def layers(self, key: PanelKey, theme: Theme) -> list[Layer]:
+        traces = [(name, trace) for name, trace in self.traces(key) if trace.content.newest]
+        names, step = self.arrangement.members[key], self.view.steps.get(key.name)
+        parts = dict(zip(names, _distinct_parts(names), strict=True))
+        runs = list(self.looks.runs)
+        # Many plots come from rank 0 alone, and saying so on each would be noise.
+        from_first = all(t.worker == "0" for name in names for t in self.catalog.traces(name))
+        layers = []
+        for number, (name, trace) in enumerate(traces):
+            own, merged = self.looks.workers[trace.run, trace.worker], self.looks.runs[trace.run]
+            own = Tag(merged.label, own.hue) if from_first else own
+            if names != [key.name]:  # hues tell the names apart instead
+                own = Tag(_joined(parts[name], own.label), number)
+                hue = runs.index(trace.run) * len(names) + names.index(name)
+                merged = Tag(_joined(parts[name], merged.label), hue)
+            content = trace.content if step is None else _until(trace.content, step)
+            looks = (own.look(theme), merged.look(theme))
+            started = self.catalog.started[trace.run]
+            layers.append(Layer(name, trace.run, trace.worker, content, *looks, started))
+        return layers
+
+    def draw(self, painter: Painter, key: PanelKey) -> Scene:
+        """Fill the painter with the panel."""
+        theme = painter.theme
+        scene = Scene(self.layers(key, theme), self.style(key))
         inner = painter.box.inset(_PADDING, _PADDING - 2, _PADDING, _PADDING - 2)
         body = inner.inset(top=_TITLE_HEIGHT)
-        _draw_card(painter)
-        if not layers:
-            painter.paragraph(body, "It was logged, but no value has arrived.", theme.MUTED)
+        painter.backdrop()
+        try:
+            self._draw_body(painter, body, key, scene)
+        except Exception as error:  # noqa: BLE001 (one panel must not end the viewer)
+            scene = Scene(scene.layers, scene.style)
+            scene.error = f"This plot cannot be drawn: {notices.describe(error)}"
+            painter.backdrop()
+            painter.paragraph(body, scene.error, theme.alert)
+        self._remark(key, scene)
+        _draw_title(painter, inner, key.title, scene)
+        return scene
+
+    def _draw_body(self, painter: Painter, box: Box, key: PanelKey, scene: Scene) -> None:
+        if key == WORKERS_PANEL:
+            shown = [each for each in self.health() if self.view.shows(each.run, each.worker)]
+            looks = [
+                self.looks.workers[each.run, each.worker].look(painter.theme) for each in shown
+            ]
+            workers.draw(painter, box, scene, list(zip(looks, shown, strict=True)))
+        elif scene.layers:
+            DRAWERS[key.kind].draw(painter, box, scene)
+        elif self.traces(key):
+            painter.paragraph(box, "It was logged, but no value has arrived.", painter.theme.muted)
         else:
-            try:
-                DRAWERS[key.kind](painter, body, layers, remarks)
-            except Exception as error:  # noqa: BLE001 (one panel must not end the viewer)
-                remarks.error = f"This plot cannot be drawn: {notices.describe(error)}"
-                _draw_card(painter)
-                painter.paragraph(body, remarks.error, theme.ALERT)
-            remarks.notes.append(f"step {numbers.integer(max(layer.step for layer in layers))}")
+            painter.paragraph(box, "Only hidden workers logged this.", painter.theme.muted)
+
+    def _remark(self, key: PanelKey, scene: Scene) -> None:
+        traces = [trace for _, trace in self.traces(key)]
         if missing := sum(trace.content.missing for trace in traces):
             if traces[0].content.is_frame:
-                remarks.notes.insert(0, f"{missing:,} skipped")
+                scene.notes.insert(0, f"{missing:,} skipped")
             else:
-                remarks.alerts.append(f"{missing:,} missing")
-        _draw_title(painter, inner, key.name, remarks)
-        return remarks.error
-
-    def _assign_looks(self) -> None:
-        """A worker keeps its colour, and a rank gets the same one in every viewer if it is free."""
-        workers = [(status.run, status.worker) for status in self.catalog.workers()]
-        runs = [run for run, _ in workers]
-        palette = range(len(theme.WORKER_COLOURS))
-        uses = Counter(self._colours.values())
-        for run, worker in workers:
-            if (run, worker) not in self._colours:
-                wished = [int(worker) % len(palette)] if worker.isdecimal() else []
-                self._colours[run, worker] = min((*wished, *palette), key=uses.__getitem__)
-                uses[self._colours[run, worker]] += 1
-            if runs[0] == runs[-1]:
-                label = worker if len(workers) > 1 else ""
-            else:
-                label = run if runs.count(run) == 1 else f"{run} · {worker}"
-            self.looks[run, worker] = (label, theme.WORKER_COLOURS[self._colours[run, worker]])
+                scene.alerts.append(f"{missing:,} missing")
+        chosen = self.view.styles.get(key.name)
+        if chosen and (chosen.xlim or chosen.ylim) and not any(a.scrolls for a in scene.axes):
+            scene.notes.append(ZOOMED)
+        if steps := [newest[0] for layer in scene.layers if (newest := layer.content.newest)]:
+            turned_back = key.name in self.view.steps
+            scene.notes.append(f"{'◂ ' * turned_back}step {numbers.integer(max(steps))}")
 
 
-def _dashboard_order(key: PanelKey) -> tuple[int, bool, bool, str]:
-    """Scalars first; among them losses first and timings last."""
-    timing, loss = key.name.startswith("time/"), "loss" in key.name.lower()
-    return list(DRAWERS).index(key.kind), timing, not loss, natural_order(key.name)
+def _until(content: Snapshot, step: int) -> Snapshot:
+    """Up to the last plot of that step or an earlier one, or else the oldest."""
+    ends = (end for end, plot in enumerate(content.plots, 1) if plot.step <= step)
+    return msgspec.structs.replace(content, plots=content.plots[: max(ends, default=1)])
 
 
-def _draw_card(painter: Painter) -> None:
-    painter.pixels[:] = _blank_card(*painter.size_of(painter.box), painter.scale)
+def _distinct_parts(names: list[str]) -> list[str]:
+    """`train/loss` and `val/loss` become `train` and `val`."""
+    parts = [name.split("/") for name in names]
+    for end in (0, -1):
+        while len(names) > 1 and all(
+            len(each) > 1 and each[end] == parts[0][end] for each in parts
+        ):
+            parts = [each[1:] if end == 0 else each[:-1] for each in parts]
+    return ["/".join(each) or name for each, name in zip(parts, names, strict=True)]
 
 
-@functools.lru_cache(maxsize=4)
-def _blank_card(width: int, height: int, scale: float) -> Pixels:
-    painter = Painter(width, height, scale)
-    painter.clear(theme.PAGE)
-    painter.rounded(painter.box, 8, theme.BORDER)
-    painter.rounded(painter.box.inset(1, 1, 1, 1), 7, theme.CARD)
-    return painter.pixels.copy()
+def _joined(*labels: str) -> str:
+    return " · ".join(filter(None, labels))
 
 
-def _draw_title(painter: Painter, box: Box, name: str, remarks: Remarks) -> None:
-    """Alerts always show. Notes give way to the name."""
-    y, right = box.top + 8, box.right
-    name_width = painter.measure(name, theme.TITLE_SIZE, bold=True)
-    items = [(text, theme.ALERT) for text in dict.fromkeys(remarks.alerts)]
-    items += [(text, theme.MUTED) for text in dict.fromkeys(reversed(remarks.notes))]
+def _draw_title(painter: Painter, box: Box, title: str, scene: Scene) -> None:
+    """Alerts always show. Notes give way to the title."""
+    theme, y, right = painter.theme, box.top + 8, box.right
+    title_width = painter.measure(title, TITLE_SIZE, face="bold")
+    items = [(text, theme.alert) for text in dict.fromkeys(scene.alerts)]
+    items += [(text, theme.muted) for text in dict.fromkeys(reversed(scene.notes))]
     for text, colour in items:
-        width = painter.measure(text, theme.TICK_SIZE) + 10
-        if colour == theme.ALERT or right - width > box.left + min(name_width, box.width * 0.7):
-            painter.text(right, y + 1, text, colour, theme.TICK_SIZE, align="right")
+        width = painter.measure(text, TICK_SIZE) + 10
+        if colour == theme.alert or right - width > box.left + min(title_width, box.width * 0.7):
+            painter.text(right, y + 1, text, colour, TICK_SIZE, align="right")
             right -= width
-    title = painter.shorten(name, right - box.left, theme.TITLE_SIZE, bold=True)
-    painter.text(box.left, y, title, theme.INK, theme.TITLE_SIZE, bold=True)
+    title = painter.shorten(title, right - box.left, TITLE_SIZE, face="bold")
+    painter.text(box.left, y, title, theme.ink, TITLE_SIZE, face="bold")

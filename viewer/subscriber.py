@@ -97,6 +97,10 @@ class FrontSubscriber(Subscriber):
         self.subject = describe_sources(entry.selection, network)
         self.waiting_text = f"Waiting for data from {self.subject}"
 
+    def wake(self) -> None:
+        """End the wait of the current or the next `poll`. Any thread may call it."""
+        self._receiver.interrupt_wait()
+
     @property
     def expects_more(self) -> bool:
         ended = (worker.ended for worker in self.catalog.workers())

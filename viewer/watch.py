@@ -14,7 +14,8 @@ from plotcast.viewer.subscriber import FrontSubscriber
 
 LINGER_SECONDS = 5.0
 _DRAIN_SECONDS = 2.0
-_TICK_SECONDS = 0.04
+_LONGEST_WAIT_SECONDS = 0.25
+_GATHER_SECONDS = 0.01
 _QUIET_START_SECONDS = 2.0
 
 
@@ -23,7 +24,9 @@ class Front(Protocol):
     def is_open(self) -> bool: ...
     @property
     def stays_open(self) -> bool: ...
-    def update(self, changed: bool) -> None: ...
+    def update(self, changed: bool) -> float:
+        """Returns the most seconds that may pass until the next call."""
+
     def close(self) -> None: ...
 
 
@@ -64,12 +67,13 @@ def _show(subscriber: FrontSubscriber, fronts: Sequence[Front], terms: Terms) ->
     ending = _Ending(subscriber, terms)
     say_waiting_at = started + (_QUIET_START_SECONDS if terms.companion else 0)
     said_staying = False
+    wait = 0.0
     while not terms.interrupted.is_set() and all(front.is_open for front in fronts):
-        changed = subscriber.poll(_TICK_SECONDS)
-        for front in fronts:
-            front.update(changed)
+        changed = subscriber.poll(min(wait, _LONGEST_WAIT_SECONDS))
+        rested_at = time.monotonic() + _GATHER_SECONDS
+        wait = min(front.update(changed) for front in fronts)
         if changed:  # lets news gather, so that a flood is not taken in message by message
-            time.sleep(_TICK_SECONDS / 4)
+            time.sleep(max(0, rested_at - time.monotonic()))
         has_data = bool(subscriber.catalog.revisions)
         if not has_data and time.monotonic() >= say_waiting_at:
             say_waiting_at = math.inf
@@ -81,14 +85,16 @@ def _show(subscriber: FrontSubscriber, fronts: Sequence[Front], terms: Terms) ->
                 return
             if terms.job_ended and not said_staying:
                 said_staying = True
-                notices.tell("the job has ended; close the window or press Ctrl-C")
+                notices.tell(
+                    "the job has ended; press Ctrl-C, or close the window or quit the page"
+                )
 
 
 def _drain(subscriber: FrontSubscriber) -> None:
     """Take in the last words of a job whose processes are gone."""
     deadline = time.monotonic() + _DRAIN_SECONDS
     while subscriber.expects_more and time.monotonic() < deadline:
-        subscriber.poll(_TICK_SECONDS)
+        subscriber.poll(_GATHER_SECONDS)
 
 
 class _Ending:

@@ -41,6 +41,7 @@ def examine(settings: Multicast, key: str | None, *, bind: bool) -> list[Finding
         _shared_memory(),
         _key(key),
         Finding("front headless", "ok", "always available"),
+        Finding("front web", "ok", "always available, on loopback"),
         _window(),
     ]
 

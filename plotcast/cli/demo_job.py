@@ -88,6 +88,8 @@ def cross_entropy(probabilities: Array, arms: Array) -> float:
 def train(pub: Publisher, rank: int, pause: float) -> None:
     rng = np.random.default_rng(rank)
     network = Network(rng)
+    pub.style("*/loss", yscale="log")
+    pub.style("time/step", smoothing=0.95, yscale="log")
     held_out, held_out_arms = spirals(rng, 1000)
     for step in range(1, STEPS + 1):
         points, arms = spirals(rng, 512)

@@ -14,18 +14,21 @@ import msgspec
 from plotcast import environment
 from plotcast.cli.network import as_usage_errors
 from plotcast.limits import resolve_limits
+from plotcast.publisher.options import FRONTS
+from plotcast.viewer.fronts.web.access import Access, listen_on, new_token
 
 DEFAULT_OUT = Path("plotcast-out")
 
 _OPTIONS = (
     click.option("--window", is_flag=True, help="Show a window."),
+    click.option("--web", is_flag=True, help="Serve a page on loopback, and print its address."),
     click.option("--headless", is_flag=True, help="Write files only. The default in CI."),
     click.option(
         "--out",
         type=click.Path(file_okay=False, path_type=Path),
         metavar="DIR",
         envvar="PLOTCAST_OUT",
-        help=f"Where files go, also beside a window.  [default: {DEFAULT_OUT}]",
+        help=f"Where files go, also beside a window or page.  [default: {DEFAULT_OUT}]",
     ),
     click.option(
         "--timeout",
@@ -34,19 +37,36 @@ _OPTIONS = (
         envvar="PLOTCAST_TIMEOUT",
         help="Exit with status 1 if no data has come by then.",
     ),
+    click.option(
+        "--port",
+        type=click.IntRange(0, 65535),
+        metavar="PORT",
+        envvar="PLOTCAST_WEB_PORT",
+        help="The page's port.  [default: a free one]",
+    ),
+    click.option(
+        "--allow-host",
+        "hosts",
+        multiple=True,
+        metavar="NAME",
+        envvar="PLOTCAST_WEB_HOSTS",
+        help="A proxy's host name, through which the page may be reached.",
+    ),
 )
 
 
 class Display(msgspec.Struct, frozen=True):
     front: str | None
-    """None: a window if one can open."""
+    """None: a window if one can open, else the page."""
     out: Path | None
     timeout: float | None
+    access: Access
 
     def arguments(self) -> list[str]:
         """The same choices, for a viewer in another process."""
-        values = {"out": self.out, "timeout": self.timeout}
+        values = {"out": self.out, "timeout": self.timeout, "port": self.access.port or None}
         given = [f"--{option}={value}" for option, value in values.items() if value is not None]
+        given += [f"--allow-host={host}" for host in self.access.hosts]
         return [f"--{self.front}", *given] if self.front else given
 
 
@@ -55,20 +75,28 @@ def display_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def with_display(
-        window: bool, headless: bool, out: Path | None, timeout: float | None, **others: Any
+        out: Path | None,
+        timeout: float | None,
+        port: int | None,
+        hosts: tuple[str, ...],
+        **others: Any,
     ) -> None:
-        if window and headless:
-            raise click.UsageError("choose one of --window and --headless")
+        named = [front for front in FRONTS if others.pop(front)]
+        if len(named) > 1:
+            raise click.UsageError("choose one of --window, --web and --headless")
         if timeout is not None and math.isnan(timeout):
             raise click.UsageError("--timeout must be a number of seconds")
         with as_usage_errors():
             resolve_limits(None)
             environment.flag("allow_code")
+            access = Access(port or 0, environment.text("web_token") or new_token(), hosts)
         in_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
-        front = "window" if window else "headless" if headless or in_ci else None
-        if out or front == "headless":
-            check_writable(out or DEFAULT_OUT)
-        command(display=Display(front, out, timeout), **others)
+        front = named[0] if named else "headless" if in_ci and not others.get("cell") else None
+        if front == "web" and port:
+            listen_on(port).close()
+        if (out or front == "headless") and (problem := unwritable(out or DEFAULT_OUT)):
+            raise click.UsageError(problem)
+        command(display=Display(front, out, timeout, access), **others)
 
     decorated: Callable[..., None] = with_display
     for option in reversed(_OPTIONS):
@@ -76,11 +104,11 @@ def display_options(command: Callable[..., None]) -> Callable[..., None]:
     return decorated
 
 
-def check_writable(directory: Path) -> None:
+def unwritable(directory: Path) -> str | None:
+    """Why files cannot be written there, or None."""
     try:
         directory.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=directory).close()
     except OSError as error:
-        raise click.UsageError(
-            f"cannot write to {directory} ({error.strerror}); choose another --out"
-        ) from None
+        return f"cannot write to {directory} ({error.strerror}); choose another --out"
+    return None

@@ -111,8 +111,9 @@ class Catalog:
         return list(dict.fromkeys(self._run_labels.values()))
 
     @property
-    def worker_count(self) -> int:
-        return len(self._processes)
+    def arrivals(self) -> Collection[WorkerKey]:
+        """The workers, in order of arrival."""
+        return self._processes.keys()
 
     def workers(self) -> list[WorkerStatus]:
         return [self._status(worker) for worker in self._in_order(self._processes)]

@@ -60,6 +60,7 @@ class Receiver:
         self._store = self.inbox.store
         self._audience = Audience(self._store) if relay else None
         self._claim = claim
+        self._interrupted = False
         self._network = network
         self._awaits_key = network.uses_tcp or network.multicast is not None
         self._pid = os.getpid()
@@ -81,10 +82,18 @@ class Receiver:
     def take_news(self, timeout: float) -> tuple[dict[str, Presence], dict[Key, Snapshot]]:
         """What changed since the last call. Waits up to `timeout` for more than heartbeats."""
         with self.lock:
-            self.lock.wait_for(lambda: self._store.has_news or self.has_stopped, timeout)
+            self.lock.wait_for(
+                lambda: self._store.has_news or self.has_stopped or self._interrupted, timeout
+            )
+            self._interrupted = False
             self.check()
             presences, changed = self._store.roster.take_changed(), self._store.take_changed()
             return presences, {key: self._store.tracks[key].snapshot() for key in changed}
+
+    def interrupt_wait(self) -> None:
+        with self.lock:
+            self._interrupted = True
+            self.lock.notify_all()
 
     def check(self) -> None:
         if self._failure is not None:

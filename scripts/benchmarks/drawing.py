@@ -49,7 +49,7 @@ def _compare(work: str, kinds: list[str], workers: int, target: float) -> Result
             started = perf_counter()
             sub.poll()
             panel_set.refresh()
-            dashboard.render(panel_set.keys, SIZE, GRID, 1)
+            dashboard.render(panel_set.keys[: len(kinds)], SIZE, GRID, 1)
             middle = perf_counter()
             _replot(figure, sub.board)
             ours.append(middle - started)

@@ -6,9 +6,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from plotcast.viewer.drawing import lettering, numbers, theme
-from plotcast.viewer.drawing.axes import Span, step_ticks
+from plotcast.viewer.drawing.pictures import display_range, to_pixels
 from plotcast.viewer.drawing.reduction import envelope, extreme_blocks
-from plotcast.viewer.panels.image import display_range, to_pixels
+from plotcast.viewer.drawing.scales import Span
 
 FINITE = st.floats(allow_nan=False, allow_infinity=False)
 STEPS = st.integers(-(2**63), 2**63 - 1)
@@ -32,7 +32,7 @@ def test_a_tick_label_says_where_the_tick_is(one, other, most):
 @given(STEPS, st.integers(1, 10**6) | st.integers(1, 2**63))
 @example(72_057_594_037_924_000, 5000)
 def test_step_ticks_are_exact_at_any_size(first, length):
-    for share, label in step_ticks(first, first + length, 5):
+    for share, label in Span(0, float(length)).step_ticks(5, first):
         plain = label.replace("−", "-").replace(",", "")
         step = int(plain) if plain.lstrip("-").isdigit() else round(parsed(label))
         assert (step - first) / length == pytest.approx(share, abs=0.001)
@@ -88,6 +88,6 @@ def test_the_image_scaling_rule(values, levels):
 
 def test_text_is_never_markup_and_different_names_look_different():
     names = ["a b", "a_b", "$$", "$x$", "x", r"$\nope$", "损失", "准确", "a\nb", "ab", "<b>x</b>"]
-    pictures = [lettering.bitmap(name, 13, theme.INK, True) for name in names]
+    pictures = [lettering.bitmap(name, 13, theme.LIGHT.ink, "bold") for name in names]
     assert len({picture.tobytes() for picture in pictures}) == len(names)
-    assert lettering.width("$x$", 13, True) > 2 * lettering.width("x", 13, True)
+    assert lettering.width("$x$", 13, "bold") > 2 * lettering.width("x", 13, "bold")

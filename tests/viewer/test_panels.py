@@ -13,40 +13,9 @@ from plotcast.publisher import snapshots
 from plotcast.store.catalog import WorkerStatus
 from plotcast.viewer.dashboard import Dashboard
 from plotcast.viewer.drawing import theme
-from plotcast.viewer.drawing.painter import Painter, to_bytes
-from plotcast.viewer.header import state_text
-from plotcast.viewer.panel import PanelKey, Panels
-
-BLUE = theme.WORKER_COLOURS[0]
-
-
-class Picture(Painter):
-    """A painter that also remembers its text."""
-
-    def __init__(self, width, scale):
-        super().__init__(int(width * scale), int(300 * scale), scale)
-        self.texts = []
-
-    def text(self, x, y, text, *args, **kwargs):
-        self.texts.append(text)
-        return super().text(x, y, text, *args, **kwargs)
-
-    def where(self, colour, tolerance=60):
-        """The rows and columns, in logical pixels, that have this colour."""
-        distance = abs(self.pixels[..., :3].astype(int) - to_bytes(colour)[:3]).max(axis=2)
-        return [axis / self.scale for axis in np.nonzero(distance < tolerance)]
-
-
-@pytest.fixture
-def draw(sub, board):
-    def draw_panel(name, width=400, scale=1):
-        panels = Panels(sub._catalog)
-        picture, kind = Picture(width, scale), board().kind(name)
-        panels.refresh()
-        picture.error = panels.draw(picture, PanelKey(name, kind))
-        return picture
-
-    return draw_panel
+from plotcast.viewer.health import state_text
+from plotcast.viewer.panel import Panels
+from tests.viewer.pictures import BLUE
 
 
 def test_one_spike_in_a_million_shows_at_every_width(pub, draw):
@@ -88,8 +57,9 @@ def test_every_worker_is_overlaid_with_its_latest_value(pub, draw):
             other.scalar("x", rank)
             other.scalar("x", rank + 0.25)
             other.histogram("h", np.arange(20) + 30 * rank)
+    pub.style("h", workers="each")
     for name in "xh":
-        for colour in theme.WORKER_COLOURS[1:4]:
+        for colour in theme.LIGHT.hues[1:4]:
             assert (draw(name).where(colour)[0] > 60).any()
     assert {"1.25", "2.25", "3.25"} <= set(draw("x").texts)
 

@@ -4,28 +4,42 @@ import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from matplotlib import colormaps
 
 from plotcast.plots.base import Array
-from plotcast.viewer.drawing import theme
-from plotcast.viewer.drawing.axes import Floats, Span
+from plotcast.plots.style import Bounds
+from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.drawing.box import Box
-from plotcast.viewer.drawing.lettering import Pixels
-from plotcast.viewer.drawing.painter import Painter, to_bytes
+from plotcast.viewer.drawing.colours import Shading
+from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.reduction import extreme_blocks
+from plotcast.viewer.drawing.scales import Floats, Span
+from plotcast.viewer.drawing.theme import LIGHT, TICK_SIZE
 
 Labels = Sequence[str] | None
+CellTexts = Callable[[int, int], Sequence[str]]
+"""A cell's lines, the most important first."""
 
-_LINE = theme.TICK_SIZE + 2
+_LINE = TICK_SIZE + 2
 _SMALLEST_TYPE = 7
 _REDUCED_CELL = 3  # logical pixels
 
 
-def colourise(shares: Floats, colour_map: str) -> Pixels:
-    finite = np.isfinite(shares)
-    pixels: Pixels = colormaps[colour_map](np.where(finite, shares, 0), bytes=True)
-    pixels[~finite] = to_bytes(theme.NOT_FINITE)
-    return pixels
+def crop(length: int, bounds: Bounds | None) -> slice:
+    """The whole cells that the bounds cover, and at least one."""
+    low, high = bounds or (None, None)
+    start = min(max(0, round(low or 0)), length - 1)
+    return slice(start, length if high is None else min(max(round(high), start + 1), length))
+
+
+def cell_axes(area: Box, rows: slice, columns: slice) -> Axes:
+    return Axes(area, Span(columns.start, columns.stop), Span(rows.start, rows.stop), downward=True)
+
+
+def cell_at(axes: Axes, x: float, y: float) -> tuple[int, int]:
+    return (
+        int(min(max(axes.y_at(y), axes.y.low), axes.y.high - 1)),
+        int(min(max(axes.x_at(x), axes.x.low), axes.x.high - 1)),
+    )
 
 
 def visible_cells(values: Array, area: Box) -> Floats:
@@ -37,34 +51,34 @@ def visible_cells(values: Array, area: Box) -> Floats:
     return extreme_blocks(values, height, width)
 
 
-def draw_heatmap(
-    painter: Painter,
-    box: Box,
-    values: Array,
-    span: Span,
-    colour_map: str,
-    labels: tuple[Labels, Labels],
-    cell_text: Callable[[int, int], str],
+def draw_cells(
+    painter: Painter, area: Box, values: Array, shading: Shading, cell_texts: CellTexts
 ) -> None:
     rows, columns = values.shape
-    area = _draw_labels(painter, box, values.shape, *labels)
-    pixels = colourise(span.share(visible_cells(values, area)), colour_map)
+    pixels = shading.pixels(visible_cells(values, area))
     painter.picture(area, pixels)
-    if area.height / rows < _LINE + 2 or area.width / columns < 20:
+    line_count = int((area.height / rows - 1) / _LINE)
+    if not line_count or area.width / columns < 20:
         return
-    texts = [cell_text(row, column) for row in range(rows) for column in range(columns)]
-    if max(painter.measure(text, theme.TICK_SIZE) for text in texts) + 2 > area.width / columns:
-        return
+    texts = [cell_texts(row, column) for row in range(rows) for column in range(columns)]
+    line_count = min(line_count, len(texts[0]))
+    for line in reversed(range(line_count)):
+        if max(painter.measure(each[line], TICK_SIZE) for each in texts) + 2 > area.width / columns:
+            line_count = line
     dark = (pixels[..., :3] @ np.array([0.3, 0.59, 0.11]) < 140).ravel()
-    for text, cell, on_dark in zip(texts, area.cells(columns, rows, 0), dark, strict=True):
-        colour = theme.CARD if on_dark else theme.INK
-        painter.text(*cell.middle, text, colour, theme.TICK_SIZE, align="centre")
+    for lines, cell, on_dark in zip(texts, area.cells(columns, rows, 0), dark, strict=True):
+        x, y = cell.middle
+        for line in range(line_count):
+            height = y + (line - (line_count - 1) / 2) * _LINE
+            colour = LIGHT.card if on_dark else LIGHT.ink
+            painter.text(x, height, lines[line], colour, TICK_SIZE - bool(line), align="centre")
 
 
-def _draw_labels(
+def draw_labels(
     painter: Painter, box: Box, shape: tuple[int, ...], rows: Labels, columns: Labels
 ) -> Box:
     """Labels that would overlap are skipped evenly. Returns the area for the cells."""
+    muted = painter.theme.muted
     left = 0.0
     if rows:
         left = min(_longest(painter, rows, box.height), box.width * 0.3) + 5
@@ -77,23 +91,24 @@ def _draw_labels(
     size = _type_size(area.height / shape[0])
     for index, label in _spaced(rows or (), area.height):
         y = area.top + (index + 0.5) * area.height / shape[0]
-        text = painter.shorten(label, left - 4, size)
-        painter.text(area.left - 4, y, text, theme.MUTED, size, align="right")
+        painter.text(
+            area.left - 4, y, painter.shorten(label, left - 4, size), muted, size, align="right"
+        )
     room = area.width if upright else area.width / 2
     size = _type_size(area.width / shape[1])
     for index, label in _spaced(columns or (), room):
         x = area.left + (index + 0.5) * area.width / shape[1]
         if upright:
             text = painter.shorten(label, bottom - 4, size)
-            painter.text(x, area.bottom + 4, text, theme.MUTED, size, align="right", upright=True)
+            painter.text(x, area.bottom + 4, text, muted, size, align="right", upright=True)
         else:
-            painter.text(x, area.bottom + 10, label, theme.MUTED, size, align="centre")
+            painter.text(x, area.bottom + 10, label, muted, size, align="centre")
     return area
 
 
 def _type_size(room: float) -> int:
     """Smaller type where that fits every label."""
-    return int(room) if _SMALLEST_TYPE <= room < theme.TICK_SIZE else theme.TICK_SIZE
+    return int(room) if _SMALLEST_TYPE <= room < TICK_SIZE else TICK_SIZE
 
 
 def _spaced(labels: Sequence[str], room: float) -> list[tuple[int, str]]:
@@ -103,4 +118,4 @@ def _spaced(labels: Sequence[str], room: float) -> list[tuple[int, str]]:
 
 
 def _longest(painter: Painter, labels: Sequence[str], room: float) -> float:
-    return max(painter.measure(label, theme.TICK_SIZE) for _, label in _spaced(labels, room))
+    return max(painter.measure(label, TICK_SIZE) for _, label in _spaced(labels, room))

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+from typing import Literal
 
 import numpy as np
 from matplotlib import font_manager
@@ -15,48 +16,60 @@ from plotcast.notices import printable
 from plotcast.viewer.drawing.theme import Colour
 
 Pixels = NDArray[np.uint8]
+Face = Literal["regular", "bold", "mono"]
 
 _FAMILY = "DejaVu Sans"  # comes with matplotlib, so pictures are the same everywhere
 _NUMBER_CHARACTERS = frozenset("0123456789.,−+e% kMG")
 _LINE_HEIGHT, _BASELINE = 1.4, 1.05  # in type sizes
+MIDDLE_TO_BASELINE = _BASELINE - _LINE_HEIGHT / 2
 
 
 @functools.lru_cache(maxsize=4096)
-def bitmap(text: str, size: float, colour: Colour, bold: bool) -> Pixels:
+def bitmap(text: str, size: float, colour: Colour, face: Face) -> Pixels:
     """RGBA, as tall as a line of that size whatever the text."""
-    coverage = _coverage(text, size, bold)
+    coverage = _coverage(text, size, face)
     pixels = np.empty((*coverage.shape, 4), np.uint8)
     pixels[:] = [round(255 * channel) for channel in colour]
     pixels[..., 3] = coverage
     return pixels
 
 
-def width(text: str, size: float, bold: bool) -> int:
-    return int(_coverage(text, size, bold).shape[1])
+def width(text: str, size: float, face: Face) -> int:
+    return int(_coverage(text, size, face).shape[1])
+
+
+def spelled(text: str) -> str:
+    """A character that no font has is spelled out, so that different names never look alike."""
+    text = printable(text)
+    if text.isascii():
+        return text
+    return "".join(char if _family_with(char) else ascii(char)[1:-1] for char in text)
+
+
+def typeset(text: str, size: float, face: Face) -> tuple[str, FontProperties]:
+    """The text as it is shown, and fonts that have all of its characters."""
+    text = spelled(text) or " "
+    return text, _properties(tuple({_family_with(char) or _FAMILY for char in text}), size, face)
 
 
 @functools.lru_cache(maxsize=4096)
-def _coverage(text: str, size: float, bold: bool) -> Pixels:
+def _coverage(text: str, size: float, face: Face) -> Pixels:
     # Numbers change with every frame, so they are put together from their cached digits.
     if len(text) > 1 and _NUMBER_CHARACTERS.issuperset(text):
-        return np.concatenate([_glyph(char, size, bold) for char in text], axis=1)
-    return _render(text, size, bold, advance=None)
+        return np.concatenate([_glyph(char, size, face) for char in text], axis=1)
+    return _render(text, size, face, advance=None)
 
 
 @functools.lru_cache(maxsize=1024)
-def _glyph(char: str, size: float, bold: bool) -> Pixels:
-    font = font_manager.get_font(font_manager.findfont(_properties((), size, bold)))
+def _glyph(char: str, size: float, face: Face) -> Pixels:
+    font = font_manager.get_font(font_manager.findfont(_properties((), size, face)))
     font.set_size(size, 72)
     advance = font.load_char(ord(char)).linearHoriAdvance / 65536
-    return _render(char, size, bold, math.ceil(advance - 0.25))
+    return _render(char, size, face, math.ceil(advance - 0.25))
 
 
-def _render(text: str, size: float, bold: bool, advance: int | None) -> Pixels:
-    # A character that no font has is spelled out, so that different names never look alike.
-    text = "".join(
-        char if _family_with(char) else ascii(char)[1:-1] for char in printable(text) or " "
-    )
-    properties = _properties(tuple({_family_with(char) or _FAMILY for char in text}), size, bold)
+def _render(text: str, size: float, face: Face, advance: int | None) -> Pixels:
+    text, properties = typeset(text, size, face)
     if advance is None:
         measured = RendererAgg(1, 1, 72).get_text_width_height_descent(text, properties, False)
         advance = math.ceil(measured[0]) + 2
@@ -66,10 +79,11 @@ def _render(text: str, size: float, bold: bool, advance: int | None) -> Pixels:
     return np.asarray(renderer.buffer_rgba())[..., 3].copy()
 
 
-def _properties(families: tuple[str, ...], size: float, bold: bool) -> FontProperties:
+def _properties(families: tuple[str, ...], size: float, face: Face) -> FontProperties:
     fallbacks = sorted(set(families) - {_FAMILY})
-    weight = "bold" if bold and not fallbacks else "normal"  # few fallbacks have a bold face
-    return FontProperties(family=[_FAMILY, *fallbacks], size=size, weight=weight)
+    weight = "bold" if face == "bold" and not fallbacks else "normal"  # few fallbacks have one
+    first = [f"{_FAMILY} Mono"] * (face == "mono")
+    return FontProperties(family=[*first, _FAMILY, *fallbacks], size=size, weight=weight)
 
 
 @functools.lru_cache(maxsize=8192)

@@ -1,6 +1,7 @@
 """Numbers as short text."""
 
 import math
+import time
 from collections.abc import Sequence
 
 
@@ -31,6 +32,49 @@ def tick_labels(ticks: Sequence[float]) -> list[str]:
     if first_digit >= -4 and last_digit <= 3:
         return [_typeset(f"{tick:,.{max(0, -last_digit)}f}") for tick in ticks]
     return [_typeset(f"{tick:.{first_digit - last_digit}e}") if tick else "0" for tick in ticks]
+
+
+def power(value: float) -> str:
+    """With one digit and an exponent, for decades."""
+    return "1" if value == 1 else _typeset(f"{value:.0e}")
+
+
+def duration(seconds: float) -> str:
+    for least, factor, unit in (
+        (7200, 3600, "h"),
+        (120, 60, "min"),
+        (1, 1, "s"),
+        (1e-3, 1e-3, "ms"),
+    ):
+        if abs(seconds) >= least:
+            return f"{number(seconds / factor, 3)} {unit}"
+    return f"{number(seconds * 1e6, 3)} µs"
+
+
+def percent(share: float) -> str:
+    """Only all and none are rounded to 100% and 0%."""
+    if math.isnan(share):
+        return "–"
+    if share in (0, 1):
+        return f"{share:.0%}"
+    return f"{min(max(share, 0.001), 0.999):.1%}"
+
+
+def spread(values: Sequence[float]) -> str:
+    """One value, or the mean and the range of several."""
+    mean = number(sum(value / len(values) for value in values), 6)
+    return mean + f"  ({number(min(values))} to {number(max(values))})" * (len(values) > 1)
+
+
+def clock(seconds: float) -> str:
+    """The local time, and the date unless it is today."""
+    try:
+        moment = time.localtime(seconds)
+    except (OverflowError, OSError, ValueError):
+        return "unknown time"
+    return time.strftime(
+        "%H:%M:%S" if moment[:3] == time.localtime()[:3] else "%b %d %H:%M", moment
+    )
 
 
 def integer(value: int) -> str:

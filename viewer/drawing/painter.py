@@ -1,58 +1,85 @@
-"""Draws straight onto matplotlib's Agg renderer.
+"""Draws straight onto a matplotlib renderer.
 
 An Axes with ticks takes about 45 ms to draw, and these calls take microseconds. A panel can
 therefore be drawn afresh for each frame, with axes that always fit the data.
 """
 
+import contextlib
 import functools
-from collections.abc import Sequence
-from typing import Literal
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
 
 import numpy as np
 import PIL.Image
-from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.patches import BoxStyle
 from matplotlib.path import Path
-from matplotlib.transforms import Affine2D
+from matplotlib.transforms import Affine2D, Bbox
 from numpy.typing import ArrayLike
 
-from plotcast.viewer.drawing import lettering, theme
+from plotcast.viewer.drawing import lettering
 from plotcast.viewer.drawing.box import Box
-from plotcast.viewer.drawing.lettering import Pixels
-from plotcast.viewer.drawing.theme import Colour
+from plotcast.viewer.drawing.lettering import Face, Pixels
+from plotcast.viewer.drawing.theme import TEXT_SIZE, Colour, Theme
 
 Align = Literal["left", "centre", "right"]
 _SHIFT = {"left": 0.0, "centre": 0.5, "right": 1.0}
+_LONGEST_TEXT = 400  # characters; no panel has room for more in a line
 
 
-class Painter:
-    """Takes logical pixels from the top left. One is `scale` pixels of the picture."""
+class Painter(ABC):
+    """Takes logical pixels from the top left. Data is resolved to `scale` pixels in each."""
 
-    def __init__(self, width: int, height: int, scale: float) -> None:
-        """`width` and `height` are the picture's own."""
+    def __init__(self, renderer: Any, box: Box, scale: float, unit: float, theme: Theme) -> None:
+        """`unit` is a logical pixel in the renderer's own coordinates."""
         self.scale = scale
-        self.box = Box(0, 0, width / scale, height / scale)
-        self._renderer = RendererAgg(width, height, 72)
-        self.pixels: Pixels = np.asarray(self._renderer.buffer_rgba())
-        self._transform = Affine2D().scale(scale, -scale).translate(0, height)
-        self._plain = self._renderer.new_gc()
-        self._plain.set_linewidth(0)
-        self._plain.set_snap(False)
+        self.box = box
+        self.theme = theme
+        self._renderer = renderer
+        self._unit = unit
+        self._transform = Affine2D().scale(unit, -unit).translate(0, round(box.height * unit))
+        self._plain = self._new_style(0)
+        self._clip: Bbox | None = None
 
-    def clear(self, colour: Colour) -> None:
-        self.pixels.view(np.uint32)[:] = to_bytes(colour).view(np.uint32)[0]
+    @abstractmethod
+    def backdrop(self) -> None:
+        """Cover everything with an empty card."""
+
+    @contextlib.contextmanager
+    def clipped(self, box: Box) -> Iterator[None]:
+        corners = [(box.left, box.bottom), (box.right, box.top)]
+        self._clip = Bbox(self._transform.transform_affine(corners))
+        self._plain.set_clip_rectangle(self._clip)
+        try:
+            yield
+        finally:
+            self._clip = None
+            self._plain.set_clip_rectangle(None)
 
     def fill(self, xs: ArrayLike, ys: ArrayLike, colour: Colour) -> None:
         self._renderer.draw_path(self._plain, _path(xs, ys), self._transform, colour)
 
+    def rectangle(self, box: Box, colour: Colour) -> None:
+        left, right = box.left, box.right
+        self.fill([left, right, right, left], [box.top] * 2 + [box.bottom] * 2, colour)
+
     def line(
-        self, xs: ArrayLike, ys: ArrayLike, colour: Colour, width: float, *, crisp: bool = False
+        self,
+        xs: ArrayLike,
+        ys: ArrayLike,
+        colour: Colour,
+        width: float,
+        *,
+        crisp: bool = False,
+        dashed: bool = False,
     ) -> None:
         """A NaN breaks the line. `crisp` aligns horizontal and vertical lines with the pixels."""
-        style = self._renderer.new_gc()
+        style = self._new_style(width)
         style.set_foreground(colour, isRGBA=True)
-        style.set_linewidth(width * self.scale)
         style.set_snap(crisp)
+        style.set_clip_rectangle(self._clip)
+        if dashed:
+            style.set_dashes(0, [5 * self._unit, 3 * self._unit])
         path = _path(xs, ys)
         path.should_simplify = False
         self._renderer.draw_path(style, path, self._transform)
@@ -60,9 +87,14 @@ class Painter:
     def rounded(self, box: Box, radius: float, colour: Colour) -> None:
         self._renderer.draw_path(self._plain, _rounded(box, radius), self._transform, colour)
 
+    def framed(self, box: Box, radius: float) -> None:
+        """A card with a border."""
+        self.rounded(box, radius, self.theme.border)
+        self.rounded(box.inset(1, 1, 1, 1), radius - 1, self.theme.card)
+
     def marks(self, xs: ArrayLike, ys: ArrayLike, shape: Path, size: float, colour: Colour) -> None:
         """`shape` spans -1 to 1, and is drawn `size` wide."""
-        sizing = Affine2D().scale(size / 2 * self.scale)
+        sizing = Affine2D().scale(size / 2 * self._unit)
         places = _path(xs, ys)
         self._renderer.draw_markers(self._plain, shape, sizing, places, self._transform, colour)
 
@@ -73,7 +105,7 @@ class Painter:
             enlarged = size[0] >= pixels.shape[1] and size[1] >= pixels.shape[0]
             method = PIL.Image.Resampling.NEAREST if enlarged else PIL.Image.Resampling.BOX
             pixels = np.asarray(PIL.Image.fromarray(pixels).resize(size, method))
-        self._stamp(round(box.left * self.scale), round(box.top * self.scale), pixels)
+        self._place(box, pixels)
 
     def size_of(self, box: Box) -> tuple[int, int]:
         """The box's width and height in the picture's own pixels."""
@@ -87,41 +119,38 @@ class Painter:
         x: float,
         y: float,
         text: str,
-        colour: Colour = theme.INK,
-        size: float = theme.TEXT_SIZE,
+        colour: Colour | None = None,
+        size: float = TEXT_SIZE,
         *,
         align: Align = "left",
-        bold: bool = False,
+        face: Face = "regular",
         upright: bool = False,
     ) -> float:
         """Write one line whose middle is at height `y`, and return its length.
 
         If `upright`, it reads upwards, with its middle at `x` and `align` applied to `y`.
         """
-        pixels = lettering.bitmap(text, size * self.scale, colour, bold)
-        thickness, length = pixels.shape[:2]
-        x, y = x * self.scale, y * self.scale
-        if upright:
-            top = y - length * (1 - _SHIFT[align])
-            self._stamp(round(x - thickness / 2), round(top), np.rot90(pixels))
-        else:
-            self._stamp(round(x - length * _SHIFT[align]), round(y - thickness / 2), pixels)
-        return float(length / self.scale)
+        length = self.measure(text, size, face=face)
+        shift = length * _SHIFT[align]
+        start = (x, y + shift) if upright else (x - shift, y)
+        self._write(*start, text, colour or self.theme.ink, size, face, upright)
+        return length
 
-    def measure(self, text: str, size: float = theme.TEXT_SIZE, *, bold: bool = False) -> float:
-        return lettering.width(text, size * self.scale, bold) / self.scale
+    def measure(self, text: str, size: float = TEXT_SIZE, *, face: Face = "regular") -> float:
+        return lettering.width(text, size * self.scale, face) / self.scale
 
     def shorten(
-        self, text: str, room: float, size: float = theme.TEXT_SIZE, *, bold: bool = False
+        self, text: str, room: float, size: float = TEXT_SIZE, *, face: Face = "regular"
     ) -> str:
         """Cut the middle out, since long names tend to differ at their ends."""
-        shown, keep = text, len(text)
-        while keep > 1 and (length := self.measure(shown, size, bold=bold)) > room:
+        keep = min(len(text), _LONGEST_TEXT)
+        shown = text if keep == len(text) else _ends(text, keep)
+        while keep > 1 and (length := self.measure(shown, size, face=face)) > room:
             keep = max(1, min(keep - 1, int(keep * room / length)))
-            shown = text[: (keep + 1) // 2] + "…" + text[len(text) - keep // 2 :]
+            shown = _ends(text, keep)
         return shown
 
-    def paragraph(self, box: Box, text: str, colour: Colour, size: float = theme.TEXT_SIZE) -> None:
+    def paragraph(self, box: Box, text: str, colour: Colour, size: float = TEXT_SIZE) -> None:
         """Wrapped text in the middle of the box."""
         lines = [""]
         for word in text.split():
@@ -135,13 +164,29 @@ class Painter:
             height = y + (number - (len(lines) - 1) / 2) * spacing
             self.text(x, height, self.shorten(line, box.width, size), colour, size, align="centre")
 
-    def _stamp(self, left: int, top: int, pixels: Pixels) -> None:
-        bottom = len(self.pixels) - top - len(pixels)
-        self._renderer.draw_image(self._plain, left, bottom, np.ascontiguousarray(pixels[::-1]))
+    @abstractmethod
+    def _place(self, box: Box, pixels: Pixels) -> None:
+        """The pixels have the box's own size."""
+
+    @abstractmethod
+    def _write(
+        self, x: float, y: float, text: str, colour: Colour, size: float, face: Face, upright: bool
+    ) -> None:
+        """The line's middle starts at `x`, `y`."""
+
+    def _new_style(self, width: float) -> Any:
+        style = self._renderer.new_gc()
+        style.set_linewidth(width * self._unit)
+        style.set_snap(False)
+        return style
 
 
 def to_bytes(colour: Sequence[float]) -> Pixels:
     return np.array([round(255 * channel) for channel in colour], np.uint8)
+
+
+def _ends(text: str, keep: int) -> str:
+    return text[: (keep + 1) // 2] + "…" + text[len(text) - keep // 2 :]
 
 
 def _path(xs: ArrayLike, ys: ArrayLike) -> Path:

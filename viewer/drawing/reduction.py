@@ -1,11 +1,13 @@
 """Reduces data to the pixels that there are, without losing a spike."""
 
+from collections.abc import Iterable
+
 import numpy as np
-from numpy.typing import NDArray
 
 from plotcast.plots.base import Array
+from plotcast.viewer.drawing.scales import Floats, Span
 
-Floats = NDArray[np.float64]
+_SLACK = 1e-6  # columns; rounding must not push the first or last point out
 
 
 def finite_range(values: Array) -> tuple[float, float] | None:
@@ -17,6 +19,15 @@ def finite_range(values: Array) -> tuple[float, float] | None:
     return finite_range(values[np.isfinite(values)])
 
 
+def plottable_range(values: Array, log: bool) -> tuple[float, float] | None:
+    return finite_range(values[values > 0] if log else values)
+
+
+def fitting_span(ranges: Iterable[tuple[float, float] | None], margin: float, log: bool) -> Span:
+    ends = [end for each in ranges for end in each or ()] or [float(log)]
+    return Span.around(min(ends), max(ends), margin, log)
+
+
 def envelope(xs: Floats, ys: Floats, columns: int) -> tuple[Floats, Floats]:
     """The lowest and highest point of a line in each column, NaN where it is absent.
 
@@ -25,8 +36,9 @@ def envelope(xs: Floats, ys: Floats, columns: int) -> tuple[Floats, Floats]:
     borders = np.arange(columns + 1.0)
     crossings = np.interp(borders, xs, ys, left=np.nan, right=np.nan)
     low, high = np.fmin(crossings[:-1], crossings[1:]), np.fmax(crossings[:-1], crossings[1:])
+    borders[0], borders[-1] = -_SLACK, columns + _SLACK
     starts = xs.searchsorted(borders)
-    starts[0], starts[-1] = 0, len(xs)
+    ys = ys[: starts[-1]]
     occupied = starts[:-1] < starts[1:]
     starts = starts[:-1][occupied]
     low[occupied] = np.fmin(low[occupied], np.fmin.reduceat(ys, starts))

@@ -1,1 +1,1 @@
-"""Where a dashboard is shown: in files, or in a window."""
+"""Where a dashboard is shown: in files, a window, a browser or a notebook."""

@@ -9,7 +9,8 @@ import numpy as np
 from plotcast.plots import Histogram
 from plotcast.store.catalog import Trace
 from plotcast.viewer.drawing.reduction import finite_range
-from plotcast.viewer.panel import PanelKey, Panels
+from plotcast.viewer.panel import Panels
+from plotcast.viewer.view import PanelKey
 
 VERSION = 1
 
@@ -23,7 +24,7 @@ class PlotSummary(msgspec.Struct, frozen=True):
 
 
 def summarise_plot(panels: Panels, key: PanelKey, file: str, error: str | None) -> PlotSummary:
-    return PlotSummary(*key, file, error, [_describe(trace) for trace in panels.traces(key)])
+    return PlotSummary(*key, file, error, [_describe(trace) for _, trace in panels.traces(key)])
 
 
 def encode_summary(

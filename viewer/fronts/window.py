@@ -1,87 +1,107 @@
-"""The window front."""
+"""The window front: a matplotlib canvas around a Desk."""
 
-import math
 import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
+from matplotlib.backend_bases import MouseButton
 from matplotlib.figure import Figure
 
-from plotcast.viewer.dashboard import Dashboard, capacity, fitting_grid
+from plotcast.viewer.controls import Point
+from plotcast.viewer.fronts.desk import Desk
+from plotcast.viewer.fronts.duty import Duty
+from plotcast.viewer.fronts.printer import Printer
 from plotcast.viewer.fronts.toolkits import open_shell
 from plotcast.viewer.panel import Panels
 from plotcast.viewer.subscriber import FrontSubscriber
 
 _SIZE = (1280, 800)
 _DPI = 100
-_SHORTEST_PAUSE_SECONDS = 1 / 30
-_PAUSE_PER_WORK = 2  # leaves most of a core to the job
-_PAGE_TURNS = {"pagedown": 1, "right": 1, "down": 1, "pageup": -1, "left": -1, "up": -1}
+# Toolkits are asked for events; more often while the user is doing something.
+_IDLE_TICK_SECONDS, _BUSY_TICK_SECONDS = 0.06, 0.015
+_BUSY_SECONDS = 2.0
 
 
 class _Page(Artist):
-    """The figure's only artist: one page of the dashboard, at the canvas's size."""
+    """The figure's only artist: the desk, at the canvas's size."""
 
-    def __init__(self, subscriber: FrontSubscriber) -> None:
+    def __init__(self, desk: Desk) -> None:
         super().__init__()
-        self.number = 0
-        self._panels = Panels(subscriber.catalog)
-        self._dashboard = Dashboard(self._panels, subscriber.waiting_text)
+        self._desk = desk
 
     def draw(self, renderer: Any) -> None:
         target = np.asarray(renderer.buffer_rgba())
         height, width = target.shape[:2]
-        scale = renderer.dpi / _DPI
-        self._panels.refresh()
-        keys = self._panels.keys
-        per_page = math.prod(capacity(width / scale, height / scale))
-        pages = max(1, math.ceil(len(keys) / per_page))
-        self.number = min(max(0, self.number), pages - 1)
-        shown = keys[self.number * per_page :][:per_page]
-        grid = fitting_grid(min(len(keys), per_page), width / scale, height / scale)
-        note = f"page {self.number + 1} of {pages}  ·  scroll for more" if pages > 1 else ""
-        target[:] = self._dashboard.render(shown, (width, height), grid, scale, note)
+        target[:] = self._desk.render((width, height), renderer.dpi / _DPI)
 
 
 class Window:
-    def __init__(self, subscriber: FrontSubscriber, stays_open: bool) -> None:
+    def __init__(self, subscriber: FrontSubscriber, printer: Printer, stays_open: bool) -> None:
         self.stays_open = stays_open
+        self._printer = printer
+        self._desk = Desk(Panels(subscriber.catalog), subscriber.waiting_text, printer)
         self._figure = Figure((_SIZE[0] / _DPI, _SIZE[1] / _DPI), _DPI, frameon=False)
-        self._page = _Page(subscriber)
-        self._figure.add_artist(self._page)
+        self._figure.add_artist(_Page(self._desk))
         self._shell = open_shell(self._figure, "plotcast")
-        self._figure.canvas.mpl_connect("key_press_event", self._on_key)
-        self._figure.canvas.mpl_connect("scroll_event", self._on_scroll)
-        self._quit = False
-        self._stale = True
-        self._next_draw = 0.0
+        self._duty = Duty(1 / 30)
+        self._is_stale = self._was_used = True
+        self._used_at = 0.0
+        self._status: object = None
+        self._listen()
 
     @property
     def is_open(self) -> bool:
-        return self._shell.is_open and not self._quit
+        return self._shell.is_open and not self._desk.has_quit
 
-    def update(self, changed: bool) -> None:
-        self._stale |= changed
-        started = time.monotonic()
-        if self._stale and started >= self._next_draw:
-            self._stale = False
-            self._figure.canvas.draw()
-            work = time.monotonic() - started
-            pause = max(_SHORTEST_PAUSE_SECONDS - work, work * _PAUSE_PER_WORK)
-            self._next_draw = time.monotonic() + pause
+    def update(self, changed: bool) -> float:
         self._shell.handle_events()
+        panels = self._desk.panels
+        panels.refresh()
+        self._is_stale |= changed and not panels.view.paused
+        if self._was_used or not self._duty.wait:
+            status = (panels.health(), self._printer.status)  # these change without news
+            if self._was_used or self._is_stale or status != self._status:
+                self._is_stale = self._was_used = False
+                self._status = status
+                with self._duty.working():
+                    self._figure.canvas.draw()
+                    self._shell.handle_events()
+        is_busy = self._is_stale or time.monotonic() - self._used_at < _BUSY_SECONDS
+        return _BUSY_TICK_SECONDS if is_busy else _IDLE_TICK_SECONDS
 
     def close(self) -> None:
         self._shell.close()
 
-    def _on_key(self, event: Any) -> None:
-        self._quit |= event.key == "q"
-        self._turn(_PAGE_TURNS.get(event.key, 0))
+    def _listen(self) -> None:
+        desk, at = self._desk, self._point
+        self._on("key_press_event", lambda event: desk.press(event.key or ""))
+        self._on("motion_notify_event", lambda event: desk.move(at(event)))
+        self._on("figure_leave_event", lambda _: desk.move(None))
+        self._on("button_release_event", lambda event: desk.release(at(event)))
+        self._on(
+            "button_press_event",
+            lambda event: desk.push(
+                at(event),
+                pans=event.button != MouseButton.LEFT or "shift" in event.modifiers,
+                twice=event.dblclick,
+            ),
+        )
+        self._on(
+            "scroll_event",
+            lambda event: desk.scroll(
+                at(event), 1 if event.button == "down" else -1, zooms="ctrl" in event.modifiers
+            ),
+        )
 
-    def _on_scroll(self, event: Any) -> None:
-        self._turn(_PAGE_TURNS[event.button])
+    def _on(self, name: Any, handle: Callable[[Any], None]) -> None:
+        def used(event: Any) -> None:
+            handle(event)
+            self._was_used, self._used_at = True, time.monotonic()
 
-    def _turn(self, pages: int) -> None:
-        self._page.number += pages
-        self._stale, self._next_draw = True, 0.0
+        self._figure.canvas.mpl_connect(name, used)
+
+    def _point(self, event: Any) -> Point:
+        scale = self._figure.dpi / _DPI
+        return event.x / scale, (self._figure.bbox.height - event.y) / scale

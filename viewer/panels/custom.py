@@ -13,23 +13,25 @@ from matplotlib.rcsetup import cycler
 from plotcast import notices
 from plotcast.errors import PlotcastError
 from plotcast.plots import Custom
-from plotcast.viewer.drawing import theme
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.lettering import Pixels
 from plotcast.viewer.drawing.painter import Painter
-from plotcast.viewer.panels.layers import Layer, Remarks, side_by_side
+from plotcast.viewer.drawing.theme import LIGHT, TICK_SIZE
+from plotcast.viewer.panels.legend import side_by_side
+from plotcast.viewer.panels.scene import Scene
 
+# Light in either theme, since the black lines of the user's code must stay visible.
 _STYLE: Any = {
-    "font.size": theme.TICK_SIZE,
-    "text.color": theme.INK,
-    "axes.edgecolor": theme.BORDER,
-    "axes.labelcolor": theme.MUTED,
-    "axes.prop_cycle": cycler(color=list(theme.WORKER_COLOURS)),
-    "grid.color": theme.GRID,
-    "xtick.color": theme.BORDER,
-    "ytick.color": theme.BORDER,
-    "xtick.labelcolor": theme.MUTED,
-    "ytick.labelcolor": theme.MUTED,
+    "font.size": TICK_SIZE,
+    "text.color": LIGHT.ink,
+    "axes.edgecolor": LIGHT.border,
+    "axes.labelcolor": LIGHT.muted,
+    "axes.prop_cycle": cycler(color=list(LIGHT.hues)),
+    "grid.color": LIGHT.grid,
+    "xtick.color": LIGHT.border,
+    "ytick.color": LIGHT.border,
+    "xtick.labelcolor": LIGHT.muted,
+    "ytick.labelcolor": LIGHT.muted,
     "figure.constrained_layout.h_pad": 0.02,
     "figure.constrained_layout.w_pad": 0.02,
 }
@@ -40,16 +42,17 @@ _drawn: "weakref.WeakKeyDictionary[Custom, tuple[object, Pixels | str]]" = (
 )
 
 
-def draw(painter: Painter, box: Box, layers: list[Layer], remarks: Remarks) -> None:
-    for layer, cell in side_by_side(painter, box, layers, 1.2, remarks):
+def draw(painter: Painter, box: Box, scene: Scene) -> None:
+    for group, cell in side_by_side(painter, box, scene, 1.2):
+        plot = group.layers[0].latest
         geometry = (*painter.size_of(cell), painter.scale)
-        drawn_at, result = _drawn.get(layer.latest, (None, ""))
+        drawn_at, result = _drawn.get(plot, (None, ""))
         if drawn_at != geometry:
-            result = _try_to_render(layer.latest, *geometry)
-            _drawn[layer.latest] = (geometry, result)
+            result = _try_to_render(plot, *geometry)
+            _drawn[plot] = (geometry, result)
         if isinstance(result, str):
-            remarks.error = result
-            painter.paragraph(cell, result, theme.ALERT)
+            scene.error = result
+            painter.paragraph(cell, result, painter.theme.alert)
         else:
             painter.picture(cell, result)
 

@@ -1,80 +1,96 @@
 """Images: each worker's newest batch, as a grid."""
 
+import functools
+
 import numpy as np
 
-from plotcast.plots.base import Array
-from plotcast.viewer.drawing import numbers, theme
-from plotcast.viewer.drawing.axes import Span
+from plotcast.plots import Image
+from plotcast.viewer.drawing import numbers
+from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.drawing.box import Box
-from plotcast.viewer.drawing.heatmap import visible_cells
-from plotcast.viewer.drawing.lettering import Pixels
+from plotcast.viewer.drawing.colours import Shading, draw_colour_bar
+from plotcast.viewer.drawing.heatmap import cell_at, cell_axes, crop, visible_cells
 from plotcast.viewer.drawing.painter import Painter, to_bytes
-from plotcast.viewer.drawing.reduction import finite_range
-from plotcast.viewer.panels.layers import Layer, Remarks, side_by_side
+from plotcast.viewer.drawing.pictures import USUAL_RANGES, display_range, to_pixels, yuv_to_rgb
+from plotcast.viewer.drawing.theme import NOT_FINITE, TICK_SIZE
+from plotcast.viewer.panels.legend import side_by_side
+from plotcast.viewer.panels.scene import Entry, Reading, Scene
 
-_USUAL_RANGES = (Span(0, 1), Span(-1, 1), Span(0, 255))
-_SLACK = 0.01
-_LEAST_FILL = 0.1
 _MOST_IMAGES = 64
+_CAPTION_HEIGHT = 14
+_NARROWEST_CAPTIONED = 24
+_GAP = 2
 
 
-def draw(painter: Painter, box: Box, layers: list[Layer], remarks: Remarks) -> None:
-    count, height, width, _ = layers[0].latest.batch.shape
+def draw(painter: Painter, box: Box, scene: Scene) -> None:
+    count, height, width, _ = scene.layers[0].latest.batch.shape
     aspect = width / height if count == 1 else box.width / box.height
-    for layer, cell in side_by_side(painter, box, layers, aspect, remarks):
-        batch = layer.latest.batch
-        if len(batch) > _MOST_IMAGES:
-            remarks.notes.append(f"{_MOST_IMAGES} of {len(batch):,} images")
-            batch = batch[:_MOST_IMAGES]
-        shown = display_range(batch[..., :3])
-        if shown not in _USUAL_RANGES and len(layers) == 1:
-            remarks.notes.append(
-                f"{numbers.number(shown.low, 3)} to {numbers.number(shown.high, 3)}"
-            )
-        bad = ~np.isfinite(batch).all(axis=-1) if batch.dtype.kind == "f" else None
-        if bad is not None and bad.any():
-            remarks.alerts.append("magenta: not finite")
-        else:
-            bad = None
-        _draw_grid(painter, cell, to_pixels(batch, shown), bad)
+    for group, cell in side_by_side(painter, box, scene, aspect):
+        _draw_batch(painter, cell, scene, group.layers[0].latest)
 
 
-def display_range(values: Array) -> Span:
-    """The values that become black and white. docs/api.md states this rule."""
-    if values.dtype == np.uint8:
-        return Span(0, 255)
-    low, high = finite_range(values) or (0, 0)
-    for usual in _USUAL_RANGES:
-        slack = usual.high * _SLACK
-        fills = max(-low, high) >= usual.high * _LEAST_FILL or (low == high and usual.high == 1)
-        if usual.low - slack <= low and high <= usual.high + slack and fills:
-            return usual
-    return Span.around(low, high)
-
-
-def to_pixels(batch: Array, shown: Span) -> Pixels:
-    """(N, H, W, C) values as RGBA."""
-    pixels = np.full((*batch.shape[:3], 4), 255, np.uint8)
-    pixels[..., :3] = _levels(batch[..., :3], shown)
-    if batch.shape[-1] == 4:
-        alpha = batch[..., 3]
-        in_bytes = alpha.dtype == np.uint8 or (finite_range(alpha) or (0, 0))[1] > 1 + _SLACK
-        pixels[..., 3] = _levels(alpha, Span(0, 255 if in_bytes else 1))
-    return pixels
-
-
-def _levels(values: Array, shown: Span) -> Array:
-    if values.dtype == np.uint8:
-        return values
-    return np.asarray(np.rint(np.nan_to_num(shown.share(values).clip(0, 1)) * 255))
-
-
-def _draw_grid(painter: Painter, box: Box, images: Pixels, bad: Array | None) -> None:
-    aspect = images.shape[2] / images.shape[1]
-    columns, rows = box.best_grid(len(images), aspect)
-    cells = box.fitted(aspect * columns / rows).cells(columns, rows, 2)
-    for index, (pixels, cell) in enumerate(zip(images, cells, strict=False)):
+def _draw_batch(painter: Painter, box: Box, scene: Scene, image: Image) -> None:
+    batch, is_alone = image.batch[:_MOST_IMAGES], len(scene.layers) == 1
+    if len(image.batch) > _MOST_IMAGES:
+        scene.notes.append(f"{_MOST_IMAGES} of {len(image.batch):,} images")
+    values = yuv_to_rgb(batch) if image.yuv else batch
+    shown = USUAL_RANGES[0] if image.yuv else display_range(batch[..., :3])
+    colours = scene.colours(image.cmap) if batch.shape[-1] == 1 else None
+    if is_alone and colours is not None:
+        box = draw_colour_bar(painter, box, Shading(shown, colours))
+    elif is_alone and shown not in USUAL_RANGES:
+        scene.notes.append(f"{numbers.number(shown.low, 3)} to {numbers.number(shown.high, 3)}")
+    rows, columns = map(crop, batch.shape[1:3], (scene.style.ylim, scene.style.xlim))
+    pictures = to_pixels(values[:, rows, columns], shown, colours)
+    finite = np.isfinite(batch[:, rows, columns]) if batch.dtype.kind == "f" else None
+    bad = None if finite is None or finite.all() else np.asarray(~finite.all(axis=-1))
+    if bad is not None:
+        scene.alerts.append("magenta: not finite")
+    aspect = pictures.shape[2] / pictures.shape[1]
+    cells, is_captioned = _cells(box, len(pictures), aspect, bool(image.captions))
+    for number, (pixels, cell) in enumerate(zip(pictures, cells, strict=False)):
         painter.picture(cell, pixels)
-        if bad is not None:  # drawn apart, since averaging would wash a lone pixel out
-            marks = visible_cells(np.where(bad[index], np.nan, 0), cell)
-            painter.picture(cell, np.isnan(marks)[..., np.newaxis] * to_bytes(theme.NOT_FINITE))
+        if bad is not None and bad[number].any():  # apart, since averaging would wash one out
+            marks = visible_cells(np.where(bad[number], np.nan, 0), cell)
+            painter.picture(cell, np.isnan(marks)[..., np.newaxis] * to_bytes(NOT_FINITE))
+        if is_captioned and image.captions:
+            caption = painter.shorten(image.captions[number], cell.width + 1, TICK_SIZE)
+            x, y = cell.middle[0], cell.bottom + _CAPTION_HEIGHT / 2
+            painter.text(x, y, caption, painter.theme.muted, TICK_SIZE, align="centre")
+        axes = cell_axes(cell, rows, columns)
+        scene.offer(axes, functools.partial(_read, axes, image, number))
+
+
+def _cells(box: Box, count: int, aspect: float, captioned: bool) -> tuple[list[Box], bool]:
+    """The largest equal cells. Captions are left to the pointer where they could not be read."""
+    below = _CAPTION_HEIGHT * captioned
+
+    def cell_width(columns: int) -> float:
+        rows = -(-count // columns)
+        tallest = (box.height + _GAP) / rows - _GAP - below
+        return min((box.width + _GAP) / columns - _GAP, tallest * aspect)
+
+    columns = max(range(1, count + 1), key=cell_width)
+    side, rows = max(1, cell_width(columns)), -(-count // columns)
+    if captioned and side < _NARROWEST_CAPTIONED:
+        return _cells(box, count, aspect, False)
+    across, down = side + _GAP, max(1, side / aspect) + below + _GAP
+    left = box.left + (box.width + _GAP - columns * across) / 2
+    top = box.top + (box.height + _GAP - rows * down) / 2
+    cells = [
+        Box(
+            left + number % columns * across,
+            top + number // columns * down,
+            side,
+            down - below - _GAP,
+        )
+        for number in range(count)
+    ]
+    return cells, captioned
+
+
+def _read(axes: Axes, image: Image, number: int, x: float, y: float) -> Reading:
+    row, column = cell_at(axes, x, y)
+    values = ", ".join(numbers.number(float(each)) for each in image.batch[number, row, column])
+    title = image.captions[number] if image.captions else f"image {number}"
+    return Reading(title, [Entry(None, f"row {row}, column {column}:  {values}")])

@@ -1,108 +1,234 @@
-"""Scalars: one line per worker."""
+"""Scalars: a line for each worker, or their mean in a band."""
+
+import functools
+import warnings
+from typing import NamedTuple
 
 import numpy as np
-from matplotlib.path import Path
 
-from plotcast.plots.series import Points
-from plotcast.viewer.drawing import numbers, theme
-from plotcast.viewer.drawing.axes import Floats, Span, draw_axes, room_for_ticks, step_ticks
+from plotcast.plots.style import Style
+from plotcast.viewer.drawing import numbers, strokes
+from plotcast.viewer.drawing.axes import Axes, draw_axes, room_for_ticks
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter
-from plotcast.viewer.drawing.reduction import envelope, finite_range
-from plotcast.viewer.drawing.theme import Colour
-from plotcast.viewer.panels.layers import Layer, Remarks, draw_legend
+from plotcast.viewer.drawing.reduction import fitting_span, plottable_range
+from plotcast.viewer.drawing.scales import Span
+from plotcast.viewer.drawing.theme import Colour, faded
+from plotcast.viewer.lines.band import Outline, draw_band, mean_line
+from plotcast.viewer.lines.line import Abscissa, Line
+from plotcast.viewer.lines.samples import Means
+from plotcast.viewer.panels.legend import draw_legend
+from plotcast.viewer.panels.scene import MOST_OVERLAID, Entry, Group, Layer, Look, Reading, Scene
 
-_LINE_WIDTH = 1.5
 _MOST_DOTS = 24
-_DOT = Path.unit_circle()
-_UP = Path([(-1, -0.8), (1, -0.8), (0, 1)])
-_DOWN = Path([(-1, 0.8), (1, 0.8), (0, -1)])
-_ARM = [(0.7, 1), (1, 0.7), (0.3, 0), (1, -0.7), (0.7, -1), (0, -0.3)]
-_CROSS = Path(_ARM + [(-x, -y) for x, y in _ARM])
+_EXACT_STEPS = 2**52
+_INSET_WIDTH, _INSET_HEIGHT = 0.34, 0.3  # of the area
 
 
-class _Line:
-    """Contiguous columns, on which numpy is several times faster than on rows."""
+class _Lines(NamedTuple):
+    """A group's lines. Without smoothing, `smooth` is `raw`."""
 
-    def __init__(self, points: Points) -> None:
-        self.steps = np.ascontiguousarray(points["step"])
-        self.values = np.ascontiguousarray(points["value"])
-        self.ascends = bool((self.steps[:-1] <= self.steps[1:]).all())
-        self.first = int(self.steps[0] if self.ascends else self.steps.min())
-        self.last = int(self.steps[-1] if self.ascends else self.steps.max())
-        self.finite = np.isfinite(self.values)
-        self.nonfinite = len(points) - int(np.count_nonzero(self.finite))
-        self.range = finite_range(self.values)
+    look: Look
+    raw: list[Line]
+    smooth: list[Line]
 
 
-def draw(painter: Painter, box: Box, layers: list[Layer], remarks: Remarks) -> None:
-    lines = [_Line(layer.content.points) for layer in layers]
-    digits = 4 if len(lines) < 4 else 3
-    latest = [numbers.number(line.values[-1], digits) for line in lines]
-    box = draw_legend(painter, box, layers, latest)
-    nonfinite = sum(line.nonfinite for line in lines)
-    if nonfinite:
-        remarks.alerts.append(f"{nonfinite:,} not finite")
-    first, last = min(line.first for line in lines), max(line.last for line in lines)
-    bounds = [bound for line in lines for bound in line.range or ()]
-    span = Span.around(min(bounds, default=0), max(bounds, default=0), 0.1 if nonfinite else 0.04)
+def draw(painter: Painter, box: Box, scene: Scene) -> None:
+    style, layers = scene.style, scene.layers
+    names = len({layer.name for layer in layers})
+    groups = scene.groups(merge=len(layers) > (names if names > 1 else MOST_OVERLAID))
+    first_step = int(layers[0].content.points["step"][0])
+    is_huge = abs(first_step) >= _EXACT_STEPS and style.x != "time" and style.xscale != "log"
+    origin = first_step if is_huge else 0
+    all_lines = [_lines_of(group, style, origin, style.last or 0) for group in groups]
+    box = draw_legend(painter, box, [_legend_entry(each, len(groups)) for each in all_lines])
+    is_marked = _remark(scene, all_lines)
+    x_span = _x_span(all_lines, style).limited(_counted_from(origin, style))
+    columns = painter.size_of(box)[0]
+    outlines = [
+        [line.samples(x_span, columns).outline() for line in each.raw] for each in all_lines
+    ]
+    flat = [outline for group in outlines for outline in group]
+    y_span = _y_span(flat, x_span, style, 0.1 if is_marked else 0.04)
+    has_inset = any(len(layer.content.points) > (style.last or np.inf) for layer in layers)
+    if has_inset:
+        y_span = _with_headroom(y_span, flat, x_span)
+    y_span = y_span.limited(style.ylim)
     across, up = room_for_ticks(box)
-    area = draw_axes(
-        painter, box, step_ticks(first, last, across), span.ticks(up) if bounds else []
-    )
-    for layer, line in zip(layers, lines, strict=True):
-        # Unsigned, the difference of any two 64-bit steps is exact.
-        shares = (line.steps - np.int64(first)).view(np.uint64) / float(max(1, last - first))
-        if first == last:
-            shares += 0.5
-        ys = area.bottom - span.share(line.values) * area.height
-        if line.nonfinite:
-            ys[~line.finite] = np.nan
-            _mark_nonfinite(painter, area, shares, line.values, layer.colour)
-        if len(ys) <= area.width:
-            _stroke(painter, area.left + shares * area.width, ys, line.ascends, layer.colour)
-        else:
-            order = slice(None) if line.ascends else line.steps.argsort(kind="stable")
-            colour = layer.colour if len(layers) == 1 else theme.faded(layer.colour, 0.7)
-            _fill_envelope(painter, area, shares[order], ys[order], colour)
+    x_ticks = x_span.time_ticks(across) if style.x == "time" else x_span.step_ticks(across, origin)
+    area = draw_axes(painter, box, x_ticks, y_span.ticks(up))
+    axes = Axes(area, x_span, y_span, origin=origin)
+    with painter.clipped(area.inset(-3, -3, -3, -3)):
+        for lines, group_outlines in zip(all_lines, outlines, strict=True):
+            _draw_group(painter, axes, style, lines, group_outlines, alone=len(groups) == 1)
+            for x, y in group_outlines if is_marked else ():
+                strokes.mark_unplaceable(painter, axes, x, y, lines.look.colour)
+    if has_inset:
+        _draw_inset(painter, axes, style, groups, origin)
+    scene.offer(axes, functools.partial(_read, axes, all_lines, style))
 
 
-def _stroke(painter: Painter, xs: Floats, ys: Floats, ascends: bool, colour: Colour) -> None:
-    few = len(xs) <= _MOST_DOTS
-    if not ascends:  # a line that ran backwards would show values that never were
-        turns = np.flatnonzero(xs[1:] < xs[:-1]) + 1
-        xs, ys = np.insert(xs, turns, np.nan), np.insert(ys, turns, np.nan)
-    painter.line(xs, ys, colour, _LINE_WIDTH)
-    gaps = np.isnan(np.concatenate([[np.nan], ys, [np.nan]]))
-    dotted = ~gaps[1:-1] if few else ~gaps[1:-1] & gaps[:-2] & gaps[2:]
-    if dotted.any():
-        painter.marks(xs[dotted], ys[dotted], _DOT, 4.5, colour)
+def _lines_of(group: Group, style: Style, origin: int, last: int) -> _Lines:
+    def line(layer: Layer, smoothing: float) -> Line:
+        x = Abscissa("time", layer.started) if style.x == "time" else Abscissa("step", origin)
+        return Line(layer.content, x, smoothing, last)
+
+    raw = [line(layer, 0) for layer in group.layers]
+    smooth = [line(layer, style.smoothing) for layer in group.layers] if style.smoothing else raw
+    return _Lines(group.look, raw, smooth)
 
 
-def _fill_envelope(painter: Painter, area: Box, shares: Floats, ys: Floats, colour: Colour) -> None:
-    """Filling the outline of a dense line is far cheaper than stroking the line."""
-    columns = painter.size_of(area)[0]
-    top, bottom = envelope(shares * columns, ys, columns)
-    for _ in range(round(painter.scale) - 1):  # a spike is a logical pixel wide at any scale
-        top[1:], bottom[1:] = np.fmin(top[1:], top[:-1]), np.fmax(bottom[1:], bottom[:-1])
-    absent = np.isnan(top)
-    top -= _LINE_WIDTH / 2
-    bottom += _LINE_WIDTH / 2
-    top[absent] = bottom[absent] = area.bottom
-    borders = (round(area.left * painter.scale) + np.arange(columns + 1)) / painter.scale
-    xs = borders.repeat(2)[1:-1]
-    outline = np.concatenate([top, bottom[::-1]]).repeat(2)
-    painter.fill(np.concatenate([xs, xs[::-1]]), outline, colour)
+def _legend_entry(lines: _Lines, entries: int) -> Entry:
+    latest = sum(float(line.values[-1]) / len(lines.raw) for line in lines.raw)
+    text = numbers.number(latest, 4 if entries < 4 else 3)
+    is_explained = len(lines.raw) > 1 and entries == 1
+    return Entry(lines.look, f"{text}  mean of {len(lines.raw)}" if is_explained else text)
 
 
-def _mark_nonfinite(
-    painter: Painter, area: Box, shares: Floats, values: Floats, colour: Colour
+def _remark(scene: Scene, all_lines: list[_Lines]) -> bool:
+    """True if some values are shown as marks."""
+    style, lines = scene.style, [line for each in all_lines for line in each.raw]
+    nonfinite = sum(line.count_nonfinite() for line in lines)
+    not_positive = sum(line.count_not_positive() for line in lines) if style.yscale == "log" else 0
+    scene.alerts += [f"{nonfinite:,} not finite"] * bool(nonfinite)
+    scene.alerts += [f"{not_positive:,} not above 0"] * bool(not_positive)
+    if style.xscale == "log" and any(line.x_range(False) != line.x_range(True) for line in lines):
+        scene.notes.append("x above 0")
+    scene.notes += [f"trend of degree {style.trend}"] * bool(style.trend)
+    scene.notes += [f"smoothed {style.smoothing}"] * bool(style.smoothing)
+    scene.notes += [f"last {style.last or 0:,}"] * bool(style.last)
+    if len(all_lines) > 1 and len(lines) > len(all_lines):
+        scene.notes.append("mean, min–max")
+    return bool(nonfinite or not_positive)
+
+
+def _x_span(all_lines: list[_Lines], style: Style) -> Span:
+    log = style.xscale == "log"
+    return fitting_span((line.x_range(log) for each in all_lines for line in each.raw), 0, log)
+
+
+def _counted_from(origin: int, style: Style) -> tuple[float | None, float | None] | None:
+    if style.xlim is None:
+        return None
+    low, high = (None if end is None else end - origin for end in style.xlim)
+    return low, high
+
+
+def _y_span(outlines: list[Outline], x_span: Span, style: Style, margin: float) -> Span:
+    log = style.yscale == "log"
+    if style.xlim is None and not x_span.log:
+        return fitting_span((plottable_range(y, log) for _, y in outlines), margin, log)
+    ranges = [plottable_range(y[(x >= x_span.low) & (x <= x_span.high)], log) for x, y in outlines]
+    if not any(ranges):  # zoomed in between two points
+        ranges = [plottable_range(y[abs(x - x_span.low).argsort()[:2]], log) for x, y in outlines]
+    return fitting_span(ranges, margin, log)
+
+
+def _with_headroom(span: Span, outlines: list[Outline], x_span: Span) -> Span:
+    """High enough that the inset hides no point."""
+    beneath = x_span.value_at(1 - _INSET_WIDTH - 0.03)
+    tops = [plottable_range(y[np.append(x[1:], np.inf) >= beneath], span.log) for x, y in outlines]
+    highest = max((float(span.share(each[1])) for each in tops if each), default=0)
+    return Span(span.low, span.value_at(max(1, highest / (1 - _INSET_HEIGHT - 0.08))), span.log)
+
+
+def _draw_group(
+    painter: Painter, axes: Axes, style: Style, lines: _Lines, outlines: list[Outline], alone: bool
 ) -> None:
-    for where, shape, y in (
-        (np.isnan(values), _CROSS, area.top + 5),
-        (values == np.inf, _UP, area.top + 5),
-        (values == -np.inf, _DOWN, area.bottom - 5),
-    ):
-        xs = area.left + np.unique(np.rint(shares[where] * area.width))
-        if len(xs):
-            painter.marks(xs, np.full(len(xs), y), shape, 9, colour)
+    area, colour = axes.area, lines.look.colour
+    columns = painter.size_of(area)[0]
+    most_dots = _MOST_DOTS if style.xlim is None else area.width / 4
+    if len(outlines) > 1:
+        draw_band(painter, axes, outlines, colour)
+        mean = mean_line(axes, [line.samples(axes.x, columns).means() for line in lines.smooth])
+        strokes.draw_path(
+            painter, *strokes.to_pixels(axes, *mean[:2]), colour, dotted=len(mean.x) <= _MOST_DOTS
+        )
+    else:
+        xs, ys = strokes.to_pixels(axes, *outlines[0])
+        is_crowded = len(xs) > area.width and not alone
+        raw_colour = faded(colour, 0.28 if style.smoothing else 0.7 if is_crowded else 1)
+        strokes.draw_series(painter, area, xs, ys, raw_colour, most_dots=most_dots)
+        if style.smoothing:
+            outline = lines.smooth[0].samples(axes.x, columns).outline()
+            strokes.draw_series(painter, area, *strokes.to_pixels(axes, *outline), colour)
+    if style.trend:
+        means = (line.samples(axes.x, columns).means() for line in lines.raw)
+        points = Means(*map(np.concatenate, zip(*means, strict=True)))
+        _draw_trend(painter, axes, points, style.trend, painter.theme.ink if alone else colour)
+
+
+def _draw_trend(painter: Painter, axes: Axes, points: Means, degree: int, colour: Colour) -> None:
+    """Least squares over the points in view, as they are plotted: straight on a log axis too."""
+    x, y = axes.x.share(points.x), axes.y.share(points.y)
+    usable = (x >= 0) & (x <= 1) & (abs(y) < 1e100)
+    x, y, weights = x[usable], y[usable], np.sqrt(points.weights[usable])
+    if (degree := min(degree, len(np.unique(x)) - 1)) < 1:
+        return
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # a poor fit is still the best one
+        xs, ys = np.polynomial.Polynomial.fit(x, y, degree, w=weights).linspace(100)
+    area = axes.area
+    xs, ys = area.left + xs * area.width, area.bottom - ys.clip(-9, 9) * area.height
+    painter.line(xs, ys, faded(painter.theme.card, 0.7), 3.5)
+    painter.line(xs, ys, colour, strokes.LINE_WIDTH, dashed=True)
+
+
+def _draw_inset(
+    painter: Painter, main: Axes, style: Style, groups: list[Group], origin: int
+) -> None:
+    """The whole history, with the part that the panel shows shaded."""
+    box = main.area.inset(
+        left=main.area.width * (1 - _INSET_WIDTH), bottom=main.area.height * (1 - _INSET_HEIGHT)
+    )
+    area = box.inset(4, 4, 4, 4)
+    all_lines = [_lines_of(group, Style(x=style.x), origin, 0) for group in groups]
+    x_span, columns = _x_span(all_lines, style), painter.size_of(area)[0]
+    outlines = [
+        (each.look.colour, line.samples(x_span, columns).outline())
+        for each in all_lines
+        for line in each.raw
+    ]
+    ranges = (plottable_range(y, main.y.log) for _, (_, y) in outlines)
+    axes = Axes(area, x_span, fitting_span(ranges, 0, main.y.log))
+    painter.framed(box, 4)
+    left, right = axes.xs(main.x[:2]).clip(area.left, area.right).tolist()
+    shade = Box(min(left, right - 2), box.top + 1, max(2, right - left), box.height - 2)
+    painter.rectangle(shade, faded(painter.theme.muted, 0.2))
+    with painter.clipped(box):
+        for colour, (x, y) in outlines:
+            strokes.draw_series(painter, area, *strokes.to_pixels(axes, x, y), faded(colour, 0.8))
+            strokes.mark_unplaceable(painter, axes, x, y, colour)
+
+
+def _read(axes: Axes, all_lines: list[_Lines], style: Style, x: float, y: float) -> Reading:
+    def distance(pair: tuple[Line, int]) -> float:
+        line, row = pair
+        rise = np.nan_to_num(axes.ys(line.values[row]), nan=axes.area.top) - y
+        return float(np.hypot(4 * (axes.xs(line.x_of(row)) - x), rise))
+
+    # The nearest point of all sets the step, at which the other lines are read.
+    chosen = min(
+        ((line, line.row_near(axes, x, y)) for g in all_lines for line in g.raw), key=distance
+    )
+    line, row = chosen
+    found = [
+        [chosen if each is line else (each, each.row_at(line.x_of(row))) for each in group.raw]
+        for group in all_lines
+    ]
+    step, _, when = line.points[row].item()
+    entries, marks = [], []
+    for lines, pairs in zip(all_lines, found, strict=True):
+        values = [float(line.values[row]) for line, row in pairs]
+        value = sum(each / len(values) for each in values)
+        line, row = chosen if chosen in pairs else pairs[0]
+        text = numbers.spread(values)
+        if style.smoothing and len(values) == 1:
+            text += f"  (smoothed {numbers.number(float(lines.smooth[0].values[row]))})"
+        if (own_step := int(line.points["step"][row])) != step:
+            text += f"  at step {numbers.integer(own_step)}"
+        entries.append(Entry(lines.look, text))
+        place = (float(axes.xs(line.x_of(row))), float(axes.ys(value)))
+        if axes.area.inset(-1, -1, -1, -1).holds(*place):
+            marks.append((*place, lines.look.colour))
+    return Reading(f"step {numbers.integer(step)}  ·  {numbers.clock(when)}", entries, marks)

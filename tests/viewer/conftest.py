@@ -1,0 +1,47 @@
+import contextlib
+
+import pytest
+
+import plotcast
+from plotcast.viewer.controls import Controls
+from plotcast.viewer.panel import Panels
+from plotcast.viewer.view import WORKERS_PANEL
+from tests.viewer.pictures import Picture
+
+
+@pytest.fixture
+def worker(sub):
+    """Call it for one more publisher."""
+    with contextlib.ExitStack() as stack:
+        yield lambda rank, run="test": stack.enter_context(plotcast.Publisher(run, worker=rank))
+
+
+@pytest.fixture
+def controls(sub):
+    return Controls(Panels(sub._catalog))
+
+
+@pytest.fixture
+def panels(sub, controls):
+    """Call it for the panels with all that has been logged."""
+
+    def current():
+        plotcast.publisher.publisher.flush_all(30)
+        sub.poll()
+        controls.panels.refresh()
+        return controls.panels
+
+    return current
+
+
+@pytest.fixture
+def draw(pub, panels):
+    def draw_panel(title, width=400, scale=1):
+        picture = Picture(width, scale)
+        keys = [WORKERS_PANEL, *panels().arrangement.members]
+        picture.key = next(key for key in keys if key.title == title)
+        picture.scene = panels().draw(picture, picture.key)
+        picture.error = picture.scene.error
+        return picture
+
+    return draw_panel

@@ -1,0 +1,132 @@
+"""Which panels there are, what each holds, and in which order and style."""
+
+import functools
+from collections import Counter
+from fnmatch import fnmatchcase
+
+import msgspec
+
+from plotcast.plots import Scalar
+from plotcast.plots.style import PLAIN, Style
+from plotcast.store.catalog import Catalog, natural_order
+from plotcast.viewer.panels import DRAWERS
+from plotcast.viewer.view import WORKERS_PANEL, PanelKey, View
+
+_FIRST_SCREEN = 6  # panels
+_KIND_ORDER = {kind: place for place, kind in enumerate([*DRAWERS, WORKERS_PANEL.kind])}
+
+
+def matches(name: str, wanted: str) -> bool:
+    """Whether the name holds one of the texts between commas, or fits one as a glob."""
+    name, parts = name.lower(), [part.strip() for part in wanted.lower().split(",")]
+    return not any(parts) or any(part in name or fnmatchcase(name, part) for part in parts if part)
+
+
+class Arrangement:
+    """Refreshing costs nothing unless a plot, a style or the filter is new."""
+
+    def __init__(self) -> None:
+        self.members: dict[PanelKey, list[str]] = {}
+        """Every panel's plot names."""
+        self.keys: list[PanelKey] = []
+        """The panels that pass the filter: scalars first, losses leading."""
+        self.scalar_names: list[str] = []
+        self._rules: dict[str, Style] = {}
+        self._globs: list[tuple[str, Style]] = []
+        self._logged_styles: dict[str, Style] = {}
+        self._basis: object = None
+
+    def refresh(self, catalog: Catalog, view: View) -> None:
+        moves = {
+            name: style.panel for name, style in view.styles.items() if style.panel is not None
+        }
+        basis = (len(catalog.kinds), view.filter, view.combine, view.style.panel, moves)
+        if catalog.styles is not self._rules:
+            self._rules = catalog.styles
+            self._globs = [(p, style) for p, style in self._rules.items() if set(p) & set("*?[")]
+            self._logged_styles.clear()
+        elif basis == self._basis:
+            return
+        self._basis = basis
+        kinds_per_name = Counter(name for name, _ in catalog.kinds)
+        plots = [
+            PanelKey(name, kind)
+            for name, kind in catalog.kinds
+            # A worker that came back may have replaced a plot by one of another kind.
+            if kinds_per_name[name] == 1
+            or any(t.content.kind == kind for t in catalog.traces(name))
+        ]
+        plots.sort(key=_dashboard_order)
+        self.scalar_names = [name for name, kind in plots if kind == Scalar.kind]
+        endings = Counter(name.rpartition("/")[2] for name in self.scalar_names)
+        self.members = {}
+        for name, kind in plots:
+            title = self._title(name, view, endings) if kind == Scalar.kind else name
+            self.members.setdefault(PanelKey(title, kind), []).append(name)
+        if plots:
+            self.members[WORKERS_PANEL] = []
+        self.keys = [
+            key
+            for key, names in self.members.items()
+            if any(matches(name, view.filter) for name in (key.title, *names))
+        ]
+
+    def style(self, key: PanelKey, view: View) -> Style:
+        names = self.members[key]
+        logged = functools.reduce(lambda below, name: self._logged(name).over(below), names, PLAIN)
+        if len(names) > 1 or key.name not in names:
+            logged = self._rules.get(key.name, PLAIN).over(logged)
+        # Log axes for all panels are meant for the lines.
+        shared = view.style
+        if key.kind != Scalar.kind:
+            shared = Style(workers=shared.workers, history=shared.history)
+        chosen = view.styles.get(key.name, PLAIN).over(shared)
+        if chosen.x not in (None, logged.x or "step"):  # the job's limits are for the other axis
+            logged = msgspec.structs.replace(logged, xlim=None)
+        return chosen.over(logged)
+
+    def sections(self) -> list[tuple[str, list[PanelKey]]]:
+        """By the names' first part. Losses get their own section rather than drop from sight."""
+        sections = _by_prefix(self.keys)
+        in_order = [key for _, keys in sections for key in keys]
+        if any(self._is_loss(key) for key in in_order[_FIRST_SCREEN:]):
+            losses = [key for key in self.keys if self._is_loss(key)][:_FIRST_SCREEN]
+            return [("loss", losses), *_by_prefix([key for key in self.keys if key not in losses])]
+        return sections
+
+    def _is_loss(self, key: PanelKey) -> bool:
+        return key.kind == Scalar.kind and any(map(_is_loss, self.members[key]))
+
+    def _title(self, name: str, view: View, endings: Counter[str]) -> str:
+        title = view.styles.get(name, PLAIN).over(view.style).panel
+        if title is None:
+            title = self._logged(name).panel
+        if title is None and view.combine and endings[ending := name.rpartition("/")[2]] > 1:
+            title = ending
+        return title or name
+
+    def _logged(self, name: str) -> Style:
+        """A rule for the very name beats the globs, and a later glob an earlier one."""
+        if (style := self._logged_styles.get(name)) is None:
+            style = PLAIN
+            for pattern, rule in self._globs:
+                style = rule.over(style) if fnmatchcase(name, pattern) else style
+            style = self._logged_styles[name] = self._rules.get(name, PLAIN).over(style)
+        return style
+
+
+def _by_prefix(keys: list[PanelKey]) -> list[tuple[str, list[PanelKey]]]:
+    sections: dict[str, list[PanelKey]] = {}
+    for key in keys:
+        prefix, slash, _ = key.name.partition("/")
+        sections.setdefault(prefix if slash else "" if key.name else key.kind, []).append(key)
+    return list(sections.items())
+
+
+def _is_loss(name: str) -> bool:
+    return "loss" in name.lower() and not name.startswith("time/")
+
+
+def _dashboard_order(key: PanelKey) -> tuple[int, bool, bool, str]:
+    timing = key.name.startswith("time/")
+    return _KIND_ORDER[key.kind], timing, not _is_loss(key.name), natural_order(key.name)

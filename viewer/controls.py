@@ -1,0 +1,165 @@
+"""What a user can do to a view. The window and the page both come here."""
+
+import bisect
+import contextlib
+import math
+from typing import Any
+
+from msgspec.structs import replace
+
+from plotcast.plots import Scalar
+from plotcast.plots.style import PLAIN, Style
+from plotcast.viewer.arrangement import matches
+from plotcast.viewer.drawing.axes import Axes
+from plotcast.viewer.drawing.box import Box
+from plotcast.viewer.panel import Panels
+from plotcast.viewer.view import PanelKey
+
+Point = tuple[float, float]
+
+_SHORTEST_DRAG = 10  # logical pixels
+_WHEEL_PER_DOUBLING = 200  # likewise
+
+
+class Controls:
+    """Where a panel is None, all panels are meant."""
+
+    def __init__(self, panels: Panels) -> None:
+        self.panels = panels
+
+    def change(self, **fields: Any) -> None:
+        if fields.get("paused") is False:
+            fields["steps"] = {}
+        self.panels.view = replace(self.panels.view, **fields)
+        self.panels.refresh()
+
+    def restyle(self, panel: PanelKey | None, **options: Any) -> None:
+        """None takes an option back to the job's. Raises ValueError for a wrong value."""
+        view, undone = self.panels.view, dict.fromkeys(options)
+        # Limits that were chosen for one quantity make no sense for another.
+        stale = {"xlim": None} if "x" in options else {"ylim": None} if "history" in options else {}
+        if panel is None:
+            style = _changed(view.style, options)
+            styles = {name: _changed(each, stale | undone) for name, each in view.styles.items()}
+        else:
+            style, styles = view.style, dict(view.styles)
+            for name in (
+                self.panels.arrangement.members[panel] if "panel" in options else [panel.name]
+            ):
+                styles[name] = _changed(styles.get(name, PLAIN), stale | options)
+        self.change(style=style, styles={n: each for n, each in styles.items() if each != PLAIN})
+
+    def cycle(self, panel: PanelKey | None, option: str, values: tuple[Any, ...]) -> None:
+        current = getattr(self.panels.style(panel) if panel else self.panels.view.style, option)
+        place = values.index(current) if current in values else 0 if current is None else -1
+        self.restyle(panel, **{option: values[(place + 1) % len(values)]})
+
+    def add_names(self, panel: PanelKey, wanted: str) -> None:
+        """Draw the scalars that match in this panel too."""
+        names = [name for name in self.panels.arrangement.scalar_names if matches(name, wanted)]
+        if not (names and wanted.strip(" ,")):
+            raise ValueError(f"no scalar's name matches {wanted!r}; type a part of one, or a glob")
+        styles = self.panels.view.styles
+        moved = {name: replace(styles.get(name, PLAIN), panel=panel.name) for name in names}
+        self.change(styles=styles | moved)
+
+    def zoom(self, panel: PanelKey, axes: Axes, start: Point, end: Point) -> None:
+        if axes.scrolls:
+            self.pan(panel, axes, start, end)
+            return
+        area = axes.area
+        if box := selection(area, start, end):
+            xs = None if box.width == area.width else (box.left, box.right)
+            self._limit(
+                panel, axes, xs, None if box.height == area.height else (box.top, box.bottom)
+            )
+
+    def pan(self, panel: PanelKey, axes: Axes, start: Point, end: Point) -> None:
+        """`axes` are those from when the drag began."""
+        area, right, down = axes.area, end[0] - start[0], end[1] - start[1]
+        xs = None if axes.scrolls else (area.left - right, area.right - right)
+        moves_y = self._has_own_y(panel) or abs(down) > max(abs(right), _SHORTEST_DRAG)
+        self._limit(panel, axes, xs, (area.top - down, area.bottom - down) if moves_y else None)
+
+    def magnify(self, panel: PanelKey, axes: Axes, centre: Point, factor: float) -> None:
+        def around(middle: float, *edges: float) -> Point:
+            low, high = (middle + (edge - middle) / factor for edge in edges)
+            if axes.downward and factor < 1:  # cells are whole, so a small step would round away
+                return low - (edges[1] - edges[0]) / 8, high + (edges[1] - edges[0]) / 8
+            return low, high
+
+        if not axes.scrolls:
+            area = axes.area
+            ys = around(centre[1], area.top, area.bottom) if self._has_own_y(panel) else None
+            self._limit(panel, axes, around(centre[0], area.left, area.right), ys)
+
+    def wheel(self, panel: PanelKey, axes: Axes, at: Point, down: float) -> None:
+        if axes.scrolls:
+            self.pan(panel, axes, (0, 0), (0, -down))
+        else:
+            self.magnify(panel, axes, at, 2 ** (-down / _WHEEL_PER_DOUBLING))
+
+    def reset_zoom(self, panel: PanelKey | None) -> None:
+        self.restyle(panel, xlim=None, ylim=None)
+
+    def turn_to(self, panel: PanelKey, place: int) -> None:
+        """Show the step at this place in `Panels.steps`. It pauses, or that frame would soon go."""
+        self.change(paused=True)
+        steps, chosen = self.panels.steps(panel), dict(self.panels.view.steps)
+        chosen.pop(panel.name, None)
+        if steps and (place := max(0, place)) < len(steps) - 1:
+            chosen[panel.name] = steps[place]
+        self.change(steps=chosen)
+
+    def place_of(self, panel: PanelKey) -> int:
+        step = self.panels.view.steps.get(panel.name, math.inf)
+        return max(0, bisect.bisect_right(self.panels.steps(panel), step) - 1)
+
+    def toggle_worker(self, run: str, worker: str) -> None:
+        self.change(hidden_workers=_toggled(self.panels.view.hidden_workers, (run, worker)))
+
+    def toggle_run(self, run: str) -> None:
+        self.change(hidden_runs=_toggled(self.panels.view.hidden_runs, run))
+
+    def _has_own_y(self, panel: PanelKey) -> bool:
+        """A line's y otherwise follows what is in view."""
+        return panel.kind != Scalar.kind or self.panels.style(panel).ylim is not None
+
+    def _limit(self, panel: PanelKey, axes: Axes, xs: Point | None, ys: Point | None) -> None:
+        limits = {}
+        if xs:
+            limits["xlim"] = _tidy(*(axes.origin + axes.x_at(x) for x in xs))
+        if ys:
+            limits["ylim"] = _tidy(*sorted(map(axes.y_at, ys)))
+        with contextlib.suppress(ValueError):  # it is zoomed as far as floats go
+            self.restyle(panel, **limits)
+
+
+def selection(area: Box, start: Point, end: Point) -> Box | None:
+    """What a drag zooms to. In a direction in which it hardly moved, that is everything."""
+    left, right = sorted(min(max(x, area.left), area.right) for x in (start[0], end[0]))
+    top, bottom = sorted(min(max(y, area.top), area.bottom) for y in (start[1], end[1]))
+    box = area
+    if right - left >= _SHORTEST_DRAG:
+        box = box._replace(left=left, width=right - left)
+    if bottom - top >= _SHORTEST_DRAG:
+        box = box._replace(top=top, height=bottom - top)
+    return None if box == area else box
+
+
+def _changed(style: Style, options: dict[str, Any]) -> Style:
+    changed = replace(style, **options)
+    changed.__post_init__()  # older versions of msgspec leave this out
+    return changed
+
+
+def _toggled(items: tuple[Any, ...], item: object) -> tuple[Any, ...]:
+    return tuple(each for each in items if each != item) if item in items else (*items, item)
+
+
+def _tidy(low: float, high: float) -> Point:
+    """Without digits that are far below a pixel, since limits end up in addresses and forms."""
+    if not 0 < high - low < math.inf:
+        return low, high
+    digits = 4 - math.floor(math.log10(high - low))
+    return round(low, digits) if abs(low) > high - low else float(f"{low:.5g}"), round(high, digits)

@@ -1,0 +1,62 @@
+"""Turns the values of images into pixels, by the rules in docs/plots.md."""
+
+import numpy as np
+from matplotlib.colors import Colormap
+
+from plotcast.plots.base import Array
+from plotcast.viewer.drawing.lettering import Pixels
+from plotcast.viewer.drawing.reduction import finite_range
+from plotcast.viewer.drawing.scales import Span
+
+USUAL_RANGES = (Span(0, 1), Span(-1, 1), Span(0, 255))
+_SLACK = 0.01
+_LEAST_FILL = 0.1
+_YUV_TO_RGB = np.array([[1, 1, 1], [0, -0.39465, 2.03211], [1.13983, -0.5806, 0]])  # BT.601
+_HIGHEST_U = 0.44  # around zero
+
+
+def display_range(values: Array) -> Span:
+    """The values that become black and white."""
+    if values.dtype == np.uint8:
+        return Span(0, 255)
+    low, high = finite_range(values) or (0, 0)
+    for usual in USUAL_RANGES:
+        slack = usual.high * _SLACK
+        fills = max(-low, high) >= usual.high * _LEAST_FILL or (low == high and usual.high == 1)
+        if usual.low - slack <= low and high <= usual.high + slack and fills:
+            return usual
+    return Span.around(low, high)
+
+
+def yuv_to_rgb(batch: Array) -> Array:
+    """As floats from 0 to 1."""
+    yuv = batch.astype(np.float64)
+    in_bytes = batch.dtype.kind != "f" or (finite_range(yuv) or (0, 0))[1] > 2
+    if in_bytes:
+        yuv /= 255
+    lowest, _ = finite_range(yuv[..., 1:]) or (0, 0)
+    if lowest >= 0 and (in_bytes or (finite_range(yuv[..., 1]) or (0, 0))[1] > _HIGHEST_U):
+        yuv[..., 1:] -= 128 / 255 if in_bytes else 0.5
+    with np.errstate(all="ignore"):
+        return np.asarray((yuv @ _YUV_TO_RGB).clip(0, 1))
+
+
+def to_pixels(batch: Array, shown: Span, colours: Colormap | None = None) -> Pixels:
+    """(N, H, W, C) values as RGBA. The colour map is for grey images."""
+    levels = _levels(batch[..., :3], shown)
+    if colours is not None and batch.shape[-1] == 1:
+        palette: Pixels = colours(np.linspace(0, 1, 256), bytes=True)
+        return palette[levels[..., 0]]
+    pixels = np.full((*batch.shape[:3], 4), 255, np.uint8)
+    pixels[..., :3] = levels
+    if batch.shape[-1] == 4:
+        alpha = batch[..., 3]
+        in_bytes = alpha.dtype == np.uint8 or (finite_range(alpha) or (0, 0))[1] > 1 + _SLACK
+        pixels[..., 3] = _levels(alpha, Span(0, 255 if in_bytes else 1))
+    return pixels
+
+
+def _levels(values: Array, shown: Span) -> Pixels:
+    if values.dtype == np.uint8:
+        return values
+    return np.asarray(np.rint(np.nan_to_num(shown.share(values).clip(0, 1)) * 255), np.uint8)

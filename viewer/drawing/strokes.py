@@ -1,0 +1,122 @@
+"""Lines and bands of any density, and the marks for values that have no place on an axis."""
+
+import numpy as np
+from matplotlib.path import Path
+
+from plotcast.viewer.drawing.axes import Axes
+from plotcast.viewer.drawing.box import Box
+from plotcast.viewer.drawing.painter import Painter
+from plotcast.viewer.drawing.reduction import envelope
+from plotcast.viewer.drawing.scales import Floats
+from plotcast.viewer.drawing.theme import Colour
+
+LINE_WIDTH = 1.5
+DOT = Path.unit_circle()
+_UP = Path([(-1, -0.8), (1, -0.8), (0, 1)])
+_DOWN = Path([(-1, 0.8), (1, 0.8), (0, -1)])
+_ARM = [(0.7, 1), (1, 0.7), (0.3, 0), (1, -0.7), (0.7, -1), (0, -0.3)]
+CROSS = Path(_ARM + [(-x, -y) for x, y in _ARM])
+_CALM = 3  # heights that a line may travel up and down, and still be cheap to stroke
+
+
+def to_pixels(axes: Axes, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """The heights of points that cannot be placed are NaN."""
+    xs, ys = axes.xs(x), axes.ys(y)
+    placeable = np.isfinite(y)
+    for span, values in ((axes.x, x), (axes.y, y)):
+        if span.log:
+            placeable &= values > 0
+    ys[~placeable] = np.nan
+    return xs, ys
+
+
+def draw_series(
+    painter: Painter, area: Box, xs: Floats, ys: Floats, colour: Colour, *, most_dots: float = 0
+) -> None:
+    """A line that never runs backwards, since that would show values that never were."""
+    ascends = bool((xs[:-1] <= xs[1:]).all())
+    if ascends and len(xs) and (xs[0] < area.left or xs[-1] > area.right):
+        first, last = xs.searchsorted(area.left), xs.searchsorted(area.right, "right")
+        xs, ys = xs[max(0, first - 1) : last + 1], ys[max(0, first - 1) : last + 1]
+    if not ascends:
+        inside = (xs >= area.left) & (xs <= area.right)
+        if np.count_nonzero(inside) > area.width:
+            order = xs.argsort(kind="stable")
+            _draw_dense(painter, area, xs[order], ys[order], colour)
+            return
+        turns = np.flatnonzero(xs[1:] < xs[:-1]) + 1
+        xs, ys = np.insert(xs, turns, np.nan), np.insert(ys, turns, np.nan)
+    elif len(xs) > area.width:
+        _draw_dense(painter, area, xs, ys, colour)
+        return
+    draw_path(painter, xs, ys, colour, dotted=len(xs) <= most_dots)
+
+
+def draw_path(painter: Painter, xs: Floats, ys: Floats, colour: Colour, *, dotted: bool) -> None:
+    """A point between two gaps always gets a dot, since no line shows it."""
+    painter.line(xs, ys, colour, LINE_WIDTH)
+    gaps = np.isnan(np.concatenate([[np.nan], xs + ys, [np.nan]]))
+    dots = ~gaps[1:-1] if dotted else ~gaps[1:-1] & gaps[:-2] & gaps[2:]
+    if dots.any():
+        painter.marks(xs[dots], ys[dots], DOT, 4.5, colour)
+
+
+def column_extremes(painter: Painter, area: Box, xs: Floats, ys: Floats) -> tuple[Floats, Floats]:
+    """The top and bottom of a line in each of the picture's columns. `xs` ascends."""
+    columns = painter.size_of(area)[0]
+    return envelope((xs - area.left) * (columns / area.width), ys, columns)
+
+
+def column_middles(area: Box, columns: int) -> Floats:
+    return area.left + (np.arange(columns) + 0.5) * (area.width / columns)
+
+
+def fill_columns(painter: Painter, area: Box, top: Floats, bottom: Floats, colour: Colour) -> None:
+    """Filling the outline of a dense line is far cheaper than stroking the line."""
+    top, bottom = top.copy(), bottom.copy()
+    for _ in range(round(painter.scale) - 1):  # a spike is a logical pixel wide at any scale
+        top[1:], bottom[1:] = np.fmin(top[1:], top[:-1]), np.fmax(bottom[1:], bottom[:-1])
+    absent = np.isnan(top)
+    top -= LINE_WIDTH / 2
+    bottom += LINE_WIDTH / 2
+    top[absent] = bottom[absent] = area.bottom
+    borders = (round(area.left * painter.scale) + np.arange(len(top) + 1)) / painter.scale
+    xs = borders.repeat(2)[1:-1]
+    outline = np.concatenate([top, bottom[::-1]]).clip(area.top - 9, area.bottom + 9).repeat(2)
+    painter.fill(np.concatenate([xs, xs[::-1]]), outline, colour)
+
+
+def mark_unplaceable(painter: Painter, axes: Axes, x: Floats, y: Floats, colour: Colour) -> None:
+    """NaN and +inf along the top; -inf, and on a log axis whatever is not positive, below."""
+    area = axes.area
+    for where, shape, height in (
+        (np.isnan(y), CROSS, area.top + 5),
+        (y == np.inf, _UP, area.top + 5),
+        (y <= 0 if axes.y.log else y == -np.inf, _DOWN, area.bottom - 5),
+    ):
+        if where.any():
+            xs = np.unique(np.rint(axes.xs(x[where])))
+            xs = xs[(xs >= area.left - 1) & (xs <= area.right + 1)]
+            painter.marks(xs, np.full(len(xs), height), shape, 9, colour)
+
+
+def _draw_dense(painter: Painter, area: Box, xs: Floats, ys: Floats, colour: Colour) -> None:
+    top, bottom = column_extremes(painter, area, xs, ys)
+    present = np.flatnonzero(~np.isnan(top))
+    drawn = slice(present[0], present[-1] + 1) if len(present) > 1 else slice(0, 0)
+    if len(present) > 1 and _is_calm(top[drawn], bottom[drawn], area.height):
+        # Where such a line is steep, a filled outline would look thin and stepped.
+        middles = column_middles(area, len(top))[drawn], (top[drawn] + bottom[drawn]) / 2
+        painter.line(*middles, colour, LINE_WIDTH)
+    else:
+        fill_columns(painter, area, top, bottom, colour)
+
+
+def _is_calm(top: Floats, bottom: Floats, height: float) -> bool:
+    """Whether a stroke through the columns' middles is cheap, and hides no spike or gap."""
+    thickness = bottom - top
+    if not thickness.sum() < _CALM * height:
+        return False
+    rises = np.diff((top + bottom) / 2)
+    covered = abs(np.append(rises, 0) + np.append(0, rises))
+    return bool((thickness <= covered + LINE_WIDTH).all())

@@ -1,0 +1,54 @@
+"""A painter of paths and text, on matplotlib's SVG and PDF renderers."""
+
+from collections.abc import Callable
+from typing import Any
+
+from matplotlib.artist import Artist
+from matplotlib.figure import Figure
+from matplotlib.transforms import Affine2D
+
+from plotcast.viewer.drawing import lettering
+from plotcast.viewer.drawing.box import Box
+from plotcast.viewer.drawing.lettering import Face, Pixels
+from plotcast.viewer.drawing.painter import Painter
+from plotcast.viewer.drawing.theme import Colour, Theme
+
+_RESOLUTION = 3  # of pictures and dense lines, in pixels per point
+
+
+class _Vector(Painter):
+    def backdrop(self) -> None:
+        self.rectangle(self.box, self.theme.card)
+
+    def _place(self, box: Box, pixels: Pixels) -> None:
+        stretch = Affine2D().scale(box.width, box.height)
+        bottom = self.box.height - box.bottom
+        self._renderer.draw_image(self._plain, box.left, bottom, pixels[::-1].copy(), stretch)
+
+    def _write(
+        self, x: float, y: float, text: str, colour: Colour, size: float, face: Face, upright: bool
+    ) -> None:
+        style = self._new_style(0)
+        style.set_foreground(colour, isRGBA=True)
+        drop = size * lettering.MIDDLE_TO_BASELINE
+        x, y = (x + drop, y) if upright else (x, y + drop)
+        text, font = lettering.typeset(text, size, face)
+        y = y if self._renderer.flipy() else self.box.height - y
+        self._renderer.draw_text(style, x, y, text, font, 90 * upright, False)
+
+
+class _Drawing(Artist):
+    def __init__(self, box: Box, theme: Theme, draw: Callable[[Painter], object]) -> None:
+        super().__init__()
+        self._box, self._theme, self._paint = box, theme, draw
+
+    def draw(self, renderer: Any) -> None:
+        self._paint(_Vector(renderer, self._box, _RESOLUTION, 1, self._theme))
+
+
+def vector_figure(size: tuple[int, int], theme: Theme, draw: Callable[[Painter], object]) -> Figure:
+    """A figure of `size` points that calls `draw` when it is saved as SVG or PDF."""
+    figure = Figure((size[0] / 72, size[1] / 72), 72, frameon=False)
+    figure.set_layout_engine("none")
+    figure.add_artist(_Drawing(Box(0, 0, *size), theme, draw))
+    return figure

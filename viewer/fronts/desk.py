@@ -1,0 +1,173 @@
+"""The window's content, and what keys and the pointer do to it. It knows no toolkit."""
+
+import math
+from typing import NamedTuple
+
+from plotcast.viewer import shortcuts
+from plotcast.viewer.controls import Controls, Point, selection
+from plotcast.viewer.dashboard import Dashboard, capacity, fitting_grid
+from plotcast.viewer.drawing.axes import Axes
+from plotcast.viewer.drawing.box import Box
+from plotcast.viewer.drawing.lettering import Pixels
+from plotcast.viewer.drawing.raster import Raster
+from plotcast.viewer.fronts.overlays import draw_help, draw_reading, draw_selection
+from plotcast.viewer.fronts.printer import Printer
+from plotcast.viewer.panel import Panels
+from plotcast.viewer.view import PanelKey
+
+_PAGE_TURNS = {"pagedown": 1, "right": 1, "down": 1, "pageup": -1, "left": -1, "up": -1}
+_HELP = (*shortcuts.HELP, ("wheel, arrows", "turn pages; Ctrl + wheel zooms"), ("q", "quit"))
+_NOTCH = 72  # logical pixels
+
+
+class _Target(NamedTuple):
+    panel: PanelKey
+    cell: Box
+    axes: Axes | None
+
+    def local(self, point: Point) -> Point:
+        return point[0] - self.cell.left, point[1] - self.cell.top
+
+
+class _Drag(NamedTuple):
+    target: _Target
+    axes: Axes
+    start: Point
+    pans: bool
+
+
+class Desk:
+    """Points are in logical pixels from the top left."""
+
+    def __init__(self, panels: Panels, waiting_text: str, printer: Printer) -> None:
+        self.panels = panels
+        self.has_quit = False
+        self._controls = Controls(panels)
+        self._dashboard = Dashboard(panels, waiting_text)
+        self._printer = printer
+        self._page = 0
+        self._pointer: Point | None = None
+        self._drag: _Drag | None = None
+        self._is_typing = self._shows_help = False
+
+    def render(self, size: tuple[int, int], scale: float) -> Pixels:
+        self.panels.refresh()
+        width, height = size[0] / scale, size[1] / scale
+        enlarged, keys = self.panels.view.enlarged, self.panels.keys
+        per_page = math.prod(capacity(width, height))
+        pages = max(1, math.ceil(len(keys) / per_page))
+        self._page = min(max(0, self._page), pages - 1)
+        if enlarged is not None and enlarged in self.panels:
+            shown, grid, pages = [enlarged], (1, 1), 1
+        else:
+            shown = keys[self._page * per_page :][:per_page]
+            grid = fitting_grid(min(len(keys), per_page), width, height)
+        page = self._dashboard.render(shown, size, grid, scale, self._note(pages))
+        if not (self._pointer or self._shows_help):
+            return page
+        painter = Raster(*size, scale, self.panels.theme)
+        painter.pixels[:] = page
+        self._draw_overlays(painter)
+        return painter.pixels
+
+    def press(self, key: str) -> None:
+        view, target = self.panels.view, self._target()
+        showed_help, self._shows_help = self._shows_help, False
+        if self._is_typing:
+            self._type(key)
+        elif key == "escape":
+            if not showed_help:
+                self._controls.change(enlarged=None, filter=view.filter if view.enlarged else "")
+        elif key == "q":
+            self.has_quit = True
+        elif key == "?":
+            self._shows_help = not showed_help
+        elif key == "/":
+            self._is_typing = True
+        elif key == "d":
+            self._controls.change(theme="light" if view.theme == "dark" else "dark")
+        elif key == "p":
+            self._printer.begin(self.panels)
+        elif key in _PAGE_TURNS:
+            self._turn(_PAGE_TURNS[key])
+        else:
+            shortcuts.press(self._controls, key, target and target.panel, target and target.axes)
+
+    def move(self, point: Point | None) -> None:
+        """None when the pointer has left."""
+        if point or not self._drag:
+            self._pointer = point
+        if point and self._drag and self._drag.pans:
+            target, axes, start, _ = self._drag
+            self._controls.pan(target.panel, axes, start, target.local(point))
+
+    def push(self, point: Point, *, pans: bool, twice: bool) -> None:
+        self._pointer = point
+        if (target := self._target()) is None:
+            return
+        if twice:
+            self._drag = None
+            self._controls.reset_zoom(target.panel)
+        elif target.axes:
+            self._drag = _Drag(
+                target, target.axes, target.local(point), pans or target.axes.scrolls
+            )
+
+    def release(self, point: Point) -> None:
+        drag, self._drag = self._drag, None
+        if drag and not drag.pans:
+            self._controls.zoom(drag.target.panel, drag.axes, drag.start, drag.target.local(point))
+
+    def scroll(self, point: Point, down: int, *, zooms: bool) -> None:
+        self._pointer = point
+        target = self._target()
+        if not (zooms or self.panels.view.enlarged):
+            self._turn(down)
+        elif target and target.axes:
+            self._controls.wheel(target.panel, target.axes, target.local(point), down * _NOTCH)
+
+    def _turn(self, pages: int) -> None:
+        enlarged, keys = self.panels.view.enlarged, self.panels.keys
+        if enlarged in keys:
+            self._controls.change(enlarged=keys[(keys.index(enlarged) + pages) % len(keys)])
+        else:
+            self._page += pages
+
+    def _type(self, key: str) -> None:
+        typed = self.panels.view.filter
+        edits = {"escape": "", "backspace": typed[:-1]}
+        self._is_typing = key not in ("enter", "escape")
+        self._controls.change(filter=edits.get(key, typed + key * (len(key) == 1)))
+
+    def _target(self) -> _Target | None:
+        for panel, (cell, scene) in self._dashboard.scenes.items():
+            is_under = self._pointer is not None and cell.holds(*self._pointer)
+            if panel in self.panels and (is_under or panel == self.panels.view.enlarged):
+                x, y = self._pointer or (0, 0)
+                return _Target(panel, cell, scene.axes_at(x - cell.left, y - cell.top))
+        return None
+
+    def _note(self, pages: int) -> str:
+        view = self.panels.view
+        parts = [
+            self._printer.status,
+            f"filter: {view.filter}{'_' * self._is_typing}" * bool(view.filter or self._is_typing),
+            "PAUSED" * view.paused,
+            f"page {self._page + 1} of {pages}" * (pages > 1),
+            "? for keys",
+        ]
+        return "  ·  ".join(filter(None, parts))
+
+    def _draw_overlays(self, painter: Raster) -> None:
+        target, pointer = self._target(), self._pointer
+        if self._shows_help:
+            draw_help(painter, _HELP)
+        elif pointer and self._drag:
+            target, axes, start, pans = self._drag
+            if not pans and (box := selection(axes.area, start, target.local(pointer))):
+                left, top = box.left + target.cell.left, box.top + target.cell.top
+                draw_selection(painter, box._replace(left=left, top=top))
+        elif pointer and target:
+            _, scene = self._dashboard.scenes[target.panel]
+            if reading := scene.read(*target.local(pointer)):
+                draw_reading(painter, reading, target.cell, pointer)

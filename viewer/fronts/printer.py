@@ -1,0 +1,73 @@
+"""Saves all plots to one PDF, a page at a time."""
+
+import itertools
+import math
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from plotcast import notices
+from plotcast.store.catalog import Catalog
+from plotcast.viewer.panel import Panels
+from plotcast.viewer.saving.documents import write_pdf
+from plotcast.viewer.saving.files import replace_file
+
+
+class Printer:
+    """A front that shows nothing until it is asked, by a key or by setting `signalled`."""
+
+    is_open = True
+    stays_open = False
+
+    def __init__(self, catalog: Catalog, directory: Path, signalled: threading.Event) -> None:
+        self.status = ""
+        self._panels = Panels(catalog)
+        self._directory = directory
+        self._signalled = signalled
+        self._work: Iterator[None] | None = None
+
+    def begin(self, panels: Panels) -> None:
+        """With the styles and toggles of these panels, but unfiltered and on white."""
+        if self._work is None:
+            self._work = self._save(panels.still(filter="", theme="light"))
+
+    def update(self, changed: bool) -> float:
+        if self._signalled.is_set() and self._work is None:
+            self._signalled.clear()
+            self._panels.refresh()
+            self.begin(self._panels)
+        if self._work is not None and next(self._work, self) is self:
+            self._work = None
+        return math.inf if self._work is None else 0
+
+    def close(self) -> None:
+        while not self.update(False):
+            pass
+
+    def _save(self, panels: Panels) -> Iterator[None]:
+        if not panels.keys:
+            self._say("there are no plots to save yet")
+            return
+        parts = []
+        for part in write_pdf(panels, panels.keys):
+            parts.append(part)
+            self.status = f"saving page {min(len(parts), len(panels.keys))} of {len(panels.keys)}"
+            yield
+        try:
+            self._say(f"saved {self._write(b''.join(parts))}")
+        except OSError as error:
+            self._say(f"cannot save to {self._directory}: {error.strerror}; choose another --out")
+
+    def _write(self, content: bytes) -> Path:
+        """Under a new name, and whole or not at all."""
+        self._directory.mkdir(parents=True, exist_ok=True)
+        stem = time.strftime("plots-%Y%m%d-%H%M%S")
+        paths = (self._directory / f"{stem}{f'-{n}' * (n > 1)}.pdf" for n in itertools.count(1))
+        path = next(each for each in paths if not each.exists())
+        replace_file(path, content)
+        return path
+
+    def _say(self, text: str) -> None:
+        self.status = text
+        notices.tell(text)

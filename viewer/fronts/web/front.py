@@ -1,0 +1,117 @@
+"""The web front's part in the viewer's main loop, which owns the board and does all drawing."""
+
+import functools
+import math
+import queue
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+from plotcast import notices
+from plotcast.viewer.fronts.duty import Duty
+from plotcast.viewer.fronts.web.access import Access
+from plotcast.viewer.fronts.web.server import Server
+from plotcast.viewer.fronts.web.tab import Tab
+from plotcast.viewer.subscriber import FrontSubscriber
+from plotcast.viewer.view import PanelKey
+
+_Result = TypeVar("_Result")
+
+_SLICE_SECONDS = 0.03  # of drawing, between two looks at what users did
+_FAREWELL_SECONDS = 2.0
+
+
+class Web:
+    def __init__(self, subscriber: FrontSubscriber, access: Access, patience: float) -> None:
+        """After the job, it stays until no page has been open for `patience` seconds."""
+        self.is_open = True
+        self._subscriber = subscriber
+        self._patience = patience
+        self._wanted_at = time.monotonic()
+        self._tabs: dict[str, Tab] = {}
+        self._errands: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._duty = Duty(0)
+        self._server = Server(access, self)
+        self.url = self._server.url
+        notices.tell(f"showing plots at {self.url}")
+
+    @property
+    def stays_open(self) -> bool:
+        return time.monotonic() - self._wanted_at < self._patience
+
+    def update(self, changed: bool) -> float:
+        for _ in range(self._errands.qsize()):
+            self._errands.get()()
+        if self._tabs or changed:
+            self._wanted_at = time.monotonic()
+        for tab in self._tabs.values():
+            self.is_open &= not tab.wants_quit
+            tab.tell()
+        return self._draw(eagerly=False)
+
+    def close(self) -> None:
+        """Pages keep their last pictures, so those should be the final ones."""
+        deadline = time.monotonic() + _FAREWELL_SECONDS
+        while self._tabs and time.monotonic() < deadline:
+            self.update(False)
+            is_drawn = self._draw(eagerly=True) == math.inf
+            if is_drawn and all(tab.outlet.seen == tab.outlet.sent for tab in self._tabs.values()):
+                break
+            time.sleep(0.01)
+        self._server.close()
+
+    # The server's thread calls these four.
+
+    def open_tab(self, name: str, send: Callable[[bytes, bool], None]) -> "Future[None]":
+        return self.run(lambda: self._tabs.update({name: Tab(name, self._subscriber, send)}))
+
+    def close_tab(self, name: str) -> "Future[Any]":
+        return self.run(lambda: self._tabs.pop(name))
+
+    def receive(self, name: str, text: str | bytes) -> "Future[None]":
+        return self.run(lambda: self._tabs[name].receive(text))
+
+    def download(
+        self, name: str, key: PanelKey | None, suffix: str
+    ) -> "Future[tuple[str, Iterator[bytes]]]":
+        return self.run(lambda: self._tabs[name].download(key, suffix))
+
+    def run(self, work: Callable[[], _Result]) -> "Future[_Result]":
+        """Have the main loop do it."""
+        future: Future[_Result] = Future()
+        self._errands.put(functools.partial(_fulfil, future, work))
+        self._subscriber.wake()
+        return future
+
+    def _draw(self, *, eagerly: bool) -> float:
+        """Draw what is longest due, whichever tab it is for. Returns the seconds until more is."""
+        outdated = [
+            (due, name, key)
+            for name, tab in self._tabs.items()
+            if tab.outlet.has_room
+            for due, key in tab.tiles.outdated(tab.theme)
+        ]
+        if not outdated:
+            return math.inf
+        outdated.sort(key=lambda each: each[0])
+        started = time.monotonic()
+        # A user who has just done something is waiting, so that is drawn without a pause.
+        horizon = math.inf if eagerly else -math.inf if self._duty.wait else started
+        if outdated[0][0] > horizon:
+            return max(self._duty.wait, outdated[0][0] - started)
+        with self._duty.working():
+            for due, name, key in outdated:
+                if due > horizon or time.monotonic() > started + _SLICE_SECONDS:
+                    break
+                if (tab := self._tabs[name]).outlet.has_room:
+                    tab.tiles.draw(key, tab.theme)
+        return 0
+
+
+def _fulfil(future: "Future[_Result]", work: Callable[[], _Result]) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(work())
+        except Exception as error:  # noqa: BLE001 (it belongs to the request that asked)
+            future.set_exception(error)

@@ -1,0 +1,58 @@
+// The page's own keys. All others go to the viewer, which has the same ones for its window.
+
+import { byId, element } from "./dom.js";
+
+const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+const OWN_HELP = [
+  ["Tab  arrows", "move between panels; when enlarged, read values"],
+  ["Page Up  Down", "when enlarged, the next panel"],
+  ["Ctrl + wheel", "zoom"],
+];
+
+export function showHelp(rows) {
+  const entries = [...rows, ...OWN_HELP].flatMap(([keys, effect]) => [
+    element("dt", {}, keys),
+    element("dd", {}, effect),
+  ]);
+  byId("help").querySelector("dl").replaceChildren(...entries);
+}
+
+export function listenToKeys(send, grid, detail) {
+  const buttons = { d: "theme", p: "save-all", "?": "show-help" };
+  let aimed = null;
+  // The pointer and the focus may be on two panels; the one that moved last counts.
+  for (const type of ["pointermove", "focusin"]) {
+    addEventListener(type, ({ target }) => (aimed = target.closest?.(".panel")?.panel));
+  }
+
+  addEventListener("keydown", (event) => {
+    const { key, target } = event;
+    const panel = detail.panel ?? (aimed?.element.isConnected ? aimed : null);
+    if (target === byId("filter") && (key === "Enter" || key === "Escape")) {
+      if (key === "Escape") target.blur();
+      else setTimeout(() => grid.find(grid.keys[0])?.element.focus());
+    }
+    const isTaken =
+      target.matches("input:not([type=checkbox], [type=range]), select") ||
+      (target.matches("button, a, input") && (key === " " || key === "Enter" || key in ARROWS));
+    if (isTaken || byId("help").open || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (key in ARROWS && event.shiftKey) {
+      send("key", { key: `shift+${key.slice("Arrow".length).toLowerCase()}`, panel: panel?.key });
+    } else if (key in ARROWS && detail.panel) {
+      detail.panel.moveCursor(...ARROWS[key]);
+    } else if (key in ARROWS && target.panel) {
+      grid.moveFocus(target.panel, ...ARROWS[key]);
+    } else if (detail.panel && (key === "PageUp" || key === "PageDown")) {
+      byId(key === "PageUp" ? "previous" : "next").click();
+    } else if (key === "/" && !detail.panel) {
+      byId("filter").focus();
+    } else if (key in buttons) {
+      byId(buttons[key]).click();
+    } else if (key.length === 1 || key === "Enter") {
+      send("key", { key: key === "Enter" ? "enter" : key, panel: panel?.key });
+    } else {
+      return;
+    }
+    event.preventDefault();
+  });
+}

@@ -1,0 +1,209 @@
+"""One open page: its view, and what it is told. It has no socket of its own."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import msgspec
+
+from plotcast import notices
+from plotcast.plots.style import PLAIN, restyled
+from plotcast.viewer import shortcuts
+from plotcast.viewer.controls import Controls
+from plotcast.viewer.drawing.theme import DARK, LIGHT, Theme, css
+from plotcast.viewer.fronts.web import protocol
+from plotcast.viewer.fronts.web.outlet import Outlet
+from plotcast.viewer.fronts.web.tiles import Tiles
+from plotcast.viewer.panel import Panels
+from plotcast.viewer.panels import DRAWERS
+from plotcast.viewer.saving import documents
+from plotcast.viewer.saving.files import file_stem
+from plotcast.viewer.saving.spreadsheet import has_spreadsheet, write_csv
+from plotcast.viewer.subscriber import FrontSubscriber
+from plotcast.viewer.view import DEFAULT_VIEW, PanelKey, View
+
+_BEAT_SECONDS = 2.0
+_MOST_CHIPS = 512
+_MOST_ENTRIES = 24
+
+
+class Tab:
+    def __init__(
+        self, name: str, subscriber: FrontSubscriber, send: Callable[[bytes, bool], None]
+    ) -> None:
+        self.wants_quit = False
+        self.outlet = Outlet(send)
+        self._panels = Panels(subscriber.catalog)
+        self._controls = Controls(self._panels)
+        self.tiles = Tiles(self._panels, self.outlet)
+        self._is_open = self._prefers_dark = False
+        self._hover = protocol.Hover()
+        self._read: object = None
+        self._keys: object = None
+        self._roster: object = None
+        self._detail: object = None
+        self._notice = ""
+        self.outlet.state("hello", tab=name, waiting=subscriber.waiting_text, help=shortcuts.HELP)
+
+    @property
+    def theme(self) -> Theme:
+        chosen = self._panels.view.theme
+        return DARK if chosen == "dark" or (chosen is None and self._prefers_dark) else LIGHT
+
+    def receive(self, text: str | bytes) -> None:
+        try:
+            message = protocol.DECODER.decode(text)
+            panel = getattr(message, "panel", None)
+            if panel is None or panel in self._panels:  # else it has just been rearranged
+                self._act(message)
+        except (ValueError, ArithmeticError, RecursionError, msgspec.DecodeError) as error:
+            self._notice = notices.printable(str(error)[:300])
+            self.outlet.forget("notice")
+
+    def tell(self) -> None:
+        """Send all but the tiles, as far as it has changed."""
+        if not (self._is_open and self.outlet.has_room):
+            return
+        panels, outlet = self._panels, self.outlet
+        panels.refresh()
+        outlet.state("beat", number=int(time.monotonic() / _BEAT_SECONDS))
+        if self._notice:
+            outlet.state("notice", text=self._notice)
+            self._notice = ""
+        if panels.keys is not self._keys:
+            self._keys = panels.keys
+            total = len(panels.arrangement.members)
+            outlet.state("layout", sections=panels.arrangement.sections(), total=total)
+        address = "" if panels.view == DEFAULT_VIEW else msgspec.json.encode(panels.view).decode()
+        outlet.state("view", address=address, view=panels.view, dark=self.theme is DARK)
+        self._tell_roster()
+        self._tell_detail()
+        self._tell_reading()
+
+    def download(self, key: PanelKey | None, suffix: str) -> tuple[str, Iterator[bytes]]:
+        """A file's name and content. No panel means all of them. Raises LookupError."""
+        theme = "dark" if self.theme is DARK and suffix != "pdf" else "light"
+        panels = self._panels.still(filter="", theme=theme)
+        if key is None and suffix == "pdf" and panels.keys:
+            return "plots.pdf", documents.write_pdf(panels, panels.keys)
+        if key is None or key not in panels or suffix not in _suffixes(key):
+            raise LookupError(suffix)
+        writers = {"png": documents.write_png, "svg": documents.write_svg, "csv": write_csv}
+        parts = (
+            documents.write_pdf(panels, [key]) if suffix == "pdf" else writers[suffix](panels, key)
+        )
+        return f"{file_stem(key.title)}.{suffix}", parts
+
+    def _act(self, message: protocol.Message) -> None:
+        controls = self._controls
+        match message:
+            case protocol.Open():
+                self._open(message)
+            case protocol.Viewport():
+                self.tiles.place(message)
+            case protocol.Seen(count):
+                self.outlet.confirm(count)
+            case protocol.Hover():
+                self._hover = message
+            case protocol.Key(key, panel):
+                scene = self.tiles.scene(panel)
+                aimed = scene.axes_at(*self._hover.at) if scene else None
+                shortcuts.press(controls, key, panel, aimed)
+            case protocol.Drag(panel, axes, start, end, pans):
+                (controls.pan if pans else controls.zoom)(panel, axes, start, end)
+            case protocol.Wheel(panel, at, down):
+                if (scene := self.tiles.scene(panel)) and (under := scene.axes_at(*at)):
+                    controls.wheel(panel, under, at, down)
+            case protocol.Restyle(panel, options):
+                checked = restyled(PLAIN, options)
+                controls.restyle(panel, **{each: getattr(checked, each) for each in options})
+            case protocol.Combine(panel, names):
+                controls.add_names(panel, names)
+            case protocol.Turn(panel, place):
+                controls.turn_to(panel, place)
+            case protocol.Toggle(run, None):
+                controls.toggle_run(run)
+            case protocol.Toggle(run, str(worker)):
+                controls.toggle_worker(run, worker)
+            case protocol.Filter(text):
+                controls.change(filter=text)
+            case protocol.Enlarge(panel):
+                controls.change(enlarged=panel)
+            case protocol.Shade(theme):
+                controls.change(theme=theme)
+            case protocol.Quit():
+                self.wants_quit = True
+
+    def _open(self, message: protocol.Open) -> None:
+        self._is_open, self._prefers_dark = True, message.prefers_dark
+        self.outlet.forget("view")
+        try:
+            self._panels.view = msgspec.json.decode(message.view or "{}", type=View)
+        except msgspec.DecodeError as error:
+            self._panels.view = DEFAULT_VIEW
+            raise ValueError(
+                f"The view in the address is damaged, so it was reset: {error}"
+            ) from None
+        finally:
+            self._panels.refresh()
+
+    def _tell_roster(self) -> None:
+        panels, health = self._panels, self._panels.health()
+        if health is self._roster:
+            return
+        self._roster = health
+        runs: dict[str, dict[str, Any]] = {
+            run: {"run": run, "hue": tag.hue, "count": 0, "workers": []}
+            for run, tag in panels.looks.runs.items()
+        }
+        for each in health:
+            runs[each.run]["count"] += 1
+            if runs[each.run]["count"] <= _MOST_CHIPS or each.is_troubled:
+                hue = panels.looks.workers[each.run, each.worker].hue
+                runs[each.run]["workers"].append((each.worker, hue, each.condition, each.text))
+        self.outlet.state("roster", runs=list(runs.values()))
+
+    def _tell_detail(self) -> None:
+        """What the form beside the enlarged panel shows."""
+        panels, key = self._panels, self._panels.view.enlarged
+        if key is None or key not in panels:
+            self._detail = None
+            self.outlet.state("detail", panel=None)
+        elif self._detail != (version := (key, panels.version(key))):
+            self._detail = version
+            self.outlet.state(
+                "detail",
+                panel=key,
+                names=panels.arrangement.members[key],
+                options=DRAWERS[key.kind].options if key.kind in DRAWERS else (),
+                style=panels.style(key),
+                frames=len(panels.steps(key)),
+                place=self._controls.place_of(key),
+                suffixes=_suffixes(key),
+            )
+
+    def _tell_reading(self) -> None:
+        scene = self.tiles.scene(self._hover.panel)
+        if self._read == (moment := (self._hover, scene)):
+            return
+        self._read = moment
+        reading = scene and scene.read(*self._hover.at)
+        if not reading:
+            self.outlet.state("reading", panel=None)
+            return
+        entries = [
+            (look and look.label, look and css(look.colour), text[:1000])
+            for look, text in reading.entries[:_MOST_ENTRIES]
+        ]
+        marks = [(x, y, css(colour)) for x, y, colour in reading.marks[:_MOST_ENTRIES]]
+        self.outlet.state(
+            "reading",
+            panel=self._hover.panel,
+            title=reading.title[:1000],
+            entries=entries,
+            marks=marks,
+        )
+
+
+def _suffixes(key: PanelKey) -> list[str]:
+    return ["png", "svg", "pdf", *["csv"] * has_spreadsheet(key)]

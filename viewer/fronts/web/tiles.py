@@ -1,0 +1,79 @@
+"""The panels that one page has in sight, and which of them is due to be drawn."""
+
+import functools
+import math
+import time
+
+import msgspec
+
+from plotcast.viewer.drawing.raster import Raster
+from plotcast.viewer.drawing.theme import Theme
+from plotcast.viewer.fronts.web.outlet import Outlet
+from plotcast.viewer.fronts.web.protocol import Viewport, pack_tile
+from plotcast.viewer.panel import ZOOMED, Panels
+from plotcast.viewer.panels.scene import Scene
+from plotcast.viewer.view import PanelKey
+
+_SHORTEST_PERIOD_SECONDS = 1 / 30
+_PERIOD_PER_WORK = 8  # so that one slow panel does not use up the time of all
+
+
+class _Tile(msgspec.Struct):
+    size: tuple[int, int, float]
+    scene: Scene | None = None
+    content: object = None
+    choices: object = None
+    due: float = 0.0
+    message: int = 0
+    """The number of the one that carried it."""
+
+
+class Tiles:
+    def __init__(self, panels: Panels, outlet: Outlet) -> None:
+        self._panels, self._outlet = panels, outlet
+        self._tiles: dict[PanelKey, _Tile] = {}
+
+    def place(self, viewport: Viewport) -> None:
+        known, self._tiles = self._tiles, {}
+        for key, width, height in viewport.panels:
+            size = (width, height, viewport.scale)
+            self._tiles[key] = (
+                known[key] if key in known and known[key].size == size else _Tile(size)
+            )
+
+    def scene(self, key: PanelKey | None) -> Scene | None:
+        return self._tiles[key].scene if key in self._tiles else None
+
+    def outdated(self, theme: Theme) -> list[tuple[float, PanelKey]]:
+        """When each is due. One that the user has just changed is due at -inf."""
+        found = []
+        for key, tile in self._tiles.items():
+            if key in self._panels and tile.message <= self._outlet.seen:
+                content, choices = self._panels.version(key)
+                if (choices, theme) != tile.choices:
+                    found.append((-math.inf, key))
+                elif content != tile.content:
+                    found.append((tile.due, key))
+        return found
+
+    def draw(self, key: PanelKey, theme: Theme) -> None:
+        started, tile = time.monotonic(), self._tiles[key]
+        painter = _painter(*tile.size, theme)
+        tile.content, choices = self._panels.version(key)
+        tile.scene = scene = self._panels.draw(painter, key)
+        header = {
+            "panel": key,
+            "scale": painter.scale,
+            "zoomed": ZOOMED in scene.notes,
+            "axes": [] if scene.error else scene.axes,
+            "summary": ", ".join(filter(None, [*scene.alerts, *scene.notes[::-1], scene.error])),
+        }
+        self._outlet.send(pack_tile(header, painter.pixels), binary=True)
+        tile.choices, tile.message = (choices, theme), self._outlet.sent
+        work = time.monotonic() - started
+        tile.due = started + max(_SHORTEST_PERIOD_SECONDS, work * _PERIOD_PER_WORK)
+
+
+@functools.lru_cache(maxsize=4)
+def _painter(width: int, height: int, scale: float, theme: Theme) -> Raster:
+    return Raster(width, height, scale, theme)

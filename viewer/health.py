@@ -1,0 +1,121 @@
+"""How fast each worker is going, and whether something is wrong with it."""
+
+import bisect
+import math
+import statistics
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+
+from plotcast.plots.series import Points
+from plotcast.store.catalog import Catalog, WorkerKey, WorkerStatus
+from plotcast.viewer.drawing import numbers
+
+STRAGGLER_FACTOR = 1.25
+STALL_SECONDS = 30.0
+_STALL_GAPS = 3  # times the longest recent pause
+_RECENT_POINTS = 256
+_PACE_SECONDS = 30.0
+_CANDIDATES = 8
+
+
+class Health(msgspec.Struct, frozen=True):
+    run: str
+    worker: str
+    host: str
+    pid: int
+    condition: str
+    """A worker's state or, for a live one, "stalled" or "straggler"."""
+    text: str
+    paced_by: str | None = None
+    """The series that the step and the pace are taken from."""
+    step: int | None = None
+    seconds_per_step: float | None = None
+    is_slow: bool = False
+
+    @property
+    def is_troubled(self) -> bool:
+        return self.condition not in ("live", "finished")
+
+
+def assess(catalog: Catalog, scalar_names: Sequence[str], now: float) -> list[Health]:
+    names, points = _pacing_series(catalog, scalar_names)
+    paces = {worker: _seconds_per_step(each) for worker, each in points.items()}
+    by_run: dict[str, list[float]] = {}
+    for (run, _), pace in paces.items():
+        by_run.setdefault(run, []).extend([pace] if pace else [])
+    usual = {run: statistics.median_low(each) for run, each in by_run.items() if each}
+    found = []
+    for status in catalog.workers():
+        key = (status.run, status.worker)
+        own, pace = points.get(key), paces.get(key)
+        condition, text = str(status.state), state_text(status)
+        slowness = pace / usual[status.run] if pace else 1
+        is_slow = slowness > STRAGGLER_FACTOR
+        if status.state == "live":
+            if (since := _stalled_since(catalog, status, own, now)) is not None:
+                condition, text = "stalled", f"stalled since {numbers.clock(since)}"
+            elif is_slow:
+                condition, text = "straggler", f"straggler, {slowness:.1f}× slower"
+        step = None if own is None else int(own["step"][-1])
+        name = None if own is None else names[status.run]
+        found.append(
+            Health(*key, status.host, status.pid, condition, text, name, step, pace, is_slow)
+        )
+    return found
+
+
+def state_text(status: WorkerStatus) -> str:
+    if status.state in ("live", "finished"):
+        return status.state
+    return f"{status.state}, last heard {numbers.clock(status.last_heard)}"
+
+
+def _pacing_series(
+    catalog: Catalog, scalar_names: Sequence[str]
+) -> tuple[dict[str, str], dict[WorkerKey, Points]]:
+    """For each run, of its first series on the dashboard, the one with the most points."""
+    candidates: dict[str, dict[str, dict[WorkerKey, Points]]] = {run: {} for run in catalog.runs()}
+    for name in scalar_names:
+        if all(len(each) >= _CANDIDATES for each in candidates.values()):
+            break
+        for trace in catalog.traces(name):
+            series = candidates[trace.run]
+            if len(trace.content.points) and (name in series or len(series) < _CANDIDATES):
+                series.setdefault(name, {})[trace.run, trace.worker] = trace.content.points
+    names: dict[str, str] = {}
+    points: dict[WorkerKey, Points] = {}
+    for run, series in candidates.items():
+        if series:
+            sizes = {name: sum(map(len, each.values())) for name, each in series.items()}
+            # Within a tenth counts as a tie, so that the choice does not flicker.
+            names[run] = next(name for name in sizes if sizes[name] >= 0.9 * max(sizes.values()))
+            points |= series[names[run]]
+    return names, points
+
+
+def _seconds_per_step(points: Points) -> float | None:
+    if len(points) < 2:
+        return None
+    last_step, _, last_time = points[-1].item()
+    start = bisect.bisect_left(points["time"], last_time - _PACE_SECONDS, hi=len(points) - 2)
+    for first_step, _, first_time in (points[start].item(), points[-2].item()):
+        if last_step > first_step and 0 < last_time - first_time < math.inf:
+            return float((last_time - first_time) / (last_step - first_step))
+    return None
+
+
+def _stalled_since(
+    catalog: Catalog, status: WorkerStatus, points: Points | None, now: float
+) -> float | None:
+    """When its last value came, if that is unusually long ago."""
+    if points is None or len(points) < 2:
+        return None
+    since, newest = catalog.latest_news[status.run, status.worker]
+    if status.transport in ("ipc", "inproc") and newest.newest:  # it has the same clock
+        since = max(newest.newest[1], float(points["time"][-1]))
+    if now - since < STALL_SECONDS:
+        return None
+    longest_pause = float(np.diff(points["time"][-_RECENT_POINTS:]).max())
+    return since if now - since > _STALL_GAPS * longest_pause else None

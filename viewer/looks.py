@@ -1,0 +1,51 @@
+"""The label and hue of each worker and run."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from plotcast.store.catalog import Catalog, WorkerKey
+from plotcast.viewer.drawing.theme import LIGHT, Theme
+from plotcast.viewer.panels.scene import Look
+
+_HUES = range(len(LIGHT.hues))
+
+
+class Tag(NamedTuple):
+    label: str
+    hue: int
+
+    def look(self, theme: Theme) -> Look:
+        return Look(self.label, theme.hue(self.hue))
+
+
+class Looks:
+    """Hues follow from the order of arrival alone, so they never change, and all fronts agree."""
+
+    def __init__(self) -> None:
+        self.workers: dict[WorkerKey, Tag] = {}
+        self.runs: dict[str, Tag] = {}
+
+    def refresh(self, catalog: Catalog) -> None:
+        if len(catalog.arrivals) == len(self.workers):
+            return
+        sizes = Counter(run for run, _ in catalog.arrivals)
+        self.workers, self.runs = {}, {}
+        uses, run_uses = Counter[int](), Counter[int]()
+        for run, worker in catalog.arrivals:
+            # A rank gets the same hue in every viewer, if that is free.
+            wished = [int(worker) % len(_HUES)] if worker.isdecimal() else []
+            hue = _take(wished, uses)
+            if run not in self.runs:
+                run_hue = _take([hue] if self.runs else [], run_uses)
+                self.runs[run] = Tag(run * (len(sizes) > 1), run_hue)
+            if len(sizes) == 1:
+                label = worker if sizes[run] > 1 else ""
+            else:
+                label = run if sizes[run] == 1 else f"{run} · {worker}"
+            self.workers[run, worker] = Tag(label, hue)
+
+
+def _take(wished: list[int], uses: Counter[int]) -> int:
+    hue = min((*wished, *_HUES), key=uses.__getitem__)
+    uses[hue] += 1
+    return hue

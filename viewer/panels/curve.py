@@ -1,0 +1,93 @@
+"""Curves: overlaid if each worker has one line, else side by side."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from plotcast.viewer.drawing import numbers, strokes
+from plotcast.viewer.drawing.axes import Axes
+from plotcast.viewer.drawing.box import Box
+from plotcast.viewer.drawing.painter import Painter
+from plotcast.viewer.drawing.scales import Floats
+from plotcast.viewer.lines.band import Outline, draw_band, mean_line
+from plotcast.viewer.lines.samples import Samples
+from plotcast.viewer.panels.legend import draw_legend, side_by_side
+from plotcast.viewer.panels.plane import draw_plane, plane_spans
+from plotcast.viewer.panels.scene import MOST_OVERLAID, Entry, Look, Reading, Scene
+
+_MOST_DOTS = 24
+_POINTS_PER_PATH = 10_000  # Agg refuses paths that cross too many pixels
+
+
+class _Bundle(NamedTuple):
+    """One line, or the same line of several workers."""
+
+    look: Look
+    lines: list[Outline]
+
+
+def draw(painter: Painter, box: Box, scene: Scene) -> None:
+    curves = [layer.latest for layer in scene.layers]
+    spans = plane_spans(scene, curves, 0.01)
+    # Only functions of x have a mean.
+    functions = all(_ascends(x) for curve in curves for x, _ in curve.lines)
+    groups = scene.groups(
+        merge=len(curves) > MOST_OVERLAID,
+        alike=lambda layer: layer.latest.labels if functions else layer.worker,
+    )
+    scene.notes += ["mean, min–max"] * (len(groups) < len(curves))
+    if len(groups) > 1 and all(len(curve.labels) == 1 for curve in curves):
+        bundles = [_Bundle(g.look, [layer.latest.lines[0] for layer in g.layers]) for g in groups]
+        box = draw_legend(painter, box, [Entry(group.look, "") for group in groups])
+        _draw_bundles(painter, draw_plane(painter, box, spans, curves[0]), scene, bundles)
+        return
+    labels = dict.fromkeys(label for curve in curves for label in curve.labels)
+    looks = {label: Look(label, painter.theme.hue(number)) for number, label in enumerate(labels)}
+    box = draw_legend(painter, box, [Entry(look, "") for look in looks.values()])
+    for group, cell in side_by_side(painter, box, scene, 1.5, groups):
+        first = group.layers[0].latest
+        lines = zip(*(layer.latest.lines for layer in group.layers), strict=True)
+        bundles = [
+            _Bundle(looks[n], list(each)) for n, each in zip(first.labels, lines, strict=True)
+        ]
+        _draw_bundles(painter, draw_plane(painter, cell, spans, first), scene, bundles)
+
+
+def _draw_bundles(painter: Painter, axes: Axes, scene: Scene, bundles: list[_Bundle]) -> None:
+    shown = []
+    with painter.clipped(axes.area.inset(-3, -3, -3, -3)):
+        for look, lines in bundles:
+            x, y = lines[0]
+            if len(lines) > 1:
+                draw_band(painter, axes, lines, look.colour)
+                x, y, _ = mean_line(axes, [Samples(*line).means() for line in lines])
+            xs, ys = strokes.to_pixels(axes, x, y)
+            if _ascends(x):
+                strokes.draw_series(painter, axes.area, xs, ys, look.colour, most_dots=_MOST_DOTS)
+            else:
+                for start in range(0, max(1, len(xs) - 1), _POINTS_PER_PATH):
+                    part = slice(start, start + _POINTS_PER_PATH + 1)
+                    strokes.draw_path(painter, xs[part], ys[part], look.colour, dotted=False)
+            for line in lines:
+                strokes.mark_unplaceable(painter, axes, *line, look.colour)
+            shown.append((look, (x, y)))
+    scene.offer(axes, functools.partial(_read, axes, shown))
+
+
+def _ascends(x: Floats) -> bool:
+    return bool((x[:-1] <= x[1:]).all() and np.isfinite(x[[0, -1]]).all())
+
+
+def _read(axes: Axes, lines: list[tuple[Look, Outline]], left: float, top: float) -> Reading:
+    entries, marks = [], []
+    for look, (x, y) in lines:
+        xs, ys = strokes.to_pixels(axes, x, y)
+        distances = np.hypot(xs - left, (ys - top) / 4)  # the pointer chooses mainly by x
+        if np.isfinite(distances).any():
+            row = np.nanargmin(distances)
+            entries.append(
+                Entry(look, f"{numbers.number(x[row], 5)},  {numbers.number(y[row], 5)}")
+            )
+            marks.append((float(xs[row]), float(ys[row]), look.colour))
+    return Reading("x, y", entries, [mark for mark in marks if axes.area.holds(*mark[:2])])

@@ -1,0 +1,78 @@
+"""Labels that tell the layers of a panel apart."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from plotcast.viewer.drawing.box import Box
+from plotcast.viewer.drawing.painter import Painter
+from plotcast.viewer.drawing.theme import TEXT_SIZE, TICK_SIZE
+from plotcast.viewer.panels.scene import Entry, Group, Look, Scene
+
+_ROW_HEIGHT = 18
+_BADGE_HEIGHT = 15
+_SMALLEST_CELL_AREA = 110 * 90
+_MOST_ENTRIES = 64  # more never fit
+
+
+def badge_width(painter: Painter, label: str) -> float:
+    return max(_BADGE_HEIGHT, painter.measure(label, TICK_SIZE, face="bold") + 8)
+
+
+def draw_badge(painter: Painter, left: float, y: float, look: Look) -> float:
+    """A label on its colour. Returns the width."""
+    width, ink = badge_width(painter, look.label), painter.theme.card
+    painter.rounded(Box(left, y - _BADGE_HEIGHT / 2, width, _BADGE_HEIGHT), 4, look.colour)
+    painter.text(left + width / 2, y, look.label, ink, TICK_SIZE, align="centre", face="bold")
+    return width
+
+
+def shortened(painter: Painter, look: Look, room: float) -> Look:
+    return Look(painter.shorten(look.label, room, TICK_SIZE, face="bold"), look.colour)
+
+
+def draw_legend(painter: Painter, box: Box, entries: Sequence[Entry]) -> Box:
+    """A badge and a text for each entry, in one or two rows. Returns the box below them."""
+    count, entries = len(entries), entries[:_MOST_ENTRIES]
+    room = max(110, box.width / count - 70)
+    looks = [shortened(painter, look, room) if look and look.label else None for look, _ in entries]
+    if not any(looks) and not any(text for _, text in entries):
+        return box.inset(top=4)
+    badge = max(badge_width(painter, look.label) + 3 if look else 0 for look in looks)
+    for size in (TEXT_SIZE, TICK_SIZE):
+        needed = badge + max(painter.measure(text, size) for _, text in entries) + 5
+        fitting = max(1, int((box.width + 5) / needed))
+        if fitting >= count:
+            break
+    columns = count if fitting >= count else min(fitting, math.ceil(count / 2))
+    # Equal slots keep the entries still while their numbers change.
+    roomy = max(needed + 8, badge + 70) if entries[0].text else needed
+    slot = min((box.width + 5) / columns, roomy)
+    shown = count if count <= min(2 * columns, len(entries)) else min(2 * columns, len(entries)) - 1
+    for index in range(min(count, shown + 1)):
+        x, y = box.left + index % columns * slot, box.top + 8 + index // columns * _ROW_HEIGHT
+        if index == shown:
+            painter.text(x, y, f"+{count - shown} more", painter.theme.muted, size)
+            break
+        if look := looks[index]:
+            x += draw_badge(painter, x, y, look) + 3
+        painter.text(x, y, entries[index].text, None, size)
+    return box.inset(top=_ROW_HEIGHT * (1 + (columns < count)) + 4)
+
+
+def side_by_side(
+    painter: Painter, box: Box, scene: Scene, aspect: float, groups: Sequence[Group] = ()
+) -> Iterator[tuple[Group, Box]]:
+    """A labelled cell for each group, by default each worker, for what cannot be overlaid."""
+    groups = groups or [Group(layer.look, [layer]) for layer in scene.layers]
+    shown = groups[: max(4, int(box.width * box.height / _SMALLEST_CELL_AREA))]
+    if len(shown) < len(groups):
+        scene.notes.append(f"{len(shown)} of {len(groups)} shown")
+    if len(groups) == 1 and not groups[0].look.label:
+        yield groups[0], box
+        return
+    for group, cell in zip(shown, box.cells(*box.best_grid(len(shown), aspect), 6), strict=False):
+        look = shortened(painter, group.look, cell.width - 10)
+        width = badge_width(painter, look.label)
+        beside = width < 24
+        yield group, cell.inset(left=width + 4) if beside else cell.inset(top=_BADGE_HEIGHT + 3)
+        draw_badge(painter, cell.left, cell.top + _BADGE_HEIGHT / 2, look)

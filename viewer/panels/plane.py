@@ -1,0 +1,38 @@
+"""The axes of curves and scatter plots."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from plotcast.plots import Curve, Scatter
+from plotcast.viewer.drawing.axes import Axes, draw_axes, draw_axis_labels, room_for_ticks
+from plotcast.viewer.drawing.box import Box
+from plotcast.viewer.drawing.painter import Painter
+from plotcast.viewer.drawing.reduction import fitting_span, plottable_range
+from plotcast.viewer.drawing.scales import Span
+from plotcast.viewer.panels.scene import Scene
+
+_ROOM_FOR_LABELS = 130
+
+
+def plane_spans(scene: Scene, plots: Sequence[Curve | Scatter], margin: float) -> tuple[Span, Span]:
+    """Ranges that hold all the plots. Points that have no place on them are reported."""
+    style = scene.style
+    x_log, y_log = style.xscale == "log", style.yscale == "log"
+    nonfinite = not_positive = 0
+    for plot in plots:
+        finite = np.isfinite(plot.x) & np.isfinite(plot.y)
+        nonfinite += int((~finite).sum())
+        not_positive += int((finite & ((x_log & (plot.x <= 0)) | (y_log & (plot.y <= 0)))).sum())
+    scene.alerts += [f"{nonfinite:,} not finite"] * bool(nonfinite)
+    scene.alerts += [f"{not_positive:,} not above 0"] * bool(not_positive)
+    x = fitting_span((plottable_range(plot.x, x_log) for plot in plots), margin, x_log)
+    y = fitting_span((plottable_range(plot.y, y_log) for plot in plots), 0.04, y_log)
+    return x.limited(style.xlim), y.limited(style.ylim)
+
+
+def draw_plane(painter: Painter, box: Box, spans: tuple[Span, Span], plot: Curve | Scatter) -> Axes:
+    if box.height > _ROOM_FOR_LABELS:
+        box = draw_axis_labels(painter, box, plot.xlabel, plot.ylabel)
+    across, up = room_for_ticks(box)
+    return Axes(draw_axes(painter, box, spans[0].ticks(across), spans[1].ticks(up)), *spans)

@@ -1,0 +1,130 @@
+"""Rows that may be too many for their panel: scrolling, and tables."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from plotcast.viewer.drawing.axes import Axes
+from plotcast.viewer.drawing.box import Box
+from plotcast.viewer.drawing.painter import Painter
+from plotcast.viewer.drawing.scales import Span
+from plotcast.viewer.drawing.theme import TICK_SIZE, Colour, faded
+from plotcast.viewer.panels.legend import badge_width, draw_badge, shortened
+from plotcast.viewer.panels.scene import Entry, Look, Reading, Scene
+
+_ROW_HEIGHT = 18
+_GAP = 10
+_NARROWEST = 34
+
+
+class Cell(NamedTuple):
+    text: str
+    is_number: bool = False
+    colour: Colour | None = None
+    is_badge: bool = False
+
+
+class Row(NamedTuple):
+    cells: Sequence[Cell]
+    tint: Colour | None = None
+
+
+def badge(look: Look) -> Cell:
+    return Cell(look.label, colour=look.colour, is_badge=True)
+
+
+def visible_rows(scene: Scene, area: Box, count: int, room: int) -> range:
+    """As many as there is room for, from the one that the panel is scrolled to."""
+    first = round((scene.style.ylim or (0, 0))[0] or 0)
+    first = max(0, min(first, count - room))
+    if count > room:
+        rows = Span(first, first + room)
+        scene.axes.append(Axes(area, Span(0, 1), rows, downward=True, scrolls=True))
+    return range(first, min(count, first + room))
+
+
+def draw_scroll_bar(painter: Painter, area: Box, shown: range, count: int) -> None:
+    if len(shown) < count:
+        height = max(12, area.height * len(shown) / count)
+        top = area.top + (area.height - height) * shown.start / (count - len(shown))
+        painter.rounded(Box(area.right + 4, top, 3, height), 1.5, faded(painter.theme.muted, 0.5))
+
+
+def draw_table(
+    painter: Painter,
+    box: Box,
+    scene: Scene,
+    header: Sequence[str],
+    count: int,
+    row_at: Callable[[int], Row],
+) -> None:
+    theme = painter.theme
+    area = box.inset(top=_ROW_HEIGHT + 4 if any(header) else 4)
+    room = max(1, int(area.height / _ROW_HEIGHT))
+    area = area._replace(height=room * _ROW_HEIGHT)
+    shown = visible_rows(scene, area, count, room)
+    rows = [row_at(number) for number in shown]
+    if len(shown) < count:
+        scene.notes.append(f"rows {shown.start + 1:,}–{shown.stop:,} of {count:,}")
+    draw_scroll_bar(painter, area, shown, count)
+    columns = min(len(header), max(1, int((box.width + _GAP) / (_NARROWEST + _GAP))))
+    if columns < len(header):
+        scene.alerts.append(f"{columns} of {len(header)} columns")
+    cells = [[row.cells[column] for row in rows] for column in range(columns)]
+    widths, gap = _widths(painter, box.width, header, cells)
+    for number, row in enumerate(rows):
+        stripe = Box(area.left - 4, area.top + number * _ROW_HEIGHT, area.width + 7, _ROW_HEIGHT)
+        if row.tint or number % 2 == 0:
+            painter.rectangle(stripe, faded(row.tint or theme.muted, 0.16 if row.tint else 0.06))
+    left = box.left
+    for title, column, width in zip(header, cells, widths, strict=False):
+        at_right = any(cell.is_number for cell in column)
+        _draw_cell(painter, left, box.top + 12, width, Cell(title, colour=theme.muted), at_right)
+        for number, cell in enumerate(column):
+            _draw_cell(
+                painter, left, area.top + (number + 0.5) * _ROW_HEIGHT, width, cell, at_right
+            )
+        left += width + gap
+    scene.probes.append((area, functools.partial(_read, area, header, rows)))
+
+
+def _widths(
+    painter: Painter, room: float, header: Sequence[str], cells: list[list[Cell]]
+) -> tuple[list[float], float]:
+    """Each column's width, and the gap between them. The widest give way first."""
+
+    def width(cell: Cell) -> float:
+        text = painter.shorten(cell.text, room, TICK_SIZE)
+        return badge_width(painter, text) if cell.is_badge else painter.measure(text, TICK_SIZE)
+
+    wanted = [max(map(width, [Cell(t), *each])) for t, each in zip(header, cells, strict=False)]
+    gaps = max(1, len(wanted) - 1)
+    left, cap = room - _GAP * gaps, room
+    for done, each in enumerate(sorted(wanted)):
+        if each * (len(wanted) - done) > left:
+            cap = left / (len(wanted) - done)
+            break
+        left -= each
+    widths = [min(each, cap) for each in wanted]
+    return widths, min((room - sum(widths)) / gaps, 8 * _GAP)
+
+
+def _draw_cell(
+    painter: Painter, left: float, y: float, width: float, cell: Cell, at_right: bool
+) -> None:
+    if cell.is_badge and cell.colour:
+        draw_badge(painter, left, y, shortened(painter, Look(cell.text, cell.colour), width - 7))
+        return
+    text = painter.shorten(cell.text, width + 0.5, TICK_SIZE)
+    x = left + width * at_right
+    painter.text(x, y, text, cell.colour, TICK_SIZE, align="right" if at_right else "left")
+
+
+def _read(area: Box, header: Sequence[str], rows: list[Row], _: float, y: float) -> Reading | None:
+    """The whole row, since its cells may be cut short."""
+    if (number := int((y - area.top) / _ROW_HEIGHT)) >= len(rows):
+        return None
+    texts = [
+        f"{t}: {c.text}" if t else c.text for t, c in zip(header, rows[number].cells, strict=True)
+    ]
+    return Reading(texts[0], [Entry(None, text) for text in texts[1:]])

@@ -1,0 +1,110 @@
+"""What a drawing module is given, and what it reports back."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+from matplotlib.colors import Colormap
+
+from plotcast.plots.style import Style
+from plotcast.store.tracks import Snapshot
+from plotcast.viewer.drawing.axes import Axes
+from plotcast.viewer.drawing.box import Box
+from plotcast.viewer.drawing.colours import named_colours
+from plotcast.viewer.drawing.theme import Colour
+
+MOST_OVERLAID = 8
+
+
+class Look(NamedTuple):
+    label: str
+    """Empty if there is nothing to tell it from."""
+    colour: Colour
+
+
+class Layer(msgspec.Struct, frozen=True):
+    """One worker's part of one plot."""
+
+    name: str
+    run: str
+    worker: str
+    content: Snapshot
+    look: Look
+    merged_look: Look
+    """That of its run's workers together."""
+    started: float
+    """When its run did."""
+
+    @property
+    def latest(self) -> Any:
+        return self.content.plots[-1]
+
+    @property
+    def history(self) -> Sequence[Any]:
+        return self.content.plots
+
+
+class Group(NamedTuple):
+    """Layers that are drawn as one."""
+
+    look: Look
+    layers: list[Layer]
+
+
+class Entry(NamedTuple):
+    look: Look | None
+    text: str
+
+
+class Reading(NamedTuple):
+    """What is under the pointer."""
+
+    title: str
+    entries: Sequence[Entry] = ()
+    marks: Sequence[tuple[float, float, Colour]] = ()
+
+
+Probe = Callable[[float, float], Reading | None]
+
+
+class Scene(msgspec.Struct, eq=False):
+    layers: list[Layer]
+    style: Style
+    notes: list[str] = []
+    """Said beside the title, as far as there is room. The first gives way first."""
+    alerts: list[str] = []
+    error: str | None = None
+    axes: list[Axes] = []
+    """Where the pointer can zoom and pan."""
+    probes: list[tuple[Box, Probe]] = []
+
+    def offer(self, axes: Axes, probe: Probe) -> None:
+        self.axes.append(axes)
+        self.probes.append((axes.area, probe))
+
+    def axes_at(self, x: float, y: float) -> Axes | None:
+        """Those under the point, or else the first."""
+        return max(self.axes, key=lambda axes: axes.area.holds(x, y), default=None)
+
+    def read(self, x: float, y: float) -> Reading | None:
+        with np.errstate(all="ignore"):
+            return next((probe(x, y) for box, probe in self.probes if box.holds(x, y)), None)
+
+    def groups(self, merge: bool, alike: Callable[[Layer], object] = lambda _: None) -> list[Group]:
+        """Each layer alone, or those of one name and run together. The style overrides `merge`."""
+        if self.style.workers == "each" or not (merge or self.style.workers == "merged"):
+            return [Group(layer.look, [layer]) for layer in self.layers]
+        groups: dict[object, Group] = {}
+        for layer in self.layers:
+            key = (layer.name, layer.run, alike(layer))
+            groups.setdefault(key, Group(layer.merged_look, [])).layers.append(layer)
+        return list(groups.values())
+
+    def colours(self, logged: str | None = None) -> Colormap | None:
+        """The style's colour map, else the one that was logged with the plot."""
+        name = self.style.cmap or logged
+        colours = named_colours(name) if name else None
+        if name and colours is None:
+            self.alerts.append(f"no colormap {name[:20]!r}")
+        return colours

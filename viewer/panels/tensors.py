@@ -1,0 +1,35 @@
+"""Statistics of named tensors. Those with non-finite values come first."""
+
+import math
+
+from plotcast.viewer.drawing import numbers
+from plotcast.viewer.drawing.box import Box
+from plotcast.viewer.drawing.painter import Painter
+from plotcast.viewer.panels.rows import Cell, Row, badge, draw_table
+from plotcast.viewer.panels.scene import Scene
+
+_NONFINITE = 4
+
+
+def draw(painter: Painter, box: Box, scene: Scene) -> None:
+    rows = [
+        (not values[_NONFINITE], number, layer.look, name, values)
+        for layer in scene.layers
+        for number, (name, values) in enumerate(
+            zip(layer.latest.names, layer.latest.data.tolist(), strict=True)
+        )
+    ]
+    rows.sort(key=lambda row: row[:2])
+    if broken := sum(not row[0] for row in rows):
+        scene.alerts.append(f"{broken:,} with non-finite values")
+    several, alert = len(scene.layers) > 1, painter.theme.alert
+
+    def row_at(number: int) -> Row:
+        is_sound, _, look, name, values = rows[number]
+        texts = ["–" if math.isnan(v) else numbers.number(v, 3) for v in values[:_NONFINITE]]
+        count = Cell(f"{values[_NONFINITE]:,.0f}", True, None if is_sound else alert)
+        cells = [*[badge(look)] * several, Cell(name), *(Cell(text, True) for text in texts), count]
+        return Row(cells, None if is_sound else alert)
+
+    header = [*[""] * several, "name", "min", "max", "mean", "std", "NaN/∞"]
+    draw_table(painter, box, scene, header, len(rows), row_at)

@@ -1,0 +1,58 @@
+"""Text: the newest entries of all workers, newest first, in a fixed-width face."""
+
+import functools
+import textwrap
+
+from plotcast.viewer.drawing import lettering, numbers
+from plotcast.viewer.drawing.box import Box
+from plotcast.viewer.drawing.painter import Painter
+from plotcast.viewer.drawing.theme import TEXT_SIZE, TICK_SIZE
+from plotcast.viewer.panels.legend import draw_badge, shortened
+from plotcast.viewer.panels.rows import draw_scroll_bar, visible_rows
+from plotcast.viewer.panels.scene import Look, Scene
+
+_LINE_HEIGHT = 16
+_MOST_ENTRIES = 200
+_MOST_BYTES = 20_000  # of one entry
+
+
+def draw(painter: Painter, box: Box, scene: Scene) -> None:
+    entries = [
+        (layer.look, plot) for layer in scene.layers for plot in layer.history[-_MOST_ENTRIES:]
+    ]
+    entries.sort(key=lambda entry: entry[1].time, reverse=True)
+    held = sum(len(layer.history) for layer in scene.layers)
+    scene.notes += [f"newest {_MOST_ENTRIES} of {held:,}"] * (held > _MOST_ENTRIES)
+    characters = max(4, int(box.width / (painter.measure("m" * 50, TEXT_SIZE, face="mono") / 50)))
+    room = max(1, int((box.height - 2) / _LINE_HEIGHT))
+    needed = (scene.style.ylim or (0, 0))[0] or 0
+    lines: list[str | tuple[Look, int]] = []
+    count = 0.0
+    for number, (look, plot) in enumerate(entries[:_MOST_ENTRIES]):
+        lines += [(look, plot.step), *_wrapped(plot.utf8[: _MOST_BYTES + 1].tobytes(), characters)]
+        count = len(lines) * min(len(entries), _MOST_ENTRIES) / (number + 1)
+        if len(lines) > max(0, needed) + room:  # the rest is only estimated, for the scroll bar
+            break
+    area = Box(box.left, box.top + 2, box.width, room * _LINE_HEIGHT)
+    shown = visible_rows(scene, area, len(lines), room)
+    draw_scroll_bar(painter, area, shown, round(count))
+    for place, line in enumerate(lines[shown.start : shown.stop]):
+        x, y = area.left, area.top + (place + 0.5) * _LINE_HEIGHT
+        if isinstance(line, str):
+            painter.text(x, y, painter.shorten(line, area.width + 6, face="mono"), face="mono")
+            continue
+        if line[0].label:
+            x += draw_badge(painter, x, y, shortened(painter, line[0], area.width / 2)) + 5
+        x += painter.text(x, y, f"step {numbers.integer(line[1])}", painter.theme.muted, TICK_SIZE)
+        painter.line([x + 6, area.right], [y, y], painter.theme.grid, 1, crisp=True)
+
+
+@functools.lru_cache(maxsize=512)
+def _wrapped(utf8: bytes, characters: int) -> list[str]:
+    text = utf8[:_MOST_BYTES].decode(errors="replace") + " …" * (len(utf8) > _MOST_BYTES)
+    lines = []
+    for paragraph in map(lettering.spelled, text.expandtabs(4).splitlines()):
+        # Chinese characters and their like take two places.
+        width = characters // 2 if max(paragraph, default="") >= "\u2e80" else characters
+        lines += textwrap.wrap(paragraph, width) or [""]
+    return lines

@@ -1,0 +1,42 @@
+"""The workers panel. Those in trouble come first."""
+
+from plotcast.viewer.drawing import numbers
+from plotcast.viewer.drawing.box import Box
+from plotcast.viewer.drawing.painter import Painter
+from plotcast.viewer.drawing.theme import Colour, Theme
+from plotcast.viewer.health import Health
+from plotcast.viewer.panels.rows import Cell, Row, badge, draw_table
+from plotcast.viewer.panels.scene import Look, Scene
+
+HEADER = ("", "state", "step", "steps/s", "per step", "host", "pid")
+_ROOM_FOR_DETAIL = 560
+
+
+def condition_colour(health: Health, theme: Theme) -> Colour:
+    colours = {"live": theme.good, "finished": theme.muted, "straggler": theme.caution}
+    return colours.get(health.condition, theme.alert)
+
+
+def draw(painter: Painter, box: Box, scene: Scene, workers: list[tuple[Look, Health]]) -> None:
+    workers = sorted(workers, key=lambda worker: not worker[1].is_troubled)
+    if troubled := sum(health.is_troubled for _, health in workers):
+        scene.alerts.append(f"{troubled:,} in trouble")
+    sources = dict.fromkeys(health.paced_by for _, health in workers if health.paced_by)
+    scene.notes += [f"steps of {name}" for name in sources if len(sources) == 1]
+
+    def row_at(number: int) -> Row:
+        look, health = workers[number]
+        colour, seconds = condition_colour(health, painter.theme), health.seconds_per_step
+        slow = painter.theme.caution if health.is_slow else None
+        cells = [
+            badge(Look(look.label or health.worker, look.colour)),
+            Cell(health.text if box.width > _ROOM_FOR_DETAIL else health.condition, colour=colour),
+            Cell("–" if health.step is None else numbers.integer(health.step), True),
+            Cell(numbers.number(1 / seconds, 3) if seconds else "–", True),
+            Cell(numbers.duration(seconds) if seconds else "–", True, slow),
+            Cell(health.host),
+            Cell(str(health.pid), True),
+        ]
+        return Row(cells, colour if health.is_troubled else None)
+
+    draw_table(painter, box, scene, HEADER, len(workers), row_at)

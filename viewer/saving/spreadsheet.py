@@ -1,0 +1,120 @@
+"""A panel's data as CSV: exact numbers, and text that no spreadsheet takes for a formula."""
+
+import csv
+import io
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from plotcast.plots import Tensors
+from plotcast.viewer.panel import Panels
+from plotcast.viewer.panels.scene import Layer
+from plotcast.viewer.view import WORKERS_PANEL, PanelKey
+
+Row = Sequence[object]
+
+_ROWS_AT_ONCE = 10_000
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+_WORKER_COLUMNS = ("run", "worker", "host", "pid", "condition", "step", "seconds_per_step")
+
+
+class _Sheet(NamedTuple):
+    columns: tuple[str, ...]
+    rows: Callable[[Any], Iterable[Row]]
+    """Of one plot object."""
+
+
+def has_spreadsheet(key: PanelKey) -> bool:
+    return key.kind in ("scalar", WORKERS_PANEL.kind, *_SHEETS)
+
+
+def write_csv(panels: Panels, key: PanelKey) -> Iterator[bytes]:
+    """All of a series, whatever the zoom; of frames, the one that is shown."""
+    yield "\ufeff".encode()  # tells Excel that it is UTF-8
+    rows = _rows(panels, key)
+    while part := list(itertools.islice(rows, _ROWS_AT_ONCE)):
+        text = io.StringIO()
+        csv.writer(text).writerows([_inert(cell) for cell in row] for row in part)
+        yield text.getvalue().encode()
+
+
+def _inert(cell: object) -> object:
+    is_formula = isinstance(cell, str) and (
+        cell.startswith(_FORMULA_STARTS) or cell.lstrip().startswith(_FORMULA_STARTS)
+    )
+    return f"'{cell}" if is_formula else cell
+
+
+def _rows(panels: Panels, key: PanelKey) -> Iterator[Row]:
+    if key == WORKERS_PANEL:
+        yield _WORKER_COLUMNS
+        yield from ([getattr(each, c) for c in _WORKER_COLUMNS] for each in panels.health())
+        return
+    layers = panels.layers(key, panels.theme)
+    if key.kind == "scalar":
+        yield "run", "worker", "name", "step", "time", "value"
+        for layer in layers:
+            yield from _points(layer)
+        return
+    sheet = _SHEETS[key.kind]
+    header = None
+    for layer in layers:
+        if header != (columns := sheet.columns or layer.latest.columns):
+            header = columns
+            yield "run", "worker", "name", "step", "time", *columns
+        for plot in layer.content.plots[-1 if layer.content.is_frame else 0 :]:
+            start = (layer.run, layer.worker, layer.name, plot.step, plot.time)
+            yield from ((*start, *row) for row in sheet.rows(plot))
+
+
+def _points(layer: Layer) -> Iterator[Row]:
+    points = layer.content.points
+    for start in range(0, len(points), _ROWS_AT_ONCE):
+        for step, value, time in points[start : start + _ROWS_AT_ONCE].tolist():
+            yield layer.run, layer.worker, layer.name, step, time, value
+
+
+def _bins(counts: Any, edges: Any) -> Iterable[Row]:
+    return zip(edges[:-1].tolist(), edges[1:].tolist(), counts.tolist(), strict=True)
+
+
+def _row_bins(plot: Any) -> Iterator[Row]:
+    for number, (counts, edges) in enumerate(zip(plot.counts, plot.edges, strict=True)):
+        yield from ((plot.rows[number] if plot.rows else number, *r) for r in _bins(counts, edges))
+
+
+def _cells(data: Any, rows: Sequence[str] | None, columns: Sequence[str] | None) -> Iterator[Row]:
+    for row, values in zip(rows or range(len(data)), data, strict=True):
+        cells = zip(columns or range(len(values)), values.tolist(), strict=True)
+        yield from ((row, column, value) for column, value in cells)
+
+
+def _lines(plot: Any) -> Iterator[Row]:
+    for label, (x, y) in zip(plot.labels, plot.lines, strict=True):
+        yield from zip(itertools.repeat(label), x.tolist(), y.tolist())
+
+
+def _dots(plot: Any) -> Iterable[Row]:
+    colours = [plot.labels[each] for each in plot.color] if plot.labels else plot.color.tolist()
+    return itertools.zip_longest(plot.x.tolist(), plot.y.tolist(), colours)
+
+
+def _statistics(plot: Any) -> Iterator[Row]:
+    for name, values in zip(plot.names, plot.data.tolist(), strict=True):
+        yield name, *values[:4], *map(int, values[4:])
+
+
+_SHEETS = {
+    "histogram": _Sheet(("low", "high", "count"), lambda plot: _bins(plot.counts, plot.edges)),
+    "histograms": _Sheet(("row", "low", "high", "count"), _row_bins),
+    "matrix": _Sheet(("row", "column", "value"), lambda p: _cells(p.data, p.rows, p.columns)),
+    "confusion": _Sheet(
+        ("true", "predicted", "count"), lambda p: _cells(p.data, p.labels, p.labels)
+    ),
+    "curve": _Sheet(("line", "x", "y"), _lines),
+    "scatter": _Sheet(("x", "y", "color"), _dots),
+    "bars": _Sheet(("label", "value"), lambda p: zip(p.labels, p.data.tolist(), strict=True)),
+    "tensors": _Sheet(("tensor", *Tensors.columns), _statistics),
+    "table": _Sheet((), lambda plot: plot.rows),  # it has its own columns
+    "text": _Sheet(("text",), lambda plot: [(plot.text,)]),
+}

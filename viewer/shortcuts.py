@@ -1,0 +1,91 @@
+"""The keys that the window and the page have in common."""
+
+from plotcast.viewer.controls import Controls
+from plotcast.viewer.drawing.axes import Axes
+from plotcast.viewer.panels import DRAWERS
+from plotcast.viewer.view import PanelKey
+
+HELP = (
+    ("drag", "zoom; with Shift, pan"),
+    ("+  −  z", "zoom in, out, and back"),
+    ("Shift + arrows", "pan, or scroll a table"),
+    ("Enter  Esc", "enlarge a panel, and go back"),
+    ("s", "smoothing"),
+    ("l  k", "log y, log x"),
+    ("t", "steps or time"),
+    ("n", "the last points only"),
+    ("r", "trend"),
+    ("m", "workers apart or merged"),
+    ("h", "histograms over time"),
+    ("capitals", "the same for all panels"),
+    ("c", "combine names that end alike"),
+    ("0 to 9", "hide or show a worker"),
+    ("u  a", "one run at a time; show all"),
+    ("Space", "pause"),
+    (",  .", "earlier and later frames"),
+    ("/", "filter by name"),
+    ("d", "light or dark"),
+    ("p", "save all plots as a PDF"),
+)
+
+_CYCLES: dict[str, tuple[str, tuple[object, ...]]] = {
+    "s": ("smoothing", (0.0, 0.6, 0.9, 0.99)),
+    "l": ("yscale", ("linear", "log")),
+    "k": ("xscale", ("linear", "log")),
+    "t": ("x", ("step", "time")),
+    "n": ("last", (0, 1000, 100)),
+    "r": ("trend", (0, 1, 2, 3)),
+    "m": ("workers", ("auto", "merged", "each")),
+    "h": ("history", (True, False)),
+}
+_PANS = {"shift+left": (1, 0), "shift+right": (-1, 0), "shift+up": (0, 1), "shift+down": (0, -1)}
+_ZOOMS = {"+": 2.0, "=": 2.0, "-": 0.5}
+
+
+def press(controls: Controls, key: str, panel: PanelKey | None, axes: Axes | None) -> None:
+    """`key` is named as matplotlib names it. `panel` and `axes` are those that it is aimed at."""
+    view = controls.panels.view
+    if key.isupper():
+        key, panel = key.lower(), None
+    if key in _CYCLES:
+        option, values = _CYCLES[key]
+        if panel is None or (panel.kind in DRAWERS and option in DRAWERS[panel.kind].options):
+            controls.cycle(panel, option, values)
+    elif key.isdecimal():
+        for health in controls.panels.health()[int(key) : int(key) + 1]:
+            controls.toggle_worker(health.run, health.worker)
+    elif key == "z":
+        controls.reset_zoom(panel)
+    elif key == "u":
+        _next_run(controls)
+    elif key == "a":
+        controls.change(hidden_runs=(), hidden_workers=())
+    elif key == "c":
+        controls.change(combine=not view.combine)
+    elif key == " ":
+        controls.change(paused=not view.paused)
+    elif key == "enter":
+        controls.change(enlarged=None if view.enlarged else panel)
+    elif panel is not None:
+        _press_on(controls, key, panel, axes)
+
+
+def _press_on(controls: Controls, key: str, panel: PanelKey, axes: Axes | None) -> None:
+    if key in (",", ".") and controls.panels.steps(panel):
+        controls.turn_to(panel, controls.place_of(panel) + (1 if key == "." else -1))
+    elif axes and key in _ZOOMS:
+        controls.magnify(panel, axes, axes.area.middle, _ZOOMS[key])
+    elif axes and key in _PANS:
+        right, down = _PANS[key]
+        controls.pan(
+            panel, axes, (0, 0), (right * axes.area.width / 4, down * axes.area.height / 4)
+        )
+
+
+def _next_run(controls: Controls) -> None:
+    """Each run alone in turn, and then all."""
+    runs, hidden = controls.panels.catalog.runs(), controls.panels.view.hidden_runs
+    shown = [run for run in runs if run not in hidden]
+    place = runs.index(shown[0]) + 1 if len(shown) == 1 else 0
+    others = runs[:place] + runs[place + 1 :] if place < len(runs) else []
+    controls.change(hidden_runs=tuple(others))
