@@ -1,4 +1,4 @@
-# Sourced by the other scripts: moves to the checkout's root and provides `install`.
+# Sourced by the other scripts: moves to the checkout's root and provides the installers.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 venv="${VENV:-.venv}"
@@ -13,4 +13,29 @@ install() {
         "$venv/bin/python" -m pip install --quiet "$@"
         touch "$stamp"
     fi
+}
+
+install_test_tools() {
+    # For the window tests: a virtual screen, a window manager, and what Tk and Qt link against.
+    # For the page's tests: a browser.
+    # For the network tests: a libzmq with PGM, and the tools that build and disturb test networks.
+    local system_packages=(
+        xvfb xdotool openbox python3-tk libegl1 libgl1 libdbus-1-3 libfontconfig1 libxkbcommon-x11-0
+        libxcb-cursor0 libxcb-icccm4 libxcb-keysyms1 libxcb-shape0 libxcb-xkb1
+        chromium
+        libzmq5 iproute2 nftables util-linux hostname
+    )
+    if command -v apt-get >/dev/null && ! dpkg -s "${system_packages[@]}" >/dev/null 2>&1; then
+        local as_root=()
+        [ "$(id -u)" = 0 ] || as_root=(sudo -n)
+        if "${as_root[@]}" true 2>/dev/null; then
+            echo "Installing system packages" >&2
+            "${as_root[@]}" apt-get update -qq
+            "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+                apt-get install -qq -y --no-install-recommends "${system_packages[@]}" >/dev/null
+        else
+            echo "Some tests need: sudo apt-get install ${system_packages[*]}" >&2
+        fi
+    fi
+    install -e '.[test]'
 }

@@ -29,23 +29,16 @@ class Looks:
         if len(catalog.arrivals) == len(self.workers):
             return
         sizes = Counter(run for run, _ in catalog.arrivals)
-        self.workers, self.runs = {}, {}
-        uses, run_uses = Counter[int](), Counter[int]()
+        self.runs = {run: Tag(run * (len(sizes) > 1), hue) for hue, run in enumerate(sizes)}
+        self.workers = {}
+        uses = Counter[int]()
         for run, worker in catalog.arrivals:
             # A rank gets the same hue in every viewer, if that is free.
             wished = [int(worker) % len(_HUES)] if worker.isdecimal() else []
-            hue = _take(wished, uses)
-            if run not in self.runs:
-                run_hue = _take([hue] if self.runs else [], run_uses)
-                self.runs[run] = Tag(run * (len(sizes) > 1), run_hue)
+            hue = min((*wished, *_HUES), key=uses.__getitem__)
+            uses[hue] += 1
             if len(sizes) == 1:
                 label = worker if sizes[run] > 1 else ""
             else:
                 label = run if sizes[run] == 1 else f"{run} · {worker}"
             self.workers[run, worker] = Tag(label, hue)
-
-
-def _take(wished: list[int], uses: Counter[int]) -> int:
-    hue = min((*wished, *_HUES), key=uses.__getitem__)
-    uses[hue] += 1
-    return hue

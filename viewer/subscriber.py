@@ -3,6 +3,7 @@
 import copy
 import threading
 import weakref
+from collections.abc import Set
 
 import msgspec
 
@@ -14,6 +15,7 @@ from plotcast.store.catalog import Catalog
 from plotcast.store.inbox import SubscriberStats
 from plotcast.store.receiver import Receiver
 from plotcast.store.sources import describe_sources, resolve_sources
+from plotcast.store.store import Key
 from plotcast.transport.discovery import Claim, Registry, ViewerEntry
 from plotcast.transport.identity import new_id
 from plotcast.transport.network import Multicast, Network, Paths
@@ -44,7 +46,7 @@ class Subscriber:
         if self._closed:
             raise PlotcastError("this Subscriber is closed; its board can still be read")
         seconds = threading.TIMEOUT_MAX if timeout is None else min(timeout, threading.TIMEOUT_MAX)
-        return self._catalog.absorb(*self._receiver.take_news(seconds))
+        return self._catalog.absorb(*self._receiver.take_news(seconds, self._deferrable))
 
     def stats(self) -> SubscriberStats:
         return copy.copy(self._receiver.inbox.stats)
@@ -77,6 +79,7 @@ class Subscriber:
         self._catalog = Catalog()
         self.board = Board(self._catalog)
         self._closed = False
+        self._deferrable: Set[Key] = frozenset()
         claim = claim or registry.claim(entry)
         self._receiver = Receiver(
             registry, entry, claim, limits, network=network, allow_code=allow_code
@@ -92,6 +95,8 @@ class FrontSubscriber(Subscriber):
     ) -> None:
         self._open(entry, claim, network, allow_code, None)
         self.catalog = self._catalog
+        # Most plots are out of sight, so their news is fetched only when it is looked at.
+        self._deferrable = self.catalog.defer(self._receiver.snapshots)
         if network.listen:
             network = msgspec.structs.replace(network, listen=self.endpoints[0].address)
         self.subject = describe_sources(entry.selection, network)

@@ -3,9 +3,10 @@
 import bisect
 import copy
 import functools
+import operator
 import re
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Set
 from typing import Any
 
 import msgspec
@@ -71,11 +72,19 @@ class Catalog:
         self._newest_label: dict[str, str] = {}  # by run name
         self._worker_of: dict[str, WorkerKey] = {}
         self._processes: dict[WorkerKey, list[str]] = {}  # oldest first
-        self._snapshots: dict[str, dict[WorkerKey, dict[str, Snapshot]]] = {}
-        self._traces: dict[str, dict[WorkerKey, Trace]] = {}  # made on demand
+        self._snapshots: dict[Key, Snapshot] = {}
+        self._loggers: dict[str, dict[WorkerKey, None]] = {}  # by plot name
+        self._traces: dict[str, tuple[int, list[Trace]]] = {}  # made on demand, for a revision
+        self._fetch: Callable[[list[Key]], Mapping[Key, Snapshot]] | None = None
+        self._outdated: set[Key] = set()
         self._splices: dict[Key, Splice] = {}
 
-    def absorb(self, presences: Mapping[str, Presence], snapshots: Mapping[Key, Snapshot]) -> bool:
+    def absorb(
+        self,
+        presences: Mapping[str, Presence],
+        snapshots: Mapping[Key, Snapshot],
+        deferred: Set[Key] = frozenset(),
+    ) -> bool:
         """Take in news. False if it was no more than heartbeats."""
         changed = bool(snapshots)
         for publisher, presence in presences.items():
@@ -85,26 +94,35 @@ class Catalog:
             if known is None:
                 self._enrol(presence.identity)
         self.revision += changed
-        now = time.time()
-        for (publisher, name), snapshot in snapshots.items():
+        newest: dict[str, Snapshot] = {}
+        for key, snapshot in snapshots.items():
             if snapshot.kind == StyleRule.kind:
                 self._restyle(snapshot.plots)
                 continue
-            worker = self._worker_of[publisher]
-            self._snapshots.setdefault(name, {}).setdefault(worker, {})[publisher] = snapshot
-            if traces := self._traces.get(name):
-                traces.pop(worker, None)
+            publisher, name = key
+            if key not in self._snapshots:
+                self._loggers.setdefault(name, {})[self._worker_of[publisher]] = None
+                self.kinds[name, snapshot.kind] = None
+            self._snapshots[key] = newest[publisher] = snapshot
             self.revisions[name] = self.revision
-            self.kinds[name, snapshot.kind] = None
-            self.latest_news[worker] = (now, snapshot)
+        self._outdated |= deferred
+        self.revisions |= dict.fromkeys(map(operator.itemgetter(1), deferred), self.revision)
+        now = time.time()
+        self.latest_news |= {self._worker_of[each]: (now, newest[each]) for each in newest}
         return changed
+
+    def defer(self, fetch: Callable[[list[Key]], Mapping[Key, Snapshot]]) -> Set[Key]:
+        """Returns the growing set of tracks whose changes may come without a snapshot."""
+        self._fetch = fetch
+        return self._snapshots.keys()
 
     def frozen(self) -> "Catalog":
         """A copy that later news does not reach. It shares the data, which never changes."""
+        self._catch_up(list(self._outdated))
         frozen = copy.copy(self)
         for field, value in vars(self).items():
             setattr(frozen, field, _copy_containers(value))
-        frozen._splices = {}
+        frozen._splices, frozen._outdated = {}, set()
         return frozen
 
     def runs(self) -> list[str]:
@@ -119,20 +137,26 @@ class Catalog:
         return [self._status(worker) for worker in self._in_order(self._processes)]
 
     def traces(self, name: str) -> list[Trace]:
-        by_worker = self._snapshots.get(name)
-        if by_worker is None:
-            return []
-        traces = self._traces.setdefault(name, {})
-        for worker in by_worker.keys() - traces.keys():
-            held = by_worker[worker]
-            first, *later = (process for process in self._processes[worker] if process in held)
-            content = held[first]
-            for process in later:
-                content = self._splices.setdefault((process, name), Splice()).join(
-                    content, held[process]
-                )
-            traces[worker] = Trace(*worker, content)
-        return [traces[worker] for worker in self._in_order(traces)]
+        revision, traces = self._traces.get(name, (None, []))
+        if revision != self.revisions.get(name):
+            workers = self._in_order(self._loggers[name])
+            self._catch_up([(each, name) for worker in workers for each in self._processes[worker]])
+            traces = [self._trace(name, worker) for worker in workers]
+            self._traces[name] = (self.revisions[name], traces)
+        return traces
+
+    def _catch_up(self, keys: list[Key]) -> None:
+        if self._fetch and (outdated := [key for key in keys if key in self._outdated]):
+            self._snapshots.update(self._fetch(outdated))
+            self._outdated.difference_update(outdated)
+
+    def _trace(self, name: str, worker: WorkerKey) -> Trace:
+        keys = ((process, name) for process in self._processes[worker])
+        first, *later = (key for key in keys if key in self._snapshots)
+        content = self._snapshots[first]
+        for key in later:
+            content = self._splices.setdefault(key, Splice()).join(content, self._snapshots[key])
+        return Trace(*worker, content)
 
     def _restyle(self, rules: Iterable[Any]) -> None:
         if (styles := self.styles | {rule.pattern: rule.style for rule in rules}) != self.styles:
@@ -168,7 +192,7 @@ class Catalog:
         host, pid = newest.identity.host, newest.identity.pid
         return WorkerStatus(*worker, host, pid, newest.state, newest.last_heard, newest.transport)
 
-    def _in_order(self, workers: Collection[WorkerKey]) -> Iterable[WorkerKey]:
+    def _in_order(self, workers: Collection[WorkerKey]) -> Collection[WorkerKey]:
         if len(workers) < 2:
             return workers
         position = {run: index for index, run in enumerate(self.runs())}

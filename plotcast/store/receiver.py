@@ -4,7 +4,8 @@ import math
 import os
 import threading
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Set
+from itertools import filterfalse
 from typing import TYPE_CHECKING, Protocol
 
 import zmq
@@ -79,8 +80,13 @@ class Receiver:
         self._thread = threading.Thread(target=self._run, name="plotcast-receiver", daemon=True)
         self._thread.start()
 
-    def take_news(self, timeout: float) -> tuple[dict[str, Presence], dict[Key, Snapshot]]:
-        """What changed since the last call. Waits up to `timeout` for more than heartbeats."""
+    def take_news(
+        self, timeout: float, deferrable: Set[Key] = frozenset()
+    ) -> tuple[dict[str, Presence], dict[Key, Snapshot], Set[Key]]:
+        """What changed since the last call. Waits up to `timeout` for more than heartbeats.
+
+        Of the `deferrable` tracks, it only says which changed; but each publisher gets a snapshot.
+        """
         with self.lock:
             self.lock.wait_for(
                 lambda: self._store.has_news or self.has_stopped or self._interrupted, timeout
@@ -88,7 +94,12 @@ class Receiver:
             self._interrupted = False
             self.check()
             presences, changed = self._store.roster.take_changed(), self._store.take_changed()
-            return presences, {key: self._store.tracks[key].snapshot() for key in changed}
+            deferred = (deferrable & set(changed)) - dict(reversed(changed)).items()
+            return presences, self.snapshots(filterfalse(deferred.__contains__, changed)), deferred
+
+    def snapshots(self, keys: Iterable[Key]) -> dict[Key, Snapshot]:
+        with self.lock:
+            return {key: self._store.tracks[key].snapshot() for key in keys}
 
     def interrupt_wait(self) -> None:
         with self.lock:

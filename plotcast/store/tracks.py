@@ -29,7 +29,7 @@ class Record(msgspec.Struct, frozen=True):
     """Where the plot's array lies in shared memory. Holding the record keeps the slot."""
 
 
-class Snapshot(msgspec.Struct, frozen=True, eq=False):
+class Snapshot(msgspec.Struct, frozen=True, eq=False, gc=False):
     """A track at one moment. It never changes, so another thread may read it."""
 
     kind: str
@@ -123,12 +123,11 @@ class ScalarTrack(Track):
         self._append(recent)
 
     def snapshot(self) -> Snapshot:
-        tally = self.tally
-        points = self._rows[: self._size]
-        points.flags.writeable = False
-        implicit = int(self._sparse.searchsorted(tally.implicit)) if len(self._sparse) else 0
-        implicit += max(0, min(tally.implicit, self.end) - self._dense_start)
-        missing = tally.logged + tally.dropped - self._size
+        tally, implicit = self.tally, 0
+        if tally.implicit:
+            implicit = int(self._sparse.searchsorted(tally.implicit)) if len(self._sparse) else 0
+            implicit += max(0, min(tally.implicit, self.end) - self._dense_start)
+        missing, points = tally.logged + tally.dropped - self._size, self._readable[: self._size]
         return Snapshot(tally.kind, missing, implicit, points, (), self._lineage)
 
     @property
@@ -143,6 +142,8 @@ class ScalarTrack(Track):
         """Start over, empty. Spare room costs no memory until it is written."""
         self._rows: Points = np.empty(rows, POINT)
         self._bytes = self._rows.view(np.uint8).data
+        self._readable = self._rows.view()
+        self._readable.flags.writeable = False
         self._size = 0
 
     def _append(self, data: Buffer) -> None:

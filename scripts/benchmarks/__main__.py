@@ -5,7 +5,7 @@ import platform
 import sys
 import tempfile
 
-from benchmarks import drawing, frames, network, scalars, startup
+from benchmarks import drawing, frames, fronts, growth, network, scalars, startup
 
 BENCHMARKS = {
     "scalars": scalars.flat_out,
@@ -13,6 +13,10 @@ BENCHMARKS = {
     "matrix": frames.call,
     "delivery": frames.delivery,
     "panels": drawing.panels,
+    "long": growth.long_series,
+    "many": growth.many_plots,
+    "idle": fronts.idle,
+    "delay": fronts.delay,
     "startup": startup.imports,
     "egress": network.egress,
     "relay": network.relay,

@@ -30,6 +30,11 @@ def panels() -> Iterator[Result]:
     yield _compare("8 of lines, 2 histograms, an image, a matrix", MIXED, workers=1, target=20)
 
 
+def front_subscriber(run: str) -> FrontSubscriber:
+    entry = ViewerEntry(id=new_id(), selection=Selection(runs=(run,)))
+    return FrontSubscriber(entry, None, Network(), False)
+
+
 def _compare(work: str, kinds: list[str], workers: int, target: float) -> Result:
     rng = np.random.default_rng(0)
     figure = Figure((SIZE[0] / 100, SIZE[1] / 100), dpi=100)
@@ -37,8 +42,7 @@ def _compare(work: str, kinds: list[str], workers: int, target: float) -> Result
     figure.subplots(GRID[1], GRID[0])
     ours, replots = [], []
     with contextlib.ExitStack() as stack:
-        entry = ViewerEntry(id=new_id(), selection=Selection(runs=("bench",)))
-        sub = stack.enter_context(FrontSubscriber(entry, None, Network(), False))
+        sub = stack.enter_context(front_subscriber("bench"))
         pubs = [stack.enter_context(plotcast.Publisher("bench", worker=w)) for w in range(workers)]
         panel_set = Panels(sub.catalog)
         dashboard = Dashboard(panel_set, "")

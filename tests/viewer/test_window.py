@@ -11,6 +11,7 @@ import PIL.ImageGrab
 import pytest
 
 import plotcast
+from screens import virtual_screen
 from tests.support import PLOTCAST, python, require, run, succeed, summary_of, wait_until
 
 EDITOR = """
@@ -29,28 +30,13 @@ RED, GREEN = (255, 0, 0), (0, 255, 0)
 def screen(request, monkeypatch, start):
     tools = ("Xvfb", "openbox", "xdotool")
     require(all(map(shutil.which, tools)), f"{', '.join(tools)}; scripts/test installs them")
-    reader, writer = os.pipe()
-    command = [
-        "Xvfb",
-        "-displayfd",
-        str(writer),
-        "-screen",
-        "0",
-        "1600x1000x24",
-        "-nolisten",
-        "tcp",
-    ]
-    server = start([*command, "-noreset"], pass_fds=[writer], stderr=subprocess.DEVNULL)
-    os.close(writer)
-    with open(reader) as announced:
-        monkeypatch.setenv("DISPLAY", f":{announced.readline().strip()}")
-    monkeypatch.setenv("PLOTCAST_TOOLKIT", request.param)
-    monkeypatch.delenv("QT_QPA_PLATFORM", raising=False)
-    start(["openbox"], stderr=subprocess.DEVNULL)
-    wait_until(lambda: run(["xdotool", "get_desktop"]).returncode == 0)
-    yield
-    server.terminate()  # lets it remove its socket
-    server.wait()
+    with virtual_screen() as display:
+        monkeypatch.setenv("DISPLAY", display)
+        monkeypatch.setenv("PLOTCAST_TOOLKIT", request.param)
+        monkeypatch.delenv("QT_QPA_PLATFORM", raising=False)
+        start(["openbox"], stderr=subprocess.DEVNULL)
+        wait_until(lambda: run(["xdotool", "get_desktop"]).returncode == 0)
+        yield
 
 
 def xdotool(*arguments):

@@ -29,6 +29,9 @@ class Box(NamedTuple):
         width, height = self.width - left - right, self.height - top - bottom
         return Box(self.left + left, self.top + top, max(1, width), max(1, height))
 
+    def grown(self, margin: float) -> "Box":
+        return self.inset(-margin, -margin, -margin, -margin)
+
     def fitted(self, aspect: float) -> "Box":
         """The largest centred box inside this one whose width is `aspect` times its height."""
         width = min(self.width, self.height * aspect)

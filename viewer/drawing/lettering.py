@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+import re
 from typing import Literal
 
 import numpy as np
@@ -20,6 +21,7 @@ Face = Literal["regular", "bold", "mono"]
 
 _FAMILY = "DejaVu Sans"  # comes with matplotlib, so pictures are the same everywhere
 _NUMBER_CHARACTERS = frozenset("0123456789.,−+e% kMG")
+_ENDS_IN_NUMBER = re.compile(r"(.*[a-z])( [0-9,−]+)")  # such as "step 1,200"
 _LINE_HEIGHT, _BASELINE = 1.4, 1.05  # in type sizes
 MIDDLE_TO_BASELINE = _BASELINE - _LINE_HEIGHT / 2
 
@@ -57,6 +59,8 @@ def _coverage(text: str, size: float, face: Face) -> Pixels:
     # Numbers change with every frame, so they are put together from their cached digits.
     if len(text) > 1 and _NUMBER_CHARACTERS.issuperset(text):
         return np.concatenate([_glyph(char, size, face) for char in text], axis=1)
+    if face == "regular" and (ending := _ENDS_IN_NUMBER.fullmatch(text)):
+        return np.concatenate([_coverage(part, size, face) for part in ending.groups()], axis=1)
     return _render(text, size, face, advance=None)
 
 

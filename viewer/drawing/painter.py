@@ -20,6 +20,7 @@ from numpy.typing import ArrayLike
 from plotcast.viewer.drawing import lettering
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.lettering import Face, Pixels
+from plotcast.viewer.drawing.scales import Floats
 from plotcast.viewer.drawing.theme import TEXT_SIZE, Colour, Theme
 
 Align = Literal["left", "centre", "right"]
@@ -44,6 +45,10 @@ class Painter(ABC):
     @abstractmethod
     def backdrop(self) -> None:
         """Cover everything with an empty card."""
+
+    @abstractmethod
+    def columns(self, left: float, top: Floats, bottom: Floats, colour: Colour) -> None:
+        """Fill each of the picture's columns from `left` on, where its top is above its bottom."""
 
     @contextlib.contextmanager
     def clipped(self, box: Box) -> Iterator[None]:
@@ -109,10 +114,9 @@ class Painter(ABC):
 
     def size_of(self, box: Box) -> tuple[int, int]:
         """The box's width and height in the picture's own pixels."""
-        left, top, right, bottom = (
-            round(edge * self.scale) for edge in (box.left, box.top, box.right, box.bottom)
-        )
-        return max(1, right - left), max(1, bottom - top)
+        (left, top, width, height), scale = box, self.scale
+        across = round((left + width) * scale) - round(left * scale)
+        return max(1, across), max(1, round((top + height) * scale) - round(top * scale))
 
     def text(
         self,

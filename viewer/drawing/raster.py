@@ -6,12 +6,17 @@ import io
 import numpy as np
 import PIL.Image
 from matplotlib.backends.backend_agg import RendererAgg
+from numpy.typing import NDArray
 
 from plotcast.viewer.drawing import lettering
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.lettering import Face, Pixels
 from plotcast.viewer.drawing.painter import Painter, to_bytes
+from plotcast.viewer.drawing.scales import Floats
 from plotcast.viewer.drawing.theme import LIGHT, Colour, Theme
+
+_Words = NDArray[np.uint32]
+_EVEN_BYTES = 0x00FF00FF
 
 
 class Raster(Painter):
@@ -22,10 +27,32 @@ class Raster(Painter):
         self.pixels: Pixels = np.asarray(self._renderer.buffer_rgba())
 
     def clear(self, colour: Colour) -> None:
-        self.pixels.view(np.uint32)[:] = to_bytes(colour).view(np.uint32)[0]
+        self.pixels.view(np.uint32)[:] = _word(colour)
 
     def backdrop(self) -> None:
         self.pixels[:] = _blank_card(*self.size_of(self.box), self.scale, self.theme)
+
+    def columns(self, left: float, top: Floats, bottom: Floats, colour: Colour) -> None:
+        """Blends just the covered pixels, in a fraction of the time that Agg takes."""
+        height, width = self.pixels.shape[:2]
+        first = round(left * self.scale)
+        top, bottom = np.maximum(top * self.scale, 0), np.minimum(bottom * self.scale, height)
+        shown = np.flatnonzero((top < bottom)[: max(0, width - first)])
+        if not len(shown):
+            return
+        top, bottom = top[shown], bottom[shown]
+        starts, ends = top.astype(np.intp), np.ceil(bottom).astype(np.intp)
+        lengths = ends - starts
+        tails = lengths.cumsum()
+        heads = tails - lengths
+        places = ((starts - heads) * width + first + shown).repeat(lengths)
+        places += np.arange(0, tails[-1] * width, width)
+        opacity = 256 * colour[3]
+        alphas = np.full(len(places), round(opacity), np.uint32)
+        alphas[tails - 1] = opacity * (bottom - ends + 1)
+        alphas[heads] = opacity * (np.minimum(bottom, starts + 1) - top)
+        words = self.pixels.view(np.uint32).reshape(-1)
+        words[places] = _blended(words[places], _word((*colour[:3], 1)), alphas)
 
     def _place(self, box: Box, pixels: Pixels) -> None:
         self._stamp(round(box.left * self.scale), round(box.top * self.scale), pixels)
@@ -50,6 +77,19 @@ def to_png(pixels: Pixels) -> bytes:
     encoded = io.BytesIO()
     PIL.Image.fromarray(pixels).convert("RGB").save(encoded, "png", compress_level=2)
     return encoded.getvalue()
+
+
+@functools.lru_cache(maxsize=64)
+def _word(colour: Colour) -> int:
+    return int(to_bytes(colour).view(np.uint32)[0])
+
+
+def _blended(below: _Words, above: int, alphas: _Words) -> _Words:
+    """Two channels at a time, with alphas out of 256."""
+    rests = 256 - alphas
+    even = (below & _EVEN_BYTES) * rests + np.uint32(above & _EVEN_BYTES) * alphas
+    odd = (below >> 8 & _EVEN_BYTES) * rests + np.uint32(above >> 8 & _EVEN_BYTES) * alphas
+    return np.asarray((even >> 8 & _EVEN_BYTES) | (odd & np.uint32(_EVEN_BYTES << 8)))
 
 
 @functools.lru_cache(maxsize=8)

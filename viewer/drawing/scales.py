@@ -75,7 +75,7 @@ class Span(NamedTuple):
             return [(0.0, numbers.number(self.low)), (1.0, numbers.number(self.high))]
         unit = 1.0 if abs(magnitude) < 10 else 10.0**magnitude
         low, high = self.low / unit, self.high / unit
-        found = np.asarray(_locator(max(2, most), whole).tick_values(low, high)).tolist()
+        found = _locate(low, high, most, whole)
         inside = [tick * unit for tick in found if low <= tick <= high]
         return list(zip(self.share(inside).tolist(), numbers.tick_labels(inside), strict=True))
 
@@ -86,7 +86,7 @@ class Span(NamedTuple):
         first, last = origin + math.ceil(self.low), origin + math.floor(self.high)
         spacing = 1
         if last > first:
-            found = _locator(max(2, most), True).tick_values(0, float(last - first))
+            found = _locate(0, float(last - first), most, True)
             spacing = max(1, round(float(f"{found[1] - found[0]:.1g}")))
         steps = range(-(-first // spacing) * spacing, last + 1, spacing)
         if spacing >= 1000 and len(steps) > 1 and max(-first, last) < 2**53:
@@ -119,6 +119,11 @@ class Span(NamedTuple):
 
 def _power(exponent: float) -> float:
     return float(10 ** min(max(exponent, _SMALLEST_POWER), _LARGEST_POWER))
+
+
+@functools.lru_cache(maxsize=256)  # most panels have the same steps, and ranges rarely change
+def _locate(low: float, high: float, most: int, whole: bool) -> tuple[float, ...]:
+    return tuple(np.asarray(_locator(max(2, most), whole).tick_values(low, high)).tolist())
 
 
 @functools.cache

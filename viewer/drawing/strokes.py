@@ -11,6 +11,7 @@ from plotcast.viewer.drawing.scales import Floats
 from plotcast.viewer.drawing.theme import Colour
 
 LINE_WIDTH = 1.5
+OVERHANG = 3  # how far lines and dots may reach out of their area
 DOT = Path.unit_circle()
 _UP = Path([(-1, -0.8), (1, -0.8), (0, 1)])
 _DOWN = Path([(-1, 0.8), (1, 0.8), (0, -1)])
@@ -67,23 +68,17 @@ def column_extremes(painter: Painter, area: Box, xs: Floats, ys: Floats) -> tupl
     return envelope((xs - area.left) * (columns / area.width), ys, columns)
 
 
-def column_middles(area: Box, columns: int) -> Floats:
-    return area.left + (np.arange(columns) + 0.5) * (area.width / columns)
-
-
 def fill_columns(painter: Painter, area: Box, top: Floats, bottom: Floats, colour: Colour) -> None:
-    """Filling the outline of a dense line is far cheaper than stroking the line."""
-    top, bottom = top.copy(), bottom.copy()
+    """Filling the columns of a dense line is far cheaper than stroking it."""
     for _ in range(round(painter.scale) - 1):  # a spike is a logical pixel wide at any scale
-        top[1:], bottom[1:] = np.fmin(top[1:], top[:-1]), np.fmax(bottom[1:], bottom[:-1])
-    absent = np.isnan(top)
-    top -= LINE_WIDTH / 2
-    bottom += LINE_WIDTH / 2
-    top[absent] = bottom[absent] = area.bottom
-    borders = (round(area.left * painter.scale) + np.arange(len(top) + 1)) / painter.scale
-    xs = borders.repeat(2)[1:-1]
-    outline = np.concatenate([top, bottom[::-1]]).clip(area.top - 9, area.bottom + 9).repeat(2)
-    painter.fill(np.concatenate([xs, xs[::-1]]), outline, colour)
+        top = np.fmin(top, np.append(top[0], top[:-1]))
+        bottom = np.fmax(bottom, np.append(bottom[0], bottom[:-1]))
+    highest, lowest = area.top - OVERHANG, area.bottom + OVERHANG
+    top, bottom = (
+        np.maximum(top - LINE_WIDTH / 2, highest),
+        np.minimum(bottom + LINE_WIDTH / 2, lowest),
+    )
+    painter.columns(area.left, top, bottom, colour)
 
 
 def mark_unplaceable(painter: Painter, axes: Axes, x: Floats, y: Floats, colour: Colour) -> None:
@@ -102,12 +97,10 @@ def mark_unplaceable(painter: Painter, axes: Axes, x: Floats, y: Floats, colour:
 
 def _draw_dense(painter: Painter, area: Box, xs: Floats, ys: Floats, colour: Colour) -> None:
     top, bottom = column_extremes(painter, area, xs, ys)
-    present = np.flatnonzero(~np.isnan(top))
-    drawn = slice(present[0], present[-1] + 1) if len(present) > 1 else slice(0, 0)
-    if len(present) > 1 and _is_calm(top[drawn], bottom[drawn], area.height):
-        # Where such a line is steep, a filled outline would look thin and stepped.
-        middles = column_middles(area, len(top))[drawn], (top[drawn] + bottom[drawn]) / 2
-        painter.line(*middles, colour, LINE_WIDTH)
+    if _is_calm(top, bottom, area.height):
+        # Where such a line is steep, filled columns would look thin and stepped.
+        middles = area.left + (np.arange(len(top)) + 0.5) * (area.width / len(top))
+        painter.line(middles, (top + bottom) / 2, colour, LINE_WIDTH)
     else:
         fill_columns(painter, area, top, bottom, colour)
 
@@ -115,8 +108,11 @@ def _draw_dense(painter: Painter, area: Box, xs: Floats, ys: Floats, colour: Col
 def _is_calm(top: Floats, bottom: Floats, height: float) -> bool:
     """Whether a stroke through the columns' middles is cheap, and hides no spike or gap."""
     thickness = bottom - top
-    if not thickness.sum() < _CALM * height:
+    present = np.flatnonzero(thickness >= 0)
+    if len(present) < 2 or present[-1] - present[0] >= len(present):
         return False
-    rises = np.diff((top + bottom) / 2)
+    if (thickness := thickness[present]).sum() > _CALM * height:
+        return False
+    rises = np.diff(top[present] + thickness / 2)
     covered = abs(np.append(rises, 0) + np.append(0, rises))
     return bool((thickness <= covered + LINE_WIDTH).all())

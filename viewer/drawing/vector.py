@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from matplotlib.transforms import Affine2D
@@ -11,6 +12,7 @@ from plotcast.viewer.drawing import lettering
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.lettering import Face, Pixels
 from plotcast.viewer.drawing.painter import Painter
+from plotcast.viewer.drawing.scales import Floats
 from plotcast.viewer.drawing.theme import Colour, Theme
 
 _RESOLUTION = 3  # of pictures and dense lines, in pixels per point
@@ -19,6 +21,13 @@ _RESOLUTION = 3  # of pictures and dense lines, in pixels per point
 class _Vector(Painter):
     def backdrop(self) -> None:
         self.rectangle(self.box, self.theme.card)
+
+    def columns(self, left: float, top: Floats, bottom: Floats, colour: Colour) -> None:
+        edges = np.flatnonzero(np.diff(top < bottom, prepend=False, append=False))
+        for start, end in edges.reshape(-1, 2):
+            xs = (left + np.arange(start, end + 1) / self.scale).repeat(2)[1:-1]
+            outline = np.concatenate([top[start:end], bottom[start:end][::-1]]).repeat(2)
+            self.fill(np.concatenate([xs, xs[::-1]]), outline, colour)
 
     def _place(self, box: Box, pixels: Pixels) -> None:
         stretch = Affine2D().scale(box.width, box.height)

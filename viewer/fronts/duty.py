@@ -4,14 +4,15 @@ import contextlib
 import time
 from collections.abc import Iterator
 
+_SAVINGS_SECONDS = 0.5
+
 
 class Duty:
-    """Pausing for longer than the work took leaves most of a core to the job."""
+    """Keeps to a share of one core. After a rest it may draw several things without a pause."""
 
-    def __init__(self, shortest_period: float, pause_per_work: float = 2) -> None:
-        self._pause_per_work = pause_per_work
-        self._shortest_period = shortest_period
-        self._next = 0.0
+    def __init__(self, shortest_period: float, share: float = 1 / 3) -> None:
+        self._shortest_period, self._share = shortest_period, share
+        self._paid_until = self._next = 0.0
 
     @property
     def wait(self) -> float:
@@ -23,4 +24,5 @@ class Duty:
         started = time.monotonic()
         yield
         work = time.monotonic() - started
-        self._next = started + max(self._shortest_period, work * (1 + self._pause_per_work))
+        self._paid_until = max(self._paid_until, started - _SAVINGS_SECONDS) + work / self._share
+        self._next = max(started + self._shortest_period, self._paid_until)

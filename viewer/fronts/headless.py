@@ -43,7 +43,7 @@ class Headless:
         self._summaries: dict[PanelKey, PlotSummary] = {}
         self._stale = False
         self._health: list[Health] = []
-        self._duty = Duty(_SHORTEST_PERIOD_SECONDS, pause_per_work=4)
+        self._duty = Duty(_SHORTEST_PERIOD_SECONDS, share=1 / 5)
         self._once = notices.Once()
 
     def update(self, changed: bool) -> float:

@@ -27,6 +27,10 @@ class Printer:
         self._signalled = signalled
         self._work: Iterator[None] | None = None
 
+    @property
+    def is_busy(self) -> bool:
+        return self._work is not None
+
     def begin(self, panels: Panels) -> None:
         """With the styles and toggles of these panels, but unfiltered and on white."""
         if self._work is None:
@@ -39,7 +43,7 @@ class Printer:
             self.begin(self._panels)
         if self._work is not None and next(self._work, self) is self:
             self._work = None
-        return math.inf if self._work is None else 0
+        return 0 if self.is_busy else math.inf
 
     def close(self) -> None:
         while not self.update(False):

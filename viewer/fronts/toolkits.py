@@ -17,7 +17,9 @@ from plotcast.errors import PlotcastError
 class Shell(Protocol):
     @property
     def is_open(self) -> bool: ...
-    def handle_events(self) -> None: ...
+    def handle_events(self, patience: float) -> None:
+        """Waits up to `patience` seconds for the first."""
+
     def close(self) -> None: ...
 
 
@@ -44,7 +46,11 @@ class _TkShell:
         root.geometry(f"{width}x{height}")
         root.deiconify()
 
-    def handle_events(self) -> None:
+    def handle_events(self, patience: float) -> None:
+        if patience:
+            timer = self._root.after(round(patience * 1000), lambda: None)
+            self._root.tk.dooneevent(0)
+            self._root.after_cancel(timer)
         self._root.update()
 
     def close(self) -> None:
@@ -60,6 +66,8 @@ class _QtShell:
         qt: Any = qt_compat
         self._canvas: Any = FigureCanvasQTAgg(figure)
         self._application = qt.QtWidgets.QApplication.instance()
+        self._timer = qt.QtCore.QTimer()
+        self._waiting = qt.QtCore.QEventLoop.ProcessEventsFlag.WaitForMoreEvents
         self._canvas.setWindowTitle(title)
         self._canvas.setAttribute(qt.QtCore.Qt.WidgetAttribute.WA_ShowWithoutActivating)
         screen = self._canvas.screen().availableGeometry()
@@ -72,7 +80,11 @@ class _QtShell:
     def is_open(self) -> bool:
         return bool(self._canvas.isVisible())
 
-    def handle_events(self) -> None:
+    def handle_events(self, patience: float) -> None:
+        if patience:
+            self._timer.start(round(patience * 1000))
+            self._application.processEvents(self._waiting)
+            self._timer.stop()
         self._application.processEvents()
 
     def close(self) -> None:

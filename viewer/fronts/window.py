@@ -1,5 +1,6 @@
 """The window front: a matplotlib canvas around a Desk."""
 
+import contextlib
 import time
 from collections.abc import Callable
 from typing import Any
@@ -19,9 +20,8 @@ from plotcast.viewer.subscriber import FrontSubscriber
 
 _SIZE = (1280, 800)
 _DPI = 100
-# Toolkits are asked for events; more often while the user is doing something.
-_IDLE_TICK_SECONDS, _BUSY_TICK_SECONDS = 0.06, 0.015
-_BUSY_SECONDS = 2.0
+_IDLE_TICK_SECONDS, _BUSY_TICK_SECONDS = 0.3, 0.02
+_BUSY_SECONDS = 1.0  # after the last news
 
 
 class _Page(Artist):
@@ -47,7 +47,7 @@ class Window:
         self._shell = open_shell(self._figure, "plotcast")
         self._duty = Duty(1 / 30)
         self._is_stale = self._was_used = True
-        self._used_at = 0.0
+        self._changed_at = 0.0
         self._status: object = None
         self._listen()
 
@@ -56,20 +56,23 @@ class Window:
         return self._shell.is_open and not self._desk.has_quit
 
     def update(self, changed: bool) -> float:
-        self._shell.handle_events()
-        panels = self._desk.panels
+        """It waits in the toolkit, not for news, so that keys and the pointer act at once."""
+        panels, now = self._desk.panels, time.monotonic()
         panels.refresh()
-        self._is_stale |= changed and not panels.view.paused
+        if changed:
+            self._is_stale |= not panels.view.paused
+            self._changed_at = now
         if self._was_used or not self._duty.wait:
             status = (panels.health(), self._printer.status)  # these change without news
             if self._was_used or self._is_stale or status != self._status:
-                self._is_stale = self._was_used = False
-                self._status = status
-                with self._duty.working():
+                with contextlib.nullcontext() if self._was_used else self._duty.working():
+                    self._is_stale = self._was_used = False
+                    self._status = status
                     self._figure.canvas.draw()
-                    self._shell.handle_events()
-        is_busy = self._is_stale or time.monotonic() - self._used_at < _BUSY_SECONDS
-        return _BUSY_TICK_SECONDS if is_busy else _IDLE_TICK_SECONDS
+        is_busy = self._is_stale or now - self._changed_at < _BUSY_SECONDS
+        patience = _BUSY_TICK_SECONDS if is_busy else _IDLE_TICK_SECONDS
+        self._shell.handle_events(0 if self._printer.is_busy else patience)
+        return 0
 
     def close(self) -> None:
         self._shell.close()
@@ -98,7 +101,7 @@ class Window:
     def _on(self, name: Any, handle: Callable[[Any], None]) -> None:
         def used(event: Any) -> None:
             handle(event)
-            self._was_used, self._used_at = True, time.monotonic()
+            self._was_used = True
 
         self._figure.canvas.mpl_connect(name, used)
 

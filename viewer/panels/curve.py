@@ -56,7 +56,7 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
 
 def _draw_bundles(painter: Painter, axes: Axes, scene: Scene, bundles: list[_Bundle]) -> None:
     shown = []
-    with painter.clipped(axes.area.inset(-3, -3, -3, -3)):
+    with painter.clipped(axes.area.grown(strokes.OVERHANG)):
         for look, lines in bundles:
             x, y = lines[0]
             if len(lines) > 1:

@@ -68,7 +68,7 @@ def draw_outline(painter: Painter, axes: Axes, bins: Bins, colour: Colour, fill:
     xs = axes.xs(bins.edges).repeat(2)
     tops = np.minimum(axes.ys(bins.counts), area.bottom - _LEAST_HEIGHT * (bins.counts > 0))
     ys = np.concatenate([[area.bottom], tops.repeat(2), [area.bottom]])
-    with painter.clipped(area.inset(-1, -1, -1, -1)):
+    with painter.clipped(area.grown(1)):
         painter.fill(xs, ys, faded(colour, fill))
         painter.line(xs, ys, colour, 1.25 if area.height > 40 else 0.75)
 

@@ -46,12 +46,13 @@ def _draw_grid(painter: Painter, box: Box, scene: Scene, group: Group) -> None:
     )
     if is_shared:
         spans = [whole.limited(scene.style.xlim)] * len(spans)
-        scene.notes.append(_range_text(spans[0]))
+    is_noted = bool(is_shared) and len(group.layers) == len(scene.layers)
+    scene.notes += [_range_text(spans[0])] * is_noted
     cells = box.cells(columns, rows, 6)
     for row, bins, span, cell in zip(shown, all_bins, spans, cells, strict=False):
         label = grids[0].rows[row] if grids[0].rows else str(row)
         is_broken = any(grid.nonfinite[row] for grid in grids)
-        _draw_cell(painter, cell, scene, group, bins, span, label, is_broken, not is_shared)
+        _draw_cell(painter, cell, scene, group, bins, span, label, is_broken, not is_noted)
 
 
 def _draw_cell(
@@ -71,8 +72,7 @@ def _draw_cell(
     painter.text(
         cell.left, cell.top + 5, text, theme.alert if is_broken else theme.muted, _TYPE_SIZE
     )
-    if shows_range:
-        text = painter.shorten(_range_text(span), cell.width, _TYPE_SIZE)
+    if shows_range and painter.measure(text := _range_text(span), _TYPE_SIZE) <= cell.width + 4:
         painter.text(cell.left, cell.bottom - 5, text, theme.muted, _TYPE_SIZE)
     painter.line([area.left, area.right], [area.bottom] * 2, theme.border, 1, crisp=True)
     axes = Axes(area, span, Span(0, max(1, float(bins.counts.max()))))

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.drawing.box import Box
@@ -10,9 +10,10 @@ from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.scales import Span
 from plotcast.viewer.drawing.theme import TICK_SIZE, Colour, faded
 from plotcast.viewer.panels.legend import badge_width, draw_badge, shortened
-from plotcast.viewer.panels.scene import Entry, Look, Reading, Scene
+from plotcast.viewer.panels.scene import Entry, Layer, Look, Reading, Scene
 
 _ROW_HEIGHT = 18
+_RAISE = 14
 _GAP = 10
 _NARROWEST = 34
 
@@ -31,6 +32,15 @@ class Row(NamedTuple):
 
 def badge(look: Look) -> Cell:
     return Cell(look.label, colour=look.colour, is_badge=True)
+
+
+def distinct(scene: Scene, layers: list[Layer], content: Callable[[Any], object]) -> list[Layer]:
+    """Only the first, if all workers logged the same, as they do with settings and weights."""
+    first = content(layers[0].latest)
+    if len(layers) == 1 or any(content(layer.latest) != first for layer in layers[1:]):
+        return layers
+    scene.notes.append(f"same for {len(layers)} workers")
+    return layers[:1]
 
 
 def visible_rows(scene: Scene, area: Box, count: int, room: int) -> range:
@@ -57,35 +67,40 @@ def draw_table(
     header: Sequence[str],
     count: int,
     row_at: Callable[[int], Row],
+    raised: int = 0,
 ) -> None:
-    theme = painter.theme
+    """The first `raised` cells of each row get a line of their own, above the others."""
+    theme, height = painter.theme, _ROW_HEIGHT + _RAISE * bool(raised)
     area = box.inset(top=_ROW_HEIGHT + 4 if any(header) else 4)
-    room = max(1, int(area.height / _ROW_HEIGHT))
-    area = area._replace(height=room * _ROW_HEIGHT)
+    room = max(1, int(area.height / height))
+    area = area._replace(height=room * height)
     shown = visible_rows(scene, area, count, room)
     rows = [row_at(number) for number in shown]
     if len(shown) < count:
         scene.notes.append(f"rows {shown.start + 1:,}–{shown.stop:,} of {count:,}")
     draw_scroll_bar(painter, area, shown, count)
-    columns = min(len(header), max(1, int((box.width + _GAP) / (_NARROWEST + _GAP))))
-    if columns < len(header):
-        scene.alerts.append(f"{columns} of {len(header)} columns")
-    cells = [[row.cells[column] for row in rows] for column in range(columns)]
-    widths, gap = _widths(painter, box.width, header, cells)
+    end = min(len(header), raised + max(1, int((box.width + _GAP) / (_NARROWEST + _GAP))))
+    if end < len(header):
+        scene.alerts.append(f"{end} of {len(header)} columns")
     for number, row in enumerate(rows):
-        stripe = Box(area.left - 4, area.top + number * _ROW_HEIGHT, area.width + 7, _ROW_HEIGHT)
+        stripe = Box(area.left - 4, area.top + number * height, area.width + 7, height)
         if row.tint or number % 2 == 0:
             painter.rectangle(stripe, faded(row.tint or theme.muted, 0.16 if row.tint else 0.06))
-    left = box.left
-    for title, column, width in zip(header, cells, widths, strict=False):
-        at_right = any(cell.is_number for cell in column)
-        _draw_cell(painter, left, box.top + 12, width, Cell(title, colour=theme.muted), at_right)
-        for number, cell in enumerate(column):
+    for columns, drop in ((range(raised), 0), (range(raised, end), height - _ROW_HEIGHT)):
+        titles = [header[column] * (column >= raised) for column in columns]
+        cells = [[row.cells[column] for row in rows] for column in columns]
+        widths, gap = _widths(painter, box.width, titles, cells)
+        left = box.left
+        for title, column, width in zip(titles, cells, widths, strict=True):
+            at_right = any(cell.is_number for cell in column)
             _draw_cell(
-                painter, left, area.top + (number + 0.5) * _ROW_HEIGHT, width, cell, at_right
+                painter, left, box.top + 12, width, Cell(title, colour=theme.muted), at_right
             )
-        left += width + gap
-    scene.probes.append((area, functools.partial(_read, area, header, rows)))
+            for number, cell in enumerate(column):
+                y = area.top + number * height + drop + _ROW_HEIGHT / 2
+                _draw_cell(painter, left, y, width, cell, at_right)
+            left += width + (_GAP / 2 if columns.stop == raised else gap)
+    scene.probes.append((area, functools.partial(_read, area, height, header, rows)))
 
 
 def _widths(
@@ -120,9 +135,11 @@ def _draw_cell(
     painter.text(x, y, text, cell.colour, TICK_SIZE, align="right" if at_right else "left")
 
 
-def _read(area: Box, header: Sequence[str], rows: list[Row], _: float, y: float) -> Reading | None:
+def _read(
+    area: Box, height: float, header: Sequence[str], rows: list[Row], _: float, y: float
+) -> Reading | None:
     """The whole row, since its cells may be cut short."""
-    if (number := int((y - area.top) / _ROW_HEIGHT)) >= len(rows):
+    if (number := int((y - area.top) / height)) >= len(rows):
         return None
     texts = [
         f"{t}: {c.text}" if t else c.text for t, c in zip(header, rows[number].cells, strict=True)

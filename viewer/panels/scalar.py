@@ -58,7 +58,7 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
     x_ticks = x_span.time_ticks(across) if style.x == "time" else x_span.step_ticks(across, origin)
     area = draw_axes(painter, box, x_ticks, y_span.ticks(up))
     axes = Axes(area, x_span, y_span, origin=origin)
-    with painter.clipped(area.inset(-3, -3, -3, -3)):
+    with painter.clipped(area.grown(strokes.OVERHANG)):
         for lines, group_outlines in zip(all_lines, outlines, strict=True):
             _draw_group(painter, axes, style, lines, group_outlines, alone=len(groups) == 1)
             for x, y in group_outlines if is_marked else ():
@@ -81,8 +81,8 @@ def _lines_of(group: Group, style: Style, origin: int, last: int) -> _Lines:
 def _legend_entry(lines: _Lines, entries: int) -> Entry:
     latest = sum(float(line.values[-1]) / len(lines.raw) for line in lines.raw)
     text = numbers.number(latest, 4 if entries < 4 else 3)
-    is_explained = len(lines.raw) > 1 and entries == 1
-    return Entry(lines.look, f"{text}  mean of {len(lines.raw)}" if is_explained else text)
+    label = lines.look.label or f"mean of {len(lines.raw)}" * (len(lines.raw) > 1)
+    return Entry(Look(label, lines.look.colour), text)
 
 
 def _remark(scene: Scene, all_lines: list[_Lines]) -> bool:
@@ -97,7 +97,7 @@ def _remark(scene: Scene, all_lines: list[_Lines]) -> bool:
     scene.notes += [f"trend of degree {style.trend}"] * bool(style.trend)
     scene.notes += [f"smoothed {style.smoothing}"] * bool(style.smoothing)
     scene.notes += [f"last {style.last or 0:,}"] * bool(style.last)
-    if len(all_lines) > 1 and len(lines) > len(all_lines):
+    if len(lines) > len(all_lines):
         scene.notes.append("mean, min–max")
     return bool(nonfinite or not_positive)
 
@@ -181,7 +181,7 @@ def _draw_inset(
     box = main.area.inset(
         left=main.area.width * (1 - _INSET_WIDTH), bottom=main.area.height * (1 - _INSET_HEIGHT)
     )
-    area = box.inset(4, 4, 4, 4)
+    area = box.grown(-4)
     all_lines = [_lines_of(group, Style(x=style.x), origin, 0) for group in groups]
     x_span, columns = _x_span(all_lines, style), painter.size_of(area)[0]
     outlines = [
@@ -229,6 +229,6 @@ def _read(axes: Axes, all_lines: list[_Lines], style: Style, x: float, y: float)
             text += f"  at step {numbers.integer(own_step)}"
         entries.append(Entry(lines.look, text))
         place = (float(axes.xs(line.x_of(row))), float(axes.ys(value)))
-        if axes.area.inset(-1, -1, -1, -1).holds(*place):
+        if axes.area.grown(1).holds(*place):
             marks.append((*place, lines.look.colour))
     return Reading(f"step {numbers.integer(step)}  ·  {numbers.clock(when)}", entries, marks)

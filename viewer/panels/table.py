@@ -5,8 +5,8 @@ from plotcast.viewer.drawing import numbers
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.panels.legend import side_by_side
-from plotcast.viewer.panels.rows import Cell, Row, badge, draw_table
-from plotcast.viewer.panels.scene import Group, Look, Scene
+from plotcast.viewer.panels.rows import Cell, Row, badge, distinct, draw_table
+from plotcast.viewer.panels.scene import Group, Scene
 
 
 def draw(painter: Painter, box: Box, scene: Scene) -> None:
@@ -21,22 +21,15 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
 
 
 def _draw_group(painter: Painter, box: Box, scene: Scene, group: Group) -> None:
-    """Workers that logged the same table, such as their settings, show it once."""
-    first = group.layers[0].latest
-    same = all(layer.latest.packed.data == first.packed.data for layer in group.layers[1:])
-    if same and len(group.layers) > 1:
-        scene.notes.append(f"same for {len(group.layers)} workers")
-    rows: list[tuple[Look, tuple[Value, ...]]] = [
-        (layer.look, row)
-        for layer in group.layers[: 1 if same else None]
-        for row in layer.latest.rows
-    ]
+    layers = distinct(scene, group.layers, lambda plot: plot.packed.data)
+    several = len(layers) > 1
+    rows = [(layer.look, row) for layer in layers for row in layer.latest.rows]
 
     def row_at(number: int) -> Row:
         look, values = rows[number]
-        return Row([badge(look)] * (not same) + [_cell(value) for value in values])
+        return Row([badge(look)] * several + [_cell(value) for value in values])
 
-    draw_table(painter, box, scene, [""] * (not same) + list(first.columns), len(rows), row_at)
+    draw_table(painter, box, scene, [*[""] * several, *layers[0].latest.columns], len(rows), row_at)
 
 
 def _cell(value: Value) -> Cell:

@@ -5,16 +5,19 @@ import math
 from plotcast.viewer.drawing import numbers
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter
-from plotcast.viewer.panels.rows import Cell, Row, badge, draw_table
+from plotcast.viewer.drawing.theme import TICK_SIZE
+from plotcast.viewer.panels.rows import Cell, Row, badge, distinct, draw_table
 from plotcast.viewer.panels.scene import Scene
 
 _NONFINITE = 4
+_ROOM_FOR_NUMBERS = 245
 
 
 def draw(painter: Painter, box: Box, scene: Scene) -> None:
+    layers = distinct(scene, scene.layers, lambda plot: (plot.names, plot.data.tobytes()))
     rows = [
         (not values[_NONFINITE], number, layer.look, name, values)
-        for layer in scene.layers
+        for layer in layers
         for number, (name, values) in enumerate(
             zip(layer.latest.names, layer.latest.data.tolist(), strict=True)
         )
@@ -22,7 +25,7 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
     rows.sort(key=lambda row: row[:2])
     if broken := sum(not row[0] for row in rows):
         scene.alerts.append(f"{broken:,} with non-finite values")
-    several, alert = len(scene.layers) > 1, painter.theme.alert
+    several, alert = len(layers) > 1, painter.theme.alert
 
     def row_at(number: int) -> Row:
         is_sound, _, look, name, values = rows[number]
@@ -32,4 +35,6 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
         return Row(cells, None if is_sound else alert)
 
     header = [*[""] * several, "name", "min", "max", "mean", "std", "NaN/∞"]
-    draw_table(painter, box, scene, header, len(rows), row_at)
+    longest = max((row[3] for row in rows), key=len)[:200]
+    is_narrow = painter.measure(longest, TICK_SIZE) + _ROOM_FOR_NUMBERS + 40 * several > box.width
+    draw_table(painter, box, scene, header, len(rows), row_at, (1 + several) * is_narrow)

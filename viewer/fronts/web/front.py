@@ -1,5 +1,6 @@
 """The web front's part in the viewer's main loop, which owns the board and does all drawing."""
 
+import contextlib
 import functools
 import math
 import queue
@@ -20,6 +21,7 @@ _Result = TypeVar("_Result")
 
 _SLICE_SECONDS = 0.03  # of drawing, between two looks at what users did
 _FAREWELL_SECONDS = 2.0
+_DOWNLOAD_SECONDS = 60.0
 
 
 class Web:
@@ -51,7 +53,7 @@ class Web:
         return self._draw(eagerly=False)
 
     def close(self) -> None:
-        """Pages keep their last pictures, so those should be the final ones."""
+        """Pages keep their last pictures, so those should be the final ones. Files are finished."""
         deadline = time.monotonic() + _FAREWELL_SECONDS
         while self._tabs and time.monotonic() < deadline:
             self.update(False)
@@ -59,6 +61,9 @@ class Web:
             if is_drawn and all(tab.outlet.seen == tab.outlet.sent for tab in self._tabs.values()):
                 break
             time.sleep(0.01)
+        while self._server.downloads and time.monotonic() < deadline + _DOWNLOAD_SECONDS:
+            with contextlib.suppress(queue.Empty):
+                self._errands.get(timeout=0.05)()
         self._server.close()
 
     # The server's thread calls these four.
@@ -100,7 +105,8 @@ class Web:
         horizon = math.inf if eagerly else -math.inf if self._duty.wait else started
         if outdated[0][0] > horizon:
             return max(self._duty.wait, outdated[0][0] - started)
-        with self._duty.working():
+        # Nor does it count against the share, or live panels would stand still after a drag.
+        with contextlib.nullcontext() if outdated[0][0] == -math.inf else self._duty.working():
             for due, name, key in outdated:
                 if due > horizon or time.monotonic() > started + _SLICE_SECONDS:
                     break

@@ -1,9 +1,9 @@
 """What a page may say over its websocket, and how pictures go back. This is internal."""
 
 import struct
-import zlib
 from typing import Annotated, Any, Literal
 
+import cramjam
 import msgspec
 
 from plotcast.viewer.drawing.axes import Axes
@@ -121,6 +121,7 @@ DECODER: "msgspec.json.Decoder[Message]" = msgspec.json.Decoder(Message)
 
 
 def pack_tile(header: dict[str, Any], pixels: Pixels) -> bytes:
-    """The header's length, the header, and deflated RGBA, which takes a third of PNG's time."""
+    """The header's length, the header, and deflated RGBA, which is far quicker than PNG."""
     described = msgspec.json.encode(header | {"width": pixels.shape[1], "height": len(pixels)})
-    return b"".join([struct.pack("<I", len(described)), described, zlib.compress(pixels.data, 1)])
+    deflated = cramjam.deflate.compress(pixels.reshape(-1).data, level=1)
+    return b"".join([struct.pack("<I", len(described)), described, memoryview(deflated)])

@@ -95,12 +95,16 @@ class _Download(_Guarded):
             return
         self.set_header("Content-Type", _TYPES[query["as"]])
         self.set_header("Content-Disposition", f'attachment; filename="{file}"')
+        self.settings["downloads"].add(self)
         with contextlib.suppress(StreamClosedError):
             while (
                 part := await asyncio.wrap_future(front.run(lambda: next(parts, None)))
             ) is not None:
                 self.write(part)
                 await self.flush()
+
+    def on_finish(self) -> None:
+        self.settings["downloads"].discard(self)
 
 
 class _Socket(_Guarded, tornado.websocket.WebSocketHandler):
@@ -144,6 +148,7 @@ class Server:
         self._listener = listen_on(access.port)
         self._listener.setblocking(False)
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}/?token={access.token}"
+        self.downloads: set[_Download] = set()
         self._sockets: set[_Socket] = set()
         # Any prefix passes, so that a proxy may strip its own or leave it.
         routes: list[Any] = [
@@ -157,6 +162,7 @@ class Server:
             access=access,
             front=front,
             sockets=self._sockets,
+            downloads=self.downloads,
             websocket_max_message_size=_LARGEST_MESSAGE,
             log_function=lambda _: None,  # addresses hold the token
         )

@@ -16,6 +16,7 @@ from plotcast.viewer.view import PanelKey
 
 _SHORTEST_PERIOD_SECONDS = 1 / 30
 _PERIOD_PER_WORK = 8  # so that one slow panel does not use up the time of all
+_LONGEST_REST_SECONDS = 3.0
 
 
 class _Tile(msgspec.Struct):
@@ -71,7 +72,8 @@ class Tiles:
         self._outlet.send(pack_tile(header, painter.pixels), binary=True)
         tile.choices, tile.message = (choices, theme), self._outlet.sent
         work = time.monotonic() - started
-        tile.due = started + max(_SHORTEST_PERIOD_SECONDS, work * _PERIOD_PER_WORK)
+        period = min(work * _PERIOD_PER_WORK, work + _LONGEST_REST_SECONDS)
+        tile.due = started + max(_SHORTEST_PERIOD_SECONDS, period)
 
 
 @functools.lru_cache(maxsize=4)

@@ -15,7 +15,7 @@ async function unpackTile(buffer) {
   const length = new DataView(buffer).getUint32(0, true);
   const header = JSON.parse(new TextDecoder().decode(new Uint8Array(buffer, 4, length)));
   const deflated = new Response(new Uint8Array(buffer, 4 + length)).body;
-  const inflated = deflated.pipeThrough(new DecompressionStream("deflate"));
+  const inflated = deflated.pipeThrough(new DecompressionStream("deflate-raw"));
   const bytes = new Uint8ClampedArray(await new Response(inflated).arrayBuffer());
   return { ...header, type: "tile", pixels: new ImageData(bytes, header.width, header.height) };
 }
