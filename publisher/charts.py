@@ -10,7 +10,7 @@ import numpy as np
 
 from plotcast.plots.base import Array, require
 from plotcast.plots.scatter import NO_COLOR
-from plotcast.publisher.values import to_array, to_float, to_labels, to_numbers
+from plotcast.publisher.values import label_text, to_array, to_float, to_labels, to_numbers
 
 MOST_LINES = 1000
 _MOST_CLASSES = 1000
@@ -60,7 +60,7 @@ def to_colouring(color: Any, labels: Any) -> tuple[Array, tuple[str, ...] | None
         return NO_COLOR, None
     array = to_array(color)
     if array.dtype.kind in "OSTU":
-        array = np.array(to_labels(array.ravel(), "color"))
+        array = np.array([label_text(each) for each in array.ravel().tolist()])
     elif names is not None:
         classes = _to_vector(array, "color=")
         require(_is_whole(classes), "with labels=, color= must hold class numbers")

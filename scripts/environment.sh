@@ -17,12 +17,12 @@ install() {
 
 install_test_tools() {
     # For the window tests: a virtual screen, a window manager, and what Tk and Qt link against.
-    # For the page's tests: a browser.
+    # For the page's tests: a browser, and programs that render PDF and SVG.
     # For the network tests: a libzmq with PGM, and the tools that build and disturb test networks.
     local system_packages=(
         xvfb xdotool openbox python3-tk libegl1 libgl1 libdbus-1-3 libfontconfig1 libxkbcommon-x11-0
         libxcb-cursor0 libxcb-icccm4 libxcb-keysyms1 libxcb-shape0 libxcb-xkb1
-        chromium
+        chromium poppler-utils librsvg2-bin
         libzmq5 iproute2 nftables util-linux hostname
     )
     if command -v apt-get >/dev/null && ! dpkg -s "${system_packages[@]}" >/dev/null 2>&1; then

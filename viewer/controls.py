@@ -33,7 +33,7 @@ class Controls:
         self.panels.view = replace(self.panels.view, **fields)
         self.panels.refresh()
 
-    def restyle(self, panel: PanelKey | None, **options: Any) -> None:
+    def restyle(self, panel: PanelKey | None, /, **options: Any) -> None:
         """None takes an option back to the job's. Raises ValueError for a wrong value."""
         view, undone = self.panels.view, dict.fromkeys(options)
         # Limits that were chosen for one quantity make no sense for another.

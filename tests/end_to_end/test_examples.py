@@ -2,6 +2,7 @@ import re
 import sys
 from pathlib import Path
 
+from plotcast.plots import KINDS
 from tests.support import PLOTCAST, ROOT, succeed, summary_of
 
 
@@ -16,6 +17,11 @@ def test_digits():
     plots = plots_of(ROOT / "examples" / "digits.py")
     assert plots["val/acc"]["workers"][0]["last"] > 0.95
     assert len(plots) == 10
+
+
+def test_the_gallery_has_every_kind():
+    plots = plots_of(ROOT / "examples" / "gallery.py")
+    assert {plot["kind"] for plot in plots.values()} == set(KINDS) - {"style"}
 
 
 def test_the_readme_example():

@@ -1,5 +1,6 @@
 """The committed tree installs, and works away from the checkout."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -24,6 +25,8 @@ def test_an_install_runs_the_demo(source):
         Path(f"{name}.py").write_text("raise SystemExit('a module of the user was imported')")
     succeed(["env/bin/plotcast", "demo", "--headless", "--out", "out"])
     assert [plot["error"] for plot in summary_of("out")["plots"].values()] == [None] * 12
+    (static,) = Path("env/lib").glob("*/site-packages/plotcast/viewer/fronts/web/static")
+    assert set(os.listdir(static)) == set(os.listdir(ROOT / "viewer/fronts/web/static"))
     installed = {path.name for path in Path("env/lib").glob("*/site-packages/*")}
     assert "plotcast" in installed
     assert not installed & {"viewer", "publisher", "transport", "tests"}

@@ -8,6 +8,7 @@ import sys
 
 import numpy as np
 import PIL.ImageGrab
+import pypdf
 import pytest
 
 import plotcast
@@ -94,6 +95,43 @@ def test_scrolling_turns_the_page(screen, start):
         wait_until(lambda: area_of(GREEN) > 10_000 and area_of(RED) == 0)
 
 
+def test_the_pointer_zooms_and_pans_and_keys_toggle_and_save(screen, start, tmp_path):
+    viewer = start([*PLOTCAST, "view", "--window"])
+    window = window_named("plotcast")
+    halves = np.zeros((100, 100, 3), np.uint8)
+    halves[:, :50], halves[:, 50:] = RED, GREEN
+
+    def drag(button, start, end):
+        moves = [("mousemove", "--window", window, *point) for point in (start, end)]
+        xdotool(*moves[0], "mousedown", button, *moves[1], "sleep", 0.1, "mouseup", button)
+
+    with plotcast.Publisher() as pub:
+        pub.image("picture", halves)
+        wait_until(lambda: area_of(GREEN) > 100_000)
+        click(window)
+        wait_until(lambda: xdotool("getactivewindow") == window)
+        drag(1, (100, 300), (300, 500))
+        wait_until(lambda: area_of(GREEN) == 0 and area_of(RED) > 200_000)
+        drag(3, (600, 400), (50, 400))
+        wait_until(lambda: area_of(GREEN) > area_of(RED))
+        xdotool("key", "z")
+        wait_until(lambda: min(area_of(RED), area_of(GREEN)) > 100_000)
+        xdotool("key", "0")
+        wait_until(lambda: area_of(RED) == 0)
+        xdotool("key", "a", "Return")
+        wait_until(lambda: area_of(RED) > 200_000)
+        xdotool("key", "Escape", "slash", "x", "Return")
+        wait_until(lambda: area_of(RED) == 0)
+        xdotool("key", "d")
+        wait_until(lambda: area_of((0x11, 0x14, 0x1A)) > 800_000)
+        xdotool("key", "p")
+        (saved,) = wait_until(lambda: list(tmp_path.glob("plotcast-out/*.pdf")))
+        assert "picture" in pypdf.PdfReader(saved).pages[0].extract_text()
+        xdotool("key", "q")
+        assert viewer.wait(30) == 0
+    assert "Traceback" not in viewer.stderr.read()
+
+
 def test_from_a_terminal_it_stays_after_the_job_and_keeps_the_status(screen, start):
     job = python("plotcast.Publisher().image('i', [[[0, 255, 0]]]); sys.exit(9)")
     ours, theirs = pty.openpty()
@@ -118,10 +156,12 @@ def test_a_job_can_open_the_window_itself(screen, start):
 
 
 @pytest.mark.parametrize("toolkit", ["tk", "qt"])
-def test_a_display_that_does_not_work_falls_back_to_files(monkeypatch, toolkit):
+def test_a_display_that_does_not_work_falls_back_to_the_page(monkeypatch, toolkit):
     monkeypatch.setenv("DISPLAY", "unix:9876")
     monkeypatch.setenv("PLOTCAST_TOOLKIT", toolkit)
     monkeypatch.delenv("QT_QPA_PLATFORM", raising=False)
     job = python("plotcast.Publisher().scalar('x', 1)")
-    assert "no toolkit works" in succeed([*PLOTCAST, "run", "--window", "--", *job]).stderr
+    said = succeed([*PLOTCAST, "run", "--window", "--", *job]).stderr
+    assert "no toolkit works" in said
+    assert "showing plots at http://127.0.0.1" in said
     assert list(summary_of("plotcast-out")["plots"]) == ["x"]

@@ -15,7 +15,7 @@ from plotcast.viewer.panels.scene import Entry, Layer, Look, Reading, Scene
 _ROW_HEIGHT = 18
 _RAISE = 14
 _GAP = 10
-_NARROWEST = 34
+_NARROWEST = 28
 
 
 class Cell(NamedTuple):

@@ -60,7 +60,9 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
     axes = Axes(area, x_span, y_span, origin=origin)
     with painter.clipped(area.grown(strokes.OVERHANG)):
         for lines, group_outlines in zip(all_lines, outlines, strict=True):
-            _draw_group(painter, axes, style, lines, group_outlines, alone=len(groups) == 1)
+            _draw_raw(painter, axes, style, lines.look.colour, group_outlines, len(groups) == 1)
+        for lines, group_outlines in zip(all_lines, outlines, strict=True):  # above all raw ones
+            _draw_derived(painter, axes, style, lines, len(groups) == 1)
             for x, y in group_outlines if is_marked else ():
                 strokes.mark_unplaceable(painter, axes, x, y, lines.look.colour)
     if has_inset:
@@ -132,26 +134,30 @@ def _with_headroom(span: Span, outlines: list[Outline], x_span: Span) -> Span:
     return Span(span.low, span.value_at(max(1, highest / (1 - _INSET_HEIGHT - 0.08))), span.log)
 
 
-def _draw_group(
-    painter: Painter, axes: Axes, style: Style, lines: _Lines, outlines: list[Outline], alone: bool
+def _draw_raw(
+    painter: Painter, axes: Axes, style: Style, colour: Colour, outlines: list[Outline], alone: bool
 ) -> None:
-    area, colour = axes.area, lines.look.colour
-    columns = painter.size_of(area)[0]
-    most_dots = _MOST_DOTS if style.xlim is None else area.width / 4
     if len(outlines) > 1:
         draw_band(painter, axes, outlines, colour)
-        mean = mean_line(axes, [line.samples(axes.x, columns).means() for line in lines.smooth])
+        return
+    area, (xs, ys) = axes.area, strokes.to_pixels(axes, *outlines[0])
+    is_crowded = len(xs) > area.width and not alone
+    colour = faded(colour, 0.28 if style.smoothing else 0.7 if is_crowded else 1)
+    most_dots = _MOST_DOTS if style.xlim is None else area.width / 4
+    strokes.draw_series(painter, area, xs, ys, colour, most_dots=most_dots)
+
+
+def _draw_derived(painter: Painter, axes: Axes, style: Style, lines: _Lines, alone: bool) -> None:
+    """The mean or the smoothed line, and the trend."""
+    colour, columns = lines.look.colour, painter.size_of(axes.area)[0]
+    if len(lines.raw) > 1:
+        x, y, _ = mean_line(axes, [line.samples(axes.x, columns).means() for line in lines.smooth])
         strokes.draw_path(
-            painter, *strokes.to_pixels(axes, *mean[:2]), colour, dotted=len(mean.x) <= _MOST_DOTS
+            painter, *strokes.to_pixels(axes, x, y), colour, dotted=len(x) <= _MOST_DOTS
         )
-    else:
-        xs, ys = strokes.to_pixels(axes, *outlines[0])
-        is_crowded = len(xs) > area.width and not alone
-        raw_colour = faded(colour, 0.28 if style.smoothing else 0.7 if is_crowded else 1)
-        strokes.draw_series(painter, area, xs, ys, raw_colour, most_dots=most_dots)
-        if style.smoothing:
-            outline = lines.smooth[0].samples(axes.x, columns).outline()
-            strokes.draw_series(painter, area, *strokes.to_pixels(axes, *outline), colour)
+    elif style.smoothing:
+        outline = lines.smooth[0].samples(axes.x, columns).outline()
+        strokes.draw_series(painter, axes.area, *strokes.to_pixels(axes, *outline), colour)
     if style.trend:
         means = (line.samples(axes.x, columns).means() for line in lines.raw)
         points = Means(*map(np.concatenate, zip(*means, strict=True)))

@@ -17,7 +17,7 @@ export class Detail {
   panel = null;
   #dialog = byId("detail");
   #form = byId("options");
-  #options = [];
+  #detail;
   #send;
   #onChange;
   #saveAddress;
@@ -27,22 +27,25 @@ export class Detail {
     this.#onChange = onChange;
     this.#saveAddress = saveAddress;
     this.#dialog.oncancel = byId("close").onclick = () => this.#leave();
-    this.#dialog.onmousedown = (event) => this.#isOutside(event) && this.#leave();
+    this.#dialog.addEventListener("mousedown", (event) => this.#isOutside(event) && this.#leave());
     this.#form.onsubmit = (event) => event.preventDefault();
-    this.#form.oninput = ({ target }) => target.type === "range" && this.#apply(target);
-    this.#form.onchange = ({ target }) => target.type !== "range" && this.#apply(target);
+    this.#form.oninput = this.#form.onchange = ({ type, target }) => {
+      if (type === (target.type === "range" ? "input" : "change")) this.#apply(target);
+    };
     byId("split").onclick = () => this.#restyle({ panel: "" });
     byId("reset").onclick = () => {
-      const options = this.#options.filter((option) => option !== "panel");
+      const options = this.#detail.options.filter((option) => option !== "panel");
       this.#restyle(Object.fromEntries(options.map((option) => [option, null])));
+      this.#forgetFields();
+      this.show(this.#detail);
     };
   }
 
-  show({ panel: key, names, options, style, frames, place, suffixes }) {
+  show(detail) {
+    const { panel: key, names, options, style, frames, place, suffixes } = (this.#detail = detail);
     if (idOf(key) !== idOf(this.panel?.key ?? null)) this.#switchTo(key);
     if (!key) return;
     const fields = this.#form.elements;
-    this.#options = options;
     for (const row of this.#form.querySelectorAll("[data-option]")) {
       row.hidden = !options.includes(row.dataset.option);
     }
@@ -55,8 +58,8 @@ export class Detail {
     showSmoothing(fields.smoothing, style.smoothing);
     const values = { x: "step", last: "", trend: 0, workers: "auto", cmap: "" };
     for (const [name, absent] of Object.entries(values)) setValue(fields[name], style[name] || absent);
-    for (const name of ["xscale", "yscale"]) fields[name].checked = style[name] === "log";
-    fields.history.checked = style.history ?? true;
+    for (const name of ["xscale", "yscale"]) setValue(fields[name], style[name] === "log");
+    setValue(fields.history, style.history ?? true);
     for (const name of ["xlim", "ylim"]) {
       fields[name].forEach((field, end) => setValue(field, style[name]?.[end] ?? ""));
     }
@@ -74,7 +77,13 @@ export class Detail {
     saves.replaceChildren(saves.firstChild, ...links);
   }
 
+  /** What the viewer refused is still in them. */
+  #forgetFields() {
+    for (const field of this.#form.elements) delete field.shown;
+  }
+
   #switchTo(key) {
+    this.#forgetFields();
     this.panel = key && new Panel(key, this.#send, { isEnlarged: true });
     byId("stage").replaceChildren(this.panel?.element ?? "");
     if (!key) this.#dialog.close();

@@ -14,10 +14,12 @@ export function badge(label, colour) {
   return made;
 }
 
-/** Leaves a field alone while the user is changing it. */
+/** Shows the viewer's value if that is news, and the user is not changing the field just now. */
 export function setValue(field, value) {
-  const isTyping = field === document.activeElement && field.matches("input:not([type=range])");
-  if (!field.matches(":active") && !(isTyping && field.dataset.edited)) field.value = value;
+  const isTyping = field.dataset.edited && field.matches("input:focus");
+  if (field.shown !== value && !isTyping) {
+    field.shown = field[field.type === "checkbox" ? "checked" : "value"] = value;
+  }
 }
 
 document.addEventListener("input", (event) => (event.target.dataset.edited = "yes"));

@@ -1,0 +1,60 @@
+"""Draws docs/gallery/ from examples/gallery.py, and photographs the demo's page."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import PIL.Image
+
+import screens
+from plotcast.transport.discovery import ViewerEntry
+from plotcast.transport.identity import Selection, new_id
+from plotcast.transport.network import Network
+from plotcast.viewer.drawing.raster import Raster
+from plotcast.viewer.panel import Panels
+from plotcast.viewer.subscriber import FrontSubscriber
+
+DOCS = Path("docs")
+SIZE, SCALE = (400, 270), 1.5
+
+
+def gallery() -> None:
+    (DOCS / "gallery").mkdir(exist_ok=True)
+    with FrontSubscriber(
+        ViewerEntry(id=new_id(), selection=Selection()), None, Network(), False
+    ) as sub:
+        subprocess.run([sys.executable, "examples/gallery.py"], check=True)
+        sub.poll()
+        panels = Panels(sub.catalog)
+        panels.refresh()
+        for key in panels.keys:
+            painter = Raster(round(SIZE[0] * SCALE), round(SIZE[1] * SCALE), SCALE)
+            if error := panels.draw(painter, key).error:
+                sys.exit(f"{key.title}: {error}")
+            PIL.Image.fromarray(painter.pixels).convert("RGB").save(
+                DOCS / "gallery" / f"{key.title}.png", optimize=True
+            )
+
+
+def page() -> None:
+    command = [sys.executable, "-m", "plotcast", "demo", "--web"]
+    with screens.chromium() as browser:
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as demo:
+            assert demo.stderr is not None
+            size = {"width": 1480, "height": 940}
+            tab = browser.new_page(viewport=size, device_scale_factor=SCALE)
+            tab.goto(screens.printed_url(demo.stderr))
+            tab.locator('[aria-label^="train/loss"][aria-label*="step 1,3"]').wait_for(
+                timeout=120_000
+            )
+            tab.screenshot(path=DOCS / "dashboard.png")
+            demo.communicate()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as directory:
+        os.environ["PLOTCAST_DIR"] = directory
+        gallery()
+        page()

@@ -1,0 +1,44 @@
+import pytest
+
+import plotcast
+from plotcast.viewer.arrangement import matches
+
+
+def sections(panels):
+    return [(title, [key.title for key in keys]) for title, keys in panels.arrangement.sections()]
+
+
+@pytest.mark.parametrize(
+    ("wanted", "found"),
+    [
+        ("", True),
+        ("LOSS", True),
+        ("acc, loss", True),
+        ("train/*", True),
+        ("*/acc", False),
+        ("[", False),
+    ],
+)
+def test_the_filter(wanted, found):
+    assert matches("Train/loss", wanted) == found
+
+
+def test_panels_are_grouped_by_prefix_and_loss_stays_on_the_first_screen(pub, panels):
+    pub.scalars({"lr": 1, "val": {"acc": 1, "loss": 1}, "train": {"loss": 1}})
+    assert sections(panels()) == [
+        ("train", ["train/loss"]),
+        ("val", ["val/loss", "val/acc"]),
+        ("", ["lr"]),
+        ("workers", ["workers"]),
+    ]
+    pub.scalars({f"train/norm {n}": 1 for n in range(50)})
+    assert sections(panels())[0] == ("loss", ["train/loss", "val/loss"])
+
+
+def test_a_kind_that_a_resumed_worker_replaced_has_no_panel(pub, panels):
+    pub.scalar("x", 1)
+    panels()
+    pub.close()
+    with plotcast.Publisher("test", resume=True) as again:
+        again.text("x", "words")
+    assert [key.kind for key in panels().keys] == ["text", "workers"]

@@ -1,0 +1,48 @@
+import os
+import signal
+import time
+
+import pytest
+
+from plotcast.publisher import publisher
+from plotcast.viewer.health import assess
+from tests.support import python, wait_until
+
+
+def test_stragglers_and_stalls_stand_out(monkeypatch, pub, worker, panels, draw):
+    now = time.time()
+    # Seconds per step, and how long ago the last step was.
+    cases = [(pub, 0.5, 0), (worker(1), 0.55, 0), (worker(2), 2, 0), (worker(3), 0.5, 100)]
+    for each, pace, ago in cases:
+        for step in range(0, 100, 2):
+            monkeypatch.setattr(publisher, "time", lambda t=now - ago - (98 - step) * pace: t)
+            each.scalar("loss", 1, step)
+    health = panels().health()
+    assert [each.condition for each in health] == ["live", "live", "straggler", "stalled"]
+    assert [each.seconds_per_step for each in health] == pytest.approx([0.5, 0.55, 2, 0.5])
+    texts = draw("workers", 700).texts
+    assert {"2 in trouble", "98", "1.82", "550 ms", "straggler, 4.0× slower"} <= set(texts)
+    assert {str(os.getpid()), os.uname().nodename} <= set(texts)
+    assert texts.index("straggler, 4.0× slower") < texts.index("live")
+
+
+def test_a_worker_that_always_pauses_for_long_is_not_stalled(monkeypatch, pub, panels):
+    now = time.time()
+    for step in range(3):
+        monkeypatch.setattr(publisher, "time", lambda t=now - (2 - step) * 600: t)
+        pub.scalar("loss", 1)
+    catalog = panels().catalog
+    assert [assess(catalog, ["loss"], now + later)[0].condition for later in (900, 2000)] == [
+        "live",
+        "stalled",
+    ]
+
+
+def test_finished_and_dead_workers_are_told_apart(pub, start, panels, draw):
+    code = "p = plotcast.Publisher('test', worker=1); p.scalar('x', 1); p.flush(); print(); input()"
+    job = start(python(code))
+    job.stdout.readline()
+    pub.close()
+    job.send_signal(signal.SIGKILL)
+    wait_until(lambda: [each.condition for each in panels().health()] == ["finished", "dead"])
+    assert {"finished", "dead", "1 in trouble"} <= set(draw("workers").texts)
