@@ -4,11 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from plotcast.errors import AmbiguousError, PlotcastError, RejectedError
+    from plotcast.errors import AmbiguousError, PlotcastError, RecordingError, RejectedError
     from plotcast.limits import Limits
     from plotcast.notebook import show
     from plotcast.publisher.publisher import Publisher
     from plotcast.store.board import Board
+    from plotcast.store.recordings.loading import load
+    from plotcast.store.recordings.recording import Recording
     from plotcast.transport.network import Multicast
     from plotcast.viewer.subscriber import Subscriber
 
@@ -21,8 +23,11 @@ __all__ = [
     "Multicast",
     "PlotcastError",
     "Publisher",
+    "Recording",
+    "RecordingError",
     "RejectedError",
     "Subscriber",
+    "load",
     "show",
 ]
 
@@ -34,8 +39,11 @@ _MODULES = {
     "Multicast": "transport.network",
     "PlotcastError": "errors",
     "Publisher": "publisher.publisher",
+    "Recording": "store.recordings.recording",
+    "RecordingError": "errors",
     "RejectedError": "errors",
     "Subscriber": "viewer.subscriber",
+    "load": "store.recordings.loading",
     "show": "notebook",
 }
 

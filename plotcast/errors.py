@@ -13,6 +13,10 @@ class AmbiguousError(PlotcastError, LookupError):
     """A lookup matches several workers or runs."""
 
 
+class RecordingError(PlotcastError):
+    """A recording, or the part of it that was asked for, cannot be read."""
+
+
 class MessageError(PlotcastError):
     """A received message, or a part of one, cannot be used. Reads "cause: details"."""
 

@@ -33,6 +33,11 @@ class Limits(msgspec.Struct, frozen=True, kw_only=True):
     def largest_frame(self) -> int:
         return min(self.frame_bytes, self.frame_cache_bytes)
 
+    @property
+    def recording_queue(self) -> int:
+        """Frames that wait to be recorded."""
+        return self.frame_cache_bytes // 2
+
 
 def resolve_limits(argument: Limits | None) -> Limits:
     """The argument, else PLOTCAST_LIMITS, else the defaults."""

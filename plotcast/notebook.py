@@ -7,6 +7,7 @@ as ordinary outputs, which need no port or extension and stay in the saved noteb
 import contextlib
 import importlib
 import multiprocessing
+import os
 import signal
 import subprocess
 import tempfile
@@ -19,7 +20,7 @@ from plotcast import notices
 from plotcast.errors import PlotcastError
 from plotcast.publisher.companion import start_viewer
 from plotcast.publisher.publisher import flush_all
-from plotcast.store.sources import resolve_sources
+from plotcast.store.sources import Source, resolve_sources, with_paths
 from plotcast.transport.discovery import Registry, ViewerEntry
 from plotcast.transport.identity import new_id
 from plotcast.viewer.cell_messages import Picture, Request
@@ -77,7 +78,7 @@ class Shown:
         """As a cell's last value it adds nothing: the picture is there already."""
 
     def _start(self, sources: tuple[str, ...], web: bool) -> None:
-        selection, _ = resolve_sources(sources, listen=None, multicast=None, key=None)
+        selection, _ = resolve_sources(with_paths(sources), listen=None, multicast=None, key=None)
         self._connection, theirs = multiprocessing.Pipe()
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 (close() does)
         with theirs:
@@ -140,7 +141,7 @@ class Shown:
 _shown: dict[object, Shown] = {}
 
 
-def show(*sources: str, only: str = "", dark: bool = False, web: bool = False) -> Shown:
+def show(*sources: Source, only: str = "", dark: bool = False, web: bool = False) -> Shown:
     """Show a live dashboard in this notebook cell, of the runs in `sources` or all on this host.
 
     `only` filters the panels by name. `web` also serves the interactive page, and links to it.
@@ -156,7 +157,10 @@ def show(*sources: str, only: str = "", dark: bool = False, web: bool = False) -
         raise PlotcastError(
             "show() needs a notebook; elsewhere, use `plotcast view` or Publisher(viewer=…)"
         )
-    if earlier := _shown.pop((sources, only), None):
+    typed = tuple(
+        os.path.abspath(each) if isinstance(each, os.PathLike) else each for each in sources
+    )
+    if earlier := _shown.pop((typed, only), None):
         earlier.close()
-    _shown[sources, only] = Shown(shell, sources, Request(0, only, bool(dark)), bool(web))
-    return _shown[sources, only]
+    _shown[typed, only] = Shown(shell, typed, Request(0, only, bool(dark)), bool(web))
+    return _shown[typed, only]

@@ -48,10 +48,12 @@ class Once:
     def __init__(self) -> None:
         self._subjects: set[Hashable] = set()
 
-    def warn(self, subject: Hashable, text: str) -> None:
+    def warn(self, subject: Hashable, text: str) -> bool:
+        """True if it warned."""
         if subject in self._subjects or len(self._subjects) >= _MAX_SUBJECTS:
-            return
+            return False
         self._subjects.add(subject)
         warn(text)
         if len(self._subjects) == _MAX_SUBJECTS:
             warn("further warnings of this sort are only counted; see stats()")
+        return True

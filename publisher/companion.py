@@ -10,13 +10,22 @@ from plotcast.transport.identity import Selection, new_id
 
 
 def start_companion(
-    registry: Registry, selection: Selection, arguments: Sequence[str], *, tethered: bool = False
+    registry: Registry,
+    selection: Selection,
+    arguments: Sequence[str],
+    *,
+    tethered: bool = False,
+    descriptors: Sequence[int] = (),
 ) -> tuple[ViewerEntry, "subprocess.Popen[bytes]"]:
     """A viewer of one job. If `tethered`, closing its standard input says that the job ended."""
     entry = ViewerEntry(id=new_id(), selection=selection, companion=True)
     stdin = subprocess.PIPE if tethered else subprocess.DEVNULL
     return entry, start_viewer(
-        registry, entry, [*arguments, *["--tethered"] * tethered], stdin=stdin
+        registry,
+        entry,
+        [*arguments, *["--tethered"] * tethered],
+        stdin=stdin,
+        descriptors=descriptors,
     )
 
 

@@ -20,6 +20,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     launch: str | None
     resume: bool
     viewer: str | None
+    record: str | None
     limits: Limits
     strict: bool
     disabled: bool
@@ -33,6 +34,7 @@ def resolve_options(
     worker: str | int | None,
     resume: bool | None,
     viewer: str | None,
+    record: "str | os.PathLike[str] | None",
     limits: Limits | None,
     strict: bool | None,
     network: Network,
@@ -54,11 +56,22 @@ def resolve_options(
         launch=launch and to_name(launch, "the launch id"),
         resume=environment.flag("resume", resume),
         viewer=viewer,
+        record=_directory(environment.text("record") if record is None else record),
         limits=resolve_limits(limits),
         strict=environment.flag("strict", strict),
         disabled=environment.flag("disable"),
         network=network,
     )
+
+
+def _directory(record: "str | os.PathLike[str] | None") -> str | None:
+    """Absolute, since the job may change its own directory."""
+    if record is None:
+        return None
+    path = os.fspath(record) if isinstance(record, os.PathLike) else record
+    if not isinstance(path, str) or not path or "\0" in path:
+        raise ValueError(f"record must be a directory's path, not {record!r}")
+    return os.path.abspath(os.path.expanduser(path))
 
 
 def _script_name() -> str:

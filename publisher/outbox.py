@@ -67,7 +67,10 @@ class Outbox:
     up, calls `attend`. That one test covers both waking the sender and the queue's cap.
     """
 
-    def __init__(self, limits: Limits, wake: Callable[[], None]) -> None:
+    def __init__(
+        self, limits: Limits, wake: Callable[[], None], keeps_frames: bool = False
+    ) -> None:
+        """With `keeps_frames`, overtaken ones are handed on too, as far as they fit."""
         self.fast: dict[str, bytearray] = {}
         self.allowance = 0
         self.lock = threading.RLock()  # re-entrant, as a signal handler may log too
@@ -84,6 +87,8 @@ class Outbox:
         self._series_bytes = 0
         self._frames: dict[str, Record] = {}
         self._frame_bytes = 0
+        self._overtaken: list[tuple[str, Record]] = []
+        self._overtaken_room = self._most_overtaken = limits.recording_queue * keeps_frames
         self._with_drops: set[str] = set()
 
     def attend(self) -> None:
@@ -155,7 +160,12 @@ class Outbox:
             self._scalar_bytes = self._series_bytes = self._frame_bytes = 0
             filled = [(name, buffer) for name, buffer in self._buffers.items() if buffer]
             parcels = [self._take_points(name, buffer) for name, buffer in filled]
-            others: list[tuple[str, Record | None]] = [*self._frames.items(), *self._series]
+            others: list[tuple[str, Record | None]] = [
+                *self._series,
+                *self._overtaken,
+                *self._frames.items(),
+            ]
+            self._overtaken, self._overtaken_room = [], self._most_overtaken
             others += [(name, None) for name in self._with_drops]
             self._frames, self._series, self._with_drops = {}, [], set()
             return parcels + [Parcel(self._counters[n].tally(n), record) for n, record in others]
@@ -184,6 +194,9 @@ class Outbox:
         if others and others + nbytes > self._limits.frame_cache_bytes:
             self._drop(name, "Limits.frame_cache_bytes")
         self._sender_waits |= not self._frames  # a frame also ends a long rest
+        if replaced and self._overtaken_room >= replaced.plot.nbytes:
+            self._overtaken.append((name, replaced))
+            self._overtaken_room -= replaced.plot.nbytes
         self._frames[name] = record
         self._frame_bytes = others + nbytes
 

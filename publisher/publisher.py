@@ -45,6 +45,7 @@ class Publisher:
         worker: str | int | None = None,
         resume: bool | None = None,
         viewer: str | None = None,
+        record: "str | os.PathLike[str] | None" = None,
         listen: str | None = None,
         connect: str | Sequence[str] | None = None,
         multicast: Multicast | bool | None = None,
@@ -58,7 +59,9 @@ class Publisher:
             multicast=multicast,
             key=key,
         )
-        self._reset(new_id(), resolve_options(run, worker, resume, viewer, limits, strict, network))
+        self._reset(
+            new_id(), resolve_options(run, worker, resume, viewer, record, limits, strict, network)
+        )
         self._start()
 
     def scalar(self, name: str, value: Any, step: Any = None) -> None:
@@ -209,7 +212,7 @@ class Publisher:
         return Timer(lambda seconds: self.scalar(series, seconds, step))
 
     def flush(self, timeout: float | None = 5.0) -> bool:
-        """Wait until each viewer has all that was logged. False if one does not, in time."""
+        """Wait until the recording and each viewer have all that was logged. False if not."""
         if self._sender is None:
             return not any(stats.dropped for stats in self._outbox.stats.values())
         return self._sender.flush(math.inf if timeout is None else timeout)
@@ -231,6 +234,8 @@ class Publisher:
         if self._sender is not None:
             for kind, counters in stats.items():
                 counters.skipped = self._sender.audience.skipped[kind]
+                if recorder := self._sender.recorder:
+                    counters.unrecorded = recorder.backlog.left_out[kind]
         return stats
 
     @property

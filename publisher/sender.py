@@ -6,6 +6,7 @@ import shlex
 import threading
 import time
 from collections import deque
+from typing import TYPE_CHECKING
 
 import msgspec
 import zmq
@@ -25,6 +26,9 @@ from plotcast.store.tracks import Record
 from plotcast.transport import shared_memory, sockets, wire
 from plotcast.transport.copier import Copier
 
+if TYPE_CHECKING:
+    from plotcast.store.recordings.recorder import Recorder
+
 CLOSE_SECONDS = 2.0
 _CLEAN_UP_SECONDS = 0.1  # the part of CLOSE_SECONDS that is not spent waiting
 _HEARTBEAT_SECONDS = 1.0
@@ -36,6 +40,8 @@ class _Flush(msgspec.Struct):
     deadline: float
     done: threading.Event
     clock: int = 0
+    ticket: int = 0
+    """The recorder's."""
 
 
 class Sender:
@@ -45,12 +51,19 @@ class Sender:
         self._socket.setsockopt(zmq.XPUB_VERBOSE, 1)
         self.enrolment = Enrolment(options, self._socket)
         self.identity = self.enrolment.identity
-        self.outbox = Outbox(options.limits, self._waker.wake)
+        self.outbox = Outbox(options.limits, self._waker.wake, keeps_frames=bool(options.record))
         self.slots = shared_memory.SlotPool(self.identity.id, options.limits.frame_cache_bytes)
         self.copier = Copier()
         self.store = Store(options.limits, frames_per_plot=1)
         self.store.roster.greet(self.identity, "inproc")
         self.audience = Audience(self.store)
+        self.recorder: Recorder | None = None
+        if options.record:
+            from plotcast.store.recordings import recorder  # only jobs that record import it
+
+            self.recorder = recorder.Recorder(
+                self.store, options.record, on_progress=self._waker.wake
+            )
         self._poller = zmq.Poller()
         self._poller.register(self._socket, zmq.POLLIN)
         self._poller.register(self._waker.descriptor, zmq.POLLIN)
@@ -74,10 +87,10 @@ class Sender:
         while self._thread.is_alive():
             remaining = request.deadline - time.monotonic()
             if request.done.wait(max(0, min(remaining, _RECHECK_SECONDS))):
-                return True
+                return self._is_recorded()
             if remaining <= 0:
                 return False
-        return self._delivered
+        return self._delivered and self._is_recorded()
 
     def begin_close(self) -> None:
         if os.getpid() != self.identity.pid:  # collected in a forked child
@@ -89,6 +102,9 @@ class Sender:
     def wait_closed(self) -> None:
         if self._close_by is not None:
             self._thread.join(max(0, self._close_by + _CLEAN_UP_SECONDS - time.monotonic()))
+
+    def _is_recorded(self) -> bool:
+        return self.recorder is None or self.recorder.is_whole
 
     def _run(self) -> None:
         last_words = b""
@@ -104,6 +120,8 @@ class Sender:
             )
         finally:
             self.outbox.close()
+            if self.recorder:
+                self.recorder.close(self._close_by or time.monotonic() + CLOSE_SECONDS)
             self.enrolment.withdraw(last_words)
             self.slots.close()
             self.copier.close()
@@ -168,6 +186,7 @@ class Sender:
         self.audience.announce()
         for request in requests:
             request.clock = self.audience.clock
+            request.ticket = self.recorder.request() if self.recorder else 0
             self._flushes.append(request)
             self.audience.request_acks()
 
@@ -200,7 +219,8 @@ class Sender:
 
     def _settle_flushes(self) -> None:
         for request in self._flushes:
-            if not self._behind(request.clock):
+            is_written = self.recorder is None or self.recorder.done >= request.ticket
+            if is_written and not self._behind(request.clock):
                 request.done.set()
         now = time.monotonic()
         self._flushes = [f for f in self._flushes if not f.done.is_set() and now < f.deadline]
@@ -210,6 +230,8 @@ class Sender:
         if self.store.roster.presences[self.identity.id].state != "finished":
             self._collect()
             self.store.roster.hear(self.identity.id, "finished", age=0)
+            if self.recorder:
+                self.recorder.begin_close(close_by)
             self._closing_clock = self.audience.clock
             self.audience.request_acks()
             self._send()
@@ -237,10 +259,12 @@ class Sender:
                 f"{CLOSE_SECONDS:.0f} s; not delivered: the newest values of "
                 f"{notices.counted(len(names), 'plot')} ({shown}). flush(timeout=…) waits longer"
             )
-        elif self.store.tracks and not self.audience.ever_viewed and not self.identity.parent:
+        elif self.store.tracks and not (
+            self.audience.ever_viewed or self.recorder or self.identity.parent
+        ):
             view = f"plotcast view {notices.printable(shlex.quote(run))}"
             notices.warn(
                 f"nothing viewed run {run!r}; to see its plots, start the job with `plotcast run "
-                f"-- COMMAND`, or run `{view}` beside it"
+                f"-- COMMAND`, run `{view}` beside it, or pass record=DIR"
             )
         return wire.pack(bytes(wire.TOPIC_BYTES), farewell(self.store)) if behind else b""

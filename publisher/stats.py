@@ -16,3 +16,5 @@ class KindStats(msgspec.Struct):
     """Values that cannot be plotted."""
     dropped: int = 0
     """Values that found the queue full, or the Publisher closed."""
+    unrecorded: int = 0
+    """Values that the recording left out, because the disk was slow or full."""

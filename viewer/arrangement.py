@@ -29,7 +29,7 @@ class Arrangement:
         self.members: dict[PanelKey, list[str]] = {}
         """Every panel's plot names."""
         self.keys: list[PanelKey] = []
-        """The panels that pass the filter: scalars first, losses leading."""
+        """The panels that pass the filter: failures, then scalars with losses leading."""
         self.scalar_names: list[str] = []
         self._rules: dict[str, Style] = {}
         self._globs: list[tuple[str, Style]] = []
@@ -40,7 +40,14 @@ class Arrangement:
         moves = {
             name: style.panel for name, style in view.styles.items() if style.panel is not None
         }
-        basis = (len(catalog.kinds), view.filter, view.combine, view.style.panel, moves)
+        basis = (
+            len(catalog.kinds),
+            len(catalog.failures),
+            view.filter,
+            view.combine,
+            view.style.panel,
+            moves,
+        )
         if catalog.styles is not self._rules:
             self._rules = catalog.styles
             self._globs = [(p, style) for p, style in self._rules.items() if set(p) & set("*?[")]
@@ -56,7 +63,7 @@ class Arrangement:
             if kinds_per_name[name] == 1
             or any(t.content.kind == kind for t in catalog.traces(name))
         ]
-        plots.sort(key=_dashboard_order)
+        plots.sort(key=lambda key: (key.name not in catalog.failures, _dashboard_order(key)))
         self.scalar_names = [name for name, kind in plots if kind == Scalar.kind]
         endings = Counter(name.rpartition("/")[2] for name in self.scalar_names)
         self.members = {}

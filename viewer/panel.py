@@ -90,7 +90,8 @@ class Panels:
 
     def steps(self, key: PanelKey) -> list[int]:
         """Those that the panel can be turned back to."""
-        return sorted({plot.step for _, trace in self.traces(key) for plot in trace.content.plots})
+        contents = [trace.content for _, trace in self.traces(key)]
+        return sorted({plot.step for each in contents for plot in (*each.shelved, *each.plots)})
 
     def layers(self, key: PanelKey, theme: Theme) -> list[Layer]:
         traces = [(name, trace) for name, trace in self.traces(key) if trace.content.newest]
@@ -116,11 +117,19 @@ class Panels:
     def draw(self, painter: Painter, key: PanelKey) -> Scene:
         """Fill the painter with the panel."""
         theme = painter.theme
-        scene = Scene(self.layers(key, theme), self.style(key))
+        scene = Scene([], self.style(key))
         inner = painter.box.inset(_PADDING, _PADDING - 2, _PADDING, _PADDING - 2)
         body = inner.inset(top=_TITLE_HEIGHT)
         painter.backdrop()
+        failures = [
+            text
+            for name in self.arrangement.members[key]
+            for text in self.catalog.failures.get(name, ())
+        ]
+        if failures:
+            body = _draw_failures(painter, body, failures)
         try:
+            scene.layers = self.layers(key, theme)
             self._draw_body(painter, body, key, scene)
         except Exception as error:  # noqa: BLE001 (one panel must not end the viewer)
             scene = Scene(scene.layers, scene.style)
@@ -128,6 +137,10 @@ class Panels:
             painter.backdrop()
             painter.paragraph(body, scene.error, theme.alert)
         self._remark(key, scene)
+        if failures:
+            scene.alerts.insert(0, "FAILED")
+            xs, ys = painter.box.grown(-1.5).outline()
+            painter.line(xs, ys, theme.alert, 3)
         _draw_title(painter, inner, key.title, scene)
         return scene
 
@@ -162,6 +175,11 @@ class Panels:
 
 def _until(content: Snapshot, step: int) -> Snapshot:
     """Up to the last plot of that step or an earlier one, or else the oldest."""
+    if content.shelved and not any(plot.step == step for plot in content.plots):
+        on_disk = (each for each in reversed(content.shelved) if each.step <= step)
+        chosen = next(on_disk, content.shelved[0])
+        if not any(chosen.step <= plot.step <= step for plot in content.plots):
+            return msgspec.structs.replace(content, plots=(chosen.load(),))
     ends = (end for end, plot in enumerate(content.plots, 1) if plot.step <= step)
     return msgspec.structs.replace(content, plots=content.plots[: max(ends, default=1)])
 
@@ -179,6 +197,13 @@ def _distinct_parts(names: list[str]) -> list[str]:
 
 def _joined(*labels: str) -> str:
     return " · ".join(filter(None, labels))
+
+
+def _draw_failures(painter: Painter, box: Box, failures: list[str]) -> Box:
+    """Names the checks under the plot. Returns the rest of the box."""
+    text = painter.shorten("✗ " + "  ✗ ".join(failures), box.width)
+    painter.text(box.left, box.bottom - 6, text, painter.theme.alert)
+    return box.inset(bottom=18)
 
 
 def _draw_title(painter: Painter, box: Box, title: str, scene: Scene) -> None:

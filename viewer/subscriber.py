@@ -3,7 +3,6 @@
 import copy
 import threading
 import weakref
-from collections.abc import Set
 
 import msgspec
 
@@ -14,23 +13,33 @@ from plotcast.store.board import Board
 from plotcast.store.catalog import Catalog
 from plotcast.store.inbox import SubscriberStats
 from plotcast.store.receiver import Receiver
-from plotcast.store.sources import describe_sources, resolve_sources
-from plotcast.store.store import Key
+from plotcast.store.recordings.replay import Replay
+from plotcast.store.sources import (
+    NO_DISK,
+    Disk,
+    Source,
+    describe_sources,
+    paths_among,
+    resolve_sources,
+)
 from plotcast.transport.discovery import Claim, Registry, ViewerEntry
 from plotcast.transport.identity import new_id
 from plotcast.transport.network import Multicast, Network, Paths
 from plotcast.transport.sockets import Endpoint
 
+_REPLAY_TICK_SECONDS = 0.04
+
 
 class Subscriber:
     """Follows the runs and endpoints in `sources`; with none, every run on this host.
 
+    A Path is a recording, or a directory of them, which is followed as it grows.
     It receives and acknowledges in the background. `board` changes only inside `poll()`.
     """
 
     def __init__(
         self,
-        *sources: str,
+        *sources: Source,
         listen: str | None = None,
         multicast: Multicast | bool | None = None,
         key: Paths | None = None,
@@ -39,14 +48,18 @@ class Subscriber:
     ) -> None:
         listen = environment.text("view_listen") if listen is None else listen
         selection, network = resolve_sources(sources, listen=listen, multicast=multicast, key=key)
-        self._open(ViewerEntry(id=new_id(), selection=selection), None, network, allow_code, limits)
+        entry, disk = (
+            ViewerEntry(id=new_id(), selection=selection),
+            Disk(paths=paths_among(sources)),
+        )
+        self._open(entry, None, network, disk, allow_code, limits)
 
     def poll(self, timeout: float | None = 0.0) -> bool:
         """Wait up to `timeout` seconds (None: for ever) for news. True if the board changed."""
         if self._closed:
             raise PlotcastError("this Subscriber is closed; its board can still be read")
         seconds = threading.TIMEOUT_MAX if timeout is None else min(timeout, threading.TIMEOUT_MAX)
-        return self._catalog.absorb(*self._receiver.take_news(seconds, self._deferrable))
+        return self._take_in(seconds)
 
     def stats(self) -> SubscriberStats:
         return copy.copy(self._receiver.inbox.stats)
@@ -66,11 +79,15 @@ class Subscriber:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def _take_in(self, seconds: float) -> bool:
+        return self._catalog.absorb(*self._receiver.take_news(seconds))
+
     def _open(
         self,
         entry: ViewerEntry,
         claim: Claim | None,
         network: Network,
+        disk: Disk,
         allow_code: bool | None,
         limits: Limits | None,
     ) -> None:
@@ -79,10 +96,9 @@ class Subscriber:
         self._catalog = Catalog()
         self.board = Board(self._catalog)
         self._closed = False
-        self._deferrable: Set[Key] = frozenset()
         claim = claim or registry.claim(entry)
         self._receiver = Receiver(
-            registry, entry, claim, limits, network=network, allow_code=allow_code
+            registry, entry, claim, limits, network=network, allow_code=allow_code, disk=disk
         )
         self._finalizer = weakref.finalize(self, self._receiver.close)
 
@@ -91,15 +107,22 @@ class FrontSubscriber(Subscriber):
     """The Subscriber behind a front, which needs more than the public surface."""
 
     def __init__(
-        self, entry: ViewerEntry, claim: Claim | None, network: Network, allow_code: bool | None
+        self,
+        entry: ViewerEntry,
+        claim: Claim | None,
+        network: Network,
+        allow_code: bool | None,
+        disk: Disk = NO_DISK,
     ) -> None:
-        self._open(entry, claim, network, allow_code, None)
+        self._open(entry, claim, network, disk, allow_code, None)
+        self.disk = disk
+        self._replay = Replay(disk.speed) if disk.speed else None
         self.catalog = self._catalog
         # Most plots are out of sight, so their news is fetched only when it is looked at.
         self._deferrable = self.catalog.defer(self._receiver.snapshots)
         if network.listen:
             network = msgspec.structs.replace(network, listen=self.endpoints[0].address)
-        self.subject = describe_sources(entry.selection, network)
+        self.subject = describe_sources(entry.selection, network, disk.paths)
         self.waiting_text = f"Waiting for data from {self.subject}"
 
     def wake(self) -> None:
@@ -109,4 +132,17 @@ class FrontSubscriber(Subscriber):
     @property
     def expects_more(self) -> bool:
         ended = (worker.ended for worker in self.catalog.workers())
-        return self._receiver.expects_more or not all(ended)
+        is_playing = self._replay is not None and self._replay.is_playing
+        return self._receiver.expects_more or is_playing or not all(ended)
+
+    def flush_recordings(self, timeout: float) -> None:
+        for recorder in self._receiver.recorders:
+            recorder.flush(timeout)
+
+    def _take_in(self, seconds: float) -> bool:
+        if self._replay is None:
+            return self.catalog.absorb(*self._receiver.take_news(seconds, self._deferrable))
+        is_loading = self._receiver.is_loading
+        wait = min(seconds, _REPLAY_TICK_SECONDS) if self._replay.is_playing else seconds
+        presences, snapshots, _ = self._receiver.take_news(wait)
+        return self.catalog.absorb(*self._replay.pass_on(presences, snapshots, is_loading))

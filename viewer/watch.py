@@ -1,10 +1,11 @@
 """A viewer process's main loop, and when it ends."""
 
 import enum
+import functools
 import math
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import msgspec
@@ -45,16 +46,38 @@ class Terms(msgspec.Struct, frozen=True, kw_only=True):
     """Started for a job, so there is no point in waiting for a later one."""
 
 
-def watch(subscriber: FrontSubscriber, fronts: Sequence[Front], terms: Terms) -> Outcome:
-    """Show the board until the end. The fronts are closed, whatever happens."""
-    try:
-        _show(subscriber, fronts, terms)
+def watch(
+    subscriber: FrontSubscriber,
+    fronts: Sequence[Front],
+    terms: Terms,
+    conclude: Callable[[], None] | None = None,
+) -> Outcome:
+    """Show the board until the end. The fronts are closed, whatever happens.
+
+    `conclude` is called once, when all data is in. A job is then followed to its end, also if its
+    window is closed before.
+    """
+    remaining = list(fronts)
+
+    @functools.cache
+    def finish() -> None:
         if terms.job_ended is not None and terms.job_ended.is_set():
             _drain(subscriber)
         subscriber.poll()
+        if conclude:
+            conclude()
+
+    try:
+        _show(subscriber, remaining, terms, finish)
+        while conclude and terms.job_ended and (closed := [f for f in remaining if not f.is_open]):
+            for front in closed:
+                remaining.remove(front)
+                front.close()
+            _show(subscriber, remaining, terms, finish)
+        finish()
     finally:
         subscriber.close()  # first, so that no job waits for a viewer that is only drawing
-        for front in fronts:
+        for front in remaining:
             front.close()
     if subscriber.catalog.revisions or terms.interrupted.is_set():
         return Outcome.DONE
@@ -62,16 +85,20 @@ def watch(subscriber: FrontSubscriber, fronts: Sequence[Front], terms: Terms) ->
     return Outcome.DONE if terms.timeout is None else Outcome.TIMED_OUT
 
 
-def _show(subscriber: FrontSubscriber, fronts: Sequence[Front], terms: Terms) -> None:
+def _show(
+    subscriber: FrontSubscriber, fronts: Sequence[Front], terms: Terms, finish: Callable[[], None]
+) -> None:
     started = time.monotonic()
     ending = _Ending(subscriber, terms)
     say_waiting_at = started + (_QUIET_START_SECONDS if terms.companion else 0)
     said_staying = False
-    wait = 0.0
+    wait, revision = 0.0, 0
     while not terms.interrupted.is_set() and all(front.is_open for front in fronts):
         changed = subscriber.poll(min(wait, _LONGEST_WAIT_SECONDS))
         rested_at = time.monotonic() + _GATHER_SECONDS
-        wait = min(front.update(changed) for front in fronts)
+        # Checks change the board too.
+        is_new, revision = subscriber.catalog.revision != revision, subscriber.catalog.revision
+        wait = min(front.update(is_new) for front in fronts)
         if changed:  # lets news gather, so that a flood is not taken in message by message
             time.sleep(max(0, rested_at - time.monotonic()))
         has_data = bool(subscriber.catalog.revisions)
@@ -85,6 +112,7 @@ def _show(subscriber: FrontSubscriber, fronts: Sequence[Front], terms: Terms) ->
                 return
             if terms.job_ended and not said_staying:
                 said_staying = True
+                finish()
                 notices.tell(
                     "the job has ended; press Ctrl-C, or close the window or quit the page"
                 )

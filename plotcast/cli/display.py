@@ -54,6 +54,22 @@ _OPTIONS = (
     ),
 )
 
+allow_code_option = click.option(
+    "--allow-code",
+    is_flag=True,
+    help="Run custom plots that do not come straight from your own local jobs.",
+)
+
+
+def record_option(purpose: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    def checked(_: click.Context, __: click.Parameter, directory: Path | None) -> str | None:
+        if directory and (problem := unwritable(directory, "--record")):
+            raise click.UsageError(problem)
+        return os.path.abspath(directory) if directory else None
+
+    folder = click.Path(file_okay=False, path_type=Path)
+    return click.option("--record", type=folder, metavar="DIR", callback=checked, help=purpose)
+
 
 class Display(msgspec.Struct, frozen=True):
     front: str | None
@@ -104,11 +120,11 @@ def display_options(command: Callable[..., None]) -> Callable[..., None]:
     return decorated
 
 
-def unwritable(directory: Path) -> str | None:
+def unwritable(directory: Path, option: str = "--out") -> str | None:
     """Why files cannot be written there, or None."""
     try:
         directory.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=directory).close()
     except OSError as error:
-        return f"cannot write to {directory} ({error.strerror}); choose another --out"
+        return f"cannot write to {directory} ({error.strerror}); choose another {option}"
     return None

@@ -1,11 +1,15 @@
 """The command group."""
 
+import io
+import sys
 from typing import Any
 
 import click
 
 from plotcast import __version__
+from plotcast.cli.check import check
 from plotcast.cli.doctor import doctor
+from plotcast.cli.export import export
 from plotcast.cli.keygen import keygen
 from plotcast.cli.listing import ls
 from plotcast.cli.relay import relay
@@ -24,9 +28,11 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[demo, doctor, keygen, ls, relay, run, view],
+    commands=[check, demo, doctor, export, keygen, ls, relay, run, view],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="plotcast")
 def main() -> None:
     """Live plots for training jobs."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # names may be in any script, and the locale not
+        sys.stdout.reconfigure(errors="backslashreplace")

@@ -6,6 +6,8 @@ from typing import TypeVar
 
 import click
 
+from plotcast.errors import RecordingError
+
 _Command = TypeVar("_Command", bound=Callable[..., None])
 
 key_option = click.option(
@@ -25,5 +27,5 @@ def multicast_option(purpose: str) -> Callable[[_Command], _Command]:
 def as_usage_errors() -> Iterator[None]:
     try:
         yield
-    except ValueError as error:
+    except (ValueError, RecordingError) as error:
         raise click.UsageError(str(error)) from None

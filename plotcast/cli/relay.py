@@ -6,11 +6,12 @@ import threading
 import click
 
 from plotcast import notices
+from plotcast.cli.display import record_option
 from plotcast.cli.network import as_usage_errors, key_option, multicast_option
 from plotcast.cli.signals import handle_signals
 from plotcast.limits import resolve_limits
 from plotcast.store.receiver import Receiver
-from plotcast.store.sources import resolve_sources
+from plotcast.store.sources import Disk, resolve_sources
 from plotcast.transport.discovery import Registry, ViewerEntry
 from plotcast.transport.identity import new_id
 from plotcast.transport.sockets import allow_many_descriptors
@@ -29,17 +30,19 @@ from plotcast.transport.sockets import allow_many_descriptors
 )
 @multicast_option("Also receive by multicast.")
 @key_option
+@record_option("Record all that it receives.")
 def relay(
     sources: tuple[str, ...],
     listen: str | None,
     connect: tuple[str, ...],
     multicast: bool,
     key: str | None,
+    record: str | None,
 ) -> None:
     """Join many publishers to many viewers.
 
     It keeps what it receives, and serves late viewers also after the workers have ended. Each
-    SOURCE is as for `view`.
+    SOURCE is a run's name or an address.
     """
     if not listen and not connect:
         raise click.UsageError("give --listen tcp://HOST:PORT, or --connect tcp://HOST:PORT")
@@ -54,7 +57,14 @@ def relay(
     registry, entry = Registry(), ViewerEntry(id=new_id(), selection=selection)
     claim = registry.claim(entry)
     receiver = Receiver(
-        registry, entry, claim, limits, network=network, frames_per_plot=1, relay=True
+        registry,
+        entry,
+        claim,
+        limits,
+        network=network,
+        frames_per_plot=1,
+        relay=True,
+        disk=Disk(record=record),
     )
     try:
         assert receiver.gateway is not None

@@ -1,29 +1,31 @@
 """`plotcast view`."""
 
-import math
+import contextlib
 import os
 import signal
 import sys
+import tempfile
 import threading
 
 import click
 
-from plotcast import notices
-from plotcast.cli.display import DEFAULT_OUT, Display, display_options, unwritable
+from plotcast.cli.checking import check_options, fail_fast_option
+from plotcast.cli.display import Display, allow_code_option, display_options, record_option
+from plotcast.cli.fronts import open_fronts
 from plotcast.cli.network import as_usage_errors, key_option, multicast_option
 from plotcast.cli.signals import handle_signals
-from plotcast.errors import PlotcastError
-from plotcast.store.sources import resolve_sources
+from plotcast.store.sources import Disk, paths_among, resolve_sources, with_paths
 from plotcast.transport.discovery import Registry, ViewerEntry
 from plotcast.transport.identity import new_id
 from plotcast.transport.network import Network
 from plotcast.transport.sockets import allow_many_descriptors
+from plotcast.viewer.checks.rules import Rules
 from plotcast.viewer.subscriber import FrontSubscriber
-from plotcast.viewer.watch import Front, Outcome, Terms, watch
+from plotcast.viewer.watch import Outcome, Terms, watch
 
-# To `plotcast run`, which must tell a timeout from a crash.
+# To `plotcast run`, which must tell these from a crash.
 TIMED_OUT_WHILE_TETHERED = 3
-_UNATTENDED_SECONDS = 600.0
+FAILED_WHILE_TETHERED = 4
 
 
 @click.command()
@@ -37,32 +39,44 @@ _UNATTENDED_SECONDS = 600.0
 )
 @multicast_option("Find publishers on the local network.")
 @key_option
+@allow_code_option
+@record_option("Record all that it receives.")
 @click.option(
-    "--allow-code",
-    is_flag=True,
-    help="Run custom plots that do not come straight from your own local jobs.",
+    "--speed",
+    type=click.FloatRange(min=0, min_open=True, max=1e12),
+    metavar="FACTOR",
+    help="Replay recordings; 1 is as fast as they were made.",
 )
+@check_options
+@fail_fast_option
 @click.option("--claim", type=int, hidden=True)
 @click.option("--cell", type=int, hidden=True)
 @click.option("--tethered", is_flag=True, hidden=True)
+@click.option("--job-recording", hidden=True)
+@click.option("--alarm", type=int, hidden=True)
 def view(
     sources: tuple[str, ...],
     display: Display,
+    rules: Rules,
     listen: str | None,
     multicast: bool,
     key: str | None,
     allow_code: bool,
+    record: str | None,
+    speed: float | None,
     claim: int | None,
     cell: int | None,
     tethered: bool,
+    job_recording: str | None,
+    alarm: int | None,
 ) -> None:
-    """Show the plots of running jobs.
+    """Show the plots of running jobs and of recordings.
 
-    A SOURCE is a run's name, or the tcp:// address of a publisher or relay. With none, every run
-    on this host is shown. Names also select among the runs that come over the network.
-    SIGUSR2 saves all plots to a PDF under --out.
+    A SOURCE is a run's name, the tcp:// address of a publisher or relay, a recording, or a
+    directory of them. With none, every run on this host is shown. Names also select among the
+    runs that come over the network. SIGUSR2 saves all plots to a PDF under --out.
     """
-    interrupted, signals = threading.Event(), []
+    interrupted, print_now, signals = threading.Event(), threading.Event(), []
 
     def interrupt(number: int) -> None:
         signals.append(number)
@@ -70,70 +84,46 @@ def view(
         signal.signal(number, signal.SIG_DFL)  # a second one ends even a plot that hangs
 
     handle_signals((signal.SIGINT, signal.SIGTERM, signal.SIGHUP), interrupt)
-    print_now = threading.Event()
     handle_signals((signal.SIGUSR2,), lambda _: print_now.set())
     allow_many_descriptors()
     entry, held = (None, None) if claim is None else Registry().adopt(claim)
-    if entry is not None and entry.companion:
-        network = Network()  # the network variables are meant for the job
-    else:
+    network, paths = Network(), tuple[str, ...]()  # a companion's network variables are the job's
+    if entry is None or not entry.companion:
         with as_usage_errors():
+            found = with_paths(sources)
             selection, network = resolve_sources(
-                sources, listen=listen, multicast=multicast or None, key=key
+                found, listen=listen, multicast=multicast or None, key=key
             )
-        entry = entry or ViewerEntry(id=new_id(), selection=selection)
-    # Receiving starts before the slow import of matplotlib, so that no job has to wait for it.
-    subscriber = FrontSubscriber(entry, held, network, allow_code or None)
-    terms = Terms(
-        interrupted=interrupted,
-        timeout=display.timeout,
-        job_ended=_end_of_input() if tethered else None,
-        companion=entry.companion,
-    )
-    fronts = _open_fronts(subscriber, display, terms, print_now, cell)
-    if watch(subscriber, fronts, terms) is Outcome.TIMED_OUT:
+        entry, paths = entry or ViewerEntry(id=new_id(), selection=selection), paths_among(found)
+    if speed is not None and not (paths and speed > 0):
+        raise click.UsageError("--speed takes a number above 0, and needs a recording as a SOURCE")
+    with contextlib.ExitStack() as stack:
+        evidence = (
+            stack.enter_context(tempfile.TemporaryDirectory(prefix="plotcast-")) if rules else None
+        )
+        disk = Disk(paths=paths, speed=speed, record=record, evidence=evidence)
+        # Receiving starts before the slow import of matplotlib, so that no job has to wait for it.
+        subscriber = FrontSubscriber(entry, held, network, allow_code or None, disk)
+        terms = Terms(
+            interrupted=interrupted,
+            timeout=display.timeout,
+            job_ended=_end_of_input() if tethered else None,
+            companion=entry.companion,
+        )
+        fronts = open_fronts(subscriber, display, terms, print_now, cell)
+        trial = None
+        if rules:
+            from plotcast.cli.trial import Trial
+
+            trial = Trial(rules, subscriber, display, job_recording, entry.selection.launch, alarm)
+            fronts.append(trial.referee)
+        outcome = watch(subscriber, fronts, terms, trial.conclude if trial else None)
+    if outcome is Outcome.TIMED_OUT:
         sys.exit(TIMED_OUT_WHILE_TETHERED if tethered else 1)
-    sys.exit(128 + signals[0] if signals else 0)
-
-
-def _open_fronts(
-    subscriber: FrontSubscriber,
-    display: Display,
-    terms: Terms,
-    print_now: threading.Event,
-    cell: int | None,
-) -> list[Front]:
-    os.environ["MPLBACKEND"] = "agg"  # a custom plot that calls pyplot must open no window
-    from plotcast.viewer.fronts.cell import Cell
-    from plotcast.viewer.fronts.headless import Headless
-    from plotcast.viewer.fronts.printer import Printer
-    from plotcast.viewer.fronts.window import Window
-
-    out, front = display.out or DEFAULT_OUT, display.front
-    writes_files = bool(display.out) or front == "headless"
-    printer = Printer(subscriber.catalog, out, print_now)
-    fronts: list[Front] = [printer]
-    if front in ("window", None) and cell is None:
-        try:
-            fronts.append(Window(subscriber, printer, stays_open=os.isatty(2)))
-        except PlotcastError as error:
-            # Nobody may be there to open the page, so files are written too, where they can be.
-            front, writes_files = "web", unwritable(out) is None
-            also = f", and writing pictures to {out}" * writes_files
-            notices.tell(f"no window: {error}. Serving a page instead{also}")
-    url = None
-    if front == "web":
-        from plotcast.viewer.fronts.web.front import Web
-
-        is_unattended = terms.companion and terms.job_ended is None  # Ctrl-C cannot reach it
-        patience = 0 if not os.isatty(2) else _UNATTENDED_SECONDS if is_unattended else math.inf
-        fronts.append(web := Web(subscriber, display.access, patience))
-        url = web.url
-    if cell is not None:
-        fronts.append(Cell(subscriber, cell, url))
-    elif writes_files:
-        fronts.append(Headless(subscriber, out))
-    return fronts
+    if trial and not trial.has_passed and (tethered or not signals):
+        sys.exit(FAILED_WHILE_TETHERED if tethered else 1)
+    # To `plotcast run`, a signal that only ended the wait at the window is no failure.
+    sys.exit(128 + signals[0] if signals and not (tethered and trial) else 0)
 
 
 def _end_of_input() -> threading.Event:

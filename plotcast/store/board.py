@@ -12,7 +12,7 @@ _Worker = str | int | None
 
 
 class Board:
-    """The plots of some runs. Get one from `Subscriber.board`.
+    """The plots of some runs. Get one from `Subscriber.board` or `load`.
 
     Lookups need `worker=` and `run=` only where several match, and raise AmbiguousError without
     them. They raise KeyError where nothing has arrived. Arrays are read-only and never change.
@@ -94,4 +94,6 @@ def _only(subject: str, candidates: list[_Found], worker: _Worker, run: str | No
         raise AmbiguousError(f"{len(matches)} workers match {subject}; choose one: {choices}")
     if candidates:
         raise KeyError(f"no match for {subject} with run={run!r}, worker={worker!r}; try {choices}")
-    raise KeyError(f"nothing has arrived for {subject}; Subscriber.poll() takes in what is new")
+    raise KeyError(
+        f"nothing has arrived for {subject}; see names(). Subscriber.poll() takes in what is new"
+    )

@@ -63,6 +63,8 @@ class Catalog:
         """Each name with each kind that it has, in order of arrival."""
         self.styles: dict[str, Style] = {}
         """The jobs' rules, by name or glob. It is replaced when they change."""
+        self.failures: dict[str, list[str]] = {}
+        """By plot name: the checks that it failed."""
         self.started: dict[str, float] = {}
         """By run: when its first publisher was made."""
         self.latest_news: dict[WorkerKey, tuple[float, Snapshot]] = {}
@@ -132,6 +134,21 @@ class Catalog:
     def arrivals(self) -> Collection[WorkerKey]:
         """The workers, in order of arrival."""
         return self._processes.keys()
+
+    def worker_of(self, publisher: str) -> WorkerKey:
+        return self._worker_of[publisher]
+
+    def ranks(self) -> list[WorkerKey]:
+        """The workers that are not another one's child process."""
+        return [
+            w for w, ids in self._processes.items() if not self._presences[ids[0]].identity.parent
+        ]
+
+    def mark_failure(self, name: str, text: str) -> None:
+        if name in self.revisions and text not in self.failures.setdefault(name, []):
+            self.failures[name].append(text)
+            self.revision += 1
+            self.revisions[name] = self.revision
 
     def workers(self) -> list[WorkerStatus]:
         return [self._status(worker) for worker in self._in_order(self._processes)]

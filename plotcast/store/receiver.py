@@ -16,7 +16,10 @@ from plotcast.limits import Limits
 from plotcast.store.audience import Audience
 from plotcast.store.inbox import FRAMES_PER_PLOT, Inbox
 from plotcast.store.neighbours import Neighbours
+from plotcast.store.recordings.follower import Follower
+from plotcast.store.recordings.recorder import Recorder
 from plotcast.store.roster import Presence
+from plotcast.store.sources import NO_DISK, Disk
 from plotcast.store.store import Key
 from plotcast.store.tracks import Snapshot
 from plotcast.transport import shared_memory, sockets
@@ -29,6 +32,7 @@ if TYPE_CHECKING:
 _TEND_SECONDS = 0.5
 _FORWARD_SECONDS = 0.05
 _CLOSE_SECONDS = 2.0
+_RECORDER_SECONDS = 30.0
 _NO_NETWORK = Network()
 
 
@@ -52,6 +56,7 @@ class Receiver:
         allow_code: bool = False,
         frames_per_plot: int = FRAMES_PER_PLOT,
         relay: bool = False,
+        disk: Disk = NO_DISK,
     ) -> None:
         self.inbox = Inbox(limits, frames_per_plot, entry.selection.runs, allow_code)
         self.lock = threading.Condition()
@@ -72,11 +77,18 @@ class Receiver:
         self._failure: Exception | None = None
         self._neighbours = Neighbours(registry, entry, self._poller, self.inbox)
         self._inputs: list[_Input] = [self._neighbours]
+        self._follower = Follower(disk.paths, self.inbox) if disk.paths else None
+        self._inputs += [self._follower] if self._follower else []
         try:
             self._open_network()
         except BaseException:
             self._clean_up()
             raise
+        self.recorders = [
+            Recorder(self._store, directory, with_frames=with_frames)
+            for directory, with_frames in ((disk.record, True), (disk.evidence, False))
+            if directory
+        ]
         self._thread = threading.Thread(target=self._run, name="plotcast-receiver", daemon=True)
         self._thread.start()
 
@@ -114,7 +126,11 @@ class Receiver:
     @property
     def expects_more(self) -> bool:
         with self.lock:
-            return self._neighbours.expects_more
+            return self._neighbours.expects_more or self.is_loading
+
+    @property
+    def is_loading(self) -> bool:
+        return self._follower is not None and self._follower.is_behind
 
     def close(self) -> None:
         if os.getpid() == self._pid:  # a forked child shares the waker, but not the thread
@@ -122,6 +138,8 @@ class Receiver:
             self._waker.wake()
             if threading.current_thread() is not self._thread:
                 self._thread.join(_CLOSE_SECONDS)
+            while self.recorders:
+                self.recorders.pop().close(time.monotonic() + _RECORDER_SECONDS)
 
     def _open_network(self) -> None:
         """A viewer that does not listen makes no key, and waits for the publisher's to appear."""
@@ -162,7 +180,7 @@ class Receiver:
             due = (
                 min(tend_at, forward_at) if self._audience and self._store.has_changes else tend_at
             )
-            wait = max(0, due - time.monotonic())
+            wait = 0.001 if self.is_loading else max(0, due - time.monotonic())
             ready = {each for each, _ in self._poller.poll(math.ceil(wait * 1000))}
             with self.lock:
                 for source in self._inputs:

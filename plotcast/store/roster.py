@@ -71,6 +71,8 @@ class Roster:
             return
         for publisher, known in self.presences.items():
             quiet, remote = now - known.last_heard, known.transport in ("tcp", "epgm")
+            if known.transport == "file":  # its reader knows better
+                continue
             if known.state == "live" and quiet > SILENT_SECONDS:
                 self.hear(publisher, "silent", age=None)
             elif known.state == "silent" and remote and quiet > DEAD_SECONDS:

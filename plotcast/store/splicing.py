@@ -3,6 +3,9 @@
 Implicit steps go on from the earlier ones; explicit ones supersede from their step on.
 """
 
+from collections.abc import Sequence
+from typing import TypeVar
+
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +15,7 @@ from plotcast.plots.series import POINT, Points
 from plotcast.store.tracks import Snapshot
 
 Steps = NDArray[np.int64]
+_Plot = TypeVar("_Plot", bound=Plot)
 
 
 class Splice:
@@ -29,7 +33,9 @@ class Splice:
             return later
         missing = earlier.missing + later.missing
         if earlier.plots or later.plots:
-            return Snapshot(later.kind, missing, 0, plots=_join_plots(earlier, later))
+            plots = _join_plots(earlier.plots, later.plots, later.implicit)
+            shelved = _join_plots(earlier.shelved, later.shelved, later.shelved_implicit)
+            return Snapshot(later.kind, missing, 0, plots=plots, shelved=shelved)
         sources = (earlier.lineage, len(earlier.points), later.lineage)
         if sources != self._sources or self._supersedes_more(later):
             self._sources = sources
@@ -60,14 +66,16 @@ class Splice:
         self._size = needed
 
 
-def _join_plots(earlier: Snapshot, later: Snapshot) -> tuple[Plot, ...]:
-    old, new = (np.array([plot.step for plot in each.plots], np.int64) for each in (earlier, later))
-    keep = _kept(old, new[later.implicit :])
-    _continue(old, new, later.implicit)
-    kept = [plot for plot, stays in zip(earlier.plots, keep, strict=True) if stays]
+def _join_plots(
+    earlier: Sequence[_Plot], later: Sequence[_Plot], implicit: int
+) -> tuple[_Plot, ...]:
+    old, new = (np.array([plot.step for plot in each], np.int64) for each in (earlier, later))
+    keep = _kept(old, new[implicit:])
+    _continue(old, new, implicit)
+    kept = [plot for plot, stays in zip(earlier, keep, strict=True) if stays]
     added = [
         plot if plot.step == step else msgspec.structs.replace(plot, step=step)
-        for plot, step in zip(later.plots, new.tolist(), strict=True)
+        for plot, step in zip(later, new.tolist(), strict=True)
     ]
     return (*kept, *added)
 

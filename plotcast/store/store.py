@@ -1,25 +1,49 @@
 """All tracks of some publishers, kept within the limits."""
 
+import contextlib
 from collections import Counter
+from collections.abc import Iterator
+from typing import Protocol
 
 from plotcast import notices
 from plotcast.errors import MessageError
 from plotcast.limits import Limits
 from plotcast.plots import OBJECT_KINDS, Scalar
+from plotcast.plots.series import POINT_BYTES
 from plotcast.store.messages import Tally
 from plotcast.store.roster import Roster
-from plotcast.store.tracks import Buffer, Indices, ObjectTrack, Record, ScalarTrack, Track
+from plotcast.store.tracks import Buffer, Indices, ObjectTrack, Record, ScalarTrack, Shelved, Track
 
 Key = tuple[str, str]  # publisher id, plot name
 
 _SHRINK_TO = 0.85  # of the cap, so that shrinking is rare
-_OLDER_FRAMES_SHARE = 1 / 8  # of the frame cache
+_ROWS_PER_TAP = 40_000
+
+
+class Tap(Protocol):
+    """Is given all that is new to a Store, before any of it is thinned or evicted."""
+
+    def note(self, publisher: str, tally: Tally) -> None: ...
+    def add_points(
+        self,
+        publisher: str,
+        tally: Tally,
+        data: memoryview,
+        start: int,
+        end: int,
+        indices: Indices | None,
+    ) -> None: ...
+    def add_record(self, publisher: str, tally: Tally, record: Record, skipped: int) -> None: ...
 
 
 class Store:
     """A publisher's cache for its viewers, and what a viewer has received."""
 
-    def __init__(self, limits: Limits, frames_per_plot: int) -> None:
+    def __init__(
+        self, limits: Limits, frames_per_plot: int, older_frames_share: float = 1 / 8
+    ) -> None:
+        """Frames other than each plot's newest are kept while all fit that share of their cache."""
+        self.taps: list[Tap] = []
         self.limits = limits
         self.roster = Roster(limits.plots)
         self.tracks: dict[Key, Track] = {}
@@ -29,7 +53,8 @@ class Store:
         """By publisher: the sum of its tracks' ends."""
         self.history_bytes = 0
         self.frame_bytes = 0
-        self._frames_per_plot = frames_per_plot
+        self._frames_per_plot, self._older_frames_share = frames_per_plot, older_frames_share
+        self._unread: dict[Key, list[Shelved]] = {}
         self._frame_tracks: dict[Key, ObjectTrack] = {}  # least recently updated first
         self._with_older_frames: dict[Key, ObjectTrack] = {}  # likewise
         self._shrink_above = limits.history_bytes
@@ -45,13 +70,16 @@ class Store:
                 raise MessageError(f"too many plots: raise Limits.plots from {self.limits.plots:,}")
             track = self.tracks[key] = _new_track(tally)
             self.names.setdefault(publisher, []).append(tally.name)
-            self._changed[key] = None
         elif track.tally.kind != tally.kind:
             raise MessageError("corrupt: it contradicts what came before under this name")
         # What comes by a slower way, or round a ring of relays, is no news.
         elif (tally.logged, tally.dropped) > (track.tally.logged, track.tally.dropped):
             track.tally = tally
-            self._changed[key] = None
+        else:
+            return track
+        self._changed[key] = None
+        for tap in self.taps:
+            tap.note(publisher, tally)
         return track
 
     def add_points(
@@ -70,8 +98,14 @@ class Store:
             return
         self.totals[publisher] += end - track.end
         self._changed[publisher, tally.name] = None
-        before = track.nbytes
+        before, told = track.nbytes, track.end
         track.extend(data, start, end, indices)
+        while self.taps and told < end:
+            rows, reach, sparse = track.read(told, _ROWS_PER_TAP)
+            is_thinned = len(rows) < (reach - told) * POINT_BYTES
+            for tap in self.taps:
+                tap.add_points(publisher, tally, rows, told, reach, sparse if is_thinned else None)
+            told = reach
         self._history_grew(track.nbytes - before)
 
     def add_record(self, publisher: str, tally: Tally, record: Record) -> None:
@@ -81,6 +115,8 @@ class Store:
         if not track.append(record):
             return
         self.totals[publisher] += track.end - end
+        for tap in self.taps if track.end > end else ():
+            tap.add_record(publisher, tally, record, record.index - end)
         self._changed[key] = None
         if not track.is_frame:
             self._history_grew(track.nbytes - before)
@@ -91,6 +127,35 @@ class Store:
             order.pop(key, None)
             order[key] = track
         self._evict_frames()
+
+    def shelve(self, publisher: str, tally: Tally, shelved: Shelved) -> None:
+        key, track = (publisher, tally.name), self.note(publisher, tally)
+        assert isinstance(track, ObjectTrack)
+        if shelved.index < tally.logged and not (
+            track.shelf and track.shelf[-1].index >= shelved.index
+        ):
+            track.shelf.append(shelved)
+            self._changed[key] = None
+            if shelved.index >= track.end:
+                self._unread.setdefault(key, []).append(shelved)
+
+    def unshelve(self, key: Key, shelved: Shelved) -> None:
+        track = self.tracks[key]
+        assert isinstance(track, ObjectTrack)
+        track.shelf.remove(shelved)
+        self._changed[key] = None
+
+    def take_unread_frames(self) -> dict[Key, list[Shelved]]:
+        unread, self._unread = self._unread, {}
+        return unread
+
+    @contextlib.contextmanager
+    def untapped(self) -> Iterator[None]:
+        taps, self.taps = self.taps, []
+        try:
+            yield
+        finally:
+            self.taps = taps
 
     def take_changed(self) -> list[Key]:
         changed, self._changed = self._changed, {}
@@ -144,7 +209,7 @@ class Store:
 
     def _evict_frames(self) -> None:
         cap = self.limits.frame_cache_bytes
-        while self._with_older_frames and self.frame_bytes > cap * _OLDER_FRAMES_SHARE:
+        while self._with_older_frames and self.frame_bytes > cap * self._older_frames_share:
             key, track = next(iter(self._with_older_frames.items()))
             if len(track.records) > 1:
                 self._trim(key, len(track.records) - 1)

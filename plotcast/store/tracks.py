@@ -2,6 +2,7 @@
 
 import bisect
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import msgspec
 import numpy as np
@@ -29,6 +30,18 @@ class Record(msgspec.Struct, frozen=True):
     """Where the plot's array lies in shared memory. Holding the record keeps the slot."""
 
 
+class Shelved(Plot, frozen=True, kw_only=True):
+    """A frame that is in a recording, and is read when it is needed."""
+
+    index: int
+    size: int
+    fetch: Callable[[], Plot]
+
+    def load(self) -> Plot:
+        """With this step, which splicing may have moved. Raises RecordingError."""
+        return msgspec.structs.replace(self.fetch(), step=self.step)
+
+
 class Snapshot(msgspec.Struct, frozen=True, eq=False, gc=False):
     """A track at one moment. It never changes, so another thread may read it."""
 
@@ -41,6 +54,9 @@ class Snapshot(msgspec.Struct, frozen=True, eq=False, gc=False):
     plots: tuple[Plot, ...] = ()
     lineage: object = None
     """Of two snapshots with the same lineage, the points of one begin with those of the other."""
+    shelved: tuple[Shelved, ...] = ()
+    """All frames that are on disk, the held ones included."""
+    shelved_implicit: int = 0
 
     @property
     def newest(self) -> tuple[int, float] | None:
@@ -92,6 +108,12 @@ class ScalarTrack(Track):
             known = self.end - start
         self._append(data[known * POINT_BYTES :] if known else data)
         self.end = end
+
+    def reserve(self, rows: int) -> None:
+        if rows > len(self._rows):
+            held = self._bytes[: self._size * POINT_BYTES]
+            self._allocate(rows)
+            self._append(held)
 
     def read(self, start: int, most: int) -> tuple[memoryview, int, Indices | None]:
         """Rows from index `start` on, the index after them, and their indices if thinned."""
@@ -168,6 +190,7 @@ class ObjectTrack(Track):
         super().__init__(tally)
         self.is_frame = is_frame
         self.records: list[Record] = []
+        self.shelf: list[Shelved] = []
         self._received = 0
 
     def append(self, record: Record) -> bool:
@@ -204,12 +227,16 @@ class ObjectTrack(Track):
 
     def snapshot(self) -> Snapshot:
         tally = self.tally
-        present = self._received if self.is_frame else len(self.records)
+        present = max(self._received, len(self.shelf)) if self.is_frame else len(self.records)
         return Snapshot(
             tally.kind,
             missing=tally.logged + tally.dropped - present,
             implicit=self._position(tally.implicit),
             plots=tuple(record.plot for record in self.records),
+            shelved=tuple(self.shelf),
+            shelved_implicit=bisect.bisect_left(
+                self.shelf, tally.implicit, key=lambda each: each.index
+            ),
         )
 
     def _position(self, index: int) -> int:

@@ -18,7 +18,7 @@ from plotcast.store.messages import (
     Tally,
     Update,
 )
-from plotcast.store.tracks import Record
+from plotcast.store.tracks import Indices, Record
 from plotcast.transport.shared_memory import Slot, SlotReader
 
 _INDEX = np.dtype("<i8")
@@ -57,12 +57,12 @@ class Unpacker:
     def apply(self, update: Update, body: memoryview) -> None:
         """Raises MessageError if the whole update is unusable."""
         items = (item for report in update.reports for item in report.items)
-        if sum(map(_body_bytes, items)) != len(body):
+        if sum(content_bytes(item.content) for item in items) != len(body):
             raise MessageError("corrupt: its body does not match its header")
         for report in update.reports:
             self._admit(report)
             for item in report.items:
-                size = _body_bytes(item)
+                size = content_bytes(item.content)
                 try:
                     self._store_item(report.publisher, item, body[:size])
                 except MessageError as error:  # sending it again would not help
@@ -91,17 +91,8 @@ class Unpacker:
     def _store_stretch(
         self, publisher: str, tally: Tally, stretch: Stretch, data: memoryview
     ) -> None:
-        span = range(stretch.start, stretch.end)
-        if stretch.rows > len(span) or stretch.end > tally.logged:
-            raise MessageError("corrupt: it has more points than were logged")
-        rows = data[: stretch.rows * POINT_BYTES]
-        indices = None
-        if stretch.rows < len(span):
-            indices = np.frombuffer(data[rows.nbytes :], _INDEX)
-            fenced = np.concatenate([[span.start - 1], indices, [span.stop]])
-            if not (fenced[:-1] < fenced[1:]).all():
-                raise MessageError("corrupt: its points are out of order")
-        self._store.add_points(publisher, tally, rows, span.start, span.stop, indices)
+        rows, indices = split_stretch(tally, stretch, data)
+        self._store.add_points(publisher, tally, rows, stretch.start, stretch.end, indices)
 
     def _store_piece(self, publisher: str, tally: Tally, piece: Piece, data: memoryview) -> None:
         if piece.offset == 0:
@@ -159,8 +150,24 @@ class Unpacker:
             self._inbox.stats.shared_frames += 1
 
 
-def _body_bytes(item: Item) -> int:
-    content = item.content
+def split_stretch(
+    tally: Tally, stretch: Stretch, data: memoryview
+) -> tuple[memoryview, Indices | None]:
+    """Its rows, and their indices if it was thinned."""
+    span = range(stretch.start, stretch.end)
+    if stretch.rows > len(span) or stretch.end > tally.logged:
+        raise MessageError("corrupt: it has more points than were logged")
+    rows = data[: stretch.rows * POINT_BYTES]
+    if stretch.rows == len(span):
+        return rows, None
+    indices = np.frombuffer(data[rows.nbytes :], _INDEX)
+    fenced = np.concatenate([[span.start - 1], indices, [span.stop]])
+    if not (fenced[:-1] < fenced[1:]).all():
+        raise MessageError("corrupt: its points are out of order")
+    return rows, indices
+
+
+def content_bytes(content: Stretch | Piece | None) -> int:
     if isinstance(content, Stretch):
         thinned = content.rows < content.end - content.start
         return content.rows * (POINT_BYTES + thinned * _INDEX.itemsize)

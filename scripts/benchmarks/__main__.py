@@ -5,7 +5,7 @@ import platform
 import sys
 import tempfile
 
-from benchmarks import drawing, frames, fronts, growth, network, scalars, startup
+from benchmarks import drawing, frames, fronts, growth, network, recordings, scalars, startup
 
 BENCHMARKS = {
     "scalars": scalars.flat_out,
@@ -17,6 +17,9 @@ BENCHMARKS = {
     "many": growth.many_plots,
     "idle": fronts.idle,
     "delay": fronts.delay,
+    "recording": recordings.overhead,
+    "seek": recordings.seek,
+    "load": recordings.load,
     "startup": startup.imports,
     "egress": network.egress,
     "relay": network.relay,

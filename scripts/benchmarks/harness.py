@@ -53,10 +53,10 @@ class Result:
 
 
 @contextlib.contextmanager
-def viewed_publisher() -> Iterator[plotcast.Publisher]:
+def viewed_publisher(run: str = "bench", record: str | None = None) -> Iterator[plotcast.Publisher]:
     """A Publisher that `plotcast view --headless` receives from and draws."""
-    with tempfile.TemporaryDirectory() as out, plotcast.Publisher("bench") as pub:
-        command = [sys.executable, "-m", "plotcast", "view", "bench", "--headless", "--out", out]
+    with tempfile.TemporaryDirectory() as out, plotcast.Publisher(run, record=record) as pub:
+        command = [sys.executable, "-m", "plotcast", "view", run, "--headless", "--out", out]
         viewer = subprocess.Popen(command, stderr=subprocess.DEVNULL)
         try:
             pub.scalar("ready", 1)

@@ -21,7 +21,7 @@ class Bare:
         self._queue.append((name, value, step, time()))
 
 
-def _burst(logger: Bare | Publisher, first: int, finish: Callable[[], None]) -> tuple[float, float]:
+def burst(logger: Bare | Publisher, first: int, finish: Callable[[], None]) -> tuple[float, float]:
     """Wall time per call, and the CPU time of all threads per call, including `finish`."""
     cpu, wall = process_time(), perf_counter()
     for step in range(first, first + CALLS):
@@ -35,8 +35,8 @@ def flat_out() -> Iterator[Result]:
     ours, bare, baseline = [], [], Bare()
     with viewed_publisher() as pub:
         for number in range(ROUNDS):
-            bare.append(_burst(baseline, number * CALLS, lambda: None))
-            ours.append(_burst(pub, number * CALLS, lambda: confirm(pub)))
+            bare.append(burst(baseline, number * CALLS, lambda: None))
+            ours.append(burst(pub, number * CALLS, lambda: confirm(pub)))
     for column, work, target in ((0, "scalar call, wall time", 2), (1, "all CPU per scalar", 3)):
         yield Result(work, [r[column] for r in ours], [r[column] for r in bare], at_most=target)
 

@@ -1,3 +1,4 @@
+import plotcast
 from tests.network.actors import Actor, start_relay
 from tests.support import PLOTCAST, run
 
@@ -6,7 +7,7 @@ RELAY = "tcp://10.77.0.1:7000"
 
 def test_it_joins_many_to_many_and_serves_late_viewers_after_the_job(lab):
     hub, trainer, desk = lab.host("hub"), lab.host("trainer"), lab.host("desk")
-    relay = start_relay(hub, "--listen", RELAY)
+    relay = start_relay(hub, "--listen", RELAY, "--record", "relayed")
     early = Actor(desk, f"Subscriber({RELAY!r})")
     pubs = [Actor(trainer, f"Publisher('job', worker={r}, connect={RELAY!r})") for r in range(3)]
     other = Actor(trainer, f"Publisher('other', connect={RELAY!r})")
@@ -22,6 +23,8 @@ def test_it_joins_many_to_many_and_serves_late_viewers_after_the_job(lab):
     assert early.sees("it.board.status(run='other').state == 'silent'")
     relay.terminate()
     assert (relay.wait(30), relay.stderr.read()) == (0, "")
+    recorded = plotcast.load("relayed")
+    assert [len(recorded.series("secret/loss", run="job", worker=n)) for n in range(3)] == [300] * 3
 
 
 def test_a_restarted_relay_loses_nothing_of_a_living_job(lab):

@@ -317,3 +317,14 @@ def test_a_damaged_address_is_reset_with_a_notice(pub, viewer, visit):
     page = visit(viewer.url + '#{"style":{"smoothing":7}}')
     expect(page.locator("#notice")).to_contain_text("damaged")
     shows(page, RED)
+
+
+def test_the_slider_reaches_every_frame_of_a_recording(serve, visit):
+    with plotcast.Publisher(record="r") as pub:
+        for step in range(100):
+            show(pub, {7: RED, 99: GREEN}.get(step, BLUE))
+    page = visit(serve("./r").url)
+    shows(page, GREEN)
+    panel(page, "picture").press("Enter")
+    page.get_by_label("Frame").fill("7")
+    shows(page, RED, within="#detail")

@@ -85,6 +85,17 @@ async def next_tile(tab):
             return json.loads(message[4 : 4 + struct.unpack_from("<I", message)[0]])["summary"]
 
 
+def quit_page(url):
+    async def scenario():
+        tab = await open_tab(url)
+        await tab.write_message('{"type": "quit"}')
+        while await tab.read_message() is not None:
+            pass
+        tab.close()
+
+    asyncio.run(scenario())
+
+
 def test_a_tab_that_does_not_read_slows_nobody_and_then_gets_the_newest(pub, viewer):
     async def scenario():
         slow, quick = await open_tab(viewer.url), await open_tab(viewer.url)
@@ -134,12 +145,12 @@ def test_nonsense_from_a_tab_harms_nothing(pub, viewer):
         pub.image("noise", [[0]], step=5)
         while "step 5" not in await next_tile(tab):
             pass
-        await tab.write_message('{"type": "quit"}')
+        tab.close()
         while await tab.read_message() is not None:
             pass
-        tab.close()
 
     asyncio.run(scenario())
+    quit_page(viewer.url)
     assert viewer.wait(30) == 0
 
 

@@ -29,6 +29,11 @@ class Box(NamedTuple):
         width, height = self.width - left - right, self.height - top - bottom
         return Box(self.left + left, self.top + top, max(1, width), max(1, height))
 
+    def outline(self) -> tuple[list[float], list[float]]:
+        """The x and y of a line once round it, and past its first corner so that this is joined."""
+        left, top, right, bottom = self.left, self.top, self.right, self.bottom
+        return [left, right, right, left, left, right], [top, top, bottom, bottom, top, top]
+
     def grown(self, margin: float) -> "Box":
         return self.inset(-margin, -margin, -margin, -margin)
 

@@ -65,8 +65,7 @@ class Painter(ABC):
         self._renderer.draw_path(self._plain, _path(xs, ys), self._transform, colour)
 
     def rectangle(self, box: Box, colour: Colour) -> None:
-        left, right = box.left, box.right
-        self.fill([left, right, right, left], [box.top] * 2 + [box.bottom] * 2, colour)
+        self.fill(*box.outline(), colour)
 
     def line(
         self,

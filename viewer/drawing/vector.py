@@ -1,6 +1,6 @@
 """A painter of paths and text, on matplotlib's SVG and PDF renderers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,17 @@ from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.scales import Floats
 from plotcast.viewer.drawing.theme import Colour, Theme
 
+Draw = Callable[[Painter], object]
+
 _RESOLUTION = 3  # of pictures and dense lines, in pixels per point
 
 
 class _Vector(Painter):
+    def __init__(self, renderer: Any, place: Box, page_height: float, theme: Theme) -> None:
+        super().__init__(renderer, Box(0, 0, place.width, place.height), _RESOLUTION, 1, theme)
+        self._transform = Affine2D().scale(1, -1).translate(place.left, page_height - place.top)
+        self._page_height = page_height
+
     def backdrop(self) -> None:
         self.rectangle(self.box, self.theme.card)
 
@@ -31,8 +38,8 @@ class _Vector(Painter):
 
     def _place(self, box: Box, pixels: Pixels) -> None:
         stretch = Affine2D().scale(box.width, box.height)
-        bottom = self.box.height - box.bottom
-        self._renderer.draw_image(self._plain, box.left, bottom, pixels[::-1].copy(), stretch)
+        left, bottom = self._transform.transform_affine((box.left, box.bottom))
+        self._renderer.draw_image(self._plain, left, bottom, pixels[::-1].copy(), stretch)
 
     def _write(
         self, x: float, y: float, text: str, colour: Colour, size: float, face: Face, upright: bool
@@ -42,22 +49,26 @@ class _Vector(Painter):
         drop = size * lettering.MIDDLE_TO_BASELINE
         x, y = (x + drop, y) if upright else (x, y + drop)
         text, font = lettering.typeset(text, size, face)
-        y = y if self._renderer.flipy() else self.box.height - y
+        x, y = self._transform.transform_affine((x, y))
+        y = self._page_height - y if self._renderer.flipy() else y
         self._renderer.draw_text(style, x, y, text, font, 90 * upright, False)
 
 
 class _Drawing(Artist):
-    def __init__(self, box: Box, theme: Theme, draw: Callable[[Painter], object]) -> None:
+    def __init__(self, parts: Sequence[tuple[Box, Draw]], height: float, theme: Theme) -> None:
         super().__init__()
-        self._box, self._theme, self._paint = box, theme, draw
+        self._parts, self._height, self._theme = parts, height, theme
 
     def draw(self, renderer: Any) -> None:
-        self._paint(_Vector(renderer, self._box, _RESOLUTION, 1, self._theme))
+        for place, draw in self._parts:
+            draw(_Vector(renderer, place, self._height, self._theme))
 
 
-def vector_figure(size: tuple[int, int], theme: Theme, draw: Callable[[Painter], object]) -> Figure:
-    """A figure of `size` points that calls `draw` when it is saved as SVG or PDF."""
+def vector_figure(
+    size: tuple[int, int], theme: Theme, draw: Draw, parts: Sequence[tuple[Box, Draw]] = ()
+) -> Figure:
+    """A figure of `size` points. When it is saved, it draws the whole, and then each part."""
     figure = Figure((size[0] / 72, size[1] / 72), 72, frameon=False)
     figure.set_layout_engine("none")
-    figure.add_artist(_Drawing(Box(0, 0, *size), theme, draw))
+    figure.add_artist(_Drawing([(Box(0, 0, *size), draw), *parts], size[1], theme))
     return figure

@@ -2,12 +2,14 @@
 
 import math
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from plotcast import notices
 from plotcast.errors import PlotcastError
 from plotcast.plots import KINDS
 from plotcast.plots.style import Style
+from plotcast.store.catalog import Catalog
 from plotcast.viewer.dashboard import PLOT_SIZE, Dashboard
 from plotcast.viewer.drawing.raster import Raster, to_png
 from plotcast.viewer.fronts.duty import Duty
@@ -15,7 +17,6 @@ from plotcast.viewer.fronts.summary import PlotSummary, encode_summary, summaris
 from plotcast.viewer.health import Health
 from plotcast.viewer.panel import Panels
 from plotcast.viewer.saving.files import file_stem, replace_file
-from plotcast.viewer.subscriber import FrontSubscriber
 from plotcast.viewer.view import WORKERS_PANEL, PanelKey, View
 
 MOST_PANELS = 60
@@ -30,12 +31,18 @@ class Headless:
     is_open = True
     stays_open = False
 
-    def __init__(self, subscriber: FrontSubscriber, directory: Path) -> None:
-        self._subscriber = subscriber
+    def __init__(
+        self,
+        catalog: Catalog,
+        directory: Path,
+        waiting_text: str,
+        count_rejected: Callable[[], int],
+    ) -> None:
+        self._count_rejected = count_rejected
         self._directory = directory
-        self._panels = Panels(subscriber.catalog, View(style=Style(panel="")))  # each plot alone
-        self._combined = Panels(subscriber.catalog)
-        self._dashboard = Dashboard(self._combined, subscriber.waiting_text)
+        self._panels = Panels(catalog, View(style=Style(panel="")))  # each plot alone
+        self._combined = Panels(catalog)
+        self._dashboard = Dashboard(self._combined, waiting_text)
         self._plot_painter = Raster(
             round(PLOT_SIZE[0] * _SCALE), round(PLOT_SIZE[1] * _SCALE), _SCALE
         )
@@ -60,13 +67,16 @@ class Headless:
                     self._once.warn(error.errno, text)
         return math.inf
 
-    def close(self) -> None:
+    def finish(self) -> None:
         try:
             self._write(final=True)
         except OSError as error:
             raise PlotcastError(
                 f"cannot write to {self._directory}: {error}; make room, or choose another --out"
             ) from None
+
+    def close(self) -> None:
+        self.finish()
         for key, summary in self._summaries.items():
             if summary.error:
                 notices.warn(f"{key.name!r} was not drawn. {summary.error}")
@@ -83,7 +93,7 @@ class Headless:
             "dashboard.png",
             to_png(self._dashboard.render_sheet(MOST_PANELS, _SCALE, "all are in plots/")),
         )
-        rejected = self._subscriber.stats().rejected
+        rejected = self._count_rejected()
         summary = encode_summary(self._panels, self._summaries, rejected, final=final)
         self._replace("summary.json", summary)  # last: what it names exists
 

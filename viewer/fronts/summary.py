@@ -20,11 +20,15 @@ class PlotSummary(msgspec.Struct, frozen=True):
     kind: str
     file: str
     error: str | None
+    failed_checks: list[str]
     workers: list[dict[str, Any]]
 
 
 def summarise_plot(panels: Panels, key: PanelKey, file: str, error: str | None) -> PlotSummary:
-    return PlotSummary(*key, file, error, [_describe(trace) for _, trace in panels.traces(key)])
+    failures = list(panels.catalog.failures.get(key.name, ()))
+    return PlotSummary(
+        *key, file, error, failures, [_describe(trace) for _, trace in panels.traces(key)]
+    )
 
 
 def encode_summary(

@@ -24,11 +24,15 @@ def write_png(panels: Panels, key: PanelKey) -> Iterator[bytes]:
 
 
 def write_svg(panels: Panels, key: PanelKey) -> Iterator[bytes]:
+    yield to_svg(_page(panels, key))
+
+
+def to_svg(figure: Figure) -> bytes:
     document = io.BytesIO()
     # Whatever the user's matplotlibrc says, since the file must stand alone.
     with matplotlib.rc_context({"svg.image_inline": True, "savefig.bbox": "standard"}):
-        _page(panels, key).savefig(document, format="svg", dpi=72)
-    yield document.getvalue()
+        figure.savefig(document, format="svg", dpi=72)
+    return document.getvalue()
 
 
 def write_pdf(panels: Panels, keys: Sequence[PanelKey]) -> Iterator[bytes]:

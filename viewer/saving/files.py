@@ -1,9 +1,12 @@
 """Naming and writing files."""
 
+import contextlib
 import hashlib
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
 from plotcast.transport.locks import remove
 
@@ -16,12 +19,19 @@ def file_stem(name: str) -> str:
     return f"{readable}~{hashlib.sha256(name.encode()).hexdigest()[:12]}"
 
 
-def replace_file(path: Path, content: bytes) -> None:
-    """Atomically, so that a reader never sees half of it."""
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Atomically, so that a reader never sees half of it, and a failure leaves the old file."""
     draft = path.with_name(f".plotcast-{os.getpid()}.tmp")
     try:
-        draft.write_bytes(content)
+        with open(draft, "wb") as file:
+            yield file
         draft.replace(path)
-    except OSError:
+    except BaseException:
         remove(str(draft))
         raise
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)

@@ -1,20 +1,14 @@
-"""A panel's data as CSV: exact numbers, and text that no spreadsheet takes for a formula."""
+"""One panel's data as CSV."""
 
-import csv
-import io
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from plotcast.plots import Tensors
 from plotcast.viewer.panel import Panels
-from plotcast.viewer.panels.scene import Layer
+from plotcast.viewer.saving.rows import SERIES_COLUMNS, Row, encode_rows, inert, point_rows
 from plotcast.viewer.view import WORKERS_PANEL, PanelKey
 
-Row = Sequence[object]
-
-_ROWS_AT_ONCE = 10_000
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 _WORKER_COLUMNS = ("run", "worker", "host", "pid", "condition", "step", "seconds_per_step")
 
 
@@ -30,19 +24,11 @@ def has_spreadsheet(key: PanelKey) -> bool:
 
 def write_csv(panels: Panels, key: PanelKey) -> Iterator[bytes]:
     """All of a series, whatever the zoom; of frames, the one that is shown."""
-    yield "\ufeff".encode()  # tells Excel that it is UTF-8
-    rows = _rows(panels, key)
-    while part := list(itertools.islice(rows, _ROWS_AT_ONCE)):
-        text = io.StringIO()
-        csv.writer(text).writerows([_inert(cell) for cell in row] for row in part)
-        yield text.getvalue().encode()
-
-
-def _inert(cell: object) -> object:
-    is_formula = isinstance(cell, str) and (
-        cell.startswith(_FORMULA_STARTS) or cell.lstrip().startswith(_FORMULA_STARTS)
-    )
-    return f"'{cell}" if is_formula else cell
+    if key.kind != "scalar":
+        return encode_rows(map(inert, _rows(panels, key)))
+    layers = panels.layers(key, panels.theme)
+    series = (point_rows(each.run, each.worker, each.name, each.content.points) for each in layers)
+    return encode_rows(itertools.chain([SERIES_COLUMNS], *series))
 
 
 def _rows(panels: Panels, key: PanelKey) -> Iterator[Row]:
@@ -51,11 +37,6 @@ def _rows(panels: Panels, key: PanelKey) -> Iterator[Row]:
         yield from ([getattr(each, c) for c in _WORKER_COLUMNS] for each in panels.health())
         return
     layers = panels.layers(key, panels.theme)
-    if key.kind == "scalar":
-        yield "run", "worker", "name", "step", "time", "value"
-        for layer in layers:
-            yield from _points(layer)
-        return
     sheet = _SHEETS[key.kind]
     header = None
     for layer in layers:
@@ -65,13 +46,6 @@ def _rows(panels: Panels, key: PanelKey) -> Iterator[Row]:
         for plot in layer.content.plots[-1 if layer.content.is_frame else 0 :]:
             start = (layer.run, layer.worker, layer.name, plot.step, plot.time)
             yield from ((*start, *row) for row in sheet.rows(plot))
-
-
-def _points(layer: Layer) -> Iterator[Row]:
-    points = layer.content.points
-    for start in range(0, len(points), _ROWS_AT_ONCE):
-        for step, value, time in points[start : start + _ROWS_AT_ONCE].tolist():
-            yield layer.run, layer.worker, layer.name, step, time, value
 
 
 def _bins(counts: Any, edges: Any) -> Iterable[Row]:

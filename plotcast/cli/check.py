@@ -1,0 +1,56 @@
+"""`plotcast check`."""
+
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from plotcast.cli.checking import check_options, report
+from plotcast.cli.display import allow_code_option, unwritable
+from plotcast.cli.network import as_usage_errors
+from plotcast.cli.progress import progress_bar
+from plotcast.store.recordings.loading import Archive
+from plotcast.viewer.checks.judging import judge
+from plotcast.viewer.checks.rules import Rules
+
+
+@click.command()
+@click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
+@check_options
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Also write the pictures, with the failing plots marked.",
+)
+@allow_code_option
+def check(sources: tuple[str, ...], rules: Rules, out: Path | None, allow_code: bool) -> None:
+    """Check recordings, and exit with status 1 if a check fails.
+
+    \b
+        plotcast check runs/mnist --check 'last(val/acc) >= 0.9' --check 'finite(*)'
+    """
+    if not rules:
+        raise click.UsageError(
+            "there is nothing to check; add --check, --checks, --strict or --baseline"
+        )
+    with as_usage_errors():
+        archive = Archive(sources, allow_code=allow_code or None)
+    if out and (problem := unwritable(out)):
+        raise click.UsageError(problem)
+    if not (out or rules.strict):
+        with progress_bar("checking") as progress:
+            verdicts = judge(rules, archive, progress)
+    else:
+        os.environ["MPLBACKEND"] = "agg"
+        from plotcast.viewer.checks.referee import Referee  # these import matplotlib
+        from plotcast.viewer.fronts.headless import Headless
+
+        with progress_bar("reading") as progress:
+            catalog = archive.catalog(progress=progress)
+        with progress_bar("checking") as progress:
+            verdicts = Referee(rules, catalog).conclude(archive, progress)
+        if out:
+            Headless(catalog, out, "Nothing was logged", lambda: len(archive.damage)).close()
+    sys.exit(0 if report(verdicts, rules, out) else 1)

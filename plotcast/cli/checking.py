@@ -1,0 +1,129 @@
+"""The options that `check`, `run` and `view` share, and the report of their verdicts."""
+
+import functools
+import math
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from plotcast import notices
+from plotcast.cli.display import unwritable
+from plotcast.cli.network import as_usage_errors
+from plotcast.cli.tables import print_table
+from plotcast.viewer.checks import reports
+from plotcast.viewer.checks.baseline import open_baseline
+from plotcast.viewer.checks.expressions import parse_check, read_checks
+from plotcast.viewer.checks.rules import Rules, Verdict
+from plotcast.viewer.saving.files import replace_file
+
+_PATH = click.Path(path_type=Path)
+_SHARE = click.FloatRange(min=0)
+_OPTIONS = (
+    click.option(
+        "--check", "texts", multiple=True, metavar="EXPR", help="Such as 'last(val/acc) >= 0.9'."
+    ),
+    click.option(
+        "--checks", "files", multiple=True, type=_PATH, metavar="FILE", help="One on each line."
+    ),
+    click.option("--strict", is_flag=True, help="Also fail on a panel error, or on lost points."),
+    click.option(
+        "--baseline", type=_PATH, metavar="RECORDING", help="Series must stay near these."
+    ),
+    click.option(
+        "--compare", multiple=True, metavar="GLOB", help="Which ones.  [default: all but time/*]"
+    ),
+    click.option(
+        "--tolerance",
+        type=_SHARE,
+        metavar="SHARE",
+        help="Of the baseline's value.  [default: 0.05]",
+    ),
+    click.option(
+        "--abs-tolerance", type=_SHARE, metavar="AMOUNT", help="On top of that.  [default: 0]"
+    ),
+    click.option(
+        "--junit",
+        type=click.Path(dir_okay=False, path_type=Path),
+        metavar="FILE",
+        help="Write a JUnit report.",
+    ),
+)
+fail_fast_option = click.option(
+    "--fail-fast", is_flag=True, help="Stop at the first check that can no longer hold."
+)
+
+
+def check_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options, and passes them on as `rules`. Mistakes show before a job starts."""
+
+    @functools.wraps(command)
+    def with_rules(texts: tuple[str, ...], files: tuple[Path, ...], **others: Any) -> None:
+        given = {field: others.pop(field, None) for field in Rules.__struct_fields__}
+        given = {
+            field: value
+            for field, value in given.items()
+            if value not in (None, ()) and value is not False
+        }
+        with as_usage_errors():
+            checks = [parse_check(text, "--check, ") for text in texts]
+            checks += [check for file in files for check in read_checks(file)]
+            rules = Rules(checks=tuple(checks), **given)
+            _check_sense(rules, given)
+        command(rules=rules, **others)
+
+    decorated: Callable[..., None] = with_rules
+    for option in reversed(_OPTIONS):
+        decorated = option(decorated)
+    return decorated
+
+
+def _check_sense(rules: Rules, given: dict[str, Any]) -> None:
+    if not math.isfinite(rules.tolerance + rules.abs_tolerance):
+        raise ValueError("a tolerance must be a finite number, such as 0.05")
+    if rules.baseline:
+        open_baseline(rules)
+    elif given.keys() & {"compare", "tolerance", "abs_tolerance"}:
+        raise ValueError("--compare and the tolerances need --baseline")
+    if (rules.fail_fast and not rules.checks) or (rules.junit and not rules):
+        raise ValueError("there is nothing to check; add --check or --checks")
+    if rules.junit and unwritable(rules.junit.parent):
+        raise ValueError(f"cannot write to {rules.junit.parent}; choose another --junit")
+
+
+def arguments(rules: Rules) -> list[str]:
+    """The same rules, for a viewer in another process."""
+    given = [f"--check={check.text}" for check in rules.checks]
+    given += ["--strict"] * rules.strict + ["--fail-fast"] * rules.fail_fast
+    given += [f"--junit={rules.junit}"] * bool(rules.junit)
+    if rules.baseline:
+        given += [f"--baseline={rules.baseline}", *(f"--compare={each}" for each in rules.compare)]
+        given += [f"--tolerance={rules.tolerance}", f"--abs-tolerance={rules.abs_tolerance}"]
+    return given
+
+
+def report(
+    verdicts: Sequence[Verdict], rules: Rules, out: Path | None, *, to_stderr: bool = False
+) -> bool:
+    """True if all passed, and all that was asked for could be written."""
+    print_table(reports.HEADINGS, reports.rows(verdicts), to_stderr=to_stderr)
+    notices.tell(reports.headline(verdicts))
+    try:
+        if rules.junit:
+            replace_file(rules.junit, reports.junit(verdicts))
+        if out:
+            replace_file(out / "checks.md", reports.markdown(verdicts))
+    except OSError as error:
+        notices.tell(
+            f"cannot write the checks' report: {error}; make room, or choose another place"
+        )
+        return False
+    try:
+        if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+            with open(summary, "ab") as file:
+                file.write(reports.markdown(verdicts))
+    except OSError as error:  # as in a container that was given the variable but not the file
+        notices.tell(f"cannot add to GITHUB_STEP_SUMMARY: {error}")
+    return all(verdict.passed for verdict in verdicts)

@@ -1,0 +1,62 @@
+"""Opens the fronts that a viewer's options ask for."""
+
+import math
+import os
+import threading
+
+from plotcast import notices
+from plotcast.cli.display import DEFAULT_OUT, Display, unwritable
+from plotcast.errors import PlotcastError
+from plotcast.viewer.subscriber import FrontSubscriber
+from plotcast.viewer.watch import Front, Terms
+
+_UNATTENDED_SECONDS = 600.0
+
+
+def open_fronts(
+    subscriber: FrontSubscriber,
+    display: Display,
+    terms: Terms,
+    print_now: threading.Event,
+    cell: int | None,
+) -> list[Front]:
+    os.environ["MPLBACKEND"] = "agg"  # a custom plot that calls pyplot must open no window
+    from plotcast.viewer.fronts.cell import Cell
+    from plotcast.viewer.fronts.headless import Headless
+    from plotcast.viewer.fronts.printer import Printer
+    from plotcast.viewer.fronts.window import Window
+
+    out, front = display.out or DEFAULT_OUT, display.front
+    writes_files = bool(display.out) or front == "headless"
+    # Someone who asked to see a recording wants more than the seconds that it takes to read.
+    stays = os.isatty(2) or bool(subscriber.disk.paths and front)
+    printer = Printer(subscriber.catalog, out, print_now)
+    fronts: list[Front] = [printer]
+    if front in ("window", None) and cell is None:
+        try:
+            fronts.append(Window(subscriber, printer, stays_open=stays))
+        except PlotcastError as error:
+            # Nobody may be there to open the page, so files are written too, where they can be.
+            front, writes_files = "web", unwritable(out) is None
+            also = f", and writing pictures to {out}" * writes_files
+            notices.tell(f"no window: {error}. Serving a page instead{also}")
+    url = None
+    if front == "web":
+        from plotcast.viewer.fronts.web.front import Web
+
+        is_unattended = terms.companion and terms.job_ended is None  # Ctrl-C cannot reach it
+        patience = 0 if not stays else _UNATTENDED_SECONDS if is_unattended else math.inf
+        fronts.append(web := Web(subscriber, display.access, patience))
+        url = web.url
+    if cell is not None:
+        fronts.append(Cell(subscriber, cell, url))
+    elif writes_files:
+        fronts.append(
+            Headless(
+                subscriber.catalog,
+                out,
+                subscriber.waiting_text,
+                lambda: subscriber.stats().rejected,
+            )
+        )
+    return fronts

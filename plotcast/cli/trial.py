@@ -1,0 +1,49 @@
+"""A viewer's checks, from its start to its report."""
+
+import contextlib
+import os
+
+from plotcast.cli.checking import report
+from plotcast.cli.display import DEFAULT_OUT, Display
+from plotcast.store.recordings.finding import files_under
+from plotcast.store.recordings.loading import Archive
+from plotcast.viewer.checks.referee import Referee
+from plotcast.viewer.checks.rules import Rules
+from plotcast.viewer.subscriber import FrontSubscriber
+
+_FLUSH_SECONDS = 60.0
+
+
+class Trial:
+    def __init__(
+        self,
+        rules: Rules,
+        subscriber: FrontSubscriber,
+        display: Display,
+        job_recording: str | None,
+        launch: str | None,
+        alarm: int | None,
+    ) -> None:
+        """Under `plotcast run`, a byte on the descriptor `alarm` has the job stopped."""
+        self.has_passed = False
+        self.referee = Referee(rules, subscriber.catalog, self._give_up)
+        self._rules, self._subscriber, self._launch, self._alarm = rules, subscriber, launch, alarm
+        self._out = display.out or (DEFAULT_OUT if display.front == "headless" else None)
+        # The job's own files first: they have even what the job thinned before it could send it.
+        self._places = [job_recording, *subscriber.disk.paths, subscriber.disk.evidence]
+
+    def conclude(self) -> None:
+        self._subscriber.flush_recordings(_FLUSH_SECONDS)
+        places = [place for place in self._places if place and files_under(place)]
+        verdicts = self.referee.conclude(Archive(places, launch=self._launch))
+        # Under `plotcast run`, the standard output is the job's.
+        self.has_passed = report(
+            verdicts, self._rules, self._out, to_stderr=self._alarm is not None
+        )
+
+    def _give_up(self) -> None:
+        if self._alarm is None:
+            self.referee.is_open = False
+        else:
+            with contextlib.suppress(OSError):
+                os.write(self._alarm, b"!")

@@ -1,0 +1,1 @@
+"""Recordings: one append-only file for each publisher, as docs/recording-format.md specifies."""

@@ -1,0 +1,195 @@
+"""Reads recordings as they are now, into catalogs."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+
+import msgspec
+
+from plotcast import environment, notices
+from plotcast.errors import MessageError, RecordingError
+from plotcast.limits import Limits, resolve_limits
+from plotcast.plots import Scalar
+from plotcast.plots.series import POINT_BYTES
+from plotcast.plots.style import STYLES_NAME
+from plotcast.store.board import Board
+from plotcast.store.catalog import Catalog
+from plotcast.store.recordings.finding import PathLike, introduce
+from plotcast.store.recordings.lookup import Lookup
+from plotcast.store.recordings.playback import Playback
+from plotcast.store.recordings.reader import Reader
+from plotcast.store.recordings.shelves import hold_frames
+from plotcast.store.roster import Presence
+from plotcast.store.store import Store
+from plotcast.transport.identity import Identity, new_id
+
+_OBJECT_BYTES = 2048  # roughly, of a histogram
+
+Progress = Callable[[float], None]
+"""Takes the share of the work that is done."""
+
+
+def ignore_progress(share: float) -> None:
+    pass
+
+
+def part_of(progress: Progress, number: int, count: int) -> Progress:
+    """For one of `count` equal parts of the work."""
+    return lambda share: progress((number + share) / count)
+
+
+def load(
+    path: PathLike, *paths: PathLike, allow_code: bool | None = None, limits: Limits | None = None
+) -> Board:
+    """The Board of recordings. Each path is a file, or a directory that is searched for them.
+
+    A damaged chunk is warned about, and its values count as missing.
+    """
+    archive = Archive([path, *paths], allow_code=allow_code, limits=limits)
+    return Board(archive.catalog(older_frames=True))
+
+
+class Archive:
+    """Some recordings, which can be read whole or a few plots at a time."""
+
+    def __init__(
+        self,
+        paths: Sequence[PathLike],
+        *,
+        allow_code: bool | None = None,
+        limits: Limits | None = None,
+        run: str | None = None,
+        launch: str | None = None,
+    ) -> None:
+        """With `run`, they all appear as one new run of that name. `launch` selects files."""
+        self.damage: list[str] = []
+        self._limits = resolve_limits(limits)
+        self._trusted = environment.flag("allow_code", allow_code)
+        found = introduce(paths, self._limits)
+        self._files = [f for f in found if f[1].identity and launch in (None, f[1].identity.launch)]
+        self.identities = [status.identity for _, status in self._files if status.identity]
+        self._stand_ins: dict[str, Identity] = {}
+        if run is not None:
+            launch = new_id()
+            self._stand_ins = {
+                each.id: msgspec.structs.replace(
+                    each, id=new_id(), run=run, launch=launch, resume=False
+                )
+                for each in self.identities
+            }
+        self._once = notices.Once()
+        self._counts = {each.id: Counter[str]() for each in self.identities}  # values by name
+        self.kinds: dict[str, str] = {}
+        """Of the plots that the offset tables list."""
+        for (path, _), identity in zip(self._files, self.identities, strict=True):
+            with Reader(path, self._limits) as reader:
+                # Reading the data will come upon the same damage, and report it.
+                for name, (kind, count) in Lookup(reader, lambda _: None).plots().items():
+                    # At most the file's size, whatever the table claims.
+                    self._counts[identity.id][name] += min(count, reader.size)
+                    self.kinds[name] = kind
+
+    def runs(self) -> list[str]:
+        """As they were recorded."""
+        return catalog_of(self.identities).runs()
+
+    def catalog(
+        self,
+        wanted: Callable[[str], bool] | None = None,
+        *,
+        older_frames: bool = False,
+        progress: Progress = ignore_progress,
+    ) -> Catalog:
+        """Within the limits, so long series may be thinned."""
+        catalog = Catalog()
+        self.pour(catalog, wanted, older_frames=older_frames, progress=progress)
+        return catalog
+
+    def pour(
+        self,
+        catalog: Catalog,
+        wanted: Callable[[str], bool] | None,
+        *,
+        older_frames: bool = False,
+        progress: Progress = ignore_progress,
+        limits: Limits | None = None,
+    ) -> None:
+        store = Store(limits or self._limits, sys.maxsize, older_frames_share=1)
+        selects = None if wanted is None else lambda name: name == STYLES_NAME or wanted(name)
+        room = min(store.limits.history_bytes, 2**34) // POINT_BYTES
+        for number, ((path, status), own) in enumerate(
+            zip(self._files, self.identities, strict=True)
+        ):
+            try:
+                playback = Playback(
+                    path,
+                    status,
+                    store,
+                    self._report,
+                    trusted=self._trusted,
+                    wanted=selects,
+                    identity=self._stand_ins.get(own.id, own),
+                    expected={
+                        name: min(room, count) for name, count in self._counts[own.id].items()
+                    },
+                )
+            except MessageError as error:
+                raise RecordingError(f"cannot read {notices.printable(path)}: {error}") from None
+            for share in playback.in_slices():
+                progress((number + share) / len(self._files))
+        hold_frames(store, store.limits.frame_cache_bytes * older_frames, self._report)
+        changed = store.take_changed()
+        catalog.absorb(
+            store.roster.take_changed(), {key: store.tracks[key].snapshot() for key in changed}
+        )
+
+    def unthinned(
+        self, wanted: Callable[[str], bool], progress: Progress = ignore_progress
+    ) -> Iterator[Catalog]:
+        """Each wanted plot is whole in one of these. Only a single plot can pass the cap."""
+        sizes: Counter[str] = Counter()
+        for counts in self._counts.values():
+            for name, count in counts.items():
+                sizes[name] += count * (
+                    POINT_BYTES if self.kinds[name] == Scalar.kind else _OBJECT_BYTES
+                )
+        groups: list[set[str]] = [set()]
+        filled = 0
+        for name in sorted(filter(wanted, sizes)):
+            if groups[-1] and filled + sizes[name] > self._limits.history_bytes:
+                groups.append(set())
+                filled = 0
+            groups[-1].add(name)
+            filled += sizes[name]
+        limits = msgspec.structs.replace(self._limits, history_bytes=2**62)
+        for number, group in enumerate(groups):
+            catalog = Catalog()
+            self.pour(
+                catalog,
+                _member_of(group, sizes, wanted if number == 0 else None),
+                progress=part_of(progress, number, len(groups)),
+                limits=limits,
+            )
+            yield catalog
+
+    def _report(self, text: str) -> None:
+        if self._once.warn(text, text):
+            self.damage.append(text)
+
+
+def catalog_of(identities: Sequence[Identity]) -> Catalog:
+    """One without plots, which only sorts publishers into runs and workers."""
+    catalog = Catalog()
+    catalog.absorb(
+        {each.id: Presence(each, "finished", each.started, "file") for each in identities}, {}
+    )
+    return catalog
+
+
+def _member_of(
+    group: Collection[str], listed: Collection[str], takes_unlisted: Callable[[str], bool] | None
+) -> Callable[[str], bool]:
+    """A plot whose values were all lost is in no table, but must not go unnoticed."""
+    return lambda name: (
+        name in group or bool(takes_unlisted and name not in listed and takes_unlisted(name))
+    )

@@ -1,0 +1,202 @@
+import os
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import PIL.Image
+import pytest
+
+import plotcast
+import screens
+from tests.recordings.samples import FIXTURE, record_small
+from tests.support import PLOTCAST, python, run, succeed, summary_of, wait_until
+from tests.web.test_server import quit_page
+
+JOB = "p = plotcast.Publisher(); [p.scalars({'loss': 1 / n, 'acc': 0.5}) for n in range(1, 21)]"
+ALERT = (0xC0, 0x29, 0x1F)
+
+
+def run_job(code, *options):
+    return run([*PLOTCAST, "run", "--headless", "--out", "out", *options, "--", *python(code)])
+
+
+def area_of(path, colour):
+    with PIL.Image.open(path) as picture:
+        return int((abs(np.asarray(picture, int) - colour).max(axis=2) < 30).sum())
+
+
+def test_a_failure_is_in_the_table_the_pictures_and_the_reports(monkeypatch):
+    Path("summary.md").write_text("earlier\n")
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", "summary.md")
+    Path("checks").write_text("falls(loss)\nfinite(<b>|`)")
+    options = ("--check", "last(acc) >= 0.9", "--checks", "checks", "--junit", "reports/x.xml")
+    result = run_job(JOB + "; print('mine')", *options)
+    assert (result.returncode, result.stdout) == (1, "mine\n")
+    assert "FAILED last(acc) >= 0.9 >= 0.9 0.5 at step 19" in " ".join(result.stderr.split())
+    plots = summary_of("out")["plots"]
+    assert [plots[name]["failed_checks"] for name in ("acc", "loss")] == [["last(acc) >= 0.9"], []]
+    assert area_of("out/dashboard.png", ALERT) > 3000
+    assert area_of("out/plots/acc.png", ALERT) > 3000 > area_of("out/plots/loss.png", ALERT)
+    suite = ElementTree.parse("reports/x.xml").find("testsuite")
+    assert (suite.get("tests"), suite.get("failures")) == ("3", "2")
+    assert [case.get("name") for case in suite if case.find("failure") is not None][
+        1
+    ] == "finite(<b>|`)"
+    markdown = Path("out/checks.md").read_text()
+    assert Path("summary.md").read_text() == "earlier\n" + markdown
+    assert "| FAILED | `` finite(<b>\\|`) `` |" in markdown
+
+
+@pytest.mark.parametrize(
+    ("code", "check", "status"),
+    [
+        (JOB, "falls(loss)", 0),
+        (JOB + "; sys.exit(7)", "falls(acc)", 7),
+        ("pass", "finite(*)", 1),
+        ("open('started', 'w')", "falls(loss", 2),
+    ],
+)
+def test_the_exit_status(code, check, status):
+    assert run_job(code, "--check", check).returncode == status
+    assert not os.path.exists("started")
+
+
+@pytest.mark.parametrize("own", ["", "record='elsewhere'"])
+def test_thinning_in_the_job_or_viewer_changes_nothing(monkeypatch, own):
+    monkeypatch.setenv("PLOTCAST_LIMITS", "history_bytes=20000")
+    limits = "limits=plotcast.Limits(), " * bool(own)
+    code = f"""
+    pub = plotcast.Publisher({limits}{own})
+    for step in range(100_000):
+        pub.scalar("x", step % 100 == 0)
+    """
+    result = run_job(code, "--no-record", "--check", "mean(x) == 0.01", "--strict")
+    assert result.returncode == 0, result.stderr
+    assert summary_of("out")["plots"]["x"]["workers"][0]["missing"]
+    assert not list(Path("out").rglob("*.plotcast"))
+
+
+def test_other_launches_in_a_shared_directory_are_not_checked(monkeypatch):
+    with plotcast.Publisher(record="shared") as earlier:
+        earlier.scalar("loss", np.nan)
+    monkeypatch.setenv("PLOTCAST_RECORD", "shared")
+    assert run_job(JOB, "--check", "finite(*)").returncode == 0
+    assert len(os.listdir("shared")) == 2
+
+
+def test_fail_fast_stops_the_job_at_a_nan_but_not_at_what_may_yet_hold():
+    code = """
+    pub = plotcast.Publisher()
+    pub.scalar("x", 5)
+    while not os.path.exists("out/summary.json"):
+        time.sleep(0.01)
+    pub.scalar("x", float("nan"))
+    time.sleep(90)
+    open("ended", "w")
+    """
+    checks = ("--check", "last(x) < 1", "--check", "workers >= 2", "--check", "finite(*)")
+    result = run_job(code, "--fail-fast", *checks)
+    assert result.returncode == 1
+    assert "finite(*) can no longer hold: not finite at 1 step, first at 1" in result.stderr
+    assert not os.path.exists("ended")
+
+
+def test_strict_fails_on_a_panel_error():
+    code = "plotcast.Publisher().plot('p', lambda ax: 1 / 0)"
+    result = run_job(code, "--strict")
+    assert (result.returncode, "raised ZeroDivisionError" in result.stderr) == (1, True)
+
+
+def test_checks_go_on_when_the_page_is_quit(start):
+    code = "p = plotcast.Publisher(); p.scalar('x', 1); input(); p.scalar('x', 2)"
+    process = start([*PLOTCAST, "run", "--web", "--check", "last(x) == 2", "--", *python(code)])
+    quit_page(screens.printed_url(process.stderr))
+    assert "1 check passed" in process.communicate("\n", timeout=60)[1]
+    assert process.returncode == 0
+
+
+@pytest.mark.parametrize("fail_fast", [False, True])
+def test_a_standalone_viewer_checks(start, fail_fast):
+    options = ["--check", "max(x) < 2", "--check", "finite(*)", *["--fail-fast"] * fail_fast]
+    viewer = start([*PLOTCAST, "view", "--headless", *options])
+    with plotcast.Publisher() as pub:
+        pub.scalar("x", 3)
+        pub.tensors("t", {"w": [1]})
+        wait_until(lambda: Path("plotcast-out/summary.json").exists())
+        assert not fail_fast or viewer.wait(60) == 1
+    assert viewer.wait(60) == 1
+    assert "3 at step 0" in viewer.stdout.read()
+    assert "1 of 2 checks failed" in viewer.stderr.read()
+
+
+def test_the_baseline_is_drawn_beside_the_run():
+    assert run_job(JOB, "--record", "old").returncode == 0
+    assert run_job(JOB, "--baseline", "old", "--check", "workers == 1").returncode == 0
+    result = run_job(JOB.replace("1 / n", "2 / n"), "--baseline", "old")
+    assert (result.returncode, "2 against 1 at step 0" in result.stderr) == (1, True)
+    assert [w["run"] for w in summary_of("out")["plots"]["loss"]["workers"]] == [
+        "python",
+        "baseline",
+    ]
+    assert (
+        min(area_of("out/plots/loss.png", hue) for hue in ((0, 0x72, 0xB2), (0xE0, 0x8A, 0))) > 1000
+    )
+
+
+def test_check_reads_recordings():
+    path = record_small()
+    assert (
+        "0.166667 at step 5"
+        in succeed([*PLOTCAST, "check", path, "--check", "last(loss) < 0.2"]).stdout
+    )
+    assert os.listdir() == ["small"]
+    succeed([*PLOTCAST, "check", "small", "--baseline", path, "--strict"])
+    assert run([*PLOTCAST, "check", path, "--check", "falls(acc)", "--out", "out"]).returncode == 1
+    assert area_of("out/plots/acc.png", ALERT) > 3000
+
+
+def test_a_name_that_the_terminal_cannot_show_is_spelled_out(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    said = succeed([*PLOTCAST, "check", FIXTURE, "--check", "count(损失) == 1"]).stdout
+    assert r"count(\u635f\u5931)" in said
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ((FIXTURE,), "nothing to check"),
+        (("absent", "--strict"), "absent does not exist"),
+        ((FIXTURE, "--checks", "absent"), "cannot read absent"),
+        ((FIXTURE, "--strict", "--tolerance", "0"), "need --baseline"),
+        ((FIXTURE, "--baseline", FIXTURE, "--tolerance", "nan"), "finite number"),
+        ((FIXTURE, "--baseline", FIXTURE, "--compare", "absent"), "no series to compare"),
+    ],
+)
+def test_wrong_usage(arguments, said):
+    result = run([*PLOTCAST, "check", *arguments])
+    assert (result.returncode, said in result.stderr) == (2, True)
+
+
+def test_the_pytest_fixture():
+    Path("test_training.py").write_text(f"""
+import subprocess
+import plotcast
+
+def test_good(plotcast_board):
+    pub = plotcast.Publisher()
+    for step in range(3):
+        pub.scalar("x", step)
+        assert plotcast_board.latest("x").value == step
+    subprocess.run({python(JOB)!r}, check=True)
+    assert len(plotcast_board.series("loss")) == 20
+
+def test_bad(plotcast_board):
+    plotcast.Publisher().scalar("y", 1)
+    assert plotcast_board.names() == ["x", "y"]
+""")
+    result = run([sys.executable, "-m", "pytest", "-p", "no:cacheprovider"])
+    assert "1 failed, 1 passed" in result.stdout
+    (dashboard,) = Path("plotcast-out").glob("*/dashboard.png")
+    assert f"dashboard: {dashboard.resolve()}" in result.stdout
+    assert list(summary_of(dashboard.parent)["plots"]) == ["y"]

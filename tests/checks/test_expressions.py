@@ -1,0 +1,99 @@
+import contextlib
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import astuple
+
+from plotcast.viewer.checks.expressions import parse_check, read_checks
+
+FILE = """# accuracy, café
+last(val/acc) >= 0.9
+
+  finite(*)  # all
+max("a#é (%)")<1e3
+workers == 4
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "parts"),
+    [
+        ("last(val/acc) >= 0.9", ("last", "val/acc", False, ">=", 0.9)),
+        (" MEAN ( train loss )<-1e-3 ", ("mean", "train loss", False, "<", -0.001)),
+        ("count(*/loss)=1_000", ("count", "*/loss", True, "==", 1000)),
+        ('min("损失 (%) *")\xa0≥ −.5', ("min", "损失 (%) *", False, ">=", -0.5)),
+        (r"falls('it\'s a\b')", ("falls", r"it's a\b", False, "", 0)),
+        ("Finite(“x”)", ("finite", "x", False, "", 0)),
+        ("workers != 4 # ranks", ("workers", "", False, "!=", 4)),
+    ],
+)
+def test_what_people_write(text, parts):
+    check = parse_check(text)
+    assert astuple(check)[1:] == parts
+    assert parse_check(check.text) == check
+
+
+@pytest.mark.parametrize(
+    ("text", "column", "problem"),
+    [
+        ("", 1, "a function is missing"),
+        ("lats(x) > 1", 1, "did you mean last"),
+        ("__import__('os').system('x')", 1, "is no function"),
+        ("last x", 6, "a name in brackets"),
+        ("last() > 1", 6, "the name is missing"),
+        ("last(a (b)) > 1", 8, "needs quotes"),
+        ('last("x) > 1', 6, "never closed"),
+        ("last(x)", 8, "a comparison is missing"),
+        ("last(x) => 1", 9, "a comparison is missing"),
+        ("last(x) > nan", 11, "a finite number"),
+        ("last(x) > 1e999", 11, "a finite number"),
+        ("last(x) > 0,9", 12, "numbers like 0.9"),
+        ("last(x) > 90%", 13, "numbers like 0.9"),
+        ("last(x) > 1 and last(y) > 1", 13, "one check at a time"),
+        ("finite(x) > 1", 11, "takes no comparison"),
+    ],
+)
+def test_a_mistake_has_its_column(text, column, problem):
+    with pytest.raises(ValueError, match=f"^column {column}: .*{problem}"):
+        parse_check(text)
+
+
+@given(
+    st.text()
+    | st.from_regex(
+        r"(last|finite|workers)[(\"' \\x*)]{0,8}[<>=!]{0,2}[-0-9e._#]{0,6}", fullmatch=True
+    )
+)
+def test_any_text_is_a_check_or_a_mistake(text):
+    with contextlib.suppress(ValueError):
+        check = parse_check(text)
+        assert parse_check(check.text) == check
+
+
+@given(st.text(min_size=1))
+def test_any_name_can_be_quoted(name):
+    quoted = name.replace("\\", "\\\\").replace('"', '\\"')
+    assert parse_check(f'finite("{quoted}")').name == name
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_files_as_people_save_them(encoding, newline):
+    Path("checks").write_text(FILE, encoding, newline=newline)
+    assert [check.name for check in read_checks(Path("checks"))] == ["val/acc", "*", "a#é (%)", ""]
+    Path("checks").write_text(FILE + "\n  last(x) > high", encoding, newline=newline)
+    with pytest.raises(
+        ValueError, match=r"^checks, line 8, column 13: .*\n +last\(x\) > high\n {14}\^"
+    ):
+        read_checks(Path("checks"))
+
+
+@pytest.mark.parametrize(
+    ("content", "said"), [(b"# none\n", "has no checks"), (b"PK\0\3", "plain text")]
+)
+def test_a_file_without_checks_is_a_mistake(content, said):
+    Path("checks").write_bytes(content)
+    with pytest.raises(ValueError, match=said):
+        read_checks(Path("checks"))

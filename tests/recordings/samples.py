@@ -1,0 +1,72 @@
+"""Recordings for tests."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+import plotcast
+from plotcast.limits import Limits
+from plotcast.store.recordings.chunks import START
+from plotcast.store.recordings.reader import Reader
+from tests.support import ROOT
+
+FIXTURE = ROOT / "tests" / "fixtures" / "format-1.plotcast"
+
+
+def frame(step, side=4):
+    return np.arange(side * side, dtype=np.float32).reshape(side, side) + step
+
+
+def record_small(directory="small", steps=6):
+    """Several chunks of each sort. Returns the file."""
+    with plotcast.Publisher("small", record=directory) as pub:
+        for step in range(steps):
+            pub.scalars({"loss": 1 / (step + 1), "acc": step / 10}, step)
+            pub.matrix("m", frame(step), step)
+            pub.text("t", f"entry {step}", step)
+            assert pub.flush(30)
+    return only_file(directory)
+
+
+def record_every_kind(directory):
+    """What the fixture holds."""
+    with plotcast.Publisher("fixture", worker="0", record=directory) as pub:
+        pub.style("loss", yscale="log")
+        for step in range(300):
+            pub.scalar("loss", 1 / (step + 1), step)
+        pub.scalar("损失", np.inf, 2**62)
+        for step in range(70):  # more than one table covers
+            pub.matrix("matrix", [[step]], step, rows=["r"])
+        pub.histogram("histogram", counts=[1, 2], edges=[0, 1, 2])
+        pub.histograms("histograms", [[0, 8]])
+        pub.image("image", np.full((2, 2, 3), 7, np.uint8), captions="c")
+        pub.confusion("confusion", ["a", "b"], ["a", "a"])
+        pub.curve("curve", [1, 2], {"line": [3, 4]})
+        pub.scatter("scatter", [1], [2], color=["c"])
+        pub.bars("bars", {"a": 1})
+        pub.table("table", {"a": [1], "b": ["x"]})
+        pub.tensors("tensors", {"w": [1, 3]})
+        pub.text("text", "words")
+        pub.figure("figure", Figure((12.8, 0.02), facecolor="red"))
+        pub.plot("plot", print)
+    return only_file(directory)
+
+
+def only_file(directory):
+    (path,) = Path(directory).rglob("*.plotcast")
+    return path
+
+
+def chunks_of(path):
+    def refuse(error):
+        raise error
+
+    with Reader(str(path), Limits()) as reader:
+        return list(reader.walk(len(START), refuse))
+
+
+def flip(path, offset, bits=0x10):
+    data = bytearray(path.read_bytes())
+    data[offset] ^= bits
+    path.write_bytes(data)

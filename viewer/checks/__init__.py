@@ -1,0 +1,1 @@
+"""Checks on what a job logged, for failing a build."""

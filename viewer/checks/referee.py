@@ -1,0 +1,88 @@
+"""Applies the rules to a board that is drawn: while it runs, and at its end."""
+
+import math
+from collections.abc import Callable
+
+from plotcast import notices
+from plotcast.plots.style import Style
+from plotcast.store.catalog import Catalog
+from plotcast.store.recordings.loading import Archive, Progress, ignore_progress
+from plotcast.viewer.checks.baseline import open_baseline
+from plotcast.viewer.checks.judging import describe, judge, judge_panels
+from plotcast.viewer.checks.measures import find
+from plotcast.viewer.checks.rules import Rules, Verdict
+from plotcast.viewer.drawing.raster import Raster
+from plotcast.viewer.fronts.duty import Duty
+from plotcast.viewer.panel import Panels
+from plotcast.viewer.view import View
+
+_PERIOD_SECONDS = 0.25
+
+
+class Referee:
+    """A front that shows nothing. Under `fail_fast` it gives up once a check is past hope."""
+
+    is_open = True
+    stays_open = False
+
+    def __init__(
+        self, rules: Rules, catalog: Catalog, give_up: Callable[[], None] = lambda: None
+    ) -> None:
+        self._rules, self._catalog, self._give_up = rules, catalog, give_up
+        self._baseline_runs: set[str] | None = None
+        self._duty = Duty(_PERIOD_SECONDS, share=0.1)
+        self._seen_revision = 0
+        self._has_given_up = False
+
+    def update(self, changed: bool) -> float:
+        self._add_baseline()
+        if (
+            not self._rules.fail_fast
+            or self._has_given_up
+            or self._seen_revision == self._catalog.revision
+        ):
+            return math.inf
+        if not self._duty.wait:
+            self._seen_revision = self._catalog.revision
+            with self._duty.working():
+                self._look_for_the_hopeless()
+        return self._duty.wait
+
+    def close(self) -> None:
+        pass
+
+    def conclude(self, archive: Archive, progress: Progress = ignore_progress) -> list[Verdict]:
+        """Also marks the plots that failed."""
+        self._add_baseline()
+        verdicts = judge(self._rules, archive, progress)
+        if self._rules.strict:
+            verdicts.append(judge_panels(self._panel_errors()))
+        for verdict in verdicts:
+            for name in verdict.failing_plots:
+                self._catalog.mark_failure(name, verdict.check)
+        return verdicts
+
+    def _add_baseline(self) -> None:
+        """Not before the first data, for which it would be taken."""
+        if self._rules.baseline and self._baseline_runs is None and self._catalog.revisions:
+            archive, is_compared = open_baseline(self._rules)
+            before = set(self._catalog.runs())
+            archive.pour(self._catalog, is_compared)
+            self._baseline_runs = set(self._catalog.runs()) - before
+
+    def _look_for_the_hopeless(self) -> None:
+        for check in self._rules.checks:
+            findings = find(check, self._catalog, self._baseline_runs or ())
+            if hopeless := [each for each in findings if each.is_final]:
+                notices.tell(
+                    notices.printable(f"{check.text} can no longer hold: {describe(hopeless)}")
+                )
+                self._has_given_up = True
+                self._give_up()
+                return
+
+    def _panel_errors(self) -> dict[str, str]:
+        panels, painter = Panels(self._catalog, View(style=Style(panel=""))), Raster(640, 400, 1)
+        panels.refresh()
+        errors = ((key.title, panels.draw(painter, key).error) for key in panels.keys)
+        return {title: error for title, error in errors if error}

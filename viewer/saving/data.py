@@ -1,0 +1,148 @@
+"""Whole recordings as CSV, JSON and NPZ. Nothing is thinned, and frames are read one at a time."""
+
+import urllib.parse
+import zipfile
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+import msgspec
+import numpy as np
+
+from plotcast import notices
+from plotcast.errors import RecordingError
+from plotcast.plots import Custom, Figure, Image, Plot, Scalar, Table, Text
+from plotcast.store.catalog import Catalog, Trace
+from plotcast.store.recordings.loading import Progress, part_of
+from plotcast.viewer.saving.rows import SERIES_COLUMNS, encode_rows, point_rows
+
+JSON_VERSION = 1
+Plots = Iterable[tuple[str, Trace, Progress]]
+"""Each with its name, and with where to report how much of it is written."""
+
+_ROWS_AT_ONCE = 100_000
+_encode = msgspec.json.Encoder(enc_hook=lambda array: array.tolist()).encode
+
+
+def each_plot(catalogs: Iterable[Catalog], total: int, progress: Progress) -> Plots:
+    done = 0
+    for catalog in catalogs:
+        for name in sorted(catalog.revisions):
+            of_name, traces = part_of(progress, min(done, total - 1), total), catalog.traces(name)
+            yield from ((name, t, part_of(of_name, n, len(traces))) for n, t in enumerate(traces))
+            done += 1
+
+
+def write_csv(file: IO[bytes], plots: Plots) -> None:
+    def rows() -> Iterator[Any]:
+        yield SERIES_COLUMNS
+        for name, trace, progress in plots:
+            points = trace.content.points
+            for start in range(0, len(points), _ROWS_AT_ONCE):
+                progress(start / len(points))
+                yield from point_rows(
+                    trace.run, trace.worker, name, points[start : start + _ROWS_AT_ONCE]
+                )
+
+    file.writelines(encode_rows(rows()))
+
+
+def write_json(file: IO[bytes], plots: Plots) -> None:
+    """Strict JSON: what is not finite becomes null, and for scalars is also listed by row."""
+    file.write(b'{"version":%d,"plots":[' % JSON_VERSION)
+    for number, (name, trace, progress) in enumerate(plots):
+        content = trace.content
+        about = {"run": trace.run, "worker": trace.worker, "name": name, "kind": content.kind}
+        file.write(b",\n"[not number :] + _encode(about | {"missing": content.missing})[:-1])
+        if content.kind == Scalar.kind:
+            values = content.points["value"]
+            for place, (label, column) in enumerate(_columns(trace).items()):
+                progress(place / 3)
+                parts = (
+                    column[at : at + _ROWS_AT_ONCE] for at in range(0, len(column), _ROWS_AT_ONCE)
+                )
+                _write_list(file, label, (_encode(part)[1:-1] for part in parts))
+            odd = np.flatnonzero(~np.isfinite(values)).tolist()
+            _write_list(file, "nonfinite", (_encode([row, str(values[row])]) for row in odd))
+        else:
+            _write_list(
+                file, "entries", (_encode(_for_json(plot)) for plot in _history(trace, progress))
+            )
+        file.write(b"}")
+    file.write(b"\n]}\n")
+
+
+def write_npz(file: IO[bytes], plots: Plots) -> None:
+    with zipfile.ZipFile(file, "w") as archive:
+
+        def add(key: str, value: Any) -> None:
+            with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.asarray(value), allow_pickle=False)
+
+        for name, trace, progress in plots:
+            folder = "/".join(
+                [_inert(trace.run), _inert(trace.worker), *map(_inert, name.split("/"))]
+            )
+            for label, column in (
+                _columns(trace).items() if trace.content.kind == Scalar.kind else ()
+            ):
+                add(f"{folder}/{label}", np.ascontiguousarray(column))
+            for number, plot in enumerate(_history(trace, progress)):
+                for field, value in _fields(plot).items():
+                    cells = (
+                        [["" if c is None else str(c) for c in r] for r in value]
+                        if isinstance(plot, Table) and field == "rows"
+                        else value
+                    )
+                    if value is not None:
+                        add(f"{folder}/{number}/{field}", cells)
+
+
+def _inert(part: str) -> str:
+    """Unpacked as a zip file, it names nothing outside its folder."""
+    quoted = "".join(
+        urllib.parse.quote(c, "") if c in "%/\\:" or not c.isprintable() else c for c in part
+    )
+    return quoted.replace(".", "%2E") or "%" if not part.strip(".") else quoted
+
+
+def _columns(trace: Trace) -> dict[str, Any]:
+    series = trace.series
+    return {"steps": series.steps, "times": series.times, "values": series.values}
+
+
+def _history(trace: Trace, progress: Progress) -> Iterator[Plot]:
+    shelved = trace.content.shelved
+    yield from () if shelved else trace.content.plots
+    for number, each in enumerate(shelved):
+        progress(number / len(shelved))
+        try:
+            yield each.load()
+        except RecordingError as error:
+            notices.warn(str(error))
+
+
+def _fields(plot: Plot) -> dict[str, Any]:
+    """A custom plot is code, which is not passed on."""
+    moment = {"step": plot.step, "time": plot.time}
+    if isinstance(plot, Text):
+        return moment | {"text": plot.text}
+    if isinstance(plot, Table):
+        return moment | {"columns": plot.columns, "rows": plot.rows}
+    if isinstance(plot, Image):
+        return moment | {"data": plot.data, "captions": plot.captions}
+    return moment if isinstance(plot, Custom) else msgspec.structs.asdict(plot)
+
+
+def _for_json(plot: Plot) -> dict[str, Any]:
+    has_pixels = isinstance(plot, Image | Figure)
+    return {
+        field: value
+        for field, value in _fields(plot).items()
+        if not (has_pixels and field == "data")
+    }
+
+
+def _write_list(file: IO[bytes], label: str, items: Iterable[bytes]) -> None:
+    file.write(f',"{label}":['.encode())
+    file.writelines(b"," * bool(number) + item for number, item in enumerate(items))
+    file.write(b"]")
