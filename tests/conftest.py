@@ -29,6 +29,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "lab" in item.fixturenames:
             item.add_marker("network")
+        if {"browser", "screen"} & set(item.fixturenames):
+            item.add_marker("screens")
 
 
 @pytest.fixture(autouse=True)

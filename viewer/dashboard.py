@@ -35,7 +35,7 @@ def fitting_grid(count: int, width: float, height: float) -> tuple[int, int]:
 
 def sheet(count: int, most_columns: int) -> tuple[tuple[int, int], tuple[int, int]]:
     """The logical size and the grid of a picture that is as tall as its panels need."""
-    columns = min(most_columns, 4 if count > 9 else 3 if count > 4 else 2 if count > 1 else 1)
+    columns = min(most_columns, 4 if count > 9 else 2 if count == 4 else max(1, min(3, count)))
     rows = max(1, math.ceil(count / columns))
     width, height = PLOT_SIZE if columns == 1 else _PANEL_SIZE
     return (columns * (width + GAP) + GAP, rows * (height + GAP) + HEADER_HEIGHT), (columns, rows)

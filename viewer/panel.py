@@ -32,6 +32,8 @@ class Panels:
         self.view = view
         self.arrangement = Arrangement()
         self.looks = Looks()
+        self.errors: dict[PanelKey, str | None] = {}
+        """Why each panel, when it was last drawn, was empty."""
         self._now = 0.0
         self._health: tuple[object, list[Health]] = (None, [])
 
@@ -136,6 +138,7 @@ class Panels:
             scene.error = f"This plot cannot be drawn: {notices.describe(error)}"
             painter.backdrop()
             painter.paragraph(body, scene.error, theme.alert)
+        self.errors[key] = scene.error
         self._remark(key, scene)
         if failures:
             scene.alerts.insert(0, "FAILED")
@@ -143,6 +146,11 @@ class Panels:
             painter.line(xs, ys, theme.alert, 3)
         _draw_title(painter, inner, key.title, scene)
         return scene
+
+    def warn_of_errors(self) -> None:
+        for key, error in self.errors.items():
+            if error:
+                notices.warn(f"{key.title!r} was not drawn. {error}")
 
     def _draw_body(self, painter: Painter, box: Box, key: PanelKey, scene: Scene) -> None:
         if key == WORKERS_PANEL:

@@ -98,3 +98,4 @@ def _draw(
         panels.keys.remove(WORKERS_PANEL)
     writers = (sheets.write_png, sheets.write_svg, sheets.write_pdf, sheets.write_html)
     writers[_PICTURES.index(suffix)](file, panels, part_of(progress, 1, 2))
+    panels.warn_of_errors()

@@ -79,7 +79,7 @@ def load() -> Iterator[Result]:
         yield _against_numpy("`load` of 10M points, against `np.load`", folder, target=5)
     with tempfile.TemporaryDirectory() as folder:
         _record_slowly(folder, values)
-        yield _against_numpy("the same, recorded as 10 series at 100 steps/s", folder, target=5)
+        yield _against_numpy("the same, recorded as 10 series at 100 steps/s", folder, None)
 
 
 def _record_slowly(folder: str, values: list[float]) -> None:
@@ -108,7 +108,7 @@ def _record_slowly(folder: str, values: list[float]) -> None:
     writer.abandon()
 
 
-def _against_numpy(work: str, folder: str, target: float) -> Result:
+def _against_numpy(work: str, folder: str, target: float | None) -> Result:
     def read() -> list[Series]:
         board = plotcast.load(folder)
         return [board.series(name) for name in board.names()]

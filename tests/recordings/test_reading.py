@@ -125,7 +125,7 @@ def test_opening_runs_no_code_unless_allowed():
     for plot in (plotcast.load("r").latest("p"), plotcast.Recording("r").read("p")):
         with pytest.raises(plotcast.PlotcastError, match="--allow-code"):
             plot.load()
-    succeed([*PLOTCAST, "export", "r", "--out", "r.png"])
+    assert "--allow-code" in succeed([*PLOTCAST, "export", "r", "--out", "r.png"]).stderr
     succeed([*PLOTCAST, "view", "./r", "--headless"])
     assert "--allow-code" in summary_of("plotcast-out")["plots"]["p"]["error"]
     assert not os.path.exists("ran")

@@ -77,9 +77,7 @@ class Headless:
 
     def close(self) -> None:
         self.finish()
-        for key, summary in self._summaries.items():
-            if summary.error:
-                notices.warn(f"{key.name!r} was not drawn. {summary.error}")
+        self._panels.warn_of_errors()
         plots = notices.counted(len(self._summaries), "plot")
         notices.tell(f"wrote {plots}; see {self._directory / 'dashboard.png'}")
 

@@ -12,14 +12,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from plotcast.errors import MessageError
 from plotcast.limits import KIB, Limits
 from plotcast.plots import OBJECT_KINDS, Plot
-from plotcast.store.messages import ENDED, Piece, State, Stretch
+from plotcast.store.messages import ENDED, Piece, State, Stretch, Tally
 from plotcast.store.recordings import chunks
 from plotcast.store.recordings.chunks import Data, Header, Part, Status
-from plotcast.store.recordings.reader import Bytes, Chunk, DamageError, Reader
+from plotcast.store.recordings.gathering import Gatherer
+from plotcast.store.recordings.reader import Chunk, DamageError, Reader
 from plotcast.store.roster import DEAD_SECONDS
 from plotcast.store.store import Store
-from plotcast.store.tracks import Record, ScalarTrack, Shelved
-from plotcast.store.unpacking import split_stretch
+from plotcast.store.tracks import Record, Shelved
 from plotcast.transport.identity import Identity
 from plotcast.transport.locks import is_locked
 
@@ -27,7 +27,7 @@ from plotcast.transport.locks import is_locked
 _LAG_SECONDS = 10.0
 _LARGE_CHUNK = 128 * KIB
 _CHUNKS_AHEAD = 6
-_Body = Future[Bytes] | None
+_Body = Future[memoryview] | None
 
 
 class Playback:
@@ -45,10 +45,7 @@ class Playback:
         identity: Identity | None = None,
         expected: Mapping[str, int] | None = None,
     ) -> None:
-        """`wanted` selects plots, and `identity` stands in for the file's own.
-
-        `expected` says how many points each series has, which spares growing its array.
-        """
+        """`wanted` selects plots, and `identity` stands in for the file's own."""
         identity = identity or introduction.identity
         assert identity is not None
         self.path, self.publisher = path, identity.id
@@ -56,7 +53,7 @@ class Playback:
         self.is_closed = False
         self._store, self._report, self._trusted = store, report, trusted
         self._wants = functools.cache(wanted) if wanted else lambda _: True
-        self._expected = dict(expected or {})
+        self._points = Gatherer(store, identity.id, expected or {})
         self._offset, self._size = len(chunks.START), 0
         self._is_local = introduction.writer == os.uname().nodename
         self._state: State = "live"
@@ -100,7 +97,11 @@ class Playback:
                 self._offset = header.end
                 if time.monotonic() > deadline:
                     self.is_behind = True
-                    return
+                    break
+        try:
+            self._points.flush()
+        except MessageError as error:
+            self._report(f"{reader.name}: {error}")
 
     def _read_ahead(
         self, reader: Reader, pool: ThreadPoolExecutor
@@ -123,33 +124,35 @@ class Playback:
         self._state, self.is_closed = status.state, status.closed
         if math.isfinite(status.time):
             self._heard = max(self._heard, status.time)
-        for tally in status.tallies:
-            if self._wants(tally.name):
-                self._store.note(self.publisher, tally)
+        self._note(status.tallies)
 
     def _read_data(self, reader: Reader, header: Header, data: Data, body: _Body) -> None:
-        wanted = [part for part in data.parts if self._wants(part.tally.name)]
-        for part in wanted:  # first, so that what is damaged counts as missing
-            self._store.note(self.publisher, part.tally)
-        if len(data.parts) == 1 and wanted and _is_frame(wanted[0]):
-            self._shelve(header, wanted[0])
+        wants = self._wants
+        if not any(wants(part.tally.name) for part in data.parts):
             return
-        for part, payload in (
-            reader.contents(header, data, body.result() if body else None) if wanted else ()
-        ):
-            content, tally = part.content, part.tally
-            if not self._wants(tally.name):
-                continue
-            if isinstance(content, Stretch):
-                rows, indices = split_stretch(tally, content, payload.data)
-                if isinstance(track := self._store.tracks[self.publisher, tally.name], ScalarTrack):
-                    track.reserve(self._expected.pop(tally.name, 0))
-                self._store.add_points(
-                    self.publisher, tally, rows, content.start, content.end, indices
-                )
-            else:
-                plot = reader.plot(header, part, payload, self._trusted)
-                self._store.add_record(self.publisher, tally, Record(content.index, plot))
+        if len(data.parts) == 1 and _is_frame(data.parts[0]):
+            self._shelve(header, data.parts[0])
+            return
+        try:
+            for part, payload in reader.contents(header, data, body.result() if body else None):
+                content, tally = part.content, part.tally
+                if not wants(tally.name):
+                    continue
+                if isinstance(content, Stretch):
+                    self._points.add(tally, content, payload)
+                else:
+                    plot = reader.plot(header, part, payload, self._trusted)
+                    self._store.add_record(self.publisher, tally, Record(content.index, plot))
+        except DamageError:
+            self._note([part.tally for part in data.parts])  # so that they count as missing
+            raise
+        if self._points.is_full:
+            self._points.flush()
+
+    def _note(self, tallies: list[Tally]) -> None:
+        for tally in tallies:
+            if self._wants(tally.name):
+                self._store.note(self.publisher, tally)
 
     def _shelve(self, header: Header, part: Part) -> None:
         piece, limits = part.content, self._store.limits

@@ -9,7 +9,6 @@ from zlib import crc32
 import cramjam
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from plotcast import notices
 from plotcast.errors import MessageError, RecordingError
@@ -20,8 +19,6 @@ from plotcast.store.messages import Piece
 from plotcast.store.recordings import chunks
 from plotcast.store.recordings.chunks import HEADER_BYTES, Data, Header, Meta, Part, Status
 from plotcast.store.unpacking import content_bytes
-
-Bytes = NDArray[np.uint8]
 
 _BLOCK = 64 * KIB
 _LARGEST_SERIES_CHUNK = 16 * MIB
@@ -117,8 +114,8 @@ class Reader:
         return 0
 
     def contents(
-        self, header: Header, meta: Data, body: Bytes | None = None
-    ) -> Iterator[tuple[Part, Bytes]]:
+        self, header: Header, meta: Data, body: memoryview | None = None
+    ) -> Iterator[tuple[Part, memoryview]]:
         """Each part with its bytes. `body` is given if it was read ahead."""
         body, start = self.body(header, meta) if body is None else body, 0
         for part in meta.parts:
@@ -126,7 +123,7 @@ class Reader:
             yield part, body[start:end]
             start = end
 
-    def plot(self, header: Header, part: Part, payload: Bytes, trusted: bool) -> Plot:
+    def plot(self, header: Header, part: Part, payload: memoryview, trusted: bool) -> Plot:
         piece, kind = part.content, OBJECT_KINDS.get(part.tally.kind)
         try:
             if kind is None:
@@ -134,7 +131,9 @@ class Reader:
             if not isinstance(piece, Piece) or piece.index >= part.tally.logged:
                 raise MessageError("it is not a plot that was logged")
             # A copy is aligned, and does not keep the rest of its chunk alive.
-            owned = payload if len(payload) == header.raw_bytes else payload.copy()
+            owned = np.frombuffer(
+                payload if len(payload) == header.raw_bytes else bytes(payload), np.uint8
+            )
             return encoding.decode(kind, piece, owned, trusted)
         except MessageError as error:
             raise self.damage(header.offset, str(error), [part]) from None
@@ -168,7 +167,7 @@ class Reader:
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             raise self.damage(header.offset, f"it is not valid ({error})") from None
 
-    def body(self, header: Header, meta: Data) -> Bytes:
+    def body(self, header: Header, meta: Data) -> memoryview:
         """Any thread may call this."""
 
         def damage(cause: str) -> DamageError:
@@ -183,11 +182,11 @@ class Reader:
         if len(stored) != header.stored_bytes or crc32(stored) != header.body_checksum:
             raise damage("its checksum does not match")
         if header.codec == chunks.RAW and len(stored) == declared:
-            return np.frombuffer(stored, np.uint8)
-        body = np.empty(declared, np.uint8)
+            return memoryview(stored)
+        body = np.empty(declared, np.uint8).data
         try:
             if header.codec == chunks.SNAPPY and declared == cramjam.snappy.decompress_raw_into(
-                stored, body.data
+                stored, body
             ):
                 return body
         except cramjam.DecompressionError:

@@ -191,9 +191,7 @@ class Recording:
                 yield Entry(*source[1:], own, reader.plot(header, part, payload, self._trusted))
                 continue
             try:
-                points = np.frombuffer(
-                    split_stretch(part.tally, part.content, payload.data)[0], POINT
-                )
+                points = np.frombuffer(split_stretch(part.tally, part.content, payload)[0], POINT)
             except MessageError as error:
                 raise reader.damage(header.offset, str(error), [part]) from None
             points = points[
