@@ -62,7 +62,7 @@ class Sender:
             from plotcast.store.recordings import recorder  # only jobs that record import it
 
             self.recorder = recorder.Recorder(
-                self.store, options.record, on_progress=self._waker.wake
+                self.store, options.record, is_source=True, on_progress=self._waker.wake
             )
         self._poller = zmq.Poller()
         self._poller.register(self._socket, zmq.POLLIN)

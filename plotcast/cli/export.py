@@ -94,7 +94,7 @@ def _draw(
 
     panels = Panels(archive.catalog(wanted, progress=part_of(progress, 0, 2)))
     panels.refresh()
-    if not with_workers:
+    if not with_workers and WORKERS_PANEL in panels:
         panels.keys.remove(WORKERS_PANEL)
     writers = (sheets.write_png, sheets.write_svg, sheets.write_pdf, sheets.write_html)
     writers[_PICTURES.index(suffix)](file, panels, part_of(progress, 1, 2))

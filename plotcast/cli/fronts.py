@@ -29,7 +29,7 @@ def open_fronts(
     out, front = display.out or DEFAULT_OUT, display.front
     writes_files = bool(display.out) or front == "headless"
     # Someone who asked to see a recording wants more than the seconds that it takes to read.
-    stays = os.isatty(2) or bool(subscriber.disk.paths and front)
+    stays = os.isatty(2) or (bool(front) and any(map(os.path.exists, subscriber.disk.paths)))
     printer = Printer(subscriber.catalog, out, print_now)
     fronts: list[Front] = [printer]
     if front in ("window", None) and cell is None:

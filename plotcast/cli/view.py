@@ -120,10 +120,10 @@ def view(
         outcome = watch(subscriber, fronts, terms, trial.conclude if trial else None)
     if outcome is Outcome.TIMED_OUT:
         sys.exit(TIMED_OUT_WHILE_TETHERED if tethered else 1)
-    if trial and not trial.has_passed and (tethered or not signals):
-        sys.exit(FAILED_WHILE_TETHERED if tethered else 1)
-    # To `plotcast run`, a signal that only ended the wait at the window is no failure.
-    sys.exit(128 + signals[0] if signals and not (tethered and trial) else 0)
+    # Once the job has ended, the verdicts are final, whatever ended this process.
+    if trial and terms.job_ended and terms.job_ended.is_set():
+        sys.exit(0 if trial.has_passed else FAILED_WHILE_TETHERED)
+    sys.exit(128 + signals[0] if signals else int(trial is not None and not trial.has_passed))
 
 
 def _end_of_input() -> threading.Event:

@@ -1,5 +1,7 @@
 """The `plotcast_board` fixture. pytest loads this in every run, so it imports little."""
 
+from __future__ import annotations
+
 from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -7,12 +9,9 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from plotcast.integrations._testing import CurrentBoard
     from plotcast.store.board import Board
 
 __all__ = ["plotcast_board"]
-
-_BOARD: "pytest.StashKey[CurrentBoard]" = pytest.StashKey()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -25,23 +24,20 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 @pytest.fixture
-def plotcast_board(
-    request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch
-) -> Iterator["Board"]:
+def plotcast_board(monkeypatch: pytest.MonkeyPatch) -> Iterator[Board]:
     """All that the test and its subprocesses publish. If it fails, that is saved as pictures."""
     from plotcast.integrations import _testing
 
     with _testing.CurrentBoard() as board:
         monkeypatch.setenv("PLOTCAST_LAUNCH", board.launch)
         monkeypatch.delenv("PLOTCAST_DISABLE", raising=False)
-        request.node.stash[_BOARD] = board
         yield board
-        del request.node.stash[_BOARD]
 
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
     report = (yield).get_result()
-    if report.when == "call" and report.failed and _BOARD in item.stash:
+    board = (getattr(item, "funcargs", None) or {}).get("plotcast_board")
+    if report.when == "call" and report.failed and board is not None:
         out = Path(item.config.invocation_params.dir, item.config.getoption("--plotcast-out"))
-        report.sections.append(("plotcast", item.stash[_BOARD].save(out, item.nodeid)))
+        report.sections.append(("plotcast", board.save(out, item.nodeid)))

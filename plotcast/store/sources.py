@@ -40,8 +40,13 @@ def with_paths(sources: Sequence[str]) -> list[str | Path]:
             continue
         path = os.path.expanduser(source)
         is_plain = "/" not in source and source not in (".", "..", "~")
-        if source.lower().endswith(SUFFIX) or (not is_plain and os.path.exists(path)):
-            if not os.path.isdir(path):
+        is_file = source.lower().endswith(SUFFIX) or (not is_plain and os.path.isfile(path))
+        if (
+            is_file
+            or source.startswith(("/", "./", "../", "~/"))
+            or (not is_plain and os.path.isdir(path))
+        ):
+            if is_file and not os.path.isdir(path):
                 introduce([path], Limits())  # raises if it is no recording
             found.append(Path(path))
         else:

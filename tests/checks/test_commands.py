@@ -1,10 +1,12 @@
 import os
+import signal
 import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import PIL.Image
+import psutil
 import pytest
 
 import plotcast
@@ -114,6 +116,20 @@ def test_checks_go_on_when_the_page_is_quit(start):
     quit_page(screens.printed_url(process.stderr))
     assert "1 check passed" in process.communicate("\n", timeout=60)[1]
     assert process.returncode == 0
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_viewer_that_did_not_see_the_end_passes_nothing(start, number):
+    code = "p = plotcast.Publisher(); p.scalar('x', 1); input(); p.scalar('x', np.nan)"
+    process = start([*PLOTCAST, "run", "--headless", "--check", "finite(x)", "--", *python(code)])
+    wait_until(lambda: Path("plotcast-out/summary.json").exists())
+    (viewer,) = (
+        each for each in psutil.Process(process.pid).children() if "view" in each.cmdline()
+    )
+    viewer.send_signal(number)
+    viewer.wait(60)
+    assert "the checks count as failed" in process.communicate("\n", timeout=60)[1]
+    assert process.returncode == 1
 
 
 @pytest.mark.parametrize("fail_fast", [False, True])

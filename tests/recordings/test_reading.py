@@ -165,7 +165,7 @@ def test_strays_and_copies_in_a_directory_do_no_harm(caplog):
 def test_a_word_is_a_run_and_only_also_a_path_where_it_has_recordings():
     record_small("both")
     os.mkdir("dataset")
-    typed = ["both", "dataset", "./dataset", "later/on", "tcp://h:1"]
+    typed = ["both", "dataset", "./dataset", "later/on", "./later", "tcp://h:1"]
     expected = [
         "both",
         Path("both"),
@@ -173,6 +173,7 @@ def test_a_word_is_a_run_and_only_also_a_path_where_it_has_recordings():
         Path("dataset"),
         "later/on",
         Path("later/on"),
+        Path("later"),
         "tcp://h:1",
     ]
     assert with_paths(typed) == expected

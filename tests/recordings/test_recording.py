@@ -156,8 +156,8 @@ def test_exit_does_not_wait_long_for_a_disk_that_hangs(disk, caplog):
         assert pub.flush(30)
         disk.open.clear()
         pub.scalar("x", 1)
-    assert not disk.open.is_set()
     wait_until(lambda: "lacks its end" in caplog.text)
+    assert not pub.flush(5)
 
 
 def test_on_a_really_full_disk_frames_give_way_to_series():
@@ -209,7 +209,9 @@ def test_a_viewer_records_what_it_receives_before_it_thins(start):
         for step in range(50_000):
             pub.scalar("x", step)
         input()
-        pub.matrix("m", [[1]])
+        with pub._outbox.lock:
+            pub.matrix("m", [[0]])
+            pub.matrix("m", [[1]])
         """)
     )
     variables = os.environ | {"PLOTCAST_LIMITS": "history_bytes=20000"}
@@ -219,7 +221,8 @@ def test_a_viewer_records_what_it_receives_before_it_thins(start):
     assert viewer.wait(60) == 0
     board = plotcast.load("r")
     assert board.series("x").values.tolist() == list(range(50_000))
-    assert (board.latest("m").step, board.status().state) == (0, "finished")
+    assert (board.latest("m").step, board.missing("m"), board.status().state) == (1, 1, "finished")
+    assert "disk" not in viewer.stderr.read()
 
 
 def test_run_records_by_default_and_says_how_to_open_it():

@@ -11,6 +11,7 @@ from plotcast.viewer import shortcuts
 from plotcast.viewer.drawing.pictures import yuv_to_rgb
 from plotcast.viewer.panels import DRAWERS
 from plotcast.viewer.panels.histogram import merged
+from plotcast.viewer.panels.scene import UNREADABLE
 from tests.viewer.pictures import BLUE
 
 
@@ -198,4 +199,5 @@ def test_any_values_in_any_style_can_be_drawn_and_read(
         assert picture.error is None, kind
         for box, _ in picture.scene.probes:
             for point in (box.middle, box[:2], (box.right, box.bottom)):
-                picture.scene.read(*point)
+                reading = picture.scene.read(*point)
+                assert reading is None or reading.title != UNREADABLE, reading

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 from matplotlib.colors import Colormap
 
+from plotcast import notices
 from plotcast.plots.style import Style
 from plotcast.store.tracks import Snapshot
 from plotcast.viewer.drawing.axes import Axes
@@ -15,6 +16,7 @@ from plotcast.viewer.drawing.colours import named_colours
 from plotcast.viewer.drawing.theme import Colour
 
 MOST_OVERLAID = 8
+UNREADABLE = "This cannot be read"
 
 
 class Look(NamedTuple):
@@ -88,8 +90,11 @@ class Scene(msgspec.Struct, eq=False):
         return max(self.axes, key=lambda axes: axes.area.holds(x, y), default=None)
 
     def read(self, x: float, y: float) -> Reading | None:
-        with np.errstate(all="ignore"):
-            return next((probe(x, y) for box, probe in self.probes if box.holds(x, y)), None)
+        try:
+            with np.errstate(all="ignore"):
+                return next((probe(x, y) for box, probe in self.probes if box.holds(x, y)), None)
+        except Exception as error:  # noqa: BLE001 (the pointer must not end the viewer)
+            return Reading(UNREADABLE, [Entry(None, notices.describe(error))])
 
     def groups(self, merge: bool, alike: Callable[[Layer], object] = lambda _: None) -> list[Group]:
         """Each layer alone, or those of one name and run together. The style overrides `merge`."""

@@ -40,12 +40,13 @@ class Waiting(NamedTuple):
 class Backlog:
     """A Store's tap. The Store's thread adds, and the recorder's takes."""
 
-    def __init__(self, limits: Limits, with_frames: bool) -> None:
+    def __init__(self, limits: Limits, with_frames: bool, is_source: bool) -> None:
+        """Only at the source is a frame that was skipped on the way the recording's loss."""
         self.left_out: Counter[str] = Counter()
         """By kind."""
         self.has_work = threading.Event()
         """Set when it should be written without waiting for more."""
-        self._limits, self._with_frames = limits, with_frames
+        self._limits, self._with_frames, self._is_source = limits, with_frames, is_source
         self._lock = threading.Lock()
         self._series: list[Waiting] = []
         self._frames: deque[Waiting] = deque()
@@ -73,7 +74,7 @@ class Backlog:
         if not record.plot.is_frame:
             self._add_series(waiting)
         elif self._with_frames or tally.kind == Tensors.kind:  # checks look into those
-            self._add_frame(waiting, skipped)
+            self._add_frame(waiting, skipped * self._is_source)
 
     def take_series(self) -> tuple[list[Waiting], dict[Key, Tally]]:
         """They count against the cap until `settle` says what became of them."""

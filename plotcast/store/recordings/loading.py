@@ -115,7 +115,12 @@ class Archive:
         limits: Limits | None = None,
     ) -> None:
         store = Store(limits or self._limits, sys.maxsize, older_frames_share=1)
-        selects = None if wanted is None else lambda name: name == STYLES_NAME or wanted(name)
+
+        def selects(name: str) -> bool:
+            if name == STYLES_NAME:  # those of stand-ins would override the board's own
+                return not self._stand_ins
+            return wanted is None or wanted(name)
+
         room = min(store.limits.history_bytes, 2**34) // POINT_BYTES
         for number, ((path, status), own) in enumerate(
             zip(self._files, self.identities, strict=True)

@@ -42,10 +42,11 @@ class Recorder:
         directory: str,
         *,
         with_frames: bool = True,
+        is_source: bool = False,
         on_progress: Callable[[], None] = lambda: None,
     ) -> None:
         self.directory = directory
-        self.backlog = Backlog(store.limits, with_frames)
+        self.backlog = Backlog(store.limits, with_frames, is_source)
         self.done = 0
         """The number of the newest `request` that is on disk, as far as it will ever be."""
         self._requested = 0
@@ -53,6 +54,7 @@ class Recorder:
         self._files: dict[str, _File] = {}
         self._ended: set[str] = set()
         self._close_by = math.inf
+        self._is_cut_short = False
         self._problem = "the disk cannot keep up"
         self._failed_at = self._synced_at = -math.inf
         self._syncing: threading.Thread | None = None
@@ -74,7 +76,7 @@ class Recorder:
 
     @property
     def is_whole(self) -> bool:
-        return not any(self.backlog.left_out.values())
+        return not (self._is_cut_short or any(self.backlog.left_out.values()))
 
     def begin_close(self, deadline: float) -> None:
         """`deadline` is by the monotonic clock."""
@@ -85,11 +87,12 @@ class Recorder:
         self.begin_close(deadline)
         self._thread.join(max(0, deadline - time.monotonic()))
         if self._thread.is_alive():
+            self._is_cut_short = True
             self.backlog.abandon()
             notices.warn(
                 f"the disk is too slow, so the recording in {self.directory} lacks its end"
             )
-        if not self.is_whole:
+        if any(self.backlog.left_out.values()):
             counts = (f"{n:,} of {kind}" for kind, n in self.backlog.left_out.items() if n)
             notices.warn(
                 f"the recording in {self.directory} lacks {', '.join(counts)}: {self._problem}"
@@ -111,6 +114,7 @@ class Recorder:
             self.backlog.abandon()
             self._conclude(dict(self._roster.presences), everyone=True)
         except Exception as error:  # noqa: BLE001 (training must go on, whatever happened)
+            self._is_cut_short = True
             self._problem = f"recording failed ({notices.describe(error)})"
             notices.warn(f"{self._problem}; the rest goes on", error)
             self.backlog.abandon()
@@ -126,7 +130,7 @@ class Recorder:
         self._write_frames()
         self._conclude(presences if is_written else {}, everyone=False)
         self._sync()
-        if not self.is_whole:
+        if any(self.backlog.left_out.values()):
             self._once.warn(
                 "left out", f"the recording in {self.directory} leaves values out: {self._problem}"
             )
