@@ -43,11 +43,13 @@ def test_it_passes_on_input_output_and_status_and_shows_that_launch_alone():
         stranger.scalar("y", 1)
         result = run([*RUN, *job, "--headless", "-h"], input="typed\n")
     assert (result.returncode, result.stdout) == (7, "typed ['--headless', '-h']\n")
+    (recording,) = Path("out/recordings").iterdir()
     assert result.stderr.splitlines() == [
         "to stderr",
         "plotcast: wrote 1 plot; see out/dashboard.png",
+        f"plotcast: recorded; open it with: plotcast view ./{recording}",
     ]
-    assert list(summary_of("out")["plots"]) == ["x"]
+    assert list(summary_of("out")["plots"]) == plotcast.load("out").names() == ["x"]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 import os
 import shutil
 import signal
+import time
+import types
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +11,7 @@ import pytest
 import plotcast
 from plotcast.plots import KINDS
 from plotcast.publisher import publisher, snapshots
-from plotcast.store.recordings import replay
+from plotcast.store.recordings import playback, replay
 from plotcast.store.recordings.reader import Reader
 from plotcast.store.sources import Disk, with_paths
 from plotcast.transport.discovery import ViewerEntry
@@ -265,3 +267,12 @@ def test_view_shows_a_recording_beside_a_live_run(start):
     assert viewer.wait(60) == 0
     counts = {w["run"]: w["count"] for w in summary_of("plotcast-out")["plots"]["loss"]["workers"]}
     assert counts == {"small": 6, "new": 1}
+
+
+def test_reading_a_chunk_at_a_time_still_comes_to_the_end(monkeypatch):
+    monkeypatch.setattr(
+        playback, "time", types.SimpleNamespace(monotonic=lambda: 1e18, time=time.time)
+    )
+    with viewer_of(record_small()) as sub:
+        poll_until(sub, lambda board: board.status().state == "finished" and board.latest("m"))
+        assert len(sub.board.series("loss")) == 6

@@ -81,6 +81,8 @@ def read_bins(
         if 0 <= (place := int(edges.searchsorted(value, "right")) - 1) < len(counts):
             low, high = (numbers.number(edge) for edge in edges[place : place + 2].tolist())
             count = numbers.number(float(counts[place]))
+            if float(counts[place]) % 1 and counts[place] > 10:  # merged from unlike bins
+                count = f"about {float(counts[place]):,.0f}"
             entries.append(Entry(look, f"{count} from {low} to {high}"))
     return Reading(title or numbers.number(value), entries)
 

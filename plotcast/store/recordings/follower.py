@@ -52,7 +52,7 @@ class Follower:
                 except RecordingError as error:
                     self._report(str(error))
                     playback.is_behind = False
-            self._playbacks = [each for each in self._playbacks if not each.is_closed]
+            self._playbacks = [each for each in self._playbacks if not each.is_done]
             self.is_behind = any(each.is_behind for each in self._playbacks)
             if not self.is_behind:
                 hold_frames(store, 0, self._report)

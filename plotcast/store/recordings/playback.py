@@ -50,7 +50,7 @@ class Playback:
         assert identity is not None
         self.path, self.publisher = path, identity.id
         self.is_behind = True
-        self.is_closed = False
+        self._is_closed = False
         self._store, self._report, self._trusted = store, report, trusted
         self._wants = functools.cache(wanted) if wanted else lambda _: True
         self._points = Gatherer(store, identity.id, expected or {})
@@ -61,6 +61,10 @@ class Playback:
         self._grew_at = -math.inf
         self._was_current = False
         store.roster.greet(identity, "file", max(0, time.time() - self._heard))
+
+    @property
+    def is_done(self) -> bool:
+        return self._is_closed and not self.is_behind
 
     def advance(self, deadline: float = math.inf) -> None:
         """Read what is new, until the monotonic clock shows `deadline`."""
@@ -121,7 +125,7 @@ class Playback:
         yield from ahead
 
     def _read_status(self, status: Status) -> None:
-        self._state, self.is_closed = status.state, status.closed
+        self._state, self._is_closed = status.state, status.closed
         if math.isfinite(status.time):
             self._heard = max(self._heard, status.time)
         self._note(status.tallies)
@@ -175,7 +179,7 @@ class Playback:
         if self._state in ENDED:
             roster.hear(self.publisher, self._state, age)
         elif roster.presences[self.publisher].transport == "file":  # else it is heard directly
-            is_gone = self.is_closed or is_abandoned or age > DEAD_SECONDS
+            is_gone = self._is_closed or is_abandoned or age > DEAD_SECONDS
             state: State = "dead" if is_gone else "live" if age < _LAG_SECONDS else "silent"
             roster.hear(self.publisher, state, age)
 

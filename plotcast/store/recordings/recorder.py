@@ -104,7 +104,7 @@ class Recorder:
                 self._write_round()
                 if time.monotonic() - self._failed_at < _RETRY_SECONDS:
                     time.sleep(_PERIOD_SECONDS / 4)
-                elif not self.backlog.frame_count:
+                elif not self.backlog.frame_count and self._close_by == math.inf:
                     self.backlog.has_work.wait(_PERIOD_SECONDS)
             self._write_round()
             while (

@@ -5,7 +5,10 @@ import { Panel, idOf } from "./panel.js";
 
 /** Null for an empty field. Throws where the text is no number. */
 function numberIn(field) {
-  const text = field.value.trim().replace("−", "-").replace(/[\s_]|,(?=\d{3}(\D|$))/g, "");
+  const text = field.value
+    .trim()
+    .replace("−", "-")
+    .replace(/[\s_]|,(?=\d{3}(\D|$))/g, "");
   if (text && !Number.isFinite(Number(text))) {
     throw new RangeError(`“${field.value}” is not a number. Write it like 1500, 0.25 or 1e-4.`);
   }
@@ -54,10 +57,12 @@ export class Detail {
     byId("frames").hidden = frames < 2;
     fields.frame.max = Math.max(0, frames - 1);
     setValue(fields.frame, place);
-    fields.frame.nextElementSibling.value = place + 1 < frames ? `−${frames - 1 - place}` : "latest";
+    fields.frame.nextElementSibling.value =
+      place + 1 < frames ? `−${frames - 1 - place}` : "latest";
     showSmoothing(fields.smoothing, style.smoothing);
     const values = { x: "step", last: "", trend: 0, workers: "auto", cmap: "" };
-    for (const [name, absent] of Object.entries(values)) setValue(fields[name], style[name] || absent);
+    for (const [name, absent] of Object.entries(values))
+      setValue(fields[name], style[name] || absent);
     for (const name of ["xscale", "yscale"]) setValue(fields[name], style[name] === "log");
     setValue(fields.history, style.history ?? true);
     for (const name of ["xlim", "ylim"]) {

@@ -36,7 +36,10 @@ const WEIGHTS = [
 export const smoothingOf = (slider) => WEIGHTS[slider.valueAsNumber];
 
 export function showSmoothing(slider, weight = 0) {
-  setValue(slider, WEIGHTS.findLastIndex((each) => each <= weight));
+  setValue(
+    slider,
+    WEIGHTS.findLastIndex((each) => each <= weight),
+  );
   slider.nextElementSibling.value = slider.ariaValueText = weight || "off";
 }
 

@@ -3,7 +3,7 @@
 import { byId, element } from "./dom.js";
 import { Panel, idOf } from "./panel.js";
 
-const NARROWEST_PANEL = 350;
+const NARROWEST_PANEL = 336;
 const GAP = 10;
 const MOST_PICTURES = 120; // those out of sight are kept too, for when the viewer is gone
 
@@ -21,7 +21,9 @@ export class Grid {
   constructor(send, onChange) {
     this.#send = send;
     this.#onChange = onChange;
-    this.#observer = new IntersectionObserver((seen) => this.#notice(seen), { rootMargin: "100px" });
+    this.#observer = new IntersectionObserver((seen) => this.#notice(seen), {
+      rootMargin: "100px",
+    });
     addEventListener("resize", () => this.#fit());
   }
 

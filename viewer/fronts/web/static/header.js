@@ -61,7 +61,13 @@ export class Header {
     const isOver = workers.every(([, , condition]) => ["finished", "dead"].includes(condition));
     const activity = !workers.length ? "waiting" : isOver ? "ended" : "live";
     const isStale = state === "stale" || state === "ended";
-    const status = isStale ? "stale" : state !== "fresh" ? state : this.#view.paused ? "paused" : activity;
+    const status = isStale
+      ? "stale"
+      : state !== "fresh"
+        ? state
+        : this.#view.paused
+          ? "paused"
+          : activity;
     const time = new Date(heardAt).toLocaleTimeString();
     const text =
       state === "ended"

@@ -14,7 +14,9 @@ export function showHelp(rows) {
     element("dt", {}, keys),
     element("dd", {}, effect),
   ]);
-  byId("help").querySelector("dl").replaceChildren(...entries);
+  byId("help")
+    .querySelector("dl")
+    .replaceChildren(...entries);
 }
 
 export function listenToKeys(send, grid, detail) {

@@ -70,7 +70,8 @@ export class Panel {
 
   paint({ pixels, width, height, scale, axes, summary }) {
     const canvas = this.#canvas;
-    if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+    if (canvas.width !== width || canvas.height !== height)
+      Object.assign(canvas, { width, height });
     place(canvas, [0, 0, width / scale, height / scale], this.#magnified);
     canvas.getContext("2d").putImageData(pixels, 0, 0);
     this.#axes = axes;
