@@ -45,6 +45,12 @@ LOG = """
     pub.matrix("weights", weights)
     pub.histogram("histogram", weights)
     pub.image("images", [weights, weights])
+    pub.tensors("tensors", {"w": weights, "b": tensor([1.0, 3.0], "bfloat16")})
+    pub.histograms("histograms", weights)
+    pub.curve("curve", weights[0], weights)
+    pub.scatter("scatter", weights[0], weights[1], color=tensor([5, 6, 5], "int32"))
+    pub.bars("bars", tensor([7, 8, 9], "int32"), weights[0])
+    pub.table("table", {"step": tensor([1, 2], "int32"), "loss": [tracked(0.5), None]})
     overwrite(weights)
     pub.confusion("confusion", tensor([0, 1], "int32"), tensor([[0.0, 1.0]] * 2, "bfloat16"))
     for bad in (tensor([1.0, 2.0], "float32"), tensor(1j, "complex64")):
@@ -67,6 +73,12 @@ def test_tensors(sub, framework):
     for dtype in ("float32", "bfloat16", "float16"):
         assert board.latest(dtype).data.tolist() == [[1.5, -2]]
     assert board.latest("weights").data.tolist() == [[1, 2, 3]] * 2
+    assert board.latest("tensors").data[:, :3].tolist() == [[1, 3, 2]] * 2
+    assert board.latest("histograms").edges[:, -1].tolist() == [3, 3]
+    assert board.latest("curve").y.tolist() == [1, 2, 3] * 2
+    assert board.latest("scatter").labels == ("5", "6")
+    assert board.latest("bars").labels == ("7", "8", "9")
+    assert board.latest("table").rows == [(1, 0.5), (2, None)]
     assert board.latest("histogram").edges[[0, -1]].tolist() == [1, 3]
     assert board.latest("images").batch.shape == (2, 2, 3, 1)
     assert board.latest("confusion").data.tolist() == [[0, 1], [0, 1]]

@@ -54,6 +54,15 @@ def test_loss_and_a_partition_lose_nothing(hosts, way):
 
 
 @every_way
+def test_styles_and_text_of_any_length_reach_a_late_viewer(hosts, way):
+    pub = publisher(hosts, way)
+    pub.ask("[it.style('*', trend=2), *(it.text('t', 'x' * n) for n in (0, 1, 200_000))]")
+    late = viewer(hosts, way)
+    assert late.sees("[len(each.text) for each in it.board.history('t')] == [0, 1, 200_000]")
+    assert late.sees("it._catalog.styles['*'].trend == 2")
+
+
+@every_way
 def test_either_side_may_start_first_or_restart(hosts, way):
     first = viewer(hosts, way)
     pub = publisher(hosts, way)
