@@ -45,11 +45,11 @@ def _split(table: Any) -> tuple[Iterable[Any] | None, list[list[Any]]]:
 
 
 def _is_sequence(value: Any) -> bool:
-    return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
+    return isinstance(value, list | tuple | range) or len(getattr(value, "shape", ())) > 0
 
 
 def _to_cell(value: Any) -> Cell:
-    if getattr(value, "ndim", None) == 0:
+    if hasattr(value, "shape") and not _is_sequence(value):
         value = to_array(value).item()
     if value is None or type(value) in (bool, float):
         return value  # type: ignore[no-any-return]

@@ -42,3 +42,12 @@ class Looks:
             else:
                 label = run if sizes[run] == 1 else f"{run} · {worker}"
             self.workers[run, worker] = Tag(label, hue)
+
+
+def told_apart(tags: list[Tag]) -> list[Tag]:
+    """On a board of many workers hues repeat, but in a panel of a few they must not."""
+    if len(tags) > len(_HUES):
+        return tags
+    hues = [tag.hue for tag in tags]
+    spare = (hue for hue in _HUES if hue not in hues)
+    return [Tag(t.label, next(spare)) if t.hue in hues[:n] else t for n, t in enumerate(tags)]

@@ -14,7 +14,7 @@ from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.theme import DARK, LIGHT, TICK_SIZE, TITLE_SIZE, Theme
 from plotcast.viewer.health import Health, assess
-from plotcast.viewer.looks import Looks, Tag
+from plotcast.viewer.looks import Looks, Tag, told_apart
 from plotcast.viewer.panels import DRAWERS, workers
 from plotcast.viewer.panels.scene import Layer, Scene
 from plotcast.viewer.view import DEFAULT_VIEW, WORKERS_PANEL, PanelKey, View
@@ -103,8 +103,9 @@ class Panels:
         # Many plots come from rank 0 alone, and saying so on each would be noise.
         from_first = all(t.worker == "0" for name in names for t in self.catalog.traces(name))
         layers = []
-        for number, (name, trace) in enumerate(traces):
-            own, merged = self.looks.workers[trace.run, trace.worker], self.looks.runs[trace.run]
+        tags = told_apart([self.looks.workers[trace.run, trace.worker] for _, trace in traces])
+        for number, ((name, trace), own) in enumerate(zip(traces, tags, strict=True)):
+            merged = self.looks.runs[trace.run]
             own = Tag(merged.label, own.hue) if from_first else own
             if names != [key.name]:  # hues tell the names apart instead
                 own = Tag(_joined(parts[name], own.label), number)

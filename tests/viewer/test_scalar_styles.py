@@ -119,6 +119,9 @@ def test_nine_workers_become_a_mean_in_a_band_until_the_user_switches(controls, 
     assert picture.read(1, 100).endswith("100  (10 to 540)")
     controls.restyle(None, workers="each")
     assert len([line for line in draw("x").lines if not line[3]]) == 9
+    for hidden in range(1, 10):
+        controls.change(hidden_workers=(("test", str(hidden)),))
+        assert {layer.look.colour for layer in draw("x").scene.layers} == set(LIGHT.hues)
 
 
 def test_colours_stay_when_runs_come_and_workers_are_hidden(pub, controls, worker, draw):
