@@ -86,7 +86,9 @@ def words_and_tables(pub: plotcast.Publisher) -> None:
 def matplotlib_plots(pub: plotcast.Publisher) -> None:
     angles = np.linspace(0, 2 * np.pi, 300)
     figure = Figure((4, 2.4), layout="constrained")
-    figure.add_subplot(projection="polar", yticks=[1, 2]).plot(angles, 1.5 + np.cos(5 * angles))
+    polar = figure.add_subplot(projection="polar")
+    polar.plot(angles, 1.5 + np.cos(5 * angles))
+    polar.set_yticks([1, 2])
     pub.figure("figure", figure)
     samples = [rng.normal(layer / 3, 1 / layer, 200) for layer in range(1, 6)]
     pub.plot("plot", lambda ax: ax.violinplot(samples, showmedians=True))
