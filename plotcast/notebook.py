@@ -19,7 +19,7 @@ import msgspec
 from plotcast import notices
 from plotcast.errors import PlotcastError
 from plotcast.publisher.companion import start_viewer
-from plotcast.publisher.publisher import flush_all
+from plotcast.publisher.core import flush_all
 from plotcast.store.sources import Source, resolve_sources, with_paths
 from plotcast.transport.discovery import Registry, ViewerEntry
 from plotcast.transport.identity import new_id

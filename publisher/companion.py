@@ -16,9 +16,10 @@ def start_companion(
     *,
     tethered: bool = False,
     descriptors: Sequence[int] = (),
+    gathers_at: str | None = None,
 ) -> tuple[ViewerEntry, "subprocess.Popen[bytes]"]:
     """A viewer of one job. If `tethered`, closing its standard input says that the job ended."""
-    entry = ViewerEntry(id=new_id(), selection=selection, companion=True)
+    entry = ViewerEntry(id=new_id(), selection=selection, companion=True, gathers_at=gathers_at)
     stdin = subprocess.PIPE if tethered else subprocess.DEVNULL
     return entry, start_viewer(
         registry,

@@ -7,6 +7,8 @@ import time
 
 from plotcast import notices
 from plotcast.errors import PlotcastError
+from plotcast.limits import MAX_NAME_LENGTH
+from plotcast.publisher import launchers
 from plotcast.publisher.options import Options
 from plotcast.publisher.values import label_text
 from plotcast.transport import sockets
@@ -31,6 +33,8 @@ class Enrolment:
         sockets.inproc_addresses().add(self.endpoints[0].address)
         self._registry: Registry | None = None
         self._claim: Claim | None = None
+        self.reached_locally: set[str | None] = set()
+        """The TCP addresses of viewers that get this publisher's plots on this host."""
         self._entry = self._describe(options, [])
         try:
             self._register(options)
@@ -63,6 +67,7 @@ class Enrolment:
             self._claim = registry.claim(self._entry)
             self._registry = registry
             viewers = registry.viewers_of(self._entry)
+            self.reached_locally = {viewer.gathers_at for viewer in viewers}
             if options.viewer and not any(viewer.companion for viewer in viewers):
                 _start_viewer(registry, options)
         registry.ring(viewers)
@@ -77,11 +82,12 @@ class Enrolment:
             run=options.run,
             worker=unused_name(options.worker, taken),
             launch=launch,
-            host=label_text(os.uname().nodename) or "localhost",
+            host=label_text(launchers.host())[:MAX_NAME_LENGTH] or "localhost",
             pid=os.getpid(),
             started=time.time(),
             resume=options.resume,
             parent=options.parent,
+            rendezvous=options.rendezvous,
         )
         return PublisherEntry(
             identity=identity,

@@ -7,17 +7,18 @@ import msgspec
 
 from plotcast import environment
 from plotcast.limits import MAX_NAME_LENGTH, Limits, resolve_limits
+from plotcast.publisher import launchers
 from plotcast.publisher.values import label_text, to_name
 from plotcast.transport.network import Network
 
 FRONTS = ("window", "headless", "web")
-_RANK_VARIABLES = ("RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK")
 
 
 class Options(msgspec.Struct, frozen=True, kw_only=True):
     run: str
     worker: str
     launch: str | None
+    rendezvous: str | None
     resume: bool
     viewer: str | None
     record: str | None
@@ -39,21 +40,23 @@ def resolve_options(
     strict: bool | None,
     network: Network,
 ) -> Options:
+    placed = launchers.placement()
     if run is None:
         run = environment.text("run") or _script_name()
     if worker is None:
-        worker = environment.text("worker") or _launcher_rank()
+        worker = environment.text("worker") or placed.rank or "0"
     elif hasattr(worker, "__index__"):
         worker = str(int(worker))
     if viewer is None:
         viewer = environment.text("viewer")
     if viewer is not None and viewer not in FRONTS:
         raise ValueError(f"viewer must be one of {', '.join(map(repr, FRONTS))}, not {viewer!r}")
-    launch = environment.text("launch") or _launcher_job()
+    launch = environment.text("launch") or placed.job
     return Options(
         run=to_name(run, "run"),
         worker=to_name(worker, "worker"),
         launch=launch and to_name(launch, "the launch id"),
+        rendezvous=placed.rendezvous and label_text(placed.rendezvous)[:MAX_NAME_LENGTH],
         resume=environment.flag("resume", resume),
         viewer=viewer,
         record=_directory(environment.text("record") if record is None else record),
@@ -77,20 +80,8 @@ def _directory(record: "str | os.PathLike[str] | None") -> str | None:
 def _script_name() -> str:
     script = sys.argv[0] if sys.argv else ""
     folder, name = os.path.split(os.path.splitext(script)[0])
+    if name == "default_worker" and "ray" in sys.modules:
+        return "ray"
     if name == "__main__":
         name = os.path.basename(folder)
     return label_text(name)[:MAX_NAME_LENGTH] if name and not name.startswith("-") else "python"
-
-
-def _launcher_rank() -> str:
-    return next(filter(None, map(os.environ.get, _RANK_VARIABLES)), "0")
-
-
-def _launcher_job() -> str | None:
-    # torchrun says "none" unless it was given a rendezvous id.
-    if (torchrun := os.environ.get("TORCHELASTIC_RUN_ID") or "none") != "none":
-        return f"torchrun-{torchrun}"
-    if job := os.environ.get("SLURM_JOB_ID"):
-        # Each srun within one allocation is a launch of its own.
-        return f"slurm-{job}.{os.environ.get('SLURM_STEP_ID', 'batch')}"
-    return None

@@ -1,36 +1,34 @@
 """The Publisher: the calls that a training job makes."""
 
 import copy
+import functools
 import math
 import os
-import threading
-import weakref
-from collections.abc import Callable, Mapping, Sequence
-from time import monotonic, perf_counter, time
-from typing import Any
+from collections.abc import Mapping, Sequence
+from time import time
+from typing import TYPE_CHECKING, Any
 
-import msgspec
-
-from plotcast import environment, notices
+from plotcast import environment
 from plotcast.limits import Limits
-from plotcast.plots import Scalar, StyleRule
+from plotcast.plots import Histogram, Scalar, StyleRule
 from plotcast.plots.series import POINT_BYTES
-from plotcast.plots.style import PLAIN, STYLES_NAME, Style, restyled
-from plotcast.publisher import lifecycle
-from plotcast.publisher.options import Options, resolve_options
-from plotcast.publisher.outbox import Outbox, QueueFullError, pack_point
-from plotcast.publisher.refusals import Refusals
-from plotcast.publisher.sender import Sender
-from plotcast.publisher.snapshots import Snapshots, Taken
+from plotcast.publisher.core import Core
+from plotcast.publisher.options import resolve_options
+from plotcast.publisher.outbox import pack_point
+from plotcast.publisher.snapshots import Snapshots
 from plotcast.publisher.stats import KindStats
-from plotcast.publisher.timer import Timer
-from plotcast.publisher.values import PLAIN_NUMBERS, flatten, to_float, to_name, to_step
+from plotcast.publisher.timer import Timer, Timing
+from plotcast.publisher.values import PLAIN_NUMBERS, flatten, to_float
 from plotcast.transport.identity import new_id
 from plotcast.transport.network import Multicast, Paths, resolve_network
 from plotcast.transport.sockets import Endpoint
 
+if TYPE_CHECKING:
+    from plotcast.publisher.hooks import Hook
+    from plotcast.publisher.watching import ModelWatch
 
-class Publisher:
+
+class Publisher(Core):
     """Publishes one worker's plots. Any thread may call it, and no logging call waits.
 
     A value that cannot be plotted is counted and warned about once per name; with `strict=True`
@@ -208,8 +206,35 @@ class Publisher:
 
     def timed(self, name: str, step: Any = None) -> Timer:
         """Time a `with` block or a decorated function, as the series `time/<name>` in seconds."""
-        series = f"time/{name}"
-        return Timer(lambda seconds: self.scalar(series, seconds, step))
+        return Timer(functools.partial(self._report_time, str(name), step))
+
+    def timings(self) -> dict[str, Timing]:
+        """The count and the total, mean and longest seconds of each name that was timed."""
+        return self._totals.copy()
+
+    def watch(
+        self, model: Any, every: int = 100, *, name: str = "model", start: int = 0
+    ) -> "ModelWatch":
+        """Log a torch module's weights and gradients at each `every`-th step of its optimizer.
+
+        `start` is the number of the next step. Call `remove()` on the result to stop.
+        """
+        from plotcast.publisher.watching import ModelWatch
+
+        refuse = functools.partial(self._refuse, Histogram.kind)
+        watch = ModelWatch(self, model, every, name, start, refuse)
+        self._keep(watch)
+        return watch
+
+    def watch_gc(self, shortest: float = 0.001) -> "Hook":
+        """Log each garbage-collection pause from `shortest` seconds on, as the series `time/gc`."""
+        from plotcast.publisher.pauses import PauseWatch
+
+        if not isinstance(shortest, int | float) or not shortest >= 0:
+            raise ValueError(f"shortest must be a number of seconds, not {shortest!r}")
+        watch = PauseWatch(self._start(), self._totals, shortest)
+        self._keep(watch)
+        return watch
 
     def flush(self, timeout: float | None = 5.0) -> bool:
         """Wait until the recording and each viewer have all that was logged. False if not."""
@@ -220,6 +245,8 @@ class Publisher:
     def close(self) -> None:
         """Deliver what is left, waiting at most 2 s. Exit does this too."""
         self._closed = True
+        while self._hooks:
+            self._hooks.pop().remove()
         if self._sender is not None:
             self._sender.begin_close()
             self._sender.wait_closed()
@@ -250,133 +277,16 @@ class Publisher:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _inherit, (self._token, self._options)
-
     def __repr__(self) -> str:
         return f"<plotcast.Publisher run={self._options.run!r} worker={self._options.worker!r}>"
 
-    def _reset(self, token: str, options: Options) -> None:
-        self._token = token
-        self._options = options
-        self._refusals = Refusals(options.strict)
-        self._outbox = Outbox(options.limits, wake=lambda: None)  # stands in until the start
-        self._styles: dict[str, Style] = {}
-        self._sender: Sender | None = None
-        self._starting = threading.RLock()
-        self._closed = options.disabled
-        _publishers[token] = self
-
-    def _start(self) -> Sender | None:
-        """A child process starts at its first call, since most children never log."""
-        with self._starting:
-            if self._sender is None and not self._closed:
-                try:
-                    self._attach(Sender(self._options))
-                except Exception as error:  # noqa: BLE001 (out of descriptors or threads, say)
-                    self._closed = True
-                    notices.warn(f"cannot publish: {notices.describe(error)}; training goes on")
-            return self._sender
-
-    def _attach(self, sender: Sender) -> None:
-        outbox, identity = sender.outbox, sender.identity
-        self._options = msgspec.structs.replace(
-            self._options, worker=identity.worker, launch=identity.launch
-        )
-        largest_frame = self._options.limits.largest_frame
-        self._snapshots = Snapshots(
-            sender.slots, sender.copier, largest_frame, outbox.has_room_for_unbinned
-        )
-        self._outbox, self._sender = outbox, sender
-        lifecycle.close_at_exit(sender)
-        weakref.finalize(self, sender.begin_close).atexit = False
-
-    def _become_child(self, token: str, options: Options) -> None:
-        parent = options.parent or options.worker
-        worker = f"{parent}.{os.getpid()}"
-        network = msgspec.structs.replace(options.network, listen=None)  # the parent has the port
-        changes = {"worker": worker, "parent": parent, "viewer": None, "network": network}
-        self._reset(token, msgspec.structs.replace(options, **changes))
-
-    def _log(self, kind: str, name: Any, step: Any, put: Callable[..., None], *what: Any) -> None:
-        if self._options.disabled:
-            return
-        try:
-            if not (self._sender or self._start()) or not self._outbox.is_open:
-                self._outbox.stats[kind].dropped += 1
-                if self._closed:  # a sender that failed has made its one report
-                    self._refusals.closed(kind, name)
-                return
-            put(kind, to_name(name), None if step is None else to_step(step), *what)
-        except Exception as error:  # noqa: BLE001 (nothing that is logged may end training)
-            self._refuse(kind, name, error)
-
-    def _log_plot(self, take: Callable[..., Taken], name: Any, step: Any, *what: Any) -> None:
-        """A kind is named like its methods, here and in Snapshots."""
-        self._log(take.__name__, name, step, self._put_plot, take, *what)
-
-    def _refuse(self, kind: str, name: object, error: Exception) -> None:
-        if self._options.disabled:
-            return
-        with self._outbox.lock:
-            stats = self._outbox.stats[kind]
-            stats.dropped += isinstance(error, QueueFullError)
-            stats.rejected += not isinstance(error, QueueFullError)
-        if isinstance(error, QueueFullError):
-            self._refusals.dropped(kind, name, error)
+    def _keep(self, hook: "Hook") -> None:
+        if self._closed:
+            hook.remove()
         else:
-            self._refusals.reject(kind, name, error)
+            self._hooks.append(hook)
 
-    def _put_point(self, kind: str, name: str, step: int | None, value: Any) -> None:
-        point = pack_point(step or 0, to_float(value), -time() if step is None else time())
-        self._outbox.put_point(name, point)
-
-    def _put_plot(
-        self, kind: str, name: str, step: int | None, take: Callable[..., Taken], *what: Any
-    ) -> None:
-        started = perf_counter()
-        plot, slot = take(self._snapshots, step or 0, *what)
-        self._outbox.register(name, kind)
-        self._outbox.put(name, plot, slot, explicit_step=step is not None)
-        self._outbox.stats[kind].seconds += perf_counter() - started
-
-    def _put_style(self, kind: str, pattern: str, _: None, options: dict[str, Any]) -> None:
-        with self._outbox.lock:
-            known = self._styles.get(pattern, PLAIN)
-            style = restyled(known, options)
-            if style != known:  # so that it can be called in a loop
-                rule = StyleRule(step=0, time=time(), pattern=pattern, style=style)
-                self._outbox.register(STYLES_NAME, kind)
-                self._outbox.put(STYLES_NAME, rule, None, explicit_step=False)
-                self._styles[pattern] = style
-
-
-_publishers: "weakref.WeakValueDictionary[str, Publisher]" = weakref.WeakValueDictionary()
-# Kept between the tasks of a pool, so that a process is one worker and not one per task.
-_unpickled: list[Publisher] = []
-
-
-def _inherit(token: str, options: Options) -> Publisher:
-    publisher = _publishers.get(token)
-    if publisher is None:
-        publisher = Publisher.__new__(Publisher)
-        publisher._become_child(token, options)
-        _unpickled.append(publisher)
-    return publisher
-
-
-def flush_all(timeout: float) -> None:
-    """Flush this process's publishers, within `timeout` seconds in all."""
-    deadline = monotonic() + timeout
-    for publisher in list(_publishers.values()):
-        publisher.flush(max(0, deadline - monotonic()))
-
-
-def _after_fork() -> None:
-    for token, publisher in list(_publishers.items()):
-        closed = publisher._closed
-        publisher._become_child(token, publisher._options)
-        publisher._closed = closed
-
-
-os.register_at_fork(after_in_child=_after_fork)
+    def _report_time(self, name: str, step: Any, seconds: float) -> None:
+        if not self._options.disabled:
+            self._totals.add(name, seconds)
+            self.scalar(f"time/{name}", seconds, step)

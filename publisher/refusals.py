@@ -6,6 +6,7 @@ import reprlib
 from plotcast import notices
 from plotcast.errors import RejectedError
 
+_OWN_MODULES = ("plotcast.publisher", "plotcast.integrations")
 _short = reprlib.Repr()
 _short.maxstring = 80
 
@@ -34,7 +35,7 @@ class Refusals:
 def _caller() -> str:
     """The innermost line that is not plotcast's."""
     frame = inspect.currentframe()
-    while frame and frame.f_globals.get("__name__", "").startswith("plotcast.publisher"):
+    while frame and frame.f_globals.get("__name__", "").startswith(_OWN_MODULES):
         frame = frame.f_back
     return f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else "unknown line"
 

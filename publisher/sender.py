@@ -6,6 +6,7 @@ import shlex
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -39,6 +40,7 @@ _DIAL_IN_SECONDS = 0.5
 class _Flush(msgspec.Struct):
     deadline: float
     done: threading.Event
+    awaits_viewers: bool
     clock: int = 0
     ticket: int = 0
     """The recorder's."""
@@ -68,9 +70,14 @@ class Sender:
         self._poller.register(self._socket, zmq.POLLIN)
         self._poller.register(self._waker.descriptor, zmq.POLLIN)
         outbox, ipc = self.outbox, self.enrolment.endpoints[1]
+        distant = (a for a in options.network.publish_to if a not in self.enrolment.reached_locally)
+        network = msgspec.structs.replace(options.network, publish_to=tuple(distant))
+        options = msgspec.structs.replace(options, network=network)
         self.outreach = Outreach(options, ipc, self.audience, self._poller, lambda: outbox.is_open)
         # A viewer that is dialing tries every 0.1 to 0.2 s, and must find even the shortest job.
         self._stay_until = time.monotonic() + _DIAL_IN_SECONDS * bool(options.network.listen)
+        self.chores: list[Callable[[], None]] = []
+        """Run on this thread, before each batch is taken."""
         self._requests: deque[_Flush] = deque()
         self._flushes: list[_Flush] = []
         self._close_by: float | None = None
@@ -80,8 +87,8 @@ class Sender:
         self._thread = threading.Thread(target=self._run, name="plotcast-sender", daemon=True)
         self._thread.start()
 
-    def flush(self, timeout: float) -> bool:
-        request = _Flush(time.monotonic() + timeout, threading.Event())
+    def flush(self, timeout: float, *, viewers: bool = True) -> bool:
+        request = _Flush(time.monotonic() + timeout, threading.Event(), viewers)
         self._requests.append(request)
         self._waker.wake()
         while self._thread.is_alive():
@@ -91,6 +98,9 @@ class Sender:
             if remaining <= 0:
                 return False
         return self._delivered and self._is_recorded()
+
+    def wake(self) -> None:
+        self._waker.wake()
 
     def begin_close(self) -> None:
         if os.getpid() != self.identity.pid:  # collected in a forked child
@@ -179,6 +189,8 @@ class Sender:
         """Move the outbox into the store."""
         # Requests first: each must cover all that was logged before it.
         requests = [self._requests.popleft() for _ in range(len(self._requests))]
+        for chore in self.chores:
+            chore()
         for parcel in self.outbox.take():
             started = time.perf_counter()
             self._store(parcel)
@@ -220,7 +232,7 @@ class Sender:
     def _settle_flushes(self) -> None:
         for request in self._flushes:
             is_written = self.recorder is None or self.recorder.done >= request.ticket
-            if is_written and not self._behind(request.clock):
+            if is_written and not (request.awaits_viewers and self._behind(request.clock)):
                 request.done.set()
         now = time.monotonic()
         self._flushes = [f for f in self._flushes if not f.done.is_set() and now < f.deadline]

@@ -129,7 +129,10 @@ class Snapshots:
         return self._checked(Text(step=step, time=time(), utf8=utf8))
 
     def figure(self, step: int, figure: Any) -> Taken:
-        pixels, slot = self._copy(render_figure(figure))
+        return self.picture(step, render_figure(figure))
+
+    def picture(self, step: int, rgba: Array) -> Taken:
+        pixels, slot = self._copy(rgba)
         return Figure(step=step, time=time(), data=pixels), slot
 
     def confusion(self, step: int, y_true: Any, y_pred: Any, labels: Any) -> Taken:

@@ -19,7 +19,7 @@ def to_table(table: Any, columns: Any) -> tuple[tuple[str, ...], list[list[Cell]
     names = names or ("",) * max(map(len, rows), default=0)
     for number, row in enumerate(rows):
         require(len(row) == len(names), f"row {number} has {len(row)} cells, not {len(names)}")
-    return names, [[_to_cell(cell) for cell in row] for row in rows]
+    return names, [[to_cell(cell) for cell in row] for row in rows]
 
 
 def _split(table: Any) -> tuple[Iterable[Any] | None, list[list[Any]]]:
@@ -48,7 +48,7 @@ def _is_sequence(value: Any) -> bool:
     return isinstance(value, list | tuple | range) or len(getattr(value, "shape", ())) > 0
 
 
-def _to_cell(value: Any) -> Cell:
+def to_cell(value: Any) -> Cell:
     if hasattr(value, "shape") and not _is_sequence(value):
         value = to_array(value).item()
     if value is None or type(value) in (bool, float):
@@ -66,14 +66,14 @@ def to_statistics(tensors: Any) -> tuple[tuple[str, ...], Array]:
     rows = []
     for name, tensor in pairs:
         try:
-            rows.append(_describe(to_numbers(() if tensor is None else tensor).reshape(-1)))
+            rows.append(describe(to_numbers(() if tensor is None else tensor).reshape(-1)))
         except ValueError as error:
             raise ValueError(f"in {name!r}: {error}") from None
     return to_labels([name for name, _ in pairs], "tensors") or (), np.array(rows, np.float64)
 
 
-def _describe(values: Array) -> tuple[float, ...]:
-    """In float64 whatever the tensor's type, since sums of float16 overflow."""
+def describe(values: Array) -> tuple[float, ...]:
+    """A row of Tensors. In float64 whatever the tensor's type, since sums of float16 overflow."""
     parts = []
     with np.errstate(all="ignore"):
         for start in range(0, len(values), _VALUES_AT_ONCE):

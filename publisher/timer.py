@@ -1,35 +1,120 @@
-"""`Publisher.timed`: a context manager that is also a decorator."""
+"""`Publisher.timed`: a context manager that is also a decorator, and the totals that it keeps."""
 
+import contextlib
 import functools
 import inspect
+import sys
+import threading
 from collections.abc import Callable
 from time import perf_counter
 from typing import Any, TypeVar, cast
 
+import msgspec
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
+class Timing(msgspec.Struct, frozen=True):
+    """All that was timed under one name, in seconds."""
+
+    count: int = 0
+    total: float = 0.0
+    longest: float = 0.0
+
+    @property
+    def mean(self) -> float:
+        return self.total / max(1, self.count)
+
+
+_NOTHING = Timing()
+
+
+class Totals:
+    def __init__(self, most_names: int) -> None:
+        self._most_names = most_names
+        self._timings: dict[str, Timing] = {}
+        self._lock = threading.RLock()  # re-entrant, as a signal handler may time something too
+
+    def add(self, name: str, seconds: float) -> None:
+        with self._lock:
+            known = self._timings.get(name, _NOTHING)
+            if known.count or len(self._timings) < self._most_names:
+                longest = max(known.longest, seconds)
+                self._timings[name] = Timing(known.count + 1, known.total + seconds, longest)
+
+    def copy(self) -> dict[str, Timing]:
+        return self._timings.copy()
+
+
 class Timer:
+    """One Timer may be open several times at once, in any threads and tasks."""
+
     def __init__(self, report: Callable[[float], None]) -> None:
         self._report = report
-        self._starts: list[float] = []
+        self._starts: dict[object, list[float]] = {}
 
     def __enter__(self) -> None:
-        self._starts.append(perf_counter())
+        self._starts.setdefault(_flow(), []).append(perf_counter())
 
     def __exit__(self, *exception: object) -> None:
-        self._report(perf_counter() - self._starts.pop())
+        ended, flow = perf_counter(), _flow()
+        if flow not in self._starts:  # a generator may be resumed by another thread
+            flow = next(reversed(self._starts.copy()))
+        started = self._starts[flow].pop()
+        if not self._starts[flow]:
+            del self._starts[flow]
+        self._report(ended - started)
+
+    async def __aenter__(self) -> None:
+        self.__enter__()
+
+    async def __aexit__(self, *exception: object) -> None:
+        self.__exit__()
 
     def __call__(self, function: _Function) -> _Function:
-        # Each call has its own Timer, since calls can overlap.
-        @functools.wraps(function)
-        def timed(*args: Any, **kwargs: Any) -> Any:
-            with Timer(self._report):
+        """A generator is timed from its first item to its end."""
+        report = self._report  # each call has its own Timer, since generators interleave
+
+        def plain(*args: Any, **kwargs: Any) -> Any:
+            with Timer(report):
                 return function(*args, **kwargs)
 
-        @functools.wraps(function)
-        async def timed_async(*args: Any, **kwargs: Any) -> Any:
-            with Timer(self._report):
+        def generator(*args: Any, **kwargs: Any) -> Any:
+            with Timer(report):
+                return (yield from function(*args, **kwargs))
+
+        async def coroutine(*args: Any, **kwargs: Any) -> Any:
+            with Timer(report):
                 return await function(*args, **kwargs)
 
-        return cast(_Function, timed_async if inspect.iscoroutinefunction(function) else timed)
+        async def async_generator(*args: Any, **kwargs: Any) -> Any:
+            items = function(*args, **kwargs)
+            with Timer(report), contextlib.suppress(StopAsyncIteration):
+                async with contextlib.aclosing(items):
+                    item = await anext(items)
+                    while True:
+                        try:
+                            sent = yield item
+                        except GeneratorExit:
+                            raise
+                        except BaseException as error:  # noqa: BLE001 (it is the inner one's)
+                            item = await items.athrow(error)
+                        else:
+                            item = await items.asend(sent)
+
+        wrappers: dict[Callable[[object], bool], Callable[..., Any]] = {
+            inspect.isasyncgenfunction: async_generator,
+            inspect.iscoroutinefunction: coroutine,
+            inspect.isgeneratorfunction: generator,
+        }
+        wrapper = next((each for fits, each in wrappers.items() if fits(function)), plain)
+        return cast(_Function, functools.wraps(function)(wrapper))
+
+
+def _flow() -> object:
+    """The asyncio task that is running, or else the thread."""
+    asyncio = sys.modules.get("asyncio.tasks")
+    with contextlib.suppress(RuntimeError, AttributeError):  # no loop, or it is being imported
+        if asyncio and (task := asyncio.current_task()):
+            return task
+    return threading.get_ident()

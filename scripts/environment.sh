@@ -15,15 +15,22 @@ install() {
     fi
 }
 
+# Before whatever depends on it, which would take the newest release.
+install_torch() {
+    install torch==2.13.0
+}
+
 install_test_tools() {
     # For the window tests: a virtual screen, a window manager, and what Tk and Qt link against.
     # For the page's tests: a browser, and programs that render PDF and SVG.
     # For the network tests: a libzmq with PGM, and the tools that build and disturb test networks.
+    # For the launchers' tests: mpirun.
     local system_packages=(
         xvfb xdotool openbox python3-tk libegl1 libgl1 libdbus-1-3 libfontconfig1 libxkbcommon-x11-0
         libxcb-cursor0 libxcb-icccm4 libxcb-keysyms1 libxcb-shape0 libxcb-xkb1
         chromium poppler-utils librsvg2-bin
         libzmq5 iproute2 nftables util-linux hostname
+        openmpi-bin
     )
     if command -v apt-get >/dev/null && ! dpkg -s "${system_packages[@]}" >/dev/null 2>&1; then
         local as_root=()

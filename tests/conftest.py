@@ -9,8 +9,9 @@ import hypothesis
 import pytest
 
 import plotcast
+from netlab import Lab
 from plotcast.transport.runtime import runtime_directory
-from tests.support import segments, wait_until
+from tests.support import require, run, segments, wait_until
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -21,7 +22,16 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("seeded")
 
-_INHERITED = ("PLOTCAST_", "SLURM_", "TORCHELASTIC_", "OMPI_", "RANK", "DISPLAY", "WAYLAND_")
+_INHERITED = (
+    "PLOTCAST_",
+    "SLURM",
+    "TORCHELASTIC_",
+    "OMPI_",
+    "PMIX_",
+    "RANK",
+    "DISPLAY",
+    "WAYLAND_",
+)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -42,6 +52,7 @@ def runtime(monkeypatch, tmp_path):
     base = tempfile.mkdtemp(prefix="pc", dir="/tmp")
     monkeypatch.setenv("PLOTCAST_DIR", base)
     monkeypatch.setenv("XDG_CONFIG_HOME", base)
+    monkeypatch.setenv("XDG_CACHE_HOME", base)
     monkeypatch.chdir(tmp_path)
     before = segments()
     yield Path(runtime_directory())
@@ -88,3 +99,14 @@ def start():
     for process in started:
         with process:
             process.kill()
+
+
+@pytest.fixture
+def lab():
+    """Every network socket of the tests is opened inside namespaces that they make."""
+    tools = 'PATH="$PATH:/usr/sbin:/sbin"; ip link add net type bridge && nft list ruleset'
+    works = run(["sh", "-c", 'unshare -Urn sh -c "$0"', tools]).returncode == 0
+    require(works, "user namespaces, iproute2 and nftables")
+    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as directory:
+        with Lab(Path(directory)) as made:
+            yield made

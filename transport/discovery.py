@@ -31,6 +31,8 @@ class ViewerEntry(msgspec.Struct, frozen=True, kw_only=True):
     selection: Selection
     companion: bool = False
     """It was started for a job, which therefore needs no second one."""
+    gathers_at: str | None = None
+    """The address that its job's ranks dial. Those on this host need not."""
 
 
 Entry = TypeVar("Entry", PublisherEntry, ViewerEntry)

@@ -37,6 +37,8 @@ class Identity(msgspec.Struct, frozen=True, kw_only=True):
     resume: bool = False
     parent: Name | None = None
     """The worker whose Publisher this process inherited."""
+    rendezvous: Name | None = None
+    """The same on all nodes of a job, even where their launch ids differ."""
 
 
 class Selection(msgspec.Struct, frozen=True, kw_only=True):

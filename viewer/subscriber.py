@@ -11,6 +11,7 @@ from plotcast.errors import PlotcastError
 from plotcast.limits import Limits, resolve_limits
 from plotcast.store.board import Board
 from plotcast.store.catalog import Catalog
+from plotcast.store.importing.importer import with_imports
 from plotcast.store.inbox import SubscriberStats
 from plotcast.store.receiver import Receiver
 from plotcast.store.recordings.replay import Replay
@@ -33,7 +34,7 @@ _REPLAY_TICK_SECONDS = 0.04
 class Subscriber:
     """Follows the runs and endpoints in `sources`; with none, every run on this host.
 
-    A Path is a recording, or a directory of them, which is followed as it grows.
+    A Path is a recording, or a directory of them, which is followed as it grows; or a log.
     It receives and acknowledges in the background. `board` changes only inside `poll()`.
     """
 
@@ -48,10 +49,8 @@ class Subscriber:
     ) -> None:
         listen = environment.text("view_listen") if listen is None else listen
         selection, network = resolve_sources(sources, listen=listen, multicast=multicast, key=key)
-        entry, disk = (
-            ViewerEntry(id=new_id(), selection=selection),
-            Disk(paths=paths_among(sources)),
-        )
+        entry = ViewerEntry(id=new_id(), selection=selection)
+        disk = Disk(paths=tuple(with_imports(paths_among(sources), follows=True)))
         self._open(entry, None, network, disk, allow_code, limits)
 
     def poll(self, timeout: float | None = 0.0) -> bool:
@@ -122,7 +121,7 @@ class FrontSubscriber(Subscriber):
         self._deferrable = self.catalog.defer(self._receiver.snapshots)
         if network.listen:
             network = msgspec.structs.replace(network, listen=self.endpoints[0].address)
-        self.subject = describe_sources(entry.selection, network, disk.paths)
+        self.subject = describe_sources(entry.selection, network, disk.named or disk.paths)
         self.waiting_text = f"Waiting for data from {self.subject}"
 
     def wake(self) -> None:
@@ -134,6 +133,9 @@ class FrontSubscriber(Subscriber):
         ended = (worker.ended for worker in self.catalog.workers())
         is_playing = self._replay is not None and self._replay.is_playing
         return self._receiver.expects_more or is_playing or not all(ended)
+
+    def search_recordings(self) -> None:
+        self._receiver.search_recordings()
 
     def flush_recordings(self, timeout: float) -> None:
         for recorder in self._receiver.recorders:

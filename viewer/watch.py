@@ -120,6 +120,7 @@ def _show(
 
 def _drain(subscriber: FrontSubscriber) -> None:
     """Take in the last words of a job whose processes are gone."""
+    subscriber.search_recordings()
     deadline = time.monotonic() + _DRAIN_SECONDS
     while subscriber.expects_more and time.monotonic() < deadline:
         subscriber.poll(_GATHER_SECONDS)

@@ -1,6 +1,5 @@
 """`plotcast check`."""
 
-import os
 import sys
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import click
 
 from plotcast.cli.checking import check_options, report
 from plotcast.cli.display import allow_code_option, unwritable
+from plotcast.cli.importing import open_logs, refresh_option
 from plotcast.cli.network import as_usage_errors
 from plotcast.cli.progress import progress_bar
 from plotcast.store.recordings.loading import Archive
@@ -25,7 +25,10 @@ from plotcast.viewer.checks.rules import Rules
     help="Also write the pictures, with the failing plots marked.",
 )
 @allow_code_option
-def check(sources: tuple[str, ...], rules: Rules, out: Path | None, allow_code: bool) -> None:
+@refresh_option
+def check(
+    sources: tuple[str, ...], rules: Rules, out: Path | None, allow_code: bool, refresh: bool
+) -> None:
     """Check recordings, and exit with status 1 if a check fails.
 
     \b
@@ -36,14 +39,13 @@ def check(sources: tuple[str, ...], rules: Rules, out: Path | None, allow_code: 
             "there is nothing to check; add --check, --checks, --strict or --baseline"
         )
     with as_usage_errors():
-        archive = Archive(sources, allow_code=allow_code or None)
+        archive = Archive(open_logs(sources, refresh), allow_code=allow_code or None)
     if out and (problem := unwritable(out)):
         raise click.UsageError(problem)
     if not (out or rules.strict):
         with progress_bar("checking") as progress:
             verdicts = judge(rules, archive, progress)
     else:
-        os.environ["MPLBACKEND"] = "agg"
         from plotcast.viewer.checks.referee import Referee  # these import matplotlib
         from plotcast.viewer.fronts.headless import Headless
 

@@ -1,6 +1,5 @@
 """`plotcast export`."""
 
-import os
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -10,10 +9,12 @@ import click
 
 from plotcast import notices
 from plotcast.cli.display import allow_code_option, unwritable
+from plotcast.cli.importing import open_logs, refresh_option
 from plotcast.cli.network import as_usage_errors
 from plotcast.cli.progress import progress_bar
 from plotcast.plots import Scalar, StyleRule
-from plotcast.store.recordings.loading import Archive, Progress, part_of
+from plotcast.store.progress import Progress, part_of
+from plotcast.store.recordings.loading import Archive
 from plotcast.viewer.saving import data
 from plotcast.viewer.saving.files import replacing
 
@@ -32,16 +33,19 @@ _PICTURES = (".png", ".svg", ".pdf", ".html")
 )
 @click.option("--only", multiple=True, metavar="GLOB", help="Only the plots with such names.")
 @allow_code_option
-def export(sources: tuple[str, ...], out: Path, only: tuple[str, ...], allow_code: bool) -> None:
+@refresh_option
+def export(
+    sources: tuple[str, ...], out: Path, only: tuple[str, ...], allow_code: bool, refresh: bool
+) -> None:
     """Write recordings as data, pictures or a report.
 
-    A SOURCE is a recording, or a directory of them.
+    A SOURCE is a recording, a TensorBoard, CSV or JSON Lines log, or a directory of them.
     """
     suffix = out.suffix.lower()
     if suffix not in (*_DATA, *_PICTURES):
         raise click.UsageError(f"--out must end in one of {', '.join([*_DATA, *_PICTURES])}")
     with as_usage_errors():
-        archive = Archive(sources, allow_code=allow_code or None)
+        archive = Archive(open_logs(sources, refresh), allow_code=allow_code or None)
     names = _chosen(archive, only, scalars_only=suffix == ".csv")
     if problem := unwritable(out.parent):
         raise click.UsageError(problem)
@@ -87,7 +91,6 @@ def _draw(
     *,
     with_workers: bool,
 ) -> None:
-    os.environ["MPLBACKEND"] = "agg"
     from plotcast.viewer.panel import Panels
     from plotcast.viewer.saving import sheets
     from plotcast.viewer.view import WORKERS_PANEL

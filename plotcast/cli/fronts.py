@@ -20,7 +20,6 @@ def open_fronts(
     print_now: threading.Event,
     cell: int | None,
 ) -> list[Front]:
-    os.environ["MPLBACKEND"] = "agg"  # a custom plot that calls pyplot must open no window
     from plotcast.viewer.fronts.cell import Cell
     from plotcast.viewer.fronts.headless import Headless
     from plotcast.viewer.fronts.printer import Printer

@@ -1,6 +1,7 @@
 """The command group."""
 
 import io
+import os
 import sys
 from typing import Any
 
@@ -34,5 +35,7 @@ class _Group(click.Group):
 @click.version_option(__version__, prog_name="plotcast")
 def main() -> None:
     """Live plots for training jobs."""
+    if click.get_current_context().invoked_subcommand in ("check", "export", "view"):
+        os.environ["MPLBACKEND"] = "agg"  # a custom plot that calls pyplot must open no window
     if isinstance(sys.stdout, io.TextIOWrapper):  # names may be in any script, and the locale not
         sys.stdout.reconfigure(errors="backslashreplace")

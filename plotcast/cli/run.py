@@ -14,6 +14,8 @@ import click
 from plotcast import environment, notices
 from plotcast.cli import checking
 from plotcast.cli.display import DEFAULT_OUT, Display, display_options, record_option, unwritable
+from plotcast.cli.gathering import Gathering, plan_gathering
+from plotcast.cli.network import as_usage_errors, key_option, multicast_option
 from plotcast.cli.supervisor import Supervisor
 from plotcast.cli.view import FAILED_WHILE_TETHERED, TIMED_OUT_WHILE_TETHERED
 from plotcast.publisher.companion import start_companion
@@ -31,11 +33,29 @@ _VIEWER_START_SECONDS = 10.0
 @display_options
 @record_option("Where the job records.  [default: a new directory in recordings/ under --out]")
 @click.option("--no-record", is_flag=True, help="Do not have the job record.")
+@click.option(
+    "--listen", metavar="ADDRESS", help="Gather the job's ranks on other hosts at tcp://HOST:PORT."
+)
+@click.option(
+    "--connect",
+    metavar="ADDRESS",
+    help="Have the job also publish to a `run --listen`, viewer or relay.",
+)
+@multicast_option("Gather the job's ranks on other hosts by multicast.")
+@key_option
 @checking.check_options
 @checking.fail_fast_option
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 def run(
-    display: Display, record: str | None, no_record: bool, rules: Rules, command: tuple[str, ...]
+    display: Display,
+    record: str | None,
+    no_record: bool,
+    listen: str | None,
+    connect: str | None,
+    multicast: bool,
+    key: str | None,
+    rules: Rules,
+    command: tuple[str, ...],
 ) -> None:
     """Run a job, and show, record and check its plots.
 
@@ -52,6 +72,8 @@ def run(
         sys.exit(_NOT_EXECUTABLE if exists else _NOT_FOUND)
     if record and no_record:
         raise click.UsageError("choose one of --record and --no-record")
+    with as_usage_errors():
+        gathering = plan_gathering(listen, connect, multicast, key)
     place = None if no_record else record or _recording_place(display)
     with contextlib.ExitStack() as stack:
         # Checks need every point, so without a recording they get one that is thrown away.
@@ -59,7 +81,7 @@ def run(
         if rules and not used:
             used = stack.enter_context(tempfile.TemporaryDirectory(prefix="plotcast-"))
         status = _run_with_viewer(
-            command, display, {"PLOTCAST_RECORD": used} if used else {}, rules
+            command, display, {"PLOTCAST_RECORD": used} if used else {}, rules, gathering
         )
     if place and files_under(place):
         shown = min(os.path.join(".", os.path.relpath(place)), place, key=len)
@@ -78,7 +100,7 @@ def demo(display: Display) -> None:
     # Four workers that each start a thread per core would only hinder each other.
     threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
     job = [sys.executable, "-m", "plotcast.cli.demo_job", pause]
-    sys.exit(_run_with_viewer(job, display, threads, Rules()))
+    sys.exit(_run_with_viewer(job, display, threads, Rules(), Gathering()))
 
 
 def _recording_place(display: Display) -> str | None:
@@ -93,20 +115,30 @@ def _recording_place(display: Display) -> str | None:
 
 
 def _run_with_viewer(
-    command: Sequence[str], display: Display, variables: Mapping[str, str], rules: Rules
+    command: Sequence[str],
+    display: Display,
+    variables: Mapping[str, str],
+    rules: Rules,
+    gathering: Gathering,
 ) -> int:
     registry, launch = Registry(), new_id()
     supervisor = Supervisor()
     alarm, alarm_button = os.pipe()
     os.set_blocking(alarm, False)
     arguments = [*display.arguments(), *checking.arguments(rules), f"--alarm={alarm_button}"]
+    arguments += gathering.arguments
     arguments += (
         [f"--job-recording={variables['PLOTCAST_RECORD']}"]
         if "PLOTCAST_RECORD" in variables
         else []
     )
     entry, viewer = start_companion(
-        registry, Selection(launch=launch), arguments, tethered=True, descriptors=[alarm_button]
+        registry,
+        Selection(launch=launch),
+        arguments,
+        tethered=True,
+        descriptors=[alarm_button],
+        gathers_at=gathering.address,
     )
     supervisor.wait_for(lambda: registry.has_bell(entry.id), viewer, _VIEWER_START_SECONDS)
 
@@ -116,7 +148,12 @@ def _run_with_viewer(
         return viewer.poll() == TIMED_OUT_WHILE_TETHERED
 
     try:
-        job_environment = {**os.environ, **variables, "PLOTCAST_LAUNCH": launch}
+        job_environment = {
+            **os.environ,
+            **variables,
+            **gathering.variables,
+            "PLOTCAST_LAUNCH": launch,
+        }
         status = supervisor.run_job(command, job_environment, spare=viewer, give_up=gives_up)
     except OSError as error:
         notices.tell(f"cannot run {command[0]!r}: {error.strerror}")

@@ -20,7 +20,6 @@ class Trial:
         rules: Rules,
         subscriber: FrontSubscriber,
         display: Display,
-        job_recording: str | None,
         launch: str | None,
         alarm: int | None,
     ) -> None:
@@ -30,12 +29,14 @@ class Trial:
         self._rules, self._subscriber, self._launch, self._alarm = rules, subscriber, launch, alarm
         self._out = display.out or (DEFAULT_OUT if display.front == "headless" else None)
         # The job's own files first: they have even what the job thinned before it could send it.
-        self._places = [job_recording, *subscriber.disk.paths, subscriber.disk.evidence]
+        disk = subscriber.disk
+        self._places = [disk.job_recording, *disk.paths, disk.evidence]
 
     def conclude(self) -> None:
         self._subscriber.flush_recordings(_FLUSH_SECONDS)
         places = [place for place in self._places if place and files_under(place)]
-        verdicts = self.referee.conclude(Archive(places, launch=self._launch))
+        launches = {self._launch, *self._subscriber.catalog.launches} if self._launch else None
+        verdicts = self.referee.conclude(Archive(places, launches=launches))
         # Under `plotcast run`, the standard output is the job's.
         self.has_passed = report(
             verdicts, self._rules, self._out, to_stderr=self._alarm is not None

@@ -12,12 +12,13 @@ import click
 from plotcast.cli.checking import check_options, fail_fast_option
 from plotcast.cli.display import Display, allow_code_option, display_options, record_option
 from plotcast.cli.fronts import open_fronts
+from plotcast.cli.importing import open_logs, refresh_option
 from plotcast.cli.network import as_usage_errors, key_option, multicast_option
 from plotcast.cli.signals import handle_signals
 from plotcast.store.sources import Disk, paths_among, resolve_sources, with_paths
 from plotcast.transport.discovery import Registry, ViewerEntry
 from plotcast.transport.identity import new_id
-from plotcast.transport.network import Network
+from plotcast.transport.network import resolve_network
 from plotcast.transport.sockets import allow_many_descriptors
 from plotcast.viewer.checks.rules import Rules
 from plotcast.viewer.subscriber import FrontSubscriber
@@ -40,6 +41,7 @@ FAILED_WHILE_TETHERED = 4
 @multicast_option("Find publishers on the local network.")
 @key_option
 @allow_code_option
+@refresh_option
 @record_option("Record all that it receives.")
 @click.option(
     "--speed",
@@ -53,6 +55,7 @@ FAILED_WHILE_TETHERED = 4
 @click.option("--cell", type=int, hidden=True)
 @click.option("--tethered", is_flag=True, hidden=True)
 @click.option("--job-recording", hidden=True)
+@click.option("--gather-at", hidden=True)
 @click.option("--alarm", type=int, hidden=True)
 def view(
     sources: tuple[str, ...],
@@ -62,19 +65,22 @@ def view(
     multicast: bool,
     key: str | None,
     allow_code: bool,
+    refresh: bool,
     record: str | None,
     speed: float | None,
     claim: int | None,
     cell: int | None,
     tethered: bool,
     job_recording: str | None,
+    gather_at: str | None,
     alarm: int | None,
 ) -> None:
     """Show the plots of running jobs and of recordings.
 
-    A SOURCE is a run's name, the tcp:// address of a publisher or relay, a recording, or a
-    directory of them. With none, every run on this host is shown. Names also select among the
-    runs that come over the network. SIGUSR2 saves all plots to a PDF under --out.
+    A SOURCE is a run's name, the tcp:// address of a publisher or relay, a recording, a
+    TensorBoard, CSV or JSON Lines log, or a directory of them. With none, every run on this host
+    is shown. Names also select among the runs that come over the network. SIGUSR2 saves all plots
+    to a PDF under --out.
     """
     interrupted, print_now, signals = threading.Event(), threading.Event(), []
 
@@ -83,11 +89,12 @@ def view(
         interrupted.set()
         signal.signal(number, signal.SIG_DFL)  # a second one ends even a plot that hangs
 
-    handle_signals((signal.SIGINT, signal.SIGTERM, signal.SIGHUP), interrupt)
     handle_signals((signal.SIGUSR2,), lambda _: print_now.set())
     allow_many_descriptors()
     entry, held = (None, None) if claim is None else Registry().adopt(claim)
-    network, paths = Network(), tuple[str, ...]()  # a companion's network variables are the job's
+    # A companion's network variables are the job's, so only what `run` passes on counts.
+    network = resolve_network(listen=gather_at, multicast=multicast, key=key)
+    paths: tuple[str, ...] = ()
     if entry is None or not entry.companion:
         with as_usage_errors():
             found = with_paths(sources)
@@ -97,11 +104,22 @@ def view(
         entry, paths = entry or ViewerEntry(id=new_id(), selection=selection), paths_among(found)
     if speed is not None and not (paths and speed > 0):
         raise click.UsageError("--speed takes a number above 0, and needs a recording as a SOURCE")
+    with as_usage_errors():
+        readable = tuple(open_logs(paths, refresh, follows=not rules))
+    handle_signals((signal.SIGINT, signal.SIGTERM, signal.SIGHUP), interrupt)
     with contextlib.ExitStack() as stack:
         evidence = (
             stack.enter_context(tempfile.TemporaryDirectory(prefix="plotcast-")) if rules else None
         )
-        disk = Disk(paths=paths, speed=speed, record=record, evidence=evidence)
+        disk = Disk(
+            paths=readable,
+            named=paths,
+            speed=speed,
+            record=record,
+            evidence=evidence,
+            job_recording=job_recording,
+            keeps_distant_ranks=bool(gather_at or multicast),
+        )
         # Receiving starts before the slow import of matplotlib, so that no job has to wait for it.
         subscriber = FrontSubscriber(entry, held, network, allow_code or None, disk)
         terms = Terms(
@@ -115,7 +133,7 @@ def view(
         if rules:
             from plotcast.cli.trial import Trial
 
-            trial = Trial(rules, subscriber, display, job_recording, entry.selection.launch, alarm)
+            trial = Trial(rules, subscriber, display, entry.selection.launch, alarm)
             fronts.append(trial.referee)
         outcome = watch(subscriber, fronts, terms, trial.conclude if trial else None)
     if outcome is Outcome.TIMED_OUT:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from plotcast.errors import PlotcastError
-from plotcast.publisher.publisher import flush_all
+from plotcast.publisher.core import flush_all
 from plotcast.store.board import Board
 from plotcast.store.catalog import Catalog
 from plotcast.transport.discovery import ViewerEntry

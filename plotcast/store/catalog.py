@@ -22,6 +22,7 @@ from plotcast.transport.identity import Identity, unused_name
 
 WorkerKey = tuple[str, str]  # run label, worker name
 _CLOCK_SLACK_SECONDS = 2.0
+_START_SLACK_SECONDS = 600.0  # between the nodes of one job
 
 
 class WorkerStatus(msgspec.Struct, frozen=True):
@@ -135,6 +136,10 @@ class Catalog:
         """The workers, in order of arrival."""
         return self._processes.keys()
 
+    @property
+    def launches(self) -> set[str]:
+        return {launch for _, launch in self._run_labels}
+
     def worker_of(self, publisher: str) -> WorkerKey:
         return self._worker_of[publisher]
 
@@ -181,7 +186,9 @@ class Catalog:
 
     def _enrol(self, identity: Identity) -> None:
         launch = (identity.run, identity.launch)
-        if launch not in self._run_labels:
+        if launch not in self._run_labels and (joined := self._run_of_other_nodes(identity)):
+            self._run_labels[launch] = joined
+        elif launch not in self._run_labels:
             if not (identity.resume and identity.run in self._newest_label):
                 self._newest_label[identity.run] = unused_name(identity.run, set(self.runs()))
             self._run_labels[launch] = self._newest_label[identity.run]
@@ -193,6 +200,21 @@ class Catalog:
             identity.id,
             key=lambda process: self._presences[process].identity.started,
         )
+
+    def _run_of_other_nodes(self, identity: Identity) -> str | None:
+        """The newest run with this rendezvous, unless this rank shows that to be an earlier job."""
+        if identity.rendezvous is None:
+            return None
+        for publisher, (run, _) in reversed(self._worker_of.items()):
+            other = self._presences[publisher]
+            if (other.identity.run, other.identity.rendezvous) == (
+                identity.run,
+                identity.rendezvous,
+            ):
+                gap = identity.started - max(other.identity.started, other.last_heard)
+                is_recent = gap < _START_SLACK_SECONDS
+                return run if is_recent and (run, identity.worker) not in self._processes else None
+        return None
 
     def _name_for(self, identity: Identity, run: str) -> str:
         """Twins on one host have told themselves apart. Those on two hosts could not."""

@@ -1,5 +1,7 @@
 """What all of one viewer's connections deliver into."""
 
+import time
+
 import msgspec
 
 from plotcast import notices
@@ -7,9 +9,11 @@ from plotcast.errors import MessageError
 from plotcast.limits import Limits
 from plotcast.store.store import Store
 from plotcast.transport.copier import Copier
+from plotcast.transport.identity import Identity
 from plotcast.transport.recycler import Recycler
 
 FRAMES_PER_PLOT = 32
+_CLOCK_SLACK_SECONDS = 2.0
 
 
 class SubscriberStats(msgspec.Struct):
@@ -29,6 +33,7 @@ class Inbox:
         frames_per_plot: int = FRAMES_PER_PLOT,
         runs: tuple[str, ...] = (),
         allow_code: bool = False,
+        launch: str | None = None,
     ) -> None:
         self.store = Store(limits, frames_per_plot)
         self.runs = runs
@@ -37,7 +42,20 @@ class Inbox:
         self.stats = SubscriberStats()
         self.copier = Copier()
         self.recycler = Recycler()
+        self._launch, self._opened = launch, time.time()
         self._once = notices.Once()
+
+    def wants(self, identity: Identity) -> bool:
+        """A viewer of one launch also wants that job's ranks on other nodes, but no earlier job's.
+
+        The answer may turn True later, once a rank of the launch itself has come.
+        """
+        if self._launch in (None, identity.launch):
+            return True
+        if not identity.rendezvous or identity.started < self._opened - _CLOCK_SLACK_SECONDS:
+            return False
+        known = (each.identity for each in self.store.roster.presences.values())
+        return any((i.launch, i.rendezvous) == (self._launch, identity.rendezvous) for i in known)
 
     def reject(self, subject: str, error: MessageError) -> None:
         self.stats.rejected += 1

@@ -46,7 +46,9 @@ class Reassembly(Unpacker):
         self._inbox.stats.messages += 1
         self._inbox.stats.bytes += len(message)
         try:
-            self.apply(*wire.unpack(message, UPDATES))
+            update, body = wire.unpack(message, UPDATES)
+            if all(self._inbox.wants(each.identity) for each in update.reports if each.identity):
+                self.apply(update, body)
         except MessageError as error:
             self._inbox.reject("a multicast message", error)
 

@@ -1,5 +1,6 @@
 """The receiver thread: owns a viewer's or relay's sockets, and acknowledges in the background."""
 
+import functools
 import math
 import os
 import threading
@@ -18,6 +19,7 @@ from plotcast.store.inbox import FRAMES_PER_PLOT, Inbox
 from plotcast.store.neighbours import Neighbours
 from plotcast.store.recordings.follower import Follower
 from plotcast.store.recordings.recorder import Recorder
+from plotcast.store.recordings.writer import has_file
 from plotcast.store.roster import Presence
 from plotcast.store.sources import NO_DISK, Disk
 from plotcast.store.store import Key
@@ -58,7 +60,8 @@ class Receiver:
         relay: bool = False,
         disk: Disk = NO_DISK,
     ) -> None:
-        self.inbox = Inbox(limits, frames_per_plot, entry.selection.runs, allow_code)
+        selection = entry.selection
+        self.inbox = Inbox(limits, frames_per_plot, selection.runs, allow_code, selection.launch)
         self.lock = threading.Condition()
         """Guards the inbox."""
         self.has_stopped = False
@@ -78,6 +81,8 @@ class Receiver:
         self._neighbours = Neighbours(registry, entry, self._poller, self.inbox)
         self._inputs: list[_Input] = [self._neighbours]
         self._follower = Follower(disk.paths, self.inbox) if disk.paths else None
+        if disk.job_recording:
+            self._follower = Follower([disk.job_recording], self.inbox, other_hosts_only=True)
         self._inputs += [self._follower] if self._follower else []
         try:
             self._open_network()
@@ -89,6 +94,9 @@ class Receiver:
             for directory, with_frames in ((disk.record, True), (disk.evidence, False))
             if directory
         ]
+        if disk.job_recording and disk.keeps_distant_ranks:
+            wants = functools.partial(_is_recorded_elsewhere, disk.job_recording)
+            self.recorders.append(Recorder(self._store, disk.job_recording, wants=wants))
         self._thread = threading.Thread(target=self._run, name="plotcast-receiver", daemon=True)
         self._thread.start()
 
@@ -112,6 +120,13 @@ class Receiver:
     def snapshots(self, keys: Iterable[Key]) -> dict[Key, Snapshot]:
         with self.lock:
             return {key: self._store.tracks[key].snapshot() for key in keys}
+
+    def search_recordings(self) -> None:
+        """Look for new files now, rather than at the next turn."""
+        with self.lock:
+            if self._follower is not None:
+                self._follower.hurry()
+        self._waker.wake()
 
     def interrupt_wait(self) -> None:
         with self.lock:
@@ -182,6 +197,8 @@ class Receiver:
             )
             wait = 0.001 if self.is_loading else max(0, due - time.monotonic())
             ready = {each for each, _ in self._poller.poll(math.ceil(wait * 1000))}
+            if self._waker.descriptor in ready:
+                self._waker.clear()
             with self.lock:
                 for source in self._inputs:
                     source.handle(ready)
@@ -214,3 +231,7 @@ class Receiver:
                 source.close()
             self.lock.notify_all()
         self.inbox.copier.close()
+
+
+def _is_recorded_elsewhere(directory: str, presence: Presence) -> bool:
+    return presence.transport in ("tcp", "epgm") and not has_file(directory, presence.identity)

@@ -8,6 +8,7 @@ import msgspec
 
 from plotcast.limits import Limits
 from plotcast.notices import printable
+from plotcast.store.importing.search import has_log_name, log_in_file, logs_under
 from plotcast.store.recordings.chunks import SUFFIX
 from plotcast.store.recordings.finding import files_under, introduce
 from plotcast.transport.identity import Selection
@@ -22,10 +23,16 @@ class Disk(msgspec.Struct, frozen=True, kw_only=True):
 
     paths: tuple[str, ...] = ()
     """It reads these."""
+    named: tuple[str, ...] = ()
+    """What the user gave for them, where some are converted logs."""
     speed: float | None = None
     record: str | None = None
     evidence: str | None = None
     """Where it keeps the series for its checks."""
+    job_recording: str | None = None
+    """Where its job records. It reads the files that other hosts write there."""
+    keeps_distant_ranks: bool = False
+    """It also records there the ranks whose own files are on their hosts' disks."""
 
 
 NO_DISK = Disk()
@@ -40,18 +47,23 @@ def with_paths(sources: Sequence[str]) -> list[str | Path]:
             continue
         path = os.path.expanduser(source)
         is_plain = "/" not in source and source not in (".", "..", "~")
-        is_file = source.lower().endswith(SUFFIX) or (not is_plain and os.path.isfile(path))
+        is_file = source.lower().endswith(SUFFIX) or (
+            os.path.isfile(path) and (not is_plain or has_log_name(path))
+        )
         if (
             is_file
             or source.startswith(("/", "./", "../", "~/"))
             or (not is_plain and os.path.isdir(path))
         ):
-            if is_file and not os.path.isdir(path):
+            if is_file and not os.path.isdir(path) and not log_in_file(path):
                 introduce([path], Limits())  # raises if it is no recording
             found.append(Path(path))
         else:
             # A directory that does not exist yet may be one that a job is about to make.
-            is_path = not is_plain or (os.path.isdir(path) and files_under(path, depth=2))
+            is_path = not is_plain or (
+                os.path.isdir(path)
+                and (files_under(path, depth=2) or any(logs_under(path, depth=3)))
+            )
             found += [source, Path(path)] if is_path else [source]
     return found
 

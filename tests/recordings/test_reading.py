@@ -10,7 +10,7 @@ import pytest
 
 import plotcast
 from plotcast.plots import KINDS
-from plotcast.publisher import publisher, snapshots
+from plotcast.publisher import core, publisher, snapshots
 from plotcast.store.recordings import playback, replay
 from plotcast.store.recordings.reader import Reader
 from plotcast.store.sources import Disk, with_paths
@@ -241,7 +241,7 @@ def test_a_viewer_scrubs_through_all_frames_but_holds_only_the_newest():
 def test_replay_follows_the_recorded_times(monkeypatch):
     with monkeypatch.context() as patch, plotcast.Publisher(record="r") as pub:
         for step in range(10):
-            for module in (publisher, snapshots):
+            for module in (core, publisher, snapshots):
                 patch.setattr(module, "time", lambda step=step: 1e9 + 60 * step)
             pub.scalar("x", step)
             pub.matrix("m", [[step]])

@@ -3,6 +3,7 @@ import contextlib
 import pytest
 
 import plotcast
+from plotcast.publisher.core import flush_all
 from plotcast.viewer.controls import Controls
 from plotcast.viewer.panel import Panels
 from plotcast.viewer.view import WORKERS_PANEL
@@ -26,7 +27,7 @@ def panels(sub, controls):
     """Call it for the panels with all that has been logged."""
 
     def current():
-        plotcast.publisher.publisher.flush_all(30)
+        flush_all(30)
         sub.poll()
         controls.panels.refresh()
         return controls.panels

@@ -8,6 +8,7 @@ import numpy as np
 from plotcast.plots import Scalar
 from plotcast.plots.series import Points
 from plotcast.store.catalog import Catalog, Trace
+from plotcast.store.importing.importer import with_imports
 from plotcast.store.recordings.loading import Archive
 from plotcast.viewer.checks.measures import Finding, place_of
 from plotcast.viewer.checks.rules import Rules
@@ -18,7 +19,7 @@ RUN = "baseline"
 def open_baseline(rules: Rules) -> tuple[Archive, Callable[[str], bool]]:
     """The recording, and which of its names are compared. Raises ValueError or RecordingError."""
     assert rules.baseline is not None
-    archive = Archive([rules.baseline], run=RUN)
+    archive = Archive(with_imports([rules.baseline]), run=RUN)
     if len(runs := archive.runs()) > 1:
         raise ValueError(
             f"the baseline has {len(runs)} runs ({', '.join(runs[:3])}); name the files of one"

@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterator
 
 from plotcast import notices
 from plotcast.store.catalog import Catalog
-from plotcast.store.recordings.loading import Archive, Progress, ignore_progress
+from plotcast.store.progress import Progress, ignore_progress
+from plotcast.store.recordings.loading import Archive
 from plotcast.viewer.checks import baseline
 from plotcast.viewer.checks.expressions import Check
 from plotcast.viewer.checks.measures import Finding, expectation, find, place_of

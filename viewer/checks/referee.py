@@ -6,7 +6,8 @@ from collections.abc import Callable
 from plotcast import notices
 from plotcast.plots.style import Style
 from plotcast.store.catalog import Catalog
-from plotcast.store.recordings.loading import Archive, Progress, ignore_progress
+from plotcast.store.progress import Progress, ignore_progress
+from plotcast.store.recordings.loading import Archive
 from plotcast.viewer.checks.baseline import open_baseline
 from plotcast.viewer.checks.judging import describe, judge, judge_panels
 from plotcast.viewer.checks.measures import find

@@ -12,7 +12,7 @@ from plotcast import notices
 from plotcast.errors import RecordingError
 from plotcast.plots import Custom, Figure, Image, Plot, Scalar, Table, Text
 from plotcast.store.catalog import Catalog, Trace
-from plotcast.store.recordings.loading import Progress, part_of
+from plotcast.store.progress import Progress, part_of
 from plotcast.viewer.saving.rows import SERIES_COLUMNS, encode_rows, point_rows
 
 JSON_VERSION = 1

@@ -2,6 +2,7 @@
 
 import threading
 from collections import Counter, deque
+from collections.abc import Callable
 from typing import NamedTuple
 
 from plotcast.limits import MIB, Limits
@@ -40,13 +41,16 @@ class Waiting(NamedTuple):
 class Backlog:
     """A Store's tap. The Store's thread adds, and the recorder's takes."""
 
-    def __init__(self, limits: Limits, with_frames: bool, is_source: bool) -> None:
+    def __init__(
+        self, limits: Limits, with_frames: bool, is_source: bool, wants: Callable[[str], bool]
+    ) -> None:
         """Only at the source is a frame that was skipped on the way the recording's loss."""
         self.left_out: Counter[str] = Counter()
         """By kind."""
         self.has_work = threading.Event()
         """Set when it should be written without waiting for more."""
         self._limits, self._with_frames, self._is_source = limits, with_frames, is_source
+        self._wants = wants
         self._lock = threading.Lock()
         self._series: list[Waiting] = []
         self._frames: deque[Waiting] = deque()
@@ -55,8 +59,9 @@ class Backlog:
         self._tallies: dict[Key, Tally] = {}
 
     def note(self, publisher: str, tally: Tally) -> None:
-        with self._lock:
-            self._tallies[publisher, tally.name] = tally
+        if self._wants(publisher):
+            with self._lock:
+                self._tallies[publisher, tally.name] = tally
 
     def add_points(
         self,
@@ -67,9 +72,12 @@ class Backlog:
         end: int,
         indices: Indices | None,
     ) -> None:
-        self._add_series(Waiting(publisher, tally, Rows(data, start, end, indices)))
+        if self._wants(publisher):
+            self._add_series(Waiting(publisher, tally, Rows(data, start, end, indices)))
 
     def add_record(self, publisher: str, tally: Tally, record: Record, skipped: int) -> None:
+        if not self._wants(publisher):
+            return
         waiting = Waiting(publisher, tally, record)
         if not record.plot.is_frame:
             self._add_series(waiting)

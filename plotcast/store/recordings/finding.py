@@ -1,7 +1,7 @@
 """Finds the recordings that paths stand for."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from plotcast import notices
 from plotcast.errors import RecordingError
@@ -11,23 +11,30 @@ from plotcast.store.recordings.reader import Reader
 
 PathLike = str | os.PathLike[str]
 
-_DEEPEST = 6
+DEEPEST = 6
 
 
-def files_under(path: str, depth: int = _DEEPEST) -> list[str]:
-    """Hidden files are left out: copies made by macOS and by rsync begin with a dot."""
+def files_under(path: str, depth: int = DEEPEST) -> list[str]:
     if not os.path.isdir(path):
         return [path] if os.path.exists(path) else []
+    folders = folders_under(path, depth)
+    return [file for _, files in folders for file in files if file.lower().endswith(SUFFIX)]
+
+
+def folders_under(path: str, depth: int) -> Iterator[tuple[str, list[str]]]:
+    """Each with its files. Hidden ones are left out: copies by macOS and rsync begin with a dot."""
     try:
         with os.scandir(path) as listing:
             entries = sorted(
                 (e for e in listing if not e.name.startswith(".")), key=lambda e: e.name
             )
+        files = [each.path for each in entries if each.is_file()]
+        folders = [each.path for each in entries if each.is_dir()] if depth else []
     except OSError:
-        return []
-    found = [each.path for each in entries if each.name.lower().endswith(SUFFIX) and each.is_file()]
-    folders = [each.path for each in entries if each.is_dir()] if depth else []
-    return found + [file for folder in folders for file in files_under(folder, depth - 1)]
+        return
+    yield path, files
+    for folder in folders:
+        yield from folders_under(folder, depth - 1)
 
 
 def introduce(paths: Sequence[PathLike], limits: Limits) -> list[tuple[str, Status]]:
@@ -39,7 +46,9 @@ def introduce(paths: Sequence[PathLike], limits: Limits) -> list[tuple[str, Stat
     for path in (os.path.expanduser(each) for each in paths):
         shown = notices.printable(path)
         if not (files := files_under(path)):
-            problem = f"has no *{SUFFIX} files" if os.path.exists(path) else "does not exist"
+            problem = (
+                f"has no *{SUFFIX} files or logs" if os.path.exists(path) else "does not exist"
+            )
             raise RecordingError(f"{shown} {problem}; name a recording, or the record= directory")
         usable = dict(_usable(files, limits, is_named=files == [path]))
         if not usable:

@@ -1,5 +1,6 @@
 """A viewer's input from recordings, also from those that are still being written."""
 
+import os
 import time
 from collections.abc import Collection, Sequence
 
@@ -18,7 +19,10 @@ _REST_PER_WORK = 100  # listing a large tree must not keep an idle viewer busy
 
 
 class Follower:
-    def __init__(self, paths: Sequence[str], inbox: Inbox) -> None:
+    def __init__(
+        self, paths: Sequence[str], inbox: Inbox, *, other_hosts_only: bool = False
+    ) -> None:
+        self._ignored_writer = os.uname().nodename if other_hosts_only else None
         self.is_behind = True
         self._paths, self._inbox = paths, inbox
         self._known: set[str] = set()
@@ -57,6 +61,9 @@ class Follower:
             if not self.is_behind:
                 hold_frames(store, 0, self._report)
 
+    def hurry(self) -> None:
+        self.is_behind, self._search_at = True, 0.0
+
     def close(self) -> None:
         self.is_behind = False
 
@@ -69,11 +76,12 @@ class Follower:
         for file in (each for each in dict.fromkeys(files) if each not in self._known):
             try:
                 with Reader(file, store.limits) as reader:
-                    if status := reader.introduction():  # else it has only just been made
-                        self._known.add(file)
-                        found.append(
-                            (status.identity.started if status.identity else 0, file, status)
-                        )
+                    status = reader.introduction()  # None if it has only just been made
+                if status and status.writer == self._ignored_writer:
+                    self._known.add(file)
+                elif status and status.identity and self._inbox.wants(status.identity):
+                    self._known.add(file)
+                    found.append((status.identity.started, file, status))
             except RecordingError as error:
                 self._known.add(file)
                 self._report(str(error))

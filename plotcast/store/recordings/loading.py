@@ -14,6 +14,8 @@ from plotcast.plots.series import POINT_BYTES
 from plotcast.plots.style import STYLES_NAME
 from plotcast.store.board import Board
 from plotcast.store.catalog import Catalog
+from plotcast.store.importing.importer import with_imports
+from plotcast.store.progress import Progress, ignore_progress, part_of
 from plotcast.store.recordings.finding import PathLike, introduce
 from plotcast.store.recordings.lookup import Lookup
 from plotcast.store.recordings.playback import Playback
@@ -25,27 +27,22 @@ from plotcast.transport.identity import Identity, new_id
 
 _OBJECT_BYTES = 2048  # roughly, of a histogram
 
-Progress = Callable[[float], None]
-"""Takes the share of the work that is done."""
-
-
-def ignore_progress(share: float) -> None:
-    pass
-
-
-def part_of(progress: Progress, number: int, count: int) -> Progress:
-    """For one of `count` equal parts of the work."""
-    return lambda share: progress((number + share) / count)
-
 
 def load(
-    path: PathLike, *paths: PathLike, allow_code: bool | None = None, limits: Limits | None = None
+    path: PathLike,
+    *paths: PathLike,
+    allow_code: bool | None = None,
+    limits: Limits | None = None,
+    refresh: bool = False,
 ) -> Board:
-    """The Board of recordings. Each path is a file, or a directory that is searched for them.
+    """The Board of recordings, event files or metric logs. Each path is a file or a directory.
 
-    A damaged chunk is warned about, and its values count as missing.
+    A damaged chunk is warned about, and its values count as missing. `refresh` purges the cache
+    of converted logs.
     """
-    archive = Archive([path, *paths], allow_code=allow_code, limits=limits)
+    archive = Archive(
+        with_imports([path, *paths], refresh=refresh), allow_code=allow_code, limits=limits
+    )
     return Board(archive.catalog(older_frames=True))
 
 
@@ -59,14 +56,18 @@ class Archive:
         allow_code: bool | None = None,
         limits: Limits | None = None,
         run: str | None = None,
-        launch: str | None = None,
+        launches: Collection[str] | None = None,
     ) -> None:
-        """With `run`, they all appear as one new run of that name. `launch` selects files."""
+        """With `run`, they all appear as one new run of that name. `launches` selects files."""
         self.damage: list[str] = []
         self._limits = resolve_limits(limits)
         self._trusted = environment.flag("allow_code", allow_code)
         found = introduce(paths, self._limits)
-        self._files = [f for f in found if f[1].identity and launch in (None, f[1].identity.launch)]
+        self._files = [
+            (file, status)
+            for file, status in found
+            if status.identity and (launches is None or status.identity.launch in launches)
+        ]
         self.identities = [status.identity for _, status in self._files if status.identity]
         self._stand_ins: dict[str, Identity] = {}
         if run is not None:

@@ -1,6 +1,7 @@
 """The thread that writes recordings. Series go first, whether time or room is short."""
 
 import contextlib
+import functools
 import math
 import os
 import threading
@@ -44,9 +45,12 @@ class Recorder:
         with_frames: bool = True,
         is_source: bool = False,
         on_progress: Callable[[], None] = lambda: None,
+        wants: Callable[[Presence], bool] = lambda _: True,
     ) -> None:
+        """`wants` is asked once for each publisher."""
+        self._wants = functools.cache(lambda publisher: wants(store.roster.presences[publisher]))
         self.directory = directory
-        self.backlog = Backlog(store.limits, with_frames, is_source)
+        self.backlog = Backlog(store.limits, with_frames, is_source, self._wants)
         self.done = 0
         """The number of the newest `request` that is on disk, as far as it will ever be."""
         self._requested = 0
@@ -205,7 +209,7 @@ class Recorder:
         unfinished = self.backlog.publishers_with_frames()
         for publisher, presence in presences.items():
             is_over = publisher in self._ended and presence.ended and publisher not in self._files
-            if is_over or presence.transport == "file":
+            if is_over or presence.transport == "file" or not self._wants(publisher):
                 continue
             with self._reporting_failure():
                 file = self._file(publisher)

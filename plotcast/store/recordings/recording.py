@@ -12,6 +12,7 @@ from plotcast.limits import Limits, resolve_limits
 from plotcast.plots import Scalar
 from plotcast.plots.series import POINT
 from plotcast.plots.style import STYLES_NAME
+from plotcast.store.importing.importer import with_imports
 from plotcast.store.messages import Stretch
 from plotcast.store.recordings import chunks
 from plotcast.store.recordings.chunks import Data, Header
@@ -54,7 +55,11 @@ class Recording:
         )
         self._is_closed = False
         self._once = notices.Once()
-        files = [(file, s.identity) for file, s in introduce([path], self._limits) if s.identity]
+        files = [
+            (file, s.identity)
+            for file, s in introduce(with_imports([path]), self._limits)
+            if s.identity
+        ]
         catalog = catalog_of([identity for _, identity in files])
         self._sources = [_Source(file, *catalog.worker_of(each.id)) for file, each in files]
 

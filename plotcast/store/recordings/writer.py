@@ -109,6 +109,13 @@ class Writer:
         self.size = end
 
 
+def has_file(directory: str, identity: Identity) -> bool:
+    with contextlib.suppress(OSError):
+        ending = f"-{identity.id[:8]}{chunks.SUFFIX}"
+        return any(name.endswith(ending) for name in os.listdir(directory))
+    return False
+
+
 def _introduction(presence: Presence, state: State) -> Status:
     return Status(presence.last_heard, state, presence.identity, os.uname().nodename)
 

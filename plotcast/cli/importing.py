@@ -1,0 +1,20 @@
+"""Other tools' logs, for `view`, `check` and `export`."""
+
+from collections.abc import Sequence
+
+import click
+
+from plotcast.cli.progress import progress_bar
+from plotcast.store.importing.importer import with_imports
+
+refresh_option = click.option(
+    "--refresh", is_flag=True, help="Purge the cache of converted TensorBoard and metric logs."
+)
+
+
+def open_logs(paths: Sequence[str], refresh: bool, *, follows: bool = False) -> list[str]:
+    """The paths of recordings that stand for these."""
+    if not (paths or refresh):
+        return []
+    with progress_bar("converting") as progress:
+        return with_imports(paths, refresh=refresh, follows=follows, progress=progress)

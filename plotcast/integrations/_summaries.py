@@ -1,0 +1,149 @@
+"""The Publisher behind SummaryWriter, which takes TensorBoard's arguments and wall times."""
+
+import math
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from plotcast.plots import Curve, Figure, Histogram, Image, Scalar, Text
+from plotcast.plots.base import Array, require
+from plotcast.plots.buckets import bins_of_buckets
+from plotcast.publisher.figures import render_figure
+from plotcast.publisher.outbox import pack_point
+from plotcast.publisher.publisher import Publisher
+from plotcast.publisher.snapshots import Snapshots, Taken
+from plotcast.publisher.values import to_float, to_numbers
+
+_Take = Callable[..., Taken]
+_MOST_THRESHOLDS = 127  # as in TensorBoard
+
+
+class SummaryPublisher(Publisher):
+    def dated_scalar(self, tag: Any, value: Any, step: Any, walltime: Any) -> None:
+        def put(kind: str, name: str, step: int) -> None:
+            self._outbox.put_point(name, pack_point(step, to_float(value), _to_time(walltime)))
+
+        self._log(Scalar.kind, tag, step, put)
+
+    def flush_recording(self, timeout: float) -> None:
+        if self._sender is not None:
+            self._sender.flush(timeout, viewers=False)
+
+    def summary(self, take: _Take, tag: Any, step: Any, walltime: Any, *what: Any) -> None:
+        """`take` is one of this module's functions. What it raises is a rejected value."""
+
+        def dated(snapshots: Snapshots, step: int) -> Taken:
+            plot, slot = take(snapshots, step, *what)
+            if walltime is not None:
+                plot = msgspec.structs.replace(plot, time=_to_time(walltime))
+            return plot, slot
+
+        self._log(_KINDS[take], tag, 0 if step is None else step, self._put_plot, dated)
+
+
+def image(snapshots: Snapshots, step: int, pixels: Any, dataformats: str) -> Taken:
+    array, axes = to_numbers(pixels), dataformats.upper()
+    layout = "".join(axis for axis in "NCHW" if axis in axes)
+    require(
+        len(axes) == len(layout) == array.ndim,
+        f"dataformats={dataformats!r} does not fit the shape {array.shape}",
+    )
+    if axes in ("HWC", "NHWC"):
+        layout = axes
+    array = array.transpose([axes.index(axis) for axis in layout])
+    return snapshots.image(step, array, layout, None, None, False)
+
+
+def figure(snapshots: Snapshots, step: int, figures: Any, close: bool) -> Taken:
+    listed = figures if isinstance(figures, list | tuple) else [figures]
+    try:
+        if len(listed) == 1:
+            return snapshots.figure(step, listed[0])
+        return snapshots.picture(step, _side_by_side([render_figure(f).copy() for f in listed]))
+    finally:
+        if close and (pyplot := sys.modules.get("matplotlib.pyplot")):
+            for each in listed:
+                pyplot.close(each)
+
+
+def histogram(snapshots: Snapshots, step: int, values: Any, bins: Any, most: int | None) -> Taken:
+    is_default = isinstance(bins, str) and bins == "tensorflow"
+    if is_default and most is None:
+        return snapshots.histogram(step, values, None, None)
+    array = to_numbers(values).astype(np.float64).ravel()
+    finite = array[np.isfinite(array)]
+    counts, edges = np.histogram(finite, most if is_default and most else bins)
+    if most is not None and len(counts) > most:
+        starts = np.arange(0, len(counts), math.ceil(len(counts) / most))
+        counts, edges = np.add.reduceat(counts, starts), np.append(edges[starts], edges[-1])
+    plot, _ = snapshots.histogram(step, None, counts, edges)
+    return msgspec.structs.replace(plot, nonfinite=len(array) - len(finite)), None
+
+
+def raw_histogram(
+    snapshots: Snapshots, step: int, low: Any, high: Any, limits: Any, counts: Any
+) -> Taken:
+    bins = bins_of_buckets(to_float(low), to_float(high), to_numbers(limits), to_numbers(counts))
+    return snapshots.histogram(step, None, *bins)
+
+
+def text(snapshots: Snapshots, step: int, string: Any) -> Taken:
+    return snapshots.text(step, string)
+
+
+def pr_curve(
+    snapshots: Snapshots, step: int, labels: Any, scores: Any, thresholds: int, weights: Any
+) -> Taken:
+    truth, score = to_numbers(labels).ravel().astype(np.float64), to_numbers(scores).ravel()
+    require(truth.shape == score.shape, "labels and predictions must be as many")
+    require(((score >= 0) & (score <= 1)).all(), "predictions must lie from 0 to 1")
+    thresholds = min(thresholds, _MOST_THRESHOLDS)
+    weight = 1.0 if weights is None else to_numbers(weights).ravel()
+    passed = np.floor(score * (thresholds - 1)).astype(np.int64)
+    right, wrong = (
+        np.bincount(passed, share * weight, thresholds)[::-1].cumsum()[::-1]
+        for share in (truth, 1 - truth)
+    )
+    with np.errstate(invalid="ignore"):
+        precision, recall = right / (right + wrong), right / (right[0] or 1)
+    return raw_pr_curve(snapshots, step, right, wrong, precision, recall)
+
+
+def raw_pr_curve(
+    snapshots: Snapshots, step: int, right: Any, wrong: Any, precision: Any, recall: Any
+) -> Taken:
+    """A threshold that nothing passes has no precision, and is left out."""
+    passed = to_numbers(right) + to_numbers(wrong) > 0
+    x, y = to_numbers(recall)[passed], to_numbers(precision)[passed]
+    return snapshots.curve(step, x, y, None, "recall", "precision")
+
+
+_KINDS: dict[_Take, str] = {
+    image: Image.kind,
+    figure: Figure.kind,
+    histogram: Histogram.kind,
+    raw_histogram: Histogram.kind,
+    text: Text.kind,
+    pr_curve: Curve.kind,
+    raw_pr_curve: Curve.kind,
+}
+
+
+def _to_time(walltime: Any) -> float:
+    seconds = to_float(walltime)
+    require(0 <= seconds < math.inf, f"walltime must be Unix seconds, not {seconds}")
+    return max(seconds, sys.float_info.min)  # in the outbox, only a time above 0 has a given step
+
+
+def _side_by_side(pictures: list[Array]) -> Array:
+    require(pictures, "the list of figures is empty")
+    columns = math.ceil(math.sqrt(len(pictures)))
+    height, width = (max(each.shape[axis] for each in pictures) for axis in (0, 1))
+    sheet = np.full((height * math.ceil(len(pictures) / columns), width * columns, 4), 255, "u1")
+    for number, picture in enumerate(pictures):
+        top, left = height * (number // columns), width * (number % columns)
+        sheet[top : top + picture.shape[0], left : left + picture.shape[1]] = picture
+    return sheet

@@ -1,0 +1,75 @@
+"""A callback for Keras 3, on any backend."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from keras.callbacks import Callback
+
+from plotcast.integrations._adapting import LazyPublisher
+from plotcast.publisher.publisher import Publisher
+from plotcast.publisher.values import flatten, to_float, to_numbers
+
+__all__ = ["PlotcastCallback"]
+
+_Logs = Mapping[str, Any] | None
+
+
+class PlotcastCallback(Callback):  # type: ignore[misc]
+    """`model.fit(callbacks=[PlotcastCallback()])`. `run` is a name or a Publisher; `options` are a
+    Publisher's. Steps count batches, of which each `every`-th is logged; with None, only epochs.
+    """
+
+    def __init__(
+        self, run: "str | Publisher | None" = None, *, every: int | None = 1, **options: Any
+    ) -> None:
+        super().__init__()
+        if every is not None and (not hasattr(every, "__index__") or every < 1):
+            raise ValueError(f"every must be a whole number from 1, or None, not {every!r}")
+        self._publisher, self._every = LazyPublisher(run, options), every
+        self._step = self._epoch_start = self._logged_step = 0
+        self._is_fitting = False
+
+    @property
+    def publisher(self) -> Publisher:
+        return self._publisher.get()
+
+    def on_train_begin(self, logs: _Logs = None) -> None:
+        """A model that was loaded with its optimizer continues its lines."""
+        iterations = getattr(getattr(self.model, "optimizer", None), "iterations", None)
+        done = 0 if iterations is None else int(to_float(iterations.numpy()))
+        self._publisher.get(resume=done > 0)
+        self._step = self._logged_step = max(self._step, done)
+        self._is_fitting = True
+
+    def on_epoch_begin(self, epoch: int, logs: _Logs = None) -> None:
+        self._epoch_start = self._step
+
+    def on_train_batch_end(self, batch: int, logs: _Logs = None) -> None:
+        # Keras may call this late, and from several threads.
+        step = self._epoch_start + batch + 1
+        self._step = max(self._step, step)
+        if self._every and step >= self._logged_step + self._every:
+            self._logged_step = step
+            self._log("batch", logs, step)
+
+    def on_epoch_end(self, epoch: int, logs: _Logs = None) -> None:
+        logs = logs or {}
+        held_out = {key: value for key, value in logs.items() if key.startswith("val_")}
+        self._log("train", {key: logs[key] for key in logs if key not in held_out}, self._step)
+        self._log("val", {key[4:]: value for key, value in held_out.items()}, self._step)
+
+    def on_test_end(self, logs: _Logs = None) -> None:
+        if not self._is_fitting:
+            self._log("test", logs, self._step)
+            self._publisher.flush()
+
+    def on_train_end(self, logs: _Logs = None) -> None:
+        self._is_fitting = False
+        self._publisher.flush()
+
+    def _log(self, phase: str, logs: _Logs, step: int) -> None:
+        for name, value in flatten(logs or {}, f"{phase}/"):
+            if getattr(value, "shape", ()) and (values := to_numbers(value)).size > 1:
+                self.publisher.bars(name, values.ravel(), step=step)  # a score for each class
+            else:
+                self.publisher.scalar(name, value, step)

@@ -1,0 +1,61 @@
+"""A callback for the Trainer of Hugging Face Transformers."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from transformers import TrainerCallback
+
+from plotcast.integrations._adapting import LazyPublisher, log_settings
+from plotcast.publisher.publisher import Publisher
+
+__all__ = ["PlotcastCallback"]
+
+_SECRET_ENDINGS = ("_token", "_key")
+
+
+class PlotcastCallback(TrainerCallback):  # type: ignore[misc]
+    """`Trainer(callbacks=[PlotcastCallback()])`. `run` is a name or a Publisher, by default the
+    `run_name`; `options` are a Publisher's.
+    """
+
+    def __init__(self, run: "str | Publisher | None" = None, **options: Any) -> None:
+        self._publisher = LazyPublisher(run, options)
+
+    @property
+    def publisher(self) -> Publisher:
+        return self._publisher.get()
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        if state.is_world_process_zero:
+            settings = args.to_dict().items()
+            shown = {name: value for name, value in settings if not name.endswith(_SECRET_ENDINGS)}
+            log_settings(self._open(args, state), shown)
+
+    def on_log(
+        self, args: Any, state: Any, control: Any, logs: Mapping[str, Any] | None = None, **_: Any
+    ) -> None:
+        if not state.is_world_process_zero:
+            return
+        publisher = self._open(args, state)
+        for key, value in (logs or {}).items():
+            log = publisher.text if isinstance(value, str) else publisher.scalar
+            if value is not None:
+                log(_series_name(key), value, state.global_step)
+
+    def on_predict(
+        self, args: Any, state: Any, control: Any, metrics: Mapping[str, Any], **_: Any
+    ) -> None:
+        self.on_log(args, state, control, metrics)
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        self._publisher.flush()
+
+    def _open(self, args: Any, state: Any) -> Publisher:
+        """A job that starts from a checkpoint continues its lines."""
+        return self._publisher.get(default_run=args.run_name, resume=state.global_step > 0)
+
+
+def _series_name(key: str) -> str:
+    """The names that the Trainer's own TensorBoard callback gives."""
+    phase, _, rest = key.partition("_")
+    return f"{phase}/{rest}" if phase in ("eval", "test") and rest else f"train/{key}"

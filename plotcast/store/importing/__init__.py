@@ -1,0 +1,1 @@
+"""Other tools' logs, converted to recordings and cached."""

@@ -1,0 +1,73 @@
+"""Numbers as people and spreadsheets write them."""
+
+import re
+import unicodedata
+
+_MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-", "--", "–", "—", "<na>"}
+_SPACES = dict.fromkeys(map(ord, " '\u2019"))
+_SPACED = re.compile(r"[+-]?\d{1,3}(?:[ '\u2019]\d{3})+(?:[.,]\d+)?")
+_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")  # 1,234
+_WITH_MARK = {
+    mark: re.compile(
+        rf"[+-]?(?:[1-9]\d{{0,2}}(?:[{group}]\d{{3}})+|\d*)(?:[{mark}]\d*)?(?:[eE][+-]?\d+)?"
+    )
+    for mark, group in (".,", ",.")
+}
+_WORDS = {"true": "1", "false": "0", "∞": "inf", "-∞": "-inf"}
+_NOT_FINITE = re.compile(r"[+-]?(?:nan|inf|infinity)")
+
+
+class AmbiguousNumberError(Exception):
+    pass
+
+
+class Notation:
+    """Learns a file's decimal mark from the numbers that show it, for those that do not."""
+
+    def __init__(self, prefers_comma: bool) -> None:
+        self._marks: set[str] = set()
+        self._prefers_comma = prefers_comma
+
+    def learn(self, cell: str) -> None:
+        if ("," in cell or ("." in cell and "." not in self._marks)) and any(
+            map(str.isdigit, cell)
+        ):
+            text = _bare(cell).removesuffix("%").rstrip()
+            fitting = {mark for mark, form in _WITH_MARK.items() if form.fullmatch(text)}
+            self._marks |= fitting if len(fitting) == 1 else set()
+
+    def read(self, cell: str) -> int | float | None:
+        """None for an empty cell. Raises ValueError for text, and AmbiguousNumberError."""
+        text = _bare(cell)
+        if text in _MISSING:
+            return None
+        if text.endswith("%"):
+            return float(f"{self._plain(text[:-1].rstrip())}e-2")
+        text = self._plain(text)
+        return int(text) if text.lstrip("+-").isdigit() and len(text) < 20 else float(text)
+
+    def _plain(self, text: str) -> str:
+        if either := _EITHER.fullmatch(text):
+            mark = self._mark_for(either[1])
+        else:
+            mark = next((m for m, form in _WITH_MARK.items() if form.fullmatch(text)), "")
+        if mark:
+            return text.replace(".,"[mark == "."], "").replace(",", ".")
+        if _NOT_FINITE.fullmatch(text):
+            return text
+        raise ValueError(text)
+
+    def _mark_for(self, separator: str) -> str:
+        if len(self._marks) == 1:
+            return next(iter(self._marks))
+        if not self._marks and (separator == "." or self._prefers_comma):
+            return separator
+        raise AmbiguousNumberError
+
+
+def _bare(cell: str) -> str:
+    cell = cell if cell.isascii() else unicodedata.normalize("NFKC", cell)
+    text = cell.strip().lower().replace("\u2212", "-").removeprefix("'")
+    if text.startswith("tensor(") and text.endswith(")"):  # printed, not converted
+        text = text[7:-1].partition(", ")[0]
+    return text.translate(_SPACES) if _SPACED.fullmatch(text) else _WORDS.get(text, text)

@@ -1,0 +1,164 @@
+"""`Publisher.watch`: a torch module's weights and gradients, every so many optimizer steps.
+
+The hooks are torch's global ones for optimizers. So the model is left as it is, to be compiled,
+copied and saved; and gradients are seen as they are applied: accumulated, reduced and unscaled.
+"""
+
+import math
+import os
+import sys
+import weakref
+from collections.abc import Callable, Iterable
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import msgspec
+
+from plotcast.publisher.hooks import Hook
+from plotcast.publisher.tables import describe
+from plotcast.publisher.values import to_name, to_numbers, to_step
+
+if TYPE_CHECKING:
+    from plotcast.publisher.publisher import Publisher
+
+_COLUMNS = ("parameter", "size", "norm", "gradient norm", "non-finite", "in gradient")
+
+
+class _Clock(msgspec.Struct):
+    """Counts the steps of the optimizers that train one part of the model."""
+
+    prefix: str
+    parameters: set[int]
+    step: int
+    is_stepping: bool = False
+    awaits_closure: bool = False
+    """Which makes the gradients only inside the step."""
+
+
+class _Measure(NamedTuple):
+    norm: float
+    """Of the finite values."""
+    nonfinite: int
+
+
+class ModelWatch(Hook):
+    def __init__(
+        self,
+        publisher: "Publisher",
+        model: Any,
+        every: int,
+        name: str,
+        start: int,
+        refuse: Callable[[str, Exception], None],
+    ) -> None:
+        torch = sys.modules.get("torch")
+        if torch is None or not isinstance(model, torch.nn.Module):
+            raise TypeError(f"watch() takes a torch.nn.Module, not {type(model).__name__}")
+        if not hasattr(every, "__index__") or every < 1:
+            raise ValueError(f"every must be a whole number from 1, not {every!r}")
+        self._publisher, self._refuse, self._every = publisher, refuse, every
+        self._model, self._name, self._start = weakref.ref(model), to_name(name), to_step(start)
+        self._pid = os.getpid()
+        self._clocks: list[_Clock] = []
+        # With the number of parameter groups that it had; None if it trains another model.
+        self._clock_of: weakref.WeakKeyDictionary[Any, tuple[int, _Clock | None]] = (
+            weakref.WeakKeyDictionary()
+        )
+        optimizers = import_module("torch.optim.optimizer")
+        # Not to be traced, where the optimizer's step is compiled.
+        untraced = torch.compiler.disable if "torch._dynamo" in sys.modules else lambda each: each
+        self._handles = [
+            optimizers.register_optimizer_step_pre_hook(untraced(self._before_step)),
+            optimizers.register_optimizer_step_post_hook(untraced(self._after_step)),
+        ]
+
+    def log(self, step: Any = None) -> None:
+        """Log all parameters now, for a loop that has no torch optimizer."""
+        self._log(self._name, self._parameters(), step)
+
+    def remove(self) -> None:
+        while self._handles:
+            self._handles.pop().remove()
+
+    def _before_step(self, optimizer: Any, args: Any, kwargs: Any) -> None:
+        # An optimizer that wraps another, or calls its base's step, runs the hooks twice.
+        if (clock := self._clock(optimizer)) and not clock.is_stepping:
+            clock.is_stepping = True
+            clock.awaits_closure = callable(kwargs.get("closure") or (*args, None)[1])
+            if not clock.awaits_closure:
+                self._tick(clock)
+
+    def _after_step(self, optimizer: Any, *_: Any) -> None:
+        if (clock := self._clock(optimizer)) and clock.is_stepping:
+            clock.is_stepping = False
+            if clock.awaits_closure:
+                self._tick(clock)
+
+    def _clock(self, optimizer: Any) -> _Clock | None:
+        if os.getpid() != self._pid:
+            return None
+        groups, clock = self._clock_of.get(optimizer, (-1, None))
+        if groups != len(optimizer.param_groups):
+            clock = self._find_clock(optimizer)
+            self._clock_of[optimizer] = len(optimizer.param_groups), clock
+        return clock
+
+    def _tick(self, clock: _Clock) -> None:
+        step, clock.step = clock.step, clock.step + 1
+        if step % self._every == 0:
+            trained = (each for each in self._parameters() if id(each[1]) in clock.parameters)
+            self._log(clock.prefix, trained, step)
+
+    def _find_clock(self, optimizer: Any) -> _Clock | None:
+        """An optimizer that takes over from another one goes on with its count."""
+        trained = {id(each) for group in optimizer.param_groups for each in group["params"]}
+        if not (trained := trained & {id(each) for _, each in self._parameters()}):
+            return None
+        clock = next((each for each in self._clocks if each.parameters & trained), None)
+        if clock is None:
+            prefix = f"{self._name} ({len(self._clocks) + 1})" if self._clocks else self._name
+            self._clocks.append(clock := _Clock(prefix, set(), self._start))
+        clock.parameters |= trained
+        return clock
+
+    def _parameters(self) -> Iterable[tuple[str, Any]]:
+        model = self._model()
+        return () if model is None else model.named_parameters()
+
+    def _log(self, prefix: str, parameters: Iterable[tuple[str, Any]], step: Any) -> None:
+        rows = []
+        weights: list[_Measure] = []
+        gradients: list[_Measure] = []
+        for name, parameter in parameters:
+            name = name.replace("_orig_mod.", "")  # from torch.compile
+            weight = self._measure(f"{prefix}/weights/{name}", parameter, step)
+            gradient = self._measure(f"{prefix}/gradients/{name}", parameter.grad, step)
+            if weight is not None:
+                weights.append(weight)
+                gradients += [gradient] if gradient else []
+                norm, nonfinite = gradient or (None, None)
+                size = parameter.numel()
+                rows.append((name, size, weight.norm, norm, weight.nonfinite, nonfinite))
+        for role, measures in (("weight", weights), ("gradient", gradients)):
+            if measures:
+                norms, counts = zip(*measures, strict=True)
+                norm = math.nan if any(counts) else math.hypot(*norms)
+                self._publisher.scalar(f"{prefix}/{role}_norm", norm, step)
+                self._publisher.scalar(f"{prefix}/nonfinite_{role}s", sum(counts), step)
+        if rows:
+            self._publisher.table(f"{prefix}/parameters", rows, step, columns=_COLUMNS)
+
+    def _measure(self, name: str, tensor: Any, step: Any) -> _Measure | None:
+        if tensor is None:
+            return None
+        try:
+            # Gathering a sharded tensor would wait for the other ranks.
+            values = to_numbers(tensor.to_local() if hasattr(tensor, "to_local") else tensor)
+        except Exception as error:  # noqa: BLE001 (lazy, on the meta device, complex)
+            self._refuse(name, error)
+            return None
+        self._publisher.histogram(name, values, step)
+        _, _, mean, deviation, nonfinite, size = describe(values.reshape(-1))
+        finite = size - nonfinite
+        norm = math.sqrt(finite) * math.hypot(mean, deviation) if finite else 0.0
+        return _Measure(norm, int(nonfinite))

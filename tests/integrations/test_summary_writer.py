@@ -1,0 +1,205 @@
+"""One script runs against both writers. TensorBoard's own reader says what PyTorch's stored."""
+
+import inspect
+import io
+import pickle
+import sys
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+import pytest
+
+import plotcast
+from plotcast.integrations.tensorboard import SummaryWriter
+from tests.integrations.conftest import RUN, script
+from tests.support import ROOT, python, succeed, summary_of
+
+LOG = """
+    import importlib
+    import matplotlib.pyplot as plt
+    import torch
+    writer = importlib.import_module(sys.argv[1]).SummaryWriter(sys.argv[2])
+    torch.manual_seed(0)
+    for step in range(0, 30, 10):
+        writer.add_scalar("loss", torch.rand(()), step, walltime=1.7e9 + step)
+        writer.add_scalar("exact", 0.1, step, new_style=True, double_precision=True)
+        writer.add_scalars("acc", {"train": step / 32, "val": step / 64}, step)
+        writer.add_histogram("default", torch.randn(1000), step)
+        writer.add_histogram("edges", torch.rand(1000), step, bins=[0, 0.1, 0.5, 1])
+        writer.add_image("chw", torch.rand(3, 5, 7), step, walltime=1.7e9)
+    writer.add_scalar("stepless", 3)
+    writer.add_scalar("stepless", 4)
+    writer.add_image("hw", torch.rand(5, 7), 1, dataformats="HW")
+    writer.add_image("whc", torch.randint(256, (7, 5, 3), dtype=torch.uint8), 1, dataformats="WHC")
+    writer.add_images("batch", torch.rand(4, 3, 3, 3), 2)
+    writer.add_histogram_raw("raw", 0.5, 9, 6, 20, 120, [1, 4, 9], [1, 2, 3], 5)
+    writer.add_text("note", "**not** <b>markup</b>", 3)
+    writer.add_pr_curve("pr", torch.rand(200) > 0.5, torch.rand(200), 4, 11, np.arange(200) % 3)
+    writer.add_hparams({"lr": 0.5, "net": "mlp"}, {"best": 0.25}, run_name="one", global_step=6)
+    figure = plt.figure(figsize=(12.8, 4), facecolor="red")
+    figure.subplots().plot([1, 3, 2])
+    writer.add_figure("figure", figure, 7)
+    assert not plt.get_fignums()
+    writer.flush()
+    writer.close()
+"""
+
+
+def stored_by_torch(folder):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    return EventAccumulator(str(folder), size_guidance={"images": 0, "histograms": 0}).Reload()
+
+
+def pixels(event):
+    return np.asarray(PIL.Image.open(io.BytesIO(event.encoded_image_string)))
+
+
+@pytest.mark.frameworks
+def test_both_writers_store_the_same(monkeypatch):
+    from tensorboard.util.tensor_util import make_ndarray
+
+    monkeypatch.setitem(sys.modules, "tensorflow", None)  # which the reader would import
+    train = [sys.executable, script(LOG)]
+    succeed([*train, "torch.utils.tensorboard", "theirs"])
+    assert succeed([*train, "plotcast.integrations.tensorboard", "ours"]).stderr == ""
+    theirs, ours = stored_by_torch("theirs"), plotcast.load("ours")
+
+    def points(name):
+        return [(each.step, each.value) for each in ours.history(name)]
+
+    for name, folder, tag in (
+        ("loss", "", "loss"),
+        ("stepless", "", "stepless"),
+        ("acc/train", "acc_train", "acc"),
+        ("acc/val", "acc_val", "acc"),
+        ("best", "one", "best"),
+    ):
+        events = stored_by_torch(Path("theirs", folder)).Scalars(tag)
+        assert points(name) == [(each.step, each.value) for each in events]
+    assert ours.series("loss").times.tolist() == [e.wall_time for e in theirs.Scalars("loss")]
+    exact = [(each.step, make_ndarray(each.tensor_proto)) for each in theirs.Tensors("exact")]
+    assert points("exact") == exact
+
+    for name in ("chw", "hw", "whc", "batch", "figure"):
+        for plot, event in zip(ours.history(name), theirs.Images(name), strict=True):
+            data = np.hstack(plot.batch) if plot.kind == "image" else plot.data[..., :3]
+            data = data if data.dtype == np.uint8 else (data * 255).astype(np.uint8)
+            assert plot.step == event.step
+            assert (data == pixels(event)[:, : data.shape[1]]).all(), name
+    assert ours.latest("chw").time == theirs.Images("chw")[-1].wall_time
+
+    for plot, event in zip(ours.history("default"), theirs.Histograms("default"), strict=True):
+        value = event.histogram_value
+        assert (plot.step, plot.counts.sum()) == (event.step, value.num)
+        assert (plot.edges[0], plot.edges[-1]) == (value.min, value.max)
+    edges, value = ours.latest("edges"), theirs.Histograms("edges")[-1].histogram_value
+    assert (edges.edges.tolist(), [0, *edges.counts]) == (value.bucket_limit, value.bucket)
+    raw, value = ours.latest("raw"), theirs.Histograms("raw")[0].histogram_value
+    assert (raw.edges.tolist(), raw.counts.tolist()) == ([0.5, *value.bucket_limit], value.bucket)
+
+    (note,) = theirs.Tensors("note/text_summary")
+    assert ours.latest("note").text == note.tensor_proto.string_val[0].decode()
+    *_, precision, recall = make_ndarray(theirs.Tensors("pr")[0].tensor_proto)
+    curve = ours.latest("pr")
+    assert np.allclose([curve.x, curve.y], [recall[:10], precision[:10]])
+    assert ours.latest("hparams").rows == [("one", 0.5, "mlp", 0.25)]
+
+    converted = plotcast.load("theirs")
+    for name in ("loss", "exact", "stepless"):
+        assert [(e.step, e.value) for e in converted.history(name, run="theirs")] == points(name)
+    assert (converted.latest("whc").data == ours.latest("whc").data).all()
+    assert converted.latest("raw").edges.tolist() == raw.edges.tolist()
+    assert converted.latest("note").text == ours.latest("note").text
+    assert np.allclose(converted.latest("pr").y, curve.y)
+
+
+@pytest.mark.frameworks
+def test_it_has_pytorchs_methods_with_their_signatures_and_defaults():
+    dump = """
+        import inspect, pickle
+        from torch.utils.tensorboard import SummaryWriter
+        methods = inspect.getmembers(SummaryWriter, inspect.isfunction)
+        found = {n: [(p.name, p.kind, p.default) for p in inspect.signature(m).parameters.values()]
+                 for n, m in methods if n == "__init__" or not n.startswith("_")}
+        pickle.dump(found, open("signatures", "wb"))
+    """
+    succeed(python(dump))
+    compared = 0
+    for name, expected in pickle.loads(Path("signatures").read_bytes()).items():
+        parameters = inspect.signature(getattr(SummaryWriter, name)).parameters
+        if "kwargs" not in parameters:
+            assert [(p.name, p.kind, p.default) for p in parameters.values()] == expected
+            compared += 1
+    assert compared == 15
+
+
+@pytest.mark.frameworks
+def test_the_example():
+    example = [sys.executable, ROOT / "examples" / "summary_writer.py"]
+    succeed([*RUN, "--strict", "--check", "falls(loss/*)", "--", *example])
+    assert summary_of("out")["runs"] == plotcast.load("runs").runs() == ["runs/logistic"]
+
+
+def test_what_cannot_be_drawn_or_used_warns_once_and_names_the_line(caplog):
+    with SummaryWriter("logs") as writer:
+        for step in range(3):
+            writer.add_graph(object())
+            writer.add_audio("sound", [0.0], step, sample_rate=8000)
+            writer.add_image("flat", np.zeros(4), step)
+            writer.add_scalar("late", 1, step, walltime="noon")
+            writer.add_pr_curve("pr", [1, 0], [0.5, 7.0], step)
+            writer.add_hparams(None, None)
+            writer.add_scalar("fine", step, step)
+    assert len(caplog.messages) == 6
+    assert "dataformats='CHW' does not fit the shape (4,)" in caplog.messages[2]
+    assert all(__file__ in each for each in caplog.messages[2:5])
+    assert plotcast.load("logs").names() == ["fine"]
+
+
+def test_bins_that_are_asked_for_are_kept_and_a_list_of_figures_is_one_sheet():
+    from matplotlib.figure import Figure
+
+    with SummaryWriter("logs") as writer:
+        writer.add_histogram("few", [*range(10), np.nan], bins=10, max_bins=4)
+        writer.add_histogram_raw("constant", 2, 2, 3, 6, 12, [1.9, 2.1], [0, 3])
+        writer.add_figure("two", [Figure(facecolor="red"), Figure(facecolor="blue")])
+    board = plotcast.load("logs")
+    assert (board.latest("few").counts.tolist(), board.latest("few").nonfinite) == ([3, 3, 3, 1], 1)
+    assert board.latest("constant").edges.tolist() == [1.5, 2.5]
+    assert board.latest("two").data[0, [0, -1], :3].tolist() == [[255, 0, 0], [0, 0, 255]]
+
+
+def test_a_directory_is_one_run_until_the_script_starts_over():
+    def train(steps, **options):
+        code = f"""
+            from plotcast.integrations.tensorboard import SummaryWriter
+            writer = SummaryWriter("logs", **{options})
+            for step in {steps}:
+                writer.add_scalar("x", step, step)
+                writer.close()
+            assert not {{"torch", "tensorboard", "matplotlib"}} & set(sys.modules)
+        """
+        succeed(python(code))
+
+    train(range(3))
+    train(range(2, 5), purge_step=2)
+    assert plotcast.load("logs").series("x").steps.tolist() == list(range(5))
+    train(range(2))
+    assert plotcast.load("logs").runs() == ["logs", "logs (2)"]
+
+
+def test_flush_waits_for_the_disk_but_not_for_a_frozen_viewer(start):
+    import signal
+
+    viewer = start(python("sub = plotcast.Subscriber(); print(flush=True); input()"))
+    viewer.stdout.readline()
+    viewer.send_signal(signal.SIGSTOP)
+    with SummaryWriter(comment="-trial") as writer:
+        for step in range(100):  # 2 s for each would pass the test's time limit
+            writer.add_scalar("x", step, step)
+            writer.flush()
+        assert writer.get_logdir().endswith("-trial")
+        assert len(plotcast.load("runs").series("x")) == 100
+        viewer.kill()
