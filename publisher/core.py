@@ -88,7 +88,7 @@ class Core:
 
     def _log_plot(self, take: Callable[..., Taken], name: Any, step: Any, *what: Any) -> None:
         """A kind is named like its methods, in Publisher and in Snapshots."""
-        self._log(take.__name__, name, step, self._put_plot, take, *what)
+        self._log(take.__name__, name, step, self._put_plot, take, what)
 
     def _refuse(self, kind: str, name: object, error: Exception) -> None:
         if self._options.disabled:
@@ -107,13 +107,11 @@ class Core:
         self._outbox.put_point(name, point)
 
     def _put_plot(
-        self, kind: str, name: str, step: int | None, take: Callable[..., Taken], *what: Any
+        self, kind: str, name: str, step: int | None, take: Callable[..., Taken], what: Any
     ) -> None:
         started = perf_counter()
         plot, slot = take(self._snapshots, step or 0, *what)
-        self._outbox.register(name, kind)
-        self._outbox.put(name, plot, slot, explicit_step=step is not None)
-        self._outbox.stats[kind].seconds += perf_counter() - started
+        self._outbox.put(name, kind, plot, slot, step is not None, perf_counter() - started)
 
     def _put_style(self, kind: str, pattern: str, _: None, options: dict[str, Any]) -> None:
         with self._outbox.lock:
@@ -121,8 +119,7 @@ class Core:
             style = restyled(known, options)
             if style != known:  # so that it can be called in a loop
                 rule = StyleRule(step=0, time=time(), pattern=pattern, style=style)
-                self._outbox.register(STYLES_NAME, kind)
-                self._outbox.put(STYLES_NAME, rule, None, explicit_step=False)
+                self._outbox.put(STYLES_NAME, kind, rule, None, has_step=False, seconds=0.0)
                 self._styles[pattern] = style
 
 

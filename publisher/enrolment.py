@@ -11,7 +11,7 @@ from plotcast.limits import MAX_NAME_LENGTH
 from plotcast.publisher import launchers
 from plotcast.publisher.options import Options
 from plotcast.publisher.values import label_text
-from plotcast.transport import sockets
+from plotcast.transport import chute, sockets
 from plotcast.transport.discovery import Claim, PublisherEntry, Registry, remove_socket
 from plotcast.transport.identity import Identity, Selection, new_id, unused_name
 from plotcast.transport.runtime import runtime_directory, socket_path
@@ -51,6 +51,11 @@ class Enrolment:
         """The topics of this host's viewers that want this publisher."""
         viewers = self._registry.viewers_of(self._entry) if self._registry else []
         return {viewer.id.encode() for viewer in viewers}
+
+    def chute_path(self, viewer: bytes) -> str:
+        if self._registry is None or not viewer.isalnum():
+            raise FileNotFoundError(viewer)
+        return self._registry.path(viewer.decode(), chute.SUFFIX)
 
     def withdraw(self, farewell: bytes) -> None:
         sockets.inproc_addresses().discard(self.endpoints[0].address)

@@ -1,5 +1,6 @@
 """Works out which axes of an image are which."""
 
+import functools
 from typing import Any
 
 from plotcast.plots.base import Array
@@ -9,18 +10,21 @@ from plotcast.publisher.values import to_numbers
 
 def to_image(image: Any, layout: str | None) -> tuple[Array, str]:
     array = to_numbers(image)
-    if layout is None:
-        # Three grey images in a list are a batch, not the planes of one colour image.
-        if array.ndim > 2 and _is_list(image) and not _is_list(image[0]):
-            layout = "N" + _infer(array.shape[1:])
-        else:
-            layout = _infer(array.shape)
+    # Three grey images in a list are a batch, not the planes of one colour image.
+    is_batch = array is not image and array.ndim > 2 and _is_list(image) and not _is_list(image[0])
+    return array, _layout(array.shape, None if layout is None else str(layout), is_batch)
+
+
+@functools.lru_cache(maxsize=256)
+def _layout(shape: tuple[int, ...], given: str | None, is_batch: bool) -> str:
+    if given is None:
+        layout = "N" + _infer(shape[1:]) if is_batch else _infer(shape)
     else:
-        layout = str(layout).upper()
-        if f"N{layout}" in ("NHW", "NHWC", "NCHW") and array.ndim == len(layout) + 1:
+        layout = given.upper()
+        if f"N{layout}" in ("NHW", "NHWC", "NCHW") and len(shape) == len(layout) + 1:
             layout = f"N{layout}"
-    check_layout(array.shape, layout)
-    return array, layout
+    check_layout(shape, layout)
+    return layout
 
 
 def _is_list(value: object) -> bool:

@@ -12,14 +12,15 @@ from plotcast.plots import KINDS, OBJECT_KINDS, Plot, Scalar
 from plotcast.plots.base import Array
 from plotcast.plots.histogram import bin_values
 from plotcast.plots.histograms import bin_rows
-from plotcast.plots.series import POINT, POINT_BYTES, Points
+from plotcast.plots.series import POINT, POINT_BYTES, POINT_STRUCT, Points
+from plotcast.publisher.express import Express
 from plotcast.publisher.stats import KindStats
 from plotcast.store.messages import Tally
 from plotcast.store.tracks import Record
 from plotcast.transport.shared_memory import Slot
 
 # A point whose step was omitted carries its time negated, until `take` numbers it.
-pack_point = struct.Struct("<qdd").pack
+pack_point = POINT_STRUCT.pack
 _unpack_step = struct.Struct("<q").unpack_from
 
 _LAST_STEP = 2**63 - 1
@@ -68,7 +69,11 @@ class Outbox:
     """
 
     def __init__(
-        self, limits: Limits, wake: Callable[[], None], keeps_frames: bool = False
+        self,
+        limits: Limits,
+        wake: Callable[[], None],
+        keeps_frames: bool = False,
+        express: Express | None = None,
     ) -> None:
         """With `keeps_frames`, overtaken ones are handed on too, as far as they fit."""
         self.fast: dict[str, bytearray] = {}
@@ -79,6 +84,8 @@ class Outbox:
         self._limits = limits
         self._wake = wake
         self._sender_waits = True
+        self._express = express
+        self._is_express = False
         self._counters: dict[str, _Counter] = {}
         self._buffers: dict[str, bytearray] = {}
         self._scalar_bytes = 0
@@ -91,36 +98,23 @@ class Outbox:
         self._overtaken_room = self._most_overtaken = limits.recording_queue * keeps_frames
         self._with_drops: set[str] = set()
 
-    def attend(self) -> None:
-        self.allowance = self._check_every - 1
-        self._scalar_bytes += self._check_every * POINT_BYTES
+    def attend(self, name: str) -> None:
+        self._is_express = self._is_express and self._send_express(name)
+        self.allowance = 0 if self._is_express else self._check_every - 1
+        self._scalar_bytes += (self.allowance + 1) * POINT_BYTES
         if self._scalar_bytes > self._limits.queue_bytes:
             self.fast = {}  # sends every call to `put_point`
         self._alert()
 
     def put_point(self, name: str, point: bytes) -> None:
         with self.lock:
-            self.register(name, Scalar.kind)
+            self._register(name, Scalar.kind)
             if self._scalar_bytes > self._limits.queue_bytes:
                 self._drop(name, "Limits.queue_bytes")
             self._buffers.setdefault(name, bytearray()).extend(point)
             if self.is_open:
                 self.fast = self._buffers
-        self.attend()
-
-    def register(self, name: str, kind: str) -> None:
-        """Tie the name to its kind. Raises ValueError if it has another, or is one too many."""
-        with self.lock:
-            counter = self._counters.get(name)
-            if counter is None:
-                if len(self._counters) >= self._limits.plots:
-                    raise ValueError(
-                        f"there are already {self._limits.plots:,} plots; "
-                        "keep steps and ids out of names, or raise Limits.plots"
-                    )
-                self._counters[name] = _Counter(kind)
-            elif counter.kind != kind:
-                raise ValueError(f"this name is already used for {counter.kind}(); choose another")
+        self.attend(name)
 
     def has_room_for_unbinned(self, nbytes: int) -> bool:
         return (
@@ -128,31 +122,36 @@ class Outbox:
             and self._series_bytes + nbytes <= self._limits.queue_bytes // 2
         )
 
-    def put(self, name: str, plot: Plot, slot: Slot | None, *, explicit_step: bool) -> None:
-        """Queue a plot under a registered name."""
-        nbytes = plot.nbytes
+    def put(
+        self, name: str, kind: str, plot: Plot, slot: Slot | None, has_step: bool, seconds: float
+    ) -> None:
+        """Queue a plot, whose snapshot took `seconds`."""
+        nbytes, stats = plot.nbytes, self.stats[kind]
         with self.lock:
-            counter = self._counters[name]
-            if not explicit_step:
+            counter = self._counters.get(name)
+            if counter is None or counter.kind != kind:
+                counter = self._register(name, kind)
+            if not has_step:
                 plot = msgspec.structs.replace(plot, step=counter.next_step)
             record = Record(counter.logged, plot, slot)
-            if OBJECT_KINDS[counter.kind].is_frame:
+            if OBJECT_KINDS[kind].is_frame:
                 self._put_frame(name, record, nbytes)
             else:
                 if self._series_bytes + nbytes > self._limits.queue_bytes:
                     self._drop(name, "Limits.queue_bytes")
                 self._series.append((name, record))
                 self._series_bytes += nbytes
-            counter.implicit += not explicit_step and counter.implicit == counter.logged
+            counter.implicit += not has_step and counter.implicit == counter.logged
             counter.logged += 1
-            counter.next_step = min(plot.step + 1, _LAST_STEP)
-            self.stats[counter.kind].count += 1
-            self.stats[counter.kind].bytes += nbytes
+            counter.next_step = plot.step + (plot.step < _LAST_STEP)
+            stats.count += 1
+            stats.bytes += nbytes
+            stats.seconds += seconds
         self._alert()
 
     def wake_on_next(self) -> None:
         """Call this before `take`, so that no value can slip in unnoticed between the two."""
-        self._sender_waits = True
+        self._sender_waits = self._is_express = True
         self.allowance = 0
 
     def take(self) -> list[Parcel]:
@@ -182,6 +181,35 @@ class Outbox:
         """Takes no lock, so that it is safe in a forked child."""
         self.is_open = False
         self.fast = {}
+
+    def _register(self, name: str, kind: str) -> _Counter:
+        """Tie the name to its kind. Raises ValueError if it has another, or is one too many."""
+        counter = self._counters.get(name)
+        if counter is None:
+            if len(self._counters) >= self._limits.plots:
+                raise ValueError(
+                    f"there are already {self._limits.plots:,} plots; "
+                    "keep steps and ids out of names, or raise Limits.plots"
+                )
+            counter = self._counters[name] = _Counter(kind)
+        elif counter.kind != kind:
+            raise ValueError(f"this name is already used for {counter.kind}(); choose another")
+        return counter
+
+    def _send_express(self, name: str) -> bool:
+        """False once a point was passed over, since viewers could not use those after it."""
+        if not (self._express and self._express.admits() and self.lock.acquire(blocking=False)):
+            return False
+        try:
+            buffer = self._buffers[name]
+            end = len(buffer)
+            index = self._counters[name].logged + end // POINT_BYTES - 1
+            point = buffer[end - POINT_BYTES : end]
+        finally:
+            self.lock.release()
+        if end:
+            self._express.send(name, index, point)
+        return True
 
     def _alert(self) -> None:
         if self._sender_waits:

@@ -1,16 +1,16 @@
 """How long the sender rests between batches."""
 
 SHORTEST_REST_SECONDS = 0.005
-LONGEST_REST_SECONDS = 0.05
+LONGEST_REST_SECONDS = 0.1
 UNWATCHED_REST_SECONDS = 0.2
 _LARGE_BATCH = 4096
-_CORE_SHARE = 0.01
+_CORE_SHARE = 0.005
 _MOST_CREDIT_SECONDS = 0.01
 
 
 class Pacer:
     """A batch costs about the same for ten points as for a thousand. So news goes out at once
-    while the sender uses under 1% of a core, and in fewer, larger batches beyond that.
+    while the sender uses under 0.5% of a core, and in fewer, larger batches beyond that.
     """
 
     def __init__(self, now: float, cpu: float) -> None:

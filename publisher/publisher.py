@@ -80,7 +80,7 @@ class Publisher(Core):
         if outbox.allowance > 0:
             outbox.allowance -= 1
         else:
-            outbox.attend()
+            outbox.attend(name)
 
     def scalars(self, values: Mapping[str, Any], step: Any = None) -> None:
         """Add a point to several series. `{"val": {"acc": 1}}` is the series `val/acc`."""

@@ -16,6 +16,7 @@ from plotcast import notices
 from plotcast.plots.series import POINT_BYTES
 from plotcast.plots.style import STYLES_NAME
 from plotcast.publisher.enrolment import Enrolment
+from plotcast.publisher.express import Express
 from plotcast.publisher.options import Options
 from plotcast.publisher.outbox import Outbox, Parcel, Unbinned
 from plotcast.publisher.outreach import Outreach
@@ -53,7 +54,8 @@ class Sender:
         self._socket.setsockopt(zmq.XPUB_VERBOSE, 1)
         self.enrolment = Enrolment(options, self._socket)
         self.identity = self.enrolment.identity
-        self.outbox = Outbox(options.limits, self._waker.wake, keeps_frames=bool(options.record))
+        self._express = Express(self.identity.id)
+        self.outbox = Outbox(options.limits, self._waker.wake, bool(options.record), self._express)
         self.slots = shared_memory.SlotPool(self.identity.id, options.limits.frame_cache_bytes)
         self.copier = Copier()
         self.store = Store(options.limits, frames_per_plot=1)
@@ -133,6 +135,7 @@ class Sender:
             if self.recorder:
                 self.recorder.close(self._close_by or time.monotonic() + CLOSE_SECONDS)
             self.enrolment.withdraw(last_words)
+            self._express.connect((), self.enrolment.chute_path)
             self.slots.close()
             self.copier.close()
             self._socket.close()
@@ -145,7 +148,7 @@ class Sender:
         pacer = Pacer(time.monotonic(), time.thread_time())
         gateway = self.outreach.gateway
         collected_at = rest = heartbeat_at = 0.0
-        has_mail = False
+        has_mail, connected = False, set[bytes]()
         while self._close_by is None or not self._finished(self._close_by):
             due = collected_at + rest if has_mail else heartbeat_at
             wait = max(0, due - time.monotonic())
@@ -156,6 +159,8 @@ class Sender:
                 for message in sockets.waiting_messages(self._socket, most=1000):
                     self.audience.receive(message)
                 rest = min(rest, LONGEST_REST_SECONDS)
+                if (viewers := self.audience.local_viewers()) != connected:
+                    self._express.connect(connected := viewers, self.enrolment.chute_path)
             if self._waker.descriptor in ready:
                 self._waker.clear()
                 has_mail = True

@@ -55,7 +55,8 @@ class Snapshots:
         self, step: int, image: Any, layout: str | None, captions: Any, cmap: Any, yuv: Any
     ) -> Taken:
         array, layout = to_image(image, layout)
-        captions = to_labels([captions] if isinstance(captions, str) else captions, "captions")
+        if captions is not None:
+            captions = to_labels([captions] if isinstance(captions, str) else captions, "captions")
         array, slot = self._copy(array)
         return Image(
             step=step,
@@ -156,26 +157,27 @@ class Snapshots:
         return plot, None
 
     def _check_size(self, nbytes: int) -> None:
-        require(
-            nbytes <= self._largest_frame,
-            f"its {nbytes:,} bytes are over the limit of {self._largest_frame:,}; "
-            "send a part of it, or raise Limits.frame_bytes here and in the viewer",
-        )
+        if nbytes > self._largest_frame:
+            raise ValueError(
+                f"its {nbytes:,} bytes are over the limit of {self._largest_frame:,}; "
+                "send a part of it, or raise Limits.frame_bytes here and in the viewer"
+            )
 
     def _copy(self, array: Array) -> tuple[Array, Slot | None]:
         """The only copy that a frame costs the caller; a large one goes into shared memory."""
-        self._check_size(array.nbytes)
-        borrowed = array.nbytes >= SMALLEST_SHARED_FRAME and self._slots.borrow(array.nbytes)
+        nbytes, dtype = array.nbytes, _native(array)
+        self._check_size(nbytes)
+        borrowed = nbytes >= SMALLEST_SHARED_FRAME and self._slots.borrow(
+            nbytes, array.shape, dtype
+        )
         if not borrowed:
-            return np.array(array, _native(array), order="C"), None
-        memory, slot = borrowed
-        copy = memory.view(_native(array)).reshape(array.shape)
-        self._copier.copy(array, copy)
-        return copy, slot
+            return np.array(array, dtype, order="C"), None
+        self._copier.copy(array, borrowed[0])
+        return borrowed
 
 
 def _colormap_name(cmap: Any) -> str | None:
-    return to_caption(getattr(cmap, "name", cmap), "cmap") or None
+    return None if cmap is None else to_caption(getattr(cmap, "name", cmap), "cmap") or None
 
 
 def _axis_labels(xlabel: Any, ylabel: Any) -> dict[str, Any]:
@@ -183,4 +185,4 @@ def _axis_labels(xlabel: Any, ylabel: Any) -> dict[str, Any]:
 
 
 def _native(array: Array) -> "np.dtype[Any]":
-    return array.dtype.newbyteorder("=")
+    return array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")

@@ -3,7 +3,7 @@
 Each function raises ValueError with the cause and the remedy.
 """
 
-import operator
+import functools
 import reprlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -16,6 +16,8 @@ from plotcast.plots.base import Array, require
 # These pack as a double directly. Not all that has __float__ may: numpy's complex numbers do too.
 PLAIN_NUMBERS = frozenset({int, bool, np.float64, np.float32, np.float16, np.int64, np.int32})
 
+_PLAIN_TYPES = frozenset(map(np.dtype, ("uint8", "float32", "float64")))
+_PYTHON_NUMBERS = (int, float)
 _MAX_LABEL_BYTES = 1 * MIB
 _MAX_NESTING = 16
 
@@ -23,9 +25,11 @@ _MAX_NESTING = 16
 def to_name(name: object, role: str = "a plot's name") -> str:
     if not isinstance(name, str):
         raise ValueError(f"{role} must be a str, not {type(name).__name__}")
-    require(0 < len(name) <= MAX_NAME_LENGTH, f"{role} needs 1 to {MAX_NAME_LENGTH} characters")
-    require(_valid_unicode(name) == name, f"{role} must be valid Unicode")
-    return str.__str__(name)  # a plain str, also of an enum member
+    if not 0 < len(name) <= MAX_NAME_LENGTH:
+        raise ValueError(f"{role} needs 1 to {MAX_NAME_LENGTH} characters")
+    if not name.isascii() and _valid_unicode(name) != name:
+        raise ValueError(f"{role} must be valid Unicode")
+    return name if type(name) is str else str.__str__(name)  # of an enum member, say
 
 
 def to_step(step: Any) -> int:
@@ -34,8 +38,9 @@ def to_step(step: Any) -> int:
         whole = not isinstance(number, float) or number.is_integer()
         require(whole, f"step must be a whole number, not {number!r}")
         step = int(number)
-    require(-(2**63) <= step < 2**63, "step does not fit into 64 bits")
-    return operator.index(step)
+    if not -(2**63) <= step < 2**63:
+        raise ValueError("step does not fit into 64 bits")
+    return int(step)
 
 
 def to_float(value: Any) -> float:
@@ -46,10 +51,14 @@ def to_float(value: Any) -> float:
 
 
 def _only_element(value: Any, role: str) -> Any:
-    if isinstance(value, int | float):
+    if isinstance(value, _PYTHON_NUMBERS):
         return value
-    if _library(value) == "torch" and value.numel() == 1 and not value.is_complex():
-        return value.item()  # far cheaper than going through numpy
+    if _library_of(value.__class__) == "torch":
+        try:
+            if type(number := value.item()) is not complex:  # far cheaper than through numpy
+                return number
+        except RuntimeError:  # the way below names the cause
+            pass
     array = to_numbers(value)
     require(
         array.size == 1,
@@ -85,6 +94,8 @@ def to_array(value: Any) -> Array:
 def to_numbers(value: Any) -> Array:
     """The value as an array of real numbers, in a type that numpy has everywhere."""
     array = to_array(value)
+    if array.dtype in _PLAIN_TYPES:
+        return array
     kind = array.dtype.kind
     if kind in "biuf" and array.dtype.type.__module__ == "numpy":
         return array if array.dtype.itemsize <= 8 else array.astype(np.float64)
@@ -138,9 +149,14 @@ def _valid_unicode(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
-def _library(value: object) -> str | None:
-    """Which array library the value's class, or a base of it, comes from."""
-    for cls in type(value).__mro__:
+def _library(value: Any) -> str | None:
+    return _library_of(value.__class__)
+
+
+@functools.lru_cache(maxsize=256)
+def _library_of(kind: type) -> str | None:
+    """Which array library the class, or a base of it, comes from."""
+    for cls in kind.__mro__:
         library = cls.__module__.partition(".")[0]
         if (library, cls.__name__) in _ARRAY_CLASSES:
             return library

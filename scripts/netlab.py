@@ -62,9 +62,11 @@ class Lab(contextlib.ExitStack):
         self._networks: dict[int, int] = {}  # how many hosts each has
         self._switch = self._hold("switch", ["unshare", "-Urnu"])
 
-    def start(self, command: Sequence[str]) -> "subprocess.Popen[str]":
+    def start(
+        self, command: Sequence[str], stderr: Any = subprocess.PIPE
+    ) -> "subprocess.Popen[str]":
         pipe = subprocess.PIPE
-        process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, text=True)
+        process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=stderr, text=True)
         self.enter_context(process)
         self.callback(process.kill)
         return process

@@ -21,7 +21,7 @@ class Copier:
         half = len(source) // 2
         other = self._offer(source[:half], target[:half]) if source.nbytes >= _LARGE else None
         if other is None:
-            np.copyto(target, source)
+            target[...] = source
             return
         np.copyto(target[half:], source[half:])
         if other.cancel():  # no core was free, and waiting for one would be slower

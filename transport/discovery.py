@@ -6,7 +6,7 @@ from typing import ClassVar, TypeVar
 
 import msgspec
 
-from plotcast.transport import locks
+from plotcast.transport import chute, locks
 from plotcast.transport.identity import Id, Identity, Selection
 from plotcast.transport.runtime import runtime_directory
 
@@ -108,6 +108,11 @@ class Registry:
         os.mkfifo(path, 0o600)
         return os.open(path, os.O_RDWR | os.O_NONBLOCK)
 
+    def open_chute(self, viewer: str) -> chute.Chute:
+        path = self.path(viewer, chute.SUFFIX)
+        os.mkfifo(path, 0o600)
+        return chute.Chute(path)
+
     def has_bell(self, viewer: str) -> bool:
         return os.path.exists(self.path(viewer, _BELL))
 
@@ -158,5 +163,6 @@ def _read_entry(path: str, kind: type[Entry]) -> Entry | None:
 
 
 def _remove_entry(path: str) -> None:
-    locks.remove(os.path.splitext(path)[0] + _BELL)
+    for suffix in (_BELL, chute.SUFFIX):
+        locks.remove(os.path.splitext(path)[0] + suffix)
     locks.remove(path)

@@ -10,7 +10,7 @@ import threading
 import time
 import weakref
 from collections import deque
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -40,6 +40,10 @@ class Slot(msgspec.Struct, frozen=True):
     generation: _Number
 
 
+Shape = tuple[int, ...]
+Loan = tuple[NDArray[Any], Slot]
+
+
 def segment_directory() -> str:
     return os.path.abspath(environment.text("shm_dir") or "/dev/shm")
 
@@ -53,19 +57,46 @@ class _Segment:
         self.path = path
         self.number = number
         self.capacity = capacity
-        self.generation = 0
+        self._generation = 0
+        self._watch: object = None
+        self._next: Loan | None = None
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
         try:
             # The mapping keeps this lock, which tells `sweep` that the segment is in use.
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             # Merely sized, a file on a full tmpfs kills its writer with SIGBUS.
             os.posix_fallocate(descriptor, 0, _DATA_OFFSET + capacity)
-            self.memory = mmap.mmap(descriptor, _DATA_OFFSET + capacity)
+            self._memory = mmap.mmap(descriptor, _DATA_OFFSET + capacity)
         except OSError:
             locks.remove(path)
             raise
         finally:
             os.close(descriptor)
+
+    def lend(self, shape: Shape, dtype: "np.dtype[Any]", free: "deque[_Segment]") -> Loan:
+        """It goes into `free` when the last view of the array is gone."""
+        loan, self._next = self._next, None
+        if loan is None or loan[0].shape != shape or loan[0].dtype != dtype:
+            self._watch = None
+            loan = self._prepare(shape, dtype, free)
+        _GENERATION.pack_into(self._memory, 0, self._generation)
+        return loan
+
+    def retire(self) -> None:
+        self._watch = None
+        self._next = None
+        locks.remove(self.path)
+
+    def _prepare(self, shape: Shape, dtype: "np.dtype[Any]", free: "deque[_Segment]") -> Loan:
+        def come_back(_: object) -> None:
+            # The next frame is most likely of this shape, and this is not the training thread.
+            self._next = self._prepare(shape, dtype, free)
+            free.append(self)
+
+        self._generation += 1
+        array = np.ndarray(shape, dtype, self._memory, _DATA_OFFSET)
+        self._watch = weakref.ref(array, come_back)
+        return array, Slot(self.number, self._generation)
 
 
 class SlotPool:
@@ -77,32 +108,30 @@ class SlotPool:
         self._max_bytes = max_bytes
         self._lock = threading.RLock()
         self._segments: dict[int, _Segment] = {}
-        self._free: deque[_Segment] = deque()  # finalizers append to it without the lock
+        self._free: deque[_Segment] = deque()  # callbacks append to it without the lock
         self._made = 0
         self._retry_at = 0.0 if hasattr(os, "posix_fallocate") else float("inf")
 
-    def borrow(self, size: int) -> tuple[NDArray[np.uint8], Slot] | None:
-        """None where no slot can be had; the frame then travels by socket."""
+    def borrow(self, size: int, shape: Shape, dtype: "np.dtype[Any]") -> Loan | None:
+        """An array of `size` bytes. None where no slot can be had; it then travels by socket."""
         with self._lock:
             segment = self._reuse(size) or self._make(size)
-            if segment is None:
-                return None
-            segment.generation += 1
-            _GENERATION.pack_into(segment.memory, 0, segment.generation)
-            array = np.ndarray((size,), np.uint8, segment.memory, _DATA_OFFSET)
-            weakref.finalize(array, self._free.append, segment).atexit = False
-            return array, Slot(segment.number, segment.generation)
+            return None if segment is None else segment.lend(shape, dtype, self._free)
 
     def close(self) -> None:
         with self._lock:
             self._retry_at = float("inf")
             for segment in self._segments.values():
-                locks.remove(segment.path)
+                segment.retire()
             self._segments.clear()
             self._free.clear()
 
     def _reuse(self, size: int) -> _Segment | None:
         # The newest first: it is the likeliest to be in the processor's cache.
+        if self._free:
+            if size <= (newest := self._free.pop()).capacity <= 4 * size:
+                return newest
+            self._free.append(newest)
         for segment in reversed(self._free.copy()):
             if size <= segment.capacity <= 4 * size:
                 self._free.remove(segment)
@@ -141,7 +170,7 @@ class SlotPool:
     def _retire(self, segment: _Segment) -> None:
         self._free.remove(segment)
         self._segments.pop(segment.number, None)
-        locks.remove(segment.path)
+        segment.retire()
 
 
 class SlotReader:

@@ -123,8 +123,10 @@ class Waker:
             weakref.finalize(self, os.close, descriptor).atexit = False
 
     def wake(self) -> None:
-        with contextlib.suppress(BlockingIOError):  # a full pipe wakes just as well
+        try:  # noqa: SIM105 (this is in the logging call)
             os.write(self._writer, b"!")
+        except BlockingIOError:  # a full pipe wakes just as well
+            pass
 
     def clear(self) -> None:
         """Call this only when `descriptor` is readable."""

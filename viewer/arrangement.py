@@ -8,7 +8,8 @@ import msgspec
 
 from plotcast.plots import Scalar
 from plotcast.plots.style import PLAIN, Style
-from plotcast.store.catalog import Catalog, natural_order
+from plotcast.store.catalog import Catalog
+from plotcast.store.lineup import natural_order
 from plotcast.viewer.panels import DRAWERS
 from plotcast.viewer.view import WORKERS_PANEL, PanelKey, View
 

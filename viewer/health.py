@@ -9,7 +9,8 @@ import msgspec
 import numpy as np
 
 from plotcast.plots.series import Points
-from plotcast.store.catalog import Catalog, WorkerKey, WorkerStatus
+from plotcast.store.catalog import Catalog
+from plotcast.store.lineup import WorkerKey, WorkerStatus
 from plotcast.viewer.drawing import numbers
 
 STRAGGLER_FACTOR = 1.25
@@ -117,5 +118,6 @@ def _stalled_since(
         since = max(newest.newest[1], float(points["time"][-1]))
     if now - since < STALL_SECONDS:
         return None
-    longest_pause = float(np.diff(points["time"][-_RECENT_POINTS:]).max())
+    with np.errstate(all="ignore"):  # times come from other programs too
+        longest_pause = float(np.diff(points["time"][-_RECENT_POINTS:]).max())
     return since if now - since > _STALL_GAPS * longest_pause else None

@@ -3,7 +3,8 @@
 from collections import Counter
 from typing import NamedTuple
 
-from plotcast.store.catalog import Catalog, WorkerKey
+from plotcast.store.catalog import Catalog
+from plotcast.store.lineup import WorkerKey
 from plotcast.viewer.drawing.theme import LIGHT, Theme
 from plotcast.viewer.panels.scene import Look
 

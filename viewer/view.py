@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from plotcast.plots.style import PLAIN, Style
-from plotcast.store.catalog import WorkerKey
+from plotcast.store.lineup import WorkerKey
 
 
 class PanelKey(NamedTuple):

@@ -11,7 +11,7 @@ import click
 
 from plotcast import notices
 from plotcast.cli.display import unwritable
-from plotcast.cli.network import as_usage_errors
+from plotcast.cli.options import as_usage_errors, with_options
 from plotcast.cli.tables import print_table
 from plotcast.viewer.checks import reports
 from plotcast.viewer.checks.baseline import open_baseline
@@ -74,10 +74,7 @@ def check_options(command: Callable[..., None]) -> Callable[..., None]:
             _check_sense(rules, given)
         command(rules=rules, **others)
 
-    decorated: Callable[..., None] = with_rules
-    for option in reversed(_OPTIONS):
-        decorated = option(decorated)
-    return decorated
+    return with_options(with_rules, _OPTIONS)
 
 
 def _check_sense(rules: Rules, given: dict[str, Any]) -> None:

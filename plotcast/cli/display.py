@@ -12,7 +12,7 @@ import click
 import msgspec
 
 from plotcast import environment
-from plotcast.cli.network import as_usage_errors
+from plotcast.cli.options import as_usage_errors, with_options
 from plotcast.limits import resolve_limits
 from plotcast.publisher.options import FRONTS
 from plotcast.viewer.fronts.web.access import Access, listen_on, new_token
@@ -114,10 +114,7 @@ def display_options(command: Callable[..., None]) -> Callable[..., None]:
             raise click.UsageError(problem)
         command(display=Display(front, out, timeout, access), **others)
 
-    decorated: Callable[..., None] = with_display
-    for option in reversed(_OPTIONS):
-        decorated = option(decorated)
-    return decorated
+    return with_options(with_display, _OPTIONS)
 
 
 def unwritable(directory: Path, option: str = "--out") -> str | None:

@@ -5,7 +5,7 @@ import sys
 import click
 import msgspec
 
-from plotcast.cli.network import as_usage_errors, key_option, multicast_option
+from plotcast.cli.options import as_usage_errors, key_option, multicast_option
 from plotcast.cli.tables import print_table
 from plotcast.transport.network import Multicast, resolve_multicast
 

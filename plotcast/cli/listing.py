@@ -8,7 +8,7 @@ import click
 import msgspec
 
 from plotcast.cli.tables import print_table
-from plotcast.store.catalog import natural_order
+from plotcast.store.lineup import natural_order
 from plotcast.transport.discovery import Registry
 
 _FIELDS = ("run", "worker", "launch", "pid", "started")

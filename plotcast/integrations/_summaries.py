@@ -41,7 +41,7 @@ class SummaryPublisher(Publisher):
                 plot = msgspec.structs.replace(plot, time=_to_time(walltime))
             return plot, slot
 
-        self._log(_KINDS[take], tag, 0 if step is None else step, self._put_plot, dated)
+        self._log(_KINDS[take], tag, 0 if step is None else step, self._put_plot, dated, ())
 
 
 def image(snapshots: Snapshots, step: int, pixels: Any, dataformats: str) -> Taken:

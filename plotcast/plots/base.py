@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+OVERHEAD_BYTES = 512
 
 
 class Plot(msgspec.Struct, frozen=True, kw_only=True, eq=False, weakref=True):
@@ -22,7 +23,7 @@ class Plot(msgspec.Struct, frozen=True, kw_only=True, eq=False, weakref=True):
     @property
     def nbytes(self) -> int:
         """Roughly the memory that this object keeps alive."""
-        size = 512
+        size = OVERHEAD_BYTES
         for value in msgspec.structs.astuple(self):
             if isinstance(value, np.ndarray):
                 size += value.nbytes

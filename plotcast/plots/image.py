@@ -1,10 +1,11 @@
 """Images."""
 
+import functools
 from typing import ClassVar
 
 import numpy as np
 
-from plotcast.plots.base import Array, Plot, require
+from plotcast.plots.base import OVERHEAD_BYTES, Array, Plot, require
 
 LAYOUTS = ("HW", "HWC", "CHW", "NHW", "NHWC", "NCHW")
 CHANNEL_COUNTS = (1, 3, 4)
@@ -23,11 +24,16 @@ class Image(Plot, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         check_layout(self.array.shape, self.layout)
-        count, *_, channels = self.batch.shape
         if self.captions is not None:
-            given = len(self.captions)
+            given, count = len(self.captions), len(self.batch)
             require(given == count, f"captions= has {given} captions for {count} images")
-        require(not self.yuv or channels == 3, f"YUV needs 3 channels, not {channels}")
+        if self.yuv:
+            channels = self.batch.shape[-1]
+            require(channels == 3, f"YUV needs 3 channels, not {channels}")
+
+    @property
+    def nbytes(self) -> int:
+        return super().nbytes if self.captions else OVERHEAD_BYTES + self.array.nbytes
 
     @property
     def data(self) -> Array:
@@ -44,6 +50,7 @@ class Image(Plot, frozen=True, kw_only=True):
         return values if values.ndim == 4 else values[..., np.newaxis]
 
 
+@functools.lru_cache(maxsize=256)
 def check_layout(shape: tuple[int, ...], layout: str) -> None:
     require(layout in LAYOUTS, f"layout must be one of {', '.join(LAYOUTS)}, not {layout!r}")
     require(len(layout) == len(shape), f"layout {layout} does not fit the shape {shape}")

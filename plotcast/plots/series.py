@@ -1,5 +1,6 @@
 """Scalars."""
 
+import struct
 from typing import ClassVar
 
 import msgspec
@@ -11,6 +12,7 @@ from plotcast.plots.base import Plot
 # One row per point, the same in the hot path, on the wire and in a Board.
 POINT = np.dtype([("step", "<i8"), ("value", "<f8"), ("time", "<f8")])
 POINT_BYTES = POINT.itemsize
+POINT_STRUCT = struct.Struct("<qdd")
 Points = NDArray[np.void]
 
 

@@ -32,6 +32,9 @@ class Audience:
     def has_local_viewer(self) -> bool:
         return len(self.feeds) > len(self._remote)
 
+    def local_viewers(self) -> set[bytes]:
+        return self.feeds.keys() - self._remote
+
     def receive(self, message: bytes) -> None:
         """Anything that an XPUB socket gives."""
         lead, topic = message[:1], message[1:]

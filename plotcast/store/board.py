@@ -5,7 +5,8 @@ from typing import Any, TypeVar
 
 from plotcast.errors import AmbiguousError
 from plotcast.plots import Scalar, Series
-from plotcast.store.catalog import Catalog, Trace, WorkerStatus
+from plotcast.store.catalog import Catalog, Trace
+from plotcast.store.lineup import WorkerStatus
 
 _Found = TypeVar("_Found", Trace, WorkerStatus)
 _Worker = str | int | None

@@ -28,12 +28,15 @@ class Neighbours:
         self._topic = entry.id.encode()
         self._poller = poller
         self._inbox = inbox
+        registry.viewers()  # listing clears away what killed ones left
         discovered = {address for each in registry.publishers() for address in each.addresses}
         self._undiscovered = [a for a in entry.selection.addresses if a not in discovered]
         self._links: dict[str, Link] = {}  # by publisher id, or by address if not discovered
         self._found: dict[str, PublisherEntry] = {}
         self._missed_at: dict[str, float] = {}
         self._once = notices.Once()
+        self._chute = registry.open_chute(entry.id)
+        poller.register(self._chute.descriptor, zmq.POLLIN)
         self._bell = registry.open_bell(entry.id)
         poller.register(self._bell, zmq.POLLIN)
 
@@ -51,6 +54,8 @@ class Neighbours:
             if link.monitor in ready:
                 link.note_disconnection()
                 someone_moved = True
+        if self._chute.descriptor in ready:
+            self._empty_chute()
         if someone_moved:
             self.tend()
 
@@ -59,6 +64,7 @@ class Neighbours:
         while self._links:
             self._links.popitem()[1].close()
         os.close(self._bell)
+        del self._chute
 
     def tend(self) -> None:
         living = {
@@ -79,6 +85,11 @@ class Neighbours:
                 self._part(key, link)
             elif link.disconnected_at and time.monotonic() - link.disconnected_at > _GRACE_SECONDS:
                 self._mend(key, link)
+
+    def _empty_chute(self) -> None:
+        for publisher, name, index, point in self._chute.collect():
+            if publisher in self._found:
+                self._inbox.store.add_next_point(publisher, name, index, point)
 
     def _join(self, entry: PublisherEntry) -> None:
         """Only this user can put an entry into the runtime directory, hence the trust."""
@@ -117,6 +128,7 @@ class Neighbours:
             return
         while link.read():
             pass
+        self._empty_chute()
         link.conclude()
         self._poller.unregister(link.socket)
         self._poller.unregister(link.monitor)

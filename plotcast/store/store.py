@@ -5,11 +5,13 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Protocol
 
+import msgspec
+
 from plotcast import notices
 from plotcast.errors import MessageError
 from plotcast.limits import Limits
 from plotcast.plots import OBJECT_KINDS, Scalar
-from plotcast.plots.series import POINT_BYTES
+from plotcast.plots.series import POINT_BYTES, POINT_STRUCT
 from plotcast.store.messages import Tally
 from plotcast.store.roster import Roster
 from plotcast.store.tracks import Buffer, Indices, ObjectTrack, Record, ScalarTrack, Shelved, Track
@@ -107,6 +109,22 @@ class Store:
                 tap.add_points(publisher, tally, rows, told, reach, sparse if is_thinned else None)
             told = reach
         self._history_grew(track.nbytes - before)
+
+    def add_next_point(self, publisher: str, name: str, index: int, point: bytes) -> None:
+        """One from a chute, which counts only if it follows all that is known of its series."""
+        track = self.tracks.get((publisher, name))
+        if not (isinstance(track, ScalarTrack) and 0 < index == track.end == track.tally.logged):
+            return
+        step, value, time = POINT_STRUCT.unpack(point)
+        tally = msgspec.structs.replace(track.tally, logged=index + 1)
+        if time < 0:  # its step was omitted
+            before = track.read(index - 1, 1)[0]
+            if not before or (step := POINT_STRUCT.unpack(before)[0] + 1) == 2**63:
+                return
+            point = POINT_STRUCT.pack(step, value, -time)
+            implicit = tally.implicit + (tally.implicit == index)
+            tally = msgspec.structs.replace(tally, implicit=implicit)
+        self.add_points(publisher, tally, memoryview(point), index, index + 1, None)
 
     def add_record(self, publisher: str, tally: Tally, record: Record) -> None:
         track = self.note(publisher, tally)

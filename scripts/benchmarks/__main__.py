@@ -1,15 +1,26 @@
 """Runs the benchmarks and prints a Markdown table. Exits with 1 if a target is missed."""
 
 import os
-import platform
 import sys
 import tempfile
 
-from benchmarks import drawing, frames, fronts, growth, network, recordings, scalars, startup
+from benchmarks import (
+    drawing,
+    frames,
+    fronts,
+    growth,
+    network,
+    recordings,
+    scalars,
+    startup,
+    training,
+)
+from benchmarks.harness import machine
 
 BENCHMARKS = {
     "scalars": scalars.flat_out,
     "paced": scalars.paced,
+    "torch": training.torch_loop,
     "matrix": frames.call,
     "delivery": frames.delivery,
     "panels": drawing.panels,
@@ -29,7 +40,7 @@ BENCHMARKS = {
 def main(names: list[str]) -> int:
     if unknown := set(names) - set(BENCHMARKS):
         sys.exit(f"no benchmark {', '.join(unknown)}; choose from {', '.join(BENCHMARKS)}")
-    print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}\n")
+    print(f"{machine()}\n")
     print("| work | plotcast | baseline | ratio (range) | target | met |")
     print("|---|---|---|---|---|---|")
     missed = False

@@ -2,6 +2,8 @@
 
 import contextlib
 import math
+import os
+import platform
 import subprocess
 import sys
 import tempfile
@@ -38,7 +40,9 @@ class Result:
 
     def row(self) -> str:
         ratios, least = self.ratios, self.at_least or self.times_faster
-        ratio = f"{median(ratios):.3g}×" + " faster" * bool(self.times_faster)
+        ratio = f"{median(ratios):.{4 if 1 <= median(ratios) < 1.1 else 3}g}×" + " faster" * bool(
+            self.times_faster
+        )
         spread = f" ({min(ratios):.3g}–{max(ratios):.3g})" * (len(ratios) > 1)
         target = f"≤ {self.at_most}×" if self.at_most else f"≥ {least}×" if least else ""
         amounts = (self._amount(median(each)) for each in (self.ours, self.baseline))
@@ -48,8 +52,16 @@ class Result:
     def _amount(self, value: float) -> str:
         if self.unit != "seconds":
             return f"{value:,.0f} {self.unit}"
-        factor, unit = (1e6, "µs") if value < 1e-3 else (1e3, "ms") if value < 1 else (1, "s")
-        return f"{value * factor:.3g} {unit}"
+        return amount(value)
+
+
+def amount(seconds: float) -> str:
+    factor, unit = (1e6, "µs") if seconds < 1e-3 else (1e3, "ms") if seconds < 1 else (1, "s")
+    return f"{seconds * factor:.3g} {unit}"
+
+
+def machine() -> str:
+    return f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}"
 
 
 @contextlib.contextmanager

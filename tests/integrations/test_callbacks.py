@@ -117,7 +117,8 @@ def test_keras_logs_its_history(monkeypatch, backend):
         if is_tensorflow:
             others += [keras.callbacks.TensorBoard("events", histogram_freq=1, write_images=True)]
         model.fit(x, y, batch_size=5, epochs=3, validation_data=(x, y), callbacks=[ours, *others])
-        json.dump(model.evaluate(x, y, callbacks=[ours])[0], open("loss.json", "w"))
+        result = model.evaluate(x, y, callbacks=[ours], return_dict=True)
+        json.dump(result["loss"], open("loss.json", "w"))
     """)
     succeed([sys.executable, train], timeout=250)
     ours, theirs = plotcast.load("ours"), plotcast.load("training.log")

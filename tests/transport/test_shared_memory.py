@@ -19,22 +19,26 @@ def pool():
     pool.close()
 
 
+def borrow(pool, size):
+    return pool.borrow(size, (size,), np.dtype(np.uint8))
+
+
 def test_a_slot_is_reused_only_after_its_last_view_is_gone(pool):
-    array, first = pool.borrow(300_000)
+    array, first = borrow(pool, 300_000)
     view = array.view(np.float32).reshape(100, -1)[3]
     del array
-    assert pool.borrow(300_000)[1].number != first.number
+    assert borrow(pool, 300_000)[1].number != first.number
     del view
-    assert pool.borrow(300_000)[1].number == first.number
+    assert borrow(pool, 300_000)[1].number == first.number
 
 
 def test_a_slot_that_is_reused_before_or_during_a_read_is_refused(pool):
     class Overtaken(Copier):
         def copy(self, source, target):
-            pool.borrow(300_000)
+            borrow(pool, 300_000)
 
     reader, target = SlotReader(pool.directory, OWNER), np.empty(300_000, np.uint8)
-    slot = pool.borrow(300_000)[1]
+    slot = borrow(pool, 300_000)[1]
     reader.read(slot, target, Copier())
     for copier in (Overtaken(), Copier()):
         with pytest.raises(OSError, match="does not hold"):
@@ -42,7 +46,7 @@ def test_a_slot_that_is_reused_before_or_during_a_read_is_refused(pool):
 
 
 def test_the_pool_keeps_to_its_cap_and_sweeping_spares_it(pool):
-    held = [pool.borrow(3_000_000) for _ in range(3)]
+    held = [borrow(pool, 3_000_000) for _ in range(3)]
     assert [each is not None for each in held] == [True, True, False]
     sweep(pool.directory)
     assert len([name for name in segments() if OWNER in name]) == 2
@@ -143,13 +147,13 @@ def test_what_a_killed_publisher_left_is_swept(runtime, sweeper):
 def test_threads_may_borrow_at_once(pool):
     clashes = []
 
-    def borrow(mark):
+    def fill(mark):
         for _ in range(200):
-            array, _ = pool.borrow(300_000)
+            array, _ = borrow(pool, 300_000)
             array[:] = mark
             clashes.append(array.min() != array.max())
 
-    threads = [threading.Thread(target=borrow, args=(mark,)) for mark in range(4)]
+    threads = [threading.Thread(target=fill, args=(mark,)) for mark in range(4)]
     for thread in threads:
         thread.start()
     for thread in threads:

@@ -68,6 +68,7 @@ class Headless:
         return math.inf
 
     def finish(self) -> None:
+        """Write the final files, and say nothing."""
         try:
             self._write(final=True)
         except OSError as error:

@@ -87,34 +87,31 @@ class Cache:
         return Entry(place, notes)
 
     def purge(self) -> None:
-        for entry in self._entries():
-            shutil.rmtree(entry.path, ignore_errors=True)
+        for entry in _entries(self._directory):
+            shutil.rmtree(entry, ignore_errors=True)
 
     def trim(self) -> None:
         """What this process uses may pass the cap until it ends."""
-        if _trim(self._entries(), self._most_bytes, spare=_in_use):
+        if _trim(_entries(self._directory), self._most_bytes, spare=_in_use):
             _trim_at_exit(self._directory, self._most_bytes)
 
-    def _entries(self) -> list["os.DirEntry[str]"]:
-        return _entries(self._directory)
 
-
-def _entries(directory: str) -> list["os.DirEntry[str]"]:
+def _entries(directory: str) -> list[str]:
     """The least recently used first, and without the drafts that may still be in work."""
-    found = []
+    found, now = [], time.time()
     with contextlib.suppress(OSError), os.scandir(directory) as listing:
         for entry in listing:
             with contextlib.suppress(OSError):
-                age = time.time() - entry.stat().st_mtime
+                age = now - entry.stat().st_mtime
                 name = _ENTRY.fullmatch(entry.name)
                 if name and (not name["draft"] or age > _ABANDONED_SECONDS):
-                    found.append(entry)
-    return sorted(found, key=lambda entry: entry.stat().st_mtime)
+                    found.append((-age, entry.path))
+    return [path for _, path in sorted(found)]
 
 
-def _trim(entries: list["os.DirEntry[str]"], most_bytes: int, spare: set[str]) -> bool:
+def _trim(entries: list[str], most_bytes: int, spare: set[str]) -> bool:
     """True if it is still too large."""
-    sizes = {entry.path: _size(entry.path) for entry in entries}
+    sizes = {entry: _size(entry) for entry in entries}
     excess = sum(sizes.values()) - most_bytes
     for path, size in sizes.items():
         if excess > 0 and path not in spare:

@@ -13,10 +13,11 @@ from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 
 from plotcast import notices
 from plotcast.plots import Plot
+from plotcast.plots.series import POINT_STRUCT
 from plotcast.store.importing import summaries
 from plotcast.store.importing.logs import Job, LogError, LogFile
 from plotcast.store.importing.tfrecords import records
-from plotcast.store.importing.transcript import Transcript, pack_point
+from plotcast.store.importing.transcript import Transcript
 
 
 class _Value(NamedTuple):
@@ -107,7 +108,7 @@ def _write(transcript: Transcript, worker: _Worker, value: _Value) -> None:
     worker.first_steps.setdefault(value.name, value.step)
     worker.ended = max(worker.ended, value.time)
     if isinstance(value.content, float):
-        transcript.add_points(value.name, pack_point(value.step, value.content, value.time))
+        transcript.add_points(value.name, POINT_STRUCT.pack(value.step, value.content, value.time))
     else:
         transcript.add_plot(value.name, value.content)
 

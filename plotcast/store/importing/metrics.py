@@ -8,11 +8,12 @@ from datetime import datetime
 from typing import Any
 
 from plotcast import notices
+from plotcast.plots.series import POINT_STRUCT
 from plotcast.store.importing import sheets
 from plotcast.store.importing.columns import Roles, find_roles, is_epoch
 from plotcast.store.importing.logs import Job, LogError
 from plotcast.store.importing.numbers import AmbiguousNumberError, Notation
-from plotcast.store.importing.transcript import Transcript, pack_point
+from plotcast.store.importing.transcript import Transcript
 
 _Series = dict[str, bytearray]
 _EARLIEST_TIME = 1e9  # a smaller number under `time` is a duration, and so a metric
@@ -71,7 +72,7 @@ class _Table:
                     points = workers.setdefault(who, {}).setdefault(
                         f"{phase}/{name}" if phase else name, bytearray()
                     )
-                    points += pack_point(step, value, time)
+                    points += POINT_STRUCT.pack(step, value, time)
         return workers
 
     def problems(self) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable, Iterator
+from typing import BinaryIO
 
 import google_crc32c
 
@@ -19,7 +20,7 @@ def records(file: LogFile, on_damage: Callable[[int], None]) -> Iterator[tuple[i
         while offset + _HEAD.size <= file.size:
             if (length := _length(stream.read(_HEAD.size))) is None:
                 on_damage(offset)
-                offset = stream.seek(_next_head(stream.read, stream.seek, offset + 1, file.size))
+                offset = stream.seek(_next_head(stream, offset + 1, file.size))
                 continue
             end = offset + _HEAD.size + length + _CHECKSUM.size
             if end > file.size:
@@ -39,13 +40,11 @@ def _length(head: bytes) -> int | None:
     return int(length) if checksum == _masked_checksum(head[:8]) else None
 
 
-def _next_head(
-    read: Callable[[int], bytes], seek: Callable[[int], int], offset: int, size: int
-) -> int:
+def _next_head(stream: BinaryIO, offset: int, size: int) -> int:
     """A length is under 4 GiB, so only the places before four zeros need a checksum."""
     for start in range(offset, size, _SEARCH_BYTES):
-        seek(start)
-        block, zeros = read(_SEARCH_BYTES + _HEAD.size), 3
+        stream.seek(start)
+        block, zeros = stream.read(_SEARCH_BYTES + _HEAD.size), 3
         while (zeros := block.find(b"\0\0\0\0", zeros + 1)) >= 0:
             if _length(block[zeros - 4 : zeros + 8]) is not None:
                 return start + zeros - 4

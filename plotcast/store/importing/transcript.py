@@ -1,7 +1,6 @@
 """Writes one worker's imported values as a recording."""
 
 import hashlib
-import struct
 
 import msgspec
 
@@ -16,8 +15,6 @@ from plotcast.store.recordings.writer import Writer
 from plotcast.store.roster import Presence
 from plotcast.store.tracks import Record
 from plotcast.transport.identity import Identity
-
-pack_point = struct.Struct("<qdd").pack
 
 _ROWS_PER_CHUNK = CHUNK_BYTES // POINT_BYTES
 
@@ -44,7 +41,7 @@ class Transcript:
         self._points: dict[str, bytearray] = {}
 
     def add_points(self, name: str, points: bytes | bytearray) -> None:
-        """Rows from `pack_point`."""
+        """Packed by POINT_STRUCT."""
         if (waiting := self._points.get(name)) is None:
             waiting = self._points[name] = bytearray()
             self._count(name, Scalar.kind, 0)  # the first kind keeps the name

@@ -1,7 +1,7 @@
-"""The network options that `view`, `relay` and `doctor` share."""
+"""Single options that several commands share, and how they report mistakes."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 import click
@@ -29,3 +29,10 @@ def as_usage_errors() -> Iterator[None]:
         yield
     except (ValueError, RecordingError) as error:
         raise click.UsageError(str(error)) from None
+
+
+def with_options(command: _Command, options: Sequence[Callable[[_Command], _Command]]) -> _Command:
+    """Its help lists them in this order."""
+    for option in reversed(options):
+        command = option(command)
+    return command

@@ -1,0 +1,1 @@
+"""plotcast beside tensorboardX, rerun and trackio. Each runs in an environment of its own."""

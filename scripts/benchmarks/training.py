@@ -1,0 +1,96 @@
+"""What logging costs a real PyTorch training loop."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from statistics import fmean
+from time import perf_counter
+from typing import Any
+
+from benchmarks.harness import Result, confirm
+
+ROUNDS = 30
+BLOCKS = 5
+STEPS = 20  # in a block; the machine's speed drifts, so the sides take short turns
+_FOLLOW = """
+import plotcast
+with plotcast.Subscriber() as sub:
+    print(flush=True)
+    while sub.poll(120):
+        pass
+"""
+
+
+class _Loop:
+    """A small convolutional network on one core."""
+
+    def __init__(self, batch: int) -> None:
+        import torch
+        from torch import nn
+
+        torch.set_num_threads(1)
+        torch.manual_seed(0)
+        self._images, self._labels = torch.rand(batch, 3, 32, 32), torch.randint(10, (batch,))
+        self._model = nn.Sequential(
+            *(nn.Conv2d(3, 16, 3, stride=2), nn.ReLU(), nn.Conv2d(16, 32, 3), nn.ReLU()),
+            *(nn.Flatten(), nn.Linear(32 * 13 * 13, 64), nn.ReLU(), nn.Linear(64, 10)),
+        )
+        self._optimizer = torch.optim.SGD(self._model.parameters(), lr=1e-4)
+        self._criterion = nn.CrossEntropyLoss()
+        self._names = [f"metric/{number}" for number in range(9)]
+
+    def run(self, writer: Any, first: int) -> float:
+        started = perf_counter()
+        for step in range(first, first + STEPS):
+            loss = self._criterion(self._model(self._images), self._labels)
+            self._optimizer.zero_grad()
+            loss.backward()
+            self._optimizer.step()
+            if writer is not None:
+                self._log(writer, loss, step)
+        return (perf_counter() - started) / STEPS
+
+    def _log(self, writer: Any, loss: Any, step: int) -> None:
+        writer.add_scalar("loss", loss, step)
+        for name in self._names:
+            writer.add_scalar(name, 0.5 + step, step)
+        if step % 100 == 0:
+            writer.add_images("batch", self._images[:32], step)
+            for name, parameter in self._model.named_parameters():
+                writer.add_histogram(name, parameter, step)
+
+
+def torch_loop() -> Iterator[Result]:
+    sys.modules["tensorflow"] = None  # which PyTorch's writer would import if it is there
+    from torch.utils.tensorboard import SummaryWriter as TorchWriter
+
+    from plotcast.integrations.tensorboard import SummaryWriter
+
+    with (
+        tempfile.TemporaryDirectory() as place,
+        subprocess.Popen([sys.executable, "-c", _FOLLOW], stdout=subprocess.PIPE) as subscriber,
+        SummaryWriter(f"{place}/ours") as ours,
+        TorchWriter(f"{place}/theirs") as theirs,
+    ):
+        try:
+            subscriber.stdout.readline()
+            for batch, target in ((128, 1.02), (32, None)):
+                with_ours, bare, with_theirs = _take_turns(_Loop(batch), ours, theirs)
+                work = f"a torch step on {batch} images that logs, against one that does not"
+                yield Result(work, with_ours, bare, at_most=target)
+                yield Result("the same with PyTorch's SummaryWriter", with_theirs, bare)
+        finally:
+            subscriber.terminate()
+
+
+def _take_turns(loop: _Loop, ours: Any, theirs: Any) -> list[list[float]]:
+    """Each side's seconds per step in each round, less one round of warm-up."""
+    seconds: dict[Any, list[float]] = {ours: [], None: [], theirs: []}
+    for block in range((1 + ROUNDS) * BLOCKS):
+        for writer in list(seconds)[:: 1 if block % 2 else -1]:
+            seconds[writer].append(loop.run(writer, block * STEPS))
+            confirm(ours.publisher)
+            theirs.flush()
+    starts = range(BLOCKS, (1 + ROUNDS) * BLOCKS, BLOCKS)
+    return [[fmean(side[at : at + BLOCKS]) for at in starts] for side in seconds.values()]

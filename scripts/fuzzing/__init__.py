@@ -1,0 +1,1 @@
+"""Fuzzing of the parsers: by atheris here, and by hypothesis in the tests."""

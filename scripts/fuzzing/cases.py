@@ -1,0 +1,124 @@
+"""Sound inputs, and their mutation.
+
+A case is a MessagePack list of `[header, body, envelope]`. The targets put each in an envelope with
+right checksums, since no mutation would get past those. Any other bytes are passed on as they are.
+"""
+
+import contextlib
+import math
+import random
+from collections import Counter
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from plotcast import Limits
+from plotcast.plots import Curve, Histogram, Image, Matrix, Plot, StyleRule, Table, Text
+from plotcast.plots.series import POINT
+from plotcast.plots.style import STYLES_NAME, Style
+from plotcast.store.feed import Feed
+from plotcast.store.messages import Hello, Resume, Tally
+from plotcast.store.store import Store
+from plotcast.store.tracks import Record
+from plotcast.transport.identity import Identity
+
+Entry = tuple[Any, bytes, dict[str, int]]
+
+PUBLISHER = "f" * 16
+_decode = msgspec.msgpack.Decoder(list[Entry]).decode
+_NUMBERS = [0, 1, -1, 2, 7, 24, 255, 2**16, 2**31, 2**32, 2**53, 2**62, 2**63 - 1, -(2**63)]
+_OTHERS = [
+    *(None, True, 0.5, -1e308, 1e308, math.nan, math.inf, b"", [], {}, "", "\0", "x" * 600),
+    *("scalar", "text", "histogram", "image", "matrix", "plot", "style", "|b1", "<f2", "<i8", "|O"),
+    *("finished", "dead", "NCHW", STYLES_NAME, PUBLISHER, "e" * 16, {"number": 1, "generation": 1}),
+]
+_ENVELOPE_FIELDS = ("codec", "raw", "checkpoint")
+
+
+def sample_store(*taps: Any) -> Store:
+    """A finished worker with plots of each shape of message, a thinned series among them."""
+    store = Store(Limits(), frames_per_plot=1)
+    store.taps += taps
+    who = {"run": "run", "worker": "0", "launch": "launch", "host": "host"}
+    store.roster.greet(Identity(id=PUBLISHER, pid=1, started=1e9, **who), "test")
+    points = np.array([(step, step / 2, 1e9 + step) for step in range(6)], POINT).tobytes()
+    for start in (0, 6):
+        tally = Tally("loss", "scalar", start + 6, 0, 2)
+        store.add_points(PUBLISHER, tally, bytearray(points), start, start + 6, None)
+    sparse = np.array([0, 3, 4, 9, 20, 29])
+    store.add_points(PUBLISHER, Tally("thin", "scalar", 30, 1), bytearray(points), 0, 30, sparse)
+    for index in range(2):
+        for name, plot in _plots({"step": index, "time": 1e9 + index}).items():
+            store.add_record(PUBLISHER, Tally(name, plot.kind, index + 1), Record(index, plot))
+    store.roster.hear(PUBLISHER, "finished", age=0)
+    return store
+
+
+def _plots(moment: dict[str, Any]) -> dict[str, Plot]:
+    line, rows = np.arange(4.0), np.frombuffer(msgspec.msgpack.encode([[1, "a"]]), np.uint8)
+    return {
+        "histogram": Histogram(counts=np.arange(3), edges=line, **moment),
+        "text": Text(utf8=np.frombuffer(b"some text", np.uint8), **moment),
+        "image": Image(array=np.zeros((2, 2, 3), "u1"), layout="HWC", captions=("a",), **moment),
+        "matrix": Matrix(data=np.ones((40, 12), np.float32), **moment),
+        "curve": Curve(x=line, y=line, lengths=(1, 3), labels=("a", "b"), **moment),
+        "table": Table(columns=("n", "s"), packed=rows, **moment),
+        STYLES_NAME: StyleRule(pattern="*", style=Style(last=5, yscale="log"), **moment),
+    }
+
+
+def message_case(*, broadcast: bool) -> bytes:
+    feed = Feed(
+        sample_store(), Resume(1), 0, Counter(), broadcast_bytes=1500 if broadcast else None
+    )
+    updates = [(update, b"".join(buffers), {}) for update, buffers in iter(feed.next_update, None)]
+    return msgspec.msgpack.encode([(Hello([PUBLISHER]), b"", {})] * (not broadcast) + updates)
+
+
+def entries_of(case: bytes) -> list[Entry] | None:
+    with contextlib.suppress(ValueError, RecursionError, OverflowError):
+        return _decode(case)
+    return None
+
+
+def mutated(case: bytes, chance: random.Random) -> bytes:
+    """With one value changed, or one entry moved, doubled or dropped."""
+    if not (entries := entries_of(case)):
+        return _scrambled(case, chance)
+    place = chance.randrange(len(entries))
+    header, body, envelope = entries[place]
+    action = chance.choices(
+        ("header", "body", "envelope", "move", "copy", "drop"), (24, 3, 1, 1, 1, 1)
+    )
+    if action == ["header"]:
+        entries[place] = (_changed(header, chance), body, envelope)
+    elif action == ["body"]:
+        entries[place] = (header, _scrambled(body, chance), envelope)
+    elif action == ["envelope"]:
+        envelope[chance.choice(_ENVELOPE_FIELDS)] = chance.choice(_NUMBERS)
+    else:
+        entry = entries[place] if action == ["copy"] else entries.pop(place)
+        entries.insert(chance.randint(0, len(entries)), entry) if action != ["drop"] else None
+    return msgspec.msgpack.encode(entries)
+
+
+def _changed(value: Any, chance: random.Random) -> Any:
+    if isinstance(value, dict | list) and value and chance.random() < 0.97:
+        keys = list(value) if isinstance(value, dict) else range(len(value))
+        key = chance.choices(keys, [len(repr(value[each])) + 8 for each in keys])[0]
+        value[key] = _changed(value[key], chance)
+        return value
+    if isinstance(value, bytes):
+        with contextlib.suppress(ValueError, RecursionError):  # a plot's description
+            return msgspec.msgpack.encode(_changed(msgspec.msgpack.decode(value), chance))
+    if isinstance(value, int) and chance.random() < 0.9:
+        return chance.choice([*_NUMBERS, *[max(value - 1, -1), min(value + 1, 2**63)] * 4])
+    fitting = [each for each in _OTHERS if type(each) is type(value)]
+    return chance.choice(fitting if fitting and chance.random() < 0.8 else _OTHERS + _NUMBERS)
+
+
+def _scrambled(data: bytes, chance: random.Random) -> bytes:
+    start = chance.randint(0, len(data)) // 8 * 8
+    word = chance.choice([chance.randbytes(8), b"\xff" * 8, np.float64(math.inf).tobytes()])
+    return (data[:start] + word + data[start + 8 :])[: len(data) or 8]

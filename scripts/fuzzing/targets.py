@@ -1,0 +1,179 @@
+"""Each takes any bytes, and may raise nothing but what its parser documents."""
+
+import contextlib
+import itertools
+import os
+import struct
+import tempfile
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+from zlib import crc32
+
+import cramjam
+import msgspec
+
+import plotcast
+from fuzzing import cases
+from plotcast.plots import Table
+from plotcast.store.audience import Audience
+from plotcast.store.catalog import Catalog
+from plotcast.store.inbox import Inbox
+from plotcast.store.intake import Intake
+from plotcast.store.reassembly import Reassembly
+from plotcast.store.recordings import chunks
+from plotcast.store.recordings.backlog import Backlog
+from plotcast.store.recordings.batching import Batch, batches
+from plotcast.store.recordings.reader import Reader
+from plotcast.store.recordings.writer import Writer
+from plotcast.store.store import Store
+from plotcast.store.unpacking import Origin
+from plotcast.viewer.checks.expressions import parse_check
+from plotcast.viewer.health import assess
+
+LIMITS = plotcast.Limits(history_bytes=1 << 20, frame_bytes=1 << 20, plots=100)
+_TOPIC = b"0123456789abcdef"
+_MOST_PLOTS = 200
+
+
+class Target(NamedTuple):
+    seeds: Callable[[], list[bytes]]
+    run: Callable[[bytes], Catalog | None]
+    """Returns what it has read, if that can be drawn."""
+
+
+def wire(case: bytes) -> Catalog:
+    inbox = Inbox(LIMITS)
+    intake, audience = Intake(inbox, Origin("tcp")), Audience(cases.sample_store())
+    audience.receive(b"\x01" + _TOPIC)
+    for message in _messages(case):
+        intake.receive(message)
+        intake.receive_farewell(message)
+        audience.receive(message)
+        list(audience.outgoing())
+    return _relay_and_read(inbox.store)
+
+
+def multicast(case: bytes) -> Catalog:
+    inbox = Inbox(LIMITS)
+    reassembly = Reassembly(inbox)
+    for message in _messages(case):
+        reassembly.receive(message)
+    reassembly.tend()
+    return _relay_and_read(inbox.store)
+
+
+def recording(case: bytes) -> Catalog | None:
+    with tempfile.NamedTemporaryFile(suffix=chunks.SUFFIX) as file:
+        file.write(_file(case))
+        file.flush()
+        with contextlib.suppress(plotcast.RecordingError):
+            lazy = plotcast.Recording(file.name, limits=LIMITS)
+            list(itertools.islice(lazy, _MOST_PLOTS))
+            for name in lazy.names():
+                list(itertools.islice(lazy.seek(name, 1), _MOST_PLOTS))
+                with contextlib.suppress(plotcast.RecordingError, KeyError):
+                    lazy.read(name)
+        with contextlib.suppress(plotcast.RecordingError):
+            return _read(plotcast.load(file.name, limits=LIMITS)._catalog)
+    return None
+
+
+def checks(case: bytes) -> None:
+    try:
+        check = parse_check(case.decode(errors="surrogateescape"))
+    except ValueError as error:
+        if not str(error).startswith("column "):
+            raise
+    else:
+        assert parse_check(check.text) == check
+        check.matches("a/" * 200 + "loss")
+
+
+def _messages(case: bytes) -> Iterator[bytes]:
+    if (entries := cases.entries_of(case)) is None:
+        yield case
+    for header, body, envelope in entries or ():
+        packed, codec = msgspec.msgpack.encode(header), envelope.get("codec", 0) % 3
+        sizes = struct.pack("<BBIII", 1, codec, len(packed), len(body), crc32(packed + body))
+        yield _TOPIC + b"PC" + sizes + packed + body
+
+
+def _file(case: bytes) -> bytes:
+    if (entries := cases.entries_of(case)) is None:
+        return chunks.START + case
+    data, checkpoint = chunks.START, 0
+    for meta, body, envelope in entries:
+        packed, stored = msgspec.msgpack.encode(meta), bytes(cramjam.snappy.compress_raw(body))
+        codec, stored = (1, stored) if len(stored) < len(body) else (0, body)
+        checkpoint = len(data) if isinstance(meta, dict) and "tables" in meta else checkpoint
+        given = {"codec": codec, "raw": len(body), "checkpoint": checkpoint} | envelope
+        sizes = (len(packed), len(stored), given["raw"] % 2**64, given["checkpoint"] % 2**64)
+        sums = (crc32(packed), crc32(stored))
+        fields = struct.pack("<4sBBIQQQII", chunks.MARK, 1, given["codec"] % 3, *sizes, *sums)
+        seal = crc32(fields, crc32(len(data).to_bytes(8, "little")))
+        data += fields + struct.pack("<I", seal) + packed + stored
+    return data
+
+
+def _relay_and_read(store: Store) -> Catalog:
+    """What was accepted must be fit to pass on, and to look up."""
+    relay, inbox = Audience(store), Inbox(LIMITS)
+    intake = Intake(inbox, Origin("tcp"))
+    relay.join(_TOPIC, greet=True, remote=True)
+    for _ in range(2):
+        for answer in [intake.receive(message) for message in relay.outgoing()]:
+            if answer is not None:
+                relay.receive(next(_messages(msgspec.msgpack.encode([(answer, b"", {})]))))
+    assert not inbox.stats.rejected
+    catalog = Catalog()
+    snapshots = {key: track.snapshot() for key, track in store.tracks.items()}
+    catalog.absorb(store.roster.take_changed(), snapshots)
+    return _read(catalog)
+
+
+def _read(catalog: Catalog) -> Catalog:
+    for name in catalog.revisions:
+        for trace in catalog.traces(name):
+            assert trace.content.missing >= 0
+            for table in (each for each in trace.content.plots if isinstance(each, Table)):
+                with contextlib.suppress(ValueError):
+                    assert all(len(row) == len(table.columns) for row in table.rows)
+    assess(catalog, [name for name, kind in catalog.kinds if kind == "scalar"], 2e9)
+    return catalog
+
+
+def _recording_seeds() -> list[bytes]:
+    backlog = Backlog(LIMITS, with_frames=True, is_source=True, wants=lambda _: True)
+    presence = cases.sample_store(backlog).roster.presences[cases.PUBLISHER]
+    frames = [Batch().add([frame]) for frame in iter(backlog.take_frame, None)]
+    with tempfile.TemporaryDirectory() as directory:
+        writer = Writer(directory, presence)
+        for batch in (*batches(backlog.take_series()[0]), *frames):
+            writer.write_data(batch.parts, batch.buffers)
+        writer.write_checkpoint(presence, last=True)
+        writer.abandon()
+        with Reader(os.fspath(writer.path), LIMITS) as reader:
+            entries = [
+                (meta, reader.body(header, meta) if isinstance(meta, chunks.Data) else b"", {})
+                for header, meta in reader.walk(len(chunks.START), print)
+            ]
+    return [msgspec.msgpack.encode(entries), msgspec.msgpack.encode(entries[:-2])]
+
+
+def _wire_seeds() -> list[bytes]:
+    resume = {"type": "resume", "epoch": 1, "have": {cases.PUBLISHER: {"thin": 4, "text": 1}}}
+    upstream = [(resume, b"", {}), ({"type": "ack", "epoch": 1, "sequence": 1}, b"", {})]
+    return [cases.message_case(broadcast=False), msgspec.msgpack.encode(upstream)]
+
+
+def _check_seeds() -> list[bytes]:
+    texts = ("last(val/acc) >= 0.9", "finite(*[a-z]?) # all", 'max("a\\"é")≠-1_0e3', "workers = 4")
+    return [text.encode() for text in texts]
+
+
+TARGETS = {
+    "wire": Target(_wire_seeds, wire),
+    "multicast": Target(lambda: [cases.message_case(broadcast=True)], multicast),
+    "recording": Target(_recording_seeds, recording),
+    "checks": Target(_check_seeds, checks),
+}

@@ -1,0 +1,123 @@
+"""Judges the soak."""
+
+import contextlib
+from collections.abc import Iterator
+from statistics import median
+from typing import NamedTuple
+
+import numpy as np
+import psutil
+
+import plotcast
+from soaking import truth
+from soaking.cluster import FRAME_CACHE_BYTES, WORKERS, Cluster, Usage
+from soaking.faults import SHORTEST_SECONDS, Kill
+from soaking.roles import ALARM
+
+# A recording is promised to lack under 1 s; the rest is for a machine that is this overloaded.
+EXCUSED_SECONDS = 2.0
+_SHORTEST_LIFE = 20  # samples, a second apart
+_HISTORY_BYTES_PER_SECOND = WORKERS * truth.STEPS_PER_SECOND * (24 * len(truth.SERIES) + 40)
+_SPARE_THREADS = 3  # some come and go
+_SPARE_DESCRIPTORS = 64  # the cap on a worker's slots, and on a viewer's for four workers
+
+
+class Finding(NamedTuple):
+    subject: str
+    figure: str
+    faults: list[str]
+
+
+def expectations(cluster: Cluster, kills: list[Kill]) -> list[truth.Expected]:
+    expected = [truth.Expected(ledger.steps, []) for ledger in cluster.ledgers]
+    for kill in kills:
+        expected[kill.rank].excused.append(_last_moments(cluster, kill))
+    return expected
+
+
+def _last_moments(cluster: Cluster, kill: Kill) -> tuple[int, int]:
+    times = cluster.ledgers[kill.rank].times[: kill.steps]
+    return int(times.searchsorted(kill.time - EXCUSED_SECONDS)), kill.steps
+
+
+def recordings(cluster: Cluster, kills: list[Kill]) -> Iterator[Finding]:
+    faults, points, frames, longest_tail = [], 0, 0, 0.0
+    for rank, expected in enumerate(expectations(cluster, kills)):
+        place = cluster.disk / str(rank)
+        board = plotcast.load(place, limits=plotcast.Limits(frame_cache_bytes=FRAME_CACHE_BYTES))
+        faults += truth.differences(board, rank, expected)
+        points += sum(len(board.series(name)) for name in truth.SERIES)
+        with plotcast.Recording(place) as recording:
+            for entry in recording.seek("frame"):
+                frames += 1
+                faults += [f"worker {rank}: a frame is torn"] * truth.is_torn(rank, entry.plot)
+            faults += recording.damage
+        for kill in (each for each in kills if each.rank == rank):
+            times = cluster.ledgers[rank].times
+            lost = np.setdiff1d(
+                np.arange(*_last_moments(cluster, kill)), board.series("loss").steps
+            )
+            longest_tail = max(longest_tail, kill.time - times[lost[0]] if len(lost) else 0)
+    yield Finding("recordings", f"{points:,} points and {frames:,} frames", faults)
+    yield Finding("most that a killed worker's recording lacks", f"{longest_tail:.2f} s", [])
+
+
+def calls(cluster: Cluster) -> Finding:
+    """One that waited for a fault would last about as long as that."""
+    slowest = max(ledger.slowest_call for ledger in cluster.ledgers)
+    waited = slowest > SHORTEST_SECONDS / 2
+    return Finding("slowest logging call", f"{slowest * 1000:.0f} ms", ["it waited"] * waited)
+
+
+def growth(cluster: Cluster) -> Iterator[Finding]:
+    """From the second quarter of each process's life to its last."""
+    lives = [
+        (m.name, life) for m in cluster.members for life in m.lives if len(life) >= _SHORTEST_LIFE
+    ]
+    for field in ("memory", "threads", "descriptors"):
+        faults, grown = ["no process lived long enough"] * (not lives), [(0.0, "none")]
+        for name, life in lives:
+            change = _change(life, field)
+            grown.append((change, name))
+            if change > _allowance(name, life, field):
+                faults.append(f"{name} grew by {change:,.0f}")
+        most, name = max(grown)
+        figure = f"{most / 1e6:.1f} MB" if field == "memory" else f"{most:.0f}"
+        yield Finding(f"most growth in {field}", f"{figure} ({name})" if most else "0", faults)
+
+
+def _change(life: list[Usage], field: str) -> float:
+    quarter = len(life) // 4
+    early, late = life[quarter : 2 * quarter], life[-quarter:]
+    return median(getattr(u, field) for u in late) - median(getattr(u, field) for u in early)
+
+
+def _allowance(name: str, life: list[Usage], field: str) -> float:
+    """History grows until its cap. A line that is joined and drawn exists three times."""
+    if field != "memory":
+        return _SPARE_THREADS if field == "threads" else _SPARE_DESCRIPTORS
+    history = _HISTORY_BYTES_PER_SECOND * _change(life, "time")
+    return FRAME_CACHE_BYTES + 3 * history / (WORKERS if name.startswith("worker") else 1)
+
+
+def complaints(cluster: Cluster) -> Finding:
+    said = {each.name: each.log.read_text().splitlines() for each in cluster.members}
+    faults = [
+        f"{name}: {line}"
+        for name, lines in said.items()
+        for line in lines
+        if line.startswith((ALARM, "Traceback"))
+    ]
+    return Finding("torn frames, drops and crashes", str(len(faults)), faults)
+
+
+def leftovers(cluster: Cluster) -> list[str]:
+    runtime = [cluster.directory / host.name for host in cluster.hosts]
+    places = (cluster.shared_memory, cluster.temporary, *runtime)
+    files = [file for place in places for file in place.rglob("*") if not file.is_dir()]
+    found = [str(file) for file in files if file.name != "registry.lock"]
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if process.environ().get("PLOTCAST_LAUNCH") == cluster.launch:
+                found.append(f"process {process.pid}")
+    return found

@@ -1,0 +1,99 @@
+"""The targets of scripts/fuzz, on seeded mutations."""
+
+import logging
+import math
+import random
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fuzzing.cases import mutated
+from fuzzing.targets import TARGETS
+from plotcast import Limits
+from plotcast.plots.series import POINT
+from plotcast.plots.style import Style
+from plotcast.store.catalog import Catalog
+from plotcast.store.messages import Tally
+from plotcast.store.store import Store
+from plotcast.viewer.drawing.raster import Raster
+from plotcast.viewer.fronts.headless import Headless
+from plotcast.viewer.health import assess
+from plotcast.viewer.panel import Panels
+from plotcast.viewer.view import View
+from tests.store.test_protocol import ID, IDENTITY
+
+BINARY = ("wire", "multicast", "recording")
+SEEDS = {name: target.seeds() for name, target in TARGETS.items()}
+MOST_BYTES = 16_000_000
+
+
+@pytest.fixture(autouse=True)
+def quiet(caplog):
+    caplog.set_level(logging.ERROR, "plotcast")
+
+
+def run_capped(name, case):
+    tracemalloc.start()
+    try:
+        catalog = TARGETS[name].run(case)
+        assert tracemalloc.get_traced_memory()[1] < MOST_BYTES
+    finally:
+        tracemalloc.stop()
+    return catalog
+
+
+def mutant(name, seed, changes):
+    chance = random.Random(seed)
+    case = chance.choice(SEEDS[name])
+    for _ in range(changes):
+        case = mutated(case, chance)
+    return case
+
+
+@pytest.mark.parametrize("name", BINARY)
+def test_the_seeds_get_past_the_checksums(name):
+    assert len(run_capped(name, SEEDS[name][0]).revisions) == 8
+
+
+@pytest.mark.parametrize("name", BINARY)
+@settings(max_examples=250)
+@given(st.integers(), st.integers(1, 4))
+def test_changed_values_are_read_or_refused_within_the_caps(name, seed, changes):
+    run_capped(name, mutant(name, seed, changes))
+
+
+@pytest.mark.parametrize("name", TARGETS)
+@given(st.data())
+def test_changed_bytes_are_read_or_refused_within_the_caps(name, data):
+    case = data.draw(st.sampled_from(SEEDS[name]))
+    start = data.draw(st.integers(0, len(case)))
+    end = start + data.draw(st.integers(0, 8))
+    run_capped(name, case[:start] + data.draw(st.binary(max_size=8)) + case[end:])
+
+
+@settings(max_examples=15)
+@given(st.integers())
+def test_whatever_was_read_can_be_drawn(seed):
+    Headless(TARGETS["multicast"].run(mutant("multicast", seed, 6)), Path(), "", int).finish()
+    assert Path("summary.json").exists()
+
+
+@pytest.mark.parametrize("odd", [math.inf, -math.inf, math.nan, 1e308, -1e308])
+@pytest.mark.parametrize("x", ["step", "time"])
+def test_times_that_no_clock_gives_spoil_no_line(odd, x):
+    store = Store(Limits(), frames_per_plot=1)
+    store.roster.greet(IDENTITY, "ipc")
+    points = np.array([(0, 1, 5.0), (1, 2, -odd), (2, 3, odd), (3, 4, odd)], POINT)
+    store.add_points(ID, Tally("x", "scalar", 4), bytearray(points), 0, 4, None)
+    catalog = Catalog()
+    catalog.absorb(
+        store.roster.take_changed(), {key: t.snapshot() for key, t in store.tracks.items()}
+    )
+    assert [each.step for each in assess(catalog, ["x"], now=2e9)] == [3]
+    panels = Panels(catalog, View(style=Style(x=x)))
+    panels.refresh()
+    assert [panels.draw(Raster(400, 300, 1), key).error for key in panels.keys] == [None] * 2
