@@ -33,6 +33,10 @@ def host() -> str:
     return _variable("SLURMD_NODENAME") or os.uname().nodename
 
 
+def is_ray_worker() -> bool:
+    return "ray" in sys.modules and "".join(sys.argv[:1]).endswith("default_worker.py")
+
+
 def _variable(name: str) -> str | None:
     return os.environ.get(name) or None
 

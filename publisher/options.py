@@ -80,7 +80,7 @@ def _directory(record: "str | os.PathLike[str] | None") -> str | None:
 def _script_name() -> str:
     script = sys.argv[0] if sys.argv else ""
     folder, name = os.path.split(os.path.splitext(script)[0])
-    if name == "default_worker" and "ray" in sys.modules:
+    if launchers.is_ray_worker():
         return "ray"
     if name == "__main__":
         name = os.path.basename(folder)

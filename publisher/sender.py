@@ -17,6 +17,7 @@ from plotcast.plots.series import POINT_BYTES
 from plotcast.plots.style import STYLES_NAME
 from plotcast.publisher.enrolment import Enrolment
 from plotcast.publisher.express import Express
+from plotcast.publisher.idling import IdleWatch
 from plotcast.publisher.options import Options
 from plotcast.publisher.outbox import Outbox, Parcel, Unbinned
 from plotcast.publisher.outreach import Outreach
@@ -149,9 +150,10 @@ class Sender:
         gateway = self.outreach.gateway
         collected_at = rest = heartbeat_at = 0.0
         has_mail, connected = False, set[bytes]()
+        idle = IdleWatch()
         while self._close_by is None or not self._finished(self._close_by):
             due = collected_at + rest if has_mail else heartbeat_at
-            wait = max(0, due - time.monotonic())
+            wait = min(max(0, due - time.monotonic()), idle.patience(has_mail))
             if self._flushes or self._close_by:
                 wait = min(wait, _RECHECK_SECONDS)
             ready = dict(self._poller.poll(math.ceil(wait * 1000)))
@@ -175,6 +177,8 @@ class Sender:
                     gateway.tend()
             if self.outbox.has_frames:  # resting would save nothing: frames are not batched
                 rest = min(rest, SHORTEST_REST_SECONDS)
+            if idle.wants_flush(now, has_mail):
+                self._requests.append(_Flush(now, threading.Event(), awaits_viewers=False))
             if self._requests or (has_mail and now >= collected_at + rest):
                 points = self.outbox.waiting_points()
                 watched = self.audience.has_local_viewer

@@ -13,11 +13,14 @@ from hypothesis import strategies as st
 
 from fuzzing.cases import mutated
 from fuzzing.targets import TARGETS
-from plotcast import Limits
+from plotcast import Limits, Recording
 from plotcast.plots.series import POINT
 from plotcast.plots.style import Style
 from plotcast.store.catalog import Catalog
-from plotcast.store.messages import Tally
+from plotcast.store.messages import Stretch, Tally
+from plotcast.store.recordings.chunks import Data, Listing, Part, Pointer, Status, Table
+from plotcast.store.recordings.writer import Writer
+from plotcast.store.roster import Presence
 from plotcast.store.store import Store
 from plotcast.viewer.drawing.raster import Raster
 from plotcast.viewer.fronts.headless import Headless
@@ -97,3 +100,16 @@ def test_times_that_no_clock_gives_spoil_no_line(odd, x):
     panels = Panels(catalog, View(style=Style(x=x)))
     panels.refresh()
     assert [panels.draw(Raster(400, 300, 1), key).error for key in panels.keys] == [None] * 2
+
+
+def test_an_offset_table_that_names_one_node_again_and_again_is_read_once(tmp_path):
+    writer = Writer(str(tmp_path), Presence(IDENTITY, "live", 0, "file"))
+    tally, point = Tally("x", "scalar", 1), np.array([(3, 0.5, 1)], POINT)
+    offset = writer._write(Data([Part(tally, Stretch(0, 1, 1), 3, 3)]), [point.view("u1").data])
+    for level in range(12):
+        offset = writer._write(
+            Table(level, {"x": Listing("scalar", [Pointer(offset, 3, 3, 1)] * 9)})
+        )
+    writer._write(Status(0, "finished", IDENTITY, tables=[offset] * 9), is_checkpoint=True)
+    writer.abandon()
+    assert [entry.plot.value for entry in Recording(writer.path).seek("x")] == [0.5]

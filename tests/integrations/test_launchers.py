@@ -141,6 +141,26 @@ def test_the_ray_example_loses_nothing(node):
     assert len(plotcast.load("out").latest("final loss").data) == 3
 
 
+def test_a_busy_ray_task_loses_nothing_to_the_shutdown_right_after_it(node):
+    job = script("""
+        import ray
+
+        @ray.remote
+        def train(pub):
+            for step in range(2000):
+                pub.scalar("x", step, step)
+                time.sleep(0.0005)
+
+        ray.init(num_cpus=1)
+        ray.get(train.remote(pub := plotcast.Publisher("job")))
+        time.sleep(0.05)  # for an overloaded machine; the next regular write may be 0.5 s away
+        ray.shutdown()
+    """)
+    finish(node.start([*RUN, "--", sys.executable, job]))
+    assert summary_of("out")["plots"]["x"]["workers"][0]["count"] == 2000
+    assert len(plotcast.load("out").series("x")) == 2000
+
+
 def test_a_restarted_ray_actor_continues_its_line(node):
     job = script("""
         import ray

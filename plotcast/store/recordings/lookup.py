@@ -37,11 +37,13 @@ class Lookup:
         def descend(table: Table) -> Iterator[int]:
             listed: list[Pointer] = table.plots[name].pointers if name in table.plots else []
             for pointer in reversed(listed) if backwards else listed:
-                if pointer.low <= high and pointer.high >= low:
+                if pointer.low <= high and pointer.high >= low and pointer.offset not in seen:
+                    seen.add(pointer.offset)
                     below = table.level and self._table_at(pointer.offset, table.level - 1)
                     yield from descend(below) if below else [pointer.offset]
 
         given: set[int] = set()
+        seen: set[int] = set()  # a malformed table may name a node any number of times
         while True:
             try:
                 for table in reversed(self._tops) if backwards else self._tops:
@@ -53,6 +55,7 @@ class Lookup:
             except DamageError as error:
                 self._report(error)
                 self._tops = [self._walked(len(chunks.START))]
+                seen.clear()
 
     def _from_checkpoint(self) -> list[Table]:
         if not (offset := self._reader.last_checkpoint()):
@@ -60,7 +63,7 @@ class Lookup:
         header, status = self._reader.chunk_at(offset)
         if not isinstance(status, Status) or status.tables is None:
             raise self._reader.damage(offset, "it is no checkpoint")
-        return [*map(self._table_at, status.tables), self._walked(header.end)]
+        return [*map(self._table_at, dict.fromkeys(status.tables)), self._walked(header.end)]
 
     def _table_at(self, offset: int, level: int | None = None) -> Table:
         _, table = self._reader.chunk_at(offset)
