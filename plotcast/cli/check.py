@@ -6,9 +6,8 @@ from pathlib import Path
 import click
 
 from plotcast.cli.checking import check_options, report
-from plotcast.cli.display import allow_code_option, unwritable
 from plotcast.cli.importing import open_logs, refresh_option
-from plotcast.cli.options import as_usage_errors
+from plotcast.cli.options import allow_code_option, as_usage_errors, unwritable
 from plotcast.cli.progress import progress_bar
 from plotcast.store.recordings.loading import Archive
 from plotcast.viewer.checks.judging import judge

@@ -10,8 +10,7 @@ from typing import Any
 import click
 
 from plotcast import notices
-from plotcast.cli.display import unwritable
-from plotcast.cli.options import as_usage_errors, with_options
+from plotcast.cli.options import as_usage_errors, unwritable, with_options
 from plotcast.cli.tables import print_table
 from plotcast.viewer.checks import reports
 from plotcast.viewer.checks.baseline import open_baseline

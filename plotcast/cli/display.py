@@ -3,7 +3,6 @@
 import functools
 import math
 import os
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ import click
 import msgspec
 
 from plotcast import environment
-from plotcast.cli.options import as_usage_errors, with_options
+from plotcast.cli.options import as_usage_errors, unwritable, with_options
 from plotcast.limits import resolve_limits
 from plotcast.publisher.options import FRONTS
 from plotcast.viewer.fronts.web.access import Access, listen_on, new_token
@@ -53,22 +52,6 @@ _OPTIONS = (
         help="A proxy's host name, through which the page may be reached.",
     ),
 )
-
-allow_code_option = click.option(
-    "--allow-code",
-    is_flag=True,
-    help="Run custom plots that do not come straight from your own local jobs.",
-)
-
-
-def record_option(purpose: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    def checked(_: click.Context, __: click.Parameter, directory: Path | None) -> str | None:
-        if directory and (problem := unwritable(directory, "--record")):
-            raise click.UsageError(problem)
-        return os.path.abspath(directory) if directory else None
-
-    folder = click.Path(file_okay=False, path_type=Path)
-    return click.option("--record", type=folder, metavar="DIR", callback=checked, help=purpose)
 
 
 class Display(msgspec.Struct, frozen=True):
@@ -115,13 +98,3 @@ def display_options(command: Callable[..., None]) -> Callable[..., None]:
         command(display=Display(front, out, timeout, access), **others)
 
     return with_options(with_display, _OPTIONS)
-
-
-def unwritable(directory: Path, option: str = "--out") -> str | None:
-    """Why files cannot be written there, or None."""
-    try:
-        directory.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=directory).close()
-    except OSError as error:
-        return f"cannot write to {directory} ({error.strerror}); choose another {option}"
-    return None

@@ -8,9 +8,8 @@ from typing import IO
 import click
 
 from plotcast import notices
-from plotcast.cli.display import allow_code_option, unwritable
 from plotcast.cli.importing import open_logs, refresh_option
-from plotcast.cli.options import as_usage_errors
+from plotcast.cli.options import allow_code_option, as_usage_errors, unwritable
 from plotcast.cli.progress import progress_bar
 from plotcast.plots import Scalar, StyleRule
 from plotcast.store.progress import Progress, part_of

@@ -5,7 +5,8 @@ import os
 import threading
 
 from plotcast import notices
-from plotcast.cli.display import DEFAULT_OUT, Display, unwritable
+from plotcast.cli.display import DEFAULT_OUT, Display
+from plotcast.cli.options import unwritable
 from plotcast.errors import PlotcastError
 from plotcast.viewer.subscriber import FrontSubscriber
 from plotcast.viewer.watch import Front, Terms

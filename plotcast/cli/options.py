@@ -1,7 +1,10 @@
 """Single options that several commands share, and how they report mistakes."""
 
 import contextlib
+import os
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import TypeVar
 
 import click
@@ -15,6 +18,21 @@ key_option = click.option(
     metavar="FILE",
     help="The key file.  [default: PLOTCAST_KEY, or ~/.config/plotcast/key]",
 )
+allow_code_option = click.option(
+    "--allow-code",
+    is_flag=True,
+    help="Run custom plots that do not come straight from your own local jobs.",
+)
+
+
+def record_option(purpose: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    def checked(_: click.Context, __: click.Parameter, directory: Path | None) -> str | None:
+        if directory and (problem := unwritable(directory, "--record")):
+            raise click.UsageError(problem)
+        return os.path.abspath(directory) if directory else None
+
+    folder = click.Path(file_okay=False, path_type=Path)
+    return click.option("--record", type=folder, metavar="DIR", callback=checked, help=purpose)
 
 
 def multicast_option(purpose: str) -> Callable[[_Command], _Command]:
@@ -36,3 +54,13 @@ def with_options(command: _Command, options: Sequence[Callable[[_Command], _Comm
     for option in reversed(options):
         command = option(command)
     return command
+
+
+def unwritable(directory: Path, option: str = "--out") -> str | None:
+    """Why files cannot be written there, or None."""
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=directory).close()
+    except OSError as error:
+        return f"cannot write to {directory} ({error.strerror}); choose another {option}"
+    return None

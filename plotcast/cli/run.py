@@ -13,9 +13,15 @@ import click
 
 from plotcast import environment, notices
 from plotcast.cli import checking
-from plotcast.cli.display import DEFAULT_OUT, Display, display_options, record_option, unwritable
+from plotcast.cli.display import DEFAULT_OUT, Display, display_options
 from plotcast.cli.gathering import Gathering, plan_gathering
-from plotcast.cli.options import as_usage_errors, key_option, multicast_option
+from plotcast.cli.options import (
+    as_usage_errors,
+    key_option,
+    multicast_option,
+    record_option,
+    unwritable,
+)
 from plotcast.cli.supervisor import Supervisor
 from plotcast.cli.view import FAILED_WHILE_TETHERED, TIMED_OUT_WHILE_TETHERED
 from plotcast.publisher.companion import start_companion

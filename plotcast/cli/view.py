@@ -10,10 +10,16 @@ import threading
 import click
 
 from plotcast.cli.checking import check_options, fail_fast_option
-from plotcast.cli.display import Display, allow_code_option, display_options, record_option
+from plotcast.cli.display import Display, display_options
 from plotcast.cli.fronts import open_fronts
 from plotcast.cli.importing import open_logs, refresh_option
-from plotcast.cli.options import as_usage_errors, key_option, multicast_option
+from plotcast.cli.options import (
+    allow_code_option,
+    as_usage_errors,
+    key_option,
+    multicast_option,
+    record_option,
+)
 from plotcast.cli.signals import handle_signals
 from plotcast.store.sources import Disk, paths_among, resolve_sources, with_paths
 from plotcast.transport.discovery import Registry, ViewerEntry

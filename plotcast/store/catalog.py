@@ -12,7 +12,7 @@ from plotcast.plots import Series, StyleRule
 from plotcast.plots.style import Style
 from plotcast.store.lineup import Lineup, WorkerKey
 from plotcast.store.roster import Presence
-from plotcast.store.splicing import Splice
+from plotcast.store.splicing import Chain
 from plotcast.store.store import Key
 from plotcast.store.tracks import Snapshot
 
@@ -50,7 +50,7 @@ class Catalog(Lineup):
         self._traces: dict[str, tuple[int, list[Trace]]] = {}  # made on demand, for a revision
         self._fetch: Callable[[list[Key]], Mapping[Key, Snapshot]] | None = None
         self._outdated: set[Key] = set()
-        self._splices: dict[Key, Splice] = {}
+        self._chains: dict[tuple[WorkerKey, str], Chain] = {}
 
     def absorb(
         self,
@@ -91,7 +91,7 @@ class Catalog(Lineup):
         frozen = copy.copy(self)
         for field, value in vars(self).items():
             setattr(frozen, field, _copy_containers(value))
-        frozen._splices, frozen._outdated = {}, set()
+        frozen._chains, frozen._outdated = {}, set()
         return frozen
 
     def mark_failure(self, name: str, text: str) -> None:
@@ -116,11 +116,10 @@ class Catalog(Lineup):
 
     def _trace(self, name: str, worker: WorkerKey) -> Trace:
         keys = ((process, name) for process in self._processes[worker])
-        first, *later = (key for key in keys if key in self._snapshots)
-        content = self._snapshots[first]
-        for key in later:
-            content = self._splices.setdefault(key, Splice()).join(content, self._snapshots[key])
-        return Trace(*worker, content)
+        parts = [self._snapshots[key] for key in keys if key in self._snapshots]
+        if len(parts) == 1:
+            return Trace(*worker, parts[0])
+        return Trace(*worker, self._chains.setdefault((worker, name), Chain()).join(parts))
 
     def _restyle(self, rules: Iterable[Any]) -> None:
         if (styles := self.styles | {rule.pattern: rule.style for rule in rules}) != self.styles:

@@ -3,6 +3,7 @@
 Implicit steps go on from the earlier ones; explicit ones supersede from their step on.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -18,7 +19,23 @@ Steps = NDArray[np.int64]
 _Plot = TypeVar("_Plot", bound=Plot)
 
 
-class Splice:
+class Chain:
+    """All processes of one worker. However many they are, it keeps two copies of their points."""
+
+    def __init__(self) -> None:
+        self._earlier: list[Snapshot] = []
+        self._settled: Snapshot | None = None
+        self._newest = _Splice()
+
+    def join(self, parts: Sequence[Snapshot]) -> Snapshot:
+        *earlier, newest = parts
+        if self._settled is None or earlier != self._earlier:
+            self._earlier = earlier
+            self._settled = functools.reduce(lambda old, new: _Splice().join(old, new), earlier)
+        return self._newest.join(self._settled, newest)
+
+
+class _Splice:
     """While only the later process adds points, joining costs no more than those points."""
 
     def __init__(self) -> None:

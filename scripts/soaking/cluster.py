@@ -62,8 +62,8 @@ class Member:
 class Cluster:
     """Two hosts of four workers dial a relay, and two of those workers also multicast.
 
-    One viewer is on a workers' host, one draws, and one also receives multicast. All three read
-    the recordings of killed workers, since nothing else need have those; the rest must come live.
+    One viewer is on a workers' host and draws, one has only the relay, and one also multicast. All
+    read the recordings of killed workers, since nothing else need have those; the rest comes live.
     """
 
     def __init__(self, lab: Lab, directory: Path, seconds: float) -> None:
@@ -76,14 +76,15 @@ class Cluster:
             subprocess.run(
                 ["mount", "-t", "tmpfs", "-o", f"size={size}", "none", place], check=True
             )
-        self._lab = lab
+        self._lab, self.started = lab, time.monotonic()
         self.hosts = hub, first, second, desk = [lab.host(n) for n in ("hub", "a", "b", "desk")]
         self.relay = self._member(
             "relay", hub, [sys.executable, "-m", "plotcast", "relay", "--listen", _RELAY]
         )
+        out = str(directory / "out")
         self.viewers = [
-            self._member("local-viewer", first, self._view(""), PLOTCAST_MULTICAST="1"),
-            self._member("drawing-viewer", hub, self._view(str(directory / "out"))),
+            self._member("local-viewer", first, self._view(out), PLOTCAST_MULTICAST="1"),
+            self._member("tcp-viewer", hub, self._view("")),
             self._member("multicast-viewer", desk, self._view(""), PLOTCAST_MULTICAST="1"),
         ]
         self.ledgers = [Ledger(directory, rank, seconds) for rank in range(WORKERS)]

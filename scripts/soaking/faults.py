@@ -72,7 +72,7 @@ class Faults:
         self._mends.append((end, stack))
 
     def _victims(self, kind: str, now: float) -> list[object]:
-        """Some are never killed, so that their whole life shows whether they grow."""
+        """Two workers and the drawing viewer are never killed, to show whether they grow."""
         cluster = self._cluster
         disk_is_full = self._free_at.get(cluster.disk, 0) > now
         return {

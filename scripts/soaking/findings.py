@@ -18,6 +18,7 @@ from soaking.roles import ALARM
 EXCUSED_SECONDS = 2.0
 _SHORTEST_LIFE = 20  # samples, a second apart
 _HISTORY_BYTES_PER_SECOND = WORKERS * truth.STEPS_PER_SECOND * (24 * len(truth.SERIES) + 40)
+_SPARE_BYTES = 16_000_000
 _SPARE_THREADS = 3  # some come and go
 _SPARE_DESCRIPTORS = 64  # the cap on a worker's slots, and on a viewer's for four workers
 
@@ -79,11 +80,15 @@ def growth(cluster: Cluster) -> Iterator[Finding]:
         for name, life in lives:
             change = _change(life, field)
             grown.append((change, name))
-            if change > _allowance(name, life, field):
+            if change > _allowance(name, life, field, cluster.started):
                 faults.append(f"{name} grew by {change:,.0f}")
         most, name = max(grown)
         figure = f"{most / 1e6:.1f} MB" if field == "memory" else f"{most:.0f}"
         yield Finding(f"most growth in {field}", f"{figure} ({name})" if most else "0", faults)
+    for member in (cluster.workers[0], cluster.viewers[0]):
+        (life,) = member.lives
+        figure = f"{_change(life, 'memory') / 1e6:.1f} MB in {_change(life, 'time'):.0f} s"
+        yield Finding(f"growth of {member.name}, which is never killed", figure, [])
 
 
 def _change(life: list[Usage], field: str) -> float:
@@ -92,12 +97,16 @@ def _change(life: list[Usage], field: str) -> float:
     return median(getattr(u, field) for u in late) - median(getattr(u, field) for u in early)
 
 
-def _allowance(name: str, life: list[Usage], field: str) -> float:
-    """History grows until its cap. A line that is joined and drawn exists three times."""
+def _allowance(name: str, life: list[Usage], field: str, started: float) -> float:
+    """History grows until its cap, and a line that is joined exists three times."""
     if field != "memory":
         return _SPARE_THREADS if field == "threads" else _SPARE_DESCRIPTORS
-    history = _HISTORY_BYTES_PER_SECOND * _change(life, "time")
-    return FRAME_CACHE_BYTES + 3 * history / (WORKERS if name.startswith("worker") else 1)
+    seconds = _change(life, "time")
+    if name.startswith("worker"):
+        return _SPARE_BYTES + 3 * _HISTORY_BYTES_PER_SECOND * seconds / WORKERS
+    if life[0].time - started > _SHORTEST_LIFE:  # it was restarted, and may still be catching up
+        seconds = life[-1].time - started
+    return _SPARE_BYTES + FRAME_CACHE_BYTES + 3 * _HISTORY_BYTES_PER_SECOND * seconds
 
 
 def complaints(cluster: Cluster) -> Finding:

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -56,6 +58,22 @@ def test_a_worker_that_comes_back_supersedes_from_its_step_on(monkeypatch, sub, 
     assert series.complete
     assert not series.values.flags.writeable
     assert [each.step for each in sub.board.history("h")] == list(range(120))
+
+
+def test_many_restarts_do_not_multiply_a_lines_memory():
+    for restart in range(20):
+        with plotcast.Publisher("job", record="runs", resume=True) as pub:
+            for step in range(restart * 2000, (restart + 1) * 2000):
+                pub.scalar("x", step, step)
+    board = plotcast.load("runs")
+    tracemalloc.start()
+    try:
+        series = board.series("x")
+        held = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert (series.steps == np.arange(40_000)).all()
+    assert held < 4.5 * 24 * 40_000  # two copies, each with as much untouched room
 
 
 def test_omitted_steps_go_on_after_a_resume(sub):

@@ -10,7 +10,7 @@ from plotcast.plots import Histogram
 from plotcast.viewer import shortcuts
 from plotcast.viewer.drawing.pictures import yuv_to_rgb
 from plotcast.viewer.panels import DRAWERS
-from plotcast.viewer.panels.histogram import merged
+from plotcast.viewer.panels.bins import merged
 from plotcast.viewer.panels.scene import UNREADABLE
 from tests.viewer.pictures import BLUE
 

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,25 +13,19 @@ from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter, to_bytes
 from plotcast.viewer.drawing.reduction import fitting_span, plottable_range
 from plotcast.viewer.drawing.scales import Floats, Span
-from plotcast.viewer.drawing.theme import Colour, faded
+from plotcast.viewer.drawing.theme import Colour
+from plotcast.viewer.panels.bins import Bins, draw_outline, merged, read_bins, rebinned
 from plotcast.viewer.panels.legend import draw_legend, side_by_side
 from plotcast.viewer.panels.scene import Entry, Group, Look, Reading, Scene
 
-_LEAST_HEIGHT = 2.5  # so that one outlier among millions shows
 _NEWEST_SHARE = 0.36  # of the height
 _MOST_REBINNED = 400  # histograms in a frame
-
-
-class Bins(NamedTuple):
-    counts: Array
-    edges: Array
 
 
 def draw(painter: Painter, box: Box, scene: Scene) -> None:
     groups = scene.groups(merge=True)
     newest = [merged([layer.latest for layer in group.layers]) for group in groups]
-    if nonfinite := sum(layer.latest.nonfinite for layer in scene.layers):
-        scene.alerts.append(f"{nonfinite:,} not finite")
+    scene.report_odd(sum(layer.latest.nonfinite for layer in scene.layers))
     scene.notes += [f"{len(scene.layers)} workers"] * (len(groups) == 1 < len(scene.layers))
     over_time = len(groups) == 1 if scene.style.history is None else scene.style.history
     if over_time and any(len(layer.history) > 1 for layer in scene.layers):
@@ -49,48 +42,6 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
         _draw_newest(painter, box, scene, filled)
     else:
         painter.paragraph(box, "No finite values", painter.theme.muted)
-
-
-def merged(histograms: Sequence[Histogram]) -> Bins:
-    """Where bins differ, each count is spread evenly over its bin."""
-    filled = [each for each in histograms if each.counts.any()] or histograms[:1]
-    edges = filled[0].edges
-    if all(np.array_equal(each.edges, edges) for each in filled[1:]):
-        return Bins(np.sum([each.counts for each in filled], axis=0), edges)
-    span = Span.around(min(h.edges[0] for h in filled), max(h.edges[-1] for h in filled))
-    borders = np.linspace(0, 1, max(len(each.edges) for each in filled))
-    counts = np.sum([_rebinned(each, span, borders) for each in filled], axis=0)
-    return Bins(counts, np.array([span.value_at(share) for share in borders.tolist()]))
-
-
-def draw_outline(painter: Painter, axes: Axes, bins: Bins, colour: Colour, fill: float) -> None:
-    area = axes.area
-    xs = axes.xs(bins.edges).repeat(2)
-    tops = np.minimum(axes.ys(bins.counts), area.bottom - _LEAST_HEIGHT * (bins.counts > 0))
-    ys = np.concatenate([[area.bottom], tops.repeat(2), [area.bottom]])
-    with painter.clipped(area.grown(1)):
-        painter.fill(xs, ys, faded(colour, fill))
-        painter.line(xs, ys, colour, 1.25 if area.height > 40 else 0.75)
-
-
-def read_bins(
-    axes: Axes, all_bins: list[tuple[Look, Bins]], title: str, x: float, _: float
-) -> Reading:
-    value, entries = axes.x_at(x), []
-    for look, (counts, edges) in all_bins:
-        if 0 <= (place := int(edges.searchsorted(value, "right")) - 1) < len(counts):
-            low, high = (numbers.number(edge) for edge in edges[place : place + 2].tolist())
-            count = numbers.number(float(counts[place]))
-            if float(counts[place]) % 1 and counts[place] > 10:  # merged from unlike bins
-                count = f"about {float(counts[place]):,.0f}"
-            entries.append(Entry(look, f"{count} from {low} to {high}"))
-    return Reading(title or numbers.number(value), entries)
-
-
-def _rebinned(histogram: Histogram, span: Span, borders: Floats) -> Floats:
-    below = np.concatenate([[0], histogram.counts.cumsum()])
-    reached = np.interp(borders, span.share(histogram.edges).clip(-1e9, 1e9), below)
-    return np.asarray(np.diff(reached))
 
 
 def _value_span(all_bins: Sequence[Histogram | Bins], scene: Scene) -> Span:
@@ -177,7 +128,7 @@ def _add_rows(
         members.setdefault(row, []).append(plot)
     members.pop(-1, None)
     for row, held in members.items():
-        counts[row] += _rebinned(held[-1], span, borders)
+        counts[row] += rebinned(held[-1], span, borders)
         if len(held) > 1:
             ends = [min(h.edges[0] for h in held), max(h.edges[-1] for h in held)]
             low, high = span.share(ends).tolist()

@@ -9,7 +9,7 @@ from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.reduction import fitting_span
 from plotcast.viewer.drawing.scales import Span
-from plotcast.viewer.panels.histogram import Bins, draw_outline, merged, read_bins
+from plotcast.viewer.panels.bins import Bins, draw_outline, merged, read_bins
 from plotcast.viewer.panels.legend import side_by_side
 from plotcast.viewer.panels.rows import visible_rows
 from plotcast.viewer.panels.scene import Group, Scene
@@ -21,8 +21,7 @@ _UNLIKE = 10  # rows whose ranges differ by this factor cannot share an axis
 
 def draw(painter: Painter, box: Box, scene: Scene) -> None:
     groups = scene.groups(merge=True, alike=lambda layer: len(layer.latest.counts))
-    if nonfinite := sum(int(layer.latest.nonfinite.sum()) for layer in scene.layers):
-        scene.alerts.append(f"{nonfinite:,} not finite")
+    scene.report_odd(sum(int(layer.latest.nonfinite.sum()) for layer in scene.layers))
     for group, cell in side_by_side(painter, box.inset(top=2), scene, 1.5, groups):
         _draw_grid(painter, cell, scene, group)
 

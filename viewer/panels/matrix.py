@@ -18,8 +18,7 @@ from plotcast.viewer.panels.scene import Entry, Reading, Scene
 
 def draw(painter: Painter, box: Box, scene: Scene) -> None:
     arrays = [layer.latest.data for layer in scene.layers]
-    if nonfinite := sum(array.size - np.count_nonzero(np.isfinite(array)) for array in arrays):
-        scene.alerts.append(f"{nonfinite:,} not finite")
+    scene.report_odd(sum(array.size - np.count_nonzero(np.isfinite(array)) for array in arrays))
     ends = [end for array in arrays for end in finite_range(array) or ()]
     colours = scene.colours(scene.layers[0].latest.cmap)
     shading = Shading.fitting(min(ends, default=0), max(ends, default=0), colours)

@@ -92,8 +92,7 @@ def _remark(scene: Scene, all_lines: list[_Lines]) -> bool:
     style, lines = scene.style, [line for each in all_lines for line in each.raw]
     nonfinite = sum(line.count_nonfinite() for line in lines)
     not_positive = sum(line.count_not_positive() for line in lines) if style.yscale == "log" else 0
-    scene.alerts += [f"{nonfinite:,} not finite"] * bool(nonfinite)
-    scene.alerts += [f"{not_positive:,} not above 0"] * bool(not_positive)
+    scene.report_odd(nonfinite, not_positive)
     if style.xscale == "log" and any(line.x_range(False) != line.x_range(True) for line in lines):
         scene.notes.append("x above 0")
     scene.notes += [f"trend of degree {style.trend}"] * bool(style.trend)

@@ -81,6 +81,11 @@ class Scene(msgspec.Struct, eq=False):
     """Where the pointer can zoom and pan."""
     probes: list[tuple[Box, Probe]] = []
 
+    def report_odd(self, nonfinite: int, not_positive: int = 0) -> None:
+        """How many values have no place on the axes."""
+        self.alerts += [f"{nonfinite:,} not finite"] * bool(nonfinite)
+        self.alerts += [f"{not_positive:,} not above 0"] * bool(not_positive)
+
     def offer(self, axes: Axes, probe: Probe) -> None:
         self.axes.append(axes)
         self.probes.append((axes.area, probe))
