@@ -35,6 +35,12 @@ def poll_until(sub, condition, seconds=PATIENCE):
     return sub.board
 
 
+def set_clock(monkeypatch, clock):
+    """For the times of all that this process logs."""
+    for module in ("core", "publisher", "snapshots"):
+        monkeypatch.setattr(f"plotcast.publisher.{module}.time", clock)
+
+
 def require(available, what):
     """CI installs everything, so there a missing tool is a failure."""
     if not available:

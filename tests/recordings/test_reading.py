@@ -10,7 +10,6 @@ import pytest
 
 import plotcast
 from plotcast.plots import KINDS
-from plotcast.publisher import core, publisher, snapshots
 from plotcast.store.recordings import playback, replay
 from plotcast.store.recordings.reader import Reader
 from plotcast.store.sources import Disk, with_paths
@@ -21,7 +20,17 @@ from plotcast.viewer.controls import Controls
 from plotcast.viewer.panel import Panels
 from plotcast.viewer.subscriber import FrontSubscriber
 from tests.recordings.samples import FIXTURE, frame, only_file, record_every_kind, record_small
-from tests.support import PLOTCAST, poll_until, python, run, succeed, summary_of, tell, wait_until
+from tests.support import (
+    PLOTCAST,
+    poll_until,
+    python,
+    run,
+    set_clock,
+    succeed,
+    summary_of,
+    tell,
+    wait_until,
+)
 
 
 @pytest.mark.parametrize(
@@ -241,8 +250,7 @@ def test_a_viewer_scrubs_through_all_frames_but_holds_only_the_newest():
 def test_replay_follows_the_recorded_times(monkeypatch):
     with monkeypatch.context() as patch, plotcast.Publisher(record="r") as pub:
         for step in range(10):
-            for module in (core, publisher, snapshots):
-                patch.setattr(module, "time", lambda step=step: 1e9 + 60 * step)
+            set_clock(patch, lambda step=step: 1e9 + 60 * step)
             pub.scalar("x", step)
             pub.matrix("m", [[step]])
     clock = type("Clock", (), {"now": 0.0, "monotonic": lambda self: self.now})()

@@ -4,9 +4,8 @@ import time
 
 import pytest
 
-from plotcast.publisher import publisher
 from plotcast.viewer.health import assess
-from tests.support import python, wait_until
+from tests.support import python, set_clock, wait_until
 
 
 def test_stragglers_and_stalls_stand_out(monkeypatch, pub, worker, panels, draw):
@@ -15,7 +14,7 @@ def test_stragglers_and_stalls_stand_out(monkeypatch, pub, worker, panels, draw)
     cases = [(pub, 0.5, 0), (worker(1), 0.55, 0), (worker(2), 2, 0), (worker(3), 0.5, 100)]
     for each, pace, ago in cases:
         for step in range(0, 100, 2):
-            monkeypatch.setattr(publisher, "time", lambda t=now - ago - (98 - step) * pace: t)
+            set_clock(monkeypatch, lambda t=now - ago - (98 - step) * pace: t)
             each.scalar("loss", 1, step)
     health = panels().health()
     assert [each.condition for each in health] == ["live", "live", "straggler", "stalled"]
@@ -29,7 +28,7 @@ def test_stragglers_and_stalls_stand_out(monkeypatch, pub, worker, panels, draw)
 def test_a_worker_that_always_pauses_for_long_is_not_stalled(monkeypatch, pub, panels):
     now = time.time()
     for step in range(3):
-        monkeypatch.setattr(publisher, "time", lambda t=now - (2 - step) * 600: t)
+        set_clock(monkeypatch, lambda t=now - (2 - step) * 600: t)
         pub.scalar("loss", 1)
     catalog = panels().catalog
     assert [assess(catalog, ["loss"], now + later)[0].condition for later in (900, 2000)] == [

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from plotcast.publisher import publisher
 from plotcast.viewer import shortcuts
 from plotcast.viewer.drawing.theme import LIGHT, faded
+from tests.support import set_clock
 from tests.viewer.pictures import BLUE
 
 
@@ -40,7 +40,7 @@ def test_log_x_shows_the_first_of_many_points(pub, draw):
 
 def test_time_on_x_counts_from_the_start_of_the_run(monkeypatch, pub, panels, draw):
     started = panels().catalog.started["test"]
-    monkeypatch.setattr(publisher, "time", (started + s for s in (0, 0, 60, 600)).__next__)
+    set_clock(monkeypatch, (started + s for s in (0, 0, 60, 600)).__next__)
     pub.style("x", x="time")
     log(pub, "x", [1, 2, 3])
     assert draw("x").values_of(BLUE)[0] == pytest.approx([0, 60, 600], abs=1e-3)

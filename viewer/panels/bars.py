@@ -24,7 +24,7 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
     labels, tables = _aligned(groups)
     shown = crop(len(labels), style.xlim)
     logged = [layer.latest.data for layer in scene.layers]
-    scene.report_odd(sum(np.count_nonzero(~np.isfinite(values)) for values in logged))
+    scene.report_odd(sum(int((~np.isfinite(values)).sum()) for values in logged))
     scene.notes += ["mean, min–max"] * (len(groups) < len(logged))
     box = draw_legend(painter, box, [Entry(group.look, "") for group in groups])
     ranges = [plottable_range(table[:, shown].compressed(), log) for table in tables]
