@@ -19,7 +19,8 @@ EXCUSED_SECONDS = 2.0
 _SHORTEST_LIFE = 20  # samples, a second apart
 _HISTORY_BYTES_PER_SECOND = WORKERS * truth.STEPS_PER_SECOND * (24 * len(truth.SERIES) + 40)
 _SPARE_BYTES = 16_000_000
-_SPARE_THREADS = 3  # some come and go
+_DRAWING_BYTES = 60_000_000  # where drawing levels off, over some 150 passes of a capped history
+_SPARE_THREADS = 8  # a process that was frozen early may still be starting
 _SPARE_DESCRIPTORS = 64  # the cap on a worker's slots, and on a viewer's for four workers
 
 
@@ -106,7 +107,8 @@ def _allowance(name: str, life: list[Usage], field: str, started: float) -> floa
         return _SPARE_BYTES + 3 * _HISTORY_BYTES_PER_SECOND * seconds / WORKERS
     if life[0].time - started > _SHORTEST_LIFE:  # it was restarted, and may still be catching up
         seconds = life[-1].time - started
-    return _SPARE_BYTES + FRAME_CACHE_BYTES + 3 * _HISTORY_BYTES_PER_SECOND * seconds
+    caches = FRAME_CACHE_BYTES + _DRAWING_BYTES * (name == "local-viewer")
+    return _SPARE_BYTES + caches + 3 * _HISTORY_BYTES_PER_SECOND * seconds
 
 
 def complaints(cluster: Cluster) -> Finding:
