@@ -92,7 +92,9 @@ class Supervisor:
             return _KEYBOARD
         signal.pthread_sigmask(signal.SIG_BLOCK, _KEYBOARD)
         try:
-            info = signal.sigtimedwait(_KEYBOARD, _TICK_SECONDS)
+            # Interrupted just as its time runs out, sigtimedwait returns a made-up signal.
+            time.sleep(_TICK_SECONDS)
+            info = signal.sigtimedwait(_KEYBOARD, 0)
         finally:
             signal.pthread_sigmask(signal.SIG_UNBLOCK, _KEYBOARD)
         if info is None:  # one that slipped in between two ticks has no known sender
