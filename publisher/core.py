@@ -88,7 +88,15 @@ class Core:
 
     def _log_plot(self, take: Callable[..., Taken], name: Any, step: Any, *what: Any) -> None:
         """A kind is named like its methods, in Publisher and in Snapshots."""
-        self._log(take.__name__, name, step, self._put_plot, take, what)
+        kind = take.__name__
+        # A call finds the caches cold, and then each function that it enters costs microseconds.
+        if self._sender and self._outbox.is_open and self._outbox.knows(name, step):
+            try:
+                self._put_plot(kind, name, step, take, what)
+            except Exception as error:  # noqa: BLE001 (nothing that is logged may end training)
+                self._refuse(kind, name, error)
+        else:
+            self._log(kind, name, step, self._put_plot, take, what)
 
     def _refuse(self, kind: str, name: object, error: Exception) -> None:
         if self._options.disabled:

@@ -3,15 +3,19 @@
 import functools
 from typing import Any
 
+import numpy as np
+
 from plotcast.plots.base import Array
 from plotcast.plots.image import CHANNEL_COUNTS, check_layout
-from plotcast.publisher.values import to_numbers
+from plotcast.publisher.values import PLAIN_TYPES, to_numbers
 
 
 def to_image(image: Any, layout: str | None) -> tuple[Array, str]:
+    if type(image) is np.ndarray and layout is None and image.dtype in PLAIN_TYPES:
+        return image, _layout(image.shape, None, False)
     array = to_numbers(image)
     # Three grey images in a list are a batch, not the planes of one colour image.
-    is_batch = array is not image and array.ndim > 2 and _is_list(image) and not _is_list(image[0])
+    is_batch = array.ndim > 2 and _is_list(image) and not _is_list(image[0])
     return array, _layout(array.shape, None if layout is None else str(layout), is_batch)
 
 

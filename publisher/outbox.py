@@ -116,6 +116,11 @@ class Outbox:
                 self.fast = self._buffers
         self.attend(name)
 
+    def knows(self, name: object, step: object) -> bool:
+        """Whether both are valid as they are."""
+        is_step = step is None or (type(step) is int and 0 <= step <= _LAST_STEP)
+        return is_step and type(name) is str and name in self._counters
+
     def has_room_for_unbinned(self, nbytes: int) -> bool:
         return (
             len(self._series) < _MAX_UNBINNED

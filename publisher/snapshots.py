@@ -64,7 +64,7 @@ class Snapshots:
             array=array,
             layout=layout,
             captions=captions,
-            cmap=_colormap_name(cmap),
+            cmap=None if cmap is None else _colormap_name(cmap),
             yuv=bool(yuv),
         ), slot
 
@@ -165,8 +165,10 @@ class Snapshots:
 
     def _copy(self, array: Array) -> tuple[Array, Slot | None]:
         """The only copy that a frame costs the caller; a large one goes into shared memory."""
-        nbytes, dtype = array.nbytes, _native(array)
-        self._check_size(nbytes)
+        nbytes, dtype = array.nbytes, array.dtype
+        if nbytes > self._largest_frame or not dtype.isnative:
+            self._check_size(nbytes)
+            dtype = _native(array)
         borrowed = nbytes >= SMALLEST_SHARED_FRAME and self._slots.borrow(
             nbytes, array.shape, dtype
         )
@@ -177,7 +179,7 @@ class Snapshots:
 
 
 def _colormap_name(cmap: Any) -> str | None:
-    return None if cmap is None else to_caption(getattr(cmap, "name", cmap), "cmap") or None
+    return to_caption(getattr(cmap, "name", cmap), "cmap") or None
 
 
 def _axis_labels(xlabel: Any, ylabel: Any) -> dict[str, Any]:
@@ -185,4 +187,4 @@ def _axis_labels(xlabel: Any, ylabel: Any) -> dict[str, Any]:
 
 
 def _native(array: Array) -> "np.dtype[Any]":
-    return array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
+    return array.dtype.newbyteorder("=")

@@ -16,7 +16,7 @@ from plotcast.plots.base import Array, require
 # These pack as a double directly. Not all that has __float__ may: numpy's complex numbers do too.
 PLAIN_NUMBERS = frozenset({int, bool, np.float64, np.float32, np.float16, np.int64, np.int32})
 
-_PLAIN_TYPES = frozenset(map(np.dtype, ("uint8", "float32", "float64")))
+PLAIN_TYPES = frozenset(map(np.dtype, ("uint8", "float32", "float64")))
 _PYTHON_NUMBERS = (int, float)
 _MAX_LABEL_BYTES = 1 * MIB
 _MAX_NESTING = 16
@@ -94,7 +94,7 @@ def to_array(value: Any) -> Array:
 def to_numbers(value: Any) -> Array:
     """The value as an array of real numbers, in a type that numpy has everywhere."""
     array = to_array(value)
-    if array.dtype in _PLAIN_TYPES:
+    if array.dtype in PLAIN_TYPES:
         return array
     kind = array.dtype.kind
     if kind in "biuf" and array.dtype.type.__module__ == "numpy":

@@ -18,9 +18,8 @@ class Copier:
         self._helper: ThreadPoolExecutor | None = None
 
     def copy(self, source: NDArray[Any], target: NDArray[Any]) -> None:
-        half = len(source) // 2
-        other = self._offer(source[:half], target[:half]) if source.nbytes >= _LARGE else None
-        if other is None:
+        half = source.nbytes >= _LARGE and len(source) // 2
+        if not half or (other := self._offer(source[:half], target[:half])) is None:
             target[...] = source
             return
         np.copyto(target[half:], source[half:])
