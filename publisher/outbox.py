@@ -241,6 +241,7 @@ class Outbox:
         raise QueueFullError(f"the queue is full; log less often, or raise {limit}")
 
     def _take_points(self, name: str, buffer: bytearray) -> Parcel:
+        was_express, self._is_express = self._is_express, False  # a finalizer may log meanwhile
         data = buffer[:]
         del buffer[: len(data)]
         count = len(data) // POINT_BYTES
@@ -249,6 +250,7 @@ class Outbox:
         if not data[POINT_BYTES - 1 :: POINT_BYTES].isascii():
             _number_implicit_steps(np.frombuffer(data, POINT), counter)
         counter.logged += count
+        self._is_express = was_express
         counter.next_step = min(_unpack_step(data, -POINT_BYTES)[0] + 1, _LAST_STEP)
         stats = self.stats[Scalar.kind]
         stats.count += count
