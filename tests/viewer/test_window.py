@@ -140,7 +140,8 @@ def test_from_a_terminal_it_stays_after_the_job_and_keeps_the_status(screen, sta
         assert any("close the window" in line for line in terminal)
         wait_until(lambda: area_of(GREEN) > 200_000)
         assert process.poll() is None
-        click(window_named("plotcast"))
+        click(window := window_named("plotcast"))
+        wait_until(lambda: run(["xdotool", "getactivewindow"]).stdout.strip() == window)
         xdotool("key", "alt+F4")
         assert process.wait(30) == 9
     os.close(theirs)
