@@ -6,12 +6,12 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from plotcast.plots.series import Points
+from plotcast.store.formulas import is_formula
 
 Row = Sequence[object]
 
 SERIES_COLUMNS = ("run", "worker", "name", "step", "time", "value")
 _ROWS_AT_ONCE = 10_000
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
 def encode_rows(rows: Iterator[Row]) -> Iterator[bytes]:
@@ -24,7 +24,7 @@ def encode_rows(rows: Iterator[Row]) -> Iterator[bytes]:
 
 
 def inert(row: Row) -> list[object]:
-    return [f"'{cell}" if _is_formula(cell) else cell for cell in _without_nul(row)]
+    return [f"'{cell}" if is_formula(cell) else cell for cell in _without_nul(row)]
 
 
 def point_rows(run: str, worker: str, name: str, points: Points) -> Iterator[Row]:
@@ -37,9 +37,3 @@ def point_rows(run: str, worker: str, name: str, points: Points) -> Iterator[Row
 def _without_nul(row: Row) -> Iterator[object]:
     """Python 3.10 cannot write one, and spreadsheets cannot read one."""
     return (cell.replace("\0", "\\x00") if isinstance(cell, str) else cell for cell in row)
-
-
-def _is_formula(cell: object) -> bool:
-    return isinstance(cell, str) and any(
-        t.startswith(_FORMULA_STARTS) for t in (cell, cell.lstrip())
-    )

@@ -9,6 +9,7 @@ from typing import Any
 
 from plotcast import notices
 from plotcast.plots.series import POINT_STRUCT
+from plotcast.store.formulas import is_formula
 from plotcast.store.importing import sheets
 from plotcast.store.importing.columns import Roles, find_roles, is_epoch
 from plotcast.store.importing.logs import Job, LogError
@@ -17,7 +18,6 @@ from plotcast.store.importing.transcript import Transcript
 
 _Series = dict[str, bytearray]
 _EARLIEST_TIME = 1e9  # a smaller number under `time` is a duration, and so a metric
-_FORMULA_STARTS = tuple("=+-@\t\r\n")
 
 
 def convert(job: Job) -> None:
@@ -163,10 +163,7 @@ class _Table:
 def _text(row: dict[str, Any], column: str | None) -> str:
     """Without the quote that an export puts before what looks like a formula."""
     text = str(row.get(column, "")).strip() if column else ""
-    is_guarded = text.startswith("'") and (
-        text[1:].startswith(_FORMULA_STARTS) or text[1:].lstrip().startswith(_FORMULA_STARTS)
-    )
-    return text[is_guarded:]
+    return text[1:] if text.startswith("'") and is_formula(text[1:]) else text
 
 
 def _shown(cell: Any) -> str:
