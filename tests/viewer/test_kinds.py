@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib import colormaps
+from matplotlib.figure import Figure
 
 from plotcast.plots import Histogram
 from plotcast.viewer import shortcuts
@@ -13,6 +14,16 @@ from plotcast.viewer.panels import DRAWERS
 from plotcast.viewer.panels.bins import merged
 from plotcast.viewer.panels.scene import UNREADABLE
 from tests.viewer.pictures import BLUE
+
+
+def test_a_picture_that_is_drawn_one_pixel_high_is_shown(pub, draw):
+    pub.figure("figure", Figure((12.8, 0.02), facecolor="red"))
+    pub.image("image", np.full((1, 1280, 3), (255, 0, 0), np.uint8))
+    for name in ("figure", "image"):
+        picture = draw(name)
+        rows, columns = picture.where((1, 0, 0, 1))
+        assert picture.error is None
+        assert len(set(rows)) <= 2 < 300 < len(set(columns))
 
 
 def test_a_confusion_matrix_has_percentages_totals_precision_and_recall(pub, draw):

@@ -70,7 +70,8 @@ class Raster(Painter):
 
     def _stamp(self, left: int, top: int, pixels: Pixels) -> None:
         bottom = len(self.pixels) - top - len(pixels)
-        self._renderer.draw_image(self._plain, left, bottom, np.ascontiguousarray(pixels[::-1]))
+        # Agg refuses read-only pixels, and flipping a single row would not copy them.
+        self._renderer.draw_image(self._plain, left, bottom, np.require(pixels[::-1], None, "CW"))
 
 
 def to_png(pixels: Pixels) -> bytes:
