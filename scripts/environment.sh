@@ -20,6 +20,18 @@ install_torch() {
     install torch==2.13.0
 }
 
+# For tests/compatibility: each release in an environment of its own, from this clone's history.
+install_releases() {
+    local commit releases="$venv/releases"
+    for commit in $(cat tests/compatibility/releases.txt); do
+        if git cat-file -e "$commit" 2>/dev/null; then
+            venv="$releases/$commit" install "git+file://$PWD@$(git rev-parse "$commit")"
+        else
+            echo "Some tests need the release $commit; run: git fetch --unshallow" >&2
+        fi
+    done
+}
+
 install_test_tools() {
     # For the window tests: a virtual screen, a window manager, and what Tk and Qt link against.
     # For the page's tests: a browser, and programs that render PDF and SVG.

@@ -15,8 +15,8 @@ State = Literal["live", "silent", "finished", "dead"]
 ENDED = ("finished", "dead")
 
 
-class _Header(msgspec.Struct, frozen=True, omit_defaults=True, tag=str.lower):
-    pass
+class _Header(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Each spells out its tag, so that renaming a class cannot change the format."""
 
 
 class Tally(msgspec.Struct, frozen=True, array_like=True):
@@ -32,7 +32,7 @@ class Tally(msgspec.Struct, frozen=True, array_like=True):
     """How many of the first values came before any explicit step."""
 
 
-class Stretch(_Header, frozen=True):
+class Stretch(_Header, frozen=True, tag="stretch"):
     """Scalars with indices from `start` up to `end`. Fewer `rows` than that means thinned."""
 
     start: Count
@@ -40,7 +40,7 @@ class Stretch(_Header, frozen=True):
     rows: Count
 
 
-class Piece(_Header, frozen=True):
+class Piece(_Header, frozen=True, tag="piece"):
     """`length` bytes, from `offset`, of one plot object's `size` bytes of arrays."""
 
     index: Count
@@ -73,13 +73,13 @@ class Report(msgspec.Struct, frozen=True, omit_defaults=True):
     """With "finished": the sum over its plots of the index after the last."""
 
 
-class Hello(_Header, frozen=True):
+class Hello(_Header, frozen=True, tag="hello"):
     """Publisher to viewer: a new connection needs a Resume."""
 
     publishers: list[Id] = []
 
 
-class Resume(_Header, frozen=True):
+class Resume(_Header, frozen=True, tag="resume"):
     """Viewer to publisher: send all that follows these indices."""
 
     epoch: Count
@@ -88,7 +88,7 @@ class Resume(_Header, frozen=True):
     runs: tuple[str, ...] = ()
 
 
-class Update(_Header, frozen=True):
+class Update(_Header, frozen=True, tag="update"):
     """Publisher to viewer."""
 
     epoch: Count
@@ -97,7 +97,7 @@ class Update(_Header, frozen=True):
     wants_ack: bool = False
 
 
-class Ack(_Header, frozen=True):
+class Ack(_Header, frozen=True, tag="ack"):
     """Viewer to publisher: everything up to this Update is stored."""
 
     epoch: Count

@@ -29,8 +29,8 @@ _SAMPLE = 16 * KIB
 _WORTHWHILE = 0.9
 
 
-class _Meta(msgspec.Struct, frozen=True, omit_defaults=True, tag=str.lower):
-    pass
+class _Meta(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Each spells out its tag, so that renaming a class cannot change the format."""
 
 
 class Part(msgspec.Struct, frozen=True, array_like=True):
@@ -42,7 +42,7 @@ class Part(msgspec.Struct, frozen=True, array_like=True):
     high: Step
 
 
-class Data(_Meta, frozen=True):
+class Data(_Meta, frozen=True, tag="data"):
     """The body is the parts' bytes, in order. A frame has a chunk to itself."""
 
     parts: list[Part]
@@ -62,14 +62,14 @@ class Listing(msgspec.Struct, frozen=True, array_like=True):
     pointers: list[Pointer]
 
 
-class Table(_Meta, frozen=True):
+class Table(_Meta, frozen=True, tag="table"):
     """A node of the offset table. At level 0 it points to data, and above to the level below."""
 
     level: Count
     plots: dict[str, Listing]
 
 
-class Status(_Meta, frozen=True):
+class Status(_Meta, frozen=True, tag="status"):
     time: float
     """When the publisher was last heard."""
     state: State = "live"

@@ -1,0 +1,114 @@
+"""What a release sends or has stored reaches today's readers whole.
+
+The right answer is what the release itself reads from its own recording.
+"""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import plotcast
+from tests.compatibility.conftest import TODAY
+from tests.network.actors import start_relay
+from tests.support import succeed, summary_of
+
+KINDS = {"scalar", "histogram", "histograms", "image", "matrix", "confusion", "curve", "scatter"}
+KINDS |= {"bars", "table", "tensors", "text", "figure", "plot"}
+RELAY = "tcp://10.77.0.1:7000"
+
+
+@pytest.fixture(scope="module")
+def recorded(release, tmp_path_factory):
+    """The release's recording of worker.py, and what the release reads from it."""
+    folder = tmp_path_factory.mktemp("recorded")
+    variables = {"PLOTCAST_RECORD": str(folder / "runs"), "PLOTCAST_DIR": str(folder)}
+    succeed(release.program("worker"), env=os.environ | variables)
+    return folder / "runs", release.answer("reader", "recording", folder / "runs")
+
+
+def newest_frames_of(expected):
+    return expected | {"plots": expected["plots"] | {"matrix": expected["plots"]["matrix"][-1:]}}
+
+
+def answer_of(reader):
+    printed, said = reader.communicate(timeout=100)
+    assert (reader.returncode, said) == (0, "")
+    return json.loads(printed)
+
+
+def test_its_recording_of_every_kind_opens_whole(recorded):
+    path, expected = recorded
+    assert {plots[0]["kind"] for plots in expected["plots"].values()} == KINDS
+    assert [len(expected["plots"][name]) for name in ("loss", "matrix", "text")] == [5000, 70, 70]
+    assert TODAY.answer("reader", "recording", path) == expected
+
+
+@pytest.mark.parametrize("worker_is_released", [True, False], ids=["old worker", "old viewer"])
+def test_a_worker_feeds_a_viewer_on_its_host(release, recorded, start, worker_is_released):
+    worker, viewer = (release, TODAY) if worker_is_released else (TODAY, release)
+    reader = start(viewer.program("reader", "live"))
+    reader.stdout.readline()
+    assert succeed(worker.program("worker")).stderr == ""
+    assert answer_of(reader) == newest_frames_of(recorded[1]) | {"shared": 1}
+
+
+@pytest.mark.parametrize(
+    "way", [{"PLOTCAST_CONNECT": RELAY}, {"PLOTCAST_MULTICAST": "1"}], ids=["tcp", "multicast"]
+)
+def test_its_worker_feeds_todays_relay(release, recorded, lab, way):
+    hub, trainer, desk = lab.host("hub"), lab.host("trainer"), lab.host("desk")
+    start_relay(hub, "--listen", RELAY, "--multicast")
+    assert succeed(trainer.command(release.program("worker"), **way)).stderr == ""
+    reader = desk.start(TODAY.program("reader", "live", RELAY))
+    assert answer_of(reader) == newest_frames_of(recorded[1]) | {"shared": 0}
+
+
+def holds(today, released):
+    """Later releases may add keys."""
+    if isinstance(released, dict):
+        return all(key in today and holds(today[key], each) for key, each in released.items())
+    if isinstance(released, list):
+        return len(today) == len(released) and all(map(holds, today, released))
+    return today == released
+
+
+def test_its_worker_is_drawn_and_checked_by_todays_run(release, recorded):
+    checked = ["--headless", "--out", "today", "--strict", "--check", "falls(loss)"]
+    succeed([*TODAY.plotcast, "run", *checked, "--", *release.program("worker")])
+    plots = summary_of("today")["plots"]
+    assert {name: plot["error"] for name, plot in plots.items()} == dict.fromkeys(
+        recorded[1]["plots"]
+    )
+
+
+def test_summary_json_keeps_its_keys_and_values(release, recorded):
+    for name, version in (("released", release), ("today", TODAY)):
+        check = ["check", recorded[0], "--check", "falls(loss)", "--allow-code", "--out", name]
+        succeed([*version.plotcast, *check])
+    released, today = summary_of("released"), summary_of("today")
+    # It is worked out from the clock.
+    assert today["workers"][0]["last_heard"] == pytest.approx(
+        released["workers"][0].pop("last_heard"), abs=1
+    )
+    assert holds(today, released)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "json", "npz"])
+def test_exports_keep_their_content(release, recorded, suffix):
+    released, today = Path(f"released.{suffix}"), Path(f"today.{suffix}")
+    for path, version in ((released, release), (today, TODAY)):
+        succeed([*version.plotcast, "export", recorded[0], "--out", path])
+    if suffix == "csv":
+        assert today.read_bytes() == released.read_bytes()
+        loss = plotcast.load(released).series("loss", run="job", worker="3")
+        assert loss.values.tolist() == [1 / (step + 1) for step in range(5000)]
+    elif suffix == "json":
+        assert holds(json.loads(today.read_text()), json.loads(released.read_text()))
+    else:
+        with np.load(released) as old, np.load(today) as new:
+            assert len(old) > 100
+            for key in old:
+                np.testing.assert_array_equal(new[key], old[key])

@@ -1,0 +1,63 @@
+"""A program that was written against a release keeps working."""
+
+import pickle
+
+import pytest
+
+import plotcast
+from tests.compatibility.conftest import TODAY
+from tests.support import succeed
+
+
+def breaks(released, today):
+    """What is gone or has changed, and what is new and must be given."""
+    changed = {name for name in released if today.get(name) != released[name]}
+    demanded = {
+        name
+        for name in today.keys() - released.keys()
+        if today[name].get("default") == "required" and owner_of(name) in released
+    }
+    return sorted(changed | demanded)
+
+
+def owner_of(name):
+    return name.partition("(")[0] if "(" in name else name.rpartition(" ")[0]
+
+
+def test_every_public_name_parameter_flag_and_variable_is_still_there(release):
+    released = release.answer("surface")
+    samples = {"Publisher.image(layout)", "Limits(plots)", "SummaryWriter.add_scalar(walltime)"}
+    samples |= {"keras.PlotcastCallback.__init__(every)", "plotcast view --speed", "PLOTCAST_RUN"}
+    assert samples <= released.keys()
+    assert breaks(released, TODAY.answer("surface")) == []
+
+
+OPTIONAL, REQUIRED = {"place": 0, "default": "None"}, {"place": 1, "default": "required"}
+
+
+@pytest.mark.parametrize(
+    ("today", "found"),
+    [
+        ({"f": {}, "f(a)": OPTIONAL, "f(b)": OPTIONAL, "g": {}, "g(a)": REQUIRED}, []),
+        ({"f": {}}, ["f(a)"]),
+        ({"f": {}, "f(a)": OPTIONAL | {"place": 1}}, ["f(a)"]),
+        ({"f": {}, "f(a)": OPTIONAL | {"default": "0"}}, ["f(a)"]),
+        ({"f": {}, "f(a)": OPTIONAL, "f(b)": REQUIRED}, ["f(b)"]),
+    ],
+)
+def test_the_comparison_allows_additions_alone(today, found):
+    assert breaks({"f": {}, "f(a)": OPTIONAL}, today) == found
+
+
+@pytest.mark.parametrize(
+    "made", ["plotcast.Publisher('job', multicast=False)", "SummaryWriter('job').publisher"]
+)
+def test_a_pickled_publisher_logs_again(release, sub, tmp_path, made):
+    """Checkpoints hold them, inside whole models and trainers."""
+    code = "import pickle, plotcast; from plotcast.integrations.tensorboard import SummaryWriter; "
+    succeed([*release.python, "-c", f"{code}open('pickled', 'wb').write(pickle.dumps({made}))"])
+    with pickle.loads((tmp_path / "pickled").read_bytes()) as pub:
+        assert isinstance(pub, plotcast.Publisher)
+        pub.scalar("x", 7)
+    sub.poll()
+    assert (sub.board.runs(), sub.board.latest("x").value) == (["job"], 7)

@@ -1,0 +1,66 @@
+"""The words and marks of the formats, as docs/formats.md gives them. No rename may change one."""
+
+import typing
+
+import msgspec
+
+from plotcast.plots import KINDS
+from plotcast.store import messages
+from plotcast.store.recordings import chunks
+from plotcast.transport import discovery, identity, shared_memory
+from plotcast.viewer.view import View
+
+
+def shape_of(struct):
+    config = struct.__struct_config__
+    lead = f"{config.tag_field}={config.tag}: " if config.tag else ""
+    fields = " ".join(field.encode_name for field in msgspec.structs.fields(struct))
+    return f"[{fields}]" if config.array_like else lead + fields
+
+
+SHAPES = {
+    messages.Hello: "type=hello: publishers",
+    messages.Resume: "type=resume: epoch have shared_memory runs",
+    messages.Update: "type=update: epoch sequence reports wants_ack",
+    messages.Ack: "type=ack: epoch sequence",
+    messages.Report: "publisher identity state items age total",
+    messages.Item: "[tally content]",
+    messages.Tally: "[name kind logged dropped implicit]",
+    messages.Stretch: "type=stretch: start end rows",
+    messages.Piece: "type=piece: index step time size offset length description slot follows",
+    shared_memory.Slot: "number generation",
+    identity.Identity: "id run worker launch host pid started resume parent rendezvous",
+    identity.Selection: "runs addresses launch remote_only",
+    discovery.PublisherEntry: "identity addresses shared_memory invented_launch",
+    discovery.ViewerEntry: "id selection companion gathers_at",
+    chunks.Data: "type=data: parts",
+    chunks.Part: "[tally content low high]",
+    chunks.Table: "type=table: level plots",
+    chunks.Listing: "[kind pointers]",
+    chunks.Pointer: "[offset low high count]",
+    chunks.Status: "type=status: time state identity writer tallies tables closed",
+    # Bookmarks of the page hold these.
+    View: "filter hidden_runs hidden_workers style styles steps combine enlarged paused theme",
+}
+
+
+def test_tags_and_keys():
+    """New ones may only follow the old."""
+    for struct, released in SHAPES.items():
+        words = released.rstrip("]").split()
+        assert shape_of(struct).rstrip("]").split()[: len(words)] == words
+
+
+def test_kinds_and_states():
+    released = "scalar histogram histograms image matrix confusion curve scatter bars table"
+    assert {*released.split(), "tensors", "text", "figure", "plot", "style"} <= set(KINDS)
+    assert typing.get_args(messages.State) == ("live", "silent", "finished", "dead")
+
+
+def test_the_marks_of_files():
+    assert (chunks.SUFFIX, chunks.SIGNATURE) == (".plotcast", b"\x89plotcast\r\n")
+    assert chunks.MARK == b"\x89PCk"
+    assert (discovery.PublisherEntry.suffix, discovery.ViewerEntry.suffix) == (
+        ".publisher",
+        ".viewer",
+    )
