@@ -1,3 +1,4 @@
+import importlib
 import os
 import shutil
 import subprocess
@@ -11,7 +12,7 @@ import pytest
 import plotcast
 from netlab import Lab
 from plotcast.transport.runtime import runtime_directory
-from tests.support import require, run, segments, wait_until
+from tests.support import ROOT, require, run, wait_until
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -34,6 +35,15 @@ _INHERITED = (
 )
 
 
+def pytest_configure(config):
+    """Most tests start processes. These settings halve what one costs to start."""
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")  # idle ones spin
+    # Else each test's own cache directory would have matplotlib list all fonts again.
+    os.environ["MPLCONFIGDIR"] = str(ROOT / ".pytest_cache" / "matplotlib")
+    importlib.import_module("matplotlib.font_manager")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
@@ -45,20 +55,26 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(autouse=True)
 def runtime(monkeypatch, tmp_path):
-    """A runtime directory of the test's own. A leaked thread or segment fails the test."""
+    """Directories of the test's own, so that tests can run side by side.
+
+    A leaked thread or segment of shared memory fails the test.
+    """
     for variable in list(os.environ):
         if variable.startswith(_INHERITED):
             monkeypatch.delenv(variable)
     base = tempfile.mkdtemp(prefix="pc", dir="/tmp")
+    memory = tempfile.mkdtemp(prefix="pc", dir="/dev/shm" if os.path.isdir("/dev/shm") else "/tmp")
     monkeypatch.setenv("PLOTCAST_DIR", base)
+    monkeypatch.setenv("PLOTCAST_SHM_DIR", memory)
     monkeypatch.setenv("XDG_CONFIG_HOME", base)
     monkeypatch.setenv("XDG_CACHE_HOME", base)
     monkeypatch.chdir(tmp_path)
-    before = segments()
     yield Path(runtime_directory())
     wait_until(lambda: not [t for t in threading.enumerate() if t.name.startswith("plotcast")])
-    shutil.rmtree(base)
-    assert segments() <= before
+    leaked = os.listdir(memory)
+    for directory in (base, memory):
+        shutil.rmtree(directory)
+    assert leaked == []
 
 
 @pytest.fixture

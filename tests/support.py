@@ -77,4 +77,5 @@ def summary_of(out):
 
 
 def segments():
-    return {name for name in os.listdir("/dev/shm") if name.startswith("plotcast-")}
+    """The files of shared memory that this test has made."""
+    return set(Path(os.environ["PLOTCAST_SHM_DIR"]).iterdir())

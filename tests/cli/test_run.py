@@ -88,7 +88,6 @@ def test_at_a_terminal_the_job_reads_it_and_gets_ctrl_c_once(start, typed):
 
 
 def test_a_killed_job_gives_the_shells_status_and_leaves_nothing(runtime):
-    before = segments()
     job = python("""
         import subprocess
         stubborn = "import signal, time; signal.signal(15, signal.SIG_IGN); print(); time.sleep(90)"
@@ -106,7 +105,7 @@ def test_a_killed_job_gives_the_shells_status_and_leaves_nothing(runtime):
     assert result.returncode == 137
     assert [gone(int(pid)) for pid in result.stdout.split()] == [True, True]
     assert summary_of("out")["workers"][0]["state"] == "dead"
-    assert segments() <= before
+    assert not segments()
     assert [path.name for path in runtime.iterdir()] == ["registry.lock"]
 
 

@@ -43,7 +43,6 @@ VIEWER = """
 
 
 def test_no_point_is_lost_or_doubled_and_the_worker_stays_flat(start, runtime):
-    before = segments()
     worker = start(python(WORKER))
     measured = psutil.Process(worker.pid)
 
@@ -84,5 +83,5 @@ def test_no_point_is_lost_or_doubled_and_the_worker_stays_flat(start, runtime):
     assert (worker.returncode, complaints) == (0, "")
     for viewer in (steady, restarted):
         viewer.communicate("\n", timeout=60)
-    assert segments() <= before
+    assert not segments()
     assert [path.name for path in runtime.iterdir()] == ["registry.lock"]

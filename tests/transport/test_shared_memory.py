@@ -1,4 +1,3 @@
-import os
 import threading
 
 import numpy as np
@@ -49,18 +48,17 @@ def test_the_pool_keeps_to_its_cap_and_sweeping_spares_it(pool):
     held = [borrow(pool, 3_000_000) for _ in range(3)]
     assert [each is not None for each in held] == [True, True, False]
     sweep(pool.directory)
-    assert len([name for name in segments() if OWNER in name]) == 2
+    assert len(segments()) == 2
 
 
 def test_growing_frames_all_arrive_through_shared_memory(pub, sub, board):
-    before = len(segments())
     sides = range(260, 1400, 60)
     for side in sides:
         matrix = np.random.default_rng(side).random((side, side), np.float32)
         pub.matrix("m", matrix)
         np.testing.assert_array_equal(board().latest("m").data, matrix)
     assert sub.stats().shared_frames == len(sides)
-    assert len(segments()) - before <= 5
+    assert len(segments()) <= 5
 
 
 def test_arrays_never_change_though_slots_and_buffers_are_reused(pub, board):
@@ -96,13 +94,12 @@ def test_a_flat_out_writer_tears_no_frame(sub, start):
 
 
 def test_an_unreadable_slot_sends_that_viewer_to_the_socket(pub, sub, board):
-    before = segments()
     matrix = np.random.default_rng(0).random((700, 700))
     pub.scalar("x", 1)
     pub.matrix("m", matrix)
     board()
-    for name in segments() - before:
-        os.unlink(f"/dev/shm/{name}")
+    for segment in segments():
+        segment.unlink()
     with plotcast.Subscriber() as restarted:
         assert pub.flush()
         restarted.poll()
@@ -128,7 +125,8 @@ def test_a_missing_directory_falls_back_to_the_socket(monkeypatch):
     assert succeed(python(SEND_LARGE_FRAMES)).stdout == "0\n"
 
 
-def test_a_small_dev_shm_falls_back_to_the_socket():
+def test_a_small_dev_shm_falls_back_to_the_socket(monkeypatch):
+    monkeypatch.delenv("PLOTCAST_SHM_DIR")
     private = ["unshare", "-Urm", "sh", "-c", 'mount -t tmpfs -o size=2m shm /dev/shm && "$@"', "-"]
     require(run([*private, "true"]).returncode == 0, "user namespaces")
     assert succeed([*private, *python(SEND_LARGE_FRAMES)]).stdout == "1\n"
@@ -136,11 +134,10 @@ def test_a_small_dev_shm_falls_back_to_the_socket():
 
 @pytest.mark.parametrize("sweeper", [plotcast.Publisher, plotcast.Subscriber])
 def test_what_a_killed_publisher_left_is_swept(runtime, sweeper):
-    before = segments()
     run(python("p = plotcast.Publisher(); p.matrix('m', np.ones((500, 500))); os.abort()"))
-    assert segments() - before
+    assert segments()
     with sweeper():
-        wait_until(lambda: segments() <= before)
+        wait_until(lambda: not segments())
     assert [path.name for path in runtime.iterdir()] == ["registry.lock"]
 
 
