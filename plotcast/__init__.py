@@ -8,9 +8,9 @@ if TYPE_CHECKING:
     from plotcast.limits import Limits
     from plotcast.notebook import show
     from plotcast.publisher.publisher import Publisher
+    from plotcast.sources.loading import load
+    from plotcast.sources.recording import Recording
     from plotcast.store.board import Board
-    from plotcast.store.recordings.loading import load
-    from plotcast.store.recordings.recording import Recording
     from plotcast.transport.network import Multicast
     from plotcast.viewer.subscriber import Subscriber
 
@@ -39,11 +39,11 @@ _MODULES = {
     "Multicast": "transport.network",
     "PlotcastError": "errors",
     "Publisher": "publisher.publisher",
-    "Recording": "store.recordings.recording",
+    "Recording": "sources.recording",
     "RecordingError": "errors",
     "RejectedError": "errors",
     "Subscriber": "viewer.subscriber",
-    "load": "store.recordings.loading",
+    "load": "sources.loading",
     "show": "notebook",
 }
 

@@ -20,9 +20,9 @@ from plotcast import notices
 from plotcast.errors import PlotcastError
 from plotcast.publisher.companion import start_viewer
 from plotcast.publisher.core import flush_all
-from plotcast.store.sources import Source, resolve_sources, with_paths
-from plotcast.transport.discovery import Registry, ViewerEntry
-from plotcast.transport.identity import new_id
+from plotcast.sources.naming import Source, resolve_sources, with_paths
+from plotcast.store.identity import new_id
+from plotcast.transport.local.discovery import Registry, ViewerEntry
 from plotcast.viewer.cell_messages import Picture, Request
 
 _START_SECONDS = 60.0  # matplotlib's first start lists all fonts

@@ -5,8 +5,8 @@ import sys
 from collections.abc import Sequence
 from typing import IO
 
-from plotcast.transport.discovery import Registry, ViewerEntry
-from plotcast.transport.identity import Selection, new_id
+from plotcast.store.identity import Selection, new_id
+from plotcast.transport.local.discovery import Registry, ViewerEntry
 
 
 def start_companion(

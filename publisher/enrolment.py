@@ -11,11 +11,12 @@ from plotcast.limits import MAX_NAME_LENGTH
 from plotcast.publisher import launchers
 from plotcast.publisher.options import Options
 from plotcast.publisher.values import label_text
-from plotcast.transport import chute, sockets
-from plotcast.transport.discovery import Claim, PublisherEntry, Registry, remove_socket
-from plotcast.transport.identity import Identity, Selection, new_id, unused_name
-from plotcast.transport.runtime import runtime_directory, socket_path
-from plotcast.transport.shared_memory import segment_directory
+from plotcast.store.identity import Identity, Selection, new_id, unused_name
+from plotcast.transport import sockets
+from plotcast.transport.local import chute
+from plotcast.transport.local.discovery import Claim, PublisherEntry, Registry, remove_socket
+from plotcast.transport.local.runtime import runtime_directory, socket_path
+from plotcast.transport.local.shared_memory import segment_directory
 
 
 class Enrolment:

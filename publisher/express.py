@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterable
 from time import monotonic
 
-from plotcast.transport.chute import Chute, pack_note
+from plotcast.transport.local.chute import Chute, pack_note
 
 # Each costs a system call, so a job that logs more than this leaves them to the sender thread.
 _POINTS_PER_SECOND = 100

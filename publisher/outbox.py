@@ -15,9 +15,8 @@ from plotcast.plots.histograms import bin_rows
 from plotcast.plots.series import POINT, POINT_BYTES, POINT_STRUCT, Points
 from plotcast.publisher.express import Express
 from plotcast.publisher.stats import KindStats
-from plotcast.store.messages import Tally
-from plotcast.store.tracks import Record
-from plotcast.transport.shared_memory import Slot
+from plotcast.store.tally import Tally
+from plotcast.store.tracks import Record, Slot
 
 # A point whose step was omitted carries its time negated, until `take` numbers it.
 pack_point = POINT_STRUCT.pack

@@ -7,13 +7,15 @@ import zmq
 
 from plotcast import notices
 from plotcast.errors import PlotcastError
+from plotcast.protocol.subscribers import Subscribers
 from plotcast.publisher.options import Options
-from plotcast.store.audience import Audience
 from plotcast.transport.sockets import Endpoint
 
 if TYPE_CHECKING:
-    from plotcast.publisher.broadcast import Broadcast
-    from plotcast.store.gateway import Gateway
+    from plotcast.transport.multicast.senders import MulticastSenders
+    from plotcast.transport.tcp.connections import TcpConnections
+
+_MULTICAST_TASK = "plotcast.publisher.send_process:main"
 
 
 class Outreach:
@@ -23,12 +25,12 @@ class Outreach:
         self,
         options: Options,
         ipc: Endpoint,
-        audience: Audience,
+        subscribers: Subscribers,
         poller: zmq.Poller,
         is_open: Callable[[], bool],
     ) -> None:
-        self.gateway: Gateway | None = None
-        self._broadcast: Broadcast | None = None
+        self.tcp: TcpConnections | None = None
+        self._multicast: MulticastSenders | None = None
         self._failures: list[Endpoint] = []
         network = options.network
         if not (network.uses_tcp or network.multicast):
@@ -38,28 +40,28 @@ class Outreach:
         try:
             key = load_key(network.key, create=True)
             if network.uses_tcp:
-                from plotcast.store import gateway
+                from plotcast.transport.tcp import connections
 
-                self.gateway = gateway.Gateway(network, key, poller, audience=audience)
-                for endpoint in self.gateway.endpoints:
+                self.tcp = connections.TcpConnections(network, key, poller, subscribers=subscribers)
+                for endpoint in self.tcp.endpoints:
                     if endpoint.error is None:
                         notices.inform(f"publishing through {endpoint.address}")
                     else:
                         notices.warn(f"cannot publish on {endpoint.address}: {endpoint.error}")
             if network.multicast:
-                from plotcast.publisher import broadcast
+                from plotcast.transport.multicast import senders
 
                 if ipc.error:
                     raise PlotcastError(f"its helpers need the local endpoint: {ipc.error}")
-                self._broadcast = broadcast.Broadcast(
-                    network.multicast, key, options.limits, ipc.address, is_open
+                self._multicast = senders.MulticastSenders(
+                    network.multicast, key, options.limits, ipc.address, is_open, _MULTICAST_TASK
                 )
         except (PlotcastError, OSError, zmq.ZMQError) as error:
-            tcp = [] if self.gateway else list(filter(None, (network.listen, *network.publish_to)))
+            tcp = [] if self.tcp else list(filter(None, (network.listen, *network.publish_to)))
             unbound = tcp + ["epgm://"] * bool(network.multicast)
             self._failures = [Endpoint(a.partition(":")[0], a, 0.0, str(error)) for a in unbound]
             notices.warn(f"cannot publish on {' or '.join(unbound)}: {error}")
 
     def endpoints(self) -> list[Endpoint]:
-        tcp = self.gateway.endpoints if self.gateway else []
-        return [*tcp, *(self._broadcast.endpoints() if self._broadcast else ()), *self._failures]
+        tcp = self.tcp.endpoints if self.tcp else []
+        return [*tcp, *(self._multicast.endpoints() if self._multicast else ()), *self._failures]

@@ -19,7 +19,7 @@ from plotcast.publisher.snapshots import Snapshots
 from plotcast.publisher.stats import KindStats
 from plotcast.publisher.timer import Timer, Timing
 from plotcast.publisher.values import PLAIN_NUMBERS, flatten, to_float
-from plotcast.transport.identity import new_id
+from plotcast.store.identity import new_id
 from plotcast.transport.network import Multicast, Paths, resolve_network
 from plotcast.transport.sockets import Endpoint
 
@@ -260,7 +260,7 @@ class Publisher(Core):
         stats[Scalar.kind].bytes += waiting * POINT_BYTES
         if self._sender is not None:
             for kind, counters in stats.items():
-                counters.skipped = self._sender.audience.skipped[kind]
+                counters.skipped = self._sender.subscribers.skipped[kind]
                 if recorder := self._sender.recorder:
                     counters.unrecorded = recorder.backlog.left_out[kind]
         return stats

@@ -15,6 +15,9 @@ import zmq
 from plotcast import notices
 from plotcast.plots.series import POINT_BYTES
 from plotcast.plots.style import STYLES_NAME
+from plotcast.protocol import envelope
+from plotcast.protocol.outgoing import farewell
+from plotcast.protocol.subscribers import Subscribers
 from plotcast.publisher.enrolment import Enrolment
 from plotcast.publisher.express import Express
 from plotcast.publisher.idling import IdleWatch
@@ -22,15 +25,14 @@ from plotcast.publisher.options import Options
 from plotcast.publisher.outbox import Outbox, Parcel, Unbinned
 from plotcast.publisher.outreach import Outreach
 from plotcast.publisher.pacing import LONGEST_REST_SECONDS, SHORTEST_REST_SECONDS, Pacer
-from plotcast.store.audience import Audience
-from plotcast.store.feed import farewell
 from plotcast.store.store import Store
 from plotcast.store.tracks import Record
-from plotcast.transport import shared_memory, sockets, wire
-from plotcast.transport.copier import Copier
+from plotcast.transport import sockets
+from plotcast.transport.local import shared_memory
+from plotcast.transport.local.copier import Copier
 
 if TYPE_CHECKING:
-    from plotcast.store.recordings.recorder import Recorder
+    from plotcast.recordings.write.recorder import Recorder
 
 CLOSE_SECONDS = 2.0
 _CLEAN_UP_SECONDS = 0.1  # the part of CLOSE_SECONDS that is not spent waiting
@@ -60,11 +62,11 @@ class Sender:
         self.slots = shared_memory.SlotPool(self.identity.id, options.limits.frame_cache_bytes)
         self.copier = Copier()
         self.store = Store(options.limits, frames_per_plot=1)
-        self.store.roster.greet(self.identity, "inproc")
-        self.audience = Audience(self.store)
+        self.store.liveness.greet(self.identity, "inproc")
+        self.subscribers = Subscribers(self.store)
         self.recorder: Recorder | None = None
         if options.record:
-            from plotcast.store.recordings import recorder  # only jobs that record import it
+            from plotcast.recordings.write import recorder  # only jobs that record import it
 
             self.recorder = recorder.Recorder(
                 self.store, options.record, is_source=True, on_progress=self._waker.wake
@@ -76,7 +78,9 @@ class Sender:
         distant = (a for a in options.network.publish_to if a not in self.enrolment.reached_locally)
         network = msgspec.structs.replace(options.network, publish_to=tuple(distant))
         options = msgspec.structs.replace(options, network=network)
-        self.outreach = Outreach(options, ipc, self.audience, self._poller, lambda: outbox.is_open)
+        self.outreach = Outreach(
+            options, ipc, self.subscribers, self._poller, lambda: outbox.is_open
+        )
         # A viewer that is dialing tries every 0.1 to 0.2 s, and must find even the shortest job.
         self._stay_until = time.monotonic() + _DIAL_IN_SECONDS * bool(options.network.listen)
         self.chores: list[Callable[[], None]] = []
@@ -140,14 +144,14 @@ class Sender:
             self.slots.close()
             self.copier.close()
             self._socket.close()
-            if self.outreach.gateway:
-                self.outreach.gateway.close()
-            self.audience.feeds.clear()
+            if self.outreach.tcp:
+                self.outreach.tcp.close()
+            self.subscribers.streams.clear()
             self.store.clear()
 
     def _serve(self) -> None:
         pacer = Pacer(time.monotonic(), time.thread_time())
-        gateway = self.outreach.gateway
+        tcp = self.outreach.tcp
         collected_at = rest = heartbeat_at = 0.0
         has_mail, connected = False, set[bytes]()
         idle = IdleWatch()
@@ -159,29 +163,29 @@ class Sender:
             ready = dict(self._poller.poll(math.ceil(wait * 1000)))
             if self._socket in ready:
                 for message in sockets.waiting_messages(self._socket, most=1000):
-                    self.audience.receive(message)
+                    self.subscribers.receive(message)
                 rest = min(rest, LONGEST_REST_SECONDS)
-                if (viewers := self.audience.local_viewers()) != connected:
+                if (viewers := self.subscribers.local_viewers()) != connected:
                     self._express.connect(connected := viewers, self.enrolment.chute_path)
             if self._waker.descriptor in ready:
                 self._waker.clear()
                 has_mail = True
-            if gateway:
-                gateway.handle(ready)
+            if tcp:
+                tcp.handle(ready)
             now = time.monotonic()
             if now >= heartbeat_at:
                 heartbeat_at = now + _HEARTBEAT_SECONDS
-                self.store.roster.hear(self.identity.id, "live", age=0)
-                self.audience.request_acks()
-                if gateway:
-                    gateway.tend()
+                self.store.liveness.hear(self.identity.id, "live", age=0)
+                self.subscribers.request_acks()
+                if tcp:
+                    tcp.tend()
             if self.outbox.has_frames:  # resting would save nothing: frames are not batched
                 rest = min(rest, SHORTEST_REST_SECONDS)
             if idle.wants_flush(now, has_mail):
                 self._requests.append(_Flush(now, threading.Event(), awaits_viewers=False))
             if self._requests or (has_mail and now >= collected_at + rest):
                 points = self.outbox.waiting_points()
-                watched = self.audience.has_local_viewer
+                watched = self.subscribers.has_local_viewer
                 collected_at = now
                 rest = pacer.rest(now, time.thread_time(), points, watched=watched)
                 # Under a steady stream the sender comes back by itself, which spares the
@@ -204,12 +208,12 @@ class Sender:
             started = time.perf_counter()
             self._store(parcel)
             self.outbox.stats[parcel.tally.kind].seconds += time.perf_counter() - started
-        self.audience.announce()
+        self.subscribers.announce()
         for request in requests:
-            request.clock = self.audience.clock
+            request.clock = self.subscribers.clock
             request.ticket = self.recorder.request() if self.recorder else 0
             self._flushes.append(request)
-            self.audience.request_acks()
+            self.subscribers.request_acks()
 
     def _store(self, parcel: Parcel) -> None:
         tally, content = parcel.tally, parcel.content
@@ -224,19 +228,19 @@ class Sender:
             self.store.add_points(self.identity.id, tally, content, start, tally.logged, None)
 
     def _send(self) -> None:
-        gateway = self.outreach.gateway
-        for message in self.audience.outgoing():
-            if not (gateway and gateway.send(message)):
+        tcp = self.outreach.tcp
+        for message in self.subscribers.outgoing():
+            if not (tcp and tcp.send(message)):
                 self._socket.send(message, zmq.NOBLOCK)
 
     def _behind(self, clock: int) -> list[bytes]:
         waiting = self.enrolment.waiting_viewers()
         # A dead viewer's forked children can keep its connection open.
         for topic in self._registered_viewers - waiting:
-            self.audience.leave(topic)
+            self.subscribers.leave(topic)
         self._registered_viewers = waiting
-        dialed = self.outreach.gateway.expected if self.outreach.gateway else set()
-        return self.audience.behind(clock, waiting | dialed)
+        dialed = self.outreach.tcp.expected if self.outreach.tcp else set()
+        return self.subscribers.behind(clock, waiting | dialed)
 
     def _settle_flushes(self) -> None:
         for request in self._flushes:
@@ -248,13 +252,13 @@ class Sender:
 
     def _finished(self, close_by: float) -> bool:
         """Says goodbye on the first call. True when all viewers confirmed it, or time is up."""
-        if self.store.roster.presences[self.identity.id].state != "finished":
+        if self.store.liveness.presences[self.identity.id].state != "finished":
             self._collect()
-            self.store.roster.hear(self.identity.id, "finished", age=0)
+            self.store.liveness.hear(self.identity.id, "finished", age=0)
             if self.recorder:
                 self.recorder.begin_close(close_by)
-            self._closing_clock = self.audience.clock
-            self.audience.request_acks()
+            self._closing_clock = self.subscribers.clock
+            self.subscribers.request_acks()
             self._send()
         now = time.monotonic()
         return now >= close_by or (
@@ -268,9 +272,9 @@ class Sender:
         run = self.identity.run
         names: dict[str, None] = {}
         for topic in behind:
-            feed = self.audience.feeds.get(topic)
+            stream = self.subscribers.streams.get(topic)
             names |= dict.fromkeys(
-                feed.unconfirmed() if feed else (k[1] for k in self.store.tracks)
+                stream.unconfirmed() if stream else (k[1] for k in self.store.tracks)
             )
         names.pop(STYLES_NAME, None)
         if names:
@@ -281,11 +285,11 @@ class Sender:
                 f"{notices.counted(len(names), 'plot')} ({shown}). flush(timeout=…) waits longer"
             )
         elif self.store.tracks and not (
-            self.audience.ever_viewed or self.recorder or self.identity.parent
+            self.subscribers.ever_viewed or self.recorder or self.identity.parent
         ):
             view = f"plotcast view {notices.printable(shlex.quote(run))}"
             notices.warn(
                 f"nothing viewed run {run!r}; to see its plots, start the job with `plotcast run "
                 f"-- COMMAND`, run `{view}` beside it, or pass record=DIR"
             )
-        return wire.pack(bytes(wire.TOPIC_BYTES), farewell(self.store)) if behind else b""
+        return envelope.pack(bytes(envelope.TOPIC_BYTES), farewell(self.store)) if behind else b""

@@ -30,8 +30,9 @@ from plotcast.publisher.figures import render_figure
 from plotcast.publisher.images import to_image
 from plotcast.publisher.outbox import Unbinned
 from plotcast.publisher.values import label_text, to_caption, to_labels, to_numbers
-from plotcast.transport.copier import Copier
-from plotcast.transport.shared_memory import SMALLEST_SHARED_FRAME, Slot, SlotPool
+from plotcast.store.tracks import Slot
+from plotcast.transport.local.copier import Copier
+from plotcast.transport.local.shared_memory import SMALLEST_SHARED_FRAME, SlotPool
 
 Taken = tuple[Plot, Slot | None]
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import PIL.Image
 
 import screens
-from plotcast.transport.discovery import ViewerEntry
-from plotcast.transport.identity import Selection, new_id
+from plotcast.store.identity import Selection, new_id
+from plotcast.transport.local.discovery import ViewerEntry
 from plotcast.transport.network import Network
 from plotcast.viewer.drawing.raster import Raster
 from plotcast.viewer.panel import Panels

@@ -11,7 +11,7 @@ import pytest
 
 import plotcast
 from netlab import Lab
-from plotcast.transport.runtime import runtime_directory
+from plotcast.transport.local.runtime import runtime_directory
 from tests.support import ROOT, require, run, wait_until
 
 hypothesis.settings.register_profile(

@@ -16,12 +16,13 @@ from fuzzing.targets import TARGETS
 from plotcast import Limits, Recording
 from plotcast.plots.series import POINT
 from plotcast.plots.style import Style
-from plotcast.store.catalog import Catalog
-from plotcast.store.messages import Stretch, Tally
-from plotcast.store.recordings.chunks import Data, Listing, Part, Pointer, Status, Table
-from plotcast.store.recordings.writer import Writer
-from plotcast.store.roster import Presence
+from plotcast.protocol.messages import Stretch
+from plotcast.recordings.chunks import Data, Listing, Part, Pointer, Status, Table
+from plotcast.recordings.write.writer import Writer
+from plotcast.store.liveness import Presence
 from plotcast.store.store import Store
+from plotcast.store.tally import Tally
+from plotcast.store.traces import TraceCatalog
 from plotcast.viewer.drawing.raster import Raster
 from plotcast.viewer.fronts.headless import Headless
 from plotcast.viewer.health import assess
@@ -89,12 +90,12 @@ def test_whatever_was_read_can_be_drawn(seed):
 @pytest.mark.parametrize("x", ["step", "time"])
 def test_times_that_no_clock_gives_spoil_no_line(odd, x):
     store = Store(Limits(), frames_per_plot=1)
-    store.roster.greet(IDENTITY, "ipc")
+    store.liveness.greet(IDENTITY, "ipc")
     points = np.array([(0, 1, 5.0), (1, 2, -odd), (2, 3, odd), (3, 4, odd)], POINT)
     store.add_points(ID, Tally("x", "scalar", 4), bytearray(points), 0, 4, None)
-    catalog = Catalog()
+    catalog = TraceCatalog()
     catalog.absorb(
-        store.roster.take_changed(), {key: t.snapshot() for key, t in store.tracks.items()}
+        store.liveness.take_changed(), {key: t.snapshot() for key, t in store.tracks.items()}
     )
     assert [each.step for each in assess(catalog, ["x"], now=2e9)] == [3]
     panels = Panels(catalog, View(style=Style(x=x)))

@@ -1,1 +1,1 @@
-"""Moves headers and buffers between processes. Knows no plot kind."""
+"""Carries the protocol's messages between processes. Each way to travel has a folder."""

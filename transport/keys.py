@@ -7,9 +7,8 @@ import msgspec
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
-from plotcast import environment, notices
+from plotcast import environment, locks, notices
 from plotcast.errors import PlotcastError
-from plotcast.transport import locks
 
 KEY_REMEDY = "compare the fingerprints that `plotcast doctor` shows, and copy the key file over"
 

@@ -13,7 +13,7 @@ import zmq
 
 from plotcast import notices
 from plotcast.errors import PlotcastError
-from plotcast.transport.wire import MAX_MESSAGE_BYTES
+from plotcast.protocol.envelope import MAX_MESSAGE_BYTES
 
 SLOW_BIND_SECONDS = 1.0
 # Past this, ZeroMQ cuts the connection before it allocates. Smaller excesses get a finer message.

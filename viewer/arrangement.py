@@ -8,8 +8,8 @@ import msgspec
 
 from plotcast.plots import Scalar
 from plotcast.plots.style import PLAIN, Style
-from plotcast.store.catalog import Catalog
-from plotcast.store.lineup import natural_order
+from plotcast.store.runs import natural_order
+from plotcast.store.traces import TraceCatalog
 from plotcast.viewer.panels import DRAWERS
 from plotcast.viewer.view import WORKERS_PANEL, PanelKey, View
 
@@ -37,7 +37,7 @@ class Arrangement:
         self._logged_styles: dict[str, Style] = {}
         self._basis: object = None
 
-    def refresh(self, catalog: Catalog, view: View) -> None:
+    def refresh(self, catalog: TraceCatalog, view: View) -> None:
         moves = {
             name: style.panel for name, style in view.styles.items() if style.panel is not None
         }

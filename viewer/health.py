@@ -9,8 +9,8 @@ import msgspec
 import numpy as np
 
 from plotcast.plots.series import Points
-from plotcast.store.catalog import Catalog
-from plotcast.store.lineup import WorkerKey, WorkerStatus
+from plotcast.store.runs import WorkerKey, WorkerStatus
+from plotcast.store.traces import TraceCatalog
 from plotcast.viewer.drawing import numbers
 
 STRAGGLER_FACTOR = 1.25
@@ -40,7 +40,7 @@ class Health(msgspec.Struct, frozen=True):
         return self.condition not in ("live", "finished")
 
 
-def assess(catalog: Catalog, scalar_names: Sequence[str], now: float) -> list[Health]:
+def assess(catalog: TraceCatalog, scalar_names: Sequence[str], now: float) -> list[Health]:
     names, points = _pacing_series(catalog, scalar_names)
     paces = {worker: _seconds_per_step(each) for worker, each in points.items()}
     by_run: dict[str, list[float]] = {}
@@ -74,7 +74,7 @@ def state_text(status: WorkerStatus) -> str:
 
 
 def _pacing_series(
-    catalog: Catalog, scalar_names: Sequence[str]
+    catalog: TraceCatalog, scalar_names: Sequence[str]
 ) -> tuple[dict[str, str], dict[WorkerKey, Points]]:
     """For each run, of its first series on the dashboard, the one with the most points."""
     candidates: dict[str, dict[str, dict[WorkerKey, Points]]] = {run: {} for run in catalog.runs()}
@@ -108,7 +108,7 @@ def _seconds_per_step(points: Points) -> float | None:
 
 
 def _stalled_since(
-    catalog: Catalog, status: WorkerStatus, points: Points | None, now: float
+    catalog: TraceCatalog, status: WorkerStatus, points: Points | None, now: float
 ) -> float | None:
     """When its last value came, if that is unusually long ago."""
     if points is None or len(points) < 2:

@@ -3,8 +3,8 @@
 from collections import Counter
 from typing import NamedTuple
 
-from plotcast.store.catalog import Catalog
-from plotcast.store.lineup import WorkerKey
+from plotcast.store.runs import WorkerKey
+from plotcast.store.traces import TraceCatalog
 from plotcast.viewer.drawing.theme import LIGHT, Theme
 from plotcast.viewer.panels.scene import Look
 
@@ -26,7 +26,7 @@ class Looks:
         self.workers: dict[WorkerKey, Tag] = {}
         self.runs: dict[str, Tag] = {}
 
-    def refresh(self, catalog: Catalog) -> None:
+    def refresh(self, catalog: TraceCatalog) -> None:
         if len(catalog.arrivals) == len(self.workers):
             return
         sizes = Counter(run for run, _ in catalog.arrivals)

@@ -6,7 +6,7 @@ import msgspec
 
 from plotcast import notices
 from plotcast.plots.style import Style
-from plotcast.store.catalog import Catalog, Trace
+from plotcast.store.traces import Trace, TraceCatalog
 from plotcast.store.tracks import Snapshot
 from plotcast.viewer.arrangement import Arrangement
 from plotcast.viewer.drawing import numbers
@@ -27,7 +27,7 @@ _TITLE_HEIGHT = 22
 class Panels:
     """A board's panels, as one view shows them."""
 
-    def __init__(self, catalog: Catalog, view: View = DEFAULT_VIEW) -> None:
+    def __init__(self, catalog: TraceCatalog, view: View = DEFAULT_VIEW) -> None:
         self.catalog = self._live = catalog
         self.view = view
         self.arrangement = Arrangement()
@@ -93,7 +93,7 @@ class Panels:
     def steps(self, key: PanelKey) -> list[int]:
         """Those that the panel can be turned back to."""
         contents = [trace.content for _, trace in self.traces(key)]
-        return sorted({plot.step for each in contents for plot in (*each.shelved, *each.plots)})
+        return sorted({plot.step for each in contents for plot in (*each.on_disk, *each.plots)})
 
     def layers(self, key: PanelKey, theme: Theme) -> list[Layer]:
         traces = [(name, trace) for name, trace in self.traces(key) if trace.content.newest]
@@ -184,9 +184,9 @@ class Panels:
 
 def _until(content: Snapshot, step: int) -> Snapshot:
     """Up to the last plot of that step or an earlier one, or else the oldest."""
-    if content.shelved and not any(plot.step == step for plot in content.plots):
-        on_disk = (each for each in reversed(content.shelved) if each.step <= step)
-        chosen = next(on_disk, content.shelved[0])
+    if content.on_disk and not any(plot.step == step for plot in content.plots):
+        earlier = (each for each in reversed(content.on_disk) if each.step <= step)
+        chosen = next(earlier, content.on_disk[0])
         if not any(chosen.step <= plot.step <= step for plot in content.plots):
             return msgspec.structs.replace(content, plots=(chosen.load(),))
     ends = (end for end, plot in enumerate(content.plots, 1) if plot.step <= step)

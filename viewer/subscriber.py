@@ -8,14 +8,10 @@ import msgspec
 
 from plotcast import environment
 from plotcast.errors import PlotcastError
+from plotcast.importers.importer import with_imports
 from plotcast.limits import Limits, resolve_limits
-from plotcast.store.board import Board
-from plotcast.store.catalog import Catalog
-from plotcast.store.importing.importer import with_imports
-from plotcast.store.inbox import SubscriberStats
-from plotcast.store.receiver import Receiver
-from plotcast.store.recordings.replay import Replay
-from plotcast.store.sources import (
+from plotcast.protocol.sink import SubscriberStats
+from plotcast.sources.naming import (
     NO_DISK,
     Disk,
     Source,
@@ -23,8 +19,12 @@ from plotcast.store.sources import (
     paths_among,
     resolve_sources,
 )
-from plotcast.transport.discovery import Claim, Registry, ViewerEntry
-from plotcast.transport.identity import new_id
+from plotcast.sources.receiver import Receiver
+from plotcast.sources.replay import Replay
+from plotcast.store.board import Board
+from plotcast.store.identity import new_id
+from plotcast.store.traces import TraceCatalog
+from plotcast.transport.local.discovery import Claim, Registry, ViewerEntry
 from plotcast.transport.network import Multicast, Network, Paths
 from plotcast.transport.sockets import Endpoint
 
@@ -61,12 +61,12 @@ class Subscriber:
         return self._take_in(seconds)
 
     def stats(self) -> SubscriberStats:
-        return copy.copy(self._receiver.inbox.stats)
+        return copy.copy(self._receiver.sink.stats)
 
     @property
     def endpoints(self) -> tuple[Endpoint, ...]:
         """Its TCP addresses, the one that it listens on first."""
-        return tuple(self._receiver.gateway.endpoints) if self._receiver.gateway else ()
+        return tuple(self._receiver.tcp.endpoints) if self._receiver.tcp else ()
 
     def close(self) -> None:
         self._closed = True
@@ -92,7 +92,7 @@ class Subscriber:
     ) -> None:
         limits, allow_code = resolve_limits(limits), environment.flag("allow_code", allow_code)
         registry = Registry()
-        self._catalog = Catalog()
+        self._catalog = TraceCatalog()
         self.board = Board(self._catalog)
         self._closed = False
         claim = claim or registry.claim(entry)

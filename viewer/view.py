@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from plotcast.plots.style import PLAIN, Style
-from plotcast.store.lineup import WorkerKey
+from plotcast.store.runs import WorkerKey
 
 
 class PanelKey(NamedTuple):

@@ -9,7 +9,7 @@ from plotcast.cli.checking import check_options, report
 from plotcast.cli.importing import open_logs, refresh_option
 from plotcast.cli.options import allow_code_option, as_usage_errors, unwritable
 from plotcast.cli.progress import progress_bar
-from plotcast.store.recordings.loading import Archive
+from plotcast.sources.loading import Archive
 from plotcast.viewer.checks.judging import judge
 from plotcast.viewer.checks.rules import Rules
 

@@ -12,11 +12,11 @@ import zmq
 from plotcast.errors import PlotcastError
 from plotcast.limits import MIB
 from plotcast.transport import keys
-from plotcast.transport.helper import Helper, Notice, Orders
-from plotcast.transport.interfaces import survey
+from plotcast.transport.local.runtime import runtime_directory
+from plotcast.transport.local.shared_memory import segment_directory
+from plotcast.transport.multicast.helper import Helper, Notice, Orders
+from plotcast.transport.multicast.interfaces import survey
 from plotcast.transport.network import Multicast
-from plotcast.transport.runtime import runtime_directory
-from plotcast.transport.shared_memory import segment_directory
 from plotcast.transport.sockets import SLOW_BIND_SECONDS
 
 _PATIENCE_SECONDS = 15
@@ -58,7 +58,7 @@ def _libzmq() -> Finding:
 
 def _ask(task: str, orders: Orders) -> Notice:
     """The helper's result, or why there is none."""
-    helper = Helper(f"plotcast.transport.epgm:{task}", orders)
+    helper = Helper(f"plotcast.transport.multicast.epgm:{task}", orders)
     while helper.connection.poll(_PATIENCE_SECONDS):
         notice = helper.receive()
         if notice is None:

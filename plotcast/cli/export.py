@@ -12,8 +12,8 @@ from plotcast.cli.importing import open_logs, refresh_option
 from plotcast.cli.options import allow_code_option, as_usage_errors, unwritable
 from plotcast.cli.progress import progress_bar
 from plotcast.plots import Scalar, StyleRule
-from plotcast.store.progress import Progress, part_of
-from plotcast.store.recordings.loading import Archive
+from plotcast.progress import Progress, part_of
+from plotcast.sources.loading import Archive
 from plotcast.viewer.saving import data
 from plotcast.viewer.saving.files import replacing
 

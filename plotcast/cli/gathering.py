@@ -6,7 +6,7 @@ import socket
 import msgspec
 
 from plotcast import environment, notices
-from plotcast.transport.interfaces import survey
+from plotcast.transport.multicast.interfaces import survey
 from plotcast.transport.network import Multicast, resolve_network, split_address
 
 _EVERY_INTERFACE = ("*", "0.0.0.0", "::")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import click
 
 from plotcast.cli.progress import progress_bar
-from plotcast.store.importing.importer import with_imports
+from plotcast.importers.importer import with_imports
 
 refresh_option = click.option(
     "--refresh", is_flag=True, help="Purge the cache of converted TensorBoard and metric logs."

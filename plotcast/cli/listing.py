@@ -8,8 +8,8 @@ import click
 import msgspec
 
 from plotcast.cli.tables import print_table
-from plotcast.store.lineup import natural_order
-from plotcast.transport.discovery import Registry
+from plotcast.store.runs import natural_order
+from plotcast.transport.local.discovery import Registry
 
 _FIELDS = ("run", "worker", "launch", "pid", "started")
 

@@ -9,10 +9,10 @@ from plotcast import notices
 from plotcast.cli.options import as_usage_errors, key_option, multicast_option, record_option
 from plotcast.cli.signals import handle_signals
 from plotcast.limits import resolve_limits
-from plotcast.store.receiver import Receiver
-from plotcast.store.sources import Disk, resolve_sources
-from plotcast.transport.discovery import Registry, ViewerEntry
-from plotcast.transport.identity import new_id
+from plotcast.sources.naming import Disk, resolve_sources
+from plotcast.sources.receiver import Receiver
+from plotcast.store.identity import new_id
+from plotcast.transport.local.discovery import Registry, ViewerEntry
 from plotcast.transport.sockets import allow_many_descriptors
 
 
@@ -66,8 +66,8 @@ def relay(
         disk=Disk(record=record),
     )
     try:
-        assert receiver.gateway is not None
-        addresses = [endpoint.address for endpoint in receiver.gateway.endpoints]
+        assert receiver.tcp is not None
+        addresses = [endpoint.address for endpoint in receiver.tcp.endpoints]
         notices.tell(f"relaying through {' and '.join(addresses)}")
         while not stopped.wait(0.5):
             receiver.check()

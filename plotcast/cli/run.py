@@ -25,10 +25,10 @@ from plotcast.cli.options import (
 from plotcast.cli.supervisor import Supervisor
 from plotcast.cli.view import FAILED_WHILE_TETHERED, TIMED_OUT_WHILE_TETHERED
 from plotcast.publisher.companion import start_companion
-from plotcast.store.recordings.finding import files_under
-from plotcast.transport import shared_memory
-from plotcast.transport.discovery import Registry
-from plotcast.transport.identity import Selection, new_id
+from plotcast.recordings.read.finding import files_under
+from plotcast.store.identity import Selection, new_id
+from plotcast.transport.local import shared_memory
+from plotcast.transport.local.discovery import Registry
 from plotcast.viewer.checks.rules import Rules
 
 _NOT_EXECUTABLE, _NOT_FOUND = 126, 127  # as a shell reports them

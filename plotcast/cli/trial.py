@@ -5,8 +5,8 @@ import os
 
 from plotcast.cli.checking import report
 from plotcast.cli.display import DEFAULT_OUT, Display
-from plotcast.store.recordings.finding import files_under
-from plotcast.store.recordings.loading import Archive
+from plotcast.recordings.read.finding import files_under
+from plotcast.sources.loading import Archive
 from plotcast.viewer.checks.referee import Referee
 from plotcast.viewer.checks.rules import Rules
 from plotcast.viewer.subscriber import FrontSubscriber

@@ -21,9 +21,9 @@ from plotcast.cli.options import (
     record_option,
 )
 from plotcast.cli.signals import handle_signals
-from plotcast.store.sources import Disk, paths_among, resolve_sources, with_paths
-from plotcast.transport.discovery import Registry, ViewerEntry
-from plotcast.transport.identity import new_id
+from plotcast.sources.naming import Disk, paths_among, resolve_sources, with_paths
+from plotcast.store.identity import new_id
+from plotcast.transport.local.discovery import Registry, ViewerEntry
 from plotcast.transport.network import resolve_network
 from plotcast.transport.sockets import allow_many_descriptors
 from plotcast.viewer.checks.rules import Rules

@@ -13,7 +13,7 @@ from plotcast.publisher.options import resolve_options
 from plotcast.publisher.publisher import Publisher
 from plotcast.publisher.tables import to_cell
 from plotcast.publisher.values import flatten, label_text
-from plotcast.transport.identity import new_id
+from plotcast.store.identity import new_id
 from plotcast.transport.network import Network
 
 FLUSH_SECONDS = 2.0  # at the end of training, as at exit

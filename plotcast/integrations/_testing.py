@@ -5,9 +5,9 @@ from pathlib import Path
 from plotcast.errors import PlotcastError
 from plotcast.publisher.core import flush_all
 from plotcast.store.board import Board
-from plotcast.store.catalog import Catalog
-from plotcast.transport.discovery import ViewerEntry
-from plotcast.transport.identity import Selection, new_id
+from plotcast.store.identity import Selection, new_id
+from plotcast.store.traces import TraceCatalog
+from plotcast.transport.local.discovery import ViewerEntry
 from plotcast.transport.network import Network
 from plotcast.viewer.saving.files import file_stem
 from plotcast.viewer.subscriber import FrontSubscriber
@@ -25,7 +25,7 @@ class CurrentBoard(Board):
         self._is_open = True
 
     @property
-    def _catalog(self) -> Catalog:  # type: ignore[override]
+    def _catalog(self) -> TraceCatalog:  # type: ignore[override]
         if self._is_open:
             flush_all(_FLUSH_SECONDS)
             self._subscriber.poll()

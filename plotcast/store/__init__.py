@@ -1,1 +1,1 @@
-"""Holds plots, and keeps a viewer's copy in step with a publisher's."""
+"""The model in memory: identities, tracks, runs and the Board. It opens no socket and no file."""

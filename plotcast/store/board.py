@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 from plotcast.errors import AmbiguousError
 from plotcast.plots import Scalar, Series
-from plotcast.store.catalog import Catalog, Trace
-from plotcast.store.lineup import WorkerStatus
+from plotcast.store.runs import WorkerStatus
+from plotcast.store.traces import Trace, TraceCatalog
 
 _Found = TypeVar("_Found", Trace, WorkerStatus)
 _Worker = str | int | None
@@ -19,7 +19,7 @@ class Board:
     them. They raise KeyError where nothing has arrived. Arrays are read-only and never change.
     """
 
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: TraceCatalog) -> None:
         self._catalog = catalog
 
     def runs(self) -> list[str]:

@@ -12,9 +12,17 @@ from plotcast.errors import MessageError
 from plotcast.limits import Limits
 from plotcast.plots import OBJECT_KINDS, Scalar
 from plotcast.plots.series import POINT_BYTES, POINT_STRUCT
-from plotcast.store.messages import Tally
-from plotcast.store.roster import Roster
-from plotcast.store.tracks import Buffer, Indices, ObjectTrack, Record, ScalarTrack, Shelved, Track
+from plotcast.store.liveness import Liveness
+from plotcast.store.tally import Tally
+from plotcast.store.tracks import (
+    Buffer,
+    FrameOnDisk,
+    Indices,
+    ObjectTrack,
+    Record,
+    ScalarTrack,
+    Track,
+)
 
 Key = tuple[str, str]  # publisher id, plot name
 
@@ -47,7 +55,7 @@ class Store:
         """Frames other than each plot's newest are kept while all fit that share of their cache."""
         self.taps: list[Tap] = []
         self.limits = limits
-        self.roster = Roster(limits.plots)
+        self.liveness = Liveness(limits.plots)
         self.tracks: dict[Key, Track] = {}
         self.names: dict[str, list[str]] = {}
         """By publisher."""
@@ -56,7 +64,7 @@ class Store:
         self.history_bytes = 0
         self.frame_bytes = 0
         self._frames_per_plot, self._older_frames_share = frames_per_plot, older_frames_share
-        self._unread: dict[Key, list[Shelved]] = {}
+        self._unread: dict[Key, list[FrameOnDisk]] = {}
         self._frame_tracks: dict[Key, ObjectTrack] = {}  # least recently updated first
         self._with_older_frames: dict[Key, ObjectTrack] = {}  # likewise
         self._shrink_above = limits.history_bytes
@@ -146,24 +154,24 @@ class Store:
             order[key] = track
         self._evict_frames()
 
-    def shelve(self, publisher: str, tally: Tally, shelved: Shelved) -> None:
+    def add_on_disk(self, publisher: str, tally: Tally, frame: FrameOnDisk) -> None:
         key, track = (publisher, tally.name), self.note(publisher, tally)
         assert isinstance(track, ObjectTrack)
-        if shelved.index < tally.logged and not (
-            track.shelf and track.shelf[-1].index >= shelved.index
+        if frame.index < tally.logged and not (
+            track.on_disk and track.on_disk[-1].index >= frame.index
         ):
-            track.shelf.append(shelved)
+            track.on_disk.append(frame)
             self._changed[key] = None
-            if shelved.index >= track.end:
-                self._unread.setdefault(key, []).append(shelved)
+            if frame.index >= track.end:
+                self._unread.setdefault(key, []).append(frame)
 
-    def unshelve(self, key: Key, shelved: Shelved) -> None:
+    def remove_on_disk(self, key: Key, frame: FrameOnDisk) -> None:
         track = self.tracks[key]
         assert isinstance(track, ObjectTrack)
-        track.shelf.remove(shelved)
+        track.on_disk.remove(frame)
         self._changed[key] = None
 
-    def take_unread_frames(self) -> dict[Key, list[Shelved]]:
+    def take_unread_frames(self) -> dict[Key, list[FrameOnDisk]]:
         unread, self._unread = self._unread, {}
         return unread
 
@@ -190,7 +198,7 @@ class Store:
     @property
     def has_news(self) -> bool:
         """Whether more than heartbeats came since the changes were taken."""
-        return self.has_changes or self.roster.has_news
+        return self.has_changes or self.liveness.has_news
 
     def _history_grew(self, nbytes: int) -> None:
         self.history_bytes += nbytes

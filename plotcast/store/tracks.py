@@ -3,6 +3,7 @@
 import bisect
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -10,9 +11,8 @@ from numpy.typing import NDArray
 
 from plotcast.plots import OBJECT_KINDS, Custom, Plot
 from plotcast.plots.series import POINT, POINT_BYTES, Points
-from plotcast.store.messages import Tally
+from plotcast.store.tally import Tally
 from plotcast.store.thinning import survivors
-from plotcast.transport.shared_memory import Slot
 
 Indices = NDArray[np.int64]
 Buffer = bytearray | memoryview
@@ -21,6 +21,14 @@ _NO_POINTS: Points = np.empty(0, POINT)
 _NO_INDICES: Indices = np.empty(0, np.int64)
 _ROWS_PER_BUCKET = 32
 _LARGE_COPY = 1 << 16  # from here numpy copies, since it does so without the GIL
+_Number = Annotated[int, msgspec.Meta(ge=0, lt=2**63 - 1)]
+
+
+class Slot(msgspec.Struct, frozen=True):
+    """Names one use of one segment of shared memory."""
+
+    number: _Number
+    generation: _Number
 
 
 class Record(msgspec.Struct, frozen=True):
@@ -30,7 +38,7 @@ class Record(msgspec.Struct, frozen=True):
     """Where the plot's array lies in shared memory. Holding the record keeps the slot."""
 
 
-class Shelved(Plot, frozen=True, kw_only=True):
+class FrameOnDisk(Plot, frozen=True, kw_only=True):
     """A frame that is in a recording, and is read when it is needed."""
 
     index: int
@@ -38,7 +46,7 @@ class Shelved(Plot, frozen=True, kw_only=True):
     fetch: Callable[[], Plot]
 
     def load(self) -> Plot:
-        """With this step, which splicing may have moved. Raises RecordingError."""
+        """With this step, which resuming may have moved. Raises RecordingError."""
         return msgspec.structs.replace(self.fetch(), step=self.step)
 
 
@@ -54,9 +62,9 @@ class Snapshot(msgspec.Struct, frozen=True, eq=False, gc=False):
     plots: tuple[Plot, ...] = ()
     lineage: object = None
     """Of two snapshots with the same lineage, the points of one begin with those of the other."""
-    shelved: tuple[Shelved, ...] = ()
+    on_disk: tuple[FrameOnDisk, ...] = ()
     """All frames that are on disk, the held ones included."""
-    shelved_implicit: int = 0
+    on_disk_implicit: int = 0
 
     @property
     def newest(self) -> tuple[int, float] | None:
@@ -190,7 +198,7 @@ class ObjectTrack(Track):
         super().__init__(tally)
         self.is_frame = is_frame
         self.records: list[Record] = []
-        self.shelf: list[Shelved] = []
+        self.on_disk: list[FrameOnDisk] = []
         self._received = 0
 
     def append(self, record: Record) -> bool:
@@ -227,15 +235,15 @@ class ObjectTrack(Track):
 
     def snapshot(self) -> Snapshot:
         tally = self.tally
-        present = max(self._received, len(self.shelf)) if self.is_frame else len(self.records)
+        present = max(self._received, len(self.on_disk)) if self.is_frame else len(self.records)
         return Snapshot(
             tally.kind,
             missing=tally.logged + tally.dropped - present,
             implicit=self._position(tally.implicit),
             plots=tuple(record.plot for record in self.records),
-            shelved=tuple(self.shelf),
-            shelved_implicit=bisect.bisect_left(
-                self.shelf, tally.implicit, key=lambda each: each.index
+            on_disk=tuple(self.on_disk),
+            on_disk_implicit=bisect.bisect_left(
+                self.on_disk, tally.implicit, key=lambda each: each.index
             ),
         )
 

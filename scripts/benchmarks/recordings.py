@@ -12,12 +12,12 @@ import plotcast
 from benchmarks.harness import Result, confirm, viewed_publisher
 from benchmarks.scalars import CALLS, ROUNDS, burst
 from plotcast.plots.series import POINT, Series
-from plotcast.store.messages import Tally
-from plotcast.store.recordings.backlog import Rows, Waiting
-from plotcast.store.recordings.batching import Batch
-from plotcast.store.recordings.writer import Writer
-from plotcast.store.roster import Presence
-from plotcast.transport.identity import Identity, new_id
+from plotcast.recordings.write.backlog import Rows, Waiting
+from plotcast.recordings.write.batching import Batch
+from plotcast.recordings.write.writer import Writer
+from plotcast.store.identity import Identity, new_id
+from plotcast.store.liveness import Presence
+from plotcast.store.tally import Tally
 
 FRAME_SIDE = 128  # 64 KiB of float32
 POINTS = 10_000_000

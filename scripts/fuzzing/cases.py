@@ -17,11 +17,12 @@ from plotcast import Limits
 from plotcast.plots import Curve, Histogram, Image, Matrix, Plot, StyleRule, Table, Text
 from plotcast.plots.series import POINT
 from plotcast.plots.style import STYLES_NAME, Style
-from plotcast.store.feed import Feed
-from plotcast.store.messages import Hello, Resume, Tally
+from plotcast.protocol.messages import Hello, Resume
+from plotcast.protocol.outgoing import OutgoingStream
+from plotcast.store.identity import Identity
 from plotcast.store.store import Store
+from plotcast.store.tally import Tally
 from plotcast.store.tracks import Record
-from plotcast.transport.identity import Identity
 
 Entry = tuple[Any, bytes, dict[str, int]]
 
@@ -41,7 +42,7 @@ def sample_store(*taps: Any) -> Store:
     store = Store(Limits(), frames_per_plot=1)
     store.taps += taps
     who = {"run": "run", "worker": "0", "launch": "launch", "host": "host"}
-    store.roster.greet(Identity(id=PUBLISHER, pid=1, started=1e9, **who), "test")
+    store.liveness.greet(Identity(id=PUBLISHER, pid=1, started=1e9, **who), "test")
     points = np.array([(step, step / 2, 1e9 + step) for step in range(6)], POINT).tobytes()
     for start in (0, 6):
         tally = Tally("loss", "scalar", start + 6, 0, 2)
@@ -51,7 +52,7 @@ def sample_store(*taps: Any) -> Store:
     for index in range(2):
         for name, plot in _plots({"step": index, "time": 1e9 + index}).items():
             store.add_record(PUBLISHER, Tally(name, plot.kind, index + 1), Record(index, plot))
-    store.roster.hear(PUBLISHER, "finished", age=0)
+    store.liveness.hear(PUBLISHER, "finished", age=0)
     return store
 
 
@@ -69,10 +70,12 @@ def _plots(moment: dict[str, Any]) -> dict[str, Plot]:
 
 
 def message_case(*, broadcast: bool) -> bytes:
-    feed = Feed(
+    stream = OutgoingStream(
         sample_store(), Resume(1), 0, Counter(), broadcast_bytes=1500 if broadcast else None
     )
-    updates = [(update, b"".join(buffers), {}) for update, buffers in iter(feed.next_update, None)]
+    updates = [
+        (update, b"".join(buffers), {}) for update, buffers in iter(stream.next_update, None)
+    ]
     return msgspec.msgpack.encode([(Hello([PUBLISHER]), b"", {})] * (not broadcast) + updates)
 
 

@@ -15,18 +15,18 @@ import msgspec
 import plotcast
 from fuzzing import cases
 from plotcast.plots import Table
-from plotcast.store.audience import Audience
-from plotcast.store.catalog import Catalog
-from plotcast.store.inbox import Inbox
-from plotcast.store.intake import Intake
-from plotcast.store.reassembly import Reassembly
-from plotcast.store.recordings import chunks
-from plotcast.store.recordings.backlog import Backlog
-from plotcast.store.recordings.batching import Batch, batches
-from plotcast.store.recordings.reader import Reader
-from plotcast.store.recordings.writer import Writer
+from plotcast.protocol.incoming import IncomingStream
+from plotcast.protocol.reassembly import Reassembly
+from plotcast.protocol.sink import Sink
+from plotcast.protocol.subscribers import Subscribers
+from plotcast.protocol.unpacking import Origin
+from plotcast.recordings import chunks
+from plotcast.recordings.read.reader import Reader
+from plotcast.recordings.write.backlog import Backlog
+from plotcast.recordings.write.batching import Batch, batches
+from plotcast.recordings.write.writer import Writer
 from plotcast.store.store import Store
-from plotcast.store.unpacking import Origin
+from plotcast.store.traces import TraceCatalog
 from plotcast.viewer.checks.expressions import parse_check
 from plotcast.viewer.health import assess
 
@@ -37,32 +37,32 @@ _MOST_PLOTS = 200
 
 class Target(NamedTuple):
     seeds: Callable[[], list[bytes]]
-    run: Callable[[bytes], Catalog | None]
+    run: Callable[[bytes], TraceCatalog | None]
     """Returns what it has read, if that can be drawn."""
 
 
-def wire(case: bytes) -> Catalog:
-    inbox = Inbox(LIMITS)
-    intake, audience = Intake(inbox, Origin("tcp")), Audience(cases.sample_store())
-    audience.receive(b"\x01" + _TOPIC)
+def wire(case: bytes) -> TraceCatalog:
+    sink = Sink(LIMITS)
+    incoming, subscribers = IncomingStream(sink, Origin("tcp")), Subscribers(cases.sample_store())
+    subscribers.receive(b"\x01" + _TOPIC)
     for message in _messages(case):
-        intake.receive(message)
-        intake.receive_farewell(message)
-        audience.receive(message)
-        list(audience.outgoing())
-    return _relay_and_read(inbox.store)
+        incoming.receive(message)
+        incoming.receive_farewell(message)
+        subscribers.receive(message)
+        list(subscribers.outgoing())
+    return _relay_and_read(sink.store)
 
 
-def multicast(case: bytes) -> Catalog:
-    inbox = Inbox(LIMITS)
-    reassembly = Reassembly(inbox)
+def multicast(case: bytes) -> TraceCatalog:
+    sink = Sink(LIMITS)
+    reassembly = Reassembly(sink)
     for message in _messages(case):
         reassembly.receive(message)
     reassembly.tend()
-    return _relay_and_read(inbox.store)
+    return _relay_and_read(sink.store)
 
 
-def recording(case: bytes) -> Catalog | None:
+def recording(case: bytes) -> TraceCatalog | None:
     with tempfile.NamedTemporaryFile(suffix=chunks.SUFFIX) as file:
         file.write(_file(case))
         file.flush()
@@ -115,23 +115,23 @@ def _file(case: bytes) -> bytes:
     return data
 
 
-def _relay_and_read(store: Store) -> Catalog:
+def _relay_and_read(store: Store) -> TraceCatalog:
     """What was accepted must be fit to pass on, and to look up."""
-    relay, inbox = Audience(store), Inbox(LIMITS)
-    intake = Intake(inbox, Origin("tcp"))
+    relay, sink = Subscribers(store), Sink(LIMITS)
+    incoming = IncomingStream(sink, Origin("tcp"))
     relay.join(_TOPIC, greet=True, remote=True)
     for _ in range(2):
-        for answer in [intake.receive(message) for message in relay.outgoing()]:
+        for answer in [incoming.receive(message) for message in relay.outgoing()]:
             if answer is not None:
                 relay.receive(next(_messages(msgspec.msgpack.encode([(answer, b"", {})]))))
-    assert not inbox.stats.rejected
-    catalog = Catalog()
+    assert not sink.stats.rejected
+    catalog = TraceCatalog()
     snapshots = {key: track.snapshot() for key, track in store.tracks.items()}
-    catalog.absorb(store.roster.take_changed(), snapshots)
+    catalog.absorb(store.liveness.take_changed(), snapshots)
     return _read(catalog)
 
 
-def _read(catalog: Catalog) -> Catalog:
+def _read(catalog: TraceCatalog) -> TraceCatalog:
     for name in catalog.revisions:
         for trace in catalog.traces(name):
             assert trace.content.missing >= 0
@@ -144,7 +144,7 @@ def _read(catalog: Catalog) -> Catalog:
 
 def _recording_seeds() -> list[bytes]:
     backlog = Backlog(LIMITS, with_frames=True, is_source=True, wants=lambda _: True)
-    presence = cases.sample_store(backlog).roster.presences[cases.PUBLISHER]
+    presence = cases.sample_store(backlog).liveness.presences[cases.PUBLISHER]
     frames = [Batch().add([frame]) for frame in iter(backlog.take_frame, None)]
     with tempfile.TemporaryDirectory() as directory:
         writer = Writer(directory, presence)

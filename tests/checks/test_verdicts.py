@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import plotcast
-from plotcast.store.recordings.chunks import Data
-from plotcast.store.recordings.loading import Archive
+from plotcast.recordings.chunks import Data
+from plotcast.sources.loading import Archive
 from plotcast.viewer.checks.expressions import parse_check
 from plotcast.viewer.checks.judging import judge
 from plotcast.viewer.checks.measures import find

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import plotcast
-from plotcast.transport.discovery import Registry
+from plotcast.transport.local.discovery import Registry
 from plotcast.viewer.fronts.headless import file_stem
 from tests.support import PLOTCAST, python, run, succeed, summary_of, tell, wait_until
 

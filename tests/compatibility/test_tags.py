@@ -5,9 +5,10 @@ import typing
 import msgspec
 
 from plotcast.plots import KINDS
-from plotcast.store import messages
-from plotcast.store.recordings import chunks
-from plotcast.transport import discovery, identity, shared_memory
+from plotcast.protocol import messages
+from plotcast.recordings import chunks
+from plotcast.store import identity
+from plotcast.transport.local import discovery, shared_memory
 from plotcast.viewer.view import View
 
 

@@ -48,7 +48,7 @@ def test_the_saved_notebook_has_the_final_picture(runtime):
     assert area_of(output, GREEN) > 100_000
     assert area_of(output, RED) == 0
     assert not book.cells[2].outputs
-    wait_until(lambda: not plotcast.transport.discovery.Registry().viewers())
+    wait_until(lambda: not plotcast.transport.local.discovery.Registry().viewers())
 
 
 def test_it_is_live_while_another_cell_runs_and_a_rerun_replaces_it():

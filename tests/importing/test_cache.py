@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import plotcast
-from plotcast.store.importing import metrics
+from plotcast.importers.metric_logs import metrics
 from tests.support import PLOTCAST, python, succeed
 
 

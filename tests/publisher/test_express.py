@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import plotcast
 from plotcast.publisher.outbox import Outbox, pack_point
 from plotcast.store.store import Store
-from plotcast.transport.chute import pack_note, unpack_notes
+from plotcast.transport.local.chute import pack_note, unpack_notes
 from tests.store.test_protocol import ID, IDENTITY
 from tests.support import poll_until, python, tell, wait_until
 
@@ -74,7 +74,7 @@ def test_in_any_order_with_the_socket_the_viewer_ends_like_the_publisher(actions
     outbox = Outbox(plotcast.Limits(), lambda: None, express=notes)
     source, viewer = stores = [Store(plotcast.Limits(), 1) for _ in range(2)]
     for store in stores:
-        store.roster.greet(IDENTITY, "test")
+        store.liveness.greet(IDENTITY, "test")
 
     def store_in(store, parcel):
         start = parcel.tally.logged - len(parcel.content) // 24

@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 
 import plotcast
 from plotcast.limits import Limits
-from plotcast.store.recordings.chunks import START
-from plotcast.store.recordings.reader import Reader
+from plotcast.recordings.chunks import START
+from plotcast.recordings.read.reader import Reader
 from tests.support import ROOT
 
 FIXTURE = ROOT / "tests" / "fixtures" / "format-1.plotcast"

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import plotcast
-from plotcast.store.recordings.chunks import HEADER_BYTES, Data
+from plotcast.recordings.chunks import HEADER_BYTES, Data
 from tests.recordings.samples import chunks_of, flip, frame, only_file, record_small
 
 BROKEN = Path("broken.plotcast")

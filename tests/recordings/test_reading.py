@@ -10,11 +10,12 @@ import pytest
 
 import plotcast
 from plotcast.plots import KINDS
-from plotcast.store.recordings import playback, replay
-from plotcast.store.recordings.reader import Reader
-from plotcast.store.sources import Disk, with_paths
-from plotcast.transport.discovery import ViewerEntry
-from plotcast.transport.identity import Selection, new_id
+from plotcast.recordings.read import playback
+from plotcast.recordings.read.reader import Reader
+from plotcast.sources import replay
+from plotcast.sources.naming import Disk, with_paths
+from plotcast.store.identity import Selection, new_id
+from plotcast.transport.local.discovery import ViewerEntry
 from plotcast.transport.network import Network
 from plotcast.viewer.controls import Controls
 from plotcast.viewer.panel import Panels

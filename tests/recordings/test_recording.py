@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import plotcast
-from plotcast.store.recordings import writer
+from plotcast.recordings.write import writer
 from tests.recordings.samples import frame, only_file
 from tests.support import PLOTCAST, poll_until, python, require, run, succeed, tell, wait_until
 

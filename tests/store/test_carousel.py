@@ -6,47 +6,48 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from plotcast import Limits, Multicast
-from plotcast.store import carousel, roster
-from plotcast.store.carousel import Carousel
-from plotcast.store.inbox import Inbox
-from plotcast.store.reassembly import Reassembly
+from plotcast import Limits
+from plotcast.protocol import repeater
+from plotcast.protocol.reassembly import Reassembly
+from plotcast.protocol.repeater import Repeater
+from plotcast.protocol.sink import Sink
+from plotcast.store import liveness
 from tests.store.test_protocol import ID, Pair
 
 
 class Source(Pair):
-    def __init__(self, limits=None, **settings):
+    def __init__(self, limits=None, rate=100, repeat_rate=2):
         super().__init__(limits)
-        self.audience.announce = lambda: None  # the carousel takes the changes
-        self.carousel = Carousel(self.store, Multicast(**settings))
-        self.reassembly = Reassembly(self.inbox)
+        self.subscribers.announce = lambda: None  # the repeater takes the changes
+        self.repeater = Repeater(self.store, rate, repeat_rate)
+        self.reassembly = Reassembly(self.sink)
         self.now = 0.0
 
     def tick(self):
         self.now += 0.02
-        return self.carousel.due(self.now)
+        return self.repeater.due(self.now)
 
     @property
     def state(self):
-        presence = self.inbox.store.roster.presences.get(ID)
+        presence = self.sink.store.liveness.presences.get(ID)
         return presence and presence.state
 
 
 @settings(max_examples=60)
 @given(st.integers(), st.booleans(), st.booleans())
 def test_a_late_lossy_viewer_ends_complete_and_only_then_finished(monkeypatch, seed, capped, tight):
-    monkeypatch.setattr(carousel, "PIECE_BYTES", 2000)
+    monkeypatch.setattr(repeater, "PIECE_BYTES", 2000)
     chance = random.Random(seed)
     source = Source(Limits(history_bytes=30_000) if capped else None)
     if tight:
-        source.inbox = Inbox(Limits(frame_bytes=10_000))
-        source.reassembly = Reassembly(source.inbox)
+        source.sink = Sink(Limits(frame_bytes=10_000))
+        source.reassembly = Reassembly(source.sink)
     joins_at, air = chance.randrange(80), []
     for tick in range(20_000):
         if tick < 60:
             source.log(list(source.logged)[tick % 3], chance.randint(1, 400))
         elif tick == 60:
-            source.store.roster.hear(ID, "finished", age=0)
+            source.store.liveness.hear(ID, "finished", age=0)
         air += source.tick()
         chance.shuffle(air)
         for message in (air.pop() for _ in range(chance.randint(0, len(air)))):
@@ -54,7 +55,7 @@ def test_a_late_lossy_viewer_ends_complete_and_only_then_finished(monkeypatch, s
                 source.reassembly.receive(message)
         if source.state == "finished":
             break
-    assert (source.state, source.inbox.stats.rejected) == ("finished", 0)
+    assert (source.state, source.sink.stats.rejected) == ("finished", 0)
     points, histograms = source.held("scalar"), source.held("histogram")
     steps = points.points["step"].tolist()
     assert steps == sorted(set(steps))
@@ -81,7 +82,7 @@ def test_a_gap_is_still_filled_after_a_partition_so_long_that_it_looked_like_dea
     source.log("scalar", 3)
     for message in source.tick():
         source.reassembly.receive(message)
-    source.inbox.store.roster.hear(ID, "dead", age=None)
+    source.sink.store.liveness.hear(ID, "dead", age=None)
     source.reassembly.tend()
     for _ in range(100):
         for message in source.tick():
@@ -94,12 +95,12 @@ def test_gaps_that_will_never_be_filled_are_shown_as_missing(monkeypatch):
     source.log("scalar", 5)
     source.tick()
     source.log("scalar", 3)
-    source.store.roster.hear(ID, "finished", age=0)
+    source.store.liveness.hear(ID, "finished", age=0)
     for message in source.tick():
         source.reassembly.receive(message)
     assert (source.state, len(source.held("scalar").points)) == ("live", 0)
-    later = roster.time.time() + 10
-    monkeypatch.setattr(roster.time, "time", lambda: later)
+    later = liveness.time.time() + 10
+    monkeypatch.setattr(liveness.time, "time", lambda: later)
     source.reassembly.tend()
     held = source.held("scalar")
     assert (source.state, held.points["step"].tolist(), held.missing) == ("finished", [5, 6, 7], 5)

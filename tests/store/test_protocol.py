@@ -13,17 +13,16 @@ from plotcast import Limits
 from plotcast.plots import Matrix
 from plotcast.plots.histogram import bin_values
 from plotcast.plots.series import POINT
-from plotcast.store import feed
-from plotcast.store.audience import Audience
-from plotcast.store.inbox import Inbox
-from plotcast.store.intake import Intake
-from plotcast.store.messages import Tally
+from plotcast.protocol import envelope, outgoing
+from plotcast.protocol.incoming import IncomingStream
+from plotcast.protocol.sink import Sink
+from plotcast.protocol.subscribers import Subscribers
+from plotcast.protocol.unpacking import Origin
+from plotcast.store.identity import Identity
 from plotcast.store.store import Store
+from plotcast.store.tally import Tally
 from plotcast.store.tracks import Record
-from plotcast.store.unpacking import Origin
-from plotcast.transport import wire
-from plotcast.transport.identity import Identity
-from tests.transport.test_wire import TOPIC, envelope
+from tests.transport.test_wire import TOPIC, packed_by_hand
 
 ID = "f" * 16
 IDENTITY = Identity(id=ID, run="r", worker="0", launch="l", host="h", pid=1, started=0.0)
@@ -32,13 +31,13 @@ IDENTITY = Identity(id=ID, run="r", worker="0", launch="l", host="h", pid=1, sta
 class Pair:
     def __init__(self, limits=None):
         self.store = Store(limits or Limits(), frames_per_plot=1)
-        self.store.roster.greet(IDENTITY, "test")
-        self.audience = Audience(self.store)
-        self.inbox = Inbox(Limits())
-        self.intake = Intake(self.inbox, Origin("test"))
+        self.store.liveness.greet(IDENTITY, "test")
+        self.subscribers = Subscribers(self.store)
+        self.sink = Sink(Limits())
+        self.incoming = IncomingStream(self.sink, Origin("test"))
         self.channel = deque()
         self.logged = dict.fromkeys(("scalar", "histogram", "matrix"), 0)
-        self.audience.receive(b"\x01" + TOPIC)
+        self.subscribers.receive(b"\x01" + TOPIC)
 
     def log(self, kind, amount):
         index = self.logged[kind]
@@ -53,35 +52,35 @@ class Pair:
             self.store.add_record(ID, tally, Record(index, plot))
         else:
             self.store.add_record(ID, tally, Record(index, bin_values(np.ones(3), index, 0)))
-        self.audience.announce()
-        self.channel.extend(self.audience.outgoing())
+        self.subscribers.announce()
+        self.channel.extend(self.subscribers.outgoing())
 
     def deliver(self, message):
-        answer = self.intake.receive(message)
-        if self.intake.needs_resume:
-            answer = self.intake.resume()
+        answer = self.incoming.receive(message)
+        if self.incoming.needs_resume:
+            answer = self.incoming.resume()
         if answer is not None:
-            self.audience.receive(wire.pack(TOPIC, answer))
-        self.channel.extend(self.audience.outgoing())
+            self.subscribers.receive(envelope.pack(TOPIC, answer))
+        self.channel.extend(self.subscribers.outgoing())
 
     def settle(self):
         for _ in range(10_000):
-            self.audience.request_acks()
-            self.channel.extend(self.audience.outgoing())
+            self.subscribers.request_acks()
+            self.channel.extend(self.subscribers.outgoing())
             while self.channel:
                 self.deliver(self.channel.popleft())
-            if not self.audience.behind(self.audience.clock, [TOPIC]):
+            if not self.subscribers.behind(self.subscribers.clock, [TOPIC]):
                 return
         raise AssertionError("the viewer never caught up")
 
     def held(self, kind):
-        return self.inbox.store.tracks[ID, kind].snapshot()
+        return self.sink.store.tracks[ID, kind].snapshot()
 
 
 @pytest.fixture
 def small_updates(monkeypatch):
-    monkeypatch.setattr(feed, "UPDATE_BYTES", 2000)
-    monkeypatch.setattr(feed, "WINDOW_BYTES", 20_000)
+    monkeypatch.setattr(outgoing, "UPDATE_BYTES", 2000)
+    monkeypatch.setattr(outgoing, "WINDOW_BYTES", 20_000)
 
 
 @given(st.integers(), st.booleans())
@@ -97,7 +96,7 @@ def test_whatever_happens_to_messages_nothing_is_lost_or_doubled(small_updates, 
             fate = chance.choice(["truncate", "double", "reconnect"] + ["deliver"] * 12)
             if fate == "reconnect":
                 pair.channel.clear()
-                pair.audience.receive(b"\x01" + TOPIC)
+                pair.subscribers.receive(b"\x01" + TOPIC)
                 break
             pair.deliver(message[:-1] if fate == "truncate" else message)
             if fate == "double":
@@ -119,15 +118,15 @@ def test_whatever_happens_to_messages_nothing_is_lost_or_doubled(small_updates, 
 
 def test_interleaved_publishers_keep_their_own_data(small_updates):
     pair, other = Pair(), msgspec.structs.replace(IDENTITY, id="e" * 16)
-    pair.store.roster.greet(other, "test")
+    pair.store.liveness.greet(other, "test")
     for name in "abc":
         for publisher in (ID, other.id):
             plot = Matrix(step=0, time=0, data=np.full((40, 4), ord(name) + ord(publisher[0])))
             pair.store.add_record(publisher, Tally(name, "matrix", 1), Record(0, plot))
     pair.settle()
-    for (publisher, name), track in pair.inbox.store.tracks.items():
+    for (publisher, name), track in pair.sink.store.tracks.items():
         assert (track.records[0].plot.data == ord(name) + ord(publisher[0])).all()
-    assert len(pair.inbox.store.tracks) == 6
+    assert len(pair.sink.store.tracks) == 6
 
 
 def test_a_lost_message_is_noticed_by_the_next():
@@ -137,7 +136,7 @@ def test_a_lost_message_is_noticed_by_the_next():
     pair.channel.clear()
     pair.settle()
     assert len(pair.held("scalar").points) == 5
-    assert pair.inbox.stats.rejected == 1
+    assert pair.sink.stats.rejected == 1
 
 
 def test_a_viewer_that_does_not_answer_is_sent_a_bounded_amount():
@@ -146,10 +145,10 @@ def test_a_viewer_that_does_not_answer_is_sent_a_bounded_amount():
     for _ in range(100):
         pair.log("scalar", 20_000)
         pair.log("matrix", 20_000)
-    assert sum(map(len, pair.channel)) < feed.WINDOW_BYTES + 2 * feed.UPDATE_BYTES
+    assert sum(map(len, pair.channel)) < outgoing.WINDOW_BYTES + 2 * outgoing.UPDATE_BYTES
     pair.settle()
     assert len(pair.held("scalar").points) == 2_000_000
-    assert pair.audience.skipped["matrix"] == pair.held("matrix").missing > 90
+    assert pair.subscribers.skipped["matrix"] == pair.held("matrix").missing > 90
 
 
 JUNK = st.sampled_from([None, 0, 1, 7, 2**31, 2**62, -1, 1.5, "", "matrix", b"\x81", [], {}, True])
@@ -167,8 +166,8 @@ def test_no_header_however_wrong_breaks_the_viewer(data):
     header = msgspec.msgpack.decode(message[32:end])
     holder, key = data.draw(st.sampled_from(list(places(header))))
     holder[key] = data.draw(JUNK)
-    pair.intake.receive(envelope(msgspec.msgpack.encode(header), message[end:]))
-    assert all(track.snapshot().missing >= 0 for track in pair.inbox.store.tracks.values())
+    pair.incoming.receive(packed_by_hand(msgspec.msgpack.encode(header), message[end:]))
+    assert all(track.snapshot().missing >= 0 for track in pair.sink.store.tracks.values())
 
 
 def places(tree):

@@ -2,19 +2,19 @@ import types
 
 import pytest
 
-from plotcast.store import roster
+from plotcast.store import liveness
 from tests.store.test_protocol import ID, IDENTITY
 
 
 @pytest.fixture
 def clock(monkeypatch):
     clock = types.SimpleNamespace(now=1000.0)
-    monkeypatch.setattr(roster, "time", types.SimpleNamespace(time=lambda: clock.now))
+    monkeypatch.setattr(liveness, "time", types.SimpleNamespace(time=lambda: clock.now))
     return clock
 
 
 def known_by(transport):
-    made = roster.Roster(10)
+    made = liveness.Liveness(10)
     made.greet(IDENTITY, transport)
     return made
 

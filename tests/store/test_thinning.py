@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plotcast.plots.series import POINT
-from plotcast.store.messages import Tally
+from plotcast.store.tally import Tally
 from plotcast.store.tracks import ScalarTrack
 
 

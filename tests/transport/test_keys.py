@@ -7,7 +7,7 @@ import pytest
 import plotcast
 from plotcast.errors import MessageError
 from plotcast.transport.keys import Key, key_path, load_key
-from plotcast.transport.sealing import BEACON, DATA, Opener, Sealer
+from plotcast.transport.multicast.sealing import BEACON, DATA, Opener, Sealer
 from tests.support import PLOTCAST, python, run, succeed, tell
 
 DIGITS = "0123456789abcdef" * 4

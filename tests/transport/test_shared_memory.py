@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import plotcast
-from plotcast.transport.copier import Copier
-from plotcast.transport.shared_memory import SlotPool, SlotReader, sweep
+from plotcast.transport.local.copier import Copier
+from plotcast.transport.local.shared_memory import SlotPool, SlotReader, sweep
 from tests.support import poll_until, python, require, run, segments, succeed, wait_until
 
 OWNER = "0123456789abcdef"
@@ -36,12 +36,11 @@ def test_a_slot_that_is_reused_before_or_during_a_read_is_refused(pool):
         def copy(self, source, target):
             borrow(pool, 300_000)
 
-    reader, target = SlotReader(pool.directory, OWNER), np.empty(300_000, np.uint8)
-    slot = borrow(pool, 300_000)[1]
-    reader.read(slot, target, Copier())
+    slot, target = borrow(pool, 300_000)[1], np.empty(300_000, np.uint8)
+    SlotReader(pool.directory, OWNER, Copier()).read(slot, target)
     for copier in (Overtaken(), Copier()):
         with pytest.raises(OSError, match="does not hold"):
-            reader.read(slot, target, copier)
+            SlotReader(pool.directory, OWNER, copier).read(slot, target)
 
 
 def test_the_pool_keeps_to_its_cap_and_sweeping_spares_it(pool):

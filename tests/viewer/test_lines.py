@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from plotcast.plots.series import POINT
-from plotcast.store.splicing import Chain
+from plotcast.store.resuming import ResumedLine
 from plotcast.store.tracks import Snapshot
 from plotcast.viewer.drawing.scales import Span
 from plotcast.viewer.lines.line import Abscissa, Line
@@ -96,10 +96,10 @@ def test_a_long_line_reads_only_what_is_new_or_in_view(monkeypatch):
 @given(
     st.lists(st.integers(0, 30), min_size=1), st.lists(st.integers(0, 30), min_size=1), st.data()
 )
-def test_splicing_as_points_come_equals_splicing_at_once(old, new, data):
+def test_joining_as_points_come_equals_joining_at_once(old, new, data):
     implicit = data.draw(st.integers(0, len(new)))
     new[:implicit] = range(implicit)
-    earlier, growing, seen = snapshot(old, 0, "earlier"), Chain(), []
+    earlier, growing, seen = snapshot(old, 0, "earlier"), ResumedLine(), []
     for end in range(1, len(new) + 1):
         later = snapshot(new[:end], 1, "later", min(implicit, end))
         joined = growing.join([earlier, later])

@@ -10,7 +10,7 @@ from hypothesis.extra import numpy as npst
 
 import plotcast
 from plotcast.publisher import snapshots
-from plotcast.store.lineup import WorkerStatus
+from plotcast.store.runs import WorkerStatus
 from plotcast.viewer.dashboard import Dashboard
 from plotcast.viewer.drawing import theme
 from plotcast.viewer.health import state_text

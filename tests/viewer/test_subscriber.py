@@ -7,10 +7,10 @@ import pytest
 import zmq
 
 import plotcast
-from plotcast.transport.discovery import PublisherEntry, Registry
+from plotcast.transport.local.discovery import PublisherEntry, Registry
 from tests.store.test_protocol import ID, IDENTITY
 from tests.support import poll_until, python, succeed, wait_until
-from tests.transport.test_wire import envelope
+from tests.transport.test_wire import packed_by_hand
 
 HELLO = msgspec.msgpack.encode({"type": "hello"})
 
@@ -79,7 +79,7 @@ class Impostor:
         while (message := self.receive())[0] != 1:
             pass
         self.topic = message[1:]
-        self.send(envelope(HELLO))
+        self.send(packed_by_hand(HELLO))
         self.await_resume()
 
     def receive(self):
@@ -98,7 +98,7 @@ class Impostor:
         self.sequence += 1
         report = {"publisher": ID, "identity": IDENTITY, "items": [item]}
         header = {"type": "update", "epoch": self.epoch, "sequence": self.sequence}
-        self.send(envelope(msgspec.msgpack.encode(header | {"reports": [report]}), body))
+        self.send(packed_by_hand(msgspec.msgpack.encode(header | {"reports": [report]}), body))
 
     def point(self, value):
         self.points += 1
@@ -125,10 +125,10 @@ def impostor(runtime):
 @pytest.mark.parametrize(
     ("message", "cause"),
     [
-        (envelope()[:-3], "truncated"),
-        (envelope()[:-1] + b"?", "corrupt"),
-        (envelope(HELLO, b"\xff\xff\xff\xff\x0f\x00a", codec=1), "oversized"),
-        (envelope(version=7), "upgrade plotcast"),
+        (packed_by_hand()[:-3], "truncated"),
+        (packed_by_hand()[:-1] + b"?", "corrupt"),
+        (packed_by_hand(HELLO, b"\xff\xff\xff\xff\x0f\x00a", codec=1), "oversized"),
+        (packed_by_hand(version=7), "upgrade plotcast"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -152,7 +152,7 @@ def test_a_message_too_large_for_the_socket_is_counted_and_recovered_from(impost
     claim = Registry().claim(entry)
     with plotcast.Subscriber() as sub:
         impostor.accept()
-        impostor.send(envelope(body=bytes(20_000_000)))
+        impostor.send(packed_by_hand(body=bytes(20_000_000)))
         impostor.accept()
         impostor.point(1)
         poll_until(sub, lambda board: board.series("x"))
@@ -201,7 +201,7 @@ def test_a_header_cannot_claim_trust(impostor):
 def test_a_publisher_survives_bad_requests(pub, board, caplog):
     with zmq.Context() as context, context.socket(zmq.XSUB) as socket:
         socket.connect(pub.endpoints[1].address)
-        for message in (b"junk", b"\x01short", envelope(version=2)):
+        for message in (b"junk", b"\x01short", packed_by_hand(version=2)):
             socket.send(message)
         wait_until(lambda: "newer format" in caplog.text)
     pub.scalar("x", 1)

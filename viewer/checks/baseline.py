@@ -5,11 +5,11 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
+from plotcast.importers.importer import with_imports
 from plotcast.plots import Scalar
 from plotcast.plots.series import Points
-from plotcast.store.catalog import Catalog, Trace
-from plotcast.store.importing.importer import with_imports
-from plotcast.store.recordings.loading import Archive
+from plotcast.sources.loading import Archive
+from plotcast.store.traces import Trace, TraceCatalog
 from plotcast.viewer.checks.measures import Finding, place_of
 from plotcast.viewer.checks.rules import Rules
 
@@ -36,7 +36,7 @@ def open_baseline(rules: Rules) -> tuple[Archive, Callable[[str], bool]]:
     return archive, is_compared
 
 
-def compare(name: str, ours: Catalog, theirs: Catalog, rules: Rules) -> Iterator[Finding]:
+def compare(name: str, ours: TraceCatalog, theirs: TraceCatalog, rules: Rules) -> Iterator[Finding]:
     """Each of the baseline's workers needs its like in each run."""
     traces = {(t.run, t.worker): t for t in ours.traces(name) if t.content.kind == Scalar.kind}
     ranks = set(theirs.ranks())  # a child's name has its process id, which never comes again

@@ -4,9 +4,9 @@ import difflib
 from collections.abc import Collection, Iterator
 
 from plotcast import notices
-from plotcast.store.catalog import Catalog
-from plotcast.store.progress import Progress, ignore_progress
-from plotcast.store.recordings.loading import Archive
+from plotcast.progress import Progress, ignore_progress
+from plotcast.sources.loading import Archive
+from plotcast.store.traces import TraceCatalog
 from plotcast.viewer.checks import baseline
 from plotcast.viewer.checks.expressions import Check
 from plotcast.viewer.checks.measures import Finding, expectation, find, place_of
@@ -47,7 +47,7 @@ def judge_panels(errors: dict[str, str]) -> Verdict:
     return _verdict("strict: panel errors", "none", findings or [Finding("", "", True, "none")])
 
 
-def _losses(catalog: Catalog) -> Iterator[Finding]:
+def _losses(catalog: TraceCatalog) -> Iterator[Finding]:
     for name in catalog.revisions:
         for trace in catalog.traces(name):
             if trace.content.missing and not trace.content.is_frame:

@@ -9,7 +9,7 @@ import numpy as np
 
 from plotcast import notices
 from plotcast.plots import Histogram, Scalar, Tensors
-from plotcast.store.catalog import Catalog, Trace
+from plotcast.store.traces import Trace, TraceCatalog
 from plotcast.store.tracks import Snapshot
 from plotcast.viewer.checks.expressions import Check
 
@@ -40,7 +40,9 @@ def expectation(check: Check) -> str:
     return words.get(check.function) or f"{check.operator} {check.bound:.15g}"
 
 
-def find(check: Check, catalog: Catalog, ignored_runs: Collection[str] = ()) -> Iterator[Finding]:
+def find(
+    check: Check, catalog: TraceCatalog, ignored_runs: Collection[str] = ()
+) -> Iterator[Finding]:
     """A glob passes over the kinds that its function is not for."""
     if check.function == "workers":
         for run in (each for each in catalog.runs() if each not in ignored_runs):
@@ -58,7 +60,7 @@ def find(check: Check, catalog: Catalog, ignored_runs: Collection[str] = ()) -> 
                 yield Finding(name, where, False, f"it was logged by {kind}(), not scalar()", True)
 
 
-def place_of(trace: Trace, catalog: Catalog, name: str = "") -> str:
+def place_of(trace: Trace, catalog: TraceCatalog, name: str = "") -> str:
     """As much as it takes to tell it from the others."""
     worker = f"worker {trace.worker}" * (len(catalog.arrivals) > len(catalog.runs()))
     return ", ".join(filter(None, [name, trace.run * (len(catalog.runs()) > 1), worker]))
@@ -68,7 +70,7 @@ def _assess(check: Check, content: Snapshot) -> tuple[bool, str, bool]:
     function, values = check.function, content.points["value"]
     if function == "count":
         # What was skipped or thinned was logged all the same.
-        held = len(values) + (len(content.shelved) or len(content.plots))
+        held = len(values) + (len(content.on_disk) or len(content.plots))
         return _compare(check, held + content.missing)
     if content.newest is None:
         return False, "it was logged, but no value of it is here", False
@@ -119,8 +121,8 @@ def _finite(content: Snapshot) -> tuple[bool, str, bool]:
     if content.kind == Scalar.kind:
         steps = content.points["step"][~np.isfinite(content.points["value"])]
     else:
-        shelved = (each.load() for each in content.shelved)
-        plots: Any = shelved if content.shelved else content.plots
+        on_disk = (each.load() for each in content.on_disk)
+        plots: Any = on_disk if content.on_disk else content.plots
         counts = (
             (p.step, p.data[:, 4].sum() if isinstance(p, Tensors) else p.nonfinite) for p in plots
         )

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from plotcast import notices
 from plotcast.plots.style import Style
-from plotcast.store.catalog import Catalog
-from plotcast.store.progress import Progress, ignore_progress
-from plotcast.store.recordings.loading import Archive
+from plotcast.progress import Progress, ignore_progress
+from plotcast.sources.loading import Archive
+from plotcast.store.traces import TraceCatalog
 from plotcast.viewer.checks.baseline import open_baseline
 from plotcast.viewer.checks.judging import describe, judge, judge_panels
 from plotcast.viewer.checks.measures import find
@@ -27,7 +27,7 @@ class Referee:
     stays_open = False
 
     def __init__(
-        self, rules: Rules, catalog: Catalog, give_up: Callable[[], None] = lambda: None
+        self, rules: Rules, catalog: TraceCatalog, give_up: Callable[[], None] = lambda: None
     ) -> None:
         self._rules, self._catalog, self._give_up = rules, catalog, give_up
         self._baseline_runs: set[str] | None = None

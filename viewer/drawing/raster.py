@@ -71,7 +71,8 @@ class Raster(Painter):
     def _stamp(self, left: int, top: int, pixels: Pixels) -> None:
         bottom = len(self.pixels) - top - len(pixels)
         # Agg refuses read-only pixels, and flipping a single row would not copy them.
-        self._renderer.draw_image(self._plain, left, bottom, np.require(pixels[::-1], None, "CW"))
+        flipped = np.require(pixels[::-1], requirements=("C", "W"))
+        self._renderer.draw_image(self._plain, left, bottom, flipped)
 
 
 def to_png(pixels: Pixels) -> bytes:

@@ -9,7 +9,7 @@ from plotcast import notices
 from plotcast.errors import PlotcastError
 from plotcast.plots import KINDS
 from plotcast.plots.style import Style
-from plotcast.store.catalog import Catalog
+from plotcast.store.traces import TraceCatalog
 from plotcast.viewer.dashboard import PLOT_SIZE, Dashboard
 from plotcast.viewer.drawing.raster import Raster, to_png
 from plotcast.viewer.fronts.duty import Duty
@@ -33,7 +33,7 @@ class Headless:
 
     def __init__(
         self,
-        catalog: Catalog,
+        catalog: TraceCatalog,
         directory: Path,
         waiting_text: str,
         count_rejected: Callable[[], int],

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from plotcast import notices
-from plotcast.store.catalog import Catalog
+from plotcast.store.traces import TraceCatalog
 from plotcast.viewer.panel import Panels
 from plotcast.viewer.saving.documents import write_pdf
 from plotcast.viewer.saving.files import replace_file
@@ -20,7 +20,7 @@ class Printer:
     is_open = True
     stays_open = False
 
-    def __init__(self, catalog: Catalog, directory: Path, signalled: threading.Event) -> None:
+    def __init__(self, catalog: TraceCatalog, directory: Path, signalled: threading.Event) -> None:
         self.status = ""
         self._panels = Panels(catalog)
         self._directory = directory

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from plotcast.plots import Histogram
-from plotcast.store.catalog import Trace
+from plotcast.store.traces import Trace
 from plotcast.viewer.drawing.reduction import finite_range
 from plotcast.viewer.panel import Panels
 from plotcast.viewer.view import PanelKey

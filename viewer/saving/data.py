@@ -11,8 +11,8 @@ import numpy as np
 from plotcast import notices
 from plotcast.errors import RecordingError
 from plotcast.plots import Custom, Figure, Image, Plot, Scalar, Table, Text
-from plotcast.store.catalog import Catalog, Trace
-from plotcast.store.progress import Progress, part_of
+from plotcast.progress import Progress, part_of
+from plotcast.store.traces import Trace, TraceCatalog
 from plotcast.viewer.saving.rows import SERIES_COLUMNS, encode_rows, point_rows
 
 JSON_VERSION = 1
@@ -23,7 +23,7 @@ _ROWS_AT_ONCE = 100_000
 _encode = msgspec.json.Encoder(enc_hook=lambda array: array.tolist()).encode
 
 
-def each_plot(catalogs: Iterable[Catalog], total: int, progress: Progress) -> Plots:
+def each_plot(catalogs: Iterable[TraceCatalog], total: int, progress: Progress) -> Plots:
     done = 0
     for catalog in catalogs:
         for name in sorted(catalog.revisions):
@@ -111,10 +111,10 @@ def _columns(trace: Trace) -> dict[str, Any]:
 
 
 def _history(trace: Trace, progress: Progress) -> Iterator[Plot]:
-    shelved = trace.content.shelved
-    yield from () if shelved else trace.content.plots
-    for number, each in enumerate(shelved):
-        progress(number / len(shelved))
+    on_disk = trace.content.on_disk
+    yield from () if on_disk else trace.content.plots
+    for number, each in enumerate(on_disk):
+        progress(number / len(on_disk))
         try:
             yield each.load()
         except RecordingError as error:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from plotcast.transport.locks import remove
+from plotcast.locks import remove
 
 
 def file_stem(name: str) -> str:

@@ -5,8 +5,8 @@ import io
 import itertools
 from collections.abc import Iterator, Sequence
 
+from plotcast.formulas import is_formula
 from plotcast.plots.series import Points
-from plotcast.store.formulas import is_formula
 
 Row = Sequence[object]
 

@@ -6,7 +6,7 @@ import html
 from typing import IO
 
 from plotcast.notices import printable
-from plotcast.store.progress import Progress
+from plotcast.progress import Progress
 from plotcast.viewer.dashboard import GAP, HEADER_HEIGHT, Dashboard, sheet
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter

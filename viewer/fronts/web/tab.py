@@ -40,7 +40,7 @@ class Tab:
         self._hover = protocol.Hover()
         self._read: object = None
         self._keys: object = None
-        self._roster: object = None
+        self._liveness: object = None
         self._detail: object = None
         self._notice = ""
         self.outlet.state("hello", tab=name, waiting=subscriber.waiting_text, help=shortcuts.HELP)
@@ -149,9 +149,9 @@ class Tab:
 
     def _tell_roster(self) -> None:
         panels, health = self._panels, self._panels.health()
-        if health is self._roster:
+        if health is self._liveness:
             return
-        self._roster = health
+        self._liveness = health
         runs: dict[str, dict[str, Any]] = {
             run: {"run": run, "hue": tag.hue, "count": 0, "workers": []}
             for run, tag in panels.looks.runs.items()

@@ -1,0 +1,168 @@
+"""Converted logs. Each one's directory is named for the hash of all that decides its content."""
+
+import atexit
+import contextlib
+import functools
+import hashlib
+import os
+import re
+import shutil
+import tempfile
+import time
+import zlib
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from plotcast import __version__, environment, notices
+from plotcast.importers.logs import Log
+from plotcast.limits import MIB
+from plotcast.recordings import chunks
+
+_CONVERSION = 1  # raise it when a converter's result changes
+_DEFAULT_BYTES = 2048 * MIB
+_MANIFEST = "manifest.json"
+_ENTRY = re.compile(r"[0-9a-f]{64}(?P<draft>\.\w+)?")  # nothing else there is ours to remove
+_ABANDONED_SECONDS = 24 * 3600
+
+_in_use: set[str] = set()  # frames are read from them for as long as this process lives
+
+
+class _Manifest(msgspec.Struct):
+    key: str
+    checksums: dict[str, int]
+    notes: list[str]
+
+
+class Entry(NamedTuple):
+    directory: str
+    notes: list[str]
+
+
+def key_of(log: Log) -> str:
+    options = (_CONVERSION, __version__, chunks.VERSION, log.format, log.run)
+    digest = hashlib.sha256(ascii((options, [file.size for file in log.files])).encode())
+    for file in log.files:
+        for block in _blocks(file.path, file.size):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+class Cache:
+    def __init__(self) -> None:
+        home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+        place = environment.text("cache_dir") or os.path.join(home, "plotcast")
+        self._directory = os.path.join(os.path.abspath(os.path.expanduser(place)), "imports")
+        setting = environment.text("cache_bytes") or str(_DEFAULT_BYTES)
+        try:
+            self._most_bytes = int(float(setting))
+        except (ValueError, OverflowError):
+            raise ValueError(f"PLOTCAST_CACHE_BYTES must be like 2e9, not {setting!r}") from None
+
+    def fetch(self, key: str, convert: Callable[[str], list[str]]) -> Entry:
+        """On a miss, `convert` fills a directory and returns its notes."""
+        place = os.path.join(self._directory, key)
+        _in_use.add(place)
+        if (notes := _notes_if_sound(place, key)) is not None:
+            with contextlib.suppress(OSError):
+                os.utime(place)
+            return Entry(place, notes)
+        try:
+            os.makedirs(self._directory, mode=0o700, exist_ok=True)
+            draft = tempfile.mkdtemp(prefix=f"{key}.", dir=self._directory)
+        except OSError as error:
+            place = os.path.join(_stopgap(self._directory, error.strerror), key)
+            draft = tempfile.mkdtemp(dir=os.path.dirname(place))
+        try:
+            notes = convert(draft)
+            with open(os.path.join(draft, _MANIFEST), "wb") as file:
+                file.write(msgspec.json.encode(_Manifest(key, _checksums(draft), notes)))
+            if _notes_if_sound(place, key) is None:  # else another process was quicker
+                shutil.rmtree(place, ignore_errors=True)
+                with contextlib.suppress(OSError):
+                    os.rename(draft, place)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+        return Entry(place, notes)
+
+    def purge(self) -> None:
+        for entry in _entries(self._directory):
+            shutil.rmtree(entry, ignore_errors=True)
+
+    def trim(self) -> None:
+        """What this process uses may pass the cap until it ends."""
+        if _trim(_entries(self._directory), self._most_bytes, spare=_in_use):
+            _trim_at_exit(self._directory, self._most_bytes)
+
+
+def _entries(directory: str) -> list[str]:
+    """The least recently used first, and without the drafts that may still be in work."""
+    found, now = [], time.time()
+    with contextlib.suppress(OSError), os.scandir(directory) as listing:
+        for entry in listing:
+            with contextlib.suppress(OSError):
+                age = now - entry.stat().st_mtime
+                name = _ENTRY.fullmatch(entry.name)
+                if name and (not name["draft"] or age > _ABANDONED_SECONDS):
+                    found.append((-age, entry.path))
+    return [path for _, path in sorted(found)]
+
+
+def _trim(entries: list[str], most_bytes: int, spare: set[str]) -> bool:
+    """True if it is still too large."""
+    sizes = {entry: _size(entry) for entry in entries}
+    excess = sum(sizes.values()) - most_bytes
+    for path, size in sizes.items():
+        if excess > 0 and path not in spare:
+            shutil.rmtree(path, ignore_errors=True)
+            excess -= size
+    return excess > 0
+
+
+@functools.cache
+def _trim_at_exit(directory: str, most_bytes: int) -> None:
+    _at_exit(lambda: _trim(_entries(directory), most_bytes, spare=set()))
+
+
+@functools.cache
+def _stopgap(directory: str, cause: str | None) -> str:
+    notices.warn(f"cannot cache in {directory} ({cause}); set PLOTCAST_CACHE_DIR")
+    place = tempfile.mkdtemp(prefix="plotcast-")
+    _at_exit(lambda: shutil.rmtree(place, ignore_errors=True))
+    return place
+
+
+def _at_exit(action: Callable[[], object]) -> None:
+    owner = os.getpid()  # a forked child runs these too
+    atexit.register(lambda: os.getpid() == owner and action())
+
+
+def _notes_if_sound(place: str, key: str) -> list[str] | None:
+    with contextlib.suppress(OSError, msgspec.DecodeError, UnicodeError):
+        with open(os.path.join(place, _MANIFEST), "rb") as file:
+            manifest = msgspec.json.decode(file.read(), type=_Manifest)
+        if manifest.key == key and manifest.checksums == _checksums(place):
+            return manifest.notes
+    return None
+
+
+def _checksums(place: str) -> dict[str, int]:
+    return {
+        name: functools.reduce(lambda crc, block: zlib.crc32(block, crc), _blocks(path), 0)
+        for name in os.listdir(place)
+        if name != _MANIFEST and (path := os.path.join(place, name))
+    }
+
+
+def _size(place: str) -> int:
+    with contextlib.suppress(OSError), os.scandir(place) as listing:
+        return sum(each.stat().st_size for each in listing)
+    return 0
+
+
+def _blocks(path: str, size: int = 2**62) -> Iterator[bytes]:
+    with open(path, "rb") as file:
+        while block := file.read(min(size, MIB)):
+            size -= len(block)
+            yield block

@@ -1,0 +1,1 @@
+"""Metrics in CSV and JSON."""

@@ -1,0 +1,1 @@
+"""Delivery, as messages in and messages out. It opens no socket."""

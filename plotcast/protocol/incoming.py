@@ -1,0 +1,78 @@
+"""The receiving half of the protocol: keeps one connection's updates in sequence."""
+
+import contextlib
+
+from plotcast.errors import MessageError
+from plotcast.limits import MIB
+from plotcast.plots import Custom
+from plotcast.protocol import envelope
+from plotcast.protocol.messages import DOWNSTREAM, Ack, Hello, Resume, Update
+from plotcast.protocol.sink import Sink
+from plotcast.protocol.unpacking import Origin, Unpacker
+
+_RESUME_BYTES = 4 * MIB
+
+
+class IncomingStream(Unpacker):
+    def __init__(self, sink: Sink, origin: Origin) -> None:
+        super().__init__(sink, origin)
+        self.needs_resume = False
+        """A message was lost. The owner should send `resume()`, though not in a tight loop."""
+        self._runs = sink.runs if origin.transport == "tcp" else ()
+        self._announced: list[str] = []
+        self._asked_epoch = 0
+        self._epoch: int | None = None  # of the unbroken stream that is being read
+        self._sequence = 0
+
+    def receive(self, message: bytes) -> Resume | Ack | None:
+        """Store what the message holds, and return the answer that it needs."""
+        self._sink.stats.messages += 1
+        self._sink.stats.bytes += len(message)
+        try:
+            header, body = envelope.unpack(message, DOWNSTREAM)
+            if isinstance(header, Hello):
+                self._announced = header.publishers
+                return self.resume()
+            if not self._follows(header):
+                return None
+            slots = self._slots
+            self.apply(header, body)
+        except MessageError as error:
+            self._sink.reject("a message", error)
+            self._epoch, self.needs_resume = None, True
+            return None
+        if self._slots is not slots:
+            return self.resume()  # to get the frame again, by socket
+        return Ack(header.epoch, header.sequence) if header.wants_ack else None
+
+    def receive_farewell(self, message: bytes) -> None:
+        with contextlib.suppress(MessageError):  # killed while writing it: the same as none
+            header, body = envelope.unpack(message, DOWNSTREAM)
+            if isinstance(header, Update):
+                self.apply(header, body)
+
+    def resume(self) -> Resume:
+        """Ask for a new epoch that starts from what the store has."""
+        self._asked_epoch += 1
+        self.needs_resume = False
+        have: dict[str, dict[str, int]] = {p: {} for p in (*self.publishers, *self._announced)}
+        room = _RESUME_BYTES  # a plot that does not fit is sent again, which is harmless
+        for publisher, ends in have.items():
+            for name in self._store.names.get(publisher, ()):
+                track = self._store.tracks[publisher, name]
+                # Code that came by another way is fetched again, as this way may give it trust.
+                refetch = self._origin.trusted and track.tally.kind == Custom.kind
+                if not refetch and (room := room - len(name.encode()) - 16) > 0:
+                    ends[name] = track.end
+        return Resume(self._asked_epoch, have, self._slots is not None, self._runs)
+
+    def _follows(self, update: Update) -> bool:
+        """An older epoch is read on until the new one begins, since its publisher may be gone."""
+        if update.epoch == self._asked_epoch != self._epoch and not self.needs_resume:
+            self._epoch, self._sequence, self._assembly = update.epoch, 0, None
+        if update.epoch != self._epoch:
+            return False
+        self._sequence += 1
+        if update.sequence != self._sequence:
+            raise MessageError("out of order: a message before it was lost")
+        return True

@@ -1,0 +1,273 @@
+"""The sending half of the protocol: what one viewer still lacks, and how much it may be sent.
+
+Live delivery and catch-up are one mechanism. Nothing is queued per viewer: a feed is a cursor
+into each track, and reads the store whenever the viewer has room.
+"""
+
+import time
+from collections import Counter, deque
+from collections.abc import Iterable
+from itertools import groupby, islice
+from operator import itemgetter
+
+import msgspec
+import numpy as np
+
+from plotcast.limits import KIB, MIB
+from plotcast.plots.series import POINT_BYTES
+from plotcast.protocol import encoding
+from plotcast.protocol.messages import Ack, Item, Piece, Report, Resume, Stretch, Update
+from plotcast.store.liveness import SILENT_SECONDS, State
+from plotcast.store.store import Key, Store
+from plotcast.store.tracks import ObjectTrack, Record, ScalarTrack
+
+WINDOW_BYTES = 4 * MIB
+UPDATE_BYTES = 512 * KIB
+_UPDATE_OVERHEAD = 1 * KIB
+_ITEM_OVERHEAD = 128
+_MOST_REPORTS = 256
+
+
+class _Transfer(msgspec.Struct):
+    """A plot object on its way, which is finished even if a newer one comes."""
+
+    key: Key
+    clock: int
+    record: Record
+    follows: int
+    description: bytes
+    payload: memoryview
+    offset: int = 0
+
+
+class _InFlight(msgspec.Struct):
+    sequence: int
+    cost: int
+    horizon: int
+    names: list[str]
+    pinned: list[Record]  # their slots must not be reused while the viewer may be reading
+
+
+class _Draft:
+    """An Update that is being filled."""
+
+    def __init__(self) -> None:
+        self.items: list[tuple[str, Item]] = []  # with their publishers, in the body's order
+        self.buffers: list[memoryview] = []
+        self.pinned: list[Record] = []
+        self.cost = _UPDATE_OVERHEAD
+
+    def attach(self, buffer: memoryview) -> None:
+        self.buffers.append(buffer)
+        self.cost += len(buffer)
+
+
+class OutgoingStream:
+    def __init__(
+        self,
+        store: Store,
+        resume: Resume,
+        clock: int,
+        skipped: Counter[str],
+        broadcast_bytes: int | None = None,
+    ) -> None:
+        """`clock` counts the store's changes. Skipped frames are added to `skipped` by kind.
+
+        With `broadcast_bytes`, updates are of about that size, stand alone, and need no answer.
+        """
+        self.acknowledged = -1
+        """The viewer has every change up to this clock."""
+        self._store = store
+        self._presences = store.liveness.presences
+        self._resume = resume
+        self._is_broadcast = broadcast_bytes is not None
+        self._update_bytes = broadcast_bytes or UPDATE_BYTES
+        self._skipped = skipped
+        self._cursors = {
+            key: min(track.end, resume.have.get(key[0], {}).get(key[1], 0))
+            for key, track in store.tracks.items()
+        }
+        self._ends: dict[Key, int] = {}
+        self._pending: dict[Key, int] = {}  # since which clock, in serving order
+        self._unreported: dict[str, None] = {}
+        self._told: dict[str, State] = {}
+        self._transfer: _Transfer | None = None
+        self._sequence = 0
+        self._in_flight: deque[_InFlight] = deque()
+        self._cost_in_flight = 0
+        self._cost_since_ack_request = 0
+        self.notice(store.tracks, 0)
+        self._clock = clock
+        self.request_ack()
+
+    def notice(self, changed: Iterable[Key], clock: int) -> None:
+        self._clock = clock
+        for key in changed:
+            if self._wants(key[0]):
+                self._pending.setdefault(key, clock)
+
+    def stop_at_present(self) -> None:
+        """Do not chase series that grow, so that this feed comes to an end."""
+        self._ends = {key: track.end for key, track in self._store.tracks.items()}
+
+    def request_ack(self) -> None:
+        """Also the heartbeat: an Update tells of every publisher, even if there is no news."""
+        self._ack_wanted = True
+        for publisher, presence in self._presences.items():
+            is_old_news = presence.ended and self._told.get(publisher) == presence.state
+            if self._wants(publisher) and (self._is_broadcast or not is_old_news):
+                self._unreported[publisher] = None
+
+    def acknowledge(self, ack: Ack) -> None:
+        if ack.epoch != self._resume.epoch:
+            return
+        while self._in_flight and self._in_flight[0].sequence <= ack.sequence:
+            done = self._in_flight.popleft()
+            self._cost_in_flight -= done.cost
+            self.acknowledged = done.horizon
+
+    def unconfirmed(self) -> list[str]:
+        """The names of the plots that the viewer may lack a part of."""
+        sent = [name for update in self._in_flight for name in update.names]
+        return list(dict.fromkeys([*sent, *(name for _, name in self._pending)]))
+
+    def next_update(self) -> tuple[Update, list[memoryview]] | None:
+        if self._cost_in_flight >= WINDOW_BYTES or not (self._pending or self._ack_wanted):
+            return None
+        draft = _Draft()
+        while self._pending and draft.cost < self._update_bytes:
+            self._serve_next(draft)
+        reports = self._reports(draft)
+        self._sequence += 1
+        wants_ack = not self._is_broadcast and self._expect_ack(draft)
+        if not self._pending and not self._unreported:
+            self._ack_wanted = False
+        return Update(self._resume.epoch, self._sequence, reports, wants_ack), draft.buffers
+
+    def _wants(self, publisher: str) -> bool:
+        return not self._resume.runs or self._presences[publisher].identity.run in self._resume.runs
+
+    def _expect_ack(self, draft: _Draft) -> bool:
+        """Count the update as in flight. True if it should be acknowledged at once."""
+        horizon = min(self._pending.values(), default=self._clock + 1) - 1
+        names = [item.tally.name for _, item in draft.items]
+        self._in_flight.append(_InFlight(self._sequence, draft.cost, horizon, names, draft.pinned))
+        self._cost_in_flight += draft.cost
+        self._cost_since_ack_request += draft.cost
+        # Each acknowledgement wakes the training process, so they are asked for sparingly.
+        if self._ack_wanted or draft.pinned or self._cost_since_ack_request >= WINDOW_BYTES // 4:
+            self._cost_since_ack_request = 0
+            return True
+        return False
+
+    def _reports(self, draft: _Draft) -> list[Report]:
+        # A viewer that hears of an end must have all that came before it.
+        unsent = {publisher for publisher, _ in self._pending}
+        now = time.time()
+        reports = []
+        groups = [(p, [item for _, item in run]) for p, run in groupby(draft.items, itemgetter(0))]
+        served = {publisher for publisher, _ in groups}
+        groups += [(p, []) for p in islice(self._unreported, _MOST_REPORTS) if p not in served]
+        for publisher, items in groups:
+            self._unreported.pop(publisher, None)
+            presence = self._presences[publisher]
+            age = round(max(0.0, now - presence.last_heard), 2)
+            state = presence.state
+            if presence.ended and publisher in unsent:
+                state = "silent" if age > SILENT_SECONDS else "live"
+            known = publisher in self._told and not self._is_broadcast
+            self._told[publisher] = state
+            total = self._store.totals[publisher] if state == "finished" else 0
+            identity = None if known else presence.identity
+            reports.append(Report(publisher, identity, state, items, age, total))
+            draft.cost += _ITEM_OVERHEAD
+        return reports
+
+    def _serve_next(self, draft: _Draft) -> None:
+        """One item of the plot whose turn it is, which then goes to the back of the line."""
+        key = next(iter(self._pending))
+        track = self._store.tracks[key]
+        content: Stretch | Piece | None = None
+        if isinstance(track, ScalarTrack):
+            content = self._next_stretch(key, track, draft)
+        elif isinstance(track, ObjectTrack):
+            # Objects go one at a time, so a viewer holds at most one that is half assembled.
+            self._transfer = self._transfer or self._begin_transfer(key, track)
+            if self._transfer is not None:
+                self._pending[key] = self._pending.pop(key)
+                key = self._transfer.key
+                content = self._next_piece(self._transfer, draft)
+        track = self._store.tracks[key]
+        draft.cost += _ITEM_OVERHEAD + 4 * len(key[1])
+        draft.items.append((key[0], Item(track.tally, content)))
+        since = self._pending.pop(key)
+        if self._cursors.get(key, 0) < self._ends.get(key, track.end):
+            self._pending[key] = since
+
+    def _next_stretch(self, key: Key, track: ScalarTrack, draft: _Draft) -> Stretch | None:
+        start = self._cursors.get(key, 0)
+        if start == track.end:
+            return None
+        data, end, indices = track.read(start, self._update_bytes // POINT_BYTES)
+        rows = len(data) // POINT_BYTES
+        draft.attach(data)
+        if indices is not None and rows < end - start:
+            draft.attach(indices.view(np.uint8).data)
+        self._cursors[key] = end
+        return Stretch(start, end, rows)
+
+    def _begin_transfer(self, key: Key, track: ObjectTrack) -> _Transfer | None:
+        start = self._cursors.get(key, 0)
+        record = track.next_record(start)
+        if track.is_frame:
+            self._skipped[track.tally.kind] += (record.index if record else track.end) - start
+        if record is None:
+            self._cursors[key] = track.end
+            return None
+        follows = track.predecessor_end(record.index) if self._is_broadcast else 0
+        return _Transfer(key, self._clock, record, follows, *encoding.encode(record.plot))
+
+    def _next_piece(self, transfer: _Transfer, draft: _Draft) -> Piece:
+        record, size, offset = transfer.record, len(transfer.payload), transfer.offset
+        slot = record.slot if self._resume.shared_memory else None
+        length = 0 if slot else min(size - offset, self._update_bytes)
+        description = b"" if offset else transfer.description
+        draft.cost += len(description)
+        if slot:
+            draft.pinned.append(record)
+            draft.cost += size
+        else:
+            draft.attach(transfer.payload[offset : offset + length])
+            transfer.offset += length
+        if slot or transfer.offset == size:
+            self._transfer = None
+            self._cursors[transfer.key] = record.index + 1
+            if record.plot.is_frame:  # it was the newest when it began
+                self._pending[transfer.key] = transfer.clock + 1
+        plot = record.plot
+        return Piece(
+            record.index,
+            plot.step,
+            plot.time,
+            size,
+            offset,
+            length,
+            description,
+            slot,
+            transfer.follows,
+        )
+
+
+def farewell(store: Store) -> Update:
+    """The last tallies alone, from which a viewer that fell behind learns what it missed."""
+    items: dict[str, list[Item]] = {publisher: [] for publisher in store.liveness.presences}
+    room = WINDOW_BYTES
+    for (publisher, name), track in store.tracks.items():
+        room -= _ITEM_OVERHEAD + len(name.encode())
+        if room > 0:
+            items[publisher].append(Item(track.tally))
+    reports = [
+        Report(publisher, presence.identity, presence.state, items[publisher])
+        for publisher, presence in store.liveness.presences.items()
+    ]
+    return Update(0, 0, reports)

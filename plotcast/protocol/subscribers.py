@@ -1,0 +1,99 @@
+"""The viewers of a publisher or relay, as messages in and messages out."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+
+from plotcast import notices
+from plotcast.errors import MessageError
+from plotcast.protocol import envelope
+from plotcast.protocol.messages import UPSTREAM, Hello, Resume
+from plotcast.protocol.outgoing import OutgoingStream
+from plotcast.store.store import Store
+
+_UNSUBSCRIBE, _SUBSCRIBE = b"\x00", b"\x01"
+
+
+class Subscribers:
+    """Each viewer has a topic of its own, with which its messages start."""
+
+    def __init__(self, store: Store) -> None:
+        self.clock = 0
+        """Counts the changes that were announced."""
+        self.streams: dict[bytes, OutgoingStream | None] = {}
+        """None until the viewer has said what it has."""
+        self.ever_viewed = False
+        self.skipped: Counter[str] = Counter()
+        self._store = store
+        self._remote: set[bytes] = set()
+        self._greetings: list[bytes] = []
+        self._once = notices.Once()
+
+    @property
+    def has_local_viewer(self) -> bool:
+        return len(self.streams) > len(self._remote)
+
+    def local_viewers(self) -> set[bytes]:
+        return self.streams.keys() - self._remote
+
+    def receive(self, message: bytes) -> None:
+        """Anything that an XPUB socket gives."""
+        lead, topic = message[:1], message[1:]
+        if lead == _UNSUBSCRIBE:
+            self.leave(topic)
+        elif lead != _SUBSCRIBE:
+            self.answer(message[: envelope.TOPIC_BYTES], message)
+        elif len(topic) == envelope.TOPIC_BYTES:
+            self.join(topic, greet=True, remote=False)
+
+    def join(self, topic: bytes, *, greet: bool, remote: bool) -> None:
+        self.streams[topic] = None
+        if greet:
+            self._greetings.append(topic)
+        if remote:
+            self._remote.add(topic)
+
+    def leave(self, topic: bytes) -> None:
+        self.streams.pop(topic, None)
+        self._remote.discard(topic)
+
+    def answer(self, topic: bytes, message: bytes) -> None:
+        try:
+            request, _ = envelope.unpack(message, UPSTREAM)
+        except MessageError as error:
+            self._once.warn(error.cause, f"a viewer's message was dropped: {error}")
+            return
+        if topic not in self.streams:
+            return
+        if isinstance(request, Resume):
+            self.streams[topic] = OutgoingStream(self._store, request, self.clock, self.skipped)
+            self.ever_viewed = True
+        elif stream := self.streams[topic]:
+            stream.acknowledge(request)
+
+    def announce(self) -> None:
+        """Call this after changing the store."""
+        self.clock += 1
+        changed = self._store.take_changed()
+        for stream in self._active():
+            stream.notice(changed, self.clock)
+
+    def request_acks(self) -> None:
+        for stream in self._active():
+            stream.request_ack()
+
+    def outgoing(self) -> Iterator[bytes]:
+        while self._greetings:
+            yield envelope.pack(self._greetings.pop(), Hello(list(self._store.liveness.presences)))
+        for topic, stream in self.streams.items():
+            while stream is not None and (due := stream.next_update()) is not None:
+                yield envelope.pack(topic, *due)
+
+    def behind(self, clock: int, expected: Collection[bytes]) -> list[bytes]:
+        """Viewers, connected or expected, that have not confirmed the changes up to `clock`."""
+        streams = dict.fromkeys(expected) | self.streams
+        return [
+            topic for topic, stream in streams.items() if not stream or stream.acknowledged < clock
+        ]
+
+    def _active(self) -> Iterator[OutgoingStream]:
+        return filter(None, self.streams.values())

@@ -1,0 +1,147 @@
+"""The chunks of a recording: their envelope, and what they describe."""
+
+import struct
+from collections.abc import Sequence
+from typing import NamedTuple
+from zlib import crc32
+
+import cramjam
+import msgspec
+
+from plotcast.limits import KIB, MIB
+from plotcast.protocol.messages import Piece, Stretch
+from plotcast.store.identity import Identity
+from plotcast.store.liveness import State
+from plotcast.store.tally import Count, Step, Tally
+
+VERSION = 1
+SUFFIX = ".plotcast"
+SIGNATURE = b"\x89plotcast\r\n"
+START = SIGNATURE + bytes([VERSION])
+MARK = b"\x89PCk"
+RAW, SNAPPY = 0, 1
+LARGEST_META = 256 * MIB
+
+# mark, version, codec, meta length, stored length, raw length, checkpoint, two checksums
+_FIELDS = struct.Struct("<4sBBIQQQII")
+_SEAL = struct.Struct("<I")
+HEADER_BYTES = _FIELDS.size + _SEAL.size
+
+_SAMPLE = 16 * KIB
+_WORTHWHILE = 0.9
+
+
+class _Meta(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Each spells out its tag, so that renaming a class cannot change the format."""
+
+
+class Part(msgspec.Struct, frozen=True, array_like=True):
+    """Some points, or one whole plot object, with the lowest and highest of their steps."""
+
+    tally: Tally
+    content: Stretch | Piece
+    low: Step
+    high: Step
+
+
+class Data(_Meta, frozen=True, tag="data"):
+    """The body is the parts' bytes, in order. A frame has a chunk to itself."""
+
+    parts: list[Part]
+
+
+class Pointer(msgspec.Struct, frozen=True, array_like=True):
+    """To a chunk with `count` values of one plot, or to a table that leads to them."""
+
+    offset: Count
+    low: Step
+    high: Step
+    count: Count
+
+
+class Listing(msgspec.Struct, frozen=True, array_like=True):
+    kind: str
+    pointers: list[Pointer]
+
+
+class Table(_Meta, frozen=True, tag="table"):
+    """A node of the offset table. At level 0 it points to data, and above to the level below."""
+
+    level: Count
+    plots: dict[str, Listing]
+
+
+class Status(_Meta, frozen=True, tag="status"):
+    time: float
+    """When the publisher was last heard."""
+    state: State = "live"
+    identity: Identity | None = None
+    writer: str = ""
+    """The host that writes the file, and holds a lock on it."""
+    tallies: list[Tally] = []
+    tables: list[Count] | None = None
+    """In a checkpoint: the tables that together cover all data before it."""
+    closed: bool = False
+
+
+Meta = Data | Table | Status
+META: "msgspec.msgpack.Decoder[Meta]" = msgspec.msgpack.Decoder(Meta)
+
+
+class Header(NamedTuple):
+    offset: int
+    version: int
+    codec: int
+    meta_bytes: int
+    stored_bytes: int
+    raw_bytes: int
+    checkpoint: int
+    """The offset of the newest one up to here, or 0."""
+    meta_checksum: int
+    body_checksum: int
+
+    @property
+    def body_offset(self) -> int:
+        return self.offset + HEADER_BYTES + self.meta_bytes
+
+    @property
+    def end(self) -> int:
+        return self.body_offset + self.stored_bytes
+
+
+def pack(
+    offset: int, checkpoint: int, meta: Meta, buffers: Sequence[memoryview]
+) -> list[memoryview]:
+    described = msgspec.msgpack.encode(meta)
+    raw = buffers[0] if len(buffers) == 1 else memoryview(b"".join(buffers))
+    packed = _compressed(raw)
+    codec, body = (RAW, raw) if packed is None else (SNAPPY, packed)
+    sizes = (len(described), len(body), len(raw))
+    fields = _FIELDS.pack(MARK, VERSION, codec, *sizes, checkpoint, crc32(described), crc32(body))
+    return [memoryview(fields + _seal(fields, offset) + described), body]
+
+
+def unpack_header(data: bytes, offset: int) -> Header | None:
+    """None unless a chunk was written at just this offset."""
+    fields = data[: _FIELDS.size]
+    if len(data) < HEADER_BYTES or data[_FIELDS.size : HEADER_BYTES] != _seal(fields, offset):
+        return None
+    mark, *values = _FIELDS.unpack(fields)
+    return Header(offset, *values) if mark == MARK else None
+
+
+def _seal(fields: bytes, offset: int) -> bytes:
+    """It covers the offset, so a chunk that a plot's data merely contains is not taken for one."""
+    return _SEAL.pack(crc32(fields, crc32(offset.to_bytes(8, "little"))))
+
+
+def _compressed(raw: memoryview) -> memoryview | None:
+    if len(raw) > 8 * _SAMPLE:
+        starts = range(0, len(raw) - _SAMPLE, len(raw) // 4)
+        sample = b"".join(raw[start : start + _SAMPLE] for start in starts)
+        if len(cramjam.snappy.compress_raw(sample)) > _WORTHWHILE * len(sample):
+            return None
+    if not 0 < len(raw) < 2**31:  # snappy's own limit is near
+        return None
+    packed = memoryview(cramjam.snappy.compress_raw(raw))
+    return packed if len(packed) < len(raw) else None

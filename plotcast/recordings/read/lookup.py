@@ -1,0 +1,83 @@
+"""Finds values in one file through its offset table."""
+
+from collections.abc import Callable, Iterator
+
+from plotcast.recordings import chunks, index
+from plotcast.recordings.chunks import Data, Pointer, Status, Table
+from plotcast.recordings.read.reader import DamageError, Reader
+
+
+class Lookup:
+    """Where the table is damaged, it walks the file instead, so that no data is lost with it."""
+
+    def __init__(self, reader: Reader, report: Callable[[DamageError], None]) -> None:
+        self.newest_gap = 0
+        """The offset of the last chunk that it passed over without learning what that held."""
+        self._reader, self._report = reader, report
+        try:
+            self._tops = self._from_checkpoint()
+        except DamageError as error:
+            report(error)
+            self._tops = [self._walked(len(chunks.START))]
+
+    def plots(self) -> dict[str, tuple[str, int]]:
+        """Each name's kind, and how many values it has."""
+        found: dict[str, tuple[str, int]] = {}
+        for table in self._tops:
+            for name, listing in table.plots.items():
+                count = sum(pointer.count for pointer in listing.pointers)
+                found[name] = (listing.kind, found.get(name, ("", 0))[1] + count)
+        return found
+
+    def offsets(
+        self, name: str, low: float, high: float, *, backwards: bool = False
+    ) -> Iterator[int]:
+        """Of the chunks that may hold steps from `low` to `high`."""
+
+        def descend(table: Table) -> Iterator[int]:
+            listed: list[Pointer] = table.plots[name].pointers if name in table.plots else []
+            for pointer in reversed(listed) if backwards else listed:
+                if pointer.low <= high and pointer.high >= low and pointer.offset not in seen:
+                    seen.add(pointer.offset)
+                    below = table.level and self._table_at(pointer.offset, table.level - 1)
+                    yield from descend(below) if below else [pointer.offset]
+
+        given: set[int] = set()
+        seen: set[int] = set()  # a malformed table may name a node any number of times
+        while True:
+            try:
+                for table in reversed(self._tops) if backwards else self._tops:
+                    for offset in descend(table):
+                        if offset not in given:
+                            given.add(offset)
+                            yield offset
+                return
+            except DamageError as error:
+                self._report(error)
+                self._tops = [self._walked(len(chunks.START))]
+                seen.clear()
+
+    def _from_checkpoint(self) -> list[Table]:
+        if not (offset := self._reader.last_checkpoint()):
+            return [self._walked(len(chunks.START))]
+        header, status = self._reader.chunk_at(offset)
+        if not isinstance(status, Status) or status.tables is None:
+            raise self._reader.damage(offset, "it is no checkpoint")
+        return [*map(self._table_at, dict.fromkeys(status.tables)), self._walked(header.end)]
+
+    def _table_at(self, offset: int, level: int | None = None) -> Table:
+        _, table = self._reader.chunk_at(offset)
+        if not isinstance(table, Table) or level not in (None, table.level) or table.level > 16:
+            raise self._reader.damage(offset, "it is not the table that was named")
+        return table
+
+    def _walked(self, offset: int) -> Table:
+        def report(error: DamageError) -> None:
+            self.newest_gap = max(self.newest_gap, error.offset)
+            self._report(error)
+
+        plots: index.Plots = {}
+        for header, meta in self._reader.walk(offset, report):
+            if isinstance(meta, Data):
+                index.list_parts(plots, header.offset, meta.parts)
+        return Table(0, plots)

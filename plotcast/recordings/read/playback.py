@@ -1,0 +1,199 @@
+"""Plays one file into a Store, from wherever it left off."""
+
+import contextlib
+import functools
+import math
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from plotcast.errors import MessageError
+from plotcast.limits import KIB, Limits
+from plotcast.locks import is_locked
+from plotcast.plots import OBJECT_KINDS, Plot
+from plotcast.protocol.messages import Piece, Stretch
+from plotcast.recordings import chunks
+from plotcast.recordings.chunks import Data, Header, Part, Status
+from plotcast.recordings.read.coalescing import Coalescer
+from plotcast.recordings.read.reader import Chunk, DamageError, Reader
+from plotcast.store.identity import Identity
+from plotcast.store.liveness import DEAD_SECONDS, ENDED, State
+from plotcast.store.store import Store
+from plotcast.store.tally import Tally
+from plotcast.store.tracks import FrameOnDisk, Record
+
+# A shared file system shows what was written only some seconds later.
+_LAG_SECONDS = 10.0
+_LARGE_CHUNK = 128 * KIB
+_CHUNKS_AHEAD = 6
+_Body = Future[memoryview] | None
+
+
+class Playback:
+    """Series are read at once. Frames are only listed in the Store, and read when needed."""
+
+    def __init__(
+        self,
+        path: str,
+        introduction: Status,
+        store: Store,
+        report: Callable[[str], None],
+        *,
+        trusted: bool = False,
+        wanted: Callable[[str], bool] | None = None,
+        identity: Identity | None = None,
+        expected: Mapping[str, int] | None = None,
+    ) -> None:
+        """`wanted` selects plots, and `identity` stands in for the file's own."""
+        identity = identity or introduction.identity
+        assert identity is not None
+        self.path, self.publisher = path, identity.id
+        self.is_behind = True
+        self._is_closed = False
+        self._store, self._report, self._trusted = store, report, trusted
+        self._wants = functools.cache(wanted) if wanted else lambda _: True
+        self._points = Coalescer(store, identity.id, expected or {})
+        self._offset, self._size = len(chunks.START), 0
+        self._is_local = introduction.writer == os.uname().nodename
+        self._state: State = "live"
+        self._heard = introduction.time if math.isfinite(introduction.time) else 0.0
+        self._grew_at = -math.inf
+        self._was_current = False
+        store.liveness.greet(identity, "file", max(0, time.time() - self._heard))
+
+    @property
+    def is_done(self) -> bool:
+        return self._is_closed and not self.is_behind
+
+    def advance(self, deadline: float = math.inf) -> None:
+        """Read what is new, until the monotonic clock shows `deadline`."""
+        is_abandoned = self._is_abandoned()  # asked first: it may write its end meanwhile
+        with Reader(self.path, self._store.limits) as reader:
+            if self.is_behind or reader.size != self._size:
+                if self._was_current:
+                    self._grew_at = time.monotonic()
+                self._size = reader.size
+                self._read(reader, deadline)
+        if not self.is_behind:
+            self._was_current = True
+            self._tell_state(is_abandoned)
+
+    def in_slices(self) -> Iterator[float]:
+        """Read to the end, and yield the share that is done a few times a second."""
+        while self.is_behind:
+            self.advance(time.monotonic() + 0.25)
+            yield self._offset / max(1, self._size)
+
+    def _read(self, reader: Reader, deadline: float) -> None:
+        self.is_behind = False
+        with ThreadPoolExecutor(2, "plotcast-reader") as pool:
+            for (header, meta), body in self._read_ahead(reader, pool):
+                try:
+                    if isinstance(meta, Data):
+                        self._read_data(reader, header, meta, body)
+                    elif isinstance(meta, Status):
+                        self._read_status(meta)
+                except DamageError as error:
+                    self._report(str(error))
+                except MessageError as error:
+                    self._report(str(reader.damage(header.offset, str(error))))
+                self._offset = header.end
+                if time.monotonic() > deadline:
+                    self.is_behind = True
+                    break
+        try:
+            self._points.flush()
+        except MessageError as error:
+            self._report(f"{reader.name}: {error}")
+
+    def _read_ahead(
+        self, reader: Reader, pool: ThreadPoolExecutor
+    ) -> Iterator[tuple[Chunk, _Body]]:
+        """Long stretches are checked and decompressed on other cores, which is most of the work."""
+        ahead: deque[tuple[Chunk, _Body]] = deque()
+        for chunk in reader.walk(self._offset, lambda error: self._report(str(error))):
+            header, meta = chunk
+            body = None
+            if isinstance(meta, Data) and meta.parts and header.raw_bytes >= _LARGE_CHUNK:
+                first = meta.parts[0]
+                if isinstance(first.content, Stretch) and self._wants(first.tally.name):
+                    body = pool.submit(reader.body, header, meta)
+            ahead.append((chunk, body))
+            if len(ahead) > _CHUNKS_AHEAD:
+                yield ahead.popleft()
+        yield from ahead
+
+    def _read_status(self, status: Status) -> None:
+        self._state, self._is_closed = status.state, status.closed
+        if math.isfinite(status.time):
+            self._heard = max(self._heard, status.time)
+        self._note(status.tallies)
+
+    def _read_data(self, reader: Reader, header: Header, data: Data, body: _Body) -> None:
+        wants = self._wants
+        if not any(wants(part.tally.name) for part in data.parts):
+            return
+        if len(data.parts) == 1 and _is_frame(data.parts[0]):
+            self._list_frame(header, data.parts[0])
+            return
+        try:
+            for part, payload in reader.contents(header, data, body.result() if body else None):
+                content, tally = part.content, part.tally
+                if not wants(tally.name):
+                    continue
+                if isinstance(content, Stretch):
+                    self._points.add(tally, content, payload)
+                else:
+                    plot = reader.plot(header, part, payload, self._trusted)
+                    self._store.add_record(self.publisher, tally, Record(content.index, plot))
+        except DamageError:
+            self._note([part.tally for part in data.parts])  # so that they count as missing
+            raise
+        if self._points.is_full:
+            self._points.flush()
+
+    def _note(self, tallies: list[Tally]) -> None:
+        for tally in tallies:
+            if self._wants(tally.name):
+                self._store.note(self.publisher, tally)
+
+    def _list_frame(self, header: Header, part: Part) -> None:
+        piece, limits = part.content, self._store.limits
+        assert isinstance(piece, Piece)
+        fetch = functools.partial(_read_frame, self.path, header.offset, limits, self._trusted)
+        frame = FrameOnDisk(
+            step=piece.step, time=piece.time, index=piece.index, size=piece.size, fetch=fetch
+        )
+        self._store.add_on_disk(self.publisher, part.tally, frame)
+
+    def _is_abandoned(self) -> bool:
+        with contextlib.suppress(OSError):
+            return self._is_local and not is_locked(self.path)
+        return False
+
+    def _tell_state(self, is_abandoned: bool) -> None:
+        # By this host's clock where the file was seen to grow, since the writer's may be off.
+        age = min(max(0.0, time.time() - self._heard), time.monotonic() - self._grew_at)
+        liveness = self._store.liveness
+        if self._state in ENDED:
+            liveness.hear(self.publisher, self._state, age)
+        elif liveness.presences[self.publisher].transport == "file":  # else it is heard directly
+            is_gone = self._is_closed or is_abandoned or age > DEAD_SECONDS
+            state: State = "dead" if is_gone else "live" if age < _LAG_SECONDS else "silent"
+            liveness.hear(self.publisher, state, age)
+
+
+def _is_frame(part: Part) -> bool:
+    kind = OBJECT_KINDS.get(part.tally.kind)
+    return kind is not None and kind.is_frame and isinstance(part.content, Piece)
+
+
+def _read_frame(path: str, offset: int, limits: Limits, trusted: bool) -> Plot:
+    with Reader(path, limits) as reader:
+        header, meta = reader.chunk_at(offset)
+        if not isinstance(meta, Data) or len(meta.parts) != 1:
+            raise reader.damage(offset, "the file was replaced")
+        ((part, payload),) = reader.contents(header, meta)
+        return reader.plot(header, part, payload, trusted)

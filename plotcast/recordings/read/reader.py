@@ -1,0 +1,210 @@
+"""Reads the chunks of one file. Nothing is handed on unless its checksum matches."""
+
+import os
+import stat
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+from zlib import crc32
+
+import cramjam
+import msgspec
+import numpy as np
+
+from plotcast import notices
+from plotcast.errors import MessageError, RecordingError
+from plotcast.limits import KIB, MIB, Limits
+from plotcast.plots import OBJECT_KINDS, Plot
+from plotcast.protocol import encoding
+from plotcast.protocol.messages import Piece
+from plotcast.protocol.unpacking import content_bytes
+from plotcast.recordings import chunks
+from plotcast.recordings.chunks import HEADER_BYTES, Data, Header, Meta, Part, Status
+
+_BLOCK = 64 * KIB
+_LARGEST_SERIES_CHUNK = 16 * MIB
+
+
+class DamageError(RecordingError):
+    """One chunk cannot be used."""
+
+    offset = 0
+
+
+class Chunk(NamedTuple):
+    header: Header
+    meta: Meta
+
+
+class Reader:
+    def __init__(self, path: str, limits: Limits) -> None:
+        self.path = path
+        self._largest_body = max(limits.largest_frame, _LARGEST_SERIES_CHUNK)
+        try:
+            self._file = open(path, "rb", buffering=0, opener=_without_waiting)  # noqa: SIM115
+        except OSError as error:
+            raise RecordingError(f"cannot read {self.name}: {error.strerror}") from None
+        status = os.fstat(self._file.fileno())
+        self.size = status.st_size if stat.S_ISREG(status.st_mode) else 0
+
+    @property
+    def name(self) -> str:
+        return notices.printable(self.path)
+
+    def close(self) -> None:
+        self._file.close()
+
+    def __enter__(self) -> "Reader":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def introduction(self) -> Status | None:
+        """The first status that says whose file this is. None if it is too short to have one."""
+        start = self._read(0, len(chunks.START))
+        first = self._header_at(len(chunks.START))
+        is_signed = chunks.SIGNATURE.startswith(start[: len(chunks.SIGNATURE)])
+        version = first.version if first else start[-1] if len(start) == len(chunks.START) else 0
+        if not (first or is_signed):
+            raise RecordingError(
+                f"{self.name} is not a plotcast recording; those end in {chunks.SUFFIX}"
+            )
+        if version > chunks.VERSION:
+            raise RecordingError(
+                f"{self.name} has format version {version} and this plotcast reads "
+                f"{chunks.VERSION}; upgrade plotcast"
+            )
+        for _, meta in self.walk(len(chunks.START), lambda _: None):
+            if isinstance(meta, Status) and meta.identity:
+                return meta
+        return None
+
+    def walk(self, offset: int, report: Callable[[DamageError], None]) -> Iterator[Chunk]:
+        """The whole chunks from `offset` on. Damaged ones are reported and passed over."""
+        while offset + HEADER_BYTES <= self.size:
+            if (header := self._header_at(offset)) is None:
+                header = self._search(offset + 1)
+                report(self.damage(offset, "its header is corrupt"))
+            if header is None or header.end > self.size:  # the writer was, or still is, at it
+                return
+            try:
+                meta = self._meta(header)
+            except DamageError as error:
+                report(error)
+            else:
+                yield Chunk(header, meta)
+            offset = header.end
+
+    def chunk_at(self, offset: int) -> Chunk:
+        header = self._header_at(offset)
+        if header is None or header.end > self.size:
+            raise self.damage(offset, "its header is corrupt")
+        return Chunk(header, self._meta(header))
+
+    def last_checkpoint(self) -> int:
+        """Its offset, or 0. Every header names it, so only the file's end is searched."""
+        for end in range(self.size, 0, -_BLOCK):
+            start = max(0, end - _BLOCK)
+            block = self._read(start, end - start + len(chunks.MARK) - 1)
+            place = len(block)
+            while (place := block.rfind(chunks.MARK, 0, place)) >= 0:
+                header = self._header_at(start + place)
+                if header and (header.end <= self.size or header.checkpoint < header.offset):
+                    return min(header.checkpoint, header.offset)
+        return 0
+
+    def contents(
+        self, header: Header, meta: Data, body: memoryview | None = None
+    ) -> Iterator[tuple[Part, memoryview]]:
+        """Each part with its bytes. `body` is given if it was read ahead."""
+        body, start = self.body(header, meta) if body is None else body, 0
+        for part in meta.parts:
+            end = start + content_bytes(part.content)
+            yield part, body[start:end]
+            start = end
+
+    def plot(self, header: Header, part: Part, payload: memoryview, trusted: bool) -> Plot:
+        piece, kind = part.content, OBJECT_KINDS.get(part.tally.kind)
+        try:
+            if kind is None:
+                raise MessageError(f"its kind {part.tally.kind!r} is unknown; upgrade plotcast")
+            if not isinstance(piece, Piece) or piece.index >= part.tally.logged:
+                raise MessageError("it is not a plot that was logged")
+            # A copy is aligned, and does not keep the rest of its chunk alive.
+            owned = np.frombuffer(
+                payload if len(payload) == header.raw_bytes else bytes(payload), np.uint8
+            )
+            return encoding.decode(kind, piece, owned, trusted)
+        except MessageError as error:
+            raise self.damage(header.offset, str(error), [part]) from None
+
+    def damage(self, offset: int, cause: str, parts: list[Part] | None = None) -> DamageError:
+        held = [f"{part.tally.name!r} at {_steps(part)}" for part in parts or ()]
+        lost = f"; it held {', '.join(held[:3])}{', …' * (len(held) > 3)}" * bool(held)
+        error = DamageError(f"{self.name}: the chunk at byte {offset:,} is lost: {cause}{lost}")
+        error.offset = offset
+        return error
+
+    def _header_at(self, offset: int) -> Header | None:
+        return chunks.unpack_header(self._read(offset, HEADER_BYTES), offset)
+
+    def _search(self, offset: int) -> Header | None:
+        for start in range(offset, self.size, _BLOCK):
+            block, place = self._read(start, _BLOCK + len(chunks.MARK) - 1), -1
+            while (place := block.find(chunks.MARK, place + 1)) >= 0:
+                if header := self._header_at(start + place):
+                    return header
+        return None
+
+    def _meta(self, header: Header) -> Meta:
+        if header.version != chunks.VERSION or header.meta_bytes > chunks.LARGEST_META:
+            raise self.damage(header.offset, "it is of another format")
+        described = self._read(header.offset + HEADER_BYTES, header.meta_bytes)
+        if crc32(described) != header.meta_checksum:
+            raise self.damage(header.offset, "its checksum does not match")
+        try:
+            return chunks.META.decode(described)
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            raise self.damage(header.offset, f"it is not valid ({error})") from None
+
+    def body(self, header: Header, meta: Data) -> memoryview:
+        """Any thread may call this."""
+
+        def damage(cause: str) -> DamageError:
+            return self.damage(header.offset, cause, meta.parts)
+
+        if header.raw_bytes > self._largest_body:
+            raise damage(f"it has {header.raw_bytes:,} bytes; raise Limits.frame_bytes to read it")
+        declared = sum(content_bytes(part.content) for part in meta.parts)
+        if declared != header.raw_bytes or header.stored_bytes > header.raw_bytes:
+            raise damage("its sizes do not agree")
+        stored = self._read(header.body_offset, header.stored_bytes)
+        if len(stored) != header.stored_bytes or crc32(stored) != header.body_checksum:
+            raise damage("its checksum does not match")
+        if header.codec == chunks.RAW and len(stored) == declared:
+            return memoryview(stored)
+        body = np.empty(declared, np.uint8).data
+        try:
+            if header.codec == chunks.SNAPPY and declared == cramjam.snappy.decompress_raw_into(
+                stored, body
+            ):
+                return body
+        except cramjam.DecompressionError:
+            pass
+        raise damage("it is not valid snappy")
+
+    def _read(self, offset: int, size: int) -> bytes:
+        if offset >= self.size:
+            return b""
+        try:
+            return os.pread(self._file.fileno(), min(size, self.size - offset), offset)
+        except OSError as error:
+            raise RecordingError(f"cannot read {self.name}: {error.strerror}") from None
+
+
+def _steps(part: Part) -> str:
+    return f"step {part.low:,}" if part.low == part.high else f"steps {part.low:,} to {part.high:,}"
+
+
+def _without_waiting(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_NONBLOCK)  # a pipe would block

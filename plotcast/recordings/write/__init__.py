@@ -1,0 +1,1 @@
+"""From a Store to files."""

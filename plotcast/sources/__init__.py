@@ -1,0 +1,1 @@
+"""Every way into a Store: live publishers, recordings and imported logs."""

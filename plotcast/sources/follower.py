@@ -1,0 +1,94 @@
+"""A viewer's input from recordings, also from those that are still being written."""
+
+import os
+import time
+from collections.abc import Collection, Sequence
+
+from plotcast import notices
+from plotcast.errors import MessageError, RecordingError
+from plotcast.protocol.sink import Sink
+from plotcast.recordings.read.finding import files_under
+from plotcast.recordings.read.frame_cache import hold_frames
+from plotcast.recordings.read.playback import Playback
+from plotcast.recordings.read.reader import Reader
+
+_SLICE_SECONDS = 0.05  # live publishers wait for their acknowledgements meanwhile
+_SEARCH_SECONDS = 1.0
+_SECONDS_PER_FILE = 1e-4  # to see whether one of a dead worker has grown after all
+_REST_PER_WORK = 100  # listing a large tree must not keep an idle viewer busy
+
+
+class Follower:
+    def __init__(self, paths: Sequence[str], sink: Sink, *, other_hosts_only: bool = False) -> None:
+        self._ignored_writer = os.uname().nodename if other_hosts_only else None
+        self.is_behind = True
+        self._paths, self._sink = paths, sink
+        self._known: set[str] = set()
+        self._playbacks: list[Playback] = []
+        self._search_at = 0.0
+        self._once = notices.Once()
+
+    def handle(self, ready: Collection[object]) -> None:
+        if self.is_behind:
+            self.tend()
+
+    def tend(self) -> None:
+        store = self._sink.store
+        with store.untapped():
+            if is_thorough := time.monotonic() >= self._search_at:
+                self._search()
+            deadline = time.monotonic() + _SLICE_SECONDS
+            # While catching up, those that are done already would only use up the slice.
+            behind = [each for each in self._playbacks if each.is_behind]
+            presences = store.liveness.presences
+            living = [
+                each
+                for each in self._playbacks
+                if is_thorough or not presences[each.publisher].ended
+            ]
+            for playback in behind or living:
+                if behind and time.monotonic() > deadline:
+                    break
+                try:
+                    playback.advance(deadline)
+                except RecordingError as error:
+                    self._report(str(error))
+                    playback.is_behind = False
+            self._playbacks = [each for each in self._playbacks if not each.is_done]
+            self.is_behind = any(each.is_behind for each in self._playbacks)
+            if not self.is_behind:
+                hold_frames(store, 0, self._report)
+
+    def hurry(self) -> None:
+        self.is_behind, self._search_at = True, 0.0
+
+    def close(self) -> None:
+        self.is_behind = False
+
+    def _search(self) -> None:
+        started, store = time.monotonic(), self._sink.store
+        files = [file for path in self._paths for file in files_under(path)]
+        work = time.monotonic() - started + len(self._playbacks) * _SECONDS_PER_FILE
+        self._search_at = started + max(_SEARCH_SECONDS, min(30, work * _REST_PER_WORK))
+        found = []
+        for file in (each for each in dict.fromkeys(files) if each not in self._known):
+            try:
+                with Reader(file, store.limits) as reader:
+                    status = reader.introduction()  # None if it has only just been made
+                if status and status.writer == self._ignored_writer:
+                    self._known.add(file)
+                elif status and status.identity and self._sink.wants(status.identity):
+                    self._known.add(file)
+                    found.append((status.identity.started, file, status))
+            except RecordingError as error:
+                self._known.add(file)
+                self._report(str(error))
+        for _, file, status in sorted(found, key=lambda each: each[:2]):
+            try:
+                trusted = self._sink.allow_code
+                self._playbacks.append(Playback(file, status, store, self._report, trusted=trusted))
+            except MessageError as error:
+                self._report(f"{notices.printable(file)}: {error}")
+
+    def _report(self, text: str) -> None:
+        self._sink.stats.rejected += self._once.warn(text, text)

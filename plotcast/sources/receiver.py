@@ -1,0 +1,251 @@
+"""The receiver thread: owns a viewer's or relay's sockets, and acknowledges in the background."""
+
+import functools
+import math
+import os
+import threading
+import time
+from collections.abc import Collection, Iterable, Set
+from itertools import filterfalse
+from typing import TYPE_CHECKING, Protocol
+
+import zmq
+
+from plotcast import notices
+from plotcast.errors import PlotcastError
+from plotcast.limits import Limits
+from plotcast.protocol.sink import FRAMES_PER_PLOT, Sink
+from plotcast.protocol.subscribers import Subscribers
+from plotcast.recordings.write.recorder import Recorder
+from plotcast.recordings.write.writer import has_file
+from plotcast.sources.follower import Follower
+from plotcast.sources.naming import NO_DISK, Disk
+from plotcast.sources.recycler import Recycler
+from plotcast.store.liveness import Presence
+from plotcast.store.store import Key
+from plotcast.store.tracks import Snapshot
+from plotcast.transport import sockets
+from plotcast.transport.local import shared_memory
+from plotcast.transport.local.connections import LocalConnections
+from plotcast.transport.local.discovery import Claim, Registry, ViewerEntry
+from plotcast.transport.network import Network
+
+if TYPE_CHECKING:
+    from plotcast.transport.tcp.connections import TcpConnections
+
+_TEND_SECONDS = 0.5
+_FORWARD_SECONDS = 0.05
+_CLOSE_SECONDS = 2.0
+_RECORDER_SECONDS = 30.0
+_NO_NETWORK = Network()
+
+
+class _Input(Protocol):
+    def handle(self, ready: Collection[object]) -> None: ...
+    def tend(self) -> None: ...
+    def close(self) -> None: ...
+
+
+class Receiver:
+    """With `relay`, it passes all that it receives on to its own TCP viewers."""
+
+    def __init__(
+        self,
+        registry: Registry,
+        entry: ViewerEntry,
+        claim: Claim,
+        limits: Limits,
+        *,
+        network: Network = _NO_NETWORK,
+        allow_code: bool = False,
+        frames_per_plot: int = FRAMES_PER_PLOT,
+        relay: bool = False,
+        disk: Disk = NO_DISK,
+    ) -> None:
+        selection = entry.selection
+        self.sink = Sink(
+            limits,
+            frames_per_plot,
+            selection.runs,
+            allow_code,
+            selection.launch,
+            Recycler().allocate,
+        )
+        self.lock = threading.Condition()
+        """Guards the sink."""
+        self.has_stopped = False
+        self.tcp: TcpConnections | None = None
+        self._store = self.sink.store
+        self._subscribers = Subscribers(self._store) if relay else None
+        self._claim = claim
+        self._interrupted = False
+        self._network = network
+        self._awaits_key = network.uses_tcp or network.multicast is not None
+        self._pid = os.getpid()
+        self._once = notices.Once()
+        self._waker = sockets.Waker()
+        self._poller = zmq.Poller()
+        self._poller.register(self._waker.descriptor, zmq.POLLIN)
+        self._failure: Exception | None = None
+        self._local = LocalConnections(registry, entry, self._poller, self.sink)
+        self._inputs: list[_Input] = [self._local]
+        self._follower = Follower(disk.paths, self.sink) if disk.paths else None
+        if disk.job_recording:
+            self._follower = Follower([disk.job_recording], self.sink, other_hosts_only=True)
+        self._inputs += [self._follower] if self._follower else []
+        try:
+            self._open_network()
+        except BaseException:
+            self._clean_up()
+            raise
+        self.recorders = [
+            Recorder(self._store, directory, with_frames=with_frames)
+            for directory, with_frames in ((disk.record, True), (disk.evidence, False))
+            if directory
+        ]
+        if disk.job_recording and disk.keeps_distant_ranks:
+            wants = functools.partial(_is_recorded_elsewhere, disk.job_recording)
+            self.recorders.append(Recorder(self._store, disk.job_recording, wants=wants))
+        self._thread = threading.Thread(target=self._run, name="plotcast-receiver", daemon=True)
+        self._thread.start()
+
+    def take_news(
+        self, timeout: float, deferrable: Set[Key] = frozenset()
+    ) -> tuple[dict[str, Presence], dict[Key, Snapshot], Set[Key]]:
+        """What changed since the last call. Waits up to `timeout` for more than heartbeats.
+
+        Of the `deferrable` tracks, it only says which changed; but each publisher gets a snapshot.
+        """
+        with self.lock:
+            self.lock.wait_for(
+                lambda: self._store.has_news or self.has_stopped or self._interrupted, timeout
+            )
+            self._interrupted = False
+            self.check()
+            presences, changed = self._store.liveness.take_changed(), self._store.take_changed()
+            deferred = (deferrable & set(changed)) - dict(reversed(changed)).items()
+            return presences, self.snapshots(filterfalse(deferred.__contains__, changed)), deferred
+
+    def snapshots(self, keys: Iterable[Key]) -> dict[Key, Snapshot]:
+        with self.lock:
+            return {key: self._store.tracks[key].snapshot() for key in keys}
+
+    def search_recordings(self) -> None:
+        """Look for new files now, rather than at the next turn."""
+        with self.lock:
+            if self._follower is not None:
+                self._follower.hurry()
+        self._waker.wake()
+
+    def interrupt_wait(self) -> None:
+        with self.lock:
+            self._interrupted = True
+            self.lock.notify_all()
+
+    def check(self) -> None:
+        if self._failure is not None:
+            cause = notices.describe(self._failure)
+            raise PlotcastError(f"receiving failed: {cause}") from self._failure
+
+    @property
+    def expects_more(self) -> bool:
+        with self.lock:
+            return self._local.expects_more or self.is_loading
+
+    @property
+    def is_loading(self) -> bool:
+        return self._follower is not None and self._follower.is_behind
+
+    def close(self) -> None:
+        if os.getpid() == self._pid:  # a forked child shares the waker, but not the thread
+            self.has_stopped = True
+            self._waker.wake()
+            if threading.current_thread() is not self._thread:
+                self._thread.join(_CLOSE_SECONDS)
+            while self.recorders:
+                self.recorders.pop().close(time.monotonic() + _RECORDER_SECONDS)
+
+    def _open_network(self) -> None:
+        """A viewer that does not listen makes no key, and waits for the publisher's to appear."""
+        if not self._awaits_key:
+            return
+        from plotcast.transport.keys import MissingKeyError, load_key
+        from plotcast.transport.multicast.receivers import (
+            MulticastReceivers,  # local viewers need none of these
+        )
+        from plotcast.transport.tcp.connections import TcpConnections
+
+        network, poller = self._network, self._poller
+        try:
+            key = load_key(network.key, create=bool(network.listen or network.publish_to))
+        except MissingKeyError as error:
+            self._once.warn("key", f"{error}. Waiting for it to appear")
+            return
+        self._awaits_key = False
+        if network.uses_tcp:
+            self.tcp = TcpConnections(
+                network, key, poller, subscribers=self._subscribers, sink=self.sink
+            )
+            self._inputs.append(self.tcp)
+            for endpoint in self.tcp.endpoints:
+                if endpoint.error:
+                    raise PlotcastError(f"cannot listen on {network.listen}: {endpoint.error}")
+        if network.multicast:
+            self._inputs.append(MulticastReceivers(network.multicast, key, poller, self.sink))
+
+    def _run(self) -> None:
+        try:
+            shared_memory.sweep(shared_memory.segment_directory())
+            self._receive()
+        except Exception as error:  # noqa: BLE001 (poll() raises it in the user's thread)
+            self._failure = error
+        finally:
+            self._clean_up()
+
+    def _receive(self) -> None:
+        tend_at = forward_at = 0.0
+        while not self.has_stopped:
+            due = (
+                min(tend_at, forward_at)
+                if self._subscribers and self._store.has_changes
+                else tend_at
+            )
+            wait = 0.001 if self.is_loading else max(0, due - time.monotonic())
+            ready = {each for each, _ in self._poller.poll(math.ceil(wait * 1000))}
+            if self._waker.descriptor in ready:
+                self._waker.clear()
+            with self.lock:
+                for source in self._inputs:
+                    source.handle(ready)
+                now = time.monotonic()
+                if now >= tend_at:
+                    tend_at = now + _TEND_SECONDS
+                    self._tend()
+                if self._subscribers and self.tcp:
+                    if now >= forward_at:  # many publishers' news in one message
+                        forward_at = now + _FORWARD_SECONDS
+                        self._subscribers.announce()
+                    for message in self._subscribers.outgoing():
+                        self.tcp.send(message)
+                elif self._store.has_news:
+                    self.lock.notify_all()
+
+    def _tend(self) -> None:
+        self._open_network()
+        for source in self._inputs:
+            source.tend()
+        self._store.liveness.notice_silence()
+        if self._subscribers:
+            self._subscribers.request_acks()
+
+    def _clean_up(self) -> None:
+        self._claim.release()
+        with self.lock:
+            self.has_stopped = True
+            for source in self._inputs:
+                source.close()
+            self.lock.notify_all()
+
+
+def _is_recorded_elsewhere(directory: str, presence: Presence) -> bool:
+    return presence.transport in ("tcp", "epgm") and not has_file(directory, presence.identity)

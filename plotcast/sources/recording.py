@@ -1,0 +1,210 @@
+"""Recording: the lazy reader."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from plotcast import environment, notices
+from plotcast.errors import AmbiguousError, MessageError, RecordingError
+from plotcast.importers.importer import with_imports
+from plotcast.limits import Limits, resolve_limits
+from plotcast.plots import Scalar
+from plotcast.plots.series import POINT
+from plotcast.plots.style import STYLES_NAME
+from plotcast.protocol.messages import Stretch
+from plotcast.protocol.unpacking import split_stretch
+from plotcast.recordings import chunks
+from plotcast.recordings.chunks import Data, Header
+from plotcast.recordings.read.finding import PathLike, introduce
+from plotcast.recordings.read.lookup import Lookup
+from plotcast.recordings.read.reader import DamageError, Reader
+from plotcast.sources.loading import catalog_of
+
+
+class Entry(NamedTuple):
+    """One logged value. `plot` is a plot object, as `Board.latest` gives them."""
+
+    run: str
+    worker: str
+    name: str
+    plot: Any
+
+
+class _Source(NamedTuple):
+    path: str
+    run: str
+    worker: str
+
+
+class Recording:
+    """A file, or a directory of them, of which only what is asked for is read.
+
+    Values come as each process logged them: unlike `load`, it does not join a resumed job's lines.
+    """
+
+    def __init__(
+        self, path: PathLike, *, allow_code: bool | None = None, limits: Limits | None = None
+    ) -> None:
+        self.damage: list[str] = []
+        """A message for each damaged chunk that it has come upon."""
+        self._limits, self._trusted = (
+            resolve_limits(limits),
+            environment.flag("allow_code", allow_code),
+        )
+        self._is_closed = False
+        self._once = notices.Once()
+        files = [
+            (file, s.identity)
+            for file, s in introduce(with_imports([path]), self._limits)
+            if s.identity
+        ]
+        catalog = catalog_of([identity for _, identity in files])
+        self._sources = [_Source(file, *catalog.worker_of(each.id)) for file, each in files]
+
+    def names(self) -> list[str]:
+        """The plots' names, sorted."""
+        found: set[str] = set()
+        for source in self._sources:
+            with self._open(source) as reader:
+                found.update(Lookup(reader, self._report).plots())
+        return sorted(found - {STYLES_NAME})
+
+    def read(
+        self,
+        name: str,
+        step: int | None = None,
+        *,
+        worker: str | int | None = None,
+        run: str | None = None,
+    ) -> Any:
+        """The plot object that was last logged at that step; without one, the newest.
+
+        Raises KeyError if there is none, and RecordingError if it may be in a damaged chunk.
+        """
+        bounds = (-math.inf, math.inf) if step is None else (step, step)
+        found: dict[tuple[str, str], Any] = {}
+        for source in reversed(self._matching(worker, run)):
+            if source[1:] not in found and (plot := self._last(source, name, *bounds)):
+                found[source[1:]] = plot
+        if len(found) > 1:
+            choices = "; ".join(f"run={r!r}, worker={w!r}" for r, w in sorted(found)[:8])
+            raise AmbiguousError(f"{len(found)} workers match {name!r}; choose one: {choices}")
+        if not found:
+            at = "" if step is None else f" at step {step}"
+            raise KeyError(f"the recording has no {name!r}{at}; see names() and seek()")
+        return found.popitem()[1]
+
+    def seek(
+        self,
+        name: str,
+        step: int | None = None,
+        *,
+        worker: str | int | None = None,
+        run: str | None = None,
+    ) -> Iterator[Entry]:
+        """One plot's entries with that step or a higher one, file by file, in logged order."""
+        return self._entries(self._matching(worker, run), name, -math.inf if step is None else step)
+
+    def __iter__(self) -> Iterator[Entry]:
+        """All entries, file by file. Those of one plot are in logged order."""
+        return self._entries(self._matching(None, None), None, -math.inf)
+
+    def close(self) -> None:
+        self._is_closed = True
+
+    def __enter__(self) -> "Recording":
+        self._check_open()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _check_open(self) -> None:
+        if self._is_closed:
+            raise RecordingError(
+                "this Recording is closed; read inside its `with` block, or open it again"
+            )
+
+    def _matching(self, worker: str | int | None, run: str | None) -> list[_Source]:
+        self._check_open()
+        return [
+            s
+            for s in self._sources
+            if (worker is None or s.worker == str(worker)) and run in (None, s.run)
+        ]
+
+    def _open(self, source: _Source) -> Reader:
+        """For each use, so that a directory of thousands needs one descriptor."""
+        self._check_open()
+        return Reader(source.path, self._limits)
+
+    def _last(self, source: _Source, name: str, low: float, high: float) -> Any:
+        with self._open(source) as reader:
+            lookup, plot = Lookup(reader, self._report), None
+            for offset in lookup.offsets(name, low, high, backwards=True):
+                if entries := list(
+                    self._decode(
+                        source, reader, *reader.chunk_at(offset), name, low, high, last=True
+                    )
+                ):
+                    plot = entries[-1].plot
+                    break
+            if lookup.newest_gap > (offset if plot else 0):
+                raise RecordingError(f"{name!r} may be in a damaged part. {self.damage[-1]}")
+            return plot
+
+    def _entries(self, sources: list[_Source], name: str | None, low: float) -> Iterator[Entry]:
+        for source in sources:
+            with self._open(source) as reader:
+                offsets: Iterator[int]
+                if name is None:
+                    offsets = (
+                        header.offset for header, _ in reader.walk(len(chunks.START), self._report)
+                    )
+                else:
+                    offsets = Lookup(reader, self._report).offsets(name, low, math.inf)
+                for offset in offsets:
+                    try:
+                        for entry in self._decode(
+                            source, reader, *reader.chunk_at(offset), name, low, math.inf
+                        ):
+                            self._check_open()
+                            yield entry
+                    except DamageError as error:
+                        self._report(error)
+
+    def _decode(
+        self,
+        source: _Source,
+        reader: Reader,
+        header: Header,
+        meta: chunks.Meta,
+        name: str | None,
+        low: float,
+        high: float,
+        *,
+        last: bool = False,
+    ) -> Iterator[Entry]:
+        """With `last`, only the last point of each stretch."""
+        for part, payload in reader.contents(header, meta) if isinstance(meta, Data) else ():
+            own = part.tally.name
+            if own == STYLES_NAME or name not in (None, own) or part.low > high or part.high < low:
+                continue
+            if not isinstance(part.content, Stretch):
+                yield Entry(*source[1:], own, reader.plot(header, part, payload, self._trusted))
+                continue
+            try:
+                points = np.frombuffer(split_stretch(part.tally, part.content, payload)[0], POINT)
+            except MessageError as error:
+                raise reader.damage(header.offset, str(error), [part]) from None
+            points = points[
+                (points["step"] >= max(low, part.low)) & (points["step"] <= min(high, part.high))
+            ]
+            for step, value, time in points[-1 if last else 0 :].tolist():
+                yield Entry(*source[1:], own, Scalar(step=step, value=value, time=time))
+
+    def _report(self, error: DamageError) -> None:
+        if self._once.warn(str(error), str(error)):
+            self.damage.append(str(error))

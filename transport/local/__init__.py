@@ -1,0 +1,1 @@
+"""On one host: discovery, inproc and IPC sockets, and shared memory."""

@@ -1,0 +1,169 @@
+"""Local discovery: each publisher and viewer holds a locked entry in the runtime directory."""
+
+import contextlib
+import os
+from typing import ClassVar, TypeVar
+
+import msgspec
+
+from plotcast import locks
+from plotcast.store.identity import Id, Identity, Selection
+from plotcast.transport.local import chute
+from plotcast.transport.local.runtime import runtime_directory
+
+
+class PublisherEntry(msgspec.Struct, frozen=True, kw_only=True):
+    suffix: ClassVar[str] = ".publisher"
+    identity: Identity
+    addresses: tuple[str, ...]
+    shared_memory: str
+    """The directory of its segments."""
+    invented_launch: bool
+    """No launcher named the launch, so workers of this run that start now join it."""
+
+    @property
+    def id(self) -> str:
+        return self.identity.id
+
+
+class ViewerEntry(msgspec.Struct, frozen=True, kw_only=True):
+    suffix: ClassVar[str] = ".viewer"
+    id: Id
+    selection: Selection
+    companion: bool = False
+    """It was started for a job, which therefore needs no second one."""
+    gathers_at: str | None = None
+    """The address that its job's ranks dial. Those on this host need not."""
+
+
+Entry = TypeVar("Entry", PublisherEntry, ViewerEntry)
+_BELL = ".bell"
+
+
+class Claim:
+    """An entry that this process holds."""
+
+    def __init__(self, path: str, lock: locks.LockFile) -> None:
+        self.path = path
+        self.lock = lock
+
+    def release(self, farewell: bytes = b"") -> None:
+        """Withdraw the entry. Those who have it open can still read `farewell` from it."""
+        with contextlib.suppress(OSError):
+            self.lock.file.write(farewell)
+        _remove_entry(self.path)
+        self.lock.file.close()
+
+
+class Registry:
+    """The entries in the runtime directory."""
+
+    def __init__(self) -> None:
+        self.directory = runtime_directory()
+
+    def path(self, owner: str, suffix: str) -> str:
+        return os.path.join(self.directory, owner + suffix)
+
+    def turn(self) -> contextlib.AbstractContextManager[None]:
+        """Hold this from reading the entries to claiming one that depends on them."""
+        return locks.taking_turns(self.path("registry", ".lock"))
+
+    def claim(self, entry: PublisherEntry | ViewerEntry) -> Claim:
+        path = self.path(entry.id, entry.suffix)
+        # Renamed into place, so that nobody sees it unlocked or half written.
+        draft = path + ".new"
+        lock = locks.LockFile.create(draft)
+        try:
+            lock.try_lock()
+            lock.file.write(msgspec.json.encode(entry) + b"\n")
+            os.rename(draft, path)
+        except OSError:
+            locks.remove(draft)
+            lock.file.close()
+            raise
+        return Claim(path, lock)
+
+    def adopt(self, descriptor: int) -> tuple[ViewerEntry, Claim]:
+        """Take over the entry that the parent process claimed for this one."""
+        lock = locks.LockFile(descriptor)
+        lock.file.seek(0)
+        entry = msgspec.json.decode(lock.file.read(), type=ViewerEntry)
+        return entry, Claim(self.path(entry.id, entry.suffix), lock)
+
+    def publishers(self) -> list[PublisherEntry]:
+        return sorted(self._living(PublisherEntry), key=lambda entry: entry.identity.started)
+
+    def viewers(self) -> list[ViewerEntry]:
+        return self._living(ViewerEntry)
+
+    def viewers_of(self, publisher: PublisherEntry) -> list[ViewerEntry]:
+        return [
+            viewer
+            for viewer in self.viewers()
+            if viewer.selection.includes(publisher.identity, publisher.addresses)
+        ]
+
+    def open_bell(self, viewer: str) -> int:
+        """A descriptor that turns readable when a publisher comes or goes."""
+        path = self.path(viewer, _BELL)
+        os.mkfifo(path, 0o600)
+        return os.open(path, os.O_RDWR | os.O_NONBLOCK)
+
+    def open_chute(self, viewer: str) -> chute.Chute:
+        path = self.path(viewer, chute.SUFFIX)
+        os.mkfifo(path, 0o600)
+        return chute.Chute(path)
+
+    def has_bell(self, viewer: str) -> bool:
+        return os.path.exists(self.path(viewer, _BELL))
+
+    def ring(self, viewers: list[ViewerEntry]) -> None:
+        for viewer in viewers:
+            # Viewers also look by themselves, so a bell that fails only costs time.
+            with contextlib.suppress(OSError):
+                # Opened for reading too, which rules out SIGPIPE.
+                bell = os.open(self.path(viewer.id, _BELL), os.O_RDWR | os.O_NONBLOCK)
+                try:
+                    os.write(bell, b"!")
+                finally:
+                    os.close(bell)
+
+    def _living(self, kind: type[Entry]) -> list[Entry]:
+        """The entries whose owners live. What dead owners left is removed."""
+        try:
+            names = [name for name in os.listdir(self.directory) if name.endswith(kind.suffix)]
+        except OSError:
+            return []
+        entries = []
+        for name in names:
+            path = os.path.join(self.directory, name)
+            with contextlib.suppress(OSError):
+                alive = locks.is_locked(path)
+                entry = _read_entry(path, kind)
+                if not alive:
+                    if isinstance(entry, PublisherEntry):
+                        remove_socket(entry.id, entry.addresses)
+                    _remove_entry(path)
+                elif entry is not None:
+                    entries.append(entry)
+        return entries
+
+
+def remove_socket(owner: str, addresses: tuple[str, ...]) -> None:
+    for address in addresses:
+        if address.startswith("ipc://") and address.endswith(f"/{owner}.sock"):
+            locks.remove(address.removeprefix("ipc://"))
+
+
+def _read_entry(path: str, kind: type[Entry]) -> Entry | None:
+    with open(path, "rb") as file:
+        try:
+            return msgspec.json.decode(file.readline(), type=kind)
+        except (msgspec.DecodeError, UnicodeError):
+            return None
+
+
+def _remove_entry(path: str) -> None:
+    for suffix in (_BELL, chute.SUFFIX):
+        locks.remove(os.path.splitext(path)[0] + suffix)
+    locks.remove(path)

@@ -1,0 +1,206 @@
+"""Shared memory for large frames: a pool of reused slots, and their reader."""
+
+import contextlib
+import fcntl
+import mmap
+import os
+import re
+import struct
+import threading
+import time
+import weakref
+from collections import deque
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plotcast import environment, locks, notices
+from plotcast.limits import KIB, MIB
+from plotcast.store.tracks import Slot
+from plotcast.transport.local.copier import Copier
+
+SMALLEST_SHARED_FRAME = 256 * KIB
+
+_GENERATION = struct.Struct("<Q")
+_DATA_OFFSET = 4096
+_HEADROOM = 1.25
+_MAX_SLOTS = 64  # each holds a file descriptor of the training process
+_MAX_MAPPINGS = 16
+_RETRY_SECONDS = 5.0
+_MOST_LEFT_FREE = 1024 * MIB
+Shape = tuple[int, ...]
+Loan = tuple[NDArray[Any], Slot]
+
+
+def segment_directory() -> str:
+    return os.path.abspath(environment.text("shm_dir") or "/dev/shm")
+
+
+def _segment_path(directory: str, owner: str, number: int) -> str:
+    return os.path.join(directory, f"plotcast-{os.geteuid()}-{owner}-{number}")
+
+
+class _Segment:
+    def __init__(self, path: str, number: int, capacity: int) -> None:
+        self.path = path
+        self.number = number
+        self.capacity = capacity
+        self._generation = 0
+        self._watch: object = None
+        self._next: Loan | None = None
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+        try:
+            # The mapping keeps this lock, which tells `sweep` that the segment is in use.
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # Merely sized, a file on a full tmpfs kills its writer with SIGBUS.
+            os.posix_fallocate(descriptor, 0, _DATA_OFFSET + capacity)
+            self._memory = mmap.mmap(descriptor, _DATA_OFFSET + capacity)
+        except OSError:
+            locks.remove(path)
+            raise
+        finally:
+            os.close(descriptor)
+
+    def lend(self, shape: Shape, dtype: "np.dtype[Any]", free: "deque[_Segment]") -> Loan:
+        """It goes into `free` when the last view of the array is gone."""
+        loan, self._next = self._next, None
+        if loan is None or loan[0].shape != shape or loan[0].dtype != dtype:
+            self._watch = None
+            loan = self._prepare(shape, dtype, free)
+        _GENERATION.pack_into(self._memory, 0, self._generation)
+        return loan
+
+    def retire(self) -> None:
+        self._watch = None
+        self._next = None
+        locks.remove(self.path)
+
+    def _prepare(self, shape: Shape, dtype: "np.dtype[Any]", free: "deque[_Segment]") -> Loan:
+        def come_back(_: object) -> None:
+            # The next frame is most likely of this shape, and this is not the training thread.
+            self._next = self._prepare(shape, dtype, free)
+            free.append(self)
+
+        self._generation += 1
+        array = np.ndarray(shape, dtype, self._memory, _DATA_OFFSET)
+        self._watch = weakref.ref(array, come_back)
+        return array, Slot(self.number, self._generation)
+
+
+class SlotPool:
+    """Lends arrays in shared memory. A slot returns when the last view of its array is gone."""
+
+    def __init__(self, owner: str, max_bytes: int) -> None:
+        self.directory = segment_directory()
+        self._owner = owner
+        self._max_bytes = max_bytes
+        self._lock = threading.RLock()
+        self._segments: dict[int, _Segment] = {}
+        self._free: deque[_Segment] = deque()  # callbacks append to it without the lock
+        self._made = 0
+        self._retry_at = 0.0 if hasattr(os, "posix_fallocate") else float("inf")
+
+    def borrow(self, size: int, shape: Shape, dtype: "np.dtype[Any]") -> Loan | None:
+        """An array of `size` bytes. None where no slot can be had; it then travels by socket."""
+        with self._lock:
+            segment = self._reuse(size) or self._make(size)
+            return None if segment is None else segment.lend(shape, dtype, self._free)
+
+    def close(self) -> None:
+        with self._lock:
+            self._retry_at = float("inf")
+            for segment in self._segments.values():
+                segment.retire()
+            self._segments.clear()
+            self._free.clear()
+
+    def _reuse(self, size: int) -> _Segment | None:
+        # The newest first: it is the likeliest to be in the processor's cache.
+        if self._free:
+            if size <= (newest := self._free.pop()).capacity <= 4 * size:
+                return newest
+            self._free.append(newest)
+        for segment in reversed(self._free.copy()):
+            if size <= segment.capacity <= 4 * size:
+                self._free.remove(segment)
+                return segment
+        return None
+
+    def _make(self, size: int) -> _Segment | None:
+        if time.monotonic() < self._retry_at:
+            return None
+        capacity = int(size * _HEADROOM)
+        if outgrown := [each for each in self._free.copy() if size / 2 < each.capacity < size]:
+            self._retire(outgrown[0])
+        try:
+            while not self._has_room(capacity):
+                if not self._free:
+                    return None
+                self._retire(self._free[0])
+            self._made += 1
+            path = _segment_path(self.directory, self._owner, self._made)
+            self._segments[self._made] = _Segment(path, self._made, capacity)
+        except OSError as error:
+            notices.inform(f"no shared memory in {self.directory} ({error}); using the socket")
+            self._retry_at = time.monotonic() + _RETRY_SECONDS
+            return None
+        return self._segments[self._made]
+
+    def _has_room(self, capacity: int) -> bool:
+        used = sum(segment.capacity for segment in self._segments.values())
+        if len(self._segments) >= _MAX_SLOTS or used + capacity > self._max_bytes:
+            return False
+        # Data loaders crash when /dev/shm fills, so a good part of it is left to them.
+        disk = os.statvfs(self.directory)
+        left_free = min(disk.f_blocks * disk.f_frsize // 2, _MOST_LEFT_FREE)
+        return disk.f_bavail * disk.f_frsize - capacity >= left_free
+
+    def _retire(self, segment: _Segment) -> None:
+        self._free.remove(segment)
+        self._segments.pop(segment.number, None)
+        segment.retire()
+
+
+class SlotReader:
+    """Copies frames out of one publisher's slots."""
+
+    def __init__(self, directory: str, owner: str, copier: Copier) -> None:
+        self._copier = copier
+        self._directory = directory
+        self._owner = owner
+        self._mappings: dict[int, mmap.mmap] = {}  # least recently used first
+
+    def read(self, slot: Slot, target: NDArray[np.uint8]) -> None:
+        """Fill `target`. Raises OSError unless it got exactly the frame that `slot` names."""
+        memory = self._mappings.pop(slot.number, None) or self._map(slot.number)
+        self._mappings[slot.number] = memory
+        expected = _GENERATION.pack(slot.generation)
+        if len(memory) >= _DATA_OFFSET + len(target) and memory[: len(expected)] == expected:
+            self._copier.copy(np.frombuffer(memory, np.uint8, len(target), _DATA_OFFSET), target)
+            if memory[: len(expected)] == expected:
+                return
+        raise OSError(f"{self._path(slot.number)} does not hold the announced frame")
+
+    def _path(self, number: int) -> str:
+        return _segment_path(self._directory, self._owner, number)
+
+    def _map(self, number: int) -> mmap.mmap:
+        """Mappings are kept, since a new one doubles the cost of a copy."""
+        current = [each for each in self._mappings if os.path.exists(self._path(each))]
+        self._mappings = {each: self._mappings[each] for each in current[1 - _MAX_MAPPINGS :]}
+        with open(self._path(number), "rb", buffering=0) as file:
+            try:
+                return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            except ValueError:
+                raise OSError(f"{file.name} is empty") from None
+
+
+def sweep(directory: str) -> None:
+    """Remove the segments that this user's killed publishers left."""
+    pattern = re.compile(rf"plotcast-{os.geteuid()}-[0-9a-f]{{16}}-\d+")
+    with contextlib.suppress(OSError):
+        for name in filter(pattern.fullmatch, os.listdir(directory)):
+            with contextlib.suppress(OSError):
+                if not locks.is_locked(path := os.path.join(directory, name)):
+                    locks.remove(path)

@@ -1,0 +1,132 @@
+"""Helper processes that own EPGM sockets.
+
+libzmq aborts its whole process on several EPGM errors, and the pyzmq wheel's copy has no PGM. So
+each interface gets a process of its own, which loads the system's libzmq before pyzmq.
+"""
+
+import contextlib
+import ctypes
+import importlib
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from multiprocessing.connection import Connection, Pipe
+from typing import Literal
+
+import msgspec
+
+from plotcast import environment, notices
+from plotcast.limits import Limits
+from plotcast.transport.network import Multicast
+
+NO_PGM = (
+    "multicast needs a libzmq with PGM, and none was found; install it with "
+    "`sudo apt-get install libzmq5` (or your system's zeromq package), or set PLOTCAST_LIBZMQ"
+)
+
+
+class Orders(msgspec.Struct, frozen=True, kw_only=True):
+    """Sent through the channel, since a command line would show the secret to other users."""
+
+    settings: Multicast
+    address: str
+    secret: bytes = b""
+    key_source: str = ""
+    runs: tuple[str, ...] = ()
+    claim: int = -1
+    limits: Limits = Limits()
+
+
+class Notice(msgspec.Struct, frozen=True, array_like=True):
+    kind: Literal["binding", "bound", "failed", "rejected", "warning", "data"]
+    text: str = ""
+    seconds: float = 0.0
+    data: bytes = b""
+
+
+class Channel:
+    """The helper's way to its parent, which may be gone."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.descriptor = connection.fileno()
+        self._connection = connection
+
+    def tell(self, notice: Notice) -> None:
+        with contextlib.suppress(OSError):
+            self._connection.send_bytes(msgspec.msgpack.encode(notice))
+
+
+class Helper:
+    """The parent's side. `task` is "module:function", which gets the Orders and a Channel."""
+
+    def __init__(self, task: str, orders: Orders, descriptors: Sequence[int] = ()) -> None:
+        self.connection, theirs = Pipe()
+        with theirs:
+            self._process = subprocess.Popen(
+                [
+                    sys.executable,
+                    "-m",
+                    "plotcast.transport.multicast.helper",
+                    task,
+                    str(theirs.fileno()),
+                ],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,  # OpenPGM prints there
+                stderr=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno(), *descriptors],
+                env={**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+                start_new_session=True,
+            )
+            self.connection.send_bytes(msgspec.msgpack.encode(orders))
+
+    def receive(self) -> Notice | None:
+        """Waits for the next notice. None when the helper has ended."""
+        try:
+            return msgspec.msgpack.decode(self.connection.recv_bytes(), type=Notice)
+        except (EOFError, OSError):
+            return None
+
+    def reap(self, *, kill: bool = False) -> str | None:
+        """Why the helper ended, or None if it was done."""
+        if kill:
+            self._process.kill()
+        status = self._process.wait()
+        self.connection.close()
+        if status == -signal.SIGABRT:
+            return "libzmq aborted, as it does when the UDP port is taken"
+        return f"its helper process ended with status {status}" if status else None
+
+
+def _load_system_libzmq() -> None:
+    chosen = environment.text("libzmq")
+    for name in [chosen] if chosen else ["libzmq.so.5", "libzmq.5.dylib"]:
+        with contextlib.suppress(OSError):
+            ctypes.CDLL(name, ctypes.RTLD_GLOBAL)  # its symbols then win over the wheel's copy
+            return
+
+
+def _main(task: str, descriptor: int) -> None:
+    connection = Connection(descriptor)
+    orders = msgspec.msgpack.decode(connection.recv_bytes(), type=Orders)
+    channel = Channel(connection)
+    _load_system_libzmq()
+    try:
+        import zmq
+
+        module, _, function = task.partition(":")
+        if zmq.has("pgm"):
+            getattr(importlib.import_module(module), function)(orders, channel)
+        else:
+            channel.tell(Notice("failed", NO_PGM))
+    except Exception as error:  # noqa: BLE001 (only the parent can show it)
+        channel.tell(Notice("failed", notices.describe(error)))
+    os._exit(0)  # closing an EPGM socket in good order can hang
+
+
+if __name__ == "__main__":
+    import resource
+
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # an abort is expected, and holds the key
+    _main(sys.argv[1], int(sys.argv[2]))

@@ -1,0 +1,1 @@
+"""Between hosts, over TCP with CURVE."""
