@@ -13,14 +13,14 @@ from plotcast import notices
 from plotcast.plots import StyleRule
 from plotcast.plots.style import PLAIN, STYLES_NAME, Style, restyled
 from plotcast.publisher import lifecycle
-from plotcast.publisher.hooks import Hook
+from plotcast.publisher.convert.snapshots import Snapshots, Taken
+from plotcast.publisher.convert.values import to_float, to_name, to_step
+from plotcast.publisher.monitors.hooks import Hook
+from plotcast.publisher.monitors.timer import Totals
 from plotcast.publisher.options import Options
-from plotcast.publisher.outbox import Outbox, QueueFullError, pack_point
-from plotcast.publisher.refusals import Refusals
-from plotcast.publisher.sender import Sender
-from plotcast.publisher.snapshots import Snapshots, Taken
-from plotcast.publisher.timer import Totals
-from plotcast.publisher.values import to_float, to_name, to_step
+from plotcast.publisher.rejections import Rejections
+from plotcast.publisher.sending.outbox import Outbox, QueueFullError, pack_point
+from plotcast.publisher.sending.sender import Sender
 
 
 class Core:
@@ -32,7 +32,7 @@ class Core:
     def _reset(self, token: str, options: Options) -> None:
         self._token = token
         self._options = options
-        self._refusals = Refusals(options.strict)
+        self._rejections = Rejections(options.strict)
         self._outbox = Outbox(options.limits, wake=lambda: None)  # stands in until the start
         self._styles: dict[str, Style] = {}
         self._totals = Totals(options.limits.plots)
@@ -80,11 +80,11 @@ class Core:
             if not (self._sender or self._start()) or not self._outbox.is_open:
                 self._outbox.stats[kind].dropped += 1
                 if self._closed:  # a sender that failed has made its one report
-                    self._refusals.closed(kind, name)
+                    self._rejections.closed(kind, name)
                 return
             put(kind, to_name(name), None if step is None else to_step(step), *what)
         except Exception as error:  # noqa: BLE001 (nothing that is logged may end training)
-            self._refuse(kind, name, error)
+            self._reject(kind, name, error)
 
     def _log_plot(self, take: Callable[..., Taken], name: Any, step: Any, *what: Any) -> None:
         """A kind is named like its methods, in Publisher and in Snapshots."""
@@ -94,11 +94,11 @@ class Core:
             try:
                 self._put_plot(kind, name, step, take, what)
             except Exception as error:  # noqa: BLE001 (nothing that is logged may end training)
-                self._refuse(kind, name, error)
+                self._reject(kind, name, error)
         else:
             self._log(kind, name, step, self._put_plot, take, what)
 
-    def _refuse(self, kind: str, name: object, error: Exception) -> None:
+    def _reject(self, kind: str, name: object, error: Exception) -> None:
         if self._options.disabled:
             return
         with self._outbox.lock:
@@ -106,9 +106,9 @@ class Core:
             stats.dropped += isinstance(error, QueueFullError)
             stats.rejected += not isinstance(error, QueueFullError)
         if isinstance(error, QueueFullError):
-            self._refusals.dropped(kind, name, error)
+            self._rejections.dropped(kind, name, error)
         else:
-            self._refusals.reject(kind, name, error)
+            self._rejections.reject(kind, name, error)
 
     def _put_point(self, kind: str, name: str, step: int | None, value: Any) -> None:
         point = pack_point(step or 0, to_float(value), -time() if step is None else time())

@@ -5,7 +5,7 @@ import os
 import sys
 import weakref
 
-from plotcast.publisher.sender import Sender
+from plotcast.publisher.sending.sender import Sender
 
 # A sender's thread keeps it alive until it has closed.
 _senders: "weakref.WeakSet[Sender]" = weakref.WeakSet()

@@ -8,7 +8,7 @@ import msgspec
 from plotcast import environment
 from plotcast.limits import MAX_NAME_LENGTH, Limits, resolve_limits
 from plotcast.publisher import launchers
-from plotcast.publisher.values import label_text, to_name
+from plotcast.publisher.convert.values import label_text, to_name
 from plotcast.transport.network import Network
 
 FRONTS = ("window", "headless", "web")

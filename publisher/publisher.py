@@ -12,20 +12,20 @@ from plotcast import environment
 from plotcast.limits import Limits
 from plotcast.plots import Histogram, Scalar, StyleRule
 from plotcast.plots.series import POINT_BYTES
+from plotcast.publisher.convert.snapshots import Snapshots
+from plotcast.publisher.convert.values import PLAIN_NUMBERS, flatten, to_float
 from plotcast.publisher.core import Core
+from plotcast.publisher.monitors.timer import Timer, Timing
 from plotcast.publisher.options import resolve_options
-from plotcast.publisher.outbox import pack_point
-from plotcast.publisher.snapshots import Snapshots
+from plotcast.publisher.sending.outbox import pack_point
 from plotcast.publisher.stats import KindStats
-from plotcast.publisher.timer import Timer, Timing
-from plotcast.publisher.values import PLAIN_NUMBERS, flatten, to_float
 from plotcast.store.identity import new_id
 from plotcast.transport.network import Multicast, Paths, resolve_network
 from plotcast.transport.sockets import Endpoint
 
 if TYPE_CHECKING:
-    from plotcast.publisher.hooks import Hook
-    from plotcast.publisher.watching import ModelWatch
+    from plotcast.publisher.monitors.hooks import Hook
+    from plotcast.publisher.monitors.model_watch import ModelWatch
 
 
 class Publisher(Core):
@@ -89,7 +89,7 @@ class Publisher(Core):
                 raise ValueError("scalars() takes a dict of names and values")
             entries = list(flatten(values))
         except Exception as error:  # noqa: BLE001
-            self._refuse(Scalar.kind, type(values).__name__, error)
+            self._reject(Scalar.kind, type(values).__name__, error)
             return
         for name, value in entries:
             self.scalar(name, value, step)
@@ -219,16 +219,16 @@ class Publisher(Core):
 
         `start` is the number of the next step. Call `remove()` on the result to stop.
         """
-        from plotcast.publisher.watching import ModelWatch
+        from plotcast.publisher.monitors.model_watch import ModelWatch
 
-        refuse = functools.partial(self._refuse, Histogram.kind)
-        watch = ModelWatch(self, model, every, name, start, refuse)
+        reject = functools.partial(self._reject, Histogram.kind)
+        watch = ModelWatch(self, model, every, name, start, reject)
         self._keep(watch)
         return watch
 
     def watch_gc(self, shortest: float = 0.001) -> "Hook":
         """Log each garbage-collection pause from `shortest` seconds on, as the series `time/gc`."""
-        from plotcast.publisher.pauses import PauseWatch
+        from plotcast.publisher.monitors.gc_pauses import PauseWatch
 
         if not isinstance(shortest, int | float) or not shortest >= 0:
             raise ValueError(f"shortest must be a number of seconds, not {shortest!r}")
@@ -269,7 +269,7 @@ class Publisher(Core):
     def endpoints(self) -> tuple[Endpoint, ...]:
         """Waits for multicast binds that are under way, at most 10 s."""
         sender = self._start()
-        return (*sender.enrolment.endpoints, *sender.outreach.endpoints()) if sender else ()
+        return (*sender.registration.endpoints, *sender.network.endpoints()) if sender else ()
 
     def __enter__(self) -> "Publisher":
         return self

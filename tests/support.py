@@ -37,7 +37,7 @@ def poll_until(sub, condition, seconds=PATIENCE):
 
 def set_clock(monkeypatch, clock):
     """For the times of all that this process logs."""
-    for module in ("core", "publisher", "snapshots"):
+    for module in ("core", "publisher", "convert.snapshots"):
         monkeypatch.setattr(f"plotcast.publisher.{module}.time", clock)
 
 

@@ -24,7 +24,7 @@ from plotcast.cli.options import (
 )
 from plotcast.cli.supervisor import Supervisor
 from plotcast.cli.view import FAILED_WHILE_TETHERED, TIMED_OUT_WHILE_TETHERED
-from plotcast.publisher.companion import start_companion
+from plotcast.publisher.viewer_process import start_companion
 from plotcast.recordings.read.finding import files_under
 from plotcast.store.identity import Selection, new_id
 from plotcast.transport.local import shared_memory

@@ -9,10 +9,10 @@ import msgspec
 from plotcast import environment
 from plotcast.limits import MAX_NAME_LENGTH
 from plotcast.plots.table import Cell
+from plotcast.publisher.convert.tables import to_cell
+from plotcast.publisher.convert.values import flatten, label_text
 from plotcast.publisher.options import resolve_options
 from plotcast.publisher.publisher import Publisher
-from plotcast.publisher.tables import to_cell
-from plotcast.publisher.values import flatten, label_text
 from plotcast.store.identity import new_id
 from plotcast.transport.network import Network
 

@@ -11,11 +11,11 @@ import numpy as np
 from plotcast.plots import Curve, Figure, Histogram, Image, Scalar, Text
 from plotcast.plots.base import Array, require
 from plotcast.plots.buckets import bins_of_buckets
-from plotcast.publisher.figures import render_figure
-from plotcast.publisher.outbox import pack_point
+from plotcast.publisher.convert.figures import render_figure
+from plotcast.publisher.convert.snapshots import Snapshots, Taken
+from plotcast.publisher.convert.values import to_float, to_numbers
 from plotcast.publisher.publisher import Publisher
-from plotcast.publisher.snapshots import Snapshots, Taken
-from plotcast.publisher.values import to_float, to_numbers
+from plotcast.publisher.sending.outbox import pack_point
 
 _Take = Callable[..., Taken]
 _MOST_THRESHOLDS = 127  # as in TensorBoard

@@ -6,8 +6,8 @@ from typing import Any
 from keras.callbacks import Callback
 
 from plotcast.integrations._adapting import LazyPublisher
+from plotcast.publisher.convert.values import flatten, to_float, to_numbers
 from plotcast.publisher.publisher import Publisher
-from plotcast.publisher.values import flatten, to_float, to_numbers
 
 __all__ = ["PlotcastCallback"]
 

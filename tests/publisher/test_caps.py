@@ -3,7 +3,7 @@ import psutil
 
 import plotcast
 from plotcast import Limits
-from plotcast.publisher.sender import Sender
+from plotcast.publisher.sending.sender import Sender
 from tests.support import poll_until, wait_until
 
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import plotcast
-from plotcast.publisher.outbox import Outbox, pack_point
+from plotcast.publisher.sending.outbox import Outbox, pack_point
 from plotcast.store.store import Store
 from plotcast.transport.local.chute import pack_note, unpack_notes
 from tests.store.test_protocol import ID, IDENTITY

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import plotcast
-from plotcast.publisher import enrolment
+from plotcast.publisher.sending import registration
 from tests.support import python, succeed
 
 
@@ -91,8 +91,8 @@ def test_it_binds_inproc_and_private_ipc_only_and_says_where(runtime, caplog):
 
 
 def test_a_slow_bind_is_warned_about(monkeypatch, caplog):
-    real = enrolment.socket_path
-    monkeypatch.setattr(enrolment, "socket_path", lambda *a: time.sleep(1.05) or real(*a))
+    real = registration.socket_path
+    monkeypatch.setattr(registration, "socket_path", lambda *a: time.sleep(1.05) or real(*a))
     with plotcast.Publisher() as pub:
         assert pub.endpoints[1].bind_seconds > 1
         assert f"binding {pub.endpoints[1].address} took" in caplog.text

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from plotcast.publisher import pauses, timer
+from plotcast.publisher.monitors import gc_pauses, timer
 from tests.support import poll_until, wait_until
 
 
@@ -18,7 +18,7 @@ class Clock:
 @pytest.fixture
 def clock(monkeypatch):
     made = Clock()
-    for module in (timer, pauses):
+    for module in (timer, gc_pauses):
         monkeypatch.setattr(module, "perf_counter", made)
     return made
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 
 import plotcast
-from plotcast.publisher import snapshots
+from plotcast.publisher.convert import snapshots
 from plotcast.store.runs import WorkerStatus
 from plotcast.viewer.dashboard import Dashboard
 from plotcast.viewer.drawing import theme

@@ -8,7 +8,7 @@ import numpy as np
 
 from plotcast.plots.base import Array, require
 from plotcast.plots.table import Cell
-from plotcast.publisher.values import flatten, label_text, to_array, to_labels, to_numbers
+from plotcast.publisher.convert.values import flatten, label_text, to_array, to_labels, to_numbers
 
 _VALUES_AT_ONCE = 1 << 16  # stays in the cache between the passes
 

@@ -9,11 +9,8 @@ import numpy as np
 
 from plotcast.limits import Limits
 from plotcast.plots import KINDS, OBJECT_KINDS, Plot, Scalar
-from plotcast.plots.base import Array
-from plotcast.plots.histogram import bin_values
-from plotcast.plots.histograms import bin_rows
 from plotcast.plots.series import POINT, POINT_BYTES, POINT_STRUCT, Points
-from plotcast.publisher.express import Express
+from plotcast.publisher.sending.express import Express
 from plotcast.publisher.stats import KindStats
 from plotcast.store.tally import Tally
 from plotcast.store.tracks import Record, Slot
@@ -29,18 +26,6 @@ _MAX_UNBINNED = 256  # bounds the work that is left at exit
 
 class QueueFullError(Exception):
     pass
-
-
-class Unbinned(Plot, frozen=True, kw_only=True):
-    """Values that the sender thread will bin: flat ones as one histogram, a matrix by rows."""
-
-    values: Array
-    rows: tuple[str, ...] | None = None
-
-    def binned(self) -> Plot:
-        if self.values.ndim == 1:
-            return bin_values(self.values, self.step, self.time)
-        return bin_rows(self.values, self.rows, self.step, self.time)
 
 
 class Parcel(msgspec.Struct):

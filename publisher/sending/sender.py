@@ -18,13 +18,14 @@ from plotcast.plots.style import STYLES_NAME
 from plotcast.protocol import envelope
 from plotcast.protocol.outgoing import farewell
 from plotcast.protocol.subscribers import Subscribers
-from plotcast.publisher.enrolment import Enrolment
-from plotcast.publisher.express import Express
-from plotcast.publisher.idling import IdleWatch
+from plotcast.publisher.convert.unbinned import Unbinned
 from plotcast.publisher.options import Options
-from plotcast.publisher.outbox import Outbox, Parcel, Unbinned
-from plotcast.publisher.outreach import Outreach
-from plotcast.publisher.pacing import LONGEST_REST_SECONDS, SHORTEST_REST_SECONDS, Pacer
+from plotcast.publisher.sending.express import Express
+from plotcast.publisher.sending.network_endpoints import NetworkEndpoints
+from plotcast.publisher.sending.outbox import Outbox, Parcel
+from plotcast.publisher.sending.pacing import LONGEST_REST_SECONDS, SHORTEST_REST_SECONDS, Pacer
+from plotcast.publisher.sending.ray_tasks import RayTaskWatch
+from plotcast.publisher.sending.registration import Registration
 from plotcast.store.store import Store
 from plotcast.store.tracks import Record
 from plotcast.transport import sockets
@@ -55,8 +56,8 @@ class Sender:
         self._waker = sockets.Waker()
         self._socket = sockets.open_socket(zmq.XPUB)
         self._socket.setsockopt(zmq.XPUB_VERBOSE, 1)
-        self.enrolment = Enrolment(options, self._socket)
-        self.identity = self.enrolment.identity
+        self.registration = Registration(options, self._socket)
+        self.identity = self.registration.identity
         self._express = Express(self.identity.id)
         self.outbox = Outbox(options.limits, self._waker.wake, bool(options.record), self._express)
         self.slots = shared_memory.SlotPool(self.identity.id, options.limits.frame_cache_bytes)
@@ -74,11 +75,13 @@ class Sender:
         self._poller = zmq.Poller()
         self._poller.register(self._socket, zmq.POLLIN)
         self._poller.register(self._waker.descriptor, zmq.POLLIN)
-        outbox, ipc = self.outbox, self.enrolment.endpoints[1]
-        distant = (a for a in options.network.publish_to if a not in self.enrolment.reached_locally)
+        outbox, ipc = self.outbox, self.registration.endpoints[1]
+        distant = (
+            a for a in options.network.publish_to if a not in self.registration.reached_locally
+        )
         network = msgspec.structs.replace(options.network, publish_to=tuple(distant))
         options = msgspec.structs.replace(options, network=network)
-        self.outreach = Outreach(
+        self.network = NetworkEndpoints(
             options, ipc, self.subscribers, self._poller, lambda: outbox.is_open
         )
         # A viewer that is dialing tries every 0.1 to 0.2 s, and must find even the shortest job.
@@ -139,25 +142,25 @@ class Sender:
             self.outbox.close()
             if self.recorder:
                 self.recorder.close(self._close_by or time.monotonic() + CLOSE_SECONDS)
-            self.enrolment.withdraw(last_words)
-            self._express.connect((), self.enrolment.chute_path)
+            self.registration.withdraw(last_words)
+            self._express.connect((), self.registration.chute_path)
             self.slots.close()
             self.copier.close()
             self._socket.close()
-            if self.outreach.tcp:
-                self.outreach.tcp.close()
+            if self.network.tcp:
+                self.network.tcp.close()
             self.subscribers.streams.clear()
             self.store.clear()
 
     def _serve(self) -> None:
         pacer = Pacer(time.monotonic(), time.thread_time())
-        tcp = self.outreach.tcp
+        tcp = self.network.tcp
         collected_at = rest = heartbeat_at = 0.0
         has_mail, connected = False, set[bytes]()
-        idle = IdleWatch()
+        ray_tasks = RayTaskWatch()
         while self._close_by is None or not self._finished(self._close_by):
             due = collected_at + rest if has_mail else heartbeat_at
-            wait = min(max(0, due - time.monotonic()), idle.patience(has_mail))
+            wait = min(max(0, due - time.monotonic()), ray_tasks.patience(has_mail))
             if self._flushes or self._close_by:
                 wait = min(wait, _RECHECK_SECONDS)
             ready = dict(self._poller.poll(math.ceil(wait * 1000)))
@@ -166,7 +169,7 @@ class Sender:
                     self.subscribers.receive(message)
                 rest = min(rest, LONGEST_REST_SECONDS)
                 if (viewers := self.subscribers.local_viewers()) != connected:
-                    self._express.connect(connected := viewers, self.enrolment.chute_path)
+                    self._express.connect(connected := viewers, self.registration.chute_path)
             if self._waker.descriptor in ready:
                 self._waker.clear()
                 has_mail = True
@@ -181,7 +184,7 @@ class Sender:
                     tcp.tend()
             if self.outbox.has_frames:  # resting would save nothing: frames are not batched
                 rest = min(rest, SHORTEST_REST_SECONDS)
-            if idle.wants_flush(now, has_mail):
+            if ray_tasks.wants_flush(now, has_mail):
                 self._requests.append(_Flush(now, threading.Event(), awaits_viewers=False))
             if self._requests or (has_mail and now >= collected_at + rest):
                 points = self.outbox.waiting_points()
@@ -228,18 +231,18 @@ class Sender:
             self.store.add_points(self.identity.id, tally, content, start, tally.logged, None)
 
     def _send(self) -> None:
-        tcp = self.outreach.tcp
+        tcp = self.network.tcp
         for message in self.subscribers.outgoing():
             if not (tcp and tcp.send(message)):
                 self._socket.send(message, zmq.NOBLOCK)
 
     def _behind(self, clock: int) -> list[bytes]:
-        waiting = self.enrolment.waiting_viewers()
+        waiting = self.registration.waiting_viewers()
         # A dead viewer's forked children can keep its connection open.
         for topic in self._registered_viewers - waiting:
             self.subscribers.leave(topic)
         self._registered_viewers = waiting
-        dialed = self.outreach.tcp.expected if self.outreach.tcp else set()
+        dialed = self.network.tcp.expected if self.network.tcp else set()
         return self.subscribers.behind(clock, waiting | dialed)
 
     def _settle_flushes(self) -> None:

@@ -15,10 +15,10 @@ if TYPE_CHECKING:
     from plotcast.transport.multicast.senders import MulticastSenders
     from plotcast.transport.tcp.connections import TcpConnections
 
-_MULTICAST_TASK = "plotcast.publisher.send_process:main"
+_MULTICAST_TASK = "plotcast.publisher.sending.multicast_process:main"
 
 
-class Outreach:
+class NetworkEndpoints:
     """The network's modules are imported only by jobs that use them."""
 
     def __init__(

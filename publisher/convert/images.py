@@ -7,7 +7,7 @@ import numpy as np
 
 from plotcast.plots.base import Array
 from plotcast.plots.image import CHANNEL_COUNTS, check_layout
-from plotcast.publisher.values import PLAIN_TYPES, to_numbers
+from plotcast.publisher.convert.values import PLAIN_TYPES, to_numbers
 
 
 def to_image(image: Any, layout: str | None) -> tuple[Array, str]:

@@ -6,10 +6,10 @@ from collections import deque
 from time import perf_counter, time
 
 from plotcast import notices
-from plotcast.publisher.hooks import Hook
-from plotcast.publisher.outbox import QueueFullError, pack_point
-from plotcast.publisher.sender import Sender
-from plotcast.publisher.timer import Totals
+from plotcast.publisher.monitors.hooks import Hook
+from plotcast.publisher.monitors.timer import Totals
+from plotcast.publisher.sending.outbox import QueueFullError, pack_point
+from plotcast.publisher.sending.sender import Sender
 
 NAME = "gc"
 LONG_PAUSE_SECONDS = 1.0

@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
-from plotcast.publisher.hooks import Hook
-from plotcast.publisher.tables import describe
-from plotcast.publisher.values import to_name, to_numbers, to_step
+from plotcast.publisher.convert.tables import describe
+from plotcast.publisher.convert.values import to_name, to_numbers, to_step
+from plotcast.publisher.monitors.hooks import Hook
 
 if TYPE_CHECKING:
     from plotcast.publisher.publisher import Publisher
@@ -49,14 +49,14 @@ class ModelWatch(Hook):
         every: int,
         name: str,
         start: int,
-        refuse: Callable[[str, Exception], None],
+        reject: Callable[[str, Exception], None],
     ) -> None:
         torch = sys.modules.get("torch")
         if torch is None or not isinstance(model, torch.nn.Module):
             raise TypeError(f"watch() takes a torch.nn.Module, not {type(model).__name__}")
         if not hasattr(every, "__index__") or every < 1:
             raise ValueError(f"every must be a whole number from 1, not {every!r}")
-        self._publisher, self._refuse, self._every = publisher, refuse, every
+        self._publisher, self._reject, self._every = publisher, reject, every
         self._model, self._name, self._start = weakref.ref(model), to_name(name), to_step(start)
         self._pid = os.getpid()
         self._clocks: list[_Clock] = []
@@ -155,7 +155,7 @@ class ModelWatch(Hook):
             # Gathering a sharded tensor would wait for the other ranks.
             values = to_numbers(tensor.to_local() if hasattr(tensor, "to_local") else tensor)
         except Exception as error:  # noqa: BLE001 (lazy, on the meta device, complex)
-            self._refuse(name, error)
+            self._reject(name, error)
             return None
         self._publisher.histogram(name, values, step)
         _, _, mean, deviation, nonfinite, size = describe(values.reshape(-1))

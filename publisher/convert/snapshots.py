@@ -24,12 +24,12 @@ from plotcast.plots import (
 )
 from plotcast.plots.base import Array, require
 from plotcast.plots.matrix import check_matrix
-from plotcast.publisher import charts, tables
-from plotcast.publisher.classes import count_confusion
-from plotcast.publisher.figures import render_figure
-from plotcast.publisher.images import to_image
-from plotcast.publisher.outbox import Unbinned
-from plotcast.publisher.values import label_text, to_caption, to_labels, to_numbers
+from plotcast.publisher.convert import charts, tables
+from plotcast.publisher.convert.confusion import count_confusion
+from plotcast.publisher.convert.figures import render_figure
+from plotcast.publisher.convert.images import to_image
+from plotcast.publisher.convert.unbinned import Unbinned
+from plotcast.publisher.convert.values import label_text, to_caption, to_labels, to_numbers
 from plotcast.store.tracks import Slot
 from plotcast.transport.local.copier import Copier
 from plotcast.transport.local.shared_memory import SMALLEST_SHARED_FRAME, SlotPool
@@ -143,7 +143,7 @@ class Snapshots:
         return Confusion(step=step, time=time(), data=counts, labels=names), slot
 
     def plot(self, step: int, plot: Any) -> Taken:
-        from plotcast.publisher.pickling import pickle_plot  # few jobs need cloudpickle
+        from plotcast.publisher.convert.pickling import pickle_plot  # few jobs need cloudpickle
 
         pickled, slot = self._copy(np.frombuffer(pickle_plot(plot), np.uint8))
         return Custom(step=step, time=time(), pickled=pickled), slot

@@ -9,8 +9,8 @@ from plotcast import notices
 from plotcast.errors import PlotcastError
 from plotcast.limits import MAX_NAME_LENGTH
 from plotcast.publisher import launchers
+from plotcast.publisher.convert.values import label_text
 from plotcast.publisher.options import Options
-from plotcast.publisher.values import label_text
 from plotcast.store.identity import Identity, Selection, new_id, unused_name
 from plotcast.transport import sockets
 from plotcast.transport.local import chute
@@ -19,7 +19,7 @@ from plotcast.transport.local.runtime import runtime_directory, socket_path
 from plotcast.transport.local.shared_memory import segment_directory
 
 
-class Enrolment:
+class Registration:
     """Without a usable runtime directory, the publisher works on but cannot be found."""
 
     def __init__(self, options: Options, target: sockets.Socket) -> None:
@@ -104,7 +104,7 @@ class Enrolment:
 
 
 def _start_viewer(registry: Registry, options: Options) -> None:
-    from plotcast.publisher.companion import start_companion  # subprocess is slow to import
+    from plotcast.publisher.viewer_process import start_companion  # subprocess is slow to import
 
     try:
         _, process = start_companion(

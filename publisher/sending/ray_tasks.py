@@ -9,7 +9,7 @@ from plotcast.publisher.launchers import is_ray_worker
 _CHECK_SECONDS = 0.01
 
 
-class IdleWatch:
+class RayTaskWatch:
     def __init__(self) -> None:
         self._is_needed = is_ray_worker()
         self._has_news = False

@@ -11,7 +11,7 @@ _short = reprlib.Repr()
 _short.maxstring = 80
 
 
-class Refusals:
+class Rejections:
     def __init__(self, strict: bool) -> None:
         self._strict = strict
         self._once = notices.Once()

@@ -10,7 +10,7 @@ import numpy as np
 
 from plotcast.plots.base import Array, require
 from plotcast.plots.scatter import NO_COLOR
-from plotcast.publisher.values import label_text, to_array, to_float, to_labels, to_numbers
+from plotcast.publisher.convert.values import label_text, to_array, to_float, to_labels, to_numbers
 
 MOST_LINES = 1000
 _MOST_CLASSES = 1000

@@ -1,0 +1,1 @@
+"""From the logging call to the viewers: the outbox, the sender thread and its endpoints."""
