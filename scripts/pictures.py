@@ -12,8 +12,9 @@ import screens
 from plotcast.store.identity import Selection, new_id
 from plotcast.transport.local.discovery import ViewerEntry
 from plotcast.transport.network import Network
+from plotcast.viewer.dashboard.card import draw_card
 from plotcast.viewer.drawing.raster import Raster
-from plotcast.viewer.panel import Panels
+from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.subscriber import FrontSubscriber
 
 DOCS = Path("docs")
@@ -31,7 +32,7 @@ def gallery() -> None:
         panels.refresh()
         for key in panels.keys:
             painter = Raster(round(SIZE[0] * SCALE), round(SIZE[1] * SCALE), SCALE)
-            if error := panels.draw(painter, key).error:
+            if error := draw_card(panels, painter, key).error:
                 sys.exit(f"{key.title}: {error}")
             PIL.Image.fromarray(painter.pixels).convert("RGB").save(
                 DOCS / "gallery" / f"{key.title}.png", optimize=True

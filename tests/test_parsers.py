@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from fuzzing.cases import mutated
 from fuzzing.targets import TARGETS
 from plotcast import Limits, Recording
+from plotcast.analysis.health import assess
 from plotcast.plots.series import POINT
 from plotcast.plots.style import Style
 from plotcast.protocol.messages import Stretch
@@ -23,11 +24,11 @@ from plotcast.store.liveness import Presence
 from plotcast.store.store import Store
 from plotcast.store.tally import Tally
 from plotcast.store.traces import TraceCatalog
+from plotcast.viewer.dashboard.card import draw_card
 from plotcast.viewer.drawing.raster import Raster
 from plotcast.viewer.fronts.headless import Headless
-from plotcast.viewer.health import assess
-from plotcast.viewer.panel import Panels
-from plotcast.viewer.view import View
+from plotcast.viewer.state.panels import Panels
+from plotcast.viewer.state.view import View
 from tests.store.test_protocol import ID, IDENTITY
 
 BINARY = ("wire", "multicast", "recording")
@@ -100,7 +101,7 @@ def test_times_that_no_clock_gives_spoil_no_line(odd, x):
     assert [each.step for each in assess(catalog, ["x"], now=2e9)] == [3]
     panels = Panels(catalog, View(style=Style(x=x)))
     panels.refresh()
-    assert [panels.draw(Raster(400, 300, 1), key).error for key in panels.keys] == [None] * 2
+    assert [draw_card(panels, Raster(400, 300, 1), key).error for key in panels.keys] == [None] * 2
 
 
 def test_an_offset_table_that_names_one_node_again_and_again_is_read_once(tmp_path):

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import click
 
+from plotcast.analysis.checks.rules import Rules
+from plotcast.analysis.checks.verdicts import judge
 from plotcast.cli.checking import check_options, report
 from plotcast.cli.importing import open_logs, refresh_option
 from plotcast.cli.options import allow_code_option, as_usage_errors, unwritable
 from plotcast.cli.progress import progress_bar
 from plotcast.sources.loading import Archive
-from plotcast.viewer.checks.judging import judge
-from plotcast.viewer.checks.rules import Rules
 
 
 @click.command()
@@ -45,13 +45,13 @@ def check(
         with progress_bar("checking") as progress:
             verdicts = judge(rules, archive, progress)
     else:
-        from plotcast.viewer.checks.referee import Referee  # these import matplotlib
         from plotcast.viewer.fronts.headless import Headless
+        from plotcast.viewer.fronts.live_checks import LiveChecks  # these import matplotlib
 
         with progress_bar("reading") as progress:
             catalog = archive.catalog(progress=progress)
         with progress_bar("checking") as progress:
-            verdicts = Referee(rules, catalog).conclude(archive, progress)
+            verdicts = LiveChecks(rules, catalog).conclude(archive, progress)
         if out:
             Headless(catalog, out, "Nothing was logged", lambda: len(archive.damage)).close()
     sys.exit(0 if report(verdicts, rules, out) else 1)

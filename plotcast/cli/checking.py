@@ -10,13 +10,13 @@ from typing import Any
 import click
 
 from plotcast import notices
+from plotcast.analysis.checks import reports
+from plotcast.analysis.checks.baseline import open_baseline
+from plotcast.analysis.checks.expressions import parse_check, read_checks
+from plotcast.analysis.checks.rules import Rules, Verdict
 from plotcast.cli.options import as_usage_errors, unwritable, with_options
 from plotcast.cli.tables import print_table
-from plotcast.viewer.checks import reports
-from plotcast.viewer.checks.baseline import open_baseline
-from plotcast.viewer.checks.expressions import parse_check, read_checks
-from plotcast.viewer.checks.rules import Rules, Verdict
-from plotcast.viewer.saving.files import replace_file
+from plotcast.viewer.export.files import replace_file
 
 _PATH = click.Path(path_type=Path)
 _SHARE = click.FloatRange(min=0)

@@ -14,8 +14,8 @@ from plotcast.cli.progress import progress_bar
 from plotcast.plots import Scalar, StyleRule
 from plotcast.progress import Progress, part_of
 from plotcast.sources.loading import Archive
-from plotcast.viewer.saving import data
-from plotcast.viewer.saving.files import replacing
+from plotcast.viewer.export import data
+from plotcast.viewer.export.files import replacing
 
 _DATA = {".csv": data.write_csv, ".json": data.write_json, ".npz": data.write_npz}
 _PICTURES = (".png", ".svg", ".pdf", ".html")
@@ -90,9 +90,9 @@ def _draw(
     *,
     with_workers: bool,
 ) -> None:
-    from plotcast.viewer.panel import Panels
-    from plotcast.viewer.saving import sheets
-    from plotcast.viewer.view import WORKERS_PANEL
+    from plotcast.viewer.export import sheets
+    from plotcast.viewer.state.panels import Panels
+    from plotcast.viewer.state.view import WORKERS_PANEL
 
     panels = Panels(archive.catalog(wanted, progress=part_of(progress, 0, 2)))
     panels.refresh()

@@ -8,8 +8,8 @@ from plotcast import notices
 from plotcast.cli.display import DEFAULT_OUT, Display
 from plotcast.cli.options import unwritable
 from plotcast.errors import PlotcastError
+from plotcast.viewer.main_loop import Front, Terms
 from plotcast.viewer.subscriber import FrontSubscriber
-from plotcast.viewer.watch import Front, Terms
 
 _UNATTENDED_SECONDS = 600.0
 
@@ -18,23 +18,23 @@ def open_fronts(
     subscriber: FrontSubscriber,
     display: Display,
     terms: Terms,
-    print_now: threading.Event,
+    save_now: threading.Event,
     cell: int | None,
 ) -> list[Front]:
     from plotcast.viewer.fronts.cell import Cell
     from plotcast.viewer.fronts.headless import Headless
-    from plotcast.viewer.fronts.printer import Printer
+    from plotcast.viewer.fronts.pdf_saver import PdfSaver
     from plotcast.viewer.fronts.window import Window
 
     out, front = display.out or DEFAULT_OUT, display.front
     writes_files = bool(display.out) or front == "headless"
     # Someone who asked to see a recording wants more than the seconds that it takes to read.
     stays = os.isatty(2) or (bool(front) and any(map(os.path.exists, subscriber.disk.paths)))
-    printer = Printer(subscriber.catalog, out, print_now)
-    fronts: list[Front] = [printer]
+    pdf_saver = PdfSaver(subscriber.catalog, out, save_now)
+    fronts: list[Front] = [pdf_saver]
     if front in ("window", None) and cell is None:
         try:
-            fronts.append(Window(subscriber, printer, stays_open=stays))
+            fronts.append(Window(subscriber, pdf_saver, stays_open=stays))
         except PlotcastError as error:
             # Nobody may be there to open the page, so files are written too, where they can be.
             front, writes_files = "web", unwritable(out) is None

@@ -12,6 +12,7 @@ from collections.abc import Mapping, Sequence
 import click
 
 from plotcast import environment, notices
+from plotcast.analysis.checks.rules import Rules
 from plotcast.cli import checking
 from plotcast.cli.display import DEFAULT_OUT, Display, display_options
 from plotcast.cli.gathering import Gathering, plan_gathering
@@ -29,7 +30,6 @@ from plotcast.recordings.read.finding import files_under
 from plotcast.store.identity import Selection, new_id
 from plotcast.transport.local import shared_memory
 from plotcast.transport.local.discovery import Registry
-from plotcast.viewer.checks.rules import Rules
 
 _NOT_EXECUTABLE, _NOT_FOUND = 126, 127  # as a shell reports them
 _VIEWER_START_SECONDS = 10.0

@@ -3,12 +3,12 @@
 import contextlib
 import os
 
+from plotcast.analysis.checks.rules import Rules
 from plotcast.cli.checking import report
 from plotcast.cli.display import DEFAULT_OUT, Display
 from plotcast.recordings.read.finding import files_under
 from plotcast.sources.loading import Archive
-from plotcast.viewer.checks.referee import Referee
-from plotcast.viewer.checks.rules import Rules
+from plotcast.viewer.fronts.live_checks import LiveChecks
 from plotcast.viewer.subscriber import FrontSubscriber
 
 _FLUSH_SECONDS = 60.0
@@ -25,7 +25,7 @@ class Trial:
     ) -> None:
         """Under `plotcast run`, a byte on the descriptor `alarm` has the job stopped."""
         self.has_passed = False
-        self.referee = Referee(rules, subscriber.catalog, self._give_up)
+        self.live_checks = LiveChecks(rules, subscriber.catalog, self._give_up)
         self._rules, self._subscriber, self._launch, self._alarm = rules, subscriber, launch, alarm
         self._out = display.out or (DEFAULT_OUT if display.front == "headless" else None)
         # The job's own files first: they have even what the job thinned before it could send it.
@@ -36,7 +36,7 @@ class Trial:
         self._subscriber.flush_recordings(_FLUSH_SECONDS)
         places = [place for place in self._places if place and files_under(place)]
         launches = {self._launch, *self._subscriber.catalog.launches} if self._launch else None
-        verdicts = self.referee.conclude(Archive(places, launches=launches))
+        verdicts = self.live_checks.conclude(Archive(places, launches=launches))
         # Under `plotcast run`, the standard output is the job's.
         self.has_passed = report(
             verdicts, self._rules, self._out, to_stderr=self._alarm is not None
@@ -44,7 +44,7 @@ class Trial:
 
     def _give_up(self) -> None:
         if self._alarm is None:
-            self.referee.is_open = False
+            self.live_checks.is_open = False
         else:
             with contextlib.suppress(OSError):
                 os.write(self._alarm, b"!")

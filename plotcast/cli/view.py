@@ -9,6 +9,7 @@ import threading
 
 import click
 
+from plotcast.analysis.checks.rules import Rules
 from plotcast.cli.checking import check_options, fail_fast_option
 from plotcast.cli.display import Display, display_options
 from plotcast.cli.fronts import open_fronts
@@ -26,9 +27,8 @@ from plotcast.store.identity import new_id
 from plotcast.transport.local.discovery import Registry, ViewerEntry
 from plotcast.transport.network import resolve_network
 from plotcast.transport.sockets import allow_many_descriptors
-from plotcast.viewer.checks.rules import Rules
+from plotcast.viewer.main_loop import Outcome, Terms, run_main_loop
 from plotcast.viewer.subscriber import FrontSubscriber
-from plotcast.viewer.watch import Outcome, Terms, watch
 
 # To `plotcast run`, which must tell these from a crash.
 TIMED_OUT_WHILE_TETHERED = 3
@@ -88,14 +88,14 @@ def view(
     is shown. Names also select among the runs that come over the network. SIGUSR2 saves all plots
     to a PDF under --out.
     """
-    interrupted, print_now, signals = threading.Event(), threading.Event(), []
+    interrupted, save_now, signals = threading.Event(), threading.Event(), []
 
     def interrupt(number: int) -> None:
         signals.append(number)
         interrupted.set()
         signal.signal(number, signal.SIG_DFL)  # a second one ends even a plot that hangs
 
-    handle_signals((signal.SIGUSR2,), lambda _: print_now.set())
+    handle_signals((signal.SIGUSR2,), lambda _: save_now.set())
     allow_many_descriptors()
     entry, held = (None, None) if claim is None else Registry().adopt(claim)
     # A companion's network variables are the job's, so only what `run` passes on counts.
@@ -134,14 +134,14 @@ def view(
             job_ended=_end_of_input() if tethered else None,
             companion=entry.companion,
         )
-        fronts = open_fronts(subscriber, display, terms, print_now, cell)
+        fronts = open_fronts(subscriber, display, terms, save_now, cell)
         trial = None
         if rules:
             from plotcast.cli.trial import Trial
 
             trial = Trial(rules, subscriber, display, entry.selection.launch, alarm)
-            fronts.append(trial.referee)
-        outcome = watch(subscriber, fronts, terms, trial.conclude if trial else None)
+            fronts.append(trial.live_checks)
+        outcome = run_main_loop(subscriber, fronts, terms, trial.conclude if trial else None)
     if outcome is Outcome.TIMED_OUT:
         sys.exit(TIMED_OUT_WHILE_TETHERED if tethered else 1)
     # Once the job has ended, the verdicts are final, whatever ended this process.

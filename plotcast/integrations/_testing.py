@@ -9,7 +9,7 @@ from plotcast.store.identity import Selection, new_id
 from plotcast.store.traces import TraceCatalog
 from plotcast.transport.local.discovery import ViewerEntry
 from plotcast.transport.network import Network
-from plotcast.viewer.saving.files import file_stem
+from plotcast.viewer.export.files import file_stem
 from plotcast.viewer.subscriber import FrontSubscriber
 
 _FLUSH_SECONDS = 10.0

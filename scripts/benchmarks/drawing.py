@@ -13,8 +13,8 @@ from benchmarks.harness import Result, confirm
 from plotcast.store.identity import Selection, new_id
 from plotcast.transport.local.discovery import ViewerEntry
 from plotcast.transport.network import Network
-from plotcast.viewer.dashboard import Dashboard
-from plotcast.viewer.panel import Panels
+from plotcast.viewer.dashboard.grid import Dashboard
+from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.subscriber import FrontSubscriber
 
 SIZE, GRID = (1280, 800), (4, 3)

@@ -9,8 +9,8 @@ import numpy as np
 import plotcast
 from benchmarks.drawing import GRID, SIZE, STEPS_PER_FRAME, front_subscriber
 from benchmarks.harness import Result, confirm
-from plotcast.viewer.dashboard import Dashboard
-from plotcast.viewer.panel import Panels
+from plotcast.viewer.dashboard.grid import Dashboard
+from plotcast.viewer.state.panels import Panels
 
 ROUNDS, FRAMES_PER_ROUND = 15, 10
 ONE_PANEL = (640, 450)

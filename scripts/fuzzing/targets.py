@@ -14,6 +14,8 @@ import msgspec
 
 import plotcast
 from fuzzing import cases
+from plotcast.analysis.checks.expressions import parse_check
+from plotcast.analysis.health import assess
 from plotcast.plots import Table
 from plotcast.protocol.incoming import IncomingStream
 from plotcast.protocol.reassembly import Reassembly
@@ -27,8 +29,6 @@ from plotcast.recordings.write.batching import Batch, batches
 from plotcast.recordings.write.writer import Writer
 from plotcast.store.store import Store
 from plotcast.store.traces import TraceCatalog
-from plotcast.viewer.checks.expressions import parse_check
-from plotcast.viewer.health import assess
 
 LIMITS = plotcast.Limits(history_bytes=1 << 20, frame_bytes=1 << 20, plots=100)
 _TOPIC = b"0123456789abcdef"

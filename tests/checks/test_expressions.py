@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import astuple
 
-from plotcast.viewer.checks.expressions import parse_check, read_checks
+from plotcast.analysis.checks.expressions import parse_check, read_checks
 
 FILE = """# accuracy, café
 last(val/acc) >= 0.9

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 import plotcast
+from plotcast.analysis.checks.expressions import parse_check
+from plotcast.analysis.checks.measures import find
+from plotcast.analysis.checks.rules import Rules
+from plotcast.analysis.checks.verdicts import judge
 from plotcast.recordings.chunks import Data
 from plotcast.sources.loading import Archive
-from plotcast.viewer.checks.expressions import parse_check
-from plotcast.viewer.checks.judging import judge
-from plotcast.viewer.checks.measures import find
-from plotcast.viewer.checks.rules import Rules
 from tests.recordings.samples import chunks_of, flip, record_small
 from tests.support import python, succeed
 

@@ -9,7 +9,7 @@ from plotcast.protocol import messages
 from plotcast.recordings import chunks
 from plotcast.store import identity
 from plotcast.transport.local import discovery, shared_memory
-from plotcast.viewer.view import View
+from plotcast.viewer.state.view import View
 
 
 def shape_of(struct):

@@ -17,8 +17,8 @@ from plotcast.sources.naming import Disk, with_paths
 from plotcast.store.identity import Selection, new_id
 from plotcast.transport.local.discovery import ViewerEntry
 from plotcast.transport.network import Network
-from plotcast.viewer.controls import Controls
-from plotcast.viewer.panel import Panels
+from plotcast.viewer.state.controls import Controls
+from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.subscriber import FrontSubscriber
 from tests.recordings.samples import FIXTURE, frame, only_file, record_every_kind, record_small
 from tests.support import (

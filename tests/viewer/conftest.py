@@ -4,9 +4,10 @@ import pytest
 
 import plotcast
 from plotcast.publisher.core import flush_all
-from plotcast.viewer.controls import Controls
-from plotcast.viewer.panel import Panels
-from plotcast.viewer.view import WORKERS_PANEL
+from plotcast.viewer.dashboard.card import draw_card
+from plotcast.viewer.state.controls import Controls
+from plotcast.viewer.state.panels import Panels
+from plotcast.viewer.state.view import WORKERS_PANEL
 from tests.viewer.pictures import Picture
 
 
@@ -41,7 +42,7 @@ def draw(pub, panels):
         picture = Picture(width, scale)
         keys = [WORKERS_PANEL, *panels().arrangement.members]
         picture.key = next(key for key in keys if key.title == title)
-        picture.scene = panels().draw(picture, picture.key)
+        picture.scene = draw_card(panels(), picture, picture.key)
         picture.error = picture.scene.error
         return picture
 

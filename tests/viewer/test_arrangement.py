@@ -1,7 +1,7 @@
 import pytest
 
 import plotcast
-from plotcast.viewer.arrangement import matches
+from plotcast.viewer.state.arrangement import matches
 
 
 def sections(panels):

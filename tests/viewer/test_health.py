@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from plotcast.viewer.health import assess
+from plotcast.analysis.health import assess
 from tests.support import python, set_clock, wait_until
 
 

@@ -1,7 +1,6 @@
 import contextlib
 import sys
 
-import msgspec
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -9,12 +8,16 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 
 import plotcast
+from plotcast.analysis.health import assess
 from plotcast.publisher.convert import snapshots
-from plotcast.store.runs import WorkerStatus
-from plotcast.viewer.dashboard import Dashboard
+from plotcast.store.liveness import Presence
+from plotcast.store.traces import TraceCatalog
+from plotcast.viewer.dashboard import grid
+from plotcast.viewer.dashboard.grid import Dashboard
 from plotcast.viewer.drawing import theme
-from plotcast.viewer.health import state_text
-from plotcast.viewer.panel import Panels
+from plotcast.viewer.panels.workers import condition_text
+from plotcast.viewer.state.panels import Panels
+from tests.store.test_protocol import ID, IDENTITY
 from tests.viewer.pictures import BLUE
 
 
@@ -157,12 +160,12 @@ def test_loss_is_shown(pub, draw):
     assert "1 skipped" in draw("m").texts
 
 
-def test_scalars_come_first_and_only_changed_panels_are_redrawn(pub, sub, board):
+def test_scalars_come_first_and_only_changed_panels_are_redrawn(monkeypatch, pub, sub, board):
     pub.image("a", [[0]])
     pub.scalars({"time/step": 1, "acc": 1, "val/loss": 1})
     panels = Panels(sub._catalog)
-    dashboard, drawn, real = Dashboard(panels, ""), [], panels.draw
-    panels.draw = lambda painter, key: drawn.append(key.name) or real(painter, key)
+    dashboard, drawn, real = Dashboard(panels, ""), [], grid.draw_card
+    monkeypatch.setattr(grid, "draw_card", lambda *a: drawn.append(a[2].name) or real(*a))
     frames = []
     for _ in range(2):
         board()
@@ -176,8 +179,10 @@ def test_scalars_come_first_and_only_changed_panels_are_redrawn(pub, sub, board)
 
 
 def test_a_silent_worker_is_shown_with_when_it_was_last_heard():
-    live = WorkerStatus("r", "0", "h", 1, "live", 86_400 * 45.5, "ipc")
-    assert state_text(live) == "live"
-    assert state_text(msgspec.structs.replace(live, state="silent")).startswith(
-        "silent, last heard Feb 1"
-    )
+    def text_of(state):
+        catalog = TraceCatalog()
+        catalog.absorb({ID: Presence(IDENTITY, state, 86_400 * 45.5, "ipc")}, {})
+        return condition_text(*assess(catalog, [], now=0))
+
+    assert text_of("live") == "live"
+    assert text_of("silent").startswith("silent, last heard Feb 1")

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from plotcast.viewer import shortcuts
 from plotcast.viewer.drawing.theme import LIGHT, faded
+from plotcast.viewer.state import shortcuts
 from tests.support import set_clock
 from tests.viewer.pictures import BLUE
 

@@ -6,18 +6,19 @@ from collections.abc import Callable
 from pathlib import Path
 
 from plotcast import notices
+from plotcast.analysis.health import Health
 from plotcast.errors import PlotcastError
 from plotcast.plots import KINDS
 from plotcast.plots.style import Style
 from plotcast.store.traces import TraceCatalog
-from plotcast.viewer.dashboard import PLOT_SIZE, Dashboard
+from plotcast.viewer.dashboard.card import draw_card
+from plotcast.viewer.dashboard.grid import PLOT_SIZE, Dashboard
 from plotcast.viewer.drawing.raster import Raster, to_png
-from plotcast.viewer.fronts.duty import Duty
+from plotcast.viewer.export.files import file_stem, replace_file
+from plotcast.viewer.fronts.draw_budget import DrawBudget
 from plotcast.viewer.fronts.summary import PlotSummary, encode_summary, summarise_plot
-from plotcast.viewer.health import Health
-from plotcast.viewer.panel import Panels
-from plotcast.viewer.saving.files import file_stem, replace_file
-from plotcast.viewer.view import WORKERS_PANEL, PanelKey, View
+from plotcast.viewer.state.panels import Panels
+from plotcast.viewer.state.view import WORKERS_PANEL, PanelKey, View
 
 MOST_PANELS = 60
 _SCALE = 1.5
@@ -50,16 +51,16 @@ class Headless:
         self._summaries: dict[PanelKey, PlotSummary] = {}
         self._stale = False
         self._health: list[Health] = []
-        self._duty = Duty(_SHORTEST_PERIOD_SECONDS, share=1 / 5)
+        self._budget = DrawBudget(_SHORTEST_PERIOD_SECONDS, share=1 / 5)
         self._once = notices.Once()
 
     def update(self, changed: bool) -> float:
         self._stale |= changed
-        if self._duty.wait:
-            return self._duty.wait
+        if self._budget.wait:
+            return self._budget.wait
         self._combined.refresh()
         if self._stale or self._combined.health() != self._health:  # a stall brings no news
-            with self._duty.working():
+            with self._budget.working():
                 try:
                     self._write(final=False)
                 except OSError as error:
@@ -106,7 +107,7 @@ class Headless:
                 continue
             if time.monotonic() > deadline:
                 return False
-            error = self._panels.draw(self._plot_painter, key).error
+            error = draw_card(self._panels, self._plot_painter, key).error
             file = self._file_for(key)
             self._replace(file, to_png(self._plot_painter.pixels))
             self._summaries[key] = summarise_plot(self._panels, key, file, error)

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from plotcast.viewer.controls import Point
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.strokes import DOT
 from plotcast.viewer.drawing.theme import faded
 from plotcast.viewer.panels.legend import badge_width, draw_badge, shortened
 from plotcast.viewer.panels.scene import Reading
+from plotcast.viewer.state.controls import Point
 
 _LINE = 19
 _PADDING = 9

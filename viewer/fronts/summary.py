@@ -9,8 +9,8 @@ import numpy as np
 from plotcast.plots import Histogram
 from plotcast.store.traces import Trace
 from plotcast.viewer.drawing.reduction import finite_range
-from plotcast.viewer.panel import Panels
-from plotcast.viewer.view import PanelKey
+from plotcast.viewer.state.panels import Panels
+from plotcast.viewer.state.view import PanelKey
 
 VERSION = 1
 

@@ -1,15 +1,25 @@
 """The workers panel. Those in trouble come first."""
 
+from plotcast.analysis.health import Health
 from plotcast.viewer.drawing import numbers
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.theme import Colour, Theme
-from plotcast.viewer.health import Health
 from plotcast.viewer.panels.rows import Cell, Row, badge, draw_table
 from plotcast.viewer.panels.scene import Look, Scene
 
 HEADER = ("", "state", "step", "steps/s", "per step", "host", "pid")
 _ROOM_FOR_DETAIL = 560
+
+
+def condition_text(health: Health) -> str:
+    if health.condition == "straggler":
+        return f"straggler, {health.slowness:.1f}× slower"
+    if health.since is None:
+        return health.condition
+    if health.condition == "stalled":
+        return f"stalled since {numbers.clock(health.since)}"
+    return f"{health.condition}, last heard {numbers.clock(health.since)}"
 
 
 def condition_colour(health: Health, theme: Theme) -> Colour:
@@ -28,9 +38,10 @@ def draw(painter: Painter, box: Box, scene: Scene, workers: list[tuple[Look, Hea
         look, health = workers[number]
         colour, seconds = condition_colour(health, painter.theme), health.seconds_per_step
         slow = painter.theme.caution if health.is_slow else None
+        state = condition_text(health) if box.width > _ROOM_FOR_DETAIL else health.condition
         cells = [
             badge(Look(look.label or health.worker, look.colour)),
-            Cell(health.text if box.width > _ROOM_FOR_DETAIL else health.condition, colour=colour),
+            Cell(state, colour=colour),
             Cell("–" if health.step is None else numbers.integer(health.step), True),
             Cell(numbers.number(1 / seconds, 3) if seconds else "–", True),
             Cell(numbers.duration(seconds) if seconds else "–", True, slow),

@@ -10,12 +10,12 @@ from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from plotcast import notices
-from plotcast.viewer.fronts.duty import Duty
+from plotcast.viewer.fronts.draw_budget import DrawBudget
 from plotcast.viewer.fronts.web.access import Access
 from plotcast.viewer.fronts.web.server import Server
 from plotcast.viewer.fronts.web.tab import Tab
+from plotcast.viewer.state.view import PanelKey
 from plotcast.viewer.subscriber import FrontSubscriber
-from plotcast.viewer.view import PanelKey
 
 _Result = TypeVar("_Result")
 
@@ -33,7 +33,7 @@ class Web:
         self._wanted_at = time.monotonic()
         self._tabs: dict[str, Tab] = {}
         self._errands: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._duty = Duty(0)
+        self._budget = DrawBudget(0)
         self._server = Server(access, self)
         self.url = self._server.url
         notices.tell(f"showing plots at {self.url}")
@@ -58,7 +58,9 @@ class Web:
         while self._tabs and time.monotonic() < deadline:
             self.update(False)
             is_drawn = self._draw(eagerly=True) == math.inf
-            if is_drawn and all(tab.outlet.seen == tab.outlet.sent for tab in self._tabs.values()):
+            if is_drawn and all(
+                tab.send_window.seen == tab.send_window.sent for tab in self._tabs.values()
+            ):
                 break
             time.sleep(0.01)
         while self._server.downloads and time.monotonic() < deadline + _DOWNLOAD_SECONDS:
@@ -94,7 +96,7 @@ class Web:
         outdated = [
             (due, name, key)
             for name, tab in self._tabs.items()
-            if tab.outlet.has_room
+            if tab.send_window.has_room
             for due, key in tab.tiles.outdated(tab.theme)
         ]
         if not outdated:
@@ -102,15 +104,15 @@ class Web:
         outdated.sort(key=lambda each: each[0])
         started = time.monotonic()
         # A user who has just done something is waiting, so that is drawn without a pause.
-        horizon = math.inf if eagerly else -math.inf if self._duty.wait else started
+        horizon = math.inf if eagerly else -math.inf if self._budget.wait else started
         if outdated[0][0] > horizon:
-            return max(self._duty.wait, outdated[0][0] - started)
+            return max(self._budget.wait, outdated[0][0] - started)
         # Nor does it count against the share, or live panels would stand still after a drag.
-        with contextlib.nullcontext() if outdated[0][0] == -math.inf else self._duty.working():
+        with contextlib.nullcontext() if outdated[0][0] == -math.inf else self._budget.working():
             for due, name, key in outdated:
                 if due > horizon or time.monotonic() > started + _SLICE_SECONDS:
                     break
-                if (tab := self._tabs[name]).outlet.has_room:
+                if (tab := self._tabs[name]).send_window.has_room:
                     tab.tiles.draw(key, tab.theme)
         return 0
 

@@ -8,7 +8,7 @@ import msgspec
 
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.drawing.lettering import Pixels
-from plotcast.viewer.view import PanelKey
+from plotcast.viewer.state.view import PanelKey
 
 _Side = Annotated[int, msgspec.Meta(ge=1, le=8192)]
 _Place = Annotated[float, msgspec.Meta(ge=-1e5, le=1e5)]

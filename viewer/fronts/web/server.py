@@ -16,7 +16,7 @@ from tornado.iostream import StreamClosedError
 
 from plotcast.viewer.drawing.theme import DARK, LIGHT, Theme, css
 from plotcast.viewer.fronts.web.access import Access, listen_on
-from plotcast.viewer.view import PanelKey
+from plotcast.viewer.state.view import PanelKey
 
 if TYPE_CHECKING:
     from plotcast.viewer.fronts.web.front import Web

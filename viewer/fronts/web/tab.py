@@ -8,19 +8,20 @@ import msgspec
 
 from plotcast import notices
 from plotcast.plots.style import PLAIN, restyled
-from plotcast.viewer import shortcuts
-from plotcast.viewer.controls import Controls
 from plotcast.viewer.drawing.theme import DARK, LIGHT, Theme, css
+from plotcast.viewer.export import documents
+from plotcast.viewer.export.files import file_stem
+from plotcast.viewer.export.spreadsheet import has_spreadsheet, write_csv
 from plotcast.viewer.fronts.web import protocol
-from plotcast.viewer.fronts.web.outlet import Outlet
+from plotcast.viewer.fronts.web.send_window import SendWindow
 from plotcast.viewer.fronts.web.tiles import Tiles
-from plotcast.viewer.panel import Panels
 from plotcast.viewer.panels import DRAWERS
-from plotcast.viewer.saving import documents
-from plotcast.viewer.saving.files import file_stem
-from plotcast.viewer.saving.spreadsheet import has_spreadsheet, write_csv
+from plotcast.viewer.panels.workers import condition_text
+from plotcast.viewer.state import shortcuts
+from plotcast.viewer.state.controls import Controls
+from plotcast.viewer.state.panels import Panels
+from plotcast.viewer.state.view import DEFAULT_VIEW, PanelKey, View
 from plotcast.viewer.subscriber import FrontSubscriber
-from plotcast.viewer.view import DEFAULT_VIEW, PanelKey, View
 
 _BEAT_SECONDS = 2.0
 _MOST_CHIPS = 512
@@ -32,18 +33,20 @@ class Tab:
         self, name: str, subscriber: FrontSubscriber, send: Callable[[bytes, bool], None]
     ) -> None:
         self.wants_quit = False
-        self.outlet = Outlet(send)
+        self.send_window = SendWindow(send)
         self._panels = Panels(subscriber.catalog)
         self._controls = Controls(self._panels)
-        self.tiles = Tiles(self._panels, self.outlet)
+        self.tiles = Tiles(self._panels, self.send_window)
         self._is_open = self._prefers_dark = False
         self._hover = protocol.Hover()
         self._read: object = None
         self._keys: object = None
-        self._liveness: object = None
+        self._told_health: object = None
         self._detail: object = None
         self._notice = ""
-        self.outlet.state("hello", tab=name, waiting=subscriber.waiting_text, help=shortcuts.HELP)
+        self.send_window.state(
+            "hello", tab=name, waiting=subscriber.waiting_text, help=shortcuts.HELP
+        )
 
     @property
     def theme(self) -> Theme:
@@ -58,25 +61,25 @@ class Tab:
                 self._act(message)
         except (ValueError, ArithmeticError, RecursionError, msgspec.DecodeError) as error:
             self._notice = notices.printable(str(error)[:300])
-            self.outlet.forget("notice")
+            self.send_window.forget("notice")
 
     def tell(self) -> None:
         """Send all but the tiles, as far as it has changed."""
-        if not (self._is_open and self.outlet.has_room):
+        if not (self._is_open and self.send_window.has_room):
             return
-        panels, outlet = self._panels, self.outlet
+        panels, send_window = self._panels, self.send_window
         panels.refresh()
-        outlet.state("beat", number=int(time.monotonic() / _BEAT_SECONDS))
+        send_window.state("beat", number=int(time.monotonic() / _BEAT_SECONDS))
         if self._notice:
-            outlet.state("notice", text=self._notice)
+            send_window.state("notice", text=self._notice)
             self._notice = ""
         if panels.keys is not self._keys:
             self._keys = panels.keys
             total = len(panels.arrangement.members)
-            outlet.state("layout", sections=panels.arrangement.sections(), total=total)
+            send_window.state("layout", sections=panels.arrangement.sections(), total=total)
         address = "" if panels.view == DEFAULT_VIEW else msgspec.json.encode(panels.view).decode()
-        outlet.state("view", address=address, view=panels.view, dark=self.theme is DARK)
-        self._tell_roster()
+        send_window.state("view", address=address, view=panels.view, dark=self.theme is DARK)
+        self._tell_workers()
         self._tell_detail()
         self._tell_reading()
 
@@ -102,7 +105,7 @@ class Tab:
             case protocol.Viewport():
                 self.tiles.place(message)
             case protocol.Seen(count):
-                self.outlet.confirm(count)
+                self.send_window.confirm(count)
             case protocol.Hover():
                 self._hover = message
             case protocol.Key(key, panel):
@@ -136,7 +139,7 @@ class Tab:
 
     def _open(self, message: protocol.Open) -> None:
         self._is_open, self._prefers_dark = True, message.prefers_dark
-        self.outlet.forget("view")
+        self.send_window.forget("view")
         try:
             self._panels.view = msgspec.json.decode(message.view or "{}", type=View)
         except msgspec.DecodeError as error:
@@ -147,31 +150,32 @@ class Tab:
         finally:
             self._panels.refresh()
 
-    def _tell_roster(self) -> None:
+    def _tell_workers(self) -> None:
         panels, health = self._panels, self._panels.health()
-        if health is self._liveness:
+        if health is self._told_health:
             return
-        self._liveness = health
+        self._told_health = health
         runs: dict[str, dict[str, Any]] = {
             run: {"run": run, "hue": tag.hue, "count": 0, "workers": []}
-            for run, tag in panels.looks.runs.items()
+            for run, tag in panels.labels.runs.items()
         }
         for each in health:
             runs[each.run]["count"] += 1
             if runs[each.run]["count"] <= _MOST_CHIPS or each.is_troubled:
-                hue = panels.looks.workers[each.run, each.worker].hue
-                runs[each.run]["workers"].append((each.worker, hue, each.condition, each.text))
-        self.outlet.state("roster", runs=list(runs.values()))
+                hue = panels.labels.workers[each.run, each.worker].hue
+                chip = (each.worker, hue, each.condition, condition_text(each))
+                runs[each.run]["workers"].append(chip)
+        self.send_window.state("roster", runs=list(runs.values()))
 
     def _tell_detail(self) -> None:
         """What the form beside the enlarged panel shows."""
         panels, key = self._panels, self._panels.view.enlarged
         if key is None or key not in panels:
             self._detail = None
-            self.outlet.state("detail", panel=None)
+            self.send_window.state("detail", panel=None)
         elif self._detail != (version := (key, panels.version(key))):
             self._detail = version
-            self.outlet.state(
+            self.send_window.state(
                 "detail",
                 panel=key,
                 names=panels.arrangement.members[key],
@@ -189,14 +193,14 @@ class Tab:
         self._read = moment
         reading = scene and scene.read(*self._hover.at)
         if not reading:
-            self.outlet.state("reading", panel=None)
+            self.send_window.state("reading", panel=None)
             return
         entries = [
             (look and look.label, look and css(look.colour), text[:1000])
             for look, text in reading.entries[:_MOST_ENTRIES]
         ]
         marks = [(x, y, css(colour)) for x, y, colour in reading.marks[:_MOST_ENTRIES]]
-        self.outlet.state(
+        self.send_window.state(
             "reading",
             panel=self._hover.panel,
             title=reading.title[:1000],

@@ -6,13 +6,14 @@ import time
 
 import msgspec
 
+from plotcast.viewer.dashboard.card import ZOOMED, draw_card
 from plotcast.viewer.drawing.raster import Raster
 from plotcast.viewer.drawing.theme import Theme
-from plotcast.viewer.fronts.web.outlet import Outlet
 from plotcast.viewer.fronts.web.protocol import Viewport, pack_tile
-from plotcast.viewer.panel import ZOOMED, Panels
+from plotcast.viewer.fronts.web.send_window import SendWindow
 from plotcast.viewer.panels.scene import Scene
-from plotcast.viewer.view import PanelKey
+from plotcast.viewer.state.panels import Panels
+from plotcast.viewer.state.view import PanelKey
 
 _SHORTEST_PERIOD_SECONDS = 1 / 30
 _PERIOD_PER_WORK = 8  # so that one slow panel does not use up the time of all
@@ -30,8 +31,8 @@ class _Tile(msgspec.Struct):
 
 
 class Tiles:
-    def __init__(self, panels: Panels, outlet: Outlet) -> None:
-        self._panels, self._outlet = panels, outlet
+    def __init__(self, panels: Panels, send_window: SendWindow) -> None:
+        self._panels, self._send_window = panels, send_window
         self._tiles: dict[PanelKey, _Tile] = {}
 
     def place(self, viewport: Viewport) -> None:
@@ -49,7 +50,7 @@ class Tiles:
         """When each is due. One that the user has just changed is due at -inf."""
         found = []
         for key, tile in self._tiles.items():
-            if key in self._panels and tile.message <= self._outlet.seen:
+            if key in self._panels and tile.message <= self._send_window.seen:
                 content, choices = self._panels.version(key)
                 if (choices, theme) != tile.choices:
                     found.append((-math.inf, key))
@@ -61,7 +62,7 @@ class Tiles:
         started, tile = time.monotonic(), self._tiles[key]
         painter = _painter(*tile.size, theme)
         tile.content, choices = self._panels.version(key)
-        tile.scene = scene = self._panels.draw(painter, key)
+        tile.scene = scene = draw_card(self._panels, painter, key)
         header = {
             "panel": key,
             "scale": painter.scale,
@@ -69,8 +70,8 @@ class Tiles:
             "axes": [] if scene.error else scene.axes,
             "summary": ", ".join(filter(None, [*scene.alerts, *scene.notes[::-1], scene.error])),
         }
-        self._outlet.send(pack_tile(header, painter.pixels), binary=True)
-        tile.choices, tile.message = (choices, theme), self._outlet.sent
+        self._send_window.send(pack_tile(header, painter.pixels), binary=True)
+        tile.choices, tile.message = (choices, theme), self._send_window.sent
         work = time.monotonic() - started
         period = min(work * _PERIOD_PER_WORK, work + _LONGEST_REST_SECONDS)
         tile.due = started + max(_SHORTEST_PERIOD_SECONDS, period)

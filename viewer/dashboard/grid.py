@@ -3,13 +3,14 @@
 import math
 from collections.abc import Sequence
 
+from plotcast.viewer.dashboard.card import draw_card
+from plotcast.viewer.dashboard.header import draw_header
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.lettering import Pixels
 from plotcast.viewer.drawing.raster import Raster
-from plotcast.viewer.header import draw_header
-from plotcast.viewer.panel import Panels
 from plotcast.viewer.panels.scene import Scene
-from plotcast.viewer.view import PanelKey
+from plotcast.viewer.state.panels import Panels
+from plotcast.viewer.state.view import PanelKey
 
 HEADER_HEIGHT = 48
 GAP = 10
@@ -80,7 +81,7 @@ class Dashboard:
         for key, cell in zip(keys, self._cells(grid), strict=False):
             if self._versions.get(key) != (version := self._panels.version(key)):
                 self._versions[key] = version
-                self.scenes[key] = (cell, self._panels.draw(self._tile, key))
+                self.scenes[key] = (cell, draw_card(self._panels, self._tile, key))
                 self._paste(round(cell.left * scale), round(cell.top * scale))
         return self._page.pixels
 

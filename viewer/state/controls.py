@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from plotcast.plots import Scalar
 from plotcast.plots.style import PLAIN, Style
-from plotcast.viewer.arrangement import matches
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.drawing.box import Box
-from plotcast.viewer.panel import Panels
-from plotcast.viewer.view import PanelKey
+from plotcast.viewer.state.arrangement import matches
+from plotcast.viewer.state.panels import Panels
+from plotcast.viewer.state.view import PanelKey
 
 Point = tuple[float, float]
 

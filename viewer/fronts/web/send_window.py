@@ -9,7 +9,7 @@ _MOST_BYTES = 512 * 1024
 _MOST_MESSAGES = 64
 
 
-class Outlet:
+class SendWindow:
     """Nothing queues for a slow page: once it has room again, it gets what is newest then."""
 
     def __init__(self, send: Callable[[bytes, bool], None]) -> None:

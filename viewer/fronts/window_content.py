@@ -3,17 +3,17 @@
 import math
 from typing import NamedTuple
 
-from plotcast.viewer import shortcuts
-from plotcast.viewer.controls import Controls, Point, selection
-from plotcast.viewer.dashboard import Dashboard, capacity, fitting_grid
+from plotcast.viewer.dashboard.grid import Dashboard, capacity, fitting_grid
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.lettering import Pixels
 from plotcast.viewer.drawing.raster import Raster
 from plotcast.viewer.fronts.overlays import draw_help, draw_reading, draw_selection
-from plotcast.viewer.fronts.printer import Printer
-from plotcast.viewer.panel import Panels
-from plotcast.viewer.view import PanelKey
+from plotcast.viewer.fronts.pdf_saver import PdfSaver
+from plotcast.viewer.state import shortcuts
+from plotcast.viewer.state.controls import Controls, Point, selection
+from plotcast.viewer.state.panels import Panels
+from plotcast.viewer.state.view import PanelKey
 
 _PAGE_TURNS = {"pagedown": 1, "right": 1, "down": 1, "pageup": -1, "left": -1, "up": -1}
 _HELP = (*shortcuts.HELP, ("wheel, arrows", "turn pages; Ctrl + wheel zooms"), ("q", "quit"))
@@ -36,15 +36,15 @@ class _Drag(NamedTuple):
     pans: bool
 
 
-class Desk:
+class WindowContent:
     """Points are in logical pixels from the top left."""
 
-    def __init__(self, panels: Panels, waiting_text: str, printer: Printer) -> None:
+    def __init__(self, panels: Panels, waiting_text: str, pdf_saver: PdfSaver) -> None:
         self.panels = panels
         self.has_quit = False
         self._controls = Controls(panels)
         self._dashboard = Dashboard(panels, waiting_text)
-        self._printer = printer
+        self._pdf_saver = pdf_saver
         self._page = 0
         self._pointer: Point | None = None
         self._drag: _Drag | None = None
@@ -87,7 +87,7 @@ class Desk:
         elif key == "d":
             self._controls.change(theme="light" if view.theme == "dark" else "dark")
         elif key == "p":
-            self._printer.begin(self.panels)
+            self._pdf_saver.begin(self.panels)
         elif key in _PAGE_TURNS:
             self._turn(_PAGE_TURNS[key])
         else:
@@ -150,7 +150,7 @@ class Desk:
     def _note(self, pages: int) -> str:
         view = self.panels.view
         parts = [
-            self._printer.status,
+            self._pdf_saver.status,
             f"filter: {view.filter}{'_' * self._is_typing}" * bool(view.filter or self._is_typing),
             "PAUSED" * view.paused,
             f"page {self._page + 1} of {pages}" * (pages > 1),

@@ -11,7 +11,6 @@ import numpy as np
 from plotcast.plots.series import Points
 from plotcast.store.runs import WorkerKey, WorkerStatus
 from plotcast.store.traces import TraceCatalog
-from plotcast.viewer.drawing import numbers
 
 STRAGGLER_FACTOR = 1.25
 STALL_SECONDS = 30.0
@@ -28,12 +27,18 @@ class Health(msgspec.Struct, frozen=True):
     pid: int
     condition: str
     """A worker's state or, for a live one, "stalled" or "straggler"."""
-    text: str
+    since: float | None = None
+    """When a stalled worker last logged, or a silent or dead one was last heard."""
     paced_by: str | None = None
     """The series that the step and the pace are taken from."""
     step: int | None = None
     seconds_per_step: float | None = None
-    is_slow: bool = False
+    slowness: float = 1.0
+    """Its seconds per step, over the median of its run."""
+
+    @property
+    def is_slow(self) -> bool:
+        return self.slowness > STRAGGLER_FACTOR
 
     @property
     def is_troubled(self) -> bool:
@@ -51,26 +56,20 @@ def assess(catalog: TraceCatalog, scalar_names: Sequence[str], now: float) -> li
     for status in catalog.workers():
         key = (status.run, status.worker)
         own, pace = points.get(key), paces.get(key)
-        condition, text = str(status.state), state_text(status)
+        condition = str(status.state)
+        since = status.last_heard if condition in ("silent", "dead") else None
         slowness = pace / usual[status.run] if pace else 1
-        is_slow = slowness > STRAGGLER_FACTOR
         if status.state == "live":
             if (since := _stalled_since(catalog, status, own, now)) is not None:
-                condition, text = "stalled", f"stalled since {numbers.clock(since)}"
-            elif is_slow:
-                condition, text = "straggler", f"straggler, {slowness:.1f}× slower"
+                condition = "stalled"
+            elif slowness > STRAGGLER_FACTOR:
+                condition = "straggler"
         step = None if own is None else int(own["step"][-1])
         name = None if own is None else names[status.run]
         found.append(
-            Health(*key, status.host, status.pid, condition, text, name, step, pace, is_slow)
+            Health(*key, status.host, status.pid, condition, since, name, step, pace, slowness)
         )
     return found
-
-
-def state_text(status: WorkerStatus) -> str:
-    if status.state in ("live", "finished"):
-        return status.state
-    return f"{status.state}, last heard {numbers.clock(status.last_heard)}"
 
 
 def _pacing_series(

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from xml.etree import ElementTree
 
 from plotcast import notices
+from plotcast.analysis.checks.rules import Verdict
 from plotcast.notices import printable
-from plotcast.viewer.checks.rules import Verdict
 
 HEADINGS = ("result", "check", "expected", "seen")
 

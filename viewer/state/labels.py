@@ -19,7 +19,7 @@ class Tag(NamedTuple):
         return Look(self.label, theme.hue(self.hue))
 
 
-class Looks:
+class Labels:
     """Hues follow from the order of arrival alone, so they never change, and all fronts agree."""
 
     def __init__(self) -> None:

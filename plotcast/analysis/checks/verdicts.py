@@ -4,13 +4,13 @@ import difflib
 from collections.abc import Collection, Iterator
 
 from plotcast import notices
+from plotcast.analysis.checks import baseline
+from plotcast.analysis.checks.expressions import Check
+from plotcast.analysis.checks.measures import Finding, expectation, find, place_of
+from plotcast.analysis.checks.rules import Rules, Verdict
 from plotcast.progress import Progress, ignore_progress
 from plotcast.sources.loading import Archive
 from plotcast.store.traces import TraceCatalog
-from plotcast.viewer.checks import baseline
-from plotcast.viewer.checks.expressions import Check
-from plotcast.viewer.checks.measures import Finding, expectation, find, place_of
-from plotcast.viewer.checks.rules import Rules, Verdict
 
 _MOST_NAMED = 3
 

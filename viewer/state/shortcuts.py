@@ -1,9 +1,9 @@
 """The keys that the window and the page have in common."""
 
-from plotcast.viewer.controls import Controls
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.panels import DRAWERS
-from plotcast.viewer.view import PanelKey
+from plotcast.viewer.state.controls import Controls
+from plotcast.viewer.state.view import PanelKey
 
 HELP = (
     ("drag", "zoom; with Shift, pan"),

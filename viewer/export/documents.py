@@ -8,10 +8,11 @@ import matplotlib
 from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 
+from plotcast.viewer.dashboard.card import draw_card
 from plotcast.viewer.drawing.raster import Raster, to_png
 from plotcast.viewer.drawing.vector import vector_figure
-from plotcast.viewer.panel import Panels
-from plotcast.viewer.view import PanelKey
+from plotcast.viewer.state.panels import Panels
+from plotcast.viewer.state.view import PanelKey
 
 _SIZE = (720, 450)
 _SCALE = 2
@@ -19,7 +20,7 @@ _SCALE = 2
 
 def write_png(panels: Panels, key: PanelKey) -> Iterator[bytes]:
     painter = Raster(_SIZE[0] * _SCALE, _SIZE[1] * _SCALE, _SCALE, panels.theme)
-    panels.draw(painter, key)
+    draw_card(panels, painter, key)
     yield to_png(painter.pixels)
 
 
@@ -47,4 +48,4 @@ def write_pdf(panels: Panels, keys: Sequence[PanelKey]) -> Iterator[bytes]:
 
 
 def _page(panels: Panels, key: PanelKey) -> Figure:
-    return vector_figure(_SIZE, panels.theme, functools.partial(panels.draw, key=key))
+    return vector_figure(_SIZE, panels.theme, functools.partial(draw_card, panels, key=key))

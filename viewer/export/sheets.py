@@ -7,16 +7,17 @@ from typing import IO
 
 from plotcast.notices import printable
 from plotcast.progress import Progress
-from plotcast.viewer.dashboard import GAP, HEADER_HEIGHT, Dashboard, sheet
+from plotcast.viewer.dashboard.card import draw_card
+from plotcast.viewer.dashboard.grid import GAP, HEADER_HEIGHT, Dashboard, sheet
+from plotcast.viewer.dashboard.header import draw_header
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.raster import Raster, to_png
 from plotcast.viewer.drawing.theme import LIGHT, css
 from plotcast.viewer.drawing.vector import vector_figure
-from plotcast.viewer.header import draw_header
-from plotcast.viewer.panel import Panels
-from plotcast.viewer.saving import documents
-from plotcast.viewer.view import PanelKey
+from plotcast.viewer.export import documents
+from plotcast.viewer.state.panels import Panels
+from plotcast.viewer.state.view import PanelKey
 
 MOST_PANELS = 240  # in one picture
 _HINT = "choose with --only, or export a PDF"
@@ -49,7 +50,7 @@ def write_svg(file: IO[bytes], panels: Panels, progress: Progress) -> None:
 
     def draw_panel(painter: Painter, key: PanelKey) -> None:
         progress(keys.index(key) / len(keys))
-        panels.draw(painter, key)
+        draw_card(panels, painter, key)
 
     cells = Box(0, 0, *size).inset(GAP, HEADER_HEIGHT, GAP, GAP).cells(*grid, GAP)
     parts = [
@@ -81,7 +82,7 @@ def write_html(file: IO[bytes], panels: Panels, progress: Progress) -> None:
         file.write(f"<h2>{_text(heading or 'other')}</h2>\n<div>\n".encode())
         for key in keys:
             progress((done := done + 1) / len(panels.keys))
-            scene = panels.draw(painter, key)
+            scene = draw_card(panels, painter, key)
             picture = base64.b64encode(to_png(painter.pixels)).decode()
             last = [
                 f"{each.content.points['value'][-1]:.6g}"

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 _SAVINGS_SECONDS = 0.5
 
 
-class Duty:
+class DrawBudget:
     """Keeps to a share of one core. After a rest it may draw several things without a pause."""
 
     def __init__(self, shortest_period: float, share: float = 1 / 3) -> None:

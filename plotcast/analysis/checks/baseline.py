@@ -5,13 +5,13 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
+from plotcast.analysis.checks.measures import Finding, place_of
+from plotcast.analysis.checks.rules import Rules
 from plotcast.importers.importer import with_imports
 from plotcast.plots import Scalar
 from plotcast.plots.series import Points
 from plotcast.sources.loading import Archive
 from plotcast.store.traces import Trace, TraceCatalog
-from plotcast.viewer.checks.measures import Finding, place_of
-from plotcast.viewer.checks.rules import Rules
 
 RUN = "baseline"
 

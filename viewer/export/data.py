@@ -13,7 +13,7 @@ from plotcast.errors import RecordingError
 from plotcast.plots import Custom, Figure, Image, Plot, Scalar, Table, Text
 from plotcast.progress import Progress, part_of
 from plotcast.store.traces import Trace, TraceCatalog
-from plotcast.viewer.saving.rows import SERIES_COLUMNS, encode_rows, point_rows
+from plotcast.viewer.export.rows import SERIES_COLUMNS, encode_rows, point_rows
 
 JSON_VERSION = 1
 Plots = Iterable[tuple[str, Trace, Progress]]

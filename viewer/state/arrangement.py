@@ -11,7 +11,7 @@ from plotcast.plots.style import PLAIN, Style
 from plotcast.store.runs import natural_order
 from plotcast.store.traces import TraceCatalog
 from plotcast.viewer.panels import DRAWERS
-from plotcast.viewer.view import WORKERS_PANEL, PanelKey, View
+from plotcast.viewer.state.view import WORKERS_PANEL, PanelKey, View
 
 _FIRST_SCREEN = 6  # panels
 _KIND_ORDER = {kind: place for place, kind in enumerate([*DRAWERS, WORKERS_PANEL.kind])}

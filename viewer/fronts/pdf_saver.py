@@ -9,12 +9,12 @@ from pathlib import Path
 
 from plotcast import notices
 from plotcast.store.traces import TraceCatalog
-from plotcast.viewer.panel import Panels
-from plotcast.viewer.saving.documents import write_pdf
-from plotcast.viewer.saving.files import replace_file
+from plotcast.viewer.export.documents import write_pdf
+from plotcast.viewer.export.files import replace_file
+from plotcast.viewer.state.panels import Panels
 
 
-class Printer:
+class PdfSaver:
     """A front that shows nothing until it is asked, by a key or by setting `signalled`."""
 
     is_open = True

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from plotcast import notices
+from plotcast.analysis.checks.expressions import Check
 from plotcast.plots import Histogram, Scalar, Tensors
 from plotcast.store.traces import Trace, TraceCatalog
 from plotcast.store.tracks import Snapshot
-from plotcast.viewer.checks.expressions import Check
 
 _OPERATORS = {
     "<": operator.lt,

@@ -3,14 +3,14 @@
 from collections import Counter
 
 from plotcast import notices
+from plotcast.analysis.health import Health
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.theme import HEADING_SIZE, faded
-from plotcast.viewer.health import Health
-from plotcast.viewer.panel import Panels
 from plotcast.viewer.panels.legend import badge_width, draw_badge, shortened
 from plotcast.viewer.panels.scene import Look
-from plotcast.viewer.panels.workers import condition_colour
+from plotcast.viewer.panels.workers import condition_colour, condition_text
+from plotcast.viewer.state.panels import Panels
 
 _MOST_CHIPS = 32  # more never fit
 
@@ -46,9 +46,9 @@ class _Chip:
     def __init__(self, painter: Painter, panels: Panels, health: Health) -> None:
         theme = painter.theme
         self.look = shortened(
-            painter, panels.looks.workers[health.run, health.worker].look(theme), 140
+            painter, panels.labels.workers[health.run, health.worker].look(theme), 140
         )
-        self.text, self.colour = health.text, condition_colour(health, theme)
+        self.text, self.colour = condition_text(health), condition_colour(health, theme)
         if not panels.view.shows(health.run, health.worker):
             self.look = Look(self.look.label, faded(self.look.colour, 0.3))
             self.text = self.text if health.is_troubled else "hidden"

@@ -1,27 +1,19 @@
-"""Panels: each shows one plot of all workers, or several scalars, on a card with a title."""
+"""Panels: each holds one plot of all workers, or several scalars."""
 
 import time
 
 import msgspec
 
 from plotcast import notices
+from plotcast.analysis.health import Health, assess
 from plotcast.plots.style import Style
 from plotcast.store.traces import Trace, TraceCatalog
 from plotcast.store.tracks import Snapshot
-from plotcast.viewer.arrangement import Arrangement
-from plotcast.viewer.drawing import numbers
-from plotcast.viewer.drawing.box import Box
-from plotcast.viewer.drawing.painter import Painter
-from plotcast.viewer.drawing.theme import DARK, LIGHT, TICK_SIZE, TITLE_SIZE, Theme
-from plotcast.viewer.health import Health, assess
-from plotcast.viewer.looks import Looks, Tag, told_apart
-from plotcast.viewer.panels import DRAWERS, workers
-from plotcast.viewer.panels.scene import Layer, Scene
-from plotcast.viewer.view import DEFAULT_VIEW, WORKERS_PANEL, PanelKey, View
-
-ZOOMED = "zoomed"
-_PADDING = 12
-_TITLE_HEIGHT = 22
+from plotcast.viewer.drawing.theme import DARK, LIGHT, Theme
+from plotcast.viewer.panels.scene import Layer
+from plotcast.viewer.state.arrangement import Arrangement
+from plotcast.viewer.state.labels import Labels, Tag, told_apart
+from plotcast.viewer.state.view import DEFAULT_VIEW, PanelKey, View
 
 
 class Panels:
@@ -31,7 +23,7 @@ class Panels:
         self.catalog = self._live = catalog
         self.view = view
         self.arrangement = Arrangement()
-        self.looks = Looks()
+        self.labels = Labels()
         self.errors: dict[PanelKey, str | None] = {}
         """Why each panel, when it was last drawn, was empty."""
         self._now = 0.0
@@ -44,7 +36,7 @@ class Panels:
             # A page that is opened paused would otherwise stay empty.
             freezes = self.view.paused and self._live.revisions
             self.catalog = self._live.frozen() if freezes else self._live
-        self.looks.refresh(self.catalog)
+        self.labels.refresh(self.catalog)
         self.arrangement.refresh(self.catalog, self.view)
 
     def still(self, **changes: object) -> "Panels":
@@ -79,7 +71,7 @@ class Panels:
         content = [(name, self.catalog.revisions[name]) for name in names] or self.health()
         hidden = (view.hidden_runs, view.hidden_workers)
         choices = (names, self.style(key), view.steps.get(key.name), hidden)
-        return (content, len(self.looks.workers)), choices
+        return (content, len(self.labels.workers)), choices
 
     def traces(self, key: PanelKey) -> list[tuple[str, Trace]]:
         """Those that are not hidden, each with its plot's name."""
@@ -99,13 +91,13 @@ class Panels:
         traces = [(name, trace) for name, trace in self.traces(key) if trace.content.newest]
         names, step = self.arrangement.members[key], self.view.steps.get(key.name)
         parts = dict(zip(names, _distinct_parts(names), strict=True))
-        runs = list(self.looks.runs)
+        runs = list(self.labels.runs)
         # Many plots come from rank 0 alone, and saying so on each would be noise.
         from_first = all(t.worker == "0" for name in names for t in self.catalog.traces(name))
         layers = []
-        tags = told_apart([self.looks.workers[trace.run, trace.worker] for _, trace in traces])
+        tags = told_apart([self.labels.workers[trace.run, trace.worker] for _, trace in traces])
         for number, ((name, trace), own) in enumerate(zip(traces, tags, strict=True)):
-            merged = self.looks.runs[trace.run]
+            merged = self.labels.runs[trace.run]
             own = Tag(merged.label, own.hue) if from_first else own
             if names != [key.name]:  # hues tell the names apart instead
                 own = Tag(_joined(parts[name], own.label), number)
@@ -117,69 +109,10 @@ class Panels:
             layers.append(Layer(name, trace.run, trace.worker, content, *looks, started))
         return layers
 
-    def draw(self, painter: Painter, key: PanelKey) -> Scene:
-        """Fill the painter with the panel."""
-        theme = painter.theme
-        scene = Scene([], self.style(key))
-        inner = painter.box.inset(_PADDING, _PADDING - 2, _PADDING, _PADDING - 2)
-        body = inner.inset(top=_TITLE_HEIGHT)
-        painter.backdrop()
-        failures = [
-            text
-            for name in self.arrangement.members[key]
-            for text in self.catalog.failures.get(name, ())
-        ]
-        if failures:
-            body = _draw_failures(painter, body, failures)
-        try:
-            scene.layers = self.layers(key, theme)
-            self._draw_body(painter, body, key, scene)
-        except Exception as error:  # noqa: BLE001 (one panel must not end the viewer)
-            scene = Scene(scene.layers, scene.style)
-            scene.error = f"This plot cannot be drawn: {notices.describe(error)}"
-            painter.backdrop()
-            painter.paragraph(body, scene.error, theme.alert)
-        self.errors[key] = scene.error
-        self._remark(key, scene)
-        if failures:
-            scene.alerts.insert(0, "FAILED")
-            xs, ys = painter.box.grown(-1.5).outline()
-            painter.line(xs, ys, theme.alert, 3)
-        _draw_title(painter, inner, key.title, scene)
-        return scene
-
     def warn_of_errors(self) -> None:
         for key, error in self.errors.items():
             if error:
                 notices.warn(f"{key.title!r} was not drawn. {error}")
-
-    def _draw_body(self, painter: Painter, box: Box, key: PanelKey, scene: Scene) -> None:
-        if key == WORKERS_PANEL:
-            shown = [each for each in self.health() if self.view.shows(each.run, each.worker)]
-            looks = [
-                self.looks.workers[each.run, each.worker].look(painter.theme) for each in shown
-            ]
-            workers.draw(painter, box, scene, list(zip(looks, shown, strict=True)))
-        elif scene.layers:
-            DRAWERS[key.kind].draw(painter, box, scene)
-        elif self.traces(key):
-            painter.paragraph(box, "It was logged, but no value has arrived.", painter.theme.muted)
-        else:
-            painter.paragraph(box, "Only hidden workers logged this.", painter.theme.muted)
-
-    def _remark(self, key: PanelKey, scene: Scene) -> None:
-        traces = [trace for _, trace in self.traces(key)]
-        if missing := sum(trace.content.missing for trace in traces):
-            if traces[0].content.is_frame:
-                scene.notes.insert(0, f"{missing:,} skipped")
-            else:
-                scene.alerts.append(f"{missing:,} missing")
-        chosen = self.view.styles.get(key.name)
-        if chosen and (chosen.xlim or chosen.ylim) and not any(a.scrolls for a in scene.axes):
-            scene.notes.append(ZOOMED)
-        if steps := [newest[0] for layer in scene.layers if (newest := layer.content.newest)]:
-            turned_back = key.name in self.view.steps
-            scene.notes.append(f"{'◂ ' * turned_back}step {numbers.integer(max(steps))}")
 
 
 def _until(content: Snapshot, step: int) -> Snapshot:
@@ -206,25 +139,3 @@ def _distinct_parts(names: list[str]) -> list[str]:
 
 def _joined(*labels: str) -> str:
     return " · ".join(filter(None, labels))
-
-
-def _draw_failures(painter: Painter, box: Box, failures: list[str]) -> Box:
-    """Names the checks under the plot. Returns the rest of the box."""
-    text = painter.shorten("✗ " + "  ✗ ".join(failures), box.width)
-    painter.text(box.left, box.bottom - 6, text, painter.theme.alert)
-    return box.inset(bottom=18)
-
-
-def _draw_title(painter: Painter, box: Box, title: str, scene: Scene) -> None:
-    """Alerts always show. Notes give way to the title."""
-    theme, y, right = painter.theme, box.top + 8, box.right
-    title_width = painter.measure(title, TITLE_SIZE, face="bold")
-    items = [(text, theme.alert) for text in dict.fromkeys(scene.alerts)]
-    items += [(text, theme.muted) for text in dict.fromkeys(reversed(scene.notes))]
-    for text, colour in items:
-        width = painter.measure(text, TICK_SIZE) + 10
-        if colour == theme.alert or right - width > box.left + min(title_width, box.width * 0.7):
-            painter.text(right, y + 1, text, colour, TICK_SIZE, align="right")
-            right -= width
-    title = painter.shorten(title, right - box.left, TITLE_SIZE, face="bold")
-    painter.text(box.left, y, title, theme.ink, TITLE_SIZE, face="bold")

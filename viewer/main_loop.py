@@ -46,7 +46,7 @@ class Terms(msgspec.Struct, frozen=True, kw_only=True):
     """Started for a job, so there is no point in waiting for a later one."""
 
 
-def watch(
+def run_main_loop(
     subscriber: FrontSubscriber,
     fronts: Sequence[Front],
     terms: Terms,

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from plotcast.viewer.checks.expressions import Check
+from plotcast.analysis.checks.expressions import Check
 
 
 class Rules(msgspec.Struct, frozen=True, kw_only=True):

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from plotcast.plots import Tensors
-from plotcast.viewer.panel import Panels
-from plotcast.viewer.saving.rows import SERIES_COLUMNS, Row, encode_rows, inert, point_rows
-from plotcast.viewer.view import WORKERS_PANEL, PanelKey
+from plotcast.viewer.export.rows import SERIES_COLUMNS, Row, encode_rows, inert, point_rows
+from plotcast.viewer.state.panels import Panels
+from plotcast.viewer.state.view import WORKERS_PANEL, PanelKey
 
 _WORKER_COLUMNS = ("run", "worker", "host", "pid", "condition", "step", "seconds_per_step")
 

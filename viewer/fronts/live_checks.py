@@ -4,24 +4,25 @@ import math
 from collections.abc import Callable
 
 from plotcast import notices
+from plotcast.analysis.checks.baseline import open_baseline
+from plotcast.analysis.checks.measures import find
+from plotcast.analysis.checks.rules import Rules, Verdict
+from plotcast.analysis.checks.verdicts import describe, judge, judge_panels
 from plotcast.plots.style import Style
 from plotcast.progress import Progress, ignore_progress
 from plotcast.sources.loading import Archive
 from plotcast.store.traces import TraceCatalog
-from plotcast.viewer.checks.baseline import open_baseline
-from plotcast.viewer.checks.judging import describe, judge, judge_panels
-from plotcast.viewer.checks.measures import find
-from plotcast.viewer.checks.rules import Rules, Verdict
+from plotcast.viewer.dashboard.card import draw_card
 from plotcast.viewer.drawing.raster import Raster
-from plotcast.viewer.fronts.duty import Duty
-from plotcast.viewer.panel import Panels
-from plotcast.viewer.view import View
+from plotcast.viewer.fronts.draw_budget import DrawBudget
+from plotcast.viewer.state.panels import Panels
+from plotcast.viewer.state.view import View
 
 _PERIOD_SECONDS = 0.25
 
 
-class Referee:
-    """A front that shows nothing. Under `fail_fast` it gives up once a check is past hope."""
+class LiveChecks:
+    """A front that shows nothing. Under `fail_fast` it gives up once a check can no longer hold."""
 
     is_open = True
     stays_open = False
@@ -31,7 +32,7 @@ class Referee:
     ) -> None:
         self._rules, self._catalog, self._give_up = rules, catalog, give_up
         self._baseline_runs: set[str] | None = None
-        self._duty = Duty(_PERIOD_SECONDS, share=0.1)
+        self._budget = DrawBudget(_PERIOD_SECONDS, share=0.1)
         self._seen_revision = 0
         self._has_given_up = False
 
@@ -43,11 +44,11 @@ class Referee:
             or self._seen_revision == self._catalog.revision
         ):
             return math.inf
-        if not self._duty.wait:
+        if not self._budget.wait:
             self._seen_revision = self._catalog.revision
-            with self._duty.working():
-                self._look_for_the_hopeless()
-        return self._duty.wait
+            with self._budget.working():
+                self._look_for_final_failures()
+        return self._budget.wait
 
     def close(self) -> None:
         pass
@@ -71,12 +72,12 @@ class Referee:
             archive.pour(self._catalog, is_compared)
             self._baseline_runs = set(self._catalog.runs()) - before
 
-    def _look_for_the_hopeless(self) -> None:
+    def _look_for_final_failures(self) -> None:
         for check in self._rules.checks:
             findings = find(check, self._catalog, self._baseline_runs or ())
-            if hopeless := [each for each in findings if each.is_final]:
+            if final := [each for each in findings if each.is_final]:
                 notices.tell(
-                    notices.printable(f"{check.text} can no longer hold: {describe(hopeless)}")
+                    notices.printable(f"{check.text} can no longer hold: {describe(final)}")
                 )
                 self._has_given_up = True
                 self._give_up()
@@ -85,5 +86,5 @@ class Referee:
     def _panel_errors(self) -> dict[str, str]:
         panels, painter = Panels(self._catalog, View(style=Style(panel=""))), Raster(640, 400, 1)
         panels.refresh()
-        errors = ((key.title, panels.draw(painter, key).error) for key in panels.keys)
+        errors = ((key.title, draw_card(panels, painter, key).error) for key in panels.keys)
         return {title: error for title, error in errors if error}

@@ -1,0 +1,1 @@
+"""Questions about runs, answered without drawing anything."""

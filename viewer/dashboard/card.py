@@ -1,0 +1,97 @@
+"""A card: one panel with its title, its notes and the checks that it failed."""
+
+from plotcast import notices
+from plotcast.viewer.drawing import numbers
+from plotcast.viewer.drawing.box import Box
+from plotcast.viewer.drawing.painter import Painter
+from plotcast.viewer.drawing.theme import TICK_SIZE, TITLE_SIZE
+from plotcast.viewer.panels import DRAWERS, workers
+from plotcast.viewer.panels.scene import Scene
+from plotcast.viewer.state.panels import Panels
+from plotcast.viewer.state.view import WORKERS_PANEL, PanelKey
+
+ZOOMED = "zoomed"
+_PADDING = 12
+_TITLE_HEIGHT = 22
+
+
+def draw_card(panels: Panels, painter: Painter, key: PanelKey) -> Scene:
+    """Fill the painter with the panel."""
+    theme = painter.theme
+    scene = Scene([], panels.style(key))
+    inner = painter.box.inset(_PADDING, _PADDING - 2, _PADDING, _PADDING - 2)
+    body = inner.inset(top=_TITLE_HEIGHT)
+    painter.backdrop()
+    failures = [
+        text
+        for name in panels.arrangement.members[key]
+        for text in panels.catalog.failures.get(name, ())
+    ]
+    if failures:
+        body = _draw_failures(painter, body, failures)
+    try:
+        scene.layers = panels.layers(key, theme)
+        _draw_body(panels, painter, body, key, scene)
+    except Exception as error:  # noqa: BLE001 (one panel must not end the viewer)
+        scene = Scene(scene.layers, scene.style)
+        scene.error = f"This plot cannot be drawn: {notices.describe(error)}"
+        painter.backdrop()
+        painter.paragraph(body, scene.error, theme.alert)
+    panels.errors[key] = scene.error
+    _remark(panels, key, scene)
+    if failures:
+        scene.alerts.insert(0, "FAILED")
+        xs, ys = painter.box.grown(-1.5).outline()
+        painter.line(xs, ys, theme.alert, 3)
+    _draw_title(painter, inner, key.title, scene)
+    return scene
+
+
+def _draw_body(panels: Panels, painter: Painter, box: Box, key: PanelKey, scene: Scene) -> None:
+    if key == WORKERS_PANEL:
+        shown = [each for each in panels.health() if panels.view.shows(each.run, each.worker)]
+        looks = [panels.labels.workers[each.run, each.worker].look(painter.theme) for each in shown]
+        workers.draw(painter, box, scene, list(zip(looks, shown, strict=True)))
+    elif scene.layers:
+        DRAWERS[key.kind].draw(painter, box, scene)
+    elif panels.traces(key):
+        painter.paragraph(box, "It was logged, but no value has arrived.", painter.theme.muted)
+    else:
+        painter.paragraph(box, "Only hidden workers logged this.", painter.theme.muted)
+
+
+def _remark(panels: Panels, key: PanelKey, scene: Scene) -> None:
+    traces = [trace for _, trace in panels.traces(key)]
+    if missing := sum(trace.content.missing for trace in traces):
+        if traces[0].content.is_frame:
+            scene.notes.insert(0, f"{missing:,} skipped")
+        else:
+            scene.alerts.append(f"{missing:,} missing")
+    chosen = panels.view.styles.get(key.name)
+    if chosen and (chosen.xlim or chosen.ylim) and not any(a.scrolls for a in scene.axes):
+        scene.notes.append(ZOOMED)
+    if steps := [newest[0] for layer in scene.layers if (newest := layer.content.newest)]:
+        turned_back = key.name in panels.view.steps
+        scene.notes.append(f"{'◂ ' * turned_back}step {numbers.integer(max(steps))}")
+
+
+def _draw_failures(painter: Painter, box: Box, failures: list[str]) -> Box:
+    """Names the checks under the plot. Returns the rest of the box."""
+    text = painter.shorten("✗ " + "  ✗ ".join(failures), box.width)
+    painter.text(box.left, box.bottom - 6, text, painter.theme.alert)
+    return box.inset(bottom=18)
+
+
+def _draw_title(painter: Painter, box: Box, title: str, scene: Scene) -> None:
+    """Alerts always show. Notes give way to the title."""
+    theme, y, right = painter.theme, box.top + 8, box.right
+    title_width = painter.measure(title, TITLE_SIZE, face="bold")
+    items = [(text, theme.alert) for text in dict.fromkeys(scene.alerts)]
+    items += [(text, theme.muted) for text in dict.fromkeys(reversed(scene.notes))]
+    for text, colour in items:
+        width = painter.measure(text, TICK_SIZE) + 10
+        if colour == theme.alert or right - width > box.left + min(title_width, box.width * 0.7):
+            painter.text(right, y + 1, text, colour, TICK_SIZE, align="right")
+            right -= width
+    title = painter.shorten(title, right - box.left, TITLE_SIZE, face="bold")
+    painter.text(box.left, y, title, theme.ink, TITLE_SIZE, face="bold")
