@@ -85,7 +85,8 @@ class Shown:
             self._process = start_viewer(
                 Registry(),
                 ViewerEntry(id=new_id(), selection=selection),
-                [f"--cell={theirs.fileno()}", *["--web"] * web, "--", *sources],
+                "cell",
+                [f"--kernel={theirs.fileno()}", *(["--web"] if web else []), "--", *sources],
                 descriptors=[theirs.fileno()],
                 stderr=self._errors,
             )

@@ -1,15 +1,17 @@
-"""Starts a viewer process beside a job."""
+"""Starts a viewer process, for a job or a notebook."""
 
 import subprocess
 import sys
 from collections.abc import Sequence
-from typing import IO
+from typing import IO, Literal
 
 from plotcast.store.identity import Selection, new_id
 from plotcast.transport.local.discovery import Registry, ViewerEntry
 
+_ENTRY_POINT = "plotcast.cli.internal_viewer"
 
-def start_companion(
+
+def start_job_viewer(
     registry: Registry,
     selection: Selection,
     arguments: Sequence[str],
@@ -24,7 +26,8 @@ def start_companion(
     return entry, start_viewer(
         registry,
         entry,
-        [*arguments, *["--tethered"] * tethered],
+        "job",
+        [*arguments, "--tethered"] if tethered else arguments,
         stdin=stdin,
         descriptors=descriptors,
     )
@@ -33,6 +36,7 @@ def start_companion(
 def start_viewer(
     registry: Registry,
     entry: ViewerEntry,
+    command: Literal["job", "cell"],
     arguments: Sequence[str],
     *,
     descriptors: Sequence[int] = (),
@@ -44,7 +48,7 @@ def start_viewer(
     descriptor = claim.lock.file.fileno()
     with claim.lock.file:
         return subprocess.Popen(
-            [sys.executable, "-m", "plotcast", "view", f"--claim={descriptor}", *arguments],
+            [sys.executable, "-m", _ENTRY_POINT, command, f"--claim={descriptor}", *arguments],
             stdin=stdin,
             stdout=subprocess.DEVNULL,
             stderr=stderr,

@@ -30,8 +30,8 @@ def test_each_public_name_and_argument_is_documented(name):
 
 
 def test_each_command_and_flag_is_documented():
-    options = [p for each in main.commands.values() for p in each.params if hasattr(p, "hidden")]
-    words = {*main.commands, *(each.opts[0] for each in options if not each.hidden)}
+    options = [p for each in main.commands.values() for p in each.params if p.opts[0][0] == "-"]
+    words = {*main.commands, *(each.opts[0] for each in options)}
     assert [word for word in words if not is_documented(word)] == []
 
 

@@ -1,34 +1,22 @@
 """The command group."""
 
-import io
-import os
-import sys
-from typing import Any
-
 import click
 
 from plotcast import __version__
-from plotcast.cli.check import check
-from plotcast.cli.doctor import doctor
-from plotcast.cli.export import export
-from plotcast.cli.keygen import keygen
-from plotcast.cli.listing import ls
-from plotcast.cli.relay import relay
-from plotcast.cli.run import demo, run
-from plotcast.cli.view import view
-from plotcast.errors import PlotcastError
-
-
-class _Group(click.Group):
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            return super().invoke(ctx)
-        except PlotcastError as error:
-            raise click.ClickException(str(error)) from None
+from plotcast.cli.commands.check import check
+from plotcast.cli.commands.demo import demo
+from plotcast.cli.commands.doctor import doctor
+from plotcast.cli.commands.export import export
+from plotcast.cli.commands.keygen import keygen
+from plotcast.cli.commands.ls import ls
+from plotcast.cli.commands.relay import relay
+from plotcast.cli.commands.run import run
+from plotcast.cli.commands.view import view
+from plotcast.cli.group import Group, keep_pyplot_off_screen
 
 
 @click.group(
-    cls=_Group,
+    cls=Group,
     commands=[check, demo, doctor, export, keygen, ls, relay, run, view],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
@@ -36,6 +24,4 @@ class _Group(click.Group):
 def main() -> None:
     """Live plots for training jobs."""
     if click.get_current_context().invoked_subcommand in ("check", "export", "view"):
-        os.environ["MPLBACKEND"] = "agg"  # a custom plot that calls pyplot must open no window
-    if isinstance(sys.stdout, io.TextIOWrapper):  # names may be in any script, and the locale not
-        sys.stdout.reconfigure(errors="backslashreplace")
+        keep_pyplot_off_screen()

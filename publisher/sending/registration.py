@@ -104,10 +104,10 @@ class Registration:
 
 
 def _start_viewer(registry: Registry, options: Options) -> None:
-    from plotcast.publisher.viewer_process import start_companion  # subprocess is slow to import
+    from plotcast.publisher.viewer_process import start_job_viewer  # subprocess is slow to import
 
     try:
-        _, process = start_companion(
+        _, process = start_job_viewer(
             registry, Selection(runs=(options.run,)), [f"--{options.viewer}"]
         )
     except OSError as error:

@@ -124,7 +124,7 @@ def test_a_viewer_that_did_not_see_the_end_passes_nothing(start, number):
     process = start([*PLOTCAST, "run", "--headless", "--check", "finite(x)", "--", *python(code)])
     wait_until(lambda: Path("plotcast-out/summary.json").exists())
     (viewer,) = (
-        each for each in psutil.Process(process.pid).children() if "view" in each.cmdline()
+        each for each in psutil.Process(process.pid).children() if "--tethered" in each.cmdline()
     )
     viewer.send_signal(number)
     viewer.wait(60)

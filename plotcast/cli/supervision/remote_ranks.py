@@ -12,7 +12,7 @@ from plotcast.transport.network import Multicast, resolve_network, split_address
 _EVERY_INTERFACE = ("*", "0.0.0.0", "::")
 
 
-class Gathering(msgspec.Struct, frozen=True):
+class RemoteRanks(msgspec.Struct, frozen=True):
     variables: dict[str, str] = {}
     """For the job."""
     arguments: list[str] = []
@@ -21,13 +21,13 @@ class Gathering(msgspec.Struct, frozen=True):
     """What the ranks dial."""
 
 
-def plan_gathering(
+def plan_remote_ranks(
     listen: str | None, connect: str | None, multicast: bool, key: str | None
-) -> Gathering:
+) -> RemoteRanks:
     """Mistakes show here, before the job starts."""
     network = resolve_network(listen=listen, publish_to=connect or (), multicast=multicast, key=key)
     if not (network.uses_tcp or multicast or key):
-        return Gathering()
+        return RemoteRanks()
     from plotcast.transport import keys  # slow to import
 
     keys.load_key(key, create=True)  # before the ranks race to make it
@@ -40,11 +40,11 @@ def plan_gathering(
     address = None
     if listen:
         listen, address = _settle(listen)
-        arguments.append(f"--gather-at={listen}")
+        arguments.append(f"--listen={listen}")
         notices.tell(f"gathering ranks on other hosts at {address}")
     if dialed := [each for each in (address, *network.publish_to) if each]:
         variables["PLOTCAST_CONNECT"] = " ".join([*dialed, environment.text("connect") or ""])
-    return Gathering(variables, arguments, address)
+    return RemoteRanks(variables, arguments, address)
 
 
 def _settle(listen: str) -> tuple[str, str]:

@@ -5,8 +5,8 @@ import os
 import threading
 
 from plotcast import notices
-from plotcast.cli.display import DEFAULT_OUT, Display
-from plotcast.cli.options import unwritable
+from plotcast.cli.options.common import unwritable
+from plotcast.cli.options.display import DEFAULT_OUT, Display
 from plotcast.errors import PlotcastError
 from plotcast.viewer.main_loop import Front, Terms
 from plotcast.viewer.subscriber import FrontSubscriber
@@ -32,7 +32,7 @@ def open_fronts(
     stays = os.isatty(2) or (bool(front) and any(map(os.path.exists, subscriber.disk.paths)))
     pdf_saver = PdfSaver(subscriber.catalog, out, save_now)
     fronts: list[Front] = [pdf_saver]
-    if front in ("window", None) and cell is None:
+    if front in ("window", None):
         try:
             fronts.append(Window(subscriber, pdf_saver, stays_open=stays))
         except PlotcastError as error:

@@ -1,22 +1,17 @@
-"""The options that `check`, `run` and `view` share, and the report of their verdicts."""
+"""The options for checks, which `check`, `run` and `view` share."""
 
 import functools
 import math
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from plotcast import notices
-from plotcast.analysis.checks import reports
 from plotcast.analysis.checks.baseline import open_baseline
 from plotcast.analysis.checks.expressions import parse_check, read_checks
-from plotcast.analysis.checks.rules import Rules, Verdict
-from plotcast.cli.options import as_usage_errors, unwritable, with_options
-from plotcast.cli.tables import print_table
-from plotcast.viewer.export.files import replace_file
+from plotcast.analysis.checks.rules import Rules
+from plotcast.cli.options.common import as_usage_errors, unwritable, with_options
 
 _PATH = click.Path(path_type=Path)
 _SHARE = click.FloatRange(min=0)
@@ -89,37 +84,16 @@ def _check_sense(rules: Rules, given: dict[str, Any]) -> None:
         raise ValueError(f"cannot write to {rules.junit.parent}; choose another --junit")
 
 
-def arguments(rules: Rules) -> list[str]:
+def check_arguments(rules: Rules) -> list[str]:
     """The same rules, for a viewer in another process."""
     given = [f"--check={check.text}" for check in rules.checks]
-    given += ["--strict"] * rules.strict + ["--fail-fast"] * rules.fail_fast
-    given += [f"--junit={rules.junit}"] * bool(rules.junit)
+    if rules.strict:
+        given.append("--strict")
+    if rules.fail_fast:
+        given.append("--fail-fast")
+    if rules.junit:
+        given.append(f"--junit={rules.junit}")
     if rules.baseline:
         given += [f"--baseline={rules.baseline}", *(f"--compare={each}" for each in rules.compare)]
         given += [f"--tolerance={rules.tolerance}", f"--abs-tolerance={rules.abs_tolerance}"]
     return given
-
-
-def report(
-    verdicts: Sequence[Verdict], rules: Rules, out: Path | None, *, to_stderr: bool = False
-) -> bool:
-    """True if all passed, and all that was asked for could be written."""
-    print_table(reports.HEADINGS, reports.rows(verdicts), to_stderr=to_stderr)
-    notices.tell(reports.headline(verdicts))
-    try:
-        if rules.junit:
-            replace_file(rules.junit, reports.junit(verdicts))
-        if out:
-            replace_file(out / "checks.md", reports.markdown(verdicts))
-    except OSError as error:
-        notices.tell(
-            f"cannot write the checks' report: {error}; make room, or choose another place"
-        )
-        return False
-    try:
-        if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
-            with open(summary, "ab") as file:
-                file.write(reports.markdown(verdicts))
-    except OSError as error:  # as in a container that was given the variable but not the file
-        notices.tell(f"cannot add to GITHUB_STEP_SUMMARY: {error}")
-    return all(verdict.passed for verdict in verdicts)

@@ -5,7 +5,7 @@ import sys
 import click
 import msgspec
 
-from plotcast.cli.options import as_usage_errors, key_option, multicast_option
+from plotcast.cli.options.common import as_usage_errors, key_option, multicast_option
 from plotcast.cli.tables import print_table
 from plotcast.transport.network import Multicast, resolve_multicast
 
@@ -19,7 +19,7 @@ def doctor(as_json: bool, multicast: bool, key: str | None) -> None:
 
     The exit status is 1 if a check says "error".
     """
-    from plotcast.cli.checkup import examine  # other commands need none of what it imports
+    from plotcast.cli.doctor_checks import examine  # other commands need none of what it imports
 
     with as_usage_errors():
         settings = resolve_multicast(True) or Multicast()

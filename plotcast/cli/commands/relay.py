@@ -6,7 +6,7 @@ import threading
 import click
 
 from plotcast import notices
-from plotcast.cli.options import as_usage_errors, key_option, multicast_option, record_option
+from plotcast.cli.options.common import as_usage_errors, key_option, multicast_option, record_option
 from plotcast.cli.signals import handle_signals
 from plotcast.limits import resolve_limits
 from plotcast.sources.naming import Disk, resolve_sources

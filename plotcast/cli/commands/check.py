@@ -7,9 +7,10 @@ import click
 
 from plotcast.analysis.checks.rules import Rules
 from plotcast.analysis.checks.verdicts import judge
-from plotcast.cli.checking import check_options, report
-from plotcast.cli.importing import open_logs, refresh_option
-from plotcast.cli.options import allow_code_option, as_usage_errors, unwritable
+from plotcast.cli.check_report import report
+from plotcast.cli.options.checks import check_options
+from plotcast.cli.options.common import allow_code_option, as_usage_errors, unwritable
+from plotcast.cli.options.logs import open_logs, refresh_option
 from plotcast.cli.progress import progress_bar
 from plotcast.sources.loading import Archive
 

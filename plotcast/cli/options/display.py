@@ -11,7 +11,7 @@ import click
 import msgspec
 
 from plotcast import environment
-from plotcast.cli.options import as_usage_errors, unwritable, with_options
+from plotcast.cli.options.common import as_usage_errors, unwritable, with_options
 from plotcast.limits import resolve_limits
 from plotcast.publisher.options import FRONTS
 from plotcast.viewer.fronts.web.access import Access, listen_on, new_token
@@ -69,7 +69,9 @@ class Display(msgspec.Struct, frozen=True):
         return [f"--{self.front}", *given] if self.front else given
 
 
-def display_options(command: Callable[..., None]) -> Callable[..., None]:
+def display_options(
+    command: Callable[..., None], default_front: str | None = None
+) -> Callable[..., None]:
     """Adds the options, and passes them on as `display`. Mistakes show before a job starts."""
 
     @functools.wraps(command)
@@ -90,7 +92,7 @@ def display_options(command: Callable[..., None]) -> Callable[..., None]:
             environment.flag("allow_code")
             access = Access(port or 0, environment.text("web_token") or new_token(), hosts)
         in_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
-        front = named[0] if named else "headless" if in_ci and not others.get("cell") else None
+        front = named[0] if named else default_front or ("headless" if in_ci else None)
         if front == "web" and port:
             listen_on(port).close()
         if (out or front == "headless") and (problem := unwritable(out or DEFAULT_OUT)):

@@ -8,8 +8,8 @@ from typing import IO
 import click
 
 from plotcast import notices
-from plotcast.cli.importing import open_logs, refresh_option
-from plotcast.cli.options import allow_code_option, as_usage_errors, unwritable
+from plotcast.cli.options.common import allow_code_option, as_usage_errors, unwritable
+from plotcast.cli.options.logs import open_logs, refresh_option
 from plotcast.cli.progress import progress_bar
 from plotcast.plots import Scalar, StyleRule
 from plotcast.progress import Progress, part_of

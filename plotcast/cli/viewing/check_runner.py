@@ -4,8 +4,8 @@ import contextlib
 import os
 
 from plotcast.analysis.checks.rules import Rules
-from plotcast.cli.checking import report
-from plotcast.cli.display import DEFAULT_OUT, Display
+from plotcast.cli.check_report import report
+from plotcast.cli.options.display import DEFAULT_OUT, Display
 from plotcast.recordings.read.finding import files_under
 from plotcast.sources.loading import Archive
 from plotcast.viewer.fronts.live_checks import LiveChecks
@@ -14,7 +14,7 @@ from plotcast.viewer.subscriber import FrontSubscriber
 _FLUSH_SECONDS = 60.0
 
 
-class Trial:
+class CheckRunner:
     def __init__(
         self,
         rules: Rules,

@@ -1,0 +1,96 @@
+"""The entry point of the viewers that plotcast starts itself. Its options are not public.
+
+`--claim` is a descriptor of the viewer's entry in the runtime directory, which its starter holds
+for it; see publisher/viewer_process.py.
+"""
+
+import functools
+import os
+import sys
+import threading
+
+import click
+
+from plotcast import environment
+from plotcast.analysis.checks.rules import Rules
+from plotcast.cli.group import Group, keep_pyplot_off_screen
+from plotcast.cli.options.checks import check_options, fail_fast_option
+from plotcast.cli.options.common import as_usage_errors
+from plotcast.cli.options.display import Display, display_options
+from plotcast.cli.options.logs import open_logs
+from plotcast.cli.viewing.process import ViewerProcess
+from plotcast.sources.naming import Disk, paths_among, resolve_sources, with_paths
+from plotcast.transport.local.discovery import Registry
+from plotcast.transport.network import resolve_network
+
+_claim_option = click.option("--claim", type=int, required=True)
+
+
+@click.group(cls=Group)
+def main() -> None:
+    keep_pyplot_off_screen()
+
+
+@main.command()
+@_claim_option
+@display_options
+@check_options
+@fail_fast_option
+@click.option("--tethered", is_flag=True, help="The job has ended when the input does.")
+@click.option("--alarm", type=int, help="A byte on this descriptor has the job stopped.")
+@click.option("--job-recording", help="Where the job records.")
+@click.option("--listen", help="For the job's ranks on other hosts.")
+@click.option("--multicast", is_flag=True, help="Likewise.")
+@click.option("--key")
+def job(
+    claim: int,
+    display: Display,
+    rules: Rules,
+    tethered: bool,
+    alarm: int | None,
+    job_recording: str | None,
+    listen: str | None,
+    multicast: bool,
+    key: str | None,
+) -> None:
+    """The viewer of one job, for `plotcast run` and `Publisher(viewer=…)`."""
+    process = ViewerProcess(display, rules)
+    entry, held = Registry().adopt(claim)
+    # The network's variables are meant for the job, so only the options count.
+    network = resolve_network(listen=listen, multicast=multicast, key=key)
+    disk = Disk(job_recording=job_recording, keeps_distant_ranks=bool(listen or multicast))
+    job_ended = _end_of_input() if tethered else None
+    sys.exit(process.run(entry, held, network, disk, job_ended=job_ended, alarm=alarm))
+
+
+@main.command()
+@_claim_option
+@functools.partial(display_options, default_front="cell")
+@click.option("--kernel", type=int, required=True, help="A descriptor that leads to `show`.")
+@click.argument("sources", nargs=-1)
+def cell(claim: int, display: Display, kernel: int, sources: tuple[str, ...]) -> None:
+    """The viewer behind `plotcast.show`."""
+    process = ViewerProcess(display, Rules())
+    entry, held = Registry().adopt(claim)
+    with as_usage_errors():
+        found, listen = with_paths(sources), environment.text("view_listen")
+        _, network = resolve_sources(found, listen=listen, multicast=None, key=None)
+        paths = paths_among(found)
+        disk = Disk(paths=tuple(open_logs(paths, refresh=False, follows=True)), named=paths)
+    sys.exit(process.run(entry, held, network, disk, cell=kernel))
+
+
+def _end_of_input() -> threading.Event:
+    ended = threading.Event()
+
+    def wait() -> None:
+        while os.read(0, 1):
+            pass
+        ended.set()
+
+    threading.Thread(target=wait, name="plotcast-tether", daemon=True).start()
+    return ended
+
+
+if __name__ == "__main__":
+    main(prog_name="plotcast")

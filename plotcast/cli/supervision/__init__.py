@@ -1,0 +1,1 @@
+"""Runs a job beside its viewer, for `run` and `demo`."""

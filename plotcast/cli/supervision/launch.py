@@ -1,0 +1,74 @@
+"""One launch: starts the viewer and then the job, and works out the exit status."""
+
+import contextlib
+import os
+from collections.abc import Mapping, Sequence
+
+from plotcast import notices
+from plotcast.analysis.checks.rules import Rules
+from plotcast.cli.options.checks import check_arguments
+from plotcast.cli.options.display import Display
+from plotcast.cli.supervision.remote_ranks import RemoteRanks
+from plotcast.cli.supervision.supervisor import Supervisor
+from plotcast.cli.viewing.process import FAILED_WHILE_TETHERED, TIMED_OUT_WHILE_TETHERED
+from plotcast.publisher.viewer_process import start_job_viewer
+from plotcast.store.identity import Selection, new_id
+from plotcast.transport.local import shared_memory
+from plotcast.transport.local.discovery import Registry
+
+NOT_EXECUTABLE, NOT_FOUND = 126, 127  # as a shell reports them
+_VIEWER_START_SECONDS = 10.0
+
+
+def run_with_viewer(
+    command: Sequence[str],
+    display: Display,
+    variables: Mapping[str, str],
+    rules: Rules,
+    remote_ranks: RemoteRanks,
+) -> int:
+    registry, launch = Registry(), new_id()
+    supervisor = Supervisor()
+    alarm, alarm_button = os.pipe()
+    os.set_blocking(alarm, False)
+    arguments = [*display.arguments(), *check_arguments(rules), f"--alarm={alarm_button}"]
+    arguments += remote_ranks.arguments
+    if "PLOTCAST_RECORD" in variables:
+        arguments.append(f"--job-recording={variables['PLOTCAST_RECORD']}")
+    entry, viewer = start_job_viewer(
+        registry,
+        Selection(launch=launch),
+        arguments,
+        tethered=True,
+        descriptors=[alarm_button],
+        gathers_at=remote_ranks.address,
+    )
+    supervisor.wait_for(lambda: registry.has_bell(entry.id), viewer, _VIEWER_START_SECONDS)
+
+    def gives_up() -> bool:
+        with contextlib.suppress(BlockingIOError):
+            return bool(os.read(alarm, 1))
+        return viewer.poll() == TIMED_OUT_WHILE_TETHERED
+
+    try:
+        job_environment = {
+            **os.environ,
+            **variables,
+            **remote_ranks.variables,
+            "PLOTCAST_LAUNCH": launch,
+        }
+        status = supervisor.run_job(command, job_environment, spare=viewer, give_up=gives_up)
+    except OSError as error:
+        notices.tell(f"cannot run {command[0]!r}: {error.strerror}")
+        status = NOT_EXECUTABLE
+    supervisor.release(viewer)
+    registry.publishers()  # listing clears away what killed processes left
+    registry.viewers()
+    shared_memory.sweep(shared_memory.segment_directory())
+    if viewer.returncode in (TIMED_OUT_WHILE_TETHERED, FAILED_WHILE_TETHERED):
+        return status or 1
+    if viewer.returncode and (rules or not supervisor.stop_signal):
+        lost = "the checks count as failed" if rules else "plots may be missing"
+        notices.tell(f"the viewer failed (status {viewer.returncode}), so {lost}")
+        return status or int(bool(rules))
+    return status

@@ -1,0 +1,1 @@
+"""A viewer process, from its options to its exit status."""

@@ -1,0 +1,83 @@
+"""Runs a viewer to its end, whether a user, a job or a notebook started it."""
+
+import contextlib
+import signal
+import tempfile
+import threading
+
+import msgspec
+
+from plotcast.analysis.checks.rules import Rules
+from plotcast.cli.options.display import Display
+from plotcast.cli.signals import handle_signals
+from plotcast.cli.viewing.fronts import open_fronts
+from plotcast.sources.naming import Disk
+from plotcast.transport.local.discovery import Claim, ViewerEntry
+from plotcast.transport.network import Network
+from plotcast.transport.sockets import allow_many_descriptors
+from plotcast.viewer.main_loop import Outcome, Terms, run_main_loop
+from plotcast.viewer.subscriber import FrontSubscriber
+
+# To `plotcast run`, which must tell these from a crash.
+TIMED_OUT_WHILE_TETHERED = 3
+FAILED_WHILE_TETHERED = 4
+
+
+class ViewerProcess:
+    """Make it before any slow work, since until then SIGUSR2 ends the process."""
+
+    def __init__(self, display: Display, rules: Rules) -> None:
+        self._display, self._rules = display, rules
+        self._interrupted, self._save_now = threading.Event(), threading.Event()
+        self._signals: list[int] = []
+        handle_signals((signal.SIGUSR2,), lambda _: self._save_now.set())
+        allow_many_descriptors()
+
+    def run(
+        self,
+        entry: ViewerEntry,
+        claim: Claim | None,
+        network: Network,
+        disk: Disk,
+        *,
+        allow_code: bool = False,
+        job_ended: threading.Event | None = None,
+        alarm: int | None = None,
+        cell: int | None = None,
+    ) -> int:
+        """Returns the exit status. `alarm` leads to `plotcast run`, and `cell` to a notebook."""
+        display, rules = self._display, self._rules
+        handle_signals((signal.SIGINT, signal.SIGTERM, signal.SIGHUP), self._interrupt)
+        with contextlib.ExitStack() as stack:
+            if rules:
+                evidence = stack.enter_context(tempfile.TemporaryDirectory(prefix="plotcast-"))
+                disk = msgspec.structs.replace(disk, evidence=evidence)
+            # Receiving starts before the slow import of matplotlib, so that no job waits for it.
+            subscriber = FrontSubscriber(entry, claim, network, allow_code or None, disk)
+            terms = Terms(
+                interrupted=self._interrupted,
+                timeout=display.timeout,
+                job_ended=job_ended,
+                companion=entry.companion,
+            )
+            fronts = open_fronts(subscriber, display, terms, self._save_now, cell)
+            checks = None
+            if rules:
+                from plotcast.cli.viewing.check_runner import CheckRunner
+
+                checks = CheckRunner(rules, subscriber, display, entry.selection.launch, alarm)
+                fronts.append(checks.live_checks)
+            outcome = run_main_loop(subscriber, fronts, terms, checks.conclude if checks else None)
+        if outcome is Outcome.TIMED_OUT:
+            return TIMED_OUT_WHILE_TETHERED if job_ended else 1
+        # Once the job has ended, the verdicts are final, whatever ended this process.
+        if checks and job_ended and job_ended.is_set():
+            return 0 if checks.has_passed else FAILED_WHILE_TETHERED
+        if self._signals:
+            return 128 + self._signals[0]
+        return 1 if checks and not checks.has_passed else 0
+
+    def _interrupt(self, number: int) -> None:
+        self._signals.append(number)
+        self._interrupted.set()
+        signal.signal(number, signal.SIG_DFL)  # a second one ends even a plot that hangs
