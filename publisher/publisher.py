@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from plotcast import environment
 from plotcast.limits import Limits
-from plotcast.plots import Histogram, Scalar, StyleRule
 from plotcast.plots.series import POINT_BYTES
 from plotcast.publisher.convert.snapshots import Snapshots
 from plotcast.publisher.convert.values import PLAIN_NUMBERS, flatten, to_float
-from plotcast.publisher.core import Core
+from plotcast.publisher.core import Core, give_core
 from plotcast.publisher.monitors.timer import Timer, Timing
 from plotcast.publisher.options import resolve_options
 from plotcast.publisher.sending.outbox import pack_point
@@ -28,13 +27,15 @@ if TYPE_CHECKING:
     from plotcast.publisher.monitors.model_watch import ModelWatch
 
 
-class Publisher(Core):
+class Publisher:
     """Publishes one worker's plots. Any thread may call it, and no logging call waits.
 
     A value that cannot be plotted is counted and warned about once per name; with `strict=True`
     it raises RejectedError. An omitted `step` is that plot's last step plus 1, from 0. A process
     that inherits a Publisher, by fork or by pickle, publishes as a worker of its own.
     """
+
+    _core: Core
 
     def __init__(
         self,
@@ -57,15 +58,14 @@ class Publisher(Core):
             multicast=multicast,
             key=key,
         )
-        self._reset(
-            new_id(), resolve_options(run, worker, resume, viewer, record, limits, strict, network)
-        )
-        self._start()
+        options = resolve_options(run, worker, resume, viewer, record, limits, strict, network)
+        give_core(self, new_id(), options)
+        self._core.start()
 
     def scalar(self, name: str, value: Any, step: Any = None) -> None:
         """Add a point to the series `name`."""
         # The hot path. Outbox explains it; anything unusual raises and takes the slow one.
-        outbox = self._outbox
+        outbox = self._core.outbox
         try:
             buffer = outbox.fast[name]
             if type(value) is not float and type(value) not in PLAIN_NUMBERS:
@@ -75,7 +75,7 @@ class Publisher(Core):
             else:
                 buffer += pack_point(step, value, time())
         except Exception:  # noqa: BLE001
-            self._log(Scalar.kind, name, step, self._put_point, value)
+            self._core.log("scalar", name, step, value)
             return
         if outbox.allowance > 0:
             outbox.allowance -= 1
@@ -89,7 +89,7 @@ class Publisher(Core):
                 raise ValueError("scalars() takes a dict of names and values")
             entries = list(flatten(values))
         except Exception as error:  # noqa: BLE001
-            self._reject(Scalar.kind, type(values).__name__, error)
+            self._core.reject("scalar", type(values).__name__, error)
             return
         for name, value in entries:
             self.scalar(name, value, step)
@@ -106,7 +106,7 @@ class Publisher(Core):
         yuv: bool = False,
     ) -> None:
         """Show one image or a batch. `layout`, such as "NCHW", overrides the inferred one."""
-        self._log_plot(Snapshots.image, name, step, image, layout, captions, cmap, yuv)
+        self._core.log("image", name, step, Snapshots.image, image, layout, captions, cmap, yuv)
 
     def matrix(
         self,
@@ -119,7 +119,7 @@ class Publisher(Core):
         cmap: str | None = None,
     ) -> None:
         """Show a 2-D array, whose values arrive exactly. `rows` and `columns` are labels."""
-        self._log_plot(Snapshots.matrix, name, step, matrix, rows, columns, cmap)
+        self._core.log("matrix", name, step, Snapshots.matrix, matrix, rows, columns, cmap)
 
     def histogram(
         self,
@@ -131,17 +131,17 @@ class Publisher(Core):
         edges: Any = None,
     ) -> None:
         """Add the distribution of an array's values, or one that is binned already."""
-        self._log_plot(Snapshots.histogram, name, step, values, counts, edges)
+        self._core.log("histogram", name, step, Snapshots.histogram, values, counts, edges)
 
     def histograms(self, name: str, matrix: Any, step: Any = None, *, rows: Any = None) -> None:
         """Show a grid with a histogram of each row. `rows` are their labels."""
-        self._log_plot(Snapshots.histograms, name, step, matrix, rows)
+        self._core.log("histograms", name, step, Snapshots.histograms, matrix, rows)
 
     def confusion(
         self, name: str, y_true: Any, y_pred: Any, step: Any = None, *, labels: Any = None
     ) -> None:
         """Show a confusion matrix of classes, strings or class scores."""
-        self._log_plot(Snapshots.confusion, name, step, y_true, y_pred, labels)
+        self._core.log("confusion", name, step, Snapshots.confusion, y_true, y_pred, labels)
 
     def curve(
         self,
@@ -155,7 +155,7 @@ class Publisher(Core):
         ylabel: str | None = None,
     ) -> None:
         """Show lines. `y` is one line's values, several rows of them, or a dict by label."""
-        self._log_plot(Snapshots.curve, name, step, x, y, labels, xlabel, ylabel)
+        self._core.log("curve", name, step, Snapshots.curve, x, y, labels, xlabel, ylabel)
 
     def scatter(
         self,
@@ -170,31 +170,33 @@ class Publisher(Core):
         ylabel: str | None = None,
     ) -> None:
         """Show points. `color` has a class or a float for each; `labels` names the classes."""
-        self._log_plot(Snapshots.scatter, name, step, x, y, color, labels, xlabel, ylabel)
+        self._core.log(
+            "scatter", name, step, Snapshots.scatter, x, y, color, labels, xlabel, ylabel
+        )
 
     def bars(self, name: str, x: Any, y: Any = None, step: Any = None) -> None:
         """Show bars with the labels `x` and the values `y`. Alone, `x` is a dict or the values."""
-        self._log_plot(Snapshots.bars, name, step, x, y)
+        self._core.log("bars", name, step, Snapshots.bars, x, y)
 
     def table(self, name: str, table: Any, step: Any = None, *, columns: Any = None) -> None:
         """Show a list of rows or of dicts, a dict of columns or of values, or a DataFrame."""
-        self._log_plot(Snapshots.table, name, step, table, columns)
+        self._core.log("table", name, step, Snapshots.table, table, columns)
 
     def tensors(self, name: str, tensors: Any, step: Any = None) -> None:
         """Show the min, max, mean, std and non-finite count of each of some named tensors."""
-        self._log_plot(Snapshots.tensors, name, step, tensors)
+        self._core.log("tensors", name, step, Snapshots.tensors, tensors)
 
     def text(self, name: str, text: Any, step: Any = None) -> None:
         """Add an entry of plain text."""
-        self._log_plot(Snapshots.text, name, step, text)
+        self._core.log("text", name, step, Snapshots.text, text)
 
     def figure(self, name: str, figure: Any, step: Any = None) -> None:
         """Render a matplotlib Figure now, and show the picture. The figure stays open."""
-        self._log_plot(Snapshots.figure, name, step, figure)
+        self._core.log("figure", name, step, Snapshots.figure, figure)
 
     def plot(self, name: str, plot: Any, step: Any = None) -> None:
         """Pickle `plot` now. The viewer calls `plot.draw(ax)`, or `plot(ax)`."""
-        self._log_plot(Snapshots.plot, name, step, plot)
+        self._core.log("plot", name, step, Snapshots.plot, plot)
 
     def style(self, name: str, **options: Any) -> None:
         """Set how viewers draw the plots that `name`, or a glob, matches. None undoes an option.
@@ -202,7 +204,7 @@ class Publisher(Core):
         The options are smoothing, x, xscale, yscale, xlim, ylim, last, trend, panel, workers,
         history and cmap.
         """
-        self._log(StyleRule.kind, name, None, self._put_style, options)
+        self._core.log("style", name, None, options)
 
     def timed(self, name: str, step: Any = None) -> Timer:
         """Time a `with` block or a decorated function, as the series `time/<name>` in seconds."""
@@ -210,7 +212,7 @@ class Publisher(Core):
 
     def timings(self) -> dict[str, Timing]:
         """The count and the total, mean and longest seconds of each name that was timed."""
-        return self._totals.copy()
+        return self._core.totals.copy()
 
     def watch(
         self, model: Any, every: int = 100, *, name: str = "model", start: int = 0
@@ -221,9 +223,9 @@ class Publisher(Core):
         """
         from plotcast.publisher.monitors.model_watch import ModelWatch
 
-        reject = functools.partial(self._reject, Histogram.kind)
+        reject = functools.partial(self._core.reject, "histogram")
         watch = ModelWatch(self, model, every, name, start, reject)
-        self._keep(watch)
+        self._core.remove_at_close(watch)
         return watch
 
     def watch_gc(self, shortest: float = 0.001) -> "Hook":
@@ -232,43 +234,40 @@ class Publisher(Core):
 
         if not isinstance(shortest, int | float) or not shortest >= 0:
             raise ValueError(f"shortest must be a number of seconds, not {shortest!r}")
-        watch = PauseWatch(self._start(), self._totals, shortest)
-        self._keep(watch)
+        watch = PauseWatch(self._core.start(), self._core.totals, shortest)
+        self._core.remove_at_close(watch)
         return watch
 
     def flush(self, timeout: float | None = 5.0) -> bool:
         """Wait until the recording and each viewer have all that was logged. False if not."""
-        if self._sender is None:
-            return not any(stats.dropped for stats in self._outbox.stats.values())
-        return self._sender.flush(math.inf if timeout is None else timeout)
+        if self._core.sender is None:
+            return not any(stats.dropped for stats in self._core.outbox.stats.values())
+        return self._core.sender.flush(math.inf if timeout is None else timeout)
 
     def close(self) -> None:
         """Deliver what is left, waiting at most 2 s. Exit does this too."""
-        self._closed = True
-        while self._hooks:
-            self._hooks.pop().remove()
-        if self._sender is not None:
-            self._sender.begin_close()
-            self._sender.wait_closed()
+        self._core.close()
 
     def stats(self) -> dict[str, KindStats]:
         """Counters for each plot kind, by the name of its method."""
-        with self._outbox.lock:
-            stats = {kind: copy.copy(counters) for kind, counters in self._outbox.stats.items()}
-            waiting = self._outbox.waiting_points()
-        stats[Scalar.kind].count += waiting
-        stats[Scalar.kind].bytes += waiting * POINT_BYTES
-        if self._sender is not None:
+        with self._core.outbox.lock:
+            stats = {
+                kind: copy.copy(counters) for kind, counters in self._core.outbox.stats.items()
+            }
+            waiting = self._core.outbox.waiting_points()
+        stats["scalar"].count += waiting
+        stats["scalar"].bytes += waiting * POINT_BYTES
+        if self._core.sender is not None:
             for kind, counters in stats.items():
-                counters.skipped = self._sender.subscribers.skipped[kind]
-                if recorder := self._sender.recorder:
+                counters.skipped = self._core.sender.subscribers.skipped[kind]
+                if recorder := self._core.sender.recorder:
                     counters.unrecorded = recorder.backlog.left_out[kind]
         return stats
 
     @property
     def endpoints(self) -> tuple[Endpoint, ...]:
         """Waits for multicast binds that are under way, at most 10 s."""
-        sender = self._start()
+        sender = self._core.start()
         return (*sender.registration.endpoints, *sender.network.endpoints()) if sender else ()
 
     def __enter__(self) -> "Publisher":
@@ -277,16 +276,14 @@ class Publisher(Core):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def __repr__(self) -> str:
-        return f"<plotcast.Publisher run={self._options.run!r} worker={self._options.worker!r}>"
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._core.pickled(type(self))
 
-    def _keep(self, hook: "Hook") -> None:
-        if self._closed:
-            hook.remove()
-        else:
-            self._hooks.append(hook)
+    def __repr__(self) -> str:
+        options = self._core.options
+        return f"<plotcast.Publisher run={options.run!r} worker={options.worker!r}>"
 
     def _report_time(self, name: str, step: Any, seconds: float) -> None:
-        if not self._options.disabled:
-            self._totals.add(name, seconds)
+        if not self._core.options.disabled:
+            self._core.totals.add(name, seconds)
             self.scalar(f"time/{name}", seconds, step)

@@ -11,6 +11,7 @@ from plotcast.limits import MAX_NAME_LENGTH
 from plotcast.plots.table import Cell
 from plotcast.publisher.convert.tables import to_cell
 from plotcast.publisher.convert.values import flatten, label_text
+from plotcast.publisher.core import give_core
 from plotcast.publisher.options import resolve_options
 from plotcast.publisher.publisher import Publisher
 from plotcast.store.identity import new_id
@@ -24,7 +25,7 @@ class Mute(Publisher):
 
     def __init__(self) -> None:
         options = resolve_options("mute", None, None, None, None, None, None, Network())
-        self._reset(new_id(), msgspec.structs.replace(options, disabled=True))
+        give_core(self, new_id(), msgspec.structs.replace(options, disabled=True))
 
 
 class LazyPublisher:

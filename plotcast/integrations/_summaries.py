@@ -15,7 +15,6 @@ from plotcast.publisher.convert.figures import render_figure
 from plotcast.publisher.convert.snapshots import Snapshots, Taken
 from plotcast.publisher.convert.values import to_float, to_numbers
 from plotcast.publisher.publisher import Publisher
-from plotcast.publisher.sending.outbox import pack_point
 
 _Take = Callable[..., Taken]
 _MOST_THRESHOLDS = 127  # as in TensorBoard
@@ -23,14 +22,11 @@ _MOST_THRESHOLDS = 127  # as in TensorBoard
 
 class SummaryPublisher(Publisher):
     def dated_scalar(self, tag: Any, value: Any, step: Any, walltime: Any) -> None:
-        def put(kind: str, name: str, step: int) -> None:
-            self._outbox.put_point(name, pack_point(step, to_float(value), _to_time(walltime)))
-
-        self._log(Scalar.kind, tag, step, put)
+        self._core.log(Scalar.kind, tag, step, value, lambda: _to_time(walltime))
 
     def flush_recording(self, timeout: float) -> None:
-        if self._sender is not None:
-            self._sender.flush(timeout, viewers=False)
+        if self._core.sender is not None:
+            self._core.sender.flush(timeout, viewers=False)
 
     def summary(self, take: _Take, tag: Any, step: Any, walltime: Any, *what: Any) -> None:
         """`take` is one of this module's functions. What it raises is a rejected value."""
@@ -41,7 +37,7 @@ class SummaryPublisher(Publisher):
                 plot = msgspec.structs.replace(plot, time=_to_time(walltime))
             return plot, slot
 
-        self._log(_KINDS[take], tag, 0 if step is None else step, self._put_plot, dated, ())
+        self._core.log(_KINDS[take], tag, 0 if step is None else step, dated)
 
 
 def image(snapshots: Snapshots, step: int, pixels: Any, dataformats: str) -> Taken:

@@ -9,7 +9,7 @@ from tests.support import poll_until, wait_until
 
 def test_a_full_queue_drops_new_values_and_says_so(sub, caplog):
     with plotcast.Publisher(limits=Limits(queue_bytes=24_000)) as pub:
-        with pub._outbox.lock:  # stalls the sender, but not this thread
+        with pub._core.outbox.lock:  # stalls the sender, but not this thread
             for value in range(5000):
                 pub.scalar("x", value)
         assert pub.flush()
@@ -39,7 +39,7 @@ def test_history_is_thinned_keeping_spikes_and_marks(caplog):
         for value in values.tolist():
             pub.scalar("x", value)
         assert pub.flush()
-        assert pub._sender.store.history_bytes <= 240_000
+        assert pub._core.sender.store.history_bytes <= 240_000
         with plotcast.Subscriber() as late:
             assert pub.flush()
             late.poll()
@@ -102,7 +102,7 @@ def test_too_many_plots_and_too_large_frames_are_rejected(monkeypatch, sub, capl
 
 def test_stats_count_each_kind(pub, board):
     pub.scalars({"a": 1, "b": 2})
-    with pub._outbox.lock:
+    with pub._core.outbox.lock:
         for _ in range(3):
             pub.matrix("m", np.ones((10, 10)))
     assert pub.stats()["scalar"].count == 2

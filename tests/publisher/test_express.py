@@ -19,9 +19,9 @@ def test_a_slow_jobs_last_points_outlive_it(sub, start):
         python("""
         pub = plotcast.Publisher()
         pub.scalars({"counted": 0, "损失": 0})
-        while not (pub.flush() and pub._outbox._is_express):
+        while not (pub.flush() and pub._core.outbox._is_express):
             pass
-        pub._outbox._wake = lambda: None  # so that the sender thread cannot be quicker
+        pub._core.outbox._wake = lambda: None  # so that the sender thread cannot be quicker
         for step in (1, 2):
             pub.scalar("counted", step)
             pub.scalar("损失", step, 10 * step)

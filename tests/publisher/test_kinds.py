@@ -159,7 +159,7 @@ def test_any_row_can_be_binned(matrix):
 
 def test_charts_are_snapshots(pub, board):
     values = np.array(A)
-    with pub._outbox.lock:
+    with pub._core.outbox.lock:
         pub.curve("curve", values, values)
         pub.scatter("scatter", values, values, color=values)
         pub.bars("bars", values)

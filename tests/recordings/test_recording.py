@@ -19,7 +19,7 @@ from tests.support import PLOTCAST, poll_until, python, require, run, succeed, t
 def test_every_point_and_every_frame_is_kept_also_past_the_history_cap(caplog):
     limits = plotcast.Limits(history_bytes=10_000)
     with plotcast.Publisher("r", record=Path("deep/down"), limits=limits) as pub:
-        with pub._outbox.lock:  # the sender gets them all at once
+        with pub._core.outbox.lock:  # the sender gets them all at once
             for step in range(40):
                 pub.matrix("m", frame(step, 300))
                 pub.histograms("h", frame(step))
@@ -209,7 +209,7 @@ def test_a_viewer_records_what_it_receives_before_it_thins(start):
         for step in range(50_000):
             pub.scalar("x", step)
         input()
-        with pub._outbox.lock:
+        with pub._core.outbox.lock:
             pub.matrix("m", [[0]])
             pub.matrix("m", [[1]])
         """)

@@ -154,7 +154,7 @@ def test_a_custom_plot_from_another_python_is_not_loaded(monkeypatch, pub, draw)
 
 
 def test_loss_is_shown(pub, draw):
-    with pub._outbox.lock:
+    with pub._core.outbox.lock:
         pub.matrix("m", [[1]])
         pub.matrix("m", [[2]])
     assert "1 skipped" in draw("m").texts
