@@ -6,7 +6,7 @@ This goes through `logging`, not `warnings`, since `-W error` must not end a tra
 import contextlib
 import logging
 import sys
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 _logger = logging.getLogger("plotcast")
 _MAX_SUBJECTS = 1000
@@ -40,6 +40,10 @@ def describe(error: BaseException) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
+def listed(texts: Sequence[str], most: int) -> str:
+    return ", ".join([*texts[:most], "…"] if len(texts) > most else texts)
 
 
 class Once:

@@ -130,7 +130,7 @@ class FrontSubscriber(Subscriber):
 
     @property
     def expects_more(self) -> bool:
-        ended = (worker.ended for worker in self.catalog.workers())
+        ended = (worker.ended for worker in self.catalog.runs.workers())
         is_playing = self._replay is not None and self._replay.is_playing
         return self._receiver.expects_more or is_playing or not all(ended)
 

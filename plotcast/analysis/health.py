@@ -53,7 +53,7 @@ def assess(catalog: TraceCatalog, scalar_names: Sequence[str], now: float) -> li
         by_run.setdefault(run, []).extend([pace] if pace else [])
     usual = {run: statistics.median_low(each) for run, each in by_run.items() if each}
     found = []
-    for status in catalog.workers():
+    for status in catalog.runs.workers():
         key = (status.run, status.worker)
         own, pace = points.get(key), paces.get(key)
         condition = str(status.state)
@@ -76,7 +76,9 @@ def _pacing_series(
     catalog: TraceCatalog, scalar_names: Sequence[str]
 ) -> tuple[dict[str, str], dict[WorkerKey, Points]]:
     """For each run, of its first series on the dashboard, the one with the most points."""
-    candidates: dict[str, dict[str, dict[WorkerKey, Points]]] = {run: {} for run in catalog.runs()}
+    candidates: dict[str, dict[str, dict[WorkerKey, Points]]] = {
+        run: {} for run in catalog.runs.labels()
+    }
     for name in scalar_names:
         if all(len(each) >= _CANDIDATES for each in candidates.values()):
             break

@@ -1,15 +1,11 @@
-"""Plot objects to and from bytes, without pickle."""
+"""A plot object as bytes, without pickle. decoding.py is the way back."""
 
-import math
 from typing import Annotated, Any
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
-from plotcast.errors import MessageError
-from plotcast.plots import Custom, Plot
-from plotcast.protocol.messages import Piece
+from plotcast.plots import Plot
 from plotcast.store.tally import Count
 
 _ALIGNMENT = 8
@@ -22,17 +18,14 @@ class _ArrayLayout(msgspec.Struct, array_like=True):
     offset: Count
 
 
-class _Description(msgspec.Struct):
+class Description(msgspec.Struct):
     arrays: dict[str, _ArrayLayout]
     fields: dict[str, Any]
 
 
-_decode_description = msgspec.msgpack.Decoder(_Description).decode
-
-
 def encode(plot: Plot) -> tuple[bytes, memoryview]:
     """The plot's description, and its arrays as one payload. A lone array is not copied."""
-    description = _Description({}, {})
+    description = Description({}, {})
     parts: list[memoryview] = []
     size = 0
     for field, value in msgspec.structs.asdict(plot).items():
@@ -46,20 +39,3 @@ def encode(plot: Plot) -> tuple[bytes, memoryview]:
             description.fields[field] = value
     payload = parts[0] if len(parts) == 1 else memoryview(b"".join(parts))
     return msgspec.msgpack.encode(description), payload
-
-
-def decode(kind: type[Plot], first: Piece, payload: NDArray[np.uint8], trusted: bool) -> Plot:
-    """The plot, as read-only views of `payload`."""
-    payload.flags.writeable = False
-    try:
-        description = _decode_description(first.description)
-        fields = description.fields | {"step": first.step, "time": first.time}
-        for field, layout in description.arrays.items():
-            dtype = np.dtype(layout.dtype)
-            end = layout.offset + math.prod(layout.shape) * dtype.itemsize
-            fields[field] = payload[layout.offset : end].view(dtype).reshape(layout.shape)
-        if kind is Custom:
-            fields["trusted"] = trusted
-        return msgspec.convert(fields, kind)
-    except (msgspec.DecodeError, ValueError, OverflowError, RecursionError) as error:
-        raise MessageError(f"corrupt: it is not a valid {kind.kind} ({error})") from None

@@ -2,7 +2,6 @@
 
 import struct
 from collections.abc import Sequence
-from typing import TypeVar
 from zlib import crc32
 
 import msgspec
@@ -10,26 +9,22 @@ import msgspec
 from plotcast.errors import MessageError
 from plotcast.limits import MIB
 from plotcast.protocol import compression
+from plotcast.protocol.decoding import Header, decode_header
 
 VERSION = 1
 TOPIC_BYTES = 16
 MAX_MESSAGE_BYTES = 8 * MIB
 
 _MAGIC = b"PC"
-_RAW, _SNAPPY = 0, 1
 # topic, magic, version, codec, header length, body length, checksum
 _PREFIX = struct.Struct(f"<{TOPIC_BYTES}s2sBBIII")
 _LEAD = struct.Struct(f"<{TOPIC_BYTES}s2sB")  # the part that no later version may change
 _encode = msgspec.msgpack.Encoder().encode
 
-Header = TypeVar("Header")
-
 
 def pack(topic: bytes, header: msgspec.Struct, buffers: Sequence[memoryview] = ()) -> bytes:
     encoded = _encode(header)
-    codec, body = _RAW, b"".join(buffers)
-    if (packed := compression.compress(body)) is not None:
-        codec, body = _SNAPPY, packed
+    codec, body = compression.compress(memoryview(b"".join(buffers)), compression.FOR_MESSAGES)
     checksum = crc32(body, crc32(encoded))
     prefix = _PREFIX.pack(topic, _MAGIC, VERSION, codec, len(encoded), len(body), checksum)
     return b"".join((prefix, encoded, body))
@@ -52,16 +47,8 @@ def unpack(
     content = view[_PREFIX.size :]
     if len(view) > declared or crc32(content) != checksum:
         raise MessageError("corrupt: its checksum does not match")
-    try:
-        header = decoder.decode(content[:header_bytes])
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise MessageError(f"corrupt: its header is not valid ({error})") from None
-    body = content[header_bytes:]
-    if codec == _SNAPPY:
-        return header, memoryview(compression.decompress(body, MAX_MESSAGE_BYTES))
-    if codec != _RAW:
-        raise MessageError(f"corrupt: codec {codec} does not exist")
-    return header, body
+    header = decode_header(decoder, content[:header_bytes])
+    return header, compression.decompress(codec, content[header_bytes:], MAX_MESSAGE_BYTES)
 
 
 def _check_lead(view: memoryview) -> None:

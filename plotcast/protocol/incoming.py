@@ -1,4 +1,4 @@
-"""The receiving half of the protocol: keeps one connection's updates in sequence."""
+"""The receiving half of delivery: keeps one connection's updates in sequence. See outgoing.py."""
 
 import contextlib
 
@@ -13,9 +13,10 @@ from plotcast.protocol.unpacking import Origin, Unpacker
 _RESUME_BYTES = 4 * MIB
 
 
-class IncomingStream(Unpacker):
+class IncomingStream:
     def __init__(self, sink: Sink, origin: Origin) -> None:
-        super().__init__(sink, origin)
+        self._sink, self._store, self._origin = sink, sink.store, origin
+        self._unpacker = Unpacker(sink, origin)
         self.needs_resume = False
         """A message was lost. The owner should send `resume()`, though not in a tight loop."""
         self._runs = sink.runs if origin.transport == "tcp" else ()
@@ -23,6 +24,10 @@ class IncomingStream(Unpacker):
         self._asked_epoch = 0
         self._epoch: int | None = None  # of the unbroken stream that is being read
         self._sequence = 0
+
+    @property
+    def publishers(self) -> set[str]:
+        return self._unpacker.publishers
 
     def receive(self, message: bytes) -> Resume | Ack | None:
         """Store what the message holds, and return the answer that it needs."""
@@ -35,13 +40,13 @@ class IncomingStream(Unpacker):
                 return self.resume()
             if not self._follows(header):
                 return None
-            slots = self._slots
-            self.apply(header, body)
+            read_slots = self._unpacker.reads_slots
+            self._apply(header, body)
         except MessageError as error:
             self._sink.reject("a message", error)
             self._epoch, self.needs_resume = None, True
             return None
-        if self._slots is not slots:
+        if read_slots and not self._unpacker.reads_slots:
             return self.resume()  # to get the frame again, by socket
         return Ack(header.epoch, header.sequence) if header.wants_ack else None
 
@@ -49,7 +54,7 @@ class IncomingStream(Unpacker):
         with contextlib.suppress(MessageError):  # killed while writing it: the same as none
             header, body = envelope.unpack(message, DOWNSTREAM)
             if isinstance(header, Update):
-                self.apply(header, body)
+                self._apply(header, body)
 
     def resume(self) -> Resume:
         """Ask for a new epoch that starts from what the store has."""
@@ -64,12 +69,17 @@ class IncomingStream(Unpacker):
                 refetch = self._origin.trusted and track.tally.kind == Custom.kind
                 if not refetch and (room := room - len(name.encode()) - 16) > 0:
                     ends[name] = track.end
-        return Resume(self._asked_epoch, have, self._slots is not None, self._runs)
+        return Resume(self._asked_epoch, have, self._unpacker.reads_slots, self._runs)
+
+    def _apply(self, update: Update, body: memoryview) -> None:
+        for report in self._unpacker.unpack(update, body, self._unpacker.store_item):
+            self._store.liveness.hear(report.publisher, report.state, report.age)
 
     def _follows(self, update: Update) -> bool:
         """An older epoch is read on until the new one begins, since its publisher may be gone."""
         if update.epoch == self._asked_epoch != self._epoch and not self.needs_resume:
-            self._epoch, self._sequence, self._assembly = update.epoch, 0, None
+            self._epoch, self._sequence = update.epoch, 0
+            self._unpacker.drop_unfinished_plot()
         if update.epoch != self._epoch:
             return False
         self._sequence += 1

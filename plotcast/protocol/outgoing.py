@@ -1,7 +1,38 @@
-"""The sending half of the protocol: what one viewer still lacks, and how much it may be sent.
+"""The sending half of delivery: what one viewer still lacks, and how much it may be sent.
 
-Live delivery and catch-up are one mechanism. Nothing is queued per viewer: a feed is a cursor
-into each track, and reads the store whenever the viewer has room.
+Indices. Every value that a worker logs under a name gets the next index of that name, from 0. What
+a viewer has is therefore one number for each plot, and a value that arrives twice is stored once.
+
+Catching up is the same as live delivery. Nothing is queued for a viewer. Its stream holds a cursor
+into each track of the Store, and reads on from there whenever the viewer has room. A live, a late
+and a restarted viewer differ only in where their cursors stand. Plots take turns, so a long history
+does not hold up the other plots. A cursor moves over every value of a series, but jumps to the
+newest frame.
+
+    publisher                               viewer (incoming.py)
+    Hello                           ->
+                                    <-      Resume(epoch 1, the indices that it has)
+    Update(epoch 1, sequence 1)     ->
+    Update(epoch 1, sequence 2)     ->      lost or damaged
+    Update(epoch 1, sequence 3)     ->      the viewer sees the gap
+                                    <-      Resume(epoch 2, the indices that it has)
+    Update(epoch 2, sequence 1)     ->
+                                    <-      Ack(epoch 2, sequence 1)
+
+Repair. No message is kept to be sent again. A Resume makes a new stream at the viewer's indices,
+and the epoch tells its updates from those of the old one that are still on their way.
+
+The window. A stream pauses while WINDOW_BYTES are unacknowledged, so a frozen viewer costs the
+worker one window and no more. Each Ack wakes the training process, so an Update asks for one only
+at a heartbeat or a flush, after a quarter of the window, or if it holds a slot of shared memory.
+
+Flushing. A clock counts the Store's changes. Each Update notes its horizon: the clock up to which
+everything has now been sent. An Ack makes that horizon `acknowledged`. A flush notes the clock, and
+is done when every stream has acknowledged that much.
+
+The end. "Finished" is told only after all of that publisher's values, so a viewer that hears it
+lacks nothing. If exit cannot wait for that, `farewell` leaves the tallies, and the viewer at least
+knows how much it missed.
 """
 
 import time
@@ -107,7 +138,7 @@ class OutgoingStream:
                 self._pending.setdefault(key, clock)
 
     def stop_at_present(self) -> None:
-        """Do not chase series that grow, so that this feed comes to an end."""
+        """Do not chase series that grow, so that this stream comes to an end."""
         self._ends = {key: track.end for key, track in self._store.tracks.items()}
 
     def request_ack(self) -> None:

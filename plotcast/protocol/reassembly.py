@@ -1,4 +1,4 @@
-"""Puts multicast items, which come late, twice or not at all, back in order."""
+"""Puts multicast items, which come late, twice or not at all, back in order. See repeater.py."""
 
 import heapq
 import time
@@ -31,11 +31,12 @@ class _Waiting(msgspec.Struct):
         return self.data_bytes + _ITEM_OVERHEAD * len(self.items)
 
 
-class Reassembly(Unpacker):
+class Reassembly:
     """What does not fit into memory here is left for the publisher's next repeat."""
 
     def __init__(self, sink: Sink) -> None:
-        super().__init__(sink, Origin("epgm"))
+        self._sink, self._store = sink, sink.store
+        self._unpacker = Unpacker(sink, Origin("epgm"))
         self._waiting: dict[Key, _Waiting] = {}
         self._cost = 0
         self._room = 2 * sink.store.limits.largest_frame
@@ -48,7 +49,8 @@ class Reassembly(Unpacker):
         try:
             update, body = envelope.unpack(message, UPDATES)
             if all(self._sink.wants(each.identity) for each in update.reports if each.identity):
-                self.apply(update, body)
+                for report in self._unpacker.unpack(update, body, self._take_item):
+                    self._hear(report)
         except MessageError as error:
             self._sink.reject("a multicast message", error)
 
@@ -69,18 +71,18 @@ class Reassembly(Unpacker):
             self._finishing.add(report.publisher)
             self._store.liveness.hear(report.publisher, "live", age=0)
         else:
-            super()._hear(report)
+            self._store.liveness.hear(report.publisher, report.state, report.age)
             if report.state in ENDED:
                 self._ended.add(report.publisher)
 
-    def _store_item(self, publisher: str, item: Item, data: memoryview) -> None:
+    def _take_item(self, publisher: str, item: Item, data: memoryview) -> None:
         key, content = (publisher, item.tally.name), item.content
         track = self._store.note(publisher, item.tally)
         if isinstance(content, Stretch):
             if content.end > track.end:
                 self._hold(key, content.start, item, data, urgent=content.start <= track.end)
         elif content is not None and content.index >= track.end:
-            if self._check_piece(item.tally, content).is_frame:
+            if self._unpacker.check_piece(item.tally, content).is_frame:
                 self._collect_frame(key, content, item, data)
                 return
             self._hold(key, content.follows, item, data, urgent=content.follows <= track.end)
@@ -108,7 +110,7 @@ class Reassembly(Unpacker):
             waiting.data_bytes -= len(data)
             self._cost -= len(data) + _ITEM_OVERHEAD
             try:
-                super()._store_item(key[0], item, memoryview(data))
+                self._unpacker.store_item(key[0], item, memoryview(data))
             except MessageError as error:
                 self._sink.reject(repr(key[1]), error)
         if not waiting.order:
@@ -131,7 +133,7 @@ class Reassembly(Unpacker):
             self._forget(key)
             for offset in sorted(waiting.items):
                 part, payload = waiting.items[offset]
-                super()._store_item(key[0], part, memoryview(payload))
+                self._unpacker.store_item(key[0], part, memoryview(payload))
 
     def _forget(self, key: Key) -> None:
         if (waiting := self._waiting.pop(key, None)) is not None:

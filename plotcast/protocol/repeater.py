@@ -1,6 +1,22 @@
 """What a publisher multicasts: news at once, and all of its state again and again.
 
-Viewers cannot ask for anything, so what is sent does not depend on how many there are.
+Viewers cannot ask for anything, so what is sent does not depend on how many there are. Loss is
+repaired at three levels:
+
+1. PGM asks for a lost packet again by itself, but gives up after a few seconds. The whole message
+   is then lost, which is why messages are small and each can be read alone.
+2. The Repeater has two streams (see outgoing.py) that expect no answer. One sends what is new. The
+   other walks the whole Store from index 0, a lap, and starts again when it is through. Each lap
+   ends at the values that were there when it began, or a busy job's lap would never end. So
+   whatever a late or lossy viewer lacks comes round within one lap.
+3. PGM can stall on a repair. A viewer's helper that hears beacons but no data joins the port anew;
+   see transport/multicast/receive_process.py.
+
+A track takes values only in the order of their indices. So the viewer's Reassembly holds items that
+lie beyond a gap until a lap fills it, and ignores what it already has. "Finished" comes with the
+total of all indices, and counts only once the viewer has reached that total. After the job, the
+helper sends a few faster laps. When those stop, the viewer gives up on its gaps, stores what it
+held back, and shows the rest as missing.
 """
 
 from collections import Counter

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 from zlib import crc32
 
-import cramjam
 import msgspec
 
-from plotcast.limits import KIB, MIB
+from plotcast.limits import MIB
+from plotcast.protocol import compression
 from plotcast.protocol.messages import Piece, Stretch
 from plotcast.store.identity import Identity
 from plotcast.store.liveness import State
@@ -19,16 +19,12 @@ SUFFIX = ".plotcast"
 SIGNATURE = b"\x89plotcast\r\n"
 START = SIGNATURE + bytes([VERSION])
 MARK = b"\x89PCk"
-RAW, SNAPPY = 0, 1
 LARGEST_META = 256 * MIB
 
 # mark, version, codec, meta length, stored length, raw length, checkpoint, two checksums
 _FIELDS = struct.Struct("<4sBBIQQQII")
 _SEAL = struct.Struct("<I")
 HEADER_BYTES = _FIELDS.size + _SEAL.size
-
-_SAMPLE = 16 * KIB
-_WORTHWHILE = 0.9
 
 
 class _Meta(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -114,8 +110,7 @@ def pack(
 ) -> list[memoryview]:
     described = msgspec.msgpack.encode(meta)
     raw = buffers[0] if len(buffers) == 1 else memoryview(b"".join(buffers))
-    packed = _compressed(raw)
-    codec, body = (RAW, raw) if packed is None else (SNAPPY, packed)
+    codec, body = compression.compress(raw, compression.FOR_FILES)
     sizes = (len(described), len(body), len(raw))
     fields = _FIELDS.pack(MARK, VERSION, codec, *sizes, checkpoint, crc32(described), crc32(body))
     return [memoryview(fields + _seal(fields, offset) + described), body]
@@ -133,15 +128,3 @@ def unpack_header(data: bytes, offset: int) -> Header | None:
 def _seal(fields: bytes, offset: int) -> bytes:
     """It covers the offset, so a chunk that a plot's data merely contains is not taken for one."""
     return _SEAL.pack(crc32(fields, crc32(offset.to_bytes(8, "little"))))
-
-
-def _compressed(raw: memoryview) -> memoryview | None:
-    if len(raw) > 8 * _SAMPLE:
-        starts = range(0, len(raw) - _SAMPLE, len(raw) // 4)
-        sample = b"".join(raw[start : start + _SAMPLE] for start in starts)
-        if len(cramjam.snappy.compress_raw(sample)) > _WORTHWHILE * len(sample):
-            return None
-    if not 0 < len(raw) < 2**31:  # snappy's own limit is near
-        return None
-    packed = memoryview(cramjam.snappy.compress_raw(raw))
-    return packed if len(packed) < len(raw) else None

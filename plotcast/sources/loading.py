@@ -22,6 +22,7 @@ from plotcast.recordings.read.reader import Reader
 from plotcast.store.board import Board
 from plotcast.store.identity import Identity, new_id
 from plotcast.store.liveness import Presence
+from plotcast.store.runs import Runs
 from plotcast.store.store import Store
 from plotcast.store.traces import TraceCatalog
 
@@ -92,7 +93,7 @@ class Archive:
 
     def runs(self) -> list[str]:
         """As they were recorded."""
-        return catalog_of(self.identities).runs()
+        return runs_of(self.identities).labels()
 
     def catalog(
         self,
@@ -183,13 +184,11 @@ class Archive:
             self.damage.append(text)
 
 
-def catalog_of(identities: Sequence[Identity]) -> TraceCatalog:
-    """One without plots, which only sorts publishers into runs and workers."""
-    catalog = TraceCatalog()
-    catalog.absorb(
-        {each.id: Presence(each, "finished", each.started, "file") for each in identities}, {}
-    )
-    return catalog
+def runs_of(identities: Sequence[Identity]) -> Runs:
+    runs = Runs()
+    for each in identities:
+        runs.admit(Presence(each, "finished", each.started, "file"))
+    return runs
 
 
 def _member_of(

@@ -13,14 +13,14 @@ from plotcast.limits import Limits, resolve_limits
 from plotcast.plots import Scalar
 from plotcast.plots.series import POINT
 from plotcast.plots.style import STYLES_NAME
+from plotcast.protocol.decoding import decode_points
 from plotcast.protocol.messages import Stretch
-from plotcast.protocol.unpacking import split_stretch
 from plotcast.recordings import chunks
 from plotcast.recordings.chunks import Data, Header
 from plotcast.recordings.read.finding import PathLike, introduce
 from plotcast.recordings.read.lookup import Lookup
 from plotcast.recordings.read.reader import DamageError, Reader
-from plotcast.sources.loading import catalog_of
+from plotcast.sources.loading import runs_of
 
 
 class Entry(NamedTuple):
@@ -60,8 +60,8 @@ class Recording:
             for file, s in introduce(with_imports([path]), self._limits)
             if s.identity
         ]
-        catalog = catalog_of([identity for _, identity in files])
-        self._sources = [_Source(file, *catalog.worker_of(each.id)) for file, each in files]
+        runs = runs_of([identity for _, identity in files])
+        self._sources = [_Source(file, *runs.worker_of(each.id)) for file, each in files]
 
     def names(self) -> list[str]:
         """The plots' names, sorted."""
@@ -196,7 +196,7 @@ class Recording:
                 yield Entry(*source[1:], own, reader.plot(header, part, payload, self._trusted))
                 continue
             try:
-                points = np.frombuffer(split_stretch(part.tally, part.content, payload)[0], POINT)
+                points = np.frombuffer(decode_points(part.tally, part.content, payload)[0], POINT)
             except MessageError as error:
                 raise reader.damage(header.offset, str(error), [part]) from None
             points = points[

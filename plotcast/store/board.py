@@ -24,10 +24,10 @@ class Board:
 
     def runs(self) -> list[str]:
         """In order of arrival. A second launch of `mnist` is `mnist (2)`."""
-        return self._catalog.runs()
+        return self._catalog.runs.labels()
 
     def workers(self, *, run: str | None = None) -> list[str]:
-        matches = _matching(self._catalog.workers(), None, run)
+        matches = _matching(self._catalog.runs.workers(), None, run)
         return list(dict.fromkeys(status.worker for status in matches))
 
     def names(self, *, worker: _Worker = None, run: str | None = None) -> list[str]:
@@ -71,7 +71,7 @@ class Board:
         return self._trace(name, worker, run).content.missing
 
     def status(self, *, worker: _Worker = None, run: str | None = None) -> WorkerStatus:
-        return _only("any worker", self._catalog.workers(), worker, run)
+        return _only("any worker", self._catalog.runs.workers(), worker, run)
 
     def _trace(self, name: str, worker: _Worker, run: str | None) -> Trace:
         return _only(repr(name), self._catalog.traces(name), worker, run)

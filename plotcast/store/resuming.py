@@ -1,6 +1,21 @@
 """Joins the processes of a worker that came back into one line.
 
-Implicit steps go on from the earlier ones; explicit ones supersede from their step on.
+Each process has tracks of its own, and nothing in them is changed. runs.py decides which processes
+are one worker. This module makes the line that is shown, from the oldest process to the newest.
+
+With explicit steps, the later process wins. Say the first logs steps 0 to 150 and crashes, and the
+second starts from a checkpoint at step 100. The line keeps steps 0 to 99 of the first, and takes
+the rest from the second. If the second later logs a lower step, the cut moves back to that one.
+
+Without steps, the line goes on. A process cannot know where its predecessor stopped, so it counts
+omitted steps from 0, and its tally says how many of its first values were counted so (`implicit`).
+Those are moved to follow the earlier line's last step, and replace nothing.
+
+If the later process uses the name for another kind of plot, only its values are shown.
+
+A live line is joined again at every poll, so that must not copy it all. The earlier processes are
+joined once. The newest one's points are appended to that, until one of them moves the cut or a
+track is thinned; only then is the line made anew.
 """
 
 import functools

@@ -1,9 +1,9 @@
-"""Sorts publishers into runs and workers."""
+"""Sorts publishers into runs and workers, and gives each a label."""
 
 import bisect
 import functools
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import msgspec
 
@@ -39,9 +39,9 @@ class Runs:
         self._run_labels: dict[tuple[str, str], str] = {}  # by run name and launch
         self._newest_label: dict[str, str] = {}  # by run name
         self._worker_of: dict[str, WorkerKey] = {}
-        self._processes: dict[WorkerKey, list[str]] = {}  # oldest first
+        self._processes: dict[WorkerKey, list[str]] = {}
 
-    def runs(self) -> list[str]:
+    def labels(self) -> list[str]:
         return list(dict.fromkeys(self._run_labels.values()))
 
     @property
@@ -56,6 +56,10 @@ class Runs:
     def worker_of(self, publisher: str) -> WorkerKey:
         return self._worker_of[publisher]
 
+    def processes_of(self, worker: WorkerKey) -> Sequence[str]:
+        """The ids of its publishers, oldest first."""
+        return self._processes[worker]
+
     def ranks(self) -> list[WorkerKey]:
         """The workers that are not another one's child process."""
         return [
@@ -63,23 +67,23 @@ class Runs:
         ]
 
     def workers(self) -> list[WorkerStatus]:
-        return [self._status(worker) for worker in self._in_order(self._processes)]
+        return [self._status(worker) for worker in self.in_order(self._processes)]
 
-    def _admit(self, presence: Presence) -> bool:
+    def admit(self, presence: Presence) -> bool:
         """True if it is new, or its state is."""
         known = self._presences.get(presence.identity.id)
         self._presences[presence.identity.id] = presence
         if known is None:
-            self._enrol(presence.identity)
+            self._place(presence.identity)
         return known is None or known.state != presence.state
 
-    def _enrol(self, identity: Identity) -> None:
+    def _place(self, identity: Identity) -> None:
         launch = (identity.run, identity.launch)
         if launch not in self._run_labels and (joined := self._run_of_other_nodes(identity)):
             self._run_labels[launch] = joined
         elif launch not in self._run_labels:
             if not (identity.resume and identity.run in self._newest_label):
-                self._newest_label[identity.run] = unused_name(identity.run, set(self.runs()))
+                self._newest_label[identity.run] = unused_name(identity.run, set(self.labels()))
             self._run_labels[launch] = self._newest_label[identity.run]
         run = self._run_labels[launch]
         self.started[run] = min(self.started.get(run, identity.started), identity.started)
@@ -120,10 +124,10 @@ class Runs:
         host, pid = newest.identity.host, newest.identity.pid
         return WorkerStatus(*worker, host, pid, newest.state, newest.last_heard, newest.transport)
 
-    def _in_order(self, workers: Collection[WorkerKey]) -> Collection[WorkerKey]:
+    def in_order(self, workers: Collection[WorkerKey]) -> Collection[WorkerKey]:
         if len(workers) < 2:
             return workers
-        position = {run: index for index, run in enumerate(self.runs())}
+        position = {run: index for index, run in enumerate(self.labels())}
         return sorted(workers, key=lambda worker: (position[worker[0]], natural_order(worker[1])))
 
 

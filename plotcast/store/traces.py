@@ -1,10 +1,10 @@
-"""Sorts the tracks of a lineup's publishers into traces."""
+"""Traces: what each worker logged under each name. A Board and all drawing read from here."""
 
 import copy
 import operator
 import time
 from collections.abc import Callable, Iterable, Mapping, Set
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -15,6 +15,8 @@ from plotcast.store.resuming import ResumedLine
 from plotcast.store.runs import Runs, WorkerKey
 from plotcast.store.store import Key
 from plotcast.store.tracks import Snapshot
+
+_Copied = TypeVar("_Copied")
 
 
 class Trace(msgspec.Struct, frozen=True, eq=False):
@@ -30,9 +32,9 @@ class Trace(msgspec.Struct, frozen=True, eq=False):
         return Series(points["step"], points["value"], points["time"], self.content.missing)
 
 
-class TraceCatalog(Runs):
+class TraceCatalog:
     def __init__(self) -> None:
-        super().__init__()
+        self.runs = Runs()
         self.revisions: dict[str, int] = {}
         """For each plot name, in order of arrival, a number that grows when the plot changes."""
         self.revision = 0
@@ -61,7 +63,7 @@ class TraceCatalog(Runs):
         """Take in news. False if it was no more than heartbeats."""
         changed = bool(snapshots)
         for presence in presences.values():
-            changed |= self._admit(presence)
+            changed |= self.runs.admit(presence)
         self.revision += changed
         newest: dict[str, Snapshot] = {}
         for key, snapshot in snapshots.items():
@@ -70,14 +72,14 @@ class TraceCatalog(Runs):
                 continue
             publisher, name = key
             if key not in self._snapshots:
-                self._loggers.setdefault(name, {})[self._worker_of[publisher]] = None
+                self._loggers.setdefault(name, {})[self.runs.worker_of(publisher)] = None
                 self.kinds[name, snapshot.kind] = None
             self._snapshots[key] = newest[publisher] = snapshot
             self.revisions[name] = self.revision
         self._outdated |= deferred
         self.revisions |= dict.fromkeys(map(operator.itemgetter(1), deferred), self.revision)
         now = time.time()
-        self.latest_news |= {self._worker_of[each]: (now, newest[each]) for each in newest}
+        self.latest_news |= {self.runs.worker_of(each): (now, newest[each]) for each in newest}
         return changed
 
     def defer(self, fetch: Callable[[list[Key]], Mapping[Key, Snapshot]]) -> Set[Key]:
@@ -88,9 +90,8 @@ class TraceCatalog(Runs):
     def frozen(self) -> "TraceCatalog":
         """A copy that later news does not reach. It shares the data, which never changes."""
         self._catch_up(list(self._outdated))
-        frozen = copy.copy(self)
-        for field, value in vars(self).items():
-            setattr(frozen, field, _copy_containers(value))
+        frozen = _detached(self)
+        frozen.runs = _detached(self.runs)
         frozen._resumed, frozen._outdated = {}, set()
         return frozen
 
@@ -103,8 +104,10 @@ class TraceCatalog(Runs):
     def traces(self, name: str) -> list[Trace]:
         revision, traces = self._traces.get(name, (None, []))
         if revision != self.revisions.get(name):
-            workers = self._in_order(self._loggers[name])
-            self._catch_up([(each, name) for worker in workers for each in self._processes[worker]])
+            workers = self.runs.in_order(self._loggers[name])
+            self._catch_up(
+                [(each, name) for worker in workers for each in self.runs.processes_of(worker)]
+            )
             traces = [self._trace(name, worker) for worker in workers]
             self._traces[name] = (self.revisions[name], traces)
         return traces
@@ -115,7 +118,7 @@ class TraceCatalog(Runs):
             self._outdated.difference_update(outdated)
 
     def _trace(self, name: str, worker: WorkerKey) -> Trace:
-        keys = ((process, name) for process in self._processes[worker])
+        keys = ((process, name) for process in self.runs.processes_of(worker))
         parts = [self._snapshots[key] for key in keys if key in self._snapshots]
         if len(parts) == 1:
             return Trace(*worker, parts[0])
@@ -124,6 +127,13 @@ class TraceCatalog(Runs):
     def _restyle(self, rules: Iterable[Any]) -> None:
         if (styles := self.styles | {rule.pattern: rule.style for rule in rules}) != self.styles:
             self.styles = styles
+
+
+def _detached(original: _Copied) -> _Copied:
+    copied = copy.copy(original)
+    for field, value in vars(original).items():
+        setattr(copied, field, _copy_containers(value))
+    return copied
 
 
 def _copy_containers(value: Any) -> Any:

@@ -281,7 +281,7 @@ class Sender:
             )
         names.pop(STYLES_NAME, None)
         if names:
-            shown = ", ".join(map(repr, list(names)[:5])) + (", …" if len(names) > 5 else "")
+            shown = notices.listed([repr(name) for name in names], 5)
             notices.warn(
                 f"{notices.counted(len(behind), 'viewer')} of run {run!r} did not answer within "
                 f"{CLOSE_SECONDS:.0f} s; not delivered: the newest values of "

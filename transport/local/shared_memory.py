@@ -1,4 +1,25 @@
-"""Shared memory for large frames: a pool of reused slots, and their reader."""
+"""Shared memory for large frames: a pool of reused slots, and their reader.
+
+A segment is a file in /dev/shm: a generation number, and then room for one frame. The first write
+to a new one costs about seven copies, so segments are reused. A Slot names one use of one segment.
+
+    free --borrow--> lent --its last reference goes--> free --outgrown, or closed--> removed
+
+1. The logging call borrows an array in a free segment. That writes the next generation number, and
+   the call then copies the frame in.
+2. The array goes into the plot object, and so into the outbox, the Store, the recorder's backlog
+   and every Update that names its Slot, until the viewer has acknowledged that Update.
+3. Nobody gives a slot back. A weak reference does so when the last holder lets go of the array. So
+   a frame cannot be overwritten while a viewer that is still connected may read it.
+4. The viewer copies the frame out, and checks the generation before and after. That catches a slot
+   that was reused after the viewer was dropped, so a frame is never torn.
+
+If no slot can be had, the frame goes through the socket. If a viewer cannot read one, it asks for
+that frame again and uses the socket from then on.
+
+A publisher holds a lock on each of its segments and removes them when it closes. The kernel frees
+the locks of one that is killed, and the next plotcast process on the host sweeps its files away.
+"""
 
 import contextlib
 import fcntl

@@ -17,7 +17,7 @@ _MOST_CHIPS = 32  # more never fit
 
 def draw_header(painter: Painter, box: Box, panels: Panels, note: str) -> None:
     theme, y, workers = painter.theme, box.middle[1], panels.health()
-    runs = [run for run in panels.catalog.runs() if run not in panels.view.hidden_runs]
+    runs = [run for run in panels.catalog.runs.labels() if run not in panels.view.hidden_runs]
     title = painter.shorten(
         ", ".join(runs) or "plotcast", box.width * 0.35, HEADING_SIZE, face="bold"
     )

@@ -39,7 +39,7 @@ def to_svg(figure: Figure) -> bytes:
 def write_pdf(panels: Panels, keys: Sequence[PanelKey]) -> Iterator[bytes]:
     """A page for each panel."""
     document = io.BytesIO()
-    with PdfPages(document, metadata={"Title": ", ".join(panels.catalog.runs())}) as pages:
+    with PdfPages(document, metadata={"Title": ", ".join(panels.catalog.runs.labels())}) as pages:
         for key in keys:
             with matplotlib.rc_context({"savefig.bbox": "standard"}):
                 pages.savefig(_page(panels, key), dpi=72)

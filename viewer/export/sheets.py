@@ -68,7 +68,7 @@ def write_pdf(file: IO[bytes], panels: Panels, progress: Progress) -> None:
 
 def write_html(file: IO[bytes], panels: Panels, progress: Progress) -> None:
     """It has no script and loads nothing. Captions make names and last values searchable."""
-    title = _text(", ".join(panels.catalog.runs()))
+    title = _text(", ".join(panels.catalog.runs.labels()))
     policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
     file.write(
         f'<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'

@@ -68,9 +68,9 @@ class LiveChecks:
         """Not before the first data, for which it would be taken."""
         if self._rules.baseline and self._baseline_runs is None and self._catalog.revisions:
             archive, is_compared = open_baseline(self._rules)
-            before = set(self._catalog.runs())
+            before = set(self._catalog.runs.labels())
             archive.pour(self._catalog, is_compared)
-            self._baseline_runs = set(self._catalog.runs()) - before
+            self._baseline_runs = set(self._catalog.runs.labels()) - before
 
     def _look_for_final_failures(self) -> None:
         for check in self._rules.checks:

@@ -38,8 +38,8 @@ def encode_summary(
     summary = {
         "version": VERSION,
         "final": final,
-        "runs": panels.catalog.runs(),
-        "workers": panels.catalog.workers(),
+        "runs": panels.catalog.runs.labels(),
+        "workers": panels.catalog.runs.workers(),
         "plots": [plots[key] for key in panels.keys if key in plots],
         "rejected_messages": rejected,
     }

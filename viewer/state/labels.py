@@ -27,13 +27,13 @@ class Labels:
         self.runs: dict[str, Tag] = {}
 
     def refresh(self, catalog: TraceCatalog) -> None:
-        if len(catalog.arrivals) == len(self.workers):
+        if len(catalog.runs.arrivals) == len(self.workers):
             return
-        sizes = Counter(run for run, _ in catalog.arrivals)
+        sizes = Counter(run for run, _ in catalog.runs.arrivals)
         self.runs = {run: Tag(run * (len(sizes) > 1), hue) for hue, run in enumerate(sizes)}
         self.workers = {}
         uses = Counter[int]()
-        for run, worker in catalog.arrivals:
+        for run, worker in catalog.runs.arrivals:
             # A rank gets the same hue in every viewer, if that is free.
             wished = [int(worker) % len(_HUES)] if worker.isdecimal() else []
             hue = min((*wished, *_HUES), key=uses.__getitem__)

@@ -105,7 +105,7 @@ class Panels:
                 merged = Tag(_joined(parts[name], merged.label), hue)
             content = trace.content if step is None else _until(trace.content, step)
             looks = (own.look(theme), merged.look(theme))
-            started = self.catalog.started[trace.run]
+            started = self.catalog.runs.started[trace.run]
             layers.append(Layer(name, trace.run, trace.worker, content, *looks, started))
         return layers
 

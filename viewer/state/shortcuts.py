@@ -84,7 +84,7 @@ def _press_on(controls: Controls, key: str, panel: PanelKey, axes: Axes | None) 
 
 def _next_run(controls: Controls) -> None:
     """Each run alone in turn, and then all."""
-    runs, hidden = controls.panels.catalog.runs(), controls.panels.view.hidden_runs
+    runs, hidden = controls.panels.catalog.runs.labels(), controls.panels.view.hidden_runs
     shown = [run for run in runs if run not in hidden]
     place = runs.index(shown[0]) + 1 if len(shown) == 1 else 0
     others = runs[:place] + runs[place + 1 :] if place < len(runs) else []

@@ -39,8 +39,8 @@ def open_baseline(rules: Rules) -> tuple[Archive, Callable[[str], bool]]:
 def compare(name: str, ours: TraceCatalog, theirs: TraceCatalog, rules: Rules) -> Iterator[Finding]:
     """Each of the baseline's workers needs its like in each run."""
     traces = {(t.run, t.worker): t for t in ours.traces(name) if t.content.kind == Scalar.kind}
-    ranks = set(theirs.ranks())  # a child's name has its process id, which never comes again
-    for run in ours.runs():
+    ranks = set(theirs.runs.ranks())  # a child's name has its process id, which never comes again
+    for run in ours.runs.labels():
         for expected in (t for t in theirs.traces(name) if (t.run, t.worker) in ranks):
             trace = traces.get((run, expected.worker))
             where = place_of(Trace(run, expected.worker, expected.content), ours)

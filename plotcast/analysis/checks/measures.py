@@ -45,11 +45,11 @@ def find(
 ) -> Iterator[Finding]:
     """A glob passes over the kinds that its function is not for."""
     if check.function == "workers":
-        for run in (each for each in catalog.runs() if each not in ignored_runs):
-            count = sum(each == run for each, _ in catalog.ranks())
+        for run in (each for each in catalog.runs.labels() if each not in ignored_runs):
+            count = sum(each == run for each, _ in catalog.runs.ranks())
             holds = _OPERATORS[check.operator](count, check.bound)
             is_final = not holds and check.operator[0] in "<=" and count > check.bound
-            yield Finding("", run * (len(catalog.runs()) > 1), holds, str(count), is_final)
+            yield Finding("", run * (len(catalog.runs.labels()) > 1), holds, str(count), is_final)
         return
     for name in filter(check.matches, catalog.revisions):
         for trace in (each for each in catalog.traces(name) if each.run not in ignored_runs):
@@ -62,8 +62,8 @@ def find(
 
 def place_of(trace: Trace, catalog: TraceCatalog, name: str = "") -> str:
     """As much as it takes to tell it from the others."""
-    worker = f"worker {trace.worker}" * (len(catalog.arrivals) > len(catalog.runs()))
-    return ", ".join(filter(None, [name, trace.run * (len(catalog.runs()) > 1), worker]))
+    worker = f"worker {trace.worker}" * (len(catalog.runs.arrivals) > len(catalog.runs.labels()))
+    return ", ".join(filter(None, [name, trace.run * (len(catalog.runs.labels()) > 1), worker]))
 
 
 def _assess(check: Check, content: Snapshot) -> tuple[bool, str, bool]:

@@ -67,7 +67,7 @@ def _chosen(archive: Archive, only: tuple[str, ...], *, scalars_only: bool) -> s
     chosen = set(() if only else names)
     for glob in only:
         if not (found := [name for name in names if name == glob or fnmatchcase(name, glob)]):
-            shown = ", ".join(map(repr, sorted(names)[:8])) + ", …" * (len(names) > 8)
+            shown = notices.listed([repr(name) for name in sorted(names)], 8)
             raise click.UsageError(f"no plot matches --only {glob!r}; there are {shown}")
         chosen.update(found)
     others = {name for name in chosen if scalars_only and archive.kinds[name] != Scalar.kind}

@@ -35,7 +35,7 @@ class CheckRunner:
     def conclude(self) -> None:
         self._subscriber.flush_recordings(_FLUSH_SECONDS)
         places = [place for place in self._places if place and files_under(place)]
-        launches = {self._launch, *self._subscriber.catalog.launches} if self._launch else None
+        launches = {self._launch, *self._subscriber.catalog.runs.launches} if self._launch else None
         verdicts = self.live_checks.conclude(Archive(places, launches=launches))
         # Under `plotcast run`, the standard output is the job's.
         self.has_passed = report(

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import msgspec
 
 from plotcast.limits import MIB
+from plotcast.protocol.decoding import decode_points
 from plotcast.protocol.messages import Stretch
-from plotcast.protocol.unpacking import split_stretch
 from plotcast.store.store import Store
 from plotcast.store.tally import Tally
 from plotcast.store.tracks import ScalarTrack
@@ -63,7 +63,7 @@ class Coalescer:
         )
 
     def _store_rows(self, tally: Tally, stretch: Stretch, data: memoryview) -> None:
-        rows, indices = split_stretch(tally, stretch, data)
+        rows, indices = decode_points(tally, stretch, data)
         if isinstance(track := self._store.note(self._publisher, tally), ScalarTrack):
             track.reserve(self._expected.pop(tally.name, 0))
         self._store.add_points(self._publisher, tally, rows, stretch.start, stretch.end, indices)

@@ -6,17 +6,21 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 from zlib import crc32
 
-import cramjam
-import msgspec
 import numpy as np
 
 from plotcast import notices
 from plotcast.errors import MessageError, RecordingError
 from plotcast.limits import KIB, MIB, Limits
-from plotcast.plots import OBJECT_KINDS, Plot
-from plotcast.protocol import encoding
+from plotcast.plots import Plot
+from plotcast.protocol import compression
+from plotcast.protocol.decoding import (
+    content_bytes,
+    decode_header,
+    decode_plot,
+    kind_of,
+    split_body,
+)
 from plotcast.protocol.messages import Piece
-from plotcast.protocol.unpacking import content_bytes
 from plotcast.recordings import chunks
 from plotcast.recordings.chunks import HEADER_BYTES, Data, Header, Meta, Part, Status
 
@@ -117,30 +121,22 @@ class Reader:
         self, header: Header, meta: Data, body: memoryview | None = None
     ) -> Iterator[tuple[Part, memoryview]]:
         """Each part with its bytes. `body` is given if it was read ahead."""
-        body, start = self.body(header, meta) if body is None else body, 0
-        for part in meta.parts:
-            end = start + content_bytes(part.content)
-            yield part, body[start:end]
-            start = end
+        body = self.body(header, meta) if body is None else body
+        return zip(meta.parts, split_body((part.content for part in meta.parts), body), strict=True)
 
     def plot(self, header: Header, part: Part, payload: memoryview, trusted: bool) -> Plot:
-        piece, kind = part.content, OBJECT_KINDS.get(part.tally.kind)
+        assert isinstance(part.content, Piece)
+        # A copy is aligned, and does not keep the rest of its chunk alive.
+        owned = payload if len(payload) == header.raw_bytes else bytes(payload)
         try:
-            if kind is None:
-                raise MessageError(f"its kind {part.tally.kind!r} is unknown; upgrade plotcast")
-            if not isinstance(piece, Piece) or piece.index >= part.tally.logged:
-                raise MessageError("it is not a plot that was logged")
-            # A copy is aligned, and does not keep the rest of its chunk alive.
-            owned = np.frombuffer(
-                payload if len(payload) == header.raw_bytes else bytes(payload), np.uint8
-            )
-            return encoding.decode(kind, piece, owned, trusted)
+            kind = kind_of(part.tally, part.content)
+            return decode_plot(kind, part.content, np.frombuffer(owned, np.uint8), trusted)
         except MessageError as error:
             raise self.damage(header.offset, str(error), [part]) from None
 
     def damage(self, offset: int, cause: str, parts: list[Part] | None = None) -> DamageError:
         held = [f"{part.tally.name!r} at {_steps(part)}" for part in parts or ()]
-        lost = f"; it held {', '.join(held[:3])}{', …' * (len(held) > 3)}" * bool(held)
+        lost = f"; it held {notices.listed(held, 3)}" if held else ""
         error = DamageError(f"{self.name}: the chunk at byte {offset:,} is lost: {cause}{lost}")
         error.offset = offset
         return error
@@ -163,9 +159,9 @@ class Reader:
         if crc32(described) != header.meta_checksum:
             raise self.damage(header.offset, "its checksum does not match")
         try:
-            return chunks.META.decode(described)
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            raise self.damage(header.offset, f"it is not valid ({error})") from None
+            return decode_header(chunks.META, described)
+        except MessageError as error:
+            raise self.damage(header.offset, str(error)) from None
 
     def body(self, header: Header, meta: Data) -> memoryview:
         """Any thread may call this."""
@@ -181,17 +177,13 @@ class Reader:
         stored = self._read(header.body_offset, header.stored_bytes)
         if len(stored) != header.stored_bytes or crc32(stored) != header.body_checksum:
             raise damage("its checksum does not match")
-        if header.codec == chunks.RAW and len(stored) == declared:
-            return memoryview(stored)
-        body = np.empty(declared, np.uint8).data
         try:
-            if header.codec == chunks.SNAPPY and declared == cramjam.snappy.decompress_raw_into(
-                stored, body
-            ):
-                return body
-        except cramjam.DecompressionError:
-            pass
-        raise damage("it is not valid snappy")
+            body = compression.decompress(header.codec, memoryview(stored), declared)
+        except MessageError as error:
+            raise damage(str(error)) from None
+        if len(body) != declared:
+            raise damage("its sizes do not agree")
+        return body
 
     def _read(self, offset: int, size: int) -> bytes:
         if offset >= self.size:

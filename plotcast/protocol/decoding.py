@@ -1,0 +1,92 @@
+"""Decodes what messages and the chunks of recordings share: a header, points and plot objects.
+
+Nothing that comes in is trusted. Each function raises MessageError with the cause.
+"""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+import msgspec
+import numpy as np
+
+from plotcast.errors import MessageError
+from plotcast.plots import KINDS, OBJECT_KINDS, Custom, Plot
+from plotcast.plots.base import Bytes
+from plotcast.plots.series import POINT_BYTES
+from plotcast.protocol.encoding import Description
+from plotcast.protocol.messages import Piece, Stretch
+from plotcast.store.tally import Tally
+from plotcast.store.tracks import Indices
+
+Header = TypeVar("Header")
+Content = Stretch | Piece | None
+
+_INDEX = np.dtype("<i8")
+_decode_description = msgspec.msgpack.Decoder(Description).decode
+
+
+def decode_header(decoder: "msgspec.msgpack.Decoder[Header]", data: bytes | memoryview) -> Header:
+    try:
+        return decoder.decode(data)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise MessageError(f"corrupt: its header is not valid ({error})") from None
+
+
+def content_bytes(content: Content) -> int:
+    """How much of the body is this content's."""
+    if not isinstance(content, Stretch):
+        return 0 if content is None else content.length
+    is_thinned = content.rows < content.end - content.start
+    return content.rows * (POINT_BYTES + _INDEX.itemsize if is_thinned else POINT_BYTES)
+
+
+def split_body(contents: Iterable[Content], body: memoryview) -> Iterator[memoryview]:
+    """Each content's data. The sizes are checked at once, before any is handed on."""
+    ends = list(itertools.accumulate(map(content_bytes, contents), initial=0))
+    if ends[-1] != len(body):
+        raise MessageError("corrupt: its body does not match its header")
+    return (body[start:end] for start, end in itertools.pairwise(ends))
+
+
+def decode_points(
+    tally: Tally, stretch: Stretch, data: memoryview
+) -> tuple[memoryview, Indices | None]:
+    """Its rows, and their indices if it was thinned."""
+    span = range(stretch.start, stretch.end)
+    if stretch.rows > len(span) or stretch.end > tally.logged:
+        raise MessageError("corrupt: it has more points than were logged")
+    rows = data[: stretch.rows * POINT_BYTES]
+    if stretch.rows == len(span):
+        return rows, None
+    indices = np.frombuffer(data[rows.nbytes :], _INDEX)
+    fenced = np.concatenate([[span.start - 1], indices, [span.stop]])
+    if not (fenced[:-1] < fenced[1:]).all():
+        raise MessageError("corrupt: its points are out of order")
+    return rows, indices
+
+
+def kind_of(tally: Tally, piece: Piece) -> type[Plot]:
+    if tally.kind not in KINDS:
+        raise MessageError(f"unknown kind: {tally.kind!r}; upgrade plotcast here")
+    if tally.kind not in OBJECT_KINDS or piece.index >= tally.logged:
+        raise MessageError("corrupt: it is not a plot that was logged")
+    return OBJECT_KINDS[tally.kind]
+
+
+def decode_plot(kind: type[Plot], first: Piece, payload: Bytes, trusted: bool) -> Plot:
+    """The plot, as read-only views of `payload`."""
+    payload.flags.writeable = False
+    try:
+        description = _decode_description(first.description)
+        fields = description.fields | {"step": first.step, "time": first.time}
+        for field, layout in description.arrays.items():
+            dtype = np.dtype(layout.dtype)
+            end = layout.offset + math.prod(layout.shape) * dtype.itemsize
+            fields[field] = payload[layout.offset : end].view(dtype).reshape(layout.shape)
+        if kind is Custom:
+            fields["trusted"] = trusted
+        return msgspec.convert(fields, kind)
+    except (msgspec.DecodeError, ValueError, OverflowError, RecursionError) as error:
+        raise MessageError(f"corrupt: it is not a valid {kind.kind} ({error})") from None
