@@ -57,7 +57,7 @@ def _bin(matrix: Array, bins: int) -> tuple[Array, Array]:
         np.nan_to_num(extreme.reduce(halves, axis=1, keepdims=True))
         for extreme in (np.fmin, np.fmax)
     )
-    margin = np.maximum(0.25, abs(low) * 1e-9) * (low == high)
+    margin = np.where(low == high, np.maximum(0.25, abs(low) * 1e-9), 0)
     largest = np.finfo(np.float64).max / 2
     low, high = np.maximum(low - margin, -largest), np.minimum(high + margin, largest)
     places = np.minimum(np.nan_to_num((halves - low) / (high - low)) * bins, bins - 1)

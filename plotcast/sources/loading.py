@@ -144,7 +144,7 @@ class Archive:
                 raise RecordingError(f"cannot read {notices.printable(path)}: {error}") from None
             for share in playback.in_slices():
                 progress((number + share) / len(self._files))
-        hold_frames(store, store.limits.frame_cache_bytes * older_frames, self._report)
+        hold_frames(store, store.limits.frame_cache_bytes if older_frames else 0, self._report)
         changed = store.take_changed()
         catalog.absorb(
             store.liveness.take_changed(), {key: store.tracks[key].snapshot() for key in changed}

@@ -111,9 +111,12 @@ def describe_sources(selection: Selection, network: Network, paths: Sequence[str
     if selection.launch is not None:
         return "the job, which should make a plotcast.Publisher and log to it"
     here = selection.runs or not (selection.addresses or selection.remote_only)
-    places = ["on this host"] * bool(here) + ["by multicast"] * bool(network.multicast)
+    places = ["on this host"] if here else []
+    if network.multicast:
+        places.append("by multicast")
     places += [f"at {address}" for address in (*selection.addresses, *network.receive_from)]
-    places += [f"connecting to {network.listen}"] * bool(network.listen)
+    if network.listen:
+        places.append(f"connecting to {network.listen}")
     places += [f"recorded in {printable(path)}" for path in paths]
     runs = " or ".join(f"run {run!r}" for run in selection.runs) or "any run"
     return f"{runs} {' or '.join(places)}"

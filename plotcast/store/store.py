@@ -130,8 +130,8 @@ class Store:
             if not before or (step := POINT_STRUCT.unpack(before)[0] + 1) == 2**63:
                 return
             point = POINT_STRUCT.pack(step, value, -time)
-            implicit = tally.implicit + (tally.implicit == index)
-            tally = msgspec.structs.replace(tally, implicit=implicit)
+            if tally.implicit == index:
+                tally = msgspec.structs.replace(tally, implicit=index + 1)
         self.add_points(publisher, tally, memoryview(point), index, index + 1, None)
 
     def add_record(self, publisher: str, tally: Tally, record: Record) -> None:

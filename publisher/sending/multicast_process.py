@@ -21,7 +21,7 @@ LINGER_SECONDS = (4.0, 15.0)  # at least, at most
 _LAST_LAPS = 3
 _TICK_SECONDS = 0.02
 _EAGER_SECONDS = 3.0  # beacons are frequent at first, so that a short job is found
-_BEACON_SECONDS = (0.2, 1.0)
+_EAGER_BEACON_SECONDS, _BEACON_SECONDS = 0.2, 1.0
 _PATIENCE_SECONDS = 5.0
 _LONGEST_BIND_SECONDS = 60
 
@@ -61,7 +61,8 @@ def _send(receiver: Receiver, orders: Orders, channel: Channel) -> None:
         if presence is None and now > started + _PATIENCE_SECONDS and not receiver.expects_more:
             return
         if presence and now >= beacon_at:
-            beacon_at = now + _BEACON_SECONDS[now > started + _EAGER_SECONDS]
+            is_early = now <= started + _EAGER_SECONDS
+            beacon_at = now + (_EAGER_BEACON_SECONDS if is_early else _BEACON_SECONDS)
             beacon = epgm.Beacon(presence.identity.run, port, settings.rate, time.time())
             sealed = sealer.seal(BEACON, msgspec.msgpack.encode(beacon))
             with contextlib.suppress(OSError):  # the link may be down for a while

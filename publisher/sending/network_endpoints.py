@@ -58,7 +58,7 @@ class NetworkEndpoints:
                 )
         except (PlotcastError, OSError, zmq.ZMQError) as error:
             tcp = [] if self.tcp else list(filter(None, (network.listen, *network.publish_to)))
-            unbound = tcp + ["epgm://"] * bool(network.multicast)
+            unbound = [*tcp, "epgm://"] if network.multicast else tcp
             self._failures = [Endpoint(a.partition(":")[0], a, 0.0, str(error)) for a in unbound]
             notices.warn(f"cannot publish on {' or '.join(unbound)}: {error}")
 

@@ -79,7 +79,7 @@ class Outbox:
         self._frames: dict[str, Record] = {}
         self._frame_bytes = 0
         self._overtaken: list[tuple[str, Record]] = []
-        self._overtaken_room = self._most_overtaken = limits.recording_queue * keeps_frames
+        self._overtaken_room = self._most_overtaken = limits.recording_queue if keeps_frames else 0
         self._with_drops: set[str] = set()
 
     def attend(self, name: str) -> None:
@@ -130,9 +130,10 @@ class Outbox:
                     self._drop(name, "Limits.queue_bytes")
                 self._series.append((name, record))
                 self._series_bytes += nbytes
-            counter.implicit += not has_step and counter.implicit == counter.logged
+            if not has_step and counter.implicit == counter.logged:
+                counter.implicit += 1
             counter.logged += 1
-            counter.next_step = plot.step + (plot.step < _LAST_STEP)
+            counter.next_step = plot.step + 1 if plot.step < _LAST_STEP else _LAST_STEP
             stats.count += 1
             stats.bytes += nbytes
             stats.seconds += seconds
@@ -251,7 +252,7 @@ def _number_implicit_steps(rows: Points, counter: _Counter) -> None:
     leading = int(explicit.argmax()) if explicit.any() else len(rows)
     steps[:leading] = positions[:leading] + counter.next_step
     if leading < len(rows):
-        anchors = np.maximum.accumulate(positions * explicit)[leading:]
+        anchors = np.maximum.accumulate(np.where(explicit, positions, 0))[leading:]
         steps[leading:] = steps[anchors] + (positions[leading:] - anchors)
     if counter.implicit == counter.logged:
         counter.implicit += leading

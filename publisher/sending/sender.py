@@ -85,7 +85,7 @@ class Sender:
             options, ipc, self.subscribers, self._poller, lambda: outbox.is_open
         )
         # A viewer that is dialing tries every 0.1 to 0.2 s, and must find even the shortest job.
-        self._stay_until = time.monotonic() + _DIAL_IN_SECONDS * bool(options.network.listen)
+        self._stay_until = time.monotonic() + (_DIAL_IN_SECONDS if options.network.listen else 0)
         self.chores: list[Callable[[], None]] = []
         """Run on this thread, before each batch is taken."""
         self._requests: deque[_Flush] = deque()

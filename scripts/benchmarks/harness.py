@@ -40,10 +40,10 @@ class Result:
 
     def row(self) -> str:
         ratios, least = self.ratios, self.at_least or self.times_faster
-        ratio = f"{median(ratios):.{4 if 1 <= median(ratios) < 1.1 else 3}g}×" + " faster" * bool(
-            self.times_faster
-        )
-        spread = f" ({min(ratios):.3g}–{max(ratios):.3g})" * (len(ratios) > 1)
+        ratio = f"{median(ratios):.{4 if 1 <= median(ratios) < 1.1 else 3}g}×"
+        if self.times_faster:
+            ratio += " faster"
+        spread = f" ({min(ratios):.3g}–{max(ratios):.3g})" if len(ratios) > 1 else ""
         target = f"≤ {self.at_most}×" if self.at_most else f"≥ {least}×" if least else ""
         amounts = (self._amount(median(each)) for each in (self.ours, self.baseline))
         verdict = target and ("yes" if self.met else "NO")

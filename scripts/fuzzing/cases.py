@@ -76,7 +76,8 @@ def message_case(*, broadcast: bool) -> bytes:
     updates = [
         (update, b"".join(buffers), {}) for update, buffers in iter(stream.next_update, None)
     ]
-    return msgspec.msgpack.encode([(Hello([PUBLISHER]), b"", {})] * (not broadcast) + updates)
+    hello = (Hello([PUBLISHER]), b"", {})
+    return msgspec.msgpack.encode(updates if broadcast else [hello, *updates])
 
 
 def entries_of(case: bytes) -> list[Entry] | None:

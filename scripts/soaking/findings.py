@@ -68,7 +68,9 @@ def calls(cluster: Cluster) -> Finding:
     """One that waited for a fault would last about as long as that."""
     slowest = max(ledger.slowest_call for ledger in cluster.ledgers)
     waited = slowest > SHORTEST_SECONDS / 2
-    return Finding("slowest logging call", f"{slowest * 1000:.0f} ms", ["it waited"] * waited)
+    return Finding(
+        "slowest logging call", f"{slowest * 1000:.0f} ms", ["it waited"] if waited else []
+    )
 
 
 def growth(cluster: Cluster) -> Iterator[Finding]:
@@ -77,7 +79,8 @@ def growth(cluster: Cluster) -> Iterator[Finding]:
         (m.name, life) for m in cluster.members for life in m.lives if len(life) >= _SHORTEST_LIFE
     ]
     for field in ("memory", "threads", "descriptors"):
-        faults, grown = ["no process lived long enough"] * (not lives), [(0.0, "none")]
+        faults = [] if lives else ["no process lived long enough"]
+        grown = [(0.0, "none")]
         for name, life in lives:
             change = _change(life, field)
             grown.append((change, name))
@@ -107,7 +110,7 @@ def _allowance(name: str, life: list[Usage], field: str, started: float) -> floa
         return _SPARE_BYTES + 3 * _HISTORY_BYTES_PER_SECOND * seconds / WORKERS
     if life[0].time - started > _SHORTEST_LIFE:  # it was restarted, and may still be catching up
         seconds = life[-1].time - started
-    caches = FRAME_CACHE_BYTES + _DRAWING_BYTES * (name == "local-viewer")
+    caches = FRAME_CACHE_BYTES + (_DRAWING_BYTES if name == "local-viewer" else 0)
     return _SPARE_BYTES + caches + 3 * _HISTORY_BYTES_PER_SECOND * seconds
 
 

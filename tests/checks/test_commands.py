@@ -67,7 +67,7 @@ def test_the_exit_status(code, check, status):
 @pytest.mark.parametrize("own", ["", "record='elsewhere'"])
 def test_thinning_in_the_job_or_viewer_changes_nothing(monkeypatch, own):
     monkeypatch.setenv("PLOTCAST_LIMITS", "history_bytes=20000")
-    limits = "limits=plotcast.Limits(), " * bool(own)
+    limits = "limits=plotcast.Limits(), " if own else ""
     code = f"""
     pub = plotcast.Publisher({limits}{own})
     for step in range(100_000):
@@ -134,7 +134,13 @@ def test_a_viewer_that_did_not_see_the_end_passes_nothing(start, number):
 
 @pytest.mark.parametrize("fail_fast", [False, True])
 def test_a_standalone_viewer_checks(start, fail_fast):
-    options = ["--check", "max(x) < 2", "--check", "finite(*)", *["--fail-fast"] * fail_fast]
+    options = [
+        "--check",
+        "max(x) < 2",
+        "--check",
+        "finite(*)",
+        *(["--fail-fast"] if fail_fast else []),
+    ]
     viewer = start([*PLOTCAST, "view", "--headless", *options])
     with plotcast.Publisher() as pub:
         pub.scalar("x", 3)

@@ -74,7 +74,7 @@ def test_run_gathers_a_two_node_job(lab, tmp_path, way):
     stranger = Actor(second, "Publisher('stranger', multicast=True)")
     stranger.log(0, 10, frames=False)
     train = script(
-        RANKS + "    time.sleep(2)  # for the multicast beacons\n" * (way == "multicast")
+        RANKS + "    time.sleep(2)  # for the multicast beacons\n" if way == "multicast" else RANKS
     )
     checked = [*RUN, *options, "--record", "runs", "--check", "max(x) <= 2", "--"]
     here = first.start([*checked, *job, "--node-rank=0", train], GLOO_SOCKET_IFNAME="eth0")

@@ -51,7 +51,7 @@ def test_a_late_lossy_viewer_ends_complete_and_only_then_finished(monkeypatch, s
         air += source.tick()
         chance.shuffle(air)
         for message in (air.pop() for _ in range(chance.randint(0, len(air)))):
-            for _ in range(chance.choice([0, 1, 1, 2]) * (tick >= joins_at)):
+            for _ in range(chance.choice([0, 1, 1, 2]) if tick >= joins_at else 0):
                 source.reassembly.receive(message)
         if source.state == "finished":
             break

@@ -54,7 +54,7 @@ def test_merging_unlike_bins_keeps_every_count_in_its_place():
 
 def test_a_histograms_history_shows_its_drift_and_one_old_outlier(pub, controls, draw):
     for step in range(2000):
-        pub.histogram("h", [step / 2000, step / 2000 + 0.1] + [5] * (step == 777))
+        pub.histogram("h", [step / 2000, step / 2000 + 0.1] + ([5] if step == 777 else []))
     picture = draw("h")
 
     def shade(value, step):

@@ -56,7 +56,7 @@ def test_samples_keep_the_extremes_of_every_column(seed, spacing, log, last):
     rng, count, lineage = np.random.default_rng(seed), 100_000, object()
     steps = {
         "even": np.arange(count) + 1,
-        "gaps": np.cumsum(1 + 50_000 * (rng.random(count) < 1e-4)),
+        "gaps": np.cumsum(np.where(rng.random(count) < 1e-4, 50_001, 1)),
         "epochs": np.arange(count) % 30_000 + 1,
     }[spacing]
     values = rng.standard_cauchy(count)

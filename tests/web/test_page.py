@@ -129,9 +129,9 @@ def test_runs_can_be_toggled(pub, page):
 
 @pytest.mark.parametrize("strip", [True, False], ids=["stripped", "passed on"])
 def test_it_reconnects_through_a_tunnel_under_a_prefix(pub, viewer, visit, strip):
-    with contextlib.closing(Proxy(viewer.url, "/user/a" * strip)) as proxy:
+    with contextlib.closing(Proxy(viewer.url, "/user/a" if strip else "")) as proxy:
         show(pub, RED)
-        path = "/user/a" + "/" * strip
+        path = "/user/a/" if strip else "/user/a"
         page = visit(f"http://localhost:{proxy.port}{path}?{urlsplit(viewer.url).query}")
         shows(page, RED)
         page.get_by_label("Filter by name").fill("pict")

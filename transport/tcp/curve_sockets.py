@@ -72,13 +72,11 @@ class Listener:
         self._authenticate()
         for event, cause in _events(self._monitor):
             if event != zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL:  # that is any port scan
-                wrong_key = cause in (zmq.PROTOCOL_ERROR_ZMTP_CRYPTOGRAPHIC, 400)
-                self._once.warn(
-                    wrong_key,
-                    f"refused a peer of {self.endpoint.address}: "
-                    + (f"it does not have this {self._key!r}; {KEY_REMEDY}" * wrong_key)
-                    + ("it is not plotcast" * (not wrong_key)),
-                )
+                if cause in (zmq.PROTOCOL_ERROR_ZMTP_CRYPTOGRAPHIC, 400):
+                    reason = f"it does not have this {self._key!r}; {KEY_REMEDY}"
+                else:
+                    reason = "it is not plotcast"
+                self._once.warn(reason, f"refused a peer of {self.endpoint.address}: {reason}")
         with contextlib.suppress(zmq.Again):
             for _ in range(_MESSAGES_PER_TURN):
                 peer, message, *_ = self._socket.recv_multipart(zmq.NOBLOCK)

@@ -71,8 +71,8 @@ def _remark(panels: Panels, key: PanelKey, scene: Scene) -> None:
     if chosen and (chosen.xlim or chosen.ylim) and not any(a.scrolls for a in scene.axes):
         scene.notes.append(ZOOMED)
     if steps := [newest[0] for layer in scene.layers if (newest := layer.content.newest)]:
-        turned_back = key.name in panels.view.steps
-        scene.notes.append(f"{'◂ ' * turned_back}step {numbers.integer(max(steps))}")
+        mark = "◂ " if key.name in panels.view.steps else ""
+        scene.notes.append(f"{mark}step {numbers.integer(max(steps))}")
 
 
 def _draw_failures(painter: Painter, box: Box, failures: list[str]) -> Box:

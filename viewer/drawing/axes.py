@@ -84,7 +84,7 @@ def draw_axes(painter: Painter, box: Box, x_ticks: Ticks, y_ticks: Ticks) -> Box
 
 def draw_axis_labels(painter: Painter, box: Box, xlabel: str, ylabel: str) -> Box:
     """Returns the rest of the box."""
-    rest = box.inset(left=15 * bool(ylabel), bottom=14 * bool(xlabel))
+    rest = box.inset(left=15 if ylabel else 0, bottom=14 if xlabel else 0)
     (x, y), muted = rest.middle, painter.theme.muted
     if xlabel:
         text = painter.shorten(xlabel, rest.width, TICK_SIZE)

@@ -86,7 +86,7 @@ def _render(text: str, size: float, face: Face, advance: int | None) -> Pixels:
 def _properties(families: tuple[str, ...], size: float, face: Face) -> FontProperties:
     fallbacks = sorted(set(families) - {_FAMILY})
     weight = "bold" if face == "bold" and not fallbacks else "normal"  # few fallbacks have one
-    first = [f"{_FAMILY} Mono"] * (face == "mono")
+    first = [f"{_FAMILY} Mono"] if face == "mono" else []
     return FontProperties(family=[*first, _FAMILY, *fallbacks], size=size, weight=weight)
 
 

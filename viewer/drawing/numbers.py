@@ -63,7 +63,7 @@ def percent(share: float) -> str:
 def spread(values: Sequence[float]) -> str:
     """One value, or the mean and the range of several."""
     mean = number(sum(value / len(values) for value in values), 6)
-    return mean + f"  ({number(min(values))} to {number(max(values))})" * (len(values) > 1)
+    return f"{mean}  ({number(min(values))} to {number(max(values))})" if len(values) > 1 else mean
 
 
 def clock(seconds: float) -> str:

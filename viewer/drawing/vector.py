@@ -51,7 +51,7 @@ class _Vector(Painter):
         text, font = lettering.typeset(text, size, face)
         x, y = self._transform.transform_affine((x, y))
         y = self._page_height - y if self._renderer.flipy() else y
-        self._renderer.draw_text(style, x, y, text, font, 90 * upright, False)
+        self._renderer.draw_text(style, x, y, text, font, 90 if upright else 0, False)
 
 
 class _Drawing(Artist):

@@ -144,5 +144,5 @@ def _for_json(plot: Plot) -> dict[str, Any]:
 
 def _write_list(file: IO[bytes], label: str, items: Iterable[bytes]) -> None:
     file.write(f',"{label}":['.encode())
-    file.writelines(b"," * bool(number) + item for number, item in enumerate(items))
+    file.writelines(b"," + item if number else item for number, item in enumerate(items))
     file.write(b"]")

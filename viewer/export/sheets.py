@@ -42,7 +42,8 @@ def write_png(file: IO[bytes], panels: Panels, progress: Progress) -> None:
 def write_svg(file: IO[bytes], panels: Panels, progress: Progress) -> None:
     keys = panels.keys[:MOST_PANELS]
     size, grid = sheet(len(keys), 4)
-    note = f"{len(keys)} of {len(panels.keys):,} panels; {_HINT}" * (len(keys) < len(panels.keys))
+    total = len(panels.keys)
+    note = f"{len(keys)} of {total:,} panels; {_HINT}" if len(keys) < total else ""
 
     def draw_page(painter: Painter) -> None:
         painter.rectangle(painter.box, LIGHT.page)
@@ -90,7 +91,7 @@ def write_html(file: IO[bytes], panels: Panels, progress: Progress) -> None:
                 if len(each.content.points)
             ]
             caption = " · ".join(
-                [key.title, *[f"last {', '.join(last)}"] * bool(last), *scene.alerts]
+                [key.title, *([f"last {', '.join(last)}"] if last else []), *scene.alerts]
             )
             file.write(
                 f'<figure><img alt="{_text(key.title)}" width="{width}" height="{height}" '

@@ -118,8 +118,9 @@ class Headless:
     def _file_for(self, key: PanelKey) -> str:
         if key in self._summaries:
             return self._summaries[key].file
-        shared = any(PanelKey(key.name, kind) in self._summaries for kind in KINDS)
-        return f"plots/{file_stem(key.name)}{f'~{key.kind}' * shared}.png"
+        if any(PanelKey(key.name, kind) in self._summaries for kind in KINDS):
+            return f"plots/{file_stem(key.name)}~{key.kind}.png"
+        return f"plots/{file_stem(key.name)}.png"
 
     def _replace(self, name: str, content: bytes) -> None:
         replace_file(self._directory / name, content)

@@ -67,7 +67,8 @@ class PdfSaver:
         """Under a new name, and whole or not at all."""
         self._directory.mkdir(parents=True, exist_ok=True)
         stem = time.strftime("plots-%Y%m%d-%H%M%S")
-        paths = (self._directory / f"{stem}{f'-{n}' * (n > 1)}.pdf" for n in itertools.count(1))
+        names = (f"{stem}-{n}.pdf" if n > 1 else f"{stem}.pdf" for n in itertools.count(1))
+        paths = (self._directory / name for name in names)
         path = next(each for each in paths if not each.exists())
         replace_file(path, content)
         return path

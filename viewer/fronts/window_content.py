@@ -137,7 +137,7 @@ class WindowContent:
         typed = self.panels.view.filter
         edits = {"escape": "", "backspace": typed[:-1]}
         self._is_typing = key not in ("enter", "escape")
-        self._controls.change(filter=edits.get(key, typed + key * (len(key) == 1)))
+        self._controls.change(filter=edits.get(key, typed + key if len(key) == 1 else typed))
 
     def _target(self) -> _Target | None:
         for panel, (cell, scene) in self._dashboard.scenes.items():
@@ -149,11 +149,12 @@ class WindowContent:
 
     def _note(self, pages: int) -> str:
         view = self.panels.view
+        typed = f"{view.filter}_" if self._is_typing else view.filter
         parts = [
             self._pdf_saver.status,
-            f"filter: {view.filter}{'_' * self._is_typing}" * bool(view.filter or self._is_typing),
-            "PAUSED" * view.paused,
-            f"page {self._page + 1} of {pages}" * (pages > 1),
+            f"filter: {typed}" if typed else "",
+            "PAUSED" if view.paused else "",
+            f"page {self._page + 1} of {pages}" if pages > 1 else "",
             "? for keys",
         ]
         return "  ·  ".join(filter(None, parts))

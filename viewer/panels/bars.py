@@ -25,7 +25,8 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
     shown = crop(len(labels), style.xlim)
     logged = [layer.latest.data for layer in scene.layers]
     scene.report_odd(sum(int((~np.isfinite(values)).sum()) for values in logged))
-    scene.notes += ["mean, min–max"] * (len(groups) < len(logged))
+    if len(groups) < len(logged):
+        scene.notes.append("mean, min–max")
     box = draw_legend(painter, box, [Entry(group.look, "") for group in groups])
     ranges = [plottable_range(table[:, shown].compressed(), log) for table in tables]
     span = fitting_span([*ranges, None if log else (0, 0)], 0.1, log)

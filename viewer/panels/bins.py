@@ -37,7 +37,9 @@ def merged(histograms: Sequence[Histogram]) -> Bins:
 def draw_outline(painter: Painter, axes: Axes, bins: Bins, colour: Colour, fill: float) -> None:
     area = axes.area
     xs = axes.xs(bins.edges).repeat(2)
-    tops = np.minimum(axes.ys(bins.counts), area.bottom - _LEAST_HEIGHT * (bins.counts > 0))
+    tops = np.minimum(
+        axes.ys(bins.counts), area.bottom - np.where(bins.counts > 0, _LEAST_HEIGHT, 0)
+    )
     ys = np.concatenate([[area.bottom], tops.repeat(2), [area.bottom]])
     with painter.clipped(area.grown(1)):
         painter.fill(xs, ys, faded(colour, fill))

@@ -43,7 +43,8 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
     caption = "predicted"
     if len(groups) == 1:
         caption += f"  ·  {numbers.percent(_Counts(groups[0]).accuracy)} correct"
-        caption += f"  ·  sum of {len(scene.layers)} workers" * (len(scene.layers) > 1)
+        if len(scene.layers) > 1:
+            caption += f"  ·  sum of {len(scene.layers)} workers"
     box = draw_axis_labels(painter, box, caption, "true")
     theme = painter.theme
     own = (
@@ -63,9 +64,9 @@ def _draw_counts(
     cells = counts.cells[rows, columns]
     has_right = (box.height - 40) / len(cells) >= _MARGIN_TYPE and box.width > 240
     has_top = has_right and (box.width - 120) / cells.shape[1] >= _NARROWEST_CELL
-    inner = box.inset(
-        top=(2 if has_top else has_right) * _MARGIN_LINE + 3, right=2 * _MARGIN_COLUMN * has_right
-    )
+    lines_above = 2 if has_top else 1 if has_right else 0
+    right = 2 * _MARGIN_COLUMN if has_right else 0
+    inner = box.inset(top=lines_above * _MARGIN_LINE + 3, right=right)
     if has_top:  # room for the word "precision"
         widest = max(painter.measure(label[:20], 10) for label in counts.labels[rows])
         inner = inner.inset(left=max(0, 28 - widest))
@@ -114,7 +115,7 @@ def _read(axes: Axes, counts: _Counts, x: float, y: float) -> Reading:
     true, predicted = counts.labels[row], counts.labels[column]
     count, share = counts.texts(row, column)
     texts = (
-        f"{count} of {counts.true[row]:,}" + f"  ({share})" * bool(share),
+        f"{count} of {counts.true[row]:,}" + (f"  ({share})" if share else ""),
         f"recall of {true}: {numbers.percent(counts.recall[row])}",
         f"precision of {predicted}: {numbers.percent(counts.precision[column])}"
         f" of {counts.predicted[column]:,}",

@@ -36,7 +36,8 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
         merge=len(curves) > MOST_OVERLAID,
         alike=lambda layer: layer.latest.labels if functions else layer.worker,
     )
-    scene.notes += ["mean, min–max"] * (len(groups) < len(curves))
+    if len(groups) < len(curves):
+        scene.notes.append("mean, min–max")
     if len(groups) > 1 and all(len(curve.labels) == 1 for curve in curves):
         bundles = [_Bundle(g.look, [layer.latest.lines[0] for layer in g.layers]) for g in groups]
         box = draw_legend(painter, box, [Entry(group.look, "") for group in groups])

@@ -26,7 +26,8 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
     groups = scene.groups(merge=True)
     newest = [merged([layer.latest for layer in group.layers]) for group in groups]
     scene.report_odd(sum(layer.latest.nonfinite for layer in scene.layers))
-    scene.notes += [f"{len(scene.layers)} workers"] * (len(groups) == 1 < len(scene.layers))
+    if len(groups) == 1 < len(scene.layers):
+        scene.notes.append(f"{len(scene.layers)} workers")
     over_time = len(groups) == 1 if scene.style.history is None else scene.style.history
     if over_time and any(len(layer.history) > 1 for layer in scene.layers):
         plots = [plot for layer in scene.layers for plot in layer.history]

@@ -46,7 +46,8 @@ def _draw_grid(painter: Painter, box: Box, scene: Scene, group: Group) -> None:
     if is_shared:
         spans = [whole.limited(scene.style.xlim)] * len(spans)
     is_noted = bool(is_shared) and len(group.layers) == len(scene.layers)
-    scene.notes += [_range_text(spans[0])] * is_noted
+    if is_noted:
+        scene.notes.append(_range_text(spans[0]))
     cells = box.cells(columns, rows, 6)
     for row, bins, span, cell in zip(shown, all_bins, spans, cells, strict=False):
         label = grids[0].rows[row] if grids[0].rows else str(row)
@@ -66,7 +67,7 @@ def _draw_cell(
     shows_range: bool,
 ) -> None:
     theme = painter.theme
-    area = cell.inset(top=12, bottom=12 * shows_range)
+    area = cell.inset(top=12, bottom=12 if shows_range else 0)
     text = painter.shorten(label, cell.width, _TYPE_SIZE)
     painter.text(
         cell.left, cell.top + 5, text, theme.alert if is_broken else theme.muted, _TYPE_SIZE

@@ -63,7 +63,7 @@ def _draw_batch(painter: Painter, box: Box, scene: Scene, image: Image) -> None:
 
 def _cells(box: Box, count: int, aspect: float, captioned: bool) -> tuple[list[Box], bool]:
     """The largest equal cells. Captions are left to the pointer where they could not be read."""
-    below = _CAPTION_HEIGHT * captioned
+    below = _CAPTION_HEIGHT if captioned else 0
 
     def cell_width(columns: int) -> float:
         rows = -(-count // columns)

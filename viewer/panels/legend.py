@@ -56,7 +56,7 @@ def draw_legend(painter: Painter, box: Box, entries: Sequence[Entry]) -> Box:
         if look := looks[index]:
             x += draw_badge(painter, x, y, look) + 3
         painter.text(x, y, entries[index].text, None, size)
-    return box.inset(top=_ROW_HEIGHT * (1 + (columns < count)) + 4)
+    return box.inset(top=_ROW_HEIGHT * (2 if columns < count else 1) + 4)
 
 
 def side_by_side(

@@ -70,7 +70,7 @@ def draw_table(
     raised: int = 0,
 ) -> None:
     """The first `raised` cells of each row get a line of their own, above the others."""
-    theme, height = painter.theme, _ROW_HEIGHT + _RAISE * bool(raised)
+    theme, height = painter.theme, _ROW_HEIGHT + (_RAISE if raised else 0)
     area = box.inset(top=_ROW_HEIGHT + 4 if any(header) else 4)
     room = max(1, int(area.height / height))
     area = area._replace(height=room * height)
@@ -87,7 +87,7 @@ def draw_table(
         if row.tint or number % 2 == 0:
             painter.rectangle(stripe, faded(row.tint or theme.muted, 0.16 if row.tint else 0.06))
     for columns, drop in ((range(raised), 0), (range(raised, end), height - _ROW_HEIGHT)):
-        titles = [header[column] * (column >= raised) for column in columns]
+        titles = [header[column] if column >= raised else "" for column in columns]
         cells = [[row.cells[column] for row in rows] for column in columns]
         widths, gap = _widths(painter, box.width, titles, cells)
         left = box.left
@@ -131,7 +131,7 @@ def _draw_cell(
         draw_badge(painter, left, y, shortened(painter, Look(cell.text, cell.colour), width - 7))
         return
     text = painter.shorten(cell.text, width + 0.5, TICK_SIZE)
-    x = left + width * at_right
+    x = left + (width if at_right else 0)
     painter.text(x, y, text, cell.colour, TICK_SIZE, align="right" if at_right else "left")
 
 

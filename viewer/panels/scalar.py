@@ -83,7 +83,7 @@ def _lines_of(group: Group, style: Style, origin: int, last: int) -> _Lines:
 def _legend_entry(lines: _Lines, entries: int) -> Entry:
     latest = sum(float(line.values[-1]) / len(lines.raw) for line in lines.raw)
     text = numbers.number(latest, 4 if entries < 4 else 3)
-    label = lines.look.label or f"mean of {len(lines.raw)}" * (len(lines.raw) > 1)
+    label = lines.look.label or (f"mean of {len(lines.raw)}" if len(lines.raw) > 1 else "")
     return Entry(Look(label, lines.look.colour), text)
 
 
@@ -95,9 +95,12 @@ def _remark(scene: Scene, all_lines: list[_Lines]) -> bool:
     scene.report_odd(nonfinite, not_positive)
     if style.xscale == "log" and any(line.x_range(False) != line.x_range(True) for line in lines):
         scene.notes.append("x above 0")
-    scene.notes += [f"trend of degree {style.trend}"] * bool(style.trend)
-    scene.notes += [f"smoothed {style.smoothing}"] * bool(style.smoothing)
-    scene.notes += [f"last {style.last or 0:,}"] * bool(style.last)
+    if style.trend:
+        scene.notes.append(f"trend of degree {style.trend}")
+    if style.smoothing:
+        scene.notes.append(f"smoothed {style.smoothing}")
+    if style.last:
+        scene.notes.append(f"last {style.last:,}")
     if len(lines) > len(all_lines):
         scene.notes.append("mean, min–max")
     return bool(nonfinite or not_positive)

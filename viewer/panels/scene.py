@@ -83,8 +83,10 @@ class Scene(msgspec.Struct, eq=False):
 
     def report_odd(self, nonfinite: int, not_positive: int = 0) -> None:
         """How many values have no place on the axes."""
-        self.alerts += [f"{nonfinite:,} not finite"] * bool(nonfinite)
-        self.alerts += [f"{not_positive:,} not above 0"] * bool(not_positive)
+        if nonfinite:
+            self.alerts.append(f"{nonfinite:,} not finite")
+        if not_positive:
+            self.alerts.append(f"{not_positive:,} not above 0")
 
     def offer(self, axes: Axes, probe: Probe) -> None:
         self.axes.append(axes)

@@ -27,9 +27,11 @@ def _draw_group(painter: Painter, box: Box, scene: Scene, group: Group) -> None:
 
     def row_at(number: int) -> Row:
         look, values = rows[number]
-        return Row([badge(look)] * several + [_cell(value) for value in values])
+        cells = [_cell(value) for value in values]
+        return Row([badge(look), *cells] if several else cells)
 
-    draw_table(painter, box, scene, [*[""] * several, *layers[0].latest.columns], len(rows), row_at)
+    columns = list(layers[0].latest.columns)
+    draw_table(painter, box, scene, ["", *columns] if several else columns, len(rows), row_at)
 
 
 def _cell(value: Value) -> Cell:

@@ -31,10 +31,14 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
         is_sound, _, look, name, values = rows[number]
         texts = ["–" if math.isnan(v) else numbers.number(v, 3) for v in values[:_NONFINITE]]
         count = Cell(f"{values[_NONFINITE]:,.0f}", True, None if is_sound else alert)
-        cells = [*[badge(look)] * several, Cell(name), *(Cell(text, True) for text in texts), count]
-        return Row(cells, None if is_sound else alert)
+        cells = [Cell(name), *(Cell(text, True) for text in texts), count]
+        return Row([badge(look), *cells] if several else cells, None if is_sound else alert)
 
-    header = [*[""] * several, "name", "min", "max", "mean", "std", "NaN/∞"]
+    header = ["name", "min", "max", "mean", "std", "NaN/∞"]
+    room = _ROOM_FOR_NUMBERS
+    if several:
+        header, room = ["", *header], room + 40
     longest = max((row[3] for row in rows), key=len)[:200]
-    is_narrow = painter.measure(longest, TICK_SIZE) + _ROOM_FOR_NUMBERS + 40 * several > box.width
-    draw_table(painter, box, scene, header, len(rows), row_at, (1 + several) * is_narrow)
+    is_narrow = painter.measure(longest, TICK_SIZE) + room > box.width
+    raised = header.index("name") + 1 if is_narrow else 0
+    draw_table(painter, box, scene, header, len(rows), row_at, raised)

@@ -22,7 +22,8 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
     ]
     entries.sort(key=lambda entry: entry[1].time, reverse=True)
     held = sum(len(layer.history) for layer in scene.layers)
-    scene.notes += [f"newest {_MOST_ENTRIES} of {held:,}"] * (held > _MOST_ENTRIES)
+    if held > _MOST_ENTRIES:
+        scene.notes.append(f"newest {_MOST_ENTRIES} of {held:,}")
     characters = max(4, int(box.width / (painter.measure("m" * 50, TEXT_SIZE, face="mono") / 50)))
     room = max(1, int((box.height - 2) / _LINE_HEIGHT))
     needed = (scene.style.ylim or (0, 0))[0] or 0
@@ -49,7 +50,9 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
 
 @functools.lru_cache(maxsize=512)
 def _wrapped(utf8: bytes, characters: int) -> list[str]:
-    text = utf8[:_MOST_BYTES].decode(errors="replace") + " …" * (len(utf8) > _MOST_BYTES)
+    text = utf8[:_MOST_BYTES].decode(errors="replace")
+    if len(utf8) > _MOST_BYTES:
+        text += " …"
     lines = []
     for paragraph in map(lettering.spelled, text.expandtabs(4).splitlines()):
         # Chinese characters and their like take two places.

@@ -30,7 +30,7 @@ class Labels:
         if len(catalog.runs.arrivals) == len(self.workers):
             return
         sizes = Counter(run for run, _ in catalog.runs.arrivals)
-        self.runs = {run: Tag(run * (len(sizes) > 1), hue) for hue, run in enumerate(sizes)}
+        self.runs = {run: Tag(run if len(sizes) > 1 else "", hue) for hue, run in enumerate(sizes)}
         self.workers = {}
         uses = Counter[int]()
         for run, worker in catalog.runs.arrivals:

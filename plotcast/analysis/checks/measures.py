@@ -45,15 +45,17 @@ def find(
 ) -> Iterator[Finding]:
     """A glob passes over the kinds that its function is not for."""
     if check.function == "workers":
-        for run in (each for each in catalog.runs.labels() if each not in ignored_runs):
+        runs = catalog.runs.labels()
+        for run in (each for each in runs if each not in ignored_runs):
             count = sum(each == run for each, _ in catalog.runs.ranks())
             holds = _OPERATORS[check.operator](count, check.bound)
             is_final = not holds and check.operator[0] in "<=" and count > check.bound
-            yield Finding("", run * (len(catalog.runs.labels()) > 1), holds, str(count), is_final)
+            yield Finding("", run if len(runs) > 1 else "", holds, str(count), is_final)
         return
     for name in filter(check.matches, catalog.revisions):
         for trace in (each for each in catalog.traces(name) if each.run not in ignored_runs):
-            kind, where = trace.content.kind, place_of(trace, catalog, name * check.is_glob)
+            kind = trace.content.kind
+            where = place_of(trace, catalog, name if check.is_glob else "")
             if check.function == "count" or kind in _KINDS.get(check.function, (Scalar.kind,)):
                 yield Finding(name, where, *_assess(check, trace.content))
             elif not check.is_glob:
@@ -62,8 +64,12 @@ def find(
 
 def place_of(trace: Trace, catalog: TraceCatalog, name: str = "") -> str:
     """As much as it takes to tell it from the others."""
-    worker = f"worker {trace.worker}" * (len(catalog.runs.arrivals) > len(catalog.runs.labels()))
-    return ", ".join(filter(None, [name, trace.run * (len(catalog.runs.labels()) > 1), worker]))
+    parts, runs = [name] if name else [], len(catalog.runs.labels())
+    if runs > 1:
+        parts.append(trace.run)
+    if len(catalog.runs.arrivals) > runs:
+        parts.append(f"worker {trace.worker}")
+    return ", ".join(parts)
 
 
 def _assess(check: Check, content: Snapshot) -> tuple[bool, str, bool]:

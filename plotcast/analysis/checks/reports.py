@@ -57,7 +57,7 @@ def _row(cells: Sequence[str]) -> str:
 def _literal(text: str) -> str:
     """A code span, in which nothing is markup, a link or a mention."""
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    padding = " " * (len(fence) > 1)
+    padding = " " if len(fence) > 1 else ""
     # In a table, a bar ends the cell even inside a span, unless a backslash is just before it.
     inner = printable(text).replace("\\|", "\\ |").replace("|", "\\|")
     return f"{fence}{padding}{inner}{padding}{fence}"

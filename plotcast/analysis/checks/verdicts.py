@@ -79,9 +79,9 @@ def _against_baseline(rules: Rules, archive: Archive) -> list[Verdict]:
         for ours in archive.unthinned(theirs.revisions.__contains__):
             for name in ours.revisions.keys() & found.keys():
                 found[name] += baseline.compare(name, ours, theirs, rules)
-    expected = f"within {rules.tolerance * 100:.6g}%" + f" + {rules.abs_tolerance:g}" * bool(
-        rules.abs_tolerance
-    )
+    expected = f"within {rules.tolerance * 100:.6g}%"
+    if rules.abs_tolerance:
+        expected += f" + {rules.abs_tolerance:g}"
     verdicts = [
         _verdict(
             f"baseline: {name}",
@@ -92,13 +92,14 @@ def _against_baseline(rules: Rules, archive: Archive) -> list[Verdict]:
     ]
     failed = [verdict for verdict in verdicts if not verdict.passed]
     agreeing = Verdict("baseline", True, expected, f"{len(verdicts) - len(failed):,} series agree")
-    return failed + [agreeing] * (len(failed) < len(verdicts))
+    return [*failed, agreeing] if len(failed) < len(verdicts) else failed
 
 
 def describe(findings: list[Finding]) -> str:
     texts = [f"{each.seen} ({each.where})" if each.where else each.seen for each in findings]
-    more = len(texts) - _MOST_NAMED
-    return "; ".join(texts[:_MOST_NAMED]) + f"; and {more:,} more" * (more > 0)
+    if (more := len(texts) - _MOST_NAMED) > 0:
+        texts[_MOST_NAMED:] = [f"and {more:,} more"]
+    return "; ".join(texts)
 
 
 def _verdict(text: str, expected: str, findings: list[Finding]) -> Verdict:

@@ -28,7 +28,8 @@ def doctor(as_json: bool, multicast: bool, key: str | None) -> None:
         click.echo(msgspec.json.format(msgspec.json.encode(findings)))
     else:
         rows = [
-            (f.check, f.status, f.detail + f"\n→ {f.remedy}" * bool(f.remedy)) for f in findings
+            (f.check, f.status, f"{f.detail}\n→ {f.remedy}" if f.remedy else f.detail)
+            for f in findings
         ]
         print_table(("check", "status", "detail"), rows, multiline=True)
     sys.exit(int(any(finding.status == "error" for finding in findings)))

@@ -31,7 +31,8 @@ def plan_remote_ranks(
     from plotcast.transport import keys  # slow to import
 
     keys.load_key(key, create=True)  # before the ranks race to make it
-    variables, arguments = {}, ["--multicast"] * multicast
+    variables = {}
+    arguments = ["--multicast"] if multicast else []
     if key:
         variables["PLOTCAST_KEY"] = key if keys.is_secret(key) else keys.key_path(key)
         arguments.append(f"--key={key}")

@@ -38,7 +38,7 @@ def open_fronts(
         except PlotcastError as error:
             # Nobody may be there to open the page, so files are written too, where they can be.
             front, writes_files = "web", unwritable(out) is None
-            also = f", and writing pictures to {out}" * writes_files
+            also = f", and writing pictures to {out}" if writes_files else ""
             notices.tell(f"no window: {error}. Serving a page instead{also}")
     url = None
     if front == "web":

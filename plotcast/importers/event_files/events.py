@@ -83,7 +83,8 @@ def convert(job: Job) -> None:
             rank = next(
                 (n for n, each in enumerate(workers) if not _overlaps(each, first)), len(workers)
             )
-            workers += [_Worker()] * (rank == len(workers))
+            if rank == len(workers):
+                workers.append(_Worker())
             starts_over = first.step <= workers[rank].first_steps.get(first.name, -math.inf)
             if starts_over and not source.is_restart:
                 launch, workers, rank = launch + 1, [_Worker()], 0
@@ -114,8 +115,8 @@ def _write(writer: ImportWriter, worker: _Worker, value: _Value) -> None:
 
 
 def _report(job: Job, source: _File) -> None:
-    name = os.path.basename(source.file.name) * (len(job.log.files) > 1)
-    place = f" in {name}" * bool(name)
+    name = os.path.basename(source.file.name) if len(job.log.files) > 1 else ""
+    place = f" in {name}" if name else ""
     if source.damage:
         count = notices.counted(len(source.damage), "damaged part")
         job.note(f"has {count}{place}, the first at byte {source.damage[0]:,}; the rest is read")

@@ -57,7 +57,7 @@ def _image(encoded: list[bytes], step: int, time: float) -> Plot:
                     raise UnsupportedError("video")
                 is_plain = picture.mode in ("L", "RGB", "RGBA")
                 pictures.append(np.array(picture if is_plain else picture.convert("RGBA")))
-    layout = "N" * (len(pictures) > 1) + ("HWC" if pictures[0].ndim == 3 else "HW")
+    layout = ("N" if len(pictures) > 1 else "") + ("HWC" if pictures[0].ndim == 3 else "HW")
     array = np.stack(pictures) if len(pictures) > 1 else pictures[0]
     return Image(step=step, time=time, array=array, layout=layout)
 

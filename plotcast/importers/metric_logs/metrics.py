@@ -57,7 +57,8 @@ class _Table:
                 self._job.progress(line / self._sheet.lines)
             step = number if roles.step is None else self._step(line, row.get(roles.step, ""))
             if step is None or (roles.name and not _text(row, roles.name)):
-                self._unplaced += [line] * any(str(cell).strip() for cell in row.values())
+                if any(str(cell).strip() for cell in row.values()):
+                    self._unplaced.append(line)
                 continue
             time = self._time(row.get(roles.time, "")) if roles.time else 0.0
             self.started, self.ended = min(self.started or time, time), max(self.ended, time)

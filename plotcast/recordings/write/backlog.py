@@ -82,7 +82,7 @@ class Backlog:
         if not record.plot.is_frame:
             self._add_series(waiting)
         elif self._with_frames or tally.kind == Tensors.kind:  # checks look into those
-            self._add_frame(waiting, skipped * self._is_source)
+            self._add_frame(waiting, skipped if self._is_source else 0)
 
     def take_series(self) -> tuple[list[Waiting], dict[Key, Tally]]:
         """They count against the cap until `settle` says what became of them."""

@@ -127,7 +127,8 @@ def _create(directory: str, identity: Identity) -> tuple[str, LockFile]:
     )
     stem = "-".join(filter(None, [*words, time.strftime("%Y%m%d-%H%M%S"), identity.id[:8]]))
     for number in itertools.count(1):
-        path = os.path.join(directory, f"{stem}{f'-{number}' * (number > 1)}{chunks.SUFFIX}")
+        name = f"{stem}-{number}" if number > 1 else stem
+        path = os.path.join(directory, name + chunks.SUFFIX)
         with contextlib.suppress(FileExistsError):
             return path, LockFile(os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666))
     raise AssertionError

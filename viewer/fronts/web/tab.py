@@ -210,4 +210,4 @@ class Tab:
 
 
 def _suffixes(key: PanelKey) -> list[str]:
-    return ["png", "svg", "pdf", *["csv"] * has_spreadsheet(key)]
+    return ["png", "svg", "pdf", *(["csv"] if has_spreadsheet(key) else [])]
