@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from plotcast.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from plotcast.errors import AmbiguousError, PlotcastError, RecordingError, RejectedError
     from plotcast.limits import Limits
@@ -13,8 +15,6 @@ if TYPE_CHECKING:
     from plotcast.store.board import Board
     from plotcast.transport.network import Multicast
     from plotcast.viewer.subscriber import Subscriber
-
-__version__ = "0.1.0"
 
 __all__ = [
     "AmbiguousError",

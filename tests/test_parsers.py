@@ -29,7 +29,7 @@ from plotcast.viewer.drawing.raster import Raster
 from plotcast.viewer.fronts.headless import Headless
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.state.view import View
-from tests.store.test_protocol import ID, IDENTITY
+from tests.protocol.test_delivery import ID, IDENTITY
 
 BINARY = ("wire", "multicast", "recording")
 SEEDS = {name: target.seeds() for name, target in TARGETS.items()}

@@ -2,7 +2,6 @@
 
 import click
 
-from plotcast import __version__
 from plotcast.cli.commands.check import check
 from plotcast.cli.commands.demo import demo
 from plotcast.cli.commands.doctor import doctor
@@ -13,6 +12,7 @@ from plotcast.cli.commands.relay import relay
 from plotcast.cli.commands.run import run
 from plotcast.cli.commands.view import view
 from plotcast.cli.group import Group, keep_pyplot_off_screen
+from plotcast.version import __version__
 
 
 @click.group(

@@ -15,10 +15,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from plotcast import __version__, environment, notices
+from plotcast import environment, notices
 from plotcast.importers.logs import Log
 from plotcast.limits import MIB
 from plotcast.recordings import chunks
+from plotcast.version import __version__
 
 _CONVERSION = 1  # raise it when a converter's result changes
 _DEFAULT_BYTES = 2048 * MIB

@@ -10,7 +10,7 @@ import sys
 import weakref
 from collections.abc import Callable, Iterable
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
@@ -18,10 +18,15 @@ from plotcast.publisher.convert.tables import describe
 from plotcast.publisher.convert.values import to_name, to_numbers, to_step
 from plotcast.publisher.monitors.hooks import Hook
 
-if TYPE_CHECKING:
-    from plotcast.publisher.publisher import Publisher
-
 _COLUMNS = ("parameter", "size", "norm", "gradient norm", "non-finite", "in gradient")
+
+
+class _Logger(Protocol):
+    """A Publisher."""
+
+    def scalar(self, name: str, value: Any, step: Any) -> None: ...
+    def histogram(self, name: str, values: Any, step: Any) -> None: ...
+    def table(self, name: str, table: Any, step: Any, *, columns: Any) -> None: ...
 
 
 class _Clock(msgspec.Struct):
@@ -44,7 +49,7 @@ class _Measure(NamedTuple):
 class ModelWatch(Hook):
     def __init__(
         self,
-        publisher: "Publisher",
+        publisher: _Logger,
         model: Any,
         every: int,
         name: str,

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import plotcast
+from tests.actors import start_relay
 from tests.compatibility.conftest import TODAY
-from tests.network.actors import start_relay
 from tests.support import succeed, summary_of
 
 KINDS = {"scalar", "histogram", "histograms", "image", "matrix", "confusion", "curve", "scatter"}

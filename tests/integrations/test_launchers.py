@@ -6,8 +6,8 @@ import sys
 import pytest
 
 import plotcast
+from tests.actors import Actor, hear
 from tests.integrations.conftest import RUN, TORCHRUN, finish, script
-from tests.network.actors import Actor, hear
 from tests.support import ROOT, python, require, summary_of
 
 pytestmark = [pytest.mark.frameworks, pytest.mark.timeout(300)]

@@ -8,9 +8,9 @@ import zmq
 
 import plotcast
 from plotcast.transport.local.discovery import PublisherEntry, Registry
-from tests.store.test_protocol import ID, IDENTITY
+from tests.protocol.test_delivery import ID, IDENTITY
+from tests.protocol.test_envelope import packed_by_hand
 from tests.support import poll_until, python, succeed, wait_until
-from tests.transport.test_wire import packed_by_hand
 
 HELLO = msgspec.msgpack.encode({"type": "hello"})
 

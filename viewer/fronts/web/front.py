@@ -32,7 +32,7 @@ class Web:
         self._patience = patience
         self._wanted_at = time.monotonic()
         self._tabs: dict[str, Tab] = {}
-        self._errands: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._tasks: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._budget = DrawBudget(0)
         self._server = Server(access, self)
         self.url = self._server.url
@@ -43,8 +43,8 @@ class Web:
         return time.monotonic() - self._wanted_at < self._patience
 
     def update(self, changed: bool) -> float:
-        for _ in range(self._errands.qsize()):
-            self._errands.get()()
+        for _ in range(self._tasks.qsize()):
+            self._tasks.get()()
         if self._tabs or changed:
             self._wanted_at = time.monotonic()
         for tab in self._tabs.values():
@@ -65,7 +65,7 @@ class Web:
             time.sleep(0.01)
         while self._server.downloads and time.monotonic() < deadline + _DOWNLOAD_SECONDS:
             with contextlib.suppress(queue.Empty):
-                self._errands.get(timeout=0.05)()
+                self._tasks.get(timeout=0.05)()
         self._server.close()
 
     # The server's thread calls these four.
@@ -87,7 +87,7 @@ class Web:
     def run(self, work: Callable[[], _Result]) -> "Future[_Result]":
         """Have the main loop do it."""
         future: Future[_Result] = Future()
-        self._errands.put(functools.partial(_fulfil, future, work))
+        self._tasks.put(functools.partial(_fulfil, future, work))
         self._subscriber.wake()
         return future
 

@@ -5,9 +5,10 @@ import contextlib
 import functools
 import secrets
 import threading
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from importlib import resources
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol, TypeVar
 
 import tornado.httpserver
 import tornado.web
@@ -17,9 +18,6 @@ from tornado.iostream import StreamClosedError
 from plotcast.viewer.drawing.theme import DARK, LIGHT, Theme, css
 from plotcast.viewer.fronts.web.access import Access, listen_on
 from plotcast.viewer.state.view import PanelKey
-
-if TYPE_CHECKING:
-    from plotcast.viewer.fronts.web.front import Web
 
 VIEWER_ENDED = 4000  # a websocket close code
 _LARGEST_MESSAGE = 1 << 20
@@ -40,6 +38,19 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
+_Result = TypeVar("_Result")
+
+
+class Tabs(Protocol):
+    """The front. Each method hands its work to the main loop."""
+
+    def open_tab(self, name: str, send: Callable[[bytes, bool], None]) -> "Future[None]": ...
+    def close_tab(self, name: str) -> "Future[Any]": ...
+    def receive(self, name: str, text: str | bytes) -> "Future[None]": ...
+    def download(
+        self, name: str, key: PanelKey | None, suffix: str
+    ) -> "Future[tuple[str, Iterator[bytes]]]": ...
+    def run(self, work: Callable[[], _Result]) -> "Future[_Result]": ...
 
 
 class _Guarded(tornado.web.RequestHandler):
@@ -84,7 +95,7 @@ class _Asset(_Guarded):
 
 class _Download(_Guarded):
     async def get(self) -> None:
-        front: Web = self.settings["front"]
+        front: Tabs = self.settings["front"]
         # Tornado's own accessors replace control characters, which a name may have.
         query = {k: v[0].decode(errors="replace") for k, v in self.request.query_arguments.items()}
         try:
@@ -144,7 +155,7 @@ class _Socket(_Guarded, tornado.websocket.WebSocketHandler):
 
 
 class Server:
-    def __init__(self, access: Access, front: "Web") -> None:
+    def __init__(self, access: Access, front: Tabs) -> None:
         self._listener = listen_on(access.port)
         self._listener.setblocking(False)
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}/?token={access.token}"

@@ -14,7 +14,7 @@ from jupyter_client.manager import start_new_kernel
 
 import plotcast
 from tests.support import wait_until
-from tests.web.test_server import status_of
+from tests.viewer.fronts.web.test_server import status_of
 
 SETUP = "import numpy as np, plotcast, sys; pub = plotcast.Publisher('book')"
 RED, GREEN = (255, 0, 0), (0, 255, 0)

@@ -12,7 +12,7 @@ from plotcast.protocol.reassembly import Reassembly
 from plotcast.protocol.repeater import Repeater
 from plotcast.protocol.sink import Sink
 from plotcast.store import liveness
-from tests.store.test_protocol import ID, Pair
+from tests.protocol.test_delivery import ID, Pair
 
 
 class Source(Pair):

@@ -17,7 +17,7 @@ from plotcast.viewer.dashboard.grid import Dashboard
 from plotcast.viewer.drawing import theme
 from plotcast.viewer.panels.workers import condition_text
 from plotcast.viewer.state.panels import Panels
-from tests.store.test_protocol import ID, IDENTITY
+from tests.protocol.test_delivery import ID, IDENTITY
 from tests.viewer.pictures import BLUE
 
 

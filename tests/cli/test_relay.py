@@ -1,5 +1,5 @@
 import plotcast
-from tests.network.actors import Actor, start_relay
+from tests.actors import Actor, start_relay
 from tests.support import PLOTCAST, run
 
 RELAY = "tcp://10.77.0.1:7000"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.network.actors import Actor, capture
+from tests.actors import Actor, capture
 
 # The trainer is 10.77.0.1 and the desk 10.77.0.2.
 WAYS = {

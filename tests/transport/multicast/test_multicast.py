@@ -6,7 +6,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.network.actors import Actor, capture, hear
+from tests.actors import Actor, capture, hear
 from tests.support import PLOTCAST, python, succeed, summary_of, wait_until
 
 PUBLISHER = "Publisher('job', multicast=True)"

@@ -22,7 +22,7 @@ from plotcast.store.identity import Identity
 from plotcast.store.store import Store
 from plotcast.store.tally import Tally
 from plotcast.store.tracks import Record
-from tests.transport.test_wire import TOPIC, packed_by_hand
+from tests.protocol.test_envelope import TOPIC, packed_by_hand
 
 ID = "f" * 16
 IDENTITY = Identity(id=ID, run="r", worker="0", launch="l", host="h", pid=1, started=0.0)

@@ -13,7 +13,7 @@ import plotcast
 import screens
 from tests.recordings.samples import FIXTURE, record_small
 from tests.support import PLOTCAST, python, run, succeed, summary_of, wait_until
-from tests.web.test_server import quit_page
+from tests.viewer.fronts.web.test_server import quit_page
 
 JOB = "p = plotcast.Publisher(); [p.scalars({'loss': 1 / n, 'acc': 0.5}) for n in range(1, 21)]"
 ALERT = (0xC0, 0x29, 0x1F)

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.network.actors import Actor, hear
+from tests.actors import Actor, hear
 from tests.support import PLOTCAST, python, run, succeed, summary_of
 
 

@@ -17,7 +17,7 @@ from playwright.sync_api import expect
 
 import plotcast
 from tests.support import wait_until
-from tests.web.proxy import Proxy
+from tests.viewer.fronts.web.proxy import Proxy
 
 expect.set_options(timeout=30_000)
 RED, GREEN, BLUE = (255, 0, 0), (0, 255, 0), (0, 0, 255)

@@ -10,7 +10,7 @@ import plotcast
 from plotcast.publisher.sending.outbox import Outbox, pack_point
 from plotcast.store.store import Store
 from plotcast.transport.local.chute import pack_note, unpack_notes
-from tests.store.test_protocol import ID, IDENTITY
+from tests.protocol.test_delivery import ID, IDENTITY
 from tests.support import poll_until, python, tell, wait_until
 
 

@@ -3,7 +3,7 @@ import types
 import pytest
 
 from plotcast.store import liveness
-from tests.store.test_protocol import ID, IDENTITY
+from tests.protocol.test_delivery import ID, IDENTITY
 
 
 @pytest.fixture
