@@ -2,6 +2,8 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 venv="${VENV:-.venv}"
+# The large frameworks are installed with --no-compile, so the little that is used is compiled later.
+unset PYTHONDONTWRITEBYTECODE
 
 # install REQUIREMENT...: into the virtual environment, unless that was done for this setup.cfg.
 install() {
@@ -17,7 +19,7 @@ install() {
 
 # Before whatever depends on it, which would take the newest release.
 install_torch() {
-    install torch==2.13.0
+    install --no-compile torch==2.13.0
 }
 
 # For tests/compatibility: each release in an environment of its own, from this clone's history.

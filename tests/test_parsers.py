@@ -64,6 +64,7 @@ def test_the_seeds_get_past_the_checksums(name):
     assert len(run_capped(name, SEEDS[name][0]).revisions) == 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BINARY)
 @settings(max_examples=250)
 @given(st.integers(), st.integers(1, 4))

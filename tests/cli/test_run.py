@@ -146,6 +146,7 @@ def test_a_command_that_cannot_run():
     assert "put `python` before" in script.stderr
 
 
+@pytest.mark.slow
 def test_the_demo_learns_and_shows_every_kind():
     succeed([*PLOTCAST, "demo", "--headless", "--out", "out"])
     plots = summary_of("out")["plots"]

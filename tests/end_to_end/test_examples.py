@@ -2,6 +2,8 @@ import re
 import sys
 from pathlib import Path
 
+import pytest
+
 from plotcast.plots import KINDS
 from tests.support import PLOTCAST, ROOT, succeed, summary_of
 
@@ -13,12 +15,14 @@ def plots_of(script):
     return plots
 
 
+@pytest.mark.slow
 def test_digits():
     plots = plots_of(ROOT / "examples" / "digits.py")
     assert plots["val/acc"]["workers"][0]["last"] > 0.95
     assert len(plots) == 10
 
 
+@pytest.mark.slow
 def test_the_gallery_has_every_kind():
     plots = plots_of(ROOT / "examples" / "gallery.py")
     assert {plot["kind"] for plot in plots.values()} == set(KINDS) - {"style"}

@@ -38,6 +38,7 @@ def held_by(meta, truth):
     return {f for f in truth for p in parts if f[0] == p.tally.name and p.low <= f[1] <= p.high}
 
 
+@pytest.mark.slow
 def test_cut_at_every_byte_it_gives_just_the_whole_chunks(caplog):
     path = record_small(steps=2)
     data, truth, chunks = path.read_bytes(), loaded(path), chunks_of(path)
@@ -54,6 +55,7 @@ def test_cut_at_every_byte_it_gives_just_the_whole_chunks(caplog):
     assert not caplog.text
 
 
+@pytest.mark.slow
 def test_a_flipped_byte_costs_its_chunk_alone_and_is_named(caplog):
     path, rng = record_small(), np.random.default_rng(0)
     data, truth, chunks = path.read_bytes(), loaded(path), chunks_of(path)

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from plotcast import notices
 from plotcast.store.traces import TraceCatalog
-from plotcast.viewer.export.documents import write_pdf
 from plotcast.viewer.export.files import replace_file
 from plotcast.viewer.state.panels import Panels
 
@@ -50,6 +49,8 @@ class PdfSaver:
             pass
 
     def _save(self, panels: Panels) -> Iterator[None]:
+        from plotcast.viewer.export.documents import write_pdf  # slow, and most viewers never save
+
         if not panels.keys:
             self._say("there are no plots to save yet")
             return

@@ -7,7 +7,6 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
 from plotcast import notices
@@ -72,6 +71,8 @@ def _try_to_render(plot: Custom, width: int, height: int, scale: float) -> Pixel
 
 
 def _render(plot: Any, width: int, height: int, scale: float) -> Pixels:
+    from matplotlib.figure import Figure  # slow to import, and no other panel needs it
+
     dpi = 72 * scale
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # they would repeat with every frame

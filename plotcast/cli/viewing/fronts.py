@@ -24,7 +24,6 @@ def open_fronts(
     from plotcast.viewer.fronts.cell import Cell
     from plotcast.viewer.fronts.headless import Headless
     from plotcast.viewer.fronts.pdf_saver import PdfSaver
-    from plotcast.viewer.fronts.window import Window
 
     out, front = display.out or DEFAULT_OUT, display.front
     writes_files = bool(display.out) or front == "headless"
@@ -33,6 +32,8 @@ def open_fronts(
     pdf_saver = PdfSaver(subscriber.catalog, out, save_now)
     fronts: list[Front] = [pdf_saver]
     if front in ("window", None):
+        from plotcast.viewer.fronts.window import Window
+
         try:
             fronts.append(Window(subscriber, pdf_saver, stays_open=stays))
         except PlotcastError as error:

@@ -184,6 +184,7 @@ STYLES = st.fixed_dictionaries(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=80)
 @given(st.lists(st.tuples(ODD, ODD), min_size=1, max_size=6), STYLES, st.sampled_from([60, 400]))
 def test_any_values_in_any_style_can_be_drawn_and_read(
