@@ -1,15 +1,12 @@
 """The one place into which all of a viewer's connections deliver."""
 
 import time
-from collections.abc import Callable
 
 import msgspec
-import numpy as np
 
 from plotcast import notices
 from plotcast.errors import MessageError
 from plotcast.limits import Limits
-from plotcast.plots.base import Bytes
 from plotcast.store.identity import Identity
 from plotcast.store.store import Store
 
@@ -35,15 +32,12 @@ class Sink:
         runs: tuple[str, ...] = (),
         allow_code: bool = False,
         launch: str | None = None,
-        allocate: Callable[[int], Bytes] = lambda size: np.empty(size, np.uint8),
     ) -> None:
         self.store = Store(limits, frames_per_plot)
         self.runs = runs
         """What network peers are asked for; if empty, everything."""
         self.allow_code = allow_code
         self.stats = SubscriberStats()
-        self.allocate = allocate
-        """Gives a buffer of so many bytes, for a plot that is arriving."""
         self._launch, self._opened = launch, time.time()
         self._once = notices.Once()
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 import msgspec
+import numpy as np
 
 from plotcast import notices
 from plotcast.errors import MessageError
@@ -120,7 +121,7 @@ class Unpacker:
 
     def _begin(self, publisher: str, tally: Tally, piece: Piece) -> _Assembly:
         kind = self.check_piece(tally, piece)
-        return _Assembly(publisher, tally.name, kind, piece, self._sink.allocate(piece.size))
+        return _Assembly(publisher, tally.name, kind, piece, np.empty(piece.size, np.uint8))
 
     def _read_slot(self, slot: Slot, assembly: _Assembly) -> None:
         self._assembly = None

@@ -20,7 +20,6 @@ from plotcast.recordings.write.recorder import Recorder
 from plotcast.recordings.write.writer import has_file
 from plotcast.sources.follower import Follower
 from plotcast.sources.naming import NO_DISK, Disk
-from plotcast.sources.recycler import Recycler
 from plotcast.store.liveness import Presence
 from plotcast.store.store import Key
 from plotcast.store.tracks import Snapshot
@@ -63,14 +62,7 @@ class Receiver:
         disk: Disk = NO_DISK,
     ) -> None:
         selection = entry.selection
-        self.sink = Sink(
-            limits,
-            frames_per_plot,
-            selection.runs,
-            allow_code,
-            selection.launch,
-            Recycler().allocate,
-        )
+        self.sink = Sink(limits, frames_per_plot, selection.runs, allow_code, selection.launch)
         self.lock = threading.Condition()
         """Guards the sink."""
         self.has_stopped = False

@@ -5,6 +5,7 @@ import sys
 import tempfile
 
 from benchmarks import (
+    copying,
     drawing,
     frames,
     fronts,
@@ -23,6 +24,7 @@ BENCHMARKS = {
     "torch": training.torch_loop,
     "matrix": frames.call,
     "delivery": frames.delivery,
+    "copier": copying.two_cores,
     "panels": drawing.panels,
     "long": growth.long_series,
     "many": growth.many_plots,

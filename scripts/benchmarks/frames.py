@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from multiprocessing.connection import Connection
 from time import monotonic, perf_counter, sleep
 
-import cramjam
 import numpy as np
+import snappy
 import zmq
 
 import plotcast
@@ -61,7 +61,7 @@ def _unpickle(answers: Connection, address: str) -> None:
         answers.send(None)
         for _ in range(WARM_UP + ROUNDS):
             if socket.poll(_PATIENCE * 1000):
-                matrix = pickle.loads(cramjam.snappy.decompress_raw(socket.recv()))
+                matrix = pickle.loads(snappy.uncompress(socket.recv()))
                 answers.send((monotonic(), matrix[-1, -1]))
 
 
@@ -95,8 +95,7 @@ def delivery() -> Iterator[Result]:
                 if delays is ours:
                     pub.matrix("weights", matrix, step)
                 else:
-                    dumped = pickle.dumps(matrix, pickle.HIGHEST_PROTOCOL)
-                    socket.send(cramjam.snappy.compress_raw(dumped))
+                    socket.send(snappy.compress(pickle.dumps(matrix, pickle.HIGHEST_PROTOCOL)))
                 arrived, corner = answer()
                 if corner != matrix[-1, -1]:
                     raise RuntimeError("a reader got the wrong matrix")

@@ -1,4 +1,7 @@
-"""Copies large arrays on two cores, since one cannot use all of the memory's bandwidth."""
+"""Copies large arrays on two cores, since one cannot use all of the memory's bandwidth.
+
+That takes about a fifth off a 16 MB frame's call and its delivery. `scripts/bench copier` shows it.
+"""
 
 from typing import TYPE_CHECKING, Any
 
