@@ -13,6 +13,8 @@ import pytest
 ROOT = Path(__file__).parent.parent
 PLOTCAST = [sys.executable, "-m", "plotcast"]
 PATIENCE = 30
+# The promised 2 s, and the time that a busy machine may take to wake the thread that waits.
+MOST_EXIT_SECONDS = 2.0 + 0.2
 
 
 def wait_until(condition, seconds=PATIENCE):

@@ -8,16 +8,16 @@ import time
 import pytest
 
 import plotcast
-from tests.support import poll_until, python, run, succeed, tell, wait_until
+from tests.support import MOST_EXIT_SECONDS, poll_until, python, run, succeed, tell, wait_until
 
 FROZEN_VIEWER = """
     sub = plotcast.Subscriber()
     print(flush=True)
     input()
-    while sub.poll(10) and sub.board.status().state != "finished":
+    while sub.poll(10) and sub.board.status(run="job").state != "finished":
         pass
     series = sub.board.series("x")
-    print(sub.board.status().state, len(series) + series.missing, series.complete)
+    print(sub.board.status(run="job").state, len(series) + series.missing, series.complete)
 """
 
 
@@ -41,7 +41,10 @@ def test_exit_gives_up_on_a_frozen_viewer_and_both_know_what_is_missing(start):
     viewer.stdout.readline()
     job = start(
         python("""
-        pub = plotcast.Publisher("job")
+        import atexit
+        # Exit handlers run last to first, so this one runs after plotcast's.
+        atexit.register(lambda: print(time.monotonic() - ending_since))
+        pub, second = plotcast.Publisher("job"), plotcast.Publisher("second")  # they share the wait
         pub.scalar("x", 0)
         assert pub.flush(30)
         print(flush=True)
@@ -49,15 +52,14 @@ def test_exit_gives_up_on_a_frozen_viewer_and_both_know_what_is_missing(start):
         for value in range(999_999):
             pub.scalar("x", value)
         assert not pub.flush(0.1)
-        print(time.monotonic(), flush=True)
+        ending_since = time.monotonic()
         """)
     )
     job.stdout.readline()
     viewer.send_signal(signal.SIGSTOP)
     tell(job)
-    ending_since = float(job.stdout.readline())
     assert job.wait(30) == 0
-    assert time.monotonic() - ending_since < 10
+    assert 1.5 < float(job.stdout.read()) < MOST_EXIT_SECONDS
     assert "not delivered: the newest values of 1 plot ('x')" in job.stderr.read()
     viewer.send_signal(signal.SIGCONT)
     assert viewer.communicate("\n", timeout=30) == ("finished 1000000 False\n", "")
@@ -180,7 +182,7 @@ def test_a_worker_is_shown_silent_then_live_then_dead(sub, start):
     poll_until(sub, lambda board: board.latest("m"))
     job.send_signal(signal.SIGSTOP)
     poll_until(sub, lambda board: board.status().state == "silent")
-    assert time.time() - sub.board.status().last_heard >= 5
+    assert 5 <= time.time() - sub.board.status().last_heard < 7
     job.send_signal(signal.SIGCONT)
     poll_until(sub, lambda board: board.status().state == "live")
     job.kill()

@@ -13,7 +13,17 @@ import pytest
 import plotcast
 from plotcast.recordings.write import writer
 from tests.recordings.samples import frame, only_file
-from tests.support import PLOTCAST, poll_until, python, require, run, succeed, tell, wait_until
+from tests.support import (
+    MOST_EXIT_SECONDS,
+    PLOTCAST,
+    poll_until,
+    python,
+    require,
+    run,
+    succeed,
+    tell,
+    wait_until,
+)
 
 
 def test_every_point_and_every_frame_is_kept_also_past_the_history_cap(caplog):
@@ -156,6 +166,8 @@ def test_exit_does_not_wait_long_for_a_disk_that_hangs(disk, caplog):
         assert pub.flush(30)
         disk.open.clear()
         pub.scalar("x", 1)
+        closing_since = time.monotonic()
+    assert time.monotonic() - closing_since < MOST_EXIT_SECONDS
     wait_until(lambda: "lacks its end" in caplog.text)
     assert not pub.flush(5)
 

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.actors import Actor, hear
-from tests.support import PLOTCAST, python, run, succeed, summary_of
+from tests.support import MOST_EXIT_SECONDS, PLOTCAST, python, run, succeed, summary_of
 
 
 @pytest.mark.parametrize("listener", ["viewer", "job"])
@@ -23,6 +23,8 @@ def test_an_unreachable_viewer_fails_flush_and_is_named_at_exit(lab):
     pub = Actor(lab.host("trainer"), "Publisher(connect='tcp://10.77.0.9:7000')")
     pub.log(0, 10)
     assert pub.ask("it.flush(0.3)") is False
+    seconds = pub.ask("-time.monotonic() + (it.close() or time.monotonic())")
+    assert seconds < MOST_EXIT_SECONDS
     assert "not delivered" in pub.end()
 
 
@@ -43,10 +45,11 @@ def test_a_client_that_knows_only_the_servers_public_key_is_refused(lab):
     pub = Actor(host, "Publisher(listen='tcp://127.0.0.1:7000')")
     client = python("""
         import zmq
-        from plotcast.transport import keys, tcp
+        from plotcast.transport import keys
+        from plotcast.transport.tcp import curve_sockets
         key = keys.load_key(os.environ["PLOTCAST_KEY"], create=False)
         socket = zmq.Context().socket(zmq.DEALER)
-        socket.curve_serverkey = tcp._key_pair(key, "server")[0]
+        socket.curve_serverkey = curve_sockets._key_pair(key, "server")[0]
         socket.curve_publickey, socket.curve_secretkey = zmq.curve_keypair()
         monitor = socket.get_monitor_socket(zmq.EVENT_HANDSHAKE_FAILED_AUTH)
         socket.connect("tcp://127.0.0.1:7000")
