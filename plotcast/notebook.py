@@ -18,7 +18,7 @@ import msgspec
 
 from plotcast import notices
 from plotcast.errors import PlotcastError
-from plotcast.publisher.core import flush_all
+from plotcast.publisher.lifecycle import flush_all
 from plotcast.publisher.viewer_process import start_viewer
 from plotcast.sources.naming import Source, resolve_sources, with_paths
 from plotcast.store.identity import new_id

@@ -7,7 +7,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable
-from time import monotonic, perf_counter, time
+from time import perf_counter, time
 from typing import Any, Protocol
 
 import msgspec
@@ -160,14 +160,6 @@ def give_core(owner: Owner, token: str, options: Options) -> None:
     """`token` is the same in every process that inherits `owner`."""
     owner._core = Core(token, options)
     _owners[token] = owner
-
-
-def flush_all(timeout: float) -> None:
-    """Flush this process's publishers, within `timeout` seconds in all."""
-    deadline = monotonic() + timeout
-    for owner in list(_owners.values()):
-        if (sender := owner._core.sender) is not None:
-            sender.flush(max(0, deadline - monotonic()))
 
 
 def _for_child(options: Options) -> Options:

@@ -1,8 +1,9 @@
-"""Closes the senders that are still open when the process ends."""
+"""All senders of this process: flushes them together, and closes them when it ends."""
 
 import atexit
 import os
 import sys
+import time
 import weakref
 
 from plotcast.publisher.sending.sender import Sender
@@ -23,6 +24,13 @@ def close_at_exit(sender: Sender) -> None:
         _add_finalizer()
         # A child that is still importing its script is about to have its finalizers cleared.
         multiprocessing.register_after_fork(_senders, _add_finalizer)
+
+
+def flush_all(timeout: float) -> None:
+    """Within `timeout` seconds in all. A Publisher that was collected may still be closing."""
+    deadline = time.monotonic() + timeout
+    for sender in list(_senders):
+        sender.flush(max(0, deadline - time.monotonic()))
 
 
 def _add_finalizer(_: object = None) -> None:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from plotcast.errors import PlotcastError
-from plotcast.publisher.core import flush_all
+from plotcast.publisher.lifecycle import flush_all
 from plotcast.store.board import Board
 from plotcast.store.identity import Selection, new_id
 from plotcast.store.traces import TraceCatalog

@@ -213,12 +213,17 @@ def test_good(plotcast_board):
     subprocess.run({python(JOB)!r}, check=True)
     assert len(plotcast_board.series("loss")) == 20
 
+def test_a_publisher_that_went_out_of_scope(plotcast_board):
+    for number in range(20):
+        plotcast.Publisher().scalar(f"z{{number}}", number)
+        assert plotcast_board.latest(f"z{{number}}").value == number
+
 def test_bad(plotcast_board):
     plotcast.Publisher().scalar("y", 1)
     assert plotcast_board.names() == ["x", "y"]
 """)
     result = run([sys.executable, "-m", "pytest", "-p", "no:cacheprovider"])
-    assert "1 failed, 1 passed" in result.stdout
+    assert "1 failed, 2 passed" in result.stdout
     (dashboard,) = Path("plotcast-out").glob("*/dashboard.png")
     assert f"dashboard: {dashboard.resolve()}" in result.stdout
     assert list(summary_of(dashboard.parent)["plots"]) == ["y"]

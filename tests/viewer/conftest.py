@@ -3,7 +3,7 @@ import contextlib
 import pytest
 
 import plotcast
-from plotcast.publisher.core import flush_all
+from plotcast.publisher.lifecycle import flush_all
 from plotcast.viewer.dashboard.card import draw_card
 from plotcast.viewer.state.controls import Controls
 from plotcast.viewer.state.panels import Panels
