@@ -2,7 +2,7 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 venv="${VENV:-.venv}"
-# The large frameworks are installed with --no-compile, so the little that is used is compiled later.
+# Installs skip compiling, which is half of their time. What is really used is compiled on import.
 unset PYTHONDONTWRITEBYTECODE
 
 # install REQUIREMENT...: into the virtual environment, unless that was done for this setup.cfg.
@@ -12,14 +12,14 @@ install() {
     stamp="$venv/installed-$( (echo "$PWD" "$@"; cat setup.cfg) | cksum | cut -d' ' -f1)"
     if [ ! -e "$stamp" ]; then
         echo "Installing $* into $venv" >&2
-        "$venv/bin/python" -m pip install --quiet "$@"
+        "$venv/bin/python" -m pip install --quiet --no-compile "$@"
         touch "$stamp"
     fi
 }
 
 # Before whatever depends on it, which would take the newest release.
 install_torch() {
-    install --no-compile torch==2.13.0
+    install torch==2.13.0
 }
 
 # For tests/compatibility: each release in an environment of its own, from this clone's history.

@@ -1,3 +1,4 @@
+import fcntl
 import importlib
 import os
 import shutil
@@ -23,6 +24,7 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("seeded")
 
+CACHE = ROOT / ".pytest_cache"
 _INHERITED = (
     "PLOTCAST_",
     "SLURM",
@@ -36,11 +38,12 @@ _INHERITED = (
 
 
 def pytest_configure(config):
-    """Most tests start processes. These settings halve what one costs to start."""
+    """Most tests start processes. These settings make that cheaper."""
+    CACHE.mkdir(exist_ok=True)
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")  # idle ones spin
     # Else each test's own cache directory would have matplotlib list all fonts again.
-    os.environ["MPLCONFIGDIR"] = str(ROOT / ".pytest_cache" / "matplotlib")
+    os.environ["MPLCONFIGDIR"] = str(CACHE / "matplotlib")
     importlib.import_module("matplotlib.font_manager")
 
 
@@ -51,6 +54,22 @@ def pytest_collection_modifyitems(items):
             item.add_marker("network")
         if {"browser", "screen"} & set(item.fixturenames):
             item.add_marker("screens")
+    # First, so that they need not wait for a long test to end.
+    items.sort(key=lambda item: item.get_closest_marker("alone") is None)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_protocol(item):
+    """Tests share a lock, which one that is marked `alone` takes for itself."""
+    is_alone = item.get_closest_marker("alone") is not None
+    with open(CACHE / "turn.lock", "w") as turn, open(CACHE / "machine.lock", "w") as machine:
+        fcntl.flock(turn, fcntl.LOCK_EX)  # no test starts while another waits to be alone
+        fcntl.flock(machine, fcntl.LOCK_EX if is_alone else fcntl.LOCK_SH)
+        fcntl.flock(turn, fcntl.LOCK_UN)
+        try:
+            return (yield)
+        finally:
+            fcntl.flock(machine, fcntl.LOCK_UN)  # a forked child may still have the file open
 
 
 @pytest.fixture(autouse=True)

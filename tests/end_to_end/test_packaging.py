@@ -20,7 +20,7 @@ def wheel():
 @pytest.mark.parametrize("source", [wheel, lambda: f"git+file://{ROOT}"], ids=["wheel", "git"])
 def test_an_install_runs_the_demo(source):
     succeed([sys.executable, "-m", "venv", "env"])
-    succeed(["env/bin/pip", "install", source()], timeout=600)
+    succeed(["env/bin/pip", "install", "--no-compile", source()], timeout=600)
     for name in ("viewer", "publisher", "transport"):
         Path(f"{name}.py").write_text("raise SystemExit('a module of the user was imported')")
     succeed(["env/bin/plotcast", "demo", "--headless", "--out", "out"])

@@ -8,6 +8,7 @@ from soaking import truth
 from tests.support import ROOT, run
 
 
+@pytest.mark.alone
 @pytest.mark.timeout(400)
 def test_half_a_minute_of_faults_loses_nothing(lab):
     soak = [sys.executable, "-m", "soaking", "--seconds", "30", "--seed", "1"]

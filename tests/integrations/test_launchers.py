@@ -131,6 +131,7 @@ def test_open_mpi_names_ranks_and_launches_also_inside_a_slurm_job(node):
     }
 
 
+@pytest.mark.alone
 def test_the_ray_example_loses_nothing(node):
     finish(node.start([*RUN, "--", sys.executable, ROOT / "examples" / "ray_tasks.py"]))
     summary = summary_of("out")
@@ -141,6 +142,7 @@ def test_the_ray_example_loses_nothing(node):
     assert len(plotcast.load("out").latest("final loss").data) == 3
 
 
+@pytest.mark.alone
 def test_a_busy_ray_task_loses_nothing_to_the_shutdown_right_after_it(node):
     job = script("""
         import ray
