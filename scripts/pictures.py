@@ -1,6 +1,7 @@
-"""Draws docs/gallery/ from examples/gallery.py, and photographs the demo's page."""
+"""Draws docs/gallery/ from examples/gallery.py, the demo's page, and the tutorial's dashboard."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -9,6 +10,7 @@ from pathlib import Path
 import PIL.Image
 
 import screens
+from doc_examples import blocks_of, patched
 from plotcast.store.identity import Selection, new_id
 from plotcast.transport.local.discovery import ViewerEntry
 from plotcast.transport.network import Network
@@ -54,8 +56,19 @@ def page() -> None:
             demo.communicate()
 
 
+def tutorial(directory: Path) -> None:
+    blocks = blocks_of(DOCS / "tutorial.md")
+    script = next(block.text for block in blocks if block.file == "train.py")
+    diff = next(block.text for block in blocks if block.language == "diff")
+    (directory / "train.py").write_text(patched(script, diff))
+    run = [sys.executable, "-m", "plotcast", "run", "--headless", "--", sys.executable, "train.py"]
+    subprocess.run(run, cwd=directory, check=True)
+    shutil.copy(directory / "plotcast-out" / "dashboard.png", DOCS / "tutorial.png")
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as directory:
         os.environ["PLOTCAST_DIR"] = directory
         gallery()
         page()
+        tutorial(Path(directory))

@@ -7,6 +7,7 @@ import pytest
 
 import plotcast
 from plotcast.cli.main import main
+from tests.compatibility.conftest import TODAY
 from tests.support import ROOT
 
 PAGES = {page: page.read_text("utf-8") for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"))}
@@ -46,3 +47,20 @@ def test_each_link_leads_somewhere(page):
         target = (page.parent / path).resolve() if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target.read_text("utf-8")), f"{path}#{anchor}"
+
+
+def test_each_variable_is_documented():
+    variables = [name for name in TODAY.answer("surface") if name.startswith("PLOTCAST_")]
+    assert len(variables) > 20
+    assert [name for name in variables if not is_documented(name)] == []
+
+
+def test_the_map_has_every_package_and_each_file_that_it_names_exists():
+    text = PAGES[ROOT / "docs" / "architecture.md"]
+    packages = [path.parent for path in ROOT.glob("plotcast/*/__init__.py")]
+    assert [
+        each.name for each in packages if f"| `{each.name}/`" not in text.replace(",", " |")
+    ] == []
+    paths = re.findall(r"`((?:plotcast|publisher|viewer|transport|tests|examples)/[\w./]*)`", text)
+    assert len(paths) > 15
+    assert [path for path in paths if not (ROOT / path).exists()] == []
