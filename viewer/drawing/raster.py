@@ -70,9 +70,8 @@ class Raster(Painter):
 
     def _stamp(self, left: int, top: int, pixels: Pixels) -> None:
         bottom = len(self.pixels) - top - len(pixels)
-        # Agg refuses read-only pixels, and flipping a single row would not copy them.
-        flipped = np.require(pixels[::-1], requirements=("C", "W"))
-        self._renderer.draw_image(self._plain, left, bottom, flipped)
+        # Always a copy, since Agg refuses read-only pixels.
+        self._renderer.draw_image(self._plain, left, bottom, pixels[::-1].copy())
 
 
 def to_png(pixels: Pixels) -> bytes:
