@@ -1,1 +1,1 @@
-"""From what users pass to plot objects. It runs inside the logging call."""
+"""From what users pass to plot objects."""
