@@ -161,10 +161,9 @@ class Receiver:
         """A viewer that does not listen makes no key, and waits for the publisher's to appear."""
         if not self._awaits_key:
             return
+        # Local viewers need none of these.
         from plotcast.transport.keys import MissingKeyError, load_key
-        from plotcast.transport.multicast.receivers import (
-            MulticastReceivers,  # local viewers need none of these
-        )
+        from plotcast.transport.multicast.receivers import MulticastReceivers
         from plotcast.transport.tcp.connections import TcpConnections
 
         network, poller = self._network, self._poller

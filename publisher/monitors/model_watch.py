@@ -157,7 +157,7 @@ class ModelWatch(Hook):
         if tensor is None:
             return None
         try:
-            # RemoteRanks a sharded tensor would wait for the other ranks.
+            # Gathering a sharded tensor would wait for the other ranks.
             values = to_numbers(tensor.to_local() if hasattr(tensor, "to_local") else tensor)
         except Exception as error:  # noqa: BLE001 (lazy, on the meta device, complex)
             self._reject(name, error)

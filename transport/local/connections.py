@@ -33,9 +33,8 @@ class LocalConnections:
         registry.viewers()  # listing clears away what killed ones left
         discovered = {address for each in registry.publishers() for address in each.addresses}
         self._undiscovered = [a for a in entry.selection.addresses if a not in discovered]
-        self._connections: dict[
-            str, LocalConnection
-        ] = {}  # by publisher id, or by address if not discovered
+        # By publisher id, or by address if not discovered.
+        self._connections: dict[str, LocalConnection] = {}
         self._found: dict[str, PublisherEntry] = {}
         self._missed_at: dict[str, float] = {}
         self._once = notices.Once()
