@@ -77,7 +77,7 @@ def _convert_all(logs: list[Log], progress: Progress, *, may_all_fail: bool) -> 
 def _convert(log: Log, progress: Progress) -> str:
     def fill(directory: str) -> list[str]:
         notes: list[str] = []
-        _converter(log)(Job(log, key, directory, notes.append, progress))
+        _converter(log)(Job(log, key, directory, notes.append, notes.append, progress))
         return [notices.printable(note) for note in notes]
 
     try:

@@ -42,6 +42,8 @@ class Job(NamedTuple):
     """Where its recordings go."""
     note: Callable[[str], None]
     """Takes what the user should know, now and whenever the result is used again."""
+    loss: Callable[[str], None]
+    """Likewise, for values that could not be read. Checks and exports fail on these."""
     progress: Progress
 
 
