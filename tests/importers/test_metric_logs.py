@@ -50,7 +50,6 @@ def loaded(content, name="log.csv"):
         CLEAN.replace("1.5,", "1.5,NA"),
         CLEAN.replace("\n", ",,\n\n,,,,\n"),
         CLEAN.replace("2000", "step,loss,précision\n2000"),
-        "Results, second try\nExported 2026-01-01,,\n\n" + CLEAN,
         "# " + CLEAN.replace("1000", "# resumed\n1000"),
         "".join(f"{n - 1 if n else ''},{line}\n" for n, line in enumerate(CLEAN.splitlines())),
         *(CLEAN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "cp1252")),

@@ -1,4 +1,4 @@
-"""Which column of a metric log is which."""
+"""What the heading of a column says about its role."""
 
 import re
 from collections.abc import Iterable
@@ -8,10 +8,23 @@ from typing import NamedTuple
 _STEPS = (
     *("step", "globalstep", "trainerglobalstep", "trainglobalstep", "steps", "iteration"),
     *("iter", "iterations", "trainingiteration", "update", "updates", "epoch", "epochs"),
+    "timetotaltimesteps",
 )
+# These may as well be metrics or settings, so their cells have to show that they are steps.
+_LIKELY_STEPS = (
+    *("globalsteps", "trainstep", "trainingstep", "numupdates", "itr", "totaltimesteps"),
+    *("misctotaltimesteps", "timestepstotal", "numtimesteps", "timesteps", "totalenvinteracts"),
+)
+_TOTALS = ("steps", "iterations", "updates", "epochs")
 _TIMES = ("walltime", "timestamp", "time", "datetime", "date")
-_NAMES = ("name", "tag", "metric", "key")
+_NAMES = ("name", "tag", "metric", "key", "metricname", "variable")
 _PHASES = ("split", "phase", "stage", "mode")
+
+# Labels, which count only where they tell apart rows with the same step.
+RUN_NAMES = ("runname", "runid", "runuuid", "trialname", "trialid")
+RANKS = ("rank", "globalrank", "workerid", "localrank")
+PREFIXES = (*_PHASES, *_NAMES[1:])
+LABELS = (*RUN_NAMES, "experiment", "model", "trial", "seed", "fold", *RANKS, *PREFIXES)
 
 
 class Roles(NamedTuple):
@@ -25,26 +38,45 @@ class Roles(NamedTuple):
 
 
 def find_roles(columns: Iterable[str]) -> Roles:
-    by_key = {_key(column): column for column in reversed(list(columns))}
+    by_key = _by_key(columns)
 
     def first(*keys: str) -> str | None:
         return next((by_key[key] for key in keys if key in by_key), None)
 
-    value = first("value")
+    name = first(*_NAMES)
+    value = first("value") or (name and first("metricvalue"))
     return Roles(
-        step=first(*_STEPS),
+        step=first(*_STEPS, *_LIKELY_STEPS),
         time=first(*_TIMES),
         run=first("run"),
         worker=first("worker"),
         phase=first(*_PHASES),
-        name=value and first(*_NAMES),
+        name=value and name,
         value=value,
     )
 
 
+def step_columns(columns: Iterable[str]) -> list[str]:
+    """The best first."""
+    by_key = _by_key(columns)
+    return [by_key[key] for key in (*_STEPS, *_LIKELY_STEPS) if key in by_key]
+
+
+def is_step(column: str) -> bool:
+    return key_of(column) in _STEPS
+
+
 def is_epoch(column: str) -> bool:
-    return _key(column).startswith("epoch")
+    return key_of(column).startswith("epoch")
 
 
-def _key(column: str) -> str:
+def may_be_total(column: str) -> bool:
+    return key_of(column) in _TOTALS
+
+
+def key_of(column: str) -> str:
     return re.sub(r"[\W_]+", "", column.lower())
+
+
+def _by_key(columns: Iterable[str]) -> dict[str, str]:
+    return {key_of(column): column for column in reversed(list(columns))}

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-_MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-", "--", "–", "—", "<na>"}
+_MISSING = {"", "na", "n/a", "#n/a", "#na#", "null", "none", "-", "--", "–", "—", "<na>"}
 _SPACES = dict.fromkeys(map(ord, " '\u2019"))
 _SPACED = re.compile(r"[+-]?\d{1,3}(?:[ '\u2019]\d{3})+(?:[.,]\d+)?")
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")  # 1,234
@@ -15,6 +15,9 @@ _WITH_MARK = {
 }
 _WORDS = {"true": "1", "false": "0", "∞": "inf", "-∞": "-inf"}
 _NOT_FINITE = re.compile(r"[+-]?(?:nan|inf|infinity)")
+_NUMERIC = re.compile(r"\s*[-+−]?[.,]*\d[\d.,]*(?:[eE][-+]?\d+)?\s*%?\s*")
+# Printed, not converted.
+_WRAPPED = re.compile(r"(?:tensor|tf\.tensor|array|np\.(?:float|int)\d+)\((.*)\)")
 
 
 class AmbiguousNumberError(Exception):
@@ -65,9 +68,15 @@ class Notation:
         raise AmbiguousNumberError
 
 
+def looks_numeric(cell: str) -> bool:
+    """For use before the file's notation is known."""
+    return _NUMERIC.fullmatch(cell) is not None
+
+
 def _bare(cell: str) -> str:
     cell = cell if cell.isascii() else unicodedata.normalize("NFKC", cell)
     text = cell.strip().lower().replace("\u2212", "-").removeprefix("'")
-    if text.startswith("tensor(") and text.endswith(")"):  # printed, not converted
-        text = text[7:-1].partition(", ")[0]
+    if text.endswith(")") and (wrapped := _WRAPPED.fullmatch(text)):
+        text = wrapped[1].partition(", ")[0]
+        text = text[1:-1] if text.startswith("[") and text.endswith("]") else text
     return text.translate(_SPACES) if _SPACED.fullmatch(text) else _WORDS.get(text, text)
