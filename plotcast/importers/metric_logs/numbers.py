@@ -7,6 +7,7 @@ _MISSING = {"", "na", "n/a", "#n/a", "#na#", "null", "none", "-", "--", "–", "
 _SPACES = dict.fromkeys(map(ord, " '\u2019"))
 _SPACED = re.compile(r"[+-]?\d{1,3}(?:[ '\u2019]\d{3})+(?:[.,]\d+)?")
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")  # 1,234
+_PLAIN = re.compile(r"-?\d{1,18}(\.(?!\d{3}$)\d+(?:e[+-]?\d+)?)?", re.ASCII)
 _WITH_MARK = {
     mark: re.compile(
         rf"[+-]?(?:[1-9]\d{{0,2}}(?:[{group}]\d{{3}})+|\d*)(?:[{mark}]\d*)?(?:[eE][+-]?\d+)?"
@@ -41,6 +42,8 @@ class Notation:
 
     def read(self, cell: str) -> int | float | None:
         """None for an empty cell. Raises ValueError for text, and AmbiguousNumberError."""
+        if plain := _PLAIN.fullmatch(cell):  # nearly every cell, so it is worth a short cut
+            return float(cell) if plain[1] else int(cell)
         text = _bare(cell)
         if text in _MISSING:
             return None
