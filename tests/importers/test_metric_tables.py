@@ -238,6 +238,12 @@ def test_a_run_of_one_row_does_not_join_the_others():
     assert (sorted(board.runs()), points(board, "a", run="x")) == (["x", "y", "z"], A["a"])
 
 
+def test_utf_8_with_one_rare_sign_is_not_taken_for_windows_1252():
+    rows = "0,500,1.5, / 0,1000,1.25,0.5 / 1,1500,0.75, / 1,2000,\u22120.5,0.625"
+    board, _, _ = converted(f"epoch,step,train_loss,val_acc / {rows}")
+    assert points(board, "train_loss")[-1] == (2000, -0.5)
+
+
 def test_ranks_are_workers():
     board, _, _ = converted("step,rank,a / 1,0,5 / 1,1,7 / 2,0,6")
     assert [points(board, "a", worker=rank) for rank in (0, 1)] == [A["a"], [(1, 7)]]
