@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from plotcast.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from plotcast.analysis.table.table import runs
     from plotcast.errors import AmbiguousError, PlotcastError, RecordingError, RejectedError
     from plotcast.limits import Limits
     from plotcast.notebook import show
@@ -28,6 +29,7 @@ __all__ = [
     "RejectedError",
     "Subscriber",
     "load",
+    "runs",
     "show",
 ]
 
@@ -44,6 +46,7 @@ _MODULES = {
     "RejectedError": "errors",
     "Subscriber": "viewer.subscriber",
     "load": "sources.loading",
+    "runs": "analysis.table.table",
     "show": "notebook",
 }
 

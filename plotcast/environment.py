@@ -11,13 +11,13 @@ def text(option: str) -> str | None:
     return os.environ.get(f"PLOTCAST_{option.upper()}") or None
 
 
-def flag(option: str, argument: bool | None = None) -> bool:
-    """The argument if one was given, else the variable, else False."""
+def flag(option: str, argument: bool | None = None, *, default: bool = False) -> bool:
+    """The argument if one was given, else the variable, else the default."""
     if argument is not None:
         if not isinstance(argument, bool):
             raise TypeError(f"{option} must be True or False, not {argument!r}")
         return argument
-    value = text(option) or "0"
+    value = text(option) or str(default)
     try:
         return _FLAGS[value.strip().lower()]
     except KeyError:

@@ -23,3 +23,7 @@ class MessageError(PlotcastError):
     @property
     def cause(self) -> str:
         return str(self).partition(":")[0]
+
+
+class EvictedError(MessageError):
+    """It belongs to a run that gave way to newer ones, which has been reported."""

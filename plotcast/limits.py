@@ -22,6 +22,8 @@ class Limits(msgspec.Struct, frozen=True, kw_only=True):
     """Scalars that wait for the sender thread; as much again for histograms."""
     plots: int = 100_000
     """Plot names, counted once for each worker process that uses them."""
+    recorded_frame_bytes: int = 1024 * MIB
+    """The frames in a recording that was made by default."""
 
     def __post_init__(self) -> None:
         for field in self.__struct_fields__:

@@ -48,12 +48,18 @@ def is_locked(path: str) -> bool:
     except FileNotFoundError:
         return False
     try:
+        return is_held(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def is_held(descriptor: int) -> bool:
+    """Whether another opening of that file has the lock. The file may have been deleted."""
+    try:
         # Shared, so that two who ask at once do not take each other for the owner.
         fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
         return True
-    finally:
-        os.close(descriptor)
     return False
 
 

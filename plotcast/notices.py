@@ -17,10 +17,11 @@ def inform(text: str) -> None:
 
 
 def tell(text: str) -> None:
-    """For the commands, which own their terminal. A closed one must not stop them."""
-    with contextlib.suppress(OSError):
+    """What the user must see, though nothing is wrong. A closed terminal must stop nobody."""
+    with contextlib.suppress(OSError, ValueError, AttributeError):
         # In one write, so that the job's output cannot split the line.
-        print(f"plotcast: {text}\n", end="", file=sys.stderr, flush=True)
+        sys.stderr.write(f"plotcast: {text}\n")
+        sys.stderr.flush()
 
 
 def warn(text: str, error: BaseException | None = None) -> None:

@@ -8,7 +8,7 @@ import threading
 import weakref
 from collections.abc import Callable
 from time import perf_counter, time
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import msgspec
 
@@ -16,12 +16,16 @@ from plotcast import notices
 from plotcast.plots import StyleRule
 from plotcast.plots.style import PLAIN, STYLES_NAME, Style, restyled
 from plotcast.publisher import lifecycle
+from plotcast.publisher.convert.configs import to_config, to_summary
 from plotcast.publisher.convert.snapshots import Snapshots
 from plotcast.publisher.convert.values import to_float, to_name, to_step
 from plotcast.publisher.monitors.hooks import Hook
 from plotcast.publisher.monitors.timer import Totals
 from plotcast.publisher.options import Options
 from plotcast.publisher.rejections import Rejections
+from plotcast.publisher.run.description import Description
+from plotcast.publisher.run.ending import ending_of
+from plotcast.publisher.run.settling import inherited_run_id
 from plotcast.publisher.sending.outbox import Outbox, QueueFullError, pack_point
 from plotcast.publisher.sending.sender import Sender
 
@@ -33,12 +37,13 @@ class Owner(Protocol):
 
 
 class Core:
-    def __init__(self, token: str, options: Options) -> None:
+    def __init__(self, token: str, options: Options, description: Description | None) -> None:
         self._token = token
-        self._reset(options)
+        self._reset(options, description)
 
-    def _reset(self, options: Options) -> None:
+    def _reset(self, options: Options, description: Description | None = None) -> None:
         self.options = options
+        self._description = description or Description({}, ())
         self.outbox = Outbox(options.limits, wake=lambda: None)  # stands in until the start
         self.sender: Sender | None = None
         self.totals = Totals(options.limits.plots)
@@ -53,7 +58,7 @@ class Core:
         with self._starting:
             if self.sender is None and not self._is_closed:
                 try:
-                    self._attach(Sender(self.options))
+                    self._attach(Sender(self.options, self._description))
                 except Exception as error:  # noqa: BLE001 (out of descriptors or threads, say)
                     self._is_closed = True
                     notices.warn(f"cannot publish: {notices.describe(error)}; training goes on")
@@ -88,6 +93,27 @@ class Core:
         except Exception as error:  # noqa: BLE001 (nothing that is logged may end training)
             self.reject(kind, name, error)
 
+    def describe(self, what: Literal["config", "summary"], values: Any) -> None:
+        if self.options.disabled:
+            return
+        try:
+            if not (self.sender or self.start()) or not self.outbox.is_open:
+                self._rejections.closed(what, what)
+            elif what == "config":
+                is_at_start = not self.outbox.has_logged
+                self._description.add_config(to_config(values), is_at_start=is_at_start)
+            else:
+                self._description.add_summary(to_summary(values))
+            self.outbox.alert()
+        except Exception as error:  # noqa: BLE001 (nothing that is logged may end training)
+            self._rejections.reject(what, type(values).__name__, error)
+
+    def run_id(self) -> str:
+        if self.sender is None and self.options.parent_id:  # a child need not publish to know it
+            return inherited_run_id(self.options)
+        sender = self.start()
+        return sender.run_id() if sender else self.options.run_id or self._token[:12]
+
     def reject(self, kind: str, name: object, error: Exception) -> None:
         if self.options.disabled:
             return
@@ -106,26 +132,34 @@ class Core:
         else:
             self._hooks.append(hook)
 
-    def close(self) -> None:
+    def close(self, error: BaseException | None) -> None:
         self._is_closed = True
         while self._hooks:
             self._hooks.pop().remove()
         if self.sender is not None:
-            self.sender.begin_close()
+            self.sender.begin_close(ending_of(error))
             self.sender.wait_closed()
 
     def pickled(self, kind: type[Owner]) -> tuple[Any, ...]:
-        return _inherit, (kind, self._token, self.options)
+        """That settles the run, as the copy may go to a host that cannot ask for it."""
+        settled = self.sender.run_id() if self.sender else self.options.run_id
+        return _inherit, (kind, self._token, msgspec.structs.replace(self.options, run_id=settled))
 
     def continue_after_fork(self) -> None:
         was_closed = self._is_closed
-        self._reset(_for_child(self.options))
+        options = self.options
+        if self.sender is not None:
+            options = msgspec.structs.replace(options, run_id=self.sender.run.membership.run_id)
+        self._reset(_for_child(options))
         self._is_closed = was_closed
 
     def _attach(self, sender: Sender) -> None:
         outbox, identity = sender.outbox, sender.identity
         self.options = msgspec.structs.replace(
-            self.options, worker=identity.worker, launch=identity.launch
+            self.options,
+            worker=sender.run.membership.worker,
+            launch=identity.launch,
+            parent_id=self.options.parent_id or identity.id,
         )
         largest_frame = self.options.limits.largest_frame
         self._snapshots = Snapshots(
@@ -139,7 +173,9 @@ class Core:
         self, name: str, step: int | None, value: Any, clock: Callable[[], float] | None = None
     ) -> None:
         number, now = to_float(value), (clock or time)()
-        self.outbox.put_point(name, pack_point(step or 0, number, -now if step is None else now))
+        self.outbox.put_point(
+            name, pack_point(step or 0, number, -now if step is None else now), step
+        )
 
     def _put_style(self, pattern: str, options: dict[str, Any]) -> None:
         with self.outbox.lock:
@@ -156,9 +192,11 @@ _owners: "weakref.WeakValueDictionary[str, Owner]" = weakref.WeakValueDictionary
 _unpickled: list[Owner] = []
 
 
-def give_core(owner: Owner, token: str, options: Options) -> None:
+def give_core(
+    owner: Owner, token: str, options: Options, description: Description | None = None
+) -> None:
     """`token` is the same in every process that inherits `owner`."""
-    owner._core = Core(token, options)
+    owner._core = Core(token, options, description)
     _owners[token] = owner
 
 

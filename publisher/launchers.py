@@ -1,11 +1,15 @@
 """What torchrun, Open MPI, Slurm and Ray say about this process."""
 
+import datetime
+import functools
+import importlib
 import os
 import sys
 import zlib
 from typing import Any, NamedTuple
 
 _INTERACTIVE_STEP = "4294967290"  # Slurm's, for the shell that salloc starts
+_STORE_SECONDS = 3
 
 
 class Placement(NamedTuple):
@@ -15,6 +19,8 @@ class Placement(NamedTuple):
     job: str | None = None
     rendezvous: str | None = None
     """Common to the job's nodes, but a later job may have it too."""
+    ranks: str | None = None
+    """Common to the ranks that were started together, whatever PLOTCAST_LAUNCH each has."""
 
 
 def placement() -> Placement:
@@ -25,7 +31,13 @@ def placement() -> Placement:
         rank=next((each.rank for each in found if each.rank), None),
         job=next((each.job for each in found if each.job), None) or _torchrun_agent(),
         rendezvous=next((each.rendezvous for each in found if each.rendezvous), None),
+        ranks=next((each.ranks for each in found if each.ranks), None),
     )
+
+
+def attempt() -> str:
+    """It changes when the launcher starts the whole job again."""
+    return ".".join(_variable(f"{each}_RESTART_COUNT") or "0" for each in ("SLURM", "TORCHELASTIC"))
 
 
 def host() -> str:
@@ -46,9 +58,30 @@ def _torchrun() -> Placement:
     if run_id is None:
         return Placement(rank)
     if run_id != "none":
-        return Placement(rank, f"torchrun-{run_id}", f"torchrun-{run_id}")
+        job = f"torchrun-{run_id}"
+        return Placement(rank, job, job, job)
     address, port = _variable("MASTER_ADDR"), _variable("MASTER_PORT")
-    return Placement(rank, None, address and f"torchrun-{address}:{port}")
+    rendezvous = address and f"torchrun-{address}:{port}"
+    if _variable("GROUP_WORLD_SIZE") == "1":
+        return Placement(rank, None, rendezvous, _torchrun_agent())
+    has_store = address and port and _variable("TORCHELASTIC_USE_AGENT_STORE") == "True"
+    stored = _name_in_agent_store(address, port) if has_store else None
+    return Placement(rank, None, rendezvous, stored or _slurm().ranks or rendezvous)
+
+
+@functools.cache
+def _name_in_agent_store(address: str, port: str) -> str | None:
+    """The nodes of a static rendezvous share nothing that the next job does not, but this store.
+
+    The first rank to ask puts a random name there. The store outlasts restarts.
+    """
+    try:
+        distributed: Any = importlib.import_module("torch.distributed")
+        patience = datetime.timedelta(seconds=_STORE_SECONDS)
+        store = distributed.TCPStore(address, int(port), timeout=patience, wait_for_workers=False)
+        return f"torchrun-{store.compare_set('plotcast/job', '', os.urandom(8).hex()).decode()}"
+    except Exception:  # noqa: BLE001 (the rendezvous will do, if the hosts have run the same jobs)
+        return None
 
 
 def _torchrun_agent() -> str | None:
@@ -61,7 +94,7 @@ def _open_mpi() -> Placement:
     rank = _variable("OMPI_COMM_WORLD_RANK")
     namespace = rank and (_variable("PMIX_NAMESPACE") or _variable("OMPI_MCA_ess_base_jobid"))
     job = namespace and f"mpi-{namespace}"
-    return Placement(rank, job, job)
+    return Placement(rank, job, job, job)
 
 
 def _slurm() -> Placement:
@@ -69,7 +102,8 @@ def _slurm() -> Placement:
     # Each command that is typed into a shell is a launch of its own, and so is each srun.
     if _variable("SLURM_PTY_PORT") or step == _INTERACTIVE_STEP:
         job = job if step != _INTERACTIVE_STEP and _has_several_tasks() else None
-    return Placement(_variable("SLURM_PROCID"), job and f"slurm-{job}.{step or 'batch'}")
+    name = job and f"slurm-{job}.{step or 'batch'}"
+    return Placement(_variable("SLURM_PROCID"), name, None, name if _has_several_tasks() else None)
 
 
 def _has_several_tasks() -> bool:
@@ -84,7 +118,7 @@ def _ray() -> Placement:
         context = ray.get_runtime_context()
         # Job ids start again in each cluster.
         job = f"ray-{context.get_session_name()}-{context.get_job_id()}"
-        return Placement(_ray_worker(ray, context), job, job)
+        return Placement(_ray_worker(ray, context), job, job, job)
     except Exception:  # noqa: BLE001 (another module of that name, or a Ray Client)
         return Placement()
 

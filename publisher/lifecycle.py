@@ -6,6 +6,7 @@ import sys
 import time
 import weakref
 
+from plotcast.publisher.run.ending import ending_of, uncaught_error
 from plotcast.publisher.sending.sender import Sender
 
 # A sender's thread keeps it alive until it has closed.
@@ -39,9 +40,9 @@ def _add_finalizer(_: object = None) -> None:
 
 def _close_all() -> None:
     """All at once, so that they share one wait."""
-    senders = list(_senders)
+    senders, ending = list(_senders), ending_of(uncaught_error())
     for sender in senders:
-        sender.begin_close()
+        sender.begin_close(ending)
     for sender in senders:
         sender.wait_closed()
 

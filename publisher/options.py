@@ -2,16 +2,22 @@
 
 import os
 import sys
+from typing import Literal
 
 import msgspec
 
-from plotcast import environment
+from plotcast import environment, notices
+from plotcast.errors import PlotcastError
 from plotcast.limits import MAX_NAME_LENGTH, Limits, resolve_limits
+from plotcast.paths import absolute_path
 from plotcast.publisher import launchers
 from plotcast.publisher.convert.values import label_text, to_name
+from plotcast.recordings.places import DEFAULT_DIRECTORY
+from plotcast.store.identity import LONGEST_RUN_ID
 from plotcast.transport.network import Network
 
 FRONTS = ("window", "headless", "web")
+Record = str | os.PathLike[str] | Literal[False] | None
 
 
 class Options(msgspec.Struct, frozen=True, kw_only=True):
@@ -28,6 +34,20 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     network: Network
     parent: str | None = None
     """Set in a process that inherited the Publisher of this worker."""
+    # A pickled Publisher of the first release has none of the following.
+    parent_id: str | None = None
+    run_id: str | None = None
+    job: str | None = None
+    """What the ids of its runs are derived from, if not from the launch."""
+    attempt: str = ""
+    runs_trials: bool = False
+    """Its job's processes are not ranks, so those with another config are another run."""
+    is_automatic: bool = False
+    """Nobody asked for its recording."""
+    resume_from: str | None = None
+    """Where `plotcast run` keeps the earlier launches."""
+    purge_step: int | None = None
+    replaces_nothing: bool = False
 
 
 def resolve_options(
@@ -35,10 +55,11 @@ def resolve_options(
     worker: str | int | None,
     resume: bool | None,
     viewer: str | None,
-    record: "str | os.PathLike[str] | None",
+    record: Record,
     limits: Limits | None,
     strict: bool | None,
     network: Network,
+    run_id: str | None = None,
 ) -> Options:
     placed = launchers.placement()
     if run is None:
@@ -52,6 +73,11 @@ def resolve_options(
     if viewer is not None and viewer not in FRONTS:
         raise ValueError(f"viewer must be one of {', '.join(map(repr, FRONTS))}, not {viewer!r}")
     launch = environment.text("launch") or placed.job
+    run_id = environment.text("id") if run_id is None else run_id
+    if run_id is not None and len(to_name(run_id, "id")) > LONGEST_RUN_ID:
+        raise ValueError(f"id may have {LONGEST_RUN_ID} characters; use the pub.id of a run")
+    record = environment.text("record") if record is None else record
+    is_automatic = record is None and environment.flag("auto_record", default=True)
     return Options(
         run=to_name(run, "run"),
         worker=to_name(worker, "worker"),
@@ -59,22 +85,32 @@ def resolve_options(
         rendezvous=placed.rendezvous and label_text(placed.rendezvous)[:MAX_NAME_LENGTH],
         resume=environment.flag("resume", resume),
         viewer=viewer,
-        record=_directory(environment.text("record") if record is None else record),
+        record=_directory(DEFAULT_DIRECTORY if is_automatic else record),
         limits=resolve_limits(limits),
         strict=environment.flag("strict", strict),
         disabled=environment.flag("disable"),
         network=network,
+        run_id=run_id and to_name(run_id, "id"),
+        job=placed.ranks and label_text(placed.ranks),
+        attempt=launchers.attempt(),
+        runs_trials=str(placed.ranks).startswith("ray-"),
+        is_automatic=is_automatic,
+        resume_from=environment.text("resume_from"),
     )
 
 
-def _directory(record: "str | os.PathLike[str] | None") -> str | None:
+def _directory(record: Record) -> str | None:
     """Absolute, since the job may change its own directory."""
-    if record is None:
+    if record is None or record is False:
         return None
     path = os.fspath(record) if isinstance(record, os.PathLike) else record
     if not isinstance(path, str) or not path or "\0" in path:
-        raise ValueError(f"record must be a directory's path, not {record!r}")
-    return os.path.abspath(os.path.expanduser(path))
+        raise ValueError(f"record must be a directory's path or False, not {record!r}")
+    try:
+        return absolute_path(path, "record elsewhere")
+    except (PlotcastError, OSError) as error:  # the working directory may have been deleted
+        notices.warn(f"cannot record in {notices.printable(path)}: {error}")
+        return None
 
 
 def _script_name() -> str:

@@ -3,7 +3,7 @@
 import copy
 import functools
 import math
-import os
+import sys
 from collections.abc import Mapping, Sequence
 from time import time
 from typing import TYPE_CHECKING, Any
@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING, Any
 from plotcast import environment
 from plotcast.limits import Limits
 from plotcast.plots.series import POINT_BYTES
+from plotcast.publisher.convert.configs import to_config, to_tags
 from plotcast.publisher.convert.snapshots import Snapshots
 from plotcast.publisher.convert.values import PLAIN_NUMBERS, flatten, to_float
 from plotcast.publisher.core import Core, give_core
 from plotcast.publisher.monitors.timer import Timer, Timing
-from plotcast.publisher.options import resolve_options
+from plotcast.publisher.options import Options, Record, resolve_options
+from plotcast.publisher.run.description import Description
 from plotcast.publisher.sending.outbox import pack_point
 from plotcast.publisher.stats import KindStats
 from plotcast.store.identity import new_id
@@ -41,10 +43,13 @@ class Publisher:
         self,
         run: str | None = None,
         *,
+        id: str | None = None,
+        config: Any = None,
+        tags: Sequence[str] | None = None,
         worker: str | int | None = None,
         resume: bool | None = None,
         viewer: str | None = None,
-        record: "str | os.PathLike[str] | None" = None,
+        record: Record = None,
         listen: str | None = None,
         connect: str | Sequence[str] | None = None,
         multicast: Multicast | bool | None = None,
@@ -58,9 +63,23 @@ class Publisher:
             multicast=multicast,
             key=key,
         )
-        options = resolve_options(run, worker, resume, viewer, record, limits, strict, network)
-        give_core(self, new_id(), options)
+        options = resolve_options(run, worker, resume, viewer, record, limits, strict, network, id)
+        description = Description(to_config(config), to_tags(tags))
+        give_core(self, new_id(), self._amended(options), description)
         self._core.start()
+
+    @property
+    def id(self) -> str:
+        """The run's: the same in every rank, viewer and recording. `id=` continues that run."""
+        return self._core.run_id()
+
+    def set_config(self, config: Any) -> None:
+        """Merge more settings into the run's config."""
+        self._core.describe("config", config)
+
+    def set_summary(self, values: Mapping[str, Any]) -> None:
+        """Add results that are no curve, such as a test score, to the run's summary."""
+        self._core.describe("summary", values)
 
     def scalar(self, name: str, value: Any, step: Any = None) -> None:
         """Add a point to the series `name`."""
@@ -246,7 +265,7 @@ class Publisher:
 
     def close(self) -> None:
         """Deliver what is left, waiting at most 2 s. Exit does this too."""
-        self._core.close()
+        self._core.close(sys.exc_info()[1])
 
     def stats(self) -> dict[str, KindStats]:
         """Counters for each plot kind, by the name of its method."""
@@ -261,7 +280,7 @@ class Publisher:
             for kind, counters in stats.items():
                 counters.skipped = self._core.sender.subscribers.skipped[kind]
                 if recorder := self._core.sender.recorder:
-                    counters.unrecorded = recorder.backlog.left_out[kind]
+                    counters.unrecorded = recorder.unrecorded[kind]
         return stats
 
     @property
@@ -282,6 +301,10 @@ class Publisher:
     def __repr__(self) -> str:
         options = self._core.options
         return f"<plotcast.Publisher run={options.run!r} worker={options.worker!r}>"
+
+    def _amended(self, options: Options) -> Options:
+        """For an adapter that knows more than the arguments can say."""
+        return options
 
     def _report_time(self, name: str, step: Any, seconds: float) -> None:
         if not self._core.options.disabled:

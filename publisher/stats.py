@@ -17,4 +17,4 @@ class KindStats(msgspec.Struct):
     dropped: int = 0
     """Values that found the queue full, or the Publisher closed."""
     unrecorded: int = 0
-    """Values that the recording left out, because the disk was slow or full."""
+    """Values that the recording left out, because the disk was slow or full, or for its budget."""

@@ -1,10 +1,10 @@
 """Starts a viewer process, for a job or a notebook."""
 
 import subprocess
-import sys
 from collections.abc import Sequence
 from typing import IO, Literal
 
+from plotcast.processes import module_command
 from plotcast.store.identity import Selection, new_id
 from plotcast.transport.local.discovery import Registry, ViewerEntry
 
@@ -48,7 +48,7 @@ def start_viewer(
     descriptor = claim.lock.file.fileno()
     with claim.lock.file:
         return subprocess.Popen(
-            [sys.executable, "-m", _ENTRY_POINT, command, f"--claim={descriptor}", *arguments],
+            module_command(_ENTRY_POINT, command, f"--claim={descriptor}", *arguments),
             stdin=stdin,
             stdout=subprocess.DEVNULL,
             stderr=stderr,

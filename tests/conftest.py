@@ -87,6 +87,7 @@ def runtime(monkeypatch, tmp_path):
     monkeypatch.setenv("PLOTCAST_SHM_DIR", memory)
     monkeypatch.setenv("XDG_CONFIG_HOME", base)
     monkeypatch.setenv("XDG_CACHE_HOME", base)
+    monkeypatch.setenv("COLUMNS", "200")  # readline exports its own, which folds tables
     monkeypatch.chdir(tmp_path)
     yield Path(runtime_directory())
     wait_until(lambda: not [t for t in threading.enumerate() if t.name.startswith("plotcast")])
@@ -145,3 +146,20 @@ def lab():
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as directory:
         with Lab(Path(directory)) as made:
             yield made
+
+
+@pytest.fixture
+def sweep():
+    """Three rates with two seeds each, and a run that has neither. Returns their ids."""
+    ids = []
+    for lr, best in ((0.1, 0.7), (0.01, 0.9), (0.001, 0.8)):
+        for seed in (0, 1):
+            config = {"lr": lr, "seed": seed, "model": {"kind": "mlp", "decay": "1e-4"}}
+            with plotcast.Publisher("mnist", config=config, tags=["odd"] * seed) as pub:
+                for step, share in enumerate((0.5, 1, 0.75)):
+                    pub.scalar("val/acc", (best + seed / 50) * share, step)
+                pub.set_summary({"test/acc": best})
+            ids.append(pub.id)
+    with plotcast.Publisher("other") as pub:
+        pub.scalar("loss", float("nan"))
+    return [*ids, pub.id]

@@ -43,6 +43,11 @@ def set_clock(monkeypatch, clock):
         monkeypatch.setattr(f"plotcast.publisher.{module}.time", clock)
 
 
+def complaints(said):
+    """The lines of a job's standard error, but for the one that says where it records."""
+    return [line for line in said.splitlines() if not line.startswith("plotcast: recording in ")]
+
+
 def require(available, what):
     """CI installs everything, so there a missing tool is a failure."""
     if not available:

@@ -18,7 +18,7 @@ from plotcast.analysis.health import assess
 from plotcast.plots.series import POINT
 from plotcast.plots.style import Style
 from plotcast.protocol.messages import Stretch
-from plotcast.recordings.chunks import Data, Listing, Part, Pointer, Status, Table
+from plotcast.recordings.chunks import Data, Listing, Part, Pointer, Status, Table, to_body
 from plotcast.recordings.write.writer import Writer
 from plotcast.store.liveness import Presence
 from plotcast.store.store import Store
@@ -108,7 +108,9 @@ def test_times_that_no_clock_gives_spoil_no_line(odd, x):
 def test_an_offset_table_that_names_one_node_again_and_again_is_read_once(tmp_path):
     writer = Writer(str(tmp_path), Presence(IDENTITY, "live", 0, "file"))
     tally, point = Tally("x", "scalar", 1), np.array([(3, 0.5, 1)], POINT)
-    offset = writer._write(Data([Part(tally, Stretch(0, 1, 1), 3, 3)]), [point.view("u1").data])
+    offset = writer._write(
+        Data([Part(tally, Stretch(0, 1, 1), 3, 3)]), to_body([point.view("u1").data])
+    )
     for level in range(12):
         offset = writer._write(
             Table(level, {"x": Listing("scalar", [Pointer(offset, 3, 3, 1)] * 9)})

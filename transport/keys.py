@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from plotcast import environment, locks, notices
 from plotcast.errors import PlotcastError
+from plotcast.paths import absolute_path
 
 KEY_REMEDY = "compare the fingerprints that `plotcast doctor` shows, and copy the key file over"
 
@@ -40,10 +41,8 @@ class Key(msgspec.Struct, frozen=True):
 
 
 def key_path(setting: str | None) -> str:
-    if setting := setting or environment.text("key"):
-        return os.path.abspath(os.path.expanduser(setting))
-    home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
-    return os.path.join(home, "plotcast", "key")
+    default = os.path.join(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "plotcast", "key")
+    return absolute_path(setting or environment.text("key") or default, "PLOTCAST_KEY")
 
 
 def is_secret(setting: str) -> bool:

@@ -7,9 +7,12 @@ import weakref
 import msgspec
 
 from plotcast import environment
+from plotcast.analysis.expressions.syntax import Expression
+from plotcast.analysis.table.filtering import RunFilter
 from plotcast.errors import PlotcastError
 from plotcast.importers.importer import with_imports
 from plotcast.limits import Limits, resolve_limits
+from plotcast.notices import printable
 from plotcast.protocol.sink import SubscriberStats
 from plotcast.sources.naming import (
     NO_DISK,
@@ -112,16 +115,20 @@ class FrontSubscriber(Subscriber):
         network: Network,
         allow_code: bool | None,
         disk: Disk = NO_DISK,
+        where: Expression | None = None,
     ) -> None:
         self._open(entry, claim, network, disk, allow_code, None)
         self.disk = disk
         self._replay = Replay(disk.speed) if disk.speed else None
+        self.where = where
+        self._filter = RunFilter(where) if where else None
         self.catalog = self._catalog
         # Most plots are out of sight, so their news is fetched only when it is looked at.
         self._deferrable = self.catalog.defer(self._receiver.snapshots)
         if network.listen:
             network = msgspec.structs.replace(network, listen=self.endpoints[0].address)
         self.subject = describe_sources(entry.selection, network, disk.named or disk.paths)
+        self.subject += f" where {printable(where.text)}" if where else ""
         self.waiting_text = f"Waiting for data from {self.subject}"
 
     def wake(self) -> None:
@@ -132,7 +139,12 @@ class FrontSubscriber(Subscriber):
     def expects_more(self) -> bool:
         ended = (worker.ended for worker in self.catalog.runs.workers())
         is_playing = self._replay is not None and self._replay.is_playing
-        return self._receiver.expects_more or is_playing or not all(ended)
+        may_match = self._filter is not None and self._filter.expects_more
+        return self._receiver.expects_more or is_playing or may_match or not all(ended)
+
+    @property
+    def refused_plots(self) -> int:
+        return self._receiver.sink.store.refused
 
     def search_recordings(self) -> None:
         self._receiver.search_recordings()
@@ -142,9 +154,14 @@ class FrontSubscriber(Subscriber):
             recorder.flush(timeout)
 
     def _take_in(self, seconds: float) -> bool:
-        if self._replay is None:
+        if self._replay is None and self._filter is None:
             return self.catalog.absorb(*self._receiver.take_news(seconds, self._deferrable))
-        is_loading = self._receiver.is_loading
-        wait = min(seconds, _REPLAY_TICK_SECONDS) if self._replay.is_playing else seconds
-        presences, snapshots, _ = self._receiver.take_news(wait)
-        return self.catalog.absorb(*self._replay.pass_on(presences, snapshots, is_loading))
+        is_loading, is_playing = self._receiver.is_loading, self._replay and self._replay.is_playing
+        news = self._receiver.take_news(
+            min(seconds, _REPLAY_TICK_SECONDS) if is_playing else seconds
+        )[:2]
+        if self._filter:
+            news = self._filter.pass_on(*news)
+        if self._replay:
+            news = self._replay.pass_on(*news, is_loading)
+        return self.catalog.absorb(*news)

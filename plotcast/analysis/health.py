@@ -21,7 +21,7 @@ _CANDIDATES = 8
 
 
 class Health(msgspec.Struct, frozen=True):
-    run: str
+    run_id: str
     worker: str
     host: str
     pid: int
@@ -54,18 +54,18 @@ def assess(catalog: TraceCatalog, scalar_names: Sequence[str], now: float) -> li
     usual = {run: statistics.median_low(each) for run, each in by_run.items() if each}
     found = []
     for status in catalog.runs.workers():
-        key = (status.run, status.worker)
+        key = (status.run_id, status.worker)
         own, pace = points.get(key), paces.get(key)
         condition = str(status.state)
         since = status.last_heard if condition in ("silent", "dead") else None
-        slowness = pace / usual[status.run] if pace else 1
+        slowness = pace / usual[status.run_id] if pace else 1
         if status.state == "live":
             if (since := _stalled_since(catalog, status, own, now)) is not None:
                 condition = "stalled"
             elif slowness > STRAGGLER_FACTOR:
                 condition = "straggler"
         step = None if own is None else int(own["step"][-1])
-        name = None if own is None else names[status.run]
+        name = None if own is None else names[status.run_id]
         found.append(
             Health(*key, status.host, status.pid, condition, since, name, step, pace, slowness)
         )
@@ -77,15 +77,15 @@ def _pacing_series(
 ) -> tuple[dict[str, str], dict[WorkerKey, Points]]:
     """For each run, of its first series on the dashboard, the one with the most points."""
     candidates: dict[str, dict[str, dict[WorkerKey, Points]]] = {
-        run: {} for run in catalog.runs.labels()
+        run: {} for run in catalog.runs.ids()
     }
     for name in scalar_names:
         if all(len(each) >= _CANDIDATES for each in candidates.values()):
             break
         for trace in catalog.traces(name):
-            series = candidates[trace.run]
+            series = candidates[trace.run_id]
             if len(trace.content.points) and (name in series or len(series) < _CANDIDATES):
-                series.setdefault(name, {})[trace.run, trace.worker] = trace.content.points
+                series.setdefault(name, {})[trace.run_id, trace.worker] = trace.content.points
     names: dict[str, str] = {}
     points: dict[WorkerKey, Points] = {}
     for run, series in candidates.items():
@@ -114,7 +114,8 @@ def _stalled_since(
     """When its last value came, if that is unusually long ago."""
     if points is None or len(points) < 2:
         return None
-    since, newest = catalog.latest_news[status.run, status.worker]
+    processes = catalog.runs.processes_of((status.run_id, status.worker))
+    since, newest = [catalog.latest_news[p] for p in processes if p in catalog.latest_news][-1]
     if status.transport in ("ipc", "inproc") and newest.newest:  # it has the same clock
         since = max(newest.newest[1], float(points["time"][-1]))
     if now - since < STALL_SECONDS:

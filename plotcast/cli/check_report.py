@@ -8,7 +8,7 @@ from plotcast import notices
 from plotcast.analysis.checks import reports
 from plotcast.analysis.checks.rules import Rules, Verdict
 from plotcast.cli.tables import print_table
-from plotcast.viewer.export.files import replace_file
+from plotcast.files import replace_file
 
 
 def report(

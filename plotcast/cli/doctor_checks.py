@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 from collections.abc import Iterator
 from typing import Literal
 
@@ -11,6 +10,7 @@ import zmq
 
 from plotcast.errors import PlotcastError
 from plotcast.limits import MIB
+from plotcast.processes import module_command
 from plotcast.transport import keys
 from plotcast.transport.local.runtime import runtime_directory
 from plotcast.transport.local.shared_memory import segment_directory
@@ -141,7 +141,7 @@ def _key(setting: str | None) -> Finding:
 
 def _window() -> Finding:
     """In another process, since a toolkit that fails may take its process down."""
-    trial = [sys.executable, "-m", "plotcast.viewer.fronts.toolkits"]
+    trial = module_command("plotcast.viewer.fronts.toolkits")
     result = subprocess.run(trial, capture_output=True, text=True, check=False)
     if result.returncode == 0:
         return Finding("front window", "ok", result.stdout.strip())

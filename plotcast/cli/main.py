@@ -3,13 +3,16 @@
 import click
 
 from plotcast.cli.commands.check import check
+from plotcast.cli.commands.delete import delete
 from plotcast.cli.commands.demo import demo
 from plotcast.cli.commands.doctor import doctor
+from plotcast.cli.commands.edit import edit
 from plotcast.cli.commands.export import export
 from plotcast.cli.commands.keygen import keygen
 from plotcast.cli.commands.ls import ls
 from plotcast.cli.commands.relay import relay
 from plotcast.cli.commands.run import run
+from plotcast.cli.commands.runs import runs
 from plotcast.cli.commands.view import view
 from plotcast.cli.group import Group, keep_pyplot_off_screen
 from plotcast.version import __version__
@@ -17,7 +20,7 @@ from plotcast.version import __version__
 
 @click.group(
     cls=Group,
-    commands=[check, demo, doctor, export, keygen, ls, relay, run, view],
+    commands=[check, delete, demo, doctor, edit, export, keygen, ls, relay, run, runs, view],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="plotcast")

@@ -16,12 +16,14 @@ from typing import NamedTuple
 import msgspec
 
 from plotcast import environment, notices
+from plotcast.errors import PlotcastError
 from plotcast.importers.logs import Log
 from plotcast.limits import MIB
+from plotcast.paths import absolute_path
 from plotcast.recordings import chunks
 from plotcast.version import __version__
 
-_CONVERSION = 1  # raise it when a converter's result changes
+_CONVERSION = 2  # raise it when a converter's result changes
 _DEFAULT_BYTES = 2048 * MIB
 _MANIFEST = "manifest.json"
 _ENTRY = re.compile(r"[0-9a-f]{64}(?P<draft>\.\w+)?")  # nothing else there is ours to remove
@@ -30,20 +32,26 @@ _ABANDONED_SECONDS = 24 * 3600
 _in_use: set[str] = set()  # frames are read from them for as long as this process lives
 
 
+class Note(NamedTuple):
+    text: str
+    is_loss: bool
+
+
 class _Manifest(msgspec.Struct):
     key: str
     checksums: dict[str, int]
-    notes: list[str]
+    notes: list[Note]
 
 
 class Entry(NamedTuple):
     directory: str
-    notes: list[str]
+    notes: list[Note]
 
 
 def key_of(log: Log) -> str:
     options = (_CONVERSION, __version__, chunks.VERSION, log.format, log.run)
-    digest = hashlib.sha256(ascii((options, [file.size for file in log.files])).encode())
+    files = [(os.path.realpath(file.path), file.size) for file in log.files]
+    digest = hashlib.sha256(ascii((options, files)).encode())
     for file in log.files:
         for block in _blocks(file.path, file.size):
             digest.update(block)
@@ -54,14 +62,17 @@ class Cache:
     def __init__(self) -> None:
         home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
         place = environment.text("cache_dir") or os.path.join(home, "plotcast")
-        self._directory = os.path.join(os.path.abspath(os.path.expanduser(place)), "imports")
+        try:
+            self._directory = os.path.join(absolute_path(place, "PLOTCAST_CACHE_DIR"), "imports")
+        except PlotcastError:
+            self._directory = _stopgap(place, "there is no home directory")
         setting = environment.text("cache_bytes") or str(_DEFAULT_BYTES)
         try:
             self._most_bytes = int(float(setting))
         except (ValueError, OverflowError):
             raise ValueError(f"PLOTCAST_CACHE_BYTES must be like 2e9, not {setting!r}") from None
 
-    def fetch(self, key: str, convert: Callable[[str], list[str]]) -> Entry:
+    def fetch(self, key: str, convert: Callable[[str], list[Note]]) -> Entry:
         """On a miss, `convert` fills a directory and returns its notes."""
         place = os.path.join(self._directory, key)
         _in_use.add(place)
@@ -139,7 +150,7 @@ def _at_exit(action: Callable[[], object]) -> None:
     atexit.register(lambda: os.getpid() == owner and action())
 
 
-def _notes_if_sound(place: str, key: str) -> list[str] | None:
+def _notes_if_sound(place: str, key: str) -> list[Note] | None:
     with contextlib.suppress(OSError, msgspec.DecodeError, UnicodeError):
         with open(os.path.join(place, _MANIFEST), "rb") as file:
             manifest = msgspec.json.decode(file.read(), type=_Manifest)

@@ -1,5 +1,6 @@
 """What the converters take."""
 
+import os
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
@@ -31,13 +32,15 @@ class Log(NamedTuple):
     run: str
     files: tuple[LogFile, ...]
 
+    @property
+    def directory(self) -> str:
+        return os.path.dirname(os.path.abspath(self.files[0].path))
+
 
 class Job(NamedTuple):
     """One conversion."""
 
     log: Log
-    key: str
-    """The hash of the log, from which its ids are made."""
     directory: str
     """Where its recordings go."""
     note: Callable[[str], None]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from plotcast.importers.logs import Format, Log, LogError, LogFile
 from plotcast.recordings.chunks import SIGNATURE, SUFFIX
-from plotcast.recordings.read.finding import DEEPEST, folders_under
+from plotcast.recordings.read.finding import DEEPEST, Report, folders_under, ignore
 
 _FORMATS: dict[str, Format] = {".csv": "csv", ".tsv": "csv", ".jsonl": "json", ".ndjson": "json"}
 _ONLY_IF_NAMED = (".json", ".log", ".txt")
@@ -39,12 +39,12 @@ def log_in_file(path: str) -> Log | None:
     return Log(_FORMATS.get(_suffix(path), "json" if is_json else "csv"), run or stem, (file,))
 
 
-def logs_under(root: str, depth: int = DEEPEST) -> Iterator[Log]:
+def logs_under(root: str, depth: int = DEEPEST, report: Report = ignore) -> Iterator[Log]:
     """A job may log in several ways at once, so each folder gives only its richest: recordings,
     else event files, else the tables that have a step column.
     """
     own_name = os.path.basename(os.path.abspath(root)) or "run"
-    for folder, paths in folders_under(root, depth):
+    for folder, paths in folders_under(root, depth, report):
         if any(path.lower().endswith(SUFFIX) for path in paths):
             continue
         place = os.path.relpath(folder, root)
@@ -60,11 +60,35 @@ def logs_under(root: str, depth: int = DEEPEST) -> Iterator[Log]:
                 yield Log(_FORMATS[_suffix(path)], name, (LogFile(path, os.path.getsize(path)),))
 
 
+def distinct_names(logs: list[Log]) -> dict[Log, str]:
+    """Logs of one name in several places each get enough of their path: `a/run1` and `b/run1`."""
+    by_name: dict[str, list[Log]] = {}
+    for log in logs:
+        by_name.setdefault(log.run, []).append(log)
+    names: dict[Log, str] = {}
+    for run, alike in by_name.items():
+        parents = {log: _folders_above(log) for log in alike}
+        count, most = len(set(parents.values())), max(map(len, parents.values()))
+        depths = (d for d in range(most + 1) if len({p[:d] for p in parents.values()}) == count)
+        depth = next(depths)
+        names |= {log: "/".join([*reversed(parents[log][:depth]), run]) for log in alike}
+    return names
+
+
+def _folders_above(log: Log) -> tuple[str, ...]:
+    """Those that its name does not have, the nearest first."""
+    named_for_file = os.path.splitext(os.path.abspath(log.files[0].path))[0]
+    path = named_for_file if named_for_file.endswith(os.sep + log.run) else log.directory
+    return tuple(reversed(path.removesuffix(os.sep + log.run).split(os.sep)))
+
+
 def _is_metric_table(path: str) -> bool:
     if _suffix(path) not in _FORMATS:
         return False
     from plotcast.importers.metric_logs import columns, sheets  # slow to import
 
+    if not os.access(path, os.R_OK):
+        return True  # to say so
     with contextlib.suppress(LogError):
         head = _head(path)
         if len(head) == _HEAD_BYTES and not head.startswith(_BYTE_ORDER_MARKS):

@@ -9,12 +9,13 @@ import msgspec
 from plotcast import environment
 from plotcast.limits import MAX_NAME_LENGTH
 from plotcast.plots.table import Cell
+from plotcast.publisher.convert.secrets import masked_text, masked_value
 from plotcast.publisher.convert.tables import to_cell
 from plotcast.publisher.convert.values import flatten, label_text
 from plotcast.publisher.core import give_core
 from plotcast.publisher.options import resolve_options
 from plotcast.publisher.publisher import Publisher
-from plotcast.store.identity import new_id
+from plotcast.store.identity import LONGEST_RUN_ID, digest, new_id
 from plotcast.transport.network import Network
 
 FLUSH_SECONDS = 2.0  # at the end of training, as at exit
@@ -39,12 +40,33 @@ class LazyPublisher:
         inspect.signature(Publisher).bind(**options)  # a typo shows now, not at the first step
         self._run, self._options = run, dict(options)
 
-    def get(self, *, default_run: str | None = None, resume: bool = False) -> Publisher:
-        """The arguments count only for the first call, and only where the user said nothing."""
+    def get(self, *, default_run: str | None = None) -> Publisher:
+        """`default_run` counts only for the first call, and only where the user gave no name."""
         if not isinstance(self._run, Publisher):
-            run = self._run or run_named(default_run)
-            self._run = Publisher(run, **{"resume": resume or None, **self._options})
+            self._run = Publisher(self._run or run_named(default_run), **self._options)
         return self._run
+
+    def continue_from(self, saved: object, *, default_run: str | None = None) -> None:
+        """Training goes on from a checkpoint, in which `saved` is what `mark` gave, if it has that.
+
+        What the user chose wins: an id, resume=False, or another name for the run.
+        """
+        if self._options.get("resume") is False:
+            return
+        name, run_id = saved if isinstance(saved, list) and len(saved) == 2 else (None, None)
+        if run_id is None and not isinstance(self._run, Publisher):
+            self._options.setdefault("resume", True)
+        core = self.get(default_run=default_run)._core
+        is_valid = isinstance(run_id, str) and 0 < len(run_id) <= LONGEST_RUN_ID
+        if is_valid and core.sender and name == _digest_of(core.options.run):
+            core.sender.run.continue_run(str(run_id))
+
+    def mark(self, first_step: int | None = None) -> list[str]:
+        """For a checkpoint: the run's name and id. `first_step` is the next to be logged."""
+        core = self.get()._core
+        if core.outbox.first_step is None:
+            core.outbox.first_step = first_step
+        return [_digest_of(core.options.run), core.run_id()]
 
     def flush(self) -> None:
         if isinstance(self._run, Publisher):
@@ -56,12 +78,18 @@ def run_named(default: str | None) -> str | None:
     return environment.text("run") or (default and label_text(default)[-MAX_NAME_LENGTH:]) or None
 
 
+def _digest_of(name: str) -> str:
+    return digest(name)[:8]
+
+
 def log_settings(publisher: Publisher, settings: Mapping[str, Any]) -> None:
-    if rows := [(name, to_setting(value)) for name, value in flatten(settings)]:
+    """Into the config, and the table `hparams`."""
+    publisher.set_config(settings)
+    if rows := [(name, to_setting(name, value)) for name, value in flatten(settings)]:
         publisher.table("hparams", rows, columns=("name", "value"))
 
 
-def to_setting(value: Any) -> Cell:
+def to_setting(name: object, value: Any) -> Cell:
     """A table's cell for any hyperparameter, which keeps no tensor alive."""
-    cell = to_cell(value)
-    return cell[:200] if isinstance(cell, str) else cell
+    cell: Cell = masked_value(label_text(name), to_cell(value))
+    return masked_text(cell[:2000])[:200] if isinstance(cell, str) else cell

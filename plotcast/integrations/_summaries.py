@@ -14,6 +14,7 @@ from plotcast.plots.buckets import bins_of_buckets
 from plotcast.publisher.convert.figures import render_figure
 from plotcast.publisher.convert.snapshots import Snapshots, Taken
 from plotcast.publisher.convert.values import to_float, to_numbers
+from plotcast.publisher.options import Options
 from plotcast.publisher.publisher import Publisher
 
 _Take = Callable[..., Taken]
@@ -21,6 +22,19 @@ _MOST_THRESHOLDS = 127  # as in TensorBoard
 
 
 class SummaryPublisher(Publisher):
+    def __init__(self, run: str | None, record: str | None, **amendments: Any) -> None:
+        self._amendments = amendments
+        super().__init__(run, record=record)
+
+    def _amended(self, options: Options) -> Options:
+        return msgspec.structs.replace(options, **self._amendments)
+
+    def id_getter(self) -> Callable[[], str]:
+        """It neither settles the id now, nor keeps this Publisher from being collected."""
+        if (sender := self._core.sender) is None:
+            return self._core.run_id
+        return sender.run.current_id
+
     def dated_scalar(self, tag: Any, value: Any, step: Any, walltime: Any) -> None:
         self._core.log(Scalar.kind, tag, step, value, lambda: _to_time(walltime))
 

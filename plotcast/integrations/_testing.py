@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from plotcast.errors import PlotcastError
+from plotcast.files import file_stem
 from plotcast.publisher.lifecycle import flush_all
 from plotcast.store.board import Board
 from plotcast.store.identity import Selection, new_id
 from plotcast.store.traces import TraceCatalog
 from plotcast.transport.local.discovery import ViewerEntry
 from plotcast.transport.network import Network
-from plotcast.viewer.export.files import file_stem
 from plotcast.viewer.subscriber import FrontSubscriber
 
 _FLUSH_SECONDS = 10.0

@@ -1,8 +1,10 @@
 """A callback for Keras 3, on any backend."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from keras.callbacks import Callback
 
 from plotcast.integrations._adapting import LazyPublisher
@@ -12,6 +14,7 @@ from plotcast.publisher.publisher import Publisher
 __all__ = ["PlotcastCallback"]
 
 _Logs = Mapping[str, Any] | None
+_MARK = "_plotcast_"
 
 
 class PlotcastCallback(Callback):  # type: ignore[misc]
@@ -35,9 +38,18 @@ class PlotcastCallback(Callback):  # type: ignore[misc]
 
     def on_train_begin(self, logs: _Logs = None) -> None:
         """A model that was loaded with its optimizer continues its lines."""
-        iterations = getattr(getattr(self.model, "optimizer", None), "iterations", None)
+        optimizer = getattr(self.model, "optimizer", None)
+        iterations = getattr(optimizer, "iterations", None)
         done = 0 if iterations is None else int(to_float(iterations.numpy()))
-        self._publisher.get(resume=done > 0)
+        own_name, _, saved = str(getattr(optimizer, "name", "")).partition(_MARK)
+        if done > 0:
+            self._publisher.continue_from(_from_name(saved))
+            self._publisher.mark(done + 1)  # settled, since the number of epochs may differ
+        self.publisher.set_config(self._settings(optimizer, own_name))
+        if optimizer is not None:
+            # A saved model has no room for a callback's state, but it keeps its optimizer's name.
+            name, run_id = self._publisher.mark(done + 1)
+            optimizer.name = f"{own_name}{_MARK}{name}_{run_id.encode().hex()}"
         self._step = self._logged_step = max(self._step, done)
         self._is_fitting = True
 
@@ -67,9 +79,27 @@ class PlotcastCallback(Callback):  # type: ignore[misc]
         self._is_fitting = False
         self._publisher.flush()
 
+    def _settings(self, optimizer: Any, name: str) -> dict[str, Any]:
+        settings: dict[str, Any] = {
+            key: (self.params or {}).get(key) for key in ("epochs", "steps")
+        }
+        settings["loss"] = getattr(self.model, "loss", None)
+        with contextlib.suppress(Exception):  # a custom optimizer or schedule may have no config
+            settings["optimizer"] = optimizer.get_config() | {"name": name}
+            if isinstance(rate := settings["optimizer"]["learning_rate"], float):
+                settings["optimizer"]["learning_rate"] = float(str(np.float32(rate)))  # as typed
+        return settings
+
     def _log(self, phase: str, logs: _Logs, step: int) -> None:
         for name, value in flatten(logs or {}, f"{phase}/"):
             if getattr(value, "shape", ()) and (values := to_numbers(value)).size > 1:
                 self.publisher.bars(name, values.ravel(), step=step)  # a score for each class
             else:
                 self.publisher.scalar(name, value, step)
+
+
+def _from_name(saved: str) -> list[str] | None:
+    name, _, digits = saved.partition("_")
+    with contextlib.suppress(ValueError):
+        return [name, bytes.fromhex(digits).decode()] if digits else None
+    return None

@@ -25,7 +25,20 @@ def _package() -> str:
 _loggers = import_module(f"{_package()}.loggers.logger")
 _rank_zero_only = import_module(f"{_package()}.utilities").rank_zero_only
 _Logger: Any = _loggers.Logger
+_Callback: Any = import_module(_package()).Callback
 _MUTE = Mute()
+_KEY = "plotcast"
+
+
+class _RunMark(_Callback):  # type: ignore[misc]
+    """A logger has no say in checkpoints, so this callback saves the run's id for it."""
+
+    def __init__(self, publisher: LazyPublisher) -> None:
+        self.publisher = publisher
+
+    def on_save_checkpoint(self, trainer: Any, module: Any, checkpoint: dict[str, Any]) -> None:
+        if trainer.is_global_zero:
+            checkpoint.setdefault(_KEY, []).append(self.publisher.mark())
 
 
 class PlotcastLogger(_Logger):  # type: ignore[misc]
@@ -72,6 +85,18 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
     def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
         self._settings |= vars(params) if isinstance(params, Namespace) else dict(params or {})
         log_settings(self.experiment, self._settings)
+
+    def log_graph(self, model: Any, input_array: Any = None) -> None:
+        """It draws no graph. This is where a Trainer shows itself, before its first step."""
+        if (trainer := getattr(model, "_trainer", None)) is None:
+            return
+        marks = (each for each in trainer.callbacks if isinstance(each, _RunMark))
+        if not any(each.publisher is self._publisher for each in marks):
+            trainer.callbacks.append(_RunMark(self._publisher))
+        loaded = getattr(trainer._checkpoint_connector, "_loaded_checkpoint", None) or {}
+        if trainer.is_global_zero and trainer.state.fn == "fit":
+            for saved in loaded.get(_KEY, ()):
+                self._publisher.continue_from(saved)
 
     def finalize(self, status: str) -> None:
         """It stays open, since `test` may follow `fit`."""

@@ -30,6 +30,7 @@ def plotcast_board(monkeypatch: pytest.MonkeyPatch) -> Iterator[Board]:
 
     with _testing.CurrentBoard() as board:
         monkeypatch.setenv("PLOTCAST_LAUNCH", board.launch)
+        monkeypatch.setenv("PLOTCAST_AUTO_RECORD", "0")
         monkeypatch.delenv("PLOTCAST_DISABLE", raising=False)
         yield board
 

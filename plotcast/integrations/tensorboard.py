@@ -9,11 +9,12 @@ from plotcast import notices
 from plotcast.integrations import _summaries as summaries
 from plotcast.integrations._adapting import FLUSH_SECONDS, run_named, to_setting
 from plotcast.integrations._summaries import SummaryPublisher
+from plotcast.publisher.convert.values import to_step
 from plotcast.publisher.publisher import Publisher
 
 __all__ = ["SummaryWriter"]
 
-_used_directories: set[str] = set()  # a second writer of this process continues the first's lines
+_runs: dict[str, Callable[[], str]] = {}  # by directory: what gives the id of its newest writer
 
 
 def _undrawn(method: str) -> Callable[..., None]:
@@ -50,6 +51,7 @@ class SummaryWriter:
             self._place = os.path.abspath(self._place)
             self._name = self._place.removeprefix(os.path.join(os.getcwd(), ""))
         self._publisher: SummaryPublisher | None = None
+        self._has_opened = False
         self._open()
 
     @property
@@ -100,14 +102,15 @@ class SummaryWriter:
         run_name: str | None = None,
         global_step: Any = None,
     ) -> None:
-        """A row of the table `hparams`. The metrics are also series."""
+        """The config, and a row of the table `hparams`. The metrics are also series."""
         if not (isinstance(hparam_dict, Mapping) and isinstance(metric_dict, Mapping)):
             self._once.warn("hparams", "add_hparams() takes two dicts, so its values are left out")
             return
+        self._open().set_config(hparam_dict)
         for name, value in metric_dict.items():
             self.add_scalar(name, value, global_step)
         trial = {"trial": run_name or len(self._trials) + 1, **hparam_dict, **metric_dict}
-        self._trials.append({name: to_setting(value) for name, value in trial.items()})
+        self._trials.append({name: to_setting(name, value) for name, value in trial.items()})
         self._open().table("hparams", self._trials, 0 if global_step is None else global_step)
 
     def add_histogram(
@@ -243,11 +246,13 @@ class SummaryWriter:
                 self._once.warn("remote", f"cannot record in {self._place}; use a local log_dir")
             else:
                 os.makedirs(self._place, exist_ok=True)  # scripts save their checkpoints there
-            resumes = self.purge_step is not None or self._place in _used_directories
-            _used_directories.add(self._place)
-            self._publisher = SummaryPublisher(
-                run_named(self._name),
-                record=None if is_remote else self._place,
-                resume=resumes or None,
-            )
+            amendments: dict[str, Any] = {}
+            if self._place in _runs:  # as in TensorBoard, it adds to the first and erases nothing
+                amendments = {"run_id": _runs[self._place](), "replaces_nothing": True}
+            if self.purge_step is not None and not self._has_opened:
+                amendments |= {"resume": True, "purge_step": to_step(self.purge_step)}
+            self._has_opened = True
+            record = None if is_remote else self._place
+            self._publisher = SummaryPublisher(run_named(self._name), record, **amendments)
+            _runs[self._place] = self._publisher.id_getter()
         return self._publisher

@@ -11,6 +11,7 @@ from plotcast.publisher.publisher import Publisher
 __all__ = ["PlotcastCallback"]
 
 _SECRET_ENDINGS = ("_token", "_key")
+_KEY = "plotcast"
 
 
 class PlotcastCallback(TrainerCallback):  # type: ignore[misc]
@@ -26,17 +27,24 @@ class PlotcastCallback(TrainerCallback):  # type: ignore[misc]
         return self._publisher.get()
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        if state.is_world_process_zero:
-            settings = args.to_dict().items()
-            shown = {name: value for name, value in settings if not name.endswith(_SECRET_ENDINGS)}
-            log_settings(self._open(args, state), shown)
+        if not state.is_world_process_zero:
+            return
+        settings = args.to_dict().items()
+        shown = {name: value for name, value in settings if not name.endswith(_SECRET_ENDINGS)}
+        if state.global_step > 0:
+            saved = state.stateful_callbacks.get(_KEY, {}).get("run")
+            self._publisher.continue_from(saved, default_run=args.run_name)
+            self._publisher.mark(state.global_step + 1)  # settled, since the arguments may differ
+        log_settings(self._open(args), shown)
+        # The Trainer saves this with each checkpoint, in trainer_state.json.
+        state.stateful_callbacks[_KEY] = {"run": self._publisher.mark(state.global_step + 1)}
 
     def on_log(
         self, args: Any, state: Any, control: Any, logs: Mapping[str, Any] | None = None, **_: Any
     ) -> None:
         if not state.is_world_process_zero:
             return
-        publisher = self._open(args, state)
+        publisher = self._open(args)
         for key, value in (logs or {}).items():
             log = publisher.text if isinstance(value, str) else publisher.scalar
             if value is not None:
@@ -50,9 +58,8 @@ class PlotcastCallback(TrainerCallback):  # type: ignore[misc]
     def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         self._publisher.flush()
 
-    def _open(self, args: Any, state: Any) -> Publisher:
-        """A job that starts from a checkpoint continues its lines."""
-        return self._publisher.get(default_run=args.run_name, resume=state.global_step > 0)
+    def _open(self, args: Any) -> Publisher:
+        return self._publisher.get(default_run=args.run_name)
 
 
 def _series_name(key: str) -> str:

@@ -1,7 +1,7 @@
 """Scalars."""
 
 import struct
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import msgspec
 import numpy as np
@@ -25,18 +25,29 @@ class Scalar(Plot, frozen=True, kw_only=True):
     value: float
 
 
-class Series(msgspec.Struct, frozen=True, eq=False):
-    """One worker's points under one name, in the order in which they were logged."""
+class Columns(msgspec.Struct, frozen=True, eq=False):
+    """Points, in the order in which they were logged."""
 
     steps: NDArray[np.int64]
     values: NDArray[np.float64]
     times: NDArray[np.float64]
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+
+class Series(Columns, frozen=True, eq=False):
+    """One worker's points under one name."""
+
     missing: int
     """Points that the worker logged and that are not here: thinned, dropped or on their way."""
+    superseded: Columns
+    """The points that a resume replaced."""
 
     @property
     def complete(self) -> bool:
         return self.missing == 0
 
-    def __len__(self) -> int:
-        return len(self.steps)
+
+def columns_of(points: Points) -> tuple[NDArray[np.int64], NDArray[Any], NDArray[Any]]:
+    return points["step"], points["value"], points["time"]

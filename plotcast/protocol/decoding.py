@@ -17,6 +17,7 @@ from plotcast.plots.base import Bytes
 from plotcast.plots.series import POINT_BYTES
 from plotcast.protocol.encoding import Description
 from plotcast.protocol.messages import Piece, Stretch
+from plotcast.store.liveness import STATES, State
 from plotcast.store.tally import Tally
 from plotcast.store.tracks import Indices
 
@@ -32,6 +33,12 @@ def decode_header(decoder: "msgspec.msgpack.Decoder[Header]", data: bytes | memo
         return decoder.decode(data)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise MessageError(f"corrupt: its header is not valid ({error})") from None
+
+
+def decode_state(name: str) -> State:
+    if name not in STATES:
+        raise MessageError(f"unknown state: {name!r}; upgrade plotcast here")
+    return name
 
 
 def content_bytes(content: Content) -> int:

@@ -73,7 +73,7 @@ class IncomingStream:
 
     def _apply(self, update: Update, body: memoryview) -> None:
         for report in self._unpacker.unpack(update, body, self._unpacker.store_item):
-            self._store.liveness.hear(report.publisher, report.state, report.age)
+            self._unpacker.hear(report)
 
     def _follows(self, update: Update) -> bool:
         """An older epoch is read on until the new one begins, since its publisher may be gone."""

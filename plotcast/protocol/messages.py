@@ -4,10 +4,13 @@ from typing import Annotated
 
 import msgspec
 
+from plotcast.store.attributes import Attributes
 from plotcast.store.identity import Id, Identity
-from plotcast.store.liveness import State
 from plotcast.store.tally import Count, Step, Tally
 from plotcast.store.tracks import Slot
+
+StateName = Annotated[str, msgspec.Meta(max_length=64)]
+"""A State, or one of a later release."""
 
 
 class _Header(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -47,12 +50,13 @@ class Report(msgspec.Struct, frozen=True, omit_defaults=True):
 
     publisher: Id
     identity: Identity | None = None
-    state: State = "live"
+    state: StateName = "live"
     items: list[Item] = []
     age: Annotated[float, msgspec.Meta(ge=0, le=1e10)] = 0.0
     """Seconds since the sender last heard from it."""
     total: Count = 0
-    """With "finished": the sum over its plots of the index after the last."""
+    """The sum over its plots of the index after the last."""
+    attributes: Attributes = {}
 
 
 class Hello(_Header, frozen=True, tag="hello"):

@@ -30,6 +30,9 @@ Flushing. A clock counts the Store's changes. Each Update notes its horizon: the
 everything has now been sent. An Ack makes that horizon `acknowledged`. A flush notes the clock, and
 is done when every stream has acknowledged that much.
 
+Attributes. A report has those that have changed since the stream last told them, so a viewer knows
+a value's run before it gets the value.
+
 The end. "Finished" is told only after all of that publisher's values, so a viewer that hears it
 lacks nothing. If exit cannot wait for that, `farewell` leaves the tallies, and the viewer at least
 knows how much it missed.
@@ -48,7 +51,9 @@ from plotcast.limits import KIB, MIB
 from plotcast.plots.series import POINT_BYTES
 from plotcast.protocol import encoding
 from plotcast.protocol.messages import Ack, Item, Piece, Report, Resume, Stretch, Update
-from plotcast.store.liveness import SILENT_SECONDS, State
+from plotcast.store.attributes import MEMBERSHIP, Attributes
+from plotcast.store.identity import is_among
+from plotcast.store.liveness import ENDED, SILENT_SECONDS, State
 from plotcast.store.store import Key, Store
 from plotcast.store.tracks import ObjectTrack, Record, ScalarTrack
 
@@ -86,6 +91,7 @@ class _Draft:
         self.items: list[tuple[str, Item]] = []  # with their publishers, in the body's order
         self.buffers: list[memoryview] = []
         self.pinned: list[Record] = []
+        self.attributes: dict[str, Attributes] = {}
         self.cost = _UPDATE_OVERHEAD
 
     def attach(self, buffer: memoryview) -> None:
@@ -122,6 +128,7 @@ class OutgoingStream:
         self._pending: dict[Key, int] = {}  # since which clock, in serving order
         self._unreported: dict[str, None] = {}
         self._told: dict[str, State] = {}
+        self._described: dict[str, Attributes] = {}
         self._transfer: _Transfer | None = None
         self._sequence = 0
         self._in_flight: deque[_InFlight] = deque()
@@ -136,6 +143,13 @@ class OutgoingStream:
         for key in changed:
             if self._wants(key[0]):
                 self._pending.setdefault(key, clock)
+
+    def notice_attributes(self, publishers: Iterable[str]) -> None:
+        for publisher in filter(self._wants, publishers):
+            self._unreported[publisher], self._ack_wanted = None, True
+            if publisher not in self._told:  # it may only now have the id that is wanted
+                names = self._store.names.get(publisher, ())
+                self.notice(((publisher, name) for name in names), self._clock)
 
     def stop_at_present(self) -> None:
         """Do not chase series that grow, so that this stream comes to an end."""
@@ -176,7 +190,19 @@ class OutgoingStream:
         return Update(self._resume.epoch, self._sequence, reports, wants_ack), draft.buffers
 
     def _wants(self, publisher: str) -> bool:
-        return not self._resume.runs or self._presences[publisher].identity.run in self._resume.runs
+        presence, runs = self._presences[publisher], self._resume.runs
+        if presence.evicted:
+            return False
+        return not runs or is_among(runs, presence.identity.run, presence.run_id)
+
+    def _describe(self, publisher: str, draft: _Draft) -> None:
+        """Add the attributes that the viewer lacks."""
+        presence, told = self._presences[publisher], self._described.get(publisher, {})
+        if presence.attributes is not told:
+            news = {key: a for key, a in presence.attributes.items() if told.get(key) is not a}
+            self._described[publisher] = presence.attributes
+            draft.attributes[publisher] = news
+            draft.cost += sum(len(each.value) for each in news.values())
 
     def _expect_ack(self, draft: _Draft) -> bool:
         """Count the update as in flight. True if it should be acknowledged at once."""
@@ -198,7 +224,10 @@ class OutgoingStream:
         reports = []
         groups = [(p, [item for _, item in run]) for p, run in groupby(draft.items, itemgetter(0))]
         served = {publisher for publisher, _ in groups}
-        groups += [(p, []) for p in islice(self._unreported, _MOST_REPORTS) if p not in served]
+        for publisher in islice(self._unreported, _MOST_REPORTS):
+            if publisher not in served and (draft.cost < UPDATE_BYTES or not groups):
+                self._describe(publisher, draft)
+                groups.append((publisher, []))
         for publisher, items in groups:
             self._unreported.pop(publisher, None)
             presence = self._presences[publisher]
@@ -208,16 +237,23 @@ class OutgoingStream:
                 state = "silent" if age > SILENT_SECONDS else "live"
             known = publisher in self._told and not self._is_broadcast
             self._told[publisher] = state
-            total = self._store.totals[publisher] if state == "finished" else 0
-            identity = None if known else presence.identity
-            reports.append(Report(publisher, identity, state, items, age, total))
+            total, identity = self._store.totals[publisher], None if known else presence.identity
+            attributes = draft.attributes.pop(publisher, {})
+            if self._is_broadcast:  # any message may be a viewer's first, and the end its last
+                held = presence.attributes.items()
+                attributes |= {key: a for key, a in held if key == MEMBERSHIP or state in ENDED}
+            reports.append(Report(publisher, identity, state, items, age, total, attributes))
             draft.cost += _ITEM_OVERHEAD
         return reports
 
     def _serve_next(self, draft: _Draft) -> None:
         """One item of the plot whose turn it is, which then goes to the back of the line."""
         key = next(iter(self._pending))
-        track = self._store.tracks[key]
+        if self._transfer and self._transfer.key not in self._store.tracks:  # its run was evicted
+            self._transfer = None
+        if (track := self._store.tracks.get(key)) is None:
+            del self._pending[key]
+            return
         content: Stretch | Piece | None = None
         if isinstance(track, ScalarTrack):
             content = self._next_stretch(key, track, draft)
@@ -230,6 +266,7 @@ class OutgoingStream:
                 content = self._next_piece(self._transfer, draft)
         track = self._store.tracks[key]
         draft.cost += _ITEM_OVERHEAD + 4 * len(key[1])
+        self._describe(key[0], draft)
         draft.items.append((key[0], Item(track.tally, content)))
         since = self._pending.pop(key)
         if self._cursors.get(key, 0) < self._ends.get(key, track.end):
@@ -298,7 +335,15 @@ def farewell(store: Store) -> Update:
         if room > 0:
             items[publisher].append(Item(track.tally))
     reports = [
-        Report(publisher, presence.identity, presence.state, items[publisher])
+        Report(
+            publisher,
+            presence.identity,
+            presence.state,
+            items[publisher],
+            0,
+            0,
+            presence.attributes,
+        )
         for publisher, presence in store.liveness.presences.items()
     ]
     return Update(0, 0, reports)

@@ -71,7 +71,7 @@ class Reassembly:
             self._finishing.add(report.publisher)
             self._store.liveness.hear(report.publisher, "live", age=0)
         else:
-            self._store.liveness.hear(report.publisher, report.state, report.age)
+            self._unpacker.hear(report)
             if report.state in ENDED:
                 self._ended.add(report.publisher)
 
@@ -102,8 +102,8 @@ class Reassembly:
         self._cost += waiting.cost - before
 
     def _release(self, key: Key, *, despite_gaps: bool) -> None:
-        waiting, track = self._waiting.get(key), self._store.tracks[key]
-        if waiting is None or waiting.frame_index >= 0:
+        waiting, track = self._waiting.get(key), self._store.tracks.get(key)
+        if waiting is None or track is None or waiting.frame_index >= 0:
             return
         while waiting.order and (despite_gaps or waiting.order[0] <= track.end):
             item, data = waiting.items.pop(heapq.heappop(waiting.order))

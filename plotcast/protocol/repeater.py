@@ -58,6 +58,7 @@ class Repeater:
 
     def due(self, now: float) -> list[bytes]:
         """The messages to send now. Call this at least every 50 ms."""
+        self._news.notice_attributes(self._store.liveness.take_described())
         self._news.notice(self._store.take_changed(), 0)
         if now >= self._heartbeat_at:
             self._heartbeat_at = now + _HEARTBEAT_SECONDS

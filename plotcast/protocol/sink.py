@@ -5,7 +5,7 @@ import time
 import msgspec
 
 from plotcast import notices
-from plotcast.errors import MessageError
+from plotcast.errors import EvictedError, MessageError
 from plotcast.limits import Limits
 from plotcast.store.identity import Identity
 from plotcast.store.store import Store
@@ -38,6 +38,8 @@ class Sink:
         """What network peers are asked for; if empty, everything."""
         self.allow_code = allow_code
         self.stats = SubscriberStats()
+        self.caught_up: set[str] = set()
+        """The publishers whose history has come, up to some moment."""
         self._launch, self._opened = launch, time.time()
         self._once = notices.Once()
 
@@ -54,6 +56,8 @@ class Sink:
         return any((i.launch, i.rendezvous) == (self._launch, identity.rendezvous) for i in known)
 
     def reject(self, subject: str, error: MessageError) -> None:
+        if isinstance(error, EvictedError):
+            return
         self.stats.rejected += 1
         text = notices.printable(f"{subject} was dropped: {error}"[:1000])
         self._once.warn((subject, error.cause), text)

@@ -73,8 +73,9 @@ class Subscribers:
     def announce(self) -> None:
         """Call this after changing the store."""
         self.clock += 1
-        changed = self._store.take_changed()
+        changed, described = self._store.take_changed(), self._store.liveness.take_described()
         for stream in self._active():
+            stream.notice_attributes(described)
             stream.notice(changed, self.clock)
 
     def request_acks(self) -> None:

@@ -9,7 +9,7 @@ from plotcast import notices
 from plotcast.errors import MessageError
 from plotcast.plots import Plot
 from plotcast.plots.base import Bytes
-from plotcast.protocol.decoding import decode_plot, decode_points, kind_of, split_body
+from plotcast.protocol.decoding import decode_plot, decode_points, decode_state, kind_of, split_body
 from plotcast.protocol.messages import Item, Piece, Report, Stretch, Update
 from plotcast.protocol.sink import Sink
 from plotcast.store.tally import Tally
@@ -66,6 +66,17 @@ class Unpacker:
                     self._sink.reject(repr(item.tally.name), error)
             yield report
 
+    def hear(self, report: Report) -> None:
+        """Of a state from a later release, only the sign of life is taken."""
+        try:
+            state = decode_state(report.state)
+        except MessageError as error:
+            self._sink.reject("a worker's state", error)
+            state = "live"
+        self._store.liveness.hear(report.publisher, state, report.age)
+        if self._store.totals[report.publisher] >= report.total:
+            self._sink.caught_up.add(report.publisher)
+
     def store_item(self, publisher: str, item: Item, data: memoryview) -> None:
         tally, content = item.tally, item.content
         if isinstance(content, Stretch):
@@ -93,6 +104,11 @@ class Unpacker:
             self.publishers.add(report.publisher)
         if report.publisher not in self.publishers:
             raise MessageError("corrupt: its publisher was never introduced")
+        try:
+            if report.attributes:
+                self._store.liveness.describe(report.publisher, report.attributes)
+        except MessageError as error:
+            self._sink.reject("a run's description", error)
 
     def _store_piece(self, publisher: str, tally: Tally, piece: Piece, data: memoryview) -> None:
         if piece.offset == 0:

@@ -9,9 +9,9 @@ import msgspec
 
 from plotcast.limits import MIB
 from plotcast.protocol import compression
-from plotcast.protocol.messages import Piece, Stretch
+from plotcast.protocol.messages import Piece, StateName, Stretch
+from plotcast.store.attributes import Attributes
 from plotcast.store.identity import Identity
-from plotcast.store.liveness import State
 from plotcast.store.tally import Count, Step, Tally
 
 VERSION = 1
@@ -70,7 +70,7 @@ class Table(_Meta, frozen=True, tag="table"):
 class Status(_Meta, frozen=True, tag="status"):
     time: float
     """When the publisher was last heard."""
-    state: State = "live"
+    state: StateName = "live"
     identity: Identity | None = None
     writer: str = ""
     """The host that writes the file, and holds a lock on it."""
@@ -78,6 +78,11 @@ class Status(_Meta, frozen=True, tag="status"):
     tables: list[Count] | None = None
     """In a checkpoint: the tables that together cover all data before it."""
     closed: bool = False
+    attributes: Attributes = {}
+    described: list[Count] = []
+    """In a checkpoint: the chunks that have the newest attributes."""
+    edition: Count = 0
+    """In the first chunk: how often the file was written anew under its name."""
 
 
 Meta = Data | Table | Status
@@ -105,15 +110,28 @@ class Header(NamedTuple):
         return self.body_offset + self.stored_bytes
 
 
-def pack(
-    offset: int, checkpoint: int, meta: Meta, buffers: Sequence[memoryview]
-) -> list[memoryview]:
-    described = msgspec.msgpack.encode(meta)
+class Body(NamedTuple):
+    codec: int
+    stored: memoryview
+    raw_bytes: int
+    checksum: int
+
+
+NO_BODY = Body(0, memoryview(b""), 0, 0)
+
+
+def to_body(buffers: Sequence[memoryview]) -> Body:
     raw = buffers[0] if len(buffers) == 1 else memoryview(b"".join(buffers))
-    codec, body = compression.compress(raw, compression.FOR_FILES)
-    sizes = (len(described), len(body), len(raw))
-    fields = _FIELDS.pack(MARK, VERSION, codec, *sizes, checkpoint, crc32(described), crc32(body))
-    return [memoryview(fields + _seal(fields, offset) + described), body]
+    codec, stored = compression.compress(raw, compression.FOR_FILES)
+    return Body(codec, stored, len(raw), crc32(stored))
+
+
+def pack(offset: int, checkpoint: int, meta: Meta, body: Body) -> list[memoryview]:
+    described = msgspec.msgpack.encode(meta)
+    sizes = (len(described), len(body.stored), body.raw_bytes)
+    checksums = (crc32(described), body.checksum)
+    fields = _FIELDS.pack(MARK, VERSION, body.codec, *sizes, checkpoint, *checksums)
+    return [memoryview(fields + _seal(fields, offset) + described), body.stored]
 
 
 def unpack_header(data: bytes, offset: int) -> Header | None:

@@ -9,8 +9,9 @@ from plotcast.errors import MessageError, RecordingError
 from plotcast.protocol.sink import Sink
 from plotcast.recordings.read.finding import files_under
 from plotcast.recordings.read.frame_cache import hold_frames
+from plotcast.recordings.read.overview import Overview, read_overview
 from plotcast.recordings.read.playback import Playback
-from plotcast.recordings.read.reader import Reader
+from plotcast.sources.overviews import with_edits
 
 _SLICE_SECONDS = 0.05  # live publishers wait for their acknowledgements meanwhile
 _SEARCH_SECONDS = 1.0
@@ -19,10 +20,19 @@ _REST_PER_WORK = 100  # listing a large tree must not keep an idle viewer busy
 
 
 class Follower:
-    def __init__(self, paths: Sequence[str], sink: Sink, *, other_hosts_only: bool = False) -> None:
+    def __init__(
+        self,
+        paths: Sequence[str],
+        sink: Sink,
+        unwanted: Collection[str] = (),
+        *,
+        other_hosts_only: bool = False,
+    ) -> None:
         self._ignored_writer = os.uname().nodename if other_hosts_only else None
         self.is_behind = True
         self._paths, self._sink = paths, sink
+        self._unwanted = set(unwanted)
+        self._set_aside: dict[str | None, list[Overview]] = {}
         self._known: set[str] = set()
         self._playbacks: list[Playback] = []
         self._search_at = 0.0
@@ -67,28 +77,37 @@ class Follower:
 
     def _search(self) -> None:
         started, store = time.monotonic(), self._sink.store
-        files = [file for path in self._paths for file in files_under(path)]
+        files = [file for path in self._paths for file in files_under(path, report=self._report)]
         work = time.monotonic() - started + len(self._playbacks) * _SECONDS_PER_FILE
         self._search_at = started + max(_SEARCH_SECONDS, min(30, work * _REST_PER_WORK))
         found = []
         for file in (each for each in dict.fromkeys(files) if each not in self._known):
             try:
-                with Reader(file, store.limits) as reader:
-                    status = reader.introduction()  # None if it has only just been made
-                if status and status.writer == self._ignored_writer:
+                overview = read_overview(file, store.limits)  # None if it has only just been made
+                if overview and overview.writer == self._ignored_writer:
                     self._known.add(file)
-                elif status and status.identity and self._sink.wants(status.identity):
+                elif overview and self._sink.wants(overview.identity):
                     self._known.add(file)
-                    found.append((status.identity.started, file, status))
+                    found.append(overview)
             except RecordingError as error:
                 self._known.add(file)
                 self._report(str(error))
-        for _, file, status in sorted(found, key=lambda each: each[:2]):
+        for overview in with_edits(self._wanted(found), self._report):
             try:
                 trusted = self._sink.allow_code
-                self._playbacks.append(Playback(file, status, store, self._report, trusted=trusted))
+                self._playbacks.append(Playback(overview, store, self._report, trusted=trusted))
             except MessageError as error:
-                self._report(f"{notices.printable(file)}: {error}")
+                self._report(f"{notices.printable(overview.path)}: {error}")
 
-    def _report(self, text: str) -> None:
+    def _wanted(self, found: list[Overview]) -> list[Overview]:
+        wanted = []
+        for overview in found:
+            if (run := overview.presence().run_id) in self._unwanted:
+                self._set_aside.setdefault(run, []).append(overview)
+            else:
+                wanted += [*self._set_aside.pop(run, ()), overview]
+        self._unwanted.clear()  # a file that comes later may change the answer
+        return sorted(wanted, key=lambda each: (each.identity.started, each.path))
+
+    def _report(self, text: str, path: str = "") -> None:
         self._sink.stats.rejected += self._once.warn(text, text)

@@ -1,7 +1,7 @@
 """Sorts a viewer's sources into local ones, those on the network, and recordings."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -10,7 +10,7 @@ from plotcast.importers.search import has_log_name, log_in_file, logs_under
 from plotcast.limits import Limits
 from plotcast.notices import printable
 from plotcast.recordings.chunks import SUFFIX
-from plotcast.recordings.read.finding import files_under, introduce
+from plotcast.recordings.read.finding import files_under, ignore, introduce
 from plotcast.store.identity import Selection
 from plotcast.transport.local.runtime import MAX_SOCKET_PATH
 from plotcast.transport.network import Multicast, Network, Paths, resolve_network
@@ -25,6 +25,10 @@ class Disk(msgspec.Struct, frozen=True, kw_only=True):
     """It reads these."""
     named: tuple[str, ...] = ()
     """What the user gave for them, where some are converted logs."""
+    unwanted: frozenset[str] = frozenset()
+    """The ids of ended runs that it need not read, unless they go on."""
+    gaps: Mapping[str, str] = {}
+    """What could not be read of the logs, as `Gaps.paths`."""
     speed: float | None = None
     record: str | None = None
     evidence: str | None = None
@@ -56,7 +60,7 @@ def with_paths(sources: Sequence[str]) -> list[str | Path]:
             or (not is_plain and os.path.isdir(path))
         ):
             if is_file and not os.path.isdir(path) and not log_in_file(path):
-                introduce([path], Limits())  # raises if it is no recording
+                introduce([path], Limits(), ignore)  # raises if it is no recording
             found.append(Path(path))
         else:
             # A directory that does not exist yet may be one that a job is about to make.

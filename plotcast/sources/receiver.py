@@ -16,8 +16,8 @@ from plotcast.errors import PlotcastError
 from plotcast.limits import Limits
 from plotcast.protocol.sink import FRAMES_PER_PLOT, Sink
 from plotcast.protocol.subscribers import Subscribers
+from plotcast.recordings.places import files_of
 from plotcast.recordings.write.recorder import Recorder
-from plotcast.recordings.write.writer import has_file
 from plotcast.sources.follower import Follower
 from plotcast.sources.naming import NO_DISK, Disk
 from plotcast.store.liveness import Presence
@@ -79,9 +79,9 @@ class Receiver:
         self._poller = zmq.Poller()
         self._poller.register(self._waker.descriptor, zmq.POLLIN)
         self._failure: Exception | None = None
-        self._local = LocalConnections(registry, entry, self._poller, self.sink)
+        self._local = LocalConnections(registry, entry, claim, self._poller, self.sink)
         self._inputs: list[_Input] = [self._local]
-        self._follower = Follower(disk.paths, self.sink) if disk.paths else None
+        self._follower = Follower(disk.paths, self.sink, disk.unwanted) if disk.paths else None
         if disk.job_recording:
             self._follower = Follower([disk.job_recording], self.sink, other_hosts_only=True)
         self._inputs += [self._follower] if self._follower else []
@@ -95,8 +95,8 @@ class Receiver:
             for directory, with_frames in ((disk.record, True), (disk.evidence, False))
             if directory
         ]
-        if disk.job_recording and disk.keeps_distant_ranks:
-            wants = functools.partial(_is_recorded_elsewhere, disk.job_recording)
+        if disk.job_recording:
+            wants = functools.partial(_is_recorded_elsewhere, disk)
             self.recorders.append(Recorder(self._store, disk.job_recording, wants=wants))
         self._thread = threading.Thread(target=self._run, name="plotcast-receiver", daemon=True)
         self._thread.start()
@@ -120,7 +120,8 @@ class Receiver:
 
     def snapshots(self, keys: Iterable[Key]) -> dict[Key, Snapshot]:
         with self.lock:
-            return {key: self._store.tracks[key].snapshot() for key in keys}
+            tracks = self._store.tracks  # a run may have been evicted since it was asked for
+            return {key: tracks[key].snapshot() for key in keys if key in tracks}
 
     def search_recordings(self) -> None:
         """Look for new files now, rather than at the next turn."""
@@ -238,5 +239,10 @@ class Receiver:
             self.lock.notify_all()
 
 
-def _is_recorded_elsewhere(directory: str, presence: Presence) -> bool:
-    return presence.transport in ("tcp", "epgm") and not has_file(directory, presence.identity)
+def _is_recorded_elsewhere(disk: Disk, presence: Presence) -> bool:
+    """On another host's disk, or in a directory of its own choice, as by a SummaryWriter."""
+    assert disk.job_recording is not None
+    if presence.transport in ("tcp", "epgm"):
+        return disk.keeps_distant_ranks and not files_of(disk.job_recording, presence.identity)
+    own = presence.about.membership and presence.about.membership.recording
+    return bool(own) and os.path.realpath(str(own)) != os.path.realpath(disk.job_recording)

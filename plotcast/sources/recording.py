@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from plotcast import environment, notices
+from plotcast import environment
 from plotcast.errors import AmbiguousError, MessageError, RecordingError
 from plotcast.importers.importer import with_imports
 from plotcast.limits import Limits, resolve_limits
-from plotcast.plots import Scalar
+from plotcast.plots import KINDS, Scalar
 from plotcast.plots.series import POINT
 from plotcast.plots.style import STYLES_NAME
 from plotcast.protocol.decoding import decode_points
@@ -18,9 +18,10 @@ from plotcast.protocol.messages import Stretch
 from plotcast.recordings import chunks
 from plotcast.recordings.chunks import Data, Header
 from plotcast.recordings.read.finding import PathLike, introduce
+from plotcast.recordings.read.gaps import Gaps
 from plotcast.recordings.read.lookup import Lookup
 from plotcast.recordings.read.reader import DamageError, Reader
-from plotcast.sources.loading import runs_of
+from plotcast.sources.overviews import runs_of, with_edits
 
 
 class Entry(NamedTuple):
@@ -47,21 +48,18 @@ class Recording:
     def __init__(
         self, path: PathLike, *, allow_code: bool | None = None, limits: Limits | None = None
     ) -> None:
-        self.damage: list[str] = []
-        """A message for each damaged chunk that it has come upon."""
         self._limits, self._trusted = (
             resolve_limits(limits),
             environment.flag("allow_code", allow_code),
         )
         self._is_closed = False
-        self._once = notices.Once()
-        files = [
-            (file, s.identity)
-            for file, s in introduce(with_imports([path]), self._limits)
-            if s.identity
-        ]
-        runs = runs_of([identity for _, identity in files])
-        self._sources = [_Source(file, *runs.worker_of(each.id)) for file, each in files]
+        self._gaps = gaps = Gaps()
+        files = introduce(with_imports([path], gaps=gaps), self._limits, gaps.add)
+        self._runs = runs = runs_of(with_edits(files, gaps.add))
+        workers = ((each.path, *runs.worker_of(each.identity.id)) for each in files)
+        self._sources = [_Source(file, runs.label(run), worker) for file, run, worker in workers]
+        self.damage = list(gaps.paths)
+        """A message for each file and chunk that it could not read."""
 
     def names(self) -> list[str]:
         """The plots' names, sorted."""
@@ -129,6 +127,8 @@ class Recording:
 
     def _matching(self, worker: str | int | None, run: str | None) -> list[_Source]:
         self._check_open()
+        if run is not None and (found := self._runs.find(run)):
+            run = self._runs.label(found)
         return [
             s
             for s in self._sources
@@ -192,6 +192,10 @@ class Recording:
             own = part.tally.name
             if own == STYLES_NAME or name not in (None, own) or part.low > high or part.high < low:
                 continue
+            if part.tally.kind not in KINDS and name is None:
+                problem = f"{own!r} is skipped: unknown kind: {part.tally.kind!r}"
+                self._report(DamageError(f"{reader.name}: {problem}; upgrade plotcast here"))
+                continue
             if not isinstance(part.content, Stretch):
                 yield Entry(*source[1:], own, reader.plot(header, part, payload, self._trusted))
                 continue
@@ -206,5 +210,5 @@ class Recording:
                 yield Entry(*source[1:], own, Scalar(step=step, value=value, time=time))
 
     def _report(self, error: DamageError) -> None:
-        if self._once.warn(str(error), str(error)):
-            self.damage.append(str(error))
+        self._gaps.add(str(error), "")
+        self.damage[:] = self._gaps.paths

@@ -43,6 +43,11 @@ class Replay:
                 self._untold.setdefault(publisher, False)
             else:
                 news[0][publisher] = presence
+        if any(each.evicted for each in presences.values()):
+            held = self._held_back.items()
+            self._held_back = {
+                key: each for key, each in held if not self._presences[key[0]].evicted
+            }
         for key, snapshot in snapshots.items():
             (self._held_back if key[0] in self._presences else news[1])[key] = snapshot
         if self._began is None and not is_loading and self._held_back:

@@ -16,18 +16,19 @@ class Board:
     """The plots of some runs. Get one from `Subscriber.board` or `load`.
 
     Lookups need `worker=` and `run=` only where several match, and raise AmbiguousError without
-    them. They raise KeyError where nothing has arrived. Arrays are read-only and never change.
+    them. `run=` takes a label or an id. They raise KeyError where nothing has arrived. Arrays are
+    read-only and never change.
     """
 
     def __init__(self, catalog: TraceCatalog) -> None:
         self._catalog = catalog
 
     def runs(self) -> list[str]:
-        """In order of arrival. A second launch of `mnist` is `mnist (2)`."""
+        """Their labels, in order of arrival. Of one name: `mnist lr=0.01`, or `mnist (2)`."""
         return self._catalog.runs.labels()
 
     def workers(self, *, run: str | None = None) -> list[str]:
-        matches = _matching(self._catalog.runs.workers(), None, run)
+        matches = _matching(self._catalog.runs.workers(), None, self._label(run))
         return list(dict.fromkeys(status.worker for status in matches))
 
     def names(self, *, worker: _Worker = None, run: str | None = None) -> list[str]:
@@ -35,11 +36,12 @@ class Board:
         names = sorted(self._catalog.revisions)
         if worker is None and run is None:
             return names
+        run = self._label(run)
         return [name for name in names if _matching(self._catalog.traces(name), worker, run)]
 
     def kind(self, name: str, *, worker: _Worker = None, run: str | None = None) -> str:
         """The name of the Publisher method that makes such a plot, such as "scalar"."""
-        traces = _matching(self._catalog.traces(name), worker, run)
+        traces = _matching(self._catalog.traces(name), worker, self._label(run))
         if len({trace.content.kind for trace in traces}) == 1:
             return traces[0].content.kind
         return self._trace(name, worker, run).content.kind
@@ -71,10 +73,14 @@ class Board:
         return self._trace(name, worker, run).content.missing
 
     def status(self, *, worker: _Worker = None, run: str | None = None) -> WorkerStatus:
-        return _only("any worker", self._catalog.runs.workers(), worker, run)
+        return _only("any worker", self._catalog.runs.workers(), worker, self._label(run))
 
     def _trace(self, name: str, worker: _Worker, run: str | None) -> Trace:
-        return _only(repr(name), self._catalog.traces(name), worker, run)
+        return _only(repr(name), self._catalog.traces(name), worker, self._label(run))
+
+    def _label(self, run: str | None) -> str | None:
+        runs = self._catalog.runs
+        return runs.label(found) if isinstance(run, str) and (found := runs.find(run)) else run
 
 
 def _matching(candidates: Iterable[_Found], worker: _Worker, run: str | None) -> list[_Found]:

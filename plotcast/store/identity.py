@@ -1,5 +1,6 @@
 """Who a publisher is, and which publishers a viewer wants."""
 
+import hashlib
 import itertools
 import os
 from collections.abc import Collection
@@ -12,10 +13,32 @@ from plotcast.limits import MAX_NAME_LENGTH
 Id = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{16}\Z")]
 # Leaves room for the suffixes that tell twins and children apart.
 Name = Annotated[str, msgspec.Meta(min_length=1, max_length=2 * MAX_NAME_LENGTH)]
+LONGEST_RUN_ID = 128
+RunId = Annotated[str, msgspec.Meta(min_length=1, max_length=LONGEST_RUN_ID)]
+_SHORTEST_ID_START = 4  # or a run called `a` would stand for every 16th run
 
 
 def new_id() -> str:
     return os.urandom(8).hex()
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
+
+
+def derived_id(job: str, name: str, number: int) -> str:
+    """Of a job's `number`-th run of that name. Its ranks all work it out alike, on any host."""
+    return digest(job, name, number)[:12]
+
+
+def is_id_of(text: str, run_id: str | None) -> bool:
+    """Whether `text` is that id, or the start of it."""
+    is_start = len(text) >= _SHORTEST_ID_START and (run_id or "").startswith(text)
+    return is_start or text == run_id
+
+
+def is_among(wanted: Collection[str], name: str, run_id: str | None) -> bool:
+    return name in wanted or any(is_id_of(text, run_id) for text in wanted)
 
 
 def unused_name(name: str, taken: Collection[str]) -> str:
@@ -39,6 +62,8 @@ class Identity(msgspec.Struct, frozen=True, kw_only=True):
     """The worker whose Publisher this process inherited."""
     rendezvous: Name | None = None
     """The same on all nodes of a job, even where their launch ids differ."""
+    process: Name | None = None
+    """Unlike the pid, it never comes again."""
 
 
 class Selection(msgspec.Struct, frozen=True, kw_only=True):
@@ -49,9 +74,10 @@ class Selection(msgspec.Struct, frozen=True, kw_only=True):
     launch: str | None = None
     remote_only: bool = False
 
-    def includes(self, identity: Identity, addresses: tuple[str, ...]) -> bool:
+    def includes(self, identity: Identity, addresses: tuple[str, ...], run_id: str | None) -> bool:
         if self.launch not in (None, identity.launch):
             return False
         if not self.runs and not self.addresses:
             return not self.remote_only
-        return identity.run in self.runs or any(each in self.addresses for each in addresses)
+        is_named = is_among(self.runs, identity.run, run_id)
+        return is_named or any(each in self.addresses for each in addresses)

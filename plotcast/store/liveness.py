@@ -1,11 +1,13 @@
 """Which publishers there are, and whether they still live."""
 
 import time
-from typing import Literal
+from collections.abc import Callable
+from typing import Any, Literal
 
 import msgspec
 
 from plotcast.errors import MessageError
+from plotcast.store.attributes import MOST_ATTRIBUTES, About, Attributes, with_attributes
 from plotcast.store.identity import Identity
 
 State = Literal["live", "silent", "finished", "dead"]
@@ -16,7 +18,8 @@ SILENT_SECONDS = 5.0
 DEAD_SECONDS = 60.0
 _JITTER_SECONDS = 0.5
 _STALE_SECONDS = 2.0
-_STATES: tuple[State, ...] = ("live", "silent", "dead", "finished")
+STATES: tuple[State, ...] = ("live", "silent", "dead", "finished")
+_MOST_EVICTED = 1_000_000
 
 
 class Presence(msgspec.Struct, frozen=True):
@@ -24,6 +27,14 @@ class Presence(msgspec.Struct, frozen=True):
     state: State
     last_heard: float
     transport: str
+    attributes: Attributes = {}
+    about: About = About()
+    evicted: bool = False
+    """Its plots gave way to a newer run's. It is remembered, so that they are not taken again."""
+
+    @property
+    def run_id(self) -> str | None:
+        return self.about.membership.run_id if self.about.membership else None
 
     @property
     def ended(self) -> bool:
@@ -33,17 +44,21 @@ class Presence(msgspec.Struct, frozen=True):
 class Liveness:
     """One publisher may be heard by several ways at once, some of which lag."""
 
-    def __init__(self, most: int) -> None:
+    def __init__(self, most: int, make_room: Callable[[], bool] = lambda: False) -> None:
         self.presences: dict[str, Presence] = {}
         self.has_news = False
-        self._most = most
+        self.endings = 0
+        """How often a publisher has ended."""
+        self._most, self._make_room, self._evicted = most, make_room, 0
+        self._described: dict[str, None] = {}
         self._changed: dict[str, None] = {}
         self._looked_at = time.time()
 
     def greet(self, identity: Identity, transport: str, age: float = 0.0) -> None:
         if identity.id in self.presences:
             return
-        if len(self.presences) >= self._most:
+        is_full = len(self.presences) - min(self._evicted, _MOST_EVICTED) >= self._most
+        if is_full and (self._evicted >= _MOST_EVICTED or not self._make_room()):
             raise MessageError(f"too many workers: raise Limits.plots from {self._most:,}")
         self.presences[identity.id] = Presence(identity, "live", time.time() - age, transport)
         self._changed[identity.id] = None
@@ -59,12 +74,52 @@ class Liveness:
             return
         if known.state != "live" and heard <= known.last_heard + _JITTER_SECONDS:
             # Only a new sign of life revives it.
-            state, heard = max(state, known.state, key=_STATES.index), known.last_heard
-        self.presences[publisher] = Presence(
-            known.identity, state, max(heard, known.last_heard), known.transport
+            state, heard = max(state, known.state, key=STATES.index), known.last_heard
+        evicted = known.evicted and state in ENDED
+        self.presences[publisher] = msgspec.structs.replace(
+            known, state=state, last_heard=max(heard, known.last_heard), evicted=evicted
         )
+        self._evicted -= known.evicted and not evicted
         self._changed[publisher] = None
         self.has_news |= state != known.state
+        self.endings += state in ENDED and not known.ended
+
+    def describe(self, publisher: str, attributes: Attributes) -> None:
+        """Take those that are newer than what is known. Raises MessageError."""
+        known = self.presences[publisher]
+        held = known.attributes
+        news = {
+            key: each
+            for key, each in attributes.items()
+            if key not in held or each.revision > held[key].revision
+        }
+        if len(held.keys() | news) > MOST_ATTRIBUTES:
+            raise MessageError("corrupt: it has too many attributes")
+        if news and not known.evicted:
+            self._update(known, attributes=held | news, about=with_attributes(known.about, news))
+            self._described[publisher] = None
+
+    def annotate(self, publisher: str, **facts: Any) -> None:
+        """Set the fields of About that only a reader knows."""
+        known = self.presences[publisher]
+        self._update(known, about=msgspec.structs.replace(known.about, **facts))
+
+    def evict(self, publisher: str) -> None:
+        known = self.presences[publisher]
+        self._update(
+            known, attributes={}, about=About(membership=known.about.membership), evicted=True
+        )
+        self._evicted += 1
+
+    def take_described(self) -> list[str]:
+        """The publishers whose attributes have changed since the last call."""
+        described, self._described = self._described, {}
+        return list(described)
+
+    def _update(self, known: Presence, **fields: Any) -> None:
+        self.presences[known.identity.id] = msgspec.structs.replace(known, **fields)
+        self._changed[known.identity.id] = None
+        self.has_news = True
 
     def notice_silence(self) -> None:
         """Call this about twice a second."""

@@ -5,20 +5,22 @@ are one worker. This module makes the line that is shown, from the oldest proces
 
 With explicit steps, the later process wins. Say the first logs steps 0 to 150 and crashes, and the
 second starts from a checkpoint at step 100. The line keeps steps 0 to 99 of the first, and takes
-the rest from the second. If the second later logs a lower step, the cut moves back to that one.
+the rest from the second. The other 51 are superseded: they are counted, and can still be read.
+
+A line that starts over is no resumed one. If the second process then logs `hp_metric` at step 0, as
+the first did, both points stay. A process may also say exactly what it replaces; see Membership.
 
 Without steps, the line goes on. A process cannot know where its predecessor stopped, so it counts
 omitted steps from 0, and its tally says how many of its first values were counted so (`implicit`).
 Those are moved to follow the earlier line's last step, and replace nothing.
 
-If the later process uses the name for another kind of plot, only its values are shown.
+If the later process uses the name for another kind of plot, all earlier values are superseded.
 
 A live line is joined again at every poll, so that must not copy it all. The earlier processes are
-joined once. The newest one's points are appended to that, until one of them moves the cut or a
-track is thinned; only then is the line made anew.
+joined once. The newest one's points are appended to that, until the cut becomes known or a track is
+thinned; only then is the line made anew.
 """
 
-import functools
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -28,66 +30,86 @@ from numpy.typing import NDArray
 
 from plotcast.plots import Plot
 from plotcast.plots.series import POINT, Points
+from plotcast.store.attributes import Membership
 from plotcast.store.tracks import Snapshot
 
 Steps = NDArray[np.int64]
+Part = tuple[Snapshot, Membership]
 _Plot = TypeVar("_Plot", bound=Plot)
 
 
 class ResumedLine:
     """All processes of one worker. However many they are, it keeps two copies of their points."""
 
-    def __init__(self) -> None:
-        self._earlier: list[Snapshot] = []
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._earlier: list[Part] = []
         self._settled: Snapshot | None = None
-        self._newest = _Join()
+        self._newest = _Join(name)
 
-    def join(self, parts: Sequence[Snapshot]) -> Snapshot:
+    def join(self, parts: Sequence[Part]) -> Snapshot:
         *earlier, newest = parts
         if self._settled is None or earlier != self._earlier:
-            self._earlier = earlier
-            self._settled = functools.reduce(lambda old, new: _Join().join(old, new), earlier)
-        return self._newest.join(self._settled, newest)
+            self._earlier, self._settled = earlier, earlier[0][0]
+            for part in earlier[1:]:
+                self._settled = _Join(self._name).join(self._settled, *part)
+        return self._newest.join(self._settled, *newest)
 
 
 class _Join:
     """While only the later process adds points, joining costs no more than those points."""
 
-    def __init__(self) -> None:
+    def __init__(self, name: str) -> None:
+        self._name = name
         self._sources: object = None
         self._lineage = object()
         self._rows: Points = np.empty(0, POINT)
+        self._replaced = self._rows
         self._size = self._taken = 0
-        self._highest_kept: int | None = None
 
-    def join(self, earlier: Snapshot, later: Snapshot) -> Snapshot:
+    def join(self, earlier: Snapshot, later: Snapshot, membership: Membership) -> Snapshot:
         if earlier.kind != later.kind:
-            return later
-        missing = earlier.missing + later.missing
+            return msgspec.structs.replace(later, superseded=earlier.superseded + earlier.count)
         if earlier.plots or later.plots:
-            plots = _join_plots(earlier.plots, later.plots, later.implicit)
-            on_disk = _join_plots(earlier.on_disk, later.on_disk, later.on_disk_implicit)
-            return Snapshot(later.kind, missing, 0, plots=plots, on_disk=on_disk)
-        sources = (earlier.lineage, len(earlier.points), later.lineage)
-        if sources != self._sources or self._supersedes_more(later):
+            return self._join_plots(earlier, later, membership)
+        old = earlier.points["step"]
+        cut = self._cut(old, later.points["step"][later.implicit :], membership)
+        if (sources := (earlier.lineage, len(old), later.lineage, cut)) != self._sources:
             self._sources = sources
-            self._start(earlier.points, later)
+            self._start(earlier, _kept(old, cut))
         added = later.points[self._taken :].copy()
-        _continue(earlier.points["step"], added["step"], max(0, later.implicit - self._taken))
+        _continue(old, added["step"], max(0, later.implicit - self._taken))
         self._append(added)
         self._taken = len(later.points)
         points = self._rows[: self._size]
         points.flags.writeable = False
-        return Snapshot(later.kind, missing, 0, points, (), self._lineage)
+        return Snapshot(
+            later.kind,
+            earlier.missing + later.missing,
+            0,
+            points,
+            lineage=self._lineage,
+            superseded=earlier.superseded + len(self._replaced) - len(earlier.superseded_points),
+            superseded_points=self._replaced,
+        )
 
-    def _supersedes_more(self, later: Snapshot) -> bool:
-        explicit = later.points["step"][max(self._taken, later.implicit) :]
-        return self._highest_kept is not None and bool((explicit <= self._highest_kept).any())
+    def _cut(self, old: Steps, explicit: Steps, membership: Membership) -> int | None:
+        """The step from which the old values give way."""
+        if membership.purge_step is not None:
+            return membership.purge_step
+        if membership.cuts is not None:
+            return membership.cuts.get(self._name)
+        if not (len(old) and len(explicit)):
+            return None
+        first, resumed_at = int(explicit[0]), membership.began
+        starts_over = resumed_at is not None and first < resumed_at and first <= old[0]
+        return None if starts_over else first
 
-    def _start(self, earlier: Points, later: Snapshot) -> None:
-        self._rows = earlier[_kept(earlier["step"], later.points["step"][later.implicit :])]
+    def _start(self, earlier: Snapshot, kept: NDArray[np.bool_]) -> None:
+        self._rows = earlier.points[kept]
+        self._replaced = np.concatenate([earlier.superseded_points, earlier.points[~kept]])
+        self._replaced.flags.writeable = False
         self._size, self._taken, self._lineage = len(self._rows), 0, object()
-        self._highest_kept = int(self._rows["step"].max()) if self._size else None
 
     def _append(self, points: Points) -> None:
         needed = self._size + len(points)
@@ -97,14 +119,27 @@ class _Join:
         self._rows[self._size : needed] = points
         self._size = needed
 
+    def _join_plots(self, earlier: Snapshot, later: Snapshot, membership: Membership) -> Snapshot:
+        implicit = later.on_disk_implicit if later.on_disk else later.implicit
+        explicit = _steps(later.on_disk or later.plots)[implicit:]
+        old = _steps(earlier.on_disk or earlier.plots)
+        cut = self._cut(old, explicit, membership)
+        return Snapshot(
+            later.kind,
+            earlier.missing + later.missing,
+            0,
+            plots=_spliced(earlier.plots, later.plots, later.implicit, cut),
+            on_disk=_spliced(earlier.on_disk, later.on_disk, later.on_disk_implicit, cut),
+            superseded=earlier.superseded + int(np.count_nonzero(~_kept(old, cut))),
+        )
 
-def _join_plots(
-    earlier: Sequence[_Plot], later: Sequence[_Plot], implicit: int
+
+def _spliced(
+    earlier: Sequence[_Plot], later: Sequence[_Plot], implicit: int, cut: int | None
 ) -> tuple[_Plot, ...]:
-    old, new = (np.array([plot.step for plot in each], np.int64) for each in (earlier, later))
-    keep = _kept(old, new[implicit:])
+    old, new = _steps(earlier), _steps(later)
     _continue(old, new, implicit)
-    kept = [plot for plot, stays in zip(earlier, keep, strict=True) if stays]
+    kept = [plot for plot, stays in zip(earlier, _kept(old, cut), strict=True) if stays]
     added = [
         plot if plot.step == step else msgspec.structs.replace(plot, step=step)
         for plot, step in zip(later, new.tolist(), strict=True)
@@ -112,8 +147,12 @@ def _join_plots(
     return (*kept, *added)
 
 
-def _kept(old: Steps, explicit: Steps) -> NDArray[np.bool_]:
-    return old < explicit.min() if len(explicit) else np.ones(len(old), bool)
+def _steps(plots: Sequence[Plot]) -> Steps:
+    return np.array([plot.step for plot in plots], np.int64)
+
+
+def _kept(old: Steps, cut: int | None) -> NDArray[np.bool_]:
+    return np.ones(len(old), bool) if cut is None else old < cut
 
 
 def _continue(old: Steps, new: Steps, implicit: int) -> None:

@@ -1,22 +1,25 @@
-"""Sorts publishers into runs and workers, and gives each a label."""
+"""Sorts publishers into runs and workers."""
 
-import bisect
 import functools
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import msgspec
 
-from plotcast.store.identity import Identity, unused_name
+from plotcast.errors import AmbiguousError
+from plotcast.store.attributes import Edit, Membership
+from plotcast.store.configs import Config, merged
+from plotcast.store.guessing import guess_memberships
+from plotcast.store.identity import is_id_of, unused_name
+from plotcast.store.labels import Hues, RunLabels
 from plotcast.store.liveness import ENDED, Presence, State
 
-WorkerKey = tuple[str, str]  # run label, worker name
+WorkerKey = tuple[str, str]  # run id, worker name
 _CLOCK_SLACK_SECONDS = 2.0
-_START_SLACK_SECONDS = 600.0  # between the nodes of one job
 
 
 class WorkerStatus(msgspec.Struct, frozen=True):
-    """A worker's newest process. `last_heard` is in Unix seconds."""
+    """A worker's newest process. `run` is its run's label, and `last_heard` in Unix seconds."""
 
     run: str
     worker: str
@@ -25,6 +28,7 @@ class WorkerStatus(msgspec.Struct, frozen=True):
     state: State
     last_heard: float
     transport: str
+    run_id: str
 
     @property
     def ended(self) -> bool:
@@ -32,26 +36,55 @@ class WorkerStatus(msgspec.Struct, frozen=True):
 
 
 class Runs:
+    """Runs are known by their ids. A publisher may move to another until it has settled its own."""
+
     def __init__(self) -> None:
         self.started: dict[str, float] = {}
         """By run: when its first publisher was made."""
-        self._presences: dict[str, Presence] = {}
-        self._run_labels: dict[tuple[str, str], str] = {}  # by run name and launch
-        self._newest_label: dict[str, str] = {}  # by run name
+        self.presences: dict[str, Presence] = {}
+        self.memberships: dict[str, Membership] = {}
+        """By publisher: as it says, or as guessed."""
+        self.launches: dict[str, None] = {}
+        """Also of the runs that were evicted."""
+        self.layout = 0
+        """Grows when the workers or the labels change."""
+        self.rejoined = 0
+        """Grows when what was logged before has to be joined or labelled anew."""
+        self.naming, self.hues = RunLabels(), Hues()
+        self._members: dict[str, dict[str, None]] = {}  # by run, in order of arrival
+        self._names: dict[str, str] = {}
         self._worker_of: dict[str, WorkerKey] = {}
         self._processes: dict[WorkerKey, list[str]] = {}
+        self._side_by_side: dict[tuple[str, str], None] = {}  # kept, as the evidence passes
+
+    def ids(self) -> list[str]:
+        """In order of arrival."""
+        return list(self._members)
 
     def labels(self) -> list[str]:
-        return list(dict.fromkeys(self._run_labels.values()))
+        return [self.naming.labels[run] for run in self._members]
+
+    def label(self, run: str) -> str:
+        return self.naming.labels[run]
+
+    def name(self, run: str) -> str:
+        return self._names[run]
+
+    def find(self, text: str) -> str | None:
+        """The run with that label, numbered name, id, or start of an id."""
+        for by_id in (self.naming.labels, self.naming.numbered):
+            if found := [run for run, label in by_id.items() if label == text]:
+                return found[0]
+        if text in self._members:
+            return text
+        if len(found := [run for run in self._members if is_id_of(text, run)]) > 1:
+            raise AmbiguousError(f"{len(found)} ids start with {text!r}: {', '.join(found[:8])}")
+        return found[0] if found else None
 
     @property
     def arrivals(self) -> Collection[WorkerKey]:
         """The workers, in order of arrival."""
         return self._processes.keys()
-
-    @property
-    def launches(self) -> set[str]:
-        return {launch for _, launch in self._run_labels}
 
     def worker_of(self, publisher: str) -> WorkerKey:
         return self._worker_of[publisher]
@@ -60,82 +93,159 @@ class Runs:
         """The ids of its publishers, oldest first."""
         return self._processes[worker]
 
+    def members(self, run: str) -> list[Presence]:
+        """Oldest first."""
+        presences = (self.presences[each] for each in self._members[run])
+        return sorted(presences, key=lambda presence: presence.identity.started)
+
+    def config(self, run: str) -> Config:
+        return functools.reduce(merged, (each.about.config for each in self.by_priority(run)), {})
+
+    def edit(self, run: str) -> Edit:
+        edits = (each.about.edit for each in self.members(run))
+        return next(filter(None, edits), Edit())
+
+    def by_priority(self, run: str) -> list[Presence]:
+        """Where they disagree the last counts: the lowest rank, and its newest process."""
+
+        def rank(presence: Presence) -> str:
+            return natural_order(self._worker_of[presence.identity.id][1])
+
+        return sorted(self.members(run), key=rank, reverse=True)
+
     def ranks(self) -> list[WorkerKey]:
         """The workers that are not another one's child process."""
         return [
-            w for w, ids in self._processes.items() if not self._presences[ids[0]].identity.parent
+            w for w, ids in self._processes.items() if not self.presences[ids[0]].identity.parent
         ]
 
     def workers(self) -> list[WorkerStatus]:
         return [self._status(worker) for worker in self.in_order(self._processes)]
 
-    def admit(self, presence: Presence) -> bool:
-        """True if it is new, or its state is."""
-        known = self._presences.get(presence.identity.id)
-        self._presences[presence.identity.id] = presence
-        if known is None:
-            self._place(presence.identity)
-        return known is None or known.state != presence.state
-
-    def _place(self, identity: Identity) -> None:
-        launch = (identity.run, identity.launch)
-        if launch not in self._run_labels and (joined := self._run_of_other_nodes(identity)):
-            self._run_labels[launch] = joined
-        elif launch not in self._run_labels:
-            if not (identity.resume and identity.run in self._newest_label):
-                self._newest_label[identity.run] = unused_name(identity.run, set(self.labels()))
-            self._run_labels[launch] = self._newest_label[identity.run]
-        run = self._run_labels[launch]
-        self.started[run] = min(self.started.get(run, identity.started), identity.started)
-        worker = self._worker_of[identity.id] = (run, self._name_for(identity, run))
-        bisect.insort(
-            self._processes.setdefault(worker, []),
-            identity.id,
-            key=lambda process: self._presences[process].identity.started,
-        )
-
-    def _run_of_other_nodes(self, identity: Identity) -> str | None:
-        """The newest run with this rendezvous, unless this rank shows that to be an earlier job."""
-        if identity.rendezvous is None:
-            return None
-        for publisher, (run, _) in reversed(self._worker_of.items()):
-            other = self._presences[publisher]
-            if (other.identity.run, other.identity.rendezvous) == (
-                identity.run,
-                identity.rendezvous,
-            ):
-                gap = identity.started - max(other.identity.started, other.last_heard)
-                is_recent = gap < _START_SLACK_SECONDS
-                return run if is_recent and (run, identity.worker) not in self._processes else None
-        return None
-
-    def _name_for(self, identity: Identity, run: str) -> str:
-        """Twins on one host have told themselves apart. Those on two hosts could not."""
-        new, taken = self._presences[identity.id], set[str]()
-        while True:
-            name = unused_name(identity.worker, taken)
-            others = (self._presences[each] for each in self._processes.get((run, name), ()))
-            if not any(_run_side_by_side(new, other) for other in others):
-                return name
-            taken.add(name)
-
-    def _status(self, worker: WorkerKey) -> WorkerStatus:
-        newest = self._presences[self._processes[worker][-1]]
-        host, pid = newest.identity.host, newest.identity.pid
-        return WorkerStatus(*worker, host, pid, newest.state, newest.last_heard, newest.transport)
-
     def in_order(self, workers: Collection[WorkerKey]) -> Collection[WorkerKey]:
         if len(workers) < 2:
             return workers
-        position = {run: index for index, run in enumerate(self.labels())}
+        position = {run: index for index, run in enumerate(self._members)}
         return sorted(workers, key=lambda worker: (position[worker[0]], natural_order(worker[1])))
 
+    def admit(self, presences: Iterable[Presence]) -> bool:
+        """True if there is more news than heartbeats."""
+        has_news, changed = False, dict[str, None]()
+        described: list[Presence] = []
+        for presence in presences:
+            known = self.presences.get(publisher := presence.identity.id)
+            if presence.evicted:
+                changed |= self._move(publisher, None) if known else {}
+                continue
+            self.presences[publisher] = presence
+            has_news |= known is None or (known.state, known.about) != (
+                presence.state,
+                presence.about,
+            )
+            if known is None or _placing(known) != _placing(presence):
+                self.launches[presence.identity.launch] = None
+                described.append(presence)
+        guesses = self._guess({p.identity.run for p in described if not p.about.membership})
+        for presence in described:
+            publisher = presence.identity.id
+            changed |= self._move(publisher, presence.about.membership or guesses.pop(publisher))
+        for publisher, guess in guesses.items():
+            changed |= self._move(publisher, guess) if guess != self.memberships[publisher] else {}
+        if changed:
+            self._arrange(changed)
+        return has_news or bool(changed)
 
-def _run_side_by_side(one: Presence, other: Presence) -> bool:
-    first, second = sorted((one, other), key=lambda presence: presence.identity.started)
+    def _guess(self, names: Iterable[str]) -> dict[str, Membership]:
+        silent: dict[str, list[Presence]] = {name: [] for name in names}
+        for presence in self.presences.values() if silent else ():
+            if not presence.about.membership:
+                silent.get(presence.identity.run, []).append(presence)
+        return {p: m for group in silent.values() for p, m in guess_memberships(group).items()}
+
+    def _move(self, publisher: str, membership: Membership | None) -> dict[str, None]:
+        """Returns the runs that it left and joined. With None, it is forgotten."""
+        changed: dict[str, None] = {}
+        if before := self.memberships.pop(publisher, None):
+            changed[before.run_id] = self._members[before.run_id].pop(publisher)
+        if membership:
+            self.memberships[publisher] = membership
+            changed[membership.run_id] = None
+            self._members.setdefault(membership.run_id, {})[publisher] = None
+        else:
+            del self.presences[publisher], self._worker_of[publisher]
+            self.rejoined += 1
+        return changed
+
+    def _arrange(self, changed: Collection[str]) -> None:
+        placed, labels = dict(self._worker_of), dict(self.naming.labels)
+        processes: dict[WorkerKey, list[str]] = {}
+        for run in changed:
+            if members := self.members(run):
+                self.started[run] = members[0].identity.started
+                self._names[run] = self.edit(run).name or members[0].identity.run
+                for presence in members:
+                    self._place(presence, processes)
+            else:
+                del self._members[run], self.started[run], self._names[run]
+        kept = {
+            w: ids for w, ids in self._processes.items() if w[0] not in changed or w in processes
+        }
+        self._processes = kept | processes
+        self.naming.update({run: self._names[run] for run in self._members}, changed, self.config)
+        self.hues.update(self._members, self._processes)
+        self.layout += 1
+        self.rejoined += (
+            any(len(ids) > 1 for ids in processes.values())
+            or not placed.items() <= self._worker_of.items()
+            or not labels.items() <= self.naming.labels.items()
+        )
+
+    def _place(self, new: Presence, processes: dict[WorkerKey, list[str]]) -> None:
+        """Under its own name, unless that would join it to a process that it does not continue."""
+        publisher, taken = new.identity.id, set[str]()
+        membership = self.memberships[publisher]
+        while True:
+            worker = (membership.run_id, unused_name(membership.worker, taken))
+            if self._goes_on(new, processes.setdefault(worker, [])):
+                processes[worker].append(publisher)
+                self._worker_of[publisher] = worker
+                return
+            taken.add(worker[1])
+
+    def _goes_on(self, new: Presence, earlier: list[str]) -> bool:
+        """A process on another host may not know of those before it, or beside it."""
+        if not earlier:
+            return True
+        pair = (earlier[-1], new.identity.id)
+        if pair in self._side_by_side or _overlap(self.presences[earlier[-1]], new):
+            self._side_by_side[pair] = None
+            return False
+        own, first = self.memberships[new.identity.id], self.memberships[earlier[0]]
+        if own.continues:
+            return True
+        starts_over = own.began is not None and first.began is not None and own.began <= first.began
+        return not starts_over and all(digest in first.configs for digest in own.configs[-1:])
+
+    def _status(self, worker: WorkerKey) -> WorkerStatus:
+        (run, name), newest = worker, self.presences[self._processes[worker][-1]]
+        where = (newest.identity.host, newest.identity.pid)
+        return WorkerStatus(
+            self.label(run), name, *where, newest.state, newest.last_heard, newest.transport, run
+        )
+
+
+def _placing(presence: Presence) -> tuple[object, ...]:
+    """All that its run, worker and label depend on."""
+    about = presence.about
+    return about.membership, about.config, about.first_step, about.directory, about.edit
+
+
+def _overlap(first: Presence, second: Presence) -> bool:
+    """On one host, twins have told themselves apart."""
     overlap = first.last_heard - second.identity.started
-    hosts_differ = one.identity.host != other.identity.host
-    return hosts_differ and (first.state == "live" or overlap > _CLOCK_SLACK_SECONDS)
+    is_heard = first.state == "live" and first.transport != "file"
+    hosts_differ = first.identity.host != second.identity.host
+    return hosts_differ and (is_heard or overlap > _CLOCK_SLACK_SECONDS)
 
 
 @functools.lru_cache(maxsize=4096)

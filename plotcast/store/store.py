@@ -8,11 +8,11 @@ from typing import Protocol
 import msgspec
 
 from plotcast import notices
-from plotcast.errors import MessageError
+from plotcast.errors import EvictedError, MessageError
 from plotcast.limits import Limits
 from plotcast.plots import OBJECT_KINDS, Scalar
 from plotcast.plots.series import POINT_BYTES, POINT_STRUCT
-from plotcast.store.liveness import Liveness
+from plotcast.store.liveness import Liveness, Presence
 from plotcast.store.tally import Tally
 from plotcast.store.tracks import (
     Buffer,
@@ -55,7 +55,7 @@ class Store:
         """Frames other than each plot's newest are kept while all fit that share of their cache."""
         self.taps: list[Tap] = []
         self.limits = limits
-        self.liveness = Liveness(limits.plots)
+        self.liveness = Liveness(limits.plots, self._evict_run)
         self.tracks: dict[Key, Track] = {}
         self.names: dict[str, list[str]] = {}
         """By publisher."""
@@ -63,6 +63,9 @@ class Store:
         """By publisher: the sum of its tracks' ends."""
         self.history_bytes = 0
         self.frame_bytes = 0
+        self.refused = 0
+        """How often a plot found no room."""
+        self._full_at = -1  # the count of endings when no run could give way
         self._frames_per_plot, self._older_frames_share = frames_per_plot, older_frames_share
         self._unread: dict[Key, list[FrameOnDisk]] = {}
         self._frame_tracks: dict[Key, ObjectTrack] = {}  # least recently updated first
@@ -76,9 +79,9 @@ class Store:
         key = (publisher, tally.name)
         track = self.tracks.get(key)
         if track is None:
-            if len(self.tracks) >= self.limits.plots:
-                raise MessageError(f"too many plots: raise Limits.plots from {self.limits.plots:,}")
-            track = self.tracks[key] = _new_track(tally)
+            track = _new_track(tally)
+            self._make_room(publisher)
+            self.tracks[key] = track
             self.names.setdefault(publisher, []).append(tally.name)
         elif track.tally.kind != tally.kind:
             raise MessageError("corrupt: it contradicts what came before under this name")
@@ -110,6 +113,8 @@ class Store:
         self._changed[publisher, tally.name] = None
         before, told = track.nbytes, track.end
         track.extend(data, start, end, indices)
+        if start <= tally.implicit < end and indices is None:
+            self._note_first_step(publisher, data, tally.implicit - start)
         while self.taps and told < end:
             rows, reach, sparse = track.read(told, _ROWS_PER_TAP)
             is_thinned = len(rows) < (reach - told) * POINT_BYTES
@@ -171,6 +176,13 @@ class Store:
         track.on_disk.remove(frame)
         self._changed[key] = None
 
+    def forget_on_disk(self, publisher: str) -> None:
+        """Its file was replaced, and will be listed again."""
+        for key in ((publisher, name) for name in self.names.get(publisher, ())):
+            if isinstance(track := self.tracks[key], ObjectTrack):
+                track.on_disk.clear()
+                self._unread.pop(key, None)
+
     def take_unread_frames(self) -> dict[Key, list[FrameOnDisk]]:
         unread, self._unread = self._unread, {}
         return unread
@@ -199,6 +211,61 @@ class Store:
     def has_news(self) -> bool:
         """Whether more than heartbeats came since the changes were taken."""
         return self.has_changes or self.liveness.has_news
+
+    def _note_first_step(self, publisher: str, data: Buffer, row: int) -> None:
+        about = self.liveness.presences[publisher].about
+        if about.membership is None and about.first_step is None:
+            step = POINT_STRUCT.unpack_from(data, row * POINT_BYTES)[0]
+            self.liveness.annotate(publisher, first_step=step)
+
+    def _make_room(self, publisher: str) -> None:
+        presence = self.liveness.presences[publisher]
+        if presence.evicted:
+            raise EvictedError
+        while len(self.tracks) >= self.limits.plots:
+            if not self._evict_run(spare=_run_of(presence)):
+                self.refused += 1
+                raise MessageError(f"too many plots: raise Limits.plots from {self.limits.plots:,}")
+
+    def _evict_run(self, spare: object = None) -> bool:
+        """Forget the run that ended longest ago. False if none has ended."""
+        if self._full_at == self.liveness.endings:
+            return False
+        runs: dict[object, list[Presence]] = {}
+        for presence in self.liveness.presences.values():
+            if not presence.evicted:
+                runs.setdefault(_run_of(presence), []).append(presence)
+        ended = {run: members for run, members in runs.items() if all(p.ended for p in members)}
+        if not ended:
+            self._full_at = self.liveness.endings
+        ended.pop(spare, None)
+        if not ended:
+            return False
+        oldest = min(ended.values(), key=lambda members: max(p.last_heard for p in members))
+        for presence in oldest:
+            self._evict(presence.identity.id)
+        self._once.warn(
+            "plots",
+            f"there are over {self.limits.plots:,} plots, so the runs that ended longest ago give "
+            f"way, {oldest[0].identity.run!r} first; raise Limits.plots to keep all",
+        )
+        return True
+
+    def _evict(self, publisher: str) -> None:
+        for key in ((publisher, name) for name in self.names.pop(publisher, ())):
+            track = self.tracks.pop(key)
+            if key in self._frame_tracks:
+                self.frame_bytes -= track.nbytes
+            else:
+                self.history_bytes -= track.nbytes
+            for by_key in (
+                self._frame_tracks,
+                self._with_older_frames,
+                self._unread,
+                self._changed,
+            ):
+                by_key.pop(key, None)
+        self.liveness.evict(publisher)
 
     def _history_grew(self, nbytes: int) -> None:
         self.history_bytes += nbytes
@@ -258,6 +325,10 @@ class Store:
             track.keep_newest(count)
             self.frame_bytes += track.nbytes
             self._changed[key] = None
+
+
+def _run_of(presence: Presence) -> object:
+    return presence.run_id or (presence.identity.run, presence.identity.launch)
 
 
 def _new_track(tally: Tally) -> Track:

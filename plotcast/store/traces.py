@@ -1,6 +1,7 @@
 """Traces: what each worker logged under each name. A Board and all drawing read from here."""
 
 import copy
+import functools
 import operator
 import time
 from collections.abc import Callable, Iterable, Mapping, Set
@@ -9,9 +10,10 @@ from typing import Any, TypeVar
 import msgspec
 
 from plotcast.plots import Series, StyleRule
+from plotcast.plots.series import Columns, columns_of
 from plotcast.plots.style import Style
 from plotcast.store.liveness import Presence
-from plotcast.store.resuming import ResumedLine
+from plotcast.store.resuming import Part, ResumedLine
 from plotcast.store.runs import Runs, WorkerKey
 from plotcast.store.store import Key
 from plotcast.store.tracks import Snapshot
@@ -23,13 +25,16 @@ class Trace(msgspec.Struct, frozen=True, eq=False):
     """What one worker logged under one name, over all of its processes."""
 
     run: str
+    """Its label."""
     worker: str
     content: Snapshot
+    run_id: str
 
     @property
     def series(self) -> Series:
-        points = self.content.points
-        return Series(points["step"], points["value"], points["time"], self.content.missing)
+        content = self.content
+        superseded = Columns(*columns_of(content.superseded_points))
+        return Series(*columns_of(content.points), content.missing, superseded)
 
 
 class TraceCatalog:
@@ -45,10 +50,10 @@ class TraceCatalog:
         """The jobs' rules, by name or glob. It is replaced when they change."""
         self.failures: dict[str, list[str]] = {}
         """By plot name: the checks that it failed."""
-        self.latest_news: dict[WorkerKey, tuple[float, Snapshot]] = {}
-        """When each worker's last values came, by this host's clock, and one of their plots."""
+        self.latest_news: dict[str, tuple[float, Snapshot]] = {}
+        """When each publisher's last values came, by this host's clock, and one of their plots."""
         self._snapshots: dict[Key, Snapshot] = {}
-        self._loggers: dict[str, dict[WorkerKey, None]] = {}  # by plot name
+        self._loggers: dict[str, dict[str, None]] = {}  # the publishers, by plot name
         self._traces: dict[str, tuple[int, list[Trace]]] = {}  # made on demand, for a revision
         self._fetch: Callable[[list[Key]], Mapping[Key, Snapshot]] | None = None
         self._outdated: set[Key] = set()
@@ -61,10 +66,13 @@ class TraceCatalog:
         deferred: Set[Key] = frozenset(),
     ) -> bool:
         """Take in news. False if it was no more than heartbeats."""
-        changed = bool(snapshots)
-        for presence in presences.values():
-            changed |= self.runs.admit(presence)
+        rejoined = self.runs.rejoined
+        changed = self.runs.admit(presences.values()) or bool(snapshots)
         self.revision += changed
+        if any(each.evicted for each in presences.values()):
+            self._forget_evicted()
+        if self.runs.rejoined != rejoined:
+            self.revisions = dict.fromkeys(self.revisions, self.revision)
         newest: dict[str, Snapshot] = {}
         for key, snapshot in snapshots.items():
             if snapshot.kind == StyleRule.kind:
@@ -72,14 +80,14 @@ class TraceCatalog:
                 continue
             publisher, name = key
             if key not in self._snapshots:
-                self._loggers.setdefault(name, {})[self.runs.worker_of(publisher)] = None
+                self._loggers.setdefault(name, {})[publisher] = None
                 self.kinds[name, snapshot.kind] = None
             self._snapshots[key] = newest[publisher] = snapshot
             self.revisions[name] = self.revision
         self._outdated |= deferred
         self.revisions |= dict.fromkeys(map(operator.itemgetter(1), deferred), self.revision)
         now = time.time()
-        self.latest_news |= {self.runs.worker_of(each): (now, newest[each]) for each in newest}
+        self.latest_news |= {each: (now, newest[each]) for each in newest}
         return changed
 
     def defer(self, fetch: Callable[[list[Key]], Mapping[Key, Snapshot]]) -> Set[Key]:
@@ -92,6 +100,10 @@ class TraceCatalog:
         self._catch_up(list(self._outdated))
         frozen = _detached(self)
         frozen.runs = _detached(self.runs)
+        frozen.runs.naming, frozen.runs.hues = (
+            _detached(self.runs.naming),
+            _detached(self.runs.hues),
+        )
         frozen._resumed, frozen._outdated = {}, set()
         return frozen
 
@@ -104,7 +116,9 @@ class TraceCatalog:
     def traces(self, name: str) -> list[Trace]:
         revision, traces = self._traces.get(name, (None, []))
         if revision != self.revisions.get(name):
-            workers = self.runs.in_order(self._loggers[name])
+            workers = self.runs.in_order(
+                dict.fromkeys(map(self.runs.worker_of, self._loggers[name]))
+            )
             self._catch_up(
                 [(each, name) for worker in workers for each in self.runs.processes_of(worker)]
             )
@@ -118,15 +132,41 @@ class TraceCatalog:
             self._outdated.difference_update(outdated)
 
     def _trace(self, name: str, worker: WorkerKey) -> Trace:
-        keys = ((process, name) for process in self.runs.processes_of(worker))
-        parts = [self._snapshots[key] for key in keys if key in self._snapshots]
-        if len(parts) == 1:
-            return Trace(*worker, parts[0])
-        return Trace(*worker, self._resumed.setdefault((worker, name), ResumedLine()).join(parts))
+        parts: list[Part] = []
+        for process in self.runs.processes_of(worker):
+            membership, snapshot = (
+                self.runs.memberships[process],
+                self._snapshots.get((process, name)),
+            )
+            if snapshot is None and parts and membership.purge_step is not None:
+                snapshot = _nothing_of(parts[-1][0].kind)  # a purge is of all plots
+            if snapshot is not None:
+                parts.append((snapshot, membership))
+        content = parts[0][0]
+        if len(parts) > 1:
+            content = self._resumed.setdefault((worker, name), ResumedLine(name)).join(parts)
+        return Trace(self.runs.label(worker[0]), worker[1], content, worker[0])
+
+    def _forget_evicted(self) -> None:
+        known = self.runs.presences
+        for key in [key for key in self._snapshots if key[0] not in known]:
+            publisher, name = key
+            del self._snapshots[key], self._loggers[name][publisher]
+            self._outdated.discard(key)
+            self.latest_news.pop(publisher, None)
+            if not self._loggers[name]:
+                del self._loggers[name], self.revisions[name]
+        self.kinds = {(name, kind): None for name, kind in self.kinds if name in self.revisions}
+        self._traces, self._resumed = {}, {}
 
     def _restyle(self, rules: Iterable[Any]) -> None:
         if (styles := self.styles | {rule.pattern: rule.style for rule in rules}) != self.styles:
             self.styles = styles
+
+
+@functools.cache
+def _nothing_of(kind: str) -> Snapshot:
+    return Snapshot(kind, missing=0, implicit=0)
 
 
 def _detached(original: _Copied) -> _Copied:

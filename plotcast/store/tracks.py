@@ -18,6 +18,7 @@ Indices = NDArray[np.int64]
 Buffer = bytearray | memoryview
 
 _NO_POINTS: Points = np.empty(0, POINT)
+_NO_POINTS.flags.writeable = False
 _NO_INDICES: Indices = np.empty(0, np.int64)
 _ROWS_PER_BUCKET = 32
 _LARGE_COPY = 1 << 16  # from here numpy copies, since it does so without the GIL
@@ -65,6 +66,14 @@ class Snapshot(msgspec.Struct, frozen=True, eq=False, gc=False):
     on_disk: tuple[FrameOnDisk, ...] = ()
     """All frames that are on disk, the held ones included."""
     on_disk_implicit: int = 0
+    superseded: int = 0
+    """How many values a later process of the worker has replaced."""
+    superseded_points: Points = _NO_POINTS
+
+    @property
+    def count(self) -> int:
+        """How many values are held or on disk."""
+        return len(self.points) + (len(self.on_disk) or len(self.plots))
 
     @property
     def newest(self) -> tuple[int, float] | None:

@@ -49,7 +49,7 @@ class PauseWatch(Hook):
             seconds, moment = self._pauses.popleft()
             self._totals.add(NAME, seconds)
             with contextlib.suppress(QueueFullError, ValueError):  # full, or the name is taken
-                self._sender.outbox.put_point(f"time/{NAME}", pack_point(0, seconds, -moment))
+                self._sender.outbox.put_point(f"time/{NAME}", pack_point(0, seconds, -moment), None)
             if seconds > self._longest_told:
                 self._longest_told = 2 * seconds
                 notices.warn(

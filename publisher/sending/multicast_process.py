@@ -63,7 +63,9 @@ def _send(receiver: Receiver, orders: Orders, channel: Channel) -> None:
         if presence and now >= beacon_at:
             is_early = now <= started + _EAGER_SECONDS
             beacon_at = now + (_EAGER_BEACON_SECONDS if is_early else _BEACON_SECONDS)
-            beacon = epgm.Beacon(presence.identity.run, port, settings.rate, time.time())
+            beacon = epgm.Beacon(
+                presence.identity.run, port, settings.rate, time.time(), presence.run_id
+            )
             sealed = sealer.seal(BEACON, msgspec.msgpack.encode(beacon))
             with contextlib.suppress(OSError):  # the link may be down for a while
                 beacons.sendto(sealed, (settings.group, settings.port))

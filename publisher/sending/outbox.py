@@ -10,6 +10,7 @@ import numpy as np
 from plotcast.limits import Limits
 from plotcast.plots import KINDS, OBJECT_KINDS, Plot, Scalar
 from plotcast.plots.series import POINT, POINT_BYTES, POINT_STRUCT, Points
+from plotcast.plots.style import STYLES_NAME
 from plotcast.publisher.sending.express import Express
 from plotcast.publisher.stats import KindStats
 from plotcast.store.tally import Tally
@@ -56,15 +57,19 @@ class Outbox:
         self,
         limits: Limits,
         wake: Callable[[], None],
-        keeps_frames: bool = False,
         express: Express | None = None,
     ) -> None:
-        """With `keeps_frames`, overtaken ones are handed on too, as far as they fit."""
         self.fast: dict[str, bytearray] = {}
         self.allowance = 0
         self.lock = threading.RLock()  # re-entrant, as a signal handler may log too
         self.stats = {kind: KindStats() for kind in KINDS}
         self.is_open = True
+        self.first_step: int | None = None
+        """Of the first scalar that had one."""
+        self.overtaken_room = 0
+        """For a recording, this many bytes of overtaken frames are handed on too."""
+        self.uncounted = 0
+        """Values under names beyond Limits.plots."""
         self._limits = limits
         self._wake = wake
         self._sender_waits = True
@@ -79,7 +84,7 @@ class Outbox:
         self._frames: dict[str, Record] = {}
         self._frame_bytes = 0
         self._overtaken: list[tuple[str, Record]] = []
-        self._overtaken_room = self._most_overtaken = limits.recording_queue if keeps_frames else 0
+        self._overtaken_bytes = 0
         self._with_drops: set[str] = set()
 
     def attend(self, name: str) -> None:
@@ -88,17 +93,27 @@ class Outbox:
         self._scalar_bytes += (self.allowance + 1) * POINT_BYTES
         if self._scalar_bytes > self._limits.queue_bytes:
             self.fast = {}  # sends every call to `put_point`
-        self._alert()
+        self.alert()
 
-    def put_point(self, name: str, point: bytes) -> None:
+    def put_point(self, name: str, point: bytes, step: int | None) -> None:
         with self.lock:
             self._register(name, Scalar.kind)
             if self._scalar_bytes > self._limits.queue_bytes:
                 self._drop(name, "Limits.queue_bytes")
+            if self.first_step is None:
+                self.first_step = step
             self._buffers.setdefault(name, bytearray()).extend(point)
             if self.is_open:
                 self.fast = self._buffers
-        self.attend(name)
+        if self.allowance > 0:
+            self.allowance -= 1
+        else:
+            self.attend(name)
+
+    @property
+    def has_logged(self) -> bool:
+        """Styles do not count."""
+        return len(self._counters) > (STYLES_NAME in self._counters)
 
     def knows(self, name: object, step: object) -> bool:
         """Whether both are valid as they are."""
@@ -137,7 +152,7 @@ class Outbox:
             stats.count += 1
             stats.bytes += nbytes
             stats.seconds += seconds
-        self._alert()
+        self.alert()
 
     def wake_on_next(self) -> None:
         """Call this before `take`, so that no value can slip in unnoticed between the two."""
@@ -154,7 +169,7 @@ class Outbox:
                 *self._overtaken,
                 *self._frames.items(),
             ]
-            self._overtaken, self._overtaken_room = [], self._most_overtaken
+            self._overtaken, self._overtaken_bytes = [], 0
             others += [(name, None) for name in self._with_drops]
             self._frames, self._series, self._with_drops = {}, [], set()
             return parcels + [Parcel(self._counters[n].tally(n), record) for n, record in others]
@@ -177,6 +192,8 @@ class Outbox:
         counter = self._counters.get(name)
         if counter is None:
             if len(self._counters) >= self._limits.plots:
+                self.uncounted += 1
+                self.alert()
                 raise ValueError(
                     f"there are already {self._limits.plots:,} plots; "
                     "keep steps and ids out of names, or raise Limits.plots"
@@ -201,7 +218,7 @@ class Outbox:
             self._express.send(name, index, point)
         return True
 
-    def _alert(self) -> None:
+    def alert(self) -> None:
         if self._sender_waits:
             self._sender_waits = False
             self._wake()
@@ -212,9 +229,9 @@ class Outbox:
         if others and others + nbytes > self._limits.frame_cache_bytes:
             self._drop(name, "Limits.frame_cache_bytes")
         self._sender_waits |= not self._frames  # a frame also ends a long rest
-        if replaced and self._overtaken_room >= replaced.plot.nbytes:
+        if replaced and self._overtaken_bytes + replaced.plot.nbytes <= self.overtaken_room:
             self._overtaken.append((name, replaced))
-            self._overtaken_room -= replaced.plot.nbytes
+            self._overtaken_bytes += replaced.plot.nbytes
         self._frames[name] = record
         self._frame_bytes = others + nbytes
 
@@ -222,7 +239,7 @@ class Outbox:
         counter = self._counters[name]
         counter.dropped += 1
         self._with_drops.add(name)
-        self._alert()
+        self.alert()
         raise QueueFullError(f"the queue is full; log less often, or raise {limit}")
 
     def _take_points(self, name: str, buffer: bytearray) -> Parcel:
@@ -234,6 +251,9 @@ class Outbox:
         # The last byte of a point has the sign of its time, and ASCII has no top bit.
         if not data[POINT_BYTES - 1 :: POINT_BYTES].isascii():
             _number_implicit_steps(np.frombuffer(data, POINT), counter)
+        if self.first_step is None and counter.implicit < counter.logged + count:
+            row = max(0, counter.implicit - counter.logged)
+            self.first_step = _unpack_step(data, row * POINT_BYTES)[0]
         counter.logged += count
         self._is_express = was_express
         counter.next_step = min(_unpack_step(data, -POINT_BYTES)[0] + 1, _LAST_STEP)

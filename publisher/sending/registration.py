@@ -1,9 +1,12 @@
 """Binds a publisher's endpoints, settles who it is, and makes it known on this host."""
 
 import contextlib
+import functools
 import os
 import threading
 import time
+
+import msgspec
 
 from plotcast import notices
 from plotcast.errors import PlotcastError
@@ -11,6 +14,7 @@ from plotcast.limits import MAX_NAME_LENGTH
 from plotcast.publisher import launchers
 from plotcast.publisher.convert.values import label_text
 from plotcast.publisher.options import Options
+from plotcast.publisher.run.settling import Settlement
 from plotcast.store.identity import Identity, Selection, new_id, unused_name
 from plotcast.transport import sockets
 from plotcast.transport.local import chute
@@ -22,8 +26,8 @@ from plotcast.transport.local.shared_memory import segment_directory
 class Registration:
     """Without a usable runtime directory, the publisher works on but cannot be found."""
 
-    def __init__(self, options: Options, target: sockets.Socket) -> None:
-        self._id = new_id()
+    def __init__(self, options: Options, target: sockets.Socket, configs: tuple[str, ...]) -> None:
+        self._id, self._socket = new_id(), target
         self.endpoints = (
             sockets.bind(target, "inproc", lambda: f"plotcast-{self._id}"),
             sockets.bind(target, "ipc", lambda: socket_path(runtime_directory(), self._id)),
@@ -36,21 +40,46 @@ class Registration:
         self._claim: Claim | None = None
         self.reached_locally: set[str | None] = set()
         """The TCP addresses of viewers that get this publisher's plots on this host."""
-        self._entry = self._describe(options, [])
+        self.has_siblings = False
+        """Whether another worker of its launch was on this host before it."""
+        self._entry = self._describe(options, [], configs)
         try:
-            self._register(options)
+            self._register(options, configs)
         except (OSError, PlotcastError) as error:
             if self.endpoints[1].error is None:
                 notices.warn(f"viewers will not find the run {options.run!r}: {error}")
+        if self._entry.membership is None:
+            self._settle(options, configs)
         self.identity = self._entry.identity
         notices.inform(
             f"publishing run {options.run!r} as worker {self.identity.worker!r} on "
             + " and ".join(self._addresses)
         )
 
+    def tend(self) -> None:
+        """Keep the entry true, and in its place. Only the socket's thread may call this."""
+        if not (self._registry and self._claim):
+            return
+        membership, known, is_gone = (
+            self.run.membership,
+            self._entry.membership,
+            self._claim.is_gone,
+        )
+        assert known is not None
+        with contextlib.suppress(OSError, PlotcastError):  # it is tried again
+            if is_gone or (membership.run_id, membership.worker) != (known.run_id, known.worker):
+                self._claim.renew(
+                    entry := msgspec.structs.replace(self._entry, membership=membership)
+                )
+                self._entry = entry
+                self._registry.ring(self._registry.viewers_of(entry))
+            self._bind_again()
+        if is_gone:
+            self.run.remember()
+
     def waiting_viewers(self) -> set[bytes]:
         """The topics of this host's viewers that want this publisher."""
-        viewers = self._registry.viewers_of(self._entry) if self._registry else []
+        viewers = self._registry.viewers_of(self._entry) if self._registry and self._claim else []
         return {viewer.id.encode() for viewer in viewers}
 
     def chute_path(self, viewer: bytes) -> str:
@@ -65,24 +94,42 @@ class Registration:
             self._claim.release(farewell)
             self._registry.ring(self._registry.viewers_of(self._entry))
 
-    def _register(self, options: Options) -> None:
+    def _bind_again(self) -> None:
+        """Viewers that are connected stay so, but others need the socket's file."""
+        ipc = self.endpoints[1]
+        if ipc.error is None and not os.path.exists(path := ipc.address.removeprefix("ipc://")):
+            runtime_directory(os.path.dirname(os.path.dirname(path)))
+            sockets.bind(self._socket, "ipc", lambda: path)
+
+    def _settle(self, options: Options, configs: tuple[str, ...]) -> None:
+        self.run = Settlement(options, self._entry.identity, configs, self._living)
+        self._entry = msgspec.structs.replace(self._entry, membership=self.run.membership)
+
+    def _living(self) -> list[PublisherEntry]:
+        return self._registry.publishers() if self._registry else []
+
+    def _register(self, options: Options, configs: tuple[str, ...]) -> None:
         registry = Registry()
         # A child's name and launch are settled, and its first logging call must not wait.
         with contextlib.nullcontext() if options.parent else registry.turn():
-            self._entry = self._describe(options, registry.publishers())
-            self._claim = registry.claim(self._entry)
+            self._entry = self._describe(options, registry.publishers(), configs)
             self._registry = registry
+            self._settle(options, configs)
+            self._claim = registry.claim(self._entry)
             viewers = registry.viewers_of(self._entry)
             self.reached_locally = {viewer.gathers_at for viewer in viewers}
             if options.viewer and not any(viewer.companion for viewer in viewers):
                 _start_viewer(registry, options)
         registry.ring(viewers)
 
-    def _describe(self, options: Options, living: list[PublisherEntry]) -> PublisherEntry:
+    def _describe(
+        self, options: Options, living: list[PublisherEntry], configs: tuple[str, ...]
+    ) -> PublisherEntry:
         siblings = [entry for entry in living if entry.identity.run == options.run]
-        joinable = (entry.identity.launch for entry in siblings if entry.invented_launch)
+        joinable = (e.identity.launch for e in siblings if _may_join(e, configs[-1]))
         launch = options.launch or next(joinable, None) or new_id()
         taken = {entry.identity.worker for entry in siblings if entry.identity.launch == launch}
+        self.has_siblings = bool(taken)
         identity = Identity(
             id=self._id,
             run=options.run,
@@ -94,13 +141,27 @@ class Registration:
             resume=options.resume,
             parent=options.parent,
             rendezvous=options.rendezvous,
+            process=_process_name(os.getpid()),
         )
         return PublisherEntry(
             identity=identity,
             addresses=self._addresses,
             shared_memory=segment_directory(),
             invented_launch=options.launch is None,
+            parent_pid=os.getppid(),
         )
+
+
+@functools.cache
+def _process_name(pid: int) -> str:
+    return new_id()
+
+
+def _may_join(entry: PublisherEntry, config: str) -> bool:
+    """Ranks may differ in their configs, but then they have one parent. Two jobs do not."""
+    theirs = entry.membership.configs[-1] if entry.membership and entry.membership.configs else ""
+    is_related = not {entry.parent_pid, entry.identity.pid}.isdisjoint({os.getppid(), os.getpid()})
+    return entry.invented_launch and (is_related or not (config and theirs) or config == theirs)
 
 
 def _start_viewer(registry: Registry, options: Options) -> None:

@@ -7,7 +7,6 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import msgspec
 import zmq
@@ -20,26 +19,29 @@ from plotcast.protocol.outgoing import farewell
 from plotcast.protocol.subscribers import Subscribers
 from plotcast.publisher.convert.unbinned import Unbinned
 from plotcast.publisher.options import Options
+from plotcast.publisher.run.description import Description
+from plotcast.publisher.run.ending import FINISHED
+from plotcast.publisher.run.provenance import Provenance
 from plotcast.publisher.sending.express import Express
 from plotcast.publisher.sending.network_endpoints import NetworkEndpoints
 from plotcast.publisher.sending.outbox import Outbox, Parcel
 from plotcast.publisher.sending.pacing import LONGEST_REST_SECONDS, SHORTEST_REST_SECONDS, Pacer
 from plotcast.publisher.sending.ray_tasks import RayTaskWatch
+from plotcast.publisher.sending.recording import start_recorder
 from plotcast.publisher.sending.registration import Registration
+from plotcast.store.attributes import Ending
 from plotcast.store.store import Store
 from plotcast.store.tracks import Record
 from plotcast.transport import sockets
 from plotcast.transport.local import shared_memory
 from plotcast.transport.local.copier import Copier
 
-if TYPE_CHECKING:
-    from plotcast.recordings.write.recorder import Recorder
-
 CLOSE_SECONDS = 2.0
 _CLEAN_UP_SECONDS = 0.1  # the part of CLOSE_SECONDS that is not spent waiting
 _HEARTBEAT_SECONDS = 1.0
 _RECHECK_SECONDS = 0.05
 _DIAL_IN_SECONDS = 0.5
+_GIT_SECONDS = 0.5  # of CLOSE_SECONDS, for a job that is shorter than `git status`
 
 
 class _Flush(msgspec.Struct):
@@ -52,26 +54,25 @@ class _Flush(msgspec.Struct):
 
 
 class Sender:
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, description: Description) -> None:
         self._waker = sockets.Waker()
         self._socket = sockets.open_socket(zmq.XPUB)
         self._socket.setsockopt(zmq.XPUB_VERBOSE, 1)
-        self.registration = Registration(options, self._socket)
-        self.identity = self.registration.identity
+        self.registration = Registration(options, self._socket, description.configs)
+        self.identity, self.run = self.registration.identity, self.registration.run
+        is_first = not (options.parent or self.registration.has_siblings)
+        self._description, self._ending = description, FINISHED
+        self._provenance = Provenance(self.identity.host, asks_git=is_first)
         self._express = Express(self.identity.id)
-        self.outbox = Outbox(options.limits, self._waker.wake, bool(options.record), self._express)
+        self.outbox = Outbox(options.limits, self._waker.wake, self._express)
         self.slots = shared_memory.SlotPool(self.identity.id, options.limits.frame_cache_bytes)
         self.copier = Copier()
         self.store = Store(options.limits, frames_per_plot=1)
         self.store.liveness.greet(self.identity, "inproc")
         self.subscribers = Subscribers(self.store)
-        self.recorder: Recorder | None = None
-        if options.record:
-            from plotcast.recordings.write import recorder  # only jobs that record import it
-
-            self.recorder = recorder.Recorder(
-                self.store, options.record, is_source=True, on_progress=self._waker.wake
-            )
+        self._publish_attributes()
+        self.recorder = start_recorder(self.store, options, self._waker.wake, is_first=is_first)
+        self._follow_recorder()
         self._poller = zmq.Poller()
         self._poller.register(self._socket, zmq.POLLIN)
         self._poller.register(self._waker.descriptor, zmq.POLLIN)
@@ -92,7 +93,7 @@ class Sender:
         self._flushes: list[_Flush] = []
         self._close_by: float | None = None
         self._closing_clock = 0
-        self._delivered = False
+        self._delivered = self._has_concluded = False
         self._registered_viewers: set[bytes] = set()
         self._thread = threading.Thread(target=self._run, name="plotcast-sender", daemon=True)
         self._thread.start()
@@ -112,16 +113,31 @@ class Sender:
     def wake(self) -> None:
         self._waker.wake()
 
-    def begin_close(self) -> None:
+    def run_id(self) -> str:
+        """Asking settles it."""
+        run_id = self.run.settle(self._description.configs, self.outbox.first_step)
+        self.outbox.alert()
+        return run_id
+
+    def begin_close(self, ending: Ending = FINISHED) -> None:
         if os.getpid() != self.identity.pid:  # collected in a forked child
             return
         self.outbox.close()
+        self._ending = self._ending if self._close_by else ending
         self._close_by = self._close_by or time.monotonic() + CLOSE_SECONDS - _CLEAN_UP_SECONDS
         self._waker.wake()
 
     def wait_closed(self) -> None:
-        if self._close_by is not None:
-            self._thread.join(max(0, self._close_by + _CLEAN_UP_SECONDS - time.monotonic()))
+        if self._close_by is None:
+            return
+        self._thread.join(max(0, self._close_by + _CLEAN_UP_SECONDS - time.monotonic()))
+        if self._thread.is_alive() and not self._has_concluded:
+            self._has_concluded = True
+            notices.warn(
+                f"run {self.identity.run!r} logged more than could be delivered and recorded in "
+                f"the {CLOSE_SECONDS:.0f} s at exit, so values are lost; call "
+                "flush(timeout=…) first"
+            )
 
     def _is_recorded(self) -> bool:
         return self.recorder is None or self.recorder.is_whole
@@ -130,6 +146,7 @@ class Sender:
         last_words = b""
         try:
             shared_memory.sweep(self.slots.directory)
+            self.run.look_back()
             self._serve()
             last_words = self._conclude()
         except Exception as error:  # noqa: BLE001 (training must go on, whatever happened)
@@ -142,6 +159,8 @@ class Sender:
             self.outbox.close()
             if self.recorder:
                 self.recorder.close(self._close_by or time.monotonic() + CLOSE_SECONDS)
+            self._has_concluded = True
+            self._provenance.close()
             self.registration.withdraw(last_words)
             self._express.connect((), self.registration.chute_path)
             self.slots.close()
@@ -161,7 +180,7 @@ class Sender:
         while self._close_by is None or not self._finished(self._close_by):
             due = collected_at + rest if has_mail else heartbeat_at
             wait = min(max(0, due - time.monotonic()), ray_tasks.patience(has_mail))
-            if self._flushes or self._close_by:
+            if self._flushes or self._close_by or self._provenance.is_waiting:
                 wait = min(wait, _RECHECK_SECONDS)
             ready = dict(self._poller.poll(math.ceil(wait * 1000)))
             if self._socket in ready:
@@ -176,7 +195,13 @@ class Sender:
             if tcp:
                 tcp.handle(ready)
             now = time.monotonic()
+            if self._provenance.is_waiting or now >= heartbeat_at:
+                self._provenance.refresh()
+                self.run.reconsider()
+                self._publish_attributes()
+                self.subscribers.announce()
             if now >= heartbeat_at:
+                self.registration.tend()
                 heartbeat_at = now + _HEARTBEAT_SECONDS
                 self.store.liveness.hear(self.identity.id, "live", age=0)
                 self.subscribers.request_acks()
@@ -207,16 +232,35 @@ class Sender:
         requests = [self._requests.popleft() for _ in range(len(self._requests))]
         for chore in self.chores:
             chore()
-        for parcel in self.outbox.take():
+        parcels = self.outbox.take()
+        self._publish_attributes()  # first, since they say which run the values belong to
+        for parcel in parcels:
             started = time.perf_counter()
             self._store(parcel)
             self.outbox.stats[parcel.tally.kind].seconds += time.perf_counter() - started
         self.subscribers.announce()
+        self._follow_recorder()
         for request in requests:
             request.clock = self.subscribers.clock
             request.ticket = self.recorder.request() if self.recorder else 0
             self._flushes.append(request)
             self.subscribers.request_acks()
+
+    def _follow_recorder(self) -> None:
+        self.outbox.overtaken_room = self.recorder.backlog.frame_room if self.recorder else 0
+
+    def _publish_attributes(self, ending: Ending | None = None) -> None:
+        outbox = self.outbox
+        self.run.learn(self._description.configs, outbox.first_step, outbox.has_logged)
+        news = self._description.take_news(
+            membership=self.run.membership,
+            provenance=None if self.identity.parent else self._provenance.facts,
+            uncounted=outbox.uncounted,
+            **({"ending": ending} if ending else {}),
+        )
+        if news:
+            self.store.liveness.describe(self.identity.id, news)
+            self.registration.tend()
 
     def _store(self, parcel: Parcel) -> None:
         tally, content = parcel.tally, parcel.content
@@ -247,7 +291,7 @@ class Sender:
 
     def _settle_flushes(self) -> None:
         for request in self._flushes:
-            is_written = self.recorder is None or self.recorder.done >= request.ticket
+            is_written = self.recorder is None or self.recorder.has_answered(request.ticket)
             if is_written and not (request.awaits_viewers and self._behind(request.clock)):
                 request.done.set()
         now = time.monotonic()
@@ -257,6 +301,13 @@ class Sender:
         """Says goodbye on the first call. True when all viewers confirmed it, or time is up."""
         if self.store.liveness.presences[self.identity.id].state != "finished":
             self._collect()
+            self._provenance.refresh()
+            waited = time.monotonic() - (close_by + _CLEAN_UP_SECONDS - CLOSE_SECONDS)
+            if self._provenance.is_waiting and waited < _GIT_SECONDS:
+                return False
+            self.run.end(has_finished=self._ending is FINISHED)
+            self._publish_attributes(self._ending)
+            self.subscribers.announce()
             self.store.liveness.hear(self.identity.id, "finished", age=0)
             if self.recorder:
                 self.recorder.begin_close(close_by)

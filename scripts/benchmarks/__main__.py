@@ -48,6 +48,7 @@ def main(names: list[str]) -> int:
     missed = False
     with tempfile.TemporaryDirectory() as directory:
         os.environ["PLOTCAST_DIR"] = directory
+        os.chdir(directory)  # for the default recordings
         for name in names or BENCHMARKS:
             for result in BENCHMARKS[name]():
                 print(result.row(), flush=True)

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
+from typing import Literal
 
 import plotcast
 
@@ -65,7 +66,9 @@ def machine() -> str:
 
 
 @contextlib.contextmanager
-def viewed_publisher(run: str = "bench", record: str | None = None) -> Iterator[plotcast.Publisher]:
+def viewed_publisher(
+    run: str = "bench", record: Literal[False] | None = None
+) -> Iterator[plotcast.Publisher]:
     """A Publisher that `plotcast view --headless` receives from and draws."""
     with tempfile.TemporaryDirectory() as out, plotcast.Publisher(run, record=record) as pub:
         command = [sys.executable, "-m", "plotcast", "view", run, "--headless", "--out", out]

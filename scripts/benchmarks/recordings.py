@@ -12,6 +12,7 @@ import plotcast
 from benchmarks.harness import Result, confirm, viewed_publisher
 from benchmarks.scalars import CALLS, ROUNDS, burst
 from plotcast.plots.series import POINT, Series
+from plotcast.recordings.chunks import to_body
 from plotcast.recordings.write.backlog import Rows, Waiting
 from plotcast.recordings.write.batching import Batch
 from plotcast.recordings.write.writer import Writer
@@ -26,15 +27,14 @@ POINTS = 10_000_000
 def overhead() -> Iterator[Result]:
     recorded, plain = [], []
     with (
-        tempfile.TemporaryDirectory() as folder,
-        viewed_publisher("recorded", record=folder) as recording,
-        viewed_publisher("plain") as pub,
+        viewed_publisher("recorded") as recording,
+        viewed_publisher("plain", record=False) as pub,
     ):
         for number in range(ROUNDS):
             plain.append(burst(pub, number * CALLS, lambda: confirm(pub)))
             recorded.append(burst(recording, number * CALLS, lambda: confirm(recording)))
     for column, work, target in (
-        (0, "scalar call with `record=`, against without", 1.25),
+        (0, "scalar call with the default recording, against `record=False`", 1.1),
         (1, "all CPU per scalar, likewise", None),
     ):
         yield Result(
@@ -101,9 +101,7 @@ def _record_slowly(folder: str, values: list[float]) -> None:
             batch.add(
                 [Waiting(identity.id, Tally(f"line/{number}", "scalar", start + 40), content)]
             )
-        if writer.needs_checkpoint:
-            writer.write_checkpoint(presence)
-        writer.write_data(batch.parts, batch.buffers)
+        writer.write_data(presence, batch.parts, to_body(batch.buffers))
     writer.write_checkpoint(presence, last=True)
     writer.abandon()
 

@@ -14,7 +14,8 @@ import msgspec
 
 import plotcast
 from fuzzing import cases
-from plotcast.analysis.checks.expressions import parse_check
+from plotcast.analysis.expressions.parser import parse_condition
+from plotcast.analysis.expressions.syntax import Measure
 from plotcast.analysis.health import assess
 from plotcast.plots import Table
 from plotcast.protocol.incoming import IncomingStream
@@ -80,13 +81,14 @@ def recording(case: bytes) -> TraceCatalog | None:
 
 def checks(case: bytes) -> None:
     try:
-        check = parse_check(case.decode(errors="surrogateescape"))
+        check = parse_condition(case.decode(errors="surrogateescape"))
     except ValueError as error:
         if not str(error).startswith("column "):
             raise
     else:
-        assert parse_check(check.text) == check
-        check.matches("a/" * 200 + "loss")
+        assert parse_condition(check.text) == check
+        for measure in (each for each in check.values if isinstance(each, Measure)):
+            measure.matches("a/" * 200 + "loss")
 
 
 def _messages(case: bytes) -> Iterator[bytes]:
@@ -149,7 +151,7 @@ def _recording_seeds() -> list[bytes]:
     with tempfile.TemporaryDirectory() as directory:
         writer = Writer(directory, presence)
         for batch in (*batches(backlog.take_series()[0]), *frames):
-            writer.write_data(batch.parts, batch.buffers)
+            writer.write_data(presence, batch.parts, chunks.to_body(batch.buffers))
         writer.write_checkpoint(presence, last=True)
         writer.abandon()
         with Reader(os.fspath(writer.path), LIMITS) as reader:

@@ -4,9 +4,10 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from msgspec.structs import astuple
 
-from plotcast.analysis.checks.expressions import parse_check, read_checks
+from plotcast.analysis.checks.files import read_checks
+from plotcast.analysis.expressions.parser import parse_condition
+from plotcast.analysis.expressions.syntax import Comparison, Constant, Field, Measure, Predicate
 
 FILE = """# accuracy, café
 last(val/acc) >= 0.9
@@ -30,9 +31,13 @@ workers == 4
     ],
 )
 def test_what_people_write(text, parts):
-    check = parse_check(text)
-    assert astuple(check)[1:] == parts
-    assert parse_check(check.text) == check
+    check = parse_condition(text)
+    function, name, is_glob, operator, bound = parts
+    left = Measure(function, name, is_glob) if name else Field(function)
+    assert check.condition == (
+        Comparison(left, operator, Constant(bound)) if operator else Predicate(left)
+    )
+    assert parse_condition(check.text) == check
 
 
 @pytest.mark.parametrize(
@@ -51,13 +56,22 @@ def test_what_people_write(text, parts):
         ("last(x) > 1e999", 11, "a finite number"),
         ("last(x) > 0,9", 12, "numbers like 0.9"),
         ("last(x) > 90%", 13, "numbers like 0.9"),
-        ("last(x) > 1 and last(y) > 1", 13, "one check at a time"),
+        ("last(x) > 1 last(y) > 1", 13, "join conditions with and"),
+        ("last(x) > 1 and", 16, "a function is missing"),
+        ("(last(x) > 1 or finite(y)", 26, r"a \) is missing"),
+        ("config > 1", 8, "a key is missing"),
+        ("config.opt == adam", 15, 'text needs quotes, as in config.opt == "adam"'),
+        ("name == 7", 9, "text needs quotes"),
+        ("outcome == 'done'", 12, "an outcome is one of running"),
+        ("last(x) > baseline", 11, "given --baseline"),
+        ("last(x) > last(*)", 11, "only stand on the left"),
+        ("(" * 500, 52, "nested more than"),
         ("finite(x) > 1", 11, "takes no comparison"),
     ],
 )
 def test_a_mistake_has_its_column(text, column, problem):
     with pytest.raises(ValueError, match=f"^column {column}: .*{problem}"):
-        parse_check(text)
+        parse_condition(text)
 
 
 @given(
@@ -68,21 +82,26 @@ def test_a_mistake_has_its_column(text, column, problem):
 )
 def test_any_text_is_a_check_or_a_mistake(text):
     with contextlib.suppress(ValueError):
-        check = parse_check(text)
-        assert parse_check(check.text) == check
+        check = parse_condition(text)
+        assert parse_condition(check.text) == check
 
 
 @given(st.text(min_size=1))
 def test_any_name_can_be_quoted(name):
     quoted = name.replace("\\", "\\\\").replace('"', '\\"')
-    assert parse_check(f'finite("{quoted}")').name == name
+    assert parse_condition(f'finite("{quoted}")').values[0].name == name
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_files_as_people_save_them(encoding, newline):
     Path("checks").write_text(FILE, encoding, newline=newline)
-    assert [check.name for check in read_checks(Path("checks"))] == ["val/acc", "*", "a#é (%)", ""]
+    assert [str(check.values[0]) for check in read_checks(Path("checks"))] == [
+        "last(val/acc)",
+        "finite(*)",
+        "max(a#é (%))",
+        "workers",
+    ]
     Path("checks").write_text(FILE + "\n  last(x) > high", encoding, newline=newline)
     with pytest.raises(
         ValueError, match=r"^checks, line 8, column 13: .*\n +last\(x\) > high\n {14}\^"

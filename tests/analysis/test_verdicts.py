@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 import plotcast
-from plotcast.analysis.checks.expressions import parse_check
-from plotcast.analysis.checks.measures import find
+from plotcast.analysis.checks.results import evaluate
 from plotcast.analysis.checks.rules import Rules
 from plotcast.analysis.checks.verdicts import judge
+from plotcast.analysis.expressions.parser import parse_condition
+from plotcast.analysis.table.selection import measure_runs
 from plotcast.recordings.chunks import Data
-from plotcast.sources.loading import Archive
+from plotcast.sources.archive import Archive
 from tests.recordings.samples import chunks_of, flip, record_small
 from tests.support import python, succeed
 
@@ -26,8 +27,7 @@ def record(directory, *workers):
 
 
 def verdict(text, source="r", limits=None):
-    (found,) = judge(Rules(checks=(parse_check(text),)), Archive([source], limits=limits))
-    return found
+    return judge(Rules(checks=(parse_condition(text),)), Archive([source], limits=limits))[0]
 
 
 @pytest.mark.parametrize(
@@ -65,8 +65,9 @@ def test_each_function(values, holds, fails, seen, is_final):
         seen,
         ("x",),
     )
-    (finding,) = find(parse_check(fails), Archive(["r"]).catalog())
-    assert finding.is_final == is_final
+    check = parse_condition(fails)
+    (result,) = evaluate(check.condition, *measure_runs(Archive(["r"]), check.values))
+    assert result.is_final == is_final
 
 
 def test_it_must_hold_for_every_worker_that_logged_it_and_for_at_least_one():
@@ -122,14 +123,16 @@ def test_thinning_never_changes_a_result():
     assert verdict("falls(*)", limits=tight).failing_plots == ("b",)
 
 
-def test_lost_points_fail_strict_and_leave_a_mean_undecided():
+def test_lost_points_fail_strict_and_leave_each_measure_but_the_count_undecided():
     path = record_small()
     assert [each.passed for each in judge(Rules(strict=True), Archive([path]))] == [True]
     flip(path, next(c.header for c in chunks_of(path) if isinstance(c.meta, Data)).end - 1)
     (strict,) = judge(Rules(strict=True), Archive([path]))
     assert (strict.passed, "1 missing (loss)" in strict.seen) == (False, True)
-    assert "cannot be told" in verdict("mean(loss) > 0", path).seen
-    assert verdict("last(loss) > 0", path).passed
+    for text in ("mean(loss) > 0", "last(loss) > 0", "min(loss) > 0", "finite(loss)"):
+        found = verdict(text, path)
+        assert (found.passed, found.seen) == (False, "cannot be told, since 1 points are missing")
+    assert verdict("count(loss) == 6", path).passed
 
 
 @pytest.mark.parametrize(

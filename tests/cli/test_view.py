@@ -40,10 +40,12 @@ def test_headless_writes_everything_and_ends_after_its_last_publisher(viewer):
     assert summary["runs"] == ["job", "job (2)"]
     assert "ZeroDivisionError" in summary["plots"]["broken"]["error"]
     assert summary["plots"]["$$"]["workers"] == [
-        {"run": "job", "worker": "0", "count": 2, "missing": 0, "complete": True}
+        {"run": "job", "worker": "0", "count": 2, "missing": 0, "superseded": 0, "complete": True}
         | {"step": 10**10 + 1, "last": None, "min": 3, "max": 3, "nonfinite": 1}
     ]
-    files = {path for path in Path().rglob("*") if path.is_file()}
+    files = {path for path in Path().rglob("*") if path.is_file()} - set(
+        Path("plotcast-runs").iterdir()
+    )
     plots = set(Path("out/plots").iterdir())
     assert files - plots == {Path("out/dashboard.png"), Path("out/summary.json")}
     assert len(plots) == len(names) + 3

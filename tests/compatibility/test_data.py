@@ -13,7 +13,7 @@ import pytest
 import plotcast
 from tests.actors import start_relay
 from tests.compatibility.conftest import TODAY
-from tests.support import succeed, summary_of
+from tests.support import complaints, succeed, summary_of
 
 KINDS = {"scalar", "histogram", "histograms", "image", "matrix", "confusion", "curve", "scatter"}
 KINDS |= {"bars", "table", "tensors", "text", "figure", "plot"}
@@ -51,7 +51,7 @@ def test_a_worker_feeds_a_viewer_on_its_host(release, recorded, start, worker_is
     worker, viewer = (release, TODAY) if worker_is_released else (TODAY, release)
     reader = start(viewer.program("reader", "live"))
     reader.stdout.readline()
-    assert succeed(worker.program("worker")).stderr == ""
+    assert complaints(succeed(worker.program("worker")).stderr) == []
     assert answer_of(reader) == newest_frames_of(recorded[1]) | {"shared": 1}
 
 
@@ -112,3 +112,41 @@ def test_exports_keep_their_content(release, recorded, suffix):
             assert len(old) > 100
             for key in old:
                 np.testing.assert_array_equal(new[key], old[key])
+
+
+RESUMED = """
+import sys, plotcast
+for place, steps, resume in eval(sys.argv[1]):
+    with plotcast.Publisher("job", record=place, resume=resume) as pub:
+        for step in range(*steps):
+            pub.scalar("x", step, step)
+"""
+
+
+def test_its_runs_get_stable_ids_hide_nothing_and_can_be_resumed(release, sub):
+    starts = [("runs/a", (100,), False), ("runs/b", (200,), False), ("runs/a", (90, 110), True)]
+    succeed([*release.python, "-c", RESUMED, repr(starts)])
+    folds = [("runs/c", (10,), False), ("runs/c", (20,), False), ("runs/c", (15, 30), False)]
+    succeed(
+        [*release.python, "-c", RESUMED, repr(folds)], env=os.environ | {"PLOTCAST_LAUNCH": "l"}
+    )
+    table = plotcast.runs("runs")
+    lines = [each.load().series("x") for each in table]
+    assert [(len(each), len(each.superseded)) for each in lines] == [
+        (110, 10),
+        (200, 0),
+        (10, 0),
+        (30, 5),
+    ]
+    assert {each.outcome for each in table} == {"unknown"}
+    ids = [each.id for each in table]
+    assert [each.id for place in "abc" for each in plotcast.runs(f"runs/{place}")] == ids
+    sub.poll()
+    assert sub._catalog.runs.ids() == ids
+    with plotcast.Publisher("job", record="runs/a", resume=True) as pub:
+        assert pub.id == ids[0]
+
+
+def test_it_opens_todays_recording_whole(release, recorded):
+    succeed(TODAY.program("worker"), env=os.environ | {"PLOTCAST_RECORD": "today"})
+    assert release.answer("reader", "recording", "today") == recorded[1]

@@ -11,13 +11,18 @@ from tests.support import succeed
 
 def breaks(released, today):
     """What is gone or has changed, and what is new and must be given."""
-    changed = {name for name in released if today.get(name) != released[name]}
+    changed = {name for name, was in released.items() if today.get(name) not in (was, relaxed(was))}
     demanded = {
         name
         for name in today.keys() - released.keys()
         if today[name].get("default") == "required" and owner_of(name) in released
     }
     return sorted(changed | demanded)
+
+
+def relaxed(option):
+    """A command's argument may become optional."""
+    return option | {"default": "optional"} if "is_flag" in option else option
 
 
 def owner_of(name):

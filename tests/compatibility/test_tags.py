@@ -7,7 +7,7 @@ import msgspec
 from plotcast.plots import KINDS
 from plotcast.protocol import messages
 from plotcast.recordings import chunks
-from plotcast.store import identity
+from plotcast.store import attributes, identity, liveness
 from plotcast.transport.local import discovery, shared_memory
 from plotcast.viewer.state.view import View
 
@@ -24,16 +24,21 @@ SHAPES = {
     messages.Resume: "type=resume: epoch have shared_memory runs",
     messages.Update: "type=update: epoch sequence reports wants_ack",
     messages.Ack: "type=ack: epoch sequence",
-    messages.Report: "publisher identity state items age total",
+    messages.Report: "publisher identity state items age total attributes",
     messages.Item: "[tally content]",
     messages.Tally: "[name kind logged dropped implicit]",
     messages.Stretch: "type=stretch: start end rows",
     messages.Piece: "type=piece: index step time size offset length description slot follows",
     shared_memory.Slot: "number generation",
-    identity.Identity: "id run worker launch host pid started resume parent rendezvous",
+    identity.Identity: "id run worker launch host pid started resume parent rendezvous process",
     identity.Selection: "runs addresses launch remote_only",
     discovery.PublisherEntry: "identity addresses shared_memory invented_launch",
     discovery.ViewerEntry: "id selection companion gathers_at",
+    attributes.Attribute: "[revision value]",
+    attributes.Membership: "run_id worker continues began purge_step cuts recording number configs",
+    attributes.Ending: "outcome text file line stack",
+    attributes.Edit: "name tags note",
+    attributes.About: "membership config summary tags provenance ending uncounted",
     chunks.Data: "type=data: parts",
     chunks.Part: "[tally content low high]",
     chunks.Table: "type=table: level plots",
@@ -55,7 +60,7 @@ def test_tags_and_keys():
 def test_kinds_and_states():
     released = "scalar histogram histograms image matrix confusion curve scatter bars table"
     assert {*released.split(), "tensors", "text", "figure", "plot", "style"} <= set(KINDS)
-    assert typing.get_args(messages.State) == ("live", "silent", "finished", "dead")
+    assert typing.get_args(liveness.State) == ("live", "silent", "finished", "dead")
 
 
 def test_the_marks_of_files():

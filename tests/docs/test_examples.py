@@ -153,7 +153,7 @@ def test_the_examples_run(lab, tmp_path, page):
 
 
 def check_what_the_tutorial_says():
-    assert plotcast.load("runs").runs() == ["digits", "digits (2)"]
+    assert plotcast.load("runs").runs() == ["digits lr=0.1", "digits lr=2"]
     assert len(Path("digits.csv").read_text().splitlines()) == 1 + 1000 + 20
     plots = json.loads(Path("out/summary.json").read_text())["plots"]
     failed = {plot["name"]: plot["failed_checks"] for plot in plots}

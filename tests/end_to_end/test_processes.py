@@ -8,7 +8,16 @@ import time
 import pytest
 
 import plotcast
-from tests.support import MOST_EXIT_SECONDS, poll_until, python, run, succeed, tell, wait_until
+from tests.support import (
+    MOST_EXIT_SECONDS,
+    complaints,
+    poll_until,
+    python,
+    run,
+    succeed,
+    tell,
+    wait_until,
+)
 
 FROZEN_VIEWER = """
     sub = plotcast.Subscriber()
@@ -27,11 +36,11 @@ def test_a_waiting_viewer_gets_everything_from_a_job_that_exits_at_once(sub, end
     result = run(python(f"{code}\n{ending}"))
     sub.poll()
     assert sub.board.latest("x").value == sub.board.latest("m").data.mean() == 1
-    assert "plotcast:" not in result.stderr
+    assert "plotcast:" not in str(complaints(result.stderr))
 
 
 def test_exit_without_a_viewer_says_how_to_get_one():
-    command = python("plotcast.Publisher('my run').scalar('x', 1)")
+    command = python("plotcast.Publisher('my run', record=False).scalar('x', 1)")
     (line,) = succeed([sys.executable, "-W", "error", *command[1:]]).stderr.splitlines()
     assert "plotcast view 'my run'" in line
 

@@ -5,6 +5,7 @@ tests of the integrations.
 from pathlib import Path
 
 import pytest
+from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
@@ -56,6 +57,71 @@ def test_later_files_continue_the_run_unless_they_start_over_or_overlap():
     }
 
 
+def file_of(path, time, *events):
+    """Each event is a step, or a tag and a step. They follow each other in time."""
+    pairs = [each if isinstance(each, tuple) else ("x", each) for each in events]
+    return write(path, [event(step, time + n / 1000, tag) for n, (tag, step) in enumerate(pairs)])
+
+
+def purge(step):
+    return Event(step=step, session_log=SessionLog(status=SessionLog.START))
+
+
+def test_trials_in_one_folder_are_runs_by_the_whole_file():
+    for trial in (10, 20, 30):
+        file_of(f"logs/{trial}", trial, ("acc", trial), *range(5, 50))
+    assert lines("logs") == {
+        (run, "0"): [*range(5, 50)] for run in ("logs", "logs (2)", "logs (3)")
+    }
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "shown", "superseded"),
+    [
+        (range(100), range(10, 100, 10), [*range(100), *range(10, 100, 10)], []),
+        (range(100), range(100, 200), [*range(200)], []),
+        (range(150), range(100, 200), [*range(200)], [*range(100, 150)]),
+        (range(150), range(100, 120), [*range(150), *range(100, 120)], []),
+        (range(150), range(100, 200, 2), [*range(150), *range(100, 200, 2)], []),
+    ],
+    ids=["sparser", "onward", "resumed", "short of the end", "at another spacing"],
+)
+def test_a_later_file_replaces_points_only_where_it_clearly_resumes(
+    first, second, shown, superseded
+):
+    file_of("logs/1", 0, ("hp_metric", 0), *first)
+    file_of("logs/2", 10, ("hp_metric", 0), *second)
+    board = plotcast.load("logs")
+    series = board.series("x")
+    assert (series.steps.tolist(), series.superseded.steps.tolist()) == (shown, superseded)
+    assert board.series("hp_metric").steps.tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("is_own_file", [True, False])
+def test_a_purge_leaves_what_tensorboard_does(is_own_file):
+    before = [purge(0), *(event(step, tag=tag) for step in range(10) for tag in ("x", "rare"))]
+    after = [purge(6), *(event(step, 20 + step) for step in (4, 8))]
+    write("logs/1", before if is_own_file else before + after)
+    write("logs/2", after if is_own_file else [])
+    board, theirs = plotcast.load("logs"), EventAccumulator("logs")
+    theirs.Reload()
+    for tag in ("x", "rare"):
+        assert board.series(tag).steps.tolist() == [each.step for each in theirs.Tensors(tag)]
+        assert board.series(tag).superseded.steps.tolist() == [6, 7, 8, 9]
+
+
+def test_logs_of_one_name_get_enough_of_their_path_and_keep_their_ids_as_they_grow():
+    for folder in ("top/a/run1", "top/b/run1", "top/b/run2"):
+        write(f"{folder}/1", map(event, range(3)))
+    named = ("top/a/run1", "top/b/run1", "top/b/run2", "./top/b/run2")
+    assert plotcast.load(*named).runs() == ["a/run1", "b/run1", "run2"]
+    ids = [each.id for each in plotcast.runs(*named)]
+    write("top/a/run1/1", map(event, range(5)))
+    assert [(each.id, each.outcome) for each in plotcast.runs("top")] == [
+        (i, "unknown") for i in ids
+    ]
+
+
 def test_a_flipped_bit_costs_one_value_and_a_cut_only_the_end(caplog):
     path = write("logs/1", map(event, range(1, 6)))
     whole = path.read_bytes()
@@ -67,7 +133,8 @@ def test_a_flipped_bit_costs_one_value_and_a_cut_only_the_end(caplog):
         assert "1 damaged part" in caplog.text
     caplog.clear()
     path.write_bytes(whole[:-3])
-    assert (lines(path), caplog.text) == ({("logs", "0"): [1, 2, 3, 4]}, "")
+    assert lines(path) == {("logs", "0"): [1, 2, 3, 4]}
+    assert "1 damaged part" in caplog.text
 
 
 def test_odd_values_are_counted_and_the_rest_is_kept(caplog):
@@ -83,7 +150,8 @@ def test_odd_values_are_counted_and_the_rest_is_kept(caplog):
     histogram = board.latest("x (histogram)")
     assert (histogram.edges.tolist(), histogram.counts.tolist()) == ([-1, 0, 3], [1, 2])
     assert [len(name) for name in board.names()] == [512, 1, 13]
-    assert "1 of malformed 'photo', 1 of audio" in caplog.text
+    assert "malformed values, which are left out: 1 of 'photo'" in caplog.text
+    assert "cannot be drawn, and are left out: 1 of audio" in caplog.text
     with pytest.raises(plotcast.RecordingError, match="has no scalars"):
         plotcast.load(write("empty/1", []))
 

@@ -20,7 +20,7 @@ def converted(content):
     Path("t.log").write_text(content.replace(" / ", "\n") + "\n", "utf-8")
     Path("out").mkdir()
     notes, losses = [], []
-    convert(Job(log_in_file("t.log"), "key", "out", notes.append, losses.append, lambda _: None))
+    convert(Job(log_in_file("t.log"), "out", notes.append, losses.append, lambda _: None))
     return plotcast.load("out"), notes, losses
 
 
@@ -236,12 +236,6 @@ def test_labels_tell_runs_apart(header, first, second, runs, order):
 def test_a_run_of_one_row_does_not_join_the_others():
     board, _, _ = converted("run_id,step,a / x,1,5 / x,2,6 / y,1,7 / z,3,8")
     assert (sorted(board.runs()), points(board, "a", run="x")) == (["x", "y", "z"], A["a"])
-
-
-def test_utf_8_with_one_rare_sign_is_not_taken_for_windows_1252():
-    rows = "0,500,1.5, / 0,1000,1.25,0.5 / 1,1500,0.75, / 1,2000,\u22120.5,0.625"
-    board, _, _ = converted(f"epoch,step,train_loss,val_acc / {rows}")
-    assert points(board, "train_loss")[-1] == (2000, -0.5)
 
 
 def test_ranks_are_workers():

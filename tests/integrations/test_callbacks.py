@@ -34,8 +34,9 @@ LIGHTNING = """
     if __name__ == "__main__":
         data = torch.utils.data.DataLoader(torch.ones(16, 4), batch_size=2)
         loggers = [PlotcastLogger("../job", record="ours"), pl.loggers.CSVLogger("theirs")]
-        trainer = pl.Trainer(logger=loggers, max_epochs=2, log_every_n_steps=1, {options})
-        trainer.fit(Model(4), data, data)
+        epochs = 1 + len(sys.argv)
+        trainer = pl.Trainer(logger=loggers, max_epochs=epochs, log_every_n_steps=1, {options})
+        trainer.fit(Model(4), data, data, ckpt_path=next(iter(sys.argv[1:]), None))
 """
 
 
@@ -70,7 +71,13 @@ def test_lightning_logs_what_its_csv_logger_does_from_rank_0(node, package, opti
         assert points(ours, name) == points(theirs, name)
     assert ours.series("own").values.tolist() == [0] * (8 if options else 16)
     assert ours.latest("hparams").rows == [("width", 4)]
-    assert len(list(Path().glob("*job/*/checkpoints/*.ckpt"))) == 1
+    (checkpoint,) = Path().glob("*job/*/checkpoints/*.ckpt")
+    with plotcast.Publisher("../job", record="ours", config={"width": 4}):
+        pass  # a later run of that name and config, which only the id tells from the first
+    finish(node.start([sys.executable, "train.py", checkpoint]))
+    first, _ = plotcast.runs("ours")
+    assert first.config == {"width": 4}
+    assert first.load().series("train/loss").steps.tolist() == list(range(12 if options else 24))
 
 
 def test_transformers_logs_its_history_and_resumes_from_a_checkpoint():
@@ -90,9 +97,12 @@ def test_transformers_logs_its_history_and_resumes_from_a_checkpoint():
         trainer.predict(data)
     """)
     succeed([sys.executable, train], timeout=140)
+    plotcast.Publisher("job", record="ours").close()  # only the id tells the first from this one
     succeed([sys.executable, train, "saved/checkpoint-4"], timeout=140)
-    ours, theirs = plotcast.load("ours"), plotcast.load("saved/checkpoint-8/trainer_state.json")
-    assert ours.runs() == ["job"]
+    first, _ = plotcast.runs("ours")
+    ours, theirs = first.load(), plotcast.load("saved/checkpoint-8/trainer_state.json")
+    assert (first.config["max_steps"], "hf_private" in str(first.config)) == (8, False)
+    assert ours.series("train/loss").superseded.steps.tolist() == [5, 6, 7, 8]
     assert ours.series("train/loss").steps.tolist() == list(range(1, 9))
     for our_name, their_name in (("train/loss", "loss"), ("eval/loss", "eval_loss")):
         assert points(ours, our_name) == points(theirs, their_name)
@@ -119,6 +129,12 @@ def test_keras_logs_its_history(monkeypatch, backend):
         model.fit(x, y, batch_size=5, epochs=3, validation_data=(x, y), callbacks=[ours, *others])
         result = model.evaluate(x, y, callbacks=[ours], return_dict=True)
         json.dump(result["loss"], open("loss.json", "w"))
+
+        model.fit(x, y, batch_size=5, callbacks=[PlotcastCallback("again", record="resumed")])
+        model.save("saved.keras")
+        plotcast.Publisher("again", record="resumed").close()
+        last = PlotcastCallback("again", record="resumed")
+        keras.models.load_model("saved.keras").fit(x, y, batch_size=5, epochs=2, callbacks=[last])
     """)
     succeed([sys.executable, train], timeout=250)
     ours, theirs = plotcast.load("ours"), plotcast.load("training.log")
@@ -127,6 +143,14 @@ def test_keras_logs_its_history(monkeypatch, backend):
     for our_name, their_name in (("train/loss", "loss"), ("val/loss", "val_loss")):
         assert ours.series(our_name).values.tolist() == theirs.series(their_name).values.tolist()
     assert points(ours, "test/loss") == [(12, json.loads(Path("loss.json").read_text()))]
+    resumed, _ = plotcast.runs("resumed")
+    assert resumed.load().series("train/loss").steps.tolist() == [16, 20, 24]
+    settings = resumed.config["optimizer"]
+    assert (resumed.config["epochs"], settings["name"], settings["learning_rate"]) == (
+        2,
+        "sgd",
+        0.01,
+    )
     if backend == "jax":
         assert len(ours.latest("val/f1_score").data) == 2
     else:  # TensorFlow writes its events in another form than PyTorch

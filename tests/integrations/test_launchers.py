@@ -1,5 +1,6 @@
 """Real torchrun, Open MPI and Ray, each under `plotcast run` on hosts that the test makes."""
 
+import re
 import shutil
 import sys
 
@@ -91,6 +92,26 @@ def test_run_gathers_a_two_node_job(lab, tmp_path, way):
     assert len(list((tmp_path / "runs").iterdir())) == 4
 
 
+def test_the_nodes_of_a_static_rendezvous_agree_on_ids_whatever_they_ran_before(lab):
+    first, second = lab.host("first"), lab.host("second")
+    train = script("""
+        for fold in range(2):
+            with plotcast.Publisher("job", record=False) as pub:
+                pub.scalar("x", 1, 0)
+            print(f"id={pub.id}", flush=True)
+    """)
+    job = [*TORCHRUN, "--nnodes=2", f"--master-addr={first.addresses[0]}"]
+    ids = []
+    for other in (second, lab.host("third")):
+        nodes = [
+            host.start([*job, f"--node-rank={n}", train]) for n, host in enumerate((first, other))
+        ]
+        here, there = (re.findall(r"id=(\w+)", finish(node)) for node in nodes)
+        assert here == there
+        ids += here
+    assert len(set(ids)) == 4
+
+
 def test_ranks_that_inherit_the_environment_dial_only_from_other_hosts(lab):
     """As under srun. The job enters the other host by itself."""
     login, compute = lab.host("login"), lab.host("compute")
@@ -161,6 +182,28 @@ def test_a_busy_ray_task_loses_nothing_to_the_shutdown_right_after_it(node):
     finish(node.start([*RUN, "--", sys.executable, job]))
     assert summary_of("out")["plots"]["x"]["workers"][0]["count"] == 2000
     assert len(plotcast.load("out").series("x")) == 2000
+
+
+def test_ray_tasks_are_one_run_unless_their_configs_differ(node):
+    job = script("""
+        import ray
+
+        @ray.remote
+        def train(config):
+            with plotcast.Publisher("job", config=config, record=RECORD) as pub:
+                pub.scalar("x", 1, 0)
+                return pub.id
+
+        RECORD = os.path.abspath("runs")
+        ray.init(num_cpus=1)
+        ids = ray.get([train.remote({"lr": lr}) for lr in (1, 2, 1)])
+        assert ids[0] == ids[2] != ids[1]
+    """)
+    finish(node.start([sys.executable, job]))
+    assert sorted((each.config["lr"], len(each.workers)) for each in plotcast.runs("runs")) == [
+        (1, 2),
+        (2, 1),
+    ]
 
 
 def test_a_restarted_ray_actor_continues_its_line(node):

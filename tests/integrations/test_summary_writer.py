@@ -1,5 +1,6 @@
 """One script runs against both writers. TensorBoard's own reader says what PyTorch's stored."""
 
+import contextlib
 import inspect
 import io
 import pickle
@@ -185,9 +186,32 @@ def test_a_directory_is_one_run_until_the_script_starts_over():
 
     train(range(3))
     train(range(2, 5), purge_step=2)
-    assert plotcast.load("logs").series("x").steps.tolist() == list(range(5))
+    series = plotcast.load("logs").series("x")
+    assert (series.steps.tolist(), series.superseded.steps.tolist()) == (list(range(5)), [2])
     train(range(2))
     assert plotcast.load("logs").runs() == ["logs", "logs (2)"]
+
+
+@pytest.mark.parametrize("closes", [True, False], ids=["in turn", "side by side"])
+def test_a_second_writer_on_a_directory_erases_nothing(closes):
+    with contextlib.ExitStack() as stack:
+        for value in (1, 2):
+            writer = stack.enter_context(SummaryWriter("logs"))
+            for step in range(3):
+                writer.add_scalar("x", value, step)
+            if closes:
+                writer.close()
+    (run,) = plotcast.runs("logs")
+    lines = [run.load().series("x", worker=each).values.tolist() for each in run.workers]
+    assert lines == ([[1, 1, 1, 2, 2, 2]] if closes else [[1, 1, 1], [2, 2, 2]])
+
+
+def test_hparams_are_the_config_and_their_secrets_are_masked():
+    with SummaryWriter("logs") as writer:
+        writer.add_hparams({"lr": 0.1, "api_key": "private"}, {"acc": 0.5})
+    (run,) = plotcast.runs("logs")
+    assert (run.config, run.summary) == ({"lr": 0.1, "api_key": "***"}, {"acc": 0.5})
+    assert run.load().latest("hparams").rows == [(1, 0.1, "***", 0.5)]
 
 
 def test_flush_waits_for_the_disk_but_not_for_a_frozen_viewer(start):

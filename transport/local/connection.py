@@ -6,6 +6,7 @@ from typing import BinaryIO
 
 import zmq
 
+from plotcast.locks import is_held
 from plotcast.protocol import envelope
 from plotcast.protocol.incoming import IncomingStream
 from plotcast.protocol.messages import Ack, Resume
@@ -71,6 +72,11 @@ class LocalConnection:
     @property
     def expects_more(self) -> bool:
         return not self.incoming.publishers or bool(self._unfinished())
+
+    @property
+    def is_owner_alive(self) -> bool:
+        """Its entry may have been deleted under it."""
+        return self._entry_file is not None and is_held(self._entry_file.fileno())
 
     def conclude(self) -> None:
         """The publisher is gone."""

@@ -8,14 +8,14 @@ from collections.abc import Collection
 import zmq
 
 from plotcast import notices
-from plotcast.errors import MessageError
+from plotcast.errors import MessageError, PlotcastError
 from plotcast.protocol.sink import Sink
 from plotcast.protocol.unpacking import Origin
 from plotcast.transport import sockets
 from plotcast.transport.local import shared_memory
 from plotcast.transport.local.connection import LocalConnection
 from plotcast.transport.local.copier import Copier
-from plotcast.transport.local.discovery import PublisherEntry, Registry, ViewerEntry
+from plotcast.transport.local.discovery import Claim, PublisherEntry, Registry, ViewerEntry
 
 # A publisher's lock and its connection do not end at the same moment, nor in a fixed order.
 _GRACE_SECONDS = 0.25
@@ -23,9 +23,9 @@ _GRACE_SECONDS = 0.25
 
 class LocalConnections:
     def __init__(
-        self, registry: Registry, entry: ViewerEntry, poller: zmq.Poller, sink: Sink
+        self, registry: Registry, entry: ViewerEntry, claim: Claim, poller: zmq.Poller, sink: Sink
     ) -> None:
-        self._registry = registry
+        self._registry, self._entry, self._claim = registry, entry, claim
         self._selection = entry.selection
         self._topic = entry.id.encode()
         self._poller = poller
@@ -39,10 +39,7 @@ class LocalConnections:
         self._missed_at: dict[str, float] = {}
         self._once = notices.Once()
         self._copier = Copier()
-        self._chute = registry.open_chute(entry.id)
-        poller.register(self._chute.descriptor, zmq.POLLIN)
-        self._bell = registry.open_bell(entry.id)
-        poller.register(self._bell, zmq.POLLIN)
+        self._open_pipes()
 
     @property
     def expects_more(self) -> bool:
@@ -72,10 +69,13 @@ class LocalConnections:
         self._copier.close()
 
     def tend(self) -> None:
+        if self._claim.is_gone:
+            with contextlib.suppress(OSError, PlotcastError):  # it is tried again
+                self._register_again()
         living = {
             entry.id: entry
             for entry in self._registry.publishers()
-            if self._selection.includes(entry.identity, entry.addresses)
+            if self._selection.includes(entry.identity, entry.addresses, entry.run_id)
         }
         for key, entry in living.items():
             if key not in self._connections:
@@ -86,13 +86,30 @@ class LocalConnections:
             self._add(address, LocalConnection(address, self._topic, self._sink, origin))
         for key, connection in list(self._connections.items()):
             connection.tend()
-            if key in self._found and key not in living:
+            if key in self._found and key not in living and not connection.is_owner_alive:
                 self._part(key, connection)
             elif (
                 connection.disconnected_at
                 and time.monotonic() - connection.disconnected_at > _GRACE_SECONDS
             ):
                 self._mend(key, connection)
+
+    def _open_pipes(self) -> None:
+        chute, bell = (
+            self._registry.open_chute(self._entry.id),
+            self._registry.open_bell(self._entry.id),
+        )
+        self._chute, self._bell = chute, bell
+        for descriptor in (chute.descriptor, bell):
+            self._poller.register(descriptor, zmq.POLLIN)
+
+    def _register_again(self) -> None:
+        self._claim.renew(self._entry)
+        chute, bell = self._chute, self._bell
+        self._open_pipes()
+        for descriptor in (chute.descriptor, bell):
+            self._poller.unregister(descriptor)
+        os.close(bell)
 
     def _empty_chute(self) -> None:
         for publisher, name, index, point in self._chute.collect():

@@ -7,6 +7,8 @@ from typing import ClassVar, TypeVar
 import msgspec
 
 from plotcast import locks
+from plotcast.errors import PlotcastError
+from plotcast.store.attributes import Membership
 from plotcast.store.identity import Id, Identity, Selection
 from plotcast.transport.local import chute
 from plotcast.transport.local.runtime import runtime_directory
@@ -20,6 +22,12 @@ class PublisherEntry(msgspec.Struct, frozen=True, kw_only=True):
     """The directory of its segments."""
     invented_launch: bool
     """No launcher named the launch, so workers of this run that start now join it."""
+    membership: Membership | None = None
+    parent_pid: int = 0
+
+    @property
+    def run_id(self) -> str | None:
+        return self.membership.run_id if self.membership else None
 
     @property
     def id(self) -> str:
@@ -38,6 +46,7 @@ class ViewerEntry(msgspec.Struct, frozen=True, kw_only=True):
 
 Entry = TypeVar("Entry", PublisherEntry, ViewerEntry)
 _BELL = ".bell"
+_MOST_RENEWALS = 8
 
 
 class Claim:
@@ -46,13 +55,31 @@ class Claim:
     def __init__(self, path: str, lock: locks.LockFile) -> None:
         self.path = path
         self.lock = lock
+        self._earlier: list[locks.LockFile] = []  # viewers may have those open
+
+    @property
+    def is_gone(self) -> bool:
+        """As after a cleaner of temporary files."""
+        return not os.path.exists(self.path)
+
+    def renew(self, entry: PublisherEntry | ViewerEntry) -> None:
+        """Put the entry in place anew. Raises OSError and PlotcastError."""
+        runtime_directory(os.path.dirname(os.path.dirname(self.path)))
+        lock = _write_entry(self.path, entry)
+        self._earlier.append(self.lock)
+        self.lock = lock
+        if len(self._earlier) > _MOST_RENEWALS:
+            self._earlier.pop(1).file.close()
 
     def release(self, farewell: bytes = b"") -> None:
         """Withdraw the entry. Those who have it open can still read `farewell` from it."""
-        with contextlib.suppress(OSError):
-            self.lock.file.write(farewell)
+        held = (*self._earlier, self.lock)
+        for lock in held:
+            with contextlib.suppress(OSError):
+                lock.file.write(farewell)
         _remove_entry(self.path)
-        self.lock.file.close()
+        for lock in held:
+            lock.file.close()
 
 
 class Registry:
@@ -70,18 +97,13 @@ class Registry:
 
     def claim(self, entry: PublisherEntry | ViewerEntry) -> Claim:
         path = self.path(entry.id, entry.suffix)
-        # Renamed into place, so that nobody sees it unlocked or half written.
-        draft = path + ".new"
-        lock = locks.LockFile.create(draft)
         try:
-            lock.try_lock()
-            lock.file.write(msgspec.json.encode(entry) + b"\n")
-            os.rename(draft, path)
-        except OSError:
-            locks.remove(draft)
-            lock.file.close()
-            raise
-        return Claim(path, lock)
+            return Claim(path, _write_entry(path, entry))
+        except OSError as error:
+            remedy = "make room, or set PLOTCAST_DIR"
+            raise PlotcastError(
+                f"cannot write in {self.directory}: {error.strerror}; {remedy}"
+            ) from None
 
     def adopt(self, descriptor: int) -> tuple[ViewerEntry, Claim]:
         """Take over the entry that the parent process claimed for this one."""
@@ -100,18 +122,20 @@ class Registry:
         return [
             viewer
             for viewer in self.viewers()
-            if viewer.selection.includes(publisher.identity, publisher.addresses)
+            if viewer.selection.includes(publisher.identity, publisher.addresses, publisher.run_id)
         ]
 
     def open_bell(self, viewer: str) -> int:
         """A descriptor that turns readable when a publisher comes or goes."""
         path = self.path(viewer, _BELL)
-        os.mkfifo(path, 0o600)
+        with contextlib.suppress(FileExistsError):
+            os.mkfifo(path, 0o600)
         return os.open(path, os.O_RDWR | os.O_NONBLOCK)
 
     def open_chute(self, viewer: str) -> chute.Chute:
         path = self.path(viewer, chute.SUFFIX)
-        os.mkfifo(path, 0o600)
+        with contextlib.suppress(FileExistsError):
+            os.mkfifo(path, 0o600)
         return chute.Chute(path)
 
     def has_bell(self, viewer: str) -> bool:
@@ -140,7 +164,7 @@ class Registry:
             with contextlib.suppress(OSError):
                 alive = locks.is_locked(path)
                 entry = _read_entry(path, kind)
-                if not alive:
+                if not (alive or locks.is_locked(path)):  # it may just have been renewed
                     if isinstance(entry, PublisherEntry):
                         remove_socket(entry.id, entry.addresses)
                     _remove_entry(path)
@@ -153,6 +177,22 @@ def remove_socket(owner: str, addresses: tuple[str, ...]) -> None:
     for address in addresses:
         if address.startswith("ipc://") and address.endswith(f"/{owner}.sock"):
             locks.remove(address.removeprefix("ipc://"))
+
+
+def _write_entry(path: str, entry: PublisherEntry | ViewerEntry) -> locks.LockFile:
+    """Renamed into place, so that nobody sees it unlocked or half written."""
+    lock = locks.LockFile.create(draft := path + ".new")
+    try:
+        lock.try_lock()
+        line = memoryview(msgspec.json.encode(entry) + b"\n")
+        while line:
+            line = line[lock.file.write(line) :]
+        os.rename(draft, path)
+    except OSError:
+        locks.remove(draft)
+        lock.file.close()
+        raise
+    return lock
 
 
 def _read_entry(path: str, kind: type[Entry]) -> Entry | None:

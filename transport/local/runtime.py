@@ -5,14 +5,20 @@ import stat
 
 from plotcast import environment
 from plotcast.errors import PlotcastError
+from plotcast.paths import absolute_path
 
 # Not XDG_RUNTIME_DIR, which goes at logout, nor TMPDIR, which schedulers set per job.
 _DEFAULT_BASE = "/tmp"
 MAX_SOCKET_PATH = 103  # macOS; Linux allows 107
 
 
-def runtime_directory() -> str:
-    return _private_directory(environment.text("dir") or _DEFAULT_BASE)
+def runtime_directory(base: str | None = None) -> str:
+    return _private_directory(base or environment.text("dir") or _DEFAULT_BASE)
+
+
+def history_directory() -> str:
+    """Beside it, since what is kept there outlasts the processes."""
+    return _private_directory(environment.text("dir") or _DEFAULT_BASE, "-history")
 
 
 def socket_path(directory: str, owner: str) -> str:
@@ -23,10 +29,10 @@ def socket_path(directory: str, owner: str) -> str:
     return os.path.join(_private_directory(_DEFAULT_BASE), f"{owner}.sock")
 
 
-def _private_directory(base: str) -> str:
-    base = os.path.abspath(os.path.expanduser(base))
-    path = os.path.join(base, f"plotcast-{os.geteuid()}")
+def _private_directory(base: str, suffix: str = "") -> str:
     remedy = "set PLOTCAST_DIR to a local directory that you own"
+    base = absolute_path(base, remedy)
+    path = os.path.join(base, f"plotcast-{os.geteuid()}{suffix}")
     try:
         for level in (base, path):
             os.makedirs(level, mode=0o700, exist_ok=True)

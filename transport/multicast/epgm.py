@@ -25,6 +25,7 @@ class Beacon(msgspec.Struct, frozen=True):
     port: int
     rate: float
     time: float
+    run_id: str | None = None
 
 
 def endpoint_address(settings: Multicast, address: str, port: int | None = None) -> str:

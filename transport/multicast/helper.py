@@ -19,6 +19,7 @@ import msgspec
 
 from plotcast import environment, notices
 from plotcast.limits import Limits
+from plotcast.processes import module_command
 from plotcast.transport.network import Multicast
 
 NO_PGM = (
@@ -65,13 +66,7 @@ class Helper:
         self.connection, theirs = Pipe()
         with theirs:
             self._process = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-m",
-                    "plotcast.transport.multicast.helper",
-                    task,
-                    str(theirs.fileno()),
-                ],
+                module_command("plotcast.transport.multicast.helper", task, str(theirs.fileno())),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,  # OpenPGM prints there
                 stderr=subprocess.DEVNULL,

@@ -8,6 +8,7 @@ import msgspec
 import zmq
 
 from plotcast.errors import MessageError
+from plotcast.store.identity import is_among
 from plotcast.transport import sockets
 from plotcast.transport.keys import Key
 from plotcast.transport.multicast import epgm
@@ -43,7 +44,7 @@ class _Receiver:
         if opened is None:
             return
         beacon = msgspec.msgpack.decode(opened[1], type=epgm.Beacon)
-        if self._orders.runs and beacon.run not in self._orders.runs:
+        if self._orders.runs and not is_among(self._orders.runs, beacon.run, beacon.run_id):
             return
         if not abs(beacon.time - time.time()) < MOST_CLOCK_SKEW_SECONDS:
             problem = (

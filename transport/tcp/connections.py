@@ -66,6 +66,13 @@ class TcpConnections:
             for pollable in end.pollables:
                 poller.register(pollable, zmq.POLLIN)
 
+    @property
+    def unanswered(self) -> list[str]:
+        """The dialed addresses from which nothing has come."""
+        dialed = self.endpoints[len(self.endpoints) - len(self._dialed) :]
+        peers = zip(dialed, self._dialed.values(), strict=True)
+        return [endpoint.address for endpoint, peer in peers if not peer.connection]
+
     def handle(self, ready: Collection[object]) -> None:
         if self._listener and any(each in ready for each in self._listener.pollables):
             for caller, message in self._listener.read():

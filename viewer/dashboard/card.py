@@ -49,11 +49,15 @@ def draw_card(panels: Panels, painter: Painter, key: PanelKey) -> Scene:
 
 def _draw_body(panels: Panels, painter: Painter, box: Box, key: PanelKey, scene: Scene) -> None:
     if key == WORKERS_PANEL:
-        shown = [each for each in panels.health() if panels.view.shows(each.run, each.worker)]
-        looks = [panels.labels.workers[each.run, each.worker].look(painter.theme) for each in shown]
+        shown = [each for each in panels.health() if panels.view.shows(each.run_id, each.worker)]
+        looks = [
+            panels.labels.workers[each.run_id, each.worker].look(painter.theme) for each in shown
+        ]
         workers.draw(painter, box, scene, list(zip(looks, shown, strict=True)))
     elif scene.layers:
         DRAWERS[key.kind].draw(painter, box, scene)
+    elif any(trace.content.superseded for _, trace in panels.traces(key)):
+        painter.paragraph(box, "A resume superseded all of its values.", painter.theme.muted)
     elif panels.traces(key):
         painter.paragraph(box, "It was logged, but no value has arrived.", painter.theme.muted)
     else:
@@ -67,6 +71,8 @@ def _remark(panels: Panels, key: PanelKey, scene: Scene) -> None:
             scene.notes.insert(0, f"{missing:,} skipped")
         else:
             scene.alerts.append(f"{missing:,} missing")
+    if superseded := sum(trace.content.superseded for trace in traces):
+        scene.counts.append(f"{superseded:,} superseded")
     chosen = panels.view.styles.get(key.name)
     if chosen and (chosen.xlim or chosen.ylim) and not any(a.scrolls for a in scene.axes):
         scene.notes.append(ZOOMED)
@@ -83,14 +89,16 @@ def _draw_failures(painter: Painter, box: Box, failures: list[str]) -> Box:
 
 
 def _draw_title(painter: Painter, box: Box, title: str, scene: Scene) -> None:
-    """Alerts always show. Notes give way to the title."""
+    """Alerts and counts always show. Notes give way to the title."""
     theme, y, right = painter.theme, box.top + 8, box.right
     title_width = painter.measure(title, TITLE_SIZE, face="bold")
     items = [(text, theme.alert) for text in dict.fromkeys(scene.alerts)]
+    items += [(text, theme.muted) for text in scene.counts]
+    always = len(items)
     items += [(text, theme.muted) for text in dict.fromkeys(reversed(scene.notes))]
-    for text, colour in items:
+    for place, (text, colour) in enumerate(items):
         width = painter.measure(text, TICK_SIZE) + 10
-        if colour == theme.alert or right - width > box.left + min(title_width, box.width * 0.7):
+        if place < always or right - width > box.left + min(title_width, box.width * 0.7):
             painter.text(right, y + 1, text, colour, TICK_SIZE, align="right")
             right -= width
     title = painter.shorten(title, right - box.left, TITLE_SIZE, face="bold")

@@ -17,7 +17,8 @@ _MOST_CHIPS = 32  # more never fit
 
 def draw_header(painter: Painter, box: Box, panels: Panels, note: str) -> None:
     theme, y, workers = painter.theme, box.middle[1], panels.health()
-    runs = [run for run in panels.catalog.runs.labels() if run not in panels.view.hidden_runs]
+    known = panels.catalog.runs
+    runs = [known.label(run) for run in known.ids() if run not in panels.view.hidden_runs]
     title = painter.shorten(
         ", ".join(runs) or "plotcast", box.width * 0.35, HEADING_SIZE, face="bold"
     )
@@ -46,10 +47,10 @@ class _Chip:
     def __init__(self, painter: Painter, panels: Panels, health: Health) -> None:
         theme = painter.theme
         self.look = shortened(
-            painter, panels.labels.workers[health.run, health.worker].look(theme), 140
+            painter, panels.labels.workers[health.run_id, health.worker].look(theme), 140
         )
         self.text, self.colour = condition_text(health), condition_colour(health, theme)
-        if not panels.view.shows(health.run, health.worker):
+        if not panels.view.shows(health.run_id, health.worker):
             self.look = Look(self.look.label, faded(self.look.colour, 0.3))
             self.text = self.text if health.is_troubled else "hidden"
             self.colour = self.colour if health.is_troubled else theme.muted

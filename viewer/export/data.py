@@ -2,13 +2,12 @@
 
 import urllib.parse
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import IO, Any
 
 import msgspec
 import numpy as np
 
-from plotcast import notices
 from plotcast.errors import RecordingError
 from plotcast.plots import Custom, Figure, Image, Plot, Scalar, Table, Text
 from plotcast.progress import Progress, part_of
@@ -18,21 +17,25 @@ from plotcast.viewer.export.rows import SERIES_COLUMNS, encode_rows, point_rows
 JSON_VERSION = 1
 Plots = Iterable[tuple[str, Trace, Progress]]
 """Each with its name, and with where to report how much of it is written."""
+Report = Callable[[str], None]
+"""Is told of a frame that cannot be read."""
 
 _ROWS_AT_ONCE = 100_000
 _encode = msgspec.json.Encoder(enc_hook=lambda array: array.tolist()).encode
 
 
-def each_plot(catalogs: Iterable[TraceCatalog], total: int, progress: Progress) -> Plots:
-    done = 0
+def each_plot(
+    catalogs: Iterable[TraceCatalog], names: Collection[str], progress: Progress
+) -> Plots:
+    done, total = 0, len(names)
     for catalog in catalogs:
-        for name in sorted(catalog.revisions):
+        for name in sorted(each for each in catalog.revisions if each in names):
             of_name, traces = part_of(progress, min(done, total - 1), total), catalog.traces(name)
             yield from ((name, t, part_of(of_name, n, len(traces))) for n, t in enumerate(traces))
             done += 1
 
 
-def write_csv(file: IO[bytes], plots: Plots) -> None:
+def write_csv(file: IO[bytes], plots: Plots, report: Report) -> None:
     def rows() -> Iterator[Any]:
         yield SERIES_COLUMNS
         for name, trace, progress in plots:
@@ -46,13 +49,18 @@ def write_csv(file: IO[bytes], plots: Plots) -> None:
     file.writelines(encode_rows(rows()))
 
 
-def write_json(file: IO[bytes], plots: Plots) -> None:
+def write_json(file: IO[bytes], plots: Plots, report: Report) -> None:
     """Strict JSON: what is not finite becomes null, and for scalars is also listed by row."""
     file.write(b'{"version":%d,"plots":[' % JSON_VERSION)
     for number, (name, trace, progress) in enumerate(plots):
         content = trace.content
         about = {"run": trace.run, "worker": trace.worker, "name": name, "kind": content.kind}
-        file.write(b",\n"[not number :] + _encode(about | {"missing": content.missing})[:-1])
+        counts = {
+            "run_id": trace.run_id,
+            "missing": content.missing,
+            "superseded": content.superseded,
+        }
+        file.write(b",\n"[not number :] + _encode(about | counts)[:-1])
         if content.kind == Scalar.kind:
             values = content.points["value"]
             for place, (label, column) in enumerate(_columns(trace).items()):
@@ -63,15 +71,19 @@ def write_json(file: IO[bytes], plots: Plots) -> None:
                 _write_list(file, label, (_encode(part)[1:-1] for part in parts))
             odd = np.flatnonzero(~np.isfinite(values)).tolist()
             _write_list(file, "nonfinite", (_encode([row, str(values[row])]) for row in odd))
+            if replaced := _superseded(trace):
+                file.write(b',"superseded_points":' + _encode(replaced))
         else:
             _write_list(
-                file, "entries", (_encode(_for_json(plot)) for plot in _history(trace, progress))
+                file,
+                "entries",
+                (_encode(_for_json(plot)) for plot in _history(trace, progress, report)),
             )
         file.write(b"}")
     file.write(b"\n]}\n")
 
 
-def write_npz(file: IO[bytes], plots: Plots) -> None:
+def write_npz(file: IO[bytes], plots: Plots, report: Report) -> None:
     with zipfile.ZipFile(file, "w") as archive:
 
         def add(key: str, value: Any) -> None:
@@ -86,7 +98,9 @@ def write_npz(file: IO[bytes], plots: Plots) -> None:
                 _columns(trace).items() if trace.content.kind == Scalar.kind else ()
             ):
                 add(f"{folder}/{label}", np.ascontiguousarray(column))
-            for number, plot in enumerate(_history(trace, progress)):
+            for label, column in _superseded(trace).items():
+                add(f"{folder}/superseded_{label}", np.ascontiguousarray(column))
+            for number, plot in enumerate(_history(trace, progress, report)):
                 for field, value in _fields(plot).items():
                     cells = (
                         [["" if c is None else str(c) for c in r] for r in value]
@@ -110,7 +124,12 @@ def _columns(trace: Trace) -> dict[str, Any]:
     return {"steps": series.steps, "times": series.times, "values": series.values}
 
 
-def _history(trace: Trace, progress: Progress) -> Iterator[Plot]:
+def _superseded(trace: Trace) -> dict[str, Any]:
+    old = trace.series.superseded
+    return {"steps": old.steps, "times": old.times, "values": old.values} if len(old) else {}
+
+
+def _history(trace: Trace, progress: Progress, report: Report) -> Iterator[Plot]:
     on_disk = trace.content.on_disk
     yield from () if on_disk else trace.content.plots
     for number, each in enumerate(on_disk):
@@ -118,7 +137,7 @@ def _history(trace: Trace, progress: Progress) -> Iterator[Plot]:
         try:
             yield each.load()
         except RecordingError as error:
-            notices.warn(str(error))
+            report(str(error))
 
 
 def _fields(plot: Plot) -> dict[str, Any]:

@@ -91,7 +91,12 @@ def write_html(file: IO[bytes], panels: Panels, progress: Progress) -> None:
                 if len(each.content.points)
             ]
             caption = " · ".join(
-                [key.title, *([f"last {', '.join(last)}"] if last else []), *scene.alerts]
+                [
+                    key.title,
+                    *([f"last {', '.join(last)}"] if last else []),
+                    *scene.alerts,
+                    *scene.counts,
+                ]
             )
             file.write(
                 f'<figure><img alt="{_text(key.title)}" width="{width}" height="{height}" '

@@ -8,13 +8,13 @@ from pathlib import Path
 from plotcast import notices
 from plotcast.analysis.health import Health
 from plotcast.errors import PlotcastError
+from plotcast.files import file_stem, replace_file
 from plotcast.plots import KINDS
 from plotcast.plots.style import Style
 from plotcast.store.traces import TraceCatalog
 from plotcast.viewer.dashboard.card import draw_card
 from plotcast.viewer.dashboard.grid import PLOT_SIZE, Dashboard
 from plotcast.viewer.drawing.raster import Raster, to_png
-from plotcast.viewer.export.files import file_stem, replace_file
 from plotcast.viewer.fronts.draw_budget import DrawBudget
 from plotcast.viewer.fronts.summary import PlotSummary, encode_summary, summarise_plot
 from plotcast.viewer.state.panels import Panels
@@ -101,6 +101,8 @@ class Headless:
         """False if the time ran out before every changed plot was written."""
         deadline = time.monotonic() + seconds
         keys = dict.fromkeys(key for key in self._panels.keys if key != WORKERS_PANEL)
+        for key in self._versions.keys() - keys:  # its run was evicted
+            del self._versions[key], self._summaries[key]
         unwritten = [key for key in keys if key not in self._versions]
         for key in [*unwritten, *filter(keys.__contains__, self._versions)]:
             if self._versions.get(key) == (version := self._panels.version(key)):

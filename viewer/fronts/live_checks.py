@@ -4,13 +4,15 @@ import math
 from collections.abc import Callable
 
 from plotcast import notices
-from plotcast.analysis.checks.baseline import open_baseline
-from plotcast.analysis.checks.measures import find
+from plotcast.analysis.checks.baseline import RUN, compared_names, open_baseline
+from plotcast.analysis.checks.results import evaluate
 from plotcast.analysis.checks.rules import Rules, Verdict
 from plotcast.analysis.checks.verdicts import describe, judge, judge_panels
+from plotcast.analysis.expressions.measures import Measurements
+from plotcast.analysis.expressions.subjects import Subject
 from plotcast.plots.style import Style
 from plotcast.progress import Progress, ignore_progress
-from plotcast.sources.loading import Archive
+from plotcast.sources.archive import Archive
 from plotcast.store.traces import TraceCatalog
 from plotcast.viewer.dashboard.card import draw_card
 from plotcast.viewer.drawing.raster import Raster
@@ -67,15 +69,20 @@ class LiveChecks:
     def _add_baseline(self) -> None:
         """Not before the first data, for which it would be taken."""
         if self._rules.baseline and self._baseline_runs is None and self._catalog.revisions:
-            archive, is_compared = open_baseline(self._rules)
-            before = set(self._catalog.runs.labels())
-            archive.pour(self._catalog, is_compared)
-            self._baseline_runs = set(self._catalog.runs.labels()) - before
+            archive = open_baseline(self._rules).as_new_run(RUN)
+            archive.pour(self._catalog, compared_names(archive, self._rules))
+            self._baseline_runs = set(archive.runs.ids())
 
     def _look_for_final_failures(self) -> None:
+        runs = self._catalog.runs
+        judged = [run for run in runs.ids() if run not in (self._baseline_runs or ())]
+        measurements = Measurements(value for check in self._rules.checks for value in check.values)
+        measurements.add(self._catalog, set(judged))
         for check in self._rules.checks:
-            findings = find(check, self._catalog, self._baseline_runs or ())
-            if final := [each for each in findings if each.is_final]:
+            results = (
+                evaluate(check.condition, Subject(runs, run, measurements)) for run in judged
+            )
+            if final := [each for found in results for each in found if each.is_final]:
                 notices.tell(
                     notices.printable(f"{check.text} can no longer hold: {describe(final)}")
                 )

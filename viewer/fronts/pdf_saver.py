@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from plotcast import notices
+from plotcast.files import replace_file
 from plotcast.store.traces import TraceCatalog
-from plotcast.viewer.export.files import replace_file
 from plotcast.viewer.state.panels import Panels
 
 

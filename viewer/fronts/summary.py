@@ -39,6 +39,7 @@ def encode_summary(
         "version": VERSION,
         "final": final,
         "runs": panels.catalog.runs.labels(),
+        "run_ids": panels.catalog.runs.ids(),
         "workers": panels.catalog.runs.workers(),
         "plots": [plots[key] for key in panels.keys if key in plots],
         "rejected_messages": rejected,
@@ -53,6 +54,7 @@ def _describe(trace: Trace) -> dict[str, Any]:
         "worker": trace.worker,
         "count": len(content.points) + len(content.plots),
         "missing": content.missing,
+        "superseded": content.superseded,
     }
     if not content.is_frame:
         facts["complete"] = content.missing == 0

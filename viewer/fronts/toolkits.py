@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from plotcast import environment, notices
 from plotcast.errors import PlotcastError
+from plotcast.processes import python_command
 
 
 class Shell(Protocol):
@@ -99,7 +100,7 @@ def _within(size: tuple[int, int], screen_width: int, screen_height: int) -> tup
 def _check_qt_can_start() -> None:
     """Qt aborts the process when it cannot reach the display, so another process tries first."""
     trial = "from matplotlib.backends.qt_compat import QtWidgets; QtWidgets.QApplication([])"
-    result = subprocess.run([sys.executable, "-c", trial], capture_output=True, timeout=60)
+    result = subprocess.run(python_command(trial), capture_output=True, timeout=60)
     if result.returncode:
         said = result.stderr.decode(errors="replace").strip().splitlines()
         raise RuntimeError(said[0] if said else "Qt cannot start")

@@ -1,7 +1,10 @@
 """Custom plots: the user's code draws on a real matplotlib Axes."""
 
+import contextlib
+import sys
 import warnings
 import weakref
+from collections.abc import Iterator
 from typing import Any
 
 import matplotlib
@@ -58,7 +61,10 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
 
 def _try_to_render(plot: Custom, width: int, height: int, scale: float) -> Pixels | str:
     try:
-        return _render(plot.load(), width, height, scale)
+        with _own_modules(first=True):
+            loaded = plot.load()
+        with _own_modules(first=False):
+            return _render(loaded, width, height, scale)
     except PlotcastError as error:
         return str(error)
     except ModuleNotFoundError as error:
@@ -68,6 +74,17 @@ def _try_to_render(plot: Custom, width: int, height: int, scale: float) -> Pixel
         )
     except (Exception, SystemExit) as error:  # noqa: BLE001 (the user's code may do anything)
         return f"This plot raised {notices.describe(error)}"
+
+
+@contextlib.contextmanager
+def _own_modules(*, first: bool) -> Iterator[None]:
+    """Only a custom plot imports from the working directory. While it draws, so does matplotlib."""
+    path = sys.path
+    sys.path = ["", *path] if first else [*path, ""]
+    try:
+        yield
+    finally:
+        sys.path = path
 
 
 def _render(plot: Any, width: int, height: int, scale: float) -> Pixels:

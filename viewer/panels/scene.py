@@ -76,6 +76,8 @@ class Scene(msgspec.Struct, eq=False):
     notes: list[str] = []
     """Said beside the title, as far as there is room. The first gives way first."""
     alerts: list[str] = []
+    counts: list[str] = []
+    """Of values that are rightly not drawn."""
     error: str | None = None
     axes: list[Axes] = []
     """Where the pointer can zoom and pan."""

@@ -43,6 +43,7 @@ class Arrangement:
         }
         basis = (
             len(catalog.kinds),
+            catalog.runs.rejoined,
             len(catalog.failures),
             view.filter,
             view.combine,

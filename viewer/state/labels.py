@@ -3,12 +3,13 @@
 from collections import Counter
 from typing import NamedTuple
 
+from plotcast.store.labels import HUES
 from plotcast.store.runs import WorkerKey
 from plotcast.store.traces import TraceCatalog
-from plotcast.viewer.drawing.theme import LIGHT, Theme
+from plotcast.viewer.drawing.theme import Theme
 from plotcast.viewer.panels.scene import Look
 
-_HUES = range(len(LIGHT.hues))
+_HUES = range(HUES)
 
 
 class Tag(NamedTuple):
@@ -20,29 +21,27 @@ class Tag(NamedTuple):
 
 
 class Labels:
-    """Hues follow from the order of arrival alone, so they never change, and all fronts agree."""
-
     def __init__(self) -> None:
         self.workers: dict[WorkerKey, Tag] = {}
         self.runs: dict[str, Tag] = {}
+        """By id."""
+        self.layout = 0
 
     def refresh(self, catalog: TraceCatalog) -> None:
-        if len(catalog.runs.arrivals) == len(self.workers):
+        runs = catalog.runs
+        if runs.layout == self.layout:
             return
-        sizes = Counter(run for run, _ in catalog.runs.arrivals)
-        self.runs = {run: Tag(run if len(sizes) > 1 else "", hue) for hue, run in enumerate(sizes)}
+        self.layout = runs.layout
+        sizes = Counter(run for run, _ in runs.arrivals)
+        self.runs = {
+            run: Tag(runs.label(run) if len(sizes) > 1 else "", runs.hues.runs[run])
+            for run in runs.ids()
+        }
         self.workers = {}
-        uses = Counter[int]()
-        for run, worker in catalog.runs.arrivals:
-            # A rank gets the same hue in every viewer, if that is free.
-            wished = [int(worker) % len(_HUES)] if worker.isdecimal() else []
-            hue = min((*wished, *_HUES), key=uses.__getitem__)
-            uses[hue] += 1
-            if len(sizes) == 1:
-                label = worker if sizes[run] > 1 else ""
-            else:
-                label = run if sizes[run] == 1 else f"{run} · {worker}"
-            self.workers[run, worker] = Tag(label, hue)
+        for run, worker in runs.arrivals:
+            parts = (self.runs[run].label, worker if sizes[run] > 1 else "")
+            label = " · ".join(filter(None, parts))
+            self.workers[run, worker] = Tag(label, runs.hues.workers[run, worker])
 
 
 def told_apart(tags: list[Tag]) -> list[Tag]:

@@ -37,6 +37,8 @@ class Panels:
             freezes = self.view.paused and self._live.revisions
             self.catalog = self._live.frozen() if freezes else self._live
         self.labels.refresh(self.catalog)
+        if self.view.hidden_runs or self.view.hidden_workers:
+            self.view = self.view.with_ids(self.catalog.runs.naming.numbered)
         self.arrangement.refresh(self.catalog, self.view)
 
     def still(self, **changes: object) -> "Panels":
@@ -71,7 +73,7 @@ class Panels:
         content = [(name, self.catalog.revisions[name]) for name in names] or self.health()
         hidden = (view.hidden_runs, view.hidden_workers)
         choices = (names, self.style(key), view.steps.get(key.name), hidden)
-        return (content, len(self.labels.workers)), choices
+        return (content, self.labels.layout), choices
 
     def traces(self, key: PanelKey) -> list[tuple[str, Trace]]:
         """Those that are not hidden, each with its plot's name."""
@@ -79,7 +81,7 @@ class Panels:
             (name, trace)
             for name in self.arrangement.members[key]
             for trace in self.catalog.traces(name)
-            if trace.content.kind == key.kind and self.view.shows(trace.run, trace.worker)
+            if trace.content.kind == key.kind and self.view.shows(trace.run_id, trace.worker)
         ]
 
     def steps(self, key: PanelKey) -> list[int]:
@@ -95,17 +97,17 @@ class Panels:
         # Many plots come from rank 0 alone, and saying so on each would be noise.
         from_first = all(t.worker == "0" for name in names for t in self.catalog.traces(name))
         layers = []
-        tags = told_apart([self.labels.workers[trace.run, trace.worker] for _, trace in traces])
+        tags = told_apart([self.labels.workers[trace.run_id, trace.worker] for _, trace in traces])
         for number, ((name, trace), own) in enumerate(zip(traces, tags, strict=True)):
-            merged = self.labels.runs[trace.run]
+            merged = self.labels.runs[trace.run_id]
             own = Tag(merged.label, own.hue) if from_first else own
             if names != [key.name]:  # hues tell the names apart instead
                 own = Tag(_joined(parts[name], own.label), number)
-                hue = runs.index(trace.run) * len(names) + names.index(name)
+                hue = runs.index(trace.run_id) * len(names) + names.index(name)
                 merged = Tag(_joined(parts[name], merged.label), hue)
             content = trace.content if step is None else _until(trace.content, step)
             looks = (own.look(theme), merged.look(theme))
-            started = self.catalog.runs.started[trace.run]
+            started = self.catalog.runs.started[trace.run_id]
             layers.append(Layer(name, trace.run, trace.worker, content, *looks, started))
         return layers
 

@@ -53,7 +53,7 @@ def press(controls: Controls, key: str, panel: PanelKey | None, axes: Axes | Non
             controls.cycle(panel, option, values)
     elif key.isdecimal():
         for health in controls.panels.health()[int(key) : int(key) + 1]:
-            controls.toggle_worker(health.run, health.worker)
+            controls.toggle_worker(health.run_id, health.worker)
     elif key == "z":
         controls.reset_zoom(panel)
     elif key == "u":
@@ -84,7 +84,7 @@ def _press_on(controls: Controls, key: str, panel: PanelKey, axes: Axes | None) 
 
 def _next_run(controls: Controls) -> None:
     """Each run alone in turn, and then all."""
-    runs, hidden = controls.panels.catalog.runs.labels(), controls.panels.view.hidden_runs
+    runs, hidden = controls.panels.catalog.runs.ids(), controls.panels.view.hidden_runs
     shown = [run for run in runs if run not in hidden]
     place = runs.index(shown[0]) + 1 if len(shown) == 1 else 0
     others = runs[:place] + runs[place + 1 :] if place < len(runs) else []

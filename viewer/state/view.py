@@ -1,5 +1,6 @@
 """A view: all that one user has chosen about how the board is shown."""
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -27,6 +28,7 @@ class View(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     filter: str = ""
     hidden_runs: tuple[str, ...] = ()
+    """By id, so that a choice outlasts a restart of the viewer."""
     hidden_workers: tuple[WorkerKey, ...] = ()
     style: Style = PLAIN
     """For all panels, over the jobs' styles."""
@@ -40,6 +42,15 @@ class View(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     paused: bool = False
     theme: Literal["light", "dark"] | None = None
     """None leaves it to the front."""
+
+    def with_ids(self, labels: Mapping[str, str]) -> "View":
+        """Bookmarks of the first release name runs by these labels, which are given by id."""
+        ids = {label: run for run, label in labels.items() if label not in labels}
+        return msgspec.structs.replace(
+            self,
+            hidden_runs=tuple(ids.get(run, run) for run in self.hidden_runs),
+            hidden_workers=tuple((ids.get(run, run), name) for run, name in self.hidden_workers),
+        )
 
     def shows(self, run: str, worker: str) -> bool:
         return run not in self.hidden_runs and (run, worker) not in self.hidden_workers

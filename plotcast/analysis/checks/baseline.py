@@ -5,49 +5,56 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
-from plotcast.analysis.checks.measures import Finding, place_of
+from plotcast.analysis.checks.results import Result, place_of
 from plotcast.analysis.checks.rules import Rules
-from plotcast.importers.importer import with_imports
 from plotcast.plots import Scalar
 from plotcast.plots.series import Points
-from plotcast.sources.loading import Archive
-from plotcast.store.traces import Trace, TraceCatalog
+from plotcast.sources.archive import Archive
+from plotcast.sources.opening import open_archive
+from plotcast.store.traces import TraceCatalog
 
 RUN = "baseline"
 
 
-def open_baseline(rules: Rules) -> tuple[Archive, Callable[[str], bool]]:
-    """The recording, and which of its names are compared. Raises ValueError or RecordingError."""
+def open_baseline(rules: Rules) -> Archive:
+    """Raises ValueError or RecordingError."""
     assert rules.baseline is not None
-    archive = Archive(with_imports([rules.baseline]), run=RUN)
-    if len(runs := archive.runs()) > 1:
+    archive = open_archive([rules.baseline])
+    if len(runs := archive.runs.labels()) > 1:
         raise ValueError(
-            f"the baseline has {len(runs)} runs ({', '.join(runs[:3])}); name the files of one"
+            f"the baseline has {len(runs)} runs ({', '.join(runs[:3])}); name the files of one, "
+            "or its id"
         )
+    if rules.compares_series and not any(map(compared_names(archive, rules), archive.kinds)):
+        raise ValueError("the baseline has no series to compare; check --baseline and --compare")
+    return archive
 
+
+def compared_names(archive: Archive, rules: Rules) -> Callable[[str], bool]:
     def is_compared(name: str) -> bool:
         chosen = any(name == each or fnmatchcase(name, each) for each in rules.compare)
         # Timings differ from machine to machine.
         is_wanted = chosen if rules.compare else not name.startswith("time/")
         return is_wanted and archive.kinds.get(name) == Scalar.kind
 
-    if not any(map(is_compared, archive.kinds)):
-        raise ValueError("the baseline has no series to compare; check --baseline and --compare")
-    return archive, is_compared
+    return is_compared
 
 
-def compare(name: str, ours: TraceCatalog, theirs: TraceCatalog, rules: Rules) -> Iterator[Finding]:
+def compare(name: str, ours: TraceCatalog, theirs: TraceCatalog, rules: Rules) -> Iterator[Result]:
     """Each of the baseline's workers needs its like in each run."""
-    traces = {(t.run, t.worker): t for t in ours.traces(name) if t.content.kind == Scalar.kind}
+    traces = {(t.run_id, t.worker): t for t in ours.traces(name) if t.content.kind == Scalar.kind}
     ranks = set(theirs.runs.ranks())  # a child's name has its process id, which never comes again
-    for run in ours.runs.labels():
-        for expected in (t for t in theirs.traces(name) if (t.run, t.worker) in ranks):
+    for run in ours.runs.ids():
+        for expected in (t for t in theirs.traces(name) if (t.run_id, t.worker) in ranks):
             trace = traces.get((run, expected.worker))
-            where = place_of(Trace(run, expected.worker, expected.content), ours)
+            where = place_of(ours.runs, run, expected.worker)
             if trace is None:
-                yield Finding(name, where, False, f"worker {expected.worker} did not log it")
+                yield Result(name, where, False, f"worker {expected.worker} did not log it")
+            elif missing := trace.content.missing + expected.content.missing:
+                seen = f"cannot be told, since {missing:,} points are missing"
+                yield Result(name, where, False, seen)
             else:
-                yield Finding(
+                yield Result(
                     name, where, *_difference(trace.content.points, expected.content.points, rules)
                 )
 

@@ -9,14 +9,16 @@ from plotcast.analysis.checks.rules import Rules
 from plotcast.analysis.checks.verdicts import judge
 from plotcast.cli.check_report import report
 from plotcast.cli.options.checks import check_options
-from plotcast.cli.options.common import allow_code_option, as_usage_errors, unwritable
-from plotcast.cli.options.logs import open_logs, refresh_option
+from plotcast.cli.options.common import allow_code_option, unwritable
+from plotcast.cli.options.logs import refresh_option
+from plotcast.cli.options.runs import open_runs, sources_argument, where_option
 from plotcast.cli.progress import progress_bar
-from plotcast.sources.loading import Archive
 
 
 @click.command()
-@click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
+@sources_argument
+@where_option
+@click.option("--latest", is_flag=True, help="Only the runs of the launch that started last.")
 @check_options
 @click.option(
     "--out",
@@ -27,9 +29,17 @@ from plotcast.sources.loading import Archive
 @allow_code_option
 @refresh_option
 def check(
-    sources: tuple[str, ...], rules: Rules, out: Path | None, allow_code: bool, refresh: bool
+    sources: tuple[str, ...],
+    where: str | None,
+    latest: bool,
+    rules: Rules,
+    out: Path | None,
+    allow_code: bool,
+    refresh: bool,
 ) -> None:
-    """Check recordings, and exit with status 1 if a check fails.
+    """Check recordings, and exit with status 1 if a check fails or a recording is not whole.
+
+    A SOURCE is as for `plotcast runs`.
 
     \b
         plotcast check runs/mnist --check 'last(val/acc) >= 0.9' --check 'finite(*)'
@@ -38,8 +48,7 @@ def check(
         raise click.UsageError(
             "there is nothing to check; add --check, --checks, --strict or --baseline"
         )
-    with as_usage_errors():
-        archive = Archive(open_logs(sources, refresh), allow_code=allow_code or None)
+    archive = open_runs(sources, where, refresh, allow_code, latest)
     if out and (problem := unwritable(out)):
         raise click.UsageError(problem)
     if not (out or rules.strict):
@@ -50,9 +59,9 @@ def check(
         from plotcast.viewer.fronts.live_checks import LiveChecks  # these import matplotlib
 
         with progress_bar("reading") as progress:
-            catalog = archive.catalog(progress=progress)
+            catalog = archive.catalog(every_run=True, progress=progress)
         with progress_bar("checking") as progress:
             verdicts = LiveChecks(rules, catalog).conclude(archive, progress)
         if out:
-            Headless(catalog, out, "Nothing was logged", lambda: len(archive.damage)).close()
+            Headless(catalog, out, "Nothing was logged", lambda: len(archive.gaps.paths)).close()
     sys.exit(0 if report(verdicts, rules, out) else 1)

@@ -8,6 +8,7 @@ from plotcast.analysis.checks.rules import Rules
 from plotcast.cli.options.display import Display, display_options
 from plotcast.cli.supervision.launch import run_with_viewer
 from plotcast.cli.supervision.remote_ranks import RemoteRanks
+from plotcast.processes import module_command
 
 
 @click.command()
@@ -18,5 +19,7 @@ def demo(display: Display) -> None:
     pause = "0" if display.front == "headless" else "0.006"
     # Four workers that each start a thread per core would only hinder each other.
     threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
-    job = [sys.executable, "-m", "plotcast.cli.demo_job", pause]
-    sys.exit(run_with_viewer(job, display, threads, Rules(), RemoteRanks()))
+    # The second is for the workers that multiprocessing starts; see processes.py.
+    variables = threads | {"PLOTCAST_AUTO_RECORD": "0", "PYTHONSAFEPATH": "1"}
+    job = module_command("plotcast.cli.demo_job", pause)
+    sys.exit(run_with_viewer(job, display, variables, Rules(), RemoteRanks()))

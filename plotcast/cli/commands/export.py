@@ -1,5 +1,6 @@
 """`plotcast export`."""
 
+import functools
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -8,21 +9,25 @@ from typing import IO
 import click
 
 from plotcast import notices
-from plotcast.cli.options.common import allow_code_option, as_usage_errors, unwritable
-from plotcast.cli.options.logs import open_logs, refresh_option
+from plotcast.analysis.completeness import completeness_of, missing_values, tell_remarks
+from plotcast.cli.options.common import allow_code_option, unwritable
+from plotcast.cli.options.logs import refresh_option
+from plotcast.cli.options.runs import open_runs, sources_argument, where_option
 from plotcast.cli.progress import progress_bar
+from plotcast.files import replacing
 from plotcast.plots import Scalar, StyleRule
 from plotcast.progress import Progress, part_of
-from plotcast.sources.loading import Archive
+from plotcast.sources.archive import Archive
+from plotcast.store.traces import TraceCatalog
 from plotcast.viewer.export import data
-from plotcast.viewer.export.files import replacing
 
 _DATA = {".csv": data.write_csv, ".json": data.write_json, ".npz": data.write_npz}
 _PICTURES = (".png", ".svg", ".pdf", ".html")
 
 
 @click.command()
-@click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
+@sources_argument
+@where_option
 @click.option(
     "--out",
     required=True,
@@ -34,32 +39,78 @@ _PICTURES = (".png", ".svg", ".pdf", ".html")
 @allow_code_option
 @refresh_option
 def export(
-    sources: tuple[str, ...], out: Path, only: tuple[str, ...], allow_code: bool, refresh: bool
+    sources: tuple[str, ...],
+    where: str | None,
+    out: Path,
+    only: tuple[str, ...],
+    allow_code: bool,
+    refresh: bool,
 ) -> None:
     """Write recordings as data, pictures or a report.
 
-    A SOURCE is a recording, a TensorBoard, CSV or JSON Lines log, or a directory of them.
+    A SOURCE is as for `plotcast runs`. If not everything could be read, the file has the rest, and
+    the status is 1.
     """
     suffix = out.suffix.lower()
     if suffix not in (*_DATA, *_PICTURES):
         raise click.UsageError(f"--out must end in one of {', '.join([*_DATA, *_PICTURES])}")
-    with as_usage_errors():
-        archive = Archive(open_logs(sources, refresh), allow_code=allow_code or None)
+    archive = open_runs(sources, where, refresh, allow_code)
     names = _chosen(archive, only, scalars_only=suffix == ".csv")
     if problem := unwritable(out.parent):
         raise click.UsageError(problem)
+    survey = _Survey(archive, names, only)
     try:
         with progress_bar("exporting") as progress, replacing(out) as file:
             if suffix in _DATA:
-                catalogs = archive.unthinned(names.__contains__)
-                _DATA[suffix](file, data.each_plot(catalogs, len(names), progress))
+                catalogs = map(survey.add, archive.unthinned(survey.wants))
+                plots = data.each_plot(catalogs, names, progress)
+                _DATA[suffix](file, plots, functools.partial(archive.gaps.add, path=""))
             else:
+                for catalog in archive.unthinned(survey.wants, part_of(progress, 0, 3)):
+                    survey.add(catalog)
                 _draw(file, suffix, archive, names.__contains__, progress, with_workers=not only)
     except OSError as error:
         raise click.ClickException(
             f"cannot write {out}: {error.strerror}; make room, or choose another --out"
         ) from None
     notices.tell(f"wrote {notices.counted(len(names), 'plot')} to {out}")
+    survey.conclude(has_superseded=suffix != ".csv")
+
+
+class _Survey:
+    """What the export lacks."""
+
+    def __init__(self, archive: Archive, names: set[str], only: tuple[str, ...]) -> None:
+        self._archive, self._names, self._only = archive, names, only
+        self._problems: list[str] = []
+        self._superseded = self._skipped = 0
+
+    def wants(self, name: str) -> bool:
+        """Also a plot of which no value was recorded."""
+        is_asked = any(name == glob or fnmatchcase(name, glob) for glob in self._only or "*")
+        return name in self._names or (is_asked and name not in self._archive.kinds)
+
+    def add(self, catalog: TraceCatalog) -> TraceCatalog:
+        for name, run, worker, count in missing_values(catalog):
+            who = f"worker {worker} of {catalog.runs.label(run)}"
+            self._problems.append(f"{who} lacks {notices.counted(count, 'value')} of {name!r}")
+        for content in (t.content for name in catalog.revisions for t in catalog.traces(name)):
+            self._superseded += content.superseded
+            self._skipped += content.missing if content.is_frame else 0
+        return catalog
+
+    def conclude(self, *, has_superseded: bool) -> None:
+        problems, remarks = completeness_of(self._archive)
+        if self._superseded and not has_superseded:
+            count = notices.counted(self._superseded, "superseded point")
+            remarks.insert(0, f"CSV leaves out {count}; .json and .npz hold them")
+        if self._skipped:
+            remarks.insert(0, f"the recording lacks {notices.counted(self._skipped, 'frame')}")
+        tell_remarks(remarks)
+        if problems := [*problems, *self._problems]:
+            more = f"; and {len(problems) - 3:,} more" if problems[3:] else ""
+            text = f"the export is not whole: {'; '.join(problems[:3])}{more}"
+            raise click.ClickException(notices.printable(text))
 
 
 def _chosen(archive: Archive, only: tuple[str, ...], *, scalars_only: bool) -> set[str]:
@@ -94,10 +145,10 @@ def _draw(
     from plotcast.viewer.state.panels import Panels
     from plotcast.viewer.state.view import WORKERS_PANEL
 
-    panels = Panels(archive.catalog(wanted, progress=part_of(progress, 0, 2)))
+    panels = Panels(archive.catalog(wanted, every_run=True, progress=part_of(progress, 1, 3)))
     panels.refresh()
     if not with_workers and WORKERS_PANEL in panels:
         panels.keys.remove(WORKERS_PANEL)
     writers = (sheets.write_png, sheets.write_svg, sheets.write_pdf, sheets.write_html)
-    writers[_PICTURES.index(suffix)](file, panels, part_of(progress, 1, 2))
+    writers[_PICTURES.index(suffix)](file, panels, part_of(progress, 2, 3))
     panels.warn_of_errors()

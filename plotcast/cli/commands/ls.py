@@ -26,6 +26,7 @@ def ls(as_json: bool) -> None:
     rows: list[dict[str, Any]] = [
         {
             **{field: getattr(entry.identity, field) for field in _FIELDS},
+            "run_id": entry.run_id,
             "viewers": len(registry.viewers_of(entry)),
             "addresses": entry.addresses,
         }
@@ -36,7 +37,8 @@ def ls(as_json: bool) -> None:
     elif not rows:
         click.echo("No job is publishing on this host. Try `plotcast demo`.")
     else:
-        headings = ("run", "worker", "launch", "pid", "up", "viewers")
+        headings = ("run", "worker", "id", "launch", "pid", "up", "viewers")
         for row in rows:
+            row["id"] = row["run_id"] or ""
             row["up"] = datetime.timedelta(seconds=max(0, int(time.time() - row["started"])))
         print_table(headings, ([row[heading] for heading in headings] for row in rows))

@@ -23,6 +23,9 @@ from plotcast.cli.options.common import (
 from plotcast.cli.options.display import DEFAULT_OUT, Display, display_options
 from plotcast.cli.supervision.launch import NOT_EXECUTABLE, NOT_FOUND, run_with_viewer
 from plotcast.cli.supervision.remote_ranks import plan_remote_ranks
+from plotcast.errors import PlotcastError
+from plotcast.paths import absolute_path
+from plotcast.recordings.places import LAUNCHES
 from plotcast.recordings.read.finding import files_under
 from plotcast.store.identity import new_id
 
@@ -78,9 +81,10 @@ def run(
         used = place or environment.text("record")
         if rules and not used:
             used = stack.enter_context(tempfile.TemporaryDirectory(prefix="plotcast-"))
-        status = run_with_viewer(
-            command, display, {"PLOTCAST_RECORD": used} if used else {}, rules, remote_ranks
-        )
+        variables = {"PLOTCAST_RECORD": used} if used else {"PLOTCAST_AUTO_RECORD": "0"}
+        if place and not (record or environment.text("record")):
+            variables["PLOTCAST_RESUME_FROM"] = os.path.dirname(place)
+        status = run_with_viewer(command, display, variables, rules, remote_ranks)
     if place and files_under(place):
         shown = min(os.path.join(".", os.path.relpath(place)), place, key=len)
         notices.tell(
@@ -91,10 +95,13 @@ def run(
 
 def _recording_place(display: Display) -> str | None:
     """A new directory for each launch, so that viewing it shows that launch alone."""
-    if chosen := environment.text("record"):
-        return os.path.abspath(os.path.expanduser(chosen))
+    try:
+        if chosen := environment.text("record"):
+            return absolute_path(chosen, "PLOTCAST_RECORD")
+    except PlotcastError as error:
+        notices.tell(f"{error}; recording under --out instead")
     out = display.out or DEFAULT_OUT
     if problem := unwritable(out):
         notices.tell(f"not recording: {problem}")
         return None
-    return os.path.abspath(out / "recordings" / f"{time.strftime('%Y%m%d-%H%M%S')}-{new_id()[:4]}")
+    return os.path.abspath(out / LAUNCHES / f"{time.strftime('%Y%m%d-%H%M%S')}-{new_id()[:4]}")

@@ -1,10 +1,16 @@
 """`plotcast view`."""
 
+import os
 import sys
 
 import click
 
+from plotcast import notices
 from plotcast.analysis.checks.rules import Rules
+from plotcast.analysis.expressions.parser import parse_condition
+from plotcast.analysis.expressions.syntax import Expression
+from plotcast.analysis.facts import outcome_of
+from plotcast.analysis.table.selection import matching, parse_where
 from plotcast.cli.options.checks import check_options, fail_fast_option
 from plotcast.cli.options.common import (
     allow_code_option,
@@ -15,14 +21,19 @@ from plotcast.cli.options.common import (
 )
 from plotcast.cli.options.display import Display, display_options
 from plotcast.cli.options.logs import open_logs, refresh_option
+from plotcast.cli.options.runs import WHERE, where_option
 from plotcast.cli.viewing.process import ViewerProcess
+from plotcast.recordings.places import default_places
+from plotcast.recordings.read.gaps import Gaps
+from plotcast.sources.archive import Archive
 from plotcast.sources.naming import Disk, paths_among, resolve_sources, with_paths
-from plotcast.store.identity import new_id
+from plotcast.store.identity import Selection, is_id_of, new_id
 from plotcast.transport.local.discovery import ViewerEntry
 
 
 @click.command()
 @click.argument("sources", nargs=-1, metavar="[SOURCE]...")
+@where_option
 @display_options
 @click.option(
     "--listen",
@@ -45,6 +56,7 @@ from plotcast.transport.local.discovery import ViewerEntry
 @fail_fast_option
 def view(
     sources: tuple[str, ...],
+    where: str | None,
     display: Display,
     rules: Rules,
     listen: str | None,
@@ -57,7 +69,7 @@ def view(
 ) -> None:
     """Show the plots of running jobs and of recordings.
 
-    A SOURCE is a run's name, the tcp:// address of a publisher or relay, a recording, a
+    A SOURCE is a run's name or id, the tcp:// address of a publisher or relay, a recording, a
     TensorBoard, CSV or JSON Lines log, or a directory of them. With none, every run on this host
     is shown. Names also select among the runs that come over the network. SIGUSR2 saves all plots
     to a PDF under --out.
@@ -68,11 +80,60 @@ def view(
         selection, network = resolve_sources(
             found, listen=listen, multicast=multicast or None, key=key
         )
-    paths = paths_among(found)
+    named = paths_among(found)
+    with as_usage_errors():
+        paths = (*named, *_recorded_nearby(selection, everything=where is not None and not sources))
     if speed is not None and not (paths and speed > 0):
         raise click.UsageError("--speed takes a number above 0, and needs a recording as a SOURCE")
     with as_usage_errors():
-        readable = tuple(open_logs(paths, refresh, follows=not rules))
-    disk = Disk(paths=readable, named=paths, speed=speed, record=record)
+        gaps = Gaps()
+        readable = tuple(
+            open_logs(paths, refresh, follows=where is not None or not rules, gaps=gaps)
+        )
+        may_grow = not selection.remote_only or network.uses_tcp
+        condition, unwanted = (
+            _narrow(where, readable, may_grow) if where is not None else (None, set())
+        )
+    disk = Disk(
+        paths=readable,
+        named=paths,
+        unwanted=frozenset(unwanted),
+        gaps=gaps.paths,
+        speed=speed,
+        record=record,
+    )
     entry = ViewerEntry(id=new_id(), selection=selection)
-    sys.exit(process.run(entry, None, network, disk, allow_code=allow_code))
+    sys.exit(process.run(entry, None, network, disk, allow_code=allow_code, where=condition))
+
+
+def _recorded_nearby(selection: Selection, *, everything: bool) -> list[str]:
+    """An id also stands for that run's recordings in the default places.
+
+    A name does not, since a viewer that waits for `mnist` would show the last one and end.
+    """
+    places = list(map(os.path.abspath, default_places()))
+    if everything or not (places and selection.runs):
+        return places if everything else []
+    archive = Archive(places, may_be_empty=True)
+    found = (run for run in archive.files if any(is_id_of(text, run) for text in selection.runs))
+    return [file.path for run in found for file in archive.files[run]]
+
+
+def _narrow(where: str, paths: tuple[str, ...], may_grow: bool) -> tuple[Expression, set[str]]:
+    """The condition, and the runs that have ended and do not match it."""
+    condition = parse_condition(where, WHERE)
+    archive = Archive(list(filter(os.path.exists, paths)), may_be_empty=True)
+    running = {run for run in archive.files if outcome_of(archive.runs, run) == "running"}
+    is_final = bool(archive.files) and not (may_grow or running)
+    try:
+        parse_where(where, archive, WHERE)
+    except ValueError as error:
+        if is_final:
+            raise
+        notices.warn(f"so far, {error}")  # a live run may yet have that key
+    unwanted = archive.files.keys() - matching(archive, condition).files.keys() - running
+    if is_final and len(unwanted) == len(archive.files):
+        raise click.ClickException(
+            f"none of {notices.counted(len(unwanted), 'run')} matches --where"
+        )
+    return condition, unwanted

@@ -9,8 +9,9 @@ from typing import Any
 import click
 
 from plotcast.analysis.checks.baseline import open_baseline
-from plotcast.analysis.checks.expressions import parse_check, read_checks
+from plotcast.analysis.checks.files import read_checks
 from plotcast.analysis.checks.rules import Rules
+from plotcast.analysis.expressions.parser import parse_condition
 from plotcast.cli.options.common import as_usage_errors, unwritable, with_options
 
 _PATH = click.Path(path_type=Path)
@@ -24,7 +25,7 @@ _OPTIONS = (
     ),
     click.option("--strict", is_flag=True, help="Also fail on a panel error, or on lost points."),
     click.option(
-        "--baseline", type=_PATH, metavar="RECORDING", help="Series must stay near these."
+        "--baseline", metavar="RECORDING", help="Or a run's id. Series must stay near its."
     ),
     click.option(
         "--compare", multiple=True, metavar="GLOB", help="Which ones.  [default: all but time/*]"
@@ -62,8 +63,9 @@ def check_options(command: Callable[..., None]) -> Callable[..., None]:
             if value not in (None, ()) and value is not False
         }
         with as_usage_errors():
-            checks = [parse_check(text, "--check, ") for text in texts]
-            checks += [check for file in files for check in read_checks(file)]
+            has = "baseline" in given
+            checks = [parse_condition(text, "--check, ", has_baseline=has) for text in texts]
+            checks += [check for file in files for check in read_checks(file, has_baseline=has)]
             rules = Rules(checks=tuple(checks), **given)
             _check_sense(rules, given)
         command(rules=rules, **others)
@@ -76,6 +78,8 @@ def _check_sense(rules: Rules, given: dict[str, Any]) -> None:
         raise ValueError("a tolerance must be a finite number, such as 0.05")
     if rules.baseline:
         open_baseline(rules)
+        if not rules.compares_series and given.keys() & {"tolerance", "abs_tolerance"}:
+            raise ValueError("beside checks that mention the baseline, a tolerance needs --compare")
     elif given.keys() & {"compare", "tolerance", "abs_tolerance"}:
         raise ValueError("--compare and the tolerances need --baseline")
     if (rules.fail_fast and not rules.checks) or (rules.junit and not rules):
@@ -95,5 +99,6 @@ def check_arguments(rules: Rules) -> list[str]:
         given.append(f"--junit={rules.junit}")
     if rules.baseline:
         given += [f"--baseline={rules.baseline}", *(f"--compare={each}" for each in rules.compare)]
+    if rules.baseline and rules.compares_series:
         given += [f"--tolerance={rules.tolerance}", f"--abs-tolerance={rules.abs_tolerance}"]
     return given

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import click
 
-from plotcast.errors import RecordingError
+from plotcast.errors import AmbiguousError, RecordingError
 
 _Command = TypeVar("_Command", bound=Callable[..., None])
 
@@ -45,7 +45,7 @@ def multicast_option(purpose: str) -> Callable[[_Command], _Command]:
 def as_usage_errors() -> Iterator[None]:
     try:
         yield
-    except (ValueError, RecordingError) as error:
+    except (ValueError, AmbiguousError, RecordingError) as error:
         raise click.UsageError(str(error)) from None
 
 

@@ -14,9 +14,10 @@ from plotcast import environment
 from plotcast.cli.options.common import as_usage_errors, unwritable, with_options
 from plotcast.limits import resolve_limits
 from plotcast.publisher.options import FRONTS
+from plotcast.recordings import places
 from plotcast.viewer.fronts.web.access import Access, listen_on, new_token
 
-DEFAULT_OUT = Path("plotcast-out")
+DEFAULT_OUT = Path(places.DEFAULT_OUT)
 
 _OPTIONS = (
     click.option("--window", is_flag=True, help="Show a window."),

@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import subprocess
+import tempfile
 from collections.abc import Mapping, Sequence
 
 from plotcast import notices
@@ -11,13 +13,15 @@ from plotcast.cli.options.display import Display
 from plotcast.cli.supervision.remote_ranks import RemoteRanks
 from plotcast.cli.supervision.supervisor import Supervisor
 from plotcast.cli.viewing.process import FAILED_WHILE_TETHERED, TIMED_OUT_WHILE_TETHERED
+from plotcast.errors import PlotcastError
 from plotcast.publisher.viewer_process import start_job_viewer
 from plotcast.store.identity import Selection, new_id
 from plotcast.transport.local import shared_memory
-from plotcast.transport.local.discovery import Registry
+from plotcast.transport.local.discovery import Registry, ViewerEntry
 
 NOT_EXECUTABLE, NOT_FOUND = 126, 127  # as a shell reports them
 _VIEWER_START_SECONDS = 10.0
+_SPARE_PLACES = ("/dev/shm", "/tmp", "/var/tmp", ".")
 
 
 def run_with_viewer(
@@ -27,8 +31,36 @@ def run_with_viewer(
     rules: Rules,
     remote_ranks: RemoteRanks,
 ) -> int:
-    registry, launch = Registry(), new_id()
-    supervisor = Supervisor()
+    """The job is run even where the viewer cannot be."""
+    with contextlib.ExitStack() as stack:
+        for base in (None, *_SPARE_PLACES):
+            try:
+                if base:
+                    spare = tempfile.TemporaryDirectory(prefix="plotcast-", dir=base)
+                    os.environ["PLOTCAST_DIR"] = stack.enter_context(spare)
+                registry = Registry()
+                registry.claim(
+                    ViewerEntry(id=new_id(), selection=Selection(launch="trial"))
+                ).release()
+            except (OSError, PlotcastError) as error:
+                if base is None:
+                    notices.tell(f"cannot use the runtime directory ({error}); trying elsewhere")
+            else:
+                return _run(registry, command, display, variables, rules, remote_ranks)
+    lost = "the checks count as failed" if rules else "nothing is shown"
+    notices.tell(f"there is no room for a viewer, so {lost}; set PLOTCAST_DIR to a disk that has")
+    return subprocess.call(command, env={**os.environ, **variables}) or int(bool(rules))
+
+
+def _run(
+    registry: Registry,
+    command: Sequence[str],
+    display: Display,
+    variables: Mapping[str, str],
+    rules: Rules,
+    remote_ranks: RemoteRanks,
+) -> int:
+    launch, supervisor = new_id(), Supervisor()
     alarm, alarm_button = os.pipe()
     os.set_blocking(alarm, False)
     arguments = [*display.arguments(), *check_arguments(rules), f"--alarm={alarm_button}"]

@@ -4,10 +4,11 @@ import contextlib
 import os
 
 from plotcast.analysis.checks.rules import Rules
+from plotcast.analysis.table.selection import forget_older_gaps, matching
 from plotcast.cli.check_report import report
 from plotcast.cli.options.display import DEFAULT_OUT, Display
-from plotcast.recordings.read.finding import files_under
-from plotcast.sources.loading import Archive
+from plotcast.recordings.read.gaps import Gaps
+from plotcast.sources.archive import Archive
 from plotcast.viewer.fronts.live_checks import LiveChecks
 from plotcast.viewer.subscriber import FrontSubscriber
 
@@ -34,13 +35,26 @@ class CheckRunner:
 
     def conclude(self) -> None:
         self._subscriber.flush_recordings(_FLUSH_SECONDS)
-        places = [place for place in self._places if place and files_under(place)]
-        launches = {self._launch, *self._subscriber.catalog.runs.launches} if self._launch else None
-        verdicts = self.live_checks.conclude(Archive(places, launches=launches))
+        verdicts = self.live_checks.conclude(self._archive())
         # Under `plotcast run`, the standard output is the job's.
         self.has_passed = report(
             verdicts, self._rules, self._out, to_stderr=self._alarm is not None
         )
+
+    def _archive(self) -> Archive:
+        subscriber, gaps = self._subscriber, Gaps()
+        gaps.paths |= subscriber.disk.gaps
+        places = [place for place in self._places if place and os.path.exists(place)]
+        archive = Archive(places, gaps=gaps, may_be_empty=True)
+        if self._launch:  # the job's directory may also have earlier launches
+            launches = {self._launch, *subscriber.catalog.runs.launches}
+            archive = archive.holding(
+                [f for f in archive.overviews if f.identity.launch in launches]
+            )
+            forget_older_gaps(archive, min(archive.runs.started.values(), default=0.0))
+        if subscriber.refused_plots and not subscriber.disk.job_recording:
+            archive.gaps.add("the viewer had no room for some plots; raise Limits.plots", "")
+        return matching(archive, subscriber.where) if subscriber.where else archive
 
     def _give_up(self) -> None:
         if self._alarm is None:

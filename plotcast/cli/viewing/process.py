@@ -8,6 +8,7 @@ import threading
 import msgspec
 
 from plotcast.analysis.checks.rules import Rules
+from plotcast.analysis.expressions.syntax import Expression
 from plotcast.cli.options.display import Display
 from plotcast.cli.signals import handle_signals
 from plotcast.cli.viewing.fronts import open_fronts
@@ -44,6 +45,7 @@ class ViewerProcess:
         job_ended: threading.Event | None = None,
         alarm: int | None = None,
         cell: int | None = None,
+        where: Expression | None = None,
     ) -> int:
         """Returns the exit status. `alarm` leads to `plotcast run`, and `cell` to a notebook."""
         display, rules = self._display, self._rules
@@ -53,7 +55,7 @@ class ViewerProcess:
                 evidence = stack.enter_context(tempfile.TemporaryDirectory(prefix="plotcast-"))
                 disk = msgspec.structs.replace(disk, evidence=evidence)
             # Receiving starts before the slow import of matplotlib, so that no job waits for it.
-            subscriber = FrontSubscriber(entry, claim, network, allow_code or None, disk)
+            subscriber = FrontSubscriber(entry, claim, network, allow_code or None, disk, where)
             terms = Terms(
                 interrupted=self._interrupted,
                 timeout=display.timeout,

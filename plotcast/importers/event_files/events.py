@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import msgspec
 from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 
 from plotcast import notices
 from plotcast.importers.event_files import summaries
+from plotcast.importers.event_files.sessions import Session, Sorter
 from plotcast.importers.event_files.tfrecords import records
 from plotcast.importers.import_writer import ImportWriter
 from plotcast.importers.logs import Job, LogError, LogFile
@@ -27,23 +27,22 @@ class _Value(NamedTuple):
     content: float | Plot
 
 
-class _Worker(msgspec.Struct):
-    """What the earlier files of this launch hold."""
+class _Purge(NamedTuple):
+    """As in TensorBoard: the earlier values of all plots go, from this step on."""
 
-    first_steps: dict[str, int] = {}
-    ended: float = -math.inf
+    step: int
+    time: float
 
 
 class _File:
     def __init__(self, file: LogFile) -> None:
         self.file = file
-        self.is_restart = False
-        """It says that it continues from a checkpoint."""
         self.offset = 0
         self.damage: list[int] = []
-        self.left_out: Counter[str] = Counter()
+        self.malformed: Counter[str] = Counter()
+        self.unsupported: Counter[str] = Counter()
 
-    def values(self) -> Iterator[_Value]:
+    def values(self) -> Iterator[_Value | _Purge]:
         plugins: dict[str, str] = {}  # named only with a tag's first value
         for self.offset, data in records(self.file, self.damage.append):  # noqa: B020
             try:
@@ -51,9 +50,9 @@ class _File:
             except DecodeError:
                 self.damage.append(self.offset - len(data))
                 continue
-            if event.HasField("session_log") and event.session_log.status == SessionLog.START:
-                self.is_restart = True
             step, time = event.step, event.wall_time if math.isfinite(event.wall_time) else 0.0
+            if event.HasField("session_log") and event.session_log.status == SessionLog.START:
+                yield _Purge(step, time)
             for value in event.summary.value:
                 name = value.tag or value.node_name
                 if value.HasField("metadata"):
@@ -61,9 +60,9 @@ class _File:
                 try:
                     content = summaries.convert(value, plugins.get(name, ""), step, time)
                 except summaries.UnsupportedError as error:
-                    self.left_out[str(error)] += 1
+                    self.unsupported[str(error)] += 1
                 except Exception:  # noqa: BLE001 (the decoders of images and tensors raise anything)
-                    self.left_out[f"malformed {name!r}"] += 1
+                    self.malformed[repr(name)] += 1
                 else:
                     is_text = plugins.get(name) == "text"
                     name = name.removesuffix("/text_summary") if is_text else name
@@ -71,47 +70,61 @@ class _File:
 
 
 def convert(job: Job) -> None:
-    """A later file continues the run, unless it starts a plot anew or ran at the same time."""
-    firsts = [(next(_File(file).values(), None), file) for file in job.log.files]
-    firsts.sort(key=lambda each: each[0].time if each[0] else math.inf)
+    firsts = {file: _first_event(file) for file in job.log.files}
+    if not any(isinstance(first, _Value) for first in firsts.values()):
+        raise LogError("has no scalars, images, histograms or text in TensorBoard's format")
     total, done = max(1, sum(file.size for file in job.log.files)), 0
-    launch, workers = 0, [_Worker()]
-    for part, (_, file) in enumerate(firsts):
+    sorter, started = Sorter(), -math.inf
+    times = {file: first.time if first else math.inf for file, first in firsts.items()}
+    for file in sorted(times, key=times.__getitem__):
         source = _File(file)
-        values = source.values()
-        if (first := next(values, None)) is not None:
-            rank = next(
-                (n for n, each in enumerate(workers) if not _overlaps(each, first)), len(workers)
-            )
-            if rank == len(workers):
-                workers.append(_Worker())
-            starts_over = first.step <= workers[rank].first_steps.get(first.name, -math.inf)
-            if starts_over and not source.is_restart:
-                launch, workers, rank = launch + 1, [_Worker()], 0
-            ids = {"worker": str(rank), "launch": str(launch), "part": str(part)}
-            with ImportWriter(job, run=job.log.run, started=first.time, **ids) as writer:
-                for number, value in enumerate(itertools.chain([first], values)):
-                    _write(writer, workers[rank], value)
+        for part, (purge, values) in enumerate(_sessions(source)):
+            head = list(itertools.islice(values, 1))
+            if not (head or purge):
+                continue
+            time = head[0].time if head else purge.time if purge else 0.0
+            started = max(time, math.nextafter(started, math.inf))  # their order is kept
+            session = Session(file.path, time, purge_step=purge.step if purge else None)
+            with ImportWriter(job, file=file, part=str(part), started=started) as writer:
+                for number, value in enumerate(itertools.chain(head, values)):
+                    session.add(_write(writer, value), value.step, value.time)
                     if number % 1000 == 0:
                         job.progress((done + source.offset) / total)
-                writer.ended = workers[rank].ended
+                place, writer.ended = sorter.place(session), max(started, session.ended)
+                writer.join(place.first_file, str(place.worker), session.purge_step, place.cuts)
         done += file.size
         _report(job, source)
-    if not any(first for first, _ in firsts):
-        raise LogError("has no scalars, images, histograms or text in TensorBoard's format")
 
 
-def _overlaps(worker: _Worker, first: _Value) -> bool:
-    return first.name in worker.first_steps and first.time < worker.ended
+def _sessions(source: _File) -> Iterator[tuple[_Purge | None, Iterator[_Value]]]:
+    """Each one's values must be used up before the next is asked for."""
+    events, purges = source.values(), list[_Purge | None]([None])
+
+    def until_purge() -> Iterator[_Value]:
+        for event in events:
+            if isinstance(event, _Purge):
+                purges.append(event)
+                return
+            yield event
+
+    while purges:
+        yield purges.pop(), until_purge()
 
 
-def _write(writer: ImportWriter, worker: _Worker, value: _Value) -> None:
-    worker.first_steps.setdefault(value.name, value.step)
-    worker.ended = max(worker.ended, value.time)
+def _first_event(file: LogFile) -> _Value | _Purge | None:
+    """Its first value, or else a purge."""
+    event = None
+    for event in _File(file).values():
+        if isinstance(event, _Value):
+            break
+    return event
+
+
+def _write(writer: ImportWriter, value: _Value) -> str:
     if isinstance(value.content, float):
-        writer.add_points(value.name, POINT_STRUCT.pack(value.step, value.content, value.time))
-    else:
-        writer.add_plot(value.name, value.content)
+        point = POINT_STRUCT.pack(value.step, value.content, value.time)
+        return writer.add_points(value.name, point)
+    return writer.add_plot(value.name, value.content)
 
 
 def _report(job: Job, source: _File) -> None:
@@ -119,7 +132,13 @@ def _report(job: Job, source: _File) -> None:
     place = f" in {name}" if name else ""
     if source.damage:
         count = notices.counted(len(source.damage), "damaged part")
-        job.note(f"has {count}{place}, the first at byte {source.damage[0]:,}; the rest is read")
-    if source.left_out:
-        kinds = ", ".join(f"{n:,} of {kind}" for kind, n in source.left_out.most_common(5))
+        job.loss(f"has {count}{place}, the first at byte {source.damage[0]:,}; the rest is read")
+    if source.malformed:
+        job.loss(f"has malformed values{place}, which are left out: {_counts(source.malformed)}")
+    if source.unsupported:
+        kinds = _counts(source.unsupported)
         job.note(f"has values{place} that cannot be drawn, and are left out: {kinds}")
+
+
+def _counts(counter: Counter[str]) -> str:
+    return notices.listed([f"{count:,} of {what}" for what, count in counter.most_common()], 5)

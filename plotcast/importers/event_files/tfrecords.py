@@ -14,7 +14,7 @@ _SEARCH_BYTES = 1 << 20
 
 
 def records(file: LogFile, on_damage: Callable[[int], None]) -> Iterator[tuple[int, bytes]]:
-    """Each sound record, with the offset after it. An unfinished last one is no damage."""
+    """Each sound record, with the offset after it."""
     with open(file.path, "rb") as stream:
         offset = 0
         while offset + _HEAD.size <= file.size:
@@ -24,13 +24,15 @@ def records(file: LogFile, on_damage: Callable[[int], None]) -> Iterator[tuple[i
                 continue
             end = offset + _HEAD.size + length + _CHECKSUM.size
             if end > file.size:
-                return
+                break
             data = stream.read(length)
             if stream.read(_CHECKSUM.size) == _CHECKSUM.pack(_masked_checksum(data)):
                 yield end, data
             else:
                 on_damage(offset)
             offset = end
+        if offset < file.size:  # it was cut short
+            on_damage(offset)
 
 
 def _length(head: bytes) -> int | None:

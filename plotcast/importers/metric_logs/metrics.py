@@ -49,9 +49,11 @@ class _Points:
 
     def write(self, job: Job) -> None:
         for (run, worker), series in self.workers.items():
-            with ImportWriter(
-                job, run=run, worker=worker, launch="", part="", started=self._started
-            ) as writer:
+            # The log's own name depends on the directory that it was found under.
+            file, own = job.log.files[0], run.removeprefix(job.log.run)
+            part = ascii((own, worker))
+            with ImportWriter(job, file=file, part=part, started=self._started, run=run) as writer:
+                writer.join(file.path, worker, run=own)
                 for name in list(series):
                     writer.add_points(name, series.pop(name))
                 writer.ended = self._ended

@@ -28,12 +28,9 @@ class Sheet(NamedTuple):
 
 
 def to_text(data: bytes) -> str:
-    matches = charset_normalizer.from_bytes(
+    found = charset_normalizer.from_bytes(
         data, cp_isolation=["utf_8", "utf_16", "utf_16_le", "cp1252"], threshold=1.0
-    )
-    # UTF-8 with a few signs such as U+2212 may score below Windows-1252, but is never that.
-    is_utf_8 = any(each.encoding == "utf_8" for each in matches)
-    found = next((each for each in matches if not (is_utf_8 and each.encoding == "cp1252")), None)
+    ).best()
     if found is None:
         raise LogError("is not text; save it as UTF-8")
     return _COLOUR_CODE.sub("", str(found).lstrip("\ufeff"))

@@ -1,76 +1,106 @@
 """Finds the recordings that paths stand for."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from plotcast import notices
 from plotcast.errors import RecordingError
 from plotcast.limits import Limits
-from plotcast.recordings.chunks import SUFFIX, Status
-from plotcast.recordings.read.reader import Reader
+from plotcast.recordings.chunks import SUFFIX
+from plotcast.recordings.read.overview import Overview, is_being_written, read_overview
 
 PathLike = str | os.PathLike[str]
+Report = Callable[[str, str], None]
+"""Is told what could not be read, and its path."""
 
-DEEPEST = 6
+DEEPEST = 32
 
 
-def files_under(path: str, depth: int = DEEPEST) -> list[str]:
+def ignore(problem: str, path: str) -> None:
+    pass
+
+
+def files_under(path: str, depth: int = DEEPEST, report: Report = ignore) -> list[str]:
     if not os.path.isdir(path):
         return [path] if os.path.exists(path) else []
-    folders = folders_under(path, depth)
+    folders = folders_under(path, depth, report)
     return [file for _, files in folders for file in files if file.lower().endswith(SUFFIX)]
 
 
-def folders_under(path: str, depth: int) -> Iterator[tuple[str, list[str]]]:
+def folders_under(
+    path: str, depth: int, report: Report = ignore
+) -> Iterator[tuple[str, list[str]]]:
     """Each with its files. Hidden ones are left out: copies by macOS and rsync begin with a dot."""
-    try:
-        with os.scandir(path) as listing:
-            entries = sorted(
-                (e for e in listing if not e.name.startswith(".")), key=lambda e: e.name
+    seen: set[tuple[int, int]] = set()  # links may lead round in a circle
+    waiting = [(path, 0)]
+    while waiting:
+        folder, level = waiting.pop()
+        try:
+            status = os.stat(folder)
+            if (status.st_dev, status.st_ino) in seen:
+                continue
+            seen.add((status.st_dev, status.st_ino))
+            with os.scandir(folder) as listing:
+                entries = sorted((e for e in listing if e.name[0] != "."), key=lambda e: e.name)
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except OSError as error:
+            report(f"cannot look into {notices.printable(folder)}: {error.strerror}", folder)
+            continue
+        below = [each.path for each in entries if os.path.isdir(each)]
+        if level < depth:
+            waiting += [(each, level + 1) for each in reversed(below)]
+        elif below:
+            report(
+                f"{notices.printable(below[0])} is over {depth} levels deep; name it to read it",
+                below[0],
             )
-        files = [each.path for each in entries if each.is_file()]
-        folders = [each.path for each in entries if each.is_dir()] if depth else []
-    except OSError:
-        return
-    yield path, files
-    for folder in folders:
-        yield from folders_under(folder, depth - 1)
+        yield folder, [each.path for each in entries if _is_file(each)]
 
 
-def introduce(paths: Sequence[PathLike], limits: Limits) -> list[tuple[str, Status]]:
-    """Each file with its first status, in the order in which their publishers started.
+def _is_file(entry: os.DirEntry[str]) -> bool:
+    """A recording's link that leads nowhere counts, so that it is missed."""
+    if entry.is_symlink():
+        return os.path.isfile(entry) or (entry.name.endswith(SUFFIX) and not os.path.exists(entry))
+    return entry.is_file()
 
-    A file that was named must be usable. One in a directory is passed over with a warning.
+
+def introduce(
+    paths: Sequence[PathLike], limits: Limits, report: Report, *, may_be_empty: bool = False
+) -> list[Overview]:
+    """In the order in which their publishers started.
+
+    A file that was named must be usable. One in a directory is reported and passed over.
     """
-    found: dict[str, tuple[str, Status]] = {}
+    found: dict[str, Overview] = {}
     for path in (os.path.expanduser(each) for each in paths):
         shown = notices.printable(path)
-        if not (files := files_under(path)):
+        if not (files := files_under(path, report=report)):
+            if may_be_empty and os.path.isdir(path):
+                continue
             problem = (
                 f"has no *{SUFFIX} files or logs" if os.path.exists(path) else "does not exist"
             )
             raise RecordingError(f"{shown} {problem}; name a recording, or the record= directory")
-        usable = dict(_usable(files, limits, is_named=files == [path]))
-        if not usable:
+        if (
+            not (usable := list(_usable(files, limits, report, is_named=files == [path])))
+            and not may_be_empty
+        ):
             raise RecordingError(f"no recording in {shown} can be read")
-        for file, status in usable.items():
-            found.setdefault(os.path.realpath(file), (file, status))
-    return sorted(
-        found.values(), key=lambda each: each[1].identity.started if each[1].identity else 0
-    )
+        for overview in usable:
+            found.setdefault(os.path.realpath(overview.path), overview)
+    return sorted(found.values(), key=lambda each: each.identity.started)
 
 
-def _usable(files: list[str], limits: Limits, is_named: bool) -> Iterable[tuple[str, Status]]:
+def _usable(files: list[str], limits: Limits, report: Report, is_named: bool) -> Iterator[Overview]:
     for file in files:
         try:
-            with Reader(file, limits) as reader:
-                status = reader.introduction()
-            if status is None:
-                raise RecordingError(
-                    f"{reader.name} breaks off before its first data; copy it again"
-                )
-            yield file, status
+            if overview := read_overview(file, limits):
+                yield overview
+            elif not is_being_written(file):
+                shown = notices.printable(file)
+                raise RecordingError(f"{shown} breaks off before its first data; copy it again")
         except RecordingError as error:
             if is_named:
                 raise
-            notices.warn(str(error))
+            report(str(error), file)

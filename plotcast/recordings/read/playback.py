@@ -9,16 +9,19 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from plotcast.errors import MessageError
+from plotcast import notices
+from plotcast.errors import EvictedError, MessageError, RecordingError
 from plotcast.limits import KIB, Limits
 from plotcast.locks import is_locked
 from plotcast.plots import OBJECT_KINDS, Plot
+from plotcast.protocol.decoding import decode_state
 from plotcast.protocol.messages import Piece, Stretch
 from plotcast.recordings import chunks
 from plotcast.recordings.chunks import Data, Header, Part, Status
 from plotcast.recordings.read.coalescing import Coalescer
+from plotcast.recordings.read.lookup import Lookup
+from plotcast.recordings.read.overview import Overview
 from plotcast.recordings.read.reader import Chunk, DamageError, Reader
-from plotcast.store.identity import Identity
 from plotcast.store.liveness import DEAD_SECONDS, ENDED, State
 from plotcast.store.store import Store
 from plotcast.store.tally import Tally
@@ -36,32 +39,33 @@ class Playback:
 
     def __init__(
         self,
-        path: str,
-        introduction: Status,
+        overview: Overview,
         store: Store,
         report: Callable[[str], None],
         *,
         trusted: bool = False,
         wanted: Callable[[str], bool] | None = None,
-        identity: Identity | None = None,
         expected: Mapping[str, int] | None = None,
     ) -> None:
-        """`wanted` selects plots, and `identity` stands in for the file's own."""
-        identity = identity or introduction.identity
-        assert identity is not None
-        self.path, self.publisher = path, identity.id
+        """`wanted` selects plots."""
+        identity, about = overview.identity, overview.about
+        self.path, self.publisher = overview.path, identity.id
         self.is_behind = True
         self._is_closed = False
         self._store, self._report, self._trusted = store, report, trusted
         self._wants = functools.cache(wanted) if wanted else lambda _: True
         self._points = Coalescer(store, identity.id, expected or {})
-        self._offset, self._size = len(chunks.START), 0
-        self._is_local = introduction.writer == os.uname().nodename
+        self._offset, self._size, self._edition = len(chunks.START), 0, b""
+        self._is_local = overview.writer == os.uname().nodename
         self._state: State = "live"
-        self._heard = introduction.time if math.isfinite(introduction.time) else 0.0
+        self._known_state = overview.state if overview.is_temporary else None
+        self._heard = overview.last_heard
         self._grew_at = -math.inf
         self._was_current = False
         store.liveness.greet(identity, "file", max(0, time.time() - self._heard))
+        store.liveness.describe(identity.id, overview.attributes)
+        facts = {"first_step": about.first_step, "directory": about.directory, "edit": about.edit}
+        store.liveness.annotate(identity.id, **{k: v for k, v in facts.items() if v is not None})
 
     @property
     def is_done(self) -> bool:
@@ -71,6 +75,11 @@ class Playback:
         """Read what is new, until the monotonic clock shows `deadline`."""
         is_abandoned = self._is_abandoned()  # asked first: it may write its end meanwhile
         with Reader(self.path, self._store.limits) as reader:
+            edition = reader.edition()
+            if self._edition not in (b"", edition):  # it was written anew, with fewer frames
+                self._store.forget_on_disk(self.publisher)
+                self._offset, self.is_behind = len(chunks.START), True
+            self._edition = edition
             if self.is_behind or reader.size != self._size:
                 if self._was_current:
                     self._grew_at = time.monotonic()
@@ -106,7 +115,7 @@ class Playback:
         try:
             self._points.flush()
         except MessageError as error:
-            self._report(f"{reader.name}: {error}")
+            self._skip(error)
 
     def _read_ahead(
         self, reader: Reader, pool: ThreadPoolExecutor
@@ -126,22 +135,29 @@ class Playback:
         yield from ahead
 
     def _read_status(self, status: Status) -> None:
-        self._state, self._is_closed = status.state, status.closed
+        self._is_closed = status.closed
         if math.isfinite(status.time):
             self._heard = max(self._heard, status.time)
         self._note(status.tallies)
+        try:
+            self._store.liveness.describe(self.publisher, status.attributes)
+            self._state = decode_state(status.state)
+        except MessageError as error:
+            self._skip(error)
 
     def _read_data(self, reader: Reader, header: Header, data: Data, body: _Body) -> None:
-        wants = self._wants
+        wants, tracks = self._wants, self._store.tracks
         if not any(wants(part.tally.name) for part in data.parts):
             return
         if len(data.parts) == 1 and _is_frame(data.parts[0]):
-            self._list_frame(header, data.parts[0])
+            if self._note([data.parts[0].tally]):
+                self._list_frame(header, data.parts[0])
             return
         try:
             for part, payload in reader.contents(header, data, body.result() if body else None):
                 content, tally = part.content, part.tally
-                if not wants(tally.name):
+                is_new = (self.publisher, tally.name) not in tracks
+                if not wants(tally.name) or (is_new and not self._note([tally])):
                     continue
                 if isinstance(content, Stretch):
                     self._points.add(tally, content, payload)
@@ -154,15 +170,28 @@ class Playback:
         if self._points.is_full:
             self._points.flush()
 
-    def _note(self, tallies: list[Tally]) -> None:
-        for tally in tallies:
-            if self._wants(tally.name):
+    def _note(self, tallies: list[Tally]) -> bool:
+        """False if one is refused, such as a kind of a later release. That costs no other."""
+        are_taken = True
+        for tally in (each for each in tallies if self._wants(each.name)):
+            try:
                 self._store.note(self.publisher, tally)
+            except MessageError as error:
+                self._skip(error, tally.name if error.cause == "unknown kind" else None)
+                are_taken = False
+        return are_taken
+
+    def _skip(self, error: MessageError, name: str | None = None) -> None:
+        if not isinstance(error, EvictedError):
+            what = "a part" if name is None else repr(name)
+            self._report(notices.printable(f"{self.path}: {what} is skipped: {error}"))
 
     def _list_frame(self, header: Header, part: Part) -> None:
         piece, limits = part.content, self._store.limits
         assert isinstance(piece, Piece)
-        fetch = functools.partial(_read_frame, self.path, header.offset, limits, self._trusted)
+        fetch = functools.partial(
+            _read_frame, self.path, header.offset, part, limits, self._trusted
+        )
         frame = FrameOnDisk(
             step=piece.step, time=piece.time, index=piece.index, size=piece.size, fetch=fetch
         )
@@ -177,8 +206,8 @@ class Playback:
         # By this host's clock where the file was seen to grow, since the writer's may be off.
         age = min(max(0.0, time.time() - self._heard), time.monotonic() - self._grew_at)
         liveness = self._store.liveness
-        if self._state in ENDED:
-            liveness.hear(self.publisher, self._state, age)
+        if self._known_state or self._state in ENDED:
+            liveness.hear(self.publisher, self._known_state or self._state, age)
         elif liveness.presences[self.publisher].transport == "file":  # else it is heard directly
             is_gone = self._is_closed or is_abandoned or age > DEAD_SECONDS
             state: State = "dead" if is_gone else "live" if age < _LAG_SECONDS else "silent"
@@ -190,10 +219,20 @@ def _is_frame(part: Part) -> bool:
     return kind is not None and kind.is_frame and isinstance(part.content, Piece)
 
 
-def _read_frame(path: str, offset: int, limits: Limits, trusted: bool) -> Plot:
+def _read_frame(path: str, offset: int, part: Part, limits: Limits, trusted: bool) -> Plot:
+    def offsets() -> Iterator[int]:
+        yield offset  # unless the file was written anew
+        yield from Lookup(reader, lambda _: None).offsets(part.tally.name, part.low, part.high)
+
     with Reader(path, limits) as reader:
-        header, meta = reader.chunk_at(offset)
-        if not isinstance(meta, Data) or len(meta.parts) != 1:
-            raise reader.damage(offset, "the file was replaced")
-        ((part, payload),) = reader.contents(header, meta)
-        return reader.plot(header, part, payload, trusted)
+        for each in offsets():
+            try:
+                header, meta = reader.chunk_at(each)
+            except DamageError:
+                continue
+            if isinstance(meta, Data) and meta.parts == [part]:
+                ((_, payload),) = reader.contents(header, meta)
+                return reader.plot(header, part, payload, trusted)
+        raise RecordingError(
+            f"{reader.name} no longer has {part.tally.name!r} at step {part.low:,}; open it again"
+        )

@@ -24,7 +24,7 @@ from plotcast.protocol.messages import Piece
 from plotcast.recordings import chunks
 from plotcast.recordings.chunks import HEADER_BYTES, Data, Header, Meta, Part, Status
 
-_BLOCK = 64 * KIB
+_BLOCK, _END_BLOCK = 64 * KIB, 16 * KIB
 _LARGEST_SERIES_CHUNK = 16 * MIB
 
 
@@ -83,6 +83,10 @@ class Reader:
                 return meta
         return None
 
+    def edition(self) -> bytes:
+        """It changes when the file is written anew. Its inode need not, as those are reused."""
+        return self._read(len(chunks.START), HEADER_BYTES)
+
     def walk(self, offset: int, report: Callable[[DamageError], None]) -> Iterator[Chunk]:
         """The whole chunks from `offset` on. Damaged ones are reported and passed over."""
         while offset + HEADER_BYTES <= self.size:
@@ -107,8 +111,8 @@ class Reader:
 
     def last_checkpoint(self) -> int:
         """Its offset, or 0. Every header names it, so only the file's end is searched."""
-        for end in range(self.size, 0, -_BLOCK):
-            start = max(0, end - _BLOCK)
+        for end in range(self.size, 0, -_END_BLOCK):
+            start = max(0, end - _END_BLOCK)
             block = self._read(start, end - start + len(chunks.MARK) - 1)
             place = len(block)
             while (place := block.rfind(chunks.MARK, 0, place)) >= 0:
@@ -162,6 +166,11 @@ class Reader:
             return decode_header(chunks.META, described)
         except MessageError as error:
             raise self.damage(header.offset, str(error)) from None
+
+    def stored(self, header: Header) -> chunks.Body:
+        """Unchecked, for a copy that keeps the checksum."""
+        data = memoryview(self._read(header.body_offset, header.stored_bytes))
+        return chunks.Body(header.codec, data, header.raw_bytes, header.body_checksum)
 
     def body(self, header: Header, meta: Data) -> memoryview:
         """Any thread may call this."""

@@ -14,6 +14,9 @@ from plotcast.store.tracks import Indices, Record
 
 _OVERHEAD = 256
 _WORTH_WRITING = 4 * MIB
+# An automatic recording takes a burst of frames. But once a job has outrun the disk, a long queue
+# would only cost it memory.
+_BURST_BYTES, _OUTRUN_BYTES = 128 * MIB, 4 * MIB
 
 
 class Rows(NamedTuple):
@@ -34,6 +37,10 @@ class Waiting(NamedTuple):
         return _OVERHEAD + (len(content.data) if isinstance(content, Rows) else content.plot.nbytes)
 
     @property
+    def first_index(self) -> int:
+        return self.content.start if isinstance(self.content, Rows) else self.content.index
+
+    @property
     def values(self) -> int:
         return len(self.content.data) // POINT_BYTES if isinstance(self.content, Rows) else 1
 
@@ -42,7 +49,12 @@ class Backlog:
     """A Store's tap. The Store's thread adds, and the recorder's takes."""
 
     def __init__(
-        self, limits: Limits, with_frames: bool, is_source: bool, wants: Callable[[str], bool]
+        self,
+        limits: Limits,
+        with_frames: bool,
+        is_source: bool,
+        wants: Callable[[str], bool],
+        is_automatic: bool = False,
     ) -> None:
         """Only at the source is a frame that was skipped on the way the recording's loss."""
         self.left_out: Counter[str] = Counter()
@@ -51,6 +63,10 @@ class Backlog:
         """Set when it should be written without waiting for more."""
         self._limits, self._with_frames, self._is_source = limits, with_frames, is_source
         self._wants = wants
+        self._is_shut, self._is_automatic = False, is_automatic
+        self.frame_room = min(limits.recording_queue, _BURST_BYTES if is_automatic else 2**62)
+        """Past this, the frames that a newer one has overtaken are left out."""
+        self.hurries_frames = True
         self._lock = threading.Lock()
         self._series: list[Waiting] = []
         self._frames: deque[Waiting] = deque()
@@ -104,6 +120,16 @@ class Backlog:
         with self._lock:
             return self._remove_frame(0) if self._frames else None
 
+    def put_back(self, frame: Waiting) -> None:
+        with self._lock:
+            self._frames.appendleft(frame)
+            self._frames_by_key[_key(frame)] += 1
+            self._frame_bytes += frame.nbytes
+
+    def holds(self, like: Waiting, count: int = 1) -> bool:
+        """Whether at least that many frames of its plot wait."""
+        return self._frames_by_key[_key(like)] >= count
+
     def publishers_with_frames(self) -> set[str]:
         with self._lock:
             return {publisher for publisher, _ in +self._frames_by_key}
@@ -116,14 +142,21 @@ class Backlog:
         with self._lock:
             self.left_out[waiting.tally.kind] += waiting.values
 
-    def abandon(self) -> None:
-        """Count all that still waits as left out."""
-        for waiting in (*self.take_series()[0], *iter(self.take_frame, None)):
+    def abandon(self) -> dict[Key, Tally]:
+        """Count all that still waits as left out. Returns the tallies that were not written."""
+        series, tallies = self.take_series()
+        for waiting in (*series, *iter(self.take_frame, None)):
             self.leave_out(waiting)
+        return tallies
+
+    def shut(self) -> None:
+        """Nothing will be written any more, so nothing is kept."""
+        self._is_shut, self.frame_room = True, 0
+        self.abandon()
 
     def _add_series(self, waiting: Waiting) -> None:
         with self._lock:
-            if self._series_bytes > self._limits.queue_bytes:
+            if self._series_bytes > self._limits.queue_bytes or self._is_shut:
                 self.left_out[waiting.tally.kind] += waiting.values
                 return
             self._series.append(waiting)
@@ -132,17 +165,30 @@ class Backlog:
             self.has_work.set()
 
     def _add_frame(self, waiting: Waiting, skipped: int) -> None:
+        if self._is_shut:
+            self.leave_out(waiting)
+            return
         with self._lock:
             self.left_out[waiting.tally.kind] += skipped
             self._frames.append(waiting)
             self._frames_by_key[_key(waiting)] += 1
             self._frame_bytes += waiting.nbytes
-            while self._frame_bytes > self._limits.recording_queue and len(self._frames) > 1:
-                # The newest frame of a plot goes last.
-                counts = (self._frames_by_key[_key(each)] for each in self._frames)
-                overtaken = next((place for place, count in enumerate(counts) if count > 1), 0)
-                self.left_out[self._remove_frame(overtaken).tally.kind] += 1
-        self.has_work.set()
+            while (
+                self._frame_bytes > self.frame_room and (place := self._first_to_go()) is not None
+            ):
+                self.left_out[self._remove_frame(place).tally.kind] += 1
+                if self._is_automatic:
+                    self.frame_room = min(self.frame_room, _OUTRUN_BYTES)
+        if self.hurries_frames:
+            self.has_work.set()
+
+    def _first_to_go(self) -> int | None:
+        """The newest frame of a plot goes last."""
+        is_full = self._frame_bytes > self._limits.recording_queue and len(self._frames) > 1
+        for place, each in enumerate(self._frames):
+            if self.holds(each, 2) and (is_full or each.tally.kind != Tensors.kind):
+                return place
+        return 0 if is_full else None
 
     def _remove_frame(self, place: int) -> Waiting:
         waiting = self._frames[place]

@@ -6,32 +6,27 @@ import math
 import os
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
-
-import msgspec
 
 from plotcast import notices
 from plotcast.limits import MIB
+from plotcast.plots import OBJECT_KINDS
 from plotcast.recordings.write.backlog import Backlog, Waiting
-from plotcast.recordings.write.batching import Batch, batches
-from plotcast.recordings.write.writer import Writer
+from plotcast.recordings.write.batching import batches
+from plotcast.recordings.write.budget import FrameBudget
+from plotcast.recordings.write.file import OpenFile
 from plotcast.store.liveness import Presence
 from plotcast.store.store import Key, Store
 from plotcast.store.tally import Tally
 
 _PERIOD_SECONDS = 0.4
 _FRAME_SECONDS = 0.2  # of writing frames, between two looks at the series
-_BEAT_SECONDS = 1.5
 _SYNC_SECONDS = 5.0
 _RETRY_SECONDS = 1.0
+_LAST_FRAMES_SECONDS = 0.7
 _LAST_WORDS_SECONDS = 0.15
 _MOST_RESERVED = 256 * MIB
-
-
-class _File(msgspec.Struct):
-    writer: Writer
-    told: Presence
-    tallies: dict[str, Tally] = {}
 
 
 class Recorder:
@@ -44,21 +39,26 @@ class Recorder:
         *,
         with_frames: bool = True,
         is_source: bool = False,
+        is_automatic: bool = False,
         on_progress: Callable[[], None] = lambda: None,
         wants: Callable[[Presence], bool] = lambda _: True,
     ) -> None:
-        """`wants` is asked once for each publisher."""
+        """`wants` is asked once for each publisher.
+
+        Nobody asked for an automatic recording. So its frames have a budget, and if it fails, that
+        is said once and no longer counts for a flush.
+        """
         self._wants = functools.cache(lambda publisher: wants(store.liveness.presences[publisher]))
         self.directory = directory
-        self.backlog = Backlog(store.limits, with_frames, is_source, self._wants)
-        self.done = 0
-        """The number of the newest `request` that is on disk, as far as it will ever be."""
-        self._requested = 0
+        self.backlog = Backlog(store.limits, with_frames, is_source, self._wants, is_automatic)
+        self._budget = FrameBudget(store.limits) if is_automatic else None
+        self._is_automatic = is_automatic
+        self._done = self._requested = 0
         self._liveness, self._on_progress = store.liveness, on_progress
-        self._files: dict[str, _File] = {}
+        self._files: dict[str, OpenFile] = {}
         self._ended: set[str] = set()
         self._close_by = math.inf
-        self._is_cut_short = False
+        self._is_cut_short = self._has_started = False
         self._problem = "the disk cannot keep up"
         self._failed_at = self._synced_at = -math.inf
         self._syncing: threading.Thread | None = None
@@ -73,14 +73,23 @@ class Recorder:
         self.backlog.has_work.set()
         return self._requested
 
+    def has_answered(self, ticket: int) -> bool:
+        """Whether that request is on disk, as far as it will ever be."""
+        return self._done >= ticket or self._is_excused
+
     def flush(self, timeout: float) -> None:
         ticket, deadline = self.request(), time.monotonic() + timeout
-        while self.done < ticket and self._thread.is_alive() and time.monotonic() < deadline:
+        while self._done < ticket and self._thread.is_alive() and time.monotonic() < deadline:
             self._thread.join(0.01)
 
     @property
+    def unrecorded(self) -> Counter[str]:
+        """By kind."""
+        return self.backlog.left_out + (self._budget.left_out if self._budget else Counter())
+
+    @property
     def is_whole(self) -> bool:
-        return not (self._is_cut_short or any(self.backlog.left_out.values()))
+        return self._is_excused or not (self._is_cut_short or self._losses())
 
     def begin_close(self, deadline: float) -> None:
         """`deadline` is by the monotonic clock."""
@@ -94,37 +103,65 @@ class Recorder:
             self._is_cut_short = True
             self.backlog.abandon()
             notices.warn(
-                f"the disk is too slow, so the recording in {self.directory} lacks its end"
+                f"the recording in {self.directory} lacks its end, since there was too much to "
+                "write at exit; call flush(timeout=…) first"
             )
-        if any(self.backlog.left_out.values()):
-            counts = (f"{n:,} of {kind}" for kind, n in self.backlog.left_out.items() if n)
-            notices.warn(
-                f"the recording in {self.directory} lacks {', '.join(counts)}: {self._problem}"
-            )
+        if (losses := self._losses()) and (self._has_started or not self._is_excused):
+            counts = ", ".join(f"{count:,} of {kind}" for kind, count in losses.items())
+            notices.warn(f"the recording in {self.directory} lacks {counts}: {self._problem}")
+
+    @property
+    def _is_excused(self) -> bool:
+        return self._is_automatic and self._failed_at > -math.inf
+
+    def _losses(self) -> dict[str, int]:
+        """An automatic recording does not promise every frame."""
+        return {
+            kind: count
+            for kind, count in list(self.backlog.left_out.items())
+            if count and not (self._is_automatic and _is_frame(kind))
+        }
 
     def _run(self) -> None:
         try:
             while self._close_by == math.inf:
                 self._write_round()
+                if self._is_excused and not self._has_started:
+                    self.backlog.shut()
+                    return
                 if time.monotonic() - self._failed_at < _RETRY_SECONDS:
                     time.sleep(_PERIOD_SECONDS / 4)
-                elif not self.backlog.frame_count and self._close_by == math.inf:
+                elif self._close_by == math.inf and not self._has_frames_due():
                     self.backlog.has_work.wait(_PERIOD_SECONDS)
-            self._write_round()
-            while (
-                self.backlog.frame_count and time.monotonic() < self._close_by - _LAST_WORDS_SECONDS
-            ):
-                self._write_round()
-            self.backlog.abandon()
-            self._conclude(dict(self._liveness.presences), everyone=True)
+            self._finish()
         except Exception as error:  # noqa: BLE001 (training must go on, whatever happened)
-            self._is_cut_short = True
+            self._is_cut_short, self._failed_at = True, time.monotonic()
             self._problem = f"recording failed ({notices.describe(error)})"
             notices.warn(f"{self._problem}; the rest goes on", error)
-            self.backlog.abandon()
+            self.backlog.shut()
         finally:
             for file in self._files.values():
-                file.writer.abandon()
+                file.writer.mark_cut_short()
+                file.abandon()
+
+    def _has_frames_due(self) -> bool:
+        """Past the budget most frames are left out, so they can wait for the next round."""
+        is_busy = any(file.is_rewriting for file in self._files.values())
+        is_due = self.backlog.hurries_frames or is_busy or self._done != self._requested
+        return is_due and self.backlog.frame_count > 0
+
+    def _finish(self) -> None:
+        self._write_round()
+        while self.backlog.frame_count and self._time_left() > _LAST_WORDS_SECONDS:
+            self._write_round()
+        # The end must count what could not be written, or the file would claim to be whole.
+        for (publisher, _), tally in self.backlog.abandon().items():
+            if publisher in self._files:
+                self._files[publisher].count([tally])
+        self._conclude(dict(self._liveness.presences), everyone=True)
+
+    def _time_left(self) -> float:
+        return self._close_by - time.monotonic()
 
     def _write_round(self) -> None:
         self.backlog.has_work.clear()
@@ -134,12 +171,12 @@ class Recorder:
         self._write_frames()
         self._conclude(presences if is_written else {}, everyone=False)
         self._sync()
-        if any(self.backlog.left_out.values()):
+        if self._losses() and not self._is_excused:
             self._once.warn(
                 "left out", f"the recording in {self.directory} leaves values out: {self._problem}"
             )
-        if is_written and not self.backlog.frame_count and self.done != requested:
-            self.done = requested
+        if is_written and not self.backlog.frame_count and self._done != requested:
+            self._done = requested
             self._on_progress()
 
     def _write_series(self) -> bool:
@@ -151,58 +188,73 @@ class Recorder:
         written: set[int] = set()
         is_written = False
         with self._reporting_failure():
+            for publisher, file in self._files.items():
+                self._restore(file)
+                file.writer.write_attributes(self._liveness.presences[publisher])
             for publisher, own in by_publisher.items():
                 for batch in batches(own):
-                    self._write(publisher, batch)
+                    self._file(publisher).write(batch)
                     written.update(map(id, batch.sources))
             self._write_tallies(tallies)
             is_written, tallies = True, {}
         self.backlog.settle(taken, [each for each in taken if id(each) not in written], tallies)
         return is_written
 
+    def _restore(self, file: OpenFile) -> None:
+        if file.writer.was_deleted:
+            self._once.warn(
+                "deleted", f"the recording in {self.directory} was deleted, so it is written again"
+            )
+            file.writer.restore()
+
     def _write_tallies(self, tallies: dict[Key, Tally]) -> None:
-        """Those that no data has carried, so that a reader knows what is missing."""
-        news: dict[str, list[Tally]] = {}
-        for (publisher, name), tally in tallies.items():
-            if self._file(publisher).tallies.get(name) != tally:
-                news.setdefault(publisher, []).append(tally)
-        for publisher, changed in news.items():
-            file = self._files[publisher]
-            file.writer.write_status(file.told, changed)
-            file.tallies |= {tally.name: tally for tally in changed}
+        by_publisher: dict[str, list[Tally]] = {}
+        for (publisher, _), tally in tallies.items():
+            by_publisher.setdefault(publisher, []).append(tally)
+        for publisher, own in by_publisher.items():
+            self._file(publisher).write_tallies(own)
 
     def _write_frames(self) -> None:
         until = min(time.monotonic() + _FRAME_SECONDS, self._close_by - _LAST_WORDS_SECONDS)
-        while time.monotonic() < until and (frame := self.backlog.take_frame()):
-            is_written = False
-            if time.monotonic() - self._failed_at > _RETRY_SECONDS:
+        for _ in range(self.backlog.frame_count):
+            if time.monotonic() > until or not (frame := self.backlog.take_frame()):
+                return
+            is_late, is_overtaken = (
+                self._time_left() < _LAST_FRAMES_SECONDS,
+                self.backlog.holds(frame),
+            )
+            would_thin = self._budget and self._budget.would_thin(frame.tally, frame.first_index)
+            is_settled = False
+            if time.monotonic() - self._failed_at > _RETRY_SECONDS and not (
+                is_overtaken and (is_late or would_thin)
+            ):
                 with self._reporting_failure():
-                    if is_roomy := self._has_room(frame):
-                        self._write(frame.publisher, Batch().add([frame]))
-                    is_written = is_roomy
-            if not is_written:
+                    is_settled = self._write_frame(frame, 0 if is_late else until)
+            if not is_settled:
                 self.backlog.leave_out(frame)
 
-    def _has_room(self, frame: Waiting) -> bool:
-        """The last of a disk is kept for series."""
-        disk = os.fstatvfs(self._file(frame.publisher).writer.descriptor)
+    def _write_frame(self, frame: Waiting, until: float) -> bool:
+        """False if the disk has no room. With no time to thin the file, it passes its budget."""
+        file = self._file(frame.publisher)
+        disk = os.fstatvfs(file.writer.descriptor)
         reserved = min(_MOST_RESERVED, disk.f_blocks * disk.f_frsize // 4)
         if disk.f_blocks and disk.f_bavail * disk.f_frsize - frame.nbytes < reserved:
             self._problem = "the disk is nearly full, and the rest is kept for series; make room"
+            text = f"the recording in {self.directory} leaves values out: {self._problem}"
+            self._once.warn("left out", text)
             return False
-        return True
-
-    def _write(self, publisher: str, batch: Batch) -> None:
-        file = self._file(publisher)
-        if file.writer.needs_checkpoint:
-            file.writer.write_checkpoint(file.told)
-        file.writer.write_data(batch.parts, batch.buffers)
-        for part in batch.parts:
-            file.tallies[part.tally.name] = max(
-                part.tally,
-                file.tallies.get(part.tally.name, part.tally),
-                key=lambda t: (t.logged, t.dropped),
+        if until and not file.make_room(frame.tally, until):
+            self.backlog.put_back(frame)
+        else:
+            file.write_frame(frame)
+        if self._budget and self._budget.left_out:
+            self.backlog.hurries_frames = False
+            self._once.warn(
+                "budget",
+                f"the frames in {self.directory} filled their budget, so fewer are kept, spread "
+                "over the run; raise Limits.recorded_frame_bytes, or pass record=DIR to keep all",
             )
+        return True
 
     def _conclude(self, presences: dict[str, Presence], *, everyone: bool) -> None:
         """Write heartbeats, and close the files of those that have ended."""
@@ -214,21 +266,19 @@ class Recorder:
             with self._reporting_failure():
                 file = self._file(publisher)
                 if everyone or (presence.ended and publisher not in unfinished):
-                    # All tallies once more, since a chunk that carried one may get damaged.
-                    file.writer.write_checkpoint(presence, list(file.tallies.values()), last=True)
-                    self._files.pop(publisher).writer.abandon()
+                    self._restore(file)
+                    file.close(presence)
+                    del self._files[publisher]
                     self._ended.add(publisher)
-                elif (
-                    not presence.ended
-                    and presence.last_heard - file.told.last_heard >= _BEAT_SECONDS
-                ):
-                    file.writer.write_status(presence, [])
-                    file.told = presence
+                else:
+                    file.writer.write_attributes(self._liveness.presences[publisher])
+                    file.write_heartbeat(presence)
 
-    def _file(self, publisher: str) -> _File:
+    def _file(self, publisher: str) -> OpenFile:
         if publisher not in self._files:
-            presence = msgspec.structs.replace(self._liveness.presences[publisher], state="live")
-            self._files[publisher] = _File(Writer(self.directory, presence), presence)
+            presence = self._liveness.presences[publisher]
+            self._files[publisher] = OpenFile(self.directory, presence, self._budget)
+            self._has_started = True
         return self._files[publisher]
 
     def _sync(self) -> None:
@@ -250,12 +300,19 @@ class Recorder:
         try:
             yield
         except OSError as error:
-            self._failed_at = time.monotonic()
             self._problem = f"{error.strerror}; make room, or record elsewhere"
+            gives_up = self._is_automatic and not self._has_started
+            then = "The run is not recorded" if gives_up else "Retrying, series first"
             self._once.warn(
-                error.errno,
-                f"cannot record in {self.directory}: {self._problem}. Retrying, series first",
+                self._is_automatic or str(error.errno),
+                f"cannot record in {self.directory}: {self._problem}. {then}",
             )
+            self._failed_at = time.monotonic()
+            self._on_progress()
+
+
+def _is_frame(kind: str) -> bool:
+    return kind in OBJECT_KINDS and OBJECT_KINDS[kind].is_frame
 
 
 def _sync(paths: list[str]) -> None:

@@ -95,7 +95,9 @@ def test_in_any_order_with_the_socket_the_viewer_ends_like_the_publisher(actions
         elif action == "lose":
             del notes[-1:]
         else:
-            outbox.put_point("x", pack_point(action or 0, number, -1 if action is None else 1))
+            outbox.put_point(
+                "x", pack_point(action or 0, number, -1 if action is None else 1), action
+            )
     ours, theirs = (store.tracks[ID, "x"] for store in stores)
     assert ours.snapshot().points.tolist() == theirs.snapshot().points.tolist()
     assert ours.tally == theirs.tally

@@ -73,7 +73,7 @@ def test_arrays_never_change_though_slots_and_buffers_are_reused(pub, board):
 def test_a_flat_out_writer_tears_no_frame(sub, start):
     job = start(
         python("""
-        pub = plotcast.Publisher()
+        pub = plotcast.Publisher(record=False)  # frames that wait for the disk would take the slots
         for step in range(1500):
             pub.matrix("m", np.full((400 + step % 50, 500), step, np.float32), step)
         assert pub.flush(30)

@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from plotcast.plots.series import POINT
+from plotcast.store.attributes import Membership
 from plotcast.store.resuming import ResumedLine
 from plotcast.store.tracks import Snapshot
 from plotcast.viewer.drawing.scales import Span
@@ -11,6 +12,8 @@ from plotcast.viewer.lines.line import Abscissa, Line
 from plotcast.viewer.lines.smoothing import Smoother
 
 COLUMNS = 50
+
+MEMBERSHIP = Membership(run_id="run", worker="0")
 
 
 def snapshot(steps, values, lineage=None, implicit=0):
@@ -99,11 +102,14 @@ def test_a_long_line_reads_only_what_is_new_or_in_view(monkeypatch):
 def test_joining_as_points_come_equals_joining_at_once(old, new, data):
     implicit = data.draw(st.integers(0, len(new)))
     new[:implicit] = range(implicit)
-    earlier, growing, seen = snapshot(old, 0, "earlier"), ResumedLine(), []
+    earlier, growing, seen = snapshot(old, 0, "earlier"), ResumedLine("x"), []
     for end in range(1, len(new) + 1):
         later = snapshot(new[:end], 1, "later", min(implicit, end))
-        joined = growing.join([earlier, later])
-        kept = [step for step in old if step < min(new[implicit:end], default=99)]
+        joined = growing.join([(earlier, MEMBERSHIP), (later, MEMBERSHIP)])
+        cut = next(iter(new[implicit:end]), 99)
+        kept = [step for step in old if step < cut]
+        assert joined.superseded_points["step"].tolist() == [step for step in old if step >= cut]
+        assert joined.superseded == len(old) - len(kept)
         added = [old[-1] + 1 + step for step in new[:implicit][:end]] + new[implicit:end]
         seen.append((joined, kept + added))
     for joined, steps in seen:  # none was changed by a later one

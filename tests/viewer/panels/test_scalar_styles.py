@@ -39,7 +39,7 @@ def test_log_x_shows_the_first_of_many_points(pub, draw):
 
 
 def test_time_on_x_counts_from_the_start_of_the_run(monkeypatch, pub, panels, draw):
-    started = panels().catalog.runs.started["test"]
+    started = panels().catalog.runs.started[pub.id]
     set_clock(monkeypatch, (started + s for s in (0, 0, 60, 600)).__next__)
     pub.style("x", x="time")
     log(pub, "x", [1, 2, 3])

@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 
 from plotcast import notices
+from plotcast.files import file_stem
 from plotcast.plots.style import PLAIN, restyled
 from plotcast.viewer.drawing.theme import DARK, LIGHT, Theme, css
 from plotcast.viewer.export import documents
-from plotcast.viewer.export.files import file_stem
 from plotcast.viewer.export.spreadsheet import has_spreadsheet, write_csv
 from plotcast.viewer.fronts.web import protocol
 from plotcast.viewer.fronts.web.send_window import SendWindow
@@ -156,15 +156,21 @@ class Tab:
             return
         self._told_health = health
         runs: dict[str, dict[str, Any]] = {
-            run: {"run": run, "hue": tag.hue, "count": 0, "workers": []}
+            run: {
+                "run": run,
+                "label": panels.catalog.runs.label(run),
+                "hue": tag.hue,
+                "count": 0,
+                "workers": [],
+            }
             for run, tag in panels.labels.runs.items()
         }
         for each in health:
-            runs[each.run]["count"] += 1
-            if runs[each.run]["count"] <= _MOST_CHIPS or each.is_troubled:
-                hue = panels.labels.workers[each.run, each.worker].hue
+            runs[each.run_id]["count"] += 1
+            if runs[each.run_id]["count"] <= _MOST_CHIPS or each.is_troubled:
+                hue = panels.labels.workers[each.run_id, each.worker].hue
                 chip = (each.worker, hue, each.condition, condition_text(each))
-                runs[each.run]["workers"].append(chip)
+                runs[each.run_id]["workers"].append(chip)
         self.send_window.state("roster", runs=list(runs.values()))
 
     def _tell_detail(self) -> None:

@@ -50,7 +50,7 @@ export class Header {
     const focused = [...byId("roster").querySelectorAll("button")].indexOf(document.activeElement);
     const withText = runs.reduce((sum, run) => sum + run.count, 0) <= MOST_WITH_TEXT;
     this.#runs = runs;
-    byId("title").textContent = runs.map(({ run }) => run).join(", ") || "plotcast";
+    byId("title").textContent = runs.map(({ label }) => label).join(", ") || "plotcast";
     byId("roster").replaceChildren(...runs.map((run) => this.#chipsOf(run, withText)));
     byId("roster").querySelectorAll("button")[focused]?.focus();
     this.#showToggles();
@@ -81,7 +81,7 @@ export class Header {
     document.title = `${isStale ? "(stale) " : ""}${byId("title").textContent} · plotcast`;
   }
 
-  #chipsOf({ run, hue: runHue, count, workers }, withText) {
+  #chipsOf({ run, label, hue: runHue, count, workers }, withText) {
     const chips = element("div", { className: "run" });
     const chip = (toggle, title, ...content) => {
       const onclick = () => this.#send("toggle", toggle);
@@ -89,13 +89,13 @@ export class Header {
     };
     const stateOf = ([, , condition, text]) => element("span", { className: condition }, text);
     if (this.#runs.length > 1 && count === 1) {
-      chip({ run }, `Show or hide ${run}`, badge(run, hue(workers[0][1])), stateOf(workers[0]));
+      chip({ run }, `Show or hide ${label}`, badge(label, hue(workers[0][1])), stateOf(workers[0]));
       return chips;
     }
     if (this.#runs.length > 1) {
-      const name = element("b", {}, run);
+      const name = element("b", {}, label);
       name.style.color = hue(runHue);
-      chip({ run }, `Show or hide ${run}`, name);
+      chip({ run }, `Show or hide ${label}`, name);
     }
     for (const each of workers) {
       const [worker, workerHue, condition, text] = each;

@@ -22,7 +22,7 @@ def file_stem(name: str) -> str:
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """Atomically, so that a reader never sees half of it, and a failure leaves the old file."""
-    draft = path.with_name(f".plotcast-{os.getpid()}.tmp")
+    draft = path.with_name(f".plotcast-{os.urandom(6).hex()}.tmp")
     try:
         with open(draft, "wb") as file:
             yield file

@@ -1,0 +1,115 @@
+"""Takes the measures that expressions mention, from each worker's plots."""
+
+import math
+from collections.abc import Collection, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from plotcast import notices
+from plotcast.analysis.expressions.syntax import Measure
+from plotcast.errors import RecordingError
+from plotcast.plots import Histogram, Scalar, Tensors
+from plotcast.store.traces import TraceCatalog
+from plotcast.store.tracks import Snapshot
+
+_KINDS = {"finite": (Scalar.kind, Histogram.kind, Tensors.kind)}
+
+
+class Measured(NamedTuple):
+    """One measure of one worker's plot."""
+
+    name: str
+    worker: str
+    value: float | None
+    """For a predicate, whether it holds. None if there is none; `detail` then says why."""
+    detail: str = ""
+    step: int | None = None
+    is_final: bool = False
+    """No later point can mend it."""
+    missing: int = 0
+    superseded: int = 0
+
+
+class Measurements:
+    """It is given catalogs one after the other, each with some of the plots."""
+
+    def __init__(self, values: Iterable[object]) -> None:
+        self._found: dict[Measure, dict[str, list[Measured]]] = {
+            value: {} for value in values if isinstance(value, Measure)
+        }
+
+    def wants(self, name: str) -> bool:
+        return any(measure.matches(name) for measure in self._found)
+
+    def has(self, measure: Measure) -> bool:
+        return measure in self._found
+
+    def of(self, measure: Measure, run: str) -> list[Measured]:
+        return self._found[measure].get(run, [])
+
+    def add(self, catalog: TraceCatalog, runs: Collection[str] | None = None) -> None:
+        """A glob passes over the kinds that its function is not for."""
+        for measure, by_run in self._found.items():
+            kinds = _KINDS.get(measure.function, (Scalar.kind,))
+            for name in filter(measure.matches, catalog.revisions):
+                for trace in (t for t in catalog.traces(name) if runs is None or t.run_id in runs):
+                    content, found = trace.content, Measured(name, trace.worker, None)
+                    if measure.function == "count" or content.kind in kinds:
+                        found = _measure(measure.function, content, found)
+                    elif measure.is_glob:
+                        continue
+                    else:
+                        detail = f"it was logged by {content.kind}(), not scalar()"
+                        found = found._replace(detail=detail, is_final=True)
+                    by_run.setdefault(trace.run_id, []).append(found)
+
+
+def mean_of(values: Any) -> float:
+    with np.errstate(all="ignore"):
+        mean = float(values.mean())
+        return mean if math.isfinite(mean) else float((values / len(values)).sum())
+
+
+def _measure(function: str, content: Snapshot, blank: Measured) -> Measured:
+    values = content.points["value"]
+    if function == "count":  # what was skipped or thinned was logged all the same
+        return blank._replace(value=content.count + content.missing, superseded=content.superseded)
+    blank = blank._replace(missing=content.missing, superseded=content.superseded)
+    if content.newest is None:
+        return blank._replace(detail="it was logged, but no value of it is here")
+    if function == "finite":
+        return _finite(content, blank)
+    if function == "falls":
+        if len(values) < 2:
+            return blank._replace(detail="it has only one point")
+        tenth = max(1, len(values) // 10)
+        early, late = mean_of(values[:tenth]), mean_of(values[-tenth:])
+        return blank._replace(value=late < early, detail=f"from {early:.6g} to {late:.6g}")
+    if function == "mean":
+        return blank._replace(value=mean_of(values), is_final=bool(np.isnan(values).any()))
+    if function in ("min", "max"):  # both stop at a NaN
+        row = int(values.argmin() if function == "min" else values.argmax())
+    else:
+        row = 0 if function == "first" else -1
+    step, value, _ = content.points[row].item()
+    return blank._replace(value=value, step=step, is_final=function == "first")
+
+
+def _finite(content: Snapshot, blank: Measured) -> Measured:
+    if content.kind == Scalar.kind:
+        steps = content.points["step"][~np.isfinite(content.points["value"])]
+    else:
+        on_disk = (each.load() for each in content.on_disk)
+        plots: Any = on_disk if content.on_disk else content.plots
+        counts = (
+            (p.step, p.data[:, 4].sum() if isinstance(p, Tensors) else p.nonfinite) for p in plots
+        )
+        try:
+            steps = np.array([step for step, count in counts if count])
+        except RecordingError as error:
+            return blank._replace(detail=f"cannot be told: {error}")
+    if not len(steps):
+        return blank._replace(value=True, detail="all finite")
+    detail = f"not finite at {notices.counted(len(steps), 'step')}, first at {steps[0]:,}"
+    return blank._replace(value=False, detail=detail, is_final=True)

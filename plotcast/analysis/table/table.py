@@ -1,0 +1,165 @@
+"""`plotcast.runs`: a row for each run."""
+
+import copy
+import importlib
+import math
+from collections.abc import Sequence
+from typing import Any, overload
+
+from plotcast.analysis import facts
+from plotcast.analysis.expressions.matching import matches
+from plotcast.analysis.expressions.parser import parse_columns, parse_condition
+from plotcast.analysis.expressions.subjects import ABSENT, Subject, as_number
+from plotcast.analysis.expressions.syntax import SUMMARY, Column, Expression, Value
+from plotcast.analysis.table.selection import measure_runs, vocabulary_of
+from plotcast.limits import Limits
+from plotcast.progress import Progress, ignore_progress
+from plotcast.sources.archive import Archive
+from plotcast.sources.naming import Source
+from plotcast.sources.opening import open_archive
+from plotcast.store.board import Board
+from plotcast.store.configs import flattened, to_text
+from plotcast.store.identity import unused_name
+from plotcast.store.runs import natural_order
+
+ATTRIBUTES = (
+    *("id", "name", "config", "summary", "tags", "note", "outcome", "error", "started", "ended"),
+    *("workers", "provenance"),
+)
+
+
+class Run:
+    """One run, as it was when the table was made. Times are Unix seconds."""
+
+    def __init__(self, subject: Subject, archive: Archive) -> None:
+        runs, run = subject.runs, subject.id
+        last_steps: dict[str, int] = {}
+        for each in subject.measured(SUMMARY):
+            if each.step is not None:
+                last_steps[each.worker] = max(each.step, last_steps.get(each.worker, each.step))
+        self.id, self.name = run, runs.name(run)
+        # Copies, since runs that were given the same settings share them.
+        self.config, self.summary = copy.deepcopy((runs.config(run), subject.summary))
+        self.tags, self.note = facts.tags_of(runs, run), runs.edit(run).note
+        self.outcome, self.error = (
+            facts.outcome_of(runs, run),
+            facts.error_of(runs, run, last_steps),
+        )
+        self.started = runs.started[run]
+        last_heard = max(each.last_heard for each in runs.members(run))
+        self.ended = None if self.outcome == "running" else last_heard
+        self.workers = facts.workers_of(runs, run)
+        self.provenance = copy.deepcopy(facts.provenance_of(runs, run))
+        self._archive = archive
+
+    def load(self) -> Board:
+        """A Board of this run alone."""
+        return Board(self._archive.only({self.id}).catalog(older_frames=True))
+
+    def __repr__(self) -> str:
+        return f"<plotcast run {self.id} {self._archive.runs.label(self.id)!r} {self.outcome}>"
+
+
+class RunTable(Sequence[Run]):
+    def __init__(self, rows: list[Run]) -> None:
+        self._rows = rows
+
+    @overload
+    def __getitem__(self, place: int) -> Run: ...
+    @overload
+    def __getitem__(self, place: slice) -> "RunTable": ...
+    def __getitem__(self, place: int | slice) -> "Run | RunTable":
+        return RunTable(self._rows[place]) if isinstance(place, slice) else self._rows[place]
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, list | RunTable) and self._rows == list(other)
+
+    def __repr__(self) -> str:
+        return "[" + ",\n ".join(map(repr, self._rows)) + "]"
+
+    def to_pandas(self) -> Any:
+        """A DataFrame with a row for each run, and a column for each config key and result."""
+        try:
+            pandas = importlib.import_module("pandas")
+        except ImportError:
+            raise ImportError(
+                "to_pandas() needs pandas; install it, or plotcast's extra of that name"
+            ) from None
+        columns, rows = flat_rows(self._rows)
+        return pandas.DataFrame(rows, columns=columns)
+
+
+def runs(
+    *sources: Source,
+    where: str | None = None,
+    sort: str | None = None,
+    allow_code: bool | None = None,
+    limits: Limits | None = None,
+) -> RunTable:
+    """The runs in recordings and other tools' logs, oldest first. With no source, those that are
+    live on this host or were recorded in this directory.
+
+    `where` and `sort` are in the language of checks; a mistake in them raises ValueError.
+    """
+    archive = open_archive(
+        sources, every_log=True, may_be_empty=True, allow_code=allow_code, limits=limits
+    )
+    known = vocabulary_of(archive)
+    condition = parse_condition(where, "where, ", known) if where else None
+    order = parse_columns(sort, "sort, ", known) if sort else []
+    return RunTable([Run(each, archive) for each in query(archive, condition, order)])
+
+
+def query(
+    archive: Archive,
+    where: Expression | None,
+    order: Sequence[Column],
+    also: Sequence[Value] = (),
+    progress: Progress = ignore_progress,
+) -> list[Subject]:
+    """The matching runs, of which the summary and the values in `also` can be asked."""
+    values = [SUMMARY, *(where.values if where else ()), *(each.value for each in order), *also]
+    subjects = measure_runs(archive, values, progress)
+    chosen = [each for each in subjects if not where or matches(where.condition, each)]
+    rows = [[each.value(column.value) for column in order] for each in chosen]
+    return [chosen[place] for place in sorted_places(rows, order)]
+
+
+def sorted_places(rows: Sequence[Sequence[Any]], order: Sequence[Column]) -> list[int]:
+    """In either direction numbers come before text, and what is absent or NaN comes last."""
+    places = list(range(len(rows)))
+    for position, column in reversed(list(enumerate(order))):
+        numbers, texts, lacking = list[tuple[Any, int]](), list[tuple[Any, int]](), []
+        for place in places:
+            value = as_number(rows[place][position])
+            if value is ABSENT or value is None or (isinstance(value, float) and math.isnan(value)):
+                lacking.append(place)
+            elif isinstance(value, int | float):
+                numbers.append((value, place))
+            else:
+                texts.append((natural_order(to_text(value)), place))
+        for pairs in (numbers, texts):
+            pairs.sort(key=lambda pair: pair[0], reverse=column.is_descending)
+        places = [*(place for _, place in (*numbers, *texts)), *lacking]
+    return places
+
+
+def flat_rows(table: Sequence[Run]) -> tuple[list[str], list[dict[str, Any]]]:
+    """The columns, and each run's values by column. A result never takes another column's name."""
+    own = ["id", "name", "outcome", "started", "ended", "tags", "note"]
+    settings = [{f"config.{k}": v for k, v in flattened(run.config).items()} for run in table]
+    columns = dict.fromkeys([*own, *(key for each in settings for key in each)])
+    headings = {}
+    for name in sorted({name for run in table for name in run.summary}, key=natural_order):
+        headings[name] = unused_name(f"summary({name})" if name in columns else name, columns)
+        columns[headings[name]] = None
+    rows = [
+        {field: getattr(run, field) for field in own}
+        | config
+        | {headings[name]: value for name, value in run.summary.items()}
+        for run, config in zip(table, settings, strict=True)
+    ]
+    return list(columns), rows

@@ -1,0 +1,75 @@
+"""`plotcast delete`."""
+
+import contextlib
+import os
+
+import click
+
+from plotcast import notices
+from plotcast.cli.options.common import as_usage_errors
+from plotcast.cli.options.runs import in_option, open_table
+from plotcast.importers.importer import origin_of
+from plotcast.recordings.edits import edit_path
+from plotcast.recordings.places import LAUNCHES, draft_of
+from plotcast.recordings.read.overview import is_being_written
+from plotcast.sources.archive import Archive
+from plotcast.sources.live import local_publishers
+from plotcast.sources.opening import run_called
+from plotcast.sources.overviews import directories_of
+
+
+@click.command()
+@click.argument("runs", nargs=-1, required=True, metavar="RUN...")
+@in_option
+@click.option("--yes", is_flag=True, help="Do not ask first.")
+def delete(runs: tuple[str, ...], sources: tuple[str, ...], yes: bool) -> None:
+    """Delete runs' recordings. A RUN is a name, an id or the start of one."""
+    archive = open_table(sources)
+    with as_usage_errors():
+        found = list(dict.fromkeys(run_called(each, archive.runs) for each in runs))
+    _check_may_go(archive, found)
+    for run in found:
+        files = archive.files[run]
+        places = notices.listed(directories_of(files), 3)
+        text = f"{run} {archive.runs.label(run)}: {notices.counted(len(files), 'file')} in {places}"
+        click.echo(notices.printable(text), err=True)
+    if not yes:
+        click.confirm(
+            f"Delete {notices.counted(len(found), 'run')} for good?", abort=True, err=True
+        )
+        _check_may_go(archive, found)  # one may have been resumed while it asked
+    for run in found:
+        _remove(archive, run)
+    notices.tell(f"deleted {notices.counted(len(found), 'run')}")
+
+
+def _check_may_go(archive: Archive, runs: list[str]) -> None:
+    live = {entry.run_id for entry in local_publishers()}
+    for run in runs:
+        files, who = archive.files[run], notices.printable(f"run {run} ({archive.runs.label(run)})")
+        is_running = not all(each.ended for each in archive.runs.members(run))
+        if run in live or is_running or any(is_being_written(each.path) for each in files):
+            raise click.ClickException(f"{who} is live; stop it first. Nothing was deleted")
+        if origin := origin_of(str(files[0].about.directory)):
+            raise click.ClickException(
+                f"{who} is in another tool's log, in {notices.printable(origin)}; delete that "
+                "yourself. Nothing was deleted"
+            )
+
+
+def _remove(archive: Archive, run: str) -> None:
+    files = archive.files[run]
+    paths = [path for each in files for path in (each.path, draft_of(each.path))]
+    for path in (*paths, *(edit_path(each, run) for each in directories_of(files))):
+        try:
+            if os.path.lexists(path):
+                os.unlink(path)
+        except OSError as error:
+            raise click.ClickException(
+                f"cannot delete {notices.printable(path)}: {error.strerror}; make its "
+                "directory writable"
+            ) from None
+    for directory in directories_of(files):
+        if os.path.basename(os.path.dirname(directory)) == LAUNCHES:  # `plotcast run` made it
+            with contextlib.suppress(OSError):  # unless it has other files
+                os.rmdir(directory)

@@ -1,0 +1,60 @@
+"""Choosing runs: their sources, `--where` and `--latest`."""
+
+from collections.abc import Sequence
+
+import click
+
+from plotcast import notices
+from plotcast.analysis.table import selection
+from plotcast.cli.options.common import as_usage_errors
+from plotcast.cli.progress import progress_bar
+from plotcast.sources.archive import Archive
+from plotcast.sources.opening import open_archive
+
+WHERE = "--where, "
+sources_argument = click.argument("sources", nargs=-1, metavar="[SOURCE]...")
+where_option = click.option(
+    "--where", metavar="EXPR", help="Only such runs, as in 'config.lr < 1e-3 and tag(\"base\")'."
+)
+in_option = click.option(
+    "--in",
+    "sources",
+    multiple=True,
+    metavar="SOURCE",
+    help="Where the run is.  [default: where `plotcast runs` looks]",
+)
+
+
+def open_table(sources: Sequence[str], refresh: bool = False) -> Archive:
+    with as_usage_errors(), progress_bar("converting") as progress:
+        return open_archive(
+            sources, every_log=True, may_be_empty=True, refresh=refresh, progress=progress
+        )
+
+
+def open_runs(
+    sources: Sequence[str], where: str | None, refresh: bool, allow_code: bool, latest: bool = False
+) -> Archive:
+    """For a check or an export, which must have at least one run."""
+    with as_usage_errors():
+        with progress_bar("converting") as progress:
+            archive = open_archive(
+                sources,
+                every_log=where is not None,
+                refresh=refresh,
+                allow_code=allow_code or None,
+                progress=progress,
+            )
+        condition = None if where is None else selection.parse_where(where, archive, WHERE)
+    total = notices.counted(len(archive.files), "run")
+    if condition:
+        with progress_bar("choosing") as progress:
+            archive = selection.matching(archive, condition, progress)
+        if not archive.files:
+            raise click.ClickException(f"none of {total} matches --where; see `plotcast runs`")
+    if latest:
+        archive = selection.latest(archive)
+    if condition or latest:
+        runs = [f"{archive.runs.label(run)} ({run})" for run in archive.files]
+        notices.tell(notices.printable(f"{len(runs):,} of {total}: {notices.listed(runs, 3)}"))
+    return archive

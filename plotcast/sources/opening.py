@@ -1,0 +1,110 @@
+"""Opens what a user named for a table, a check or an export."""
+
+import os
+from collections.abc import Sequence
+
+import msgspec
+
+from plotcast import notices
+from plotcast.errors import AmbiguousError, RecordingError
+from plotcast.importers.importer import with_imports
+from plotcast.limits import Limits, resolve_limits
+from plotcast.progress import Progress, ignore_progress
+from plotcast.recordings.places import DEFAULT_DIRECTORY, default_places
+from plotcast.recordings.read.gaps import Gaps
+from plotcast.sources.archive import Archive
+from plotcast.sources.live import LiveRuns
+from plotcast.sources.naming import Source
+from plotcast.store.runs import Runs
+
+
+def open_archive(
+    sources: Sequence[Source],
+    *,
+    every_log: bool = False,
+    may_be_empty: bool = False,
+    refresh: bool = False,
+    allow_code: bool | None = None,
+    limits: Limits | None = None,
+    progress: Progress = ignore_progress,
+) -> Archive:
+    """A source is a path, an address, or the name or id of a run that is live on this host or in
+    the default places. With none, it is all of those runs.
+
+    With `every_log`, other tools' logs count also in a directory that has recordings.
+    """
+    texts = [each for each in sources if isinstance(each, str)]
+    addresses = [each for each in texts if "://" in each]
+    words = [each for each in texts if each not in addresses and _is_word(each)]
+    paths = [each for each in sources if each not in (*addresses, *words)]
+    gaps, limits = Gaps(), resolve_limits(limits)
+    found = with_imports(paths, refresh=refresh, follows=every_log, progress=progress, gaps=gaps)
+    may_lack = may_be_empty or every_log
+    archive = Archive(found, allow_code=allow_code, limits=limits, gaps=gaps, may_be_empty=may_lack)
+    if words or addresses or not sources:
+        places = default_places() if words or not sources else []
+        places = with_imports(places, follows=True, gaps=gaps) if every_log else places
+        archive = _with_nearby(archive, places, words if sources else None, addresses, limits)
+    if not (archive.files or may_be_empty):
+        named = ", ".join(notices.printable(os.fspath(each)) for each in sources)
+        raise RecordingError(
+            f"there is no run in {named or f'{DEFAULT_DIRECTORY}/, nor a live one'}; name a "
+            "recording, or the record= directory"
+        )
+    return archive
+
+
+def runs_called(text: str, runs: Runs) -> list[str]:
+    """The ids of all that have that name, or else of the one with that label or id."""
+    named = [run for run in runs.ids() if runs.name(run) == text]
+    return [text] if text in runs.started else named or list(filter(None, [runs.find(text)]))
+
+
+def run_called(text: str, runs: Runs) -> str:
+    """Raises AmbiguousError and RecordingError."""
+    found = runs_called(text, runs)
+    if len(found) > 1:
+        choices = notices.listed([f"{run} ({runs.label(run)})" for run in found], 8)
+        raise AmbiguousError(
+            notices.printable(
+                f"{len(found)} runs are called {text!r}; choose one by its id: {choices}"
+            )
+        )
+    if not found:
+        raise RecordingError(f"no run has the name or id {text!r}; `plotcast runs` lists them")
+    return found[0]
+
+
+def _is_word(text: str) -> bool:
+    return not (text.startswith(("/", "./", "../", "~")) or os.path.lexists(text))
+
+
+def _with_nearby(
+    named: Archive, places: list[str], words: list[str] | None, addresses: list[str], limits: Limits
+) -> Archive:
+    live, gaps = LiveRuns(words, addresses, limits, named.gaps), named.gaps
+    nearby = Archive(places, limits=limits, gaps=gaps, may_be_empty=True).overviews
+    beside_live = Archive(live.directories, limits=limits, may_be_empty=True)
+    running = {m.run_id for p, m in beside_live.runs.memberships.items() if p in live.states}
+    files = {os.path.realpath(f.path): f for f in (*nearby, *beside_live.only(running).overviews)}
+    for key, file in files.items():
+        if os.path.dirname(file.path) == live.temporary:  # it was closed before its job
+            state = live.states[file.identity.id]
+            files[key] = msgspec.structs.replace(file, state=state, is_temporary=True)
+    everything = named.holding(list(files.values()))
+    if words:
+        chosen = {run for word in words for run in _required(word, everything.runs)}
+        everything = everything.only(chosen | (running if addresses else set()))
+    own = {os.path.realpath(file.path): file for file in (*everything.overviews, *named.overviews)}
+    archive = everything.holding(list(own.values()))
+    archive.kept_alive = live
+    return archive
+
+
+def _required(word: str, runs: Runs) -> list[str]:
+    if not (found := runs_called(word, runs)):
+        raise RecordingError(
+            f"{notices.printable(word)} does not exist, and no run has that name or id; name a "
+            "recording, or the record= directory"
+        )
+    return found

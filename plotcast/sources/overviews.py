@@ -1,0 +1,66 @@
+"""Which runs some recordings hold, from their overviews alone."""
+
+from collections.abc import Iterable, Sequence
+
+import msgspec
+
+from plotcast.errors import RecordingError
+from plotcast.importers.importer import origin_of
+from plotcast.recordings.edits import read_edit
+from plotcast.recordings.read.finding import Report
+from plotcast.recordings.read.overview import Overview
+from plotcast.store.attributes import MEMBERSHIP, Attribute, Membership
+from plotcast.store.liveness import Presence
+from plotcast.store.runs import Runs
+
+_WORTH = ("dead", "silent", "live", "finished")
+
+
+def runs_of(files: Iterable[Overview]) -> Runs:
+    """Of a publisher with several files, the one that knows most counts."""
+    presences: dict[str, Presence] = {}
+    for new in (each.presence() for each in files):
+        known = presences.setdefault(new.identity.id, new)
+        presences[new.identity.id] = max(
+            known, new, key=lambda p: (_WORTH.index(p.state), p.last_heard)
+        )
+    runs = Runs()
+    runs.admit(presences.values())
+    return runs
+
+
+def by_run(files: Sequence[Overview], runs: Runs) -> dict[str, list[Overview]]:
+    found: dict[str, list[Overview]] = {}
+    for file in files:
+        found.setdefault(runs.memberships[file.identity.id].run_id, []).append(file)
+    return found
+
+
+def directories_of(files: Iterable[Overview]) -> list[str]:
+    """Where their edits are kept. For a converted log, that is the log's own directory."""
+    directories = (str(each.about.directory) for each in files)
+    return list(dict.fromkeys(origin_of(each) or each for each in directories))
+
+
+def with_edits(files: Sequence[Overview], report: Report) -> list[Overview]:
+    edited = {}
+    for run, own in by_run(files, runs_of(files)).items():
+        try:
+            edit = read_edit(directories_of(own), run)
+        except RecordingError as error:
+            report(str(error), own[0].path)
+            continue
+        for file in own if edit else ():
+            about = msgspec.structs.replace(file.about, edit=edit)
+            edited[file.path] = msgspec.structs.replace(file, about=about)
+    return [edited.get(file.path, file) for file in files]
+
+
+def with_membership(file: Overview, membership: Membership) -> Overview:
+    """It wins over the file's own."""
+    attribute = Attribute(2**62, msgspec.msgpack.encode(membership))
+    return msgspec.structs.replace(
+        file,
+        attributes=file.attributes | {MEMBERSHIP: attribute},
+        about=msgspec.structs.replace(file.about, membership=membership),
+    )

@@ -1,0 +1,101 @@
+"""The labels and colours of runs. Each stays as it is while other runs come and go."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+
+from plotcast.store.configs import Config, differing_keys, flattened, shortened, to_text
+from plotcast.store.identity import unused_name
+
+HUES = 8
+_MOST_KEYS = 3
+
+
+class RunLabels:
+    """A run is called `mnist` or `mnist (2)` until a run of that name has another config. From
+    then on it is called like `mnist lr=0.01`.
+    """
+
+    def __init__(self) -> None:
+        self.labels: dict[str, str] = {}
+        """By id, as all that follow."""
+        self.numbered: dict[str, str] = {}
+        """What the first release called it."""
+        self._names: dict[str, str] = {}
+        self._settings: dict[str, Config] = {}  # those in its label
+
+    def update(
+        self, names: Mapping[str, str], changed: Iterable[str], config_of: Callable[[str], Config]
+    ) -> None:
+        """`names` has all runs. Of those, `changed` are new or may have another config."""
+        for run in [run for run, name in self._names.items() if names.get(run) != name]:
+            for by_id in (self.labels, self.numbered, self._names, self._settings):
+                by_id.pop(run, None)
+        taken = {*self.numbered.values(), *self.labels.values()}
+        for run, name in names.items():
+            if run not in self._names:
+                self._names[run] = name
+                self.labels[run] = self.numbered[run] = unused_name(name, taken)
+                taken.add(self.labels[run])
+        groups: dict[str, list[str]] = {names[run]: [] for run in changed if run in names}
+        for run, name in names.items():
+            groups.get(name, []).append(run)
+        for name, group in groups.items():
+            if len(group) > 1 or group[0] in self._settings:
+                self._describe(name, {run: flattened(config_of(run)) for run in group}, taken)
+
+    def _describe(self, name: str, configs: dict[str, Config], taken: set[str]) -> None:
+        pending = [run for run, config in configs.items() if not self._holds(run, config)]
+        keys = _telling_keys([each for each in configs.values() if each]) if pending else []
+        for run in pending:
+            settings = {key: configs[run][key] for key in keys if key in configs[run]}
+            self._settings.pop(run, None)
+            if self.labels[run] != self.numbered[run]:
+                taken.discard(self.labels[run])
+            self.labels[run] = self.numbered[run]
+            if settings:
+                words = (f"{key}={shortened(value)}" for key, value in settings.items())
+                self.labels[run] = unused_name(" ".join([name, *words]), taken)
+                self._settings[run] = settings
+                taken.add(self.labels[run])
+
+    def _holds(self, run: str, config: Config) -> bool:
+        """Whether its label has settings, and they are still true."""
+        return run in self._settings and self._settings[run].items() <= config.items()
+
+
+def _telling_keys(configs: Sequence[Config]) -> list[str]:
+    """All that differ if they are few, and else as many as it takes to tell the runs apart."""
+    chosen = keys = differing_keys(configs)
+    if len(keys) > _MOST_KEYS:
+        chosen, groups = [], 1
+        for key in keys:
+            found = len({tuple(to_text(c.get(k)) for k in (*chosen, key)) for c in configs})
+            if found > groups and len(chosen) < _MOST_KEYS:
+                chosen, groups = [*chosen, key], found
+    return list(dict.fromkeys(key for each in configs for key in each if key in chosen))
+
+
+class Hues:
+    """They follow from the order of arrival alone, so all fronts agree."""
+
+    def __init__(self) -> None:
+        self.runs: dict[str, int] = {}
+        self.workers: dict[tuple[str, str], int] = {}
+
+    def update(self, runs: Collection[str], workers: Collection[tuple[str, str]]) -> None:
+        self.runs = {run: hue for run, hue in self.runs.items() if run in runs}
+        self.workers = {key: hue for key, hue in self.workers.items() if key in workers}
+        uses = Counter(self.runs.values())
+        for run in (each for each in runs if each not in self.runs):
+            self.runs[run] = _least_used(uses, [])
+        uses = Counter(self.workers.values())
+        for run, worker in (each for each in workers if each not in self.workers):
+            # A rank gets the same hue in every viewer, if that is free.
+            wished = [int(worker) % HUES] if worker.isdecimal() else []
+            self.workers[run, worker] = _least_used(uses, wished)
+
+
+def _least_used(uses: Counter[int], wished: list[int]) -> int:
+    hue = min((*wished, *range(HUES)), key=uses.__getitem__)
+    uses[hue] += 1
+    return hue

@@ -1,0 +1,57 @@
+"""What the job says about its run. The calls only take a copy; the sender thread publishes it."""
+
+import json
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from plotcast.publisher.convert.configs import within_limit
+from plotcast.publisher.run.deciding import NO_CONFIG
+from plotcast.store.attributes import Attribute, Attributes
+from plotcast.store.configs import Config, merged
+from plotcast.store.identity import digest
+
+_MOST_DIGESTS = 16
+
+
+class Description:
+    def __init__(self, config: Config, tags: tuple[str, ...]) -> None:
+        self.configs: tuple[str, ...] = ()
+        """A digest of the config after each change, until the first value was logged."""
+        self._lock = threading.RLock()
+        self._values: dict[str, Any] = {"config": {}, "summary": {}, "tags": tags}
+        self._published: dict[str, Any] = {"config": {}, "summary": {}, "tags": (), "uncounted": 0}
+        self._revision = 0
+        self.add_config(config, is_at_start=True)
+
+    def add_config(self, config: Config, *, is_at_start: bool) -> None:
+        with self._lock:
+            self._change("config", lambda known: merged(known, config))
+            if is_at_start:
+                whole = self._values["config"]
+                mark = digest(json.dumps(whole, sort_keys=True)) if whole else NO_CONFIG
+                self.configs = (*self.configs[1 - _MOST_DIGESTS :], mark)
+
+    def add_summary(self, summary: Config) -> None:
+        with self._lock:
+            self._change("summary", lambda known: known | summary)
+
+    def take_news(self, **others: object) -> Attributes:
+        """The attributes that have changed. Values are replaced, never changed in place."""
+        values = {**self._values, **others}
+        news = {
+            key: value
+            for key, value in values.items()
+            if value is not (known := self._published.get(key)) and (value or known)
+        }
+        self._published |= news
+        self._revision += bool(news)
+        return {k: Attribute(self._revision, msgspec.msgpack.encode(v)) for k, v in news.items()}
+
+    def _change(self, key: str, change: Callable[[Config], Config]) -> None:
+        changed = within_limit(change(self._values[key]), key)
+        # Compared as bytes, since NaN equals nothing and True equals 1.
+        if msgspec.msgpack.encode(changed) != msgspec.msgpack.encode(self._values[key]):
+            self._values[key] = changed

@@ -1,0 +1,138 @@
+"""Where a run came from: its command, its code and its libraries. No variable is read into it."""
+
+import contextlib
+import os
+import shlex
+import signal
+import sys
+import time
+from typing import Any
+
+from plotcast.publisher.convert.secrets import masked_arguments
+from plotcast.publisher.convert.values import label_text
+from plotcast.version import __version__
+
+_FRAMEWORKS = (
+    *("torch", "jax", "tensorflow", "keras", "lightning", "pytorch_lightning", "transformers"),
+    *("accelerate", "deepspeed", "flax", "ray", "sklearn", "xgboost", "numpy"),
+)
+_LONGEST_COMMAND = 32_000
+_GIT_SECONDS = 30.0
+# In the background, so that the job has no child of ours to stumble on in os.wait(). The last
+# answer may take long in a large repository, and the first two do not wait for it.
+_ASK_GIT = """(
+    cd "$0" && git rev-parse --git-dir >/dev/null || exit
+    echo "commit $(git rev-parse -q --verify HEAD)"
+    echo "branch $(git symbolic-ref -q --short HEAD)"
+    changes=$(git --no-optional-locks -c core.fsmonitor=false status --porcelain -uno) &&
+    echo "dirty ${changes:+yes}"
+) 2>/dev/null </dev/null &"""
+
+
+class Provenance:
+    def __init__(self, host: str, *, asks_git: bool) -> None:
+        self.facts: dict[str, Any] = {
+            "command": _command(),
+            "directory": None,
+            "hosts": [host],
+            "python": sys.version.partition(" ")[0],
+            "versions": _versions(),
+            "git": None,
+        }
+        """It is replaced when it changes."""
+        self._pipe: int | None = None
+        self._said, self._group, self._asked_at = b"", 0, time.monotonic()
+        with contextlib.suppress(OSError, NotImplementedError):
+            self.facts["directory"] = label_text(directory := os.getcwd())
+            script = (
+                os.path.abspath(sys.argv[0]) if sys.argv and sys.argv[0].endswith(".py") else ""
+            )
+            is_own = script and "-packages" not in script
+            places = [os.path.dirname(script), directory] if is_own else [directory]
+            if asks_git and (place := next(filter(_is_in_repository, places), None)):
+                self._ask_git(place)
+
+    @property
+    def is_waiting(self) -> bool:
+        return self._pipe is not None
+
+    def refresh(self) -> None:
+        """Take in git's answers, and the frameworks that were imported since. It never waits."""
+        facts = self.facts | {"versions": _versions()}
+        if self._pipe is not None:
+            with contextlib.suppress(BlockingIOError):
+                while said := os.read(self._pipe, 4096):
+                    self._said += said
+                self._group = 0
+                self.close()
+            if time.monotonic() - self._asked_at > _GIT_SECONDS:
+                self.close()
+            lines = label_text(self._said).split("\n")[:-1]
+            if answers := dict(line.partition(" ")[::2] for line in lines):
+                facts["git"] = {
+                    "commit": answers.get("commit") or None,
+                    "branch": answers.get("branch") or None,
+                    "dirty": bool(answers["dirty"]) if "dirty" in answers else None,
+                }
+        if facts != self.facts:
+            self.facts = facts
+
+    def close(self) -> None:
+        pipe, self._pipe = self._pipe, None
+        if pipe is not None:
+            with contextlib.suppress(OSError):
+                while self._group and os.read(pipe, 4096):
+                    pass
+                self._group = 0  # all of it has ended, and the number may be another's by now
+            if self._group:
+                with contextlib.suppress(OSError):
+                    os.killpg(self._group, signal.SIGTERM)
+            os.close(pipe)
+
+    def _ask_git(self, directory: str) -> None:
+        """posix_spawn copies no memory, runs no fork handler, and needs no slow import."""
+        pipe, theirs = os.pipe()
+        try:
+            self._group = os.posix_spawn(
+                "/bin/sh",
+                ["sh", "-c", _ASK_GIT, directory],
+                os.environ,
+                file_actions=[
+                    (os.POSIX_SPAWN_DUP2, theirs, 1),
+                    (os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0),
+                ],
+                setpgroup=0,
+            )
+        except BaseException:
+            os.close(pipe)
+            raise
+        finally:
+            os.close(theirs)
+        os.set_blocking(pipe, False)
+        self._pipe = pipe
+        os.waitpid(self._group, 0)
+
+
+def _command() -> str:
+    words = list(sys.orig_argv or sys.argv)
+    if sys.argv[:1] == ["-c"] and len(words) > len(sys.argv):
+        words[-len(sys.argv)] = "…"  # the program itself, which may hold anything
+    return shlex.join(masked_arguments([label_text(word) for word in words]))[:_LONGEST_COMMAND]
+
+
+def _versions() -> dict[str, str]:
+    versions = {"plotcast": __version__}
+    for name in _FRAMEWORKS:
+        module = sys.modules.get(name)
+        # Asking a module that is still being imported could start another import on this thread.
+        if module and not getattr(getattr(module, "__spec__", None), "_initializing", False):
+            with contextlib.suppress(Exception):
+                versions[name] = label_text(module.__version__)[:100]
+    return versions
+
+
+def _is_in_repository(directory: str) -> bool:
+    while not os.path.exists(os.path.join(directory, ".git")):
+        if directory == (directory := os.path.dirname(directory)):
+            return False
+    return True
