@@ -4,16 +4,25 @@ This goes through `logging`, not `warnings`, since `-W error` must not end a tra
 """
 
 import contextlib
-import logging
 import sys
 from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING
 
-_logger = logging.getLogger("plotcast")
+if TYPE_CHECKING:
+    import logging
+
 _MAX_SUBJECTS = 1000
 
 
+def _logger() -> "logging.Logger":
+    import logging
+
+    return logging.getLogger("plotcast")
+
+
 def inform(text: str) -> None:
-    _logger.info("plotcast: %s", text)
+    if "logging" in sys.modules:  # or nobody has asked for this level, and it is slow to import
+        _logger().info("plotcast: %s", text)
 
 
 def tell(text: str) -> None:
@@ -25,7 +34,7 @@ def tell(text: str) -> None:
 
 
 def warn(text: str, error: BaseException | None = None) -> None:
-    _logger.warning("plotcast: %s", text, exc_info=error)
+    _logger().warning("plotcast: %s", text, exc_info=error)
 
 
 def printable(text: str) -> str:

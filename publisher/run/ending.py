@@ -2,7 +2,6 @@
 
 import os
 import sys
-import traceback
 
 from plotcast.publisher.convert.secrets import masked_text
 from plotcast.publisher.convert.values import label_text
@@ -16,6 +15,8 @@ def ending_of(error: BaseException | None) -> Ending:
     is_exit = isinstance(error, SystemExit) and error.code in (0, None)
     if error is None or is_exit or isinstance(error, GeneratorExit):
         return FINISHED
+    import traceback  # slow to import, and most jobs finish
+
     frames = [
         (label_text(frame.f_code.co_filename)[-1000:], line, frame.f_code.co_name[:200])
         for frame, line in traceback.walk_tb(error.__traceback__)

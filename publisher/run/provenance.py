@@ -3,7 +3,6 @@
 import contextlib
 import os
 import shlex
-import signal
 import sys
 import time
 from typing import Any
@@ -18,6 +17,7 @@ _FRAMEWORKS = (
 )
 _LONGEST_COMMAND = 32_000
 _GIT_SECONDS = 30.0
+_SIGTERM = 15  # the module is slow to import
 # In the background, so that the job has no child of ours to stumble on in os.wait(). The last
 # answer may take long in a large repository, and the first two do not wait for it.
 _ASK_GIT = """(
@@ -32,7 +32,7 @@ _ASK_GIT = """(
 class Provenance:
     def __init__(self, host: str, *, asks_git: bool) -> None:
         self.facts: dict[str, Any] = {
-            "command": _command(),
+            "command": None,
             "directory": None,
             "hosts": [host],
             "python": sys.version.partition(" ")[0],
@@ -40,6 +40,7 @@ class Provenance:
             "git": None,
         }
         """It is replaced when it changes."""
+        self._arguments = _arguments()
         self._pipe: int | None = None
         self._said, self._group, self._asked_at = b"", 0, time.monotonic()
         with contextlib.suppress(OSError, NotImplementedError):
@@ -59,6 +60,9 @@ class Provenance:
     def refresh(self) -> None:
         """Take in git's answers, and the frameworks that were imported since. It never waits."""
         facts = self.facts | {"versions": _versions()}
+        if facts["command"] is None:
+            words = masked_arguments(list(map(label_text, self._arguments)))
+            facts["command"] = shlex.join(words)[:_LONGEST_COMMAND]
         if self._pipe is not None:
             with contextlib.suppress(BlockingIOError):
                 while said := os.read(self._pipe, 4096):
@@ -86,7 +90,7 @@ class Provenance:
                 self._group = 0  # all of it has ended, and the number may be another's by now
             if self._group:
                 with contextlib.suppress(OSError):
-                    os.killpg(self._group, signal.SIGTERM)
+                    os.killpg(self._group, _SIGTERM)
             os.close(pipe)
 
     def _ask_git(self, directory: str) -> None:
@@ -113,11 +117,11 @@ class Provenance:
         os.waitpid(self._group, 0)
 
 
-def _command() -> str:
+def _arguments() -> list[str]:
     words = list(sys.orig_argv or sys.argv)
     if sys.argv[:1] == ["-c"] and len(words) > len(sys.argv):
         words[-len(sys.argv)] = "…"  # the program itself, which may hold anything
-    return shlex.join(masked_arguments([label_text(word) for word in words]))[:_LONGEST_COMMAND]
+    return words
 
 
 def _versions() -> dict[str, str]:

@@ -15,7 +15,7 @@ from plotcast import notices
 from plotcast.publisher.convert.values import label_text
 from plotcast.publisher.options import Options
 from plotcast.publisher.run.deciding import Evidence, Process, decide
-from plotcast.publisher.run.history import HostHistory, recorded_processes
+from plotcast.publisher.run.history import HostHistory
 from plotcast.store.attributes import Membership
 from plotcast.store.identity import Identity, unused_name
 from plotcast.transport.local.discovery import PublisherEntry
@@ -42,6 +42,10 @@ class Settlement:
         # A launch that no launcher named has not been on any other host.
         looks_back = options.record and not options.parent and (options.resume or options.launch)
         self._recorded: list[Process] | None = None if looks_back else []
+        if looks_back:  # here, since importing on another thread is not safe across a fork
+            from plotcast.publisher.run.recorded import recorded_processes
+
+            self._find_recorded = recorded_processes
         self._is_settled = self._may_change = self._has_finished = False
         self._warning: str | None = None
         self._written: Process | None = None
@@ -51,7 +55,7 @@ class Settlement:
         """Into the recordings, whose disk may be too slow for a constructor."""
         with self._lock:
             if self._recorded is None:
-                self._recorded = [p for p in recorded_processes(self._options) if p.id != self._id]
+                self._recorded = [p for p in self._find_recorded(self._options) if p.id != self._id]
                 self._decide()
 
     def learn(self, configs: tuple[str, ...], first_step: int | None, has_logged: bool) -> None:
@@ -90,7 +94,7 @@ class Settlement:
     def remember(self) -> None:
         """Once more, since a cleaner of temporary files was at work."""
         with self._lock:
-            self._written = None
+            self._history, self._written = HostHistory(self._options), None
             self._write()
 
     def end(self, has_finished: bool) -> None:

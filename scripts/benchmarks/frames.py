@@ -100,6 +100,7 @@ def delivery() -> Iterator[Result]:
                 if corner != matrix[-1, -1]:
                     raise RuntimeError("a reader got the wrong matrix")
                 delays.append(arrived - started)
+                confirm(pub)  # or the recorder would hinder the baseline
     for reader in readers:
         reader.join(_PATIENCE)
     work = "16 MB from call to `board.latest` in another process"

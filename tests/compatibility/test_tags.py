@@ -63,6 +63,10 @@ def test_kinds_and_states():
     assert typing.get_args(liveness.State) == ("live", "silent", "finished", "dead")
 
 
+def test_ids_are_derived_alike_by_every_release_and_python():
+    assert identity.derived_id("slurm-7.0", "mnist", 0) == "fde3ea809c43"
+
+
 def test_the_marks_of_files():
     assert (chunks.SUFFIX, chunks.SIGNATURE) == (".plotcast", b"\x89plotcast\r\n")
     assert chunks.MARK == b"\x89PCk"

@@ -15,7 +15,6 @@ from plotcast.locks import remove
 from plotcast.plots import Tensors
 from plotcast.recordings import chunks
 from plotcast.recordings.chunks import Data
-from plotcast.recordings.read.reader import DamageError, Reader
 from plotcast.recordings.write.writer import Writer
 from plotcast.store.liveness import Presence
 from plotcast.store.tally import Tally
@@ -58,6 +57,8 @@ class FrameBudget:
 
     def rewrite(self, old: Writer, presence: Presence) -> Generator[None, None, Writer]:
         """Yields after each chunk. Series may be added to `old` meanwhile, but no frames."""
+        from plotcast.recordings.read.reader import Reader  # few jobs get this far
+
         kept = self._choose()
         moved = {frame.offset: 0 for frames in kept.values() for frame in frames}
         dropped = {f.offset for frames in self._frames.values() for f in frames} - moved.keys()
@@ -110,5 +111,5 @@ def _size(frames: list[_Frame]) -> int:
     return sum(frame.size for frame in frames)
 
 
-def _refuse(error: DamageError) -> None:
+def _refuse(error: Exception) -> None:
     raise error

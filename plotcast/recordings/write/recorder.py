@@ -22,6 +22,7 @@ from plotcast.store.tally import Tally
 
 _PERIOD_SECONDS = 0.4
 _FRAME_SECONDS = 0.2  # of writing frames, between two looks at the series
+_HEAD_START_SECONDS = 0.01  # for the viewers, which need the same cores to get that frame
 _SYNC_SECONDS = 5.0
 _RETRY_SECONDS = 1.0
 _LAST_FRAMES_SECONDS = 0.7
@@ -133,6 +134,8 @@ class Recorder:
                     time.sleep(_PERIOD_SECONDS / 4)
                 elif self._close_by == math.inf and not self._has_frames_due():
                     self.backlog.has_work.wait(_PERIOD_SECONDS)
+                    if self.backlog.frame_count and self._done == self._requested:
+                        time.sleep(_HEAD_START_SECONDS)
             self._finish()
         except Exception as error:  # noqa: BLE001 (training must go on, whatever happened)
             self._is_cut_short, self._failed_at = True, time.monotonic()
