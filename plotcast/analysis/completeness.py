@@ -69,8 +69,8 @@ def _remarks(runs: Runs, run: str, unclosed: int) -> list[str]:
         remarks.append(f"{label} did not finish: its outcome is {outcome}")
     if unclosed:
         remarks.append(
-            f"{unclosed:,} of the processes of {label} ended without closing, so their last "
-            "second may be missing"
+            f"{label} had {unclosed:,} {'process' if unclosed == 1 else 'processes'} that ended "
+            "without closing, whose last second may be missing"
         )
     return remarks
 

@@ -18,7 +18,11 @@ _MOST_CHIPS = 32  # more never fit
 def draw_header(painter: Painter, box: Box, panels: Panels, note: str) -> None:
     theme, y, workers = painter.theme, box.middle[1], panels.health()
     known = panels.catalog.runs
-    runs = [known.label(run) for run in known.ids() if run not in panels.view.hidden_runs]
+    shown = [run for run in known.ids() if run not in panels.view.hidden_runs]
+    runs = list(map(known.label, shown))
+    if painter.measure(", ".join(runs), HEADING_SIZE, face="bold") > box.width * 0.35:
+        names = Counter(map(known.name, shown))
+        runs = [name if count == 1 else f"{name}: {count} runs" for name, count in names.items()]
     title = painter.shorten(
         ", ".join(runs) or "plotcast", box.width * 0.35, HEADING_SIZE, face="bold"
     )

@@ -1,6 +1,7 @@
 """Labels that tell the layers of a panel apart."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 
 from plotcast.viewer.drawing.box import Box
@@ -12,6 +13,7 @@ _ROW_HEIGHT = 18
 _BADGE_HEIGHT = 15
 _SMALLEST_CELL_AREA = 110 * 90
 _MOST_ENTRIES = 64  # more never fit
+_SETTING = re.compile(r" [^\s=]+=")
 
 
 def badge_width(painter: Painter, label: str) -> float:
@@ -27,13 +29,25 @@ def draw_badge(painter: Painter, left: float, y: float, look: Look) -> float:
 
 
 def shortened(painter: Painter, look: Look, room: float) -> Look:
-    return Look(painter.shorten(look.label, room, TICK_SIZE, face="bold"), look.colour)
+    """Of `mnist optimizer.lr=0.1`, the values tell most, so the name and the keys go first."""
+    forms = [look.label]
+    if first := _SETTING.search(look.label):
+        settings = look.label[first.start() + 1 :]
+        forms += [
+            settings,
+            re.sub(r"[^\s=]+\.(?=[^\s=.]+=)", "", settings),
+            _SETTING.sub(" ", f" {settings}")[1:],
+        ]
+    fitting = (each for each in forms if painter.measure(each, TICK_SIZE, face="bold") <= room)
+    label = next(fitting, forms[-1]) if first else look.label
+    return Look(painter.shorten(label, room, TICK_SIZE, face="bold"), look.colour)
 
 
 def draw_legend(painter: Painter, box: Box, entries: Sequence[Entry]) -> Box:
     """A badge and a text for each entry, in one or two rows. Returns the box below them."""
     count, entries = len(entries), entries[:_MOST_ENTRIES]
-    room = max(110, box.width / count - 70)
+    has_settings = any(look and _SETTING.search(look.label) for look, _ in entries)
+    room = max(110, box.width / (math.ceil(count / 2) if has_settings else count) - 70)
     looks = [shortened(painter, look, room) if look and look.label else None for look, _ in entries]
     if not any(looks) and not any(text for _, text in entries):
         return box.inset(top=4)

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+import plotcast
 from plotcast.analysis.health import assess
 from tests.support import python, set_clock, wait_until
 
@@ -45,3 +46,16 @@ def test_finished_and_dead_workers_are_told_apart(pub, start, panels, draw):
     job.send_signal(signal.SIGKILL)
     wait_until(lambda: [each.condition for each in panels().health()] == ["finished", "dead"])
     assert {"finished", "dead", "1 in trouble"} <= set(draw("workers").texts)
+
+
+def test_a_sweeps_legend_keeps_what_tells_runs_apart_and_superseded_points_are_counted(draw):
+    for lr in (0.01, 0.1):
+        for seed in (0, 1):
+            config = {"optimizer": {"lr": lr}, "seed": seed}
+            with plotcast.Publisher("a rather long name", config=config) as run:
+                run.scalars({"x": 1}, 0)
+                run.scalars({"x": 1}, 1)
+    with plotcast.Publisher("a rather long name", id=run.id) as run:
+        run.scalar("x", 2, 1)
+    wanted = {f"lr={lr} seed={seed}" for lr in (0.01, 0.1) for seed in (0, 1)}
+    assert {*wanted, "1 superseded"} <= set(draw("x").texts)
