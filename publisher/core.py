@@ -167,7 +167,7 @@ class Core:
         )
         self.outbox, self.sender = outbox, sender
         lifecycle.close_at_exit(sender)
-        weakref.finalize(self, sender.begin_close).atexit = False
+        weakref.finalize(self, lifecycle.close_abandoned, sender).atexit = False
 
     def _put_point(
         self, name: str, step: int | None, value: Any, clock: Callable[[], float] | None = None

@@ -8,6 +8,7 @@ import sys
 import zlib
 from typing import Any, NamedTuple
 
+FIRST_ATTEMPT = "0.0"
 _INTERACTIVE_STEP = "4294967290"  # Slurm's, for the shell that salloc starts
 _STORE_SECONDS = 3
 

@@ -27,6 +27,19 @@ def close_at_exit(sender: Sender) -> None:
         multiprocessing.register_after_fork(_senders, _add_finalizer)
 
 
+def close_abandoned(sender: Sender) -> None:
+    """In a loop or a notebook, `pub = Publisher()` makes the new one before it drops the old.
+
+    They are no twins for that. A finalizer calls this, so it takes no lock.
+    """
+    old = sender.identity
+    for other in _senders.copy() if sender.outbox.is_open else ():
+        is_successor = other.identity.run == old.run and other.identity.started > old.started
+        if is_successor and other.outbox.is_open and not other.outbox.has_logged:
+            other.run.follow(sender.run)
+    sender.begin_close()
+
+
 def flush_all(timeout: float) -> None:
     """Within `timeout` seconds in all. A Publisher that was collected may still be closing."""
     deadline = time.monotonic() + timeout

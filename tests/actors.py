@@ -5,7 +5,7 @@ import os
 import select
 import time
 
-from tests.support import PATIENCE, PLOTCAST, python, tell
+from tests.support import PATIENCE, PLOTCAST, complaints, python, tell
 
 _SERVE = """
 import psutil
@@ -80,9 +80,10 @@ class Actor:
         return self._said
 
     def end(self):
+        """Returns what it has complained of."""
         _, said = self.process.communicate(timeout=PATIENCE)
         assert self.process.returncode == 0, said
-        return self._said + said
+        return "\n".join(complaints(self._said + said))
 
 
 def hear(process, text, said=""):

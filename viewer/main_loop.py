@@ -108,11 +108,12 @@ def _show(
         if not has_data and time.monotonic() - started >= (terms.timeout or math.inf):
             return
         if ending.has_come(has_data):
-            if not (has_data and any(front.stays_open for front in fronts)):
+            if terms.job_ended:
+                finish()  # all that a brief job logged may still be on its way
+            if not (subscriber.catalog.revisions and any(front.stays_open for front in fronts)):
                 return
             if terms.job_ended and not said_staying:
                 said_staying = True
-                finish()
                 notices.tell(
                     "the job has ended; press Ctrl-C, or close the window or quit the page"
                 )

@@ -84,7 +84,8 @@ class Subscribers:
 
     def outgoing(self) -> Iterator[bytes]:
         while self._greetings:
-            yield envelope.pack(self._greetings.pop(), Hello(list(self._store.liveness.presences)))
+            held = [p for p, each in self._store.liveness.presences.items() if not each.evicted]
+            yield envelope.pack(self._greetings.pop(), Hello(held))
         for topic, stream in self.streams.items():
             while stream is not None and (due := stream.next_update()) is not None:
                 yield envelope.pack(topic, *due)

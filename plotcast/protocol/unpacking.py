@@ -100,7 +100,9 @@ class Unpacker:
 
     def _admit(self, report: Report) -> None:
         if report.identity is not None and report.identity.id == report.publisher:
-            self._store.liveness.greet(report.identity, self._origin.transport, report.age)
+            self._store.liveness.greet(
+                report.identity, self._origin.transport, report.age, report.attributes
+            )
             self.publishers.add(report.publisher)
         if report.publisher not in self.publishers:
             raise MessageError("corrupt: its publisher was never introduced")

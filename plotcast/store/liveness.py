@@ -1,5 +1,6 @@
 """Which publishers there are, and whether they still live."""
 
+import contextlib
 import time
 from collections.abc import Callable
 from typing import Any, Literal
@@ -7,7 +8,13 @@ from typing import Any, Literal
 import msgspec
 
 from plotcast.errors import MessageError
-from plotcast.store.attributes import MOST_ATTRIBUTES, About, Attributes, with_attributes
+from plotcast.store.attributes import (
+    MEMBERSHIP,
+    MOST_ATTRIBUTES,
+    About,
+    Attributes,
+    with_attributes,
+)
 from plotcast.store.identity import Identity
 
 State = Literal["live", "silent", "finished", "dead"]
@@ -54,13 +61,25 @@ class Liveness:
         self._changed: dict[str, None] = {}
         self._looked_at = time.time()
 
-    def greet(self, identity: Identity, transport: str, age: float = 0.0) -> None:
+    def greet(
+        self,
+        identity: Identity,
+        transport: str,
+        age: float = 0.0,
+        attributes: Attributes | None = None,
+    ) -> None:
+        """With its membership, since another thread may ask for its run at once."""
         if identity.id in self.presences:
             return
         is_full = len(self.presences) - min(self._evicted, _MOST_EVICTED) >= self._most
         if is_full and (self._evicted >= _MOST_EVICTED or not self._make_room()):
             raise MessageError(f"too many workers: raise Limits.plots from {self._most:,}")
-        self.presences[identity.id] = Presence(identity, "live", time.time() - age, transport)
+        about = About()
+        with contextlib.suppress(MessageError):  # `describe` will say so
+            if attributes and MEMBERSHIP in attributes:
+                about = with_attributes(about, {MEMBERSHIP: attributes[MEMBERSHIP]})
+        heard = time.time() - age
+        self.presences[identity.id] = Presence(identity, "live", heard, transport, about=about)
         self._changed[identity.id] = None
         self.has_news = True
 

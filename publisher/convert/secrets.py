@@ -16,7 +16,7 @@ _VOCABULARY = {"pad", "eos", "bos", "unk", "mask", "cls", "sep", "start", "end",
 _VOCABULARY |= {"per", "next", "first", "last", "max", "min", "num", "n", "image", "video", "audio"}
 _VOCABULARY |= {"class", "blank", "eot", "sos", "placeholder", "initializer", "padding", "unknown"}
 
-_URL_PASSWORD = r"(://[^/\s:@]*:)[^\s/]*(?=@)"
+_URL_PASSWORD = r"""(://[^/\s:@]*:)(?!\d+[/?])\S{1,512}?(?=@[^@/\s]*(?:[/\s"']|$))"""
 _URL_TOKEN = r"(://)[\w.~-]{20,}(?=@)"
 _SETTING = r"""(?<![\w.-])(?:(--[\w.-]{1,80})\s+(?!-)|([\w.-]{1,80})(?:\s?=|["']?:)\s?)"""
 _VALUE = r"""(?:Bearer |Basic )?(?:"[^"]*"|'[^']*'|[^\s&,;)}\]"']+)"""

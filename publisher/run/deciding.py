@@ -32,6 +32,8 @@ class Process(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     is_settled: bool = True
     has_finished: bool = False
     is_alive: bool = False
+    may_be_alive: bool = False
+    """Its host is another, and its recording has grown lately."""
 
     @property
     def run_id(self) -> str:
@@ -48,6 +50,8 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True):
     first_step: int | None = None
     is_asked: bool = False
     """The job has read the id, so it must be settled now."""
+    replaced: frozenset[str] = frozenset()
+    """Processes that only lent it their launch, by being alive when it was made."""
     others: Sequence[Process] = ()
     """Those of this run name in its launch or job, oldest first."""
     resumable: Sequence[Process] = ()
@@ -93,6 +97,7 @@ class _Case:
         self._worker = unused_name(options.worker, {twin.worker for twin in self._twins})
         self._visited = {p.run_id for p in evidence.others if p.worker == self._worker}
         ended = [p for p in self._launch if not p.is_alive and self._is_before(p)]
+        ended = [p for p in ended if p.id not in evidence.replaced]
         self._before = [p for p in ended if p.worker == self._worker]
         if not self._before and options.worker.isdecimal() and not self._twins:
             self._before = [p for p in ended if p.job not in ("", self._job)]  # the job has grown
@@ -134,6 +139,8 @@ class _Case:
                 return new
             if is_retry and (p.run_id, p.attempt) == (earlier.run_id, self._options.attempt):
                 return restart
+        if earlier.may_be_alive:  # a twin, unless it goes on from a later step
+            new = msgspec.structs.replace(restart, continues=False)
         if (step := self._evidence.first_step) is not None:
             return restart if step > self._first_step_of(earlier) else new
         if self._evidence.is_asked:

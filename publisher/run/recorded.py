@@ -4,6 +4,7 @@ import contextlib
 import os
 
 from plotcast.errors import RecordingError
+from plotcast.publisher.launchers import FIRST_ATTEMPT
 from plotcast.publisher.options import Options
 from plotcast.publisher.run.deciding import Process
 from plotcast.recordings.places import name_start
@@ -30,6 +31,7 @@ def recorded_processes(options: Options) -> list[Process]:
             if (file := read_overview(path, options.limits)) and file.identity.run == options.run:
                 files.append(file)
     guesses = guess_memberships(each.presence() for each in files if not each.about.membership)
+    is_retry = options.attempt != FIRST_ATTEMPT
     return [
         Process(
             id=file.identity.id,
@@ -39,6 +41,7 @@ def recorded_processes(options: Options) -> list[Process]:
             attempt=options.attempt,
             resume=file.identity.resume,
             has_finished=file.about.ending is not None and file.about.ending.outcome == "finished",
+            may_be_alive=file.state == "live" and not is_retry,
         )
         for file in files
     ]

@@ -20,6 +20,8 @@ from plotcast.store.attributes import Membership
 from plotcast.store.identity import Identity, unused_name
 from plotcast.transport.local.discovery import PublisherEntry
 
+_PREDECESSOR_SECONDS = 0.5
+
 
 class Settlement:
     """Any thread may call it, but no logging call does: it reads and writes files."""
@@ -49,6 +51,11 @@ class Settlement:
         self._is_settled = self._may_change = self._has_finished = False
         self._warning: str | None = None
         self._written: Process | None = None
+        self._invented_launch, self._has_logged = options.launch is None, False
+        # These stay its twins, however soon they end.
+        self._beside = {entry.id for entry in living()}
+        self._predecessors: list[Settlement] = []
+        self._ended = threading.Event()
         self._decide()
 
     def look_back(self) -> None:
@@ -60,7 +67,9 @@ class Settlement:
 
     def learn(self, configs: tuple[str, ...], first_step: int | None, has_logged: bool) -> None:
         with self._lock:
-            if (configs, first_step) != (self._evidence.configs, self._evidence.first_step):
+            known = (self._evidence.configs, self._evidence.first_step, self._has_logged)
+            if (configs, first_step, has_logged) != known:
+                self._has_logged = has_logged
                 self._revise(configs=configs, first_step=first_step)
             if has_logged:
                 self._warn()
@@ -72,6 +81,12 @@ class Settlement:
                 self._revise(configs=configs, first_step=first_step, is_asked=True)
                 self._warn()
             return self.membership.run_id
+
+    def follow(self, closing: "Settlement") -> None:
+        """Come after that one and those that it follows, though they still live. Takes no lock."""
+        self._predecessors += [
+            each for each in (*closing._predecessors, closing) if each._id in self._beside
+        ]
 
     def current_id(self) -> str:
         if os.getpid() == self._pid:  # after a fork, nobody may be left to release the lock
@@ -103,6 +118,8 @@ class Settlement:
             self._is_settled, self._has_finished = True, has_finished
             self._write()
             self._warn()
+            self._predecessors.clear()
+        self._ended.set()
         self._history.sweep()
 
     def _revise(self, **news: Any) -> None:
@@ -116,10 +133,15 @@ class Settlement:
             self._decide()
 
     def _decide(self) -> None:
-        options = self._options
+        options, closed = self._options, set[str]()
+        for each in list(self._predecessors):
+            each._ended.wait(_PREDECESSOR_SECONDS)  # for its last word in the history
+            closed.add(each._id)
+        if self._invented_launch:
+            self._evidence = msgspec.structs.replace(self._evidence, replaced=frozenset(closed))
         with self._history.turn() if not options.parent else self._lock:
-            living = [entry for entry in self._living() if entry.id != self._id]
-            evidence = self._with_history({entry.id for entry in living})
+            living = [entry for entry in self._living() if entry.id not in (self._id, *closed)]
+            evidence = self._with_history(({entry.id for entry in living} | self._beside) - closed)
             decision = decide(options, evidence)
             earlier = (e.membership for e in living if e.identity.started <= evidence.started)
             taken = {each.worker for each in earlier if each and each.run_id == decision.run_id}

@@ -301,11 +301,11 @@ class Sender:
         """Says goodbye on the first call. True when all viewers confirmed it, or time is up."""
         if self.store.liveness.presences[self.identity.id].state != "finished":
             self._collect()
+            self.run.end(has_finished=self._ending is FINISHED)
             self._provenance.refresh()
             waited = time.monotonic() - (close_by + _CLEAN_UP_SECONDS - CLOSE_SECONDS)
             if self._provenance.is_waiting and waited < _GIT_SECONDS:
                 return False
-            self.run.end(has_finished=self._ending is FINISHED)
             self._publish_attributes(self._ending)
             self.subscribers.announce()
             self.store.liveness.hear(self.identity.id, "finished", age=0)

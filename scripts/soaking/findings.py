@@ -129,6 +129,7 @@ def leftovers(cluster: Cluster) -> list[str]:
     runtime = [cluster.directory / host.name for host in cluster.hosts]
     places = (cluster.shared_memory, cluster.temporary, *runtime)
     files = [file for place in places for file in place.rglob("*") if not file.is_dir()]
+    files = [file for file in files if not file.parent.name.endswith("-history")]  # kept 14 days
     found = [str(file) for file in files if file.name != "registry.lock"]
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):

@@ -118,7 +118,7 @@ def watch_for_a_moment(host, words):
     """Until it has drawn the files that it was given, or says that it is ready."""
     out = Path(f"viewed-{os.urandom(4).hex()}")
     process = host.start(words, PLOTCAST_OUT=str(out))
-    if any(map(os.path.exists, words[2:])):
+    if "--where" in words or any(map(os.path.exists, words[2:])):
         wait_until(lambda: (out / "summary.json").exists() and summary_of(out)["plots"])
     else:
         hear(process, "relaying through" if words[1] == "relay" else "waiting for data")

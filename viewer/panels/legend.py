@@ -13,6 +13,7 @@ _ROW_HEIGHT = 18
 _BADGE_HEIGHT = 15
 _SMALLEST_CELL_AREA = 110 * 90
 _MOST_ENTRIES = 64  # more never fit
+_ROWS_OF_A_SWEEP = 4
 _SETTING = re.compile(r" [^\s=]+=")
 
 
@@ -44,10 +45,11 @@ def shortened(painter: Painter, look: Look, room: float) -> Look:
 
 
 def draw_legend(painter: Painter, box: Box, entries: Sequence[Entry]) -> Box:
-    """A badge and a text for each entry, in one or two rows. Returns the box below them."""
+    """A badge and a text for each entry, in a few rows. Returns the box below them."""
     count, entries = len(entries), entries[:_MOST_ENTRIES]
     has_settings = any(look and _SETTING.search(look.label) for look, _ in entries)
-    room = max(110, box.width / (math.ceil(count / 2) if has_settings else count) - 70)
+    rows = _ROWS_OF_A_SWEEP if has_settings else 2
+    room = max(110, box.width / (min(2, count) if has_settings else count) - 70)
     looks = [shortened(painter, look, room) if look and look.label else None for look, _ in entries]
     if not any(looks) and not any(text for _, text in entries):
         return box.inset(top=4)
@@ -61,7 +63,8 @@ def draw_legend(painter: Painter, box: Box, entries: Sequence[Entry]) -> Box:
     # Equal slots keep the entries still while their numbers change.
     roomy = max(needed + 8, badge + 70) if entries[0].text else needed
     slot = min((box.width + 5) / columns, roomy)
-    shown = count if count <= min(2 * columns, len(entries)) else min(2 * columns, len(entries)) - 1
+    most = min(rows * columns, len(entries))
+    shown = count if count <= most else most - 1
     for index in range(min(count, shown + 1)):
         x, y = box.left + index % columns * slot, box.top + 8 + index // columns * _ROW_HEIGHT
         if index == shown:
@@ -70,7 +73,7 @@ def draw_legend(painter: Painter, box: Box, entries: Sequence[Entry]) -> Box:
         if look := looks[index]:
             x += draw_badge(painter, x, y, look) + 3
         painter.text(x, y, entries[index].text, None, size)
-    return box.inset(top=_ROW_HEIGHT * (2 if columns < count else 1) + 4)
+    return box.inset(top=_ROW_HEIGHT * min(rows, math.ceil(count / columns)) + 4)
 
 
 def side_by_side(

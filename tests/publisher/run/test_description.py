@@ -163,6 +163,7 @@ def test_secrets_are_masked_and_nothing_else():
         ("--api-key=x --max_tokens=5", "--api-key=*** --max_tokens=5"),
         ("+db.password=x model.tokenizer=y", "+db.password=*** model.tokenizer=y"),
         ("--use-token --lr 1 s3://me:x@y", "--use-token --lr 1 s3://me:***@y"),
+        ("s3://me:a/b@c@bucket/x", "s3://me:***@bucket/x"),
         ('--set {"token":"x"} http://host:80/a@b', '--set {"token":***} http://host:80/a@b'),
     ],
 )

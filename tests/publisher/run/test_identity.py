@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import plotcast
-from tests.support import PLOTCAST, poll_until, python, run, succeed, summary_of, tell
+from tests.support import PLOTCAST, poll_until, python, run, succeed, summary_of, tell, wait_until
 
 LAUNCHERS = [
     {"PLOTCAST_LAUNCH": "one"},
@@ -215,6 +215,29 @@ def test_trials_side_by_side_are_runs_and_not_twins(is_late):
     for pub in pubs:
         pub.close()
     assert values() == {(pub.id, "0"): [lr] for lr, pub in enumerate(pubs)}
+
+
+@pytest.mark.parametrize(("variable", "step"), [("", 5), ("", None), ("one", 5)])
+def test_a_loop_that_never_closes_its_publishers_makes_a_run_of_each(monkeypatch, variable, step):
+    monkeypatch.setenv("PLOTCAST_LAUNCH", variable)
+    for fold in range(4):
+        pub = plotcast.Publisher("job")
+        pub.scalar("x", fold, step)
+    pub.close()
+    wait_until(lambda: [each.outcome for each in plotcast.runs()] == ["finished"] * 4)
+    assert [(worker, line) for (_, worker), line in values().items()] == [
+        ("0", [n]) for n in range(4)
+    ]
+
+
+def test_twins_stay_one_run_however_soon_one_of_them_ends(start):
+    first = start(python("p = plotcast.Publisher('job'); p.scalar('x', 1, 0); input(p.id + '\\n')"))
+    run_id = first.stdout.readline().strip()
+    with plotcast.Publisher("job") as pub:
+        tell(first)
+        first.wait()
+        pub.scalar("x", 2, 0)
+    assert values() == {(run_id, "0"): [1], (run_id, "0 (2)"): [2]}
 
 
 def test_two_processes_that_are_given_one_id_at_once_hide_nothing():

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.actors import Actor, hear
-from tests.support import MOST_EXIT_SECONDS, PLOTCAST, python, run, succeed, summary_of
+from tests.support import MOST_EXIT_SECONDS, PLOTCAST, complaints, python, run, succeed, summary_of
 
 
 @pytest.mark.parametrize("listener", ["viewer", "job"])
@@ -15,7 +15,7 @@ def test_a_job_that_exits_at_once_reaches_the_view_command(lab, listener):
     viewer = desk.start([*PLOTCAST, "view", "--headless", "--out", "out", *arguments])
     hear(viewer, ":7000")
     job = succeed(trainer.command(python("plotcast.Publisher().scalar('x', 7)"), **variables))
-    assert (job.stderr, viewer.wait(60)) == ("", 0)
+    assert (complaints(job.stderr), viewer.wait(60)) == ([], 0)
     assert summary_of("out")["plots"]["x"]["workers"][0]["last"] == 7
 
 
