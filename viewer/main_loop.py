@@ -33,6 +33,8 @@ class Front(Protocol):
 
 class Outcome(enum.Enum):
     DONE = enum.auto()
+    LEFT_EARLY = enum.auto()
+    """Under `plotcast run`, before the job had ended."""
     TIMED_OUT = enum.auto()
 
 
@@ -60,12 +62,15 @@ def run_main_loop(
     remaining = list(fronts)
 
     @functools.cache
-    def finish() -> None:
-        if terms.job_ended is not None and terms.job_ended.is_set():
+    def finish() -> Outcome:
+        # Decided here, since the job may log more and end while the files are being written.
+        is_early = terms.job_ended is not None and not terms.job_ended.is_set()
+        if terms.job_ended and not is_early:
             _drain(subscriber)
         subscriber.poll()
         if conclude:
             conclude()
+        return Outcome.LEFT_EARLY if is_early else Outcome.DONE
 
     try:
         _show(subscriber, remaining, terms, finish)
@@ -74,19 +79,19 @@ def run_main_loop(
                 remaining.remove(front)
                 front.close()
             _show(subscriber, remaining, terms, finish)
-        finish()
+        outcome = finish()
     finally:
         subscriber.close()  # first, so that no job waits for a viewer that is only drawing
         for front in remaining:
             front.close()
     if subscriber.catalog.revisions or terms.interrupted.is_set():
-        return Outcome.DONE
+        return outcome
     notices.warn(f"no data came from {subscriber.subject}")
-    return Outcome.DONE if terms.timeout is None else Outcome.TIMED_OUT
+    return outcome if terms.timeout is None else Outcome.TIMED_OUT
 
 
 def _show(
-    subscriber: FrontSubscriber, fronts: Sequence[Front], terms: Terms, finish: Callable[[], None]
+    subscriber: FrontSubscriber, fronts: Sequence[Front], terms: Terms, finish: Callable[[], object]
 ) -> None:
     started = time.monotonic()
     ending = _Ending(subscriber, terms)

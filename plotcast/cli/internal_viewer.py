@@ -5,9 +5,8 @@ for it; see publisher/viewer_process.py.
 """
 
 import functools
-import os
+import signal
 import sys
-import threading
 
 import click
 
@@ -18,6 +17,7 @@ from plotcast.cli.options.checks import check_options, fail_fast_option
 from plotcast.cli.options.common import as_usage_errors
 from plotcast.cli.options.display import Display, display_options
 from plotcast.cli.options.logs import open_logs
+from plotcast.cli.supervision.tether import Tether
 from plotcast.cli.viewing.process import ViewerProcess
 from plotcast.sources.naming import Disk, paths_among, resolve_sources, with_paths
 from plotcast.transport.local.discovery import Registry
@@ -36,7 +36,7 @@ def main() -> None:
 @display_options
 @check_options
 @fail_fast_option
-@click.option("--tethered", is_flag=True, help="The job has ended when the input does.")
+@click.option("--tethered", is_flag=True, help="`plotcast run` speaks on the input.")
 @click.option("--alarm", type=int, help="A byte on this descriptor has the job stopped.")
 @click.option("--job-recording", help="Where the job records.")
 @click.option("--listen", help="For the job's ranks on other hosts.")
@@ -59,8 +59,14 @@ def job(
     # The network's variables are meant for the job, so only the options count.
     network = resolve_network(listen=listen, multicast=multicast, key=key)
     disk = Disk(job_recording=job_recording, keeps_distant_ranks=bool(listen or multicast))
-    job_ended = _end_of_input() if tethered else None
-    sys.exit(process.run(entry, held, network, disk, job_ended=job_ended, alarm=alarm))
+    if not tethered:
+        sys.exit(process.run(entry, held, network, disk))
+    tether = Tether(process.leave)
+    process.on_sigterm = tether.on_sigterm
+    try:
+        sys.exit(process.run(entry, held, network, disk, job_ended=tether.job_ended, alarm=alarm))
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # Python drops its handlers as it exits
 
 
 @main.command()
@@ -78,18 +84,6 @@ def cell(claim: int, display: Display, kernel: int, sources: tuple[str, ...]) ->
         paths = paths_among(found)
         disk = Disk(paths=tuple(open_logs(paths, refresh=False, follows=True)), named=paths)
     sys.exit(process.run(entry, held, network, disk, cell=kernel))
-
-
-def _end_of_input() -> threading.Event:
-    ended = threading.Event()
-
-    def wait() -> None:
-        while os.read(0, 1):
-            pass
-        ended.set()
-
-    threading.Thread(target=wait, name="plotcast-tether", daemon=True).start()
-    return ended
 
 
 if __name__ == "__main__":

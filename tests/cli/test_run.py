@@ -32,6 +32,18 @@ def gone(pid):
     return not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
 
 
+def children_of(process):
+    """The viewer, the job and the witness, once all three run."""
+    parent = psutil.Process(process.pid)
+    wait_until(lambda: any(each.cmdline()[-1].endswith("read _") for each in parent.children()))
+    assert len(parent.children()) == 3
+    return parent.children()
+
+
+def viewer_of(process):
+    return next(each for each in children_of(process) if "--tethered" in each.cmdline())
+
+
 def test_it_passes_on_input_output_and_status_and_shows_that_launch_alone():
     job = python("""
         plotcast.Publisher("job", viewer="window").scalar("x", 1)
@@ -58,6 +70,7 @@ def test_it_passes_on_input_output_and_status_and_shows_that_launch_alone():
         (signal.SIGINT, os.kill),
         (signal.SIGINT, os.killpg),
         (signal.SIGTERM, os.kill),
+        (signal.SIGTERM, os.killpg),
         (signal.SIGUSR1, os.kill),
     ],
 )
@@ -71,8 +84,8 @@ def test_a_signal_reaches_the_job_once_and_the_files_are_complete(start, number,
     assert (summary["final"], logged["count"], logged["last"]) == (True, 1, number)
 
 
-@pytest.mark.parametrize("typed", [True, False])
-def test_at_a_terminal_the_job_reads_it_and_gets_ctrl_c_once(start, typed):
+@pytest.mark.parametrize("how", ["Ctrl-C", "SIGINT", "SIGTERM to the group"])
+def test_at_a_terminal_the_job_reads_it_and_gets_a_signal_once(start, how):
     ours, theirs = pty.openpty()
     take_terminal = "import os, sys; os.close(os.open(os.ttyname(0), os.O_RDWR)); "
     wrapper = [sys.executable, "-c", take_terminal + "os.execv(sys.argv[1], sys.argv[1:])"]
@@ -80,7 +93,13 @@ def test_at_a_terminal_the_job_reads_it_and_gets_ctrl_c_once(start, typed):
     process = start([*wrapper, *RUN, "--", *job], stdin=theirs, start_new_session=True)
     os.write(ours, b"a line\n")
     assert process.stdout.readline() == "ready\n"
-    os.write(ours, b"\x03") if typed else process.send_signal(signal.SIGINT)
+    if how == "Ctrl-C":
+        os.write(ours, b"\x03")
+    elif how == "SIGINT":
+        process.send_signal(signal.SIGINT)
+    else:
+        children_of(process)
+        os.killpg(process.pid, signal.SIGTERM)
     assert process.wait(60) == 42
     os.close(ours)
     os.close(theirs)
@@ -112,16 +131,15 @@ def test_a_killed_job_gives_the_shells_status_and_leaves_nothing(runtime):
 def test_killing_run_itself_ends_the_job_and_the_viewer(start):
     process = start([*RUN, "--", *python("print(flush=True); time.sleep(90)")])
     process.stdout.readline()
-    children = psutil.Process(process.pid).children()
+    children = children_of(process)
     process.kill()
-    assert len(children) == 2
     wait_until(lambda: all(gone(child.pid) for child in children))
 
 
 def test_the_job_outlives_a_viewer_that_dies(start):
-    process = start([*RUN, "--", *python("print(os.getpid(), flush=True); input(); exit(5)")])
-    job = int(process.stdout.readline())
-    (viewer,) = [each for each in psutil.Process(process.pid).children() if each.pid != job]
+    process = start([*RUN, "--", *python("print(flush=True); input(); exit(5)")])
+    process.stdout.readline()
+    viewer = viewer_of(process)
     viewer.kill()
     wait_until(lambda: gone(viewer.pid))
     tell(process)

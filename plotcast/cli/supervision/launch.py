@@ -89,7 +89,7 @@ def _run(
             **remote_ranks.variables,
             "PLOTCAST_LAUNCH": launch,
         }
-        status = supervisor.run_job(command, job_environment, spare=viewer, give_up=gives_up)
+        status = supervisor.run_job(command, job_environment, viewer, gives_up)
     except OSError as error:
         notices.tell(f"cannot run {command[0]!r}: {error.strerror}")
         status = NOT_EXECUTABLE
@@ -99,8 +99,11 @@ def _run(
     shared_memory.sweep(shared_memory.segment_directory())
     if viewer.returncode in (TIMED_OUT_WHILE_TETHERED, FAILED_WHILE_TETHERED):
         return status or 1
-    if viewer.returncode and (rules or not supervisor.stop_signal):
+    if viewer.returncode:
         lost = "the checks count as failed" if rules else "plots may be missing"
         notices.tell(f"the viewer failed (status {viewer.returncode}), so {lost}")
-        return status or int(bool(rules))
+        if rules:
+            return status or 1
+        if supervisor.stop_signal:
+            return status or 128 + supervisor.stop_signal
     return status

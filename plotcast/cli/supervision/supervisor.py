@@ -13,6 +13,8 @@ import psutil
 
 from plotcast import notices
 from plotcast.cli.signals import handle_signals
+from plotcast.cli.supervision.tether import ENDED, LEAVE, STOPPING, tell_viewer
+from plotcast.cli.supervision.witness import SPREAD_SECONDS, Witness
 
 Process = subprocess.Popen[bytes]
 
@@ -32,6 +34,7 @@ class Supervisor:
         self.stop_signal: int | None = None
         self._pending: list[int] = []
         self._descendants: set[psutil.Process] = set()
+        self._terminated: set[psutil.Process] = set()  # those that have had their SIGTERM
         handle_signals(_PASSED_ON, self._pending.append)
         _prctl(_PR_SET_CHILD_SUBREAPER, 1)  # orphans become ours, even those that daemonise
 
@@ -44,10 +47,10 @@ class Supervisor:
         self,
         command: Sequence[str],
         environment: Mapping[str, str],
-        spare: Process,
+        viewer: Process,
         give_up: Callable[[], bool],
     ) -> int:
-        """The exit status, as a shell gives it; 1 after giving up. `spare` is not the job's."""
+        """The exit status, as a shell gives it; 1 after giving up."""
         self._next_signals()
         if self.stop_signal:
             return 128 + self.stop_signal
@@ -61,29 +64,41 @@ class Supervisor:
             _prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
 
         job = subprocess.Popen(command, env=environment, preexec_fn=prepare, close_fds=False)
-        census_at = 0.0
-        while job.poll() is None and not give_up():
-            typed = self._pause()
-            for number in self._next_signals():
-                if own_group or number not in typed:  # else the job got it from the terminal
-                    _pass_on(job, number, own_group)
-            if time.monotonic() > census_at:
-                census_at = time.monotonic() + _CENSUS_SECONDS
-                self._take_census(spare, job)
-        status = job.returncode
-        self._end_descendants(spare, job)
+        # After the job, so that it cannot see a signal that came too early for the job.
+        with contextlib.closing(Witness(own_group)) as witness:
+            census_at = 0.0
+            while job.poll() is None and not give_up():
+                typed = self._pause()
+                for number in self._next_signals():
+                    if number == signal.SIGTERM:
+                        tell_viewer(viewer, STOPPING)
+                        witness.hold()
+                    elif own_group or number not in typed:  # else the job got it from the terminal
+                        _pass_on(job, number, own_group)
+                self._ask_witness(viewer, job, witness)
+                if witness.is_due():
+                    _pass_on(job, signal.SIGTERM, own_group)
+                if time.monotonic() > census_at:
+                    census_at = time.monotonic() + _CENSUS_SECONDS
+                    self._take_census(viewer, job, witness)
+            status = job.returncode
+            self._end_descendants(viewer, job, witness)
         return 1 if status is None else 128 - status if status < 0 else status
 
     def release(self, viewer: Process) -> None:
-        """Tell the viewer that the job has ended, and wait for it."""
-        assert viewer.stdin is not None
-        viewer.stdin.close()
-        if self.stop_signal:
-            viewer.terminate()
+        """Tell the viewer that the job has ended, and wait for it. A second signal kills it."""
+        tell_viewer(viewer, ENDED)
+        if is_leaving := bool(self.stop_signal):
+            tell_viewer(viewer, LEAVE)
         while viewer.poll() is None:
             time.sleep(_TICK_SECONDS)
             if _STOPPING.intersection(self._next_signals()):
-                viewer.terminate()
+                if is_leaving:
+                    viewer.kill()
+                is_leaving = True
+                tell_viewer(viewer, LEAVE)
+        assert viewer.stdin is not None
+        viewer.stdin.close()
 
     def _pause(self) -> set[signal.Signals]:
         """Wait a tick. Returns the signals that, if they came, came from the keyboard."""
@@ -107,7 +122,12 @@ class Supervisor:
         self.stop_signal = next(filter(_STOPPING.__contains__, received), self.stop_signal)
         return received
 
-    def _take_census(self, spare: Process, job: Process) -> list[psutil.Process]:
+    def _ask_witness(self, viewer: Process, job: Process, witness: Witness) -> None:
+        if witness.saw_sigterm():
+            tell_viewer(viewer, STOPPING)
+            self._terminated = set(self._take_census(viewer, job, witness))
+
+    def _take_census(self, viewer: Process, job: Process, witness: Witness) -> list[psutil.Process]:
         """The job's living processes. They are remembered, as only Linux hands us orphans."""
         self._descendants.update(psutil.Process().children(recursive=True))
         living = []
@@ -115,7 +135,7 @@ class Supervisor:
             with contextlib.suppress(psutil.Error, OSError):
                 if not process.is_running():
                     self._descendants.discard(process)
-                elif os.getsid(process.pid) == spare.pid:
+                elif process.pid == witness.pid or os.getsid(process.pid) == viewer.pid:
                     continue
                 elif process.status() != psutil.STATUS_ZOMBIE:
                     living.append(process)
@@ -123,10 +143,13 @@ class Supervisor:
                     os.waitpid(process.pid, os.WNOHANG)
         return living
 
-    def _end_descendants(self, spare: Process, job: Process) -> None:
+    def _end_descendants(self, viewer: Process, job: Process, witness: Witness) -> None:
+        if self._take_census(viewer, job, witness):
+            # A wrapper script may have died of a SIGTERM that is still on its way to the others.
+            time.sleep(SPREAD_SECONDS)
         started = time.monotonic()
-        asked: set[psutil.Process] = set()
-        while living := self._take_census(spare, job):
+        while living := self._take_census(viewer, job, witness):
+            self._ask_witness(viewer, job, witness)
             waited = time.monotonic() - started
             if waited > 2 * _GRACE_SECONDS:
                 notices.tell(f"cannot end the job's processes {[each.pid for each in living]}")
@@ -135,8 +158,8 @@ class Supervisor:
                 with contextlib.suppress(psutil.Error):
                     if waited > _GRACE_SECONDS:
                         process.kill()
-                    elif process not in asked:
-                        asked.add(process)
+                    elif process not in self._terminated:
+                        self._terminated.add(process)
                         process.terminate()
             time.sleep(_TICK_SECONDS)
         job.poll()

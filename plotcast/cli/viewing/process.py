@@ -4,6 +4,7 @@ import contextlib
 import signal
 import tempfile
 import threading
+from collections.abc import Callable
 
 import msgspec
 
@@ -28,6 +29,8 @@ class ViewerProcess:
     """Make it before any slow work, since until then SIGUSR2 ends the process."""
 
     def __init__(self, display: Display, rules: Rules) -> None:
+        self.on_sigterm: Callable[[], None] | None = None
+        """Called instead of ending."""
         self._display, self._rules = display, rules
         self._interrupted, self._save_now = threading.Event(), threading.Event()
         self._signals: list[int] = []
@@ -72,14 +75,22 @@ class ViewerProcess:
             outcome = run_main_loop(subscriber, fronts, terms, checks.conclude if checks else None)
         if outcome is Outcome.TIMED_OUT:
             return TIMED_OUT_WHILE_TETHERED if job_ended else 1
-        # Once the job has ended, the verdicts are final, whatever ended this process.
-        if checks and job_ended and job_ended.is_set():
-            return 0 if checks.has_passed else FAILED_WHILE_TETHERED
+        # Once the job has ended, the files and verdicts are final, whatever ended this process.
+        if job_ended and outcome is Outcome.DONE:
+            return FAILED_WHILE_TETHERED if checks and not checks.has_passed else 0
         if self._signals:
             return 128 + self._signals[0]
         return 1 if checks and not checks.has_passed else 0
 
+    def leave(self) -> None:
+        """End as after SIGTERM. Any thread may call this."""
+        self._signals.append(signal.SIGTERM)
+        self._interrupted.set()
+
     def _interrupt(self, number: int) -> None:
+        if number == signal.SIGTERM and self.on_sigterm:
+            self.on_sigterm()
+            return
         self._signals.append(number)
         self._interrupted.set()
-        signal.signal(number, signal.SIG_DFL)  # a second one ends even a plot that hangs
+        signal.signal(number, signal.SIG_DFL)  # a second one does not wait for the files

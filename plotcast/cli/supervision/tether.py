@@ -1,0 +1,43 @@
+"""What `plotcast run` tells its viewer, a byte at a time on the viewer's standard input."""
+
+import contextlib
+import os
+import subprocess
+import threading
+from collections.abc import Callable
+
+STOPPING, ENDED, LEAVE = b"s", b"e", b"l"
+"""The job is being stopped; it has ended; the viewer is to finish its files and end."""
+_PATIENCE_SECONDS = 2.0
+
+
+def tell_viewer(viewer: "subprocess.Popen[bytes]", word: bytes) -> None:
+    assert viewer.stdin is not None
+    with contextlib.suppress(BrokenPipeError):
+        os.write(viewer.stdin.fileno(), word)
+
+
+class Tether:
+    """The viewer's end. If the input ends, `run` is dead, and the job counts as ended."""
+
+    def __init__(self, leave: Callable[[], None]) -> None:
+        self.job_ended = threading.Event()
+        self._leave = leave
+        self._stopping, self._terminated = threading.Event(), threading.Event()
+        for work in (self._listen, self._obey_sigterm):
+            threading.Thread(target=work, name="plotcast-tether", daemon=True).start()
+
+    def on_sigterm(self) -> None:
+        self._terminated.set()
+
+    def _listen(self) -> None:
+        while word := os.read(0, 1):
+            {STOPPING: self._stopping.set, ENDED: self.job_ended.set, LEAVE: self._leave}[word]()
+        self.job_ended.set()
+
+    def _obey_sigterm(self) -> None:
+        """If the job got one too, it has more to log while it shuts down."""
+        self._terminated.wait()
+        if self._stopping.wait(_PATIENCE_SECONDS):
+            self.job_ended.wait()
+        self._leave()

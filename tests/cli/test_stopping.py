@@ -1,0 +1,112 @@
+"""SIGTERM for `plotcast run`, as schedulers and people send it."""
+
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.cli.test_run import RUN, children_of, gone, viewer_of
+from tests.support import python, summary_of, wait_until
+
+# It counts deliveries with a wakeup pipe, since Python's handlers merge those that come close.
+SHUTS_DOWN = """
+    import select, signal
+    pub, (received, wakeup) = plotcast.Publisher(), os.pipe()
+    os.set_blocking(wakeup, False)
+    signal.set_wakeup_fd(wakeup)
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    pub.scalar("sigterms", 0)
+    print(os.getpid(), flush=True)
+    select.select([received], [], [], 60)
+    time.sleep(float(sys.argv[1]))  # saves its checkpoint; a second signal would come by now
+    pub.scalar("sigterms", len(os.read(received, 100)))
+    pub.plot("last", lambda ax: ax.plot([1, 2]))
+"""
+CHECKED = [*RUN, "--strict", "--check", "last(sigterms) == 1", "--"]
+
+
+def terminate(processes):
+    for process in processes:
+        process.terminate()
+        time.sleep(0.005)  # the spread that is being tested
+
+
+def assert_complete():
+    summary = summary_of("out")
+    assert summary["final"]
+    assert summary["plots"]["sigterms"]["workers"][0]["last"] == 1
+    assert summary["plots"]["last"]["error"] is None
+
+
+# The longer shutdown outlasts the time that a viewer gives `run` to say that the job is stopping.
+@pytest.mark.parametrize(("run_is_first", "seconds"), [(True, "0.6"), (False, "2.6")])
+def test_sigterm_for_every_process(start, run_is_first, seconds):
+    process = start([*CHECKED, *python(SHUTS_DOWN), seconds], start_new_session=True)
+    process.stdout.readline()
+    everyone = [process, *children_of(process)]
+    terminate(everyone if run_is_first else everyone[::-1])
+    assert process.wait(60) == 0, process.stderr.read()
+    assert_complete()
+
+
+def test_sigterm_for_plotcasts_own_processes_is_passed_on(start):
+    process = start([*CHECKED, *python(SHUTS_DOWN), "0.6"], start_new_session=True)
+    process.stdout.readline()
+    terminate([viewer_of(process), process])
+    assert process.wait(20) == 0, process.stderr.read()
+    assert_complete()
+
+
+def test_the_child_of_a_wrapper_that_dies_first_gets_no_second_sigterm(start):
+    wrapper = ["sh", "-c", '"$@"; true', "sh"]
+    process = start([*CHECKED, *wrapper, *python(SHUTS_DOWN), "0.8"], start_new_session=True)
+    program = psutil.Process(int(process.stdout.readline()))
+    shell = program.parent()
+    others = [each for each in children_of(process) if each != shell]
+    shell.terminate()
+    wait_until(lambda: not shell.is_running())  # `run` has seen it end
+    terminate([program, *others, process])
+    assert process.wait(60) == 128 + signal.SIGTERM
+    assert_complete()
+
+
+def test_run_ends_a_viewer_that_would_stay(start):
+    ours, theirs = os.openpty()
+    job = python("plotcast.Publisher().scalar('x', 1)")
+    process = start([*RUN[:-3], "--web", "--out", "out", "--", *job], stderr=theirs)
+    said = b""
+    while b"the job has ended" not in said:
+        said += os.read(ours, 1000)
+    process.terminate()
+    assert process.wait(60) == 0
+    assert summary_of("out")["final"]
+    os.close(ours)
+    os.close(theirs)
+
+
+@pytest.mark.parametrize(("options", "status"), [([], 128 + signal.SIGTERM), (["--strict"], 1)])
+def test_being_stopped_before_the_files_are_done_is_no_success(start, options, status):
+    job = python("""
+        def hang(ax):
+            with open("helper.part", "w") as file:
+                file.write(str(os.getpid()))
+            os.rename("helper.part", "helper")
+            sum(range(10**15))  # never lets go of the GIL
+        plotcast.Publisher().plot("p", hang)
+        print(os.getpid())
+    """)
+    process = start([*RUN, *options, "--", *job])
+    job_id = int(process.stdout.readline())
+    wait_until(lambda: Path("helper").exists() and not psutil.pid_exists(job_id))
+    process.terminate()
+    with pytest.raises(subprocess.TimeoutExpired):  # the first signal waits for the files
+        process.wait(0.5)
+    process.terminate()
+    assert process.wait(60) == status
+    assert not Path("out/summary.json").exists()
+    wait_until(lambda: gone(int(Path("helper").read_text())))
+    assert "the viewer failed" in process.stderr.read()
