@@ -4,6 +4,8 @@ import contextlib
 import time
 from collections.abc import Iterator
 
+from plotcast.viewer.panels.custom_attempts import attempts
+
 _SAVINGS_SECONDS = 0.5
 
 
@@ -21,8 +23,9 @@ class DrawBudget:
 
     @contextlib.contextmanager
     def working(self) -> Iterator[None]:
-        started = time.monotonic()
+        started, lost = time.monotonic(), attempts.lost_seconds
         yield
-        work = time.monotonic() - started
+        # A custom plot that hung pays with a rest of its own. The other panels need not.
+        work = time.monotonic() - started - (attempts.lost_seconds - lost)
         self._paid_until = max(self._paid_until, started - _SAVINGS_SECONDS) + work / self._share
         self._next = max(started + self._shortest_period, self._paid_until)

@@ -9,7 +9,7 @@ from plotcast import notices
 from plotcast.analysis.health import Health
 from plotcast.errors import PlotcastError
 from plotcast.files import file_stem, replace_file
-from plotcast.plots import KINDS
+from plotcast.plots import KINDS, Custom
 from plotcast.plots.style import Style
 from plotcast.store.traces import TraceCatalog
 from plotcast.viewer.dashboard.card import draw_card
@@ -17,6 +17,7 @@ from plotcast.viewer.dashboard.grid import PLOT_SIZE, Dashboard
 from plotcast.viewer.drawing.raster import Raster, to_png
 from plotcast.viewer.fronts.draw_budget import DrawBudget
 from plotcast.viewer.fronts.summary import PlotSummary, encode_summary, summarise_plot
+from plotcast.viewer.panels.custom_attempts import attempts
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.state.view import WORKERS_PANEL, PanelKey, View
 
@@ -40,7 +41,7 @@ class Headless:
         count_rejected: Callable[[], int],
     ) -> None:
         self._count_rejected = count_rejected
-        self._directory = directory
+        self._directory, self._waiting_text = directory, waiting_text
         self._panels = Panels(catalog, View(style=Style(panel="")))  # each plot alone
         self._combined = Panels(catalog)
         self._dashboard = Dashboard(self._combined, waiting_text)
@@ -70,6 +71,9 @@ class Headless:
 
     def finish(self) -> None:
         """Write the final files, and say nothing."""
+        if attempts.end_rests():  # a custom plot's last frame may have been skipped
+            self._versions |= {key: None for key in self._versions if key.kind == Custom.kind}
+            self._dashboard = Dashboard(self._combined, self._waiting_text)
         try:
             self._write(final=True)
         except OSError as error:
