@@ -7,6 +7,7 @@ import time
 import weakref
 
 from plotcast.publisher.run.ending import ending_of, uncaught_error
+from plotcast.publisher.run.exit_status import ending_by_exit, watch_exit
 from plotcast.publisher.sending.sender import Sender
 
 # A sender's thread keeps it alive until it has closed.
@@ -18,6 +19,7 @@ _hooked_pids: set[int] = set()
 
 def close_at_exit(sender: Sender) -> None:
     _senders.add(sender)
+    watch_exit()
     # Children of multiprocessing skip atexit, and run that module's finalizers instead.
     multiprocessing = sys.modules.get("multiprocessing.util")
     if multiprocessing is not None and os.getpid() not in _hooked_pids:
@@ -37,7 +39,7 @@ def close_abandoned(sender: Sender) -> None:
         is_successor = other.identity.run == old.run and other.identity.started > old.started
         if is_successor and other.outbox.is_open and not other.outbox.has_logged:
             other.run.follow(sender.run)
-    sender.begin_close()
+    sender.begin_close(ending_by_exit())
 
 
 def flush_all(timeout: float) -> None:
@@ -53,7 +55,8 @@ def _add_finalizer(_: object = None) -> None:
 
 def _close_all() -> None:
     """All at once, so that they share one wait."""
-    senders, ending = list(_senders), ending_of(uncaught_error())
+    senders, error = list(_senders), uncaught_error()
+    ending = ending_of(error) if error else ending_by_exit()
     for sender in senders:
         sender.begin_close(ending)
     for sender in senders:

@@ -20,7 +20,7 @@ def start_job_viewer(
     descriptors: Sequence[int] = (),
     gathers_at: str | None = None,
 ) -> tuple[ViewerEntry, "subprocess.Popen[bytes]"]:
-    """A viewer of one job. If `tethered`, closing its standard input says that the job ended."""
+    """A viewer of one job. If `tethered`, its standard input is for supervision/tether.py."""
     entry = ViewerEntry(id=new_id(), selection=selection, companion=True, gathers_at=gathers_at)
     stdin = subprocess.PIPE if tethered else subprocess.DEVNULL
     return entry, start_viewer(

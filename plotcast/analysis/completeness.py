@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from plotcast import notices
-from plotcast.analysis.facts import ends_unclosed, is_left_behind, outcome_of
+from plotcast.analysis.facts import is_left_behind, mishap_of, outcome_of
 from plotcast.sources.archive import Archive
 from plotcast.store.liveness import Presence
 from plotcast.store.runs import Runs
@@ -33,7 +33,7 @@ def completeness_of(archive: Archive) -> Completeness:
             if each.state != "dead":
                 continue
             was_restarted = is_left_behind(runs, each) or _was_followed(each, newest[_slot(each)])
-            if was_restarted or (ends_unclosed(each) and each.identity.id not in torn):
+            if was_restarted or (each.ends_unclosed and each.identity.id not in torn):
                 unclosed += 1
             else:
                 problems.append(
@@ -65,8 +65,8 @@ def _remarks(runs: Runs, run: str, unclosed: int) -> list[str]:
     label, outcome, remarks = runs.label(run), outcome_of(runs, run), []
     if outcome == "running":
         remarks.append(f"{label} is still running, so this is what it has logged so far")
-    elif outcome in ("failed", "interrupted"):
-        remarks.append(f"{label} did not finish: its outcome is {outcome}")
+    if mishap := mishap_of(runs, run):
+        remarks.append(f"{label} did not finish: {mishap}")
     if unclosed:
         remarks.append(
             f"{label} had {unclosed:,} {'process' if unclosed == 1 else 'processes'} that ended "

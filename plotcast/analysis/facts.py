@@ -4,11 +4,11 @@ from typing import Any
 
 import msgspec
 
-from plotcast.store.liveness import Presence
+from plotcast.store.attributes import short_place
+from plotcast.store.liveness import OUTCOMES, Presence
 from plotcast.store.runs import Runs
 
-# Of several workers, the first of these that one has is the run's.
-OUTCOMES = ("running", "failed", "killed", "interrupted", "unknown", "finished")
+_LONGEST_CAUSE = 120
 
 
 class Finding(msgspec.Struct, frozen=True, kw_only=True):
@@ -25,13 +25,13 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def outcome_of(runs: Runs, run: str) -> str:
-    outcomes = (_outcome(each) for each in _deciding(runs, run))
+    outcomes = (each.outcome for each in _deciding(runs, run))
     return min(outcomes, key=OUTCOMES.index, default="unknown")
 
 
 def error_of(runs: Runs, run: str, last_steps: dict[str, int]) -> Finding | None:
     """The worker that went wrong first. `last_steps` are by worker."""
-    wrong = [each for each in _deciding(runs, run) if _outcome(each) in ("failed", "killed")]
+    wrong = [each for each in _deciding(runs, run) if each.outcome in ("failed", "killed")]
     # A launcher kills the others soon after an exception, and they were last heard before it.
     first = min(wrong, key=lambda p: (p.about.ending is None, p.last_heard), default=None)
     if first is None:
@@ -48,10 +48,15 @@ def error_of(runs: Runs, run: str, last_steps: dict[str, int]) -> Finding | None
     return Finding(kind="exception", text=ending.text, **place, **where)
 
 
-def ends_unclosed(presence: Presence) -> bool:
-    """Ray and DataLoaders end their processes without running exit handlers."""
-    identity = presence.identity
-    return bool(identity.parent) or (identity.rendezvous or "").startswith("ray-")
+def mishap_of(runs: Runs, run: str) -> str | None:
+    """What went wrong with it, in a line. Other workers may still be running."""
+    if error := error_of(runs, run, {}):
+        if error.kind == "killed":
+            return f"worker {error.worker} was killed, or ended without closing its Publisher"
+        place = f" at {short_place(error.file, error.line)}" if error.file else ""
+        said = error.text.partition("\n")[0][:_LONGEST_CAUSE]
+        return f"worker {error.worker} failed{place} with {said}"
+    return "it was interrupted" if outcome_of(runs, run) == "interrupted" else None
 
 
 def tags_of(runs: Runs, run: str) -> list[str]:
@@ -107,12 +112,4 @@ def is_left_behind(runs: Runs, presence: Presence) -> bool:
 
 def _deciding(runs: Runs, run: str) -> list[Presence]:
     current = (each for each in runs.members(run) if not is_left_behind(runs, each))
-    return [each for each in current if not (each.state == "dead" and ends_unclosed(each))]
-
-
-def _outcome(presence: Presence) -> str:
-    if not presence.ended:
-        return "running"
-    if ending := presence.about.ending:
-        return ending.outcome if ending.outcome in OUTCOMES else "unknown"
-    return "killed" if presence.state == "dead" else "unknown"
+    return [each for each in current if not (each.state == "dead" and each.ends_unclosed)]

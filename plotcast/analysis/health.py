@@ -26,7 +26,7 @@ class Health(msgspec.Struct, frozen=True):
     host: str
     pid: int
     condition: str
-    """A worker's state or, for a live one, "stalled" or "straggler"."""
+    """A worker's state or, more exactly, "stalled", "straggler", "failed" or "interrupted"."""
     since: float | None = None
     """When a stalled worker last logged, or a silent or dead one was last heard."""
     paced_by: str | None = None
@@ -35,6 +35,8 @@ class Health(msgspec.Struct, frozen=True):
     seconds_per_step: float | None = None
     slowness: float = 1.0
     """Its seconds per step, over the median of its run."""
+    place: str | None = None
+    """The file and line at which it failed or was interrupted."""
 
     @property
     def is_slow(self) -> bool:
@@ -64,12 +66,22 @@ def assess(catalog: TraceCatalog, scalar_names: Sequence[str], now: float) -> li
                 condition = "stalled"
             elif slowness > STRAGGLER_FACTOR:
                 condition = "straggler"
+        place = None
+        if status.outcome in ("failed", "interrupted"):
+            condition, since, place = status.outcome, None, _place(catalog, key)
         step = None if own is None else int(own["step"][-1])
         name = None if own is None else names[status.run_id]
         found.append(
-            Health(*key, status.host, status.pid, condition, since, name, step, pace, slowness)
+            Health(
+                *key, status.host, status.pid, condition, since, name, step, pace, slowness, place
+            )
         )
     return found
+
+
+def _place(catalog: TraceCatalog, worker: WorkerKey) -> str | None:
+    ending = catalog.runs.presences[catalog.runs.processes_of(worker)[-1]].about.ending
+    return ending.place if ending else None
 
 
 def _pacing_series(

@@ -22,5 +22,5 @@ class Group(click.Group):
 
 
 def keep_pyplot_off_screen() -> None:
-    """For commands that draw: a custom plot that calls pyplot must open no window."""
+    """For commands that draw. An inherited backend, such as a notebook's, may not be installed."""
     os.environ["MPLBACKEND"] = "agg"

@@ -5,6 +5,7 @@ bytes, so a relay also passes on those of a later release.
 """
 
 import functools
+import os
 from typing import Annotated, Any
 
 import msgspec
@@ -57,6 +58,14 @@ class Ending(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     file: str | None = None
     line: int | None = None
     stack: tuple[str, ...] = ()
+
+    @property
+    def place(self) -> str | None:
+        return short_place(self.file, self.line)
+
+
+def short_place(file: str | None, line: int | None) -> str | None:
+    return f"{os.path.basename(file)[-60:]}:{line}" if file else None
 
 
 class Edit(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):

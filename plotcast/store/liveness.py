@@ -19,6 +19,8 @@ from plotcast.store.identity import Identity
 
 State = Literal["live", "silent", "finished", "dead"]
 ENDED = ("finished", "dead")
+# Of several workers, the first of these that one has is the run's.
+OUTCOMES = ("running", "failed", "killed", "interrupted", "unknown", "finished")
 
 SILENT_SECONDS = 5.0
 # No lock tells of a death on another host, so there a long silence has to.
@@ -46,6 +48,19 @@ class Presence(msgspec.Struct, frozen=True):
     @property
     def ended(self) -> bool:
         return self.state in ENDED
+
+    @property
+    def ends_unclosed(self) -> bool:
+        """Ray and DataLoaders end their processes without running exit handlers."""
+        return bool(self.identity.parent) or (self.identity.rendezvous or "").startswith("ray-")
+
+    @property
+    def outcome(self) -> str:
+        if not self.ended:
+            return "running"
+        if ending := self.about.ending:
+            return ending.outcome if ending.outcome in OUTCOMES else "unknown"
+        return "killed" if self.state == "dead" and not self.ends_unclosed else "unknown"
 
 
 class Liveness:

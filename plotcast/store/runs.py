@@ -29,6 +29,7 @@ class WorkerStatus(msgspec.Struct, frozen=True):
     last_heard: float
     transport: str
     run_id: str
+    outcome: str
 
     @property
     def ended(self) -> bool:
@@ -228,9 +229,16 @@ class Runs:
 
     def _status(self, worker: WorkerKey) -> WorkerStatus:
         (run, name), newest = worker, self.presences[self._processes[worker][-1]]
-        where = (newest.identity.host, newest.identity.pid)
         return WorkerStatus(
-            self.label(run), name, *where, newest.state, newest.last_heard, newest.transport, run
+            run=self.label(run),
+            worker=name,
+            host=newest.identity.host,
+            pid=newest.identity.pid,
+            state=newest.state,
+            last_heard=newest.last_heard,
+            transport=newest.transport,
+            run_id=run,
+            outcome=newest.outcome,
         )
 
 

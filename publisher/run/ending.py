@@ -1,7 +1,8 @@
-"""How a process ends, from the exception that is in flight. No hook or signal handler is needed."""
+"""How a process ends, from the exception that is in flight. No signal handler is needed."""
 
 import os
 import sys
+from types import FrameType
 
 from plotcast.publisher.convert.secrets import masked_text
 from plotcast.publisher.convert.values import label_text
@@ -9,17 +10,20 @@ from plotcast.store.attributes import Ending
 
 FINISHED = Ending(outcome="finished")
 _MOST_FRAMES = 64
+_PUBLISHER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
-def ending_of(error: BaseException | None) -> Ending:
+def ending_of(error: BaseException | None, raiser: FrameType | None = None) -> Ending:
+    """`raiser` is for an error that has no traceback yet."""
     is_exit = isinstance(error, SystemExit) and error.code in (0, None)
     if error is None or is_exit or isinstance(error, GeneratorExit):
         return FINISHED
     import traceback  # slow to import, and most jobs finish
 
+    walk = traceback.walk_tb(error.__traceback__)
     frames = [
         (label_text(frame.f_code.co_filename)[-1000:], line, frame.f_code.co_name[:200])
-        for frame, line in traceback.walk_tb(error.__traceback__)
+        for frame, line in (reversed(list(traceback.walk_stack(raiser))) if raiser else walk)
     ]
     own = [frame for frame in frames if not _is_library(frame[0])] or frames
     said = "".join(traceback.format_exception_only(type(error), error)).strip()
@@ -40,4 +44,4 @@ def uncaught_error() -> BaseException | None:
 
 def _is_library(file: str) -> bool:
     is_installed = f"{os.sep}site-packages{os.sep}" in file or "dist-packages" in file
-    return is_installed or file.startswith((os.path.dirname(os.__file__), "<frozen"))
+    return is_installed or file.startswith((os.path.dirname(os.__file__), "<frozen", _PUBLISHER))

@@ -28,6 +28,22 @@ def area_of(path, colour):
         return int((abs(np.asarray(picture, int) - colour).max(axis=2) < 30).sum())
 
 
+def test_a_crash_fails_strict_and_finished_and_every_check_names_it():
+    job = "p = plotcast.Publisher('job'); p.scalar('loss', 1, 60)\nraise ValueError('<b>boom')"
+    assert run_job(job, "--check", "finite(loss)").returncode == 1
+    summary = summary_of("out")
+    assert (summary["outcomes"], summary["workers"][0]["outcome"]) == (["failed"], "failed")
+    status = plotcast.load("out").status()
+    assert (status.state, status.outcome) == ("finished", "failed")
+    cause = "worker 0 failed at <string>:5 with ValueError: <b>boom"
+    for options, code in ("--strict", 1), ("--check=finished", 1), ("--check=finite(loss)", 0):
+        result = run([*PLOTCAST, "check", "out", "--junit", "report.xml", options])
+        assert result.returncode == code
+        assert cause in "".join(ElementTree.parse("report.xml").getroot().itertext())
+    assert run_job(JOB, "--strict", "--check", "finished", "--out", "good").returncode == 0
+    assert summary_of("good")["outcomes"] == ["finished"]
+
+
 def test_a_failure_is_in_the_table_the_pictures_and_the_reports(monkeypatch):
     Path("summary.md").write_text("earlier\n")
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", "summary.md")

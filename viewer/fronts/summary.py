@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from plotcast.analysis.facts import outcome_of
 from plotcast.plots import Histogram
 from plotcast.store.traces import Trace
 from plotcast.viewer.drawing.reduction import finite_range
@@ -40,6 +41,7 @@ def encode_summary(
         "final": final,
         "runs": panels.catalog.runs.labels(),
         "run_ids": panels.catalog.runs.ids(),
+        "outcomes": [outcome_of(panels.catalog.runs, run) for run in panels.catalog.runs.ids()],
         "workers": panels.catalog.runs.workers(),
         "plots": [plots[key] for key in panels.keys if key in plots],
         "rejected_messages": rejected,

@@ -45,10 +45,8 @@ _STYLE: Any = {
 def main(channel: socket.socket, lifeline: int, viewers_path: list[str]) -> None:
     os.setpgid(0, 0)  # so that what a plot starts can be killed with it
     _die_with_viewer(lifeline)
-    for number in VIEWERS_SIGNALS:
-        signal.signal(
-            number, lambda *_: None
-        )  # unlike SIG_IGN, a plot's children do not inherit it
+    for number in VIEWERS_SIGNALS:  # not SIG_IGN, which a plot's children would inherit
+        signal.signal(number, lambda *_: None)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, VIEWERS_SIGNALS)
     signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # it may print, though it is in the background
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # else each frame that crashes leaves a file

@@ -15,6 +15,8 @@ _ROOM_FOR_DETAIL = 560
 def condition_text(health: Health) -> str:
     if health.condition == "straggler":
         return f"straggler, {health.slowness:.1f}× slower"
+    if health.place:
+        return f"{health.condition} at {health.place}"
     if health.since is None:
         return health.condition
     if health.condition == "stalled":
@@ -23,7 +25,9 @@ def condition_text(health: Health) -> str:
 
 
 def condition_colour(health: Health, theme: Theme) -> Colour:
-    colours = {"live": theme.good, "finished": theme.muted, "straggler": theme.caution}
+    if health.condition in ("straggler", "interrupted"):
+        return theme.caution
+    colours = {"live": theme.good, "finished": theme.muted}
     return colours.get(health.condition, theme.alert)
 
 

@@ -11,8 +11,10 @@ from plotcast.analysis.expressions.measures import Measurements
 from plotcast.analysis.expressions.subjects import Subject
 from plotcast.analysis.expressions.syntax import Expression, Measure
 from plotcast.analysis.expressions.vocabulary import Vocabulary, nearest
+from plotcast.analysis.facts import error_of, mishap_of
 from plotcast.progress import Progress, ignore_progress
 from plotcast.sources.archive import Archive
+from plotcast.store.runs import Runs
 
 _MOST_NAMED = 3
 
@@ -40,6 +42,8 @@ def judge(rules: Rules, archive: Archive, progress: Progress = ignore_progress) 
             unread if archive.kinds else [*unread, Result("", "", False, "nothing was logged")]
         )
         verdicts.append(_verdict("strict: lost points", "none", losses or [_NONE]))
+        if failed := [each for each in runs.ids() if error_of(runs, each, {})]:
+            verdicts.append(_verdict("strict: outcome", "no failure", _mishaps(runs, failed)))
     elif unread:
         verdicts.append(_verdict("everything was read", "no gap", unread))
     return verdicts + compared
@@ -59,6 +63,17 @@ def describe(results: list[Result]) -> str:
 
 
 _NONE = Result("", "", True, "none")
+
+
+def _mishaps(runs: Runs, chosen: list[str]) -> list[Result]:
+    """Runs that went wrong alike share one."""
+    places: dict[str, list[str]] = {}
+    for run in chosen:
+        if text := mishap_of(runs, run):
+            places.setdefault(text, []).append(place_of(runs, run))
+    return [
+        Result("", notices.listed(each, _MOST_NAMED), False, text) for text, each in places.items()
+    ]
 
 
 def _measured(archive: Archive, rules: Rules) -> Subject:
@@ -81,10 +96,12 @@ def _check(
         else:
             results += found
     expected = expectation(check.condition)
+    mishaps = _mishaps(archive.runs, [run.id for run in runs])
+    ending = f"; {describe(mishaps)}" if mishaps else ""
     if not results:
-        return Verdict(check.text, False, expected, _absence(check, archive))
+        return Verdict(check.text, False, expected, _absence(check, archive) + ending)
     note = f"; not logged by {notices.listed(passed_over, _MOST_NAMED)}" if passed_over else ""
-    return _verdict(check.text, expected, results, note)
+    return _verdict(check.text, expected, results, note + ending)
 
 
 def _absence(check: Expression, archive: Archive) -> str:

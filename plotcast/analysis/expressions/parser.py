@@ -25,9 +25,9 @@ from plotcast.analysis.expressions.syntax import (
     negated,
 )
 from plotcast.analysis.expressions.vocabulary import Vocabulary, nearest
-from plotcast.analysis.facts import OUTCOMES
+from plotcast.store.liveness import OUTCOMES
 
-_WORDS = (*MEASURES, *PREDICATES, *FIELDS, "tag", "config")
+_WORDS = (*MEASURES, *PREDICATES, *FIELDS, "tag", "config", "finished")
 _SPELLINGS = {"=": "==", "≥": ">=", "≤": "<=", "≠": "!="}
 _QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’"}  # noqa: RUF001 (word processors make these)
 _CONSTANTS = {"true": True, "false": False, "null": None, "none": None}
@@ -138,6 +138,8 @@ class _Parser:
             if not self.take(r"\)"):
                 raise self.mistake("a ) is missing")
             return inner
+        if self.take(r"finished(?![\w/.])"):
+            return Comparison(self._mention(Field("outcome"), start), "==", Constant("finished"))
         if word := self.take(rf"({'|'.join(PREDICATES)}|tag)\b"):
             measure = self._measure(word.lower())
             if self.take(f"(?={_OPERATOR})") is not None:

@@ -10,9 +10,10 @@ import numpy as np
 from plotcast.analysis.expressions.measures import mean_of
 from plotcast.analysis.expressions.subjects import ABSENT, Subject
 from plotcast.analysis.expressions.syntax import Column, Value
-from plotcast.analysis.facts import OUTCOMES, is_number, outcome_of
+from plotcast.analysis.facts import is_number, outcome_of
 from plotcast.analysis.table.table import sorted_places
 from plotcast.store.configs import to_text
+from plotcast.store.liveness import OUTCOMES
 
 
 class Spread(NamedTuple):

@@ -23,7 +23,9 @@ _OPTIONS = (
     click.option(
         "--checks", "files", multiple=True, type=_PATH, metavar="FILE", help="One on each line."
     ),
-    click.option("--strict", is_flag=True, help="Also fail on a panel error, or on lost points."),
+    click.option(
+        "--strict", is_flag=True, help="Also fail on a crash, a panel error or lost points."
+    ),
     click.option(
         "--baseline", metavar="RECORDING", help="Or a run's id. Series must stay near its."
     ),

@@ -230,13 +230,21 @@ def test_a_git_that_hangs_holds_nothing_up_and_is_no_child_of_the_job(monkeypatc
         ("with pub: train()", "failed", "KeyError: 'token=***"),
         ("with pub: sys.exit(0)", "finished", None),
         ("with pub: sys.exit(3)", "failed", "SystemExit: 3"),
+        ("sys.exit(3)", "failed", "SystemExit: 3"),
+        ("sys.exit()", "finished", None),
+        ("(lambda local: sys.exit('no data'))(globals().pop('pub'))", "failed", "SystemExit: no d"),
+        ("try: train()\nexcept Exception: sys.exit(1)", "failed", "KeyError: 'token=***"),
+        ("try: sys.exit(1)\nexcept SystemExit: pass", "finished", None),
+        ("try: sys.exit(1)\nexcept SystemExit as e: kept = e\nraise SystemExit", "finished", None),
+        ("try: sys.exit(1)\nfinally: print()", "failed", "SystemExit: 1"),
+        ("import threading; threading.Thread(target=sys.exit, args=[1]).start()", "finished", None),
         ("raise KeyboardInterrupt", "interrupted", None),
         ("pub.flush(); os.kill(os.getpid(), 9)", "killed", "it ended without closing"),
     ],
 )
 def test_a_run_says_how_it_ended(code, outcome, text):
     prelude = "def train(): {}['token=x']\npub = plotcast.Publisher()\npub.scalar('x', 1, 60)\n"
-    run(python(prelude + code))
+    assert "Exception ignored" not in run(python(prelude + code)).stderr
     (found,) = plotcast.runs()
     assert (found.outcome, found.error is None) == (outcome, text is None)
     if text:
@@ -245,5 +253,5 @@ def test_a_run_says_how_it_ended(code, outcome, text):
             60,
             "0",
         )
-    if "train" in code:
-        assert (found.error.file, found.error.line) == ("<string>", 4)
+    if outcome == "failed":
+        assert (found.error.file, found.error.line) == ("<string>", 4 if "train" in code else 7)

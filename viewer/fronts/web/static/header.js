@@ -58,7 +58,8 @@ export class Header {
 
   showStatus({ state, heardAt }) {
     const workers = this.#runs.flatMap((run) => run.workers);
-    const isOver = workers.every(([, , condition]) => ["finished", "dead"].includes(condition));
+    const endings = ["finished", "dead", "failed", "interrupted"];
+    const isOver = workers.every(([, , condition]) => endings.includes(condition));
     const activity = !workers.length ? "waiting" : isOver ? "ended" : "live";
     const isStale = state === "stale" || state === "ended";
     const status = isStale
