@@ -158,6 +158,7 @@ class Tab:
         runs: dict[str, dict[str, Any]] = {
             run: {
                 "run": run,
+                "name": panels.catalog.runs.name(run),
                 "label": panels.catalog.runs.label(run),
                 "hue": tag.hue,
                 "count": 0,

@@ -50,7 +50,7 @@ export class Header {
     const focused = [...byId("roster").querySelectorAll("button")].indexOf(document.activeElement);
     const withText = runs.reduce((sum, run) => sum + run.count, 0) <= MOST_WITH_TEXT;
     this.#runs = runs;
-    byId("title").textContent = runs.map(({ label }) => label).join(", ") || "plotcast";
+    byId("title").textContent = [...new Set(runs.map(({ name }) => name))].join(", ") || "plotcast";
     byId("roster").replaceChildren(...runs.map((run) => this.#chipsOf(run, withText)));
     byId("roster").querySelectorAll("button")[focused]?.focus();
     this.#showToggles();
