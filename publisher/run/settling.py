@@ -55,6 +55,7 @@ class Settlement:
         # These stay its twins, however soon they end.
         self._beside = {entry.id for entry in living()}
         self._predecessors: list[Settlement] = []
+        self._replaced: frozenset[str] = frozenset()  # also those that had ended by its start
         self._ended = threading.Event()
         self._decide()
 
@@ -87,6 +88,8 @@ class Settlement:
         self._predecessors += [
             each for each in (*closing._predecessors, closing) if each._id in self._beside
         ]
+        if closing._options.launch == self._options.launch and self._invented_launch:
+            self._replaced |= closing._replaced | {closing._id}
 
     def current_id(self) -> str:
         if os.getpid() == self._pid:  # after a fork, nobody may be left to release the lock
@@ -137,8 +140,7 @@ class Settlement:
         for each in list(self._predecessors):
             each._ended.wait(_PREDECESSOR_SECONDS)  # for its last word in the history
             closed.add(each._id)
-        if self._invented_launch:
-            self._evidence = msgspec.structs.replace(self._evidence, replaced=frozenset(closed))
+        self._evidence = msgspec.structs.replace(self._evidence, replaced=self._replaced)
         with self._history.turn() if not options.parent else self._lock:
             living = [entry for entry in self._living() if entry.id not in (self._id, *closed)]
             evidence = self._with_history(({entry.id for entry in living} | self._beside) - closed)

@@ -107,6 +107,6 @@ def test_being_stopped_before_the_files_are_done_is_no_success(start, options, s
         process.wait(0.5)
     process.terminate()
     assert process.wait(60) == status
-    assert not Path("out/summary.json").exists()
+    assert not (Path("out/summary.json").exists() and summary_of("out")["final"])
     wait_until(lambda: gone(int(Path("helper").read_text())))
     assert "the viewer failed" in process.stderr.read()

@@ -14,8 +14,8 @@ from plotcast.store.tracks import Indices, Record
 
 _OVERHEAD = 256
 _WORTH_WRITING = 4 * MIB
-# An automatic recording takes a burst of frames. But once a job has outrun the disk, a long queue
-# would only cost it memory.
+# An automatic recording takes a burst of frames. But once a job has outrun the disk or its budget,
+# a long queue would only cost it memory.
 _BURST_BYTES, _OUTRUN_BYTES = 128 * MIB, 4 * MIB
 
 
@@ -149,6 +149,10 @@ class Backlog:
             self.leave_out(waiting)
         return tallies
 
+    def end_burst(self) -> None:
+        if self._is_automatic:
+            self.frame_room = min(self.frame_room, _OUTRUN_BYTES)
+
     def shut(self) -> None:
         """Nothing will be written any more, so nothing is kept."""
         self._is_shut, self.frame_room = True, 0
@@ -177,8 +181,7 @@ class Backlog:
                 self._frame_bytes > self.frame_room and (place := self._first_to_go()) is not None
             ):
                 self.left_out[self._remove_frame(place).tally.kind] += 1
-                if self._is_automatic:
-                    self.frame_room = min(self.frame_room, _OUTRUN_BYTES)
+                self.end_burst()
         if self.hurries_frames:
             self.has_work.set()
 

@@ -246,6 +246,8 @@ class Recorder:
             text = f"the recording in {self.directory} leaves values out: {self._problem}"
             self._once.warn("left out", text)
             return False
+        if self._budget and self._budget.is_full(frame.tally):
+            self.backlog.end_burst()
         if until and not file.make_room(frame.tally, until):
             self.backlog.put_back(frame)
         else:

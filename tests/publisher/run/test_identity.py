@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import plotcast
+from plotcast.transport.local.discovery import Registry
 from tests.support import PLOTCAST, poll_until, python, run, succeed, summary_of, tell, wait_until
 
 LAUNCHERS = [
@@ -223,6 +224,8 @@ def test_a_loop_that_never_closes_its_publishers_makes_a_run_of_each(monkeypatch
     for fold in range(4):
         pub = plotcast.Publisher("job")
         pub.scalar("x", fold, step)
+        if fold == 2:  # so that the last one starts after the first two have ended
+            wait_until(lambda: len(Registry().publishers()) == 1)
     pub.close()
     wait_until(lambda: [each.outcome for each in plotcast.runs()] == ["finished"] * 4)
     assert [(worker, line) for (_, worker), line in values().items()] == [
