@@ -1,5 +1,6 @@
 """The PLOTCAST_* variables. An empty variable counts as unset."""
 
+import contextlib
 import os
 
 _FLAGS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
@@ -22,3 +23,12 @@ def flag(option: str, argument: bool | None = None, *, default: bool = False) ->
         return _FLAGS[value.strip().lower()]
     except KeyError:
         raise ValueError(f"PLOTCAST_{option.upper()} must be 1 or 0, not {value!r}") from None
+
+
+def seconds(option: str) -> float | None:
+    if (value := text(option)) is None:
+        return None
+    with contextlib.suppress(ValueError):
+        if float(value) > 0:
+            return float(value)
+    raise ValueError(f"PLOTCAST_{option.upper()} must be a number of seconds, not {value!r}")

@@ -64,14 +64,14 @@ def is_held(descriptor: int) -> bool:
 
 
 @contextlib.contextmanager
-def taking_turns(path: str) -> Iterator[None]:
-    """Exclude other processes, but go ahead rather than hang behind one that is frozen."""
+def taking_turns(path: str, seconds: float = _PATIENCE_SECONDS) -> Iterator[bool]:
+    """Exclude other processes, but go ahead with False rather than hang behind a frozen one."""
     lock = LockFile.create(path)
     with lock.file:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        while not lock.try_lock() and time.monotonic() < deadline:
+        deadline = time.monotonic() + seconds
+        while not (is_held := lock.try_lock()) and time.monotonic() < deadline:
             time.sleep(0.001)
-        yield
+        yield is_held
 
 
 def remove(path: str) -> None:

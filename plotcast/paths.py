@@ -1,8 +1,11 @@
-"""Paths that depend on the user's home, which a container may not have."""
+"""Paths that a container may lack, or have little room in: the home, and shared memory."""
 
 import os
 
+from plotcast import environment
 from plotcast.errors import PlotcastError
+
+_MOST_LEFT_FREE = 2**30
 
 
 def absolute_path(path: str, remedy: str) -> str:
@@ -11,3 +14,14 @@ def absolute_path(path: str, remedy: str) -> str:
     if expanded == "~" or expanded.startswith("~/"):
         raise PlotcastError(f"there is no home directory for {path}; set HOME, or {remedy}")
     return os.path.abspath(expanded)
+
+
+def shm_directory() -> str:
+    return os.path.abspath(environment.text("shm_dir") or "/dev/shm")
+
+
+def can_spare(directory: str, size: int) -> bool:
+    """Data loaders crash when /dev/shm fills, so a good part of it is left to them."""
+    disk = os.statvfs(directory)
+    left_free = min(disk.f_blocks * disk.f_frsize // 2, _MOST_LEFT_FREE)
+    return disk.f_bavail * disk.f_frsize - size >= left_free

@@ -8,6 +8,7 @@ import threading
 import weakref
 from collections.abc import Callable
 from time import perf_counter, time
+from types import FrameType
 from typing import Any, Literal, Protocol
 
 import msgspec
@@ -17,17 +18,22 @@ from plotcast.plots import StyleRule
 from plotcast.plots.style import PLAIN, STYLES_NAME, Style, restyled
 from plotcast.publisher import lifecycle
 from plotcast.publisher.convert.configs import to_config, to_summary
+from plotcast.publisher.convert.secrets import masked_text
 from plotcast.publisher.convert.snapshots import Snapshots
-from plotcast.publisher.convert.values import to_float, to_name, to_step
+from plotcast.publisher.convert.values import label_text, to_float, to_name, to_step
 from plotcast.publisher.monitors.hooks import Hook
 from plotcast.publisher.monitors.timer import Totals
 from plotcast.publisher.options import Options
 from plotcast.publisher.rejections import Rejections
 from plotcast.publisher.run.description import Description
 from plotcast.publisher.run.ending import ending_of
+from plotcast.publisher.run.places import frames_of, place_of
 from plotcast.publisher.run.settling import inherited_run_id
-from plotcast.publisher.sending.outbox import Outbox, QueueFullError, pack_point
+from plotcast.publisher.sending.outbox import Outbox, QueueFullError
 from plotcast.publisher.sending.sender import Sender
+from plotcast.store.activity import Alert
+
+_LONGEST_ALERT, _ALERT_FRAMES = 500, 3
 
 
 class Owner(Protocol):
@@ -52,6 +58,7 @@ class Core:
         self._hooks: list[Hook] = []
         self._starting = threading.RLock()
         self._is_closed = options.disabled
+        self._has_trainer = False  # the thread that logs the first scalar
 
     def start(self) -> Sender | None:
         """A child process starts at its first call, since most children never log."""
@@ -107,6 +114,21 @@ class Core:
             self.outbox.alert()
         except Exception as error:  # noqa: BLE001 (nothing that is logged may end training)
             self._rejections.reject(what, type(values).__name__, error)
+
+    def alert(self, text: Any, step: Any, caller: FrameType) -> None:
+        if self.options.disabled:
+            return
+        try:
+            said = masked_text(label_text(text)[:_LONGEST_ALERT])
+            if not (self.sender or self.start()) or not self.outbox.is_open:
+                self._rejections.closed("alert", said)
+            elif not self._description.has_alert(said):
+                step = self.outbox.last_step() if step is None else to_step(step)
+                place = place_of(frames_of(caller)[-_ALERT_FRAMES:])
+                self._description.add_alert(Alert(said, time(), place, step))
+                self.outbox.alert()
+        except Exception as error:  # noqa: BLE001 (nothing that is logged may end training)
+            self._rejections.reject("alert", type(text).__name__, error)
 
     def run_id(self) -> str:
         if self.sender is None and self.options.parent_id:  # a child need not publish to know it
@@ -172,10 +194,10 @@ class Core:
     def _put_point(
         self, name: str, step: int | None, value: Any, clock: Callable[[], float] | None = None
     ) -> None:
-        number, now = to_float(value), (clock or time)()
-        self.outbox.put_point(
-            name, pack_point(step or 0, number, -now if step is None else now), step
-        )
+        if self.sender and not self._has_trainer:
+            self._has_trainer = True
+            self.sender.monitors.follow_this_thread()
+        self.outbox.put_point(name, step, to_float(value), (clock or time)())
 
     def _put_style(self, pattern: str, options: dict[str, Any]) -> None:
         with self.outbox.lock:

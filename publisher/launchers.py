@@ -131,3 +131,10 @@ def _ray_worker(ray: Any, context: Any) -> str:
     if actor := context.get_actor_id():
         return str(context.get_actor_name() or f"actor-{actor[:8]}")
     return f"task-{(context.get_task_id() or context.get_worker_id())[:8]}"
+
+
+def world_size() -> int:
+    """0 if no launcher says."""
+    names = ("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+    sizes = (os.environ.get(name, "") for name in names)
+    return next((int(each) for each in sizes if each.isdecimal() and len(each) < 10), 0)

@@ -6,6 +6,8 @@ import sys
 import time
 import weakref
 
+import msgspec
+
 from plotcast.publisher.run.ending import ending_of, uncaught_error
 from plotcast.publisher.run.exit_status import ending_by_exit, watch_exit
 from plotcast.publisher.sending.sender import Sender
@@ -58,7 +60,7 @@ def _close_all() -> None:
     senders, error = list(_senders), uncaught_error()
     ending = ending_of(error) if error else ending_by_exit()
     for sender in senders:
-        sender.begin_close(ending)
+        sender.begin_close(msgspec.structs.replace(ending, at_exit=True))
     for sender in senders:
         sender.wait_closed()
 

@@ -48,6 +48,9 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     """Where `plotcast run` keeps the earlier launches."""
     purge_step: int | None = None
     replaces_nothing: bool = False
+    stacks: bool = True
+    system: bool = True
+    hang_after: float | None = None
 
 
 def resolve_options(
@@ -60,6 +63,8 @@ def resolve_options(
     strict: bool | None,
     network: Network,
     run_id: str | None = None,
+    stacks: bool | None = None,
+    system: bool | None = None,
 ) -> Options:
     placed = launchers.placement()
     if run is None:
@@ -96,6 +101,9 @@ def resolve_options(
         runs_trials=str(placed.ranks).startswith("ray-"),
         is_automatic=is_automatic,
         resume_from=environment.text("resume_from"),
+        stacks=environment.flag("stacks", stacks, default=True),
+        system=environment.flag("system", system, default=True),
+        hang_after=environment.seconds("hang_after"),
     )
 
 

@@ -5,12 +5,13 @@ import functools
 import math
 import sys
 from collections.abc import Mapping, Sequence
+from operator import index
 from time import time
 from typing import TYPE_CHECKING, Any
 
 from plotcast import environment
+from plotcast.journal.records import pack_record
 from plotcast.limits import Limits
-from plotcast.plots.series import POINT_BYTES
 from plotcast.publisher.convert.configs import to_config, to_tags
 from plotcast.publisher.convert.snapshots import Snapshots
 from plotcast.publisher.convert.values import PLAIN_NUMBERS, flatten, to_float
@@ -18,7 +19,6 @@ from plotcast.publisher.core import Core, give_core
 from plotcast.publisher.monitors.timer import Timer, Timing
 from plotcast.publisher.options import Options, Record, resolve_options
 from plotcast.publisher.run.description import Description
-from plotcast.publisher.sending.outbox import pack_point
 from plotcast.publisher.stats import KindStats
 from plotcast.store.identity import new_id
 from plotcast.transport.network import Multicast, Paths, resolve_network
@@ -56,6 +56,8 @@ class Publisher:
         key: Paths | None = None,
         limits: Limits | None = None,
         strict: bool | None = None,
+        stacks: bool | None = None,
+        system: bool | None = None,
     ) -> None:
         network = resolve_network(
             listen=environment.text("listen") if listen is None else listen,
@@ -63,7 +65,9 @@ class Publisher:
             multicast=multicast,
             key=key,
         )
-        options = resolve_options(run, worker, resume, viewer, record, limits, strict, network, id)
+        options = resolve_options(
+            run, worker, resume, viewer, record, limits, strict, network, id, stacks, system
+        )
         description = Description(to_config(config), to_tags(tags))
         give_core(self, new_id(), self._amended(options), description)
         self._core.start()
@@ -81,25 +85,29 @@ class Publisher:
         """Add results that are no curve, such as a test score, to the run's summary."""
         self._core.describe("summary", values)
 
+    def alert(self, text: Any, step: Any = None) -> None:
+        """Make a finding of `text`, at the job's current step. A text counts once."""
+        self._core.alert(text, step, sys._getframe(1))
+
     def scalar(self, name: str, value: Any, step: Any = None) -> None:
         """Add a point to the series `name`."""
-        # The hot path. Outbox explains it; anything unusual raises and takes the slow one.
+        # The hot path. Outbox and JournalWriter explain it; anything unusual raises and takes the
+        # slow one. Packing must run no Python code, so the step and value are made plain first.
         outbox = self._core.outbox
         try:
-            buffer = outbox.fast[name]
+            number, journal = outbox.fast[name], outbox.journal
             if type(value) is not float and type(value) not in PLAIN_NUMBERS:
                 value = to_float(value)
             if step is None:
-                buffer += pack_point(0, value, -time())
+                at, now = 0, -time()
             else:
-                buffer += pack_point(step, value, time())
+                at, now = step if type(step) is int else index(step), time()
+            journal.end = end = journal.end + 32; pack_record(journal.segment, end - 32, number, at, value, now)  # noqa: E501, E702 # fmt: skip
         except Exception:  # noqa: BLE001
             self._core.log("scalar", name, step, value)
             return
-        if outbox.allowance > 0:
-            outbox.allowance -= 1
-        else:
-            outbox.attend(name)
+        if outbox.is_awaited:
+            outbox.attend()
 
     def scalars(self, values: Mapping[str, Any], step: Any = None) -> None:
         """Add a point to several series. `{"val": {"acc": 1}}` is the series `val/acc`."""
@@ -270,12 +278,10 @@ class Publisher:
     def stats(self) -> dict[str, KindStats]:
         """Counters for each plot kind, by the name of its method."""
         with self._core.outbox.lock:
+            self._core.outbox.count_points()
             stats = {
                 kind: copy.copy(counters) for kind, counters in self._core.outbox.stats.items()
             }
-            waiting = self._core.outbox.waiting_points()
-        stats["scalar"].count += waiting
-        stats["scalar"].bytes += waiting * POINT_BYTES
         if self._core.sender is not None:
             for kind, counters in stats.items():
                 counters.skipped = self._core.sender.subscribers.skipped[kind]

@@ -19,9 +19,18 @@ def start_job_viewer(
     tethered: bool = False,
     descriptors: Sequence[int] = (),
     gathers_at: str | None = None,
+    notifies: bool = False,
+    is_seen: bool = True,
 ) -> tuple[ViewerEntry, "subprocess.Popen[bytes]"]:
-    """A viewer of one job. If `tethered`, its standard input is for supervision/tether.py."""
-    entry = ViewerEntry(id=new_id(), selection=selection, companion=True, gathers_at=gathers_at)
+    """A viewer of one job. If `tethered`, its standard input is for cli/tether.py."""
+    entry = ViewerEntry(
+        id=new_id(),
+        selection=selection,
+        companion=True,
+        gathers_at=gathers_at,
+        notifies=notifies,
+        is_seen=is_seen,
+    )
     stdin = subprocess.PIPE if tethered else subprocess.DEVNULL
     return entry, start_viewer(
         registry,

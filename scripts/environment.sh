@@ -34,6 +34,29 @@ install_releases() {
     done
 }
 
+# ESLint and tsc, for the page's scripts.
+install_node_tools() {
+    command -v npm >/dev/null || install_system_packages nodejs npm
+    if [ ! node_modules/.package-lock.json -nt package-lock.json ]; then
+        npm ci --silent --no-audit --no-fund
+    fi
+}
+
+install_system_packages() {
+    if command -v apt-get >/dev/null && ! dpkg -s "$@" >/dev/null 2>&1; then
+        local as_root=()
+        [ "$(id -u)" = 0 ] || as_root=(sudo -n)
+        if "${as_root[@]}" true 2>/dev/null; then
+            echo "Installing system packages" >&2
+            "${as_root[@]}" apt-get update -qq
+            "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+                apt-get install -qq -y --no-install-recommends "$@" >/dev/null
+        else
+            echo "Some checks need: sudo apt-get install $*" >&2
+        fi
+    fi
+}
+
 install_test_tools() {
     # For the window tests: a virtual screen, a window manager, and what Tk and Qt link against.
     # For the page's tests: a browser, and programs that render PDF and SVG.
@@ -46,17 +69,6 @@ install_test_tools() {
         libzmq5 iproute2 nftables util-linux hostname
         openmpi-bin
     )
-    if command -v apt-get >/dev/null && ! dpkg -s "${system_packages[@]}" >/dev/null 2>&1; then
-        local as_root=()
-        [ "$(id -u)" = 0 ] || as_root=(sudo -n)
-        if "${as_root[@]}" true 2>/dev/null; then
-            echo "Installing system packages" >&2
-            "${as_root[@]}" apt-get update -qq
-            "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-                apt-get install -qq -y --no-install-recommends "${system_packages[@]}" >/dev/null
-        else
-            echo "Some tests need: sudo apt-get install ${system_packages[*]}" >&2
-        fi
-    fi
+    install_system_packages "${system_packages[@]}"
     install -e '.[test]'
 }

@@ -12,6 +12,7 @@ import pytest
 
 import plotcast
 from netlab import Lab
+from plotcast.recordings.recovery import recover_journals
 from plotcast.transport.local.runtime import runtime_directory
 from tests.support import ROOT, require, run, wait_until
 
@@ -91,6 +92,8 @@ def runtime(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     yield Path(runtime_directory())
     wait_until(lambda: not [t for t in threading.enumerate() if t.name.startswith("plotcast")])
+    monkeypatch.setenv("PLOTCAST_SHM_DIR", memory)
+    recover_journals()
     leaked = os.listdir(memory)
     for directory in (base, memory):
         shutil.rmtree(directory)

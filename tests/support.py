@@ -85,4 +85,4 @@ def summary_of(out):
 
 def segments():
     """The files of shared memory that this test has made."""
-    return set(Path(os.environ["PLOTCAST_SHM_DIR"]).iterdir())
+    return {each for each in Path(os.environ["PLOTCAST_SHM_DIR"]).iterdir() if each.is_file()}

@@ -44,6 +44,9 @@ class Terms(msgspec.Struct, frozen=True, kw_only=True):
     """For the first data."""
     job_ended: threading.Event | None = None
     """Under `plotcast run`. Otherwise the job counts as ended some time after its last worker."""
+    after_job: Callable[[], None] | None = None
+    """Called once all that the job logged is in."""
+    is_seen: bool = True
     companion: bool = False
     """Started for a job, so there is no point in waiting for a later one."""
 
@@ -68,6 +71,8 @@ def run_main_loop(
         if terms.job_ended and not is_early:
             _drain(subscriber)
         subscriber.poll()
+        if terms.after_job and not is_early:
+            terms.after_job()
         if conclude:
             conclude()
         return Outcome.LEFT_EARLY if is_early else Outcome.DONE
@@ -84,7 +89,7 @@ def run_main_loop(
         subscriber.close()  # first, so that no job waits for a viewer that is only drawing
         for front in remaining:
             front.close()
-    if subscriber.catalog.revisions or terms.interrupted.is_set():
+    if subscriber.catalog.revisions or terms.interrupted.is_set() or not terms.is_seen:
         return outcome
     notices.warn(f"no data came from {subscriber.subject}")
     return outcome if terms.timeout is None else Outcome.TIMED_OUT
@@ -107,7 +112,7 @@ def _show(
         if changed:  # lets news gather, so that a flood is not taken in message by message
             time.sleep(max(0, rested_at - time.monotonic()))
         has_data = bool(subscriber.catalog.revisions)
-        if not has_data and time.monotonic() >= say_waiting_at:
+        if terms.is_seen and not has_data and time.monotonic() >= say_waiting_at:
             say_waiting_at = math.inf
             notices.tell(subscriber.waiting_text[0].lower() + subscriber.waiting_text[1:])
         if not has_data and time.monotonic() - started >= (terms.timeout or math.inf):

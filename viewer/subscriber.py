@@ -24,6 +24,7 @@ from plotcast.sources.naming import (
 )
 from plotcast.sources.receiver import Receiver
 from plotcast.sources.replay import Replay
+from plotcast.store.attributes import Attributes
 from plotcast.store.board import Board
 from plotcast.store.identity import new_id
 from plotcast.store.traces import TraceCatalog
@@ -145,6 +146,10 @@ class FrontSubscriber(Subscriber):
     @property
     def refused_plots(self) -> int:
         return self._receiver.sink.store.refused
+
+    def describe(self, publisher: str, attributes: Attributes) -> None:
+        with self._receiver.lock:
+            self._receiver.sink.store.liveness.describe(publisher, attributes)
 
     def search_recordings(self) -> None:
         self._receiver.search_recordings()

@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 from plotcast import notices
-from plotcast.analysis.facts import is_left_behind, mishap_of, outcome_of
+from plotcast.analysis.facts import mishap_of, outcome_of
 from plotcast.sources.archive import Archive
+from plotcast.store.findings.workers import is_left_behind
 from plotcast.store.liveness import Presence
 from plotcast.store.runs import Runs
 from plotcast.store.traces import TraceCatalog
@@ -30,7 +31,8 @@ def completeness_of(archive: Archive) -> Completeness:
             if each.about.uncounted:
                 lost = notices.counted(each.about.uncounted, "value")
                 problems.append(f"{who} lost {lost} under names beyond Limits.plots")
-            if each.state != "dead":
+            is_recovered = each.about.death is not None and each.about.death.is_whole
+            if each.state != "dead" or (is_recovered and each.identity.id not in torn):
                 continue
             was_restarted = is_left_behind(runs, each) or _was_followed(each, newest[_slot(each)])
             if was_restarted or (each.ends_unclosed and each.identity.id not in torn):

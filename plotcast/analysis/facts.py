@@ -2,60 +2,36 @@
 
 from typing import Any
 
-import msgspec
-
-from plotcast.store.attributes import short_place
-from plotcast.store.liveness import OUTCOMES, Presence
+from plotcast.store.findings.finder import findings_of, first_cause
+from plotcast.store.findings.logged import Logged
+from plotcast.store.findings.workers import deciding
+from plotcast.store.liveness import OUTCOMES
 from plotcast.store.runs import Runs
 
-_LONGEST_CAUSE = 120
-
-
-class Finding(msgspec.Struct, frozen=True, kw_only=True):
-    """Why a run went wrong. `file` and `line` are the innermost frame in the user's own code."""
-
-    kind: str
-    run: str
-    worker: str
-    step: int | None = None
-    file: str | None = None
-    line: int | None = None
-    text: str
-    stack: tuple[str, ...] = ()
+_LONGEST_CAUSE = 200
 
 
 def outcome_of(runs: Runs, run: str) -> str:
-    outcomes = (each.outcome for each in _deciding(runs, run))
+    outcomes = (each.outcome for each in deciding(runs, run))
     return min(outcomes, key=OUTCOMES.index, default="unknown")
 
 
-def error_of(runs: Runs, run: str, last_steps: dict[str, int]) -> Finding | None:
-    """The worker that went wrong first. `last_steps` are by worker."""
-    wrong = [each for each in _deciding(runs, run) if each.outcome in ("failed", "killed")]
-    # A launcher kills the others soon after an exception, and they were last heard before it.
-    first = min(wrong, key=lambda p: (p.about.ending is None, p.last_heard), default=None)
-    if first is None:
-        return None
-    worker, ending = runs.worker_of(first.identity.id)[1], first.about.ending
-    place: dict[str, Any] = {
-        "run": runs.label(run),
-        "worker": worker,
-        "step": last_steps.get(worker),
-    }
-    if ending is None:
-        return Finding(kind="killed", text="it ended without closing its Publisher", **place)
-    where: dict[str, Any] = {"file": ending.file, "line": ending.line, "stack": ending.stack}
-    return Finding(kind="exception", text=ending.text, **place, **where)
+def has_casualty(runs: Runs, run: str) -> bool:
+    """A worker failed or was killed. Others may still be running."""
+    return any(each.outcome in ("failed", "killed") for each in deciding(runs, run))
+
+
+def is_unsampled(runs: Runs, run: str) -> bool:
+    """It has a live rank of whose stack nothing is known."""
+    living = (each for each in runs.members(run) if not (each.ended or each.identity.parent))
+    return any(each.about.activity is None for each in living)
 
 
 def mishap_of(runs: Runs, run: str) -> str | None:
-    """What went wrong with it, in a line. Other workers may still be running."""
-    if error := error_of(runs, run, {}):
-        if error.kind == "killed":
-            return f"worker {error.worker} was killed, or ended without closing its Publisher"
-        place = f" at {short_place(error.file, error.line)}" if error.file else ""
-        said = error.text.partition("\n")[0][:_LONGEST_CAUSE]
-        return f"worker {error.worker} failed{place} with {said}"
+    """What stopped it, in a line."""
+    if cause := first_cause(findings_of(runs, run, Logged())):
+        said = cause.brief if cause.kind == "hang" else cause.text.split("\n")[1]
+        return said[:_LONGEST_CAUSE]
     return "it was interrupted" if outcome_of(runs, run) == "interrupted" else None
 
 
@@ -95,21 +71,3 @@ def workers_of(runs: Runs, run: str) -> list[str]:
 
 def is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
-
-
-def is_left_behind(runs: Runs, presence: Presence) -> bool:
-    """Its job has been started again since it ended, perhaps with fewer workers."""
-    identity = presence.identity
-    run, worker = runs.worker_of(identity.id)
-    if runs.processes_of((run, worker))[-1] != identity.id:
-        return True
-    first = runs.processes_of((run, "0")) if (run, "0") in runs.arrivals else []
-    if len(first) < 2 or not presence.ended:
-        return False
-    again = runs.presences[first[-1]].identity
-    return again.started > presence.last_heard and again.launch != identity.launch
-
-
-def _deciding(runs: Runs, run: str) -> list[Presence]:
-    current = (each for each in runs.members(run) if not is_left_behind(runs, each))
-    return [each for each in current if not (each.state == "dead" and each.ends_unclosed)]

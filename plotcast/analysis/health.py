@@ -9,9 +9,12 @@ import msgspec
 import numpy as np
 
 from plotcast.plots.series import Points
+from plotcast.store.activity import short_place
+from plotcast.store.findings.finding import STOPS, Finding
 from plotcast.store.runs import WorkerKey, WorkerStatus
 from plotcast.store.traces import TraceCatalog
 
+CALM = ("live", "finished", "waiting")
 STRAGGLER_FACTOR = 1.25
 STALL_SECONDS = 30.0
 _STALL_GAPS = 3  # times the longest recent pause
@@ -26,7 +29,8 @@ class Health(msgspec.Struct, frozen=True):
     host: str
     pid: int
     condition: str
-    """A worker's state or, more exactly, "stalled", "straggler", "failed" or "interrupted"."""
+    """A worker's state or, more exactly, "hung", "waiting", "straggler", "failed", "interrupted",
+    or, where its stacks are not sampled, "stalled"."""
     since: float | None = None
     """When a stalled worker last logged, or a silent or dead one was last heard."""
     paced_by: str | None = None
@@ -36,7 +40,7 @@ class Health(msgspec.Struct, frozen=True):
     slowness: float = 1.0
     """Its seconds per step, over the median of its run."""
     place: str | None = None
-    """The file and line at which it failed or was interrupted."""
+    """The file and line at which it failed, was interrupted, hangs, waits or is slow."""
 
     @property
     def is_slow(self) -> bool:
@@ -44,10 +48,19 @@ class Health(msgspec.Struct, frozen=True):
 
     @property
     def is_troubled(self) -> bool:
-        return self.condition not in ("live", "finished")
+        return self.condition not in CALM
 
 
-def assess(catalog: TraceCatalog, scalar_names: Sequence[str], now: float) -> list[Health]:
+def assess(
+    catalog: TraceCatalog, scalar_names: Sequence[str], now: float, findings: Sequence[Finding] = ()
+) -> list[Health]:
+    blamed = {
+        (each.run_id, worker): each
+        for each in reversed(findings)
+        for worker in each.workers
+        if each.kind in ("hang", "straggler")
+    }
+    stopped = {each.run_id for each in findings if each.kind in STOPS}
     names, points = _pacing_series(catalog, scalar_names)
     paces = {worker: _seconds_per_step(each) for worker, each in points.items()}
     by_run: dict[str, list[float]] = {}
@@ -61,14 +74,22 @@ def assess(catalog: TraceCatalog, scalar_names: Sequence[str], now: float) -> li
         condition = str(status.state)
         since = status.last_heard if condition in ("silent", "dead") else None
         slowness = pace / usual[status.run_id] if pace else 1
-        if status.state == "live":
-            if (since := _stalled_since(catalog, status, own, now)) is not None:
+        about, place = catalog.runs.presences[catalog.runs.processes_of(key)[-1]].about, None
+        activity = about.activity
+        if not status.ended and (finding := blamed.get(key)):
+            condition = "hung" if finding.kind == "hang" else "straggler"
+            since, place = None, short_place(finding.file, finding.line)
+        elif status.state == "live" and activity and activity.waits and activity.still:
+            if status.run_id in stopped:
+                condition, place = "waiting", short_place(activity.place.file, activity.place.line)
+        elif status.state == "live":
+            if not activity and (since := _stalled_since(catalog, status, own, now)) is not None:
                 condition = "stalled"
             elif slowness > STRAGGLER_FACTOR:
                 condition = "straggler"
-        place = None
-        if status.outcome in ("failed", "interrupted"):
-            condition, since, place = status.outcome, None, _place(catalog, key)
+        if about.ending and status.outcome in ("failed", "interrupted"):
+            ended = about.ending.place
+            condition, since, place = status.outcome, None, short_place(ended.file, ended.line)
         step = None if own is None else int(own["step"][-1])
         name = None if own is None else names[status.run_id]
         found.append(
@@ -77,11 +98,6 @@ def assess(catalog: TraceCatalog, scalar_names: Sequence[str], now: float) -> li
             )
         )
     return found
-
-
-def _place(catalog: TraceCatalog, worker: WorkerKey) -> str | None:
-    ending = catalog.runs.presences[catalog.runs.processes_of(worker)[-1]].about.ending
-    return ending.place if ending else None
 
 
 def _pacing_series(

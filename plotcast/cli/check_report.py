@@ -1,27 +1,27 @@
 """Reports the verdicts of checks: on the terminal, and in the files that were asked for."""
 
 import os
-from collections.abc import Sequence
 from pathlib import Path
 
 from plotcast import notices
 from plotcast.analysis.checks import reports
-from plotcast.analysis.checks.rules import Rules, Verdict
+from plotcast.analysis.checks.rules import Judgement, Rules
 from plotcast.cli.tables import print_table
 from plotcast.files import replace_file
 
 
 def report(
-    verdicts: Sequence[Verdict], rules: Rules, out: Path | None, *, to_stderr: bool = False
+    judgement: Judgement, rules: Rules, out: Path | None, *, to_stderr: bool = False
 ) -> bool:
     """True if all passed, and all that was asked for could be written."""
+    verdicts = judgement.verdicts
     print_table(reports.HEADINGS, reports.rows(verdicts), to_stderr=to_stderr)
     notices.tell(reports.headline(verdicts))
     try:
         if rules.junit:
-            replace_file(rules.junit, reports.junit(verdicts))
+            replace_file(rules.junit, reports.junit(*judgement))
         if out:
-            replace_file(out / "checks.md", reports.markdown(verdicts))
+            replace_file(out / "checks.md", reports.markdown(*judgement))
     except OSError as error:
         notices.tell(
             f"cannot write the checks' report: {error}; make room, or choose another place"
@@ -30,7 +30,7 @@ def report(
     try:
         if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
             with open(summary, "ab") as file:
-                file.write(reports.markdown(verdicts))
+                file.write(reports.markdown(*judgement))
     except OSError as error:  # as in a container that was given the variable but not the file
         notices.tell(f"cannot add to GITHUB_STEP_SUMMARY: {error}")
     return all(verdict.passed for verdict in verdicts)

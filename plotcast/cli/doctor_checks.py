@@ -10,10 +10,10 @@ import zmq
 
 from plotcast.errors import PlotcastError
 from plotcast.limits import MIB
+from plotcast.paths import shm_directory
 from plotcast.processes import module_command
 from plotcast.transport import keys
 from plotcast.transport.local.runtime import runtime_directory
-from plotcast.transport.local.shared_memory import segment_directory
 from plotcast.transport.multicast.helper import Helper, Notice, Orders
 from plotcast.transport.multicast.interfaces import survey
 from plotcast.transport.network import Multicast
@@ -111,7 +111,7 @@ def _runtime() -> Finding:
 
 
 def _shared_memory() -> Finding:
-    directory, check = segment_directory(), "shared memory"
+    directory, check = shm_directory(), "shared memory"
     remedy = "large frames use the socket; enlarge it (docker --shm-size), or set PLOTCAST_SHM_DIR"
     if not os.access(directory, os.W_OK | os.X_OK):
         return Finding(check, "warning", f"{directory} cannot be written", remedy)

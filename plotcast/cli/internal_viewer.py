@@ -17,7 +17,7 @@ from plotcast.cli.options.checks import check_options, fail_fast_option
 from plotcast.cli.options.common import as_usage_errors
 from plotcast.cli.options.display import Display, display_options
 from plotcast.cli.options.logs import open_logs
-from plotcast.cli.supervision.tether import Tether
+from plotcast.cli.tether import Tether
 from plotcast.cli.viewing.process import ViewerProcess
 from plotcast.sources.naming import Disk, paths_among, resolve_sources, with_paths
 from plotcast.transport.local.discovery import Registry
@@ -64,7 +64,7 @@ def job(
     tether = Tether(process.leave)
     process.on_sigterm = tether.on_sigterm
     try:
-        sys.exit(process.run(entry, held, network, disk, job_ended=tether.job_ended, alarm=alarm))
+        sys.exit(process.run(entry, held, network, disk, tether=tether, alarm=alarm))
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)  # Python drops its handlers as it exits
 

@@ -14,13 +14,14 @@ from plotcast.cli.commands.relay import relay
 from plotcast.cli.commands.run import run
 from plotcast.cli.commands.runs import runs
 from plotcast.cli.commands.view import view
+from plotcast.cli.commands.why import why
 from plotcast.cli.group import Group, keep_pyplot_off_screen
 from plotcast.version import __version__
 
 
 @click.group(
     cls=Group,
-    commands=[check, delete, demo, doctor, edit, export, keygen, ls, relay, run, runs, view],
+    commands=[check, delete, demo, doctor, edit, export, keygen, ls, relay, run, runs, view, why],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="plotcast")

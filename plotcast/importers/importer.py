@@ -12,6 +12,7 @@ from plotcast.importers.search import distinct_names, log_in_file, logs_under
 from plotcast.progress import Progress, ignore_progress, part_of
 from plotcast.recordings.read.finding import PathLike, files_under
 from plotcast.recordings.read.gaps import Gaps
+from plotcast.recordings.recovery import recover_journals
 
 # The module that has `convert` for each format.
 _CONVERTERS: dict[Format, str] = {
@@ -38,6 +39,7 @@ def with_imports(
     For a viewer that `follows` a directory, its logs are shown beside its recordings. Otherwise
     they count only where it has none, so that a stray log never changes a check or a lookup.
     """
+    recover_journals()
     if refresh:
         Cache().purge()
     gaps = Gaps() if gaps is None else gaps

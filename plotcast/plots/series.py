@@ -15,6 +15,9 @@ POINT_BYTES = POINT.itemsize
 POINT_STRUCT = struct.Struct("<qdd")
 Points = NDArray[np.void]
 
+SYSTEM_PREFIX = "\0system/"  # of the tracks on which system metrics travel
+MOST_SYSTEM_METRICS = 128
+
 
 class Scalar(Plot, frozen=True, kw_only=True):
     """One point of a series."""
@@ -51,3 +54,7 @@ class Series(Columns, frozen=True, eq=False):
 
 def columns_of(points: Points) -> tuple[NDArray[np.int64], NDArray[Any], NDArray[Any]]:
     return points["step"], points["value"], points["time"]
+
+
+def is_system(name: str) -> bool:
+    return name.startswith(SYSTEM_PREFIX)

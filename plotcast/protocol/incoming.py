@@ -69,7 +69,7 @@ class IncomingStream:
                 refetch = self._origin.trusted and track.tally.kind == Custom.kind
                 if not refetch and (room := room - len(name.encode()) - 16) > 0:
                     ends[name] = track.end
-        return Resume(self._asked_epoch, have, self._unpacker.reads_slots, self._runs)
+        return Resume(self._asked_epoch, have, self._unpacker.reads_slots, self._runs, system=True)
 
     def _apply(self, update: Update, body: memoryview) -> None:
         for report in self._unpacker.unpack(update, body, self._unpacker.store_item):

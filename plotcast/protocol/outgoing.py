@@ -48,7 +48,7 @@ import msgspec
 import numpy as np
 
 from plotcast.limits import KIB, MIB
-from plotcast.plots.series import POINT_BYTES
+from plotcast.plots.series import POINT_BYTES, is_system
 from plotcast.protocol import encoding
 from plotcast.protocol.messages import Ack, Item, Piece, Report, Resume, Stretch, Update
 from plotcast.store.attributes import MEMBERSHIP, Attributes
@@ -141,7 +141,7 @@ class OutgoingStream:
     def notice(self, changed: Iterable[Key], clock: int) -> None:
         self._clock = clock
         for key in changed:
-            if self._wants(key[0]):
+            if self._wants(key[0]) and (self._resume.system or not is_system(key[1])):
                 self._pending.setdefault(key, clock)
 
     def notice_attributes(self, publishers: Iterable[str]) -> None:
@@ -332,7 +332,7 @@ def farewell(store: Store) -> Update:
     room = WINDOW_BYTES
     for (publisher, name), track in store.tracks.items():
         room -= _ITEM_OVERHEAD + len(name.encode())
-        if room > 0:
+        if room > 0 and not is_system(name):
             items[publisher].append(Item(track.tally))
     reports = [
         Report(

@@ -93,7 +93,8 @@ class Repeater:
         return message
 
     def _new_stream(self) -> OutgoingStream:
-        return OutgoingStream(self._store, Resume(0), 0, Counter(), broadcast_bytes=PIECE_BYTES)
+        everything = Resume(0, system=True)
+        return OutgoingStream(self._store, everything, 0, Counter(), broadcast_bytes=PIECE_BYTES)
 
 
 def _next(stream: OutgoingStream) -> bytes | None:

@@ -13,7 +13,7 @@ from plotcast import environment, notices
 from plotcast.errors import MessageError, RecordingError
 from plotcast.limits import Limits, resolve_limits
 from plotcast.plots import Scalar
-from plotcast.plots.series import POINT_BYTES
+from plotcast.plots.series import POINT_BYTES, is_system
 from plotcast.plots.style import STYLES_NAME
 from plotcast.progress import Progress, ignore_progress, part_of
 from plotcast.recordings.read.finding import PathLike, introduce
@@ -23,7 +23,8 @@ from plotcast.recordings.read.lookup import Lookup
 from plotcast.recordings.read.overview import Overview
 from plotcast.recordings.read.playback import Playback
 from plotcast.recordings.read.reader import Reader
-from plotcast.sources.overviews import by_run, runs_of, with_edits, with_membership
+from plotcast.recordings.recovery import recover_journals
+from plotcast.sources.overviews import by_run, runs_of, with_edits, with_membership, with_silence
 from plotcast.store.identity import new_id
 from plotcast.store.store import Store
 from plotcast.store.traces import TraceCatalog
@@ -48,8 +49,9 @@ class Archive:
         self._has_styles = True
         self.kept_alive: object = None
         """What owns its temporary files."""
+        recover_journals()
         files = introduce(paths, self._limits, self.gaps.add, may_be_empty=may_be_empty)
-        self._hold(with_edits(files, self.gaps.add))
+        self._hold(with_edits(list(map(with_silence, files)), self.gaps.add))
 
     def only(self, runs: Collection[str]) -> "Archive":
         """The runs with those ids, without the gaps of the others."""
@@ -120,7 +122,7 @@ class Archive:
         def selects(name: str) -> bool:
             if name == STYLES_NAME:
                 return self._has_styles
-            return wanted is None or wanted(name)
+            return wanted is None or (wanted(name) and not is_system(name))
 
         room = min(store.limits.history_bytes, 2**34) // POINT_BYTES
         counts = self._listing()[1]
@@ -193,6 +195,7 @@ class Archive:
                 with Reader(file.path, self._limits) as reader:
                     # Reading the data will come upon the same damage, and report it.
                     plots = Lookup(reader, lambda _: None).plots()
+                plots = {name: each for name, each in plots.items() if not is_system(name)}
                 kinds |= {n: kind for n, (kind, _) in plots.items() if kinds.get(n) != Scalar.kind}
                 # At most the file's size, whatever the table claims.
                 counts[file.path] = {name: min(n, reader.size) for name, (_, n) in plots.items()}

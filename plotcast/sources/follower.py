@@ -11,6 +11,7 @@ from plotcast.recordings.read.finding import files_under
 from plotcast.recordings.read.frame_cache import hold_frames
 from plotcast.recordings.read.overview import Overview, read_overview
 from plotcast.recordings.read.playback import Playback
+from plotcast.recordings.recovery import recover_journals
 from plotcast.sources.overviews import with_edits
 
 _SLICE_SECONDS = 0.05  # live publishers wait for their acknowledgements meanwhile
@@ -77,6 +78,7 @@ class Follower:
 
     def _search(self) -> None:
         started, store = time.monotonic(), self._sink.store
+        recover_journals()
         files = [file for path in self._paths for file in files_under(path, report=self._report)]
         work = time.monotonic() - started + len(self._playbacks) * _SECONDS_PER_FILE
         self._search_at = started + max(_SEARCH_SECONDS, min(30, work * _REST_PER_WORK))

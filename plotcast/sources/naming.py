@@ -11,6 +11,7 @@ from plotcast.limits import Limits
 from plotcast.notices import printable
 from plotcast.recordings.chunks import SUFFIX
 from plotcast.recordings.read.finding import files_under, ignore, introduce
+from plotcast.recordings.recovery import recover_journals
 from plotcast.store.identity import Selection
 from plotcast.transport.local.runtime import MAX_SOCKET_PATH
 from plotcast.transport.network import Multicast, Network, Paths, resolve_network
@@ -44,6 +45,7 @@ NO_DISK = Disk()
 
 def with_paths(sources: Sequence[str]) -> list[str | Path]:
     """Tells the recordings among typed sources. What may also be a run's name counts as both."""
+    recover_journals()
     found: list[str | Path] = []
     for source in sources:
         if not isinstance(source, str) or not source or "://" in source:

@@ -1,15 +1,19 @@
 """Which runs some recordings hold, from their overviews alone."""
 
+import contextlib
 from collections.abc import Iterable, Sequence
 
 import msgspec
 
-from plotcast.errors import RecordingError
+from plotcast.errors import MessageError, RecordingError
 from plotcast.importers.importer import origin_of
+from plotcast.journal.directory import Journal
+from plotcast.journal.reader import JournalReader
+from plotcast.paths import shm_directory
 from plotcast.recordings.edits import read_edit
 from plotcast.recordings.read.finding import Report
 from plotcast.recordings.read.overview import Overview
-from plotcast.store.attributes import MEMBERSHIP, Attribute, Membership
+from plotcast.store.attributes import MEMBERSHIP, SAMPLED, Attribute, Membership, with_attributes
 from plotcast.store.liveness import Presence
 from plotcast.store.runs import Runs
 
@@ -64,3 +68,15 @@ def with_membership(file: Overview, membership: Membership) -> Overview:
         attributes=file.attributes | {MEMBERSHIP: attribute},
         about=msgspec.structs.replace(file.about, membership=membership),
     )
+
+
+def with_silence(file: Overview) -> Overview:
+    """A worker that is stopped or holds the GIL cannot record that, but its journal shows it."""
+    if file.state == "live" and (journal := Journal(shm_directory(), file.identity.id)).is_ours:
+        with contextlib.suppress(OSError, MessageError, msgspec.DecodeError):  # it has just closed
+            if silence := JournalReader(journal).silence(file.identity.pid):
+                seen = {key: each for key, each in journal.attributes().items() if key in SAMPLED}
+                seen["silence"] = Attribute(2**62, msgspec.msgpack.encode(silence))
+                about = with_attributes(file.about, seen)
+                return msgspec.structs.replace(file, attributes=file.attributes | seen, about=about)
+    return file

@@ -14,9 +14,11 @@ import zmq
 from plotcast import notices
 from plotcast.errors import PlotcastError
 from plotcast.limits import Limits
+from plotcast.paths import shm_directory
 from plotcast.protocol.sink import FRAMES_PER_PLOT, Sink
 from plotcast.protocol.subscribers import Subscribers
 from plotcast.recordings.places import files_of
+from plotcast.recordings.recovery import recover_journals
 from plotcast.recordings.write.recorder import Recorder
 from plotcast.sources.follower import Follower
 from plotcast.sources.naming import NO_DISK, Disk
@@ -187,7 +189,7 @@ class Receiver:
 
     def _run(self) -> None:
         try:
-            shared_memory.sweep(shared_memory.segment_directory())
+            shared_memory.sweep(shm_directory())
             self._receive()
         except Exception as error:  # noqa: BLE001 (poll() raises it in the user's thread)
             self._failure = error
@@ -196,6 +198,7 @@ class Receiver:
 
     def _receive(self) -> None:
         tend_at = forward_at = 0.0
+        endings = -1
         while not self.has_stopped:
             due = (
                 min(tend_at, forward_at)
@@ -221,6 +224,9 @@ class Receiver:
                         self.tcp.send(message)
                 elif self._store.has_news:
                     self.lock.notify_all()
+            if endings != self._store.liveness.endings:
+                endings = self._store.liveness.endings
+                recover_journals()
 
     def _tend(self) -> None:
         self._open_network()

@@ -11,7 +11,7 @@ from plotcast.errors import AmbiguousError, MessageError, RecordingError
 from plotcast.importers.importer import with_imports
 from plotcast.limits import Limits, resolve_limits
 from plotcast.plots import KINDS, Scalar
-from plotcast.plots.series import POINT
+from plotcast.plots.series import POINT, is_system
 from plotcast.plots.style import STYLES_NAME
 from plotcast.protocol.decoding import decode_points
 from plotcast.protocol.messages import Stretch
@@ -67,7 +67,7 @@ class Recording:
         for source in self._sources:
             with self._open(source) as reader:
                 found.update(Lookup(reader, self._report).plots())
-        return sorted(found - {STYLES_NAME})
+        return sorted(filter(_is_plot, found))
 
     def read(
         self,
@@ -190,7 +190,7 @@ class Recording:
         """With `last`, only the last point of each stretch."""
         for part, payload in reader.contents(header, meta) if isinstance(meta, Data) else ():
             own = part.tally.name
-            if own == STYLES_NAME or name not in (None, own) or part.low > high or part.high < low:
+            if not _is_plot(own) or name not in (None, own) or part.low > high or part.high < low:
                 continue
             if part.tally.kind not in KINDS and name is None:
                 problem = f"{own!r} is skipped: unknown kind: {part.tally.kind!r}"
@@ -212,3 +212,7 @@ class Recording:
     def _report(self, error: DamageError) -> None:
         self._gaps.add(str(error), "")
         self.damage[:] = self._gaps.paths
+
+
+def _is_plot(name: str) -> bool:
+    return name != STYLES_NAME and not is_system(name)

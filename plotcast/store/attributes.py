@@ -5,19 +5,30 @@ bytes, so a relay also passes on those of a later release.
 """
 
 import functools
-import os
 from typing import Annotated, Any
 
 import msgspec
 
 from plotcast.errors import MessageError
 from plotcast.limits import KIB
+from plotcast.store.activity import (
+    Activity,
+    Alert,
+    Death,
+    Memory,
+    Outlived,
+    Place,
+    Profile,
+    Silence,
+)
 from plotcast.store.identity import Name, RunId
 from plotcast.store.tally import Count, Step
 
 LARGEST_ATTRIBUTE = 256 * KIB
-MOST_ATTRIBUTES = 16
+MOST_ATTRIBUTES = 32
 MEMBERSHIP = "membership"
+# These come by themselves, like heartbeats, so they are no news that ends a `poll`.
+SAMPLED = frozenset({"activity", "profile", "memory", "silence"})
 
 
 class Attribute(msgspec.Struct, frozen=True, array_like=True):
@@ -55,17 +66,10 @@ class Ending(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     outcome: str
     text: str = ""
-    file: str | None = None
-    line: int | None = None
-    stack: tuple[str, ...] = ()
-
-    @property
-    def place(self) -> str | None:
-        return short_place(self.file, self.line)
-
-
-def short_place(file: str | None, line: int | None) -> str | None:
-    return f"{os.path.basename(file)[-60:]}:{line}" if file else None
+    place: Place = Place()
+    time: float = 0.0
+    at_exit: bool = False
+    """It was left open until its process exited, so that process's status is its own."""
 
 
 class Edit(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -90,17 +94,31 @@ class About(msgspec.Struct, frozen=True, kw_only=True):
     uncounted: Count = 0
     """Values that it lost under names beyond Limits.plots, which have no tally."""
 
+    activity: Activity | None = None
+    profile: Profile | None = None
+    alerts: tuple[Alert, ...] = ()
+    memory: Memory | None = None
+    outlived: tuple[Outlived, ...] = ()
+    death: Death | None = None
+    silence: Silence | None = None
+    signal: int = 0
+    """The one that ended it, as `plotcast run` saw."""
+    nonfinite: frozenset[str] = frozenset()
+    """The scalars that have a NaN or an infinity."""
     first_step: int | None = None
     """Stands in for `Membership.began` where there is no membership."""
     directory: str | None = None
     """Of the file that it was read from."""
     edit: Edit | None = None
 
+    def unsampled(self) -> "About":
+        return msgspec.structs.replace(self, **dict.fromkeys(SAMPLED))
+
 
 _TYPES = {
     field.name: field.type
     for field in msgspec.structs.fields(About)
-    if field.name not in ("first_step", "directory", "edit")
+    if field.name not in ("nonfinite", "first_step", "directory", "edit")
 }
 
 

@@ -5,6 +5,9 @@ from typing import Any, TypeVar
 
 from plotcast.errors import AmbiguousError
 from plotcast.plots import Scalar, Series
+from plotcast.plots.series import SYSTEM_PREFIX
+from plotcast.store.findings.finder import catalog_findings
+from plotcast.store.findings.finding import Finding
 from plotcast.store.runs import WorkerStatus
 from plotcast.store.traces import Trace, TraceCatalog
 
@@ -74,6 +77,23 @@ class Board:
 
     def status(self, *, worker: _Worker = None, run: str | None = None) -> WorkerStatus:
         return _only("any worker", self._catalog.runs.workers(), worker, self._label(run))
+
+    def system(self, *, worker: _Worker = None, run: str | None = None) -> dict[str, Series]:
+        """One worker's system metrics by name, such as "cpu" and "memory"."""
+        status, catalog = self.status(worker=worker, run=run), self._catalog
+        return {
+            name.removeprefix(SYSTEM_PREFIX): trace.series
+            for name in catalog.system.revisions
+            for trace in catalog.traces(name)
+            if (trace.run_id, trace.worker) == (status.run_id, status.worker)
+        }
+
+    def findings(self, *, run: str | None = None) -> list[Finding]:
+        """What is wrong with the runs, causes first."""
+        label = self._label(run)
+        if label is not None and label not in self.runs():
+            raise KeyError(f"no run is called {run!r}; see runs()")
+        return [each for each in catalog_findings(self._catalog) if label in (None, each.run)]
 
     def _trace(self, name: str, worker: _Worker, run: str | None) -> Trace:
         return _only(repr(name), self._catalog.traces(name), worker, self._label(run))

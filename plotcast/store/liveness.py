@@ -11,6 +11,7 @@ from plotcast.errors import MessageError
 from plotcast.store.attributes import (
     MEMBERSHIP,
     MOST_ATTRIBUTES,
+    SAMPLED,
     About,
     Attributes,
     with_attributes,
@@ -98,17 +99,23 @@ class Liveness:
         self._changed[identity.id] = None
         self.has_news = True
 
-    def hear(self, publisher: str, state: State, age: float | None) -> None:
-        """It was last heard `age` seconds ago. With None, this is no sign of life."""
+    def hear(
+        self, publisher: str, state: State, age: float | None, *, is_sure: bool = False
+    ) -> None:
+        """It was last heard `age` seconds ago. With None, this is no sign of life.
+
+        A report that `is_sure` counts even if the publisher was heard later by another way.
+        """
         known = self.presences[publisher]
         heard = known.last_heard if age is None else time.time() - age
         if known.state == "finished":
             return
-        if state != "finished" and heard < known.last_heard - _STALE_SECONDS:
+        if state != "finished" and not is_sure and heard < known.last_heard - _STALE_SECONDS:
             return
         if known.state != "live" and heard <= known.last_heard + _JITTER_SECONDS:
             # Only a new sign of life revives it.
-            state, heard = max(state, known.state, key=STATES.index), known.last_heard
+            state = max(state, known.state, key=STATES.index)
+            heard = heard if is_sure else known.last_heard
         evicted = known.evicted and state in ENDED
         self.presences[publisher] = msgspec.structs.replace(
             known, state=state, last_heard=max(heard, known.last_heard), evicted=evicted
@@ -130,7 +137,9 @@ class Liveness:
         if len(held.keys() | news) > MOST_ATTRIBUTES:
             raise MessageError("corrupt: it has too many attributes")
         if news and not known.evicted:
+            has_news = self.has_news or not SAMPLED.issuperset(news)
             self._update(known, attributes=held | news, about=with_attributes(known.about, news))
+            self.has_news = has_news
             self._described[publisher] = None
 
     def annotate(self, publisher: str, **facts: Any) -> None:

@@ -47,6 +47,8 @@ class Runs:
         """By publisher: as it says, or as guessed."""
         self.launches: dict[str, None] = {}
         """Also of the runs that were evicted."""
+        self.revision = 0
+        """Grows with all news but heartbeats and samples."""
         self.layout = 0
         """Grows when the workers or the labels change."""
         self.rejoined = 0
@@ -139,10 +141,7 @@ class Runs:
                 changed |= self._move(publisher, None) if known else {}
                 continue
             self.presences[publisher] = presence
-            has_news |= known is None or (known.state, known.about) != (
-                presence.state,
-                presence.about,
-            )
+            has_news |= known is None or _differ(known, presence)
             if known is None or _placing(known) != _placing(presence):
                 self.launches[presence.identity.launch] = None
                 described.append(presence)
@@ -154,6 +153,7 @@ class Runs:
             changed |= self._move(publisher, guess) if guess != self.memberships[publisher] else {}
         if changed:
             self._arrange(changed)
+        self.revision += has_news or bool(changed)
         return has_news or bool(changed)
 
     def _guess(self, names: Iterable[str]) -> dict[str, Membership]:
@@ -240,6 +240,12 @@ class Runs:
             run_id=run,
             outcome=newest.outcome,
         )
+
+
+def _differ(known: Presence, new: Presence) -> bool:
+    return known.state != new.state or (
+        known.about is not new.about and known.about.unsampled() != new.about.unsampled()
+    )
 
 
 def _placing(presence: Presence) -> tuple[object, ...]:

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from typing import Protocol
 
 import msgspec
+import numpy as np
 
 from plotcast import notices
 from plotcast.errors import EvictedError, MessageError
 from plotcast.limits import Limits
 from plotcast.plots import OBJECT_KINDS, Scalar
-from plotcast.plots.series import POINT_BYTES, POINT_STRUCT
+from plotcast.plots.series import MOST_SYSTEM_METRICS, POINT, POINT_BYTES, POINT_STRUCT, is_system
 from plotcast.store.liveness import Liveness, Presence
 from plotcast.store.tally import Tally
 from plotcast.store.tracks import (
@@ -28,6 +29,7 @@ Key = tuple[str, str]  # publisher id, plot name
 
 _SHRINK_TO = 0.85  # of the cap, so that shrinking is rare
 _ROWS_PER_TAP = 40_000
+_MOST_NONFINITE = 1000  # names of one publisher
 
 
 class Tap(Protocol):
@@ -72,6 +74,8 @@ class Store:
         self._with_older_frames: dict[Key, ObjectTrack] = {}  # likewise
         self._shrink_above = limits.history_bytes
         self._changed: dict[Key, None] = {}
+        self._system_tracks: Counter[str] = Counter()  # by publisher; they are no plots
+        self._system_count = 0
         self._once = notices.Once()
 
     def note(self, publisher: str, tally: Tally) -> Track:
@@ -80,13 +84,15 @@ class Store:
         track = self.tracks.get(key)
         if track is None:
             track = _new_track(tally)
-            self._make_room(publisher)
+            self._make_room(publisher, tally.name)
             self.tracks[key] = track
             self.names.setdefault(publisher, []).append(tally.name)
         elif track.tally.kind != tally.kind:
             raise MessageError("corrupt: it contradicts what came before under this name")
         # What comes by a slower way, or round a ring of relays, is no news.
         elif (tally.logged, tally.dropped) > (track.tally.logged, track.tally.dropped):
+            if tally.dropped < track.tally.dropped:  # a journal knows of no recent drops
+                tally = msgspec.structs.replace(tally, dropped=track.tally.dropped)
             track.tally = tally
         else:
             return track
@@ -115,6 +121,9 @@ class Store:
         track.extend(data, start, end, indices)
         if start <= tally.implicit < end and indices is None:
             self._note_first_step(publisher, data, tally.implicit - start)
+        # Byte 15 of a point has the top of its value's exponent.
+        if b"\x7f" in (tops := bytes(data[15::POINT_BYTES])) or b"\xff" in tops:
+            self._note_nonfinite(publisher, tally.name, data)
         while self.taps and told < end:
             rows, reach, sparse = track.read(told, _ROWS_PER_TAP)
             is_thinned = len(rows) < (reach - told) * POINT_BYTES
@@ -122,22 +131,6 @@ class Store:
                 tap.add_points(publisher, tally, rows, told, reach, sparse if is_thinned else None)
             told = reach
         self._history_grew(track.nbytes - before)
-
-    def add_next_point(self, publisher: str, name: str, index: int, point: bytes) -> None:
-        """One from a chute, which counts only if it follows all that is known of its series."""
-        track = self.tracks.get((publisher, name))
-        if not (isinstance(track, ScalarTrack) and 0 < index == track.end == track.tally.logged):
-            return
-        step, value, time = POINT_STRUCT.unpack(point)
-        tally = msgspec.structs.replace(track.tally, logged=index + 1)
-        if time < 0:  # its step was omitted
-            before = track.read(index - 1, 1)[0]
-            if not before or (step := POINT_STRUCT.unpack(before)[0] + 1) == 2**63:
-                return
-            point = POINT_STRUCT.pack(step, value, -time)
-            if tally.implicit == index:
-                tally = msgspec.structs.replace(tally, implicit=index + 1)
-        self.add_points(publisher, tally, memoryview(point), index, index + 1, None)
 
     def add_record(self, publisher: str, tally: Tally, record: Record) -> None:
         track = self.note(publisher, tally)
@@ -209,8 +202,8 @@ class Store:
 
     @property
     def has_news(self) -> bool:
-        """Whether more than heartbeats came since the changes were taken."""
-        return self.has_changes or self.liveness.has_news
+        """Whether more than heartbeats and system metrics came since the changes were taken."""
+        return self.liveness.has_news or not all(is_system(name) for _, name in self._changed)
 
     def _note_first_step(self, publisher: str, data: Buffer, row: int) -> None:
         about = self.liveness.presences[publisher].about
@@ -218,11 +211,21 @@ class Store:
             step = POINT_STRUCT.unpack_from(data, row * POINT_BYTES)[0]
             self.liveness.annotate(publisher, first_step=step)
 
-    def _make_room(self, publisher: str) -> None:
+    def _note_nonfinite(self, publisher: str, name: str, data: Buffer) -> None:
+        known = self.liveness.presences[publisher].about.nonfinite
+        is_wanted = name not in known and len(known) < _MOST_NONFINITE and not is_system(name)
+        if is_wanted and not np.isfinite(np.frombuffer(data, POINT)["value"]).all():
+            self.liveness.annotate(publisher, nonfinite=known | {name})
+
+    def _make_room(self, publisher: str, name: str) -> None:
         presence = self.liveness.presences[publisher]
         if presence.evicted:
             raise EvictedError
-        while len(self.tracks) >= self.limits.plots:
+        if is_system(name) and self._system_tracks[publisher] < MOST_SYSTEM_METRICS:
+            self._system_tracks[publisher] += 1
+            self._system_count += 1
+            return
+        while len(self.tracks) - self._system_count >= self.limits.plots:
             if not self._evict_run(spare=_run_of(presence)):
                 self.refused += 1
                 raise MessageError(f"too many plots: raise Limits.plots from {self.limits.plots:,}")
@@ -265,6 +268,7 @@ class Store:
                 self._changed,
             ):
                 by_key.pop(key, None)
+        self._system_count -= self._system_tracks.pop(publisher, 0)
         self.liveness.evict(publisher)
 
     def _history_grew(self, nbytes: int) -> None:

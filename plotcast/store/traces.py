@@ -10,12 +10,13 @@ from typing import Any, TypeVar
 import msgspec
 
 from plotcast.plots import Series, StyleRule
-from plotcast.plots.series import Columns, columns_of
+from plotcast.plots.series import Columns, columns_of, is_system
 from plotcast.plots.style import Style
 from plotcast.store.liveness import Presence
 from plotcast.store.resuming import Part, ResumedLine
 from plotcast.store.runs import Runs, WorkerKey
 from plotcast.store.store import Key
+from plotcast.store.system import SystemMetrics
 from plotcast.store.tracks import Snapshot
 
 _Copied = TypeVar("_Copied")
@@ -52,6 +53,7 @@ class TraceCatalog:
         """By plot name: the checks that it failed."""
         self.latest_news: dict[str, tuple[float, Snapshot]] = {}
         """When each publisher's last values came, by this host's clock, and one of their plots."""
+        self.system = SystemMetrics()
         self._snapshots: dict[Key, Snapshot] = {}
         self._loggers: dict[str, dict[str, None]] = {}  # the publishers, by plot name
         self._traces: dict[str, tuple[int, list[Trace]]] = {}  # made on demand, for a revision
@@ -67,7 +69,11 @@ class TraceCatalog:
     ) -> bool:
         """Take in news. False if it was no more than heartbeats."""
         rejoined = self.runs.rejoined
-        changed = self.runs.admit(presences.values()) or bool(snapshots)
+        changed = self.runs.admit(presences.values())
+        if any(is_system(name) for _, name in snapshots):
+            self.system.absorb({key: each for key, each in snapshots.items() if is_system(key[1])})
+            snapshots = {key: each for key, each in snapshots.items() if not is_system(key[1])}
+        changed |= bool(snapshots)
         self.revision += changed
         if any(each.evicted for each in presences.values()):
             self._forget_evicted()
@@ -104,6 +110,7 @@ class TraceCatalog:
             _detached(self.runs.naming),
             _detached(self.runs.hues),
         )
+        frozen.system = _detached(self.system)
         frozen._resumed, frozen._outdated = {}, set()
         return frozen
 
@@ -113,7 +120,13 @@ class TraceCatalog:
             self.revision += 1
             self.revisions[name] = self.revision
 
+    def revision_of(self, name: str) -> int:
+        return self.system.revisions[name] if is_system(name) else self.revisions[name]
+
     def traces(self, name: str) -> list[Trace]:
+        if is_system(name):
+            joined = self.system.by_worker(name, self.runs).items()
+            return [Trace(self.runs.label(run), w, content, run) for (run, w), content in joined]
         revision, traces = self._traces.get(name, (None, []))
         if revision != self.revisions.get(name):
             workers = self.runs.in_order(
@@ -158,6 +171,7 @@ class TraceCatalog:
                 del self._loggers[name], self.revisions[name]
         self.kinds = {(name, kind): None for name, kind in self.kinds if name in self.revisions}
         self._traces, self._resumed = {}, {}
+        self.system.keep(known)
 
     def _restyle(self, rules: Iterable[Any]) -> None:
         if (styles := self.styles | {rule.pattern: rule.style for rule in rules}) != self.styles:

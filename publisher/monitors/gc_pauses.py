@@ -8,7 +8,7 @@ from time import perf_counter, time
 from plotcast import notices
 from plotcast.publisher.monitors.hooks import Hook
 from plotcast.publisher.monitors.timer import Totals
-from plotcast.publisher.sending.outbox import QueueFullError, pack_point
+from plotcast.publisher.sending.outbox import QueueFullError
 from plotcast.publisher.sending.sender import Sender
 
 NAME = "gc"
@@ -49,7 +49,7 @@ class PauseWatch(Hook):
             seconds, moment = self._pauses.popleft()
             self._totals.add(NAME, seconds)
             with contextlib.suppress(QueueFullError, ValueError):  # full, or the name is taken
-                self._sender.outbox.put_point(f"time/{NAME}", pack_point(0, seconds, -moment), None)
+                self._sender.outbox.put_point(f"time/{NAME}", None, seconds, moment)
             if seconds > self._longest_told:
                 self._longest_told = 2 * seconds
                 notices.warn(

@@ -7,13 +7,16 @@ from typing import Any
 
 import msgspec
 
+from plotcast import notices
 from plotcast.publisher.convert.configs import within_limit
 from plotcast.publisher.run.deciding import NO_CONFIG
+from plotcast.store.activity import Alert
 from plotcast.store.attributes import Attribute, Attributes
 from plotcast.store.configs import Config, merged
 from plotcast.store.identity import digest
 
 _MOST_DIGESTS = 16
+_MOST_ALERTS = 32
 
 
 class Description:
@@ -24,6 +27,7 @@ class Description:
         self._values: dict[str, Any] = {"config": {}, "summary": {}, "tags": tags}
         self._published: dict[str, Any] = {"config": {}, "summary": {}, "tags": (), "uncounted": 0}
         self._revision = 0
+        self._once = notices.Once()
         self.add_config(config, is_at_start=True)
 
     def add_config(self, config: Config, *, is_at_start: bool) -> None:
@@ -37,6 +41,22 @@ class Description:
     def add_summary(self, summary: Config) -> None:
         with self._lock:
             self._change("summary", lambda known: known | summary)
+
+    def has_alert(self, text: str) -> bool:
+        return any(each.text == text for each in self._values.get("alerts", ()))
+
+    def add_alert(self, alert: Alert) -> None:
+        """Past the most that are kept, the first half stays and the rest are the newest."""
+        with self._lock:
+            alerts = [*self._values.get("alerts", ()), alert]
+            if len(alerts) > _MOST_ALERTS:
+                del alerts[_MOST_ALERTS // 2]
+                self._once.warn(
+                    "alerts",
+                    f"there are over {_MOST_ALERTS} alerts, so only the first and the newest are "
+                    "kept; log what happens often with text()",
+                )
+            self._values["alerts"] = tuple(alerts)
 
     def take_news(self, **others: object) -> Attributes:
         """The attributes that have changed. Values are replaced, never changed in place."""

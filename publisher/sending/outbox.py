@@ -1,28 +1,24 @@
 """The hand-over from training threads to the sender thread."""
 
-import struct
+import itertools
 import threading
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable
 
 import msgspec
-import numpy as np
 
+from plotcast.journal.records import LAST_STEP, RECORD_BYTES, Counter, by_number, unpack_step
+from plotcast.journal.writer import JournalWriter
 from plotcast.limits import Limits
 from plotcast.plots import KINDS, OBJECT_KINDS, Plot, Scalar
-from plotcast.plots.series import POINT, POINT_BYTES, POINT_STRUCT, Points
+from plotcast.plots.series import POINT_BYTES
 from plotcast.plots.style import STYLES_NAME
-from plotcast.publisher.sending.express import Express
 from plotcast.publisher.stats import KindStats
 from plotcast.store.tally import Tally
 from plotcast.store.tracks import Record, Slot
 
-# A point whose step was omitted carries its time negated, until `take` numbers it.
-pack_point = POINT_STRUCT.pack
-_unpack_step = struct.Struct("<q").unpack_from
-
-_LAST_STEP = 2**63 - 1
-_CHECK_EVERY = 256  # scalars; counting down from here allocates no int
 _MAX_UNBINNED = 256  # bounds the work that is left at exit
+_SEGMENTS_PER_QUEUE = 8
 
 
 class QueueFullError(Exception):
@@ -36,31 +32,19 @@ class Parcel(msgspec.Struct):
     content: bytearray | Record | None
 
 
-class _Counter(msgspec.Struct):
-    kind: str
-    logged: int = 0
-    dropped: int = 0
-    implicit: int = 0
-    next_step: int = 0
-
-    def tally(self, name: str) -> Tally:
-        return Tally(name, self.kind, self.logged, self.dropped, self.implicit)
-
-
 class Outbox:
-    """Scalars take no lock: under the GIL, appending to a bytearray and cutting its front are
-    atomic. A writer appends to `fast[name]`, then takes one from `allowance` or, if that is used
-    up, calls `attend`. That one test covers both waking the sender and the queue's cap.
+    """A usual scalar takes no lock. Its call writes it into the journal under `fast[name]`, and
+    then calls `attend` if the point `is_awaited`. The queue's cap is tested when a segment is full.
     """
 
     def __init__(
-        self,
-        limits: Limits,
-        wake: Callable[[], None],
-        express: Express | None = None,
+        self, limits: Limits, wake: Callable[[], None], ring: Callable[[], bool] = lambda: False
     ) -> None:
-        self.fast: dict[str, bytearray] = {}
-        self.allowance = 0
+        """`ring` tells this host's viewers of a point, and says whether they want the next too."""
+        self.fast: dict[str, int] = {}
+        self.is_awaited = True
+        self._most_points = max(1, limits.queue_bytes // POINT_BYTES)
+        self.journal = JournalWriter(self._most_points * RECORD_BYTES // _SEGMENTS_PER_QUEUE)
         self.lock = threading.RLock()  # re-entrant, as a signal handler may log too
         self.stats = {kind: KindStats() for kind in KINDS}
         self.is_open = True
@@ -71,14 +55,15 @@ class Outbox:
         self.uncounted = 0
         """Values under names beyond Limits.plots."""
         self._limits = limits
-        self._wake = wake
-        self._sender_waits = True
-        self._express = express
-        self._is_express = False
-        self._counters: dict[str, _Counter] = {}
-        self._buffers: dict[str, bytearray] = {}
-        self._scalar_bytes = 0
-        self._check_every = max(1, min(_CHECK_EVERY, limits.queue_bytes // POINT_BYTES // 8))
+        self._wake, self._ring = wake, ring
+        self._sender_waits = self._rings = True
+        self._counters: dict[str, Counter] = {}
+        self._numbered: dict[int, Counter] = {}
+        self._numbers = itertools.count(1)
+        self._unwritten: deque[tuple[int, int, float, float]] = deque()
+        self._is_writing = False
+        self._points: list[Parcel] = []
+        self._point_count = 0
         self._series: list[tuple[str, Record]] = []  # histograms, text and styles
         self._series_bytes = 0
         self._frames: dict[str, Record] = {}
@@ -87,37 +72,36 @@ class Outbox:
         self._overtaken_bytes = 0
         self._with_drops: set[str] = set()
 
-    def attend(self, name: str) -> None:
-        self._is_express = self._is_express and self._send_express(name)
-        self.allowance = 0 if self._is_express else self._check_every - 1
-        self._scalar_bytes += (self.allowance + 1) * POINT_BYTES
-        if self._scalar_bytes > self._limits.queue_bytes:
-            self.fast = {}  # sends every call to `put_point`
+    def attend(self) -> None:
+        self.is_awaited = self._rings = self._rings and self._ring()
         self.alert()
 
-    def put_point(self, name: str, point: bytes, step: int | None) -> None:
+    def put_point(self, name: str, step: int | None, value: float, moment: float) -> None:
         with self.lock:
-            self._register(name, Scalar.kind)
-            if self._scalar_bytes > self._limits.queue_bytes:
+            counter = self._register(name, Scalar.kind)
+            if self.journal.is_full and self.waiting_points() >= self._most_points:
                 self._drop(name, "Limits.queue_bytes")
             if self.first_step is None:
                 self.first_step = step
-            self._buffers.setdefault(name, bytearray()).extend(point)
+            self._write(counter, step, value, moment)
             if self.is_open:
-                self.fast = self._buffers
-        if self.allowance > 0:
-            self.allowance -= 1
-        else:
-            self.attend(name)
+                self.fast[name] = counter.number
+        if self.is_awaited:
+            self.attend()
 
     @property
     def has_logged(self) -> bool:
         """Styles do not count."""
         return len(self._counters) > (STYLES_NAME in self._counters)
 
+    @property
+    def progress(self) -> tuple[int, int]:
+        """It changes whenever something is logged."""
+        return id(self.journal.segment), self.journal.end
+
     def knows(self, name: object, step: object) -> bool:
         """Whether both are valid as they are."""
-        is_step = step is None or (type(step) is int and 0 <= step <= _LAST_STEP)
+        is_step = step is None or (type(step) is int and 0 <= step <= LAST_STEP)
         return is_step and type(name) is str and name in self._counters
 
     def has_room_for_unbinned(self, nbytes: int) -> bool:
@@ -148,22 +132,34 @@ class Outbox:
             if not has_step and counter.implicit == counter.logged:
                 counter.implicit += 1
             counter.logged += 1
-            counter.next_step = plot.step + 1 if plot.step < _LAST_STEP else _LAST_STEP
+            counter.next_step = plot.step + 1 if plot.step < LAST_STEP else LAST_STEP
             stats.count += 1
             stats.bytes += nbytes
             stats.seconds += seconds
+            # So that after a kill it counts as missing.
+            if self.journal.is_full and self.waiting_points() >= self._most_points:
+                self.journal.note_loss()
+            else:
+                self._write(counter, plot.step if has_step else None, 0.0, plot.time)
         self.alert()
 
-    def wake_on_next(self) -> None:
+    def wake_on_next(self, *, rings: bool) -> None:
         """Call this before `take`, so that no value can slip in unnoticed between the two."""
-        self._sender_waits = self._is_express = True
-        self.allowance = 0
+        self._rings = rings
+        self._sender_waits = self.is_awaited = True
 
-    def take(self) -> list[Parcel]:
+    def take(
+        self, checkpoint: Callable[[Iterable[Counter]], None] = lambda _: None
+    ) -> list[Parcel]:
+        """`checkpoint` is given the counters while they agree with what the journal has given."""
         with self.lock:
-            self._scalar_bytes = self._series_bytes = self._frame_bytes = 0
-            filled = [(name, buffer) for name, buffer in self._buffers.items() if buffer]
-            parcels = [self._take_points(name, buffer) for name, buffer in filled]
+            self.count_points()
+            if self.journal.is_stalled:
+                self.alert()
+            else:
+                checkpoint(self._numbered.values())
+            parcels, self._points = self._points, []
+            self._point_count = self._series_bytes = self._frame_bytes = 0
             others: list[tuple[str, Record | None]] = [
                 *self._series,
                 *self._overtaken,
@@ -172,7 +168,31 @@ class Outbox:
             self._overtaken, self._overtaken_bytes = [], 0
             others += [(name, None) for name in self._with_drops]
             self._frames, self._series, self._with_drops = {}, [], set()
-            return parcels + [Parcel(self._counters[n].tally(n), record) for n, record in others]
+            return parcels + [Parcel(self._counters[n].tally(), record) for n, record in others]
+
+    def count_points(self) -> None:
+        """Bring the counters up to date with the journal. It needs the lock."""
+        stats = self.stats[Scalar.kind]
+        for number, points in by_number(self.journal.take()):
+            counter, count = self._numbered[number], len(points) // POINT_BYTES
+            if counter.kind != Scalar.kind:
+                continue
+            counter.count(points)
+            if self.first_step is None and counter.implicit < counter.logged:
+                row = max(0, counter.implicit - (counter.logged - count))
+                self.first_step = unpack_step(points, row * POINT_BYTES)[0]
+            self._points.append(Parcel(counter.tally(), points))
+            self._point_count += count
+            stats.count += count
+            stats.bytes += len(points)
+
+    def last_step(self) -> int | None:
+        """The highest that a scalar now stands at."""
+        with self.lock:
+            self.count_points()
+            scalars = (c for c in self._numbered.values() if c.kind == Scalar.kind and c.logged)
+            stepped = [(each.implicit < each.logged, each.next_step - 1) for each in scalars]
+        return max(stepped)[1] if stepped else None
 
     @property
     def has_frames(self) -> bool:
@@ -180,48 +200,52 @@ class Outbox:
 
     def waiting_points(self) -> int:
         with self.lock:
-            return sum(map(len, self._buffers.values())) // POINT_BYTES
+            return self.journal.waiting + self._point_count
 
     def close(self) -> None:
         """Takes no lock, so that it is safe in a forked child."""
         self.is_open = False
         self.fast = {}
 
-    def _register(self, name: str, kind: str) -> _Counter:
+    def alert(self) -> None:
+        if self._sender_waits:
+            self._sender_waits = False
+            self._wake()
+
+    def _register(self, name: str, kind: str) -> Counter:
         """Tie the name to its kind. Raises ValueError if it has another, or is one too many."""
         counter = self._counters.get(name)
         if counter is None:
             if len(self._counters) >= self._limits.plots:
                 self.uncounted += 1
+                self.journal.note_loss()
                 self.alert()
                 raise ValueError(
                     f"there are already {self._limits.plots:,} plots; "
                     "keep steps and ids out of names, or raise Limits.plots"
                 )
-            counter = self._counters[name] = _Counter(kind)
+            counter = Counter(name, kind, next(self._numbers))
+            self._numbered[counter.number] = counter
+            self.journal.declare(counter)
+            self._counters[name] = counter
         elif counter.kind != kind:
             raise ValueError(f"this name is already used for {counter.kind}(); choose another")
         return counter
 
-    def _send_express(self, name: str) -> bool:
-        """False once a point was passed over, since viewers could not use those after it."""
-        if not (self._express and self._express.admits() and self.lock.acquire(blocking=False)):
-            return False
-        try:
-            buffer = self._buffers[name]
-            end = len(buffer)
-            index = self._counters[name].logged + end // POINT_BYTES - 1
-            point = buffer[end - POINT_BYTES : end]
-        finally:
-            self.lock.release()
-        if end:
-            self._express.send(name, index, point)
-        return True
-
-    def alert(self) -> None:
-        if self._sender_waits:
-            self._sender_waits = False
-            self._wake()
+    def _write(self, counter: Counter, step: int | None, value: float, moment: float) -> None:
+        """A signal handler that logs in the middle of this leaves its record to the outer call."""
+        moment = abs(moment) or 5e-324  # the sign must survive, and 0 marks a call that failed
+        self._unwritten.append(
+            (counter.number, step or 0, value, -moment if step is None else moment)
+        )
+        while self._unwritten and not self._is_writing:
+            self._is_writing = True
+            try:
+                record = self._unwritten.popleft()
+                while not self.journal.append(*record):
+                    self.journal.add_segment()
+            finally:
+                self._is_writing = False
 
     def _put_frame(self, name: str, record: Record, nbytes: int) -> None:
         replaced = self._frames.get(name)
@@ -236,43 +260,8 @@ class Outbox:
         self._frame_bytes = others + nbytes
 
     def _drop(self, name: str, limit: str) -> None:
-        counter = self._counters[name]
-        counter.dropped += 1
+        self._counters[name].dropped += 1
         self._with_drops.add(name)
+        self.journal.note_loss()
         self.alert()
         raise QueueFullError(f"the queue is full; log less often, or raise {limit}")
-
-    def _take_points(self, name: str, buffer: bytearray) -> Parcel:
-        was_express, self._is_express = self._is_express, False  # a finalizer may log meanwhile
-        data = buffer[:]
-        del buffer[: len(data)]
-        count = len(data) // POINT_BYTES
-        counter = self._counters[name]
-        # The last byte of a point has the sign of its time, and ASCII has no top bit.
-        if not data[POINT_BYTES - 1 :: POINT_BYTES].isascii():
-            _number_implicit_steps(np.frombuffer(data, POINT), counter)
-        if self.first_step is None and counter.implicit < counter.logged + count:
-            row = max(0, counter.implicit - counter.logged)
-            self.first_step = _unpack_step(data, row * POINT_BYTES)[0]
-        counter.logged += count
-        self._is_express = was_express
-        counter.next_step = min(_unpack_step(data, -POINT_BYTES)[0] + 1, _LAST_STEP)
-        stats = self.stats[Scalar.kind]
-        stats.count += count
-        stats.bytes += len(data)
-        return Parcel(counter.tally(name), data)
-
-
-def _number_implicit_steps(rows: Points, counter: _Counter) -> None:
-    """Give each point that has no step the one before it plus 1."""
-    steps, times = rows["step"], rows["time"]
-    explicit = times > 0
-    np.abs(times, out=times)
-    positions = np.arange(len(rows))
-    leading = int(explicit.argmax()) if explicit.any() else len(rows)
-    steps[:leading] = positions[:leading] + counter.next_step
-    if leading < len(rows):
-        anchors = np.maximum.accumulate(np.where(explicit, positions, 0))[leading:]
-        steps[leading:] = steps[anchors] + (positions[leading:] - anchors)
-    if counter.implicit == counter.logged:
-        counter.implicit += leading

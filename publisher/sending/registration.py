@@ -5,22 +5,23 @@ import functools
 import os
 import threading
 import time
+from collections.abc import Collection
 
 import msgspec
 
-from plotcast import notices
+from plotcast import environment, notices
 from plotcast.errors import PlotcastError
 from plotcast.limits import MAX_NAME_LENGTH
+from plotcast.paths import shm_directory
 from plotcast.publisher import launchers
 from plotcast.publisher.convert.values import label_text
 from plotcast.publisher.options import Options
 from plotcast.publisher.run.settling import Settlement
 from plotcast.store.identity import Identity, Selection, new_id, unused_name
 from plotcast.transport import sockets
-from plotcast.transport.local import chute
+from plotcast.transport.local import bell
 from plotcast.transport.local.discovery import Claim, PublisherEntry, Registry, remove_socket
 from plotcast.transport.local.runtime import runtime_directory, socket_path
-from plotcast.transport.local.shared_memory import segment_directory
 
 
 class Registration:
@@ -40,6 +41,9 @@ class Registration:
         self._claim: Claim | None = None
         self.reached_locally: set[str | None] = set()
         """The TCP addresses of viewers that get this publisher's plots on this host."""
+        self.directory: str | None = None
+        self.first_viewers: list[str] = []
+        """The ids of those that wait for it, and read journals."""
         self.has_siblings = False
         """Whether another worker of its launch was on this host before it."""
         self._entry = self._describe(options, [], configs)
@@ -82,10 +86,14 @@ class Registration:
         viewers = self._registry.viewers_of(self._entry) if self._registry and self._claim else []
         return {viewer.id.encode() for viewer in viewers}
 
-    def chute_path(self, viewer: bytes) -> str:
-        if self._registry is None or not viewer.isalnum():
-            raise FileNotFoundError(viewer)
-        return self._registry.path(viewer.decode(), chute.SUFFIX)
+    def bells(self, topics: Collection[bytes]) -> list[str]:
+        """Of those viewers, as far as they read journals."""
+        if not (self._registry and topics):
+            return []
+        readers = (each.id for each in self._registry.viewers() if each.reads_journals)
+        return [
+            self._registry.path(each, bell.SUFFIX) for each in readers if each.encode() in topics
+        ]
 
     def withdraw(self, farewell: bytes) -> None:
         sockets.inproc_addresses().discard(self.endpoints[0].address)
@@ -102,10 +110,10 @@ class Registration:
             sockets.bind(self._socket, "ipc", lambda: path)
 
     def _settle(self, options: Options, configs: tuple[str, ...]) -> None:
-        self.run = Settlement(options, self._entry.identity, configs, self._living)
+        self.run = Settlement(options, self._entry.identity, configs, self.living)
         self._entry = msgspec.structs.replace(self._entry, membership=self.run.membership)
 
-    def _living(self) -> list[PublisherEntry]:
+    def living(self) -> list[PublisherEntry]:
         return self._registry.publishers() if self._registry else []
 
     def _register(self, options: Options, configs: tuple[str, ...]) -> None:
@@ -118,8 +126,14 @@ class Registration:
             self._claim = registry.claim(self._entry)
             viewers = registry.viewers_of(self._entry)
             self.reached_locally = {viewer.gathers_at for viewer in viewers}
-            if options.viewer and not any(viewer.companion for viewer in viewers):
-                _start_viewer(registry, options)
+            self.directory = registry.directory
+            self.first_viewers = [viewer.id for viewer in viewers if viewer.reads_journals]
+            # A viewer sends the notifications, since it can still do so when the job cannot.
+            notifies = environment.text("notify") and not any(each.notifies for each in viewers)
+            shows = options.viewer and not any(viewer.shows_job for viewer in viewers)
+            if shows or (notifies and not options.parent):
+                front = options.viewer if shows else None
+                self.first_viewers += _start_viewer(registry, options, front, bool(notifies))
         registry.ring(viewers)
 
     def _describe(
@@ -146,7 +160,7 @@ class Registration:
         return PublisherEntry(
             identity=identity,
             addresses=self._addresses,
-            shared_memory=segment_directory(),
+            shared_memory=shm_directory(),
             invented_launch=options.launch is None,
             parent_pid=os.getppid(),
         )
@@ -164,14 +178,22 @@ def _may_join(entry: PublisherEntry, config: str) -> bool:
     return entry.invented_launch and (is_related or not (config and theirs) or config == theirs)
 
 
-def _start_viewer(registry: Registry, options: Options) -> None:
+def _start_viewer(
+    registry: Registry, options: Options, front: str | None, notifies: bool
+) -> list[str]:
+    """Returns its id, if it could be started."""
     from plotcast.publisher.viewer_process import start_job_viewer  # subprocess is slow to import
 
     try:
-        _, process = start_job_viewer(
-            registry, Selection(runs=(options.run,)), [f"--{options.viewer}"]
+        entry, process = start_job_viewer(
+            registry,
+            Selection(runs=(options.run,)),
+            [f"--{front}"] if front else [],
+            notifies=notifies,
+            is_seen=front is not None,
         )
     except OSError as error:
         notices.warn(f"cannot start the viewer ({error}); run `plotcast view` yourself")
-    else:
-        threading.Thread(target=process.wait, name="plotcast-reaper", daemon=True).start()
+        return []
+    threading.Thread(target=process.wait, name="plotcast-reaper", daemon=True).start()
+    return [entry.id]

@@ -12,7 +12,7 @@ import msgspec
 import zmq
 
 from plotcast import notices
-from plotcast.plots.series import POINT_BYTES
+from plotcast.plots.series import POINT_BYTES, is_system
 from plotcast.plots.style import STYLES_NAME
 from plotcast.protocol import envelope
 from plotcast.protocol.outgoing import farewell
@@ -22,18 +22,21 @@ from plotcast.publisher.options import Options
 from plotcast.publisher.run.description import Description
 from plotcast.publisher.run.ending import FINISHED
 from plotcast.publisher.run.provenance import Provenance
-from plotcast.publisher.sending.express import Express
+from plotcast.publisher.sending.journaling import Journaling
+from plotcast.publisher.sending.monitoring import Monitors
 from plotcast.publisher.sending.network_endpoints import NetworkEndpoints
 from plotcast.publisher.sending.outbox import Outbox, Parcel
 from plotcast.publisher.sending.pacing import LONGEST_REST_SECONDS, SHORTEST_REST_SECONDS, Pacer
 from plotcast.publisher.sending.ray_tasks import RayTaskWatch
 from plotcast.publisher.sending.recording import start_recorder
 from plotcast.publisher.sending.registration import Registration
+from plotcast.publisher.sending.siblings import Siblings
 from plotcast.store.attributes import Ending
 from plotcast.store.store import Store
 from plotcast.store.tracks import Record
 from plotcast.transport import sockets
 from plotcast.transport.local import shared_memory
+from plotcast.transport.local.bell import Bells
 from plotcast.transport.local.copier import Copier
 
 CLOSE_SECONDS = 2.0
@@ -41,6 +44,8 @@ _CLEAN_UP_SECONDS = 0.1  # the part of CLOSE_SECONDS that is not spent waiting
 _HEARTBEAT_SECONDS = 1.0
 _RECHECK_SECONDS = 0.05
 _DIAL_IN_SECONDS = 0.5
+_LOOK_ROUND_BEATS = (0, 1, 4, 16, 64, 256)  # for the job's other processes
+_MOST_RUNG_POINTS = 256  # after a larger batch, viewers are spared reading the journal too
 _GIT_SECONDS = 0.5  # of CLOSE_SECONDS, for a job that is shorter than `git status`
 
 
@@ -63,8 +68,13 @@ class Sender:
         is_first = not (options.parent or self.registration.has_siblings)
         self._description, self._ending = description, FINISHED
         self._provenance = Provenance(self.identity.host, asks_git=is_first)
-        self._express = Express(self.identity.id)
-        self.outbox = Outbox(options.limits, self._waker.wake, self._express)
+        self._bells = Bells(self.identity.id)
+        self.outbox = Outbox(options.limits, self._waker.wake, self._bells.ring)
+        self._journaling = Journaling(self.outbox, options, self.registration)
+        self.monitors = Monitors(options, self.outbox)
+        self._poller = zmq.Poller()
+        self._siblings = Siblings(self.identity, self._poller)
+        self._has_looked_round = bool(options.parent)
         self.slots = shared_memory.SlotPool(self.identity.id, options.limits.frame_cache_bytes)
         self.copier = Copier()
         self.store = Store(options.limits, frames_per_plot=1)
@@ -73,7 +83,6 @@ class Sender:
         self._publish_attributes()
         self.recorder = start_recorder(self.store, options, self._waker.wake, is_first=is_first)
         self._follow_recorder()
-        self._poller = zmq.Poller()
         self._poller.register(self._socket, zmq.POLLIN)
         self._poller.register(self._waker.descriptor, zmq.POLLIN)
         outbox, ipc = self.outbox, self.registration.endpoints[1]
@@ -146,6 +155,8 @@ class Sender:
         last_words = b""
         try:
             shared_memory.sweep(self.slots.directory)
+            self.monitors.start()
+            self._journaling.recover()
             self.run.look_back()
             self._serve()
             last_words = self._conclude()
@@ -157,12 +168,15 @@ class Sender:
             )
         finally:
             self.outbox.close()
+            self.monitors.stop()
             if self.recorder:
                 self.recorder.close(self._close_by or time.monotonic() + CLOSE_SECONDS)
             self._has_concluded = True
             self._provenance.close()
+            self._journaling.close()
             self.registration.withdraw(last_words)
-            self._express.connect((), self.registration.chute_path)
+            self._bells.connect(())
+            self._siblings.close()
             self.slots.close()
             self.copier.close()
             self._socket.close()
@@ -176,19 +190,22 @@ class Sender:
         tcp = self.network.tcp
         collected_at = rest = heartbeat_at = 0.0
         has_mail, connected = False, set[bytes]()
-        ray_tasks = RayTaskWatch()
+        ray_tasks, beats = RayTaskWatch(), 0
         while self._close_by is None or not self._finished(self._close_by):
             due = collected_at + rest if has_mail else heartbeat_at
             wait = min(max(0, due - time.monotonic()), ray_tasks.patience(has_mail))
             if self._flushes or self._close_by or self._provenance.is_waiting:
                 wait = min(wait, _RECHECK_SECONDS)
             ready = dict(self._poller.poll(math.ceil(wait * 1000)))
+            if self._siblings.handle(ready):
+                self._publish_attributes()
+                heartbeat_at = 0.0
             if self._socket in ready:
                 for message in sockets.waiting_messages(self._socket, most=1000):
                     self.subscribers.receive(message)
                 rest = min(rest, LONGEST_REST_SECONDS)
                 if (viewers := self.subscribers.local_viewers()) != connected:
-                    self._express.connect(connected := viewers, self.registration.chute_path)
+                    self._bells.connect(self.registration.bells(connected := viewers))
             if self._waker.descriptor in ready:
                 self._waker.clear()
                 has_mail = True
@@ -199,10 +216,14 @@ class Sender:
                 self._provenance.refresh()
                 self.run.reconsider()
                 self._publish_attributes()
+                self.monitors.pour(self.store, self.identity.id)
                 self.subscribers.announce()
             if now >= heartbeat_at:
                 self.registration.tend()
-                heartbeat_at = now + _HEARTBEAT_SECONDS
+                self._journaling.beat()
+                if beats in _LOOK_ROUND_BEATS:
+                    self._look_round()
+                beats, heartbeat_at = beats + 1, now + _HEARTBEAT_SECONDS
                 self.store.liveness.hear(self.identity.id, "live", age=0)
                 self.subscribers.request_acks()
                 if tcp:
@@ -220,9 +241,10 @@ class Sender:
                 # training thread from waking it.
                 has_mail = rest > SHORTEST_REST_SECONDS and points > 0
                 if not has_mail:
-                    self.outbox.wake_on_next()
+                    self.outbox.wake_on_next(rings=points <= _MOST_RUNG_POINTS)
                 self._collect()
             self._send()
+            self._journaling.tend(now, self.subscribers.clock, self.recorder, self._behind)
             if self._flushes:
                 self._settle_flushes()
 
@@ -232,7 +254,7 @@ class Sender:
         requests = [self._requests.popleft() for _ in range(len(self._requests))]
         for chore in self.chores:
             chore()
-        parcels = self.outbox.take()
+        parcels = self.outbox.take(self._journaling.note_counters)
         self._publish_attributes()  # first, since they say which run the values belong to
         for parcel in parcels:
             started = time.perf_counter()
@@ -245,6 +267,13 @@ class Sender:
             request.ticket = self.recorder.request() if self.recorder else 0
             self._flushes.append(request)
             self.subscribers.request_acks()
+        if parcels and not self._has_looked_round:  # by now the other ranks have started
+            self._has_looked_round = True
+            self._look_round()
+
+    def _look_round(self) -> None:
+        if not self.identity.parent and self._close_by is None:
+            self.monitors.is_rank |= self._siblings.watch(self.registration.living())
 
     def _follow_recorder(self) -> None:
         self.outbox.overtaken_room = self.recorder.backlog.frame_room if self.recorder else 0
@@ -256,9 +285,11 @@ class Sender:
             membership=self.run.membership,
             provenance=None if self.identity.parent else self._provenance.facts,
             uncounted=outbox.uncounted,
+            outlived=self._siblings.outlived,
             **({"ending": ending} if ending else {}),
         )
         if news:
+            self._journaling.describe(news)
             self.store.liveness.describe(self.identity.id, news)
             self.registration.tend()
 
@@ -301,7 +332,12 @@ class Sender:
         """Says goodbye on the first call. True when all viewers confirmed it, or time is up."""
         if self.store.liveness.presences[self.identity.id].state != "finished":
             self._collect()
-            self.run.end(has_finished=self._ending is FINISHED)
+            has_finished = self._ending.outcome == FINISHED.outcome
+            if not has_finished:  # at once, since a launcher may now kill it
+                self._publish_attributes(self._ending)
+            self.monitors.stop()
+            self.monitors.pour(self.store, self.identity.id)
+            self.run.end(has_finished=has_finished)
             self._provenance.refresh()
             waited = time.monotonic() - (close_by + _CLEAN_UP_SECONDS - CLOSE_SECONDS)
             if self._provenance.is_waiting and waited < _GIT_SECONDS:
@@ -330,7 +366,7 @@ class Sender:
             names |= dict.fromkeys(
                 stream.unconfirmed() if stream else (k[1] for k in self.store.tracks)
             )
-        names.pop(STYLES_NAME, None)
+        names = {name: None for name in names if name != STYLES_NAME and not is_system(name)}
         if names:
             shown = notices.listed([repr(name) for name in names], 5)
             notices.warn(
@@ -338,7 +374,7 @@ class Sender:
                 f"{CLOSE_SECONDS:.0f} s; not delivered: the newest values of "
                 f"{notices.counted(len(names), 'plot')} ({shown}). flush(timeout=…) waits longer"
             )
-        elif self.store.tracks and not (
+        elif self.outbox.has_logged and not (
             self.subscribers.ever_viewed or self.recorder or self.identity.parent
         ):
             view = f"plotcast view {notices.printable(shlex.quote(run))}"

@@ -1,7 +1,6 @@
 """A viewer's connections to the publishers on its own host."""
 
 import contextlib
-import os
 import time
 from collections.abc import Collection
 
@@ -16,6 +15,7 @@ from plotcast.transport.local import shared_memory
 from plotcast.transport.local.connection import LocalConnection
 from plotcast.transport.local.copier import Copier
 from plotcast.transport.local.discovery import Claim, PublisherEntry, Registry, ViewerEntry
+from plotcast.transport.local.journals import Journals
 
 # A publisher's lock and its connection do not end at the same moment, nor in a fixed order.
 _GRACE_SECONDS = 0.25
@@ -39,7 +39,8 @@ class LocalConnections:
         self._missed_at: dict[str, float] = {}
         self._once = notices.Once()
         self._copier = Copier()
-        self._open_pipes()
+        self._journals = Journals(entry.id, sink)
+        self._open_bell()
 
     @property
     def expects_more(self) -> bool:
@@ -47,16 +48,17 @@ class LocalConnections:
         return any(self._connections[key].expects_more for key in self._found)
 
     def handle(self, ready: Collection[object]) -> None:
-        if someone_moved := self._bell in ready:
-            os.read(self._bell, 4096)
+        someone_moved, with_points = False, set[str]()
+        if self._bell.descriptor in ready:
+            someone_moved, with_points = self._bell.collect()
         for connection in self._connections.values():
             if connection.socket in ready:
                 connection.read()
             if connection.monitor in ready:
                 connection.note_disconnection()
                 someone_moved = True
-        if self._chute.descriptor in ready:
-            self._empty_chute()
+        for publisher in with_points:
+            self._journals.read(publisher)
         if someone_moved:
             self.tend()
 
@@ -64,8 +66,8 @@ class LocalConnections:
         self._found.clear()
         while self._connections:
             self._connections.popitem()[1].close()
-        os.close(self._bell)
-        del self._chute
+        del self._bell
+        self._journals.close()
         self._copier.close()
 
     def tend(self) -> None:
@@ -93,28 +95,17 @@ class LocalConnections:
                 and time.monotonic() - connection.disconnected_at > _GRACE_SECONDS
             ):
                 self._mend(key, connection)
+        self._journals.tend(self._found)
 
-    def _open_pipes(self) -> None:
-        chute, bell = (
-            self._registry.open_chute(self._entry.id),
-            self._registry.open_bell(self._entry.id),
-        )
-        self._chute, self._bell = chute, bell
-        for descriptor in (chute.descriptor, bell):
-            self._poller.register(descriptor, zmq.POLLIN)
+    def _open_bell(self) -> None:
+        self._bell = self._registry.open_bell(self._entry.id)
+        self._poller.register(self._bell.descriptor, zmq.POLLIN)
 
     def _register_again(self) -> None:
         self._claim.renew(self._entry)
-        chute, bell = self._chute, self._bell
-        self._open_pipes()
-        for descriptor in (chute.descriptor, bell):
-            self._poller.unregister(descriptor)
-        os.close(bell)
-
-    def _empty_chute(self) -> None:
-        for publisher, name, index, point in self._chute.collect():
-            if publisher in self._found:
-                self._sink.store.add_next_point(publisher, name, index, point)
+        bell = self._bell
+        self._open_bell()
+        self._poller.unregister(bell.descriptor)
 
     def _join(self, entry: PublisherEntry) -> None:
         """Only this user can put an entry into the runtime directory, hence the trust."""
@@ -139,6 +130,7 @@ class LocalConnections:
             self._once.warn("connect", f"cannot connect to a worker: {error}; raise `ulimit -n`")
             return
         self._found[entry.id] = entry
+        self._journals.follow(entry)
         self._add(entry.id, connection)
 
     def _add(self, key: str, connection: LocalConnection) -> None:
@@ -157,7 +149,7 @@ class LocalConnections:
             return
         while connection.read():
             pass
-        self._empty_chute()
+        self._journals.part(self._found[key])
         connection.conclude()
         self._poller.unregister(connection.socket)
         self._poller.unregister(connection.monitor)

@@ -10,7 +10,7 @@ from plotcast import locks
 from plotcast.errors import PlotcastError
 from plotcast.store.attributes import Membership
 from plotcast.store.identity import Id, Identity, Selection
-from plotcast.transport.local import chute
+from plotcast.transport.local import bell
 from plotcast.transport.local.runtime import runtime_directory
 
 
@@ -42,10 +42,19 @@ class ViewerEntry(msgspec.Struct, frozen=True, kw_only=True):
     """It was started for a job, which therefore needs no second one."""
     gathers_at: str | None = None
     """The address that its job's ranks dial. Those on this host need not."""
+    reads_journals: bool = False
+    """One of the first release does not."""
+    notifies: bool = False
+    is_seen: bool = True
+    """One that only notifies has no front."""
+
+    @property
+    def shows_job(self) -> bool:
+        return self.companion and self.is_seen
 
 
 Entry = TypeVar("Entry", PublisherEntry, ViewerEntry)
-_BELL = ".bell"
+_CHUTE = ".chute"  # a viewer of the first release has one
 _MOST_RENEWALS = 8
 
 
@@ -91,7 +100,7 @@ class Registry:
     def path(self, owner: str, suffix: str) -> str:
         return os.path.join(self.directory, owner + suffix)
 
-    def turn(self) -> contextlib.AbstractContextManager[None]:
+    def turn(self) -> contextlib.AbstractContextManager[bool]:
         """Hold this from reading the entries to claiming one that depends on them."""
         return locks.taking_turns(self.path("registry", ".lock"))
 
@@ -125,32 +134,19 @@ class Registry:
             if viewer.selection.includes(publisher.identity, publisher.addresses, publisher.run_id)
         ]
 
-    def open_bell(self, viewer: str) -> int:
-        """A descriptor that turns readable when a publisher comes or goes."""
-        path = self.path(viewer, _BELL)
+    def open_bell(self, viewer: str) -> bell.Bell:
         with contextlib.suppress(FileExistsError):
-            os.mkfifo(path, 0o600)
-        return os.open(path, os.O_RDWR | os.O_NONBLOCK)
-
-    def open_chute(self, viewer: str) -> chute.Chute:
-        path = self.path(viewer, chute.SUFFIX)
-        with contextlib.suppress(FileExistsError):
-            os.mkfifo(path, 0o600)
-        return chute.Chute(path)
+            os.mkfifo(self.path(viewer, bell.SUFFIX), 0o600)
+        return bell.Bell(self.path(viewer, bell.SUFFIX))
 
     def has_bell(self, viewer: str) -> bool:
-        return os.path.exists(self.path(viewer, _BELL))
+        return os.path.exists(self.path(viewer, bell.SUFFIX))
 
     def ring(self, viewers: list[ViewerEntry]) -> None:
         for viewer in viewers:
             # Viewers also look by themselves, so a bell that fails only costs time.
             with contextlib.suppress(OSError):
-                # Opened for reading too, which rules out SIGPIPE.
-                bell = os.open(self.path(viewer.id, _BELL), os.O_RDWR | os.O_NONBLOCK)
-                try:
-                    os.write(bell, b"!")
-                finally:
-                    os.close(bell)
+                bell.Bell(self.path(viewer.id, bell.SUFFIX)).ring(bell.SOMEONE_MOVED)
 
     def _living(self, kind: type[Entry]) -> list[Entry]:
         """The entries whose owners live. What dead owners left is removed."""
@@ -181,6 +177,8 @@ def remove_socket(owner: str, addresses: tuple[str, ...]) -> None:
 
 def _write_entry(path: str, entry: PublisherEntry | ViewerEntry) -> locks.LockFile:
     """Renamed into place, so that nobody sees it unlocked or half written."""
+    if isinstance(entry, ViewerEntry):
+        entry = msgspec.structs.replace(entry, reads_journals=True)
     lock = locks.LockFile.create(draft := path + ".new")
     try:
         lock.try_lock()
@@ -204,6 +202,6 @@ def _read_entry(path: str, kind: type[Entry]) -> Entry | None:
 
 
 def _remove_entry(path: str) -> None:
-    for suffix in (_BELL, chute.SUFFIX):
+    for suffix in (bell.SUFFIX, _CHUTE):
         locks.remove(os.path.splitext(path)[0] + suffix)
     locks.remove(path)

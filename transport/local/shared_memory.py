@@ -36,8 +36,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from plotcast import environment, locks, notices
-from plotcast.limits import KIB, MIB
+from plotcast import locks, notices
+from plotcast.limits import KIB
+from plotcast.paths import can_spare, shm_directory
 from plotcast.store.tracks import Slot
 from plotcast.transport.local.copier import Copier
 
@@ -49,13 +50,8 @@ _HEADROOM = 1.25
 _MAX_SLOTS = 64  # each holds a file descriptor of the training process
 _MAX_MAPPINGS = 16
 _RETRY_SECONDS = 5.0
-_MOST_LEFT_FREE = 1024 * MIB
 Shape = tuple[int, ...]
 Loan = tuple[NDArray[Any], Slot]
-
-
-def segment_directory() -> str:
-    return os.path.abspath(environment.text("shm_dir") or "/dev/shm")
 
 
 def _segment_path(directory: str, owner: str, number: int) -> str:
@@ -113,7 +109,7 @@ class SlotPool:
     """Lends arrays in shared memory. A slot returns when the last view of its array is gone."""
 
     def __init__(self, owner: str, max_bytes: int) -> None:
-        self.directory = segment_directory()
+        self.directory = shm_directory()
         self._owner = owner
         self._max_bytes = max_bytes
         self._lock = threading.RLock()
@@ -172,10 +168,7 @@ class SlotPool:
         used = sum(segment.capacity for segment in self._segments.values())
         if len(self._segments) >= _MAX_SLOTS or used + capacity > self._max_bytes:
             return False
-        # Data loaders crash when /dev/shm fills, so a good part of it is left to them.
-        disk = os.statvfs(self.directory)
-        left_free = min(disk.f_blocks * disk.f_frsize // 2, _MOST_LEFT_FREE)
-        return disk.f_bavail * disk.f_frsize - capacity >= left_free
+        return can_spare(self.directory, capacity)
 
     def _retire(self, segment: _Segment) -> None:
         self._free.remove(segment)

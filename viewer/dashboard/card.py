@@ -76,7 +76,8 @@ def _remark(panels: Panels, key: PanelKey, scene: Scene) -> None:
     chosen = panels.view.styles.get(key.name)
     if chosen and (chosen.xlim or chosen.ylim) and not any(a.scrolls for a in scene.axes):
         scene.notes.append(ZOOMED)
-    if steps := [newest[0] for layer in scene.layers if (newest := layer.content.newest)]:
+    steps = [newest[0] for layer in scene.layers if (newest := layer.content.newest)]
+    if steps and not panels.is_system(key):
         mark = "◂ " if key.name in panels.view.steps else ""
         scene.notes.append(f"{mark}step {numbers.integer(max(steps))}")
 

@@ -1,8 +1,9 @@
-"""The dashboard: a header and a grid of panels, as one picture."""
+"""The dashboard: a header, the findings and a grid of panels, as one picture."""
 
 import math
 from collections.abc import Sequence
 
+from plotcast.viewer.dashboard.banner import banner_height, draw_banner
 from plotcast.viewer.dashboard.card import draw_card
 from plotcast.viewer.dashboard.header import draw_header
 from plotcast.viewer.drawing.box import Box
@@ -51,8 +52,13 @@ class Dashboard:
         self._panels = panels
         self._waiting_text = waiting_text
         self._layout: object = None
+        self._top = HEADER_HEIGHT
         self._page = self._tile = Raster(1, 1, 1)
         self._versions: dict[PanelKey, object] = {}
+
+    @property
+    def banner_height(self) -> int:
+        return banner_height(self._panels, GAP)
 
     def render(
         self,
@@ -64,8 +70,9 @@ class Dashboard:
     ) -> Pixels:
         """RGBA of `size`, in the picture's own pixels. The next call overwrites it."""
         theme = self._panels.theme
+        top = self._top = HEADER_HEIGHT + self.banner_height
         is_filtered = bool(self._panels.arrangement.members)
-        if (layout := (tuple(keys), size, grid, scale, theme, is_filtered)) != self._layout:
+        if (layout := (tuple(keys), size, grid, scale, theme, is_filtered, top)) != self._layout:
             self._layout = layout
             self._page = Raster(*size, scale, theme)
             self._page.clear(theme.page)
@@ -74,9 +81,14 @@ class Dashboard:
             if not keys:
                 text = "No plot matches the filter" if is_filtered else self._waiting_text
                 self._page.paragraph(self._cells((1, 1))[0], text, theme.muted, 15)
-        header = Raster(size[0], min(size[1], round(HEADER_HEIGHT * scale)), scale, theme)
+        header = Raster(size[0], min(size[1], round(top * scale)), scale, theme)
         header.clear(theme.page)
-        draw_header(header, header.box.inset(left=GAP + 2, right=GAP + 2), self._panels, note)
+        width = header.box.width - 2 * GAP
+        draw_header(header, Box(GAP + 2, 0, width - 4, HEADER_HEIGHT), self._panels, note)
+        if top > HEADER_HEIGHT:
+            draw_banner(
+                header, Box(GAP, HEADER_HEIGHT, width, top - HEADER_HEIGHT - GAP), self._panels
+            )
         self._page.pixels[: len(header.pixels)] = header.pixels
         for key, cell in zip(keys, self._cells(grid), strict=False):
             if self._versions.get(key) != (version := self._panels.version(key)):
@@ -89,11 +101,12 @@ class Dashboard:
         """The first `most` panels. If there are more, the header says so, with the hint."""
         keys, total = self._panels.keys[:most], len(self._panels.keys)
         (width, height), grid = sheet(len(keys), most_columns)
+        height += self.banner_height
         note = f"{len(keys)} of {total:,} panels; {hint}" if total > len(keys) else ""
         return self.render(keys, (round(width * scale), round(height * scale)), grid, scale, note)
 
     def _cells(self, grid: tuple[int, int]) -> list[Box]:
-        return self._page.box.inset(GAP, HEADER_HEIGHT, GAP, GAP).cells(*grid, GAP)
+        return self._page.box.inset(GAP, self._top, GAP, GAP).cells(*grid, GAP)
 
     def _paste(self, left: int, top: int) -> None:
         height, width = self._tile.pixels.shape[:2]

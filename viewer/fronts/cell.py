@@ -42,7 +42,7 @@ class Cell:
         self._subscriber.poll()  # the answer must cover all that came before the question
         panels = self._panels
         panels.refresh()
-        state = (panels.catalog.revision, panels.health())
+        state = (panels.catalog.revision, panels.status())
         if state != self._shown:
             self._shown = state
             with self._budget.working():

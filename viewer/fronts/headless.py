@@ -6,7 +6,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 from plotcast import notices
-from plotcast.analysis.health import Health
 from plotcast.errors import PlotcastError
 from plotcast.files import file_stem, replace_file
 from plotcast.plots import KINDS, Custom
@@ -51,7 +50,7 @@ class Headless:
         self._versions: dict[PanelKey, object] = {}  # least recently written first
         self._summaries: dict[PanelKey, PlotSummary] = {}
         self._stale = False
-        self._health: list[Health] = []
+        self._status: object = ([], [], 0)
         self._budget = DrawBudget(_SHORTEST_PERIOD_SECONDS, share=1 / 5)
         self._once = notices.Once()
 
@@ -60,7 +59,7 @@ class Headless:
         if self._budget.wait:
             return self._budget.wait
         self._combined.refresh()
-        if self._stale or self._combined.health() != self._health:  # a stall brings no news
+        if self._stale or self._combined.status() != self._status:
             with self._budget.working():
                 try:
                     self._write(final=False)
@@ -90,7 +89,7 @@ class Headless:
     def _write(self, *, final: bool) -> None:
         self._panels.refresh()
         self._combined.refresh()
-        self._health = self._combined.health()
+        self._status = self._combined.status()
         (self._directory / "plots").mkdir(parents=True, exist_ok=True)
         self._stale = not self._write_plots(math.inf if final else _PLOT_SECONDS_PER_PASS)
         self._replace(

@@ -5,11 +5,12 @@ from collections.abc import Callable
 
 from plotcast import notices
 from plotcast.analysis.checks.baseline import RUN, compared_names, open_baseline
-from plotcast.analysis.checks.results import evaluate
-from plotcast.analysis.checks.rules import Rules, Verdict
+from plotcast.analysis.checks.results import evaluate, expectation
+from plotcast.analysis.checks.rules import Judgement, Rules, Verdict
 from plotcast.analysis.checks.verdicts import describe, judge, judge_panels
 from plotcast.analysis.expressions.measures import Measurements
 from plotcast.analysis.expressions.subjects import Subject
+from plotcast.analysis.expressions.syntax import FINDINGS
 from plotcast.plots.style import Style
 from plotcast.progress import Progress, ignore_progress
 from plotcast.sources.archive import Archive
@@ -37,15 +38,13 @@ class LiveChecks:
         self._baseline_runs: set[str] | None = None
         self._budget = DrawBudget(_PERIOD_SECONDS, share=0.1)
         self._seen_revision = 0
-        self._has_given_up = False
+        self._given_up: Verdict | None = None
+        self._needs_no_news = any(FINDINGS in check.values for check in rules.checks)  # a hang
 
     def update(self, changed: bool) -> float:
         self._add_baseline()
-        if (
-            not self._rules.fail_fast
-            or self._has_given_up
-            or self._seen_revision == self._catalog.revision
-        ):
+        is_seen = self._seen_revision == self._catalog.revision and not self._needs_no_news
+        if not self._rules.fail_fast or self._given_up or is_seen:
             return math.inf
         if not self._budget.wait:
             self._seen_revision = self._catalog.revision
@@ -56,16 +55,18 @@ class LiveChecks:
     def close(self) -> None:
         pass
 
-    def conclude(self, archive: Archive, progress: Progress = ignore_progress) -> list[Verdict]:
+    def conclude(self, archive: Archive, progress: Progress = ignore_progress) -> Judgement:
         """Also marks the plots that failed."""
         self._add_baseline()
-        verdicts = judge(self._rules, archive, progress)
+        verdicts, findings = judge(self._rules, archive, progress)
+        if failed := self._given_up:  # ending a hung job may have left no trace of the hang
+            verdicts = [failed if v.check == failed.check and v.passed else v for v in verdicts]
         if self._rules.strict:
             verdicts.append(judge_panels(self._panel_errors()))
         for verdict in verdicts:
             for name in verdict.failing_plots:
                 self._catalog.mark_failure(name, verdict.check)
-        return verdicts
+        return Judgement(verdicts, findings)
 
     def _add_baseline(self) -> None:
         """Not before the first data, for which it would be taken."""
@@ -87,7 +88,8 @@ class LiveChecks:
                 notices.tell(
                     notices.printable(f"{check.text} can no longer hold: {describe(final)}")
                 )
-                self._has_given_up = True
+                expected = expectation(check.condition)
+                self._given_up = Verdict(check.text, False, expected, describe(final))
                 self._give_up()
                 return
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from plotcast.analysis.facts import outcome_of
 from plotcast.plots import Histogram
+from plotcast.store.findings.finder import catalog_findings
 from plotcast.store.traces import Trace
 from plotcast.viewer.drawing.reduction import finite_range
 from plotcast.viewer.state.panels import Panels
@@ -42,6 +43,7 @@ def encode_summary(
         "runs": panels.catalog.runs.labels(),
         "run_ids": panels.catalog.runs.ids(),
         "outcomes": [outcome_of(panels.catalog.runs, run) for run in panels.catalog.runs.ids()],
+        "findings": catalog_findings(panels.catalog),
         "workers": panels.catalog.runs.workers(),
         "plots": [plots[key] for key in panels.keys if key in plots],
         "rejected_messages": rejected,

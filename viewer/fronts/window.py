@@ -65,7 +65,7 @@ class Window:
             self._is_stale |= not panels.view.paused
             self._changed_at = now
         if self._was_used or not self._budget.wait:
-            status = (panels.health(), self._pdf_saver.status)  # these change without news
+            status = (panels.status(), self._pdf_saver.status)
             if self._was_used or self._is_stale or status != self._status:
                 with contextlib.nullcontext() if self._was_used else self._budget.working():
                     self._is_stale = self._was_used = False

@@ -48,14 +48,18 @@ class WindowContent:
         self._page = 0
         self._pointer: Point | None = None
         self._drag: _Drag | None = None
-        self._is_typing = self._shows_help = False
+        self._is_typing = self._shows_help = self._shows_system = False
 
     def render(self, size: tuple[int, int], scale: float) -> Pixels:
         self.panels.refresh()
-        width, height = size[0] / scale, size[1] / scale
+        width, height = size[0] / scale, size[1] / scale - self._dashboard.banner_height
         enlarged, keys = self.panels.view.enlarged, self.panels.keys
         per_page = math.prod(capacity(width, height))
         pages = max(1, math.ceil(len(keys) / per_page))
+        if self._shows_system != self.panels.view.system:  # turn to those panels, or back
+            self._shows_system = self.panels.view.system
+            places = (n for n, key in enumerate(keys) if self.panels.is_system(key))
+            self._page = next(places, 0) // per_page
         self._page = min(max(0, self._page), pages - 1)
         if enlarged is not None and enlarged in self.panels:
             shown, grid, pages = [enlarged], (1, 1), 1

@@ -13,7 +13,7 @@ _ROOM_FOR_DETAIL = 560
 
 
 def condition_text(health: Health) -> str:
-    if health.condition == "straggler":
+    if health.condition == "straggler" and health.is_slow:
         return f"straggler, {health.slowness:.1f}× slower"
     if health.place:
         return f"{health.condition} at {health.place}"
@@ -25,7 +25,7 @@ def condition_text(health: Health) -> str:
 
 
 def condition_colour(health: Health, theme: Theme) -> Colour:
-    if health.condition in ("straggler", "interrupted"):
+    if health.condition in ("straggler", "interrupted", "waiting"):
         return theme.caution
     colours = {"live": theme.good, "finished": theme.muted}
     return colours.get(health.condition, theme.alert)

@@ -7,12 +7,16 @@ from fnmatch import fnmatchcase
 import msgspec
 
 from plotcast.plots import Scalar
+from plotcast.plots.series import is_system
 from plotcast.plots.style import PLAIN, Style
+from plotcast.store.identity import unused_name
 from plotcast.store.runs import natural_order
+from plotcast.store.system import system_title
 from plotcast.store.traces import TraceCatalog
 from plotcast.viewer.panels import DRAWERS
 from plotcast.viewer.state.view import WORKERS_PANEL, PanelKey, View
 
+_SYSTEM_STYLE = Style(x="time")
 _FIRST_SCREEN = 6  # panels
 _KIND_ORDER = {kind: place for place, kind in enumerate([*DRAWERS, WORKERS_PANEL.kind])}
 
@@ -47,6 +51,7 @@ class Arrangement:
             len(catalog.failures),
             view.filter,
             view.combine,
+            view.system and len(catalog.system.revisions),
             view.style.panel,
             moves,
         )
@@ -74,6 +79,9 @@ class Arrangement:
             self.members.setdefault(PanelKey(title, kind), []).append(name)
         if plots:
             self.members[WORKERS_PANEL] = []
+        for name in sorted(catalog.system.revisions, key=natural_order) if view.system else ():
+            taken = {key.name for key in self.members}
+            self.members[PanelKey(unused_name(system_title(name), taken), Scalar.kind)] = [name]
         self.keys = [
             key
             for key, names in self.members.items()
@@ -116,6 +124,8 @@ class Arrangement:
 
     def _logged(self, name: str) -> Style:
         """A rule for the very name beats the globs, and a later glob an earlier one."""
+        if is_system(name):
+            return _SYSTEM_STYLE
         if (style := self._logged_styles.get(name)) is None:
             style = PLAIN
             for pattern, rule in self._globs:

@@ -6,7 +6,10 @@ import msgspec
 
 from plotcast import notices
 from plotcast.analysis.health import Health, assess
+from plotcast.plots.series import is_system
 from plotcast.plots.style import Style
+from plotcast.store.findings.finder import LiveFinder
+from plotcast.store.findings.finding import STOPS, Finding
 from plotcast.store.traces import Trace, TraceCatalog
 from plotcast.store.tracks import Snapshot
 from plotcast.viewer.drawing.theme import DARK, LIGHT, Theme
@@ -27,7 +30,8 @@ class Panels:
         self.errors: dict[PanelKey, str | None] = {}
         """Why each panel, when it was last drawn, was empty."""
         self._now = 0.0
-        self._health: tuple[object, list[Health]] = (None, [])
+        self._finder = LiveFinder()
+        self._health: tuple[object, list[Health], list[Finding]] = (None, [], [])
 
     def refresh(self) -> None:
         """Call this after the catalog or the view changed."""
@@ -59,18 +63,34 @@ class Panels:
     def __contains__(self, key: object) -> bool:
         return key in self.arrangement.members
 
+    def is_system(self, key: PanelKey) -> bool:
+        return any(map(is_system, self.arrangement.members[key]))
+
     def style(self, key: PanelKey) -> Style:
         return self.arrangement.style(key, self.view)
 
     def health(self) -> list[Health]:
         if self._health[0] != (moment := (self.catalog.revision, int(self._now))):
-            self._health = (moment, assess(self.catalog, self.arrangement.scalar_names, self._now))
+            names, findings = self.arrangement.scalar_names, self._finder.findings(self.catalog)
+            self._health = (moment, assess(self.catalog, names, self._now, findings), findings)
         return self._health[1]
+
+    def findings(self) -> list[Finding]:
+        """Of the runs that are shown: those that stopped a run first, and the newest run first."""
+        self.health()
+        shown = [each for each in self._health[2] if each.run_id not in self.view.hidden_runs]
+        started = self.catalog.runs.started
+        return sorted(shown, key=lambda each: (each.kind not in STOPS, -started[each.run_id]))
+
+    def status(self) -> tuple[object, ...]:
+        """What changes without news."""
+        system = sum(self.catalog.system.revisions.values()) if self.view.system else 0
+        return self.health(), self.findings(), system
 
     def version(self, key: PanelKey) -> tuple[object, object]:
         """Its content and the user's choices. If the panel would look different, one changes."""
         view, names = self.view, self.arrangement.members[key]
-        content = [(name, self.catalog.revisions[name]) for name in names] or self.health()
+        content = [(name, self.catalog.revision_of(name)) for name in names] or self.health()
         hidden = (view.hidden_runs, view.hidden_workers)
         choices = (names, self.style(key), view.steps.get(key.name), hidden)
         return (content, self.labels.layout), choices
@@ -78,7 +98,7 @@ class Panels:
     def traces(self, key: PanelKey) -> list[tuple[str, Trace]]:
         """Those that are not hidden, each with its plot's name."""
         return [
-            (name, trace)
+            (key.name if is_system(name) else name, trace)
             for name in self.arrangement.members[key]
             for trace in self.catalog.traces(name)
             if trace.content.kind == key.kind and self.view.shows(trace.run_id, trace.worker)
@@ -101,7 +121,7 @@ class Panels:
         for number, ((name, trace), own) in enumerate(zip(traces, tags, strict=True)):
             merged = self.labels.runs[trace.run_id]
             own = Tag(merged.label, own.hue) if from_first else own
-            if names != [key.name]:  # hues tell the names apart instead
+            if names != [key.name] and not self.is_system(key):  # hues tell the names apart instead
                 own = Tag(_joined(parts[name], own.label), number)
                 hue = runs.index(trace.run_id) * len(names) + names.index(name)
                 merged = Tag(_joined(parts[name], merged.label), hue)

@@ -19,6 +19,7 @@ HELP = (
     ("h", "histograms over time"),
     ("capitals", "the same for all panels"),
     ("c", "combine names that end alike"),
+    ("y", "system metrics"),
     ("0 to 9", "hide or show a worker"),
     ("u  a", "one run at a time; show all"),
     ("Space", "pause"),
@@ -62,6 +63,8 @@ def press(controls: Controls, key: str, panel: PanelKey | None, axes: Axes | Non
         controls.change(hidden_runs=(), hidden_workers=())
     elif key == "c":
         controls.change(combine=not view.combine)
+    elif key == "y":
+        controls.change(system=not view.system)
     elif key == " ":
         controls.change(paused=not view.paused)
     elif key == "enter":

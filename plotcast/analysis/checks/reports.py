@@ -1,14 +1,17 @@
 """Verdicts as JUnit and as Markdown."""
 
 import re
+import textwrap
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
 from plotcast import notices
 from plotcast.analysis.checks.rules import Verdict
 from plotcast.notices import printable
+from plotcast.store.findings.finding import Finding
 
 HEADINGS = ("result", "check", "expected", "seen")
+_MOST_FINDINGS = 50
 
 
 def rows(verdicts: Sequence[Verdict]) -> list[tuple[str, ...]]:
@@ -23,7 +26,7 @@ def headline(verdicts: Sequence[Verdict]) -> str:
     return f"{failed} of {checks} failed" if failed else f"{checks} passed"
 
 
-def junit(verdicts: Sequence[Verdict]) -> bytes:
+def junit(verdicts: Sequence[Verdict], findings: Sequence[Finding]) -> bytes:
     counts = {
         "tests": str(len(verdicts)),
         "failures": str(sum(not each.passed for each in verdicts)),
@@ -39,15 +42,26 @@ def junit(verdicts: Sequence[Verdict]) -> bytes:
             ElementTree.SubElement(case, "system-out").text = said
         else:
             ElementTree.SubElement(case, "failure", message=said).text = said
+    if findings:
+        ElementTree.SubElement(suite, "system-out").text = _reports(findings)
     ElementTree.indent(root)
     document: bytes = ElementTree.tostring(root, "utf-8", xml_declaration=True)
     return document + b"\n"
 
 
-def markdown(verdicts: Sequence[Verdict]) -> bytes:
-    lines = ["", f"### plotcast: {headline(verdicts)}", "", _row(HEADINGS), "|---|---|---|---|"]
+def markdown(verdicts: Sequence[Verdict], findings: Sequence[Finding]) -> bytes:
+    lines = ["", f"### plotcast: {headline(verdicts)}", ""]
+    if findings:  # indented, it is a block of code in which nothing is markup
+        lines += [textwrap.indent(_reports(findings), "    "), ""]
+    lines += [_row(HEADINGS), "|---|---|---|---|"]
     lines += [_row([result, *map(_literal, texts)]) for result, *texts in rows(verdicts)]
     return "\n".join([*lines, ""]).encode()
+
+
+def _reports(findings: Sequence[Finding]) -> str:
+    more = len(findings[_MOST_FINDINGS:])
+    lines = [each.report for each in findings[:_MOST_FINDINGS]]
+    return "\n".join([*lines, f"and {more:,} more; see plotcast why"] if more else lines)
 
 
 def _row(cells: Sequence[str]) -> str:

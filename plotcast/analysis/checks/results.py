@@ -12,12 +12,13 @@ from plotcast.analysis.expressions.syntax import (
     Condition,
     Constant,
     Field,
+    Healthy,
     Junction,
     Measure,
     Predicate,
     Tagged,
 )
-from plotcast.analysis.facts import is_number
+from plotcast.analysis.facts import is_number, is_unsampled
 from plotcast.store.configs import to_text
 from plotcast.store.runs import Runs
 
@@ -42,7 +43,7 @@ def expectation(condition: Condition) -> str:
     if isinstance(condition, Predicate) and not condition.is_negated:
         words = {"finite": "no NaN or infinity", "falls": "last tenth below first tenth"}
         return words[condition.measure.function]
-    return "that it holds"
+    return "no finding" if condition == Healthy() else "that it holds"
 
 
 def place_of(runs: Runs, run: str, worker: str | None = None, name: str = "") -> str:
@@ -63,6 +64,8 @@ def evaluate(condition: Condition, run: Subject, baseline: Subject | None = None
         passed = matches(condition, run)
         seen = "tagged" if passed != condition.is_negated else "not tagged"
         return [Result("", place_of(run.runs, run.id), passed, seen)]
+    if isinstance(condition, Healthy):
+        return _healthy(condition, run)
     if isinstance(condition, Predicate):
         results = _predicate(condition, run)
     else:
@@ -87,10 +90,29 @@ def _junction(junction: Junction, run: Subject, baseline: Subject | None) -> lis
     return [each._replace(is_final=each.is_final and is_final) for each in results]
 
 
-def _subject_of(condition: Comparison | Predicate | Tagged) -> object:
+def _subject_of(condition: Comparison | Predicate | Tagged | Healthy) -> object:
+    if isinstance(condition, Healthy):
+        return "healthy"
     if isinstance(condition, Tagged):
         return f"tag({condition.tag})"
     return condition.left if isinstance(condition, Comparison) else condition.measure
+
+
+def _healthy(condition: Healthy, run: Subject) -> list[Result]:
+    where, is_wanted = place_of(run.runs, run.id), not condition.is_negated
+    if run.findings:
+        # A straggler may yet catch up.
+        return [
+            Result("", where, not is_wanted, each.brief, is_wanted and each.kind != "straggler")
+            for each in run.findings
+        ]
+    if run.lacking:
+        return [
+            Result("", where, False, f"cannot be told, since {run.lacking:,} points are missing")
+        ]
+    is_blind = is_unsampled(run.runs, run.id)
+    blind = ", but without stacks a hang cannot be seen" if is_blind else ""
+    return [Result("", where, is_wanted, f"no finding{blind}")]
 
 
 def _predicate(predicate: Predicate, run: Subject) -> list[Result]:

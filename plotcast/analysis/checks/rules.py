@@ -1,10 +1,12 @@
 """All that the command line asks to be checked."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
 from plotcast.analysis.expressions.syntax import Expression
+from plotcast.store.findings.finding import Finding
 
 
 class Rules(msgspec.Struct, frozen=True, kw_only=True):
@@ -32,3 +34,9 @@ class Verdict(msgspec.Struct, frozen=True):
     expected: str
     seen: str
     failing_plots: tuple[str, ...] = ()
+
+
+class Judgement(NamedTuple):
+    verdicts: list[Verdict]
+    findings: list[Finding]
+    """Those in what was read for the verdicts."""

@@ -5,13 +5,13 @@ from collections.abc import Collection
 from plotcast import notices
 from plotcast.analysis.checks import baseline
 from plotcast.analysis.checks.results import Result, evaluate, expectation, place_of
-from plotcast.analysis.checks.rules import Rules, Verdict
+from plotcast.analysis.checks.rules import Judgement, Rules, Verdict
 from plotcast.analysis.completeness import completeness_of, missing_values, tell_remarks
 from plotcast.analysis.expressions.measures import Measurements
 from plotcast.analysis.expressions.subjects import Subject
-from plotcast.analysis.expressions.syntax import Expression, Measure
+from plotcast.analysis.expressions.syntax import FINDINGS, Expression, Measure
 from plotcast.analysis.expressions.vocabulary import Vocabulary, nearest
-from plotcast.analysis.facts import error_of, mishap_of
+from plotcast.analysis.facts import has_casualty, mishap_of
 from plotcast.progress import Progress, ignore_progress
 from plotcast.sources.archive import Archive
 from plotcast.store.runs import Runs
@@ -19,7 +19,7 @@ from plotcast.store.runs import Runs
 _MOST_NAMED = 3
 
 
-def judge(rules: Rules, archive: Archive, progress: Progress = ignore_progress) -> list[Verdict]:
+def judge(rules: Rules, archive: Archive, progress: Progress = ignore_progress) -> Judgement:
     runs, losses = archive.runs, []
     measurements = Measurements(value for check in rules.checks for value in check.values)
     for catalog in archive.unthinned(lambda n: rules.strict or measurements.wants(n), progress):
@@ -42,11 +42,11 @@ def judge(rules: Rules, archive: Archive, progress: Progress = ignore_progress) 
             unread if archive.kinds else [*unread, Result("", "", False, "nothing was logged")]
         )
         verdicts.append(_verdict("strict: lost points", "none", losses or [_NONE]))
-        if failed := [each for each in runs.ids() if error_of(runs, each, {})]:
+        if failed := [each for each in runs.ids() if has_casualty(runs, each)]:
             verdicts.append(_verdict("strict: outcome", "no failure", _mishaps(runs, failed)))
     elif unread:
         verdicts.append(_verdict("everything was read", "no gap", unread))
-    return verdicts + compared
+    return Judgement(verdicts + compared, [each for run in subjects for each in run.findings])
 
 
 def judge_panels(errors: dict[str, str]) -> Verdict:
@@ -96,7 +96,7 @@ def _check(
         else:
             results += found
     expected = expectation(check.condition)
-    mishaps = _mishaps(archive.runs, [run.id for run in runs])
+    mishaps = [] if FINDINGS in check.values else _mishaps(archive.runs, [run.id for run in runs])
     ending = f"; {describe(mishaps)}" if mishaps else ""
     if not results:
         return Verdict(check.text, False, expected, _absence(check, archive) + ending)

@@ -8,6 +8,7 @@ from plotcast.analysis.expressions.syntax import (
     Condition,
     Constant,
     Field,
+    Healthy,
     Junction,
     Measure,
     Predicate,
@@ -23,6 +24,8 @@ def matches(condition: Condition, run: Subject) -> bool:
         return (all if condition.needs_all else any)(matches(each, run) for each in condition.parts)
     if isinstance(condition, Tagged):
         return (condition.tag in tags_of(run.runs, run.id)) != condition.is_negated
+    if isinstance(condition, Healthy):
+        return bool(run.findings) == condition.is_negated
     if isinstance(condition, Predicate):
         known = [each.value for each in run.measured(condition.measure) if each.value is not None]
         return bool(known) and all(known) != condition.is_negated

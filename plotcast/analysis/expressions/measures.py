@@ -1,15 +1,17 @@
 """Takes the measures that expressions mention, from each worker's plots."""
 
 import math
+from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from plotcast import notices
-from plotcast.analysis.expressions.syntax import Measure
+from plotcast.analysis.expressions.syntax import FINDINGS, SUMMARY, Measure
 from plotcast.errors import RecordingError
 from plotcast.plots import Histogram, Scalar, Tensors
+from plotcast.store.findings.logged import Logged
 from plotcast.store.traces import TraceCatalog
 from plotcast.store.tracks import Snapshot
 
@@ -35,12 +37,17 @@ class Measurements:
     """It is given catalogs one after the other, each with some of the plots."""
 
     def __init__(self, values: Iterable[object]) -> None:
+        values = list(values)
+        self.logged = Logged()
+        self.lacking = Counter[str]()
+        """By run: the scalar points that are missing, if findings are asked for."""
+        self._has_findings = FINDINGS in values or SUMMARY in values
         self._found: dict[Measure, dict[str, list[Measured]]] = {
             value: {} for value in values if isinstance(value, Measure)
         }
 
     def wants(self, name: str) -> bool:
-        return any(measure.matches(name) for measure in self._found)
+        return self._has_findings or any(measure.matches(name) for measure in self._found)
 
     def has(self, measure: Measure) -> bool:
         return measure in self._found
@@ -49,7 +56,15 @@ class Measurements:
         return self._found[measure].get(run, [])
 
     def add(self, catalog: TraceCatalog, runs: Collection[str] | None = None) -> None:
-        """A glob passes over the kinds that its function is not for."""
+        """A glob passes over the kinds that its function is not for. `runs` are of a live one."""
+        if runs is None:
+            self.logged.add(catalog)
+        if self._has_findings and runs is None:
+            for trace in (t for name in catalog.revisions for t in catalog.traces(name)):
+                if trace.content.missing and trace.content.kind == Scalar.kind:
+                    self.lacking[trace.run_id] += trace.content.missing
+        elif self._has_findings:
+            self.logged = Logged(catalog)
         for measure, by_run in self._found.items():
             kinds = _KINDS.get(measure.function, (Scalar.kind,))
             for name in filter(measure.matches, catalog.revisions):

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from plotcast.analysis.expressions.syntax import (
     FIELDS,
+    FINDINGS,
     MEASURES,
     PREDICATES,
     Baseline,
@@ -15,6 +16,7 @@ from plotcast.analysis.expressions.syntax import (
     Constant,
     Expression,
     Field,
+    Healthy,
     Junction,
     Measure,
     Predicate,
@@ -27,7 +29,7 @@ from plotcast.analysis.expressions.syntax import (
 from plotcast.analysis.expressions.vocabulary import Vocabulary, nearest
 from plotcast.store.liveness import OUTCOMES
 
-_WORDS = (*MEASURES, *PREDICATES, *FIELDS, "tag", "config", "finished")
+_WORDS = (*MEASURES, *PREDICATES, *FIELDS, "tag", "config", "finished", "healthy")
 _SPELLINGS = {"=": "==", "≥": ">=", "≤": "<=", "≠": "!="}
 _QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’"}  # noqa: RUF001 (word processors make these)
 _CONSTANTS = {"true": True, "false": False, "null": None, "none": None}
@@ -140,6 +142,9 @@ class _Parser:
             return inner
         if self.take(r"finished(?![\w/.])"):
             return Comparison(self._mention(Field("outcome"), start), "==", Constant("finished"))
+        if self.take(r"healthy(?![\w/.])"):
+            self._mention(FINDINGS, start)
+            return Healthy()
         if word := self.take(rf"({'|'.join(PREDICATES)}|tag)\b"):
             measure = self._measure(word.lower())
             if self.take(f"(?={_OPERATOR})") is not None:

@@ -12,6 +12,8 @@ from plotcast.analysis import facts
 from plotcast.analysis.expressions.measures import Measured, Measurements, mean_of
 from plotcast.analysis.expressions.syntax import SUMMARY, Field, Measure, Setting, Value
 from plotcast.store.configs import Config, flattened, to_text
+from plotcast.store.findings.finder import findings_of
+from plotcast.store.findings.finding import Finding
 from plotcast.store.runs import Runs
 
 ABSENT: Any = object()
@@ -42,6 +44,14 @@ class Subject:
     @functools.cached_property
     def summary(self) -> dict[str, Any]:
         return self.by_name(SUMMARY)
+
+    @functools.cached_property
+    def findings(self) -> list[Finding]:
+        return findings_of(self.runs, self.id, self._measurements.logged)
+
+    @property
+    def lacking(self) -> int:
+        return self._measurements.lacking[self.id]
 
     def measured(self, measure: Measure) -> list[Measured]:
         """For each name and worker."""

@@ -62,6 +62,9 @@ class Baseline(msgspec.Struct, frozen=True):
         return f"{scaled} {sign} {abs(self.offset):.15g}" if self.offset else scaled
 
 
+FINDINGS = Field("findings")
+"""What `healthy` mentions."""
+
 Value = Measure | Setting | Field
 
 
@@ -81,12 +84,18 @@ class Tagged(msgspec.Struct, frozen=True):
     is_negated: bool = False
 
 
+class Healthy(msgspec.Struct, frozen=True):
+    """The run has no finding."""
+
+    is_negated: bool = False
+
+
 class Junction(msgspec.Struct, frozen=True):
     needs_all: bool
     parts: tuple["Condition", ...]
 
 
-Condition = Comparison | Predicate | Tagged | Junction
+Condition = Comparison | Predicate | Tagged | Healthy | Junction
 
 
 def negated(condition: Condition) -> Condition:

@@ -7,7 +7,7 @@ from plotcast.analysis.expressions.matching import matches
 from plotcast.analysis.expressions.measures import Measurements
 from plotcast.analysis.expressions.parser import parse_condition
 from plotcast.analysis.expressions.subjects import Subject
-from plotcast.analysis.expressions.syntax import Expression, Measure, Value
+from plotcast.analysis.expressions.syntax import FINDINGS, Expression, Measure, Value
 from plotcast.analysis.expressions.vocabulary import Vocabulary
 from plotcast.notices import counted
 from plotcast.progress import Progress, ignore_progress
@@ -27,9 +27,11 @@ def measure_runs(
     archive: Archive, values: Iterable[Value], progress: Progress = ignore_progress
 ) -> list[Subject]:
     """Oldest first. What a measure lacks becomes a gap of the archive."""
+    values = list(values)
     measures = [each for each in values if isinstance(each, Measure)]
-    measurements = Measurements(measures)
-    for catalog in archive.unthinned(measurements.wants, progress) if measures else ():
+    measurements = Measurements(values)
+    is_read = measures or FINDINGS in values
+    for catalog in archive.unthinned(measurements.wants, progress) if is_read else ():
         measurements.add(catalog)
     subjects = [Subject(archive.runs, run, measurements) for run in archive.runs.ids()]
     for run in subjects:

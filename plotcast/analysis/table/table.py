@@ -19,12 +19,13 @@ from plotcast.sources.naming import Source
 from plotcast.sources.opening import open_archive
 from plotcast.store.board import Board
 from plotcast.store.configs import flattened, to_text
+from plotcast.store.findings.finder import first_cause
 from plotcast.store.identity import unused_name
 from plotcast.store.runs import natural_order
 
 ATTRIBUTES = (
     *("id", "name", "config", "summary", "tags", "note", "outcome", "error", "started", "ended"),
-    *("workers", "provenance"),
+    *("workers", "provenance", "findings"),
 )
 
 
@@ -33,18 +34,12 @@ class Run:
 
     def __init__(self, subject: Subject, archive: Archive) -> None:
         runs, run = subject.runs, subject.id
-        last_steps: dict[str, int] = {}
-        for each in subject.measured(SUMMARY):
-            if each.step is not None:
-                last_steps[each.worker] = max(each.step, last_steps.get(each.worker, each.step))
         self.id, self.name = run, runs.name(run)
         # Copies, since runs that were given the same settings share them.
         self.config, self.summary = copy.deepcopy((runs.config(run), subject.summary))
         self.tags, self.note = facts.tags_of(runs, run), runs.edit(run).note
-        self.outcome, self.error = (
-            facts.outcome_of(runs, run),
-            facts.error_of(runs, run, last_steps),
-        )
+        self.outcome, self.findings = facts.outcome_of(runs, run), list(subject.findings)
+        self.error = first_cause(self.findings)
         self.started = runs.started[run]
         last_heard = max(each.last_heard for each in runs.members(run))
         self.ended = None if self.outcome == "running" else last_heard

@@ -10,6 +10,7 @@ from plotcast.analysis.checks.verdicts import judge
 from plotcast.cli.check_report import report
 from plotcast.cli.options.checks import check_options
 from plotcast.cli.options.common import allow_code_option, unwritable
+from plotcast.cli.options.findings import hang_after_option
 from plotcast.cli.options.logs import refresh_option
 from plotcast.cli.options.runs import open_runs, sources_argument, where_option
 from plotcast.cli.progress import progress_bar
@@ -20,6 +21,7 @@ from plotcast.cli.progress import progress_bar
 @where_option
 @click.option("--latest", is_flag=True, help="Only the runs of the launch that started last.")
 @check_options
+@hang_after_option
 @click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
@@ -53,7 +55,7 @@ def check(
         raise click.UsageError(problem)
     if not (out or rules.strict):
         with progress_bar("checking") as progress:
-            verdicts = judge(rules, archive, progress)
+            judgement = judge(rules, archive, progress)
     else:
         from plotcast.viewer.fronts.headless import Headless
         from plotcast.viewer.fronts.live_checks import LiveChecks  # these import matplotlib
@@ -61,7 +63,7 @@ def check(
         with progress_bar("reading") as progress:
             catalog = archive.catalog(every_run=True, progress=progress)
         with progress_bar("checking") as progress:
-            verdicts = LiveChecks(rules, catalog).conclude(archive, progress)
+            judgement = LiveChecks(rules, catalog).conclude(archive, progress)
         if out:
             Headless(catalog, out, "Nothing was logged", lambda: len(archive.gaps.paths)).close()
-    sys.exit(0 if report(verdicts, rules, out) else 1)
+    sys.exit(0 if report(judgement, rules, out) else 1)

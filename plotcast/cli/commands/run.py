@@ -21,6 +21,7 @@ from plotcast.cli.options.common import (
     unwritable,
 )
 from plotcast.cli.options.display import DEFAULT_OUT, Display, display_options
+from plotcast.cli.options.findings import hang_after_option, notify_option
 from plotcast.cli.supervision.launch import NOT_EXECUTABLE, NOT_FOUND, run_with_viewer
 from plotcast.cli.supervision.remote_ranks import plan_remote_ranks
 from plotcast.errors import PlotcastError
@@ -46,6 +47,8 @@ from plotcast.store.identity import new_id
 @key_option
 @check_options
 @fail_fast_option
+@hang_after_option
+@notify_option
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 def run(
     display: Display,

@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from plotcast import notices
+from plotcast import environment, notices
 from plotcast.analysis.checks.rules import Rules
 from plotcast.analysis.expressions.parser import parse_condition
 from plotcast.analysis.expressions.syntax import Expression
@@ -20,6 +20,7 @@ from plotcast.cli.options.common import (
     record_option,
 )
 from plotcast.cli.options.display import Display, display_options
+from plotcast.cli.options.findings import hang_after_option, notify_option
 from plotcast.cli.options.logs import open_logs, refresh_option
 from plotcast.cli.options.runs import WHERE, where_option
 from plotcast.cli.viewing.process import ViewerProcess
@@ -54,6 +55,8 @@ from plotcast.transport.local.discovery import ViewerEntry
 )
 @check_options
 @fail_fast_option
+@hang_after_option
+@notify_option
 def view(
     sources: tuple[str, ...],
     where: str | None,
@@ -102,7 +105,7 @@ def view(
         speed=speed,
         record=record,
     )
-    entry = ViewerEntry(id=new_id(), selection=selection)
+    entry = ViewerEntry(id=new_id(), selection=selection, notifies=bool(environment.text("notify")))
     sys.exit(process.run(entry, None, network, disk, allow_code=allow_code, where=condition))
 
 

@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 
-from plotcast import notices
+from plotcast import environment, notices
 from plotcast.analysis.checks.rules import Rules
 from plotcast.cli.options.checks import check_arguments
 from plotcast.cli.options.display import Display
@@ -14,7 +14,9 @@ from plotcast.cli.supervision.remote_ranks import RemoteRanks
 from plotcast.cli.supervision.supervisor import Supervisor
 from plotcast.cli.viewing.process import FAILED_WHILE_TETHERED, TIMED_OUT_WHILE_TETHERED
 from plotcast.errors import PlotcastError
+from plotcast.paths import shm_directory
 from plotcast.publisher.viewer_process import start_job_viewer
+from plotcast.recordings.recovery import recover_journals
 from plotcast.store.identity import Selection, new_id
 from plotcast.transport.local import shared_memory
 from plotcast.transport.local.discovery import Registry, ViewerEntry
@@ -74,7 +76,9 @@ def _run(
         tethered=True,
         descriptors=[alarm_button],
         gathers_at=remote_ranks.address,
+        notifies=bool(environment.text("notify")),
     )
+    os.environ.pop("PLOTCAST_NOTIFY", None)  # the job has no need of the secret
     supervisor.wait_for(lambda: registry.has_bell(entry.id), viewer, _VIEWER_START_SECONDS)
 
     def gives_up() -> bool:
@@ -96,7 +100,8 @@ def _run(
     supervisor.release(viewer)
     registry.publishers()  # listing clears away what killed processes left
     registry.viewers()
-    shared_memory.sweep(shared_memory.segment_directory())
+    shared_memory.sweep(shm_directory())
+    recover_journals()
     if viewer.returncode in (TIMED_OUT_WHILE_TETHERED, FAILED_WHILE_TETHERED):
         return status or 1
     if viewer.returncode:

@@ -13,8 +13,8 @@ import psutil
 
 from plotcast import notices
 from plotcast.cli.signals import handle_signals
-from plotcast.cli.supervision.tether import ENDED, LEAVE, STOPPING, tell_viewer
 from plotcast.cli.supervision.witness import SPREAD_SECONDS, Witness
+from plotcast.cli.tether import ENDED, LEAVE, STOPPING, tell_exit, tell_viewer
 
 Process = subprocess.Popen[bytes]
 
@@ -81,7 +81,8 @@ class Supervisor:
                 if time.monotonic() > census_at:
                     census_at = time.monotonic() + _CENSUS_SECONDS
                     self._take_census(viewer, job, witness)
-            status = job.returncode
+            if status := job.returncode:
+                tell_exit(viewer, job.pid, status)
             self._end_descendants(viewer, job, witness)
         return 1 if status is None else 128 - status if status < 0 else status
 

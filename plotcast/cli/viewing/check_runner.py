@@ -35,10 +35,10 @@ class CheckRunner:
 
     def conclude(self) -> None:
         self._subscriber.flush_recordings(_FLUSH_SECONDS)
-        verdicts = self.live_checks.conclude(self._archive())
+        judgement = self.live_checks.conclude(self._archive())
         # Under `plotcast run`, the standard output is the job's.
         self.has_passed = report(
-            verdicts, self._rules, self._out, to_stderr=self._alarm is not None
+            judgement, self._rules, self._out, to_stderr=self._alarm is not None
         )
 
     def _archive(self) -> Archive:

@@ -1,23 +1,29 @@
 """Runs a viewer to its end, whether a user, a job or a notebook started it."""
 
 import contextlib
+import functools
 import signal
 import tempfile
 import threading
+import time
 from collections.abc import Callable
 
 import msgspec
 
+from plotcast import environment
 from plotcast.analysis.checks.rules import Rules
 from plotcast.analysis.expressions.syntax import Expression
 from plotcast.cli.options.display import Display
 from plotcast.cli.signals import handle_signals
+from plotcast.cli.tether import Tether
 from plotcast.cli.viewing.fronts import open_fronts
+from plotcast.cli.viewing.job_end import note_exit, tell_findings
 from plotcast.sources.naming import Disk
 from plotcast.transport.local.discovery import Claim, ViewerEntry
 from plotcast.transport.network import Network
 from plotcast.transport.sockets import allow_many_descriptors
-from plotcast.viewer.main_loop import Outcome, Terms, run_main_loop
+from plotcast.viewer.fronts.webhook import Webhook
+from plotcast.viewer.main_loop import Front, Outcome, Terms, run_main_loop
 from plotcast.viewer.subscriber import FrontSubscriber
 
 # To `plotcast run`, which must tell these from a crash.
@@ -34,6 +40,7 @@ class ViewerProcess:
         self._display, self._rules = display, rules
         self._interrupted, self._save_now = threading.Event(), threading.Event()
         self._signals: list[int] = []
+        self._started = time.time()
         handle_signals((signal.SIGUSR2,), lambda _: self._save_now.set())
         allow_many_descriptors()
 
@@ -45,13 +52,14 @@ class ViewerProcess:
         disk: Disk,
         *,
         allow_code: bool = False,
-        job_ended: threading.Event | None = None,
+        tether: Tether | None = None,
         alarm: int | None = None,
         cell: int | None = None,
         where: Expression | None = None,
     ) -> int:
         """Returns the exit status. `alarm` leads to `plotcast run`, and `cell` to a notebook."""
         display, rules = self._display, self._rules
+        job_ended = tether.job_ended if tether else None
         handle_signals((signal.SIGINT, signal.SIGTERM, signal.SIGHUP), self._interrupt)
         with contextlib.ExitStack() as stack:
             if rules:
@@ -63,15 +71,24 @@ class ViewerProcess:
                 interrupted=self._interrupted,
                 timeout=display.timeout,
                 job_ended=job_ended,
+                after_job=functools.partial(_after_job, subscriber, tether) if tether else None,
+                is_seen=entry.is_seen,
                 companion=entry.companion,
             )
-            fronts = open_fronts(subscriber, display, terms, self._save_now, cell)
+            fronts: list[Front] = []
+            if entry.is_seen:
+                fronts += open_fronts(subscriber, display, terms, self._save_now, cell)
             checks = None
             if rules:
                 from plotcast.cli.viewing.check_runner import CheckRunner
 
                 checks = CheckRunner(rules, subscriber, display, entry.selection.launch, alarm)
                 fronts.append(checks.live_checks)
+            if entry.notifies:
+                from plotcast.viewer.fronts.notifier import Notifier
+
+                webhook = Webhook(environment.text("notify") or "")
+                fronts.append(Notifier(subscriber.catalog, webhook, self._started))
             outcome = run_main_loop(subscriber, fronts, terms, checks.conclude if checks else None)
         if outcome is Outcome.TIMED_OUT:
             return TIMED_OUT_WHILE_TETHERED if job_ended else 1
@@ -94,3 +111,8 @@ class ViewerProcess:
         self._signals.append(number)
         self._interrupted.set()
         signal.signal(number, signal.SIG_DFL)  # a second one does not wait for the files
+
+
+def _after_job(subscriber: FrontSubscriber, tether: Tether) -> None:
+    note_exit(subscriber, tether)
+    tell_findings(subscriber)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from plotcast.recordings import chunks, index
-from plotcast.recordings.chunks import Data, Pointer, Status, Table
+from plotcast.recordings.chunks import Data, Meta, Pointer, Status, Table
 from plotcast.recordings.read.reader import DamageError, Reader
 
 
@@ -14,6 +14,7 @@ class Lookup:
         self.newest_gap = 0
         """The offset of the last chunk that it passed over without learning what that held."""
         self._reader, self._report = reader, report
+        self._tables: dict[int, Meta] = {}
         try:
             self._tops = self._from_checkpoint()
         except DamageError as error:
@@ -66,7 +67,8 @@ class Lookup:
         return [*map(self._table_at, dict.fromkeys(status.tables)), self._walked(header.end)]
 
     def _table_at(self, offset: int, level: int | None = None) -> Table:
-        _, table = self._reader.chunk_at(offset)
+        if (table := self._tables.get(offset)) is None:
+            table = self._tables[offset] = self._reader.chunk_at(offset).meta
         if not isinstance(table, Table) or level not in (None, table.level) or table.level > 16:
             raise self._reader.damage(offset, "it is not the table that was named")
         return table

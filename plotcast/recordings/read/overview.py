@@ -68,7 +68,8 @@ def _overview(reader: Reader, may_be_locked: bool) -> Overview | None:
         found = list(reader.walk(len(chunks.START), lambda _: None))
     statuses = [first, *(meta for _, meta in found if isinstance(meta, Status))]
     about, attributes = About(directory=os.path.dirname(os.path.abspath(reader.path))), Attributes()
-    for key, each in {k: a for status in statuses for k, a in status.attributes.items()}.items():
+    told = (pair for status in statuses for pair in status.attributes.items())
+    for key, each in dict(sorted(told, key=lambda pair: pair[1].revision)).items():
         try:
             about, attributes[key] = with_attributes(about, {key: each}), each
         except MessageError:

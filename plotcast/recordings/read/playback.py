@@ -202,6 +202,11 @@ class Playback:
             return self._is_local and not is_locked(self.path)
         return False
 
+    def _is_held(self) -> bool:
+        with contextlib.suppress(OSError):
+            return self._is_local and is_locked(self.path)
+        return False
+
     def _tell_state(self, is_abandoned: bool) -> None:
         # By this host's clock where the file was seen to grow, since the writer's may be off.
         age = min(max(0.0, time.time() - self._heard), time.monotonic() - self._grew_at)
@@ -209,7 +214,9 @@ class Playback:
         if self._known_state or self._state in ENDED:
             liveness.hear(self.publisher, self._known_state or self._state, age)
         elif liveness.presences[self.publisher].transport == "file":  # else it is heard directly
-            is_gone = self._is_closed or is_abandoned or age > DEAD_SECONDS
+            is_gone = (
+                self._is_closed or is_abandoned or (age > DEAD_SECONDS and not self._is_held())
+            )
             state: State = "dead" if is_gone else "live" if age < _LAG_SECONDS else "silent"
             liveness.hear(self.publisher, state, age)
 

@@ -54,12 +54,12 @@ class Recorder:
         self.backlog = Backlog(store.limits, with_frames, is_source, self._wants, is_automatic)
         self._budget = FrameBudget(store.limits) if is_automatic else None
         self._is_automatic = is_automatic
-        self._done = self._requested = 0
+        self._done = self._requested = self._series_done = self._series_requested = 0
         self._liveness, self._on_progress = store.liveness, on_progress
         self._files: dict[str, OpenFile] = {}
         self._ended: set[str] = set()
         self._close_by = math.inf
-        self._is_cut_short = self._has_started = False
+        self._is_cut_short = self.has_started = False
         self._problem = "the disk cannot keep up"
         self._failed_at = self._synced_at = -math.inf
         self._syncing: threading.Thread | None = None
@@ -73,6 +73,15 @@ class Recorder:
         self._requested += 1
         self.backlog.has_work.set()
         return self._requested
+
+    def request_series(self) -> int:
+        """Like `request`, for `has_series`. It does not hurry the frames."""
+        self._series_requested += 1
+        self.backlog.has_work.set()
+        return self._series_requested
+
+    def has_series(self, ticket: int) -> bool:
+        return self._series_done >= ticket or self._is_excused
 
     def has_answered(self, ticket: int) -> bool:
         """Whether that request is on disk, as far as it will ever be."""
@@ -107,7 +116,7 @@ class Recorder:
                 f"the recording in {self.directory} lacks its end, since there was too much to "
                 "write at exit; call flush(timeout=…) first"
             )
-        if (losses := self._losses()) and (self._has_started or not self._is_excused):
+        if (losses := self._losses()) and (self.has_started or not self._is_excused):
             counts = ", ".join(f"{count:,} of {kind}" for kind, count in losses.items())
             notices.warn(f"the recording in {self.directory} lacks {counts}: {self._problem}")
 
@@ -127,7 +136,7 @@ class Recorder:
         try:
             while self._close_by == math.inf:
                 self._write_round()
-                if self._is_excused and not self._has_started:
+                if self._is_excused and not self.has_started:
                     self.backlog.shut()
                     return
                 if time.monotonic() - self._failed_at < _RETRY_SECONDS:
@@ -170,7 +179,9 @@ class Recorder:
         self.backlog.has_work.clear()
         # In this order: a publisher's end must not be seen before the values that led up to it.
         requested, presences = self._requested, dict(self._liveness.presences)
-        is_written = self._write_series()
+        series_requested = self._series_requested
+        if is_written := self._write_series():
+            self._series_done = series_requested
         self._write_frames()
         self._conclude(presences if is_written else {}, everyone=False)
         self._sync()
@@ -283,7 +294,7 @@ class Recorder:
         if publisher not in self._files:
             presence = self._liveness.presences[publisher]
             self._files[publisher] = OpenFile(self.directory, presence, self._budget)
-            self._has_started = True
+            self.has_started = True
         return self._files[publisher]
 
     def _sync(self) -> None:
@@ -306,7 +317,7 @@ class Recorder:
             yield
         except OSError as error:
             self._problem = f"{error.strerror}; make room, or record elsewhere"
-            gives_up = self._is_automatic and not self._has_started
+            gives_up = self._is_automatic and not self.has_started
             then = "The run is not recorded" if gives_up else "Retrying, series first"
             self._once.warn(
                 self._is_automatic or str(error.errno),

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from plotcast import notices
+from plotcast.analysis.health import CALM
 from plotcast.files import file_stem
 from plotcast.plots.style import PLAIN, restyled
 from plotcast.viewer.drawing.theme import DARK, LIGHT, Theme, css
@@ -24,7 +25,8 @@ from plotcast.viewer.state.view import DEFAULT_VIEW, PanelKey, View
 from plotcast.viewer.subscriber import FrontSubscriber
 
 _BEAT_SECONDS = 2.0
-_MOST_CHIPS = 512
+_MOST_CHIPS, _MOST_IN_ORDER = 512, 16
+_MOST_FINDINGS = 20
 _MOST_ENTRIES = 24
 
 
@@ -80,6 +82,7 @@ class Tab:
         address = "" if panels.view == DEFAULT_VIEW else msgspec.json.encode(panels.view).decode()
         send_window.state("view", address=address, view=panels.view, dark=self.theme is DARK)
         self._tell_workers()
+        self._tell_findings()
         self._tell_detail()
         self._tell_reading()
 
@@ -172,7 +175,24 @@ class Tab:
                 hue = panels.labels.workers[each.run_id, each.worker].hue
                 chip = (each.worker, hue, each.condition, condition_text(each))
                 runs[each.run_id]["workers"].append(chip)
+        for run in runs.values():
+            if run["count"] > _MOST_IN_ORDER:  # so that those in trouble need no scrolling
+                run["workers"].sort(key=lambda chip: chip[2] in CALM)
         self.send_window.state("roster", runs=list(runs.values()))
+
+    def _tell_findings(self) -> None:
+        panels, findings = self._panels, self._panels.findings()
+        has_many = len(panels.catalog.runs.started) > 1
+        shown = [
+            {
+                "kind": each.kind,
+                "run": each.run if has_many else "",
+                "lines": each.text.split("\n"),
+                "stack": each.stack,
+            }
+            for each in findings[:_MOST_FINDINGS]
+        ]
+        self.send_window.state("findings", findings=shown, more=len(findings) - len(shown))
 
     def _tell_detail(self) -> None:
         """What the form beside the enlarged panel shows."""

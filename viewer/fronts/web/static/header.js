@@ -32,6 +32,7 @@ export class Header {
       L: style.yscale === "log",
       T: style.x === "time",
       c: view.combine,
+      y: view.system,
       " ": view.paused,
     };
     this.#view = view;

@@ -3,6 +3,7 @@
 import { Connection, address } from "./connection.js";
 import { Detail } from "./detail.js";
 import { byId, showNotice } from "./dom.js";
+import { showFindings } from "./findings.js";
 import { Grid } from "./grid.js";
 import { Header } from "./header.js";
 import { listenToKeys, showHelp } from "./keyboard.js";
@@ -87,6 +88,7 @@ const handlers = {
     header.showRuns(runs);
     header.showStatus(connection);
   },
+  findings: (message) => showFindings(byId("findings"), message),
   detail: (message) => detail.show(message),
   reading(message) {
     for (const panel of detail.panel ? [detail.panel] : grid.inSight) {

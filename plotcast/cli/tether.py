@@ -1,13 +1,15 @@
-"""What `plotcast run` tells its viewer, a byte at a time on the viewer's standard input."""
+"""What `plotcast run` tells its viewer, on the viewer's standard input."""
 
 import contextlib
 import os
+import struct
 import subprocess
 import threading
 from collections.abc import Callable
 
 STOPPING, ENDED, LEAVE = b"s", b"e", b"l"
 """The job is being stopped; it has ended; the viewer is to finish its files and end."""
+_EXITED, _EXIT = b"x", struct.Struct("qq")
 _PATIENCE_SECONDS = 2.0
 
 
@@ -17,11 +19,17 @@ def tell_viewer(viewer: "subprocess.Popen[bytes]", word: bytes) -> None:
         os.write(viewer.stdin.fileno(), word)
 
 
+def tell_exit(viewer: "subprocess.Popen[bytes]", pid: int, returncode: int) -> None:
+    tell_viewer(viewer, _EXITED + _EXIT.pack(pid, returncode))
+
+
 class Tether:
     """The viewer's end. If the input ends, `run` is dead, and the job counts as ended."""
 
     def __init__(self, leave: Callable[[], None]) -> None:
         self.job_ended = threading.Event()
+        self.job_exit: tuple[int, ...] | None = None
+        """Its pid and return code, if it ended by itself."""
         self._leave = leave
         self._stopping, self._terminated = threading.Event(), threading.Event()
         for work in (self._listen, self._obey_sigterm):
@@ -31,8 +39,12 @@ class Tether:
         self._terminated.set()
 
     def _listen(self) -> None:
+        actions = {STOPPING: self._stopping.set, ENDED: self.job_ended.set, LEAVE: self._leave}
         while word := os.read(0, 1):
-            {STOPPING: self._stopping.set, ENDED: self.job_ended.set, LEAVE: self._leave}[word]()
+            if word == _EXITED:
+                self.job_exit = _EXIT.unpack(os.read(0, _EXIT.size))
+            else:
+                actions[word]()
         self.job_ended.set()
 
     def _obey_sigterm(self) -> None:

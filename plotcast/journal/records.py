@@ -1,0 +1,90 @@
+"""A journal's records, and how they are counted into series."""
+
+import struct
+import sys
+
+import msgspec
+import numpy as np
+
+from plotcast.plots.series import POINT, POINT_BYTES, Points
+from plotcast.store.tally import Tally
+
+# The number of its name, from 1, and then a point. One whose step was omitted has its time negated.
+# For a plot that is no scalar, it only says that a value was logged.
+RECORD = np.dtype(
+    {
+        "names": ["number", "point", "time"],
+        "formats": ["<i8", f"V{POINT_BYTES}", "<i8"],
+        "offsets": [0, 8, 24],
+    }
+)
+RECORD_BYTES = RECORD.itemsize
+LAST_STEP = 2**63 - 1
+
+# Native floats are packed faster.
+pack_record = struct.Struct("qqdd" if sys.byteorder == "little" else "<qqdd").pack_into
+unpack_step = struct.Struct("<q").unpack_from
+
+
+class Counter(msgspec.Struct, array_like=True):
+    name: str
+    kind: str
+    number: int
+    logged: int = 0
+    dropped: int = 0
+    implicit: int = 0
+    next_step: int = 0
+
+    def tally(self) -> Tally:
+        return Tally(self.name, self.kind, self.logged, self.dropped, self.implicit)
+
+    def count(self, points: bytearray) -> None:
+        """Also gives each point that has no step the one before it plus 1."""
+        # The last byte of a point has the sign of its time, and ASCII has no top bit.
+        if not points[POINT_BYTES - 1 :: POINT_BYTES].isascii():
+            self._number_steps(np.frombuffer(points, POINT))
+        self.logged += len(points) // POINT_BYTES
+        self.next_step = min(unpack_step(points, -POINT_BYTES)[0] + 1, LAST_STEP)
+
+    def _number_steps(self, rows: Points) -> None:
+        steps, times = rows["step"], rows["time"]
+        explicit = times > 0
+        np.abs(times, out=times)
+        positions = np.arange(len(rows))
+        leading = int(explicit.argmax()) if explicit.any() else len(rows)
+        steps[:leading] = positions[:leading] + self.next_step
+        if leading < len(rows):
+            anchors = np.maximum.accumulate(np.where(explicit, positions, 0))[leading:]
+            steps[leading:] = steps[anchors] + (positions[leading:] - anchors)
+        if self.implicit == self.logged:
+            self.implicit += leading
+
+
+class Checkpoint(msgspec.Struct, frozen=True):
+    """The counters, as they stood before the record at that place."""
+
+    segment: int = 0
+    offset: int = 0
+    counters: list[Counter] = []
+
+
+def by_number(data: bytes | bytearray) -> list[tuple[int, bytearray]]:
+    """Each name's points, in order. A record without a time is that of a call that failed."""
+    records = np.frombuffer(data, RECORD)
+    if np.count_nonzero(records["time"]) < len(records):
+        records = records[records["time"] != 0]
+    if not len(records):
+        return []
+    numbers = records["number"]
+    if not np.count_nonzero(numbers != numbers[0]):
+        return [(int(numbers[0]), bytearray(records["point"].tobytes()))]
+    # numpy sorts 16 bits in linear time.
+    order = (numbers.astype(np.uint16) if numbers.max() < 2**16 else numbers).argsort(kind="stable")
+    numbers, points = numbers[order], bytearray(records["point"][order].tobytes())
+    starts = [0, *((numbers[1:] != numbers[:-1]).nonzero()[0] + 1).tolist()]
+    return [
+        (number, points[start * POINT_BYTES : end * POINT_BYTES])
+        for number, start, end in zip(
+            numbers[starts].tolist(), starts, [*starts[1:], len(numbers)], strict=True
+        )
+    ]

@@ -1,0 +1,190 @@
+"""The worker's side of its journal. Where there is no room, segments are private memory."""
+
+import contextlib
+import mmap
+import os
+import struct
+import time
+from collections import deque
+from collections.abc import Iterable
+
+import msgspec
+import numpy as np
+
+from plotcast import locks, notices
+from plotcast.journal import directory as files
+from plotcast.journal.directory import Head, Journal
+from plotcast.journal.records import RECORD, RECORD_BYTES, Checkpoint, Counter, pack_record
+from plotcast.limits import KIB, MIB
+from plotcast.paths import can_spare
+
+Segment = mmap.mmap | bytearray
+
+_SMALLEST, _LARGEST = 64 * KIB, 2 * MIB  # each that waits holds a file descriptor
+_QUICK_SECONDS, _SLOW_SECONDS = 0.1, 2.0  # to fill a segment
+_ALWAYS_GRANTED = 4  # of the smallest segments, however full the memory is
+_PATIENCE_SECONDS = 1.0
+
+
+class JournalWriter:
+    """To write a record, add its size to `end`, and pack it into `segment` just before that.
+
+    This takes no lock. It relies on the GIL, which cannot change hands within a line whose only
+    call is its last. Packing fails if the segment is full. All methods need the owner's lock.
+    """
+
+    def __init__(self, largest_segment: int) -> None:
+        self.segment: Segment = bytearray()
+        self.end = 0
+        self.files: Journal | None = None
+        self.is_stalled = False
+        """`take` left some records, since one before them is not written yet."""
+        self._largest = max(1, min(_LARGEST, largest_segment) // RECORD_BYTES) * RECORD_BYTES
+        self._size, self._begun_at = min(_SMALLEST, self._largest), -_SLOW_SECONDS
+        self._untaken: deque[Segment] = deque()
+        self._first_kept = self._first_untaken = self._offset = 0
+        self._incomplete_until = -1  # a segment's number
+        self._lock: locks.LockFile | None = None
+        self._has_names = True
+        self._stalled_at = 0.0
+
+    def open(self, journal: Journal, head: Head, viewers: Iterable[str]) -> None:
+        """Before the first record. After a kill, the journal waits for those viewers."""
+        try:
+            os.mkdir(journal.directory, 0o700)
+            self._lock = locks.LockFile.create(journal.path(files.LOCK))
+            self._lock.try_lock()
+            for viewer in viewers:
+                journal.mark(files.FOR_VIEWER + viewer)
+            journal.write(files.HEAD, msgspec.msgpack.encode(head))
+        except OSError as error:
+            notices.inform(f"no journal ({error}); a kill would lose the newest points")
+            journal.remove()
+            self.close()
+        else:
+            self.files = journal
+
+    def declare(self, counter: Counter) -> None:
+        """Before the first record of that name."""
+        if self.files and self._has_names:
+            try:
+                with open(self.files.path(files.NAMES), "ab") as file:
+                    line = [counter.name, counter.kind, counter.number]
+                    file.write(msgspec.json.encode(line) + b"\n")
+            except OSError:
+                self._has_names = False
+                self.note_loss()
+
+    @property
+    def is_full(self) -> bool:
+        return self.end >= len(self.segment)
+
+    def append(self, number: int, step: int, value: float, moment: float) -> bool:
+        """False if the segment is full."""
+        try:
+            self.end += 32; pack_record(self.segment, self.end - 32, number, step, value, moment)  # noqa: E702 # fmt: skip
+        except struct.error:
+            if self.end > len(self.segment):
+                return False
+            raise
+        return True
+
+    def add_segment(self) -> None:
+        now, lasted = time.monotonic(), time.monotonic() - self._begun_at
+        if self._untaken and lasted < _QUICK_SECONDS:
+            self._size = min(self._largest, 2 * self._size)
+        elif lasted > _SLOW_SECONDS:
+            self._size = min(self._largest, _SMALLEST)
+        number, self._begun_at = self._first_untaken + len(self._untaken), now
+        segment: Segment | None = self._map(number) if self.files else None
+        is_private, segment = segment is None, segment or bytearray(self._size)
+        self._untaken.append(segment)
+        if is_private:
+            self.note_loss()
+        self.segment, self.end = segment, 0
+
+    def note_loss(self) -> None:
+        """Something was logged that readers of the journal will not see."""
+        if self.files and self._incomplete_until < 0:
+            self.files.mark(files.INCOMPLETE)
+        self._incomplete_until = self._first_untaken + len(self._untaken)
+
+    @property
+    def waiting(self) -> int:
+        """How many records have not been taken."""
+        unused = max(0, len(self.segment) - self.end)
+        return (sum(map(len, self._untaken)) - unused - self._offset) // RECORD_BYTES
+
+    def take(self) -> bytes:
+        parts, self.is_stalled = [], False
+        while self._untaken:
+            segment, is_last = self._untaken[0], len(self._untaken) == 1
+            parts.append(self._begun(segment[self._offset : self.end if is_last else None]))
+            self._offset += len(parts[-1])
+            if is_last or self.is_stalled:
+                break
+            self._untaken.popleft()
+            self._first_untaken, self._offset = self._first_untaken + 1, 0
+        return b"".join(parts)
+
+    @property
+    def can_release(self) -> bool:
+        """Whether some segments have been taken whole."""
+        return self.files is not None and self._first_kept < self._first_untaken
+
+    def checkpoint(self, counters: Iterable[Counter]) -> tuple[int, bytes]:
+        """Of what has been taken, for `release`."""
+        here = Checkpoint(self._first_untaken, self._offset, list(counters))
+        return here.segment, msgspec.msgpack.encode(here)
+
+    def release(self, segment: int, checkpoint: bytes) -> None:
+        """Delete the segments before that one."""
+        assert self.files is not None
+        is_written = False
+        with contextlib.suppress(OSError):
+            self.files.write(files.CHECKPOINT, checkpoint)
+            is_written = True
+        if not is_written:
+            self.note_loss()
+        elif self._has_names and 0 <= self._incomplete_until <= segment:
+            self.files.unmark(files.INCOMPLETE)
+            self._incomplete_until = -1
+        for number in range(self._first_kept, segment):
+            self.files.unmark(number)
+        self._first_kept = segment
+
+    def close(self) -> None:
+        if self.files:
+            self.files.remove()
+        if self._lock:
+            self._lock.file.close()
+        self.files = None
+        self._untaken.clear()
+        self.segment, self.end, self._offset = bytearray(), 0, 0
+
+    def _begun(self, data: bytes | bytearray) -> bytes | bytearray:
+        """A profiler can get between a call and its record. It may also end that call."""
+        numbers = np.frombuffer(data, RECORD)["number"]
+        if np.count_nonzero(numbers) < len(numbers):
+            self._stalled_at = self._stalled_at or time.monotonic()
+            if time.monotonic() - self._stalled_at < _PATIENCE_SECONDS:
+                self.is_stalled = True
+                return data[: int(numbers.argmin()) * RECORD_BYTES]
+        self._stalled_at = 0.0
+        return data
+
+    def _map(self, number: int) -> mmap.mmap | None:
+        assert self.files is not None
+        path = self.files.path(number)
+        try:
+            if not can_spare(self.files.directory, self._size):
+                if number - self._first_kept >= _ALWAYS_GRANTED:
+                    return None
+                self._size = min(self._size, _SMALLEST)
+            with open(path, "x+b", buffering=0) as file:
+                # Merely sized, a file on a full tmpfs kills its writer with SIGBUS.
+                os.posix_fallocate(file.fileno(), 0, self._size)
+                return mmap.mmap(file.fileno(), self._size, mmap.MAP_SHARED | mmap.MAP_POPULATE)
+        except (OSError, AttributeError):  # not every system has those
+            locks.remove(path)
+            return None

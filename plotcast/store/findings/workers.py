@@ -1,0 +1,94 @@
+"""The processes that count for a run's outcome and findings, and what is known of each."""
+
+import math
+import re
+import time
+
+from plotcast.store.activity import Outlived, Place
+from plotcast.store.liveness import Presence
+from plotcast.store.runs import Runs, natural_order
+
+BEAT_SLACK_SECONDS = 2.5  # a heartbeat comes every second
+_PEER_ERROR = re.compile(
+    r"(gloo|nccl|c10d|\bDist\w+Error).*(by peer|timed? ?out|broken pipe|remote|read error)"
+    r"|BrokenBarrierError|monitoredBarrier",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+class Worker:
+    """Its newest process."""
+
+    def __init__(self, name: str, presence: Presence, outlived: Outlived | None) -> None:
+        self.name, self.presence, self.outcome = name, presence, presence.outcome
+        self.about = about = presence.about
+        self.outlived = outlived
+        """From the sibling that first saw it die."""
+        self.error = about.ending if self.outcome == "failed" else None
+        self.lost_a_peer = bool(self.error and _PEER_ERROR.search(self.error.text))
+        silence = about.silence if presence.state != "finished" else None
+        has_woken = silence and presence.last_heard > silence.since + BEAT_SLACK_SECONDS
+        self.silence = None if has_woken else silence
+
+    @property
+    def place(self) -> Place:
+        """Where it was last seen."""
+        if self.error:
+            return self.error.place
+        return self.about.activity.place if self.about.activity else Place()
+
+    @property
+    def still(self) -> float:
+        return self.about.activity.still if self.about.activity else 0.0
+
+    @property
+    def waits(self) -> bool:
+        """For other ranks, or did when it ended."""
+        return self.lost_a_peer or bool(self.about.activity and self.about.activity.waits)
+
+    @property
+    def dead_by(self) -> float:
+        """When it was first seen to be dead."""
+        noticed = self.about.death.noticed if self.about.death else math.inf
+        return min(noticed, self.outlived.time if self.outlived else math.inf)
+
+    def mute_seconds(self, waited_until: float) -> float:
+        """For how long it lived without a word. Other ranks were waiting until `waited_until`."""
+        presence = self.presence
+        if self.silence:
+            return self.silence.seconds
+        if presence.state == "dead":
+            return max(0.0, min(self.dead_by, waited_until) - presence.last_heard)
+        is_silent = presence.state == "silent" and presence.transport != "file"
+        return time.time() - presence.last_heard if is_silent else 0.0
+
+
+def workers_of(runs: Runs, run: str) -> list[Worker]:
+    """By rank."""
+    notes = (note for each in runs.members(run) for note in each.about.outlived)
+    first = {
+        note.publisher: note for note in sorted(notes, key=lambda n: (bool(n.signal), -n.time))
+    }
+    workers = [
+        Worker(runs.worker_of(each.identity.id)[1], each, first.get(each.identity.id))
+        for each in deciding(runs, run)
+    ]
+    return sorted(workers, key=lambda worker: natural_order(worker.name))
+
+
+def deciding(runs: Runs, run: str) -> list[Presence]:
+    current = (each for each in runs.members(run) if not is_left_behind(runs, each))
+    return [each for each in current if not (each.state == "dead" and each.ends_unclosed)]
+
+
+def is_left_behind(runs: Runs, presence: Presence) -> bool:
+    """Its job has been started again since it ended, perhaps with fewer workers."""
+    identity = presence.identity
+    run, worker = runs.worker_of(identity.id)
+    if runs.processes_of((run, worker))[-1] != identity.id:
+        return True
+    first = runs.processes_of((run, "0")) if (run, "0") in runs.arrivals else []
+    if len(first) < 2 or not presence.ended:
+        return False
+    again = runs.presences[first[-1]].identity
+    return again.started > presence.last_heard and again.launch != identity.launch

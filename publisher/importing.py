@@ -1,0 +1,34 @@
+"""Imports off the training thread, so that a job's start does not pay for them."""
+
+import importlib
+import os
+import threading
+from typing import Any
+
+_PATIENCE_SECONDS = 2.0
+
+_importing = threading.RLock()
+
+
+def import_late(name: str) -> Any:
+    with _importing:
+        return importlib.import_module(name)
+
+
+def _before_fork() -> None:
+    """A child would find the module half made, and locked for ever."""
+    _forking.is_held = _importing.acquire(timeout=_PATIENCE_SECONDS)
+
+
+def _in_parent() -> None:
+    if getattr(_forking, "is_held", False):
+        _importing.release()
+
+
+def _in_child() -> None:
+    global _importing
+    _importing = threading.RLock()
+
+
+_forking = threading.local()
+os.register_at_fork(before=_before_fork, after_in_parent=_in_parent, after_in_child=_in_child)

@@ -1,0 +1,151 @@
+"""What one look at a thread's stack says, from the names and the bytecode in it."""
+
+import dis
+import functools
+import re
+from types import CodeType, FrameType
+from typing import Literal, NamedTuple
+
+from plotcast.publisher.run.places import is_library, place_of
+from plotcast.store.activity import Place
+
+Loop = Literal["for", "while", "spin"]
+
+_BACKWARD = re.compile(r"(_engine_run_)?backward")
+_COLLECTIVE = re.compile(
+    r"_*(all_?(reduce|gather|to_?all)\w*|reduce_scatter\w*|bcast|broadcast(_object_list)?"
+    r"|\w*barrier\w*|(init|destroy)_process_group|wait_for_everyone|synchronize|block_until_ready"
+    r"|pre_forward|sync_buffers|distributed_broadcast_coalesced)",
+    re.IGNORECASE,
+)
+_LONG_WORK = re.compile(
+    r"(?!.*train|checkpoint_wrapper|compile_wrapper|test_)(\w*_)?"
+    r"(val|valid|validate|validation|eval|evaluate|evaluation|save|checkpoint|ckpt|compile"
+    r"|compilation)(_\w*)?",
+    re.IGNORECASE,
+)
+# These are in every step of a compiled model, or of one that recomputes its activations.
+_EVERY_STEP = ("/torch/utils/checkpoint.py", "/_dynamo/eval_frame.py")
+_IDLE_FILES = ("/bdb.py", "/pdb.py", "/pydevd", "/ray/_private/worker.py", "/ray/tune/")
+_PROCESS_FILES = (
+    *("/subprocess.py", "/multiprocessing/process.py", "/multiprocessing/pool.py"),
+    *("/multiprocessing/spawn.py", "/concurrent/futures/", "/joblib/"),
+)
+_MOST_CODES = 4096
+
+
+class _Code:
+    def __init__(self, code: CodeType) -> None:
+        self.code = code  # which keeps its id from being reused
+        file, name = code.co_filename, code.co_name
+        self.is_own = not is_library(file)
+        self.is_backward = not self.is_own and bool(_BACKWARD.fullmatch(name))
+        is_c10d = file.endswith("distributed_c10d.py")
+        self.is_collective = not self.is_own and (is_c10d or bool(_COLLECTIVE.fullmatch(name)))
+        self.is_long_work = bool(_LONG_WORK.fullmatch(name)) and not file.endswith(_EVERY_STEP)
+        self.is_shell = "/ipykernel/" in file or "/IPython/" in file
+
+    @functools.cached_property
+    def lines(self) -> dict[int, Literal["collective", "input"]]:
+        """A call into C leaves no frame, so the user's line must tell by the names in it."""
+        names = (*self.code.co_names, *self.code.co_varnames, *self.code.co_freevars)
+        wanted = {name for name in names if name == "input" or _COLLECTIVE.fullmatch(name)}
+        found: dict[int, Literal["collective", "input"]] = {}
+        starts, line = dict(dis.findlinestarts(self.code)), 0
+        for each in dis.get_instructions(self.code) if wanted else ():
+            line = starts.get(each.offset) or line
+            if each.opname.startswith("LOAD_") and each.opname != "LOAD_CONST":
+                if each.argval == "input" and each.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
+                    found[line] = "input"
+                elif each.argval in wanted - {"input"}:
+                    found[line] = "collective"
+        return found
+
+    @functools.cached_property
+    def loops(self) -> list[tuple[int, int, Loop]]:
+        """The first and last offset of each, the shortest first."""
+        steps, found = list(dis.get_instructions(self.code)), list[tuple[int, int, Loop]]()
+        for jump in steps:
+            if "JUMP" in jump.opname and jump.argval <= jump.offset:
+                body = [s.opname for s in steps if jump.argval <= s.offset <= jump.offset]
+                calls = any(name.startswith("CALL") for name in body)
+                kind: Loop = "for" if "FOR_ITER" in body[:2] else "while" if calls else "spin"
+                found.append((jump.argval, jump.offset, kind))
+        return sorted(found, key=lambda loop: loop[1] - loop[0])
+
+
+class _Frame(NamedTuple):
+    code: _Code
+    line: int | None
+
+
+_codes: dict[int, _Code] = {}
+
+
+class Sample:
+    """It keeps no frame, since a frame keeps its variables alive."""
+
+    def __init__(self, frame: FrameType | None) -> None:
+        self.frames: list[_Frame] = []
+        """The innermost first."""
+        self._offsets: list[int] = []
+        if len(_codes) > _MOST_CODES:
+            _codes.clear()
+        while frame is not None:
+            if (code := _codes.get(id(frame.f_code))) is None:
+                code = _codes[id(frame.f_code)] = _Code(frame.f_code)
+            self.frames.append(_Frame(code, frame.f_lineno))
+            self._offsets.append(frame.f_lasti)
+            frame = frame.f_back
+        depth = next((n for n, each in enumerate(self.frames) if each.code.is_own), None)
+        self.own = None if depth is None else self.frames[depth]
+        self._called = [each.code for each in self.frames[:depth]]
+        self._on_line = self.own and self.own.code.lines.get(self.own.line or 0)
+
+    @property
+    def place(self) -> Place:
+        return place_of([(each.code.code, each.line) for each in reversed(self.frames)])
+
+    @property
+    def is_in_backward(self) -> bool:
+        return any(each.is_backward for each in self._called)
+
+    @property
+    def is_in_collective(self) -> bool:
+        return self._on_line == "collective" or any(each.is_collective for each in self._called)
+
+    @property
+    def is_long_work(self) -> bool:
+        """Validation, a checkpoint or compilation, going by the functions' names."""
+        return any(each.code.is_long_work for each in self.frames)
+
+    @property
+    def is_idle(self) -> bool:
+        """At a prompt, in a debugger, between a notebook's cells, or waiting for Ray."""
+        if not self.frames or self._on_line == "input":
+            return True
+        if any(each.code.is_shell for each in self.frames) and not any(
+            each.code.code.co_name == "run_code" for each in self.frames
+        ):
+            return True
+        files = (each.code.co_filename for each in self._called)
+        return any(part in file for file in files for part in _IDLE_FILES)
+
+    @property
+    def waits_for_helpers(self) -> bool:
+        """For threads or processes that do the job's work."""
+        for code in (each.code for each in self._called):
+            if any(part in code.co_filename for part in _PROCESS_FILES) or (
+                code.co_name in ("join", "_shutdown") and code.co_filename.endswith("threading.py")
+            ):
+                return self.own is not None or code.co_name in ("join", "_shutdown")
+        return False
+
+    @property
+    def loop(self) -> Loop | None:
+        """The innermost one that it is in."""
+        for depth, (frame, offset) in enumerate(zip(self.frames, self._offsets, strict=True)):
+            for first, last, kind in frame.code.loops:
+                if first <= offset <= last:
+                    return "while" if kind == "spin" and depth else kind
+        return None

@@ -1,0 +1,131 @@
+"""For how long the training thread has been in one place, and whether it is busy there."""
+
+import contextlib
+import sys
+import time
+from collections import deque
+from typing import Any, NamedTuple
+
+from plotcast.publisher import launchers
+from plotcast.publisher.importing import import_late
+from plotcast.publisher.monitors.samples import Sample
+from plotcast.store.activity import Activity
+
+_SHORTEST_PAUSE_SECONDS = 0.5
+_LONGEST_TICK_SECONDS = 1.0  # more is a time in which this process did not run
+_RETELL_SHARE, _RETELL_SECONDS = 0.05, (0.5, 60.0)
+_BUSY_CORES, _BUSY_BYTES_PER_SECOND = 0.1, 256e3
+_BUSY_LASTS_SECONDS = 3.0
+
+
+class _Effort(NamedTuple):
+    time: float
+    thread: float
+    process: float
+    children: float
+    bytes: float
+
+
+class Stillness:
+    def __init__(self, hang_after: float | None) -> None:
+        self.seconds = self._longest = 0.0
+        self._hang_after, self._ranks = hang_after, launchers.world_size()
+        self._anchor, self._has_strayed = Sample(None), False
+        self._recent_pauses = deque([0.0] * 4, maxlen=4)
+        self._effort: _Effort | None = None
+        self._busy_at: float | None = None  # this and the next count as `seconds` does
+        self._tell_at = 0.0
+        self._was_told = False
+
+    def add(self, sample: Sample, elapsed: float, has_logged: bool, thread_cpu: float) -> bool:
+        """True if viewers should be told."""
+        strays = sample.frames != self._anchor.frames
+        # A loop that polls is now and then caught on another of its lines.
+        has_moved, self._has_strayed = strays and self._has_strayed, strays
+        if has_logged or has_moved or (strays and self.seconds < _SHORTEST_PAUSE_SECONDS):
+            return self._start_over(sample, self.seconds + elapsed)
+        self.seconds += min(elapsed, _LONGEST_TICK_SECONDS)
+        usual = 1.5 * min(self._recent_pauses)  # so that a job with slow steps is not told of
+        if self.seconds < max(_SHORTEST_PAUSE_SECONDS, self._tell_at, min(usual, self._half_limit)):
+            return False
+        if self._anchor.is_idle:
+            return self._start_over(sample, 0.0)
+        low, high = _RETELL_SECONDS
+        self._tell_at = self.seconds + min(high, max(low, self.seconds * _RETELL_SHARE))
+        before, self._effort = self._effort, _effort(thread_cpu)
+        if before is None:
+            return False
+        if self._anchor.waits_for_helpers and _do_helpers_work(before, self._effort):
+            return self._start_over(sample, 0.0)
+        if self._works(before, self._effort):
+            self._busy_at = self.seconds
+        self._was_told = True
+        return True
+
+    def activity(self) -> Activity:
+        sample, lasts = self._anchor, max(_BUSY_LASTS_SECONDS, self.seconds / 2)
+        has_worked = self._busy_at is not None and self.seconds - self._busy_at < lasts
+        is_excused = sample.is_long_work and not sample.is_in_collective
+        return Activity(
+            place=sample.place,
+            waits=sample.is_in_collective or sample.is_in_backward,
+            still=self.seconds if self._was_told else 0.0,
+            is_busy=has_worked or is_excused or self._waits_for_processes(),
+            longest_pause=self._longest,
+            hang_after=self._hang_after,
+            ranks=self._ranks,
+        )
+
+    @property
+    def _half_limit(self) -> float:
+        return (self._hang_after or float("inf")) / 2
+
+    def _start_over(self, sample: Sample, pause: float) -> bool:
+        if pause >= 2 * _SHORTEST_PAUSE_SECONDS:
+            self._longest = max(self._longest, pause)
+            self._recent_pauses.append(pause)
+        was_told, self._anchor = self._was_told, sample
+        self.seconds = self._tell_at = 0.0
+        self._effort = self._busy_at = None
+        self._was_told = self._has_strayed = False
+        return was_told
+
+    def _waits_for_processes(self) -> bool:
+        return self._anchor.waits_for_helpers and bool(self._effort and self._effort.children)
+
+    def _works(self, before: _Effort, now: _Effort) -> bool:
+        sample, seconds = self._anchor, now.time - before.time
+        if sample.is_in_collective:
+            return False
+        if now.bytes - before.bytes > _BUSY_BYTES_PER_SECOND * seconds:
+            return True
+        if now.children - before.children > _BUSY_CORES * seconds:
+            return True
+        if _uses_cuda() and now.thread - before.thread > seconds / 2:  # waiting for a GPU spins
+            return False
+        if sample.loop == "for" and now.thread > before.thread:
+            return True
+        return now.process - before.process > _BUSY_CORES * seconds and sample.loop != "spin"
+
+
+def _do_helpers_work(before: _Effort, now: _Effort) -> bool:
+    enough = _BUSY_CORES * (now.time - before.time)
+    return now.children != before.children or now.process - before.process > enough
+
+
+def _effort(thread_cpu: float) -> _Effort:
+    psutil, children, moved = import_late("psutil"), 0.0, 0.0
+    with contextlib.suppress(psutil.Error, OSError, AttributeError):
+        own = psutil.Process()
+        for child in own.children(recursive=True):
+            with contextlib.suppress(psutil.Error):
+                if not any("plotcast." in word for word in child.cmdline()[:5]):  # as a viewer
+                    children += sum(child.cpu_times()[:2]) + 1e-9
+        counters = own.io_counters()
+        moved = counters.read_chars + counters.write_chars
+    return _Effort(time.monotonic(), thread_cpu, time.process_time(), children, moved)
+
+
+def _uses_cuda() -> bool:
+    cuda: Any = sys.modules.get("torch.cuda")
+    return bool(getattr(cuda, "_initialized", False))

@@ -1,0 +1,61 @@
+"""Turns a stack into a Place. It holds names and line numbers, and no variable."""
+
+import os
+from collections.abc import Sequence
+from types import CodeType, FrameType
+
+from plotcast.publisher.convert.values import label_text
+from plotcast.store.activity import Place
+
+Frames = Sequence[tuple[CodeType, int | None]]
+"""Each with its line, the outermost first."""
+
+_MOST_FRAMES = 64
+_PUBLISHER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_NOT_USERS = (
+    *(os.path.dirname(os.__file__), "<frozen", _PUBLISHER),
+    os.path.join(os.path.dirname(os.path.dirname(_PUBLISHER)), "integrations", ""),
+)
+_WRAPPERS = ("wrapper", "inner", "decorate_context", "_wrapped_call_impl")
+
+
+def frames_of(frame: FrameType | None) -> Frames:
+    frames = []
+    while frame is not None:
+        frames.append((frame.f_code, frame.f_lineno))
+        frame = frame.f_back
+    return frames[::-1]
+
+
+def place_of(frames: Frames) -> Place:
+    if not frames:
+        return Place()
+    own = [depth for depth, (code, _) in enumerate(frames) if not is_library(code.co_filename)]
+    depth = own[-1] if own else len(frames) - 1
+    code, line = frames[depth]
+    called = next((each for each, _ in frames[depth + 1 :] if each.co_name not in _WRAPPERS), None)
+    return Place(
+        function=_name(code),
+        file=_file(code),
+        line=line,
+        call=f"{_module(called)}.{_name(called)}" if called else "",
+        stack=tuple(f"{_name(c)}, {_file(c)}:{at}" for c, at in frames[-_MOST_FRAMES:]),
+    )
+
+
+def is_library(file: str) -> bool:
+    is_installed = f"{os.sep}site-packages{os.sep}" in file or "dist-packages" in file
+    return is_installed or file.startswith(_NOT_USERS)
+
+
+def _name(code: CodeType) -> str:
+    return label_text(code.co_name[:200])
+
+
+def _file(code: CodeType) -> str:
+    return label_text(code.co_filename)[-1000:]
+
+
+def _module(code: CodeType) -> str:
+    folder, name = os.path.split(os.path.splitext(_file(code))[0])
+    return (os.path.basename(folder) if name == "__init__" else name).lstrip("_")

@@ -1,0 +1,93 @@
+"""What a viewer reads in the journals of this host: new points, and what a mute worker left."""
+
+import contextlib
+import time
+from collections.abc import Iterator, Mapping
+
+import msgspec
+
+from plotcast.errors import MessageError
+from plotcast.journal.directory import FOR_VIEWER, HEAD, Journal, journals_in
+from plotcast.journal.reader import MUTE_SECONDS, JournalReader
+from plotcast.paths import shm_directory
+from plotcast.protocol.sink import Sink
+from plotcast.store.attributes import Attribute
+from plotcast.transport.local.discovery import PublisherEntry
+
+_TRANSPORT = "ipc"
+_RETELL_SHARE = 0.05
+
+
+class Journals:
+    def __init__(self, viewer: str, sink: Sink) -> None:
+        self._mark, self._sink, self._store = FOR_VIEWER + viewer, sink, sink.store
+        self._readers: dict[str, JournalReader] = {}
+        self._directory = shm_directory()
+
+    def follow(self, entry: PublisherEntry) -> None:
+        """If its worker is killed, the journal is now kept until this viewer has read it."""
+        journal = Journal(entry.shared_memory, entry.id)
+        if entry.id not in self._readers and journal.is_ours and journal.has(HEAD):
+            journal.mark(self._mark)
+            self._readers[entry.id] = JournalReader(journal)
+
+    def read(self, publisher: str) -> None:
+        if publisher in self._readers and publisher in self._store.liveness.presences:
+            with self._reading():
+                self._readers[publisher].pour_news(self._store)
+
+    def tend(self, found: Mapping[str, PublisherEntry]) -> None:
+        for entry in found.values():
+            self.follow(entry)
+            with self._reading():
+                self._inspect(entry)
+        for journal in journals_in(self._directory):  # a brief job may have died unseen
+            if journal.publisher not in found and journal.has(self._mark) and journal.is_abandoned:
+                self._conclude(JournalReader(journal))
+
+    def part(self, entry: PublisherEntry) -> None:
+        """Its process has ended or closed its Publisher."""
+        self.follow(entry)
+        if (reader := self._readers.pop(entry.id, None)) and reader.journal.is_abandoned:
+            self._conclude(reader)
+
+    def close(self) -> None:
+        for reader in self._readers.values():
+            reader.journal.unmark(self._mark)
+
+    def _conclude(self, reader: JournalReader) -> None:
+        known = self._store.liveness.presences.get(reader.journal.publisher)
+        if not (known and known.state == "finished"):
+            with self._reading():
+                reader.conclude(self._store, _TRANSPORT)
+        reader.journal.unmark(self._mark)
+
+    def _inspect(self, entry: PublisherEntry) -> None:
+        """A worker that is stopped, or holds the GIL, cannot say so, nor even who it is."""
+        known, now = self._store.liveness.presences.get(entry.id), time.time()
+        if entry.id not in self._readers or (known and now - known.last_heard < MUTE_SECONDS):
+            return
+        reader = self._readers[entry.id]
+        since = reader.journal.last_beat()
+        told = known and known.about.silence
+        seconds = told.seconds if told and told.since == since else 0.0
+        if now - since < max(seconds + 0.5, seconds * (1 + _RETELL_SHARE)):
+            return
+        if (silence := reader.silence(entry.identity.pid)) is None:
+            return
+        attributes = {"silence": Attribute(int(now * 1000), msgspec.msgpack.encode(silence))}
+        reader.journal.describe(attributes)  # for its recording, if it never wakes
+        if not seconds:
+            reader.introduce(self._store, _TRANSPORT)
+            reader.pour_news(self._store)
+        self._store.liveness.describe(entry.id, attributes)
+
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError:  # its worker has just closed
+            pass
+        except (MessageError, msgspec.DecodeError) as error:
+            cause = error if isinstance(error, MessageError) else MessageError(f"corrupt: {error}")
+            self._sink.reject("a journal", cause)

@@ -1,0 +1,49 @@
+// The findings above the panels. A hang's text changes every second, so rows are kept and only
+// their text is replaced: a stack that was opened stays open, and no click is lost.
+
+/** @typedef {{kind: string, run: string, lines: string[], stack: string[]}} Finding */
+
+/**
+ * @param {HTMLElement} list
+ * @param {{findings: Finding[], more: number}} message
+ */
+export function showFindings(list, { findings, more }) {
+  const rows = [...findings];
+  if (more) {
+    rows.push({ kind: "more", run: "", lines: [`and ${more} more; see plotcast why`], stack: [] });
+  }
+  while (list.children.length > rows.length) list.lastElementChild?.remove();
+  while (list.children.length < rows.length) list.append(emptyRow());
+  rows.forEach((finding, place) => fill(list.children[place], finding));
+}
+
+function emptyRow() {
+  const [row, stack, opener] = ["li", "details", "summary"].map((tag) =>
+    document.createElement(tag),
+  );
+  opener.textContent = "Stack";
+  stack.append(opener, document.createElement("pre"));
+  row.append(document.createElement("b"), document.createElement("p"), stack);
+  return row;
+}
+
+/**
+ * @param {Element} row
+ * @param {Finding} finding
+ */
+function fill(row, { kind, run, lines: [headline, ...details], stack }) {
+  row.className = kind;
+  setText(row.querySelector("b"), run ? `${run}: ${headline}` : headline);
+  setText(row.querySelector("p"), details.join("\n"));
+  setText(row.querySelector("pre"), stack.join("\n"));
+  row.querySelector("details")?.toggleAttribute("hidden", !stack.length);
+}
+
+/**
+ * Text that is the same is left alone, since it may be selected.
+ * @param {Element | null} element
+ * @param {string} text
+ */
+function setText(element, text) {
+  if (element && element.textContent !== text) element.textContent = text;
+}
