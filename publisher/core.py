@@ -51,6 +51,7 @@ class Core:
         self.options = options
         self._description = description or Description({}, ())
         self.outbox = Outbox(options.limits, wake=lambda: None)  # stands in until the start
+        self.journal = self.outbox.journal
         self.sender: Sender | None = None
         self.totals = Totals(options.limits.plots)
         self._rejections = Rejections(options.strict)
@@ -187,7 +188,7 @@ class Core:
         self._snapshots = Snapshots(
             sender.slots, sender.copier, largest_frame, outbox.has_room_for_unbinned
         )
-        self.outbox, self.sender = outbox, sender
+        self.outbox, self.journal, self.sender = outbox, outbox.journal, sender
         lifecycle.close_at_exit(sender)
         weakref.finalize(self, lifecycle.close_abandoned, sender).atexit = False
 

@@ -93,21 +93,23 @@ class Publisher:
         """Add a point to the series `name`."""
         # The hot path. Outbox and JournalWriter explain it; anything unusual raises and takes the
         # slow one. Packing must run no Python code, so the step and value are made plain first.
-        outbox = self._core.outbox
+        journal = self._core.journal
         try:
-            number, journal = outbox.fast[name], outbox.journal
-            if type(value) is not float and type(value) not in PLAIN_NUMBERS:
+            number = journal.numbers[name]
+            if value.__class__ is not float and type(value) not in PLAIN_NUMBERS:
                 value = to_float(value)
-            if step is None:
+            if step.__class__ is int:
+                at, now = step, time()
+            elif step is None:
                 at, now = 0, -time()
             else:
-                at, now = step if type(step) is int else index(step), time()
-            journal.end = end = journal.end + 32; pack_record(journal.segment, end - 32, number, at, value, now)  # noqa: E501, E702 # fmt: skip
+                at, now = index(step), time()
+            journal.end = (end := journal.end) + 32; pack_record(journal.segment, end, number, at, value, now)  # noqa: E501, E702 # fmt: skip
         except Exception:  # noqa: BLE001
             self._core.log("scalar", name, step, value)
             return
-        if outbox.is_awaited:
-            outbox.attend()
+        if journal.is_awaited:
+            self._core.outbox.attend()
 
     def scalars(self, values: Mapping[str, Any], step: Any = None) -> None:
         """Add a point to several series. `{"val": {"acc": 1}}` is the series `val/acc`."""

@@ -1,3 +1,4 @@
+import contextlib
 import fcntl
 import importlib
 import os
@@ -93,7 +94,8 @@ def runtime(monkeypatch, tmp_path):
     yield Path(runtime_directory())
     wait_until(lambda: not [t for t in threading.enumerate() if t.name.startswith("plotcast")])
     monkeypatch.setenv("PLOTCAST_SHM_DIR", memory)
-    recover_journals()
+    with contextlib.suppress(AssertionError):  # a killed process takes a moment to free its locks
+        wait_until(lambda: recover_journals() or not list(Path(memory).glob("*.journal1")), 5)
     leaked = os.listdir(memory)
     for directory in (base, memory):
         shutil.rmtree(directory)

@@ -13,7 +13,7 @@ from plotcast.store.identity import Identity
 LOCK, HEAD, NAMES, CHECKPOINT = "lock", "head", "names", "checkpoint"
 # These are empty, so they can be made where there is no room.
 INCOMPLETE, RECORDING_BEGUN, RECOVERED = "incomplete", "recording-begun", "recovered"
-FOR_VIEWER = "for-"
+FOR_VIEWER, SPARE = "for-", "spare-"
 
 _ATTRIBUTE = "attribute-"
 _SUFFIX = ".journal1"  # with its format's version

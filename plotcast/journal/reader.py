@@ -84,7 +84,7 @@ class JournalReader:
             store.liveness.describe(publisher, attributes)
         store.liveness.hear(publisher, "dead", max(0.0, time.time() - last_sign), is_sure=True)
 
-    def _read(self) -> list[tuple[Counter, bytearray]]:
+    def _read(self) -> list[tuple[Counter, memoryview]]:
         try:
             data = self._new_records()
         except FileNotFoundError:  # its segment was released
@@ -144,7 +144,9 @@ def _written(path: str, offset: int, is_full: bool) -> bytes:
             if most == size or not np.count_nonzero(times[len(times) // 2 :]):
                 size = written
                 break
-        return os.pread(file.fileno(), max(0, size), offset)
+        data = os.pread(file.fileno(), max(0, size), offset)
+    os.stat(path)  # raises if it was released meanwhile, and may hold later records
+    return data
 
 
 def _was_out_of_memory(about: About) -> bool:

@@ -20,6 +20,7 @@ RECORD = np.dtype(
 )
 RECORD_BYTES = RECORD.itemsize
 LAST_STEP = 2**63 - 1
+_FEW_BYTES = 64 * POINT_BYTES  # for these, a call into numpy costs more than it saves
 
 # Native floats are packed faster.
 pack_record = struct.Struct("qqdd" if sys.byteorder == "little" else "<qqdd").pack_into
@@ -38,10 +39,14 @@ class Counter(msgspec.Struct, array_like=True):
     def tally(self) -> Tally:
         return Tally(self.name, self.kind, self.logged, self.dropped, self.implicit)
 
-    def count(self, points: bytearray) -> None:
+    def count(self, points: memoryview) -> None:
         """Also gives each point that has no step the one before it plus 1."""
         # The last byte of a point has the sign of its time, and ASCII has no top bit.
-        if not points[POINT_BYTES - 1 :: POINT_BYTES].isascii():
+        if len(points) > _FEW_BYTES:
+            lacks_steps = np.frombuffer(points, POINT)["time"].min() < 0
+        else:
+            lacks_steps = not bytes(points[POINT_BYTES - 1 :: POINT_BYTES]).isascii()
+        if lacks_steps:
             self._number_steps(np.frombuffer(points, POINT))
         self.logged += len(points) // POINT_BYTES
         self.next_step = min(unpack_step(points, -POINT_BYTES)[0] + 1, LAST_STEP)
@@ -68,7 +73,7 @@ class Checkpoint(msgspec.Struct, frozen=True):
     counters: list[Counter] = []
 
 
-def by_number(data: bytes | bytearray) -> list[tuple[int, bytearray]]:
+def by_number(data: bytes | memoryview) -> list[tuple[int, memoryview]]:
     """Each name's points, in order. A record without a time is that of a call that failed."""
     records = np.frombuffer(data, RECORD)
     if np.count_nonzero(records["time"]) < len(records):
@@ -77,10 +82,10 @@ def by_number(data: bytes | bytearray) -> list[tuple[int, bytearray]]:
         return []
     numbers = records["number"]
     if not np.count_nonzero(numbers != numbers[0]):
-        return [(int(numbers[0]), bytearray(records["point"].tobytes()))]
+        return [(int(numbers[0]), records["point"].copy().view(np.uint8).data)]
     # numpy sorts 16 bits in linear time.
     order = (numbers.astype(np.uint16) if numbers.max() < 2**16 else numbers).argsort(kind="stable")
-    numbers, points = numbers[order], bytearray(records["point"][order].tobytes())
+    numbers, points = numbers[order], records["point"][order].view(np.uint8).data
     starts = [0, *((numbers[1:] != numbers[:-1]).nonzero()[0] + 1).tolist()]
     return [
         (number, points[start * POINT_BYTES : end * POINT_BYTES])

@@ -23,6 +23,7 @@ Segment = mmap.mmap | bytearray
 _SMALLEST, _LARGEST = 64 * KIB, 2 * MIB  # each that waits holds a file descriptor
 _QUICK_SECONDS, _SLOW_SECONDS = 0.1, 2.0  # to fill a segment
 _ALWAYS_GRANTED = 4  # of the smallest segments, however full the memory is
+_MOST_SPARES = 12
 _PATIENCE_SECONDS = 1.0
 
 
@@ -36,12 +37,19 @@ class JournalWriter:
     def __init__(self, largest_segment: int) -> None:
         self.segment: Segment = bytearray()
         self.end = 0
+        self.numbers: dict[str, int] = {}
+        """Of the scalars that may be written so. It is here to spare the call a lookup."""
+        self.is_awaited = True
+        """Whether the call must tell somebody of its record. Likewise."""
         self.files: Journal | None = None
         self.is_stalled = False
         """`take` left some records, since one before them is not written yet."""
         self._largest = max(1, min(_LARGEST, largest_segment) // RECORD_BYTES) * RECORD_BYTES
         self._size, self._begun_at = min(_SMALLEST, self._largest), -_SLOW_SECONDS
         self._untaken: deque[Segment] = deque()
+        # New pages cost a tenth of a call, so in a burst some segments are used again.
+        self._taken: dict[int, mmap.mmap] = {}
+        self._spares: list[tuple[str, mmap.mmap]] = []
         self._first_kept = self._first_untaken = self._offset = 0
         self._incomplete_until = -1  # a segment's number
         self._lock: locks.LockFile | None = None
@@ -115,17 +123,20 @@ class JournalWriter:
         unused = max(0, len(self.segment) - self.end)
         return (sum(map(len, self._untaken)) - unused - self._offset) // RECORD_BYTES
 
-    def take(self) -> bytes:
+    def take(self) -> list[memoryview]:
+        """They are valid until the next `release`."""
         parts, self.is_stalled = [], False
         while self._untaken:
             segment, is_last = self._untaken[0], len(self._untaken) == 1
-            parts.append(self._begun(segment[self._offset : self.end if is_last else None]))
+            rest = memoryview(segment)[self._offset : self.end if is_last else None]
+            parts.append(self._begun(rest))
             self._offset += len(parts[-1])
             if is_last or self.is_stalled:
                 break
-            self._untaken.popleft()
+            if isinstance(full := self._untaken.popleft(), mmap.mmap) and self._may_reuse(full):
+                self._taken[self._first_untaken] = full
             self._first_untaken, self._offset = self._first_untaken + 1, 0
-        return b"".join(parts)
+        return parts
 
     @property
     def can_release(self) -> bool:
@@ -150,8 +161,16 @@ class JournalWriter:
             self.files.unmark(files.INCOMPLETE)
             self._incomplete_until = -1
         for number in range(self._first_kept, segment):
-            self.files.unmark(number)
+            if not self._set_aside(number):
+                self.files.unmark(number)
         self._first_kept = segment
+
+    def drop_spares(self) -> None:
+        """Once a burst is over."""
+        if self.files and time.monotonic() - self._begun_at > _SLOW_SECONDS:
+            self._taken.clear()
+            while self._spares:
+                self.files.unmark(self._spares.pop()[0])
 
     def close(self) -> None:
         if self.files:
@@ -159,10 +178,11 @@ class JournalWriter:
         if self._lock:
             self._lock.file.close()
         self.files = None
-        self._untaken.clear()
+        for held in (self._untaken, self._taken, self._spares):
+            held.clear()
         self.segment, self.end, self._offset = bytearray(), 0, 0
 
-    def _begun(self, data: bytes | bytearray) -> bytes | bytearray:
+    def _begun(self, data: memoryview) -> memoryview:
         """A profiler can get between a call and its record. It may also end that call."""
         numbers = np.frombuffer(data, RECORD)["number"]
         if np.count_nonzero(numbers) < len(numbers):
@@ -173,10 +193,31 @@ class JournalWriter:
         self._stalled_at = 0.0
         return data
 
+    def _may_reuse(self, segment: mmap.mmap) -> bool:
+        return len(segment) == _LARGEST and len(self._taken) + len(self._spares) < _MOST_SPARES
+
+    def _set_aside(self, number: int) -> bool:
+        """Renamed before it is cleared, so that a reader can tell."""
+        assert self.files is not None
+        if (segment := self._taken.pop(number, None)) is None:
+            return False
+        name = f"{files.SPARE}{number}"
+        try:
+            os.rename(self.files.path(number), self.files.path(name))
+        except OSError:
+            return False
+        np.frombuffer(segment, np.uint8).fill(0)
+        self._spares.append((name, segment))
+        return True
+
     def _map(self, number: int) -> mmap.mmap | None:
         assert self.files is not None
         path = self.files.path(number)
         try:
+            if self._spares and self._size == _LARGEST:
+                name, spare = self._spares.pop()
+                os.rename(self.files.path(name), path)
+                return spare
             if not can_spare(self.files.directory, self._size):
                 if number - self._first_kept >= _ALWAYS_GRANTED:
                     return None

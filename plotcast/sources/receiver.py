@@ -15,6 +15,7 @@ from plotcast import notices
 from plotcast.errors import PlotcastError
 from plotcast.limits import Limits
 from plotcast.paths import shm_directory
+from plotcast.plots.series import is_system
 from plotcast.protocol.sink import FRAMES_PER_PLOT, Sink
 from plotcast.protocol.subscribers import Subscribers
 from plotcast.recordings.places import files_of
@@ -117,7 +118,8 @@ class Receiver:
             self._interrupted = False
             self.check()
             presences, changed = self._store.liveness.take_changed(), self._store.take_changed()
-            deferred = (deferrable & set(changed)) - dict(reversed(changed)).items()
+            plots = [key for key in changed if not is_system(key[1])]
+            deferred = (deferrable & set(plots)) - dict(reversed(plots)).items()
             return presences, self.snapshots(filterfalse(deferred.__contains__, changed)), deferred
 
     def snapshots(self, keys: Iterable[Key]) -> dict[Key, Snapshot]:

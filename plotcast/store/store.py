@@ -29,6 +29,7 @@ Key = tuple[str, str]  # publisher id, plot name
 
 _SHRINK_TO = 0.85  # of the cap, so that shrinking is rare
 _ROWS_PER_TAP = 40_000
+_FEW_POINTS = 64
 _MOST_NONFINITE = 1000  # names of one publisher
 
 
@@ -121,8 +122,7 @@ class Store:
         track.extend(data, start, end, indices)
         if start <= tally.implicit < end and indices is None:
             self._note_first_step(publisher, data, tally.implicit - start)
-        # Byte 15 of a point has the top of its value's exponent.
-        if b"\x7f" in (tops := bytes(data[15::POINT_BYTES])) or b"\xff" in tops:
+        if _may_be_nonfinite(data):
             self._note_nonfinite(publisher, tally.name, data)
         while self.taps and told < end:
             rows, reach, sparse = track.read(told, _ROWS_PER_TAP)
@@ -329,6 +329,13 @@ class Store:
             track.keep_newest(count)
             self.frame_bytes += track.nbytes
             self._changed[key] = None
+
+
+def _may_be_nonfinite(data: Buffer) -> bool:
+    """Byte 15 of a point has the top of its value's exponent. numpy costs more for a few."""
+    if len(data) > _FEW_POINTS * POINT_BYTES:
+        return True
+    return b"\x7f" in (tops := bytes(data[15::POINT_BYTES])) or b"\xff" in tops
 
 
 def _run_of(presence: Presence) -> object:

@@ -31,7 +31,7 @@ _PROCESS_FILES = (
     *("/subprocess.py", "/multiprocessing/process.py", "/multiprocessing/pool.py"),
     *("/multiprocessing/spawn.py", "/concurrent/futures/", "/joblib/"),
 )
-_MOST_CODES = 4096
+_MOST_CODES, _MOST_SAMPLES = 4096, 256
 
 
 class _Code:
@@ -80,6 +80,22 @@ class _Frame(NamedTuple):
 
 
 _codes: dict[int, _Code] = {}
+_samples: dict[tuple[int, ...], "Sample"] = {}
+
+
+def sample_of(innermost: FrameType | None) -> "Sample":
+    """A job comes back to few places, so what was worked out of each is kept."""
+    marks, frame = list[int](), innermost
+    while frame is not None:
+        marks += id(frame.f_code), frame.f_lasti
+        frame = frame.f_back
+    if (sample := _samples.get(key := tuple(marks))) is None:
+        sample = Sample(innermost)
+        if len(_samples) >= _MOST_SAMPLES:
+            _samples.clear()
+        if sample.marks == key:  # else its thread has moved on meanwhile
+            _samples[key] = sample
+    return sample
 
 
 class Sample:
@@ -97,29 +113,31 @@ class Sample:
             self.frames.append(_Frame(code, frame.f_lineno))
             self._offsets.append(frame.f_lasti)
             frame = frame.f_back
+        pairs = zip(self.frames, self._offsets, strict=True)
+        self.marks = tuple(mark for each, at in pairs for mark in (id(each.code.code), at))
         depth = next((n for n, each in enumerate(self.frames) if each.code.is_own), None)
         self.own = None if depth is None else self.frames[depth]
         self._called = [each.code for each in self.frames[:depth]]
         self._on_line = self.own and self.own.code.lines.get(self.own.line or 0)
 
-    @property
+    @functools.cached_property
     def place(self) -> Place:
         return place_of([(each.code.code, each.line) for each in reversed(self.frames)])
 
-    @property
+    @functools.cached_property
     def is_in_backward(self) -> bool:
         return any(each.is_backward for each in self._called)
 
-    @property
+    @functools.cached_property
     def is_in_collective(self) -> bool:
         return self._on_line == "collective" or any(each.is_collective for each in self._called)
 
-    @property
+    @functools.cached_property
     def is_long_work(self) -> bool:
         """Validation, a checkpoint or compilation, going by the functions' names."""
         return any(each.code.is_long_work for each in self.frames)
 
-    @property
+    @functools.cached_property
     def is_idle(self) -> bool:
         """At a prompt, in a debugger, between a notebook's cells, or waiting for Ray."""
         if not self.frames or self._on_line == "input":
@@ -131,7 +149,7 @@ class Sample:
         files = (each.code.co_filename for each in self._called)
         return any(part in file for file in files for part in _IDLE_FILES)
 
-    @property
+    @functools.cached_property
     def waits_for_helpers(self) -> bool:
         """For threads or processes that do the job's work."""
         for code in (each.code for each in self._called):
@@ -141,7 +159,7 @@ class Sample:
                 return self.own is not None or code.co_name in ("join", "_shutdown")
         return False
 
-    @property
+    @functools.cached_property
     def loop(self) -> Loop | None:
         """The innermost one that it is in."""
         for depth, (frame, offset) in enumerate(zip(self.frames, self._offsets, strict=True)):

@@ -7,14 +7,14 @@ import threading
 import time
 from collections.abc import Callable
 
-from plotcast.publisher.monitors.samples import Sample
+from plotcast.publisher.monitors.samples import sample_of
 from plotcast.publisher.monitors.shares import ShareCounter
 from plotcast.publisher.monitors.stillness import Stillness
 from plotcast.publisher.sending.monitoring import Monitors
 
-_CORE_SHARE = 0.0017
+_CORE_SHARE = 0.0018
 _PERIOD_SECONDS = (0.05, 0.5)
-_JOURNAL_SECONDS = 0.5
+_JOURNAL_SECONDS = 1.0
 _LONGEST_SILENCE_SECONDS = 600.0  # of a job that moves, whose recording should stay small
 
 
@@ -45,10 +45,10 @@ def watch_stacks(monitors: Monitors, rest: Callable[[float], bool]) -> None:
         thread, clock = monitors.trainer
         if (frame := sys._current_frames().get(thread.ident or 0)) is None:
             frame, clock = sys._current_frames().get(threading.main_thread().ident or 0), None
-        sample, frame = Sample(frame), None
-        if stillness.add(sample, now - before, has_logged, _cpu(clock)) or activity_due.is_due(now):
+        sample, frame = sample_of(frame), None
+        if stillness.add(sample, now - before, has_logged, clock) or activity_due.is_due(now):
             monitors.tell("activity", stillness.activity())
-        elif now >= journal_at and stillness.seconds < _JOURNAL_SECONDS * 2:
+        elif now >= journal_at and stillness.seconds < _JOURNAL_SECONDS:
             journal_at = now + _JOURNAL_SECONDS
             monitors.tell("activity", stillness.activity(), only_if_killed=True)
         if monitors.is_rank:
@@ -57,17 +57,11 @@ def watch_stacks(monitors: Monitors, rest: Callable[[float], bool]) -> None:
             if profile_due.is_due(now):
                 monitors.tell("profile", shares.profile())
         # One dear sample, as of code that is new, must not leave a long gap.
-        used, cpu = time.thread_time() - cpu, time.thread_time()
-        cost += (min(used, 1e-3) - cost) / 16
+        earlier, cpu = cpu, time.thread_time()
+        cost += (min(cpu - earlier, 2e-3) - cost) / 16
         period = min(_PERIOD_SECONDS[1], max(_PERIOD_SECONDS[0], cost / _CORE_SHARE))
     if monitors.is_rank:
         monitors.tell("profile", shares.profile())
-
-
-def _cpu(clock: int | None) -> float:
-    with contextlib.suppress(OSError):  # its thread has ended
-        return 0.0 if clock is None else time.clock_gettime(clock)
-    return 0.0
 
 
 def _sleeps(thread: threading.Thread) -> bool:

@@ -1,13 +1,11 @@
 """For how long the training thread has been in one place, and whether it is busy there."""
 
-import contextlib
 import sys
-import time
 from collections import deque
-from typing import Any, NamedTuple
+from typing import Any
 
 from plotcast.publisher import launchers
-from plotcast.publisher.importing import import_late
+from plotcast.publisher.monitors.effort import Effort, EffortMeter
 from plotcast.publisher.monitors.samples import Sample
 from plotcast.store.activity import Activity
 
@@ -18,28 +16,21 @@ _BUSY_CORES, _BUSY_BYTES_PER_SECOND = 0.1, 256e3
 _BUSY_LASTS_SECONDS = 3.0
 
 
-class _Effort(NamedTuple):
-    time: float
-    thread: float
-    process: float
-    children: float
-    bytes: float
-
-
 class Stillness:
     def __init__(self, hang_after: float | None) -> None:
         self.seconds = self._longest = 0.0
         self._hang_after, self._ranks = hang_after, launchers.world_size()
         self._anchor, self._has_strayed = Sample(None), False
+        self._meter = EffortMeter(hang_after)
         self._recent_pauses = deque([0.0] * 4, maxlen=4)
-        self._effort: _Effort | None = None
+        self._effort: Effort | None = None
         self._busy_at: float | None = None  # this and the next count as `seconds` does
         self._tell_at = 0.0
         self._was_told = False
 
-    def add(self, sample: Sample, elapsed: float, has_logged: bool, thread_cpu: float) -> bool:
-        """True if viewers should be told."""
-        strays = sample.frames != self._anchor.frames
+    def add(self, sample: Sample, elapsed: float, has_logged: bool, clock: int | None) -> bool:
+        """True if viewers should be told. `clock` is that of the thread's CPU time."""
+        strays = sample is not self._anchor and sample.frames != self._anchor.frames
         # A loop that polls is now and then caught on another of its lines.
         has_moved, self._has_strayed = strays and self._has_strayed, strays
         if has_logged or has_moved or (strays and self.seconds < _SHORTEST_PAUSE_SECONDS):
@@ -52,7 +43,7 @@ class Stillness:
             return self._start_over(sample, 0.0)
         low, high = _RETELL_SECONDS
         self._tell_at = self.seconds + min(high, max(low, self.seconds * _RETELL_SHARE))
-        before, self._effort = self._effort, _effort(thread_cpu)
+        before, self._effort = self._effort, self._meter.read(clock)
         if before is None:
             return False
         if self._anchor.waits_for_helpers and _do_helpers_work(before, self._effort):
@@ -93,7 +84,7 @@ class Stillness:
     def _waits_for_processes(self) -> bool:
         return self._anchor.waits_for_helpers and bool(self._effort and self._effort.children)
 
-    def _works(self, before: _Effort, now: _Effort) -> bool:
+    def _works(self, before: Effort, now: Effort) -> bool:
         sample, seconds = self._anchor, now.time - before.time
         if sample.is_in_collective:
             return False
@@ -108,22 +99,9 @@ class Stillness:
         return now.process - before.process > _BUSY_CORES * seconds and sample.loop != "spin"
 
 
-def _do_helpers_work(before: _Effort, now: _Effort) -> bool:
+def _do_helpers_work(before: Effort, now: Effort) -> bool:
     enough = _BUSY_CORES * (now.time - before.time)
     return now.children != before.children or now.process - before.process > enough
-
-
-def _effort(thread_cpu: float) -> _Effort:
-    psutil, children, moved = import_late("psutil"), 0.0, 0.0
-    with contextlib.suppress(psutil.Error, OSError, AttributeError):
-        own = psutil.Process()
-        for child in own.children(recursive=True):
-            with contextlib.suppress(psutil.Error):
-                if not any("plotcast." in word for word in child.cmdline()[:5]):  # as a viewer
-                    children += sum(child.cpu_times()[:2]) + 1e-9
-        counters = own.io_counters()
-        moved = counters.read_chars + counters.write_chars
-    return _Effort(time.monotonic(), thread_cpu, time.process_time(), children, moved)
 
 
 def _uses_cuda() -> bool:

@@ -11,7 +11,7 @@ from plotcast.publisher.monitors.gpus import Gpus
 from plotcast.publisher.sending.monitoring import Monitors
 from plotcast.store.activity import Memory
 
-_CORE_SHARE = 0.0007
+_CORE_SHARE = 0.0005
 _PERIOD_SECONDS = (1.0, 60.0)
 _PERIODS_PER_AGE = 30
 _FULL_SHARE = 0.9

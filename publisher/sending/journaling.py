@@ -51,6 +51,8 @@ class Journaling:
     def beat(self) -> None:
         if self._writer.files:
             self._writer.files.beat()
+            with self._outbox.lock:
+                self._writer.drop_spares()
 
     def note_counters(self, counters: Iterable[Counter]) -> None:
         if self._release is None and self._writer.can_release:

@@ -37,6 +37,8 @@ class Monitors:
         self._metrics: deque[tuple[float, Mapping[str, float]]] = deque(maxlen=1000)
         self._counts: Counter[str] = Counter()
         self._stopped = threading.Event()
+        self._running = threading.Lock()  # waiting for it costs half as much as for an Event
+        self._running.acquire()
         self._threads: list[threading.Thread] = []
         self.follow_this_thread()
 
@@ -51,7 +53,7 @@ class Monitors:
 
     def tell(self, key: str, value: object, *, only_if_killed: bool = False) -> None:
         news = {key: Attribute(next(self._revisions), msgspec.msgpack.encode(value))}
-        if journal := self._outbox.journal.files:
+        if key != "profile" and (journal := self._outbox.journal.files):  # it changes slowly
             journal.describe(news)
         if not only_if_killed:
             self._attributes.update(news)
@@ -72,7 +74,9 @@ class Monitors:
                     self._threads.append(thread)
 
     def stop(self) -> None:
-        self._stopped.set()
+        if not self._stopped.is_set():
+            self._stopped.set()
+            self._running.release()
         while self._threads:
             self._threads.pop().join(_LAST_WORD_SECONDS)
 
@@ -88,11 +92,17 @@ class Monitors:
                 point = memoryview(POINT_STRUCT.pack(index, value, moment))
                 store.add_points(publisher, tally, point, index, index + 1, None)
 
+    def _rest(self, seconds: float) -> bool:
+        """True once it is stopped."""
+        if has_stopped := self._running.acquire(timeout=seconds):
+            self._running.release()
+        return has_stopped
+
     def _run(self, name: str) -> None:
         try:
             if not self._stopped.wait(_SYSTEM_DELAY_SECONDS if name == "system" else 0.01):
                 module = import_late(f"plotcast.publisher.monitors.{name}")
-                getattr(module, f"watch_{name}")(self, self._stopped.wait)
+                getattr(module, f"watch_{name}")(self, self._rest)
         except Exception as error:  # noqa: BLE001 (training must go on, whatever happened)
             if not self._stopped.is_set():
                 notices.warn(f"cannot sample the {name}: {notices.describe(error)}")

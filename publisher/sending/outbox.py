@@ -29,20 +29,18 @@ class Parcel(msgspec.Struct):
     """One name's news. With no content, only the tally changed."""
 
     tally: Tally
-    content: bytearray | Record | None
+    content: memoryview | Record | None
 
 
 class Outbox:
-    """A usual scalar takes no lock. Its call writes it into the journal under `fast[name]`, and
-    then calls `attend` if the point `is_awaited`. The queue's cap is tested when a segment is full.
+    """A usual scalar takes no lock. Its call writes it into the journal under its name's number,
+    and calls `attend` if the point `is_awaited`. The queue's cap is tested when a segment is full.
     """
 
     def __init__(
         self, limits: Limits, wake: Callable[[], None], ring: Callable[[], bool] = lambda: False
     ) -> None:
         """`ring` tells this host's viewers of a point, and says whether they want the next too."""
-        self.fast: dict[str, int] = {}
-        self.is_awaited = True
         self._most_points = max(1, limits.queue_bytes // POINT_BYTES)
         self.journal = JournalWriter(self._most_points * RECORD_BYTES // _SEGMENTS_PER_QUEUE)
         self.lock = threading.RLock()  # re-entrant, as a signal handler may log too
@@ -73,7 +71,7 @@ class Outbox:
         self._with_drops: set[str] = set()
 
     def attend(self) -> None:
-        self.is_awaited = self._rings = self._rings and self._ring()
+        self.journal.is_awaited = self._rings = self._rings and self._ring()
         self.alert()
 
     def put_point(self, name: str, step: int | None, value: float, moment: float) -> None:
@@ -85,8 +83,8 @@ class Outbox:
                 self.first_step = step
             self._write(counter, step, value, moment)
             if self.is_open:
-                self.fast[name] = counter.number
-        if self.is_awaited:
+                self.journal.numbers[name] = counter.number
+        if self.journal.is_awaited:
             self.attend()
 
     @property
@@ -146,7 +144,7 @@ class Outbox:
     def wake_on_next(self, *, rings: bool) -> None:
         """Call this before `take`, so that no value can slip in unnoticed between the two."""
         self._rings = rings
-        self._sender_waits = self.is_awaited = True
+        self._sender_waits = self.journal.is_awaited = True
 
     def take(
         self, checkpoint: Callable[[Iterable[Counter]], None] = lambda _: None
@@ -173,7 +171,7 @@ class Outbox:
     def count_points(self) -> None:
         """Bring the counters up to date with the journal. It needs the lock."""
         stats = self.stats[Scalar.kind]
-        for number, points in by_number(self.journal.take()):
+        for number, points in itertools.chain(*map(by_number, self.journal.take())):
             counter, count = self._numbered[number], len(points) // POINT_BYTES
             if counter.kind != Scalar.kind:
                 continue
@@ -205,7 +203,7 @@ class Outbox:
     def close(self) -> None:
         """Takes no lock, so that it is safe in a forked child."""
         self.is_open = False
-        self.fast = {}
+        self.journal.numbers = {}
 
     def alert(self) -> None:
         if self._sender_waits:

@@ -188,7 +188,7 @@ def _start_viewer(
         entry, process = start_job_viewer(
             registry,
             Selection(runs=(options.run,)),
-            [f"--{front}"] if front else [],
+            [f"--{front or 'window'}"],  # an unseen one opens none, and must not count as headless
             notifies=notifies,
             is_seen=front is not None,
         )

@@ -12,6 +12,7 @@ from benchmarks import (
     growth,
     network,
     recordings,
+    sampling,
     scalars,
     startup,
     training,
@@ -21,6 +22,7 @@ from benchmarks.harness import machine
 BENCHMARKS = {
     "scalars": scalars.flat_out,
     "paced": scalars.paced,
+    "sampling": sampling.cost,
     "torch": training.torch_loop,
     "matrix": frames.call,
     "delivery": frames.delivery,

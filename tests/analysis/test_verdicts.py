@@ -27,7 +27,7 @@ def record(directory, *workers):
 
 
 def verdict(text, source="r", limits=None):
-    return judge(Rules(checks=(parse_condition(text),)), Archive([source], limits=limits))[0]
+    return judge(Rules(checks=(parse_condition(text),)), Archive([source], limits=limits))[0][0]
 
 
 @pytest.mark.parametrize(
@@ -125,9 +125,9 @@ def test_thinning_never_changes_a_result():
 
 def test_lost_points_fail_strict_and_leave_each_measure_but_the_count_undecided():
     path = record_small()
-    assert [each.passed for each in judge(Rules(strict=True), Archive([path]))] == [True]
+    assert [each.passed for each in judge(Rules(strict=True), Archive([path]))[0]] == [True]
     flip(path, next(c.header for c in chunks_of(path) if isinstance(c.meta, Data)).end - 1)
-    (strict,) = judge(Rules(strict=True), Archive([path]))
+    (strict,), _ = judge(Rules(strict=True), Archive([path]))
     assert (strict.passed, "1 missing (loss)" in strict.seen) == (False, True)
     for text in ("mean(loss) > 0", "last(loss) > 0", "min(loss) > 0", "finite(loss)"):
         found = verdict(text, path)
@@ -157,7 +157,7 @@ def test_lost_points_fail_strict_and_leave_each_measure_but_the_count_undecided(
 def test_against_a_baseline(ours, options, failures):
     record("old", {"a": [1, np.nan, 0], "b": [1], "time/step": [1]})
     record("r", ours)
-    verdicts = judge(Rules(baseline=Path("old"), **options), Archive(["r"]))
+    verdicts, _ = judge(Rules(baseline=Path("old"), **options), Archive(["r"]))
     assert verdicts
     assert {
         v.check.removeprefix("baseline: "): v.seen for v in verdicts if not v.passed

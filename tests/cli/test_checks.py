@@ -35,7 +35,7 @@ def test_a_crash_fails_strict_and_finished_and_every_check_names_it():
     assert (summary["outcomes"], summary["workers"][0]["outcome"]) == (["failed"], "failed")
     status = plotcast.load("out").status()
     assert (status.state, status.outcome) == ("finished", "failed")
-    cause = "worker 0 failed at <string>:5 with ValueError: <b>boom"
+    cause = "worker 0 failed in <module>, <string>:5 with ValueError: <b>boom"
     for options, code in ("--strict", 1), ("--check=finished", 1), ("--check=finite(loss)", 0):
         result = run([*PLOTCAST, "check", "out", "--junit", "report.xml", options])
         assert result.returncode == code

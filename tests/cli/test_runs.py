@@ -287,7 +287,7 @@ def test_a_resumed_kill_passes_and_what_it_superseded_is_said_and_exported():
         """
         )
     )
-    command("check", "--check", "finite(x)", status=1)
+    command("check", "--strict", status=1)
     with plotcast.Publisher(id="a") as pub:
         pub.scalar("x", 9, 3)
     checked = command("check", "--check", "finite(x)", "--out", "out")

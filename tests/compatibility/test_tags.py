@@ -7,7 +7,7 @@ import msgspec
 from plotcast.plots import KINDS
 from plotcast.protocol import messages
 from plotcast.recordings import chunks
-from plotcast.store import attributes, identity, liveness
+from plotcast.store import activity, attributes, identity, liveness
 from plotcast.transport.local import discovery, shared_memory
 from plotcast.viewer.state.view import View
 
@@ -36,7 +36,16 @@ SHAPES = {
     discovery.ViewerEntry: "id selection companion gathers_at",
     attributes.Attribute: "[revision value]",
     attributes.Membership: "run_id worker continues began purge_step cuts recording number configs",
-    attributes.Ending: "outcome text file line stack",
+    attributes.Ending: "outcome text place time at_exit",
+    activity.Place: "function file line call stack",
+    activity.Activity: "place waits still is_busy longest_pause hang_after ranks",
+    activity.Shares: "samples waiting working places",
+    activity.Profile: "whole recent",
+    activity.Alert: "text time place step",
+    activity.Memory: "share events kills",
+    activity.Outlived: "publisher time signal",
+    activity.Death: "noticed is_whole is_out_of_memory",
+    activity.Silence: "since seconds is_stopped step",
     attributes.Edit: "name tags note",
     attributes.About: "membership config summary tags provenance ending uncounted",
     chunks.Data: "type=data: parts",

@@ -7,7 +7,11 @@ import pytest
 import zmq
 
 import plotcast
-from plotcast.transport.local.discovery import PublisherEntry, Registry
+from plotcast.store.identity import Selection, new_id
+from plotcast.store.tally import Tally
+from plotcast.transport.local.discovery import PublisherEntry, Registry, ViewerEntry
+from plotcast.transport.network import Network
+from plotcast.viewer.subscriber import FrontSubscriber
 from tests.protocol.test_delivery import ID, IDENTITY
 from tests.protocol.test_envelope import packed_by_hand
 from tests.support import poll_until, python, succeed, wait_until
@@ -206,3 +210,18 @@ def test_a_publisher_survives_bad_requests(pub, board, caplog):
         wait_until(lambda: "newer format" in caplog.text)
     pub.scalar("x", 1)
     assert board().latest("x").value == 1
+
+
+def test_a_plot_that_comes_with_system_metrics_is_still_news():
+    front = FrontSubscriber(ViewerEntry(id=new_id(), selection=Selection()), None, Network(), None)
+    with front, plotcast.Publisher(system=False) as pub:
+        for step in range(3):
+            revision = front.catalog.revision
+            front_store = front._receiver.sink.store
+            with front._receiver.lock:
+                for publisher in front_store.liveness.presences:
+                    front_store.note(publisher, Tally("\0system/cpu", "scalar", step + 1, 0, 0))
+            pub.scalar("x", 1, step)
+            assert pub.flush(30)
+            assert front.poll()
+            assert front.catalog.revisions["x"] > revision

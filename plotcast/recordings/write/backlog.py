@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from plotcast.limits import MIB, Limits
 from plotcast.plots import Tensors
-from plotcast.plots.series import POINT_BYTES
+from plotcast.plots.series import POINT_BYTES, is_system
 from plotcast.store.store import Key
 from plotcast.store.tally import Tally
 from plotcast.store.tracks import Indices, Record
@@ -140,7 +140,7 @@ class Backlog:
 
     def leave_out(self, waiting: Waiting) -> None:
         with self._lock:
-            self.left_out[waiting.tally.kind] += waiting.values
+            self._count_out(waiting)
 
     def abandon(self) -> dict[Key, Tally]:
         """Count all that still waits as left out. Returns the tallies that were not written."""
@@ -158,10 +158,14 @@ class Backlog:
         self._is_shut, self.frame_room = True, 0
         self.abandon()
 
+    def _count_out(self, waiting: Waiting) -> None:
+        if not is_system(waiting.tally.name):  # those are nothing that the job logged
+            self.left_out[waiting.tally.kind] += waiting.values
+
     def _add_series(self, waiting: Waiting) -> None:
         with self._lock:
             if self._series_bytes > self._limits.queue_bytes or self._is_shut:
-                self.left_out[waiting.tally.kind] += waiting.values
+                self._count_out(waiting)
                 return
             self._series.append(waiting)
             self._series_bytes += waiting.nbytes

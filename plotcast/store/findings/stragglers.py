@@ -9,14 +9,14 @@ from plotcast.store.findings.finding import Draft, named, within
 from plotcast.store.findings.workers import Worker
 
 _LEAST_COST = 0.10  # of a usual step
-_FEWEST_SAMPLES = 60
+_FEWEST_SAMPLES = 30
 _FALSE_ALARMS = 0.002  # for a healthy job, over all of its ranks and all looks at it
 _LOOKS_PER_DOUBLING = 4
 _MOST_COMPARED = 64
 
 
 def straggler(workers: list[Worker]) -> Draft | None:
-    """Over the whole job, or else over its last half minute."""
+    """Over the whole job, or else over its last few hundred samples."""
     profiles = {each.name: each.about.profile for each in workers if each.about.profile}
     for is_recent in (False, True):
         shares = {name: p.recent if is_recent else p.whole for name, p in profiles.items()}

@@ -239,7 +239,7 @@ def test_a_git_that_hangs_holds_nothing_up_and_is_no_child_of_the_job(monkeypatc
         ("try: sys.exit(1)\nfinally: print()", "failed", "SystemExit: 1"),
         ("import threading; threading.Thread(target=sys.exit, args=[1]).start()", "finished", None),
         ("raise KeyboardInterrupt", "interrupted", None),
-        ("pub.flush(); os.kill(os.getpid(), 9)", "killed", "it ended without closing"),
+        ("pub.flush(); os.kill(os.getpid(), 9)", "killed", "worker 0 vanished without"),
     ],
 )
 def test_a_run_says_how_it_ended(code, outcome, text):
@@ -248,7 +248,7 @@ def test_a_run_says_how_it_ended(code, outcome, text):
     (found,) = plotcast.runs()
     assert (found.outcome, found.error is None) == (outcome, text is None)
     if text:
-        assert (found.error.text.startswith(text), found.error.step, found.error.worker) == (
+        assert (text in found.error.text, found.error.step, found.error.worker) == (
             True,
             60,
             "0",

@@ -108,13 +108,13 @@ def test_a_plot_that_keeps_hanging_costs_less_and_then_nothing(pub, draw, impati
 
 
 def test_a_hang_does_not_make_a_front_rest(pub, panels, draw, impatient):
-    impatient(0.6)
+    impatient(2)
     pub.plot("p", HANGS)
     panels()
     budget = draw_budget.DrawBudget(0, share=1 / 100)
     with budget.working():
         assert "too slow" in draw("p").error
-    assert budget.wait < 50  # the hang alone would make it 59
+    assert budget.wait < 165  # the hang alone would make it 198
 
 
 def test_a_resting_plot_spares_other_workers_and_its_last_frame_is_in_the_files(

@@ -9,6 +9,11 @@ from plotcast.analysis.health import assess
 from tests.support import python, set_clock, wait_until
 
 
+@pytest.fixture(autouse=True)
+def without_stacks(runtime, monkeypatch):
+    monkeypatch.setenv("PLOTCAST_STACKS", "0")
+
+
 def test_stragglers_and_stalls_stand_out(monkeypatch, pub, worker, panels, draw):
     now = time.time()
     # Seconds per step, and how long ago the last step was.

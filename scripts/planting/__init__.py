@@ -1,0 +1,1 @@
+"""Faults planted in real jobs, against which the findings are measured."""

@@ -1,0 +1,213 @@
+"""Findings of real processes, through `why`, `run` and the checks."""
+
+import json
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import psutil
+import pytest
+
+import plotcast
+from tests.support import PLOTCAST, poll_until, python, run, succeed, summary_of, wait_until
+
+RANKS = """
+import ctypes, multiprocessing, os, queue, signal, time, plotcast
+def load_batch(rank, step):
+    if (rank, step) == (1, 30):
+        {fault}
+def train(rank, barrier):
+    pub = plotcast.Publisher("mnist", worker=rank)
+    barrier.wait()
+    for step in range(40):
+        load_batch(rank, step)
+        barrier.wait()
+        pub.scalar("loss", 1.0, step)
+if __name__ == "__main__":
+    barrier = multiprocessing.Barrier(3)
+    for rank in range(3):
+        multiprocessing.Process(target=train, args=(rank, barrier)).start()
+"""
+STUCK = "queue.Queue().get()"
+STOPPED = "os.kill(os.getpid(), signal.SIGSTOP)"
+HOLDS_GIL = "ctypes.PyDLL(None).sleep(100)"
+
+
+def ranks(fault):
+    Path("train.py").write_text(RANKS.format(fault=fault))
+    return [sys.executable, "train.py"]
+
+
+@pytest.fixture
+def launch(start):
+    """Like `start`, and the job's own processes are killed too."""
+    jobs = []
+
+    def start_job(command, starter=start, **options):
+        jobs.append(psutil.Process(starter(command, **options).pid))
+
+    yield start_job
+    children = [each for job in jobs for each in job.children(recursive=True)]
+    for child in children:
+        child.kill()
+    wait_until(lambda: all(not c.is_running() or c.status() == "zombie" for c in children))
+
+
+def why(*arguments, wrap=list):
+    result = run(wrap([*PLOTCAST, "why", "--json", *arguments]))
+    found = json.loads(result.stdout or "[]")
+    assert (result.returncode == 1) == bool(found), result.stderr
+    return found
+
+
+def has_three_lines(*arguments, **options):
+    found = why("--hang-after", "3", *arguments, **options)
+    return found if found and "workers 0 and 2 wait" in found[0]["text"] else None
+
+
+@pytest.mark.parametrize("records", ["1", "0"])
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        (STUCK, "is stuck in load_batch, train.py:5 (queue.get)"),
+        (STOPPED, "is stopped by a signal"),
+        (HOLDS_GIL, "does not answer, as in a call that holds the GIL"),
+    ],
+)
+def test_a_late_why_names_the_worker_of_a_live_hang(launch, monkeypatch, fault, words, records):
+    monkeypatch.setenv("PLOTCAST_AUTO_RECORD", records)
+    launch(ranks(fault))
+    (hang,) = wait_until(has_three_lines, 60)
+    assert (hang["kind"], hang["worker"], hang["step"]) == ("hang", "1", 29)
+    assert f"worker 1 {words}" in hang["text"]
+    assert "wait for it in wait, train.py:11" in hang["text"]
+    if fault == STUCK:
+        assert why() == []  # it has not been a minute
+
+
+def test_a_viewer_that_starts_later_sees_a_stopped_worker(launch, monkeypatch):
+    monkeypatch.setenv("PLOTCAST_HANG_AFTER", "3")
+    launch(ranks(STOPPED))
+    wait_until(has_three_lines)
+    with plotcast.Subscriber() as sub:
+        board = poll_until(sub, lambda board: board.findings() and len(board.workers()) == 3)
+        assert (board.findings()[0].worker, len(board.series("loss", worker=1))) == ("1", 30)
+
+
+@pytest.mark.parametrize("way", ["tcp", "multicast"])
+def test_it_works_from_another_host(lab, launch, way):
+    trainer, desk = lab.host("trainer"), lab.host("desk")
+    succeed(desk.command([*PLOTCAST, "keygen"]))
+    variables, arguments = {
+        "tcp": ({"PLOTCAST_CONNECT": "tcp://10.77.0.2:7000"}, ["--listen", "tcp://*:7000"]),
+        "multicast": ({"PLOTCAST_MULTICAST": "1"}, ["--multicast"]),
+    }[way]
+    apart = {"PLOTCAST_DIR": str(lab.directory), "PLOTCAST_AUTO_RECORD": "0"}
+    launch(ranks(STUCK), trainer.start, **variables, **apart)
+    (hang,) = wait_until(lambda: has_three_lines(*arguments, wrap=desk.command), 60)
+    assert (hang["worker"], hang["line"], hang["step"]) == ("1", 5, 29)
+
+
+@pytest.mark.parametrize("fault", [STUCK, STOPPED])
+def test_fail_fast_ends_a_hung_job_and_says_where(fault):
+    options = ["--check", "healthy", "--fail-fast", "--hang-after", "3", "--junit", "out/x.xml"]
+    result = run([*PLOTCAST, "run", "--headless", "--out", "out", *options, "--", *ranks(fault)])
+    assert (result.returncode, "healthy can no longer hold" in result.stderr) == (1, True)
+    junit = "".join(ElementTree.parse("out/x.xml").getroot().itertext())
+    for report in (result.stderr, Path("out/checks.md").read_text(), junit):
+        assert "\n  worker 1 is st" in report.replace("    ", "")
+    for (hang,) in (summary_of("out")["findings"], why("out")):
+        assert (hang["kind"], hang["worker"], hang["step"]) == ("hang", "1", 29)
+
+
+PAUSES = {
+    "validation": "for batch in range(35): time.sleep(0.1)",
+    "checkpoint": "def save_checkpoint(): time.sleep(3.5)\nsave_checkpoint()",
+    "compilation": "until = time.time() + 3.5\nwhile time.time() < until: np.sort(np.ones(10**6))",
+    "a prompt": "import threading; r, w = os.pipe(); os.dup2(r, 0)\n"
+    "threading.Timer(3.5, os.write, [w, b'\\n']).start()\ninput()",
+}
+
+
+@pytest.mark.parametrize("pause", PAUSES)
+def test_a_healthy_job_may_pause(pause):
+    job = f"pub = plotcast.Publisher(); pub.scalar('x', 1)\n{PAUSES[pause]}\npub.scalar('x', 2)"
+    options = ["--headless", "--check", "healthy", "--fail-fast", "--hang-after", "2.5"]
+    succeed([*PLOTCAST, "run", *options, "--", *python(job)])
+    assert "no finding in 1 run (python: finished)" in succeed([*PLOTCAST, "why"]).stderr
+
+
+@pytest.mark.parametrize(
+    ("end", "kind", "words"),
+    [
+        ("{}['key']", "exception", "failed in <module>, <string>:5 with KeyError: 'key'"),
+        ("exit(3)", "exception", "failed with exit status 3"),
+        ("os._exit(4)", "exception", "failed with exit status 4"),
+        ("os.kill(os.getpid(), 9)", "killed", "was killed by SIGKILL"),
+    ],
+)
+def test_run_says_at_its_end_what_went_wrong_and_the_recording_agrees(end, kind, words):
+    job = python(f"pub = plotcast.Publisher('job'); pub.scalar('x', 1, 60)\n{end}")
+    assert (
+        f"at step 60\n  worker 0 {words}"
+        in run([*PLOTCAST, "run", "--headless", "--", *job]).stderr
+    )
+    told = run([*PLOTCAST, "why"])
+    assert (told.returncode, f"worker 0 {words}" in told.stdout) == (1, True)
+    assert plotcast.runs()[0].error.kind == kind
+
+
+def test_a_run_that_was_closed_is_not_failed_by_what_its_process_does_next():
+    job = python("with plotcast.Publisher() as pub: pub.scalar('x', 1)\nexit(3)")
+    assert run([*PLOTCAST, "run", "--headless", "--", *job]).returncode == 3
+    assert plotcast.runs()[0].outcome == "finished"
+
+
+def test_the_first_nan_and_alerts_are_findings_live_and_recorded(sub):
+    with plotcast.Publisher("a", worker=0) as first, plotcast.Publisher("a", worker=1) as second:
+        for step in range(10):
+            for pub, since in ((first, 7), (second, 6)):
+                pub.scalar("loss", float("nan") if step >= since else 1, step)
+        line = sys._getframe().f_lineno + 1
+        first.alert("validation got \x1b worse")
+        first.alert("validation got \x1b worse")
+    with plotcast.Publisher("b") as pub:
+        pub.scalar("loss", 1e308)
+    poll_until(sub, lambda board: board.status(run="b").state == "finished")
+    recorded = plotcast.runs()[0]
+    for nan, alert in (
+        sub.board.findings(),
+        plotcast.load("plotcast-runs").findings(),
+        recorded.findings,
+    ):
+        assert (nan.kind, nan.run, nan.worker, nan.step) == ("nonfinite", "a", "1", 6)
+        assert (alert.kind, alert.step, alert.file, alert.line) == ("alert", 9, __file__, line)
+        assert alert.text.endswith("said: validation got \\x1b worse")
+    assert (recorded.error, sub.board.findings(run="b")) == (None, [])
+    assert [each.name for each in plotcast.runs(where="healthy")] == ["b"]
+    assert run([*PLOTCAST, "check", "--check", "healthy"]).returncode == 1
+    succeed([*PLOTCAST, "check", "b", "--check", "healthy"])
+    assert len(json.loads(succeed([*PLOTCAST, "runs", "--json"]).stdout)[0]["findings"]) == 2
+
+
+def test_a_nan_that_a_resume_replaced_is_no_finding():
+    for value in (float("inf"), 1):
+        with plotcast.Publisher(id="a") as pub:
+            pub.scalar("loss", value, 5)
+        assert len(plotcast.runs()[0].findings) == (value != 1)
+
+
+def test_what_was_not_seen_is_not_called_healthy():
+    with plotcast.Publisher(record="r", limits=plotcast.Limits(plots=1)) as pub:
+        pub.scalars({"x": 1, "y": float("nan")})
+    told = run([*PLOTCAST, "why", "r"])
+    assert (told.returncode, "lost 1 value" in told.stderr) == (2, True)
+    with plotcast.Publisher("blind", stacks=False) as pub:
+        pub.scalar("x", 1)
+        assert "not sampled" in succeed([*PLOTCAST, "why", "blind"]).stderr
+
+
+@pytest.mark.parametrize("seconds", ["0", "-1", "nan", "soon"])
+def test_a_wrong_time_is_refused(seconds):
+    told = run([*PLOTCAST, "why", f"--hang-after={seconds}"])
+    assert (told.returncode, "--hang-after" in told.stderr) == (2, True)

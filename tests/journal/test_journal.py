@@ -1,0 +1,188 @@
+"""A kill loses no scalar whose call had returned."""
+
+import os
+import random
+import signal
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import plotcast
+from plotcast.journal.directory import Head, Journal
+from plotcast.journal.reader import JournalReader
+from plotcast.limits import Limits
+from plotcast.publisher.sending.outbox import Outbox
+from plotcast.store.identity import Identity
+from plotcast.store.store import Store
+from tests.support import PLOTCAST, poll_until, python, require, run, succeed, wait_until
+
+AT_ONCE = """
+    pub = plotcast.Publisher("job", config={{"lr": 0.1}}, record={record})
+    for step in range(500):
+        pub.scalar("x", step / 2, step)
+        pub.scalar("stepless", step)
+    os.kill(os.getpid(), 9)
+"""
+
+
+def journals():
+    return list(Path(os.environ["PLOTCAST_SHM_DIR"]).glob("*.journal1"))
+
+
+def assert_whole(board):
+    for name, factor in (("x", 0.5), ("stepless", 1)):
+        series = board.series(name)
+        assert (series.steps.tolist(), series.complete) == (list(range(500)), True)
+        assert (series.values == series.steps * factor).all()
+    assert board.status().outcome == "killed"
+
+
+def test_without_a_viewer_the_recording_has_every_point_and_the_config():
+    assert run(python(AT_ONCE.format(record=None))).returncode == -9
+    (found,) = plotcast.runs()
+    assert (found.config, found.error.kind, found.error.step) == ({"lr": 0.1}, "killed", 499)
+    assert journals() == []
+    assert_whole(plotcast.load("plotcast-runs"))
+    succeed([*PLOTCAST, "check", "--check", "count(x) == 500", "--check", "finite(*)"])
+    assert run([*PLOTCAST, "check", "--strict"]).returncode == 1
+
+
+def test_a_viewer_has_every_point_of_a_job_that_it_never_spoke_to(sub):
+    run(python(AT_ONCE.format(record=False)))
+    assert_whole(poll_until(sub, lambda board: board.status().state == "dead"))
+    wait_until(lambda: not journals())
+
+
+def test_the_next_job_completes_the_recording_and_a_deleted_one_stays_deleted():
+    job = "p = plotcast.Publisher(record='gone'); p.scalar('x', 1); p.flush(); time.sleep(1.5)"
+    run(python(job + "; os.kill(os.getpid(), 9)"))
+    next(Path("gone").glob("*.plotcast")).unlink()
+    run(python(AT_ONCE.format(record="'r'")))
+    succeed(python("plotcast.Publisher(record=False).flush()"))
+    assert (journals(), list(Path("gone").glob("*.plotcast"))) == ([], [])
+    assert_whole(plotcast.load("r"))
+
+
+@pytest.mark.parametrize(("seed", "is_viewed"), [(0, True), (1, False), (2, True), (3, False)])
+def test_threads_that_log_flat_out_are_killed_at_any_moment(start, seed, is_viewed, request):
+    sub = request.getfixturevalue("sub") if is_viewed else None
+    returned = np.memmap("returned", np.int64, "w+", shape=3)
+    job = start(
+        python("""
+        import threading
+        pub, returned = plotcast.Publisher(record="r"), np.memmap("returned", np.int64, "r+").data
+        def log(number):
+            for step in range(10**7):
+                pub.scalar(str(number), step / 2, step)
+                returned[number] = step + 1
+        for number in range(3):
+            threading.Thread(target=log, args=[number]).start()
+        """)
+    )
+    enough = random.Random(seed).randrange(10**4, 2 * 10**6)
+    wait_until(lambda: returned.all() and returned.sum() > enough)
+    job.kill()
+    job.wait()
+    boards = [plotcast.load("r")]
+    if sub:
+        boards.append(poll_until(sub, lambda board: board.status().state == "dead"))
+    for board in boards:
+        for number, count in enumerate(returned):
+            series = board.series(str(number))
+            assert series.complete
+            assert count <= len(series) <= count + 1
+            assert (series.steps == np.arange(len(series))).all()
+            assert (series.values == series.steps / 2).all()
+
+
+def test_a_frame_that_was_on_its_way_counts_as_missing():
+    job = """
+        pub = plotcast.Publisher(record="r")
+        sys.setswitchinterval(100)
+        for step in range(3):
+            pub.text("note", "t", step)
+        os.kill(os.getpid(), 9)
+    """
+    run(python(job))
+    board = plotcast.load("r")
+    assert len(board.history("note")) + board.missing("note") == 3
+
+
+def test_a_point_reaches_the_viewer_while_its_job_is_stopped(sub, start):
+    job = """
+        pub = plotcast.Publisher()
+        pub.scalar("x", 0)
+        pub.flush()
+        sys.setswitchinterval(100)
+        pub.scalar("x", 1)
+        os.kill(os.getpid(), 19)
+    """
+    process = start(python(job))
+    poll_until(sub, lambda board: len(board.series("x")) == 2)
+    process.send_signal(signal.SIGKILL)
+
+
+@pytest.mark.parametrize("size", ["4k", "200k"])
+def test_with_no_room_logging_goes_on_and_a_kill_is_not_called_whole(size):
+    require(run(["unshare", "-Urm", "true"]).returncode == 0, "user namespaces")
+    job = python("""
+        import subprocess
+        with plotcast.Publisher(record="whole") as pub:
+            for step in range(100_000):
+                pub.scalar("x", step, step)
+        assert len(plotcast.load("whole").series("x")) == 100_000
+        if not os.fork():
+            pub = plotcast.Publisher(record="killed")
+            pub.scalar("x", 0)
+            pub.flush()
+            sys.setswitchinterval(100)
+            for step in range(100_000):
+                pub.scalar("x", step)
+            os.kill(os.getpid(), 9)
+        os.wait()
+        check = [sys.executable, "-m", "plotcast", "check", "killed", "--check", "finite(x)"]
+        assert subprocess.run(check).returncode == 1
+    """)
+    mount = f'mount -t tmpfs -o size={size} none "$PLOTCAST_SHM_DIR" && exec "$@"'
+    succeed(["unshare", "-Urm", "sh", "-c", mount, "sh", *job])
+
+
+POINTS = st.tuples(st.sampled_from("abc"), st.none() | st.integers(0, 1000))
+
+
+@settings(max_examples=60)
+@given(st.lists(POINTS | st.sampled_from(["take", "release", "read"]), max_size=80))
+def test_what_was_taken_and_what_the_journal_holds_make_up_all_that_was_logged(actions):
+    identity = Identity(id="0" * 16, run="r", worker="0", launch="l", host="h", pid=1, started=1)
+    outbox, store = Outbox(Limits(queue_bytes=2400), lambda: None), Store(Limits(), 1)
+    store.liveness.greet(identity, "ipc")
+    logged, releases, writer = {}, [], outbox.journal
+    with tempfile.TemporaryDirectory() as directory:
+        writer.open(Journal(directory, identity.id), Head(identity, None, None), [])
+        reader = JournalReader(writer.files)
+        for value, action in enumerate(actions):
+            if action == "read":
+                reader.pour_news(store)
+            elif action == "take":
+                for each in outbox.take(lambda known: releases.append(writer.checkpoint(known))):
+                    end = each.tally.logged
+                    start = end - len(each.content) // 24
+                    store.add_points(identity.id, each.tally, each.content, start, end, None)
+            elif action == "release":
+                if releases:
+                    writer.release(*releases.pop(0))
+            else:
+                name, step = action
+                outbox.put_point(name, step, value, time.time())
+                own = logged.setdefault(name, [])
+                own.append(((own[-1][0] + 1 if own else 0) if step is None else step, value))
+        reader.conclude(store, "ipc")
+        writer.close()
+    held = {name: track.snapshot() for (_, name), track in store.tracks.items()}
+    assert {name: each.points[["step", "value"]].tolist() for name, each in held.items()} == logged
+    assert not any(each.missing for each in held.values())

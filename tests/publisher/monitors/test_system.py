@@ -1,0 +1,124 @@
+import json
+import os
+import sys
+import threading
+import types
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+import plotcast
+from plotcast.cgroups import MemoryGroup, count_oom_kills
+from plotcast.publisher.monitors.gpus import Gpus
+from tests.support import PLOTCAST, poll_until, run, succeed, summary_of
+
+
+def test_the_values_are_this_workers(pub, sub):
+    held = np.ones(2**25)
+    resident = psutil.Process().memory_info().rss
+    board = poll_until(sub, lambda board: board.system()["network/sent"] is not None)
+    system = board.system(worker=0)
+    assert held.nbytes < system["memory"].values[-1] == pytest.approx(resident, rel=0.2)
+    assert 0 < system["host/memory"].values[-1] < psutil.virtual_memory().total
+    assert 0 <= system["cpu"].values[-1] <= 110 * os.cpu_count()
+    assert system["disk/free"].values[-1] > 0
+    assert {"disk/read", "disk/written", "network/received"} <= system.keys()
+
+
+def test_they_are_recorded_and_stay_out_of_names_globs_baselines_and_exports(sub):
+    for place in ("old", "new"):
+        with plotcast.Publisher(place, record=place) as pub:
+            pub.scalar("cpu", 5)
+            poll_until(sub, lambda board, place=place: board.system(run=place))
+        assert pub.stats()["scalar"].count == 1
+    board = plotcast.load("new")
+    assert (board.names(), sub.board.names(), len(board.system()["memory"]) > 0) == (
+        ["cpu"],
+        ["cpu"],
+        True,
+    )
+    assert plotcast.runs("new")[0].summary == {"cpu": 5}
+    checks = ["--check", "max(*) == 5", "--baseline", "old", "--tolerance", "0", "--strict"]
+    assert "1 series agree" in succeed([*PLOTCAST, "check", "new", *checks, "--out", "o"]).stdout
+    assert list(summary_of("o")["plots"]) == ["cpu"]
+    for suffix in ("csv", "json"):
+        succeed([*PLOTCAST, "export", "new", "--out", f"x.{suffix}"])
+    assert len(Path("x.csv").read_text().splitlines()) == 2
+    assert len(json.loads(Path("x.json").read_text())["plots"]) == 1
+
+
+def test_they_are_no_data_and_no_news(pub, sub):
+    poll_until(sub, lambda board: board.system())
+    count = len(sub.board.system()["memory"])
+    assert not sub.poll(2.5)
+    poll_until(sub, lambda board: len(board.system()["memory"]) > count)
+    assert run([*PLOTCAST, "view", "--headless", "--timeout", "2"]).returncode == 1
+
+
+@pytest.mark.parametrize("off", ["stacks", "system"])
+def test_one_option_turns_each_off(monkeypatch, off):
+    def monitors(**options):
+        with plotcast.Publisher(**options) as pub:
+            pub.flush()
+            return {t.name.removeprefix("plotcast-") for t in threading.enumerate()} & both
+
+    both = {"stacks", "system"}
+    assert monitors(**{off: False}) == both - {off}
+    monkeypatch.setenv(f"PLOTCAST_{off.upper()}", "0")
+    assert monitors() == both - {off}
+
+
+def test_gpus_are_read_through_a_stand_in_for_nvml(monkeypatch):
+    class NVMLError(Exception):
+        pass
+
+    def unsupported(*_):
+        raise NVMLError
+
+    nvml = types.SimpleNamespace(
+        NVMLError=NVMLError,
+        NVML_TEMPERATURE_GPU=0,
+        nvmlInit=lambda: None,
+        nvmlDeviceGetCount=lambda: 3,
+        nvmlDeviceGetHandleByIndex=lambda index: index,
+        nvmlDeviceGetUUID=lambda gpu: f"GPU-{gpu}abc",
+        nvmlDeviceGetUtilizationRates=lambda gpu: types.SimpleNamespace(gpu=90 + gpu),
+        nvmlDeviceGetMemoryInfo=lambda gpu: types.SimpleNamespace(used=2**30),
+        nvmlDeviceGetPowerUsage=lambda gpu: 250_000,
+        nvmlDeviceGetTemperature=unsupported,
+    )
+    monkeypatch.setitem(sys.modules, "pynvml", nvml)
+    for chosen in ("1", "GPU-1a"):
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", chosen)
+        assert Gpus().sample() == {"gpu1/utilization": 91, "gpu1/memory": 2**30, "gpu1/power": 250}
+    nvml.nvmlInit = unsupported
+    assert Gpus().sample() == {}
+
+
+@pytest.mark.parametrize(
+    ("listing", "root", "names"),
+    [
+        ("0::/job/task", "", "current max events inactive_file"),
+        (
+            "4:memory:/job/task",
+            "memory",
+            "usage_in_bytes limit_in_bytes oom_control total_inactive_file",
+        ),
+    ],
+)
+def test_the_cgroup_is_the_nearest_with_a_limit(listing, root, names):
+    usage, limit, events, cache = names.split()
+    job = Path(root, "job")
+    (job / "task").mkdir(parents=True)
+    Path("listing").write_text(listing + "\n")
+    files = {usage: 900, limit: 1000, "stat": f"{cache} 200"}
+    for folder, content in (
+        (job, files),
+        (job / "task", {usage: 5, limit: "max", events: "oom_kill 2"}),
+    ):
+        for name, text in content.items():
+            (folder / f"memory.{name}").write_text(f"{text}\n")
+    group = MemoryGroup(".", "listing")
+    assert (group.used(), group.limit, count_oom_kills(group.events)) == (700, 1000, 2)

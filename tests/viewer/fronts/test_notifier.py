@@ -1,0 +1,139 @@
+"""`--notify`, against a server of the test's own on loopback."""
+
+import json
+import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import plotcast
+from plotcast.viewer.fronts import webhook
+from plotcast.viewer.fronts.notifier import inert
+from tests.actors import hear
+from tests.support import PLOTCAST, python, run, succeed, tell, wait_until
+
+SECRET = "T0p5ecret"
+
+
+@pytest.fixture
+def hook():
+    """It answers with `.answers` in turn, and then with 200. For None it stays silent."""
+    over = threading.Event()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            server.posts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            if (status := server.answers.pop(0) if server.answers else 200) is None:
+                over.wait(60)
+                return
+            self.send_response(status)
+            self.send_header("Location", server.url)
+            self.end_headers()
+
+        def do_GET(self):
+            server.posts.append("redirected")
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.posts, server.answers = [], []
+        server.url = f"http://127.0.0.1:{server.server_port}/hooks/{SECRET}"
+        threading.Thread(target=server.serve_forever, args=[0.02]).start()
+        yield server
+        over.set()
+        server.shutdown()
+
+
+def events(hook):
+    return [
+        each["finding"]["kind"] if "finding" in each else each["outcome"] for each in hook.posts
+    ]
+
+
+def test_run_posts_each_finding_once_and_the_end_and_keeps_the_secret(hook, start):
+    job = python("""
+        import psutil
+        pub = plotcast.Publisher("<!channel>")
+        pub.scalar("x", 1, 7)
+        pub.alert("@here <https://evil.example|click>")
+        print(os.environ, [each.cmdline() for each in psutil.Process().parent().children()])
+        input()
+        raise ValueError("boom")
+    """)
+    process = start([*PLOTCAST, "run", "--headless", "--notify", hook.url, "--", *job])
+    wait_until(lambda: hook.posts)
+    tell(process)
+    said = "".join(process.communicate(timeout=60))
+    assert events(hook) == ["alert", "exception", "failed"]
+    assert "failed at step 7" in hook.posts[1]["text"]
+    assert not any(re.search(r"[<>]|@\w|://", each["text"]) for each in hook.posts)
+    files = [path.read_bytes() for path in Path().rglob("*") if path.is_file()]
+    assert not any(SECRET.encode() in each for each in [said.encode(), *files])
+
+
+def test_the_variable_alone_tells_of_a_hang_and_of_the_end(hook, start, monkeypatch):
+    monkeypatch.setenv("PLOTCAST_NOTIFY", hook.url)
+    monkeypatch.setenv("PLOTCAST_HANG_AFTER", "1")
+    pubs = "pubs = [plotcast.Publisher('job', worker=n) for n in (0, 1)]\n"
+    job = start(python(pubs + "for pub in pubs: pub.scalar('x', 1)\ntime.sleep(60)"))
+    wait_until(lambda: hook.posts)
+    job.kill()
+    assert "plotcast: wait" not in job.communicate(timeout=30)[1]  # the viewer has ended too
+    assert events(hook) == ["hang", "killed"]
+    assert not Path("plotcast-out").exists()
+
+
+def test_view_tells_of_nothing_that_ended_before_it(hook, start):
+    with plotcast.Publisher("old", record="r") as pub:
+        pub.scalar("x", float("nan"))
+    viewer = start([*PLOTCAST, "view", "./r", "new", "--web", "--notify", hook.url])
+    hear(viewer, "showing plots")
+    succeed(python("plotcast.Publisher('new', record=False).scalar('x', 1)"))
+    wait_until(lambda: hook.posts)
+    viewer.terminate()
+    viewer.wait(30)
+    assert [(each["run"], each["outcome"]) for each in hook.posts] == [("new", "finished")]
+
+
+@pytest.mark.parametrize(
+    ("answers", "attempts", "warning"),
+    [
+        ([500, 429], 3, None),
+        ([503] * 9, 3, "the server answered 503"),
+        ([404], 1, "the server answered 404"),
+        ([302], 1, "the server answered 302"),
+        ([None] * 9, 3, "TimeoutError"),
+    ],
+)
+def test_retries_are_bounded(hook, monkeypatch, caplog, answers, attempts, warning):
+    monkeypatch.setattr(webhook, "_RESTS_SECONDS", (0, 0, 0))
+    monkeypatch.setattr(webhook, "_ATTEMPT_SECONDS", 1)
+    hook.answers = list(answers)
+    sender = webhook.Webhook(hook.url)
+    sender.post({"text": "a"})
+    sender.close()
+    assert hook.posts == [{"text": "a"}] * attempts
+    assert warning in caplog.text if warning else not caplog.text
+    assert SECRET not in caplog.text
+
+
+@pytest.mark.parametrize(
+    "url", ["file:///{}", "{}", "http://localhost:{}/", "http://a:{}@localhost"]
+)
+def test_a_wrong_url_is_refused_without_being_shown(url):
+    told = run([*PLOTCAST, "run", "--notify", url.format(SECRET), "--", "true"])
+    assert (told.returncode, "webhook's URL" in told.stderr, SECRET in told.stderr) == (
+        2,
+        True,
+        False,
+    )
+
+
+@given(st.lists(st.sampled_from([*"<>&@:/]([.", "www", "http", "here", "!"])).map("".join))
+def test_no_text_can_mention_or_link(text):
+    assert not re.search(r"[<>]|@[\w!]|://|\bwww\.|\]\(", inert(text))

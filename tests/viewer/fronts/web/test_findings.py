@@ -1,0 +1,61 @@
+"""Findings and system metrics in the page."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support import python, tell
+from tests.viewer.fronts.web.test_page import panel
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.mark.slow
+def test_one_dead_worker_of_128_is_seen_without_scrolling(serve, visit, start):
+    crowd = """
+        import resource
+        files = resource.RLIMIT_NOFILE
+        resource.setrlimit(files, [resource.getrlimit(files)[1]] * 2)
+        options = dict(record=False, stacks=False, system=False)
+        pubs = [plotcast.Publisher("job", worker=rank, **options) for rank in {}]
+        for pub in pubs:
+            pub.scalar("loss", 1, 10)
+        print(flush=True)
+        input()
+        os.kill(os.getpid(), 9)
+    """
+    page = visit(serve().url)
+    jobs = [start(python(crowd.format(ranks))) for ranks in ("range(127)", "[127]")]
+    expect(page.locator("#roster button")).to_have_count(128, timeout=90_000)
+    tell(jobs[1])
+    expect(page.locator("#findings li").first).to_contain_text("worker 127 ")
+    expect(page.locator("#findings li").first).to_be_in_viewport(ratio=1)
+    expect(page.locator("#roster .dead")).to_be_in_viewport(ratio=1)
+
+
+def test_a_finding_is_text_and_its_stack_stays_open_while_it_changes(
+    serve, visit, start, monkeypatch
+):
+    monkeypatch.setenv("PLOTCAST_HANG_AFTER", "1")
+    page = visit(serve().url)
+    start(
+        python("p = plotcast.Publisher(); p.scalar('x', 1); p.alert('<img src=x>'); time.sleep(99)")
+    )
+    hang = page.locator("#findings .hang")
+    hang.locator("summary").click()
+    expect(hang.locator("b")).not_to_have_text(hang.locator("b").inner_text())
+    expect(hang.locator("pre")).to_be_visible()
+    expect(hang.locator("pre")).to_have_text("<module>, <string>:4")
+    expect(page.locator("#findings .alert")).to_contain_text("said: <img src=x>")
+    expect(page.locator("#roster .hung")).to_have_text("hung at <string>:4")
+
+
+def test_system_metrics_unfold(pub, viewer, visit):
+    pub.scalar("x", 1)
+    page = visit(viewer.url)
+    expect(page.locator(".panel")).to_have_count(2)
+    page.get_by_text("System metrics").first.click()
+    memory = panel(page, "system/memory (bytes)")
+    memory.scroll_into_view_if_needed()
+    expect(memory).to_contain_class("painted")
+    page.get_by_role("button", name="System", exact=True).click()
+    expect(page.locator(".panel")).to_have_count(2)
