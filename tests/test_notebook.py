@@ -3,6 +3,7 @@
 import base64
 import io
 import re
+import time
 
 import nbclient
 import nbformat
@@ -13,7 +14,8 @@ import pytest
 from jupyter_client.manager import start_new_kernel
 
 import plotcast
-from tests.support import wait_until
+from plotcast.transport.local.discovery import Registry
+from tests.support import poll_until, wait_until
 from tests.viewer.fronts.web.test_server import status_of
 
 SETUP = "import numpy as np, plotcast, sys; pub = plotcast.Publisher('book')"
@@ -48,7 +50,7 @@ def test_the_saved_notebook_has_the_final_picture(runtime):
     assert area_of(output, GREEN) > 100_000
     assert area_of(output, RED) == 0
     assert not book.cells[2].outputs
-    wait_until(lambda: not plotcast.transport.local.discovery.Registry().viewers())
+    wait_until(lambda: not Registry().viewers())
 
 
 def test_it_is_live_while_another_cell_runs_and_a_rerun_replaces_it():
@@ -76,6 +78,28 @@ def test_it_is_live_while_another_cell_runs_and_a_rerun_replaces_it():
     finally:
         client.stop_channels()
         manager.shutdown_kernel()
+
+
+def test_an_idle_notebook_is_no_hang_and_an_error_is_no_failure_but_a_stuck_cell_hangs(
+    sub, monkeypatch
+):
+    monkeypatch.setenv("PLOTCAST_HANG_AFTER", "1")
+    manager, client = start_new_kernel()
+    try:
+        client.execute(f"{SETUP}; pub.scalar('x', 1); 1 / 0", reply=True, timeout=60)
+        board = poll_until(sub, lambda board: board.names())
+        idle_since = time.time()
+        poll_until(sub, lambda _: board.findings() or board.status().last_heard > idle_since + 4)
+        assert (board.findings(), board.status().outcome) == ([], "running")
+        client.execute("import time\ntime.sleep(100)")
+        (hang,) = poll_until(sub, lambda board: board.findings()).findings()
+        assert (hang.kind, hang.line) == ("hang", 2)
+        manager.interrupt_kernel()
+        poll_until(sub, lambda board: not board.findings())
+    finally:
+        client.stop_channels()
+        manager.shutdown_kernel()
+    assert poll_until(sub, lambda board: board.status().ended).status().outcome == "finished"
 
 
 def test_outside_a_notebook_it_says_what_to_use():
