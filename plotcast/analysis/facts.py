@@ -4,7 +4,7 @@ from typing import Any
 
 from plotcast.store.findings.finder import findings_of, first_cause
 from plotcast.store.findings.logged import Logged
-from plotcast.store.findings.workers import deciding
+from plotcast.store.findings.workers import current_workers, deciding, was_interrupted
 from plotcast.store.liveness import OUTCOMES
 from plotcast.store.runs import Runs
 
@@ -12,13 +12,16 @@ _LONGEST_CAUSE = 200
 
 
 def outcome_of(runs: Runs, run: str) -> str:
-    outcomes = (each.outcome for each in deciding(runs, run))
+    outcomes = {each.outcome for each in deciding(runs, run)}
+    if "interrupted" in outcomes and was_interrupted(current_workers(runs, run)):
+        outcomes -= {"failed", "killed"}
     return min(outcomes, key=OUTCOMES.index, default="unknown")
 
 
 def has_casualty(runs: Runs, run: str) -> bool:
     """A worker failed or was killed. Others may still be running."""
-    return any(each.outcome in ("failed", "killed") for each in deciding(runs, run))
+    workers = current_workers(runs, run)
+    return any(w.outcome in ("failed", "killed") for w in workers) and not was_interrupted(workers)
 
 
 def is_unsampled(runs: Runs, run: str) -> bool:

@@ -71,7 +71,7 @@ def assess(
     for status in catalog.runs.workers():
         key = (status.run_id, status.worker)
         own, pace = points.get(key), paces.get(key)
-        condition = str(status.state)
+        condition = "finished" if status.outcome == "finished" else str(status.state)
         since = status.last_heard if condition in ("silent", "dead") else None
         slowness = pace / usual[status.run_id] if pace else 1
         about, place = catalog.runs.presences[catalog.runs.processes_of(key)[-1]].about, None

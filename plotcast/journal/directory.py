@@ -3,6 +3,7 @@
 import contextlib
 import os
 import stat
+import threading
 
 import msgspec
 
@@ -72,7 +73,7 @@ class Journal:
 
     def write(self, name: str, content: bytes) -> None:
         """Renamed into place, so that nobody sees half of it."""
-        with open(draft := self.path(f".{name}.{os.getpid()}"), "wb") as file:
+        with open(draft := self.path(f".{name}.{threading.get_native_id()}"), "wb") as file:
             file.write(content)
         os.rename(draft, self.path(name))
 

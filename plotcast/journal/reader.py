@@ -11,7 +11,7 @@ from plotcast.cgroups import count_oom_kills
 from plotcast.errors import MessageError
 from plotcast.journal import directory as files
 from plotcast.journal.directory import Journal
-from plotcast.journal.records import RECORD, RECORD_BYTES, Checkpoint, Counter, by_number
+from plotcast.journal.records import RECORD, RECORD_BYTES, Checkpoint, Counter, by_number, last_step
 from plotcast.limits import KIB
 from plotcast.plots import Scalar
 from plotcast.plots.series import POINT_BYTES, POINT_STRUCT
@@ -47,8 +47,7 @@ class JournalReader:
             return None
         whole = JournalReader(self.journal)
         whole._read()
-        steps = [c.next_step - 1 for c in whole._counters.values() if c.logged and c.next_step]
-        return Silence(since, now - since, _is_stopped(pid), max(steps, default=None))
+        return Silence(since, now - since, _is_stopped(pid), last_step(whole._counters.values()))
 
     def pour_news(self, store: Store) -> None:
         """Only points that follow what the Store has, since the rest is still on its way."""

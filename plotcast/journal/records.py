@@ -2,10 +2,12 @@
 
 import struct
 import sys
+from collections.abc import Iterable
 
 import msgspec
 import numpy as np
 
+from plotcast.plots import Scalar
 from plotcast.plots.series import POINT, POINT_BYTES, Points
 from plotcast.store.tally import Tally
 
@@ -71,6 +73,13 @@ class Checkpoint(msgspec.Struct, frozen=True):
     segment: int = 0
     offset: int = 0
     counters: list[Counter] = []
+
+
+def last_step(counters: Iterable[Counter]) -> int | None:
+    """The highest that a scalar stands at. Steps that were given beat those that were counted."""
+    scalars = (each for each in counters if each.kind == Scalar.kind and each.logged)
+    stepped = [(each.implicit < each.logged, each.next_step - 1) for each in scalars]
+    return max(stepped)[1] if stepped else None
 
 
 def by_number(data: bytes | memoryview) -> list[tuple[int, memoryview]]:

@@ -45,8 +45,8 @@ class Journaling:
         self._check_at = 0.0
 
     def describe(self, attributes: Attributes) -> None:
-        if self._writer.files:
-            self._writer.files.describe(attributes)
+        if journal := self._writer.files:
+            journal.describe(attributes)
 
     def beat(self) -> None:
         if self._writer.files:

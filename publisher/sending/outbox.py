@@ -7,7 +7,14 @@ from collections.abc import Callable, Iterable
 
 import msgspec
 
-from plotcast.journal.records import LAST_STEP, RECORD_BYTES, Counter, by_number, unpack_step
+from plotcast.journal.records import (
+    LAST_STEP,
+    RECORD_BYTES,
+    Counter,
+    by_number,
+    last_step,
+    unpack_step,
+)
 from plotcast.journal.writer import JournalWriter
 from plotcast.limits import Limits
 from plotcast.plots import KINDS, OBJECT_KINDS, Plot, Scalar
@@ -185,12 +192,9 @@ class Outbox:
             stats.bytes += len(points)
 
     def last_step(self) -> int | None:
-        """The highest that a scalar now stands at."""
         with self.lock:
             self.count_points()
-            scalars = (c for c in self._numbered.values() if c.kind == Scalar.kind and c.logged)
-            stepped = [(each.implicit < each.logged, each.next_step - 1) for each in scalars]
-        return max(stepped)[1] if stepped else None
+            return last_step(self._numbered.values())
 
     @property
     def has_frames(self) -> bool:

@@ -31,7 +31,7 @@ from plotcast.publisher.sending.ray_tasks import RayTaskWatch
 from plotcast.publisher.sending.recording import start_recorder
 from plotcast.publisher.sending.registration import Registration
 from plotcast.publisher.sending.siblings import Siblings
-from plotcast.store.attributes import Ending
+from plotcast.store.attributes import Attribute, Ending
 from plotcast.store.store import Store
 from plotcast.store.tracks import Record
 from plotcast.transport import sockets
@@ -132,7 +132,10 @@ class Sender:
         if os.getpid() != self.identity.pid:  # collected in a forked child
             return
         self.outbox.close()
-        self._ending = self._ending if self._close_by else ending
+        if self._close_by is None:
+            self._ending = ending
+            # At once, since a pool or a launcher may kill it before its sender has run.
+            self._journaling.describe({"ending": Attribute(1, msgspec.msgpack.encode(ending))})
         self._close_by = self._close_by or time.monotonic() + CLOSE_SECONDS - _CLEAN_UP_SECONDS
         self._waker.wake()
 

@@ -291,10 +291,8 @@ def test_a_resumed_kill_passes_and_what_it_superseded_is_said_and_exported():
     with plotcast.Publisher(id="a") as pub:
         pub.scalar("x", 9, 3)
     checked = command("check", "--check", "finite(x)", "--out", "out")
-    assert ("besides 2 superseded" in checked.stdout, "without closing" in checked.stderr) == (
-        True,
-        True,
-    )
+    assert "besides 2 superseded" in checked.stdout
+    assert "may be missing" not in checked.stderr  # its journal had all
     assert summary_of("out")["plots"]["x"]["workers"][0]["superseded"] == 2
     assert "leaves out 2 superseded points" in command("export", "--out", "x.csv").stderr
     command("export", "--out", "x.json")

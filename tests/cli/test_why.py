@@ -211,3 +211,25 @@ def test_what_was_not_seen_is_not_called_healthy():
 def test_a_wrong_time_is_refused(seconds):
     told = run([*PLOTCAST, "why", f"--hang-after={seconds}"])
     assert (told.returncode, "--hang-after" in told.stderr) == (2, True)
+
+
+def test_a_pool_that_is_terminated_after_its_trials_has_no_finding():
+    job = """
+        import multiprocessing
+        def trial(lr):
+            sys.setswitchinterval(100)
+            pub = plotcast.Publisher("sweep", config={"lr": lr})
+            for step in range(200):
+                pub.scalar("loss", lr, step)
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            pool.map(trial, range(4))
+    """
+    succeed(python(job))
+    assert [each.outcome for each in plotcast.runs()] == ["finished"] * 4
+    succeed([*PLOTCAST, "check", "--strict", "--check", "healthy", "--check", "count(loss) == 200"])
+
+
+def test_the_step_is_one_that_the_job_gave():
+    job = "p = plotcast.Publisher(); p.scalar('x', 1, 7); [p.scalar('y', 1) for _ in range(50)]"
+    run(python(job + "; 1 / 0"))
+    assert why()[0]["step"] == 7

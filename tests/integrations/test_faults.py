@@ -12,7 +12,6 @@ pytestmark = [
     pytest.mark.frameworks,
     pytest.mark.network,
     pytest.mark.timeout(300),
-    pytest.mark.alone,
 ]
 
 

@@ -171,6 +171,13 @@ def test_the_first_to_be_killed_is_told_from_those_that_its_launcher_ended():
     assert "for lack of memory, with memory 97% full" in find(DEAD | starved)[0].text
 
 
+def test_those_that_end_with_an_interrupted_rank_are_no_cause():
+    interrupted = {"ending": Ending(outcome="interrupted", time=NOW)}
+    assert causes(interrupted, raised(LOST), DEAD) == []
+    assert causes(interrupted, DEAD | {"heard": NOW - 30}) == [("killed", "1")]
+    assert causes(interrupted, raised("KeyError")) == [("exception", "1")]
+
+
 def sampled(chance, samples, works):
     working = sum(chance.random() < works for _ in range(samples))
     shares = Shares(samples, samples - working, working, ((LOADER, working),))
@@ -232,5 +239,7 @@ def test_whatever_workers_say_findings_are_plain_lines_and_no_failure_goes_unsai
         lines = finding.text.split("\n")
         assert len(lines) >= 2
         assert all(line.isprintable() for line in lines)
-    if any(each["state"] == "dead" and "ending" not in each for each in ranks):
+    endings = [each["ending"].outcome for each in ranks if "ending" in each]
+    is_killed = any(each["state"] == "dead" and "ending" not in each for each in ranks)
+    if is_killed and "interrupted" not in endings:
         assert findings[0].kind in ("hang", "exception", "killed")

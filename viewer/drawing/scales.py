@@ -17,6 +17,7 @@ Ticks = list[tuple[float, str]]  # the share of the axis at which each lies, and
 
 _LARGEST = sys.float_info.max
 _SMALLEST_POWER, _LARGEST_POWER = -323.3, 308.25
+_BEYOND_STEPS = 1e30  # only a limit can lie there
 _TIME_UNITS = ((86_400, "d"), (3600, "h"), (60, "min"), (1, "s"))
 
 
@@ -81,7 +82,7 @@ class Span(NamedTuple):
 
     def step_ticks(self, most: int, origin: int = 0) -> Ticks:
         """For steps counted from `origin`. In integers, since those past 2**53 have no float."""
-        if self.log:
+        if self.log or max(-self.low, self.high) > _BEYOND_STEPS:
             return self.ticks(most, whole=True)
         first, last = origin + math.ceil(self.low), origin + math.floor(self.high)
         spacing = 1

@@ -38,12 +38,12 @@ class View(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """By name: the step that a panel was turned back to."""
     combine: bool = False
     """Whether scalars whose names end alike share a panel."""
-    system: bool = False
-    """Whether the panels of system metrics are unfolded."""
     enlarged: PanelKey | None = None
     paused: bool = False
     theme: Literal["light", "dark"] | None = None
     """None leaves it to the front."""
+    system: bool = False
+    """Whether the panels of system metrics are unfolded."""
 
     def with_ids(self, labels: Mapping[str, str]) -> "View":
         """Bookmarks of the first release name runs by these labels, which are given by id."""

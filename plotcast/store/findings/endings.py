@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from plotcast.store.findings.finding import Draft, grouped, waiting_in, within
 from plotcast.store.findings.logged import Reach
-from plotcast.store.findings.workers import BEAT_SLACK_SECONDS, Worker
+from plotcast.store.findings.workers import BEAT_SLACK_SECONDS, Worker, was_interrupted
 
 _FULL_MEMORY = 0.9
 _LONGEST_LATER_ERROR = 100
@@ -15,10 +15,12 @@ _WAITING_SECONDS = 1.0
 
 
 def first_ending(workers: list[Worker], reaches: Mapping[str, Reach]) -> Draft | None:
+    if was_interrupted(workers):
+        return None
     raised = [each for each in workers if each.error and not each.lost_a_peer]
     killed = _first_killed(workers)
     first = min(raised, key=_raised_at, default=None)
-    if killed and not (first and not _died_before(killed[0], _raised_at(first))):
+    if killed and not (first and not killed[0].died_before(_raised_at(first))):
         kind, headline, causes, lines = "killed", "killed", killed, grouped(killed, _vanishing)
     elif first := first or min((w for w in workers if w.error), key=_raised_at, default=None):
         alike = [each for each in workers if each.error and _raising(each) == _raising(first)]
@@ -57,11 +59,6 @@ def _first_killed(workers: list[Worker]) -> list[Worker]:
             return [first]
     earliest = min((each.presence.last_heard for each in killed), default=0.0)
     return [each for each in killed if each.presence.last_heard < earliest + BEAT_SLACK_SECONDS]
-
-
-def _died_before(worker: Worker, moment: float) -> bool:
-    was_long_gone = worker.presence.last_heard < moment - BEAT_SLACK_SECONDS
-    return worker.dead_by < moment or (was_long_gone and not (worker.silence or worker.outlived))
 
 
 def _raised_at(worker: Worker) -> float:

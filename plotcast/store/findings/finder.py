@@ -11,7 +11,7 @@ from plotcast.store.findings.finding import STOPS, Draft, Finding, named
 from plotcast.store.findings.hangs import hang
 from plotcast.store.findings.logged import Logged, NonFinite
 from plotcast.store.findings.stragglers import straggler
-from plotcast.store.findings.workers import workers_of
+from plotcast.store.findings.workers import current_workers
 from plotcast.store.runs import Runs
 from plotcast.store.traces import TraceCatalog
 
@@ -40,7 +40,7 @@ def catalog_findings(catalog: TraceCatalog) -> list[Finding]:
 
 
 def findings_of(runs: Runs, run: str, logged: Logged) -> list[Finding]:
-    workers = workers_of(runs, run)
+    workers = current_workers(runs, run)
     reaches = functools.cache(lambda: logged.reaches(run, (each.name for each in workers)))
     hung, ended = hang(workers, reaches, environment.seconds("hang_after")), None
     # Who is killed or gives up in a hung job is named with the hang.

@@ -16,6 +16,8 @@ class Reach(NamedTuple):
     step: int
     name: str
     """Of the plot with the highest step."""
+    is_given: bool = True
+    """A step that was only counted says less."""
 
 
 class NonFinite(NamedTuple):
@@ -49,9 +51,12 @@ class Logged:
     def _add_reaches(self, catalog: TraceCatalog, names: Iterable[str]) -> None:
         for name in names:
             for trace in catalog.traces(name):
-                if newest := trace.content.newest:
-                    key, reach = (trace.run_id, trace.worker), Reach(newest[0], name)
-                    self._reaches[key] = max(reach, self._reaches.get(key, reach))
+                content, key = trace.content, (trace.run_id, trace.worker)
+                if newest := content.newest:
+                    counted = max(content.implicit, content.on_disk_implicit)
+                    reach = Reach(newest[0], name, counted < content.count)
+                    known = self._reaches.get(key, reach)
+                    self._reaches[key] = max(known, reach, key=lambda r: (r.is_given, r))
 
     def _add_nonfinite(self, catalog: TraceCatalog) -> None:
         runs = catalog.runs

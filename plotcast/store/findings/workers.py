@@ -52,6 +52,10 @@ class Worker:
         noticed = self.about.death.noticed if self.about.death else math.inf
         return min(noticed, self.outlived.time if self.outlived else math.inf)
 
+    def died_before(self, moment: float) -> bool:
+        was_long_gone = self.presence.last_heard < moment - BEAT_SLACK_SECONDS
+        return self.dead_by < moment or (was_long_gone and not (self.silence or self.outlived))
+
     def mute_seconds(self, waited_until: float) -> float:
         """For how long it lived without a word. Other ranks were waiting until `waited_until`."""
         presence = self.presence
@@ -63,7 +67,7 @@ class Worker:
         return time.time() - presence.last_heard if is_silent else 0.0
 
 
-def workers_of(runs: Runs, run: str) -> list[Worker]:
+def current_workers(runs: Runs, run: str) -> list[Worker]:
     """By rank."""
     notes = (note for each in runs.members(run) for note in each.about.outlived)
     first = {
@@ -92,3 +96,14 @@ def is_left_behind(runs: Runs, presence: Presence) -> bool:
         return False
     again = runs.presences[first[-1]].identity
     return again.started > presence.last_heard and again.launch != identity.launch
+
+
+def was_interrupted(workers: list[Worker]) -> bool:
+    """After Ctrl-C, some ranks lose their peers and a launcher kills others. None is a cause."""
+    endings = (each.about.ending for each in workers if each.outcome == "interrupted")
+    moment = min((each.time for each in endings if each), default=None)
+    return moment is not None and not any(
+        (each.error and not each.lost_a_peer)
+        or (each.outcome == "killed" and each.died_before(moment))
+        for each in workers
+    )

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from matplotlib import colormaps
 from matplotlib.figure import Figure
@@ -186,6 +186,8 @@ STYLES = st.fixed_dictionaries(
 
 @pytest.mark.slow
 @settings(max_examples=80)
+@example([(0.0, 0.0)], {"ylim": (-2e307, None), "history": True}, 60)
+@example([(0.0, 0.0)], {"xlim": (-1e308, 1e308)}, 60)
 @given(st.lists(st.tuples(ODD, ODD), min_size=1, max_size=6), STYLES, st.sampled_from([60, 400]))
 def test_any_values_in_any_style_can_be_drawn_and_read(
     pub, worker, controls, draw, pairs, style, width
