@@ -14,12 +14,13 @@ from plotcast.store.findings.finding import STOPS, Finding
 from plotcast.store.runs import WorkerKey, WorkerStatus
 from plotcast.store.traces import TraceCatalog
 
-CALM = ("live", "finished", "waiting")
+_CALM = ("live", "finished", "waiting")
+_GRAVEST_FIRST = ("hung", "failed", "dead", "silent", "stalled", "interrupted", "straggler")
 STRAGGLER_FACTOR = 1.25
 STALL_SECONDS = 30.0
 _STALL_GAPS = 3  # times the longest recent pause
 _RECENT_POINTS = 256
-_PACE_SECONDS = 30.0
+_PACE_SECONDS, _SHORTEST_SECONDS = 30.0, 2.0
 _CANDIDATES = 8
 
 
@@ -48,7 +49,12 @@ class Health(msgspec.Struct, frozen=True):
 
     @property
     def is_troubled(self) -> bool:
-        return self.condition not in CALM
+        return self.condition not in _CALM
+
+
+def gravest_first(condition: str) -> int:
+    """A sort key."""
+    return (*_GRAVEST_FIRST, condition).index(condition)
 
 
 def assess(
@@ -85,7 +91,7 @@ def assess(
         elif status.state == "live":
             if not activity and (since := _stalled_since(catalog, status, own, now)) is not None:
                 condition = "stalled"
-            elif slowness > STRAGGLER_FACTOR:
+            elif slowness > STRAGGLER_FACTOR and _has_run_a_while(own):
                 condition = "straggler"
         if about.ending and status.outcome in ("failed", "interrupted"):
             ended = about.ending.place
@@ -98,6 +104,10 @@ def assess(
             )
         )
     return found
+
+
+def _has_run_a_while(points: Points | None) -> bool:
+    return points is not None and points[-1].item()[2] - points[0].item()[2] >= _SHORTEST_SECONDS
 
 
 def _pacing_series(

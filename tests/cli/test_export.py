@@ -173,3 +173,19 @@ def test_long_work_shows_progress_on_a_terminal_only(start):
     os.close(theirs)
     assert "exporting" in said
     assert "%" in said
+
+
+def test_findings_are_in_the_report_and_the_picture():
+    with plotcast.Publisher(record="r") as pub:
+        pub.scalar("x", 1)
+        pub.alert("<b>worse")
+    with plotcast.Publisher(record="calm") as pub:
+        pub.scalar("x", 1)
+    export("x.html", source="r")
+    assert "said: &lt;b&gt;worse</pre>" in Path("x.html").read_text()
+    for source in ("r", "calm"):
+        export(f"{source}.svg", source=source)
+    heights = [
+        ElementTree.parse(f"{s}.svg").getroot().get("viewBox").split()[3] for s in ("r", "calm")
+    ]
+    assert float(heights[0]) > float(heights[1])

@@ -1,5 +1,6 @@
 """Findings of real processes, through `why`, `run` and the checks."""
 
+import contextlib
 import json
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ import psutil
 import pytest
 
 import plotcast
+from tests.actors import start_relay
 from tests.support import PLOTCAST, poll_until, python, run, succeed, summary_of, wait_until
 
 RANKS = """
@@ -49,8 +51,8 @@ def launch(start):
     yield start_job
     children = [each for job in jobs for each in job.children(recursive=True)]
     for child in children:
-        child.kill()
-    wait_until(lambda: all(not c.is_running() or c.status() == "zombie" for c in children))
+        with contextlib.suppress(psutil.NoSuchProcess):
+            child.kill()
 
 
 def why(*arguments, wrap=list):
@@ -94,15 +96,19 @@ def test_a_viewer_that_starts_later_sees_a_stopped_worker(launch, monkeypatch):
         assert (board.findings()[0].worker, len(board.series("loss", worker=1))) == ("1", 30)
 
 
-@pytest.mark.parametrize("way", ["tcp", "multicast"])
+@pytest.mark.parametrize("way", ["tcp", "multicast", "relay"])
 def test_it_works_from_another_host(lab, launch, way):
     trainer, desk = lab.host("trainer"), lab.host("desk")
     succeed(desk.command([*PLOTCAST, "keygen"]))
     variables, arguments = {
         "tcp": ({"PLOTCAST_CONNECT": "tcp://10.77.0.2:7000"}, ["--listen", "tcp://*:7000"]),
         "multicast": ({"PLOTCAST_MULTICAST": "1"}, ["--multicast"]),
+        "relay": ({}, ["tcp://10.77.0.1:7000"]),
     }[way]
     apart = {"PLOTCAST_DIR": str(lab.directory), "PLOTCAST_AUTO_RECORD": "0"}
+    if way == "relay":
+        trainer.variables |= apart
+        start_relay(trainer, "--listen", "tcp://eth0:7000")
     launch(ranks(STUCK), trainer.start, **variables, **apart)
     (hang,) = wait_until(lambda: has_three_lines(*arguments, wrap=desk.command), 60)
     assert (hang["worker"], hang["line"], hang["step"]) == ("1", 5, 29)

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from plotcast import notices
-from plotcast.analysis.health import Health
+from plotcast.analysis.health import Health, gravest_first
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.theme import HEADING_SIZE, faded
@@ -38,6 +38,7 @@ def draw_header(painter: Painter, box: Box, panels: Panels, note: str) -> None:
             return
         x += painter.text(x, y + 1, summary) + 16
         troubled = [health for health in workers if health.is_troubled]
+        troubled.sort(key=lambda health: gravest_first(health.condition))
         chips = [_Chip(painter, panels, health) for health in troubled[:_MOST_CHIPS]]
     for chip in chips:
         if x + chip.width > right + 16:

@@ -7,6 +7,7 @@ from typing import IO
 
 from plotcast.notices import printable
 from plotcast.progress import Progress
+from plotcast.viewer.dashboard.banner import banner_height, draw_banner
 from plotcast.viewer.dashboard.card import draw_card
 from plotcast.viewer.dashboard.grid import GAP, HEADER_HEIGHT, Dashboard, sheet
 from plotcast.viewer.dashboard.header import draw_header
@@ -29,6 +30,7 @@ h2, figcaption {{ color: {css(LIGHT.muted)}; overflow-wrap: anywhere; }}
 h2 {{ margin: 20px 0 8px; font-size: 14px; }}
 div {{ display: grid; gap: 10px; }}
 div {{ grid-template-columns: repeat(auto-fill, minmax(min(100%, 400px), 1fr)); }}
+pre {{ color: {css(LIGHT.alert)}; white-space: pre-wrap; overflow-wrap: anywhere; }}
 figure {{ margin: 0; break-inside: avoid; }}
 figcaption {{ margin: 0 12px; font-size: 12px; }}
 img {{ width: 100%; height: auto; }}
@@ -41,19 +43,23 @@ def write_png(file: IO[bytes], panels: Panels, progress: Progress) -> None:
 
 def write_svg(file: IO[bytes], panels: Panels, progress: Progress) -> None:
     keys = panels.keys[:MOST_PANELS]
-    size, grid = sheet(len(keys), 4)
+    (width, height), grid = sheet(len(keys), 4)
+    banner = banner_height(panels, GAP)
+    size = (width, height + banner)
     total = len(panels.keys)
     note = f"{len(keys)} of {total:,} panels; {_HINT}" if len(keys) < total else ""
 
     def draw_page(painter: Painter) -> None:
         painter.rectangle(painter.box, LIGHT.page)
         draw_header(painter, Box(GAP + 2, 0, size[0] - 2 * GAP - 4, HEADER_HEIGHT), panels, note)
+        if banner:
+            draw_banner(painter, Box(GAP, HEADER_HEIGHT, width - 2 * GAP, banner - GAP), panels)
 
     def draw_panel(painter: Painter, key: PanelKey) -> None:
         progress(keys.index(key) / len(keys))
         draw_card(panels, painter, key)
 
-    cells = Box(0, 0, *size).inset(GAP, HEADER_HEIGHT, GAP, GAP).cells(*grid, GAP)
+    cells = Box(0, 0, *size).inset(GAP, HEADER_HEIGHT + banner, GAP, GAP).cells(*grid, GAP)
     parts = [
         (cell, functools.partial(draw_panel, key=key))
         for key, cell in zip(keys, cells, strict=False)
@@ -77,6 +83,8 @@ def write_html(file: IO[bytes], panels: Panels, progress: Progress) -> None:
         f'<meta name="viewport" content="width=device-width, initial-scale=1">\n'
         f"<title>{title}</title>\n<style>{_STYLE}</style>\n<h1>{title}</h1>\n".encode()
     )
+    for finding in panels.findings():
+        file.write(f"<pre>{html.escape(finding.report)}</pre>\n".encode())
     width, height = _REPORT_PANEL
     painter, done = Raster(2 * width, 2 * height, 2), 0
     for heading, keys in panels.arrangement.sections():

@@ -1,6 +1,6 @@
 """The workers panel. Those in trouble come first."""
 
-from plotcast.analysis.health import Health
+from plotcast.analysis.health import Health, gravest_first
 from plotcast.viewer.drawing import numbers
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter
@@ -32,7 +32,7 @@ def condition_colour(health: Health, theme: Theme) -> Colour:
 
 
 def draw(painter: Painter, box: Box, scene: Scene, workers: list[tuple[Look, Health]]) -> None:
-    workers = sorted(workers, key=lambda worker: not worker[1].is_troubled)
+    workers = sorted(workers, key=lambda worker: gravest_first(worker[1].condition))
     if troubled := sum(health.is_troubled for _, health in workers):
         scene.alerts.append(f"{troubled:,} in trouble")
     sources = dict.fromkeys(health.paced_by for _, health in workers if health.paced_by)

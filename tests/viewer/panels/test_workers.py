@@ -64,3 +64,18 @@ def test_a_sweeps_legend_keeps_what_tells_runs_apart_and_superseded_points_are_c
         run.scalar("x", 2, 1)
     wanted = {f"lr={lr} seed={seed}" for lr in (0.01, 0.1) for seed in (0, 1)}
     assert {*wanted, "1 superseded"} <= set(draw("x").texts)
+
+
+def test_a_dead_worker_comes_before_stragglers_and_a_moment_makes_none(
+    monkeypatch, pub, worker, start, panels, draw
+):
+    now = time.time()
+    for each, pace in ((pub, 0.01), (worker(1), 0.01), (worker(2), 0.1), (worker(3), 5)):
+        for step in range(3):
+            set_clock(monkeypatch, lambda t=now - (2 - step) * pace: t)
+            each.scalar("loss", 1, step)
+    start(python("p = plotcast.Publisher('test', worker=4); p.flush(); os._exit(0)"))
+    conditions = ["live", "live", "live", "straggler", "dead"]
+    wait_until(lambda: [each.condition for each in panels().health()] == conditions)
+    texts = draw("workers", 500).texts
+    assert texts.index("dead") < texts.index("straggler")

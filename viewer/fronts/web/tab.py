@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from plotcast import notices
-from plotcast.analysis.health import CALM
+from plotcast.analysis.health import gravest_first
 from plotcast.files import file_stem
 from plotcast.plots.style import PLAIN, restyled
 from plotcast.viewer.drawing.theme import DARK, LIGHT, Theme, css
@@ -177,7 +177,7 @@ class Tab:
                 runs[each.run_id]["workers"].append(chip)
         for run in runs.values():
             if run["count"] > _MOST_IN_ORDER:  # so that those in trouble need no scrolling
-                run["workers"].sort(key=lambda chip: chip[2] in CALM)
+                run["workers"].sort(key=lambda chip: gravest_first(chip[2]))
         self.send_window.state("roster", runs=list(runs.values()))
 
     def _tell_findings(self) -> None:
