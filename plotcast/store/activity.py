@@ -38,6 +38,8 @@ class Activity(_Value, frozen=True):
     """As its job was told."""
     ranks: int = 0
     """How many its job has, if its launcher says."""
+    before: "Activity | None" = None
+    """A pause that it has just come out of without logging, as into a handler for SIGTERM."""
 
 
 class Shares(_Value, frozen=True):

@@ -1,8 +1,11 @@
 """For how long the training thread has been in one place, and whether it is busy there."""
 
 import sys
+import time
 from collections import deque
 from typing import Any
+
+import msgspec
 
 from plotcast.publisher import launchers
 from plotcast.publisher.monitors.effort import Effort, EffortMeter
@@ -14,6 +17,7 @@ _LONGEST_TICK_SECONDS = 1.0  # more is a time in which this process did not run
 _RETELL_SHARE, _RETELL_SECONDS = 0.05, (0.5, 60.0)
 _BUSY_CORES, _BUSY_BYTES_PER_SECOND = 0.1, 256e3
 _BUSY_LASTS_SECONDS = 3.0
+_SHUTDOWN_SECONDS = 120.0  # launchers and schedulers wait less between SIGTERM and SIGKILL
 
 
 class Stillness:
@@ -27,6 +31,8 @@ class Stillness:
         self._busy_at: float | None = None  # this and the next count as `seconds` does
         self._tell_at = 0.0
         self._was_told = False
+        self._before: Activity | None = None
+        self._before_until = 0.0
 
     def add(self, sample: Sample, elapsed: float, has_logged: bool, clock: int | None) -> bool:
         """True if viewers should be told. `clock` is that of the thread's CPU time."""
@@ -34,6 +40,7 @@ class Stillness:
         # A loop that polls is now and then caught on another of its lines.
         has_moved, self._has_strayed = strays and self._has_strayed, strays
         if has_logged or has_moved or (strays and self.seconds < _SHORTEST_PAUSE_SECONDS):
+            self._remember_pause(has_logged)
             return self._start_over(sample, self.seconds + elapsed)
         self.seconds += min(elapsed, _LONGEST_TICK_SECONDS)
         usual = 1.5 * min(self._recent_pauses)  # so that a job with slow steps is not told of
@@ -65,11 +72,21 @@ class Stillness:
             longest_pause=self._longest,
             hang_after=self._hang_after,
             ranks=self._ranks,
+            before=self._before if time.monotonic() < self._before_until else None,
         )
 
     @property
     def _half_limit(self) -> float:
         return (self._hang_after or float("inf")) / 2
+
+    def _remember_pause(self, has_logged: bool) -> None:
+        if has_logged:
+            self._before = None
+        elif self._was_told:
+            ended = self.activity()
+            if not ended.before or ended.before.still < ended.still:
+                self._before = msgspec.structs.replace(ended, before=None)
+                self._before_until = time.monotonic() + _SHUTDOWN_SECONDS
 
     def _start_over(self, sample: Sample, pause: float) -> bool:
         if pause >= 2 * _SHORTEST_PAUSE_SECONDS:

@@ -94,7 +94,8 @@ def _first_findings(
     while job.poll() is None and time.monotonic() < deadline:
         if found := look():
             time.sleep(settle)
-            return look() if settle else found
+            if found := look() if settle else found:
+                return found
         time.sleep(0.5)
     time.sleep(_SETTLE_SECONDS)
     return look()

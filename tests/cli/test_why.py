@@ -239,3 +239,27 @@ def test_the_step_is_one_that_the_job_gave():
     job = "p = plotcast.Publisher(); p.scalar('x', 1, 7); [p.scalar('y', 1) for _ in range(50)]"
     run(python(job + "; 1 / 0"))
     assert why()[0]["step"] == 7
+
+
+def test_a_hang_stays_in_the_recording_though_a_handler_for_sigterm_ran():
+    job = python("""
+        import signal
+        signal.signal(signal.SIGTERM, lambda *_: time.sleep(100))
+        pub = plotcast.Publisher()
+        pub.scalar("x", 1, 3)
+        time.sleep(100)
+    """)
+    run(
+        [
+            *PLOTCAST,
+            "run",
+            "--headless",
+            "--check=healthy",
+            "--fail-fast",
+            "--hang-after=7",
+            "--",
+            *job,
+        ]
+    )
+    (hang,) = why()
+    assert (hang["kind"], hang["line"], hang["step"]) == ("hang", 9, 3)

@@ -38,7 +38,7 @@ SHAPES = {
     attributes.Membership: "run_id worker continues began purge_step cuts recording number configs",
     attributes.Ending: "outcome text place time at_exit",
     activity.Place: "function file line call stack",
-    activity.Activity: "place waits still is_busy longest_pause hang_after ranks",
+    activity.Activity: "place waits still is_busy longest_pause hang_after ranks before",
     activity.Shares: "samples waiting working places",
     activity.Profile: "whole recent",
     activity.Alert: "text time place step",

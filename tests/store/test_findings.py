@@ -72,6 +72,10 @@ def waiting(seconds=200, place=BACKWARD, **more):
     return stuck(seconds, place, waits=True, **more)
 
 
+def released(rank):
+    return stuck(3, BARRIER, longest_pause=200, before=rank["activity"])
+
+
 def raised(text, after=0.0):
     return {"ending": Ending(outcome="failed", text=text, place=BACKWARD, time=NOW + after)}
 
@@ -105,10 +109,21 @@ def test_a_hang_reads_as_a_few_lines_however_many_ranks_there_are():
         (MOVING, waiting(3600), stuck(3600, BARRIER)),
         (MOVING | {"step": 1500}, stuck() | {"step": 1000, "series": "val/acc"}),
         ({}, waiting()),
+        (released(stuck()),),
         (FINISHED, FINISHED | stuck()),
         (waiting(), MOVING | {"silence": Silence(NOW - 500, 400, True)}),
     ],
-    ids=["brief", "rhythm", "busy", "validation", "evaluator", "unsampled", "over", "woken"],
+    ids=[
+        "brief",
+        "rhythm",
+        "busy",
+        "validation",
+        "evaluator",
+        "unsampled",
+        "freed",
+        "over",
+        "woken",
+    ],
 )
 def test_these_are_no_hang(ranks):
     assert find(*ranks) == []
@@ -127,7 +142,8 @@ def test_these_are_no_hang(ranks):
         ((waiting(), FINISHED), "has finished"),
         ((raised(LOST), FINISHED), "has finished"),
         ((raised("gloo: Timed out waiting 9000ms"), stuck(9) | DEAD), "stuck"),
-        ((waiting(0, longest_pause=200) | DEAD, stuck() | DEAD), "stuck"),
+        ((released(waiting()) | DEAD, stuck() | DEAD), "stuck"),
+        ((waiting() | DEAD, released(stuck()) | DEAD), "stuck in load_batch"),
     ],
 )
 def test_worker_1_is_named_for_these_hangs(ranks, words):
@@ -145,6 +161,7 @@ def test_a_rank_that_was_never_heard_is_named_and_a_tie_names_nobody():
 
 def test_the_time_can_be_set(monkeypatch):
     assert causes(stuck(6, hang_after=5)) == [("hang", "0")]
+    assert causes(waiting(6, hang_after=5), {"silence": Silence(NOW, 6, True)}) == [("hang", "1")]
     monkeypatch.setenv("PLOTCAST_HANG_AFTER", "7")
     assert causes(stuck(6, hang_after=5)) == []
 

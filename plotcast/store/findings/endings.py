@@ -6,7 +6,7 @@ import signal
 from collections.abc import Mapping
 
 from plotcast.store.findings.finding import Draft, grouped, waiting_in, within
-from plotcast.store.findings.logged import Reach
+from plotcast.store.findings.logged import Reach, step_of
 from plotcast.store.findings.workers import BEAT_SLACK_SECONDS, Worker, was_interrupted
 
 _FULL_MEMORY = 0.9
@@ -31,9 +31,9 @@ def first_ending(workers: list[Worker], reaches: Mapping[str, Reach]) -> Draft |
     else:
         return None
     others = [each for each in workers if each not in causes and consequence(each)]
-    reach, names = reaches.get(causes[0].name), [each.name for each in causes]
+    names = [each.name for each in causes]
     lines += grouped(others, consequence)
-    return Draft(kind, headline, names, reach and reach.step, causes[0].place, lines)
+    return Draft(kind, headline, names, step_of(names[0], reaches), causes[0].place, lines)
 
 
 def consequence(worker: Worker) -> str:

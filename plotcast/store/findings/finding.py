@@ -1,6 +1,7 @@
 """A Finding, and the words that several kinds share."""
 
 import itertools
+import re
 from collections.abc import Callable, Iterable, Sequence
 
 import msgspec
@@ -10,6 +11,7 @@ from plotcast.store.activity import Place
 from plotcast.store.findings.workers import Worker
 
 STOPS = ("hang", "exception", "killed")
+_COLLECTIVE = re.compile(r"backward|barrier|(all_?(reduce|gather)|reduce_scatter|broadcast)\w*")
 _MOST_RANGES, _MOST_GROUPS = 6, 5
 
 
@@ -109,7 +111,8 @@ def within(place: Place, *, with_call: bool = False) -> str:
 
 def waiting_in(place: Place) -> str:
     """By the name of the collective, which says more than that of its caller."""
-    call = place.call.rpartition(".")[2]
+    functions = (frame.partition(",")[0] for frame in place.stack)
+    call = next(filter(_COLLECTIVE.fullmatch, functions), place.call.rpartition(".")[2])
     is_telling = call and not call.startswith("_")
     return within(msgspec.structs.replace(place, function=call) if is_telling else place)
 

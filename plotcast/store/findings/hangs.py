@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from plotcast.store.activity import Activity, Place
 from plotcast.store.findings.endings import consequence
 from plotcast.store.findings.finding import Draft, grouped, lasting, named, waiting_in, within
-from plotcast.store.findings.logged import Reach
+from plotcast.store.findings.logged import Reach, step_of
 from plotcast.store.findings.workers import BEAT_SLACK_SECONDS, Worker
 
 _SHORTEST_SECONDS = 60.0
@@ -24,25 +24,24 @@ Reaches = Callable[[], Mapping[str, Reach]]
 class _Rank:
     def __init__(self, worker: Worker, hang_after: float | None, waited_until: float) -> None:
         self.worker, self.name = worker, worker.name
-        self.activity = activity = worker.about.activity or _UNSAMPLED
+        self.activity = activity = worker.activity or _UNSAMPLED
         mute = worker.mute_seconds(waited_until)
         self.is_mute = mute >= BEAT_SLACK_SECONDS
         self.is_stopped = bool(worker.silence and worker.silence.is_stopped)
         self.waits = worker.waits and not self.is_mute
         self.seconds = worker.still + (mute if self.is_mute else 0.0)
-        self.chosen_limit = hang_after or activity.hang_after
+        self.chosen_limit = hang_after
         self.limit = self.chosen_limit or max(
             _SHORTEST_SECONDS, _RHYTHM_FACTOR * activity.longest_pause
         )
+        self.place = activity.place if activity.still else worker.place
         self.is_busy = activity.is_busy and not self.is_stopped
         self.limit *= _BUSY_FACTOR if self.is_busy else 1
 
     def is_held_up(self, seconds: float) -> bool:
-        """By a rank that has been stuck for so long. When that one is ended, it moves again."""
-        worker = self.worker
-        was_released = worker.presence.ended and self.activity.longest_pause >= 0.9 * seconds
+        """By a rank that has been stuck for so long."""
         is_waiting = self.waits and self.seconds >= min(self.limit, seconds) / 2
-        return worker.lost_a_peer or was_released or is_waiting or self.seconds >= self.limit
+        return self.worker.lost_a_peer or is_waiting or self.seconds >= self.limit
 
 
 def hang(workers: list[Worker], reaches: Reaches, hang_after: float | None) -> Draft | None:
@@ -50,6 +49,9 @@ def hang(workers: list[Worker], reaches: Reaches, hang_after: float | None) -> D
     workers = [each for each in workers if not each.presence.identity.parent]
     waiting = (w.presence.last_heard for w in workers if w.waits and (w.still or w.lost_a_peer))
     waited_until = max(waiting, default=0.0)
+    # A rank may have been stopped before it could say what its job was told.
+    told = (each.activity.hang_after for each in workers if each.activity)
+    hang_after = hang_after or next(filter(None, told), None)
     ranks = [_Rank(each, hang_after, waited_until) for each in workers]
     ranks = [each for each in ranks if each.worker.outcome not in ("finished", "unknown")]
     if any(w.lost_a_peer and w.error and _TIMED_OUT.search(w.error.text) for w in workers):
@@ -86,10 +88,10 @@ def _stuck_alone(
         lambda w: _other_text(by_name[w.name]),
     )
     silence = causes[0].worker.silence
-    steps = [own.step if own else None, silence.step if silence else None]
+    steps = [step_of(causes[0].name, reaches), silence.step if silence else None]
     step = max((each for each in steps if each is not None), default=None)
     names = [each.name for each in causes]
-    return Draft("hang", _hung(seconds), names, step, causes[0].worker.place, lines)
+    return Draft("hang", _hung(seconds), names, step, causes[0].place, lines)
 
 
 def _all_waiting(
@@ -144,7 +146,7 @@ def _has_own_error(rank: _Rank) -> bool:
 
 def _minority(ranks: list[_Rank]) -> list[_Rank]:
     """Those at the one place where the fewest are, if they are not all at one."""
-    places = [(each.worker.place.file, each.worker.place.line) for each in ranks]
+    places = [(each.place.file, each.place.line) for each in ranks]
     rarest = Counter(places).most_common()[::-1]
     if len(rarest) < 2 or rarest[0][1] == rarest[1][1]:
         return []
@@ -167,7 +169,7 @@ def _absent(ranks: list[_Rank], workers: list[Worker]) -> list[str]:
 
 def _stuck_text(rank: _Rank) -> str:
     worker = rank.worker
-    place = within(worker.place, with_call=True)
+    place = within(rank.place, with_call=True)
     if not rank.is_mute:
         return f"is|are {'busy, but still' if rank.is_busy else 'stuck'}{place}"
     if rank.is_stopped:
@@ -182,9 +184,9 @@ def _stuck_text(rank: _Rank) -> str:
 def _other_text(rank: _Rank) -> str:
     worker = rank.worker
     if rank.waits and not worker.error and rank.seconds:
-        return f"waits|wait for it{waiting_in(worker.place)}"
+        return f"waits|wait for it{waiting_in(rank.place)}"
     if rank.seconds >= rank.limit and not worker.error:
-        return f"is|are also still{within(worker.place, with_call=True)}"
+        return f"is|are also still{within(rank.place, with_call=True)}"
     return consequence(worker)
 
 

@@ -1,7 +1,7 @@
 """What findings need from a run's plots: how far each worker came, and the first NaN."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -74,3 +74,9 @@ class Logged:
                     step, value, moment = points[is_finite.argmin()].item()
                     found = self.nonfinite.setdefault(trace.run_id, {}).setdefault(name, [])
                     found.append(NonFinite(step, moment, trace.worker, value))
+
+
+def step_of(worker: str, reaches: Mapping[str, Reach]) -> int | None:
+    """For one that logs nothing, its run's."""
+    own = reaches.get(worker)
+    return own.step if own else max((each.step for each in reaches.values()), default=None)

@@ -25,8 +25,8 @@ def straggler(workers: list[Worker]) -> Draft | None:
             continue
         name = max(shares, key=lambda each: shares[each].working / shares[each].samples)
         samples = max(_FEWEST_SAMPLES, profiles[name].whole.samples)
-        looks = samples / 100 if is_recent else math.log2(samples) * _LOOKS_PER_DOUBLING
-        tests = len(shares) * max(1.0, looks)
+        looks = math.log2(samples) * _LOOKS_PER_DOUBLING + samples / 100
+        tests = len(shares) * looks
         own = shares.pop(name)
         if found := _judged(own, list(shares.values())[:_MOST_COMPARED], tests):
             cost, place = found

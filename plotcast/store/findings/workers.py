@@ -29,6 +29,10 @@ class Worker:
         silence = about.silence if presence.state != "finished" else None
         has_woken = silence and presence.last_heard > silence.since + BEAT_SLACK_SECONDS
         self.silence = None if has_woken else silence
+        self.activity = now = about.activity
+        """If it has ended, the pause that it was ended in."""
+        if now and now.before and presence.ended and now.before.still > now.still:
+            self.activity = now.before
 
     @property
     def place(self) -> Place:
@@ -39,12 +43,12 @@ class Worker:
 
     @property
     def still(self) -> float:
-        return self.about.activity.still if self.about.activity else 0.0
+        return self.activity.still if self.activity else 0.0
 
     @property
     def waits(self) -> bool:
         """For other ranks, or did when it ended."""
-        return self.lost_a_peer or bool(self.about.activity and self.about.activity.waits)
+        return self.lost_a_peer or bool(self.activity and self.activity.waits)
 
     @property
     def dead_by(self) -> float:
