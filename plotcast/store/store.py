@@ -188,6 +188,10 @@ class Store:
         finally:
             self.taps = taps
 
+    def mark_changed(self, key: Key) -> None:
+        """Its snapshot would differ, though its end has not moved."""
+        self._changed[key] = None
+
     def take_changed(self) -> list[Key]:
         changed, self._changed = self._changed, {}
         return list(changed)
