@@ -28,7 +28,9 @@ class Follower:
         unwanted: Collection[str] = (),
         *,
         other_hosts_only: bool = False,
+        is_lazy: bool = False,
     ) -> None:
+        self._is_lazy = is_lazy
         self._ignored_writer = os.uname().nodename if other_hosts_only else None
         self.is_behind = True
         self._paths, self._sink = paths, sink

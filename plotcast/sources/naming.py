@@ -30,6 +30,8 @@ class Disk(msgspec.Struct, frozen=True, kw_only=True):
     """The ids of ended runs that it need not read, unless they go on."""
     gaps: Mapping[str, str] = {}
     """What could not be read of the logs, as `Gaps.paths`."""
+    is_lazy: bool = False
+    """The plots of closed recordings are read only when they are looked at."""
     speed: float | None = None
     record: str | None = None
     evidence: str | None = None

@@ -84,7 +84,9 @@ class Receiver:
         self._failure: Exception | None = None
         self._local = LocalConnections(registry, entry, claim, self._poller, self.sink)
         self._inputs: list[_Input] = [self._local]
-        self._follower = Follower(disk.paths, self.sink, disk.unwanted) if disk.paths else None
+        self._follower: Follower | None = None
+        if disk.paths:
+            self._follower = Follower(disk.paths, self.sink, disk.unwanted, is_lazy=disk.is_lazy)
         if disk.job_recording:
             self._follower = Follower([disk.job_recording], self.sink, other_hosts_only=True)
         self._inputs += [self._follower] if self._follower else []
