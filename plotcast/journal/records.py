@@ -47,7 +47,7 @@ class Counter(msgspec.Struct, array_like=True):
         if len(points) > _FEW_BYTES:
             lacks_steps = np.frombuffer(points, POINT)["time"].min() < 0
         else:
-            lacks_steps = not bytes(points[POINT_BYTES - 1 :: POINT_BYTES]).isascii()
+            lacks_steps = not bytes(points)[POINT_BYTES - 1 :: POINT_BYTES].isascii()
         if lacks_steps:
             self._number_steps(np.frombuffer(points, POINT))
         self.logged += len(points) // POINT_BYTES

@@ -3,7 +3,6 @@
 Nothing that comes in is trusted. Each function raises MessageError with the cause.
 """
 
-import itertools
 import math
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
@@ -51,24 +50,27 @@ def content_bytes(content: Content) -> int:
 
 def split_body(contents: Iterable[Content], body: memoryview) -> Iterator[memoryview]:
     """Each content's data. The sizes are checked at once, before any is handed on."""
-    ends = list(itertools.accumulate(map(content_bytes, contents), initial=0))
-    if ends[-1] != len(body):
+    parts, end = [], 0
+    for content in contents:
+        start, end = end, end + content_bytes(content)
+        parts.append(body[start:end])
+    if end != len(body):
         raise MessageError("corrupt: its body does not match its header")
-    return (body[start:end] for start, end in itertools.pairwise(ends))
+    return iter(parts)
 
 
 def decode_points(
     tally: Tally, stretch: Stretch, data: memoryview
 ) -> tuple[memoryview, Indices | None]:
     """Its rows, and their indices if it was thinned."""
-    span = range(stretch.start, stretch.end)
-    if stretch.rows > len(span) or stretch.end > tally.logged:
+    span = max(0, stretch.end - stretch.start)
+    if stretch.rows > span or stretch.end > tally.logged:
         raise MessageError("corrupt: it has more points than were logged")
     rows = data[: stretch.rows * POINT_BYTES]
-    if stretch.rows == len(span):
+    if stretch.rows == span:
         return rows, None
     indices = np.frombuffer(data[rows.nbytes :], _INDEX)
-    fenced = np.concatenate([[span.start - 1], indices, [span.stop]])
+    fenced = np.concatenate([[stretch.start - 1], indices, [stretch.end]])
     if not (fenced[:-1] < fenced[1:]).all():
         raise MessageError("corrupt: its points are out of order")
     return rows, indices

@@ -38,7 +38,7 @@ def unpack(
     _check_lead(view)
     if len(view) < _PREFIX.size:
         raise MessageError(f"truncated: only {len(view)} bytes arrived")
-    *_, codec, header_bytes, body_bytes, checksum = _PREFIX.unpack_from(view)
+    _, _, _, codec, header_bytes, body_bytes, checksum = _PREFIX.unpack_from(view)
     declared = _PREFIX.size + header_bytes + body_bytes
     if (size := max(declared, len(view))) > MAX_MESSAGE_BYTES:
         raise MessageError(f"oversized: {size:,} bytes; the limit is {MAX_MESSAGE_BYTES:,}")

@@ -11,6 +11,7 @@ from plotcast.protocol.sink import Sink
 from plotcast.protocol.unpacking import Origin, Unpacker
 
 _RESUME_BYTES = 4 * MIB
+_REST_SLACK_SECONDS = 0.1
 
 
 class IncomingStream:
@@ -19,6 +20,9 @@ class IncomingStream:
         self._unpacker = Unpacker(sink, origin)
         self.needs_resume = False
         """A message was lost. The owner should send `resume()`, though not in a tight loop."""
+        self.rest_seconds = 0.0
+        """To ask for between two updates."""
+        self._told_rest = 0.0
         self._runs = sink.runs if origin.transport == "tcp" else ()
         self._announced: list[str] = []
         self._asked_epoch = 0
@@ -48,7 +52,10 @@ class IncomingStream:
             return None
         if read_slots and not self._unpacker.reads_slots:
             return self.resume()  # to get the frame again, by socket
-        return Ack(header.epoch, header.sequence) if header.wants_ack else None
+        if not header.wants_ack and abs(self.rest_seconds - self._told_rest) < _REST_SLACK_SECONDS:
+            return None
+        self._told_rest = self.rest_seconds
+        return Ack(header.epoch, header.sequence, self.rest_seconds)
 
     def receive_farewell(self, message: bytes) -> None:
         with contextlib.suppress(MessageError):  # killed while writing it: the same as none

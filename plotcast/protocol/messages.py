@@ -13,7 +13,7 @@ StateName = Annotated[str, msgspec.Meta(max_length=64)]
 """A State, or one of a later release."""
 
 
-class _Header(msgspec.Struct, frozen=True, omit_defaults=True):
+class _Header(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """Each spells out its tag, so that renaming a class cannot change the format."""
 
 
@@ -40,12 +40,12 @@ class Piece(_Header, frozen=True, tag="piece"):
     """In a series: the index after the one before it that the sender holds."""
 
 
-class Item(msgspec.Struct, frozen=True, array_like=True):
+class Item(msgspec.Struct, frozen=True, array_like=True, gc=False):
     tally: Tally
     content: Stretch | Piece | None = None
 
 
-class Report(msgspec.Struct, frozen=True, omit_defaults=True):
+class Report(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """News of one publisher."""
 
     publisher: Id
@@ -90,6 +90,8 @@ class Ack(_Header, frozen=True, tag="ack"):
 
     epoch: Count
     sequence: Count
+    rest: Annotated[float, msgspec.Meta(ge=0)] = 0.0
+    """The seconds that it would like between two updates, since it has many publishers."""
 
 
 DOWNSTREAM: "msgspec.msgpack.Decoder[Hello | Update]" = msgspec.msgpack.Decoder(Hello | Update)

@@ -24,7 +24,11 @@ and the epoch tells its updates from those of the old one that are still on thei
 
 The window. A stream pauses while WINDOW_BYTES are unacknowledged, so a frozen viewer costs the
 worker one window and no more. Each Ack wakes the training process, so an Update asks for one only
-at a heartbeat or a flush, after a quarter of the window, or if it holds a slot of shared memory.
+at a flush, at every few heartbeats, after a quarter of the window, or if it holds a slot of shared
+memory.
+
+Resting. A message costs its reader about the same whatever it holds. So a relay with many workers
+asks each, in its Acks, to rest between updates. A backlog, a heartbeat and a flush do not wait.
 
 Flushing. A clock counts the Store's changes. Each Update notes its horizon: the clock up to which
 everything has now been sent. An Ack makes that horizon `acknowledged`. A flush notes the clock, and
@@ -39,10 +43,9 @@ knows how much it missed.
 """
 
 import time
-from collections import Counter, deque
+from collections import Counter, OrderedDict, deque
 from collections.abc import Iterable
-from itertools import groupby, islice
-from operator import itemgetter
+from itertools import islice
 
 import msgspec
 import numpy as np
@@ -62,6 +65,8 @@ UPDATE_BYTES = 512 * KIB
 _UPDATE_OVERHEAD = 1 * KIB
 _ITEM_OVERHEAD = 128
 _MOST_REPORTS = 256
+_BEATS_PER_ACK = 5
+LONGEST_REST_SECONDS = 1.0
 
 
 class _Transfer(msgspec.Struct):
@@ -76,7 +81,7 @@ class _Transfer(msgspec.Struct):
     offset: int = 0
 
 
-class _InFlight(msgspec.Struct):
+class _InFlight(msgspec.Struct, gc=False):
     sequence: int
     cost: int
     horizon: int
@@ -88,7 +93,8 @@ class _Draft:
     """An Update that is being filled."""
 
     def __init__(self) -> None:
-        self.items: list[tuple[str, Item]] = []  # with their publishers, in the body's order
+        self.groups: list[tuple[str, list[Item]]] = []  # by publisher, in the body's order
+        self.names: list[str] = []
         self.buffers: list[memoryview] = []
         self.pinned: list[Record] = []
         self.attributes: dict[str, Attributes] = {}
@@ -114,6 +120,8 @@ class OutgoingStream:
         """
         self.acknowledged = -1
         """The viewer has every change up to this clock."""
+        self.rest_seconds = 0.0
+        """As the viewer has asked."""
         self._store = store
         self._presences = store.liveness.presences
         self._resume = resume
@@ -125,28 +133,34 @@ class OutgoingStream:
             for key, track in store.tracks.items()
         }
         self._ends: dict[Key, int] = {}
-        self._pending: dict[Key, int] = {}  # since which clock, in serving order
+        # Since which clock, in serving order. A plain dict is slow to give up its first key.
+        self._pending: OrderedDict[Key, int] = OrderedDict()
         self._unreported: dict[str, None] = {}
-        self._told: dict[str, State] = {}
+        self._told: dict[str, tuple[State, float]] = {}  # and when it had last been heard
         self._described: dict[str, Attributes] = {}
         self._transfer: _Transfer | None = None
         self._sequence = 0
         self._in_flight: deque[_InFlight] = deque()
         self._cost_in_flight = 0
-        self._cost_since_ack_request = 0
+        self._cost_since_ack_request = self._beats = 0
+        self._is_due = self._ack_wanted = False
+        self._rests_until = 0.0
         self.notice(store.tracks, 0)
         self._clock = clock
         self.request_ack()
 
     def notice(self, changed: Iterable[Key], clock: int) -> None:
         self._clock = clock
+        publisher, is_wanted = None, False
         for key in changed:
-            if self._wants(key[0]) and (self._resume.system or not is_system(key[1])):
+            if key[0] != publisher:
+                publisher, is_wanted = key[0], self._wants(key[0])
+            if is_wanted and (self._resume.system or not is_system(key[1])):
                 self._pending.setdefault(key, clock)
 
     def notice_attributes(self, publishers: Iterable[str]) -> None:
         for publisher in filter(self._wants, publishers):
-            self._unreported[publisher], self._ack_wanted = None, True
+            self._unreported[publisher], self._is_due = None, True
             if publisher not in self._told:  # it may only now have the id that is wanted
                 names = self._store.names.get(publisher, ())
                 self.notice(((publisher, name) for name in names), self._clock)
@@ -156,16 +170,22 @@ class OutgoingStream:
         self._ends = {key: track.end for key, track in self._store.tracks.items()}
 
     def request_ack(self) -> None:
-        """Also the heartbeat: an Update tells of every publisher, even if there is no news."""
+        self.beat()
         self._ack_wanted = True
+
+    def beat(self) -> None:
+        """An Update is due even without news, and tells of all that were heard since the last."""
+        self._is_due, self._beats = True, self._beats + 1
+        self._ack_wanted |= self._beats % _BEATS_PER_ACK == 0
         for publisher, presence in self._presences.items():
-            is_old_news = presence.ended and self._told.get(publisher) == presence.state
-            if self._wants(publisher) and (self._is_broadcast or not is_old_news):
+            is_old_news = self._told.get(publisher) == (presence.state, presence.last_heard)
+            if (self._is_broadcast or not is_old_news) and self._wants(publisher):
                 self._unreported[publisher] = None
 
     def acknowledge(self, ack: Ack) -> None:
         if ack.epoch != self._resume.epoch:
             return
+        self.rest_seconds = min(ack.rest, LONGEST_REST_SECONDS)
         while self._in_flight and self._in_flight[0].sequence <= ack.sequence:
             done = self._in_flight.popleft()
             self._cost_in_flight -= done.cost
@@ -177,7 +197,10 @@ class OutgoingStream:
         return list(dict.fromkeys([*sent, *(name for _, name in self._pending)]))
 
     def next_update(self) -> tuple[Update, list[memoryview]] | None:
-        if self._cost_in_flight >= WINDOW_BYTES or not (self._pending or self._ack_wanted):
+        if self._cost_in_flight >= WINDOW_BYTES or not (self._pending or self._is_due):
+            return None
+        now = time.monotonic()
+        if now < self._rests_until and not self._is_due:
             return None
         draft = _Draft()
         while self._pending and draft.cost < self._update_bytes:
@@ -185,8 +208,9 @@ class OutgoingStream:
         reports = self._reports(draft)
         self._sequence += 1
         wants_ack = not self._is_broadcast and self._expect_ack(draft)
+        self._rests_until = 0.0 if self._pending else now + self.rest_seconds
         if not self._pending and not self._unreported:
-            self._ack_wanted = False
+            self._is_due = self._ack_wanted = False
         return Update(self._resume.epoch, self._sequence, reports, wants_ack), draft.buffers
 
     def _wants(self, publisher: str) -> bool:
@@ -206,9 +230,10 @@ class OutgoingStream:
 
     def _expect_ack(self, draft: _Draft) -> bool:
         """Count the update as in flight. True if it should be acknowledged at once."""
-        horizon = min(self._pending.values(), default=self._clock + 1) - 1
-        names = [item.tally.name for _, item in draft.items]
-        self._in_flight.append(_InFlight(self._sequence, draft.cost, horizon, names, draft.pinned))
+        horizon = min(self._pending.values()) - 1 if self._pending else self._clock
+        self._in_flight.append(
+            _InFlight(self._sequence, draft.cost, horizon, draft.names, draft.pinned)
+        )
         self._cost_in_flight += draft.cost
         self._cost_since_ack_request += draft.cost
         # Each acknowledgement wakes the training process, so they are asked for sparingly.
@@ -218,25 +243,25 @@ class OutgoingStream:
         return False
 
     def _reports(self, draft: _Draft) -> list[Report]:
-        # A viewer that hears of an end must have all that came before it.
-        unsent = {publisher for publisher, _ in self._pending}
+        unsent: set[str] | None = None
         now = time.time()
         reports = []
-        groups = [(p, [item for _, item in run]) for p, run in groupby(draft.items, itemgetter(0))]
-        served = {publisher for publisher, _ in groups}
+        groups = draft.groups
         for publisher in islice(self._unreported, _MOST_REPORTS):
-            if publisher not in served and (draft.cost < UPDATE_BYTES or not groups):
+            if draft.cost < UPDATE_BYTES or not groups:
                 self._describe(publisher, draft)
                 groups.append((publisher, []))
         for publisher, items in groups:
             self._unreported.pop(publisher, None)
             presence = self._presences[publisher]
-            age = round(max(0.0, now - presence.last_heard), 2)
+            age = max(0.0, now - presence.last_heard)
             state = presence.state
-            if presence.ended and publisher in unsent:
-                state = "silent" if age > SILENT_SECONDS else "live"
+            if state in ENDED:  # a viewer that hears of an end must have all that came before it
+                unsent = {each for each, _ in self._pending} if unsent is None else unsent
+                if publisher in unsent:
+                    state = "silent" if age > SILENT_SECONDS else "live"
             known = publisher in self._told and not self._is_broadcast
-            self._told[publisher] = state
+            self._told[publisher] = state, presence.last_heard
             total, identity = self._store.totals[publisher], None if known else presence.identity
             attributes = draft.attributes.pop(publisher, {})
             if self._is_broadcast:  # any message may be a viewer's first, and the end its last
@@ -261,13 +286,17 @@ class OutgoingStream:
             # Objects go one at a time, so a viewer holds at most one that is half assembled.
             self._transfer = self._transfer or self._begin_transfer(key, track)
             if self._transfer is not None:
-                self._pending[key] = self._pending.pop(key)
+                self._pending.move_to_end(key)
                 key = self._transfer.key
                 content = self._next_piece(self._transfer, draft)
         track = self._store.tracks[key]
         draft.cost += _ITEM_OVERHEAD + 4 * len(key[1])
-        self._describe(key[0], draft)
-        draft.items.append((key[0], Item(track.tally, content)))
+        if not draft.groups or draft.groups[-1][0] != key[0]:
+            self._describe(key[0], draft)
+            self._unreported.pop(key[0], None)
+            draft.groups.append((key[0], []))
+        draft.groups[-1][1].append(Item(track.tally, content))
+        draft.names.append(key[1])
         since = self._pending.pop(key)
         if self._cursors.get(key, 0) < self._ends.get(key, track.end):
             self._pending[key] = since

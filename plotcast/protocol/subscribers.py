@@ -82,6 +82,11 @@ class Subscribers:
         for stream in self._active():
             stream.request_ack()
 
+    def beat(self) -> None:
+        """Call this about once a second."""
+        for stream in self._active():
+            stream.beat()
+
     def outgoing(self) -> Iterator[bytes]:
         while self._greetings:
             held = [p for p, each in self._store.liveness.presences.items() if not each.evicted]

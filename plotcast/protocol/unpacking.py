@@ -56,7 +56,7 @@ class Unpacker:
 
         Raises MessageError if the whole update is unusable.
         """
-        data = split_body((i.content for report in update.reports for i in report.items), body)
+        data = split_body([i.content for report in update.reports for i in report.items], body)
         for report in update.reports:
             self._admit(report)
             for item in report.items:

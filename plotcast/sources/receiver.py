@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 
 _TEND_SECONDS = 0.5
 _FORWARD_SECONDS = 0.05
+_GATHER_SECONDS = 0.05  # waking costs more than reading a message
 _CLOSE_SECONDS = 2.0
 _RECORDER_SECONDS = 30.0
 _NO_NETWORK = Network()
@@ -228,6 +229,8 @@ class Receiver:
                         self.tcp.send(message)
                 elif self._store.has_news:
                     self.lock.notify_all()
+            if self.tcp and self.tcp.is_crowded and not self.tcp.has_backlog:
+                time.sleep(_GATHER_SECONDS)
             if endings != self._store.liveness.endings:
                 endings = self._store.liveness.endings
                 recover_journals()
@@ -238,7 +241,7 @@ class Receiver:
             source.tend()
         self._store.liveness.notice_silence()
         if self._subscribers:
-            self._subscribers.request_acks()
+            self._subscribers.beat()
 
     def _clean_up(self) -> None:
         self._claim.release()

@@ -32,7 +32,7 @@ STATES: tuple[State, ...] = ("live", "silent", "dead", "finished")
 _MOST_EVICTED = 1_000_000
 
 
-class Presence(msgspec.Struct, frozen=True):
+class Presence(msgspec.Struct, frozen=True, gc=False):
     identity: Identity
     state: State
     last_heard: float

@@ -58,6 +58,7 @@ class Runs:
         self._names: dict[str, str] = {}
         self._worker_of: dict[str, WorkerKey] = {}
         self._processes: dict[WorkerKey, list[str]] = {}
+        self._order: dict[WorkerKey, int] | None = None  # made on demand
         self._side_by_side: dict[tuple[str, str], None] = {}  # kept, as the evidence passes
 
     def ids(self) -> list[str]:
@@ -123,13 +124,15 @@ class Runs:
         ]
 
     def workers(self) -> list[WorkerStatus]:
-        return [self._status(worker) for worker in self.in_order(self._processes)]
+        return [self._status(worker) for worker in self._places()]
+
+    @property
+    def have_ended(self) -> bool:
+        """Whether every worker has."""
+        return all(self.presences[ids[-1]].ended for ids in self._processes.values())
 
     def in_order(self, workers: Collection[WorkerKey]) -> Collection[WorkerKey]:
-        if len(workers) < 2:
-            return workers
-        position = {run: index for index, run in enumerate(self._members)}
-        return sorted(workers, key=lambda worker: (position[worker[0]], natural_order(worker[1])))
+        return sorted(workers, key=self._places().__getitem__) if len(workers) > 1 else workers
 
     def admit(self, presences: Iterable[Presence]) -> bool:
         """True if there is more news than heartbeats."""
@@ -155,6 +158,14 @@ class Runs:
             self._arrange(changed)
         self.revision += has_news or bool(changed)
         return has_news or bool(changed)
+
+    def _places(self) -> dict[WorkerKey, int]:
+        """The workers by run and rank, each with its place in that order."""
+        if self._order is None:
+            position = {run: index for index, run in enumerate(self._members)}
+            ordered = sorted(self._processes, key=lambda w: (position[w[0]], natural_order(w[1])))
+            self._order = {worker: place for place, worker in enumerate(ordered)}
+        return self._order
 
     def _guess(self, names: Iterable[str]) -> dict[str, Membership]:
         silent: dict[str, list[Presence]] = {name: [] for name in names}
@@ -191,7 +202,7 @@ class Runs:
         kept = {
             w: ids for w, ids in self._processes.items() if w[0] not in changed or w in processes
         }
-        self._processes = kept | processes
+        self._processes, self._order = kept | processes, None
         self.naming.update({run: self._names[run] for run in self._members}, changed, self.config)
         self.hues.update(self._members, self._processes)
         self.layout += 1
@@ -262,7 +273,7 @@ def _overlap(first: Presence, second: Presence) -> bool:
     return hosts_differ and (is_heard or overlap > _CLOCK_SLACK_SECONDS)
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=1 << 17)
 def natural_order(text: str) -> str:
     """A sort key that puts 2 before 10."""
     return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), text)

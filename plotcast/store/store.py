@@ -339,7 +339,7 @@ def _may_be_nonfinite(data: Buffer) -> bool:
     """Byte 15 of a point has the top of its value's exponent. numpy costs more for a few."""
     if len(data) > _FEW_POINTS * POINT_BYTES:
         return True
-    return b"\x7f" in (tops := bytes(data[15::POINT_BYTES])) or b"\xff" in tops
+    return b"\x7f" in (tops := bytes(data)[15::POINT_BYTES]) or b"\xff" in tops
 
 
 def _run_of(presence: Presence) -> object:

@@ -8,6 +8,7 @@ from plotcast.journal import directory as files
 from plotcast.journal.directory import Head, Journal, journals_in
 from plotcast.journal.records import Counter
 from plotcast.paths import shm_directory
+from plotcast.protocol.subscribers import Subscribers
 from plotcast.publisher.options import Options
 from plotcast.publisher.sending.outbox import Outbox
 from plotcast.publisher.sending.registration import Registration
@@ -59,9 +60,13 @@ class Journaling:
             self._release = _Release(*self._writer.checkpoint(counters))
 
     def tend(
-        self, now: float, clock: int, recorder: Recorder | None, behind: Callable[[int], object]
+        self,
+        now: float,
+        subscribers: Subscribers,
+        recorder: Recorder | None,
+        behind: Callable[[int], object],
     ) -> None:
-        """`clock` covers all that was taken. `behind` gives the viewers that lack some up to it."""
+        """`behind` gives the viewers that lack some of the changes up to a clock."""
         if recorder and recorder.has_started and not self._has_recording and self._writer.files:
             self._has_recording = True
             self._writer.files.mark(files.RECORDING_BEGUN)
@@ -70,8 +75,9 @@ class Journaling:
         if not release.deadline:
             ticket = recorder.request_series() if recorder else 0
             self._release = release._replace(
-                clock=clock, ticket=ticket, deadline=now + _PATIENCE_SECONDS
+                clock=subscribers.clock, ticket=ticket, deadline=now + _PATIENCE_SECONDS
             )
+            subscribers.request_acks()
         elif now >= self._check_at:
             self._check_at = now + _CHECK_SECONDS
             is_recorded = recorder is None or recorder.has_series(release.ticket)

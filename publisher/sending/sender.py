@@ -228,7 +228,7 @@ class Sender:
                     self._look_round()
                 beats, heartbeat_at = beats + 1, now + _HEARTBEAT_SECONDS
                 self.store.liveness.hear(self.identity.id, "live", age=0)
-                self.subscribers.request_acks()
+                self.subscribers.beat()
                 if tcp:
                     tcp.tend()
             if self.outbox.has_frames:  # resting would save nothing: frames are not batched
@@ -246,8 +246,8 @@ class Sender:
                 if not has_mail:
                     self.outbox.wake_on_next(rings=points <= _MOST_RUNG_POINTS)
                 self._collect()
+            self._journaling.tend(now, self.subscribers, self.recorder, self._behind)
             self._send()
-            self._journaling.tend(now, self.subscribers.clock, self.recorder, self._behind)
             if self._flushes:
                 self._settle_flushes()
 

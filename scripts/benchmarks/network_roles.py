@@ -7,33 +7,11 @@ import time
 import numpy as np
 
 import plotcast
+from benchmarks.simulated_workers import value_of
 from plotcast.transport.sockets import allow_many_descriptors
 
 RELAY = "tcp://10.77.0.1:7000"
 SECONDS, POINTS_PER_SECOND = 60, 100
-FRAMES = 10
-
-
-def send_frames() -> None:
-    with plotcast.Publisher("bench", multicast=True) as pub:
-        pub.scalar("ready", 1)
-        print(flush=True)
-        input()
-        for step in range(FRAMES):
-            pub.matrix("frame", np.random.default_rng(step).random((512, 512), np.float32), step)
-            time.sleep(0.5)
-        print(flush=True)
-        input()
-
-
-def watch_frames() -> None:
-    with plotcast.Subscriber(multicast=True) as sub:
-        while "ready" not in sub.board.names():
-            assert sub.poll(30), "no publisher was found"
-        print(flush=True)
-        while "frame" not in sub.board.names() or len(sub.board.history("frame")) < FRAMES:
-            assert sub.poll(30), "a frame did not arrive"
-        print(flush=True)
 
 
 def send_points(first: str, count: str) -> None:
@@ -46,34 +24,39 @@ def send_points(first: str, count: str) -> None:
     started = time.monotonic()
     for step in range(SECONDS * POINTS_PER_SECOND):
         time.sleep(max(0, started + step / POINTS_PER_SECOND - time.monotonic()))
-        for pub in pubs:
-            pub.scalar("x", step / 2, step)
+        for rank, pub in zip(ranks, pubs, strict=True):
+            pub.scalar("loss", value_of(rank, step), step)
     input()
 
 
-def watch_points(count: str) -> None:
+def watch_points(workers: str, seconds: str, rate: str, *relays: str) -> None:
     """A point's delay runs from its logging call to the poll that brought it."""
-    total, deadline = SECONDS * POINTS_PER_SECOND, time.monotonic() + 3 * SECONDS
-    delays = np.full((int(count), total), np.nan)
-    held = np.zeros(int(count), int)
-    with plotcast.Subscriber(RELAY) as sub:
+    count, total = int(workers), int(seconds) * int(rate)
+    delays, held = np.full((count, total), np.nan), [0] * count
+    with plotcast.Subscriber(*relays) as sub:
+        deadline = time.monotonic() + 3 * int(seconds) + 60
+        while len(sub.board.workers()) < count:
+            assert time.monotonic() < deadline, "not all workers were found"
+            sub.poll(1)
         print(flush=True)
-        while held.min() < total and time.monotonic() < deadline:
-            time.sleep(0.05)
+        while min(held) < total and time.monotonic() < deadline:
+            time.sleep(max(0.05, count / 20_000))  # or this loop would cost more than the viewer
             sub.poll(1)
             now = time.time()
-            traces = sub._catalog.traces("x")
-            for trace in traces:
-                rank, times = int(trace.worker), trace.series.times
-                delays[rank, held[rank] : len(times)] = now - times[held[rank] :]
-                held[rank] = len(times)
-    series = [trace.series for trace in traces]
-    exact = sum(
-        int(((s.steps == np.arange(len(s))) & (s.values == s.steps / 2)).sum()) for s in series
-    )
-    edge = 10 * POINTS_PER_SECOND
-    first, last = np.nanmedian(delays[:, :edge]), np.nanmedian(delays[:, -edge:])
-    print(json.dumps({"exact": exact, "first": first, "last": last}), flush=True)
+            for trace in sub._catalog.traces("loss"):
+                rank, points = int(trace.worker), trace.content.points
+                if (first := held[rank]) < len(points):
+                    held[rank] = len(points)
+                    delays[rank, first : len(points)] = now
+    exact = 0
+    for trace in sub._catalog.traces("loss"):
+        rank, series, steps = int(trace.worker), trace.series, np.arange(len(trace.series))
+        exact += int(((series.steps == steps) & (series.values == value_of(rank, steps))).sum())
+        delays[rank, : len(series)] -= series.times
+    edge = 10 * int(rate)
+    parts = {"first": delays[:, :edge], "last": delays[:, -edge:], "median": delays}
+    figures = {name: np.nanmedian(part) for name, part in parts.items()}
+    print(json.dumps(figures | {"exact": exact, "longest": np.nanmax(delays)}), flush=True)
     input()
 
 

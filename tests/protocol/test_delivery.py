@@ -15,6 +15,7 @@ from plotcast.plots.histogram import bin_values
 from plotcast.plots.series import POINT
 from plotcast.protocol import envelope, outgoing
 from plotcast.protocol.incoming import IncomingStream
+from plotcast.protocol.messages import UPDATES
 from plotcast.protocol.sink import Sink
 from plotcast.protocol.subscribers import Subscribers
 from plotcast.protocol.unpacking import Origin
@@ -175,3 +176,44 @@ def places(tree):
         yield tree, key
         if isinstance(value, dict | list):
             yield from places(value)
+
+
+def test_a_publisher_rests_as_asked_but_not_in_a_backlog_or_a_flush(small_updates, monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(outgoing.time, "monotonic", lambda: now[0])
+    pair = Pair()
+    pair.settle()
+    pair.incoming.rest_seconds = 3600
+    for _ in range(2):  # the first update is answered, although it did not ask for that
+        pair.log("scalar", 1)
+        pair.deliver(pair.channel.popleft())
+    pair.log("scalar", 1)
+    assert not pair.channel
+    now[0] += outgoing.LONGEST_REST_SECONDS
+    pair.log("scalar", 400)
+    assert len(pair.channel) > 1
+    while pair.channel:
+        pair.deliver(pair.channel.popleft())
+    assert len(pair.held("scalar").points) == 403
+    pair.log("scalar", 1)
+    assert not pair.channel
+    pair.settle()
+    assert len(pair.held("scalar").points) == 404
+
+
+def test_a_heartbeat_tells_only_of_the_publishers_that_were_heard_since_the_last():
+    pair, other = Pair(), msgspec.structs.replace(IDENTITY, id="e" * 16)
+    pair.store.liveness.greet(other, "test", age=3)
+    pair.settle()
+
+    def told():
+        pair.subscribers.beat()
+        (message,) = pair.subscribers.outgoing()
+        return [(r.publisher, r.state) for r in envelope.unpack(message, UPDATES)[0].reports]
+
+    assert told() == []
+    pair.store.liveness.hear(other.id, "live", age=0)
+    assert told() == [(other.id, "live")]
+    pair.store.liveness.hear(ID, "dead", age=None)
+    assert told() == [(ID, "dead")]
+    assert told() == []

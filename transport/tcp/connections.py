@@ -11,6 +11,7 @@ from plotcast.errors import MessageError
 from plotcast.protocol import envelope
 from plotcast.protocol.incoming import IncomingStream
 from plotcast.protocol.messages import ANY, Ack, Resume
+from plotcast.protocol.outgoing import LONGEST_REST_SECONDS
 from plotcast.protocol.sink import Sink
 from plotcast.protocol.subscribers import Subscribers
 from plotcast.protocol.unpacking import Origin
@@ -22,6 +23,8 @@ from plotcast.transport.tcp.curve_sockets import Dialer, Listener
 
 _GREET_SECONDS = 0.5
 _PROBE_SECONDS = 2.0
+# Workers send five updates a second. Past that many workers, they are asked to send fewer.
+_CROWD, _UPDATES_PER_SECOND = 200, 1000
 
 
 class _Peer:
@@ -49,6 +52,7 @@ class TcpConnections:
         self._subscribers = subscribers
         self._sink = sink
         self._once = notices.Once()
+        self._rest_seconds = 0.0
         self._by_topic: dict[bytes, _Peer] = {}
         self._callers: dict[bytes, _Peer] = {}  # by routing id
         self._listener = Listener(network.listen, key) if network.listen else None
@@ -73,15 +77,24 @@ class TcpConnections:
         peers = zip(dialed, self._dialed.values(), strict=True)
         return [endpoint.address for endpoint, peer in peers if not peer.connection]
 
+    @property
+    def is_crowded(self) -> bool:
+        """Whether so many publish to it that their messages are best read in batches."""
+        return self._rest_seconds > 0
+
+    @property
+    def has_backlog(self) -> bool:
+        return self._listener is not None and self._listener.has_backlog
+
     def handle(self, ready: Collection[object]) -> None:
-        if self._listener and any(each in ready for each in self._listener.pollables):
-            for caller, message in self._listener.read():
+        if self._listener:
+            for caller, message in self._listener.read(ready):
                 peer = self._callers.get(caller) or self._admit(self._listener, caller, message)
                 if peer is not None:
                     self._receive(peer, message)
         for dialer, peer in self._dialed.items():
             if any(each in ready for each in dialer.pollables):
-                for message in filter(None, dialer.read()):
+                for message in filter(None, dialer.read(ready)):
                     peer.connection = dialer.connections
                     self._receive(peer, message)
                 self._greet(dialer, peer)
@@ -105,9 +118,14 @@ class TcpConnections:
                 del self._callers[caller], self._by_topic[peer.topic]
                 if self._subscribers:
                     self._subscribers.leave(peer.topic)
-        for peer in self._by_topic.values():
-            if peer.incoming and peer.incoming.needs_resume:
-                peer.send(envelope.pack(peer.topic, peer.incoming.resume()))
+        publishing = [(p, p.incoming) for p in self._by_topic.values() if p.incoming]
+        count = len(publishing)
+        rest = min(LONGEST_REST_SECONDS, count / _UPDATES_PER_SECOND)
+        self._rest_seconds = rest if count > _CROWD else 0.0
+        for peer, incoming in publishing:
+            incoming.rest_seconds = self._rest_seconds
+            if incoming.needs_resume:
+                peer.send(envelope.pack(peer.topic, incoming.resume()))
 
     def close(self) -> None:
         for end in filter(None, (self._listener, *self._dialed)):
@@ -115,6 +133,8 @@ class TcpConnections:
 
     def _add_peer(self, send: Callable[[bytes], bool], publishes: bool) -> _Peer:
         incoming = IncomingStream(self._sink, Origin("tcp")) if publishes and self._sink else None
+        if incoming:
+            incoming.rest_seconds = self._rest_seconds
         peer = _Peer(send, incoming)
         self._by_topic[peer.topic] = peer
         return peer

@@ -3,7 +3,7 @@
 import contextlib
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import zmq
 from zmq.utils import z85
@@ -18,6 +18,7 @@ from plotcast.transport.network import split_address
 _MESSAGES_PER_TURN = 256
 _REDIAL_SECONDS = 0.5
 _REFUSALS_AFTER_SUCCESS = 10  # the first ones are what a job's end looks like through a tunnel
+_NOW, _NOW_AND_MORE = int(zmq.NOBLOCK), int(zmq.NOBLOCK | zmq.SNDMORE)
 _ZAP_ADDRESS = "inproc://zeromq.zap.01"
 _REFUSALS = (
     zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
@@ -34,9 +35,9 @@ def _key_pair(key: Key, side: str) -> tuple[bytes, bytes]:
 def _prepare(target: sockets.Socket, host: str) -> None:
     target.setsockopt(zmq.IPV6, ":" in host)
     target.setsockopt(zmq.LINGER, 100)  # for the last acknowledgement
-    # A peer whose host vanished never closes its connection.
-    target.setsockopt(zmq.HEARTBEAT_IVL, 3000)
-    target.setsockopt(zmq.HEARTBEAT_TIMEOUT, 20_000)
+    # A peer whose host vanished never closes its connection. A ping costs as much as an update.
+    target.setsockopt(zmq.HEARTBEAT_IVL, 10_000)
+    target.setsockopt(zmq.HEARTBEAT_TIMEOUT, 15_000)
 
 
 def _events(monitor: sockets.Socket) -> Iterator[tuple[int, int]]:
@@ -48,6 +49,8 @@ def _events(monitor: sockets.Socket) -> Iterator[tuple[int, int]]:
 
 class Listener:
     def __init__(self, address: str, key: Key) -> None:
+        self.has_backlog = False
+        """The last `read` may have left messages."""
         self._key = key
         self._once = notices.Once()
         # Its own context, since one context has room for only one authenticator.
@@ -67,10 +70,12 @@ class Listener:
         self.pollables = (self._socket, self._monitor, self._authenticator)
         self.endpoint = sockets.bind(self._socket, "tcp", lambda: f"{_numeric(host)}:{port}")
 
-    def read(self) -> Iterator[tuple[bytes, bytes]]:
+    def read(self, ready: Collection[object]) -> Iterator[tuple[bytes, bytes]]:
         """Peers and their messages."""
-        self._authenticate()
-        for event, cause in _events(self._monitor):
+        self.has_backlog = False
+        if self._authenticator in ready:
+            self._authenticate()
+        for event, cause in _events(self._monitor) if self._monitor in ready else ():
             if event != zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL:  # that is any port scan
                 if cause in (zmq.PROTOCOL_ERROR_ZMTP_CRYPTOGRAPHIC, 400):
                     reason = f"it does not have this {self._key!r}; {KEY_REMEDY}"
@@ -78,14 +83,19 @@ class Listener:
                     reason = "it is not plotcast"
                 self._once.warn(reason, f"refused a peer of {self.endpoint.address}: {reason}")
         with contextlib.suppress(zmq.Again):
-            for _ in range(_MESSAGES_PER_TURN):
-                peer, message, *_ = self._socket.recv_multipart(zmq.NOBLOCK)
-                yield peer, message
+            for _ in range(_MESSAGES_PER_TURN if self._socket in ready else 0):
+                # `recv_multipart` and `send_multipart` take several times as long.
+                peer, frame = self._socket.recv(_NOW), self._socket.recv(copy=False)
+                if frame.more:
+                    self._socket.recv_multipart()
+                yield peer, frame.bytes
+            self.has_backlog = self._socket in ready
 
     def send(self, peer: bytes, message: bytes) -> bool:
         """False if the peer is gone."""
         try:
-            self._socket.send_multipart((peer, message), zmq.NOBLOCK)
+            self._socket.send(peer, _NOW_AND_MORE)
+            self._socket.send(message, _NOW)
         except zmq.ZMQError:
             return False
         return True
@@ -129,9 +139,9 @@ class Dialer:
         self.pollables = (self._socket, self._monitor)
         self._dial()
 
-    def read(self) -> Iterator[bytes]:
+    def read(self, ready: Collection[object]) -> Iterator[bytes]:
         yield from sockets.waiting_messages(self._socket, _MESSAGES_PER_TURN)
-        for event, _ in _events(self._monitor):
+        for event, _ in _events(self._monitor) if self._monitor in ready else ():
             self.is_connected = event == zmq.EVENT_HANDSHAKE_SUCCEEDED
             self.connections += self.is_connected
             # After some errors ZeroMQ does not try again by itself.

@@ -49,6 +49,8 @@ class Samples(NamedTuple):
         return x[order], y[order]
 
     def means(self) -> Means:
+        if self.rows is None and np.isfinite(self.y).all():
+            return Means(self.x, self.y, np.ones(len(self.x)))
         blocks = self.blocks[self.blocks[:, block.FINITE] > 0]
         weights = np.concatenate([np.ones(len(self.x)), blocks[:, block.FINITE]])
         x = np.concatenate([self.x, blocks[:, block.X_LOW] / 2 + blocks[:, block.X_HIGH] / 2])

@@ -14,7 +14,7 @@ from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.reduction import fitting_span, plottable_range
 from plotcast.viewer.drawing.scales import Span
 from plotcast.viewer.drawing.theme import Colour, faded
-from plotcast.viewer.lines.band import Outline, draw_band, mean_line
+from plotcast.viewer.lines.band import Outline, bounding, draw_band, mean_line
 from plotcast.viewer.lines.line import Abscissa, Line
 from plotcast.viewer.lines.samples import Means
 from plotcast.viewer.panels.legend import draw_legend
@@ -45,9 +45,7 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
     is_marked = _remark(scene, all_lines)
     x_span = _x_span(all_lines, style).limited(_counted_from(origin, style))
     columns = painter.size_of(box)[0]
-    outlines = [
-        [line.samples(x_span, columns).outline() for line in each.raw] for each in all_lines
-    ]
+    outlines = [_outlines(each, x_span, columns, style) for each in all_lines]
     flat = [outline for group in outlines for outline in group]
     y_span = _y_span(flat, x_span, style, 0.1 if is_marked else 0.04)
     has_inset = any(len(layer.content.points) > (style.last or np.inf) for layer in layers)
@@ -80,10 +78,15 @@ def _lines_of(group: Group, style: Style, origin: int, last: int) -> _Lines:
     return _Lines(group.look, raw, smooth)
 
 
+def _outlines(lines: _Lines, x_span: Span, columns: int, style: Style) -> list[Outline]:
+    outlines = [line.samples(x_span, columns).outline() for line in lines.raw]
+    return bounding(outlines, style.yscale == "log")
+
+
 def _legend_entry(lines: _Lines, entries: int) -> Entry:
     latest = sum(float(line.values[-1]) / len(lines.raw) for line in lines.raw)
     text = numbers.number(latest, 4 if entries < 4 else 3)
-    label = lines.look.label or (f"mean of {len(lines.raw)}" if len(lines.raw) > 1 else "")
+    label = lines.look.label or (f"mean of {len(lines.raw):,}" if len(lines.raw) > 1 else "")
     return Entry(Look(label, lines.look.colour), text)
 
 
@@ -193,9 +196,9 @@ def _draw_inset(
     all_lines = [_lines_of(group, Style(x=style.x), origin, 0) for group in groups]
     x_span, columns = _x_span(all_lines, style), painter.size_of(area)[0]
     outlines = [
-        (each.look.colour, line.samples(x_span, columns).outline())
+        (each.look.colour, outline)
         for each in all_lines
-        for line in each.raw
+        for outline in _outlines(each, x_span, columns, style)
     ]
     ranges = (plottable_range(y, main.y.log) for _, (_, y) in outlines)
     axes = Axes(area, x_span, fitting_span(ranges, 0, main.y.log))

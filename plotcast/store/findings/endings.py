@@ -23,14 +23,16 @@ def first_ending(workers: list[Worker], reaches: Mapping[str, Reach]) -> Draft |
     if killed and not (first and not killed[0].died_before(_raised_at(first))):
         kind, headline, causes, lines = "killed", "killed", killed, grouped(killed, _vanishing)
     elif first := first or min((w for w in workers if w.error), key=_raised_at, default=None):
-        alike = [each for each in workers if each.error and _raising(each) == _raising(first)]
+        said = _raising(first)
+        alike = [each for each in workers if each.error and _raising(each) == said]
         kind, headline, lines = "exception", "failed", grouped(alike, _raising)
         causes = sorted(alike, key=_raised_at)
         if first.lost_a_peer:
             lines.append("the cause is in another process, of which nothing is known here")
     else:
         return None
-    others = [each for each in workers if each not in causes and consequence(each)]
+    blamed = set(causes)
+    others = [each for each in workers if each not in blamed and consequence(each)]
     names = [each.name for each in causes]
     lines += grouped(others, consequence)
     return Draft(kind, headline, names, step_of(names[0], reaches), causes[0].place, lines)

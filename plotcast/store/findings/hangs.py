@@ -76,7 +76,8 @@ def _stuck_alone(
 ) -> Draft | None:
     causes = [each for each in alone if each.is_mute] or _minority(alone) or alone
     seconds, own = causes[0].seconds, reaches.get(causes[0].name)
-    others = [each for each in ranks if each not in causes]
+    blamed = set(causes)
+    others = [each for each in ranks if each not in blamed]
     # An evaluator may well wait while trainers go on, but it logs under other names.
     is_overtaken = own and any(r.name == own.name and r.step > own.step for r in reaches.values())
     if not (is_overtaken or causes[0].is_mute or all(e.is_held_up(seconds) for e in others)):
@@ -132,7 +133,8 @@ def _all_waiting(
         lines = grouped([e.worker for e in ranks], lambda w: f"waits|wait{waiting_in(w.place)}")
         causes = [ranks[0].name] if len(ranks) == 1 else []
         ranks = []
-    by_name = {each.name: each for each in ranks if each.name not in causes}
+    blamed = set(causes)
+    by_name = {each.name: each for each in ranks if each.name not in blamed}
     lines += grouped([e.worker for e in by_name.values()], lambda w: _other_text(by_name[w.name]))
     steps = [reaches[name].step for name in causes if name in reaches]
     step = max(steps or [each.step for each in reaches.values()], default=None)
