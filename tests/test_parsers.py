@@ -115,6 +115,7 @@ def test_an_offset_table_that_names_one_node_again_and_again_is_read_once(tmp_pa
         offset = writer._write(
             Table(level, {"x": Listing("scalar", [Pointer(offset, 3, 3, 1)] * 9)})
         )
-    writer._write(Status(0, "finished", IDENTITY, tables=[offset] * 9), is_checkpoint=True)
+    writer._checkpoint = writer.size
+    writer._write(Status(0, "finished", IDENTITY, tables=[offset] * 9))
     writer.abandon()
     assert [entry.plot.value for entry in Recording(writer.path).seek("x")] == [0.5]

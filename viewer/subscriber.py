@@ -96,7 +96,7 @@ class Subscriber:
     ) -> None:
         limits, allow_code = resolve_limits(limits), environment.flag("allow_code", allow_code)
         registry = Registry()
-        self._catalog = TraceCatalog()
+        self._catalog = TraceCatalog(limits)
         self.board = Board(self._catalog)
         self._closed = False
         claim = claim or registry.claim(entry)
@@ -118,6 +118,7 @@ class FrontSubscriber(Subscriber):
         disk: Disk = NO_DISK,
         where: Expression | None = None,
     ) -> None:
+        disk = msgspec.structs.replace(disk, is_lazy=not disk.speed)
         self._open(entry, claim, network, disk, allow_code, None)
         self.disk = disk
         self._replay = Replay(disk.speed) if disk.speed else None
@@ -138,10 +139,10 @@ class FrontSubscriber(Subscriber):
 
     @property
     def expects_more(self) -> bool:
-        ended = (worker.ended for worker in self.catalog.runs.workers())
+        is_running = not self.catalog.runs.have_ended
         is_playing = self._replay is not None and self._replay.is_playing
         may_match = self._filter is not None and self._filter.expects_more
-        return self._receiver.expects_more or is_playing or may_match or not all(ended)
+        return self._receiver.expects_more or is_playing or may_match or is_running
 
     @property
     def refused_plots(self) -> int:

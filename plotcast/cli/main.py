@@ -3,6 +3,7 @@
 import click
 
 from plotcast.cli.commands.check import check
+from plotcast.cli.commands.compact import compact
 from plotcast.cli.commands.delete import delete
 from plotcast.cli.commands.demo import demo
 from plotcast.cli.commands.doctor import doctor
@@ -21,7 +22,10 @@ from plotcast.version import __version__
 
 @click.group(
     cls=Group,
-    commands=[check, delete, demo, doctor, edit, export, keygen, ls, relay, run, runs, view, why],
+    commands=[
+        *(check, compact, delete, demo, doctor, edit, export),
+        *(keygen, ls, relay, run, runs, view, why),
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="plotcast")

@@ -8,9 +8,8 @@ from plotcast.importers.logs import Job, LogFile
 from plotcast.limits import MAX_NAME_LENGTH
 from plotcast.plots import Plot, Scalar
 from plotcast.plots.series import POINT_BYTES
-from plotcast.recordings.chunks import to_body
 from plotcast.recordings.write.backlog import Rows, Waiting
-from plotcast.recordings.write.batching import CHUNK_BYTES, Batch
+from plotcast.recordings.write.batching import CHUNK_BYTES, batches
 from plotcast.recordings.write.writer import Writer
 from plotcast.store.attributes import MEMBERSHIP, Attribute, Attributes, Membership
 from plotcast.store.identity import Identity, derived_id, digest
@@ -92,7 +91,8 @@ class ImportWriter:
                 end = Presence(
                     self._presence.identity, "finished", self.ended, "file", self._attributes
                 )
-                self._writer.write_checkpoint(end, list(self._tallies.values()), last=True)
+                self._writer.count(self._tallies.values())
+                self._writer.write_end(end)
         finally:
             self._writer.abandon()
 
@@ -111,8 +111,8 @@ class ImportWriter:
         return self._tallies[name]
 
     def _write(self, waiting: Waiting) -> None:
-        batch = Batch().add([waiting])
-        self._writer.write_data(self._presence, batch.parts, to_body(batch.buffers))
+        for batch in batches([waiting], as_blocks=True):
+            self._writer.write_sealed(self._presence, batch)
 
 
 def to_label(text: str) -> str:

@@ -8,6 +8,7 @@ import msgspec
 
 from plotcast.limits import MAX_NAME_LENGTH
 from plotcast.plots.base import Plot, require
+from plotcast.plots.series import is_system
 
 Bounds = tuple[float | None, float | None]
 Scale = Literal["linear", "log"]
@@ -108,3 +109,8 @@ _EXPECTED = {
     "history": "True or False",
     "cmap": "the name of a matplotlib colormap",
 }
+
+
+def is_plot(name: str) -> bool:
+    """Styles and system metrics travel under reserved names."""
+    return name != STYLES_NAME and not is_system(name)

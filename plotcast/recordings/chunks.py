@@ -1,5 +1,6 @@
 """The chunks of a recording: their envelope, and what they describe."""
 
+import math
 import struct
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,21 +11,27 @@ import msgspec
 from plotcast.limits import MIB
 from plotcast.protocol import compression
 from plotcast.protocol.messages import Piece, StateName, Stretch
+from plotcast.recordings.columns import to_columns
 from plotcast.store.attributes import Attributes
 from plotcast.store.identity import Identity
 from plotcast.store.tally import Count, Step, Tally
 
-VERSION = 1
+VERSION = 2
 SUFFIX = ".plotcast"
 SIGNATURE = b"\x89plotcast\r\n"
 START = SIGNATURE + bytes([VERSION])
 MARK = b"\x89PCk"
-LARGEST_META = 256 * MIB
+LARGEST_META, LARGEST_BLOCK = 256 * MIB, MIB
+COLUMNS = 2
+"""The codec of a sealed block, beside those of `compression`."""
+_LOOSE = 0x80  # in the codec's byte
 
 # mark, version, codec, meta length, stored length, raw length, checkpoint, two checksums
 _FIELDS = struct.Struct("<4sBBIQQQII")
 _SEAL = struct.Struct("<I")
 HEADER_BYTES = _FIELDS.size + _SEAL.size
+_HEARTBEAT = struct.Struct("<dI")
+HEARTBEAT_BYTES = _HEARTBEAT.size
 
 
 class _Meta(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -65,6 +72,15 @@ class Table(_Meta, frozen=True, tag="table"):
 
     level: Count
     plots: dict[str, Listing]
+    loose: bool = False
+    """It leads to loose chunks, and to no others."""
+
+
+class Packed(msgspec.Struct, frozen=True, array_like=True):
+    """`size` bytes, as zstd."""
+
+    size: Count
+    data: bytes
 
 
 class Status(_Meta, frozen=True, tag="status"):
@@ -83,6 +99,10 @@ class Status(_Meta, frozen=True, tag="status"):
     """In a checkpoint: the chunks that have the newest attributes."""
     edition: Count = 0
     """In the first chunk: how often the file was written anew under its name."""
+    sealed: Count = 0
+    """In a checkpoint: the loose chunks before this offset are all in sealed ones."""
+    contents: Packed | None = None
+    """In the last checkpoint of a closed file. It stands for `tallies`."""
 
 
 Meta = Data | Table | Status
@@ -100,6 +120,8 @@ class Header(NamedTuple):
     """The offset of the newest one up to here, or 0."""
     meta_checksum: int
     body_checksum: int
+    is_loose: bool
+    """Its points, or those that it points to, will be written again when they are sealed."""
 
     @property
     def body_offset(self) -> int:
@@ -126,11 +148,38 @@ def to_body(buffers: Sequence[memoryview]) -> Body:
     return Body(codec, stored, len(raw), crc32(stored))
 
 
-def pack(offset: int, checkpoint: int, meta: Meta, body: Body) -> list[memoryview]:
+def to_block(points: memoryview) -> Body:
+    stored = to_columns(points)
+    if len(stored) >= len(points):
+        return to_body([points])
+    return Body(COLUMNS, stored, len(points), crc32(stored))
+
+
+def pack_heartbeat(time: float) -> bytes:
+    """It is overwritten in place, so it has a checksum of its own."""
+    return _HEARTBEAT.pack(time, crc32(struct.pack("<d", time)))
+
+
+def unpack_heartbeat(data: bytes) -> float:
+    """0 if it was caught while it changed."""
+    time, checksum = _HEARTBEAT.unpack(data.ljust(HEARTBEAT_BYTES, b"\0"))
+    return float(time) if crc32(data[:8]) == checksum and math.isfinite(time) else 0.0
+
+
+def pack(
+    offset: int,
+    checkpoint: int,
+    meta: Meta,
+    body: Body,
+    *,
+    is_loose: bool = False,
+    version: int = VERSION,
+) -> list[memoryview]:
+    codec = body.codec | _LOOSE if is_loose else body.codec
     described = msgspec.msgpack.encode(meta)
     sizes = (len(described), len(body.stored), body.raw_bytes)
     checksums = (crc32(described), body.checksum)
-    fields = _FIELDS.pack(MARK, VERSION, body.codec, *sizes, checkpoint, *checksums)
+    fields = _FIELDS.pack(MARK, version, codec, *sizes, checkpoint, *checksums)
     return [memoryview(fields + _seal(fields, offset) + described), body.stored]
 
 
@@ -139,8 +188,9 @@ def unpack_header(data: bytes, offset: int) -> Header | None:
     fields = data[: _FIELDS.size]
     if len(data) < HEADER_BYTES or data[_FIELDS.size : HEADER_BYTES] != _seal(fields, offset):
         return None
-    mark, *values = _FIELDS.unpack(fields)
-    return Header(offset, *values) if mark == MARK else None
+    mark, version, codec, *rest = _FIELDS.unpack(fields)
+    values = (offset, version, codec & ~_LOOSE, *rest, codec >= _LOOSE)
+    return Header._make(values) if mark == MARK else None
 
 
 def _seal(fields: bytes, offset: int) -> bytes:

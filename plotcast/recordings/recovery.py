@@ -13,7 +13,7 @@ from plotcast.journal.directory import Journal, journals_in
 from plotcast.journal.reader import JournalReader
 from plotcast.limits import Limits
 from plotcast.paths import shm_directory
-from plotcast.recordings.places import files_of
+from plotcast.recordings.places import draft_of, files_of
 from plotcast.recordings.read.overview import read_overview
 from plotcast.recordings.write.tail import append_tail
 from plotcast.recordings.write.writer import Writer
@@ -86,6 +86,7 @@ def _recover(journal: Journal) -> bool:
             writer.abandon()
             paths = [writer.path]
     for path in paths:
+        locks.remove(draft_of(path))  # it may have been killed as it wrote the file anew
         overview = read_overview(path, _UNLIMITED)
         if overview is None:  # it was killed as it made the file
             os.unlink(path)

@@ -3,34 +3,32 @@
 import copy
 import functools
 import os
-import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 import msgspec
 
-from plotcast import environment, notices
-from plotcast.errors import MessageError, RecordingError
-from plotcast.limits import Limits, resolve_limits
+from plotcast import environment
+from plotcast.limits import MIB, Limits, resolve_limits
 from plotcast.plots import Scalar
 from plotcast.plots.series import POINT_BYTES, is_system
 from plotcast.plots.style import STYLES_NAME
 from plotcast.progress import Progress, ignore_progress, part_of
 from plotcast.recordings.read.finding import PathLike, introduce
-from plotcast.recordings.read.frame_cache import hold_frames
 from plotcast.recordings.read.gaps import Gaps
 from plotcast.recordings.read.lookup import Lookup
 from plotcast.recordings.read.overview import Overview
-from plotcast.recordings.read.playback import Playback
 from plotcast.recordings.read.reader import Reader
 from plotcast.recordings.recovery import recover_journals
+from plotcast.sources.loader import Loader
 from plotcast.sources.overviews import by_run, runs_of, with_edits, with_membership, with_silence
 from plotcast.store.identity import new_id
-from plotcast.store.store import Store
+from plotcast.store.summaries import Summaries
 from plotcast.store.traces import TraceCatalog
 
 _OBJECT_BYTES = 2048  # roughly, of a histogram
 _UNLIMITED = 2**62
+_GROUP_BYTES = 64 * MIB
 
 
 class Archive:
@@ -47,6 +45,7 @@ class Archive:
         self._limits = resolve_limits(limits)
         self._trusted = environment.flag("allow_code", allow_code)
         self._has_styles = True
+        self._tabled: dict[str, dict[str, tuple[int, str]]] = {}
         self.kept_alive: object = None
         """What owns its temporary files."""
         recover_journals()
@@ -88,93 +87,100 @@ class Archive:
         archive._hold(sorted(files, key=lambda each: each.identity.started))
         return archive
 
-    @property
+    @functools.cached_property
     def kinds(self) -> dict[str, str]:
-        """By name, of the plots that the offset tables list. Of several kinds, scalar wins."""
-        return self._listing()[0]
+        """By name, of the plots that the files list. Of several kinds, scalar wins."""
+        kinds: dict[str, str] = {}
+        listings = (f.contents.layout if f.contents else self._plots(f) for f in self.overviews)
+        for listing in {id(each): each for each in listings}.values():
+            for name, (_, kind) in listing.items():
+                if not is_system(name) and kinds.get(name) != Scalar.kind:
+                    kinds[name] = kind
+        return kinds
+
+    def summaries(self) -> dict[str, dict[str, Summaries]]:
+        """By run and worker, of the runs that need nothing else: each of their workers is one
+        process, whose file is sealed and whole.
+        """
+        found: dict[str, dict[str, Summaries]] = {}
+        for run, files in self.files.items():
+            own = {
+                self.runs.worker_of(file.identity.id): file.contents
+                for file in files
+                if file.contents and file.contents.is_complete
+            }
+            if len(own) == len(files):
+                found[run] = {key[1]: own[key] for key in self.runs.in_order(own)}
+        return found
 
     def catalog(
         self,
         wanted: Callable[[str], bool] | None = None,
         *,
         older_frames: bool = False,
-        every_run: bool = False,
+        for_drawing: bool = False,
         progress: Progress = ignore_progress,
     ) -> TraceCatalog:
-        """Within the limits, so long series may be thinned, and the oldest runs may give way."""
-        catalog, limits = TraceCatalog(), self._limits
-        if every_run:
+        """Within the limits, so long series may be thinned, and the oldest runs may give way.
+
+        One `for_drawing` has every run, and reads a plot when it is asked for.
+        """
+        catalog, limits = TraceCatalog(self._limits), self._limits
+        if for_drawing:
             limits = msgspec.structs.replace(limits, plots=_UNLIMITED)
-        self.pour(catalog, wanted, older_frames=older_frames, progress=progress, limits=limits)
+        loader = self._loader(wanted, limits)
+        self._inspect(self.overviews)
+        loader.read(self.overviews, progress, is_lazy=for_drawing)
+        loader.finish(catalog, older_frames=older_frames)
         return catalog
 
-    def pour(
-        self,
-        catalog: TraceCatalog,
-        wanted: Callable[[str], bool] | None,
-        *,
-        older_frames: bool = False,
-        progress: Progress = ignore_progress,
-        limits: Limits | None = None,
-    ) -> None:
-        store = Store(limits or self._limits, sys.maxsize, older_frames_share=1)
-
-        def selects(name: str) -> bool:
-            if name == STYLES_NAME:
-                return self._has_styles
-            return wanted is None or (wanted(name) and not is_system(name))
-
-        room = min(store.limits.history_bytes, 2**34) // POINT_BYTES
-        counts = self._listing()[1]
-        for number, file in enumerate(self.overviews):
-            try:
-                playback = Playback(
-                    file,
-                    store,
-                    functools.partial(self.gaps.add, path=file.path),
-                    trusted=self._trusted,
-                    wanted=selects,
-                    expected={name: min(room, count) for name, count in counts[file.path].items()},
-                )
-            except MessageError as error:
-                shown = notices.printable(file.path)
-                raise RecordingError(f"cannot read {shown}: {error}") from None
-            for share in playback.in_slices():
-                progress((number + share) / len(self.overviews))
-        room = store.limits.frame_cache_bytes if older_frames else 0
-        hold_frames(store, room, functools.partial(self.gaps.add, path=""))
-        changed = store.take_changed()
-        catalog.absorb(
-            store.liveness.take_changed(), {key: store.tracks[key].snapshot() for key in changed}
-        )
+    def pour(self, catalog: TraceCatalog, wanted: Callable[[str], bool]) -> None:
+        loader = self._loader(wanted, self._limits)
+        loader.read(self.overviews, ignore_progress)
+        loader.finish(catalog)
 
     def unthinned(
-        self, wanted: Callable[[str], bool], progress: Progress = ignore_progress
+        self,
+        wanted: Callable[[str], bool],
+        progress: Progress = ignore_progress,
+        runs: Collection[str] | None = None,
     ) -> Iterator[TraceCatalog]:
         """Each wanted plot is whole in one of these. Only a single plot can pass the limits."""
-        kinds, counts = self._listing()
+        ids = self.runs.memberships
+        files = [f for f in self.overviews if runs is None or ids[f.identity.id].run_id in runs]
+        self._inspect(files)
         sizes, tracks = Counter[str](), Counter[str]()
-        for name, count in (pair for each in counts.values() for pair in each.items()):
-            sizes[name] += count * (POINT_BYTES if kinds[name] == Scalar.kind else _OBJECT_BYTES)
-            tracks[name] += 1
+        for file in files:
+            own = self._sizes(file)
+            sizes.update(own)
+            tracks.update(own.keys())
         groups: list[set[str]] = [set()]
         size = count = 0
-        for name in sorted(filter(wanted, sizes)):
+        room = min(self._limits.history_bytes, _GROUP_BYTES)
+        if not all(file.contents for file in files):  # each group has to walk those once more
+            room = self._limits.history_bytes
+        for name in sorted(n for n in sizes if not is_system(n) and wanted(n)):
             size, count = size + sizes[name], count + tracks[name]
-            if groups[-1] and (size > self._limits.history_bytes or count > self._limits.plots):
+            if groups[-1] and (size > room or count > self._limits.plots):
                 groups.append(set())
                 size, count = sizes[name], tracks[name]
             groups[-1].add(name)
         limits = msgspec.structs.replace(self._limits, history_bytes=_UNLIMITED, plots=_UNLIMITED)
         for number, group in enumerate(groups):
             catalog = TraceCatalog()
-            self.pour(
-                catalog,
-                _member_of(group, sizes, wanted if number == 0 else None),
-                progress=part_of(progress, number, len(groups)),
-                limits=limits,
-            )
+            loader = self._loader(_member_of(group, sizes, None if number else wanted), limits)
+            loader.read(files, part_of(progress, number, len(groups)))
+            loader.finish(catalog)
             yield catalog
+
+    def _loader(self, wanted: Callable[[str], bool] | None, limits: Limits) -> Loader:
+        @functools.cache
+        def selects(name: str) -> bool:
+            if name == STYLES_NAME:
+                return self._has_styles
+            return wanted is None or (wanted(name) and not is_system(name))
+
+        return Loader(selects, self._sizes, limits, self.gaps, trusted=self._trusted)
 
     def _hold(self, files: list[Overview]) -> None:
         self.runs = runs_of(files)
@@ -185,22 +191,35 @@ class Archive:
         ]
         self.files = by_run(self.overviews, self.runs)
         """By run."""
-        self._listed: tuple[dict[str, str], dict[str, dict[str, int]]] | None = None
+        self._inspected: set[str] = set()
+        vars(self).pop("kinds", None)
 
-    def _listing(self) -> tuple[dict[str, str], dict[str, dict[str, int]]]:
-        """Each name's kind; and by file, how many values each name has."""
-        if self._listed is None:
-            kinds, counts = dict[str, str](), dict[str, dict[str, int]]()
-            for file in self.overviews:
-                with Reader(file.path, self._limits) as reader:
-                    # Reading the data will come upon the same damage, and report it.
-                    plots = Lookup(reader, lambda _: None).plots()
-                plots = {name: each for name, each in plots.items() if not is_system(name)}
-                kinds |= {n: kind for n, (kind, _) in plots.items() if kinds.get(n) != Scalar.kind}
-                # At most the file's size, whatever the table claims.
-                counts[file.path] = {name: min(n, reader.size) for name, (_, n) in plots.items()}
-            self._listed = kinds, counts
-        return self._listed
+    def _inspect(self, files: list[Overview]) -> None:
+        """Reading a sealed file passes over most chunks, but damage there should be known too."""
+        for file in (each for each in files if each.contents and each.path not in self._inspected):
+            self._inspected.add(file.path)
+            with Reader(file.path, self._limits) as reader:
+                for text in reader.damaged_chunks():
+                    self.gaps.add(text, file.path)
+
+    def _plots(self, file: Overview) -> dict[str, tuple[int, str]]:
+        """How many values each plot has, and its kind, as the offset tables say."""
+        if file.path not in self._tabled:
+            with Reader(file.path, self._limits) as reader:
+                # Reading the data will come upon the same damage, and report it.
+                plots = Lookup(reader, lambda _: None).plots()
+            # At most the file's size, whatever the table claims.
+            self._tabled[file.path] = {n: (min(c, reader.size), k) for n, (k, c) in plots.items()}
+        return self._tabled[file.path]
+
+    def _sizes(self, file: Overview) -> dict[str, int]:
+        """About how many bytes each plot takes in memory."""
+        plots = file.contents.layout if file.contents else self._plots(file)
+        counts = file.contents.held() if file.contents else {n: c for n, (c, _) in plots.items()}
+        return {
+            name: count * (POINT_BYTES if plots[name][1] == Scalar.kind else _OBJECT_BYTES)
+            for name, count in counts.items()
+        }
 
 
 def _member_of(

@@ -6,11 +6,13 @@ from collections.abc import Collection, Sequence
 
 from plotcast import notices
 from plotcast.errors import MessageError, RecordingError
+from plotcast.plots.style import STYLES_NAME
 from plotcast.protocol.sink import Sink
 from plotcast.recordings.read.finding import files_under
 from plotcast.recordings.read.frame_cache import hold_frames
 from plotcast.recordings.read.overview import Overview, read_overview
 from plotcast.recordings.read.playback import Playback
+from plotcast.recordings.read.stored import as_stored
 from plotcast.recordings.recovery import recover_journals
 from plotcast.sources.overviews import with_edits
 
@@ -50,6 +52,7 @@ class Follower:
         with store.untapped():
             if is_thorough := time.monotonic() >= self._search_at:
                 self._search()
+                self._playbacks = [each for each in self._playbacks if not each.is_done]
             deadline = time.monotonic() + _SLICE_SECONDS
             # While catching up, those that are done already would only use up the slice.
             behind = [each for each in self._playbacks if each.is_behind]
@@ -98,10 +101,20 @@ class Follower:
                 self._report(str(error))
         for overview in with_edits(self._wanted(found), self._report):
             try:
-                trusted = self._sink.allow_code
-                self._playbacks.append(Playback(overview, store, self._report, trusted=trusted))
+                self._playbacks.append(self._playback(overview))
             except MessageError as error:
                 self._report(f"{notices.printable(overview.path)}: {error}")
+
+    def _playback(self, file: Overview) -> Playback:
+        store, trusted, stored = self._sink.store, self._sink.allow_code, None
+        if self._is_lazy and file.identity.id not in store.liveness.presences:
+            stored = as_stored(file, store.limits, self._report, trusted=trusted)
+        wanted = STYLES_NAME.__eq__ if stored else None
+        playback = Playback(file, store, self._report, trusted=trusted, wanted=wanted)
+        if stored:
+            nonfinite = stored.summaries.nonfinite
+            store.liveness.annotate(file.identity.id, stored=stored, nonfinite=nonfinite)
+        return playback
 
     def _wanted(self, found: list[Overview]) -> list[Overview]:
         wanted = []

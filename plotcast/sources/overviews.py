@@ -48,7 +48,13 @@ def directories_of(files: Iterable[Overview]) -> list[str]:
 
 def with_edits(files: Sequence[Overview], report: Report) -> list[Overview]:
     edited = {}
-    for run, own in by_run(files, runs_of(files)).items():
+    by_id: dict[str, list[Overview]] = {}
+    for file in files:
+        if file.about.membership is None:  # its run has to be guessed from all files
+            by_id = by_run(files, runs_of(files))
+            break
+        by_id.setdefault(file.about.membership.run_id, []).append(file)
+    for run, own in by_id.items():
         try:
             edit = read_edit(directories_of(own), run)
         except RecordingError as error:

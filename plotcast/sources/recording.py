@@ -11,8 +11,8 @@ from plotcast.errors import AmbiguousError, MessageError, RecordingError
 from plotcast.importers.importer import with_imports
 from plotcast.limits import Limits, resolve_limits
 from plotcast.plots import KINDS, Scalar
-from plotcast.plots.series import POINT, is_system
-from plotcast.plots.style import STYLES_NAME
+from plotcast.plots.series import POINT
+from plotcast.plots.style import is_plot
 from plotcast.protocol.decoding import decode_points
 from plotcast.protocol.messages import Stretch
 from plotcast.recordings import chunks
@@ -67,7 +67,7 @@ class Recording:
         for source in self._sources:
             with self._open(source) as reader:
                 found.update(Lookup(reader, self._report).plots())
-        return sorted(filter(_is_plot, found))
+        return sorted(filter(is_plot, found))
 
     def read(
         self,
@@ -142,16 +142,15 @@ class Recording:
 
     def _last(self, source: _Source, name: str, low: float, high: float) -> Any:
         with self._open(source) as reader:
-            lookup, plot = Lookup(reader, self._report), None
-            for offset in lookup.offsets(name, low, high, backwards=True):
-                if entries := list(
-                    self._decode(
-                        source, reader, *reader.chunk_at(offset), name, low, high, last=True
-                    )
-                ):
-                    plot = entries[-1].plot
-                    break
-            if lookup.newest_gap > (offset if plot else 0):
+            lookup, found = Lookup(reader, self._report), []
+            for is_loose in (False, True):
+                for offset in lookup.newest_first(name, low, high, is_loose=is_loose):
+                    chunk = reader.chunk_at(offset)
+                    if values := list(self._decode(reader, *chunk, name, low, high, None)):
+                        found.append((values[-1][0], offset, values[-1][2]))
+                        break
+            _, offset, plot = max(found, key=lambda each: each[:2], default=(0, 0, None))
+            if lookup.newest_gap > offset:
                 raise RecordingError(f"{name!r} may be in a damaged part. {self.damage[-1]}")
             return plot
 
@@ -164,55 +163,58 @@ class Recording:
                         header.offset for header, _ in reader.walk(len(chunks.START), self._report)
                     )
                 else:
-                    offsets = Lookup(reader, self._report).offsets(name, low, math.inf)
+                    offsets = Lookup(reader, self._report).offsets(name, low)
+                ends: dict[str, int] = {}
                 for offset in offsets:
                     try:
-                        for entry in self._decode(
-                            source, reader, *reader.chunk_at(offset), name, low, math.inf
-                        ):
+                        chunk = reader.chunk_at(offset)
+                        for _, own, plot in self._decode(reader, *chunk, name, low, math.inf, ends):
                             self._check_open()
-                            yield entry
+                            yield Entry(*source[1:], own, plot)
                     except DamageError as error:
                         self._report(error)
 
     def _decode(
         self,
-        source: _Source,
         reader: Reader,
         header: Header,
         meta: chunks.Meta,
         name: str | None,
         low: float,
         high: float,
-        *,
-        last: bool = False,
-    ) -> Iterator[Entry]:
-        """With `last`, only the last point of each stretch."""
+        ends: dict[str, int] | None,
+    ) -> Iterator[tuple[int, str, Any]]:
+        """Each value's index, name and plot object.
+
+        `ends` are the indices that were reached, since a file that is being sealed has points
+        twice. Without them, it gives only the last point of each stretch.
+        """
         for part, payload in reader.contents(header, meta) if isinstance(meta, Data) else ():
-            own = part.tally.name
-            if not _is_plot(own) or name not in (None, own) or part.low > high or part.high < low:
+            own, stretch = part.tally.name, part.content
+            if not is_plot(own) or name not in (None, own) or part.low > high or part.high < low:
                 continue
             if part.tally.kind not in KINDS and name is None:
                 problem = f"{own!r} is skipped: unknown kind: {part.tally.kind!r}"
                 self._report(DamageError(f"{reader.name}: {problem}; upgrade plotcast here"))
                 continue
-            if not isinstance(part.content, Stretch):
-                yield Entry(*source[1:], own, reader.plot(header, part, payload, self._trusted))
+            if not isinstance(stretch, Stretch):
+                yield stretch.index, own, reader.plot(header, part, payload, self._trusted)
                 continue
             try:
-                points = np.frombuffer(decode_points(part.tally, part.content, payload)[0], POINT)
+                data, sparse = decode_points(part.tally, stretch, payload)
             except MessageError as error:
                 raise reader.damage(header.offset, str(error), [part]) from None
-            points = points[
-                (points["step"] >= max(low, part.low)) & (points["step"] <= min(high, part.high))
-            ]
-            for step, value, time in points[-1 if last else 0 :].tolist():
-                yield Entry(*source[1:], own, Scalar(step=step, value=value, time=time))
+            points = np.frombuffer(data, POINT)
+            indices = np.arange(stretch.start, stretch.end) if sparse is None else sparse
+            steps, known = points["step"], ends.get(own, 0) if ends else 0
+            is_wanted = (steps >= max(low, part.low)) & (steps <= min(high, part.high))
+            rows = np.flatnonzero(is_wanted & (indices >= known))[-1 if ends is None else 0 :]
+            if ends is not None:
+                ends[own] = max(known, stretch.end)
+            wanted = zip(indices[rows].tolist(), points[rows].tolist(), strict=True)
+            for index, (step, value, time) in wanted:
+                yield index, own, Scalar(step=step, value=value, time=time)
 
     def _report(self, error: DamageError) -> None:
         self._gaps.add(str(error), "")
         self.damage[:] = self._gaps.paths
-
-
-def _is_plot(name: str) -> bool:
-    return name != STYLES_NAME and not is_system(name)

@@ -22,6 +22,7 @@ from plotcast.store.activity import (
     Silence,
 )
 from plotcast.store.identity import Name, RunId
+from plotcast.store.summaries import Stored
 from plotcast.store.tally import Count, Step
 
 LARGEST_ATTRIBUTE = 256 * KIB
@@ -110,6 +111,7 @@ class About(msgspec.Struct, frozen=True, kw_only=True):
     directory: str | None = None
     """Of the file that it was read from."""
     edit: Edit | None = None
+    stored: Stored | None = None
 
     def unsampled(self) -> "About":
         return msgspec.structs.replace(self, **dict.fromkeys(SAMPLED))
@@ -118,7 +120,7 @@ class About(msgspec.Struct, frozen=True, kw_only=True):
 _TYPES = {
     field.name: field.type
     for field in msgspec.structs.fields(About)
-    if field.name not in ("nonfinite", "first_step", "directory", "edit")
+    if field.name not in ("nonfinite", "first_step", "directory", "edit", "stored")
 }
 
 

@@ -3,7 +3,7 @@
 import itertools
 import os
 import random
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Annotated
 
 import msgspec
@@ -48,8 +48,12 @@ def is_among(wanted: Collection[str], name: str, run_id: str | None) -> bool:
 
 def unused_name(name: str, taken: Collection[str]) -> str:
     """`name`, or `name (2)`, `name (3)` and so on."""
+    return next(unused_names(name, taken))
+
+
+def unused_names(name: str, taken: Collection[str]) -> Iterator[str]:
     numbered = (f"{name} ({number})" for number in itertools.count(2))
-    return next(each for each in itertools.chain([name], numbered) if each not in taken)
+    return (each for each in itertools.chain([name], numbered) if each not in taken)
 
 
 class Identity(msgspec.Struct, frozen=True, kw_only=True):

@@ -1,10 +1,11 @@
 """The labels and colours of runs. Each stays as it is while other runs come and go."""
 
+import functools
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from plotcast.store.configs import Config, differing_keys, flattened, shortened, to_text
-from plotcast.store.identity import unused_name
+from plotcast.store.identity import unused_names
 
 HUES = 8
 _MOST_KEYS = 3
@@ -31,10 +32,11 @@ class RunLabels:
             for by_id in (self.labels, self.numbered, self._names, self._settings):
                 by_id.pop(run, None)
         taken = {*self.numbered.values(), *self.labels.values()}
+        unused = functools.cache(lambda name: unused_names(name, taken))  # each goes on counting
         for run, name in names.items():
             if run not in self._names:
                 self._names[run] = name
-                self.labels[run] = self.numbered[run] = unused_name(name, taken)
+                self.labels[run] = self.numbered[run] = next(unused(name))
                 taken.add(self.labels[run])
         groups: dict[str, list[str]] = {names[run]: [] for run in changed if run in names}
         for run, name in names.items():
@@ -46,15 +48,17 @@ class RunLabels:
     def _describe(self, name: str, configs: dict[str, Config], taken: set[str]) -> None:
         pending = [run for run, config in configs.items() if not self._holds(run, config)]
         keys = _telling_keys([each for each in configs.values() if each]) if pending else []
+        unused = functools.cache(lambda label: unused_names(label, taken))
         for run in pending:
             settings = {key: configs[run][key] for key in keys if key in configs[run]}
             self._settings.pop(run, None)
             if self.labels[run] != self.numbered[run]:
                 taken.discard(self.labels[run])
+                unused.cache_clear()
             self.labels[run] = self.numbered[run]
             if settings:
                 words = (f"{key}={shortened(value)}" for key, value in settings.items())
-                self.labels[run] = unused_name(" ".join([name, *words]), taken)
+                self.labels[run] = next(unused(" ".join([name, *words])))
                 self._settings[run] = settings
                 taken.add(self.labels[run])
 

@@ -9,13 +9,14 @@ from plotcast.limits import MAX_NAME_LENGTH
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 Step = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 PlotName = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
+KindName = Annotated[str, msgspec.Meta(max_length=64)]
 
 
 class Tally(msgspec.Struct, frozen=True, array_like=True):
     """What a worker has done with one name so far."""
 
     name: PlotName
-    kind: Annotated[str, msgspec.Meta(max_length=64)]
+    kind: KindName
     logged: Count = 0
     """Values accepted. They have the indices 0 to `logged` - 1."""
     dropped: Count = 0

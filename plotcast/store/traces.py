@@ -9,17 +9,21 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from plotcast.plots import Series, StyleRule
+from plotcast.limits import Limits
+from plotcast.plots import Scalar, Series, StyleRule
 from plotcast.plots.series import Columns, columns_of, is_system
 from plotcast.plots.style import Style
 from plotcast.store.liveness import Presence
 from plotcast.store.resuming import Part, ResumedLine
 from plotcast.store.runs import Runs, WorkerKey
 from plotcast.store.store import Key
+from plotcast.store.stored_plots import StoredPlots
+from plotcast.store.summaries import Layout, Summaries
 from plotcast.store.system import SystemMetrics
 from plotcast.store.tracks import Snapshot
 
 _Copied = TypeVar("_Copied")
+_MOST_LISTED = 32  # names; with a thousand stored runs, even their lists of traces are large
 
 
 class Trace(msgspec.Struct, frozen=True, eq=False):
@@ -28,8 +32,15 @@ class Trace(msgspec.Struct, frozen=True, eq=False):
     run: str
     """Its label."""
     worker: str
-    content: Snapshot
+    source: Snapshot | Callable[[], Snapshot]
     run_id: str
+    kind: str
+    size: int
+    """How many points it has, or about as many. Unlike `content`, this reads no file."""
+
+    @property
+    def content(self) -> Snapshot:
+        return self.source if isinstance(self.source, Snapshot) else self.source()
 
     @property
     def series(self) -> Series:
@@ -39,7 +50,8 @@ class Trace(msgspec.Struct, frozen=True, eq=False):
 
 
 class TraceCatalog:
-    def __init__(self) -> None:
+    def __init__(self, limits: Limits | None = None) -> None:
+        """The limits are for the plots that are read on demand."""
         self.runs = Runs()
         self.revisions: dict[str, int] = {}
         """For each plot name, in order of arrival, a number that grows when the plot changes."""
@@ -60,6 +72,8 @@ class TraceCatalog:
         self._fetch: Callable[[list[Key]], Mapping[Key, Snapshot]] | None = None
         self._outdated: set[Key] = set()
         self._resumed: dict[tuple[WorkerKey, str], ResumedLine] = {}
+        self._stored = StoredPlots(limits or Limits())
+        self._samples: dict[Key, None] = {}  # the stored system metrics that were read
 
     def absorb(
         self,
@@ -75,6 +89,7 @@ class TraceCatalog:
             snapshots = {key: each for key, each in snapshots.items() if not is_system(key[1])}
         changed |= bool(snapshots)
         self.revision += changed
+        self._list_stored(presences)
         if any(each.evicted for each in presences.values()):
             self._forget_evicted()
         if self.runs.rejoined != rejoined:
@@ -90,6 +105,10 @@ class TraceCatalog:
                 self.kinds[name, snapshot.kind] = None
             self._snapshots[key] = newest[publisher] = snapshot
             self.revisions[name] = self.revision
+        for key in deferred - self._outdated:  # or each would keep an outgrown array alive
+            if old := self._snapshots.get(key):
+                self._snapshots[key] = _nothing_of(old.kind)
+                self._traces.pop(key[1], None)
         self._outdated |= deferred
         self.revisions |= dict.fromkeys(map(operator.itemgetter(1), deferred), self.revision)
         now = time.time()
@@ -111,7 +130,8 @@ class TraceCatalog:
             _detached(self.runs.hues),
         )
         frozen.system = _detached(self.system)
-        frozen._resumed, frozen._outdated = {}, set()
+        frozen._resumed, frozen._outdated, frozen._traces = {}, set(), {}
+        frozen._stored = copy.copy(self._stored)
         return frozen
 
     def mark_failure(self, name: str, text: str) -> None:
@@ -125,19 +145,52 @@ class TraceCatalog:
 
     def traces(self, name: str) -> list[Trace]:
         if is_system(name):
-            joined = self.system.by_worker(name, self.runs).items()
-            return [Trace(self.runs.label(run), w, content, run) for (run, w), content in joined]
+            joined = self._system(name).by_worker(name, self.runs).items()
+            return [self._held(worker, content) for worker, content in joined]
         revision, traces = self._traces.get(name, (None, []))
         if revision != self.revisions.get(name):
-            workers = self.runs.in_order(
-                dict.fromkeys(map(self.runs.worker_of, self._loggers[name]))
-            )
+            loggers = (*self._loggers.get(name, ()), *self._stored.loggers(name))
+            workers = self.runs.in_order(dict.fromkeys(map(self.runs.worker_of, loggers)))
             self._catch_up(
                 [(each, name) for worker in workers for each in self.runs.processes_of(worker)]
             )
             traces = [self._trace(name, worker) for worker in workers]
+            self._traces.pop(name, None)
             self._traces[name] = (self.revisions[name], traces)
+            if self._stored.files and len(self._traces) > _MOST_LISTED:
+                del self._traces[next(iter(self._traces))]
         return traces
+
+    def trace_of(self, name: str, worker: WorkerKey) -> Trace | None:
+        keys = [(each, name) for each in self.runs.processes_of(worker)]
+        self._catch_up(keys)
+        is_logged = any(key in self._snapshots or self._stored.has(*key) for key in keys)
+        return self._trace(name, worker) if is_logged else None
+
+    def summaries_of(self, worker: WorkerKey) -> Summaries | None:
+        """If all that it logged is in one closed recording."""
+        first, *later = self.runs.processes_of(worker)
+        return None if later or not (file := self._stored.files.get(first)) else file.summaries
+
+    def _list_stored(self, presences: Mapping[str, Presence]) -> None:
+        layouts: dict[int, Layout] = {}
+        for publisher, presence in presences.items():
+            stored = None if presence.evicted else presence.about.stored
+            if stored and self._stored.files.get(publisher) is not stored:
+                self._stored.add(publisher, stored)
+                layouts[id(stored.plots)] = stored.plots
+        for name, (_, kind) in (pair for each in layouts.values() for pair in each.items()):
+            if is_system(name):
+                self.system.revisions[name] = self.system.revisions.get(name, 0) + 1
+            elif kind != StyleRule.kind:
+                self.kinds[name, kind], self.revisions[name] = None, self.revision
+
+    def _system(self, name: str) -> SystemMetrics:
+        """Stored ones are small, so they stay once they are read."""
+        unread = [(p, name) for p in self._stored.loggers(name) if (p, name) not in self._samples]
+        self.system.absorb({key: self._stored.files[key[0]].read(name, 1.0) for key in unread})
+        self._samples |= dict.fromkeys(unread)
+        return self.system
 
     def _catch_up(self, keys: list[Key]) -> None:
         if self._fetch and (outdated := [key for key in keys if key in self._outdated]):
@@ -145,20 +198,43 @@ class TraceCatalog:
             self._outdated.difference_update(outdated)
 
     def _trace(self, name: str, worker: WorkerKey) -> Trace:
+        processes = self.runs.processes_of(worker)
+        if not any(self._stored.has(each, name) for each in processes):
+            return self._held(worker, self._joined(name, worker, self._resumed_line))
+        kind, size = "", 0
+        for process in processes:
+            if self._stored.has(process, name):
+                summaries = self._stored.files[process].summaries
+                kind = summaries.layout[name][1]
+                size += summaries.of(name).held if kind == Scalar.kind else 0
+            elif snapshot := self._snapshots.get((process, name)):
+                kind, size = snapshot.kind, size + len(snapshot.points)
+        source = functools.partial(self._joined, name, worker, self._stored.line)
+        return Trace(self.runs.label(worker[0]), worker[1], source, worker[0], kind, size)
+
+    def _held(self, worker: WorkerKey, content: Snapshot) -> Trace:
+        run, name = worker
+        return Trace(self.runs.label(run), name, content, run, content.kind, len(content.points))
+
+    def _resumed_line(self, worker: WorkerKey, name: str) -> ResumedLine:
+        return self._resumed.setdefault((worker, name), ResumedLine(name))
+
+    def _joined(
+        self, name: str, worker: WorkerKey, line: Callable[[WorkerKey, str], ResumedLine]
+    ) -> Snapshot:
         parts: list[Part] = []
         for process in self.runs.processes_of(worker):
             membership, snapshot = (
                 self.runs.memberships[process],
                 self._snapshots.get((process, name)),
             )
+            if self._stored.has(process, name):  # it is whole, so it has all that came otherwise
+                snapshot = self._stored.snapshot(process, name)
             if snapshot is None and parts and membership.purge_step is not None:
                 snapshot = _nothing_of(parts[-1][0].kind)  # a purge is of all plots
             if snapshot is not None:
                 parts.append((snapshot, membership))
-        content = parts[0][0]
-        if len(parts) > 1:
-            content = self._resumed.setdefault((worker, name), ResumedLine(name)).join(parts)
-        return Trace(self.runs.label(worker[0]), worker[1], content, worker[0])
+        return line(worker, name).join(parts) if len(parts) > 1 else parts[0][0]
 
     def _forget_evicted(self) -> None:
         known = self.runs.presences
@@ -168,9 +244,14 @@ class TraceCatalog:
             self._outdated.discard(key)
             self.latest_news.pop(publisher, None)
             if not self._loggers[name]:
-                del self._loggers[name], self.revisions[name]
+                del self._loggers[name]
+        self._stored.keep(known)
+        layouts = {id(each.plots): each.plots for each in self._stored.files.values()}
+        names = set(self._loggers).union(*layouts.values())
+        self.revisions = {name: each for name, each in self.revisions.items() if name in names}
         self.kinds = {(name, kind): None for name, kind in self.kinds if name in self.revisions}
         self._traces, self._resumed = {}, {}
+        self._samples = {key: None for key in self._samples if key[0] in known}
         self.system.keep(known)
 
     def _restyle(self, rules: Iterable[Any]) -> None:

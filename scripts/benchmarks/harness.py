@@ -52,7 +52,7 @@ class Result:
 
     def _amount(self, value: float) -> str:
         if self.unit != "seconds":
-            return f"{value:,.0f} {self.unit}"
+            return f"{value:,.0f} {self.unit}".rstrip()
         return amount(value)
 
 

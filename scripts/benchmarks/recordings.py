@@ -10,15 +10,9 @@ import numpy as np
 
 import plotcast
 from benchmarks.harness import Result, confirm, viewed_publisher
+from benchmarks.histories import curves, names_of, record
 from benchmarks.scalars import CALLS, ROUNDS, burst
-from plotcast.plots.series import POINT, Series
-from plotcast.recordings.chunks import to_body
-from plotcast.recordings.write.backlog import Rows, Waiting
-from plotcast.recordings.write.batching import Batch
-from plotcast.recordings.write.writer import Writer
-from plotcast.store.identity import Identity, new_id
-from plotcast.store.liveness import Presence
-from plotcast.store.tally import Tally
+from plotcast.plots.series import Series
 
 FRAME_SIDE = 128  # 64 KiB of float32
 POINTS = 10_000_000
@@ -78,32 +72,8 @@ def load() -> Iterator[Result]:
                 confirm(pub)
         yield _against_numpy("`load` of 10M points, against `np.load`", folder, target=5)
     with tempfile.TemporaryDirectory() as folder:
-        _record_slowly(folder, values)
+        record(folder, curves(names_of(10), POINTS // 10, 0.01), steps_per_write=40)
         yield _against_numpy("the same, recorded as 10 series at 100 steps/s", folder, None)
-
-
-def _record_slowly(folder: str, values: list[float]) -> None:
-    """The chunks that such a job writes in 3 hours, without taking that long."""
-    identity = Identity(
-        id=new_id(), run="bench", worker="0", launch="l", host="h", pid=1, started=0
-    )
-    presence, rows = Presence(identity, "finished", 0, "inproc"), np.zeros(POINTS // 10, POINT)
-    rows["step"], rows["value"], rows["time"] = (
-        range(len(rows)),
-        values,
-        1.7e9 + np.arange(len(rows)) / 100,
-    )
-    writer = Writer(folder, presence)
-    for start in range(0, len(rows), 40):
-        content = Rows(rows[start : start + 40].view(np.uint8).data, start, start + 40, None)
-        batch = Batch()
-        for number in range(10):
-            batch.add(
-                [Waiting(identity.id, Tally(f"line/{number}", "scalar", start + 40), content)]
-            )
-        writer.write_data(presence, batch.parts, to_body(batch.buffers))
-    writer.write_checkpoint(presence, last=True)
-    writer.abandon()
 
 
 def _against_numpy(work: str, folder: str, target: float | None) -> Result:

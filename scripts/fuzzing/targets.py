@@ -25,7 +25,7 @@ from plotcast.protocol.subscribers import Subscribers
 from plotcast.protocol.unpacking import Origin
 from plotcast.recordings import chunks
 from plotcast.recordings.read.reader import Reader
-from plotcast.recordings.write.backlog import Backlog
+from plotcast.recordings.write.backlog import Backlog, Rows
 from plotcast.recordings.write.batching import Batch, batches
 from plotcast.recordings.write.writer import Writer
 from plotcast.store.store import Store
@@ -148,11 +148,17 @@ def _recording_seeds() -> list[bytes]:
     backlog = Backlog(LIMITS, with_frames=True, is_source=True, wants=lambda _: True)
     presence = cases.sample_store(backlog).liveness.presences[cases.PUBLISHER]
     frames = [Batch().add([frame]) for frame in iter(backlog.take_frame, None)]
+    series = backlog.take_series()[0]
+    points = [each for each in series if isinstance(each.content, Rows)]
     with tempfile.TemporaryDirectory() as directory:
         writer = Writer(directory, presence)
-        for batch in (*batches(backlog.take_series()[0]), *frames):
-            writer.write_data(presence, batch.parts, chunks.to_body(batch.buffers))
-        writer.write_checkpoint(presence, last=True)
+        for batch in batches(points):
+            writer.write_loose(presence, batch)
+        writer.write_checkpoint(presence)
+        for batch in (*batches(series, as_blocks=True), *frames):
+            writer.write_sealed(presence, batch)
+        writer.retire_loose()
+        writer.write_end(presence)
         writer.abandon()
         with Reader(os.fspath(writer.path), LIMITS) as reader:
             entries = [

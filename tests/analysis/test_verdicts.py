@@ -9,9 +9,8 @@ from plotcast.analysis.checks.rules import Rules
 from plotcast.analysis.checks.verdicts import judge
 from plotcast.analysis.expressions.parser import parse_condition
 from plotcast.analysis.table.selection import measure_runs
-from plotcast.recordings.chunks import Data
 from plotcast.sources.archive import Archive
-from tests.recordings.samples import chunks_of, flip, record_small
+from tests.recordings.samples import chunk_with, flip, only_file
 from tests.support import python, succeed
 
 
@@ -124,15 +123,23 @@ def test_thinning_never_changes_a_result():
 
 
 def test_lost_points_fail_strict_and_leave_each_measure_but_the_count_undecided():
-    path = record_small()
+    with plotcast.Publisher(record="r") as pub:
+        for step in range(50_000):  # more than one block
+            pub.scalar("loss", 1 + step % 7)
+    path = only_file("r")
     assert [each.passed for each in judge(Rules(strict=True), Archive([path]))[0]] == [True]
-    flip(path, next(c.header for c in chunks_of(path) if isinstance(c.meta, Data)).end - 1)
+    header, meta = chunk_with(path, "loss")
+    flip(path, header.end - 1)
+    lost = f"{meta.parts[0].content.rows:,}"
     (strict,), _ = judge(Rules(strict=True), Archive([path]))
-    assert (strict.passed, "1 missing (loss)" in strict.seen) == (False, True)
+    assert (strict.passed, f"{lost} missing (loss)" in strict.seen) == (False, True)
     for text in ("mean(loss) > 0", "last(loss) > 0", "min(loss) > 0", "finite(loss)"):
         found = verdict(text, path)
-        assert (found.passed, found.seen) == (False, "cannot be told, since 1 points are missing")
-    assert verdict("count(loss) == 6", path).passed
+        assert (found.passed, found.seen) == (
+            False,
+            f"cannot be told, since {lost} points are missing",
+        )
+    assert verdict("count(loss) == 50000", path).passed
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,13 @@ import numpy as np
 import PIL.Image
 import pypdf
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import plotcast
 import screens
+from plotcast.plots.series import POINT
+from plotcast.viewer.export.rows import encode_points, encode_rows, inert
 from tests.recordings.samples import FIXTURE
 from tests.support import PLOTCAST, python, require, run, succeed
 
@@ -28,6 +32,7 @@ ODD_NAMES = [
     ".",
 ]
 VALUES = [0.1 + 0.2, -5e-324, 1e308, np.nan, -np.inf]
+EDGY = st.floats() | st.sampled_from([1e-4, 9.999e-5, 1e15, 9999999999999998.0, 1e16, -0.0, 100.0])
 
 
 def export(out, *arguments, source=FIXTURE):
@@ -189,3 +194,44 @@ def test_findings_are_in_the_report_and_the_picture():
         ElementTree.parse(f"{s}.svg").getroot().get("viewBox").split()[3] for s in ("r", "calm")
     ]
     assert float(heights[0]) > float(heights[1])
+
+
+def test_duckdb_reads_the_parquet_and_joins_it_with_the_table(odd):
+    import duckdb
+
+    for rate in (0.1, 0.01):
+        with plotcast.Publisher("sweep", record="r", config={"lr": rate}) as pub:
+            for step in range(300_000):  # more than one row group
+                pub.scalar("acc", step * rate, step)
+            pub.text("notes", "words")
+    assert "Parquet holds only scalars" in export("all.parquet", source="r")
+    Path("runs.csv").write_text(succeed([*PLOTCAST, "runs", "r", "--csv"]).stdout)
+    best = """
+        SELECT "config.lr", max(value), count(*), arg_max(step, value) FROM 'all.parquet' points
+        JOIN read_csv('runs.csv', types={'id': 'VARCHAR'}) runs ON run_id = id
+        WHERE points.name = 'acc' GROUP BY 1 ORDER BY 2 DESC
+    """
+    assert duckdb.sql(best).fetchall() == [(r, 299_999 * r, 300_000, 299_999) for r in (0.1, 0.01)]
+    board = plotcast.load("r")
+    for name in (each for each in board.names(run="@run") if board.kind(each) == "scalar"):
+        query = "SELECT worker, step, time, value FROM 'all.parquet' WHERE run = ? AND name = ?"
+        rows = duckdb.execute(query, ["@run", name]).fetchall()
+        assert repr(rows) == repr([("0", p.step, p.time, p.value) for p in board.history(name)])
+
+
+def test_parquet_without_pyarrow_names_the_extra():
+    code = f"""
+        sys.modules["pyarrow"] = None
+        from plotcast.cli import main
+        main.main(["export", {str(FIXTURE)!r}, "--out", "x.parquet"])
+    """
+    done = run(python(code))
+    assert (done.returncode, "Parquet needs pyarrow" in done.stderr) == (1, True)
+
+
+@given(st.lists(st.tuples(st.integers(-(2**63), 2**63 - 1), EDGY, EDGY), min_size=1), st.text())
+def test_csv_spells_numbers_as_python_does(rows, name):
+    labels = inert(("],[", "0", name))
+    plain = b"".join(encode_rows((*labels, step, time, value) for step, value, time in rows))
+    quick = b"".join(encode_points("],[", "0", name, np.array(rows, POINT)))
+    assert plain == "\ufeff".encode() + quick

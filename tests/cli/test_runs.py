@@ -12,7 +12,7 @@ from click.testing import CliRunner
 
 import plotcast
 from plotcast.cli.main import main
-from tests.recordings.samples import chunks_of, flip, only_file
+from tests.recordings.samples import chunk_with, chunks_of, flip, only_file
 from tests.support import PLOTCAST, poll_until, python, run, succeed, summary_of, tell, wait_until
 
 pytestmark = pytest.mark.usefixtures("own_backend")
@@ -75,7 +75,7 @@ def test_the_table_has_what_differs_and_fits_the_terminal(sweep, monkeypatch):
 
 def test_json_csv_and_chosen_columns(sweep):
     objects = json.loads(command("runs", "--json", "--where", "config.lr == 0.1").stdout)
-    attributes = {name for name in vars(plotcast.runs()[0]) if name[0] != "_"}
+    attributes = {name for name in dir(plotcast.runs()[0]) if name[0] != "_"} - {"load"}
     assert [(each["id"], set(each)) for each in objects] == [(sweep[n], attributes) for n in (0, 1)]
     rows = list(csv.DictReader(io.StringIO(command("runs", "--csv").stdout)))
     assert [row["config.lr"] for row in rows] == [
@@ -233,7 +233,7 @@ def cut(path):
 
 
 def damage(path):
-    flip(path, next(each.header for each in chunks_of(path) if each.header.raw_bytes).end - 1)
+    flip(path, chunk_with(path, "x").header.end - 1)
 
 
 def bury(path):

@@ -5,6 +5,7 @@ The right answer is what the release itself reads from its own recording.
 
 import json
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ import pytest
 import plotcast
 from tests.actors import start_relay
 from tests.compatibility.conftest import TODAY
-from tests.support import complaints, succeed, summary_of
+from tests.support import complaints, run, succeed, summary_of
 
 KINDS = {"scalar", "histogram", "histograms", "image", "matrix", "confusion", "curve", "scatter"}
 KINDS |= {"bars", "table", "tensors", "text", "figure", "plot"}
@@ -147,6 +148,18 @@ def test_its_runs_get_stable_ids_hide_nothing_and_can_be_resumed(release, sub):
         assert pub.id == ids[0]
 
 
-def test_it_opens_todays_recording_whole(release, recorded):
+def test_todays_recording_has_the_same_and_it_asks_for_an_upgrade(release, recorded):
     succeed(TODAY.program("worker"), env=os.environ | {"PLOTCAST_RECORD": "today"})
-    assert release.answer("reader", "recording", "today") == recorded[1]
+    assert TODAY.answer("reader", "recording", "today") == recorded[1]
+    said = run([*release.plotcast, "export", "today", "--out", "x.csv"]).stderr
+    assert "has format version 2 and this plotcast reads 1; upgrade plotcast" in said
+
+
+def test_its_recording_reads_the_same_once_it_is_compacted(recorded):
+    shutil.copytree(recorded[0], "copy")
+    (before,) = plotcast.runs("copy")
+    assert "compacted 1 of 1" in succeed([*TODAY.plotcast, "compact", "copy"]).stderr
+    assert TODAY.answer("reader", "recording", "copy") == recorded[1]
+    (after,) = plotcast.runs("copy")
+    facts = ("id", "outcome", "started", "ended", "summary")
+    assert [getattr(after, each) for each in facts] == [getattr(before, each) for each in facts]

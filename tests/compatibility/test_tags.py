@@ -6,7 +6,7 @@ import msgspec
 
 from plotcast.plots import KINDS
 from plotcast.protocol import messages
-from plotcast.recordings import chunks
+from plotcast.recordings import chunks, contents
 from plotcast.store import activity, attributes, identity, liveness
 from plotcast.transport.local import discovery, shared_memory
 from plotcast.viewer.state.view import View
@@ -50,10 +50,13 @@ SHAPES = {
     attributes.About: "membership config summary tags provenance ending uncounted",
     chunks.Data: "type=data: parts",
     chunks.Part: "[tally content low high]",
-    chunks.Table: "type=table: level plots",
+    chunks.Table: "type=table: level plots loose",
     chunks.Listing: "[kind pointers]",
     chunks.Pointer: "[offset low high count]",
-    chunks.Status: "type=status: time state identity writer tallies tables closed",
+    chunks.Status: "type=status: time state identity writer tallies tables closed attributes "
+    "described edition sealed contents",
+    chunks.Packed: "[size data]",
+    contents._Fields: "plots summaries chunks whole nonfinite",
     # Bookmarks of the page hold these.
     View: "filter hidden_runs hidden_workers style styles steps combine enlarged paused theme",
 }

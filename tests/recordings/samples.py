@@ -1,5 +1,6 @@
 """Recordings for tests."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -7,11 +8,13 @@ from matplotlib.figure import Figure
 
 import plotcast
 from plotcast.limits import Limits
-from plotcast.recordings.chunks import START
+from plotcast.recordings.chunks import START, Data
+from plotcast.recordings.compaction import compact
+from plotcast.recordings.read.overview import read_overview
 from plotcast.recordings.read.reader import Reader
 from tests.support import ROOT
 
-FIXTURE = ROOT / "tests" / "fixtures" / "format-1.plotcast"
+FIXTURE, FIXTURE_2 = (ROOT / "tests" / "fixtures" / f"format-{n}.plotcast" for n in (1, 2))
 
 
 def frame(step, side=4):
@@ -66,7 +69,29 @@ def chunks_of(path):
         return list(reader.walk(len(START), refuse))
 
 
+def every_chunk_of(path):
+    """Also the loose ones that have been sealed."""
+    with Reader(str(path), Limits()) as reader:
+        found = [reader.chunk_at(len(START))]
+        while found[-1].header.end < reader.size:
+            found.append(reader.chunk_at(found[-1].header.end))
+    return found
+
+
+def chunk_with(path, name):
+    """The first that has values of that plot."""
+    data = (each for each in chunks_of(path) if isinstance(each.meta, Data))
+    return next(each for each in data if any(p.tally.name == name for p in each.meta.parts))
+
+
 def flip(path, offset, bits=0x10):
     data = bytearray(path.read_bytes())
     data[offset] ^= bits
     path.write_bytes(data)
+
+
+def compacted(path):
+    """A copy of that file."""
+    copy = Path(shutil.copy(path, "compacted.plotcast"))
+    compact(read_overview(str(copy), Limits()), Limits())
+    return copy

@@ -8,7 +8,7 @@ import pytest
 
 import plotcast
 from plotcast.recordings.chunks import HEADER_BYTES, Data
-from tests.recordings.samples import chunks_of, flip, frame, only_file, record_small
+from tests.recordings.samples import chunks_of, every_chunk_of, flip, frame, only_file, record_small
 
 BROKEN = Path("broken.plotcast")
 
@@ -41,7 +41,7 @@ def held_by(meta, truth):
 @pytest.mark.slow
 def test_cut_at_every_byte_it_gives_just_the_whole_chunks(caplog):
     path = record_small(steps=2)
-    data, truth, chunks = path.read_bytes(), loaded(path), chunks_of(path)
+    data, truth, chunks = path.read_bytes(), loaded(path), every_chunk_of(path)
     assert len(truth) == 8
     for length in range(len(data)):
         BROKEN.write_bytes(data[:length])
@@ -68,6 +68,7 @@ def test_a_flipped_byte_costs_its_chunk_alone_and_is_named(caplog):
         assert loaded(BROKEN) == expected, offset
         assert (
             not hit
+            or chunks[0].header.body_offset <= offset < chunks[0].header.end  # the heartbeat
             or f"broken.plotcast: the chunk at byte {hit[0].header.offset:,} is" in caplog.text
         )
         assert iterated(BROKEN) == sought(BROKEN) == expected, offset

@@ -20,7 +20,15 @@ from plotcast.transport.network import Network
 from plotcast.viewer.state.controls import Controls
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.subscriber import FrontSubscriber
-from tests.recordings.samples import FIXTURE, frame, only_file, record_every_kind, record_small
+from tests.recordings.samples import (
+    FIXTURE,
+    FIXTURE_2,
+    compacted,
+    frame,
+    only_file,
+    record_every_kind,
+    record_small,
+)
 from tests.support import (
     PLOTCAST,
     poll_until,
@@ -35,14 +43,21 @@ from tests.support import (
 
 
 @pytest.mark.parametrize(
-    "source", [lambda: FIXTURE, lambda: record_every_kind("r")], ids=["format 1", "new"]
+    "source",
+    [
+        lambda: FIXTURE,
+        lambda: FIXTURE_2,
+        lambda: record_every_kind("r"),
+        lambda: compacted(FIXTURE),
+    ],
+    ids=["format 1", "format 2", "new", "compacted"],
 )
 def test_every_kind_opens_whole(source, caplog):
     """The fixture is never made again: each later version must open this very file."""
     board = plotcast.load(path := source())
     latest = {name: board.latest(name) for name in board.names()}
     assert {plot.kind for plot in latest.values()} >= (
-        set() if path == FIXTURE else set(KINDS) - {"style"}
+        set() if path in (FIXTURE, FIXTURE_2) else set(KINDS) - {"style"}
     )
     assert (board.runs(), board.status().state) == (["fixture"], "finished")
     assert board.series("loss").values.tolist() == [1 / (step + 1) for step in range(300)]
@@ -154,8 +169,8 @@ def test_opening_runs_no_code_unless_allowed():
         (lambda path: path.touch(), "breaks off before its first data"),
         (lambda path: os.mkfifo(path), "breaks off"),
         (
-            lambda path: path.write_bytes(b"\x89plotcast\r\n\x02" + bytes(99)),
-            "version 2 .* upgrade",
+            lambda path: path.write_bytes(b"\x89plotcast\r\n\x03" + bytes(99)),
+            "version 3 .* upgrade",
         ),
     ],
 )

@@ -12,7 +12,7 @@ from plotcast.errors import RecordingError
 from plotcast.plots import Custom, Figure, Image, Plot, Scalar, Table, Text
 from plotcast.progress import Progress, part_of
 from plotcast.store.traces import Trace, TraceCatalog
-from plotcast.viewer.export.rows import SERIES_COLUMNS, encode_rows, point_rows
+from plotcast.viewer.export.rows import SERIES_COLUMNS, encode_points, encode_rows
 
 JSON_VERSION = 1
 Plots = Iterable[tuple[str, Trace, Progress]]
@@ -36,17 +36,13 @@ def each_plot(
 
 
 def write_csv(file: IO[bytes], plots: Plots, report: Report) -> None:
-    def rows() -> Iterator[Any]:
-        yield SERIES_COLUMNS
-        for name, trace, progress in plots:
-            points = trace.content.points
-            for start in range(0, len(points), _ROWS_AT_ONCE):
-                progress(start / len(points))
-                yield from point_rows(
-                    trace.run, trace.worker, name, points[start : start + _ROWS_AT_ONCE]
-                )
-
-    file.writelines(encode_rows(rows()))
+    file.writelines(encode_rows(iter([SERIES_COLUMNS])))
+    for name, trace, progress in plots:
+        points = trace.content.points
+        for start in range(0, len(points), _ROWS_AT_ONCE):
+            progress(start / len(points))
+            some = points[start : start + _ROWS_AT_ONCE]
+            file.writelines(encode_points(trace.run, trace.worker, name, some))
 
 
 def write_json(file: IO[bytes], plots: Plots, report: Report) -> None:

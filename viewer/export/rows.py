@@ -4,6 +4,10 @@ import csv
 import io
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
 
 from plotcast.formulas import is_formula
 from plotcast.plots.series import Points
@@ -12,6 +16,7 @@ Row = Sequence[object]
 
 SERIES_COLUMNS = ("run", "worker", "name", "step", "time", "value")
 _ROWS_AT_ONCE = 10_000
+_encode = msgspec.json.Encoder().encode
 
 
 def encode_rows(rows: Iterator[Row]) -> Iterator[bytes]:
@@ -27,11 +32,26 @@ def inert(row: Row) -> list[object]:
     return [f"'{cell}" if is_formula(cell) else cell for cell in _without_nul(row)]
 
 
-def point_rows(run: str, worker: str, name: str, points: Points) -> Iterator[Row]:
-    labels = inert((run, worker, name))
+def encode_points(run: str, worker: str, name: str, points: Points) -> Iterator[bytes]:
+    """Rows of SERIES_COLUMNS. msgspec writes numbers ten times as fast as `repr`."""
+    text = io.StringIO()
+    csv.writer(text).writerow([*inert((run, worker, name)), ""])
+    labels = text.getvalue().removesuffix("\r\n").encode()
     for start in range(0, len(points), _ROWS_AT_ONCE):
-        for step, value, time in points[start : start + _ROWS_AT_ONCE].tolist():
-            yield *labels, step, time, value
+        some = points[start : start + _ROWS_AT_ONCE]
+        columns = (some["step"].tolist(), _as_repr(some["time"]), _as_repr(some["value"]))
+        listed = _encode(list(zip(*columns, strict=True)))
+        yield labels + listed[2:-2].replace(b"],[", b"\r\n" + labels) + b"\r\n"
+
+
+def _as_repr(column: Any) -> list[object]:
+    """JSON spells exponents differently, and has no NaN or infinity."""
+    numbers: list[object] = column.tolist()
+    with np.errstate(invalid="ignore"):
+        is_plain = ((size := abs(column)) >= 1e-4) & (size < 1e16) | (size == 0)
+    for row in np.flatnonzero(~is_plain).tolist():
+        numbers[row] = msgspec.Raw(repr(numbers[row]))
+    return numbers
 
 
 def _without_nul(row: Row) -> Iterator[object]:

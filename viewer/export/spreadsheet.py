@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from plotcast.plots import Tensors
-from plotcast.viewer.export.rows import SERIES_COLUMNS, Row, encode_rows, inert, point_rows
+from plotcast.viewer.export.rows import SERIES_COLUMNS, Row, encode_points, encode_rows, inert
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.state.view import WORKERS_PANEL, PanelKey
 
@@ -27,8 +27,8 @@ def write_csv(panels: Panels, key: PanelKey) -> Iterator[bytes]:
     if key.kind != "scalar":
         return encode_rows(map(inert, _rows(panels, key)))
     layers = panels.layers(key, panels.theme)
-    series = (point_rows(each.run, each.worker, each.name, each.content.points) for each in layers)
-    return encode_rows(itertools.chain([SERIES_COLUMNS], *series))
+    series = (encode_points(e.run, e.worker, e.name, e.content.points) for e in layers)
+    return itertools.chain(encode_rows(iter([SERIES_COLUMNS])), *series)
 
 
 def _rows(panels: Panels, key: PanelKey) -> Iterator[Row]:

@@ -67,8 +67,7 @@ class Arrangement:
             PanelKey(name, kind)
             for name, kind in catalog.kinds
             # A worker that came back may have replaced a plot by one of another kind.
-            if kinds_per_name[name] == 1
-            or any(t.content.kind == kind for t in catalog.traces(name))
+            if kinds_per_name[name] == 1 or any(t.kind == kind for t in catalog.traces(name))
         ]
         plots.sort(key=lambda key: (key.name not in catalog.failures, _dashboard_order(key)))
         self.scalar_names = [name for name, kind in plots if kind == Scalar.kind]

@@ -101,7 +101,7 @@ class Panels:
             (key.name if is_system(name) else name, trace)
             for name in self.arrangement.members[key]
             for trace in self.catalog.traces(name)
-            if trace.content.kind == key.kind and self.view.shows(trace.run_id, trace.worker)
+            if trace.kind == key.kind and self.view.shows(trace.run_id, trace.worker)
         ]
 
     def steps(self, key: PanelKey) -> list[int]:
@@ -110,22 +110,23 @@ class Panels:
         return sorted({plot.step for each in contents for plot in (*each.on_disk, *each.plots)})
 
     def layers(self, key: PanelKey, theme: Theme) -> list[Layer]:
-        traces = [(name, trace) for name, trace in self.traces(key) if trace.content.newest]
+        read = [(name, trace, trace.content) for name, trace in self.traces(key)]
+        traces = [(name, trace, content) for name, trace, content in read if content.newest]
         names, step = self.arrangement.members[key], self.view.steps.get(key.name)
         parts = dict(zip(names, _distinct_parts(names), strict=True))
         runs = list(self.labels.runs)
         # Many plots come from rank 0 alone, and saying so on each would be noise.
         from_first = all(t.worker == "0" for name in names for t in self.catalog.traces(name))
         layers = []
-        tags = told_apart([self.labels.workers[trace.run_id, trace.worker] for _, trace in traces])
-        for number, ((name, trace), own) in enumerate(zip(traces, tags, strict=True)):
+        tags = told_apart([self.labels.workers[t.run_id, t.worker] for _, t, _ in traces])
+        for number, ((name, trace, content), own) in enumerate(zip(traces, tags, strict=True)):
             merged = self.labels.runs[trace.run_id]
             own = Tag(merged.label, own.hue) if from_first else own
             if names != [key.name] and not self.is_system(key):  # hues tell the names apart instead
                 own = Tag(_joined(parts[name], own.label), number)
                 hue = runs.index(trace.run_id) * len(names) + names.index(name)
                 merged = Tag(_joined(parts[name], merged.label), hue)
-            content = trace.content if step is None else _until(trace.content, step)
+            content = content if step is None else _until(content, step)
             looks = (own.look(theme), merged.look(theme))
             started = self.catalog.runs.started[trace.run_id]
             layers.append(Layer(name, trace.run, trace.worker, content, *looks, started))

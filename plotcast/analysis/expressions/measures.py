@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +11,14 @@ from plotcast import notices
 from plotcast.analysis.expressions.syntax import FINDINGS, SUMMARY, Measure
 from plotcast.errors import RecordingError
 from plotcast.plots import Histogram, Scalar, Tensors
+from plotcast.plots.style import is_plot
 from plotcast.store.findings.logged import Logged
+from plotcast.store.summaries import Summaries
 from plotcast.store.traces import TraceCatalog
 from plotcast.store.tracks import Snapshot
 
 _KINDS = {"finite": (Scalar.kind, Histogram.kind, Tensors.kind)}
+_SUMMARISED = ("first", "last", "min", "max", "count", "summary")
 
 
 class Measured(NamedTuple):
@@ -45,6 +48,20 @@ class Measurements:
         self._found: dict[Measure, dict[str, list[Measured]]] = {
             value: {} for value in values if isinstance(value, Measure)
         }
+        self._summaries: dict[str, Mapping[str, Summaries]] = {}
+
+    def add_summaries(self, run: str, by_worker: Mapping[str, Summaries]) -> None:
+        """Of that run's values, only those that `needs_values` names have to be added."""
+        self._summaries[run] = by_worker
+        for worker, summaries in by_worker.items():
+            self.logged.add_summaries((run, worker), summaries)
+
+    def needs_values(self, name: str) -> bool:
+        return any(m.function not in _SUMMARISED and m.matches(name) for m in self._found)
+
+    @property
+    def reads_values(self) -> bool:
+        return any(each.function not in _SUMMARISED for each in self._found)
 
     def wants(self, name: str) -> bool:
         return self._has_findings or any(measure.matches(name) for measure in self._found)
@@ -53,6 +70,8 @@ class Measurements:
         return measure in self._found
 
     def of(self, measure: Measure, run: str) -> list[Measured]:
+        if measure.function in _SUMMARISED and run in self._summaries:
+            return list(_from_summaries(measure, self._summaries[run]))
         return self._found[measure].get(run, [])
 
     def add(self, catalog: TraceCatalog, runs: Collection[str] | None = None) -> None:
@@ -75,9 +94,32 @@ class Measurements:
                     elif measure.is_glob:
                         continue
                     else:
-                        detail = f"it was logged by {content.kind}(), not scalar()"
-                        found = found._replace(detail=detail, is_final=True)
+                        found = _of_another_kind(content.kind, found)
                     by_run.setdefault(trace.run_id, []).append(found)
+
+
+def _of_another_kind(kind: str, blank: Measured) -> Measured:
+    return blank._replace(detail=f"it was logged by {kind}(), not scalar()", is_final=True)
+
+
+def _from_summaries(measure: Measure, by_worker: Mapping[str, Summaries]) -> Iterator[Measured]:
+    names: Iterable[str] = [measure.name]
+    if measure.is_glob:
+        listed = dict.fromkeys(name for each in by_worker.values() for name in each.layout)
+        names = listed if measure.name == "*" else filter(measure.matches, listed)
+    function = "last" if measure.function == "summary" else measure.function
+    for name in filter(is_plot, names):
+        for worker, summaries in by_worker.items():
+            if name not in summaries.layout:
+                continue
+            kind, own = summaries.layout[name][1], summaries.of(name)
+            if function == "count":
+                yield Measured(name, worker, own.logged + own.dropped)
+            elif kind == Scalar.kind and own.held:
+                value, step = getattr(own, function), getattr(own, f"{function}_step")
+                yield Measured(name, worker, value, "", step, function == "first")
+            elif kind != Scalar.kind and not measure.is_glob:
+                yield _of_another_kind(kind, Measured(name, worker, None))
 
 
 def mean_of(values: Any) -> float:

@@ -70,7 +70,7 @@ class Subject:
 
     def value(self, value: Value) -> Any:
         if isinstance(value, Measure):
-            is_summed_up = value.function == "summary" and self._measurements.has(SUMMARY)
+            is_summed_up = value.function == "summary" and not self._measurements.has(value)
             return (self.summary if is_summed_up else self.by_name(value)).get(value.name, ABSENT)
         if isinstance(value, Setting):
             return self.settings.get(value.key, ABSENT)

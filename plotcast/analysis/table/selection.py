@@ -31,10 +31,18 @@ def measure_runs(
     measures = [each for each in values if isinstance(each, Measure)]
     measurements = Measurements(values)
     is_read = measures or FINDINGS in values
-    for catalog in archive.unthinned(measurements.wants, progress) if is_read else ():
-        measurements.add(catalog)
+    summarised = archive.summaries() if is_read else {}
+    for run_id, by_worker in summarised.items():
+        measurements.add_summaries(run_id, by_worker)
+    others = archive.files.keys() - summarised.keys()
+    if is_read and others:
+        for catalog in archive.unthinned(measurements.wants, progress, others):
+            measurements.add(catalog)
+    if summarised and measurements.reads_values:
+        for catalog in archive.unthinned(measurements.needs_values, progress, summarised):
+            measurements.add(catalog)
     subjects = [Subject(archive.runs, run, measurements) for run in archive.runs.ids()]
-    for run in subjects:
+    for run in (each for each in subjects if measurements.reads_values or each.id in others):
         lacking = {e.name: e.missing for m in measures for e in run.measured(m) if e.missing}
         for name, count in list(lacking.items())[:1]:
             more = f", and some of {len(lacking) - 1:,} more series" if len(lacking) > 1 else ""

@@ -4,6 +4,7 @@ import copy
 import importlib
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, overload
 
 from plotcast.analysis import facts
@@ -18,8 +19,9 @@ from plotcast.sources.archive import Archive
 from plotcast.sources.naming import Source
 from plotcast.sources.opening import open_archive
 from plotcast.store.board import Board
-from plotcast.store.configs import flattened, to_text
+from plotcast.store.configs import Config, flattened, to_text
 from plotcast.store.findings.finder import first_cause
+from plotcast.store.findings.finding import Finding
 from plotcast.store.identity import unused_name
 from plotcast.store.runs import natural_order
 
@@ -33,19 +35,55 @@ class Run:
     """One run, as it was when the table was made. Times are Unix seconds."""
 
     def __init__(self, subject: Subject, archive: Archive) -> None:
-        runs, run = subject.runs, subject.id
-        self.id, self.name = run, runs.name(run)
-        # Copies, since runs that were given the same settings share them.
-        self.config, self.summary = copy.deepcopy((runs.config(run), subject.summary))
-        self.tags, self.note = facts.tags_of(runs, run), runs.edit(run).note
-        self.outcome, self.findings = facts.outcome_of(runs, run), list(subject.findings)
-        self.error = first_cause(self.findings)
-        self.started = runs.started[run]
-        last_heard = max(each.last_heard for each in runs.members(run))
-        self.ended = None if self.outcome == "running" else last_heard
-        self.workers = facts.workers_of(runs, run)
-        self.provenance = copy.deepcopy(facts.provenance_of(runs, run))
-        self._archive = archive
+        self._subject, self._runs, self._archive = subject, subject.runs, archive
+        self.id, self.name = subject.id, subject.runs.name(subject.id)
+        self.started = subject.runs.started[subject.id]
+        if not all(each.ended for each in self._runs.members(self.id)):
+            self.findings = list(subject.findings)  # these depend on the time
+
+    # The rest is worked out when it is asked for, since most rows of a long table never are.
+    # What runs may share is copied.
+
+    @cached_property
+    def config(self) -> Config:
+        return copy.deepcopy(self._runs.config(self.id))
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        return copy.deepcopy(self._subject.summary)
+
+    @cached_property
+    def tags(self) -> list[str]:
+        return facts.tags_of(self._runs, self.id)
+
+    @cached_property
+    def note(self) -> str:
+        return self._runs.edit(self.id).note
+
+    @cached_property
+    def outcome(self) -> str:
+        return facts.outcome_of(self._runs, self.id)
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        return list(self._subject.findings)
+
+    @cached_property
+    def error(self) -> Finding | None:
+        return first_cause(self.findings)
+
+    @cached_property
+    def ended(self) -> float | None:
+        last_heard = max(each.last_heard for each in self._runs.members(self.id))
+        return None if self.outcome == "running" else last_heard
+
+    @cached_property
+    def workers(self) -> list[str]:
+        return facts.workers_of(self._runs, self.id)
+
+    @cached_property
+    def provenance(self) -> dict[str, Any]:
+        return copy.deepcopy(facts.provenance_of(self._runs, self.id))
 
     def load(self) -> Board:
         """A Board of this run alone."""

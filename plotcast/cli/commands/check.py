@@ -61,7 +61,7 @@ def check(
         from plotcast.viewer.fronts.live_checks import LiveChecks  # these import matplotlib
 
         with progress_bar("reading") as progress:
-            catalog = archive.catalog(every_run=True, progress=progress)
+            catalog = archive.catalog(for_drawing=True, progress=progress)
         with progress_bar("checking") as progress:
             judgement = LiveChecks(rules, catalog).conclude(archive, progress)
         if out:

@@ -19,9 +19,16 @@ from plotcast.plots import Scalar, StyleRule
 from plotcast.progress import Progress, part_of
 from plotcast.sources.archive import Archive
 from plotcast.store.traces import TraceCatalog
-from plotcast.viewer.export import data
+from plotcast.viewer.export import data, parquet
 
-_DATA = {".csv": data.write_csv, ".json": data.write_json, ".npz": data.write_npz}
+_DATA = {
+    ".csv": data.write_csv,
+    ".parquet": parquet.write_parquet,
+    ".json": data.write_json,
+    ".npz": data.write_npz,
+}
+_TABLES = {".csv": "CSV", ".parquet": "Parquet"}
+"""These have a row for each point of a scalar."""
 _PICTURES = (".png", ".svg", ".pdf", ".html")
 
 
@@ -54,8 +61,10 @@ def export(
     suffix = out.suffix.lower()
     if suffix not in (*_DATA, *_PICTURES):
         raise click.UsageError(f"--out must end in one of {', '.join([*_DATA, *_PICTURES])}")
+    if suffix == ".parquet" and not parquet.is_available():
+        raise click.ClickException(parquet.NEEDS_EXTRA)
     archive = open_runs(sources, where, refresh, allow_code)
-    names = _chosen(archive, only, scalars_only=suffix == ".csv")
+    names = _chosen(archive, only, _TABLES.get(suffix))
     if problem := unwritable(out.parent):
         raise click.UsageError(problem)
     survey = _Survey(archive, names, only)
@@ -74,7 +83,7 @@ def export(
             f"cannot write {out}: {error.strerror}; make room, or choose another --out"
         ) from None
     notices.tell(f"wrote {notices.counted(len(names), 'plot')} to {out}")
-    survey.conclude(has_superseded=suffix != ".csv")
+    survey.conclude(_TABLES.get(suffix))
 
 
 class _Survey:
@@ -99,11 +108,11 @@ class _Survey:
             self._skipped += content.missing if content.is_frame else 0
         return catalog
 
-    def conclude(self, *, has_superseded: bool) -> None:
+    def conclude(self, table: str | None) -> None:
         problems, remarks = completeness_of(self._archive)
-        if self._superseded and not has_superseded:
+        if self._superseded and table:
             count = notices.counted(self._superseded, "superseded point")
-            remarks.insert(0, f"CSV leaves out {count}; .json and .npz hold them")
+            remarks.insert(0, f"{table} leaves out {count}; .json and .npz hold them")
         if self._skipped:
             remarks.insert(0, f"the recording lacks {notices.counted(self._skipped, 'frame')}")
         tell_remarks(remarks)
@@ -113,7 +122,7 @@ class _Survey:
             raise click.ClickException(notices.printable(text))
 
 
-def _chosen(archive: Archive, only: tuple[str, ...], *, scalars_only: bool) -> set[str]:
+def _chosen(archive: Archive, only: tuple[str, ...], table: str | None) -> set[str]:
     names = [name for name, kind in archive.kinds.items() if kind != StyleRule.kind]
     chosen = set(() if only else names)
     for glob in only:
@@ -121,13 +130,15 @@ def _chosen(archive: Archive, only: tuple[str, ...], *, scalars_only: bool) -> s
             shown = notices.listed([repr(name) for name in sorted(names)], 8)
             raise click.UsageError(f"no plot matches --only {glob!r}; there are {shown}")
         chosen.update(found)
-    others = {name for name in chosen if scalars_only and archive.kinds[name] != Scalar.kind}
+    others = {name for name in chosen if table and archive.kinds[name] != Scalar.kind}
     if not chosen - others:
-        remedy = "CSV holds only scalars; use .json or .npz" if others else "nothing was logged"
+        remedy = (
+            f"{table} holds only scalars; use .json or .npz" if others else "nothing was logged"
+        )
         raise click.UsageError(f"there is nothing to export: {remedy}")
     if others:
         notices.tell(
-            f"CSV holds only scalars; .json and .npz also hold the {len(others):,} other plots"
+            f"{table} holds only scalars; .json and .npz also hold the {len(others):,} other plots"
         )
     return chosen - others
 
@@ -145,7 +156,7 @@ def _draw(
     from plotcast.viewer.state.panels import Panels
     from plotcast.viewer.state.view import WORKERS_PANEL
 
-    panels = Panels(archive.catalog(wanted, every_run=True, progress=part_of(progress, 1, 3)))
+    panels = Panels(archive.catalog(wanted, for_drawing=True, progress=part_of(progress, 1, 3)))
     panels.refresh()
     if not with_workers and WORKERS_PANEL in panels:
         panels.keys.remove(WORKERS_PANEL)

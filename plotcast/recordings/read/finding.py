@@ -1,5 +1,6 @@
 """Finds the recordings that paths stand for."""
 
+import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
 
@@ -73,6 +74,7 @@ def introduce(
     A file that was named must be usable. One in a directory is reported and passed over.
     """
     found: dict[str, Overview] = {}
+    resolve: Callable[[str], str] = functools.cache(os.path.realpath)
     for path in (os.path.expanduser(each) for each in paths):
         shown = notices.printable(path)
         if not (files := files_under(path, report=report)):
@@ -88,7 +90,9 @@ def introduce(
         ):
             raise RecordingError(f"no recording in {shown} can be read")
         for overview in usable:
-            found.setdefault(os.path.realpath(overview.path), overview)
+            folder, name = os.path.split(overview.path)
+            real = os.path.join(resolve(folder), name)
+            found.setdefault(resolve(real) if os.path.islink(real) else real, overview)
     return sorted(found.values(), key=lambda each: each.identity.started)
 
 

@@ -1,5 +1,6 @@
 """Finds values in one file through its offset table."""
 
+import math
 from collections.abc import Callable, Iterator
 
 from plotcast.recordings import chunks, index
@@ -8,7 +9,10 @@ from plotcast.recordings.read.reader import DamageError, Reader
 
 
 class Lookup:
-    """Where the table is damaged, it walks the file instead, so that no data is lost with it."""
+    """Where the table is damaged, it walks the file instead, so that no data is lost with it.
+
+    A series' sealed points are the first of its points. Its loose ones may repeat some of them.
+    """
 
     def __init__(self, reader: Reader, report: Callable[[DamageError], None]) -> None:
         self.newest_gap = 0
@@ -19,10 +23,10 @@ class Lookup:
             self._tops = self._from_checkpoint()
         except DamageError as error:
             report(error)
-            self._tops = [self._walked(len(chunks.START))]
+            self._tops = self._walked(len(chunks.START))
 
     def plots(self) -> dict[str, tuple[str, int]]:
-        """Each name's kind, and how many values it has."""
+        """Each name's kind, and about how many values it has."""
         found: dict[str, tuple[str, int]] = {}
         for table in self._tops:
             for name, listing in table.plots.items():
@@ -30,11 +34,17 @@ class Lookup:
                 found[name] = (listing.kind, found.get(name, ("", 0))[1] + count)
         return found
 
-    def offsets(
-        self, name: str, low: float, high: float, *, backwards: bool = False
-    ) -> Iterator[int]:
-        """Of the chunks that may hold steps from `low` to `high`."""
+    def offsets(self, name: str, low: float = -math.inf, high: float = math.inf) -> Iterator[int]:
+        """Of the chunks that may hold steps from `low` to `high`, the sealed ones first."""
+        for is_loose in (False, True):
+            yield from self._search(name, low, high, is_loose, backwards=False)
 
+    def newest_first(self, name: str, low: float, high: float, *, is_loose: bool) -> Iterator[int]:
+        return self._search(name, low, high, is_loose, backwards=True)
+
+    def _search(
+        self, name: str, low: float, high: float, is_loose: bool, *, backwards: bool
+    ) -> Iterator[int]:
         def descend(table: Table) -> Iterator[int]:
             listed: list[Pointer] = table.plots[name].pointers if name in table.plots else []
             for pointer in reversed(listed) if backwards else listed:
@@ -46,8 +56,9 @@ class Lookup:
         given: set[int] = set()
         seen: set[int] = set()  # a malformed table may name a node any number of times
         while True:
+            tops = [table for table in self._tops if table.loose == is_loose]
             try:
-                for table in reversed(self._tops) if backwards else self._tops:
+                for table in reversed(tops) if backwards else tops:
                     for offset in descend(table):
                         if offset not in given:
                             given.add(offset)
@@ -55,16 +66,16 @@ class Lookup:
                 return
             except DamageError as error:
                 self._report(error)
-                self._tops = [self._walked(len(chunks.START))]
+                self._tops = self._walked(len(chunks.START))
                 seen.clear()
 
     def _from_checkpoint(self) -> list[Table]:
         if not (offset := self._reader.last_checkpoint()):
-            return [self._walked(len(chunks.START))]
+            return self._walked(len(chunks.START))
         header, status = self._reader.chunk_at(offset)
         if not isinstance(status, Status) or status.tables is None:
             raise self._reader.damage(offset, "it is no checkpoint")
-        return [*map(self._table_at, dict.fromkeys(status.tables)), self._walked(header.end)]
+        return [*map(self._table_at, dict.fromkeys(status.tables)), *self._walked(header.end)]
 
     def _table_at(self, offset: int, level: int | None = None) -> Table:
         if (table := self._tables.get(offset)) is None:
@@ -73,13 +84,13 @@ class Lookup:
             raise self._reader.damage(offset, "it is not the table that was named")
         return table
 
-    def _walked(self, offset: int) -> Table:
+    def _walked(self, offset: int) -> list[Table]:
         def report(error: DamageError) -> None:
             self.newest_gap = max(self.newest_gap, error.offset)
             self._report(error)
 
-        plots: index.Plots = {}
+        tables = [Table(0, {}), Table(0, {}, loose=True)]
         for header, meta in self._reader.walk(offset, report):
             if isinstance(meta, Data):
-                index.list_parts(plots, header.offset, meta.parts)
-        return Table(0, plots)
+                index.list_parts(tables[header.is_loose].plots, header.offset, meta.parts)
+        return tables

@@ -1,5 +1,6 @@
 """What a file says about its publisher, found without reading its values."""
 
+import contextlib
 import math
 import os
 import time
@@ -15,6 +16,7 @@ from plotcast.plots.series import POINT_BYTES, POINT_STRUCT
 from plotcast.protocol.messages import Stretch
 from plotcast.recordings import chunks
 from plotcast.recordings.chunks import Data, Status
+from plotcast.recordings.contents import Contents
 from plotcast.recordings.read.reader import Chunk, DamageError, Reader
 from plotcast.store.attributes import About, Attributes, with_attributes
 from plotcast.store.identity import Identity
@@ -33,6 +35,9 @@ class Overview(msgspec.Struct, frozen=True, kw_only=True):
     """It ends in the middle of a chunk."""
     attributes: Attributes
     about: About
+    contents: Contents | None = None
+    """If it is closed and sealed."""
+    edition: bytes = b""
     is_temporary: bool = False
     """It is a copy of what a live job had logged, made to be read once."""
 
@@ -45,38 +50,48 @@ def read_overview(path: str, limits: Limits) -> Overview | None:
 
     Damage is passed over, since reading the values will come upon it and report it.
     """
-    is_locked = is_being_written(path)  # asked first: it may write its end meanwhile
     with Reader(path, limits) as reader:
-        return _overview(reader, is_locked is not False)
+        overview = _overview(reader, may_be_locked=True)
+    is_local = overview is not None and overview.writer == os.uname().nodename
+    if overview and is_local and overview.state == "live" and is_being_written(path) is False:
+        with Reader(path, limits) as reader:  # it may have written its end meanwhile
+            return _overview(reader, may_be_locked=False)
+    return overview
 
 
 def is_being_written(path: str) -> bool | None:
     """By this host. None if its file system cannot tell."""
     try:
-        return locks.is_locked(path)
+        return locks.is_locked(path) or locks.is_locked(path)  # it may just have been replaced
     except OSError:
         return None
 
 
 def _overview(reader: Reader, may_be_locked: bool) -> Overview | None:
-    first = reader.introduction()
-    if first is None or first.identity is None:
-        return None
+    reader.check_format()
     try:
         found = list(_from_checkpoint(reader))
     except DamageError:
         found = list(reader.walk(len(chunks.START), lambda _: None))
-    statuses = [first, *(meta for _, meta in found if isinstance(meta, Status))]
-    about, attributes = About(directory=os.path.dirname(os.path.abspath(reader.path))), Attributes()
+    statuses = [meta for _, meta in found if isinstance(meta, Status)]
+    is_sealed = bool(statuses and statuses[0].contents and statuses[0].identity)
+    first = statuses[0] if is_sealed else reader.introduction()  # that end repeats the start
+    if first is None or first.identity is None:
+        return None
+    statuses = statuses if is_sealed else [first, *statuses]
+    edition, heartbeat = reader.edition(), 0.0 if is_sealed else reader.heartbeat()
     told = (pair for status in statuses for pair in status.attributes.items())
-    for key, each in dict(sorted(told, key=lambda pair: pair[1].revision)).items():
-        try:
-            about, attributes[key] = with_attributes(about, {key: each}), each
-        except MessageError:
-            continue
+    about, attributes = _described(
+        About(directory=os.path.dirname(os.path.abspath(reader.path))),
+        dict(sorted(told, key=lambda pair: pair[1].revision)),
+    )
+    contents = _contents(found)
     if about.membership is None:
-        about = msgspec.structs.replace(about, first_step=_first_step(reader, statuses[-1]))
-    last_heard = max((each.time for each in statuses if math.isfinite(each.time)), default=0.0)
+        tallies = list(map(contents.tally, contents.layout)) if contents else statuses[-1].tallies
+        has_steps = any(t.kind == Scalar.kind and t.implicit < t.logged for t in tallies)
+        if has_steps or not (tallies and statuses[-1].closed):
+            about = msgspec.structs.replace(about, first_step=_first_step(reader))
+    last_heard = max([heartbeat, *(each.time for each in statuses if math.isfinite(each.time))])
     state: State = "finished" if statuses[-1].state == "finished" else "dead"
     if state == "dead" and not statuses[-1].closed:
         is_local = first.writer == os.uname().nodename
@@ -91,24 +106,49 @@ def _overview(reader: Reader, may_be_locked: bool) -> Overview | None:
         is_torn=bool(found) and found[-1].header.end < reader.size,
         attributes=attributes,
         about=about,
+        contents=contents,
+        edition=edition,
     )
+
+
+def _described(about: About, attributes: Attributes) -> tuple[About, Attributes]:
+    """Without the attributes that are not valid."""
+    with contextlib.suppress(MessageError):
+        return with_attributes(about, attributes), attributes
+    valid = Attributes()
+    for key, each in attributes.items():
+        with contextlib.suppress(MessageError):
+            about, valid[key] = with_attributes(about, {key: each}), each
+    return about, valid
+
+
+def _contents(found: list[Chunk]) -> Contents | None:
+    """They hold only if no value and no tally came after them."""
+    for _, meta in reversed(found):
+        if not isinstance(meta, Status) or meta.tallies or not meta.closed:
+            break
+        if meta.contents:
+            with contextlib.suppress(MessageError):
+                return Contents(meta.contents)
+    return None
 
 
 def _from_checkpoint(reader: Reader) -> Iterator[Chunk]:
     def refuse(error: DamageError) -> None:
         raise error
 
-    if offset := reader.last_checkpoint():
-        status = reader.chunk_at(offset).meta
+    offset = len(chunks.START)
+    if checkpoint := reader.last_checkpoint():
+        header, status = chunk = reader.chunk_at(checkpoint)
         described = status.described if isinstance(status, Status) else []
         yield from map(reader.chunk_at, sorted(set(described)))
-    yield from reader.walk(offset or len(chunks.START), refuse)
+        yield chunk
+        offset = header.end
+    yield from reader.walk(offset, refuse)
 
 
-def _first_step(reader: Reader, last: Status) -> int | None:
+def _first_step(reader: Reader) -> int | None:
     """Of its first scalar that had one."""
-    if last.closed and all(t.kind != Scalar.kind or t.implicit >= t.logged for t in last.tallies):
-        return None
     for header, meta in reader.walk(len(chunks.START), lambda _: None):
         for place, part in enumerate(meta.parts if isinstance(meta, Data) else ()):
             stretch, implicit = part.content, part.tally.implicit

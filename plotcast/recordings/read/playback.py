@@ -1,6 +1,5 @@
 """Plays one file into a Store, from wherever it left off."""
 
-import contextlib
 import functools
 import math
 import os
@@ -12,15 +11,15 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from plotcast import notices
 from plotcast.errors import EvictedError, MessageError, RecordingError
 from plotcast.limits import KIB, Limits
-from plotcast.locks import is_locked
 from plotcast.plots import OBJECT_KINDS, Plot
 from plotcast.protocol.decoding import decode_state
 from plotcast.protocol.messages import Piece, Stretch
 from plotcast.recordings import chunks
 from plotcast.recordings.chunks import Data, Header, Part, Status
+from plotcast.recordings.contents import tallies_of
 from plotcast.recordings.read.coalescing import Coalescer
 from plotcast.recordings.read.lookup import Lookup
-from plotcast.recordings.read.overview import Overview
+from plotcast.recordings.read.overview import Overview, is_being_written
 from plotcast.recordings.read.reader import Chunk, DamageError, Reader
 from plotcast.store.liveness import DEAD_SECONDS, ENDED, State
 from plotcast.store.store import Store
@@ -47,17 +46,19 @@ class Playback:
         wanted: Callable[[str], bool] | None = None,
         expected: Mapping[str, int] | None = None,
     ) -> None:
-        """`wanted` selects plots."""
+        """`wanted` selects plots. `expected` says how many points each series has."""
         identity, about = overview.identity, overview.about
         self.path, self.publisher = overview.path, identity.id
         self.is_behind = True
         self._is_closed = False
         self._store, self._report, self._trusted = store, report, trusted
-        self._wants = functools.cache(wanted) if wanted else lambda _: True
+        self._wants = wanted or (lambda _: True)
         self._points = Coalescer(store, identity.id, expected or {})
         self._offset, self._size, self._edition = len(chunks.START), 0, b""
         self._is_local = overview.writer == os.uname().nodename
         self._state: State = "live"
+        self._sealed_names = overview.contents.layout if overview.contents else None
+        self._sealed_edition = overview.edition
         self._known_state = overview.state if overview.is_temporary else None
         self._heard = overview.last_heard
         self._grew_at = -math.inf
@@ -66,6 +67,9 @@ class Playback:
         store.liveness.describe(identity.id, overview.attributes)
         facts = {"first_step": about.first_step, "directory": about.directory, "edit": about.edit}
         store.liveness.annotate(identity.id, **{k: v for k, v in facts.items() if v is not None})
+        if overview.contents and not any(map(self._wants, overview.contents.layout)):
+            self.is_behind, self._is_closed, self._state = False, True, overview.state
+            self._tell_state(is_abandoned=False)
 
     @property
     def is_done(self) -> bool:
@@ -76,10 +80,13 @@ class Playback:
         is_abandoned = self._is_abandoned()  # asked first: it may write its end meanwhile
         with Reader(self.path, self._store.limits) as reader:
             edition = reader.edition()
-            if self._edition not in (b"", edition):  # it was written anew, with fewer frames
+            if self._edition not in (b"", edition):  # it was written anew
                 self._store.forget_on_disk(self.publisher)
                 self._offset, self.is_behind = len(chunks.START), True
             self._edition = edition
+            if (heartbeat := reader.heartbeat()) > self._heard:
+                self._heard = heartbeat
+                self._grew_at = time.monotonic() if self._was_current else self._grew_at
             if self.is_behind or reader.size != self._size:
                 if self._was_current:
                     self._grew_at = time.monotonic()
@@ -122,24 +129,48 @@ class Playback:
     ) -> Iterator[tuple[Chunk, _Body]]:
         """Long stretches are checked and decompressed on other cores, which is most of the work."""
         ahead: deque[tuple[Chunk, _Body]] = deque()
-        for chunk in reader.walk(self._offset, lambda error: self._report(str(error))):
+        for chunk in self._chunks(reader):
             header, meta = chunk
             body = None
             if isinstance(meta, Data) and meta.parts and header.raw_bytes >= _LARGE_CHUNK:
                 first = meta.parts[0]
-                if isinstance(first.content, Stretch) and self._wants(first.tally.name):
+                if isinstance(first.content, Stretch) and self._is_news(first):
                     body = pool.submit(reader.body, header, meta)
             ahead.append((chunk, body))
             if len(ahead) > _CHUNKS_AHEAD:
                 yield ahead.popleft()
         yield from ahead
 
+    def _chunks(self, reader: Reader) -> Iterator[Chunk]:
+        """Of a sealed file only those that are wanted, and its end."""
+
+        def report(error: DamageError) -> None:
+            self._report(str(error))
+
+        rest = self._offset
+        if self._sealed_names is not None and self._edition == self._sealed_edition:
+            names, rest = list(filter(self._wants, self._sealed_names)), reader.last_checkpoint()
+            lookup = Lookup(reader, report) if names else None
+            offsets = {at for name in names for at in (lookup.offsets(name) if lookup else ())}
+            for offset in sorted(at for at in offsets if self._offset <= at < rest):
+                try:
+                    yield reader.chunk_at(offset)
+                except DamageError as error:
+                    report(error)
+        yield from reader.walk(max(rest, self._offset), report)
+
+    def _is_news(self, part: Part) -> bool:
+        """Sealing and rewriting bring values again."""
+        track, content = self._store.tracks.get((self.publisher, part.tally.name)), part.content
+        end = content.end if isinstance(content, Stretch) else content.index + 1
+        return self._wants(part.tally.name) and (track is None or end > track.end)
+
     def _read_status(self, status: Status) -> None:
         self._is_closed = status.closed
         if math.isfinite(status.time):
             self._heard = max(self._heard, status.time)
-        self._note(status.tallies)
         try:
+            self._note(tallies_of(status, self._wants))
             self._store.liveness.describe(self.publisher, status.attributes)
             self._state = decode_state(status.state)
         except MessageError as error:
@@ -152,6 +183,9 @@ class Playback:
         if len(data.parts) == 1 and _is_frame(data.parts[0]):
             if self._note([data.parts[0].tally]):
                 self._list_frame(header, data.parts[0])
+            return
+        if not any(map(self._is_news, data.parts)):
+            self._note([part.tally for part in data.parts])
             return
         try:
             for part, payload in reader.contents(header, data, body.result() if body else None):
@@ -198,14 +232,10 @@ class Playback:
         self._store.add_on_disk(self.publisher, part.tally, frame)
 
     def _is_abandoned(self) -> bool:
-        with contextlib.suppress(OSError):
-            return self._is_local and not is_locked(self.path)
-        return False
+        return self._is_local and is_being_written(self.path) is False
 
     def _is_held(self) -> bool:
-        with contextlib.suppress(OSError):
-            return self._is_local and is_locked(self.path)
-        return False
+        return self._is_local and is_being_written(self.path) is True
 
     def _tell_state(self, is_abandoned: bool) -> None:
         # By this host's clock where the file was seen to grow, since the writer's may be off.

@@ -1,5 +1,6 @@
 """Reads the chunks of one file. Nothing is handed on unless its checksum matches."""
 
+import functools
 import os
 import stat
 from collections.abc import Callable, Iterator
@@ -22,9 +23,10 @@ from plotcast.protocol.decoding import (
 )
 from plotcast.protocol.messages import Piece
 from plotcast.recordings import chunks
-from plotcast.recordings.chunks import HEADER_BYTES, Data, Header, Meta, Part, Status
+from plotcast.recordings.chunks import COLUMNS, HEADER_BYTES, Data, Header, Meta, Part, Status
+from plotcast.recordings.columns import from_columns
 
-_BLOCK, _END_BLOCK = 64 * KIB, 16 * KIB
+_BLOCK, _END_BLOCK, _READ_AHEAD = 64 * KIB, 16 * KIB, 4 * KIB
 _LARGEST_SERIES_CHUNK = 16 * MIB
 
 
@@ -44,10 +46,11 @@ class Reader:
         self.path = path
         self._largest_body = max(limits.largest_frame, _LARGEST_SERIES_CHUNK)
         try:
-            self._file = open(path, "rb", buffering=0, opener=_without_waiting)  # noqa: SIM115
+            self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe would block
         except OSError as error:
             raise RecordingError(f"cannot read {self.name}: {error.strerror}") from None
-        status = os.fstat(self._file.fileno())
+        self._buffer = (0, b"")
+        self.status = status = os.fstat(self._descriptor)
         self.size = status.st_size if stat.S_ISREG(status.st_mode) else 0
 
     @property
@@ -55,7 +58,8 @@ class Reader:
         return notices.printable(self.path)
 
     def close(self) -> None:
-        self._file.close()
+        os.close(self._descriptor)
+        self._descriptor = -1
 
     def __enter__(self) -> "Reader":
         return self
@@ -63,8 +67,8 @@ class Reader:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def introduction(self) -> Status | None:
-        """The first status that says whose file this is. None if it is too short to have one."""
+    def check_format(self) -> None:
+        """Raises RecordingError for another sort of file, or one of a later release."""
         start = self._read(0, len(chunks.START))
         first = self._header_at(len(chunks.START))
         is_signed = chunks.SIGNATURE.startswith(start[: len(chunks.SIGNATURE)])
@@ -78,30 +82,58 @@ class Reader:
                 f"{self.name} has format version {version} and this plotcast reads "
                 f"{chunks.VERSION}; upgrade plotcast"
             )
+
+    def introduction(self) -> Status | None:
+        """The first status that says whose file this is. None if it is too short to have one."""
         for _, meta in self.walk(len(chunks.START), lambda _: None):
             if isinstance(meta, Status) and meta.identity:
                 return meta
         return None
+
+    def version(self) -> int:
+        first = self._header_at(len(chunks.START))
+        return (
+            first.version if first else min(chunks.VERSION, *self._read(len(chunks.START) - 1, 1))
+        )
+
+    def heartbeat(self) -> float:
+        """When its publisher was last heard, or 0."""
+        first = self._header_at(len(chunks.START))
+        if first is None or first.stored_bytes != chunks.HEARTBEAT_BYTES:
+            return 0.0
+        return chunks.unpack_heartbeat(self._read(first.body_offset, first.stored_bytes))
 
     def edition(self) -> bytes:
         """It changes when the file is written anew. Its inode need not, as those are reused."""
         return self._read(len(chunks.START), HEADER_BYTES)
 
     def walk(self, offset: int, report: Callable[[DamageError], None]) -> Iterator[Chunk]:
-        """The whole chunks from `offset` on. Damaged ones are reported and passed over."""
+        """The whole chunks from `offset` on. Damaged ones are reported and passed over.
+
+        So are, in silence, the loose ones that have been sealed since.
+        """
         while offset + HEADER_BYTES <= self.size:
             if (header := self._header_at(offset)) is None:
                 header = self._search(offset + 1)
                 report(self.damage(offset, "its header is corrupt"))
             if header is None or header.end > self.size:  # the writer was, or still is, at it
                 return
+            offset = header.end
+            if header.is_loose and header.offset < self._sealed:
+                continue
             try:
                 meta = self._meta(header)
             except DamageError as error:
                 report(error)
             else:
                 yield Chunk(header, meta)
-            offset = header.end
+
+    def damaged_chunks(self) -> list[str]:
+        """As far as headers and descriptions show."""
+        errors: list[DamageError] = []
+        for _ in self.walk(len(chunks.START), errors.append):
+            pass
+        return list(map(str, errors))
 
     def chunk_at(self, offset: int) -> Chunk:
         header = self._header_at(offset)
@@ -145,6 +177,14 @@ class Reader:
         error.offset = offset
         return error
 
+    @functools.cached_property
+    def _sealed(self) -> int:
+        try:
+            status = self.chunk_at(self.last_checkpoint()).meta
+        except DamageError:  # points that come twice are taken once
+            return 0
+        return status.sealed if isinstance(status, Status) else 0
+
     def _header_at(self, offset: int) -> Header | None:
         return chunks.unpack_header(self._read(offset, HEADER_BYTES), offset)
 
@@ -157,7 +197,7 @@ class Reader:
         return None
 
     def _meta(self, header: Header) -> Meta:
-        if header.version != chunks.VERSION or header.meta_bytes > chunks.LARGEST_META:
+        if not 1 <= header.version <= chunks.VERSION or header.meta_bytes > chunks.LARGEST_META:
             raise self.damage(header.offset, "it is of another format")
         described = self._read(header.offset + HEADER_BYTES, header.meta_bytes)
         if crc32(described) != header.meta_checksum:
@@ -167,17 +207,14 @@ class Reader:
         except MessageError as error:
             raise self.damage(header.offset, str(error)) from None
 
-    def stored(self, header: Header) -> chunks.Body:
-        """Unchecked, for a copy that keeps the checksum."""
-        data = memoryview(self._read(header.body_offset, header.stored_bytes))
-        return chunks.Body(header.codec, data, header.raw_bytes, header.body_checksum)
-
-    def body(self, header: Header, meta: Data) -> memoryview:
-        """Any thread may call this."""
+    def body(self, header: Header, meta: Data, into: memoryview | None = None) -> memoryview:
+        """Any thread may call this. A block is decoded straight `into` a buffer of its size."""
 
         def damage(cause: str) -> DamageError:
             return self.damage(header.offset, cause, meta.parts)
 
+        if header.codec == COLUMNS and header.raw_bytes > chunks.LARGEST_BLOCK:
+            raise damage("its sizes do not agree")
         if header.raw_bytes > self._largest_body:
             raise damage(f"it has {header.raw_bytes:,} bytes; raise Limits.frame_bytes to read it")
         declared = sum(content_bytes(part.content) for part in meta.parts)
@@ -187,7 +224,11 @@ class Reader:
         if len(stored) != header.stored_bytes or crc32(stored) != header.body_checksum:
             raise damage("its checksum does not match")
         try:
-            body = compression.decompress(header.codec, memoryview(stored), declared)
+            if header.codec == COLUMNS:
+                body = np.empty(declared, np.uint8).data if into is None else into
+                from_columns(memoryview(stored), body)
+            else:
+                body = compression.decompress(header.codec, memoryview(stored), declared)
         except MessageError as error:
             raise damage(str(error)) from None
         if len(body) != declared:
@@ -197,15 +238,20 @@ class Reader:
     def _read(self, offset: int, size: int) -> bytes:
         if offset >= self.size:
             return b""
+        start, buffered = self._buffer
+        size = min(size, self.size - offset)
+        if start <= offset and offset + size <= start + len(buffered):
+            return buffered[offset - start : offset - start + size]
         try:
-            return os.pread(self._file.fileno(), min(size, self.size - offset), offset)
+            data = os.pread(
+                self._descriptor, min(max(size, _READ_AHEAD), self.size - offset), offset
+            )
         except OSError as error:
             raise RecordingError(f"cannot read {self.name}: {error.strerror}") from None
+        if size <= _BLOCK:
+            self._buffer = (offset, data)
+        return data[:size]
 
 
 def _steps(part: Part) -> str:
     return f"step {part.low:,}" if part.low == part.high else f"steps {part.low:,} to {part.high:,}"
-
-
-def _without_waiting(path: str, flags: int) -> int:
-    return os.open(path, flags | os.O_NONBLOCK)  # a pipe would block

@@ -1,6 +1,6 @@
 """Sorts one publisher's waiting values into chunks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -8,19 +8,24 @@ from plotcast.limits import KIB
 from plotcast.plots.series import POINT, POINT_BYTES
 from plotcast.protocol import encoding
 from plotcast.protocol.messages import Piece, Stretch
+from plotcast.recordings import chunks
 from plotcast.recordings.chunks import Part
 from plotcast.recordings.write.backlog import Rows, Waiting
 
-CHUNK_BYTES = 1024 * KIB
+CHUNK_BYTES = chunks.LARGEST_BLOCK
 _SHARED_BYTES = 64 * KIB  # less than this of one plot shares a chunk with others
+# Sealed series are read one at a time, so only the shortest share a chunk, and only a small one.
+_SEALED_SHARED_BYTES, _SHORTEST_BLOCK = 4 * KIB, 8
 
 
 class Batch:
-    def __init__(self) -> None:
+    def __init__(self, *, is_block: bool = False) -> None:
         self.parts: list[Part] = []
         self.buffers: list[memoryview] = []
+        """One for each part."""
         self.sources: list[Waiting] = []
         self.nbytes = 0
+        self._is_block = is_block
 
     def add(self, run: list[Waiting]) -> "Batch":
         """One plot object, or rows that follow each other."""
@@ -30,50 +35,69 @@ class Batch:
             data = views[0] if len(views) == 1 else memoryview(b"".join(views))
             steps = np.frombuffer(data, POINT)["step"]
             bounds = (int(steps.min()), int(steps.max())) if len(steps) else (0, 0)
-            self.parts.append(Part(tally, Stretch(first.start, last.end, len(steps)), *bounds))
-            buffers = [data] if first.indices is None else [data, first.indices.view(np.uint8).data]
+            if first.indices is not None:
+                data = memoryview(b"".join((data, first.indices.view(np.uint8).data)))
+            self.add_part(Part(tally, Stretch(first.start, last.end, len(steps)), *bounds), data)
         elif not isinstance(first, Rows):
             plot = first.plot
             description, payload = encoding.encode(plot)
             piece = Piece(
                 first.index, plot.step, plot.time, len(payload), 0, len(payload), description
             )
-            self.parts.append(Part(tally, piece, plot.step, plot.step))
-            buffers = [payload]
-        self.buffers += buffers
+            self.add_part(Part(tally, piece, plot.step, plot.step), payload)
         self.sources += run
-        self.nbytes += sum(map(len, buffers)) + 64
         return self
 
+    def add_part(self, part: Part, data: memoryview) -> "Batch":
+        self.parts.append(part)
+        self.buffers.append(data)
+        self.nbytes += len(data) + 64
+        return self
 
-def batches(waiting: list[Waiting]) -> Iterator[Batch]:
+    def body(self) -> chunks.Body:
+        return chunks.to_block(self.buffers[0]) if self._is_block else chunks.to_body(self.buffers)
+
+
+def batches(waiting: Iterable[Waiting], *, as_blocks: bool = False) -> Iterator[Batch]:
     """Each plot's values stay in order."""
     by_name: dict[str, list[Waiting]] = {}
     for each in waiting:
         by_name.setdefault(each.tally.name, []).append(each)
-    batch = Batch()
+    batch, room = Batch(), _SEALED_SHARED_BYTES if as_blocks else _SHARED_BYTES
     for values in by_name.values():
         for run in _runs(values):
-            if batch.parts and batch.nbytes + sum(each.nbytes for each in run) > _SHARED_BYTES:
+            is_block = as_blocks and _is_long_and_dense(run)
+            if batch.parts and (is_block or batch.nbytes + sum(e.nbytes for e in run) > room):
                 yield batch
                 batch = Batch()
-            batch.add(run)
+            if is_block:
+                yield Batch(is_block=True).add(run)
+            else:
+                batch.add(run)
     if batch.parts:
         yield batch
+
+
+def continues(first: object, last: object, new: object) -> bool:
+    """Whether `new` fits into the chunk of the rows from `first` to `last`."""
+    if not (isinstance(first, Rows) and isinstance(last, Rows) and isinstance(new, Rows)):
+        return False
+    is_dense = last.indices is None and new.indices is None and last.end == new.start
+    return is_dense and (new.end - first.start) * POINT_BYTES <= CHUNK_BYTES
 
 
 def _runs(values: list[Waiting]) -> Iterator[list[Waiting]]:
     run: list[Waiting] = []
     for each in values:
-        if run and not _continues(run[0].content, run[-1].content, each.content):
+        if run and not continues(run[0].content, run[-1].content, each.content):
             yield run
             run = []
         run.append(each)
     yield run
 
 
-def _continues(first: object, last: object, new: object) -> bool:
-    if not (isinstance(first, Rows) and isinstance(last, Rows) and isinstance(new, Rows)):
-        return False
-    is_dense = last.indices is None and new.indices is None and last.end == new.start
-    return is_dense and (new.end - first.start) * POINT_BYTES <= CHUNK_BYTES
+def _is_long_and_dense(run: list[Waiting]) -> bool:
+    first = run[0].content
+    is_dense = isinstance(first, Rows) and first.indices is None
+    rows = sum(each.values for each in run)
+    return is_dense and _SHORTEST_BLOCK <= rows <= CHUNK_BYTES // POINT_BYTES

@@ -5,18 +5,12 @@ the file is written anew with half as many bytes of them, and renamed over the o
 keeps every 2nd, 4th or 8th frame, and so on, and always its newest.
 """
 
-import os
 from collections import Counter
-from collections.abc import Generator
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from plotcast.limits import Limits
-from plotcast.locks import remove
 from plotcast.plots import Tensors
-from plotcast.recordings import chunks
-from plotcast.recordings.chunks import Data
-from plotcast.recordings.write.writer import Writer
-from plotcast.store.liveness import Presence
 from plotcast.store.tally import Tally
 
 
@@ -34,6 +28,7 @@ class FrameBudget:
         self._frames: dict[tuple[str, str], list[_Frame]] = {}  # by name and kind
         self._strides: dict[str, int] = {}
         self._used, self._full_at = 0, limits.recorded_frame_bytes
+        self._is_choosing = False
 
     def add(self, tally: Tally, index: int, offset: int, size: int) -> None:
         if tally.kind != Tensors.kind:  # checks look into those
@@ -55,41 +50,25 @@ class FrameBudget:
         frames = self._frames.get((tally.name, tally.kind))
         return self._used + (frames[-1].size if frames else 0) > self._full_at
 
-    def rewrite(self, old: Writer, presence: Presence) -> Generator[None, None, Writer]:
-        """Yields after each chunk. Series may be added to `old` meanwhile, but no frames."""
-        from plotcast.recordings.read.reader import Reader  # few jobs get this far
+    def choose(self) -> set[int]:
+        """The offsets of the frames that must go."""
+        self._is_choosing = True
+        kept = {frame.offset for frames in self._kept().values() for frame in frames}
+        return {frame.offset for frames in self._frames.values() for frame in frames} - kept
 
-        kept = self._choose()
-        moved = {frame.offset: 0 for frames in kept.values() for frame in frames}
-        dropped = {f.offset for frames in self._frames.values() for f in frames} - moved.keys()
-        new = Writer(os.path.dirname(old.path), presence, old)
-        try:
-            offset = len(chunks.START)
-            while offset < old.size:
-                with Reader(old.path, self._limits) as reader:
-                    for header, meta in reader.walk(offset, _refuse):
-                        if isinstance(meta, Data) and header.offset not in dropped:
-                            place = new.write_data(presence, meta.parts, reader.stored(header))
-                            if header.offset in moved:
-                                moved[header.offset] = place
-                            yield
-                    offset = reader.size
-            os.rename(new.path, old.path)
-        except BaseException:
-            new.abandon()
-            remove(new.path)
-            raise
-        new.path = old.path
-        old.abandon()
-        for key, frames in kept.items():
-            self.left_out[key[1]] += len(self._frames[key]) - len(frames)
-            self._frames[key] = [each._replace(offset=moved[each.offset]) for each in frames]
-        self._used = sum(map(_size, kept.values()))
-        # If the newest frames alone pass the budget, rewriting again at once would gain nothing.
-        self._full_at = max(self._limits.recorded_frame_bytes, self._used * 3 // 2)
-        return new
+    def follow(self, moved: Mapping[int, int]) -> None:
+        """The file was written anew, with only these of its chunks."""
+        for key, frames in self._frames.items():
+            kept = [f._replace(offset=moved[f.offset]) for f in frames if f.offset in moved]
+            self.left_out += Counter({key[1]: len(frames) - len(kept)})
+            self._frames[key] = kept
+        self._used = sum(map(_size, self._frames.values()))
+        if self._is_choosing:
+            # If the newest frames alone pass the budget, rewriting again at once gains nothing.
+            self._full_at = max(self._limits.recorded_frame_bytes, self._used * 3 // 2)
+            self._is_choosing = False
 
-    def _choose(self) -> dict[tuple[str, str], list[_Frame]]:
+    def _kept(self) -> dict[tuple[str, str], list[_Frame]]:
         """Each plot gets an equal share, and what the small ones leave goes to the larger."""
         room, kept = self._limits.recorded_frame_bytes // 2, {}
         by_size = sorted(self._frames.items(), key=lambda each: _size(each[1]))
@@ -109,7 +88,3 @@ def _spaced(frames: list[_Frame], stride: int) -> list[_Frame]:
 
 def _size(frames: list[_Frame]) -> int:
     return sum(frame.size for frame in frames)
-
-
-def _refuse(error: Exception) -> None:
-    raise error

@@ -1,84 +1,199 @@
-"""One publisher's file while it is being recorded. Each method may raise OSError."""
+"""One publisher's file while it is being recorded. Each method may raise OSError.
 
-import errno
+Points are written at once, in small *loose* chunks, so that a kill loses little. Once enough have
+gathered, they are *sealed*: written again as blocks of columns, which are far smaller and quicker
+to read. The loose chunks are then waste. When that has grown to half of what is worth keeping, and
+at the end, the file is written anew without it. So each byte is copied only a few times.
+"""
+
+import contextlib
+import os
 import time
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 
-from plotcast.errors import RecordingError
-from plotcast.recordings import chunks
-from plotcast.recordings.write.backlog import Waiting
-from plotcast.recordings.write.batching import Batch
+from plotcast.limits import KIB, MIB
+from plotcast.plots.series import POINT_BYTES
+from plotcast.recordings.write.backlog import Rows, Waiting
+from plotcast.recordings.write.batching import Batch, batches
 from plotcast.recordings.write.budget import FrameBudget
+from plotcast.recordings.write.loose import LoosePoints
+from plotcast.recordings.write.rewriting import Rewriting
 from plotcast.recordings.write.writer import Writer
 from plotcast.store.liveness import Presence
 from plotcast.store.tally import Tally
 
 _BEAT_SECONDS = 1.5
+# How much is written loosely between two seals. More makes larger blocks, which a long file and
+# one with many series need; less makes a live file quicker to open.
+_LOOSE_BYTES, _LOOSE_PER_SERIES, _MOST_LOOSE = (MIB, 8 * MIB), 32 * KIB, 32 * MIB
+_LIVE_WASTE, _CLOSED_WASTE, _TRIFLE = 0.5, 0.05, 2 * KIB  # shares of what is worth keeping
+_LEAST_WASTE, _LARGEST_AT_CLOSE = 512 * KIB, 512 * MIB
 
 
 class OpenFile:
     def __init__(self, directory: str, presence: Presence, budget: FrameBudget | None) -> None:
         self._told = msgspec.structs.replace(presence, state="live")
         self.writer, self.budget = Writer(directory, self._told), budget
-        self._tallies: dict[str, Tally] = {}
-        self._rewriting: Generator[None, None, Writer] | None = None
+        self._loose = LoosePoints()
+        self._rewriting: Rewriting | None = None
+        self._is_thinning = False
+        # The bytes outside sealed chunks: when it was new, at the last seal, and so on.
+        self._needed = self._unsealed_at_seal = self._unsealed
+        self._unsealed_at_failure = -_LOOSE_BYTES[0]
+        self._waste_at_end = 0
 
-    def write(self, batch: Batch) -> int:
-        """Returns the chunk's offset."""
-        offset = self.writer.write_data(self._told, batch.parts, chunks.to_body(batch.buffers))
-        self.count(part.tally for part in batch.parts)
-        return offset
+    def write_series(
+        self, waiting: list[Waiting], memory: int, may_seal: Callable[[], bool]
+    ) -> Iterator[list[Waiting]]:
+        """Yields those that are written. `memory` is how many bytes of loose points it may keep."""
+        points = [each for each in waiting if isinstance(each.content, Rows)]
+        for batch in batches(each for each in waiting if not isinstance(each.content, Rows)):
+            self.writer.write_sealed(self._told, batch)
+            yield batch.sources
+        arriving = POINT_BYTES * sum(each.values for each in points)
+        room = self._loose_room(len(self.writer.tallies) or len({e.tally.name for e in points}))
+        is_due = self._unsealed - self._unsealed_at_seal + arriving >= room
+        if points and (is_due or self._loose.nbytes + arriving > memory):
+            sealed: set[int] = set()
+            try:
+                for sources in self._seal(points, may_seal):
+                    sealed.update(map(id, sources))
+                    yield sources
+            except OSError:  # loose chunks may still fit, and report it if they do not
+                pass
+            points = [each for each in points if id(each) not in sealed]
+        for batch in batches(points):
+            self.writer.write_loose(self._told, batch)
+            self._loose.add(batch.sources)
+            yield batch.sources
 
     def write_frame(self, frame: Waiting) -> None:
-        offset = self.write(Batch().add([frame]))
+        offset = self.writer.write_sealed(self._told, Batch().add([frame]))
         if self.budget:
             self.budget.add(frame.tally, frame.first_index, offset, self.writer.size - offset)
 
     def write_tallies(self, tallies: Iterable[Tally]) -> None:
         """Those that no data has carried, so that a reader knows what is missing."""
-        if news := [each for each in tallies if self._tallies.get(each.name) != each]:
-            self.writer.write_status(self._told, news)
-            self.count(news)
-
-    def count(self, tallies: Iterable[Tally]) -> None:
-        """Keep them for the file's end."""
-        for tally in tallies:
-            known = self._tallies.get(tally.name)
-            if known is None or (tally.logged, tally.dropped) > (known.logged, known.dropped):
-                self._tallies[tally.name] = tally
+        if news := [each for each in tallies if self.writer.tallies.get(each.name) != each]:
+            self.writer.write_tallies(self._told, news)
 
     def write_heartbeat(self, presence: Presence) -> None:
         if not presence.ended and presence.last_heard - self._told.last_heard >= _BEAT_SECONDS:
-            self.writer.write_status(presence, [])
+            self.writer.write_heartbeat(presence.last_heard)
             self._told = presence
 
     @property
     def is_rewriting(self) -> bool:
         return self._rewriting is not None
 
-    def make_room(self, tally: Tally, until: float) -> bool:
+    def make_room(self, tally: Tally, presence: Presence, until: float) -> bool:
         """For a frame of that plot. False if that is not done by that monotonic time."""
-        if self._rewriting is None and self.budget and self.budget.is_full(tally):
-            self._rewriting = self.budget.rewrite(self.writer, self._told)
-        try:
-            while self._rewriting and time.monotonic() < until:
-                next(self._rewriting)
-        except StopIteration as done:
-            self.writer, self._rewriting = done.value, None
-            self.writer.write_status(self._told, list(self._tallies.values()))
-        except (OSError, RecordingError) as error:
-            self._rewriting = None
-            raise error if isinstance(error, OSError) else OSError(errno.EIO, str(error)) from None
-        return self._rewriting is None
+        if self.budget and not self._is_thinning and self.budget.is_full(tally):
+            self._stop_rewriting()
+            self._rewriting = Rewriting(self.writer, self._told, self.budget.choose())
+            self._is_thinning = True
+        if self._is_thinning:
+            self._rewrite(presence, until)
+        return not self._is_thinning
 
-    def close(self, presence: Presence) -> None:
-        """With all tallies once more, since a chunk that carried one may get damaged."""
-        self.writer.write_checkpoint(presence, list(self._tallies.values()), last=True)
+    def drop_waste(self, presence: Presence, until: float) -> None:
+        """A failure only leaves the file larger than it need be."""
+        if self._is_thinning:
+            return
+        try:
+            is_retry_due = self._unsealed - self._unsealed_at_failure >= _LOOSE_BYTES[0]
+            waste = self._unsealed_at_seal - self._needed
+            is_worthwhile = waste > max(_LEAST_WASTE, self._worth * _LIVE_WASTE)
+            if is_worthwhile and is_retry_due and not self._rewriting:
+                self._begin_rewriting()
+            self._rewrite(presence, until)
+        except OSError:
+            self._unsealed_at_failure = self._unsealed
+
+    def close(self, presence: Presence, until: float) -> None:
+        """It seals what is left, if that can be done by that monotonic time."""
+        self._stop_rewriting()
+        with contextlib.suppress(OSError):  # the loose chunks have it all
+            for _ in self._seal([], lambda: time.monotonic() < until, is_last=True):
+                pass
+        self._waste_at_end = self._unsealed - self._needed
+        self.writer.write_end(presence, is_sealed=not self._loose)
+
+    def shrink(self, presence: Presence, until: float) -> None:
+        """After `close`. It lets go of the file."""
+        is_worthwhile = self._waste_at_end > max(_TRIFLE, self._worth * _CLOSED_WASTE)
+        is_quick = self._worth <= _LARGEST_AT_CLOSE and time.monotonic() < until
+        if is_worthwhile and is_quick and not self._loose:
+            with contextlib.suppress(OSError):  # the file is whole as it is
+                if (rewriting := self._begin_rewriting()).copy(until):
+                    rewriting.new.write_end(presence)
+                    self.writer, self._rewriting = rewriting.replace(), None
         self.abandon()
 
     def abandon(self) -> None:
-        if self._rewriting:
-            self._rewriting.close()
+        self._stop_rewriting()
         self.writer.abandon()
+
+    @property
+    def _unsealed(self) -> int:
+        return self.writer.size - self.writer.sealed_bytes
+
+    @property
+    def _worth(self) -> int:
+        return self.writer.sealed_bytes + self._needed
+
+    def _loose_room(self, series: int) -> int:
+        least, most = _LOOSE_BYTES
+        for_series = min(_MOST_LOOSE, series * _LOOSE_PER_SERIES)
+        return max(least, min(most, self.writer.sealed_bytes // 4), for_series)
+
+    def _seal(
+        self, arriving: list[Waiting], may_go_on: Callable[[], bool], *, is_last: bool = False
+    ) -> Iterator[list[Waiting]]:
+        """Each series' sealed points are the first of all its points, wherever this stops."""
+        for batch in batches([*self._loose, *arriving], as_blocks=True):
+            if not may_go_on():
+                return
+            self.writer.write_sealed(self._told, batch)
+            self._loose.remove(batch.sources)
+            yield batch.sources
+        self.writer.retire_loose()
+        if not is_last:
+            self.writer.write_checkpoint(self._told)
+        self._unsealed_at_seal = self._unsealed
+
+    def _begin_rewriting(self) -> Rewriting:
+        disk = os.fstatvfs(self.writer.descriptor)
+        if disk.f_blocks and disk.f_bavail * disk.f_frsize < 2 * self._worth:
+            raise OSError("the copy would take the room that new values need")
+        self._rewriting = Rewriting(self.writer, self._told)
+        return self._rewriting
+
+    def _rewrite(self, presence: Presence, until: float) -> None:
+        try:
+            if (rewriting := self._rewriting) is None or not rewriting.copy(until):
+                return
+            new = rewriting.new
+            new.write_attributes(presence)
+            new.write_tallies(self._told, list(new.tallies.values()))
+            needed = new.size - new.sealed_bytes
+            for batch in batches(self._loose):
+                new.write_loose(self._told, batch)
+            new.write_heartbeat(self._told.last_heard)
+            new.write_checkpoint(self._told)
+            self.writer = rewriting.replace()
+        except OSError:
+            self._stop_rewriting()
+            raise
+        self._rewriting, self._is_thinning = None, False
+        self._needed = self._unsealed_at_seal = needed
+        self._unsealed_at_failure = -_LOOSE_BYTES[0]
+        if self.budget:
+            self.budget.follow(rewriting.moved)
+
+    def _stop_rewriting(self) -> None:
+        if self._rewriting:
+            self._rewriting.abandon()
+        self._rewriting, self._is_thinning = None, False

@@ -13,7 +13,6 @@ from plotcast import notices
 from plotcast.limits import MIB
 from plotcast.plots import OBJECT_KINDS
 from plotcast.recordings.write.backlog import Backlog, Waiting
-from plotcast.recordings.write.batching import batches
 from plotcast.recordings.write.budget import FrameBudget
 from plotcast.recordings.write.file import OpenFile
 from plotcast.store.liveness import Presence
@@ -27,7 +26,10 @@ _SYNC_SECONDS = 5.0
 _RETRY_SECONDS = 1.0
 _LAST_FRAMES_SECONDS = 0.7
 _LAST_WORDS_SECONDS = 0.15
+_MOST_SHRINKING_SECONDS = 1.0
 _MOST_RESERVED = 256 * MIB
+_LOOSE_MEMORY = 128 * MIB  # for the points that wait to be sealed, over all files
+_SEALING_SECONDS, _SHRINKING_SECONDS = 0.4, 0.6  # neither goes on with less left before exit
 
 
 class Recorder:
@@ -59,7 +61,7 @@ class Recorder:
         self._files: dict[str, OpenFile] = {}
         self._ended: set[str] = set()
         self._close_by = math.inf
-        self._is_cut_short = self.has_started = False
+        self._is_cut_short = self._has_ended = self.has_started = False
         self._problem = "the disk cannot keep up"
         self._failed_at = self._synced_at = -math.inf
         self._syncing: threading.Thread | None = None
@@ -109,7 +111,7 @@ class Recorder:
     def close(self, deadline: float) -> None:
         self.begin_close(deadline)
         self._thread.join(max(0, deadline - time.monotonic()))
-        if self._thread.is_alive():
+        if self._thread.is_alive() and not self._has_ended:
             self._is_cut_short = True
             self.backlog.abandon()
             notices.warn(
@@ -169,7 +171,7 @@ class Recorder:
         # The end must count what could not be written, or the file would claim to be whole.
         for (publisher, _), tally in self.backlog.abandon().items():
             if publisher in self._files:
-                self._files[publisher].count([tally])
+                self._files[publisher].writer.count([tally])
         self._conclude(dict(self._liveness.presences), everyone=True)
 
     def _time_left(self) -> float:
@@ -192,6 +194,7 @@ class Recorder:
         if is_written and not self.backlog.frame_count and self._done != requested:
             self._done = requested
             self._on_progress()
+        self._drop_waste()
 
     def _write_series(self) -> bool:
         """False if some has to be tried again."""
@@ -206,13 +209,22 @@ class Recorder:
                 self._restore(file)
                 file.writer.write_attributes(self._liveness.presences[publisher])
             for publisher, own in by_publisher.items():
-                for batch in batches(own):
-                    self._file(publisher).write(batch)
-                    written.update(map(id, batch.sources))
+                file, memory = self._file(publisher), _LOOSE_MEMORY // len(self._files)
+                for sources in file.write_series(own, memory, self._may_seal):
+                    written.update(map(id, sources))
             self._write_tallies(tallies)
             is_written, tallies = True, {}
         self.backlog.settle(taken, [each for each in taken if id(each) not in written], tallies)
         return is_written
+
+    def _may_seal(self) -> bool:
+        return self._time_left() > _SEALING_SECONDS
+
+    def _drop_waste(self) -> None:
+        until = time.monotonic() + _FRAME_SECONDS
+        for publisher, file in self._files.items():
+            if self._close_by == math.inf and time.monotonic() < until:
+                file.drop_waste(self._liveness.presences[publisher], until)
 
     def _restore(self, file: OpenFile) -> None:
         if file.writer.was_deleted:
@@ -259,7 +271,8 @@ class Recorder:
             return False
         if self._budget and self._budget.is_full(frame.tally):
             self.backlog.end_burst()
-        if until and not file.make_room(frame.tally, until):
+        presence = self._liveness.presences[frame.publisher]
+        if until and not file.make_room(frame.tally, presence, until):
             self.backlog.put_back(frame)
         else:
             file.write_frame(frame)
@@ -275,6 +288,7 @@ class Recorder:
     def _conclude(self, presences: dict[str, Presence], *, everyone: bool) -> None:
         """Write heartbeats, and close the files of those that have ended."""
         unfinished = self.backlog.publishers_with_frames()
+        closed: list[tuple[OpenFile, Presence]] = []
         for publisher, presence in presences.items():
             is_over = publisher in self._ended and presence.ended and publisher not in self._files
             if is_over or presence.transport == "file" or not self._wants(publisher):
@@ -283,12 +297,16 @@ class Recorder:
                 file = self._file(publisher)
                 if everyone or (presence.ended and publisher not in unfinished):
                     self._restore(file)
-                    file.close(presence)
-                    del self._files[publisher]
+                    file.close(presence, self._close_by - _SEALING_SECONDS)
+                    closed.append((self._files.pop(publisher), presence))
                     self._ended.add(publisher)
                 else:
                     file.writer.write_attributes(self._liveness.presences[publisher])
                     file.write_heartbeat(presence)
+        self._has_ended = everyone and not self._files
+        until = min(time.monotonic() + _MOST_SHRINKING_SECONDS, self._close_by - _SHRINKING_SECONDS)
+        for file, presence in closed:
+            file.shrink(presence, until)
 
     def _file(self, publisher: str) -> OpenFile:
         if publisher not in self._files:

@@ -24,10 +24,8 @@ def append_tail(path: str, presence: Presence, tracks: Mapping[str, Track]) -> N
         checkpoint, end, is_closed = reader.last_checkpoint(), len(chunks.START), False
         for header, meta in reader.walk(checkpoint or end, lambda _: None):
             end, is_closed = header.end, isinstance(meta, Status) and meta.closed
-        lacking = list(_lacking(reader, presence.identity.id, tracks))
-    news: list[tuple[Meta, chunks.Body]] = [
-        (Data(batch.parts), chunks.to_body(batch.buffers)) for batch in batches(lacking)
-    ]
+        version, lacking = reader.version(), list(_lacking(reader, presence.identity.id, tracks))
+    news: list[tuple[Meta, chunks.Body]] = [(Data(b.parts), b.body()) for b in batches(lacking)]
     last = Status(
         presence.last_heard,
         presence.state,
@@ -39,7 +37,10 @@ def append_tail(path: str, presence: Presence, tracks: Mapping[str, Track]) -> N
         file.truncate(end)  # a kill may have torn the last chunk
         file.seek(end)
         for meta, body in [*news, (last, chunks.NO_BODY)]:
-            file.writelines(chunks.pack(file.tell(), checkpoint, meta, body))
+            is_loose = isinstance(meta, Data) and version > 1
+            file.writelines(
+                chunks.pack(file.tell(), checkpoint, meta, body, is_loose=is_loose, version=version)
+            )
 
 
 def _lacking(reader: Reader, publisher: str, tracks: Mapping[str, Track]) -> Iterator[Waiting]:
@@ -48,11 +49,13 @@ def _lacking(reader: Reader, publisher: str, tracks: Mapping[str, Track]) -> Ite
         if not isinstance(track, ScalarTrack):
             continue
         start = 0
-        for offset in lookup.offsets(name, -(2**63), 2**63, backwards=True):
-            if offset not in ends:
-                ends[offset] = _ends_in(reader, offset)
-            if start := ends[offset].get(name, 0):
-                break
+        for is_loose in (False, True):
+            for offset in lookup.newest_first(name, -(2**63), 2**63, is_loose=is_loose):
+                if offset not in ends:
+                    ends[offset] = _ends_in(reader, offset)
+                if name in ends[offset]:
+                    start = max(start, ends[offset][name])
+                    break
         while start < track.end:
             data, end, _ = track.read(start, CHUNK_BYTES // POINT_BYTES)
             first = end - len(data) // POINT_BYTES  # a journal's points have no gap between them

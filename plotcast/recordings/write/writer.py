@@ -4,25 +4,22 @@ import contextlib
 import itertools
 import os
 import time
-from collections.abc import Sequence
+from array import array
+from collections.abc import Iterable
 
 import msgspec
 
 from plotcast.limits import MIB
 from plotcast.locks import LockFile, remove
-from plotcast.recordings import chunks, index, places
+from plotcast.recordings import chunks, places
 from plotcast.recordings.chunks import Data, Meta, Part, Status, Table
+from plotcast.recordings.contents import ContentsBuilder
+from plotcast.recordings.index import TableBuilder
+from plotcast.recordings.write.batching import Batch
 from plotcast.store.attributes import MEMBERSHIP, Attributes
 from plotcast.store.identity import Identity
 from plotcast.store.liveness import Presence, State
 from plotcast.store.tally import Tally
-
-
-class _Level(msgspec.Struct):
-    """What the next table of one level will hold."""
-
-    plots: index.Plots = {}
-    offsets: list[int] = []
 
 
 class Writer:
@@ -31,26 +28,33 @@ class Writer:
     path: str
 
     def __init__(
-        self, directory: str, presence: Presence, replaced: "Writer | None" = None
+        self, directory: str, presence: Presence, replaced: str | None = None, edition: int = 0
     ) -> None:
-        """With `replaced`, it is a draft that will be renamed to that one's path."""
-        path = replaced and places.draft_of(replaced.path)
-        self.edition: int = replaced.edition + 1 if replaced else 0
-        places.make_directory(directory)
-        self.path, self._lock = (
-            (path, _open(path)) if path else _create(directory, presence.identity)
-        )
-        self.size = 0
-        self._checkpoint = 0
-        self._levels = [_Level()]
+        """With `replaced`, it is a draft that will be renamed to that path."""
+        if replaced:
+            remove(draft := places.draft_of(replaced))  # a kill may have left one
+            self.path, self._lock = draft, _open(draft)
+        else:
+            places.make_directory(directory)
+            self.path, self._lock = _create(directory, presence.identity)
+        self.edition, self.size = edition, 0
+        self.contents = ContentsBuilder()
+        self.tallies: dict[str, Tally] = {}
+        self.sealed_chunks = array("q")
+        """The offsets of the data that a copy of the file needs."""
+        self.sealed_bytes = 0
+        """Of those chunks and their tables."""
+        self._checkpoint = self._sealed_at = 0
+        self._sealed, self._loose = TableBuilder(is_loose=False), TableBuilder(is_loose=True)
         self._attributes: Attributes = {}
         self._attribute_chunks: dict[str, int] = {}
         try:
             self._append([memoryview(chunks.START)])
-            for _ in range(2):  # without it, the whole file would be useless
-                self._write(
-                    msgspec.structs.replace(_introduction(presence, "live"), edition=self.edition)
-                )
+            first = msgspec.structs.replace(_introduction(presence, "live"), edition=edition)
+            beat = memoryview(chunks.pack_heartbeat(presence.last_heard))
+            self._write(first, chunks.Body(0, beat, len(beat), 0))
+            self._heartbeat_offset = self.size - len(beat)
+            self._write(first)  # without it, the whole file would be useless
         except OSError:
             self.abandon()
             remove(self.path)
@@ -60,17 +64,48 @@ class Writer:
     def descriptor(self) -> int:
         return self._lock.file.fileno()
 
-    def write_data(self, presence: Presence, parts: list[Part], body: chunks.Body) -> int:
-        """Returns the chunk's offset."""
-        if len(self._levels[0].offsets) >= index.CHUNKS_PER_TABLE:
+    def write_loose(self, presence: Presence, batch: Batch) -> None:
+        if self._loose.is_due:
             self.write_checkpoint(presence)
-        offset = self._write(Data(parts), body)
-        index.list_parts(self._levels[0].plots, offset, parts)
-        self._levels[0].offsets.append(offset)
+        self._loose.add(self._write(Data(batch.parts), batch.body(), is_loose=True), batch.parts)
+        self.count(part.tally for part in batch.parts)
+
+    def write_sealed(self, presence: Presence, batch: Batch) -> int:
+        """Returns the chunk's offset."""
+        offset = self.copy_sealed(presence, batch.parts, batch.body())
+        for part, data in zip(batch.parts, batch.buffers, strict=True):
+            self.contents.add(offset, part, data)
+        self.count(part.tally for part in batch.parts)
         return offset
 
-    def write_status(self, presence: Presence, tallies: list[Tally]) -> None:
+    def copy_sealed(self, presence: Presence, parts: list[Part], body: chunks.Body) -> int:
+        """Like `write_sealed`, but the contents and the tallies are left to the caller."""
+        if self._sealed.is_due:
+            self.write_checkpoint(presence)
+        offset = self._write(Data(parts), body)
+        self._sealed.add(offset, parts)
+        self.sealed_chunks.append(offset)
+        self.sealed_bytes += self.size - offset
+        return offset
+
+    def retire_loose(self) -> None:
+        """All of their points are sealed now. The next checkpoint says so."""
+        self._loose, self._sealed_at = TableBuilder(is_loose=True), self.size
+
+    def count(self, tallies: Iterable[Tally]) -> None:
+        """Keep them for the file's end."""
+        for tally in tallies:
+            known = self.tallies.get(tally.name)
+            if known is None or (tally.logged, tally.dropped) > (known.logged, known.dropped):
+                self.tallies[tally.name] = tally
+
+    def write_tallies(self, presence: Presence, tallies: list[Tally]) -> None:
         self._write(Status(presence.last_heard, presence.state, tallies=tallies))
+        self.count(tallies)
+
+    def write_heartbeat(self, last_heard: float) -> None:
+        """In place, so that an idle job's file does not grow."""
+        os.pwrite(self.descriptor, chunks.pack_heartbeat(last_heard), self._heartbeat_offset)
 
     def write_attributes(self, presence: Presence) -> None:
         """Those that have changed, if any."""
@@ -80,28 +115,20 @@ class Writer:
             self._attribute_chunks |= dict.fromkeys(news, offset)
             self._attributes = presence.attributes
 
-    def write_checkpoint(
-        self, presence: Presence, tallies: Sequence[Tally] = (), *, last: bool = False
-    ) -> None:
-        for number, level in enumerate(self._levels):  # the list grows on the way
-            if len(level.offsets) < (index.TABLES_PER_TABLE if number else 1):
-                continue
-            table = Table(number, level.plots)
-            offset = self._write(table)
-            if number + 1 == len(self._levels):
-                self._levels.append(_Level())
-            index.list_table(self._levels[number + 1].plots, offset, table)
-            self._levels[number + 1].offsets.append(offset)
-            self._levels[number] = _Level()
-        status = msgspec.structs.replace(
-            _introduction(presence, presence.state),
-            tallies=list(tallies),
-            tables=[offset for level in reversed(self._levels) for offset in level.offsets],
-            closed=last,
-            attributes=presence.attributes if last else {},
-            described=[] if last else sorted(set(self._attribute_chunks.values())),
+    def write_checkpoint(self, presence: Presence) -> None:
+        described = sorted(set(self._attribute_chunks.values()))
+        self._write_checkpoint(presence, described=described)
+
+    def write_end(self, presence: Presence, *, is_sealed: bool = True) -> None:
+        """With all tallies once more, since a chunk that carried one may get damaged."""
+        contents = self.contents.pack(self.tallies) if is_sealed else None
+        self._write_checkpoint(
+            presence,
+            closed=True,
+            attributes=presence.attributes,
+            contents=contents,
+            tallies=[] if contents else list(self.tallies.values()),
         )
-        self._checkpoint = self._write(status, is_checkpoint=True)
 
     def mark_cut_short(self) -> None:
         """Leave the start of a chunk as the end. It takes no room, so it works on a full disk."""
@@ -132,11 +159,28 @@ class Writer:
         with contextlib.suppress(OSError):
             self._lock.file.close()
 
+    def _write_checkpoint(self, presence: Presence, **fields: object) -> None:
+        tables = [*self._sealed.write(self._write_table), *self._loose.write(self._write_table)]
+        status = msgspec.structs.replace(
+            _introduction(presence, presence.state),
+            tables=tables,
+            sealed=self._sealed_at,
+            **fields,
+        )
+        offset = self.size
+        self._append(chunks.pack(offset, offset, status, chunks.NO_BODY))
+        self._checkpoint = offset
+
+    def _write_table(self, table: Table) -> int:
+        offset = self._write(table, is_loose=table.loose)
+        self.sealed_bytes += 0 if table.loose else self.size - offset
+        return offset
+
     def _write(
-        self, meta: Meta, body: chunks.Body = chunks.NO_BODY, *, is_checkpoint: bool = False
+        self, meta: Meta, body: chunks.Body = chunks.NO_BODY, *, is_loose: bool = False
     ) -> int:
         offset = self.size
-        self._append(chunks.pack(offset, offset if is_checkpoint else self._checkpoint, meta, body))
+        self._append(chunks.pack(offset, self._checkpoint, meta, body, is_loose=is_loose))
         return offset
 
     def _append(self, buffers: list[memoryview]) -> None:
