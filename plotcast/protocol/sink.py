@@ -40,6 +40,8 @@ class Sink:
         self.stats = SubscriberStats()
         self.caught_up: set[str] = set()
         """The publishers whose history has come, up to some moment."""
+        self.unreached: set[str] = set()
+        """The publishers that were found, but could not be connected to."""
         self._launch, self._opened = launch, time.time()
         self._once = notices.Once()
 

@@ -1,21 +1,46 @@
 """A viewer's connection to one publisher."""
 
-import contextlib
+import selectors
 import time
+from collections.abc import Iterator
 from typing import BinaryIO
 
 import zmq
 
+from plotcast.errors import MessageError
 from plotcast.locks import is_held
 from plotcast.protocol import envelope
 from plotcast.protocol.incoming import IncomingStream
 from plotcast.protocol.messages import Ack, Resume
 from plotcast.protocol.sink import Sink
 from plotcast.protocol.unpacking import Origin
-from plotcast.transport import sockets
+from plotcast.transport import descriptors, sockets
+from plotcast.transport.local.zmtp import IpcChannel
 
 _RESUME_PAUSE_SECONDS = 0.2
 _MESSAGES_PER_TURN = 64
+
+
+class InprocChannel:
+    """To a publisher in this very process, which only ZeroMQ can reach."""
+
+    is_connected = True
+
+    def __init__(self, address: str, topic: bytes, poller: zmq.Poller) -> None:
+        self.socket, self._poller = sockets.open_socket(zmq.XSUB), poller
+        self.socket.connect(address)
+        self.send(b"\x01" + topic)
+        poller.register(self.socket, zmq.POLLIN)
+
+    def messages(self) -> Iterator[bytes]:
+        return sockets.waiting_messages(self.socket, _MESSAGES_PER_TURN)
+
+    def send(self, message: bytes) -> None:
+        self.socket.send(message, zmq.NOBLOCK)
+
+    def close(self) -> None:
+        self._poller.unregister(self.socket)
+        self.socket.close()
 
 
 class LocalConnection:
@@ -25,49 +50,51 @@ class LocalConnection:
         topic: bytes,
         sink: Sink,
         origin: Origin,
+        poller: zmq.Poller,
+        selector: selectors.BaseSelector,
         entry_file: BinaryIO | None = None,
     ) -> None:
         """`entry_file` is the publisher's entry, if discovery found it."""
         self.incoming = IncomingStream(sink, origin)
-        self.disconnected_at: float | None = None
-        self._address = address
-        self._topic = topic
-        self._store = sink.store
+        self._topic, self._sink, self._store = topic, sink, sink.store
         self._entry_file = entry_file
         self._resumed_at = time.monotonic()
-        self.socket = sockets.open_socket(zmq.XSUB)
+        self.channel = (
+            InprocChannel(address, topic, poller)
+            if origin.transport == "inproc"
+            else IpcChannel(address, topic, selector, self)
+        )
+        self.failing_since: float | None = None
+        if (error := self.connect()) and error.errno in descriptors.LACKING:
+            raise error
+
+    def connect(self) -> OSError | None:
+        """Returns why it failed. Nobody may be listening yet."""
         try:
-            self.monitor = self.socket.get_monitor_socket(zmq.EVENT_DISCONNECTED)
-        except zmq.ZMQError:
-            self.socket.close()
-            raise
-        self.socket.connect(address)
-        self.socket.send(b"\x01" + topic)
+            if isinstance(self.channel, IpcChannel):
+                self.channel.connect()
+        except OSError as error:
+            self.failing_since = self.failing_since or time.monotonic()
+            return error
+        self.failing_since = None
+        return None
 
     def read(self) -> bool:
         """Store some of what has arrived. False if there was nothing."""
         arrived = False
-        for message in sockets.waiting_messages(self.socket, _MESSAGES_PER_TURN):
-            arrived = True
-            self._send(self.incoming.receive(message))
+        try:
+            for message in self.channel.messages():
+                arrived = True
+                self._send(self.incoming.receive(message))
+        except MessageError as error:
+            self._sink.reject("a message", error)
         return arrived
-
-    def note_disconnection(self) -> None:
-        for _ in sockets.waiting_messages(self.monitor, 64):
-            self.disconnected_at = time.monotonic()
 
     def tend(self) -> None:
         now = time.monotonic()
         if self.incoming.needs_resume and now - self._resumed_at > _RESUME_PAUSE_SECONDS:
             self._resumed_at = now
             self._send(self.incoming.resume())
-
-    def reconnect(self) -> None:
-        """ZeroMQ does not come back by itself after it cut a connection."""
-        self.disconnected_at = None
-        with contextlib.suppress(zmq.ZMQError):
-            self.socket.disconnect(self._address)
-        self.socket.connect(self._address)
 
     @property
     def expects_more(self) -> bool:
@@ -87,9 +114,7 @@ class LocalConnection:
             self._store.liveness.hear(publisher, "dead", age=None)
 
     def close(self) -> None:
-        self.socket.disable_monitor()
-        self.monitor.close(linger=0)
-        self.socket.close()
+        self.channel.close()
         if self._entry_file is not None:
             self._entry_file.close()
 
@@ -99,4 +124,4 @@ class LocalConnection:
 
     def _send(self, request: Resume | Ack | None) -> None:
         if request is not None:
-            self.socket.send(envelope.pack(self._topic, request), zmq.NOBLOCK)
+            self.channel.send(envelope.pack(self._topic, request))

@@ -1,7 +1,9 @@
 """Local discovery: each publisher and viewer holds a locked entry in the runtime directory."""
 
 import contextlib
+import errno
 import os
+from collections.abc import Collection, Iterator
 from typing import ClassVar, TypeVar
 
 import msgspec
@@ -96,6 +98,8 @@ class Registry:
 
     def __init__(self) -> None:
         self.directory = runtime_directory()
+        self.was_short_of_descriptors = False
+        """So the last list of entries lacks some."""
 
     def path(self, owner: str, suffix: str) -> str:
         return os.path.join(self.directory, owner + suffix)
@@ -121,8 +125,9 @@ class Registry:
         entry = msgspec.json.decode(lock.file.read(), type=ViewerEntry)
         return entry, Claim(self.path(entry.id, entry.suffix), lock)
 
-    def publishers(self) -> list[PublisherEntry]:
-        return sorted(self._living(PublisherEntry), key=lambda entry: entry.identity.started)
+    def publishers(self, but: Collection[str] = ()) -> list[PublisherEntry]:
+        """Those whose ids are in `but` are not read."""
+        return sorted(self._living(PublisherEntry, but), key=lambda entry: entry.identity.started)
 
     def viewers(self) -> list[ViewerEntry]:
         return self._living(ViewerEntry)
@@ -148,16 +153,16 @@ class Registry:
             with contextlib.suppress(OSError):
                 bell.Bell(self.path(viewer.id, bell.SUFFIX)).ring(bell.SOMEONE_MOVED)
 
-    def _living(self, kind: type[Entry]) -> list[Entry]:
+    def _living(self, kind: type[Entry], but: Collection[str] = ()) -> list[Entry]:
         """The entries whose owners live. What dead owners left is removed."""
-        try:
+        self.was_short_of_descriptors, names, entries = False, [], []
+        with self._noting_shortage():
             names = [name for name in os.listdir(self.directory) if name.endswith(kind.suffix)]
-        except OSError:
-            return []
-        entries = []
         for name in names:
+            if name.removesuffix(kind.suffix) in but:
+                continue
             path = os.path.join(self.directory, name)
-            with contextlib.suppress(OSError):
+            with self._noting_shortage():
                 alive = locks.is_locked(path)
                 entry = _read_entry(path, kind)
                 if not (alive or locks.is_locked(path)):  # it may just have been renewed
@@ -167,6 +172,13 @@ class Registry:
                 elif entry is not None:
                     entries.append(entry)
         return entries
+
+    @contextlib.contextmanager
+    def _noting_shortage(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.was_short_of_descriptors |= error.errno in (errno.EMFILE, errno.ENFILE)
 
 
 def remove_socket(owner: str, addresses: tuple[str, ...]) -> None:

@@ -43,12 +43,12 @@ from plotcast.store.tracks import Slot
 from plotcast.transport.local.copier import Copier
 
 SMALLEST_SHARED_FRAME = 256 * KIB
+MOST_MAPPINGS = 32  # of a viewer, over all of its workers; each holds a file descriptor
 
 _GENERATION = struct.Struct("<Q")
 _DATA_OFFSET = 4096
 _HEADROOM = 1.25
 _MAX_SLOTS = 64  # each holds a file descriptor of the training process
-_MAX_MAPPINGS = 16
 _RETRY_SECONDS = 5.0
 Shape = tuple[int, ...]
 Loan = tuple[NDArray[Any], Slot]
@@ -177,37 +177,41 @@ class SlotPool:
 
 
 class SlotReader:
-    """Copies frames out of one publisher's slots."""
+    """Copies frames out of the slots of a viewer's publishers."""
 
-    def __init__(self, directory: str, owner: str, copier: Copier) -> None:
+    def __init__(self, copier: Copier) -> None:
         self._copier = copier
-        self._directory = directory
-        self._owner = owner
-        self._mappings: dict[int, mmap.mmap] = {}  # least recently used first
+        # By path, least recently used first. A new one doubles the cost of a copy.
+        self._mappings: dict[str, mmap.mmap] = {}
 
-    def read(self, slot: Slot, target: NDArray[np.uint8]) -> None:
+    def read(self, directory: str, owner: str, slot: Slot, target: NDArray[np.uint8]) -> None:
         """Fill `target`. Raises OSError unless it got exactly the frame that `slot` names."""
-        memory = self._mappings.pop(slot.number, None) or self._map(slot.number)
-        self._mappings[slot.number] = memory
+        path = _segment_path(directory, owner, slot.number)
+        self._mappings[path] = memory = self._mappings.pop(path, None) or self._map(path)
         expected = _GENERATION.pack(slot.generation)
         if len(memory) >= _DATA_OFFSET + len(target) and memory[: len(expected)] == expected:
             self._copier.copy(np.frombuffer(memory, np.uint8, len(target), _DATA_OFFSET), target)
             if memory[: len(expected)] == expected:
                 return
-        raise OSError(f"{self._path(slot.number)} does not hold the announced frame")
+        raise OSError(f"{path} does not hold the announced frame")
 
-    def _path(self, number: int) -> str:
-        return _segment_path(self._directory, self._owner, number)
+    def forget_removed(self) -> None:
+        """A mapping keeps the memory of a segment that its publisher has removed."""
+        self._mappings = {p: each for p, each in self._mappings.items() if os.path.exists(p)}
 
-    def _map(self, number: int) -> mmap.mmap:
-        """Mappings are kept, since a new one doubles the cost of a copy."""
-        current = [each for each in self._mappings if os.path.exists(self._path(each))]
-        self._mappings = {each: self._mappings[each] for each in current[1 - _MAX_MAPPINGS :]}
-        with open(self._path(number), "rb", buffering=0) as file:
+    def close(self) -> None:
+        self._mappings.clear()
+        self._copier.close()
+
+    def _map(self, path: str) -> mmap.mmap:
+        self.forget_removed()
+        if len(self._mappings) >= MOST_MAPPINGS:
+            del self._mappings[next(iter(self._mappings))]
+        with open(path, "rb", buffering=0) as file:
             try:
                 return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
             except ValueError:
-                raise OSError(f"{file.name} is empty") from None
+                raise OSError(f"{path} is empty") from None
 
 
 def sweep(directory: str) -> None:

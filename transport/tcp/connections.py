@@ -16,6 +16,7 @@ from plotcast.protocol.sink import Sink
 from plotcast.protocol.subscribers import Subscribers
 from plotcast.protocol.unpacking import Origin
 from plotcast.store.identity import new_id
+from plotcast.transport.descriptors import DescriptorWatch
 from plotcast.transport.keys import Key
 from plotcast.transport.network import Network
 from plotcast.transport.sockets import Endpoint
@@ -52,7 +53,8 @@ class TcpConnections:
         self._subscribers = subscribers
         self._sink = sink
         self._once = notices.Once()
-        self._rest_seconds = 0.0
+        self._rest_seconds, self._most_publishing = 0.0, 0
+        self._descriptors = DescriptorWatch()
         self._by_topic: dict[bytes, _Peer] = {}
         self._callers: dict[bytes, _Peer] = {}  # by routing id
         self._listener = Listener(network.listen, key) if network.listen else None
@@ -119,7 +121,9 @@ class TcpConnections:
                 if self._subscribers:
                     self._subscribers.leave(peer.topic)
         publishing = [(p, p.incoming) for p in self._by_topic.values() if p.incoming]
-        count = len(publishing)
+        if (count := len(publishing)) > self._most_publishing:
+            self._most_publishing = count
+            self._descriptors.spare()
         rest = min(LONGEST_REST_SECONDS, count / _UPDATES_PER_SECOND)
         self._rest_seconds = rest if count > _CROWD else 0.0
         for peer, incoming in publishing:

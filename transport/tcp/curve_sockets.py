@@ -11,7 +11,7 @@ from zmq.utils.monitor import parse_monitor_message
 
 from plotcast import notices
 from plotcast.errors import PlotcastError
-from plotcast.transport import sockets
+from plotcast.transport import descriptors, sockets
 from plotcast.transport.keys import KEY_REMEDY, Key
 from plotcast.transport.network import split_address
 
@@ -42,7 +42,7 @@ def _prepare(target: sockets.Socket, host: str) -> None:
 
 def _events(monitor: sockets.Socket) -> Iterator[tuple[int, int]]:
     with contextlib.suppress(zmq.Again):
-        while True:
+        for _ in range(_MESSAGES_PER_TURN):
             event = parse_monitor_message(monitor.recv_multipart(zmq.NOBLOCK))
             yield event["event"], event["value"]
 
@@ -66,7 +66,7 @@ class Listener:
         self._socket.setsockopt(zmq.CURVE_SERVER, 1)
         self._socket.setsockopt(zmq.CURVE_SECRETKEY, _key_pair(key, "server")[1])
         self._socket.setsockopt(zmq.ZAP_DOMAIN, b"plotcast")
-        self._monitor = self._socket.get_monitor_socket(_REFUSALS)
+        self._monitor = self._socket.get_monitor_socket(_REFUSALS | zmq.EVENT_ACCEPT_FAILED)
         self.pollables = (self._socket, self._monitor, self._authenticator)
         self.endpoint = sockets.bind(self._socket, "tcp", lambda: f"{_numeric(host)}:{port}")
 
@@ -76,7 +76,11 @@ class Listener:
         if self._authenticator in ready:
             self._authenticate()
         for event, cause in _events(self._monitor) if self._monitor in ready else ():
-            if event != zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL:  # that is any port scan
+            if event == zmq.EVENT_ACCEPT_FAILED:
+                if cause in descriptors.LACKING:
+                    missed = f"workers that connect to {self.endpoint.address} are missed"
+                    self._once.warn("descriptors", f"{missed}: {descriptors.limit_text()}")
+            elif event != zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL:  # that is any port scan
                 if cause in (zmq.PROTOCOL_ERROR_ZMTP_CRYPTOGRAPHIC, 400):
                     reason = f"it does not have this {self._key!r}; {KEY_REMEDY}"
                 else:

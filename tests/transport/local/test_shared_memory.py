@@ -37,10 +37,10 @@ def test_a_slot_that_is_reused_before_or_during_a_read_is_refused(pool):
             borrow(pool, 300_000)
 
     slot, target = borrow(pool, 300_000)[1], np.empty(300_000, np.uint8)
-    SlotReader(pool.directory, OWNER, Copier()).read(slot, target)
+    SlotReader(Copier()).read(pool.directory, OWNER, slot, target)
     for copier in (Overtaken(), Copier()):
         with pytest.raises(OSError, match="does not hold"):
-            SlotReader(pool.directory, OWNER, copier).read(slot, target)
+            SlotReader(copier).read(pool.directory, OWNER, slot, target)
 
 
 def test_the_pool_keeps_to_its_cap_and_sweeping_spares_it(pool):

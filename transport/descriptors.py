@@ -1,0 +1,42 @@
+"""How near a viewer or relay is to its limit of open files. Each worker takes some."""
+
+import errno
+import os
+import resource
+
+from plotcast import notices
+
+LACKING = (errno.EMFILE, errno.ENFILE)
+RESERVED = 64
+"""Workers do not get the last of them, which are for frames, pictures and finding workers."""
+_WARNING_SHARE = 0.8
+
+
+def limit_text() -> str:
+    """The cause and the remedy."""
+    return (
+        f"this process may have only {_limit():,} open files; raise `ulimit -n` before it starts, "
+        "or spread the workers over relays"
+    )
+
+
+class DescriptorWatch:
+    def __init__(self) -> None:
+        self._has_warned = False
+
+    def spare(self, wanted: int = 0) -> int:
+        """How many more may go to workers. It warns once if `wanted` would leave few."""
+        try:
+            used = len(os.listdir("/dev/fd"))
+        except OSError as error:
+            used = _limit() if error.errno in LACKING else 0
+        usable = _limit() - RESERVED
+        if used + wanted >= _WARNING_SHARE * usable and not self._has_warned:
+            self._has_warned = True
+            notices.warn(f"there is room for only a few more workers: {limit_text()}")
+        return usable - used
+
+
+def _limit() -> int:
+    soft, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return 2**62 if soft == resource.RLIM_INFINITY else soft
