@@ -26,7 +26,9 @@ def log(pub, first, last, frames=True):
 def exact(steps, frames=True, **who):
     series = it.board.series("secret/loss", **who)
     sizes = [each.counts.sum() for each in it.board.history("secret/weights", **who)]
-    assert series.steps.tolist() == list(range(len(series))), "a point is lost or doubled"
+    held = series.steps.tolist()  # multicast sends the newest first, so there may be gaps
+    assert held == sorted(set(held)), "a point is doubled or out of order"
+    assert not held or held[-1] < len(held) + series.missing, "a point is lost and not counted"
     assert (series.values == series.steps + 0.25).all()
     if frames:
         latest = it.board.latest("secret/frame", **who)
