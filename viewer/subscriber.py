@@ -148,6 +148,10 @@ class FrontSubscriber(Subscriber):
     def refused_plots(self) -> int:
         return self._receiver.sink.store.refused
 
+    @property
+    def unreached_workers(self) -> int:
+        return len(self._receiver.sink.unreached)
+
     def describe(self, publisher: str, attributes: Attributes) -> None:
         with self._receiver.lock:
             self._receiver.sink.store.liveness.describe(publisher, attributes)

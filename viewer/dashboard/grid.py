@@ -67,6 +67,8 @@ class Dashboard:
         grid: tuple[int, int],
         scale: float,
         note: str = "",
+        *,
+        has_pointer: bool = True,
     ) -> Pixels:
         """RGBA of `size`, in the picture's own pixels. The next call overwrites it."""
         theme = self._panels.theme
@@ -93,7 +95,9 @@ class Dashboard:
         for key, cell in zip(keys, self._cells(grid), strict=False):
             if self._versions.get(key) != (version := self._panels.version(key)):
                 self._versions[key] = version
-                self.scenes[key] = (cell, draw_card(self._panels, self._tile, key))
+                scene = draw_card(self._panels, self._tile, key)
+                if has_pointer:  # a scene holds its data
+                    self.scenes[key] = (cell, scene)
                 self._paste(round(cell.left * scale), round(cell.top * scale))
         return self._page.pixels
 
@@ -103,7 +107,8 @@ class Dashboard:
         (width, height), grid = sheet(len(keys), most_columns)
         height += self.banner_height
         note = f"{len(keys)} of {total:,} panels; {hint}" if total > len(keys) else ""
-        return self.render(keys, (round(width * scale), round(height * scale)), grid, scale, note)
+        size = (round(width * scale), round(height * scale))
+        return self.render(keys, size, grid, scale, note, has_pointer=False)
 
     def _cells(self, grid: tuple[int, int]) -> list[Box]:
         return self._page.box.inset(GAP, self._top, GAP, GAP).cells(*grid, GAP)

@@ -1,8 +1,10 @@
 """A painter of pixels, on Agg."""
 
 import functools
-import io
+import struct
+from zlib import crc32
 
+import cramjam
 import numpy as np
 import PIL.Image
 from matplotlib.backends.backend_agg import RendererAgg
@@ -17,6 +19,7 @@ from plotcast.viewer.drawing.theme import LIGHT, Colour, Theme
 
 _Words = NDArray[np.uint32]
 _EVEN_BYTES = 0x00FF00FF
+_PNG_UP = 2  # the filter that subtracts the row above
 
 
 class Raster(Painter):
@@ -75,9 +78,20 @@ class Raster(Painter):
 
 
 def to_png(pixels: Pixels) -> bytes:
-    encoded = io.BytesIO()
-    PIL.Image.fromarray(pixels).convert("RGB").save(encoded, "png", compress_level=2)
-    return encoded.getvalue()
+    """Pillow tries five filters on every row, which takes three times as long as drawing a plot."""
+
+    def chunk(kind: bytes, data: bytes) -> bytes:
+        return struct.pack(">I4s", len(data), kind) + data + struct.pack(">I", crc32(kind + data))
+
+    height, width = pixels.shape[:2]
+    rgb = PIL.Image.fromarray(pixels).tobytes("raw", "RGB")
+    rows = np.frombuffer(rgb, np.uint8).reshape(height, 3 * width)
+    filtered = np.full((height, 1 + 3 * width), _PNG_UP, np.uint8)
+    filtered[0, 1:] = rows[0]
+    np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0))  # 8-bit RGB
+    data = chunk(b"IDAT", bytes(cramjam.zlib.compress(filtered.reshape(-1).data, level=1)))
+    return b"\x89PNG\r\n\x1a\n" + header + data + chunk(b"IEND", b"")
 
 
 @functools.lru_cache(maxsize=64)

@@ -2,8 +2,9 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 from plotcast import notices
 from plotcast.errors import PlotcastError
@@ -24,6 +25,8 @@ MOST_PANELS = 60
 _SCALE = 1.5
 _SHORTEST_PERIOD_SECONDS = 2.0
 _PLOT_SECONDS_PER_PASS = 1.0
+_MANY_PLOTS, _PROGRESS_SECONDS = 100, 5.0
+_Item = TypeVar("_Item")
 
 
 class Headless:
@@ -69,7 +72,7 @@ class Headless:
         return math.inf
 
     def finish(self) -> None:
-        """Write the final files, and say nothing."""
+        """Write the final files. It says only how far it is, and only if there are many."""
         if attempts.end_rests():  # a custom plot's last frame may have been skipped
             self._versions |= {key: None for key in self._versions if key.kind == Custom.kind}
             self._dashboard = Dashboard(self._combined, self._waiting_text)
@@ -91,7 +94,8 @@ class Headless:
         self._combined.refresh()
         self._status = self._combined.status()
         (self._directory / "plots").mkdir(parents=True, exist_ok=True)
-        self._stale = not self._write_plots(math.inf if final else _PLOT_SECONDS_PER_PASS)
+        seconds = math.inf if final else _PLOT_SECONDS_PER_PASS
+        self._stale = not self._write_plots(seconds, tells=final)
         self._replace(
             "dashboard.png",
             to_png(self._dashboard.render_sheet(MOST_PANELS, _SCALE, "all are in plots/")),
@@ -100,16 +104,17 @@ class Headless:
         summary = encode_summary(self._panels, self._summaries, rejected, final=final)
         self._replace("summary.json", summary)  # last: what it names exists
 
-    def _write_plots(self, seconds: float) -> bool:
+    def _write_plots(self, seconds: float, *, tells: bool) -> bool:
         """False if the time ran out before every changed plot was written."""
         deadline = time.monotonic() + seconds
         keys = dict.fromkeys(key for key in self._panels.keys if key != WORKERS_PANEL)
         for key in self._versions.keys() - keys:  # its run was evicted
             del self._versions[key], self._summaries[key]
         unwritten = [key for key in keys if key not in self._versions]
-        for key in [*unwritten, *filter(keys.__contains__, self._versions)]:
-            if self._versions.get(key) == (version := self._panels.version(key)):
-                continue
+        ordered = [*unwritten, *filter(keys.__contains__, self._versions)]
+        versions = ((key, self._panels.version(key)) for key in ordered)
+        due = [(key, version) for key, version in versions if self._versions.get(key) != version]
+        for key, version in _with_progress(due) if tells else due:
             if time.monotonic() > deadline:
                 return False
             error = draw_card(self._panels, self._plot_painter, key).error
@@ -129,3 +134,15 @@ class Headless:
 
     def _replace(self, name: str, content: bytes) -> None:
         replace_file(self._directory / name, content)
+
+
+def _with_progress(plots: list[_Item]) -> Iterator[_Item]:
+    """In plain lines, since a log in CI shows no bar."""
+    told_at = time.monotonic()
+    if len(plots) >= _MANY_PLOTS:
+        notices.tell(f"drawing {len(plots):,} plots")
+    for done, each in enumerate(plots):
+        if len(plots) >= _MANY_PLOTS and time.monotonic() - told_at >= _PROGRESS_SECONDS:
+            told_at = time.monotonic()
+            notices.tell(f"drew {done:,} of {len(plots):,} plots")
+        yield each

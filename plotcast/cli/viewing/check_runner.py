@@ -54,6 +54,8 @@ class CheckRunner:
             forget_older_gaps(archive, min(archive.runs.started.values(), default=0.0))
         if subscriber.refused_plots and not subscriber.disk.job_recording:
             archive.gaps.add("the viewer had no room for some plots; raise Limits.plots", "")
+        if subscriber.unreached_workers and not subscriber.disk.job_recording:
+            archive.gaps.add("the viewer could not connect to some workers; raise `ulimit -n`", "")
         return matching(archive, subscriber.where) if subscriber.where else archive
 
     def _give_up(self) -> None:
