@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from plotcast.plots import OBJECT_KINDS, Custom, Plot
 from plotcast.plots.series import POINT, POINT_BYTES, Points
+from plotcast.store.ahead import RowsAhead, Segment
 from plotcast.store.tally import Tally
 from plotcast.store.thinning import survivors
 
@@ -113,6 +114,8 @@ class ScalarTrack(Track):
         self._size = 0
         self._lineage = object()
         self._sparse = _NO_INDICES  # of the first rows; the rest are consecutive up to `end`
+        self.ahead: RowsAhead | None = None
+        """Rows beyond a gap after `end`. Only snapshots have them, and `nbytes` does not."""
         self._allocate(0)
 
     def extend(self, data: Buffer, start: int, end: int, indices: Indices | None) -> None:
@@ -125,6 +128,19 @@ class ScalarTrack(Track):
             known = self.end - start
         self._append(data[known * POINT_BYTES :] if known else data)
         self.end = end
+        if self.ahead is not None:
+            self.ahead.drop_below(end)
+            self.ahead = self.ahead if self.ahead.segments else None
+
+    def hold_ahead(self, segment: Segment) -> None:
+        """It must reach past `end`. Once it follows on, its owner adds it through the Store."""
+        self.ahead = self.ahead or RowsAhead()
+        is_partly_here = segment.start < self.end
+        self.ahead.add(segment.part(self.end, segment.end) if is_partly_here else segment)
+
+    def show_all_if_idle(self) -> bool:
+        """True if the next snapshot has rows ahead that the last one left out."""
+        return self.ahead is not None and self.ahead.show_all_if_idle(self._size)
 
     def reserve(self, rows: int) -> None:
         if rows > len(self._rows):
@@ -146,6 +162,19 @@ class ScalarTrack(Track):
             indices = self._sparse[first:last]
         return self._bytes[first * POINT_BYTES : last * POINT_BYTES], end, indices
 
+    def read_between(self, start: int, end: int, most: int, *, from_end: bool) -> Segment:
+        """The first or last `most` rows between those indices. It is a view."""
+        first, last = self._rows_below(start), self._rows_below(end)
+        if last - first > most and from_end:
+            start = self._index_of(first := last - most)
+        elif last - first > most:
+            end = self._index_of(last := first + most)
+        indices = None
+        if last - first < end - start:
+            dense = np.arange(max(start, self._dense_start), end)
+            indices = np.concatenate([self._sparse[first:last], dense])
+        return Segment(start, end, self._bytes[first * POINT_BYTES : last * POINT_BYTES], indices)
+
     def shrink(self) -> None:
         thinned = len(self._sparse)
         cut = min(thinned + (self._size - thinned) // 2, self._size - 1)
@@ -157,17 +186,30 @@ class ScalarTrack(Track):
         self._sparse = np.concatenate([indices[keep], indices[cut:]])
         old, recent = self._rows[keep], self._bytes[cut * POINT_BYTES : self._size * POINT_BYTES]
         self._lineage = object()
+        if self.ahead is not None:
+            self.ahead.forget_shown()
         self._allocate(self._size)
         self._append(old.view(np.uint8).data)
         self._append(recent)
 
     def snapshot(self) -> Snapshot:
-        tally, implicit = self.tally, 0
-        if tally.implicit:
-            implicit = int(self._sparse.searchsorted(tally.implicit)) if len(self._sparse) else 0
-            implicit += max(0, min(tally.implicit, self.end) - self._dense_start)
-        missing, points = tally.logged + tally.dropped - self._size, self._readable[: self._size]
-        return Snapshot(tally.kind, missing, implicit, points, (), self._lineage)
+        tally, points, lineage = self.tally, self._readable[: self._size], self._lineage
+        implicit = self._rows_below(tally.implicit) if tally.implicit else 0
+        if self.ahead is not None:
+            is_mixed = 0 < tally.implicit < tally.logged
+            points, lineage = self.ahead.after(points, exact=is_mixed)
+            if tally.implicit:
+                counted = implicit + self.ahead.rows_below(tally.implicit)
+                implicit = counted if is_mixed else len(points)
+        missing = tally.logged + tally.dropped - len(points)
+        return Snapshot(tally.kind, missing, implicit, points, (), lineage)
+
+    def _rows_below(self, index: int) -> int:
+        thinned = int(self._sparse.searchsorted(index)) if len(self._sparse) else 0
+        return thinned + max(0, min(index, self.end) - self._dense_start)
+
+    def _index_of(self, row: int) -> int:
+        return int(self._sparse[row]) if row < len(self._sparse) else self.end - (self._size - row)
 
     @property
     def _dense_start(self) -> int:
