@@ -47,6 +47,12 @@ class Host:
         if percent:
             self.shell(f"nft 'table ip lab {{ chain loss {{ {chain} }}; }}'")
 
+    def drop_unicast(self) -> None:
+        """Until the next `lose`."""
+        rule = "iifname != lo ip daddr != 224.0.0.0/4 drop;"
+        chain = f"type filter hook prerouting priority -301; {rule}"
+        self.shell(f"nft 'table ip unicast {{ chain refuse {{ {chain} }}; }}'")
+
     def packets_lost(self) -> int:
         return int(self.shell("nft list ruleset").split("packets ")[1].split()[0])
 

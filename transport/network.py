@@ -10,6 +10,7 @@ import msgspec
 from plotcast import environment
 
 DATA_PORTS = 4096
+_USUAL_REPEAT_RATE, _SLOW_REPEAT_RATE = 2.0, 0.25
 
 Paths = str | os.PathLike[str]
 _TCP = re.compile(r"tcp://(?P<host>\*|[\w.-]+|\[[0-9a-fA-F:.]+\]):(?P<port>[0-9]{1,5})", re.ASCII)
@@ -23,11 +24,11 @@ class Multicast(msgspec.Struct, frozen=True, kw_only=True):
     exclude: Sequence[str] = ()
     group: str = "239.192.1.1"
     port: int = 27500
-    """For beacons. Each publisher also takes one of the next 4,096 ports for its data."""
+    """For beacons. The next 4,096 ports are for data and requests."""
     rate: float = 100.0
-    """The most that a publisher sends on one interface, in Mbit/s."""
-    repeat_rate: float = 2.0
-    """How much of that may go to repeating state, for late and lossy viewers."""
+    """The most that the workers of a host send on one interface, in Mbit/s."""
+    repeat_rate: float = _USUAL_REPEAT_RATE
+    """The most that goes to the repeat, for viewers that cannot ask. See `unasked_rate`."""
     hops: int = 1
 
     def __post_init__(self) -> None:
@@ -47,6 +48,20 @@ class Multicast(msgspec.Struct, frozen=True, kw_only=True):
         self._check("rate", int | float, 1, 10_000)
         self._check("repeat_rate", int | float, 0.01, 10_000)
         self._check("hops", int, 1, 255)
+
+    @property
+    def unasked_rate(self) -> float:
+        """The repeat goes on with no viewer, so it is slow unless its rate was raised."""
+        is_raised = self.repeat_rate > _USUAL_REPEAT_RATE
+        return self.repeat_rate if is_raised else min(self.repeat_rate, _SLOW_REPEAT_RATE)
+
+    @property
+    def stream_port(self) -> int:
+        return self.port + DATA_PORTS - 1
+
+    @property
+    def request_port(self) -> int:
+        return self.port + DATA_PORTS
 
     def _check(self, field: str, kind: Any, low: float, high: float) -> None:
         value = getattr(self, field)

@@ -26,6 +26,11 @@ def test_wrong_multicast_settings_name_their_field(settings):
         Multicast(**settings)
 
 
+@pytest.mark.parametrize(("given", "used"), [(0.1, 0.1), (1, 0.25), (2, 0.25), (50, 50)])
+def test_the_repeat_is_slow_unless_its_rate_was_raised(given, used):
+    assert Multicast(repeat_rate=given).unasked_rate == used
+
+
 def test_the_variable_turns_multicast_on_and_sets_it(monkeypatch):
     assert (resolve_multicast(None), resolve_multicast(True)) == (None, Multicast())
     monkeypatch.setenv("PLOTCAST_MULTICAST", "exclude=docker* virbr0, rate=50")

@@ -1,1 +1,5 @@
-"""Between hosts, over EPGM. Each interface has a helper process that owns its sockets."""
+"""Between hosts, by multicast: EPGM for the repeat, and UDP for beacons, streams and requests.
+
+Helper processes own the EPGM sockets. A viewer has one for each interface, and so have all the
+workers of a host together. protocol/multicast/ says what is sent.
+"""

@@ -11,14 +11,14 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Sequence
 from multiprocessing.connection import Connection, Pipe
-from typing import Literal
+from typing import Literal, Protocol
 
 import msgspec
 
 from plotcast import environment, notices
-from plotcast.limits import Limits
 from plotcast.processes import module_command
 from plotcast.transport.network import Multicast
 
@@ -36,15 +36,20 @@ class Orders(msgspec.Struct, frozen=True, kw_only=True):
     secret: bytes = b""
     key_source: str = ""
     runs: tuple[str, ...] = ()
-    claim: int = -1
-    limits: Limits = Limits()
+    lock: int = -1
+    listener: int = -1
+    """The descriptors of a helper that workers share; see sharing.py."""
 
 
 class Notice(msgspec.Struct, frozen=True, array_like=True):
-    kind: Literal["binding", "bound", "failed", "rejected", "warning", "data"]
+    kind: Literal["binding", "bound", "failed", "rejected", "warning", "data", "running", "done"]
     text: str = ""
     seconds: float = 0.0
     data: bytes = b""
+
+
+class Listener(Protocol):
+    def tell(self, notice: Notice) -> None: ...
 
 
 class Channel:
@@ -92,6 +97,27 @@ class Helper:
         if status == -signal.SIGABRT:
             return "libzmq aborted, as it does when the UDP port is taken"
         return f"its helper process ended with status {status}" if status else None
+
+
+class DetachedHelper:
+    """One that may outlive its parent's job, and so is waited for by a thread of its own."""
+
+    def __init__(self, task: str, orders: Orders, descriptors: Sequence[int]) -> None:
+        self.failure: str | None = None
+        """As it has said itself."""
+        self.cause: str | None = None
+        """As its exit status says."""
+        self._helper = Helper(task, orders, descriptors)
+        self._thread = threading.Thread(target=self._reap, name="plotcast-reaper", daemon=True)
+        self._thread.start()
+
+    def wait(self, seconds: float) -> None:
+        self._thread.join(seconds)
+
+    def _reap(self) -> None:
+        while (notice := self._helper.receive()) is not None:
+            self.failure = notice.text
+        self.cause = self._helper.reap()
 
 
 def _load_system_libzmq() -> None:

@@ -2,16 +2,19 @@
 
 import time
 from collections.abc import Collection
+from itertools import islice
 
 import zmq
 
 from plotcast import notices
 from plotcast.errors import MessageError
-from plotcast.protocol.reassembly import Reassembly
+from plotcast.protocol.multicast.asking import Asker
+from plotcast.protocol.multicast.reassembly import Reassembly
 from plotcast.protocol.sink import Sink
 from plotcast.transport.keys import Key
 from plotcast.transport.multicast.helper import NO_PGM, Helper, Orders
 from plotcast.transport.multicast.interfaces import NONE_USABLE, survey
+from plotcast.transport.multicast.requests import RequestSender
 from plotcast.transport.network import Multicast
 
 _SURVEY_SECONDS = 3.0
@@ -27,6 +30,9 @@ class MulticastReceivers:
         self._poller = poller
         self._sink = sink
         self._reassembly = Reassembly(sink)
+        self._asker = Asker(self._reassembly)
+        # Asks go out from this process, so that it never waits for a helper that waits for it.
+        self._requests: dict[tuple[str, str], RequestSender] = {}
         self._helpers: dict[tuple[str, str], Helper] = {}  # by interface name and address
         self._survey_at = 0.0
         self._once = notices.Once()
@@ -37,9 +43,12 @@ class MulticastReceivers:
                 for _ in range(_NOTICES_PER_TURN):
                     if not self._read(interface, helper) or not helper.connection.poll():
                         break
+                self._ask()
 
     def tend(self) -> None:
         self._reassembly.tend()
+        self._asker.forget_quiet_streams(time.monotonic())
+        self._ask()
         if time.monotonic() < self._survey_at:
             return
         self._survey_at = time.monotonic() + _SURVEY_SECONDS
@@ -59,6 +68,13 @@ class MulticastReceivers:
         for interface in list(self._helpers):
             self._drop(interface, kill=True)
 
+    def _ask(self) -> None:
+        """On all interfaces, since any of them may be one-way."""
+        room = min((each.room for each in self._requests.values()), default=0)
+        asks = list(islice(self._asker.asks(time.monotonic()), room))
+        for requests in self._requests.values() if asks else ():
+            requests.send("asks", asks)
+
     def _start(self, name: str, address: str) -> None:
         orders = Orders(
             settings=self._settings,
@@ -68,11 +84,14 @@ class MulticastReceivers:
             runs=self._sink.runs,
         )
         try:
+            self._requests[name, address] = RequestSender(self._settings, address, self._key)
             helper = self._helpers[name, address] = Helper(
                 "plotcast.transport.multicast.receive_process:main", orders
             )
         except OSError as error:
             self._complain(name, str(error))
+            if (name, address) in self._requests:
+                self._requests.pop((name, address)).close()
         else:
             self._poller.register(helper.connection.fileno(), zmq.POLLIN)
 
@@ -82,7 +101,8 @@ class MulticastReceivers:
             if cause := self._drop(interface, kill=False):
                 self._complain(interface[0], f"{cause}; starting it again")
         elif notice.kind == "data":
-            self._reassembly.receive(notice.data)
+            if (update := self._reassembly.receive(notice.data)) is not None:
+                self._asker.hear(update, time.monotonic())
         elif notice.kind == "rejected":
             self._sink.reject("a multicast message", MessageError(notice.text))
         elif notice.text == NO_PGM:
@@ -94,6 +114,7 @@ class MulticastReceivers:
 
     def _drop(self, interface: tuple[str, str], *, kill: bool) -> str | None:
         helper = self._helpers.pop(interface)
+        self._requests.pop(interface).close()
         self._poller.unregister(helper.connection.fileno())
         return helper.reap(kill=kill)
 

@@ -2,6 +2,7 @@
 
 import os
 import struct
+import time
 
 import msgspec
 from cryptography.exceptions import InvalidTag
@@ -10,11 +11,22 @@ from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 from plotcast.errors import MessageError
 from plotcast.transport.keys import KEY_REMEDY, Key
 
-BEACON, DATA = 0, 1
+BEACON, DATA, STREAM, REQUEST = range(4)
+# A time from further off is a replay of an old job, or comes from a host whose clock is wrong.
+MOST_CLOCK_SKEW_SECONDS = 120
 
 _MAGIC, _VERSION = b"PM", 1
 _HEAD = struct.Struct("<2sB16sBQ")  # magic, version, session, channel, counter
 _NONCE = struct.Struct("<IQ")  # channel, counter
+
+
+def session_of(packet: bytes) -> bytes:
+    """As the packet claims."""
+    return packet[3:19]
+
+
+def is_fresh(sent: float) -> bool:
+    return abs(sent - time.time()) < MOST_CLOCK_SKEW_SECONDS
 
 
 class Sealer:
@@ -34,6 +46,7 @@ class Sealer:
 class _Session(msgspec.Struct):
     cipher: ChaCha20Poly1305
     counters: dict[int, int]
+    heard_at: float = 0.0
 
 
 class Opener:
@@ -61,6 +74,14 @@ class Opener:
             ) from None
         if counter <= session.counters.get(channel, 0):
             return None
-        session.counters[channel] = counter
+        session.counters[channel], session.heard_at = counter, time.monotonic()
         self._sessions[name] = session
         return name, plain
+
+    def knows(self, session: bytes) -> bool:
+        return session in self._sessions
+
+    def forget_quiet_sessions(self) -> None:
+        """By then nothing of theirs is fresh, even if their clocks were ahead."""
+        since = time.monotonic() - 2 * MOST_CLOCK_SKEW_SECONDS - 1
+        self._sessions = {name: s for name, s in self._sessions.items() if s.heard_at > since}

@@ -1,24 +1,35 @@
-"""Starts and watches a publisher's multicast helpers, one per interface, each from a thread."""
+"""A publisher's multicast: for each interface, a thread that keeps it in its host's helper."""
 
+import contextlib
+import os
+import signal
 import threading
 import time
 from collections.abc import Callable
 
 import msgspec
 
-from plotcast import notices
+from plotcast import locks, notices
+from plotcast.errors import PlotcastError
 from plotcast.limits import Limits
 from plotcast.store.identity import Selection, new_id
 from plotcast.transport.keys import Key
 from plotcast.transport.local.discovery import Claim, Registry, ViewerEntry
 from plotcast.transport.multicast.epgm import endpoint_address
-from plotcast.transport.multicast.helper import NO_PGM, Helper, Orders
+from plotcast.transport.multicast.helper import NO_PGM, DetachedHelper, Notice, Orders
 from plotcast.transport.multicast.interfaces import NONE_USABLE, survey
+from plotcast.transport.multicast.sharing import HelperConnection, Place
 from plotcast.transport.network import Multicast
 from plotcast.transport.sockets import SLOW_BIND_SECONDS, Endpoint
 
-_ATTEMPTS = 3
 _MOST_WAIT_SECONDS = 10.0
+_FAILED_STARTS = 3  # in a row, of its own
+_FAILED_JOINS = 200  # in a row, to helpers that others started
+_CONNECT_ATTEMPTS, _CONNECT_SECONDS = 500, 0.01
+_FROZEN_PINGS = 15  # counted and not timed, since this process may have been frozen as well
+_STEADY_SECONDS, _LONGEST_PAUSE_SECONDS = 10.0, 30.0
+_REAP_SECONDS = 0.5
+_ENDED = "its helper process ended"
 
 
 class MulticastSenders:
@@ -32,93 +43,227 @@ class MulticastSenders:
         task: str,
     ) -> None:
         """Each helper runs `task`, which views the publisher at `local_address`."""
-        self._task = task
-        self._registry = Registry()
-        self._selection = Selection(addresses=(local_address,))
-        self._is_open = is_open
-        self._once = notices.Once()
-        self._lock = threading.Lock()
-        self._endpoints: dict[str, Endpoint] = {}
-        self._settled: list[threading.Event] = []
-        for interface in survey(settings):
-            name, address = interface.name, interface.address
-            where = endpoint_address(settings, address or name)
-            if address and not interface.unused_because:
-                self._endpoints[name] = Endpoint("epgm", where, 0.0, "it is still being bound")
-                orders = Orders(
-                    settings=settings, address=address, secret=key.secret, limits=limits
-                )
-                self._settled.append(threading.Event())
-                # Claimed at once, so that even the shortest job waits for its helpers.
-                arguments = (name, orders, self._claim(), self._settled[-1])
-                threading.Thread(
-                    None, self._keep_running, "plotcast-multicast", arguments, daemon=True
-                ).start()
-            elif interface.asked_for:
-                self._endpoints[name] = Endpoint("epgm", where, 0.0)
-                self._fail(name, interface.unused_because or "")
-        if not self._endpoints:
-            self._endpoints[""] = Endpoint("epgm", "epgm://", 0.0, NONE_USABLE)
+        job = _Job(key, limits, Selection(addresses=(local_address,)), is_open, task)
+        self._interfaces: list[_Interface] = []
+        for each in survey(settings):
+            if each.address and not each.unused_because:
+                self._interfaces.append(_Interface(job, settings, each.name, each.address))
+                self._interfaces[-1].start()
+            elif each.asked_for:
+                self._interfaces.append(_Interface(job, settings, each.name, each.address))
+                self._interfaces[-1].give_up(each.unused_because or "")
+        if not self._interfaces:
             notices.warn(NONE_USABLE)
 
     def endpoints(self) -> list[Endpoint]:
         """Waits for binds that are under way, though not for ever."""
         deadline = time.monotonic() + _MOST_WAIT_SECONDS
-        for settled in self._settled:
-            settled.wait(max(0, deadline - time.monotonic()))
-        return list(self._endpoints.values())
+        for each in self._interfaces:
+            each.settled.wait(max(0, deadline - time.monotonic()))
+        return [each.endpoint for each in self._interfaces] or [
+            Endpoint("epgm", "epgm://", 0.0, NONE_USABLE)
+        ]
 
-    def _claim(self) -> Claim:
-        return self._registry.claim(ViewerEntry(id=new_id(), selection=self._selection))
 
-    def _keep_running(
-        self, name: str, orders: Orders, claim: Claim, settled: threading.Event
+class _Job:
+    """What a publisher's interfaces have in common."""
+
+    def __init__(
+        self, key: Key, limits: Limits, selection: Selection, is_open: Callable[[], bool], task: str
     ) -> None:
-        """A helper that aborts or is killed is replaced, on another port."""
-        try:
-            for attempt in range(1, _ATTEMPTS + 1):
-                descriptor = claim.lock.file.fileno()
-                with claim.lock.file:
-                    given = msgspec.structs.replace(orders, claim=descriptor)
-                    helper = Helper(self._task, given, [descriptor])
-                self._follow(name, helper, settled)
-                cause = helper.reap()
-                self._registry.viewers()  # clears its entry away
-                if cause is None:
-                    break
-                self._fail(name, cause)
-                if attempt == _ATTEMPTS or not self._is_open():
-                    break
-                claim = self._claim()
-        except (OSError, RuntimeError) as error:
-            self._fail(name, str(error))
-        finally:
-            settled.set()
+        self.key, self.limits, self.is_open, self.task = key, limits, is_open, task
+        self.registry = Registry()
+        self._selection = selection
+        self._once, self._lock = notices.Once(), threading.Lock()
 
-    def _follow(self, name: str, helper: Helper, settled: threading.Event) -> None:
-        while (notice := helper.receive()) is not None:
-            if notice.kind == "bound":
-                self._endpoints[name] = Endpoint("epgm", notice.text, notice.seconds)
-                notices.inform(f"publishing on {name} at {notice.text}")
-                settled.set()
-            elif notice.kind == "failed":
-                self._fail(name, notice.text)
-            elif not helper.connection.poll(SLOW_BIND_SECONDS):
-                notices.warn(
-                    f"binding multicast on {name} is taking over {SLOW_BIND_SECONDS:.0f} s; "
-                    f"training goes on. {_how_to_exclude(name)}"
-                )
+    def claim(self) -> Claim:
+        """The publisher takes it for a viewer that is waiting."""
+        return self.registry.claim(ViewerEntry(id=new_id(), selection=self._selection))
 
-    def _fail(self, name: str, cause: str) -> None:
-        self._endpoints[name] = msgspec.structs.replace(self._endpoints[name], error=cause)
+    def warn(self, subject: object, text: str) -> None:
         with self._lock:
-            if cause == NO_PGM:
-                self._once.warn(NO_PGM, f"{NO_PGM}. The other endpoints work")
+            self._once.warn(subject, text)
+
+
+class _Stay(msgspec.Struct):
+    """With one helper."""
+
+    started: DetachedHelper | None = None
+    was_taken_on: bool = False
+    bound_at: float | None = None
+    is_done: bool = False
+    failure: str | None = None
+    """Another helper would fail alike."""
+    is_frozen: bool = False
+
+
+class _Interface:
+    def __init__(self, job: _Job, settings: Multicast, name: str, address: str | None) -> None:
+        self._job, self._settings, self._name, self._address = job, settings, name, address or name
+        where = endpoint_address(settings, self._address)
+        self.endpoint = Endpoint("epgm", where, 0.0, "it is still being bound")
+        self.settled = threading.Event()
+        self._place = Place.of(job.registry, settings, self._address, job.key)
+
+    def start(self) -> None:
+        self._claim = self._job.claim()  # at once, so that even the shortest job waits for it
+        threading.Thread(target=self._run, name="plotcast-multicast", daemon=True).start()
+
+    def give_up(self, cause: str) -> None:
+        self._fail(cause)
+        self.settled.set()
+
+    def _run(self) -> None:
+        try:
+            self._keep_joined()
+        except (OSError, RuntimeError, PlotcastError) as error:
+            self._fail(str(error))
+        finally:
+            self._release(self._claim)
+            with contextlib.suppress(OSError):
+                self._place.tidy()
+            self.settled.set()
+
+    def _keep_joined(self) -> None:
+        """A helper that aborts, is killed or freezes is replaced by whichever worker is first."""
+        failed_starts = failed_joins = 0
+        pause = 0.0
+        while failed_starts < _FAILED_STARTS and failed_joins < _FAILED_JOINS:
+            stay = self._stay()
+            if stay.is_done:
+                return
+            cause = self._cause(stay)
+            if stay.failure is not None:
+                self._fail(cause)
+                return
+            if stay.bound_at is None:  # it may just have been ending, as its last job had
+                failed_starts += stay.started is not None
+                failed_joins += 1
+                if stay.started or failed_joins == _FAILED_JOINS:
+                    self._fail(cause)
             else:
-                self._once.warn(
-                    name, f"multicast on {name} failed: {cause}. {_how_to_exclude(name)}"
+                failed_starts = failed_joins = 0
+                self._report_loss(cause)
+            if stay.was_taken_on and not self._job.is_open():
+                return
+            if stay.bound_at is not None:
+                pause = 0.0 if time.monotonic() - stay.bound_at > _STEADY_SECONDS else pause
+                if pause >= 1 and not self._rest(pause):
+                    return
+                pause = min(2 * pause or 0.25, _LONGEST_PAUSE_SECONDS)
+            # The next one first, so that a job that is just closing still waits for it.
+            self._claim, earlier = self._job.claim(), self._claim
+            self._release(earlier)
+
+    def _rest(self, seconds: float) -> bool:
+        """Helpers keep dying. False if the job has ended meanwhile."""
+        self._release(self._claim)
+        for _ in range(round(seconds * 10)):
+            if not self._job.is_open():
+                return False
+            time.sleep(0.1)
+        return True
+
+    def _stay(self) -> _Stay:
+        stay = _Stay()
+        connection = self._connect(stay)
+        if connection is not None:
+            with contextlib.closing(connection):
+                self._follow(connection, stay)
+        return stay
+
+    def _connect(self, stay: _Stay) -> HelperConnection | None:
+        claim, limits = self._claim.lock.file.fileno(), self._job.limits
+        for _ in range(_CONNECT_ATTEMPTS):
+            if (lock := self._place.take()) is not None:
+                with lock.file, self._place.listen() as listener:
+                    connection = HelperConnection(self._place, claim, limits)
+                    stay.started = self._start_helper(lock.file.fileno(), listener.fileno())
+                return connection
+            with contextlib.suppress(OSError):  # it is just starting, or just ending
+                return HelperConnection(self._place, claim, limits)
+            time.sleep(_CONNECT_SECONDS)
+        return None
+
+    def _start_helper(self, lock: int, listener: int) -> DetachedHelper:
+        orders = Orders(
+            settings=self._settings,
+            address=self._address,
+            secret=self._job.key.secret,
+            lock=lock,
+            listener=listener,
+        )
+        return DetachedHelper(self._job.task, orders, [lock, listener])
+
+    def _follow(self, connection: HelperConnection, stay: _Stay) -> None:
+        unanswered, mute_id = 0, None
+        while (heard := connection.receive(SLOW_BIND_SECONDS)) is not None:
+            for notice in heard:
+                self._hear(notice, stay)
+            if heard:
+                unanswered = 0
+                continue
+            if stay.was_taken_on and stay.bound_at is None:
+                self._job.warn(
+                    (self._name, "slow"),
+                    f"binding multicast on {self._name} is taking over {SLOW_BIND_SECONDS:.0f} s; "
+                    f"training goes on. {self._how_to_exclude()}",
                 )
+            if unanswered:
+                if not locks.is_locked(self._place.lock_path) and not stay.was_taken_on:
+                    return  # it died, and a forked child keeps its socket open
+                mute_id, earlier = self._place.helper_id(), mute_id
+                unanswered = unanswered if mute_id and mute_id == earlier else 0
+            if mute_id and unanswered > _FROZEN_PINGS:
+                stay.is_frozen = True
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(mute_id, signal.SIGKILL)
+            unanswered += 1
+            connection.ping()
 
+    def _hear(self, notice: Notice, stay: _Stay) -> None:
+        stay.was_taken_on = True
+        if notice.kind == "bound":
+            self.endpoint = Endpoint("epgm", notice.text, notice.seconds)
+            notices.inform(f"publishing on {self._name} at {notice.text}")
+            stay.bound_at = time.monotonic()
+            self.settled.set()
+        elif notice.kind == "warning":
+            self._job.warn((self._name, notice.text), f"multicast on {self._name}: {notice.text}")
+        elif notice.kind == "failed":
+            stay.failure = notice.text
+        elif notice.kind == "done":
+            stay.is_done = True
 
-def _how_to_exclude(name: str) -> str:
-    return f"To leave it out: Multicast(exclude=[{name!r}]), or PLOTCAST_MULTICAST=exclude={name}"
+    def _cause(self, stay: _Stay) -> str:
+        """Only the worker that started a helper learns why it ended."""
+        if stay.started is None or stay.failure or stay.is_frozen:
+            return stay.failure or ("its helper process froze" if stay.is_frozen else _ENDED)
+        stay.started.wait(_REAP_SECONDS)
+        if stay.bound_at is None:
+            stay.failure = stay.started.failure
+        return stay.started.failure or stay.started.cause or _ENDED
+
+    def _report_loss(self, cause: str) -> None:
+        self.endpoint = msgspec.structs.replace(self.endpoint, error=cause)
+        if self._job.is_open():
+            text = f"multicast on {self._name}: {cause}; starting it again"
+            self._job.warn((self._name, "lost"), text)
+
+    def _fail(self, cause: str) -> None:
+        self.endpoint = msgspec.structs.replace(self.endpoint, error=cause)
+        if cause == NO_PGM:
+            self._job.warn(NO_PGM, f"{NO_PGM}. The other endpoints work")
+        else:
+            text = f"multicast on {self._name} failed: {cause}. {self._how_to_exclude()}"
+            self._job.warn(self._name, text)
+
+    def _release(self, claim: Claim) -> None:
+        if not claim.lock.file.closed:
+            claim.release()
+
+    def _how_to_exclude(self) -> str:
+        name = self._name
+        return (
+            f"To leave it out: Multicast(exclude=[{name!r}]), or PLOTCAST_MULTICAST=exclude={name}"
+        )

@@ -49,7 +49,7 @@ def test_many_publishers_on_many_hosts_and_the_viewers_own_reach_one_viewer(lab)
         pub.log(0, 300, frames=False)
     assert viewer.sees("all(exact(300, False, worker=rank) for rank in range(9))")
     assert viewer.ask("it.board.runs()") == ["job"]
-    assert len({pub.endpoints("epgm")[0][0] for pub in pubs[:4]}) == 4
+    assert len({pub.endpoints("epgm")[0][0] for pub in [stranger, *pubs[:4]]}) == 1
 
 
 @pytest.mark.parametrize(
@@ -109,7 +109,8 @@ def test_group_port_hops_and_rate_are_what_goes_on_the_wire(lab):
     ]
     udp = [packet for packet in sent if packet[23] == 17 and packet[30] >= 224]
     assert {(packet[22], packet[30:34]) for packet in udp} == {(7, bytes([239, 1, 2, 3]))}
-    assert min(int.from_bytes(packet[36:38], "big") for packet in udp) == 40000
+    ports = sorted({int.from_bytes(packet[36:38], "big") for packet in udp})
+    assert (ports[0], ports[-1]) == (40000, 44095)
 
 
 def test_without_pgm_one_message_gives_the_remedy_and_the_rest_works(lab):

@@ -1,0 +1,24 @@
+"""Sets of indices, as sorted lists of ranges that do not touch."""
+
+from collections.abc import Iterable
+
+Range = tuple[int, int]  # from a start up to an end
+
+
+def union(ranges: Iterable[Range]) -> list[Range]:
+    merged: list[Range] = []
+    for start, end in sorted(ranges):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
+        elif start < end:
+            merged.append((start, end))
+    return merged
+
+
+def without(whole: Range, others: Iterable[Range]) -> list[Range]:
+    start, end = whole
+    left = []
+    for other_start, other_end in union(others):
+        left.append((start, min(other_start, end)))
+        start = max(start, other_end)
+    return [each for each in (*left, (start, end)) if each[0] < each[1]]
