@@ -12,8 +12,8 @@ from pathlib import Path
 
 from netlab import Lab
 from soaking import findings
-from soaking.cluster import Cluster
-from soaking.faults import KINDS, Faults
+from soaking.cluster import MULTICAST_RANKS, ONLY_MULTICAST, WORKERS, Cluster
+from soaking.faults import Faults
 from soaking.findings import Finding
 
 _PATIENCE = 60
@@ -22,7 +22,8 @@ _PATIENCE = 60
 def soak(cluster: Cluster, seconds: float, seed: int) -> Iterator[Finding]:
     _wait(lambda: all(ledger.steps for ledger in cluster.ledgers))
     faults, started, sampled = Faults(cluster, seed), time.monotonic(), 0
-    while (elapsed := time.monotonic() - started) < seconds:
+    # On a busy machine, a short soak runs on until it has tried every kind.
+    while (elapsed := time.monotonic() - started) < seconds + (_PATIENCE if faults.untried else 0):
         faults.tend(elapsed)
         if elapsed > sampled:
             sampled += 1
@@ -30,18 +31,20 @@ def soak(cluster: Cluster, seconds: float, seed: int) -> Iterator[Finding]:
                 member.sample()
         time.sleep(0.05)
     faults.mend(math.inf)
-    untried = [f"never tried: {kind}" for kind in KINDS if not faults.counts[kind]]
+    untried = [f"never tried: {kind}" for kind in faults.untried]
     yield Finding("faults", f"{faults.counts.total()}, of {len(faults.counts)} kinds", untried)
     for worker in cluster.workers:
         worker.tell()
     for worker in cluster.workers:
         worker.process.stdout.readline()
-    expected = json.dumps(findings.expectations(cluster, faults.kills))
+    expected = list(enumerate(findings.expectations(cluster, faults.kills)))
     for viewer in cluster.viewers:
-        viewer.tell(expected)
+        ranks = MULTICAST_RANKS if viewer.name == ONLY_MULTICAST else range(WORKERS)
+        viewer.tell(json.dumps([expected[rank] for rank in ranks]))
     for viewer in cluster.viewers:
         answer = json.loads(viewer.process.stdout.readline() or '{"differences": ["it crashed"]}')
         yield Finding(viewer.name, f"{answer.get('points', 0):,} points", answer["differences"])
+    yield findings.shared_helper(cluster, faults.helpers_killed)
     yield _end(cluster)
     yield from findings.recordings(cluster, faults.kills)
     yield findings.calls(cluster)

@@ -14,6 +14,8 @@ from plotcast.store.identity import new_id
 from soaking.truth import Ledger
 
 WORKERS = 8
+MULTICAST_RANKS = (WORKERS - 2, WORKERS - 1)
+ONLY_MULTICAST = "multicast-only-viewer"
 FRAME_CACHE_BYTES = 32_000_000
 _RELAY = "tcp://10.77.0.1:7000"
 _ROLES = [sys.executable, "-m", "soaking.roles"]
@@ -62,8 +64,9 @@ class Member:
 class Cluster:
     """Two hosts of four workers dial a relay, and two of those workers also multicast.
 
-    One viewer is on a workers' host and draws, one has only the relay, and one also multicast. All
-    read the recordings of killed workers, since nothing else need have those; the rest comes live.
+    One viewer is on a workers' host and draws, one has only the relay, and one also multicast. A
+    fourth has only multicast, so that the relay cannot make up for a fault there. All read the
+    recordings of killed workers, since nothing else need have those; the rest comes live.
     """
 
     def __init__(self, lab: Lab, directory: Path, seconds: float) -> None:
@@ -86,6 +89,7 @@ class Cluster:
             self._member("local-viewer", first, self._view(out), PLOTCAST_MULTICAST="1"),
             self._member("tcp-viewer", hub, self._view("")),
             self._member("multicast-viewer", desk, self._view(""), PLOTCAST_MULTICAST="1"),
+            self._member(ONLY_MULTICAST, desk, self._view("", relay=False), PLOTCAST_MULTICAST="1"),
         ]
         self.ledgers = [Ledger(directory, rank, seconds) for rank in range(WORKERS)]
         self.workers = [
@@ -94,15 +98,27 @@ class Cluster:
                 first if rank < WORKERS / 2 else second,
                 [*_ROLES, "work", str(directory), str(rank)],
                 PLOTCAST_CONNECT=_RELAY,
-                PLOTCAST_MULTICAST=str(int(rank >= WORKERS - 2)),
+                PLOTCAST_MULTICAST=str(int(rank in MULTICAST_RANKS)),
                 PLOTCAST_RECORD=str(self.disk / str(rank)),
             )
             for rank in range(WORKERS)
         ]
         self.members = [self.relay, *self.viewers, *self.workers]
 
-    def _view(self, out: str) -> list[str]:
-        return [*_ROLES, "view", out, _RELAY, str(self.graveyard)]
+    def shared_helpers(self) -> list[psutil.Process]:
+        """Also one whose starter has been killed."""
+        found = []
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error):
+                is_helper = any(
+                    each.endswith("multicast_process:main") for each in process.cmdline()
+                )
+                if is_helper and process.environ().get("PLOTCAST_LAUNCH") == self.launch:
+                    found.append(process)
+        return found
+
+    def _view(self, out: str, *, relay: bool = True) -> list[str]:
+        return [*_ROLES, "view", out, *([_RELAY] if relay else []), str(self.graveyard)]
 
     def _member(self, name: str, host: Host, command: list[str], **variables: str) -> Member:
         variables |= {

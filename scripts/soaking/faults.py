@@ -10,15 +10,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
+
 from netlab import Host
 from soaking.cluster import Cluster, Member
 
 SHORTEST_SECONDS, _LONGEST_SECONDS = 2.0, 7.0
 _EVERY_SECONDS = 2.5
 _RECOVERY_SECONDS = 3.0
+_SHARED_HELPER = "the helper of the workers that multicast"
 KINDS = (
     *("kill a worker", "freeze a worker", "kill a viewer", "freeze a viewer"),
     *("kill the relay", "freeze the relay", "drop packets", "fill /dev/shm", "fill the disk"),
+    "kill a shared helper",
 )
 
 
@@ -37,11 +41,16 @@ class Faults:
     def __init__(self, cluster: Cluster, seed: int) -> None:
         self.counts: Counter[str] = Counter()
         self.kills: list[Kill] = []
+        self.helpers_killed = 0
         self._cluster, self._chance = cluster, random.Random(seed)
         self._due: list[str] = []
         self._free_at: dict[object, float] = {}
         self._mends: list[tuple[float, contextlib.ExitStack]] = []
         self._next_at = 0.0
+
+    @property
+    def untried(self) -> list[str]:
+        return [kind for kind in KINDS if not self.counts[kind]]
 
     def tend(self, elapsed: float) -> None:
         self.mend(elapsed)
@@ -85,15 +94,27 @@ class Faults:
             "drop packets": cluster.hosts,
             "fill /dev/shm": [cluster.shared_memory],
             "fill the disk": [cluster.disk],
+            "kill a shared helper": [_SHARED_HELPER],
         }[kind]
 
     def _fault(self, kind: str, victim: object) -> contextlib.AbstractContextManager[None]:
         if isinstance(victim, Host):
             return _losing(victim, self._chance.choice([5, 20, 100]))
+        if victim == _SHARED_HELPER:
+            return self._helper_killed()
         if isinstance(victim, Path):
             return _full(victim)
         assert isinstance(victim, Member)
         return self._killed(victim) if kind.startswith("kill") else _frozen(victim)
+
+    @contextlib.contextmanager
+    def _helper_killed(self) -> Iterator[None]:
+        """Its workers mend this themselves."""
+        for helper in self._cluster.shared_helpers():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                helper.kill()
+                self.helpers_killed += 1
+        yield
 
     @contextlib.contextmanager
     def _killed(self, member: Member) -> Iterator[None]:

@@ -64,6 +64,13 @@ def recordings(cluster: Cluster, kills: list[Kill]) -> Iterator[Finding]:
     yield Finding("most that a killed worker's recording lacks", f"{longest_tail:.2f} s", [])
 
 
+def shared_helper(cluster: Cluster, killed: int) -> Finding:
+    running = len(cluster.shared_helpers())
+    faults = [] if killed else ["none was killed"]
+    faults += [] if running == 1 else [f"{running} run on the one interface"]
+    return Finding("shared helpers killed, and running at the end", f"{killed}, {running}", faults)
+
+
 def calls(cluster: Cluster) -> Finding:
     """One that waited for a fault would last about as long as that."""
     slowest = max(ledger.slowest_call for ledger in cluster.ledgers)

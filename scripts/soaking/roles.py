@@ -59,7 +59,7 @@ def view(out: str, *sources: str) -> None:
             if _has_order(0.05):
                 if not (line := sys.stdin.readline()):
                     break
-                expected = [truth.Expected(*each) for each in json.loads(line)]
+                expected = {rank: truth.Expected(*each) for rank, each in json.loads(line)}
                 print(json.dumps(_audit(sub, expected)), flush=True)
         if front:
             front.close()
@@ -81,12 +81,12 @@ def _check_frames(board: plotcast.Board, checked: dict[str, int]) -> None:
                         print(ALARM, "torn frame", worker, frame.step, file=sys.stderr, flush=True)
 
 
-def _audit(sub: plotcast.Subscriber, expected: list[truth.Expected]) -> dict[str, object]:
+def _audit(sub: plotcast.Subscriber, expected: dict[int, truth.Expected]) -> dict[str, object]:
     deadline = time.monotonic() + _AUDIT_SECONDS
     while True:
         sub.poll(1)
         board, found = sub.board, []
-        for rank, own in enumerate(expected):
+        for rank, own in expected.items():
             found += truth.differences(board, rank, own)
             frames = (
                 board.history("frame", worker=rank) if "frame" in board.names(worker=rank) else []
@@ -97,9 +97,7 @@ def _audit(sub: plotcast.Subscriber, expected: list[truth.Expected]) -> dict[str
             break
     if rejected := sub.stats().rejected:
         found.append(f"{rejected} messages were rejected")
-    held = (
-        [] if found else [board.series(n, worker=w) for n in truth.SERIES for w in board.workers()]
-    )
+    held = [] if found else [board.series(n, worker=w) for n in truth.SERIES for w in expected]
     return {"differences": found, "points": sum(map(len, held))}
 
 
