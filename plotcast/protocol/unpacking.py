@@ -147,6 +147,9 @@ class Unpacker:
             raise MessageError("refused: only a local publisher may name shared memory")
         if not self.reads_slots:
             return
+        key = (assembly.publisher, assembly.name)
+        if assembly.first.index >= self._store.tracks[key].end:
+            self._store.expect_frame(key, assembly.first.size)
         try:
             self._origin.read_slot(slot, assembly.payload)
         except OSError as error:

@@ -69,7 +69,8 @@ class Store:
         self.refused = 0
         """How often a plot found no room."""
         self._full_at = -1  # the count of endings when no run could give way
-        self._frames_per_plot, self._older_frames_share = frames_per_plot, older_frames_share
+        self._frames_per_plot = frames_per_plot
+        self._older_frames_bytes = limits.frame_cache_bytes * older_frames_share
         self._unread: dict[Key, list[FrameOnDisk]] = {}
         self._frame_tracks: dict[Key, ObjectTrack] = {}  # least recently updated first
         self._with_older_frames: dict[Key, ObjectTrack] = {}  # likewise
@@ -151,6 +152,11 @@ class Store:
             order.pop(key, None)
             order[key] = track
         self._evict_frames()
+
+    def expect_frame(self, key: Key, nbytes: int) -> None:
+        """One that is about to come would push out its plot's others, so they go before it does."""
+        if key in self._frame_tracks and nbytes > self._older_frames_bytes:
+            self._trim(key, 0)
 
     def add_on_disk(self, publisher: str, tally: Tally, frame: FrameOnDisk) -> None:
         key, track = (publisher, tally.name), self.note(publisher, tally)
@@ -310,7 +316,7 @@ class Store:
 
     def _evict_frames(self) -> None:
         cap = self.limits.frame_cache_bytes
-        while self._with_older_frames and self.frame_bytes > cap * self._older_frames_share:
+        while self._with_older_frames and self.frame_bytes > self._older_frames_bytes:
             key, track = next(iter(self._with_older_frames.items()))
             if len(track.records) > 1:
                 self._trim(key, len(track.records) - 1)

@@ -8,13 +8,26 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from benchmarks.harness import Result
 from benchmarks.network import CpuMeter, answer, start_role
-from benchmarks.simulated_workers import POINTS_PER_SECOND
+from benchmarks.simulated_workers import POINTS_PER_SECOND, attributes_of, identity_of, value_of
 from netlab import Lab
+from plotcast import Limits
+from plotcast.plots.series import POINT
+from plotcast.protocol import envelope
+from plotcast.protocol.incoming import IncomingStream
+from plotcast.protocol.sink import Sink
+from plotcast.protocol.subscribers import Subscribers
+from plotcast.protocol.unpacking import Origin
+from plotcast.store.store import Store
+from plotcast.store.tally import Tally
+from plotcast.store.traces import TraceCatalog
+from plotcast.viewer.fronts.headless import Headless
 
 WORKERS, RELAYS, SECONDS = 4096, 4, 60
-_PATIENCE_SECONDS = 120
+_PATIENCE_SECONDS, _ROUNDS, _STEPS = 120, 2, 100
 _PLOTCAST = [sys.executable, "-m", "plotcast"]
 
 
@@ -78,6 +91,43 @@ def headless(workers: int = WORKERS, seconds: int = SECONDS, keep: str = "") -> 
     yield Result(work, [_points_in(summary)], [workers * steps], at_least=1, unit="points")
     yield Result("from the last call to its picture, against the job's time", [late], [seconds])
     yield from used
+
+
+def growth() -> Iterator[Result]:
+    """Ten times as many do not fit on a few cores, so their news is put straight into a Store."""
+    pairs = [(_viewing_seconds(10 * WORKERS), _viewing_seconds(WORKERS)) for _ in range(_ROUNDS)]
+    for work in pairs[0][0]:
+        large, usual = ([pair[side][work] for pair in pairs] for side in (0, 1))
+        label = f"{work}: {10 * WORKERS:,} workers, against {WORKERS:,}"
+        yield Result(label, large, usual, at_most=15)
+
+
+def _viewing_seconds(workers: int) -> dict[str, float]:
+    store, sink, catalog = Store(Limits(), 1), Sink(Limits()), TraceCatalog()
+    relay, incoming = Subscribers(store), IncomingStream(sink, Origin("tcp"))
+    identities, rows = list(map(identity_of, range(workers))), np.zeros(_STEPS, POINT)
+    rows["step"] = np.arange(_STEPS)
+    for rank, identity in enumerate(identities):
+        store.liveness.greet(identity, "tcp")
+        store.liveness.describe(identity.id, attributes_of(rank, 1))
+        rows["value"], rows["time"] = value_of(rank, rows["step"]), time.time() + rows["step"]
+        tally = Tally("loss", "scalar", _STEPS)
+        store.add_points(identity.id, tally, bytearray(rows), 0, _STEPS, None)
+    started = time.process_time()
+    relay.join(topic := b"0" * 16, greet=False, remote=True)
+    answers = [incoming.resume()]
+    while answers:
+        for each in answers:
+            relay.answer(topic, envelope.pack(topic, each))
+        answers = list(filter(None, map(incoming.receive, list(relay.outgoing()))))
+    tracks = {key: track.snapshot() for key, track in sink.store.tracks.items()}
+    catalog.absorb(sink.store.liveness.take_changed(), tracks)
+    delivered = time.process_time()
+    assert sum(len(trace.content.points) for trace in catalog.traces("loss")) == workers * _STEPS
+    with tempfile.TemporaryDirectory() as out:
+        Headless(catalog, Path(out), "", lambda: 0).finish()
+    drawn = time.process_time()
+    return {"a late viewer catches up": delivered - started, "all is drawn": drawn - delivered}
 
 
 def _points_in(summary: dict[str, Any]) -> int:

@@ -37,7 +37,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plotcast import locks, notices
-from plotcast.limits import KIB
+from plotcast.limits import KIB, MIB
 from plotcast.paths import can_spare, shm_directory
 from plotcast.store.tracks import Slot
 from plotcast.transport.local.copier import Copier
@@ -47,7 +47,8 @@ MOST_MAPPINGS = 32  # of a viewer, over all of its workers; each holds a file de
 
 _GENERATION = struct.Struct("<Q")
 _DATA_OFFSET = 4096
-_HEADROOM = 1.25
+_MOST_HEADROOM = 4 * MIB
+_LARGEST_MAPPED = 64 * MIB  # more would only swell the viewer's resident memory
 _MAX_SLOTS = 64  # each holds a file descriptor of the training process
 _RETRY_SECONDS = 5.0
 Shape = tuple[int, ...]
@@ -147,7 +148,7 @@ class SlotPool:
     def _make(self, size: int) -> _Segment | None:
         if time.monotonic() < self._retry_at:
             return None
-        capacity = int(size * _HEADROOM)
+        capacity = size + min(size // 4, _MOST_HEADROOM)
         if outgrown := [each for each in self._free.copy() if size / 2 < each.capacity < size]:
             self._retire(outgrown[0])
         try:
@@ -187,13 +188,9 @@ class SlotReader:
     def read(self, directory: str, owner: str, slot: Slot, target: NDArray[np.uint8]) -> None:
         """Fill `target`. Raises OSError unless it got exactly the frame that `slot` names."""
         path = _segment_path(directory, owner, slot.number)
-        self._mappings[path] = memory = self._mappings.pop(path, None) or self._map(path)
-        expected = _GENERATION.pack(slot.generation)
-        if len(memory) >= _DATA_OFFSET + len(target) and memory[: len(expected)] == expected:
-            self._copier.copy(np.frombuffer(memory, np.uint8, len(target), _DATA_OFFSET), target)
-            if memory[: len(expected)] == expected:
-                return
-        raise OSError(f"{path} does not hold the announced frame")
+        read = _read_file if len(target) > _LARGEST_MAPPED else self._read_mapping
+        if not read(path, _GENERATION.pack(slot.generation), target):
+            raise OSError(f"{path} does not hold the announced frame")
 
     def forget_removed(self) -> None:
         """A mapping keeps the memory of a segment that its publisher has removed."""
@@ -202,6 +199,13 @@ class SlotReader:
     def close(self) -> None:
         self._mappings.clear()
         self._copier.close()
+
+    def _read_mapping(self, path: str, generation: bytes, target: NDArray[np.uint8]) -> bool:
+        self._mappings[path] = memory = self._mappings.pop(path, None) or self._map(path)
+        if len(memory) < _DATA_OFFSET + len(target) or memory[: len(generation)] != generation:
+            return False
+        self._copier.copy(np.frombuffer(memory, np.uint8, len(target), _DATA_OFFSET), target)
+        return memory[: len(generation)] == generation
 
     def _map(self, path: str) -> mmap.mmap:
         self.forget_removed()
@@ -212,6 +216,14 @@ class SlotReader:
                 return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
             except ValueError:
                 raise OSError(f"{path} is empty") from None
+
+
+def _read_file(path: str, generation: bytes, target: NDArray[np.uint8]) -> bool:
+    with open(path, "rb") as file:
+        file.seek(_DATA_OFFSET)
+        is_whole = file.readinto(target.data) == len(target)
+        # Generations only rise, so one that is right after the copy was right before it.
+        return is_whole and os.pread(file.fileno(), len(generation), 0) == generation
 
 
 def sweep(directory: str) -> None:

@@ -28,21 +28,23 @@ def display_range(values: Array) -> Span:
     return Span.around(low, high)
 
 
-def yuv_to_rgb(batch: Array) -> Array:
-    """As floats from 0 to 1."""
-    yuv = batch.astype(np.float64)
-    in_bytes = batch.dtype.kind != "f" or (finite_range(yuv) or (0, 0))[1] > 2
+def yuv_to_rgb(batch: Array, whole: Array | None = None) -> Array:
+    """As floats from 0 to 1. If it is cropped or reduced, `whole` tells how it is scaled."""
+    yuv, whole = batch.astype(np.float64), batch if whole is None else whole
+    in_bytes = whole.dtype.kind != "f" or (finite_range(whole) or (0, 0))[1] > 2
     if in_bytes:
         yuv /= 255
-    lowest, _ = finite_range(yuv[..., 1:]) or (0, 0)
-    if lowest >= 0 and (in_bytes or (finite_range(yuv[..., 1]) or (0, 0))[1] > _HIGHEST_U):
+    lowest, _ = finite_range(whole[..., 1:]) or (0, 0)
+    if lowest >= 0 and (in_bytes or (finite_range(whole[..., 1]) or (0, 0))[1] > _HIGHEST_U):
         yuv[..., 1:] -= 128 / 255 if in_bytes else 0.5
     with np.errstate(all="ignore"):
         return np.asarray((yuv @ _YUV_TO_RGB).clip(0, 1))
 
 
-def to_pixels(batch: Array, shown: Span, colours: Colormap | None = None) -> Pixels:
-    """(N, H, W, C) values as RGBA. The colour map is for grey images."""
+def to_pixels(
+    batch: Array, shown: Span, colours: Colormap | None = None, whole: Array | None = None
+) -> Pixels:
+    """(N, H, W, C) values as RGBA. The colour map is for grey images. `whole` is as above."""
     levels = _levels(batch[..., :3], shown)
     if colours is not None and batch.shape[-1] == 1:
         palette: Pixels = colours(np.linspace(0, 1, 256), bytes=True)
@@ -50,9 +52,9 @@ def to_pixels(batch: Array, shown: Span, colours: Colormap | None = None) -> Pix
     pixels = np.full((*batch.shape[:3], 4), 255, np.uint8)
     pixels[..., :3] = levels
     if batch.shape[-1] == 4:
-        alpha = batch[..., 3]
+        alpha = (batch if whole is None else whole)[..., 3]
         in_bytes = alpha.dtype == np.uint8 or (finite_range(alpha) or (0, 0))[1] > 1 + _SLACK
-        pixels[..., 3] = _levels(alpha, Span(0, 255 if in_bytes else 1))
+        pixels[..., 3] = _levels(batch[..., 3], Span(0, 255 if in_bytes else 1))
     return pixels
 
 

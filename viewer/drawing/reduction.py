@@ -1,12 +1,13 @@
 """Reduces data to the pixels that there are, without losing a spike."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from plotcast.plots.base import Array
 from plotcast.viewer.drawing.scales import Floats, Span
 
+PIECE_VALUES = 1 << 18
 _SLACK = 1e-6  # columns; rounding must not push the first or last point out
 
 
@@ -16,7 +17,24 @@ def finite_range(values: Array) -> tuple[float, float] | None:
     low, high = float(values.min()), float(values.max())
     if np.isfinite(low) and np.isfinite(high):
         return low, high
-    return finite_range(values[np.isfinite(values)])
+    ends = [end for p in _pieces(values) for end in finite_range(p[np.isfinite(p)]) or ()]
+    return (min(ends), max(ends)) if ends else None
+
+
+def count_nonfinite(values: Array) -> int:
+    pieces = _pieces(values) if values.dtype.kind == "f" else ()
+    return sum(piece.size - int(np.count_nonzero(np.isfinite(piece))) for piece in pieces)
+
+
+def _pieces(values: Array) -> Iterator[Array]:
+    """All of its values, in parts so small that a copy of one does not matter."""
+    if values.size <= PIECE_VALUES:
+        yield values
+    elif len(values) == 1:
+        yield from _pieces(values[0])
+    else:
+        yield from _pieces(values[: len(values) // 2])
+        yield from _pieces(values[len(values) // 2 :])
 
 
 def plottable_range(values: Array, log: bool) -> tuple[float, float] | None:

@@ -12,6 +12,7 @@ from plotcast.viewer.drawing.colours import Shading, draw_colour_bar
 from plotcast.viewer.drawing.heatmap import cell_at, cell_axes, crop, visible_cells
 from plotcast.viewer.drawing.painter import Painter, to_bytes
 from plotcast.viewer.drawing.pictures import USUAL_RANGES, display_range, to_pixels, yuv_to_rgb
+from plotcast.viewer.drawing.shrinking import shrunk
 from plotcast.viewer.drawing.theme import NOT_FINITE, TICK_SIZE
 from plotcast.viewer.panels.legend import side_by_side
 from plotcast.viewer.panels.scene import Entry, Reading, Scene
@@ -20,6 +21,7 @@ _MOST_IMAGES = 64
 _CAPTION_HEIGHT = 14
 _NARROWEST_CAPTIONED = 24
 _GAP = 2
+_OVERSAMPLING = 2  # so that blocks of unequal size do not show
 
 
 def draw(painter: Painter, box: Box, scene: Scene) -> None:
@@ -33,7 +35,6 @@ def _draw_batch(painter: Painter, box: Box, scene: Scene, image: Image) -> None:
     batch, is_alone = image.batch[:_MOST_IMAGES], len(scene.layers) == 1
     if len(image.batch) > _MOST_IMAGES:
         scene.notes.append(f"{_MOST_IMAGES} of {len(image.batch):,} images")
-    values = yuv_to_rgb(batch) if image.yuv else batch
     shown = USUAL_RANGES[0] if image.yuv else display_range(batch[..., :3])
     colours = scene.colours(image.cmap) if batch.shape[-1] == 1 else None
     if is_alone and colours is not None:
@@ -41,13 +42,14 @@ def _draw_batch(painter: Painter, box: Box, scene: Scene, image: Image) -> None:
     elif is_alone and shown not in USUAL_RANGES:
         scene.notes.append(f"{numbers.number(shown.low, 3)} to {numbers.number(shown.high, 3)}")
     rows, columns = map(crop, batch.shape[1:3], (scene.style.ylim, scene.style.xlim))
-    pictures = to_pixels(values[:, rows, columns], shown, colours)
-    finite = np.isfinite(batch[:, rows, columns]) if batch.dtype.kind == "f" else None
-    bad = None if finite is None or finite.all() else np.asarray(~finite.all(axis=-1))
+    values = batch[:, rows, columns]
+    aspect = values.shape[2] / values.shape[1]
+    cells, is_captioned = _cells(box, len(values), aspect, bool(image.captions))
+    width, height = painter.size_of(cells[0])
+    values, bad = shrunk(values, _OVERSAMPLING * height, _OVERSAMPLING * width)
+    pictures = to_pixels(yuv_to_rgb(values, batch) if image.yuv else values, shown, colours, batch)
     if bad is not None:
         scene.alerts.append("magenta: not finite")
-    aspect = pictures.shape[2] / pictures.shape[1]
-    cells, is_captioned = _cells(box, len(pictures), aspect, bool(image.captions))
     for number, (pixels, cell) in enumerate(zip(pictures, cells, strict=False)):
         painter.picture(cell, pixels)
         if bad is not None and bad[number].any():  # apart, since averaging would wash one out

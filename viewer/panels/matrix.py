@@ -2,8 +2,6 @@
 
 import functools
 
-import numpy as np
-
 from plotcast.plots import Matrix
 from plotcast.viewer.drawing import numbers
 from plotcast.viewer.drawing.axes import Axes
@@ -11,14 +9,14 @@ from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.colours import Shading, draw_colour_bar
 from plotcast.viewer.drawing.heatmap import cell_at, cell_axes, crop, draw_cells, draw_labels
 from plotcast.viewer.drawing.painter import Painter
-from plotcast.viewer.drawing.reduction import finite_range
+from plotcast.viewer.drawing.reduction import count_nonfinite, finite_range
 from plotcast.viewer.panels.legend import side_by_side
 from plotcast.viewer.panels.scene import Entry, Reading, Scene
 
 
 def draw(painter: Painter, box: Box, scene: Scene) -> None:
     arrays = [layer.latest.data for layer in scene.layers]
-    scene.report_odd(sum(array.size - np.count_nonzero(np.isfinite(array)) for array in arrays))
+    scene.report_odd(sum(map(count_nonfinite, arrays)))
     ends = [end for array in arrays for end in finite_range(array) or ()]
     colours = scene.colours(scene.layers[0].latest.cmap)
     shading = Shading.fitting(min(ends, default=0), max(ends, default=0), colours)

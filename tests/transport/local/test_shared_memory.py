@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import plotcast
+from plotcast.transport.local import shared_memory
 from plotcast.transport.local.copier import Copier
 from plotcast.transport.local.shared_memory import SlotPool, SlotReader, sweep
 from tests.support import poll_until, python, require, run, segments, succeed, wait_until
@@ -41,6 +42,40 @@ def test_a_slot_that_is_reused_before_or_during_a_read_is_refused(pool):
     for copier in (Overtaken(), Copier()):
         with pytest.raises(OSError, match="does not hold"):
             SlotReader(copier).read(pool.directory, OWNER, slot, target)
+
+
+def test_a_huge_frame_is_read_without_a_mapping_and_never_torn(pool, monkeypatch):
+    monkeypatch.setattr(shared_memory, "_LARGEST_MAPPED", 1000)
+    (array, slot), target = borrow(pool, 300_000), np.zeros(300_000, np.uint8)
+    array[:] = expected = np.arange(300_000).astype(np.uint8)
+    reader = SlotReader(Copier())
+    reader.read(pool.directory, OWNER, slot, target)
+    assert (target == expected).all()
+    with pytest.raises(OSError, match="does not hold"):
+        reader.read(pool.directory, OWNER, slot, np.empty(900_000, np.uint8))
+    del array
+    assert borrow(pool, 300_000)[1].number == slot.number
+    with pytest.raises(OSError, match="does not hold"):
+        reader.read(pool.directory, OWNER, slot, target)
+
+
+def test_a_viewer_lets_go_of_a_huge_frame_before_it_copies_the_next(monkeypatch):
+    limits, held = plotcast.Limits(frame_cache_bytes=4_000_000), []
+    read = SlotReader.read
+
+    def noting(self, *arguments):
+        held.append(sub._receiver.sink.store.frame_bytes)
+        read(self, *arguments)
+
+    monkeypatch.setattr(SlotReader, "read", noting)
+    with plotcast.Subscriber(limits=limits) as sub, plotcast.Publisher(record=False) as pub:
+        for step in range(3):
+            pub.matrix("m", np.full((400, 400), step), step)
+            assert pub.flush(30)
+        sub.poll()
+    assert held == [0, 0, 0]
+    assert (sub.board.latest("m").data == 2).all()
+    assert sub.board.missing("m") == 0
 
 
 def test_the_pool_keeps_to_its_cap_and_sweeping_spares_it(pool):
