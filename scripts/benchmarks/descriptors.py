@@ -24,6 +24,8 @@ for first in (0, {WORKERS}):
     kept += pubs
     print(flush=True)
     input()
+for pub in kept:
+    pub.close()
 """
 
 

@@ -1,18 +1,21 @@
 """What logging costs a real PyTorch training loop."""
 
+import contextlib
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from statistics import fmean
+from statistics import fmean, median
 from time import perf_counter
 from typing import Any
 
 from benchmarks.harness import Result, confirm
+from plotcast.integrations.tensorboard import SummaryWriter
 
 ROUNDS = 30
 BLOCKS = 5
 STEPS = 20  # in a block; the machine's speed drifts, so the sides take short turns
+SHORT_STEP_SECONDS = 0.009
 _FOLLOW = """
 import plotcast
 with plotcast.Subscriber() as sub:
@@ -25,7 +28,7 @@ with plotcast.Subscriber() as sub:
 class _Loop:
     """A small convolutional network on one core."""
 
-    def __init__(self, batch: int) -> None:
+    def __init__(self, batch: int, with_arrays: bool = True) -> None:
         import torch
         from torch import nn
 
@@ -38,6 +41,7 @@ class _Loop:
         )
         self._optimizer = torch.optim.SGD(self._model.parameters(), lr=1e-4)
         self._criterion = nn.CrossEntropyLoss()
+        self._with_arrays = with_arrays
         self._names = [f"metric/{number}" for number in range(9)]
 
     def run(self, writer: Any, first: int) -> float:
@@ -55,42 +59,67 @@ class _Loop:
         writer.add_scalar("loss", loss, step)
         for name in self._names:
             writer.add_scalar(name, 0.5 + step, step)
-        if step % 100 == 0:
+        if self._with_arrays and step % 100 == 0:
             writer.add_images("batch", self._images[:32], step)
             for name, parameter in self._model.named_parameters():
                 writer.add_histogram(name, parameter, step)
+
+
+@contextlib.contextmanager
+def _followed_writer() -> Iterator[SummaryWriter]:
+    with (
+        tempfile.TemporaryDirectory() as place,
+        subprocess.Popen([sys.executable, "-c", _FOLLOW], stdout=subprocess.PIPE) as subscriber,
+        SummaryWriter(place) as writer,
+    ):
+        try:
+            subscriber.stdout.readline()
+            yield writer
+        finally:
+            subscriber.terminate()
 
 
 def torch_loop() -> Iterator[Result]:
     sys.modules["tensorflow"] = None  # which PyTorch's writer would import if it is there
     from torch.utils.tensorboard import SummaryWriter as TorchWriter
 
-    from plotcast.integrations.tensorboard import SummaryWriter
-
     with (
+        _followed_writer() as ours,
         tempfile.TemporaryDirectory() as place,
-        subprocess.Popen([sys.executable, "-c", _FOLLOW], stdout=subprocess.PIPE) as subscriber,
-        SummaryWriter(f"{place}/ours") as ours,
-        TorchWriter(f"{place}/theirs") as theirs,
+        TorchWriter(place) as theirs,
     ):
-        try:
-            subscriber.stdout.readline()
-            for batch, target in ((128, 1.02), (32, None)):
-                with_ours, bare, with_theirs = _take_turns(_Loop(batch), ours, theirs)
-                work = f"a torch step on {batch} images that logs, against one that does not"
-                yield Result(work, with_ours, bare, at_most=target)
-                yield Result("the same with PyTorch's SummaryWriter", with_theirs, bare)
-        finally:
-            subscriber.terminate()
+        for batch, target in ((128, 1.02), (32, None)):
+            with_ours, bare, with_theirs = _take_turns(_Loop(batch), ours, theirs)
+            work = f"a torch step on {batch} images that logs, against one that does not"
+            yield Result(work, with_ours, bare, at_most=target)
+            yield Result("the same with PyTorch's SummaryWriter", with_theirs, bare)
+    yield from short_step()
 
 
-def _take_turns(loop: _Loop, ours: Any, theirs: Any) -> list[list[float]]:
+def short_step() -> Iterator[Result]:
+    with _followed_writer() as writer:
+        logged, bare = _take_turns(_loop_of(SHORT_STEP_SECONDS), writer)
+    work = "a torch step of about 9 ms that logs 10 scalars, against one that does not"
+    yield Result(work, logged, bare, at_most=1.01)
+
+
+def _loop_of(seconds: float) -> _Loop:
+    """With the batch size at which a step takes about so long on this machine."""
+    batch = 32
+    for _ in range(4):
+        loop = _Loop(batch, with_arrays=False)
+        batch = max(1, round(batch * seconds / median(loop.run(None, 0) for _ in range(3))))
+    return _Loop(batch, with_arrays=False)
+
+
+def _take_turns(loop: _Loop, ours: Any, *others: Any) -> list[list[float]]:
     """Each side's seconds per step in each round, less one round of warm-up."""
-    seconds: dict[Any, list[float]] = {ours: [], None: [], theirs: []}
+    seconds: dict[Any, list[float]] = {writer: [] for writer in (ours, None, *others)}
     for block in range((1 + ROUNDS) * BLOCKS):
         for writer in list(seconds)[:: 1 if block % 2 else -1]:
             seconds[writer].append(loop.run(writer, block * STEPS))
             confirm(ours.publisher)
-            theirs.flush()
+            for other in others:
+                other.flush()
     starts = range(BLOCKS, (1 + ROUNDS) * BLOCKS, BLOCKS)
     return [[fmean(side[at : at + BLOCKS]) for at in starts] for side in seconds.values()]

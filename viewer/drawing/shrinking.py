@@ -60,4 +60,4 @@ def _block_means(strip: Array, borders: NDArray[np.intp]) -> tuple[Floats, Mask 
             opacity = values[..., 3:].clip(0)
             weights[..., :3] *= opacity / (opacity.max() or 1)
         means = np.nan_to_num(sums(values * weights) / sums(weights))
-        return means, sums(~finite).any(axis=-1)
+        return means, np.asarray(sums(~finite).any(axis=-1))
