@@ -28,7 +28,7 @@ class Multicast(msgspec.Struct, frozen=True, kw_only=True):
     rate: float = 100.0
     """The most that the workers of a host send on one interface, in Mbit/s."""
     repeat_rate: float = _USUAL_REPEAT_RATE
-    """The most that goes to the repeat, for viewers that cannot ask. See `unasked_rate`."""
+    """The most that goes to the repeat, for viewers that cannot ask. Up to 2, it keeps to 0.25."""
     hops: int = 1
 
     def __post_init__(self) -> None:
@@ -49,24 +49,24 @@ class Multicast(msgspec.Struct, frozen=True, kw_only=True):
         self._check("repeat_rate", int | float, 0.01, 10_000)
         self._check("hops", int, 1, 255)
 
-    @property
-    def unasked_rate(self) -> float:
-        """The repeat goes on with no viewer, so it is slow unless its rate was raised."""
-        is_raised = self.repeat_rate > _USUAL_REPEAT_RATE
-        return self.repeat_rate if is_raised else min(self.repeat_rate, _SLOW_REPEAT_RATE)
-
-    @property
-    def stream_port(self) -> int:
-        return self.port + DATA_PORTS - 1
-
-    @property
-    def request_port(self) -> int:
-        return self.port + DATA_PORTS
-
     def _check(self, field: str, kind: Any, low: float, high: float) -> None:
         value = getattr(self, field)
         if not isinstance(value, kind) or not low <= value <= high:
             raise ValueError(f"Multicast.{field} must be from {low} to {high}, not {value!r}")
+
+
+def unasked_rate(settings: Multicast) -> float:
+    """The repeat goes on with no viewer, so it is slow unless its rate was raised."""
+    is_raised = settings.repeat_rate > _USUAL_REPEAT_RATE
+    return settings.repeat_rate if is_raised else min(settings.repeat_rate, _SLOW_REPEAT_RATE)
+
+
+def stream_port(settings: Multicast) -> int:
+    return settings.port + DATA_PORTS - 1
+
+
+def request_port(settings: Multicast) -> int:
+    return settings.port + DATA_PORTS
 
 
 class Network(msgspec.Struct, frozen=True, kw_only=True):

@@ -28,6 +28,7 @@ from plotcast.transport.multicast.helper import Channel, Notice, Orders
 from plotcast.transport.multicast.requests import RequestGate
 from plotcast.transport.multicast.sealing import BEACON, DATA, STREAM, Sealer
 from plotcast.transport.multicast.sharing import Place, WorkerConnection
+from plotcast.transport.network import request_port, stream_port, unasked_rate
 
 _PATIENCE_SECONDS = 5.0
 _LONGEST_BIND_SECONDS = 60
@@ -106,15 +107,15 @@ class _Helper:
         self._sealers: dict[Source, Sealer] = {}
         self._said = [Notice("running")]  # and to be said to each worker that comes
         self._binding = _Binding(orders)
-        self._transmitter = Transmitter(settings.rate, settings.unasked_rate)
+        self._transmitter = Transmitter(settings.rate, unasked_rate(settings))
         self._group = GroupSender(settings, orders.address)
         self._gate = RequestGate(self._key)
         self._requests: GroupReceiver | None = None
         try:
-            self._requests = GroupReceiver(settings, orders.address, settings.request_port)
+            self._requests = GroupReceiver(settings, orders.address, request_port(settings))
             self._poller.register(self._requests.descriptor, zmq.POLLIN)
         except OSError as error:
-            self._said.append(Notice("warning", taken_port_problem(settings.request_port, error)))
+            self._said.append(Notice("warning", taken_port_problem(request_port(settings), error)))
 
     def run(self) -> None:
         """Until the last job has ended. The first is already waiting."""
@@ -209,7 +210,7 @@ class _Helper:
         for source, update in due.repeats:
             repeat.send(sealers[source].seal(DATA, update), zmq.NOBLOCK)
         for source, packet in due.packets:
-            self._group.send(sealers[source].seal(STREAM, packet), settings.stream_port)
+            self._group.send(sealers[source].seal(STREAM, packet), stream_port(settings))
 
 
 def main(orders: Orders, channel: Channel) -> None:

@@ -3,7 +3,7 @@
 import pytest
 
 from plotcast import Multicast
-from plotcast.transport.network import resolve_multicast, resolve_network
+from plotcast.transport.network import resolve_multicast, resolve_network, unasked_rate
 
 
 @pytest.mark.parametrize(
@@ -28,7 +28,7 @@ def test_wrong_multicast_settings_name_their_field(settings):
 
 @pytest.mark.parametrize(("given", "used"), [(0.1, 0.1), (1, 0.25), (2, 0.25), (50, 50)])
 def test_the_repeat_is_slow_unless_its_rate_was_raised(given, used):
-    assert Multicast(repeat_rate=given).unasked_rate == used
+    assert unasked_rate(Multicast(repeat_rate=given)) == used
 
 
 def test_the_variable_turns_multicast_on_and_sets_it(monkeypatch):

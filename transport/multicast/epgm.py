@@ -9,7 +9,7 @@ import zmq
 from plotcast.transport import sockets
 from plotcast.transport.multicast.datagrams import BUFFER_BYTES
 from plotcast.transport.multicast.helper import Channel, Listener, Notice, Orders
-from plotcast.transport.network import Multicast
+from plotcast.transport.network import Multicast, stream_port
 
 _REPAIR_MILLISECONDS = 5000
 _SETTLE_SECONDS = 0.05
@@ -45,7 +45,7 @@ def port_is_free(port: int, *, sharing: bool) -> bool:
 def bind_sender(orders: Orders, channel: Listener) -> tuple[sockets.Socket, int]:
     """On a port of its own, since two senders on one host and port break loss repair."""
     settings = orders.settings
-    ports = list(range(settings.port + 1, settings.stream_port))
+    ports = list(range(settings.port + 1, stream_port(settings)))
     random.shuffle(ports)
     port = next((each for each in ports if port_is_free(each, sharing=False)), None)
     if port is None:

@@ -22,6 +22,7 @@ from plotcast.transport.multicast.datagrams import GroupReceiver, taken_port_pro
 from plotcast.transport.multicast.helper import Channel, Notice, Orders
 from plotcast.transport.multicast.requests import RequestSender
 from plotcast.transport.multicast.sealing import BEACON, DATA, STREAM, Opener
+from plotcast.transport.network import stream_port
 
 _FORGET_SECONDS = 30
 # A publisher sends beacons and data together. With this many beacons and no data, PGM is stuck on
@@ -115,10 +116,10 @@ class _Receiver:
         self._beacons = GroupReceiver(settings, orders.address, settings.port)
         self._streams: GroupReceiver | None = None
         try:
-            self._streams = GroupReceiver(settings, orders.address, settings.stream_port)
+            self._streams = GroupReceiver(settings, orders.address, stream_port(settings))
             self._poller.register(self._streams.descriptor, zmq.POLLIN)
         except OSError as error:
-            channel.tell(Notice("warning", taken_port_problem(settings.stream_port, error)))
+            channel.tell(Notice("warning", taken_port_problem(stream_port(settings), error)))
         self._poller.register(self._beacons.descriptor, zmq.POLLIN)
         self._poller.register(channel.descriptor, zmq.POLLIN)
 

@@ -13,7 +13,7 @@ from plotcast.protocol.multicast.messages import REQUESTS, Request, encode_reque
 from plotcast.transport.keys import Key
 from plotcast.transport.multicast.datagrams import GroupSender
 from plotcast.transport.multicast.sealing import REQUEST, Opener, Sealer, is_fresh, session_of
-from plotcast.transport.network import Multicast
+from plotcast.transport.network import Multicast, request_port
 
 # Each second. A viewer's process and its helper are two senders.
 MOST_SENT = 100
@@ -24,7 +24,7 @@ MOST_OPENED = 4000
 
 class RequestSender:
     def __init__(self, settings: Multicast, address: str, key: Key) -> None:
-        self._socket, self._port = GroupSender(settings, address), settings.request_port
+        self._socket, self._port = GroupSender(settings, address), request_port(settings)
         self._sealer = Sealer(key)
         self._spent_until = 0.0
 

@@ -46,9 +46,11 @@ class Asker:
         stream.heard, stream.heard_at = update.sequence, now
         if not stream.has_overview and update.overview >= stream.unbroken_from:
             stream.has_overview, stream.ask_at = True, now
-        for item in report.items:
-            stream.names.setdefault(item.tally.name)
-        self._unsettled.setdefault(update.epoch)
+        for name in (item.tally.name for item in report.items):
+            if name not in stream.names and self._reassembly.gaps((stream.publisher, name)):
+                stream.names[name] = None
+        if stream.names or not stream.has_overview:
+            self._unsettled.setdefault(update.epoch)
 
     def asks(self, now: float) -> Iterator[Ask]:
         """Those that are due. Streams that the caller does not get to are first the next time."""

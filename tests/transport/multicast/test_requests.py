@@ -15,6 +15,7 @@ from plotcast.transport.keys import Key
 from plotcast.transport.multicast import requests
 from plotcast.transport.multicast.requests import RequestGate, RequestSender
 from plotcast.transport.multicast.sealing import BEACON, REQUEST, Opener, Sealer
+from plotcast.transport.network import request_port, stream_port
 from tests.actors import Actor, capture, start_relay
 from tests.support import python, succeed, wait_until
 
@@ -112,7 +113,7 @@ def stream_packets(path):
     """Of those that were captured, the ones to the streams' port, and to the requests'."""
     udp = [each for each in pickle.loads(Path(path).read_bytes()) if each[23] == 17]
     ports = [int.from_bytes(each[36:38], "big") for each in udp]
-    return ports.count(Multicast().stream_port), ports.count(Multicast().request_port)
+    return ports.count(stream_port(Multicast())), ports.count(request_port(Multicast()))
 
 
 REPLAY = """
@@ -153,7 +154,7 @@ def test_only_a_viewer_of_that_run_and_key_starts_a_stream_and_no_replay_does(la
 @pytest.mark.parametrize("side", ["job", "viewer"])
 def test_a_taken_port_is_reported_and_leaves_the_repeat(lab, side):
     trainer, desk = lab.host("trainer"), lab.host("desk")
-    port = Multicast().request_port if side == "job" else Multicast().stream_port
+    port = request_port(Multicast()) if side == "job" else stream_port(Multicast())
     code = (
         f"import socket; s = socket.socket(2, 2); s.bind(('', {port})); print(flush=True); input()"
     )
