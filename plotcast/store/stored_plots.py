@@ -1,10 +1,12 @@
 """The plots that stay in closed recordings. Memory holds those shown, and a few besides."""
 
+import itertools
 import weakref
 from collections.abc import Collection, Iterator
 
 import msgspec
 
+from plotcast import notices
 from plotcast.limits import MIB, Limits
 from plotcast.plots.series import POINT_BYTES, Points
 from plotcast.store.resuming import ResumedLine
@@ -33,15 +35,15 @@ class StoredPlots:
     def __init__(self, limits: Limits) -> None:
         self.files: dict[str, Stored] = {}
         """By publisher."""
-        self._cap = limits.history_bytes
+        self._limits, self._cap, self._once = limits, limits.history_bytes, notices.Once()
         self._total: int | None = None
         self._recent: dict[str, _Plot] = {}  # least recently used first
         self._recent_bytes = 0
         self._in_use: dict[Key, tuple[weakref.ref[Points], Snapshot]] = {}
 
     def __copy__(self) -> "StoredPlots":
-        copy = StoredPlots(Limits(history_bytes=self._cap))
-        copy.files, copy._in_use = dict(self.files), self._in_use
+        copy = StoredPlots(self._limits)
+        copy.files, copy._in_use, copy._once = dict(self.files), self._in_use, self._once
         return copy
 
     def add(self, publisher: str, stored: Stored) -> None:
@@ -60,7 +62,8 @@ class StoredPlots:
     def snapshot(self, publisher: str, name: str) -> Snapshot:
         plot = self._plot(name)
         if (snapshot := plot.snapshots.get(publisher)) is None:
-            snapshot = plot.snapshots[publisher] = self._read(publisher, name, plot.share)
+            snapshot = self._read(publisher, name, plot.share)
+            snapshot = plot.snapshots[publisher] = self._within_caps(snapshot, plot.nbytes)
             nbytes = _OVERHEAD + snapshot.points.nbytes + sum(p.nbytes for p in snapshot.plots)
             plot.nbytes += nbytes
             self._recent_bytes += nbytes
@@ -73,6 +76,24 @@ class StoredPlots:
         lines = self._plot(name).lines
         return lines.get(worker) or lines.setdefault(worker, ResumedLine(name))
 
+    def _within_caps(self, snapshot: Snapshot, used: int) -> Snapshot:
+        """The plot objects of one name, over all runs, keep within their cap."""
+        field = "frame_cache_bytes" if snapshot.is_frame else "history_bytes"
+        room, plots = getattr(self._limits, field) - used, snapshot.plots
+        sizes = itertools.accumulate(each.nbytes for each in reversed(plots))
+        if (gone := sum(size > room for size in sizes)) == 0:
+            return snapshot
+        self._warn(field)
+        implicit = max(0, snapshot.implicit - gone)
+        missing = snapshot.missing + gone
+        return msgspec.structs.replace(
+            snapshot, plots=plots[gone:], implicit=implicit, missing=missing
+        )
+
+    def _warn(self, field: str) -> None:
+        text = f"a plot of all runs does not fit into memory; raise Limits.{field} to show it whole"
+        self._once.warn(field, text)
+
     def _plot(self, name: str) -> _Plot:
         plot = self._recent.pop(name) if name in self._recent else _Plot(self._share(name))
         self._recent[name] = plot
@@ -84,7 +105,10 @@ class StoredPlots:
             return 1.0
         if self._total is None:
             self._total = sum(sum(each.summaries.held().values()) for each in self.files.values())
-        return 1.0 if self._total * POINT_BYTES <= self._cap else share
+        if self._total * POINT_BYTES <= self._cap:
+            return 1.0
+        self._warn("history_bytes")
+        return share
 
     def _read(self, publisher: str, name: str, share: float) -> Snapshot:
         if (known := self._in_use.get((publisher, name))) and (points := known[0]()) is not None:

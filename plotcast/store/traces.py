@@ -104,6 +104,7 @@ class TraceCatalog:
                 self._loggers.setdefault(name, {})[publisher] = None
                 self.kinds[name, snapshot.kind] = None
             self._snapshots[key] = newest[publisher] = snapshot
+            self._traces.pop(name, None)  # they may hold a large frame that is outdated now
             self.revisions[name] = self.revision
         for key in deferred - self._outdated:  # or each would keep an outgrown array alive
             if old := self._snapshots.get(key):

@@ -1,6 +1,7 @@
 """`plotcast compact`."""
 
 import errno
+import fcntl
 import os
 import shutil
 import signal
@@ -132,3 +133,15 @@ def test_a_link_stays_a_link():
 def test_a_path_that_has_no_recording_is_named():
     assert "absent does not exist" in command("compact", "absent", status=2).stderr
     assert "name a recording" in command("compact", status=2).stderr
+
+
+def test_a_draft_that_a_kill_left_goes_but_that_of_another_process_stays(caplog):
+    os.mkdir("r")
+    shutil.copy(FIXTURE, "r/a.plotcast")
+    with open("r/.a.plotcast.new", "w") as draft:
+        fcntl.flock(draft, fcntl.LOCK_EX)
+        before = contents()
+        command("compact", "r", status=1)
+        assert (contents(), "is in the way" in caplog.text) == (before, True)
+    assert "compacted 1 of 1" in command("compact", "r").stderr
+    assert os.listdir("r") == ["a.plotcast"]

@@ -46,6 +46,9 @@ def compact(paths: tuple[str, ...]) -> None:
                     after += os.path.getsize(file.path)
             except RecordingError as error:
                 gaps.add(f"{error}. The file stays as it is", file.path)
+            except FileExistsError as error:
+                text = f"{error.filename} is in the way; delete it, unless a compact is running"
+                gaps.add(notices.printable(text), file.path)
             except OSError as error:
                 remedy = "make room, or make its directory writable"
                 text = f"cannot compact {file.path}: {error.strerror}; {remedy}"

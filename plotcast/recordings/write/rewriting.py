@@ -57,8 +57,9 @@ def put_in_place(draft: Writer, path: str, old: os.stat_result) -> None:
     with contextlib.suppress(OSError):  # some file systems have no modes
         os.fchmod(draft.descriptor, stat.S_IMODE(old.st_mode))
     os.fsync(draft.descriptor)  # or a crash of the host could leave neither file
-    if not os.path.samestat(os.stat(path), old):
-        raise OSError(errno.ESTALE, "another file has taken its place")
+    for place, status in ((path, old), (draft.path, os.fstat(draft.descriptor))):
+        if not os.path.samestat(os.stat(place), status):
+            raise OSError(errno.ESTALE, "another file has taken its place")
     os.rename(draft.path, path)
     draft.path = path
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 import msgspec
 
 from plotcast.limits import MIB
-from plotcast.locks import LockFile, remove
+from plotcast.locks import LockFile, is_locked, remove
 from plotcast.recordings import chunks, places
 from plotcast.recordings.chunks import Data, Meta, Part, Status, Table
 from plotcast.recordings.contents import ContentsBuilder
@@ -32,7 +32,10 @@ class Writer:
     ) -> None:
         """With `replaced`, it is a draft that will be renamed to that path."""
         if replaced:
-            remove(draft := places.draft_of(replaced))  # a kill may have left one
+            draft = places.draft_of(replaced)
+            with contextlib.suppress(OSError):  # some shared file systems have no locks
+                if not is_locked(draft):
+                    remove(draft)  # a kill may have left one
             self.path, self._lock = draft, _open(draft)
         else:
             places.make_directory(directory)
