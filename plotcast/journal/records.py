@@ -22,10 +22,13 @@ RECORD = np.dtype(
 )
 RECORD_BYTES = RECORD.itemsize
 LAST_STEP = 2**63 - 1
-_FEW_BYTES = 64 * POINT_BYTES  # for these, a call into numpy costs more than it saves
+# For these, calls into numpy cost more than they save, above all on cold caches.
+_FEW_BYTES, FEW_RECORD_BYTES = 64 * POINT_BYTES, 256 * RECORD_BYTES
+_NO_TIME = bytes(8)
 
 # Native floats are packed faster.
 pack_record = struct.Struct("qqdd" if sys.byteorder == "little" else "<qqdd").pack_into
+_split_records = struct.Struct(f"<q{POINT_BYTES}s").iter_unpack
 unpack_step = struct.Struct("<q").unpack_from
 
 
@@ -84,6 +87,12 @@ def last_step(counters: Iterable[Counter]) -> int | None:
 
 def by_number(data: bytes | memoryview) -> list[tuple[int, memoryview]]:
     """Each name's points, in order. A record without a time is that of a call that failed."""
+    if len(data) <= FEW_RECORD_BYTES:
+        groups: dict[int, bytearray] = {}
+        for number, point in _split_records(data):
+            if not point.endswith(_NO_TIME):
+                groups.setdefault(number, bytearray()).extend(point)
+        return [(number, memoryview(groups[number])) for number in sorted(groups)]
     records = np.frombuffer(data, RECORD)
     if np.count_nonzero(records["time"]) < len(records):
         records = records[records["time"] != 0]

@@ -14,7 +14,14 @@ import numpy as np
 from plotcast import locks, notices
 from plotcast.journal import directory as files
 from plotcast.journal.directory import Head, Journal
-from plotcast.journal.records import RECORD, RECORD_BYTES, Checkpoint, Counter, pack_record
+from plotcast.journal.records import (
+    FEW_RECORD_BYTES,
+    RECORD,
+    RECORD_BYTES,
+    Checkpoint,
+    Counter,
+    pack_record,
+)
 from plotcast.limits import KIB, MIB
 from plotcast.paths import can_spare
 
@@ -184,8 +191,8 @@ class JournalWriter:
 
     def _begun(self, data: memoryview) -> memoryview:
         """A profiler can get between a call and its record. It may also end that call."""
-        numbers = np.frombuffer(data, RECORD)["number"]
-        if np.count_nonzero(numbers) < len(numbers):
+        is_whole = len(data) <= FEW_RECORD_BYTES and all(data.cast("q")[:: RECORD_BYTES // 8])
+        if not (is_whole or (numbers := np.frombuffer(data, RECORD)["number"]).all()):
             self._stalled_at = self._stalled_at or time.monotonic()
             if time.monotonic() - self._stalled_at < _PATIENCE_SECONDS:
                 self.is_stalled = True

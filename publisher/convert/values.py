@@ -20,6 +20,7 @@ PLAIN_TYPES = frozenset(map(np.dtype, ("uint8", "float32", "float64")))
 _PYTHON_NUMBERS = (int, float)
 _MAX_LABEL_BYTES = 1 * MIB
 _MAX_NESTING = 16
+_tensor_classes: set[Any] = set()  # of torch, as far as they have been seen
 
 
 def to_name(name: object, role: str = "a plot's name") -> str:
@@ -45,6 +46,12 @@ def to_step(step: Any) -> int:
 
 def to_float(value: Any) -> float:
     try:
+        # A loss is the commonest, and is logged right after a step has emptied the caches.
+        if value.__class__ in _tensor_classes and type(number := value.item()) is float:
+            return number
+    except RuntimeError:  # the way below names the cause
+        pass
+    try:
         return float(_only_element(value, "a scalar"))
     except OverflowError:
         raise ValueError("the number is too large for a 64-bit float") from None
@@ -54,6 +61,8 @@ def _only_element(value: Any, role: str) -> Any:
     if isinstance(value, _PYTHON_NUMBERS):
         return value
     if _library_of(value.__class__) == "torch":
+        if value.__class__.__module__.startswith("torch"):
+            _tensor_classes.add(value.__class__)
         try:
             if type(number := value.item()) is not complex:  # far cheaper than through numpy
                 return number

@@ -49,7 +49,7 @@ def watch_stacks(monitors: Monitors, rest: Callable[[float], bool]) -> None:
         if stillness.add(sample, now - before, has_logged, clock) or activity_due.is_due(now):
             monitors.tell("activity", stillness.activity())
         elif now >= journal_at and stillness.seconds < _JOURNAL_SECONDS:
-            journal_at = now + _JOURNAL_SECONDS
+            journal_at = now + _JOURNAL_SECONDS / monitors.budget
             monitors.tell("activity", stillness.activity(), only_if_killed=True)
         if monitors.is_rank:
             is_waiting = sample.is_in_collective or (sample.is_in_backward and _sleeps(thread))
@@ -59,7 +59,8 @@ def watch_stacks(monitors: Monitors, rest: Callable[[float], bool]) -> None:
         # One dear sample, as of code that is new, must not leave a long gap.
         earlier, cpu = cpu, time.thread_time()
         cost += (min(cpu - earlier, 2e-3) - cost) / 16
-        period = min(_PERIOD_SECONDS[1], max(_PERIOD_SECONDS[0], cost / _CORE_SHARE))
+        period = max(_PERIOD_SECONDS[0], cost / _CORE_SHARE) / monitors.budget
+        period = min(_PERIOD_SECONDS[1], period)
     if monitors.is_rank:
         monitors.tell("profile", shares.profile())
 

@@ -45,6 +45,7 @@ def watch_system(monitors: Monitors, rest: Callable[[float], bool]) -> None:
         period = max(shortest, min(longest, (now - began) / _PERIODS_PER_AGE))
         if before != began:  # the first sample is dearer
             period = max(period, (time.thread_time() - cpu) / _CORE_SHARE)
+        period = max(period, min(longest, period / monitors.budget))
         before, was_full = now, is_full
 
 

@@ -22,6 +22,10 @@ from plotcast.store.tally import Tally
 
 _SYSTEM_DELAY_SECONDS = 0.3  # a job that is over by then need not import psutil
 _LAST_WORD_SECONDS = 0.05
+_MOST_BUDGETS = 4  # more publishers than that in one process share so many budgets of CPU time
+
+_sampling: set["Monitors"] = set()
+os.register_at_fork(after_in_child=_sampling.clear)
 
 
 class Monitors:
@@ -48,6 +52,11 @@ class Monitors:
             clock = time.pthread_getcpuclockid(threading.get_ident())
         self.trainer = threading.current_thread(), clock
 
+    @property
+    def budget(self) -> float:
+        """The share of a sampler's usual CPU time that it may use."""
+        return min(1.0, _MOST_BUDGETS / max(1, len(_sampling)))
+
     def progress(self) -> object:
         return self._outbox.progress
 
@@ -72,8 +81,10 @@ class Monitors:
                 with contextlib.suppress(RuntimeError):  # no thread is to be had, as at exit
                     thread.start()
                     self._threads.append(thread)
+                    _sampling.add(self)
 
     def stop(self) -> None:
+        _sampling.discard(self)
         if not self._stopped.is_set():
             self._stopped.set()
             self._running.release()

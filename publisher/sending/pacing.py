@@ -1,8 +1,7 @@
 """How long the sender rests between batches."""
 
 SHORTEST_REST_SECONDS = 0.005
-LONGEST_REST_SECONDS = 0.1
-UNWATCHED_REST_SECONDS = 0.2
+LONGEST_REST_SECONDS = 0.2
 _LARGE_BATCH = 4096
 _CORE_SHARE = 0.005
 _MOST_CREDIT_SECONDS = 0.01
@@ -30,5 +29,5 @@ class Pacer:
         if points > _LARGE_BATCH:  # a longer rest would only make the buffers outgrow the cache
             return SHORTEST_REST_SECONDS
         if not watched:  # fewer messages let one relay serve more workers
-            return UNWATCHED_REST_SECONDS
+            return LONGEST_REST_SECONDS
         return max(SHORTEST_REST_SECONDS, -self._credit / _CORE_SHARE)

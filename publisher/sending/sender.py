@@ -26,7 +26,7 @@ from plotcast.publisher.sending.journaling import Journaling
 from plotcast.publisher.sending.monitoring import Monitors
 from plotcast.publisher.sending.network_endpoints import NetworkEndpoints
 from plotcast.publisher.sending.outbox import Outbox, Parcel
-from plotcast.publisher.sending.pacing import LONGEST_REST_SECONDS, SHORTEST_REST_SECONDS, Pacer
+from plotcast.publisher.sending.pacing import SHORTEST_REST_SECONDS, Pacer
 from plotcast.publisher.sending.ray_tasks import RayTaskWatch
 from plotcast.publisher.sending.recording import start_recorder
 from plotcast.publisher.sending.registration import Registration
@@ -206,7 +206,6 @@ class Sender:
             if self._socket in ready:
                 for message in sockets.waiting_messages(self._socket, most=1000):
                     self.subscribers.receive(message)
-                rest = min(rest, LONGEST_REST_SECONDS)
                 if (viewers := self.subscribers.local_viewers()) != connected:
                     self._bells.connect(self.registration.bells(connected := viewers))
             if self._waker.descriptor in ready:

@@ -39,6 +39,24 @@ def call() -> Iterator[Result]:
             ours.append(perf_counter() - started)
             confirm(pub)
     yield Result("16 MB `matrix` call", ours[WARM_UP:], copies[WARM_UP:], at_most=1.5)
+    yield _image_call()
+
+
+def _image_call() -> Result:
+    """The copy is the least that any call can take, since it must make a snapshot."""
+    image = np.random.default_rng(0).integers(256, size=(512, 512, 3), dtype=np.uint8)
+    target, seconds = np.empty_like(image), {"call": [], "copy": []}
+    with viewed_publisher() as pub:
+        works = {"call": lambda: pub.image("x", image), "copy": lambda: np.copyto(target, image)}
+        for name in [*works] * (WARM_UP + ROUNDS):
+            sleep(0.03)
+            image *= 1
+            started = perf_counter()
+            works[name]()
+            seconds[name].append(perf_counter() - started)
+            confirm(pub)
+    ours, copies = (each[WARM_UP:] for each in seconds.values())
+    return Result("512×512×3 `image` call, against copying it", ours, copies)
 
 
 def _subscribe(answers: Connection) -> None:

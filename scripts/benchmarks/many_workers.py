@@ -74,7 +74,7 @@ def subscriber(workers: int = WORKERS, seconds: int = SECONDS) -> Iterator[Resul
     yield from used
 
 
-def headless(workers: int = WORKERS, seconds: int = SECONDS, keep: str = "") -> Iterator[Result]:
+def headless(workers: int = WORKERS, seconds: int = 40, keep: str = "") -> Iterator[Result]:
     """With `keep`, its pictures stay in that directory."""
     steps = seconds * POINTS_PER_SECOND
     with tempfile.TemporaryDirectory() as directory, Lab(Path(directory)) as lab:

@@ -17,7 +17,7 @@ import zmq
 from plotcast import Limits
 from plotcast.plots.series import POINT, POINT_BYTES, POINT_STRUCT, SYSTEM_PREFIX
 from plotcast.protocol.subscribers import Subscribers
-from plotcast.publisher.sending.pacing import UNWATCHED_REST_SECONDS
+from plotcast.publisher.sending.pacing import LONGEST_REST_SECONDS
 from plotcast.store.activity import Activity, Place, Profile, Shares
 from plotcast.store.attributes import Attribute, Membership
 from plotcast.store.identity import Identity, new_id
@@ -112,7 +112,7 @@ class Worker:
         for message in self._subscribers.outgoing():
             self._tcp.send(message)
         rests = (each.rest_seconds for each in self._subscribers.streams.values() if each)
-        return min(self._heartbeat_at, now + max([UNWATCHED_REST_SECONDS, *rests]))
+        return min(self._heartbeat_at, now + max([LONGEST_REST_SECONDS, *rests]))
 
     def _sample(self, now: float) -> None:
         index, self._samples = self._samples, self._samples + 1

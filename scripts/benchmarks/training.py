@@ -6,7 +6,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from statistics import fmean, median
-from time import perf_counter
+from time import perf_counter, thread_time
 from typing import Any
 
 from benchmarks.harness import Result, confirm
@@ -41,18 +41,23 @@ class _Loop:
         )
         self._optimizer = torch.optim.SGD(self._model.parameters(), lr=1e-4)
         self._criterion = nn.CrossEntropyLoss()
+        self.lost = 0.0
+        """The seconds in which it did not compute."""
         self._with_arrays = with_arrays
         self._names = [f"metric/{number}" for number in range(9)]
 
     def run(self, writer: Any, first: int) -> float:
         started = perf_counter()
         for step in range(first, first + STEPS):
+            began, cpu = perf_counter(), thread_time()
             loss = self._criterion(self._model(self._images), self._labels)
             self._optimizer.zero_grad()
             loss.backward()
             self._optimizer.step()
+            computed = thread_time() - cpu
             if writer is not None:
                 self._log(writer, loss, step)
+            self.lost += perf_counter() - began - computed
         return (perf_counter() - started) / STEPS
 
     def _log(self, writer: Any, loss: Any, step: int) -> None:
@@ -97,10 +102,22 @@ def torch_loop() -> Iterator[Result]:
 
 
 def short_step() -> Iterator[Result]:
+    """Its turns are long, so that the untimed flush takes little from the sender's batches."""
+    loop = _loop_of(SHORT_STEP_SECONDS)
     with _followed_writer() as writer:
-        logged, bare = _take_turns(_loop_of(SHORT_STEP_SECONDS), writer)
+        turns: dict[Any, list[tuple[float, float]]] = {writer: [], None: []}
+        for number in range(1 + ROUNDS):
+            for side in list(turns)[:: 1 if number % 2 else -1]:
+                loop.lost, first = 0.0, number * BLOCKS * STEPS
+                seconds = fmean(loop.run(side, first + n * STEPS) for n in range(BLOCKS))
+                turns[side].append((seconds, loop.lost / (BLOCKS * STEPS)))
+                confirm(writer.publisher)
+    (logged, lost), (bare, lost_anyway) = (zip(*each[1:], strict=True) for each in turns.values())
     work = "a torch step of about 9 ms that logs 10 scalars, against one that does not"
-    yield Result(work, logged, bare, at_most=1.01)
+    yield Result(work, list(logged), list(bare), at_most=1.01)
+    extra = [own - other for own, other in zip(lost, lost_anyway, strict=True)]
+    work = "its time in the calls and waiting for other threads, against the step"
+    yield Result(work, extra, list(bare), at_most=0.01)
 
 
 def _loop_of(seconds: float) -> _Loop:

@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import plotcast
+from plotcast.journal import records
 from plotcast.journal.directory import Head, Journal
 from plotcast.journal.reader import JournalReader
 from plotcast.limits import Limits
@@ -186,3 +187,14 @@ def test_what_was_taken_and_what_the_journal_holds_make_up_all_that_was_logged(a
     held = {name: track.snapshot() for (_, name), track in store.tracks.items()}
     assert {name: each.points[["step", "value"]].tolist() for name, each in held.items()} == logged
     assert not any(each.missing for each in held.values())
+
+
+@given(st.lists(st.tuples(st.integers(1, 5), st.sampled_from([0.0, 1.0, -2.0])), max_size=40))
+def test_a_few_records_are_sorted_by_name_just_as_many_are(calls):
+    data = bytearray(len(calls) * records.RECORD_BYTES)
+    for step, (number, moment) in enumerate(calls):
+        records.pack_record(data, step * records.RECORD_BYTES, number, step, 0.5, moment)
+    failed_calls = bytes(records.FEW_RECORD_BYTES + records.RECORD_BYTES)
+    few, many = (records.by_number(each) for each in (data, data + failed_calls))
+    assert [(n, bytes(points)) for n, points in few] == [(n, bytes(points)) for n, points in many]
+    assert sum(len(points) for _, points in few) == 24 * sum(moment != 0 for _, moment in calls)

@@ -16,6 +16,7 @@ SOMEONE_MOVED = b"!"  # any other ring is a publisher's id
 # Each costs a system call, so a job that logs more than this leaves them to the sender thread.
 _RINGS_PER_SECOND = 100
 _MOST_AT_ONCE = 32
+_ANSWER_SECONDS = 50e-6  # no viewer gets to the journal sooner, so it also finds the next points
 
 
 class Bell:
@@ -47,7 +48,7 @@ class Bells:
     def __init__(self, publisher: str) -> None:
         self._publisher = publisher.encode()
         self._bells: list[Bell] = []  # replaced, never changed
-        self._spent_until = 0.0
+        self._spent_until = self._rung_at = 0.0
 
     def connect(self, paths: Iterable[str]) -> None:
         bells = []
@@ -62,6 +63,8 @@ class Bells:
         if not self._bells or self._spent_until > now + _MOST_AT_ONCE / _RINGS_PER_SECOND:
             return False
         self._spent_until = max(self._spent_until, now) + 1 / _RINGS_PER_SECOND
-        for bell in self._bells:
-            bell.ring(self._publisher)
+        if now - self._rung_at > _ANSWER_SECONDS:
+            for bell in self._bells:
+                bell.ring(self._publisher)
+            self._rung_at = monotonic()
         return True

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import sys
@@ -12,7 +13,7 @@ import pytest
 import plotcast
 from plotcast.cgroups import MemoryGroup, count_oom_kills
 from plotcast.publisher.monitors.gpus import Gpus
-from tests.support import PLOTCAST, poll_until, run, succeed, summary_of
+from tests.support import PLOTCAST, poll_until, run, succeed, summary_of, wait_until
 
 
 def test_the_values_are_this_workers(pub, sub):
@@ -122,3 +123,13 @@ def test_the_cgroup_is_the_nearest_with_a_limit(listing, root, names):
             (folder / f"memory.{name}").write_text(f"{text}\n")
     group = MemoryGroup(".", "listing")
     assert (group.used(), group.limit, count_oom_kills(group.events)) == (700, 1000, 2)
+
+
+def test_many_publishers_in_one_process_share_the_cpu_time_for_sampling():
+    with contextlib.ExitStack() as stack:
+        pubs = [stack.enter_context(plotcast.Publisher(worker=n, record=False)) for n in range(8)]
+        monitors = pubs[0]._core.sender.monitors
+        wait_until(lambda: monitors.budget == 1 / 2)
+        for pub in pubs[4:]:
+            pub.close()
+        assert monitors.budget == 1
