@@ -17,7 +17,7 @@ from plotcast.protocol.decoding import decode_header
 from plotcast.protocol.multicast import messages
 from plotcast.protocol.multicast.asking import Asker
 from plotcast.protocol.multicast.messages import Ask, Beacon, Loss, Request
-from plotcast.protocol.multicast.packets import PacketReceiver, PacketSender
+from plotcast.protocol.multicast.packets import PacketReceiver, PacketSender, slices
 from plotcast.protocol.multicast.reassembly import Reassembly
 from plotcast.protocol.multicast.schedule import Schedule
 from plotcast.protocol.multicast.transmitter import Source, Transmitter
@@ -93,6 +93,10 @@ def update_seed() -> bytes:
     return msgspec.msgpack.encode(entries)
 
 
+def split(sender: PacketSender, message: bytes, now: float) -> list[bytes]:
+    return [sender.number(each, now) for each in slices(message)]
+
+
 def _updates() -> list[bytes]:
     schedule = Schedule(cases.sample_store(), cases.PUBLISHER, STREAM)
     schedule.skip_to_present()
@@ -122,7 +126,7 @@ def _request_seed() -> bytes:
 def _packet_seed() -> bytes:
     """Every third packet is left out, and comes back through the repairs."""
     sender = PacketSender(random.Random(0))
-    packets = [packet for update in _updates() for packet in sender.split(update, 0)]
+    packets = [packet for update in _updates() for packet in split(sender, update, 0)]
     came = [packet for number, packet in enumerate(packets) if number % 3 != 1]
     sender.hear(Loss(STREAM, 1, len(packets), 0))
     came += sender.repairs(len(packets), 0) + sender.tend(1)

@@ -37,6 +37,14 @@ _MASK_BYTES = BLOCK // 8
 _FIRST, _LAST, _ALWAYS = 1, 2, 4
 
 
+def slices(message: bytes) -> Iterator[bytes]:
+    """Each with its flags."""
+    for start in range(0, len(message), SLICE_BYTES):
+        end = start + SLICE_BYTES
+        flags = _ALWAYS | (0 if start else _FIRST) | (_LAST if end >= len(message) else 0)
+        yield message[start:end] + bytes([flags])
+
+
 class _Kept(msgspec.Struct, gc=False):
     time: float
     content: bytes | int  # it becomes a number when a repair first needs it
@@ -57,26 +65,25 @@ class PacketSender:
         self._marks = len(_MARK_DELAYS)
         self._sent_at = 0.0
 
-    def split(self, message: bytes, now: float) -> list[bytes]:
-        packets = []
-        for start in range(0, len(message), SLICE_BYTES):
-            end = start + SLICE_BYTES
-            flags = _ALWAYS | (0 if start else _FIRST) | (_LAST if end >= len(message) else 0)
-            content = message[start:end] + bytes([flags])
-            self._packets[self._next] = _Kept(now, content)
-            packets.append(self._head(_DATA, self._next) + content)
-            self._next += 1
+    def number(self, content: bytes, now: float) -> bytes:
+        """The packet for one of `slices`, which is to be sent now."""
+        self._packets[self._next] = _Kept(now, content)
+        self._next += 1
         self._marks, self._sent_at = 0, now
-        return packets
+        return self._head(_DATA, self._next - 1) + content
 
-    def hear(self, loss: Loss) -> None:
+    def hear(self, loss: Loss) -> int:
+        """Returns how many more repairs it now owes."""
         self._marks = min(self._marks, 1)  # its viewer may have missed all that came since
         first, block = max(loss.first, self._oldest), loss.first // BLOCK
         size = min(self._next, (block + 1) * BLOCK) - first
         under_way = sum(each > loss.repairs for each in self._repaired.get(block, ()))
-        if (count := min(loss.needed, size) - under_way) > 0:
-            owed = self._owed.setdefault(block, _Owed(first, count))
-            owed.first, owed.count = min(owed.first, first), max(owed.count, count)
+        if (count := min(loss.needed, size) - under_way) <= 0:
+            return 0
+        owed = self._owed.setdefault(block, _Owed(first, 0))
+        more = max(0, count - owed.count)
+        owed.first, owed.count = min(owed.first, first), owed.count + more
+        return more
 
     def repairs(self, most: int, now: float) -> list[bytes]:
         """The oldest block's first, since a viewer waits for those."""

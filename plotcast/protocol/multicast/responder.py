@@ -5,7 +5,7 @@ import random
 from collections import deque
 
 from plotcast.protocol.multicast.messages import Ask
-from plotcast.protocol.multicast.packets import PacketSender
+from plotcast.protocol.multicast.packets import PacketSender, slices
 from plotcast.protocol.multicast.ranges import Range, without
 from plotcast.protocol.multicast.schedule import Schedule
 from plotcast.store.store import Store
@@ -15,8 +15,9 @@ _HEARTBEAT_SECONDS, _SHORTEST_HEARTBEAT_SECONDS = 1.0, 0.1
 _SHORTEST_OVERVIEW_SECONDS = 0.25
 _OVERVIEW_ROWS = 2048  # so a short series comes whole, and never shows a gap
 _REMEMBERED_SECONDS = 4.0
-# For each update. So a viewer on a very bad link slows the others, but cannot stop them.
-_REPAIRS_PER_TURN = 32
+# Few, since a slow link may have a small buffer. Repairs leave some room, so that a viewer on a
+# very bad link slows the others, but cannot stop them.
+_PACKETS_PER_TURN, _REPAIRS_PER_TURN = 8, 7
 
 
 class _SentLog:
@@ -59,7 +60,7 @@ class Responder:
         self._announced_at = self._beat_at = self._overview_at = -math.inf
         self._wants_beat = self._wants_overview = self._has_told_end = False
         self._turns = deque([self.schedule.history, self.schedule.news, self.schedule.frames])
-        self._updates: deque[bytes] = deque()
+        self._slices: deque[bytes] = deque()
 
     def hear_viewer(self, now: float, *, is_joining: bool) -> None:
         if not self.is_watched:
@@ -92,11 +93,11 @@ class Responder:
         if not self.is_watched:
             return []
         repairs = self.packets.repairs(_REPAIRS_PER_TURN, now)
-        if not self._updates:
-            self._updates += self._heartbeat(now) or self._next_updates(now)
-        return (
-            repairs + self.packets.split(self._updates.popleft(), now) if self._updates else repairs
-        )
+        if not self._slices:
+            for update in self._heartbeat(now) or self._next_updates(now):
+                self._slices += slices(update)
+        count = min(len(self._slices), _PACKETS_PER_TURN - len(repairs))
+        return repairs + [self.packets.number(self._slices.popleft(), now) for _ in range(count)]
 
     def _heartbeat(self, now: float) -> list[bytes]:
         has_ended = self.schedule.presence.ended and not self.schedule.has_news

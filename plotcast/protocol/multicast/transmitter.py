@@ -7,13 +7,13 @@ from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from plotcast.protocol.multicast.messages import Request
+from plotcast.protocol.multicast.pacing import Budget, StreamBudget
 from plotcast.protocol.multicast.repeater import Repeater
 from plotcast.protocol.multicast.responder import Responder
 from plotcast.protocol.multicast.schedule import Schedule
 from plotcast.store.store import Store
 
 _RATE_SHARE = 0.9  # the rest is for seals and packet headers
-_BURST_SECONDS = 0.02
 _BUSY_SECONDS, _WATCHED_SECONDS, _IDLE_SECONDS = 0.002, 0.015, 0.05
 # A beacon and a heartbeat of each worker go out together, less often if there are many workers.
 # The longest pause is well within the silence after which a viewer marks a worker.
@@ -63,25 +63,17 @@ class Due(NamedTuple):
     """Of the streams."""
 
 
-class _Budget:
-    def __init__(self, bytes_per_second: float, burst_seconds: float = _BURST_SECONDS) -> None:
-        self.bytes_per_second, self._burst_seconds = bytes_per_second, burst_seconds
-        self.free_at = 0.0
-
-    def spend(self, size: int, now: float) -> None:
-        self.free_at = max(self.free_at, now - self._burst_seconds) + size / self.bytes_per_second
-
-
 class Transmitter:
     def __init__(self, rate: float, unasked_rate: float) -> None:
         """In Mbit/s. The second is the part that goes to beacons and the repeat."""
         self.sources: dict[int, Source] = {}
         """By stream."""
-        self._overall = _Budget(rate * _RATE_SHARE * 1e6 / 8)
+        self._overall = Budget(rate * _RATE_SHARE * 1e6 / 8)
         self._unasked = min(unasked_rate * 1e6 / 8, self._overall.bytes_per_second / 2)
-        self._slow = _Budget(self._unasked, burst_seconds=2 * _IDLE_SECONDS)
+        self._slow = Budget(self._unasked, burst_seconds=2 * _IDLE_SECONDS)
+        self._streams = StreamBudget(self._overall.bytes_per_second)
         # PGM sends its own repairs within the rate, and drops what then finds no room.
-        self._hurried = _Budget(self._overall.bytes_per_second / 2)
+        self._hurried = Budget(self._overall.bytes_per_second / 2)
         self._repeats: deque[tuple[Source, bytes]] = deque()  # waiting for the overall budget
         self._spent = dict.fromkeys(_KINDS, 0)
         self._turns: dict[object, deque[Source]] = {}
@@ -107,7 +99,7 @@ class Transmitter:
                     source.responder.hear_viewer(now, is_joining=is_joining)
         for loss in request.losses:
             if loss.stream in sources:
-                sources[loss.stream].responder.packets.hear(loss)
+                self._streams.count_lost(sources[loss.stream].responder.packets.hear(loss))
         for ask in request.asks:
             if ask.stream in sources:
                 with sources[ask.stream].lock:
@@ -200,9 +192,12 @@ class Transmitter:
             with source.lock:
                 return source.responder.next_packets(now)
 
-        packets = self._next_in_turn("stream", take)
+        packets = self._next_in_turn("stream", take) if self._streams.free_at <= now else []
         due.packets.extend(packets)
-        return sum(len(packet) for _, packet in packets)
+        if size := sum(len(packet) for _, packet in packets):
+            self._streams.spend(size, now)
+            self._streams.count_sent(len(packets), now)
+        return size
 
     def _next_in_turn(
         self, purpose: object, take: Callable[[Source], list[bytes]]

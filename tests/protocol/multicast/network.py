@@ -95,6 +95,7 @@ class Viewer:
         self.reassembly = Reassembly(self.sink)
         self.asker = Asker(self.reassembly)
         self.streams = {}
+        self.packets_per_tick = None  # that its link carries, of streams
 
     def held(self, name, publisher=ID):
         track = self.store.tracks.get((publisher, name))
@@ -151,7 +152,7 @@ class Network:
                 viewer.streams.setdefault(source.stream, PacketReceiver(source.stream))
             for _, update in self._arriving(due.repeats, viewer) if viewer.hears_repeat else ():
                 viewer.receive(update, self.now)
-            for source, packet in self._arriving(due.packets, viewer):
+            for source, packet in self._arriving(due.packets, viewer)[: viewer.packets_per_tick]:
                 stream = viewer.streams.get(source.stream)
                 for update in stream.receive(packet) if stream else ():
                     viewer.receive(update, self.now)

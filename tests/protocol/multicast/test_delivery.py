@@ -105,6 +105,19 @@ def test_viewers_that_lose_different_packets_share_the_repairs():
     assert cost_of_catching_up(8, 0.1) < 1.1 * cost_of_catching_up(1, 0.1)
 
 
+def test_a_slow_link_is_not_flooded_and_the_rate_comes_back_after_it():
+    worker = Worker()
+    worker.log("scalar", 200_000)
+    network = Network(worker)
+    viewer = network.join(hears_repeat=False)
+    viewer.packets_per_tick = 20  # a tenth of the rate
+    network.run_until(lambda: viewer.store.totals[ID] == 200_000, 12)
+    assert network.streamed < 2 * 4_800_000
+    viewer.packets_per_tick = None
+    worker.log("scalar", 1_000_000)
+    network.run_until(lambda: viewer.store.totals[ID] == 1_200_000, 4.5)
+
+
 @pytest.mark.parametrize("count", [1, 8, 80])
 def test_with_no_viewer_a_host_keeps_to_the_slow_rate(count):
     workers = [Worker(number) for number in range(count)]

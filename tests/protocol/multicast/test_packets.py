@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from fuzzing import multicast as fuzzed
 from fuzzing.cases import PUBLISHER, mutated, sample_store
+from fuzzing.multicast import split
 from plotcast.errors import MessageError
 from plotcast.protocol.multicast import packets
 from plotcast.protocol.multicast.messages import Loss
@@ -22,16 +23,16 @@ def test_every_viewer_gets_every_message_once_and_in_order(seed, loss):
     sender, viewers = PacketSender(chance), {PacketReceiver(1): [] for _ in range(3)}
     # Zeros at the end would be lost by a code that forgot the lengths.
     messages = [chance.randbytes(chance.choice(SIZES)) + bytes(n % 3) for n in range(100)]
-    for packet in sender.split(b"first", 0):
+    for packet in split(sender, b"first", 0):
         for viewer in viewers:
             assert viewer.receive(packet) == [b"first"]
     for tick in range(140):
         now = tick * 0.02
         air = sender.tend(now) + sender.repairs(99, now)
         for message in messages[tick * 5 : tick * 5 + 5]:
-            air += sender.split(message, now)
+            air += split(sender, message, now)
         if tick == 30:
-            air += sender.split(b"heartbeat", now)
+            air += split(sender, b"heartbeat", now)
         if len(air) > 9:  # a few are late, and a few come twice
             air.append(air.pop(chance.randrange(len(air))))
             air.append(chance.choice(air))
@@ -45,7 +46,7 @@ def test_every_viewer_gets_every_message_once_and_in_order(seed, loss):
 
 def test_the_loss_of_the_last_packet_is_noticed_and_costs_one_repair():
     sender, viewer = PacketSender(random.Random(0)), PacketReceiver(1)
-    first, _ = sender.split(bytes(2000), 0)
+    first, _ = split(sender, bytes(2000), 0)
     viewer.receive(first)
     assert list(viewer.losses()) == []
     (mark,) = sender.tend(0.05)
@@ -60,13 +61,13 @@ def test_the_loss_of_the_last_packet_is_noticed_and_costs_one_repair():
 
 def test_what_is_too_old_to_repair_costs_only_its_own_message():
     sender, viewer = PacketSender(random.Random(0)), PacketReceiver(1)
-    start, _, end = sender.split(b"a" * 3000, 0)
-    for packet in (start, end, *sender.split(b"b", 0)):
+    start, _, end = split(sender, b"a" * 3000, 0)
+    for packet in (start, end, *split(sender, b"b", 0)):
         assert viewer.receive(packet) == []
     sender.tend(packets.KEPT_SECONDS + 1)
     sender.hear(Loss(1, 1, 1, 0))
     assert sender.repairs(99, 4) == []
-    assert viewer.receive(*sender.split(b"c", 4)) == [b"b", b"c"]
+    assert viewer.receive(*split(sender, b"c", 4)) == [b"b", b"c"]
 
 
 BEYOND_ITS_BLOCK = b"\x01\xff" + bytes(23) + b"\x03" + bytes(40)
