@@ -1,8 +1,8 @@
 """The helper that a host's workers share on one interface: views each, and multicasts it."""
 
 import contextlib
-import math
-import os
+import functools
+import selectors
 import signal
 import socket
 import threading
@@ -18,10 +18,11 @@ from plotcast.errors import PlotcastError
 from plotcast.limits import Limits
 from plotcast.protocol.multicast.messages import Beacon
 from plotcast.protocol.multicast.transmitter import Source, Transmitter
-from plotcast.sources.receiver import Receiver
+from plotcast.publisher.sending.multicast_worker import ViewedWorker
+from plotcast.recordings.recovery import recover_journals
 from plotcast.transport import sockets
 from plotcast.transport.keys import Key
-from plotcast.transport.local.discovery import PublisherEntry, Registry
+from plotcast.transport.local.discovery import Registry
 from plotcast.transport.multicast import epgm
 from plotcast.transport.multicast.datagrams import GroupReceiver, GroupSender, taken_port_problem
 from plotcast.transport.multicast.helper import Channel, Notice, Orders
@@ -30,44 +31,12 @@ from plotcast.transport.multicast.sealing import BEACON, DATA, STREAM, Sealer
 from plotcast.transport.multicast.sharing import Place, WorkerConnection
 from plotcast.transport.network import request_port, stream_port, unasked_rate
 
-_PATIENCE_SECONDS = 5.0
 _LONGEST_BIND_SECONDS = 60
-_TEND_SECONDS = 0.05
+_TEND_SECONDS, _WORKER_SECONDS = 0.1, 0.5
+_RECOVERY_SECONDS = 30.0
 _REQUESTS_PER_TURN = 256
 
-
-class _OneWorkersRegistry(Registry):
-    """Once a Receiver has its worker, it need not read all the other entries twice a second."""
-
-    def publishers(self, but: Collection[str] = ()) -> list[PublisherEntry]:
-        return [] if but else super().publishers()
-
-
-class _Worker:
-    """It has a Store, limits and a session of its own, and all of those go when it has ended."""
-
-    def __init__(self, claim: int, limits: Limits, key: Key) -> None:
-        registry = _OneWorkersRegistry()
-        entry, held = registry.adopt(claim)
-        self.receiver = Receiver(registry, entry, held, limits, frames_per_plot=1)
-        self.sealer = Sealer(key)
-        self.source: Source | None = None
-        self._came_at = time.monotonic()
-
-    def find_source(self, now: float) -> Source | None:
-        store = self.receiver.sink.store
-        with self.receiver.lock:
-            if (publisher := next(iter(store.liveness.presences), None)) is not None:
-                stream = int.from_bytes(os.urandom(7), "little") + 1
-                self.source = Source(store, self.receiver.lock, publisher, stream, now)
-        return self.source
-
-    def is_done(self, now: float) -> bool:
-        if self.source is not None:
-            return self.source.is_done(now)
-        if now < self._came_at + _PATIENCE_SECONDS or self.receiver.expects_more:
-            return False
-        return not self.receiver.sink.store.liveness.presences  # it had gone before it was seen
+_Ready = Collection[object]
 
 
 class _Binding:
@@ -100,10 +69,14 @@ class _Helper:
         self._key = Key(orders.secret, orders.key_source)
         self._listener = socket.socket(fileno=orders.listener)
         self._listener.setblocking(False)
-        self._poller = zmq.Poller()
-        self._poller.register(self._listener.fileno(), zmq.POLLIN)
-        self._connections: dict[int, WorkerConnection] = {}  # that are read, by descriptor
-        self._workers: dict[WorkerConnection, _Worker] = {}
+        self._place = Place.of(Registry(), settings, orders.address, self._key)
+        self._lock = orders.lock
+        self._selector = selectors.DefaultSelector()
+        self._selector.register(self._listener, selectors.EVENT_READ, self._accept)
+        self._connections: set[WorkerConnection] = set()  # that are still open
+        self._recovered: set[ViewedWorker] = set()
+        self._recoveries: list[threading.Thread] = []
+        self._workers: dict[WorkerConnection, ViewedWorker] = {}
         self._sealers: dict[Source, Sealer] = {}
         self._said = [Notice("running")]  # and to be said to each worker that comes
         self._binding = _Binding(orders)
@@ -113,23 +86,22 @@ class _Helper:
         self._requests: GroupReceiver | None = None
         try:
             self._requests = GroupReceiver(settings, orders.address, request_port(settings))
-            self._poller.register(self._requests.descriptor, zmq.POLLIN)
+            serve = functools.partial(self._hear_viewers, self._requests)
+            self._selector.register(self._requests.descriptor, selectors.EVENT_READ, serve)
         except OSError as error:
             self._said.append(Notice("warning", taken_port_problem(request_port(settings), error)))
 
     def run(self) -> None:
         """Until the last job has ended. The first is already waiting."""
-        tend_at, pause = 0.0, 0.0
+        tend_at = pause = 0.0
         while True:
-            ready = {each for each, _ in self._poller.poll(math.ceil(pause * 1000))}
-            self._serve_workers(ready)
+            ready = {key.fd: key.data for key, _ in self._selector.select(pause)}
+            for serve in ready.values():
+                serve(ready)
             now = time.monotonic()
-            if self._requests and self._requests.descriptor in ready:
-                for packet in self._requests.waiting(_REQUESTS_PER_TURN):
-                    if (request := self._gate.admit(packet, now)) is not None:
-                        self._transmitter.hear(request, now)
             if now >= tend_at:
                 tend_at = now + _TEND_SECONDS
+                self._place.show_life(self._lock)
                 if not self._tend(now):
                     return
             if self._binding.bound:
@@ -137,33 +109,50 @@ class _Helper:
             pause = self._transmitter.pause(now)
 
     def close(self) -> None:
+        self._place.vacate(self._lock)
         for worker in self._workers.values():
-            worker.receiver.close()
+            worker.close()
+        for thread in self._recoveries:
+            thread.join(_RECOVERY_SECONDS)
 
-    def _serve_workers(self, ready: set[object]) -> None:
-        if self._listener.fileno() in ready:
-            with contextlib.suppress(OSError):
-                connection = WorkerConnection(self._listener.accept()[0])
-                self._connections[connection.descriptor] = connection
-                self._poller.register(connection.descriptor, zmq.POLLIN)
-        for connection in [self._connections[each] for each in self._connections.keys() & ready]:
-            connection.read()
-            if connection.handover is not None:
-                self._take_on(connection, *connection.handover)
-            if connection.is_cut:
-                self._hang_up(connection)
+    def _accept(self, _: _Ready) -> None:
+        with contextlib.suppress(OSError):
+            connection = WorkerConnection(self._listener.accept()[0])
+            self._connections.add(connection)
+            serve = functools.partial(self._hear_worker, connection)
+            self._selector.register(connection.descriptor, selectors.EVENT_READ, serve)
+
+    def _hear_worker(self, connection: WorkerConnection, _: _Ready) -> None:
+        connection.read()
+        if connection.handover is not None:
+            self._take_on(connection, *connection.handover)
+        if connection.is_cut:
+            self._hang_up(connection)
+
+    def _hear_viewers(self, requests: GroupReceiver, _: _Ready) -> None:
+        now = time.monotonic()
+        for packet in requests.waiting(_REQUESTS_PER_TURN):
+            if (request := self._gate.admit(packet, now)) is not None:
+                self._transmitter.hear(request, now)
 
     def _take_on(self, connection: WorkerConnection, claim: int, limits: Limits) -> None:
         connection.handover = None
         try:
-            self._workers[connection] = _Worker(claim, limits, self._key)
-        except (OSError, PlotcastError, RuntimeError, zmq.ZMQError) as error:
+            worker = self._workers[connection] = ViewedWorker(claim, limits, self._key)
+        except (OSError, PlotcastError) as error:
             connection.tell(Notice("failed", notices.describe(error)))
             connection.is_cut = True
             return
+        self._await(worker, [], worker.descriptors)
         for notice in self._said:
             connection.tell(notice)
         self._binding.begin()
+
+    def _await(self, worker: ViewedWorker, before: list[int], now: list[int]) -> None:
+        for descriptor in before:
+            self._selector.unregister(descriptor)
+        for descriptor in now:
+            self._selector.register(descriptor, selectors.EVENT_READ, worker.handle)
 
     def _tend(self, now: float) -> bool:
         while self._binding.notices:
@@ -172,10 +161,17 @@ class _Helper:
                 connection.tell(notice)
             if notice.kind == "failed":
                 return False
+        # Tending one worker looks at the journals of all.
+        interval = max(_WORKER_SECONDS, len(self._workers) * _TEND_SECONDS / 2)
         for connection, worker in list(self._workers.items()):
-            if worker.receiver.has_stopped:  # its worker will come again
-                self._drop(connection)
-            elif worker.is_done(now):
+            worker.store.liveness.notice_silence()
+            if now >= worker.tended_at + interval:
+                before = worker.descriptors
+                worker.tend(now)
+                self._await(worker, before, worker.descriptors)
+            if worker.has_died and worker not in self._recovered:
+                self._recover(worker)
+            if worker.is_done(now):
                 connection.tell(Notice("done"))
                 self._drop(connection)
             elif self._binding.bound and not worker.source and (source := worker.find_source(now)):
@@ -183,18 +179,27 @@ class _Helper:
                 self._transmitter.add(source)
         return bool(self._workers or self._connections)
 
+    def _recover(self, worker: ViewedWorker) -> None:
+        """Its journal goes into its recording, which may be on a slow disk."""
+        self._recovered.add(worker)
+        thread = threading.Thread(target=recover_journals, daemon=True)
+        self._recoveries = [*(each for each in self._recoveries if each.is_alive()), thread]
+        thread.start()
+
     def _drop(self, connection: WorkerConnection) -> None:
         self._hang_up(connection)
-        if (worker := self._workers.pop(connection, None)) is not None:
-            worker.receiver.close()
-            if worker.source is not None:
-                self._transmitter.remove(worker.source)
-                del self._sealers[worker.source]
+        worker = self._workers.pop(connection)
+        self._recovered.discard(worker)
+        self._await(worker, worker.descriptors, [])
+        worker.close()
+        if worker.source is not None:
+            self._transmitter.remove(worker.source)
+            del self._sealers[worker.source]
 
     def _hang_up(self, connection: WorkerConnection) -> None:
-        if self._connections.get(connection.descriptor) is connection:
-            del self._connections[connection.descriptor]
-            self._poller.unregister(connection.descriptor)
+        if connection in self._connections:
+            self._connections.remove(connection)
+            self._selector.unregister(connection.descriptor)
             connection.close()
 
     def _send(self, repeat: sockets.Socket, port: int, now: float) -> None:
@@ -217,10 +222,5 @@ def main(orders: Orders, channel: Channel) -> None:
     # It ends by itself after the last job. Launchers send SIGTERM just when the last laps are due.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     sockets.allow_many_descriptors()
-    place = Place.of(Registry(), orders.settings, orders.address, Key(orders.secret, ""))
     with contextlib.closing(_Helper(orders)) as helper:
-        try:
-            place.sign(orders.lock)
-            helper.run()
-        finally:
-            place.vacate(orders.lock)
+        helper.run()

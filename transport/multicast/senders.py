@@ -196,7 +196,7 @@ class _Interface:
         return DetachedHelper(self._job.task, orders, [lock, listener])
 
     def _follow(self, connection: HelperConnection, stay: _Stay) -> None:
-        unanswered, mute_id = 0, None
+        unanswered, sign = 0, None
         while (heard := connection.receive(SLOW_BIND_SECONDS)) is not None:
             for notice in heard:
                 self._hear(notice, stay)
@@ -212,12 +212,12 @@ class _Interface:
             if unanswered:
                 if not locks.is_locked(self._place.lock_path) and not stay.was_taken_on:
                     return  # it died, and a forked child keeps its socket open
-                mute_id, earlier = self._place.helper_id(), mute_id
-                unanswered = unanswered if mute_id and mute_id == earlier else 0
-            if mute_id and unanswered > _FROZEN_PINGS:
+                sign, earlier = self._place.sign_of_life(), sign
+                unanswered = unanswered if sign == earlier else 0
+            if sign and unanswered > _FROZEN_PINGS:
                 stay.is_frozen = True
                 with contextlib.suppress(ProcessLookupError):
-                    os.kill(mute_id, signal.SIGKILL)
+                    os.kill(sign[0], signal.SIGKILL)
             unanswered += 1
             connection.ping()
 

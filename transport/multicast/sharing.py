@@ -14,6 +14,8 @@ import contextlib
 import os
 import select
 import socket
+import struct
+import time
 from collections.abc import Iterator
 
 import msgspec
@@ -29,6 +31,7 @@ from plotcast.transport.network import Multicast
 from plotcast.version import __version__
 
 _PING = b"?"
+_SIGN = struct.Struct("<qd")
 _READ_BYTES = 4096
 
 
@@ -70,14 +73,16 @@ class Place(msgspec.Struct, frozen=True):
             locks.remove(self.socket_path)
             locks.remove(self.lock_path)
 
-    def sign(self, lock: int) -> None:
-        """The helper is running, and from now on answers."""
-        os.pwrite(lock, str(os.getpid()).encode(), 0)
+    def show_life(self, lock: int) -> None:
+        """A helper that is too busy to answer is then not taken for a frozen one."""
+        with contextlib.suppress(OSError):
+            os.pwrite(lock, _SIGN.pack(os.getpid(), time.monotonic()), 0)
 
-    def helper_id(self) -> int | None:
-        """Of the process. None while it is starting, which a slow disk can make long."""
-        with contextlib.suppress(OSError, ValueError), open(self.lock_path, "rb") as file:
-            return int(file.read()) if locks.is_held(file.fileno()) else None
+    def sign_of_life(self) -> tuple[int, float] | None:
+        """The helper's process id, and a time. None while it is starting, which may take long."""
+        with contextlib.suppress(OSError, struct.error), open(self.lock_path, "rb") as file:
+            pid, when = _SIGN.unpack(file.read())
+            return (pid, when) if pid > 0 and locks.is_held(file.fileno()) else None
         return None
 
     def tidy(self) -> None:

@@ -3,7 +3,6 @@
 import math
 from collections import deque
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from plotcast.protocol.multicast.messages import Request
@@ -32,17 +31,10 @@ _KINDS: tuple[Callable[[Schedule], list[bytes]], ...] = (
 
 
 class Source:
-    """One worker. Another thread may fill its Store, under that lock."""
+    """One worker."""
 
-    def __init__(
-        self,
-        store: Store,
-        lock: AbstractContextManager[object],
-        publisher: str,
-        stream: int,
-        now: float,
-    ) -> None:
-        self.store, self.lock, self.stream, self.added_at = store, lock, stream, now
+    def __init__(self, store: Store, publisher: str, stream: int, now: float) -> None:
+        self.store, self.stream, self.added_at = store, stream, now
         self.repeater = Repeater(store, publisher)
         self.responder = Responder(store, publisher, stream)
         self.beacon_at = now
@@ -95,15 +87,13 @@ class Transmitter:
                 source.beacon_at = now
         for streams, is_joining in ((request.watching, False), (request.joining, True)):
             for source in filter(None, map(sources.get, streams)):
-                with source.lock:
-                    source.responder.hear_viewer(now, is_joining=is_joining)
+                source.responder.hear_viewer(now, is_joining=is_joining)
         for loss in request.losses:
             if loss.stream in sources:
                 self._streams.count_lost(sources[loss.stream].responder.packets.hear(loss))
         for ask in request.asks:
             if ask.stream in sources:
-                with sources[ask.stream].lock:
-                    sources[ask.stream].responder.hear_ask(ask)
+                sources[ask.stream].responder.hear_ask(ask)
 
     def pause(self, now: float) -> float:
         """How long until `due` should be called again."""
@@ -120,8 +110,7 @@ class Transmitter:
         interval = min(max(_BEAT_SECONDS[0], 2 * beats / self._unasked), _BEAT_SECONDS[1])
         self._slow.bytes_per_second = max(self._unasked - beats / interval, self._unasked / 4)
         for source in self.sources.values():
-            with source.lock:
-                self._tend(source, now, interval, due)
+            self._tend(source, now, interval, due)
         while self._slow.free_at <= now and (size := self._queue_slow_repeat(now)):
             self._slow.spend(size, now)
         # The repeat goes first, as it has the smaller budget and streams could use up all of it.
@@ -172,8 +161,7 @@ class Transmitter:
                 hurried and not source.repeater.is_hurried
             ):
                 return []
-            with source.lock:
-                return kind(source.repeater.schedule)
+            return kind(source.repeater.schedule)
 
         updates = self._next_in_turn((kind, hurried), take)
         self._repeats += updates
@@ -186,13 +174,9 @@ class Transmitter:
         return len(due.repeats[-1][1])
 
     def _send_stream(self, now: float, due: Due) -> int:
-        def take(source: Source) -> list[bytes]:
-            if not source.responder.is_watched:
-                return []
-            with source.lock:
-                return source.responder.next_packets(now)
-
-        packets = self._next_in_turn("stream", take) if self._streams.free_at <= now else []
+        if self._streams.free_at > now:
+            return 0
+        packets = self._next_in_turn("stream", lambda source: source.responder.next_packets(now))
         due.packets.extend(packets)
         if size := sum(len(packet) for _, packet in packets):
             self._streams.spend(size, now)

@@ -1,6 +1,5 @@
 """A host and its viewers, on a simulated clock and a network that loses packets."""
 
-import contextlib
 import random
 
 import numpy as np
@@ -133,7 +132,7 @@ class Network:
         self.streamed = self.repeated = 0
         self.transmitter = Transmitter(rate, unasked_rate)
         for each in workers:
-            source = Source(each.store, contextlib.nullcontext(), each.id, each.stream, 0)
+            source = Source(each.store, each.id, each.stream, 0)
             self.transmitter.add(source)
         self._requests = [[] for _ in range(delay)]
 
