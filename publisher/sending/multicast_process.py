@@ -33,6 +33,7 @@ from plotcast.transport.network import request_port, stream_port, unasked_rate
 
 _LONGEST_BIND_SECONDS = 60
 _TEND_SECONDS, _WORKER_SECONDS = 0.1, 0.5
+_ANSWER_SECONDS = 0.002
 _RECOVERY_SECONDS = 30.0
 _REQUESTS_PER_TURN = 256
 
@@ -82,6 +83,7 @@ class _Helper:
         self._binding = _Binding(orders)
         self._transmitter = Transmitter(settings.rate, unasked_rate(settings))
         self._group = GroupSender(settings, orders.address)
+        self._send_at = 0.0
         self._gate = RequestGate(self._key)
         self._requests: GroupReceiver | None = None
         try:
@@ -93,8 +95,9 @@ class _Helper:
 
     def run(self) -> None:
         """Until the last job has ended. The first is already waiting."""
-        tend_at = pause = 0.0
+        tend_at = 0.0
         while True:
+            pause = max(0, self._send_at - time.monotonic())
             ready = {key.fd: key.data for key, _ in self._selector.select(pause)}
             for serve in ready.values():
                 serve(ready)
@@ -104,9 +107,10 @@ class _Helper:
                 self._place.show_life(self._lock)
                 if not self._tend(now):
                     return
-            if self._binding.bound:
-                self._send(*self._binding.bound, now)
-            pause = self._transmitter.pause(now)
+            if now >= self._send_at:  # not at each message of a worker, as it looks at all of them
+                if self._binding.bound:
+                    self._send(*self._binding.bound, now)
+                self._send_at = now + self._transmitter.pause(now)
 
     def close(self) -> None:
         self._place.vacate(self._lock)
@@ -134,6 +138,7 @@ class _Helper:
         for packet in requests.waiting(_REQUESTS_PER_TURN):
             if (request := self._gate.admit(packet, now)) is not None:
                 self._transmitter.hear(request, now)
+                self._send_at = min(self._send_at, now + _ANSWER_SECONDS)
 
     def _take_on(self, connection: WorkerConnection, claim: int, limits: Limits) -> None:
         connection.handover = None

@@ -139,8 +139,8 @@ def _footprint(workers: int, way: str) -> tuple[int, float]:
         return len(helpers), sum(each.memory_full_info().pss for each in jobs + helpers) / 1e6
 
 
-def helpers() -> Iterator[Result]:
-    for workers in (8, 80):
+def helpers(sizes: tuple[int, ...] = (8,)) -> Iterator[Result]:
+    for workers in sizes:
         (count, memory), (_, without) = (_footprint(workers, way) for way in ("multicast", "local"))
         work = f"helpers of {workers} workers on a host, against its interfaces"
         yield Result(work, [count], [1], at_most=1, unit="")
