@@ -1,17 +1,16 @@
 """How fast each worker is going, and whether something is wrong with it."""
 
-import bisect
-import math
 import statistics
 from collections.abc import Sequence
 
 import msgspec
 import numpy as np
 
+from plotcast.analysis.pace import pacing_series, seconds_per_step
 from plotcast.plots.series import Points
 from plotcast.store.activity import short_place
 from plotcast.store.findings.finding import STOPS, Finding
-from plotcast.store.runs import WorkerKey, WorkerStatus
+from plotcast.store.runs import WorkerStatus
 from plotcast.store.traces import TraceCatalog
 
 _CALM = ("live", "finished", "waiting")
@@ -20,8 +19,7 @@ STRAGGLER_FACTOR = 1.25
 STALL_SECONDS = 30.0
 _STALL_GAPS = 3  # times the longest recent pause
 _RECENT_POINTS = 256
-_PACE_SECONDS, _SHORTEST_SECONDS = 30.0, 2.0
-_CANDIDATES = 8
+_SHORTEST_SECONDS = 2.0
 
 
 class Health(msgspec.Struct, frozen=True):
@@ -67,8 +65,8 @@ def assess(
         if each.kind in ("hang", "straggler")
     }
     stopped = {each.run_id for each in findings if each.kind in STOPS}
-    names, points = _pacing_series(catalog, scalar_names)
-    paces = {worker: _seconds_per_step(each) for worker, each in points.items()}
+    names, points = pacing_series(catalog, scalar_names)
+    paces = {worker: seconds_per_step(each) for worker, each in points.items()}
     by_run: dict[str, list[float]] = {}
     for (run, _), pace in paces.items():
         by_run.setdefault(run, []).extend([pace] if pace else [])
@@ -108,42 +106,6 @@ def assess(
 
 def _has_run_a_while(points: Points | None) -> bool:
     return points is not None and points[-1].item()[2] - points[0].item()[2] >= _SHORTEST_SECONDS
-
-
-def _pacing_series(
-    catalog: TraceCatalog, scalar_names: Sequence[str]
-) -> tuple[dict[str, str], dict[WorkerKey, Points]]:
-    """For each run, of its first series on the dashboard, the one with the most points."""
-    candidates: dict[str, dict[str, dict[WorkerKey, Points]]] = {
-        run: {} for run in catalog.runs.ids()
-    }
-    for name in scalar_names:
-        if all(len(each) >= _CANDIDATES for each in candidates.values()):
-            break
-        for trace in catalog.traces(name):
-            series = candidates[trace.run_id]
-            if len(trace.content.points) and (name in series or len(series) < _CANDIDATES):
-                series.setdefault(name, {})[trace.run_id, trace.worker] = trace.content.points
-    names: dict[str, str] = {}
-    points: dict[WorkerKey, Points] = {}
-    for run, series in candidates.items():
-        if series:
-            sizes = {name: sum(map(len, each.values())) for name, each in series.items()}
-            # Within a tenth counts as a tie, so that the choice does not flicker.
-            names[run] = next(name for name in sizes if sizes[name] >= 0.9 * max(sizes.values()))
-            points |= series[names[run]]
-    return names, points
-
-
-def _seconds_per_step(points: Points) -> float | None:
-    if len(points) < 2:
-        return None
-    last_step, _, last_time = points[-1].item()
-    start = bisect.bisect_left(points["time"], last_time - _PACE_SECONDS, hi=len(points) - 2)
-    for first_step, _, first_time in (points[start].item(), points[-2].item()):
-        if last_step > first_step and 0 < last_time - first_time < math.inf:
-            return float((last_time - first_time) / (last_step - first_step))
-    return None
 
 
 def _stalled_since(

@@ -1,6 +1,7 @@
 """Scalars: a line for each worker, or their mean in a band."""
 
 import functools
+import itertools
 import warnings
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from plotcast.viewer.drawing.reduction import fitting_span, plottable_range
 from plotcast.viewer.drawing.scales import Span
 from plotcast.viewer.drawing.theme import Colour, faded
 from plotcast.viewer.lines.band import Outline, bounding, draw_band, mean_line
+from plotcast.viewer.lines.crowd import CROWD, draw_crowd, fits_crowd
 from plotcast.viewer.lines.line import Abscissa, Line
 from plotcast.viewer.lines.samples import Means
 from plotcast.viewer.panels.legend import draw_legend
@@ -57,7 +59,7 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
     area = draw_axes(painter, box, x_ticks, y_span.ticks(up))
     axes = Axes(area, x_span, y_span, origin=origin)
     with painter.clipped(area.grown(strokes.OVERHANG)):
-        for lines, group_outlines in zip(all_lines, outlines, strict=True):
+        for lines, group_outlines in _draw_crowd(painter, axes, style, all_lines, outlines):
             _draw_raw(painter, axes, style, lines.look.colour, group_outlines, len(groups) == 1)
         for lines, group_outlines in zip(all_lines, outlines, strict=True):  # above all raw ones
             _draw_derived(painter, axes, style, lines, len(groups) == 1)
@@ -137,6 +139,20 @@ def _with_headroom(span: Span, outlines: list[Outline], x_span: Span) -> Span:
     tops = [plottable_range(y[np.append(x[1:], np.inf) >= beneath], span.log) for x, y in outlines]
     highest = max((float(span.share(each[1])) for each in tops if each), default=0)
     return Span(span.low, span.value_at(max(1, highest / (1 - _INSET_HEIGHT - 0.08))), span.log)
+
+
+def _draw_crowd(
+    painter: Painter, axes: Axes, style: Style, groups: list[_Lines], outlines: list[list[Outline]]
+) -> list[tuple[_Lines, list[Outline]]]:
+    """Returns the groups that are left to draw."""
+    pairs = list(zip(groups, outlines, strict=True))
+    if len(pairs) < CROWD or style.smoothing:
+        return pairs
+    fitting = [len(own) == 1 and fits_crowd(axes, own[0][0]) for _, own in pairs]
+    if crowd := list(itertools.compress(pairs, fitting)):
+        colours = [lines.look.colour for lines, _ in crowd]
+        draw_crowd(painter, axes, [own[0] for _, own in crowd], colours)
+    return [pair for pair, fits in zip(pairs, fitting, strict=True) if not fits]
 
 
 def _draw_raw(

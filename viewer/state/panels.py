@@ -31,6 +31,7 @@ class Panels:
         """Why each panel, when it was last drawn, was empty."""
         self._now = 0.0
         self._finder = LiveFinder()
+        self._ended = (-1, False)
         self._health: tuple[object, list[Health], list[Finding]] = (None, [], [])
 
     def refresh(self) -> None:
@@ -70,10 +71,16 @@ class Panels:
         return self.arrangement.style(key, self.view)
 
     def health(self) -> list[Health]:
-        if self._health[0] != (moment := (self.catalog.revision, int(self._now))):
+        moment = (self.catalog.revision, 0 if self._have_ended() else int(self._now))
+        if self._health[0] != moment:
             names, findings = self.arrangement.scalar_names, self._finder.findings(self.catalog)
             self._health = (moment, assess(self.catalog, names, self._now, findings), findings)
         return self._health[1]
+
+    def _have_ended(self) -> bool:
+        if self._ended[0] != self.catalog.revision:
+            self._ended = (self.catalog.revision, self.catalog.runs.have_ended)
+        return self._ended[1]
 
     def findings(self) -> list[Finding]:
         """Of the runs that are shown: those that stopped a run first, and the newest run first."""

@@ -1,0 +1,140 @@
+"""A viewer reads the plots of closed recordings when it shows them."""
+
+import os
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import plotcast
+from benchmarks.histories import curves, names_of, record
+from plotcast.recordings.read import stored
+from plotcast.viewer.dashboard.card import draw_card
+from plotcast.viewer.drawing.raster import Raster
+from plotcast.viewer.state.panels import Panels
+from plotcast.viewer.state.view import PanelKey, View
+from tests.recordings.samples import chunk_with, compacted, flip, only_file, record_every_kind
+from tests.sources.test_reading import viewer_of
+from tests.support import poll_until
+
+
+@pytest.fixture
+def reads(monkeypatch):
+    """The file and name of each scalar that is read."""
+    done, real = [], stored.read_scalar
+
+    def read(reader, contents, name, *rest):
+        done.append((reader.path, name))
+        return real(reader, contents, name, *rest)
+
+    monkeypatch.setattr(stored, "read_scalar", read)
+    return done
+
+
+def draw(sub, name, **view):
+    panels = Panels(sub.catalog, View(**view))
+    panels.refresh()
+    scene = draw_card(panels, Raster(400, 300, 1), PanelKey(name, "scalar"))
+    assert scene.error is None
+    return panels, scene
+
+
+def test_only_what_is_in_sight_is_read_and_nothing_is_thinned_or_left_out(reads, monkeypatch):
+    monkeypatch.setenv("PLOTCAST_LIMITS", "history_bytes=200000,plots=50")
+    runs = [curves(names_of(30), 300, 1, seed) for seed in range(6)]  # 1.3 MB in 180 plots
+    runs[2]["layer/20"]["value"][77] = np.nan
+    paths = [record("r", series, 300) for series in runs]
+    with viewer_of("r") as sub:
+        poll_until(sub, lambda board: len(board.runs()) == 6)
+        assert (len(sub.board.names()), reads) == (30, [])
+        hidden = plotcast.runs(paths[0])[0].id
+        panels, scene = draw(sub, "layer/9", hidden_runs=frozenset([hidden]))
+        assert ([name for _, name in reads], scene.alerts) == (["layer/9"] * 5, [])
+        assert [(each.kind, each.step) for each in panels.findings()] == [("nonfinite", 77)]
+        assert {name for _, name in reads} == {"layer/9", "train/loss"}, "which sets the pace"
+        for path, series in zip(paths, runs, strict=True):
+            (run,) = plotcast.runs(path)
+            for name, points in series.items():
+                read = sub.board.series(name, run=run.id)
+                assert (read.values.tobytes(), read.missing) == (points["value"].tobytes(), 0)
+
+
+def test_it_shows_what_load_gives_also_of_a_resumed_run():
+    record_every_kind("r")
+    for steps in (range(150), range(100, 200)):
+        with plotcast.Publisher("again", record="r", id="again") as pub:
+            for step in steps:
+                pub.scalar("loss", steps[0], step)
+                pub.scalar("counted", step)
+    whole = plotcast.load("r")
+    with viewer_of("r") as sub:
+        poll_until(sub, lambda board: board.latest("matrix") and len(board.runs()) == 2)
+        board = sub.board
+        assert board.names() == whole.names()
+        assert sub.catalog.styles["loss"].yscale == "log"
+        for run in board.runs():
+            for name in whole.names(run=run):
+                assert repr(board.latest(name, run=run)) == repr(whole.latest(name, run=run))
+            assert board.system(run=run).keys() == whole.system(run=run).keys()
+        line = board.series("loss", run="again")
+        assert (line.values.tolist(), len(line.superseded)) == ([0] * 100 + [100] * 100, 50)
+        assert board.series("counted").steps.tolist() == list(range(250))
+
+
+def test_a_stored_run_that_is_resumed_live_goes_on():
+    with plotcast.Publisher("job", record="r", id="same") as pub:
+        pub.scalar("x", 1, 0)
+    with viewer_of("r") as sub:
+        poll_until(sub, lambda board: len(board.series("x")) == 1)
+        with plotcast.Publisher("job", record="r", id="same") as pub:
+            pub.scalar("x", 2, 1)
+            poll_until(sub, lambda board: board.series("x").values.tolist() == [1, 2])
+
+
+@pytest.mark.parametrize("change", ["rewritten", "damaged", "deleted"])
+def test_a_file_that_changes_before_it_is_read_gives_its_values_or_says_so(change, caplog):
+    series = curves(names_of(3), 300, 1)
+    path = Path(record("r", series, 7))
+    with viewer_of("r") as sub:
+        poll_until(sub, lambda board: board.names())
+        if change == "rewritten":
+            os.rename(compacted(path), path)
+        elif change == "damaged":
+            flip(path, chunk_with(path, "val/acc").header.end - 1)
+        else:
+            only_file("r").unlink()
+        read, is_kept = sub.board.series("val/acc"), change == "rewritten"
+        assert read.values.tolist() == (series["val/acc"]["value"].tolist() if is_kept else [])
+        assert (read.missing, sub.stats().rejected) == ((0, 0) if is_kept else (300, 1))
+        assert is_kept or path.name in caplog.text
+
+
+def test_a_plot_past_the_cap_is_thinned_says_so_and_keeps_its_extremes(monkeypatch):
+    series = curves(names_of(2), 200_000, 1)
+    series["val/acc"]["value"][[1234, 150_000]] = (-9, 99)
+    record("r", series, 50_000)
+    monkeypatch.setenv("PLOTCAST_LIMITS", "history_bytes=1e6")
+    with viewer_of("r") as sub:
+        poll_until(sub, lambda board: board.names())
+        read = sub.board.series("val/acc")
+        assert len(read) * 24 < 1e6
+        assert (read.values.min(), read.values.max(), read.steps[-1]) == (-9, 99, 199_999)
+        assert draw(sub, "val/acc")[1].alerts == [f"{200_000 - len(read):,} missing"]
+
+
+def peak_of(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_lower_cap_never_takes_more_memory():
+    for seed in range(4):
+        record("r", curves(names_of(10), 40_000, 1, seed), 10_000)  # 38 MB in all
+    caps = [plotcast.Limits(history_bytes=cap * 2**20) for cap in (64, 32, 16, 4)]
+    peaks = [peak_of(lambda limits=each: plotcast.load("r", limits=limits)) for each in caps]
+    assert peaks == sorted(peaks, reverse=True)
