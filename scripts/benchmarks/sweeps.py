@@ -15,8 +15,8 @@ from playwright.sync_api import Browser
 
 import screens
 from benchmarks.harness import Result
-from benchmarks.histories import prepared
-from netlab import Lab
+from benchmarks.histories import curves, names_of, prepared, record
+from netlab import Host, Lab
 
 RUNS = 1000
 WIDE, LONG = (110, 400), (10, 2000)  # names and steps
@@ -29,7 +29,7 @@ import sys, time, plotcast
 runs = plotcast.runs
 started = time.perf_counter()
 best = runs(sys.argv[1], sort="-max(val/acc)")[0]
-assert best.config
+best.config, best.summary
 print(time.perf_counter() - started, best.name)
 """
 
@@ -53,36 +53,32 @@ def first_screen() -> Iterator[Result]:
 
 
 def best_run() -> Iterator[Result]:
-    for shape in (LONG, WIDE):
-        ours = sweep(sys.executable, shape)
-        with tempfile.TemporaryDirectory() as folder, Lab(Path(folder)) as lab:
-            host = lab.host("alone", networks=())
+    with tempfile.TemporaryDirectory() as folder, Lab(Path(folder)) as lab:
+        host = lab.host("alone", networks=())
+        for names, steps in (LONG, WIDE):
+            trackio = functools.partial(_trackio, host, (names, steps))
+            ours = sweep(sys.executable, (names, steps))
+            theirs = prepared(f"trackio-{names}", functools.partial(trackio, "trackio"))
+            rounds = [(_best(ours), trackio("query", theirs)[-2:]) for _ in range(3)]
+            assert len({name for pair in rounds for _, name in pair}) == 1, rounds
+            times = ([float(pair[side][0]) for pair in rounds] for side in (0, 1))
+            work = f"the best of 1,000 runs of {names} scalars and {steps:,} steps, against trackio"
+            yield Result(work, *times, times_faster=1)
 
-            def trackio(role: str, place: Path, shape=shape, host=host) -> list[str]:
-                offline = {"HF_HUB_OFFLINE": "1", "TRACKIO_DIR": str(place)}
-                return _run(*host.command([TRACKIO, _JOB, role, place, RUNS, *shape], **offline))
 
-            theirs = prepared(f"trackio-{shape[0]}", functools.partial(trackio, "trackio"))
-            rounds = [
-                (_run(sys.executable, "-c", _BEST, ours), trackio("query", theirs))
-                for _ in range(3)
-            ]
-        assert len({answer[-1] for pair in rounds for answer in pair}) == 1, rounds
-        times = ([float(pair[side][-2]) for pair in rounds] for side in (0, 1))
-        work = (
-            f"the best of 1,000 runs of {shape[0]} scalars and {shape[1]:,} steps, against trackio"
-        )
-        yield Result(work, *times, times_faster=1)
+def _trackio(host: Host, shape: tuple[int, int], role: str, place: Path) -> list[str]:
+    offline = {"HF_HUB_OFFLINE": "1", "TRACKIO_DIR": str(place)}
+    return _run(*host.command([TRACKIO, _JOB, role, place, RUNS, *shape], **offline))
 
 
 def growth() -> Iterator[Result]:
-    shape = (10, 100)
-    many, few = (sweep(sys.executable, shape, runs) for runs in (10 * RUNS, RUNS))
-    rounds = [
-        [float(_run(sys.executable, "-c", _BEST, at)[0]) for at in (many, few)] for _ in "123"
-    ]
-    work = "the best of 10,000 runs, against 1,000"
-    yield Result(work, *map(list, zip(*rounds, strict=True)))
+    def fill(folder: Path, runs: int) -> None:
+        for seed in range(runs):
+            record(folder, curves(names_of(10), 100, 1, seed), 100)
+
+    many, few = (prepared(f"runs-{n}", functools.partial(fill, runs=n)) for n in (10 * RUNS, RUNS))
+    rounds = [[_best(each)[0] for each in (many, few)] for _ in range(3)]
+    yield Result("the best of 10,000 runs, against 1,000", *map(list, zip(*rounds, strict=True)))
 
 
 def export() -> Iterator[Result]:
@@ -113,6 +109,11 @@ def headless() -> Iterator[Result]:
     rounds = [(seconds(sys.executable), seconds(RELEASED)) for _ in range(3)]
     work = "headless pictures of 500 names, against the first release"
     yield Result(work, *map(list, zip(*rounds, strict=True)), times_faster=1)
+
+
+def _best(folder: Path) -> tuple[float, str]:
+    seconds, name = _run(sys.executable, "-c", _BEST, folder)
+    return float(seconds), name
 
 
 def _run(*command: object) -> list[str]:

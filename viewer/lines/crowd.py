@@ -61,6 +61,6 @@ def _extremes(axes: Axes, outlines: Sequence[Outline], width: int) -> tuple[Floa
     columns += np.arange(len(outlines)).repeat(lengths) * stride
     ends = lengths.cumsum()
     # A NaN after each line keeps it apart from the next.
-    columns, ys = np.insert(columns, ends, columns[ends - 1]), np.insert(ys, ends, np.nan)
+    columns, ys = np.insert(columns, ends, columns[ends - 1] + 1e-4), np.insert(ys, ends, np.nan)
     top, bottom = envelope(columns, ys, len(outlines) * stride)
     return top.reshape(-1, stride)[:, :width], bottom.reshape(-1, stride)[:, :width]

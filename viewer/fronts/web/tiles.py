@@ -7,11 +7,13 @@ import time
 import msgspec
 
 from plotcast.viewer.dashboard.card import ZOOMED, draw_card
+from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.raster import Raster
 from plotcast.viewer.drawing.theme import Theme
 from plotcast.viewer.fronts.web.protocol import Viewport, pack_tile
 from plotcast.viewer.fronts.web.send_window import SendWindow
-from plotcast.viewer.panels.scene import Scene
+from plotcast.viewer.lines.crowd import CROWD
+from plotcast.viewer.panels.scene import Probe, Reading, Scene
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.state.view import PanelKey
 
@@ -34,6 +36,7 @@ class Tiles:
     def __init__(self, panels: Panels, send_window: SendWindow) -> None:
         self._panels, self._send_window = panels, send_window
         self._tiles: dict[PanelKey, _Tile] = {}
+        self._pointed_at: tuple[PanelKey, Scene] | None = None
 
     def place(self, viewport: Viewport) -> None:
         known, self._tiles = self._tiles, {}
@@ -63,6 +66,13 @@ class Tiles:
         painter = _painter(*tile.size, theme)
         tile.content, choices = self._panels.version(key)
         tile.scene = scene = draw_card(self._panels, painter, key)
+        if self._pointed_at and self._pointed_at[0] == key:
+            self._pointed_at = (key, scene)
+        if len(scene.layers) >= CROWD and scene.probes:
+            # A screen of such panels would hold every point of every run, just for the pointer.
+            probe = functools.partial(self._read_anew, key, tile.size, theme)
+            probes: list[tuple[Box, Probe]] = [(box, probe) for box, _ in scene.probes]
+            tile.scene = msgspec.structs.replace(scene, layers=scene.layers[:1], probes=probes)
         header = {
             "panel": key,
             "scale": painter.scale,
@@ -75,6 +85,14 @@ class Tiles:
         work = time.monotonic() - started
         period = min(work * _PERIOD_PER_WORK, work + _LONGEST_REST_SECONDS)
         tile.due = started + max(_SHORTEST_PERIOD_SECONDS, period)
+
+    def _read_anew(
+        self, key: PanelKey, size: tuple[int, int, float], theme: Theme, x: float, y: float
+    ) -> Reading | None:
+        if self._pointed_at is None or self._pointed_at[0] != key:
+            self._pointed_at = None  # first, so that two are never held
+            self._pointed_at = (key, draw_card(self._panels, _painter(*size, theme), key))
+        return self._pointed_at[1].read(x, y)
 
 
 @functools.lru_cache(maxsize=4)
