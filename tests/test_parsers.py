@@ -64,6 +64,13 @@ def test_the_seeds_get_past_the_checksums(name):
     assert len(run_capped(name, SEEDS[name][0]).revisions) == 8
 
 
+def test_a_whole_recording_among_the_seeds_is_read_by_its_contents(monkeypatch):
+    monkeypatch.delattr(Store, "add_points")
+    monkeypatch.setattr("fuzzing.targets.compact", lambda *_: None)
+    (trace,) = run_capped("recording", SEEDS["recording"][1]).traces("loss")
+    assert (trace.size, trace.content.missing) == (12, 0)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", BINARY)
 @settings(max_examples=250)

@@ -14,11 +14,13 @@ import msgspec
 import numpy as np
 
 from plotcast import Limits
+from plotcast.errors import MessageError
 from plotcast.plots import Curve, Histogram, Image, Matrix, Plot, StyleRule, Table, Text
 from plotcast.plots.series import POINT
 from plotcast.plots.style import STYLES_NAME, Style
 from plotcast.protocol.messages import Hello, Resume
 from plotcast.protocol.outgoing import OutgoingStream
+from plotcast.recordings import zstd
 from plotcast.store.identity import Identity
 from plotcast.store.store import Store
 from plotcast.store.tally import Tally
@@ -34,7 +36,7 @@ _OTHERS = [
     *("scalar", "text", "histogram", "image", "matrix", "plot", "style", "|b1", "<f2", "<i8", "|O"),
     *("finished", "dead", "NCHW", STYLES_NAME, PUBLISHER, "e" * 16, {"number": 1, "generation": 1}),
 ]
-_ENVELOPE_FIELDS = ("codec", "raw", "checkpoint")
+_ENVELOPE_FIELDS = ("codec", "raw", "checkpoint", "loose")
 
 
 def sample_store(*taps: Any) -> Store:
@@ -108,6 +110,11 @@ def mutated(case: bytes, chance: random.Random) -> bytes:
 
 
 def _changed(value: Any, chance: random.Random) -> Any:
+    match value:
+        case [int(size), bytes(packed)] if 0 < size < 2**20 and chance.random() < 0.9:
+            with contextlib.suppress(MessageError):  # a file's contents
+                raw = _changed(bytes(zstd.decompress(packed, size)), chance)
+                return [len(raw), zstd.compress(raw)] if isinstance(raw, bytes) else raw
     if isinstance(value, dict | list) and value and chance.random() < 0.97:
         keys = list(value) if isinstance(value, dict) else range(len(value))
         key = chance.choices(keys, [len(repr(value[each])) + 8 for each in keys])[0]
@@ -116,6 +123,8 @@ def _changed(value: Any, chance: random.Random) -> Any:
     if isinstance(value, bytes):
         with contextlib.suppress(ValueError, RecursionError):  # a plot's description
             return msgspec.msgpack.encode(_changed(msgspec.msgpack.decode(value), chance))
+        if chance.random() < 0.9:
+            return _scrambled(value, chance)
     if isinstance(value, int) and chance.random() < 0.9:
         return chance.choice([*_NUMBERS, *[max(value - 1, -1), min(value + 1, 2**63)] * 4])
     fitting = [each for each in _OTHERS if type(each) is type(value)]
@@ -124,5 +133,6 @@ def _changed(value: Any, chance: random.Random) -> Any:
 
 def _scrambled(data: bytes, chance: random.Random) -> bytes:
     start = chance.randint(0, len(data)) // 8 * 8
-    word = chance.choice([chance.randbytes(8), b"\xff" * 8, np.float64(math.inf).tobytes()])
+    number = (chance.choice(_NUMBERS) % 2**64).to_bytes(8, "little")
+    word = chance.choice([chance.randbytes(8), number, np.float64(math.inf).tobytes()])
     return (data[:start] + word + data[start + 8 :])[: len(data) or 8]

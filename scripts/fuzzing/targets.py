@@ -2,10 +2,10 @@
 
 import contextlib
 import itertools
-import os
 import struct
 import tempfile
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 from zlib import crc32
 
@@ -24,10 +24,13 @@ from plotcast.protocol.sink import Sink
 from plotcast.protocol.subscribers import Subscribers
 from plotcast.protocol.unpacking import Origin
 from plotcast.recordings import chunks
+from plotcast.recordings.compaction import compact
+from plotcast.recordings.read.overview import read_overview
 from plotcast.recordings.read.reader import Reader
 from plotcast.recordings.write.backlog import Backlog, Rows
 from plotcast.recordings.write.batching import Batch, batches
 from plotcast.recordings.write.writer import Writer
+from plotcast.sources.archive import Archive
 from plotcast.store.store import Store
 from plotcast.store.traces import TraceCatalog
 
@@ -64,6 +67,7 @@ def multicast(case: bytes) -> TraceCatalog:
 
 
 def recording(case: bytes) -> TraceCatalog | None:
+    catalog = None
     with tempfile.NamedTemporaryFile(suffix=chunks.SUFFIX) as file:
         file.write(_file(case))
         file.flush()
@@ -75,8 +79,15 @@ def recording(case: bytes) -> TraceCatalog | None:
                 with contextlib.suppress(plotcast.RecordingError, KeyError):
                     lazy.read(name)
         with contextlib.suppress(plotcast.RecordingError):
-            return _read(plotcast.load(file.name, limits=LIMITS)._catalog)
-    return None
+            for run in plotcast.runs(file.name, limits=LIMITS):
+                assert all(isinstance(each.text, str) for each in run.findings)
+                assert all(isinstance(name, str) for name in run.summary)
+            _read(Archive([file.name], limits=LIMITS).catalog(for_drawing=True))
+            catalog = _read(plotcast.load(file.name, limits=LIMITS)._catalog)
+        with contextlib.suppress(plotcast.RecordingError):
+            if overview := read_overview(file.name, LIMITS):
+                compact(overview, LIMITS)
+    return catalog
 
 
 def checks(case: bytes) -> None:
@@ -101,17 +112,20 @@ def _messages(case: bytes) -> Iterator[bytes]:
 
 
 def _file(case: bytes) -> bytes:
+    """A body is compressed with snappy, unless its envelope says that it is a block."""
     if (entries := cases.entries_of(case)) is None:
         return chunks.START + case
     data, checkpoint = chunks.START, 0
     for meta, body, envelope in entries:
         packed, stored = msgspec.msgpack.encode(meta), bytes(cramjam.snappy.compress_raw(body))
-        codec, stored = (1, stored) if len(stored) < len(body) else (0, body)
+        is_packed = len(stored) < len(body) and envelope.get("codec") != chunks.COLUMNS
+        codec, stored = (1, stored) if is_packed else (0, body)
         checkpoint = len(data) if isinstance(meta, dict) and "tables" in meta else checkpoint
         given = {"codec": codec, "raw": len(body), "checkpoint": checkpoint} | envelope
+        codec = given["codec"] % 4 + 128 * (given.get("loose", 0) % 2)
         sizes = (len(packed), len(stored), given["raw"] % 2**64, given["checkpoint"] % 2**64)
         sums = (crc32(packed), crc32(stored))
-        fields = struct.pack("<4sBBIQQQII", chunks.MARK, 1, given["codec"] % 3, *sizes, *sums)
+        fields = struct.pack("<4sBBIQQQII", chunks.MARK, chunks.VERSION, codec, *sizes, *sums)
         seal = crc32(fields, crc32(len(data).to_bytes(8, "little")))
         data += fields + struct.pack("<I", seal) + packed + stored
     return data
@@ -145,14 +159,19 @@ def _read(catalog: TraceCatalog) -> TraceCatalog:
 
 
 def _recording_seeds() -> list[bytes]:
+    """One that lacks points, one that is whole and so is read by its contents, and a killed one."""
+    lacking, whole = (_recorded(left_out) for left_out in ("", "thin"))
+    return [msgspec.msgpack.encode(each) for each in (lacking, whole, lacking[:-2])]
+
+
+def _recorded(left_out: str) -> list[cases.Entry]:
     backlog = Backlog(LIMITS, with_frames=True, is_source=True, wants=lambda _: True)
     presence = cases.sample_store(backlog).liveness.presences[cases.PUBLISHER]
     frames = [Batch().add([frame]) for frame in iter(backlog.take_frame, None)]
-    series = backlog.take_series()[0]
-    points = [each for each in series if isinstance(each.content, Rows)]
+    series = [each for each in backlog.take_series()[0] if each.tally.name != left_out]
     with tempfile.TemporaryDirectory() as directory:
         writer = Writer(directory, presence)
-        for batch in batches(points):
+        for batch in batches(each for each in series if isinstance(each.content, Rows)):
             writer.write_loose(presence, batch)
         writer.write_checkpoint(presence)
         for batch in (*batches(series, as_blocks=True), *frames):
@@ -160,12 +179,18 @@ def _recording_seeds() -> list[bytes]:
         writer.retire_loose()
         writer.write_end(presence)
         writer.abandon()
-        with Reader(os.fspath(writer.path), LIMITS) as reader:
-            entries = [
-                (meta, reader.body(header, meta) if isinstance(meta, chunks.Data) else b"", {})
-                for header, meta in reader.walk(len(chunks.START), print)
-            ]
-    return [msgspec.msgpack.encode(entries), msgspec.msgpack.encode(entries[:-2])]
+        data, offset, entries = Path(writer.path).read_bytes(), len(chunks.START), []
+        with Reader(writer.path, LIMITS) as reader:
+            while offset < len(data):
+                header, meta = reader.chunk_at(offset)
+                body, envelope = data[header.body_offset : header.end], {"loose": +header.is_loose}
+                if header.codec == chunks.COLUMNS:
+                    envelope |= {"codec": header.codec, "raw": header.raw_bytes}
+                elif isinstance(meta, chunks.Data):
+                    body = bytes(reader.body(header, meta))
+                entries.append((meta, body, envelope))
+                offset = header.end
+    return entries
 
 
 def _wire_seeds() -> list[bytes]:

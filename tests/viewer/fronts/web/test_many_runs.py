@@ -1,6 +1,9 @@
 """The page with hundreds of recorded runs."""
 
+import re
+
 import pytest
+from playwright.sync_api import expect
 
 from benchmarks.histories import curves, names_of, record
 
@@ -14,5 +17,4 @@ def test_a_crowded_panel_can_be_read_with_the_pointer(serve, visit):
     for name in names_of(2):
         panel = page.locator(f'.painted[data-title="{name}"]')
         panel.hover()
-        page.get_by_text("more", exact=False).locator("visible=true").first.wait_for()
-        page.locator("#reading", has_text="step 2").wait_for()
+        expect(panel.get_by_role("tooltip")).to_contain_text(re.compile(r"step \d+.*job"))
