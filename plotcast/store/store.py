@@ -27,7 +27,9 @@ from plotcast.store.tracks import (
 
 Key = tuple[str, str]  # publisher id, plot name
 
-_SHRINK_TO = 0.85  # of the cap, so that shrinking is rare
+# Of the cap. Snapshots keep the old arrays until the next poll, so a large step would cost memory.
+_SHRINK_TO = 0.98
+_RETRY_AT = 1.15  # times what was left by shrinking that did not get there
 _ROWS_PER_TAP = 40_000
 _FEW_POINTS = 64
 _MOST_NONFINITE = 1000  # names of one publisher
@@ -299,7 +301,8 @@ class Store:
             if self.history_bytes >= before:
                 break
         # Under a cap too small for a few points of each plot, trying at once again is futile.
-        self._shrink_above = max(cap, int(self.history_bytes / _SHRINK_TO))
+        has_failed = self.history_bytes > target
+        self._shrink_above = max(cap, int(self.history_bytes * _RETRY_AT)) if has_failed else cap
 
     def _shrink_largest(self, series: list[Key], target: float) -> None:
         """Short series stay whole for as long as a much longer one can give way."""

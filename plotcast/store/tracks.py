@@ -188,7 +188,8 @@ class ScalarTrack(Track):
         self._lineage = object()
         if self.ahead is not None:
             self.ahead.forget_shown()
-        self._allocate(self._size)
+        # Little spare room, since a short array is put where pages are already in use.
+        self._allocate((len(old) + self._size - cut) * 9 // 8)
         self._append(old.view(np.uint8).data)
         self._append(recent)
 
@@ -220,7 +221,7 @@ class ScalarTrack(Track):
         return np.concatenate([self._sparse, dense])
 
     def _allocate(self, rows: int) -> None:
-        """Start over, empty. Spare room costs no memory until it is written."""
+        """Start over, empty. In a long array, spare room costs no memory until it is written."""
         self._rows: Points = np.empty(rows, POINT)
         self._bytes = self._rows.view(np.uint8).data
         self._readable = self._rows.view()
@@ -232,7 +233,7 @@ class ScalarTrack(Track):
         needed = used + len(data)
         if needed > len(self._bytes):
             held = self._bytes[:used]
-            self._allocate(max(16, 2 * needed // POINT_BYTES))
+            self._allocate(max(16, max(needed, 2 * used) // POINT_BYTES))
             self._append(held)
         if len(data) < _LARGE_COPY:
             self._bytes[used:needed] = data

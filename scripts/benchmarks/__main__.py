@@ -10,6 +10,7 @@ from benchmarks import (
     frames,
     fronts,
     growth,
+    multicast,
     network,
     recordings,
     sampling,
@@ -18,6 +19,7 @@ from benchmarks import (
     startup,
     sweeps,
     training,
+    workers,
 )
 from benchmarks.harness import machine
 
@@ -46,8 +48,9 @@ BENCHMARKS = {
     "export": sweeps.export,
     "headless": sweeps.headless,
     "startup": startup.imports,
-    "egress": network.egress,
+    **multicast.BENCHMARKS,
     "relay": network.relay,
+    **workers.BENCHMARKS,
 }
 
 

@@ -138,3 +138,15 @@ def test_a_lower_cap_never_takes_more_memory():
     caps = [plotcast.Limits(history_bytes=cap * 2**20) for cap in (64, 32, 16, 4)]
     peaks = [peak_of(lambda limits=each: plotcast.load("r", limits=limits)) for each in caps]
     assert peaks == sorted(peaks, reverse=True)
+
+
+def test_the_frames_of_one_plot_keep_within_their_cap(monkeypatch, caplog):
+    for _ in range(4):
+        with plotcast.Publisher(record="r") as pub:
+            pub.matrix("m", np.ones((100, 100)))
+    monkeypatch.setenv("PLOTCAST_LIMITS", "frame_cache_bytes=200000")
+    with viewer_of("r") as sub:
+        poll_until(sub, lambda board: len(board.runs()) == 4)
+        contents = [each.content for each in sub.catalog.traces("m")]
+    assert [(len(each.plots), each.missing) for each in contents] == [(1, 0)] * 2 + [(0, 1)] * 2
+    assert "raise Limits.frame_cache_bytes" in caplog.text
