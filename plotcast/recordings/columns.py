@@ -4,7 +4,10 @@ Steps and times are replaced by their differences. Of the 24 bytes of a point, m
 same in every row, and are stored once. Each of the others becomes a column of bytes.
 """
 
+import functools
 import struct
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -41,15 +44,26 @@ def from_columns(stored: memoryview, points: memoryview) -> None:
     if rest or count < 2 or len(stored) < _LEAD.size:
         raise MessageError("corrupt: it is not a block of points")
     first, second, mask = _LEAD.unpack_from(stored)
-    places = [place for place in range(POINT_BYTES) if mask >> place & 1]
-    points[:POINT_BYTES] = first
-    points[POINT_BYTES:] = second * (count - 1)
-    rows = np.frombuffer(points, np.uint8).reshape(count, POINT_BYTES)
-    if places:
-        varying = zstd.decompress(stored[_LEAD.size :], len(places) * (count - 1))
-        columns = np.frombuffer(varying, np.uint8).reshape(len(places), -1)
-        for place, column in zip(places, columns, strict=True):
-            rows[1:, place] = column
-    words = rows.view(_WORD)
-    for field in (_STEP, _TIME):
-        np.add.accumulate(words[:, field], out=words[:, field])
+    places = _places(mask)
+    varying: Iterator[Any] = iter(())
+    if total := sum(map(len, places)):
+        unpacked = zstd.decompress(stored[_LEAD.size :], total * (count - 1))
+        varying = iter(np.frombuffer(unpacked, np.uint8).reshape(total, -1))
+    words = np.frombuffer(points, _WORD).reshape(count, 3)
+    column = np.empty(count, _WORD)  # it stays in the cache, which the whole block would not
+    column_bytes, leading = column.view(np.uint8), struct.unpack("<6Q", first + second)
+    for field, own in enumerate(places):
+        column.fill(leading[3 + field])
+        column[0] = leading[field]
+        for place in own:
+            column_bytes[8 + place :: 8] = next(varying)
+        if field == _VALUE:
+            words[:, field] = column
+        else:
+            np.add.accumulate(column, out=words[:, field])
+
+
+@functools.lru_cache(maxsize=256)
+def _places(mask: int) -> list[list[int]]:
+    """For each field, the bytes of it that vary."""
+    return [[place for place in range(8) if mask >> (8 * field + place) & 1] for field in range(3)]

@@ -27,7 +27,7 @@ from plotcast.store.tally import Tally
 _BEAT_SECONDS = 1.5
 # How much is written loosely between two seals. More makes larger blocks, which a long file and
 # one with many series need; less makes a live file quicker to open.
-_LOOSE_BYTES, _LOOSE_PER_SERIES, _MOST_LOOSE = (MIB, 8 * MIB), 32 * KIB, 32 * MIB
+_LOOSE_BYTES, _LOOSE_PER_SERIES, _MOST_LOOSE = (2 * MIB, 8 * MIB), 32 * KIB, 32 * MIB
 _LIVE_WASTE, _CLOSED_WASTE, _TRIFLE = 0.5, 0.05, 2 * KIB  # shares of what is worth keeping
 _LEAST_WASTE, _LARGEST_AT_CLOSE = 512 * KIB, 512 * MIB
 
@@ -147,7 +147,7 @@ class OpenFile:
     def _loose_room(self, series: int) -> int:
         least, most = _LOOSE_BYTES
         for_series = min(_MOST_LOOSE, series * _LOOSE_PER_SERIES)
-        return max(least, min(most, self.writer.sealed_bytes // 4), for_series)
+        return max(least, min(most, self.writer.sealed_bytes // 2), for_series)
 
     def _seal(
         self, arriving: list[Waiting], may_go_on: Callable[[], bool], *, is_last: bool = False
