@@ -54,7 +54,7 @@ from plotcast.limits import KIB, MIB
 from plotcast.plots.series import POINT_BYTES, is_system
 from plotcast.protocol import encoding
 from plotcast.protocol.messages import Ack, Item, Piece, Report, Resume, Stretch, Update
-from plotcast.store.attributes import MEMBERSHIP, Attributes
+from plotcast.store.attributes import Attributes
 from plotcast.store.identity import is_among
 from plotcast.store.liveness import ENDED, SILENT_SECONDS, State
 from plotcast.store.store import Key, Store
@@ -75,7 +75,6 @@ class _Transfer(msgspec.Struct):
     key: Key
     clock: int
     record: Record
-    follows: int
     description: bytes
     payload: memoryview
     offset: int = 0
@@ -112,12 +111,8 @@ class OutgoingStream:
         resume: Resume,
         clock: int,
         skipped: Counter[str],
-        broadcast_bytes: int | None = None,
     ) -> None:
-        """`clock` counts the store's changes. Skipped frames are added to `skipped` by kind.
-
-        With `broadcast_bytes`, updates are of about that size, stand alone, and need no answer.
-        """
+        """`clock` counts the store's changes. Skipped frames are added to `skipped` by kind."""
         self.acknowledged = -1
         """The viewer has every change up to this clock."""
         self.rest_seconds = 0.0
@@ -125,14 +120,11 @@ class OutgoingStream:
         self._store = store
         self._presences = store.liveness.presences
         self._resume = resume
-        self._is_broadcast = broadcast_bytes is not None
-        self._update_bytes = broadcast_bytes or UPDATE_BYTES
         self._skipped = skipped
         self._cursors = {
             key: min(track.end, resume.have.get(key[0], {}).get(key[1], 0))
             for key, track in store.tracks.items()
         }
-        self._ends: dict[Key, int] = {}
         # Since which clock, in serving order. A plain dict is slow to give up its first key.
         self._pending: OrderedDict[Key, int] = OrderedDict()
         self._unreported: dict[str, None] = {}
@@ -165,10 +157,6 @@ class OutgoingStream:
                 names = self._store.names.get(publisher, ())
                 self.notice(((publisher, name) for name in names), self._clock)
 
-    def stop_at_present(self) -> None:
-        """Do not chase series that grow, so that this stream comes to an end."""
-        self._ends = {key: track.end for key, track in self._store.tracks.items()}
-
     def request_ack(self) -> None:
         self.beat()
         self._ack_wanted = True
@@ -179,7 +167,7 @@ class OutgoingStream:
         self._ack_wanted |= self._beats % _BEATS_PER_ACK == 0
         for publisher, presence in self._presences.items():
             is_old_news = self._told.get(publisher) == (presence.state, presence.last_heard)
-            if (self._is_broadcast or not is_old_news) and self._wants(publisher):
+            if not is_old_news and self._wants(publisher):
                 self._unreported[publisher] = None
 
     def acknowledge(self, ack: Ack) -> None:
@@ -203,11 +191,11 @@ class OutgoingStream:
         if now < self._rests_until and not self._is_due:
             return None
         draft = _Draft()
-        while self._pending and draft.cost < self._update_bytes:
+        while self._pending and draft.cost < UPDATE_BYTES:
             self._serve_next(draft)
         reports = self._reports(draft)
         self._sequence += 1
-        wants_ack = not self._is_broadcast and self._expect_ack(draft)
+        wants_ack = self._expect_ack(draft)
         self._rests_until = 0.0 if self._pending else now + self.rest_seconds
         if not self._pending and not self._unreported:
             self._is_due = self._ack_wanted = False
@@ -260,13 +248,10 @@ class OutgoingStream:
                 unsent = {each for each, _ in self._pending} if unsent is None else unsent
                 if publisher in unsent:
                     state = "silent" if age > SILENT_SECONDS else "live"
-            known = publisher in self._told and not self._is_broadcast
+            known = publisher in self._told
             self._told[publisher] = state, presence.last_heard
             total, identity = self._store.totals[publisher], None if known else presence.identity
             attributes = draft.attributes.pop(publisher, {})
-            if self._is_broadcast:  # any message may be a viewer's first, and the end its last
-                held = presence.attributes.items()
-                attributes |= {key: a for key, a in held if key == MEMBERSHIP or state in ENDED}
             reports.append(Report(publisher, identity, state, items, age, total, attributes))
             draft.cost += _ITEM_OVERHEAD
         return reports
@@ -298,14 +283,14 @@ class OutgoingStream:
         draft.groups[-1][1].append(Item(track.tally, content))
         draft.names.append(key[1])
         since = self._pending.pop(key)
-        if self._cursors.get(key, 0) < self._ends.get(key, track.end):
+        if self._cursors.get(key, 0) < track.end:
             self._pending[key] = since
 
     def _next_stretch(self, key: Key, track: ScalarTrack, draft: _Draft) -> Stretch | None:
         start = self._cursors.get(key, 0)
         if start == track.end:
             return None
-        data, end, indices = track.read(start, self._update_bytes // POINT_BYTES)
+        data, end, indices = track.read(start, UPDATE_BYTES // POINT_BYTES)
         rows = len(data) // POINT_BYTES
         draft.attach(data)
         if indices is not None and rows < end - start:
@@ -321,13 +306,12 @@ class OutgoingStream:
         if record is None:
             self._cursors[key] = track.end
             return None
-        follows = track.predecessor_end(record.index) if self._is_broadcast else 0
-        return _Transfer(key, self._clock, record, follows, *encoding.encode(record.plot))
+        return _Transfer(key, self._clock, record, *encoding.encode(record.plot))
 
     def _next_piece(self, transfer: _Transfer, draft: _Draft) -> Piece:
         record, size, offset = transfer.record, len(transfer.payload), transfer.offset
         slot = record.slot if self._resume.shared_memory else None
-        length = 0 if slot else min(size - offset, self._update_bytes)
+        length = 0 if slot else min(size - offset, UPDATE_BYTES)
         description = b"" if offset else transfer.description
         draft.cost += len(description)
         if slot:
@@ -342,17 +326,7 @@ class OutgoingStream:
             if record.plot.is_frame:  # it was the newest when it began
                 self._pending[transfer.key] = transfer.clock + 1
         plot = record.plot
-        return Piece(
-            record.index,
-            plot.step,
-            plot.time,
-            size,
-            offset,
-            length,
-            description,
-            slot,
-            transfer.follows,
-        )
+        return Piece(record.index, plot.step, plot.time, size, offset, length, description, slot)
 
 
 def farewell(store: Store) -> Update:

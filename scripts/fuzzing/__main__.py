@@ -11,7 +11,7 @@ from pathlib import Path
 
 import atheris
 
-NAMES = ("wire", "multicast", "recording", "checks")
+NAMES = ("wire", "multicast", "requests", "recording", "checks")
 _CAPS = ["-rss_limit_mb=1024", "-malloc_limit_mb=256", "-timeout=5", "-max_len=32768"]
 
 

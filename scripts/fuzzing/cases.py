@@ -71,15 +71,13 @@ def _plots(moment: dict[str, Any]) -> dict[str, Plot]:
     }
 
 
-def message_case(*, broadcast: bool) -> bytes:
-    stream = OutgoingStream(
-        sample_store(), Resume(1), 0, Counter(), broadcast_bytes=1500 if broadcast else None
-    )
+def message_case() -> bytes:
+    stream = OutgoingStream(sample_store(), Resume(1), 0, Counter())
     updates = [
         (update, b"".join(buffers), {}) for update, buffers in iter(stream.next_update, None)
     ]
     hello = (Hello([PUBLISHER]), b"", {})
-    return msgspec.msgpack.encode(updates if broadcast else [hello, *updates])
+    return msgspec.msgpack.encode([hello, *updates])
 
 
 def entries_of(case: bytes) -> list[Entry] | None:

@@ -14,12 +14,13 @@ import msgspec
 
 import plotcast
 from fuzzing import cases
+from fuzzing.multicast import requests_and_packets, seeds, update_seed
 from plotcast.analysis.expressions.parser import parse_condition
 from plotcast.analysis.expressions.syntax import Measure
 from plotcast.analysis.health import assess
 from plotcast.plots import Table
 from plotcast.protocol.incoming import IncomingStream
-from plotcast.protocol.reassembly import Reassembly
+from plotcast.protocol.multicast.reassembly import Reassembly
 from plotcast.protocol.sink import Sink
 from plotcast.protocol.subscribers import Subscribers
 from plotcast.protocol.unpacking import Origin
@@ -196,7 +197,7 @@ def _recorded(left_out: str) -> list[cases.Entry]:
 def _wire_seeds() -> list[bytes]:
     resume = {"type": "resume", "epoch": 1, "have": {cases.PUBLISHER: {"thin": 4, "text": 1}}}
     upstream = [(resume, b"", {}), ({"type": "ack", "epoch": 1, "sequence": 1}, b"", {})]
-    return [cases.message_case(broadcast=False), msgspec.msgpack.encode(upstream)]
+    return [cases.message_case(), msgspec.msgpack.encode(upstream)]
 
 
 def _check_seeds() -> list[bytes]:
@@ -206,7 +207,8 @@ def _check_seeds() -> list[bytes]:
 
 TARGETS = {
     "wire": Target(_wire_seeds, wire),
-    "multicast": Target(lambda: [cases.message_case(broadcast=True)], multicast),
+    "multicast": Target(lambda: [update_seed()], multicast),
+    "requests": Target(seeds, requests_and_packets),
     "recording": Target(_recording_seeds, recording),
     "checks": Target(_check_seeds, checks),
 }

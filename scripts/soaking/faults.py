@@ -13,16 +13,18 @@ from typing import NamedTuple
 import psutil
 
 from netlab import Host
+from soaking import truth
 from soaking.cluster import Cluster, Member
 
 SHORTEST_SECONDS, _LONGEST_SECONDS = 2.0, 7.0
 _EVERY_SECONDS = 2.5
 _RECOVERY_SECONDS = 3.0
+_MOST_SEALED_CHUNKS, _SEALING_SECONDS = 16, 30.0
 _SHARED_HELPER = "the helper of the workers that multicast"
 KINDS = (
     *("kill a worker", "freeze a worker", "kill a viewer", "freeze a viewer"),
     *("kill the relay", "freeze the relay", "drop packets", "fill /dev/shm", "fill the disk"),
-    "kill a shared helper",
+    *("kill a shared helper", "kill a worker while it seals"),
 )
 
 
@@ -86,6 +88,7 @@ class Faults:
         disk_is_full = self._free_at.get(cluster.disk, 0) > now
         return {
             "kill a worker": [] if disk_is_full else cluster.workers[1:-1],
+            "kill a worker while it seals": [] if disk_is_full else cluster.workers[1:-1],
             "freeze a worker": cluster.workers,
             "kill a viewer": cluster.viewers[1:],
             "freeze a viewer": cluster.viewers,
@@ -105,7 +108,18 @@ class Faults:
         if isinstance(victim, Path):
             return _full(victim)
         assert isinstance(victim, Member)
+        if kind.endswith("seals"):
+            self._stop_while_sealing(victim)
         return self._killed(victim) if kind.startswith("kill") else _frozen(victim)
+
+    def _stop_while_sealing(self, member: Member) -> None:
+        order = truth.sealing_order(self._cluster.directory, self._cluster.workers.index(member))
+        order.symlink_to(str(self._chance.randint(1, _MOST_SEALED_CHUNKS)))
+        deadline, process = time.monotonic() + _SEALING_SECONDS, psutil.Process(member.process.pid)
+        while process.status() != psutil.STATUS_STOPPED:
+            if time.monotonic() > deadline:
+                raise RuntimeError(f"{member.name} did not seal: {member.log.read_text()}")
+            time.sleep(0.01)
 
     @contextlib.contextmanager
     def _helper_killed(self) -> Iterator[None]:

@@ -1,7 +1,9 @@
 """The soak's workers and viewers. Each takes its orders as lines on its standard input."""
 
 import contextlib
+import itertools
 import json
+import os
 import select
 import signal
 import sys
@@ -9,6 +11,8 @@ import time
 from pathlib import Path
 
 import plotcast
+from plotcast.recordings.write import file
+from plotcast.recordings.write.writer import Writer
 from soaking import truth
 
 _LONGEST_LIFE_SECONDS = 24 * 3600
@@ -27,7 +31,7 @@ def work(directory: str, rank_text: str) -> None:
     ledger = truth.Ledger(Path(directory), rank)
     signal.signal(signal.SIGCONT, lambda *_: thaws.append(None))
     with plotcast.Publisher("soak", worker=rank, strict=True) as pub:
-        is_stopping = False
+        is_stopping, order = False, truth.sealing_order(Path(directory), rank)
         while ledger.steps < len(ledger.times):
             step = ledger.begin_step(began := time.monotonic())
             for method, name, value in truth.calls_of(rank, step):
@@ -36,6 +40,10 @@ def work(directory: str, rank_text: str) -> None:
                 seconds = time.monotonic() - started
                 if len(thaws) == thawed:  # else this process itself was frozen
                     ledger.note_call(seconds)
+            if order.is_symlink():
+                chunks = int(os.readlink(order))
+                order.unlink()
+                _stop_while_sealing(chunks)
             if is_stopping and step % truth.OBJECTS_EVERY == 0:
                 break
             is_stopping |= _has_order(began + 1 / truth.STEPS_PER_SECOND - time.monotonic())
@@ -43,6 +51,21 @@ def work(directory: str, rank_text: str) -> None:
         sys.stdin.read()
         if dropped := sum(kind.dropped for kind in pub.stats().values()):
             print(ALARM, dropped, "values were dropped", file=sys.stderr)
+
+
+def _stop_while_sealing(chunks: int) -> None:
+    """It seals and rewrites its file at once, and stops in the middle of either."""
+    real, count = Writer.copy_sealed, itertools.count(1)
+
+    def copy_sealed(writer, presence, parts, body) -> int:
+        offset = real(writer, presence, parts, body)
+        is_sealing = parts[0].tally.kind == "scalar" or writer.path.endswith(".new")
+        if is_sealing and next(count) >= chunks:
+            os.kill(os.getpid(), signal.SIGSTOP)
+        return offset
+
+    Writer.copy_sealed = copy_sealed
+    file._LOOSE_BYTES, file._LOOSE_PER_SERIES, file._LEAST_WASTE, file._LIVE_WASTE = (1, 1), 0, 0, 0
 
 
 def view(out: str, *sources: str) -> None:

@@ -68,6 +68,11 @@ def calls_of(rank: int, step: int) -> list[tuple[str, str, Any]]:
     return calls
 
 
+def sealing_order(directory: Path, rank: int) -> Path:
+    """A link to a number. It tells that worker to seal, and to stop after that many chunks."""
+    return directory / f"seal-{rank}"
+
+
 def is_torn(rank: int, frame: Any) -> bool:
     return frame.data.shape != FRAME_SHAPE or not (frame.data == frame.step * 8 + rank).all()
 
