@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-import cramjam
 import numpy as np
 
 from plotcast.errors import MessageError
+from plotcast.importing import import_late
 from plotcast.limits import KIB
 
 RAW, SNAPPY = 0, 1
@@ -34,6 +34,7 @@ def compress(raw: memoryview, policy: Policy) -> tuple[int, memoryview]:
     """The codec that was used, and the bytes to store or send."""
     if not policy.smallest <= len(raw) <= _LARGEST:
         return RAW, raw
+    cramjam = import_late("cramjam")
     if len(raw) >= policy.sampled_from:
         starts = range(0, len(raw) - policy.sample_bytes + 1, len(raw) // _SAMPLES)
         sample = b"".join(raw[start : start + policy.sample_bytes] for start in starts)
@@ -49,6 +50,7 @@ def decompress(codec: int, stored: memoryview, limit: int) -> memoryview:
         return stored
     if codec != SNAPPY:
         raise MessageError(f"corrupt: codec {codec} does not exist")
+    cramjam = import_late("cramjam")
     try:
         # A few bytes can declare gigabytes, so the size is read before anything is allocated.
         size = cramjam.snappy.decompress_raw_len(stored)

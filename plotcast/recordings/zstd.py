@@ -1,18 +1,18 @@
 """Zstandard, for what is written once and kept. It makes columns a fifth smaller than snappy."""
 
-import cramjam
 import numpy as np
 
 from plotcast.errors import MessageError
+from plotcast.importing import import_late
 
 
 def compress(raw: bytes | memoryview) -> bytes:
-    return bytes(cramjam.zstd.compress(raw, level=1))
+    return bytes(import_late("cramjam").zstd.compress(raw, level=1))
 
 
 def decompress(stored: bytes | memoryview, size: int) -> memoryview:
     """Into a buffer of that size, whatever the data declares. Raises MessageError."""
-    raw = np.empty(size, np.uint8).data
+    cramjam, raw = import_late("cramjam"), np.empty(size, np.uint8).data
     try:
         if cramjam.zstd.decompress_into(stored, raw) == size:
             return raw

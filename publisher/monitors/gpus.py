@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from plotcast.publisher.importing import import_late
+from plotcast.importing import import_late
 
 
 class Gpus:

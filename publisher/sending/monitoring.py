@@ -11,9 +11,9 @@ from collections.abc import Mapping
 import msgspec
 
 from plotcast import notices
+from plotcast.importing import import_late
 from plotcast.plots import Scalar
 from plotcast.plots.series import POINT_STRUCT, SYSTEM_PREFIX
-from plotcast.publisher.importing import import_late
 from plotcast.publisher.options import Options
 from plotcast.publisher.sending.outbox import Outbox
 from plotcast.store.attributes import Attribute, Attributes

@@ -8,11 +8,14 @@ from typing import Any
 _PATIENCE_SECONDS = 2.0
 
 _importing = threading.RLock()
+_imported: dict[str, Any] = {}
 
 
 def import_late(name: str) -> Any:
-    with _importing:
-        return importlib.import_module(name)
+    if name not in _imported:
+        with _importing:
+            _imported[name] = importlib.import_module(name)
+    return _imported[name]
 
 
 def _before_fork() -> None:
