@@ -27,6 +27,12 @@ board = load(sys.argv[1])
 points = sum(len(board.series(name)) for name in board.names())
 print(time.perf_counter() - started, points)
 """
+_FILL = """
+import sys, time, numpy
+started = time.perf_counter()
+arrays = [numpy.ones(int(sys.argv[1]) // 10 * 3) for _ in range(10)]
+print(time.perf_counter() - started)
+"""
 
 
 def size() -> Iterator[Result]:
@@ -72,9 +78,13 @@ def week() -> Iterator[Result]:
     yield _per_point("the same as TensorBoard's event file", _bytes_in(theirs), points, None)
     with tempfile.TemporaryDirectory() as folder, Lab(Path(folder)) as lab:
         host = lab.host("alone", networks=())
-        rounds = [(_open(ours, points), _open_in_tensorboard(host, theirs)) for _ in range(5)]
-    work = "opening that week, against TensorBoard"
-    yield Result(work, *map(list, zip(*rounds, strict=True)), times_faster=10)
+        rounds = [
+            (_open(ours, points), _fill(points), _open_in_tensorboard(host, theirs))
+            for _ in range(7)
+        ]
+    opened, filled, peer = map(list, zip(*rounds, strict=True))
+    yield Result("opening that week, against TensorBoard", opened, peer, times_faster=10)
+    yield Result("only filling arrays of that size, against opening", filled, opened)
 
 
 def _per_point(work: str, nbytes: int, points: int, target: float | None) -> Result:
@@ -89,6 +99,10 @@ def _open(folder: Path, points: int) -> float:
     seconds, count = subprocess.check_output([sys.executable, "-c", _OPEN, folder]).split()
     assert int(count) == points
     return float(seconds)
+
+
+def _fill(points: int) -> float:
+    return float(subprocess.check_output([sys.executable, "-c", _FILL, str(points)]))
 
 
 def _open_in_tensorboard(host: Host, folder: Path) -> float:

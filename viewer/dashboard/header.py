@@ -32,7 +32,7 @@ def draw_header(painter: Painter, box: Box, panels: Panels, note: str) -> None:
     chips = [_Chip(painter, panels, health) for health in workers[:_MOST_CHIPS]]
     if x + sum(chip.width for chip in chips) > right:  # count them all, and name those in trouble
         counts = Counter(health.condition for health in workers)
-        summary = ", ".join(f"{count} {condition}" for condition, count in counts.items())
+        summary = ", ".join(f"{count:,} {condition}" for condition, count in counts.items())
         summary = f"{notices.counted(len(workers), 'worker')}: {summary}"
         if x + painter.measure(summary) > right:
             return
