@@ -39,9 +39,9 @@ def _leaves(config: Mapping[str, Any], path: tuple[str, ...]) -> Iterator[tuple[
 
 
 def to_text(value: Any) -> str:
+    """Exact, so that values which differ read differently."""
     if type(value) is int or (type(value) is float and math.isfinite(value)):
         return repr(value)  # as JSON has it, and ten times as fast
-    """Exact, so that values which differ read differently."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 

@@ -49,7 +49,7 @@ def draw_card(panels: Panels, painter: Painter, key: PanelKey) -> Scene:
 
 def _draw_body(panels: Panels, painter: Painter, box: Box, key: PanelKey, scene: Scene) -> None:
     if key == WORKERS_PANEL:
-        shown = [each for each in panels.health() if panels.view.shows(each.run_id, each.worker)]
+        shown = [each for each in panels.health() if panels.shows(each.run_id, each.worker)]
         looks = [
             panels.labels.workers[each.run_id, each.worker].look(painter.theme) for each in shown
         ]

@@ -18,7 +18,7 @@ _MOST_CHIPS = 32  # more never fit
 def draw_header(painter: Painter, box: Box, panels: Panels, note: str) -> None:
     theme, y, workers = painter.theme, box.middle[1], panels.health()
     known = panels.catalog.runs
-    shown = [run for run in known.ids() if run not in panels.view.hidden_runs]
+    shown = [run for run in known.ids() if run in panels.selection.shown]
     runs = list(map(known.label, shown))
     if painter.measure(", ".join(runs), HEADING_SIZE, face="bold") > box.width * 0.35:
         names = Counter(map(known.name, shown))
@@ -55,7 +55,7 @@ class _Chip:
             painter, panels.labels.workers[health.run_id, health.worker].look(theme), 140
         )
         self.text, self.colour = condition_text(health), condition_colour(health, theme)
-        if not panels.view.shows(health.run_id, health.worker):
+        if not panels.shows(health.run_id, health.worker):
             self.look = Look(self.look.label, faded(self.look.colour, 0.3))
             self.text = self.text if health.is_troubled else "hidden"
             self.colour = self.colour if health.is_troubled else theme.muted

@@ -3,7 +3,6 @@
 import functools
 import itertools
 import warnings
-from typing import NamedTuple
 
 import numpy as np
 
@@ -20,19 +19,20 @@ from plotcast.viewer.lines.crowd import CROWD, draw_crowd, fits_crowd
 from plotcast.viewer.lines.line import Abscissa, Line
 from plotcast.viewer.lines.samples import Means
 from plotcast.viewer.panels.legend import draw_legend
-from plotcast.viewer.panels.scene import MOST_OVERLAID, Entry, Group, Layer, Look, Reading, Scene
+from plotcast.viewer.panels.scene import (
+    MOST_OVERLAID,
+    Entry,
+    Group,
+    Layer,
+    Lines,
+    Look,
+    Reading,
+    Scene,
+)
 
 _MOST_DOTS = 24
 _EXACT_STEPS = 2**52
 _INSET_WIDTH, _INSET_HEIGHT = 0.34, 0.3  # of the area
-
-
-class _Lines(NamedTuple):
-    """A group's lines. Without smoothing, `smooth` is `raw`."""
-
-    look: Look
-    raw: list[Line]
-    smooth: list[Line]
 
 
 def draw(painter: Painter, box: Box, scene: Scene) -> None:
@@ -42,7 +42,7 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
     first_step = int(layers[0].content.points["step"][0])
     is_huge = abs(first_step) >= _EXACT_STEPS and style.x != "time" and style.xscale != "log"
     origin = first_step if is_huge else 0
-    all_lines = [_lines_of(group, style, origin, style.last or 0) for group in groups]
+    all_lines = scene.lines = [_lines_of(g, style, origin, style.last or 0) for g in groups]
     box = draw_legend(painter, box, [_legend_entry(each, len(groups)) for each in all_lines])
     is_marked = _remark(scene, all_lines)
     x_span = _x_span(all_lines, style).limited(_counted_from(origin, style))
@@ -70,29 +70,29 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
     scene.offer(axes, functools.partial(_read, axes, all_lines, style))
 
 
-def _lines_of(group: Group, style: Style, origin: int, last: int) -> _Lines:
+def _lines_of(group: Group, style: Style, origin: int, last: int) -> Lines:
     def line(layer: Layer, smoothing: float) -> Line:
         x = Abscissa("time", layer.started) if style.x == "time" else Abscissa("step", origin)
         return Line(layer.content, x, smoothing, last)
 
     raw = [line(layer, 0) for layer in group.layers]
     smooth = [line(layer, style.smoothing) for layer in group.layers] if style.smoothing else raw
-    return _Lines(group.look, raw, smooth)
+    return Lines(group.look, group.layers, raw, smooth)
 
 
-def _outlines(lines: _Lines, x_span: Span, columns: int, style: Style) -> list[Outline]:
+def _outlines(lines: Lines, x_span: Span, columns: int, style: Style) -> list[Outline]:
     outlines = [line.samples(x_span, columns).outline() for line in lines.raw]
     return bounding(outlines, style.yscale == "log")
 
 
-def _legend_entry(lines: _Lines, entries: int) -> Entry:
+def _legend_entry(lines: Lines, entries: int) -> Entry:
     latest = sum(float(line.values[-1]) / len(lines.raw) for line in lines.raw)
     text = numbers.number(latest, 4 if entries < 4 else 3)
     label = lines.look.label or (f"mean of {len(lines.raw):,}" if len(lines.raw) > 1 else "")
     return Entry(Look(label, lines.look.colour), text)
 
 
-def _remark(scene: Scene, all_lines: list[_Lines]) -> bool:
+def _remark(scene: Scene, all_lines: list[Lines]) -> bool:
     """True if some values are shown as marks."""
     style, lines = scene.style, [line for each in all_lines for line in each.raw]
     nonfinite = sum(line.count_nonfinite() for line in lines)
@@ -111,7 +111,7 @@ def _remark(scene: Scene, all_lines: list[_Lines]) -> bool:
     return bool(nonfinite or not_positive)
 
 
-def _x_span(all_lines: list[_Lines], style: Style) -> Span:
+def _x_span(all_lines: list[Lines], style: Style) -> Span:
     log = style.xscale == "log"
     return fitting_span((line.x_range(log) for each in all_lines for line in each.raw), 0, log)
 
@@ -142,8 +142,8 @@ def _with_headroom(span: Span, outlines: list[Outline], x_span: Span) -> Span:
 
 
 def _draw_crowd(
-    painter: Painter, axes: Axes, style: Style, groups: list[_Lines], outlines: list[list[Outline]]
-) -> list[tuple[_Lines, list[Outline]]]:
+    painter: Painter, axes: Axes, style: Style, groups: list[Lines], outlines: list[list[Outline]]
+) -> list[tuple[Lines, list[Outline]]]:
     """Returns the groups that are left to draw."""
     pairs = list(zip(groups, outlines, strict=True))
     if len(pairs) < CROWD or style.smoothing:
@@ -168,7 +168,7 @@ def _draw_raw(
     strokes.draw_series(painter, area, xs, ys, colour, most_dots=most_dots)
 
 
-def _draw_derived(painter: Painter, axes: Axes, style: Style, lines: _Lines, alone: bool) -> None:
+def _draw_derived(painter: Painter, axes: Axes, style: Style, lines: Lines, alone: bool) -> None:
     """The mean or the smoothed line, and the trend."""
     colour, columns = lines.look.colour, painter.size_of(axes.area)[0]
     if len(lines.raw) > 1:
@@ -228,7 +228,7 @@ def _draw_inset(
             strokes.mark_unplaceable(painter, axes, x, y, colour)
 
 
-def _read(axes: Axes, all_lines: list[_Lines], style: Style, x: float, y: float) -> Reading:
+def _read(axes: Axes, all_lines: list[Lines], style: Style, x: float, y: float) -> Reading:
     def distance(pair: tuple[Line, int]) -> float:
         line, row = pair
         rise = np.nan_to_num(axes.ys(line.values[row]), nan=axes.area.top) - y

@@ -14,6 +14,7 @@ from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.colours import named_colours
 from plotcast.viewer.drawing.theme import Colour
+from plotcast.viewer.lines.line import Line
 
 MOST_OVERLAID = 8
 UNREADABLE = "This cannot be read"
@@ -37,6 +38,9 @@ class Layer(msgspec.Struct, frozen=True):
     """That of its run's workers together."""
     started: float
     """When its run did."""
+    run_id: str = ""
+    group: Look | None = None
+    """That of its run's group, if runs are grouped."""
 
     @property
     def latest(self) -> Any:
@@ -52,6 +56,15 @@ class Group(NamedTuple):
 
     look: Look
     layers: list[Layer]
+
+
+class Lines(NamedTuple):
+    """A group's lines, one for each of its layers. Without smoothing, `smooth` is `raw`."""
+
+    look: Look
+    layers: list[Layer]
+    raw: list[Line]
+    smooth: list[Line]
 
 
 class Entry(NamedTuple):
@@ -82,6 +95,8 @@ class Scene(msgspec.Struct, eq=False):
     axes: list[Axes] = []
     """Where the pointer can zoom and pan."""
     probes: list[tuple[Box, Probe]] = []
+    lines: list[Lines] = []
+    """What a panel of scalars drew."""
 
     def report_odd(self, nonfinite: int, not_positive: int = 0) -> None:
         """How many values have no place on the axes."""

@@ -13,6 +13,7 @@ from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.state.arrangement import matches
 from plotcast.viewer.state.panels import Panels
+from plotcast.viewer.state.run_controls import RunControls
 from plotcast.viewer.state.view import PanelKey
 
 Point = tuple[float, float]
@@ -26,6 +27,7 @@ class Controls:
 
     def __init__(self, panels: Panels) -> None:
         self.panels = panels
+        self.runs = RunControls(panels)
 
     def change(self, **fields: Any) -> None:
         if fields.get("paused") is False:
@@ -117,9 +119,6 @@ class Controls:
 
     def toggle_worker(self, run: str, worker: str) -> None:
         self.change(hidden_workers=_toggled(self.panels.view.hidden_workers, (run, worker)))
-
-    def toggle_run(self, run: str) -> None:
-        self.change(hidden_runs=_toggled(self.panels.view.hidden_runs, run))
 
     def _has_own_y(self, panel: PanelKey) -> bool:
         """A line's y otherwise follows what is in view."""

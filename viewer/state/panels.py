@@ -11,11 +11,13 @@ from plotcast.plots.style import Style
 from plotcast.store.findings.finder import LiveFinder
 from plotcast.store.findings.finding import STOPS, Finding
 from plotcast.store.traces import Trace, TraceCatalog
-from plotcast.store.tracks import Snapshot
 from plotcast.viewer.drawing.theme import DARK, LIGHT, Theme
 from plotcast.viewer.panels.scene import Layer
+from plotcast.viewer.state import frames
 from plotcast.viewer.state.arrangement import Arrangement
 from plotcast.viewer.state.labels import Labels, Tag, told_apart
+from plotcast.viewer.state.run_selection import RunSelection
+from plotcast.viewer.state.run_table import RunTable
 from plotcast.viewer.state.view import DEFAULT_VIEW, PanelKey, View
 
 
@@ -27,9 +29,11 @@ class Panels:
         self.view = view
         self.arrangement = Arrangement()
         self.labels = Labels()
+        self.selection = RunSelection()
         self.errors: dict[PanelKey, str | None] = {}
         """Why each panel, when it was last drawn, was empty."""
         self._now = 0.0
+        self._table = RunTable()
         self._finder = LiveFinder()
         self._ended = (-1, False)
         self._health: tuple[object, list[Health], list[Finding]] = (None, [], [])
@@ -41,9 +45,15 @@ class Panels:
             # A page that is opened paused would otherwise stay empty.
             freezes = self.view.paused and self._live.revisions
             self.catalog = self._live.frozen() if freezes else self._live
-        self.labels.refresh(self.catalog)
         if self.view.hidden_runs or self.view.hidden_workers:
             self.view = self.view.with_ids(self.catalog.runs.naming.numbered)
+        selection = self.selection
+        selection.refresh(
+            self.catalog, self.view, self.table if self.view.runs.needs_values else None
+        )
+        self.labels.refresh(
+            self.catalog, selection.shown, selection.groups or selection.colouring.runs
+        )
         self.arrangement.refresh(self.catalog, self.view)
 
     def still(self, **changes: object) -> "Panels":
@@ -56,6 +66,15 @@ class Panels:
     @property
     def keys(self) -> list[PanelKey]:
         return self.arrangement.keys
+
+    @property
+    def table(self) -> RunTable:
+        """It costs nothing until it is asked for."""
+        self._table.refresh(self.catalog, self.view.runs)
+        return self._table
+
+    def shows(self, run: str, worker: str) -> bool:
+        return run in self.selection.shown and (run, worker) not in self.view.hidden_workers
 
     @property
     def theme(self) -> Theme:
@@ -85,7 +104,7 @@ class Panels:
     def findings(self) -> list[Finding]:
         """Of the runs that are shown: those that stopped a run first, and the newest run first."""
         self.health()
-        shown = [each for each in self._health[2] if each.run_id not in self.view.hidden_runs]
+        shown = [each for each in self._health[2] if each.run_id in self.selection.shown]
         started = self.catalog.runs.started
         return sorted(shown, key=lambda each: (each.kind not in STOPS, -started[each.run_id]))
 
@@ -98,9 +117,9 @@ class Panels:
         """Its content and the user's choices. If the panel would look different, one changes."""
         view, names = self.view, self.arrangement.members[key]
         content = [(name, self.catalog.revision_of(name)) for name in names] or self.health()
-        hidden = (view.hidden_runs, view.hidden_workers)
+        hidden = (view.hidden_runs, view.hidden_workers, view.runs)
         choices = (names, self.style(key), view.steps.get(key.name), hidden)
-        return (content, self.labels.layout), choices
+        return (content, self.labels.layout, self.selection.revision), choices
 
     def traces(self, key: PanelKey) -> list[tuple[str, Trace]]:
         """Those that are not hidden, each with its plot's name."""
@@ -108,13 +127,11 @@ class Panels:
             (key.name if is_system(name) else name, trace)
             for name in self.arrangement.members[key]
             for trace in self.catalog.traces(name)
-            if trace.kind == key.kind and self.view.shows(trace.run_id, trace.worker)
+            if trace.kind == key.kind and self.shows(trace.run_id, trace.worker)
         ]
 
     def steps(self, key: PanelKey) -> list[int]:
-        """Those that the panel can be turned back to."""
-        contents = [trace.content for _, trace in self.traces(key)]
-        return sorted({plot.step for each in contents for plot in (*each.on_disk, *each.plots)})
+        return frames.steps(trace.content for _, trace in self.traces(key))
 
     def layers(self, key: PanelKey, theme: Theme) -> list[Layer]:
         read = [(name, trace, trace.content) for name, trace in self.traces(key)]
@@ -125,35 +142,34 @@ class Panels:
         # Many plots come from rank 0 alone, and saying so on each would be noise.
         from_first = all(t.worker == "0" for name in names for t in self.catalog.traces(name))
         layers = []
-        tags = told_apart([self.labels.workers[t.run_id, t.worker] for _, t, _ in traces])
+        tags = [self.labels.workers[t.run_id, t.worker] for _, t, _ in traces]
+        if len(runs) == 1:  # among several runs, colours must agree with their table
+            tags = told_apart(tags)
         for number, ((name, trace, content), own) in enumerate(zip(traces, tags, strict=True)):
             merged = self.labels.runs[trace.run_id]
-            own = Tag(merged.label, own.hue) if from_first else own
+            group = self.selection.groups.get(trace.run_id)
+            if from_first:
+                own = merged if len(runs) > 1 else own._replace(label=merged.label)
             if names != [key.name] and not self.is_system(key):  # hues tell the names apart instead
                 own = Tag(_joined(parts[name], own.label), number)
                 hue = runs.index(trace.run_id) * len(names) + names.index(name)
                 merged = Tag(_joined(parts[name], merged.label), hue)
-            content = content if step is None else _until(content, step)
+                if group:
+                    hue = group.hue * len(names) + names.index(name)
+                    group = Tag(_joined(parts[name], group.label), hue)
+            content = content if step is None else frames.until(content, step)
             looks = (own.look(theme), merged.look(theme))
             started = self.catalog.runs.started[trace.run_id]
-            layers.append(Layer(name, trace.run, trace.worker, content, *looks, started))
+            own_run = (started, trace.run_id, group.look(theme) if group else None)
+            layers.append(
+                Layer(name, trace.run, trace.worker, content, looks[0], looks[1], *own_run)
+            )
         return layers
 
     def warn_of_errors(self) -> None:
         for key, error in self.errors.items():
             if error:
                 notices.warn(f"{key.title!r} was not drawn. {error}")
-
-
-def _until(content: Snapshot, step: int) -> Snapshot:
-    """Up to the last plot of that step or an earlier one, or else the oldest."""
-    if content.on_disk and not any(plot.step == step for plot in content.plots):
-        earlier = (each for each in reversed(content.on_disk) if each.step <= step)
-        chosen = next(earlier, content.on_disk[0])
-        if not any(chosen.step <= plot.step <= step for plot in content.plots):
-            return msgspec.structs.replace(content, plots=(chosen.load(),))
-    ends = (end for end, plot in enumerate(content.plots, 1) if plot.step <= step)
-    return msgspec.structs.replace(content, plots=content.plots[: max(ends, default=1)])
 
 
 def _distinct_parts(names: list[str]) -> list[str]:

@@ -60,7 +60,8 @@ def press(controls: Controls, key: str, panel: PanelKey | None, axes: Axes | Non
     elif key == "u":
         _next_run(controls)
     elif key == "a":
-        controls.change(hidden_runs=(), hidden_workers=())
+        controls.change(hidden_workers=())
+        controls.runs.show_all()
     elif key == "c":
         controls.change(combine=not view.combine)
     elif key == "y":
@@ -87,8 +88,10 @@ def _press_on(controls: Controls, key: str, panel: PanelKey, axes: Axes | None) 
 
 def _next_run(controls: Controls) -> None:
     """Each run alone in turn, and then all."""
-    runs, hidden = controls.panels.catalog.runs.ids(), controls.panels.view.hidden_runs
-    shown = [run for run in runs if run not in hidden]
-    place = runs.index(shown[0]) + 1 if len(shown) == 1 else 0
-    others = runs[:place] + runs[place + 1 :] if place < len(runs) else []
-    controls.change(hidden_runs=tuple(others))
+    runs, shown = [run.id for run in controls.panels.table.rows], controls.panels.selection.shown
+    places = [place for place, run in enumerate(runs) if run in shown]
+    place = places[0] + 1 if len(places) == 1 else 0
+    if place < len(runs):
+        controls.runs.show_only([runs[place]])
+    else:
+        controls.runs.show_all()

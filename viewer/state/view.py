@@ -1,7 +1,7 @@
 """A view: all that one user has chosen about how the board is shown."""
 
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 
@@ -21,6 +21,48 @@ class PanelKey(NamedTuple):
 
 
 WORKERS_PANEL = PanelKey("", "workers")  # no plot has an empty name
+
+
+class Brush(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A range of numbers, or some values by their text."""
+
+    low: float | None = None
+    high: float | None = None
+    texts: tuple[str, ...] = ()
+
+
+class RunChoice(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Which runs are listed and drawn, and how. Columns are written as in expressions."""
+
+    where: str = ""
+    brushes: dict[str, Brush] = {}
+    """By column. They narrow the list as `where` does."""
+    sort: str = ""
+    columns: tuple[str, ...] | None = None
+    """None leaves them to the runs."""
+    top: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    """Only so many of the first runs, or groups, are drawn."""
+    only: tuple[str, ...] | None = None
+    """Only these are drawn, by id."""
+    group_by: tuple[str, ...] = ()
+    colour_by: str = ""
+    page: str | None = None
+    """The run whose own page is open. It is drawn alone meanwhile."""
+
+    @property
+    def needs_values(self) -> bool:
+        return bool(self.where or self.brushes or self.top or self.group_by or self.colour_by)
+
+
+class Workspace(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What the page shows around the panels."""
+
+    table: Literal["closed", "open", "wide"] | None = None
+    """None opens it when there are several runs."""
+    section: Literal["charts", "differences"] | None = None
+    x: str = ""
+    y: str = ""
+    """The columns of the chart of one against another."""
 
 
 class View(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -44,6 +86,11 @@ class View(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """None leaves it to the front."""
     system: bool = False
     """Whether the panels of system metrics are unfolded."""
+    runs: RunChoice = RunChoice()
+    workspace: Workspace = Workspace()
+    pinned: tuple[PanelKey, ...] = ()
+    linked: bool = False
+    """Whether the panels of lines share their cursor and their zoom."""
 
     def with_ids(self, labels: Mapping[str, str]) -> "View":
         """Bookmarks of the first release name runs by these labels, which are given by id."""
@@ -53,9 +100,6 @@ class View(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
             hidden_runs=tuple(ids.get(run, run) for run in self.hidden_runs),
             hidden_workers=tuple((ids.get(run, run), name) for run, name in self.hidden_workers),
         )
-
-    def shows(self, run: str, worker: str) -> bool:
-        return run not in self.hidden_runs and (run, worker) not in self.hidden_workers
 
 
 DEFAULT_VIEW = View()

@@ -1,8 +1,9 @@
 """Takes the measures that expressions mention, from each worker's plots."""
 
+import itertools
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +14,9 @@ from plotcast.errors import RecordingError
 from plotcast.plots import Histogram, Scalar, Tensors
 from plotcast.plots.style import is_plot
 from plotcast.store.findings.logged import Logged
+from plotcast.store.runs import WorkerKey
 from plotcast.store.summaries import Summaries
-from plotcast.store.traces import TraceCatalog
+from plotcast.store.traces import Trace, TraceCatalog
 from plotcast.store.tracks import Snapshot
 
 _KINDS = {"finite": (Scalar.kind, Histogram.kind, Tensors.kind)}
@@ -85,17 +87,48 @@ class Measurements:
         elif self._has_findings:
             self.logged = Logged(catalog)
         for measure, by_run in self._found.items():
-            kinds = _KINDS.get(measure.function, (Scalar.kind,))
             for name in filter(measure.matches, catalog.revisions):
                 for trace in (t for t in catalog.traces(name) if runs is None or t.run_id in runs):
-                    content, found = trace.content, Measured(name, trace.worker, None)
-                    if measure.function == "count" or content.kind in kinds:
-                        found = _measure(measure.function, content, found)
-                    elif measure.is_glob:
-                        continue
-                    else:
-                        found = _of_another_kind(content.kind, found)
-                    by_run.setdefault(trace.run_id, []).append(found)
+                    if found := _of_trace(measure, name, trace):
+                        by_run.setdefault(trace.run_id, []).append(found)
+
+
+class RunMeasurements(Measurements):
+    """Of one run in a viewer. Each measure is taken when it is first asked for."""
+
+    def __init__(self, catalog: TraceCatalog, workers: Sequence[WorkerKey], logged: Logged) -> None:
+        super().__init__(())
+        self.logged = logged
+        self._catalog, self._workers = catalog, workers
+        self._taken: dict[Measure, list[Measured]] = {}
+        self._by_worker = {w[1]: each for w in workers if (each := catalog.summaries_of(w))}
+        self.is_stored = len(self._by_worker) == len(workers)
+
+    def has(self, measure: Measure) -> bool:
+        return True
+
+    def of(self, measure: Measure, run: str) -> list[Measured]:
+        if measure not in self._taken:
+            self._taken[measure] = list(self._take(measure))
+        return self._taken[measure]
+
+    def _take(self, measure: Measure) -> Iterator[Measured]:
+        if self.is_stored and measure.function in _SUMMARISED:
+            yield from _from_summaries(measure, self._by_worker)
+            return
+        catalog = self._catalog
+        names = filter(measure.matches, catalog.revisions) if measure.is_glob else [measure.name]
+        for name, worker in itertools.product(filter(is_plot, names), self._workers):
+            trace = catalog.trace_of(name, worker)
+            if trace and (found := _of_trace(measure, name, trace)):
+                yield found
+
+
+def _of_trace(measure: Measure, name: str, trace: Trace) -> Measured | None:
+    content, blank = trace.content, Measured(name, trace.worker, None)
+    if measure.function == "count" or content.kind in _KINDS.get(measure.function, (Scalar.kind,)):
+        return _measure(measure.function, content, blank)
+    return None if measure.is_glob else _of_another_kind(content.kind, blank)
 
 
 def _of_another_kind(kind: str, blank: Measured) -> Measured:

@@ -70,6 +70,16 @@ def parse_columns(text: str, place: str = "", known: Vocabulary | None = None) -
             raise parser.mistake("it should end here; put commas between several")
 
 
+def spelled(value: Value) -> str:
+    """Text that parses to this very value, whatever its name holds."""
+    text = value.key if isinstance(value, Setting) else value.name
+    if not re.fullmatch(r"[\w/.@:+-]+", text):
+        text = '"' + re.sub(r'([\\"])', r"\\\1", text) + '"'
+    if isinstance(value, Measure):
+        return f"{value.function}({text})"
+    return f"config.{text}" if isinstance(value, Setting) else text
+
+
 class _Parser:
     def __init__(self, source: Source, known: Vocabulary | None, has_baseline: bool) -> None:
         self.at = 0

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from plotcast.analysis.expressions.subjects import Subject
 from plotcast.analysis.expressions.syntax import Measure, Setting
@@ -11,6 +11,7 @@ from plotcast.store.runs import natural_order
 
 _HELD_OUT = re.compile(r"(?<![a-z])(val|valid|validation|eval|test)(?![a-z])")
 _SCORE = re.compile(r"loss|acc|score|reward|return|error|perplexity|ppl|bleu|f1|auc|map|top")
+_COST = re.compile(r"loss|err|perplexity|ppl|(?<![a-z])(r?mse|mae|[wc]er|fid|nll|time)(?![a-z])")
 _BOOKKEEPING = re.compile(r"^time/|epoch$|step$|runtime|per_second|learning_rate|(?<![a-z])lr$")
 
 
@@ -21,7 +22,11 @@ def differing_settings(runs: Sequence[Subject]) -> list[Setting]:
 def main_metrics(runs: Sequence[Subject]) -> list[Measure]:
     """All of them, those that most likely judge a run first."""
     counts = Counter(name for run in runs for name in run.summary)
-    results = {name for run in runs for name in run.results}
+    return ranked_metrics(counts, {name for run in runs for name in run.results})
+
+
+def ranked_metrics(counts: Mapping[str, int], results: Collection[str]) -> list[Measure]:
+    """`counts` says how many runs have each name; `results` are those given to `set_summary`."""
 
     def rank(name: str) -> tuple[object, ...]:
         lower = name.lower()
@@ -30,3 +35,8 @@ def main_metrics(runs: Sequence[Subject]) -> list[Measure]:
         return is_minor, *(not each for each in tests), -counts[name], natural_order(name)
 
     return [Measure("summary", name) for name in sorted(counts, key=rank)]
+
+
+def is_best_low(name: str) -> bool:
+    """A guess, which only decides the direction in which a column is sorted first."""
+    return bool(_COST.search(name.lower()))

@@ -47,14 +47,14 @@ def grouped(runs: Sequence[Subject], keys: Sequence[Value], order: Sequence[Colu
     groups: dict[object, Group] = {}
     for run in runs:
         values = {key: run.value(key) for key in keys}
-        alike = tuple(map(_identity, values.values()))
+        alike = tuple(map(identity_of, values.values()))
         groups.setdefault(alike, Group(values, [])).runs.append(run)
     found, order = list(groups.values()), [*order, *map(Column, keys)]
     rows = [[_sort_value(group, column.value) for column in order] for group in found]
     return [found[place] for place in sorted_places(rows, order)]
 
 
-def _identity(value: Any) -> object:
+def identity_of(value: Any) -> object:
     """1 and 1.0 are one setting, and True and "1" are others."""
     if value is ABSENT or (is_number(value) and not math.isnan(value)):
         return value

@@ -70,8 +70,12 @@ class Web:
 
     # The server's thread calls these four.
 
-    def open_tab(self, name: str, send: Callable[[bytes, bool], None]) -> "Future[None]":
-        return self.run(lambda: self._tabs.update({name: Tab(name, self._subscriber, send)}))
+    def open_tab(
+        self, name: str, send: Callable[[bytes, bool], None], has_origin: bool
+    ) -> "Future[None]":
+        return self.run(
+            lambda: self._tabs.update({name: Tab(name, self._subscriber, send, has_origin)})
+        )
 
     def close_tab(self, name: str) -> "Future[Any]":
         return self.run(lambda: self._tabs.pop(name))

@@ -8,6 +8,7 @@ import msgspec
 
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.drawing.lettering import Pixels
+from plotcast.viewer.fronts.web.workspace.requests import Request
 from plotcast.viewer.state.view import PanelKey
 
 _Side = Annotated[int, msgspec.Meta(ge=1, le=8192)]
@@ -96,6 +97,10 @@ class Shade(_Message, frozen=True):
     theme: Literal["light", "dark"]
 
 
+class Runs(_Message, frozen=True):
+    request: Request
+
+
 class Quit(_Message, frozen=True):
     pass
 
@@ -115,6 +120,7 @@ Message = (
     | Filter
     | Enlarge
     | Shade
+    | Runs
     | Quit
 )
 DECODER: "msgspec.json.Decoder[Message]" = msgspec.json.Decoder(Message)

@@ -44,7 +44,9 @@ _Result = TypeVar("_Result")
 class Tabs(Protocol):
     """The front. Each method hands its work to the main loop."""
 
-    def open_tab(self, name: str, send: Callable[[bytes, bool], None]) -> "Future[None]": ...
+    def open_tab(
+        self, name: str, send: Callable[[bytes, bool], None], has_origin: bool
+    ) -> "Future[None]": ...
     def close_tab(self, name: str) -> "Future[Any]": ...
     def receive(self, name: str, text: str | bytes) -> "Future[None]": ...
     def download(
@@ -133,6 +135,7 @@ class _Socket(_Guarded, tornado.websocket.WebSocketHandler):
         self.settings["front"].open_tab(
             self._name,
             lambda message, binary: loop.call_soon_threadsafe(self._send, message, binary),
+            "Origin" in self.request.headers,
         )
 
     async def on_message(self, message: str | bytes) -> None:

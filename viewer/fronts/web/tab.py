@@ -2,12 +2,10 @@
 
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import msgspec
 
 from plotcast import notices
-from plotcast.analysis.health import gravest_first
 from plotcast.files import file_stem
 from plotcast.plots.style import PLAIN, restyled
 from plotcast.viewer.drawing.theme import DARK, LIGHT, Theme, css
@@ -16,8 +14,8 @@ from plotcast.viewer.export.spreadsheet import has_spreadsheet, write_csv
 from plotcast.viewer.fronts.web import protocol
 from plotcast.viewer.fronts.web.send_window import SendWindow
 from plotcast.viewer.fronts.web.tiles import Tiles
+from plotcast.viewer.fronts.web.workspace.workspace import Workspace
 from plotcast.viewer.panels import DRAWERS
-from plotcast.viewer.panels.workers import condition_text
 from plotcast.viewer.state import shortcuts
 from plotcast.viewer.state.controls import Controls
 from plotcast.viewer.state.panels import Panels
@@ -25,25 +23,27 @@ from plotcast.viewer.state.view import DEFAULT_VIEW, PanelKey, View
 from plotcast.viewer.subscriber import FrontSubscriber
 
 _BEAT_SECONDS = 2.0
-_MOST_CHIPS, _MOST_IN_ORDER = 512, 16
-_MOST_FINDINGS = 20
 _MOST_ENTRIES = 24
 
 
 class Tab:
     def __init__(
-        self, name: str, subscriber: FrontSubscriber, send: Callable[[bytes, bool], None]
+        self,
+        name: str,
+        subscriber: FrontSubscriber,
+        send: Callable[[bytes, bool], None],
+        has_origin: bool,
     ) -> None:
         self.wants_quit = False
         self.send_window = SendWindow(send)
         self._panels = Panels(subscriber.catalog)
         self._controls = Controls(self._panels)
         self.tiles = Tiles(self._panels, self.send_window)
+        self._workspace = Workspace(self._controls, self.send_window, subscriber, has_origin)
         self._is_open = self._prefers_dark = False
         self._hover = protocol.Hover()
         self._read: object = None
         self._keys: object = None
-        self._told_health: object = None
         self._detail: object = None
         self._notice = ""
         self.send_window.state(
@@ -81,8 +81,7 @@ class Tab:
             send_window.state("layout", sections=panels.arrangement.sections(), total=total)
         address = "" if panels.view == DEFAULT_VIEW else msgspec.json.encode(panels.view).decode()
         send_window.state("view", address=address, view=panels.view, dark=self.theme is DARK)
-        self._tell_workers()
-        self._tell_findings()
+        self._workspace.tell(self.theme)
         self._tell_detail()
         self._tell_reading()
 
@@ -128,7 +127,7 @@ class Tab:
             case protocol.Turn(panel, place):
                 controls.turn_to(panel, place)
             case protocol.Toggle(run, None):
-                controls.toggle_run(run)
+                controls.runs.toggle(run)
             case protocol.Toggle(run, str(worker)):
                 controls.toggle_worker(run, worker)
             case protocol.Filter(text):
@@ -137,6 +136,8 @@ class Tab:
                 controls.change(enlarged=panel)
             case protocol.Shade(theme):
                 controls.change(theme=theme)
+            case protocol.Runs(request):
+                self._workspace.act(request)
             case protocol.Quit():
                 self.wants_quit = True
 
@@ -152,47 +153,6 @@ class Tab:
             ) from None
         finally:
             self._panels.refresh()
-
-    def _tell_workers(self) -> None:
-        panels, health = self._panels, self._panels.health()
-        if health is self._told_health:
-            return
-        self._told_health = health
-        runs: dict[str, dict[str, Any]] = {
-            run: {
-                "run": run,
-                "name": panels.catalog.runs.name(run),
-                "label": panels.catalog.runs.label(run),
-                "hue": tag.hue,
-                "count": 0,
-                "workers": [],
-            }
-            for run, tag in panels.labels.runs.items()
-        }
-        for each in health:
-            runs[each.run_id]["count"] += 1
-            if runs[each.run_id]["count"] <= _MOST_CHIPS or each.is_troubled:
-                hue = panels.labels.workers[each.run_id, each.worker].hue
-                chip = (each.worker, hue, each.condition, condition_text(each))
-                runs[each.run_id]["workers"].append(chip)
-        for run in runs.values():
-            if run["count"] > _MOST_IN_ORDER:  # so that those in trouble need no scrolling
-                run["workers"].sort(key=lambda chip: gravest_first(chip[2]))
-        self.send_window.state("roster", runs=list(runs.values()))
-
-    def _tell_findings(self) -> None:
-        panels, findings = self._panels, self._panels.findings()
-        has_many = len(panels.catalog.runs.started) > 1
-        shown = [
-            {
-                "kind": each.kind,
-                "run": each.run if has_many else "",
-                "lines": each.text.split("\n"),
-                "stack": each.stack,
-            }
-            for each in findings[:_MOST_FINDINGS]
-        ]
-        self.send_window.state("findings", findings=shown, more=len(findings) - len(shown))
 
     def _tell_detail(self) -> None:
         """What the form beside the enlarged panel shows."""

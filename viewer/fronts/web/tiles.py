@@ -72,7 +72,9 @@ class Tiles:
             # A screen of such panels would hold every point of every run, just for the pointer.
             probe = functools.partial(self._read_anew, key, tile.size, theme)
             probes: list[tuple[Box, Probe]] = [(box, probe) for box, _ in scene.probes]
-            tile.scene = msgspec.structs.replace(scene, layers=scene.layers[:1], probes=probes)
+            tile.scene = msgspec.structs.replace(
+                scene, layers=scene.layers[:1], probes=probes, lines=[]
+            )
         header = {
             "panel": key,
             "scale": painter.scale,

@@ -1,6 +1,8 @@
 // The findings above the panels. A hang's text changes every second, so rows are kept and only
 // their text is replaced: a stack that was opened stays open, and no click is lost.
 
+import { setText } from "./elements.js";
+
 /** @typedef {{kind: string, run: string, lines: string[], stack: string[]}} Finding */
 
 /**
@@ -37,13 +39,4 @@ function fill(row, { kind, run, lines: [headline, ...details], stack }) {
   setText(row.querySelector("p"), details.join("\n"));
   setText(row.querySelector("pre"), stack.join("\n"));
   row.querySelector("details")?.toggleAttribute("hidden", !stack.length);
-}
-
-/**
- * Text that is the same is left alone, since it may be selected.
- * @param {Element | null} element
- * @param {string} text
- */
-function setText(element, text) {
-  if (element && element.textContent !== text) element.textContent = text;
 }

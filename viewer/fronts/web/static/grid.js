@@ -14,6 +14,7 @@ export class Grid {
   #inSight = new Set();
   #painted = new Set(); // least recently first
   #observer;
+  #width;
   #send;
   #onChange;
 
@@ -25,6 +26,7 @@ export class Grid {
       rootMargin: "100px",
     });
     addEventListener("resize", () => this.#fit());
+    new ResizeObserver(() => this.#root.clientWidth !== this.#width && this.#fit()).observe(this.#root);
   }
 
   get keys() {
@@ -104,7 +106,7 @@ export class Grid {
 
   /** Whole pixels, so that pictures stay sharp. Small sections share a row. */
   #fit() {
-    const room = this.#root.clientWidth + GAP;
+    const room = (this.#width = this.#root.clientWidth) + GAP;
     const most = Math.max(1, Math.floor(room / (NARROWEST_PANEL + GAP)));
     const columns = Math.min(most, Math.max(2, this.#panels.size));
     const width = Math.floor(room / columns) - GAP;

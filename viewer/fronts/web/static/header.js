@@ -47,7 +47,7 @@ export class Header {
     this.#showToggles();
   }
 
-  showRuns(runs) {
+  showRuns({ runs }) {
     const focused = [...byId("roster").querySelectorAll("button")].indexOf(document.activeElement);
     const withText = runs.reduce((sum, run) => sum + run.count, 0) <= MOST_WITH_TEXT;
     this.#runs = runs;

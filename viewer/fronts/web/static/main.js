@@ -8,6 +8,7 @@ import { Grid } from "./grid.js";
 import { Header } from "./header.js";
 import { listenToKeys, showHelp } from "./keyboard.js";
 import { idOf } from "./panel.js";
+import { Runs } from "./runs.js";
 
 const MOST_IN_SIGHT = 400;
 const ADDRESS_DELAY_MS = 150; // browsers limit how often the address may change
@@ -24,6 +25,7 @@ const saveAddress = (parameters) => address("save", { tab, ...parameters });
 const header = new Header(send);
 const grid = new Grid(send, reportViewport);
 const detail = new Detail(send, reportViewport, saveAddress);
+const runs = new Runs((request) => send("runs", { request }));
 
 function viewInAddress() {
   try {
@@ -84,10 +86,11 @@ const handlers = {
       history.replaceState(null, "", location.href.split("#")[0] + hash);
     }, ADDRESS_DELAY_MS);
   },
-  roster({ runs }) {
-    header.showRuns(runs);
+  roster(message) {
+    header.showRuns(message);
     header.showStatus(connection);
   },
+  workspace: (message) => runs.receive(message),
   findings: (message) => showFindings(byId("findings"), message),
   detail: (message) => detail.show(message),
   reading(message) {

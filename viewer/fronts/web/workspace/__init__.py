@@ -1,0 +1,1 @@
+"""What surrounds the panels: the runs and their workers, findings, pages and charts."""

@@ -1,0 +1,124 @@
+"""What a user can do to the table of runs. Each method raises ValueError for a mistake."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from plotcast.analysis.expressions.parser import parse_columns, parse_condition, spelled
+from plotcast.analysis.expressions.syntax import Column, Field, Measure, Value
+from plotcast.analysis.table.columns import is_best_low
+from plotcast.viewer.state.panels import Panels
+from plotcast.viewer.state.view import Brush
+
+
+class RunControls:
+    """Columns are given as in expressions, or as a bare key or name."""
+
+    def __init__(self, panels: Panels) -> None:
+        self._panels = panels
+
+    def filter(self, where: str) -> None:
+        if where.strip():
+            parse_condition(where, "", self._panels.table.known)
+        self._change(where=where.strip())
+
+    def brush(self, column: str, brush: Brush | None) -> None:
+        brushes, name = dict(self._panels.view.runs.brushes), spelled(self._value(column))
+        brushes.pop(name, None)
+        self._change(brushes=brushes | ({name: brush} if brush else {}))
+
+    def clear_brushes(self) -> None:
+        self._change(brushes={})
+
+    def sort_by(self, column: str) -> None:
+        """What is likely best comes first. A second time turns the order round."""
+        value, order = self._value(column), self._panels.table.order
+        is_sorted = bool(order) and order[0].value == value
+        descends = not order[0].is_descending if is_sorted else _descends_first(value)
+        self._change(sort=_spelled(Column(value, descends)))
+
+    def set_columns(self, columns: Sequence[str] | None) -> None:
+        """None goes back to the default ones."""
+        chosen = None if columns is None else self._spelled(columns)
+        order = self._panels.table.order
+        # The column that is sorted by always shows, so one that is taken away must not be.
+        kept = [
+            c for c in order if isinstance(c.value, Field) or spelled(c.value) in (chosen or ())
+        ]
+        brushes = {c: b for c, b in self._panels.view.runs.brushes.items() if c in (chosen or ())}
+        self._change(columns=chosen, sort=", ".join(map(_spelled, kept)), brushes=brushes)
+
+    def group_by(self, columns: Sequence[str]) -> None:
+        self._change(group_by=self._spelled(columns))
+
+    def colour_by(self, column: str) -> None:
+        self._change(colour_by=spelled(self._value(column)) if column else "")
+
+    def show_only(self, runs: Sequence[str]) -> None:
+        self._show(only=tuple(runs))
+
+    def show_all(self) -> None:
+        self._show()
+
+    def show_top(self, count: int) -> None:
+        """An unsorted table is first sorted by its first metric."""
+        table = self._panels.table
+        metrics = [each for each in table.columns if isinstance(each, Measure)]
+        if metrics and not table.order:
+            self.sort_by(spelled(metrics[0]))
+        self._show(top=count)
+
+    def set_shown(self, runs: Sequence[str], is_shown: bool) -> None:
+        view, choice = self._panels.view, self._panels.view.runs
+        if choice.only is None and choice.top is None:  # runs that start later are still drawn
+            hidden = _with(view.hidden_runs, runs, not is_shown)
+            self._panels.view = replace(view, hidden_runs=hidden)
+            self._change(page=None)
+            return
+        self._change(page=None)
+        drawn = sorted(self._panels.selection.shown) if choice.only is None else choice.only
+        self._show(only=_with(drawn, runs, is_shown))
+
+    def toggle(self, run: str) -> None:
+        self.set_shown([run], run not in self._panels.selection.shown)
+
+    def open_page(self, run: str | None) -> None:
+        """It has the run's system metrics too."""
+        self._panels.view = replace(self._panels.view, system=run is not None)
+        self._change(page=run)
+
+    def _show(self, *, only: tuple[str, ...] | None = None, top: int | None = None) -> None:
+        self._panels.view = replace(self._panels.view, hidden_runs=())
+        self._change(only=only, top=top, page=None)
+
+    def _change(self, **fields: Any) -> None:
+        view = self._panels.view
+        is_closed = view.runs.page is not None and fields.get("page", "") is None
+        runs = replace(view.runs, **fields)
+        self._panels.view = replace(view, runs=runs, system=view.system and not is_closed)
+        self._panels.refresh()
+
+    def _value(self, column: str) -> Value:
+        """One that is in the table already passes, also if no run has it any more."""
+        table = self._panels.table
+        listed = {spelled(each): each for each in table.columns}
+        return listed.get(column) or parse_columns(column, "", table.known)[0].value
+
+    def _spelled(self, columns: Sequence[str]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(spelled(self._value(each)) for each in columns))
+
+
+def _descends_first(value: Value) -> bool:
+    if isinstance(value, Measure):
+        return not is_best_low(value.name)
+    return value == Field("started")
+
+
+def _spelled(column: Column) -> str:
+    return ("-" if column.is_descending else "") + spelled(column.value)
+
+
+def _with(items: Sequence[str], changed: Sequence[str], is_in: bool) -> tuple[str, ...]:
+    others = set(changed)
+    return (*(each for each in items if each not in others), *(changed if is_in else ()))
