@@ -5,7 +5,7 @@ from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 
-from plotcast.plots.style import PLAIN, Style
+from plotcast.plots.style import PLAIN, Bounds, Style
 from plotcast.store.runs import WorkerKey
 
 
@@ -91,6 +91,10 @@ class View(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     pinned: tuple[PanelKey, ...] = ()
     linked: bool = False
     """Whether the panels of lines share their cursor and their zoom."""
+    linked_limits: dict[str, Bounds] = {}
+    """By what is on x: the zoom that linked panels share."""
+    repeats: dict[str, int] = {}
+    """By name: which of several frames at that step, from 0. Without it, the last."""
 
     def with_ids(self, labels: Mapping[str, str]) -> "View":
         """Bookmarks of the first release name runs by these labels, which are given by id."""
