@@ -159,6 +159,10 @@ class FrontSubscriber(Subscriber):
     def search_recordings(self) -> None:
         self._receiver.search_recordings()
 
+    def list_recorded_frames(self) -> None:
+        """For a front in which a user can go back through frames."""
+        self._receiver.list_recorded_frames()
+
     def flush_recordings(self, timeout: float) -> None:
         for recorder in self._receiver.recorders:
             recorder.flush(timeout)

@@ -1,8 +1,9 @@
 """A viewer's input from recordings, also from those that are still being written."""
 
+import functools
 import os
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from plotcast import notices
 from plotcast.errors import MessageError, RecordingError
@@ -19,6 +20,7 @@ from plotcast.sources.overviews import with_edits
 _SLICE_SECONDS = 0.05  # live publishers wait for their acknowledgements meanwhile
 _SEARCH_SECONDS = 1.0
 _SECONDS_PER_FILE = 1e-4  # to see whether one of a dead worker has grown after all
+_PATIENCE_SECONDS = 3.0  # a job that is stopped never answers
 _REST_PER_WORK = 100  # listing a large tree must not keep an idle viewer busy
 
 
@@ -31,7 +33,11 @@ class Follower:
         *,
         other_hosts_only: bool = False,
         is_lazy: bool = False,
+        local: Callable[[], Collection[str]] = tuple,
     ) -> None:
+        """`local` gives the publishers that the viewer also hears directly."""
+        self._local = local
+        self._found_at: dict[str, float] = {}  # the files that wait for those
         self._is_lazy = is_lazy
         self._ignored_writer = os.uname().nodename if other_hosts_only else None
         self.is_behind = True
@@ -87,12 +93,14 @@ class Follower:
         files = [file for path in self._paths for file in files_under(path, report=self._report)]
         work = time.monotonic() - started + len(self._playbacks) * _SECONDS_PER_FILE
         self._search_at = started + max(_SEARCH_SECONDS, min(30, work * _REST_PER_WORK))
-        found = []
+        found, local = [], functools.cache(self._local)
         for file in (each for each in dict.fromkeys(files) if each not in self._known):
             try:
                 overview = read_overview(file, store.limits)  # None if it has only just been made
                 if overview and overview.writer == self._ignored_writer:
                     self._known.add(file)
+                elif overview and self._awaits(overview, local):
+                    self._search_at = started
                 elif overview and self._sink.wants(overview.identity):
                     self._known.add(file)
                     found.append(overview)
@@ -104,6 +112,13 @@ class Follower:
                 self._playbacks.append(self._playback(overview))
             except MessageError as error:
                 self._report(f"{notices.printable(overview.path)}: {error}")
+
+    def _awaits(self, file: Overview, local: Callable[[], Collection[str]]) -> bool:
+        """A job's own word comes first, since only that makes its custom plots trusted."""
+        publisher, now = file.identity.id, time.monotonic()
+        if file.state != "live" or publisher in self._sink.caught_up or publisher not in local():
+            return False
+        return now - self._found_at.setdefault(file.path, now) < _PATIENCE_SECONDS
 
     def _playback(self, file: Overview) -> Playback:
         store, trusted, stored = self._sink.store, self._sink.allow_code, None

@@ -23,6 +23,8 @@ from plotcast.recordings.recovery import recover_journals
 from plotcast.recordings.write.recorder import Recorder
 from plotcast.sources.follower import Follower
 from plotcast.sources.naming import NO_DISK, Disk
+from plotcast.sources.recorded_frames import RecordedFrames
+from plotcast.store.identity import Selection
 from plotcast.store.liveness import Presence
 from plotcast.store.store import Key
 from plotcast.store.tracks import Snapshot
@@ -86,8 +88,12 @@ class Receiver:
         self._local = LocalConnections(registry, entry, claim, self._poller, self.sink)
         self._inputs: list[_Input] = [self._local]
         self._follower: Follower | None = None
+        self._recorded_frames: RecordedFrames | None = None
         if disk.paths:
-            self._follower = Follower(disk.paths, self.sink, disk.unwanted, is_lazy=disk.is_lazy)
+            local = functools.partial(_local_publishers, registry, selection)
+            self._follower = Follower(
+                disk.paths, self.sink, disk.unwanted, is_lazy=disk.is_lazy, local=local
+            )
         if disk.job_recording:
             self._follower = Follower([disk.job_recording], self.sink, other_hosts_only=True)
         self._inputs += [self._follower] if self._follower else []
@@ -136,6 +142,11 @@ class Receiver:
             if self._follower is not None:
                 self._follower.hurry()
         self._waker.wake()
+
+    def list_recorded_frames(self) -> None:
+        """From now on, also those that the live jobs of this host record."""
+        with self.lock:
+            self._recorded_frames = self._recorded_frames or RecordedFrames(self.sink)
 
     def interrupt_wait(self) -> None:
         with self.lock:
@@ -239,6 +250,8 @@ class Receiver:
         self._open_network()
         for source in self._inputs:
             source.tend()
+        if self._recorded_frames:
+            self._recorded_frames.tend()
         self._store.liveness.notice_silence()
         if self._subscribers:
             self._subscribers.beat()
@@ -250,6 +263,12 @@ class Receiver:
             for source in self._inputs:
                 source.close()
             self.lock.notify_all()
+
+
+def _local_publishers(registry: Registry, selection: Selection) -> set[str]:
+    """Those that this viewer connects to."""
+    entries = registry.publishers()
+    return {e.id for e in entries if selection.includes(e.identity, e.addresses, e.run_id)}
 
 
 def _is_recorded_elsewhere(disk: Disk, presence: Presence) -> bool:

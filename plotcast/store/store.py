@@ -184,6 +184,10 @@ class Store:
                 track.on_disk.clear()
                 self._unread.pop(key, None)
 
+    def with_frames(self) -> set[str]:
+        """The publishers of which a frame has come."""
+        return {publisher for publisher, _ in self._frame_tracks}
+
     def take_unread_frames(self) -> dict[Key, list[FrameOnDisk]]:
         unread, self._unread = self._unread, {}
         return unread

@@ -1,23 +1,85 @@
-"""Going back through the frames of a panel."""
+"""Going back through the frames of a panel.
 
-from collections.abc import Iterable
+The places that a panel can be turned to are the steps of all its workers, in order. A step at which
+a worker logged several frames has a place for each.
+"""
+
+import bisect
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
-from plotcast.store.tracks import Snapshot
+from plotcast.plots import Plot
+from plotcast.store.tracks import FrameOnDisk, Snapshot
+from plotcast.viewer.state.view import View
 
 
 def steps(contents: Iterable[Snapshot]) -> list[int]:
-    """Those that a panel can be turned back to."""
-    return sorted({plot.step for each in contents for plot in (*each.on_disk, *each.plots)})
+    """The step of each place."""
+    counts: Counter[int] = Counter()
+    for content in contents:
+        counts |= Counter(plot.step for plot in _reachable(content))
+    return sorted(counts.elements())
 
 
-def until(content: Snapshot, step: int) -> Snapshot:
-    """Up to the last plot of that step or an earlier one, or else the oldest."""
-    if content.on_disk and not any(plot.step == step for plot in content.plots):
-        earlier = (each for each in reversed(content.on_disk) if each.step <= step)
-        chosen = next(earlier, content.on_disk[0])
-        if not any(chosen.step <= plot.step <= step for plot in content.plots):
-            return msgspec.structs.replace(content, plots=(chosen.load(),))
-    ends = (end for end, plot in enumerate(content.plots, 1) if plot.step <= step)
-    return msgspec.structs.replace(content, plots=content.plots[: max(ends, default=1)])
+def place_in(view: View, name: str, steps: Sequence[int]) -> int:
+    if name not in view.steps:
+        return max(0, len(steps) - 1)
+    step = view.steps[name]
+    first, last = bisect.bisect_left(steps, step), bisect.bisect_right(steps, step) - 1
+    return max(0, min(first + max(0, view.repeats[name]), last) if name in view.repeats else last)
+
+
+def turned(view: View, name: str, steps: Sequence[int], place: int) -> dict[str, dict[str, int]]:
+    """The fields of the view that change. The last place is wherever the newest frame is."""
+    chosen = {other: step for other, step in view.steps.items() if other != name}
+    repeats = {other: repeat for other, repeat in view.repeats.items() if other in chosen}
+    if (place := max(0, place)) < len(steps) - 1:
+        chosen[name] = steps[place]
+        if steps[place + 1] == steps[place]:
+            repeats[name] = place - bisect.bisect_left(steps, steps[place])
+    return {"steps": chosen, "repeats": repeats}
+
+
+def until(content: Snapshot, step: int, repeat: int | None = None) -> Snapshot:
+    """Up to the plot that is shown at that place. Raises RecordingError."""
+    chosen = _chosen(_reachable(content), step, repeat)
+    if isinstance(chosen, FrameOnDisk):
+        return msgspec.structs.replace(content, plots=(chosen.load(),))
+    end = next((end for end, plot in enumerate(content.plots, 1) if plot is chosen), 0)
+    return msgspec.structs.replace(content, plots=content.plots[:end])
+
+
+def caption(content: Snapshot, step: int | None, repeat: int | None) -> str:
+    """Which of a worker's own frames is shown at that place. No step means the newest."""
+    plots = _reachable(content)
+    chosen = _chosen(plots, step, repeat) if step is not None else plots[-1] if plots else None
+    if chosen is None:
+        return "none"
+    alike = [plot is chosen for plot in plots if plot.step == chosen.step]
+    which = f" ({alike.index(True) + 1} of {len(alike)})" if len(alike) > 1 else ""
+    return f"step {chosen.step:,}{which}"
+
+
+def _chosen(plots: Sequence[Plot], step: int, repeat: int | None) -> Plot | None:
+    """One of that step, or else the last of the nearest earlier step, or else the first."""
+    earlier = [plot.step for plot in plots if plot.step <= step]
+    if not earlier:
+        return min(plots, key=lambda plot: plot.step, default=None)
+    own = max(earlier)
+    alike = [plot for plot in plots if plot.step == own]
+    return alike[-1 if repeat is None or own < step else min(max(0, repeat), len(alike) - 1)]
+
+
+def _reachable(content: Snapshot) -> Sequence[Plot]:
+    """In the order of logging. A file may lack frames that are held: it lags, or has a budget."""
+    if not content.on_disk:
+        return content.plots
+    held = Counter((plot.step, plot.time) for plot in content.plots)
+    others = []
+    for frame in reversed(content.on_disk):
+        held[frame.step, frame.time] -= 1
+        if held[frame.step, frame.time] < 0:
+            others.append(frame)
+    return sorted([*reversed(others), *content.plots], key=lambda plot: plot.time)

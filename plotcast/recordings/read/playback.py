@@ -180,9 +180,11 @@ class Playback:
         wants, tracks = self._wants, self._store.tracks
         if not any(wants(part.tally.name) for part in data.parts):
             return
-        if len(data.parts) == 1 and _is_frame(data.parts[0]):
-            if self._note([data.parts[0].tally]):
-                self._list_frame(header, data.parts[0])
+        if len(data.parts) == 1 and is_frame(data.parts[0]):
+            (part,) = data.parts
+            if self._note([part.tally]):
+                frame = frame_on_disk(self.path, header, part, self._store.limits, self._trusted)
+                self._store.add_on_disk(self.publisher, part.tally, frame)
             return
         if not any(map(self._is_news, data.parts)):
             self._note([part.tally for part in data.parts])
@@ -220,17 +222,6 @@ class Playback:
             what = "a part" if name is None else repr(name)
             self._report(notices.printable(f"{self.path}: {what} is skipped: {error}"))
 
-    def _list_frame(self, header: Header, part: Part) -> None:
-        piece, limits = part.content, self._store.limits
-        assert isinstance(piece, Piece)
-        fetch = functools.partial(
-            _read_frame, self.path, header.offset, part, limits, self._trusted
-        )
-        frame = FrameOnDisk(
-            step=piece.step, time=piece.time, index=piece.index, size=piece.size, fetch=fetch
-        )
-        self._store.add_on_disk(self.publisher, part.tally, frame)
-
     def _is_abandoned(self) -> bool:
         return self._is_local and is_being_written(self.path) is False
 
@@ -251,9 +242,20 @@ class Playback:
             liveness.hear(self.publisher, state, age)
 
 
-def _is_frame(part: Part) -> bool:
+def is_frame(part: Part) -> bool:
     kind = OBJECT_KINDS.get(part.tally.kind)
     return kind is not None and kind.is_frame and isinstance(part.content, Piece)
+
+
+def frame_on_disk(
+    path: str, header: Header, part: Part, limits: Limits, trusted: bool
+) -> FrameOnDisk:
+    piece = part.content
+    assert isinstance(piece, Piece)
+    fetch = functools.partial(_read_frame, path, header.offset, part, limits, trusted)
+    return FrameOnDisk(
+        step=piece.step, time=piece.time, index=piece.index, size=piece.size, fetch=fetch
+    )
 
 
 def _read_frame(path: str, offset: int, part: Part, limits: Limits, trusted: bool) -> Plot:

@@ -34,6 +34,7 @@ class Web:
         self._tabs: dict[str, Tab] = {}
         self._tasks: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._budget = DrawBudget(0)
+        subscriber.list_recorded_frames()
         self._server = Server(access, self)
         self.url = self._server.url
         notices.tell(f"showing plots at {self.url}")
