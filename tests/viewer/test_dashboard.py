@@ -27,8 +27,9 @@ def test_findings_head_the_picture_and_cover_no_panel(pub, worker, panels, contr
     assert texts[-1] == "and 3 more; see plotcast why"
     after, height = dashboard.render_sheet(9, 1, ""), dashboard.banner_height
     assert len(after) == len(before) + height
-    dashboard.render(panels().keys, after.shape[1::-1], (2, 1), 1)
-    assert min(cell.top for cell, _ in dashboard.scenes.values()) == HEADER_HEIGHT + height
+    screen = Dashboard(panels(), "")
+    screen.render(panels().keys, after.shape[1::-1], (2, 1), 1)
+    assert min(cell.top for cell, _ in screen.scenes.values()) == HEADER_HEIGHT + height
     banner = after[HEADER_HEIGHT : HEADER_HEIGHT + height].astype(int)
     assert (np.abs(banner - to_bytes(panels().theme.alert)).max(axis=2) < 40).sum() > 50
     controls.runs.toggle(other.id)
