@@ -30,7 +30,7 @@ JOB = """
 import numpy as np
 import plotcast
 
-pub = plotcast.Publisher("mnist")
+pub = plotcast.Publisher("mnist", config={"lr": 0.1})
 for step in range(1000):
     pub.scalars({"train/loss": 1 / (step + 1), "val/acc": step / 1000}, step)
 pub.image("samples", np.eye(8), 500)
@@ -145,6 +145,8 @@ def test_the_examples_run(lab, tmp_path, page):
             saved.write_text(patched(saved.read_text(), block.text))
         elif block.language == "python":
             run_python(host, block.text)
+        elif block.language == "sql":
+            run_python(host, f"import duckdb; assert duckdb.sql({block.text!r}).fetchall()")
         elif block.language == "sh":
             for command in (each for each in block.commands if not NOT_RUN.search(each)):
                 run_command(host, command)
@@ -162,7 +164,7 @@ def check_what_the_tutorial_says():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_each_block_has_a_known_language_and_each_command_parses(page):
-    assert {block.language for block in BLOCKS[page]} <= {"python", "sh", "diff", "text"}
+    assert {block.language for block in BLOCKS[page]} <= {"python", "sh", "sql", "diff", "text"}
     for block in (each for each in BLOCKS[page] if each.language == "sh"):
         for words in (shlex.split(each.rstrip("&"), comments=True) for each in block.commands):
             if words[0] == "plotcast":

@@ -14,7 +14,8 @@ from plotcast.protocol.incoming import IncomingStream
 from plotcast.protocol.messages import Item, Piece, Report, Stretch, Update
 from plotcast.protocol.sink import Sink
 from plotcast.protocol.unpacking import Origin
-from plotcast.recordings.chunks import Part, Status, to_body
+from plotcast.recordings.chunks import Part, Status
+from plotcast.recordings.write.batching import Batch
 from plotcast.recordings.write.writer import Writer
 from plotcast.store.identity import Identity
 from plotcast.store.liveness import Presence
@@ -43,12 +44,13 @@ def test_steps_that_take_the_slow_path_do_not_fill_the_queue(pub, board):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(400)
 def test_very_many_names_at_exit_are_recorded_or_their_loss_is():
     job = (
         "p = plotcast.Publisher(record='r')\nfor n in range(180_000): p.scalar(f'n{n % 90_000}', 1)"
     )
     said = succeed(python(job)).stderr
-    checked = run([*PLOTCAST, "check", "r", "--check", "finite(*)"])
+    checked = run([*PLOTCAST, "check", "r", "--check", "finite(*)"], timeout=200)
     board = plotcast.load("r")
     is_whole = sum(len(board.series(name)) for name in board.names()) == 180_000
     assert (is_whole or "flush(timeout=" in said, is_whole or checked.returncode == 1) == (
@@ -197,13 +199,10 @@ def test_in_a_message_only_what_a_later_release_added_is_skipped(caplog):
 def test_in_a_recording_only_what_a_later_release_added_is_skipped(caplog):
     presence = Presence(IDENTITY, "live", 1.0, "file")
     writer = Writer("r", presence)
-    writer.write_data(
-        presence,
-        [Part(*LATER_KIND, 0, 0), Part(*SCALAR, 3, 3)],
-        to_body([memoryview(b"ab"), POINT]),
-    )
+    batch = Batch().add_part(Part(*LATER_KIND, 0, 0), memoryview(b"ab"))
+    writer.write_loose(presence, batch.add_part(Part(*SCALAR, 3, 3), POINT))
     writer._write(Status(2.0, "paused", tallies=[LATER_KIND[0], Tally("y", "scalar", 0, 4)]))
-    writer.write_checkpoint(msgspec.structs.replace(presence, state="finished"), last=True)
+    writer.write_end(msgspec.structs.replace(presence, state="finished"), is_sealed=False)
     writer.abandon()
     board = plotcast.load("r")
     assert (board.series("x").values.tolist(), board.missing("y"), board.names()) == (
