@@ -205,7 +205,7 @@ class Core:
             known = self._styles.get(pattern, PLAIN)
             style = restyled(known, options)
             if style != known:  # so that it can be called in a loop
-                rule = StyleRule(step=0, time=time(), pattern=pattern, style=style)
+                rule = StyleRule.of(pattern, style, time())
                 self.outbox.put(STYLES_NAME, rule.kind, rule, None, has_step=False, seconds=0.0)
                 self._styles[pattern] = style
 

@@ -231,7 +231,7 @@ class Publisher:
         """Set how viewers draw the plots that `name`, or a glob, matches. None undoes an option.
 
         The options are smoothing, x, xscale, yscale, xlim, ylim, last, trend, panel, workers,
-        history and cmap.
+        history, cmap and outliers.
         """
         self._core.log("style", name, None, options)
 

@@ -22,7 +22,7 @@ class Style(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """None leaves an option to the styles beneath. docs/plots.md explains each."""
 
     smoothing: float | None = None
-    x: Literal["step", "time"] | None = None
+    x: str | None = None
     xscale: Scale | None = None
     yscale: Scale | None = None
     xlim: Bounds | None = None
@@ -33,6 +33,7 @@ class Style(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     workers: Literal["auto", "each", "merged"] | None = None
     history: bool | None = None
     cmap: str | None = None
+    outliers: Literal["show", "ignore"] | None = None
 
     def __post_init__(self) -> None:
         require(0 <= (self.smoothing or 0) < 1, "smoothing must be at least 0 and below 1")
@@ -41,7 +42,8 @@ class Style(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
             0 <= (self.trend or 0) <= HIGHEST_TREND,
             f"trend must be a degree from 1 to {HIGHEST_TREND}, or 0 for none",
         )
-        for option, text in (("panel", self.panel), ("cmap", self.cmap)):
+        require(self.x != "", "x must be 'step', 'time' or a scalar's name")
+        for option, text in (("x", self.x), ("panel", self.panel), ("cmap", self.cmap)):
             is_valid = text is None or (
                 len(text) <= MAX_NAME_LENGTH and not _SURROGATE.search(text)
             )
@@ -64,6 +66,10 @@ class Style(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 PLAIN = Style()
 
 
+def scalar_on_x(style: Style) -> str | None:
+    return None if style.x in ("step", "time") else style.x
+
+
 class StyleRule(Plot, frozen=True, kw_only=True):
     """All that a job has set for one name or glob. It travels like a series, so none is lost."""
 
@@ -72,6 +78,20 @@ class StyleRule(Plot, frozen=True, kw_only=True):
 
     pattern: str
     style: Style
+    later: Style = PLAIN
+    """Options that the first release would reject or misread. It ignores this field."""
+
+    @classmethod
+    def of(cls, pattern: str, style: Style, time: float) -> "StyleRule":
+        if not scalar_on_x(style):
+            return cls(step=0, time=time, pattern=pattern, style=style)
+        later = Style(x=style.x, xlim=style.xlim)
+        style = msgspec.structs.replace(style, x=None, xlim=None)
+        return cls(step=0, time=time, pattern=pattern, style=style, later=later)
+
+    @property
+    def whole(self) -> Style:
+        return self.later.over(self.style)
 
 
 def restyled(style: Style, options: dict[str, Any]) -> Style:
@@ -100,7 +120,8 @@ def _plain(value: Any) -> Any:
 
 _EXPECTED = {
     "smoothing": "a number from 0 to below 1",
-    "x": "'step' or 'time'",
+    "x": "'step', 'time' or a scalar's name",
+    "outliers": "'show' or 'ignore'",
     **dict.fromkeys(("xscale", "yscale"), "'linear' or 'log'"),
     **dict.fromkeys(("xlim", "ylim"), "(low, high)"),
     **dict.fromkeys(("last", "trend"), "a whole number"),

@@ -8,7 +8,7 @@ from plotcast.store.configs import Config, differing_keys, flattened, shortened,
 from plotcast.store.identity import unused_names
 
 HUES = 8
-_MOST_KEYS = 3
+_FEW_KEYS, _MOST_KEYS = 3, 5
 
 
 class RunLabels:
@@ -70,7 +70,7 @@ class RunLabels:
 def _telling_keys(configs: Sequence[Config]) -> list[str]:
     """All that differ if they are few, and else as many as it takes to tell the runs apart."""
     chosen = keys = differing_keys(configs)
-    if len(keys) > _MOST_KEYS:
+    if len(keys) > _FEW_KEYS:
         chosen, groups = [], 1
         for key in keys:
             found = len({tuple(to_text(c.get(k)) for k in (*chosen, key)) for c in configs})

@@ -256,7 +256,7 @@ class TraceCatalog:
         self.system.keep(known)
 
     def _restyle(self, rules: Iterable[Any]) -> None:
-        if (styles := self.styles | {rule.pattern: rule.style for rule in rules}) != self.styles:
+        if (styles := self.styles | {rule.pattern: rule.whole for rule in rules}) != self.styles:
             self.styles = styles
 
 

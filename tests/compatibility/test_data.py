@@ -163,3 +163,15 @@ def test_its_recording_reads_the_same_once_it_is_compacted(recorded):
     (after,) = plotcast.runs("copy")
     facts = ("id", "outcome", "started", "ended", "summary")
     assert [getattr(after, each) for each in facts] == [getattr(before, each) for each in facts]
+
+
+def test_a_style_that_it_lacks_costs_a_released_viewer_nothing(release, start):
+    viewer = start([*release.plotcast, "view", "--headless", "--out", "out"])
+    assert "waiting for data" in viewer.stderr.readline()
+    with plotcast.Publisher() as pub:
+        pub.style("loss", x="epoch", outliers="ignore", yscale="log")
+        pub.scalars({"loss": 1, "epoch": 2})
+        assert pub.flush(30)
+    said = viewer.communicate(timeout=60)[1].splitlines()
+    assert [line for line in said if not line.startswith("plotcast: wrote")] == []
+    assert summary_of("out")["plots"].keys() == {"loss", "epoch"}

@@ -1,49 +1,60 @@
 """A card: one panel with its title, its notes and the checks that it failed."""
 
+from collections.abc import Callable
+
 from plotcast import notices
+from plotcast.plots import Scalar, Text
 from plotcast.viewer.drawing import numbers
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter
+from plotcast.viewer.drawing.shortening import Places
 from plotcast.viewer.drawing.theme import TICK_SIZE, TITLE_SIZE
 from plotcast.viewer.panels import DRAWERS, workers
 from plotcast.viewer.panels.scene import Scene
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.state.view import WORKERS_PANEL, PanelKey
 
+Body = Callable[[Painter, Box, Scene], None]
+
 ZOOMED = "zoomed"
 _PADDING = 12
 _TITLE_HEIGHT = 22
 
 
-def draw_card(panels: Panels, painter: Painter, key: PanelKey) -> Scene:
-    """Fill the painter with the panel."""
+def draw_card(
+    panels: Panels,
+    painter: Painter,
+    key: PanelKey,
+    body: Body | None = None,
+    *,
+    growing: bool = False,
+) -> Scene:
+    """Fill the painter with the panel. `body` draws in place of the kind's own module."""
     theme = painter.theme
-    scene = Scene([], panels.style(key))
+    scene = Scene([], panels.style(key), growing=growing)
     inner = painter.box.inset(_PADDING, _PADDING - 2, _PADDING, _PADDING - 2)
-    body = inner.inset(top=_TITLE_HEIGHT)
+    box = inner.inset(top=_TITLE_HEIGHT)
     painter.backdrop()
-    failures = [
-        text
-        for name in panels.arrangement.members[key]
-        for text in panels.catalog.failures.get(name, ())
-    ]
-    if failures:
-        body = _draw_failures(painter, body, failures)
+    if failures := failures_of(panels, key):
+        box = _draw_failures(painter, box, failures)
     try:
         scene.layers = panels.layers(key, theme)
-        _draw_body(panels, painter, body, key, scene)
+        if body and (scene.layers or key == WORKERS_PANEL):
+            body(painter, box, scene)
+        else:
+            _draw_body(panels, painter, box, key, scene)
     except Exception as error:  # noqa: BLE001 (one panel must not end the viewer)
         scene = Scene(scene.layers, scene.style)
         scene.error = f"This plot cannot be drawn: {notices.describe(error)}"
         painter.backdrop()
-        painter.paragraph(body, scene.error, theme.alert)
+        painter.paragraph(box, scene.error, theme.alert)
     panels.errors[key] = scene.error
-    _remark(panels, key, scene)
+    remark(panels, key, scene)
     if failures:
         scene.alerts.insert(0, "FAILED")
         xs, ys = painter.box.grown(-1.5).outline()
         painter.line(xs, ys, theme.alert, 3)
-    _draw_title(painter, inner, key.title, scene)
+    _draw_title(painter, inner, key.title, panels.arrangement.telling.get(key.title, ()), scene)
     return scene
 
 
@@ -56,15 +67,27 @@ def _draw_body(panels: Panels, painter: Painter, box: Box, key: PanelKey, scene:
         workers.draw(painter, box, scene, list(zip(looks, shown, strict=True)))
     elif scene.layers:
         DRAWERS[key.kind].draw(painter, box, scene)
-    elif any(trace.content.superseded for _, trace in panels.traces(key)):
-        painter.paragraph(box, "A resume superseded all of its values.", painter.theme.muted)
-    elif panels.traces(key):
-        painter.paragraph(box, "It was logged, but no value has arrived.", painter.theme.muted)
     else:
-        painter.paragraph(box, "Only hidden workers logged this.", painter.theme.muted)
+        painter.paragraph(box, why_empty(panels, key), painter.theme.muted)
 
 
-def _remark(panels: Panels, key: PanelKey, scene: Scene) -> None:
+def failures_of(panels: Panels, key: PanelKey) -> list[str]:
+    """The checks that it failed."""
+    names = panels.arrangement.members[key]
+    return [text for name in names for text in panels.catalog.failures.get(name, ())]
+
+
+def why_empty(panels: Panels, key: PanelKey) -> str:
+    traces = panels.traces(key)
+    if any(trace.content.superseded for _, trace in traces):
+        return "A resume superseded all of its values."
+    if traces:
+        return "It was logged, but no value has arrived."
+    return "Only hidden runs or workers logged this."
+
+
+def remark(panels: Panels, key: PanelKey, scene: Scene) -> None:
+    """Add the notes that every kind of panel has."""
     traces = [trace for _, trace in panels.traces(key)]
     if missing := sum(trace.content.missing for trace in traces):
         if traces[0].content.is_frame:
@@ -73,13 +96,15 @@ def _remark(panels: Panels, key: PanelKey, scene: Scene) -> None:
             scene.alerts.append(f"{missing:,} missing")
     if superseded := sum(trace.content.superseded for trace in traces):
         scene.counts.append(f"{superseded:,} superseded")
-    chosen = panels.view.styles.get(key.name)
-    if chosen and (chosen.xlim or chosen.ylim) and not any(a.scrolls for a in scene.axes):
+    if key in panels.view.pinned:
+        scene.notes.append("pinned")
+    if panels.is_zoomed(key) and not any(each.scrolls for each in scene.axes):
         scene.notes.append(ZOOMED)
     steps = [newest[0] for layer in scene.layers if (newest := layer.content.newest)]
     if steps and not panels.is_system(key):
         mark = "◂ " if key.name in panels.view.steps else ""
-        scene.notes.append(f"{mark}step {numbers.integer(max(steps))}")
+        is_series = key.kind in (Scalar.kind, Text.kind)
+        scene.notes.append(mark + numbers.steps([max(steps)] if is_series else steps))
 
 
 def _draw_failures(painter: Painter, box: Box, failures: list[str]) -> Box:
@@ -89,7 +114,7 @@ def _draw_failures(painter: Painter, box: Box, failures: list[str]) -> Box:
     return box.inset(bottom=18)
 
 
-def _draw_title(painter: Painter, box: Box, title: str, scene: Scene) -> None:
+def _draw_title(painter: Painter, box: Box, title: str, telling: Places, scene: Scene) -> None:
     """Alerts and counts always show. Notes give way to the title."""
     theme, y, right = painter.theme, box.top + 8, box.right
     title_width = painter.measure(title, TITLE_SIZE, face="bold")
@@ -102,5 +127,6 @@ def _draw_title(painter: Painter, box: Box, title: str, scene: Scene) -> None:
         if place < always or right - width > box.left + min(title_width, box.width * 0.7):
             painter.text(right, y + 1, text, colour, TICK_SIZE, align="right")
             right -= width
-    title = painter.shorten(title, right - box.left, TITLE_SIZE, face="bold")
+    title = painter.shorten(title, right - box.left, TITLE_SIZE, face="bold", places=telling)
     painter.text(box.left, y, title, theme.ink, TITLE_SIZE, face="bold")
+    scene.title = Box(box.left, box.top - 1, right - box.left, 19)

@@ -29,7 +29,8 @@ def draw_header(painter: Painter, box: Box, panels: Panels, note: str) -> None:
     x = box.left + painter.text(box.left, y, title, theme.ink, HEADING_SIZE, face="bold") + 20
     note = painter.shorten(note, box.right - x)
     right = box.right - painter.text(box.right, y, note, theme.muted, align="right") - 16
-    chips = [_Chip(painter, panels, health) for health in workers[:_MOST_CHIPS]]
+    labels = tuple(tag.label for tag in panels.labels.workers.values())
+    chips = [_Chip(painter, panels, health, labels) for health in workers[:_MOST_CHIPS]]
     if x + sum(chip.width for chip in chips) > right:  # count them all, and name those in trouble
         counts = Counter(health.condition for health in workers)
         summary = ", ".join(f"{count:,} {condition}" for condition, count in counts.items())
@@ -39,7 +40,7 @@ def draw_header(painter: Painter, box: Box, panels: Panels, note: str) -> None:
         x += painter.text(x, y + 1, summary) + 16
         troubled = [health for health in workers if health.is_troubled]
         troubled.sort(key=lambda health: gravest_first(health.condition))
-        chips = [_Chip(painter, panels, health) for health in troubled[:_MOST_CHIPS]]
+        chips = [_Chip(painter, panels, health, labels) for health in troubled[:_MOST_CHIPS]]
     for chip in chips:
         if x + chip.width > right + 16:
             break
@@ -49,10 +50,12 @@ def draw_header(painter: Painter, box: Box, panels: Panels, note: str) -> None:
 
 
 class _Chip:
-    def __init__(self, painter: Painter, panels: Panels, health: Health) -> None:
+    def __init__(
+        self, painter: Painter, panels: Panels, health: Health, among: tuple[str, ...]
+    ) -> None:
         theme = painter.theme
         self.look = shortened(
-            painter, panels.labels.workers[health.run_id, health.worker].look(theme), 140
+            painter, panels.labels.workers[health.run_id, health.worker].look(theme), 140, among
         )
         self.text, self.colour = condition_text(health), condition_colour(health, theme)
         if not panels.shows(health.run_id, health.worker):

@@ -33,6 +33,11 @@ class Axes(NamedTuple):
         rise = _near(self.y.share(values)) * self.area.height
         return self.area.top + rise if self.downward else self.area.bottom - rise
 
+    def marked_ys(self, values: ArrayLike) -> Floats:
+        """Values that are off the axis have their marks at its edges, and NaN at the top."""
+        top, bottom = self.area.top, self.area.bottom
+        return np.asarray(np.clip(np.nan_to_num(self.ys(values), nan=top), top, bottom))
+
     def x_at(self, x: float) -> float:
         return self.x.value_at((x - self.area.left) / self.area.width)
 

@@ -89,17 +89,24 @@ def draw_labels(
         bottom = (min(longest, box.height * 0.3) if upright else _LINE) + 5
     area = box.inset(left=left, bottom=bottom)
     size = _type_size(area.height / shape[0])
+    row_labels = tuple(label for _, label in _spaced(rows or (), area.height))
     for index, label in _spaced(rows or (), area.height):
         y = area.top + (index + 0.5) * area.height / shape[0]
         painter.text(
-            area.left - 4, y, painter.shorten(label, left - 4, size), muted, size, align="right"
+            area.left - 4,
+            y,
+            painter.shorten(label, left - 4, size, among=row_labels),
+            muted,
+            size,
+            align="right",
         )
     room = area.width if upright else area.width / 2
     size = _type_size(area.width / shape[1])
+    column_labels = tuple(label for _, label in _spaced(columns or (), room))
     for index, label in _spaced(columns or (), room):
         x = area.left + (index + 0.5) * area.width / shape[1]
         if upright:
-            text = painter.shorten(label, bottom - 4, size)
+            text = painter.shorten(label, bottom - 4, size, among=column_labels)
             painter.text(x, area.bottom + 4, text, muted, size, align="right", upright=True)
         else:
             painter.text(x, area.bottom + 10, label, muted, size, align="centre")

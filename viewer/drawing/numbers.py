@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -79,6 +79,11 @@ def clock(seconds: float) -> str:
 
 def integer(value: int) -> str:
     return _typeset(f"{value:,}")
+
+
+def steps(found: Collection[int]) -> str:
+    low, high = integer(min(found)), integer(max(found))
+    return f"step {low}" if low == high else f"steps {low} to {high}"
 
 
 def _typeset(text: str) -> str:

@@ -21,6 +21,7 @@ from plotcast.viewer.drawing import lettering
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.lettering import Face, Pixels
 from plotcast.viewer.drawing.scales import Floats
+from plotcast.viewer.drawing.shortening import Places, cut, places_among
 from plotcast.viewer.drawing.theme import TEXT_SIZE, Colour, Theme
 
 Align = Literal["left", "centre", "right"]
@@ -143,14 +144,25 @@ class Painter(ABC):
         return lettering.width(text, size * self.scale, face) / self.scale
 
     def shorten(
-        self, text: str, room: float, size: float = TEXT_SIZE, *, face: Face = "regular"
+        self,
+        text: str,
+        room: float,
+        size: float = TEXT_SIZE,
+        *,
+        face: Face = "regular",
+        among: tuple[str, ...] = (),
+        places: Places = (),
     ) -> str:
-        """Cut the middle out, since long names tend to differ at their ends."""
+        """Cut the middle out, since long names tend to differ at their ends.
+
+        What tells it from the texts that it is `among` stays, as do the words at `places`.
+        """
         keep = min(len(text), _LONGEST_TEXT)
-        shown = text if keep == len(text) else _ends(text, keep)
+        shown = cut(text, keep)
         while keep > 1 and (length := self.measure(shown, size, face=face)) > room:
             keep = max(1, min(keep - 1, int(keep * room / length)))
-            shown = _ends(text, keep)
+            is_name = len(text) <= _LONGEST_TEXT
+            shown = cut(text, keep, (places or places_among(text, among)) if is_name else ())
         return shown
 
     def paragraph(self, box: Box, text: str, colour: Colour, size: float = TEXT_SIZE) -> None:
@@ -186,10 +198,6 @@ class Painter(ABC):
 
 def to_bytes(colour: Sequence[float]) -> Pixels:
     return np.array([round(255 * channel) for channel in colour], np.uint8)
-
-
-def _ends(text: str, keep: int) -> str:
-    return text[: (keep + 1) // 2] + "…" + text[len(text) - keep // 2 :]
 
 
 def _path(xs: ArrayLike, ys: ArrayLike) -> Path:

@@ -51,6 +51,29 @@ class Span(NamedTuple):
             low = self.low if high is None else min(self.low, high)
         return Span.around(low, max(self.high, low) if high is None else high, 0, self.log)
 
+    def with_room_to_grow(self) -> "Span":
+        """At most 26% longer, and the same for many values of `high`."""
+        low, high = self._plotted()
+        if not 1e-300 < high - low < 1e300:
+            return self
+        return self._reaching(None, low + 2 ** (math.ceil(3 * math.log2(high - low)) / 3))
+
+    def rounded_outward(self) -> "Span":
+        """By at most an eighth at each end, and the same for many ends."""
+        low, high = self._plotted()
+        if not 1e-300 < high - low < 1e300:
+            return self
+        unit = 2.0 ** math.floor(math.log2((high - low) / 8))
+        return self._reaching(math.floor(low / unit) * unit, math.ceil(high / unit) * unit)
+
+    def _plotted(self) -> tuple[float, float]:
+        return (math.log10(self.low), math.log10(self.high)) if self.log else (self.low, self.high)
+
+    def _reaching(self, low: float | None, high: float) -> "Span":
+        unplotted = _power if self.log else float
+        low = self.low if low is None else min(self.low, unplotted(low))
+        return Span(low, max(self.high, unplotted(high)), self.log)
+
     def share(self, values: ArrayLike) -> Floats:
         """How far along each value lies. On a log axis, those not above 0 come out as -inf."""
         with np.errstate(all="ignore"):

@@ -5,7 +5,7 @@ from matplotlib.path import Path
 
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.drawing.box import Box
-from plotcast.viewer.drawing.painter import Painter
+from plotcast.viewer.drawing.painter import Painter, to_bytes
 from plotcast.viewer.drawing.reduction import envelope
 from plotcast.viewer.drawing.scales import Floats
 from plotcast.viewer.drawing.theme import Colour
@@ -17,6 +17,9 @@ _UP = Path([(-1, -0.8), (1, -0.8), (0, 1)])
 _DOWN = Path([(-1, 0.8), (1, 0.8), (0, -1)])
 _ARM = [(0.7, 1), (1, 0.7), (0.3, 0), (1, -0.7), (0.7, -1), (0, -0.3)]
 CROSS = Path(_ARM + [(-x, -y) for x, y in _ARM])
+_ABOVE = Path([(-1, -0.3), (0, 0.8), (1, -0.3), (0.65, -0.7), (0, 0.05), (-0.65, -0.7)])
+_BELOW = Path(-np.asarray(_ABOVE.vertices))
+_LONGEST_WAY = 200  # widths and heights that a line may travel, and still be worth stroking
 _CALM = 3  # heights that a line may travel up and down, and still be cheap to stroke
 
 
@@ -53,6 +56,30 @@ def draw_series(
     draw_path(painter, xs, ys, colour, dotted=len(xs) <= most_dots)
 
 
+def draw_wandering(
+    painter: Painter, area: Box, xs: Floats, ys: Floats, colour: Colour, *, most_dots: float = 0
+) -> None:
+    """In logged order, for an x that may go back. It breaks where x starts over."""
+    ways = np.nan_to_num(abs(np.diff(xs)) / area.width + abs(np.diff(ys)) / area.height)
+    if ways.clip(max=2).sum() < _LONGEST_WAY:
+        moves = np.diff(xs)
+        is_alone = np.append(0, moves[:-1]) >= 0  # a steady decline is no new start
+        turns = 1 + np.flatnonzero((moves < -area.width / 4) & is_alone)
+        xs, ys = np.insert(xs, turns, np.nan), np.insert(ys, turns, np.nan)
+        draw_path(painter, xs, ys, colour, dotted=len(xs) <= most_dots)
+        return
+    width, height = painter.size_of(area)
+    columns = (xs - area.left) * ((width - 1) / area.width)
+    rows = (ys - area.top) * ((height - 1) / area.height)
+    inside = (columns >= 0) & (columns < width) & (rows >= 0) & (rows < height)
+    covered = np.zeros((height, width), np.bool_)
+    covered[rows[inside].astype(np.intp), columns[inside].astype(np.intp)] = True
+    for _ in range(round(LINE_WIDTH * painter.scale) - 1):
+        covered[1:] |= covered[:-1].copy()
+        covered[:, 1:] |= covered[:, :-1].copy()
+    painter.picture(area, covered[..., np.newaxis] * to_bytes(colour))
+
+
 def draw_path(painter: Painter, xs: Floats, ys: Floats, colour: Colour, *, dotted: bool) -> None:
     """A point between two gaps always gets a dot, since no line shows it."""
     painter.line(xs, ys, colour, LINE_WIDTH)
@@ -83,16 +110,34 @@ def fill_columns(painter: Painter, area: Box, top: Floats, bottom: Floats, colou
 
 def mark_unplaceable(painter: Painter, axes: Axes, x: Floats, y: Floats, colour: Colour) -> None:
     """NaN and +inf along the top; -inf, and on a log axis whatever is not positive, below."""
-    area = axes.area
-    for where, shape, height in (
-        (np.isnan(y), CROSS, area.top + 5),
-        (y == np.inf, _UP, area.top + 5),
-        (y <= 0 if axes.y.log else y == -np.inf, _DOWN, area.bottom - 5),
-    ):
-        if where.any():
-            xs = np.unique(np.rint(axes.xs(x[where])))
-            xs = xs[(xs >= area.left - 1) & (xs <= area.right + 1)]
-            painter.marks(xs, np.full(len(xs), height), shape, 9, colour)
+    top, bottom = axes.area.top + 5, axes.area.bottom - 5
+    _mark(painter, axes, x[np.isnan(y)], top, CROSS, colour)
+    _mark(painter, axes, x[y == np.inf], top, _UP, colour)
+    _mark(painter, axes, x[y <= 0 if axes.y.log else y == -np.inf], bottom, _DOWN, colour)
+
+
+def mark_outliers(
+    painter: Painter, axes: Axes, x: Floats, y: Floats, usual: tuple[float, float], colour: Colour
+) -> None:
+    """At the edge beyond which they lie."""
+    placeable = (y > (0 if axes.y.log else -np.inf)) & (y < np.inf)
+    _mark(painter, axes, x[placeable & (y > usual[1])], axes.area.top + 2, _ABOVE, colour, 12)
+    _mark(painter, axes, x[placeable & (y < usual[0])], axes.area.bottom - 2, _BELOW, colour, 12)
+
+
+def _mark(
+    painter: Painter,
+    axes: Axes,
+    x: Floats,
+    height: float,
+    shape: Path,
+    colour: Colour,
+    size: int = 9,
+) -> None:
+    if len(x):
+        xs = np.unique(np.rint(axes.xs(x)))
+        xs = xs[(xs >= axes.area.left - 1) & (xs <= axes.area.right + 1)]
+        painter.marks(xs, np.full(len(xs), height), shape, size, colour)
 
 
 def _draw_dense(painter: Painter, area: Box, xs: Floats, ys: Floats, colour: Colour) -> None:

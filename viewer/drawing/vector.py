@@ -8,7 +8,7 @@ from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from matplotlib.transforms import Affine2D
 
-from plotcast.viewer.drawing import lettering
+from plotcast.viewer.drawing import fonts, lettering
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.lettering import Face, Pixels
 from plotcast.viewer.drawing.painter import Painter
@@ -44,6 +44,22 @@ class _Vector(Painter):
     def _write(
         self, x: float, y: float, text: str, colour: Colour, size: float, face: Face, upright: bool
     ) -> None:
+        for stretch, pictures in fonts.stretches(text):
+            length = self.measure(stretch, size, face=face)
+            if pictures:
+                pixels = lettering.pictured(stretch, size * self.scale, pictures)
+                height = size * lettering.LINE_HEIGHT
+                if upright:
+                    self._place(Box(x - height / 2, y - length, height, length), np.rot90(pixels))
+                else:
+                    self._place(Box(x, y - height / 2, length, height), pixels)
+            else:
+                self._set(x, y, stretch, colour, size, face, upright)
+            x, y = (x, y - length) if upright else (x + length, y)
+
+    def _set(
+        self, x: float, y: float, text: str, colour: Colour, size: float, face: Face, upright: bool
+    ) -> None:
         style = self._new_style(0)
         style.set_foreground(colour, isRGBA=True)
         drop = size * lettering.MIDDLE_TO_BASELINE
@@ -65,7 +81,7 @@ class _Drawing(Artist):
 
 
 def vector_figure(
-    size: tuple[int, int], theme: Theme, draw: Draw, parts: Sequence[tuple[Box, Draw]] = ()
+    size: tuple[float, float], theme: Theme, draw: Draw, parts: Sequence[tuple[Box, Draw]] = ()
 ) -> Figure:
     """A figure of `size` points. When it is saved, it draws the whole, and then each part."""
     figure = Figure((size[0] / 72, size[1] / 72), 72, frameon=False)

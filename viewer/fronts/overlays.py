@@ -7,7 +7,7 @@ from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.strokes import DOT
 from plotcast.viewer.drawing.theme import faded
 from plotcast.viewer.panels.legend import badge_width, draw_badge, shortened
-from plotcast.viewer.panels.scene import Reading
+from plotcast.viewer.panels.scene import Entry, Reading
 from plotcast.viewer.state.controls import Point
 
 _LINE = 19
@@ -21,12 +21,16 @@ def draw_reading(painter: Painter, reading: Reading, cell: Box, pointer: Point) 
         painter.marks([cell.left + x], [cell.top + y], DOT, 10, painter.theme.card)
         painter.marks([cell.left + x], [cell.top + y], DOT, 7, colour)
     title = painter.shorten(reading.title, _WIDEST_TEXT, face="bold")
+    entries = list(reading.entries[:_MOST_ENTRIES])
+    if more := len(reading.entries[_MOST_ENTRIES:]):
+        entries.append(Entry(None, f"and {more:,} more"))
+    labels = tuple(look.label for look, _ in entries if look)
     rows = [
         (
-            shortened(painter, look, 140) if look and look.label else None,
+            shortened(painter, look, 140, labels) if look and look.label else None,
             painter.shorten(text, _WIDEST_TEXT),
         )
-        for look, text in reading.entries[:_MOST_ENTRIES]
+        for look, text in entries
     ]
     indent = max((badge_width(painter, look.label) + 6 for look, _ in rows if look), default=0)
     widths = [painter.measure(title, face="bold"), *(indent + painter.measure(t) for _, t in rows)]
@@ -55,7 +59,7 @@ def draw_help(painter: Painter, rows: Sequence[tuple[str, str]]) -> None:
     painter.rectangle(painter.box, faded(theme.page, 0.7))
     line = min(_LINE + 3, painter.box.height / (len(rows) + 2))
     (x, y), height = painter.box.middle, (len(rows) + 1) * line
-    box = Box(x - 190, y - height / 2, 380, height)
+    box = Box(x - 210, y - height / 2, 420, height)
     painter.framed(box, 8)
     for number, (keys, effect) in enumerate(rows, 1):
         painter.text(box.left + 130, box.top + number * line, keys, align="right", face="bold")

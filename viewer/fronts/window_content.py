@@ -94,8 +94,11 @@ class WindowContent:
             self._pdf_saver.begin(self.panels)
         elif key in _PAGE_TURNS:
             self._turn(_PAGE_TURNS[key])
+        elif target is None:
+            shortcuts.press(self._controls, key, None, None)
         else:
-            shortcuts.press(self._controls, key, target and target.panel, target and target.axes)
+            at = self._pointer and target.local(self._pointer)
+            shortcuts.press(self._controls, key, target.panel, target.axes, at)
 
     def move(self, point: Point | None) -> None:
         """None when the pointer has left."""
@@ -157,6 +160,7 @@ class WindowContent:
         parts = [
             self._pdf_saver.status,
             f"filter: {typed}" if typed else "",
+            "linked" if view.linked else "",
             "PAUSED" if view.paused else "",
             f"page {self._page + 1} of {pages}" if pages > 1 else "",
             "? for keys",

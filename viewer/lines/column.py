@@ -18,3 +18,6 @@ class Column:
             self._room[:size] = self.rows
         self._room[size:needed] = rows
         self.rows = self._room[:needed]
+
+    def truncate(self, size: int) -> None:
+        self.rows = self.rows[:size]

@@ -14,7 +14,7 @@ from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.reduction import envelope
 from plotcast.viewer.drawing.scales import Floats
 from plotcast.viewer.drawing.theme import Colour
-from plotcast.viewer.lines.band import Outline
+from plotcast.viewer.lines.samples import Outline
 
 CROWD = 200  # lines
 _FEWEST_POINTS = 25  # a shorter line has dots

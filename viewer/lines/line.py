@@ -1,27 +1,27 @@
 """One worker's series as x and y."""
 
-import bisect
-from collections import OrderedDict
+import functools
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from plotcast.limits import MIB
 from plotcast.plots.series import Points
 from plotcast.store.tracks import Snapshot
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.drawing.scales import Floats, Span
 from plotcast.viewer.lines import pyramid as block
+from plotcast.viewer.lines.cache import cache
+from plotcast.viewer.lines.joining import join, join_field
 from plotcast.viewer.lines.pyramid import BLOCK, Pyramid
 from plotcast.viewer.lines.samples import Samples
 from plotcast.viewer.lines.smoothing import Smoother
 
 SHORT = 8192  # points; up to here, summaries would save nothing
 _FIRST_BLOCKS = 1024
+_BOUNDS = [block.X_LOW, block.X_HIGH, block.LOW, block.HIGH]
 _REACH = 2  # logical pixels to each side of the pointer
 _LOW_BITS = 2**32 - 1
-_CACHE_BYTES = 512 * MIB  # more than one view of a full history needs
 
 
 class Abscissa(NamedTuple):
@@ -29,6 +29,8 @@ class Abscissa(NamedTuple):
 
     field: Literal["step", "time"] = "step"
     origin: int | float = 0
+    scalar: Snapshot | None = None
+    """If given, x is this series' value at each point's step."""
 
     def of(self, points: Points) -> Floats:
         column = points[self.field]
@@ -42,34 +44,15 @@ class Abscissa(NamedTuple):
 
 
 class _Summary:
-    """What is kept between frames. It refers to no points, so it keeps none alive."""
-
     def __init__(self, smoothing: float) -> None:
         self.pyramid = Pyramid()
         self.smoother = Smoother(smoothing) if smoothing else None
-        self.nbytes = 0
+        self.x_count = self.settled = 0
+        """How many points the scalar on x had, and how many rows no further one could move."""
 
-
-class _Summaries:
-    def __init__(self) -> None:
-        self._by_use: OrderedDict[object, _Summary] = OrderedDict()
-        self._nbytes = 0
-
-    def get(self, key: object, smoothing: float) -> _Summary:
-        summary = self._by_use.get(key) or self._by_use.setdefault(key, _Summary(smoothing))
-        self._by_use.move_to_end(key)
-        return summary
-
-    def account(self, summary: _Summary) -> None:
-        nbytes = summary.pyramid.nbytes
-        nbytes += summary.smoother.column.rows.nbytes if summary.smoother else 0
-        self._nbytes += nbytes - summary.nbytes
-        summary.nbytes = nbytes
-        while self._nbytes > _CACHE_BYTES and len(self._by_use) > 1:
-            self._nbytes -= self._by_use.popitem(last=False)[1].nbytes
-
-
-_summaries = _Summaries()
+    @property
+    def nbytes(self) -> int:
+        return self.pyramid.nbytes + (self.smoother.column.rows.nbytes if self.smoother else 0)
 
 
 class Line:
@@ -81,14 +64,18 @@ class Line:
         self.points = content.points
         self.values: Floats = self.points["value"]
         self._abscissa = abscissa
+        self._join = join(content, abscissa.scalar) if abscissa.scalar else None
         count = len(self.points)
+        self._joined = self._join.column.rows if self._join else None
+        self.held = self._join.held if self._join else 0
+        """How many points lie before the first value of the scalar on x, or after its last."""
         self._first = first = max(0, count - last) if last else 0
         self._pyramid: Pyramid | None = None
         if count <= SHORT:
             if smoothing:
                 self.values = Smoother(smoothing).follow(self.values)
         else:
-            self._follow(content.lineage or object(), smoothing)
+            self._follow(content, smoothing)
         if self._pyramid is None or count - first <= SHORT:
             self._coarse = Samples(*self._read(slice(first, None)))
             return
@@ -119,6 +106,26 @@ class Line:
         _, y, _, blocks = self._coarse
         return int(np.count_nonzero((y <= 0) & (y > -np.inf)) + blocks[:, block.NOT_POSITIVE].sum())
 
+    def count_beyond(self, x_span: Span, low: float, high: float) -> int:
+        """How many finite values in view lie outside that range."""
+        rows, blocks, count = self._coarse.rows, self._coarse.blocks, 0
+        single = [np.arange(self._first, len(self.points)) if rows is None else rows]
+        while len(blocks) and self._pyramid:
+            left, right, least, most = blocks[:, _BOUNDS].T
+            matters = (
+                (right >= x_span.low) & (left <= x_span.high) & ((least < low) | (most > high))
+            )
+            is_in_view = (left >= x_span.low) & (right <= x_span.high)
+            whole = matters & is_in_view & ((most < low) | (least > high))
+            count += int(blocks[whole, block.FINITE].sum())
+            blocks = blocks[matters & ~whole]
+            lowest = blocks[:, block.SIZE] == BLOCK
+            single.append(_rows_of(blocks[lowest]))
+            blocks = blocks[:0] if lowest.all() else self._pyramid.children(blocks[~lowest])
+        x, y = self._read(np.concatenate(single))
+        is_in_view = (x >= x_span.low) & (x <= x_span.high)
+        return count + int(np.count_nonzero(is_in_view & np.isfinite(y) & ((y < low) | (y > high))))
+
     def samples(self, span: Span, columns: int) -> Samples:
         """Splits each block in view until it is at most a column wide, or into its points."""
         rows, blocks = self._coarse.rows, self._coarse.blocks
@@ -134,8 +141,7 @@ class Line:
                 break
             narrow.append(blocks[~wide])
             lowest = wide & (blocks[:, block.SIZE] == BLOCK)
-            starts = blocks[lowest, block.START].astype(np.intp)
-            single.append((starts[:, np.newaxis] + np.arange(BLOCK)).ravel())
+            single.append(_rows_of(blocks[lowest]))
             if not (higher := wide & ~lowest).any():
                 break
             blocks = self._pyramid.children(blocks[higher])
@@ -149,7 +155,7 @@ class Line:
         across = abs(axes.xs(xs) - x)
         within = across <= _REACH
         if within.sum() > 2 * _REACH:
-            distances = np.nan_to_num(abs(axes.ys(ys) - y), nan=abs(axes.area.top - y))
+            distances = abs(axes.marked_ys(ys) - y)
             return int(rows[np.where(within, distances, np.inf).argmin()])
         return int(rows[across.argmin()])
 
@@ -158,29 +164,90 @@ class Line:
         return int(rows[abs(self._read(rows)[0] - x).argmin()])
 
     def x_of(self, row: int) -> float:
-        return float(self._abscissa.of(self.points[row : row + 1])[0])
+        return float(self.xs(slice(row, row + 1 or None))[0])
 
-    def _rows_around(self, low: float, high: float) -> NDArray[np.intp]:
-        """All rows in the range, and their neighbours."""
+    def xs(self, rows: Any) -> Floats:
+        """The x of some rows, given as a slice or an array."""
+        if self._joined is not None:
+            return np.array(self._joined[rows])
+        return self._abscissa.of(self.points[rows])
+
+    def rows_in(self, low: float, high: float) -> range:
+        """The rows with x in that range, and their neighbours. If x goes back, all rows."""
         first, count = self._first, len(self.points)
-        if self._coarse.rows is None or not self._ascends():
-            return np.arange(first, count)
-        start = bisect.bisect_left(range(count), low, first, key=self.x_of)
-        end = bisect.bisect_right(range(count), high, start, key=self.x_of)
-        return np.arange(max(first, start - 1), min(count, end + 1))
+        if not self.ascends:
+            return range(first, count)
+        start, end = self._search(np.array([low, np.nextafter(high, np.inf)])).tolist()
+        return range(max(first, start - 1), min(count, end + 1))
 
-    def _ascends(self) -> bool:
-        """As far as the coarsest blocks tell."""
+    def at(self, x: Floats) -> Floats:
+        """Its height at each x, or NaN. Several points at one x give their mean."""
+        if self._coarse.rows is None and self.ascends:
+            own_x, y = self._coarse.x, self._coarse.y
+        elif self.ascends:
+            starts, ends = self._search(x), self._search(np.nextafter(x, np.inf))
+            many = ends - starts > 1
+            rows = [starts - 1, starts, ends, *map(np.arange, starts[many], ends[many])]
+            own_x, y = self._read(
+                np.unique(np.concatenate(rows).clip(self._first, len(self.points) - 1))
+            )
+        else:
+            own_x, y = self._sorted
+        heights = np.asarray(np.interp(x, own_x, y, np.nan, np.nan))
+        starts, ends = own_x.searchsorted(x), own_x.searchsorted(x, "right")
+        for place in np.flatnonzero(ends - starts > 1).tolist():
+            values = y[starts[place] : ends[place]]
+            values = values[np.isfinite(values)]
+            heights[place] = (values / len(values)).sum() if len(values) else np.nan
+        return np.where(np.isfinite(heights), heights, np.nan)
+
+    @functools.cached_property
+    def ascends(self) -> bool:
+        """Whether x never goes back, as far as the coarsest blocks tell."""
         x = self._coarse.outline()[0]
         return bool((x[:-1] <= x[1:]).all())
 
-    def _follow(self, lineage: object, smoothing: float) -> None:
-        summary = _summaries.get((lineage, self._abscissa, smoothing), smoothing)
+    @functools.cached_property
+    def _sorted(self) -> tuple[Floats, Floats]:
+        x, y = self._read(slice(self._first, None))
+        order = x.argsort(kind="stable")
+        return x[order], y[order]
+
+    def _search(self, x: Floats) -> NDArray[np.intp]:
+        """For each x, the first row that is not below it. It reads only the rows that it tries."""
+        if self._coarse.rows is None:
+            return self._first + self._coarse.x.searchsorted(x)
+        rows, size = np.full(len(x), self._first), len(self.points) - self._first
+        while size > 1:
+            half = size // 2
+            rows, size = rows + half * (self.xs(rows + half) < x), size - half
+        return np.asarray(rows + (self.xs(rows) < x))
+
+    def _rows_around(self, low: float, high: float) -> NDArray[np.intp]:
+        rows = self.rows_in(low, high)
+        return np.arange(rows.start, rows.stop)
+
+    def _follow(self, content: Snapshot, smoothing: float) -> None:
+        field, origin, scalar = self._abscissa
+        source = scalar and (scalar.lineage or object(), join_field(content, scalar))
+        key: tuple[object, ...] = (content.lineage or object(), field, origin, source, smoothing)
+        summary = cache.get(key, lambda: _Summary(smoothing))
         if summary.smoother:
             self.values = summary.smoother.follow(self.values)
+        if joined := self._join:
+            if summary.x_count > joined.counts[1]:  # a view that is paused
+                summary = cache.get(key := (*key, joined.counts), lambda: _Summary(0))
+            if summary.x_count != joined.counts[1]:
+                summary.pyramid.truncate(summary.settled if joined.is_ordered else 0)
+            summary.x_count, summary.settled = joined.counts[1], joined.settled
         summary.pyramid.follow(self._read, len(self.points))
-        _summaries.account(summary)
+        cache.account(key)
         self._pyramid = summary.pyramid
 
     def _read(self, rows: Any) -> tuple[Floats, Floats]:
-        return self._abscissa.of(self.points[rows]), np.ascontiguousarray(self.values[rows])
+        return self.xs(rows), np.ascontiguousarray(self.values[rows])
+
+
+def _rows_of(blocks: Floats) -> NDArray[np.intp]:
+    """Of blocks of the lowest level."""
+    return (blocks[:, block.START, np.newaxis].astype(np.intp) + np.arange(BLOCK)).ravel()

@@ -48,6 +48,11 @@ class Pyramid:
             children = level.rows[done * FAN_OUT : complete * FAN_OUT]
             self.levels[number + 1].append(_combine(children.reshape(-1, FAN_OUT, FIELDS)))
 
+    def truncate(self, rows: int) -> None:
+        """Forget the blocks that reach past so many rows."""
+        for number, level in enumerate(self.levels):
+            level.truncate(rows // (BLOCK * FAN_OUT**number))
+
     def cover(self, first: int, end: int, most: int) -> Floats:
         """Little more than `most` blocks that hold just the lowest ones from `first` to `end`."""
         parts = []

@@ -8,11 +8,16 @@ from numpy.typing import NDArray
 from plotcast.viewer.drawing.scales import Floats
 from plotcast.viewer.lines import pyramid as block
 
+Outline = tuple[Floats, Floats]
+
 _NO_BLOCKS: Floats = np.empty((0, block.FIELDS))
 
 
 class Means(NamedTuple):
-    """Averages of the finite values, in no order, and how many points each stands for."""
+    """Averages of the finite values, in no order, and how many points each stands for.
+
+    Where none is finite, that is 0, and so is y.
+    """
 
     x: Floats
     y: Floats
@@ -27,7 +32,7 @@ class Samples(NamedTuple):
     rows: NDArray[np.intp] | None = None
     blocks: Floats = _NO_BLOCKS
 
-    def outline(self) -> tuple[Floats, Floats]:
+    def outline(self) -> Outline:
         """In logged order. A block gives its first and last values, and its extremes between."""
         blocks = self.blocks
         if self.rows is None:
@@ -51,12 +56,12 @@ class Samples(NamedTuple):
     def means(self) -> Means:
         if self.rows is None and np.isfinite(self.y).all():
             return Means(self.x, self.y, np.ones(len(self.x)))
-        blocks = self.blocks[self.blocks[:, block.FINITE] > 0]
+        blocks = self.blocks
         weights = np.concatenate([np.ones(len(self.x)), blocks[:, block.FINITE]])
         x = np.concatenate([self.x, blocks[:, block.X_LOW] / 2 + blocks[:, block.X_HIGH] / 2])
-        y = np.concatenate([self.y, blocks[:, block.TOTAL]]) / weights
+        y = np.concatenate([self.y, blocks[:, block.TOTAL]]) / np.maximum(weights, 1)
         finite = np.isfinite(y)
-        return Means(x[finite], y[finite], weights[finite])
+        return Means(x, np.where(finite, y, 0), weights * finite)
 
 
 def _oddities(blocks: Floats) -> list[tuple[NDArray[np.bool_], Floats]]:

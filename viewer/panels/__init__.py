@@ -35,7 +35,9 @@ _PLANE = ("xscale", "yscale", *_LIMITS, "workers")
 
 # In the order of the dashboard.
 DRAWERS = {
-    "scalar": Drawer(scalar.draw, ("smoothing", "x", *_PLANE, "last", "trend", "panel")),
+    "scalar": Drawer(
+        scalar.draw, ("smoothing", "x", *_PLANE, "outliers", "last", "trend", "panel")
+    ),
     "curve": Drawer(curve.draw, _PLANE),
     "plot": Drawer(custom.draw),
     "figure": Drawer(figure.draw),

@@ -12,6 +12,7 @@ from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.reduction import fitting_span, plottable_range
 from plotcast.viewer.drawing.scales import Floats, Span
 from plotcast.viewer.drawing.theme import TICK_SIZE, Colour
+from plotcast.viewer.lines.mean import positions_of_equals
 from plotcast.viewer.panels.legend import draw_legend
 from plotcast.viewer.panels.scene import MOST_OVERLAID, Entry, Group, Look, Reading, Scene
 
@@ -20,14 +21,15 @@ _FILL = 0.76  # of each label's slot
 
 def draw(painter: Painter, box: Box, scene: Scene) -> None:
     style, log = scene.style, scene.style.yscale == "log"
-    groups = scene.groups(merge=len(scene.layers) > MOST_OVERLAID)
+    groups = scene.groups(merge=len(scene.layers) > MOST_OVERLAID, across_runs=True)
     labels, tables = _aligned(groups)
+    tables = [_by_run(table, group.runs) for table, group in zip(tables, groups, strict=True)]
     shown = crop(len(labels), style.xlim)
     logged = [layer.latest.data for layer in scene.layers]
     scene.report_odd(sum(int((~np.isfinite(values)).sum()) for values in logged))
     if len(groups) < len(logged):
         scene.notes.append("mean, min–max")
-    box = draw_legend(painter, box, [Entry(group.look, "") for group in groups])
+    box = draw_legend(painter, box, [Entry(group.look, group.size) for group in groups])
     ranges = [plottable_range(table[:, shown].compressed(), log) for table in tables]
     span = fitting_span([*ranges, None if log else (0, 0)], 0.1, log)
     if not log and all(each is None or each[0] >= 0 for each in ranges):
@@ -73,6 +75,16 @@ def _aligned(groups: list[Group]) -> tuple[list[str], list["np.ma.MaskedArray"]]
         for row, plot in enumerate(each):
             table[row, [places[label] for label in plot.labels]] = plot.data
     return list(places), tables
+
+
+def _by_run(table: "np.ma.MaskedArray", runs: list[str] | None) -> "np.ma.MaskedArray":
+    """A row for each run, so that all weigh the same."""
+    if runs is None:
+        return table
+    with np.errstate(all="ignore"):
+        means = [table[rows].sum(axis=0) for rows in positions_of_equals(runs)]
+        counts = np.array([table[rows].count(axis=0) for rows in positions_of_equals(runs)])
+        return np.ma.array(np.ma.stack(means).filled(0) / counts, mask=counts == 0)
 
 
 def _draw_bars(

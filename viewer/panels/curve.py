@@ -10,8 +10,10 @@ from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.scales import Floats
-from plotcast.viewer.lines.band import Outline, draw_band, mean_line
-from plotcast.viewer.lines.samples import Samples
+from plotcast.viewer.lines.band import draw_band
+from plotcast.viewer.lines.mean import MeanLine, mean_line, positions_of_equals
+from plotcast.viewer.lines.samples import Outline, Samples
+from plotcast.viewer.panels.jumps import mark_jumps
 from plotcast.viewer.panels.legend import draw_legend, side_by_side
 from plotcast.viewer.panels.plane import draw_plane, plane_spans
 from plotcast.viewer.panels.scene import MOST_OVERLAID, Entry, Look, Reading, Scene
@@ -21,10 +23,11 @@ _POINTS_PER_PATH = 10_000  # Agg refuses paths that cross too many pixels
 
 
 class _Bundle(NamedTuple):
-    """One line, or the same line of several workers."""
+    """One line, or the same line of several workers or runs."""
 
     look: Look
     lines: list[Outline]
+    runs: list[str] | None
 
 
 def draw(painter: Painter, box: Box, scene: Scene) -> None:
@@ -34,13 +37,14 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
     functions = all(_ascends(x) for curve in curves for x, _ in curve.lines)
     groups = scene.groups(
         merge=len(curves) > MOST_OVERLAID,
-        alike=lambda layer: layer.latest.labels if functions else layer.worker,
+        alike=lambda layer: layer.latest.labels if functions else id(layer),
+        across_runs=functions,
     )
     if len(groups) < len(curves):
         scene.notes.append("mean, min–max")
     if len(groups) > 1 and all(len(curve.labels) == 1 for curve in curves):
-        bundles = [_Bundle(g.look, [layer.latest.lines[0] for layer in g.layers]) for g in groups]
-        box = draw_legend(painter, box, [Entry(group.look, "") for group in groups])
+        bundles = [_Bundle(g.look, [e.latest.lines[0] for e in g.layers], g.runs) for g in groups]
+        box = draw_legend(painter, box, [Entry(group.look, group.size) for group in groups])
         _draw_bundles(painter, draw_plane(painter, box, spans, curves[0]), scene, bundles)
         return
     labels = dict.fromkeys(label for curve in curves for label in curve.labels)
@@ -50,19 +54,24 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
         first = group.layers[0].latest
         lines = zip(*(layer.latest.lines for layer in group.layers), strict=True)
         bundles = [
-            _Bundle(looks[n], list(each)) for n, each in zip(first.labels, lines, strict=True)
+            _Bundle(looks[n], list(each), group.runs)
+            for n, each in zip(first.labels, lines, strict=True)
         ]
         _draw_bundles(painter, draw_plane(painter, cell, spans, first), scene, bundles)
 
 
 def _draw_bundles(painter: Painter, axes: Axes, scene: Scene, bundles: list[_Bundle]) -> None:
-    shown = []
+    shown, means = [], []
     with painter.clipped(axes.area.grown(strokes.OVERHANG)):
-        for look, lines in bundles:
+        for look, lines, runs in bundles:
             x, y = lines[0]
             if len(lines) > 1:
-                draw_band(painter, axes, lines, look.colour)
-                x, y, _ = mean_line(axes, [Samples(*line).means() for line in lines])
+                members = positions_of_equals(runs or range(len(lines)))
+                parts = [[lines[place] for place in places] for places in members]
+                bounds = [own[0] if len(own) == 1 else _mean(axes, own)[:2] for own in parts]
+                draw_band(painter, axes, bounds, look.colour)
+                means.append((mean := _mean(axes, lines, runs), look.colour))
+                x, y = mean[:2]
             xs, ys = strokes.to_pixels(axes, x, y)
             if _ascends(x):
                 strokes.draw_series(painter, axes.area, xs, ys, look.colour, most_dots=_MOST_DOTS)
@@ -73,7 +82,12 @@ def _draw_bundles(painter: Painter, axes: Axes, scene: Scene, bundles: list[_Bun
             for line in lines:
                 strokes.mark_unplaceable(painter, axes, *line, look.colour)
             shown.append((look, (x, y)))
+        mark_jumps(painter, axes, means)
     scene.offer(axes, functools.partial(_read, axes, shown))
+
+
+def _mean(axes: Axes, lines: list[Outline], runs: list[str] | None = None) -> MeanLine:
+    return mean_line(axes, [Samples(*line).means() for line in lines], runs)
 
 
 def _ascends(x: Floats) -> bool:

@@ -49,8 +49,9 @@ def _draw_grid(painter: Painter, box: Box, scene: Scene, group: Group) -> None:
     if is_noted:
         scene.notes.append(_range_text(spans[0]))
     cells = box.cells(columns, rows, 6)
+    labels = tuple(grids[0].rows[row] if grids[0].rows else str(row) for row in shown)
     for row, bins, span, cell in zip(shown, all_bins, spans, cells, strict=False):
-        label = grids[0].rows[row] if grids[0].rows else str(row)
+        label = painter.shorten(labels[row - shown.start], cell.width, _TYPE_SIZE, among=labels)
         is_broken = any(grid.nonfinite[row] for grid in grids)
         _draw_cell(painter, cell, scene, group, bins, span, label, is_broken, not is_noted)
 
@@ -68,9 +69,8 @@ def _draw_cell(
 ) -> None:
     theme = painter.theme
     area = cell.inset(top=12, bottom=12 if shows_range else 0)
-    text = painter.shorten(label, cell.width, _TYPE_SIZE)
     painter.text(
-        cell.left, cell.top + 5, text, theme.alert if is_broken else theme.muted, _TYPE_SIZE
+        cell.left, cell.top + 5, label, theme.alert if is_broken else theme.muted, _TYPE_SIZE
     )
     if shows_range and painter.measure(text := _range_text(span), _TYPE_SIZE) <= cell.width + 4:
         painter.text(cell.left, cell.bottom - 5, text, theme.muted, _TYPE_SIZE)

@@ -56,7 +56,8 @@ def _draw_batch(painter: Painter, box: Box, scene: Scene, image: Image) -> None:
             marks = visible_cells(np.where(bad[number], np.nan, 0), cell)
             painter.picture(cell, np.isnan(marks)[..., np.newaxis] * to_bytes(NOT_FINITE))
         if is_captioned and image.captions:
-            caption = painter.shorten(image.captions[number], cell.width + 1, TICK_SIZE)
+            captions = image.captions[:_MOST_IMAGES]
+            caption = painter.shorten(captions[number], cell.width + 1, TICK_SIZE, among=captions)
             x, y = cell.middle[0], cell.bottom + _CAPTION_HEIGHT / 2
             painter.text(x, y, caption, painter.theme.muted, TICK_SIZE, align="centre")
         axes = cell_axes(cell, rows, columns)

@@ -1,8 +1,9 @@
 """Labels that tell the layers of a panel apart."""
 
+import functools
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter
@@ -14,7 +15,10 @@ _BADGE_HEIGHT = 15
 _SMALLEST_CELL_AREA = 110 * 90
 _MOST_ENTRIES = 64  # more never fit
 _ROWS_OF_A_SWEEP = 4
+_MOST_OF_A_SWEEP = 16  # of more, a legend names too few to be worth its room
+_LONGEST_LABEL = 400  # characters; none has room for more
 _SETTING = re.compile(r" [^\s=]+=")
+_KEY_PATH = re.compile(r"[^\s=]+\.(?=[^\s=.]+=)")
 
 
 def badge_width(painter: Painter, label: str) -> float:
@@ -29,28 +33,51 @@ def draw_badge(painter: Painter, left: float, y: float, look: Look) -> float:
     return width
 
 
-def shortened(painter: Painter, look: Look, room: float) -> Look:
+def shortened(painter: Painter, look: Look, room: float, among: tuple[str, ...] = ()) -> Look:
+    """What tells it from the labels that it is `among` stays."""
+    for forms in shorter_forms(among if look.label in among else (look.label,)):
+        label = forms[look.label]
+        if painter.measure(label[:_LONGEST_LABEL], TICK_SIZE, face="bold") <= room:
+            return Look(label, look.colour)
+    others = tuple(forms.values())
+    return Look(painter.shorten(label, room, TICK_SIZE, face="bold", among=others), look.colour)
+
+
+@functools.lru_cache(maxsize=256)
+def shorter_forms(labels: tuple[str, ...]) -> list[dict[str, str]]:
     """Of `mnist optimizer.lr=0.1`, the values tell most, so the name and the keys go first."""
-    forms = [look.label]
-    if first := _SETTING.search(look.label):
-        settings = look.label[first.start() + 1 :]
-        forms += [
-            settings,
-            re.sub(r"[^\s=]+\.(?=[^\s=.]+=)", "", settings),
-            _SETTING.sub(" ", f" {settings}")[1:],
-        ]
-    fitting = (each for each in forms if painter.measure(each, TICK_SIZE, face="bold") <= room)
-    label = next(fitting, forms[-1]) if first else look.label
-    return Look(painter.shorten(label, room, TICK_SIZE, face="bold"), look.colour)
+    whole = {label: label for label in labels}
+    for is_named in (False, True):  # the name stays if settings alone do not tell the labels apart
+        parts = {label: _parted(label, is_named) for label in labels}
+        if len(set(parts.values())) == len(whole):
+            break
+    last_keys = {label: _KEY_PATH.sub("", part) for label, part in parts.items()}
+    values = {label: _SETTING.sub(" ", f" {part}")[1:] for label, part in parts.items()}
+    levels = (whole, parts, last_keys, values)
+    return [forms for forms in levels if len(set(forms.values())) == len(whole)]
+
+
+def briefest(labels: Iterable[str]) -> dict[str, str]:
+    """The shortest form of each that still tells it from the others."""
+    return shorter_forms(tuple(labels))[-1]
+
+
+def _parted(label: str, is_named: bool) -> str:
+    first = _SETTING.search(f" {label}")
+    return label[first.start() :] if first and not is_named else label
 
 
 def draw_legend(painter: Painter, box: Box, entries: Sequence[Entry]) -> Box:
     """A badge and a text for each entry, in a few rows. Returns the box below them."""
     count, entries = len(entries), entries[:_MOST_ENTRIES]
-    has_settings = any(look and _SETTING.search(look.label) for look, _ in entries)
-    rows = _ROWS_OF_A_SWEEP if has_settings else 2
+    labels = tuple(look.label for look, _ in entries if look)
+    has_settings = any(_SETTING.search(f" {label}") for label in labels)
+    rows = (_ROWS_OF_A_SWEEP if count <= _MOST_OF_A_SWEEP else 1) if has_settings else 2
     room = max(110, box.width / (min(2, count) if has_settings else count) - 70)
-    looks = [shortened(painter, look, room) if look and look.label else None for look, _ in entries]
+    looks = [
+        shortened(painter, look, room, labels) if look and look.label else None
+        for look, _ in entries
+    ]
     if not any(looks) and not any(text for _, text in entries):
         return box.inset(top=4)
     badge = max(badge_width(painter, look.label) + 3 if look else 0 for look in looks)
@@ -87,8 +114,9 @@ def side_by_side(
     if len(groups) == 1 and not groups[0].look.label:
         yield groups[0], box
         return
+    labels = tuple(group.look.label for group in shown)
     for group, cell in zip(shown, box.cells(*box.best_grid(len(shown), aspect), 6), strict=False):
-        look = shortened(painter, group.look, cell.width - 10)
+        look = shortened(painter, group.look, cell.width - 10, labels)
         width = badge_width(painter, look.label)
         beside = width < 24
         yield group, cell.inset(left=width + 4) if beside else cell.inset(top=_BADGE_HEIGHT + 3)

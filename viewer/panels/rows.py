@@ -96,9 +96,10 @@ def draw_table(
             _draw_cell(
                 painter, left, box.top + 12, width, Cell(title, colour=theme.muted), at_right
             )
+            texts = tuple(cell.text for cell in column)
             for number, cell in enumerate(column):
                 y = area.top + number * height + drop + _ROW_HEIGHT / 2
-                _draw_cell(painter, left, y, width, cell, at_right)
+                _draw_cell(painter, left, y, width, cell, at_right, texts)
             left += width + (_GAP / 2 if columns.stop == raised else gap)
     scene.probes.append((area, functools.partial(_read, area, height, header, rows)))
 
@@ -125,12 +126,19 @@ def _widths(
 
 
 def _draw_cell(
-    painter: Painter, left: float, y: float, width: float, cell: Cell, at_right: bool
+    painter: Painter,
+    left: float,
+    y: float,
+    width: float,
+    cell: Cell,
+    at_right: bool,
+    among: tuple[str, ...] = (),
 ) -> None:
     if cell.is_badge and cell.colour:
-        draw_badge(painter, left, y, shortened(painter, Look(cell.text, cell.colour), width - 7))
+        look = shortened(painter, Look(cell.text, cell.colour), width - 7, among)
+        draw_badge(painter, left, y, look)
         return
-    text = painter.shorten(cell.text, width + 0.5, TICK_SIZE)
+    text = painter.shorten(cell.text, width + 0.5, TICK_SIZE, among=among)
     x = left + (width if at_right else 0)
     painter.text(x, y, text, cell.colour, TICK_SIZE, align="right" if at_right else "left")
 

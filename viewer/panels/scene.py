@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 from matplotlib.colors import Colormap
+from numpy.typing import ArrayLike
 
 from plotcast import notices
 from plotcast.plots.style import Style
@@ -15,6 +16,7 @@ from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.colours import named_colours
 from plotcast.viewer.drawing.theme import Colour
 from plotcast.viewer.lines.line import Line
+from plotcast.viewer.lines.mean import Mean, mean_at
 
 MOST_OVERLAID = 8
 UNREADABLE = "This cannot be read"
@@ -41,6 +43,8 @@ class Layer(msgspec.Struct, frozen=True):
     run_id: str = ""
     group: Look | None = None
     """That of its run's group, if runs are grouped."""
+    x: Snapshot | None = None
+    """The scalar that the style puts on x, if its run has that."""
 
     @property
     def latest(self) -> Any:
@@ -57,6 +61,18 @@ class Group(NamedTuple):
     look: Look
     layers: list[Layer]
 
+    @property
+    def runs(self) -> list[str] | None:
+        """Each layer's, if this is a group of runs rather than the workers of one."""
+        is_of_runs = self.look == self.layers[0].group
+        return [layer.run_id for layer in self.layers] if is_of_runs else None
+
+    @property
+    def size(self) -> str:
+        """For a legend: how many runs, or else workers, it is the mean of."""
+        count = len(set(self.runs or range(len(self.layers))))
+        return f"n={count:,}" if count > 1 or self.runs else ""
+
 
 class Lines(NamedTuple):
     """A group's lines, one for each of its layers. Without smoothing, `smooth` is `raw`."""
@@ -65,6 +81,36 @@ class Lines(NamedTuple):
     layers: list[Layer]
     raw: list[Line]
     smooth: list[Line]
+
+    @property
+    def runs(self) -> list[str] | None:
+        return Group(self.look, self.layers).runs
+
+    @property
+    def is_mean(self) -> bool:
+        return len(self.raw) > 1 or self.runs is not None
+
+    @property
+    def members(self) -> int:
+        """How many runs, or else workers, can be in the mean."""
+        return len(set(self.runs or range(len(self.raw))))
+
+    @property
+    def noun(self) -> str:
+        return "run" if self.runs else "worker"
+
+    @property
+    def end(self) -> float:
+        """The x of the newest point of the line that has come farthest."""
+        return max(line.x_of(-1) for line in self.raw)
+
+    def mean_at(self, x: ArrayLike, *, smoothed: bool = False) -> Mean:
+        return mean_at(self.smooth if smoothed else self.raw, x, self.runs)
+
+    def share(self, present: int) -> str:
+        """Such as `4 workers`, or `2 of 3 runs`."""
+        whole = notices.counted(self.members, self.noun)
+        return whole if present == self.members else f"{present:,} of {whole}"
 
 
 class Entry(NamedTuple):
@@ -97,6 +143,12 @@ class Scene(msgspec.Struct, eq=False):
     probes: list[tuple[Box, Probe]] = []
     lines: list[Lines] = []
     """What a panel of scalars drew."""
+    quantity: str = "step"
+    """What those lines have on x."""
+    title: Box | None = None
+    """Where the card wrote its title."""
+    growing: bool = False
+    """Whether to leave room on the axes, so that they stand still while points arrive."""
 
     def report_odd(self, nonfinite: int, not_positive: int = 0) -> None:
         """How many values have no place on the axes."""
@@ -120,14 +172,27 @@ class Scene(msgspec.Struct, eq=False):
         except Exception as error:  # noqa: BLE001 (the pointer must not end the viewer)
             return Reading(UNREADABLE, [Entry(None, notices.describe(error))])
 
-    def groups(self, merge: bool, alike: Callable[[Layer], object] = lambda _: None) -> list[Group]:
-        """Each layer alone, or those of one name and run together. The style overrides `merge`."""
-        if self.style.workers == "each" or not (merge or self.style.workers == "merged"):
-            return [Group(layer.look, [layer]) for layer in self.layers]
+    def groups(
+        self,
+        merge: bool,
+        alike: Callable[[Layer], object] = lambda _: None,
+        *,
+        across_runs: bool = False,
+    ) -> list[Group]:
+        """Each layer alone, or those of one name and run together. The style overrides `merge`.
+
+        With `across_runs`, the runs of one group are together in any case.
+        """
+        merge = self.style.workers == "merged" or (merge and self.style.workers != "each")
         groups: dict[object, Group] = {}
-        for layer in self.layers:
-            key = (layer.name, layer.run, alike(layer))
-            groups.setdefault(key, Group(layer.merged_look, [])).layers.append(layer)
+        for place, layer in enumerate(self.layers):
+            key: object = place
+            look = layer.look
+            if across_runs and layer.group:
+                key, look = (layer.name, layer.group, alike(layer)), layer.group
+            elif merge:
+                key, look = (layer.name, layer.run, alike(layer)), layer.merged_look
+            groups.setdefault(key, Group(look, [])).layers.append(layer)
         return list(groups.values())
 
     def colours(self, logged: str | None = None) -> Colormap | None:

@@ -3,7 +3,7 @@
 import functools
 import textwrap
 
-from plotcast.viewer.drawing import lettering, numbers
+from plotcast.viewer.drawing import fonts, numbers
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.theme import TEXT_SIZE, TICK_SIZE
@@ -36,6 +36,7 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
             break
     area = Box(box.left, box.top + 2, box.width, room * _LINE_HEIGHT)
     shown = visible_rows(scene, area, len(lines), room)
+    labels = tuple(layer.look.label for layer in scene.layers)
     draw_scroll_bar(painter, area, shown, round(count))
     for place, line in enumerate(lines[shown.start : shown.stop]):
         x, y = area.left, area.top + (place + 0.5) * _LINE_HEIGHT
@@ -43,7 +44,7 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
             painter.text(x, y, painter.shorten(line, area.width + 6, face="mono"), face="mono")
             continue
         if line[0].label:
-            x += draw_badge(painter, x, y, shortened(painter, line[0], area.width / 2)) + 5
+            x += draw_badge(painter, x, y, shortened(painter, line[0], area.width / 2, labels)) + 5
         x += painter.text(x, y, f"step {numbers.integer(line[1])}", painter.theme.muted, TICK_SIZE)
         painter.line([x + 6, area.right], [y, y], painter.theme.grid, 1, crisp=True)
 
@@ -54,7 +55,7 @@ def _wrapped(utf8: bytes, characters: int) -> list[str]:
     if len(utf8) > _MOST_BYTES:
         text += " …"
     lines = []
-    for paragraph in map(lettering.spelled, text.expandtabs(4).splitlines()):
+    for paragraph in map(fonts.spelled, text.expandtabs(4).splitlines()):
         # Chinese characters and their like take two places.
         width = characters // 2 if max(paragraph, default="") >= "\u2e80" else characters
         lines += textwrap.wrap(paragraph, width) or [""]

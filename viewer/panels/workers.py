@@ -13,15 +13,20 @@ _ROOM_FOR_DETAIL = 560
 
 
 def condition_text(health: Health) -> str:
+    text, time = condition_parts(health)
+    return text if time is None else f"{text} {numbers.clock(time)}"
+
+
+def condition_parts(health: Health) -> tuple[str, float | None]:
+    """The words, and a time that follows them, which a page gives in its own zone."""
     if health.condition == "straggler" and health.is_slow:
-        return f"straggler, {health.slowness:.1f}× slower"
+        return f"straggler, {health.slowness:.1f}× slower", None
     if health.place:
-        return f"{health.condition} at {health.place}"
+        return f"{health.condition} at {health.place}", None
     if health.since is None:
-        return health.condition
-    if health.condition == "stalled":
-        return f"stalled since {numbers.clock(health.since)}"
-    return f"{health.condition}, last heard {numbers.clock(health.since)}"
+        return health.condition, None
+    is_stalled = health.condition == "stalled"
+    return "stalled since" if is_stalled else f"{health.condition}, last heard", health.since
 
 
 def condition_colour(health: Health, theme: Theme) -> Colour:
@@ -31,12 +36,16 @@ def condition_colour(health: Health, theme: Theme) -> Colour:
     return colours.get(health.condition, theme.alert)
 
 
+def remark(scene: Scene, workers: list[Health]) -> None:
+    if troubled := sum(health.is_troubled for health in workers):
+        scene.alerts.append(f"{troubled:,} in trouble")
+    sources = dict.fromkeys(health.paced_by for health in workers if health.paced_by)
+    scene.notes += [f"steps of {name}" for name in sources if len(sources) == 1]
+
+
 def draw(painter: Painter, box: Box, scene: Scene, workers: list[tuple[Look, Health]]) -> None:
     workers = sorted(workers, key=lambda worker: gravest_first(worker[1].condition))
-    if troubled := sum(health.is_troubled for _, health in workers):
-        scene.alerts.append(f"{troubled:,} in trouble")
-    sources = dict.fromkeys(health.paced_by for _, health in workers if health.paced_by)
-    scene.notes += [f"steps of {name}" for name in sources if len(sources) == 1]
+    remark(scene, [health for _, health in workers])
 
     def row_at(number: int) -> Row:
         look, health = workers[number]

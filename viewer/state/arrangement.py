@@ -1,6 +1,7 @@
 """Which panels there are, what each holds, and in which order and style."""
 
 import functools
+import re
 from collections import Counter
 from fnmatch import fnmatchcase
 
@@ -8,23 +9,31 @@ import msgspec
 
 from plotcast.plots import Scalar
 from plotcast.plots.series import is_system
-from plotcast.plots.style import PLAIN, Style
+from plotcast.plots.style import PLAIN, Style, scalar_on_x
 from plotcast.store.identity import unused_name
 from plotcast.store.runs import natural_order
 from plotcast.store.system import system_title
 from plotcast.store.traces import TraceCatalog
+from plotcast.viewer.drawing.shortening import Places, telling_places
 from plotcast.viewer.panels import DRAWERS
 from plotcast.viewer.state.view import WORKERS_PANEL, PanelKey, View
 
 _SYSTEM_STYLE = Style(x="time")
+_WORD_START = re.compile(r"^|(?<=[\W_])")
 _FIRST_SCREEN = 6  # panels
 _KIND_ORDER = {kind: place for place, kind in enumerate([*DRAWERS, WORKERS_PANEL.kind])}
 
 
 def matches(name: str, wanted: str) -> bool:
-    """Whether the name holds one of the texts between commas, or fits one as a glob."""
+    """Whether the name holds one of the texts between commas, or fits one as a glob.
+
+    A glob may begin at any of the name's words, so that `val*` finds `x/val_loss`.
+    """
     name, parts = name.lower(), [part.strip() for part in wanted.lower().split(",")]
-    return not any(parts) or any(part in name or fnmatchcase(name, part) for part in parts if part)
+    if not any(parts):
+        return True
+    ends = [name[word.start() :] for word in _WORD_START.finditer(name)]
+    return any(part in name or any(fnmatchcase(e, part) for e in ends) for part in parts if part)
 
 
 class Arrangement:
@@ -34,8 +43,11 @@ class Arrangement:
         self.members: dict[PanelKey, list[str]] = {}
         """Every panel's plot names."""
         self.keys: list[PanelKey] = []
-        """The panels that pass the filter: failures, then scalars with losses leading."""
+        """The panels that pass the filter: pinned, failed, then scalars with losses leading."""
         self.scalar_names: list[str] = []
+        self.telling: dict[str, Places] = {}
+        """By title: what must stay of it to tell it from the others."""
+        self._pinned: list[PanelKey] = []
         self._rules: dict[str, Style] = {}
         self._globs: list[tuple[str, Style]] = []
         self._logged_styles: dict[str, Style] = {}
@@ -51,6 +63,7 @@ class Arrangement:
             len(catalog.failures),
             view.filter,
             view.combine,
+            view.pinned,
             view.system and len(catalog.system.revisions),
             view.style.panel,
             moves,
@@ -81,11 +94,14 @@ class Arrangement:
         for name in sorted(catalog.system.revisions, key=natural_order) if view.system else ():
             taken = {key.name for key in self.members}
             self.members[PanelKey(unused_name(system_title(name), taken), Scalar.kind)] = [name]
-        self.keys = [
+        self.telling = telling_places(key.title for key in self.members)
+        passing = [
             key
             for key, names in self.members.items()
             if any(matches(name, view.filter) for name in (key.title, *names))
         ]
+        self._pinned = [key for key in dict.fromkeys(view.pinned) if key in passing]
+        self.keys = [*self._pinned, *(key for key in passing if key not in self._pinned)]
 
     def style(self, key: PanelKey, view: View) -> Style:
         names = self.members[key]
@@ -97,18 +113,22 @@ class Arrangement:
         if key.kind != Scalar.kind:
             shared = Style(workers=shared.workers, history=shared.history)
         chosen = view.styles.get(key.name, PLAIN).over(shared)
+        if scalar_on_x(chosen) and any(map(is_system, names)):  # their steps are not the job's
+            chosen = msgspec.structs.replace(chosen, x=None)
         if chosen.x not in (None, logged.x or "step"):  # the job's limits are for the other axis
             logged = msgspec.structs.replace(logged, xlim=None)
         return chosen.over(logged)
 
     def sections(self) -> list[tuple[str, list[PanelKey]]]:
         """By the names' first part. Losses get their own section rather than drop from sight."""
-        sections = _by_prefix(self.keys)
+        pinned = [("pinned", self._pinned)] if self._pinned else []
+        rest = [key for key in self.keys if key not in self._pinned]
+        sections = _by_prefix(rest)
         in_order = [key for _, keys in sections for key in keys]
         if any(self._is_loss(key) for key in in_order[_FIRST_SCREEN:]):
-            losses = [key for key in self.keys if self._is_loss(key)][:_FIRST_SCREEN]
-            return [("loss", losses), *_by_prefix([key for key in self.keys if key not in losses])]
-        return sections
+            losses = [key for key in rest if self._is_loss(key)][:_FIRST_SCREEN]
+            sections = [("loss", losses), *_by_prefix([key for key in rest if key not in losses])]
+        return [*pinned, *sections]
 
     def _is_loss(self, key: PanelKey) -> bool:
         return key.kind == Scalar.kind and any(map(_is_loss, self.members[key]))

@@ -1,6 +1,5 @@
 """What a user can do to a view. The window and the page both come here."""
 
-import bisect
 import contextlib
 import math
 from typing import Any
@@ -11,6 +10,7 @@ from plotcast.plots import Scalar
 from plotcast.plots.style import PLAIN, Style
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.drawing.box import Box
+from plotcast.viewer.state import frames
 from plotcast.viewer.state.arrangement import matches
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.state.run_controls import RunControls
@@ -18,6 +18,17 @@ from plotcast.viewer.state.view import PanelKey
 
 Point = tuple[float, float]
 
+# What an option is when nobody has set it.
+_DEFAULTS: dict[str, object] = {
+    "x": "step",
+    "xscale": "linear",
+    "yscale": "linear",
+    "outliers": "show",
+    "workers": "auto",
+    "smoothing": 0,
+    "last": 0,
+    "trend": 0,
+}
 _SHORTEST_DRAG = 10  # logical pixels
 _WHEEL_PER_DOUBLING = 200  # likewise
 
@@ -31,13 +42,14 @@ class Controls:
 
     def change(self, **fields: Any) -> None:
         if fields.get("paused") is False:
-            fields["steps"] = {}
+            fields |= {"steps": {}, "repeats": {}}
         self.panels.view = replace(self.panels.view, **fields)
         self.panels.refresh()
 
     def restyle(self, panel: PanelKey | None, /, **options: Any) -> None:
         """None takes an option back to the job's. Raises ValueError for a wrong value."""
         view, undone = self.panels.view, dict.fromkeys(options)
+        linked = {} if panel is None and "xlim" in options else view.linked_limits
         # Limits that were chosen for one quantity make no sense for another.
         stale = {"xlim": None} if "x" in options else {"ylim": None} if "history" in options else {}
         if panel is None:
@@ -45,16 +57,38 @@ class Controls:
             styles = {name: _changed(each, stale | undone) for name, each in view.styles.items()}
         else:
             style, styles = view.style, dict(view.styles)
+            if view.linked and panel.kind == Scalar.kind and "xlim" in options:
+                quantity, limits = self.panels.quantity(panel), options["xlim"]
+                _changed(PLAIN, {"xlim": limits})  # for its check
+                styles, options["xlim"] = self._without_xlim(quantity), None
+                linked = {q: each for q, each in (linked | {quantity: limits}).items() if each}
+            # A choice that changes nothing is no choice, and must not outlast the job's.
+            for option in options.keys() & _DEFAULTS:
+                if options[option] == self._unchosen(panel, option):
+                    options[option] = None
             for name in (
                 self.panels.arrangement.members[panel] if "panel" in options else [panel.name]
             ):
                 styles[name] = _changed(styles.get(name, PLAIN), stale | options)
-        self.change(style=style, styles={n: each for n, each in styles.items() if each != PLAIN})
+        styles = {name: each for name, each in styles.items() if each != PLAIN}
+        self.change(style=style, styles=styles, linked_limits=linked)
 
     def cycle(self, panel: PanelKey | None, option: str, values: tuple[Any, ...]) -> None:
-        current = getattr(self.panels.style(panel) if panel else self.panels.view.style, option)
-        place = values.index(current) if current in values else 0 if current is None else -1
-        self.restyle(panel, **{option: values[(place + 1) % len(values)]})
+        """Through the values and the job's own, so that it always comes back to that."""
+        view, unchosen = self.panels.view, self._unchosen(panel, option)
+        chosen = getattr(view.styles.get(panel.name, PLAIN) if panel else view.style, option)
+        if unchosen not in values:
+            values = (unchosen, *values)
+        current = unchosen if chosen is None else chosen
+        following = values[(values.index(current) + 1) % len(values) if current in values else 0]
+        self.restyle(panel, **{option: None if following == unchosen else following})
+
+    def toggle_pin(self, panel: PanelKey) -> None:
+        self.change(pinned=_toggled(self.panels.view.pinned, panel))
+
+    def toggle_link(self) -> None:
+        """Unlinked, each panel has its own zoom again."""
+        self.change(linked=not self.panels.view.linked, linked_limits={})
 
     def add_names(self, panel: PanelKey, wanted: str) -> None:
         """Draw the scalars that match in this panel too."""
@@ -107,18 +141,50 @@ class Controls:
     def turn_to(self, panel: PanelKey, place: int) -> None:
         """Show the step at this place in `Panels.steps`. It pauses, or that frame would soon go."""
         self.change(paused=True)
-        steps, chosen = self.panels.steps(panel), dict(self.panels.view.steps)
-        chosen.pop(panel.name, None)
-        if steps and (place := max(0, place)) < len(steps) - 1:
-            chosen[panel.name] = steps[place]
-        self.change(steps=chosen)
+        self.change(**frames.turned(self.panels.view, panel.name, self.panels.steps(panel), place))
 
     def place_of(self, panel: PanelKey) -> int:
-        step = self.panels.view.steps.get(panel.name, math.inf)
-        return max(0, bisect.bisect_right(self.panels.steps(panel), step) - 1)
+        return frames.place_in(self.panels.view, panel.name, self.panels.steps(panel))
 
     def toggle_worker(self, run: str, worker: str) -> None:
         self.change(hidden_workers=_toggled(self.panels.view.hidden_workers, (run, worker)))
+
+    def toggle_rank(self, rank: int) -> None:
+        """In all runs that are shown. Where workers have names, it counts them in order."""
+        view, chosen = self.panels.view, []
+        by_run: dict[str, list[str]] = {}
+        for run, worker in self.panels.catalog.runs.ranks():
+            by_run.setdefault(run, []).append(worker)
+        for run, workers in by_run.items():
+            numbered = [worker for worker in workers if worker.isdecimal()]
+            found = [w for w in numbered if int(w) == rank] if numbered else workers[rank:][:1]
+            chosen += [(run, worker) for worker in found if run in self.panels.selection.shown]
+        others = tuple(each for each in view.hidden_workers if each not in chosen)
+        is_hidden = set(chosen) <= set(view.hidden_workers)
+        self.change(hidden_workers=others if is_hidden else (*others, *chosen))
+
+    def _unchosen(self, panel: PanelKey | None, option: str) -> object:
+        """What an option is without the user's choice for this panel, or for all."""
+        panels, style = self.panels, PLAIN
+        if panel:
+            style = panels.arrangement.style(panel, replace(panels.view, styles={}))
+        if (value := getattr(style, option)) is not None:
+            return value
+        if option != "history":
+            return _DEFAULTS[option]
+        if panel is None:
+            return len(panels.selection.shown) == 1
+        is_apart = panels.style(panel).workers == "each"
+        return len({(t.run_id, is_apart and t.worker) for _, t in panels.traces(panel)}) == 1
+
+    def _without_xlim(self, quantity: str) -> dict[str, Style]:
+        """The view's styles, less the own limits of the panels that have this on x."""
+        styles = dict(self.panels.view.styles)
+        for name, style in styles.items():
+            key = PanelKey(name, Scalar.kind)
+            if key in self.panels and self.panels.quantity(key) == quantity:
+                styles[name] = replace(style, xlim=None)
+        return styles
 
     def _has_own_y(self, panel: PanelKey) -> bool:
         """A line's y otherwise follows what is in view."""

@@ -3,16 +3,20 @@
 import time
 
 import msgspec
+import numpy as np
 
 from plotcast import notices
 from plotcast.analysis.health import Health, assess
+from plotcast.plots import Scalar, Text
 from plotcast.plots.series import is_system
-from plotcast.plots.style import Style
+from plotcast.plots.style import PLAIN, Bounds, Style, scalar_on_x
 from plotcast.store.findings.finder import LiveFinder
 from plotcast.store.findings.finding import STOPS, Finding
 from plotcast.store.traces import Trace, TraceCatalog
+from plotcast.store.tracks import Snapshot
+from plotcast.viewer.drawing import numbers
 from plotcast.viewer.drawing.theme import DARK, LIGHT, Theme
-from plotcast.viewer.panels.scene import Layer
+from plotcast.viewer.panels.scene import Layer, Look
 from plotcast.viewer.state import frames
 from plotcast.viewer.state.arrangement import Arrangement
 from plotcast.viewer.state.labels import Labels, Tag, told_apart
@@ -87,16 +91,36 @@ class Panels:
         return any(map(is_system, self.arrangement.members[key]))
 
     def style(self, key: PanelKey) -> Style:
-        return self.arrangement.style(key, self.view)
+        style = self.arrangement.style(key, self.view)
+        if key.kind != Scalar.kind:
+            return style
+        if shared := self._linked_limits(key):
+            return msgspec.structs.replace(style, xlim=shared)
+        if scalar_on_x(style) and self.quantity(key) != style.x:  # the job's limits are for that
+            return msgspec.structs.replace(style, xlim=self.view.styles.get(key.name, PLAIN).xlim)
+        return style
+
+    def quantity(self, key: PanelKey) -> str:
+        """What a panel of scalars has on x: steps, if no run that it shows has the scalar."""
+        style = self.arrangement.style(key, self.view)
+        if name := scalar_on_x(style):
+            runs = {trace.run_id for trace in self._scalars(name)}
+            return name if any(t.run_id in runs for _, t in self.traces(key)) else "step"
+        return style.x or "step"
+
+    def is_zoomed(self, key: PanelKey) -> bool:
+        chosen = self.view.styles.get(key.name, PLAIN)
+        return bool(chosen.xlim or chosen.ylim or self._linked_limits(key))
 
     def health(self) -> list[Health]:
-        moment = (self.catalog.revision, 0 if self._have_ended() else int(self._now))
+        moment = (self.catalog.revision, 0 if self.have_ended else int(self._now))
         if self._health[0] != moment:
             names, findings = self.arrangement.scalar_names, self._finder.findings(self.catalog)
             self._health = (moment, assess(self.catalog, names, self._now, findings), findings)
         return self._health[1]
 
-    def _have_ended(self) -> bool:
+    @property
+    def have_ended(self) -> bool:
         if self._ended[0] != self.catalog.revision:
             self._ended = (self.catalog.revision, self.catalog.runs.have_ended)
         return self._ended[1]
@@ -118,8 +142,12 @@ class Panels:
         view, names = self.view, self.arrangement.members[key]
         content = [(name, self.catalog.revision_of(name)) for name in names] or self.health()
         hidden = (view.hidden_runs, view.hidden_workers, view.runs)
-        choices = (names, self.style(key), view.steps.get(key.name), hidden)
-        return (content, self.labels.layout, self.selection.revision), choices
+        style = self.style(key)
+        x = self.catalog.revisions.get(scalar_on_x(style) or "")
+        title = (key in view.pinned, self.arrangement.telling.get(key.title))
+        turned_to = (view.steps.get(key.name), view.repeats.get(key.name))
+        choices = (names, style, turned_to, hidden, title)
+        return (content, x, self.labels.layout, self.selection.revision), choices
 
     def traces(self, key: PanelKey) -> list[tuple[str, Trace]]:
         """Those that are not hidden, each with its plot's name."""
@@ -141,7 +169,7 @@ class Panels:
         runs = list(self.labels.runs)
         # Many plots come from rank 0 alone, and saying so on each would be noise.
         from_first = all(t.worker == "0" for name in names for t in self.catalog.traces(name))
-        layers = []
+        layers, x_of = [], self._x_contents(key, {trace.run_id for _, trace, _ in traces})
         tags = [self.labels.workers[t.run_id, t.worker] for _, t, _ in traces]
         if len(runs) == 1:  # among several runs, colours must agree with their table
             tags = told_apart(tags)
@@ -157,19 +185,75 @@ class Panels:
                 if group:
                     hue = group.hue * len(names) + names.index(name)
                     group = Tag(_joined(parts[name], group.label), hue)
-            content = content if step is None else frames.until(content, step)
+            if step is not None:
+                content = frames.until(content, step, self.view.repeats.get(key.name))
             looks = (own.look(theme), merged.look(theme))
             started = self.catalog.runs.started[trace.run_id]
-            own_run = (started, trace.run_id, group.look(theme) if group else None)
-            layers.append(
-                Layer(name, trace.run, trace.worker, content, looks[0], looks[1], *own_run)
+            layer = Layer(
+                *(name, trace.run, trace.worker, content, looks[0], looks[1], started),
+                run_id=trace.run_id,
+                group=group.look(theme) if group else None,
+                x=x_of.get((trace.run_id, trace.worker)) or x_of.get((trace.run_id, None)),
             )
-        return layers
+            layers.append(layer)
+        is_still = self.view.paused or self.have_ended
+        return layers if key.kind in (Scalar.kind, Text.kind) else _with_steps(layers, is_still)
+
+    def _linked_limits(self, key: PanelKey) -> Bounds | None:
+        is_linked = self.view.linked and key.kind == Scalar.kind
+        return self.view.linked_limits.get(self.quantity(key)) if is_linked else None
+
+    def _scalars(self, name: str) -> list[Trace]:
+        is_known = name in self.catalog.revisions
+        return [t for t in self.catalog.traces(name) if t.kind == Scalar.kind] if is_known else []
+
+    def _x_contents(self, key: PanelKey, runs: set[str]) -> dict[tuple[str, str | None], Snapshot]:
+        """By run and worker. Under None is the run's first, for workers that did not log it."""
+        name = scalar_on_x(self.style(key)) if key.kind == Scalar.kind else None
+        found: dict[tuple[str, str | None], Snapshot] = {}
+        for trace in self._scalars(name) if name else ():
+            if trace.run_id in runs and _has_finite(content := trace.content):
+                found[trace.run_id, trace.worker] = content
+                found.setdefault((trace.run_id, None), content)
+        return found
 
     def warn_of_errors(self) -> None:
         for key, error in self.errors.items():
             if error:
                 notices.warn(f"{key.title!r} was not drawn. {error}")
+
+
+def _has_finite(content: Snapshot) -> bool:
+    values = content.points["value"]
+    return bool(np.isfinite(values[-1:]).any() or np.isfinite(values).any())
+
+
+def _with_steps(layers: list[Layer], is_still: bool) -> list[Layer]:
+    """Frames of different steps say so. A live run's workers are often apart for a moment."""
+    steps: dict[Look | None, list[int]] = {}
+    newest: dict[str, int] = {}
+    for layer in layers:
+        step = layer.latest.step
+        newest[layer.run_id] = max(step, newest.get(layer.run_id, step))
+        for look in (layer.look, layer.merged_look, layer.group):
+            steps.setdefault(look, []).append(step)
+    compared = [layer.latest.step for layer in layers] if is_still else newest.values()
+    if len(set(compared)) < 2:
+        return layers
+
+    def labelled(look: Look) -> Look:
+        label = _joined(look.label, numbers.steps(steps[look])) if look.label else ""
+        return Look(label, look.colour)
+
+    return [
+        msgspec.structs.replace(
+            layer,
+            look=labelled(layer.look),
+            merged_look=labelled(layer.merged_look),
+            group=layer.group and labelled(layer.group),
+        )
+        for layer in layers
+    ]
 
 
 def _distinct_parts(names: list[str]) -> list[str]:

@@ -1,32 +1,38 @@
 """The keys that the window and the page have in common."""
 
+import re
+
+from plotcast.plots import Scalar
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.panels import DRAWERS
-from plotcast.viewer.state.controls import Controls
+from plotcast.viewer.state.controls import Controls, Point
 from plotcast.viewer.state.view import PanelKey
 
 HELP = (
     ("drag", "zoom; with Shift, pan"),
-    ("+  −  z", "zoom in, out, and back"),
+    ("+  −  z", "zoom in and out at the pointer, and back"),
     ("Shift + arrows", "pan, or scroll a table"),
     ("Enter  Esc", "enlarge a panel, and go back"),
     ("s", "smoothing"),
     ("l  k", "log y, log x"),
-    ("t", "steps or time"),
+    ("t  e", "on x: steps or time; each scalar in turn"),
+    ("o", "leave outliers off the y axis"),
     ("n", "the last points only"),
     ("r", "trend"),
     ("m", "workers apart or merged"),
     ("h", "histograms over time"),
     ("capitals", "the same for all panels"),
+    ("i", "pin a panel to the top"),
+    ("x", "one zoom for all panels"),
     ("c", "combine names that end alike"),
     ("y", "system metrics"),
-    ("0 to 9", "hide or show a worker"),
+    ("0 to 9", "hide or show that rank"),
     ("u  a", "one run at a time; show all"),
     ("Space", "pause"),
     (",  .", "earlier and later frames"),
     ("/", "filter by name"),
     ("d", "light or dark"),
-    ("p", "save all plots as a PDF"),
+    ("p", "save the plots as a PDF"),
 )
 
 _CYCLES: dict[str, tuple[str, tuple[object, ...]]] = {
@@ -34,17 +40,23 @@ _CYCLES: dict[str, tuple[str, tuple[object, ...]]] = {
     "l": ("yscale", ("linear", "log")),
     "k": ("xscale", ("linear", "log")),
     "t": ("x", ("step", "time")),
+    "o": ("outliers", ("show", "ignore")),
     "n": ("last", (0, 1000, 100)),
     "r": ("trend", (0, 1, 2, 3)),
     "m": ("workers", ("auto", "merged", "each")),
     "h": ("history", (True, False)),
 }
+_COUNTER = re.compile(r"(epoch|token|sample|example|episode|flop|iteration)s?(_seen)?$")
 _PANS = {"shift+left": (1, 0), "shift+right": (-1, 0), "shift+up": (0, 1), "shift+down": (0, -1)}
 _ZOOMS = {"+": 2.0, "=": 2.0, "-": 0.5}
 
 
-def press(controls: Controls, key: str, panel: PanelKey | None, axes: Axes | None) -> None:
-    """`key` is named as matplotlib names it. `panel` and `axes` are those that it is aimed at."""
+def press(
+    controls: Controls, key: str, panel: PanelKey | None, axes: Axes | None, at: Point | None = None
+) -> None:
+    """`key` is named as matplotlib names it. `panel` and `axes` are those that it is aimed at, and
+    `at` is the pointer, in logical pixels from the panel's corner.
+    """
     view = controls.panels.view
     if key.isupper():
         key, panel = key.lower(), None
@@ -52,9 +64,13 @@ def press(controls: Controls, key: str, panel: PanelKey | None, axes: Axes | Non
         option, values = _CYCLES[key]
         if panel is None or (panel.kind in DRAWERS and option in DRAWERS[panel.kind].options):
             controls.cycle(panel, option, values)
+    elif key == "e":
+        if panel is None or panel.kind == Scalar.kind:
+            names = controls.panels.arrangement.scalar_names
+            counters_first = sorted(names, key=lambda name: not _COUNTER.search(name.lower()))
+            controls.cycle(panel, "x", tuple(dict.fromkeys(["step", *counters_first])))
     elif key.isdecimal():
-        for health in controls.panels.health()[int(key) : int(key) + 1]:
-            controls.toggle_worker(health.run_id, health.worker)
+        controls.toggle_rank(int(key))
     elif key == "z":
         controls.reset_zoom(panel)
     elif key == "u":
@@ -64,6 +80,8 @@ def press(controls: Controls, key: str, panel: PanelKey | None, axes: Axes | Non
         controls.runs.show_all()
     elif key == "c":
         controls.change(combine=not view.combine)
+    elif key == "x":
+        controls.toggle_link()
     elif key == "y":
         controls.change(system=not view.system)
     elif key == " ":
@@ -71,14 +89,19 @@ def press(controls: Controls, key: str, panel: PanelKey | None, axes: Axes | Non
     elif key == "enter":
         controls.change(enlarged=None if view.enlarged else panel)
     elif panel is not None:
-        _press_on(controls, key, panel, axes)
+        _press_on(controls, key, panel, axes, at)
 
 
-def _press_on(controls: Controls, key: str, panel: PanelKey, axes: Axes | None) -> None:
-    if key in (",", ".") and controls.panels.steps(panel):
+def _press_on(
+    controls: Controls, key: str, panel: PanelKey, axes: Axes | None, at: Point | None
+) -> None:
+    if key == "i":
+        controls.toggle_pin(panel)
+    elif key in (",", ".") and controls.panels.steps(panel):
         controls.turn_to(panel, controls.place_of(panel) + (1 if key == "." else -1))
     elif axes and key in _ZOOMS:
-        controls.magnify(panel, axes, axes.area.middle, _ZOOMS[key])
+        centre = at if at and axes.area.holds(*at) else axes.area.middle
+        controls.magnify(panel, axes, centre, _ZOOMS[key])
     elif axes and key in _PANS:
         right, down = _PANS[key]
         controls.pan(

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.scales import Span
-from plotcast.viewer.lines.band import bounding, mean_line
+from plotcast.viewer.lines.band import bounding
+from plotcast.viewer.lines.mean import mean_line
 from plotcast.viewer.lines.samples import Samples
 
 STEPS = 30
@@ -43,7 +44,7 @@ def test_bounding_keeps_the_extremes_and_the_odd_values_of_every_step(seed, log)
 def test_each_line_that_reaches_a_step_has_the_same_weight_in_the_mean(seed):
     _, lines = crowd(seed)
     axes = Axes(Box(0.5, 0, 10 * STEPS, 100), Span(0, STEPS), Span(0, 6))
-    x, y, _ = mean_line(axes, [Samples(*line).means() for line in lines])
+    x, y, _, _ = mean_line(axes, [Samples(*line).means() for line in lines])
     each = [np.interp(np.arange(STEPS), *line, np.nan, np.nan) for line in lines]
     np.testing.assert_allclose(x, np.arange(STEPS))
     np.testing.assert_allclose(y, np.nanmean(each, axis=0))

@@ -116,7 +116,7 @@ def test_nine_workers_become_a_mean_in_a_band_until_the_user_switches(controls, 
     rows, columns = picture.where([0.75 + channel / 4 for channel in BLUE], 3)
     ends = [picture.axes.y_at(row) for row in rows[columns > picture.axes.area.right - 2]]
     assert (min(ends), max(ends)) == pytest.approx((10, 540), abs=8)
-    assert picture.read(1, 100).endswith("100  (10 to 540)")
+    assert picture.read(1, 100).endswith("100  (mean of 9 workers, 10 to 540)")
     controls.restyle(None, workers="each")
     assert len([line for line in draw("x").lines if not line[3]]) == 9
     for hidden in range(1, 10):

@@ -1,0 +1,118 @@
+"""Another scalar on the x axis: its value at each point of a line.
+
+A point takes the value that was logged for its step. Between two logged steps the value is
+interpolated, and before the first or after the last it is held, so that every point has a place.
+If a step repeats, its nth point takes its nth value.
+"""
+
+import bisect
+from typing import Literal
+
+import numpy as np
+
+from plotcast.plots.base import Array
+from plotcast.store.tracks import Snapshot
+from plotcast.viewer.drawing.scales import Floats
+from plotcast.viewer.lines.cache import cache
+from plotcast.viewer.lines.column import Column
+
+_ROWS_AT_ONCE = 1 << 16  # bounds the temporary arrays
+_SHORT = 512  # points; up to here, keeping the result would save nothing
+
+
+class Join:
+    """Kept up as both series grow. Keys are steps or times."""
+
+    def __init__(self) -> None:
+        self.column = Column()
+        self.counts = (0, 0)
+        """How many points of the line and of the scalar it has seen."""
+        self.is_ordered = True
+        self.settled = 0
+        """As long as it is ordered, no later value of the scalar moves the rows below this."""
+        self.held = 0
+        """How many points lie before the scalar's first value or after its last."""
+        self._anchor = 0  # the scalar's first row that unsettled points need
+        self._reach: tuple[float, float] | None = None  # its first and last keys
+        self._last_value = 0.0
+
+    @property
+    def nbytes(self) -> int:
+        return self.column.rows.nbytes
+
+    def follow(self, keys: Array, x_keys: Array, x_values: Floats) -> None:
+        """Each call's arrays must begin with those of the last. One value must be finite."""
+        (seen, x_seen), self.counts = self.counts, (len(keys), len(x_keys))
+        if (seen, x_seen) == self.counts:
+            return
+        news = (keys[max(0, seen - 1) :], x_keys[max(0, x_seen - 1) :])
+        self.is_ordered &= all((each[:-1] <= each[1:]).all() for each in news)
+        if not self.is_ordered:
+            self._join_unordered(keys, x_keys, x_values)
+        elif x_seen == len(x_keys) and self._reach and keys[seen] > self._reach[1]:
+            self.column.append(np.full(len(keys) - seen, self._last_value))
+            self.held += len(keys) - seen
+        else:
+            self._join_ordered(keys, x_keys, x_values)
+
+    def _join_ordered(self, keys: Array, x_keys: Array, x_values: Floats) -> None:
+        rows = self._anchor + np.flatnonzero(np.isfinite(x_values[self._anchor :]))
+        known, values = x_keys[rows], x_values[rows]
+        pending = np.ascontiguousarray(keys[self.settled :])
+        self.column.truncate(self.settled)
+        self.column.append(_joined(pending, known, values))
+        limit = min(pending[-1], known[-1])
+        self.settled += int(pending.searchsorted(limit))
+        self._anchor = int(rows[max(0, known.searchsorted(limit) - 1)])
+        first, last = self._reach = (self._reach[0] if self._reach else known[0], known[-1])
+        self._last_value = float(values[-1])
+        self.held = bisect.bisect_left(keys, first) + len(keys) - bisect.bisect_right(keys, last)
+
+    def _join_unordered(self, keys: Array, x_keys: Array, x_values: Floats) -> None:
+        rows = np.flatnonzero(np.isfinite(x_values))
+        rows = rows[x_keys[rows].argsort(kind="stable")]
+        known, order, x = x_keys[rows], keys.argsort(kind="stable"), np.empty(len(keys))
+        x[order] = _joined(keys[order], known, x_values[rows])
+        self.column.truncate(0)
+        self.column.append(x)
+        self.settled, self.held = 0, int(np.count_nonzero((keys < known[0]) | (keys > known[-1])))
+
+
+def join_field(line: Snapshot, scalar: Snapshot) -> Literal["step", "time"]:
+    """Each name counts its own steps if the job gives none. Those agree only at equal rates."""
+    fewer, more = sorted((len(line.points), len(scalar.points)))
+    is_counted = line.implicit == len(line.points) or scalar.implicit == len(scalar.points)
+    return "time" if is_counted and more > 1.1 * fewer + 1 else "step"
+
+
+def join(line: Snapshot, scalar: Snapshot) -> Join:
+    field, counts = join_field(line, scalar), (len(line.points), len(scalar.points))
+    arrays = (line.points[field], scalar.points[field], scalar.points["value"])
+    if max(counts) <= _SHORT or line.lineage is None or scalar.lineage is None:
+        (joined := Join()).follow(*arrays)
+        return joined
+    key: tuple[object, ...] = (line.lineage, scalar.lineage, field)
+    joined = cache.get(key, Join)
+    if joined.counts[0] > counts[0] or joined.counts[1] > counts[1]:  # a view that is paused
+        joined = cache.get(key := (*key, counts), Join)
+    joined.follow(*arrays)
+    cache.account(key)
+    return joined
+
+
+def _joined(keys: Array, known: Array, values: Floats) -> Floats:
+    """Both `keys` and `known` ascend."""
+    if np.array_equal(keys, known[: len(keys)]):  # the usual case, and many times faster
+        return values[: len(keys)]
+    x = np.empty(len(keys))
+    for start in range(0, len(keys), _ROWS_AT_ONCE):
+        part = keys[start : start + _ROWS_AT_ONCE]
+        first, end = known.searchsorted(part), known.searchsorted(part, "right")
+        repeats = np.arange(start, start + len(part)) - keys.searchsorted(part)
+        before, after = np.maximum(first - 1, 0), np.minimum(end, len(known) - 1)
+        with np.errstate(all="ignore"):
+            shares = np.nan_to_num((part - known[before]) / (known[after] - known[before]))
+            between = values[before] + (values[after] - values[before]) * shares.clip(0, 1)
+        own = values[np.minimum(first + repeats, end - 1)]
+        x[start : start + len(part)] = np.where(first < end, own, np.nan_to_num(between))
+    return x

@@ -1,0 +1,220 @@
+"""What a panel of scalars shows, apart from how it is drawn. Every front starts from here."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from plotcast import notices
+from plotcast.plots.style import scalar_on_x
+from plotcast.viewer.drawing import numbers
+from plotcast.viewer.drawing.axes import Axes
+from plotcast.viewer.drawing.reduction import fitting_span, plottable_range
+from plotcast.viewer.drawing.scales import Span, Ticks
+from plotcast.viewer.lines.band import bounding
+from plotcast.viewer.lines.joining import join_field
+from plotcast.viewer.lines.line import Abscissa, Line
+from plotcast.viewer.lines.mean import MeanLine, mean_line, mean_outline, positions_of_equals
+from plotcast.viewer.lines.outliers import fences
+from plotcast.viewer.lines.samples import Outline
+from plotcast.viewer.panels.scene import MOST_OVERLAID, Entry, Group, Layer, Lines, Look, Scene
+
+_EXACT_STEPS = 2**52
+_LONGEST_NAME = 24  # characters, in a note
+
+
+def scalar_groups(scene: Scene) -> list[Group]:
+    names = len({layer.name for layer in scene.layers})
+    merge = len(scene.layers) > (names if names > 1 else MOST_OVERLAID)
+    return scene.groups(merge=merge, across_runs=True)
+
+
+def is_number(scene: Scene) -> bool:
+    """A series of one point is shown as a number."""
+    return all(len(layer.content.points) == 1 for layer in scene.layers)
+
+
+class Chart:
+    """Making one fills in `scene.lines`, and the scene's notes and alerts."""
+
+    def __init__(self, scene: Scene) -> None:
+        self.scene, self.style = scene, scene.style
+        self.scalar = None if is_number(scene) else scalar_on_x(scene.style)
+        """The name of the scalar on x, if there is one."""
+        self._lacking: list[Look] = []
+        self._groups = self._placeable(scalar_groups(scene))
+        first_step = int(scene.layers[0].content.points["step"][0])
+        is_by_step = not self.scalar and self.style.x != "time"
+        is_huge = abs(first_step) >= _EXACT_STEPS and is_by_step and self.style.xscale != "log"
+        scene.quantity = self.scalar or ("step" if is_by_step else "time")
+        self.origin = first_step if is_huge else 0
+        self.lines = scene.lines = [
+            self._lines_of(group, self.style.smoothing or 0, self.style.last or 0)
+            for group in self._groups
+        ]
+        self.is_marked = self._remark()
+        """Whether some values have no place on y, and need a mark."""
+        self.x_span = self._x_span()
+        self.usual = (-math.inf, math.inf)
+        """Beyond this range lie the outliers that `y_span` has left off the axis."""
+
+    def legend(self) -> list[Entry]:
+        entries = [_legend_entry(each, len(self.lines)) for each in self.lines]
+        return entries + [Entry(look, "no x") for look in self._lacking]
+
+    def x_ticks(self, most: int) -> Ticks:
+        if self.scalar:
+            return self.x_span.ticks(most)
+        if self.style.x == "time":
+            return self.x_span.time_ticks(most)
+        return self.x_span.step_ticks(most, self.origin)
+
+    def x_label(self) -> str:
+        """Empty for steps and time."""
+        if not self.scalar:
+            return ""
+        lines = [line for each in self.lines for line in each.raw]
+        layers = [layer for each in self.lines for layer in each.layers]
+        parts = [self.scalar]
+        if held := sum(line.held for line in lines):
+            parts.append(f"{notices.counted(held, 'point')} held at its ends")
+        if not all(line.ascends for line in lines):
+            parts.append("goes back")
+        if any(each.x and join_field(each.content, each.x) == "time" for each in layers):
+            parts.append("matched by time")
+        return "  ·  ".join(parts)
+
+    def outlines(self, columns: int) -> list[list[Outline]]:
+        """For each of `lines`: its one outline, or those that bound its band."""
+        return [self.outlines_of(each, self.x_span, columns) for each in self.lines]
+
+    def outlines_of(self, lines: Lines, x_span: Span, columns: int) -> list[Outline]:
+        outlines = [
+            lines.raw[places[0]].samples(x_span, columns).outline()
+            if len(places) == 1
+            else mean_outline([lines.raw[place] for place in places], x_span, columns)
+            for places in positions_of_equals(lines.runs or range(len(lines.raw)))
+        ]
+        return bounding(outlines, self.style.yscale == "log")
+
+    def mean_line(self, lines: Lines, axes: Axes, columns: int) -> MeanLine:
+        """Smoothed, if the style says so."""
+        means = [line.samples(axes.x, columns).means() for line in lines.smooth]
+        return mean_line(axes, means, lines.runs)
+
+    def y_span(self, outlines: Sequence[Outline], columns: int) -> Span:
+        """Before the style's limits. Call it once, since it counts the outliers."""
+        span = self._fitted(outlines, 0.1 if self.is_marked else 0.04)
+        if self.style.outliers == "ignore":
+            span = self._without_outliers(columns) or span
+        return span
+
+    def whole(self) -> tuple[list[Lines], Span]:
+        """All points, whatever the style's `last`, and their range on x."""
+        whole = [self._lines_of(group, 0, 0) for group in self._groups]
+        return whole, self._reach(whole)
+
+    def _placeable(self, groups: list[Group]) -> list[Group]:
+        """Runs that lack the scalar on x are counted. If all do, steps are on x instead."""
+        if not self.scalar:
+            return groups
+        name, layers = repr(self.scalar[:_LONGEST_NAME]), self.scene.layers
+        if not any(layer.x for layer in layers):
+            self.scene.alerts.append(f"no {name}; by step")
+            self.scalar = None
+            return groups
+        if lacking := {layer.run_id for layer in layers if not layer.x}:
+            self.scene.alerts.append(f"{notices.counted(len(lacking), 'run')} without {name}")
+        groups = [Group(look, [layer for layer in own if layer.x]) for look, own in groups]
+        self._lacking = [group.look for group in groups if not group.layers]
+        return [group for group in groups if group.layers]
+
+    def _lines_of(self, group: Group, smoothing: float, last: int) -> Lines:
+        def line(layer: Layer, smoothing: float) -> Line:
+            x = Abscissa("step", self.origin, layer.x if self.scalar else None)
+            x = Abscissa("time", layer.started) if self.style.x == "time" else x
+            return Line(layer.content, x, smoothing, last)
+
+        raw = [line(layer, 0) for layer in group.layers]
+        smooth = [line(layer, smoothing) for layer in group.layers] if smoothing else raw
+        return Lines(group.look, group.layers, raw, smooth)
+
+    def _remark(self) -> bool:
+        scene, style = self.scene, self.style
+        lines = [line for each in self.lines for line in each.raw]
+        nonfinite = sum(line.count_nonfinite() for line in lines)
+        if is_number(scene):
+            scene.report_odd(nonfinite)
+            return False
+        is_log = style.yscale == "log"
+        not_positive = sum(line.count_not_positive() for line in lines) if is_log else 0
+        scene.report_odd(nonfinite, not_positive)
+        if style.xscale == "log" and any(e.x_range(False) != e.x_range(True) for e in lines):
+            scene.notes.append("x above 0")
+        if style.trend:
+            scene.notes.append(f"trend of degree {style.trend}")
+        if style.smoothing:
+            scene.notes.append(f"smoothed {style.smoothing}")
+        if style.last:
+            scene.notes.append(f"last {style.last:,}")
+        if len(lines) > len(self.lines):
+            scene.notes.append("mean, min–max")
+        return bool(nonfinite or not_positive)
+
+    def _reach(self, all_lines: list[Lines]) -> Span:
+        log = self.style.xscale == "log"
+        return fitting_span((line.x_range(log) for each in all_lines for line in each.raw), 0, log)
+
+    def _x_span(self) -> Span:
+        span, limits = self._reach(self.lines), self.style.xlim
+        if self.scene.growing and not self.style.last:
+            span = span.with_room_to_grow()
+        if limits is None:
+            return span
+        low, high = (None if end is None else end - self.origin for end in limits)
+        return span.limited((low, high))
+
+    def _fitted(self, outlines: Sequence[Outline], margin: float) -> Span:
+        log, (low, high, _) = self.style.yscale == "log", self.x_span
+        if self.style.xlim is None and not self.x_span.log:
+            ranges = [plottable_range(y, log) for _, y in outlines]
+        else:
+            ranges = [plottable_range(y[(x >= low) & (x <= high)], log) for x, y in outlines]
+        if not any(ranges):  # zoomed in between two points
+            ranges = [plottable_range(y[abs(x - low).argsort()[:2]], log) for x, y in outlines]
+        span = fitting_span(ranges, margin, log)
+        return span.rounded_outward() if self.scene.growing else span
+
+    def _without_outliers(self, columns: int) -> Span | None:
+        """None if there are none."""
+        log, lines = self.style.yscale == "log", [e for each in self.lines for e in each.raw]
+        samples = [line.samples(self.x_span, columns) for line in lines]
+        low, high = fences(samples, self.x_span, log)
+        outlines = [each.outline() for each in samples]
+        usual = [(x, np.where((y >= low) & (y <= high), y, np.nan)) for x, y in outlines]
+        span = self._fitted(usual, 0.1)
+        # An end that the user chose hides what the user wanted hidden.
+        chosen = self.style.ylim or (None, None)
+        low = span.low if chosen[0] is None else -math.inf
+        high = span.high if chosen[1] is None else math.inf
+        count = sum(line.count_beyond(self.x_span, low, high) for line in lines)
+        if log and low > 0:  # those have their own count
+            count -= sum(line.count_beyond(self.x_span, math.ulp(0), math.inf) for line in lines)
+        if not count:
+            return None
+        self.usual = (low, high)
+        self.scene.counts.append(notices.counted(count, "outlier"))
+        return span
+
+
+def _legend_entry(lines: Lines, entries: int) -> Entry:
+    digits = 4 if entries < 4 else 3
+    if not lines.is_mean:
+        return Entry(lines.look, numbers.number(float(lines.raw[0].values[-1]), digits))
+    mean = lines.mean_at(lines.end)
+    value, present = numbers.number(float(mean.value[0]), digits), int(mean.members[0])
+    if entries < 3:
+        count = f"({lines.share(present)})"
+    else:
+        count = f"n={present:,}" + (f"/{lines.members:,}" if present < lines.members else "")
+    return Entry(Look(lines.look.label or "mean", lines.look.colour), f"{value}  {count}")
