@@ -137,7 +137,7 @@ def test_the_report_stands_alone_and_keeps_names_as_text(odd):
         page.on("request", lambda request: requests.append(request.url))
         page.goto(Path("x.html").resolve().as_uri())
         widths = page.locator("img").evaluate_all("all => all.map(each => each.naturalWidth)")
-        assert widths == [960] * (len(ODD_NAMES) + 1)
+        assert widths == [960] * len(ODD_NAMES)
         assert "<script>alert(1)</script>" in page.inner_text("body")
         assert page.locator("script").count() == 0
     assert [url for url in requests if not url.startswith("data:")] == [

@@ -1,6 +1,5 @@
 """Panels as PNG, SVG and PDF."""
 
-import functools
 import io
 from collections.abc import Iterator, Sequence
 
@@ -8,24 +7,29 @@ import matplotlib
 from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 
-from plotcast.viewer.dashboard.card import draw_card
+from plotcast.progress import Progress, ignore_progress
 from plotcast.viewer.drawing.raster import Raster, to_png
 from plotcast.viewer.drawing.vector import vector_figure
+from plotcast.viewer.export.pages import Size, pages_of
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.state.view import PanelKey
 
-_SIZE = (720, 450)
-_SCALE = 2
+_SCALE, _MOST_PIXELS = 2, 40_000_000
+_LINES_IN_PICTURE = 1000
+_LINES_ON_PAGE, _MOST_PAGES = 50, 100  # of one panel
 
 
-def write_png(panels: Panels, key: PanelKey) -> Iterator[bytes]:
-    painter = Raster(_SIZE[0] * _SCALE, _SIZE[1] * _SCALE, _SCALE, panels.theme)
-    draw_card(panels, painter, key)
+def write_png(panels: Panels, key: PanelKey, size: Size | None = None) -> Iterator[bytes]:
+    (((width, height), draw),) = pages_of(panels, key, size, _LINES_IN_PICTURE, 1)
+    scale = _SCALE if width * height * _SCALE**2 <= _MOST_PIXELS else 1
+    painter = Raster(round(width * scale), round(height * scale), scale, panels.theme)
+    draw(painter)
     yield to_png(painter.pixels)
 
 
-def write_svg(panels: Panels, key: PanelKey) -> Iterator[bytes]:
-    yield to_svg(_page(panels, key))
+def write_svg(panels: Panels, key: PanelKey, size: Size | None = None) -> Iterator[bytes]:
+    (page,) = pages_of(panels, key, size, _LINES_IN_PICTURE, 1)
+    yield to_svg(vector_figure(page.size, panels.theme, page.draw))
 
 
 def to_svg(figure: Figure) -> bytes:
@@ -36,16 +40,19 @@ def to_svg(figure: Figure) -> bytes:
     return document.getvalue()
 
 
-def write_pdf(panels: Panels, keys: Sequence[PanelKey]) -> Iterator[bytes]:
-    """A page for each panel."""
+def write_pdf(
+    panels: Panels,
+    keys: Sequence[PanelKey],
+    size: Size | None = None,
+    progress: Progress = ignore_progress,
+) -> Iterator[bytes]:
+    """A page for each panel, or several for one with many rows. It yields after each page."""
     document = io.BytesIO()
     with PdfPages(document, metadata={"Title": ", ".join(panels.catalog.runs.labels())}) as pages:
-        for key in keys:
-            with matplotlib.rc_context({"savefig.bbox": "standard"}):
-                pages.savefig(_page(panels, key), dpi=72)
-            yield b""
+        for number, key in enumerate(keys):
+            progress(number / len(keys))
+            for page in pages_of(panels, key, size, _LINES_ON_PAGE, _MOST_PAGES):
+                with matplotlib.rc_context({"savefig.bbox": "standard"}):
+                    pages.savefig(vector_figure(page.size, panels.theme, page.draw), dpi=72)
+                yield b""
     yield document.getvalue()
-
-
-def _page(panels: Panels, key: PanelKey) -> Figure:
-    return vector_figure(_SIZE, panels.theme, functools.partial(draw_card, panels, key=key))

@@ -1,4 +1,4 @@
-"""Saves all plots to one PDF, a page at a time."""
+"""Saves the plots to one PDF, a page at a time."""
 
 import itertools
 import math
@@ -31,9 +31,9 @@ class PdfSaver:
         return self._work is not None
 
     def begin(self, panels: Panels) -> None:
-        """With the styles and toggles of these panels, but unfiltered and on white."""
+        """With the filter, runs and styles of these panels, but on white."""
         if self._work is None:
-            self._work = self._save(panels.still(filter="", theme="light"))
+            self._work = self._save(panels.still(theme="light"))
 
     def update(self, changed: bool) -> float:
         if self._signalled.is_set() and self._work is None:
@@ -52,12 +52,15 @@ class PdfSaver:
         from plotcast.viewer.export.documents import write_pdf  # slow, and most viewers never save
 
         if not panels.keys:
-            self._say("there are no plots to save yet")
+            is_filtered = bool(panels.arrangement.members)
+            self._say(
+                "no plot matches the filter" if is_filtered else "there are no plots to save yet"
+            )
             return
         parts = []
         for part in write_pdf(panels, panels.keys):
             parts.append(part)
-            self.status = f"saving page {min(len(parts), len(panels.keys))} of {len(panels.keys)}"
+            self.status = f"saving page {len(parts):,}"
             yield
         try:
             self._say(f"saved {self._write(b''.join(parts))}")

@@ -124,9 +124,10 @@ def test_the_pointer_zooms_and_pans_and_keys_toggle_and_save(screen, start, tmp_
         wait_until(lambda: area_of(RED) == 0)
         xdotool("key", "d")
         wait_until(lambda: area_of((0x11, 0x14, 0x1A)) > 800_000)
-        xdotool("key", "p")
+        xdotool("key", "Escape", "slash", "p", "i", "Return", "p")
         (saved,) = wait_until(lambda: list(tmp_path.glob("plotcast-out/*.pdf")))
-        assert "picture" in pypdf.PdfReader(saved).pages[0].extract_text()
+        (page,) = pypdf.PdfReader(saved).pages
+        assert "picture" in page.extract_text()
         xdotool("key", "q")
         assert viewer.wait(30) == 0
     assert "Traceback" not in viewer.stderr.read()

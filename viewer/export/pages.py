@@ -1,0 +1,150 @@
+"""A panel on as many pages, of such a size, as it takes to hold all of its text."""
+
+import functools
+import textwrap
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from matplotlib.colors import to_rgba
+from rich.cells import cell_len, chop_cells
+
+from plotcast.viewer.dashboard import tabular
+from plotcast.viewer.dashboard.card import draw_card
+from plotcast.viewer.drawing import fonts, lettering
+from plotcast.viewer.drawing.box import Box
+from plotcast.viewer.drawing.painter import Painter
+from plotcast.viewer.drawing.theme import TEXT_SIZE, faded
+from plotcast.viewer.drawing.vector import Draw
+from plotcast.viewer.panels.scene import Scene
+from plotcast.viewer.state.panels import Panels
+from plotcast.viewer.state.view import WORKERS_PANEL, PanelKey
+
+Size = tuple[float, float]
+
+DEFAULT_SIZE = (720, 450)
+_LINE_HEIGHT = 16
+_MARGINS = (32, 70)  # of the card, with its title and a failed check
+_GAP, _WIDEST_COLUMN, _WIDEST_LINE = 2, 60, 1200  # characters
+_MOST_CELLS = 50_000
+
+
+class Page(NamedTuple):
+    size: Size
+    draw: Draw
+
+
+class _Piece(NamedTuple):
+    column: int
+    """In characters."""
+    text: str
+    colour: str | None = None
+
+
+class _Line(NamedTuple):
+    row: int
+    pieces: Sequence[_Piece]
+
+
+def pages_of(
+    panels: Panels, key: PanelKey, size: Size | None, per_page: int, most_pages: int
+) -> Iterator[Page]:
+    """Rows of text enlarge the page, up to `per_page` lines. Each page says which rows it has."""
+    size = size or DEFAULT_SIZE
+    scene = Scene(
+        panels.layers(key, panels.theme) if key.kind in tabular.KINDS else [], panels.style(key)
+    )
+    if not (scene.layers or key == WORKERS_PANEL):
+        yield Page(size, functools.partial(draw_card, panels, key=key))
+        return
+    content = tabular.tabular_of(panels, key, scene, panels.theme)
+    room, most = int((size[0] - _MARGINS[0]) / _character_width()), per_page * most_pages
+    header, lines = (
+        _entries(content, room, most) if content.is_log else _table(content, scene, most)
+    )
+    is_cut, lines = (
+        len(lines) > most or len(content.keys) > (lines[-1].row + 1 if lines else 0),
+        lines[:most],
+    )
+    for first in range(0, max(1, len(lines)), per_page):
+        own = lines[first : first + per_page]
+        pieces = (piece for line in (*header, *own) for piece in line.pieces)
+        characters = max((piece.column + cell_len(piece.text) for piece in pieces), default=0)
+        needed = (characters * _character_width(), (len(header) + len(own)) * _LINE_HEIGHT)
+        width, height = (max(s, n + m) for s, n, m in zip(size, needed, _MARGINS, strict=True))
+        said = Scene([], scene.style, list(scene.notes), list(scene.alerts))
+        if is_cut or len(own) < len(lines):
+            said.counts.append(
+                f"rows {own[0].row + 1:,}–{own[-1].row + 1:,} of {len(content.keys):,}"
+            )
+        if is_cut:
+            said.alerts.append("too long to save whole; the CSV has all")
+        body = functools.partial(_draw, [*header, *own], said)
+        yield Page((width, height), functools.partial(draw_card, panels, key=key, body=body))
+
+
+def _entries(content: tabular.Tabular, room: int, most: int) -> tuple[list[_Line], list[_Line]]:
+    lines: list[_Line] = []
+    for number, (*about, text) in enumerate(content.rows()):
+        heading = "  ·  ".join(filter(None, map(tabular.text_of, about)))
+        lines.append(_Line(number, [_Piece(0, heading, _colour_of(about[0]))]))
+        wrapped = _wrapped(tabular.text_of(text)[: room * (most + 1)], room)
+        lines += [_Line(number, [_Piece(0, each)]) for each in wrapped]
+        if len(lines) > most:
+            break
+    return [], lines
+
+
+def _table(content: tabular.Tabular, scene: Scene, most: int) -> tuple[list[_Line], list[_Line]]:
+    count = min(len(content.keys), most, max(1, _MOST_CELLS // len(content.columns)))
+    rows = [content.columns, *map(content.row_at, range(count))]
+    texts = [[_wrapped(tabular.text_of(cell), _WIDEST_COLUMN) for cell in row] for row in rows]
+    starts = [0]
+    for column in zip(*texts, strict=True):
+        starts.append(starts[-1] + max(cell_len(e) for cell in column for e in cell) + _GAP)
+    shown = sum(end <= _WIDEST_LINE for end in starts[1:])
+    if shown < len(content.columns):
+        scene.alerts.append(f"{shown:,} of {len(content.columns):,} columns; the CSV has all")
+    at_right = [any(map(tabular.is_numeric, column)) for column in zip(*rows, strict=True)]
+    lines = []
+    for number, (row, cells) in enumerate(zip(rows, texts, strict=True), -1):
+        for depth in range(max(map(len, cells[:shown]))):
+            pieces = []
+            for n in (n for n in range(shown) if depth < len(cells[n])):
+                text = cells[n][depth]
+                start = starts[n + 1] - _GAP - cell_len(text) if at_right[n] else starts[n]
+                pieces.append(_Piece(start, text, _colour_of(row[n])))
+            lines.append(_Line(number, pieces))
+    return [each for each in lines if each.row < 0], [each for each in lines if each.row >= 0]
+
+
+def _colour_of(cell: object) -> str | None:
+    return (cell.badge or cell.colour) if isinstance(cell, tabular.Cell) else None
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    lines = []
+    for paragraph in map(fonts.spelled, text.expandtabs(4).splitlines()):
+        wrap = textwrap.wrap if paragraph.isascii() else chop_cells
+        lines += (wrap(paragraph, width) if cell_len(paragraph) > width else [paragraph]) or [""]
+    return lines or [""]
+
+
+@functools.cache
+def _character_width() -> float:
+    return lettering.width("m" * 100, TEXT_SIZE * 2, "mono") / 200 + 0.1
+
+
+def _draw(lines: list[_Line], said: Scene, painter: Painter, box: Box, scene: Scene) -> None:
+    scene.notes += said.notes
+    scene.alerts += said.alerts
+    scene.counts += said.counts
+    theme = painter.theme
+    for number, (row, pieces) in enumerate(lines):
+        top = box.top + 4 + number * _LINE_HEIGHT
+        if row % 2 == 0:
+            stripe = Box(box.left - 4, top, box.width + 8, _LINE_HEIGHT)
+            painter.rectangle(stripe, faded(theme.muted, 0.06))
+        for column, text, colour in (piece for piece in pieces if piece.text):
+            ink = to_rgba(colour) if colour else theme.muted if row < 0 else theme.ink
+            x = box.left + column * _character_width()
+            painter.text(x, top + _LINE_HEIGHT / 2, text, ink, face="mono")

@@ -1,0 +1,157 @@
+"""The HTML report: one file that has no script and loads nothing."""
+
+import base64
+import html
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+
+from plotcast import notices
+from plotcast.analysis import facts
+from plotcast.analysis.expressions.subjects import Subject
+from plotcast.progress import Progress, ignore_progress
+from plotcast.viewer.dashboard import tabular
+from plotcast.viewer.dashboard.card import draw_card
+from plotcast.viewer.drawing.box import Box
+from plotcast.viewer.drawing.fonts import defused
+from plotcast.viewer.drawing.painter import Painter
+from plotcast.viewer.drawing.raster import Raster, to_png
+from plotcast.viewer.drawing.theme import LIGHT, css
+from plotcast.viewer.panels.scene import Scene
+from plotcast.viewer.state import run_facts
+from plotcast.viewer.state.panels import Panels
+from plotcast.viewer.state.run_table import OUTCOME, TAGS, heading_of
+from plotcast.viewer.state.view import PanelKey
+
+_PANEL = (480, 320)
+_MOST_NAMES, _MOST_LAST_VALUES = 8, 8
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_STYLE = f"""
+body {{ margin: 16px; font: 14px system-ui, sans-serif; }}
+body {{ background: {css(LIGHT.page)}; color: {css(LIGHT.ink)}; }}
+h1, h2, figcaption, summary {{ overflow-wrap: anywhere; }}
+h2, h3, figcaption, th {{ color: {css(LIGHT.muted)}; }}
+h2, h3 {{ margin: 20px 0 8px; font-size: 14px; }}
+.panels {{ display: grid; gap: 10px; }}
+.panels {{ grid-template-columns: repeat(auto-fill, minmax(min(100%, 400px), 1fr)); }}
+pre {{ white-space: pre-wrap; overflow-wrap: anywhere; }}
+.finding {{ color: {css(LIGHT.alert)}; margin-bottom: 4px; }}
+figure {{ margin: 0; break-inside: avoid; }}
+figure:has(table) {{ grid-column: 1 / -1; break-inside: auto; }}
+figcaption {{ margin: 0 12px; font-size: 12px; }}
+img {{ width: 100%; height: auto; }}
+summary {{ cursor: pointer; }}
+details > :not(summary) {{ margin-left: 16px; }}
+.rows {{ width: fit-content; max-width: 100%; overflow: auto; border-radius: 8px; }}
+@media screen {{ .rows {{ max-height: 70vh; }} }}
+table {{ border-spacing: 0; background: {css(LIGHT.card)}; font-variant-numeric: tabular-nums; }}
+th {{ position: sticky; top: 0; background: inherit; text-align: left; font-weight: 400; }}
+thead, thead tr {{ background: inherit; }}
+th, td {{ padding: 3px 10px; vertical-align: top; white-space: pre-wrap; }}
+td {{ border-top: 1px solid {css(LIGHT.grid)}; max-width: 60em; overflow-wrap: break-word; }}
+"""
+
+
+def write_report(panels: Panels, progress: Progress = ignore_progress) -> Iterator[bytes]:
+    return (part.encode() for part in _parts(panels, progress))
+
+
+def _parts(panels: Panels, progress: Progress) -> Iterator[str]:
+    runs = [run for run in panels.table.rows if run.id in panels.selection.shown]
+    names = list(dict.fromkeys(run.runs.name(run.id) for run in runs))
+    title = _text(notices.listed(names, _MOST_NAMES))
+    yield (
+        f'<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n'
+        f'<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        f"<title>{title}</title>\n<style>{_STYLE}</style>\n<h1>{title}</h1>\n"
+    )
+    for finding in panels.findings():
+        yield f'<pre class="finding">{html.escape(finding.report)}</pre>\n'
+        if stack := "\n".join(finding.stack):
+            yield f"<details><summary>Stack</summary><pre>{_text(stack)}</pre></details>\n"
+    yield from _runs(panels, runs)
+    painter, done = Raster(2 * _PANEL[0], 2 * _PANEL[1], 2), itertools.count()
+    for heading, keys in panels.arrangement.sections():
+        yield f'<h2>{_text(heading or "other")}</h2>\n<div class="panels">\n'
+        for key in (each for each in keys if each in panels.keys):
+            progress(next(done) / len(panels.keys))
+            yield _figure(panels, key, painter)
+        yield "</div>\n"
+    yield "<h2>Configs and provenance</h2>\n"
+    yield from map(_details, runs)
+
+
+def _runs(panels: Panels, runs: Sequence[Subject]) -> Iterator[str]:
+    table, shown = panels.table, panels.selection.shown
+    of_all = f": {len(runs):,} of {table.total:,}" if len(runs) < table.total else ""
+    where = f", where {panels.view.runs.where}" if panels.view.runs.where else ""
+    yield f"<h2>Runs{of_all}{_text(where)}</h2>\n"
+    headings = list(map(heading_of, table.columns))
+    if groups := [g for g in table.groups if not shown.isdisjoint(run.id for run in g.runs)]:
+        yield _table(
+            ["runs", *headings],
+            (
+                [run_facts.outcomes_text(g), *(run_facts.group_text(g, c) for c in table.columns)]
+                for g in groups
+            ),
+        )
+        yield "<p></p>\n"
+
+    def row_of(run: Subject) -> list[tabular.Cell | str]:
+        colour = css(panels.labels.runs[run.id].look(LIGHT).colour)
+        lacking = table.lacking(run)
+        outcome = run.value(OUTCOME) + (f", lacks {lacking:,} points" if lacking else "")
+        name = tabular.Cell(run.runs.name(run.id), colour=colour)
+        cells = (run_facts.cell_text(column, run.value(column)) for column in table.columns)
+        return [name, run.id, outcome, run.value(TAGS), *cells]
+
+    yield _table(["name", "id", "outcome", "tags", *headings], map(row_of, runs))
+
+
+def _details(run: Subject) -> str:
+    label, note = run.runs.label(run.id), run.runs.edit(run.id).note
+    workers = notices.counted(len(facts.workers_of(run.runs, run.id)), "worker")
+    parts = [f"<details><summary>{_text(f'{label} · {run.id} · {workers}')}</summary>"]
+    parts += [f"<pre>{_text(note)}</pre>"] if note else []
+    for heading, texts in run_facts.sections_of(run).items():
+        parts += [f"<h3>{heading}</h3>", _table([], texts.items())] if texts else []
+    return "".join([*parts, "</details>\n"])
+
+
+def _figure(panels: Panels, key: PanelKey, painter: Raster) -> str:
+    """Captions make names and last values searchable."""
+    tables = []
+
+    def tabulate(_painter: Painter, _box: Box, scene: Scene) -> None:
+        content = tabular.tabular_of(panels, key, scene, LIGHT)
+        tables.append(_table(content.columns, content.rows()))
+
+    scene = draw_card(panels, painter, key, tabulate if key.kind in tabular.KINDS else None)
+    points = [each.content.points for each in scene.layers[:_MOST_LAST_VALUES]]
+    last = ", ".join(f"{each['value'][-1]:.6g}" for each in points if len(each))
+    last += " and more" if last and len(scene.layers) > _MOST_LAST_VALUES else ""
+    said = [key.title, *([f"last {last}"] if last else []), *scene.alerts, *scene.counts]
+    caption = f"<figcaption>{_text(' · '.join(said))}</figcaption>"
+    if tables:
+        return f"<figure>{caption}{tables[0]}</figure>\n"
+    picture = base64.b64encode(to_png(painter.pixels)).decode()
+    return (
+        f'<figure><img alt="{_text(key.title)}" width="{_PANEL[0]}" height="{_PANEL[1]}" '
+        f'src="data:image/png;base64,{picture}">{caption}</figure>\n'
+    )
+
+
+def _table(columns: Sequence[str], rows: Iterable[tabular.Row]) -> str:
+    head = "".join(f"<th>{_text(column)}</th>" for column in columns)
+    body = "".join(f"<tr>{''.join(map(_cell, row))}</tr>\n" for row in rows)
+    return f'<div class="rows"><table><thead><tr>{head}</tr></thead>{body}</table></div>\n'
+
+
+def _cell(cell: tabular.Cell | str | float | None) -> str:
+    colour = isinstance(cell, tabular.Cell) and (cell.badge or cell.colour)
+    style = f' style="color: {colour}"' if colour else ""
+    return f"<td{style}>{_text(tabular.text_of(cell))}</td>"
+
+
+def _text(text: str) -> str:
+    return html.escape("\n".join(map(defused, text.expandtabs(4).split("\n"))))
