@@ -59,13 +59,15 @@ install_system_packages() {
 
 install_test_tools() {
     # For the window tests: a virtual screen, a window manager, and what Tk and Qt link against.
-    # For the page's tests: a browser, and programs that render PDF and SVG.
+    # For the page's tests: two browsers, and programs that render PDF and SVG.
+    # For the tests of the terminal and of lettering: tmux, and fonts with emoji and Devanagari.
     # For the network tests: a libzmq with PGM, and the tools that build and disturb test networks.
     # For the launchers' tests: mpirun.
     local system_packages=(
         xvfb xdotool openbox python3-tk libegl1 libgl1 libdbus-1-3 libfontconfig1 libxkbcommon-x11-0
         libxcb-cursor0 libxcb-icccm4 libxcb-keysyms1 libxcb-shape0 libxcb-xkb1
-        chromium poppler-utils librsvg2-bin
+        chromium firefox-esr poppler-utils librsvg2-bin
+        tmux fontconfig fonts-noto-color-emoji fonts-lohit-deva
         libzmq5 iproute2 nftables util-linux hostname
         openmpi-bin
     )

@@ -1,4 +1,4 @@
-"""A real browser and a virtual screen, for tests and benchmarks."""
+"""Real browsers and a virtual screen, for tests and benchmarks."""
 
 import contextlib
 import os
@@ -25,6 +25,24 @@ def chromium() -> Iterator[Browser]:
     flags.append("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=find_chromium(), args=flags)
+        with contextlib.closing(browser):
+            yield browser
+
+
+def find_firefox() -> str | None:
+    names = (os.environ.get("FIREFOX", ""), "firefox-esr", "firefox")
+    return next(filter(None, map(shutil.which, names)), None)
+
+
+@contextlib.contextmanager
+def firefox() -> Iterator[Browser]:
+    """Mozilla's own build, driven through WebDriver BiDi. It can look up no name."""
+    with sync_playwright() as playwright:
+        browser = playwright.firefox.launch(
+            channel="moz-firefox",
+            executable_path=find_firefox(),
+            firefox_user_prefs={"network.dns.disabled": True},
+        )
         with contextlib.closing(browser):
             yield browser
 

@@ -3,17 +3,20 @@
 import copy
 import threading
 import weakref
+from collections.abc import Callable
 
 import msgspec
 
 from plotcast import environment
 from plotcast.analysis.expressions.syntax import Expression
 from plotcast.analysis.table.filtering import RunFilter
-from plotcast.errors import PlotcastError
+from plotcast.errors import PlotcastError, RecordingError
 from plotcast.importers.importer import with_imports
 from plotcast.limits import Limits, resolve_limits
 from plotcast.notices import printable
 from plotcast.protocol.sink import SubscriberStats
+from plotcast.recordings.edits import change_edit
+from plotcast.sources.editing import edit_directories
 from plotcast.sources.naming import (
     NO_DISK,
     Disk,
@@ -24,7 +27,7 @@ from plotcast.sources.naming import (
 )
 from plotcast.sources.receiver import Receiver
 from plotcast.sources.replay import Replay
-from plotcast.store.attributes import Attributes
+from plotcast.store.attributes import Attributes, Edit
 from plotcast.store.board import Board
 from plotcast.store.identity import new_id
 from plotcast.store.traces import TraceCatalog
@@ -155,6 +158,25 @@ class FrontSubscriber(Subscriber):
     def describe(self, publisher: str, attributes: Attributes) -> None:
         with self._receiver.lock:
             self._receiver.sink.store.liveness.describe(publisher, attributes)
+
+    def edit(self, run: str, change: Callable[[Edit], Edit]) -> None:
+        """As `plotcast edit` does. Raises ValueError."""
+        members = self.catalog.runs.members(run) if run in self.catalog.runs.started else []
+        if not (directories := edit_directories(members)):
+            raise ValueError("this run is not recorded here, so there is no place for an edit")
+        try:
+            edit = change_edit(directories, run, change)
+        except RecordingError as error:
+            raise ValueError(str(error)) from None
+        except OSError as error:
+            raise ValueError(
+                f"cannot save the edit beside the run's files: {error.strerror}; make their "
+                "directory writable"
+            ) from None
+        with self._receiver.lock:
+            for each in members:
+                self._receiver.sink.store.liveness.annotate(each.identity.id, edit=edit)
+        self.wake()
 
     def search_recordings(self) -> None:
         self._receiver.search_recordings()

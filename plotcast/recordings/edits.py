@@ -39,16 +39,18 @@ def read_edit(directories: Sequence[str], run_id: str) -> Edit | None:
     return None
 
 
-def change_edit(directories: Sequence[str], run_id: str, change: Callable[[Edit], Edit]) -> None:
+def change_edit(directories: Sequence[str], run_id: str, change: Callable[[Edit], Edit]) -> Edit:
     """Each directory gets a copy, so that it can be read alone. Raises OSError and ValueError."""
     lock = os.open(min(directories), os.O_RDONLY)
     try:
         with contextlib.suppress(OSError):  # some shared file systems have no locks
             fcntl.flock(lock, fcntl.LOCK_EX)
-        content = msgspec.json.encode(change(read_edit(directories, run_id) or Edit())) + b"\n"
+        edit = change(read_edit(directories, run_id) or Edit())
+        content = msgspec.json.encode(edit) + b"\n"
         if len(content) > LARGEST_ATTRIBUTE:
             raise ValueError(f"a run's tags and note may take {LARGEST_ATTRIBUTE:,} bytes")
         for directory in directories:
             replace_file(Path(edit_path(directory, run_id)), content)
+        return edit
     finally:
         os.close(lock)

@@ -51,19 +51,21 @@ class Web:
         for tab in self._tabs.values():
             self.is_open &= not tab.wants_quit
             tab.tell()
-        return self._draw(eagerly=False)
+        return self._send_panels(eagerly=False)
 
     def close(self) -> None:
         """Pages keep their last pictures, so those should be the final ones. Files are finished."""
         deadline = time.monotonic() + _FAREWELL_SECONDS
         while self._tabs and time.monotonic() < deadline:
             self.update(False)
-            is_drawn = self._draw(eagerly=True) == math.inf
+            is_drawn = self._send_panels(eagerly=True) == math.inf
             if is_drawn and all(
                 tab.send_window.seen == tab.send_window.sent for tab in self._tabs.values()
             ):
                 break
             time.sleep(0.01)
+        for tab in self._tabs.values():
+            tab.tell_end()
         while self._server.downloads and time.monotonic() < deadline + _DOWNLOAD_SECONDS:
             with contextlib.suppress(queue.Empty):
                 self._tasks.get(timeout=0.05)()
@@ -95,6 +97,23 @@ class Web:
         self._tasks.put(functools.partial(_fulfil, future, work))
         self._subscriber.wake()
         return future
+
+    def _send_panels(self, *, eagerly: bool) -> float:
+        """Returns the seconds until more is due."""
+        return min(self._draw(eagerly=eagerly), self._supplement(eagerly=eagerly))
+
+    def _supplement(self, *, eagerly: bool) -> float:
+        wait, deadline = math.inf, time.monotonic() + _SLICE_SECONDS
+        for tab in self._tabs.values():
+            for due, key in sorted(tab.tiles.supplements()):
+                now = time.monotonic()
+                if not tab.send_window.is_clear:  # the page's next answer wakes the loop
+                    break
+                if now > deadline or (due > now and not eagerly):
+                    wait = min(wait, 0 if eagerly else max(0, due - now))
+                    break
+                tab.tiles.supplement(key)
+        return wait
 
     def _draw(self, *, eagerly: bool) -> float:
         """Draw what is longest due, whichever tab it is for. Returns the seconds until more is."""

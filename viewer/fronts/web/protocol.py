@@ -1,16 +1,17 @@
-"""What a page may say over its websocket, and how pictures go back. This is internal."""
+"""What a page may say over its websocket, and how binary messages go back. This is internal."""
 
 import struct
+import zlib
 from typing import Annotated, Any, Literal
 
 import cramjam
 import msgspec
 
 from plotcast.viewer.drawing.axes import Axes
-from plotcast.viewer.drawing.lettering import Pixels
-from plotcast.viewer.fronts.web.workspace.requests import Request
+from plotcast.viewer.fronts.web.run_requests import Request
 from plotcast.viewer.state.view import PanelKey
 
+_LARGE_BODY = 350_000  # bytes
 _Side = Annotated[int, msgspec.Meta(ge=1, le=8192)]
 _Place = Annotated[float, msgspec.Meta(ge=-1e5, le=1e5)]
 _Point = tuple[_Place, _Place]
@@ -44,6 +45,8 @@ class Seen(_Message, frozen=True):
 class Key(_Message, frozen=True):
     key: _Text
     panel: PanelKey | None = None
+    at: _Point | None = None
+    """The pointer, if it is on that panel."""
 
 
 class Drag(_Message, frozen=True):
@@ -63,6 +66,12 @@ class Wheel(_Message, frozen=True):
 class Hover(_Message, frozen=True):
     panel: PanelKey | None = None
     at: _Point = (0, 0)
+
+
+class Want(_Message, frozen=True):
+    """A user waits for the values of this panel's lines."""
+
+    panel: PanelKey
 
 
 class Restyle(_Message, frozen=True):
@@ -113,6 +122,7 @@ Message = (
     | Drag
     | Wheel
     | Hover
+    | Want
     | Restyle
     | Combine
     | Turn
@@ -123,11 +133,16 @@ Message = (
     | Runs
     | Quit
 )
+PASSING = (Open, Viewport, Seen, Hover, Want, Quit)
+"""All others are counted, and the page repeats those that a lost connection did not confirm."""
 DECODER: "msgspec.json.Decoder[Message]" = msgspec.json.Decoder(Message)
 
 
-def pack_tile(header: dict[str, Any], pixels: Pixels) -> bytes:
-    """The header's length, the header, and deflated RGBA, which is far quicker than PNG."""
-    described = msgspec.json.encode(header | {"width": pixels.shape[1], "height": len(pixels)})
-    deflated = cramjam.deflate.compress(pixels.reshape(-1).data, level=1)
-    return b"".join([struct.pack("<I", len(described)), described, memoryview(deflated)])
+def pack(header: dict[str, Any], body: bytes) -> bytes:
+    """The header's length, the header and the body, all deflated."""
+    described = msgspec.json.encode(header)
+    whole = b"".join([struct.pack("<I", len(described)), described, body])
+    if len(body) > _LARGE_BODY:  # several times as fast, for up to half as much again
+        return bytes(cramjam.deflate.compress(whole, level=1))
+    deflater = zlib.compressobj(1, wbits=-zlib.MAX_WBITS)
+    return deflater.compress(whole) + deflater.flush()

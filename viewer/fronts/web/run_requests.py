@@ -4,9 +4,11 @@ from typing import Annotated
 
 import msgspec
 
+from plotcast.limits import MAX_NAME_LENGTH
 from plotcast.viewer.state.view import Brush, Workspace
 
 _Text = Annotated[str, msgspec.Meta(max_length=2000)]
+_Name = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
 _Columns = Annotated[list[_Text], msgspec.Meta(max_length=100)]
 
 
@@ -63,8 +65,8 @@ class Arrange(_Request, frozen=True):
 
 class Edit(_Request, frozen=True):
     run: _Text
-    name: _Text | None = None
-    tags: dict[_Text, bool] = {}
+    name: _Name | None = None
+    tags: dict[_Name, bool] = {}
     note: str | None = None
 
 

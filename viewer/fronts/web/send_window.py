@@ -7,6 +7,8 @@ import msgspec
 
 _MOST_BYTES = 512 * 1024
 _MOST_MESSAGES = 64
+_PART_BYTES = 64 * 1024
+_WHOLE, _MORE_FOLLOWS, _LAST_PART = b"\0", b"\1", b"\2"  # a binary message begins with one
 
 
 class SendWindow:
@@ -18,20 +20,34 @@ class SendWindow:
         self._send = send
         self._sizes: deque[int] = deque()
         self._said: dict[str, bytes] = {}
+        self._rest = memoryview(b"")
 
     @property
     def has_room(self) -> bool:
         return len(self._sizes) < _MOST_MESSAGES and sum(self._sizes) < _MOST_BYTES
 
+    @property
+    def is_clear(self) -> bool:
+        """Whether there is room for what can wait."""
+        return not self._rest and self._has_room_for_part
+
+    @property
+    def _has_room_for_part(self) -> bool:
+        return len(self._sizes) < _MOST_MESSAGES // 2 and sum(self._sizes) < 2 * _PART_BYTES
+
     def confirm(self, count: int) -> None:
         while self.seen < count and self._sizes:
             self._sizes.popleft()
             self.seen += 1
+        self._send_parts()
 
     def send(self, message: bytes, *, binary: bool) -> None:
-        self._sizes.append(len(message))
-        self.sent += 1
-        self._send(message, binary)
+        self._put(_WHOLE + message if binary else message, binary)
+
+    def send_in_parts(self, message: bytes) -> None:
+        """A binary one, only while `is_clear`. Others may overtake it, so that it holds up none."""
+        self._rest = memoryview(message)
+        self._send_parts()
 
     def state(self, topic: str, **content: object) -> None:
         """Tell the page, unless it knows already."""
@@ -42,3 +58,13 @@ class SendWindow:
 
     def forget(self, topic: str) -> None:
         self._said.pop(topic, None)
+
+    def _send_parts(self) -> None:
+        while self._rest and self._has_room_for_part:
+            part, self._rest = self._rest[:_PART_BYTES], self._rest[_PART_BYTES:]
+            self._put((_MORE_FOLLOWS if self._rest else _LAST_PART) + part, True)
+
+    def _put(self, message: bytes, binary: bool) -> None:
+        self._sizes.append(len(message))
+        self.sent += 1
+        self._send(message, binary)

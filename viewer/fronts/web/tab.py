@@ -7,16 +7,18 @@ import msgspec
 
 from plotcast import notices
 from plotcast.files import file_stem
+from plotcast.plots import Scalar
 from plotcast.plots.style import PLAIN, restyled
 from plotcast.viewer.drawing.theme import DARK, LIGHT, Theme, css
 from plotcast.viewer.export import documents
+from plotcast.viewer.export.report import write_report
 from plotcast.viewer.export.spreadsheet import has_spreadsheet, write_csv
 from plotcast.viewer.fronts.web import protocol
 from plotcast.viewer.fronts.web.send_window import SendWindow
 from plotcast.viewer.fronts.web.tiles import Tiles
 from plotcast.viewer.fronts.web.workspace.workspace import Workspace
 from plotcast.viewer.panels import DRAWERS
-from plotcast.viewer.state import shortcuts
+from plotcast.viewer.state import frames, shortcuts
 from plotcast.viewer.state.controls import Controls
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.state.view import DEFAULT_VIEW, PanelKey, View
@@ -46,6 +48,7 @@ class Tab:
         self._keys: object = None
         self._detail: object = None
         self._notice = ""
+        self._actions = 0
         self.send_window.state(
             "hello", tab=name, waiting=subscriber.waiting_text, help=shortcuts.HELP
         )
@@ -56,6 +59,7 @@ class Tab:
         return DARK if chosen == "dark" or (chosen is None and self._prefers_dark) else LIGHT
 
     def receive(self, text: str | bytes) -> None:
+        message = None
         try:
             message = protocol.DECODER.decode(text)
             panel = getattr(message, "panel", None)
@@ -64,6 +68,7 @@ class Tab:
         except (ValueError, ArithmeticError, RecursionError, msgspec.DecodeError) as error:
             self._notice = notices.printable(str(error)[:300])
             self.send_window.forget("notice")
+        self._actions += not isinstance(message, protocol.PASSING)
 
     def tell(self) -> None:
         """Send all but the tiles, as far as it has changed."""
@@ -79,24 +84,37 @@ class Tab:
             self._keys = panels.keys
             total = len(panels.arrangement.members)
             send_window.state("layout", sections=panels.arrangement.sections(), total=total)
+            send_window.state("scalars", names=panels.arrangement.scalar_names)
         address = "" if panels.view == DEFAULT_VIEW else msgspec.json.encode(panels.view).decode()
-        send_window.state("view", address=address, view=panels.view, dark=self.theme is DARK)
+        is_dark = self.theme is DARK
+        send_window.state(
+            "view", address=address, view=panels.view, dark=is_dark, actions=self._actions
+        )
         self._workspace.tell(self.theme)
         self._tell_detail()
         self._tell_reading()
 
+    def tell_end(self) -> None:
+        """Which of the page's pictures are final."""
+        self.send_window.state("end", final=self.tiles.current_stamps(self.theme))
+
     def download(self, key: PanelKey | None, suffix: str) -> tuple[str, Iterator[bytes]]:
-        """A file's name and content. No panel means all of them. Raises LookupError."""
-        theme = "dark" if self.theme is DARK and suffix != "pdf" else "light"
-        panels = self._panels.still(filter="", theme=theme)
+        """A file's name and content, of one panel or all that pass the filter. Or LookupError."""
+        theme = "dark" if self.theme is DARK and suffix in ("png", "svg") else "light"
+        panels, size = self._panels.still(theme=theme), key and self.tiles.size_of(key)
         if key is None and suffix == "pdf" and panels.keys:
             return "plots.pdf", documents.write_pdf(panels, panels.keys)
+        if key is None and suffix == "html" and panels.keys:
+            return "report.html", write_report(panels)
         if key is None or key not in panels or suffix not in _suffixes(key):
             raise LookupError(suffix)
-        writers = {"png": documents.write_png, "svg": documents.write_svg, "csv": write_csv}
-        parts = (
-            documents.write_pdf(panels, [key]) if suffix == "pdf" else writers[suffix](panels, key)
-        )
+        if suffix == "csv":
+            parts = write_csv(panels, key)
+        elif suffix == "pdf":
+            parts = documents.write_pdf(panels, [key], size)
+        else:
+            write = documents.write_png if suffix == "png" else documents.write_svg
+            parts = write(panels, key, size)
         return f"{file_stem(key.title)}.{suffix}", parts
 
     def _act(self, message: protocol.Message) -> None:
@@ -110,10 +128,12 @@ class Tab:
                 self.send_window.confirm(count)
             case protocol.Hover():
                 self._hover = message
-            case protocol.Key(key, panel):
+            case protocol.Want(panel):
+                self.tiles.want(panel)
+            case protocol.Key(key, panel, pointer):
                 scene = self.tiles.scene(panel)
-                aimed = scene.axes_at(*self._hover.at) if scene else None
-                shortcuts.press(controls, key, panel, aimed)
+                aimed = scene.axes_at(*pointer or (0, 0)) if scene else None
+                shortcuts.press(controls, key, panel, aimed, pointer)
             case protocol.Drag(panel, axes, start, end, pans):
                 (controls.pan if pans else controls.zoom)(panel, axes, start, end)
             case protocol.Wheel(panel, at, down):
@@ -170,8 +190,21 @@ class Tab:
                 style=panels.style(key),
                 frames=len(panels.steps(key)),
                 place=self._controls.place_of(key),
+                captions=self._captions(key),
                 suffixes=_suffixes(key),
             )
+
+    def _captions(self, key: PanelKey) -> list[tuple[str, str]]:
+        """Which frame each worker shows, with its label. Where all agree, that is said once."""
+        panels, view = self._panels, self._panels.view
+        if key.kind == Scalar.kind:
+            return []
+        turned_to = (view.steps.get(key.name), view.repeats.get(key.name))
+        found = [
+            (panels.labels.workers[t.run_id, t.worker].label, frames.caption(t.content, *turned_to))
+            for _, t in panels.traces(key)
+        ]
+        return [("", found[0][1])] if len({text for _, text in found}) == 1 else found
 
     def _tell_reading(self) -> None:
         scene = self.tiles.scene(self._hover.panel)
@@ -193,6 +226,7 @@ class Tab:
             title=reading.title[:1000],
             entries=entries,
             marks=marks,
+            notes=[f"and {more:,} more"] if (more := len(reading.entries[_MOST_ENTRIES:])) else [],
         )
 
 

@@ -1,17 +1,33 @@
-"""The panels that one page has in sight, and which of them is due to be drawn."""
+"""The panels that one page has in sight, and which of them is due to be sent.
+
+What a user changes is drawn at once, and so is news after a quiet spell. Only news that keeps
+coming is paced, by what it has cost in bytes and in time.
+
+A panel of lines or of rows also has a supplement: the values for its read-out, or the rows
+themselves. Supplements follow the pictures, and wait while those use the connection.
+"""
 
 import functools
 import math
+import secrets
 import time
+import zlib
 
 import msgspec
 
+from plotcast.plots import Scalar
+from plotcast.viewer.dashboard import tabular
 from plotcast.viewer.dashboard.card import ZOOMED, draw_card
+from plotcast.viewer.drawing import fonts
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.raster import Raster
 from plotcast.viewer.drawing.theme import Theme
-from plotcast.viewer.fronts.web.protocol import Viewport, pack_tile
+from plotcast.viewer.fronts.web.allowance import Allowance
+from plotcast.viewer.fronts.web.line_values import LineValues
+from plotcast.viewer.fronts.web.pixels import PagePixels
+from plotcast.viewer.fronts.web.protocol import Viewport, pack
 from plotcast.viewer.fronts.web.send_window import SendWindow
+from plotcast.viewer.fronts.web.sheets import SheetRows
 from plotcast.viewer.lines.crowd import CROWD
 from plotcast.viewer.panels.scene import Probe, Reading, Scene
 from plotcast.viewer.state.panels import Panels
@@ -20,16 +36,30 @@ from plotcast.viewer.state.view import PanelKey
 _SHORTEST_PERIOD_SECONDS = 1 / 30
 _PERIOD_PER_WORK = 8  # so that one slow panel does not use up the time of all
 _LONGEST_REST_SECONDS = 3.0
+# For the news of panels with supplements. Frames such as images go as fast as the page takes them.
+_LIVE_BYTES_PER_SECOND, _LIVE_BYTES_SAVED, _LONGEST_WAIT_FOR_BYTES = 80_000, 400_000, 5.0
+_LIVE_SHARE, _LIVE_SECONDS_SAVED, _LONGEST_WAIT_FOR_TIME = 0.035, 0.1, 0.5
+# For values that the page has not asked for.
+_UNASKED_BYTES_PER_SECOND, _UNASKED_BYTES_SAVED, _UNASKED_DELAY_SECONDS = 100_000, 250_000, 0.5
 
 
 class _Tile(msgspec.Struct):
     size: tuple[int, int, float]
+    supplement: LineValues | SheetRows | None
+    pixels: PagePixels = msgspec.field(default_factory=PagePixels)
     scene: Scene | None = None
     content: object = None
     choices: object = None
+    drawn_at: float = -math.inf
     due: float = 0.0
     message: int = 0
     """The number of the one that carried it."""
+    edition: int = 0
+    """Stands for the choices, so that the page can tell which values go with which picture."""
+    supplement_due: float | None = None
+    supplement_edition: int | None = None
+    supplement_rests_until: float = 0.0
+    is_wanted: bool = False
 
 
 class Tiles:
@@ -37,56 +67,155 @@ class Tiles:
         self._panels, self._send_window = panels, send_window
         self._tiles: dict[PanelKey, _Tile] = {}
         self._pointed_at: tuple[PanelKey, Scene] | None = None
+        self._stamps: dict[tuple[PanelKey, float], tuple[int, object]] = {}  # also out of sight
+        self._live_bytes = Allowance(_LIVE_BYTES_PER_SECOND, _LIVE_BYTES_SAVED)
+        self._live_seconds = Allowance(_LIVE_SHARE, _LIVE_SECONDS_SAVED)
+        self._unasked_bytes = Allowance(_UNASKED_BYTES_PER_SECOND, _UNASKED_BYTES_SAVED)
 
     def place(self, viewport: Viewport) -> None:
         known, self._tiles = self._tiles, {}
         for key, width, height in viewport.panels:
             size = (width, height, viewport.scale)
-            self._tiles[key] = (
-                known[key] if key in known and known[key].size == size else _Tile(size)
-            )
+            tile = known.get(key) or _Tile(size, self._supplement_for(key))
+            if tile.size != size:
+                tile = _Tile(size, tile.supplement, supplement_edition=tile.supplement_edition)
+            self._tiles[key] = tile
 
     def scene(self, key: PanelKey | None) -> Scene | None:
         return self._tiles[key].scene if key in self._tiles else None
 
+    def size_of(self, key: PanelKey) -> tuple[float, float] | None:
+        """In logical pixels."""
+        tile = self._tiles.get(key)
+        return (tile.size[0] / tile.size[2], tile.size[1] / tile.size[2]) if tile else None
+
+    def want(self, key: PanelKey) -> None:
+        """A user is waiting for its values."""
+        if key in self._tiles:
+            self._tiles[key].is_wanted = True
+
     def outdated(self, theme: Theme) -> list[tuple[float, PanelKey]]:
-        """When each is due. One that the user has just changed is due at -inf."""
+        """When each is due, the stalest first. One that the user has changed is due at -inf."""
         found = []
-        for key, tile in self._tiles.items():
+        for key, tile in sorted(self._tiles.items(), key=lambda each: each[1].drawn_at):
             if key in self._panels and tile.message <= self._send_window.seen:
                 content, choices = self._panels.version(key)
                 if (choices, theme) != tile.choices:
                     found.append((-math.inf, key))
                 elif content != tile.content:
-                    found.append((tile.due, key))
+                    found.append((self._due(tile), key))
         return found
 
     def draw(self, key: PanelKey, theme: Theme) -> None:
-        started, tile = time.monotonic(), self._tiles[key]
-        painter = _painter(*tile.size, theme)
+        started, used, tile = time.monotonic(), time.thread_time(), self._tiles[key]
+        painter, supplement = _painter(*tile.size, theme), tile.supplement
         tile.content, choices = self._panels.version(key)
-        tile.scene = scene = draw_card(self._panels, painter, key)
-        if self._pointed_at and self._pointed_at[0] == key:
-            self._pointed_at = (key, scene)
-        if len(scene.layers) >= CROWD and scene.probes:
-            # A screen of such panels would hold every point of every run, just for the pointer.
-            probe = functools.partial(self._read_anew, key, tile.size, theme)
-            probes: list[tuple[Box, Probe]] = [(box, probe) for box, _ in scene.probes]
-            tile.scene = msgspec.structs.replace(
-                scene, layers=scene.layers[:1], probes=probes, lines=[]
-            )
-        header = {
+        is_news, tile.choices = (choices, theme) == tile.choices, (choices, theme)
+        if not is_news:
+            tile.edition = zlib.crc32(repr(tile.choices).encode())
+        sheet = supplement if isinstance(supplement, SheetRows) else None
+        if sheet:
+            sheet.box = None
+        growing = not self._panels.have_ended
+        scene = draw_card(
+            self._panels, painter, key, sheet.draw if sheet else None, growing=growing
+        )
+        if isinstance(supplement, LineValues):
+            supplement.note(scene)
+        tile.scene = self._kept(key, tile, scene, theme)
+        stamp = secrets.randbits(48)
+        self._stamps[key, painter.scale] = (stamp, (tile.content, tile.choices))
+        header, body = tile.pixels.update(painter.pixels, theme.card)
+        header |= {
+            "type": "tile",
             "panel": key,
+            "stamp": stamp,
+            "edition": tile.edition,
             "scale": painter.scale,
             "zoomed": ZOOMED in scene.notes,
             "axes": [] if scene.error else scene.axes,
-            "summary": ", ".join(filter(None, [*scene.alerts, *scene.notes[::-1], scene.error])),
+            "sheet": sheet and sheet.box,
+            "title": scene.title if fonts.lack_some_of(key.title) else None,
+            "summary": ", ".join(
+                filter(None, [*scene.alerts, *scene.counts, *scene.notes[::-1], scene.error])
+            ),
         }
-        self._send_window.send(pack_tile(header, painter.pixels), binary=True)
-        tile.choices, tile.message = (choices, theme), self._send_window.sent
-        work = time.monotonic() - started
-        period = min(work * _PERIOD_PER_WORK, work + _LONGEST_REST_SECONDS)
-        tile.due = started + max(_SHORTEST_PERIOD_SECONDS, period)
+        message = pack(header, body)
+        self._send_window.send(message, binary=True)
+        tile.message, tile.drawn_at = self._send_window.sent, started
+        tile.due = started + _period(time.monotonic() - started)
+        if supplement and (tile.supplement_due is None or not is_news):
+            tile.supplement_due = started
+        if supplement and is_news:
+            self._live_bytes.spend(len(message))
+            self._live_seconds.spend(time.thread_time() - used)
+
+    def supplements(self) -> list[tuple[float, PanelKey]]:
+        """When each of those that the page lacks is due."""
+        found = []
+        for key, tile in self._tiles.items():
+            if (due := tile.supplement_due) is None:
+                continue
+            if tile.is_wanted:
+                due = -math.inf
+            elif _is_unasked(tile):
+                due = max(due + _UNASKED_DELAY_SECONDS, self._unasked_bytes.free_at)
+            elif tile.supplement_edition == tile.edition:
+                due = max(due, tile.supplement_rests_until)
+            found.append((due, key))
+        return found
+
+    def supplement(self, key: PanelKey) -> None:
+        started, used, tile = time.monotonic(), time.thread_time(), self._tiles[key]
+        assert tile.supplement is not None
+        header, body = tile.supplement.news()
+        message = pack(header | {"panel": key, "edition": tile.edition}, body)
+        self._send_window.send_in_parts(message)
+        if _is_unasked(tile):
+            self._unasked_bytes.spend(len(message))
+        elif tile.supplement_edition == tile.edition:
+            self._live_bytes.spend(len(message))
+            self._live_seconds.spend(time.thread_time() - used)
+        tile.supplement_due, tile.supplement_edition, tile.is_wanted = None, tile.edition, False
+        tile.supplement_rests_until = started + _period(time.monotonic() - started)
+
+    def current_stamps(self, theme: Theme) -> list[int]:
+        """Of the pictures that would look the same if they were drawn now."""
+        found = []
+        for (key, _), (stamp, version) in self._stamps.items():
+            tile = self._tiles.get(key)
+            lacks_rows = tile and key.kind in tabular.KINDS and tile.supplement_due is not None
+            if key in self._panels and not lacks_rows:
+                content, choices = self._panels.version(key)
+                found += [stamp] if version == (content, (choices, theme)) else []
+        return found
+
+    def _due(self, tile: _Tile) -> float:
+        if tile.supplement is None:
+            return tile.due
+        return max(
+            tile.due,
+            min(self._live_bytes.free_at, tile.drawn_at + _LONGEST_WAIT_FOR_BYTES),
+            min(self._live_seconds.free_at, tile.drawn_at + _LONGEST_WAIT_FOR_TIME),
+        )
+
+    def _supplement_for(self, key: PanelKey) -> LineValues | SheetRows | None:
+        if key.kind in tabular.KINDS:
+            return SheetRows(self._panels, key)
+        return LineValues() if key.kind == Scalar.kind else None
+
+    def _kept(self, key: PanelKey, tile: _Tile, scene: Scene, theme: Theme) -> Scene:
+        """What the pointer needs of it."""
+        if tile.supplement:
+            return Scene([], scene.style, axes=scene.axes)
+        if self._pointed_at and self._pointed_at[0] == key:
+            self._pointed_at = (key, scene)
+        if len(scene.layers) < CROWD:
+            return scene
+        # A screen of such panels would hold every point of every run, just for the pointer.
+        probe = functools.partial(self._read_anew, key, tile.size, theme)
+        probes: list[tuple[Box, Probe]] = [(box, probe) for box, _ in scene.probes]
+        return Scene([], scene.style, axes=scene.axes, probes=probes)
 
     def _read_anew(
         self, key: PanelKey, size: tuple[int, int, float], theme: Theme, x: float, y: float
@@ -95,6 +224,14 @@ class Tiles:
             self._pointed_at = None  # first, so that two are never held
             self._pointed_at = (key, draw_card(self._panels, _painter(*size, theme), key))
         return self._pointed_at[1].read(x, y)
+
+
+def _is_unasked(tile: _Tile) -> bool:
+    return isinstance(tile.supplement, LineValues) and tile.supplement_edition != tile.edition
+
+
+def _period(work: float) -> float:
+    return max(_SHORTEST_PERIOD_SECONDS, min(work * _PERIOD_PER_WORK, work + _LONGEST_REST_SECONDS))
 
 
 @functools.lru_cache(maxsize=4)

@@ -4,11 +4,15 @@ import plotcast
 import screens
 from tests.support import PLOTCAST, require
 
+# The digest of what Playwright adds for a screenshot in Firefox, which the page's policy blocks.
+SCREENSHOT_STYLE = "YjaKGiklmzC6wjXA513HAMmzus8VE61XCOT+SmwNZWA="
+
 
 @pytest.fixture(scope="module")
-def browser():
-    require(screens.find_chromium(), "Chromium; scripts/test installs it")
-    with screens.chromium() as launched:
+def browser(request):
+    name = getattr(request, "param", "chromium")
+    require(getattr(screens, f"find_{name}")(), f"{name}; scripts/test installs it")
+    with getattr(screens, name)() as launched:
         yield launched
 
 
@@ -49,7 +53,7 @@ def visit(browser):
             browser.new_context(**{"viewport": {"width": 1280, "height": 800}} | options)
         )
         page = contexts[-1].new_page()
-        page.on("pageerror", errors.append)
+        page.on("pageerror", lambda error: errors.append(error))
         page.on("console", lambda said: "Security Policy" in said.text and errors.append(said.text))
         page.goto(url)
         return page
@@ -57,7 +61,7 @@ def visit(browser):
     yield open_page
     for context in contexts:
         context.close()
-    assert not errors
+    assert not [each for each in errors if SCREENSHOT_STYLE not in str(each)]
 
 
 @pytest.fixture

@@ -10,6 +10,8 @@ class Proxy:
     def __init__(self, url, strip=""):
         self.is_cut = False
         self.paths = []
+        self.received = 0
+        """Bytes, in both directions."""
         self._target = ("127.0.0.1", urlsplit(url).port)
         self._strip = strip.encode()
         self._sockets = []
@@ -43,6 +45,7 @@ class Proxy:
                 if data.startswith(b"GET "):
                     self.paths.append(data.split()[1].decode())
                     data = data.replace(b"GET " + self._strip, b"GET ", 1)
+                self.received += len(data)
                 sink.sendall(data)
             sink.shutdown(socket.SHUT_WR)
 

@@ -1,12 +1,10 @@
-"""The page, in a real Chromium."""
+"""The page, in real browsers."""
 
 import contextlib
 import csv
-import io
-import json
 import re
 import signal
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 from xml.etree import ElementTree
 
 import numpy as np
@@ -17,41 +15,25 @@ from playwright.sync_api import expect
 
 import plotcast
 from tests.support import wait_until
+from tests.viewer.fronts.web.pages import (
+    BLUE,
+    GREEN,
+    LINE,
+    RED,
+    SECOND_LINE,
+    area_of,
+    in_both_browsers,
+    panel,
+    pixels,
+    says,
+    show,
+    shows,
+    view_of,
+)
 from tests.viewer.fronts.web.proxy import Proxy
 
-expect.set_options(timeout=30_000)
-RED, GREEN, BLUE = (255, 0, 0), (0, 255, 0), (0, 0, 255)
-LINE, SECOND_LINE = (0x00, 0x72, 0xB2), (0xE0, 0x8A, 0x00)
 
-
-def panel(page, title, within="main"):
-    return page.locator(f"{within} .panel[data-title={json.dumps(title, ensure_ascii=False)}]")
-
-
-def says(locator, text):
-    expect(locator).to_have_attribute("aria-label", re.compile(re.escape(text)))
-
-
-def pixels(locator):
-    return np.asarray(PIL.Image.open(io.BytesIO(locator.screenshot())).convert("RGB"), int)
-
-
-def area_of(locator, colour):
-    return int((abs(pixels(locator) - colour).max(axis=2) < 12).sum())
-
-
-def shows(page, colour, title="picture", within="main"):
-    wait_until(lambda: area_of(panel(page, title, within), colour) > 20_000)
-
-
-def show(pub, colour, title="picture"):
-    pub.image(title, np.full((8, 8, 3), colour, np.uint8))
-
-
-def view_of(page):
-    return json.loads(unquote(urlsplit(page.evaluate("location.href")).fragment) or "{}")
-
-
+@in_both_browsers
 def test_it_waits_and_then_updates(pub, page):
     expect(page.locator("#empty")).to_contain_text("Waiting for data")
     for colour in (RED, GREEN):
@@ -62,6 +44,7 @@ def test_it_waits_and_then_updates(pub, page):
     expect(page.locator("#roster")).to_contain_text("finished")
 
 
+@in_both_browsers
 def test_dragging_zooms_down_to_raw_points_and_the_address_keeps_it(pub, page, visit):
     for step in range(1_000_000):
         pub.scalar("loss", 7.25 if step == 654_321 else 0)
@@ -88,11 +71,15 @@ def test_dragging_zooms_down_to_raw_points_and_the_address_keeps_it(pub, page, v
     says(panel(again, "loss"), "zoomed")
     again.mouse.move(spike(), y)
     expect(again.get_by_role("tooltip").first).to_contain_text(re.compile("step 654,321.*7.25"))
-    loss.dblclick()
+    if page.context.browser.browser_type.name == "firefox":  # Playwright's are two single ones
+        loss.dispatch_event("dblclick")
+    else:
+        loss.dblclick()
     wait_until(lambda: view_of(page) == {})
     says(panel(again, "loss"), "zoomed")
 
 
+@in_both_browsers
 def test_each_tab_has_its_own_filter_toggles_and_pause(pub, viewer, page, visit):
     other = visit(viewer.url)
     with plotcast.Publisher("test", worker=1) as second:
@@ -178,6 +165,7 @@ def test_without_the_token_the_browser_gets_nothing(pub, viewer, visit):
         assert "secret" not in page.content()
 
 
+@in_both_browsers
 def test_names_that_look_like_markup_stay_text(viewer, page):
     markup = '<img src=x onerror="document.title=1">'
     names = [f"<b>x</b>/{markup}", "</script>", "$$", "损失 (%)", "__proto__", "a b", "a_b", "../x"]
@@ -210,6 +198,7 @@ def test_names_that_look_like_markup_stay_text(viewer, page):
     )
 
 
+@in_both_browsers
 def test_the_keyboard_alone_enlarges_restyles_reads_and_steps_back(pub, page):
     for step in range(1, 6):
         pub.scalar("loss", step * 1.5, step)
@@ -241,6 +230,7 @@ def test_the_keyboard_alone_enlarges_restyles_reads_and_steps_back(pub, page):
     expect(page.locator("main .panel")).to_have_count(1)
 
 
+@in_both_browsers
 def test_the_form_changes_the_style_and_names_a_mistake(pub, page):
     pub.style("loss", trend=2)
     for step in range(2000):
@@ -253,7 +243,11 @@ def test_the_form_changes_the_style_and_names_a_mistake(pub, page):
     form.get_by_label("Last points").fill("1,500")
     form.get_by_label("Log y").check()
     says(large, "last 1,500, trend of degree 1")
-    for low, high, said in (("5", "1", "ascending"), ("0,5", "1", "is not a number")):
+    for low, high, said in (
+        ("5", "1", "ascending"),
+        ("1,500", "9", "could be 1500 or 1.5"),
+        ("half", "1", "is not a number"),
+    ):
         form.get_by_label("y from").fill(low)
         form.get_by_label("y to").fill(high)
         page.keyboard.press("Enter")
@@ -295,7 +289,7 @@ def test_it_is_sharp_on_hidpi_follows_the_dark_setting_and_fits_a_phone(pub, vie
     first = panel(page, "a")
     says(first, "step 0")
     width = first.bounding_box()["width"]
-    assert first.locator("canvas").evaluate("canvas => canvas.width") == 3 * width > 1000
+    assert first.locator("canvas").first.evaluate("canvas => canvas.width") == 3 * width > 1000
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
     assert np.median(pixels(first)) < 50
     page.get_by_role("button", name="Light").click()
@@ -319,6 +313,7 @@ def test_a_damaged_address_is_reset_with_a_notice(pub, viewer, visit):
     shows(page, RED)
 
 
+@in_both_browsers
 def test_the_slider_reaches_every_frame_of_a_recording(serve, visit):
     with plotcast.Publisher(record="r") as pub:
         for step in range(100):

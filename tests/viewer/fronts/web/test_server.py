@@ -2,19 +2,24 @@
 
 import asyncio
 import http.client
+import itertools
 import json
 import os
 import pty
 import re
 import signal
 import struct
+import zlib
 from urllib.parse import urlsplit
 
 import numpy as np
 import psutil
 import pypdf
+import pytest
+from tornado.httpclient import HTTPRequest
 from tornado.websocket import websocket_connect
 
+import plotcast
 import screens
 from tests.support import PLOTCAST, python, run, succeed, summary_of, wait_until
 
@@ -82,6 +87,7 @@ async def next_tile(tab):
         tab.count += 1
         await tab.write_message(json.dumps({"type": "seen", "count": tab.count}))
         if isinstance(message, bytes):
+            message = zlib.decompress(message[1:], -zlib.MAX_WBITS)
             return json.loads(message[4 : 4 + struct.unpack_from("<I", message)[0]])["summary"]
 
 
@@ -152,6 +158,36 @@ def test_nonsense_from_a_tab_harms_nothing(pub, viewer):
     asyncio.run(scenario())
     quit_page(viewer.url)
     assert viewer.wait(30) == 0
+
+
+@pytest.mark.parametrize("has_origin", [True, False])
+def test_an_edit_needs_the_pages_own_origin(pub, viewer, has_origin):
+    pub.scalar("x", 1)
+    assert pub.flush(30)
+    headers = {"Origin": viewer.url.partition("/?")[0]} if has_origin else {}
+    address = viewer.url.replace("http", "ws").replace("/?", "/socket?")
+
+    async def hear(tab, wanted):
+        for count in itertools.count(tab.count + 1):
+            message, tab.count = await asyncio.wait_for(tab.read_message(), 30), count
+            await tab.write_message(json.dumps({"type": "seen", "count": count}))
+            if wanted in str(message):
+                return
+
+    async def scenario():
+        tab = await websocket_connect(HTTPRequest(address, headers=headers))
+        tab.count = 0
+        await tab.write_message(json.dumps({"type": "open", "view": "", "prefers_dark": False}))
+        await hear(tab, pub.id)
+        request = {"do": "edit", "run": pub.id, "name": "renamed"}
+        await tab.write_message(json.dumps({"type": "runs", "request": request}))
+        await hear(tab, "renamed" if has_origin else "only the page itself can edit")
+        tab.close()
+        while await tab.read_message() is not None:
+            pass
+
+    asyncio.run(scenario())
+    assert [each.name for each in plotcast.runs()] == ["renamed" if has_origin else "test"]
 
 
 def test_wrong_options_are_named_before_the_job_starts(monkeypatch, viewer):

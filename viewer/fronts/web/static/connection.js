@@ -1,4 +1,7 @@
-// The websocket: it reconnects by itself, and confirms each message once that has been dealt with.
+// The websocket: it reconnects by itself, and confirms messages once it has dealt with them.
+
+import { Unpacker } from "./binary.js";
+import { Unconfirmed } from "./unconfirmed.js";
 
 const VIEWER_ENDED = 4000;
 const STALE_MS = 6000; // three missed beats
@@ -11,20 +14,13 @@ export function address(route, parameters = {}) {
   return new URL(`${route}?${new URLSearchParams({ token, ...parameters })}`, location.href);
 }
 
-async function unpackTile(buffer) {
-  const length = new DataView(buffer).getUint32(0, true);
-  const header = JSON.parse(new TextDecoder().decode(new Uint8Array(buffer, 4, length)));
-  const deflated = new Response(new Uint8Array(buffer, 4 + length)).body;
-  const inflated = deflated.pipeThrough(new DecompressionStream("deflate-raw"));
-  const bytes = new Uint8ClampedArray(await new Response(inflated).arrayBuffer());
-  return { ...header, type: "tile", pixels: new ImageData(bytes, header.width, header.height) };
-}
-
 export class Connection {
   /** "connecting", "fresh", "stale" or "ended". */
   state = "connecting";
   heardAt = Date.now();
+  unconfirmed = new Unconfirmed();
   #socket;
+  #isGreeted = false;
   #retryMs = 250;
   #waitingSince = performance.now();
   #onMessage;
@@ -38,33 +34,45 @@ export class Connection {
   }
 
   send(type, content = {}) {
-    if (this.#socket.readyState === WebSocket.OPEN) {
-      this.#socket.send(JSON.stringify({ type, ...content }));
-    }
+    const message = JSON.stringify({ type, ...content });
+    const waits = this.unconfirmed.note(type, message) && !this.#isGreeted;
+    if (!waits && this.#socket.readyState === WebSocket.OPEN) this.#socket.send(message);
+  }
+
+  /** Call this once the viewer has been told the view and the panels in sight. */
+  repeatUnconfirmed() {
+    this.#isGreeted = true;
+    for (const message of this.unconfirmed.restart()) this.#socket.send(message);
   }
 
   #connect() {
     const socket = (this.#socket = new WebSocket(address("socket").href.replace(/^http/, "ws")));
     let handled = Promise.resolve();
     let received = 0;
+    const unpacker = new Unpacker();
+    this.#isGreeted = false;
     this.#waitingSince = performance.now();
     socket.binaryType = "arraybuffer";
     socket.onmessage = ({ data }) => {
       const count = ++received;
-      const message = typeof data === "string" ? JSON.parse(data) : unpackTile(data);
+      const message = typeof data === "string" ? JSON.parse(data) : unpacker.unpack(data);
       this.heardAt = Date.now();
       this.#waitingSince = performance.now();
       this.#retryMs = 250;
       this.#setState("fresh");
       handled = handled
-        .then(async () => this.#onMessage(await message))
+        .then(() => message)
+        .then((whole) => whole && socket === this.#socket && this.#onMessage(whole))
         .catch(reportError)
-        .then(() => socket === this.#socket && this.send("seen", { count }));
+        .then(() => socket === this.#socket && count === received && this.send("seen", { count }));
     };
     socket.onclose = ({ code }) => {
-      this.#setState(code === VIEWER_ENDED || this.state === "ended" ? "ended" : "stale");
+      const [hasEnded, delay] = [code === VIEWER_ENDED || this.state === "ended", this.#retryMs];
       this.#waitingSince = Infinity;
-      setTimeout(() => this.#connect(), this.#retryMs);
+      handled.then(() => {
+        this.#setState(hasEnded ? "ended" : "stale");
+        setTimeout(() => this.#connect(), delay);
+      });
       this.#retryMs = Math.min(2 * this.#retryMs, LONGEST_RETRY_MS);
     };
   }

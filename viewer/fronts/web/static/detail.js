@@ -1,25 +1,16 @@
 // The enlarged panel, with its options.
 
+import { AxisChoice } from "./choices.js";
 import { byId, element, setValue, showNotice, showSmoothing, smoothingOf } from "./dom.js";
+import { numberFrom } from "./numerals.js";
 import { Panel, idOf } from "./panel.js";
-
-/** Null for an empty field. Throws where the text is no number. */
-function numberIn(field) {
-  const text = field.value
-    .trim()
-    .replace("−", "-")
-    .replace(/[\s_]|,(?=\d{3}(\D|$))/g, "");
-  if (text && !Number.isFinite(Number(text))) {
-    throw new RangeError(`“${field.value}” is not a number. Write it like 1500, 0.25 or 1e-4.`);
-  }
-  return text ? Number(text) : null;
-}
 
 export class Detail {
   /** Null while it is closed. */
   panel = null;
   #dialog = byId("detail");
   #form = byId("options");
+  #axis = new AxisChoice(this.#form.elements.x);
   #detail;
   #send;
   #onChange;
@@ -45,7 +36,7 @@ export class Detail {
   }
 
   show(detail) {
-    const { panel: key, names, options, style, frames, place, suffixes } = (this.#detail = detail);
+    const { panel: key, names, options, style, frames, place, captions, suffixes } = (this.#detail = detail);
     if (idOf(key) !== idOf(this.panel?.key ?? null)) this.#switchTo(key);
     if (!key) return;
     const fields = this.#form.elements;
@@ -54,13 +45,16 @@ export class Detail {
     }
     byId("split").hidden = names.length < 2;
     byId("reset").hidden = !options.length;
-    byId("frames").hidden = frames < 2;
+    byId("frames").hidden = byId("captions").hidden = frames < 2;
     fields.frame.max = Math.max(0, frames - 1);
     setValue(fields.frame, place);
-    fields.frame.nextElementSibling.value =
-      place + 1 < frames ? `−${frames - 1 - place}` : "latest";
+    const texts = captions.map(([label, text]) => (label ? `${label}: ${text}` : text));
+    byId("captions").textContent = texts.join("\n");
+    fields.frame.ariaValueText = texts.join(", ");
+    this.#axis.show(style.x);
+    setValue(fields.outliers, style.outliers === "ignore");
     showSmoothing(fields.smoothing, style.smoothing);
-    const values = { x: "step", last: "", trend: 0, workers: "auto", cmap: "" };
+    const values = { last: "", trend: 0, workers: "auto", cmap: "" };
     for (const [name, absent] of Object.entries(values))
       setValue(fields[name], style[name] || absent);
     for (const name of ["xscale", "yscale"]) setValue(fields[name], style[name] === "log");
@@ -124,10 +118,12 @@ export class Detail {
         smoothing: () => smoothingOf(field),
         xscale: () => (checked ? "log" : "linear"),
         yscale: () => readers.xscale(),
-        xlim: () => [...this.#form.elements[name]].map(numberIn),
+        xlim: () => [...this.#form.elements[name]].map((each) => numberFrom(each.value)),
         ylim: () => readers.xlim(),
-        last: () => numberIn(field) ?? 0,
-        trend: () => numberIn(field),
+        last: () => numberFrom(value, true) ?? 0,
+        trend: () => Number(value),
+        x: () => value,
+        outliers: () => (checked ? "ignore" : "show"),
         history: () => checked,
       };
       try {

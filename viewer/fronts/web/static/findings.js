@@ -14,6 +14,7 @@ export function showFindings(list, { findings, more }) {
   if (more) {
     rows.push({ kind: "more", run: "", lines: [`and ${more} more; see plotcast why`], stack: [] });
   }
+  list.classList.toggle("many", new Set(findings.map(({ run }) => run)).size > 2);
   while (list.children.length > rows.length) list.lastElementChild?.remove();
   while (list.children.length < rows.length) list.append(emptyRow());
   rows.forEach((finding, place) => fill(list.children[place], finding));

@@ -33,6 +33,10 @@ export class Grid {
     return [...this.#panels.values()].map((panel) => panel.key);
   }
 
+  get panels() {
+    return [...this.#panels.values()];
+  }
+
   get inSight() {
     return [...this.#inSight];
   }
@@ -64,10 +68,10 @@ export class Grid {
     this.#fit();
   }
 
-  paint(tile) {
+  paint(tile, pixels) {
     const panel = this.find(tile.panel);
     if (!panel) return;
-    panel.paint(tile);
+    panel.paint(tile, pixels);
     panel.actions.firstChild.hidden = !tile.zoomed;
     this.#painted.delete(panel);
     this.#painted.add(panel);
@@ -97,9 +101,11 @@ export class Grid {
       element("button", { title, tabIndex: -1, onclick: () => this.#send(type, content) }, text);
     panel.actions.append(
       action("Reset zoom", "Or double-click (z)", "key", { key: "z", panel: key }),
+      action("Pin", "Keep it at the top (i)", "key", { key: "i", panel: key }),
       action("Enlarge", "With options and saving (Enter)", "enlarge", { panel: key }),
     );
     panel.actions.firstChild.hidden = true;
+    panel.actions.children[1].className = "pin";
     this.#observer.observe(panel.element);
     return panel;
   }

@@ -1,15 +1,16 @@
 // The bar at the top: the status, the options for all panels, and the runs and workers.
 
+import { betweenClicks } from "./clicks.js";
 import { badge, byId, element, setValue, showSmoothing, smoothingOf } from "./dom.js";
+import { clock } from "./times.js";
 
 const MOST_WITH_TEXT = 8;
 
-const hue = (number) => `var(--hue-${number % 8})`;
 const shared = (name) => byId("shared").querySelector(`[name=${name}]`);
 
 export class Header {
   #view = {};
-  #runs = [];
+  #activity = "waiting";
   #send;
 
   constructor(send) {
@@ -30,7 +31,6 @@ export class Header {
     const style = view.style ?? {};
     const pressed = {
       L: style.yscale === "log",
-      T: style.x === "time",
       c: view.combine,
       y: view.system,
       " ": view.paused,
@@ -47,21 +47,21 @@ export class Header {
     this.#showToggles();
   }
 
-  showRuns({ runs }) {
-    const focused = [...byId("roster").querySelectorAll("button")].indexOf(document.activeElement);
-    const withText = runs.reduce((sum, run) => sum + run.count, 0) <= MOST_WITH_TEXT;
-    this.#runs = runs;
-    byId("title").textContent = [...new Set(runs.map(({ name }) => name))].join(", ") || "plotcast";
-    byId("roster").replaceChildren(...runs.map((run) => this.#chipsOf(run, withText)));
-    byId("roster").querySelectorAll("button")[focused]?.focus();
-    this.#showToggles();
+  showRuns({ runs, title, activity, several, more }) {
+    this.#activity = activity;
+    byId("title").textContent = title || "plotcast";
+    betweenClicks(this, () => {
+      const focused = [...byId("roster").querySelectorAll("button")].indexOf(document.activeElement);
+      const withText = runs.reduce((sum, run) => sum + run.count, 0) <= MOST_WITH_TEXT;
+      byId("roster").replaceChildren(...runs.map((run) => this.#chipsOf(run, withText, several)));
+      if (more) byId("roster").append(`and the workers of ${more} more runs`);
+      byId("roster").querySelectorAll("button")[focused]?.focus();
+      this.#showToggles();
+    });
   }
 
   showStatus({ state, heardAt }) {
-    const workers = this.#runs.flatMap((run) => run.workers);
-    const endings = ["finished", "dead", "failed", "interrupted"];
-    const isOver = workers.every(([, , condition]) => endings.includes(condition));
-    const activity = !workers.length ? "waiting" : isOver ? "ended" : "live";
+    const activity = this.#activity;
     const isStale = state === "stale" || state === "ended";
     const status = isStale
       ? "stale"
@@ -83,38 +83,38 @@ export class Header {
     document.title = `${isStale ? "(stale) " : ""}${byId("title").textContent} · plotcast`;
   }
 
-  #chipsOf({ run, label, hue: runHue, count, workers }, withText) {
+  #chipsOf({ run, label, colour, shown, count, workers }, withText, several) {
     const chips = element("div", { className: "run" });
     const chip = (toggle, title, ...content) => {
       const onclick = () => this.#send("toggle", toggle);
-      chips.append(element("button", { title, toggle, onclick }, ...content));
+      chips.append(element("button", { title, toggle, shown, onclick }, ...content));
     };
-    const stateOf = ([, , condition, text]) => element("span", { className: condition }, text);
-    if (this.#runs.length > 1 && count === 1) {
-      chip({ run }, `Show or hide ${label}`, badge(label, hue(workers[0][1])), stateOf(workers[0]));
+    const textOf = ([, , , text, time]) => (time === null ? text : `${text} ${clock(time)}`);
+    const stateOf = (each) => element("span", { className: each[2] }, textOf(each));
+    if (several && count === 1) {
+      chip({ run }, `Show or hide ${label}`, badge(label, workers[0][1]), stateOf(workers[0]));
       return chips;
     }
-    if (this.#runs.length > 1) {
+    if (several) {
       const name = element("b", {}, label);
-      name.style.color = hue(runHue);
+      name.style.color = colour;
       chip({ run }, `Show or hide ${label}`, name);
     }
     for (const each of workers) {
-      const [worker, workerHue, condition, text] = each;
+      const [worker, workerColour, condition] = each;
       const isCalm = ["live", "finished"].includes(condition);
-      const content = [badge(worker, hue(workerHue)), withText || !isCalm ? stateOf(each) : ""];
-      chip({ run, worker }, `Show or hide worker ${worker} (${text})`, ...content);
+      const content = [badge(worker, workerColour), withText || !isCalm ? stateOf(each) : ""];
+      chip({ run, worker }, `Show or hide worker ${worker} (${textOf(each)})`, ...content);
     }
     if (workers.length < count) chips.append(`and ${count - workers.length} more`);
     return chips;
   }
 
   #showToggles() {
-    const runs = new Set(this.#view.hidden_runs);
     const workers = new Set((this.#view.hidden_workers ?? []).map((key) => JSON.stringify(key)));
     for (const button of byId("roster").querySelectorAll("button")) {
       const { run, worker } = button.toggle;
-      button.ariaPressed = !runs.has(run) && !workers.has(JSON.stringify([run, worker]));
+      button.ariaPressed = button.shown && !workers.has(JSON.stringify([run, worker]));
     }
   }
 }

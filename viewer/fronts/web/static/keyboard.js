@@ -7,6 +7,9 @@ const OWN_HELP = [
   ["Tab  arrows", "move between panels; when enlarged, read values"],
   ["Page Up  Down", "when enlarged, the next panel"],
   ["Ctrl + wheel", "zoom"],
+  ["w  f", "the table of runs; filter it"],
+  ["Space  u  Enter", "in that table: show or hide; show alone; open"],
+  ["arrows", "on a chart's axis: move the brush; with Shift, its top"],
 ];
 
 export function showHelp(rows) {
@@ -19,8 +22,8 @@ export function showHelp(rows) {
     .replaceChildren(...entries);
 }
 
-export function listenToKeys(send, grid, detail) {
-  const buttons = { d: "theme", p: "save-all", "?": "show-help" };
+export function listenToKeys(send, grid, detail, runs) {
+  const buttons = { d: "theme", p: "save-all", w: "show-runs", "?": "show-help" };
   let aimed = null;
   // The pointer and the focus may be on two panels; the one that moved last counts.
   for (const type of ["pointermove", "focusin"]) {
@@ -31,12 +34,14 @@ export function listenToKeys(send, grid, detail) {
     const { key, target } = event;
     const panel = detail.panel ?? (aimed?.element.isConnected ? aimed : null);
     if (target === byId("filter") && (key === "Enter" || key === "Escape")) {
-      if (key === "Escape") target.blur();
-      else setTimeout(() => grid.find(grid.keys[0])?.element.focus());
+      if (key === "Enter") return setTimeout(() => grid.find(grid.keys[0])?.element.focus());
+      target.value = "";
+      target.blur();
+      return send("filter", { text: "" });
     }
     const isTaken =
-      target.matches("input:not([type=checkbox], [type=range]), select") ||
-      (target.matches("button, a, input") && (key === " " || key === "Enter" || key in ARROWS));
+      target.matches("input:not([type=checkbox], [type=range]), select, textarea") ||
+      (target.matches("button, a, input, summary, [role=grid], [role=group]") && (key === " " || key === "Enter" || key in ARROWS));
     if (isTaken || byId("help").open || event.ctrlKey || event.metaKey || event.altKey) return;
     if (key in ARROWS && event.shiftKey) {
       send("key", { key: `shift+${key.slice("Arrow".length).toLowerCase()}`, panel: panel?.key });
@@ -48,6 +53,10 @@ export function listenToKeys(send, grid, detail) {
       byId(key === "PageUp" ? "previous" : "next").click();
     } else if (key === "/" && !detail.panel) {
       byId("filter").focus();
+    } else if (key === "f" && !detail.panel) {
+      runs.focusFilter();
+    } else if (key === "Escape" && !detail.panel) {
+      runs.closePage();
     } else if (key in buttons) {
       byId(buttons[key]).click();
     } else if (key.length === 1 || key === "Enter") {

@@ -1,5 +1,6 @@
 // Joins the page's parts to the connection. The viewer holds the view; the address keeps a copy.
 
+import { AxisChoice, Choices } from "./choices.js";
 import { Connection, address } from "./connection.js";
 import { Detail } from "./detail.js";
 import { byId, showNotice } from "./dom.js";
@@ -7,7 +8,10 @@ import { showFindings } from "./findings.js";
 import { Grid } from "./grid.js";
 import { Header } from "./header.js";
 import { listenToKeys, showHelp } from "./keyboard.js";
+import { Lines } from "./lines.js";
+import { markOutdated } from "./outdated.js";
 import { idOf } from "./panel.js";
+import { Received } from "./received.js";
 import { Runs } from "./runs.js";
 
 const MOST_IN_SIGHT = 400;
@@ -19,13 +23,24 @@ let waitingText = "";
 let view = viewInAddress();
 let addressTimer;
 let reported = "";
+let finalStamps = new Set();
 
-const send = (type, content) => connection.send(type, content);
+const send = (type, content) =>
+  connection.send(type, type === "key" ? { at: panelOf(content.panel)?.pointer, ...content } : content);
 const saveAddress = (parameters) => address("save", { tab, ...parameters });
 const header = new Header(send);
 const grid = new Grid(send, reportViewport);
 const detail = new Detail(send, reportViewport, saveAddress);
 const runs = new Runs((request) => send("runs", { request }));
+const choices = new Choices(send);
+const received = new Received();
+const inSight = () => (detail.panel ? [detail.panel] : grid.inSight);
+const panelOf = (key) => (idOf(detail.panel?.key) === idOf(key) ? detail.panel : grid.find(key));
+const lines = new Lines(
+  inSight,
+  (panel) => received.of(panel.key).values,
+  (key) => send("want", { panel: key }),
+);
 
 function viewInAddress() {
   try {
@@ -40,12 +55,20 @@ function open() {
 }
 
 function reportViewport() {
-  const panels = document.hidden ? [] : detail.panel ? [detail.panel] : grid.inSight;
+  const panels = document.hidden ? [] : inSight();
   const viewport = {
     panels: panels.slice(0, MOST_IN_SIGHT).map((panel) => [panel.key, ...panel.size]),
     scale: panels[0]?.scale ?? 1,
   };
-  if (reported !== (reported = JSON.stringify(viewport))) send("viewport", viewport);
+  if (reported === (reported = JSON.stringify(viewport))) return;
+  received.keep(viewport.panels.map(([key]) => key));
+  send("viewport", viewport);
+}
+
+function showConnection() {
+  header.showStatus(connection);
+  lines.hasViewer = connection.state === "fresh";
+  markOutdated([...grid.panels, ...(detail.panel ? [detail.panel] : [])], connection.state, finalStamps);
 }
 
 function enlargeNext(step) {
@@ -64,20 +87,32 @@ const handlers = {
   hello(message) {
     ({ tab, waiting: waitingText } = message);
     byId("save-all").href = saveAddress({ as: "pdf" });
+    byId("save-report").href = saveAddress({ as: "html" });
     showHelp(message.help);
     open();
     reported = "";
     reportViewport();
+    connection.repeatUnconfirmed();
+    finalStamps = new Set();
   },
   beat() {},
+  end: ({ final }) => (finalStamps = new Set(final)),
+  scalars: ({ names }) => (AxisChoice.names = names),
   notice: ({ text }) => showNotice(text),
   layout({ sections, total }) {
     grid.arrange(sections);
+    choices.showPins(grid.panels);
     const why = total ? "No plot matches the filter." : waitingText;
     byId("empty").textContent = sections.length ? "" : why;
   },
   view(message) {
     view = message.address;
+    connection.unconfirmed.confirm(message.actions);
+    choices.showView(message.view);
+    choices.showEnlargedPin(message.view.enlarged);
+    runs.showView(message.view);
+    lines.isLinked = Boolean(message.view.linked);
+    lines.read();
     header.showView(message.view, message.dark);
     header.showStatus(connection);
     clearTimeout(addressTimer);
@@ -90,30 +125,42 @@ const handlers = {
     header.showRuns(message);
     header.showStatus(connection);
   },
-  workspace: (message) => runs.receive(message),
+  ...runs.handlers,
   findings: (message) => showFindings(byId("findings"), message),
   detail: (message) => detail.show(message),
   reading(message) {
-    for (const panel of detail.panel ? [detail.panel] : grid.inSight) {
+    for (const panel of inSight()) {
       panel.showReading(idOf(panel.key) === idOf(message.panel) ? message : null);
     }
   },
   tile(tile) {
+    const [{ pixels, rows }, panel] = [received.take(tile), panelOf(tile.panel)];
     // One that was drawn for another size is on its way out.
-    const fits = (panel) =>
-      panel && idOf([panel.key, ...panel.size]) === idOf([tile.panel, tile.width, tile.height]);
-    if (fits(detail.panel)) detail.panel.paint(tile);
-    else if (fits(grid.find(tile.panel))) grid.paint(tile);
+    if (!pixels || idOf(panel?.size) !== idOf([tile.width, tile.height])) return;
+    if (panel === detail.panel) panel.paint(tile, pixels);
+    else grid.paint(tile, pixels);
+    panel.showRows(rows);
+    lines.refresh(panel);
+  },
+  values(message) {
+    received.take(message);
+    if (panelOf(message.panel)) lines.refresh(panelOf(message.panel));
+  },
+  sheet(message) {
+    const { rows } = received.take(message);
+    panelOf(message.panel)?.showRows(rows);
   },
 };
 
 const connection = new Connection(
   (message) => handlers[message.type](message),
-  () => header.showStatus(connection),
+  showConnection,
 );
 
-listenToKeys(send, grid, detail);
+listenToKeys(send, grid, detail, runs);
 watchDensity();
+document.addEventListener("aim", () => lines.read());
+byId("detail-pin").onclick = () => send("key", { key: "i", panel: detail.panel.key });
 byId("previous").onclick = () => enlargeNext(-1);
 byId("next").onclick = () => enlargeNext(1);
 byId("show-help").onclick = () => byId("help").showModal();
@@ -124,5 +171,6 @@ new ResizeObserver(reportViewport).observe(byId("stage"));
 addEventListener("hashchange", () => {
   clearTimeout(addressTimer);
   view = viewInAddress();
+  connection.unconfirmed.forget();
   open();
 });

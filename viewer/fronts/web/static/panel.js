@@ -1,6 +1,9 @@
 // One panel's picture, and the pointer on it.
 
-import { badge, element } from "./dom.js";
+import { element } from "./dom.js";
+import { place } from "./placing.js";
+import { Readout } from "./readout.js";
+import { Sheet } from "./sheet.js";
 
 const SHORTEST_DRAG = 10;
 const CURSOR_STEP = 8;
@@ -11,11 +14,6 @@ export const titleOf = ([name, kind]) => name || kind;
 
 const holds = ([left, top, width, height], [x, y]) =>
   x >= left && x <= left + width && y >= top && y <= top + height;
-
-function place(target, [left, top, width, height], factor = 1) {
-  const sides = Object.entries({ left, top, width, height }).filter(([, v]) => v !== undefined);
-  for (const [side, value] of sides) target.style[side] = `${value * factor}px`;
-}
 
 /** The extent of a drag along one axis; all of it if the drag hardly moved that way. */
 function stretch(start, length, ...ends) {
@@ -28,7 +26,9 @@ function stretch(start, length, ...ends) {
 export class Panel {
   #canvas = element("canvas", { width: 0, height: 0 });
   #selection = element("div", { className: "selection", hidden: true });
-  #readout = element("div", { role: "tooltip" });
+  overlay = element("canvas", { className: "overlay", width: 0, height: 0, hidden: true });
+  #title = element("b", { className: "title", hidden: true }); // where the viewer lacks a font
+  #sheet = null;
   #send;
   /** CSS pixels in one of the viewer's logical pixels, in which all points here are. */
   #magnified;
@@ -41,20 +41,23 @@ export class Panel {
     this.key = key;
     this.#magnified = isEnlarged ? ENLARGED_TYPE : 1;
     this.#send = send;
+    this.readout = new Readout(this.#magnified);
     this.actions = element("div", { className: "actions" });
     const root = (this.element = element(
       "figure",
       { className: "panel", tabIndex: 0, ariaLabel: titleOf(key) },
-      ...[this.#canvas, this.#selection, this.actions, this.#readout],
+      ...[this.#canvas, this.#title, this.overlay, this.#selection, this.actions, this.readout.element],
     ));
-    root.dataset.title = titleOf(key);
+    this.#title.textContent = root.dataset.title = titleOf(key);
     root.panel = this;
     root.onpointerdown = (event) => this.#push(event);
     root.onpointermove = (event) => this.#move(event);
     root.onpointerup = (event) => this.#release(event);
     root.onpointercancel = () => this.#endDrag();
     root.onpointerleave = () => this.#aim(null);
-    root.ondblclick = () => send("key", { key: "z", panel: key });
+    root.ondblclick = ({ target }) =>
+      target.closest(".sheet, button") || send("key", { key: "z", panel: key });
+    root.onkeydown = (event) => this.#sheet?.scrollByKey(event);
     root.addEventListener("wheel", (event) => this.#wheel(event, isEnlarged), { passive: false });
   }
 
@@ -68,13 +71,35 @@ export class Panel {
     return devicePixelRatio * this.#magnified;
   }
 
-  paint({ pixels, width, height, scale, axes, summary }) {
+  get magnified() {
+    return this.#magnified;
+  }
+
+  get axes() {
+    return this.#axes[0];
+  }
+
+  get pointer() {
+    return this.#drag ? null : this.#cursor;
+  }
+
+  paint({ width, height, scale, axes, summary, sheet, title, stamp, edition }, pixels) {
     const canvas = this.#canvas;
     if (canvas.width !== width || canvas.height !== height)
       Object.assign(canvas, { width, height });
     place(canvas, [0, 0, width / scale, height / scale], this.#magnified);
     canvas.getContext("2d").putImageData(pixels, 0, 0);
     this.#axes = axes;
+    Object.assign(this, { stamp, edition, paintedAt: Date.now() / 1000 });
+    delete this.element.dataset.outdated;
+    if (sheet && !this.#sheet) {
+      this.#sheet = new Sheet(titleOf(this.key), this.key[1] === "text");
+      this.actions.after(this.#sheet.element);
+    }
+    if (this.#sheet) this.#sheet.element.hidden = !sheet;
+    if (sheet) place(this.#sheet.element, sheet, this.#magnified);
+    this.#title.hidden = !title;
+    if (title) place(this.#title, title, this.#magnified);
     this.element.classList.add("painted");
     this.element.ariaLabel = [titleOf(this.key), summary].filter(Boolean).join(": ");
   }
@@ -82,33 +107,23 @@ export class Panel {
   dropPicture() {
     this.#canvas.width = this.#canvas.height = 0;
     this.element.classList.remove("painted");
+    this.#sheet?.element.remove();
+    this.#sheet = this.stamp = this.edition = undefined;
+  }
+
+  showRows(rows) {
+    if (rows) this.#sheet?.show(rows);
   }
 
   showReading(reading) {
-    if (!reading || !this.#cursor || this.#drag) {
-      this.#readout.replaceChildren();
-      return;
-    }
-    const marks = reading.marks.map(([x, y, colour]) => {
-      const mark = element("div", { className: "mark" });
-      place(mark, [x, y], this.#magnified);
-      mark.style.background = colour;
-      return mark;
-    });
-    const rows = reading.entries.map(([label, colour, text]) =>
-      element("div", {}, label ? badge(label, colour) : "", text),
-    );
-    const box = element("div", { className: "reading" }, element("b", {}, reading.title), ...rows);
-    this.#readout.replaceChildren(...marks, box);
-    const corner = this.element.getBoundingClientRect();
-    const [x, y] = [corner.left, corner.top].map((at, n) => at + this.#cursor[n] * this.#magnified);
-    const fits = x + 32 + box.offsetWidth < innerWidth;
-    const left = Math.max(0, fits ? x + 16 : x - 16 - box.offsetWidth);
-    place(box, [left, Math.max(0, Math.min(y + 12, innerHeight - box.offsetHeight - 4))]);
+    if (this.key[1] === "scalar") return; // those are read in the browser
+    if (reading && this.pointer) this.readout.showAt(reading, undefined, this.pointer);
+    else this.readout.hide();
   }
 
   /** Reads values without a pointer. */
   moveCursor(right, down) {
+    if (this.#sheet) return this.#sheet.scroll(right, down);
     const [left, top, width, height] = this.#axes[0]?.[0] ?? [12, 36, 200, 200];
     const [x, y] = this.#cursor ?? [left + width - 1, top + height / 2];
     const room = [this.element.clientWidth, this.element.clientHeight];
@@ -127,7 +142,8 @@ export class Panel {
 
   #aim(point) {
     this.#cursor = point;
-    this.#send("hover", point ? { panel: this.key, at: point } : {});
+    if (this.key[1] === "scalar") this.element.dispatchEvent(new Event("aim", { bubbles: true }));
+    else if (!this.#sheet) this.#send("hover", point ? { panel: this.key, at: point } : {});
     if (!point) this.showReading(null);
   }
 
@@ -137,7 +153,7 @@ export class Panel {
     if (axes && event.button < 2 && !event.target.closest("button")) {
       this.#drag = { axes, start, pans: event.shiftKey || event.button === 1 || axes[4] };
       this.element.setPointerCapture(event.pointerId);
-      this.showReading(null);
+      this.readout.hide();
     }
   }
 

@@ -1,0 +1,63 @@
+// The cells of a sheet: their text, their order and their element. See sheets.py.
+
+import { html } from "./elements.js";
+import { badgeOf } from "./placing.js";
+import { clock } from "./times.js";
+
+/**
+ * @typedef {object} Rich
+ * @property {string} text
+ * @property {number | string} [order]
+ * @property {string} [badge]
+ * @property {string} [brief]
+ * @property {string} [colour]
+ * @property {number} [time]
+ */
+/** @typedef {Rich | string | number | null} Cell */
+
+const COLLATOR = new Intl.Collator(undefined, { numeric: true });
+
+/** @param {Cell} cell */
+export function textOf(cell) {
+  if (cell === null || typeof cell !== "object") return String(cell ?? "");
+  return cell.time === undefined ? cell.text : `${cell.text} ${clock(cell.time)}`.trim();
+}
+
+/** @param {Cell} cell */
+export const isNumber = (cell) =>
+  typeof cell === "number" || (typeof cell === "object" && cell?.order !== undefined);
+
+/**
+ * @param {Cell} cell
+ * @returns {number | bigint | string | null} null if it has no place in an order
+ */
+export function orderOf(cell) {
+  if (cell === null || typeof cell !== "object") return cell === "" ? null : cell;
+  const { order } = cell;
+  if (typeof order !== "string") return order === undefined ? textOf(cell) : order;
+  return order === "NaN" ? null : order.endsWith("Infinity") ? Number(order) : BigInt(order);
+}
+
+/**
+ * Numbers come before texts, and what has no place is last in both directions.
+ * @param {ReturnType<typeof orderOf>} a
+ * @param {ReturnType<typeof orderOf>} b
+ * @param {number} direction 1 or -1
+ */
+export function compare(a, b, direction) {
+  if (a === null || b === null) return Number(a === null) - Number(b === null);
+  if (typeof a === "string" && typeof b === "string") return direction * COLLATOR.compare(a, b);
+  if (typeof a === "string" || typeof b === "string") return typeof a === "string" ? 1 : -1;
+  return direction * (Number(a > b) - Number(a < b));
+}
+
+/** @param {Cell} cell */
+export function elementOf(cell) {
+  const [text, rich] = [textOf(cell), typeof cell === "object" ? cell : null];
+  const content = rich?.badge && text ? badgeOf(rich.brief ?? text, rich.badge) : text;
+  const className = isNumber(cell) ? "number" : text.length > 40 && !rich?.badge ? "long" : "";
+  const made = html("td", { className }, content);
+  if (rich?.brief) made.title = text;
+  if (rich?.colour) made.style.color = rich.colour;
+  return made;
+}

@@ -1,0 +1,246 @@
+// The table of runs. Only the rows in sight are elements, so it stays smooth with thousands.
+
+import { html, setText } from "./elements.js";
+import { cellText, lift, numberIn, onLift, shortId } from "./run_list.js";
+
+/** @typedef {import("./run_list.js").Column} Column */
+/** @typedef {import("./run_list.js").RunList} RunList */
+
+/**
+ * A run or a group.
+ * @typedef {object} Entry
+ * @property {string} key
+ * @property {import("./run_list.js").Run[]} runs
+ * @property {import("./run_list.js").Group} [group]
+ */
+
+const ROW_HEIGHT = 26; // as in runs.css
+const SPARE_ROWS = 8;
+const CHARACTER_WIDTH = 7.4;
+const WIDEST_COLUMN = 26; // characters
+
+/** @type {Column[]} */
+const [NAME, OUTCOME, TAGS] = ["name", "outcome", "tags"].map((id) => [id, id, "setting"]);
+
+export class RunTable {
+  #head = html("div", { className: "head", role: "row", ariaRowIndex: "1" });
+  #body = html("div", { className: "body", role: "rowgroup" });
+  element = html("div", { className: "grid", tabIndex: 0 }, this.#head, this.#body);
+  /** @type {Entry[]} */
+  #entries = [];
+  /** @type {Column[]} */
+  #columns = [];
+  /** @type {boolean[]} */
+  #numeric = [];
+  /** @type {Map<string, HTMLElement>} */
+  #rows = new Map();
+  #active = "";
+  #page = "";
+  #made = 0;
+  #ask;
+
+  /** @param {import("./run_list.js").Ask} ask */
+  constructor(ask) {
+    this.#ask = ask;
+    Object.assign(this.element, { role: "grid", ariaLabel: "Runs" });
+    this.element.onscroll = () => this.#fill();
+    this.element.onkeydown = (event) => this.#press(event);
+    this.element.onfocus = () => this.element.matches(":focus-visible") && this.#move(0);
+    this.element.onblur = this.#body.onpointerleave = () => lift([]);
+    new ResizeObserver(() => this.#fill()).observe(this.element);
+    onLift((ids) => {
+      for (const [key, row] of this.#rows) row.classList.toggle("lifted", ids.has(key.slice(1)));
+    });
+  }
+
+  /**
+   * @param {RunList} list
+   * @param {string} page the run whose page is open
+   */
+  show(list, page) {
+    const runs = list.runs(list.listed);
+    /** @type {(ids: string[]) => Entry[]} */
+    const own = (ids) => list.runs(ids).map((run) => ({ key: `r${run.id}`, runs: [run] }));
+    this.#page = page;
+    this.#entries = list.groups.length
+      ? list.groups.flatMap((group) => [
+          { key: `g${group.label || group.runs[0]}`, runs: list.runs(group.runs), group },
+          ...own(group.runs),
+        ])
+      : own(list.listed);
+    const columns = [NAME, OUTCOME, ...list.columns];
+    if (runs.some((run) => run.tags.length)) columns.push(TAGS);
+    if (JSON.stringify(columns) !== JSON.stringify(this.#columns)) {
+      this.#columns = columns;
+      this.#head.replaceChildren(...columns.map((column) => this.#heading(column)));
+      this.#body.replaceChildren();
+      this.#rows.clear();
+    }
+    this.#measure();
+    [...this.#head.children].forEach((heading, n) => {
+      const order = list.sort.find(([id]) => id === columns[n][0]);
+      heading.ariaSort = order ? (order[1] ? "descending" : "ascending") : null;
+      heading.classList.toggle("number", this.#numeric[n]);
+    });
+    this.#body.style.height = `${this.#entries.length * ROW_HEIGHT}px`;
+    this.element.ariaRowCount = `${this.#entries.length + 1}`;
+    this.#fill();
+  }
+
+  /** @param {Column} column */
+  #heading([column, heading]) {
+    const onclick = () => this.#ask({ do: "sort", column });
+    const button = html("button", { title: `Sort by ${heading}`, onclick }, heading);
+    return html("div", { role: "columnheader" }, button);
+  }
+
+  /**
+   * @param {Entry} entry
+   * @returns {string[]}
+   */
+  #texts({ runs: [run], group }) {
+    if (group) return [group.label, group.outcomes, ...group.cells, ""];
+    const cells = run.cells.map((text, n) => cellText(this.#columns[n + 2] ?? NAME, text));
+    return [run.name, run.outcome + (run.lacking ? " ⚠" : ""), ...cells, run.tags.join(", ")];
+  }
+
+  /** Widths go by all rows, so that they stay the same while scrolling. */
+  #measure() {
+    const lengths = this.#columns.map(([, heading]) => heading.length + 2);
+    this.#numeric = this.#columns.map((_, n) => n > 1 && this.#columns[n] !== TAGS);
+    for (const entry of this.#entries) {
+      const [texts, [run]] = [this.#texts(entry), entry.runs];
+      if (!entry.group) texts[0] += ` ${shortId(run.id)}`;
+      lengths.forEach((length, n) => (lengths[n] = Math.max(length, texts[n].length)));
+      run.cells.forEach(
+        (text, n) => (this.#numeric[n + 2] &&= !text || numberIn(text) !== undefined),
+      );
+    }
+    const widths = lengths.map(
+      (length, n) => Math.ceil(Math.min(length, WIDEST_COLUMN) * CHARACTER_WIDTH) + (n ? 12 : 44),
+    );
+    this.element.style.setProperty("--columns", widths.map((width) => `${width}px`).join(" "));
+    this.element.style.setProperty("--width", `${widths.reduce((sum, each) => sum + each)}px`);
+  }
+
+  #fill() {
+    const { scrollTop, clientHeight } = this.element;
+    const first = Math.max(0, Math.floor(scrollTop / ROW_HEIGHT) - SPARE_ROWS);
+    const end = Math.ceil((scrollTop + clientHeight) / ROW_HEIGHT) + SPARE_ROWS;
+    const [known, entries] = [this.#rows, this.#entries.slice(first, end)];
+    this.#rows = new Map(entries.map(({ key }) => [key, known.get(key) ?? this.#newRow(key)]));
+    for (const [key, row] of known) if (!this.#rows.has(key)) row.remove();
+    [...this.#rows.values()].forEach((row, n) => {
+      if (this.#body.children[n] !== row) this.#body.insertBefore(row, this.#body.children[n]);
+      row.style.top = `${(first + n) * ROW_HEIGHT}px`;
+      row.ariaRowIndex = `${first + n + 2}`;
+      this.#fillRow(row, entries[n]);
+    });
+    this.element.setAttribute("aria-activedescendant", this.#rows.get(this.#active)?.id ?? "");
+  }
+
+  /** @param {string} key */
+  #newRow(key) {
+    const act = (/** @type {string} */ action) => () => this.#act(action, key);
+    const name = html(
+      "div",
+      { role: "rowheader" },
+      html("input", { type: "checkbox", tabIndex: -1, onclick: act(" ") }),
+      html("button", { className: "name", tabIndex: -1, onclick: act("Enter") }),
+      html("small"),
+      html("button", { className: "only", tabIndex: -1, onclick: act("u") }, "only"),
+    );
+    const cells = this.#columns.slice(1).map(() => html("div", { role: "gridcell" }));
+    const row = html("div", { role: "row", id: `run-row-${this.#made++}` }, name, ...cells);
+    row.onpointerenter = () => lift(this.#idsOf(key));
+    return row;
+  }
+
+  /**
+   * @param {HTMLElement} row
+   * @param {Entry} entry
+   */
+  #fillRow(row, entry) {
+    const [{ key, runs, group }, texts] = [entry, this.#texts(entry)];
+    const [name, ...cells] = /** @type {HTMLElement[]} */ ([...row.children]);
+    const [box, shown] = [name.querySelector("input"), runs.filter((run) => run.isShown).length];
+    const label = group ? group.label : runs[0].label;
+    const indeterminate = shown > 0 && shown < runs.length;
+    Object.assign(box ?? {}, { checked: shown > 0, indeterminate, ariaLabel: `Show ${label}` });
+    row.dataset.run = group ? "" : runs[0].id;
+    row.style.setProperty("--colour", (group ?? runs[0]).colour);
+    row.classList.toggle("group", Boolean(group));
+    row.classList.toggle("unshown", !shown);
+    row.classList.toggle("active", key === this.#active);
+    row.classList.toggle("visited", key === `r${this.#page}`);
+    name.title = group ? label : `${label}\n${runs[0].id}`;
+    setText(name.querySelector(".name"), texts[0]);
+    setText(name.querySelector("small"), group ? "" : shortId(runs[0].id));
+    cells.forEach((cell, n) => {
+      setText(cell, texts[n + 1]);
+      const isExact = !group && this.#columns[n + 1][2] === "metric";
+      cell.title = (isExact && runs[0].cells[n - 1]) || texts[n + 1];
+      cell.className = !n && !group ? runs[0].outcome : this.#numeric[n + 1] ? "number" : "";
+    });
+    if (!group && runs[0].lacking) {
+      cells[0].title = `Its metrics lack ${runs[0].lacking.toLocaleString("en-US")} points.`;
+    }
+  }
+
+  /** @param {string} key */
+  #idsOf(key) {
+    return this.#entries.find((entry) => entry.key === key)?.runs.map((run) => run.id) ?? [];
+  }
+
+  /**
+   * @param {string} action the key that stands for it
+   * @param {string} key
+   */
+  #act(action, key) {
+    const [entry, runs] = [this.#entries.find((each) => each.key === key), this.#idsOf(key)];
+    if (!entry) return;
+    this.#active = key;
+    if (action === " ") {
+      const isShown = !entry.runs.some((run) => run.isShown);
+      for (const run of entry.runs) run.isShown = isShown; // a second click may beat the answer
+      this.#ask({ do: "tick", runs, is_shown: isShown });
+    } else if (action === "u" || entry.group) {
+      this.#ask({ do: "show", only: runs });
+    } else {
+      this.#ask({ do: "visit", run: runs[0] === this.#page ? null : runs[0] });
+    }
+  }
+
+  /** @param {KeyboardEvent} event */
+  #press(event) {
+    const page = Math.floor(this.element.clientHeight / ROW_HEIGHT) - 2;
+    const all = this.#entries.length;
+    const moves = {
+      ArrowUp: -1,
+      ArrowDown: 1,
+      PageUp: -page,
+      PageDown: page,
+      Home: -all,
+      End: all,
+    };
+    const move = Object.entries(moves).find(([key]) => key === event.key);
+    if (event.target !== this.element || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (move) this.#move(move[1]);
+    else if ([" ", "Enter", "u"].includes(event.key)) this.#act(event.key, this.#active);
+    else return;
+    event.preventDefault();
+    event.stopPropagation();
+  }
+
+  /** @param {number} rows */
+  #move(rows) {
+    const from = this.#entries.findIndex((entry) => entry.key === this.#active);
+    const place = Math.min(Math.max(0, from + rows), this.#entries.length - 1);
+    const { scrollTop, clientHeight } = this.element;
+    const highest = (place + 2) * ROW_HEIGHT - clientHeight; // the head takes a row
+    this.#active = this.#entries[place]?.key ?? "";
+    this.element.scrollTop = Math.min(Math.max(scrollTop, highest), place * ROW_HEIGHT);
+    this.#fill();
+    lift(this.#idsOf(this.#active));
+  }
+}

@@ -1,0 +1,206 @@
+// A table or a text, as HTML over its panel's card. Rows have whatever height their text needs, so
+// a long one is shown a page at a time. Sorting and searching cover all pages.
+
+import { compare, elementOf, isNumber, orderOf, textOf } from "./cells.js";
+import { html } from "./elements.js";
+
+/** @typedef {import("./cells.js").Cell[]} Row */
+/** @typedef {{columns: string[], rows: Row[]}} Rows */
+
+const PAGE_ROWS = 100;
+const PAGE_CELLS = 4000;
+const SCROLL_KEYS = /^(Arrow|Page|Home$|End$| $)/;
+
+/**
+ * @param {Rows | undefined} earlier
+ * @param {Rows & {keep: number}} news
+ * @returns {Rows | undefined} nothing if the rows that it builds on were dropped
+ */
+export function continued(earlier, { columns, keep, rows }) {
+  if (keep && !earlier) return undefined;
+  return { columns, rows: (earlier?.rows.slice(0, keep) ?? []).concat(rows) };
+}
+
+/** @type {WeakMap<Row, string>} */
+const searchTexts = new WeakMap();
+
+/** @param {Row} row */
+function searchText(row) {
+  const text = searchTexts.get(row) ?? row.map(textOf).join("\n").toLowerCase();
+  searchTexts.set(row, text);
+  return text;
+}
+
+export class Sheet {
+  element;
+  #isText;
+  #search = html("input");
+  #count = html("span", { className: "count" });
+  #head = html("tr");
+  #body = html("tbody");
+  #scroller = html(
+    "div",
+    { className: "rows" },
+    html("table", {}, html("thead", {}, this.#head), this.#body),
+  );
+  #turners;
+  /** @type {Rows} */
+  #content = { columns: [], rows: [] };
+  /** @type {Row[]} */
+  #listed = [];
+  /** @type {Map<Row, HTMLTableRowElement>} */
+  #shown = new Map();
+  #sort = { column: -1, direction: 1 };
+  #page = 0;
+
+  /**
+   * @param {string} title
+   * @param {boolean} isText its entries are blocks, and the newest comes first
+   */
+  constructor(title, isText) {
+    this.#isText = isText;
+    this.#turners = [
+      this.#turner("«", "First rows", () => 0),
+      this.#turner("‹", "Previous rows", () => this.#page - 1),
+      this.#turner("›", "Next rows", () => this.#page + 1),
+      this.#turner("»", "Last rows", () => Infinity),
+    ];
+    const bar = html("div", { className: "find" }, this.#search, this.#count, ...this.#turners);
+    const className = isText ? "sheet text" : "sheet";
+    this.element = html("div", { className }, bar, this.#scroller);
+    const search = { type: "search", placeholder: "Search", spellcheck: false };
+    Object.assign(this.#search, search, { ariaLabel: `Search in ${title}` });
+    Object.assign(this.#scroller, { tabIndex: 0, role: "group", ariaLabel: `Rows of ${title}` });
+    this.#search.oninput = () => this.#relist();
+    this.#scroller.onkeydown = (event) => {
+      if (SCROLL_KEYS.test(event.key)) event.stopPropagation(); // the browser scrolls
+    };
+  }
+
+  /** @param {Rows} content */
+  show(content) {
+    if (content === this.#content) return;
+    const hasSameColumns =
+      JSON.stringify(content.columns) === JSON.stringify(this.#content.columns);
+    this.#content = content;
+    if (!hasSameColumns) {
+      this.#sort.column = -1;
+      this.#head.replaceChildren(...content.columns.map((name, n) => this.#heading(name, n)));
+    }
+    [...this.#head.cells].forEach((heading, column) => {
+      const hasNumbers = content.rows.slice(0, PAGE_ROWS).some((row) => isNumber(row[column]));
+      heading.classList.toggle("number", hasNumbers);
+    });
+    this.#list();
+  }
+
+  /**
+   * @param {number} right
+   * @param {number} down
+   */
+  scroll(right, down) {
+    const { clientWidth, clientHeight } = this.#scroller;
+    this.#scroller.scrollBy((right * clientWidth) / 4, (down * clientHeight) / 4);
+  }
+
+  /**
+   * Shift and an arrow scroll it while its panel has the focus.
+   * @param {KeyboardEvent} event
+   */
+  scrollByKey(event) {
+    const is = (/** @type {string} */ side) => Number(event.key === `Arrow${side}`);
+    const [right, down] = [is("Right") - is("Left"), is("Down") - is("Up")];
+    if (event.shiftKey && (right || down) && event.target === this.element.parentElement) {
+      event.stopPropagation();
+      event.preventDefault();
+      this.scroll(right, down);
+    }
+  }
+
+  /**
+   * @param {string} name
+   * @param {number} column
+   */
+  #heading(name, column) {
+    const button = html("button", {}, name);
+    if (!name) button.ariaLabel = "Run or worker";
+    button.onclick = () => {
+      const { column: before, direction } = this.#sort; // up, down, and as logged
+      const isNew = before !== column;
+      this.#sort = { column: isNew || direction > 0 ? column : -1, direction: isNew ? 1 : -1 };
+      this.#relist();
+    };
+    return html("th", {}, button);
+  }
+
+  /**
+   * @param {string} sign
+   * @param {string} label
+   * @param {() => number} page
+   */
+  #turner(sign, label, page) {
+    const button = html("button", { ariaLabel: label, title: label }, sign);
+    button.onclick = () => {
+      this.#page = page();
+      this.#fill();
+      this.#scroller.scrollTop = 0;
+    };
+    return button;
+  }
+
+  #relist() {
+    this.#page = this.#scroller.scrollTop = 0;
+    this.#list();
+  }
+
+  #list() {
+    const { column, direction } = this.#sort;
+    const words = this.#search.value.toLowerCase().split(/\s+/).filter(Boolean);
+    const rows = this.#content.rows.filter((row) =>
+      words.every((w) => searchText(row).includes(w)),
+    );
+    if (this.#isText) rows.reverse();
+    this.#listed = rows;
+    if (column >= 0) {
+      const keyed = rows.map((row) => ({ row, order: orderOf(row[column]) }));
+      this.#listed = keyed.sort((a, b) => compare(a.order, b.order, direction)).map((e) => e.row);
+    }
+    [...this.#head.cells].forEach((heading, n) => {
+      heading.ariaSort = n !== column ? null : direction > 0 ? "ascending" : "descending";
+    });
+    this.#fill();
+  }
+
+  #fill() {
+    const [listed, { columns, rows }] = [this.#listed.length, this.#content];
+    const size = Math.max(1, Math.min(PAGE_ROWS, Math.floor(PAGE_CELLS / columns.length)));
+    this.#page = Math.max(0, Math.min(this.#page, Math.ceil(listed / size) - 1));
+    const first = this.#page * size;
+    const page = this.#listed.slice(first, first + size);
+    this.#place(page);
+    const [from, to, found, all] = [first + 1, first + page.length, listed, rows.length].map((n) =>
+      n.toLocaleString("en-US"),
+    );
+    const nouns = this.#isText ? ["entry", "entries"] : ["row", "rows"];
+    this.#count.textContent =
+      listed > size
+        ? `${from}–${to} of ${found}${listed < rows.length ? " found" : ""}`
+        : `${listed < rows.length ? `${found} of ` : ""}${all} ${nouns[Number(rows.length !== 1)]}`;
+    for (const button of this.#turners) button.hidden = listed <= size;
+  }
+
+  /**
+   * Rows that stay are not touched, since moving one would end a selection in it.
+   * @param {Row[]} page
+   */
+  #place(page) {
+    const known = this.#shown;
+    const made = (/** @type {Row} */ row) => html("tr", {}, ...row.map(elementOf));
+    this.#shown = new Map(page.map((row) => [row, known.get(row) ?? made(row)]));
+    for (const [row, element] of known) if (!this.#shown.has(row)) element.remove();
+    [...this.#shown.values()].forEach((element, n) => {
+      if (this.#body.children[n] !== element)
+        this.#body.insertBefore(element, this.#body.children[n]);
+    });
+  }
+}
