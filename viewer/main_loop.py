@@ -6,7 +6,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import msgspec
 
@@ -38,6 +38,13 @@ class Outcome(enum.Enum):
     TIMED_OUT = enum.auto()
 
 
+@runtime_checkable
+class Host(Protocol):
+    """A front that needs the main thread, and so runs the main loop on another."""
+
+    def host(self, main_loop: Callable[[], Outcome]) -> Outcome: ...
+
+
 class Terms(msgspec.Struct, frozen=True, kw_only=True):
     interrupted: threading.Event
     timeout: float | None = None
@@ -49,6 +56,8 @@ class Terms(msgspec.Struct, frozen=True, kw_only=True):
     is_seen: bool = True
     companion: bool = False
     """Started for a job, so there is no point in waiting for a later one."""
+    awaits_live: bool = False
+    """It also shows recordings that nobody asked for. They are not the data that it waits for."""
 
 
 def run_main_loop(
@@ -89,7 +98,9 @@ def run_main_loop(
         subscriber.close()  # first, so that no job waits for a viewer that is only drawing
         for front in remaining:
             front.close()
-    if subscriber.catalog.revisions or terms.interrupted.is_set() or not terms.is_seen:
+    if _has_data(subscriber, terms) or terms.interrupted.is_set() or not terms.is_seen:
+        return outcome
+    if subscriber.catalog.revisions and terms.timeout is None:  # it was opened for recordings
         return outcome
     notices.warn(f"no data came from {subscriber.subject}")
     return outcome if terms.timeout is None else Outcome.TIMED_OUT
@@ -100,8 +111,8 @@ def _show(
 ) -> None:
     started = time.monotonic()
     ending = _Ending(subscriber, terms)
-    say_waiting_at = started + (_QUIET_START_SECONDS if terms.companion else 0)
-    said_staying = False
+    say_waiting_at = started + (_QUIET_START_SECONDS if terms.companion or terms.awaits_live else 0)
+    said_staying = has_data = False
     wait, revision = 0.0, 0
     while not terms.interrupted.is_set() and all(front.is_open for front in fronts):
         changed = subscriber.poll(min(wait, _LONGEST_WAIT_SECONDS))
@@ -111,8 +122,12 @@ def _show(
         wait = min(front.update(is_new) for front in fronts)
         if changed:  # lets news gather, so that a flood is not taken in message by message
             time.sleep(max(0, rested_at - time.monotonic()))
-        has_data = bool(subscriber.catalog.revisions)
-        if terms.is_seen and not has_data and time.monotonic() >= say_waiting_at:
+        has_data = has_data or (is_new and _has_data(subscriber, terms))
+        if (
+            terms.is_seen
+            and not subscriber.catalog.revisions
+            and time.monotonic() >= say_waiting_at
+        ):
             say_waiting_at = math.inf
             notices.tell(subscriber.waiting_text[0].lower() + subscriber.waiting_text[1:])
         if not has_data and time.monotonic() - started >= (terms.timeout or math.inf):
@@ -124,9 +139,15 @@ def _show(
                 return
             if terms.job_ended and not said_staying:
                 said_staying = True
-                notices.tell(
-                    "the job has ended; press Ctrl-C, or close the window or quit the page"
-                )
+                how = "press Ctrl-C, or close the window or quit the page"
+                is_terminal = any(isinstance(front, Host) for front in fronts)
+                notices.tell("the job has ended" + ("" if is_terminal else f"; {how}"))
+
+
+def _has_data(subscriber: FrontSubscriber, terms: Terms) -> bool:
+    presences = subscriber.catalog.runs.presences.values()
+    is_live = (each.transport != "file" or not each.ended for each in presences)
+    return bool(subscriber.catalog.revisions) and (not terms.awaits_live or any(is_live))
 
 
 def _drain(subscriber: FrontSubscriber) -> None:

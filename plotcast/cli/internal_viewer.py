@@ -22,6 +22,7 @@ from plotcast.cli.viewing.process import ViewerProcess
 from plotcast.sources.naming import Disk, paths_among, resolve_sources, with_paths
 from plotcast.transport.local.discovery import Registry
 from plotcast.transport.network import resolve_network
+from plotcast.viewer.fronts.terminal.loan import Loan
 
 _claim_option = click.option("--claim", type=int, required=True)
 
@@ -42,6 +43,7 @@ def main() -> None:
 @click.option("--listen", help="For the job's ranks on other hosts.")
 @click.option("--multicast", is_flag=True, help="Likewise.")
 @click.option("--key")
+@click.option("--loan", type=(int, int, str), help="The terminal; see held_output.py.")
 def job(
     claim: int,
     display: Display,
@@ -52,6 +54,7 @@ def job(
     listen: str | None,
     multicast: bool,
     key: str | None,
+    loan: tuple[int, int, str] | None,
 ) -> None:
     """The viewer of one job, for `plotcast run` and `Publisher(viewer=…)`."""
     process = ViewerProcess(display, rules)
@@ -63,8 +66,9 @@ def job(
         sys.exit(process.run(entry, held, network, disk))
     tether = Tether(process.leave)
     process.on_sigterm = tether.on_sigterm
+    lent = Loan(*loan) if loan else None
     try:
-        sys.exit(process.run(entry, held, network, disk, tether=tether, alarm=alarm))
+        sys.exit(process.run(entry, held, network, disk, tether=tether, alarm=alarm, loan=lent))
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)  # Python drops its handlers as it exits
 

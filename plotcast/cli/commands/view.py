@@ -11,6 +11,7 @@ from plotcast.analysis.expressions.parser import parse_condition
 from plotcast.analysis.expressions.syntax import Expression
 from plotcast.analysis.facts import outcome_of
 from plotcast.analysis.table.selection import matching, parse_where
+from plotcast.cli.held_output import terminal_for
 from plotcast.cli.options.checks import check_options, fail_fast_option
 from plotcast.cli.options.common import (
     allow_code_option,
@@ -19,12 +20,12 @@ from plotcast.cli.options.common import (
     multicast_option,
     record_option,
 )
-from plotcast.cli.options.display import Display, display_options
+from plotcast.cli.options.display import DEFAULT_OUT, Display, display_options
 from plotcast.cli.options.findings import hang_after_option, notify_option
 from plotcast.cli.options.logs import open_logs, refresh_option
 from plotcast.cli.options.runs import WHERE, where_option
 from plotcast.cli.viewing.process import ViewerProcess
-from plotcast.recordings.places import default_places
+from plotcast.recordings.places import DEFAULT_DIRECTORY, LAUNCHES, default_places
 from plotcast.recordings.read.gaps import Gaps
 from plotcast.sources.archive import Archive
 from plotcast.sources.naming import Disk, paths_among, resolve_sources, with_paths
@@ -74,8 +75,8 @@ def view(
 
     A SOURCE is a run's name or id, the tcp:// address of a publisher or relay, a recording, a
     TensorBoard, CSV or JSON Lines log, or a directory of them. With none, every run on this host
-    is shown. Names also select among the runs that come over the network. SIGUSR2 saves all plots
-    to a PDF under --out.
+    is shown, and with --web or --terminal also those recorded in this directory. Names also select
+    among the runs that come over the network. SIGUSR2 saves all plots to a PDF under --out.
     """
     process = ViewerProcess(display, rules)
     with as_usage_errors():
@@ -84,8 +85,12 @@ def view(
             found, listen=listen, multicast=multicast or None, key=key
         )
     named = paths_among(found)
+    # An old run must not decide a check, nor be in the files of a headless viewer.
+    is_open_ended = not (sources or rules) and speed is None and where is None
+    browses = is_open_ended and display.front in ("web", "terminal")
     with as_usage_errors():
-        paths = (*named, *_recorded_nearby(selection, everything=where is not None and not sources))
+        nearby = _recorded_nearby(selection, everything=where is not None and not sources)
+        paths = _places(display) if browses else (*named, *nearby)
     if speed is not None and not (paths and speed > 0):
         raise click.UsageError("--speed takes a number above 0, and needs a recording as a SOURCE")
     with as_usage_errors():
@@ -99,14 +104,32 @@ def view(
         )
     disk = Disk(
         paths=readable,
-        named=paths,
+        named=(".",) if browses else paths,
         unwanted=frozenset(unwanted),
         gaps=gaps.paths,
         speed=speed,
         record=record,
     )
     entry = ViewerEntry(id=new_id(), selection=selection, notifies=bool(environment.text("notify")))
-    sys.exit(process.run(entry, None, network, disk, allow_code=allow_code, where=condition))
+    with terminal_for(display.front, to_child=False) as loan:
+        status = process.run(
+            entry,
+            None,
+            network,
+            disk,
+            allow_code=allow_code,
+            where=condition,
+            awaits_live=browses,
+            loan=loan,
+        )
+    sys.exit(status)
+
+
+def _places(display: Display) -> tuple[str, ...]:
+    """Where `plotcast runs` looks. A job may yet make them."""
+    launches = (str(out / LAUNCHES) for out in (display.out, DEFAULT_OUT) if out)
+    places = (DEFAULT_DIRECTORY, *launches, *default_places())
+    return tuple(dict.fromkeys(map(os.path.abspath, places)))
 
 
 def _recorded_nearby(selection: Selection, *, everything: bool) -> list[str]:

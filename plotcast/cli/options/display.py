@@ -22,6 +22,7 @@ DEFAULT_OUT = Path(places.DEFAULT_OUT)
 _OPTIONS = (
     click.option("--window", is_flag=True, help="Show a window."),
     click.option("--web", is_flag=True, help="Serve a page on loopback, and print its address."),
+    click.option("--terminal", is_flag=True, help="Draw in this terminal."),
     click.option("--headless", is_flag=True, help="Write files only. The default in CI."),
     click.option(
         "--out",
@@ -83,9 +84,9 @@ def display_options(
         hosts: tuple[str, ...],
         **others: Any,
     ) -> None:
-        named = [front for front in FRONTS if others.pop(front)]
+        named = [front for front in (*FRONTS, "terminal") if others.pop(front)]
         if len(named) > 1:
-            raise click.UsageError("choose one of --window, --web and --headless")
+            raise click.UsageError("choose one of --window, --web, --terminal and --headless")
         if timeout is not None and math.isnan(timeout):
             raise click.UsageError("--timeout must be a number of seconds")
         with as_usage_errors():

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from plotcast import environment, notices
 from plotcast.analysis.checks.rules import Rules
+from plotcast.cli.held_output import terminal_for
 from plotcast.cli.options.checks import check_arguments
 from plotcast.cli.options.display import Display
 from plotcast.cli.supervision.remote_ranks import RemoteRanks
@@ -20,6 +21,7 @@ from plotcast.recordings.recovery import recover_journals
 from plotcast.store.identity import Selection, new_id
 from plotcast.transport.local import shared_memory
 from plotcast.transport.local.discovery import Registry, ViewerEntry
+from plotcast.viewer.fronts.terminal.loan import Loan
 
 NOT_EXECUTABLE, NOT_FOUND = 126, 127  # as a shell reports them
 _VIEWER_START_SECONDS = 10.0
@@ -48,7 +50,8 @@ def run_with_viewer(
                 if base is None:
                     notices.tell(f"cannot use the runtime directory ({error}); trying elsewhere")
             else:
-                return _run(registry, command, display, variables, rules, remote_ranks)
+                loan = stack.enter_context(terminal_for(display.front, to_child=True))
+                return _run(registry, command, display, variables, rules, remote_ranks, loan)
     lost = "the checks count as failed" if rules else "nothing is shown"
     notices.tell(f"there is no room for a viewer, so {lost}; set PLOTCAST_DIR to a disk that has")
     return subprocess.call(command, env={**os.environ, **variables}) or int(bool(rules))
@@ -61,6 +64,7 @@ def _run(
     variables: Mapping[str, str],
     rules: Rules,
     remote_ranks: RemoteRanks,
+    loan: Loan | None,
 ) -> int:
     launch, supervisor = new_id(), Supervisor()
     alarm, alarm_button = os.pipe()
@@ -69,15 +73,18 @@ def _run(
     arguments += remote_ranks.arguments
     if "PLOTCAST_RECORD" in variables:
         arguments.append(f"--job-recording={variables['PLOTCAST_RECORD']}")
+    arguments += ["--loan", *map(str, loan)] if loan else []
     entry, viewer = start_job_viewer(
         registry,
         Selection(launch=launch),
         arguments,
         tethered=True,
-        descriptors=[alarm_button],
+        descriptors=[alarm_button, *([loan.terminal, loan.receipts] if loan else [])],
         gathers_at=remote_ranks.address,
         notifies=bool(environment.text("notify")),
     )
+    if loan:
+        os.close(loan.receipts)
     os.environ.pop("PLOTCAST_NOTIFY", None)  # the job has no need of the secret
     supervisor.wait_for(lambda: registry.has_bell(entry.id), viewer, _VIEWER_START_SECONDS)
 

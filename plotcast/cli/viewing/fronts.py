@@ -8,6 +8,7 @@ from plotcast import notices
 from plotcast.cli.options.common import unwritable
 from plotcast.cli.options.display import DEFAULT_OUT, Display
 from plotcast.errors import PlotcastError
+from plotcast.viewer.fronts.terminal.loan import Loan
 from plotcast.viewer.main_loop import Front, Terms
 from plotcast.viewer.subscriber import FrontSubscriber
 
@@ -20,6 +21,7 @@ def open_fronts(
     terms: Terms,
     save_now: threading.Event,
     cell: int | None,
+    loan: Loan | None,
 ) -> list[Front]:
     from plotcast.viewer.fronts.cell import Cell
     from plotcast.viewer.fronts.headless import Headless
@@ -28,7 +30,8 @@ def open_fronts(
     out, front = display.out or DEFAULT_OUT, display.front
     writes_files = bool(display.out) or front == "headless"
     # Someone who asked to see a recording wants more than the seconds that it takes to read.
-    stays = os.isatty(2) or (bool(front) and any(map(os.path.exists, subscriber.disk.paths)))
+    named = () if terms.awaits_live else subscriber.disk.paths
+    stays = os.isatty(2) or (bool(front) and any(map(os.path.exists, named)))
     pdf_saver = PdfSaver(subscriber.catalog, out, save_now)
     fronts: list[Front] = [pdf_saver]
     if front in ("window", None):
@@ -41,6 +44,10 @@ def open_fronts(
             front, writes_files = "web", unwritable(out) is None
             also = f", and writing pictures to {out}" if writes_files else ""
             notices.tell(f"no window: {error}. Serving a page instead{also}")
+    if loan:
+        from plotcast.viewer.fronts.terminal.front import Terminal
+
+        fronts.append(Terminal(subscriber, pdf_saver, terms, loan))
     url = None
     if front == "web":
         from plotcast.viewer.fronts.web.front import Web

@@ -22,8 +22,9 @@ from plotcast.sources.naming import Disk
 from plotcast.transport.local.discovery import Claim, ViewerEntry
 from plotcast.transport.network import Network
 from plotcast.transport.sockets import allow_many_descriptors
+from plotcast.viewer.fronts.terminal.loan import Loan
 from plotcast.viewer.fronts.webhook import Webhook
-from plotcast.viewer.main_loop import Front, Outcome, Terms, run_main_loop
+from plotcast.viewer.main_loop import Front, Host, Outcome, Terms, run_main_loop
 from plotcast.viewer.subscriber import FrontSubscriber
 
 # To `plotcast run`, which must tell these from a crash.
@@ -56,6 +57,8 @@ class ViewerProcess:
         alarm: int | None = None,
         cell: int | None = None,
         where: Expression | None = None,
+        awaits_live: bool = False,
+        loan: Loan | None = None,
     ) -> int:
         """Returns the exit status. `alarm` leads to `plotcast run`, and `cell` to a notebook."""
         display, rules = self._display, self._rules
@@ -74,10 +77,11 @@ class ViewerProcess:
                 after_job=functools.partial(_after_job, subscriber, tether) if tether else None,
                 is_seen=entry.is_seen,
                 companion=entry.companion,
+                awaits_live=awaits_live,
             )
             fronts: list[Front] = []
             if entry.is_seen:
-                fronts += open_fronts(subscriber, display, terms, self._save_now, cell)
+                fronts += open_fronts(subscriber, display, terms, self._save_now, cell, loan)
             checks = None
             if rules:
                 from plotcast.cli.viewing.check_runner import CheckRunner
@@ -89,7 +93,10 @@ class ViewerProcess:
 
                 webhook = Webhook(environment.text("notify") or "")
                 fronts.append(Notifier(subscriber.catalog, webhook, self._started))
-            outcome = run_main_loop(subscriber, fronts, terms, checks.conclude if checks else None)
+            conclude = checks.conclude if checks else None
+            loop = functools.partial(run_main_loop, subscriber, fronts, terms, conclude)
+            host = next((front for front in fronts if isinstance(front, Host)), None)
+            outcome = host.host(loop) if host else loop()
         if outcome is Outcome.TIMED_OUT:
             return TIMED_OUT_WHILE_TETHERED if job_ended else 1
         # Once the job has ended, the files and verdicts are final, whatever ended this process.

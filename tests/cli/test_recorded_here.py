@@ -1,0 +1,47 @@
+"""`view --web` with no source also shows the runs that were recorded in its directory."""
+
+import os
+import shutil
+from pathlib import Path
+
+import plotcast
+import screens
+from tests.support import PLOTCAST, python, run, succeed, summary_of, wait_until
+
+VIEW = [*PLOTCAST, "view", "--web", "--out", "out"]
+
+
+def record(name, place="plotcast-runs", value=1):
+    """Unseen by the test's viewers, as if on another day."""
+    job = f"with plotcast.Publisher({name!r}, record='draft') as pub: pub.scalar('x', {value})"
+    succeed(python(job), env=os.environ | {"PLOTCAST_DIR": os.environ["PLOTCAST_DIR"] + "/other"})
+    Path(place).mkdir(parents=True, exist_ok=True)
+    for file in Path("draft").iterdir():
+        shutil.move(file, place)
+
+
+def shown():
+    return Path("out/summary.json").exists() and sorted(summary_of("out")["runs"])
+
+
+def test_it_lists_and_follows_both_places_and_ends_only_after_a_live_run(start):
+    record("old")
+    viewer = start(VIEW)
+    screens.printed_url(viewer.stderr)
+    wait_until(lambda: shown() == ["old"])
+    record("new", "plotcast-out/recordings/launch")
+    wait_until(lambda: shown() == ["new", "old"])
+    with plotcast.Publisher("live") as pub:
+        pub.scalar("x", 2)
+        wait_until(lambda: shown() == ["live", "new", "old"])
+    assert viewer.wait(60) == 0
+    assert [each["count"] for each in summary_of("out")["plots"]["x"]["workers"]] == [1, 1, 1]
+
+
+def test_an_old_run_is_no_data_for_a_timeout_a_check_or_a_headless_viewer():
+    record("old")
+    waited = run([*VIEW, "--timeout", "1"])
+    assert (waited.returncode, "no data came" in waited.stderr, shown()) == (1, True, ["old"])
+    for arguments in (["--headless"], ["--web", "--check", "last(x) == 1"]):
+        result = run([*PLOTCAST, "view", *arguments, "--out", "out", "--timeout", "1"])
+        assert (result.returncode, shown()) == (1, [])

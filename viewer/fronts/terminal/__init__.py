@@ -1,0 +1,1 @@
+"""The dashboard in a terminal. Only `app` and `front` import Textual."""

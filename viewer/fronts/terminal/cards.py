@@ -1,0 +1,107 @@
+"""One panel with its title, as rows of characters."""
+
+import itertools
+
+import msgspec
+import numpy as np
+from rich.style import Style
+
+from plotcast import notices
+from plotcast.plots import Curve, Scalar
+from plotcast.viewer.dashboard import tabular
+from plotcast.viewer.dashboard.card import failures_of, remark, why_empty
+from plotcast.viewer.fronts.terminal import cells, charts
+from plotcast.viewer.fronts.terminal.cells import ALERT, BOLD, CHOSEN, DIM, Cell, Row, Size, span
+from plotcast.viewer.panels.scene import Scene
+from plotcast.viewer.state.panels import Panels
+from plotcast.viewer.state.view import WORKERS_PANEL, PanelKey
+
+KINDS = (Scalar.kind, Curve.kind, *tabular.KINDS)
+"""Those that a terminal can show."""
+_WIDEST_COLUMN = 200
+
+
+class Pointer(msgspec.Struct):
+    """Where the user is within an enlarged panel."""
+
+    cursor: float | None = None
+    """A share of the x axis."""
+    down: int = 0
+    across: int = 0
+
+
+def card_rows(
+    panels: Panels, key: PanelKey, size: Size, pointer: Pointer, *, has_focus: bool
+) -> tuple[list[Row], Scene]:
+    scene = Scene([], msgspec.structs.replace(panels.style(key), trend=None))
+    failures = [[span(f"✗ {each}", ALERT)] for each in failures_of(panels, key)[:2]]
+    room = Size(size.width, size.height - 1 - len(failures))
+    try:
+        with np.errstate(all="ignore"):
+            scene.layers = panels.layers(key, panels.theme)
+            body = _body(panels, key, scene, room, pointer)
+    except Exception as error:  # noqa: BLE001 (one panel must not end the viewer)
+        body = cells.centred(f"This plot cannot be drawn: {notices.describe(error)}", room, ALERT)
+    remark(panels, key, scene)
+    title = _title(panels, key, scene, size.width, CHOSEN if has_focus else BOLD)
+    return cells.boxed([title, *cells.boxed(body, room), *failures], size), scene
+
+
+def _body(panels: Panels, key: PanelKey, scene: Scene, size: Size, pointer: Pointer) -> list[Row]:
+    if not (scene.layers or key == WORKERS_PANEL):
+        return cells.centred(why_empty(panels, key), size)
+    if key.kind == Scalar.kind:
+        return charts.scalar_rows(scene, size, pointer.cursor)
+    if key.kind == Curve.kind:
+        return charts.curve_rows(scene, size)
+    content = tabular.tabular_of(panels, key, scene, panels.theme)
+    return (_entries if content.is_log else _table)(content, scene, size, pointer)
+
+
+def _entries(content: tabular.Tabular, scene: Scene, size: Size, pointer: Pointer) -> list[Row]:
+    rows: list[Row] = []
+    for *about, text in content.rows():
+        if len(rows) > pointer.down + size.height:
+            break
+        rows.append([span(f"{c.text}  ", c.style + DIM) for c in map(_cell, about) if c.text])
+        most = (pointer.down + size.height + 1) * size.width
+        rows += cells.wrapped(tabular.text_of(text)[:most], size.width)
+    pointer.down = max(0, min(pointer.down, len(rows) - size.height))
+    if len(rows) > pointer.down + size.height:
+        scene.counts.append("more below")
+    return rows[pointer.down :]
+
+
+def _table(content: tabular.Tabular, scene: Scene, size: Size, pointer: Pointer) -> list[Row]:
+    count, room = len(content.keys), max(1, size.height - 1)
+    first = pointer.down = max(0, min(pointer.down, count - room))
+    body = [list(map(_cell, content.row_at(n))) for n in range(first, min(count, first + room))]
+    if len(body) < count:
+        scene.counts.append(f"rows {first + 1:,}–{first + len(body):,} of {count:,}")
+    header = [
+        Cell(name, DIM, any(row[n].is_number for row in body))
+        for n, name in enumerate(content.columns)
+    ]
+    widths = cells.column_widths([header, *body], _WIDEST_COLUMN)
+    rows = [cells.table_row(each, widths) for each in (header, *body)]
+    pointer.across = max(0, min(pointer.across, cells.width_of(rows[0]) - size.width))
+    return [cells.shifted(row, pointer.across) for row in rows]
+
+
+def _cell(cell: tabular.Cell | str | float | None) -> Cell:
+    own = cell if isinstance(cell, tabular.Cell) else tabular.Cell("")
+    style = Style(color=own.badge or own.colour)
+    return Cell(own.brief or tabular.text_of(cell), style, tabular.is_numeric(cell))
+
+
+def _title(panels: Panels, key: PanelKey, scene: Scene, width: int, style: Style) -> Row:
+    """Alerts and counts always show. Notes give way to the title."""
+    said = [span(f"  {text}", ALERT) for text in dict.fromkeys(scene.alerts)]
+    said += [span(f"  {text}", DIM) for text in scene.counts]
+    notes = (span(f"  {text}", DIM) for text in dict.fromkeys(reversed(scene.notes)))
+    room = width - min(len(key.title), width * 2 // 3)
+    for note in itertools.takewhile(lambda each: cells.width_of([each, *said]) <= room, notes):
+        said.insert(0, note)
+    telling = panels.arrangement.telling.get(key.title, ())
+    title = cells.shortened(key.title, max(width // 4, width - cells.width_of(said)), telling)
+    return [span(title, style), span(" " * (width - cells.width_of([span(title), *said]))), *said]

@@ -1,0 +1,179 @@
+"""Scalars and curves in braille."""
+
+import os
+import string
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from rich.style import Style
+
+from plotcast.viewer.drawing import numbers, strokes
+from plotcast.viewer.drawing.axes import Axes
+from plotcast.viewer.drawing.scales import Floats, Span, Ticks
+from plotcast.viewer.fronts.terminal import cells
+from plotcast.viewer.fronts.terminal.braille import ACROSS, Canvas
+from plotcast.viewer.fronts.terminal.cells import BOLD, DIM, Row, Size, coloured, span
+from plotcast.viewer.lines.samples import Outline
+from plotcast.viewer.panels.chart import Chart, is_number
+from plotcast.viewer.panels.plane import plane_spans
+from plotcast.viewer.panels.scalar_reading import read, single_numbers
+from plotcast.viewer.panels.scene import Entry, Lines, Look, Scene
+
+_LABEL_WIDTH = 7
+_SHORTEST_LABEL = 12
+
+
+def scalar_rows(scene: Scene, size: Size, cursor: float | None) -> list[Row]:
+    """`cursor` is the share of the x axis at which values are read."""
+    chart = Chart(scene)
+    if is_number(scene):
+        found = single_numbers(scene.lines)
+        entries = [Entry(e.look, f"{numbers.number(e.value, 6)}  {e.detail}") for e in found]
+        return [[], *_legend(entries, size.width, size.height - 1, _keys(()), one_a_row=True)]
+    if label := chart.x_label():
+        scene.counts.append(f"x: {label}")
+    columns, most = (size.width - _LABEL_WIDTH) * ACROSS, max(1, size.height // 5)
+    outlines = chart.outlines(columns)
+    y_span = chart.y_span([each for own in outlines for each in own], columns)
+    keys = _keys([lines.look for lines in chart.lines])
+    if cursor is None:
+        legend = _legend(chart.legend(), size.width, most, keys)
+    else:
+        legend = [[]] * (1 + min(len(chart.lines), 2 * most))
+    room = Size(size.width, size.height - len(legend))
+    plane = _Plane(
+        room, chart.x_span, y_span.limited(scene.style.ylim), chart.x_ticks, chart.origin
+    )
+    for lines, own in zip(chart.lines, outlines, strict=True):
+        _draw_lines(plane, chart, lines, own, keys(lines.look))
+    scene.axes.append(axes := plane.axes)
+    if cursor is not None:
+        plane.canvas.rule(x := cursor * axes.area.width, DIM)
+        reading = read(axes, chart, x, 0)
+        rows = _legend(reading.entries, size.width, len(legend) - 1, keys, one_a_row=True)
+        legend = cells.boxed([[span(reading.title, BOLD)], *rows], Size(size.width, len(legend)))
+    return [*legend, *plane.rows()]
+
+
+def curve_rows(scene: Scene, size: Size) -> list[Row]:
+    spans = plane_spans(scene, [layer.latest for layer in scene.layers], 0)
+    lines: list[tuple[Look, Outline]] = []
+    for layer in scene.layers:
+        for label, line in zip(layer.latest.labels, layer.latest.lines, strict=True):
+            name = " ".join(filter(None, [layer.look.label, label]))
+            is_alone = len(layer.latest.lines) == 1
+            colour = layer.look.colour if is_alone else cells.THEME.hue(len(lines))
+            lines.append((Look(name, colour), line))
+    keys = _keys([look for look, _ in lines])
+    entries = [Entry(look, "") for look, _ in lines]
+    legend = _legend(entries, size.width, max(1, size.height // 5), keys)
+    plane = _Plane(Size(size.width, size.height - len(legend)), *spans, spans[0].ticks)
+    for look, (x, y) in lines:
+        plane.stroke((x, y), coloured(look.colour), key=keys(look))
+        plane.mark_odd(x, y, coloured(look.colour), (-np.inf, np.inf))
+    scene.axes.append(plane.axes)
+    return [*legend, *plane.rows()]
+
+
+class _Plane:
+    """A canvas with tick labels to its left and beneath it."""
+
+    def __init__(
+        self, size: Size, x: Span, y: Span, x_ticks: Callable[[int], Ticks], origin: int = 0
+    ) -> None:
+        height = max(1, size.height - 1)
+        self._y_ticks = y.ticks(max(2, height // 2))
+        self._indent = 1 + max([_LABEL_WIDTH - 2, *(len(label) for _, label in self._y_ticks)])
+        self._size = Size(max(1, size.width - self._indent - 1), height)
+        self._x_ticks = x_ticks(max(2, self._size.width // 10))
+        self.canvas = Canvas(self._size)
+        self.axes = Axes(self.canvas.area, x, y, origin=origin)
+
+    def stroke(self, line: Outline, style: Style, *, faint: bool = False, key: str = "") -> None:
+        xs, ys = strokes.to_pixels(self.axes, *line)
+        self.canvas.line(xs, ys, style + DIM if faint else style, faint=faint)
+        area = self.axes.area
+        inside = np.flatnonzero((xs >= 0) & (xs <= area.width) & (ys >= 0) & (ys <= area.height))
+        if key and len(inside):
+            self.canvas.mark(xs[inside[-1]], ys[inside[-1]], key, BOLD)
+
+    def mark_odd(self, x: Floats, y: Floats, style: Style, usual: tuple[float, float]) -> None:
+        """Values that are not on the axis, at the edge beyond which they lie."""
+        is_below = (y < usual[0]) | (y <= 0 if self.axes.y.log else y == -np.inf)
+        for character, height, is_odd in (
+            ("▲", 0, (y > usual[1]) | (y == np.inf)),
+            ("▼", self.axes.area.height, is_below),
+            ("×", 0, np.isnan(y)),
+        ):
+            for place in np.unique(np.floor(self.axes.xs(x[is_odd]))).tolist():
+                self.canvas.mark(place, height, character, style)
+
+    def rows(self) -> list[Row]:
+        width, height = self._size
+        labels = {min(int((1 - share) * height), height - 1): text for share, text in self._y_ticks}
+        rows = [
+            [span(f"{labels.get(n, ''):>{self._indent}}{'┤' if n in labels else '│'}", DIM), *row]
+            for n, row in enumerate(self.canvas.rows())
+        ]
+        beneath = ""
+        for share, text in self._x_ticks:
+            middle = self._indent + 1 + min(int(share * width), width - 1)
+            start = min(middle - len(text) // 2, self._indent + 1 + width - len(text))
+            beneath = beneath.ljust(start) + text if start > len(beneath) else beneath
+        return [*rows, [span(beneath, DIM)]]
+
+
+def _draw_lines(plane: _Plane, chart: Chart, lines: Lines, own: list[Outline], key: str) -> None:
+    axes, style = plane.axes, coloured(lines.look.colour)
+    columns = int(axes.area.width)
+    if len(lines.raw) > 1:
+        extremes = [plane.canvas.extremes(*strokes.to_pixels(axes, *each)) for each in own]
+        tops, bottoms = zip(*extremes, strict=True)
+        for edge in (np.fmin.reduce(tops), np.fmax.reduce(bottoms)):
+            plane.canvas.columns(edge, edge, style + DIM, faint=True)
+        plane.stroke(chart.mean_line(lines, axes, columns)[:2], style, key=key)
+    elif chart.style.smoothing:
+        plane.stroke(own[0], style, faint=True)
+        plane.stroke(lines.smooth[0].samples(axes.x, columns).outline(), style, key=key)
+    else:
+        plane.stroke(own[0], style, key=key)
+    for line in lines.raw if chart.is_marked or np.isfinite(chart.usual).any() else ():
+        plane.mark_odd(*line.samples(axes.x, columns).outline(), style, chart.usual)
+
+
+def _keys(looks: Sequence[Look]) -> Callable[[Look], str]:
+    """Without colour, a letter at each line's end leads to the legend."""
+    is_needed = len(looks) > 1 and os.environ.get("NO_COLOR")
+    letters = dict(zip(looks, string.ascii_letters, strict=False)) if is_needed else {}
+    return lambda look: letters.get(look, "")
+
+
+def _legend(
+    entries: Sequence[Entry],
+    width: int,
+    most: int,
+    keys: Callable[[Look], str],
+    *,
+    one_a_row: bool = False,
+) -> list[Row]:
+    """In at most `most` rows. It says how many it leaves out."""
+    labels = tuple(look.label for look, _ in entries if look)
+    across = 1 if one_a_row else -(-len(entries) // most)
+    rows: list[Row] = [[]]
+    for number, (look, text) in enumerate(entries):
+        rest = len(entries) - number
+        room = max(_SHORTEST_LABEL, width // across - len(text) - 5)
+        item = [span(text.rstrip(), BOLD)] if text else []
+        if look and look.label:
+            label = cells.short_label(look.label, room, labels)
+            item.insert(0, span(f"{keys(look) or '●'} {label} ", coloured(look.colour)))
+        more = [span(f"+{rest:,} more", DIM)]
+        # The last row keeps room to say what did not fit.
+        reserve = cells.width_of(more) + 2 if len(rows) == most and rest > 1 else 0
+        if rows[-1] and (one_a_row or cells.width_of([*rows[-1], *item]) + reserve > width):
+            if len(rows) == most:
+                rows[-1] = cells.apart(rows[-1], more, width)
+                break
+            rows.append([])
+        rows[-1] += [*item, span("  ")] if item else []
+    return [row for row in rows if row]

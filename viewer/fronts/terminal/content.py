@@ -1,0 +1,193 @@
+"""What the terminal shows, and what keys do to it. It knows nothing of Textual."""
+
+import threading
+from collections import Counter
+
+from plotcast import notices
+from plotcast.analysis.health import gravest_first
+from plotcast.viewer.fronts.pdf_saver import PdfSaver
+from plotcast.viewer.fronts.terminal import cells
+from plotcast.viewer.fronts.terminal.cells import ALERT, BOLD, CHOSEN, DIM, Row, Size, span
+from plotcast.viewer.fronts.terminal.findings import banner_rows, finding_rows
+from plotcast.viewer.fronts.terminal.output import MOST_BYTES, Output
+from plotcast.viewer.fronts.terminal.prompt import Prompt
+from plotcast.viewer.fronts.terminal.runs_screen import RunsScreen
+from plotcast.viewer.fronts.terminal.screens import PanelScreen, PlotsScreen, Screen, TextScreen
+from plotcast.viewer.state import shortcuts
+from plotcast.viewer.state.controls import Controls
+from plotcast.viewer.state.panels import Panels
+from plotcast.viewer.state.view import WORKERS_PANEL
+
+_SMALLEST = Size(30, 10)
+_MOST_NAMES = 4
+_UNFITTING = ("drag", "r", "h")
+_HELP = (
+    ("Tab  w", "the next screen; the table of runs"),
+    ("arrows", "choose a panel; when enlarged, read values or scroll"),
+    ("f", "filter the runs, as in config.lr < 0.01 and finished"),
+    ("v", "hide or show the pane of output"),
+    *(each for each in shortcuts.HELP if each[0] not in _UNFITTING),
+    ("q", "leave; a job goes on"),
+)
+
+
+class Content:
+    def __init__(
+        self,
+        panels: Panels,
+        waiting_text: str,
+        output: Output,
+        pdf_saver: PdfSaver,
+        job_ended: threading.Event | None,
+    ) -> None:
+        self.panels, self.has_quit = panels, False
+        self._controls = Controls(panels)
+        self._controls.change(theme="dark")
+        self._output, self._pdf_saver, self._job_ended = output, pdf_saver, job_ended
+        self._plots = PlotsScreen(self._controls, waiting_text)
+        self._screens: dict[str, Screen] = {
+            "plots": self._plots,
+            "runs": RunsScreen(self._controls),
+            "workers": PanelScreen(self._controls, WORKERS_PANEL),
+            "findings": TextScreen(self._finding_rows),
+            "output": TextScreen(lambda width: output.rows(width, MOST_BYTES), follows=True),
+        }
+        self._screen = "plots"
+        self._help: TextScreen | None = None
+        self._prompt: Prompt | None = None
+        self._mistake = ""
+        self._shows_output = True
+        self._rendered: object = None
+
+    @property
+    def is_outdated(self) -> bool:
+        """By something other than the board."""
+        return self._rendered != self._surroundings()
+
+    def render(self, size: Size) -> list[Row]:
+        self.panels.refresh()
+        self._rendered = self._surroundings()
+        if size.width < _SMALLEST.width or size.height < _SMALLEST.height:
+            return cells.boxed(
+                cells.wrapped("The terminal is too small.", max(1, size.width)), size
+            )
+        has_banner = self._screen != "findings" and not self.panels.view.runs.page
+        above = banner_rows(self.panels, size.height // 8) if has_banner else []
+        below = cells.wrapped(self._mistake, size.width, ALERT)[:5] if self._mistake else []
+        below = below or self._output_pane(size)
+        room = Size(size.width, size.height - 2 - len(above) - len(below))
+        body = cells.boxed((self._help or self._screens[self._screen]).render(room), room)
+        footer = self._prompt.row(size.width) if self._prompt else self._footer(size.width)
+        return cells.boxed([self._header(size.width), *above, *body, *below, footer], size)
+
+    def press(self, key: str) -> None:
+        self._mistake = ""
+        self.panels.refresh()
+        try:
+            if prompt := self._prompt:
+                pasted = key.removeprefix("paste:").replace("\n", " ")
+                for each in pasted if key.startswith("paste:") else [key]:
+                    prompt.press(each)
+                self._prompt = prompt if prompt.is_open else None
+            elif self._help:
+                self._help = self._help if self._help.press(key) else None
+            elif not self._screens[self._screen].press(key):
+                self._press(key)
+        except ValueError as error:
+            self._mistake = str(error)
+
+    def _press(self, key: str) -> None:
+        controls, view, names = self._controls, self.panels.view, list(self._screens)
+        if key in ("tab", "shift+tab"):
+            step = 1 if key == "tab" else -1
+            self._screen = names[(names.index(self._screen) + step) % len(names)]
+        elif key == "w":
+            self._screen = "plots" if self._screen == "runs" else "runs"
+        elif key == "escape" and self._screen != "plots":
+            self._screen = "plots"
+        elif key == "escape":
+            controls.change(enlarged=None, filter=view.filter if view.enlarged else "")
+        elif key == "q":
+            self.has_quit = True
+        elif key == "?":
+            self._help = TextScreen(_help_rows)
+        elif key == "/":
+            self._screen = "plots"
+            self._prompt = Prompt(
+                "names:", view.filter, lambda text: controls.change(filter=text), is_live=True
+            )
+        elif key == "f":
+            self._prompt = Prompt(
+                "runs where:", view.runs.where, controls.runs.filter, is_live=False
+            )
+        elif key == "v":
+            self._shows_output = not self._shows_output
+        elif key == "d":
+            controls.change(theme="light" if view.theme == "dark" else "dark")
+        elif key == "p":
+            self._pdf_saver.begin(self.panels)
+        elif len(key) == 1 and key.lower() not in _UNFITTING:
+            shortcuts.press(controls, key, None, None)
+
+    def _surroundings(self) -> object:
+        has_ended = self._job_ended is not None and self._job_ended.is_set()
+        return self._output.size, self._pdf_saver.status, has_ended
+
+    def _header(self, width: int) -> Row:
+        runs, view = self.panels.catalog.runs, self.panels.view
+        names = list(dict.fromkeys(map(runs.name, runs.ids())))
+        left = [
+            span(
+                cells.shortened(notices.listed(names, _MOST_NAMES) or "plotcast", width // 3), BOLD
+            )
+        ]
+        if (total := len(runs.started)) > 1:
+            shown = len(self.panels.selection.shown)
+            left.append(span(f"  {f'{shown:,} of ' if shown < total else ''}{total:,} runs"))
+        counts = Counter((each.condition, each.is_troubled) for each in self.panels.health())
+        for (condition, is_troubled), count in sorted(
+            counts.items(), key=lambda each: gravest_first(each[0][0])
+        ):
+            left.append(span(f"  {count:,} {condition}", ALERT if is_troubled else DIM))
+        said = [
+            f"where {view.runs.where}" if view.runs.where else "",
+            f"filter: {view.filter}" if view.filter else "",
+            f"{len(view.hidden_workers):,} hidden" if view.hidden_workers else "",
+            "linked" if view.linked else "",
+            "PAUSED" if view.paused else "",
+        ]
+        right = cells.shortened(" · ".join(filter(None, said)), width // 2)
+        return cells.apart(left, [span(f" {right}", cells.CAUTION)], width)
+
+    def _footer(self, width: int) -> Row:
+        count = len(self.panels.findings())
+        tabs = [
+            span(f" {name}{f' ({count:,})' if count and name == 'findings' else ''} ", style)
+            for name in self._screens
+            for style in [CHOSEN if name == self._screen else DIM]
+        ]
+        notes = [self._pdf_saver.status, self._plots.note if self._screen == "plots" else ""]
+        if self._job_ended and self._job_ended.is_set():
+            notes.append("ended; q leaves")
+        said = " · ".join([*filter(None, notes), "? keys"])
+        return cells.apart(
+            tabs, [span(cells.shortened(said, max(6, width - cells.width_of(tabs))), DIM)], width
+        )
+
+    def _output_pane(self, size: Size) -> list[Row]:
+        """A job's has a fixed height, so that the panels stand still."""
+        if not self._shows_output or self._screen == "output":
+            return []
+        height = size.height // 6 if self._job_ended else 1
+        rows = self._output.rows(size.width, height)
+        if not self._job_ended:  # just the viewer's own messages
+            return rows
+        rule = cells.apart([span("─ output ", DIM)], [], size.width, "─")
+        return [rule, *cells.boxed(rows, Size(size.width, height))]
+
+    def _finding_rows(self, width: int) -> list[Row]:
+        return finding_rows(self.panels.findings(), width) or [[span("There is no finding.", DIM)]]
+
+
+def _help_rows(width: int) -> list[Row]:
+    return [[span(f"{keys:>15}  ", BOLD), span(effect)] for keys, effect in _HELP]
