@@ -101,7 +101,7 @@ def delay() -> Iterator[Result]:
             page.evaluate(_WATCH_PAINTS.replace("line/0", f"line/{lines - 1}"))
             delays = []
             for step in range(2000, 2000 + DELAY_ROUNDS):
-                time.sleep(0.3)
+                time.sleep(0.5)
                 called = time.time()
                 pub.scalars({f"line/{n}": 0 for n in range(lines)}, step)
                 label = f"line/{lines - 1}: step {step:,}"

@@ -70,7 +70,7 @@ def real_size() -> Iterator[Result]:
 
 def week() -> Iterator[Result]:
     ours = prepared("week", lambda folder: record(folder, curves(NAMES, WEEK, 1)))
-    theirs = prepared("week-events", lambda folder: _write_events(folder, curves(NAMES, WEEK, 1)))
+    theirs = prepared("week-events", lambda folder: write_events(folder, curves(NAMES, WEEK, 1)))
     points = WEEK * len(NAMES)
     yield _per_point(
         "a step a second for a week: bytes against points", _bytes_in(ours), points, 12
@@ -121,7 +121,7 @@ def _open_in_tensorboard(host: Host, folder: Path) -> float:
     raise RuntimeError("TensorBoard's data server ended")
 
 
-def _write_events(folder: Path, series: dict[str, Points]) -> None:
+def write_events(folder: Path, series: dict[str, Points]) -> None:
     """An event for each point, as SummaryWriter.add_scalar makes them."""
     from google_crc32c import value as crc32c
     from tensorboard.compat.proto.event_pb2 import Event

@@ -56,7 +56,7 @@ def best_run() -> Iterator[Result]:
     with tempfile.TemporaryDirectory() as folder, Lab(Path(folder)) as lab:
         host = lab.host("alone", networks=())
         for names, steps in (LONG, WIDE):
-            trackio = functools.partial(_trackio, host, (names, steps))
+            trackio = functools.partial(run_trackio, host, (names, steps))
             ours = sweep(sys.executable, (names, steps))
             theirs = prepared(f"trackio-{names}", functools.partial(trackio, "trackio"))
             rounds = [(_best(ours), trackio("query", theirs)[-2:]) for _ in range(3)]
@@ -66,9 +66,11 @@ def best_run() -> Iterator[Result]:
             yield Result(work, *times, times_faster=1)
 
 
-def _trackio(host: Host, shape: tuple[int, int], role: str, place: Path) -> list[str]:
+def run_trackio(
+    host: Host, shape: tuple[int, int], role: str, place: Path, runs: int = RUNS
+) -> list[str]:
     offline = {"HF_HUB_OFFLINE": "1", "TRACKIO_DIR": str(place)}
-    return _run(*host.command([TRACKIO, _JOB, role, place, RUNS, *shape], **offline))
+    return _run(*host.command([TRACKIO, _JOB, role, place, runs, *shape], **offline))
 
 
 def growth() -> Iterator[Result]:

@@ -3,6 +3,8 @@
 import math
 import time
 
+_OLD_DEBT_SECONDS = 5.0  # more is forgiven, or a busy hour would slow the next
+
 
 class Allowance:
     """A token bucket that may go into debt, since a cost is known only afterwards."""
@@ -13,5 +15,6 @@ class Allowance:
         self._per_second, self._saved_seconds = per_second, savings / per_second
 
     def spend(self, amount: float) -> None:
-        start = max(self.free_at, time.monotonic() - self._saved_seconds)
+        now = time.monotonic()
+        start = min(max(self.free_at, now - self._saved_seconds), now + _OLD_DEBT_SECONDS)
         self.free_at = start + amount / self._per_second

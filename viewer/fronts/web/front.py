@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from plotcast import notices
 from plotcast.viewer.fronts.draw_budget import DrawBudget
 from plotcast.viewer.fronts.web.access import Access
+from plotcast.viewer.fronts.web.send_window import Send
 from plotcast.viewer.fronts.web.server import Server
 from plotcast.viewer.fronts.web.tab import Tab
 from plotcast.viewer.state.view import PanelKey
@@ -51,6 +52,7 @@ class Web:
         for tab in self._tabs.values():
             self.is_open &= not tab.wants_quit
             tab.tell()
+            tab.send_window.flush()  # a slow panel must not hold up the answer to a click
         return self._send_panels(eagerly=False)
 
     def close(self) -> None:
@@ -73,9 +75,7 @@ class Web:
 
     # The server's thread calls these four.
 
-    def open_tab(
-        self, name: str, send: Callable[[bytes, bool], None], has_origin: bool
-    ) -> "Future[None]":
+    def open_tab(self, name: str, send: Send, has_origin: bool) -> "Future[None]":
         return self.run(
             lambda: self._tabs.update({name: Tab(name, self._subscriber, send, has_origin)})
         )
@@ -100,7 +100,10 @@ class Web:
 
     def _send_panels(self, *, eagerly: bool) -> float:
         """Returns the seconds until more is due."""
-        return min(self._draw(eagerly=eagerly), self._supplement(eagerly=eagerly))
+        wait = min(self._draw(eagerly=eagerly), self._supplement(eagerly=eagerly))
+        for tab in self._tabs.values():
+            tab.send_window.flush()
+        return wait
 
     def _supplement(self, *, eagerly: bool) -> float:
         wait, deadline = math.inf, time.monotonic() + _SLICE_SECONDS

@@ -5,6 +5,9 @@ from collections.abc import Callable
 
 import msgspec
 
+Send = Callable[[list[tuple[bytes, bool]]], object]
+"""Takes messages, each with whether it is binary."""
+
 _MOST_BYTES = 512 * 1024
 _MOST_MESSAGES = 64
 _PART_BYTES = 64 * 1024
@@ -14,13 +17,13 @@ _WHOLE, _MORE_FOLLOWS, _LAST_PART = b"\0", b"\1", b"\2"  # a binary message begi
 class SendWindow:
     """Nothing queues for a slow page: once it has room again, it gets what is newest then."""
 
-    def __init__(self, send: Callable[[bytes, bool], None]) -> None:
-        """`send` takes the message, and whether it is binary."""
+    def __init__(self, send: Send) -> None:
         self.sent = self.seen = 0
         self._send = send
         self._sizes: deque[int] = deque()
         self._said: dict[str, bytes] = {}
         self._rest = memoryview(b"")
+        self._unsent: list[tuple[bytes, bool]] = []
 
     @property
     def has_room(self) -> bool:
@@ -59,6 +62,12 @@ class SendWindow:
     def forget(self, topic: str) -> None:
         self._said.pop(topic, None)
 
+    def flush(self) -> None:
+        """Together, since each batch wakes another thread, and has the page answer."""
+        if self._unsent:
+            self._send(self._unsent)
+            self._unsent = []
+
     def _send_parts(self) -> None:
         while self._rest and self._has_room_for_part:
             part, self._rest = self._rest[:_PART_BYTES], self._rest[_PART_BYTES:]
@@ -67,4 +76,4 @@ class SendWindow:
     def _put(self, message: bytes, binary: bool) -> None:
         self._sizes.append(len(message))
         self.sent += 1
-        self._send(message, binary)
+        self._unsent.append((message, binary))

@@ -17,6 +17,7 @@ from tornado.iostream import StreamClosedError
 
 from plotcast.viewer.drawing.theme import DARK, LIGHT, Theme, css
 from plotcast.viewer.fronts.web.access import Access, listen_on
+from plotcast.viewer.fronts.web.send_window import Send
 from plotcast.viewer.state.view import PanelKey
 
 VIEWER_ENDED = 4000  # a websocket close code
@@ -44,9 +45,7 @@ _Result = TypeVar("_Result")
 class Tabs(Protocol):
     """The front. Each method hands its work to the main loop."""
 
-    def open_tab(
-        self, name: str, send: Callable[[bytes, bool], None], has_origin: bool
-    ) -> "Future[None]": ...
+    def open_tab(self, name: str, send: Send, has_origin: bool) -> "Future[None]": ...
     def close_tab(self, name: str) -> "Future[Any]": ...
     def receive(self, name: str, text: str | bytes) -> "Future[None]": ...
     def download(
@@ -134,7 +133,7 @@ class _Socket(_Guarded, tornado.websocket.WebSocketHandler):
         loop = asyncio.get_running_loop()
         self.settings["front"].open_tab(
             self._name,
-            lambda message, binary: loop.call_soon_threadsafe(self._send, message, binary),
+            functools.partial(loop.call_soon_threadsafe, self._send),
             "Origin" in self.request.headers,
         )
 
@@ -149,12 +148,13 @@ class _Socket(_Guarded, tornado.websocket.WebSocketHandler):
             self.settings["sockets"].discard(self)
             self.settings["front"].close_tab(self._name)
 
-    def _send(self, message: bytes, binary: bool) -> None:
+    def _send(self, messages: list[tuple[bytes, bool]]) -> None:
         with contextlib.suppress(tornado.websocket.WebSocketClosedError):
-            # A page that is gone needs no report.
-            self.write_message(message, binary).add_done_callback(
-                lambda done: done.cancelled() or done.exception()
-            )
+            for message, binary in messages:
+                # A page that is gone needs no report.
+                self.write_message(message, binary).add_done_callback(
+                    lambda done: done.cancelled() or done.exception()
+                )
 
 
 class Server:

@@ -1,7 +1,7 @@
 """One open page: its view, and what it is told. It has no socket of its own."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import msgspec
 
@@ -14,7 +14,7 @@ from plotcast.viewer.export import documents
 from plotcast.viewer.export.report import write_report
 from plotcast.viewer.export.spreadsheet import has_spreadsheet, write_csv
 from plotcast.viewer.fronts.web import protocol
-from plotcast.viewer.fronts.web.send_window import SendWindow
+from plotcast.viewer.fronts.web.send_window import Send, SendWindow
 from plotcast.viewer.fronts.web.tiles import Tiles
 from plotcast.viewer.fronts.web.workspace.workspace import Workspace
 from plotcast.viewer.panels import DRAWERS
@@ -33,7 +33,7 @@ class Tab:
         self,
         name: str,
         subscriber: FrontSubscriber,
-        send: Callable[[bytes, bool], None],
+        send: Send,
         has_origin: bool,
     ) -> None:
         self.wants_quit = False
@@ -97,6 +97,7 @@ class Tab:
     def tell_end(self) -> None:
         """Which of the page's pictures are final."""
         self.send_window.state("end", final=self.tiles.current_stamps(self.theme))
+        self.send_window.flush()
 
     def download(self, key: PanelKey | None, suffix: str) -> tuple[str, Iterator[bytes]]:
         """A file's name and content, of one panel or all that pass the filter. Or LookupError."""

@@ -38,7 +38,7 @@ _PERIOD_PER_WORK = 8  # so that one slow panel does not use up the time of all
 _LONGEST_REST_SECONDS = 3.0
 # For the news of panels with supplements. Frames such as images go as fast as the page takes them.
 _LIVE_BYTES_PER_SECOND, _LIVE_BYTES_SAVED, _LONGEST_WAIT_FOR_BYTES = 80_000, 400_000, 5.0
-_LIVE_SHARE, _LIVE_SECONDS_SAVED, _LONGEST_WAIT_FOR_TIME = 0.035, 0.1, 0.5
+_LIVE_SHARE, _LIVE_SECONDS_SAVED, _LONGEST_WAIT_FOR_TIME = 0.035, 0.1, 0.65
 # For values that the page has not asked for.
 _UNASKED_BYTES_PER_SECOND, _UNASKED_BYTES_SAVED, _UNASKED_DELAY_SECONDS = 100_000, 250_000, 0.5
 
