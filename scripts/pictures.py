@@ -1,4 +1,4 @@
-"""Draws docs/gallery/ from examples/gallery.py, the demo's page, and the tutorial's dashboard."""
+"""Draws docs/gallery/ from examples/gallery.py, two pages, and the tutorial's dashboard."""
 
 import os
 import shutil
@@ -56,6 +56,23 @@ def page() -> None:
             demo.communicate()
 
 
+def sweep(directory: Path) -> None:
+    job = [sys.executable, Path("examples/sweep.py").absolute()]
+    subprocess.run(job, cwd=directory, check=True)
+    command = [sys.executable, "-m", "plotcast", "view", "--web"]
+    view = '{"runs":{"group_by":["config.lr"],"sort":"-val/acc"},"style":{"outliers":"ignore"}}'
+    with screens.chromium() as browser:
+        with subprocess.Popen(command, cwd=directory, stderr=subprocess.PIPE, text=True) as viewer:
+            assert viewer.stderr is not None
+            size = {"width": 1480, "height": 860}
+            tab = browser.new_page(viewport=size, device_scale_factor=SCALE)
+            tab.goto(f"{screens.printed_url(viewer.stderr)}#{view}")
+            tab.locator('.painted[data-title="val/acc"]').hover(position={"x": 120, "y": 200})
+            tab.locator(".reading .entry").nth(4).wait_for()
+            tab.screenshot(path=DOCS / "sweep.png")
+            viewer.terminate()
+
+
 def tutorial(directory: Path) -> None:
     blocks = blocks_of(DOCS / "tutorial.md")
     script = next(block.text for block in blocks if block.file == "train.py")
@@ -71,4 +88,5 @@ if __name__ == "__main__":
         os.environ["PLOTCAST_DIR"] = directory
         gallery()
         page()
+        sweep(Path(directory))
         tutorial(Path(directory))

@@ -25,6 +25,7 @@ BLOCKS = {page: blocks_of(page) for page in PAGES}
 WITH_FRAMEWORKS = ("integrations.md", "tutorial.md")
 # These install things, or need a cluster or a second machine. Their options are still parsed.
 NOT_RUN = re.compile(r"^(pip|export|scripts/\w+) |\b(ssh|srun|mpirun|docker) |--nnodes|/shared/")
+NEEDS_TERMINAL = "--terminal"  # tests/viewer/fronts/terminal runs those
 
 JOB = """
 import numpy as np
@@ -149,7 +150,8 @@ def test_the_examples_run(lab, tmp_path, page):
             run_python(host, f"import duckdb; assert duckdb.sql({block.text!r}).fetchall()")
         elif block.language == "sh":
             for command in (each for each in block.commands if not NOT_RUN.search(each)):
-                run_command(host, command)
+                if NEEDS_TERMINAL not in command:
+                    run_command(host, command)
     if page.name == "tutorial.md":
         check_what_the_tutorial_says()
 
