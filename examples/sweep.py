@@ -1,7 +1,7 @@
-"""A sweep of 40 small networks on three spirals. Those with the highest rate diverge and raise.
+"""A sweep of 40 small networks on three spirals. One with the highest rate diverges and raises.
 
-    python examples/sweep.py
-    plotcast view --web
+python examples/sweep.py
+plotcast view --web
 """
 
 import itertools
@@ -36,7 +36,7 @@ def train(pub: plotcast.Publisher, lr: float, width: int, momentum: float, seed:
         rows = rng.integers(POINTS, size=BATCH)
         hidden, shares, loss = forward(x[rows], y[rows])
         pub.scalars({"train/loss": loss, "epoch": step / batches}, step)
-        if loss > 1000:
+        if loss > 10:
             raise FloatingPointError(f"the loss is {loss:.0f}")
         error = (shares - np.eye(3)[y[rows]]) / BATCH
         inner = error @ weights[2].T * (hidden > 0)
@@ -51,7 +51,12 @@ def train(pub: plotcast.Publisher, lr: float, width: int, momentum: float, seed:
 
 
 if __name__ == "__main__":
-    grid = {"lr": (0.003, 0.01, 0.1, 0.3, 3), "width": (8, 64), "momentum": (0, 0.9), "seed": (0, 1)}
+    grid = {
+        "lr": (0.003, 0.01, 0.1, 0.3, 3),
+        "width": (8, 64),
+        "momentum": (0, 0.9),
+        "seed": (0, 1),
+    }
     for values in itertools.product(*grid.values()):
         config = dict(zip(grid, values, strict=True))
         try:

@@ -10,6 +10,8 @@ from typing import IO
 
 from plotcast.locks import remove
 
+_BUFFER_BYTES = 1 << 18  # exports come in small pieces
+
 
 def file_stem(name: str) -> str:
     """Distinct for distinct names, also where file systems ignore case, and never a path."""
@@ -24,7 +26,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
     """Atomically, so that a reader never sees half of it, and a failure leaves the old file."""
     draft = path.with_name(f".plotcast-{os.urandom(6).hex()}.tmp")
     try:
-        with open(draft, "wb") as file:
+        with open(draft, "wb", _BUFFER_BYTES) as file:
             yield file
         draft.replace(path)
     except BaseException:

@@ -38,6 +38,7 @@ BENCHMARKS = {
     "idle": fronts.idle,
     "delay": fronts.delay,
     "tab": pages.live_tab,
+    "table": pages.table,
     "pages": pages.first_screens,
     "recording": recordings.overhead,
     "seek": recordings.seek,

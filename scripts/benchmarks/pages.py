@@ -87,6 +87,43 @@ _OLDEST_STEP = """Math.min(...[...document.querySelectorAll('[data-title^="line/
     (each) => Number(each.ariaLabel.match(/step ([\\d,]+)/)[1].replaceAll(",", ""))))"""
 
 
+def table() -> Iterator[Result]:
+    folder, timings = sweeps.sweep(sys.executable, sweeps.WIDE), []
+    command = [sys.executable, "-m", "plotcast", "view", folder, "--web"]
+    viewer = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+    with viewer, screens.chromium() as browser:
+        try:
+            page = browser.new_page(viewport={"width": 1280, "height": 800})
+            page.goto(screens.printed_url(viewer.stderr))
+            page.locator(".painted").nth(5).wait_for()
+            for script in (_SCROLL, _SORT):
+                timings.append([page.evaluate(script) / 1000 for _ in range(7)])
+        finally:
+            viewer.terminate()
+    works = ("a frame while scrolling", "from a click to the sorted rows")
+    for work, seconds in zip(works, timings, strict=True):
+        yield Result(f"a table of 1,000 runs: {work}, against a 60 Hz frame", seconds, [1 / 60] * 7)
+
+
+_SCROLL = """async () => {
+    const [grid, started] = [document.querySelector("[role=grid]"), performance.now()];
+    for (let frame = 0; frame < 100; frame++) {
+        grid.scrollTop = 100 * frame;
+        await new Promise(requestAnimationFrame);
+    }
+    return (performance.now() - started) / 100;
+}"""
+_SORT = """async () => {
+    const first = () => document.querySelector("#runs [data-run]").dataset.run;
+    const [before, started] = [first(), performance.now()];
+    document.querySelector('[title="Sort by val/acc"]').click();
+    for (let frame = 0; frame < 1000 && first() === before; frame++) {
+        await new Promise(requestAnimationFrame);
+    }
+    return performance.now() - started;
+}"""
+
+
 def first_screens() -> Iterator[Result]:
     """Each server and its browser have a namespace with only loopback."""
     names, steps = SWEEP_SHAPE

@@ -16,6 +16,8 @@ Row = Sequence[object]
 
 SERIES_COLUMNS = ("run", "worker", "name", "step", "time", "value")
 _ROWS_AT_ONCE = 10_000
+_LEAST_PLAIN, _MOST_PLAIN = 1e-4, 1e16  # between these, `repr` has no exponent
+_ROW_END: object = msgspec.Raw(b";")
 _encode = msgspec.json.Encoder().encode
 
 
@@ -39,16 +41,21 @@ def encode_points(run: str, worker: str, name: str, points: Points) -> Iterator[
     labels = text.getvalue().removesuffix("\r\n").encode()
     for start in range(0, len(points), _ROWS_AT_ONCE):
         some = points[start : start + _ROWS_AT_ONCE]
-        columns = (some["step"].tolist(), _as_repr(some["time"]), _as_repr(some["value"]))
-        listed = _encode(list(zip(*columns, strict=True)))
-        yield labels + listed[2:-2].replace(b"],[", b"\r\n" + labels) + b"\r\n"
+        cells = [_ROW_END] * (4 * len(some))  # flat, since a tuple for each row is slow
+        cells[0::4], cells[1::4] = some["step"].tolist(), _as_repr(some["time"])
+        cells[2::4] = _as_repr(some["value"])
+        yield labels
+        yield _encode(cells)[1:-3].replace(b",;,", b"\r\n" + labels)
+        yield b"\r\n"
 
 
 def _as_repr(column: Any) -> list[object]:
     """JSON spells exponents differently, and has no NaN or infinity."""
     numbers: list[object] = column.tolist()
+    if (size := abs(column)).min() >= _LEAST_PLAIN and size.max() < _MOST_PLAIN:
+        return numbers
     with np.errstate(invalid="ignore"):
-        is_plain = ((size := abs(column)) >= 1e-4) & (size < 1e16) | (size == 0)
+        is_plain = (size >= _LEAST_PLAIN) & (size < _MOST_PLAIN) | (size == 0)
     for row in np.flatnonzero(~is_plain).tolist():
         numbers[row] = msgspec.Raw(repr(numbers[row]))
     return numbers

@@ -33,11 +33,16 @@ def bounding(outlines: Sequence[Outline], log: bool) -> list[Outline]:
     return bounds
 
 
-def draw_band(painter: Painter, axes: Axes, outlines: Sequence[Outline], colour: Colour) -> None:
+def draw_band(
+    painter: Painter, axes: Axes, outlines: Sequence[Outline], colour: Colour, among: int
+) -> None:
+    """It is fainter `among` many, which would otherwise hide their own means."""
     top = bottom = np.full(painter.size_of(axes.area)[0], np.nan)
     for x, y in outlines:
         xs, ys = strokes.to_pixels(axes, x, y)
         order = xs.argsort(kind="stable")
         highest, lowest = strokes.column_extremes(painter, axes.area, xs[order], ys[order])
         top, bottom = np.fmin(top, highest), np.fmax(bottom, lowest)
-    strokes.fill_columns(painter, axes.area, top, bottom, faded(colour, 0.25))
+    strokes.fill_columns(
+        painter, axes.area, top, bottom, faded(colour, max(0.14, 0.5 / max(2, among)))
+    )

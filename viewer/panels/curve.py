@@ -69,7 +69,7 @@ def _draw_bundles(painter: Painter, axes: Axes, scene: Scene, bundles: list[_Bun
                 members = positions_of_equals(runs or range(len(lines)))
                 parts = [[lines[place] for place in places] for places in members]
                 bounds = [own[0] if len(own) == 1 else _mean(axes, own)[:2] for own in parts]
-                draw_band(painter, axes, bounds, look.colour)
+                draw_band(painter, axes, bounds, look.colour, len(bundles))
                 means.append((mean := _mean(axes, lines, runs), look.colour))
                 x, y = mean[:2]
             xs, ys = strokes.to_pixels(axes, x, y)

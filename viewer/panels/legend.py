@@ -14,6 +14,7 @@ _ROW_HEIGHT = 18
 _BADGE_HEIGHT = 15
 _SMALLEST_CELL_AREA = 110 * 90
 _MOST_ENTRIES = 64  # more never fit
+_NARROWEST_ENTRY = 20
 _ROWS_OF_A_SWEEP = 4
 _MOST_OF_A_SWEEP = 16  # of more, a legend names too few to be worth its room
 _LONGEST_LABEL = 400  # characters; none has room for more
@@ -70,9 +71,10 @@ def _parted(label: str, is_named: bool) -> str:
 def draw_legend(painter: Painter, box: Box, entries: Sequence[Entry]) -> Box:
     """A badge and a text for each entry, in a few rows. Returns the box below them."""
     count, entries = len(entries), entries[:_MOST_ENTRIES]
-    labels = tuple(look.label for look, _ in entries if look)
-    has_settings = any(_SETTING.search(f" {label}") for label in labels)
+    has_settings = any(look and _SETTING.search(f" {look.label}") for look, _ in entries)
     rows = (_ROWS_OF_A_SWEEP if count <= _MOST_OF_A_SWEEP else 1) if has_settings else 2
+    entries = entries[: rows * max(2, int(box.width / _NARROWEST_ENTRY))]  # measuring is slow
+    labels = tuple(look.label for look, _ in entries if look)
     room = max(110, box.width / (min(2, count) if has_settings else count) - 70)
     looks = [
         shortened(painter, look, room, labels) if look and look.label else None

@@ -53,7 +53,8 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
     _draw_marks(painter, axes, chart, columns)
     if has_inset:
         _draw_inset(painter, axes, chart)
-    scene.offer(axes, functools.partial(read, axes, chart))
+    # Not the chart itself, which leads back to the scene: a cycle would keep the points alive.
+    scene.offer(axes, functools.partial(read, axes, chart.lines, chart.scalar))
 
 
 def _with_headroom(span: Span, outlines: list[Outline], x_span: Span) -> Span:
@@ -83,7 +84,7 @@ def _draw_raw(
 ) -> None:
     style = chart.style
     if len(outlines) > 1:
-        draw_band(painter, axes, outlines, colour)
+        draw_band(painter, axes, outlines, colour, len(chart.lines))
         return
     is_crowded = len(outlines[0][0]) > axes.area.width and len(chart.lines) > 1
     colour = faded(colour, 0.28 if style.smoothing else 0.7 if is_crowded else 1)

@@ -10,7 +10,6 @@ from plotcast.viewer.drawing import numbers
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.lines.line import Line
 from plotcast.viewer.lines.mean import Mean, mean_at, mean_of
-from plotcast.viewer.panels.chart import Chart
 from plotcast.viewer.panels.scene import Entry, Lines, Look, Reading
 
 
@@ -53,18 +52,18 @@ def value_near(lines: Lines, x: float, picked: tuple[Line, int] | None = None) -
     return Value(x, y, int(line.points["step"][row]), text)
 
 
-def read(axes: Axes, chart: Chart, x: float, y: float) -> Reading:
-    """At these logical pixels, with the nearest line first."""
+def read(axes: Axes, lines: Sequence[Lines], scalar: str | None, x: float, y: float) -> Reading:
+    """At these logical pixels, with the nearest line first. `scalar` is the one on x."""
 
     def distance(own_x: float, own_y: float) -> float:
         rise = axes.marked_ys(own_y) - y
         return float(np.hypot(4 * (axes.xs(own_x) - x), rise))
 
     # The nearest point of all sets the x at which the other lines are read.
-    points = ((line, line.row_near(axes, x, y)) for each in chart.lines for line in each.raw)
+    points = ((line, line.row_near(axes, x, y)) for each in lines for line in each.raw)
     line, row = min(points, key=lambda p: distance(p[0].x_of(p[1]), p[0].values[p[1]]))
     step, _, when = line.points[row].item()
-    values = [(each.look, value_near(each, line.x_of(row), (line, row))) for each in chart.lines]
+    values = [(each.look, value_near(each, line.x_of(row), (line, row))) for each in lines]
     values.sort(key=lambda pair: distance(pair[1].x, pair[1].y))
     entries, marks = [], []
     for look, value in values:
@@ -74,8 +73,8 @@ def read(axes: Axes, chart: Chart, x: float, y: float) -> Reading:
         if axes.area.grown(1).holds(*place):
             marks.append((*place, look.colour))
     title = [f"step {numbers.integer(step)}", numbers.clock(when)]
-    if chart.scalar:
-        title.insert(0, f"{chart.scalar} {numbers.number(line.x_of(row), 6)}")
+    if scalar:
+        title.insert(0, f"{scalar} {numbers.number(line.x_of(row), 6)}")
     return Reading("  ·  ".join(title), entries, marks)
 
 

@@ -38,6 +38,7 @@ class Panels:
         """Why each panel, when it was last drawn, was empty."""
         self._now = 0.0
         self._table = RunTable()
+        self._drawn_choice = view.runs  # sorting a table, say, changes no panel
         self._finder = LiveFinder()
         self._ended = (-1, False)
         self._health: tuple[object, list[Health], list[Finding]] = (None, [], [])
@@ -51,10 +52,12 @@ class Panels:
             self.catalog = self._live.frozen() if freezes else self._live
         if self.view.hidden_runs or self.view.hidden_workers:
             self.view = self.view.with_ids(self.catalog.runs.naming.numbered)
-        selection = self.selection
+        selection, revision = self.selection, self.selection.revision
         selection.refresh(
             self.catalog, self.view, self.table if self.view.runs.needs_values else None
         )
+        if selection.revision != revision:
+            self._drawn_choice = self.view.runs
         self.labels.refresh(
             self.catalog, selection.shown, selection.groups or selection.colouring.runs
         )
@@ -141,7 +144,7 @@ class Panels:
         """Its content and the user's choices. If the panel would look different, one changes."""
         view, names = self.view, self.arrangement.members[key]
         content = [(name, self.catalog.revision_of(name)) for name in names] or self.health()
-        hidden = (view.hidden_runs, view.hidden_workers, view.runs)
+        hidden = (view.hidden_runs, view.hidden_workers, self._drawn_choice)
         style = self.style(key)
         x = self.catalog.revisions.get(scalar_on_x(style) or "")
         title = (key in view.pinned, self.arrangement.telling.get(key.title))

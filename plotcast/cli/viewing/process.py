@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import signal
 import tempfile
 import threading
@@ -93,6 +94,7 @@ class ViewerProcess:
 
                 webhook = Webhook(environment.text("notify") or "")
                 fronts.append(Notifier(subscriber.catalog, webhook, self._started))
+            gc.freeze()  # each full collection would otherwise go through all of matplotlib
             conclude = checks.conclude if checks else None
             loop = functools.partial(run_main_loop, subscriber, fronts, terms, conclude)
             host = next((front for front in fronts if isinstance(front, Host)), None)

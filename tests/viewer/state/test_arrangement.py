@@ -42,3 +42,14 @@ def test_a_kind_that_a_resumed_worker_replaced_has_no_panel(pub, panels):
     with plotcast.Publisher("test", resume=True) as again:
         again.text("x", "words")
     assert [key.kind for key in panels().keys] == ["text", "workers"]
+
+
+def test_sorting_runs_redraws_panels_only_if_it_changes_which_are_shown(panels, controls, sweep):
+    key = next(key for key in panels().keys if key.name == "val/acc")
+    before = panels().version(key)
+    controls.runs.sort_by("val/acc")
+    assert panels().version(key) == before
+    controls.runs.show_top(1)
+    top = panels().version(key)
+    controls.runs.sort_by("val/acc")
+    assert before[1] != top[1] != panels().version(key)[1]

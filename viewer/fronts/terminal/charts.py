@@ -49,7 +49,7 @@ def scalar_rows(scene: Scene, size: Size, cursor: float | None) -> list[Row]:
     scene.axes.append(axes := plane.axes)
     if cursor is not None:
         plane.canvas.rule(x := cursor * axes.area.width, DIM)
-        reading = read(axes, chart, x, 0)
+        reading = read(axes, chart.lines, chart.scalar, x, 0)
         rows = _legend(reading.entries, size.width, len(legend) - 1, keys, one_a_row=True)
         legend = cells.boxed([[span(reading.title, BOLD)], *rows], Size(size.width, len(legend)))
     return [*legend, *plane.rows()]

@@ -115,7 +115,7 @@ class Web:
                 if now > deadline or (due > now and not eagerly):
                     wait = min(wait, 0 if eagerly else max(0, due - now))
                     break
-                tab.tiles.supplement(key)
+                tab.tiles.supplement(key, tab.theme)
         return wait
 
     def _draw(self, *, eagerly: bool) -> float:

@@ -80,11 +80,9 @@ class LineValues:
         self._sent_columns: list[str] = []
         self._extremes: dict[object, _Extremes] = {}
 
-    def note(self, scene: Scene) -> None:
-        """It has just been drawn."""
+    def note(self, scene: Scene | None) -> None:
+        """It is held until the next `news`."""
         self._scene = scene
-        if len(scene.layers) >= CROWD:  # a screen of such scenes would hold all of every run
-            self._tabulate()
 
     def news(self) -> tuple[dict[str, Any], bytes]:
         """The header and the body that bring the page up to the last scene."""

@@ -60,6 +60,7 @@ class _Tile(msgspec.Struct):
     supplement_edition: int | None = None
     supplement_rests_until: float = 0.0
     is_wanted: bool = False
+    is_crowded: bool = False
 
 
 class Tiles:
@@ -99,7 +100,7 @@ class Tiles:
         found = []
         for key, tile in sorted(self._tiles.items(), key=lambda each: each[1].drawn_at):
             if key in self._panels and tile.message <= self._send_window.seen:
-                content, choices = self._panels.version(key)
+                content, choices = self._version(key)
                 if (choices, theme) != tile.choices:
                     found.append((-math.inf, key))
                 elif content != tile.content:
@@ -109,7 +110,7 @@ class Tiles:
     def draw(self, key: PanelKey, theme: Theme) -> None:
         started, used, tile = time.monotonic(), time.thread_time(), self._tiles[key]
         painter, supplement = _painter(*tile.size, theme), tile.supplement
-        tile.content, choices = self._panels.version(key)
+        tile.content, choices = self._version(key)
         is_news, tile.choices = (choices, theme) == tile.choices, (choices, theme)
         if not is_news:
             tile.edition = zlib.crc32(repr(tile.choices).encode())
@@ -121,7 +122,9 @@ class Tiles:
             self._panels, painter, key, sheet.draw if sheet else None, growing=growing
         )
         if isinstance(supplement, LineValues):
-            supplement.note(scene)
+            # A screen of crowded scenes would hold all of every run, so they are made on demand.
+            tile.is_crowded = len(scene.layers) >= CROWD
+            supplement.note(None if tile.is_crowded else scene)
         tile.scene = self._kept(key, tile, scene, theme)
         stamp = secrets.randbits(48)
         self._stamps[key, painter.scale] = (stamp, (tile.content, tile.choices))
@@ -154,10 +157,12 @@ class Tiles:
         """When each of those that the page lacks is due."""
         found = []
         for key, tile in self._tiles.items():
-            if (due := tile.supplement_due) is None:
+            if (due := tile.supplement_due) is None or key not in self._panels:
                 continue
             if tile.is_wanted:
                 due = -math.inf
+            elif _is_unasked(tile) and tile.is_crowded:
+                continue
             elif _is_unasked(tile):
                 due = max(due + _UNASKED_DELAY_SECONDS, self._unasked_bytes.free_at)
             elif tile.supplement_edition == tile.edition:
@@ -165,9 +170,12 @@ class Tiles:
             found.append((due, key))
         return found
 
-    def supplement(self, key: PanelKey) -> None:
+    def supplement(self, key: PanelKey, theme: Theme) -> None:
         started, used, tile = time.monotonic(), time.thread_time(), self._tiles[key]
         assert tile.supplement is not None
+        if tile.is_crowded and isinstance(tile.supplement, LineValues):
+            painter, growing = _painter(*tile.size, theme), not self._panels.have_ended
+            tile.supplement.note(draw_card(self._panels, painter, key, growing=growing))
         header, body = tile.supplement.news()
         message = pack(header | {"panel": key, "edition": tile.edition}, body)
         self._send_window.send_in_parts(message)
@@ -186,9 +194,14 @@ class Tiles:
             tile = self._tiles.get(key)
             lacks_rows = tile and key.kind in tabular.KINDS and tile.supplement_due is not None
             if key in self._panels and not lacks_rows:
-                content, choices = self._panels.version(key)
+                content, choices = self._version(key)
                 found += [stamp] if version == (content, (choices, theme)) else []
         return found
+
+    def _version(self, key: PanelKey) -> tuple[object, object]:
+        """Once the runs have ended, lines give up the room that they had to grow."""
+        content, choices = self._panels.version(key)
+        return (content, key.kind == Scalar.kind and self._panels.have_ended), choices
 
     def _due(self, tile: _Tile) -> float:
         if tile.supplement is None:
