@@ -133,7 +133,7 @@ class _Socket(_Guarded, tornado.websocket.WebSocketHandler):
         loop = asyncio.get_running_loop()
         self.settings["front"].open_tab(
             self._name,
-            functools.partial(loop.call_soon_threadsafe, self._send),
+            lambda messages: loop.call_soon_threadsafe(self._send, messages),
             "Origin" in self.request.headers,
         )
 
