@@ -122,7 +122,8 @@ def watch_for_a_moment(host, words):
     if "--where" in words or any(map(os.path.exists, words[2:])):
         wait_until(lambda: (out / "summary.json").exists() and summary_of(out)["plots"])
     else:
-        hear(process, "relaying through" if words[1] == "relay" else "waiting for data")
+        ready = "showing plots" if "--web" in words else "waiting for data"
+        hear(process, "relaying through" if words[1] == "relay" else ready)
     process.terminate()
     said = process.communicate(timeout=60)[1]
     assert process.returncode in (0, 128 + signal.SIGTERM), said

@@ -236,7 +236,7 @@ def test_a_file_that_grows_in_any_pieces_is_followed():
     os.mkdir("r")
     with plotcast.Subscriber(Path("r")) as sub, open("r/x.plotcast", "wb", buffering=0) as file:
         file.write(data[: len(data) // 2])
-        poll_until(sub, lambda board: board.series("loss"))
+        poll_until(sub, lambda board: board.history("t"))
         file.write(data[len(data) // 2 :])
         poll_until(
             sub, lambda board: board.status().state == "finished" and board.latest("m").step == 5

@@ -149,13 +149,13 @@ def test_digits_go_by_rank_and_plus_zooms_at_the_pointer(serve, visit):
         for step in range(1000):
             five.scalar("x", step)
         one.scalar("x", 1)
-    says(panel(page, "x"), "step 999")
-    expect(page.locator("#roster button")).to_have_count(2)
-    point_at(page, panel(page, "x"), 0.2)
-    page.keyboard.press("+")
-    page.keyboard.press("5")
-    wait_until(lambda: view_of(page).get("hidden_workers") == [[five.id, "5"]])
-    assert 0 < view_of(page)["styles"]["x"]["xlim"][0] < 100
+        says(panel(page, "x"), "step 999")
+        expect(page.locator("#roster button")).to_have_count(2)
+        point_at(page, panel(page, "x"), 0.2)
+        page.keyboard.press("+")
+        page.keyboard.press("5")
+        wait_until(lambda: view_of(page).get("hidden_workers") == [[five.id, "5"]])
+        assert 0 < view_of(page)["styles"]["x"]["xlim"][0] < 100
 
 
 def test_times_are_in_the_browsers_zone(monkeypatch, pub, viewer, visit):

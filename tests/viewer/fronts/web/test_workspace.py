@@ -201,10 +201,11 @@ def test_the_keyboard_alone_chooses_brushes_and_opens_runs(sweep, table):
 
 
 @in_both_browsers
-def test_a_runs_page_says_why_it_failed_and_takes_edits(sweep, table):
+def test_a_runs_page_says_why_it_failed_and_takes_edits(sweep, serve, visit):
     markup = "<img src=x>"
     with contextlib.suppress(ValueError), plotcast.Publisher("bad", config={markup: markup}) as pub:
         raise ValueError(markup)
+    table = visit(serve().url)  # only now, since it would end by itself after a live run
     row(table, pub.id).get_by_role("button", name="bad").click()
     details = table.get_by_role("article")
     expect(details.get_by_label("Config")).to_have_text(f"Config{markup}{markup}")
