@@ -133,9 +133,36 @@ class Publisher:
         captions: Any = None,
         cmap: str | None = None,
         yuv: bool = False,
+        masks: Any = None,
+        boxes: Any = None,
+        box_labels: Any = None,
+        box_scores: Any = None,
+        classes: Any = None,
     ) -> None:
-        """Show one image or a batch. `layout`, such as "NCHW", overrides the inferred one."""
-        self._core.log("image", name, step, Snapshots.image, image, layout, captions, cmap, yuv)
+        """Show one image or a batch. `layout`, such as "NCHW", overrides the inferred one.
+
+        `masks` has a class id for each pixel, and `boxes` has rows of x1, y1, x2, y2 in pixels.
+        Either may be a dict of named layers. `classes` names the ids.
+        """
+        if masks is boxes is box_labels is box_scores is None:
+            self._core.log("image", name, step, Snapshots.image, image, layout, captions, cmap, yuv)
+            return
+        given = (image, layout, captions, cmap, yuv, masks, boxes, box_labels, box_scores, classes)
+        self._core.log("image", name, step, Snapshots.annotated_image, *given)
+
+    def video(
+        self, name: str, frames: Any, step: Any = None, *, fps: Any = 30, layout: str | None = None
+    ) -> None:
+        """Show a clip, or a batch as a grid. `layout`, such as "NCTHW", names the axes."""
+        self._core.log("video", name, step, Snapshots.video, frames, fps, layout)
+
+    def audio(self, name: str, samples: Any, step: Any = None, *, rate: Any = 16_000) -> None:
+        """Show and play mono or stereo sound, of `rate` samples a second."""
+        self._core.log("audio", name, step, Snapshots.audio, samples, rate)
+
+    def points(self, name: str, points: Any, step: Any = None, *, labels: Any = None) -> None:
+        """Show a cloud that can be turned. Rows of over 3 numbers are projected by PCA."""
+        self._core.log("points", name, step, Snapshots.points, points, labels)
 
     def matrix(
         self,
@@ -215,9 +242,9 @@ class Publisher:
         """Show the min, max, mean, std and non-finite count of each of some named tensors."""
         self._core.log("tensors", name, step, Snapshots.tensors, tensors)
 
-    def text(self, name: str, text: Any, step: Any = None) -> None:
-        """Add an entry of plain text."""
-        self._core.log("text", name, step, Snapshots.text, text)
+    def text(self, name: str, text: Any, step: Any = None, *, markdown: bool = False) -> None:
+        """Add an entry of plain text, or of Markdown."""
+        self._core.log("text", name, step, Snapshots.text, text, markdown)
 
     def figure(self, name: str, figure: Any, step: Any = None) -> None:
         """Render a matplotlib Figure now, and show the picture. The figure stays open."""

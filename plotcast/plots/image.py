@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from plotcast.plots.base import OVERHEAD_BYTES, Array, Plot, require
+from plotcast.plots.overlays import LAYER, Boxes, check_boxes, check_masks
 
 LAYOUTS = ("HW", "HWC", "CHW", "NHW", "NHWC", "NCHW")
 CHANNEL_COUNTS = (1, 3, 4)
@@ -21,6 +22,13 @@ class Image(Plot, frozen=True, kw_only=True):
     captions: tuple[str, ...] | None = None
     cmap: str | None = None
     yuv: bool = False
+    mask_array: Array | None = None
+    """Class ids as (layer, N, H, W)."""
+    mask_layers: tuple[str, ...] = ()
+    box_array: Array | None = None
+    box_layers: tuple[str, ...] = ()
+    class_ids: tuple[int, ...] = ()
+    class_names: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         check_layout(self.array.shape, self.layout)
@@ -30,10 +38,38 @@ class Image(Plot, frozen=True, kw_only=True):
         if self.yuv:
             channels = self.batch.shape[-1]
             require(channels == 3, f"YUV needs 3 channels, not {channels}")
+        if self.has_overlays or self.mask_array is not None or self.box_array is not None:
+            check_masks(self.mask_array, self.mask_layers, self.batch.shape[:3])
+            check_boxes(self.box_array, self.box_layers, len(self.batch))
+            require(len(self.class_ids) == len(self.class_names), "each class needs one name")
 
     @property
     def nbytes(self) -> int:
-        return super().nbytes if self.captions else OVERHEAD_BYTES + self.array.nbytes
+        is_plain = not (self.captions or self.mask_layers or self.box_layers)
+        return OVERHEAD_BYTES + self.array.nbytes if is_plain else super().nbytes
+
+    @property
+    def has_overlays(self) -> bool:
+        return bool(self.mask_layers or self.box_layers or self.class_ids)
+
+    @property
+    def masks(self) -> dict[str, Array]:
+        """By layer: the class ids as (H, W), or for a batch as (N, H, W)."""
+        if self.mask_array is None:
+            return {}
+        masks = self.mask_array if "N" in self.layout else self.mask_array[:, 0]
+        return dict(zip(self.mask_layers, masks, strict=True))
+
+    @property
+    def boxes(self) -> dict[str, Boxes]:
+        """By layer."""
+        if (rows := self.box_array) is None:
+            return {}
+        return {name: Boxes.of(rows[rows[:, LAYER] == n]) for n, name in enumerate(self.box_layers)}
+
+    @property
+    def classes(self) -> dict[int, str]:
+        return dict(zip(self.class_ids, self.class_names, strict=False))
 
     @property
     def data(self) -> Array:

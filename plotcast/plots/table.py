@@ -1,13 +1,19 @@
 """Tables."""
 
-from typing import ClassVar
+import math
+from typing import Any, ClassVar
 
 import msgspec
 import numpy as np
 
 from plotcast.plots.base import Array, Plot, require
+from plotcast.plots.image import CHANNEL_COUNTS
 
 Cell = str | bool | int | float | None
+
+MOST_IMAGES = 10_000
+IMAGE_TYPES = (np.dtype("u1"), np.dtype("<f4"))
+_PLACE_COLUMNS = 7
 
 _decode_rows = msgspec.msgpack.Decoder(list[tuple[Cell, ...]]).decode
 
@@ -19,17 +25,58 @@ class Table(Plot, frozen=True, kw_only=True):
 
     columns: tuple[str, ...]
     packed: Array
+    pixels: Array | None = None
+    """The bytes of the images in its cells."""
+    places: Array | None = None
+    """For each image: row, column, offset in `pixels`, height, width, channels and type."""
 
     def __post_init__(self) -> None:
         require(self.packed.ndim == 1 and self.packed.dtype == np.uint8, "bytes are needed")
         require(self.columns, "a table needs at least one column")
+        if self.places is not None:
+            _check_images(self.places, self.pixels)
 
     @property
-    def rows(self) -> list[tuple[Cell, ...]]:
-        """Raises ValueError if another program sent bytes that are no such rows."""
+    def rows(self) -> list[tuple[Any, ...]]:
+        """A cell that has an image is an array, with channels last and no such axis if grey."""
+        rows: list[tuple[Any, ...]] = self.text_rows
+        for (row, column), image in self.images().items():
+            require(row < len(rows) and column < len(self.columns), "an image has no cell")
+            cell = image[..., 0] if image.shape[-1] == 1 else image
+            rows[row] = (*rows[row][:column], cell, *rows[row][column + 1 :])
+        return rows
+
+    @property
+    def text_rows(self) -> list[tuple[Cell, ...]]:
+        """With words for each image. Raises ValueError if another program sent no such rows."""
         try:
             rows = _decode_rows(self.packed.data)
         except msgspec.DecodeError as error:
             raise ValueError(f"the table's rows are corrupt ({error})") from None
         require(set(map(len, rows)) <= {len(self.columns)}, "the table's rows do not fit it")
         return rows
+
+    def images(self) -> dict[tuple[int, int], Array]:
+        """Each as (H, W, C), by row and column."""
+        places = [] if self.places is None else self.places[:, :2].tolist()
+        return {(row, column): self.image(number) for number, (row, column) in enumerate(places)}
+
+    def image(self, number: int) -> Array:
+        if self.places is None or self.pixels is None:
+            raise IndexError(number)
+        _, _, offset, *shape, code = self.places[number].tolist()
+        values = np.frombuffer(self.pixels, IMAGE_TYPES[code], math.prod(shape), offset)
+        return values.reshape(shape)
+
+
+def _check_images(places: Array, pixels: Array | None) -> None:
+    require(places.dtype == np.int64 and places.shape[1:] == (_PLACE_COLUMNS,), "places are needed")
+    if pixels is None or pixels.ndim != 1 or pixels.dtype != np.uint8:
+        raise ValueError("bytes are needed")
+    _, _, offsets, heights, widths, channels, codes = places.astype(np.float64).T
+    sizes = heights * widths * channels * np.where(codes, 4, 1)
+    is_known = np.isin(channels, CHANNEL_COUNTS) & (codes < len(IMAGE_TYPES))
+    require(
+        (places >= 0).all() and (is_known & (sizes > 0) & (offsets + sizes <= len(pixels))).all(),
+        "an image does not fit the pixels",
+    )

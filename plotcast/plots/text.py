@@ -14,6 +14,7 @@ class Text(Plot, frozen=True, kw_only=True):
     is_frame: ClassVar[bool] = False
 
     utf8: Array
+    markdown: bool = False
 
     def __post_init__(self) -> None:
         require(self.utf8.ndim == 1 and self.utf8.dtype == np.uint8, "bytes are needed")

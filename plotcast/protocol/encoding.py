@@ -35,7 +35,7 @@ def encode(plot: Plot) -> tuple[bytes, memoryview]:
             description.arrays[field] = _ArrayLayout(value.dtype.str, value.shape, size + padding)
             parts.append(value.reshape(-1).view(np.uint8).data)
             size += padding + value.nbytes
-        elif field not in _NOT_DESCRIBED:
+        elif field not in _NOT_DESCRIBED and value is not None:  # that is always a default
             description.fields[field] = value
     payload = parts[0] if len(parts) == 1 else memoryview(b"".join(parts))
     return msgspec.msgpack.encode(description), payload

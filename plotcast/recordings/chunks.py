@@ -12,6 +12,7 @@ from plotcast.limits import MIB
 from plotcast.protocol import compression
 from plotcast.protocol.messages import Piece, StateName, Stretch
 from plotcast.recordings.columns import to_columns
+from plotcast.recordings.differences import to_differences
 from plotcast.store.attributes import Attributes
 from plotcast.store.identity import Identity
 from plotcast.store.tally import Count, Step, Tally
@@ -22,8 +23,8 @@ SIGNATURE = b"\x89plotcast\r\n"
 START = SIGNATURE + bytes([VERSION])
 MARK = b"\x89PCk"
 LARGEST_META, LARGEST_BLOCK = 256 * MIB, MIB
-COLUMNS = 2
-"""The codec of a sealed block, beside those of `compression`."""
+COLUMNS, DIFFERENCES = 2, 3
+"""The codecs of a sealed block and of a video, beside those of `compression`."""
 _LOOSE = 0x80  # in the codec's byte
 
 # mark, version, codec, meta length, stored length, raw length, checkpoint, two checksums
@@ -153,6 +154,13 @@ def to_block(points: memoryview) -> Body:
     if len(stored) >= len(points):
         return to_body([points])
     return Body(COLUMNS, stored, len(points), crc32(stored))
+
+
+def to_frames(raw: memoryview, distance: int) -> Body:
+    stored = to_differences(raw, distance)
+    if len(stored) >= len(raw):
+        return to_body([raw])
+    return Body(DIFFERENCES, stored, len(raw), crc32(stored))
 
 
 def pack_heartbeat(time: float) -> bytes:

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from plotcast.plots import (
+    Audio,
     Bars,
     Confusion,
     Curve,
@@ -17,17 +18,23 @@ from plotcast.plots import (
     Image,
     Matrix,
     Plot,
+    Points,
     Scatter,
     Table,
     Tensors,
     Text,
+    Video,
 )
+from plotcast.plots.audio import check_audio
 from plotcast.plots.base import Array, require
 from plotcast.plots.matrix import check_matrix
-from plotcast.publisher.convert import charts, tables
+from plotcast.plots.points import check_points
+from plotcast.plots.video import check_video
+from plotcast.publisher.convert import charts, media, tables
 from plotcast.publisher.convert.confusion import count_confusion
 from plotcast.publisher.convert.figures import render_figure
 from plotcast.publisher.convert.images import to_image
+from plotcast.publisher.convert.overlays import to_overlays
 from plotcast.publisher.convert.unbinned import Unbinned
 from plotcast.publisher.convert.values import label_text, to_caption, to_labels, to_numbers
 from plotcast.store.tracks import Slot
@@ -53,12 +60,19 @@ class Snapshots:
         self._can_defer_binning = can_defer_binning
 
     def image(
-        self, step: int, image: Any, layout: str | None, captions: Any, cmap: Any, yuv: Any
+        self,
+        step: int,
+        image: Any,
+        layout: str | None,
+        captions: Any,
+        cmap: Any,
+        yuv: Any,
+        may_share: bool = True,
     ) -> Taken:
         array, layout = to_image(image, layout)
         if captions is not None:
             captions = to_labels([captions] if isinstance(captions, str) else captions, "captions")
-        array, slot = self._copy(array)
+        array, slot = self._copy(array, may_share)
         return Image(
             step=step,
             time=time(),
@@ -68,6 +82,36 @@ class Snapshots:
             cmap=None if cmap is None else _colormap_name(cmap),
             yuv=bool(yuv),
         ), slot
+
+    def annotated_image(
+        self, step: int, image: Any, layout: Any, captions: Any, cmap: Any, yuv: Any, *overlays: Any
+    ) -> Taken:
+        """`overlays` are the masks, boxes, labels, scores and classes."""
+        plain, _ = self.image(step, image, layout, captions, cmap, yuv, may_share=False)
+        assert isinstance(plain, Image)
+        fields = msgspec.structs.asdict(plain) | to_overlays(plain.batch.shape[:3], *overlays)
+        return self._checked(Image(**fields))
+
+    def video(self, step: int, frames: Any, fps: Any, layout: Any) -> Taken:
+        (array, layout), fps = media.to_video(frames, layout), media.to_rate(fps, "fps")
+        check_video(array.shape, layout, fps)
+        array, slot = self._copy(array)
+        return Video(step=step, time=time(), array=array, layout=layout, fps=fps), slot
+
+    def audio(self, step: int, samples: Any, rate: Any) -> Taken:
+        array, rate = media.to_samples(samples), media.to_rate(rate, "rate")
+        require(rate.is_integer(), f"rate must be a whole number of samples a second, not {rate}")
+        check_audio(array, int(rate))
+        array, slot = self._copy(array)
+        return Audio(step=step, time=time(), data=array, rate=int(rate)), slot
+
+    def points(self, step: int, points: Any, labels: Any) -> Taken:
+        check_points((array := to_numbers(points)).shape)
+        self._check_size(array.nbytes)
+        packed = media.to_point_labels(labels, len(array))
+        array, slot = self._copy(array, may_share=packed is None)
+        plot = Points(step=step, time=time(), data=array, packed_labels=packed)
+        return (plot, slot) if packed is None else self._checked(plot)
 
     def matrix(self, step: int, matrix: Any, rows: Any, columns: Any, cmap: Any) -> Taken:
         array, cmap = to_numbers(matrix), _colormap_name(cmap)
@@ -118,17 +162,25 @@ class Snapshots:
         return self._checked(Bars(step=step, time=time(), data=values, labels=labels))
 
     def table(self, step: int, table: Any, columns: Any) -> Taken:
-        columns, rows = tables.to_table(table, columns)
-        packed, slot = self._copy(np.frombuffer(msgspec.msgpack.encode(rows), np.uint8))
-        return Table(step=step, time=time(), columns=columns, packed=packed), slot
+        columns, rows, images = tables.to_table(table, columns)
+        packed, slot = self._copy(np.frombuffer(msgspec.msgpack.encode(rows), np.uint8), not images)
+        plot = Table(step=step, time=time(), columns=columns, packed=packed)
+        if images:
+            places, size = tables.place_images(images)
+            self._check_size(size + places.nbytes + plot.nbytes)
+            plot = msgspec.structs.replace(plot, places=places, pixels=np.zeros(size, np.uint8))
+            with np.errstate(over="ignore"):
+                for number, image in enumerate(images.values()):
+                    plot.image(number)[...] = image
+        return plot, slot
 
     def tensors(self, step: int, tensors: Any) -> Taken:
         names, statistics = tables.to_statistics(tensors)
         return self._checked(Tensors(step=step, time=time(), names=names, data=statistics))
 
-    def text(self, step: int, text: Any) -> Taken:
+    def text(self, step: int, text: Any, markdown: Any = False) -> Taken:
         utf8 = np.frombuffer(label_text(text).encode(), np.uint8)
-        return self._checked(Text(step=step, time=time(), utf8=utf8))
+        return self._checked(Text(step=step, time=time(), utf8=utf8, markdown=bool(markdown)))
 
     def figure(self, step: int, figure: Any) -> Taken:
         return self.picture(step, render_figure(figure))
@@ -164,14 +216,19 @@ class Snapshots:
                 "send a part of it, or raise Limits.frame_bytes here and in the viewer"
             )
 
-    def _copy(self, array: Array) -> tuple[Array, Slot | None]:
-        """The only copy that a frame costs the caller; a large one goes into shared memory."""
+    def _copy(self, array: Array, may_share: bool = True) -> tuple[Array, Slot | None]:
+        """The only copy that a frame costs the caller.
+
+        A large one goes into shared memory, which only a plot's sole array may.
+        """
         nbytes, dtype = array.nbytes, array.dtype
         if nbytes > self._largest_frame or not dtype.isnative:
             self._check_size(nbytes)
             dtype = _native(array)
-        borrowed = nbytes >= SMALLEST_SHARED_FRAME and self._slots.borrow(
-            nbytes, array.shape, dtype
+        borrowed = (
+            may_share
+            and nbytes >= SMALLEST_SHARED_FRAME
+            and self._slots.borrow(nbytes, array.shape, dtype)
         )
         if not borrowed:
             return np.array(array, dtype, order="C"), None

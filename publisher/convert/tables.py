@@ -7,19 +7,57 @@ from typing import Any
 import numpy as np
 
 from plotcast.plots.base import Array, require
-from plotcast.plots.table import Cell
+from plotcast.plots.image import CHANNEL_COUNTS
+from plotcast.plots.table import IMAGE_TYPES, MOST_IMAGES, Cell
 from plotcast.publisher.convert.values import flatten, label_text, to_array, to_labels, to_numbers
 
 _VALUES_AT_ONCE = 1 << 16  # stays in the cache between the passes
+_SMALLEST_GREY_SIDE = 8  # a smaller matrix is more likely to be meant as numbers
+_ALIGNMENT = 4
+
+Images = dict[tuple[int, int], Array]
+"""Each as (H, W, C), by row and column. They may share memory with the table."""
 
 
-def to_table(table: Any, columns: Any) -> tuple[tuple[str, ...], list[list[Cell]]]:
+def to_table(table: Any, columns: Any) -> tuple[tuple[str, ...], list[list[Cell]], Images]:
     found, rows = _split(table)
     names = to_labels(found if columns is None else columns, "columns")
     names = names or ("",) * max(map(len, rows), default=0)
     for number, row in enumerate(rows):
         require(len(row) == len(names), f"row {number} has {len(row)} cells, not {len(names)}")
-    return names, [[to_cell(cell) for cell in row] for row in rows]
+    images: Images = {}
+    for number, row in enumerate(rows):
+        for column, value in enumerate(row):
+            if type(value) not in (str, float, int) and (image := _to_image(value)) is not None:
+                require(len(images) < MOST_IMAGES, f"it has over {MOST_IMAGES:,} images")
+                images[number, column] = image
+                value = f"[image {image.shape[1]}×{image.shape[0]}]"
+            row[column] = to_cell(value)
+    return names, rows, images
+
+
+def place_images(images: Images) -> tuple[Array, int]:
+    """A Table's `places`, and the size of its `pixels`."""
+    places, size = [], 0
+    for cell, image in images.items():
+        code = int(image.dtype != np.uint8)
+        places.append((*cell, size, *image.shape, code))
+        size += -(-image.size * IMAGE_TYPES[code].itemsize // _ALIGNMENT) * _ALIGNMENT
+    return np.array(places, np.int64), size
+
+
+def _to_image(value: Any) -> Array | None:
+    is_pil = hasattr(value, "getbands")
+    if not is_pil and len(getattr(value, "shape", ())) not in (2, 3):
+        return None
+    if not (array := to_array(value)).size or array.dtype.kind not in "biuf":
+        return None
+    if array.ndim == 2:
+        is_picture = is_pil or array.dtype == np.uint8 or min(array.shape) >= _SMALLEST_GREY_SIDE
+        return array[..., np.newaxis] if is_picture else None
+    if array.shape[-1] in CHANNEL_COUNTS:
+        return array
+    return np.moveaxis(array, 0, -1) if len(array) in CHANNEL_COUNTS else None
 
 
 def _split(table: Any) -> tuple[Iterable[Any] | None, list[list[Any]]]:

@@ -15,11 +15,24 @@ import numpy as np
 
 from plotcast import Limits
 from plotcast.errors import MessageError
-from plotcast.plots import Curve, Histogram, Image, Matrix, Plot, StyleRule, Table, Text
+from plotcast.plots import (
+    Audio,
+    Curve,
+    Histogram,
+    Image,
+    Matrix,
+    Plot,
+    Points,
+    StyleRule,
+    Table,
+    Text,
+    Video,
+)
 from plotcast.plots.series import POINT
 from plotcast.plots.style import STYLES_NAME, Style
 from plotcast.protocol.messages import Hello, Resume
 from plotcast.protocol.outgoing import OutgoingStream
+from plotcast.publisher.convert.overlays import to_overlays
 from plotcast.recordings import zstd
 from plotcast.store.identity import Identity
 from plotcast.store.store import Store
@@ -60,6 +73,9 @@ def sample_store(*taps: Any) -> Store:
 
 def _plots(moment: dict[str, Any]) -> dict[str, Plot]:
     line, rows = np.arange(4.0), np.frombuffer(msgspec.msgpack.encode([[1, "a"]]), np.uint8)
+    clip, place = np.ones((9, 5, 6), np.uint8), np.array([[0, 1, 0, 5, 6, 1, 0]])
+    labels = np.frombuffer(msgspec.msgpack.encode(["a", "b", 1, 2]), np.uint8)
+    overlays = to_overlays((1, 5, 6), clip[0], [[0, 0, 2, 2]], [1], [0.5], ["a", "b"])
     return {
         "histogram": Histogram(counts=np.arange(3), edges=line, **moment),
         "text": Text(utf8=np.frombuffer(b"some text", np.uint8), **moment),
@@ -67,6 +83,13 @@ def _plots(moment: dict[str, Any]) -> dict[str, Plot]:
         "matrix": Matrix(data=np.ones((40, 12), np.float32), **moment),
         "curve": Curve(x=line, y=line, lengths=(1, 3), labels=("a", "b"), **moment),
         "table": Table(columns=("n", "s"), packed=rows, **moment),
+        "cells": Table(
+            columns=("n", "s"), packed=rows, pixels=clip.ravel(), places=place, **moment
+        ),
+        "overlays": Image(array=clip[0], layout="HW", **overlays, **moment),
+        "video": Video(array=clip, layout="THW", fps=5.0, **moment),
+        "audio": Audio(data=line, rate=8000, **moment),
+        "points": Points(data=np.eye(4), packed_labels=labels, **moment),
         STYLES_NAME: StyleRule(pattern="*", style=Style(last=5, yscale="log"), **moment),
     }
 

@@ -33,7 +33,7 @@ def record_small(directory="small", steps=6):
 
 
 def record_every_kind(directory):
-    """What the fixture holds."""
+    """What the fixture holds, and the kinds that came after it."""
     with plotcast.Publisher("fixture", worker="0", record=directory) as pub:
         pub.style("loss", yscale="log")
         for step in range(300):
@@ -53,6 +53,9 @@ def record_every_kind(directory):
         pub.text("text", "words")
         pub.figure("figure", Figure((12.8, 0.02), facecolor="red"))
         pub.plot("plot", print)
+        pub.video("video", np.ones((30, 8, 8), np.uint8))
+        pub.audio("audio", [0.5])
+        pub.points("points", [[1, 2, 3]])
     return only_file(directory)
 
 

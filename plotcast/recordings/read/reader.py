@@ -25,6 +25,7 @@ from plotcast.protocol.messages import Piece
 from plotcast.recordings import chunks
 from plotcast.recordings.chunks import COLUMNS, HEADER_BYTES, Data, Header, Meta, Part, Status
 from plotcast.recordings.columns import from_columns
+from plotcast.recordings.differences import from_differences
 
 _BLOCK, _END_BLOCK, _READ_AHEAD = 64 * KIB, 16 * KIB, 4 * KIB
 _LARGEST_SERIES_CHUNK = 16 * MIB
@@ -227,6 +228,8 @@ class Reader:
             if header.codec == COLUMNS:
                 body = np.empty(declared, np.uint8).data if into is None else into
                 from_columns(memoryview(stored), body)
+            elif header.codec == chunks.DIFFERENCES:
+                body = from_differences(memoryview(stored), declared)
             else:
                 body = compression.decompress(header.codec, memoryview(stored), declared)
         except MessageError as error:

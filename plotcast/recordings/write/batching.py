@@ -1,10 +1,12 @@
 """Sorts one publisher's waiting values into chunks."""
 
+import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from plotcast.limits import KIB
+from plotcast.plots import Video
 from plotcast.plots.series import POINT, POINT_BYTES
 from plotcast.protocol import encoding
 from plotcast.protocol.messages import Piece, Stretch
@@ -26,6 +28,7 @@ class Batch:
         self.sources: list[Waiting] = []
         self.nbytes = 0
         self._is_block = is_block
+        self._frame_distance = 0  # of a video, which has a chunk to itself
 
     def add(self, run: list[Waiting]) -> "Batch":
         """One plot object, or rows that follow each other."""
@@ -45,6 +48,9 @@ class Batch:
                 first.index, plot.step, plot.time, len(payload), 0, len(payload), description
             )
             self.add_part(Part(tally, piece, plot.step, plot.step), payload)
+            if isinstance(plot, Video):
+                after_time = plot.array.shape[plot.layout.index("T") + 1 :]
+                self._frame_distance = math.prod(after_time) * plot.array.itemsize
         self.sources += run
         return self
 
@@ -55,6 +61,8 @@ class Batch:
         return self
 
     def body(self) -> chunks.Body:
+        if self._frame_distance and len(self.buffers) == 1:
+            return chunks.to_frames(self.buffers[0], self._frame_distance)
         return chunks.to_block(self.buffers[0]) if self._is_block else chunks.to_body(self.buffers)
 
 
