@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from plotcast import notices
-from plotcast.plots import Scalar, Text
+from plotcast.plots import Scalar, Table, Text
 from plotcast.viewer.drawing import numbers
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter
@@ -28,10 +28,13 @@ def draw_card(
     body: Body | None = None,
     *,
     growing: bool = False,
+    has_players: bool = False,
 ) -> Scene:
     """Fill the painter with the panel. `body` draws in place of the kind's own module."""
     theme = painter.theme
-    scene = Scene([], panels.style(key), growing=growing)
+    scene = Scene([], panels.style(key), growing=growing, has_players=has_players)
+    scene.overlays = panels.view.overlays.get(key.name, scene.overlays)
+    scene.camera = panels.view.cameras.get(key.name, scene.camera)
     inner = painter.box.inset(_PADDING, _PADDING - 2, _PADDING, _PADDING - 2)
     box = inner.inset(top=_TITLE_HEIGHT)
     painter.backdrop()
@@ -96,6 +99,10 @@ def remark(panels: Panels, key: PanelKey, scene: Scene) -> None:
             scene.alerts.append(f"{missing:,} missing")
     if superseded := sum(trace.content.superseded for trace in traces):
         scene.counts.append(f"{superseded:,} superseded")
+    if key.kind == Table.kind and scene.style.history:
+        shown = len({plot.step for layer in scene.layers for plot in layer.history})
+        if shown < (count := len(set(panels.steps(key)))):
+            scene.counts.append(f"{shown} of {count:,} steps")
     if key in panels.view.pinned:
         scene.notes.append("pinned")
     if panels.is_zoomed(key) and not any(each.scrolls for each in scene.axes):

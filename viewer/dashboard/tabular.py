@@ -1,7 +1,6 @@
 """Panels that are rows of text, apart from how a front lays them out."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -11,15 +10,17 @@ from plotcast.analysis.health import Health, gravest_first
 from plotcast.plots import Table, Tensors, Text
 from plotcast.viewer.drawing import numbers
 from plotcast.viewer.drawing.theme import Colour, Theme, css
-from plotcast.viewer.panels import workers
+from plotcast.viewer.drawing.wrapping import wrapped
+from plotcast.viewer.panels import markdown, workers
 from plotcast.viewer.panels.legend import briefest
 from plotcast.viewer.panels.rows import distinct
 from plotcast.viewer.panels.scene import Look, Scene
+from plotcast.viewer.panels.table_rows import CellImage, joined
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.state.view import WORKERS_PANEL, PanelKey
 
 KINDS = (Table.kind, Text.kind, Tensors.kind, WORKERS_PANEL.kind)
-_MOST_CELLS = 5_000_000  # a browser's tab has only so much memory
+_MOST_RENDERED = 2000  # entries of Markdown; a page gets them all at once
 _EXACT = 2**53
 
 
@@ -35,6 +36,10 @@ class Cell(msgspec.Struct, frozen=True, omit_defaults=True):
     colour: str | None = None
     time: float | None = None
     """It follows the text, in the reader's zone."""
+    image: tuple[str, int] | None = None
+    """Its table's id among the scene's media, and its number there."""
+    tree: Sequence[markdown.Node | str] | None = None
+    """What the text is as Markdown."""
 
 
 Row = Sequence[Cell | str | float | None]
@@ -70,6 +75,13 @@ def text_of(cell: Cell | str | float | None) -> str:
     return cell.text if cell.time is None else f"{cell.text} {numbers.clock(cell.time)}".strip()
 
 
+def lines_of(cell: Cell | str | float | None, width: int) -> list[str]:
+    """For a face of fixed width."""
+    if isinstance(cell, Cell) and cell.tree is not None:
+        return [line.text for line in markdown.to_lines(cell.text, width)] or [""]
+    return wrapped(text_of(cell), width)
+
+
 def is_numeric(cell: Cell | str | float | None) -> bool:
     return cell.order is not None if isinstance(cell, Cell) else isinstance(cell, int | float)
 
@@ -79,36 +91,14 @@ def _listed(columns: Sequence[str], rows: Sequence[Row]) -> Tabular:
 
 
 def _table(scene: Scene) -> Tabular:
-    """Tables with different columns are joined by the columns' names."""
-    layers = distinct(scene, scene.layers, lambda plot: (plot.columns, plot.packed.data))
-    named = [_numbered(layer.latest.columns) for layer in layers]
-    columns = list(dict.fromkeys(column for each in named for column in each))
-    rows: list[Row] = []
-    count, most = 0, _MOST_CELLS // len(columns)
-    briefs = briefest(layer.look.label for layer in layers)
-    for layer, own in zip(layers, named, strict=True):
-        places = [own.get(column) for column in columns]
-        start = [_badge(layer.look, briefs)] if len(layers) > 1 else []
-        logged = layer.latest.rows
-        count += len(logged)
-        rows += [
-            [*start, *(None if place is None else _cell(row[place]) for place in places)]
-            for row in logged[: most - len(rows)]
-        ]
-    if len(rows) < count:
-        scene.alerts.append(f"{len(rows):,} of {count:,} rows; the CSV has all")
-    names = [name for name, _ in columns]
-    return _listed(["", *names] if len(layers) > 1 else names, rows)
+    columns, rows, has_several = joined(scene)
+    briefs = briefest(layer.look.label for layer in scene.layers)
 
+    def row_at(place: int) -> Row:
+        look, values = rows[place]
+        return [*([_badge(look, briefs)] if has_several else []), *map(_cell, values)]
 
-def _numbered(names: Sequence[str]) -> dict[tuple[str, int], int]:
-    """The place of each column, by its name and how many before it have that name."""
-    seen: Counter[str] = Counter()
-    places = {}
-    for place, name in enumerate(names):
-        places[name, seen[name]] = place
-        seen[name] += 1
-    return places
+    return Tabular(["", *columns] if has_several else columns, rows, row_at)
 
 
 def _text(scene: Scene) -> Tabular:
@@ -121,7 +111,9 @@ def _text(scene: Scene) -> Tabular:
     def row_at(place: int) -> Row:
         look, plot = entries[place]
         step = Cell(f"step {numbers.integer(plot.step)}", str(plot.step))
-        return [_badge(look, {}), step, Cell("", plot.time, time=plot.time), plot.text]
+        is_rendered = plot.markdown and len(entries) - place <= _MOST_RENDERED
+        text = Cell(plot.text, tree=markdown.parse(plot.text)) if is_rendered else plot.text
+        return [_badge(look, {}), step, Cell("", plot.time, time=plot.time), text]
 
     keys = [(look, plot.step, id(plot.utf8)) for look, plot in entries]
     return Tabular(("", "step", "time", "text"), keys, row_at, is_log=True)
@@ -191,7 +183,9 @@ def _rounded(value: float, spell: Callable[[float], str], colour: Colour | None 
     return Cell(spell(value), float(value), colour=css(colour) if colour else None)
 
 
-def _cell(value: str | float | None) -> Cell | str | float | None:
+def _cell(value: str | float | CellImage | None) -> Cell | str | float | None:
+    if isinstance(value, CellImage):
+        return Cell(value.text, image=(value.table, value.number))
     if isinstance(value, bool):
         return str(value)
     if isinstance(value, int) and abs(value) > _EXACT:

@@ -25,6 +25,8 @@ class Axes(NamedTuple):
     """A list of rows, which can be moved but not zoomed."""
     origin: float = 0.0
     """What x is counted from."""
+    turns: bool = False
+    """A cloud, which a drag turns. `x` and `y` begin at the camera's angles."""
 
     def xs(self, values: ArrayLike) -> Floats:
         return self.area.left + _near(self.x.share(values)) * self.area.width

@@ -165,19 +165,28 @@ class Painter(ABC):
             shown = cut(text, keep, (places or places_among(text, among)) if is_name else ())
         return shown
 
+    def wrap(self, text: str, room: float, most: int, size: float = TEXT_SIZE) -> list[str]:
+        """At most so many lines. The last is cut short if there is more."""
+        rest, lines = " ".join(text[: most * _LONGEST_TEXT].split()), list[str]()
+        while len(lines) < most - 1:
+            end = min(len(rest), _LONGEST_TEXT)
+            while end > 1 and (length := self.measure(rest[:end], size)) > room:
+                end = max(1, min(end - 1, int(end * room / length)))
+            if end == len(rest):
+                break
+            end = space if (space := rest.rfind(" ", 0, end + 1)) > 0 else end
+            lines.append(rest[:end])
+            rest = rest[end:].lstrip()
+        return [*lines, self.shorten(rest, room, size)]
+
     def paragraph(self, box: Box, text: str, colour: Colour, size: float = TEXT_SIZE) -> None:
         """Wrapped text in the middle of the box."""
-        lines = [""]
-        for word in text.split():
-            if lines[-1] and self.measure(f"{lines[-1]} {word}", size) > box.width:
-                lines.append("")
-            lines[-1] = f"{lines[-1]} {word}".lstrip()
         spacing = size * 1.5
-        lines = lines[: max(1, int(box.height / spacing))]
+        lines = self.wrap(text, box.width, max(1, int(box.height / spacing)), size)
         x, y = box.middle
         for number, line in enumerate(lines):
             height = y + (number - (len(lines) - 1) / 2) * spacing
-            self.text(x, height, self.shorten(line, box.width, size), colour, size, align="centre")
+            self.text(x, height, line, colour, size, align="centre")
 
     @abstractmethod
     def _place(self, box: Box, pixels: Pixels) -> None:

@@ -5,8 +5,10 @@ from matplotlib.colors import Colormap
 
 from plotcast.plots.base import Array
 from plotcast.viewer.drawing.lettering import Pixels
+from plotcast.viewer.drawing.painter import to_bytes
 from plotcast.viewer.drawing.reduction import finite_range
 from plotcast.viewer.drawing.scales import Span
+from plotcast.viewer.drawing.theme import NOT_FINITE
 
 USUAL_RANGES = (Span(0, 1), Span(-1, 1), Span(0, 255))
 _SLACK = 0.01
@@ -62,3 +64,19 @@ def _levels(values: Array, shown: Span) -> Pixels:
     if values.dtype == np.uint8:
         return values
     return np.asarray(np.rint(np.nan_to_num(shown.share(values).clip(0, 1)) * 255), np.uint8)
+
+
+def plain_pixels(image: Array) -> Pixels:
+    """One (H, W, C) image as RGBA, with what is not finite in magenta."""
+    pixels = to_pixels(image[np.newaxis], display_range(image[..., :3]))[0]
+    if image.dtype.kind == "f":
+        pixels[~np.isfinite(image).all(axis=-1)] = to_bytes(NOT_FINITE)
+    return np.asarray(pixels)
+
+
+def nearest(values: Array, height: int, width: int) -> Array:
+    """With at most so many rows and columns, which are picked, since class ids have no mean."""
+    for axis, most in enumerate((height, width)):
+        if (length := values.shape[axis]) > most:
+            values = values.take((2 * np.arange(most) + 1) * length // (2 * most), axis)
+    return values

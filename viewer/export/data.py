@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from plotcast.errors import RecordingError
-from plotcast.plots import Custom, Figure, Image, Plot, Scalar, Table, Text
+from plotcast.plots import Audio, Custom, Figure, Image, Plot, Points, Scalar, Table, Text, Video
 from plotcast.progress import Progress, part_of
 from plotcast.store.traces import Trace, TraceCatalog
 from plotcast.viewer.export.rows import SERIES_COLUMNS, encode_points, encode_rows
@@ -140,20 +140,36 @@ def _fields(plot: Plot) -> dict[str, Any]:
     """A custom plot is code, which is not passed on."""
     moment = {"step": plot.step, "time": plot.time}
     if isinstance(plot, Text):
-        return moment | {"text": plot.text}
+        return moment | {"text": plot.text, "markdown": plot.markdown}
     if isinstance(plot, Table):
-        return moment | {"columns": plot.columns, "rows": plot.rows}
+        images = {f"images/{r}/{c}": image for (r, c), image in plot.images().items()}
+        return moment | {"columns": plot.columns, "rows": plot.text_rows} | images
     if isinstance(plot, Image):
-        return moment | {"data": plot.data, "captions": plot.captions}
+        return moment | {"data": plot.data, "captions": plot.captions} | _overlays(plot)
+    if isinstance(plot, Video):
+        clips = plot.batch if "N" in plot.layout else plot.data
+        return moment | {"data": clips, "fps": plot.fps}
+    if isinstance(plot, Points):
+        return moment | {"data": plot.data, "labels": plot.labels}
     return moment if isinstance(plot, Custom) else msgspec.structs.asdict(plot)
 
 
+def _overlays(image: Image) -> dict[str, Any]:
+    if not image.has_overlays:
+        return {}
+    fields: dict[str, Any] = {"class_ids": image.class_ids, "class_names": image.class_names}
+    fields |= {f"masks/{_inert(layer)}": mask for layer, mask in image.masks.items()}
+    for layer, boxes in image.boxes.items():
+        fields |= {f"boxes/{_inert(layer)}/{key}": each for key, each in boxes._asdict().items()}
+    return fields
+
+
 def _for_json(plot: Plot) -> dict[str, Any]:
-    has_pixels = isinstance(plot, Image | Figure)
+    has_pixels = isinstance(plot, Image | Figure | Video | Audio)
     return {
         field: value
         for field, value in _fields(plot).items()
-        if not (has_pixels and field == "data")
+        if not (has_pixels and field == "data") and not field.startswith(("images/", "masks/"))
     }
 
 

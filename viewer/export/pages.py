@@ -1,20 +1,21 @@
 """A panel on as many pages, of such a size, as it takes to hold all of its text."""
 
 import functools
-import textwrap
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from matplotlib.colors import to_rgba
-from rich.cells import cell_len, chop_cells
+from rich.cells import cell_len
 
+from plotcast.plots.base import Array
 from plotcast.viewer.dashboard import tabular
 from plotcast.viewer.dashboard.card import draw_card
-from plotcast.viewer.drawing import fonts, lettering
+from plotcast.viewer.drawing import lettering
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.theme import TEXT_SIZE, faded
 from plotcast.viewer.drawing.vector import Draw
+from plotcast.viewer.panels.picture_grid import draw_thumbnail
 from plotcast.viewer.panels.scene import Scene
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.state.view import WORKERS_PANEL, PanelKey
@@ -26,6 +27,7 @@ _LINE_HEIGHT = 16
 _MARGINS = (32, 70)  # of the card, with its title and a failed check
 _GAP, _WIDEST_COLUMN, _WIDEST_LINE = 2, 60, 1200  # characters
 _MOST_CELLS = 50_000
+_IMAGE_COLUMNS, _IMAGE_LINES = 12, 4
 
 
 class Page(NamedTuple):
@@ -38,6 +40,7 @@ class _Piece(NamedTuple):
     """In characters."""
     text: str
     colour: str | None = None
+    image: Array | None = None
 
 
 class _Line(NamedTuple):
@@ -87,7 +90,8 @@ def _entries(content: tabular.Tabular, room: int, most: int) -> tuple[list[_Line
     for number, (*about, text) in enumerate(content.rows()):
         heading = "  ·  ".join(filter(None, map(tabular.text_of, about)))
         lines.append(_Line(number, [_Piece(0, heading, _colour_of(about[0]))]))
-        wrapped = _wrapped(tabular.text_of(text)[: room * (most + 1)], room)
+        start = text[: room * (most + 1)] if isinstance(text, str) else text
+        wrapped = tabular.lines_of(start, room)
         lines += [_Line(number, [_Piece(0, each)]) for each in wrapped]
         if len(lines) > most:
             break
@@ -97,7 +101,7 @@ def _entries(content: tabular.Tabular, room: int, most: int) -> tuple[list[_Line
 def _table(content: tabular.Tabular, scene: Scene, most: int) -> tuple[list[_Line], list[_Line]]:
     count = min(len(content.keys), most, max(1, _MOST_CELLS // len(content.columns)))
     rows = [content.columns, *map(content.row_at, range(count))]
-    texts = [[_wrapped(tabular.text_of(cell), _WIDEST_COLUMN) for cell in row] for row in rows]
+    texts = [list(map(_lines_in_table, row)) for row in rows]
     starts = [0]
     for column in zip(*texts, strict=True):
         starts.append(starts[-1] + max(cell_len(e) for cell in column for e in cell) + _GAP)
@@ -112,21 +116,25 @@ def _table(content: tabular.Tabular, scene: Scene, most: int) -> tuple[list[_Lin
             for n in (n for n in range(shown) if depth < len(cells[n])):
                 text = cells[n][depth]
                 start = starts[n + 1] - _GAP - cell_len(text) if at_right[n] else starts[n]
-                pieces.append(_Piece(start, text, _colour_of(row[n])))
+                image = None if depth else _image_of(row[n], scene)
+                pieces.append(_Piece(start, text, _colour_of(row[n]), image))
             lines.append(_Line(number, pieces))
     return [each for each in lines if each.row < 0], [each for each in lines if each.row >= 0]
 
 
+def _lines_in_table(cell: tabular.Cell | str | float | None) -> list[str]:
+    if isinstance(cell, tabular.Cell) and cell.image:
+        return [" " * _IMAGE_COLUMNS] * _IMAGE_LINES
+    return tabular.lines_of(cell, _WIDEST_COLUMN)
+
+
+def _image_of(cell: object, scene: Scene) -> Array | None:
+    place = cell.image if isinstance(cell, tabular.Cell) else None
+    return scene.media[place[0]].image(place[1]) if place else None
+
+
 def _colour_of(cell: object) -> str | None:
     return (cell.badge or cell.colour) if isinstance(cell, tabular.Cell) else None
-
-
-def _wrapped(text: str, width: int) -> list[str]:
-    lines = []
-    for paragraph in map(fonts.spelled, text.expandtabs(4).splitlines()):
-        wrap = textwrap.wrap if paragraph.isascii() else chop_cells
-        lines += (wrap(paragraph, width) if cell_len(paragraph) > width else [paragraph]) or [""]
-    return lines or [""]
 
 
 @functools.cache
@@ -139,12 +147,18 @@ def _draw(lines: list[_Line], said: Scene, painter: Painter, box: Box, scene: Sc
     scene.alerts += said.alerts
     scene.counts += said.counts
     theme = painter.theme
-    for number, (row, pieces) in enumerate(lines):
+    for number, (row, _) in enumerate(lines):
         top = box.top + 4 + number * _LINE_HEIGHT
         if row % 2 == 0:
             stripe = Box(box.left - 4, top, box.width + 8, _LINE_HEIGHT)
             painter.rectangle(stripe, faded(theme.muted, 0.06))
-        for column, text, colour in (piece for piece in pieces if piece.text):
+    for number, (row, pieces) in enumerate(lines):
+        top = box.top + 4 + number * _LINE_HEIGHT
+        for column, text, colour, image in (piece for piece in pieces if piece.text):
             ink = to_rgba(colour) if colour else theme.muted if row < 0 else theme.ink
             x = box.left + column * _character_width()
             painter.text(x, top + _LINE_HEIGHT / 2, text, ink, face="mono")
+            if image is not None:  # smaller if the page ends within its row
+                height = min(_IMAGE_LINES, len(lines) - number) * _LINE_HEIGHT - 2
+                place = Box(x, top + 1, _IMAGE_COLUMNS * _character_width(), height)
+                draw_thumbnail(painter, place, image)

@@ -8,14 +8,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from plotcast import notices
 from plotcast.analysis import facts
 from plotcast.analysis.expressions.subjects import Subject
+from plotcast.limits import MIB
+from plotcast.plots import Audio, Video
 from plotcast.progress import Progress, ignore_progress
 from plotcast.viewer.dashboard import tabular
 from plotcast.viewer.dashboard.card import draw_card
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.fonts import defused
 from plotcast.viewer.drawing.painter import Painter
+from plotcast.viewer.drawing.pictures import plain_pixels
 from plotcast.viewer.drawing.raster import Raster, to_png
 from plotcast.viewer.drawing.theme import LIGHT, css
+from plotcast.viewer.export import media
+from plotcast.viewer.panels import markdown
 from plotcast.viewer.panels.scene import Scene
 from plotcast.viewer.state import run_facts
 from plotcast.viewer.state.panels import Panels
@@ -24,7 +29,8 @@ from plotcast.viewer.state.view import PanelKey
 
 _PANEL = (480, 320)
 _MOST_NAMES, _MOST_LAST_VALUES = 8, 8
-_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_LARGEST_PLAYED, _MOST_PLAYED, _THUMBNAIL = 32 * MIB, 8, 160
+_POLICY = "default-src 'none'; img-src data:; media-src data:; style-src 'unsafe-inline'"
 _STYLE = f"""
 body {{ margin: 16px; font: 14px system-ui, sans-serif; }}
 body {{ background: {css(LIGHT.page)}; color: {css(LIGHT.ink)}; }}
@@ -48,6 +54,10 @@ th {{ position: sticky; top: 0; background: inherit; text-align: left; font-weig
 thead, thead tr {{ background: inherit; }}
 th, td {{ padding: 3px 10px; vertical-align: top; white-space: pre-wrap; }}
 td {{ border-top: 1px solid {css(LIGHT.grid)}; max-width: 60em; overflow-wrap: break-word; }}
+td img {{ width: auto; height: 80px; max-width: 240px; image-rendering: pixelated; }}
+td.markdown {{ white-space: normal; }}
+td.markdown > * {{ margin: 0 0 6px; font-size: inherit; color: inherit; }}
+audio {{ width: 100%; }}
 """
 
 
@@ -124,7 +134,7 @@ def _figure(panels: Panels, key: PanelKey, painter: Raster) -> str:
 
     def tabulate(_painter: Painter, _box: Box, scene: Scene) -> None:
         content = tabular.tabular_of(panels, key, scene, LIGHT)
-        tables.append(_table(content.columns, content.rows()))
+        tables.append(_table(content.columns, content.rows(), scene))
 
     scene = draw_card(panels, painter, key, tabulate if key.kind in tabular.KINDS else None)
     points = [each.content.points for each in scene.layers[:_MOST_LAST_VALUES]]
@@ -134,20 +144,46 @@ def _figure(panels: Panels, key: PanelKey, painter: Raster) -> str:
     caption = f"<figcaption>{_text(' · '.join(said))}</figcaption>"
     if tables:
         return f"<figure>{caption}{tables[0]}</figure>\n"
-    picture = base64.b64encode(to_png(painter.pixels)).decode()
     return (
         f'<figure><img alt="{_text(key.title)}" width="{_PANEL[0]}" height="{_PANEL[1]}" '
-        f'src="data:image/png;base64,{picture}">{caption}</figure>\n'
+        f'src="{_address("image/png", to_png(painter.pixels))}">{caption}'
+        f"{''.join(_players(scene))}</figure>\n"
     )
 
 
-def _table(columns: Sequence[str], rows: Iterable[tabular.Row]) -> str:
+def _players(scene: Scene) -> Iterator[str]:
+    layers = [each for each in scene.layers if each.content.kind in (Audio.kind, Video.kind)]
+    played = [e for e in layers if e.latest.nbytes <= _LARGEST_PLAYED][:_MOST_PLAYED]
+    for layer in () if scene.error else played:
+        plot, label = layer.latest, _text(f"Play {layer.look.label}")
+        if isinstance(plot, Audio):
+            player = f'<audio controls src="{_address("audio/wav", media.to_wav(plot))}"></audio>'
+        else:
+            player = f'<img alt="" src="{_address("image/webp", media.to_webp(plot))}">'
+        yield f"<details><summary>{label}</summary>{player}</details>"
+    if len(played) < len(layers):
+        yield f"<p>{len(layers) - len(played):,} too large or too many to play here.</p>"
+
+
+def _address(kind: str, content: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def _table(columns: Sequence[str], rows: Iterable[tabular.Row], scene: Scene | None = None) -> str:
     head = "".join(f"<th>{_text(column)}</th>" for column in columns)
-    body = "".join(f"<tr>{''.join(map(_cell, row))}</tr>\n" for row in rows)
+    body = "".join(f"<tr>{''.join(_cell(cell, scene) for cell in row)}</tr>\n" for row in rows)
     return f'<div class="rows"><table><thead><tr>{head}</tr></thead>{body}</table></div>\n'
 
 
-def _cell(cell: tabular.Cell | str | float | None) -> str:
+def _cell(cell: tabular.Cell | str | float | None, scene: Scene | None) -> str:
+    if isinstance(cell, tabular.Cell) and cell.tree is not None:
+        return f'<td class="markdown">{markdown.to_html(cell.tree)}</td>'
+    if isinstance(cell, tabular.Cell) and cell.image and scene:
+        pixels = plain_pixels(scene.media[cell.image[0]].image(cell.image[1]))
+        suffix, content = media.to_picture(pixels, _THUMBNAIL)
+        return (
+            f'<td><img alt="{_text(cell.text)}" src="{_address(f"image/{suffix}", content)}"></td>'
+        )
     colour = isinstance(cell, tabular.Cell) and (cell.badge or cell.colour)
     style = f' style="color: {colour}"' if colour else ""
     return f"<td{style}>{_text(tabular.text_of(cell))}</td>"

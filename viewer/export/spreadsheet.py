@@ -73,6 +73,12 @@ def _dots(plot: Any) -> Iterable[Row]:
     return itertools.zip_longest(plot.x.tolist(), plot.y.tolist(), colours)
 
 
+def _points(plot: Any) -> Iterator[Row]:
+    """As they were logged, so a row is as long as its vector."""
+    for number, (label, row) in enumerate(itertools.zip_longest(plot.labels or (), plot.data)):
+        yield number, label, *row.tolist()
+
+
 def _statistics(plot: Any) -> Iterator[Row]:
     for name, values in zip(plot.names, plot.data.tolist(), strict=True):
         yield name, *values[:4], *map(int, values[4:])
@@ -87,8 +93,9 @@ _SHEETS = {
     ),
     "curve": _Sheet(("line", "x", "y"), _lines),
     "scatter": _Sheet(("x", "y", "color"), _dots),
+    "points": _Sheet(("point", "label", "values"), _points),
     "bars": _Sheet(("label", "value"), lambda p: zip(p.labels, p.data.tolist(), strict=True)),
     "tensors": _Sheet(("tensor", *Tensors.columns), _statistics),
-    "table": _Sheet((), lambda plot: plot.rows),  # it has its own columns
+    "table": _Sheet((), lambda plot: plot.text_rows),  # it has its own columns
     "text": _Sheet(("text",), lambda plot: [(plot.text,)]),
 }

@@ -117,7 +117,10 @@ class WindowContent:
             self._controls.reset_zoom(target.panel)
         elif target.axes:
             self._drag = _Drag(
-                target, target.axes, target.local(point), pans or target.axes.scrolls
+                target,
+                target.axes,
+                target.local(point),
+                pans or target.axes.scrolls or target.axes.turns,
             )
 
     def release(self, point: Point) -> None:

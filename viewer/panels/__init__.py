@@ -6,6 +6,7 @@ from typing import NamedTuple
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.panels import (
+    audio,
     bars,
     confusion,
     curve,
@@ -15,11 +16,13 @@ from plotcast.viewer.panels import (
     histograms,
     image,
     matrix,
+    points,
     scalar,
     scatter,
     table,
     tensors,
     text,
+    video,
 )
 from plotcast.viewer.panels.scene import Scene
 
@@ -42,6 +45,9 @@ DRAWERS = {
     "plot": Drawer(custom.draw),
     "figure": Drawer(figure.draw),
     "image": Drawer(image.draw, (*_LIMITS, "cmap")),
+    "video": Drawer(video.draw),
+    "audio": Drawer(audio.draw, ("xlim", "cmap")),
+    "points": Drawer(points.draw),
     "confusion": Drawer(confusion.draw, (*_LIMITS, "workers", "cmap")),
     "matrix": Drawer(matrix.draw, (*_LIMITS, "cmap")),
     "scatter": Drawer(scatter.draw, (*_PLANE, "cmap")),
@@ -49,6 +55,6 @@ DRAWERS = {
     "histogram": Drawer(histogram.draw, ("history", "yscale", *_LIMITS, "workers")),
     "histograms": Drawer(histograms.draw, ("xlim", "workers")),
     "tensors": Drawer(tensors.draw),
-    "table": Drawer(table.draw),
+    "table": Drawer(table.draw, ("history",)),
     "text": Drawer(text.draw),
 }

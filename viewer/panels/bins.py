@@ -15,6 +15,7 @@ from plotcast.viewer.drawing.theme import Colour, faded
 from plotcast.viewer.panels.scene import Entry, Look, Reading
 
 _LEAST_HEIGHT = 2.5  # so that one outlier among millions shows
+_EVEN, _NARROWEST = 1.01, 1 / 100
 
 
 class Bins(NamedTuple):
@@ -32,6 +33,30 @@ def merged(histograms: Sequence[Histogram]) -> Bins:
     borders = np.linspace(0, 1, max(len(each.edges) for each in filled))
     counts = np.sum([rebinned(each, span, borders) for each in filled], axis=0)
     return Bins(counts, np.array([span.value_at(share) for share in borders.tolist()]))
+
+
+def is_uneven(bins: Bins) -> bool:
+    halves = np.diff(bins.edges / 2)
+    return bool(halves.max() > halves.min() * _EVEN)
+
+
+def density(bins: Bins, span: Span) -> Bins:
+    """Shares of the values for each unit of x.
+
+    Bins that are too narrow to be seen in `span` are joined. TensorBoard's are 1e-12 wide at 0,
+    where a few zeros would otherwise tower over all else.
+    """
+    edges, kept = bins.edges, [0]
+    if is_uneven(bins):
+        shares = span.share(edges).tolist()
+        for place in range(1, len(edges) - 1):
+            if min(shares[place] - shares[kept[-1]], shares[-1] - shares[place]) >= _NARROWEST:
+                kept.append(place)
+    else:
+        kept = list(range(len(bins.counts)))
+    counts, edges = np.add.reduceat(bins.counts, kept), edges[[*kept, -1]]
+    with np.errstate(all="ignore"):
+        return Bins(np.nan_to_num(counts / counts.sum() / np.diff(edges), posinf=1e300), edges)
 
 
 def draw_outline(painter: Painter, axes: Axes, bins: Bins, colour: Colour, fill: float) -> None:

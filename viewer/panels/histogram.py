@@ -14,7 +14,15 @@ from plotcast.viewer.drawing.painter import Painter, to_bytes
 from plotcast.viewer.drawing.reduction import fitting_span, plottable_range
 from plotcast.viewer.drawing.scales import Floats, Span
 from plotcast.viewer.drawing.theme import Colour
-from plotcast.viewer.panels.bins import Bins, draw_outline, merged, read_bins, rebinned
+from plotcast.viewer.panels.bins import (
+    Bins,
+    density,
+    draw_outline,
+    is_uneven,
+    merged,
+    read_bins,
+    rebinned,
+)
 from plotcast.viewer.panels.legend import draw_legend, side_by_side
 from plotcast.viewer.panels.scene import Entry, Group, Look, Reading, Scene
 
@@ -58,15 +66,10 @@ def _rise(heights: Sequence[Array], scene: Scene) -> Span:
 
 def _draw_newest(painter: Painter, box: Box, scene: Scene, filled: list[tuple[Look, Bins]]) -> None:
     shown = [bins for _, bins in filled]
-    if len(filled) > 1:  # their bins differ, so counts cannot be compared
-        scene.notes.append("density")
-        with np.errstate(all="ignore"):
-            densities = [counts / counts.sum() / np.diff(edges) for counts, edges in shown]
-        shown = [
-            Bins(np.nan_to_num(d, posinf=1e300), b.edges)
-            for d, b in zip(densities, shown, strict=True)
-        ]
     span = _value_span(shown, scene)
+    if len(filled) > 1 or is_uneven(shown[0]):  # the counts of unlike bins cannot be compared
+        scene.notes.append("density")
+        shown = [density(bins, span) for bins in shown]
     rise = _rise([bins.counts for bins in shown], scene).limited(scene.style.ylim)
     across, up = room_for_ticks(box)
     whole = shown[0].counts.dtype.kind == "i"
@@ -90,8 +93,9 @@ def _draw_history(
     axes = Axes(draw_axes(painter, lower, span.ticks(across), rise.step_ticks(up)), span, rise)
     area, colour = axes.area, group.look.colour
     top = Box(area.left, box.top + 4, area.width, max(1, area.top - box.top - 8))
-    top_axes = Axes(top, span, _rise([newest.counts], scene))
-    draw_outline(painter, top_axes, newest, colour, 0.35)
+    outline = density(newest, span) if is_uneven(newest) else newest
+    top_axes = Axes(top, span, _rise([outline.counts], scene))
+    draw_outline(painter, top_axes, outline, colour, 0.35)
     painter.text(box.left, box.top + 8, _size(newest), painter.theme.muted, 10)
     most_rows = min(int(area.height / 2), max(12, _MOST_REBINNED // groups // len(steps)))
     width = max(1, int(area.width / 2))

@@ -6,7 +6,7 @@ from plotcast.plots import Matrix
 from plotcast.viewer.drawing import numbers
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.drawing.box import Box
-from plotcast.viewer.drawing.colours import Shading, draw_colour_bar
+from plotcast.viewer.drawing.colours import Shading, draw_colour_bar, shows_classes
 from plotcast.viewer.drawing.heatmap import cell_at, cell_axes, crop, draw_cells, draw_labels
 from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.reduction import count_nonfinite, finite_range
@@ -20,6 +20,8 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
     ends = [end for array in arrays for end in finite_range(array) or ()]
     colours = scene.colours(scene.layers[0].latest.cmap)
     shading = Shading.fitting(min(ends, default=0), max(ends, default=0), colours)
+    if all(shows_classes(colours, array) for array in arrays):
+        shading = shading._replace(is_of_classes=True)
     scene.notes.append("×".join(map(str, arrays[0].shape)))
     box = draw_colour_bar(painter, box, shading)
     for group, cell in side_by_side(painter, box, scene, 1.3):

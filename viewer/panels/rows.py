@@ -4,15 +4,17 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from plotcast.plots.base import Array
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.scales import Span
 from plotcast.viewer.drawing.theme import TICK_SIZE, Colour, faded
 from plotcast.viewer.panels.legend import badge_width, draw_badge, shortened
+from plotcast.viewer.panels.picture_grid import draw_thumbnail
 from plotcast.viewer.panels.scene import Entry, Layer, Look, Reading, Scene
 
-_ROW_HEIGHT = 18
+LINE_HEIGHT, _ROW_HEIGHT = 13, 18
 _RAISE = 14
 _GAP = 10
 _NARROWEST = 28
@@ -23,6 +25,7 @@ class Cell(NamedTuple):
     is_number: bool = False
     colour: Colour | None = None
     is_badge: bool = False
+    image: Array | None = None
 
 
 class Row(NamedTuple):
@@ -68,9 +71,14 @@ def draw_table(
     count: int,
     row_at: Callable[[int], Row],
     raised: int = 0,
+    lines: int = 1,
 ) -> None:
-    """The first `raised` cells of each row get a line of their own, above the others."""
-    theme, height = painter.theme, _ROW_HEIGHT + (_RAISE if raised else 0)
+    """The first `raised` cells of each row get a line of their own, above the others.
+
+    Each cell has room for so many `lines`.
+    """
+    theme, inner = painter.theme, _ROW_HEIGHT + (lines - 1) * LINE_HEIGHT
+    height = inner + (_RAISE if raised else 0)
     area = box.inset(top=_ROW_HEIGHT + 4 if any(header) else 4)
     room = max(1, int(area.height / height))
     area = area._replace(height=room * height)
@@ -86,10 +94,10 @@ def draw_table(
         stripe = Box(area.left - 4, area.top + number * height, area.width + 7, height)
         if row.tint or number % 2 == 0:
             painter.rectangle(stripe, faded(row.tint or theme.muted, 0.16 if row.tint else 0.06))
-    for columns, drop in ((range(raised), 0), (range(raised, end), height - _ROW_HEIGHT)):
+    for columns, drop in ((range(raised), 0), (range(raised, end), height - inner)):
         titles = [header[column] if column >= raised else "" for column in columns]
         cells = [[row.cells[column] for row in rows] for column in columns]
-        widths, gap = _widths(painter, box.width, titles, cells)
+        widths, gap = _widths(painter, box.width, titles, cells, inner)
         left = box.left
         for title, column, width in zip(titles, cells, widths, strict=True):
             at_right = any(cell.is_number for cell in column)
@@ -99,17 +107,27 @@ def draw_table(
             texts = tuple(cell.text for cell in column)
             for number, cell in enumerate(column):
                 y = area.top + number * height + drop + _ROW_HEIGHT / 2
-                _draw_cell(painter, left, y, width, cell, at_right, texts)
+                if cell.image is not None:
+                    top = y - _ROW_HEIGHT / 2 + 1
+                    draw_thumbnail(painter, Box(left, top, width, inner - 2), cell.image)
+                    continue
+                is_wrapped = lines > 1 and not (cell.is_badge or cell.is_number)
+                parts = painter.wrap(cell.text, width + 0.5, lines, TICK_SIZE) if is_wrapped else ()
+                for depth, text in enumerate(parts or [cell.text]):
+                    own, below = cell._replace(text=text), y + depth * LINE_HEIGHT
+                    _draw_cell(painter, left, below, width, own, at_right, texts)
             left += width + (_GAP / 2 if columns.stop == raised else gap)
     scene.probes.append((area, functools.partial(_read, area, height, header, rows)))
 
 
 def _widths(
-    painter: Painter, room: float, header: Sequence[str], cells: list[list[Cell]]
+    painter: Painter, room: float, header: Sequence[str], cells: list[list[Cell]], height: float
 ) -> tuple[list[float], float]:
     """Each column's width, and the gap between them. The widest give way first."""
 
     def width(cell: Cell) -> float:
+        if cell.image is not None:
+            return float((height - 2) * min(3, cell.image.shape[1] / cell.image.shape[0]))
         text = painter.shorten(cell.text, room, TICK_SIZE)
         return badge_width(painter, text) if cell.is_badge else painter.measure(text, TICK_SIZE)
 

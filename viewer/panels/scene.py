@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
+from zlib import crc32
 
 import msgspec
 import numpy as np
@@ -9,7 +10,10 @@ from matplotlib.colors import Colormap
 from numpy.typing import ArrayLike
 
 from plotcast import notices
+from plotcast.plots import Plot
+from plotcast.plots.base import Array
 from plotcast.plots.style import Style
+from plotcast.store.identity import digest
 from plotcast.store.tracks import Snapshot
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.drawing.box import Box
@@ -17,9 +21,11 @@ from plotcast.viewer.drawing.colours import named_colours
 from plotcast.viewer.drawing.theme import Colour
 from plotcast.viewer.lines.line import Line
 from plotcast.viewer.lines.mean import Mean, mean_at
+from plotcast.viewer.panels.choices import ALL_OVERLAYS, FIRST_VIEW, Camera, Overlays
 
 MOST_OVERLAID = 8
 UNREADABLE = "This cannot be read"
+_PLAYER_HEIGHT = 28
 
 
 class Look(NamedTuple):
@@ -53,6 +59,11 @@ class Layer(msgspec.Struct, frozen=True):
     @property
     def history(self) -> Sequence[Any]:
         return self.content.plots
+
+    def id_of(self, plot: Plot, values: Array) -> str:
+        """The same each time that the plot is read from disk. `values` are its main array."""
+        sample = values.reshape(-1)[:: max(1, values.size // 4096)].tobytes()
+        return digest(self.run_id, self.worker, self.name, plot.step, plot.time, crc32(sample))
 
 
 class Group(NamedTuple):
@@ -129,6 +140,18 @@ class Reading(NamedTuple):
 Probe = Callable[[float, float], Reading | None]
 
 
+class Player(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Something that a page plays or turns by itself. static/media.js reads it."""
+
+    kind: str
+    id: str
+    step: str
+    area: Box
+    bar: Box | None = None
+    """Where there is room for its controls."""
+    numbers: dict[str, float] = {}
+
+
 class Scene(msgspec.Struct, eq=False):
     layers: list[Layer]
     style: Style
@@ -149,6 +172,20 @@ class Scene(msgspec.Struct, eq=False):
     """Where the card wrote its title."""
     growing: bool = False
     """Whether to leave room on the axes, so that they stand still while points arrive."""
+    overlays: Overlays = ALL_OVERLAYS
+    camera: Camera = FIRST_VIEW
+    has_players: bool = False
+    """Whether to leave room for their controls."""
+    players: list[Player] = []
+    media: dict[str, Any] = {}
+    """By id: what the players and the cells of tables refer to."""
+
+    def split_for_player(self, box: Box) -> tuple[Box, Box | None]:
+        """The room for the picture, and that for the controls."""
+        if not self.has_players:
+            return box, None
+        rest = box.inset(bottom=_PLAYER_HEIGHT)
+        return rest, box.inset(top=rest.height + 4)
 
     def report_odd(self, nonfinite: int, not_positive: int = 0) -> None:
         """How many values have no place on the axes."""

@@ -6,10 +6,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from plotcast.plots import Scalar
+from plotcast.plots import Scalar, Table
 from plotcast.plots.style import PLAIN, Style
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.drawing.box import Box
+from plotcast.viewer.panels.choices import ALL_OVERLAYS, FIRST_VIEW, LEAST_ZOOM, MOST_ZOOM, Overlays
 from plotcast.viewer.state import frames
 from plotcast.viewer.state.arrangement import matches
 from plotcast.viewer.state.panels import Panels
@@ -31,6 +32,7 @@ _DEFAULTS: dict[str, object] = {
 }
 _SHORTEST_DRAG = 10  # logical pixels
 _WHEEL_PER_DOUBLING = 200  # likewise
+_DEGREES_PER_PIXEL = 0.5  # as in static/cloud.js
 
 
 class Controls:
@@ -100,7 +102,7 @@ class Controls:
         self.change(styles=styles | moved)
 
     def zoom(self, panel: PanelKey, axes: Axes, start: Point, end: Point) -> None:
-        if axes.scrolls:
+        if axes.scrolls or axes.turns:
             self.pan(panel, axes, start, end)
             return
         area = axes.area
@@ -113,6 +115,11 @@ class Controls:
     def pan(self, panel: PanelKey, axes: Axes, start: Point, end: Point) -> None:
         """`axes` are those from when the drag began."""
         area, right, down = axes.area, end[0] - start[0], end[1] - start[1]
+        if axes.turns:
+            moves = ((axes.x.low, right), (axes.y.low, down))
+            yaw, pitch = (round((a + by * _DEGREES_PER_PIXEL) % 360, 2) for a, by in moves)
+            self._aim(panel, yaw=yaw, pitch=pitch)
+            return
         xs = None if axes.scrolls else (area.left - right, area.right - right)
         moves_y = self._has_own_y(panel) or abs(down) > max(abs(right), _SHORTEST_DRAG)
         self._limit(panel, axes, xs, (area.top - down, area.bottom - down) if moves_y else None)
@@ -124,7 +131,10 @@ class Controls:
                 return low - (edges[1] - edges[0]) / 8, high + (edges[1] - edges[0]) / 8
             return low, high
 
-        if not axes.scrolls:
+        if axes.turns:
+            zoom = self.panels.view.cameras.get(panel.name, FIRST_VIEW).zoom * factor
+            self._aim(panel, zoom=min(max(round(zoom, 3), LEAST_ZOOM), MOST_ZOOM))
+        elif not axes.scrolls:
             area = axes.area
             ys = around(centre[1], area.top, area.bottom) if self._has_own_y(panel) else None
             self._limit(panel, axes, around(centre[0], area.left, area.right), ys)
@@ -137,6 +147,12 @@ class Controls:
 
     def reset_zoom(self, panel: PanelKey | None) -> None:
         self.restyle(panel, xlim=None, ylim=None)
+        cameras = self.panels.view.cameras.items()
+        self.change(cameras={name: each for name, each in cameras if panel and name != panel.name})
+
+    def choose_overlays(self, panel: PanelKey, chosen: Overlays) -> None:
+        choices = (self.panels.view.overlays | {panel.name: chosen}).items()
+        self.change(overlays={name: each for name, each in choices if each != ALL_OVERLAYS})
 
     def turn_to(self, panel: PanelKey, place: int) -> None:
         """Show the step at this place in `Panels.steps`. It pauses, or that frame would soon go."""
@@ -163,6 +179,11 @@ class Controls:
         is_hidden = set(chosen) <= set(view.hidden_workers)
         self.change(hidden_workers=others if is_hidden else (*others, *chosen))
 
+    def _aim(self, panel: PanelKey, **changes: float) -> None:
+        cameras = dict(self.panels.view.cameras)
+        cameras[panel.name] = replace(cameras.get(panel.name, FIRST_VIEW), **changes)
+        self.change(cameras={name: each for name, each in cameras.items() if each != FIRST_VIEW})
+
     def _unchosen(self, panel: PanelKey | None, option: str) -> object:
         """What an option is without the user's choice for this panel, or for all."""
         panels, style = self.panels, PLAIN
@@ -174,6 +195,8 @@ class Controls:
             return _DEFAULTS[option]
         if panel is None:
             return len(panels.selection.shown) == 1
+        if panel.kind == Table.kind:
+            return False
         is_apart = panels.style(panel).workers == "each"
         return len({(t.run_id, is_apart and t.worker) for _, t in panels.traces(panel)}) == 1
 

@@ -14,6 +14,8 @@ from plotcast.plots import Plot
 from plotcast.store.tracks import FrameOnDisk, Snapshot
 from plotcast.viewer.state.view import View
 
+MOST_COMPARED = 8
+
 
 def steps(contents: Iterable[Snapshot]) -> list[int]:
     """The step of each place."""
@@ -49,6 +51,16 @@ def until(content: Snapshot, step: int, repeat: int | None = None) -> Snapshot:
         return msgspec.structs.replace(content, plots=(chosen.load(),))
     end = next((end for end, plot in enumerate(content.plots, 1) if plot is chosen), 0)
     return msgspec.structs.replace(content, plots=content.plots[:end])
+
+
+def spread(content: Snapshot, until_step: int | None) -> Snapshot:
+    """With a few frames from the first to the newest. Raises RecordingError."""
+    every = _reachable(content)
+    plots = [e for e in every if until_step is None or e.step <= until_step] or every[:1]
+    places = {n * (len(plots) - 1) // (MOST_COMPARED - 1) for n in range(MOST_COMPARED)}
+    chosen = (plots[place] for place in sorted(places))
+    loaded = tuple(each.load() if isinstance(each, FrameOnDisk) else each for each in chosen)
+    return msgspec.structs.replace(content, plots=loaded)
 
 
 def caption(content: Snapshot, step: int | None, repeat: int | None) -> str:

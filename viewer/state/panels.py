@@ -7,7 +7,7 @@ import numpy as np
 
 from plotcast import notices
 from plotcast.analysis.health import Health, assess
-from plotcast.plots import Scalar, Text
+from plotcast.plots import Scalar, Table, Text
 from plotcast.plots.series import is_system
 from plotcast.plots.style import PLAIN, Bounds, Style, scalar_on_x
 from plotcast.store.findings.finder import LiveFinder
@@ -113,7 +113,9 @@ class Panels:
 
     def is_zoomed(self, key: PanelKey) -> bool:
         chosen = self.view.styles.get(key.name, PLAIN)
-        return bool(chosen.xlim or chosen.ylim or self._linked_limits(key))
+        return bool(
+            chosen.xlim or chosen.ylim or self._linked_limits(key) or key.name in self.view.cameras
+        )
 
     def health(self) -> list[Health]:
         moment = (self.catalog.revision, 0 if self.have_ended else int(self._now))
@@ -149,7 +151,8 @@ class Panels:
         x = self.catalog.revisions.get(scalar_on_x(style) or "")
         title = (key in view.pinned, self.arrangement.telling.get(key.title))
         turned_to = (view.steps.get(key.name), view.repeats.get(key.name))
-        choices = (names, style, turned_to, hidden, title)
+        media = (view.overlays.get(key.name), view.cameras.get(key.name))
+        choices = (names, style, turned_to, hidden, title, media)
         return (content, x, self.labels.layout, self.selection.revision), choices
 
     def traces(self, key: PanelKey) -> list[tuple[str, Trace]]:
@@ -188,7 +191,9 @@ class Panels:
                 if group:
                     hue = group.hue * len(names) + names.index(name)
                     group = Tag(_joined(parts[name], group.label), hue)
-            if step is not None:
+            if key.kind == Table.kind and self.style(key).history:
+                content = frames.spread(content, step)
+            elif step is not None:
                 content = frames.until(content, step, self.view.repeats.get(key.name))
             looks = (own.look(theme), merged.look(theme))
             started = self.catalog.runs.started[trace.run_id]
@@ -200,7 +205,9 @@ class Panels:
             )
             layers.append(layer)
         is_still = self.view.paused or self.have_ended
-        return layers if key.kind in (Scalar.kind, Text.kind) else _with_steps(layers, is_still)
+        has_steps = key.kind == Table.kind and self.style(key).history
+        is_series = has_steps or key.kind in (Scalar.kind, Text.kind)
+        return layers if is_series else _with_steps(layers, is_still)
 
     def _linked_limits(self, key: PanelKey) -> Bounds | None:
         is_linked = self.view.linked and key.kind == Scalar.kind

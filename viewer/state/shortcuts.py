@@ -9,7 +9,7 @@ from plotcast.viewer.state.controls import Controls, Point
 from plotcast.viewer.state.view import PanelKey
 
 HELP = (
-    ("drag", "zoom; with Shift, pan"),
+    ("drag", "zoom; with Shift, pan; turn a cloud"),
     ("+  −  z", "zoom in and out at the pointer, and back"),
     ("Shift + arrows", "pan, or scroll a table"),
     ("Enter  Esc", "enlarge a panel, and go back"),
@@ -20,7 +20,7 @@ HELP = (
     ("n", "the last points only"),
     ("r", "trend"),
     ("m", "workers apart or merged"),
-    ("h", "histograms over time"),
+    ("h", "histograms and tables over time"),
     ("capitals", "the same for all panels"),
     ("i", "pin a panel to the top"),
     ("x", "one zoom for all panels"),

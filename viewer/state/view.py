@@ -7,6 +7,7 @@ import msgspec
 
 from plotcast.plots.style import PLAIN, Bounds, Style
 from plotcast.store.runs import WorkerKey
+from plotcast.viewer.panels.choices import Camera, Overlays
 
 
 class PanelKey(NamedTuple):
@@ -95,6 +96,9 @@ class View(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """By what is on x: the zoom that linked panels share."""
     repeats: dict[str, int] = {}
     """By name: which of several frames at that step, from 0. Without it, the last."""
+    overlays: dict[str, Overlays] = {}
+    cameras: dict[str, Camera] = {}
+    """Both by name."""
 
     def with_ids(self, labels: Mapping[str, str]) -> "View":
         """Bookmarks of the first release name runs by these labels, which are given by id."""

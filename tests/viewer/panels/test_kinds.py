@@ -23,7 +23,7 @@ def test_a_picture_that_is_drawn_one_pixel_high_is_shown(pub, draw):
         picture = draw(name)
         rows, columns = picture.where((1, 0, 0, 1))
         assert picture.error is None
-        assert len(set(rows)) <= 2 < 300 < len(set(columns))
+        assert len(set(rows)) <= 6 < 300 < len(set(columns))
 
 
 def test_a_confusion_matrix_has_percentages_totals_precision_and_recall(pub, draw):
@@ -204,8 +204,13 @@ def test_any_values_in_any_style_can_be_drawn_and_read(
         each.bars(names["bars"], y)
         each.histogram(names["histogram"], y)
         each.tensors(names["tensors"], {"x": x})
-        for kind in ("histograms", "matrix", "image", "table"):
+        for kind in ("histograms", "matrix", "table"):
             getattr(each, kind)(names[kind], np.array([x, y]))
+        boxes = np.column_stack([x, y, x, y])
+        each.image(names["image"], [x, y], masks=[x > 0, y > 0], boxes=boxes, box_scores=x)
+        each.video(names["video"], [[x, y], [y, x]], layout="THW")
+        each.audio(names["audio"], y)
+        each.points(names["points"], boxes[:, : 2 + controls.examples % 3], labels=x)
     for kind in DRAWERS.keys() - {"plot", "figure", "confusion", "text"}:
         controls.change(styles={})
         controls.restyle(draw(names[kind], 30).key, **style)

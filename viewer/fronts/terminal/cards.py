@@ -65,7 +65,10 @@ def _entries(content: tabular.Tabular, scene: Scene, size: Size, pointer: Pointe
             break
         rows.append([span(f"{c.text}  ", c.style + DIM) for c in map(_cell, about) if c.text])
         most = (pointer.down + size.height + 1) * size.width
-        rows += cells.wrapped(tabular.text_of(text)[:most], size.width)
+        shown = (
+            text[:most] if isinstance(text, str) else "\n".join(tabular.lines_of(text, size.width))
+        )
+        rows += cells.wrapped(shown, size.width)
     pointer.down = max(0, min(pointer.down, len(rows) - size.height))
     if len(rows) > pointer.down + size.height:
         scene.counts.append("more below")

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from plotcast import notices
 from plotcast.viewer.fronts.draw_budget import DrawBudget
 from plotcast.viewer.fronts.web.access import Access
+from plotcast.viewer.fronts.web.media import Content, content_of
 from plotcast.viewer.fronts.web.send_window import Send
 from plotcast.viewer.fronts.web.server import Server
 from plotcast.viewer.fronts.web.tab import Tab
@@ -73,7 +74,7 @@ class Web:
                 self._tasks.get(timeout=0.05)()
         self._server.close()
 
-    # The server's thread calls these four.
+    # The server's thread calls these.
 
     def open_tab(self, name: str, send: Send, has_origin: bool) -> "Future[None]":
         return self.run(
@@ -90,6 +91,13 @@ class Web:
         self, name: str, key: PanelKey | None, suffix: str
     ) -> "Future[tuple[str, Iterator[bytes]]]":
         return self.run(lambda: self._tabs[name].download(key, suffix))
+
+    def media(self, media_id: str, part: str) -> "Future[Content]":
+        def find() -> Content:
+            found = (tab.tiles.offered(media_id) for tab in self._tabs.values())
+            return content_of(next((each for each in found if each is not None), None), part)
+
+        return self.run(find)
 
     def run(self, work: Callable[[], _Result]) -> "Future[_Result]":
         """Have the main loop do it."""

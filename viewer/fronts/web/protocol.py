@@ -9,6 +9,7 @@ import msgspec
 
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.fronts.web.run_requests import Request
+from plotcast.viewer.panels.choices import Overlays
 from plotcast.viewer.state.view import PanelKey
 
 _LARGE_BODY = 350_000  # bytes
@@ -89,6 +90,11 @@ class Turn(_Message, frozen=True):
     place: int
 
 
+class Overlay(_Message, frozen=True):
+    panel: PanelKey
+    chosen: Overlays
+
+
 class Toggle(_Message, frozen=True):
     run: str
     worker: str | None = None
@@ -126,6 +132,7 @@ Message = (
     | Restyle
     | Combine
     | Turn
+    | Overlay
     | Toggle
     | Filter
     | Enlarge

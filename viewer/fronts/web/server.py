@@ -32,10 +32,16 @@ _TYPES = {
     "svg": "image/svg+xml",
     "png": "image/png",
     "pdf": "application/pdf",
+    "jpeg": "image/jpeg",
+    "webp": "image/webp",
+    "wav": "audio/wav",
+    "bin": "application/octet-stream",
 }
 _HEADERS = {
     "Cache-Control": "no-store",
-    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'",
+    "Content-Security-Policy": (
+        "default-src 'self'; media-src blob:; base-uri 'none'; form-action 'none'"
+    ),
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
@@ -51,6 +57,7 @@ class Tabs(Protocol):
     def download(
         self, name: str, key: PanelKey | None, suffix: str
     ) -> "Future[tuple[str, Iterator[bytes]]]": ...
+    def media(self, media_id: str, part: str) -> "Future[tuple[str, Iterator[bytes]]]": ...
     def run(self, work: Callable[[], _Result]) -> "Future[_Result]": ...
 
 
@@ -94,19 +101,11 @@ class _Asset(_Guarded):
         self.finish(_assets()[name])
 
 
-class _Download(_Guarded):
-    async def get(self) -> None:
+class _Stream(_Guarded):
+    async def send(self, suffix: str, parts: Iterator[bytes]) -> None:
+        """The main loop makes each part."""
         front: Tabs = self.settings["front"]
-        # Tornado's own accessors replace control characters, which a name may have.
-        query = {k: v[0].decode(errors="replace") for k, v in self.request.query_arguments.items()}
-        try:
-            key = PanelKey(query["name"], query["kind"]) if "kind" in query else None
-            file, parts = await asyncio.wrap_future(front.download(query["tab"], key, query["as"]))
-        except LookupError:
-            self.refuse(404, "There is no such plot to save. Reload the page.")
-            return
-        self.set_header("Content-Type", _TYPES[query["as"]])
-        self.set_header("Content-Disposition", f'attachment; filename="{file}"')
+        self.set_header("Content-Type", _TYPES[suffix])
         self.settings["downloads"].add(self)
         with contextlib.suppress(StreamClosedError):
             while (
@@ -117,6 +116,31 @@ class _Download(_Guarded):
 
     def on_finish(self) -> None:
         self.settings["downloads"].discard(self)
+
+
+class _Media(_Stream):
+    async def get(self, token: str, media_id: str, part: str) -> None:
+        try:
+            content = await asyncio.wrap_future(self.settings["front"].media(media_id, part))
+        except LookupError:
+            self.refuse(404, "The viewer no longer shows this.")
+            return
+        await self.send(*content)
+
+
+class _Download(_Stream):
+    async def get(self) -> None:
+        front: Tabs = self.settings["front"]
+        # Tornado's own accessors replace control characters, which a name may have.
+        query = {k: v[0].decode(errors="replace") for k, v in self.request.query_arguments.items()}
+        try:
+            key = PanelKey(query["name"], query["kind"]) if "kind" in query else None
+            file, parts = await asyncio.wrap_future(front.download(query["tab"], key, query["as"]))
+        except LookupError:
+            self.refuse(404, "There is no such plot to save. Reload the page.")
+            return
+        self.set_header("Content-Disposition", f'attachment; filename="{file}"')
+        await self.send(query["as"], parts)
 
 
 class _Socket(_Guarded, tornado.websocket.WebSocketHandler):
@@ -162,11 +186,12 @@ class Server:
         self._listener = listen_on(access.port)
         self._listener.setblocking(False)
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}/?token={access.token}"
-        self.downloads: set[_Download] = set()
+        self.downloads: set[_Stream] = set()
         self._sockets: set[_Socket] = set()
         # Any prefix passes, so that a proxy may strip its own or leave it.
         routes: list[Any] = [
             (r".*/static/(?P<token>[^/]*)/(?P<name>[^/]+)", _Asset),
+            (r".*/static/(?P<token>[^/]*)/media/(?P<media_id>[\w-]+)/(?P<part>\w{1,9})", _Media),
             (r".*/socket", _Socket),
             (r".*/save", _Download),
             (r".*", _Page),

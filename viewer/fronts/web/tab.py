@@ -4,11 +4,14 @@ import time
 from collections.abc import Iterator
 
 import msgspec
+import numpy as np
 
 from plotcast import notices
+from plotcast.errors import RecordingError
 from plotcast.files import file_stem
-from plotcast.plots import Scalar
+from plotcast.plots import Image, Scalar
 from plotcast.plots.style import PLAIN, restyled
+from plotcast.viewer.drawing.reduction import finite_range
 from plotcast.viewer.drawing.theme import DARK, LIGHT, Theme, css
 from plotcast.viewer.export import documents
 from plotcast.viewer.export.report import write_report
@@ -17,7 +20,8 @@ from plotcast.viewer.fronts.web import protocol
 from plotcast.viewer.fronts.web.send_window import Send, SendWindow
 from plotcast.viewer.fronts.web.tiles import Tiles
 from plotcast.viewer.fronts.web.workspace.workspace import Workspace
-from plotcast.viewer.panels import DRAWERS
+from plotcast.viewer.panels import DRAWERS, overlays
+from plotcast.viewer.panels.choices import ALL_OVERLAYS
 from plotcast.viewer.state import frames, shortcuts
 from plotcast.viewer.state.controls import Controls
 from plotcast.viewer.state.panels import Panels
@@ -147,6 +151,8 @@ class Tab:
                 controls.add_names(panel, names)
             case protocol.Turn(panel, place):
                 controls.turn_to(panel, place)
+            case protocol.Overlay(panel, chosen):
+                controls.choose_overlays(panel, chosen)
             case protocol.Toggle(run, None):
                 controls.runs.toggle(run)
             case protocol.Toggle(run, str(worker)):
@@ -193,7 +199,26 @@ class Tab:
                 place=self._controls.place_of(key),
                 captions=self._captions(key),
                 suffixes=_suffixes(key),
+                overlays=self._overlays(key) if key.kind == Image.kind else None,
             )
+
+    def _overlays(self, key: PanelKey) -> dict[str, object] | None:
+        """The layers and classes of the images that are shown, and what was chosen of them."""
+        try:
+            images = [layer.latest for layer in self._panels.layers(key, self.theme)]
+        except RecordingError:  # the panel says so
+            return None
+        if not any(image.has_overlays for image in images):
+            return None
+        chosen = self._panels.view.overlays.get(key.name, ALL_OVERLAYS)
+        scores = [each.scores for image in images for each in image.boxes.values()]
+        return {
+            "layers": overlays.layers_of(images),
+            "classes": [(e.label, css(e.colour)) for e in overlays.classes_of(images)],
+            "masks": any(image.mask_layers for image in images),
+            "scores": finite_range(np.concatenate([[], *scores])),
+            "chosen": msgspec.structs.asdict(chosen),
+        }
 
     def _captions(self, key: PanelKey) -> list[tuple[str, str]]:
         """Which frame each worker shows, with its label. Where all agree, that is said once."""

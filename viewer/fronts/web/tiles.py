@@ -24,6 +24,7 @@ from plotcast.viewer.drawing.raster import Raster
 from plotcast.viewer.drawing.theme import Theme
 from plotcast.viewer.fronts.web.allowance import Allowance
 from plotcast.viewer.fronts.web.line_values import LineValues
+from plotcast.viewer.fronts.web.media import Offers
 from plotcast.viewer.fronts.web.pixels import PagePixels
 from plotcast.viewer.fronts.web.protocol import Viewport, pack
 from plotcast.viewer.fronts.web.send_window import SendWindow
@@ -47,6 +48,7 @@ class _Tile(msgspec.Struct):
     size: tuple[int, int, float]
     supplement: LineValues | SheetRows | None
     pixels: PagePixels = msgspec.field(default_factory=PagePixels)
+    offers: Offers = msgspec.field(default_factory=Offers)
     scene: Scene | None = None
     content: object = None
     choices: object = None
@@ -79,11 +81,20 @@ class Tiles:
             size = (width, height, viewport.scale)
             tile = known.get(key) or _Tile(size, self._supplement_for(key))
             if tile.size != size:
-                tile = _Tile(size, tile.supplement, supplement_edition=tile.supplement_edition)
+                tile = _Tile(
+                    size,
+                    tile.supplement,
+                    offers=tile.offers,
+                    supplement_edition=tile.supplement_edition,
+                )
             self._tiles[key] = tile
 
     def scene(self, key: PanelKey | None) -> Scene | None:
         return self._tiles[key].scene if key in self._tiles else None
+
+    def offered(self, media_id: str) -> object:
+        found = (tile.offers.held.get(media_id) for tile in self._tiles.values())
+        return next((each for each in found if each is not None), None)
 
     def size_of(self, key: PanelKey) -> tuple[float, float] | None:
         """In logical pixels."""
@@ -119,8 +130,14 @@ class Tiles:
             sheet.box = None
         growing = not self._panels.have_ended
         scene = draw_card(
-            self._panels, painter, key, sheet.draw if sheet else None, growing=growing
+            self._panels,
+            painter,
+            key,
+            sheet.draw if sheet else None,
+            growing=growing,
+            has_players=True,
         )
+        tile.offers.renew(scene.media)
         if isinstance(supplement, LineValues):
             # A screen of crowded scenes would hold all of every run, so they are made on demand.
             tile.is_crowded = len(scene.layers) >= CROWD
@@ -138,6 +155,7 @@ class Tiles:
             "zoomed": ZOOMED in scene.notes,
             "axes": [] if scene.error else scene.axes,
             "sheet": sheet and sheet.box,
+            "players": scene.players,
             "title": scene.title if fonts.lack_some_of(key.title) else None,
             "summary": ", ".join(
                 filter(None, [*scene.alerts, *scene.counts, *scene.notes[::-1], scene.error])

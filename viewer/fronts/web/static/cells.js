@@ -1,6 +1,8 @@
 // The cells of a sheet: their text, their order and their element. See sheets.py.
 
 import { html } from "./elements.js";
+import { mediaAddress } from "./fetching.js";
+import { built } from "./markdown.js";
 import { badgeOf } from "./placing.js";
 import { clock } from "./times.js";
 
@@ -12,6 +14,8 @@ import { clock } from "./times.js";
  * @property {string} [brief]
  * @property {string} [colour]
  * @property {number} [time]
+ * @property {[string, number]} [image]
+ * @property {unknown[]} [tree]
  */
 /** @typedef {Rich | string | number | null} Cell */
 
@@ -54,10 +58,25 @@ export function compare(a, b, direction) {
 /** @param {Cell} cell */
 export function elementOf(cell) {
   const [text, rich] = [textOf(cell), typeof cell === "object" ? cell : null];
+  if (rich?.image) return html("td", {}, imageOf(rich.image, text));
+  if (rich?.tree) return html("td", { className: "markdown" }, ...built(rich.tree));
   const content = rich?.badge && text ? badgeOf(rich.brief ?? text, rich.badge) : text;
-  const className = isNumber(cell) ? "number" : text.length > 40 && !rich?.badge ? "long" : "";
+  const className = isNumber(cell) ? "number" : text.length > 20 && !rich?.badge ? "long" : "";
   const made = html("td", { className }, content);
   if (rich?.brief) made.title = text;
   if (rich?.colour) made.style.color = rich.colour;
   return made;
+}
+
+/**
+ * A click enlarges it.
+ * @param {[string, number]} place
+ * @param {string} alt
+ */
+function imageOf(place, alt) {
+  const image = html("img", { loading: "lazy", alt, src: mediaAddress(...place) });
+  image.onload = () => image.classList.toggle("enlarged", image.naturalHeight < 64);
+  const button = html("button", { className: "thumbnail", ariaPressed: "false" }, image);
+  button.onclick = () => (button.ariaPressed = String(button.ariaPressed === "false"));
+  return button;
 }

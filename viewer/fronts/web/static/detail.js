@@ -3,6 +3,7 @@
 import { AxisChoice } from "./choices.js";
 import { byId, element, setValue, showNotice, showSmoothing, smoothingOf } from "./dom.js";
 import { numberFrom } from "./numerals.js";
+import { OverlayForm } from "./overlays.js";
 import { Panel, idOf } from "./panel.js";
 
 export class Detail {
@@ -11,6 +12,7 @@ export class Detail {
   #dialog = byId("detail");
   #form = byId("options");
   #axis = new AxisChoice(this.#form.elements.x);
+  #overlays = new OverlayForm((chosen) => this.#send("overlay", { panel: this.panel.key, chosen }));
   #detail;
   #send;
   #onChange;
@@ -30,6 +32,7 @@ export class Detail {
     byId("reset").onclick = () => {
       const options = this.#detail.options.filter((option) => option !== "panel");
       this.#restyle(Object.fromEntries(options.map((option) => [option, null])));
+      this.#overlays.reset();
       this.#forgetFields();
       this.show(this.#detail);
     };
@@ -38,6 +41,7 @@ export class Detail {
   show(detail) {
     const { panel: key, names, options, style, frames, place, captions, suffixes } = (this.#detail = detail);
     if (idOf(key) !== idOf(this.panel?.key ?? null)) this.#switchTo(key);
+    this.#overlays.show(detail.overlays);
     if (!key) return;
     const fields = this.#form.elements;
     for (const row of this.#form.querySelectorAll("[data-option]")) {
@@ -58,7 +62,7 @@ export class Detail {
     for (const [name, absent] of Object.entries(values))
       setValue(fields[name], style[name] || absent);
     for (const name of ["xscale", "yscale"]) setValue(fields[name], style[name] === "log");
-    setValue(fields.history, style.history ?? true);
+    setValue(fields.history, style.history ?? key[1] !== "table");
     for (const name of ["xlim", "ylim"]) {
       fields[name].forEach((field, end) => setValue(field, style[name]?.[end] ?? ""));
     }
@@ -82,6 +86,7 @@ export class Detail {
   }
 
   #switchTo(key) {
+    this.#overlays.show(null);
     this.#forgetFields();
     this.panel = key && new Panel(key, this.#send, { isEnlarged: true });
     byId("stage").replaceChildren(this.panel?.element ?? "");

@@ -1,6 +1,7 @@
 // One panel's picture, and the pointer on it.
 
 import { element } from "./dom.js";
+import { Media } from "./media.js";
 import { place } from "./placing.js";
 import { Readout } from "./readout.js";
 import { Sheet } from "./sheet.js";
@@ -29,10 +30,11 @@ export class Panel {
   overlay = element("canvas", { className: "overlay", width: 0, height: 0, hidden: true });
   #title = element("b", { className: "title", hidden: true }); // where the viewer lacks a font
   #sheet = null;
+  #media;
   #send;
   /** CSS pixels in one of the viewer's logical pixels, in which all points here are. */
   #magnified;
-  /** Each is [area, x, y, downward, scrolls, origin], and goes back to the viewer unchanged. */
+  /** Each is [area, x, y, downward, scrolls, origin, turns], and goes back to the viewer unchanged. */
   #axes = [];
   #drag = null;
   #cursor = null;
@@ -42,21 +44,22 @@ export class Panel {
     this.#magnified = isEnlarged ? ENLARGED_TYPE : 1;
     this.#send = send;
     this.readout = new Readout(this.#magnified);
+    this.#media = new Media(titleOf(key), this.#magnified);
     this.actions = element("div", { className: "actions" });
     const root = (this.element = element(
       "figure",
       { className: "panel", tabIndex: 0, ariaLabel: titleOf(key) },
-      ...[this.#canvas, this.#title, this.overlay, this.#selection, this.actions, this.readout.element],
+      ...[this.#canvas, this.#title, this.overlay, this.#media.element, this.#selection, this.actions, this.readout.element],
     ));
     this.#title.textContent = root.dataset.title = titleOf(key);
     root.panel = this;
     root.onpointerdown = (event) => this.#push(event);
     root.onpointermove = (event) => this.#move(event);
     root.onpointerup = (event) => this.#release(event);
-    root.onpointercancel = () => this.#endDrag();
+    root.onpointercancel = () => this.#endDrag(false);
     root.onpointerleave = () => this.#aim(null);
     root.ondblclick = ({ target }) =>
-      target.closest(".sheet, button") || send("key", { key: "z", panel: key });
+      target.closest(".sheet, .player, button") || send("key", { key: "z", panel: key });
     root.onkeydown = (event) => this.#sheet?.scrollByKey(event);
     root.addEventListener("wheel", (event) => this.#wheel(event, isEnlarged), { passive: false });
   }
@@ -83,7 +86,7 @@ export class Panel {
     return this.#drag ? null : this.#cursor;
   }
 
-  paint({ width, height, scale, axes, summary, sheet, title, stamp, edition }, pixels) {
+  paint({ width, height, scale, axes, summary, sheet, players, title, stamp, edition }, pixels) {
     const canvas = this.#canvas;
     if (canvas.width !== width || canvas.height !== height)
       Object.assign(canvas, { width, height });
@@ -98,6 +101,7 @@ export class Panel {
     }
     if (this.#sheet) this.#sheet.element.hidden = !sheet;
     if (sheet) place(this.#sheet.element, sheet, this.#magnified);
+    this.#media.show(players);
     this.#title.hidden = !title;
     if (title) place(this.#title, title, this.#magnified);
     this.element.classList.add("painted");
@@ -107,6 +111,7 @@ export class Panel {
   dropPicture() {
     this.#canvas.width = this.#canvas.height = 0;
     this.element.classList.remove("painted");
+    this.#media.show([]);
     this.#sheet?.element.remove();
     this.#sheet = this.stamp = this.edition = undefined;
   }
@@ -144,14 +149,15 @@ export class Panel {
     this.#cursor = point;
     if (this.key[1] === "scalar") this.element.dispatchEvent(new Event("aim", { bubbles: true }));
     else if (!this.#sheet) this.#send("hover", point ? { panel: this.key, at: point } : {});
-    if (!point) this.showReading(null);
+    if (point) this.#media.prepare();
+    else this.showReading(null);
   }
 
   #push(event) {
     const start = this.#pointOf(event);
     const axes = this.#axesAt(start);
     if (axes && event.button < 2 && !event.target.closest("button")) {
-      this.#drag = { axes, start, pans: event.shiftKey || event.button === 1 || axes[4] };
+      this.#drag = { axes, start, pans: event.shiftKey || event.button === 1 || axes[4] || axes[6] };
       this.element.setPointerCapture(event.pointerId);
       this.readout.hide();
     }
@@ -161,9 +167,10 @@ export class Panel {
     const end = this.#pointOf(event);
     if (!this.#drag) {
       this.element.classList.toggle("zoomable", this.#axesAt(end)?.[4] === false);
-      this.#aim(end);
+      this.element.classList.toggle("turnable", this.#axesAt(end)?.[6] === true);
+      this.#aim(event.target.closest(".player, .screen") ? null : end);
     } else if (this.#drag.pans) {
-      this.#send("drag", { panel: this.key, ...this.#drag, end });
+      if (!this.#media.turn(this.#drag, end)) this.#send("drag", { panel: this.key, ...this.#drag, end });
     } else {
       const { axes, start } = this.#drag;
       const [left, top, width, height] = axes[0];
@@ -175,13 +182,15 @@ export class Panel {
   }
 
   #release(event) {
-    if (this.#drag && !this.#drag.pans) {
-      this.#send("drag", { panel: this.key, ...this.#drag, end: this.#pointOf(event) });
+    const end = this.#pointOf(event);
+    if (this.#drag && (!this.#drag.pans || this.#drag.axes[6])) {
+      this.#send("drag", { panel: this.key, ...this.#drag, end });
     }
-    this.#endDrag();
+    this.#endDrag(String(end) !== String(this.#drag?.start));
   }
 
-  #endDrag() {
+  #endDrag(hasMoved) {
+    this.#media.endTurn(hasMoved);
     this.#drag = null;
     this.#selection.hidden = true;
   }

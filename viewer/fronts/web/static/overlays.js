@@ -1,0 +1,133 @@
+// The form for an enlarged image's masks and boxes.
+
+import { betweenClicks } from "./clicks.js";
+import { html, required, setText } from "./elements.js";
+import { badgeOf } from "./placing.js";
+
+/**
+ * @typedef {object} Chosen
+ * @property {string[]} hidden_layers
+ * @property {string[]} hidden_classes
+ * @property {number} opacity
+ * @property {number} threshold
+ */
+/**
+ * @typedef {object} Offered
+ * @property {string[]} layers
+ * @property {[string, string][]} classes each with its colour
+ * @property {boolean} masks
+ * @property {number[] | null} scores the lowest and the highest
+ * @property {Chosen} chosen
+ */
+
+export class OverlayForm {
+  #root = required("overlays");
+  #opacity = /** @type {HTMLInputElement} */ (required("opacity"));
+  #threshold = /** @type {HTMLInputElement} */ (required("threshold"));
+  /** @type {Map<string, HTMLLabelElement>} */
+  #toggles = new Map();
+  /** @type {Chosen | undefined} */
+  #chosen;
+  /** What was sent last. Until the viewer has caught up with that, its answers are out of date. */
+  #awaited = "";
+  #send;
+
+  /** @param {(chosen: Partial<Chosen>) => void} send */
+  constructor(send) {
+    this.#send = send;
+    this.#root.onchange = (event) => event.stopPropagation(); // the form's own fields are styles
+    this.#root.oninput = (event) => event.stopPropagation();
+    this.#opacity.oninput = () => this.#choose({ opacity: this.#opacity.valueAsNumber });
+    this.#threshold.oninput = () => this.#choose({ threshold: this.#threshold.valueAsNumber });
+    required("all-classes").onclick = () => this.#choose({ hidden_classes: [] });
+    required("no-classes").onclick = () => {
+      const boxes = [...required("classes").querySelectorAll("input")];
+      this.#choose({ hidden_classes: boxes.map((box) => box.value) });
+    };
+  }
+
+  /** @param {Offered | null | undefined} offered */
+  show(offered) {
+    this.#root.hidden = !offered;
+    if (!offered || JSON.stringify(offered.chosen) === this.#awaited) this.#awaited = "";
+    if (offered) betweenClicks(this, () => this.#fill(offered));
+  }
+
+  reset() {
+    if (!this.#root.hidden) this.#send({});
+    this.#awaited = "";
+  }
+
+  /** @param {Offered} offered */
+  #fill({ layers, classes, masks, scores, chosen: told }) {
+    const chosen = (this.#chosen = (this.#awaited && this.#chosen) || told);
+    const known = this.#toggles;
+    this.#toggles = new Map();
+    const lists = {
+      layers: layers.map((name) => this.#toggle(known, "hidden_layers", name, "")),
+      classes: classes.map(([name, colour]) => this.#toggle(known, "hidden_classes", name, colour)),
+    };
+    for (const [id, labels] of Object.entries(lists)) {
+      const list = required(id);
+      const isSame = (/** @type {Element} */ label, /** @type {number} */ n) =>
+        label === list.children[n];
+      if (labels.length !== list.children.length || !labels.every(isSame))
+        list.replaceChildren(...labels);
+    }
+    const [low, high] = scores ?? [0, 1];
+    const [min, max] = [Math.floor(Math.min(low, 0)), Math.ceil(Math.max(high, 1))];
+    Object.assign(this.#threshold, { min, max, step: max - min > 20 ? 1 : 0.01 });
+    showSlider(this.#opacity, chosen.opacity, masks);
+    showSlider(this.#threshold, chosen.threshold, Boolean(scores || chosen.threshold));
+  }
+
+  /**
+   * @param {Map<string, HTMLLabelElement>} known
+   * @param {"hidden_layers" | "hidden_classes"} field
+   * @param {string} name
+   * @param {string} colour
+   */
+  #toggle(known, field, name, colour) {
+    const key = JSON.stringify([field, name, colour]);
+    const made = () =>
+      html(
+        "label",
+        {},
+        html("input", { type: "checkbox", value: name }),
+        colour ? badgeOf(name, colour) : name,
+      );
+    const label = known.get(key) ?? made();
+    const box = /** @type {HTMLInputElement} */ (label.firstChild);
+    box.checked = !this.#chosen?.[field].includes(name);
+    box.onchange = () => {
+      const others = this.#chosen?.[field].filter((each) => each !== name) ?? [];
+      this.#choose({ [field]: box.checked ? others : [...others, name] });
+    };
+    this.#toggles.set(key, label);
+    return label;
+  }
+
+  /** @param {Partial<Chosen>} change */
+  #choose(change) {
+    if (!this.#chosen) return;
+    const before = JSON.stringify(this.#chosen);
+    this.#chosen = { ...this.#chosen, ...change };
+    if (JSON.stringify(this.#chosen) === before) return;
+    this.#awaited = JSON.stringify(this.#chosen);
+    for (const name of /** @type {const} */ (["opacity", "threshold"])) {
+      setText(required(name).nextElementSibling, String(this.#chosen[name]));
+    }
+    this.#send(this.#chosen);
+  }
+}
+
+/**
+ * @param {HTMLInputElement} slider
+ * @param {number} value
+ * @param {boolean} applies
+ */
+function showSlider(slider, value, applies) {
+  slider.valueAsNumber = value;
+  setText(slider.nextElementSibling, String(value));
+  if (slider.parentElement) slider.parentElement.hidden = !applies;
+}

@@ -1,0 +1,51 @@
+"""Where the pictures of a batch, or the frames of a strip, go in a panel."""
+
+from collections.abc import Sequence
+
+from plotcast.plots.base import Array
+from plotcast.viewer.drawing.box import Box
+from plotcast.viewer.drawing.painter import Painter
+from plotcast.viewer.drawing.pictures import plain_pixels
+from plotcast.viewer.drawing.theme import TICK_SIZE
+
+_CAPTION_HEIGHT = 14
+_NARROWEST_CAPTIONED = 24
+_GAP = 2
+_THINNEST = 6
+
+
+def picture_cells(box: Box, count: int, aspect: float, captioned: bool) -> tuple[list[Box], bool]:
+    """The largest equal cells. Captions are left to the pointer where they could not be read."""
+    below = _CAPTION_HEIGHT if captioned else 0
+    # A single row or column of pixels is widened, so that it can be seen.
+    aspect = min(max(aspect, min(1, _THINNEST / box.height)), max(1, box.width / _THINNEST))
+
+    def tallest(columns: int) -> float:
+        return (box.height + _GAP) / -(-count // columns) - _GAP - below
+
+    def cell_width(columns: int) -> float:
+        return min((box.width + _GAP) / columns - _GAP, tallest(columns) * aspect)
+
+    columns = max(range(1, count + 1), key=cell_width)
+    side, rows = max(1, cell_width(columns)), -(-count // columns)
+    if captioned and side < _NARROWEST_CAPTIONED:
+        return picture_cells(box, count, aspect, False)
+    height = max(1, min(side / aspect, tallest(columns)))
+    across, down = side + _GAP, height + below + _GAP
+    left = box.left + (box.width + _GAP - columns * across) / 2
+    top = box.top + (box.height + _GAP - rows * down) / 2
+    places = (divmod(number, columns) for number in range(count))
+    return [Box(left + x * across, top + y * down, side, height) for y, x in places], captioned
+
+
+def draw_captions(painter: Painter, cells: Sequence[Box], captions: tuple[str, ...]) -> None:
+    for cell, caption in zip(cells, captions, strict=False):
+        text = painter.shorten(caption, cell.width + 1, TICK_SIZE, among=captions)
+        x, y = cell.middle[0], cell.bottom + _CAPTION_HEIGHT / 2
+        painter.text(x, y, text, painter.theme.muted, TICK_SIZE, align="centre")
+
+
+def draw_thumbnail(painter: Painter, box: Box, image: Array) -> None:
+    """An (H, W, C) image, at the top left of the box."""
+    place = box.fitted(image.shape[1] / image.shape[0])._replace(left=box.left, top=box.top)
+    painter.picture(place, plain_pixels(image))

@@ -1,0 +1,141 @@
+"""Point clouds, seen through the panel's camera. static/cloud.js draws alike during a drag."""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from plotcast.plots.base import Array
+from plotcast.viewer.drawing import numbers
+from plotcast.viewer.drawing.axes import Axes
+from plotcast.viewer.drawing.box import Box
+from plotcast.viewer.drawing.lettering import Pixels
+from plotcast.viewer.drawing.painter import Painter, to_bytes
+from plotcast.viewer.drawing.scales import Span
+from plotcast.viewer.drawing.theme import TICK_SIZE
+from plotcast.viewer.panels.clouds import Cloud, cloud_of
+from plotcast.viewer.panels.legend import draw_legend, side_by_side
+from plotcast.viewer.panels.scene import Entry, Layer, Player, Reading, Scene
+
+_FIRST_VIEW_OF_A_SCENE = (-30.0, 20.0)
+_FARTHEST_OPACITY = 0.45
+_REACH, _ARROW = 10, 18
+
+
+class Dots(NamedTuple):
+    """What a page needs to draw a cloud."""
+
+    places: Array
+    class_places: Array
+    palette: Pixels
+
+    @property
+    def nbytes(self) -> int:
+        return self.places.nbytes + self.class_places.nbytes
+
+
+def draw(painter: Painter, box: Box, scene: Scene) -> None:
+    first = cloud_of(scene.layers[0])
+    if first.explained is not None and len(scene.layers) == 1:
+        scene.notes.append(f"PCA keeps {first.explained:.0%}")
+    elif first.explained is not None:
+        scene.notes.append("PCA of each")
+    scene.notes.insert(0, f"{len(scene.layers[0].latest.data):,} points")
+    if first.classes:
+        box = draw_legend(painter, box, [Entry(look, "") for look in first.classes])
+    nonfinite = 0
+    for group, cell in side_by_side(painter, box, scene, 1.2):
+        cloud = _in_colours_of(first, cloud_of(layer := group.layers[0]))
+        nonfinite += len(layer.latest.data) - len(cloud.rows)
+        _draw_cloud(painter, cell, scene, layer, cloud)
+    scene.report_odd(nonfinite)
+
+
+def _in_colours_of(first: Cloud, cloud: Cloud) -> Cloud:
+    """So that the one legend holds for all."""
+    known = {look.label: look for look in first.classes}
+    return cloud._replace(classes=[known.get(look.label, look) for look in cloud.classes])
+
+
+def _draw_cloud(painter: Painter, area: Box, scene: Scene, layer: Layer, cloud: Cloud) -> None:
+    camera, columns = scene.camera, layer.latest.data.shape[1]
+    yaw, pitch = _FIRST_VIEW_OF_A_SCENE if columns == 3 else (0.0, 0.0)
+    turn = _rotation(yaw + camera.yaw, pitch + camera.pitch)
+    seen = cloud.places @ turn
+    radius = (min(area.width, area.height) / 2 - 3) * camera.zoom
+    xs, ys = area.middle[0] + radius * seen[:, 0], area.middle[1] - radius * seen[:, 1]
+    inside = np.flatnonzero(
+        (xs > area.left) & (xs < area.right) & (ys > area.top) & (ys < area.bottom)
+    )
+    if len(inside) < len(seen):
+        scene.counts.append(f"{len(seen) - len(inside):,} out of view")
+    dot = min(6.0, max(1.2, abs(radius) / math.sqrt(max(1, len(seen)))))
+    palette = np.array([to_bytes(look.colour) for look in cloud.classes or [layer.look]])
+    nearness = (seen[inside, 2].clip(-1, 1) + 1) / 2
+    colours = palette[cloud.class_places[inside]]
+    colours[:, 3] = 255 * (_FARTHEST_OPACITY + (1 - _FARTHEST_OPACITY) * nearness)
+    across, down = (xs[inside] - area.left) * painter.scale, (ys[inside] - area.top) * painter.scale
+    size = painter.size_of(area)
+    painter.picture(area, _splatted(across, down, nearness, colours, dot * painter.scale, size))
+    _draw_arrows(painter, area, turn, columns)
+    axes = Axes(area, Span(camera.yaw, camera.yaw + 1), Span(camera.pitch, camera.pitch + 1))
+    probe = functools.partial(_read, layer, cloud, xs, ys, seen[:, 2])
+    scene.offer(axes._replace(turns=True), probe)
+    own = f"{layer.id_of(layer.latest, layer.latest.data)}-{palette[0].tobytes().hex()}"
+    scene.media[own] = Dots(cloud.places, cloud.class_places, palette)
+    facts = {"yaw": yaw, "pitch": pitch, "radius": radius, "dot": dot}
+    step = numbers.integer(layer.latest.step)
+    scene.players.append(Player(layer.latest.kind, own, step, area, None, facts))
+
+
+def _rotation(yaw: float, pitch: float) -> Array:
+    """Its columns give a point's right, up and near."""
+    (sy, cy), (sp, cp) = ((math.sin(a), math.cos(a)) for a in map(math.radians, (yaw, pitch)))
+    return np.array([[cy, sy * sp, -sy * cp], [-sy, cy * sp, -cy * cp], [0, cp, sp]], np.float32)
+
+
+def _splatted(
+    xs: Array, ys: Array, nearness: Array, colours: Pixels, dot: float, size: tuple[int, int]
+) -> Pixels:
+    """Each pixel shows the nearest point that covers it."""
+    side = max(1, round(dot))
+    width, height = size[0] + 2 * side, size[1] + 2 * side  # with a margin for those at the edge
+    corners = (ys + side / 2 + 0.5).astype(np.int64) * width + (xs + side / 2 + 0.5).astype(
+        np.int64
+    )
+    keys = (nearness * 65535).astype(np.int64) << 32 | np.arange(1, len(xs) + 1)
+    nearest = np.zeros((height + 1) * width, np.int64)
+    for row, column in np.ndindex(side, side):
+        if math.hypot(row + 0.5 - side / 2, column + 0.5 - side / 2) <= side / 2:
+            np.maximum.at(nearest, corners + (row * width + column), keys)
+    numbers = nearest.reshape(-1, width)[side : side + size[1], side:-side] & 0xFFFFFFFF
+    words = np.concatenate([np.zeros((1, 4), np.uint8), colours]).view(np.uint32)
+    return np.asarray(words[numbers].view(np.uint8))
+
+
+def _draw_arrows(painter: Painter, area: Box, turn: Array, columns: int) -> None:
+    names = {2: ("x", "", "y"), 3: ("x", "y", "z")}.get(columns, ("1", "3", "2"))
+    x, y, muted = area.left + _ARROW + 10, area.bottom - _ARROW - 10, painter.theme.muted
+    tips = [(0.0, 0.0)]
+    for name, (right, up, _) in zip(names, (turn * _ARROW).tolist(), strict=True):
+        is_clear = all(math.dist((right, up), tip) > 5 for tip in tips)
+        if name and is_clear and area.height > 8 * _ARROW:
+            tips.append((right, up))
+            painter.line([x, x + right], [y, y - up], muted, 1)
+            painter.text(x + 1.35 * right, y - 1.35 * up, name, muted, TICK_SIZE, align="centre")
+
+
+def _read(
+    layer: Layer, cloud: Cloud, xs: Array, ys: Array, nearness: Array, x: float, y: float
+) -> Reading | None:
+    # Of points that are about as close to the pointer, the one in front.
+    distances = np.hypot(xs - x, ys - y)
+    if not len(distances) or distances[place := int((distances - nearness).argmin())] > _REACH:
+        return None
+    row = int(cloud.rows[place])
+    shown = cloud.coordinates[place, : min(3, layer.latest.data.shape[1])].tolist()
+    look = cloud.classes[cloud.class_places[place]] if cloud.classes else layer.look
+    where = f"point {row:,}:  {',  '.join(numbers.number(each) for each in shown)}"
+    title = str(cloud.labels[row]) if cloud.labels else f"point {row:,}"
+    return Reading(title, [Entry(None, where)], [(float(xs[place]), float(ys[place]), look.colour)])
