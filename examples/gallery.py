@@ -83,6 +83,54 @@ def words_and_tables(pub: plotcast.Publisher) -> None:
     pub.text("text", "The old owl saw a fox\nand said nothing about it.", step=2000)
 
 
+def ball(x: float, y: float, radius: float) -> np.ndarray:
+    rows, columns = np.mgrid[:96, :128]
+    return np.hypot(columns - x, rows - y) < radius
+
+
+def scene(*balls: np.ndarray) -> np.ndarray:
+    picture = np.linspace([150, 190, 235], [225, 230, 215], 96)[:, np.newaxis].repeat(128, axis=1)
+    for place, colour in zip(balls, ([200, 120, 60], [90, 90, 100]), strict=False):
+        picture[place] = colour
+    return picture.astype(np.uint8)
+
+
+def media(pub: plotcast.Publisher) -> None:
+    heights = 82 - 70 * abs(np.cos(np.linspace(0, 5, 60)))
+    pub.video("video", [scene(ball(8 + 1.9 * n, y, 9)) for n, y in enumerate(heights)], fps=30)
+    seconds = np.arange(32_000) / 16_000
+    chirps = sum(
+        np.sin(n * (900 * seconds**2 - 90 * np.cos(9 * seconds) + 2500 * seconds)) / n
+        for n in range(1, 6)
+    )
+    pub.audio("audio", 0.7 * chirps * np.sin(np.pi * seconds / 2) ** 4, rate=16_000)
+    names = ["background", "cat", "dog"]
+    truth, guess = [ball(40, 55, 24), ball(95, 40, 16)], [ball(43, 52, 22), ball(92, 44, 19)]
+    masks = {"prediction": guess[0] + 2 * guess[1], "truth": truth[0] + 2 * truth[1]}
+    pub.image("masks", scene(*truth), masks=masks, classes=names)
+    found = {
+        "boxes": [[20, 28, 66, 76], [72, 20, 114, 62]],
+        "labels": [1, 2],
+        "scores": [0.94, 0.61],
+    }
+    known = {"boxes": [[16, 31, 64, 79], [79, 24, 111, 56]], "labels": [1, 2]}
+    pub.image("boxes", scene(*truth), boxes={"prediction": found, "truth": known}, classes=names)
+    classes = rng.integers(0, 5, 3000)
+    vectors = rng.normal(0, 1, (5, 64))[classes] + rng.normal(0, 0.8, (3000, 64))
+    pub.points("points", vectors, labels=[CLASSES[each] for each in classes])
+    answers = [
+        (scene(*truth), "What is in the picture?", "Two balls, a brown one and a small grey one."),
+        (scene(truth[0]), "Is there a dog?", "No. There is only a brown ball, left of the middle."),
+    ]
+    pub.table("samples", answers, columns=["image", "prompt", "completion"])
+    report = (
+        "# Epoch 3\nThe **owl** is now told from the *fox*.\n\n"
+        "| class | recall |\n|---|--:|\n| fox | 0.81 |\n| owl | 0.66 |\n\n"
+        "- Halve the rate\n- Resume with:\n\n```sh\npython train.py --lr 5e-4\n```"
+    )
+    pub.text("markdown", report, markdown=True)
+
+
 def matplotlib_plots(pub: plotcast.Publisher) -> None:
     angles = np.linspace(0, 2 * np.pi, 300)
     figure = Figure((4, 2.4), layout="constrained")
@@ -110,4 +158,5 @@ if __name__ == "__main__":
         pub = stack.enter_context(plotcast.Publisher("gallery", worker=0))
         for log in (scalars, distributions, arrays, charts, words_and_tables, matplotlib_plots):
             log(pub)
+        media(pub)
         many_workers(pub, stack)

@@ -1,4 +1,7 @@
-"""Draws docs/gallery/ from examples/gallery.py, two pages, and the tutorial's dashboard."""
+"""Draws docs/gallery/ from examples/gallery.py, two pages, and the tutorial's dashboard.
+
+With an example's path, it draws only that example's panels, as for examples/pretrained.py.
+"""
 
 import os
 import shutil
@@ -23,16 +26,17 @@ DOCS = Path("docs")
 SIZE, SCALE = (400, 270), 1.5
 
 
-def gallery() -> None:
+def gallery(example: str = "examples/gallery.py", *, has_workers: bool = True) -> None:
     (DOCS / "gallery").mkdir(exist_ok=True)
+    unrecorded = os.environ | {"PLOTCAST_AUTO_RECORD": "0"}
     with FrontSubscriber(
         ViewerEntry(id=new_id(), selection=Selection()), None, Network(), False
     ) as sub:
-        subprocess.run([sys.executable, "examples/gallery.py"], check=True)
+        subprocess.run([sys.executable, example], check=True, env=unrecorded)
         sub.poll()
         panels = Panels(sub.catalog)
         panels.refresh()
-        for key in panels.keys:
+        for key in (each for each in panels.keys if has_workers or each.name):
             painter = Raster(round(SIZE[0] * SCALE), round(SIZE[1] * SCALE), SCALE)
             if error := draw_card(panels, painter, key).error:
                 sys.exit(f"{key.title}: {error}")
@@ -86,6 +90,9 @@ def tutorial(directory: Path) -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as directory:
         os.environ["PLOTCAST_DIR"] = directory
+        if sys.argv[1:]:
+            gallery(sys.argv[1], has_workers=False)
+            sys.exit()
         gallery()
         page()
         sweep(Path(directory))

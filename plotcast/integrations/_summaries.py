@@ -8,12 +8,12 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from plotcast.plots import Curve, Figure, Histogram, Image, Scalar, Text
+from plotcast.plots import Audio, Curve, Figure, Histogram, Image, Points, Scalar, Text, Video
 from plotcast.plots.base import Array, require
 from plotcast.plots.buckets import bins_of_buckets
 from plotcast.publisher.convert.figures import render_figure
 from plotcast.publisher.convert.snapshots import Snapshots, Taken
-from plotcast.publisher.convert.values import to_float, to_numbers
+from plotcast.publisher.convert.values import to_array, to_float, to_numbers
 from plotcast.publisher.options import Options
 from plotcast.publisher.publisher import Publisher
 
@@ -55,6 +55,49 @@ class SummaryPublisher(Publisher):
 
 
 def image(snapshots: Snapshots, step: int, pixels: Any, dataformats: str) -> Taken:
+    return snapshots.image(step, *_in_layout(pixels, dataformats), None, None, False)
+
+
+def image_with_boxes(
+    snapshots: Snapshots, step: int, pixels: Any, dataformats: str, boxes: Any, labels: Any
+) -> Taken:
+    labels = [labels] if isinstance(labels, str) else labels
+    overlays = (None, boxes, labels, None, None)
+    return snapshots.annotated_image(
+        step, *_in_layout(pixels, dataformats), None, None, False, *overlays
+    )
+
+
+def video(snapshots: Snapshots, step: int, frames: Any, fps: Any, dataformats: str) -> Taken:
+    return snapshots.video(step, frames, fps, dataformats)
+
+
+def audio(snapshots: Snapshots, step: int, samples: Any, rate: Any) -> Taken:
+    return snapshots.audio(step, samples, rate)
+
+
+def embedding(snapshots: Snapshots, step: int, vectors: Any, metadata: Any) -> Taken:
+    """Several columns of metadata become one label."""
+    if metadata is not None and len(getattr(metadata, "shape", "1")) > 1:
+        metadata = to_array(metadata).tolist()
+    if isinstance(metadata, list | tuple):
+        metadata = [", ".join(map(str, e)) if isinstance(e, list | tuple) else e for e in metadata]
+    return snapshots.points(step, vectors, metadata)
+
+
+def mesh(snapshots: Snapshots, step: int, vertices: Any) -> Taken:
+    """The meshes of a batch share one cloud, and are told apart by their labels."""
+    array = to_numbers(vertices)
+    require(
+        array.ndim in (2, 3) and array.shape[-1] == 3,
+        f"vertices must have the shape (B, N, 3), not {array.shape}",
+    )
+    has_several = array.ndim == 3 and len(array) > 1
+    labels = np.arange(len(array)).repeat(array.shape[1]) if has_several else None
+    return snapshots.points(step, array.reshape(-1, 3), labels)
+
+
+def _in_layout(pixels: Any, dataformats: str) -> tuple[Array, str]:
     array, axes = to_numbers(pixels), dataformats.upper()
     layout = "".join(axis for axis in "NCHW" if axis in axes)
     require(
@@ -63,8 +106,7 @@ def image(snapshots: Snapshots, step: int, pixels: Any, dataformats: str) -> Tak
     )
     if axes in ("HWC", "NHWC"):
         layout = axes
-    array = array.transpose([axes.index(axis) for axis in layout])
-    return snapshots.image(step, array, layout, None, None, False)
+    return array.transpose([axes.index(axis) for axis in layout]), layout
 
 
 def figure(snapshots: Snapshots, step: int, figures: Any, close: bool) -> Taken:
@@ -101,7 +143,7 @@ def raw_histogram(
 
 
 def text(snapshots: Snapshots, step: int, string: Any) -> Taken:
-    return snapshots.text(step, string)
+    return snapshots.text(step, string, markdown=True)
 
 
 def pr_curve(
@@ -133,6 +175,11 @@ def raw_pr_curve(
 
 _KINDS: dict[_Take, str] = {
     image: Image.kind,
+    image_with_boxes: Image.kind,
+    video: Video.kind,
+    audio: Audio.kind,
+    embedding: Points.kind,
+    mesh: Points.kind,
     figure: Figure.kind,
     histogram: Histogram.kind,
     raw_histogram: Histogram.kind,

@@ -161,6 +161,69 @@ class SummaryWriter:
     ) -> None:
         self.add_image(tag, img_tensor, global_step, walltime, dataformats)
 
+    def add_image_with_boxes(
+        self,
+        tag: str,
+        img_tensor: Any,
+        box_tensor: Any,
+        global_step: Any = None,
+        walltime: float | None = None,
+        rescale: float = 1,
+        dataformats: str = "CHW",
+        labels: Any = None,
+    ) -> None:
+        """`rescale` has no effect, since a panel scales its images."""
+        given = (img_tensor, dataformats, box_tensor, labels)
+        self._add(summaries.image_with_boxes, tag, global_step, walltime, *given)
+
+    def add_video(
+        self,
+        tag: str,
+        vid_tensor: Any,
+        global_step: Any = None,
+        fps: float = 4,
+        walltime: float | None = None,
+        dataformats: str = "NTCHW",
+    ) -> None:
+        self._add(summaries.video, tag, global_step, walltime, vid_tensor, fps, dataformats)
+
+    def add_audio(
+        self,
+        tag: str,
+        snd_tensor: Any,
+        global_step: Any = None,
+        sample_rate: int = 44100,
+        walltime: float | None = None,
+    ) -> None:
+        self._add(summaries.audio, tag, global_step, walltime, snd_tensor, sample_rate)
+
+    def add_embedding(
+        self,
+        mat: Any,
+        metadata: Any = None,
+        label_img: Any = None,
+        global_step: Any = None,
+        tag: str = "default",
+        metadata_header: Any = None,
+    ) -> None:
+        if label_img is not None:
+            self._once.warn("label_img", "add_embedding() shows points, so label_img is left out")
+        self._add(summaries.embedding, tag, global_step, None, mat, metadata)
+
+    def add_mesh(
+        self,
+        tag: str,
+        vertices: Any,
+        colors: Any = None,
+        faces: Any = None,
+        config_dict: Any = None,
+        global_step: Any = None,
+        walltime: float | None = None,
+    ) -> None:
+        if colors is not None or faces is not None:
+            self._once.warn("mesh", "add_mesh() shows the vertices, without colours and faces")
+        self._add(summaries.mesh, tag, global_step, walltime, vertices)
+
     def add_figure(
         self,
         tag: str,
@@ -174,7 +237,7 @@ class SummaryWriter:
     def add_text(
         self, tag: str, text_string: str, global_step: Any = None, walltime: float | None = None
     ) -> None:
-        """Shown as plain text, not as Markdown."""
+        """Shown as Markdown."""
         self._add(summaries.text, tag, global_step, walltime, text_string)
 
     def add_pr_curve(
@@ -207,17 +270,12 @@ class SummaryWriter:
         curve = (true_positive_counts, false_positive_counts, precision, recall)
         self._add(summaries.raw_pr_curve, tag, global_step, walltime, *curve)
 
-    add_audio = _undrawn("add_audio")
     add_custom_scalars = _undrawn("add_custom_scalars")
     add_custom_scalars_marginchart = _undrawn("add_custom_scalars_marginchart")
     add_custom_scalars_multilinechart = _undrawn("add_custom_scalars_multilinechart")
-    add_embedding = _undrawn("add_embedding")
     add_graph = _undrawn("add_graph")
-    add_image_with_boxes = _undrawn("add_image_with_boxes")
-    add_mesh = _undrawn("add_mesh")
     add_onnx_graph = _undrawn("add_onnx_graph")
     add_tensor = _undrawn("add_tensor")
-    add_video = _undrawn("add_video")
 
     def flush(self) -> None:
         """Waits for the disk, at most 2 s. Scripts call this in their loops, so not for viewers."""

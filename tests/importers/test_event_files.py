@@ -2,8 +2,10 @@
 tests of the integrations.
 """
 
+import io
 from pathlib import Path
 
+import PIL.Image
 import pytest
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
@@ -143,7 +145,7 @@ def test_odd_values_are_counted_and_the_rest_is_kept(caplog):
         event(1),
         event(2, histo=buckets),
         event(3, tag="photo", image=Summary.Image(encoded_image_string=b"no picture")),
-        event(4, tag="sound", audio=Summary.Audio(sample_rate=8000)),
+        event(4, tag="old", obsolete_old_style_histogram=b"x"),
         event(5, tag="n" * 600),
     ]
     board = plotcast.load(write("logs/1", events))
@@ -151,7 +153,7 @@ def test_odd_values_are_counted_and_the_rest_is_kept(caplog):
     assert (histogram.edges.tolist(), histogram.counts.tolist()) == ([-1, 0, 3], [1, 2])
     assert [len(name) for name in board.names()] == [512, 1, 13]
     assert "malformed values, which are left out: 1 of 'photo'" in caplog.text
-    assert "cannot be drawn, and are left out: 1 of audio" in caplog.text
+    assert "cannot be drawn, and are left out: 1 of obsolete_old_style_histogram" in caplog.text
     with pytest.raises(plotcast.RecordingError, match="has no scalars"):
         plotcast.load(write("empty/1", []))
 
@@ -163,3 +165,11 @@ def test_it_needs_the_extra_and_no_tensorflow():
         "pip install 'plotcast[tensorboard]'" in run(python(without.format("tensorboard"))).stderr
     )
     assert succeed(python(without.format("tensorflow"))).stdout == "['x']\n"
+
+
+def test_an_animation_is_a_video_with_the_frames_that_the_gif_has_merged():
+    frames, file = [PIL.Image.new("RGB", (4, 3), c) for c in ("red", "red", "blue")], io.BytesIO()
+    frames[0].save(file, "GIF", save_all=True, append_images=frames[1:], duration=250)
+    write("run/1", [event(3, tag="v", image=Summary.Image(encoded_image_string=file.getvalue()))])
+    video = plotcast.load("run").latest("v")
+    assert (video.step, video.fps, video.data[:, 0, 0, 0].tolist()) == (3, 4, [255, 255, 0])

@@ -29,6 +29,10 @@ LOG = """
         writer.add_histogram("default", torch.randn(1000), step)
         writer.add_histogram("edges", torch.rand(1000), step, bins=[0, 0.1, 0.5, 1])
         writer.add_image("chw", torch.rand(3, 5, 7), step, walltime=1.7e9)
+    writer.add_audio("sound", torch.rand(1, 500) - 0.5, 3, sample_rate=8000)
+    writer.add_image_with_boxes("boxes", torch.zeros(3, 20, 20), torch.tensor([[2, 3, 9, 12.0]]), 4)
+    writer.add_mesh("mesh", torch.arange(12.0).reshape(2, 2, 3), global_step=5)
+    writer.add_embedding(torch.eye(4), [["a", 1]] * 4, tag="words", metadata_header=["w", "n"])
     writer.add_scalar("stepless", 3)
     writer.add_scalar("stepless", 4)
     writer.add_image("hw", torch.rand(5, 7), 1, dataformats="HW")
@@ -107,7 +111,16 @@ def test_both_writers_store_the_same(monkeypatch):
     assert np.allclose([curve.x, curve.y], [recall[:10], precision[:10]])
     assert ours.latest("hparams").rows == [("one", 0.5, "mlp", 0.25)]
 
+    drawn = np.nonzero(pixels(theirs.Images("boxes")[0]).any(axis=2))
+    (box,) = ours.latest("boxes").boxes["boxes"].xyxy
+    assert box == pytest.approx([f(axis) for f in (min, max) for axis in drawn[::-1]], abs=1)
+    assert (ours.latest("mesh").data[3, 2], ours.latest("mesh").labels) == (11, [0, 0, 1, 1])
+    assert (ours.latest("words").labels, ours.latest("note").markdown) == (["a, 1"] * 4, True)
+
     converted = plotcast.load("theirs")
+    sounds = converted.latest("sound"), ours.latest("sound")
+    assert sounds[0].levels() == pytest.approx(sounds[1].levels(), abs=1e-4)
+    assert (sounds[0].rate, sounds[1].rate, converted.latest("note").markdown) == (8000, 8000, True)
     for name in ("loss", "exact", "stepless"):
         assert [(e.step, e.value) for e in converted.history(name, run="theirs")] == points(name)
     assert (converted.latest("whc").data == ours.latest("whc").data).all()
@@ -131,9 +144,10 @@ def test_it_has_pytorchs_methods_with_their_signatures_and_defaults():
     for name, expected in pickle.loads(Path("signatures").read_bytes()).items():
         parameters = inspect.signature(getattr(SummaryWriter, name)).parameters
         if "kwargs" not in parameters:
-            assert [(p.name, p.kind, p.default) for p in parameters.values()] == expected
+            found = [(p.name, p.kind, p.default) for p in parameters.values()]
+            assert found[: len(expected)] == expected  # tensorboardX's own come after those
             compared += 1
-    assert compared == 15
+    assert compared == 20
 
 
 @pytest.mark.frameworks
@@ -147,7 +161,7 @@ def test_what_cannot_be_drawn_or_used_warns_once_and_names_the_line(caplog):
     with SummaryWriter("logs") as writer:
         for step in range(3):
             writer.add_graph(object())
-            writer.add_audio("sound", [0.0], step, sample_rate=8000)
+            writer.add_tensor("tensor", [0.0], step)
             writer.add_image("flat", np.zeros(4), step)
             writer.add_scalar("late", 1, step, walltime="noon")
             writer.add_pr_curve("pr", [1, 0], [0.5, 7.0], step)
@@ -157,6 +171,13 @@ def test_what_cannot_be_drawn_or_used_warns_once_and_names_the_line(caplog):
     assert "dataformats='CHW' does not fit the shape (4,)" in caplog.messages[2]
     assert all(__file__ in each for each in caplog.messages[2:5])
     assert plotcast.load("logs").names() == ["fine"]
+
+
+def test_a_video_is_a_batch_with_time_before_the_channels():
+    with SummaryWriter("logs") as writer:
+        writer.add_video("v", np.arange(2 * 4 * 3 * 3 * 3).reshape(2, 4, 3, 3, 3))
+    video = plotcast.load("logs").latest("v")
+    assert (video.fps, video.batch[0, 1, 0, 0].tolist()) == (4, [27, 36, 45])
 
 
 def test_bins_that_are_asked_for_are_kept_and_a_list_of_figures_is_one_sheet():

@@ -66,13 +66,18 @@ class _File:
                 else:
                     is_text = plugins.get(name) == "text"
                     name = name.removesuffix("/text_summary") if is_text else name
-                    yield _Value(name, step, time, content)
+                    for number, each in enumerate(
+                        content if isinstance(content, list) else [content]
+                    ):
+                        yield _Value(f"{name}/{number}" if number else name, step, time, each)
 
 
 def convert(job: Job) -> None:
     firsts = {file: _first_event(file) for file in job.log.files}
     if not any(isinstance(first, _Value) for first in firsts.values()):
-        raise LogError("has no scalars, images, histograms or text in TensorBoard's format")
+        raise LogError(
+            "has no scalars, images, histograms, text, audio or video in TensorBoard's format"
+        )
     total, done = max(1, sum(file.size for file in job.log.files)), 0
     sorter, started = Sorter(), -math.inf
     times = {file: first.time if first else math.inf for file, first in firsts.items()}

@@ -3,33 +3,36 @@
 PyTorch writes them as fields of their own. TensorFlow 2 writes tensors, and names their plugin.
 """
 
-import io
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import PIL.Image
 from tensorboard.util.tensor_util import make_ndarray
 
-from plotcast.plots import Curve, Histogram, Image, Plot, Text
+from plotcast.importers.event_files.media import to_audio, to_images
+from plotcast.plots import Curve, Histogram, Plot, Text
 from plotcast.plots.base import Array, require
 from plotcast.plots.buckets import bins_of_buckets, tidy_bins
 
 _MOST_ELEMENTS = 1 << 24
+
+Converted = float | Plot | list[Plot]
+"""A list has clips, which each get a name."""
 
 
 class UnsupportedError(Exception):
     """Names the kind."""
 
 
-def convert(value: Any, plugin: str, step: int, time: float) -> float | Plot:
+def convert(value: Any, plugin: str, step: int, time: float) -> Converted:
     """Raises UnsupportedError, and for a malformed value whatever its decoder raises."""
     field = value.WhichOneof("value")
     if field == "simple_value":
         return float(value.simple_value)
     if field == "image":
-        return _image([value.image.encoded_image_string], step, time)
+        return to_images([value.image.encoded_image_string], step, time)
+    if field == "audio":
+        return to_audio(value.audio.encoded_audio_string, step, time)
     if field == "histo":
         buckets = value.histo
         limits, counts = np.array(buckets.bucket_limit), np.array(buckets.bucket)
@@ -47,23 +50,12 @@ def _scalar(tensor: Array, step: int, time: float) -> float:
     return float(tensor.item())
 
 
-def _image(encoded: list[bytes], step: int, time: float) -> Plot:
-    pictures = []
-    for data in encoded:
-        with warnings.catch_warnings():
-            warnings.simplefilter("error", PIL.Image.DecompressionBombWarning)
-            with PIL.Image.open(io.BytesIO(data), formats=("PNG", "JPEG", "GIF")) as picture:
-                if getattr(picture, "is_animated", False):
-                    raise UnsupportedError("video")
-                is_plain = picture.mode in ("L", "RGB", "RGBA")
-                pictures.append(np.array(picture if is_plain else picture.convert("RGBA")))
-    layout = ("N" if len(pictures) > 1 else "") + ("HWC" if pictures[0].ndim == 3 else "HW")
-    array = np.stack(pictures) if len(pictures) > 1 else pictures[0]
-    return Image(step=step, time=time, array=array, layout=layout)
-
-
 def _images(tensor: Array, step: int, time: float) -> Plot:
-    return _image(tensor.tolist()[2:], step, time)  # after the width and the height
+    return to_images(tensor.tolist()[2:], step, time)  # after the width and the height
+
+
+def _clips(tensor: Array, step: int, time: float) -> list[Plot]:
+    return [to_audio(encoded, step, time) for encoded, _ in tensor.tolist()]
 
 
 def _histogram(tensor: Array, step: int, time: float) -> Plot:
@@ -75,7 +67,7 @@ def _histogram(tensor: Array, step: int, time: float) -> Plot:
 def _text(tensor: Array, step: int, time: float) -> Plot:
     rows = tensor.reshape(len(tensor) if tensor.ndim else 1, -1).tolist()
     utf8 = b"\n".join(b"\t".join(row) for row in rows)
-    return Text(step=step, time=time, utf8=np.frombuffer(utf8, np.uint8))
+    return Text(step=step, time=time, utf8=np.frombuffer(utf8, np.uint8), markdown=tensor.size == 1)
 
 
 def _pr_curve(tensor: Array, step: int, time: float) -> Plot:
@@ -85,9 +77,10 @@ def _pr_curve(tensor: Array, step: int, time: float) -> Plot:
     return Curve(step=step, time=time, x=x, y=y, lengths=(len(x),), labels=("",), **axes)
 
 
-_PLUGINS: dict[str, Callable[[Array, int, float], float | Plot]] = {
+_PLUGINS: dict[str, Callable[[Array, int, float], Converted]] = {
     "scalars": _scalar,
     "images": _images,
+    "audio": _clips,
     "histograms": _histogram,
     "text": _text,
     "pr_curves": _pr_curve,
