@@ -14,13 +14,13 @@ from typing import Any, Literal, Protocol
 import msgspec
 
 from plotcast import notices
+from plotcast.inputs.configs import to_config, to_summary
+from plotcast.inputs.secrets import masked_text
+from plotcast.inputs.values import label_text, to_float, to_name, to_step
 from plotcast.plots import StyleRule
 from plotcast.plots.style import PLAIN, STYLES_NAME, Style, restyled
 from plotcast.publisher import lifecycle
-from plotcast.publisher.convert.configs import to_config, to_summary
-from plotcast.publisher.convert.secrets import masked_text
 from plotcast.publisher.convert.snapshots import Snapshots
-from plotcast.publisher.convert.values import label_text, to_float, to_name, to_step
 from plotcast.publisher.monitors.hooks import Hook
 from plotcast.publisher.monitors.timer import Totals
 from plotcast.publisher.options import Options

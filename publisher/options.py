@@ -8,10 +8,10 @@ import msgspec
 
 from plotcast import environment, notices
 from plotcast.errors import PlotcastError
+from plotcast.inputs.values import label_text, to_name
 from plotcast.limits import MAX_NAME_LENGTH, Limits, resolve_limits
 from plotcast.paths import absolute_path
 from plotcast.publisher import launchers
-from plotcast.publisher.convert.values import label_text, to_name
 from plotcast.recordings.places import DEFAULT_DIRECTORY
 from plotcast.store.identity import LONGEST_RUN_ID
 from plotcast.transport.network import Network

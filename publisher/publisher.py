@@ -10,11 +10,11 @@ from time import time
 from typing import TYPE_CHECKING, Any
 
 from plotcast import environment
+from plotcast.inputs.configs import to_config, to_tags
+from plotcast.inputs.values import PLAIN_NUMBERS, flatten, to_float
 from plotcast.journal.records import pack_record
 from plotcast.limits import Limits
-from plotcast.publisher.convert.configs import to_config, to_tags
 from plotcast.publisher.convert.snapshots import Snapshots
-from plotcast.publisher.convert.values import PLAIN_NUMBERS, flatten, to_float
 from plotcast.publisher.core import Core, give_core
 from plotcast.publisher.monitors.timer import Timer, Timing
 from plotcast.publisher.options import Options, Record, resolve_options

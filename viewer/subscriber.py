@@ -11,6 +11,7 @@ from plotcast import environment
 from plotcast.analysis.expressions.syntax import Expression
 from plotcast.analysis.table.filtering import RunFilter
 from plotcast.errors import PlotcastError, RecordingError
+from plotcast.importers.following import LogWatch
 from plotcast.importers.importer import with_imports
 from plotcast.limits import Limits, resolve_limits
 from plotcast.notices import printable
@@ -41,7 +42,7 @@ _REPLAY_TICK_SECONDS = 0.04
 class Subscriber:
     """Follows the runs and endpoints in `sources`; with none, every run on this host.
 
-    A Path is a recording, or a directory of them, which is followed as it grows; or a log.
+    A Path is a recording, another tool's log or a directory of them, and is followed as it grows.
     It receives and acknowledges in the background. `board` changes only inside `poll()`.
     """
 
@@ -57,7 +58,9 @@ class Subscriber:
         listen = environment.text("view_listen") if listen is None else listen
         selection, network = resolve_sources(sources, listen=listen, multicast=multicast, key=key)
         entry = ViewerEntry(id=new_id(), selection=selection)
-        disk = Disk(paths=tuple(with_imports(paths_among(sources), follows=True)))
+        watch = LogWatch()
+        paths = with_imports(paths_among(sources), follows=True, watch=watch)
+        disk = Disk(paths=tuple(paths), logs=watch)
         self._open(entry, None, network, disk, allow_code, limits)
 
     def poll(self, timeout: float | None = 0.0) -> bool:

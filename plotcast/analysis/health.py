@@ -10,10 +10,11 @@ from plotcast.analysis.pace import pacing_series, seconds_per_step
 from plotcast.plots.series import Points
 from plotcast.store.activity import short_place
 from plotcast.store.findings.finding import STOPS, Finding
+from plotcast.store.identity import IMPORTED_HOST
 from plotcast.store.runs import WorkerStatus
 from plotcast.store.traces import TraceCatalog
 
-_CALM = ("live", "finished", "waiting")
+_CALM = ("live", "finished", "ended", "waiting")
 _GRAVEST_FIRST = ("hung", "failed", "dead", "silent", "stalled", "interrupted", "straggler")
 STRAGGLER_FACTOR = 1.25
 STALL_SECONDS = 30.0
@@ -29,7 +30,7 @@ class Health(msgspec.Struct, frozen=True):
     pid: int
     condition: str
     """A worker's state or, more exactly, "hung", "waiting", "straggler", "failed", "interrupted",
-    or, where its stacks are not sampled, "stalled"."""
+    "ended" for a log that does not say how, or, where its stacks are not sampled, "stalled"."""
     since: float | None = None
     """When a stalled worker last logged, or a silent or dead one was last heard."""
     paced_by: str | None = None
@@ -86,6 +87,8 @@ def assess(
         elif status.state == "live" and activity and activity.waits and activity.still:
             if status.run_id in stopped:
                 condition, place = "waiting", short_place(activity.place.file, activity.place.line)
+        elif status.host == IMPORTED_HOST:  # its tool saves in bursts, and may not say how it ended
+            condition = "ended" if status.outcome == "unknown" else condition
         elif status.state == "live":
             if not activity and (since := _stalled_since(catalog, status, own, now)) is not None:
                 condition = "stalled"

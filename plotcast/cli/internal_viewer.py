@@ -19,6 +19,7 @@ from plotcast.cli.options.display import Display, display_options
 from plotcast.cli.options.logs import open_logs
 from plotcast.cli.tether import Tether
 from plotcast.cli.viewing.process import ViewerProcess
+from plotcast.importers.following import LogWatch
 from plotcast.sources.naming import Disk, paths_among, resolve_sources, with_paths
 from plotcast.transport.local.discovery import Registry
 from plotcast.transport.network import resolve_network
@@ -85,8 +86,9 @@ def cell(claim: int, display: Display, kernel: int, sources: tuple[str, ...]) ->
     with as_usage_errors():
         found, listen = with_paths(sources), environment.text("view_listen")
         _, network = resolve_sources(found, listen=listen, multicast=None, key=None)
-        paths = paths_among(found)
-        disk = Disk(paths=tuple(open_logs(paths, refresh=False, follows=True)), named=paths)
+        paths, watch = paths_among(found), LogWatch()
+        readable = open_logs(paths, refresh=False, follows=True, watch=watch)
+        disk = Disk(paths=tuple(readable), named=paths, logs=watch)
     sys.exit(process.run(entry, held, network, disk, cell=kernel))
 
 

@@ -23,7 +23,7 @@ from plotcast.paths import absolute_path
 from plotcast.recordings import chunks
 from plotcast.version import __version__
 
-_CONVERSION = 3  # raise it when a converter's result changes
+_CONVERSION = 4  # raise it when a converter's result changes
 _DEFAULT_BYTES = 2048 * MIB
 _MANIFEST = "manifest.json"
 _ENTRY = re.compile(r"[0-9a-f]{64}(?P<draft>\.\w+)?")  # nothing else there is ours to remove
@@ -49,10 +49,11 @@ class Entry(NamedTuple):
 
 
 def key_of(log: Log) -> str:
-    options = (_CONVERSION, __version__, chunks.VERSION, log.format, log.run)
-    files = [(os.path.realpath(file.path), file.size) for file in log.files]
-    digest = hashlib.sha256(ascii((options, files)).encode())
-    for file in log.files:
+    options = (_CONVERSION, __version__, chunks.VERSION, log.format, log.tool, log.run)
+    every = (*log.files, *log.descriptions)
+    files = [(os.path.realpath(file.path), file.size, file.series) for file in every]
+    digest = hashlib.sha256(ascii((options, os.path.realpath(log.place), files)).encode())
+    for file in every:
         for block in _blocks(file.path, file.size):
             digest.update(block)
     return digest.hexdigest()
@@ -134,18 +135,18 @@ def _trim(entries: list[str], most_bytes: int, spare: set[str]) -> bool:
 
 @functools.cache
 def _trim_at_exit(directory: str, most_bytes: int) -> None:
-    _at_exit(lambda: _trim(_entries(directory), most_bytes, spare=set()))
+    at_exit(lambda: _trim(_entries(directory), most_bytes, spare=set()))
 
 
 @functools.cache
 def _stopgap(directory: str, cause: str | None) -> str:
     notices.warn(f"cannot cache in {directory} ({cause}); set PLOTCAST_CACHE_DIR")
     place = tempfile.mkdtemp(prefix="plotcast-")
-    _at_exit(lambda: shutil.rmtree(place, ignore_errors=True))
+    at_exit(lambda: shutil.rmtree(place, ignore_errors=True))
     return place
 
 
-def _at_exit(action: Callable[[], object]) -> None:
+def at_exit(action: Callable[[], object]) -> None:
     owner = os.getpid()  # a forked child runs these too
     atexit.register(lambda: os.getpid() == owner and action())
 

@@ -1,10 +1,12 @@
 """Writes one worker's imported values as a recording."""
 
 import os
+import time
+import zlib
+from typing import Any
 
 import msgspec
 
-from plotcast.importers.logs import Job, LogFile
 from plotcast.limits import MAX_NAME_LENGTH
 from plotcast.plots import Plot, Scalar
 from plotcast.plots.series import POINT_BYTES
@@ -12,39 +14,47 @@ from plotcast.recordings.write.backlog import Rows, Waiting
 from plotcast.recordings.write.batching import CHUNK_BYTES, batches
 from plotcast.recordings.write.writer import Writer
 from plotcast.store.attributes import MEMBERSHIP, Attribute, Attributes, Membership
-from plotcast.store.identity import Identity, derived_id, digest
-from plotcast.store.liveness import Presence
+from plotcast.store.identity import IMPORTED_HOST, Identity, derived_id, digest
+from plotcast.store.liveness import Presence, State
 from plotcast.store.tally import Tally
 from plotcast.store.tracks import Record
 
 _ROWS_PER_CHUNK = CHUNK_BYTES // POINT_BYTES
+_BEFORE_ALL_STEPS = -(2**63)
+
+
+class _Given(msgspec.Struct):
+    """What one plot has been given. A scalar counts in bytes, and any other value as one."""
+
+    size: int = 0
+    checksum: int = 0
 
 
 class ImportWriter:
-    """Ids follow from the file's place, so they stay as it grows, however it is named.
+    """Ids follow from the place of the log, so they stay as it grows, however it is named.
 
-    `part` tells apart the writers of one file. Call `join` before the end.
+    `part` tells apart the writers of one place. After `close`, further values go into a new file,
+    as those of a process that continues the first. With no `directory`, values are only counted.
     """
 
-    def __init__(
-        self, job: Job, *, file: LogFile, part: str, started: float, run: str = ""
-    ) -> None:
-        own_id = digest(os.path.realpath(file.path), part)
-        identity = Identity(
-            id=own_id,
-            run=to_label(run or job.log.run),
-            worker="0",
-            launch=own_id,
-            host="imported",
-            pid=0,
-            started=started,
-        )
-        self.ended = started
-        self._presence = Presence(identity, "live", started, "file")
-        self._writer = Writer(job.directory, self._presence)
+    def __init__(self, directory: str | None, place: str, part: str, run: str, started: float):
+        self.directory, self.ended = directory, started
+        self._id, self._run = digest(os.path.realpath(place), part), to_label(run)
+        self._started, self._files = started, 0
+        self._writer: Writer | None = None
+        self._facts: dict[str, Any] = {}
         self._attributes: Attributes = {}
+        self._is_described = self._supersedes = False
+        self._kinds: dict[str, str] = {}
         self._tallies: dict[str, Tally] = {}
-        self._points: dict[str, tuple[str, bytearray]] = {}
+        self._points: dict[str, bytearray] = {}
+        self._given: dict[str, _Given] = {}
+        self._given_before: dict[str, _Given] = {}
+        self.join(place, "0")
+
+    @property
+    def is_open(self) -> bool:
+        return self._writer is not None
 
     def join(
         self,
@@ -63,56 +73,148 @@ class ImportWriter:
             purge_step=purge_step,
             cuts=cuts or {},
         )
-        self._attributes = {MEMBERSHIP: Attribute(1, msgspec.msgpack.encode(membership))}
+        self.describe(**{MEMBERSHIP: membership})
+
+    def describe(self, **facts: Any) -> None:
+        """By the names of About's fields."""
+        encoded = {key: msgspec.msgpack.encode(each) for key, each in facts.items()}
+        for key, value in facts.items():
+            known = self._facts.get(key)
+            if (value or known) and encoded[key] != msgspec.msgpack.encode(known):
+                self._facts[key], self._is_described = value, False
 
     def add_points(self, name: str, points: bytes | bytearray) -> str:
         """Packed by POINT_STRUCT. Returns the name that they get, as `add_plot` does."""
-        if name not in self._points:  # the first kind keeps the name
-            self._points[name] = (self._count(name, Scalar.kind, 0).name, bytearray())
-        label, waiting = self._points[name]
-        waiting += points
-        if len(waiting) >= CHUNK_BYTES:
-            self._write_points(name)
+        label = self._label(name, Scalar.kind)
+        if news := self._news(label, points):
+            waiting = self._points.setdefault(label, bytearray())
+            waiting += news
+            if len(waiting) >= CHUNK_BYTES:
+                self._write_points(label)
         return label
 
     def add_plot(self, name: str, plot: Plot) -> str:
-        tally = self._count(name, plot.kind, 1)
-        self._write(Waiting("", tally, Record(tally.logged - 1, plot)))
-        return tally.name
+        label = self._label(name, plot.kind)
+        if self._news(label, bytes([plot.step % 256])):
+            tally = self._count(label, 1)
+            self._write(Waiting("", tally, Record(tally.logged - 1, plot)))
+        return label
 
-    def __enter__(self) -> "ImportWriter":
-        return self
+    def rewind(self) -> None:
+        """The values will be given again from the first. Those that it has are passed over."""
+        self._given_before, self._given = self._given_before | self._given, {}
 
-    def __exit__(self, failure: object, *_: object) -> None:
+    @property
+    def was_given_the_same(self) -> bool:
+        """Since `rewind`, as far as the earlier values went."""
+        return not self._given_before
+
+    def supersede(self) -> None:
+        """The next file replaces all that this worker has."""
+        self.close()
+        self._given_before, self._given = {}, {}
+        self._supersedes, self._is_described = True, False
+
+    def flush(self) -> None:
+        for label in list(self._points):
+            self._write_points(label)
+        if not self._is_described and (writer := self._open()):
+            writer.write_attributes(self._presence("live"))
+        self._is_described = True
+
+    def beat(self) -> None:
+        if self._writer is not None:
+            self._writer.write_heartbeat(time.time())
+
+    def close(self) -> None:
         try:
-            if failure is None:
-                for name in list(self._points):
-                    self._write_points(name)
-                end = Presence(
-                    self._presence.identity, "finished", self.ended, "file", self._attributes
-                )
+            self.flush()
+            if self._writer is not None:
                 self._writer.count(self._tallies.values())
-                self._writer.write_end(end)
+                self._writer.write_end(self._presence("finished"))
         finally:
-            self._writer.abandon()
+            self._files += self.is_open or not (self.directory or self._files)
+            self._supersedes = False
+            self.abandon()
 
-    def _write_points(self, name: str) -> None:
-        points, size = memoryview(self._points.pop(name)[1]), _ROWS_PER_CHUNK * POINT_BYTES
+    def abandon(self) -> None:
+        if self._writer is not None:
+            self._writer.abandon()
+        self._writer, self._tallies, self._attributes = None, {}, {}
+
+    def _news(self, label: str, data: bytes | bytearray) -> bytes | bytearray:
+        given, known = self._given.get(label), b""
+        if given is None:
+            given = self._given[label] = _Given()
+        if before := self._given_before.get(label):
+            split = max(0, before.size - given.size)
+            known, data = bytes(data[:split]), data[split:]
+            given.size, given.checksum = given.size + len(known), zlib.crc32(known, given.checksum)
+            if given == before:
+                del self._given_before[label]
+            else:
+                data = b""
+        given.size, given.checksum = given.size + len(data), zlib.crc32(data, given.checksum)
+        return data if self.directory else b""
+
+    def _label(self, name: str, kind: str) -> str:
+        """Other tools allow one name for several kinds. The first keeps the name."""
+        if self._kinds.get(name) == kind:
+            return name
+        name = to_label(name)
+        while self._kinds.setdefault(name, kind) != kind:
+            name = to_label(f"{name} ({kind})")
+        return name
+
+    def _count(self, label: str, values: int) -> Tally:
+        tally = self._tallies.get(label, Tally(label, self._kinds[label]))
+        self._tallies[label] = msgspec.structs.replace(tally, logged=tally.logged + values)
+        return self._tallies[label]
+
+    def _write_points(self, label: str) -> None:
+        points, size = memoryview(self._points.pop(label)), _ROWS_PER_CHUNK * POINT_BYTES
         for data in (points[start : start + size] for start in range(0, len(points), size)):
-            tally = self._count(name, Scalar.kind, rows := len(data) // POINT_BYTES)
+            tally = self._count(label, rows := len(data) // POINT_BYTES)
             self._write(Waiting("", tally, Rows(data, tally.logged - rows, tally.logged, None)))
 
-    def _count(self, name: str, kind: str, values: int) -> Tally:
-        """Other tools allow one name for several kinds."""
-        name = to_label(name)
-        while (tally := self._tallies.get(name, Tally(name, kind))).kind != kind:
-            name = to_label(f"{name} ({kind})")
-        self._tallies[name] = msgspec.structs.replace(tally, logged=tally.logged + values)
-        return self._tallies[name]
-
     def _write(self, waiting: Waiting) -> None:
+        writer = self._open()
+        assert writer is not None
         for batch in batches([waiting], as_blocks=True):
-            self._writer.write_sealed(self._presence, batch)
+            writer.write_sealed(self._presence("live"), batch)
+
+    def _open(self) -> Writer | None:
+        if self._writer is None and self.directory is not None:
+            self._writer, self._is_described = Writer(self.directory, self._presence("live")), False
+        return self._writer
+
+    def _presence(self, state: State) -> Presence:
+        own_id = digest(self._id, str(self._files)) if self._files else self._id
+        identity = Identity(
+            id=own_id,
+            run=self._run,
+            worker="0",
+            launch=own_id,
+            host=IMPORTED_HOST,
+            pid=0,
+            started=self._started + self._files * 1e-6,
+        )
+        if not (self._is_described and self._attributes):
+            self._revise_attributes()
+        return Presence(identity, state, self.ended, "file", self._attributes)
+
+    def _revise_attributes(self) -> None:
+        facts = dict(self._facts)
+        if self._files:
+            purge_step = _BEFORE_ALL_STEPS if self._supersedes else None
+            facts[MEMBERSHIP] = msgspec.structs.replace(
+                facts[MEMBERSHIP], purge_step=purge_step, cuts={}
+            )
+        for key, value in facts.items():
+            known, encoded = self._attributes.get(key), msgspec.msgpack.encode(value)
+            if known is None or known.value != encoded:
+                revised = Attribute(known.revision + 1 if known else 1, encoded)
+                self._attributes = self._attributes | {key: revised}
 
 
 def to_label(text: str) -> str:

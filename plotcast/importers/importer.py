@@ -1,29 +1,21 @@
 """Puts recordings in the place of other tools' logs."""
 
+import functools
 import os
-from collections.abc import Callable, Sequence
-from importlib import import_module
+from collections.abc import Sequence
 
 from plotcast import notices
 from plotcast.errors import RecordingError
 from plotcast.importers.cache import Cache, Note, key_of
-from plotcast.importers.logs import Format, Job, Log, LogError
+from plotcast.importers.conversion import Conversion, refusal
+from plotcast.importers.following import LogWatch, origins
+from plotcast.importers.logs import Log
 from plotcast.importers.search import distinct_names, log_in_file, logs_under
+from plotcast.importers.writers import writers_of
 from plotcast.progress import Progress, ignore_progress, part_of
 from plotcast.recordings.read.finding import PathLike, files_under
 from plotcast.recordings.read.gaps import Gaps
 from plotcast.recordings.recovery import recover_journals
-
-# The module that has `convert` for each format.
-_CONVERTERS: dict[Format, str] = {
-    "events": "plotcast.importers.event_files.events",
-    "csv": "plotcast.importers.metric_logs.metrics",
-    "json": "plotcast.importers.metric_logs.metrics",
-}
-_NEEDS_EXTRA = "is a TensorBoard log, which needs: pip install 'plotcast[tensorboard]'"
-
-
-_origins: dict[str, str] = {}  # by the directory of a converted log
 
 
 def with_imports(
@@ -33,11 +25,13 @@ def with_imports(
     follows: bool = False,
     progress: Progress = ignore_progress,
     gaps: Gaps | None = None,
+    watch: LogWatch | None = None,
 ) -> list[str]:
     """The paths of recordings, converted ones included. `refresh` purges the cache first.
 
     For a viewer that `follows` a directory, its logs are shown beside its recordings. Otherwise
     they count only where it has none, so that a stray log never changes a check or a lookup.
+    `watch` learns what to follow, and what has been read.
     """
     recover_journals()
     if refresh:
@@ -49,8 +43,11 @@ def with_imports(
     found: list[str] = []
     for number, (path, (is_read, logs)) in enumerate(zip(named, plans, strict=True)):
         logs = [log._replace(run=names[log]) for log in logs]
-        converted = _convert_all(logs, part_of(progress, number, len(named)), gaps, is_read)
+        share = part_of(progress, number, len(named))
+        converted = _convert_all(logs, share, gaps, watch or _readers_watch(os.getpid()), is_read)
         found += [path, *converted] if is_read else converted
+        if watch and (logs or follows):
+            watch.roots.append(path)
     if found != named:
         Cache().trim()
     return found
@@ -58,7 +55,13 @@ def with_imports(
 
 def origin_of(directory: str) -> str | None:
     """The log's own directory, if this is one that `with_imports` gave for a log."""
-    return _origins.get(directory)
+    return origins.get(directory)
+
+
+@functools.cache
+def _readers_watch(pid: int) -> LogWatch:
+    """For tables, checks and `load`. It is never started, and reads on when it is asked again."""
+    return LogWatch()
 
 
 def _plan(path: str, follows: bool, gaps: Gaps) -> tuple[bool, list[Log]]:
@@ -69,63 +72,51 @@ def _plan(path: str, follows: bool, gaps: Gaps) -> tuple[bool, list[Log]]:
     if logs and not follows and files_under(path):
         notices.warn(
             f"{notices.printable(path)} has recordings, so its other logs are passed over; "
-            f"name them to include them, as in {_place(logs[0])}"
+            f"name them to include them, as in {logs[0].name}"
         )
         return True, []
     return follows or not logs, logs
 
 
-def _convert_all(logs: list[Log], progress: Progress, gaps: Gaps, may_all_fail: bool) -> list[str]:
-    found, failures = [], []
+def _convert_all(
+    logs: list[Log], progress: Progress, gaps: Gaps, watch: LogWatch, may_all_fail: bool
+) -> list[str]:
+    found, failures, writers = [], [], writers_of(logs)
+    watch.gaps = gaps
     for number, log in enumerate(logs):
         try:
-            found.append(_convert(log, part_of(progress, number, len(logs)), gaps))
+            if log.place in writers:
+                found.append(watch.follow(log, writers[log.place]))
+            else:
+                watch.remember(log)
+                found.append(_from_cache(log, part_of(progress, number, len(logs)), gaps))
         except RecordingError as error:
             failures.append((error, log))
+            if log.place not in writers:
+                watch.retry(log)
     if failures and not (found or may_all_fail):
         raise failures[0][0]
     for failure, log in failures:
-        gaps.add(str(failure), log.files[-1].path)
+        gaps.add(str(failure), log.files[-1].path if log.files else log.place)
     return found
 
 
-def _convert(log: Log, progress: Progress, gaps: Gaps) -> str:
+def _from_cache(log: Log, progress: Progress, gaps: Gaps) -> str:
     def fill(directory: str) -> list[Note]:
-        notes: list[Note] = []
-
-        def add(text: str, is_loss: bool = False) -> None:
-            notes.append(Note(notices.printable(text), is_loss))
-
-        _converter(log)(Job(log, directory, add, lambda text: add(text, True), progress))
-        return notes
+        conversion = Conversion(directory)
+        try:
+            return conversion.advance(log, is_growing=False, progress=progress)
+        finally:
+            conversion.output.abandon()
 
     try:
         entry = Cache().fetch(key_of(log), fill)
-    except LogError as error:
-        raise RecordingError(f"{_place(log)} {notices.printable(str(error))}") from None
     except OSError as error:
-        remedy = "make it readable, or make room in PLOTCAST_CACHE_DIR"
-        raise RecordingError(f"cannot convert {_place(log)}: {error.strerror}; {remedy}") from None
+        raise refusal(log, error) from None
     for text, is_loss in entry.notes:
         if is_loss:
-            gaps.add(f"{_place(log)} {text}", entry.directory)
+            gaps.add(f"{log.name} {text}", entry.directory)
         else:
-            notices.warn(f"{_place(log)} {text}")
-    _origins[entry.directory] = log.directory
+            notices.warn(f"{log.name} {text}")
+    origins[entry.directory] = log.directory
     return entry.directory
-
-
-def _converter(log: Log) -> Callable[[Job], None]:
-    """Each is slow to import."""
-    try:
-        convert: Callable[[Job], None] = import_module(_CONVERTERS[log.format]).convert
-    except ImportError:
-        if log.format == "events":
-            raise LogError(_NEEDS_EXTRA) from None
-        raise
-    return convert
-
-
-def _place(log: Log) -> str:
-    first = log.files[0].name
-    return first if len(log.files) == 1 else os.path.dirname(first)

@@ -1,16 +1,21 @@
 """Finds the logs that a path stands for, and names their runs."""
 
 import contextlib
+import functools
 import os
+from bisect import bisect_right
 from collections.abc import Iterator
 
 from plotcast.importers.logs import Format, Log, LogError, LogFile
+from plotcast.importers.tools.folders import Folder, richer_than_events, richer_than_tables
 from plotcast.recordings.chunks import SIGNATURE, SUFFIX
 from plotcast.recordings.read.finding import DEEPEST, Report, folders_under, ignore
 
 _FORMATS: dict[str, Format] = {".csv": "csv", ".tsv": "csv", ".jsonl": "json", ".ndjson": "json"}
 _ONLY_IF_NAMED = (".json", ".log", ".txt")
 _NAMED_FOR_FOLDER = ("metrics", "trainer_state")
+_CHOICES = ("result.json", "progress.csv", "progress.json")  # each holds the same values
+_ALL_IN_ONE = ("mlflow", "ray")  # no other table in their folders is a run
 _HEAD_BYTES = 1 << 16
 _BYTE_ORDER_MARKS = (b"\xff\xfe", b"\xfe\xff")
 
@@ -27,37 +32,99 @@ def log_in_file(path: str) -> Log | None:
     if head.startswith(SIGNATURE):
         return None
     folder, name = os.path.split(os.path.abspath(path))
-    file = LogFile(path, os.path.getsize(path))
+    file = LogFile.at(path)
+    beside = Folder.of(
+        folder, "", [each for _, paths in folders_under(folder, 0) for each in paths]
+    )
     if _is_events(path) or b"brain.Event:" in head[:64]:
-        return Log("events", os.path.basename(folder) or "events", (file,))
+        return Log("events", os.path.basename(folder) or "events", path, (file,), beside.configs)
     is_text = head.startswith(_BYTE_ORDER_MARKS) or b"\0" not in head
     if not (is_text or _suffix(path) in _FORMATS) or not (head or has_log_name(path)):
         return None
     is_json = head.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith((b"{", b"["))
     stem = os.path.splitext(name)[0]
     run = os.path.basename(folder) if stem.lower() in _NAMED_FOR_FOLDER else stem
-    return Log(_FORMATS.get(_suffix(path), "json" if is_json else "csv"), run or stem, (file,))
+    kind = _FORMATS.get(_suffix(path), "json" if is_json else "csv")
+    log = Log(kind, run or stem, path, (file,), beside.configs)
+    # A file of a tool's is read as it is in that tool's folder, but alone.
+    others = (*_CHOICES, *(n for n in beside.files if n.endswith("monitor.csv")))
+    alone = {n: p for n, p in beside.files.items() if n not in others or n == name.lower()}
+    with contextlib.suppress(OSError):
+        only = beside._replace(files=alone)
+        whole = (found := richer_than_events(only) or richer_than_tables(only)) and found.log
+        if whole and (own := [f for f in whole.files if f.path == os.path.abspath(path)]):
+            files = (file._replace(series=own[0].series),)
+            return log._replace(files=files, descriptions=whole.descriptions, tool=whole.tool)
+    return log
+
+
+def logs_at(path: str) -> list[Log]:
+    with contextlib.suppress(FileNotFoundError):
+        return [log] if (log := log_in_file(path)) else list(logs_under(path))
+    return []
 
 
 def logs_under(root: str, depth: int = DEEPEST, report: Report = ignore) -> Iterator[Log]:
-    """A job may log in several ways at once, so each folder gives only its richest: recordings,
-    else event files, else the tables that have a step column.
-    """
+    """A job may log in several ways at once, so each folder gives only its richest."""
     own_name = os.path.basename(os.path.abspath(root)) or "run"
-    for folder, paths in folders_under(root, depth, report):
-        if any(path.lower().endswith(SUFFIX) for path in paths):
-            continue
-        place = os.path.relpath(folder, root)
-        run = own_name if place == "." else place
+    listed = dict(folders_under(root, depth, report))
+    events = {}
+    for path, paths in listed.items():
         with contextlib.suppress(FileNotFoundError):
-            if events := [LogFile(p, os.path.getsize(p)) for p in paths if _is_events(p)]:
-                yield Log("events", run, tuple(events))
-                continue
-            for path in filter(_is_metric_table, paths):
-                stem = os.path.splitext(os.path.basename(path))[0]
-                own = os.path.normpath(os.path.join(place, stem))
-                name = run if stem.lower() in _NAMED_FOR_FOLDER else own
-                yield Log(_FORMATS[_suffix(path)], name, (LogFile(path, os.path.getsize(path)),))
+            events[path] = [LogFile.at(each) for each in paths if _is_events(each)]
+    with_events = sorted(path for path, files in events.items() if files)
+    trees: set[str] = set()  # folders that are part of a run, with all below them
+    taken: set[str] = set()
+    for path, paths in listed.items():
+        if path in trees or os.path.dirname(path) in trees:
+            trees.add(path)
+            continue
+        if any(each.lower().endswith(SUFFIX) for each in paths) or path in taken:
+            continue
+        place = os.path.relpath(path, root)
+        folder = Folder.of(path, own_name if place == "." else place, paths)
+        with contextlib.suppress(FileNotFoundError):
+            own = events.get(path)
+            if found := richer_than_events(folder) or (None if own else richer_than_tables(folder)):
+                trees.update(each.rstrip(os.sep) for each in found.below)
+                yield from [found.log] if found.log else []
+            elif own:
+                below = {each: events[each] for each in _below(path, with_events)}
+                yield from _event_log(folder, own, below, taken)
+            if not (own or (found and (not found.log or found.log.tool in _ALL_IN_ONE))):
+                used = {file.path for file in found.log.files} if found and found.log else ()
+                yield from _tables(folder, place, [each for each in paths if each not in used])
+
+
+def _below(path: str, in_order: list[str]) -> list[str]:
+    start = os.path.join(path, "")
+    return in_order[bisect_right(in_order, start) : bisect_right(in_order, f"{start}\U0010ffff")]
+
+
+def _event_log(
+    folder: Folder, own: list[LogFile], below: dict[str, list[LogFile]], taken: set[str]
+) -> Iterator[Log]:
+    """It adds to `taken` the folders below that are part of its run."""
+    parts: dict[str, list[LogFile]] = {}
+    if below:
+        with contextlib.suppress(ImportError):  # the conversion will name what is missing
+            from plotcast.importers.event_files import subfolders  # slow to import
+
+            parts = subfolders.adopted(folder.path, below)
+            if not parts and all(map(subfolders.is_blank, own)):
+                return
+    taken.update(parts)
+    files = (*own, *(file for each in parts.values() for file in each))
+    yield Log("events", folder.run, folder.path, files, folder.configs)
+
+
+def _tables(folder: Folder, place: str, paths: list[str]) -> Iterator[Log]:
+    for file in (LogFile.at(path) for path in paths if _suffix(path) in _FORMATS):
+        if _is_metric_table(file):
+            stem = os.path.splitext(os.path.basename(file.path))[0]
+            own = os.path.normpath(os.path.join(place, stem))
+            name = folder.run if stem.lower() in _NAMED_FOR_FOLDER else own
+            yield Log(_FORMATS[_suffix(file.path)], name, file.path, (file,), folder.configs)
 
 
 def distinct_names(logs: list[Log]) -> dict[Log, str]:
@@ -67,6 +134,9 @@ def distinct_names(logs: list[Log]) -> dict[Log, str]:
         by_name.setdefault(log.run, []).append(log)
     names: dict[Log, str] = {}
     for run, alike in by_name.items():
+        if alike[0].tool == "mlflow":  # its folders are named for ids, which say nothing
+            names |= dict.fromkeys(alike, run)
+            continue
         parents = {log: _folders_above(log) for log in alike}
         count, most = len(set(parents.values())), max(map(len, parents.values()))
         depths = (d for d in range(most + 1) if len({p[:d] for p in parents.values()}) == count)
@@ -77,17 +147,16 @@ def distinct_names(logs: list[Log]) -> dict[Log, str]:
 
 def _folders_above(log: Log) -> tuple[str, ...]:
     """Those that its name does not have, the nearest first."""
-    named_for_file = os.path.splitext(os.path.abspath(log.files[0].path))[0]
+    named_for_file = os.path.splitext(os.path.abspath(log.place))[0]
     path = named_for_file if named_for_file.endswith(os.sep + log.run) else log.directory
     return tuple(reversed(path.removesuffix(os.sep + log.run).split(os.sep)))
 
 
-def _is_metric_table(path: str) -> bool:
-    if _suffix(path) not in _FORMATS:
-        return False
+@functools.lru_cache(maxsize=1 << 16)  # a viewer looks again and again
+def _is_metric_table(file: LogFile) -> bool:
     from plotcast.importers.metric_logs import columns, sheets  # slow to import
 
-    if not os.access(path, os.R_OK):
+    if not os.access(path := file.path, os.R_OK):
         return True  # to say so
     with contextlib.suppress(LogError):
         head = _head(path)

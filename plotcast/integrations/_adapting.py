@@ -7,11 +7,11 @@ from typing import Any
 import msgspec
 
 from plotcast import environment
+from plotcast.inputs.secrets import masked_text, masked_value
+from plotcast.inputs.values import flatten, label_text
 from plotcast.limits import MAX_NAME_LENGTH
 from plotcast.plots.table import Cell
-from plotcast.publisher.convert.secrets import masked_text, masked_value
 from plotcast.publisher.convert.tables import to_cell
-from plotcast.publisher.convert.values import flatten, label_text
 from plotcast.publisher.core import give_core
 from plotcast.publisher.options import resolve_options
 from plotcast.publisher.publisher import Publisher

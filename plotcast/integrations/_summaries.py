@@ -8,12 +8,12 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from plotcast.inputs.values import to_array, to_float, to_numbers
 from plotcast.plots import Audio, Curve, Figure, Histogram, Image, Points, Scalar, Text, Video
 from plotcast.plots.base import Array, require
 from plotcast.plots.buckets import bins_of_buckets
 from plotcast.publisher.convert.figures import render_figure
 from plotcast.publisher.convert.snapshots import Snapshots, Taken
-from plotcast.publisher.convert.values import to_array, to_float, to_numbers
 from plotcast.publisher.options import Options
 from plotcast.publisher.publisher import Publisher
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from keras.callbacks import Callback
 
+from plotcast.inputs.values import flatten, to_float, to_numbers
 from plotcast.integrations._adapting import LazyPublisher
-from plotcast.publisher.convert.values import flatten, to_float, to_numbers
 from plotcast.publisher.publisher import Publisher
 
 __all__ = ["PlotcastCallback"]

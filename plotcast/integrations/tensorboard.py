@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from plotcast import notices
+from plotcast.inputs.values import to_step
 from plotcast.integrations import _summaries as summaries
 from plotcast.integrations._adapting import FLUSH_SECONDS, run_named, to_setting
 from plotcast.integrations._summaries import SummaryPublisher
-from plotcast.publisher.convert.values import to_step
 from plotcast.publisher.publisher import Publisher
 
 __all__ = ["SummaryWriter"]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from plotcast.importers.following import LogWatch
 from plotcast.importers.search import has_log_name, log_in_file, logs_under
 from plotcast.limits import Limits
 from plotcast.notices import printable
@@ -30,6 +31,8 @@ class Disk(msgspec.Struct, frozen=True, kw_only=True):
     """The ids of ended runs that it need not read, unless they go on."""
     gaps: Mapping[str, str] = {}
     """What could not be read of the logs, as `Gaps.paths`."""
+    logs: LogWatch | None = None
+    """It follows the logs among them."""
     is_lazy: bool = False
     """The plots of closed recordings are read only when they are looked at."""
     speed: float | None = None

@@ -91,8 +91,9 @@ class Receiver:
         self._recorded_frames: RecordedFrames | None = None
         if disk.paths:
             local = functools.partial(_local_publishers, registry, selection)
+            paths = (*disk.paths, *([disk.logs.directory] if disk.logs else []))
             self._follower = Follower(
-                disk.paths, self.sink, disk.unwanted, is_lazy=disk.is_lazy, local=local
+                paths, self.sink, disk.unwanted, is_lazy=disk.is_lazy, local=local
             )
         if disk.job_recording:
             self._follower = Follower([disk.job_recording], self.sink, other_hosts_only=True)
@@ -112,6 +113,9 @@ class Receiver:
             self.recorders.append(Recorder(self._store, disk.job_recording, wants=wants))
         self._thread = threading.Thread(target=self._run, name="plotcast-receiver", daemon=True)
         self._thread.start()
+        self._logs = disk.logs
+        if self._logs:
+            self._logs.start()
 
     def take_news(
         self, timeout: float, deferrable: Set[Key] = frozenset()
@@ -173,6 +177,8 @@ class Receiver:
             self._waker.wake()
             if threading.current_thread() is not self._thread:
                 self._thread.join(_CLOSE_SECONDS)
+            if self._logs:
+                self._logs.close()
             while self.recorders:
                 self.recorders.pop().close(time.monotonic() + _RECORDER_SECONDS)
 

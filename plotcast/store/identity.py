@@ -13,6 +13,7 @@ from plotcast.limits import MAX_NAME_LENGTH
 Id = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{16}\Z")]
 # Leaves room for the suffixes that tell twins and children apart.
 Name = Annotated[str, msgspec.Meta(min_length=1, max_length=2 * MAX_NAME_LENGTH)]
+IMPORTED_HOST = "imported"  # of the workers in other tools' logs
 LONGEST_RUN_ID = 128
 RunId = Annotated[str, msgspec.Meta(min_length=1, max_length=LONGEST_RUN_ID)]
 _SHORTEST_ID_START = 4  # or a run called `a` would stand for every 16th run

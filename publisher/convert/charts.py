@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from plotcast.inputs.values import label_text, to_array, to_float, to_labels, to_numbers
 from plotcast.plots.base import Array, require
 from plotcast.plots.scatter import NO_COLOR
-from plotcast.publisher.convert.values import label_text, to_array, to_float, to_labels, to_numbers
 
 MOST_LINES = 1000
 _MOST_CLASSES = 1000

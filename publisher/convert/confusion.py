@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from plotcast.inputs.values import label_text, to_array, to_labels, to_numbers
 from plotcast.plots.base import Array, require
-from plotcast.publisher.convert.values import label_text, to_array, to_labels, to_numbers
 
 MAX_CLASSES = 4096
 # Without labels, classes up to here are taken as indices, and those that never occur are shown.

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from plotcast.inputs.values import PLAIN_TYPES, to_numbers
 from plotcast.plots.base import Array
 from plotcast.plots.image import CHANNEL_COUNTS, check_layout
-from plotcast.publisher.convert.values import PLAIN_TYPES, to_numbers
 
 
 def to_image(image: Any, layout: str | None) -> tuple[Array, str]:

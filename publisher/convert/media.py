@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from plotcast.inputs.values import label_text, to_array, to_float, to_numbers
 from plotcast.plots.base import Array, require
 from plotcast.plots.image import CHANNEL_COUNTS
-from plotcast.publisher.convert.values import label_text, to_array, to_float, to_numbers
 
 
 def to_video(frames: Any, layout: Any) -> tuple[Array, str]:

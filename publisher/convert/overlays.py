@@ -6,6 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from plotcast.inputs.values import (
+    label_text,
+    to_array,
+    to_caption,
+    to_labels,
+    to_numbers,
+)
 from plotcast.plots.base import Array, require
 from plotcast.plots.overlays import (
     BOX_COLUMNS,
@@ -18,13 +25,6 @@ from plotcast.plots.overlays import (
     MOST_LAYERS,
     NO_CLASS,
     SCORE,
-)
-from plotcast.publisher.convert.values import (
-    label_text,
-    to_array,
-    to_caption,
-    to_labels,
-    to_numbers,
 )
 
 _MOST_CLASSES = 4096

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from plotcast.inputs.values import label_text, to_caption, to_labels, to_numbers
 from plotcast.plots import (
     Audio,
     Bars,
@@ -36,7 +37,6 @@ from plotcast.publisher.convert.figures import render_figure
 from plotcast.publisher.convert.images import to_image
 from plotcast.publisher.convert.overlays import to_overlays
 from plotcast.publisher.convert.unbinned import Unbinned
-from plotcast.publisher.convert.values import label_text, to_caption, to_labels, to_numbers
 from plotcast.store.tracks import Slot
 from plotcast.transport.local.copier import Copier
 from plotcast.transport.local.shared_memory import SMALLEST_SHARED_FRAME, SlotPool

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from plotcast.inputs.values import flatten, label_text, to_array, to_labels, to_numbers
 from plotcast.plots.base import Array, require
 from plotcast.plots.image import CHANNEL_COUNTS
 from plotcast.plots.table import IMAGE_TYPES, MOST_IMAGES, Cell
-from plotcast.publisher.convert.values import flatten, label_text, to_array, to_labels, to_numbers
 
 _VALUES_AT_ONCE = 1 << 16  # stays in the cache between the passes
 _SMALLEST_GREY_SIDE = 8  # a smaller matrix is more likely to be meant as numbers

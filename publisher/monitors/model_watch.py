@@ -14,8 +14,8 @@ from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
+from plotcast.inputs.values import to_name, to_numbers, to_step
 from plotcast.publisher.convert.tables import describe
-from plotcast.publisher.convert.values import to_name, to_numbers, to_step
 from plotcast.publisher.monitors.hooks import Hook
 
 _COLUMNS = ("parameter", "size", "norm", "gradient norm", "non-finite", "in gradient")

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from plotcast import notices
-from plotcast.publisher.convert.configs import within_limit
+from plotcast.inputs.configs import within_limit
 from plotcast.publisher.run.deciding import NO_CONFIG
 from plotcast.store.activity import Alert
 from plotcast.store.attributes import Attribute, Attributes

@@ -4,8 +4,8 @@ import sys
 import time
 from types import FrameType
 
-from plotcast.publisher.convert.secrets import masked_text
-from plotcast.publisher.convert.values import label_text
+from plotcast.inputs.secrets import masked_text
+from plotcast.inputs.values import label_text
 from plotcast.publisher.run.places import frames_of, place_of
 from plotcast.store.attributes import Ending
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from types import CodeType, FrameType
 
-from plotcast.publisher.convert.values import label_text
+from plotcast.inputs.values import label_text
 from plotcast.store.activity import Place
 
 Frames = Sequence[tuple[CodeType, int | None]]

@@ -7,8 +7,8 @@ import sys
 import time
 from typing import Any
 
-from plotcast.publisher.convert.secrets import masked_arguments
-from plotcast.publisher.convert.values import label_text
+from plotcast.inputs.secrets import masked_arguments
+from plotcast.inputs.values import label_text
 from plotcast.version import __version__
 
 _FRAMEWORKS = (

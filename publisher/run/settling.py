@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from plotcast import notices
-from plotcast.publisher.convert.values import label_text
+from plotcast.inputs.values import label_text
 from plotcast.publisher.options import Options
 from plotcast.publisher.run.deciding import Evidence, Process, decide
 from plotcast.publisher.run.history import HostHistory

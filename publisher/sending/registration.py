@@ -11,10 +11,10 @@ import msgspec
 
 from plotcast import environment, notices
 from plotcast.errors import PlotcastError
+from plotcast.inputs.values import label_text
 from plotcast.limits import MAX_NAME_LENGTH
 from plotcast.paths import shm_directory
 from plotcast.publisher import launchers
-from plotcast.publisher.convert.values import label_text
 from plotcast.publisher.options import Options
 from plotcast.publisher.run.settling import Settlement
 from plotcast.store.identity import Identity, Selection, new_id, unused_name

@@ -17,8 +17,8 @@ def cache(monkeypatch, tmp_path):
 
 @pytest.fixture
 def conversions(monkeypatch):
-    jobs, convert = [], metrics.convert
-    monkeypatch.setattr(metrics, "convert", lambda job: (jobs.append(job), convert(job)))
+    jobs, read = [], metrics.Converter.read
+    monkeypatch.setattr(metrics.Converter, "read", lambda c, job: (jobs.append(job), read(c, job)))
     return jobs
 
 

@@ -158,12 +158,12 @@ def test_odd_values_are_counted_and_the_rest_is_kept(caplog):
         plotcast.load(write("empty/1", []))
 
 
-def test_it_needs_the_extra_and_no_tensorflow():
+def test_it_names_the_package_that_is_missing_and_needs_no_tensorflow():
     write("logs/1", [event(1)])
     without = "sys.modules[{!r}] = None; print(plotcast.load('logs').names())"
-    assert (
-        "pip install 'plotcast[tensorboard]'" in run(python(without.format("tensorboard"))).stderr
-    )
+    for package in ("tensorboard", "google-crc32c"):
+        said = run(python(without.format(package.replace("-", "_")))).stderr
+        assert said.endswith(f"needs: pip install {package}\n")
     assert succeed(python(without.format("tensorflow"))).stdout == "['x']\n"
 
 

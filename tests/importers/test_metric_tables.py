@@ -7,7 +7,8 @@ import pytest
 
 import plotcast
 from plotcast.importers.logs import Job, LogError
-from plotcast.importers.metric_logs.metrics import convert
+from plotcast.importers.metric_logs.metrics import Converter
+from plotcast.importers.output import Output
 from plotcast.importers.search import log_in_file
 
 
@@ -20,7 +21,8 @@ def converted(content):
     Path("t.log").write_text(content.replace(" / ", "\n") + "\n", "utf-8")
     Path("out").mkdir()
     notes, losses = [], []
-    convert(Job(log_in_file("t.log"), "out", notes.append, losses.append, lambda _: None))
+    job = Job(log_in_file("t.log"), Output("out"), notes.append, losses.append, lambda _: None)
+    Converter().read(job)
     return plotcast.load("out"), notes, losses
 
 

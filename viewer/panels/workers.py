@@ -32,7 +32,7 @@ def condition_parts(health: Health) -> tuple[str, float | None]:
 def condition_colour(health: Health, theme: Theme) -> Colour:
     if health.condition in ("straggler", "interrupted", "waiting"):
         return theme.caution
-    colours = {"live": theme.good, "finished": theme.muted}
+    colours = {"live": theme.good, "finished": theme.muted, "ended": theme.muted}
     return colours.get(health.condition, theme.alert)
 
 

@@ -6,7 +6,7 @@ import msgspec
 from plotcast import notices
 from plotcast.cli.options.common import as_usage_errors
 from plotcast.cli.options.runs import in_option, open_table
-from plotcast.publisher.convert.values import label_text, to_name
+from plotcast.inputs.values import label_text, to_name
 from plotcast.recordings.edits import change_edit
 from plotcast.sources.opening import run_called
 from plotcast.sources.overviews import directories_of

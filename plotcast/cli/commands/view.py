@@ -25,8 +25,8 @@ from plotcast.cli.options.findings import hang_after_option, notify_option
 from plotcast.cli.options.logs import open_logs, refresh_option
 from plotcast.cli.options.runs import WHERE, where_option
 from plotcast.cli.viewing.process import ViewerProcess
+from plotcast.importers.following import LogWatch
 from plotcast.recordings.places import DEFAULT_DIRECTORY, LAUNCHES, default_places
-from plotcast.recordings.read.gaps import Gaps
 from plotcast.sources.archive import Archive
 from plotcast.sources.naming import Disk, paths_among, resolve_sources, with_paths
 from plotcast.store.identity import Selection, is_id_of, new_id
@@ -94,9 +94,9 @@ def view(
     if speed is not None and not (paths and speed > 0):
         raise click.UsageError("--speed takes a number above 0, and needs a recording as a SOURCE")
     with as_usage_errors():
-        gaps = Gaps()
+        watch = LogWatch()
         readable = tuple(
-            open_logs(paths, refresh, follows=where is not None or not rules, gaps=gaps)
+            open_logs(paths, refresh, follows=where is not None or not rules, watch=watch)
         )
         may_grow = not selection.remote_only or network.uses_tcp
         condition, unwanted = (
@@ -106,7 +106,8 @@ def view(
         paths=readable,
         named=(".",) if browses else paths,
         unwanted=frozenset(unwanted),
-        gaps=gaps.paths,
+        gaps=watch.gaps.paths,
+        logs=watch if speed is None else None,
         speed=speed,
         record=record,
     )

@@ -5,19 +5,19 @@ from collections.abc import Sequence
 import click
 
 from plotcast.cli.progress import progress_bar
+from plotcast.importers.following import LogWatch
 from plotcast.importers.importer import with_imports
-from plotcast.recordings.read.gaps import Gaps
 
 refresh_option = click.option(
     "--refresh", is_flag=True, help="Purge the cache of converted TensorBoard and metric logs."
 )
 
 
-def open_logs(
-    paths: Sequence[str], refresh: bool, *, follows: bool, gaps: Gaps | None = None
-) -> list[str]:
+def open_logs(paths: Sequence[str], refresh: bool, *, follows: bool, watch: LogWatch) -> list[str]:
     """The paths of recordings that stand for these."""
     if not (paths or refresh):
         return []
     with progress_bar("converting") as progress:
-        return with_imports(paths, refresh=refresh, follows=follows, progress=progress, gaps=gaps)
+        return with_imports(
+            paths, refresh=refresh, follows=follows, progress=progress, gaps=watch.gaps, watch=watch
+        )

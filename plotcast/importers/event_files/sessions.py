@@ -44,6 +44,8 @@ class Session(msgspec.Struct):
     lines: dict[str, Line] = {}
 
     def add(self, name: str, step: int, time: float) -> None:
+        if not self.lines:  # a purge may have no time
+            self.started = time
         if name in self.lines:
             self.lines[name].add(step)
         else:

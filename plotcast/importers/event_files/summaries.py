@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 from tensorboard.util.tensor_util import make_ndarray
 
 from plotcast.importers.event_files.media import to_audio, to_images
@@ -14,6 +15,7 @@ from plotcast.plots import Curve, Histogram, Plot, Text
 from plotcast.plots.base import Array, require
 from plotcast.plots.buckets import bins_of_buckets, tidy_bins
 
+HPARAMS = "_hparams_/"  # the start of their tags
 _MOST_ELEMENTS = 1 << 24
 
 Converted = float | Plot | list[Plot]
@@ -44,6 +46,20 @@ def convert(value: Any, plugin: str, step: int, time: float) -> Converted:
     elements = np.prod([float(axis.size) for axis in value.tensor.tensor_shape.dim])
     require(0 <= elements <= _MOST_ELEMENTS, "it is too large")
     return _PLUGINS[plugin](make_ndarray(value.tensor), step, time)
+
+
+def to_hparams(value: Any) -> dict[str, Any]:
+    """Empty if it has none. The format has no whole numbers, so 3.0 is taken for 3."""
+    plugin, found = value.metadata.plugin_data, dict[str, Any]()
+    if plugin.plugin_name != "hparams":
+        return found
+    hparams = HParamsPluginData.FromString(plugin.content).session_start_info.hparams
+    for name, held in sorted(hparams.items()):
+        kind = held.WhichOneof("kind")
+        is_plain = kind in ("number_value", "string_value", "bool_value")
+        each = getattr(held, kind) if is_plain else None
+        found[name] = int(each) if isinstance(each, float) and each.is_integer() else each
+    return found
 
 
 def _scalar(tensor: Array, step: int, time: float) -> float:

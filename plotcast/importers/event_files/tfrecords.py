@@ -13,10 +13,12 @@ _CHECKSUM = struct.Struct("<I")
 _SEARCH_BYTES = 1 << 20
 
 
-def records(file: LogFile, on_damage: Callable[[int], None]) -> Iterator[tuple[int, bytes]]:
-    """Each sound record, with the offset after it."""
+def records(
+    file: LogFile, on_damage: Callable[[int], None], offset: int = 0, is_growing: bool = False
+) -> Iterator[tuple[int, bytes]]:
+    """Each sound record from `offset` on, with the offset after it."""
     with open(file.path, "rb") as stream:
-        offset = 0
+        stream.seek(offset)
         while offset + _HEAD.size <= file.size:
             if (length := _length(stream.read(_HEAD.size))) is None:
                 on_damage(offset)
@@ -31,7 +33,7 @@ def records(file: LogFile, on_damage: Callable[[int], None]) -> Iterator[tuple[i
             else:
                 on_damage(offset)
             offset = end
-        if offset < file.size:  # it was cut short
+        if offset < file.size and not is_growing:  # it was cut short
             on_damage(offset)
 
 

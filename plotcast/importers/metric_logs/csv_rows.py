@@ -10,6 +10,7 @@ from plotcast.importers.logs import LogError
 from plotcast.importers.metric_logs.columns import find_roles
 from plotcast.importers.metric_logs.findings import Findings, Kind
 from plotcast.importers.metric_logs.headers import (
+    Header,
     csv_reader,
     filled,
     first_header,
@@ -30,12 +31,18 @@ _OPEN_QUOTE = Kind("with an unclosed quote", "the lines that it hides are left o
 
 
 class CsvRows:
-    def __init__(self, text: str) -> None:
-        self._text, self._header = text, first_header(text)
+    def __init__(self, text: str, header: Header | None = None) -> None:
+        """`header` is for text that has none of its own."""
+        self._text, self._header = text, header or first_header(text)
+        self._headings = self._header.headings
         self.delimiter = self._header.delimiter
         self.findings = Findings()
         self.unnamed: set[str] = set()
         self.indexes: set[str] = set()
+
+    def last_header(self) -> Header:
+        """For the rows that will be added. The others must have been read."""
+        return Header(self.delimiter, 0, [], self._headings)
 
     def rows(self) -> Iterator[tuple[int, dict[str, str]]]:
         header, records = self._header, self._records()
@@ -49,6 +56,7 @@ class CsvRows:
                     continue
                 if cells in header.rows or is_header(cells, headings):
                     headings = header.headings if cells in header.rows else cells
+                    self._headings = headings
                     columns, step_at, width = self._columns(headings)
                     continue
             if cells[0].startswith("#") and _is_comment(cells, starts_with_number or not step_at):

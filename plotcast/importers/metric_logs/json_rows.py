@@ -17,11 +17,11 @@ _COMMENT = Kind("of comment", noun="line")
 
 
 def json_rows(
-    text: str, loss: Callable[[str], None]
+    text: str, loss: Callable[[str], None], is_lines: bool
 ) -> tuple[list[tuple[int, dict[str, Any]]], Findings]:
     entries: Iterable[tuple[int, Any]]
     try:
-        document = _decode(text)
+        document = _decode("" if is_lines else text)
     except (ValueError, RecursionError):
         findings = Findings()
         entries = _lines(text, findings, loss)

@@ -1,59 +1,64 @@
-"""Converts a table of metrics: a column for each, or one for names and one for values."""
+"""Converts tables of metrics: a column for each, or one for names and one for values."""
 
+import os
+from collections.abc import Callable
+
+from plotcast.importers.descriptions import Description
 from plotcast.importers.import_writer import ImportWriter
-from plotcast.importers.logs import Job
-from plotcast.importers.metric_logs import repeats, sheets
-from plotcast.importers.metric_logs.cells import Cells
-from plotcast.importers.metric_logs.layout import Who, survey
-from plotcast.importers.metric_logs.records import Records
-from plotcast.plots.series import POINT_STRUCT
+from plotcast.importers.logs import ChangedError, Job, LogError, LogFile
+from plotcast.importers.metric_logs.layout import Who
+from plotcast.importers.metric_logs.table import NoRowsError, Points, Table
 
 
-def convert(job: Job) -> None:
-    text = sheets.to_text(job.log.files[0].read())
-    sheet = sheets.read_json(text, job.loss) if job.log.format == "json" else sheets.read_csv(text)
-    cells = Cells(sheet)
-    layout = survey(sheet, cells)
-    points = _Points(records := Records(job, sheet, cells, layout))
-    if not points.workers:
-        raise records.why_empty()
-    for explain in (repeats.by_labels, repeats.by_running_step):
-        if points.repeat and (remedy := explain(layout, records, cells)):
-            layout, note = remedy
-            job.note(note)
-            points = _Points(records := Records(job, sheet, cells, layout))
-    points.write(job)
-    sheet.findings.report(job.note, job.loss)
-    records.report()
-    if points.repeat:
-        line, name = points.repeat
-        job.note(
-            f"has a step of {name!r} that repeats or goes back, in {sheet.findings.place(line)}; "
-            "all values are kept in order; to tell them apart, add a `run` or a `global_step`"
-        )
+class Converter:
+    def __init__(self) -> None:
+        self._tables: dict[str, Table] = {}
+        self._writers: dict[Who, ImportWriter] = {}
 
-
-class _Points:
-    def __init__(self, records: Records) -> None:
-        self.workers: dict[Who, dict[str, bytearray]] = {}
-        self.repeat: tuple[int, str] | None = None  # the first, by line and series
-        self._started = self._ended = 0.0
-        order = repeats.Order()
-        for line, _, who, step, _, time, values in records:
-            self._started, self._ended = min(self._started or time, time), max(self._ended, time)
-            for name, value in values:
-                points = self.workers.setdefault(who, {}).setdefault(name, bytearray())
-                points += POINT_STRUCT.pack(step, value, time)
-                if not self.repeat and order.is_broken_by((who, name), (0, step), value):
-                    self.repeat = line, name
-
-    def write(self, job: Job) -> None:
-        for (run, worker), series in self.workers.items():
-            # The log's own name depends on the directory that it was found under.
-            file, own = job.log.files[0], run.removeprefix(job.log.run)
-            part = ascii((own, worker))
-            with ImportWriter(job, file=file, part=part, started=self._started, run=run) as writer:
-                writer.join(file.path, worker, run=own)
+    def read(self, job: Job) -> None:
+        log = job.log
+        if not {file.path for file in log.files} >= self._tables.keys():
+            raise ChangedError
+        news = [points for file in log.files if (points := self._read_file(job, file))]
+        started = min(filter(None, (points.started for points in news)), default=0.0)
+        ended = max((points.ended for points in news), default=0.0)
+        workers = [who for points in news for who in points.workers]
+        if not (workers or self._writers) and log.tool:  # a trial that failed early is a run too
+            workers = [(log.run, "0")]
+        for who in dict.fromkeys([*self._writers, *workers]):
+            writer = self._writer(job, who, started)
+            for series in (points.workers.pop(who, {}) for points in news):
                 for name in list(series):
                     writer.add_points(name, series.pop(name))
-                writer.ended = self._ended
+            writer.ended = max(writer.ended, ended)
+            job.output.release(writer, Description(), may_grow=job.is_growing)
+
+    def _writer(self, job: Job, who: Who, started: float) -> ImportWriter:
+        if who not in self._writers:
+            # The log's own name depends on the directory that it was found under.
+            (run, worker), place = who, job.log.place
+            own = run.removeprefix(job.log.run)
+            self._writers[who] = job.output.writer(place, ascii((own, worker)), run, started)
+            self._writers[who].join(place, worker, run=own)
+        return self._writers[who]
+
+    def _read_file(self, job: Job, file: LogFile) -> Points | None:
+        """In a tool's folder, one file that cannot be read costs no other."""
+        table = self._tables.setdefault(file.path, Table())
+        is_one_of_many = len(job.log.files) > 1
+        if is_one_of_many:
+            name = os.path.relpath(file.path, job.log.directory)
+            job = job._replace(note=_naming(name, job.note), loss=_naming(name, job.loss))
+        try:
+            return table.news(job, file)
+        except LogError as error:
+            if isinstance(error, NoRowsError) and (job.is_growing or not job.log.is_file):
+                return None
+            if not is_one_of_many:
+                raise
+            job.loss(str(error))
+            return None
+
+
+def _naming(name: str, tell: Callable[[str], None]) -> Callable[[str], None]:
+    return lambda text: tell(f"has the file {name}, which {text}")

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 _MISSING = {"", "na", "n/a", "#n/a", "#na#", "null", "none", "-", "--", "–", "—", "<na>"}
 _SPACES = dict.fromkeys(map(ord, " '\u2019"))
@@ -39,6 +40,13 @@ class Notation:
             text = _bare(cell).removesuffix("%").rstrip()
             fitting = {mark for mark, form in _WITH_MARK.items() if form.fullmatch(text)}
             self._marks |= fitting if len(fitting) == 1 else set()
+
+    def fits(self, cells: Iterable[str]) -> bool:
+        """Whether these cells, which it learns from, show nothing new."""
+        known = set(self._marks)
+        for cell in cells:
+            self.learn(cell)
+        return self._marks == known
 
     def read(self, cell: str) -> int | float | None:
         """None for an empty cell. Raises ValueError for text, and AmbiguousNumberError."""

@@ -39,7 +39,7 @@ class Records:
     """One reading of a sheet."""
 
     def __init__(self, job: Job, sheet: Sheet, cells: Cells, layout: Layout) -> None:
-        self._job, self._sheet, self._cells, self._layout = job, sheet, cells, layout
+        self._job, self.sheet, self.cells, self.layout = job, sheet, cells, layout
         self._findings = Findings(sheet.findings.unit)
         self._special = {*layout.roles._replace(value=None), *layout.row_numbers}
         self._special |= {*layout.run_labels, *layout.prefixes}
@@ -47,12 +47,24 @@ class Records:
         self._texts: dict[str, tuple[int, Any]] = {}  # the first in each column, with its line
         self._stepless: list[tuple[int, dict[str, Any]]] = []
         self._first_line = 0
+        self.row_count = self._rows_before = 0
+        self._latest: dict[Who, tuple[int, int]] = {}  # epoch and step
+        self._latest_before = self._latest
+
+    def continued(self, job: Job, added: Sheet) -> "Records":
+        """A reading of the rows that were added after these."""
+        more = Records(job, added, self.cells, self.layout)
+        more._rows_before, more._latest_before = self.row_count, self._latest
+        more._numeric, more._texts, more._first_line = self._numeric, self._texts, -1
+        return more
 
     def __iter__(self) -> Iterator[Record]:
-        layout, roles, cells = self._layout, self._layout.roles, self._cells
-        latest: dict[Who, tuple[int, int]] = {}  # epoch and step
+        layout, roles, cells = self.layout, self.layout.roles, self.cells
+        latest = self._latest = dict(self._latest_before)
         self._stepless.clear()
-        for number, (line, row) in enumerate(self._rows()):
+        self.row_count = self._rows_before
+        for number, (line, row) in enumerate(self._rows(), self._rows_before):
+            self.row_count = number + 1
             who = (self._run(row), label(row, roles.worker) or "0")
             step = cells.step(line, row.get(roles.step, "")) if roles.step else number
             epoch, last_step = latest.get(who, (0, None))
@@ -81,13 +93,13 @@ class Records:
     def why_empty(self) -> LogError:
         for line, row in self._stepless:
             if self._numbers_in(row):
-                step, place = self._layout.roles.step, self._findings.place(line)
+                step, place = self.layout.roles.step, self._findings.place(line)
                 return LogError(f"has no step under {step!r} in {place}; give each row its step")
         return LogError("has no numbers to plot; it needs a header and rows, as in `step,loss`")
 
     def report(self) -> None:
         note, loss = self._job.note, self._job.loss
-        if self._layout.roles.step is None:
+        if self.layout.roles.step is None:
             note("has no column of whole steps, so its rows are counted; name one `step`")
         self._judge_stepless()
         self._findings.report(note, loss)
@@ -100,41 +112,41 @@ class Records:
             loss(f"has text among the numbers of {notices.counted(len(mixed) - 5, 'more column')}")
         if texts := [shown(column) for column in self.text_columns()]:
             note(f"has columns of text, which are left out: {notices.listed(texts, 5)}")
-        if unnamed := [shown(each) for each in sorted(self._numeric & {*self._sheet.unnamed})]:
+        if unnamed := [shown(each) for each in sorted(self._numeric & {*self.sheet.unnamed})]:
             note(f"has numbers without a heading, which are kept as {notices.listed(unnamed, 5)}")
 
     def _rows(self) -> Iterator[tuple[int, dict[str, Any]]]:
-        spellings = self._layout.spellings
-        for number, (line, row) in enumerate(self._sheet.rows()):
+        spellings = self.layout.spellings
+        for number, (line, row) in enumerate(self.sheet.rows()):
             if number % 4096 == 0:
-                self._job.progress(line / self._sheet.lines)
+                self._job.progress(line / self.sheet.lines)
             yield line, {spellings.get(c, c): cell for c, cell in row.items()} if spellings else row
 
     def _epoch(self, line: int, row: dict[str, Any]) -> int | None:
-        if (column := self._layout.epoch) not in row:
+        if (column := self.layout.epoch) not in row:
             return None
-        epoch = self._cells.count(line, row[column])
+        epoch = self.cells.count(line, row[column])
         return int(epoch) if epoch is not None and is_whole(epoch // 1) else None
 
     def _run(self, row: dict[str, Any]) -> str:
-        run, labels = label(row, self._layout.roles.run), []
-        for column in self._layout.run_labels:
+        run, labels = label(row, self.layout.roles.run), []
+        for column in self.layout.run_labels:
             if text := label(row, column):
                 if not run and key_of(column) in RUN_NAMES:
                     run = text
                 else:
-                    labels.append(text if column in self._sheet.unnamed else f"{column}={text}")
+                    labels.append(text if column in self.sheet.unnamed else f"{column}={text}")
         return "/".join([run or self._job.log.run, *labels])
 
     def _values(self, line: int, row: dict[str, Any]) -> list[tuple[str, float]]:
-        roles, values = self._layout.roles, []
-        parts = (label(row, column) for column in (roles.phase, *self._layout.prefixes))
+        roles, values = self.layout.roles, []
+        parts = (label(row, column) for column in (roles.phase, *self.layout.prefixes))
         prefix = "".join(f"{part}/" for part in parts if part)
         for column, cell in row.items():
             if column in self._special:
                 continue
             try:
-                if (number := self._cells.number(line, cell)) is None:
+                if (number := self.cells.number(line, cell)) is None:
                     continue
                 value = float(number)
             except (ValueError, OverflowError):
@@ -149,15 +161,15 @@ class Records:
         return values
 
     def _value_name(self, row: dict[str, Any], column: str) -> str:
-        if self._layout.roles.name:
-            return label(row, self._layout.roles.name)
+        if self.layout.roles.name:
+            return label(row, self.layout.roles.name)
         # As TensorBoard's page saves one series.
-        is_download = self._layout.roles.time == "Wall time"
+        is_download = self.layout.roles.time == "Wall time"
         return os.path.basename(self._job.log.run) if is_download else column
 
     def _judge_stepless(self) -> None:
         """Settings come first, under names that are mostly their own, and again on a resume."""
-        roles, settings = self._layout.roles, set[str]()
+        roles, settings = self.layout.roles, set[str]()
         for line, row in self._stepless:
             if not any(str(cell).strip() for cell in row.values()):
                 continue
@@ -172,5 +184,5 @@ class Records:
                 self._findings.add(_NO_METRICS, line)
 
     def _numbers_in(self, row: dict[str, Any]) -> set[str]:
-        columns = row.keys() - self._special - {self._layout.epoch}
-        return {column for column in columns if self._cells.is_number(row[column])}
+        columns = row.keys() - self._special - {self.layout.epoch}
+        return {column for column in columns if self.cells.is_number(row[column])}

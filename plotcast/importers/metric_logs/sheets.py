@@ -9,6 +9,7 @@ import charset_normalizer
 from plotcast.importers.logs import LogError
 from plotcast.importers.metric_logs.csv_rows import CsvRows
 from plotcast.importers.metric_logs.findings import Findings
+from plotcast.importers.metric_logs.headers import Header
 from plotcast.importers.metric_logs.json_rows import json_rows
 
 _COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
@@ -25,6 +26,7 @@ class Sheet(NamedTuple):
     indexes: Collection[str] = ()
     """Those of them that stand where pandas writes its row numbers."""
     prefers_comma: bool = False
+    last_header: Callable[[], Header | None] = lambda: None
 
 
 def to_text(data: bytes) -> str:
@@ -36,14 +38,13 @@ def to_text(data: bytes) -> str:
     return _COLOUR_CODE.sub("", str(found).lstrip("\ufeff"))
 
 
-def read_csv(text: str) -> Sheet:
-    table = CsvRows(text)
+def read_csv(text: str, header: Header | None = None) -> Sheet:
+    table = CsvRows(text, header)
     lines = max(text.count("\n"), text.count("\r")) + 1
-    return Sheet(
-        table.rows, lines, table.findings, table.unnamed, table.indexes, table.delimiter == ";"
-    )
+    about = (table.findings, table.unnamed, table.indexes, table.delimiter == ";")
+    return Sheet(table.rows, lines, *about, table.last_header)
 
 
-def read_json(text: str, loss: Callable[[str], None]) -> Sheet:
-    rows, findings = json_rows(text, loss)
+def read_json(text: str, loss: Callable[[str], None], *, is_lines: bool = False) -> Sheet:
+    rows, findings = json_rows(text, loss, is_lines)
     return Sheet(lambda: iter(rows), max((line for line, _ in rows), default=1), findings)

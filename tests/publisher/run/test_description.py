@@ -18,8 +18,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import plotcast
-from plotcast.publisher.convert.configs import to_config
-from plotcast.publisher.convert.secrets import masked_arguments
+from plotcast.inputs.configs import to_config
+from plotcast.inputs.secrets import masked_arguments
 from tests.support import python, run, succeed, tell, wait_until
 
 NESTED = {"lr": 0.1, "model": {"depth": 4, "sizes": [1, 2]}}

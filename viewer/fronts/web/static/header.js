@@ -102,7 +102,7 @@ export class Header {
     }
     for (const each of workers) {
       const [worker, workerColour, condition] = each;
-      const isCalm = ["live", "finished"].includes(condition);
+      const isCalm = ["live", "finished", "ended"].includes(condition);
       const content = [badge(worker, workerColour), withText || !isCalm ? stateOf(each) : ""];
       chip({ run, worker }, `Show or hide worker ${worker} (${textOf(each)})`, ...content);
     }

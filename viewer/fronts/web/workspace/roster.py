@@ -12,7 +12,7 @@ TABLE_FROM = 3
 """So many runs are listed in the table, instead of as chips."""
 _MOST_CHIPS, _MOST_IN_ORDER, _MOST_RUNS, _MOST_NAMES = 512, 16, 16, 6
 _MOST_FINDINGS = 20
-_ENDINGS = ("finished", "dead", "failed", "interrupted")
+_ENDINGS = ("finished", "ended", "dead", "failed", "interrupted")
 
 
 def roster_of(panels: Panels, theme: Theme) -> dict[str, Any]:

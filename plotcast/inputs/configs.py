@@ -12,9 +12,9 @@ from typing import Any
 import msgspec
 
 from plotcast import notices
+from plotcast.inputs.secrets import masked_arguments, masked_text, masked_value
+from plotcast.inputs.values import flatten, label_text, to_array, to_name
 from plotcast.plots.base import require
-from plotcast.publisher.convert.secrets import masked_arguments, masked_text, masked_value
-from plotcast.publisher.convert.values import flatten, label_text, to_array, to_name
 from plotcast.store.attributes import LARGEST_ATTRIBUTE
 from plotcast.store.configs import DEEPEST, Config
 

@@ -1,0 +1,1 @@
+"""The folders that MLflow, Ray Tune, Transformers and other tools make."""

@@ -1,0 +1,167 @@
+"""Recognises the folder that a tool has made for one run."""
+
+import contextlib
+import functools
+import json
+import os
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from plotcast.importers.descriptions import read_yaml
+from plotcast.importers.logs import Log, LogFile
+from plotcast.recordings.read.finding import DEEPEST, folders_under
+
+_CONFIGS = ("hparams.yaml", "params.yaml", "params.json", "args.yaml", "args.json")
+_CHECKPOINT = re.compile(r"checkpoint-(\d+)")
+_STATE = "trainer_state.json"
+_FIRST_LINE_BYTES = 1 << 16
+
+
+class Folder(NamedTuple):
+    path: str
+    run: str
+    """The name that its place gives a run."""
+    files: dict[str, str]
+    """Their paths, by their names in lower case."""
+
+    @classmethod
+    def of(cls, path: str, run: str, paths: list[str]) -> "Folder":
+        return cls(path, run, {os.path.basename(each).lower(): each for each in paths})
+
+    def having(self, *names: str) -> tuple[LogFile, ...]:
+        return tuple(LogFile.at(self.files[name]) for name in names if name in self.files)
+
+    @property
+    def configs(self) -> tuple[LogFile, ...]:
+        return self.having(*_CONFIGS)
+
+
+class Found(NamedTuple):
+    log: Log | None
+    """None for a run that the tool has deleted."""
+    below: tuple[str, ...] = ()
+    """The folders that are part of it."""
+
+
+def richer_than_events(folder: Folder) -> Found | None:
+    return _first(folder, _mlflow, _ray_tune, _dvclive)
+
+
+def richer_than_tables(folder: Folder) -> Found | None:
+    return _first(folder, _transformers, _mmengine, _stable_baselines3, _detr)
+
+
+def first_line(file: LogFile) -> bytes:
+    with contextlib.suppress(OSError), open(file.path, "rb") as stream:
+        return stream.readline(_FIRST_LINE_BYTES)
+    return b""
+
+
+def _first(folder: Folder, *finders: Callable[[Folder], Found | None]) -> Found | None:
+    return next(filter(None, (find(folder) for find in finders)), None)
+
+
+def _files_below(folder: Folder, *names: str, suffix: str = "") -> Iterator[LogFile]:
+    """Each with its path from there as the name of its series."""
+    root = os.path.join(folder.path, *names)
+    for _, paths in folders_under(root, DEEPEST):
+        for path in (each for each in paths if each.lower().endswith(suffix)):
+            name = os.path.relpath(path, root)
+            yield LogFile.at(path, name[: len(name) - len(suffix)])
+
+
+@functools.lru_cache(maxsize=1 << 16)  # a viewer looks again and again
+def _meta(file: LogFile) -> dict[str, object]:
+    with contextlib.suppress(Exception):  # it may be half written, or any other program's
+        return dict(read_yaml(file.read()))
+    return {}
+
+
+def _mlflow(folder: Folder) -> Found | None:
+    if not (metas := folder.having("meta.yaml")) or "experiment_id" not in (meta := _meta(*metas)):
+        return None
+    if "model_id" in meta or meta.get("lifecycle_stage") == "deleted":
+        return Found(None, (folder.path,))
+    if not (run_id := meta.get("run_id") or meta.get("run_uuid")):
+        return None
+    run = str(meta.get("run_name") or run_id)
+    with contextlib.suppress(OSError):
+        experiment = _meta(LogFile.at(os.path.join(folder.path, os.pardir, "meta.yaml")))
+        run = f"{experiment['name']}/{run}" if "name" in experiment else run
+    metrics, params = _files_below(folder, "metrics"), _files_below(folder, "params")
+    log = Log("csv", run, folder.path, tuple(metrics), (*metas, *params), "mlflow")
+    return Found(log, (folder.path,))
+
+
+def _ray_tune(folder: Folder) -> Found | None:
+    results = folder.having("result.json", "progress.csv")[:1]
+    if not (results and "params.json" in folder.files):
+        return None
+    if "params.pkl" not in folder.files and b"training_iteration" not in first_line(*results):
+        return None
+    is_json = results[0].path.lower().endswith(".json")
+    described = folder.having("params.json", "error.txt")
+    return Found(
+        Log("json" if is_json else "csv", folder.run, folder.path, results, described, "ray")
+    )
+
+
+def _dvclive(folder: Folder) -> Found | None:
+    if not os.path.isdir(os.path.join(folder.path, "plots", "metrics")):
+        return None
+    if not (files := tuple(_files_below(folder, "plots", "metrics", suffix=".tsv"))):
+        return None
+    described = folder.having("params.yaml", "metrics.json")
+    log = Log("csv", folder.run, folder.path, files, described, "dvclive")
+    return Found(log, (os.path.join(folder.path, "plots"),))
+
+
+def _transformers(folder: Folder) -> Found | None:
+    """Each checkpoint has the history up to its step, so the one saved last has all of it."""
+    with os.scandir(folder.path) as listing:
+        numbered = [(int(m[1]), e.path) for e in listing if (m := _CHECKPOINT.fullmatch(e.name))]
+    places = [*(path for _, path in sorted(numbered)), folder.path]
+
+    def newest(name: str) -> tuple[LogFile, ...]:
+        paths = filter(os.path.isfile, (os.path.join(place, name) for place in places))
+        return tuple(sorted(map(LogFile.at, paths), key=lambda file: file.modified)[-1:])
+
+    if not (states := newest(_STATE)):
+        return None
+    described = (*folder.configs, *newest("training_args.bin"))
+    log = Log("json", folder.run, folder.path, states, described, "transformers")
+    return Found(log, tuple(places[:-1]))
+
+
+def _mmengine(folder: Folder) -> Found | None:
+    is_vis_data = os.path.basename(os.path.abspath(folder.path)) == "vis_data"
+    if not (is_vis_data and (files := folder.having("scalars.json"))):
+        return None
+    run = folder.run.removesuffix("/vis_data")
+    return Found(Log("json", run, folder.path, files, folder.having("config.py"), "mmengine"))
+
+
+def _stable_baselines3(folder: Folder) -> Found | None:
+    tables = folder.having("progress.csv", "progress.json")[:1]
+    progress = [each for each in tables if b"time/total_timesteps" in first_line(each).lower()]
+    monitors = [
+        LogFile.at(path, name.removesuffix("monitor.csv").rstrip(".") or "0")
+        for name, path in folder.files.items()
+        if name.endswith("monitor.csv")
+    ]
+    monitors = [each for each in monitors if b"t_start" in first_line(each).replace(b"\0", b"")]
+    if not (progress or monitors):
+        return None
+    is_json = any(each.path.lower().endswith(".json") for each in progress)
+    files = (*progress, *monitors)
+    log = Log("json" if is_json else "csv", folder.run, folder.path, files, folder.configs, "sb3")
+    return Found(log)
+
+
+def _detr(folder: Folder) -> Found | None:
+    for file in folder.having("log.txt"):
+        with contextlib.suppress(ValueError, TypeError, RecursionError):
+            if "epoch" in dict(json.loads(first_line(file))):
+                return Found(Log("json", folder.run, file.path, (file,), folder.configs, "detr"))
+    return None

@@ -1,0 +1,95 @@
+"""Gives a tool's rows the shape of a plain table of metrics."""
+
+import contextlib
+import re
+from collections.abc import Callable
+from typing import Any
+
+from plotcast.importers.logs import Log, LogFile
+from plotcast.importers.metric_logs.columns import key_of
+from plotcast.importers.metric_logs.headers import Header
+from plotcast.importers.tools.folders import first_line
+
+Row = dict[str, Any]
+Reshape = Callable[[Row], Row]
+
+# The last two name a dataset, where a metric has one.
+MLFLOW_HEADER = Header(" ", 0, [], ["timestamp", "value", "step", *[""] * 64])
+
+_RAY_BOOKKEEPING = {
+    *("checkpoint_dir_name", "should_checkpoint", "done", "trial_id", "experiment_id", "date"),
+    *("experiment_tag", "pid", "hostname", "node_ip", "time_since_restore", "warmup_time"),
+    *("iterations_since_restore", "timesteps_since_restore"),
+}
+# In the order of pycocotools' `stats`.
+_COCO = {
+    12: ["AP", "AP50", "AP75", "APs", "APm", "APl", "AR1", "AR10", "AR100", "ARs", "ARm", "ARl"],
+    10: ["AP", "AP50", "AP75", "APm", "APl", "AR", "AR50", "AR75", "ARm", "ARl"],  # of keypoints
+}
+
+
+def reshaper(log: Log, file: LogFile) -> Reshape | None:
+    """It must be given each of the file's rows once, in order."""
+    if log.tool in ("mlflow", "dvclive"):
+        return lambda row: _one_series(row, file.series)
+    if log.tool == "sb3" and file.series:
+        return _Episodes(file)
+    return {"ray": _ray_tune, "mmengine": _mmengine, "detr": _detr}.get(log.tool)
+
+
+def _one_series(row: Row, name: str) -> Row:
+    """As a name and a value, since a metric may be called `epoch` or `time`."""
+    by_key = {key_of(column): cell for column, cell in row.items()}
+    own = key_of(name.rpartition("/")[2])
+    shaped = {
+        "step": by_key.get("step"),
+        "timestamp": by_key.get("timestamp"),
+        "value": by_key.get("value", by_key.get(own)),
+    }
+    if shaped["value"] is None:  # under a heading of its own, for the table's reader to judge
+        return row
+    return {"name": name} | {key: cell for key, cell in shaped.items() if cell is not None}
+
+
+class _Episodes:
+    """A monitor has a row for each episode. Its step is the sum of their lengths so far."""
+
+    def __init__(self, file: LogFile) -> None:
+        started = re.search(rb't_start"+: *(\d+\.?\d*)', first_line(file))
+        self._started = float(started[1]) if started else None
+        self._worker, self._steps = file.series, 0
+
+    def __call__(self, row: Row) -> Row:
+        shaped = {(key if (key := c.lower()) in "rlt" else c): cell for c, cell in row.items()}
+        with contextlib.suppress(KeyError, ValueError, OverflowError):  # it will lack a step
+            self._steps += int(float(shaped["l"].replace(",", ".")))
+            shaped |= {"step": self._steps, "worker": self._worker}
+            if self._started is not None:
+                shaped["timestamp"] = self._started + float(shaped["t"].replace(",", "."))
+        return shaped
+
+
+def _ray_tune(row: Row) -> Row:
+    return {
+        column: cell
+        for column, cell in row.items()
+        if column.lower() not in _RAY_BOOKKEEPING and not column.lower().startswith("config/")
+    }
+
+
+def _mmengine(row: Row) -> Row:
+    """Validation has timers of the same names, at steps of its own."""
+    if not row.keys().isdisjoint(("iter", "lr", "loss")):
+        return row
+    return {f"val/{c}" if c in ("time", "data_time") else c: cell for c, cell in row.items()}
+
+
+def _detr(row: Row) -> Row:
+    shaped: Row = {}
+    for column, cell in row.items():
+        if "coco_eval" in column and isinstance(cell, list):
+            names = _COCO.get(len(cell)) or [str(number) for number in range(len(cell))]
+            shaped |= {f"{column}/{name}": each for name, each in zip(names, cell, strict=True)}
+        else:
+            shaped[column] = cell
+    return shaped

@@ -1,0 +1,1 @@
+"""Turns what users pass into plain values, with their secrets masked."""

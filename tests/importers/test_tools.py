@@ -1,0 +1,161 @@
+"""The folders that real tools write open as they lie, as runs with their configs."""
+
+import csv
+import json
+import math
+import pickle
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import plotcast
+from tests.integrations.conftest import finish, node  # noqa: F401
+from tests.support import PLOTCAST, run
+
+PROGRAM = Path(__file__).parent / "programs" / "write_logs.py"
+CONFIG = {"lr": 0.5, "net": "mlp"}
+LOSS = [(step, pytest.approx(1 / step)) for step in range(1, 5)]
+
+
+@pytest.fixture
+def written(node, caplog):  # noqa: F811
+    """Call it with a tool's name for the runs, by name. Reading them must bring no warning."""
+
+    def write(tool):
+        finish(node.start([sys.executable, PROGRAM, tool]), 250)
+        return {each.name: each for each in plotcast.runs("logs")}
+
+    yield write
+    assert not caplog.get_records("call")
+
+
+def points(run, name, **who):
+    return [(each.step, each.value) for each in run.load().history(name, **who)]
+
+
+@pytest.mark.frameworks
+@pytest.mark.timeout(300)
+class TestRealTools:
+    def test_mlflow(self, written):
+        runs = written("mlflow")
+        outcomes = {name: each.outcome for name, each in runs.items()}
+        assert outcomes == {"digits/good": "finished", "digits/bad": "failed"}
+        good = runs["digits/good"]
+        assert good.config == CONFIG | {"optimizer/beta": 0.9, "api_key": "***"}
+        assert (good.load().names(), points(good, "loss")) == (["loss", "val/acc"], LOSS)
+        assert math.isnan(points(good, "val/acc")[3][1])
+
+    def test_dvclive(self, written):
+        (only,) = written("dvclive").values()
+        assert (only.name, only.config, points(only, "loss")) == ("dvclive", CONFIG, LOSS)
+        assert points(only, "val/loss") == [(step, step) for step in range(1, 5)]
+        assert only.summary["best"] == 0.25
+
+    def test_mmengine(self, written):
+        (only,) = written("mmengine").values()
+        assert (only.config, points(only, "loss")) == (CONFIG, LOSS)
+        assert points(only, "score") == [(1, 7), (2, 7)]
+        assert (len(points(only, "time")), len(points(only, "val/time"))) == (4, 2)
+
+    def test_stable_baselines3(self, written):
+        (only,) = written("stable_baselines3").values()
+        with open("logs/a2c/progress.csv") as file:
+            rows = [row for row in csv.DictReader(file) if row["train/value_loss"]]
+        theirs = [(int(r["time/total_timesteps"]), float(r["train/value_loss"])) for r in rows]
+        assert points(only, "train/value_loss") == theirs != []
+        for worker in (0, 1):
+            lines = Path(f"logs/a2c/{worker}.monitor.csv").read_text().splitlines()[2:]
+            rewards = [float(line.split(",")[0]) for line in lines]  # as long as the episode
+            expected = [(sum(rewards[: n + 1]), each) for n, each in enumerate(rewards)]
+            assert points(only, "r", worker=worker) == expected != []
+
+    def test_transformers(self, written):
+        (only,) = written("transformers").values()
+        history = json.loads(Path("logs/gpt/checkpoint-10/trainer_state.json").read_text())
+        assert points(only, "loss") == [(r["step"], r["loss"]) for r in history["log_history"]]
+        wanted = {"learning_rate": 0.5, "hub_token": "***", "lr_scheduler_type": "linear"}
+        assert (only.name, only.config.items() >= wanted.items()) == ("gpt", True)
+
+    @pytest.mark.alone
+    def test_ray_tune(self, written):
+        runs = sorted(written("tune").values(), key=lambda each: each.config["lr"])
+        expected = [CONFIG | {"lr": lr, "model": {"depth": 2}} for lr in (0.25, 0.5)]
+        assert [each.config for each in runs] == expected
+        names = ["loss", "time_this_iter_s", "time_total_s", "val/acc"]
+        assert (runs[0].load().names(), points(runs[0], "loss")) == (names, LOSS)
+        assert plotcast.load(next(Path("logs").rglob("progress.csv"))).names() == names
+
+    def test_lightning(self, written):
+        runs = written("lightning")
+        assert sorted(runs) == ["csv/version_0", "events/version_0"]
+        for each in runs.values():
+            assert each.config == CONFIG | {"shape": [2, 3]}
+            assert [value for _, value in points(each, "loss")] == [value for _, value in LOSS]
+
+    def test_the_folders_of_add_scalars_and_add_hparams_belong_to_their_run(self, written):
+        runs = written("writers")
+        for writer in ("torch.utils.tensorboard", "tensorboardX"):
+            one = runs.pop(writer)
+            assert one.config == CONFIG | {"layers": 3, "bias": True}
+            assert one.load().names() == ["loss", "score/top1/train", "score/top1/val_set"]
+            assert (points(one, "loss"), one.summary["best"], len(one.workers)) == (LOSS, 7, 1)
+        trials = sorted((each.config["lr"], each.summary["best"]) for each in runs.values())
+        assert trials == [(0.25, 0.25)] * 2 + [(0.5, 0.5)] * 2
+
+
+def save(files):
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+
+
+def test_detrs_log_has_a_series_for_each_coco_statistic(caplog):
+    rows = [
+        {"train_loss": 9 - n, "test_coco_eval_bbox": [n + k / 16 for k in range(12)], "epoch": n}
+        for n in range(2)
+    ]
+    text = "".join(json.dumps(row) + "\n" for row in rows)
+    save({"logs/r50/log.txt": text, "logs/r50/args.json": '{"lr": 1}', "logs/x/log.txt": "hello"})
+    (only,) = plotcast.runs("logs")
+    assert (only.name, only.config, caplog.messages) == ("r50", {"lr": 1}, [])
+    assert points(only, "test_coco_eval_bbox/AP50") == [(0, 1 / 16), (1, 17 / 16)]
+    assert plotcast.load("logs/r50/log.txt").names() == only.load().names()
+
+
+def test_a_trial_that_failed_before_its_first_result_is_a_run():
+    files = {"result.json": "", "params.json": '{"lr": 9}', "params.pkl": ""}
+    save({f"logs/a/{n}": t for n, t in (files | {"error.txt": "...\nValueError: no\n"}).items()})
+    assert [(each.config, each.outcome) for each in plotcast.runs("logs")] == [
+        ({"lr": 9}, "failed")
+    ]
+
+
+def test_one_broken_metric_costs_no_other_and_fails_a_check():
+    files = {"a.tsv": "step\ta\n1\t5\n2\t4\n", "b.tsv": "step\tb\n1\t5\t6\n"}
+    save({f"logs/plots/metrics/{name}": text for name, text in files.items()})
+    assert len(plotcast.load("logs").series("a")) == 2
+    result = run([*PLOTCAST, "check", "logs", "--check", "max(a) < 9"])
+    assert (result.returncode != 0, "b.tsv, which has 3 cells" in result.stderr) == (True, True)
+
+
+def test_no_code_in_a_config_is_run(caplog):
+    class Harm:
+        def __reduce__(self):
+            return open, ("harm", "w")
+
+    state = json.dumps({"log_history": [{"step": 1, "loss": 1}]})
+    yaml = "a: !!python/object/apply:os.mkdir [harm]\nb: !!python/name:os.sep ''\n"
+    save({"logs/trainer_state.json": state, "logs/hparams.yaml": yaml})
+    with zipfile.ZipFile("logs/training_args.bin", "w") as archive:
+        archive.writestr("x/data.pkl", pickle.dumps(Harm()))
+    (only,) = plotcast.runs("logs")
+    assert (only.config, Path("harm").exists()) == ({"a": ["harm"], "b": "os.sep"}, False)
+    assert "lacks the settings in training_args.bin" in caplog.text
+
+
+def test_a_changed_config_is_not_taken_from_the_cache():
+    for lr in (1, 2):
+        save({"logs/metrics.csv": "step,a\n1,5\n", "logs/HParams.yaml": f"\ufefflr: {lr}\r\n"})
+        assert [each.config for each in plotcast.runs("logs")] == [{"lr": lr}]
