@@ -50,11 +50,15 @@ _MODULES = {
     "show": "notebook",
 }
 
+_READERS = ("analysis", "notebook", "sources", "viewer")
+
 if not TYPE_CHECKING:  # a visible __getattr__ would hide users' typos from their type checker
 
     def __getattr__(name: str) -> object:
         if name not in _MODULES:
             raise AttributeError(f"module 'plotcast' has no attribute {name!r}")
+        if _MODULES[name].startswith(_READERS):
+            import_module("plotcast.platforms").require_support()
         globals()[name] = getattr(import_module(f"plotcast.{_MODULES[name]}"), name)
         return globals()[name]
 

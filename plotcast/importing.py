@@ -1,9 +1,10 @@
 """Imports off the training thread, so that a job's start does not pay for them."""
 
 import importlib
-import os
 import threading
 from typing import Any
+
+from plotcast.platforms import at_fork
 
 _PATIENCE_SECONDS = 2.0
 
@@ -34,4 +35,4 @@ def _in_child() -> None:
 
 
 _forking = threading.local()
-os.register_at_fork(before=_before_fork, after_in_parent=_in_parent, after_in_child=_in_child)
+at_fork(before=_before_fork, after_in_parent=_in_parent, after_in_child=_in_child)

@@ -1,11 +1,15 @@
 """File locks as signs of life: the kernel frees one when its owner dies, however it dies."""
 
 import contextlib
-import fcntl
 import os
 import time
 import weakref
 from collections.abc import Iterator
+
+from plotcast.platforms import IS_SUPPORTED, at_fork
+
+if IS_SUPPORTED:
+    import fcntl
 
 _PATIENCE_SECONDS = 1.0
 
@@ -39,7 +43,7 @@ def _close_inherited() -> None:
         lock.file.close()
 
 
-os.register_at_fork(after_in_child=_close_inherited)
+at_fork(after_in_child=_close_inherited)
 
 
 def is_locked(path: str) -> bool:

@@ -17,6 +17,7 @@ from plotcast import notices
 from plotcast.inputs.configs import to_config, to_summary
 from plotcast.inputs.secrets import masked_text
 from plotcast.inputs.values import label_text, to_float, to_name, to_step
+from plotcast.platforms import at_fork
 from plotcast.plots import StyleRule
 from plotcast.plots.style import PLAIN, STYLES_NAME, Style, restyled
 from plotcast.publisher import lifecycle
@@ -89,6 +90,9 @@ class Core:
             # A call finds the caches cold, and then these two would add 3% to an image's.
             if not self.outbox.knows(name, step):
                 plot_name, step = to_name(name), None if step is None else to_step(step)
+            if self.options.shares_names and kind != "style":
+                is_taken = self.outbox.kind_of(plot_name) not in (None, kind)
+                plot_name = to_name(f"{plot_name} ({kind})") if is_taken else plot_name
             if kind == "scalar":
                 self._put_point(plot_name, step, *what)
             elif kind == "style":
@@ -149,6 +153,12 @@ class Core:
                 self.outbox.stats[kind].rejected += 1
             self._rejections.reject(kind, name, error)
 
+    def claim_training_thread(self) -> None:
+        """The first thread that does is the one whose stack is sampled."""
+        if self.sender and not self._has_trainer:
+            self._has_trainer = True
+            self.sender.monitors.follow_this_thread()
+
     def remove_at_close(self, hook: Hook) -> None:
         if self._is_closed:
             hook.remove()
@@ -195,9 +205,7 @@ class Core:
     def _put_point(
         self, name: str, step: int | None, value: Any, clock: Callable[[], float] | None = None
     ) -> None:
-        if self.sender and not self._has_trainer:
-            self._has_trainer = True
-            self.sender.monitors.follow_this_thread()
+        self.claim_training_thread()
         self.outbox.put_point(name, step, to_float(value), (clock or time)())
 
     def _put_style(self, pattern: str, options: dict[str, Any]) -> None:
@@ -245,4 +253,4 @@ def _after_fork() -> None:
         owner._core.continue_after_fork()
 
 
-os.register_at_fork(after_in_child=_after_fork)
+at_fork(after_in_child=_after_fork)

@@ -1,5 +1,6 @@
-"""What torchrun, Open MPI, Slurm and Ray say about this process."""
+"""What torchrun, Lightning, MPI, Slurm and Ray say about this process."""
 
+import contextlib
 import datetime
 import functools
 import importlib
@@ -11,6 +12,8 @@ from typing import Any, NamedTuple
 FIRST_ATTEMPT = "0.0"
 _INTERACTIVE_STEP = "4294967290"  # Slurm's, for the shell that salloc starts
 _STORE_SECONDS = 3
+_MOST_ANCESTORS = 16
+_OUTER_SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 
 
 class Placement(NamedTuple):
@@ -26,8 +29,9 @@ class Placement(NamedTuple):
 
 def placement() -> Placement:
     """The innermost launcher wins: what an outer one set describes the inner one's agent."""
-    torchrun, ray = _torchrun(), _ray()
-    found = (torchrun, ray, _open_mpi(), _slurm())
+    found = [_torchrun(), _lightning(), _ray(), _open_mpi(), _pmi(), _slurm()]
+    if not any(each.ranks for each in found):
+        found.append(_by_hand())
     return Placement(
         rank=next((each.rank for each in found if each.rank), None),
         job=next((each.job for each in found if each.job), None) or _torchrun_agent(),
@@ -91,6 +95,60 @@ def _torchrun_agent() -> str | None:
     return f"torchrun-{zlib.crc32(os.fsencode(folder)):08x}" if found else None
 
 
+def _lightning() -> Placement:
+    """Its own DDP gives no global rank. A node's first process has no LOCAL_RANK before `fit`."""
+    node, local = _variable("NODE_RANK"), _variable("LOCAL_RANK") or "0"
+    sizes = {_variable(name) for name in _OUTER_SIZES} - {None, "1"}
+    if not (node and node.isdecimal() and local.isdecimal()):
+        return Placement()
+    if sizes and _variable("WORLD_SIZE") in (None, *sizes):  # srun or mpirun started each rank
+        return Placement()
+    distributed: Any = sys.modules.get("torch.distributed")
+    if node == "0":
+        return Placement(local)
+    if (per_node := _variable("LOCAL_WORLD_SIZE")) and per_node.isdecimal():
+        return Placement(str(int(node) * int(per_node) + int(local)))
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        return Placement(str(distributed.get_rank()))
+    return Placement(f"node{node}-{local}")
+
+
+def _by_hand() -> Placement:
+    """Processes that share only the address at which they meet, as under Kubernetes."""
+    address = _variable("MASTER_ADDR")
+    if not address or _variable("WORLD_SIZE") == "1" or _variable("TORCHELASTIC_RUN_ID"):
+        return Placement()
+    # On one node, Lightning sets these only at `fit`, and so too late for its first process.
+    is_local = address == "localhost" or address.startswith("127.")
+    if not (_variable("RANK") or (_variable("NODE_RANK") and not is_local)):
+        return Placement()
+    job = f"torch-{address}:{_variable('MASTER_PORT') or ''}"
+    return Placement(None, job, job, job)
+
+
+def _pmi() -> Placement:
+    """MPICH, Intel MPI and MVAPICH. Under srun, Slurm names the job."""
+    rank = _variable("PMI_RANK")
+    port = rank and _hydra_control_port()
+    job = port and f"mpi-{port}"
+    return Placement(rank, job, job, job)
+
+
+def _hydra_control_port() -> str | None:
+    """Their mpiexec gives its job no id, but each host's proxy is told where to reach it."""
+    pid = str(os.getppid())
+    with contextlib.suppress(OSError, IndexError):
+        for _ in range(_MOST_ANCESTORS):
+            with open(f"/proc/{pid}/cmdline", "rb") as file:
+                words = os.fsdecode(file.read()).split("\0")
+            for flags in (["--control-port"], ["--upstream-host", "--upstream-port"]):
+                if "pmi_proxy" in words[0] and set(flags) <= set(words):
+                    return ":".join(words[words.index(flag) + 1] for flag in flags)
+            with open(f"/proc/{pid}/stat", "rb") as file:
+                pid = file.read().rpartition(b")")[2].split()[1].decode()
+    return None
+
+
 def _open_mpi() -> Placement:
     rank = _variable("OMPI_COMM_WORLD_RANK")
     namespace = rank and (_variable("PMIX_NAMESPACE") or _variable("OMPI_MCA_ess_base_jobid"))
@@ -117,8 +175,9 @@ def _ray() -> Placement:
         if ray is None or not ray.is_initialized():
             return Placement()
         context = ray.get_runtime_context()
-        # Job ids start again in each cluster.
-        job = f"ray-{context.get_session_name()}-{context.get_job_id()}"
+        is_recent = hasattr(context, "get_session_name")  # after 2.53
+        session = context.get_session_name() if is_recent else context.worker.node.session_name
+        job = f"ray-{session}-{context.get_job_id()}"  # job ids start again in each cluster
         return Placement(_ray_worker(ray, context), job, job, job)
     except Exception:  # noqa: BLE001 (another module of that name, or a Ray Client)
         return Placement()
@@ -135,6 +194,5 @@ def _ray_worker(ray: Any, context: Any) -> str:
 
 def world_size() -> int:
     """0 if no launcher says."""
-    names = ("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
-    sizes = (os.environ.get(name, "") for name in names)
+    sizes = (os.environ.get(name, "") for name in ("WORLD_SIZE", *_OUTER_SIZES))
     return next((int(each) for each in sizes if each.isdecimal() and len(each) < 10), 0)

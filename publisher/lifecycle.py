@@ -8,6 +8,7 @@ import weakref
 
 import msgspec
 
+from plotcast.platforms import at_fork
 from plotcast.publisher.run.ending import ending_of, uncaught_error
 from plotcast.publisher.run.exit_status import ending_by_exit, watch_exit
 from plotcast.publisher.sending.sender import Sender
@@ -78,4 +79,4 @@ def _disown() -> None:
 
 
 atexit.register(_close_all)
-os.register_at_fork(after_in_child=_disown)
+at_fork(after_in_child=_disown)

@@ -11,6 +11,7 @@ from plotcast.errors import PlotcastError
 from plotcast.inputs.values import label_text, to_name
 from plotcast.limits import MAX_NAME_LENGTH, Limits, resolve_limits
 from plotcast.paths import absolute_path
+from plotcast.platforms import require_support
 from plotcast.publisher import launchers
 from plotcast.recordings.places import DEFAULT_DIRECTORY
 from plotcast.store.identity import LONGEST_RUN_ID
@@ -51,6 +52,10 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     stacks: bool = True
     system: bool = True
     hang_after: float | None = None
+    shares_names: bool = False
+    """As in other tools, one name may serve several kinds. The later ones get `name (kind)`."""
+    origin: tuple[tuple[str, str], ...] = ()
+    """More facts for its provenance."""
 
 
 def resolve_options(
@@ -65,10 +70,14 @@ def resolve_options(
     run_id: str | None = None,
     stacks: bool | None = None,
     system: bool | None = None,
+    *,
+    is_mute: bool = False,
 ) -> Options:
+    if not (is_mute or environment.flag("disable")):
+        require_support()
     placed = launchers.placement()
     if run is None:
-        run = environment.text("run") or _script_name()
+        run = environment.text("run") or script_name()
     if worker is None:
         worker = environment.text("worker") or placed.rank or "0"
     elif hasattr(worker, "__index__"):
@@ -93,7 +102,7 @@ def resolve_options(
         record=_directory(DEFAULT_DIRECTORY if is_automatic else record),
         limits=resolve_limits(limits),
         strict=environment.flag("strict", strict),
-        disabled=environment.flag("disable"),
+        disabled=is_mute or environment.flag("disable"),
         network=network,
         run_id=run_id and to_name(run_id, "id"),
         job=placed.ranks and label_text(placed.ranks),
@@ -121,7 +130,7 @@ def _directory(record: Record) -> str | None:
         return None
 
 
-def _script_name() -> str:
+def script_name() -> str:
     script = sys.argv[0] if sys.argv else ""
     folder, name = os.path.split(os.path.splitext(script)[0])
     if launchers.is_ray_worker():

@@ -62,14 +62,14 @@ install_test_tools() {
     # For the page's tests: two browsers, and programs that render PDF and SVG.
     # For the tests of the terminal and of lettering: tmux, and fonts with emoji and Devanagari.
     # For the network tests: a libzmq with PGM, and the tools that build and disturb test networks.
-    # For the launchers' tests: mpirun and Slurm.
+    # For the launchers' tests: Open MPI, MPICH and Slurm.
     local system_packages=(
         xvfb xdotool openbox python3-tk libegl1 libgl1 libdbus-1-3 libfontconfig1 libxkbcommon-x11-0
         libxcb-cursor0 libxcb-icccm4 libxcb-keysyms1 libxcb-shape0 libxcb-xkb1
         chromium firefox-esr poppler-utils librsvg2-bin
         tmux fontconfig fonts-noto-color-emoji fonts-lohit-deva
         libzmq5 iproute2 nftables util-linux hostname
-        openmpi-bin slurmctld slurmd slurm-client munge
+        openmpi-bin mpich slurmctld slurmd slurm-client gcc libc6-dev
     )
     install_system_packages "${system_packages[@]}"
     install -e '.[test]'

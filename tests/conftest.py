@@ -34,6 +34,12 @@ _INHERITED = (
     "OMPI_",
     "PMIX_",
     "RANK",
+    "PMI_",
+    "LOCAL_",
+    "NODE_RANK",
+    "MASTER_",
+    "WORLD_SIZE",
+    "WANDB_",
     "DISPLAY",
     "WAYLAND_",
 )

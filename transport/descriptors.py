@@ -2,9 +2,12 @@
 
 import errno
 import os
-import resource
 
 from plotcast import notices
+from plotcast.platforms import IS_SUPPORTED
+
+if IS_SUPPORTED:
+    import resource
 
 LACKING = (errno.EMFILE, errno.ENFILE)
 RESERVED = 64

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import resource
 import threading
 import time
 import weakref
@@ -13,7 +12,11 @@ import zmq
 
 from plotcast import notices
 from plotcast.errors import PlotcastError
+from plotcast.platforms import IS_SUPPORTED, at_fork
 from plotcast.protocol.envelope import MAX_MESSAGE_BYTES
+
+if IS_SUPPORTED:
+    import resource
 
 SLOW_BIND_SECONDS = 1.0
 # Past this, ZeroMQ cuts the connection before it allocates. Smaller excesses get a finer message.
@@ -41,7 +44,7 @@ class _Process:
 
 
 _processes = [_Process()]  # a forked child keeps its parent's, which it must never close
-os.register_at_fork(after_in_child=lambda: _processes.append(_Process()))
+at_fork(after_in_child=lambda: _processes.append(_Process()))
 
 
 def context(purpose: str) -> "zmq.Context[Socket]":

@@ -9,7 +9,8 @@ from plotcast import notices
 from plotcast.errors import RecordingError
 from plotcast.importers.cache import Note
 from plotcast.importers.descriptions import describe
-from plotcast.importers.logs import ChangedError, Converter, Format, Job, Log, LogError, LogFile
+from plotcast.importers.jobs import Converter, Job
+from plotcast.importers.logs import ChangedError, Format, Log, LogError, LogFile
 from plotcast.importers.output import Output
 from plotcast.progress import Progress, ignore_progress
 

@@ -58,7 +58,7 @@ def read_yaml(data: bytes) -> Any:
             return loader.construct_sequence(node, deep=True)
         return node.value or node.tag.rpartition(":")[2]
 
-    Loader.add_multi_constructor("", untagged)  # type: ignore[no-untyped-call]
+    Loader.add_multi_constructor("", untagged)
     return yaml.load(data, Loader)
 
 

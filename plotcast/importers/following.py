@@ -1,6 +1,7 @@
 """Follows logs as they grow. Their values go into live recordings in a temporary directory."""
 
 import contextlib
+import functools
 import os
 import shutil
 import tempfile
@@ -170,7 +171,7 @@ class LogWatch:
         try:
             if not os.path.isdir(self.directory):
                 os.mkdir(self.directory, 0o700)
-                at_exit(lambda place=self.directory: shutil.rmtree(place, ignore_errors=True))
+                at_exit(functools.partial(shutil.rmtree, self.directory, ignore_errors=True))
             followed.directory = tempfile.mkdtemp(dir=self.directory)
         except OSError as error:
             raise RecordingError(

@@ -1,15 +1,10 @@
-"""What the converters take."""
+"""Other tools' logs, as they were found."""
 
 import os
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple
 
 from plotcast import notices
 from plotcast.errors import RecordingError
-from plotcast.progress import Progress
-
-if TYPE_CHECKING:
-    from plotcast.importers.output import Output
 
 Format = Literal["events", "csv", "json"]
 Tool = Literal["", "detr", "dvclive", "mlflow", "mmengine", "ray", "sb3", "transformers"]
@@ -63,25 +58,6 @@ class Log(NamedTuple):
     def name(self) -> str:
         """For messages."""
         return self.files[0].name if len(self.files) == 1 else notices.printable(self.place)
-
-
-class Job(NamedTuple):
-    """One reading of a log."""
-
-    log: Log
-    output: "Output"
-    note: Callable[[str], None]
-    """Takes what the user should know, now and whenever the result is used again."""
-    loss: Callable[[str], None]
-    """Likewise, for values that could not be read. Checks and exports fail on these."""
-    progress: Progress
-    is_growing: bool = False
-    """What is cut short at the end of a file is still to come."""
-
-
-class Converter(Protocol):
-    def read(self, job: Job) -> None:
-        """All at first, and then what is new. Raises LogError, OSError and ChangedError."""
 
 
 class LogError(RecordingError):

@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 
 from plotcast.importers.logs import Format, Log, LogError, LogFile
-from plotcast.importers.tools.folders import Folder, richer_than_events, richer_than_tables
+from plotcast.importers.tool_folders import Folder, richer_than_events, richer_than_tables
 from plotcast.recordings.chunks import SIGNATURE, SUFFIX
 from plotcast.recordings.read.finding import DEEPEST, Report, folders_under, ignore
 

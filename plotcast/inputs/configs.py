@@ -26,7 +26,7 @@ _MOST_TAGS = 256
 
 def to_config(config: Any) -> Config:
     """Raises ValueError."""
-    fields = {} if config is None else _fields(config)
+    fields = {} if config is None else fields_of(config)
     require(
         fields is not None,
         f"a config is a dict, Namespace, dataclass, OmegaConf or pydantic object, not "
@@ -102,7 +102,7 @@ class _Converter:
             self._inside.discard(id(value))
 
     def _convert_container(self, value: Any, depth: int) -> Any:
-        if (fields := _fields(value)) is not None:
+        if (fields := fields_of(value)) is not None:
             converted: Config = {}
             for key, each in fields.items() if self._has_room(fields) else [("…", "(too large)")]:
                 name = label_text(key.name if isinstance(key, enum.Enum) else key)
@@ -123,7 +123,7 @@ class _Converter:
         return len(container) <= min(self._room, LARGEST_ATTRIBUTE)
 
 
-def _fields(value: Any) -> Mapping[Any, Any] | None:
+def fields_of(value: Any) -> Mapping[Any, Any] | None:
     """None if it is no config."""
     kind = type(value)
     if isinstance(value, Mapping):
@@ -156,6 +156,8 @@ def _library(value: Any) -> str:
 
 def _described(value: Any) -> str:
     """Without its address, which would make every process's config another one."""
+    if hasattr(value, "placements"):  # printing a DTensor may wait for the other ranks
+        return f"{type(value).__name__} of shape {tuple(value.shape)}"
     try:
         text = label_text(value)[:_LONGEST_DESCRIPTION]
     except Exception:  # noqa: BLE001

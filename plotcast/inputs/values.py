@@ -61,7 +61,10 @@ def _only_element(value: Any, role: str) -> Any:
     if isinstance(value, _PYTHON_NUMBERS):
         return value
     if _library_of(value.__class__) == "torch":
-        if value.__class__.__module__.startswith("torch"):
+        if hasattr(value, "placements"):
+            require(value.numel() == 1, f"{role} must be one number; reduce it first")
+            value = local_part(value)
+        elif value.__class__.__module__.startswith("torch"):
             _tensor_classes.add(value.__class__)
         try:
             if type(number := value.item()) is not complex:  # far cheaper than through numpy
@@ -189,8 +192,20 @@ def _is_plain(items: Any) -> bool:
     return isinstance(items, int | float | str | np.generic | list | tuple)
 
 
+def local_part(tensor: Any) -> Any:
+    """Of a DTensor, this rank's shard or copy. Gathering it would wait for the other ranks."""
+    if not hasattr(tensor, "placements"):
+        return tensor
+    require(
+        not any(each.is_partial() for each in tensor.placements),
+        "this DTensor holds only this rank's part of a sum; log .full_tensor(), and call that "
+        "on every rank",
+    )
+    return tensor._local_tensor
+
+
 def _from_torch(tensor: Any) -> Array:
-    tensor = tensor.detach().cpu()
+    tensor = local_part(tensor).detach().cpu()
     if tensor.is_quantized:
         tensor = tensor.dequantize()
     if str(tensor.layout) != "torch.strided":

@@ -13,7 +13,7 @@ from plotcast.limits import MAX_NAME_LENGTH
 from plotcast.plots.table import Cell
 from plotcast.publisher.convert.tables import to_cell
 from plotcast.publisher.core import give_core
-from plotcast.publisher.options import resolve_options
+from plotcast.publisher.options import Options, resolve_options
 from plotcast.publisher.publisher import Publisher
 from plotcast.store.identity import LONGEST_RUN_ID, digest, new_id
 from plotcast.transport.network import Network
@@ -25,8 +25,21 @@ class Mute(Publisher):
     """Its calls do nothing, as with PLOTCAST_DISABLE."""
 
     def __init__(self) -> None:
-        options = resolve_options("mute", None, None, None, None, None, None, Network())
-        give_core(self, new_id(), msgspec.structs.replace(options, disabled=True))
+        options = resolve_options(
+            "mute", None, None, None, None, None, None, Network(), is_mute=True
+        )
+        give_core(self, new_id(), options)
+
+
+class AmendedPublisher(Publisher):
+    """`amendments` are Options that a Publisher's arguments cannot give."""
+
+    def __init__(self, run: str | None, amendments: Mapping[str, Any], **options: Any) -> None:
+        self._amendments = amendments
+        super().__init__(run, **options)
+
+    def _amended(self, options: Options) -> Options:
+        return msgspec.structs.replace(options, **self._amendments)
 
 
 class LazyPublisher:
@@ -71,6 +84,13 @@ class LazyPublisher:
     def flush(self) -> None:
         if isinstance(self._run, Publisher):
             self._run.flush(FLUSH_SECONDS)
+
+
+def share_names(publisher: Publisher) -> Publisher:
+    """Lets it use one name for several kinds, as the tool that it stands in for does."""
+    if not (core := publisher._core).options.shares_names:
+        core.options = msgspec.structs.replace(core.options, shares_names=True)
+    return publisher
 
 
 def run_named(default: str | None) -> str | None:

@@ -1,57 +1,81 @@
-"""The Publisher behind SummaryWriter, which takes TensorBoard's arguments and wall times."""
+"""Takes the snapshots for SummaryWriter, from TensorBoard's arguments and wall times."""
 
+import contextlib
 import math
 import sys
+import time
 from collections.abc import Callable
+from importlib import import_module
+from operator import index
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from plotcast.inputs.values import to_array, to_float, to_numbers
+from plotcast.integrations._adapting import AmendedPublisher
 from plotcast.plots import Audio, Curve, Figure, Histogram, Image, Points, Scalar, Text, Video
 from plotcast.plots.base import Array, require
 from plotcast.plots.buckets import bins_of_buckets
 from plotcast.publisher.convert.figures import render_figure
 from plotcast.publisher.convert.snapshots import Snapshots, Taken
-from plotcast.publisher.options import Options
-from plotcast.publisher.publisher import Publisher
+from plotcast.publisher.core import Core
 
 _Take = Callable[..., Taken]
 _MOST_THRESHOLDS = 127  # as in TensorBoard
 
 
-class SummaryPublisher(Publisher):
-    def __init__(self, run: str | None, record: str | None, **amendments: Any) -> None:
-        self._amendments = amendments
-        super().__init__(run, record=record)
+class SummaryPublisher(AmendedPublisher):
+    """Pickles of the first release name it."""
 
-    def _amended(self, options: Options) -> Options:
-        return msgspec.structs.replace(options, **self._amendments)
 
-    def id_getter(self) -> Callable[[], str]:
-        """It neither settles the id now, nor keeps this Publisher from being collected."""
-        if (sender := self._core.sender) is None:
-            return self._core.run_id
-        return sender.run.current_id
+def whole_step(step: Any) -> Any:
+    """As in TensorBoard, an omitted step is 0, and a fraction is cut off."""
+    if step is None or type(step) is int:
+        return step or 0
+    try:
+        return index(step)
+    except Exception:  # noqa: BLE001
+        with contextlib.suppress(Exception):  # else the Publisher will say what is wrong
+            return int(to_float(step))
+    return step
 
-    def dated_scalar(self, tag: Any, value: Any, step: Any, walltime: Any) -> None:
-        self._core.log(Scalar.kind, tag, step, value, lambda: _to_time(walltime))
 
-    def flush_recording(self, timeout: float) -> None:
-        if self._core.sender is not None:
-            self._core.sender.flush(timeout, viewers=False)
+def log_dated_scalar(core: Core, tag: Any, value: Any, step: Any, walltime: Any) -> None:
+    core.log(Scalar.kind, tag, step, value, lambda: _to_time(walltime))
 
-    def summary(self, take: _Take, tag: Any, step: Any, walltime: Any, *what: Any) -> None:
-        """`take` is one of this module's functions. What it raises is a rejected value."""
 
-        def dated(snapshots: Snapshots, step: int) -> Taken:
-            plot, slot = take(snapshots, step, *what)
-            if walltime is not None:
-                plot = msgspec.structs.replace(plot, time=_to_time(walltime))
-            return plot, slot
+def log(core: Core, take: _Take, tag: Any, step: Any, walltime: Any, *what: Any) -> None:
+    """`take` is one of the functions below. What it raises is a rejected value."""
 
-        self._core.log(_KINDS[take], tag, 0 if step is None else step, dated)
+    def dated(snapshots: Snapshots, step: int) -> Taken:
+        plot, slot = take(snapshots, step, *what)
+        if walltime is not None:
+            plot = msgspec.structs.replace(plot, time=_to_time(walltime))
+        return plot, slot
+
+    core.log(_KINDS[take], tag, whole_step(step), dated)
+
+
+def log_buffer(core: Core, summary: Any, step: Any, walltime: Any) -> None:
+    """A Summary protocol buffer. Whoever has made one has TensorBoard's modules, or their like."""
+    for value in summary.value:
+        try:
+            if value.WhichOneof("value") == "simple_value":
+                log_dated_scalar(core, value.tag, value.simple_value, step, walltime or time.time())
+                continue
+            reader = import_module("plotcast.importers.event_files.summaries")
+            if (plugin := value.metadata.plugin_data.plugin_name) == "hparams":
+                core.describe("config", reader.to_hparams(value))
+                continue
+            found = reader.convert(value, plugin, step, _to_time(walltime or time.time()))
+            for each in found if isinstance(found, list) else [found]:
+                if isinstance(each, float):
+                    log_dated_scalar(core, value.tag, each, step, walltime or time.time())
+                else:
+                    core.log(each.kind, value.tag, step, lambda *_, plot=each: (plot, None))
+        except Exception as error:  # noqa: BLE001 (nothing that is logged may end training)
+            core.reject(Scalar.kind, value.tag, error)
 
 
 def image(snapshots: Snapshots, step: int, pixels: Any, dataformats: str) -> Taken:

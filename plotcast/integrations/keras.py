@@ -39,8 +39,7 @@ class PlotcastCallback(Callback):  # type: ignore[misc]
     def on_train_begin(self, logs: _Logs = None) -> None:
         """A model that was loaded with its optimizer continues its lines."""
         optimizer = getattr(self.model, "optimizer", None)
-        iterations = getattr(optimizer, "iterations", None)
-        done = 0 if iterations is None else int(to_float(iterations.numpy()))
+        done = _batches_done(optimizer)
         own_name, _, saved = str(getattr(optimizer, "name", "")).partition(_MARK)
         if done > 0:
             self._publisher.continue_from(_from_name(saved))
@@ -96,6 +95,13 @@ class PlotcastCallback(Callback):  # type: ignore[misc]
                 self.publisher.bars(name, values.ravel(), step=step)  # a score for each class
             else:
                 self.publisher.scalar(name, value, step)
+
+
+def _batches_done(optimizer: Any) -> int:
+    """`iterations` counts updates, of which there are fewer when gradients are accumulated."""
+    variables = getattr(getattr(optimizer, "inner_optimizer", optimizer), "variables", ())
+    counters = (each for each in variables if each.name == "iteration")
+    return next((int(to_float(each.numpy())) for each in counters), 0)
 
 
 def _from_name(saved: str) -> list[str] | None:

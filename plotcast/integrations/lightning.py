@@ -3,13 +3,19 @@
 import os
 import sys
 import time
+import weakref
 from argparse import Namespace
 from collections.abc import Mapping
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-from plotcast.integrations._adapting import LazyPublisher, Mute, log_settings
+from plotcast.inputs.values import flatten
+from plotcast.integrations._adapting import LazyPublisher, Mute, log_settings, share_names
+from plotcast.integrations._summary_methods import SummaryMethods
+from plotcast.integrations.wandb import _media as media
+from plotcast.integrations.wandb._tables import Table
+from plotcast.integrations.wandb._values import log_value
 from plotcast.publisher.publisher import Publisher
 
 __all__ = ["PlotcastLogger"]
@@ -28,6 +34,8 @@ _Logger: Any = _loggers.Logger
 _Callback: Any = import_module(_package()).Callback
 _MUTE = Mute()
 _KEY = "plotcast"
+# Not on the loggers, which are pickled for other ranks.
+_trainers: "weakref.WeakKeyDictionary[Any, weakref.ref[Any]]" = weakref.WeakKeyDictionary()
 
 
 class _RunMark(_Callback):  # type: ignore[misc]
@@ -39,6 +47,15 @@ class _RunMark(_Callback):  # type: ignore[misc]
     def on_save_checkpoint(self, trainer: Any, module: Any, checkpoint: dict[str, Any]) -> None:
         if trainer.is_global_zero:
             checkpoint.setdefault(_KEY, []).append(self.publisher.mark())
+
+
+class _WriterMethods(SummaryMethods):
+    def __init__(self, publisher: Publisher) -> None:
+        super().__init__()
+        self._own: Publisher = weakref.proxy(publisher)
+
+    def _open(self) -> Publisher:
+        return self._own
 
 
 class PlotcastLogger(_Logger):  # type: ignore[misc]
@@ -75,9 +92,53 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
         return self._save_dir
 
     @property
-    def experiment(self) -> Publisher:
-        """The Publisher, for images and the rest. On other ranks than 0, its calls do nothing."""
-        return self._publisher.get() if _rank_zero_only.rank == 0 else _MUTE
+    def log_dir(self) -> str:
+        """Where LightningCLI saves its config."""
+        version = self._version if isinstance(self._version, str) else f"version_{self._version}"
+        trainer = self._trainer()
+        root = self._save_dir or (trainer.default_root_dir if trainer else os.getcwd())
+        return os.path.join(root, self.name, version)
+
+    @property
+    def experiment(self) -> Any:
+        """The Publisher, which gains the `add_…` methods of a SummaryWriter and the `log` of a W&B
+        run, since modules call those. On other ranks than 0, its calls do nothing.
+        """
+        publisher = self._publisher.get() if _rank_zero_only.rank == 0 else _MUTE
+        if "add_scalar" not in (own := vars(publisher)):
+            methods = _WriterMethods(share_names(publisher))
+            own |= {name: getattr(methods, name) for name in dir(methods) if name[:4] == "add_"}
+            own["log"] = self._log if publisher is not _MUTE else lambda *_, **__: None
+        return publisher
+
+    def log_image(self, key: str, images: Any, step: int | None = None, **lists: Any) -> None:
+        """These take the arguments of WandbLogger's. Each of `lists` has an entry for each item."""
+        self._log_each(media.Image, key, images, step, lists)
+
+    def log_audio(self, key: str, audios: Any, step: int | None = None, **lists: Any) -> None:
+        self._log_each(media.Audio, key, audios, step, lists)
+
+    def log_video(self, key: str, videos: Any, step: int | None = None, **lists: Any) -> None:
+        self._log_each(media.Video, key, videos, step, lists)
+
+    def log_table(
+        self,
+        key: str,
+        columns: Any = None,
+        data: Any = None,
+        dataframe: Any = None,
+        step: int | None = None,
+    ) -> None:
+        self._log({key: Table(columns, data, dataframe=dataframe)}, step)
+
+    log_text = log_table
+
+    def watch(
+        self, model: Any, log: str | None = "gradients", log_freq: int = 100, log_graph: bool = True
+    ) -> None:
+        """As `Publisher.watch`, so always with both weights and gradients."""
+        if log is not None:
+            self.experiment.watch(model, log_freq, start=self._step())
 
     def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
         self.experiment.scalars(metrics, step)
@@ -90,6 +151,7 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
         """It draws no graph. This is where a Trainer shows itself, before its first step."""
         if (trainer := getattr(model, "_trainer", None)) is None:
             return
+        _trainers[self] = weakref.ref(trainer)
         marks = (each for each in trainer.callbacks if isinstance(each, _RunMark))
         if not any(each.publisher is self._publisher for each in marks):
             trainer.callbacks.append(_RunMark(self._publisher))
@@ -101,3 +163,31 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
     def finalize(self, status: str) -> None:
         """It stays open, since `test` may follow `fit`."""
         self._publisher.flush()
+
+    def _trainer(self) -> Any:
+        return known() if (known := _trainers.get(self)) else None
+
+    def _step(self) -> int:
+        return int(trainer.global_step) if (trainer := self._trainer()) else 0
+
+    def _log(self, data: Mapping[str, Any], step: int | None = None, commit: Any = None) -> None:
+        if _rank_zero_only.rank == 0:
+            for name, value in flatten(data):
+                log_value(self.experiment, name, value, self._step() if step is None else step)
+
+    def _log_each(
+        self, kind: Any, key: str, items: Any, step: int | None, lists: Mapping[str, Any]
+    ) -> None:
+        if _rank_zero_only.rank != 0:
+            return
+        try:
+            rows = zip(items, *lists.values(), strict=True)
+            made = [kind(item, **dict(zip(lists, own, strict=True))) for item, *own in rows]
+        except (TypeError, ValueError) as error:
+            self.experiment._core.reject(kind.kind, key, error)
+        else:
+            self._log({key: made}, step)
+
+
+# The Trainer takes `log_dir` only from loggers of this class. From others it takes `save_dir`.
+import_module(f"{_package()}.loggers").CSVLogger.register(PlotcastLogger)

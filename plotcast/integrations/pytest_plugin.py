@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from plotcast.platforms import require_support
+
 if TYPE_CHECKING:
     from plotcast.store.board import Board
 
@@ -26,6 +28,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.fixture
 def plotcast_board(monkeypatch: pytest.MonkeyPatch) -> Iterator[Board]:
     """All that the test and its subprocesses publish. If it fails, that is saved as pictures."""
+    require_support()
     from plotcast.integrations import _testing
 
     with _testing.CurrentBoard() as board:

@@ -1,9 +1,10 @@
-"""A callback for the Trainer of Hugging Face Transformers."""
+"""A callback for the Trainer of Transformers. Importing it allows `report_to="plotcast"`."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from transformers import TrainerCallback
+from transformers.integrations import INTEGRATION_TO_CALLBACK
 
 from plotcast.integrations._adapting import LazyPublisher, log_settings
 from plotcast.publisher.publisher import Publisher
@@ -60,6 +61,9 @@ class PlotcastCallback(TrainerCallback):  # type: ignore[misc]
 
     def _open(self, args: Any) -> Publisher:
         return self._publisher.get(default_run=args.run_name)
+
+
+INTEGRATION_TO_CALLBACK[_KEY] = PlotcastCallback
 
 
 def _series_name(key: str) -> str:

@@ -1,7 +1,6 @@
 """What `plotcast edit` changed about a run: a small file beside its recording."""
 
 import contextlib
-import fcntl
 import os
 import urllib.parse
 from collections.abc import Callable, Sequence
@@ -12,8 +11,12 @@ import msgspec
 from plotcast import notices
 from plotcast.errors import RecordingError
 from plotcast.files import replace_file
+from plotcast.platforms import IS_SUPPORTED
 from plotcast.store.attributes import LARGEST_ATTRIBUTE, Edit
 from plotcast.store.identity import digest
+
+if IS_SUPPORTED:
+    import fcntl
 
 _LONGEST_STEM = 128
 

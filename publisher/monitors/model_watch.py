@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
-from plotcast.inputs.values import to_name, to_numbers, to_step
+from plotcast.inputs.values import local_part, to_float, to_name, to_numbers, to_step
 from plotcast.publisher.convert.tables import describe
 from plotcast.publisher.monitors.hooks import Hook
 
@@ -38,6 +38,9 @@ class _Clock(msgspec.Struct):
     is_stepping: bool = False
     awaits_closure: bool = False
     """Which makes the gradients only inside the step."""
+    skipped: Any = 0
+    """Of a fused optimizer: how many of the counted steps a GradScaler has made it skip. It is a
+    tensor, which is read only when a step is due, since reading waits for the GPU."""
 
 
 class _Measure(NamedTuple):
@@ -71,7 +74,7 @@ class ModelWatch(Hook):
         )
         optimizers = import_module("torch.optim.optimizer")
         # Not to be traced, where the optimizer's step is compiled.
-        untraced = torch.compiler.disable if "torch._dynamo" in sys.modules else lambda each: each
+        untraced = torch.compiler.disable
         self._handles = [
             optimizers.register_optimizer_step_pre_hook(untraced(self._before_step)),
             optimizers.register_optimizer_step_post_hook(untraced(self._after_step)),
@@ -91,13 +94,13 @@ class ModelWatch(Hook):
             clock.is_stepping = True
             clock.awaits_closure = callable(kwargs.get("closure") or (*args, None)[1])
             if not clock.awaits_closure:
-                self._tick(clock)
+                self._tick(clock, optimizer)
 
     def _after_step(self, optimizer: Any, *_: Any) -> None:
         if (clock := self._clock(optimizer)) and clock.is_stepping:
             clock.is_stepping = False
             if clock.awaits_closure:
-                self._tick(clock)
+                self._tick(clock, optimizer)
 
     def _clock(self, optimizer: Any) -> _Clock | None:
         if os.getpid() != self._pid:
@@ -108,11 +111,23 @@ class ModelWatch(Hook):
             self._clock_of[optimizer] = len(optimizer.param_groups), clock
         return clock
 
-    def _tick(self, clock: _Clock) -> None:
+    def _tick(self, clock: _Clock, optimizer: Any) -> None:
+        """A GradScaler leaves it to a fused optimizer to unscale, and to skip a step."""
         step, clock.step = clock.step, clock.step + 1
+        found_inf, scale = (getattr(optimizer, name, None) for name in ("found_inf", "grad_scale"))
+        is_skipped: Any = False if found_inf is None else local_part(found_inf) > 0
         if step % self._every == 0:
+            step, clock.skipped = step - int(clock.skipped), 0
+            clock.step = step + 1
+        if step % self._every:
+            clock.skipped = clock.skipped + is_skipped
+        elif is_skipped:
+            clock.step = step
+        else:
             trained = (each for each in self._parameters() if id(each[1]) in clock.parameters)
-            self._log(clock.prefix, trained, step)
+            # The step unscales them in place.
+            is_scaled = scale is not None and not clock.awaits_closure
+            self._log(clock.prefix, trained, step, to_float(scale) if is_scaled else 1.0)
 
     def _find_clock(self, optimizer: Any) -> _Clock | None:
         """An optimizer that takes over from another one goes on with its count."""
@@ -130,19 +145,21 @@ class ModelWatch(Hook):
         model = self._model()
         return () if model is None else model.named_parameters()
 
-    def _log(self, prefix: str, parameters: Iterable[tuple[str, Any]], step: Any) -> None:
+    def _log(
+        self, prefix: str, parameters: Iterable[tuple[str, Any]], step: Any, scale: float = 1.0
+    ) -> None:
         rows = []
         weights: list[_Measure] = []
         gradients: list[_Measure] = []
         for name, parameter in parameters:
             name = name.replace("_orig_mod.", "")  # from torch.compile
             weight = self._measure(f"{prefix}/weights/{name}", parameter, step)
-            gradient = self._measure(f"{prefix}/gradients/{name}", parameter.grad, step)
+            gradient = self._measure(f"{prefix}/gradients/{name}", parameter.grad, step, scale)
             if weight is not None:
                 weights.append(weight)
                 gradients += [gradient] if gradient else []
                 norm, nonfinite = gradient or (None, None)
-                size = parameter.numel()
+                size = local_part(parameter).numel()
                 rows.append((name, size, weight.norm, norm, weight.nonfinite, nonfinite))
         for role, measures in (("weight", weights), ("gradient", gradients)):
             if measures:
@@ -153,16 +170,21 @@ class ModelWatch(Hook):
         if rows:
             self._publisher.table(f"{prefix}/parameters", rows, step, columns=_COLUMNS)
 
-    def _measure(self, name: str, tensor: Any, step: Any) -> _Measure | None:
+    def _measure(self, name: str, tensor: Any, step: Any, scale: float = 1.0) -> _Measure | None:
         if tensor is None:
             return None
         try:
-            # Gathering a sharded tensor would wait for the other ranks.
-            values = to_numbers(tensor.to_local() if hasattr(tensor, "to_local") else tensor)
+            values = to_numbers(tensor)
+            values = (
+                values
+                if scale == 1
+                else values.astype("f4" if values.itemsize < 8 else "f8") / scale
+            )
         except Exception as error:  # noqa: BLE001 (lazy, on the meta device, complex)
             self._reject(name, error)
             return None
-        self._publisher.histogram(name, values, step)
+        if values.size:  # a rank's shard of a small parameter may be empty
+            self._publisher.histogram(name, values, step)
         _, _, mean, deviation, nonfinite, size = describe(values.reshape(-1))
         finite = size - nonfinite
         norm = math.sqrt(finite) * math.hypot(mean, deviation) if finite else 0.0

@@ -12,6 +12,7 @@ import msgspec
 
 from plotcast import notices
 from plotcast.importing import import_late
+from plotcast.platforms import at_fork
 from plotcast.plots import Scalar
 from plotcast.plots.series import POINT_STRUCT, SYSTEM_PREFIX
 from plotcast.publisher.options import Options
@@ -25,7 +26,7 @@ _LAST_WORD_SECONDS = 0.05
 _MOST_BUDGETS = 4  # more publishers than that in one process share so many budgets of CPU time
 
 _sampling: set["Monitors"] = set()
-os.register_at_fork(after_in_child=_sampling.clear)
+at_fork(after_in_child=_sampling.clear)
 
 
 class Monitors:

@@ -109,6 +109,9 @@ class Outbox:
         is_step = step is None or (type(step) is int and 0 <= step <= LAST_STEP)
         return is_step and type(name) is str and name in self._counters
 
+    def kind_of(self, name: str) -> str | None:
+        return counter.kind if (counter := self._counters.get(name)) else None
+
     def has_room_for_unbinned(self, nbytes: int) -> bool:
         return (
             len(self._series) < _MAX_UNBINNED

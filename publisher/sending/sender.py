@@ -68,6 +68,7 @@ class Sender:
         is_first = not (options.parent or self.registration.has_siblings)
         self._description, self._ending = description, FINISHED
         self._provenance = Provenance(self.identity.host, asks_git=is_first)
+        self._provenance.facts |= dict(options.origin)
         self._bells = Bells(self.identity.id)
         self.outbox = Outbox(options.limits, self._waker.wake, self._bells.ring)
         self._journaling = Journaling(self.outbox, options, self.registration)
@@ -98,6 +99,8 @@ class Sender:
         self._stay_until = time.monotonic() + (_DIAL_IN_SECONDS if options.network.listen else 0)
         self.chores: list[Callable[[], None]] = []
         """Run on this thread, before each batch is taken."""
+        self.before_close: list[Callable[[], None]] = []
+        """For an adapter that holds values back. They run on whichever thread closes."""
         self._requests: deque[_Flush] = deque()
         self._flushes: list[_Flush] = []
         self._close_by: float | None = None
@@ -131,6 +134,8 @@ class Sender:
     def begin_close(self, ending: Ending = FINISHED) -> None:
         if os.getpid() != self.identity.pid:  # collected in a forked child
             return
+        while self.before_close:
+            self.before_close.pop()()
         self.outbox.close()
         if self._close_by is None:
             self._ending = ending

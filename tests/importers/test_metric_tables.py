@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 import plotcast
-from plotcast.importers.logs import Job, LogError
+from plotcast.importers.jobs import Job
+from plotcast.importers.logs import LogError
 from plotcast.importers.metric_logs.metrics import Converter
 from plotcast.importers.output import Output
 from plotcast.importers.search import log_in_file

@@ -9,6 +9,8 @@ from tests.support import PLOTCAST
 PRELUDE = "import os, sys, time\nimport numpy as np\nimport plotcast\n"
 RUN = [*PLOTCAST, "run", "--headless", "--out", "out"]
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run"]
+# All that such a command starts ends with it.
+OWN_PROCESSES = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
 
 
 def script(code, name="train.py"):

@@ -8,7 +8,7 @@ import pytest
 
 import plotcast
 from tests.actors import Actor, hear
-from tests.integrations.conftest import RUN, TORCHRUN, finish, script
+from tests.integrations.conftest import OWN_PROCESSES, RUN, TORCHRUN, finish, script
 from tests.support import ROOT, python, require, summary_of
 
 pytestmark = [pytest.mark.frameworks, pytest.mark.timeout(300)]
@@ -232,3 +232,96 @@ def test_a_restarted_ray_actor_continues_its_line(node):
     board = plotcast.load("runs")
     assert (board.runs(), board.workers()) == (["job"], ["learner"])
     assert board.series("x").steps.tolist() == list(range(8))
+
+
+def runs_and_workers():
+    return [sorted(each.load().workers()) for each in plotcast.runs("runs")]
+
+
+def test_mpich_names_ranks_and_launches_also_through_a_shell(node):
+    require(shutil.which("mpiexec.hydra"), "MPICH")
+    job = script("""
+        time.sleep(int(os.environ["PMI_RANK"]))  # so that the two need never be alive together
+        plotcast.Publisher("job", record="runs").scalar("x", 1)
+    """)
+    for _ in range(2):
+        finish(
+            node.start(["mpiexec.hydra", "-n", "2", "sh", "-c", f"{sys.executable} {job}; true"])
+        )
+    assert runs_and_workers() == [["0", "1"]] * 2
+
+
+def test_ranks_that_share_only_an_address_are_one_run_and_the_next_job_another(lab):
+    job = script('plotcast.Publisher("job", record="runs").scalar("x", 1, 0)')
+    for attempt in "ab":  # on new hosts each time, as in containers
+        for rank in "01":
+            host = lab.host(attempt + rank)
+            finish(host.start([sys.executable, job], RANK=rank, MASTER_ADDR="master"))
+    assert runs_and_workers() == [["0", "1"]] * 2
+
+
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_lightnings_own_ddp_is_one_run_with_a_worker_for_each_rank(lab, nodes):
+    job = script(f"""
+        import lightning, torch
+        pub = plotcast.Publisher("job", record="runs")
+
+        class Model(lightning.LightningModule):
+            def __init__(self):
+                super().__init__()
+                self.layer = torch.nn.Linear(1, 1)
+            def training_step(self, x):
+                pub.scalar("rank", self.global_rank, self.global_step)
+                return self.layer(x).sum()
+            def configure_optimizers(self):
+                return torch.optim.SGD(self.parameters(), 0.1)
+
+        ddp = dict(strategy="ddp", devices={2 // nodes}, num_nodes={nodes})
+        trainer = lightning.Trainer(max_epochs=1, logger=False, **ddp)
+        trainer.fit(Model(), torch.utils.data.DataLoader(torch.ones(4, 1)))
+    """)
+    hosts = [lab.host(name) for name in ("first", "second")[:nodes]]
+    meeting = {"MASTER_ADDR": hosts[0].addresses[0], "MASTER_PORT": "29500", "WORLD_SIZE": "2"}
+    started = []
+    for number, host in enumerate(hosts):
+        variables = meeting | {"NODE_RANK": str(number)} if nodes > 1 else {}
+        started.append(host.start([sys.executable, job], GLOO_SOCKET_IFNAME="eth0", **variables))
+    for each in started:
+        finish(each, 250)
+    board = plotcast.load("runs")
+    assert runs_and_workers() == [["0", "1" if nodes == 1 else "node1-0"]]
+    assert [board.latest("rank", worker=each).value for each in board.workers()] == [0, 1]
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("is_old", [False, True])
+def test_ray_tasks_on_two_hosts_are_one_run(lab, is_old):
+    """Up to 2.53, Ray has no `get_session_name`."""
+    head, other = lab.host("head"), lab.host("other")
+    address = f"{head.addresses[0]}:6379"
+    job = script(f"""
+        import ray
+        RECORD = os.path.abspath("runs")
+
+        def train():
+            if {is_old}:
+                del ray.runtime_context.RuntimeContext.get_session_name
+            with plotcast.Publisher("job", record=RECORD) as pub:
+                pub.scalar("x", 1, 0)
+
+        ray.init("{address}")
+        tasks = [ray.remote(resources={{name: 1}})(train).remote() for name in ("head", "other")]
+        ray.get(tasks, timeout=100)
+    """)
+    ray = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", "--num-cpus=1"]
+    ray += ["--object-store-memory=100000000", "--disable-usage-stats"]
+    roles = {head: ["--head", "--include-dashboard=false"], other: [f"--address={address}"]}
+    nodes = []
+    for host, role in roles.items():
+        host.variables |= {"RAY_TMPDIR": str(lab.directory), "PYTHONUNBUFFERED": "1"}
+        own = [f"--node-ip-address={host.addresses[0]}", f'--resources={{"{host.name}": 1}}']
+        nodes.append(host.start([*OWN_PROCESSES, *ray, *role, *own]))
+        assert any("Ray runtime started" in line for line in nodes[-1].stdout)
+    finish(head.start([sys.executable, job]))
+    (run,) = plotcast.runs("runs")
+    assert sorted(each.host for each in run.workers) == ["head", "other"]

@@ -248,3 +248,58 @@ def test_flush_waits_for_the_disk_but_not_for_a_frozen_viewer(start):
         assert writer.get_logdir().endswith("-trial")
         assert len(plotcast.load("runs").series("x")) == 100
         viewer.kill()
+
+
+def test_a_fraction_of_a_step_is_cut_off_and_a_tag_may_have_two_kinds(caplog):
+    with SummaryWriter("logs") as writer:
+        for step in (0.5, np.float32(1.9)):
+            writer.add_scalar("a", 1, step)
+            writer.add_histogram("a", np.ones(3), step)
+            writer.add_histogram("b", np.ones(3), step)
+            writer.add_scalar("b", 1, step)
+    board = plotcast.load("logs")
+    steps = {name: [each.step for each in board.history(name)] for name in board.names()}
+    assert steps == {name: [0, 1] for name in ("a", "a (histogram)", "b", "b (scalar)")}
+    assert not caplog.messages
+
+
+def test_hparams_put_no_false_point_into_a_line():
+    job = """
+        from plotcast.integrations.tensorboard import SummaryWriter
+        writer = SummaryWriter("logs")
+        writer.add_hparams({"lr": 1}, {"announced": -1})
+        for name in ("announced", "loss"):
+            writer.add_scalar(name, 5, 10)
+        writer.add_hparams({"lr": 1}, {"loss": 4, "score": 7})
+    """
+    succeed(python(job))
+    (run,) = plotcast.runs("logs")
+    assert run.summary == {"announced": 5, "loss": 4, "score": 7}
+    assert [run.load().series(name).steps.tolist() for name in run.summary] == [[10], [10], [0]]
+
+
+@pytest.mark.frameworks
+def test_a_script_for_tensorboardx_runs_and_exports_the_same():
+    job = """
+        import json, tensorboardX
+        from tensorboardX import summary
+        from plotcast.integrations import tensorboard
+        exports = []
+        for module in (tensorboardX, tensorboard):
+            with module.SummaryWriter(logdir="logs") as writer:
+                writer.add_scalar("a", 1, 2, display_name="A")
+                writer.add_scalars("b", {"c": 3}, 4, walltime=5)
+                writer.add_hparams({"lr": 0.5}, {"d": 1}, name="trial")
+                writer.file_writer.add_summary(summary.scalar("e", 6), 7)
+                writer.file_writer.add_summary(summary.histogram("f", np.arange(9), 3), 7)
+                for each in summary.hparams({"net": "mlp"}, {"a": 0}):
+                    writer.file_writer.add_summary(each)
+                writer.export_scalars_to_json(writer.logdir + ".json")
+                exports.append(json.load(open("logs.json")))
+        assert exports[0] == exports[1] != {}
+        tensorboard.SummaryWriter("nowhere", write_to_disk=False).add_scalar("a", 1)
+    """
+    assert "plotcast" not in succeed(python(job)).stderr
+    (run,) = plotcast.runs(*Path("logs").glob("*.plotcast"))
+    assert (run.config, run.summary["e"]) == ({"lr": 0.5, "net": "mlp"}, 6)
+    assert (run.load().latest("f").counts.sum(), Path("nowhere").exists()) == (9, False)

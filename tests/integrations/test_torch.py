@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import plotcast
-from tests.integrations.conftest import script
+from tests.integrations.conftest import TORCHRUN, finish, script
 from tests.support import python, succeed
 
 pytestmark = pytest.mark.frameworks
@@ -162,3 +162,70 @@ def test_data_loader_workers_neither_hang_nor_disturb_it(sub, method):
         assert (board.latest("large").data == 19).all()
         loaded = [board.series("loaded", worker=each).values for each in children]
         assert (len(children), sorted(np.concatenate(loaded))) == (2, list(range(20)))
+
+
+@pytest.mark.parametrize("every", [1, 3])
+def test_a_fused_optimizer_under_a_grad_scaler_is_watched_as_a_plain_one_is(every):
+    board = trained(f"""
+        for name in ("plain", "fused"):
+            model = network()
+            optimizer = torch.optim.Adam(model.parameters(), fused=name == "fused")
+            scaler = torch.amp.GradScaler("cpu", init_scale=1024)
+            pub.watch(model, every={every}, name=name)
+            for step in range(14):
+                optimizer.zero_grad()
+                loss = model(torch.randn(16, 4)).square().mean()
+                scaler.scale(loss * (np.inf if step in (1, 4, 6, 7) else 1)).backward()
+                scaler.step(optimizer)
+                scaler.update()
+    """)
+    plain, fused = (board.series(f"{name}/gradient_norm") for name in ("plain", "fused"))
+    assert plain.steps.tolist() == fused.steps.tolist() == list(range(0, 10, every))
+    assert fused.values == pytest.approx(plain.values, rel=0.05)
+
+
+def test_watch_is_silent_where_the_optimizers_step_is_compiled():
+    board = trained("""
+        pub.watch(model := network(), every=2)
+        optimizer = torch.optim.SGD(model.parameters())
+        optimizer.step = torch.compile(optimizer.step, backend="eager")
+        train(model, optimizer, 5)
+    """)
+    assert board.series("model/gradient_norm").steps.tolist() == [0, 2, 4]
+
+
+def test_one_rank_alone_can_log_a_sharded_model(node):
+    """A collective in any of these calls would hang."""
+    job = script("""
+        import torch, torch.distributed as dist
+        from torch.distributed.fsdp import fully_shard
+        from torch.distributed.tensor import DTensor, Partial, Replicate, init_device_mesh
+        mesh = init_device_mesh("cpu", (2,))
+        model = torch.nn.Sequential(torch.nn.Linear(3, 4), torch.nn.Linear(4, 1))
+        fully_shard(model, mesh=mesh)
+        optimizer = torch.optim.SGD(model.parameters(), 0)
+        if dist.get_rank() == 1:
+            pub = plotcast.Publisher("job", record="runs")
+            pub.watch(model, every=1)
+        model(torch.ones(2, 3)).sum().backward()
+        norm = torch.nn.utils.clip_grad_norm_(model.parameters(), 1e9)
+        optimizer.step()
+        if dist.get_rank() == 1:
+            weight = model[0].weight
+            pub.scalar("own", weight.to_local().norm())
+            pub.scalar("copy", DTensor.from_local(torch.tensor(5.0), mesh, [Replicate()]))
+            pub.scalar("part", DTensor.from_local(torch.tensor(5.0), mesh, [Partial()]))
+            pub.histogram("shard", weight)
+            pub.tensors("all", model.named_parameters())
+            pub.set_summary({"sum": weight.sum()})
+            pub.table("cells", [[weight.sum()]])
+        dist.barrier()
+        dist.destroy_process_group()
+    """)
+    said = finish(node.start([*TORCHRUN, "--nproc-per-node=2", job]))
+    board = plotcast.load("runs")
+    assert ("part" in board.names(), "full_tensor()" in said) == (False, True)
+    assert (board.latest("copy").value, board.latest("shard").counts.sum()) == (5, 6)
+    name, size, norm, *_ = board.latest("model/parameters").rows[0]
+    assert (name, size, norm) == ("0.weight", 6, pytest.approx(board.latest("own").value))
+    assert "DTensor" in plotcast.runs("runs")[0].summary["sum"]

@@ -4,7 +4,8 @@ import plotcast
 from plotcast.publisher.launchers import placement
 
 SRUN = {"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "2", "SLURM_PROCID": "5"}
-STATIC = {"TORCHELASTIC_RUN_ID": "none", "MASTER_ADDR": "first", "MASTER_PORT": "29500"}
+MEETING = {"MASTER_ADDR": "first", "MASTER_PORT": "29500"}
+STATIC = MEETING | {"TORCHELASTIC_RUN_ID": "none"}
 
 
 @pytest.mark.parametrize(
@@ -19,6 +20,14 @@ STATIC = {"TORCHELASTIC_RUN_ID": "none", "MASTER_ADDR": "first", "MASTER_PORT": 
         (SRUN | {"OMPI_COMM_WORLD_RANK": "3", "PMIX_NAMESPACE": "a@1"}, "3", "mpi-a@1"),
         (SRUN | {"RANK": "1", "TORCHELASTIC_RUN_ID": "id"}, "1", "torchrun-id"),
         (SRUN | STATIC | {"RANK": "1"}, "1", "slurm-7.2"),
+        (MEETING | {"RANK": "3"}, "3", "torch-first:29500"),
+        (MEETING | {"RANK": "0", "WORLD_SIZE": "1"}, "0", None),
+        (SRUN | MEETING | {"RANK": "3"}, "3", "slurm-7.2"),
+        (SRUN | {"PMI_RANK": "4"}, "4", "slurm-7.2"),
+        ({"NODE_RANK": "0", "LOCAL_RANK": "1", "MASTER_ADDR": "127.0.0.1"}, "1", None),
+        (MEETING | {"NODE_RANK": "1"}, "node1-0", "torch-first:29500"),
+        ({"NODE_RANK": "1", "LOCAL_RANK": "1", "LOCAL_WORLD_SIZE": "4"}, "5", None),
+        (SRUN | {"NODE_RANK": "0", "SLURM_STEP_NUM_TASKS": "8"}, "5", "slurm-7.2"),
     ],
 )
 def test_the_innermost_launcher_wins(monkeypatch, variables, rank, job):

@@ -22,7 +22,6 @@ the locks of one that is killed, and the next plotcast process on the host sweep
 """
 
 import contextlib
-import fcntl
 import mmap
 import os
 import re
@@ -39,8 +38,12 @@ from numpy.typing import NDArray
 from plotcast import locks, notices
 from plotcast.limits import KIB, MIB
 from plotcast.paths import can_spare, shm_directory
+from plotcast.platforms import IS_SUPPORTED
 from plotcast.store.tracks import Slot
 from plotcast.transport.local.copier import Copier
+
+if IS_SUPPORTED:
+    import fcntl
 
 SMALLEST_SHARED_FRAME = 256 * KIB
 MOST_MAPPINGS = 32  # of a viewer, over all of its workers; each holds a file descriptor

@@ -12,7 +12,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from multiprocessing.connection import Connection, Pipe
 from typing import Literal, Protocol
 
@@ -22,6 +22,7 @@ from plotcast import environment, notices
 from plotcast.processes import module_command
 from plotcast.transport.network import Multicast
 
+_LIBRARIES = ("libzmq.so.5", "libzmq.5.dylib")
 NO_PGM = (
     "multicast needs a libzmq with PGM, and none was found; install it with "
     "`sudo apt-get install libzmq5` (or your system's zeromq package), or set PLOTCAST_LIBZMQ"
@@ -120,9 +121,23 @@ class DetachedHelper:
         self.cause = self._helper.reap()
 
 
+def _libraries_with_pgm() -> Iterator[str]:
+    """By their paths, since by its name a conda environment's own copy would be found first.
+
+    A library that was loaded cannot be taken back, so each is judged by the symbols in its file.
+    """
+    own = os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)
+    debian = f"/usr/lib/{os.uname().machine}-linux-gnu"
+    for directory in filter(None, (*own, "/usr/local/lib", debian, "/usr/lib64", "/usr/lib")):
+        path = os.path.join(directory, _LIBRARIES[0])
+        with contextlib.suppress(OSError), open(path, "rb") as file:
+            if b"pgm_init" in file.read():
+                yield path
+
+
 def _load_system_libzmq() -> None:
     chosen = environment.text("libzmq")
-    for name in [chosen] if chosen else ["libzmq.so.5", "libzmq.5.dylib"]:
+    for name in [chosen] if chosen else (*_libraries_with_pgm(), *_LIBRARIES):
         with contextlib.suppress(OSError):
             ctypes.CDLL(name, ctypes.RTLD_GLOBAL)  # its symbols then win over the wheel's copy
             return

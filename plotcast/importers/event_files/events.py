@@ -10,7 +10,8 @@ from plotcast.importers.event_files.reading import EventFile, Hparams, Purge, Va
 from plotcast.importers.event_files.sessions import Session, Sorter
 from plotcast.importers.event_files.summaries import HPARAMS
 from plotcast.importers.import_writer import ImportWriter
-from plotcast.importers.logs import ChangedError, Job, LogError, LogFile
+from plotcast.importers.jobs import Job
+from plotcast.importers.logs import ChangedError, LogError, LogFile
 from plotcast.importers.writers import RECENT_SECONDS
 from plotcast.inputs.configs import to_config, within_limit
 from plotcast.plots.series import POINT_STRUCT

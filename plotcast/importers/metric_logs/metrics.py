@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 from plotcast.importers.descriptions import Description
 from plotcast.importers.import_writer import ImportWriter
-from plotcast.importers.logs import ChangedError, Job, LogError, LogFile
+from plotcast.importers.jobs import Job
+from plotcast.importers.logs import ChangedError, LogError, LogFile
 from plotcast.importers.metric_logs.layout import Who
 from plotcast.importers.metric_logs.table import NoRowsError, Points, Table
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from plotcast import notices
-from plotcast.importers.logs import Job, LogError
+from plotcast.importers.jobs import Job
+from plotcast.importers.logs import LogError
 from plotcast.importers.metric_logs.cells import Cells, is_whole, label
 from plotcast.importers.metric_logs.columns import RUN_NAMES, key_of
 from plotcast.importers.metric_logs.findings import Findings, Kind, shown

@@ -2,13 +2,14 @@
 
 import json
 
-from plotcast.importers.logs import Bookmark, ChangedError, Job, LogError, LogFile
+from plotcast.importers.jobs import Job
+from plotcast.importers.logs import Bookmark, ChangedError, LogError, LogFile
 from plotcast.importers.metric_logs import repeats, sheets
 from plotcast.importers.metric_logs.cells import Cells
 from plotcast.importers.metric_logs.layout import Who, survey
 from plotcast.importers.metric_logs.records import Records
 from plotcast.importers.metric_logs.sheets import Sheet
-from plotcast.importers.tools.rows import MLFLOW_HEADER, Reshape, reshaper
+from plotcast.importers.metric_logs.tool_rows import MLFLOW_HEADER, Reshape, reshaper
 from plotcast.plots.series import POINT_STRUCT
 
 

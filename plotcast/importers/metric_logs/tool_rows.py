@@ -8,7 +8,7 @@ from typing import Any
 from plotcast.importers.logs import Log, LogFile
 from plotcast.importers.metric_logs.columns import key_of
 from plotcast.importers.metric_logs.headers import Header
-from plotcast.importers.tools.folders import first_line
+from plotcast.importers.tool_folders import first_line
 
 Row = dict[str, Any]
 Reshape = Callable[[Row], Row]
@@ -16,7 +16,7 @@ Reshape = Callable[[Row], Row]
 # The last two name a dataset, where a metric has one.
 MLFLOW_HEADER = Header(" ", 0, [], ["timestamp", "value", "step", *[""] * 64])
 
-_RAY_BOOKKEEPING = {
+RAY_BOOKKEEPING = {
     *("checkpoint_dir_name", "should_checkpoint", "done", "trial_id", "experiment_id", "date"),
     *("experiment_tag", "pid", "hostname", "node_ip", "time_since_restore", "warmup_time"),
     *("iterations_since_restore", "timesteps_since_restore"),
@@ -73,7 +73,7 @@ def _ray_tune(row: Row) -> Row:
     return {
         column: cell
         for column, cell in row.items()
-        if column.lower() not in _RAY_BOOKKEEPING and not column.lower().startswith("config/")
+        if column.lower() not in RAY_BOOKKEEPING and not column.lower().startswith("config/")
     }
 
 

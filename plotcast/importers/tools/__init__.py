@@ -1,1 +1,0 @@
-"""The folders that MLflow, Ray Tune, Transformers and other tools make."""

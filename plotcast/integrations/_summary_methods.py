@@ -1,0 +1,302 @@
+"""The `add_…` methods of TensorBoard's writers, for SummaryWriter and for Lightning's modules."""
+
+import contextlib
+import functools
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from plotcast import notices
+from plotcast.inputs.values import to_float, to_name
+from plotcast.integrations import _summaries as summaries
+from plotcast.integrations._adapting import to_setting
+from plotcast.integrations._summaries import whole_step
+from plotcast.publisher.publisher import Publisher
+from plotcast.publisher.sending.outbox import Outbox, QueueFullError
+
+
+def _undrawn(method: str) -> Callable[..., None]:
+    def warn(self: "SummaryMethods", *args: Any, **kwargs: Any) -> None:
+        self._once.warn(method, f"SummaryWriter.{method}() cannot be drawn, so it does nothing")
+
+    return warn
+
+
+class _Results:
+    """The metrics of `add_hparams` that came with no step. One that has no line becomes a point at
+    step 0, but only at the next flush, since scripts also announce a line that is yet to come.
+    """
+
+    def __init__(self) -> None:
+        self.waiting: list[tuple[str, float]] = []
+        self.placed: set[str] = set()
+
+    def place(self, outbox: Outbox) -> None:
+        waiting, self.waiting = self.waiting, []
+        for name, value in waiting:
+            if name in self.placed or outbox.kind_of(name) is None:
+                self.placed.add(name)
+                with contextlib.suppress(QueueFullError, ValueError):  # it is counted as lost
+                    outbox.put_point(name, 0, value, time.time())
+
+
+class SummaryMethods:
+    _publisher: Publisher | None = None
+
+    def __init__(self) -> None:
+        self._once = notices.Once()
+        self._trials: list[dict[str, Any]] = []
+        self._paneled: set[str] = set()
+        self._results = _Results()
+        self._may_have_lines = False  # of an earlier writer
+
+    def add_scalar(
+        self,
+        tag: str,
+        scalar_value: Any,
+        global_step: Any = None,
+        walltime: float | None = None,
+        new_style: bool = False,
+        double_precision: bool = False,
+        *,
+        display_name: str = "",
+        summary_description: str = "",
+    ) -> None:
+        """The series is named for its tag, whatever the `display_name`."""
+        publisher = self._publisher or self._open()
+        step = global_step if global_step.__class__ is int else whole_step(global_step)
+        if walltime is None:
+            publisher.scalar(tag, scalar_value, step)
+        else:
+            summaries.log_dated_scalar(publisher._core, tag, scalar_value, step, walltime)
+
+    def add_scalars(
+        self,
+        main_tag: str,
+        tag_scalar_dict: Mapping[str, Any],
+        global_step: Any = None,
+        walltime: float | None = None,
+    ) -> None:
+        """The series `main_tag/tag`, on one panel."""
+        if not isinstance(tag_scalar_dict, Mapping):
+            self._open().scalars(tag_scalar_dict)  # which rejects it
+            return
+        for tag, value in tag_scalar_dict.items():
+            if (name := f"{main_tag}/{tag}") not in self._paneled:
+                self._paneled.add(name)
+                self._open().style(name, panel=main_tag)
+            self.add_scalar(name, value, global_step, walltime)
+
+    def add_hparams(
+        self,
+        hparam_dict: Mapping[str, Any],
+        metric_dict: Mapping[str, Any],
+        hparam_domain_discrete: Any = None,
+        run_name: str | None = None,
+        global_step: Any = None,
+        *,
+        name: str | None = None,
+    ) -> None:
+        """The config, and a row of the table `hparams`. The metrics are in the run's summary."""
+        if isinstance(hparam_domain_discrete, str):  # tensorboardX has the name in this place
+            name, global_step, run_name = hparam_domain_discrete, run_name or global_step, None
+        if not (isinstance(hparam_dict, Mapping) and isinstance(metric_dict, Mapping)):
+            self._once.warn("hparams", "add_hparams() takes two dicts, so its values are left out")
+            return
+        self._open().set_config(hparam_dict)
+        for metric, value in metric_dict.items():
+            if global_step is None:
+                self._add_result(metric, value)
+            else:
+                self.add_scalar(metric, value, global_step)
+        trial = {"trial": run_name or name or len(self._trials) + 1, **hparam_dict, **metric_dict}
+        self._trials.append({key: to_setting(key, value) for key, value in trial.items()})
+        self._open().table("hparams", self._trials, whole_step(global_step))
+
+    def add_histogram(
+        self,
+        tag: str,
+        values: Any,
+        global_step: Any = None,
+        bins: Any = "tensorflow",
+        walltime: float | None = None,
+        max_bins: int | None = None,
+    ) -> None:
+        """With the default `bins`, plotcast chooses them, outside the call."""
+        self._add(summaries.histogram, tag, global_step, walltime, values, bins, max_bins)
+
+    def add_histogram_raw(
+        self,
+        tag: str,
+        min: Any,
+        max: Any,
+        num: Any,
+        sum: Any,
+        sum_squares: Any,
+        bucket_limits: Any,
+        bucket_counts: Any,
+        global_step: Any = None,
+        walltime: float | None = None,
+    ) -> None:
+        buckets = (min, max, bucket_limits, bucket_counts)
+        self._add(summaries.raw_histogram, tag, global_step, walltime, *buckets)
+
+    def add_image(
+        self,
+        tag: str,
+        img_tensor: Any,
+        global_step: Any = None,
+        walltime: float | None = None,
+        dataformats: str = "CHW",
+    ) -> None:
+        self._add(summaries.image, tag, global_step, walltime, img_tensor, dataformats)
+
+    def add_images(
+        self,
+        tag: str,
+        img_tensor: Any,
+        global_step: Any = None,
+        walltime: float | None = None,
+        dataformats: str = "NCHW",
+    ) -> None:
+        self.add_image(tag, img_tensor, global_step, walltime, dataformats)
+
+    def add_image_with_boxes(
+        self,
+        tag: str,
+        img_tensor: Any,
+        box_tensor: Any,
+        global_step: Any = None,
+        walltime: float | None = None,
+        rescale: float = 1,
+        dataformats: str = "CHW",
+        labels: Any = None,
+    ) -> None:
+        """`rescale` has no effect, since a panel scales its images."""
+        given = (img_tensor, dataformats, box_tensor, labels)
+        self._add(summaries.image_with_boxes, tag, global_step, walltime, *given)
+
+    def add_video(
+        self,
+        tag: str,
+        vid_tensor: Any,
+        global_step: Any = None,
+        fps: float = 4,
+        walltime: float | None = None,
+        dataformats: str = "NTCHW",
+    ) -> None:
+        self._add(summaries.video, tag, global_step, walltime, vid_tensor, fps, dataformats)
+
+    def add_audio(
+        self,
+        tag: str,
+        snd_tensor: Any,
+        global_step: Any = None,
+        sample_rate: int = 44100,
+        walltime: float | None = None,
+    ) -> None:
+        self._add(summaries.audio, tag, global_step, walltime, snd_tensor, sample_rate)
+
+    def add_embedding(
+        self,
+        mat: Any,
+        metadata: Any = None,
+        label_img: Any = None,
+        global_step: Any = None,
+        tag: str = "default",
+        metadata_header: Any = None,
+    ) -> None:
+        if label_img is not None:
+            self._once.warn("label_img", "add_embedding() shows points, so label_img is left out")
+        self._add(summaries.embedding, tag, global_step, None, mat, metadata)
+
+    def add_mesh(
+        self,
+        tag: str,
+        vertices: Any,
+        colors: Any = None,
+        faces: Any = None,
+        config_dict: Any = None,
+        global_step: Any = None,
+        walltime: float | None = None,
+    ) -> None:
+        if colors is not None or faces is not None:
+            self._once.warn("mesh", "add_mesh() shows the vertices, without colours and faces")
+        self._add(summaries.mesh, tag, global_step, walltime, vertices)
+
+    def add_figure(
+        self,
+        tag: str,
+        figure: Any,
+        global_step: Any = None,
+        close: bool = True,
+        walltime: float | None = None,
+    ) -> None:
+        self._add(summaries.figure, tag, global_step, walltime, figure, close)
+
+    def add_text(
+        self, tag: str, text_string: str, global_step: Any = None, walltime: float | None = None
+    ) -> None:
+        """Shown as Markdown."""
+        self._add(summaries.text, tag, global_step, walltime, text_string)
+
+    def add_pr_curve(
+        self,
+        tag: str,
+        labels: Any,
+        predictions: Any,
+        global_step: Any = None,
+        num_thresholds: int = 127,
+        weights: Any = None,
+        walltime: float | None = None,
+    ) -> None:
+        scores = (labels, predictions, num_thresholds, weights)
+        self._add(summaries.pr_curve, tag, global_step, walltime, *scores)
+
+    def add_pr_curve_raw(
+        self,
+        tag: str,
+        true_positive_counts: Any,
+        false_positive_counts: Any,
+        true_negative_counts: Any,
+        false_negative_counts: Any,
+        precision: Any,
+        recall: Any,
+        global_step: Any = None,
+        num_thresholds: int = 127,
+        weights: Any = None,
+        walltime: float | None = None,
+    ) -> None:
+        curve = (true_positive_counts, false_positive_counts, precision, recall)
+        self._add(summaries.raw_pr_curve, tag, global_step, walltime, *curve)
+
+    add_custom_scalars = _undrawn("add_custom_scalars")
+    add_custom_scalars_marginchart = _undrawn("add_custom_scalars_marginchart")
+    add_custom_scalars_multilinechart = _undrawn("add_custom_scalars_multilinechart")
+    add_graph = _undrawn("add_graph")
+    add_onnx_graph = _undrawn("add_onnx_graph")
+    add_openvino_graph = _undrawn("add_openvino_graph")
+    add_tensor = _undrawn("add_tensor")
+
+    def _open(self) -> Publisher:
+        raise NotImplementedError
+
+    def _add(self, take: Any, tag: Any, step: Any, walltime: Any, *what: Any) -> None:
+        summaries.log(self._open()._core, take, tag, step, walltime, *what)
+
+    def _add_result(self, name: Any, value: Any) -> None:
+        publisher, results = self._open(), self._results
+        try:
+            result = to_name(name), to_float(value)
+        except Exception as error:  # noqa: BLE001 (nothing that is logged may end training)
+            publisher._core.reject("scalar", name, error)
+            return
+        if (sender := publisher._core.start()) is None:
+            return
+        has_line = self._may_have_lines or sender.outbox.kind_of(name) is not None
+        if has_line and name not in results.placed:
+            publisher.set_summary(dict([result]))
+            return
+        if not results.waiting:
+            sender.before_close.append(functools.partial(results.place, sender.outbox))
+        results.waiting.append(result)

@@ -1,0 +1,68 @@
+"""A tracker for Hugging Face accelerate. Importing it allows `log_with="plotcast"`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from accelerate import PartialState, tracking
+
+from plotcast.inputs.values import flatten
+from plotcast.integrations._adapting import LazyPublisher, Mute, share_names
+from plotcast.integrations.wandb._media import Image
+from plotcast.integrations.wandb._tables import Table
+from plotcast.integrations.wandb._values import log_value
+from plotcast.publisher.publisher import Publisher
+
+__all__ = ["PlotcastTracker"]
+
+
+class PlotcastTracker(tracking.GeneralTracker):  # type: ignore[misc]
+    """`Accelerator(log_with=PlotcastTracker("mnist"))`. `run` is a name or a Publisher; `options`
+    are a Publisher's.
+    """
+
+    name = "plotcast"
+    requires_logging_directory = False
+
+    def __init__(self, run: "str | Publisher | None" = None, **options: Any) -> None:
+        super().__init__()
+        self._publisher, self._mute = LazyPublisher(run, options), Mute()
+        self._owns_publisher = not isinstance(run, Publisher)
+        self._step = 0
+
+    @property
+    def tracker(self) -> Publisher:
+        """On other ranks than 0, its calls do nothing."""
+        return share_names(self._publisher.get()) if PartialState().is_main_process else self._mute
+
+    def store_init_configuration(self, values: Any) -> None:
+        self.tracker.set_config(values)
+
+    def log(self, values: Mapping[str, Any], step: int | None = None, **_: Any) -> None:
+        """With no `step`, each call is one."""
+        if (publisher := self.tracker) is not self._mute:
+            for name, value in flatten(values):
+                log_value(publisher, name, value, self._step if step is None else step)
+            self._step = step + 1 if isinstance(step, int) else self._step + 1
+
+    def log_images(self, values: Mapping[str, Any], step: int | None = None, **_: Any) -> None:
+        self.log({name: [Image(each) for each in images] for name, images in values.items()}, step)
+
+    def log_table(
+        self,
+        table_name: str,
+        columns: Any = None,
+        data: Any = None,
+        dataframe: Any = None,
+        step: int | None = None,
+        **_: Any,
+    ) -> None:
+        self.log({table_name: Table(columns, data, dataframe=dataframe)}, step)
+
+    def finish(self) -> None:
+        if self._owns_publisher:
+            self.tracker.close()
+        else:
+            self._publisher.flush()
+
+
+tracking.LOGGER_TYPE_TO_CLASS[PlotcastTracker.name] = PlotcastTracker

@@ -1,0 +1,64 @@
+"""`run.config`."""
+
+import os
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from typing import Any
+
+from plotcast.inputs.configs import fields_of
+from plotcast.integrations.wandb.errors import UsageError
+
+
+class Config(dict[str, Any]):
+    """It holds the values as they were given. What is published has its secrets masked."""
+
+    def __init__(
+        self, values: Mapping[str, Any], publish: Callable[[Any], None] = lambda _: None
+    ) -> None:
+        super().__init__(values)
+        vars(self)["_publish"] = publish
+
+    def update(self, d: Any = None, allow_val_change: Any = None, **more: Any) -> None:  # type: ignore[override]
+        super().update(values := settings_of(d) | more)
+        self._publish(values)
+
+    def setdefaults(self, d: Any) -> None:
+        self.update({key: value for key, value in settings_of(d).items() if key not in self})
+
+    def as_dict(self) -> dict[str, Any]:
+        return dict(self)
+
+    _as_dict = as_dict
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        self.update({key: value})
+
+    __setattr__ = __setitem__
+
+    def __getattr__(self, key: str) -> Any:
+        try:
+            return self[key]
+        except KeyError:
+            raise AttributeError(f"the config has no {key!r}") from None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Config, (dict(self),)
+
+
+def settings_of(given: Any) -> dict[str, Any]:
+    """Of whatever `config=` takes in W&B."""
+    if isinstance(given, str | os.PathLike):
+        with open(given, "rb") as file:
+            read = import_module("plotcast.importers.descriptions").read_yaml(file.read()) or {}
+        # W&B's own files have each setting under `value`.
+        return {
+            k: v["value"] if isinstance(v, dict) and "value" in v else v for k, v in read.items()
+        }
+    if (fields := {} if given is None else fields_of(given)) is not None:
+        return dict(fields)
+    for method in ("flag_values_dict", "to_dict"):  # of absl and of ml_collections
+        if callable(getattr(given, method, None)):
+            return dict(getattr(given, method)())
+    if not hasattr(given, "__dict__"):
+        raise UsageError(f"config= takes a dict or an object, not {type(given).__name__}")
+    return {key: value for key, value in vars(given).items() if not key.startswith("__")}

@@ -1,0 +1,162 @@
+"""What `define_metric` sets up, and the run's summary."""
+
+import math
+from collections.abc import Iterator, MutableMapping
+from typing import Any, NamedTuple
+
+from plotcast.integrations.wandb._media import Media
+from plotcast.integrations.wandb._resuming import Earlier
+from plotcast.integrations.wandb._values import Taken, log_taken, take
+from plotcast.publisher.publisher import Publisher
+
+_OWN_AXES = {"_step": "step", "_runtime": "time", "_timestamp": "time", "_wall_time": "time"}
+_OPERATIONS = ("min", "max", "mean", "first", "last", "best", "copy", "none")
+
+
+class Definition(NamedTuple):
+    name: str
+    step_metric: str | None = None
+    step_sync: bool = True
+    summary: tuple[str, ...] = ()
+
+
+class Metrics:
+    def __init__(self, publisher: Publisher, earlier: Earlier) -> None:
+        self.latest = dict(earlier.summary)
+        """Logged, or put into the summary."""
+        self._publisher = publisher
+        self._definitions: dict[str, Definition] = {}
+        self._matches: dict[str, Definition | None] = {}
+        self._statistics: dict[str, dict[str, float]] = {}
+        self._earlier = earlier.statistics
+        self._given = set(earlier.given)  # the summary has these, and must follow what is logged
+        self._changed: set[str] = set()
+
+    def define(
+        self, name: str, step_metric: Any, step_sync: Any, summary: Any, goal: Any, overwrite: Any
+    ) -> Definition:
+        if not isinstance(name, str) or not name or "*" in name[:-1]:
+            raise ValueError(f"define_metric() takes a name that may end in *, not {name!r}")
+        operations = [each.strip().lower() for each in summary.split(",")] if summary else []
+        if unknown := [each for each in operations if each not in _OPERATIONS]:
+            raise ValueError(f"summary= takes {', '.join(_OPERATIONS)}, not {unknown[0]!r}")
+        best = "max" if str(goal).startswith("max") else "min"
+        operations = [best if each == "best" else each for each in operations if each != "copy"]
+        known = Definition(name) if overwrite else self._definitions.get(name, Definition(name))
+        axis = getattr(step_metric, "name", step_metric) or known.step_metric
+        defined = Definition(name, axis, step_sync is not False, (*known.summary, *operations))
+        self._definitions, self._matches = self._definitions | {name: defined}, {}
+        if axis:
+            self._publisher.style(name, x=_OWN_AXES.get(axis) or _axis_name(axis))
+        return defined
+
+    def completed(self, row: dict[str, Taken]) -> dict[str, Taken]:
+        """A row that is being committed, with the values of its metrics' axes."""
+        if self._definitions:
+            for name, value in list(row.items()):
+                if definition := self._definition(name):
+                    self._apply(definition, name, value, row)
+        if self._given:
+            self._changed |= self._given & row.keys()
+        return row
+
+    def give(self, name: str, value: Any, step: int) -> None:
+        if isinstance(value, Media) and (taken := take(value)) is not None:
+            log_taken(self._publisher, name, taken, step)
+        else:
+            self._publisher.set_summary({name: value})
+            self._given.add(name)
+        self._statistics.pop(name, None)
+        self.latest[name] = value
+
+    def summary_of(self, name: str) -> Any:
+        definition, statistics = self._definition(name), self._statistics.get(name)
+        if definition and "none" in definition.summary:
+            raise KeyError(name)
+        if definition and statistics:
+            return {each: statistics[each] for each in definition.summary}
+        return self.latest[name]
+
+    def publish(self) -> None:
+        """At most once a second, since each change sends the whole summary."""
+        changed, self._changed, news = self._changed, set(), dict[str, Any]()
+        for name in changed:
+            definition, statistics = self._definition(name), self._statistics.get(name)
+            if definition and statistics:
+                wanted = {each: statistics[each] for each in definition.summary if each != "none"}
+                news |= {f"{name}/{each}": value for each, value in wanted.items()}
+                if len(wanted) == 1:
+                    (news[name],) = wanted.values()
+            elif not isinstance(value := self.latest.get(name), Media):
+                news[name] = value
+        if news:
+            self._publisher.set_summary(news)
+
+    def _definition(self, name: str) -> Definition | None:
+        if name not in (matches := self._matches):
+            globs = (g for g in self._definitions if g[-1] == "*" and name.startswith(g[:-1]))
+            best = name if name in self._definitions else max(globs, key=len, default="")
+            matches[name] = self._definitions.get(best)
+        return matches[name]
+
+    def _apply(self, definition: Definition, name: str, value: Any, row: dict[str, Taken]) -> None:
+        if (axis := definition.step_metric) in self.latest and axis is not None:
+            if definition.step_sync:
+                row.setdefault(axis, self.latest[axis])
+            if axis in row:
+                row[_axis_name(axis)] = row[axis]
+        if definition.summary and isinstance(value, int | float):
+            if name not in self._statistics:
+                fresh = {"count": 0, "sum": 0, "first": value, "min": math.nan, "max": math.nan}
+                self._statistics[name] = fresh | self._earlier.get(name, {})
+            known = self._statistics[name]
+            known["count"] += 1
+            known["sum"] += value
+            known |= {"last": value, "mean": known["sum"] / known["count"]}
+            for operation, pick in (("min", min), ("max", max)):
+                is_unset = math.isnan(known[operation])
+                known[operation] = value if is_unset else pick(known[operation], value)
+            self._changed.add(name)
+
+
+def _axis_name(name: str) -> str:
+    """In a style, `step` and `time` are plotcast's own axes."""
+    return f"{name} (logged)" if name in ("step", "time") else name
+
+
+class Summary(MutableMapping[str, Any]):
+    """`run.summary`: the last value of each key, or what has been put here."""
+
+    _metrics: Metrics
+    _history: Any
+
+    def __init__(self, metrics: Metrics, history: Any) -> None:
+        vars(self).update(_metrics=metrics, _history=history)
+
+    def __getitem__(self, name: str) -> Any:
+        return self._metrics.summary_of(name)
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self._metrics.give(name, value, self._history.step)
+
+    def __delitem__(self, name: str) -> None:
+        del self._metrics.latest[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name in list(self._metrics.latest) if name in self)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name not in self:
+            raise AttributeError(f"the summary has no {name!r}")
+        return self[name]
+
+    __setattr__ = __setitem__
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+    def _as_dict(self) -> dict[str, Any]:
+        return dict(self)

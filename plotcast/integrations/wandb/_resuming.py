@@ -1,0 +1,80 @@
+"""What `resume=` means in W&B, with the recordings in the place of its server."""
+
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from plotcast.integrations.wandb.errors import UsageError
+from plotcast.recordings.read.finding import files_under
+
+_MODES = (None, False, True, "allow", "auto", "must", "never")
+
+
+class Earlier(NamedTuple):
+    """What a run that goes on has had. A new one has the defaults."""
+
+    id: str | None = None
+    name: str | None = None
+    next_step: int = 0
+    config: dict[str, Any] = {}  # noqa: RUF012
+    summary: dict[str, Any] = {}  # noqa: RUF012
+    given: frozenset[str] = frozenset()
+    """The keys that were put into its summary."""
+    statistics: dict[str, dict[str, float]] = {}  # noqa: RUF012
+
+
+def moment(text: str) -> tuple[str, int]:
+    if not (found := re.fullmatch(r"(.+)\?_step=(\d+)", text)):
+        raise UsageError(f"a moment of a run is written 'ID?_step=200', not {text!r}")
+    return found[1], int(found[2])
+
+
+def look_back(
+    resume: Any, run_id: str | None, name: str, places: list[str], until: int | None = None
+) -> Earlier:
+    if resume not in _MODES:
+        raise UsageError(f"resume= is 'allow', 'must', 'never' or 'auto', not {resume!r}")
+    if resume == "must" and run_id is None:
+        raise UsageError("resume='must' needs the id= of a run; `plotcast runs` lists them")
+    if not resume or (run_id is None and resume in ("allow", "never")):
+        return Earlier()
+    from plotcast.analysis.table.table import runs  # slow to import
+
+    existing = [each for each in places if files_under(each)]
+    known = sorted(runs(*map(Path, existing)), key=lambda run: run.started) if existing else []
+    if run_id is None:  # the last run here, if it crashed
+        last = [each for each in known if each.name == name][-1:]
+        found = next((each for each in last if each.outcome not in ("finished", "running")), None)
+    else:
+        found = next((each for each in known if each.id == run_id), None)
+    if found and resume == "never":
+        raise UsageError(f"resume='never', but the run {run_id!r} exists; choose another id")
+    if found is None and resume == "must":
+        where = " or ".join(places) or "any recording"
+        raise UsageError(f"resume='must', but the run {run_id!r} is not in {where}; pass its dir=")
+    return _read(found, until) if found else Earlier()
+
+
+def _read(run: Any, until: int | None) -> Earlier:
+    board = run.load()
+    worker = board.workers()[0] if board.workers() else None
+    last_steps, lasts, statistics = [-1], {}, {}
+    for name in board.names(worker=worker):
+        if board.kind(name, worker=worker) != "scalar":
+            last_steps.append(board.latest(name, worker=worker).step)
+            continue
+        series = board.series(name, worker=worker)
+        last_steps.append(int(series.steps.max(initial=-1)))
+        if len(values := series.values if until is None else series.values[series.steps <= until]):
+            lasts[name] = float(values[-1])
+            extremes = {"min": np.fmin.reduce(values), "max": np.fmax.reduce(values)}
+            counted = {"count": len(values), "sum": values.sum(), "first": values[0]}
+            statistics[name] = {key: float(each) for key, each in (extremes | counted).items()}
+    given = {name: value for name, value in run.summary.items() if lasts.get(name) != value}
+    next_step = 1 + (max(last_steps) if until is None else until)
+    summary = lasts if until is not None else lasts | given
+    return Earlier(
+        run.id, run.name, next_step, run.config, summary, frozenset(run.summary), statistics
+    )

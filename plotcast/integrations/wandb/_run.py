@@ -1,0 +1,221 @@
+"""W&B's Run, over a Publisher."""
+
+import functools
+import os
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from plotcast import notices
+from plotcast.errors import RecordingError
+from plotcast.files import file_stem
+from plotcast.inputs.configs import to_tags
+from plotcast.inputs.values import label_text, to_name
+from plotcast.integrations.wandb._config import Config
+from plotcast.integrations.wandb._history import History
+from plotcast.integrations.wandb._metrics import Definition, Metrics, Summary
+from plotcast.integrations.wandb._resuming import Earlier
+from plotcast.integrations.wandb._settings import Settings
+from plotcast.integrations.wandb._unkept import FROM_DISK, remote, unkept
+from plotcast.integrations.wandb._watching import WatchLogger
+from plotcast.integrations.wandb.errors import UsageError
+from plotcast.publisher.monitors.model_watch import ModelWatch
+from plotcast.publisher.publisher import Publisher
+from plotcast.recordings.edits import change_edit
+from plotcast.recordings.places import make_directory
+from plotcast.store.attributes import Edit
+
+
+class Run:
+    """`init` makes it. `publisher` is its Publisher."""
+
+    url = project_url = sweep_id = sweep_url = None
+
+    def __init__(
+        self,
+        publisher: Publisher,
+        settings: Settings,
+        config: Mapping[str, Any],
+        earlier: Earlier,
+        on_finish: Callable[["Run"], None],
+    ) -> None:
+        self.publisher, self.settings, self._on_finish = publisher, settings, on_finish
+        self.project, self.entity = settings.project or "uncategorized", settings.entity or ""
+        self.group, self.job_type = settings.run_group or "", settings.run_job_type or ""
+        self.resumed, self.starting_step = earlier.id is not None, earlier.next_step
+        self.disabled, self.offline = settings.mode == "disabled", True
+        self.start_time, self.pid = time.time(), os.getpid()
+        self.config = Config(config, publisher.set_config)
+        self._metrics = Metrics(publisher, earlier)
+        self._history = History(publisher, self._metrics, earlier.next_step)
+        self.summary = Summary(self._metrics, self._history)
+        self._watches: list[tuple[int, ModelWatch]] = []
+        self._is_finished = False
+        self.notes = settings.run_notes
+
+    @property
+    def id(self) -> str:
+        return self.settings.run_id or self.publisher.id
+
+    @property
+    def step(self) -> int:
+        """The one that the next `log` writes to."""
+        return self._history.step
+
+    @property
+    def path(self) -> str:
+        return "/".join(filter(None, (self.entity, self.project, self.id)))
+
+    @functools.cached_property
+    def dir(self) -> str:
+        """For the script's own files. plotcast neither reads nor deletes them."""
+        root = os.path.abspath(self.settings.root_dir or ".")
+        path = os.path.join(root, "wandb", f"run-{file_stem(self.id)}", "files")
+        os.makedirs(path, exist_ok=True)
+        return path
+
+    @property
+    def name(self) -> str:
+        return str(self.settings.run_name)
+
+    @name.setter
+    def name(self, name: str) -> None:
+        self.settings.run_name = to_name(name, "a run's name")
+        self._edit(lambda edit: msgspec.structs.replace(edit, name=name))
+
+    @property
+    def notes(self) -> Any:
+        return self.settings.run_notes
+
+    @notes.setter
+    def notes(self, notes: Any) -> None:
+        self.settings.run_notes = notes
+        if notes:
+            self._edit(lambda edit: msgspec.structs.replace(edit, note=label_text(notes)))
+
+    @property
+    def tags(self) -> tuple[str, ...]:
+        return to_tags(self.settings.run_tags)
+
+    @tags.setter
+    def tags(self, tags: Sequence[str]) -> None:
+        changes = dict.fromkeys(self.tags, False) | dict.fromkeys(to_tags(tags), True)
+        self.settings.run_tags = tags
+        self._edit(lambda edit: msgspec.structs.replace(edit, tags=edit.tags | changes))
+
+    def log(
+        self,
+        data: Mapping[str, Any],
+        step: Any = None,
+        commit: bool | None = None,
+        sync: Any = None,
+    ) -> None:
+        if not isinstance(data, Mapping):
+            raise TypeError(f"log() takes a dict of names and values, not {type(data).__name__}")
+        if self._is_finished:
+            raise UsageError("this run is finished; call wandb.init() for a new one")
+        if not self.disabled:
+            self._history.log(data, step, commit)
+
+    def define_metric(
+        self,
+        name: str,
+        step_metric: Any = None,
+        step_sync: bool | None = None,
+        hidden: bool | None = None,
+        summary: str | None = None,
+        goal: str | None = None,
+        overwrite: bool | None = None,
+    ) -> Definition:
+        """`hidden` has no effect."""
+        return self._metrics.define(name, step_metric, step_sync, summary, goal, overwrite)
+
+    def watch(
+        self,
+        models: Any,
+        criterion: Any = None,
+        log: str | None = "gradients",
+        log_freq: int = 1000,
+        idx: int | None = None,
+        log_graph: bool = False,
+    ) -> None:
+        """`log_freq` counts the optimizer's steps."""
+        if log not in ("gradients", "parameters", "all", None):
+            raise ValueError(f"log= is 'gradients', 'parameters', 'all' or None, not {log!r}")
+        core = self.publisher._core
+        for number, model in enumerate(_listed(models), len(self._watches) if idx is None else idx):
+            if log is not None and not core.options.disabled:
+                graph = f"graph_{number}" if number else ""
+                logger = WatchLogger(self.publisher, self._history, log, graph)
+                reject = functools.partial(core.reject, "histogram")
+                watch = ModelWatch(logger, model, log_freq, graph or "model", 0, reject)
+                core.remove_at_close(watch)
+                self._watches.append((id(model), watch))
+
+    def unwatch(self, models: Any = None) -> None:
+        for model, watch in self._watches:
+            if models is None or model in map(id, _listed(models)):
+                watch.remove()
+
+    def alert(self, title: str, text: str, level: Any = None, wait_duration: Any = None) -> None:
+        caller = sys._getframe(1)
+        while caller.f_back and caller.f_globals.get("__name__", "").startswith(__package__ or ""):
+            caller = caller.f_back
+        self.publisher._core.alert(f"{title}: {text}", self.step, caller)
+
+    def finish(self, exit_code: int | None = None, quiet: Any = None) -> None:
+        error = sys.exc_info()[1]
+        self._finish(error if exit_code is None else exit_code and (error or SystemExit(exit_code)))
+
+    def get_url(self) -> None:
+        return None
+
+    def mark_preempting(self) -> None:
+        """W&B's sweeps requeue such a run. Here the launcher does."""
+
+    save = unkept("save", "saved files")
+    log_code = unkept("log_code", "saved files")
+    log_artifact = link_artifact = unkept("log_artifact", "artifacts")
+    upsert_artifact = finish_artifact = unkept("log_artifact", "artifacts")
+    log_model = link_model = unkept("log_model", "artifacts")
+    restore = remote("restore", FROM_DISK)
+    use_artifact = remote("use_artifact", FROM_DISK)
+    use_model = remote("use_model", FROM_DISK)
+
+    def __enter__(self) -> "Run":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self._finish(error)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """In another process, it is a worker of the same run."""
+        earlier = Earlier(next_step=self.step)
+        settings = Settings(**vars(self.settings) | {"run_notes": None})
+        return _inherit, (self.publisher, settings, dict(self.config), earlier)
+
+    def _finish(self, error: Any) -> None:
+        if not self._is_finished:
+            self._is_finished = True
+            self.publisher._core.close(error or None)
+            self._on_finish(self)
+
+    def _edit(self, change: Callable[[Edit], Edit]) -> None:
+        options = self.publisher._core.options
+        if options.record and not options.disabled:
+            try:
+                make_directory(options.record)
+                change_edit([options.record], self.id, change)
+            except (OSError, ValueError, RecordingError) as error:
+                notices.warn(f"cannot keep the run's name, tags or notes: {error}")
+
+
+def _inherit(publisher: Publisher, settings: Settings, config: Any, earlier: Earlier) -> Run:
+    return Run(publisher, settings, config, earlier, lambda _: None)
+
+
+def _listed(models: Any) -> Sequence[Any]:
+    return models if isinstance(models, list | tuple) else [models]

@@ -1,0 +1,90 @@
+"""Decides what kind of plot a value in a logged dict is."""
+
+from typing import Any
+
+import numpy as np
+
+from plotcast.inputs.values import PLAIN_NUMBERS, to_float, to_numbers
+from plotcast.integrations.wandb._media import Image, Media, are_alike, as_figure, log_images
+from plotcast.integrations.wandb._tables import Table
+from plotcast.integrations.wandb.plot import Chart
+from plotcast.publisher.publisher import Publisher
+
+_MOST_BARS = 32  # W&B makes a histogram of a longer array
+
+Taken = float | int | str | Media
+
+
+class _Several(Media):
+    kind = "image"
+
+    def _take(self, *given: Any) -> None:
+        self._items = given
+
+    def _log(self, publisher: Publisher, name: str, step: Any) -> None:
+        items = self._items
+        if len(items) == 1:
+            items[0].log(publisher, name, step)
+        elif all(isinstance(each, Image) for each in items) and are_alike(items):
+            log_images(publisher, name, items, step)
+        else:
+            for number, each in enumerate(items):
+                each.log(publisher, f"{name}/{number}", step)
+
+
+class _Refused(Media):
+    kind = "scalar"
+
+    def _take(self, *given: Any) -> None:
+        raise given[0]
+
+
+def take(value: Any) -> Taken | None:
+    """A copy that can be logged later. None if there is nothing to log."""
+    if value is None or type(value) in (float, int, bool) or isinstance(value, str):
+        return value  # type: ignore[no-any-return]
+    try:
+        return float(value) if type(value) in PLAIN_NUMBERS else _take_other(value)
+    except Exception as error:  # noqa: BLE001 (nothing that is logged may end training)
+        return _Refused(error)
+
+
+def log_taken(publisher: Publisher, name: str, value: Taken, step: Any) -> None:
+    if isinstance(value, Media):
+        value.log(publisher, name, step)
+    elif isinstance(value, str):
+        publisher.text(name, value, step)
+    else:
+        publisher.scalar(name, value, step)
+
+
+def log_value(publisher: Publisher, name: str, value: Any, step: Any) -> None:
+    if (taken := take(value)) is not None:
+        log_taken(publisher, name, taken, step)
+
+
+def _take_other(value: Any) -> Taken | None:
+    shape = getattr(value, "shape", None)
+    if hasattr(value, "itertuples"):
+        return Table(dataframe=value)
+    if shape is not None and all(side == 1 for side in shape):
+        return to_float(value)
+    if isinstance(value, Table):  # rows may yet be added to it
+        return Table(value.columns, value.data)
+    if isinstance(value, Media):
+        return value
+    if hasattr(value, "getbands") or as_figure(value) is not None:
+        return Image(value)
+    if isinstance(value, list | tuple):
+        if not value:
+            return None
+        if all(isinstance(each, Media) for each in value):
+            return _Several(*value)
+        if all(isinstance(each, str) for each in value):
+            return "\n".join(value)
+    array = np.array(to_numbers(value))
+    if array.size == 1:
+        return to_float(array)
+    if array.size > _MOST_BARS or array.ndim > 1:
+        return Chart("histogram", lambda: {"values": array})
+    return Chart("bars", lambda: {"x": array})
