@@ -6,12 +6,11 @@ from tests.support import python, run, succeed
 
 WINDOWS = """
 import os, signal, sys
-import zmq, numpy, subprocess, platform  # each has a Windows side of its own
+import zmq, numpy, subprocess  # each has a Windows side of its own
 for module in ("fcntl", "resource", "termios", "tty", "pwd", "grp"):
     sys.modules[module] = None
 for name in ("fork", "register_at_fork", "getuid", "pread", "pwrite", "O_NOFOLLOW", "O_NONBLOCK"):
     delattr(os, name)
-platform.uname()
 del os.uname, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGQUIT, signal.SIGKILL
 """
 

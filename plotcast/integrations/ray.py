@@ -1,7 +1,9 @@
 """A callback for Ray Tune and Ray Train."""
 
+import contextlib
 import inspect
 import os
+import pickle
 from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
@@ -60,8 +62,7 @@ class PlotcastCallback(LoggerCallback, *_train_bases()):  # type: ignore[misc]
 
     def log_trial_end(self, trial: Any, failed: bool = False) -> None:
         self._of_trial(trial)
-        error = (trial.get_error() or RuntimeError("the trial failed")) if failed else None
-        self._close(trial.trial_id, error)
+        self._close(trial.trial_id, _error_of(trial) if failed else None)
 
     def on_experiment_end(self, trials: Any, **info: Any) -> None:
         for run_id in list(self._publishers):
@@ -93,6 +94,14 @@ class PlotcastCallback(LoggerCallback, *_train_bases()):  # type: ignore[misc]
     def _close(self, run_id: str, error: BaseException | None) -> None:
         if publisher := self._publishers.pop(run_id, None):
             publisher._core.close(getattr(error, "cause", None) or error)  # Ray wraps a task's
+
+
+def _error_of(trial: Any) -> BaseException:
+    """This process has just written that file. The trial's own getter reads a later copy of it."""
+    with contextlib.suppress(Exception), open(trial.pickled_error_file, "rb") as file:
+        if isinstance(error := pickle.load(file), BaseException):
+            return error
+    return RuntimeError("the trial failed; Ray's error.txt says why")
 
 
 def _log(publisher: Publisher, values: Mapping[str, Any], step: int | None) -> None:

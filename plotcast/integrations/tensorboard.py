@@ -3,7 +3,7 @@
 import contextlib
 import json
 import os
-import platform
+import socket
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -42,7 +42,7 @@ class SummaryWriter(SummaryMethods):
         comet_config: Any = None,
     ) -> None:
         super().__init__()
-        own = f"{time.strftime('%b%d_%H-%M-%S')}_{platform.node()}{comment}"
+        own = f"{time.strftime('%b%d_%H-%M-%S')}_{socket.gethostname()}{comment}"
         self.log_dir = self.logdir = logdir or log_dir or os.path.join("runs", own)
         self.purge_step, self.max_queue = purge_step, max_queue
         self.flush_secs, self.filename_suffix = flush_secs, filename_suffix

@@ -323,5 +323,6 @@ def test_ray_tasks_on_two_hosts_are_one_run(lab, is_old):
         nodes.append(host.start([*OWN_PROCESSES, *ray, *role, *own]))
         assert any("Ray runtime started" in line for line in nodes[-1].stdout)
     finish(head.start([sys.executable, job]))
-    (run,) = plotcast.runs("runs")
-    assert sorted(each.host for each in run.workers) == ["head", "other"]
+    board = plotcast.load("runs")
+    assert board.runs() == ["job"]
+    assert sorted(board.status(worker=each).host for each in board.workers()) == ["head", "other"]

@@ -186,6 +186,8 @@ def test_a_fused_optimizer_under_a_grad_scaler_is_watched_as_a_plain_one_is(ever
 
 def test_watch_is_silent_where_the_optimizers_step_is_compiled():
     board = trained("""
+        import logging  # torch itself always says that it ignores a profiler's function
+        logging.getLogger("torch._dynamo.variables.ctx_manager").disabled = True
         pub.watch(model := network(), every=2)
         optimizer = torch.optim.SGD(model.parameters())
         optimizer.step = torch.compile(optimizer.step, backend="eager")

@@ -113,7 +113,7 @@ def test_ray_gives_each_trial_and_each_training_a_run_with_its_config(node):
         ("single", {"lr": 2}, "finished"),
         ("sweep", {"lr": 3}, "failed"),
     ]
-    assert "too fast" in runs[2].error
+    assert "too fast" in str(runs[2].error)
     for lr, run in enumerate(runs, 1):
         assert points(run.load(), "loss") == [(1, 0), (2, lr), (3, 2 * lr)]
         assert [name for name in run.load().names() if name[:5] != "time_"] == ["loss", "val/acc"]

@@ -132,7 +132,7 @@ def test_a_metric_that_is_called_step_can_be_an_axis(sub):
         wandb.define_metric("loss", step_metric="step")
         wandb.log({"step": 100, "loss": 1})
     board = poll_until(sub, lambda board: board.series("loss"))
-    assert points(board, sub._catalog.style("loss").x) == [(0, 100)]
+    assert points(board, sub._catalog.styles["loss"].x) == [(0, 100)]
 
 
 def test_resuming_goes_on_with_the_step_the_config_and_the_best_value():
@@ -182,7 +182,6 @@ def test_masks_and_boxes_keep_their_places_in_a_batch_of_two_sizes(caplog):
 def test_each_class_and_plain_value_has_its_kind(caplog):
     PIL.Image.new("RGB", (4, 4)).save("a.png")
     table = wandb.Table(columns=["x", "y"], data=[[1, 2], [3, 4]])
-    Figure().subplots()
     kinds = {
         "image": [wandb.Image("a.png"), Figure(), PIL.Image.new("L", (4, 4))],
         "audio": [wandb.Audio(np.zeros(80), 8000)],
