@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import json
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -15,7 +14,7 @@ from plotcast.recordings.read.finding import DEEPEST, folders_under
 _CONFIGS = ("hparams.yaml", "params.yaml", "params.json", "args.yaml", "args.json")
 _CHECKPOINT = re.compile(r"checkpoint-(\d+)")
 _STATE = "trainer_state.json"
-_FIRST_LINE_BYTES = 1 << 16
+_HEAD_BYTES = 1 << 16
 
 
 class Folder(NamedTuple):
@@ -52,10 +51,13 @@ def richer_than_tables(folder: Folder) -> Found | None:
     return _first(folder, _transformers, _mmengine, _stable_baselines3, _detr)
 
 
-def first_line(file: LogFile) -> bytes:
+@functools.lru_cache(maxsize=1 << 16)  # a viewer looks again and again
+def in_head(file: LogFile, pattern: bytes) -> bytes | None:
+    """What `pattern` first matches near the file's start, in any letter case, and in UTF-16 too."""
     with contextlib.suppress(OSError), open(file.path, "rb") as stream:
-        return stream.readline(_FIRST_LINE_BYTES)
-    return b""
+        head = stream.read(_HEAD_BYTES).replace(b"\0", b"")
+        return found[0] if (found := re.search(pattern, head, re.IGNORECASE | re.M)) else None
+    return None
 
 
 def _first(folder: Folder, *finders: Callable[[Folder], Found | None]) -> Found | None:
@@ -98,7 +100,7 @@ def _ray_tune(folder: Folder) -> Found | None:
     results = folder.having("result.json", "progress.csv")[:1]
     if not (results and "params.json" in folder.files):
         return None
-    if "params.pkl" not in folder.files and b"training_iteration" not in first_line(*results):
+    if "params.pkl" not in folder.files and not in_head(results[0], b"training.iteration"):
         return None
     is_json = results[0].path.lower().endswith(".json")
     described = folder.having("params.json", "error.txt")
@@ -144,13 +146,13 @@ def _mmengine(folder: Folder) -> Found | None:
 
 def _stable_baselines3(folder: Folder) -> Found | None:
     tables = folder.having("progress.csv", "progress.json")[:1]
-    progress = [each for each in tables if b"time/total_timesteps" in first_line(each).lower()]
+    progress = [each for each in tables if in_head(each, b"time.total.timesteps")]
     monitors = [
         LogFile.at(path, name.removesuffix("monitor.csv").rstrip(".") or "0")
         for name, path in folder.files.items()
         if name.endswith("monitor.csv")
     ]
-    monitors = [each for each in monitors if b"t_start" in first_line(each).replace(b"\0", b"")]
+    monitors = [each for each in monitors if in_head(each, b"t_start")]
     if not (progress or monitors):
         return None
     is_json = any(each.path.lower().endswith(".json") for each in progress)
@@ -161,7 +163,6 @@ def _stable_baselines3(folder: Folder) -> Found | None:
 
 def _detr(folder: Folder) -> Found | None:
     for file in folder.having("log.txt"):
-        with contextlib.suppress(ValueError, TypeError, RecursionError):
-            if "epoch" in dict(json.loads(first_line(file))):
-                return Found(Log("json", folder.run, file.path, (file,), folder.configs, "detr"))
+        if in_head(file, rb'^\W{0,4}\{[^\n]*"epoch"'):
+            return Found(Log("json", folder.run, file.path, (file,), folder.configs, "detr"))
     return None

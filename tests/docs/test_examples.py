@@ -64,6 +64,9 @@ GIVEN = {
         import torch, transformers
         model, arguments = torch.nn.Linear(4, 1), transformers.TrainingArguments("checkpoints")
     """,
+    "accelerate.Accelerator": "import accelerate",
+    "ray.tune": "import ray.tune",
+    "set_logger": "from stable_baselines3 import A2C; model = A2C('MlpPolicy', 'CartPole-v1')",
     "model.fit": """
         import keras
         model, x, y = keras.Sequential([keras.layers.Dense(1)]), np.ones((8, 2)), np.ones(8)

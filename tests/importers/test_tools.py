@@ -159,3 +159,9 @@ def test_a_changed_config_is_not_taken_from_the_cache():
     for lr in (1, 2):
         save({"logs/metrics.csv": "step,a\n1,5\n", "logs/HParams.yaml": f"\ufefflr: {lr}\r\n"})
         assert [each.config for each in plotcast.runs("logs")] == [{"lr": lr}]
+
+
+def test_a_monitor_that_a_spreadsheet_has_saved_is_still_one():
+    text = 'sep=;\r\n"#{""t_start"": 2e9}"\r\nR;L;T\r\n1,5;10;0,5\r\n2,5;20;1,5\r\n'
+    save({"logs/Monitor.csv": text})
+    assert points(plotcast.runs("logs")[0], "r") == [(10, 1.5), (30, 2.5)]

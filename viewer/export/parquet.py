@@ -9,7 +9,7 @@ import numpy as np
 from plotcast.plots.series import Points
 from plotcast.viewer.export.data import Plots, Report
 
-NEEDS_EXTRA = "Parquet needs pyarrow; install it, or plotcast's extra called parquet"
+NEEDS_PYARROW = "Parquet needs pyarrow; run: pip install pyarrow"
 _LABELS = ("run", "run_id", "worker", "name")
 _NUMBERS = ("step", "time", "value")
 _ROWS_PER_GROUP = 500_000

@@ -118,9 +118,7 @@ class RunTable(Sequence[Run]):
         try:
             pandas = importlib.import_module("pandas")
         except ImportError:
-            raise ImportError(
-                "to_pandas() needs pandas; install it, or plotcast's extra of that name"
-            ) from None
+            raise ImportError("to_pandas() needs pandas; run: pip install pandas") from None
         columns, rows = flat_rows(self._rows)
         return pandas.DataFrame(rows, columns=columns)
 

@@ -62,7 +62,7 @@ def export(
     if suffix not in (*_DATA, *_PICTURES):
         raise click.UsageError(f"--out must end in one of {', '.join([*_DATA, *_PICTURES])}")
     if suffix == ".parquet" and not parquet.is_available():
-        raise click.ClickException(parquet.NEEDS_EXTRA)
+        raise click.ClickException(parquet.NEEDS_PYARROW)
     archive = open_runs(sources, where, refresh, allow_code)
     names = _chosen(archive, only, _TABLES.get(suffix))
     if problem := unwritable(out.parent):

@@ -1,14 +1,13 @@
 """Gives a tool's rows the shape of a plain table of metrics."""
 
 import contextlib
-import re
 from collections.abc import Callable
 from typing import Any
 
 from plotcast.importers.logs import Log, LogFile
 from plotcast.importers.metric_logs.columns import key_of
 from plotcast.importers.metric_logs.headers import Header
-from plotcast.importers.tool_folders import first_line
+from plotcast.importers.tool_folders import in_head
 
 Row = dict[str, Any]
 Reshape = Callable[[Row], Row]
@@ -55,8 +54,8 @@ class _Episodes:
     """A monitor has a row for each episode. Its step is the sum of their lengths so far."""
 
     def __init__(self, file: LogFile) -> None:
-        started = re.search(rb't_start"+: *(\d+\.?\d*)', first_line(file))
-        self._started = float(started[1]) if started else None
+        started = in_head(file, rb't_start"+: *\d+\.?\d*')
+        self._started = float(started.rpartition(b":")[2]) if started else None
         self._worker, self._steps = file.series, 0
 
     def __call__(self, row: Row) -> Row:
