@@ -25,9 +25,10 @@ if TYPE_CHECKING:
 
 QUIET_SECONDS = 60.0  # after which a log counts as ended, if its writer cannot be seen
 _PAUSES = 3  # or so many times its longest pause
-_LOOK_SECONDS = 1.0
+_LOOK_SECONDS = 0.5
 _LONGEST_REST_SECONDS = 30.0
-_REST_PER_WORK = 50  # listing a large tree must not keep an idle viewer busy
+_REST_PER_WORK = 50
+_IDLE_REST_PER_WORK = 400  # listing a large tree must not keep an idle viewer busy
 _CLOSE_SECONDS = 2.0
 
 origins: dict[str, str] = {}
@@ -99,10 +100,12 @@ class LogWatch:
     def _run(self) -> None:
         look_at = 0.0
         try:
-            while not self._stopped.wait(_LOOK_SECONDS / 2):
+            while not self._stopped.wait(_LOOK_SECONDS):
                 if time.monotonic() >= look_at:
-                    rest = min(_LONGEST_REST_SECONDS, self._look() * _REST_PER_WORK)
-                    look_at = time.monotonic() + max(_LOOK_SECONDS / 2, rest)
+                    work = self._look()
+                    is_live = any(each.is_live for each in self._followed.values())
+                    rest = work * (_REST_PER_WORK if is_live else _IDLE_REST_PER_WORK)
+                    look_at = time.monotonic() + min(_LONGEST_REST_SECONDS, rest)
                 for followed in self._followed.values():
                     self._beat(followed)
         except Exception as error:  # noqa: BLE001 (the viewer goes on with what it has)
@@ -113,12 +116,12 @@ class LogWatch:
                     followed.conversion.output.abandon()
 
     def _look(self) -> float:
-        """Returns how long the listing took."""
+        """Returns the CPU time that the listing took."""
         # Asked first, since a writer may add its last values meanwhile.
         over = {place for place, each in self._followed.items() if self._is_over(each)}
-        started = time.monotonic()
+        started = time.thread_time()
         logs = {log.place: log for root in self.roots for log in logs_at(root)}
-        seconds = time.monotonic() - started
+        seconds = time.thread_time() - started
         names = distinct_names(list(logs.values()))
         for place in dict.fromkeys([*logs, *over]):
             followed = self._followed.get(place)

@@ -28,7 +28,7 @@ def writers_of(logs: Iterable[Log]) -> "dict[str, list[psutil.Process]]":
 
     holders: dict[str, list[psutil.Process]] = {}
     for process in psutil.process_iter():
-        with contextlib.suppress(psutil.Error, OSError):
+        with contextlib.suppress(psutil.Error, OSError, KeyError):  # for odd flags
             for each in process.open_files():
                 if getattr(each, "mode", "w") != "r":
                     holders.setdefault(each.path, []).append(process)

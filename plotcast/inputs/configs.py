@@ -156,8 +156,6 @@ def _library(value: Any) -> str:
 
 def _described(value: Any) -> str:
     """Without its address, which would make every process's config another one."""
-    if hasattr(value, "placements"):  # printing a DTensor may wait for the other ranks
-        return f"{type(value).__name__} of shape {tuple(value.shape)}"
     try:
         text = label_text(value)[:_LONGEST_DESCRIPTION]
     except Exception:  # noqa: BLE001

@@ -108,7 +108,7 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
         if "add_scalar" not in (own := vars(publisher)):
             methods = _WriterMethods(share_names(publisher))
             own |= {name: getattr(methods, name) for name in dir(methods) if name[:4] == "add_"}
-            own["log"] = self._log if publisher is not _MUTE else lambda *_, **__: None
+        own["log"] = self._log
         return publisher
 
     def log_image(self, key: str, images: Any, step: int | None = None, **lists: Any) -> None:

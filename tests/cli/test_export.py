@@ -219,7 +219,7 @@ def test_duckdb_reads_the_parquet_and_joins_it_with_the_table(odd):
         assert repr(rows) == repr([("0", p.step, p.time, p.value) for p in board.history(name)])
 
 
-def test_parquet_without_pyarrow_names_the_extra():
+def test_parquet_without_pyarrow_names_the_package():
     code = f"""
         sys.modules["pyarrow"] = None
         from plotcast.cli import main

@@ -29,7 +29,8 @@ class History:
         self._overwritten: set[str] = set()
         self._once = notices.Once()
         self._pid = 0
-        self._attach()
+        if not publisher._core.options.parent:  # most children never log
+            self._attach()
 
     def log(self, data: Mapping[str, Any], step: Any, commit: bool | None) -> None:
         if self._pid != os.getpid():
