@@ -42,8 +42,7 @@ def print_groups(
         [_short_heading(k, [*keys, *metrics]), *(_text(g.keys[k]) for g in groups)] for k in keys
     ]
     cells.append(["runs", *(str(len(group.runs)) for group in groups)])
-    outcomes = [", ".join(f"{n} {each}" for each, n in g.outcomes.items()) for g in groups]
-    cells.append(["outcomes", *outcomes])
+    cells.append(["outcomes", *(group.outcomes_text for group in groups)])
     for metric in metrics:
         cells.append(
             [heading_of(metric), *(_spread(g.spread(metric), len(g.runs)) for g in groups)]

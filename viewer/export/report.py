@@ -101,7 +101,7 @@ def _runs(panels: Panels, runs: Sequence[Subject]) -> Iterator[str]:
         yield _table(
             ["runs", *headings],
             (
-                [run_facts.outcomes_text(g), *(run_facts.group_text(g, c) for c in table.columns)]
+                [g.outcomes_text, *(run_facts.group_text(g, c) for c in table.columns)]
                 for g in groups
             ),
         )

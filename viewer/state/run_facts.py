@@ -42,10 +42,6 @@ def group_text(group: Group, column: Value) -> str:
     return text if spread.runs == len(group.runs) else f"{text} (of {spread.runs})"
 
 
-def outcomes_text(group: Group) -> str:
-    return ", ".join(f"{count} {outcome}" for outcome, count in group.outcomes.items())
-
-
 def sections_of(run: Subject) -> dict[str, dict[str, str]]:
     """Exact texts, by heading and key."""
     provenance = flattened(facts.provenance_of(run.runs, run.id))

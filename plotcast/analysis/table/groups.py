@@ -28,6 +28,10 @@ class Group(NamedTuple):
     keys: dict[Value, Any]
     runs: list[Subject]
 
+    @property
+    def outcomes_text(self) -> str:
+        return ", ".join(f"{count} {outcome}" for outcome, count in self.outcomes.items())
+
     def spread(self, value: Value) -> Spread | None:
         values = np.array([v for run in self.runs if is_number(v := run.value(value))], float)
         if not len(values):

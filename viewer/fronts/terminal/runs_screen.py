@@ -148,7 +148,7 @@ class RunsScreen:
         if group := entry.group:
             first = [
                 Cell(f"{mark} {tag.label if tag else ''}", style + BOLD),
-                Cell(run_facts.outcomes_text(group), BOLD),
+                Cell(group.outcomes_text, BOLD),
             ]
             texts = [run_facts.group_text(group, column) for column in columns[2:]]
         else:

@@ -78,7 +78,7 @@ class Listing:
             "label": tag.label if tag else "",
             "colour": css(tag.look(theme).colour if tag else theme.muted),
             "runs": [run.id for run in group.runs],
-            "outcomes": run_facts.outcomes_text(group),
+            "outcomes": group.outcomes_text,
             "cells": [run_facts.group_text(group, column) for column in panels.table.columns],
         }
 
