@@ -72,7 +72,8 @@ def _read(log: Log, file: LogFile, name: str) -> Description:
         lines = file.read().decode(errors="replace").strip().splitlines()
         return Description(ending=Ending(outcome="failed", text=masked_text("".join(lines[-1:]))))
     if name == "metrics.json":
-        return Description(summary=_mapping(json.loads(file.read())))
+        latest = _mapping(json.loads(file.read()))
+        return Description(summary={key: each for key, each in latest.items() if key != "step"})
     if name.endswith(".bin"):
         return Description(_training_arguments(file))
     if name.endswith(".py"):

@@ -20,6 +20,7 @@ from benchmarks import (
     slow_jobs,
     startup,
     sweeps,
+    switching,
     training,
     workers,
 )
@@ -33,6 +34,8 @@ BENCHMARKS = {
     "matrix": frames.call,
     "delivery": frames.delivery,
     "copier": copying.two_cores,
+    "wandb": switching.wandb_log,
+    "follow": switching.follow,
     "media": media.calls,
     "video": media.size,
     "turning": media.turning,

@@ -28,3 +28,14 @@ def test_each_problem_has_its_remedy(lab):
     assert problems.keys() == remedies.keys()
     assert all(remedies[check] in remedy for check, remedy in problems.items())
     assert result.returncode == 1
+
+
+def test_a_libzmq_without_pgm_does_not_hide_the_systems(lab):
+    """As in a conda environment, whose own copy is found first by its name."""
+    Path("lib").mkdir()
+    compiler = ["cc", "-shared", "-x", "c", "-Wl,-soname,libzmq.so.5", "-o", "lib/libzmq.so.5", "-"]
+    succeed(compiler, input="int zmq_has() { return 0; }")
+    result = run(lab.host("desk").command([*DOCTOR, "--json"], LD_LIBRARY_PATH="lib"))
+    assert [each["status"] for each in json.loads(result.stdout) if each["check"] == "PGM"] == [
+        "ok"
+    ]

@@ -173,3 +173,19 @@ def test_an_animation_is_a_video_with_the_frames_that_the_gif_has_merged():
     write("run/1", [event(3, tag="v", image=Summary.Image(encoded_image_string=file.getvalue()))])
     video = plotcast.load("run").latest("v")
     assert (video.step, video.fps, video.data[:, 0, 0, 0].tolist()) == (3, 4, [255, 255, 0])
+
+
+@pytest.mark.frameworks
+def test_tensorflows_sounds_and_hparams_are_read():
+    job = """
+        import tensorflow as tf
+        from tensorboard.plugins.hparams import api
+        with tf.summary.create_file_writer("logs").as_default():
+            api.hparams({"lr": 0.5, "units": 8})
+            tf.summary.audio("clip", tf.fill((2, 80, 1), 0.5), 8000, step=3)
+    """
+    succeed(python(job))
+    (only,) = plotcast.runs("logs")
+    board = only.load()
+    assert (only.config, board.names()) == ({"lr": 0.5, "units": 8}, ["clip", "clip/1"])
+    assert (board.latest("clip").rate, board.latest("clip").data.tolist()) == (8000, [2**14] * 80)

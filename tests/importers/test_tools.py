@@ -99,7 +99,7 @@ class TestRealTools:
         for writer in ("torch.utils.tensorboard", "tensorboardX"):
             one = runs.pop(writer)
             assert one.config == CONFIG | {"layers": 3, "bias": True}
-            assert one.load().names() == ["loss", "score/top1/train", "score/top1/val_set"]
+            assert one.load().names() == ["best", "loss", "score/top1/train", "score/top1/val_set"]
             assert (points(one, "loss"), one.summary["best"], len(one.workers)) == (LOSS, 7, 1)
         trials = sorted((each.config["lr"], each.summary["best"]) for each in runs.values())
         assert trials == [(0.25, 0.25)] * 2 + [(0.5, 0.5)] * 2

@@ -30,6 +30,7 @@ class Converter:
         self._files: dict[str, EventFile] = {}
         self._parts: dict[str, list[_Part]] = {}  # by file, in the order in which they began
         self._started = -math.inf
+        self._placed: set[str] = set()
 
     def read(self, job: Job) -> None:
         files = {file.path: file for file in job.log.files}
@@ -45,6 +46,7 @@ class Converter:
         paths = [*self._parts, *sorted(times, key=times.__getitem__)]
         sorter, newest = Sorter(), max(file.modified for file in files.values())
         total, done = max(1, sum(file.size for file in files.values())), 0
+        with_results: list[_Part] = []
         for file in (files[path] for path in paths):
             self._read_file(job, file, done, total)
             done += file.size
@@ -56,10 +58,23 @@ class Converter:
                     place.first_file, str(place.worker), session.purge_step, place.cuts
                 )
                 part.writer.ended = max(part.writer.ended, session.ended)
-                job.output.release(
-                    part.writer, part.description, may_grow=may_grow and part is parts[-1]
-                )
+                if part.description.summary and not job.is_growing:
+                    with_results.append(part)
+                else:
+                    is_open = may_grow and part is parts[-1]
+                    job.output.release(part.writer, part.description, may_grow=is_open)
             _report(job, file, self._files[file.path])
+        self._place_results(job, with_results)
+
+    def _place_results(self, job: Job, parts: list[_Part]) -> None:
+        """A metric of `add_hparams` is also a point at step 0, unless that would spoil a line."""
+        lines = {n for own in self._parts.values() for part in own for n in part.session.lines}
+        for part in reversed(parts):
+            for name, value in part.description.summary.items():
+                if name not in lines and name not in self._placed:
+                    self._placed.add(name)
+                    part.writer.add_points(name, POINT_STRUCT.pack(0, value, part.session.started))
+            job.output.release(part.writer, part.description, may_grow=False)
 
     def _read_file(self, job: Job, file: LogFile, done: int, total: int) -> None:
         source = self._files.setdefault(file.path, EventFile())
