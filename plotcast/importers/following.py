@@ -123,9 +123,10 @@ class LogWatch:
         logs = {log.place: log for root in self.roots for log in logs_at(root)}
         seconds = time.thread_time() - started
         names = distinct_names(list(logs.values()))
-        for place in dict.fromkeys([*logs, *over]):
+        for place in over - logs.keys():  # it was deleted, or has become a part of another
+            self._end(self._followed[place])
+        for place, log in logs.items():
             followed = self._followed.get(place)
-            log = logs.get(place) or self._followed[place].log
             log = log._replace(run=followed.log.run if followed else names[log])
             if followed is None:
                 followed = self._followed[place] = _Followed(
@@ -155,8 +156,12 @@ class LogWatch:
                 try:
                     self._advance(followed, log, is_growing=False)
                 finally:
-                    followed.is_live = False
-                    followed.conversion.output.close()
+                    self._end(followed)
+
+    def _end(self, followed: _Followed) -> None:
+        followed.is_live = False
+        if followed.conversion:
+            followed.conversion.output.close()
 
     def _advance(self, followed: _Followed, log: Log, *, is_growing: bool) -> None:
         before, followed.log = followed.log, log

@@ -83,6 +83,7 @@ def logs_under(root: str, depth: int = DEEPEST, report: Report = ignore) -> Iter
             continue
         place = os.path.relpath(path, root)
         folder = Folder.of(path, own_name if place == "." else place, paths)
+        folder = folder._replace(is_named=place == ".")
         with contextlib.suppress(FileNotFoundError):
             own = events.get(path)
             if found := richer_than_events(folder) or (None if own else richer_than_tables(folder)):

@@ -23,6 +23,8 @@ class Folder(NamedTuple):
     """The name that its place gives a run."""
     files: dict[str, str]
     """Their paths, by their names in lower case."""
+    is_named: bool = True
+    """By the user, rather than found below what was named."""
 
     @classmethod
     def of(cls, path: str, run: str, paths: list[str]) -> "Folder":
@@ -66,11 +68,12 @@ def _first(folder: Folder, *finders: Callable[[Folder], Found | None]) -> Found 
 
 def _files_below(folder: Folder, *names: str, suffix: str = "") -> Iterator[LogFile]:
     """Each with its path from there as the name of its series."""
-    root = os.path.join(folder.path, *names)
-    for _, paths in folders_under(root, DEEPEST):
+    root, closed = os.path.join(folder.path, *names), list[str]()
+    for _, paths in folders_under(root, DEEPEST, lambda _, path: closed.append(path)):
         for path in (each for each in paths if each.lower().endswith(suffix)):
             name = os.path.relpath(path, root)
             yield LogFile.at(path, name[: len(name) - len(suffix)])
+    yield from map(LogFile.at, closed)  # reading them fails, so they are not missed in silence
 
 
 @functools.lru_cache(maxsize=1 << 16)  # a viewer looks again and again
@@ -121,6 +124,8 @@ def _dvclive(folder: Folder) -> Found | None:
 
 def _transformers(folder: Folder) -> Found | None:
     """Each checkpoint has the history up to its step, so the one saved last has all of it."""
+    if _CHECKPOINT.fullmatch(os.path.basename(folder.path)) and not folder.is_named:
+        return None  # the folder above it has something richer
     with os.scandir(folder.path) as listing:
         numbered = [(int(m[1]), e.path) for e in listing if (m := _CHECKPOINT.fullmatch(e.name))]
     places = [*(path for _, path in sorted(numbered)), folder.path]

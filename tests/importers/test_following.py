@@ -202,3 +202,13 @@ for step, _ in enumerate(__import__("sys").stdin):
         shows(sub, {("logs", "loss/train"): [(0, 0), (1, 1)]})
         job.communicate()
         poll_until(sub, lambda _: assess(sub._catalog, [], time.time())[0].condition == "ended")
+
+
+def test_a_log_that_is_deleted_ends_and_keeps_what_was_shown(monkeypatch, caplog):
+    with plotcast.Subscriber(Path("logs")) as sub:
+        append("logs/metrics.csv", "step,a\n1,5\n")
+        shows(sub, {("logs", "a"): [(1, 5)]})
+        Path("logs/metrics.csv").unlink()
+        monkeypatch.setattr(following, "QUIET_SECONDS", 0.1)
+        poll_until(sub, lambda board: board.status().state == "finished")
+        assert (contents(sub.board), caplog.messages) == ({("logs", "a"): [(1, 5)]}, [])

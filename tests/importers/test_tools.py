@@ -165,3 +165,11 @@ def test_a_monitor_that_a_spreadsheet_has_saved_is_still_one():
     text = 'sep=;\r\n"#{""t_start"": 2e9}"\r\nR;L;T\r\n1,5;10;0,5\r\n2,5;20;1,5\r\n'
     save({"logs/Monitor.csv": text})
     assert points(plotcast.runs("logs")[0], "r") == [(10, 1.5), (30, 2.5)]
+
+
+def test_checkpoints_are_no_runs_unless_one_is_named():
+    state = json.dumps({"log_history": [{"step": 1, "loss": 1}]})
+    save({f"logs/checkpoint-{number}/trainer_state.json": state for number in (1, 2)})
+    plotcast.Publisher("ours", record="logs").close()
+    assert [each.name for each in plotcast.runs("logs")] == ["ours"]
+    assert [each.name for each in plotcast.runs("logs/checkpoint-2")] == ["checkpoint-2"]
