@@ -2,9 +2,10 @@
 
 import contextlib
 import functools
+import inspect
 import time
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from plotcast import notices
 from plotcast.inputs.values import to_float, to_name
@@ -14,12 +15,31 @@ from plotcast.integrations._summaries import whole_step
 from plotcast.publisher.publisher import Publisher
 from plotcast.publisher.sending.outbox import Outbox, QueueFullError
 
+_Method = TypeVar("_Method", bound=Callable[..., None])
+
 
 def _undrawn(method: str) -> Callable[..., None]:
     def warn(self: "SummaryMethods", *args: Any, **kwargs: Any) -> None:
         self._once.warn(method, f"SummaryWriter.{method}() cannot be drawn, so it does nothing")
 
     return warn
+
+
+def _lenient(method: _Method) -> _Method:
+    """The first release took any arguments for these, and did nothing. No such call may raise."""
+    signature = inspect.signature(method)
+
+    @functools.wraps(method)
+    def call(self: "SummaryMethods", *args: Any, **kwargs: Any) -> None:
+        try:
+            signature.bind(self, *args, **kwargs)
+        except TypeError as error:
+            name = method.__name__
+            self._once.warn(name, f"this call of SummaryWriter.{name}() is left out: {error}")
+        else:
+            method(self, *args, **kwargs)
+
+    return cast(_Method, call)
 
 
 class _Results:
@@ -161,6 +181,7 @@ class SummaryMethods:
     ) -> None:
         self.add_image(tag, img_tensor, global_step, walltime, dataformats)
 
+    @_lenient
     def add_image_with_boxes(
         self,
         tag: str,
@@ -173,9 +194,12 @@ class SummaryMethods:
         labels: Any = None,
     ) -> None:
         """`rescale` has no effect, since a panel scales its images."""
+        if isinstance(shifted := cast(Any, rescale), str):  # tensorboardX has no such argument
+            dataformats, labels = shifted, labels if isinstance(dataformats, str) else dataformats
         given = (img_tensor, dataformats, box_tensor, labels)
         self._add(summaries.image_with_boxes, tag, global_step, walltime, *given)
 
+    @_lenient
     def add_video(
         self,
         tag: str,
@@ -187,6 +211,7 @@ class SummaryMethods:
     ) -> None:
         self._add(summaries.video, tag, global_step, walltime, vid_tensor, fps, dataformats)
 
+    @_lenient
     def add_audio(
         self,
         tag: str,
@@ -197,6 +222,7 @@ class SummaryMethods:
     ) -> None:
         self._add(summaries.audio, tag, global_step, walltime, snd_tensor, sample_rate)
 
+    @_lenient
     def add_embedding(
         self,
         mat: Any,
@@ -210,6 +236,7 @@ class SummaryMethods:
             self._once.warn("label_img", "add_embedding() shows points, so label_img is left out")
         self._add(summaries.embedding, tag, global_step, None, mat, metadata)
 
+    @_lenient
     def add_mesh(
         self,
         tag: str,

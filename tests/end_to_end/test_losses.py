@@ -179,7 +179,7 @@ def test_only_a_custom_plot_imports_from_the_working_directory():
 
 
 POINT = memoryview(POINT_STRUCT.pack(3, 0.5, 1.0))
-LATER_KIND = Tally("clip", "video", 1), Piece(0, 0, 1.0, 2, 0, 2)
+LATER_KIND = Tally("clip", "hologram", 1), Piece(0, 0, 1.0, 2, 0, 2)
 SCALAR = Tally("x", "scalar", 1), Stretch(0, 1, 1)
 
 
@@ -190,7 +190,10 @@ def test_in_a_message_only_what_a_later_release_added_is_skipped(caplog):
     update = Update(stream.resume().epoch, 1, [report])
     stream.receive(envelope.pack(bytes(16), update, [memoryview(b"ab"), POINT]))
     assert sink.store.tracks[IDENTITY.id, "x"].snapshot().points.tolist() == [(3, 0.5, 1.0)]
-    assert ("unknown kind: 'video'" in caplog.text, "unknown state: 'paused'" in caplog.text) == (
+    assert (
+        "unknown kind: 'hologram'" in caplog.text,
+        "unknown state: 'paused'" in caplog.text,
+    ) == (
         True,
         True,
     )

@@ -303,3 +303,12 @@ def test_a_script_for_tensorboardx_runs_and_exports_the_same():
     (run,) = plotcast.runs(*Path("logs").glob("*.plotcast"))
     assert (run.config, run.summary["e"]) == ({"lr": 0.5, "net": "mlp"}, 6)
     assert (run.load().latest("f").counts.sum(), Path("nowhere").exists()) == (9, False)
+
+
+def test_calls_that_the_first_release_ignored_still_do_not_raise(caplog):
+    with SummaryWriter("logs") as writer:
+        writer.add_audio("nothing")
+        writer.add_mesh("x", np.ones((1, 2, 3)), unknown=1)
+        writer.add_image_with_boxes("y", np.ones((4, 5, 3)), [[0, 0, 1, 1]], 0, None, "HWC", ["a"])
+    assert ["is left out" in each for each in caplog.messages] == [True, True]
+    assert plotcast.load("logs").latest("y").data.shape == (4, 5, 3)

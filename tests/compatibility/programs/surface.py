@@ -17,7 +17,8 @@ surface = {}
 
 def add_function(name, function):
     place = 0
-    for parameter in inspect.signature(function).parameters.values():
+    # What a call may pass is decided by the outermost wrapper.
+    for parameter in inspect.signature(function, follow_wrapped=False).parameters.values():
         is_positional = parameter.kind <= parameter.VAR_POSITIONAL
         is_variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
         default = "required" if parameter.default is parameter.empty else repr(parameter.default)

@@ -1,7 +1,6 @@
 import contextlib
 import json
 import os
-import sys
 import threading
 import types
 from pathlib import Path
@@ -90,7 +89,7 @@ def test_gpus_are_read_through_a_stand_in_for_nvml(monkeypatch):
         nvmlDeviceGetPowerUsage=lambda gpu: 250_000,
         nvmlDeviceGetTemperature=unsupported,
     )
-    monkeypatch.setitem(sys.modules, "pynvml", nvml)
+    monkeypatch.setattr("plotcast.publisher.monitors.gpus.import_late", lambda _: nvml)
     for chosen in ("1", "GPU-1a"):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", chosen)
         assert Gpus().sample() == {"gpu1/utilization": 91, "gpu1/memory": 2**30, "gpu1/power": 250}
