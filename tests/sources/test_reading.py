@@ -54,7 +54,7 @@ from tests.support import (
 )
 def test_every_kind_opens_whole(source, caplog):
     """The fixture is never made again: each later version must open this very file."""
-    board = plotcast.load(source())
+    board = plotcast.load(path := source())
     latest = {name: board.latest(name) for name in board.names()}
     later = {"audio", "points", "video"} if not Path("r").exists() else set()  # than the fixtures
     assert {plot.kind for plot in latest.values()} == set(KINDS) - {"style"} - later
