@@ -55,6 +55,10 @@ def test_no_point_is_lost_or_doubled_and_the_worker_stays_flat(start, runtime):
         tell(viewer, total)
         assert viewer.stdout.readline().strip() == total, viewer.stderr.read()
 
+    def slots():
+        """Each holds a descriptor. How soon their pool reaches its cap depends on the load."""
+        return sum(path.name.rpartition("-")[2].isdecimal() for path in segments())
+
     total, _ = log(300)
     steady, troubled = start(python(VIEWER)), start(python(VIEWER))
     expect(steady, total)
@@ -62,12 +66,13 @@ def test_no_point_is_lost_or_doubled_and_the_worker_stays_flat(start, runtime):
 
     troubled.send_signal(signal.SIGSTOP)
     log(500)
-    memory, descriptors = measured.memory_info().rss, measured.num_fds()
+    memory, descriptors = measured.memory_info().rss, measured.num_fds() - slots()
     total, flushed = log(3000)
     assert not flushed
     # 3 GB of frames went by. The 300,000 scalars that are kept for late viewers take 7 MB.
     assert measured.memory_info().rss - memory < 40_000_000
-    assert measured.num_fds() - descriptors < 10
+    assert measured.num_fds() - slots() - descriptors < 10
+    assert 0 < slots() <= 64
     expect(steady, total)
     troubled.send_signal(signal.SIGCONT)
     expect(troubled, total)
