@@ -53,35 +53,30 @@ class _Followed:
 class LogWatch:
     """`start` looks at its roots in the background, until `close`."""
 
-    def __init__(self, gaps: Gaps | None = None) -> None:
+    def __init__(self) -> None:
         self.roots: list[str] = []
         self.directory = os.path.join(tempfile.gettempdir(), f"plotcast-{new_id()}")
         """It is made when it is first needed, and lasts as long as the process."""
-        self.gaps = Gaps() if gaps is None else gaps
+        self.gaps = Gaps()
         self._followed: dict[str, _Followed] = {}  # by place
         self._told: set[str] = set()
         self._lock = threading.RLock()
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._run, name="plotcast-logs", daemon=True)
 
-    def remember(self, log: Log) -> None:
-        """The cache has it as it is now, so only what is added later is wanted from here."""
+    def remember(self, log: Log, *, is_cached: bool) -> None:
+        """Of a log that the cache has as it is now, only what is added later is wanted."""
         with self._lock:
             if (known := self._followed.get(log.place)) and known.conversion:
                 known.conversion.output.abandon()
-            self._followed[log.place] = _Followed(log, is_cached=True)
-
-    def retry(self, log: Log) -> None:
-        """It could not be read, which may change when it does."""
-        self._followed[log.place] = _Followed(log, is_cached=False)
+            self._followed[log.place] = _Followed(log, is_cached=is_cached)
 
     def follow(self, log: Log, writers: "Sequence[psutil.Process]") -> str:
         """Read it as far as it goes. Returns its recordings' directory; raises RecordingError."""
         with self._lock:
             known = self._followed.get(log.place)
             if known is None or known.is_cached or known.log.run != log.run:
-                self.remember(log)
-                self.retry(log)
+                self.remember(log, is_cached=False)
             followed = self._followed[log.place]
             followed.writers = writers
             self._advance(followed, log, is_growing=True)

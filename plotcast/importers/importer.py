@@ -88,12 +88,12 @@ def _convert_all(
             if log.place in writers:
                 found.append(watch.follow(log, writers[log.place]))
             else:
-                watch.remember(log)
+                watch.remember(log, is_cached=True)
                 found.append(_from_cache(log, part_of(progress, number, len(logs)), gaps))
         except RecordingError as error:
             failures.append((error, log))
             if log.place not in writers:
-                watch.retry(log)
+                watch.remember(log, is_cached=False)  # it may be readable once it changes
     if failures and not (found or may_all_fail):
         raise failures[0][0]
     for failure, log in failures:

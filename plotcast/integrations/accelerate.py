@@ -5,11 +5,10 @@ from typing import Any
 
 from accelerate import PartialState, tracking
 
-from plotcast.inputs.values import flatten
 from plotcast.integrations._adapting import LazyPublisher, Mute, share_names
 from plotcast.integrations.wandb._media import Image
 from plotcast.integrations.wandb._tables import Table
-from plotcast.integrations.wandb._values import log_value
+from plotcast.integrations.wandb._values import log_values
 from plotcast.publisher.publisher import Publisher
 
 __all__ = ["PlotcastTracker"]
@@ -40,8 +39,7 @@ class PlotcastTracker(tracking.GeneralTracker):  # type: ignore[misc]
     def log(self, values: Mapping[str, Any], step: int | None = None, **_: Any) -> None:
         """With no `step`, each call is one."""
         if (publisher := self.tracker) is not self._mute:
-            for name, value in flatten(values):
-                log_value(publisher, name, value, self._step if step is None else step)
+            log_values(publisher, values, self._step if step is None else step)
             self._step = step + 1 if isinstance(step, int) else self._step + 1
 
     def log_images(self, values: Mapping[str, Any], step: int | None = None, **_: Any) -> None:

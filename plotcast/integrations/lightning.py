@@ -10,12 +10,11 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-from plotcast.inputs.values import flatten
 from plotcast.integrations._adapting import LazyPublisher, Mute, log_settings, share_names
 from plotcast.integrations._summary_methods import SummaryMethods
 from plotcast.integrations.wandb import _media as media
 from plotcast.integrations.wandb._tables import Table
-from plotcast.integrations.wandb._values import log_value
+from plotcast.integrations.wandb._values import log_values
 from plotcast.publisher.publisher import Publisher
 
 __all__ = ["PlotcastLogger"]
@@ -172,8 +171,7 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
 
     def _log(self, data: Mapping[str, Any], step: int | None = None, commit: Any = None) -> None:
         if _rank_zero_only.rank == 0:
-            for name, value in flatten(data):
-                log_value(self.experiment, name, value, self._step() if step is None else step)
+            log_values(self.experiment, data, self._step() if step is None else step)
 
     def _log_each(
         self, kind: Any, key: str, items: Any, step: int | None, lists: Mapping[str, Any]

@@ -12,9 +12,8 @@ from ray.tune.logger import LoggerCallback
 
 from plotcast import environment
 from plotcast.importers.metric_logs.tool_rows import RAY_BOOKKEEPING
-from plotcast.inputs.values import flatten
 from plotcast.integrations._adapting import run_named, share_names
-from plotcast.integrations.wandb._values import log_value
+from plotcast.integrations.wandb._values import log_values
 from plotcast.publisher.publisher import Publisher
 from plotcast.recordings.places import DEFAULT_DIRECTORY
 
@@ -58,7 +57,7 @@ class PlotcastCallback(LoggerCallback, *_train_bases()):  # type: ignore[misc]
 
     def log_trial_result(self, iteration: int, trial: Any, result: Mapping[str, Any]) -> None:
         own = {name: value for name, value in result.items() if name not in _LEFT_OUT}
-        _log(self._of_trial(trial), own, result.get("training_iteration"))
+        log_values(self._of_trial(trial), own, result.get("training_iteration"))
 
     def log_trial_end(self, trial: Any, failed: bool = False) -> None:
         self._of_trial(trial)
@@ -74,7 +73,7 @@ class PlotcastCallback(LoggerCallback, *_train_bases()):  # type: ignore[misc]
 
     def after_report(self, training_report: Any = None, metrics: Any = (), **_: Any) -> None:
         self._reports += 1
-        _log(self._publishers[self._train_id], metrics[0] or {}, self._reports)
+        log_values(self._publishers[self._train_id], metrics[0] or {}, self._reports)
 
     def after_controller_finish(self, result: Any) -> None:
         self._close(self._train_id, result.error)
@@ -102,8 +101,3 @@ def _error_of(trial: Any) -> BaseException:
         if isinstance(error := pickle.load(file), BaseException):
             return error
     return RuntimeError("the trial failed; Ray's error.txt says why")
-
-
-def _log(publisher: Publisher, values: Mapping[str, Any], step: int | None) -> None:
-    for name, value in flatten(values):
-        log_value(publisher, name, value, step)

@@ -1,10 +1,11 @@
 """Decides what kind of plot a value in a logged dict is."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from plotcast.inputs.values import PLAIN_NUMBERS, to_float, to_numbers
+from plotcast.inputs.values import PLAIN_NUMBERS, flatten, to_float, to_numbers
 from plotcast.integrations.wandb._media import Image, Media, are_alike, as_figure, log_images
 from plotcast.integrations.wandb._tables import Table
 from plotcast.integrations.wandb.plot import Chart
@@ -58,9 +59,10 @@ def log_taken(publisher: Publisher, name: str, value: Taken, step: Any) -> None:
         publisher.scalar(name, value, step)
 
 
-def log_value(publisher: Publisher, name: str, value: Any, step: Any) -> None:
-    if (taken := take(value)) is not None:
-        log_taken(publisher, name, taken, step)
+def log_values(publisher: Publisher, values: Mapping[str, Any], step: Any) -> None:
+    for name, value in flatten(values):
+        if (taken := take(value)) is not None:
+            log_taken(publisher, name, taken, step)
 
 
 def _take_other(value: Any) -> Taken | None:
