@@ -104,6 +104,10 @@ class About(msgspec.Struct, frozen=True, kw_only=True):
     silence: Silence | None = None
     signal: int = 0
     """The one that ended it, as `plotcast run` saw."""
+    exit_status: int | None = None
+    """Of its process. It comes after the ending, from the C library or from `plotcast run`."""
+    is_copy: bool = False
+    """It was read from a file that has no end, and is not where its job wrote it."""
     nonfinite: frozenset[str] = frozenset()
     """The scalars that have a NaN or an infinity."""
     first_step: int | None = None
@@ -120,7 +124,7 @@ class About(msgspec.Struct, frozen=True, kw_only=True):
 _TYPES = {
     field.name: field.type
     for field in msgspec.structs.fields(About)
-    if field.name not in ("nonfinite", "first_step", "directory", "edit", "stored")
+    if field.name not in ("is_copy", "nonfinite", "first_step", "directory", "edit", "stored")
 }
 
 
