@@ -2,11 +2,12 @@
 
 import contextlib
 import enum
+import json
 import math
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -24,23 +25,32 @@ _LONGEST_DESCRIPTION = 1000  # of an object
 _MOST_TAGS = 256
 
 
-def to_config(config: Any) -> Config:
-    """Raises ValueError."""
+def to_config(config: Any, hidden: list[str] | None = None) -> Config:
+    """Raises ValueError.
+
+    `hidden` gains the original text of each value that was masked, in an order that does not
+    depend on the order of the keys. It tells apart two configs that differ only in such a value.
+    """
     fields = {} if config is None else fields_of(config)
     require(
         fields is not None,
         f"a config is a dict, Namespace, dataclass, OmegaConf or pydantic object, not "
         f"{type(config).__name__}",
     )
-    converted: Config = _Converter(keeps_nonfinite=False).convert(config, 0) if fields else {}
-    return converted
+    plain = _Converter(keeps_nonfinite=False).convert(config, 0) if fields else {}
+    masked: Config = _masked(plain)
+    if hidden is not None:
+        hidden.extend(_originals(plain, masked))
+    return masked
 
 
 def to_summary(values: Any) -> Config:
     """Nested names are joined by slashes, as those of scalars are. Raises ValueError."""
     require(isinstance(values, Mapping), "set_summary() takes a dict of names and values")
     converter = _Converter(keeps_nonfinite=True)
-    return {to_name(name): converter.convert(value, 1) for name, value in flatten(values)}
+    plain = {to_name(name): converter.convert(value, 1) for name, value in flatten(values)}
+    masked: Config = _masked(plain)
+    return masked
 
 
 def to_tags(tags: Any) -> tuple[str, ...]:
@@ -73,6 +83,26 @@ def _size(value: Any) -> int:
     return len(msgspec.msgpack.encode(value))
 
 
+def _masked(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: masked_value(name, _masked(item)) for name, item in value.items()}
+    if isinstance(value, list):
+        return masked_arguments([_masked(item) for item in value])
+    return masked_text(value) if isinstance(value, str) else value
+
+
+def _originals(plain: Any, masked: Any) -> Iterator[str]:
+    """Yields the text of each part of `plain` that reads otherwise in `masked`."""
+    if isinstance(plain, dict) and isinstance(masked, dict):
+        for name in sorted(plain):
+            yield from _originals(plain[name], masked[name])
+    elif isinstance(plain, list) and isinstance(masked, list):
+        for pair in zip(plain, masked, strict=True):
+            yield from _originals(*pair)
+    elif plain != masked:
+        yield plain if isinstance(plain, str) else json.dumps(plain, sort_keys=True)
+
+
 class _Converter:
     def __init__(self, keeps_nonfinite: bool) -> None:
         self._keeps_nonfinite, self._room = keeps_nonfinite, _MOST_VALUES
@@ -90,7 +120,7 @@ class _Converter:
             return float(value) if self._keeps_nonfinite or math.isfinite(value) else str(value)
         if isinstance(value, str | bytes | os.PathLike):
             text = os.fspath(value) if isinstance(value, os.PathLike) else value
-            return masked_text(label_text(text[: LARGEST_ATTRIBUTE + 1]))
+            return label_text(text[: LARGEST_ATTRIBUTE + 1])
         if id(value) in self._inside or depth >= DEEPEST:
             return "…"
         self._inside.add(id(value))
@@ -106,13 +136,13 @@ class _Converter:
             converted: Config = {}
             for key, each in fields.items() if self._has_room(fields) else [("…", "(too large)")]:
                 name = label_text(key.name if isinstance(key, enum.Enum) else key)
-                converted[name] = masked_value(name, self.convert(each, depth))
+                converted[name] = self.convert(each, depth)
             return converted
         if _library(value) == "omegaconf" or isinstance(value, list | tuple | set | frozenset):
             if not self._has_room(value):
                 return "(too large)"
             items = sorted(value, key=str) if isinstance(value, set | frozenset) else value
-            return masked_arguments([self.convert(each, depth) for each in items])
+            return [self.convert(item, depth) for item in items]
         if (shape := getattr(value, "shape", None)) is not None:
             if math.prod(shape) > _MOST_ELEMENTS:
                 return f"{type(value).__name__} of shape {tuple(shape)}"
@@ -160,4 +190,4 @@ def _described(value: Any) -> str:
         text = label_text(value)[:_LONGEST_DESCRIPTION]
     except Exception:  # noqa: BLE001
         return f"<{type(value).__name__}>"
-    return masked_text(re.sub(r" at 0x[0-9a-fA-F]+", "", text))
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", text)
