@@ -104,6 +104,10 @@ class Status(_Meta, frozen=True, tag="status"):
     """In a checkpoint: the loose chunks before this offset are all in sealed ones."""
     contents: Packed | None = None
     """In the last checkpoint of a closed file. It stands for `tallies`."""
+    lacks_end: bool = False
+    """The file was closed by `compact`, and its writer never said how the publisher ended."""
+    has_exit_status: bool = False
+    """The body is one byte, the exit status. The C library adds it, so no checksum covers it."""
 
 
 Meta = Data | Table | Status

@@ -58,6 +58,7 @@ def compact(file: Overview, limits: Limits) -> None:
         try:
             before = _Fingerprint()
             _write(draft, end, before.of(reader), before.tallies)
+            draft.write_end(end, lacks_end=not file.has_end)
             if file.is_torn:  # a check must still see that it was cut short
                 draft.mark_cut_short()
             _check_copy(draft.path, file, before, limits)
@@ -91,7 +92,6 @@ def _write(
             seal()
     seal()
     draft.tallies = tallies
-    draft.write_end(end)
 
 
 def _check_copy(path: str, file: Overview, before: "_Fingerprint", limits: Limits) -> None:
@@ -99,7 +99,7 @@ def _check_copy(path: str, file: Overview, before: "_Fingerprint", limits: Limit
     with Reader(path, limits) as reader:
         for _ in after.of(reader):
             pass
-    facts = ("identity", "attributes", "state", "last_heard", "is_torn")
+    facts = ("identity", "attributes", "state", "last_heard", "is_torn", "has_end")
     is_alike = all(getattr(copy, each, None) == getattr(file, each) for each in facts)
     if not is_alike or (after.tallies, after.digests()) != (before.tallies, before.digests()):
         raise RecordingError(f"the copy of {notices.printable(file.path)} does not read the same")

@@ -68,15 +68,19 @@ class Follower:
                 for each in self._playbacks
                 if is_thorough or not presences[each.publisher].ended
             ]
+            gone = []
             for playback in behind or living:
                 if behind and time.monotonic() > deadline:
                     break
                 try:
                     playback.advance(deadline)
                 except RecordingError as error:
-                    self._report(str(error))
+                    if playback.is_closed:  # All of it was read, so nothing is missing.
+                        gone.append(playback)
+                    else:
+                        self._report(str(error))
                     playback.is_behind = False
-            self._playbacks = [each for each in self._playbacks if not each.is_done]
+            self._playbacks = [p for p in self._playbacks if not (p.is_done or p in gone)]
             self.is_behind = any(each.is_behind for each in self._playbacks)
             if not self.is_behind:
                 hold_frames(store, 0, self._report)

@@ -33,6 +33,8 @@ class Overview(msgspec.Struct, frozen=True, kw_only=True):
     """Dead if the file lacks the end of its publisher."""
     is_torn: bool
     """It ends in the middle of a chunk."""
+    has_end: bool = True
+    """Its writer closed it."""
     attributes: Attributes
     about: About
     contents: Contents | None = None
@@ -67,6 +69,17 @@ def is_being_written(path: str) -> bool | None:
         return None
 
 
+def is_copy(path: str, about: About) -> bool:
+    """Whether a file that breaks off may merely have been copied while its job went on.
+
+    Where the job wrote it, or where a reader of its journal saw the death, it shows a kill.
+    """
+    if about.death or about.membership is None:
+        return False
+    home = about.membership.recording
+    return home is None or os.path.realpath(home) != os.path.dirname(os.path.realpath(path))
+
+
 def _overview(reader: Reader, may_be_locked: bool) -> Overview | None:
     reader.check_format()
     try:
@@ -97,13 +110,17 @@ def _overview(reader: Reader, may_be_locked: bool) -> Overview | None:
         is_local = first.writer == os.uname().nodename
         if may_be_locked if is_local else time.time() - last_heard < DEAD_SECONDS:
             state = "live"
+    has_end = statuses[-1].closed and not statuses[-1].lacks_end
+    if state == "dead" and not has_end and is_copy(reader.path, about):
+        about = msgspec.structs.replace(about, is_copy=True)
     return Overview(
         path=reader.path,
         identity=first.identity,
         writer=first.writer,
         last_heard=last_heard,
         state=state,
-        is_torn=bool(found) and found[-1].header.end < reader.size,
+        is_torn=bool(found) and reader.is_torn_at(found[-1].header.end),
+        has_end=has_end,
         attributes=attributes,
         about=about,
         contents=contents,

@@ -19,7 +19,7 @@ from plotcast.recordings.chunks import Data, Header, Part, Status
 from plotcast.recordings.contents import tallies_of
 from plotcast.recordings.read.coalescing import Coalescer
 from plotcast.recordings.read.lookup import Lookup
-from plotcast.recordings.read.overview import Overview, is_being_written
+from plotcast.recordings.read.overview import Overview, is_being_written, is_copy
 from plotcast.recordings.read.reader import Chunk, DamageError, Reader
 from plotcast.store.liveness import DEAD_SECONDS, ENDED, State
 from plotcast.store.store import Store
@@ -50,7 +50,7 @@ class Playback:
         identity, about = overview.identity, overview.about
         self.path, self.publisher = overview.path, identity.id
         self.is_behind = True
-        self._is_closed = False
+        self._is_closed, self._has_end = False, overview.has_end
         self._store, self._report, self._trusted = store, report, trusted
         self._wants = wanted or (lambda _: True)
         self._points = Coalescer(store, identity.id, expected or {})
@@ -73,6 +73,14 @@ class Playback:
 
     @property
     def is_done(self) -> bool:
+        """A file that was only just closed may still get its process's exit status."""
+        if self.is_behind or not self._is_closed:
+            return False
+        about = self._store.liveness.presences[self.publisher].about
+        return about.exit_status is not None or self._age() > DEAD_SECONDS
+
+    @property
+    def is_closed(self) -> bool:
         return self._is_closed and not self.is_behind
 
     def advance(self, deadline: float = math.inf) -> None:
@@ -166,7 +174,7 @@ class Playback:
         return self._wants(part.tally.name) and (track is None or end > track.end)
 
     def _read_status(self, status: Status) -> None:
-        self._is_closed = status.closed
+        self._is_closed, self._has_end = status.closed, status.closed and not status.lacks_end
         if math.isfinite(status.time):
             self._heard = max(self._heard, status.time)
         try:
@@ -228,18 +236,25 @@ class Playback:
     def _is_held(self) -> bool:
         return self._is_local and is_being_written(self.path) is True
 
+    def _age(self) -> float:
+        """By this host's clock where the file was seen to grow, since the writer's may be off."""
+        return min(max(0.0, time.time() - self._heard), time.monotonic() - self._grew_at)
+
     def _tell_state(self, is_abandoned: bool) -> None:
-        # By this host's clock where the file was seen to grow, since the writer's may be off.
-        age = min(max(0.0, time.time() - self._heard), time.monotonic() - self._grew_at)
-        liveness = self._store.liveness
+        age, liveness = self._age(), self._store.liveness
+        is_heard_directly = liveness.presences[self.publisher].transport != "file"
         if self._known_state or self._state in ENDED:
             liveness.hear(self.publisher, self._known_state or self._state, age)
-        elif liveness.presences[self.publisher].transport == "file":  # else it is heard directly
+        elif not is_heard_directly:
             is_gone = (
                 self._is_closed or is_abandoned or (age > DEAD_SECONDS and not self._is_held())
             )
             state: State = "dead" if is_gone else "live" if age < _LAG_SECONDS else "silent"
             liveness.hear(self.publisher, state, age)
+        known = liveness.presences[self.publisher]
+        breaks_off = known.state == "dead" and not (self._has_end or is_heard_directly)
+        if (copied := breaks_off and is_copy(self.path, known.about)) != known.about.is_copy:
+            liveness.annotate(self.publisher, is_copy=copied)
 
 
 def is_frame(part: Part) -> bool:

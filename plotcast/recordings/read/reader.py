@@ -1,5 +1,6 @@
 """Reads the chunks of one file. Nothing is handed on unless its checksum matches."""
 
+import contextlib
 import functools
 import os
 import stat
@@ -7,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 from zlib import crc32
 
+import msgspec
 import numpy as np
 
 from plotcast import notices
@@ -26,6 +28,7 @@ from plotcast.recordings import chunks
 from plotcast.recordings.chunks import COLUMNS, HEADER_BYTES, Data, Header, Meta, Part, Status
 from plotcast.recordings.columns import from_columns
 from plotcast.recordings.differences import from_differences
+from plotcast.store.attributes import Attribute
 
 _BLOCK, _END_BLOCK, _READ_AHEAD = 64 * KIB, 16 * KIB, 4 * KIB
 _LARGEST_SERIES_CHUNK = 16 * MIB
@@ -142,6 +145,15 @@ class Reader:
             raise self.damage(offset, "its header is corrupt")
         return Chunk(header, self._meta(header))
 
+    def is_torn_at(self, offset: int) -> bool:
+        """Whether part of a chunk follows, other than one whose exit status never came."""
+        header = self._header_at(offset)
+        if header and header.body_offset == self.size:
+            with contextlib.suppress(DamageError):
+                meta = self._meta(header)
+                return not (isinstance(meta, Status) and meta.has_exit_status)
+        return offset < self.size
+
     def last_checkpoint(self) -> int:
         """Its offset, or 0. Every header names it, so only the file's end is searched."""
         for end in range(self.size, 0, -_END_BLOCK):
@@ -204,9 +216,14 @@ class Reader:
         if crc32(described) != header.meta_checksum:
             raise self.damage(header.offset, "its checksum does not match")
         try:
-            return decode_header(chunks.META, described)
+            meta = decode_header(chunks.META, described)
         except MessageError as error:
             raise self.damage(header.offset, str(error)) from None
+        if isinstance(meta, Status) and meta.has_exit_status:
+            for status in self._read(header.body_offset, min(1, header.stored_bytes)):
+                told = {"exit_status": Attribute(1, msgspec.msgpack.encode(status))}
+                return msgspec.structs.replace(meta, attributes=meta.attributes | told)
+        return meta
 
     def body(self, header: Header, meta: Data, into: memoryview | None = None) -> memoryview:
         """Any thread may call this. A block is decoded straight `into` a buffer of its size."""

@@ -60,6 +60,7 @@ class Recorder:
         self._liveness, self._on_progress = store.liveness, on_progress
         self._files: dict[str, OpenFile] = {}
         self._ended: set[str] = set()
+        self._trailer: tuple[str, bytes] | None = None
         self._close_by = math.inf
         self._is_cut_short = self._has_ended = self.has_started = False
         self._problem = "the disk cannot keep up"
@@ -121,6 +122,14 @@ class Recorder:
         if (losses := self._losses()) and (self.has_started or not self._is_excused):
             counts = ", ".join(f"{count:,} of {kind}" for kind, count in losses.items())
             notices.warn(f"the recording in {self.directory} lacks {counts}: {self._problem}")
+
+    def exit_trailer(self) -> tuple[str, bytes] | None:
+        """Returns the closed file's path, and bytes that one more, the exit status, makes a chunk.
+
+        It is for a publisher's own recorder, after `close`, and does not touch the disk. It returns
+        None unless the file was closed whole and in time.
+        """
+        return None if self._is_cut_short else self._trailer
 
     @property
     def _is_excused(self) -> bool:
@@ -307,6 +316,7 @@ class Recorder:
         until = min(time.monotonic() + _MOST_SHRINKING_SECONDS, self._close_by - _SHRINKING_SECONDS)
         for file, presence in closed:
             file.shrink(presence, until)
+            self._trailer = file.writer.path, file.writer.exit_trailer(presence)
 
     def _file(self, publisher: str) -> OpenFile:
         if publisher not in self._files:

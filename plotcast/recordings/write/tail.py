@@ -21,16 +21,18 @@ def append_tail(path: str, presence: Presence, tracks: Mapping[str, Track]) -> N
     Raises OSError and RecordingError.
     """
     with Reader(path, Limits()) as reader:
-        checkpoint, end, is_closed = reader.last_checkpoint(), len(chunks.START), False
+        checkpoint, end = reader.last_checkpoint(), len(chunks.START)
+        known = Status(0.0)
         for header, meta in reader.walk(checkpoint or end, lambda _: None):
-            end, is_closed = header.end, isinstance(meta, Status) and meta.closed
+            end, known = header.end, meta if isinstance(meta, Status) else Status(0.0)
         version, lacking = reader.version(), list(_lacking(reader, presence.identity.id, tracks))
     news: list[tuple[Meta, chunks.Body]] = [(Data(b.parts), b.body()) for b in batches(lacking)]
     last = Status(
         presence.last_heard,
         presence.state,
         tallies=[track.tally for track in tracks.values()],
-        closed=is_closed,
+        closed=known.closed,
+        lacks_end=known.lacks_end,
         attributes=presence.attributes,
     )
     with open(path, "r+b") as file:

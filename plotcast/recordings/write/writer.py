@@ -122,16 +122,25 @@ class Writer:
         described = sorted(set(self._attribute_chunks.values()))
         self._write_checkpoint(presence, described=described)
 
-    def write_end(self, presence: Presence, *, is_sealed: bool = True) -> None:
+    def write_end(
+        self, presence: Presence, *, is_sealed: bool = True, lacks_end: bool = False
+    ) -> None:
         """With all tallies once more, since a chunk that carried one may get damaged."""
         contents = self.contents.pack(self.tallies) if is_sealed else None
         self._write_checkpoint(
             presence,
             closed=True,
+            lacks_end=lacks_end,
             attributes=presence.attributes,
             contents=contents,
             tallies=[] if contents else list(self.tallies.values()),
         )
+
+    def exit_trailer(self, presence: Presence) -> bytes:
+        """Returns a chunk to follow the end, less its last byte, which is the exit status."""
+        status = Status(presence.last_heard, presence.state, closed=True, has_exit_status=True)
+        body = chunks.Body(0, memoryview(b"\0"), 1, 0)
+        return bytes(chunks.pack(self.size, self._checkpoint, status, body)[0])
 
     def mark_cut_short(self) -> None:
         """Leave the start of a chunk as the end. It takes no room, so it works on a full disk."""
