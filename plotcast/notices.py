@@ -5,7 +5,7 @@ This goes through `logging`, not `warnings`, since `-W error` must not end a tra
 
 import contextlib
 import sys
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -44,8 +44,9 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-def describe(error: BaseException) -> str:
-    return printable(f"{type(error).__name__}: {error}"[:500])
+def describe(error: BaseException, mask: Callable[[str], str] = str) -> str:
+    """For an error of the user's code, pass the masker, which must see the text before the cut."""
+    return printable(mask(f"{type(error).__name__}: {error}")[:500])
 
 
 def counted(number: int, noun: str) -> str:

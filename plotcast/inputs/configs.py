@@ -2,18 +2,23 @@
 
 import contextlib
 import enum
-import json
 import math
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
 
 from plotcast import notices
-from plotcast.inputs.secrets import masked_arguments, masked_text, masked_value
+from plotcast.inputs.secrets import (
+    in_any_order,
+    masked_arguments,
+    masked_data,
+    masked_text,
+    masked_value,
+)
 from plotcast.inputs.values import flatten, label_text, to_array, to_name
 from plotcast.plots.base import require
 from plotcast.store.attributes import LARGEST_ATTRIBUTE
@@ -38,10 +43,7 @@ def to_config(config: Any, hidden: list[str] | None = None) -> Config:
         f"{type(config).__name__}",
     )
     plain = _Converter(keeps_nonfinite=False).convert(config, 0) if fields else {}
-    masked: Config = _masked(plain)
-    if hidden is not None:
-        hidden.extend(_originals(plain, masked))
-    return masked
+    return _masked(plain, hidden)
 
 
 def to_summary(values: Any) -> Config:
@@ -49,18 +51,21 @@ def to_summary(values: Any) -> Config:
     require(isinstance(values, Mapping), "set_summary() takes a dict of names and values")
     converter = _Converter(keeps_nonfinite=True)
     plain = {to_name(name): converter.convert(value, 1) for name, value in flatten(values)}
-    masked: Config = _masked(plain)
-    return masked
+    return _masked(plain)
 
 
 def to_tags(tags: Any) -> tuple[str, ...]:
     """Raises ValueError."""
     listed = () if tags is None else [tags] if isinstance(tags, str) else tags
     require(isinstance(listed, Iterable), f"tags must be a list of strings, not {tags!r}")
-    names = tuple(dict.fromkeys(to_name(tag, "a tag") for tag in listed))
+    names = tuple(dict.fromkeys(_to_tag(tag) for tag in listed))
     size = len(msgspec.msgpack.encode(names))
     require(len(names) <= _MOST_TAGS and size <= LARGEST_ATTRIBUTE, "there are too many tags")
     return names
+
+
+def _to_tag(tag: Any) -> str:
+    return to_name(masked_text(tag) if isinstance(tag, str) else tag, "a tag")
 
 
 def within_limit(values: Config, role: str) -> Config:
@@ -83,24 +88,37 @@ def _size(value: Any) -> int:
     return len(msgspec.msgpack.encode(value))
 
 
-def _masked(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: masked_value(name, _masked(item)) for name, item in value.items()}
-    if isinstance(value, list):
-        return masked_arguments([_masked(item) for item in value])
-    return masked_text(value) if isinstance(value, str) else value
+class _Described(str):
+    """An object's description, which is cut shorter than other texts once it has been masked."""
 
 
-def _originals(plain: Any, masked: Any) -> Iterator[str]:
-    """Yields the text of each part of `plain` that reads otherwise in `masked`."""
-    if isinstance(plain, dict) and isinstance(masked, dict):
-        for name in sorted(plain):
-            yield from _originals(plain[name], masked[name])
-    elif isinstance(plain, list) and isinstance(masked, list):
-        for pair in zip(plain, masked, strict=True):
-            yield from _originals(*pair)
-    elif plain != masked:
-        yield plain if isinstance(plain, str) else json.dumps(plain, sort_keys=True)
+def _masked(plain: Config, hidden: list[str] | None = None) -> Config:
+    """Masks all that was converted, and only then cuts its texts to length."""
+    originals: dict[tuple[str | int, ...], str] = {}
+
+    def visit(value: Any, key: str, path: tuple[str | int, ...], as_argument: Any) -> Any:
+        if isinstance(value, dict):
+            fields = {}
+            for name, item in value.items():
+                if (shown := masked_data(name)) != name:
+                    originals[(*path, name, "name")] = name
+                fields[shown] = visit(item, f"{key}/{name}", (*path, name), item)
+            return fields
+        if isinstance(value, list):
+            pairs = enumerate(zip(value, masked_arguments(value), strict=True))
+            return [visit(item, key, (*path, index), word) for index, (item, word) in pairs]
+        masked = masked_value(key, as_argument)
+        if not isinstance(masked, str):
+            return masked
+        if masked != value:
+            originals[path] = str(value)
+        is_described = isinstance(value, _Described)
+        return str(masked)[: _LONGEST_DESCRIPTION if is_described else LARGEST_ATTRIBUTE + 1]
+
+    config: Config = in_any_order(lambda: visit(plain, "", (), plain))
+    if hidden is not None:
+        hidden.extend(originals[path] for path in sorted(originals, key=str))
+    return config
 
 
 class _Converter:
@@ -120,7 +138,7 @@ class _Converter:
             return float(value) if self._keeps_nonfinite or math.isfinite(value) else str(value)
         if isinstance(value, str | bytes | os.PathLike):
             text = os.fspath(value) if isinstance(value, os.PathLike) else value
-            return label_text(text[: LARGEST_ATTRIBUTE + 1])
+            return label_text(text)
         if id(value) in self._inside or depth >= DEEPEST:
             return "…"
         self._inside.add(id(value))
@@ -187,7 +205,7 @@ def _library(value: Any) -> str:
 def _described(value: Any) -> str:
     """Without its address, which would make every process's config another one."""
     try:
-        text = label_text(value)[:_LONGEST_DESCRIPTION]
+        text = label_text(value)
     except Exception:  # noqa: BLE001
         return f"<{type(value).__name__}>"
-    return re.sub(r" at 0x[0-9a-fA-F]+", "", text)
+    return _Described(re.sub(r" at 0x[0-9a-fA-F]+", "", text))

@@ -1,78 +1,213 @@
-"""Masks secrets in configs and commands, before they leave the call."""
+"""Masks secrets before they leave the call, in configs, commands, exceptions and any other text.
 
-import functools
+A secret is recognised by its name (`secret_names`) or by its shape (`secret_shapes`). Once it has
+been recognised anywhere, it is remembered, and masked wherever else it turns up. The process's
+environment and command line are searched first, so their secrets are known from the start.
+
+Mask a text before you cut it to length, since a part of a secret is not recognised.
+"""
+
+import contextlib
+import itertools
+import json
+import os
 import re
-from typing import Any
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+from plotcast.inputs.secret_names import Suspicion, is_secret, looks_random, suspicion_of
+from plotcast.inputs.secret_shapes import Span, named_secrets, shaped_secrets
 
 MASK = "***"
 
-_WORD = r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+"
-_ALWAYS = {"password", "passwd", "passphrase", "secret", "secrets", "credential", "credentials"}
-_AT_THE_END = ("apikey", "password", "secret", "authorization", "cookie", "webhook")
-_KEYS = {"api", "access", "private", "auth", "account", "license", "signing", "encryption", "ssh"}
-_KEYS |= {"wandb", "openai", "anthropic", "aws", "hf", "comet", "neptune", "kaggle", "subscription"}
-# A language model's tokens.
-_VOCABULARY = {"pad", "eos", "bos", "unk", "mask", "cls", "sep", "start", "end", "stop", "special"}
-_VOCABULARY |= {"per", "next", "first", "last", "max", "min", "num", "n", "image", "video", "audio"}
-_VOCABULARY |= {"class", "blank", "eot", "sos", "placeholder", "initializer", "padding", "unknown"}
+_SHORTEST_KNOWN, _LONGEST_KNOWN = 8, 8192
+# Each known spelling costs a pass over every text. Those that were merely seen in some text get a
+# smaller share, so that a job that prints signed URLs leaves room for the secrets of its config.
+_MOST_KNOWN, _MOST_FROM_TEXT = 1024, 128
 
-_URL_PASSWORD = r"""(://[^/\s:@]*:)(?!\d+[/?])\S{1,512}?(?=@[^@/\s]*(?:[/\s"']|$))"""
-_URL_TOKEN = r"(://)[\w.~-]{20,}(?=@)"
-_SETTING = r"""(?<![\w.-])(?:(--[\w.-]{1,80})\s+(?!-)|([\w.-]{1,80})(?:\s?=|["']?:)\s?)"""
-_VALUE = r"""(?:Bearer |Basic )?(?:"[^"]*"|'[^']*'|[^\s&,;)}\]"']+)"""
-_RANDOM = r"(?=.*\d)(?=.*[A-Za-z])[\w+=-]{20,}"
-
-
-@functools.lru_cache(maxsize=1024)
-def is_secret(key: str) -> bool:
-    """`hf_token` and `--api-key` are; `max_tokens`, `tokenizer` and `pad_token` are not."""
-    before, last = ["", "", *words][-2:] if (words := _words(key)) else ("", "")
-    if last.endswith("token"):
-        return (last.removesuffix("token") or before) not in _VOCABULARY
-    if last in ("key", "keys"):
-        return before in _KEYS or not _ALWAYS.isdisjoint(words)
-    is_short = last in ("pwd", "auth") or (last == "pass" and before in ("db", "smtp", "user", ""))
-    return is_short or last.endswith(_AT_THE_END) or not _ALWAYS.isdisjoint(words)
-
-
-def masked_value(key: str, value: Any) -> Any:
-    """`use_auth_token=True` tells no secret."""
-    if value is None or isinstance(value, bool) or value == "":
-        return value
-    # `sort_key` is no secret, but a key of any name that looks drawn at random is.
-    is_random = isinstance(value, str) and "key" in key.lower() and re.fullmatch(_RANDOM, value)
-    return MASK if is_secret(key) or is_random else value
+_Result = TypeVar("_Result")
 
 
 def masked_text(text: str) -> str:
-    """Passwords in URLs, and what follows a secret's name, as in `?token=…` and `--token …`."""
-    if "://" in text:
-        text = re.sub(_URL_TOKEN, rf"\1{MASK}", re.sub(_URL_PASSWORD, rf"\1{MASK}", text))
-    if not ("=" in text or ":" in text or "--" in text):
+    """Returns the text with `***` for each secret. It takes time in proportion to its length."""
+    if len(text) < _SHORTEST_KNOWN and text.isalnum():  # a config may hold a whole vocabulary
         return text
-    pieces, done = [], 0
-    for name in re.finditer(_SETTING, text):
-        value = re.compile(_VALUE).match(text, name.end()) if name.start() >= done else None
-        if value and masked_value(name[1] or name[2], value[0].strip("\"'")) == MASK:
-            pieces += [text[done : name.end()], MASK]
-            done = value.end()
-    return "".join([*pieces, text[done:]])
+    _known.search_process()
+    return _without(text, [*_recognised(text), *_known.places_in(text)])
+
+
+def masked_data(text: str) -> str:
+    """Masks a text that was logged as data, where `password: swordfish` may be a model's answer.
+
+    So names count for nothing here, and only known values and unmistakable shapes are masked.
+    """
+    _known.search_process()
+    return _without(text, [*shaped_secrets(text), *_known.places_in(text)])
+
+
+def masked_value(key: str, value: Any) -> Any:
+    """Masks one setting. Its key may be nested, as in `db/password`."""
+    if _learn_setting(key, value):
+        return MASK
+    return masked_text(value) if isinstance(value, str) else value
 
 
 def masked_arguments(words: list[Any]) -> list[Any]:
-    """Of a command line, or of a list that may be one."""
-    masked = []
-    for before, word in zip(["", *words], words, strict=False):
-        follows_flag = isinstance(before, str) and before.startswith("-") and "=" not in before
-        if follows_flag and not str(word).startswith("--"):
-            word = masked_value(before, word)
-        if isinstance(word, str):
-            name, equals, value = word.partition("=")
-            is_setting = equals and re.fullmatch(r"[\w.+~-]+", name)
-            word = masked_text(name + equals + masked_value(name, value) if is_setting else word)
-        masked.append(word)
-    return masked
+    """Masks a command line, or a list that may be one."""
+    pairs = list(itertools.pairwise(["", *words]))
+    return in_any_order(lambda: [_masked_argument(before, word) for before, word in pairs])
 
 
-def _words(key: str) -> list[str]:
-    return [word.lower() for word in re.findall(_WORD, key)]
+def in_any_order(mask: Callable[[], _Result]) -> _Result:
+    """Runs `mask` again if it came upon new secrets, which its earlier parts may have held."""
+    _known.search_process()
+    count = known_count()
+    result = mask()
+    return result if known_count() == count else mask()
+
+
+def known_count() -> int:
+    """It grows with each new secret, after which a text that was masked before may mask better."""
+    return len(_known.spellings)
+
+
+def _masked_argument(before: Any, word: Any) -> Any:
+    follows_flag = isinstance(before, str) and before.startswith("-") and "=" not in before
+    is_value = follows_flag and not re.fullmatch(r"--.*|-[A-Za-z]", str(word))
+    if is_value and _learn_setting(before, word):
+        return MASK
+    if not isinstance(word, str):
+        return word
+    name, equals, value = word.partition("=")
+    if equals and re.fullmatch(r"[\w.+~/-]+", name) and _learn_setting(name, value):
+        return f"{masked_text(name)}={MASK}"
+    return masked_text(word)
+
+
+def _learn_setting(name: str, value: Any) -> bool:
+    """Says whether the value is a secret by its name, and remembers it if so."""
+    if isinstance(value, bool) or not isinstance(value, str | int):
+        return False
+    suspicion = suspicion_of(name)
+    if not suspicion or not is_secret(suspicion, text := str(value)):
+        return False
+    if suspicion >= Suspicion.STRONG:
+        _known.add(text.strip(), _MOST_KNOWN)
+    # The secret may be one part of the value, as in "Token T" and "user:T".
+    for part in re.split(r"""[\s:;,"']+""", text[:_LONGEST_KNOWN]):
+        if looks_random(part) and not part.startswith("//"):
+            _known.add(part, _MOST_KNOWN)
+    return True
+
+
+def _recognised(text: str) -> list[Span]:
+    """Finds the secrets that the text gives away, and remembers those that are beyond doubt."""
+    shaped, named = list(shaped_secrets(text)), list(named_secrets(text))
+    for start, end in shaped:
+        _known.add(text[start:end], _MOST_FROM_TEXT)
+    for start, end in named:
+        if looks_random(secret := text[start:end].strip("\\\"'")):
+            _known.add(secret, _MOST_FROM_TEXT)
+    return shaped + named
+
+
+def _without(text: str, spans: Iterable[Span]) -> str:
+    """Spans that overlap or touch become one mask."""
+    pieces: list[str] = []
+    done = 0
+    for start, end in sorted(spans):
+        if start > done or not pieces:
+            pieces += [text[done:start], MASK]
+        done = max(done, end)
+    return "".join([*pieces, text[done:]]) if pieces else text
+
+
+class _Known:
+    """The secrets that this process has come upon.
+
+    It has no lock, because signal handlers and forked children mask too. Entries are only added.
+    """
+
+    def __init__(self) -> None:
+        self.spellings: dict[str, bool] = {}
+        """Each way to write a secret, and whether it counts inside a longer word too."""
+        self._environment: dict[Any, Any] | None = None
+        self._arguments: list[str] | None = None
+
+    def add(self, secret: str, room: int) -> None:
+        """A short secret or a plain word is not kept, as it would wreck the texts that use it."""
+        if not _SHORTEST_KNOWN <= len(secret) <= _LONGEST_KNOWN or len(self.spellings) >= room:
+            return
+        if secret in self.spellings or MASK in secret:
+            return
+        is_random = looks_random(secret)
+        is_common = len(secret) < 16 and re.fullmatch(r"[A-Z]?[a-z]+|[A-Z]+|[\d.e+-]+", secret)
+        if is_random or not is_common:
+            self.spellings.update(dict.fromkeys(_spellings(secret), is_random))
+
+    def places_in(self, text: str) -> Iterator[Span]:
+        if len(text) < _SHORTEST_KNOWN:
+            return
+        for spelling, counts_anywhere in self.spellings.copy().items():
+            end = 0
+            while (start := text.find(spelling, end)) >= 0:
+                end = start + len(spelling)
+                if counts_anywhere or not _is_inside_word(text, start, end):
+                    yield start, end
+
+    def search_process(self) -> None:
+        """Takes in the environment and the command line, if they have changed."""
+        # Reading os.environ decodes every variable, which is too slow for each value of a config.
+        environment = getattr(os.environ, "_data", None) or dict(os.environ)
+        arguments = getattr(sys, "argv", [])
+        if environment == self._environment and arguments == self._arguments:
+            return
+        # What was searched is noted last, so that another thread never relies on half a search.
+        environment, arguments = environment.copy(), list(arguments)
+        searched = _first_environment() if self._environment is None else []
+        searched += environment.items() - (self._environment or {}).items()
+        for name, value in set(searched):
+            _search_setting(os.fsdecode(name), os.fsdecode(value))
+        for before, word in itertools.pairwise(["", *map(str, arguments)]):
+            _search_setting(before if before.startswith("-") and "=" not in before else "", word)
+            _search_setting(*word.partition("=")[::2])
+        self._environment, self._arguments = environment, arguments
+
+
+def _search_setting(name: str, value: str) -> None:
+    if len(value) >= _SHORTEST_KNOWN and not value.startswith("--") and name != "PWD":
+        _learn_setting(name, value)
+        _recognised(value)
+
+
+def _first_environment() -> list[tuple[bytes, bytes]]:
+    """Returns the variables that the process began with, since a job may pop a secret's."""
+    with contextlib.suppress(OSError), open("/proc/self/environ", "rb") as file:
+        return [entry.partition(b"=")[::2] for entry in file.read().split(b"\0")]
+    return []
+
+
+def _spellings(secret: str) -> set[str]:
+    """Returns the secret as it reads in a repr, in JSON, in a shell's quotes and in a URL."""
+    if secret.isascii() and secret.replace("_", "").replace("-", "").isalnum():
+        return {secret}
+    from urllib.parse import quote, quote_plus  # most secrets need none, and it is slow to import
+
+    data = secret.encode(errors="backslashreplace")
+    escaped = {secret}
+    for _ in range(2):  # an exception often quotes a text that has quoted the secret
+        for text in list(escaped):
+            # A repr escapes a single quote only if the text around it has a double one.
+            escaped |= {repr(text)[1:-1], repr(text + '"')[1:-2], json.dumps(text)[1:-1]}
+    in_urls = {quote(data), quote(data, safe=""), quote_plus(data)}
+    return {repr(data)[2:-1], secret.replace("'", "'\"'\"'"), *escaped, *in_urls}
+
+
+def _is_inside_word(text: str, start: int, end: int) -> bool:
+    before = text[max(0, start - 3) : start]
+    continues = before[-1:].isalnum() and not re.search(r"(?:\\[nrt]|%\w\w)$", before)
+    return continues or text[end : end + 1].isalnum()
+
+
+_known = _Known()

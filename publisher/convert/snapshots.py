@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from plotcast.inputs.secrets import masked_data
 from plotcast.inputs.values import label_text, to_caption, to_labels, to_numbers
 from plotcast.plots import (
     Audio,
@@ -179,7 +180,7 @@ class Snapshots:
         return self._checked(Tensors(step=step, time=time(), names=names, data=statistics))
 
     def text(self, step: int, text: Any, markdown: Any = False) -> Taken:
-        utf8 = np.frombuffer(label_text(text).encode(), np.uint8)
+        utf8 = np.frombuffer(masked_data(label_text(text)).encode(), np.uint8)
         return self._checked(Text(step=step, time=time(), utf8=utf8, markdown=bool(markdown)))
 
     def figure(self, step: int, figure: Any) -> Taken:

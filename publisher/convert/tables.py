@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from plotcast.inputs.secrets import masked_data
 from plotcast.inputs.values import flatten, label_text, to_array, to_labels, to_numbers
 from plotcast.plots.base import Array, require
 from plotcast.plots.image import CHANNEL_COUNTS
@@ -33,7 +34,16 @@ def to_table(table: Any, columns: Any) -> tuple[tuple[str, ...], list[list[Cell]
                 images[number, column] = image
                 value = f"[image {image.shape[1]}×{image.shape[0]}]"
             row[column] = to_cell(value)
+    _mask(rows)
     return names, rows, images
+
+
+def _mask(rows: list[list[Cell]]) -> None:
+    # Few tables hold a secret, and one search of all their text is far cheaper than one a cell.
+    text = "\n".join([cell for row in rows for cell in row if isinstance(cell, str)])
+    if masked_data(text) != text:
+        for row in rows:
+            row[:] = [masked_data(cell) if isinstance(cell, str) else cell for cell in row]
 
 
 def place_images(images: Images) -> tuple[Array, int]:

@@ -7,7 +7,7 @@ import sys
 import time
 from typing import Any
 
-from plotcast.inputs.secrets import masked_arguments
+from plotcast.inputs.secrets import known_count, masked_arguments
 from plotcast.inputs.values import label_text
 from plotcast.version import __version__
 
@@ -41,6 +41,7 @@ class Provenance:
         }
         """It is replaced when it changes."""
         self._arguments = _arguments()
+        self._masked_with: int | None = None
         self._pipe: int | None = None
         self._said, self._group, self._asked_at = b"", 0, time.monotonic()
         with contextlib.suppress(OSError, NotImplementedError):
@@ -60,7 +61,9 @@ class Provenance:
     def refresh(self) -> None:
         """Take in git's answers, and the frameworks that were imported since. It never waits."""
         facts = self.facts | {"versions": _versions()}
-        if facts["command"] is None:
+        # A config may tell only later that a word of the command is a secret.
+        if facts["command"] is None or self._masked_with not in (None, known_count()):
+            self._masked_with = known_count()
             words = masked_arguments(list(map(label_text, self._arguments)))
             facts["command"] = shlex.join(words)[:_LONGEST_COMMAND]
         if self._pipe is not None:

@@ -21,6 +21,7 @@ from matplotlib.rcsetup import cycler
 
 from plotcast import notices
 from plotcast.errors import PlotcastError
+from plotcast.inputs.secrets import masked_text
 from plotcast.viewer.drawing.lettering import Pixels
 from plotcast.viewer.drawing.theme import LIGHT, TICK_SIZE
 from plotcast.viewer.panels.custom_process import REPLY, REQUEST, VIEWERS_SIGNALS
@@ -102,9 +103,9 @@ def _try_to_render(pickled: bytes, width: int, height: int, scale: float) -> Pix
             "it, add it to PYTHONPATH, or use cloudpickle.register_pickle_by_value in the job."
         )
     except MemoryError as error:
-        return f"This plot ran out of memory: it raised {notices.describe(error)}"
+        return f"This plot ran out of memory: it raised {notices.describe(error, masked_text)}"
     except BaseException as error:  # noqa: BLE001 (the user's code may do anything)
-        return f"This plot raised {notices.describe(error)}"
+        return f"This plot raised {notices.describe(error, masked_text)}"
 
 
 @contextlib.contextmanager
