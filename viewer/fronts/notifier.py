@@ -1,6 +1,5 @@
 """A front that shows nothing: it posts each finding, and each run's end, to a webhook."""
 
-import re
 import time
 from collections.abc import Hashable, Iterator
 from typing import Any
@@ -14,17 +13,6 @@ from plotcast.viewer.fronts.webhook import Webhook
 
 _SETTLE_SECONDS = 1.5  # the cause may be heard of after its consequences
 _PERIOD_SECONDS = 0.5
-_LONGEST_TEXT = 3000
-_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
-# Chat programs make mentions and links of these even in plain text.
-_ACTIVE = re.compile(r"@|:(?=//)|\bwww(?=\.)|\](?=\()", re.IGNORECASE)
-_PLAIN = {
-    "mrkdwn": False,
-    "parse": "none",
-    "link_names": False,
-    "unfurl_links": False,
-    "unfurl_media": False,
-}
 
 
 class Notifier:
@@ -56,7 +44,7 @@ class Notifier:
 
     def _post(self, key: Hashable, message: dict[str, Any]) -> None:
         self._posted.add(key)
-        self._webhook.post(message | {"text": inert(message["text"])} | _PLAIN)
+        self._webhook.post(message)
 
     def _news(self, findings: list[Finding]) -> Iterator[tuple[Hashable, dict[str, Any]]]:
         runs = self._catalog.runs
@@ -74,11 +62,6 @@ class Notifier:
                 name = printable(f"{runs.label(run)} {run[:6]}")
                 facts = {"event": "end", "run": runs.label(run), "run_id": run, "outcome": outcome}
                 yield ending, {"text": f"{name} has ended: {outcome}", **facts}
-
-
-def inert(text: str) -> str:
-    """It can neither mention nor link."""
-    return _ACTIVE.sub("\\g<0>\N{ZERO WIDTH SPACE}", text[:_LONGEST_TEXT]).translate(_ENTITIES)
 
 
 def _key(finding: Finding) -> Hashable:

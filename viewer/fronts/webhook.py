@@ -3,15 +3,17 @@
 import queue
 import threading
 import time
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import msgspec
 
 from plotcast import notices
+from plotcast.viewer.fronts.posts import Message, destination_of
 
 _ATTEMPT_SECONDS = 5.0
-_RESTS_SECONDS = (0.0, 1.0, 3.0)  # before each attempt
+_RESTS_SECONDS = (1.0, 3.0)  # before each further attempt
+_LONGEST_REST_SECONDS = 60.0  # that a server can ask for
 _CLOSE_SECONDS = 10.0
 _MOST_WAITING = 100
 
@@ -29,18 +31,25 @@ def check_url(url: str) -> None:
         )
 
 
+class _Failure(NamedTuple):
+    text: str
+    may_pass: bool
+    """Whether another attempt might do better."""
+    asked_rest: float = 0.0
+
+
 class Webhook:
     def __init__(self, url: str) -> None:
         check_url(url)
-        self._url = url
+        self._destination = destination_of(url)
         self._waiting: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._once = notices.Once()
         self._thread = threading.Thread(target=self._run, name="plotcast-webhook", daemon=True)
         self._thread.start()
 
-    def post(self, message: dict[str, Any]) -> None:
+    def post(self, message: Message) -> None:
         if self._waiting.qsize() < _MOST_WAITING:
-            self._waiting.put(msgspec.json.encode(message))
+            self._waiting.put(msgspec.json.encode(self._destination.form(message)))
         else:
             self._once.warn(
                 "full", f"{_MOST_WAITING} notifications are waiting, so more are dropped"
@@ -54,16 +63,17 @@ class Webhook:
 
     def _run(self) -> None:
         while (body := self._waiting.get()) is not None:
+            failure = self._attempt(body)
             for rest in _RESTS_SECONDS:
-                time.sleep(rest)
-                problem, may_pass = self._attempt(body)
-                if not may_pass:
-                    break
-            if problem:
-                self._once.warn(problem, f"cannot notify: {problem}; check the webhook's URL")
+                if failure and failure.may_pass:
+                    time.sleep(max(rest, failure.asked_rest))
+                    failure = self._attempt(body)
+            if failure:
+                text = f"cannot notify: {failure.text}; check the webhook's URL"
+                self._once.warn(failure.text, text)
+            time.sleep(self._destination.pause_seconds)
 
-    def _attempt(self, body: bytes) -> tuple[str | None, bool]:
-        """What went wrong, and whether another attempt might do better."""
+    def _attempt(self, body: bytes) -> _Failure | None:
         from http.client import HTTPException  # these load OpenSSL, which most viewers can spare
         from urllib import error, request
 
@@ -71,13 +81,22 @@ class Webhook:
             def redirect_request(self, *_: Any) -> None:
                 return None
 
-        headers = {"Content-Type": "application/json", "User-Agent": "plotcast"}
+        headers = {"Content-Type": "application/json", "User-Agent": self._destination.agent}
         try:
-            asked = request.Request(self._url, body, headers)
+            asked = request.Request(self._destination.url, body, headers)
             request.build_opener(NoRedirects).open(asked, timeout=_ATTEMPT_SECONDS).close()
         except error.HTTPError as answer:
             answer.close()
-            return f"the server answered {answer.code}", answer.code == 429 or answer.code >= 500
+            may_pass = answer.code == 429 or answer.code >= 500
+            asked_rest = _seconds(answer.headers.get("Retry-After", ""))
+            return _Failure(f"the server answered {answer.code}", may_pass, asked_rest)
         except (OSError, HTTPException, ValueError) as failure:
-            return type(getattr(failure, "reason", failure)).__name__, True
-        return None, False
+            return _Failure(type(getattr(failure, "reason", failure)).__name__, may_pass=True)
+        return None
+
+
+def _seconds(retry_after: str) -> float:
+    try:
+        return min(_LONGEST_REST_SECONDS, float(retry_after))
+    except ValueError:  # it is missing, or a date
+        return 0.0

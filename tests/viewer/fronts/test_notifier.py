@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import plotcast
 from plotcast.viewer.fronts import webhook
-from plotcast.viewer.fronts.notifier import inert
+from plotcast.viewer.fronts.posts import destination_of
 from tests.actors import hear
 from tests.support import PLOTCAST, python, run, succeed, tell, wait_until
 
@@ -111,13 +111,13 @@ def test_view_tells_of_nothing_that_ended_before_it(hook, start):
     ],
 )
 def test_retries_are_bounded(hook, monkeypatch, caplog, answers, attempts, warning):
-    monkeypatch.setattr(webhook, "_RESTS_SECONDS", (0, 0, 0))
+    monkeypatch.setattr(webhook, "_RESTS_SECONDS", (0, 0))
     monkeypatch.setattr(webhook, "_ATTEMPT_SECONDS", 1)
     hook.answers = list(answers)
     sender = webhook.Webhook(hook.url)
     sender.post({"text": "a"})
     sender.close()
-    assert hook.posts == [{"text": "a"}] * attempts
+    assert [post["text"] for post in hook.posts] == ["a"] * attempts
     assert warning in caplog.text if warning else not caplog.text
     assert SECRET not in caplog.text
 
@@ -136,4 +136,5 @@ def test_a_wrong_url_is_refused_without_being_shown(url):
 
 @given(st.lists(st.sampled_from([*"<>&@:/]([.", "www", "http", "here", "!"])).map("".join))
 def test_no_text_can_mention_or_link(text):
-    assert not re.search(r"[<>]|@[\w!]|://|\bwww\.|\]\(", inert(text))
+    post = destination_of("https://example.org/hook").form({"text": text})
+    assert not re.search(r"[<>]|@[\w!]|://|\bwww\.|\]\(", post["text"])
