@@ -70,15 +70,27 @@ def test_one_option_turns_each_off(monkeypatch, off):
     assert monitors() == both - {off}
 
 
-def test_gpus_are_read_through_a_stand_in_for_nvml(monkeypatch):
-    class NVMLError(Exception):
-        pass
+class NVMLError(Exception):
+    def __init__(self, value):
+        self.value = value
 
-    def unsupported(*_):
-        raise NVMLError
 
-    nvml = types.SimpleNamespace(
-        NVMLError=NVMLError,
+NOT_SUPPORTED, GPU_IS_LOST = NVMLError(3), NVMLError(15)
+
+
+def failing(error, gpus=(0, 1, 2), otherwise=None):
+    def call(gpu=0, *rest):
+        if gpu in gpus:
+            raise error
+        return otherwise(gpu, *rest)
+
+    return call
+
+
+@pytest.fixture
+def nvml(monkeypatch):
+    """A stand-in with three GPUs, which have no thermometer."""
+    stand_in = types.SimpleNamespace(
         NVML_TEMPERATURE_GPU=0,
         nvmlInit=lambda: None,
         nvmlDeviceGetCount=lambda: 3,
@@ -87,14 +99,38 @@ def test_gpus_are_read_through_a_stand_in_for_nvml(monkeypatch):
         nvmlDeviceGetUtilizationRates=lambda gpu: types.SimpleNamespace(gpu=90 + gpu),
         nvmlDeviceGetMemoryInfo=lambda gpu: types.SimpleNamespace(used=2**30),
         nvmlDeviceGetPowerUsage=lambda gpu: 250_000,
-        nvmlDeviceGetTemperature=unsupported,
+        nvmlDeviceGetTemperature=failing(NOT_SUPPORTED),
     )
-    monkeypatch.setattr("plotcast.publisher.monitors.gpus.import_late", lambda _: nvml)
+    monkeypatch.setattr("plotcast.publisher.monitors.gpus.import_late", lambda _: stand_in)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    return stand_in
+
+
+def test_gpus_are_read_through_a_stand_in_for_nvml(monkeypatch, nvml, caplog):
+    nvml.nvmlDeviceGetHandleByIndex = failing(GPU_IS_LOST, [0], int)  # it is another job's
     for chosen in ("1", "GPU-1a"):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", chosen)
         assert Gpus().sample() == {"gpu1/utilization": 91, "gpu1/memory": 2**30, "gpu1/power": 250}
-    nvml.nvmlInit = unsupported
+    nvml.nvmlInit = failing(NVMLError(9))
     assert Gpus().sample() == {}
+    assert not caplog.messages
+
+
+@pytest.mark.parametrize("error", [GPU_IS_LOST, UnicodeError("bad name")])
+@pytest.mark.parametrize(
+    ("call", "chosen"),
+    [("HandleByIndex", "0,1,2"), ("UUID", "GPU-0,GPU-1,GPU-2"), ("UtilizationRates", "0,1,2")],
+)
+def test_only_the_gpu_that_fails_is_missing(monkeypatch, nvml, caplog, call, chosen, error):
+    name = f"nvmlDeviceGet{call}"
+    setattr(nvml, name, failing(error, [1], getattr(nvml, name)))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", chosen)
+    gpus = Gpus()
+    for _ in range(2):
+        values = gpus.sample()
+        assert [values.get(f"gpu{index}/utilization") for index in range(3)] == [90, None, 92]
+    (warning,) = caplog.messages
+    assert "cannot read GPU 1" in warning
 
 
 @pytest.mark.parametrize(
