@@ -79,7 +79,7 @@ class Attempts:
                 record.rest_ends = self._rests_end = max(self._rests_end, now) + rest
             record.error = str(error)
             raise
-        pace.longest, record.error = max(pace.longest, time.monotonic() - started), None
+        pace.longest, record.error = max(pace.longest, self.helper.used_seconds), None
         return result
 
 

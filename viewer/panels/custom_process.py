@@ -15,6 +15,7 @@ import psutil
 from plotcast.plots.base import Array
 from plotcast.processes import module_command
 from plotcast.viewer.drawing.lettering import Pixels
+from plotcast.viewer.panels.custom_clock import PlotClock
 
 REQUEST = struct.Struct("QIId")  # the size of the pickle that follows; width, height and scale
 REPLY = struct.Struct("QI")  # the size of what follows; its rows of pixels, or 0 for a text
@@ -24,6 +25,7 @@ MOST_BYTES = 2 << 30
 _ENTRY_POINT = "plotcast.viewer.panels.custom_renderer"
 _START_SECONDS = 60.0
 _TICK_SECONDS = 0.02
+_LONGEST_WAIT_SECONDS = 120.0  # for a helper that gets no core, or hangs on a disk
 
 
 class HelperLostError(Exception):
@@ -38,6 +40,8 @@ class Helper:
     """One process draws all plots. It is started when it is needed, and again after a loss."""
 
     def __init__(self) -> None:
+        self.used_seconds = 0.0
+        """What the last frame took, as a PlotClock counts it."""
         self._process: subprocess.Popen[bytes] | None = None
         self._held = contextlib.ExitStack()
 
@@ -96,10 +100,11 @@ class Helper:
     def _exchange(self, parts: list[bytes | memoryview], seconds: float) -> tuple[int, bytearray]:
         """No step blocks for longer than a tick, whatever state the helper is in."""
         unsent, reply = [memoryview(part) for part in parts], bytearray()
-        waited, last = 0.0, time.monotonic()
+        assert self._process
+        clock = PlotClock(self._process.pid)
         try:
             while len(reply) < REPLY.size or len(reply) < REPLY.size + REPLY.unpack_from(reply)[0]:
-                self._check(waited, seconds)
+                self._check(clock, seconds)
                 try:
                     if unsent:
                         rest = unsent[0][self._channel.send(unsent[0]) :]
@@ -109,17 +114,18 @@ class Helper:
                     else:
                         raise ConnectionError
                 except TimeoutError:
-                    pass
+                    clock.look(is_awaited=True)
                 except ConnectionError:  # its status, which comes soon, says why
                     time.sleep(_TICK_SECONDS)
-                now = time.monotonic()
-                waited, last = waited + min(now - last, 1), now  # Ctrl-Z uses up no deadline
+                    clock.look(is_awaited=True)
         except BaseException:
             self.stop()
             raise
+        clock.look(is_awaited=False)
+        self.used_seconds = clock.used
         return REPLY.unpack_from(reply)[1], reply[REPLY.size :]
 
-    def _check(self, waited: float, seconds: float) -> None:
+    def _check(self, clock: PlotClock, seconds: float) -> None:
         assert self._process
         if (status := self._process.poll()) is not None:
             raise HelperLostError(_describe_end(status))
@@ -128,7 +134,12 @@ class Helper:
                 f"This plot ran out of memory: it took over {MOST_BYTES / 2**30:.2g} GiB. "
                 "Give it less data."
             )
-        if waited > seconds:
+        if clock.waited > _LONGEST_WAIT_SECONDS:
+            raise TooSlowError(
+                f"This plot was stopped after {_LONGEST_WAIT_SECONDS:g} s, in which it could "
+                "hardly run. The machine may be overloaded, or a disk may hang."
+            )
+        if clock.used > seconds:
             raise TooSlowError(
                 f"This plot is too slow: it was stopped after {round(seconds, 1):g} s. "
                 "Give it less data, or draw it in the job and log it with figure()."

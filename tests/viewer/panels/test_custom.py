@@ -4,6 +4,8 @@ import ctypes
 import os
 import signal
 import subprocess
+import sys
+import threading
 import time
 from pathlib import Path
 
@@ -105,6 +107,55 @@ def test_a_plot_that_keeps_hanging_costs_less_and_then_nothing(pub, draw, impati
     impatient(20)
     pub.plot("sound", plot_that(lambda: time.sleep(0.5)))
     assert draw("sound").error is None
+
+
+@pytest.mark.parametrize("where", ["itself", "thread", "child"])
+def test_a_quick_plot_on_a_busy_machine_is_drawn(pub, draw, impatient, start, where):
+    """It takes 2.5 s by the wall's clock, in which it gets a tenth of a core at most."""
+    pub.plot("p", plot_that())
+    assert draw("p").error is None
+    rival = start([sys.executable, "-c", "for _ in range(10**10): pass"])
+    core = {max(os.sched_getaffinity(0))}
+    for pid in (rival.pid, drawn_by()[0]):
+        os.sched_setaffinity(pid, core)
+    os.setpriority(os.PRIO_PROCESS, drawn_by()[0], os.getpriority(os.PRIO_PROCESS, 0) + 10)
+    spin = "import time\nend = time.monotonic() + 2.5\nwhile time.monotonic() < end: pass"
+
+    def in_a_thread():
+        (thread := threading.Thread(target=exec, args=(spin, {}))).start()
+        thread.join()
+
+    acts = {
+        "itself": lambda: exec(spin, {}),
+        "thread": in_a_thread,
+        "child": lambda: subprocess.run([sys.executable, "-c", spin], check=True),
+    }
+    impatient(1.5)
+    pub.plot("p", plot_that(acts[where]))
+    assert draw("p").error is None
+
+
+@pytest.mark.parametrize(
+    "act",
+    [
+        lambda: threading.Event().wait(),
+        lambda: [time.sleep(0.005) for _ in range(10**5)],
+        lambda: subprocess.run(["sleep", "90"], check=True),
+        lambda: subprocess.run([sys.executable, "-c", "sum(range(10**11))"], check=True),
+    ],
+    ids=["blocks", "polls", "sleeping child", "busy child"],
+)
+def test_a_plot_that_waits_for_ever_is_stopped(pub, draw, impatient, act):
+    impatient()
+    pub.plot("p", plot_that(act))
+    assert "too slow: it was stopped after 0.4 s" in draw("p").error
+
+
+def test_a_plot_that_never_gets_to_run_is_stopped(monkeypatch, pub, draw, attempts):
+    attempts.helper.start()
+    monkeypatch.setattr(custom_process, "_LONGEST_WAIT_SECONDS", 0.5)
+    pub.plot("p", plot_that(lambda: os.kill(os.getpid(), signal.SIGSTOP)))
+    assert "stopped after 0.5 s, in which it could hardly run" in draw("p").error
 
 
 def test_a_hang_does_not_make_a_front_rest(pub, panels, draw, impatient):
