@@ -141,7 +141,8 @@ def random_table(chance):
     for seed in range(1 + has_seeds):
         for step in range(1, 9):
             cells = {"step": step} | ({"seed": seed} if has_seeds else {})
-            cells |= {"a": chance.choice(["1.250", "2", "3"] + ["0,5"] * (step > 4))}
+            choices = ["1.250", "2", "3"] + ["0,5"] * (step > 4)
+            cells |= {"a": chance.choice(choices) if is_json or step < 8 else "0,5"}
             cells |= {"b": chance.choice(["", "7"]) if step > 3 else ""}
             pairs = ", ".join(f'"{key}": "{cell}"' for key, cell in cells.items() if cell != "")
             lines.append(f"{{{pairs}}}" if is_json else ";".join(map(str, cells.values())))
@@ -155,7 +156,10 @@ def test_a_log_that_is_read_in_pieces_gives_what_the_whole_does(seed):
     conversion, cuts = Conversion("out"), sorted(chance.sample(range(1, len(data)), 8))
     for low, high in zip([0, *cuts], [*cuts, len(data)], strict=True):
         append(name, data[low:high])
-        conversion.advance(log_in_file(name), is_growing=True)
+        try:
+            conversion.advance(log_in_file(name), is_growing=True)
+        except plotcast.RecordingError as error:  # until a later row shows the decimal mark
+            assert "may be a fraction or thousands" in str(error)  # noqa: PT017
     conversion.advance(log_in_file(name), is_growing=False)
     conversion.output.close()
     assert contents(plotcast.load("out")) == contents(plotcast.load(name))

@@ -1,11 +1,11 @@
 """Reads a file of checks."""
 
-import codecs
 import re
 from pathlib import Path
 
 from plotcast.analysis.expressions.parser import parse_condition
 from plotcast.analysis.expressions.syntax import Expression
+from plotcast.importers.text import decoded
 from plotcast.notices import printable
 
 _LARGEST_FILE = 1 << 20
@@ -19,9 +19,13 @@ def read_checks(path: Path, *, has_baseline: bool = False) -> list[Expression]:
             data = file.read(_LARGEST_FILE + 1)
     except OSError as error:
         raise ValueError(f"cannot read {shown}: {error.strerror}") from None
-    text = _decoded(data)
+    not_text = ValueError(f"{shown} is not a list of checks; save it as plain text, in UTF-8")
+    try:
+        text = decoded(data)
+    except UnicodeDecodeError:
+        raise not_text from None
     if len(data) > _LARGEST_FILE or "\0" in text:
-        raise ValueError(f"{shown} is not a list of checks; save it as plain text, in UTF-8")
+        raise not_text
     checks = [
         parse_condition(line, f"{shown}, line {number}, ", has_baseline=has_baseline)
         for number, raw in enumerate(re.split(r"\r\n|\r|\n", text), 1)
@@ -32,12 +36,3 @@ def read_checks(path: Path, *, has_baseline: bool = False) -> list[Expression]:
     if not checks:
         raise ValueError(f"{shown} has no checks; write one on each line, such as finite(*)")
     return checks
-
-
-def _decoded(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace")
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")

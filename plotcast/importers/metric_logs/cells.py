@@ -17,7 +17,7 @@ _OUT_OF = re.compile(r"\s*(\d{1,18})\s*/\s*\d+\s*")  # 3/10
 
 class Cells:
     def __init__(self, sheet: Sheet) -> None:
-        self.notation = Notation(sheet.prefers_comma)
+        self.notation = Notation(sheet.usual_mark)
         self._place = sheet.findings.place
 
     def number(self, line: int, cell: Any) -> int | float | None:
@@ -29,7 +29,7 @@ class Cells:
         except AmbiguousNumberError:
             raise LogError(
                 f"has {shown(cell)} in {self._place(line)}, which may be a fraction or thousands; "
-                "save it with decimal points, and without thousands separators"
+                "save it with commas between cells, decimal points, and no thousands separators"
             ) from None
 
     def is_number(self, cell: Any) -> bool:

@@ -29,9 +29,10 @@ class AmbiguousNumberError(Exception):
 class Notation:
     """Learns a file's decimal mark from the numbers that show it, for those that do not."""
 
-    def __init__(self, prefers_comma: bool) -> None:
+    def __init__(self, usual_mark: str | None) -> None:
+        """`usual_mark` counts only while no number has shown the mark."""
         self._marks: set[str] = set()
-        self._prefers_comma = prefers_comma
+        self._usual_mark = usual_mark
 
     def learn(self, cell: str) -> None:
         if ("," in cell or ("." in cell and "." not in self._marks)) and any(
@@ -74,7 +75,7 @@ class Notation:
     def _mark_for(self, separator: str) -> str:
         if len(self._marks) == 1:
             return next(iter(self._marks))
-        if not self._marks and (separator == "." or self._prefers_comma):
+        if not self._marks and separator == self._usual_mark:
             return separator
         raise AmbiguousNumberError
 

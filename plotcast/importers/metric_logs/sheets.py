@@ -4,15 +4,15 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
-import charset_normalizer
-
 from plotcast.importers.logs import LogError
 from plotcast.importers.metric_logs.csv_rows import CsvRows
 from plotcast.importers.metric_logs.findings import Findings
 from plotcast.importers.metric_logs.headers import Header
 from plotcast.importers.metric_logs.json_rows import json_rows
+from plotcast.importers.text import decoded
 
 _COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
+_USUAL_MARKS = {",": ".", ";": ","}  # by delimiter
 
 
 class Sheet(NamedTuple):
@@ -25,23 +25,22 @@ class Sheet(NamedTuple):
     """The names made up for columns that have no heading."""
     indexes: Collection[str] = ()
     """Those of them that stand where pandas writes its row numbers."""
-    prefers_comma: bool = False
+    usual_mark: str | None = "."
+    """The decimal mark that goes with its delimiter. None if both are used with that."""
     last_header: Callable[[], Header | None] = lambda: None
 
 
 def to_text(data: bytes) -> str:
-    found = charset_normalizer.from_bytes(
-        data, cp_isolation=["utf_8", "utf_16", "utf_16_le", "cp1252"], threshold=1.0
-    ).best()
-    if found is None:
-        raise LogError("is not text; save it as UTF-8")
-    return _COLOUR_CODE.sub("", str(found).lstrip("\ufeff"))
+    try:
+        return _COLOUR_CODE.sub("", decoded(data).lstrip("\ufeff"))
+    except UnicodeDecodeError:
+        raise LogError("is not text; save it as UTF-8") from None
 
 
 def read_csv(text: str, header: Header | None = None) -> Sheet:
     table = CsvRows(text, header)
     lines = max(text.count("\n"), text.count("\r")) + 1
-    about = (table.findings, table.unnamed, table.indexes, table.delimiter == ";")
+    about = (table.findings, table.unnamed, table.indexes, _USUAL_MARKS.get(table.delimiter))
     return Sheet(table.rows, lines, *about, table.last_header)
 
 

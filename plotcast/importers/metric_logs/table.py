@@ -78,6 +78,8 @@ class Table:
         except LogError as error:
             raise error if text.strip() else NoRowsError(*error.args) from None
         sheet = self._reshaped(sheet)
+        if job.log.tool and not sheet.usual_mark:  # The tools that we know write decimal points.
+            sheet = sheet._replace(usual_mark=".")
         cells = Cells(sheet)
         layout, own = survey(sheet, cells), job._replace(loss=loss)
         points = Points(records := Records(own, sheet, cells, layout))
