@@ -21,7 +21,7 @@ def report(
         if rules.junit:
             replace_file(rules.junit, reports.junit(*judgement))
         if out:
-            replace_file(out / "checks.md", reports.markdown(*judgement))
+            replace_file(out / reports.MARKDOWN_FILE, reports.markdown(*judgement))
     except OSError as error:
         notices.tell(
             f"cannot write the checks' report: {error}; make room, or choose another place"

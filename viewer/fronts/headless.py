@@ -1,12 +1,17 @@
 """The headless front: pictures and a summary in a directory."""
 
+import contextlib
 import math
+import re
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
+import msgspec
+
 from plotcast import notices
+from plotcast.analysis.checks.reports import remove_report
 from plotcast.errors import PlotcastError
 from plotcast.files import file_stem, replace_file
 from plotcast.plots import KINDS, Custom
@@ -26,7 +31,16 @@ _SCALE = 1.5
 _SHORTEST_PERIOD_SECONDS = 2.0
 _PLOT_SECONDS_PER_PASS = 1.0
 _MANY_PLOTS, _PROGRESS_SECONDS = 100, 5.0
+_PICTURE = re.compile(r"plots/[\w.~-]+\.png")
 _Item = TypeVar("_Item")
+
+
+class _ListedPicture(msgspec.Struct):
+    file: str
+
+
+class _EarlierSummary(msgspec.Struct):
+    plots: list[_ListedPicture]
 
 
 class Headless:
@@ -56,6 +70,7 @@ class Headless:
         self._status: object = ([], [], 0)
         self._budget = DrawBudget(_SHORTEST_PERIOD_SECONDS, share=1 / 5)
         self._once = notices.Once()
+        remove_report(directory)  # An earlier run's verdicts would pass for those of this one.
 
     def update(self, changed: bool) -> float:
         self._stale |= changed
@@ -76,6 +91,9 @@ class Headless:
         if attempts.end_rests():  # a custom plot's last frame may have been skipped
             self._versions |= {key: None for key in self._versions if key.kind == Custom.kind}
             self._dashboard = Dashboard(self._combined, self._waiting_text)
+        for key, plot in self._summaries.items():
+            if not (self._directory / plot.file).exists():  # Another viewer has removed it.
+                self._versions[key] = None
         try:
             self._write(final=True)
         except OSError as error:
@@ -102,7 +120,18 @@ class Headless:
         )
         rejected = self._count_rejected()
         summary = encode_summary(self._panels, self._summaries, rejected, final=final)
+        stale = self._listed_pictures() - {plot.file for plot in self._summaries.values()}
         self._replace("summary.json", summary)  # last: what it names exists
+        for file in stale:
+            (self._directory / file).unlink(missing_ok=True)
+
+    def _listed_pictures(self) -> set[str]:
+        """Returns those in the summary on disk. No other file there is known to be ours."""
+        with contextlib.suppress(OSError, msgspec.DecodeError, UnicodeError):
+            data = (self._directory / "summary.json").read_bytes()
+            plots = msgspec.json.decode(data, type=_EarlierSummary).plots
+            return {plot.file for plot in plots if _PICTURE.fullmatch(plot.file)}
+        return set()
 
     def _write_plots(self, seconds: float, *, tells: bool) -> bool:
         """False if the time ran out before every changed plot was written."""

@@ -1,8 +1,10 @@
 """Verdicts as JUnit and as Markdown."""
 
+import contextlib
 import re
 import textwrap
 from collections.abc import Sequence
+from pathlib import Path
 from xml.etree import ElementTree
 
 from plotcast import notices
@@ -10,6 +12,8 @@ from plotcast.analysis.checks.rules import Verdict
 from plotcast.notices import printable
 from plotcast.store.findings.finding import Finding
 
+MARKDOWN_FILE = "checks.md"
+_MARKDOWN_START = "\n### plotcast: "
 HEADINGS = ("result", "check", "expected", "seen")
 _MOST_FINDINGS = 50
 
@@ -50,12 +54,19 @@ def junit(verdicts: Sequence[Verdict], findings: Sequence[Finding]) -> bytes:
 
 
 def markdown(verdicts: Sequence[Verdict], findings: Sequence[Finding]) -> bytes:
-    lines = ["", f"### plotcast: {headline(verdicts)}", ""]
+    lines = [_MARKDOWN_START + headline(verdicts), ""]
     if findings:  # indented, it is a block of code in which nothing is markup
         lines += [textwrap.indent(_reports(findings), "    "), ""]
     lines += [_row(HEADINGS), "|---|---|---|---|"]
     lines += [_row([result, *map(_literal, texts)]) for result, *texts in rows(verdicts)]
     return "\n".join([*lines, ""]).encode()
+
+
+def remove_report(out: Path) -> None:
+    """Removes the Markdown report in that directory, but never a user's file of the same name."""
+    with contextlib.suppress(OSError):
+        if (out / MARKDOWN_FILE).read_bytes().startswith(_MARKDOWN_START.encode()):
+            (out / MARKDOWN_FILE).unlink()
 
 
 def _reports(findings: Sequence[Finding]) -> str:
