@@ -3,8 +3,10 @@
 import contextlib
 import os
 import re
+import urllib.parse
 
-from plotcast import environment
+from plotcast import environment, notices
+from plotcast.errors import RecordingError
 from plotcast.recordings.chunks import SUFFIX
 from plotcast.store.identity import Identity
 
@@ -12,12 +14,63 @@ DEFAULT_DIRECTORY = "plotcast-runs"
 DEFAULT_OUT = "plotcast-out"
 LAUNCHES = "recordings"
 """Under --out, where `plotcast run` makes a directory for each launch."""
+_ELSEWHERE = os.path.join(DEFAULT_DIRECTORY, ".elsewhere")
+"""Lists the other directories in which jobs that `plotcast run` started here have recorded.
+
+Each line is one path, quoted as in a URL. Lines are only appended, so launches need no lock.
+"""
 
 
 def default_places() -> list[str]:
-    """A Publisher's, and that of `plotcast run`, as far as they exist."""
-    out = environment.text("out") or DEFAULT_OUT
-    return list(filter(os.path.isdir, (DEFAULT_DIRECTORY, os.path.join(out, LAUNCHES))))
+    """Returns the directories in which commands look when they are given no source.
+
+    Raises RecordingError if the list of them cannot be read.
+    """
+    chosen_out = environment.text("out") or DEFAULT_OUT
+    places = [*_usual_places(), os.path.join(chosen_out, LAUNCHES), *_listed_places()]
+    return list(filter(os.path.isdir, dict.fromkeys(places)))
+
+
+def remember_place(directory: str) -> None:
+    """Makes `directory` one of the default places, or warns that it cannot."""
+    try:
+        directory = os.path.realpath(directory)
+        known = map(os.path.realpath, (*_usual_places(), *_listed_places()))
+        if any(_is_within(directory, place) for place in known):
+            return
+        # A relative path stays right when the project is moved, or is mounted at another path.
+        path = os.path.relpath(directory) if _is_within(directory, os.getcwd()) else directory
+        make_directory(DEFAULT_DIRECTORY)
+        with open(_ELSEWHERE, "ab") as file:
+            file.write(f"{urllib.parse.quote(os.fsencode(path))}\n".encode())
+    except (OSError, RecordingError) as error:
+        notices.warn(
+            notices.printable(
+                f"cannot note where the job records ({error}); to read its runs, name {directory}"
+            )
+        )
+
+
+def _usual_places() -> tuple[str, str]:
+    return DEFAULT_DIRECTORY, os.path.join(DEFAULT_OUT, LAUNCHES)
+
+
+def _listed_places() -> list[str]:
+    try:
+        with open(_ELSEWHERE, "rb") as file:
+            lines = file.read().split()
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError as error:
+        raise RecordingError(
+            f"cannot read {_ELSEWHERE}, which lists where jobs have recorded: {error.strerror}; "
+            "make it readable, or name a source"
+        ) from None
+    return [os.fsdecode(urllib.parse.unquote_to_bytes(line)) for line in lines]
+
+
+def _is_within(path: str, directory: str) -> bool:
+    return os.path.commonpath([path, directory]) == directory
 
 
 def make_directory(directory: str) -> None:

@@ -26,7 +26,7 @@ from plotcast.cli.supervision.launch import NOT_EXECUTABLE, NOT_FOUND, run_with_
 from plotcast.cli.supervision.remote_ranks import plan_remote_ranks
 from plotcast.errors import PlotcastError
 from plotcast.paths import absolute_path
-from plotcast.recordings.places import LAUNCHES
+from plotcast.recordings.places import LAUNCHES, remember_place
 from plotcast.recordings.read.finding import files_under
 from plotcast.store.identity import new_id
 
@@ -85,8 +85,12 @@ def run(
         if rules and not used:
             used = stack.enter_context(tempfile.TemporaryDirectory(prefix="plotcast-"))
         variables = {"PLOTCAST_RECORD": used} if used else {"PLOTCAST_AUTO_RECORD": "0"}
+        # The place is noted before the job starts, so that it is found even if `run` is killed.
         if place and not (record or environment.text("record")):
-            variables["PLOTCAST_RESUME_FROM"] = os.path.dirname(place)
+            variables["PLOTCAST_RESUME_FROM"] = launches = os.path.dirname(place)
+            remember_place(launches)
+        elif place:
+            remember_place(place)
         status = run_with_viewer(command, display, variables, rules, remote_ranks)
     if place and files_under(place):
         shown = min(os.path.join(".", os.path.relpath(place)), place, key=len)
