@@ -87,7 +87,7 @@ def cell(claim: int, display: Display, kernel: int, sources: tuple[str, ...]) ->
         found, listen = with_paths(sources), environment.text("view_listen")
         _, network = resolve_sources(found, listen=listen, multicast=None, key=None)
         paths, watch = paths_among(found), LogWatch()
-        readable = open_logs(paths, refresh=False, follows=True, watch=watch)
+        readable = open_logs(paths, refresh=False, watch=watch)
         disk = Disk(paths=tuple(readable), named=paths, logs=watch)
     sys.exit(process.run(entry, held, network, disk, cell=kernel))
 

@@ -23,7 +23,7 @@ from plotcast.paths import absolute_path
 from plotcast.recordings import chunks
 from plotcast.version import __version__
 
-_CONVERSION = 4  # raise it when a converter's result changes
+_CONVERSION = 5  # raise it when a converter's result changes
 _DEFAULT_BYTES = 2048 * MIB
 _MANIFEST = "manifest.json"
 _ENTRY = re.compile(r"[0-9a-f]{64}(?P<draft>\.\w+)?")  # nothing else there is ours to remove

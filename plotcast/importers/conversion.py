@@ -45,7 +45,9 @@ class Conversion:
         job = Job(log, self.output, adder(False), adder(True), progress, is_growing)
         try:
             if log.descriptions != self._described:
-                self.output.description, self._described = describe(log, job.note), log.descriptions
+                # A running job may be in the middle of writing its config.
+                self.output.description = describe(log, job.note if is_growing else job.loss)
+                self._described = log.descriptions
             self._read(job)
         except (LogError, OSError) as error:
             self._converter = None

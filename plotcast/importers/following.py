@@ -60,6 +60,7 @@ class LogWatch:
         self.gaps = Gaps()
         self._followed: dict[str, _Followed] = {}  # by place
         self._told: set[str] = set()
+        self._refusals: dict[str, list[str]] = {}  # by place
         self._lock = threading.RLock()
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._run, name="plotcast-logs", daemon=True)
@@ -82,6 +83,11 @@ class LogWatch:
             self._advance(followed, log, is_growing=True)
             self._beat(followed)
             return followed.directory
+
+    def note_refusal(self, log: Log, gap: str) -> None:
+        """That gap goes once the log can be read, as one that had only its header may be later."""
+        if gap not in (refusals := self._refusals.setdefault(log.place, [])):
+            refusals.append(gap)
 
     def start(self) -> None:
         if self.roots:
@@ -131,6 +137,7 @@ class LogWatch:
                 self._tend(followed, log, is_over=place in over)
             except RecordingError as error:
                 self._tell(log, Note(str(error), is_loss=True), is_named=True)
+                self.note_refusal(log, str(error))
         return seconds
 
     def _tend(self, followed: _Followed, log: Log, *, is_over: bool) -> None:
@@ -169,6 +176,9 @@ class LogWatch:
         followed.is_live, followed.grew_at = True, time.monotonic()
         for note in followed.conversion.advance(log, is_growing=is_growing):
             self._tell(log, note)
+        for gap in self._refusals.pop(log.place, ()):
+            self.gaps.paths.pop(gap, None)
+            self._told.discard(kind_of(gap))
 
     def _new_directory(self, followed: _Followed) -> str:
         try:

@@ -10,7 +10,8 @@ from plotcast.importers.cache import Cache, Note, key_of
 from plotcast.importers.conversion import Conversion, refusal
 from plotcast.importers.following import LogWatch, origins
 from plotcast.importers.logs import Log
-from plotcast.importers.search import distinct_names, log_in_file, logs_under
+from plotcast.importers.passed_over import BESIDE_RECORDINGS, PassedOver
+from plotcast.importers.search import distinct_names, log_in_file, logs_at, logs_under
 from plotcast.importers.writers import writers_of
 from plotcast.progress import Progress, ignore_progress, part_of
 from plotcast.recordings.read.finding import PathLike, files_under
@@ -22,23 +23,23 @@ def with_imports(
     paths: Sequence[PathLike],
     *,
     refresh: bool = False,
-    follows: bool = False,
+    follows: bool = True,
+    prefers_recordings: bool = False,
     progress: Progress = ignore_progress,
     gaps: Gaps | None = None,
     watch: LogWatch | None = None,
 ) -> list[str]:
-    """The paths of recordings, converted ones included. `refresh` purges the cache first.
+    """Returns the paths of recordings, converted ones included. `refresh` purges the cache first.
 
-    For a viewer that `follows` a directory, its logs are shown beside its recordings. Otherwise
-    they count only where it has none, so that a stray log never changes a check or a lookup.
-    `watch` learns what to follow, and what has been read.
+    With `prefers_recordings`, a directory's logs count only if it has no recording, so that a stray
+    log does not make a lookup ambiguous. `watch` learns what to follow, and what has been read.
     """
     recover_journals()
     if refresh:
         Cache().purge()
     gaps = Gaps() if gaps is None else gaps
     named = [os.path.expanduser(each) for each in paths]
-    plans = [_plan(path, follows, gaps) for path in named]
+    plans = [_plan(path, prefers_recordings, gaps, may_wait=bool(watch)) for path in named]
     names = distinct_names([log for _, logs in plans for log in logs])
     found: list[str] = []
     for number, (path, (is_read, logs)) in enumerate(zip(named, plans, strict=True)):
@@ -46,7 +47,7 @@ def with_imports(
         share = part_of(progress, number, len(named))
         converted = _convert_all(logs, share, gaps, watch or _readers_watch(os.getpid()), is_read)
         found += [path, *converted] if is_read else converted
-        if watch and (logs or follows):
+        if watch:
             watch.roots.append(path)
     if found != named:
         Cache().trim()
@@ -64,18 +65,27 @@ def _readers_watch(pid: int) -> LogWatch:
     return LogWatch()
 
 
-def _plan(path: str, follows: bool, gaps: Gaps) -> tuple[bool, list[Log]]:
-    """Whether the path itself is read for recordings, and its logs."""
+def _plan(
+    path: str, prefers_recordings: bool, gaps: Gaps, *, may_wait: bool
+) -> tuple[bool, list[Log]]:
+    """Returns whether the path itself is read for recordings, and its logs."""
     if log := log_in_file(path):
         return False, [log]
-    logs = list(logs_under(path, report=gaps.add))
-    if logs and not follows and files_under(path):
-        notices.warn(
-            f"{notices.printable(path)} has recordings, so its other logs are passed over; "
-            f"name them to include them, as in {logs[0].name}"
-        )
-        return True, []
-    return follows or not logs, logs
+    passed_over = PassedOver()
+    logs = list(logs_under(path, report=gaps.add, passed_over=passed_over))
+    has_recordings = bool((logs or passed_over) and files_under(path))
+    if has_recordings and prefers_recordings:
+        passed_over.add(BESIDE_RECORDINGS, (log.place for log in logs))
+        logs = []
+    for text in passed_over.messages():
+        if logs or has_recordings or may_wait:
+            notices.warn(text)
+        else:  # These files are all that the directory has, so they are what was asked about.
+            gaps.add(text, path)
+    if prefers_recordings and passed_over and not (logs or has_recordings):
+        reasons = ". ".join(passed_over.messages())
+        raise RecordingError(f"no run in {notices.printable(path)} can be read: {reasons}")
+    return not (prefers_recordings and logs), logs
 
 
 def _convert_all(
@@ -83,13 +93,24 @@ def _convert_all(
 ) -> list[str]:
     found, failures, writers = [], [], writers_of(logs)
     watch.gaps = gaps
+
+    def convert(log: Log, progress: Progress) -> str:
+        if log.place in writers:
+            return watch.follow(log, writers[log.place])
+        watch.remember(log, is_cached=True)
+        return _from_cache(log, progress, gaps)
+
     for number, log in enumerate(logs):
+        share = part_of(progress, number, len(logs))
         try:
-            if log.place in writers:
-                found.append(watch.follow(log, writers[log.place]))
-            else:
-                watch.remember(log, is_cached=True)
-                found.append(_from_cache(log, part_of(progress, number, len(logs)), gaps))
+            try:
+                found.append(convert(log, share))
+            except RecordingError:
+                if all(os.path.lexists(file.path) for file in (*log.files, *log.descriptions)):
+                    raise
+                # A file was deleted after it was listed, as an old checkpoint is.
+                left = (again for again in logs_at(log.place) if again.place == log.place)
+                found += [convert(again._replace(run=log.run), share) for again in left]
         except RecordingError as error:
             failures.append((error, log))
             if log.place not in writers:
@@ -98,6 +119,7 @@ def _convert_all(
         raise failures[0][0]
     for failure, log in failures:
         gaps.add(str(failure), log.files[-1].path if log.files else log.place)
+        watch.note_refusal(log, str(failure))
     return found
 
 

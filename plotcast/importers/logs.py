@@ -1,6 +1,8 @@
 """Other tools' logs, as they were found."""
 
+import contextlib
 import os
+from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
 
 from plotcast import notices
@@ -31,6 +33,17 @@ class LogFile(NamedTuple):
         with open(self.path, "rb") as file:
             file.seek(start)
             return file.read(max(0, self.size - start))
+
+
+def existing(
+    paths: Iterable[str], name_series: Callable[[str], str] | None = None
+) -> list[LogFile]:
+    """Returns the files at those paths, without any that was deleted after it was listed."""
+    files = []
+    for path in paths:
+        with contextlib.suppress(FileNotFoundError):
+            files.append(LogFile.at(path, name_series(path) if name_series else ""))
+    return files
 
 
 class Log(NamedTuple):

@@ -20,18 +20,28 @@ class Output:
             self.writers[place, part] = ImportWriter(self._directory, place, part, run, started)
         return self.writers[place, part]
 
-    def release(self, writer: ImportWriter, own: Description, *, may_grow: bool) -> None:
-        """It has nothing more for now. `own` is what the log's values say about the run."""
+    def release(
+        self, writer: ImportWriter, own: Description, *, may_grow: bool, is_described: bool = True
+    ) -> None:
+        """It has nothing more for now. `own` is what the log's values say about the run.
+
+        Unless it `is_described`, the config beside the log is that of another run.
+        """
         known = self.description
         writer.describe(
-            config=known.config or own.config,
+            config=(is_described and known.config) or own.config,
             summary=own.summary | known.summary,
             ending=known.ending,
         )
-        self._open.pop(writer, None)
-        if not may_grow:
+        if may_grow:
+            self.keep_open(writer)
+        else:
+            self._open.pop(writer, None)
             writer.close()
-            return
+
+    def keep_open(self, writer: ImportWriter) -> None:
+        """Writes what it has, and closes the least recently used file if too many are open."""
+        self._open.pop(writer, None)
         writer.flush()
         self._open[writer] = None
         if len(self._open) > _MOST_OPEN_FILES:

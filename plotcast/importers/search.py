@@ -6,8 +6,16 @@ import os
 from bisect import bisect_right
 from collections.abc import Iterator
 
-from plotcast.importers.logs import Format, Log, LogError, LogFile
-from plotcast.importers.tool_folders import Folder, richer_than_events, richer_than_tables
+from plotcast.importers.logs import Format, Log, LogError, LogFile, existing
+from plotcast.importers.passed_over import (
+    BESIDE_RICHER,
+    MLFLOW_DATABASE,
+    NO_STEP,
+    OWN_EXPORT,
+    WANDB,
+    PassedOver,
+)
+from plotcast.importers.tool_folders import Folder, in_head, richer_than_events, richer_than_tables
 from plotcast.recordings.chunks import SIGNATURE, SUFFIX
 from plotcast.recordings.read.finding import DEEPEST, Report, folders_under, ignore
 
@@ -16,6 +24,7 @@ _ONLY_IF_NAMED = (".json", ".log", ".txt")
 _NAMED_FOR_FOLDER = ("metrics", "trainer_state")
 _CHOICES = ("result.json", "progress.csv", "progress.json")  # each holds the same values
 _ALL_IN_ONE = ("mlflow", "ray")  # no other table in their folders is a run
+_EXPORT_HEADER = rb"\A\W*run,worker,name,step,time,value\r?$"
 _HEAD_BYTES = 1 << 16
 _BYTE_ORDER_MARKS = (b"\xff\xfe", b"\xfe\xff")
 
@@ -51,10 +60,11 @@ def log_in_file(path: str) -> Log | None:
     alone = {n: p for n, p in beside.files.items() if n not in others or n == name.lower()}
     with contextlib.suppress(OSError):
         only = beside._replace(files=alone)
-        whole = (found := richer_than_events(only) or richer_than_tables(only)) and found.log
-        if whole and (own := [f for f in whole.files if f.path == os.path.abspath(path)]):
-            files = (file._replace(series=own[0].series),)
-            return log._replace(files=files, descriptions=whole.descriptions, tool=whole.tool)
+        found = richer_than_events(only) or richer_than_tables(only)
+        for whole in found.logs if found else ():
+            if own := [f for f in whole.files if f.path == os.path.abspath(path)]:
+                files = (file._replace(series=own[0].series),)
+                return log._replace(files=files, descriptions=whole.descriptions, tool=whole.tool)
     return log
 
 
@@ -64,37 +74,57 @@ def logs_at(path: str) -> list[Log]:
     return []
 
 
-def logs_under(root: str, depth: int = DEEPEST, report: Report = ignore) -> Iterator[Log]:
-    """A job may log in several ways at once, so each folder gives only its richest."""
+def logs_under(
+    root: str, depth: int = DEEPEST, report: Report = ignore, passed_over: PassedOver | None = None
+) -> Iterator[Log]:
+    """A job may log in several ways at once, so each folder gives only its richest log."""
+    passed_over = PassedOver() if passed_over is None else passed_over
     own_name = os.path.basename(os.path.abspath(root)) or "run"
     listed = dict(folders_under(root, depth, report))
-    events = {}
-    for path, paths in listed.items():
-        with contextlib.suppress(FileNotFoundError):
-            events[path] = [LogFile.at(each) for each in paths if _is_events(each)]
+    recorded = {path for path, paths in listed.items() if any(map(_is_recording, paths))}
+    others = {path: [p for p in paths if not _is_recording(p)] for path, paths in listed.items()}
+    events = {path: existing(filter(_is_events, paths)) for path, paths in others.items()}
     with_events = sorted(path for path, files in events.items() if files)
     trees: set[str] = set()  # folders that are part of a run, with all below them
     taken: set[str] = set()
-    for path, paths in listed.items():
+    for path, paths in others.items():
         if path in trees or os.path.dirname(path) in trees:
             trees.add(path)
             continue
-        if any(each.lower().endswith(SUFFIX) for each in paths) or path in taken:
+        passed_over.add(MLFLOW_DATABASE, filter(_is_mlflow_database, paths))
+        passed_over.add(WANDB, (file for file in paths if _suffix(file) == ".wandb"))
+        own, tables = events[path], [file for file in paths if _suffix(file) in _FORMATS]
+        if path in taken:
             continue
         place = os.path.relpath(path, root)
         folder = Folder.of(path, own_name if place == "." else place, paths)
         folder = folder._replace(is_named=place == ".")
-        with contextlib.suppress(FileNotFoundError):
-            own = events.get(path)
-            if found := richer_than_events(folder) or (None if own else richer_than_tables(folder)):
-                trees.update(each.rstrip(os.sep) for each in found.below)
-                yield from [found.log] if found.log else []
-            elif own:
-                below = {each: events[each] for each in _below(path, with_events)}
-                yield from _event_log(folder, own, below, taken)
-            if not (own or (found and (not found.log or found.log.tool in _ALL_IN_ONE))):
-                used = {file.path for file in found.log.files} if found and found.log else ()
-                yield from _tables(folder, place, [each for each in paths if each not in used])
+        if path in recorded:
+            found = richer_than_events(folder) or richer_than_tables(folder)
+            of_tool = [file.path for log in found.logs for file in log.files] if found else []
+            beside = dict.fromkeys([*of_tool, *(file.path for file in own), *tables])
+            passed_over.add(BESIDE_RICHER, beside)
+            continue
+        if found := richer_than_events(folder) or (None if own else richer_than_tables(folder)):
+            trees.update(each.rstrip(os.sep) for each in found.below)
+            yield from found.logs
+            if not found.logs or found.logs[0].tool in _ALL_IN_ONE:
+                continue
+            used = {file.path for log in found.logs for file in log.files}
+            tables = [file for file in tables if file not in used]
+        elif own:
+            below = {each: events[each] for each in _below(path, with_events)}
+            yield from _event_log(folder, own, below, taken)
+        if own:
+            passed_over.add(BESIDE_RICHER, [*(file.path for file in own if found), *tables])
+            continue
+        for file in existing(tables):
+            if recorded and in_head(file, _EXPORT_HEADER):
+                passed_over.add(OWN_EXPORT, [file.path])
+            elif _is_metric_table(file):
+                yield _table_log(folder, place, file)
+            elif file.size:
+                passed_over.add(NO_STEP, [file.path])
 
 
 def _below(path: str, in_order: list[str]) -> list[str]:
@@ -111,7 +141,7 @@ def _event_log(
         with contextlib.suppress(ImportError):  # the conversion will name what is missing
             from plotcast.importers.event_files import subfolders  # slow to import
 
-            parts = subfolders.adopted(folder.path, below)
+            parts = subfolders.adopted(folder.path, own, below)
             if not parts and all(map(subfolders.is_blank, own)):
                 return
     taken.update(parts)
@@ -119,13 +149,11 @@ def _event_log(
     yield Log("events", folder.run, folder.path, files, folder.configs)
 
 
-def _tables(folder: Folder, place: str, paths: list[str]) -> Iterator[Log]:
-    for file in (LogFile.at(path) for path in paths if _suffix(path) in _FORMATS):
-        if _is_metric_table(file):
-            stem = os.path.splitext(os.path.basename(file.path))[0]
-            own = os.path.normpath(os.path.join(place, stem))
-            name = folder.run if stem.lower() in _NAMED_FOR_FOLDER else own
-            yield Log(_FORMATS[_suffix(file.path)], name, file.path, (file,), folder.configs)
+def _table_log(folder: Folder, place: str, file: LogFile) -> Log:
+    stem = os.path.splitext(os.path.basename(file.path))[0]
+    own = os.path.normpath(os.path.join(place, stem))
+    name = folder.run if stem.lower() in _NAMED_FOR_FOLDER else own
+    return Log(_FORMATS[_suffix(file.path)], name, file.path, (file,), folder.configs)
 
 
 def distinct_names(logs: list[Log]) -> dict[Log, str]:
@@ -167,6 +195,15 @@ def _is_metric_table(file: LogFile) -> bool:
         sheet = sheets.read_json(text, lambda _: None) if is_json else sheets.read_csv(text)
         return any(columns.find_roles(row).step for _, row in sheet.rows())
     return os.path.basename(path).lower().startswith(_NAMED_FOR_FOLDER)  # to say what is wrong
+
+
+def _is_recording(path: str) -> bool:
+    return path.lower().endswith(SUFFIX)
+
+
+def _is_mlflow_database(path: str) -> bool:
+    name = os.path.basename(path).lower()
+    return name.startswith(("mlflow", "mlruns")) and name.endswith((".db", ".sqlite", ".sqlite3"))
 
 
 def _is_events(path: str) -> bool:

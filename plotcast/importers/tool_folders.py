@@ -2,18 +2,20 @@
 
 import contextlib
 import functools
+import math
 import os
 import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from plotcast.importers.descriptions import read_yaml
-from plotcast.importers.logs import Log, LogFile
+from plotcast.importers.logs import Log, LogFile, existing
 from plotcast.recordings.read.finding import DEEPEST, folders_under
 
 _CONFIGS = ("hparams.yaml", "params.yaml", "params.json", "args.yaml", "args.json")
 _CHECKPOINT = re.compile(r"checkpoint-(\d+)")
 _STATE = "trainer_state.json"
+_FIRST_ENTRY = rb'"log_history":\s*\[\s*\{[^}]*\}'
 _HEAD_BYTES = 1 << 16
 
 
@@ -31,7 +33,7 @@ class Folder(NamedTuple):
         return cls(path, run, {os.path.basename(each).lower(): each for each in paths})
 
     def having(self, *names: str) -> tuple[LogFile, ...]:
-        return tuple(LogFile.at(self.files[name]) for name in names if name in self.files)
+        return tuple(existing(self.files[name] for name in names if name in self.files))
 
     @property
     def configs(self) -> tuple[LogFile, ...]:
@@ -39,8 +41,8 @@ class Folder(NamedTuple):
 
 
 class Found(NamedTuple):
-    log: Log | None
-    """None for a run that the tool has deleted."""
+    logs: tuple[Log, ...]
+    """It is empty for a run that the tool has deleted."""
     below: tuple[str, ...] = ()
     """The folders that are part of it."""
 
@@ -69,11 +71,14 @@ def _first(folder: Folder, *finders: Callable[[Folder], Found | None]) -> Found 
 def _files_below(folder: Folder, *names: str, suffix: str = "") -> Iterator[LogFile]:
     """Each with its path from there as the name of its series."""
     root, closed = os.path.join(folder.path, *names), list[str]()
+
+    def series(path: str) -> str:
+        name = os.path.relpath(path, root)
+        return name[: len(name) - len(suffix)]
+
     for _, paths in folders_under(root, DEEPEST, lambda _, path: closed.append(path)):
-        for path in (each for each in paths if each.lower().endswith(suffix)):
-            name = os.path.relpath(path, root)
-            yield LogFile.at(path, name[: len(name) - len(suffix)])
-    yield from map(LogFile.at, closed)  # reading them fails, so they are not missed in silence
+        yield from existing((path for path in paths if path.lower().endswith(suffix)), series)
+    yield from existing(closed)  # reading them fails, so they are not missed in silence
 
 
 @functools.lru_cache(maxsize=1 << 16)  # a viewer looks again and again
@@ -87,7 +92,7 @@ def _mlflow(folder: Folder) -> Found | None:
     if not (metas := folder.having("meta.yaml")) or "experiment_id" not in (meta := _meta(*metas)):
         return None
     if "model_id" in meta or meta.get("lifecycle_stage") == "deleted":
-        return Found(None, (folder.path,))
+        return Found((), (folder.path,))
     if not (run_id := meta.get("run_id") or meta.get("run_uuid")):
         return None
     run = str(meta.get("run_name") or run_id)
@@ -96,7 +101,7 @@ def _mlflow(folder: Folder) -> Found | None:
         run = f"{experiment['name']}/{run}" if "name" in experiment else run
     metrics, params = _files_below(folder, "metrics"), _files_below(folder, "params")
     log = Log("csv", run, folder.path, tuple(metrics), (*metas, *params), "mlflow")
-    return Found(log, (folder.path,))
+    return Found((log,), (folder.path,))
 
 
 def _ray_tune(folder: Folder) -> Found | None:
@@ -107,9 +112,8 @@ def _ray_tune(folder: Folder) -> Found | None:
         return None
     is_json = results[0].path.lower().endswith(".json")
     described = folder.having("params.json", "error.txt")
-    return Found(
-        Log("json" if is_json else "csv", folder.run, folder.path, results, described, "ray")
-    )
+    log = Log("json" if is_json else "csv", folder.run, folder.path, results, described, "ray")
+    return Found((log,))
 
 
 def _dvclive(folder: Folder) -> Found | None:
@@ -119,26 +123,47 @@ def _dvclive(folder: Folder) -> Found | None:
         return None
     described = folder.having("params.yaml", "metrics.json")
     log = Log("csv", folder.run, folder.path, files, described, "dvclive")
-    return Found(log, (os.path.join(folder.path, "plots"),))
+    return Found((log,), (os.path.join(folder.path, "plots"),))
 
 
 def _transformers(folder: Folder) -> Found | None:
-    """Each checkpoint has the history up to its step, so the one saved last has all of it."""
+    """Each saved state has the history up to its step, so the one with the highest has all of it.
+
+    States whose histories begin differently are of other trainings that used the same folder.
+    """
     if _CHECKPOINT.fullmatch(os.path.basename(folder.path)) and not folder.is_named:
         return None  # the folder above it has something richer
-    with os.scandir(folder.path) as listing:
-        numbered = [(int(m[1]), e.path) for e in listing if (m := _CHECKPOINT.fullmatch(e.name))]
-    places = [*(path for _, path in sorted(numbered)), folder.path]
-
-    def newest(name: str) -> tuple[LogFile, ...]:
-        paths = filter(os.path.isfile, (os.path.join(place, name) for place in places))
-        return tuple(sorted(map(LogFile.at, paths), key=lambda file: file.modified)[-1:])
-
-    if not (states := newest(_STATE)):
+    try:
+        names = os.listdir(folder.path)
+    except FileNotFoundError:
         return None
-    described = (*folder.configs, *newest("training_args.bin"))
-    log = Log("json", folder.run, folder.path, states, described, "transformers")
-    return Found(log, tuple(places[:-1]))
+    checkpoints = [os.path.join(folder.path, name) for name in names if _CHECKPOINT.fullmatch(name)]
+    paths = (os.path.join(place, _STATE) for place in (folder.path, *checkpoints))
+    trainings: dict[bytes | None, list[LogFile]] = {}
+    for state in sorted(existing(filter(os.path.isfile, paths)), key=_step_of, reverse=True):
+        # A state that was saved before anything was logged does not say which training it is of.
+        beginning = in_head(state, _FIRST_ENTRY) or next(iter(trainings), None)
+        trainings.setdefault(beginning and b"".join(beginning.split()), []).append(state)
+    logs: list[Log] = []
+    for states in trainings.values():
+        places = [os.path.dirname(state.path) for state in states]
+        holders = [*places, folder.path] if len(trainings) == 1 else places
+        arguments = existing(os.path.join(place, "training_args.bin") for place in holders)[:1]
+        if logs:  # Its first checkpoint stands for it, so that its id stays as it goes on.
+            place = next((path for path in reversed(places) if path in checkpoints), states[0].path)
+            run, described = f"{folder.run}/{os.path.basename(place)}", tuple(arguments)
+        else:
+            place, run, described = folder.path, folder.run, (*folder.configs, *arguments)
+        logs.append(Log("json", run, place, (states[0],), described, "transformers"))
+    return Found(tuple(logs), tuple(checkpoints)) if logs else None
+
+
+def _step_of(state: LogFile) -> float:
+    """A state that is outside any checkpoint, and does not give its step, is the final one."""
+    if checkpoint := _CHECKPOINT.fullmatch(os.path.basename(os.path.dirname(state.path))):
+        return int(checkpoint[1])
+    given = in_head(state, rb'"global_step": *\d+')
+    return int(given.rpartition(b":")[2]) if given else math.inf
 
 
 def _mmengine(folder: Folder) -> Found | None:
@@ -146,28 +171,27 @@ def _mmengine(folder: Folder) -> Found | None:
     if not (is_vis_data and (files := folder.having("scalars.json"))):
         return None
     run = folder.run.removesuffix("/vis_data")
-    return Found(Log("json", run, folder.path, files, folder.having("config.py"), "mmengine"))
+    return Found((Log("json", run, folder.path, files, folder.having("config.py"), "mmengine"),))
 
 
 def _stable_baselines3(folder: Folder) -> Found | None:
     tables = folder.having("progress.csv", "progress.json")[:1]
     progress = [each for each in tables if in_head(each, b"time.total.timesteps")]
-    monitors = [
-        LogFile.at(path, name.removesuffix("monitor.csv").rstrip(".") or "0")
-        for name, path in folder.files.items()
-        if name.endswith("monitor.csv")
-    ]
+    monitors = existing(
+        (path for name, path in folder.files.items() if name.endswith("monitor.csv")),
+        lambda path: os.path.basename(path).lower().removesuffix("monitor.csv").rstrip(".") or "0",
+    )
     monitors = [each for each in monitors if in_head(each, b"t_start")]
     if not (progress or monitors):
         return None
     is_json = any(each.path.lower().endswith(".json") for each in progress)
     files = (*progress, *monitors)
     log = Log("json" if is_json else "csv", folder.run, folder.path, files, folder.configs, "sb3")
-    return Found(log)
+    return Found((log,))
 
 
 def _detr(folder: Folder) -> Found | None:
     for file in folder.having("log.txt"):
         if in_head(file, rb'^\W{0,4}\{[^\n]*"epoch"'):
-            return Found(Log("json", folder.run, file.path, (file,), folder.configs, "detr"))
+            return Found((Log("json", folder.run, file.path, (file,), folder.configs, "detr"),))
     return None

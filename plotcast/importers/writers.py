@@ -14,14 +14,13 @@ if TYPE_CHECKING:
 
 # TensorBoard's writers save every two minutes, and close the file in between.
 RECENT_SECONDS = 600.0
-_LONGEST_PAUSE = 24 * 3600.0  # of a job that holds its log open
 _EVENTS_NAME = re.compile(r"tfevents\.(?P<time>\d+)\.(?P<host>.+?)\.(?P<pid>\d+)\.\d+")
 
 
 def writers_of(logs: Iterable[Log]) -> "dict[str, list[psutil.Process]]":
     """By the logs' places. It looks once for all of them, since that means asking every process."""
     now = time.time()
-    files = [(log, f) for log in logs for f in log.files if now - f.modified < _LONGEST_PAUSE]
+    files = [(log, f) for log in logs for f in log.files]
     if not files:
         return {}
     import psutil  # slow to import

@@ -1,14 +1,17 @@
 """Some recordings as they are now, which can be read whole or a few plots at a time."""
 
+import contextlib
 import copy
 import functools
 import os
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 import msgspec
 
-from plotcast import environment
+from plotcast import environment, notices
+from plotcast.errors import RecordingError
+from plotcast.importers.importer import origin_of
 from plotcast.limits import MIB, Limits, resolve_limits
 from plotcast.plots import Scalar
 from plotcast.plots.series import POINT_BYTES, is_system
@@ -18,10 +21,12 @@ from plotcast.recordings.read.finding import PathLike, introduce
 from plotcast.recordings.read.gaps import Gaps
 from plotcast.recordings.read.lookup import Lookup
 from plotcast.recordings.read.overview import Overview
-from plotcast.recordings.read.reader import Reader
+from plotcast.recordings.read.reader import DamageError, Reader
+from plotcast.recordings.read.verifying import verify_series
 from plotcast.recordings.recovery import recover_journals
 from plotcast.sources.loader import Loader
 from plotcast.sources.overviews import by_run, runs_of, with_edits, with_membership, with_silence
+from plotcast.sources.shortfalls import Shortfall, shortfalls
 from plotcast.store.identity import new_id
 from plotcast.store.summaries import Summaries
 from plotcast.store.traces import TraceCatalog
@@ -128,16 +133,16 @@ class Archive:
         catalog, limits = TraceCatalog(self._limits), self._limits
         if for_drawing:
             limits = msgspec.structs.replace(limits, plots=_UNLIMITED)
-        loader = self._loader(wanted, limits)
         self._inspect(self.overviews)
-        loader.read(self.overviews, progress, is_lazy=for_drawing)
+        loader = self._read(self.overviews, wanted, limits, progress, is_lazy=for_drawing)
+        if self.overviews and self.gaps.deleted.issuperset(file.path for file in self.overviews):
+            shown = notices.printable(self.overviews[0].path)
+            raise RecordingError(f"{shown} has been deleted; `plotcast runs` lists what is left")
         loader.finish(catalog, older_frames=older_frames)
         return catalog
 
     def pour(self, catalog: TraceCatalog, wanted: Callable[[str], bool]) -> None:
-        loader = self._loader(wanted, self._limits)
-        loader.read(self.overviews, ignore_progress)
-        loader.finish(catalog)
+        self._read(self.overviews, wanted, self._limits, ignore_progress).finish(catalog)
 
     def unthinned(
         self,
@@ -168,10 +173,70 @@ class Archive:
         limits = msgspec.structs.replace(self._limits, history_bytes=_UNLIMITED, plots=_UNLIMITED)
         for number, group in enumerate(groups):
             catalog = TraceCatalog()
-            loader = self._loader(_member_of(group, sizes, None if number else wanted), limits)
-            loader.read(files, part_of(progress, number, len(groups)))
-            loader.finish(catalog)
+            is_member = _member_of(group, sizes, None if number else wanted)
+            share = part_of(progress, number, len(groups))
+            self._read(files, is_member, limits, share).finish(catalog)
             yield catalog
+
+    def shortfalls(self) -> Iterator[Shortfall]:
+        return shortfalls(self.runs, {file.identity.id for file in self.overviews if file.is_torn})
+
+    def note_shortfalls(self, runs: Collection[str]) -> None:
+        """Adds a gap for each process of those runs whose recording lacks what it logged."""
+        for publisher, problem in self.shortfalls():
+            if problem and (run := self.runs.worker_of(publisher)[0]) in runs:
+                self.gaps.add(problem, self.files[run][0].path)
+
+    def verify(self, runs: Iterable[str]) -> None:
+        """Adds a gap for each damaged block of those runs' series, which summaries do not show."""
+        for file in (file for run in runs for file in self.files[run] if file.contents):
+            errors: list[DamageError] = []
+            with self._noting_failure(file), Reader(file.path, self._limits) as reader:
+                verify_series(reader, errors.append)
+            for error in errors:
+                self.gaps.add(str(error), file.path)
+
+    def drop_deleted_runs(self) -> set[str]:
+        """Returns the ids of the runs that were deleted while they were read, and forgets their
+        gaps. A converted log does not count, since only its copy in the cache is gone.
+        """
+        if not (gone := {p for p in self.gaps.deleted if not origin_of(os.path.dirname(p))}):
+            return set()
+        runs = {run for run, files in self.files.items() if all(f.path in gone for f in files)}
+        paths = {file.path for run in runs for file in self.files[run]}
+        self.gaps.paths = {text: p for text, p in self.gaps.paths.items() if p not in paths}
+        return runs
+
+    def _read(
+        self,
+        files: list[Overview],
+        wanted: Callable[[str], bool] | None,
+        limits: Limits,
+        progress: Progress,
+        *,
+        is_lazy: bool = False,
+    ) -> Loader:
+        """If a file turns out to be deleted, it starts over without that one."""
+        while True:
+            files = [file for file in files if file.path not in self.gaps.deleted]
+            loader = self._loader(wanted, limits)
+            try:
+                loader.read(files, progress, is_lazy=is_lazy)
+            except RecordingError as error:
+                for file in files:
+                    if not os.path.lexists(file.path):
+                        self.gaps.add(str(error), file.path)
+                if self.gaps.deleted.isdisjoint(file.path for file in files):
+                    raise
+            else:
+                return loader
+
+    @contextlib.contextmanager
+    def _noting_failure(self, file: Overview) -> Iterator[None]:
+        try:
+            yield
+        except RecordingError as error:
+            self.gaps.add(str(error), file.path)
 
     def _loader(self, wanted: Callable[[str], bool] | None, limits: Limits) -> Loader:
         @functools.cache
@@ -198,18 +263,19 @@ class Archive:
         """Reading a sealed file passes over most chunks, but damage there should be known too."""
         for file in (each for each in files if each.contents and each.path not in self._inspected):
             self._inspected.add(file.path)
-            with Reader(file.path, self._limits) as reader:
+            with self._noting_failure(file), Reader(file.path, self._limits) as reader:
                 for text in reader.damaged_chunks():
                     self.gaps.add(text, file.path)
 
     def _plots(self, file: Overview) -> dict[str, tuple[int, str]]:
         """How many values each plot has, and its kind, as the offset tables say."""
         if file.path not in self._tabled:
-            with Reader(file.path, self._limits) as reader:
+            tabled = self._tabled.setdefault(file.path, {})
+            with self._noting_failure(file), Reader(file.path, self._limits) as reader:
                 # Reading the data will come upon the same damage, and report it.
                 plots = Lookup(reader, lambda _: None).plots()
-            # At most the file's size, whatever the table claims.
-            self._tabled[file.path] = {n: (min(c, reader.size), k) for n, (k, c) in plots.items()}
+                # At most the file's size, whatever the table claims.
+                tabled |= {name: (min(n, reader.size), kind) for name, (kind, n) in plots.items()}
         return self._tabled[file.path]
 
     def _sizes(self, file: Overview) -> dict[str, int]:

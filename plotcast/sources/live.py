@@ -1,6 +1,7 @@
 """Live runs as recordings, so that tables, checks and exports need to read nothing else."""
 
 import contextlib
+import glob
 import os
 import shutil
 import tempfile
@@ -8,6 +9,7 @@ import time
 import weakref
 from collections.abc import Sequence
 
+from plotcast import locks
 from plotcast.errors import PlotcastError
 from plotcast.limits import Limits
 from plotcast.notices import printable
@@ -36,7 +38,7 @@ class LiveRuns:
         """By publisher."""
         self.temporary: str | None = None
         unrecorded = []
-        for entry in local_publishers():
+        for entry in local_publishers(gaps):
             if names is None or is_among(names, entry.identity.run, entry.run_id):
                 self.states[entry.id] = "live"
                 directory = entry.membership and entry.membership.recording
@@ -74,10 +76,25 @@ class LiveRuns:
             )
 
 
-def local_publishers() -> list[PublisherEntry]:
+def local_publishers(gaps: Gaps | None = None) -> list[PublisherEntry]:
     with contextlib.suppress(PlotcastError):  # then none can have registered
-        return Registry().publishers()
+        return Registry().publishers() if gaps is None else publishers_in(Registry(), gaps)
     return []
+
+
+def publishers_in(registry: Registry, gaps: Gaps) -> list[PublisherEntry]:
+    """Returns the live workers, and adds a gap for each one whose entry cannot be read."""
+    paths = glob.glob(os.path.join(glob.escape(registry.directory), f"*{PublisherEntry.suffix}"))
+    entries = registry.publishers()  # This also removes the entries of dead workers.
+    if registry.was_short_of_descriptors:
+        gaps.add("some live workers cannot be listed; raise `ulimit -n`", registry.directory)
+        return entries
+    for path in set(paths) - {registry.path(entry.id, entry.suffix) for entry in entries}:
+        with contextlib.suppress(OSError):
+            if locks.is_locked(path):
+                text = f"{path} is of a live worker, but cannot be read; upgrade plotcast"
+                gaps.add(printable(text), path)
+    return entries
 
 
 def _late(

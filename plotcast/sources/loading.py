@@ -17,10 +17,11 @@ def load(
 ) -> Board:
     """The Board of recordings, event files or metric logs. Each path is a file or a directory.
 
-    A damaged chunk is warned about, and its values count as missing. `refresh` purges the cache
-    of converted logs.
+    A damaged chunk is warned about, and its values count as missing. A recording that is cut short
+    is warned about too. `refresh` purges the cache of converted logs.
     """
     gaps = Gaps()
-    found = with_imports([path, *paths], refresh=refresh, gaps=gaps)
+    found = with_imports([path, *paths], refresh=refresh, prefers_recordings=True, gaps=gaps)
     archive = Archive(found, allow_code=allow_code, limits=limits, gaps=gaps)
+    archive.note_shortfalls(archive.files)
     return Board(archive.catalog(older_frames=True))

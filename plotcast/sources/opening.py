@@ -21,7 +21,7 @@ from plotcast.store.runs import Runs
 def open_archive(
     sources: Sequence[Source],
     *,
-    every_log: bool = False,
+    prefers_recordings: bool = False,
     may_be_empty: bool = False,
     refresh: bool = False,
     allow_code: bool | None = None,
@@ -31,22 +31,26 @@ def open_archive(
     """A source is a path, an address, or the name or id of a run that is live on this host or in
     the default places. With none, it is all of those runs.
 
-    With `every_log`, other tools' logs count also in a directory that has recordings.
+    With `prefers_recordings`, other tools' logs count only in a directory that has no recording.
     """
     texts = [each for each in sources if isinstance(each, str)]
     addresses = [each for each in texts if "://" in each]
     words = [each for each in texts if each not in addresses and _is_word(each)]
     paths = [each for each in sources if each not in (*addresses, *words)]
     gaps, limits = Gaps(), resolve_limits(limits)
-    found = with_imports(paths, refresh=refresh, follows=every_log, progress=progress, gaps=gaps)
-    may_lack = may_be_empty or every_log
+    found = with_imports(
+        paths, refresh=refresh, prefers_recordings=prefers_recordings, progress=progress, gaps=gaps
+    )
+    may_lack = may_be_empty or not prefers_recordings
     archive = Archive(found, allow_code=allow_code, limits=limits, gaps=gaps, may_be_empty=may_lack)
     if words or addresses or not sources:
         places = default_places() if words or not sources else []
-        places = with_imports(places, follows=True, gaps=gaps) if every_log else places
+        places = places if prefers_recordings else with_imports(places, gaps=gaps)
         archive = _with_nearby(archive, places, words if sources else None, addresses, limits)
     if not (archive.files or may_be_empty):
         named = ", ".join(notices.printable(os.fspath(each)) for each in sources)
+        if archive.gaps.paths:
+            raise RecordingError(f"no run can be read: {next(iter(archive.gaps.paths))}")
         raise RecordingError(
             f"there is no run in {named or f'{DEFAULT_DIRECTORY}/, nor a live one'}; name a "
             "recording, or the record= directory"

@@ -1,7 +1,8 @@
 """Recording: the lazy reader."""
 
 import math
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,7 +55,8 @@ class Recording:
         )
         self._is_closed = False
         self._gaps = gaps = Gaps()
-        files = introduce(with_imports([path], gaps=gaps), self._limits, gaps.add)
+        paths = with_imports([path], prefers_recordings=True, gaps=gaps)
+        files = introduce(paths, self._limits, gaps.add)
         self._runs = runs = runs_of(with_edits(files, gaps.add))
         workers = ((each.path, *runs.worker_of(each.identity.id)) for each in files)
         self._sources = [_Source(file, runs.label(run), worker) for file, run, worker in workers]
@@ -64,9 +66,8 @@ class Recording:
     def names(self) -> list[str]:
         """The plots' names, sorted."""
         found: set[str] = set()
-        for source in self._sources:
-            with self._open(source) as reader:
-                found.update(Lookup(reader, self._report).plots())
+        for _, reader in self._readers(self._sources):
+            found.update(Lookup(reader, self._report).plots())
         return sorted(filter(is_plot, found))
 
     def read(
@@ -83,8 +84,9 @@ class Recording:
         """
         bounds = (-math.inf, math.inf) if step is None else (step, step)
         found: dict[tuple[str, str], Any] = {}
-        for source in reversed(self._matching(worker, run)):
-            if source[1:] not in found and (plot := self._last(source, name, *bounds)):
+        sources = (s for s in reversed(self._matching(worker, run)) if s[1:] not in found)
+        for source, reader in self._readers(sources):
+            if plot := self._last(reader, name, *bounds):
                 found[source[1:]] = plot
         if len(found) > 1:
             choices = "; ".join(f"run={r!r}, worker={w!r}" for r, w in sorted(found)[:8])
@@ -135,44 +137,53 @@ class Recording:
             if (worker is None or s.worker == str(worker)) and run in (None, s.run)
         ]
 
-    def _open(self, source: _Source) -> Reader:
-        """For each use, so that a directory of thousands needs one descriptor."""
-        self._check_open()
-        return Reader(source.path, self._limits)
+    def _readers(self, sources: Iterable[_Source]) -> Iterator[tuple[_Source, Reader]]:
+        """Opens each file for each use, so that a directory of thousands needs one descriptor.
 
-    def _last(self, source: _Source, name: str, low: float, high: float) -> Any:
-        with self._open(source) as reader:
-            lookup, found = Lookup(reader, self._report), []
-            for is_loose in (False, True):
-                for offset in lookup.newest_first(name, low, high, is_loose=is_loose):
-                    chunk = reader.chunk_at(offset)
-                    if values := list(self._decode(reader, *chunk, name, low, high, None)):
-                        found.append((values[-1][0], offset, values[-1][2]))
-                        break
-            _, offset, plot = max(found, key=lambda each: each[:2], default=(0, 0, None))
-            if lookup.newest_gap > offset:
-                raise RecordingError(f"{name!r} may be in a damaged part. {self.damage[-1]}")
-            return plot
+        A file that has been deleted is reported and passed over, unless it is the only one.
+        """
+        for source in sources:
+            self._check_open()
+            try:
+                reader = Reader(source.path, self._limits)
+            except RecordingError as error:
+                if len(self._sources) == 1 or os.path.lexists(source.path):
+                    raise
+                self._report(error, source.path)
+                continue
+            with reader:
+                yield source, reader
+
+    def _last(self, reader: Reader, name: str, low: float, high: float) -> Any:
+        lookup, found = Lookup(reader, self._report), []
+        for is_loose in (False, True):
+            for offset in lookup.newest_first(name, low, high, is_loose=is_loose):
+                chunk = reader.chunk_at(offset)
+                if values := list(self._decode(reader, *chunk, name, low, high, None)):
+                    found.append((values[-1][0], offset, values[-1][2]))
+                    break
+        _, offset, plot = max(found, key=lambda each: each[:2], default=(0, 0, None))
+        if lookup.newest_gap > offset:
+            raise RecordingError(f"{name!r} may be in a damaged part. {self.damage[-1]}")
+        return plot
 
     def _entries(self, sources: list[_Source], name: str | None, low: float) -> Iterator[Entry]:
-        for source in sources:
-            with self._open(source) as reader:
-                offsets: Iterator[int]
-                if name is None:
-                    offsets = (
-                        header.offset for header, _ in reader.walk(len(chunks.START), self._report)
-                    )
-                else:
-                    offsets = Lookup(reader, self._report).offsets(name, low)
-                ends: dict[str, int] = {}
-                for offset in offsets:
-                    try:
-                        chunk = reader.chunk_at(offset)
-                        for _, own, plot in self._decode(reader, *chunk, name, low, math.inf, ends):
-                            self._check_open()
-                            yield Entry(*source[1:], own, plot)
-                    except DamageError as error:
-                        self._report(error)
+        for source, reader in self._readers(sources):
+            offsets: Iterator[int]
+            if name is None:
+                walked = reader.walk(len(chunks.START), self._report)
+                offsets = (header.offset for header, _ in walked)
+            else:
+                offsets = Lookup(reader, self._report).offsets(name, low)
+            ends: dict[str, int] = {}
+            for offset in offsets:
+                try:
+                    chunk = reader.chunk_at(offset)
+                    for _, own, plot in self._decode(reader, *chunk, name, low, math.inf, ends):
+                        self._check_open()
+                        yield Entry(*source[1:], own, plot)
+                except DamageError as error:
+                    self._report(error)
 
     def _decode(
         self,
@@ -215,6 +226,6 @@ class Recording:
             for index, (step, value, time) in wanted:
                 yield index, own, Scalar(step=step, value=value, time=time)
 
-    def _report(self, error: DamageError) -> None:
-        self._gaps.add(str(error), "")
+    def _report(self, error: RecordingError, path: str = "") -> None:
+        self._gaps.add(str(error), path)
         self.damage[:] = self._gaps.paths

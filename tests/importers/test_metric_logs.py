@@ -117,6 +117,8 @@ def test_what_is_left_out_is_said_also_from_the_cache(content, expected, note, c
         ("step,loss\n", "no numbers to plot"),
         ("step,loss\n1,0,5\n", "3 cells in line 2"),
         ('step,loss\n1,"1,234"\n', "'1,234' in line 2, which may be a fraction or thousands"),
+        ("step;a\n1.000;5\n2.000;4\n", "'1.000' in line 2, which may be a fraction or thousands"),
+        ("step\ttokens\n1\t1.234\n", "'1.234' in line 2, which may be a fraction or thousands"),
         ("step,loss\n1.5,2\n", "the step '1.5' in line 2"),
         (b"PK\3\4\0\x81\x8d\x90\xff", "is not text"),
     ],
@@ -126,9 +128,26 @@ def test_what_cannot_be_read_is_named(content, cause):
         loaded(content)
 
 
+@pytest.mark.parametrize("content", ["step,a\n1,1.234\n", "step;a\n1;1,234\n"])
+def test_the_delimiter_settles_a_decimal_mark_that_no_number_does(content):
+    assert loaded(content) == {"a": [(1, 1.234)]}
+
+
+@pytest.mark.parametrize(
+    ("sign", "encoding"),
+    [
+        *((sign, "utf-8") for sign in "Δ→λ€±损"),
+        *((sign, encoding) for sign in "µ€" for encoding in ("cp1252", "utf-16", "utf-16-le")),
+    ],
+)
+def test_names_do_not_depend_on_how_likely_they_look(sign, encoding):
+    text = f"step,loss_{sign},a{sign}\n1,2,3\n2,3,4\n"
+    assert sorted(loaded(text.encode(encoding))) == [f"a{sign}", f"loss_{sign}"]
+
+
 @given(st.lists(st.floats(allow_nan=False), min_size=1), st.sampled_from(".,"))
 def test_any_float_is_read_exactly_with_either_decimal_mark(values, mark):
-    cells, notation = [repr(each).replace(".", mark) for each in values], Notation(mark == ",")
+    cells, notation = [repr(each).replace(".", mark) for each in values], Notation(mark)
     for cell in cells:
         notation.learn(cell)
     assert [notation.read(cell) for cell in cells] == values
@@ -161,6 +180,7 @@ def test_a_directory_gives_a_run_for_each_log_and_passes_over_data_sets(caplog):
     with plotcast.Publisher("new", record="logs/new") as pub:
         pub.scalar("loss", 1)
     assert plotcast.load("logs").runs() == ["new"]
-    assert "its other logs are passed over" in caplog.text
+    assert "passed over logs/other.tsv, logs/v0/metrics.csv, logs/v1/metrics.csv:" in caplog.text
+    assert "passed over logs/iris.csv: a table needs a column such as `step`" in caplog.text
     succeed([*PLOTCAST, "view", "logs", "--headless", "--out", "out"])
     assert sorted(summary_of("out")["runs"]) == ["new", "other", "v0", "v1"]

@@ -3,6 +3,7 @@
 import csv
 import json
 import math
+import os
 import pickle
 import sys
 import zipfile
@@ -11,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import plotcast
+from plotcast.importers.cache import key_of
 from tests.integrations.conftest import finish, node  # noqa: F401
 from tests.support import PLOTCAST, run
 
@@ -77,6 +79,24 @@ class TestRealTools:
         assert points(only, "loss") == [(r["step"], r["loss"]) for r in history["log_history"]]
         wanted = {"learning_rate": 0.5, "hub_token": "***", "lr_scheduler_type": "linear"}
         assert (only.name, only.config.items() >= wanted.items()) == ("gpt", True)
+        for file in Path("logs/gpt/checkpoint-10").iterdir():  # as a clone may leave them
+            os.utime(file, (1e9, 1e9))
+        assert points(plotcast.runs("logs")[0], "loss") == points(only, "loss")
+
+    def test_a_shorter_training_in_the_same_folder_is_a_run_of_its_own(self, written):
+        runs = written("transformers_twice").values()
+        found = {run.config["learning_rate"]: len(points(run, "loss")) for run in runs}
+        assert found == {0.5: 10, 0.25: 4}
+
+    def test_each_use_of_a_tensorboard_folder_has_its_own_hparams(self, written):
+        written("writers_twice")
+        for folder in ("before", "after", "both", "below", "partial"):
+            runs = plotcast.runs(f"logs/{folder}")
+            first = {} if folder == "partial" else {"lr": 0.5}
+            found = [(run.config, run.summary["rate"], points(run, "loss")) for run in runs]
+            assert found == [(first, 0.5, LOSS), ({"lr": 0.25}, 0.25, LOSS)], folder
+            if folder in ("after", "both", "below"):
+                assert [points(run, "best") for run in runs] == [[(0, 0.5)], [(0, 0.25)]]
 
     @pytest.mark.alone
     def test_ray_tune(self, written):
@@ -103,6 +123,17 @@ class TestRealTools:
             assert (points(one, "loss"), one.summary["best"], len(one.workers)) == (LOSS, 7, 1)
         trials = sorted((each.config["lr"], each.summary["best"]) for each in runs.values())
         assert trials == [(0.25, 0.25)] * 2 + [(0.5, 0.5)] * 2
+
+
+@pytest.mark.frameworks
+@pytest.mark.timeout(300)
+def test_lightnings_version_used_twice_gives_no_run_the_others_config(node, caplog):  # noqa: F811
+    finish(node.start([sys.executable, PROGRAM, "lightning_twice"]), 250)
+    for folder, rates in {"events": [0.5, 0.25], "both": [0.5, 0.25], "bare": [0.5, None]}.items():
+        runs = plotcast.runs(f"logs/{folder}")
+        found = [(run.config.get("lr"), run.summary["score"]) for run in runs]
+        assert found == list(zip(rates, (0.5, 0.25), strict=True)), folder
+    assert "keeps the config of only one" in caplog.messages[-1]
 
 
 def save(files):
@@ -173,3 +204,25 @@ def test_checkpoints_are_no_runs_unless_one_is_named():
     plotcast.Publisher("ours", record="logs").close()
     assert [each.name for each in plotcast.runs("logs")] == ["ours"]
     assert [each.name for each in plotcast.runs("logs/checkpoint-2")] == ["checkpoint-2"]
+
+
+def test_the_state_with_the_highest_step_counts_wherever_it_lies():
+    def state(step):
+        rows = [{"step": number, "loss": 1} for number in range(1, step + 1)]
+        return json.dumps({"global_step": step, "log_history": rows})
+
+    save({"logs/checkpoint-24/trainer_state.json": state(24)})
+    for folder, step, shown in (("checkpoint-5", 5, 24), (".", 7, 24), (".", 30, 30)):
+        save({f"logs/{folder}/trainer_state.json": state(step)})
+        assert [len(points(run, "loss")) for run in plotcast.runs("logs")] == [shown]
+
+
+def test_a_checkpoint_that_is_deleted_after_the_listing_costs_no_run(monkeypatch, caplog):
+    def rotate(log):
+        if Path("logs/checkpoint-1").exists():
+            os.rename("logs/checkpoint-1", "logs/checkpoint-2")
+        return key_of(log)
+
+    save({"logs/checkpoint-1/trainer_state.json": '{"log_history": [{"step": 1, "loss": 3}]}'})
+    monkeypatch.setattr("plotcast.importers.importer.key_of", rotate)
+    assert ([run.summary for run in plotcast.runs("logs")], caplog.messages) == ([{"loss": 3}], [])

@@ -19,7 +19,7 @@ RUN = "baseline"
 def open_baseline(rules: Rules) -> Archive:
     """Raises ValueError or RecordingError."""
     assert rules.baseline is not None
-    archive = open_archive([rules.baseline])
+    archive = open_archive([rules.baseline], prefers_recordings=True)
     if len(runs := archive.runs.labels()) > 1:
         raise ValueError(
             f"the baseline has {len(runs)} runs ({', '.join(runs[:3])}); name the files of one, "

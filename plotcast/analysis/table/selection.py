@@ -1,5 +1,6 @@
 """Chooses among the runs of an archive."""
 
+import contextlib
 import os
 from collections.abc import Iterable
 
@@ -7,7 +8,7 @@ from plotcast.analysis.expressions.matching import matches
 from plotcast.analysis.expressions.measures import Measurements
 from plotcast.analysis.expressions.parser import parse_condition
 from plotcast.analysis.expressions.subjects import Subject
-from plotcast.analysis.expressions.syntax import FINDINGS, Expression, Measure, Value
+from plotcast.analysis.expressions.syntax import FINDINGS, Expression, Field, Measure, Value
 from plotcast.analysis.expressions.vocabulary import Vocabulary
 from plotcast.notices import counted
 from plotcast.progress import Progress, ignore_progress
@@ -26,7 +27,10 @@ def parse_where(text: str, archive: Archive, place: str) -> Expression:
 def measure_runs(
     archive: Archive, values: Iterable[Value], progress: Progress = ignore_progress
 ) -> list[Subject]:
-    """Oldest first. What a measure lacks becomes a gap of the archive."""
+    """Returns the runs, oldest first, but for those that were deleted meanwhile.
+
+    What a measure lacks becomes a gap of the archive.
+    """
     values = list(values)
     measures = [each for each in values if isinstance(each, Measure)]
     measurements = Measurements(values)
@@ -41,7 +45,9 @@ def measure_runs(
     if summarised and measurements.reads_values:
         for catalog in archive.unthinned(measurements.needs_values, progress, summarised):
             measurements.add(catalog)
-    subjects = [Subject(archive.runs, run, measurements) for run in archive.runs.ids()]
+    deleted = archive.drop_deleted_runs()
+    kept = (run for run in archive.runs.ids() if run not in deleted)
+    subjects = [Subject(archive.runs, run, measurements) for run in kept]
     for run in (each for each in subjects if measurements.reads_values or each.id in others):
         lacking = {e.name: e.missing for m in measures for e in run.measured(m) if e.missing}
         for name, count in list(lacking.items())[:1]:
@@ -56,10 +62,20 @@ def matching(archive: Archive, where: Expression, progress: Progress = ignore_pr
     before = set(archive.gaps.paths)
     subjects = measure_runs(archive, where.values, progress)
     chosen = archive.only({run.id for run in subjects if matches(where.condition, run)})
+    if depends_on_ending(where):
+        archive.note_shortfalls({run.id for run in subjects} - chosen.files.keys())
     chosen.gaps.paths |= {
         text: path for text, path in archive.gaps.paths.items() if text not in before
     }
     return chosen
+
+
+def depends_on_ending(where: Expression) -> bool:
+    """Tells whether a run that is cut short might match if its recording were whole."""
+    return any(
+        isinstance(value, Measure) or value in (FINDINGS, Field("outcome"))
+        for value in where.values
+    )
 
 
 def latest(archive: Archive) -> Archive:
@@ -80,5 +96,6 @@ def forget_older_gaps(archive: Archive, since: float) -> None:
     """A file that cannot be read, and was last written before a launch, is not that launch's."""
     own = {file.path for file in archive.overviews}
     for text, path in list(archive.gaps.paths.items()):
-        if path not in own and os.path.isfile(path) and os.path.getmtime(path) < since:
-            del archive.gaps.paths[text]
+        with contextlib.suppress(FileNotFoundError):
+            if path not in own and os.path.isfile(path) and os.path.getmtime(path) < since:
+                del archive.gaps.paths[text]

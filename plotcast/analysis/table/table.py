@@ -12,7 +12,7 @@ from plotcast.analysis.expressions.matching import matches
 from plotcast.analysis.expressions.parser import parse_columns, parse_condition
 from plotcast.analysis.expressions.subjects import ABSENT, Subject, as_number
 from plotcast.analysis.expressions.syntax import SUMMARY, Column, Expression, Value
-from plotcast.analysis.table.selection import measure_runs, vocabulary_of
+from plotcast.analysis.table.selection import depends_on_ending, measure_runs, vocabulary_of
 from plotcast.limits import Limits
 from plotcast.progress import Progress, ignore_progress
 from plotcast.sources.archive import Archive
@@ -29,6 +29,11 @@ ATTRIBUTES = (
     *("id", "name", "config", "summary", "tags", "note", "outcome", "error", "started", "ended"),
     *("workers", "provenance", "findings"),
 )
+VERIFIED_RUNS = 10
+"""A table's values come from summaries, which have their own checksums, so a damaged block changes
+no row. But its first runs are the ones that get opened next, so their blocks are verified too.
+Doing that for all runs would make a table as slow as its files are large.
+"""
 
 
 class Run:
@@ -133,11 +138,10 @@ def runs(
     """The runs in recordings and other tools' logs, oldest first. With no source, those that are
     live on this host or were recorded in this directory.
 
-    `where` and `sort` are in the language of checks; a mistake in them raises ValueError.
+    `where` and `sort` are in the language of checks; a mistake in them raises ValueError. Each
+    file that cannot be read, or is cut short, is named in a warning.
     """
-    archive = open_archive(
-        sources, every_log=True, may_be_empty=True, allow_code=allow_code, limits=limits
-    )
+    archive = open_archive(sources, may_be_empty=True, allow_code=allow_code, limits=limits)
     known = vocabulary_of(archive)
     condition = parse_condition(where, "where, ", known) if where else None
     order = parse_columns(sort, "sort, ", known) if sort else []
@@ -151,12 +155,20 @@ def query(
     also: Sequence[Value] = (),
     progress: Progress = ignore_progress,
 ) -> list[Subject]:
-    """The matching runs, of which the summary and the values in `also` can be asked."""
+    """Returns the matching runs, of which the summary and the values in `also` can be asked.
+
+    Whatever may make the answer wrong becomes a gap of the archive.
+    """
     values = [SUMMARY, *(where.values if where else ()), *(each.value for each in order), *also]
     subjects = measure_runs(archive, values, progress)
     chosen = [each for each in subjects if not where or matches(where.condition, each)]
     rows = [[each.value(column.value) for column in order] for each in chosen]
-    return [chosen[place] for place in sorted_places(rows, order)]
+    chosen = [chosen[place] for place in sorted_places(rows, order)]
+    doubtful = subjects if where and depends_on_ending(where) else chosen
+    archive.note_shortfalls({run.id for run in doubtful})
+    archive.verify(run.id for run in chosen[:VERIFIED_RUNS])
+    deleted = archive.drop_deleted_runs()
+    return [run for run in chosen if run.id not in deleted]
 
 
 def sorted_places(rows: Sequence[Sequence[Any]], order: Sequence[Column]) -> list[int]:

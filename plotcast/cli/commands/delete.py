@@ -6,15 +6,13 @@ import os
 import click
 
 from plotcast import notices
-from plotcast.cli.options.common import as_usage_errors
-from plotcast.cli.options.runs import in_option, open_table
+from plotcast.cli.options.runs import find_run, in_option, open_table, unread_namesakes
 from plotcast.importers.importer import origin_of
 from plotcast.recordings.edits import edit_path
 from plotcast.recordings.places import LAUNCHES, draft_of
 from plotcast.recordings.read.overview import is_being_written
 from plotcast.sources.archive import Archive
 from plotcast.sources.live import local_publishers
-from plotcast.sources.opening import run_called
 from plotcast.sources.overviews import directories_of
 
 
@@ -25,8 +23,7 @@ from plotcast.sources.overviews import directories_of
 def delete(runs: tuple[str, ...], sources: tuple[str, ...], yes: bool) -> None:
     """Delete runs' recordings. A RUN is a name, an id or the start of one."""
     archive = open_table(sources)
-    with as_usage_errors():
-        found = list(dict.fromkeys(run_called(each, archive.runs) for each in runs))
+    found = list(dict.fromkeys(find_run(text, archive) for text in runs))
     _check_may_go(archive, found)
     for run in found:
         files = archive.files[run]
@@ -41,6 +38,10 @@ def delete(runs: tuple[str, ...], sources: tuple[str, ...], yes: bool) -> None:
     for run in found:
         _remove(archive, run)
     notices.tell(f"deleted {notices.counted(len(found), 'run')}")
+    if problems := [problem for run in found for problem in unread_namesakes(archive, run)]:
+        raise click.ClickException(
+            f"a file that may belong to a deleted run was left, since {problems[0]}"
+        )
 
 
 def _check_may_go(archive: Archive, runs: list[str]) -> None:
@@ -62,8 +63,9 @@ def _remove(archive: Archive, run: str) -> None:
     paths = [path for each in files for path in (each.path, draft_of(each.path))]
     for path in (*paths, *(edit_path(each, run) for each in directories_of(files))):
         try:
-            if os.path.lexists(path):
-                os.unlink(path)
+            with contextlib.suppress(FileNotFoundError):
+                if os.path.lexists(path):
+                    os.unlink(path)
         except OSError as error:
             raise click.ClickException(
                 f"cannot delete {notices.printable(path)}: {error.strerror}; make its "

@@ -5,10 +5,9 @@ import msgspec
 
 from plotcast import notices
 from plotcast.cli.options.common import as_usage_errors
-from plotcast.cli.options.runs import in_option, open_table
+from plotcast.cli.options.runs import find_run, in_option, open_table
 from plotcast.inputs.values import label_text, to_name
 from plotcast.recordings.edits import change_edit
-from plotcast.sources.opening import run_called
 from plotcast.sources.overviews import directories_of
 from plotcast.store.attributes import Edit
 
@@ -40,7 +39,7 @@ def edit(
     with as_usage_errors():
         name = None if name is None else to_name(name, "--name")
         marks = {to_name(tag, "a tag"): tag in tags for tag in (*tags, *untags)}
-        found = run_called(run, archive.runs)
+    found = find_run(run, archive)
     if not (files := [each for each in archive.files[found] if not each.is_temporary]):
         raise click.ClickException(f"run {found} is not recorded, so there is no place for an edit")
 

@@ -9,7 +9,7 @@ from typing import IO
 import click
 
 from plotcast import notices
-from plotcast.analysis.completeness import completeness_of, missing_values, tell_remarks
+from plotcast.analysis.completeness import completeness_of, missing_values, not_whole, tell_remarks
 from plotcast.cli.options.common import allow_code_option, unwritable
 from plotcast.cli.options.logs import refresh_option
 from plotcast.cli.options.runs import open_runs, sources_argument, where_option
@@ -117,9 +117,7 @@ class _Survey:
             remarks.insert(0, f"the recording lacks {notices.counted(self._skipped, 'frame')}")
         tell_remarks(remarks)
         if problems := [*problems, *self._problems]:
-            more = f"; and {len(problems) - 3:,} more" if problems[3:] else ""
-            text = f"the export is not whole: {'; '.join(problems[:3])}{more}"
-            raise click.ClickException(notices.printable(text))
+            raise click.ClickException(not_whole("the export", problems))
 
 
 def _chosen(archive: Archive, only: tuple[str, ...], table: str | None) -> set[str]:

@@ -7,7 +7,10 @@ from typing import Any
 import click
 import msgspec
 
+from plotcast.analysis.completeness import not_whole
 from plotcast.cli.tables import print_table
+from plotcast.recordings.read.gaps import Gaps
+from plotcast.sources.live import publishers_in
 from plotcast.store.runs import natural_order
 from plotcast.transport.local.discovery import Registry
 
@@ -18,8 +21,8 @@ _FIELDS = ("run", "worker", "launch", "pid", "started")
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON list, with addresses.")
 def ls(as_json: bool) -> None:
     """List the workers that are publishing on this host."""
-    registry = Registry()
-    entries = registry.publishers()
+    registry, gaps = Registry(), Gaps(is_quiet=True)
+    entries = publishers_in(registry, gaps)
     entries.sort(
         key=lambda e: (e.identity.run, e.identity.launch, natural_order(e.identity.worker))
     )
@@ -34,7 +37,7 @@ def ls(as_json: bool) -> None:
     ]
     if as_json:
         click.echo(msgspec.json.format(msgspec.json.encode(rows)))
-    elif not rows:
+    elif not (rows or gaps.paths):
         click.echo("No job is publishing on this host. Try `plotcast demo`.")
     else:
         headings = ("run", "worker", "id", "launch", "pid", "up", "viewers")
@@ -42,3 +45,5 @@ def ls(as_json: bool) -> None:
             row["id"] = row["run_id"] or ""
             row["up"] = datetime.timedelta(seconds=max(0, int(time.time() - row["started"])))
         print_table(headings, ([row[heading] for heading in headings] for row in rows))
+    if gaps.paths:
+        raise click.ClickException(not_whole("the list", list(gaps.paths)))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import click
 
+from plotcast.analysis.completeness import not_whole
 from plotcast.analysis.expressions.parser import parse_columns
 from plotcast.analysis.expressions.subjects import ABSENT, Subject
 from plotcast.analysis.expressions.syntax import Field, Measure, Setting, Value
@@ -49,6 +50,7 @@ def runs(
 
     A SOURCE is a recording, another tool's log, a directory of them, an address, or a run's name or
     id. With none, it lists the runs that are live on this host or were recorded in this directory.
+    If not everything could be read, it lists the rest, and the status is 1.
 
     \b
         plotcast runs --where 'config.lr < 1e-3' --sort '-max(val/acc)'
@@ -69,20 +71,24 @@ def runs(
     form = "json" if as_json else "csv" if as_csv else None
     if not (found or form):
         total = counted(len(archive.files), "run")
-        click.echo(f"None of {total} matches." if archive.files else _nothing(sources))
+        click.echo(f"None of {total} matches." if archive.files else _nothing(archive, sources))
     elif keys:
         _show_groups(grouped(found, keys, order), chosen, asked, form)
     elif form:
         _write_runs(found, archive, chosen, form)
     else:
         _show_runs(found, chosen, asked)
+    if archive.gaps.paths:
+        raise click.ClickException(not_whole("the table", list(archive.gaps.paths)))
 
 
 def _has_one_value(measure: Measure) -> bool:
     return not measure.is_glob and measure.function not in ("finite", "falls")
 
 
-def _nothing(sources: Sequence[str]) -> str:
+def _nothing(archive: Archive, sources: Sequence[str]) -> str:
+    if archive.gaps.paths:
+        return "No run could be read."
     if sources:
         return "There is no run there."
     return "No run is live on this host, or recorded here. Name a SOURCE to look elsewhere."

@@ -95,9 +95,7 @@ def view(
         raise click.UsageError("--speed takes a number above 0, and needs a recording as a SOURCE")
     with as_usage_errors():
         watch = LogWatch()
-        readable = tuple(
-            open_logs(paths, refresh, follows=where is not None or not rules, watch=watch)
-        )
+        readable = tuple(open_logs(paths, refresh, watch))
         may_grow = not selection.remote_only or network.uses_tcp
         condition, unwanted = (
             _narrow(where, readable, may_grow) if where is not None else (None, set())

@@ -11,6 +11,7 @@ from plotcast.analysis.completeness import completeness_of
 from plotcast.analysis.expressions.syntax import FINDINGS
 from plotcast.analysis.facts import is_unsampled, outcome_of
 from plotcast.analysis.table.selection import measure_runs
+from plotcast.analysis.table.table import VERIFIED_RUNS
 from plotcast.cli.options.common import as_usage_errors, key_option, multicast_option
 from plotcast.cli.options.findings import hang_after_option
 from plotcast.cli.options.runs import sources_argument
@@ -70,6 +71,8 @@ def _from_archive(sources: Sequence[str]) -> tuple[Runs, list[Finding], list[str
     with progress_bar("reading") as progress:
         archive = open_archive(sources)
         subjects = measure_runs(archive, [FINDINGS], progress)
+    archive.verify(run.id for run in subjects[-VERIFIED_RUNS:])
+    archive.drop_deleted_runs()
     doubts = completeness_of(archive).problems
     doubts += [
         f"{archive.runs.label(run.id)} lacks {notices.counted(run.lacking, 'point')}"
@@ -95,7 +98,9 @@ def _from_network(
             sub.poll(left)
         if not sub.catalog.runs.ids():
             raise RecordingError(f"nothing came in {_LISTEN_SECONDS:.0f} s from {sub.subject}")
-        return sub.catalog.runs, catalog_findings(sub.catalog), []
+        rejected = sub.stats().rejected
+        doubts = [f"{notices.counted(rejected, 'message')} could not be read"] if rejected else []
+        return sub.catalog.runs, catalog_findings(sub.catalog), doubts
 
 
 def _say_nothing_found(runs: Runs) -> None:

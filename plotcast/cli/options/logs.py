@@ -13,11 +13,9 @@ refresh_option = click.option(
 )
 
 
-def open_logs(paths: Sequence[str], refresh: bool, *, follows: bool, watch: LogWatch) -> list[str]:
+def open_logs(paths: Sequence[str], refresh: bool, watch: LogWatch) -> list[str]:
     """The paths of recordings that stand for these."""
     if not (paths or refresh):
         return []
     with progress_bar("converting") as progress:
-        return with_imports(
-            paths, refresh=refresh, follows=follows, progress=progress, gaps=watch.gaps, watch=watch
-        )
+        return with_imports(paths, refresh=refresh, progress=progress, gaps=watch.gaps, watch=watch)

@@ -1,5 +1,6 @@
 """Choosing runs: their sources, `--where` and `--latest`."""
 
+import os
 from collections.abc import Sequence
 
 import click
@@ -8,8 +9,11 @@ from plotcast import notices
 from plotcast.analysis.table import selection
 from plotcast.cli.options.common import as_usage_errors
 from plotcast.cli.progress import progress_bar
+from plotcast.recordings.chunks import SUFFIX
+from plotcast.recordings.places import name_start
 from plotcast.sources.archive import Archive
-from plotcast.sources.opening import open_archive
+from plotcast.sources.opening import open_archive, run_called
+from plotcast.store.identity import is_id_of
 
 WHERE = "--where, "
 sources_argument = click.argument("sources", nargs=-1, metavar="[SOURCE]...")
@@ -27,9 +31,35 @@ in_option = click.option(
 
 def open_table(sources: Sequence[str], refresh: bool = False) -> Archive:
     with as_usage_errors(), progress_bar("converting") as progress:
-        return open_archive(
-            sources, every_log=True, may_be_empty=True, refresh=refresh, progress=progress
+        return open_archive(sources, may_be_empty=True, refresh=refresh, progress=progress)
+
+
+def find_run(text: str, archive: Archive) -> str:
+    """Returns the id of the one run that is to be changed or deleted.
+
+    A name is refused while a recording that may be of another run of that name cannot be read.
+    """
+    with as_usage_errors():
+        run = run_called(text, archive.runs)
+    if not is_id_of(text, run) and (problems := unread_namesakes(archive, run)):
+        raise click.ClickException(
+            notices.printable(
+                f"another run may be called {text!r}, since {problems[0]}. Nothing was changed; "
+                f"if you mean run {run}, give its id"
+            )
         )
+    return run
+
+
+def unread_namesakes(archive: Archive, run: str) -> list[str]:
+    """Says what is wrong with each unread file that is named as that run's recordings are."""
+    read = {file.path for file in archive.overviews}
+    starts = tuple({name_start(file.identity.run) for file in archive.files[run]})
+    return [
+        text
+        for text, path in archive.gaps.paths.items()
+        if path.endswith(SUFFIX) and path not in read and os.path.basename(path).startswith(starts)
+    ]
 
 
 def open_runs(
@@ -39,11 +69,7 @@ def open_runs(
     with as_usage_errors():
         with progress_bar("converting") as progress:
             archive = open_archive(
-                sources,
-                every_log=where is not None,
-                refresh=refresh,
-                allow_code=allow_code or None,
-                progress=progress,
+                sources, refresh=refresh, allow_code=allow_code or None, progress=progress
             )
         condition = None if where is None else selection.parse_where(where, archive, WHERE)
     total = notices.counted(len(archive.files), "run")

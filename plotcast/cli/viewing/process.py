@@ -11,8 +11,9 @@ from collections.abc import Callable
 
 import msgspec
 
-from plotcast import environment
+from plotcast import environment, notices
 from plotcast.analysis.checks.rules import Rules
+from plotcast.analysis.completeness import not_whole
 from plotcast.analysis.expressions.syntax import Expression
 from plotcast.cli.options.display import Display
 from plotcast.cli.signals import handle_signals
@@ -20,6 +21,7 @@ from plotcast.cli.tether import Tether
 from plotcast.cli.viewing.fronts import open_fronts
 from plotcast.cli.viewing.job_end import note_exit, tell_findings
 from plotcast.sources.naming import Disk
+from plotcast.sources.shortfalls import shortfalls
 from plotcast.transport.local.discovery import Claim, ViewerEntry
 from plotcast.transport.network import Network
 from plotcast.transport.sockets import allow_many_descriptors
@@ -106,7 +108,12 @@ class ViewerProcess:
             return FAILED_WHILE_TETHERED if checks and not checks.has_passed else 0
         if self._signals:
             return 128 + self._signals[0]
-        return 1 if checks and not checks.has_passed else 0
+        if checks:
+            return 0 if checks.has_passed else 1
+        if disk.named and not awaits_live and (problems := _unread(subscriber)):
+            notices.tell(not_whole("what was shown", problems))
+            return 1
+        return 0
 
     def leave(self) -> None:
         """End as after SIGTERM. Any thread may call this."""
@@ -120,6 +127,17 @@ class ViewerProcess:
         self._signals.append(number)
         self._interrupted.set()
         signal.signal(number, signal.SIG_DFL)  # a second one does not wait for the files
+
+
+def _unread(subscriber: FrontSubscriber) -> list[str]:
+    """Says what the viewer could not read of the recordings and logs that it was asked for."""
+    runs, problems = subscriber.catalog.runs, list(subscriber.disk.gaps)
+    for publisher, problem in shortfalls(runs):
+        if problem and runs.presences[publisher].transport == "file":
+            problems.append(problem)
+    if rejected := subscriber.stats().rejected:
+        problems.append(f"{notices.counted(rejected, 'part')} could not be read, as warned above")
+    return problems
 
 
 def _after_job(subscriber: FrontSubscriber, tether: Tether) -> None:

@@ -4,10 +4,14 @@ import copy
 import math
 import os
 
+import msgspec
+
 from plotcast import notices
 from plotcast.importers.descriptions import Description
+from plotcast.importers.event_files.configs import described_runs
+from plotcast.importers.event_files.hparams import opening_of, settings_by_writer, writers_files
 from plotcast.importers.event_files.reading import EventFile, Hparams, Purge, Value
-from plotcast.importers.event_files.sessions import Session, Sorter
+from plotcast.importers.event_files.sessions import Place, Session, Sorter
 from plotcast.importers.event_files.summaries import HPARAMS
 from plotcast.importers.import_writer import ImportWriter
 from plotcast.importers.jobs import Job
@@ -25,12 +29,49 @@ class _Part:
         self.session, self.writer, self.description = session, writer, Description()
 
 
+class _Placer:
+    """Gives each part its run. A file of `add_hparams` goes where its writer's own file does."""
+
+    def __init__(self, writers: dict[LogFile, LogFile]) -> None:
+        self.runs: dict[str, list[_Part]] = {}
+        """By their first files, the oldest first."""
+        self._settings = settings_by_writer(writers)
+        self._writers = {file: own for file, own in writers.items() if own in self._settings}
+        self._sorter = Sorter()
+        self._places: dict[LogFile, Place] = {}
+
+    def in_order(self, files: list[LogFile]) -> list[LogFile]:
+        """Moves each file of `add_hparams` behind its writer's, unless that has no values."""
+        numbers = {file: number for number, file in enumerate(files)}
+
+        def position(file: LogFile) -> tuple[int, bool]:
+            own = self._writers.get(file)
+            is_moved = own is not None and not opening_of(own).is_blank
+            return numbers[own if own and is_moved else file], is_moved
+
+        return sorted(files, key=position)
+
+    def place(self, file: LogFile, part: _Part) -> None:
+        own, session = self._writers.get(file, file), copy.deepcopy(part.session)
+        if own != file and own in self._places:
+            place = msgspec.structs.replace(self._places[own], cuts={})
+        else:
+            # The run is known by its writer's file, so its id stays when that gets its first value.
+            session.file = own.path
+            session.hparams |= self._settings.get(own, {})
+            place = self._places[own] = self._sorter.place(session)
+        part.writer.join(place.first_file, str(place.worker), session.purge_step, place.cuts)
+        part.writer.ended = max(part.writer.ended, part.session.ended)
+        self.runs.setdefault(place.first_file, []).append(part)
+
+
 class Converter:
     def __init__(self) -> None:
         self._files: dict[str, EventFile] = {}
         self._parts: dict[str, list[_Part]] = {}  # by file, in the order in which they began
         self._started = -math.inf
-        self._placed: set[str] = set()
+        self._placed: set[tuple[str, str]] = set()  # each is a run and a name
+        self._results: set[str] = set()  # the files of `add_hparams`
 
     def read(self, job: Job) -> None:
         files = {file.path: file for file in job.log.files}
@@ -43,41 +84,63 @@ class Converter:
                 "has no scalars, images, histograms, text, audio or video in TensorBoard's format"
             )
         times = {path: first.time if first else math.inf for path, first in firsts.items()}
-        paths = [*self._parts, *sorted(times, key=times.__getitem__)]
-        sorter, newest = Sorter(), max(file.modified for file in files.values())
+        in_order = [files[path] for path in (*self._parts, *sorted(times, key=times.__getitem__))]
+        writers = writers_files(in_order)
+        results = {file.path for file in in_order if file in writers or file.series == HPARAMS}
+        if not results >= self._results or (results - self._results) & self._parts.keys():
+            raise ChangedError
+        self._results = results
+        placer = _Placer(writers)
         total, done = max(1, sum(file.size for file in files.values())), 0
-        with_results: list[_Part] = []
-        for file in (files[path] for path in paths):
+        for file in placer.in_order(in_order):
+            offset = self._files.setdefault(file.path, EventFile()).offset
             self._read_file(job, file, done, total)
             done += file.size
-            parts = self._parts.get(file.path, [])
-            may_grow = job.is_growing and newest - file.modified < RECENT_SECONDS
-            for part in parts:
-                place, session = sorter.place(copy.deepcopy(part.session)), part.session
-                part.writer.join(
-                    place.first_file, str(place.worker), session.purge_step, place.cuts
-                )
-                part.writer.ended = max(part.writer.ended, session.ended)
-                if part.description.summary and not job.is_growing:
-                    with_results.append(part)
-                else:
-                    is_open = may_grow and part is parts[-1]
-                    job.output.release(part.writer, part.description, may_grow=is_open)
+            for part in self._parts.get(file.path, []):
+                placer.place(file, part)
+                if self._files[file.path].offset != offset:
+                    job.output.keep_open(part.writer)
             _report(job, file, self._files[file.path])
-        self._place_results(job, with_results)
+        self._release(job, placer.runs)
 
-    def _place_results(self, job: Job, parts: list[_Part]) -> None:
+    def _release(self, job: Job, runs: dict[str, list[_Part]]) -> None:
+        config, modified = (
+            job.output.description.config,
+            {f.path: f.modified for f in job.log.files},
+        )
+        hparams = {
+            run: next(filter(None, (part.description.config for part in parts)), {})
+            for run, parts in runs.items()
+        }
+        described, newest = described_runs(job.log, config, hparams), max(modified.values())
+        for run, parts in runs.items():
+            if not job.is_growing:
+                self._place_results(run, parts)
+            for part in parts:
+                path = part.session.file
+                is_recent = job.is_growing and newest - modified[path] < RECENT_SECONDS
+                may_grow = is_recent and part is self._parts[path][-1]
+                job.output.release(
+                    part.writer, part.description, may_grow=may_grow, is_described=run in described
+                )
+        if config and (unknown := [run for run in runs if not (run in described or hparams[run])]):
+            job.note(
+                f"was used by {notices.counted(len(runs), 'run')}, but keeps the config of only "
+                f"one, so it has none for {notices.counted(len(unknown), 'run')}; give each run "
+                "a folder of its own"
+            )
+
+    def _place_results(self, run: str, parts: list[_Part]) -> None:
         """A metric of `add_hparams` is also a point at step 0, unless that would spoil a line."""
-        lines = {n for own in self._parts.values() for part in own for n in part.session.lines}
+        lines = {name for part in parts for name in part.session.lines}
         for part in reversed(parts):
             for name, value in part.description.summary.items():
-                if name not in lines and name not in self._placed:
-                    self._placed.add(name)
+                if name not in lines and (run, name) not in self._placed:
+                    self._placed.add((run, name))
                     part.writer.add_points(name, POINT_STRUCT.pack(0, value, part.session.started))
-            job.output.release(part.writer, part.description, may_grow=False)
 
     def _read_file(self, job: Job, file: LogFile, done: int, total: int) -> None:
-        source = self._files.setdefault(file.path, EventFile())
+        source = self._files[file.path]
         part = next(reversed(self._parts.get(file.path, ())), None)
         for number, event in enumerate(source.news(file, is_growing=job.is_growing)):
             if isinstance(event, Purge):
@@ -87,8 +150,9 @@ class Converter:
             if isinstance(event, Hparams):
                 config = part.description.config | to_config(event.values)
                 part.description.config = within_limit(config, "config")
+                part.session.hparams = part.session.hparams | event.values
             else:
-                _write(part, file, event)
+                _write(part, file, event, has_results=file.path in self._results)
             if number % 1000 == 0:
                 job.progress((done + source.offset) / total)
 
@@ -111,11 +175,11 @@ def _first_event(file: LogFile) -> Value | Hparams | Purge | None:
     return event
 
 
-def _write(part: _Part, file: LogFile, value: Value) -> None:
+def _write(part: _Part, file: LogFile, value: Value, *, has_results: bool) -> None:
     name, step, time, content = value
     if not isinstance(content, float):
         name = part.writer.add_plot(name, content)
-    elif file.series == HPARAMS and step == 0:  # a result, which has no place on a line
+    elif has_results and step == 0:  # a result, which has no place on a line
         part.description.summary[name] = content
         return
     else:

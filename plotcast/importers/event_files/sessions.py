@@ -6,12 +6,15 @@ say which process continues which, so points are replaced only where that is bey
 
 import math
 import statistics
+from typing import Any
 
 import msgspec
 
+from plotcast.importers.event_files.hparams import contradict
 from plotcast.store.attributes import LARGEST_ATTRIBUTE
 
 _GAPS_KEPT = 64
+_PLACEHOLDER = "hp_metric"  # Lightning logs it at step 0 whenever it starts to train or to test.
 
 
 class Line(msgspec.Struct):
@@ -42,6 +45,7 @@ class Session(msgspec.Struct):
     ended: float = -math.inf
     purge_step: int | None = None
     lines: dict[str, Line] = {}
+    hparams: dict[str, Any] = {}
 
     def add(self, name: str, step: int, time: float) -> None:
         if not self.lines:  # a purge may have no time
@@ -65,16 +69,20 @@ class Sorter:
 
     def __init__(self) -> None:
         self._first_file = ""
+        self._hparams: dict[str, Any] = {}  # of the newest run
         self._workers: list[Session] = []  # of the newest run, each with all that it has logged
 
     def place(self, session: Session) -> Place:
         free = (n for n, each in enumerate(self._workers) if not _overlaps(each, session))
         own = (n for n, each in enumerate(self._workers) if each.file == session.file)
         rank = next(own, next(free, len(self._workers)))
-        if not self._workers or (
-            rank < len(self._workers) and _starts_over(self._workers[rank], session)
-        ):
-            self._first_file, self._workers, rank = session.file, [], 0
+        earlier = self._workers[rank] if rank < len(self._workers) else None
+        is_other = contradict(self._hparams, session.hparams) and not (
+            earlier and _goes_on(earlier, session)
+        )
+        if not self._workers or is_other or (earlier and _starts_over(earlier, session)):
+            self._first_file, self._workers, self._hparams, rank = session.file, [], {}, 0
+        self._hparams = self._hparams | session.hparams
         if rank == len(self._workers):
             self._workers.append(Session(session.file, session.started))
         worker = self._workers[rank]
@@ -94,7 +102,18 @@ def _overlaps(worker: Session, session: Session) -> bool:
 
 def _starts_over(worker: Session, session: Session) -> bool:
     """By most of its values, since a resumed job also logs a few at step 0 again."""
-    shared = [(line, worker.lines[n]) for n, line in session.lines.items() if n in worker.lines]
+    shared = _shared_lines(worker, session)
     again = sum(line.count for line, old in shared if line.first <= old.first)
     onward = sum(line.count for line, _ in shared) - again
     return session.purge_step is None and again > 0 and again >= onward
+
+
+def _goes_on(worker: Session, session: Session) -> bool:
+    """A job may be resumed with other hparams, such as more epochs."""
+    is_onward = any(line.first > old.first for line, old in _shared_lines(worker, session))
+    return is_onward or session.purge_step is not None
+
+
+def _shared_lines(worker: Session, session: Session) -> list[tuple[Line, Line]]:
+    names = (session.lines.keys() & worker.lines.keys()) - {_PLACEHOLDER}
+    return [(session.lines[name], worker.lines[name]) for name in names]

@@ -7,6 +7,7 @@ import os
 from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.event_pb2 import Event
 
+from plotcast.importers.event_files.hparams import opening_of, settings_by_writer, writers_files
 from plotcast.importers.event_files.summaries import HPARAMS, to_hparams
 from plotcast.importers.event_files.tfrecords import records
 from plotcast.importers.logs import LogFile
@@ -14,10 +15,13 @@ from plotcast.importers.logs import LogFile
 _FIRST_RECORDS = 8
 
 
-def adopted(parent: str, below: dict[str, list[LogFile]]) -> dict[str, list[LogFile]]:
+def adopted(
+    parent: str, own: list[LogFile], below: dict[str, list[LogFile]]
+) -> dict[str, list[LogFile]]:
     """Those of the folders `below` that belong to `parent`'s run, with their files.
 
-    Folders with hparams that differ are trials, and so stay runs of their own.
+    Folders with hparams that differ are trials, and so stay runs of their own, unless each was
+    made by another of the writers that logged the files `own`.
     """
     found, with_hparams, configs = {}, {}, set()
     for folder, files in below.items():
@@ -28,7 +32,15 @@ def adopted(parent: str, below: dict[str, list[LogFile]]) -> dict[str, list[LogF
             configs |= {config for head in heads for config in head.values() if config}
         elif len(tags) == 1 and (line := _line(os.path.relpath(folder, parent), *tags)):
             found[folder] = [file._replace(series=line) for file in files]
-    return found | (with_hparams if len(configs) < 2 else {})
+    if len(configs) < 2:
+        return found | with_hparams
+    writers = writers_files([*own, *(file for files in with_hparams.values() for file in files)])
+    settled = {writer for writer in settings_by_writer(writers) if not opening_of(writer).is_blank}
+    return found | {
+        folder: files
+        for folder, files in with_hparams.items()
+        if all(writers.get(file) in settled for file in files)
+    }
 
 
 def is_blank(file: LogFile) -> bool:

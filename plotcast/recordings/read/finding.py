@@ -2,6 +2,7 @@
 
 import functools
 import os
+import time
 from collections.abc import Callable, Iterator, Sequence
 
 from plotcast import notices
@@ -15,6 +16,7 @@ Report = Callable[[str, str], None]
 """Is told what could not be read, and its path."""
 
 DEEPEST = 32
+_CREATION_SECONDS = 0.2
 
 
 def ignore(problem: str, path: str) -> None:
@@ -71,7 +73,8 @@ def introduce(
 ) -> list[Overview]:
     """In the order in which their publishers started.
 
-    A file that was named must be usable. One in a directory is reported and passed over.
+    A file that was named must be usable. One in a directory is reported and passed over, unless
+    it has been deleted since the directory was listed.
     """
     found: dict[str, Overview] = {}
     resolve: Callable[[str], str] = functools.cache(os.path.realpath)
@@ -97,14 +100,24 @@ def introduce(
 
 
 def _usable(files: list[str], limits: Limits, report: Report, is_named: bool) -> Iterator[Overview]:
-    for file in files:
-        try:
-            if overview := read_overview(file, limits):
-                yield overview
-            elif not is_being_written(file):
-                shown = notices.printable(file)
-                raise RecordingError(f"{shown} breaks off before its first data; copy it again")
-        except RecordingError as error:
-            if is_named:
-                raise
-            report(str(error), file)
+    # A job makes its file a moment before it locks it, so a file with no data gets a second look.
+    for is_last_look in (False, True):
+        blank = []
+        for file in files:
+            try:
+                if overview := read_overview(file, limits):
+                    yield overview
+                elif is_being_written(file):
+                    continue
+                elif is_last_look:
+                    shown = notices.printable(file)
+                    raise RecordingError(f"{shown} breaks off before its first data; copy it again")
+                else:
+                    blank.append(file)
+            except RecordingError as error:
+                if is_named:
+                    raise
+                if os.path.lexists(file):
+                    report(str(error), file)
+        if files := blank:
+            time.sleep(_CREATION_SECONDS)

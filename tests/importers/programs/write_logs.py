@@ -89,14 +89,19 @@ def stable_baselines3():
     model.learn(200, log_interval=5)
 
 
-def transformers():
+def transformers(rate=0.5, steps=10):
     from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainingArguments
 
     data = [{"input_ids": [n, n + 1], "labels": [n, n + 1]} for n in range(8)]
     model = GPT2LMHeadModel(GPT2Config(vocab_size=9, n_embd=8, n_layer=1, n_head=1))
-    options = {"max_steps": 10, "save_steps": 2, "logging_steps": 1, "hub_token": "hf_private"}
-    arguments = TrainingArguments("logs/gpt", learning_rate=0.5, **options)
+    options = {"max_steps": steps, "save_steps": 2, "logging_steps": 1, "hub_token": "hf_private"}
+    arguments = TrainingArguments("logs/gpt", learning_rate=rate, **options)
     Trainer(model, arguments, train_dataset=data).train()
+
+
+def transformers_twice():
+    transformers()
+    transformers(rate=0.25, steps=4)
 
 
 def tune():
@@ -111,7 +116,7 @@ def tune():
     tune.Tuner(train, param_space=space, run_config=place).fit()
 
 
-def lightning():
+def _lightning_model():
     import lightning
     import torch
 
@@ -125,13 +130,23 @@ def lightning():
             self.log("loss", 1 / (self.global_step + 1))
             return self.layer(x).sum()
 
+        def test_step(self, x):
+            self.log("score", self.hparams.lr)
+
         def configure_optimizers(self):
             return torch.optim.SGD(self.parameters(), 0)
+
+    return Model
+
+
+def lightning():
+    import lightning
+    import torch
 
     kinds = lightning.pytorch.loggers
     loggers = [kinds.TensorBoardLogger("logs", "events"), kinds.CSVLogger("logs", "csv")]
     trainer = lightning.Trainer(logger=loggers, max_epochs=1, log_every_n_steps=1)
-    trainer.fit(Model(**CONFIG), torch.utils.data.DataLoader(torch.ones(4, 1)))
+    trainer.fit(_lightning_model()(**CONFIG), torch.utils.data.DataLoader(torch.ones(4, 1)))
 
 
 def writers():
@@ -147,6 +162,41 @@ def writers():
         with module.SummaryWriter(f"logs/{module.__name__}-trials") as writer:
             for lr in (0.5, 0.25):
                 writer.add_hparams({"lr": lr}, {"best": lr})
+
+
+def lightning_twice():
+    """Each logger's version 0 is trained and tested with one rate, and then with another."""
+    import lightning
+    import torch
+
+    kinds, data = lightning.pytorch.loggers, torch.utils.data.DataLoader(torch.ones(4, 1))
+    for lr in (0.5, 0.25):
+        loggers = [
+            kinds.TensorBoardLogger("logs", "events", version=0),
+            kinds.TensorBoardLogger("logs", "bare", version=0, default_hp_metric=False),
+            kinds.TensorBoardLogger("logs", "both", version=0),
+            kinds.CSVLogger("logs", "both", version=0),
+        ]
+        trainer = lightning.Trainer(logger=loggers, max_epochs=1, log_every_n_steps=1)
+        trainer.fit(model := _lightning_model()(lr, "mlp"), data)
+        trainer.test(model, data)
+
+
+def writers_twice():
+    """Each folder is used with one rate, and then with another. `rate` is that rate."""
+    from torch.utils.tensorboard import SummaryWriter
+
+    for lr in (0.5, 0.25):
+        for folder in ("before", "after", "both", "below", "partial"):
+            with SummaryWriter(f"logs/{folder}") as writer:
+                if folder in ("before", "both") or (folder, lr) == ("partial", 0.25):
+                    writer.add_hparams({"lr": lr}, {}, run_name=".")
+                for step in STEPS:
+                    writer.add_scalar("loss", 1 / step, step)
+                    writer.add_scalar("rate", lr, step)
+                if folder in ("after", "both", "below"):
+                    name = None if folder == "below" else "."
+                    writer.add_hparams({"lr": lr}, {"loss": lr, "best": lr}, run_name=name)
 
 
 globals()[sys.argv[1]]()
