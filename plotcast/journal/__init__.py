@@ -6,5 +6,7 @@
 
 A journal is a directory. Its segments are files of fixed-size records that are written once, from
 front to back. A record has no index: readers count, from the counters in the checkpoint. Once the
-recording and the viewers have a segment's points, the checkpoint moves past it and it is deleted.
+viewers have a segment's points, and the disk has confirmed them, the checkpoint moves past it and
+it is deleted. A publisher that closes leaves its journal behind unless the disk has confirmed the
+whole recording. It is then recovered just as after a kill.
 """

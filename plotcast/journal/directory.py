@@ -8,15 +8,18 @@ import threading
 import msgspec
 
 from plotcast import locks
+from plotcast.journal.records import Checkpoint
 from plotcast.store.attributes import Attribute, Attributes
 from plotcast.store.identity import Identity
 
 LOCK, HEAD, NAMES, CHECKPOINT = "lock", "head", "names", "checkpoint"
+STORED = "stored"
 # These are empty, so they can be made where there is no room.
 INCOMPLETE, RECORDING_BEGUN, RECOVERED = "incomplete", "recording-begun", "recovered"
-FOR_VIEWER, SPARE = "for-", "spare-"
+CLOSED, FOR_VIEWER, SPARE = "closed", "for-", "spare-"
 
 _ATTRIBUTE = "attribute-"
+_EXIT_STATUS = _ATTRIBUTE + "exit_status"
 _SUFFIX = ".journal1"  # with its format's version
 
 
@@ -26,6 +29,15 @@ class Head(msgspec.Struct, frozen=True):
     """The directory in which it records."""
     runtime: bytes | None
     """The directory in which its viewers have their entries."""
+
+
+class Stored(msgspec.Struct, frozen=True):
+    """How much of the recording the disk has confirmed."""
+
+    name: bytes
+    size: int
+    directory_inode: int
+    """It finds the recording again if its directory is renamed."""
 
 
 class Journal:
@@ -86,10 +98,33 @@ class Journal:
                 self.write(_ATTRIBUTE + key, msgspec.msgpack.encode(attribute))
 
     def attributes(self) -> Attributes:
-        return {
-            key: msgspec.msgpack.decode(self.read(_ATTRIBUTE + key), type=Attribute)
-            for key in self.marks(_ATTRIBUTE)
-        }
+        found = {}
+        for key in self.marks(_ATTRIBUTE):
+            with contextlib.suppress(msgspec.DecodeError):  # An exit status may never have come.
+                found[key] = msgspec.msgpack.decode(self.read(_ATTRIBUTE + key), type=Attribute)
+        return found
+
+    def mark_closed(self) -> None:
+        """Also makes the empty file that the exit status may be appended to."""
+        for name in (_EXIT_STATUS, CLOSED):
+            self.mark(name)
+
+    def exit_trailer(self) -> tuple[str, bytes]:
+        """Returns a path, and the bytes that one more, the exit status, makes an attribute."""
+        widest = msgspec.msgpack.encode(Attribute(1, msgspec.msgpack.encode(255)))
+        return self.path(_EXIT_STATUS), widest[:-1]
+
+    def stored(self) -> Stored | None:
+        try:
+            return msgspec.msgpack.decode(self.read(STORED), type=Stored)
+        except FileNotFoundError:
+            return None
+
+    def checkpoint(self) -> Checkpoint:
+        try:
+            return msgspec.msgpack.decode(self.read(CHECKPOINT), type=Checkpoint)
+        except FileNotFoundError:
+            return Checkpoint()
 
     def beat(self) -> None:
         with contextlib.suppress(OSError):

@@ -11,12 +11,13 @@ from plotcast.cgroups import count_oom_kills
 from plotcast.errors import MessageError
 from plotcast.journal import directory as files
 from plotcast.journal.directory import Journal
-from plotcast.journal.records import RECORD, RECORD_BYTES, Checkpoint, Counter, by_number, last_step
+from plotcast.journal.records import RECORD, RECORD_BYTES, Counter, by_number, last_step
 from plotcast.limits import KIB
 from plotcast.plots import Scalar
 from plotcast.plots.series import POINT_BYTES, POINT_STRUCT
 from plotcast.store.activity import Death, Silence
 from plotcast.store.attributes import About, Attribute
+from plotcast.store.liveness import State
 from plotcast.store.store import Store
 
 MUTE_SECONDS = 2.5  # a heartbeat comes every second
@@ -59,7 +60,7 @@ class JournalReader:
                 store.add_points(publisher, counter.tally(), points, start, counter.logged, None)
 
     def conclude(self, store: Store, transport: str) -> None:
-        """Its worker is dead. What the Store then still lacks counts as missing."""
+        """Its worker is dead or has closed. What the Store then still lacks counts as missing."""
         publisher, self._has_begun = self.journal.publisher, False
         self.introduce(store, transport)
         for counter, points in self._read():
@@ -75,13 +76,15 @@ class JournalReader:
                     store.note(publisher, counter.tally())
         last_sign = max(self.journal.last_beat(), self._last_logged)
         about = store.liveness.presences[publisher].about
-        if about.death is None:
-            is_whole = not self.journal.has(files.INCOMPLETE) and self.journal.has(files.HEAD)
+        is_closed = self.journal.has(files.CLOSED)
+        is_whole = not self.journal.has(files.INCOMPLETE) and self.journal.has(files.HEAD)
+        if about.death is None and not is_closed:
             death = Death(time.time(), is_whole, _was_out_of_memory(about))
             attributes = {"death": Attribute(1, msgspec.msgpack.encode(death))}
             self.journal.describe(attributes)  # so that all readers say the same
             store.liveness.describe(publisher, attributes)
-        store.liveness.hear(publisher, "dead", max(0.0, time.time() - last_sign), is_sure=True)
+        state: State = "finished" if is_closed and is_whole else "dead"
+        store.liveness.hear(publisher, state, max(0.0, time.time() - last_sign), is_sure=True)
 
     def _read(self) -> list[tuple[Counter, memoryview]]:
         try:
@@ -117,9 +120,7 @@ class JournalReader:
             self._segment, self._offset = self._segment + 1, 0
 
     def _begin(self) -> None:
-        start = Checkpoint()
-        with contextlib.suppress(FileNotFoundError):
-            start = msgspec.msgpack.decode(self.journal.read(files.CHECKPOINT), type=Checkpoint)
+        start = self.journal.checkpoint()
         self._segment, self._offset, self._names_offset = start.segment, start.offset, 0
         self._counters = {counter.number: counter for counter in start.counters}
 

@@ -57,6 +57,9 @@ class JournalWriter:
         # New pages cost a tenth of a call, so in a burst some segments are used again.
         self._taken: dict[int, mmap.mmap] = {}
         self._spares: list[tuple[str, mmap.mmap]] = []
+        self._kept_sizes: deque[int] = deque()
+        self.kept_bytes = 0
+        """Of the segments that have not been released."""
         self._first_kept = self._first_untaken = self._offset = 0
         self._incomplete_until = -1  # a segment's number
         self._lock: locks.LockFile | None = None
@@ -114,6 +117,9 @@ class JournalWriter:
         segment: Segment | None = self._map(number) if self.files else None
         is_private, segment = segment is None, segment or bytearray(self._size)
         self._untaken.append(segment)
+        if self.files:
+            self._kept_sizes.append(0 if is_private else len(segment))
+            self.kept_bytes += self._kept_sizes[-1]
         if is_private:
             self.note_loss()
         self.segment, self.end = segment, 0
@@ -168,6 +174,7 @@ class JournalWriter:
             self.files.unmark(files.INCOMPLETE)
             self._incomplete_until = -1
         for number in range(self._first_kept, segment):
+            self.kept_bytes -= self._kept_sizes.popleft()
             if not self._set_aside(number):
                 self.files.unmark(number)
         self._first_kept = segment
@@ -179,8 +186,12 @@ class JournalWriter:
             while self._spares:
                 self.files.unmark(self._spares.pop()[0])
 
-    def close(self) -> None:
-        if self.files:
+    def close(self, *, keeps_files: bool = False) -> None:
+        """Files that are kept are then taken for those of a dead worker, and recovered."""
+        if self.files and keeps_files:
+            for name, _ in self._spares:
+                self.files.unmark(name)
+        elif self.files:
             self.files.remove()
         if self._lock:
             self._lock.file.close()

@@ -8,8 +8,10 @@ from zlib import crc32
 
 import msgspec
 
+from plotcast.errors import MessageError
 from plotcast.limits import MIB
 from plotcast.protocol import compression
+from plotcast.protocol.decoding import decode_header
 from plotcast.protocol.messages import Piece, StateName, Stretch
 from plotcast.recordings.columns import to_columns
 from plotcast.recordings.differences import to_differences
@@ -17,7 +19,7 @@ from plotcast.store.attributes import Attributes
 from plotcast.store.identity import Identity
 from plotcast.store.tally import Count, Step, Tally
 
-VERSION = 2
+VERSION = 3
 SUFFIX = ".plotcast"
 SIGNATURE = b"\x89plotcast\r\n"
 START = SIGNATURE + bytes([VERSION])
@@ -25,6 +27,7 @@ MARK = b"\x89PCk"
 LARGEST_META, LARGEST_BLOCK = 256 * MIB, MIB
 COLUMNS, DIFFERENCES = 2, 3
 """The codecs of a sealed block and of a video, beside those of `compression`."""
+CODECS = (compression.RAW, compression.SNAPPY, COLUMNS, DIFFERENCES)
 _LOOSE = 0x80  # in the codec's byte
 
 # mark, version, codec, meta length, stored length, raw length, checkpoint, two checksums
@@ -106,12 +109,34 @@ class Status(_Meta, frozen=True, tag="status"):
     """In the last checkpoint of a closed file. It stands for `tallies`."""
     lacks_end: bool = False
     """The file was closed by `compact`, and its writer never said how the publisher ended."""
-    has_exit_status: bool = False
-    """The body is one byte, the exit status. The C library adds it, so no checksum covers it."""
+    journal: bytes = b""
+    """In the first chunk: the directory that has the publisher's journal."""
 
 
-Meta = Data | Table | Status
-META: "msgspec.msgpack.Decoder[Meta]" = msgspec.msgpack.Decoder(Meta)
+class Exit(_Meta, frozen=True, tag="exit"):
+    """Follows the end. Its body is one byte, the exit status of the publisher's process.
+
+    The C library adds that byte after Python has ended, so no checksum covers it.
+    """
+
+    time: float
+    state: StateName
+
+
+class Later(msgspec.Struct, frozen=True):
+    """A chunk of a type that a later release has added."""
+
+    type: str
+    optional: bool = False
+    """It holds no values of plots, so a reader that passes over it misses none."""
+
+
+_Known = Data | Table | Status | Exit
+Meta = _Known | Later
+META: "msgspec.msgpack.Decoder[_Known]" = msgspec.msgpack.Decoder(_Known)
+_TYPES = {kind.__struct_config__.tag for kind in (Data, Table, Status, Exit)}
+_LATER = msgspec.msgpack.Decoder(Later)
+_FILLER = Status(0.0)
 
 
 class Header(NamedTuple):
@@ -167,13 +192,18 @@ def to_frames(raw: memoryview, distance: int) -> Body:
     return Body(DIFFERENCES, stored, len(raw), crc32(stored))
 
 
-def pack_heartbeat(time: float) -> bytes:
-    """It is overwritten in place, so it has a checksum of its own."""
-    return _HEARTBEAT.pack(time, crc32(struct.pack("<d", time)))
+def decode_meta(described: bytes) -> Meta:
+    """Raises MessageError."""
+    try:
+        return decode_header(META, described)
+    except MessageError:
+        if (later := decode_header(_LATER, described)).type in _TYPES:
+            raise
+        return later
 
 
 def unpack_heartbeat(data: bytes) -> float:
-    """0 if it was caught while it changed."""
+    """Version 2 overwrote it in place. Returns 0 if it was caught while it changed."""
     time, checksum = _HEARTBEAT.unpack(data.ljust(HEARTBEAT_BYTES, b"\0"))
     return float(time) if crc32(data[:8]) == checksum and math.isfinite(time) else 0.0
 
@@ -193,6 +223,16 @@ def pack(
     checksums = (crc32(described), body.checksum)
     fields = _FIELDS.pack(MARK, version, codec, *sizes, checkpoint, *checksums)
     return [memoryview(fields + _seal(fields, offset) + described), body.stored]
+
+
+def filler_for(start: memoryview, offset: int) -> memoryview:
+    """Returns the start of a chunk that says nothing, and is as long as the one that starts so."""
+    old, described = unpack_header(bytes(start), offset), msgspec.msgpack.encode(_FILLER)
+    assert old is not None
+    size = old.meta_bytes + old.stored_bytes - len(described)
+    sizes = (len(described), size, size)
+    fields = _FIELDS.pack(MARK, VERSION, 0, *sizes, old.checkpoint, crc32(described), 0)
+    return memoryview(fields + _seal(fields, offset) + described)
 
 
 def unpack_header(data: bytes, offset: int) -> Header | None:

@@ -1,5 +1,6 @@
 """Writes a recording anew, as a job that closes it would have: sealed, and with its contents."""
 
+import errno
 import hashlib
 import os
 from collections.abc import Iterator
@@ -14,8 +15,8 @@ from plotcast.limits import MIB, Limits
 from plotcast.plots.series import POINT_BYTES
 from plotcast.protocol.decoding import decode_points
 from plotcast.protocol.messages import Stretch
-from plotcast.recordings import chunks
-from plotcast.recordings.chunks import Data, Part, Status
+from plotcast.recordings import chunks, disks
+from plotcast.recordings.chunks import Data, Later, Part, Status
 from plotcast.recordings.contents import tallies_of
 from plotcast.recordings.read.overview import Overview, read_overview
 from plotcast.recordings.read.reader import DamageError, Reader
@@ -54,8 +55,12 @@ def compact(file: Overview, limits: Limits) -> None:
     with Reader(path, limits) as reader:
         state: State = "finished" if file.state == "finished" else "dead"
         end = Presence(file.identity, state, file.last_heard, "file", file.attributes)
-        draft = Writer("", end, path)
+        if not disks.abilities_of(os.path.dirname(path)).can_replace:
+            raise OSError(errno.ENOTSUP, "it cannot be replaced")
+        first = reader.introduction()
+        draft = Writer.draft(path, end, first.edition + 1 if first else 0, file.journal)
         try:
+            disks.keep_owner(draft.descriptor, reader.status)  # A refusal spares all the work.
             before = _Fingerprint()
             _write(draft, end, before.of(reader), before.tallies)
             draft.write_end(end, lacks_end=not file.has_end)
@@ -65,6 +70,7 @@ def compact(file: Overview, limits: Limits) -> None:
             now, then = os.stat(path), reader.status
             if (now.st_size, now.st_mtime_ns) != (then.st_size, then.st_mtime_ns):
                 raise RecordingError(f"{reader.name} was written to meanwhile")
+            disks.sync(draft.descriptor)  # On NFS, data that goes out later sets the time anew.
             os.utime(draft.descriptor, ns=(then.st_atime_ns, then.st_mtime_ns))
             put_in_place(draft, path, then)
         except BaseException:
@@ -119,6 +125,10 @@ class _Fingerprint:
     def of(self, reader: Reader) -> Iterator[Waiting | _Object]:
         """Yields each value once."""
         for header, meta in reader.walk(len(chunks.START), _refuse):
+            if isinstance(meta, Later):  # It may hold offsets, so it cannot simply be copied.
+                raise RecordingError(
+                    f"{reader.name} has chunks of a later release; upgrade plotcast"
+                )
             try:
                 if isinstance(meta, Status):
                     self._count(tallies_of(meta))

@@ -10,8 +10,9 @@ import msgspec
 
 from plotcast import notices
 from plotcast.errors import RecordingError
-from plotcast.files import replace_file
+from plotcast.files import replacing
 from plotcast.platforms import IS_SUPPORTED
+from plotcast.recordings import disks
 from plotcast.store.attributes import LARGEST_ATTRIBUTE, Edit
 from plotcast.store.identity import digest
 
@@ -53,7 +54,24 @@ def change_edit(directories: Sequence[str], run_id: str, change: Callable[[Edit]
         if len(content) > LARGEST_ATTRIBUTE:
             raise ValueError(f"a run's tags and note may take {LARGEST_ATTRIBUTE:,} bytes")
         for directory in directories:
-            replace_file(Path(edit_path(directory, run_id)), content)
+            _save(edit_path(directory, run_id), content)
         return edit
     finally:
         os.close(lock)
+
+
+def _save(path: str, content: bytes) -> None:
+    """Another user's file stays theirs. Where that needs writing it in place, it is written so."""
+    try:
+        with replacing(Path(path)) as file:
+            with contextlib.suppress(FileNotFoundError):
+                disks.keep_owner(file.fileno(), os.stat(path))
+            file.write(content)
+            file.flush()
+            disks.sync(file.fileno())
+    except disks.OwnerError as refusal:
+        if not os.access(path, os.W_OK, effective_ids=True):
+            raise ValueError(f"cannot change {path}: {disks.explain(refusal)}") from None
+        with open(os.open(path, os.O_WRONLY | os.O_NOFOLLOW), "wb") as file:
+            # Spaces cover the old content, so that one write makes the change for readers.
+            file.write(content.ljust(os.fstat(file.fileno()).st_size))

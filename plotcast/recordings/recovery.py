@@ -1,22 +1,26 @@
-"""Moves what killed workers left in their journals into their recordings."""
+"""Moves what workers left in their journals into their recordings.
+
+A journal is left by a kill, and by a close at which the disk did not confirm the recording.
+"""
 
 import contextlib
 import os
 import time
+from collections.abc import Sequence
 
 import msgspec
 
 from plotcast import locks, notices
 from plotcast.errors import PlotcastError
 from plotcast.journal import directory as files
-from plotcast.journal.directory import Journal, journals_in
+from plotcast.journal.directory import Journal, Stored, journals_in
 from plotcast.journal.reader import JournalReader
 from plotcast.limits import Limits
 from plotcast.paths import shm_directory
+from plotcast.recordings import disks
 from plotcast.recordings.places import draft_of, files_of
-from plotcast.recordings.read.overview import read_overview
-from plotcast.recordings.write.tail import append_tail
-from plotcast.recordings.write.writer import Writer
+from plotcast.recordings.read.overview import Overview, read_overview
+from plotcast.recordings.write.tail import append_tail, cut_unstored, write_anew
 from plotcast.store.attributes import Attributes
 from plotcast.store.identity import Identity
 from plotcast.store.store import Store
@@ -39,6 +43,19 @@ def recover_journals() -> None:
                 journal.remove()
 
 
+def with_journals(files: Sequence[Overview]) -> list[Overview]:
+    """Also recovers the journals that these files name, which another PLOTCAST_SHM_DIR hides."""
+    completed = []
+    for file in files:
+        journal = Journal(file.journal, file.identity.id)
+        with contextlib.suppress(OSError, PlotcastError):
+            if file.journal and file.state != "live" and journal.is_ours and journal.is_abandoned:
+                _attend(journal)
+                file = read_overview(file.path, _UNLIMITED) or file
+        completed.append(file)
+    return completed
+
+
 def amend_recording(directory: str, identity: Identity, attributes: Attributes) -> None:
     """Add attributes to the recording of a process that has ended."""
     for path in files_of(directory, identity):
@@ -59,10 +76,11 @@ def _attend(journal: Journal) -> None:
             journal.remove()
     except (OSError, PlotcastError, msgspec.DecodeError) as error:
         if journal.has(files.HEAD):
+            cause = disks.explain(error) if isinstance(error, OSError) else notices.describe(error)
             _once.warn(
                 journal.publisher,
-                f"cannot add a killed worker's last points to its recording "
-                f"({notices.describe(error)}); they are kept for a week in {journal.directory}",
+                f"cannot add a worker's last points to its recording: {cause}. They are kept for "
+                f"a week in {journal.directory}",
             )
             if time.time() - journal.last_beat() > _KEPT_SECONDS:
                 journal.remove()
@@ -73,28 +91,44 @@ def _recover(journal: Journal) -> bool:
     head = journal.head()
     if head.recording is None:
         return True
-    directory, store = os.fsdecode(head.recording), Store(_UNLIMITED, frames_per_plot=1)
+    directory, stored = os.fsdecode(head.recording), journal.stored()
     paths = files_of(directory, head.identity)
-    if any(map(locks.is_locked, paths)):  # the dying process has yet to let go of it
+    if stored and not paths and (renamed := _renamed(directory, stored)):
+        paths = files_of(renamed, head.identity)
+    if any(map(locks.is_locked, paths)):  # its writer has yet to let go of it
         return False
+    store, closes = Store(_UNLIMITED, frames_per_plot=1), journal.has(files.CLOSED)
     JournalReader(journal).conclude(store, "file")
     presence = store.liveness.presences[journal.publisher]
     tracks = {name: track for (_, name), track in store.tracks.items()}
     if not paths and not journal.has(files.RECORDING_BEGUN):  # else somebody has deleted it
-        with contextlib.suppress(OSError):  # as its worker would have found, and said
-            writer = Writer(directory, presence)
-            writer.abandon()
-            paths = [writer.path]
+        try:
+            write_anew(directory, presence, tracks, closes=closes)
+        except OSError as error:
+            if not disks.is_bad_place(error):  # Its worker would have found that, and said it.
+                raise
     for path in paths:
         locks.remove(draft_of(path))  # it may have been killed as it wrote the file anew
+        if stored and os.fsencode(os.path.basename(path)) == stored.name:
+            cut_unstored(path, stored.size)
         overview = read_overview(path, _UNLIMITED)
-        if overview is None:  # it was killed as it made the file
-            os.unlink(path)
-            (writer := Writer(directory, presence)).abandon()
-            append_tail(writer.path, presence, tracks)
-        elif overview.state != "finished":
-            append_tail(path, presence, tracks)
+        if overview is None:  # Not even its start was stored.
+            journal.unmark(files.RECORDING_BEGUN)
+            locks.remove(path)
+            write_anew(os.path.dirname(path), presence, tracks, closes=closes)
+        elif closes or overview.state != "finished":
+            append_tail(path, presence, tracks, closes=closes)
     return True
+
+
+def _renamed(directory: str, stored: Stored) -> str | None:
+    """Looks for the directory beside its old place, and in the working directory."""
+    for parent in (os.path.dirname(directory), os.curdir):
+        with contextlib.suppress(OSError), os.scandir(parent) as entries:
+            for entry in entries:
+                if entry.inode() == stored.directory_inode:
+                    return entry.path
+    return None
 
 
 def _is_awaited(journal: Journal) -> bool:

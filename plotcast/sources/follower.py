@@ -14,7 +14,7 @@ from plotcast.recordings.read.frame_cache import hold_frames
 from plotcast.recordings.read.overview import Overview, read_overview
 from plotcast.recordings.read.playback import Playback
 from plotcast.recordings.read.stored import as_stored
-from plotcast.recordings.recovery import recover_journals
+from plotcast.recordings.recovery import recover_journals, with_journals
 from plotcast.sources.overviews import with_edits
 
 _SLICE_SECONDS = 0.05  # live publishers wait for their acknowledgements meanwhile
@@ -111,7 +111,7 @@ class Follower:
             except RecordingError as error:
                 self._known.add(file)
                 self._report(str(error))
-        for overview in with_edits(self._wanted(found), self._report):
+        for overview in with_edits(self._wanted(with_journals(found)), self._report):
             try:
                 self._playbacks.append(self._playback(overview))
             except MessageError as error:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from plotcast.journal import directory as files
 from plotcast.journal.directory import Head, Journal, journals_in
 from plotcast.journal.records import Counter
-from plotcast.paths import shm_directory
+from plotcast.limits import MIB
+from plotcast.paths import can_spare, shm_directory
 from plotcast.protocol.subscribers import Subscribers
 from plotcast.publisher.options import Options
 from plotcast.publisher.sending.outbox import Outbox
@@ -16,8 +17,9 @@ from plotcast.recordings.write.recorder import Recorder
 from plotcast.store.attributes import Attributes
 
 _CHECK_SECONDS = 0.1
-# A frozen viewer or a full disk must not fill the memory. What they then lack counts as missing.
+# A frozen viewer must not fill the memory. What it then lacks counts as missing.
 _PATIENCE_SECONDS = 3.0
+_WORTH_A_SYNC = 4 * MIB  # A smaller journal waits for the recorder's next one.
 
 
 class _Release(NamedTuple):
@@ -42,7 +44,7 @@ class Journaling:
         head = Head(registration.identity, *(each or None for each in places))
         self._writer.open(Journal(directory, head.identity.id), head, registration.first_viewers)
         self._release: _Release | None = None
-        self._has_recording = False
+        self._is_recorded, self._most_bytes = bool(options.record), options.limits.queue_bytes
         self._check_at = 0.0
 
     def describe(self, attributes: Attributes) -> None:
@@ -67,26 +69,46 @@ class Journaling:
         behind: Callable[[int], object],
     ) -> None:
         """`behind` gives the viewers that lack some of the changes up to a clock."""
-        if recorder and recorder.has_started and not self._has_recording and self._writer.files:
-            self._has_recording = True
-            self._writer.files.mark(files.RECORDING_BEGUN)
         if (release := self._release) is None:
             return
+        is_large = self._writer.kept_bytes >= _WORTH_A_SYNC
         if not release.deadline:
             ticket = recorder.request_series() if recorder else 0
+            if recorder and is_large:
+                recorder.hurry(ticket)
             self._release = release._replace(
                 clock=subscribers.clock, ticket=ticket, deadline=now + _PATIENCE_SECONDS
             )
             subscribers.request_acks()
         elif now >= self._check_at:
             self._check_at = now + _CHECK_SECONDS
-            is_recorded = recorder is None or recorder.has_series(release.ticket)
-            if now > release.deadline or (is_recorded and not behind(release.clock)):
+            is_overdue = now > release.deadline
+            if recorder and not recorder.has_series(release.ticket):
+                is_crowded = self._is_crowded()
+                if is_large or is_crowded:
+                    recorder.hurry(release.ticket)
+                may_go = is_overdue and is_crowded
+            else:
+                may_go = is_overdue or not behind(release.clock)
+            if may_go:
                 self._release = None
                 with self._outbox.lock:
                     self._writer.release(release.segment, release.checkpoint)
 
     def close(self) -> None:
+        """The journal stays unless the recorder has marked that it needs nothing of it."""
         with self._outbox.lock:
             self._outbox.count_points()
-            self._writer.close()
+            journal = self._writer.files
+            is_needed = bool(self._is_recorded and journal and not journal.has(files.RECOVERED))
+            self._writer.close(keeps_files=is_needed)
+
+    def _is_crowded(self) -> bool:
+        """Whether the journal is too large to wait any longer for a disk that confirms nothing."""
+        journal, size = self._writer.files, self._writer.kept_bytes
+        try:
+            return (
+                journal is None or size > self._most_bytes or not can_spare(journal.directory, size)
+            )
+        except OSError:  # Somebody has deleted it.
+            return True

@@ -6,6 +6,8 @@ import shlex
 from collections.abc import Callable
 
 from plotcast import notices
+from plotcast.journal.directory import Journal
+from plotcast.paths import shm_directory
 from plotcast.publisher.options import Options
 from plotcast.recordings.write.recorder import Recorder
 from plotcast.store.store import Store
@@ -20,12 +22,14 @@ def start_recorder(
     is_other_rank = options.job is not None and options.worker != "0"
     if options.is_automatic and is_first and not is_other_rank and _looks_writable(directory):
         _say_where(directory)
+    (publisher,) = store.liveness.presences
     return Recorder(
         store,
         directory,
         is_source=True,
         is_automatic=options.is_automatic,
         on_progress=on_progress,
+        journal=Journal(shm_directory(), publisher),
     )
 
 

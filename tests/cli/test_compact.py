@@ -1,20 +1,24 @@
 """`plotcast compact`."""
 
+import contextlib
 import errno
 import fcntl
 import os
 import shutil
 import signal
+import tempfile
 from pathlib import Path
 
 import pytest
 
 import plotcast
 from plotcast.recordings import compaction
+from plotcast.recordings.edits import change_edit, edit_path, read_edit
 from plotcast.recordings.write import batching
+from plotcast.store.attributes import Edit
 from tests.cli.test_runs import command, contents
 from tests.recordings.samples import FIXTURE, chunk_with, flip, only_file
-from tests.support import python
+from tests.support import python, require
 
 KILLED = """
 pub = plotcast.Publisher("job", record="r", config={"lr": 0.1})
@@ -67,7 +71,7 @@ def test_one_that_was_cut_short_still_fails_checks(killed, cut):
     before = facts("copy")
     command("compact", "copy")
     assert facts("copy") == before
-    assert "cut short" in command("check", "copy", "--check", "last(y) == 1", status=1).stdout
+    assert "is a copy" in command("check", "copy", "--check", "last(y) == 1", status=1).stdout
 
 
 def test_a_live_one_is_left_alone():
@@ -127,7 +131,63 @@ def test_a_link_stays_a_link():
     Path("r/link.plotcast").symlink_to("../real.bin")
     command("compact", "r")
     assert Path("r/link.plotcast").is_symlink()
-    assert Path("real.bin").read_bytes()[11] == 2
+    assert Path("real.bin").read_bytes()[11] == 3
+
+
+OWNER, GROUP, COLLEAGUE = 54321, 54322, 54323
+
+
+@pytest.fixture
+def shared():
+    """Another user's file, in a directory that all may write to."""
+    require(os.geteuid() == 0, "root, to act as two users")
+    with tempfile.TemporaryDirectory(dir="/tmp") as directory:
+        os.chmod(directory, 0o777)
+        path = Path(shutil.copy(FIXTURE, directory))
+        os.chown(path, OWNER, GROUP)
+        path.chmod(0o664)
+        yield path
+
+
+@contextlib.contextmanager
+def as_colleague():
+    os.setegid(GROUP)
+    os.seteuid(COLLEAGUE)
+    try:
+        yield
+    finally:
+        os.seteuid(0)
+        os.setegid(0)
+
+
+def owner_of(path):
+    status = os.stat(path)
+    return status.st_uid, status.st_gid, status.st_mode & 0o777
+
+
+def test_another_users_file_stays_theirs_or_stays_as_it_is(shared, caplog):
+    with as_colleague():
+        command("compact", str(shared), status=1)
+    assert f"belongs to user {OWNER} and group {GROUP}" in caplog.text
+    assert "ask its owner" in caplog.text
+    assert (shared.read_bytes(), os.listdir(shared.parent)) == (FIXTURE.read_bytes(), [shared.name])
+    assert "compacted 1 of 1" in command("compact", str(shared)).stderr
+    assert owner_of(shared) == (OWNER, GROUP, 0o664)
+
+
+def test_another_users_edit_stays_theirs(shared):
+    places, path = [str(shared.parent)], edit_path(str(shared.parent), "id")
+    change_edit(places, "id", lambda _: Edit(note="a long first note"))
+    os.chown(path, OWNER, GROUP)
+    os.chmod(path, 0o664)
+    with as_colleague():
+        change_edit(places, "id", lambda _: Edit(note="short"))
+    assert (read_edit(places, "id").note, owner_of(path)) == ("short", (OWNER, GROUP, 0o664))
+    os.chmod(path, 0o644)
+    with as_colleague(), pytest.raises(ValueError, match="ask its owner"):
+        change_edit(places, "id", lambda _: Edit(note="refused"))
+    change_edit(places, "id", lambda edit: Edit(note=edit.note + "er"))
+    assert (read_edit(places, "id").note, owner_of(path)) == ("shorter", (OWNER, GROUP, 0o644))
 
 
 def test_a_path_that_has_no_recording_is_named():

@@ -69,6 +69,44 @@ def test_the_next_job_completes_the_recording_and_a_deleted_one_stays_deleted():
     assert_whole(plotcast.load("r"))
 
 
+KILLED_LATER = """
+    pub = plotcast.Publisher("job", record="r")
+    assert pub.flush(30)
+    sys.setswitchinterval(100)
+    for step in range(500):
+        pub.scalar("x", step / 2, step)
+        pub.scalar("stepless", step)
+    os.kill(os.getpid(), 9)
+"""
+
+
+def test_a_recording_whose_directory_was_renamed_is_completed():
+    run(python(KILLED_LATER))
+    os.rename("r", "renamed")
+    assert_whole(plotcast.load("renamed"))
+    assert not os.path.exists("r")
+
+
+def test_a_viewer_with_another_directory_for_shared_memory_finds_the_journal(monkeypatch):
+    run(python(KILLED_LATER))
+    with monkeypatch.context() as patch:
+        os.mkdir("other")
+        patch.setenv("PLOTCAST_SHM_DIR", "other")
+        with plotcast.Subscriber(Path("r")) as sub:
+            assert_whole(poll_until(sub, lambda board: board.status().state == "dead"))
+    assert journals() == []
+
+
+def test_a_burst_does_not_wait_for_the_regular_sync_to_free_its_journal(monkeypatch):
+    monkeypatch.setattr("plotcast.recordings.write.recorder._SYNC_SECONDS", 3600)
+    with plotcast.Publisher(record="r") as pub:
+        for step in range(300_000):
+            pub.scalar("x", step)
+        journal = pub._core.outbox.journal
+        wait_until(lambda: pub.scalar("x", 0) or journal.kept_bytes < 5 * 2**20)
+        assert journal.files.checkpoint().segment > 0
+
+
 @pytest.mark.parametrize(("seed", "is_viewed"), [(0, True), (1, False), (2, True), (3, False)])
 def test_threads_that_log_flat_out_are_killed_at_any_moment(start, seed, is_viewed, request):
     sub = request.getfixturevalue("sub") if is_viewed else None

@@ -14,7 +14,8 @@ from plotcast.recordings.read.overview import read_overview
 from plotcast.recordings.read.reader import Reader
 from tests.support import ROOT
 
-FIXTURE, FIXTURE_2 = (ROOT / "tests" / "fixtures" / f"format-{n}.plotcast" for n in (1, 2))
+FIXTURES = ROOT / "tests" / "fixtures"
+FIXTURE, FIXTURE_2, FIXTURE_3 = (FIXTURES / f"format-{n}.plotcast" for n in (1, 2, 3))
 
 
 def frame(step, side=4):

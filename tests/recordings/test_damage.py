@@ -68,7 +68,6 @@ def test_a_flipped_byte_costs_its_chunk_alone_and_is_named(caplog):
         assert loaded(BROKEN) == expected, offset
         assert (
             not hit
-            or chunks[0].header.body_offset <= offset < chunks[0].header.end  # the heartbeat
             or f"broken.plotcast: the chunk at byte {hit[0].header.offset:,} is" in caplog.text
         )
         assert iterated(BROKEN) == sought(BROKEN) == expected, offset

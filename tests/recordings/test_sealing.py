@@ -208,7 +208,7 @@ def test_a_publishers_file_has_only_blocks_once_it_is_closed():
     assert any((each.codec, each.raw_bytes) == (COLUMNS, 2400) for each in headers)
 
 
-def test_an_idle_job_is_heard_though_its_file_does_not_grow():
+def test_an_idle_job_is_heard_and_its_file_is_only_appended_to():
     with plotcast.Publisher(record="r", system=False, stacks=False) as pub:
         pub.scalar("x", 1)
         wait_until(lambda: plotcast.runs("r")[0].provenance.get("python") and pub.flush(30))
@@ -216,12 +216,27 @@ def test_an_idle_job_is_heard_though_its_file_does_not_grow():
         def heard():
             return read_overview(str(only_file("r")), Limits()).last_heard
 
-        first = heard()
-        wait_until(lambda: heard() > first)
-        size, second = only_file("r").stat().st_size, heard()
-        wait_until(lambda: heard() > second)
-        assert only_file("r").stat().st_size == size
-        assert plotcast.load("r").status().last_heard > second
+        before, first = only_file("r").read_bytes(), heard()
+        wait_until(lambda: heard() > first + 2)
+        assert only_file("r").read_bytes().startswith(before)
+        assert plotcast.load("r").status().last_heard > first + 2
+
+
+def test_a_day_of_heartbeats_leaves_the_file_small():
+    job, sizes = Job(0), []
+    job.log()
+    job.write()
+    for second in range(24 * 3600):
+        presence = msgspec.structs.replace(
+            job.presence, last_heard=job.presence.last_heard + second
+        )
+        job.file.write_heartbeat(presence)
+        job.file.drop_waste(presence, math.inf)
+        sizes.append(job.file.writer.size)
+    assert max(sizes) < 40_000
+    assert presence.last_heard - read_overview(str(job.path), Limits()).last_heard <= 3
+    job.close()
+    assert_has(job.path, job.logged)
 
 
 def test_a_damaged_block_costs_only_itself(caplog):

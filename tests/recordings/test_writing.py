@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import signal
 import threading
 import time
@@ -199,7 +200,7 @@ def test_on_a_really_full_disk_frames_give_way_to_series():
     require(run(["unshare", "-Urm", "true"]).returncode == 0, "user namespaces")
     said = succeed(["unshare", "-Urm", "sh", "-c", mount, "sh", *job]).stderr
     assert "the rest is kept for series" in said
-    assert "of scalar: No space left on device" in said
+    assert re.search(r"No space left on device; make room.* keeps [\d,]+ points", said)
 
 
 def test_a_place_that_cannot_be_written_is_reported_and_training_goes_on(sub, caplog):

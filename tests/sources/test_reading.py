@@ -23,6 +23,7 @@ from plotcast.viewer.subscriber import FrontSubscriber
 from tests.recordings.samples import (
     FIXTURE,
     FIXTURE_2,
+    FIXTURE_3,
     compacted,
     frame,
     only_file,
@@ -47,16 +48,19 @@ from tests.support import (
     [
         lambda: FIXTURE,
         lambda: FIXTURE_2,
+        lambda: FIXTURE_3,
+        lambda: compacted(FIXTURE_2),
         lambda: record_every_kind("r"),
         lambda: compacted(FIXTURE),
     ],
-    ids=["format 1", "format 2", "new", "compacted"],
+    ids=["format 1", "format 2", "format 3", "compacted 2", "new", "compacted"],
 )
 def test_every_kind_opens_whole(source, caplog):
     """The fixture is never made again: each later version must open this very file."""
     board = plotcast.load(path := source())
     latest = {name: board.latest(name) for name in board.names()}
-    later = {"audio", "points", "video"} if not Path("r").exists() else set()  # than the fixtures
+    has_media = path == FIXTURE_3 or Path("r").exists()
+    later = set() if has_media else {"audio", "points", "video"}
     assert {plot.kind for plot in latest.values()} == set(KINDS) - {"style"} - later
     assert (board.runs(), board.status().state) == (["fixture"], "finished")
     assert board.series("loss").values.tolist() == [1 / (step + 1) for step in range(300)]
@@ -168,8 +172,8 @@ def test_opening_runs_no_code_unless_allowed():
         (lambda path: path.touch(), "breaks off before its first data"),
         (lambda path: os.mkfifo(path), "breaks off"),
         (
-            lambda path: path.write_bytes(b"\x89plotcast\r\n\x03" + bytes(99)),
-            "version 3 .* upgrade",
+            lambda path: path.write_bytes(b"\x89plotcast\r\n\x04" + bytes(99)),
+            "version 4 .* upgrade",
         ),
     ],
 )

@@ -9,12 +9,12 @@ from plotcast.cli.options.common import as_usage_errors
 from plotcast.cli.progress import progress_bar
 from plotcast.errors import RecordingError
 from plotcast.limits import resolve_limits
-from plotcast.recordings import compaction
+from plotcast.recordings import compaction, disks
 from plotcast.recordings.places import DEFAULT_DIRECTORY, default_places
 from plotcast.recordings.read.finding import introduce
 from plotcast.recordings.read.gaps import Gaps
 from plotcast.recordings.read.overview import is_being_written
-from plotcast.recordings.recovery import recover_journals
+from plotcast.recordings.recovery import recover_journals, with_journals
 
 
 @click.command()
@@ -24,7 +24,7 @@ def compact(paths: tuple[str, ...]) -> None:
 
     A PATH is a recording, or a directory of them. With none, it takes those that were recorded in
     this directory. Each file is replaced only after its copy has been read back and compared. Files
-    that are live or damaged stay as they are.
+    that are live or damaged stay as they are, and so do those that would change their owner.
     """
     if not (places := paths or default_places()):
         raise click.UsageError(f"there is no {DEFAULT_DIRECTORY}/ here; name a recording")
@@ -32,7 +32,7 @@ def compact(paths: tuple[str, ...]) -> None:
     recover_journals()
     with as_usage_errors():
         limits = resolve_limits(None)
-        files = introduce(places, limits, gaps.add, may_be_empty=not paths)
+        files = with_journals(introduce(places, limits, gaps.add, may_be_empty=not paths))
     with progress_bar("compacting") as progress:
         for number, file in enumerate(files):
             progress(number / len(files))
@@ -50,8 +50,7 @@ def compact(paths: tuple[str, ...]) -> None:
                 text = f"{error.filename} is in the way; delete it, unless a compact is running"
                 gaps.add(notices.printable(text), file.path)
             except OSError as error:
-                remedy = "make room, or make its directory writable"
-                text = f"cannot compact {file.path}: {error.strerror}; {remedy}"
+                text = f"cannot compact {file.path}: {disks.explain(error)}"
                 gaps.add(notices.printable(text), file.path)
     sizes = f", from {before:,} to {after:,} bytes" if done else ""
     skipped = f"; {live:,} still being written" if live else ""

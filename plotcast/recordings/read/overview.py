@@ -15,7 +15,7 @@ from plotcast.plots import Scalar
 from plotcast.plots.series import POINT_BYTES, POINT_STRUCT
 from plotcast.protocol.messages import Stretch
 from plotcast.recordings import chunks
-from plotcast.recordings.chunks import Data, Status
+from plotcast.recordings.chunks import Data, Later, Status
 from plotcast.recordings.contents import Contents
 from plotcast.recordings.read.reader import Chunk, DamageError, Reader
 from plotcast.store.attributes import About, Attributes, with_attributes
@@ -40,6 +40,8 @@ class Overview(msgspec.Struct, frozen=True, kw_only=True):
     contents: Contents | None = None
     """If it is closed and sealed."""
     edition: bytes = b""
+    journal: str = ""
+    """The directory in which its writer kept a journal."""
     is_temporary: bool = False
     """It is a copy of what a live job had logged, made to be read once."""
 
@@ -125,6 +127,7 @@ def _overview(reader: Reader, may_be_locked: bool) -> Overview | None:
         about=about,
         contents=contents,
         edition=edition,
+        journal=os.fsdecode(first.journal),
     )
 
 
@@ -142,6 +145,8 @@ def _described(about: About, attributes: Attributes) -> tuple[About, Attributes]
 def _contents(found: list[Chunk]) -> Contents | None:
     """They hold only if no value and no tally came after them."""
     for _, meta in reversed(found):
+        if isinstance(meta, Later):
+            continue
         if not isinstance(meta, Status) or meta.tallies or not meta.closed:
             break
         if meta.contents:

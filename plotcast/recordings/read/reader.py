@@ -18,14 +18,23 @@ from plotcast.plots import Plot
 from plotcast.protocol import compression
 from plotcast.protocol.decoding import (
     content_bytes,
-    decode_header,
     decode_plot,
     kind_of,
     split_body,
 )
 from plotcast.protocol.messages import Piece
 from plotcast.recordings import chunks
-from plotcast.recordings.chunks import COLUMNS, HEADER_BYTES, Data, Header, Meta, Part, Status
+from plotcast.recordings.chunks import (
+    COLUMNS,
+    HEADER_BYTES,
+    Data,
+    Exit,
+    Header,
+    Later,
+    Meta,
+    Part,
+    Status,
+)
 from plotcast.recordings.columns import from_columns
 from plotcast.recordings.differences import from_differences
 from plotcast.store.attributes import Attribute
@@ -101,7 +110,7 @@ class Reader:
         )
 
     def heartbeat(self) -> float:
-        """When its publisher was last heard, or 0."""
+        """Returns when a file of version 2 last heard of its publisher, and else 0."""
         first = self._header_at(len(chunks.START))
         if first is None or first.stored_bytes != chunks.HEARTBEAT_BYTES:
             return 0.0
@@ -116,13 +125,7 @@ class Reader:
 
         So are, in silence, the loose ones that have been sealed since.
         """
-        while offset + HEADER_BYTES <= self.size:
-            if (header := self._header_at(offset)) is None:
-                header = self._search(offset + 1)
-                report(self.damage(offset, "its header is corrupt"))
-            if header is None or header.end > self.size:  # the writer was, or still is, at it
-                return
-            offset = header.end
+        for header in self.headers(offset, report):
             if header.is_loose and header.offset < self._sealed:
                 continue
             try:
@@ -131,6 +134,42 @@ class Reader:
                 report(error)
             else:
                 yield Chunk(header, meta)
+
+    def headers(self, offset: int, report: Callable[[DamageError], None]) -> Iterator[Header]:
+        """Yields those of the whole chunks from `offset` on, whatever the chunks hold."""
+        while offset + HEADER_BYTES <= self.size:
+            if (header := self._header_at(offset)) is None:
+                header = self._search(offset + 1)
+                report(self.damage(offset, "its header is corrupt"))
+            if header is None or header.end > self.size:  # the writer was, or still is, at it
+                return
+            offset = header.end
+            yield header
+
+    def intact_until(self, trusted: int) -> int:
+        """Returns where the first damaged or torn chunk after `trusted` begins, or the size."""
+        if trusted >= self.size:
+            return self.size
+        with contextlib.suppress(OSError, AttributeError):  # macOS has no such call.
+            # After a failed write, the cache may still have what the disk lacks.
+            os.posix_fadvise(self._descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+        if not trusted and self._read(0, len(chunks.SIGNATURE)) != chunks.SIGNATURE:
+            return 0
+        # In a file that was written anew, no chunk need begin there.
+        end = trusted if self._header_at(trusted) else len(chunks.START)
+        for header in self.headers(end, lambda _: None):
+            if end >= trusted and (header.offset > end or not self._is_intact(header)):
+                break
+            end = header.end
+        return min(max(end, trusted), self.size)
+
+    def _is_intact(self, header: Header) -> bool:
+        """A checksum of 0 stands for a body that none covers."""
+        described = self._read(header.offset + HEADER_BYTES, header.meta_bytes)
+        return crc32(described) == header.meta_checksum and (
+            not header.body_checksum
+            or crc32(self._read(header.body_offset, header.stored_bytes)) == header.body_checksum
+        )
 
     def damaged_chunks(self) -> list[str]:
         """As far as headers and descriptions show."""
@@ -150,8 +189,7 @@ class Reader:
         header = self._header_at(offset)
         if header and header.body_offset == self.size:
             with contextlib.suppress(DamageError):
-                meta = self._meta(header)
-                return not (isinstance(meta, Status) and meta.has_exit_status)
+                return not isinstance(self._description(header), Exit)
         return offset < self.size
 
     def last_checkpoint(self) -> int:
@@ -190,6 +228,14 @@ class Reader:
         error.offset = offset
         return error
 
+    def _too_new(self, offset: int, what: str) -> DamageError:
+        error = DamageError(
+            f"{self.name}: the chunk at byte {offset:,} is skipped, since it has {what} of a later "
+            "release; upgrade plotcast"
+        )
+        error.offset = offset
+        return error
+
     @functools.cached_property
     def _sealed(self) -> int:
         try:
@@ -210,20 +256,27 @@ class Reader:
         return None
 
     def _meta(self, header: Header) -> Meta:
+        """An exit status becomes the attribute of a status here, so no other reader knows of it."""
+        meta = self._description(header)
+        if isinstance(meta, Later) and not meta.optional:
+            raise self._too_new(header.offset, f"the type {meta.type[:40]!r}")
+        if not isinstance(meta, Exit):
+            return meta
+        if header.stored_bytes != 1 or not (body := self._read(header.body_offset, 1)):
+            raise self.damage(header.offset, "its sizes do not agree")
+        told = {"exit_status": Attribute(1, msgspec.msgpack.encode(body[0]))}
+        return Status(meta.time, meta.state, closed=True, attributes=told)
+
+    def _description(self, header: Header) -> Meta:
         if not 1 <= header.version <= chunks.VERSION or header.meta_bytes > chunks.LARGEST_META:
             raise self.damage(header.offset, "it is of another format")
         described = self._read(header.offset + HEADER_BYTES, header.meta_bytes)
         if crc32(described) != header.meta_checksum:
             raise self.damage(header.offset, "its checksum does not match")
         try:
-            meta = decode_header(chunks.META, described)
+            return chunks.decode_meta(described)
         except MessageError as error:
             raise self.damage(header.offset, str(error)) from None
-        if isinstance(meta, Status) and meta.has_exit_status:
-            for status in self._read(header.body_offset, min(1, header.stored_bytes)):
-                told = {"exit_status": Attribute(1, msgspec.msgpack.encode(status))}
-                return msgspec.structs.replace(meta, attributes=meta.attributes | told)
-        return meta
 
     def body(self, header: Header, meta: Data, into: memoryview | None = None) -> memoryview:
         """Any thread may call this. A block is decoded straight `into` a buffer of its size."""
@@ -231,6 +284,8 @@ class Reader:
         def damage(cause: str) -> DamageError:
             return self.damage(header.offset, cause, meta.parts)
 
+        if header.codec not in chunks.CODECS:
+            raise self._too_new(header.offset, f"codec {header.codec}")
         if header.codec == COLUMNS and header.raw_bytes > chunks.LARGEST_BLOCK:
             raise damage("its sizes do not agree")
         if header.raw_bytes > self._largest_body:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from plotcast.limits import MIB, Limits
-from plotcast.plots import Tensors
+from plotcast.plots import OBJECT_KINDS, Scalar, Tensors
 from plotcast.plots.series import POINT_BYTES, is_system
 from plotcast.store.store import Key
 from plotcast.store.tally import Tally
@@ -59,6 +59,10 @@ class Backlog:
         """Only at the source is a frame that was skipped on the way the recording's loss."""
         self.left_out: Counter[str] = Counter()
         """By kind."""
+        self.queued: Counter[str] = Counter()
+        """By kind, how many values were taken in and have not been left out since."""
+        self.passed_over = 0
+        """How many points were left out before the newest that was taken in."""
         self.has_work = threading.Event()
         """Set when it should be written without waiting for more."""
         self._limits, self._with_frames, self._is_source = limits, with_frames, is_source
@@ -100,6 +104,10 @@ class Backlog:
         elif self._with_frames or tally.kind == Tensors.kind:  # checks look into those
             self._add_frame(waiting, skipped if self._is_source else 0)
 
+    def queued_series(self) -> Counter[str]:
+        with self._lock:
+            return Counter({k: count for k, count in self.queued.items() if not is_frame_kind(k)})
+
     def take_series(self) -> tuple[list[Waiting], dict[Key, Tally]]:
         """They count against the cap until `settle` says what became of them."""
         with self._lock:
@@ -138,15 +146,17 @@ class Backlog:
     def frame_count(self) -> int:
         return len(self._frames)
 
-    def leave_out(self, waiting: Waiting) -> None:
+    def leave_out(self, tally: Tally, values: int = 1) -> None:
+        """Counts values that were taken in, but will not be in the file."""
         with self._lock:
-            self._count_out(waiting)
+            self._count(self.left_out, tally, values)
+            self._count(self.queued, tally, -values)
 
     def abandon(self) -> dict[Key, Tally]:
         """Count all that still waits as left out. Returns the tallies that were not written."""
         series, tallies = self.take_series()
         for waiting in (*series, *iter(self.take_frame, None)):
-            self.leave_out(waiting)
+            self.leave_out(waiting.tally, waiting.values)
         return tallies
 
     def end_burst(self) -> None:
@@ -158,25 +168,29 @@ class Backlog:
         self._is_shut, self.frame_room = True, 0
         self.abandon()
 
-    def _count_out(self, waiting: Waiting) -> None:
-        if not is_system(waiting.tally.name):  # those are nothing that the job logged
-            self.left_out[waiting.tally.kind] += waiting.values
+    @staticmethod
+    def _count(counter: Counter[str], tally: Tally, values: int) -> None:
+        if not is_system(tally.name):  # those are nothing that the job logged
+            counter[tally.kind] += values
 
     def _add_series(self, waiting: Waiting) -> None:
         with self._lock:
             if self._series_bytes > self._limits.queue_bytes or self._is_shut:
-                self._count_out(waiting)
+                self._count(self.left_out, waiting.tally, waiting.values)
                 return
+            self._count(self.queued, waiting.tally, waiting.values)
+            self.passed_over = self.left_out.get(Scalar.kind, 0)
             self._series.append(waiting)
             self._series_bytes += waiting.nbytes
         if self._series_bytes > min(_WORTH_WRITING, self._limits.queue_bytes // 4):
             self.has_work.set()
 
     def _add_frame(self, waiting: Waiting, skipped: int) -> None:
-        if self._is_shut:
-            self.leave_out(waiting)
-            return
         with self._lock:
+            if self._is_shut:
+                self.left_out[waiting.tally.kind] += 1
+                return
+            self.queued[waiting.tally.kind] += 1
             self.left_out[waiting.tally.kind] += skipped
             self._frames.append(waiting)
             self._frames_by_key[_key(waiting)] += 1
@@ -184,7 +198,9 @@ class Backlog:
             while (
                 self._frame_bytes > self.frame_room and (place := self._first_to_go()) is not None
             ):
-                self.left_out[self._remove_frame(place).tally.kind] += 1
+                kind = self._remove_frame(place).tally.kind
+                self.left_out[kind] += 1
+                self.queued[kind] -= 1
                 self.end_burst()
         if self.hurries_frames:
             self.has_work.set()
@@ -203,6 +219,10 @@ class Backlog:
         self._frames_by_key[_key(waiting)] -= 1
         self._frame_bytes -= waiting.nbytes
         return waiting
+
+
+def is_frame_kind(kind: str) -> bool:
+    return kind in OBJECT_KINDS and OBJECT_KINDS[kind].is_frame
 
 
 def _key(waiting: Waiting) -> Key:

@@ -3,10 +3,13 @@
 Nobody knows how long a run will be, so frames are written as they come. When they fill the budget,
 the file is written anew with half as many bytes of them, and renamed over the old one. A plot then
 keeps every 2nd, 4th or 8th frame, and so on, and always its newest.
+
+On a disk that cannot replace a file, the frames that were written stay, and only the new ones are
+spaced so. The file then grows by half a budget each time that the run doubles in length.
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from plotcast.limits import Limits
@@ -29,6 +32,12 @@ class FrameBudget:
         self._strides: dict[str, int] = {}
         self._used, self._full_at = 0, limits.recorded_frame_bytes
         self._is_choosing = False
+
+    def renewed(self) -> "FrameBudget":
+        """Returns the budget for a file that takes this one's place, and has none of its frames."""
+        new = FrameBudget(self._limits)
+        new.left_out = self.left_out
+        return new
 
     def add(self, tally: Tally, index: int, offset: int, size: int) -> None:
         if tally.kind != Tensors.kind:  # checks look into those
@@ -62,6 +71,17 @@ class FrameBudget:
             kept = [f._replace(offset=moved[f.offset]) for f in frames if f.offset in moved]
             self.left_out += Counter({key[1]: len(frames) - len(kept)})
             self._frames[key] = kept
+        self._measure()
+
+    def forget(self, offsets: Collection[int]) -> None:
+        """These frames no longer count against the budget, nor as left out by it."""
+        for key, frames in list(self._frames.items()):
+            self._frames[key] = [frame for frame in frames if frame.offset not in offsets]
+            if not self._frames[key]:
+                del self._frames[key]
+        self._measure()
+
+    def _measure(self) -> None:
         self._used = sum(map(_size, self._frames.values()))
         if self._is_choosing:
             # If the newest frames alone pass the budget, rewriting again at once gains nothing.

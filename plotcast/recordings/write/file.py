@@ -15,16 +15,18 @@ import msgspec
 
 from plotcast.limits import KIB, MIB
 from plotcast.plots.series import POINT_BYTES
+from plotcast.recordings import disks
 from plotcast.recordings.write.backlog import Rows, Waiting
 from plotcast.recordings.write.batching import Batch, batches
 from plotcast.recordings.write.budget import FrameBudget
 from plotcast.recordings.write.loose import LoosePoints
 from plotcast.recordings.write.rewriting import Rewriting
-from plotcast.recordings.write.writer import Writer
+from plotcast.recordings.write.writer import BEAT_SECONDS, Writer
 from plotcast.store.liveness import Presence
 from plotcast.store.tally import Tally
 
-_BEAT_SECONDS = 1.5
+# Heartbeats are waste too. Where the file cannot be written anew they stay, so they are rarer.
+_LEAST_BEAT_BYTES, _BEAT_BYTES_PER_CHECKPOINT, _RARE_BEAT_SECONDS = 32 * KIB, 16 * KIB, 30.0
 # How much is written loosely between two seals. More makes larger blocks, which a long file and
 # one with many series need; less makes a live file quicker to open.
 _LOOSE_BYTES, _LOOSE_PER_SERIES, _MOST_LOOSE = (2 * MIB, 8 * MIB), 32 * KIB, 32 * MIB
@@ -33,16 +35,21 @@ _LEAST_WASTE, _LARGEST_AT_CLOSE = 512 * KIB, 512 * MIB
 
 
 class OpenFile:
-    def __init__(self, directory: str, presence: Presence, budget: FrameBudget | None) -> None:
+    def __init__(
+        self, directory: str, presence: Presence, budget: FrameBudget | None, journal: str = ""
+    ) -> None:
         self._told = msgspec.structs.replace(presence, state="live")
-        self.writer, self.budget = Writer(directory, self._told), budget
+        self.writer = Writer(directory, self._told, journal=journal, is_mendable=True)
+        self._directory, self.budget = directory, budget
         self._loose = LoosePoints()
         self._rewriting: Rewriting | None = None
         self._is_thinning = False
         # The bytes outside sealed chunks: when it was new, at the last seal, and so on.
         self._needed = self._unsealed_at_seal = self._unsealed
         self._unsealed_at_failure = -_LOOSE_BYTES[0]
-        self._waste_at_end = 0
+        self._waste_at_end = self._end = self._beat_bytes = 0
+        self._spaces_frames = False
+        self._newest_spared: dict[str, Waiting] = {}  # A plot's last frame is always recorded.
 
     def write_series(
         self, waiting: list[Waiting], memory: int, may_seal: Callable[[], bool]
@@ -70,6 +77,15 @@ class OpenFile:
             yield batch.sources
 
     def write_frame(self, frame: Waiting) -> None:
+        budget, name = self.budget, frame.tally.name
+        if budget and self._newest_spared.pop(name, None):
+            budget.left_out[frame.tally.kind] += 1
+        if budget and self._spaces_frames and budget.would_thin(frame.tally, frame.first_index):
+            self._newest_spared[name] = frame
+        else:
+            self._write_frame(frame)
+
+    def _write_frame(self, frame: Waiting) -> None:
         offset = self.writer.write_sealed(self._told, Batch().add([frame]))
         if self.budget:
             self.budget.add(frame.tally, frame.first_index, offset, self.writer.size - offset)
@@ -80,9 +96,29 @@ class OpenFile:
             self.writer.write_tallies(self._told, news)
 
     def write_heartbeat(self, presence: Presence) -> None:
-        if not presence.ended and presence.last_heard - self._told.last_heard >= _BEAT_SECONDS:
-            self.writer.write_heartbeat(presence.last_heard)
-            self._told = presence
+        if presence.ended:
+            return
+        self._told, size, before = presence, self.writer.size, self._beat_bytes
+        seconds = _RARE_BEAT_SECONDS if before and not self._can_rewrite else BEAT_SECONDS
+        self.writer.write_heartbeat(presence.last_heard, seconds)
+        self._beat_bytes += self.writer.size - size
+        if self._beat_bytes // _BEAT_BYTES_PER_CHECKPOINT > before // _BEAT_BYTES_PER_CHECKPOINT:
+            self.writer.write_checkpoint(presence)  # Readers walk all chunks after the last one.
+
+    def mend(self, on_lost_frame: Callable[[Tally], None]) -> None:
+        """Makes up for a sync that failed, if one did."""
+        if not (file := self.writer.file).needs_mending:
+            return
+        self._stop_rewriting()
+        try:
+            file.mend()
+        finally:
+            while file.lost_frames:
+                offset, tally = file.lost_frames.pop()
+                self.writer.sealed_chunks.remove(offset)
+                if self.budget:
+                    self.budget.forget({offset})
+                on_lost_frame(tally)
 
     @property
     def is_rewriting(self) -> bool:
@@ -91,6 +127,10 @@ class OpenFile:
     def make_room(self, tally: Tally, presence: Presence, until: float) -> bool:
         """For a frame of that plot. False if that is not done by that monotonic time."""
         if self.budget and not self._is_thinning and self.budget.is_full(tally):
+            if not self._can_rewrite:
+                self.budget.forget(self.budget.choose())
+                self._spaces_frames = True
+                return True
             self._stop_rewriting()
             self._rewriting = Rewriting(self.writer, self._told, self.budget.choose())
             self._is_thinning = True
@@ -100,12 +140,13 @@ class OpenFile:
 
     def drop_waste(self, presence: Presence, until: float) -> None:
         """A failure only leaves the file larger than it need be."""
-        if self._is_thinning:
+        if self._is_thinning or self.writer.file.needs_mending:
             return
         try:
             is_retry_due = self._unsealed - self._unsealed_at_failure >= _LOOSE_BYTES[0]
             waste = self._unsealed_at_seal - self._needed
             is_worthwhile = waste > max(_LEAST_WASTE, self._worth * _LIVE_WASTE)
+            is_worthwhile |= self._beat_bytes > max(_LEAST_BEAT_BYTES, self.writer.size / 2)
             if is_worthwhile and is_retry_due and not self._rewriting:
                 self._begin_rewriting()
             self._rewrite(presence, until)
@@ -113,13 +154,22 @@ class OpenFile:
             self._unsealed_at_failure = self._unsealed
 
     def close(self, presence: Presence, until: float) -> None:
-        """It seals what is left, if that can be done by that monotonic time."""
+        """Writes the end, and has the disk confirm the file. It may be tried again.
+
+        It seals what is left, if that can be done by that monotonic time.
+        """
         self._stop_rewriting()
-        with contextlib.suppress(OSError):  # the loose chunks have it all
-            for _ in self._seal([], lambda: time.monotonic() < until, is_last=True):
-                pass
-        self._waste_at_end = self._unsealed - self._needed
-        self.writer.write_end(presence, is_sealed=not self._loose)
+        for name, frame in list(self._newest_spared.items()):
+            self._write_frame(frame)
+            del self._newest_spared[name]
+        if self._end != self.writer.size:
+            with contextlib.suppress(OSError):  # the loose chunks have it all
+                for _ in self._seal([], lambda: time.monotonic() < until, is_last=True):
+                    pass
+            self._waste_at_end = self._unsealed - self._needed
+            self.writer.write_end(presence, is_sealed=not self._loose)
+            self._end = self.writer.size
+        self.writer.file.store()
 
     def shrink(self, presence: Presence, until: float) -> None:
         """After `close`. It lets go of the file."""
@@ -135,6 +185,10 @@ class OpenFile:
     def abandon(self) -> None:
         self._stop_rewriting()
         self.writer.abandon()
+
+    @property
+    def _can_rewrite(self) -> bool:
+        return all(disks.abilities_of(self._directory))
 
     @property
     def _unsealed(self) -> int:
@@ -165,6 +219,8 @@ class OpenFile:
         self._unsealed_at_seal = self._unsealed
 
     def _begin_rewriting(self) -> Rewriting:
+        if not self._can_rewrite:
+            raise OSError("this disk cannot replace a file")
         disk = os.fstatvfs(self.writer.descriptor)
         if disk.f_blocks and disk.f_bavail * disk.f_frsize < 2 * self._worth:
             raise OSError("the copy would take the room that new values need")
@@ -181,7 +237,6 @@ class OpenFile:
             needed = new.size - new.sealed_bytes
             for batch in batches(self._loose):
                 new.write_loose(self._told, batch)
-            new.write_heartbeat(self._told.last_heard)
             new.write_checkpoint(self._told)
             self.writer = rewriting.replace()
         except OSError:
@@ -189,6 +244,7 @@ class OpenFile:
             raise
         self._rewriting, self._is_thinning = None, False
         self._needed = self._unsealed_at_seal = needed
+        self._beat_bytes = self._end = 0
         self._unsealed_at_failure = -_LOOSE_BYTES[0]
         if self.budget:
             self.budget.follow(rewriting.moved)

@@ -1,6 +1,12 @@
-"""The thread that writes recordings. Series go first, whether time or room is short."""
+"""The thread that writes recordings. Series go first, whether time or room is short.
+
+A value is queued in the backlog, then written, and at last stored, which means that the disk has
+confirmed it. Only that answers a flush, or lets the journal drop a point. After a failed write or
+sync, series wait and are tried again. What is not stored at the end stays in the journal.
+"""
 
 import contextlib
+import errno
 import functools
 import math
 import os
@@ -9,12 +15,18 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 
+import msgspec
+
 from plotcast import notices
+from plotcast.journal import directory as marks
+from plotcast.journal.directory import Journal, Stored
 from plotcast.limits import MIB
-from plotcast.plots import OBJECT_KINDS
-from plotcast.recordings.write.backlog import Backlog, Waiting
+from plotcast.plots import Scalar
+from plotcast.recordings import disks
+from plotcast.recordings.write.backlog import Backlog, Waiting, is_frame_kind
 from plotcast.recordings.write.budget import FrameBudget
 from plotcast.recordings.write.file import OpenFile
+from plotcast.recordings.write.storing import Losses, Progress, Sync
 from plotcast.store.liveness import Presence
 from plotcast.store.store import Key, Store
 from plotcast.store.tally import Tally
@@ -22,7 +34,7 @@ from plotcast.store.tally import Tally
 _PERIOD_SECONDS = 0.4
 _FRAME_SECONDS = 0.2  # of writing frames, between two looks at the series
 _HEAD_START_SECONDS = 0.01  # for the viewers, which need the same cores to get that frame
-_SYNC_SECONDS = 5.0
+_SYNC_SECONDS, _SYNC_BYTES = 5.0, 8 * MIB  # Series stay in memory until they are synced.
 _RETRY_SECONDS = 1.0
 _LAST_FRAMES_SECONDS = 0.7
 _LAST_WORDS_SECONDS = 0.15
@@ -45,165 +57,294 @@ class Recorder:
         is_automatic: bool = False,
         on_progress: Callable[[], None] = lambda: None,
         wants: Callable[[Presence], bool] = lambda _: True,
+        journal: Journal | None = None,
     ) -> None:
-        """`wants` is asked once for each publisher.
+        """`wants` is asked once for each publisher. Only a publisher's own has a `journal`.
 
-        Nobody asked for an automatic recording. So its frames have a budget, and if it fails, that
-        is said once and no longer counts for a flush.
+        Nobody asked for an automatic recording. So its frames have a budget, and if its directory
+        cannot be written at all, that is said once and no longer counts for a flush.
         """
         self._wants = functools.cache(lambda publisher: wants(store.liveness.presences[publisher]))
         self.directory = directory
         self.backlog = Backlog(store.limits, with_frames, is_source, self._wants, is_automatic)
         self._budget = FrameBudget(store.limits) if is_automatic else None
-        self._is_automatic = is_automatic
-        self._done = self._requested = self._series_done = self._series_requested = 0
+        self._is_automatic, self._most_unstored = is_automatic, store.limits.queue_bytes
         self._liveness, self._on_progress = store.liveness, on_progress
+        self._journal, self._noted = journal, tuple[object, ...]()
         self._files: dict[str, OpenFile] = {}
         self._ended: set[str] = set()
-        self._trailer: tuple[str, bytes] | None = None
-        self._close_by = math.inf
-        self._is_cut_short = self._has_ended = self.has_started = False
+
+        self._requested = self._answered = self._series_requested = self._hurried = 0
+        self._written = self._stored = Progress(0, 0, Counter())
+        self._written_frames: Counter[str] = Counter()
+        self._sync: Sync | None = None
+        self._sync_at, self._can_sync = time.monotonic() + _SYNC_SECONDS, True
+
         self._problem = "the disk cannot keep up"
-        self._failed_at = self._synced_at = -math.inf
-        self._syncing: threading.Thread | None = None
+        self._failed_at = -math.inf
+        self._is_failing = self._round_failed = self._has_started = self._has_no_place = False
+        self._lost_frames: Counter[str] = Counter()  # By the disk's fault, and not by the budget.
+
+        self._close_by = math.inf
+        self._is_cut_short = self._has_ended = self._needs_journal = False
+        self._trailer: tuple[str, bytes] | None = None
         self._once = notices.Once()
         store.taps.append(self.backlog)
         self._thread = threading.Thread(target=self._run, name="plotcast-recorder", daemon=True)
         self._thread.start()
 
     def request(self) -> int:
-        """Ask for all that the Store has had so far to be written at once."""
+        """Ask for all that the Store has had so far to be stored at once."""
         self._requested += 1
         self.backlog.has_work.set()
         return self._requested
 
     def request_series(self) -> int:
-        """Like `request`, for `has_series`. It does not hurry the frames."""
+        """Like `request`, for `has_series`. It hurries neither the frames nor the next sync."""
         self._series_requested += 1
         self.backlog.has_work.set()
         return self._series_requested
 
+    def hurry(self, ticket: int) -> None:
+        """Has the series of that request synced as soon as they are written."""
+        if ticket > self._hurried:
+            self._hurried = ticket
+            self.backlog.has_work.set()
+
     def has_series(self, ticket: int) -> bool:
-        return self._series_done >= ticket or self._is_excused
+        return self._stored.series_request >= ticket or self._is_excused
 
     def has_answered(self, ticket: int) -> bool:
-        """Whether that request is on disk, as far as it will ever be."""
-        return self._done >= ticket or self._is_excused
+        """Whether that request is stored, or has failed. `is_whole` then says which."""
+        return self._answered >= ticket or not self._thread.is_alive()
 
     def flush(self, timeout: float) -> None:
         ticket, deadline = self.request(), time.monotonic() + timeout
-        while self._done < ticket and self._thread.is_alive() and time.monotonic() < deadline:
+        while not self.has_answered(ticket) and time.monotonic() < deadline:
             self._thread.join(0.01)
 
     @property
     def unrecorded(self) -> Counter[str]:
-        """By kind."""
-        return self.backlog.left_out + (self._budget.left_out if self._budget else Counter())
+        """By kind. While the disk fails, that includes all that it has not confirmed."""
+        thinned = self._budget.left_out.copy() if self._budget else Counter()
+        return self.backlog.left_out.copy() + thinned + self._unconfirmed()
 
     @property
     def is_whole(self) -> bool:
-        return self._is_excused or not (self._is_cut_short or self._losses())
+        return self._is_excused or not (self._is_cut_short or self._is_failing or self._losses())
 
     def begin_close(self, deadline: float) -> None:
         """`deadline` is by the monotonic clock."""
+        journal = self._journal
+        if journal and self._liveness.presences[journal.publisher].state == "finished":
+            journal.mark_closed()  # Here, since the process may end before `close` returns.
+        self._needs_journal = journal is not None
         self._close_by = min(self._close_by, deadline)
         self.backlog.has_work.set()
 
     def close(self, deadline: float) -> None:
+        """Says what the recording lacks. If the disk is late, the thread goes on with the series."""
         self.begin_close(deadline)
         self._thread.join(max(0, deadline - time.monotonic()))
-        if self._thread.is_alive() and not self._has_ended:
+        if is_late := self._thread.is_alive():
+            self._leave_out_frames()
+        if not (self._has_ended or self._is_excused):
             self._is_cut_short = True
-            self.backlog.abandon()
-            notices.warn(
-                f"the recording in {self.directory} lacks its end, since there was too much to "
-                "write at exit; call flush(timeout=…) first"
-            )
-        if (losses := self._losses()) and (self.has_started or not self._is_excused):
-            counts = ", ".join(f"{count:,} of {kind}" for kind, count in losses.items())
-            notices.warn(f"the recording in {self.directory} lacks {counts}: {self._problem}")
+            if is_late and not self._is_failing:
+                self._problem = "the disk did not confirm it in time; call flush(timeout=…) first"
+        losses, journal = Losses(self._losses(), self._unconfirmed()), self._journal
+        if journal and journal.has(marks.HEAD) and not self._has_no_place:
+            losses = losses.less_journal(self._journaled_points(journal), self.backlog.passed_over)
+            # While the thread runs, it may replace the file, so the exit status cannot go there.
+            self._needs_journal = is_late or self._is_cut_short or any(losses[1:])
+        else:
+            self._needs_journal = False
+        if journal and not self._needs_journal:
+            journal.mark(marks.RECOVERED)
+        if (self._is_cut_short or any(losses)) and not self._is_excused:
+            kept_in = journal.directory if journal and self._needs_journal else None
+            notices.warn(losses.describe(self.directory, self._problem, kept_in))
 
     def exit_trailer(self) -> tuple[str, bytes] | None:
-        """Returns the closed file's path, and bytes that one more, the exit status, makes a chunk.
+        """Returns a path, and bytes to append there that one more, the exit status, completes.
 
-        It is for a publisher's own recorder, after `close`, and does not touch the disk. It returns
-        None unless the file was closed whole and in time.
+        It is for a publisher's own recorder, after `close`, and does not touch the disk. The path
+        is the recording's if that was closed whole and in time. Otherwise it is in the journal,
+        which passes the status on when it is recovered. With neither, it returns None.
         """
-        return None if self._is_cut_short else self._trailer
+        if self._journal and self._needs_journal:
+            return self._journal.exit_trailer()
+        is_final = not (self._is_cut_short or self._thread.is_alive())
+        return self._trailer if is_final and self._can_sync else None
 
     @property
     def _is_excused(self) -> bool:
-        return self._is_automatic and self._failed_at > -math.inf
+        return self._is_automatic and self._has_no_place
 
-    def _losses(self) -> dict[str, int]:
-        """An automatic recording does not promise every frame."""
-        return {
-            kind: count
-            for kind, count in list(self.backlog.left_out.items())
-            if count and not (self._is_automatic and _is_frame(kind))
-        }
+    def _losses(self) -> Counter[str]:
+        """An automatic recording does not promise every frame, but the disk must not lose any."""
+        left_out = +self.backlog.left_out.copy()
+        if not self._is_automatic:
+            return left_out
+        series = Counter({k: count for k, count in left_out.items() if not is_frame_kind(k)})
+        return series + self._lost_frames.copy()
+
+    def _unconfirmed(self) -> Counter[str]:
+        if not (self._is_failing or self._is_cut_short):
+            return Counter()
+        return self.backlog.queued.copy() - self._stored.values
+
+    def _journaled_points(self, journal: Journal) -> int | None:
+        """Returns how many of the newest points the journal has, or None if it has gaps."""
+        with contextlib.suppress(OSError):
+            if not journal.has(marks.INCOMPLETE):
+                counters = journal.checkpoint().counters
+                released = sum(c.logged for c in counters if c.kind == Scalar.kind)
+                logged = self.backlog.queued[Scalar.kind] + self.backlog.left_out[Scalar.kind]
+                return max(0, logged - released)
+        return None
 
     def _run(self) -> None:
         try:
-            while self._close_by == math.inf:
+            while self._close_by == math.inf and not self._is_excused:
                 self._write_round()
-                if self._is_excused and not self.has_started:
-                    self.backlog.shut()
-                    return
-                if time.monotonic() - self._failed_at < _RETRY_SECONDS:
-                    time.sleep(_PERIOD_SECONDS / 4)
-                elif self._close_by == math.inf and not self._has_frames_due():
-                    self.backlog.has_work.wait(_PERIOD_SECONDS)
-                    if self.backlog.frame_count and self._done == self._requested:
-                        time.sleep(_HEAD_START_SECONDS)
-            self._finish()
+                self._rest()
+            if self._is_excused:
+                self.backlog.shut()
+            else:
+                self._finish()
         except Exception as error:  # noqa: BLE001 (training must go on, whatever happened)
-            self._is_cut_short, self._failed_at = True, time.monotonic()
+            self._is_cut_short = True
             self._problem = f"recording failed ({notices.describe(error)})"
             notices.warn(f"{self._problem}; the rest goes on", error)
             self.backlog.shut()
         finally:
             for file in self._files.values():
-                file.writer.mark_cut_short()
+                if self._can_sync:
+                    file.writer.mark_cut_short()
                 file.abandon()
+            self._on_progress()
+
+    def _rest(self) -> None:
+        def is_asked() -> bool:
+            return self._close_by != math.inf or self._answered != self._requested
+
+        if self._round_failed:
+            while time.monotonic() - self._failed_at < _RETRY_SECONDS and not (
+                is_asked() or self._is_excused
+            ):
+                time.sleep(_RETRY_SECONDS / 20)
+        elif self._close_by == math.inf and not self._has_frames_due():
+            self.backlog.has_work.wait(_PERIOD_SECONDS)
+            if self.backlog.frame_count and not is_asked():
+                time.sleep(_HEAD_START_SECONDS)
 
     def _has_frames_due(self) -> bool:
         """Past the budget most frames are left out, so they can wait for the next round."""
         is_busy = any(file.is_rewriting for file in self._files.values())
-        is_due = self.backlog.hurries_frames or is_busy or self._done != self._requested
+        is_due = self.backlog.hurries_frames or is_busy or self._answered != self._requested
         return is_due and self.backlog.frame_count > 0
 
     def _finish(self) -> None:
         self._write_round()
         while self.backlog.frame_count and self._time_left() > _LAST_WORDS_SECONDS:
             self._write_round()
+        self._await_sync()
+        self._leave_out_frames()
         # The end must count what could not be written, or the file would claim to be whole.
         for (publisher, _), tally in self.backlog.abandon().items():
             if publisher in self._files:
                 self._files[publisher].writer.count([tally])
+        self._round_failed = False
         self._conclude(dict(self._liveness.presences), everyone=True)
+        if self._files:  # They have no end, but what they do have may still be confirmed.
+            self._begin_sync(self._written._replace(values=self.backlog.queued.copy()))
+            self._await_sync()
+        self._tell_journal()
 
     def _time_left(self) -> float:
         return self._close_by - time.monotonic()
 
     def _write_round(self) -> None:
         self.backlog.has_work.clear()
+        self._round_failed = False
         # In this order: a publisher's end must not be seen before the values that led up to it.
         requested, presences = self._requested, dict(self._liveness.presences)
-        series_requested = self._series_requested
-        if is_written := self._write_series():
-            self._series_done = series_requested
+        series_requested, series = self._series_requested, self.backlog.queued_series()
+        is_written = self._write_series()
         self._write_frames()
+        if is_written:
+            request = self._written.request if self.backlog.frame_count else requested
+            self._written = Progress(request, series_requested, series + self._written_frames)
         self._conclude(presences if is_written else {}, everyone=False)
-        self._sync()
-        if self._losses() and not self._is_excused:
+        self._tend_sync()
+        self._tell_journal()
+        if self._losses() and not (self._is_excused or self._is_failing):
             self._once.warn(
                 "left out", f"the recording in {self.directory} leaves values out: {self._problem}"
             )
-        if is_written and not self.backlog.frame_count and self._done != requested:
-            self._done = requested
+        if self._round_failed:
+            self._answer(requested)
+        else:
+            self._drop_waste()
+
+    def _answer(self, request: int) -> None:
+        if request > self._answered:
+            self._answered = request
             self._on_progress()
-        self._drop_waste()
+
+    def _tend_sync(self) -> None:
+        """Other hosts see a shared file only once it is synced, so that is done unasked too."""
+        unstored = sum(file.writer.file.unstored_bytes for file in self._files.values())
+        is_urgent = not self._round_failed and (
+            self._written.request > self._answered
+            or self._is_failing
+            or unstored > self._most_unstored
+        )
+        if self._sync and (is_urgent or self._sync.is_done):
+            self._await_sync()
+        if self._sync or self._round_failed:
+            return
+        is_hurried = self._written.series_request >= self._hurried > self._stored.series_request
+        is_due = is_hurried or unstored > _SYNC_BYTES or time.monotonic() >= self._sync_at
+        if is_urgent:
+            self._begin_sync(self._written)
+            self._await_sync(ends_failure=True)
+        elif is_due and self._close_by == math.inf and (self._can_sync or unstored):
+            self._begin_sync(self._written).start(self.backlog.has_work.set)
+
+    def _begin_sync(self, covers: Progress) -> Sync:
+        self._sync = Sync(self.directory, [f.writer.file for f in self._files.values()], covers)
+        return self._sync
+
+    def _await_sync(self, *, ends_failure: bool = False) -> None:
+        """Where a sync would end the file, a flush has to be content with what is written."""
+        sync, self._sync = self._sync, None
+        if sync is None:
+            return
+        with self._reporting_failure():
+            self._can_sync &= sync.wait()
+            if self._can_sync:
+                self._stored = sync.covers
+            if ends_failure:
+                self._is_failing = False
+            self._tell_journal()
+            self._answer(sync.covers.request)
+        self._sync_at = time.monotonic() + _SYNC_SECONDS
+
+    def _tell_journal(self) -> None:
+        """Recovery needs to know how much of the file to trust, and what it means if it is gone."""
+        if not (self._journal and (file := self._files.get(self._journal.publisher))):
+            return
+        path, size = file.writer.path, file.writer.file.stored
+        # A file that was never confirmed may vanish, as an upload does that fails.
+        stays = size > 0 or (self._can_sync and not self._is_failing)
+        if (size, stays) != self._noted:
+            self._noted = size, stays
+            (self._journal.mark if stays else self._journal.unmark)(marks.RECORDING_BEGUN)
+            with contextlib.suppress(OSError):  # The points matter more.
+                name, inode = os.fsencode(os.path.basename(path)), os.stat(self.directory).st_ino
+                self._journal.write(marks.STORED, msgspec.msgpack.encode(Stored(name, size, inode)))
 
     def _write_series(self) -> bool:
         """False if some has to be tried again."""
@@ -214,8 +355,8 @@ class Recorder:
         written: set[int] = set()
         is_written = False
         with self._reporting_failure():
-            for publisher, file in self._files.items():
-                self._restore(file)
+            for publisher in list(self._files):
+                file = self._sound_file(publisher)
                 file.writer.write_attributes(self._liveness.presences[publisher])
             for publisher, own in by_publisher.items():
                 file, memory = self._file(publisher), _LOOSE_MEMORY // len(self._files)
@@ -235,12 +376,43 @@ class Recorder:
             if self._close_by == math.inf and time.monotonic() < until:
                 file.drop_waste(self._liveness.presences[publisher], until)
 
-    def _restore(self, file: OpenFile) -> None:
-        if file.writer.was_deleted:
+    def _sound_file(self, publisher: str) -> OpenFile:
+        """Returns its file, after making up for a sync that failed, or for its deletion."""
+        file = self._file(publisher)
+        try:
+            was_deleted = file.writer.was_deleted
+        except OSError as error:
+            if error.errno != errno.ESTALE:
+                raise
+            # NFS has freed a file that another host deleted, so only what is to come can be saved.
+            notices.warn(f"the recording in {self.directory} was deleted, so a new one is begun")
+            self._files.pop(publisher).abandon()
+            self._budget = self._budget and self._budget.renewed()
+            return self._file(publisher)
+        file.mend(self._lose_written_frame)
+        if was_deleted:
             self._once.warn(
                 "deleted", f"the recording in {self.directory} was deleted, so it is written again"
             )
             file.writer.restore()
+            self._noted = ()
+        return file
+
+    def _lose_written_frame(self, tally: Tally) -> None:
+        self._written_frames[tally.kind] -= 1
+        self._lose_frame(tally)
+
+    def _lose_frame(self, tally: Tally) -> None:
+        self.backlog.leave_out(tally)
+        self._lost_frames[tally.kind] += 1
+
+    def _leave_out_frames(self) -> None:
+        """At the end. An automatic recording has promised only the last frame of each plot."""
+        for frame in iter(self.backlog.take_frame, None):
+            if self.backlog.holds(frame):
+                self.backlog.leave_out(frame.tally)
+            else:
+                self._lose_frame(frame.tally)
 
     def _write_tallies(self, tallies: dict[Key, Tally]) -> None:
         by_publisher: dict[str, list[Tally]] = {}
@@ -259,14 +431,15 @@ class Recorder:
                 self.backlog.holds(frame),
             )
             would_thin = self._budget and self._budget.would_thin(frame.tally, frame.first_index)
+            if is_overtaken and (is_late or would_thin):
+                self.backlog.leave_out(frame.tally)
+                continue
             is_settled = False
-            if time.monotonic() - self._failed_at > _RETRY_SECONDS and not (
-                is_overtaken and (is_late or would_thin)
-            ):
+            if not self._round_failed:
                 with self._reporting_failure():
                     is_settled = self._write_frame(frame, 0 if is_late else until)
             if not is_settled:
-                self.backlog.leave_out(frame)
+                self._lose_frame(frame.tally)
 
     def _write_frame(self, frame: Waiting, until: float) -> bool:
         """False if the disk has no room. With no time to thin the file, it passes its budget."""
@@ -285,6 +458,7 @@ class Recorder:
             self.backlog.put_back(frame)
         else:
             file.write_frame(frame)
+            self._written_frames[frame.tally.kind] += 1
         if self._budget and self._budget.left_out:
             self.backlog.hurries_frames = False
             self._once.warn(
@@ -305,14 +479,18 @@ class Recorder:
             with self._reporting_failure():
                 file = self._file(publisher)
                 if everyone or (presence.ended and publisher not in unfinished):
-                    self._restore(file)
+                    file = self._sound_file(publisher)
                     file.close(presence, self._close_by - _SEALING_SECONDS)
                     closed.append((self._files.pop(publisher), presence))
                     self._ended.add(publisher)
                 else:
                     file.writer.write_attributes(self._liveness.presences[publisher])
                     file.write_heartbeat(presence)
-        self._has_ended = everyone and not self._files
+        # This comes before shrinking, since nothing is lost if that is late.
+        is_closing = everyone or (self._journal is not None and bool(closed))
+        if is_closing and not (self._files or self._round_failed):
+            self._stored = self._written._replace(values=self.backlog.queued.copy())
+            self._is_failing, self._has_ended = False, True
         until = min(time.monotonic() + _MOST_SHRINKING_SECONDS, self._close_by - _SHRINKING_SECONDS)
         for file, presence in closed:
             file.shrink(presence, until)
@@ -321,45 +499,23 @@ class Recorder:
     def _file(self, publisher: str) -> OpenFile:
         if publisher not in self._files:
             presence = self._liveness.presences[publisher]
-            self._files[publisher] = OpenFile(self.directory, presence, self._budget)
-            self.has_started = True
+            journal = os.path.dirname(self._journal.directory) if self._journal else ""
+            self._files[publisher] = OpenFile(self.directory, presence, self._budget, journal)
+            self._has_started, self._has_no_place, self._noted = True, False, ()
+            self._tell_journal()
         return self._files[publisher]
-
-    def _sync(self) -> None:
-        """Other hosts see a shared file only once it is synced. That may take long, so not here."""
-        now = time.monotonic()
-        if now - self._synced_at < _SYNC_SECONDS or (self._syncing and self._syncing.is_alive()):
-            return
-        is_first, self._synced_at = self._synced_at == -math.inf, now
-        if not is_first and self._close_by == math.inf:
-            paths = [file.writer.path for file in self._files.values()]
-            self._syncing = threading.Thread(
-                target=_sync, args=[paths], name="plotcast-sync", daemon=True
-            )
-            with contextlib.suppress(RuntimeError):  # no thread is to be had, as at exit
-                self._syncing.start()
 
     @contextlib.contextmanager
     def _reporting_failure(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
-            self._problem = f"{error.strerror}; make room, or record elsewhere"
-            gives_up = self._is_automatic and not self.has_started
-            then = "The run is not recorded" if gives_up else "Retrying, series first"
-            self._once.warn(
-                self._is_automatic or str(error.errno),
-                f"cannot record in {self.directory}: {self._problem}. {then}",
-            )
+            self._problem = disks.explain(error)
+            self._is_failing = self._round_failed = True
             self._failed_at = time.monotonic()
-            self._on_progress()
-
-
-def _is_frame(kind: str) -> bool:
-    return kind in OBJECT_KINDS and OBJECT_KINDS[kind].is_frame
-
-
-def _sync(paths: list[str]) -> None:
-    for path in paths:
-        with contextlib.suppress(OSError), open(path, "rb") as file:
-            os.fsync(file.fileno())
+            has_no_place = not self._has_started and disks.is_bad_place(error)
+            gives_up = self._is_automatic and has_no_place
+            then = "The run is not recorded" if gives_up else "Retrying, series first"
+            text = f"cannot record in {self.directory}: {self._problem}. {then}"
+            self._once.warn(gives_up or str(error.errno), text)
+            self._has_no_place = has_no_place

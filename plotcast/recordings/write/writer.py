@@ -10,37 +10,42 @@ from collections.abc import Iterable
 import msgspec
 
 from plotcast.limits import MIB
-from plotcast.locks import LockFile, is_locked, remove
+from plotcast.locks import is_locked, remove
 from plotcast.recordings import chunks, places
-from plotcast.recordings.chunks import Data, Meta, Part, Status, Table
+from plotcast.recordings.chunks import Data, Exit, Meta, Part, Status, Table
 from plotcast.recordings.contents import ContentsBuilder
 from plotcast.recordings.index import TableBuilder
+from plotcast.recordings.write.appender import Appender
+from plotcast.recordings.write.backlog import is_frame_kind
 from plotcast.recordings.write.batching import Batch
 from plotcast.store.attributes import MEMBERSHIP, Attributes
 from plotcast.store.identity import Identity
 from plotcast.store.liveness import Presence, State
 from plotcast.store.tally import Tally
 
+BEAT_SECONDS = 3.0
+
 
 class Writer:
     """A write that raises OSError leaves the file as it was, and may be tried again."""
 
-    path: str
-
     def __init__(
-        self, directory: str, presence: Presence, replaced: str | None = None, edition: int = 0
+        self,
+        directory: str,
+        presence: Presence,
+        *,
+        path: str | None = None,
+        edition: int = 0,
+        journal: str = "",
+        is_mendable: bool = False,
     ) -> None:
-        """With `replaced`, it is a draft that will be renamed to that path."""
-        if replaced:
-            draft = places.draft_of(replaced)
-            with contextlib.suppress(OSError):  # some shared file systems have no locks
-                if not is_locked(draft):
-                    remove(draft)  # a kill may have left one
-            self.path, self._lock = draft, _open(draft)
+        """Without a `path`, it chooses a name in the directory."""
+        if path:
+            self.file = Appender(path, is_mendable=is_mendable)
         else:
             places.make_directory(directory)
-            self.path, self._lock = _create(directory, presence.identity)
-        self.edition, self.size = edition, 0
+            self.file = _create(directory, presence.identity, is_mendable)
+        self.edition, self.journal = edition, journal
         self.contents = ContentsBuilder()
         self.tallies: dict[str, Tally] = {}
         self.sealed_chunks = array("q")
@@ -51,21 +56,35 @@ class Writer:
         self._sealed, self._loose = TableBuilder(is_loose=False), TableBuilder(is_loose=True)
         self._attributes: Attributes = {}
         self._attribute_chunks: dict[str, int] = {}
+        self._heard = presence.last_heard
         try:
-            self._append([memoryview(chunks.START)])
-            first = msgspec.structs.replace(_introduction(presence, "live"), edition=edition)
-            beat = memoryview(chunks.pack_heartbeat(presence.last_heard))
-            self._write(first, chunks.Body(0, beat, len(beat), 0))
-            self._heartbeat_offset = self.size - len(beat)
-            self._write(first)  # without it, the whole file would be useless
+            self.file.append([memoryview(chunks.START)])
+            first = msgspec.structs.replace(
+                _introduction(presence, "live"), edition=edition, journal=os.fsencode(journal)
+            )
+            for _ in range(2):  # If it were lost, the whole file would be useless.
+                self._write(first)
         except OSError:
             self.abandon()
             remove(self.path)
             raise
 
+    @classmethod
+    def draft(cls, replaced: str, presence: Presence, edition: int, journal: str = "") -> "Writer":
+        """Begins a hidden file that will be renamed to that path."""
+        return cls("", presence, path=_free_draft(replaced), edition=edition, journal=journal)
+
+    @property
+    def path(self) -> str:
+        return self.file.path
+
+    @property
+    def size(self) -> int:
+        return self.file.size
+
     @property
     def descriptor(self) -> int:
-        return self._lock.file.fileno()
+        return self.file.descriptor
 
     def write_loose(self, presence: Presence, batch: Batch) -> None:
         if self._loose.is_due:
@@ -106,9 +125,13 @@ class Writer:
         self._write(Status(presence.last_heard, presence.state, tallies=tallies))
         self.count(tallies)
 
-    def write_heartbeat(self, last_heard: float) -> None:
-        """In place, so that an idle job's file does not grow."""
-        os.pwrite(self.descriptor, chunks.pack_heartbeat(last_heard), self._heartbeat_offset)
+    def write_heartbeat(self, last_heard: float, seconds: float = BEAT_SECONDS) -> None:
+        """Does nothing if the file has a sign of life from less than `seconds` before."""
+        if last_heard - self._heard >= seconds:
+            self._write(Status(last_heard))
+
+    def write_status(self, status: Status) -> None:
+        self._write(status)
 
     def write_attributes(self, presence: Presence) -> None:
         """Those that have changed, if any."""
@@ -138,9 +161,11 @@ class Writer:
 
     def exit_trailer(self, presence: Presence) -> bytes:
         """Returns a chunk to follow the end, less its last byte, which is the exit status."""
-        status = Status(presence.last_heard, presence.state, closed=True, has_exit_status=True)
-        body = chunks.Body(0, memoryview(b"\0"), 1, 0)
-        return bytes(chunks.pack(self.size, self._checkpoint, status, body)[0])
+        meta, body = (
+            Exit(presence.last_heard, presence.state),
+            chunks.Body(0, memoryview(b"?"), 1, 0),
+        )
+        return bytes(chunks.pack(self.size, self._checkpoint, meta, body)[0])
 
     def mark_cut_short(self) -> None:
         """Leave the start of a chunk as the end. It takes no room, so it works on a full disk."""
@@ -154,22 +179,23 @@ class Writer:
     def restore(self) -> None:
         """A deleted file can still be read through its descriptor, so nothing is lost."""
         places.make_directory(os.path.dirname(self.path))
-        deleted, size = self._lock, self.size
-        self._lock, self.size = _open(draft := places.draft_of(self.path)), 0
+        copy = Appender(_free_draft(self.path), is_mendable=False)
         try:
-            for offset in range(0, size, MIB):
-                self._append([memoryview(os.pread(deleted.file.fileno(), MIB, offset))])
-            os.rename(draft, self.path)
+            self.file.sync()  # The copy must not take over a hole that nobody knows of yet.
+            for offset in range(0, self.size, MIB):
+                size = min(MIB, self.size - offset)
+                copy.append([memoryview(os.pread(self.descriptor, size, offset))])
+            copy.sync()
+            os.rename(copy.path, self.path)
         except OSError:
-            self.abandon()
-            remove(draft)
-            self._lock, self.size = deleted, size
+            copy.close()
+            remove(copy.path)
             raise
-        deleted.file.close()
+        self.abandon()
+        copy.path, copy.is_mendable, self.file = self.path, self.file.is_mendable, copy
 
     def abandon(self) -> None:
-        with contextlib.suppress(OSError):
-            self._lock.file.close()
+        self.file.close()
 
     def _write_checkpoint(self, presence: Presence, **fields: object) -> None:
         tables = [*self._sealed.write(self._write_table), *self._loose.write(self._write_table)]
@@ -180,8 +206,8 @@ class Writer:
             **fields,
         )
         offset = self.size
-        self._append(chunks.pack(offset, offset, status, chunks.NO_BODY))
-        self._checkpoint = offset
+        self.file.append(chunks.pack(offset, offset, status, chunks.NO_BODY))
+        self._checkpoint, self._heard = offset, max(self._heard, status.time)
 
     def _write_table(self, table: Table) -> int:
         offset = self._write(table, is_loose=table.loose)
@@ -192,21 +218,12 @@ class Writer:
         self, meta: Meta, body: chunks.Body = chunks.NO_BODY, *, is_loose: bool = False
     ) -> int:
         offset = self.size
-        self._append(chunks.pack(offset, self._checkpoint, meta, body, is_loose=is_loose))
+        packed = chunks.pack(offset, self._checkpoint, meta, body, is_loose=is_loose)
+        part = meta.parts[0] if isinstance(meta, Data) and len(meta.parts) == 1 else None
+        self.file.append(packed, part.tally if part and is_frame_kind(part.tally.kind) else None)
+        if isinstance(meta, Status):
+            self._heard = max(self._heard, meta.time)
         return offset
-
-    def _append(self, buffers: list[memoryview]) -> None:
-        end = self.size
-        try:
-            for buffer in buffers:
-                while buffer:
-                    written = os.pwrite(self.descriptor, buffer, end)
-                    buffer, end = buffer[written:], end + written
-        except OSError:
-            with contextlib.suppress(OSError):  # half a chunk would only take room
-                os.ftruncate(self.descriptor, self.size)
-            raise
-        self.size = end
 
 
 def _introduction(presence: Presence, state: State) -> Status:
@@ -215,19 +232,19 @@ def _introduction(presence: Presence, state: State) -> Status:
     return Status(presence.last_heard, state, presence.identity, writer, attributes=membership)
 
 
-def _create(directory: str, identity: Identity) -> tuple[str, LockFile]:
-    start = places.name_start(identity.run, identity.worker)
-    stem = f"{start}{time.strftime('%Y%m%d-%H%M%S')}-{identity.id[:8]}"
+def _create(directory: str, identity: Identity, is_mendable: bool) -> Appender:
+    stem = places.name_start(identity.run, identity.worker) + time.strftime("%Y%m%d-%H%M%S")
     for number in itertools.count(1):
-        name = f"{stem}-{number}" if number > 1 else stem
-        path = os.path.join(directory, name + chunks.SUFFIX)
+        # The id comes last, since a publisher's files are found by it.
+        name = f"{stem}{f'.{number}' if number > 1 else ''}-{identity.id[:8]}{chunks.SUFFIX}"
         with contextlib.suppress(FileExistsError):
-            return path, _open(path)
+            return Appender(os.path.join(directory, name), is_mendable=is_mendable)
     raise AssertionError
 
 
-def _open(path: str) -> LockFile:
-    lock = LockFile(os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666))
+def _free_draft(path: str) -> str:
+    draft = places.draft_of(path)
     with contextlib.suppress(OSError):  # some shared file systems have no locks
-        lock.try_lock()
-    return lock
+        if not is_locked(draft):
+            remove(draft)  # a kill may have left one
+    return draft
