@@ -8,6 +8,9 @@ from plotcast.store.findings.workers import is_left_behind
 from plotcast.store.liveness import Presence
 from plotcast.store.runs import Runs
 
+_UNENDED = "it has no end, as after a kill, a full disk or a broken copy"
+_COPIED = "it is a copy that was made before the job ended, or of a file that has no end either"
+
 
 class Shortfall(NamedTuple):
     publisher: str
@@ -27,28 +30,21 @@ def shortfalls(runs: Runs, torn: Collection[str] = ()) -> Iterator[Shortfall]:
             lost = notices.counted(about.uncounted, "value")
             problem = f"{_who(runs, publisher)} lost {lost} under names beyond Limits.plots"
             yield Shortfall(publisher, problem)
-        if about.is_copy:
-            problem = (
-                f"the recording of {_who(runs, publisher)} is a copy that was made before the job "
-                "ended; copy it again"
-            )
-            yield Shortfall(publisher, problem)
-            continue
         is_torn, is_recovered = publisher in torn, bool(about.death and about.death.is_whole)
         if presence.state != "dead" or (is_recovered and not is_torn):
             continue
         newest = newest or {_slot(p): p for run in runs.ids() for p in runs.members(run)}
+        # In a copy, a child's parent shows whether the job had ended. Ray's workers have none.
+        never_closes = presence.identity.parent if about.is_copy else presence.ends_unclosed
         if (
             is_left_behind(runs, presence)
             or _was_followed(presence, newest[_slot(presence)])
-            or (presence.ends_unclosed and not is_torn)
+            or (never_closes and not is_torn)
         ):
             yield Shortfall(publisher, None)
         else:
-            problem = (
-                f"the recording of {_who(runs, publisher)} is cut short: it has no end, as after a "
-                "kill, a full disk or a broken copy"
-            )
+            cause = _COPIED if about.is_copy else _UNENDED
+            problem = f"the recording of {_who(runs, publisher)} is cut short: {cause}"
             yield Shortfall(publisher, problem)
 
 

@@ -10,9 +10,14 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from tensorboard.compat.proto.event_pb2 import Event
 
 import plotcast
 from plotcast.importers.cache import key_of
+from plotcast.importers.conversion import Conversion
+from plotcast.importers.event_files.tfrecords import records
+from plotcast.importers.logs import LogFile
+from plotcast.importers.search import logs_at
 from tests.integrations.conftest import finish, node  # noqa: F401
 from tests.support import PLOTCAST, run
 
@@ -31,6 +36,23 @@ def written(node, caplog):  # noqa: F811
 
     yield write
     assert not caplog.get_records("call")
+
+
+def read_as_it_grew(folder, out):
+    """Writes the event files again, record by record, and converts them after each."""
+    events = [
+        (Event.FromString(data).wall_time, end, path, path.read_bytes()[:end])
+        for path in folder.iterdir()
+        for end, data in records(LogFile.at(str(path)), pytest.fail)
+    ]
+    for path in folder.iterdir():
+        path.unlink()
+    conversion = Conversion(out)
+    for *_, path, content in sorted(events):
+        path.write_bytes(content)
+        conversion.advance(*logs_at(str(folder)), is_growing=True)
+    conversion.advance(*logs_at(str(folder)), is_growing=False)
+    return plotcast.runs(out)
 
 
 def points(run, name, **who):
@@ -97,6 +119,11 @@ class TestRealTools:
             assert found == [(first, 0.5, LOSS), ({"lr": 0.25}, 0.25, LOSS)], folder
             if folder in ("after", "both", "below"):
                 assert [points(run, "best") for run in runs] == [[(0, 0.5)], [(0, 0.25)]]
+            if folder != "below":
+                followed = read_as_it_grew(Path("logs", folder), f"followed-{folder}")
+                assert [(run.id, run.config, points(run, "loss")) for run in followed] == [
+                    (run.id, run.config, LOSS) for run in runs
+                ]
 
     @pytest.mark.alone
     def test_ray_tune(self, written):
