@@ -123,7 +123,7 @@ def _file(case: bytes) -> bytes:
         codec, stored = (1, stored) if is_packed else (0, body)
         checkpoint = len(data) if isinstance(meta, dict) and "tables" in meta else checkpoint
         given = {"codec": codec, "raw": len(body), "checkpoint": checkpoint} | envelope
-        codec = given["codec"] % 4 + 128 * (given.get("loose", 0) % 2)
+        codec = given["codec"] % 5 + 128 * (given.get("loose", 0) % 2)
         sizes = (len(packed), len(stored), given["raw"] % 2**64, given["checkpoint"] % 2**64)
         sums = (crc32(packed), crc32(stored))
         fields = struct.pack("<4sBBIQQQII", chunks.MARK, chunks.VERSION, codec, *sizes, *sums)
@@ -160,9 +160,17 @@ def _read(catalog: TraceCatalog) -> TraceCatalog:
 
 
 def _recording_seeds() -> list[bytes]:
-    """One that lacks points, one that is whole and so is read by its contents, and a killed one."""
+    """One that lacks points, one that is whole and so is read by its contents, and a killed one.
+
+    The last has an exit status and a chunk of a later release after its end.
+    """
     lacking, whole = (_recorded(left_out) for left_out in ("", "thin"))
-    return [msgspec.msgpack.encode(each) for each in (lacking, whole, lacking[:-2])]
+    later: list[cases.Entry] = [
+        (chunks.Exit(1e9, "finished"), b"\3", {}),
+        (chunks.Later("output", optional=True), b"words", {}),
+    ]
+    seeds = (lacking, whole, lacking[:-2], whole + later)
+    return [msgspec.msgpack.encode(seed) for seed in seeds]
 
 
 def _recorded(left_out: str) -> list[cases.Entry]:

@@ -15,7 +15,9 @@ RELEASES = (HERE / "releases.txt").read_text().split()
 class Version:
     """An installed plotcast. The programs in programs/ run on any version."""
 
-    def __init__(self, python):
+    def __init__(self, python, commit=None):
+        self.is_first = commit == RELEASES[0]
+        """The first release has no outcomes, no media, and only format version 1."""
         # Isolated, so that a release cannot import the checkout.
         self.python = [str(python), "-I"]
         self.plotcast = [*self.python, "-m", "plotcast"]
@@ -38,4 +40,4 @@ def release(request):
     found = list(environment.glob("lib/*/site-packages/plotcast-*.dist-info/direct_url.json"))
     require(found, f"the release {request.param}; scripts/test installs it")
     assert json.loads(found[0].read_text())["vcs_info"]["commit_id"].startswith(request.param)
-    return Version(environment / "bin" / "python")
+    return Version(environment / "bin" / "python", request.param)

@@ -12,8 +12,12 @@ import numpy as np
 import pytest
 
 import plotcast
+from plotcast.recordings import chunks
+from plotcast.recordings.compaction import compact
+from plotcast.recordings.read.overview import read_overview
 from tests.actors import start_relay
 from tests.compatibility.conftest import TODAY
+from tests.recordings.samples import only_file
 from tests.support import complaints, run, succeed, summary_of
 
 KINDS = {"scalar", "histogram", "histograms", "image", "matrix", "confusion", "curve", "scatter"}
@@ -62,7 +66,7 @@ def test_a_worker_feeds_a_viewer_on_its_host(release, recorded, start, worker_is
 def test_its_worker_feeds_todays_relay(release, recorded, lab, way):
     hub, trainer, desk = lab.host("hub"), lab.host("trainer"), lab.host("desk")
     start_relay(hub, "--listen", RELAY, "--multicast")
-    assert succeed(trainer.command(release.program("worker"), **way)).stderr == ""
+    assert complaints(succeed(trainer.command(release.program("worker"), **way)).stderr) == []
     reader = desk.start(TODAY.program("reader", "live", RELAY))
     assert answer_of(reader) == newest_frames_of(recorded[1]) | {"shared": 0}
 
@@ -94,7 +98,19 @@ def test_summary_json_keeps_its_keys_and_values(release, recorded):
     assert today["workers"][0]["last_heard"] == pytest.approx(
         released["workers"][0].pop("last_heard"), abs=1
     )
-    assert holds(today, released)
+    # A series that recovers from an infinity is no longer a finding.
+    assert today["findings"] == []
+    assert holds(today, released | {"findings": []})
+
+
+def test_a_finding_in_summary_json_keeps_its_keys_and_values(release):
+    job = "import plotcast; plotcast.Publisher(record='r').scalar('loss', float('nan'), 5)"
+    succeed([*release.python, "-c", job])
+    for name, version in (("released", release), ("today", TODAY)):
+        succeed([*version.plotcast, "check", "r", "--check", "count(loss) == 1", "--out", name])
+    (today,) = summary_of("today")["findings"]
+    assert (today["kind"], today["step"]) == ("nonfinite", 5)
+    assert release.is_first or holds([today], summary_of("released")["findings"])
 
 
 @pytest.mark.parametrize("suffix", ["csv", "json", "npz"])
@@ -139,7 +155,7 @@ def test_its_runs_get_stable_ids_hide_nothing_and_can_be_resumed(release, sub):
         (10, 0),
         (30, 5),
     ]
-    assert {each.outcome for each in table} == {"unknown"}
+    assert {each.outcome for each in table} == {"unknown" if release.is_first else "finished"}
     ids = [each.id for each in table]
     assert [each.id for place in "abc" for each in plotcast.runs(f"runs/{place}")] == ids
     sub.poll()
@@ -152,13 +168,16 @@ def test_todays_recording_has_the_same_and_it_asks_for_an_upgrade(release, recor
     succeed(TODAY.program("worker"), env=os.environ | {"PLOTCAST_RECORD": "today"})
     assert TODAY.answer("reader", "recording", "today") == recorded[1]
     said = run([*release.plotcast, "export", "today", "--out", "x.csv"]).stderr
-    assert "has format version 2 and this plotcast reads 1; upgrade plotcast" in said
+    known = 1 if release.is_first else 2
+    assert f"has format version 3 and this plotcast reads {known}; upgrade plotcast" in said
 
 
 def test_its_recording_reads_the_same_once_it_is_compacted(recorded):
     shutil.copytree(recorded[0], "copy")
     (before,) = plotcast.runs("copy")
-    assert "compacted 1 of 1" in succeed([*TODAY.plotcast, "compact", "copy"]).stderr
+    # The command would pass over a file that is compact already.
+    compact(read_overview(str(only_file("copy")), plotcast.Limits()), plotcast.Limits())
+    assert only_file("copy").read_bytes().startswith(chunks.START)
     assert TODAY.answer("reader", "recording", "copy") == recorded[1]
     (after,) = plotcast.runs("copy")
     facts = ("id", "outcome", "started", "ended", "summary")

@@ -1,4 +1,4 @@
-"""Media go over every transport, and cost a released viewer nothing else."""
+"""Media go over every transport, and cost a viewer of the first release nothing else."""
 
 import pytest
 
@@ -24,13 +24,13 @@ RELAY = "tcp://10.77.0.1:7000"
 KNOWN, NEW = ["image", "loss", "table", "text"], ["audio", "points", "video"]
 
 
-def check(reader, is_released):
+def check(reader, has_media):
     printed, said = reader.communicate(timeout=100)
     assert reader.returncode == 0, said
-    names = sorted(KNOWN if is_released else KNOWN + NEW)
-    cell = "[image 64×64]" if is_released else "[[[2 2 2]"
+    names = sorted(KNOWN + NEW if has_media else KNOWN)
+    cell = "[[[2 2 2]" if has_media else "[image 64×64]"
     assert printed.splitlines() == [str([(name, 2) for name in names]), cell]
-    assert ("upgrade plotcast" in said) if is_released else said == ""
+    assert said == "" if has_media else "upgrade plotcast" in said
     assert "corrupt" not in said
 
 
@@ -39,8 +39,8 @@ def test_on_one_host(release, start):
     for reader in readers:
         reader.stdout.readline()
     assert complaints(succeed(TODAY.program("media")).stderr) == []
-    check(readers[0], is_released=True)
-    check(readers[1], is_released=False)
+    check(readers[0], has_media=not release.is_first)
+    check(readers[1], has_media=True)
 
 
 @pytest.mark.parametrize("way", ["tcp", "multicast"])
@@ -55,5 +55,5 @@ def test_across_a_network(release, lab, way):
     for reader in readers:
         reader.stdout.readline()
     succeed(trainer.command(TODAY.program("media"), **variables or {"PLOTCAST_CONNECT": RELAY}))
-    check(readers[0], is_released=True)
-    check(readers[1], is_released=False)
+    check(readers[0], has_media=not release.is_first)
+    check(readers[1], has_media=True)

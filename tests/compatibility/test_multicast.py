@@ -1,4 +1,4 @@
-"""A viewer of a release cannot ask, and gets today's workers from their repeat."""
+"""Released viewers get today's workers. The first cannot ask, and needs their repeat."""
 
 import os
 

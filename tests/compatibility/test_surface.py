@@ -66,3 +66,18 @@ def test_a_pickled_publisher_logs_again(release, sub, tmp_path, made):
         pub.scalar("x", 7)
     sub.poll()
     assert (sub.board.runs(), sub.board.latest("x").value) == (["job"], 7)
+
+
+@pytest.mark.parametrize("release", ["d0837fb"], indirect=True)
+def test_a_publisher_that_was_pickled_in_the_middle_of_its_run_logs_into_it(release, tmp_path):
+    code = """if True:
+        import pickle, plotcast
+        with plotcast.Publisher("job", record="r", config={"lr": 0.1}, tags=["a"]) as pub:
+            pub.scalar("x", 6, 0)
+            open("pickled", "wb").write(pickle.dumps(pub))
+    """
+    succeed([*release.python, "-c", code])
+    with pickle.loads((tmp_path / "pickled").read_bytes()) as pub:
+        pub.scalar("y", 7, 1)
+    (found,) = plotcast.runs("r")
+    assert (found.config, list(found.tags), found.summary) == ({"lr": 0.1}, ["a"], {"x": 6, "y": 7})

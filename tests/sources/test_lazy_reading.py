@@ -43,7 +43,7 @@ def draw(sub, name, **view):
 def test_only_what_is_in_sight_is_read_and_nothing_is_thinned_or_left_out(reads, monkeypatch):
     monkeypatch.setenv("PLOTCAST_LIMITS", "history_bytes=200000,plots=50")
     runs = [curves(names_of(30), 300, 1, seed) for seed in range(6)]  # 1.3 MB in 180 plots
-    runs[2]["layer/20"]["value"][77] = np.nan
+    runs[2]["train/loss"]["value"][77] = np.nan
     paths = [record("r", series, 300) for series in runs]
     with viewer_of("r") as sub:
         poll_until(sub, lambda board: len(board.runs()) == 6)

@@ -143,7 +143,7 @@ class Recorder:
         self.backlog.has_work.set()
 
     def close(self, deadline: float) -> None:
-        """Says what the recording lacks. If the disk is late, the thread goes on with the series."""
+        """Says what the recording lacks. If the disk is late, the thread goes on with series."""
         self.begin_close(deadline)
         self._thread.join(max(0, deadline - time.monotonic()))
         if is_late := self._thread.is_alive():
