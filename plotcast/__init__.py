@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from plotcast.exit_calls import wrap_exits as _wrap_exits
 from plotcast.version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -51,6 +52,8 @@ _MODULES = {
 }
 
 _READERS = ("analysis", "notebook", "sources", "viewer")
+
+_wrap_exits()
 
 if not TYPE_CHECKING:  # a visible __getattr__ would hide users' typos from their type checker
 

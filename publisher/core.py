@@ -4,6 +4,7 @@ Pickled Publishers, as in checkpoints, name `_inherit` in this module. It must s
 """
 
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable
@@ -14,25 +15,28 @@ from typing import Any, Literal, Protocol
 import msgspec
 
 from plotcast import notices
-from plotcast.inputs.configs import to_config, to_summary
+from plotcast.inputs.configs import to_summary
 from plotcast.inputs.secrets import masked_text
 from plotcast.inputs.values import label_text, to_float, to_name, to_step
 from plotcast.platforms import at_fork
 from plotcast.plots import StyleRule
 from plotcast.plots.style import PLAIN, STYLES_NAME, Style, restyled
-from plotcast.publisher import lifecycle
+from plotcast.publisher import launchers, lifecycle
 from plotcast.publisher.convert.snapshots import Snapshots
 from plotcast.publisher.monitors.hooks import Hook
 from plotcast.publisher.monitors.timer import Totals
 from plotcast.publisher.options import Options
 from plotcast.publisher.rejections import Rejections
 from plotcast.publisher.run.description import Description
-from plotcast.publisher.run.ending import ending_of
+from plotcast.publisher.run.ending import FINISHED, ending_at_close, ending_of, is_abandonment
+from plotcast.publisher.run.exit_status import is_exiting
+from plotcast.publisher.run.outcome import Outcome
 from plotcast.publisher.run.places import frames_of, place_of
-from plotcast.publisher.run.settling import inherited_run_id
+from plotcast.publisher.run.settling import inherited_run_id, parent_entry
 from plotcast.publisher.sending.outbox import Outbox, QueueFullError
 from plotcast.publisher.sending.sender import Sender
 from plotcast.store.activity import Alert
+from plotcast.store.attributes import Ending
 
 _LONGEST_ALERT, _ALERT_FRAMES = 500, 3
 
@@ -44,16 +48,21 @@ class Owner(Protocol):
 
 
 class Core:
-    def __init__(self, token: str, options: Options, description: Description | None) -> None:
-        self._token = token
+    def __init__(
+        self, token: str, owner: int, options: Options, description: Description | None
+    ) -> None:
+        """`owner` is the Publisher's `id()`."""
+        self._token, self._owner = token, owner
         self._reset(options, description)
 
     def _reset(self, options: Options, description: Description | None = None) -> None:
         self.options = options
-        self._description = description or Description({}, ())
+        self._description = description or Description(None, ())
         self.outbox = Outbox(options.limits, wake=lambda: None)  # stands in until the start
         self.journal = self.outbox.journal
         self.sender: Sender | None = None
+        self._life: lifecycle.Life | None = None
+        self._error_at_start = id(sys.exc_info()[1])
         self.totals = Totals(options.limits.plots)
         self._rejections = Rejections(options.strict)
         self._styles: dict[str, Style] = {}
@@ -62,12 +71,16 @@ class Core:
         self._is_closed = options.disabled
         self._has_trainer = False  # the thread that logs the first scalar
 
+    @property
+    def is_open(self) -> bool:
+        return not self._is_closed
+
     def start(self) -> Sender | None:
         """A child process starts at its first call, since most children never log."""
         with self._starting:
-            if self.sender is None and not self._is_closed:
+            if self.sender is None and not (self._is_closed or launchers.is_importing_main()):
                 try:
-                    self._attach(Sender(self.options, self._description))
+                    self._attach(Outcome(sys._getframe(1)))
                 except Exception as error:  # noqa: BLE001 (out of descriptors or threads, say)
                     self._is_closed = True
                     notices.warn(f"cannot publish: {notices.describe(error)}; training goes on")
@@ -110,10 +123,11 @@ class Core:
             return
         try:
             if not (self.sender or self.start()) or not self.outbox.is_open:
-                self._rejections.closed(what, what)
+                if not launchers.is_importing_main():
+                    self._rejections.closed(what, what)
             elif what == "config":
                 is_at_start = not self.outbox.has_logged
-                self._description.add_config(to_config(values), is_at_start=is_at_start)
+                self._description.add_config(values, is_at_start=is_at_start)
             else:
                 self._description.add_summary(to_summary(values))
             self.outbox.alert()
@@ -124,7 +138,7 @@ class Core:
         if self.options.disabled:
             return
         try:
-            said = masked_text(label_text(text)[:_LONGEST_ALERT])
+            said = masked_text(label_text(text))[:_LONGEST_ALERT]
             if not (self.sender or self.start()) or not self.outbox.is_open:
                 self._rejections.closed("alert", said)
             elif not self._description.has_alert(said):
@@ -155,9 +169,17 @@ class Core:
 
     def claim_training_thread(self) -> None:
         """The first thread that does is the one whose stack is sampled."""
+        if self._life:
+            self._life.outcome.threads.add(threading.current_thread())
         if self.sender and not self._has_trainer:
             self._has_trainer = True
             self.sender.monitors.follow_this_thread()
+
+    def enter(self) -> None:
+        """Its `with` block begins, so from now on a death is no normal end."""
+        if self._life:
+            self._life.outcome.is_in_with_block = True
+            self._life.review()
 
     def remove_at_close(self, hook: Hook) -> None:
         if self._is_closed:
@@ -165,13 +187,41 @@ class Core:
         else:
             self._hooks.append(hook)
 
-    def close(self, error: BaseException | None) -> None:
-        self._is_closed = True
-        while self._hooks:
-            self._hooks.pop().remove()
-        if self.sender is not None:
-            self.sender.begin_close(ending_of(error))
-            self.sender.wait_closed()
+    def close(self, error: BaseException | None, caller: FrameType | None = None) -> None:
+        """`error` is the exception that ends the run's work."""
+        if is_abandonment(error):  # whatever gave the work up may have failed, or not
+            self._end_logging()
+            if self._life:
+                self._life.drop()
+        else:
+            self._close(lambda: ending_of(error, caller))
+
+    def close_by_call(self, caller: FrameType | None) -> None:
+        """For `close()` and its like, whose caller may be an exit or exception handler."""
+        error = sys.exc_info()[1]
+        if id(error) == self._error_at_start:  # the whole run is part of its handling
+            error = None
+        if self._life and is_exiting(caller):
+            self._end_logging()
+            lifecycle.close_at_exit(only=self._life)
+        elif is_abandonment(error):
+            self.close(error)
+        else:
+            self._close(lambda: ending_at_close(error, caller))
+
+    def leave(self) -> None:
+        """Closes it for an adapter that goes on to the next run. Its own code has not closed it."""
+        self._end_logging()
+        if self._life and self._life.sender.is_open:
+            self._life.outcome.ask_tool()
+            self._life.leave()
+            self._life.sender.wait_closed()
+
+    def hear_trainer(self, ending: Ending) -> None:
+        """Takes a trainer's word: UNKNOWN as its training begins, and then how that ended."""
+        if self._life:
+            self._life.outcome.trainers_word = ending
+            self._life.review()
 
     def pickled(self, kind: type[Owner]) -> tuple[Any, ...]:
         """That settles the run, as the copy may go to a host that cannot ask for it."""
@@ -186,7 +236,23 @@ class Core:
         self._reset(_for_child(options))
         self._is_closed = was_closed
 
-    def _attach(self, sender: Sender) -> None:
+    def _close(self, ending_by_call: Callable[[], Ending]) -> None:
+        self._end_logging()
+        if (life := self._life) is None:
+            return
+        if life.sender.is_open:
+            ending = ending_by_call()
+            life.sender.begin_close(life.outcome.mishap or ending if ending is FINISHED else ending)
+        life.sender.wait_closed()
+
+    def _end_logging(self) -> None:
+        self._is_closed = True
+        while self._hooks:
+            self._hooks.pop().remove()
+
+    def _attach(self, outcome: Outcome) -> None:
+        asked = msgspec.structs.replace(self.options, is_experiment=outcome.trial.is_experiment)
+        sender = Sender(asked, self._description)
         outbox, identity = sender.outbox, sender.identity
         self.options = msgspec.structs.replace(
             self.options,
@@ -199,8 +265,8 @@ class Core:
             sender.slots, sender.copier, largest_frame, outbox.has_room_for_unbinned
         )
         self.outbox, self.journal, self.sender = outbox, outbox.journal, sender
-        lifecycle.close_at_exit(sender)
-        weakref.finalize(self, lifecycle.close_abandoned, sender).atexit = False
+        self._life = lifecycle.Life(sender, outcome, asked, self._owner)
+        weakref.finalize(self, self._life.drop).atexit = False
 
     def _put_point(
         self, name: str, step: int | None, value: Any, clock: Callable[[], float] | None = None
@@ -227,7 +293,17 @@ def give_core(
     owner: Owner, token: str, options: Options, description: Description | None = None
 ) -> None:
     """`token` is the same in every process that inherits `owner`."""
-    owner._core = Core(token, options, description)
+    if launchers.is_importing_main() and not options.parent and (parent := parent_entry(options)):
+        # A spawned child runs its parent's script again, and so makes each global Publisher again.
+        options = msgspec.structs.replace(
+            options,
+            worker=parent.identity.worker,
+            launch=parent.identity.launch,
+            parent_id=parent.id,
+            run_id=parent.run_id,
+        )
+        options, description = _for_child(options), None
+    owner._core = Core(token, id(owner), options, description)
     _owners[token] = owner
 
 

@@ -1,4 +1,4 @@
-"""What torchrun, Lightning, MPI, Slurm and Ray say about this process."""
+"""What PyTorch, Lightning, MPI, Slurm and Ray say about this process."""
 
 import contextlib
 import datetime
@@ -6,13 +6,19 @@ import functools
 import importlib
 import os
 import sys
+import threading
 import zlib
+from collections.abc import Iterator
 from typing import Any, NamedTuple
+
+from plotcast.store.identity import digest, new_id
 
 FIRST_ATTEMPT = "0.0"
 _INTERACTIVE_STEP = "4294967290"  # Slurm's, for the shell that salloc starts
 _STORE_SECONDS = 3
 _MOST_ANCESTORS = 16
+_START_TIME_FIELD = 19
+_SPAWN = ("torch.multiprocessing.spawn", "_wrap")
 _OUTER_SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 
 
@@ -32,6 +38,13 @@ def placement() -> Placement:
     found = [_torchrun(), _lightning(), _ray(), _open_mpi(), _pmi(), _slurm()]
     if not any(each.ranks for each in found):
         found.append(_by_hand())
+    is_launched, spawned = any(launcher.ranks for launcher in found), _torch_spawn()
+    if spawned.rank or not is_launched:
+        # A job that starts its own ranks may be in a launcher's one task, whose rank they inherit.
+        found.insert(0, Placement(_rank_in_process_group()))
+        found.insert(3, Placement(spawned.rank))
+    if not is_launched:
+        found += [_process_group(spawned.job), spawned]
     return Placement(
         rank=next((each.rank for each in found if each.rank), None),
         job=next((each.job for each in found if each.job), None) or _torchrun_agent(),
@@ -52,6 +65,34 @@ def host() -> str:
 
 def is_ray_worker() -> bool:
     return "ray" in sys.modules and "".join(sys.argv[:1]).endswith("default_worker.py")
+
+
+def parent_process() -> int | None:
+    """Returns the parent's id, if multiprocessing started this process."""
+    module = sys.modules.get("multiprocessing.process")
+    parent = module.parent_process() if module else None
+    return parent.pid if parent else None
+
+
+def is_importing_main() -> bool:
+    """Whether this is a spawned child that is still running its parent's script, to import it."""
+    module = sys.modules.get("multiprocessing.process")
+    return module is not None and getattr(module.current_process(), "_inheriting", False)
+
+
+def ancestors() -> Iterator[int]:
+    """Yields the ids of this process's parent, of that one's, and so on."""
+    pid = os.getppid()
+    with contextlib.suppress(OSError, IndexError):
+        for _ in range(_MOST_ANCESTORS):
+            yield pid
+            pid = int(_status_of(pid)[1])
+
+
+def _status_of(pid: int) -> list[bytes]:
+    """Returns the fields of /proc/PID/stat that follow the name."""
+    with open(f"/proc/{pid}/stat", "rb") as file:
+        return file.read().rpartition(b")")[2].split()
 
 
 def _variable(name: str) -> str | None:
@@ -103,14 +144,45 @@ def _lightning() -> Placement:
         return Placement()
     if sizes and _variable("WORLD_SIZE") in (None, *sizes):  # srun or mpirun started each rank
         return Placement()
-    distributed: Any = sys.modules.get("torch.distributed")
     if node == "0":
         return Placement(local)
     if (per_node := _variable("LOCAL_WORLD_SIZE")) and per_node.isdecimal():
         return Placement(str(int(node) * int(per_node) + int(local)))
-    if distributed and distributed.is_available() and distributed.is_initialized():
-        return Placement(str(distributed.get_rank()))
-    return Placement(f"node{node}-{local}")
+    return Placement(_rank_in_process_group() or f"node{node}-{local}")
+
+
+def _torch_spawn() -> Placement:
+    """`torch.multiprocessing.spawn` sets no variable, and only passes each child its number."""
+    frame = sys._current_frames().get(threading.main_thread().ident or 0)
+    while frame and (frame.f_globals.get("__name__"), frame.f_code.co_name) != _SPAWN:
+        frame = frame.f_back
+    if frame is None or (parent := parent_process()) is None:
+        return Placement()
+    started = b""  # tells the parent from an earlier process that had its id
+    with contextlib.suppress(OSError, IndexError):
+        started = _status_of(parent)[_START_TIME_FIELD]
+    job = f"spawn-{digest(host(), parent, started)}"
+    return Placement(str(frame.f_locals.get("i", 0)), job, job, job)
+
+
+def _rank_in_process_group() -> str | None:
+    distributed: Any = sys.modules.get("torch.distributed")
+    with contextlib.suppress(AttributeError):  # it may still be being imported
+        if distributed.is_initialized() and distributed.get_world_size() > 1:
+            return str(distributed.get_rank())
+    return None
+
+
+def _process_group(proposal: str | None) -> Placement:
+    """Ranks that met through torch.distributed agree on a name in its store, on any host."""
+    if _rank_in_process_group() is None:
+        return Placement()
+    try:
+        store = sys.modules["torch.distributed"].distributed_c10d._get_default_store()
+        job = store.compare_set("plotcast/job", "", proposal or f"torch-{new_id()}").decode()
+    except Exception:  # noqa: BLE001 (its rank still says that it is one of several workers)
+        return Placement()
+    return Placement(None, job, job, job)
 
 
 def _by_hand() -> Placement:
@@ -136,16 +208,13 @@ def _pmi() -> Placement:
 
 def _hydra_control_port() -> str | None:
     """Their mpiexec gives its job no id, but each host's proxy is told where to reach it."""
-    pid = str(os.getppid())
     with contextlib.suppress(OSError, IndexError):
-        for _ in range(_MOST_ANCESTORS):
+        for pid in ancestors():
             with open(f"/proc/{pid}/cmdline", "rb") as file:
                 words = os.fsdecode(file.read()).split("\0")
             for flags in (["--control-port"], ["--upstream-host", "--upstream-port"]):
                 if "pmi_proxy" in words[0] and set(flags) <= set(words):
                     return ":".join(words[words.index(flag) + 1] for flag in flags)
-            with open(f"/proc/{pid}/stat", "rb") as file:
-                pid = file.read().rpartition(b")")[2].split()[1].decode()
     return None
 
 
@@ -195,4 +264,5 @@ def _ray_worker(ray: Any, context: Any) -> str:
 def world_size() -> int:
     """0 if no launcher says."""
     sizes = (os.environ.get(name, "") for name in ("WORLD_SIZE", *_OUTER_SIZES))
-    return next((int(each) for each in sizes if each.isdecimal() and len(each) < 10), 0)
+    in_group = sys.modules["torch.distributed"].get_world_size() if _rank_in_process_group() else 0
+    return next((int(each) for each in sizes if each.isdecimal() and len(each) < 10), in_group)

@@ -1,82 +1,269 @@
-"""All senders of this process: flushes them together, and closes them when it ends."""
+"""All open Publishers of this process: when each is closed, and with which outcome.
+
+run/outcome.py weighs the evidence about one of them. This module gathers that evidence, and settles
+what concerns several: which have been passed by newer work, and which one an exception belongs to.
+"""
 
 import atexit
+import contextlib
+import functools
 import os
 import sys
+import threading
 import time
 import weakref
+from types import FrameType
 
-import msgspec
-
+from plotcast import notices
 from plotcast.platforms import at_fork
-from plotcast.publisher.run.ending import ending_of, uncaught_error
-from plotcast.publisher.run.exit_status import ending_by_exit, watch_exit
+from plotcast.publisher.launchers import parent_process
+from plotcast.publisher.options import Options
+from plotcast.publisher.run import exit_status
+from plotcast.publisher.run.ending import ending_of, frames_in, outwards_from
+from plotcast.publisher.run.exit_status import Exit
+from plotcast.publisher.run.history import is_first_time
+from plotcast.publisher.run.outcome import Outcome
 from plotcast.publisher.sending.sender import Sender
+from plotcast.store.attributes import Ending
+from plotcast.transport.local.discovery import EXIT_MARK
 
-# A sender's thread keeps it alive until it has closed.
-_senders: "weakref.WeakSet[Sender]" = weakref.WeakSet()
+
+class Life:
+    """One Publisher in this process, from its start until its sender has closed.
+
+    It outlives the Publisher object. Finalizers call its methods, so they take no lock.
+    """
+
+    def __init__(self, sender: Sender, outcome: Outcome, options: Options, owner: int) -> None:
+        """`owner` is the Publisher's `id()`."""
+        self.sender, self.outcome, self.options, self.owner = sender, outcome, options, owner
+        outcome.progress, outcome.on_news = lambda: sender.outbox.progress, self.review
+        sender.watch = self._look_again
+        for earlier in _open_lives():
+            earlier._make_way_for(self)
+        _lives.add(self)
+        self.review()
+        _watch_process()
+
+    @property
+    def run_id(self) -> str:
+        return self.sender.run.membership.run_id
+
+    def drop(self) -> None:
+        """Nothing can log to it any more.
+
+        That happens when `main()` returns, just before the exit status is set. So it stays open for
+        as long as the exit may still decide its outcome.
+        """
+        dropper = next((f for f in outwards_from(sys._getframe()) if not _is_ours(f)), None)
+        if self in _lives and self.sender.is_open and not exit_status.is_exiting(dropper):
+            self.outcome.note_dropped(dropper)
+            self.review()
+
+    def review(self) -> None:
+        """Acts on new evidence."""
+        if not (self in _lives and self.sender.is_open):
+            return
+        if self.outcome.is_settled:
+            self.leave()
+        else:
+            self.sender.foresee(self.outcome.foresight())
+
+    def leave(self) -> None:
+        """Closes it, since it was left open while its process went on."""
+        global _has_gone_on
+        _has_gone_on = True
+        for later in _open_lives():
+            # `pub = Publisher()` makes the new one before it drops the old.
+            is_later = later.sender.identity.started > self.sender.identity.started
+            if is_later and not later.sender.outbox.has_logged:
+                later.sender.run.follow(self.sender.run)
+        self.begin_close(self.outcome.without_exit())
+
+    def begin_close(self, ending: Ending) -> None:
+        sender = self.sender
+        is_untold = ending.outcome == "unknown" and not ending.awaits_status
+        if is_untold and sender.outbox.has_logged and not sender.identity.parent:
+            sender.after_close.append(functools.partial(_hint, sender.identity.run))
+        sender.begin_close(ending)
+
+    def _make_way_for(self, new: "Life") -> None:
+        """A Publisher that can still log is passed only by the next turn of the same work."""
+        global _has_gone_on
+        own, options = self.outcome, self.options
+        own.ask_tool()
+        is_alike = options.run == new.options.run or own.site == new.outcome.site
+        is_next_turn = (
+            is_alike and options.worker == new.options.worker and own.thread is new.outcome.thread
+        )
+        is_replaced = self.sender.outbox.has_logged and (is_next_turn or own.has_word)
+        if own.is_dropped or (is_replaced and new.options.run_id != self.run_id):
+            _has_gone_on = True
+            own.note_passed()
+            if own.is_dropped:
+                new.sender.run.follow(self.sender.run)
+            self.review()
+
+    def _look_again(self) -> None:
+        """On the sender's thread, every second and before each batch."""
+        if self.outcome.is_dropped:
+            self.sender.monitors.stop()  # the thread that they sampled does other things now
+            self.outcome.ask_tool()
+        self.review()
+
+
+# A sender's thread keeps its Life alive until it has closed.
+_lives: "weakref.WeakSet[Life]" = weakref.WeakSet()
 # A forked child must neither use nor finalise its parent's sockets.
-_inherited: list[Sender] = []
+_inherited: list[Life] = []
 _hooked_pids: set[int] = set()
+_has_gone_on = _has_hinted = False
 
 
-def close_at_exit(sender: Sender) -> None:
-    _senders.add(sender)
-    watch_exit()
+def flush_all(timeout: float) -> None:
+    """Within `timeout` seconds in all. A Publisher that was collected may still be closing."""
+    deadline = time.monotonic() + timeout
+    for life in list(_lives):
+        life.sender.flush(max(0, deadline - time.monotonic()))
+
+
+def close_at_exit(only: Life | None = None, exit: Exit | None = None) -> None:
+    """Closes all at once, so that they share one wait."""
+    if not (lives := [life for life in _lives.copy() if only in (None, life)]):
+        return
+    endings = _endings(exit or exit_status.current_exit())
+    endings = {life: ending for life, ending in endings.items() if life in lives}
+    awaiting = [life.sender for life, ending in endings.items() if ending.awaits_status]
+    for sender in awaiting:
+        with contextlib.suppress(OSError, ValueError):
+            for descriptor in sender.registration.entry_descriptors():
+                exit_status.append_status(descriptor, EXIT_MARK)
+    for life, ending in endings.items():
+        life.begin_close(ending)
+    for life in lives:
+        life.sender.wait_closed()
+    for sender in awaiting:
+        if sender.recorder and (trailer := sender.recorder.exit_trailer()):
+            with contextlib.suppress(OSError):  # as on a mount that cannot open a file again
+                exit_status.append_status(
+                    os.open(trailer[0], os.O_WRONLY | os.O_APPEND), trailer[1]
+                )
+
+
+def _open_lives() -> list[Life]:
+    """The oldest comes first."""
+    lives = (life for life in _lives.copy() if life.sender.is_open)
+    return sorted(lives, key=lambda life: life.sender.identity.started)
+
+
+def _endings(exit: Exit) -> dict[Life, Ending]:
+    lives = _open_lives()
+    for life in lives:
+        life.outcome.ask_tool()
+    blamed = {life.run_id for life in _to_blame(lives, exit)}
+    return {life: life.outcome.at_exit(exit, is_to_blame=life.run_id in blamed) for life in lives}
+
+
+def _to_blame(lives: list[Life], exit: Exit) -> list[Life]:
+    """Returns those that fail if the process does. An exception belongs to one run at most."""
+    candidates = [
+        life
+        for life in lives
+        if life.outcome.may_be_last and not (life.outcome.is_dropped and _has_gone_on)
+    ]
+    if exit.error is None:
+        return candidates[-1:] if exit.has_cause else candidates
+    candidates = [life for life in candidates if not life.outcome.was_made_after(exit.error)]
+    return (_held_in(exit.error, lives) or candidates)[-1:]
+
+
+def _held_in(error: BaseException, lives: list[Life]) -> list[Life]:
+    """Returns those whose Publisher is a variable of the innermost function that has any.
+
+    That finds the run also where a pool or a loop has kept the exception, and raised it later.
+    """
+    held = [life for life in lives if not life.outcome.is_dropped]
+    for frame, _ in reversed(list(frames_in(error.__traceback__))):
+        if frame.f_locals is not frame.f_globals:
+            variables = {id(value) for value in frame.f_locals.values()}
+            if holders := [life for life in held if life.owner in variables]:
+                return holders
+    return []
+
+
+def _hint(run: str) -> None:
+    """Once for a job, also if its trials are spread over the processes of a pool."""
+    global _has_hinted
+    had_hinted, _has_hinted = _has_hinted, True
+    parent = parent_process()
+    if not had_hinted and (parent is None or is_first_time(f"hint-{parent}")):
+        notices.tell(
+            f"the outcome of {notices.printable(repr(run))} is unknown, since it was left open "
+            "and nothing says how it ended; a `with` block around its work would tell"
+        )
+
+
+def _is_ours(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith(("weakref", "plotcast."))
+
+
+def _watch_process() -> None:
+    _watch_threads()
+    exit_status.watch_exit(_before_quick_exit)
     # Children of multiprocessing skip atexit, and run that module's finalizers instead.
     multiprocessing = sys.modules.get("multiprocessing.util")
     if multiprocessing is not None and os.getpid() not in _hooked_pids:
         _hooked_pids.add(os.getpid())
         _add_finalizer()
         # A child that is still importing its script is about to have its finalizers cleared.
-        multiprocessing.register_after_fork(_senders, _add_finalizer)
+        multiprocessing.register_after_fork(_lives, _add_finalizer)
 
 
-def close_abandoned(sender: Sender) -> None:
-    """In a loop or a notebook, `pub = Publisher()` makes the new one before it drops the old.
+@functools.cache
+def _watch_threads() -> None:
+    """An exception that ends a thread reaches neither the exit status nor an exit handler."""
+    earlier = threading.excepthook
 
-    They are no twins for that. A finalizer calls this, so it takes no lock.
-    """
-    old = sender.identity
-    for other in _senders.copy() if sender.outbox.is_open else ():
-        is_successor = other.identity.run == old.run and other.identity.started > old.started
-        if is_successor and other.outbox.is_open and not other.outbox.has_logged:
-            other.run.follow(sender.run)
-    sender.begin_close(ending_by_exit())
+    def report(failure: threading.ExceptHookArgs) -> None:
+        with contextlib.suppress(Exception):
+            own = [life for life in _open_lives() if failure.thread in life.outcome.threads]
+            own = [life for life in own if not life.outcome.is_passed]
+            if failure.exc_value and own:
+                blamed = (_held_in(failure.exc_value, own) or own)[-1]
+                blamed.outcome.hear(ending_of(failure.exc_value))
+        earlier(failure)
+
+    threading.excepthook = report
 
 
-def flush_all(timeout: float) -> None:
-    """Within `timeout` seconds in all. A Publisher that was collected may still be closing."""
-    deadline = time.monotonic() + timeout
-    for sender in list(_senders):
-        sender.flush(max(0, deadline - time.monotonic()))
+def _before_quick_exit(exit: Exit) -> None:
+    """`os._exit` must not wait, so the endings only go into the journals."""
+    util = sys.modules.get("multiprocessing.util")
+    if util and util.is_exiting():  # this is how a forked child of multiprocessing always ends
+        close_at_exit(exit=exit)
+    for life, ending in _endings(exit).items():
+        life.sender.fix_ending(ending)
 
 
 def _add_finalizer(_: object = None) -> None:
     sys.modules["multiprocessing.util"].Finalize(None, _close_in_child, exitpriority=0)
 
 
-def _close_all() -> None:
-    """All at once, so that they share one wait."""
-    senders, error = list(_senders), uncaught_error()
-    ending = ending_of(error) if error else ending_by_exit()
-    for sender in senders:
-        sender.begin_close(msgspec.structs.replace(ending, at_exit=True))
-    for sender in senders:
-        sender.wait_closed()
-
-
 def _close_in_child() -> None:
-    if sys.modules["multiprocessing"].parent_process() is not None:
-        _close_all()
+    """From Python 3.12.4 on, finalizers run too late to see the exception, and the exit decides."""
+    is_in_time = any(f.f_code.co_name == "_bootstrap" for f in outwards_from(sys._getframe()))
+    if parent_process() is not None and is_in_time:
+        close_at_exit(exit=exit_status.exit_by(sys.exc_info()[1]))
 
 
 def _disown() -> None:
-    for sender in _senders:
-        sender.outbox.close()
-        _inherited.append(sender)
-    _senders.clear()
+    global _has_gone_on, _has_hinted
+    for life in _lives:
+        life.sender.outbox.close()
+        _inherited.append(life)
+    _lives.clear()
+    _has_gone_on = _has_hinted = False
 
 
-atexit.register(_close_all)
+atexit.register(close_at_exit)
 at_fork(after_in_child=_disown)

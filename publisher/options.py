@@ -43,6 +43,8 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     attempt: str = ""
     runs_trials: bool = False
     """Its job's processes are not ranks, so those with another config are another run."""
+    is_experiment: bool = False
+    """It is a trial of a sweep or a task of a pool, and so never the restart of another."""
     is_automatic: bool = False
     """Nobody asked for its recording."""
     resume_from: str | None = None

@@ -10,7 +10,7 @@ from time import time
 from typing import TYPE_CHECKING, Any
 
 from plotcast import environment
-from plotcast.inputs.configs import to_config, to_tags
+from plotcast.inputs.configs import to_tags
 from plotcast.inputs.values import PLAIN_NUMBERS, flatten, to_float
 from plotcast.journal.records import pack_record
 from plotcast.limits import Limits
@@ -68,7 +68,7 @@ class Publisher:
         options = resolve_options(
             run, worker, resume, viewer, record, limits, strict, network, id, stacks, system
         )
-        description = Description(to_config(config), to_tags(tags))
+        description = Description(config, to_tags(tags))
         give_core(self, new_id(), self._amended(options), description)
         self._core.start()
 
@@ -302,7 +302,7 @@ class Publisher:
 
     def close(self) -> None:
         """Deliver what is left, waiting at most 2 s. Exit does this too."""
-        self._core.close(sys.exc_info()[1])
+        self._core.close_by_call(sys._getframe())
 
     def stats(self) -> dict[str, KindStats]:
         """Counters for each plot kind, by the name of its method."""
@@ -325,10 +325,11 @@ class Publisher:
         return (*sender.registration.endpoints, *sender.network.endpoints()) if sender else ()
 
     def __enter__(self) -> "Publisher":
+        self._core.enter()
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self._core.close(error, sys._getframe())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._core.pickled(type(self))

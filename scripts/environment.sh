@@ -34,6 +34,18 @@ install_releases() {
     done
 }
 
+# A Python without the GIL, from conda-forge.
+install_free_threaded() {
+    local place="$venv/free-threaded"
+    if ! command -v micromamba >/dev/null; then
+        echo "One test needs a free-threaded Python; install micromamba" >&2
+        return
+    fi
+    [ -x "$place/bin/python" ] || micromamba create --quiet --yes --prefix "$(realpath "$venv")/free-threaded" \
+        --override-channels --channel conda-forge python-freethreading=3.14 pip >/dev/null
+    venv="$place" install -e .
+}
+
 # ESLint and tsc, for the page's scripts.
 install_node_tools() {
     command -v npm >/dev/null || install_system_packages nodejs npm

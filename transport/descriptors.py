@@ -1,4 +1,4 @@
-"""How near a viewer or relay is to its limit of open files. Each worker takes some."""
+"""How near a process is to its limit of open files. In a viewer, each worker takes some."""
 
 import errno
 import os
@@ -21,6 +21,23 @@ def limit_text() -> str:
         f"this process may have only {_limit():,} open files; raise `ulimit -n` before it starts, "
         "or spread the workers over relays"
     )
+
+
+def require_spare(count: int) -> None:
+    """Raises OSError unless that many more files can be opened."""
+    opened: list[int] = []
+    try:
+        while len(opened) < count:
+            opened.append(os.dup(opened[0]) if opened else os.open("/", os.O_RDONLY))
+    except OSError as error:
+        if error.errno in LACKING:
+            raise OSError(
+                f"only {len(opened)} more files can be opened, and a Publisher needs {count}; "
+                "close some, or raise `ulimit -n`"
+            ) from None
+    finally:
+        for descriptor in opened:
+            os.close(descriptor)
 
 
 class DescriptorWatch:

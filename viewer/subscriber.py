@@ -59,7 +59,7 @@ class Subscriber:
         selection, network = resolve_sources(sources, listen=listen, multicast=multicast, key=key)
         entry = ViewerEntry(id=new_id(), selection=selection)
         watch = LogWatch()
-        paths = with_imports(paths_among(sources), follows=True, watch=watch)
+        paths = with_imports(paths_among(sources), watch=watch)
         disk = Disk(paths=tuple(paths), logs=watch)
         self._open(entry, None, network, disk, allow_code, limits)
 

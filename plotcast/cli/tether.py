@@ -1,16 +1,19 @@
 """What `plotcast run` tells its viewer, on the viewer's standard input."""
 
 import contextlib
+import math
 import os
 import struct
 import subprocess
 import threading
+import time
 from collections.abc import Callable
 
 STOPPING, ENDED, LEAVE = b"s", b"e", b"l"
 """The job is being stopped; it has ended; the viewer is to finish its files and end."""
 _EXITED, _EXIT = b"x", struct.Struct("qq")
 _PATIENCE_SECONDS = 2.0
+_TELLING_SECONDS = 0.25  # a job that got the signal too may end before `run` has told of it
 
 
 def tell_viewer(viewer: "subprocess.Popen[bytes]", word: bytes) -> None:
@@ -30,6 +33,8 @@ class Tether:
         self.job_ended = threading.Event()
         self.job_exit: tuple[int, ...] | None = None
         """Its pid and return code, if it ended by itself."""
+        self.stopped_at = math.inf
+        """When the job was first sent SIGTERM, in Unix seconds."""
         self._leave = leave
         self._stopping, self._terminated = threading.Event(), threading.Event()
         for work in (self._listen, self._obey_sigterm):
@@ -39,13 +44,17 @@ class Tether:
         self._terminated.set()
 
     def _listen(self) -> None:
-        actions = {STOPPING: self._stopping.set, ENDED: self.job_ended.set, LEAVE: self._leave}
+        actions = {STOPPING: self._note_stop, ENDED: self.job_ended.set, LEAVE: self._leave}
         while word := os.read(0, 1):
             if word == _EXITED:
                 self.job_exit = _EXIT.unpack(os.read(0, _EXIT.size))
             else:
                 actions[word]()
         self.job_ended.set()
+
+    def _note_stop(self) -> None:
+        self.stopped_at = min(self.stopped_at, time.time() - _TELLING_SECONDS)
+        self._stopping.set()
 
     def _obey_sigterm(self) -> None:
         """If the job got one too, it has more to log while it shuts down."""

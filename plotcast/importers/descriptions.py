@@ -39,7 +39,7 @@ def describe(log: Log, note: Callable[[str], None]) -> Description:
             found.summary = within_limit(found.summary | to_summary(part.summary), "summary")
             found.ending = part.ending or found.ending
         except Exception as error:  # noqa: BLE001 (the readers of YAML and pickles raise anything)
-            cause = masked_text(" ".join(str(error).split())[:200])
+            cause = masked_text(" ".join(str(error).split()))[:200]
             note(f"lacks the settings in {name}, which cannot be read ({cause}); mend that file")
     return found
 

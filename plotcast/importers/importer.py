@@ -23,7 +23,6 @@ def with_imports(
     paths: Sequence[PathLike],
     *,
     refresh: bool = False,
-    follows: bool = True,
     prefers_recordings: bool = False,
     progress: Progress = ignore_progress,
     gaps: Gaps | None = None,

@@ -15,6 +15,8 @@ from plotcast.publisher.convert.tables import to_cell
 from plotcast.publisher.core import give_core
 from plotcast.publisher.options import Options, resolve_options
 from plotcast.publisher.publisher import Publisher
+from plotcast.publisher.run.ending import FINISHED, UNKNOWN
+from plotcast.store.attributes import Ending
 from plotcast.store.identity import LONGEST_RUN_ID, digest, new_id
 from plotcast.transport.network import Network
 
@@ -52,12 +54,42 @@ class LazyPublisher:
             raise TypeError(f"run must be a name or a Publisher, not {type(run).__name__}")
         inspect.signature(Publisher).bind(**options)  # a typo shows now, not at the first step
         self._run, self._options = run, dict(options)
+        self._given = run, dict(options)
+        self._has_trained = False
 
     def get(self, *, default_run: str | None = None) -> Publisher:
         """`default_run` counts only for the first call, and only where the user gave no name."""
         if not isinstance(self._run, Publisher):
             self._run = Publisher(self._run or run_named(default_run), **self._options)
         return self._run
+
+    def start_over(self) -> bool:
+        """Training begins at step 0. If it has trained before, that is another run: then True.
+
+        A Publisher or an id that the user gave stands for one run, whatever is trained in it.
+        """
+        run, options = self._given
+        if (
+            not self._has_trained
+            or isinstance(run, Publisher)
+            or not isinstance(self._run, Publisher)
+        ):
+            return False
+        if options.get("id") or environment.text("id"):
+            return False
+        self._run._core.leave()
+        self._run, self._options, self._has_trained = run, options | {"resume": False}, False
+        return True
+
+    def begin_training(self) -> None:
+        """Unless `end_training` follows, it has not finished, whatever the exit status is."""
+        self._has_trained = True
+        self._tell(UNKNOWN)
+
+    def end_training(self, ending: Ending = FINISHED) -> None:
+        """It stays open, since a test may follow."""
+        self._tell(ending)
+        self.flush()
 
     def continue_from(self, saved: object, *, default_run: str | None = None) -> None:
         """Training goes on from a checkpoint, in which `saved` is what `mark` gave, if it has that.
@@ -84,6 +116,15 @@ class LazyPublisher:
     def flush(self) -> None:
         if isinstance(self._run, Publisher):
             self._run.flush(FLUSH_SECONDS)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Checkpoints of earlier releases lack some fields."""
+        added = {"_given": (state["_run"], state["_options"]), "_has_trained": False}
+        vars(self).update(added | state)
+
+    def _tell(self, ending: Ending) -> None:
+        if isinstance(self._run, Publisher):
+            self._run._core.hear_trainer(ending)
 
 
 def share_names(publisher: Publisher) -> Publisher:
@@ -112,4 +153,4 @@ def log_settings(publisher: Publisher, settings: Mapping[str, Any]) -> None:
 def to_setting(name: object, value: Any) -> Cell:
     """A table's cell for any hyperparameter, which keeps no tensor alive."""
     cell: Cell = masked_value(label_text(name), to_cell(value))
-    return masked_text(cell[:2000])[:200] if isinstance(cell, str) else cell
+    return masked_text(cell)[:200] if isinstance(cell, str) else cell

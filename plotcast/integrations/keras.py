@@ -41,7 +41,9 @@ class PlotcastCallback(Callback):  # type: ignore[misc]
         optimizer = getattr(self.model, "optimizer", None)
         done = _batches_done(optimizer)
         own_name, _, saved = str(getattr(optimizer, "name", "")).partition(_MARK)
-        if done > 0:
+        if done == 0 and self._publisher.start_over():
+            self._step = 0
+        elif done > 0:
             self._publisher.continue_from(_from_name(saved))
             self._publisher.mark(done + 1)  # settled, since the number of epochs may differ
         self.publisher.set_config(self._settings(optimizer, own_name))
@@ -51,6 +53,7 @@ class PlotcastCallback(Callback):  # type: ignore[misc]
             optimizer.name = f"{own_name}{_MARK}{name}_{run_id.encode().hex()}"
         self._step = self._logged_step = max(self._step, done)
         self._is_fitting = True
+        self._publisher.begin_training()
 
     def on_epoch_begin(self, epoch: int, logs: _Logs = None) -> None:
         self._epoch_start = self._step
@@ -76,7 +79,7 @@ class PlotcastCallback(Callback):  # type: ignore[misc]
 
     def on_train_end(self, logs: _Logs = None) -> None:
         self._is_fitting = False
-        self._publisher.flush()
+        self._publisher.end_training()
 
     def _settings(self, optimizer: Any, name: str) -> dict[str, Any]:
         settings: dict[str, Any] = {

@@ -16,6 +16,7 @@ from plotcast.integrations.wandb import _media as media
 from plotcast.integrations.wandb._tables import Table
 from plotcast.integrations.wandb._values import log_values
 from plotcast.publisher.publisher import Publisher
+from plotcast.publisher.run.ending import ending_of
 
 __all__ = ["PlotcastLogger"]
 
@@ -61,6 +62,8 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
     """`Trainer(logger=PlotcastLogger())`. `run` is a name or a Publisher; `options` are a
     Publisher's. Lightning puts checkpoints under `save_dir/name/version`.
     """
+
+    _coming_settings: Mapping[str, Any] | None = None
 
     def __init__(
         self,
@@ -143,25 +146,53 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
         self.experiment.scalars(metrics, step)
 
     def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
-        self._settings |= vars(params) if isinstance(params, Namespace) else dict(params or {})
-        log_settings(self.experiment, self._settings)
+        settings = vars(params) if isinstance(params, Namespace) else dict(params or {})
+        # A Trainer passes these just before `log_graph`, which decides whose run they belong to.
+        if sys._getframe(1).f_code.co_name == "_log_hyperparams":
+            self._coming_settings = settings
+        else:
+            self._add_settings(settings)
 
     def log_graph(self, model: Any, input_array: Any = None) -> None:
         """It draws no graph. This is where a Trainer shows itself, before its first step."""
-        if (trainer := getattr(model, "_trainer", None)) is None:
+        settings, self._coming_settings = self._coming_settings, None
+        trainer = getattr(model, "_trainer", None)
+        if trainer is None:
             return
+        loaded = getattr(trainer._checkpoint_connector, "_loaded_checkpoint", None) or {}
+        is_fit = trainer.is_global_zero and trainer.state.fn == "fit"
+        if is_fit and not (loaded or trainer.global_step) and self._publisher.start_over():
+            self._settings = {}
+        if settings is not None:
+            self._add_settings(settings)
         _trainers[self] = weakref.ref(trainer)
         marks = (each for each in trainer.callbacks if isinstance(each, _RunMark))
         if not any(each.publisher is self._publisher for each in marks):
             trainer.callbacks.append(_RunMark(self._publisher))
-        loaded = getattr(trainer._checkpoint_connector, "_loaded_checkpoint", None) or {}
-        if trainer.is_global_zero and trainer.state.fn == "fit":
+        if is_fit:
             for saved in loaded.get(_KEY, ()):
                 self._publisher.continue_from(saved)
+            self._publisher.get()
+            self._publisher.begin_training()
 
     def finalize(self, status: str) -> None:
-        """It stays open, since `test` may follow `fit`."""
-        self._publisher.flush()
+        """Lightning says "failed" while it handles any exception, even its own for SIGTERM.
+
+        It says "finished" when Slurm is about to requeue the job, and else "success".
+        """
+        trainer = self._trainer()
+        if status == "failed":
+            self._publisher.end_training(ending_of(sys.exc_info()[1] or RuntimeError("failed")))
+        elif status == "finished":
+            self._publisher.end_training(ending_of(KeyboardInterrupt("Slurm requeues the job")))
+        elif trainer is None or trainer.state.fn == "fit":  # a test makes up for no failed fit
+            self._publisher.end_training()
+        else:
+            self._publisher.flush()
+
+    def _add_settings(self, settings: Mapping[str, Any]) -> None:
+        self._settings |= settings
+        log_settings(self.experiment, self._settings)
 
     def _trainer(self) -> Any:
         return known() if (known := _trainers.get(self)) else None

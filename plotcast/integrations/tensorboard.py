@@ -13,6 +13,7 @@ from plotcast.inputs.values import to_float, to_step
 from plotcast.integrations._adapting import FLUSH_SECONDS, Mute, run_named
 from plotcast.integrations._summaries import SummaryPublisher, log_buffer, whole_step
 from plotcast.integrations._summary_methods import SummaryMethods
+from plotcast.integrations._syncing import synced_run
 from plotcast.publisher.publisher import Publisher
 
 __all__ = ["SummaryWriter"]
@@ -27,6 +28,8 @@ class SummaryWriter(SummaryMethods):
 
     `max_queue`, `flush_secs`, `filename_suffix` and `comet_config` have no effect.
     """
+
+    _is_synced = False  # it logs into a run of the W&B stand-in, which is not its to close
 
     def __init__(
         self,
@@ -103,21 +106,32 @@ class SummaryWriter(SummaryMethods):
 
     def close(self) -> None:
         """A later call opens it again."""
-        if self._publisher is not None and not self._is_mute:
-            publisher, self._publisher = self._publisher, None
+        if publisher := self._release():
             publisher.close()
 
     def __enter__(self) -> "SummaryWriter":
+        if not self._is_synced:
+            self._open().__enter__()
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if publisher := self._release():
+            publisher.__exit__(kind, error, trace)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle of the first release lacks some fields."""
         super().__init__()
         later = {"_is_mute": False, "_exported": {}, "_exported_count": 0}
         vars(self).update(later | {"logdir": state["log_dir"]} | state)
+
+    def _release(self) -> Publisher | None:
+        """Returns the Publisher that is now to be closed, if there is one."""
+        if self._is_synced:
+            self.flush()
+        if self._is_mute or self._is_synced:
+            return None
+        publisher, self._publisher = self._publisher, None
+        return publisher
 
     def _open(self) -> Publisher:
         if self._publisher is None:
@@ -126,6 +140,10 @@ class SummaryWriter(SummaryMethods):
                 self._once.warn("remote", f"cannot record in {self._place}; use a local log_dir")
             else:
                 os.makedirs(self._place, exist_ok=True)  # scripts save their checkpoints there
+            self._publisher, config = synced_run(self._place)
+            if self._publisher is not None:
+                self._is_synced = True
+                return self._publisher
             amendments: dict[str, Any] = {"shares_names": True}
             if self._place in _runs:  # as in TensorBoard, it adds to the first and erases nothing
                 amendments |= {"run_id": _runs[self._place](), "replaces_nothing": True}
@@ -134,7 +152,9 @@ class SummaryWriter(SummaryMethods):
             self._has_opened = True
             self._may_have_lines = self._place in _runs or self.purge_step is not None
             record = None if is_remote else self._place
-            self._publisher = SummaryPublisher(run_named(self._name), amendments, record=record)
+            self._publisher = SummaryPublisher(
+                run_named(self._name), amendments, record=record, config=config
+            )
             # This neither settles the id now, nor keeps the Publisher from being collected.
             core = self._publisher._core
             _runs[self._place] = core.sender.run.current_id if core.sender else core.run_id

@@ -32,11 +32,15 @@ class PlotcastCallback(TrainerCallback):  # type: ignore[misc]
             return
         settings = args.to_dict().items()
         shown = {name: value for name, value in settings if not name.endswith(_SECRET_ENDINGS)}
-        if state.global_step > 0:
+        shown |= state.trial_params or {}  # a search may also vary what only the model reads
+        if state.global_step == 0:
+            self._publisher.start_over()
+        else:
             saved = state.stateful_callbacks.get(_KEY, {}).get("run")
             self._publisher.continue_from(saved, default_run=args.run_name)
             self._publisher.mark(state.global_step + 1)  # settled, since the arguments may differ
         log_settings(self._open(args), shown)
+        self._publisher.begin_training()
         # The Trainer saves this with each checkpoint, in trainer_state.json.
         state.stateful_callbacks[_KEY] = {"run": self._publisher.mark(state.global_step + 1)}
 
@@ -57,7 +61,7 @@ class PlotcastCallback(TrainerCallback):  # type: ignore[misc]
         self.on_log(args, state, control, metrics)
 
     def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        self._publisher.flush()
+        self._publisher.end_training()
 
     def _open(self, args: Any) -> Publisher:
         return self._publisher.get(default_run=args.run_name)

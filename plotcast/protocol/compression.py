@@ -56,8 +56,8 @@ def decompress(codec: int, stored: memoryview, limit: int) -> memoryview:
         size = cramjam.snappy.decompress_raw_len(stored)
         if size > limit:
             raise MessageError(f"oversized: it expands to {size:,} bytes; the limit is {limit:,}")
-        raw = np.empty(size, np.uint8).data
+        raw = np.empty(size, np.uint8)  # without the GIL, cramjam writes into no memoryview
         cramjam.snappy.decompress_raw_into(stored, raw)
     except cramjam.DecompressionError:
         raise MessageError("corrupt: its body is not valid snappy") from None
-    return raw
+    return raw.data

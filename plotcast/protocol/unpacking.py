@@ -73,6 +73,9 @@ class Unpacker:
         except MessageError as error:
             self._sink.reject("a worker's state", error)
             state = "live"
+        is_exiting = self._store.liveness.presences[report.publisher].awaits_status
+        if state == "finished" and is_exiting and self._origin.trusted:
+            state = "live"  # until its entry on this host gives the exit status
         self._store.liveness.hear(report.publisher, state, report.age)
         if self._store.totals[report.publisher] >= report.total:
             self._sink.caught_up.add(report.publisher)

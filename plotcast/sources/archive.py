@@ -27,6 +27,7 @@ from plotcast.recordings.recovery import recover_journals
 from plotcast.sources.loader import Loader
 from plotcast.sources.overviews import by_run, runs_of, with_edits, with_membership, with_silence
 from plotcast.sources.shortfalls import Shortfall, shortfalls
+from plotcast.store.findings.nonfinite import needs_points
 from plotcast.store.identity import new_id
 from plotcast.store.summaries import Summaries
 from plotcast.store.traces import TraceCatalog
@@ -112,7 +113,7 @@ class Archive:
             own = {
                 self.runs.worker_of(file.identity.id): file.contents
                 for file in files
-                if file.contents and file.contents.is_complete
+                if file.contents and file.contents.is_complete and not needs_points(file.contents)
             }
             if len(own) == len(files):
                 found[run] = {key[1]: own[key] for key in self.runs.in_order(own)}

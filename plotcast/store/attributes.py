@@ -21,13 +21,15 @@ from plotcast.store.activity import (
     Profile,
     Silence,
 )
-from plotcast.store.identity import Name, RunId
+from plotcast.store.identity import Id, Name, RunId
 from plotcast.store.summaries import Stored
 from plotcast.store.tally import Count, Step
 
 LARGEST_ATTRIBUTE = 256 * KIB
 MOST_ATTRIBUTES = 32
 MEMBERSHIP = "membership"
+# By convention a program exits with 128 + n after it has handled signal n, here SIGINT or SIGTERM.
+_STOPPED_STATUSES = (130, 143)
 # These come by themselves, like heartbeats, so they are no news that ends a `poll`.
 SAMPLED = frozenset({"activity", "profile", "memory", "silence"})
 
@@ -55,6 +57,8 @@ class Membership(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """It replaces these plots' earlier values from these steps on, and no others."""
     recording: str | None = None
     """The directory in which it records."""
+    follows: Id | None = None
+    """The publisher that it was inherited from. Whichever run that one settles on is its own."""
     # The rest is for the processes that come after it.
     number: Count = 0
     """Of its run, among those of this name in the job."""
@@ -63,14 +67,39 @@ class Membership(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Ending(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """How a process closed its Publisher. One that is killed has none."""
+    """How a Publisher's work ended.
+
+    A process may send one ahead, in case it dies without closing, and may take that back.
+    """
 
     outcome: str
     text: str = ""
     place: Place = Place()
     time: float = 0.0
-    at_exit: bool = False
-    """It was left open until its process exited, so that process's status is its own."""
+    is_over: bool = False
+    """It counts although the Publisher is still open, since the process has gone on to others."""
+    by_status: tuple[str, str] | None = None
+    """If the process's exit status decides: the outcomes for 0, and for any other."""
+    status: int | None = None
+    """The exit status that `text` explains."""
+    awaits_status: bool = False
+    """Python did not show the status, so the C library is to write it once Python has ended."""
+
+    @property
+    def needs_no_restart(self) -> bool:
+        """Whether nothing shows that the work was cut off."""
+        return self.outcome not in ("failed", "interrupted")
+
+    def with_status(self, status: int) -> "Ending":
+        """Returns the ending that holds now that the exit status is known."""
+        if self.by_status is None:
+            return self
+        outcome = "interrupted" if status in _STOPPED_STATUSES else self.by_status[status != 0]
+        known = msgspec.structs.replace(self, outcome=outcome, status=status, awaits_status=False)
+        if status == self.status:
+            return known
+        place = self.place if self.status is None else Place()  # or it is that of another exit
+        return msgspec.structs.replace(known, text=f"exit status {status}", place=place)
 
 
 class Edit(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -131,7 +160,11 @@ _TYPES = {
 def with_attributes(about: About, attributes: Attributes) -> About:
     """Raises MessageError."""
     known = {key: _decode(key, each.value) for key, each in attributes.items() if key in _TYPES}
-    return msgspec.structs.replace(about, **known)
+    about = msgspec.structs.replace(about, **known)
+    if about.exit_status is None:
+        return about
+    ending = about.ending or Ending(outcome="unknown", by_status=("finished", "failed"))
+    return msgspec.structs.replace(about, ending=ending.with_status(about.exit_status))
 
 
 @functools.lru_cache(maxsize=64)  # the ranks of a job share one copy of their config

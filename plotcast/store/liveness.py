@@ -57,11 +57,18 @@ class Presence(msgspec.Struct, frozen=True, gc=False):
 
     @property
     def outcome(self) -> str:
-        if not self.ended:
+        ending = self.about.ending
+        if not (self.ended or (ending and ending.is_over)):
             return "running"
-        if ending := self.about.ending:
+        if ending:
             return ending.outcome if ending.outcome in OUTCOMES else "unknown"
-        return "killed" if self.state == "dead" and not self.ends_unclosed else "unknown"
+        is_killed = self.state == "dead" and not (self.ends_unclosed or self.about.is_copy)
+        return "killed" if is_killed else "unknown"
+
+    @property
+    def awaits_status(self) -> bool:
+        """It has closed, and its process is exiting with a status that is not known yet."""
+        return self.about.ending is not None and self.about.ending.awaits_status
 
 
 class Liveness:

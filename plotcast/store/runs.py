@@ -56,6 +56,7 @@ class Runs:
         self.naming, self.hues = RunLabels(), Hues()
         self._members: dict[str, dict[str, None]] = {}  # by run, in order of arrival
         self._names: dict[str, str] = {}
+        self._children: dict[str, set[str]] = {}  # by the publisher that they inherited
         self._worker_of: dict[str, WorkerKey] = {}
         self._processes: dict[WorkerKey, list[str]] = {}
         self._order: dict[WorkerKey, int] | None = None  # made on demand
@@ -152,6 +153,8 @@ class Runs:
         for presence in described:
             publisher = presence.identity.id
             changed |= self._move(publisher, presence.about.membership or guesses.pop(publisher))
+        for presence in described:
+            changed |= self._reunite(presence.identity.id)
         for publisher, guess in guesses.items():
             changed |= self._move(publisher, guess) if guess != self.memberships[publisher] else {}
         if changed:
@@ -174,6 +177,18 @@ class Runs:
                 silent.get(presence.identity.run, []).append(presence)
         return {p: m for group in silent.values() for p, m in guess_memberships(group).items()}
 
+    def _reunite(self, publisher: str) -> dict[str, None]:
+        """Moves child processes to their parent's run, which may be settled after they ended."""
+        if parent := self.memberships[publisher].follows:
+            self._children.setdefault(parent, set()).add(publisher)
+        changed: dict[str, None] = {}
+        if (head := self.memberships.get(parent or publisher)) is None:
+            return changed
+        for child in [publisher] if parent else self._children.get(publisher, ()):
+            if (own := self.memberships.get(child)) and own.run_id != head.run_id:
+                changed |= self._move(child, msgspec.structs.replace(own, run_id=head.run_id))
+        return changed
+
     def _move(self, publisher: str, membership: Membership | None) -> dict[str, None]:
         """Returns the runs that it left and joined. With None, it is forgotten."""
         changed: dict[str, None] = {}
@@ -185,6 +200,7 @@ class Runs:
             self._members.setdefault(membership.run_id, {})[publisher] = None
         else:
             del self.presences[publisher], self._worker_of[publisher]
+            self._children.pop(publisher, None)
             self.rejoined += 1
         return changed
 
@@ -198,7 +214,9 @@ class Runs:
                 for presence in members:
                     self._place(presence, processes)
             else:
-                del self._members[run], self.started[run], self._names[run]
+                del self._members[run]
+                self.started.pop(run, None)  # a child may have left it as soon as it came
+                self._names.pop(run, None)
         kept = {
             w: ids for w, ids in self._processes.items() if w[0] not in changed or w in processes
         }

@@ -11,9 +11,11 @@ import msgspec
 
 from plotcast.publisher.options import Options
 from plotcast.store.attributes import Membership
-from plotcast.store.identity import derived_id, digest, unused_name
+from plotcast.store.identity import derived_id, digest
 
 NO_CONFIG = ""
+SECRETS_APART = "+"
+"""In a config's digest, what follows this stands for the values that were masked."""
 _LATEST_FIRST_STEP = 1  # of a run whose own is not known
 
 
@@ -26,11 +28,12 @@ class Process(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     membership: Membership
     job: str = ""
     attempt: str = ""
-    asked_name: str = ""
-    """Its worker's name before twins were told apart."""
+    configs: tuple[str, ...] = ()
+    """Its membership's, with the digests of their secrets. Only its own host knows these."""
     resume: bool = False
     is_settled: bool = True
     has_finished: bool = False
+    """It ended by itself with no failure, so that it needs no restart."""
     is_alive: bool = False
     may_be_alive: bool = False
     """Its host is another, and its recording has grown lately."""
@@ -50,8 +53,8 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True):
     first_step: int | None = None
     is_asked: bool = False
     """The job has read the id, so it must be settled now."""
-    replaced: frozenset[str] = frozenset()
-    """Processes that only lent it their launch, by being alive when it was made."""
+    is_launch_named: bool = True
+    """A launcher or PLOTCAST_LAUNCH says which launch it is in."""
     others: Sequence[Process] = ()
     """Those of this run name in its launch or job, oldest first."""
     resumable: Sequence[Process] = ()
@@ -66,6 +69,10 @@ class Decision(msgspec.Struct, frozen=True):
     may_change: bool = False
     """Another process may yet decide it."""
     warning: str | None = None
+
+
+def without_secrets(config: str) -> str:
+    return config.partition(SECRETS_APART)[0]
 
 
 def decide(options: Options, evidence: Evidence) -> Decision:
@@ -86,20 +93,16 @@ class _Case:
         self._others, self._job = evidence.others, options.job or str(options.launch)
         self._launch = [p for p in evidence.others if p.launch == options.launch]
         self._own_job = [p for p in self._launch if p.job == self._job]
-        self._twins = [
-            p
-            for p in self._own_job
-            if p.is_alive
-            and p.asked_name == options.worker
-            and self._is_before(p)
-            and self._is_alike(p)
-        ]
-        self._worker = unused_name(options.worker, {twin.worker for twin in self._twins})
+        self._worker = options.worker
+        # A run has each worker once. So one that has had this name is closed to this process,
+        # unless it is found to be the restart of that worker.
         self._visited = {p.run_id for p in evidence.others if p.worker == self._worker}
         ended = [p for p in self._launch if not p.is_alive and self._is_before(p)]
-        ended = [p for p in ended if p.id not in evidence.replaced]
+        if not evidence.is_launch_named:  # then only a run that is still going can be rejoined
+            going = {p.run_id for p in self._launch if p.is_alive and p.worker != self._worker}
+            ended = [p for p in ended if p.run_id in going]
         self._before = [p for p in ended if p.worker == self._worker]
-        if not self._before and options.worker.isdecimal() and not self._twins:
+        if not self._before and options.worker.isdecimal():
             self._before = [p for p in ended if p.job not in ("", self._job)]  # the job has grown
 
     def resumed(self) -> Decision:
@@ -108,6 +111,8 @@ class _Case:
             if p.resume and p.is_settled and p.run_id not in own and p.is_alive:
                 return Decision(p.run_id, self._worker, True, p.membership.number)
         known = self._evidence.resumable
+        busy = {p.run_id for p in known if p.is_alive and p.worker == self._worker}
+        known = [p for p in known if p.run_id not in busy]
         configured = {p.run_id for p in known if any(p.membership.configs)}
         meant = {p.run_id for p in known if not self._config or self._is_alike(p)}
         meant = meant or {p.run_id for p in known} - configured
@@ -130,22 +135,29 @@ class _Case:
     def within_launch(self) -> Decision:
         new = self._new()
         earlier = next(filter(self._is_alike, reversed(self._before)), None)
-        if earlier is None or (self._twins and self._twins[-1].run_id != earlier.run_id):
+        if earlier is None:
+            return new
+        is_retry = earlier.attempt != self._options.attempt
+        is_taken = any(
+            (p.run_id, p.worker) == (earlier.run_id, self._worker) and p.is_alive and p.is_settled
+            for p in self._launch
+        )
+        if is_taken or (self._options.is_experiment and not is_retry):
             return new
         restart = Decision(earlier.run_id, self._worker, True, earlier.membership.number)
-        is_retry = earlier.attempt != self._options.attempt
         for p in (each for each in self._own_job if each.is_settled):  # a rank that was quicker
             if p.run_id == new.run_id and p.started > earlier.started:
                 return new
-            if is_retry and (p.run_id, p.attempt) == (earlier.run_id, self._options.attempt):
+            has_come_back = p.membership.continues and p.is_alive and p.started > earlier.started
+            is_retried = is_retry and p.attempt == self._options.attempt
+            if p.run_id == earlier.run_id and (is_retried or has_come_back):
                 return restart
-        if earlier.may_be_alive:  # a twin, unless it goes on from a later step
+        if earlier.may_be_alive:  # beside it, unless it goes on from a later step
             new = msgspec.structs.replace(restart, continues=False)
         if (step := self._evidence.first_step) is not None:
             return restart if step > self._first_step_of(earlier) else new
-        if self._evidence.is_asked:
-            return new if earlier.has_finished and not is_retry else restart
-        return msgspec.structs.replace(restart, may_change=True)
+        likely = new if earlier.has_finished and not is_retry else restart
+        return msgspec.structs.replace(likely, may_change=not self._evidence.is_asked)
 
     def _first_step_of(self, process: Process) -> int:
         """Of its run. Ranks may log at different steps, so its own worker's counts first."""
@@ -158,7 +170,7 @@ class _Case:
         """A run that this worker has not been in. Its other workers may be there already."""
         options, job = self._options, self._job
         if options.runs_trials and self._config:
-            job = digest(job, self._config)
+            job = digest(job, without_secrets(self._config))
         if company := self._company():
             return Decision(company.run_id, self._worker, number=company.membership.number)
         own = [
@@ -172,15 +184,13 @@ class _Case:
             members = [p for p in self._others if p.run_id == run_id]
             # An earlier trial, which had fewer ranks.
             is_past = own and members and not any(p.is_alive or self._is_alike(p) for p in members)
-            if run_id not in self._visited and not is_past:
+            is_other = options.runs_trials and members and not any(map(self._is_alike, members))
+            if run_id not in self._visited and not (is_past or is_other):
                 return Decision(run_id, self._worker, number=number)
         raise AssertionError
 
     def _company(self) -> Process | None:
         """A process whose run this one joins, whatever its number."""
-        for twin in reversed(self._twins):
-            if twin.run_id not in self._visited:
-                return twin
         open_to_us = [p for p in self._launch if p.run_id not in self._visited]
         if self._config:
             return next((p for p in open_to_us if p.job == self._job and self._is_alike(p)), None)
@@ -193,4 +203,6 @@ class _Case:
 
     def _is_alike(self, process: Process) -> bool:
         """This process may not have made all of its set_config calls yet."""
-        return self._config in (process.membership.configs or (NO_CONFIG,))
+        if process.configs:
+            return self._config in process.configs
+        return without_secrets(self._config) in (process.membership.configs or (NO_CONFIG,))

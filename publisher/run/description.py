@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from plotcast import notices
-from plotcast.inputs.configs import within_limit
-from plotcast.publisher.run.deciding import NO_CONFIG
+from plotcast.inputs.configs import to_config, within_limit
+from plotcast.publisher.run.deciding import NO_CONFIG, SECRETS_APART
 from plotcast.store.activity import Alert
 from plotcast.store.attributes import Attribute, Attributes
 from plotcast.store.configs import Config, merged
@@ -20,9 +20,14 @@ _MOST_ALERTS = 32
 
 
 class Description:
-    def __init__(self, config: Config, tags: tuple[str, ...]) -> None:
+    def __init__(self, config: Any, tags: tuple[str, ...]) -> None:
+        """Raises ValueError."""
         self.configs: tuple[str, ...] = ()
-        """A digest of the config after each change, until the first value was logged."""
+        """A digest of the config after each change, until the first value was logged.
+
+        If values were masked, a digest of those follows, which must not leave this host.
+        """
+        self._masked: list[str] = []
         self._lock = threading.RLock()
         self._values: dict[str, Any] = {"config": {}, "summary": {}, "tags": tags}
         self._published: dict[str, Any] = {"config": {}, "summary": {}, "tags": (), "uncounted": 0}
@@ -30,12 +35,17 @@ class Description:
         self._once = notices.Once()
         self.add_config(config, is_at_start=True)
 
-    def add_config(self, config: Config, *, is_at_start: bool) -> None:
+    def add_config(self, given: Any, *, is_at_start: bool) -> None:
+        """Raises ValueError."""
+        masked: list[str] = []
+        config = to_config(given, masked)
         with self._lock:
             self._change("config", lambda known: merged(known, config))
             if is_at_start:
                 whole = self._values["config"]
                 mark = digest(json.dumps(whole, sort_keys=True)) if whole else NO_CONFIG
+                self._masked += [digest(value) for value in masked]
+                mark += SECRETS_APART + digest(self._masked) if self._masked else ""
                 self.configs = (*self.configs[1 - _MOST_DIGESTS :], mark)
 
     def add_summary(self, summary: Config) -> None:

@@ -1,55 +1,159 @@
-"""Learns that `sys.exit` ended the process with a failure, which Python hides from exit handlers.
+"""How this process exits.
 
-Hydra and click turn exceptions into `sys.exit(1)`, so their crashes would read as finished.
+Exit handlers see an uncaught exception, and they can see that the script ran to its end. They do
+not see a SystemExit, so its status comes from the C library: `on_exit(fputc, stream)` writes it as
+one byte, after Python has ended, where the recording's readers and this host's viewers find it.
+
+That is too late for a viewer on another host, and it says nothing of the cause. So calls of
+`sys.exit` are noted too. `os._exit` runs no handler of either sort, so it is noted as it is called.
 """
 
+import ctypes
 import functools
+import opcode
+import operator
 import sys
 import threading
-from typing import Any, NoReturn
+import time
+from collections.abc import Callable
+from types import FrameType
+from typing import NamedTuple
 
-from plotcast.publisher.run.ending import FINISHED, ending_of
+import msgspec
+
+from plotcast import exit_calls
+from plotcast.platforms import at_fork
+from plotcast.publisher.run.ending import (
+    FINISHED,
+    ending_of,
+    outwards_from,
+    status_of,
+    uncaught_error,
+)
+from plotcast.publisher.run.places import frames_of, place_of
 from plotcast.store.attributes import Ending
 
-_fatal: list[Ending] = []
+
+class Exit(NamedTuple):
+    ending: Ending
+    """As it is for a run that the whole process was about."""
+    error: BaseException | None = None
+    """The exception that ended the process."""
+
+    @property
+    def has_cause(self) -> bool:
+        """Whether the ending names an exception, and not only a status."""
+        return bool(self.ending.text) and not self.ending.text.startswith(("SystemExit", "exit "))
 
 
-class _Tag:
-    """Rides on a SystemExit and dies with it. If no Python code is left running, none caught it."""
+class _Call(NamedTuple):
+    """The last one of `sys.exit`. The script may have caught it and gone on."""
 
-    def __init__(self, ending: Ending) -> None:
-        self._ending = ending
+    ending: Ending
+    script_line: int | None
 
-    def __del__(self, frame: Any = sys._getframe, fatal: list[Ending] = _fatal) -> None:
-        if frame().f_back is None:  # through defaults, since globals may be gone by now
-            fatal.append(self._ending)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return tuple, ()  # a pool sends exceptions to a process that has not exited
+_script: FrameType | None = None  # the main thread's outermost frame
+_last_call: _Call | None = None
+
+
+def watch_exit(before_quick_exit: Callable[[Exit], None]) -> None:
+    global _script
+    if _script is None:
+        # No variable may hold the running frame, or it would keep the Publisher's caller alive.
+        _script = _outermost(sys._current_frames().get(threading.main_thread().ident or 0))
+        exit_calls.listeners["exit"] = _note_call
+        exit_calls.listeners["_exit"] = lambda *call: before_quick_exit(_quick_exit(*call))
+
+
+def is_exiting(frame: FrameType | None) -> bool:
+    """Whether `frame` runs in the main thread after the script has ended, as exit handlers do."""
+    is_main = threading.current_thread() is threading.main_thread()
+    return is_main and _script is not None and _script not in outwards_from(frame)
+
+
+def current_exit() -> Exit:
+    """Call this only while the process is exiting."""
+    if error := uncaught_error():
+        return exit_by(error)
+    if _script is None or _has_returned(_script):
+        return Exit(_decided(FINISHED, 0))
+    call = _last_call
+    if call and call.ending.outcome == "interrupted":
+        return Exit(call.ending)
+    if call and call.script_line == _script.f_lineno:
+        ending = call.ending
+    else:
+        place = place_of(frames_of(_script))
+        known = Ending(outcome="unknown", place=place, time=time.time())
+        known = call.ending if call and call.ending.status else known
+        ending = msgspec.structs.replace(_decided(known, known.status), outcome="unknown")
+    return Exit(msgspec.structs.replace(ending, awaits_status=_c_library() is not None))
+
+
+def exit_by(error: BaseException | None) -> Exit:
+    """Returns the exit that `error` causes as it leaves the process."""
+    ending = ending_of(error)
+    if isinstance(error, SystemExit):
+        return Exit(_decided(ending, status_of(error.code)), error.__context__)
+    return Exit(ending if error else _decided(ending, 0), error)
+
+
+def append_status(descriptor: int, before: bytes) -> None:
+    """At exit, `before` and then the status as one byte are written there, in one write."""
+    library = _c_library()
+    assert library is not None
+    if stream := ctypes.c_void_p(library.fdopen(descriptor, b"w")):
+        library.fwrite(before, ctypes.c_size_t(1), ctypes.c_size_t(len(before)), stream)
+        library.on_exit(library.fputc, stream)
 
 
 @functools.cache
-def watch_exit() -> None:
-    """`sys.exit` does what it did, and its SystemExit is tagged."""
-    original = sys.exit
-
-    @functools.wraps(original)
-    def tagging_exit(*arguments: Any, **options: Any) -> NoReturn:
-        cause, caller = sys.exc_info()[1], sys._getframe().f_back
-        try:
-            original(*arguments, **options)
-        except SystemExit as error:
-            if (
-                error.code not in (0, None)
-                and threading.current_thread() is threading.main_thread()
-            ):
-                ending = ending_of(cause) if cause else FINISHED
-                ending = ending_of(error, caller) if ending is FINISHED else ending
-                vars(error)["_plotcast"] = _Tag(ending)
-            raise
-
-    sys.exit = tagging_exit
+def _c_library() -> ctypes.CDLL | None:
+    """None where it has no `on_exit`, as with musl and on macOS."""
+    library = ctypes.CDLL(None)
+    library.fdopen.restype = ctypes.c_void_p
+    return library if hasattr(library, "on_exit") else None
 
 
-def ending_by_exit() -> Ending:
-    return _fatal[-1] if _fatal else FINISHED
+def _decided(ending: Ending, status: int | None) -> Ending:
+    """Returns a copy that the exit status decides, unless the job was stopped on purpose."""
+    if ending.outcome == "interrupted":
+        return ending
+    ending = msgspec.structs.replace(ending, by_status=("finished", "failed"), status=status)
+    return ending if status is None else ending.with_status(status)
+
+
+def _outermost(frame: FrameType | None) -> FrameType | None:
+    return [None, *outwards_from(frame)][-1]
+
+
+def _has_returned(frame: FrameType) -> bool:
+    return opcode.opname[frame.f_code.co_code[frame.f_lasti]].startswith("RETURN_")
+
+
+def _note_call(code: object, caller: FrameType | None) -> None:
+    global _last_call
+    if _script and threading.current_thread() is threading.main_thread():
+        _last_call = _Call(_of_call(code, caller), _script.f_lineno)
+
+
+def _quick_exit(status: int, caller: FrameType | None) -> Exit:
+    ending = _of_call(operator.index(status), caller)
+    text = ending.text.replace("SystemExit:", "exit status")  # none is raised here
+    return Exit(msgspec.structs.replace(ending, text=text))
+
+
+def _of_call(code: object, caller: FrameType | None) -> Ending:
+    error = SystemExit(code)
+    error.__context__ = sys.exc_info()[1]
+    return _decided(ending_of(error, caller), status_of(code))
+
+
+def _after_fork() -> None:
+    """The thread that forked is the child's main thread."""
+    global _script, _last_call
+    _script, _last_call = _script and _outermost(sys._getframe()), None
+
+
+at_fork(after_in_child=_after_fork)

@@ -82,3 +82,14 @@ class HostHistory:
                         process = _decode(line)
                         found[process.id] = process
         return sorted(found.values(), key=lambda process: process.started)
+
+
+def is_first_time(name: str) -> bool:
+    """Whether no process on this host has asked about `name` lately."""
+    try:
+        os.close(os.open(os.path.join(history_directory(), name), os.O_CREAT | os.O_EXCL, 0o600))
+    except FileExistsError:
+        return False
+    except (OSError, PlotcastError):
+        pass
+    return True

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from types import CodeType, FrameType
 
+from plotcast import exit_calls
 from plotcast.inputs.values import label_text
 from plotcast.store.activity import Place
 
@@ -11,11 +12,14 @@ Frames = Sequence[tuple[CodeType, int | None]]
 """Each with its line, the outermost first."""
 
 _MOST_FRAMES = 64
-_PUBLISHER = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_NOT_USERS = (
-    *(os.path.dirname(os.__file__), "<frozen", _PUBLISHER),
-    os.path.join(os.path.dirname(os.path.dirname(_PUBLISHER)), "integrations", ""),
+_PLOTCAST = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
+_NOT_USERS = (os.path.dirname(os.__file__) + os.sep, "<frozen", _PLOTCAST)
+# Installed packages, and the code that torch.compile and torch.fx write.
+_NOT_WRITTEN_BY_USERS = (
+    *(f"{os.sep}site-packages{os.sep}", "dist-packages", f"{os.sep}torchinductor_"),
+    *("<eval_with_key>", "<torch"),
 )
+_EXIT_WRAPPERS = exit_calls.__file__
 _WRAPPERS = ("wrapper", "inner", "decorate_context", "_wrapped_call_impl")
 
 
@@ -28,6 +32,7 @@ def frames_of(frame: FrameType | None) -> Frames:
 
 
 def place_of(frames: Frames) -> Place:
+    frames = [(code, line) for code, line in frames if code.co_filename != _EXIT_WRAPPERS]
     if not frames:
         return Place()
     own = [depth for depth, (code, _) in enumerate(frames) if not is_library(code.co_filename)]
@@ -44,8 +49,9 @@ def place_of(frames: Frames) -> Place:
 
 
 def is_library(file: str) -> bool:
-    is_installed = f"{os.sep}site-packages{os.sep}" in file or "dist-packages" in file
-    return is_installed or file.startswith(_NOT_USERS)
+    compiled = os.environ.get("TORCHINDUCTOR_CACHE_DIR")
+    places = (*_NOT_USERS, os.path.join(compiled, "")) if compiled else _NOT_USERS
+    return file.startswith(places) or any(part in file for part in _NOT_WRITTEN_BY_USERS)
 
 
 def _name(code: CodeType) -> str:

@@ -1,7 +1,9 @@
 """The earlier processes of a run name that recordings know of, whichever host ran them."""
 
 import contextlib
+import functools
 import os
+import tempfile
 
 from plotcast.errors import RecordingError
 from plotcast.publisher.launchers import FIRST_ATTEMPT
@@ -26,7 +28,7 @@ def recorded_processes(options: Options) -> list[Process]:
     paths += files_under(options.record, depth=0)
     paths = [path for path in dict.fromkeys(paths) if os.path.basename(path).startswith(start)]
     files: list[Overview] = []
-    for path in paths if options.resume else paths[-_NEWEST_FILES:]:
+    for path in own_files(paths if options.resume else paths[-_NEWEST_FILES:]):
         with contextlib.suppress(RecordingError):
             if (file := read_overview(path, options.limits)) and file.identity.run == options.run:
                 files.append(file)
@@ -40,8 +42,28 @@ def recorded_processes(options: Options) -> list[Process]:
             membership=file.about.membership or guesses[file.identity.id],
             attempt=options.attempt,
             resume=file.identity.resume,
-            has_finished=file.about.ending is not None and file.about.ending.outcome == "finished",
+            has_finished=file.about.ending is not None and file.about.ending.needs_no_restart,
             may_be_alive=file.state == "live" and not is_retry,
         )
         for file in files
+        if not file.identity.parent  # a child may have ended before its parent's run was settled
     ]
+
+
+def own_files(paths: list[str]) -> list[str]:
+    """Returns those that this user wrote. In a shared folder, nobody resumes another's run."""
+    own = []
+    owner_of_new_files = functools.cache(_owner_of_new_files)
+    for path in paths:
+        with contextlib.suppress(OSError):
+            owner = os.stat(path).st_uid
+            if owner == os.geteuid() or owner == owner_of_new_files(os.path.dirname(path)):
+                own.append(path)
+    return own
+
+
+def _owner_of_new_files(directory: str) -> int | None:
+    """Network disks may give this user's files to another id, as NFS does with root's."""
+    with contextlib.suppress(OSError), tempfile.TemporaryFile(dir=directory, prefix=".") as file:
+        return os.fstat(file.fileno()).st_uid
+    return None

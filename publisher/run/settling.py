@@ -4,6 +4,7 @@ It is decided when the Publisher is made, and again when there is news. It is se
 the first scalar that has a step, by the job reading the id, or by the end.
 """
 
+import contextlib
 import os
 import threading
 from collections.abc import Callable
@@ -12,13 +13,15 @@ from typing import Any
 import msgspec
 
 from plotcast import notices
+from plotcast.errors import PlotcastError
 from plotcast.inputs.values import label_text
+from plotcast.publisher import launchers
 from plotcast.publisher.options import Options
-from plotcast.publisher.run.deciding import Evidence, Process, decide
+from plotcast.publisher.run.deciding import Evidence, Process, decide, without_secrets
 from plotcast.publisher.run.history import HostHistory
-from plotcast.store.attributes import Membership
+from plotcast.store.attributes import Ending, Membership
 from plotcast.store.identity import Identity, unused_name
-from plotcast.transport.local.discovery import PublisherEntry
+from plotcast.transport.local.discovery import PublisherEntry, Registry
 
 _PREDECESSOR_SECONDS = 0.5
 
@@ -39,7 +42,9 @@ class Settlement:
         self._id, self._pid, self._living = identity.id, identity.pid, living
         self._directory = options.record and label_text(options.record)
         self._history = HostHistory(self._options)
-        self._evidence = Evidence(started=identity.started, configs=configs)
+        self._evidence = Evidence(
+            started=identity.started, configs=configs, is_launch_named=options.launch is not None
+        )
         self._lock = threading.RLock()
         # A launch that no launcher named has not been on any other host.
         looks_back = options.record and not options.parent and (options.resume or options.launch)
@@ -51,11 +56,10 @@ class Settlement:
         self._is_settled = self._may_change = self._has_finished = False
         self._warning: str | None = None
         self._written: Process | None = None
-        self._invented_launch, self._has_logged = options.launch is None, False
-        # These stay its twins, however soon they end.
+        self._has_logged = False
+        # Publishers that were alive at our start count as concurrent, even after they exit.
         self._beside = {entry.id for entry in living()}
         self._predecessors: list[Settlement] = []
-        self._replaced: frozenset[str] = frozenset()  # also those that had ended by its start
         self._ended = threading.Event()
         self._decide()
 
@@ -88,8 +92,6 @@ class Settlement:
         self._predecessors += [
             each for each in (*closing._predecessors, closing) if each._id in self._beside
         ]
-        if closing._options.launch == self._options.launch and self._invented_launch:
-            self._replaced |= closing._replaced | {closing._id}
 
     def current_id(self) -> str:
         if os.getpid() == self._pid:  # after a fork, nobody may be left to release the lock
@@ -115,10 +117,10 @@ class Settlement:
             self._history, self._written = HostHistory(self._options), None
             self._write()
 
-    def end(self, has_finished: bool) -> None:
+    def end(self, ending: Ending) -> None:
         with self._lock:
             self.reconsider()
-            self._is_settled, self._has_finished = True, has_finished
+            self._is_settled, self._has_finished = True, ending.needs_no_restart
             self._write()
             self._warn()
             self._predecessors.clear()
@@ -129,7 +131,7 @@ class Settlement:
         self._evidence = evidence = msgspec.structs.replace(self._evidence, **news)
         if self._is_settled:
             self.membership = msgspec.structs.replace(
-                self.membership, began=evidence.first_step, configs=evidence.configs
+                self.membership, began=evidence.first_step, configs=self._public_configs()
             )
             self._write()
         else:
@@ -140,7 +142,6 @@ class Settlement:
         for each in list(self._predecessors):
             each._ended.wait(_PREDECESSOR_SECONDS)  # for its last word in the history
             closed.add(each._id)
-        self._evidence = msgspec.structs.replace(self._evidence, replaced=self._replaced)
         with self._history.turn() if not options.parent else self._lock:
             living = [entry for entry in self._living() if entry.id not in (self._id, *closed)]
             evidence = self._with_history(({entry.id for entry in living} | self._beside) - closed)
@@ -156,7 +157,8 @@ class Settlement:
                 cuts={} if options.replaces_nothing else None,
                 recording=self._directory,
                 number=decision.number,
-                configs=evidence.configs,
+                configs=self._public_configs(),
+                follows=options.parent_id if options.parent else None,
             )
             if self._written is None or membership != self.membership:  # or it would be sent again
                 self.membership = membership
@@ -164,6 +166,9 @@ class Settlement:
             is_due = evidence.first_step is not None or evidence.is_asked
             self._is_settled = evidence.is_asked or (is_due and not decision.may_change)
             self._write()
+
+    def _public_configs(self) -> tuple[str, ...]:
+        return tuple(map(without_secrets, self._evidence.configs))
 
     def _with_history(self, living: set[str]) -> Evidence:
         options, recorded = self._options, self._recorded or []
@@ -173,16 +178,17 @@ class Settlement:
             msgspec.structs.replace(each, is_alive=True) if each.id in living else each
             for each in sorted(known.values(), key=lambda process: process.started)
         ]
-        resumable = [known[each.id] for each in recorded]
+        resumable: list[Process] = []
         if options.resume:
-            # The host's own memory has what is not recorded, or not yet.
+            # The host's own memory has what is not recorded, or not yet, and knows configs better.
+            remembered = {process.id: process for process in self._history.of_name()}
             is_unrecorded = not options.record or (options.is_automatic and not recorded)
-            remembered = self._history.of_name() if is_unrecorded else others
-            resumable += [
-                each
-                for each in remembered
-                if each.id != self._id and each.membership.recording == self._directory
+            resumable = [remembered.get(process.id, process) for process in recorded] + [
+                process
+                for process in (remembered.values() if is_unrecorded else others)
+                if process.id != self._id and process.membership.recording == self._directory
             ]
+        resumable = [msgspec.structs.replace(p, is_alive=p.id in living) for p in resumable]
         return msgspec.structs.replace(self._evidence, others=others, resumable=resumable)
 
     def _write(self) -> None:
@@ -194,7 +200,7 @@ class Settlement:
             membership=self.membership,
             job=options.job or str(options.launch),
             attempt=options.attempt,
-            asked_name=options.worker,
+            configs=self._evidence.configs,
             resume=options.resume,
             is_settled=self._is_settled,
             has_finished=self._has_finished,
@@ -213,3 +219,13 @@ def inherited_run_id(options: Options) -> str:
     """Of a child process. Its parent may have settled on another since the fork."""
     others = HostHistory(options).of_launch()
     return decide(options, Evidence(started=0, configs=(), others=others)).run_id
+
+
+def parent_entry(options: Options) -> PublisherEntry | None:
+    """Returns the nearest ancestor's Publisher of the same run name, if it has one."""
+    with contextlib.suppress(OSError, PlotcastError):
+        alike = [entry for entry in Registry().publishers() if entry.identity.run == options.run]
+        for pid in launchers.ancestors():
+            if own := [e for e in alike if e.identity.pid == pid and not e.identity.parent]:
+                return next((e for e in own if e.identity.worker == options.worker), own[0])
+    return None

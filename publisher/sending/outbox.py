@@ -1,9 +1,12 @@
 """The hand-over from training threads to the sender thread."""
 
+import contextlib
 import itertools
+import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import msgspec
 
@@ -26,6 +29,7 @@ from plotcast.store.tracks import Record, Slot
 
 _MAX_UNBINNED = 256  # bounds the work that is left at exit
 _SEGMENTS_PER_QUEUE = 8
+_has_gil: Callable[[], bool] = getattr(sys, "_is_gil_enabled", lambda: True)
 
 
 class QueueFullError(Exception):
@@ -42,6 +46,7 @@ class Parcel(msgspec.Struct):
 class Outbox:
     """A usual scalar takes no lock. Its call writes it into the journal under its name's number,
     and calls `attend` if the point `is_awaited`. The queue's cap is tested when a segment is full.
+    That relies on the GIL. Without one, no name gets a number, and each call takes the lock.
     """
 
     def __init__(
@@ -66,7 +71,7 @@ class Outbox:
         self._numbered: dict[int, Counter] = {}
         self._numbers = itertools.count(1)
         self._unwritten: deque[tuple[int, int, float, float]] = deque()
-        self._is_writing = False
+        self._is_writing = self._is_counting = False
         self._points: list[Parcel] = []
         self._point_count = 0
         self._series: list[tuple[str, Record]] = []  # histograms, text and styles
@@ -89,7 +94,7 @@ class Outbox:
             if self.first_step is None:
                 self.first_step = step
             self._write(counter, step, value, moment)
-            if self.is_open:
+            if self.is_open and _has_gil():
                 self.journal.numbers[name] = counter.number
         if self.journal.is_awaited:
             self.attend()
@@ -130,16 +135,21 @@ class Outbox:
             if not has_step:
                 plot = msgspec.structs.replace(plot, step=counter.next_step)
             record = Record(counter.logged, plot, slot)
-            if OBJECT_KINDS[kind].is_frame:
-                self._put_frame(name, record, nbytes)
-            else:
-                if self._series_bytes + nbytes > self._limits.queue_bytes:
-                    self._drop(name, "Limits.queue_bytes")
-                self._series.append((name, record))
-                self._series_bytes += nbytes
+            is_frame = OBJECT_KINDS[kind].is_frame
+            if is_frame:
+                self._make_room_for_frame(name, nbytes)
+            elif self._series_bytes + nbytes > self._limits.queue_bytes:
+                self._drop(name, "Limits.queue_bytes")
+            # A signal handler can run only at a call, and up to the record's place there is none.
             if not has_step and counter.implicit == counter.logged:
                 counter.implicit += 1
             counter.logged += 1
+            if is_frame:
+                self._frames[name] = record
+                self._frame_bytes += nbytes
+            else:
+                self._series_bytes += nbytes
+                self._series.append((name, record))
             counter.next_step = plot.step + 1 if plot.step < LAST_STEP else LAST_STEP
             stats.count += 1
             stats.bytes += nbytes
@@ -150,6 +160,22 @@ class Outbox:
             else:
                 self._write(counter, plot.step if has_step else None, 0.0, plot.time)
         self.alert()
+
+    @contextlib.contextmanager
+    def lent(self) -> Iterator[None]:
+        """Lets the sender have the lock while a signal handler waits for it.
+
+        The handler runs in the middle of the logging call that holds the lock, so that call cannot
+        finish first. Its steps are ordered so that the sender may take what is there at any point.
+        """
+        lock: Any = self.lock  # it has these methods for the sake of threading.Condition
+        is_lent = lock._is_owned() and not self._is_counting
+        state = lock._release_save() if is_lent else None
+        try:
+            yield
+        finally:
+            if is_lent:
+                lock._acquire_restore(state)
 
     def wake_on_next(self, *, rings: bool) -> None:
         """Call this before `take`, so that no value can slip in unnoticed between the two."""
@@ -180,6 +206,13 @@ class Outbox:
 
     def count_points(self) -> None:
         """Bring the counters up to date with the journal. It needs the lock."""
+        self._is_counting = True
+        try:
+            self._count_points()
+        finally:
+            self._is_counting = False
+
+    def _count_points(self) -> None:
         stats = self.stats[Scalar.kind]
         for number, points in itertools.chain(*map(by_number, self.journal.take())):
             counter, count = self._numbered[number], len(points) // POINT_BYTES
@@ -252,7 +285,7 @@ class Outbox:
             finally:
                 self._is_writing = False
 
-    def _put_frame(self, name: str, record: Record, nbytes: int) -> None:
+    def _make_room_for_frame(self, name: str, nbytes: int) -> None:
         replaced = self._frames.get(name)
         others = self._frame_bytes - (replaced.plot.nbytes if replaced else 0)
         if others and others + nbytes > self._limits.frame_cache_bytes:
@@ -261,8 +294,7 @@ class Outbox:
         if replaced and self._overtaken_bytes + replaced.plot.nbytes <= self.overtaken_room:
             self._overtaken.append((name, replaced))
             self._overtaken_bytes += replaced.plot.nbytes
-        self._frames[name] = record
-        self._frame_bytes = others + nbytes
+        self._frame_bytes = others
 
     def _drop(self, name: str, limit: str) -> None:
         self._counters[name].dropped += 1

@@ -16,6 +16,7 @@ from plotcast.limits import MAX_NAME_LENGTH
 from plotcast.paths import shm_directory
 from plotcast.publisher import launchers
 from plotcast.publisher.options import Options
+from plotcast.publisher.run.deciding import without_secrets
 from plotcast.publisher.run.settling import Settlement
 from plotcast.store.identity import Identity, Selection, new_id, unused_name
 from plotcast.transport import sockets
@@ -95,6 +96,10 @@ class Registration:
             self._registry.path(each, bell.SUFFIX) for each in readers if each.encode() in topics
         ]
 
+    def entry_descriptors(self) -> list[int]:
+        """For a last word to this host's viewers, after `withdraw`. Raises OSError."""
+        return self._claim.duplicates() if self._claim else []
+
     def withdraw(self, farewell: bytes) -> None:
         sockets.inproc_addresses().discard(self.endpoints[0].address)
         remove_socket(self._id, self._addresses)
@@ -140,8 +145,8 @@ class Registration:
         self, options: Options, living: list[PublisherEntry], configs: tuple[str, ...]
     ) -> PublisherEntry:
         siblings = [entry for entry in living if entry.identity.run == options.run]
-        joinable = (e.identity.launch for e in siblings if _may_join(e, configs[-1]))
-        launch = options.launch or next(joinable, None) or new_id()
+        config = without_secrets(configs[-1])
+        launch = options.launch or _launch_to_join(siblings, options.worker, config) or new_id()
         taken = {entry.identity.worker for entry in siblings if entry.identity.launch == launch}
         self.has_siblings = bool(taken)
         identity = Identity(
@@ -171,11 +176,23 @@ def _process_name(pid: int) -> str:
     return new_id()
 
 
-def _may_join(entry: PublisherEntry, config: str) -> bool:
-    """Ranks may differ in their configs, but then they have one parent. Two jobs do not."""
-    theirs = entry.membership.configs[-1] if entry.membership and entry.membership.configs else ""
-    is_related = not {entry.parent_pid, entry.identity.pid}.isdisjoint({os.getppid(), os.getpid()})
-    return entry.invented_launch and (is_related or not (config and theirs) or config == theirs)
+def _launch_to_join(siblings: list[PublisherEntry], worker: str, config: str) -> str | None:
+    """For a process whose launch no launcher names. `siblings` are alive, and have its run name.
+
+    Those that one parent started are one launch, even if each is a run of its own. Others are
+    joined only as a worker that they lack, as by an evaluator, and only if the configs agree.
+    """
+    siblings = [entry for entry in siblings if entry.invented_launch]
+    family = {os.getppid(), os.getpid()}
+    taken = {entry.identity.launch for entry in siblings if entry.identity.worker == worker}
+    related = [e for e in siblings if not family.isdisjoint((e.parent_pid, e.identity.pid))]
+    for entry in [] if related or launchers.parent_process() else siblings:
+        theirs = entry.membership.configs[-1:] if entry.membership else ()
+        if entry.identity.launch not in taken and (
+            not (config and any(theirs)) or config in theirs
+        ):
+            return entry.identity.launch
+    return related[0].identity.launch if related else None
 
 
 def _start_viewer(

@@ -1,5 +1,6 @@
 """The sender thread, which owns the socket, the cache for late viewers and all slow work."""
 
+import itertools
 import math
 import os
 import shlex
@@ -20,7 +21,6 @@ from plotcast.protocol.subscribers import Subscribers
 from plotcast.publisher.convert.unbinned import Unbinned
 from plotcast.publisher.options import Options
 from plotcast.publisher.run.description import Description
-from plotcast.publisher.run.ending import FINISHED
 from plotcast.publisher.run.provenance import Provenance
 from plotcast.publisher.sending.journaling import Journaling
 from plotcast.publisher.sending.monitoring import Monitors
@@ -31,21 +31,24 @@ from plotcast.publisher.sending.ray_tasks import RayTaskWatch
 from plotcast.publisher.sending.recording import start_recorder
 from plotcast.publisher.sending.registration import Registration
 from plotcast.publisher.sending.siblings import Siblings
-from plotcast.store.attributes import Attribute, Ending
+from plotcast.store.attributes import Attribute, Attributes, Ending
 from plotcast.store.store import Store
 from plotcast.store.tracks import Record
-from plotcast.transport import sockets
+from plotcast.transport import descriptors, sockets
 from plotcast.transport.local import shared_memory
 from plotcast.transport.local.bell import Bells
 from plotcast.transport.local.copier import Copier
 
 CLOSE_SECONDS = 2.0
 _CLEAN_UP_SECONDS = 0.1  # the part of CLOSE_SECONDS that is not spent waiting
+# ZeroMQ aborts the whole process if it runs out of them as it starts.
+_DESCRIPTORS = 32
 _HEARTBEAT_SECONDS = 1.0
 _RECHECK_SECONDS = 0.05
 _DIAL_IN_SECONDS = 0.5
 _LOOK_ROUND_BEATS = (0, 1, 4, 16, 64, 256)  # for the job's other processes
 _MOST_RUNG_POINTS = 256  # after a larger batch, viewers are spared reading the journal too
+_FINAL_REVISION = 2**32  # of the ending, above those of all that were foreseen
 _GIT_SECONDS = 0.5  # of CLOSE_SECONDS, for a job that is shorter than `git status`
 
 
@@ -60,13 +63,18 @@ class _Flush(msgspec.Struct):
 
 class Sender:
     def __init__(self, options: Options, description: Description) -> None:
+        descriptors.require_spare(_DESCRIPTORS)
         self._waker = sockets.Waker()
         self._socket = sockets.open_socket(zmq.XPUB)
         self._socket.setsockopt(zmq.XPUB_VERBOSE, 1)
         self.registration = Registration(options, self._socket, description.configs)
         self.identity, self.run = self.registration.identity, self.registration.run
         is_first = not (options.parent or self.registration.has_siblings)
-        self._description, self._ending = description, FINISHED
+        self._description = description
+        self._foreseen: Ending | None = None
+        self._ending: Ending | None = None
+        self._foreseen_revisions = itertools.count(1)
+        self._ending_news: Attributes = {}
         self._provenance = Provenance(self.identity.host, asks_git=is_first)
         self._provenance.facts |= dict(options.origin)
         self._bells = Bells(self.identity.id)
@@ -101,6 +109,10 @@ class Sender:
         """Run on this thread, before each batch is taken."""
         self.before_close: list[Callable[[], None]] = []
         """For an adapter that holds values back. They run on whichever thread closes."""
+        self.after_close: list[Callable[[], None]] = []
+        """Run on this thread, as its last work."""
+        self.watch: Callable[[], None] = lambda: None
+        """Runs on this thread, every second and before each batch."""
         self._requests: deque[_Flush] = deque()
         self._flushes: list[_Flush] = []
         self._close_by: float | None = None
@@ -114,12 +126,13 @@ class Sender:
         request = _Flush(time.monotonic() + timeout, threading.Event(), viewers)
         self._requests.append(request)
         self._waker.wake()
-        while self._thread.is_alive():
-            remaining = request.deadline - time.monotonic()
-            if request.done.wait(max(0, min(remaining, _RECHECK_SECONDS))):
-                return self._is_recorded()
-            if remaining <= 0:
-                return False
+        with self.outbox.lent():
+            while self._thread.is_alive():
+                remaining = request.deadline - time.monotonic()
+                if request.done.wait(max(0, min(remaining, _RECHECK_SECONDS))):
+                    return self._is_recorded()
+                if remaining <= 0:
+                    return False
         return self._delivered and self._is_recorded()
 
     def wake(self) -> None:
@@ -131,23 +144,39 @@ class Sender:
         self.outbox.alert()
         return run_id
 
-    def begin_close(self, ending: Ending = FINISHED) -> None:
+    @property
+    def is_open(self) -> bool:
+        return self._ending is None and self.outbox.is_open
+
+    def foresee(self, ending: Ending | None) -> None:
+        """Says how it will have ended if its process dies without closing it."""
+        if ending != self._foreseen and self._ending is None:
+            self._foreseen = ending
+            self._tell_ending(next(self._foreseen_revisions), ending)
+            if self._ending is not None:  # another thread has fixed it meanwhile
+                self._tell_ending(_FINAL_REVISION, self._ending)
+
+    def fix_ending(self, ending: Ending) -> None:
+        """The first call counts."""
+        if self._ending is None:
+            self._ending = ending
+            self._tell_ending(_FINAL_REVISION, ending)
+
+    def begin_close(self, ending: Ending) -> None:
         if os.getpid() != self.identity.pid:  # collected in a forked child
             return
         while self.before_close:
             self.before_close.pop()()
         self.outbox.close()
-        if self._close_by is None:
-            self._ending = ending
-            # At once, since a pool or a launcher may kill it before its sender has run.
-            self._journaling.describe({"ending": Attribute(1, msgspec.msgpack.encode(ending))})
+        self.fix_ending(ending)
         self._close_by = self._close_by or time.monotonic() + CLOSE_SECONDS - _CLEAN_UP_SECONDS
         self._waker.wake()
 
     def wait_closed(self) -> None:
         if self._close_by is None:
             return
-        self._thread.join(max(0, self._close_by + _CLEAN_UP_SECONDS - time.monotonic()))
+        with self.outbox.lent():
+            self._thread.join(max(0, self._close_by + _CLEAN_UP_SECONDS - time.monotonic()))
         if self._thread.is_alive() and not self._has_concluded:
             self._has_concluded = True
             notices.warn(
@@ -155,6 +184,11 @@ class Sender:
                 f"the {CLOSE_SECONDS:.0f} s at exit, so values are lost; call "
                 "flush(timeout=…) first"
             )
+
+    def _tell_ending(self, revision: int, ending: Ending | None) -> None:
+        """Into the journal at once, since a pool or a launcher may kill the process at any time."""
+        self._ending_news = {"ending": Attribute(revision, msgspec.msgpack.encode(ending))}
+        self._journaling.describe(self._ending_news)
 
     def _is_recorded(self) -> bool:
         return self.recorder is None or self.recorder.is_whole
@@ -192,6 +226,8 @@ class Sender:
                 self.network.tcp.close()
             self.subscribers.streams.clear()
             self.store.clear()
+            while self.after_close:
+                self.after_close.pop()()
 
     def _serve(self) -> None:
         pacer = Pacer(time.monotonic(), time.thread_time())
@@ -220,6 +256,7 @@ class Sender:
                 tcp.handle(ready)
             now = time.monotonic()
             if self._provenance.is_waiting or now >= heartbeat_at:
+                self.watch()
                 self._provenance.refresh()
                 self.run.reconsider()
                 self._publish_attributes()
@@ -259,7 +296,7 @@ class Sender:
         """Move the outbox into the store."""
         # Requests first: each must cover all that was logged before it.
         requests = [self._requests.popleft() for _ in range(len(self._requests))]
-        for chore in self.chores:
+        for chore in (*self.chores, self.watch):
             chore()
         parcels = self.outbox.take(self._journaling.note_counters)
         self._publish_attributes()  # first, since they say which run the values belong to
@@ -285,7 +322,7 @@ class Sender:
     def _follow_recorder(self) -> None:
         self.outbox.overtaken_room = self.recorder.backlog.frame_room if self.recorder else 0
 
-    def _publish_attributes(self, ending: Ending | None = None) -> None:
+    def _publish_attributes(self) -> None:
         outbox = self.outbox
         self.run.learn(self._description.configs, outbox.first_step, outbox.has_logged)
         news = self._description.take_news(
@@ -293,8 +330,8 @@ class Sender:
             provenance=None if self.identity.parent else self._provenance.facts,
             uncounted=outbox.uncounted,
             outlived=self._siblings.outlived,
-            **({"ending": ending} if ending else {}),
         )
+        self.store.liveness.describe(self.identity.id, self._ending_news)
         if news:
             self._journaling.describe(news)
             self.store.liveness.describe(self.identity.id, news)
@@ -339,17 +376,15 @@ class Sender:
         """Says goodbye on the first call. True when all viewers confirmed it, or time is up."""
         if self.store.liveness.presences[self.identity.id].state != "finished":
             self._collect()
-            has_finished = self._ending.outcome == FINISHED.outcome
-            if not has_finished:  # at once, since a launcher may now kill it
-                self._publish_attributes(self._ending)
+            assert self._ending is not None
             self.monitors.stop()
             self.monitors.pour(self.store, self.identity.id)
-            self.run.end(has_finished=has_finished)
+            self.run.end(self._ending)
             self._provenance.refresh()
             waited = time.monotonic() - (close_by + _CLEAN_UP_SECONDS - CLOSE_SECONDS)
             if self._provenance.is_waiting and waited < _GIT_SECONDS:
                 return False
-            self._publish_attributes(self._ending)
+            self._publish_attributes()
             self.subscribers.announce()
             self.store.liveness.hear(self.identity.id, "finished", age=0)
             if self.recorder:

@@ -58,6 +58,8 @@ def test_it_passes_on_input_output_and_status_and_shows_that_launch_alone():
     (recording,) = Path("out/recordings").iterdir()
     assert result.stderr.splitlines() == [
         "to stderr",
+        f"plotcast: job {summary_of('out')['run_ids'][0][:6]}: failed at step 0",
+        "  worker 0 failed in <module>, <string>:8 with SystemExit: 7",
         "plotcast: wrote 1 plot; see out/dashboard.png",
         f"plotcast: recorded; open it with: plotcast view ./{recording}",
     ]

@@ -167,16 +167,16 @@ def test_copying_a_publisher_within_its_process_gives_itself(pub):
     assert copy.deepcopy({"logger": pub})["logger"] is pub
 
 
-def test_racing_processes_with_one_name_are_one_run_and_told_apart(sub, start):
+def test_racing_processes_with_one_name_are_a_run_each(sub, start):
     code = "p = plotcast.Publisher('job'); p.scalar('pid', os.getpid()); input()"
     jobs = [start(python(code)) for _ in range(4)]
-    board = poll_until(sub, lambda board: len(board.workers()) == 4)
+    board = poll_until(sub, lambda board: len(board.runs()) == 4)
     for job in jobs:
         tell(job)
         assert job.wait(30) == 0
     sub.poll()
-    assert (board.runs(), set(board.workers())) == (["job"], {"0", "0 (2)", "0 (3)", "0 (4)"})
-    assert {board.latest("pid", worker=w).value for w in board.workers()} == {j.pid for j in jobs}
+    assert board.workers() == ["0"]
+    assert {board.latest("pid", run=run).value for run in board.runs()} == {j.pid for j in jobs}
 
 
 def test_a_worker_is_shown_silent_then_live_then_dead(sub, start):

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from typing import BinaryIO
 
+import msgspec
 import zmq
 
 from plotcast.errors import MessageError
@@ -14,7 +15,9 @@ from plotcast.protocol.incoming import IncomingStream
 from plotcast.protocol.messages import Ack, Resume
 from plotcast.protocol.sink import Sink
 from plotcast.protocol.unpacking import Origin
+from plotcast.store.attributes import Attribute
 from plotcast.transport import descriptors, sockets
+from plotcast.transport.local.discovery import EXIT_MARK
 from plotcast.transport.local.zmtp import IpcChannel
 
 _RESUME_PAUSE_SECONDS = 0.2
@@ -101,17 +104,31 @@ class LocalConnection:
         return not self.incoming.publishers or bool(self._unfinished())
 
     @property
+    def is_owner_exiting(self) -> bool:
+        """It has closed its socket, and keeps its entry until its exit status is in it."""
+        presences = self._store.liveness.presences
+        return self.is_owner_alive and any(presences[p].awaits_status for p in self._unfinished())
+
+    @property
     def is_owner_alive(self) -> bool:
         """Its entry may have been deleted under it."""
         return self._entry_file is not None and is_held(self._entry_file.fileno())
 
     def conclude(self) -> None:
         """The publisher is gone."""
+        status, liveness = b"", self._store.liveness
         if self._entry_file is not None:
             self._entry_file.readline()
-            self.incoming.receive_farewell(self._entry_file.read(envelope.MAX_MESSAGE_BYTES))
+            farewell = self._entry_file.read(envelope.MAX_MESSAGE_BYTES)
+            if farewell[:-1].endswith(EXIT_MARK):
+                farewell, status = farewell[: -len(EXIT_MARK) - 1], farewell[-1:]
+            self.incoming.receive_farewell(farewell)
         for publisher in self._unfinished():
-            self._store.liveness.hear(publisher, "dead", age=None)
+            if status:
+                told = Attribute(1, msgspec.msgpack.encode(status[0]))
+                liveness.describe(publisher, {"exit_status": told})
+            has_closed = liveness.presences[publisher].awaits_status or status
+            liveness.hear(publisher, "finished" if has_closed else "dead", age=None)
 
     def close(self) -> None:
         self.channel.close()

@@ -89,7 +89,8 @@ class LocalConnections:
         self._look_round()
         for key, connection in self._connections.items():
             connection.tend()
-            if not (connection.channel.is_connected or key in self._missed_at):
+            is_leaving = key in self._missed_at or connection.is_owner_exiting
+            if not (connection.channel.is_connected or is_leaving):
                 self._reconnect(key, connection)
         self._slots.forget_removed()
 

@@ -58,6 +58,8 @@ class ViewerEntry(msgspec.Struct, frozen=True, kw_only=True):
 Entry = TypeVar("Entry", PublisherEntry, ViewerEntry)
 _CHUTE = ".chute"  # a viewer of the first release has one
 _MOST_RENEWALS = 8
+EXIT_MARK = b"\nexit status "
+"""A withdrawn entry may end with this and one byte, its process's exit status."""
 
 
 class Claim:
@@ -81,6 +83,10 @@ class Claim:
         self.lock = lock
         if len(self._earlier) > _MOST_RENEWALS:
             self._earlier.pop(1).file.close()
+
+    def duplicates(self) -> list[int]:
+        """Returns new descriptors of the entry. It stays locked for as long as they are open."""
+        return [os.dup(lock.file.fileno()) for lock in (*self._earlier, self.lock)]
 
     def release(self, farewell: bytes = b"") -> None:
         """Withdraw the entry. Those who have it open can still read `farewell` from it."""

@@ -11,7 +11,10 @@ from plotcast.store.runs import natural_order
 
 _HELD_OUT = re.compile(r"(?<![a-z])(val|valid|validation|eval|test)(?![a-z])")
 _SCORE = re.compile(r"loss|acc|score|reward|return|error|perplexity|ppl|bleu|f1|auc|map|top")
-_COST = re.compile(r"loss|err|perplexity|ppl|(?<![a-z])(r?mse|mae|[wc]er|fid|nll|time)(?![a-z])")
+_COST = re.compile(
+    r"loss|err|perplexity|ppl|lpips|regret|latency|cross_?entropy"
+    r"|(?<![a-z])(r?mse|map?e|[wc]er|fid|nll|time|bp[bc]|kl)(?![a-z])"
+)
 _BOOKKEEPING = re.compile(r"^time/|epoch$|step$|runtime|per_second|learning_rate|(?<![a-z])lr$")
 
 

@@ -17,13 +17,9 @@ _LAST_REVISION = 2**40
 
 
 def note_exit(subscriber: FrontSubscriber, tether: Tether) -> None:
-    """Only its parent learns a process's exit status, or the signal that killed it."""
-    if tether.job_exit is None:
-        return
-    pid, returncode = tether.job_exit
+    """Adds what only `plotcast run` knows: a SIGTERM for the job, and how its process ended."""
     for presence in list(subscriber.catalog.runs.presences.values()):
-        is_job = presence.identity.pid == pid and presence.transport == "ipc"
-        if is_job and (news := _news(presence, returncode)):
+        if presence.transport == "ipc" and (news := _news(presence, tether)):
             attributes = {
                 key: Attribute(_LAST_REVISION, msgspec.msgpack.encode(value))
                 for key, value in news.items()
@@ -43,10 +39,14 @@ def tell_findings(subscriber: FrontSubscriber) -> None:
         notices.tell(f"and {more:,} more findings; see `plotcast why`")
 
 
-def _news(presence: Presence, returncode: int) -> dict[str, object]:
+def _news(presence: Presence, tether: Tether) -> dict[str, object]:
     ending = presence.about.ending
-    if returncode < 0:
-        return {} if ending else {"signal": -returncode}
-    if ending and not (ending.at_exit and ending.outcome == "finished"):
-        return {}
-    return {"ending": Ending(outcome="failed", text=f"exit status {returncode}", time=time.time())}
+    pid, returncode = tether.job_exit or (None, 0)
+    if presence.identity.pid == pid and returncode < 0 and not ending:
+        return {"signal": -returncode}
+    if presence.identity.pid == pid and returncode > 0 and (not ending or ending.by_status):
+        return {} if presence.about.exit_status else {"exit_status": returncode}
+    was_open = presence.last_heard >= tether.stopped_at
+    if was_open and presence.outcome == "finished":
+        return {"ending": Ending(outcome="interrupted", text="SIGTERM", time=time.time())}
+    return {}

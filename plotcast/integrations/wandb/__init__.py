@@ -5,8 +5,9 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any
 
+from plotcast.integrations._syncing import sync_writers
 from plotcast.integrations.wandb import errors, plot, util
-from plotcast.integrations.wandb._config import Config, settings_of
+from plotcast.integrations.wandb._config import Config, file_defaults, settings_of
 from plotcast.integrations.wandb._media import Audio, Histogram, Html, Image, Object3D, Video
 from plotcast.integrations.wandb._media import Undrawn as _Undrawn
 from plotcast.integrations.wandb._run import Run
@@ -131,19 +132,21 @@ def init(
         if reinit in (False, "return_previous"):
             once.warn("reinit", "wandb.init() returns the run that is open; finish() it first")
             return run
-        run.finish(0)
-    if (tensorboard or sync_tensorboard) and resolved.mode != "disabled":
-        once.warn(
-            "sync",
-            "sync_tensorboard= has no effect; `plotcast view` follows event files, so name "
-            "their directory to it",
-        )
+        run._finish(run.publisher._core.leave)
     values = {
         key: value
         for key, value in settings_of(config).items()
         if key not in (config_exclude_keys or ()) and key in (config_include_keys or [key])
     }
-    started = start_run(resolved, values, _forget)
+    started = start_run(resolved, file_defaults(resolved) | values, _forget)
+    if (tensorboard or sync_tensorboard) and not started.disabled:
+        sync_writers(started.publisher, started.config)
+        if "plotcast.integrations.tensorboard" not in sys.modules:
+            once.warn(
+                "sync",
+                "sync_tensorboard= takes only what plotcast's SummaryWriter logs; import that "
+                "from plotcast.integrations.tensorboard",
+            )
     if reinit != "create_new":
         globals().update(run=started, config=started.config, summary=started.summary)
     return started

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from plotcast.integrations.wandb.errors import UsageError
+from plotcast.publisher.run.recorded import own_files
 from plotcast.recordings.read.finding import files_under
 
+_CUT_OFF = ("failed", "killed", "interrupted")
 _MODES = (None, False, True, "allow", "auto", "must", "never")
 
 
@@ -45,8 +47,10 @@ def look_back(
     existing = [each for each in places if files_under(each)]
     known = sorted(runs(*map(Path, existing)), key=lambda run: run.started) if existing else []
     if run_id is None:  # the last run here, if it crashed
-        last = [each for each in known if each.name == name][-1:]
-        found = next((each for each in last if each.outcome not in ("finished", "running")), None)
+        own = own_files([file for place in existing for file in files_under(place)])
+        own_ids = {run.id for run in runs(*map(Path, own))} if own else set()
+        last = [run for run in known if run.name == name and run.id in own_ids][-1:]
+        found = next((each for each in last if each.outcome in _CUT_OFF), None)
     else:
         found = next((each for each in known if each.id == run_id), None)
     if found and resume == "never":

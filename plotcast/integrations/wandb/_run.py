@@ -4,7 +4,7 @@ import functools
 import os
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -13,6 +13,7 @@ from plotcast import notices
 from plotcast.errors import RecordingError
 from plotcast.files import file_stem
 from plotcast.inputs.configs import to_tags
+from plotcast.inputs.secrets import masked_text
 from plotcast.inputs.values import label_text, to_name
 from plotcast.integrations.wandb._config import Config
 from plotcast.integrations.wandb._history import History
@@ -32,7 +33,7 @@ from plotcast.store.attributes import Edit
 class Run:
     """`init` makes it. `publisher` is its Publisher."""
 
-    url = project_url = sweep_id = sweep_url = None
+    url = project_url = sweep_url = None
 
     def __init__(
         self,
@@ -41,6 +42,7 @@ class Run:
         config: Mapping[str, Any],
         earlier: Earlier,
         on_finish: Callable[["Run"], None],
+        locked: Collection[str] = (),
     ) -> None:
         self.publisher, self.settings, self._on_finish = publisher, settings, on_finish
         self.project, self.entity = settings.project or "uncategorized", settings.entity or ""
@@ -48,7 +50,8 @@ class Run:
         self.resumed, self.starting_step = earlier.id is not None, earlier.next_step
         self.disabled, self.offline = settings.mode == "disabled", True
         self.start_time, self.pid = time.time(), os.getpid()
-        self.config = Config(config, publisher.set_config)
+        self.config = Config(config, publisher.set_config, locked)
+        self.sweep_id = settings.sweep_id
         self._metrics = Metrics(publisher, earlier)
         self._history = History(publisher, self._metrics, earlier.next_step)
         self.summary = Summary(self._metrics, self._history)
@@ -94,7 +97,9 @@ class Run:
     def notes(self, notes: Any) -> None:
         self.settings.run_notes = notes
         if notes:
-            self._edit(lambda edit: msgspec.structs.replace(edit, note=label_text(notes)))
+            self._edit(
+                lambda edit: msgspec.structs.replace(edit, note=masked_text(label_text(notes)))
+            )
 
     @property
     def tags(self) -> tuple[str, ...]:
@@ -167,8 +172,12 @@ class Run:
         self.publisher._core.alert(f"{title}: {text}", self.step, caller)
 
     def finish(self, exit_code: int | None = None, quiet: Any = None) -> None:
-        error = sys.exc_info()[1]
-        self._finish(error if exit_code is None else exit_code and (error or SystemExit(exit_code)))
+        core = self.publisher._core
+        if exit_code is None:
+            self._finish(functools.partial(core.close_by_call, sys._getframe()))
+        else:
+            error = sys.exc_info()[1] or SystemExit(exit_code)
+            self._finish(functools.partial(core.close, error if exit_code else None))
 
     def get_url(self) -> None:
         return None
@@ -186,10 +195,11 @@ class Run:
     use_model = remote("use_model", FROM_DISK)
 
     def __enter__(self) -> "Run":
+        self.publisher._core.enter()
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        self._finish(error)
+        self._finish(functools.partial(self.publisher._core.close, error, sys._getframe()))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """In another process, it is a worker of the same run."""
@@ -197,10 +207,10 @@ class Run:
         settings = Settings(**vars(self.settings) | {"run_notes": None})
         return _inherit, (self.publisher, settings, dict(self.config), earlier)
 
-    def _finish(self, error: Any) -> None:
+    def _finish(self, close: Callable[[], None]) -> None:
         if not self._is_finished:
             self._is_finished = True
-            self.publisher._core.close(error or None)
+            close()
             self._on_finish(self)
 
     def _edit(self, change: Callable[[Edit], Edit]) -> None:

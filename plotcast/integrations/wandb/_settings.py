@@ -14,6 +14,7 @@ _VARIABLES = {
     "run_notes": "WANDB_NOTES",
     "run_tags": "WANDB_TAGS",
     "root_dir": "WANDB_DIR",
+    **{name: f"WANDB_{name.upper()}" for name in ("sweep_id", "sweep_param_path", "config_paths")},
 }
 _MODES = (None, "online", "offline", "disabled", "shared", "dryrun", "run")
 
@@ -40,6 +41,9 @@ def resolve_settings(given: Any, **arguments: Any) -> Settings:
         found["mode"] = "disabled"
     for more in (given if isinstance(given, dict) else vars(given or Settings()), arguments):
         found |= {key: value for key, value in more.items() if value not in (None, "")}
+    if found["sweep_id"]:  # the agent has chosen these, or all its trials would be one run
+        chosen = {key: os.environ.get(_VARIABLES[key]) for key in ("project", "entity", "run_id")}
+        found |= {key: value for key, value in chosen.items() if value}
     if found["mode"] not in _MODES:
         raise UsageError(f"mode= is 'online', 'offline' or 'disabled', not {found['mode']!r}")
     return Settings(**found)

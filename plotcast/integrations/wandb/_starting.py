@@ -7,6 +7,7 @@ from typing import Any
 from plotcast import environment
 from plotcast.integrations._adapting import AmendedPublisher, Mute
 from plotcast.integrations.wandb import util
+from plotcast.integrations.wandb._config import sweep_parameters
 from plotcast.integrations.wandb._resuming import Earlier, look_back, moment
 from plotcast.integrations.wandb._run import Run
 from plotcast.integrations.wandb._settings import Settings
@@ -14,19 +15,22 @@ from plotcast.integrations.wandb._unkept import once
 from plotcast.publisher import launchers
 from plotcast.publisher.options import script_name
 from plotcast.recordings.places import DEFAULT_DIRECTORY
+from plotcast.store.configs import merged
 
 
 def start_run(settings: Settings, config: dict[str, Any], on_finish: Callable[[Run], None]) -> Run:
     name = str(settings.run_name or environment.text("run") or settings.project or script_name())
     run_id = settings.run_id or environment.text("id")
+    swept = sweep_parameters(settings)
+    config = merged(config, swept)
     if settings.mode == "disabled" or environment.flag("disable"):
         settings.run_name, settings.run_id = name, run_id or util.generate_id()
-        return Run(Mute(), settings, config, Earlier(), on_finish)
+        return Run(Mute(), settings, config, Earlier(), on_finish, swept)
     record = environment.text("record")
     if record is None and settings.root_dir:
         record = os.path.join(settings.root_dir, DEFAULT_DIRECTORY)
     places = list(filter(None, (record or DEFAULT_DIRECTORY, environment.text("resume_from"))))
-    origin = {"project": settings.project, "entity": settings.entity}
+    origin = {"project": settings.project, "entity": settings.entity, "sweep": settings.sweep_id}
     amendments: dict[str, Any] = {
         "shares_names": True,
         "origin": tuple((key, str(value)) for key, value in origin.items() if value),
@@ -56,4 +60,4 @@ def start_run(settings: Settings, config: dict[str, Any], on_finish: Callable[[R
         record=record,
     )
     before = {key: value for key, value in earlier.config.items() if key != "wandb_run"}
-    return Run(publisher, settings, before | config, earlier, on_finish)
+    return Run(publisher, settings, before | config, earlier, on_finish, swept)

@@ -72,6 +72,8 @@ def _said(worker: Worker) -> str:
 
 
 def _raising(worker: Worker) -> str:
+    if _said(worker).startswith("exit status"):
+        return f"failed with {_said(worker)}{within(worker.place)}"
     return f"failed{within(worker.place)} with {_said(worker)}"
 
 

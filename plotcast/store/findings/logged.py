@@ -4,9 +4,8 @@ import itertools
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-import numpy as np
-
 from plotcast.plots.style import is_plot
+from plotcast.store.findings.nonfinite import Onset, needs_points, onset_in, onsets_of
 from plotcast.store.runs import WorkerKey
 from plotcast.store.summaries import Summaries
 from plotcast.store.traces import Trace, TraceCatalog
@@ -36,7 +35,7 @@ class Logged:
 
     def __init__(self, live: TraceCatalog | None = None) -> None:
         self.nonfinite: dict[str, dict[str, list[NonFinite]]] = {}
-        """By run and name: each worker's first."""
+        """By run and name: where it went wrong for each worker."""
         self._reaches: dict[WorkerKey, Reach] = {}
         self._summaries: dict[WorkerKey, Summaries] = {}
         self._live = live
@@ -52,10 +51,8 @@ class Logged:
     def add_summaries(self, worker: WorkerKey, summaries: Summaries) -> None:
         """They stand for all of that worker's plots."""
         self._summaries[worker] = summaries
-        for name in sorted(summaries.nonfinite):
-            own = summaries.of(name)
-            first = NonFinite(own.nonfinite_step, own.nonfinite_time, worker[1], own.nonfinite)
-            self.nonfinite.setdefault(worker[0], {}).setdefault(name, []).append(first)
+        for name, onset in onsets_of(summaries).items():
+            self._add_onset(worker, name, onset)
 
     def reaches(self, run: str, workers: Iterable[str]) -> dict[str, Reach]:
         keys, live = [(run, each) for each in workers], self._live
@@ -91,17 +88,18 @@ class Logged:
                     presence.about.nonfinite
                 )
         for worker in runs.in_order(flagged.keys() - self._summaries.keys()):
-            if summaries := catalog.summaries_of(worker):
+            if (summaries := catalog.summaries_of(worker)) and not needs_points(summaries):
                 self.add_summaries(worker, summaries)
                 continue
+            has_ended = runs.presences[runs.processes_of(worker)[-1]].ended
             for name in sorted(flagged[worker]):
-                if not (trace := catalog.trace_of(name, worker)):
-                    continue
-                points = trace.content.points
-                if not (is_finite := np.isfinite(points["value"])).all():
-                    step, value, moment = points[is_finite.argmin()].item()
-                    found = self.nonfinite.setdefault(trace.run_id, {}).setdefault(name, [])
-                    found.append(NonFinite(step, moment, trace.worker, value))
+                trace = catalog.trace_of(name, worker)
+                if trace and (onset := onset_in(name, trace.content.points, has_ended=has_ended)):
+                    self._add_onset(worker, name, onset)
+
+    def _add_onset(self, worker: WorkerKey, name: str, onset: Onset) -> None:
+        found = NonFinite(onset.step, onset.time, worker[1], onset.value)
+        self.nonfinite.setdefault(worker[0], {}).setdefault(name, []).append(found)
 
 
 def step_of(worker: str, reaches: Mapping[str, Reach]) -> int | None:

@@ -85,8 +85,9 @@ def current_workers(runs: Runs, run: str) -> list[Worker]:
 
 
 def deciding(runs: Runs, run: str) -> list[Presence]:
-    current = (each for each in runs.members(run) if not is_left_behind(runs, each))
-    return [each for each in current if not (each.state == "dead" and each.ends_unclosed)]
+    """Returns the processes whose outcomes make up the run's."""
+    current = (member for member in runs.members(run) if not is_left_behind(runs, member))
+    return [p for p in current if not (p.ends_unclosed and p.outcome == "unknown")]
 
 
 def is_left_behind(runs: Runs, presence: Presence) -> bool:

@@ -1,4 +1,4 @@
-"""Config, summary, tags, provenance and the ending."""
+"""Config, summary, tags and provenance."""
 
 import argparse
 import dataclasses
@@ -19,7 +19,6 @@ from hypothesis import strategies as st
 
 import plotcast
 from plotcast.inputs.configs import to_config
-from plotcast.inputs.secrets import masked_arguments
 from tests.support import python, run, succeed, tell, wait_until
 
 NESTED = {"lr": 0.1, "model": {"depth": 4, "sizes": [1, 2]}}
@@ -132,45 +131,6 @@ def test_the_summary_is_the_workers_mean_and_then_what_was_set():
     assert summary == {"loss": 2, "acc": 0.5, "test/acc": 2, "best": "epoch 1"}
 
 
-SECRET = ["token", "hf_token", "api_key", "API-KEY", "wandbApiKey", "password", "db_password_2"]
-SECRET += ["aws_secret_access_key", "client_secret", "authtoken", "Authorization", "openai_key"]
-PLAIN = ["max_tokens", "tokenizer", "pad_token", "eos_token_id", "tokens", "sort_key", "monkey"]
-PLAIN += ["num_passes", "author", "loss_per_token", "key_dim"]
-
-
-def test_secrets_are_masked_and_nothing_else():
-    config = dict.fromkeys(SECRET + PLAIN, "hunter2") | {"use_auth_token": True}
-    config["deep"] = [
-        {"password": 1234},
-        "postgres://me:hunter2@db/x",
-        "https://h/?a=1&token=hunter2",
-    ]
-    config["object"] = argparse.ArgumentParser("x --token hunter2")
-    found = recorded(config=config).config
-    assert [key for key in SECRET + PLAIN if found[key] == "***"] == SECRET
-    assert found["deep"] == [
-        {"password": "***"},
-        "postgres://me:***@db/x",
-        "https://h/?a=1&token=***",
-    ]
-    assert (found["use_auth_token"], "hunter2" in found["object"]) == (True, False)
-
-
-@pytest.mark.parametrize(
-    ("given", "masked"),
-    [
-        ("--token x --lr 1", "--token *** --lr 1"),
-        ("--api-key=x --max_tokens=5", "--api-key=*** --max_tokens=5"),
-        ("+db.password=x model.tokenizer=y", "+db.password=*** model.tokenizer=y"),
-        ("--use-token --lr 1 s3://me:x@y", "--use-token --lr 1 s3://me:***@y"),
-        ("s3://me:a/b@c@bucket/x", "s3://me:***@bucket/x"),
-        ('--set {"token":"x"} http://host:80/a@b', '--set {"token":***} http://host:80/a@b'),
-    ],
-)
-def test_the_secrets_of_a_command(given, masked):
-    assert masked_arguments(given.split()) == masked.split()
-
-
 def git(*arguments):
     return succeed(["git", "-c", "user.name=n", "-c", "user.email=e", *arguments]).stdout.strip()
 
@@ -220,38 +180,3 @@ def test_a_git_that_hangs_holds_nothing_up_and_is_no_child_of_the_job(monkeypatc
     wait_until(
         lambda: "sleep" not in run(["ps", "-o", "args=", "-p", asked]).stdout.replace("[sleep]", "")
     )
-
-
-@pytest.mark.parametrize(
-    ("code", "outcome", "text"),
-    [
-        ("pass", "finished", None),
-        ("train()", "failed", "KeyError: 'token=***"),
-        ("with pub: train()", "failed", "KeyError: 'token=***"),
-        ("with pub: sys.exit(0)", "finished", None),
-        ("with pub: sys.exit(3)", "failed", "SystemExit: 3"),
-        ("sys.exit(3)", "failed", "SystemExit: 3"),
-        ("sys.exit()", "finished", None),
-        ("(lambda local: sys.exit('no data'))(globals().pop('pub'))", "failed", "SystemExit: no d"),
-        ("try: train()\nexcept Exception: sys.exit(1)", "failed", "KeyError: 'token=***"),
-        ("try: sys.exit(1)\nexcept SystemExit: pass", "finished", None),
-        ("try: sys.exit(1)\nexcept SystemExit as e: kept = e\nraise SystemExit", "finished", None),
-        ("try: sys.exit(1)\nfinally: print()", "failed", "SystemExit: 1"),
-        ("import threading; threading.Thread(target=sys.exit, args=[1]).start()", "finished", None),
-        ("raise KeyboardInterrupt", "interrupted", None),
-        ("pub.flush(); os.kill(os.getpid(), 9)", "killed", "worker 0 vanished without"),
-    ],
-)
-def test_a_run_says_how_it_ended(code, outcome, text):
-    prelude = "def train(): {}['token=x']\npub = plotcast.Publisher()\npub.scalar('x', 1, 60)\n"
-    assert "Exception ignored" not in run(python(prelude + code)).stderr
-    (found,) = plotcast.runs()
-    assert (found.outcome, found.error is None) == (outcome, text is None)
-    if text:
-        assert (text in found.error.text, found.error.step, found.error.worker) == (
-            True,
-            60,
-            "0",
-        )
-    if outcome == "failed":
-        assert (found.error.file, found.error.line) == ("<string>", 4 if "train" in code else 7)

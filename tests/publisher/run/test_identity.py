@@ -3,13 +3,24 @@
 import os
 import pickle
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
 import plotcast
 from plotcast.transport.local.discovery import Registry
-from tests.support import PLOTCAST, poll_until, python, run, succeed, summary_of, tell, wait_until
+from tests.support import (
+    PLOTCAST,
+    complaints,
+    poll_until,
+    python,
+    run,
+    succeed,
+    summary_of,
+    tell,
+    wait_until,
+)
 
 LAUNCHERS = [
     {"PLOTCAST_LAUNCH": "one"},
@@ -133,20 +144,22 @@ def test_a_nan_in_the_first_fold_fails_the_check():
         assert counts == [(count, 0)] * 2
 
 
-def test_without_steps_the_lines_go_on(launch):
-    assert log([None] * 2, 1) == log([None] * 2, 2)
-    assert plotcast.load("plotcast-runs").series("x").steps.tolist() == [0, 1, 2, 3]
+def test_without_steps_the_lines_go_on_only_after_a_process_that_was_cut_off(launch):
+    assert log([None] * 2, 1, "folds") != log([None] * 2, 2, "folds")
+    run(python("pub = plotcast.Publisher('job'); pub.scalar('x', 1); pub.scalar('x', 1); 1 / 0"))
+    again = log([None] * 2, 2)
+    assert plotcast.runs(again)[0].load().series("x").steps.tolist() == [0, 1, 2, 3]
 
 
 def test_what_came_before_the_first_step_moves_with_its_process(launch, sub):
     first = log(range(3), 1)
     with plotcast.Publisher("job") as pub:
         pub.scalar("early", 7)
-        assert poll_until(sub, lambda board: board.latest("early")).runs() == ["job"]
-        pub.scalar("x", 2, 0)
+        assert poll_until(sub, lambda board: board.latest("early")).names(run=first) == ["x"]
+        pub.scalar("x", 2, 2)
     sub.poll()
     for board in (sub.board, plotcast.load("plotcast-runs")):
-        assert (board.names(run=first), board.names(run=pub.id)) == (["x"], ["early", "x"])
+        assert (board.runs(), board.names(run=first)) == (["job"], ["early", "x"])
 
 
 def test_reading_the_id_early_decides_by_how_the_earlier_process_ended(launch):
@@ -227,20 +240,108 @@ def test_a_loop_that_never_closes_its_publishers_makes_a_run_of_each(monkeypatch
         if fold == 2:  # so that the last one starts after the first two have ended
             wait_until(lambda: len(Registry().publishers()) == 1)
     pub.close()
-    wait_until(lambda: [each.outcome for each in plotcast.runs()] == ["finished"] * 4)
+    wait_until(lambda: [each.outcome for each in plotcast.runs()] == ["unknown"] * 3 + ["finished"])
     assert [(worker, line) for (_, worker), line in values().items()] == [
         ("0", [n]) for n in range(4)
     ]
 
 
-def test_twins_stay_one_run_however_soon_one_of_them_ends(start):
-    first = start(python("p = plotcast.Publisher('job'); p.scalar('x', 1, 0); input(p.id + '\\n')"))
+@pytest.mark.parametrize("variable", ["", "one"], ids=["no launch", "one launch"])
+@pytest.mark.parametrize("options", [{}, {"config": {"lr": 1}}, {"resume": True}], ids=str)
+def test_two_scripts_at_once_are_two_runs_however_soon_one_ends(
+    monkeypatch, start, variable, options
+):
+    monkeypatch.setenv("PLOTCAST_LAUNCH", variable)
+    code = f"p = plotcast.Publisher('job', **{options}); p.scalar('x', 1, 0); input(p.id + '\\n')"
+    first = start(python(code))
     run_id = first.stdout.readline().strip()
-    with plotcast.Publisher("job") as pub:
+    with plotcast.Publisher("job", **options) as pub:
         tell(first)
         first.wait()
-        pub.scalar("x", 2, 0)
-    assert values() == {(run_id, "0"): [1], (run_id, "0 (2)"): [2]}
+        pub.scalar("x", 2, 5)
+    assert values() == {(run_id, "0"): [1], (pub.id, "0"): [2]}
+
+
+def test_a_process_that_names_another_worker_joins_the_live_run(start):
+    first = start(python("p = plotcast.Publisher('job'); p.scalar('x', 1, 0); input(p.id + '\\n')"))
+    run_id = first.stdout.readline().strip()
+    log([0], 2, worker="evaluator")
+    tell(first)
+    first.wait()
+    assert values() == {(run_id, "0"): [1], (run_id, "evaluator"): [2]}
+
+
+@pytest.mark.parametrize("options", [{}, {"resume": True}], ids=["restart", "resume"])
+def test_configs_that_differ_only_in_a_secret_are_two_runs(launch, options):
+    ids = [
+        log(range(first, 20), config={"api_key": key}, **options)
+        for first, key in ((0, "first-key"), (5, "other-key"), (10, "other-key"))
+    ]
+    assert ids[0] != ids[1] == ids[2]
+    stored = {each.about.membership.configs for each in plotcast.runs()[0]._archive.overviews}
+    assert len(stored) == 1, "no digest of a secret is recorded"
+
+
+def test_nobody_resumes_another_users_run(monkeypatch):
+    theirs = log(range(10), 1)
+    forget_host()
+    real = os.stat
+
+    def as_theirs(path, **options):
+        status = real(path, **options)
+        if not str(path).endswith(".plotcast"):
+            return status
+        return os.stat_result((*status[:4], status.st_uid + 1, *status[5:]))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "stat", as_theirs)
+        mine = log(range(5, 10), 2, resume=True)
+    assert values() == {(theirs, "0"): [1] * 10, (mine, "0"): [2] * 5}
+
+
+def test_a_child_that_ends_before_its_parent_has_looked_back_is_in_the_resumed_run():
+    first = log(range(10), 1)
+    succeed(
+        python("""
+        import threading
+        from plotcast.publisher.run import recorded
+        child_has_ended, find = threading.Event(), recorded.recorded_processes
+        recorded.recorded_processes = lambda options: child_has_ended.wait(30) and find(options)
+        pub = plotcast.Publisher("job", resume=True)
+        if not os.fork():
+            pub.scalar("child", 1)
+            pub.close()
+            os._exit(0)
+        os.wait()
+        child_has_ended.set()
+        """)
+    )
+    (only,) = plotcast.runs()
+    assert (only.id, only.load().latest("child").value) == (first, 1)
+    assert log([10], resume=True) == first
+
+
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+@pytest.mark.parametrize("children_log", [False, True])
+def test_a_global_publisher_is_not_made_again_by_spawned_children(method, children_log):
+    Path("job.py").write_text(f"""if True:
+        import multiprocessing, plotcast
+        pub = plotcast.Publisher("job", config={{"lr": 1}})
+        pub.set_config({{"seed": 0}})
+        pub.scalar("at import", 1)
+        def square(x):
+            if {children_log}:
+                pub.scalar("square", x * x, x)
+                pub.flush()
+            return pub.id
+        if __name__ == "__main__":
+            with multiprocessing.get_context({method!r}).Pool(1) as pool:
+                assert next(pool.imap(square, [3])) == pub.id
+    """)
+    assert complaints(succeed([sys.executable, "job.py"]).stderr) == []
+    (only,) = plotcast.runs()
+    assert (only.outcome, len(only.workers), only.findings) == ("finished", 1 + children_log, [])
+    assert len(only.load().series("at import")) == 1
 
 
 def test_two_processes_that_are_given_one_id_at_once_hide_nothing():

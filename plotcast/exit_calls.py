@@ -1,0 +1,35 @@
+"""Lets a Publisher hear of calls of `sys.exit` and `os._exit`, which then do what they did.
+
+They are wrapped when plotcast is imported. The first Publisher would be too late, because
+`sys.exit(main())` looks the function up before `main` runs.
+"""
+
+import contextlib
+import functools
+import os
+import sys
+from collections.abc import Callable
+from types import FrameType, ModuleType
+from typing import Any
+
+listeners: dict[str, Callable[[Any, FrameType | None], None]] = {}
+"""By the function's name. Each is given the argument, and the frame that calls."""
+
+
+def wrap_exits() -> None:
+    _wrap(sys, "exit")
+    _wrap(os, "_exit")
+
+
+def _wrap(module: ModuleType, name: str) -> None:
+    original = getattr(module, name)
+
+    @functools.wraps(original)
+    def announcing(*arguments: Any, **named: Any) -> Any:
+        if name in listeners:
+            with contextlib.suppress(Exception):  # the job must get its exit, whatever happens here
+                listeners[name]([*arguments, *named.values(), None][0], sys._getframe().f_back)
+        return original(*arguments, **named)
+
+    announcing.__module__ = module.__name__  # where pickle looks for it
+    setattr(module, name, announcing)
