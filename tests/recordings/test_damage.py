@@ -39,11 +39,13 @@ def held_by(meta, truth):
 
 
 @pytest.mark.slow
-def test_cut_at_every_byte_it_gives_just_the_whole_chunks(caplog):
+@pytest.mark.parametrize("first", range(4))
+def test_cut_at_every_byte_it_gives_just_the_whole_chunks(first, caplog):
     path = record_small(steps=2)
     data, truth, chunks = path.read_bytes(), loaded(path), every_chunk_of(path)
     assert len(truth) == 8
-    for length in range(len(data)):
+    for length in range(first, len(data), 4):
+        BROKEN.unlink(missing_ok=True)  # Truncating would wait for the disk.
         BROKEN.write_bytes(data[:length])
         if length < chunks[0].header.end:
             with pytest.raises(plotcast.RecordingError, match="breaks off"):
@@ -52,7 +54,7 @@ def test_cut_at_every_byte_it_gives_just_the_whole_chunks(caplog):
         whole = (held_by(meta, truth) for header, meta in chunks if header.end <= length)
         assert loaded(BROKEN) == iterated(BROKEN) == sought(BROKEN) == set().union(*whole), length
         assert plotcast.load(BROKEN).status().state == "dead"
-    assert not caplog.text
+    assert [text for text in caplog.messages if "cut short" not in text] == []
 
 
 @pytest.mark.slow

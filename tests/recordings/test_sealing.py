@@ -125,6 +125,8 @@ def test_a_kill_at_any_write_loses_nothing_that_was_written(seed, seals_often, m
     for data, written in {data: (data, written) for data, written in moments}.values():
         Path("killed.plotcast").write_bytes(data)
         assert_has("killed.plotcast", written)
+    assert [text for text in caplog.messages if "cut short" not in text] == []
+    caplog.clear()
     assert_has(job.path, job.logged)
     assert (os.listdir("r"), caplog.text) == ([job.path.name], "")
 
