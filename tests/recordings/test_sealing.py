@@ -23,6 +23,7 @@ from plotcast.recordings.read.overview import read_overview
 from plotcast.recordings.read.playback import Playback
 from plotcast.recordings.write import file as open_file
 from plotcast.recordings.write.backlog import Rows, Waiting
+from plotcast.store.attributes import Attribute
 from plotcast.store.liveness import Presence
 from plotcast.store.store import Store
 from plotcast.store.tally import Tally
@@ -224,7 +225,8 @@ def test_an_idle_job_is_heard_and_its_file_is_only_appended_to():
         assert plotcast.load("r").status().last_heard > first + 2
 
 
-def test_a_day_of_heartbeats_leaves_the_file_small():
+@pytest.mark.parametrize("is_sampled", [False, True], ids=["heartbeats", "stack samples"])
+def test_an_idle_day_leaves_the_file_small(is_sampled):
     job, sizes = Job(0), []
     job.log()
     job.write()
@@ -232,6 +234,11 @@ def test_a_day_of_heartbeats_leaves_the_file_small():
         presence = msgspec.structs.replace(
             job.presence, last_heard=job.presence.last_heard + second
         )
+        if is_sampled and second % 10 == 0:
+            sampled = {"sample": Attribute(second, bytes(300))}
+            job.presence = msgspec.structs.replace(job.presence, attributes=sampled)
+            presence = msgspec.structs.replace(presence, attributes=sampled)
+            job.file.writer.write_attributes(presence)
         job.file.write_heartbeat(presence)
         job.file.drop_waste(presence, math.inf)
         sizes.append(job.file.writer.size)

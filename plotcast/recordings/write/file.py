@@ -25,8 +25,9 @@ from plotcast.recordings.write.writer import BEAT_SECONDS, Writer
 from plotcast.store.liveness import Presence
 from plotcast.store.tally import Tally
 
-# Heartbeats are waste too. Where the file cannot be written anew they stay, so they are rarer.
-_LEAST_BEAT_BYTES, _BEAT_BYTES_PER_CHECKPOINT, _RARE_BEAT_SECONDS = 32 * KIB, 16 * KIB, 30.0
+# An idle job seals nothing, but its heartbeats and revised attributes become waste too.
+_LEAST_FLEETING, _FLEETING_PER_CHECKPOINT = 32 * KIB, 16 * KIB
+_RARE_BEAT_SECONDS = 30.0  # This is for a file that cannot be written anew, where they stay.
 # How much is written loosely between two seals. More makes larger blocks, which a long file and
 # one with many series need; less makes a live file quicker to open.
 _LOOSE_BYTES, _LOOSE_PER_SERIES, _MOST_LOOSE = (2 * MIB, 8 * MIB), 32 * KIB, 32 * MIB
@@ -47,7 +48,7 @@ class OpenFile:
         # The bytes outside sealed chunks: when it was new, at the last seal, and so on.
         self._needed = self._unsealed_at_seal = self._unsealed
         self._unsealed_at_failure = -_LOOSE_BYTES[0]
-        self._waste_at_end = self._end = self._beat_bytes = 0
+        self._waste_at_end = self._end = self._fleeting_at_checkpoint = 0
         self._spaces_frames = False
         self._newest_spared: dict[str, Waiting] = {}  # A plot's last frame is always recorded.
 
@@ -98,12 +99,12 @@ class OpenFile:
     def write_heartbeat(self, presence: Presence) -> None:
         if presence.ended:
             return
-        self._told, size, before = presence, self.writer.size, self._beat_bytes
-        seconds = _RARE_BEAT_SECONDS if before and not self._can_rewrite else BEAT_SECONDS
-        self.writer.write_heartbeat(presence.last_heard, seconds)
-        self._beat_bytes += self.writer.size - size
-        if self._beat_bytes // _BEAT_BYTES_PER_CHECKPOINT > before // _BEAT_BYTES_PER_CHECKPOINT:
-            self.writer.write_checkpoint(presence)  # Readers walk all chunks after the last one.
+        self._told, writer = presence, self.writer
+        is_rare = writer.fleeting_bytes and not self._can_rewrite
+        writer.write_heartbeat(presence.last_heard, _RARE_BEAT_SECONDS if is_rare else BEAT_SECONDS)
+        if writer.fleeting_bytes - self._fleeting_at_checkpoint > _FLEETING_PER_CHECKPOINT:
+            writer.write_checkpoint(presence)  # Readers walk all chunks after the last one.
+            self._fleeting_at_checkpoint = writer.fleeting_bytes
 
     def mend(self, on_lost_frame: Callable[[Tally], None]) -> None:
         """Makes up for a sync that failed, if one did."""
@@ -146,7 +147,7 @@ class OpenFile:
             is_retry_due = self._unsealed - self._unsealed_at_failure >= _LOOSE_BYTES[0]
             waste = self._unsealed_at_seal - self._needed
             is_worthwhile = waste > max(_LEAST_WASTE, self._worth * _LIVE_WASTE)
-            is_worthwhile |= self._beat_bytes > max(_LEAST_BEAT_BYTES, self.writer.size / 2)
+            is_worthwhile |= self.writer.fleeting_bytes > max(_LEAST_FLEETING, self.writer.size / 2)
             if is_worthwhile and is_retry_due and not self._rewriting:
                 self._begin_rewriting()
             self._rewrite(presence, until)
@@ -244,7 +245,7 @@ class OpenFile:
             raise
         self._rewriting, self._is_thinning = None, False
         self._needed = self._unsealed_at_seal = needed
-        self._beat_bytes = self._end = 0
+        self._fleeting_at_checkpoint = self._end = 0
         self._unsealed_at_failure = -_LOOSE_BYTES[0]
         if self.budget:
             self.budget.follow(rewriting.moved)

@@ -52,6 +52,8 @@ class Writer:
         """The offsets of the data that a copy of the file needs."""
         self.sealed_bytes = 0
         """Of those chunks and their tables."""
+        self.fleeting_bytes = 0
+        """Of the heartbeats and the revised attributes, of which only the newest matter."""
         self._checkpoint = self._sealed_at = 0
         self._sealed, self._loose = TableBuilder(is_loose=False), TableBuilder(is_loose=True)
         self._attributes: Attributes = {}
@@ -128,7 +130,8 @@ class Writer:
     def write_heartbeat(self, last_heard: float, seconds: float = BEAT_SECONDS) -> None:
         """Does nothing if the file has a sign of life from less than `seconds` before."""
         if last_heard - self._heard >= seconds:
-            self._write(Status(last_heard))
+            offset = self._write(Status(last_heard))
+            self.fleeting_bytes += self.size - offset
 
     def write_status(self, status: Status) -> None:
         self._write(status)
@@ -138,6 +141,7 @@ class Writer:
         written = self._attributes
         if news := {k: a for k, a in presence.attributes.items() if written.get(k) is not a}:
             offset = self._write(Status(presence.last_heard, attributes=news))
+            self.fleeting_bytes += self.size - offset if news.keys() <= written.keys() else 0
             self._attribute_chunks |= dict.fromkeys(news, offset)
             self._attributes = presence.attributes
 
