@@ -204,6 +204,8 @@ class Core:
         if self._life and is_exiting(caller):
             self._end_logging()
             lifecycle.close_at_exit(only=self._life)
+        elif lifecycle.is_past_target():  # its exit handlers run just before its `os._exit`
+            self._end_logging()
         elif is_abandonment(error):
             self.close(error)
         else:

@@ -36,9 +36,11 @@ class Placement(NamedTuple):
 def placement() -> Placement:
     """The innermost launcher wins: what an outer one set describes the inner one's agent."""
     found = [_torchrun(), _lightning(), _ray(), _open_mpi(), _pmi(), _slurm()]
-    if not any(each.ranks for each in found):
+    spawned = _torch_spawn()
+    # Scripts that spawn their ranks often set the same local address for every job.
+    if not (any(launcher.ranks for launcher in found) or (spawned.job and _meets_locally())):
         found.append(_by_hand())
-    is_launched, spawned = any(launcher.ranks for launcher in found), _torch_spawn()
+    is_launched = any(launcher.ranks for launcher in found)
     if spawned.rank or not is_launched:
         # A job that starts its own ranks may be in a launcher's one task, whose rank they inherit.
         found.insert(0, Placement(_rank_in_process_group()))
@@ -191,11 +193,16 @@ def _by_hand() -> Placement:
     if not address or _variable("WORLD_SIZE") == "1" or _variable("TORCHELASTIC_RUN_ID"):
         return Placement()
     # On one node, Lightning sets these only at `fit`, and so too late for its first process.
-    is_local = address == "localhost" or address.startswith("127.")
+    is_local = _meets_locally()
     if not (_variable("RANK") or (_variable("NODE_RANK") and not is_local)):
         return Placement()
-    job = f"torch-{address}:{_variable('MASTER_PORT') or ''}"
+    job = f"torch-{host() if is_local else address}:{_variable('MASTER_PORT') or ''}"
     return Placement(None, job, job, job)
+
+
+def _meets_locally() -> bool:
+    address = _variable("MASTER_ADDR") or ""
+    return address == "localhost" or address.startswith("127.")
 
 
 def _pmi() -> Placement:
@@ -247,9 +254,18 @@ def _ray() -> Placement:
         is_recent = hasattr(context, "get_session_name")  # after 2.53
         session = context.get_session_name() if is_recent else context.worker.node.session_name
         job = f"ray-{session}-{context.get_job_id()}"  # job ids start again in each cluster
+        job += _tune_trial()
         return Placement(_ray_worker(ray, context), job, job, job)
     except Exception:  # noqa: BLE001 (another module of that name, or a Ray Client)
         return Placement()
+
+
+def _tune_trial() -> str:
+    """Two trials are two experiments, even if their configs are the same."""
+    with contextlib.suppress(KeyError, AttributeError):
+        if sys.modules["ray.tune.trainable.trainable_fn_utils"]._in_tune_session():
+            return f"-{sys.modules['ray.tune'].get_context().get_trial_id()}"
+    return ""
 
 
 def _ray_worker(ray: Any, context: Any) -> str:

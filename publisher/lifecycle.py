@@ -23,7 +23,7 @@ from plotcast.publisher.run.ending import ending_of, frames_in, outwards_from
 from plotcast.publisher.run.exit_status import Exit
 from plotcast.publisher.run.history import is_first_time
 from plotcast.publisher.run.outcome import Outcome
-from plotcast.publisher.sending.sender import Sender
+from plotcast.publisher.sending.sender import CLOSE_SECONDS, Sender
 from plotcast.store.attributes import Ending
 from plotcast.transport.local.discovery import EXIT_MARK
 
@@ -150,6 +150,16 @@ def close_at_exit(only: Life | None = None, exit: Exit | None = None) -> None:
                 )
 
 
+def is_past_target() -> bool:
+    """Whether this is the main thread of a child of multiprocessing whose work has returned."""
+    if parent_process() is None or threading.current_thread() is not threading.main_thread():
+        return False
+    names = (
+        (f.f_globals.get("__name__"), f.f_code.co_name) for f in outwards_from(sys._getframe())
+    )
+    return ("multiprocessing.process", "_bootstrap") not in names
+
+
 def _open_lives() -> list[Life]:
     """The oldest comes first."""
     lives = (life for life in _lives.copy() if life.sender.is_open)
@@ -237,12 +247,13 @@ def _watch_threads() -> None:
 
 
 def _before_quick_exit(exit: Exit) -> None:
-    """`os._exit` must not wait, so the endings only go into the journals."""
+    """`os._exit` runs no exit handler. What was logged is delivered, and nothing is tidied up."""
     util = sys.modules.get("multiprocessing.util")
     if util and util.is_exiting():  # this is how a forked child of multiprocessing always ends
         close_at_exit(exit=exit)
     for life, ending in _endings(exit).items():
         life.sender.fix_ending(ending)
+    flush_all(CLOSE_SECONDS)
 
 
 def _add_finalizer(_: object = None) -> None:
@@ -251,8 +262,7 @@ def _add_finalizer(_: object = None) -> None:
 
 def _close_in_child() -> None:
     """From Python 3.12.4 on, finalizers run too late to see the exception, and the exit decides."""
-    is_in_time = any(f.f_code.co_name == "_bootstrap" for f in outwards_from(sys._getframe()))
-    if parent_process() is not None and is_in_time:
+    if parent_process() is not None and not is_past_target():
         close_at_exit(exit=exit_status.exit_by(sys.exc_info()[1]))
 
 

@@ -250,10 +250,10 @@ class Archive:
 
     def _hold(self, files: list[Overview]) -> None:
         self.runs = runs_of(files)
-        # A guess depends on all files, so it is fixed here for any part of them.
+        # Some ids are inferred from all files. They are fixed here, so that a subset keeps them.
+        placed = ((file, self.runs.memberships[file.identity.id]) for file in files)
         self.overviews = [
-            f if f.about.membership else with_membership(f, self.runs.memberships[f.identity.id])
-            for f in files
+            f if f.about.membership is m else with_membership(f, m) for f, m in placed
         ]
         self.files = by_run(self.overviews, self.runs)
         """By run."""

@@ -10,7 +10,7 @@ from plotcast.errors import AmbiguousError
 from plotcast.store.attributes import Edit, Membership
 from plotcast.store.configs import Config, merged
 from plotcast.store.guessing import guess_memberships
-from plotcast.store.identity import is_id_of, unused_name
+from plotcast.store.identity import IMPORTED_HOST, derived_id, is_id_of, unused_name
 from plotcast.store.labels import Hues, RunLabels
 from plotcast.store.liveness import ENDED, Presence, State
 
@@ -158,7 +158,7 @@ class Runs:
         for publisher, guess in guesses.items():
             changed |= self._move(publisher, guess) if guess != self.memberships[publisher] else {}
         if changed:
-            self._arrange(changed)
+            self._arrange(changed | self._split_strangers(changed))
         self.revision += has_news or bool(changed)
         return has_news or bool(changed)
 
@@ -202,6 +202,29 @@ class Runs:
             del self.presences[publisher], self._worker_of[publisher]
             self._children.pop(publisher, None)
             self.rejoined += 1
+        return changed
+
+    def _split_strangers(self, runs: Collection[str]) -> dict[str, None]:
+        """Gives a run of its own to each process that has another's run id and worker by accident.
+
+        Hosts that cannot see each other's recordings derive the same id for two experiments.
+        Returns the runs that have changed.
+        """
+        changed: dict[str, None] = {}
+        waiting = [run for run in runs if len(self._members[run]) > 1]
+        while waiting:
+            run, processes = waiting.pop(), dict[str, list[str]]()
+            other = derived_id(run, "apart", 0)
+            for presence in self.members(run):
+                publisher, own = presence.identity.id, self.memberships[presence.identity.id]
+                earlier = processes.setdefault(own.worker, [])
+                is_derived = presence.about.membership and presence.identity.host != IMPORTED_HOST
+                if own.continues or not is_derived or self._goes_on(presence, earlier):
+                    earlier.append(publisher)
+                else:
+                    changed |= self._move(publisher, msgspec.structs.replace(own, run_id=other))
+                    changed |= self._reunite(publisher)
+            waiting += [other] if other in changed else []
         return changed
 
     def _arrange(self, changed: Collection[str]) -> None:
@@ -284,7 +307,7 @@ def _placing(presence: Presence) -> tuple[object, ...]:
 
 
 def _overlap(first: Presence, second: Presence) -> bool:
-    """On one host, twins have told themselves apart."""
+    """Processes on one host have told themselves apart."""
     overlap = first.last_heard - second.identity.started
     is_heard = first.state == "live" and first.transport != "file"
     hosts_differ = first.identity.host != second.identity.host

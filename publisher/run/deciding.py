@@ -152,11 +152,10 @@ class _Case:
             is_retried = is_retry and p.attempt == self._options.attempt
             if p.run_id == earlier.run_id and (is_retried or has_come_back):
                 return restart
-        if earlier.may_be_alive:  # beside it, unless it goes on from a later step
-            new = msgspec.structs.replace(restart, continues=False)
         if (step := self._evidence.first_step) is not None:
             return restart if step > self._first_step_of(earlier) else new
-        likely = new if earlier.has_finished and not is_retry else restart
+        needs_none = earlier.may_be_alive or (earlier.has_finished and not is_retry)
+        likely = new if needs_none else restart
         return msgspec.structs.replace(likely, may_change=not self._evidence.is_asked)
 
     def _first_step_of(self, process: Process) -> int:

@@ -157,7 +157,9 @@ class Sender:
                 self._tell_ending(_FINAL_REVISION, self._ending)
 
     def fix_ending(self, ending: Ending) -> None:
-        """The first call counts."""
+        """The first call counts. Adapters hand in what they have held back."""
+        while self.before_close:
+            self.before_close.pop()()
         if self._ending is None:
             self._ending = ending
             self._tell_ending(_FINAL_REVISION, ending)
@@ -165,10 +167,8 @@ class Sender:
     def begin_close(self, ending: Ending) -> None:
         if os.getpid() != self.identity.pid:  # collected in a forked child
             return
-        while self.before_close:
-            self.before_close.pop()()
-        self.outbox.close()
         self.fix_ending(ending)
+        self.outbox.close()
         self._close_by = self._close_by or time.monotonic() + CLOSE_SECONDS - _CLEAN_UP_SECONDS
         self._waker.wake()
 

@@ -61,9 +61,9 @@ def test_sigterm_for_plotcasts_own_processes_is_passed_on(start):
     assert_complete()
 
 
-def test_the_child_of_a_wrapper_that_dies_first_gets_no_second_sigterm(start):
+def test_the_child_of_a_wrapper_that_dies_first_gets_one_sigterm_and_time_to_save(start):
     wrapper = ["sh", "-c", '"$@"; true', "sh"]
-    process = start([*CHECKED, *wrapper, *python(SHUTS_DOWN), "0.8"], start_new_session=True)
+    process = start([*CHECKED, *wrapper, *python(SHUTS_DOWN), "7"], start_new_session=True)
     program = psutil.Process(int(process.stdout.readline()))
     shell = program.parent()
     others = [each for each in children_of(process) if each != shell]

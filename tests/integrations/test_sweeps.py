@@ -331,3 +331,21 @@ def test_sync_tensorboard_makes_one_run_of_the_config_and_the_writers_values():
     (only,) = plotcast.runs(".")
     assert (only.config, only.summary) == ({"gamma": 0.9}, {"charts/return": 5, "late": 1})
     assert only.outcome == "finished"
+
+
+def test_tune_trials_with_one_config_and_their_own_publishers_are_a_run_each(node):
+    job = script("""
+        import ray
+        from ray import tune
+        def trial(config):
+            with plotcast.Publisher("job", config=config, record=here) as pub:
+                pub.scalar("x", 1, 0)
+        here = os.path.abspath("plotcast-runs")
+        ray.init(num_cpus=2, include_dashboard=False)
+        tune.Tuner(
+            trial, param_space={"lr": 1}, tune_config=tune.TuneConfig(num_samples=2),
+            run_config=tune.RunConfig(storage_path=os.path.abspath("results")),
+        ).fit()
+    """)
+    finish(node.start([sys.executable, job]), 240)
+    assert [(each.outcome, len(each.workers)) for each in plotcast.runs()] == [("finished", 1)] * 2

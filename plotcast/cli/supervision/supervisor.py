@@ -23,7 +23,7 @@ _STOPPING = {*_KEYBOARD, signal.SIGTERM, signal.SIGHUP}
 _PASSED_ON = {*_STOPPING, signal.SIGUSR1, signal.SIGUSR2}
 _TICK_SECONDS = 0.05
 _CENSUS_SECONDS = 1.0
-_GRACE_SECONDS = 5.0
+_GRACE_SECONDS, _SHUTDOWN_SECONDS = 5.0, 120.0
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
@@ -35,6 +35,7 @@ class Supervisor:
         self._pending: list[int] = []
         self._descendants: set[psutil.Process] = set()
         self._terminated: set[psutil.Process] = set()  # those that have had their SIGTERM
+        self._is_shutting_down = False  # all processes have had SIGTERM from outside
         handle_signals(_PASSED_ON, self._pending.append)
         _prctl(_PR_SET_CHILD_SUBREAPER, 1)  # orphans become ours, even those that daemonise
 
@@ -126,6 +127,7 @@ class Supervisor:
     def _ask_witness(self, viewer: Process, job: Process, witness: Witness) -> None:
         if witness.saw_sigterm():
             tell_viewer(viewer, STOPPING)
+            self._is_shutting_down = True
             self._terminated = set(self._take_census(viewer, job, witness))
 
     def _take_census(self, viewer: Process, job: Process, witness: Witness) -> list[psutil.Process]:
@@ -149,8 +151,14 @@ class Supervisor:
             # A wrapper script may have died of a SIGTERM that is still on its way to the others.
             time.sleep(SPREAD_SECONDS)
         started = time.monotonic()
+        patient_until = started + _SHUTDOWN_SECONDS
         while living := self._take_census(viewer, job, witness):
             self._ask_witness(viewer, job, witness)
+            # Whoever sent SIGTERM to all has a deadline, and the job may be saving until then.
+            is_hurried = not _KEYBOARD.isdisjoint(self._next_signals())
+            if is_hurried or time.monotonic() > patient_until:
+                self._is_shutting_down = False
+            started = time.monotonic() if self._is_shutting_down else started
             waited = time.monotonic() - started
             if waited > 2 * _GRACE_SECONDS:
                 notices.tell(f"cannot end the job's processes {[each.pid for each in living]}")

@@ -212,11 +212,17 @@ def test_a_job_that_comes_back_on_another_host_learns_its_past_from_the_recordin
     assert log(range(5, 10), 3) == second != first
 
 
-def test_where_it_cannot_learn_that_both_are_shown(launch):
+def test_where_it_cannot_learn_that_readers_keep_the_two_apart(launch):
     first = log(range(10), 1, record="runs/a")
     forget_host()
     assert log(range(10), 2, record="runs/b") == first
-    assert values("runs") == {(first, "0"): [1] * 10, (first, "0 (2)"): [2] * 10}
+    one, other = plotcast.runs("runs")
+    assert values("runs") == {(first, "0"): [1] * 10, (other.id, "0"): [2] * 10}
+    assert (one.summary, other.summary, other.load().status().run_id) == (
+        {"x": 1},
+        {"x": 2},
+        other.id,
+    )
 
 
 @pytest.mark.parametrize("is_late", [False, True], ids=["config", "set_config"])

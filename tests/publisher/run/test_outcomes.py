@@ -145,6 +145,11 @@ def test_the_wrapped_exit_functions_can_still_be_sent_to_a_child():
         assert pickle.loads(pickle.dumps(function)) is function
 
 
+def test_os_exit_loses_nothing():
+    succeed(python("pub = plotcast.Publisher(); pub.text('note', 'last words'); os._exit(0)"))
+    assert plotcast.load("plotcast-runs").latest("note").text == "last words"
+
+
 def outcomes():
     return [each.outcome for each in plotcast.runs()]
 

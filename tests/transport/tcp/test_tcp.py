@@ -59,7 +59,7 @@ def test_a_client_that_knows_only_the_servers_public_key_is_refused(lab):
     pub.says("it does not have this key")
 
 
-def test_forked_children_dial_too_and_twins_on_two_hosts_are_told_apart(lab):
+def test_forked_children_dial_too_and_twins_on_two_hosts_are_two_runs(lab):
     desk = lab.host("desk")
     viewer = Actor(desk, "Subscriber(listen='tcp://*:7000')")
     options = {"PLOTCAST_CONNECT": "tcp://10.77.0.1:7000", "PLOTCAST_LAUNCH": "1"}
@@ -67,7 +67,9 @@ def test_forked_children_dial_too_and_twins_on_two_hosts_are_told_apart(lab):
     for twin in twins:
         twin.log(0, 100)
     twins[0].ask("os.waitpid(os.fork() or it.scalar('c', 1) or it.close() or os._exit(0), 0)")
-    assert viewer.sees("exact(100, worker='0') and exact(100, worker='0 (2)')")
+    assert viewer.sees(
+        "exact(100, run='job', worker='0') and exact(100, run='job (2)', worker='0')"
+    )
     assert viewer.sees("it.board.latest('c').value == 1")
 
 
