@@ -328,8 +328,8 @@ class Publisher:
         self._core.enter()
         return self
 
-    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        self._core.close(error, sys._getframe())
+    def __exit__(self, *exception: Any) -> None:
+        self._core.close(exception[1] if exception else None, sys._getframe())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._core.pickled(type(self))

@@ -8,6 +8,7 @@ from plotcast.analysis.checks import reports
 from plotcast.analysis.checks.rules import Judgement, Rules
 from plotcast.cli.tables import print_table
 from plotcast.files import replace_file
+from plotcast.recordings.disks import explain
 
 
 def report(
@@ -23,9 +24,7 @@ def report(
         if out:
             replace_file(out / reports.MARKDOWN_FILE, reports.markdown(*judgement))
     except OSError as error:
-        notices.tell(
-            f"cannot write the checks' report: {error}; make room, or choose another place"
-        )
+        notices.tell(f"cannot write the checks' report: {explain(error)}")
         return False
     try:
         if summary := os.environ.get("GITHUB_STEP_SUMMARY"):

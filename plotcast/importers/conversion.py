@@ -13,6 +13,7 @@ from plotcast.importers.jobs import Converter, Job
 from plotcast.importers.logs import ChangedError, Format, Log, LogError, LogFile
 from plotcast.importers.output import Output
 from plotcast.progress import Progress, ignore_progress
+from plotcast.recordings.disks import explain
 
 # The module that has the Converter for each format. Each is slow to import.
 _CONVERTERS: dict[Format, str] = {
@@ -105,8 +106,10 @@ def kind_of(note: str) -> str:
 def refusal(log: Log, error: LogError | OSError) -> RecordingError:
     if isinstance(error, LogError):
         return RecordingError(f"{log.name} {notices.printable(str(error))}")
-    remedy = "make it readable, or make room in PLOTCAST_CACHE_DIR"
-    return RecordingError(f"cannot convert {log.name}: {error.strerror}; {remedy}")
+    where = notices.printable(str(error.filename or "PLOTCAST_CACHE_DIR"))
+    is_log = any(file.path == error.filename for file in log.files)
+    cause = f"{error.strerror}; make it readable" if is_log else explain(error)
+    return RecordingError(f"cannot convert {log.name}, at {where}: {cause}")
 
 
 def _is_installed(module: str) -> bool:

@@ -17,6 +17,7 @@ from plotcast.importers.conversion import Conversion, kind_of
 from plotcast.importers.logs import Bookmark, ChangedError, Log
 from plotcast.importers.search import distinct_names, logs_at
 from plotcast.importers.writers import RECENT_SECONDS, is_alive, writers_of
+from plotcast.recordings.disks import explain
 from plotcast.recordings.read.gaps import Gaps
 from plotcast.store.identity import new_id
 
@@ -188,7 +189,7 @@ class LogWatch:
             followed.directory = tempfile.mkdtemp(dir=self.directory)
         except OSError as error:
             raise RecordingError(
-                f"cannot follow {followed.log.name}: {error.strerror}; make room in TMPDIR"
+                f"cannot follow {followed.log.name} in TMPDIR: {explain(error)}"
             ) from None
         origins[followed.directory] = followed.log.directory
         return followed.directory

@@ -114,9 +114,9 @@ class SummaryWriter(SummaryMethods):
             self._open().__enter__()
         return self
 
-    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+    def __exit__(self, *exception: Any) -> None:
         if publisher := self._release():
-            publisher.__exit__(kind, error, trace)
+            publisher.__exit__(*exception)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle of the first release lacks some fields."""

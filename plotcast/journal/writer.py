@@ -100,29 +100,35 @@ class JournalWriter:
     def append(self, number: int, step: int, value: float, moment: float) -> bool:
         """False if the segment is full."""
         try:
-            self.end += 32; pack_record(self.segment, self.end - 32, number, step, value, moment)  # noqa: E702 # fmt: skip
+            self.end = (start := self.end) + 32; pack_record(segment := self.segment, start, number, step, value, moment)  # noqa: E501, E702 # fmt: skip
         except struct.error:
-            if self.end > len(self.segment):
+            if start >= len(segment):
                 return False
             raise
         return True
 
-    def add_segment(self) -> None:
-        now, lasted = time.monotonic(), time.monotonic() - self._begun_at
-        if self._untaken and lasted < _QUICK_SECONDS:
-            self._size = min(self._largest, 2 * self._size)
-        elif lasted > _SLOW_SECONDS:
-            self._size = min(self._largest, _SMALLEST)
-        number, self._begun_at = self._first_untaken + len(self._untaken), now
-        segment: Segment | None = self._map(number) if self.files else None
-        is_private, segment = segment is None, segment or bytearray(self._size)
-        self._untaken.append(segment)
-        if self.files:
-            self._kept_sizes.append(0 if is_private else len(segment))
-            self.kept_bytes += self._kept_sizes[-1]
-        if is_private:
-            self.note_loss()
+    def add_segment(self, *, is_private: bool = False) -> None:
+        """A signal handler that interrupts this may add a private segment, which then wins."""
+        full = self.segment
+        if not self.is_full:
+            return
+        if not is_private:
+            self._choose_size()
+        number = self._first_untaken + len(self._untaken)
+        mapped = self._map(number) if self.files and not is_private else None
+        segment = mapped or bytearray(RECORD_BYTES if is_private else self._size)
+        kept = len(mapped or b"")
+        if self.segment is not full:
+            if self.files:
+                self.files.unmark(number)
+            return
+        # These lines make no call, so no handler can run between them.
+        self._untaken += (segment,)
+        self._kept_sizes += (kept,) if self.files else ()
+        self.kept_bytes += kept
         self.segment, self.end = segment, 0
+        if mapped is None:
+            self.note_loss()
 
     def note_loss(self) -> None:
         """Something was logged that readers of the journal will not see."""
@@ -134,7 +140,8 @@ class JournalWriter:
     def waiting(self) -> int:
         """How many records have not been taken."""
         unused = max(0, len(self.segment) - self.end)
-        return (sum(map(len, self._untaken)) - unused - self._offset) // RECORD_BYTES
+        segments = tuple(self._untaken)  # the sender may take some while a signal handler flushes
+        return (sum(map(len, segments)) - unused - self._offset) // RECORD_BYTES
 
     def take(self) -> list[memoryview]:
         """They are valid until the next `release`."""
@@ -199,6 +206,14 @@ class JournalWriter:
         for held in (self._untaken, self._taken, self._spares):
             held.clear()
         self.segment, self.end, self._offset = bytearray(), 0, 0
+
+    def _choose_size(self) -> None:
+        now = time.monotonic()
+        if self._untaken and now - self._begun_at < _QUICK_SECONDS:
+            self._size = min(self._largest, 2 * self._size)
+        elif now - self._begun_at > _SLOW_SECONDS:
+            self._size = min(self._largest, _SMALLEST)
+        self._begun_at = now
 
     def _begun(self, data: memoryview) -> memoryview:
         """A profiler can get between a call and its record. It may also end that call."""

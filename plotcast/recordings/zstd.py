@@ -12,10 +12,10 @@ def compress(raw: bytes | memoryview) -> bytes:
 
 def decompress(stored: bytes | memoryview, size: int) -> memoryview:
     """Into a buffer of that size, whatever the data declares. Raises MessageError."""
-    cramjam, raw = import_late("cramjam"), np.empty(size, np.uint8).data
+    cramjam, raw = import_late("cramjam"), np.empty(size, np.uint8)
     try:
         if cramjam.zstd.decompress_into(stored, raw) == size:
-            return raw
+            return raw.data
     except cramjam.DecompressionError:
         pass
     raise MessageError("corrupt: it is not valid zstd of the size that it states")

@@ -23,7 +23,7 @@ from plotcast.recordings.read.lookup import Lookup
 from plotcast.recordings.read.overview import Overview
 from plotcast.recordings.read.reader import DamageError, Reader
 from plotcast.recordings.read.verifying import verify_series
-from plotcast.recordings.recovery import recover_journals
+from plotcast.recordings.recovery import recover_journals, with_journals
 from plotcast.sources.loader import Loader
 from plotcast.sources.overviews import by_run, runs_of, with_edits, with_membership, with_silence
 from plotcast.sources.shortfalls import Shortfall, shortfalls
@@ -56,7 +56,7 @@ class Archive:
         """What owns its temporary files."""
         recover_journals()
         files = introduce(paths, self._limits, self.gaps.add, may_be_empty=may_be_empty)
-        self._hold(with_edits(list(map(with_silence, files)), self.gaps.add))
+        self._hold(with_edits(list(map(with_silence, with_journals(files))), self.gaps.add))
 
     def only(self, runs: Collection[str]) -> "Archive":
         """The runs with those ids, without the gaps of the others."""

@@ -12,6 +12,7 @@ from plotcast.limits import Limits, resolve_limits
 from plotcast.progress import Progress, ignore_progress
 from plotcast.recordings.places import DEFAULT_DIRECTORY, default_places
 from plotcast.recordings.read.gaps import Gaps
+from plotcast.recordings.recovery import recover_journals
 from plotcast.sources.archive import Archive
 from plotcast.sources.live import LiveRuns
 from plotcast.sources.naming import Source
@@ -33,6 +34,7 @@ def open_archive(
 
     With `prefers_recordings`, other tools' logs count only in a directory that has no recording.
     """
+    recover_journals()  # It may make a directory that is named here.
     texts = [each for each in sources if isinstance(each, str)]
     addresses = [each for each in texts if "://" in each]
     words = [each for each in texts if each not in addresses and _is_word(each)]

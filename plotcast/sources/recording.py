@@ -22,6 +22,7 @@ from plotcast.recordings.read.finding import PathLike, introduce
 from plotcast.recordings.read.gaps import Gaps
 from plotcast.recordings.read.lookup import Lookup
 from plotcast.recordings.read.reader import DamageError, Reader
+from plotcast.recordings.recovery import with_journals
 from plotcast.sources.overviews import runs_of, with_edits
 
 
@@ -56,7 +57,7 @@ class Recording:
         self._is_closed = False
         self._gaps = gaps = Gaps()
         paths = with_imports([path], prefers_recordings=True, gaps=gaps)
-        files = introduce(paths, self._limits, gaps.add)
+        files = with_journals(introduce(paths, self._limits, gaps.add))
         self._runs = runs = runs_of(with_edits(files, gaps.add))
         workers = ((each.path, *runs.worker_of(each.identity.id)) for each in files)
         self._sources = [_Source(file, runs.label(run), worker) for file, run, worker in workers]

@@ -80,6 +80,14 @@ class Description:
         self._revision += bool(news)
         return {k: Attribute(self._revision, msgspec.msgpack.encode(v)) for k, v in news.items()}
 
+    def unpublished(self) -> Attributes:
+        """Returns what `take_news` has yet to give. Any thread may call this."""
+        return {
+            key: Attribute(self._revision + 1, msgspec.msgpack.encode(value))
+            for key, value in self._values.copy().items()
+            if value and value is not self._published.get(key)
+        }
+
     def _change(self, key: str, change: Callable[[Config], Config]) -> None:
         changed = within_limit(change(self._values[key]), key)
         # Compared as bytes, since NaN equals nothing and True equals 1.

@@ -170,6 +170,10 @@ class Outbox:
         """
         lock: Any = self.lock  # it has these methods for the sake of threading.Condition
         is_lent = lock._is_owned() and not self._is_counting
+        while is_lent and self._unwritten:  # the handler's own points, left to the call below it
+            record = self._unwritten.popleft()
+            while not self.journal.append(*record):
+                self.journal.add_segment(is_private=True)
         state = lock._release_save() if is_lent else None
         try:
             yield

@@ -162,6 +162,8 @@ class Sender:
             self.before_close.pop()()
         if self._ending is None:
             self._ending = ending
+            # The sender thread may be held up by a slow disk until the process is gone.
+            self._journaling.describe(self._description.unpublished())
             self._tell_ending(_FINAL_REVISION, ending)
 
     def begin_close(self, ending: Ending) -> None:
@@ -179,10 +181,15 @@ class Sender:
             self._thread.join(max(0, self._close_by + _CLEAN_UP_SECONDS - time.monotonic()))
         if self._thread.is_alive() and not self._has_concluded:
             self._has_concluded = True
+            rest = "the rest is lost"
+            if self.recorder and self.outbox.journal.files:
+                rest = (
+                    "its journal keeps the points for the next plotcast job or reader on this "
+                    "host, and other values may be lost"
+                )
             notices.warn(
                 f"run {self.identity.run!r} logged more than could be delivered and recorded in "
-                f"the {CLOSE_SECONDS:.0f} s at exit, so values are lost; call "
-                "flush(timeout=…) first"
+                f"the {CLOSE_SECONDS:.0f} s at exit; {rest}. Call flush(timeout=…) first"
             )
 
     def _tell_ending(self, revision: int, ending: Ending | None) -> None:

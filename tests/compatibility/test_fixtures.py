@@ -72,7 +72,7 @@ def leave_journal(name):
 @pytest.mark.parametrize("name", ["begun", "unborn"])
 def test_its_journal_is_recovered(name, caplog):
     leave_journal(name)
-    (run,) = plotcast.runs(Path("runs"))
+    (run,) = plotcast.runs("runs")
     board = run.load()
     assert (board.series("loss").values.tolist(), board.missing("note")) == (LOSS, 1)
     assert (run.outcome, run.config["lr"], journals(), caplog.text) == ("killed", 0.1, [], "")

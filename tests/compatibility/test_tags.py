@@ -36,8 +36,9 @@ SHAPES = {
     discovery.PublisherEntry: "identity addresses shared_memory invented_launch",
     discovery.ViewerEntry: "id selection companion gathers_at",
     attributes.Attribute: "[revision value]",
-    attributes.Membership: "run_id worker continues began purge_step cuts recording number configs",
-    attributes.Ending: "outcome text place time",
+    attributes.Membership: "run_id worker continues began purge_step cuts recording follows "
+    "number configs",
+    attributes.Ending: "outcome text place time is_over by_status status awaits_status",
     activity.Place: "function file line call stack",
     activity.Activity: "place waits still is_busy longest_pause hang_after ranks before",
     activity.Shares: "samples waiting working places",

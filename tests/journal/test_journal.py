@@ -97,6 +97,17 @@ def test_a_viewer_with_another_directory_for_shared_memory_finds_the_journal(mon
     assert journals() == []
 
 
+@pytest.mark.parametrize("read", [plotcast.load, plotcast.runs, plotcast.Recording])
+def test_a_reader_with_another_directory_for_shared_memory_finds_the_journal(read, monkeypatch):
+    run(python(KILLED_LATER))
+    with monkeypatch.context() as patch:
+        os.mkdir("other")
+        patch.setenv("PLOTCAST_SHM_DIR", "other")
+        read("r")
+    assert journals() == []
+    assert_whole(plotcast.load("r"))
+
+
 def test_a_burst_does_not_wait_for_the_regular_sync_to_free_its_journal(monkeypatch):
     monkeypatch.setattr("plotcast.recordings.write.recorder._SYNC_SECONDS", 3600)
     with plotcast.Publisher(record="r") as pub:

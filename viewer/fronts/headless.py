@@ -16,6 +16,7 @@ from plotcast.errors import PlotcastError
 from plotcast.files import file_stem, replace_file
 from plotcast.plots import KINDS, Custom
 from plotcast.plots.style import Style
+from plotcast.recordings.disks import explain
 from plotcast.store.traces import TraceCatalog
 from plotcast.viewer.dashboard.card import draw_card
 from plotcast.viewer.dashboard.grid import PLOT_SIZE, Dashboard
@@ -97,9 +98,7 @@ class Headless:
         try:
             self._write(final=True)
         except OSError as error:
-            raise PlotcastError(
-                f"cannot write to {self._directory}: {error}; make room, or choose another --out"
-            ) from None
+            raise PlotcastError(f"cannot write to {self._directory}: {explain(error)}") from None
 
     def close(self) -> None:
         self.finish()

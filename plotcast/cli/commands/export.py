@@ -17,6 +17,7 @@ from plotcast.cli.progress import progress_bar
 from plotcast.files import replacing
 from plotcast.plots import Scalar, StyleRule
 from plotcast.progress import Progress, part_of
+from plotcast.recordings.disks import explain
 from plotcast.sources.archive import Archive
 from plotcast.store.traces import TraceCatalog
 from plotcast.viewer.export import data, parquet
@@ -79,9 +80,7 @@ def export(
                     survey.add(catalog)
                 _draw(file, suffix, archive, names.__contains__, progress, with_workers=not only)
     except OSError as error:
-        raise click.ClickException(
-            f"cannot write {out}: {error.strerror}; make room, or choose another --out"
-        ) from None
+        raise click.ClickException(f"cannot write {out}: {explain(error)}") from None
     notices.tell(f"wrote {notices.counted(len(names), 'plot')} to {out}")
     survey.conclude(_TABLES.get(suffix))
 

@@ -1,0 +1,86 @@
+"""A Publisher in hard places: few descriptors, a signal handler, and no GIL."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+import plotcast
+from tests.support import python, require, succeed
+
+
+@pytest.mark.parametrize("free", [2, 3, 5, 7, 9, 16, 31, 32, 33])
+def test_with_few_descriptors_it_warns_and_the_job_runs(free):
+    result = succeed(
+        python(f"""
+        import resource
+        resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))
+        held = []
+        while len(os.listdir("/dev/fd")) - 1 < 128 - {free}:
+            held.append(open(os.devnull))
+        with plotcast.Publisher() as pub:
+            pub.scalar("x", 1)
+        print("trained")
+        """)
+    )
+    assert result.stdout == "trained\n"
+    if free < 32:
+        assert "raise `ulimit -n`" in result.stderr
+    else:
+        assert plotcast.load("plotcast-runs").latest("x").value == 1
+
+
+@pytest.mark.parametrize(
+    "call", ["pub.scalar('x', n)", "pub.text('x', str(n))", "pub.matrix('x', [[n]])"]
+)
+def test_a_signal_handler_can_log_and_flush_in_the_middle_of_a_call(call):
+    job = python(f"""
+        import signal
+        pub, n, interrupted = plotcast.Publisher(record="r"), 0, []
+        def handler(*_):
+            if pub._core.outbox.lock._is_owned():
+                pub.scalar("signal", len(interrupted))
+                assert pub.flush(20)
+                assert len(plotcast.load("r").series("signal")) == len(interrupted) + 1
+                interrupted.append(n)
+            signal.setitimer(signal.ITIMER_REAL, 0.0003 * (len(interrupted) < 5))
+        signal.signal(signal.SIGALRM, handler)
+        handler()
+        deadline = time.monotonic() + 60
+        while len(interrupted) < 5:
+            assert time.monotonic() < deadline
+            {call}
+            n += 1
+        signal.signal(signal.SIGALRM, signal.SIG_IGN)
+        assert pub.flush(30)
+        print(n)
+    """)
+    count, board = int(succeed(job).stdout), plotcast.load("r")
+    held = board.series("x") if "scalar" in call else board.history("x")
+    assert (len(held), board.missing("x")) == (count, 0)
+
+
+@pytest.mark.packaging
+def test_without_the_gil_all_points_of_four_threads_arrive():
+    interpreter = Path(sys.prefix, "free-threaded/bin/python")
+    require(
+        interpreter.exists(), "a free-threaded Python; scripts/test --all gets it by micromamba"
+    )
+    job = python("""
+        import threading
+        def log(name):
+            for step in range(50_000):
+                pub.scalar(name, step, step)
+        with plotcast.Publisher(record="r") as pub:
+            threads = [threading.Thread(target=log, args=[name]) for name in "aabc"]
+            for thread in threads:
+                thread.start()
+            for thread in threads:
+                thread.join()
+            assert pub.flush(60)
+        board = plotcast.load("r")
+        assert [len(board.series(name)) for name in "abc"] == [100_000, 50_000, 50_000]
+        assert board.series("b").values.tolist() == list(range(50_000))
+        assert plotcast.runs("r")[0].summary["c"] == 49_999
+    """)
+    assert succeed([interpreter, "-X", "gil=0", *job[1:]]).stderr == ""
