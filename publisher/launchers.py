@@ -35,18 +35,16 @@ class Placement(NamedTuple):
 
 def placement() -> Placement:
     """The innermost launcher wins: what an outer one set describes the inner one's agent."""
-    found = [_torchrun(), _lightning(), _ray(), _open_mpi(), _pmi(), _slurm()]
+    inner, outer = [_torchrun(), _lightning()], [_ray(), _open_mpi(), _pmi(), _slurm()]
     spawned = _torch_spawn()
     # Scripts that spawn their ranks often set the same local address for every job.
-    if not (any(launcher.ranks for launcher in found) or (spawned.job and _meets_locally())):
-        found.append(_by_hand())
-    is_launched = any(launcher.ranks for launcher in found)
+    if not (any(each.ranks for each in inner + outer) or (spawned.job and _meets_locally())):
+        outer.append(_by_hand())
+    is_launched = any(each.ranks for each in inner + outer)
     if spawned.rank or not is_launched:
         # A job that starts its own ranks may be in a launcher's one task, whose rank they inherit.
-        found.insert(0, Placement(_rank_in_process_group()))
-        found.insert(3, Placement(spawned.rank))
-    if not is_launched:
-        found += [_process_group(spawned.job), spawned]
+        inner = [Placement(_rank_in_process_group()), *inner, Placement(spawned.rank)]
+    found = inner + outer + ([] if is_launched else [_process_group(spawned.job), spawned])
     return Placement(
         rank=next((each.rank for each in found if each.rank), None),
         job=next((each.job for each in found if each.job), None) or _torchrun_agent(),

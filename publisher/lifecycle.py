@@ -39,6 +39,7 @@ class Life:
         self.sender, self.outcome, self.options, self.owner = sender, outcome, options, owner
         outcome.progress, outcome.on_news = lambda: sender.outbox.progress, self.review
         sender.watch = self._look_again
+        sender.after_close.append(self._let_go)
         for earlier in _open_lives():
             earlier._make_way_for(self)
         _lives.add(self)
@@ -103,6 +104,10 @@ class Life:
             if own.is_dropped:
                 new.sender.run.follow(self.sender.run)
             self.review()
+
+    def _let_go(self) -> None:
+        """Breaks the cycles, so that the sender's descriptors need not wait for a collection."""
+        self.sender.watch = self.outcome.progress = self.outcome.on_news = lambda: None
 
     def _look_again(self) -> None:
         """On the sender's thread, every second and before each batch."""

@@ -30,7 +30,7 @@ class Health(msgspec.Struct, frozen=True):
     pid: int
     condition: str
     """A worker's state or, more exactly, "hung", "waiting", "straggler", "failed", "interrupted",
-    "ended" for a log that does not say how, or, where its stacks are not sampled, "stalled"."""
+    "ended" if nothing says how, or, where its stacks are not sampled, "stalled"."""
     since: float | None = None
     """When a stalled worker last logged, or a silent or dead one was last heard."""
     paced_by: str | None = None
@@ -80,16 +80,18 @@ def assess(
         since = status.last_heard if condition in ("silent", "dead") else None
         slowness = pace / usual[status.run_id] if pace else 1
         about, place = catalog.runs.presences[catalog.runs.processes_of(key)[-1]].about, None
-        activity = about.activity
+        activity, is_imported = about.activity, status.host == IMPORTED_HOST
         if not status.ended and (finding := blamed.get(key)):
             condition = "hung" if finding.kind == "hang" else "straggler"
             since, place = None, short_place(finding.file, finding.line)
         elif status.state == "live" and activity and activity.waits and activity.still:
             if status.run_id in stopped:
                 condition, place = "waiting", short_place(activity.place.file, activity.place.line)
-        elif status.host == IMPORTED_HOST:  # its tool saves in bursts, and may not say how it ended
-            condition = "ended" if status.outcome == "unknown" else condition
-        elif status.state == "live":
+        elif status.outcome == "unknown" and (
+            status.state != "dead" or is_imported or about.is_copy
+        ):
+            condition, since = "ended", None
+        elif condition == "live" and not is_imported:  # another tool saves in bursts
             if not activity and (since := _stalled_since(catalog, status, own, now)) is not None:
                 condition = "stalled"
             elif slowness > STRAGGLER_FACTOR and _has_run_a_while(own):

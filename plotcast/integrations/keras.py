@@ -1,6 +1,7 @@
 """A callback for Keras 3, on any backend."""
 
 import contextlib
+import weakref
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,8 @@ __all__ = ["PlotcastCallback"]
 
 _Logs = Mapping[str, Any] | None
 _MARK = "_plotcast_"
+# Each callback's models. They are not kept on the callback, which may be pickled.
+_fitted: "weakref.WeakKeyDictionary[Any, weakref.WeakSet[Any]]" = weakref.WeakKeyDictionary()
 
 
 class PlotcastCallback(Callback):  # type: ignore[misc]
@@ -41,7 +44,10 @@ class PlotcastCallback(Callback):  # type: ignore[misc]
         optimizer = getattr(self.model, "optimizer", None)
         done = _batches_done(optimizer)
         own_name, _, saved = str(getattr(optimizer, "name", "")).partition(_MARK)
-        if done == 0 and self._publisher.start_over():
+        # A model that is compiled again, as for fine-tuning, has a new optimizer and goes on.
+        is_same_model = self.model in _fitted.setdefault(self, weakref.WeakSet())
+        _fitted[self].add(self.model)
+        if done == 0 and not is_same_model and self._publisher.start_over():
             self._step = 0
         elif done > 0:
             self._publisher.continue_from(_from_name(saved))

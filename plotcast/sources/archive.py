@@ -27,7 +27,6 @@ from plotcast.recordings.recovery import recover_journals, with_journals
 from plotcast.sources.loader import Loader
 from plotcast.sources.overviews import by_run, runs_of, with_edits, with_membership, with_silence
 from plotcast.sources.shortfalls import Shortfall, shortfalls
-from plotcast.store.findings.nonfinite import needs_points
 from plotcast.store.identity import new_id
 from plotcast.store.summaries import Summaries
 from plotcast.store.traces import TraceCatalog
@@ -113,7 +112,7 @@ class Archive:
             own = {
                 self.runs.worker_of(file.identity.id): file.contents
                 for file in files
-                if file.contents and file.contents.is_complete and not needs_points(file.contents)
+                if file.contents and file.contents.is_complete
             }
             if len(own) == len(files):
                 found[run] = {key[1]: own[key] for key in self.runs.in_order(own)}

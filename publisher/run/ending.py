@@ -1,7 +1,6 @@
 """What an exception, or a call of `close()`, says about how a run ended."""
 
 import functools
-import signal
 import sys
 import time
 from collections.abc import Iterator
@@ -89,6 +88,8 @@ def _handles_stop_signal(frame: FrameType) -> bool:
 
     A script may also call its handler itself, but then it passes no frame.
     """
+    if (signal := sys.modules.get("signal")) is None:  # then the script has set no handler
+        return False
     handlers = (signal.getsignal(getattr(signal, name)) for name in _STOP_SIGNALS)
     if not any(_code_of(handler) is frame.f_code for handler in handlers):
         return False

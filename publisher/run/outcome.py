@@ -46,7 +46,7 @@ class Outcome:
         self.is_dropped = self.is_in_with_block = False
         self._was_dropped_by_error = False
         self._tools_word: tuple[Ending, object] | None = None  # with the progress at that time
-        self._passed_at: list[object] = []  # the progress when the process went on
+        self._passed_at = object()  # the progress when the process went on
         self.trial: Trial = trial_at(maker, self.hear)
 
     def hear(self, ending: Ending) -> None:
@@ -62,8 +62,7 @@ class Outcome:
 
     def note_passed(self) -> None:
         """The process has begun other work in this one's place."""
-        if not self.is_passed:
-            self._passed_at = [self.progress()]
+        self._passed_at = self.progress()
 
     def note_dropped(self, dropper: FrameType | None) -> None:
         """Nothing can log to it any more. `dropper` let go of the last reference."""
@@ -76,7 +75,7 @@ class Outcome:
 
     @property
     def is_passed(self) -> bool:
-        return self._passed_at == [self.progress()]
+        return self._passed_at == self.progress()
 
     @property
     def has_word(self) -> bool:
@@ -91,7 +90,8 @@ class Outcome:
     @property
     def is_apart(self) -> bool:
         """Whether the way in which its process ends says nothing about it."""
-        return self.is_passed or self.trial.is_one_of_many
+        is_given_up = self.is_dropped and self.trial.is_interactive
+        return self.is_passed or self.trial.is_one_of_many or is_given_up
 
     @property
     def is_settled(self) -> bool:
@@ -144,8 +144,11 @@ class Outcome:
     def was_made_after(self, error: BaseException) -> bool:
         """Whether `error` comes from an earlier line of a function that led to this Publisher.
 
-        Then that function has been called again, and failed before it made its own.
+        If its work is over, that function has been called again, and failed before it made its own.
+        Otherwise it may be a training loop that made the Publisher at its first log.
         """
+        if not (self.is_dropped or self.trainers_word is FINISHED):
+            return False
         raised = [(frame.f_code, line) for frame, line in frames_in(error.__traceback__)]
         made = dict(self.site)
         for code, line in raised:

@@ -3,9 +3,9 @@
 import contextlib
 import functools
 import os
-import tempfile
 
 from plotcast.errors import RecordingError
+from plotcast.importing import import_late
 from plotcast.publisher.launchers import FIRST_ATTEMPT
 from plotcast.publisher.options import Options
 from plotcast.publisher.run.deciding import Process
@@ -64,6 +64,7 @@ def own_files(paths: list[str]) -> list[str]:
 
 def _owner_of_new_files(directory: str) -> int | None:
     """Network disks may give this user's files to another id, as NFS does with root's."""
-    with contextlib.suppress(OSError), tempfile.TemporaryFile(dir=directory, prefix=".") as file:
+    probe = import_late("tempfile").TemporaryFile
+    with contextlib.suppress(OSError), probe(dir=directory, prefix=".") as file:
         return os.fstat(file.fileno()).st_uid
     return None

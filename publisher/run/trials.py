@@ -29,6 +29,8 @@ class Trial(NamedTuple):
     """Its process's exit status is not its own."""
     is_experiment: bool = False
     """It is one of a sweep or a pool, and so never the restart of another."""
+    is_interactive: bool = False
+    """It runs in a notebook or at a prompt, whose exit may be days away."""
     is_terminated: bool = False
     """Its process usually ends by a signal, however its work went."""
 
@@ -43,7 +45,7 @@ def trial_at(frame: FrameType | None, tell: Callable[[Ending], None]) -> Trial:
         if read := _TOOLS.get((outer.f_globals.get("__name__"), outer.f_code.co_name)):
             with contextlib.suppress(Exception):
                 return read(outer, tell)
-    return Trial(is_one_of_many=hasattr(sys, "ps1"))
+    return Trial(is_interactive=hasattr(sys, "ps1"))
 
 
 def is_pool(frame: FrameType) -> bool:
@@ -104,7 +106,7 @@ def _terminated_pool(frame: FrameType, tell: object) -> Trial:
     return Trial(is_one_of_many=True, is_experiment=True, is_terminated=is_process)
 
 
-def _session(frame: FrameType, tell: object) -> Trial:
+def _test(frame: FrameType, tell: object) -> Trial:
     return Trial(is_one_of_many=True)
 
 
@@ -129,6 +131,6 @@ _TOOLS: dict[tuple[str | None, str], Callable[[FrameType, Callable[[Ending], Non
     ("multiprocessing.pool", "worker"): _terminated_pool,
     ("multiprocessing.process", "_bootstrap"): lambda frame, tell: Trial(),
     ("threading", "_bootstrap_inner"): _thread,
-    ("IPython.core.interactiveshell", "run_code"): _session,
-    ("_pytest.runner", "call_and_report"): _session,
+    ("IPython.core.interactiveshell", "run_code"): lambda frame, tell: Trial(is_interactive=True),
+    ("_pytest.runner", "call_and_report"): _test,
 }

@@ -188,11 +188,13 @@ def test_a_keras_callback_that_fits_a_second_model_starts_another_run():
             model = keras.Sequential([keras.layers.Dense(1)])
             model.compile("sgd", "mse")
             model.fit(np.ones((4, 1)), np.ones(4), epochs=epochs, callbacks=[callback], verbose=0)
+        model.compile("adam", "mse")  # fine-tuning goes on with the run
+        model.fit(np.ones((4, 1)), np.ones(4), epochs=2, callbacks=[callback], verbose=0)
     """)
     succeed([sys.executable, job])
     runs = by("epochs")
     assert outcomes(runs) == {1: "finished", 2: "finished"}
-    assert runs[2].load().series("train/loss").steps.tolist() == [1, 2]
+    assert runs[2].load().series("train/loss").steps.tolist() == [1, 2, 3, 4]
 
 
 def test_lightning_that_is_preempted_is_interrupted():

@@ -95,7 +95,7 @@ def test_inits_keywords_are_kept_and_each_init_is_a_run(monkeypatch):
     wandb.finish(exit_code=3)
     first, second = plotcast.runs("place")
     assert [(each.name, each.outcome, each.note, list(each.tags)) for each in (first, second)] == [
-        ("p", "finished", "n", ["a", "b"]),
+        ("p", "unknown", "n", ["a", "b"]),
         ("renamed", "failed", "n", ["a", "b", "c"]),
     ]
     assert first.config == {"token": "***", "wandb_run": {"group": "g", "job_type": "j"}}

@@ -59,11 +59,13 @@ class Measurements:
             self.logged.add_summaries((run, worker), summaries)
 
     def needs_values(self, name: str) -> bool:
-        return any(m.function not in _SUMMARISED and m.matches(name) for m in self._found)
+        is_measured = any(m.function not in _SUMMARISED and m.matches(name) for m in self._found)
+        return is_measured or (self._has_findings and name in self.logged.undecided)
 
     @property
     def reads_values(self) -> bool:
-        return any(each.function not in _SUMMARISED for each in self._found)
+        is_measured = any(each.function not in _SUMMARISED for each in self._found)
+        return is_measured or (self._has_findings and bool(self.logged.undecided))
 
     def wants(self, name: str) -> bool:
         return self._has_findings or any(measure.matches(name) for measure in self._found)

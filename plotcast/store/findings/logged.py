@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from plotcast.plots.style import is_plot
-from plotcast.store.findings.nonfinite import Onset, needs_points, onset_in, onsets_of
+from plotcast.store.findings.nonfinite import Onset, onset_in, onsets_of, undecided
 from plotcast.store.runs import WorkerKey
 from plotcast.store.summaries import Summaries
 from plotcast.store.traces import Trace, TraceCatalog
@@ -36,6 +36,8 @@ class Logged:
     def __init__(self, live: TraceCatalog | None = None) -> None:
         self.nonfinite: dict[str, dict[str, list[NonFinite]]] = {}
         """By run and name: where it went wrong for each worker."""
+        self.undecided: set[str] = set()
+        """The names whose points have to be added, although their summaries were."""
         self._reaches: dict[WorkerKey, Reach] = {}
         self._summaries: dict[WorkerKey, Summaries] = {}
         self._live = live
@@ -51,6 +53,7 @@ class Logged:
     def add_summaries(self, worker: WorkerKey, summaries: Summaries) -> None:
         """They stand for all of that worker's plots."""
         self._summaries[worker] = summaries
+        self.undecided |= undecided(summaries)
         for name, onset in onsets_of(summaries).items():
             self._add_onset(worker, name, onset)
 
@@ -87,12 +90,12 @@ class Logged:
                 flagged.setdefault(runs.worker_of(publisher), set()).update(
                     presence.about.nonfinite
                 )
-        for worker in runs.in_order(flagged.keys() - self._summaries.keys()):
-            if (summaries := catalog.summaries_of(worker)) and not needs_points(summaries):
-                self.add_summaries(worker, summaries)
-                continue
+        for worker in runs.in_order(flagged):
+            if worker not in self._summaries and (stored := catalog.summaries_of(worker)):
+                self.add_summaries(worker, stored)
+            summaries = self._summaries.get(worker)
             has_ended = runs.presences[runs.processes_of(worker)[-1]].ended
-            for name in sorted(flagged[worker]):
+            for name in sorted(undecided(summaries) if summaries else flagged[worker]):
                 trace = catalog.trace_of(name, worker)
                 if trace and (onset := onset_in(name, trace.content.points, has_ended=has_ended)):
                     self._add_onset(worker, name, onset)

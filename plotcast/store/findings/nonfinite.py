@@ -46,13 +46,13 @@ def onset_in(name: str, points: Points, *, has_ended: bool) -> Onset | None:
     return Onset(*streak[0].item()) if len(streak) >= needed else None
 
 
-def needs_points(summaries: Summaries) -> bool:
-    """Whether the summaries cannot tell for some series."""
+def undecided(summaries: Summaries) -> set[str]:
+    """Returns the names of the series for which only their points can tell."""
     others = (name for name in summaries.nonfinite if not is_loss(name))
-    return not all(math.isfinite(summaries.of(name).last) for name in others)
+    return {name for name in others if not math.isfinite(summaries.of(name).last)}
 
 
 def onsets_of(summaries: Summaries) -> dict[str, Onset]:
-    """By name. This is the whole answer unless `needs_points`."""
+    """By name, for all series but the `undecided` ones."""
     losses = ((name, summaries.of(name)) for name in sorted(summaries.nonfinite) if is_loss(name))
     return {name: Onset(s.nonfinite_step, s.nonfinite, s.nonfinite_time) for name, s in losses}

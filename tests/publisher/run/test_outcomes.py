@@ -156,7 +156,6 @@ def outcomes():
 
 SWEEP = """
     def trial(number):
-        if number == {crashes_early}: raise ValueError("no data")
         pub = plotcast.Publisher("sweep", config={{"number": number}})
         kept.extend([pub] * {keeps})
         pub.scalar("x", number, 0)
@@ -171,23 +170,36 @@ SWEEP = """
 
 @pytest.mark.parametrize("keeps", [False, True], ids=["dropped", "kept"])
 @pytest.mark.parametrize(
-    ("crashes", "crashes_early", "end", "expected"),
+    ("crashes", "end", "expected"),
     [
-        (None, None, "pass", ["unknown", "unknown", "finished"]),
-        (1, None, "pass", ["unknown", "unknown", "finished"]),
-        (1, None, "raise errors[0]", ["unknown", "failed", "unknown"]),
-        (2, None, "raise errors[0]", ["unknown", "unknown", "failed"]),
-        (None, 1, "pass", ["unknown"]),
-        (None, None, "kept.append(plotcast.Publisher('sweep')); os.kill(os.getpid(), 9)", None),
+        (None, "pass", ["unknown", "unknown", "finished"]),
+        (1, "pass", ["unknown", "unknown", "finished"]),
+        (1, "raise errors[0]", ["unknown", "failed", "unknown"]),
+        (2, "raise errors[0]", ["unknown", "unknown", "failed"]),
+        (None, "kept.append(plotcast.Publisher('sweep')); os.kill(os.getpid(), 9)", None),
     ],
 )
-def test_a_loop_that_closes_nothing_blames_no_other_trial(
-    keeps, crashes, crashes_early, end, expected
-):
-    job = SWEEP.format(keeps=keeps, crashes=crashes, crashes_early=crashes_early, end=end)
+def test_a_loop_that_closes_nothing_blames_no_other_trial(keeps, crashes, end, expected):
+    job = SWEEP.format(keeps=keeps, crashes=crashes, end=end)
     said = run(python(job)).stderr
     assert outcomes() == (expected or ["unknown"] * 3 + ["killed"])
     assert said.count("a `with` block around its work would tell") == 1 or not expected
+
+
+@pytest.mark.parametrize(("holder", "outcome"), [("pass", "unknown"), ("global pub", "failed")])
+def test_an_error_before_a_publisher_is_made_is_not_that_of_an_earlier_trial(holder, outcome):
+    run(
+        python(f"""
+        def work(number):
+            {holder}
+            1 / (1 - number)
+            pub = plotcast.Publisher()
+            pub.scalar("x", 1)
+        for number in range(2):
+            work(number)
+        """)
+    )
+    assert outcomes() == [outcome]
 
 
 def test_a_publisher_that_logs_again_was_not_left_behind(sub):

@@ -73,9 +73,9 @@ def test_one_point_is_a_number_until_there_is_another(pub, draw):
 
 
 @pytest.mark.parametrize("odd", [[10.0], [10.0, 10.0, np.nan]], ids=["stops", "NaN"])
-def test_merged_workers_have_one_mean_and_say_how_many_are_in_it(worker, controls, draw, odd):
+def test_merged_workers_have_one_mean_and_say_how_many_are_in_it(pub, worker, controls, draw, odd):
     for rank, values in enumerate([[1, 1, 1], [2, 2, 2], [6, 6, 6], odd]):
-        log(worker(rank), "x", values)
+        log(worker(rank) if rank else pub, "x", values)
     controls.restyle(None, workers="merged")
     picture = draw("x")
     assert picture.values_of(BLUE)[1][[0, -1]] == pytest.approx([4.75, 3])

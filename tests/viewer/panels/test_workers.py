@@ -74,8 +74,13 @@ def test_a_dead_worker_comes_before_stragglers_and_a_moment_makes_none(
         for step in range(3):
             set_clock(monkeypatch, lambda t=now - (2 - step) * pace: t)
             each.scalar("loss", 1, step)
-    start(python("p = plotcast.Publisher('test', worker=4); p.flush(); os._exit(0)"))
+    start(python("p = plotcast.Publisher('test', worker=4); p.flush(); os.kill(os.getpid(), 9)"))
     conditions = ["live", "live", "live", "straggler", "dead"]
     wait_until(lambda: [each.condition for each in panels().health()] == conditions)
     texts = draw("workers", 500).texts
     assert texts.index("dead") < texts.index("straggler")
+
+
+def test_a_worker_of_unknown_outcome_is_not_shown_as_finished(pub, panels):
+    plotcast.Publisher("left open").scalar("x", 1)
+    wait_until(lambda: [each.condition for each in panels().health()] == ["live", "ended"])
