@@ -62,6 +62,8 @@ def watch_exit(before_quick_exit: Callable[[Exit], None]) -> None:
     if _script is None:
         # No variable may hold the running frame, or it would keep the Publisher's caller alive.
         _script = _outermost(sys._current_frames().get(threading.main_thread().ident or 0))
+        if _script and _script.f_globals.get("__name__") not in ("__main__", "runpy"):
+            _script = None  # the script has not begun yet, or has ended already
         exit_calls.listeners["exit"] = _note_call
         exit_calls.listeners["_exit"] = lambda *call: before_quick_exit(_quick_exit(*call))
 
@@ -76,12 +78,12 @@ def current_exit() -> Exit:
     """Call this only while the process is exiting."""
     if error := uncaught_error():
         return exit_by(error)
-    if _script is None or _has_returned(_script):
+    if _script and _has_returned(_script):
         return Exit(_decided(FINISHED, 0))
     call = _last_call
     if call and call.ending.outcome == "interrupted":
         return Exit(call.ending)
-    if call and call.script_line == _script.f_lineno:
+    if call and _script and call.script_line == _script.f_lineno:
         ending = call.ending
     else:
         place = place_of(frames_of(_script))

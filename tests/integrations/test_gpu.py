@@ -69,7 +69,7 @@ def test_tensors_on_the_gpu_are_logged_as_they_were_at_the_call():
         assert board.latest(f"histogram {kind}").edges[-1] == 47
         assert board.latest(f"matrix {kind}").data.ravel().tolist() == list(range(48))
         assert board.latest(f"image {kind}").data.max() > 0
-        assert 47 in board.latest(f"tensors {kind}").rows[0]
+        assert board.latest(f"tensors {kind}").data[0, 1] == 47
 
 
 def test_a_fused_optimizer_under_a_grad_scaler_is_watched_as_a_plain_one_is():

@@ -145,6 +145,13 @@ def test_the_wrapped_exit_functions_can_still_be_sent_to_a_child():
         assert pickle.loads(pickle.dumps(function)) is function
 
 
+@pytest.mark.parametrize(("end", "outcome"), [("pass", "finished"), ("exit(1)", "failed")])
+def test_a_publisher_that_is_made_after_the_script_has_ended_gets_its_status(end, outcome):
+    late = "lambda: [threading.main_thread().join(), make()]"
+    run(python(f"{PRELUDE}plotcast.Publisher; threading.Thread(target={late}).start(); {end}"))
+    assert outcomes() == [outcome]
+
+
 def test_os_exit_loses_nothing():
     succeed(python("pub = plotcast.Publisher(); pub.text('note', 'last words'); os._exit(0)"))
     assert plotcast.load("plotcast-runs").latest("note").text == "last words"
