@@ -86,10 +86,10 @@ def ancestors() -> Iterator[int]:
     with contextlib.suppress(OSError, IndexError):
         for _ in range(_MOST_ANCESTORS):
             yield pid
-            pid = int(_status_of(pid)[1])
+            pid = int(stat_fields(pid)[1])
 
 
-def _status_of(pid: int) -> list[bytes]:
+def stat_fields(pid: int) -> list[bytes]:
     """Returns the fields of /proc/PID/stat that follow the name."""
     with open(f"/proc/{pid}/stat", "rb") as file:
         return file.read().rpartition(b")")[2].split()
@@ -160,7 +160,7 @@ def _torch_spawn() -> Placement:
         return Placement()
     started = b""  # tells the parent from an earlier process that had its id
     with contextlib.suppress(OSError, IndexError):
-        started = _status_of(parent)[_START_TIME_FIELD]
+        started = stat_fields(parent)[_START_TIME_FIELD]
     job = f"spawn-{digest(host(), parent, started)}"
     return Placement(str(frame.f_locals.get("i", 0)), job, job, job)
 

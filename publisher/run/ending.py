@@ -9,7 +9,7 @@ from typing import Any
 
 from plotcast.inputs.secrets import masked_text
 from plotcast.inputs.values import label_text
-from plotcast.publisher.run.places import Frames, frames_of, place_of
+from plotcast.publisher.run.places import Frames, frames_of, outwards_from, place_of
 from plotcast.store.attributes import Ending
 
 FINISHED, UNKNOWN = Ending(outcome="finished"), Ending(outcome="unknown")
@@ -71,12 +71,6 @@ def frames_in(trace: TracebackType | None) -> Iterator[tuple[FrameType, int]]:
     while trace is not None:
         yield trace.tb_frame, trace.tb_lineno
         trace = trace.tb_next
-
-
-def outwards_from(frame: FrameType | None) -> Iterator[FrameType]:
-    while frame is not None:
-        yield frame
-        frame = frame.f_back
 
 
 def _is_on_purpose(error: BaseException | None) -> bool:

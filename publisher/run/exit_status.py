@@ -26,11 +26,10 @@ from plotcast.platforms import at_fork
 from plotcast.publisher.run.ending import (
     FINISHED,
     ending_of,
-    outwards_from,
     status_of,
     uncaught_error,
 )
-from plotcast.publisher.run.places import frames_of, place_of
+from plotcast.publisher.run.places import frames_of, outwards_from, place_of
 from plotcast.store.attributes import Ending
 
 

@@ -1,7 +1,7 @@
 """Turns a stack into a Place. It holds names and line numbers, and no variable."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from types import CodeType, FrameType
 
 from plotcast import exit_calls
@@ -23,12 +23,15 @@ _EXIT_WRAPPERS = exit_calls.__file__
 _WRAPPERS = ("wrapper", "inner", "decorate_context", "_wrapped_call_impl")
 
 
-def frames_of(frame: FrameType | None) -> Frames:
-    frames = []
+def outwards_from(frame: FrameType | None) -> Iterator[FrameType]:
+    """Yields the frame, its caller, and so on to the bottom of the stack."""
     while frame is not None:
-        frames.append((frame.f_code, frame.f_lineno))
+        yield frame
         frame = frame.f_back
-    return frames[::-1]
+
+
+def frames_of(frame: FrameType | None) -> Frames:
+    return [(outer.f_code, outer.f_lineno) for outer in outwards_from(frame)][::-1]
 
 
 def place_of(frames: Frames) -> Place:

@@ -11,6 +11,7 @@ from collections.abc import Collection
 import zmq
 
 from plotcast.journal.directory import Journal
+from plotcast.publisher.launchers import stat_fields
 from plotcast.store.activity import Outlived
 from plotcast.store.identity import Identity
 from plotcast.transport.local.discovery import PublisherEntry
@@ -69,6 +70,5 @@ class Siblings:
 def _fatal_signal(pid: int) -> int:
     """It can be read until the launcher has asked for it."""
     with contextlib.suppress(OSError, IndexError, ValueError):
-        with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
-            return int(file.read().rpartition(b") ")[2].split()[_EXIT_CODE_FIELD]) & 0x7F
+        return int(stat_fields(pid)[_EXIT_CODE_FIELD]) & 0x7F
     return 0
