@@ -134,9 +134,10 @@ class Journal:
         return os.path.getmtime(self.path(LOCK))
 
     def remove(self) -> None:
+        """The mark `recovered` goes last, so that others can finish if this process is killed."""
         self.unmark(HEAD)
         with contextlib.suppress(OSError):
-            for name in os.listdir(self.directory):
+            for name in sorted(os.listdir(self.directory), key=RECOVERED.__eq__):
                 self.unmark(name)
             os.rmdir(self.directory)
 

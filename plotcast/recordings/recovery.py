@@ -39,7 +39,9 @@ def recover_journals() -> None:
         with contextlib.suppress(OSError):  # another process was quicker
             if journal.is_abandoned:
                 _attend(journal)
-            elif not journal.has(files.HEAD) and _age(journal) > _UNBORN_SECONDS:
+            elif not journal.has(files.HEAD) and (
+                journal.has(files.RECOVERED) or _age(journal) > _UNBORN_SECONDS
+            ):
                 journal.remove()
 
 
