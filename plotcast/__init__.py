@@ -3,18 +3,18 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from plotcast.exit_calls import wrap_exits as _wrap_exits
+from plotcast.support.exit_calls import wrap_exits as _wrap_exits
 from plotcast.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from plotcast.analysis.table.table import runs
     from plotcast.errors import AmbiguousError, PlotcastError, RecordingError, RejectedError
     from plotcast.limits import Limits
     from plotcast.notebook import show
     from plotcast.publisher.publisher import Publisher
-    from plotcast.sources.loading import load
-    from plotcast.sources.recording import Recording
-    from plotcast.store.board import Board
+    from plotcast.reading.board import Board
+    from plotcast.reading.loading import load
+    from plotcast.reading.recording import Recording
+    from plotcast.reading.runs import runs
     from plotcast.transport.network import Multicast
     from plotcast.viewer.subscriber import Subscriber
 
@@ -37,21 +37,21 @@ __all__ = [
 # Loaded on first use, so that a worker never pays for the viewer.
 _MODULES = {
     "AmbiguousError": "errors",
-    "Board": "store.board",
+    "Board": "reading.board",
     "Limits": "limits",
     "Multicast": "transport.network",
     "PlotcastError": "errors",
     "Publisher": "publisher.publisher",
-    "Recording": "sources.recording",
+    "Recording": "reading.recording",
     "RecordingError": "errors",
     "RejectedError": "errors",
     "Subscriber": "viewer.subscriber",
-    "load": "sources.loading",
-    "runs": "analysis.table.table",
+    "load": "reading.loading",
+    "runs": "reading.runs",
     "show": "notebook",
 }
 
-_READERS = ("analysis", "notebook", "sources", "viewer")
+_READERS = ("notebook", "reading", "viewer")
 
 _wrap_exits()
 
@@ -61,7 +61,7 @@ if not TYPE_CHECKING:  # a visible __getattr__ would hide users' typos from thei
         if name not in _MODULES:
             raise AttributeError(f"module 'plotcast' has no attribute {name!r}")
         if _MODULES[name].startswith(_READERS):
-            import_module("plotcast.platforms").require_support()
+            import_module("plotcast.support.platforms").require_support()
         globals()[name] = getattr(import_module(f"plotcast.{_MODULES[name]}"), name)
         return globals()[name]
 

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from plotcast import environment
+from plotcast.support import environment
 
 KIB = 1024
 MIB = 1024 * KIB

@@ -14,11 +14,9 @@ from typing import Any, Literal, Protocol
 
 import msgspec
 
-from plotcast import notices
 from plotcast.inputs.configs import to_summary
 from plotcast.inputs.secrets import masked_text
 from plotcast.inputs.values import label_text, to_float, to_name, to_step
-from plotcast.platforms import at_fork
 from plotcast.plots import StyleRule
 from plotcast.plots.style import PLAIN, STYLES_NAME, Style, restyled
 from plotcast.publisher import launchers, lifecycle
@@ -37,6 +35,8 @@ from plotcast.publisher.sending.outbox import Outbox, QueueFullError
 from plotcast.publisher.sending.sender import Sender
 from plotcast.store.activity import Alert
 from plotcast.store.attributes import Ending
+from plotcast.support import notices
+from plotcast.support.platforms import at_fork
 
 _LONGEST_ALERT, _ALERT_FRAMES = 500, 3
 

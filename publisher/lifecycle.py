@@ -14,8 +14,6 @@ import time
 import weakref
 from types import FrameType
 
-from plotcast import notices
-from plotcast.platforms import at_fork
 from plotcast.publisher.launchers import parent_process
 from plotcast.publisher.options import Options
 from plotcast.publisher.run import exit_status
@@ -26,6 +24,8 @@ from plotcast.publisher.run.outcome import Outcome
 from plotcast.publisher.run.places import outwards_from
 from plotcast.publisher.sending.sender import CLOSE_SECONDS, Sender
 from plotcast.store.attributes import Ending
+from plotcast.support import notices
+from plotcast.support.platforms import at_fork
 from plotcast.transport.local.discovery import EXIT_MARK
 
 

@@ -6,15 +6,15 @@ from typing import Literal
 
 import msgspec
 
-from plotcast import environment, notices
 from plotcast.errors import PlotcastError
 from plotcast.inputs.values import label_text, to_name
 from plotcast.limits import MAX_NAME_LENGTH, Limits, resolve_limits
-from plotcast.paths import absolute_path
-from plotcast.platforms import require_support
 from plotcast.publisher import launchers
 from plotcast.recordings.places import DEFAULT_DIRECTORY
 from plotcast.store.identity import LONGEST_RUN_ID
+from plotcast.support import environment, notices
+from plotcast.support.paths import absolute_path
+from plotcast.support.platforms import require_support
 from plotcast.transport.network import Network
 
 FRONTS = ("window", "headless", "web")

@@ -9,7 +9,6 @@ from operator import index
 from time import time
 from typing import TYPE_CHECKING, Any
 
-from plotcast import environment
 from plotcast.inputs.configs import to_tags
 from plotcast.inputs.values import PLAIN_NUMBERS, flatten, to_float
 from plotcast.journal.records import pack_record
@@ -21,6 +20,7 @@ from plotcast.publisher.options import Options, Record, resolve_options
 from plotcast.publisher.run.description import Description
 from plotcast.publisher.stats import KindStats
 from plotcast.store.identity import new_id
+from plotcast.support import environment
 from plotcast.transport.network import Multicast, Paths, resolve_network
 from plotcast.transport.sockets import Endpoint
 

@@ -3,8 +3,8 @@
 import inspect
 import reprlib
 
-from plotcast import notices
 from plotcast.errors import RejectedError
+from plotcast.support import notices
 
 _OWN_MODULES = ("plotcast.publisher", "plotcast.integrations")
 _short = reprlib.Repr()

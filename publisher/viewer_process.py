@@ -4,8 +4,8 @@ import subprocess
 from collections.abc import Sequence
 from typing import IO, Literal
 
-from plotcast.processes import module_command
 from plotcast.store.identity import Selection, new_id
+from plotcast.support.processes import module_command
 from plotcast.transport.local.discovery import Registry, ViewerEntry
 
 _ENTRY_POINT = "plotcast.cli.internal_viewer"

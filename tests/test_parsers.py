@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from fuzzing.cases import mutated
 from fuzzing.targets import TARGETS
 from plotcast import Limits, Recording
-from plotcast.analysis.health import assess
+from plotcast.analysis.diagnosis.health import assess
 from plotcast.plots.series import POINT
 from plotcast.plots.style import Style
 from plotcast.protocol.messages import Stretch

@@ -3,8 +3,8 @@
 import errno
 import os
 
-from plotcast import notices
-from plotcast.platforms import IS_SUPPORTED
+from plotcast.support import notices
+from plotcast.support.platforms import IS_SUPPORTED
 
 if IS_SUPPORTED:
     import resource

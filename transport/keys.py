@@ -7,9 +7,9 @@ import msgspec
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
-from plotcast import environment, locks, notices
 from plotcast.errors import PlotcastError
-from plotcast.paths import absolute_path
+from plotcast.support import environment, locks, notices
+from plotcast.support.paths import absolute_path
 
 KEY_REMEDY = "compare the fingerprints that `plotcast doctor` shows, and copy the key file over"
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from plotcast import environment
+from plotcast.support import environment
 
 DATA_PORTS = 4096
 _USUAL_REPEAT_RATE, _SLOW_REPEAT_RATE = 2.0, 0.25

@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterator
 import msgspec
 import zmq
 
-from plotcast import notices
 from plotcast.errors import PlotcastError
-from plotcast.platforms import IS_SUPPORTED, at_fork
 from plotcast.protocol.envelope import MAX_MESSAGE_BYTES
+from plotcast.support import notices
+from plotcast.support.platforms import IS_SUPPORTED, at_fork
 
 if IS_SUPPORTED:
     import resource

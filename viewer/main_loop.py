@@ -10,7 +10,7 @@ from typing import Protocol, runtime_checkable
 
 import msgspec
 
-from plotcast import notices
+from plotcast.support import notices
 from plotcast.viewer.subscriber import FrontSubscriber
 
 LINGER_SECONDS = 5.0
@@ -146,7 +146,7 @@ def _show(
 
 def _has_data(subscriber: FrontSubscriber, terms: Terms) -> bool:
     presences = subscriber.catalog.runs.presences.values()
-    is_live = (each.transport != "file" or not each.ended for each in presences)
+    is_live = (not each.is_from_file or not each.ended for each in presences)
     return bool(subscriber.catalog.revisions) and (not terms.awaits_live or any(is_live))
 
 

@@ -7,15 +7,14 @@ from collections.abc import Callable
 
 import msgspec
 
-from plotcast import environment
 from plotcast.analysis.expressions.syntax import Expression
-from plotcast.analysis.table.filtering import RunFilter
+from plotcast.analysis.runs.filtering import RunFilter
 from plotcast.errors import PlotcastError, RecordingError
 from plotcast.importers.following import LogWatch
 from plotcast.importers.importer import with_imports
 from plotcast.limits import Limits, resolve_limits
-from plotcast.notices import printable
 from plotcast.protocol.sink import SubscriberStats
+from plotcast.reading.board import Board
 from plotcast.recordings.edits import change_edit
 from plotcast.sources.editing import edit_directories
 from plotcast.sources.naming import (
@@ -29,9 +28,10 @@ from plotcast.sources.naming import (
 from plotcast.sources.receiver import Receiver
 from plotcast.sources.replay import Replay
 from plotcast.store.attributes import Attributes, Edit
-from plotcast.store.board import Board
 from plotcast.store.identity import new_id
 from plotcast.store.traces import TraceCatalog
+from plotcast.support import environment
+from plotcast.support.notices import printable
 from plotcast.transport.local.discovery import Claim, Registry, ViewerEntry
 from plotcast.transport.network import Multicast, Network, Paths
 from plotcast.transport.sockets import Endpoint

@@ -3,11 +3,11 @@
 from collections import Counter
 from typing import NamedTuple
 
-from plotcast import notices
 from plotcast.analysis.facts import mishap_of, outcome_of
 from plotcast.sources.archive import Archive
 from plotcast.store.runs import Runs
 from plotcast.store.traces import TraceCatalog
+from plotcast.support import notices
 
 _MOST_REMARKS = 5
 _MOST_PROBLEMS = 3

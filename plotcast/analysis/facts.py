@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from plotcast.store.findings.finder import findings_of, first_cause
-from plotcast.store.findings.logged import Logged
-from plotcast.store.findings.workers import current_workers, deciding, was_interrupted
+from plotcast.analysis.diagnosis.finder import findings_of, first_cause
+from plotcast.analysis.diagnosis.logged import Logged
+from plotcast.analysis.diagnosis.workers import current_workers, deciding, was_interrupted
 from plotcast.store.liveness import OUTCOMES
 from plotcast.store.runs import Runs
 

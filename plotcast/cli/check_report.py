@@ -3,12 +3,12 @@
 import os
 from pathlib import Path
 
-from plotcast import notices
 from plotcast.analysis.checks import reports
 from plotcast.analysis.checks.rules import Judgement, Rules
 from plotcast.cli.tables import print_table
-from plotcast.files import replace_file
 from plotcast.recordings.disks import explain
+from plotcast.support import notices
+from plotcast.support.files import replace_file
 
 
 def report(

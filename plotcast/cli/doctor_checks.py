@@ -10,8 +10,8 @@ import zmq
 
 from plotcast.errors import PlotcastError
 from plotcast.limits import MIB
-from plotcast.paths import shm_directory
-from plotcast.processes import module_command
+from plotcast.support.paths import shm_directory
+from plotcast.support.processes import module_command
 from plotcast.transport import keys
 from plotcast.transport.local.runtime import runtime_directory
 from plotcast.transport.multicast.helper import Helper, Notice, Orders

@@ -20,7 +20,7 @@ from collections.abc import Iterator
 
 import click
 
-from plotcast import notices
+from plotcast.support import notices
 from plotcast.viewer.fronts.terminal.loan import RETURNED, TAKEN, Loan
 
 _MOST_REPRINTED = 1 << 20

@@ -10,7 +10,6 @@ import sys
 
 import click
 
-from plotcast import environment
 from plotcast.analysis.checks.rules import Rules
 from plotcast.cli.group import Group, keep_pyplot_off_screen
 from plotcast.cli.options.checks import check_options, fail_fast_option
@@ -21,6 +20,7 @@ from plotcast.cli.tether import Tether
 from plotcast.cli.viewing.process import ViewerProcess
 from plotcast.importers.following import LogWatch
 from plotcast.sources.naming import Disk, paths_among, resolve_sources, with_paths
+from plotcast.support import environment
 from plotcast.transport.local.discovery import Registry
 from plotcast.transport.network import resolve_network
 from plotcast.viewer.fronts.terminal.loan import Loan

@@ -10,12 +10,12 @@ from typing import Any
 import click
 import msgspec
 
-from plotcast import notices
 from plotcast.analysis.expressions.subjects import ABSENT, Subject
 from plotcast.analysis.expressions.syntax import Field, Measure, Setting, Value
-from plotcast.analysis.table.groups import Group, Spread
 from plotcast.cli.tables import print_fitted
+from plotcast.reading.groups import Group, Spread
 from plotcast.store.configs import shortened, to_text
+from plotcast.support import notices
 from plotcast.viewer.export.rows import inert
 
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60))

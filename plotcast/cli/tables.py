@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from plotcast.notices import printable
+from plotcast.support.notices import printable
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -15,12 +15,12 @@ from typing import NamedTuple
 
 import msgspec
 
-from plotcast import environment, notices
 from plotcast.errors import PlotcastError
 from plotcast.importers.logs import Log
 from plotcast.limits import MIB
-from plotcast.paths import absolute_path
 from plotcast.recordings import chunks
+from plotcast.support import environment, notices
+from plotcast.support.paths import absolute_path
 from plotcast.version import __version__
 
 _CONVERSION = 5  # raise it when a converter's result changes

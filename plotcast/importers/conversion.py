@@ -5,15 +5,15 @@ import re
 from collections.abc import Callable
 from importlib import import_module
 
-from plotcast import notices
 from plotcast.errors import RecordingError
 from plotcast.importers.cache import Note
 from plotcast.importers.descriptions import describe
 from plotcast.importers.jobs import Converter, Job
 from plotcast.importers.logs import ChangedError, Format, Log, LogError, LogFile
 from plotcast.importers.output import Output
-from plotcast.progress import Progress, ignore_progress
 from plotcast.recordings.disks import explain
+from plotcast.support import notices
+from plotcast.support.progress import Progress, ignore_progress
 
 # The module that has the Converter for each format. Each is slow to import.
 _CONVERTERS: dict[Format, str] = {

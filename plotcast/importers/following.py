@@ -10,7 +10,6 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from plotcast import notices
 from plotcast.errors import RecordingError
 from plotcast.importers.cache import Note, at_exit
 from plotcast.importers.conversion import Conversion, kind_of
@@ -20,6 +19,7 @@ from plotcast.importers.writers import RECENT_SECONDS, is_alive, writers_of
 from plotcast.recordings.disks import explain
 from plotcast.recordings.read.gaps import Gaps
 from plotcast.store.identity import new_id
+from plotcast.support import notices
 
 if TYPE_CHECKING:
     import psutil

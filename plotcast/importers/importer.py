@@ -4,7 +4,6 @@ import functools
 import os
 from collections.abc import Sequence
 
-from plotcast import notices
 from plotcast.errors import RecordingError
 from plotcast.importers.cache import Cache, Note, key_of
 from plotcast.importers.conversion import Conversion, refusal
@@ -13,10 +12,11 @@ from plotcast.importers.logs import Log
 from plotcast.importers.passed_over import BESIDE_RECORDINGS, PassedOver
 from plotcast.importers.search import distinct_names, log_in_file, logs_at, logs_under
 from plotcast.importers.writers import writers_of
-from plotcast.progress import Progress, ignore_progress, part_of
 from plotcast.recordings.read.finding import PathLike, files_under
 from plotcast.recordings.read.gaps import Gaps
 from plotcast.recordings.recovery import recover_journals
+from plotcast.support import notices
+from plotcast.support.progress import Progress, ignore_progress, part_of
 
 
 def with_imports(

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 from plotcast.importers.logs import Log
 from plotcast.importers.output import Output
-from plotcast.progress import Progress
+from plotcast.support.progress import Progress
 
 
 class Job(NamedTuple):

@@ -5,8 +5,8 @@ import os
 from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
 
-from plotcast import notices
 from plotcast.errors import RecordingError
+from plotcast.support import notices
 
 Format = Literal["events", "csv", "json"]
 Tool = Literal["", "detr", "dvclive", "mlflow", "mmengine", "ray", "sb3", "transformers"]

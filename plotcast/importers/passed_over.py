@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from plotcast import notices
+from plotcast.support import notices
 
 BESIDE_RECORDINGS = "there are recordings too; to read such a log, name it"
 BESIDE_RICHER = "each folder gives only its richest log; to read another, name it"

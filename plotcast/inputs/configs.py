@@ -11,7 +11,6 @@ from typing import Any
 
 import msgspec
 
-from plotcast import notices
 from plotcast.inputs.secrets import (
     in_any_order,
     masked_arguments,
@@ -23,6 +22,7 @@ from plotcast.inputs.values import flatten, label_text, to_array, to_name
 from plotcast.plots.base import require
 from plotcast.store.attributes import LARGEST_ATTRIBUTE
 from plotcast.store.configs import DEEPEST, Config
+from plotcast.support import notices
 
 _MOST_ELEMENTS = 1000  # of an array; a larger one is data, not a setting
 _MOST_VALUES = 2 * LARGEST_ATTRIBUTE

@@ -6,7 +6,6 @@ from typing import Any
 
 import msgspec
 
-from plotcast import environment
 from plotcast.inputs.secrets import masked_text, masked_value
 from plotcast.inputs.values import flatten, label_text
 from plotcast.limits import MAX_NAME_LENGTH
@@ -18,6 +17,7 @@ from plotcast.publisher.publisher import Publisher
 from plotcast.publisher.run.ending import FINISHED, UNKNOWN
 from plotcast.store.attributes import Ending
 from plotcast.store.identity import LONGEST_RUN_ID, digest, new_id
+from plotcast.support import environment
 from plotcast.transport.network import Network
 
 FLUSH_SECONDS = 2.0  # at the end of training, as at exit

@@ -7,13 +7,13 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, cast
 
-from plotcast import notices
 from plotcast.inputs.values import to_float, to_name
 from plotcast.integrations import _summaries as summaries
 from plotcast.integrations._adapting import to_setting
 from plotcast.integrations._summaries import whole_step
 from plotcast.publisher.publisher import Publisher
 from plotcast.publisher.sending.outbox import Outbox, QueueFullError
+from plotcast.support import notices
 
 _Method = TypeVar("_Method", bound=Callable[..., None])
 

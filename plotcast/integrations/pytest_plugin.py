@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from plotcast.platforms import require_support
+from plotcast.support.platforms import require_support
 
 if TYPE_CHECKING:
-    from plotcast.store.board import Board
+    from plotcast.reading.board import Board
 
 __all__ = ["plotcast_board"]
 

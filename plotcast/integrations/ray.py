@@ -10,12 +10,12 @@ from typing import Any
 
 from ray.tune.logger import LoggerCallback
 
-from plotcast import environment
 from plotcast.importers.metric_logs.tool_rows import RAY_BOOKKEEPING
 from plotcast.integrations._adapting import run_named, share_names
 from plotcast.integrations.wandb._values import log_values
 from plotcast.publisher.publisher import Publisher
 from plotcast.recordings.places import DEFAULT_DIRECTORY
+from plotcast.support import environment
 
 __all__ = ["PlotcastCallback"]
 

@@ -8,13 +8,13 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from plotcast import notices
 from plotcast.inputs.values import to_float, to_step
 from plotcast.integrations._adapting import FLUSH_SECONDS, Mute, run_named
 from plotcast.integrations._summaries import SummaryPublisher, log_buffer, whole_step
 from plotcast.integrations._summary_methods import SummaryMethods
 from plotcast.integrations._syncing import synced_run
 from plotcast.publisher.publisher import Publisher
+from plotcast.support import notices
 
 __all__ = ["SummaryWriter"]
 

@@ -7,10 +7,10 @@ import threading
 
 import msgspec
 
-from plotcast import locks
 from plotcast.journal.records import Checkpoint
 from plotcast.store.attributes import Attribute, Attributes
 from plotcast.store.identity import Identity
+from plotcast.support import locks
 
 LOCK, HEAD, NAMES, CHECKPOINT = "lock", "head", "names", "checkpoint"
 STORED = "stored"

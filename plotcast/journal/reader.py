@@ -7,7 +7,6 @@ import time
 import msgspec
 import numpy as np
 
-from plotcast.cgroups import count_oom_kills
 from plotcast.errors import MessageError
 from plotcast.journal import directory as files
 from plotcast.journal.directory import Journal
@@ -19,6 +18,7 @@ from plotcast.store.activity import Death, Silence
 from plotcast.store.attributes import About, Attribute
 from plotcast.store.liveness import State
 from plotcast.store.store import Store
+from plotcast.support.cgroups import count_oom_kills
 
 MUTE_SECONDS = 2.5  # a heartbeat comes every second
 _FIRST_LOOK = 4 * KIB

@@ -11,7 +11,6 @@ from collections.abc import Iterable
 import msgspec
 import numpy as np
 
-from plotcast import locks, notices
 from plotcast.journal import directory as files
 from plotcast.journal.directory import Head, Journal
 from plotcast.journal.records import (
@@ -23,7 +22,8 @@ from plotcast.journal.records import (
     pack_record,
 )
 from plotcast.limits import KIB, MIB
-from plotcast.paths import can_spare
+from plotcast.support import locks, notices
+from plotcast.support.paths import can_spare
 
 Segment = mmap.mmap | bytearray
 

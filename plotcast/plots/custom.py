@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from plotcast.errors import PlotcastError
-from plotcast.notices import printable
 from plotcast.plots.base import Array, Plot, require
+from plotcast.support.notices import printable
 
 THIS_PYTHON = f"{sys.implementation.name} {sys.version_info.major}.{sys.version_info.minor}"
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from plotcast.errors import MessageError
-from plotcast.importing import import_late
 from plotcast.limits import KIB
+from plotcast.support.importing import import_late
 
 RAW, SNAPPY = 0, 1
 

@@ -4,11 +4,11 @@ import time
 
 import msgspec
 
-from plotcast import notices
 from plotcast.errors import EvictedError, MessageError
 from plotcast.limits import Limits
 from plotcast.store.identity import Identity
 from plotcast.store.store import Store
+from plotcast.support import notices
 
 FRAMES_PER_PLOT = 32
 _CLOCK_SLACK_SECONDS = 2.0

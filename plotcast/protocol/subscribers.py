@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Collection, Iterator
 
-from plotcast import notices
 from plotcast.errors import MessageError
 from plotcast.protocol import envelope
 from plotcast.protocol.messages import UPSTREAM, Hello, Resume
 from plotcast.protocol.outgoing import OutgoingStream
 from plotcast.store.store import Store
+from plotcast.support import notices
 
 _UNSUBSCRIBE, _SUBSCRIBE = b"\x00", b"\x01"
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 import msgspec
 import numpy as np
 
-from plotcast import notices
 from plotcast.errors import MessageError
 from plotcast.plots import Plot
 from plotcast.plots.base import Bytes
@@ -14,6 +13,7 @@ from plotcast.protocol.messages import Item, Piece, Report, Stretch, Update
 from plotcast.protocol.sink import Sink
 from plotcast.store.tally import Tally
 from plotcast.store.tracks import Record, Slot
+from plotcast.support import notices
 
 
 class Origin(msgspec.Struct, frozen=True):

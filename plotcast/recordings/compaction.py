@@ -9,7 +9,6 @@ from typing import NamedTuple, NoReturn
 import msgspec
 import numpy as np
 
-from plotcast import notices
 from plotcast.errors import MessageError, RecordingError
 from plotcast.limits import MIB, Limits
 from plotcast.plots.series import POINT_BYTES
@@ -27,6 +26,7 @@ from plotcast.recordings.write.rewriting import discard, put_in_place
 from plotcast.recordings.write.writer import Writer
 from plotcast.store.liveness import Presence, State
 from plotcast.store.tally import Tally
+from plotcast.support import notices
 
 _MOST_HELD = 128 * MIB
 _WASTE_SHARE = 0.05

@@ -5,7 +5,7 @@ import errno
 import os
 from typing import NamedTuple
 
-from plotcast.locks import remove
+from plotcast.support.locks import remove
 
 _REMEDIES = {
     errno.ENOSPC: "make room, or use another disk",

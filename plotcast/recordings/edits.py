@@ -8,13 +8,13 @@ from pathlib import Path
 
 import msgspec
 
-from plotcast import notices
 from plotcast.errors import RecordingError
-from plotcast.files import replacing
-from plotcast.platforms import IS_SUPPORTED
 from plotcast.recordings import disks
 from plotcast.store.attributes import LARGEST_ATTRIBUTE, Edit
 from plotcast.store.identity import digest
+from plotcast.support import notices
+from plotcast.support.files import replacing
+from plotcast.support.platforms import IS_SUPPORTED
 
 if IS_SUPPORTED:
     import fcntl

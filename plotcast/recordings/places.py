@@ -5,10 +5,10 @@ import os
 import re
 import urllib.parse
 
-from plotcast import environment, notices
 from plotcast.errors import RecordingError
 from plotcast.recordings.chunks import SUFFIX
 from plotcast.store.identity import Identity
+from plotcast.support import environment, notices
 
 DEFAULT_DIRECTORY = "plotcast-runs"
 DEFAULT_OUT = "plotcast-out"

@@ -10,13 +10,11 @@ from collections.abc import Sequence
 
 import msgspec
 
-from plotcast import locks, notices
 from plotcast.errors import PlotcastError
 from plotcast.journal import directory as files
 from plotcast.journal.directory import Journal, Stored, journals_in
 from plotcast.journal.reader import JournalReader
 from plotcast.limits import Limits
-from plotcast.paths import shm_directory
 from plotcast.recordings import disks
 from plotcast.recordings.places import draft_of, files_of
 from plotcast.recordings.read.overview import Overview, read_overview
@@ -24,6 +22,8 @@ from plotcast.recordings.write.tail import append_tail, cut_unstored, write_anew
 from plotcast.store.attributes import Attributes
 from plotcast.store.identity import Identity
 from plotcast.store.store import Store
+from plotcast.support import locks, notices
+from plotcast.support.paths import shm_directory
 
 _UNLIMITED = Limits(history_bytes=2**62, plots=2**62)
 _TURN_SECONDS = 30.0

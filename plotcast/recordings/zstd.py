@@ -3,7 +3,7 @@
 import numpy as np
 
 from plotcast.errors import MessageError
-from plotcast.importing import import_late
+from plotcast.support.importing import import_late
 
 
 def compress(raw: bytes | memoryview) -> bytes:

@@ -9,14 +9,12 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 import msgspec
 
-from plotcast import environment, notices
 from plotcast.errors import RecordingError
 from plotcast.importers.importer import origin_of
 from plotcast.limits import MIB, Limits, resolve_limits
 from plotcast.plots import Scalar
 from plotcast.plots.series import POINT_BYTES, is_system
 from plotcast.plots.style import STYLES_NAME
-from plotcast.progress import Progress, ignore_progress, part_of
 from plotcast.recordings.read.finding import PathLike, introduce
 from plotcast.recordings.read.gaps import Gaps
 from plotcast.recordings.read.lookup import Lookup
@@ -30,6 +28,8 @@ from plotcast.sources.shortfalls import Shortfall, shortfalls
 from plotcast.store.identity import new_id
 from plotcast.store.summaries import Summaries
 from plotcast.store.traces import TraceCatalog
+from plotcast.support import environment, notices
+from plotcast.support.progress import Progress, ignore_progress, part_of
 
 _OBJECT_BYTES = 2048  # roughly, of a histogram
 _UNLIMITED = 2**62

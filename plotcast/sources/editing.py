@@ -14,8 +14,6 @@ def edit_directories(members: Iterable[Presence]) -> list[str]:
         about = each.about
         if about.directory:
             found.append(origin_of(about.directory) or about.directory)
-        elif (
-            about.membership and about.membership.recording and each.transport in ("ipc", "inproc")
-        ):
+        elif about.membership and about.membership.recording and each.is_local:
             found.append(about.membership.recording)
     return [directory for directory in dict.fromkeys(found) if os.path.isdir(directory)]

@@ -5,7 +5,6 @@ import os
 import time
 from collections.abc import Callable, Collection, Sequence
 
-from plotcast import notices
 from plotcast.errors import MessageError, RecordingError
 from plotcast.plots.style import STYLES_NAME
 from plotcast.protocol.sink import Sink
@@ -16,6 +15,7 @@ from plotcast.recordings.read.playback import Playback
 from plotcast.recordings.read.stored import as_stored
 from plotcast.recordings.recovery import recover_journals, with_journals
 from plotcast.sources.overviews import with_edits
+from plotcast.support import notices
 
 _SLICE_SECONDS = 0.05  # live publishers wait for their acknowledgements meanwhile
 _SEARCH_SECONDS = 1.0

@@ -9,16 +9,16 @@ import time
 import weakref
 from collections.abc import Sequence
 
-from plotcast import locks
 from plotcast.errors import PlotcastError
 from plotcast.limits import Limits
-from plotcast.notices import printable
 from plotcast.recordings.places import files_of
 from plotcast.recordings.read.gaps import Gaps
 from plotcast.sources.naming import Disk, resolve_sources
 from plotcast.sources.receiver import Receiver
 from plotcast.store.identity import is_among, new_id
 from plotcast.store.liveness import State
+from plotcast.support import locks
+from plotcast.support.notices import printable
 from plotcast.transport.local.discovery import PublisherEntry, Registry, ViewerEntry
 
 _PATIENCE_SECONDS = 5.0

@@ -8,13 +8,11 @@ from collections.abc import Callable, Mapping, Sequence
 
 import msgspec
 
-from plotcast import notices
 from plotcast.errors import MessageError, RecordingError
 from plotcast.limits import Limits
 from plotcast.plots import Scalar
 from plotcast.plots.series import POINT_BYTES
 from plotcast.plots.style import STYLES_NAME
-from plotcast.progress import Progress
 from plotcast.recordings.read.frame_cache import hold_frames
 from plotcast.recordings.read.gaps import Gaps
 from plotcast.recordings.read.overview import Overview
@@ -24,6 +22,8 @@ from plotcast.store.store import Key, Store
 from plotcast.store.summaries import Layout, Stored
 from plotcast.store.traces import TraceCatalog
 from plotcast.store.tracks import Snapshot
+from plotcast.support import notices
+from plotcast.support.progress import Progress
 
 _MOST_RESERVED = 2**34
 

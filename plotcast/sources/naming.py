@@ -9,11 +9,11 @@ import msgspec
 from plotcast.importers.following import LogWatch
 from plotcast.importers.search import has_log_name, log_in_file, logs_under
 from plotcast.limits import Limits
-from plotcast.notices import printable
 from plotcast.recordings.chunks import SUFFIX
 from plotcast.recordings.read.finding import files_under, ignore, introduce
 from plotcast.recordings.recovery import recover_journals
 from plotcast.store.identity import Selection
+from plotcast.support.notices import printable
 from plotcast.transport.local.runtime import MAX_SOCKET_PATH
 from plotcast.transport.network import Multicast, Network, Paths, resolve_network
 

@@ -5,11 +5,9 @@ from collections.abc import Sequence
 
 import msgspec
 
-from plotcast import notices
 from plotcast.errors import AmbiguousError, RecordingError
 from plotcast.importers.importer import with_imports
 from plotcast.limits import Limits, resolve_limits
-from plotcast.progress import Progress, ignore_progress
 from plotcast.recordings.places import DEFAULT_DIRECTORY, default_places
 from plotcast.recordings.read.gaps import Gaps
 from plotcast.recordings.recovery import recover_journals
@@ -17,6 +15,8 @@ from plotcast.sources.archive import Archive
 from plotcast.sources.live import LiveRuns
 from plotcast.sources.naming import Source
 from plotcast.store.runs import Runs
+from plotcast.support import notices
+from plotcast.support.progress import Progress, ignore_progress
 
 
 def open_archive(

@@ -9,13 +9,13 @@ from plotcast.errors import MessageError, RecordingError
 from plotcast.importers.importer import origin_of
 from plotcast.journal.directory import Journal
 from plotcast.journal.reader import JournalReader
-from plotcast.paths import shm_directory
 from plotcast.recordings.edits import read_edit
 from plotcast.recordings.read.finding import Report
 from plotcast.recordings.read.overview import Overview
 from plotcast.store.attributes import MEMBERSHIP, SAMPLED, Attribute, Membership, with_attributes
 from plotcast.store.liveness import Presence
 from plotcast.store.runs import Runs
+from plotcast.support.paths import shm_directory
 
 _WORTH = ("dead", "silent", "live", "finished")
 

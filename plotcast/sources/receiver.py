@@ -11,10 +11,8 @@ from typing import TYPE_CHECKING, Protocol
 
 import zmq
 
-from plotcast import notices
 from plotcast.errors import PlotcastError
 from plotcast.limits import Limits
-from plotcast.paths import shm_directory
 from plotcast.plots.series import is_system
 from plotcast.protocol.sink import FRAMES_PER_PLOT, Sink
 from plotcast.protocol.subscribers import Subscribers
@@ -28,6 +26,8 @@ from plotcast.store.identity import Selection
 from plotcast.store.liveness import Presence
 from plotcast.store.store import Key
 from plotcast.store.tracks import Snapshot
+from plotcast.support import notices
+from plotcast.support.paths import shm_directory
 from plotcast.transport import sockets
 from plotcast.transport.local import shared_memory
 from plotcast.transport.local.connections import LocalConnections
@@ -280,7 +280,7 @@ def _local_publishers(registry: Registry, selection: Selection) -> set[str]:
 def _is_recorded_elsewhere(disk: Disk, presence: Presence) -> bool:
     """On another host's disk, or in a directory of its own choice, as by a SummaryWriter."""
     assert disk.job_recording is not None
-    if presence.transport in ("tcp", "epgm"):
+    if presence.is_remote:
         return disk.keeps_distant_ranks and not files_of(disk.job_recording, presence.identity)
     own = presence.about.membership and presence.about.membership.recording
     return bool(own) and os.path.realpath(str(own)) != os.path.realpath(disk.job_recording)

@@ -59,7 +59,7 @@ class RecordedFrames:
     def _follow(self, presence: Presence, deadline: float) -> None:
         publisher, membership = presence.identity.id, presence.about.membership
         if publisher not in self._files:
-            is_local = presence.transport in ("ipc", "inproc")
+            is_local = presence.is_local
             directory = membership.recording if membership and is_local else None
             if not (paths := files_of(directory, presence.identity) if directory else []):
                 self._done.update([publisher] if presence.ended else [])

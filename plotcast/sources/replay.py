@@ -38,7 +38,7 @@ class Replay:
         """What is live passes straight through."""
         news: News = ({}, {})
         for publisher, presence in presences.items():
-            if presence.transport == "file":
+            if presence.is_from_file:
                 self._presences[publisher] = presence
                 self._untold.setdefault(publisher, False)
             else:

@@ -3,10 +3,9 @@
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from plotcast import notices
-from plotcast.store.findings.workers import is_left_behind
 from plotcast.store.liveness import Presence
-from plotcast.store.runs import Runs
+from plotcast.store.runs import Runs, is_left_behind
+from plotcast.support import notices
 
 _UNENDED = "it has no end, as after a kill, a full disk or a broken copy"
 _COPIED = "it is a copy that was made before the job ended, or of a file that has no end either"

@@ -47,6 +47,21 @@ class Presence(msgspec.Struct, frozen=True, gc=False):
         return self.about.membership.run_id if self.about.membership else None
 
     @property
+    def is_local(self) -> bool:
+        """Tells whether the publisher is heard on this host, so its clock and paths are ours."""
+        return self.transport in ("inproc", "ipc")
+
+    @property
+    def is_remote(self) -> bool:
+        """Tells whether it is heard over the network, where only silence shows that it died."""
+        return self.transport in ("tcp", "epgm")
+
+    @property
+    def is_from_file(self) -> bool:
+        """Tells whether it is known only from a recording."""
+        return self.transport == "file"
+
+    @property
     def ended(self) -> bool:
         return self.state in ENDED
 
@@ -178,8 +193,8 @@ class Liveness:
         if was_frozen:  # the heartbeats are still waiting to be read
             return
         for publisher, known in self.presences.items():
-            quiet, remote = now - known.last_heard, known.transport in ("tcp", "epgm")
-            if known.transport == "file":  # its reader knows better
+            quiet, remote = now - known.last_heard, known.is_remote
+            if known.is_from_file:  # its reader knows better
                 continue
             if known.state == "live" and quiet > SILENT_SECONDS:
                 self.hear(publisher, "silent", age=None)

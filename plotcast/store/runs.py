@@ -309,7 +309,7 @@ def _placing(presence: Presence) -> tuple[object, ...]:
 def _overlap(first: Presence, second: Presence) -> bool:
     """Processes on one host have told themselves apart."""
     overlap = first.last_heard - second.identity.started
-    is_heard = first.state == "live" and first.transport != "file"
+    is_heard = first.state == "live" and not first.is_from_file
     hosts_differ = first.identity.host != second.identity.host
     return hosts_differ and (is_heard or overlap > _CLOCK_SLACK_SECONDS)
 
@@ -318,3 +318,16 @@ def _overlap(first: Presence, second: Presence) -> bool:
 def natural_order(text: str) -> str:
     """A sort key that puts 2 before 10."""
     return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), text)
+
+
+def is_left_behind(runs: Runs, presence: Presence) -> bool:
+    """Its job has been started again since it ended, perhaps with fewer workers."""
+    identity = presence.identity
+    run, worker = runs.worker_of(identity.id)
+    if runs.processes_of((run, worker))[-1] != identity.id:
+        return True
+    first = runs.processes_of((run, "0")) if (run, "0") in runs.arrivals else []
+    if len(first) < 2 or not presence.ended:
+        return False
+    again = runs.presences[first[-1]].identity
+    return again.started > presence.last_heard and again.launch != identity.launch

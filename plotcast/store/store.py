@@ -8,7 +8,6 @@ from typing import Protocol
 import msgspec
 import numpy as np
 
-from plotcast import notices
 from plotcast.errors import EvictedError, MessageError
 from plotcast.limits import Limits
 from plotcast.plots import OBJECT_KINDS, Scalar
@@ -24,6 +23,7 @@ from plotcast.store.tracks import (
     ScalarTrack,
     Track,
 )
+from plotcast.support import notices
 
 Key = tuple[str, str]  # publisher id, plot name
 

@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator
 
 import msgspec
 
-from plotcast import notices
 from plotcast.limits import MIB, Limits
 from plotcast.plots.series import POINT_BYTES, Points
 from plotcast.store.resuming import ResumedLine
@@ -14,6 +13,7 @@ from plotcast.store.runs import WorkerKey
 from plotcast.store.store import Key
 from plotcast.store.summaries import Stored
 from plotcast.store.tracks import Snapshot
+from plotcast.support import notices
 
 _RECENT_BYTES = 16 * MIB
 _PLOTS_PER_CAP = 4  # if not everything fits, one plot of all runs gets this part of the cap

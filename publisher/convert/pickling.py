@@ -8,7 +8,7 @@ from typing import Any
 
 import cloudpickle
 
-from plotcast import notices
+from plotcast.support import notices
 
 _MAX_DEPTH = 8
 _MAX_PARTS = 200

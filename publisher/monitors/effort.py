@@ -5,7 +5,7 @@ import math
 import time
 from typing import Any, NamedTuple
 
-from plotcast.importing import import_late
+from plotcast.support.importing import import_late
 
 _CENSUS_SECONDS = 15.0  # finding children means reading about every process on the host
 

@@ -5,11 +5,11 @@ import gc
 from collections import deque
 from time import perf_counter, time
 
-from plotcast import notices
 from plotcast.publisher.monitors.hooks import Hook
 from plotcast.publisher.monitors.timer import Totals
 from plotcast.publisher.sending.outbox import QueueFullError
 from plotcast.publisher.sending.sender import Sender
+from plotcast.support import notices
 
 NAME = "gc"
 LONG_PAUSE_SECONDS = 1.0

@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from plotcast import notices
-from plotcast.importing import import_late
+from plotcast.support import notices
+from plotcast.support.importing import import_late
 
 # NVML's codes for a reading that this GPU, its MIG mode or its driver does not offer: not
 # supported, no permission, and function not found.

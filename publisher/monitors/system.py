@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 import psutil
 
-from plotcast.cgroups import MemoryGroup, count_oom_kills
 from plotcast.publisher.monitors.gpus import Gpus
 from plotcast.publisher.sending.monitoring import Monitors
 from plotcast.store.activity import Memory
+from plotcast.support.cgroups import MemoryGroup, count_oom_kills
 
 _CORE_SHARE = 0.0005
 _PERIOD_SECONDS = (1.0, 60.0)

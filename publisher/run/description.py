@@ -7,13 +7,13 @@ from typing import Any
 
 import msgspec
 
-from plotcast import notices
 from plotcast.inputs.configs import to_config, within_limit
 from plotcast.publisher.run.deciding import NO_CONFIG, SECRETS_APART
 from plotcast.store.activity import Alert
 from plotcast.store.attributes import Attribute, Attributes
 from plotcast.store.configs import Config, merged
 from plotcast.store.identity import digest
+from plotcast.support import notices
 
 _MOST_DIGESTS = 16
 _MOST_ALERTS = 32

@@ -21,8 +21,6 @@ from typing import NamedTuple
 
 import msgspec
 
-from plotcast import exit_calls
-from plotcast.platforms import at_fork
 from plotcast.publisher.run.ending import (
     FINISHED,
     ending_of,
@@ -31,6 +29,8 @@ from plotcast.publisher.run.ending import (
 )
 from plotcast.publisher.run.places import frames_of, outwards_from, place_of
 from plotcast.store.attributes import Ending
+from plotcast.support import exit_calls
+from plotcast.support.platforms import at_fork
 
 
 class Exit(NamedTuple):

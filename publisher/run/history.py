@@ -12,12 +12,12 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from plotcast import locks
 from plotcast.errors import PlotcastError
 from plotcast.limits import MIB
 from plotcast.publisher.options import Options
 from plotcast.publisher.run.deciding import Process
 from plotcast.store.identity import digest
+from plotcast.support import locks
 from plotcast.transport.local.runtime import history_directory
 
 _KEPT_SECONDS = 14 * 24 * 3600

@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterator, Sequence
 from types import CodeType, FrameType
 
-from plotcast import exit_calls
 from plotcast.inputs.values import label_text
 from plotcast.store.activity import Place
+from plotcast.support import exit_calls
 
 Frames = Sequence[tuple[CodeType, int | None]]
 """Each with its line, the outermost first."""

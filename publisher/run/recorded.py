@@ -5,7 +5,6 @@ import functools
 import os
 
 from plotcast.errors import RecordingError
-from plotcast.importing import import_late
 from plotcast.publisher.launchers import FIRST_ATTEMPT
 from plotcast.publisher.options import Options
 from plotcast.publisher.run.deciding import Process
@@ -13,6 +12,7 @@ from plotcast.recordings.places import name_start
 from plotcast.recordings.read.finding import files_under
 from plotcast.recordings.read.overview import Overview, read_overview
 from plotcast.store.guessing import guess_memberships
+from plotcast.support.importing import import_late
 
 _NEWEST_FILES = 32
 

@@ -12,7 +12,6 @@ from typing import Any
 
 import msgspec
 
-from plotcast import notices
 from plotcast.errors import PlotcastError
 from plotcast.inputs.values import label_text
 from plotcast.publisher import launchers
@@ -21,6 +20,7 @@ from plotcast.publisher.run.deciding import Evidence, Process, decide, without_s
 from plotcast.publisher.run.history import HostHistory
 from plotcast.store.attributes import Ending, Membership
 from plotcast.store.identity import Identity, unused_name
+from plotcast.support import notices
 from plotcast.transport.local.discovery import PublisherEntry, Registry
 
 _PREDECESSOR_SECONDS = 0.5

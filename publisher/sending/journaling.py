@@ -8,13 +8,13 @@ from plotcast.journal import directory as files
 from plotcast.journal.directory import Head, Journal, journals_in
 from plotcast.journal.records import Counter
 from plotcast.limits import MIB
-from plotcast.paths import can_spare, shm_directory
 from plotcast.protocol.subscribers import Subscribers
 from plotcast.publisher.options import Options
 from plotcast.publisher.sending.outbox import Outbox
 from plotcast.publisher.sending.registration import Registration
 from plotcast.recordings.write.recorder import Recorder
 from plotcast.store.attributes import Attributes
+from plotcast.support.paths import can_spare, shm_directory
 
 _CHECK_SECONDS = 0.1
 # A frozen viewer must not fill the memory. What it then lacks counts as missing.

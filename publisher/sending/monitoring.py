@@ -10,9 +10,6 @@ from collections.abc import Mapping
 
 import msgspec
 
-from plotcast import notices
-from plotcast.importing import import_late
-from plotcast.platforms import at_fork
 from plotcast.plots import Scalar
 from plotcast.plots.series import POINT_STRUCT, SYSTEM_PREFIX
 from plotcast.publisher.options import Options
@@ -20,6 +17,9 @@ from plotcast.publisher.sending.outbox import Outbox
 from plotcast.store.attributes import Attribute, Attributes
 from plotcast.store.store import Store
 from plotcast.store.tally import Tally
+from plotcast.support import notices
+from plotcast.support.importing import import_late
+from plotcast.support.platforms import at_fork
 
 _SYSTEM_DELAY_SECONDS = 0.3  # a job that is over by then need not import psutil
 _LAST_WORD_SECONDS = 0.05

@@ -13,13 +13,13 @@ from collections.abc import Collection
 import msgspec
 import zmq
 
-from plotcast import notices
 from plotcast.errors import PlotcastError
 from plotcast.limits import Limits
 from plotcast.protocol.multicast.messages import Beacon
 from plotcast.protocol.multicast.transmitter import Source, Transmitter
 from plotcast.publisher.sending.multicast_worker import ViewedWorker
 from plotcast.recordings.recovery import recover_journals
+from plotcast.support import notices
 from plotcast.transport import sockets
 from plotcast.transport.keys import Key
 from plotcast.transport.local.discovery import Registry

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 import zmq
 
-from plotcast import notices
 from plotcast.errors import PlotcastError
 from plotcast.protocol.subscribers import Subscribers
 from plotcast.publisher.options import Options
+from plotcast.support import notices
 from plotcast.transport.sockets import Endpoint
 
 if TYPE_CHECKING:

@@ -5,12 +5,12 @@ import os
 import shlex
 from collections.abc import Callable
 
-from plotcast import notices
 from plotcast.journal.directory import Journal
-from plotcast.paths import shm_directory
 from plotcast.publisher.options import Options
 from plotcast.recordings.write.recorder import Recorder
 from plotcast.store.store import Store
+from plotcast.support import notices
+from plotcast.support.paths import shm_directory
 
 
 def start_recorder(

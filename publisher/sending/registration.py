@@ -9,16 +9,16 @@ from collections.abc import Collection
 
 import msgspec
 
-from plotcast import environment, notices
 from plotcast.errors import PlotcastError
 from plotcast.inputs.values import label_text
 from plotcast.limits import MAX_NAME_LENGTH
-from plotcast.paths import shm_directory
 from plotcast.publisher import launchers
 from plotcast.publisher.options import Options
 from plotcast.publisher.run.deciding import without_secrets
 from plotcast.publisher.run.settling import Settlement
 from plotcast.store.identity import Identity, Selection, new_id, unused_name
+from plotcast.support import environment, notices
+from plotcast.support.paths import shm_directory
 from plotcast.transport import sockets
 from plotcast.transport.local import bell
 from plotcast.transport.local.discovery import Claim, PublisherEntry, Registry, remove_socket

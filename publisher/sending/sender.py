@@ -12,7 +12,6 @@ from collections.abc import Callable
 import msgspec
 import zmq
 
-from plotcast import notices
 from plotcast.plots.series import POINT_BYTES, is_system
 from plotcast.plots.style import STYLES_NAME
 from plotcast.protocol import envelope
@@ -34,6 +33,7 @@ from plotcast.publisher.sending.siblings import Siblings
 from plotcast.store.attributes import Attribute, Attributes, Ending
 from plotcast.store.store import Store
 from plotcast.store.tracks import Record
+from plotcast.support import notices
 from plotcast.transport import descriptors, sockets
 from plotcast.transport.local import shared_memory
 from plotcast.transport.local.bell import Bells

@@ -15,9 +15,9 @@ import msgspec
 import plotcast
 from fuzzing import cases
 from fuzzing.multicast import requests_and_packets, seeds, update_seed
+from plotcast.analysis.diagnosis.health import assess
 from plotcast.analysis.expressions.parser import parse_condition
 from plotcast.analysis.expressions.syntax import Measure
-from plotcast.analysis.health import assess
 from plotcast.plots import Table
 from plotcast.protocol.incoming import IncomingStream
 from plotcast.protocol.multicast.reassembly import Reassembly

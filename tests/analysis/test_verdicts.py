@@ -8,7 +8,7 @@ from plotcast.analysis.checks.results import evaluate
 from plotcast.analysis.checks.rules import Rules
 from plotcast.analysis.checks.verdicts import judge
 from plotcast.analysis.expressions.parser import parse_condition
-from plotcast.analysis.table.selection import measure_runs
+from plotcast.analysis.runs.selection import measure_runs
 from plotcast.sources.archive import Archive
 from tests.recordings.samples import chunk_with, flip, only_file
 from tests.support import python, succeed

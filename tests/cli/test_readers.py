@@ -10,11 +10,11 @@ import pytest
 
 import plotcast
 from plotcast.limits import Limits
-from plotcast.locks import LockFile
 from plotcast.recordings.compaction import compact
 from plotcast.recordings.read import finding
 from plotcast.recordings.read.overview import read_overview
 from plotcast.sources.archive import Archive
+from plotcast.support.locks import LockFile
 from plotcast.transport.local.discovery import PublisherEntry, Registry
 from tests.cli.test_runs import command, cut, damage, log, own_backend  # noqa: F401
 from tests.recordings.samples import FIXTURE

@@ -11,7 +11,7 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 import plotcast
-from plotcast.analysis.health import assess
+from plotcast.analysis.diagnosis.health import assess
 from plotcast.importers import following
 from plotcast.importers.conversion import Conversion
 from plotcast.importers.logs import LogFile

@@ -3,8 +3,8 @@
 import os
 
 from plotcast.journal.directory import NAMES, RECOVERED, Journal
-from plotcast.paths import shm_directory
 from plotcast.recordings.recovery import recover_journals
+from plotcast.support.paths import shm_directory
 
 
 def test_the_rest_of_a_half_removed_journal_goes_at_once_and_a_new_one_stays():

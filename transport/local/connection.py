@@ -9,13 +9,13 @@ import msgspec
 import zmq
 
 from plotcast.errors import MessageError
-from plotcast.locks import is_held
 from plotcast.protocol import envelope
 from plotcast.protocol.incoming import IncomingStream
 from plotcast.protocol.messages import Ack, Resume
 from plotcast.protocol.sink import Sink
 from plotcast.protocol.unpacking import Origin
 from plotcast.store.attributes import Attribute
+from plotcast.support.locks import is_held
 from plotcast.transport import descriptors, sockets
 from plotcast.transport.local.discovery import EXIT_MARK
 from plotcast.transport.local.zmtp import IpcChannel

@@ -8,10 +8,10 @@ from typing import ClassVar, TypeVar
 
 import msgspec
 
-from plotcast import locks
 from plotcast.errors import PlotcastError
 from plotcast.store.attributes import Membership
 from plotcast.store.identity import Id, Identity, Selection
+from plotcast.support import locks
 from plotcast.transport.local import bell
 from plotcast.transport.local.runtime import runtime_directory
 

@@ -9,9 +9,9 @@ import msgspec
 from plotcast.errors import MessageError
 from plotcast.journal.directory import FOR_VIEWER, HEAD, Journal, journals_in
 from plotcast.journal.reader import MUTE_SECONDS, JournalReader
-from plotcast.paths import shm_directory
 from plotcast.protocol.sink import Sink
 from plotcast.store.attributes import Attribute
+from plotcast.support.paths import shm_directory
 from plotcast.transport.local.discovery import PublisherEntry
 
 _TRANSPORT = "ipc"

@@ -3,9 +3,9 @@
 import os
 import stat
 
-from plotcast import environment
 from plotcast.errors import PlotcastError
-from plotcast.paths import absolute_path
+from plotcast.support import environment
+from plotcast.support.paths import absolute_path
 
 # Not XDG_RUNTIME_DIR, which goes at logout, nor TMPDIR, which schedulers set per job.
 _DEFAULT_BASE = "/tmp"

@@ -35,11 +35,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from plotcast import locks, notices
 from plotcast.limits import KIB, MIB
-from plotcast.paths import can_spare, shm_directory
-from plotcast.platforms import IS_SUPPORTED
 from plotcast.store.tracks import Slot
+from plotcast.support import locks, notices
+from plotcast.support.paths import can_spare, shm_directory
+from plotcast.support.platforms import IS_SUPPORTED
 from plotcast.transport.local.copier import Copier
 
 if IS_SUPPORTED:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 
 import zmq
 
-from plotcast import notices
 from plotcast.protocol.sink import Sink
+from plotcast.support import notices
 from plotcast.transport.descriptors import DescriptorWatch, limit_text
 from plotcast.transport.local.discovery import PublisherEntry
 

@@ -18,8 +18,8 @@ from typing import Literal, Protocol
 
 import msgspec
 
-from plotcast import environment, notices
-from plotcast.processes import module_command
+from plotcast.support import environment, notices
+from plotcast.support.processes import module_command
 from plotcast.transport.network import Multicast
 
 _LIBRARIES = ("libzmq.so.5", "libzmq.5.dylib")

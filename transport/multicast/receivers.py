@@ -6,11 +6,11 @@ from itertools import islice
 
 import zmq
 
-from plotcast import notices
 from plotcast.errors import MessageError
 from plotcast.protocol.multicast.asking import Asker
 from plotcast.protocol.multicast.reassembly import Reassembly
 from plotcast.protocol.sink import Sink
+from plotcast.support import notices
 from plotcast.transport.keys import Key
 from plotcast.transport.multicast.helper import NO_PGM, Helper, Orders
 from plotcast.transport.multicast.interfaces import NONE_USABLE, survey

@@ -9,10 +9,10 @@ from collections.abc import Callable
 
 import msgspec
 
-from plotcast import locks, notices
 from plotcast.errors import PlotcastError
 from plotcast.limits import Limits
 from plotcast.store.identity import Selection, new_id
+from plotcast.support import locks, notices
 from plotcast.transport.keys import Key
 from plotcast.transport.local.discovery import Claim, Registry, ViewerEntry
 from plotcast.transport.multicast.epgm import endpoint_address

@@ -20,9 +20,9 @@ from collections.abc import Iterator
 
 import msgspec
 
-from plotcast import environment, locks
 from plotcast.limits import Limits
-from plotcast.paths import shm_directory
+from plotcast.support import environment, locks
+from plotcast.support.paths import shm_directory
 from plotcast.transport.keys import Key
 from plotcast.transport.local.discovery import Registry
 from plotcast.transport.local.runtime import socket_path

@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection
 
 import zmq
 
-from plotcast import notices
 from plotcast.errors import MessageError
 from plotcast.protocol import envelope
 from plotcast.protocol.incoming import IncomingStream
@@ -16,6 +15,7 @@ from plotcast.protocol.sink import Sink
 from plotcast.protocol.subscribers import Subscribers
 from plotcast.protocol.unpacking import Origin
 from plotcast.store.identity import new_id
+from plotcast.support import notices
 from plotcast.transport.descriptors import DescriptorWatch
 from plotcast.transport.keys import Key
 from plotcast.transport.network import Network

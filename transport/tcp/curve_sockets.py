@@ -9,8 +9,8 @@ import zmq
 from zmq.utils import z85
 from zmq.utils.monitor import parse_monitor_message
 
-from plotcast import notices
 from plotcast.errors import PlotcastError
+from plotcast.support import notices
 from plotcast.transport import descriptors, sockets
 from plotcast.transport.keys import KEY_REMEDY, Key
 from plotcast.transport.network import split_address

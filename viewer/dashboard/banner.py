@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from plotcast.notices import printable
-from plotcast.store.findings.finding import STOPS
+from plotcast.analysis.diagnosis.finding import STOPS
+from plotcast.support.notices import printable
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.theme import TITLE_SIZE, faded

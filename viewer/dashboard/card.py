@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from plotcast import notices
 from plotcast.plots import Scalar, Table, Text
+from plotcast.support import notices
 from plotcast.viewer.drawing import numbers
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from plotcast import notices
-from plotcast.analysis.health import Health, gravest_first
+from plotcast.analysis.diagnosis.health import Health, gravest_first
+from plotcast.support import notices
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.theme import HEADING_SIZE, faded

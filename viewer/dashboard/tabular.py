@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from plotcast.analysis.health import Health, gravest_first
+from plotcast.analysis.diagnosis.health import Health, gravest_first
 from plotcast.plots import Table, Tensors, Text
 from plotcast.viewer.drawing import numbers
 from plotcast.viewer.drawing.theme import Colour, Theme, css

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from matplotlib import font_manager
 from matplotlib.ft2font import FT2Font
 
-from plotcast.notices import printable
+from plotcast.support.notices import printable
 
 FAMILY = "DejaVu Sans"  # comes with matplotlib, so pictures are the same everywhere
 # They shape Indic letters and join emoji. Beside ASCII, they could only hide.

@@ -10,8 +10,8 @@ import numpy as np
 
 from plotcast.errors import RecordingError
 from plotcast.plots import Audio, Custom, Figure, Image, Plot, Points, Scalar, Table, Text, Video
-from plotcast.progress import Progress, part_of
 from plotcast.store.traces import Trace, TraceCatalog
+from plotcast.support.progress import Progress, part_of
 from plotcast.viewer.export.rows import SERIES_COLUMNS, encode_points, encode_rows
 
 JSON_VERSION = 1

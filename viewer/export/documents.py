@@ -7,7 +7,7 @@ import matplotlib
 from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 
-from plotcast.progress import Progress, ignore_progress
+from plotcast.support.progress import Progress, ignore_progress
 from plotcast.viewer.drawing.raster import Raster, to_png
 from plotcast.viewer.drawing.vector import vector_figure
 from plotcast.viewer.export.pages import Size, pages_of

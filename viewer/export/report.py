@@ -5,12 +5,12 @@ import html
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
-from plotcast import notices
 from plotcast.analysis import facts
 from plotcast.analysis.expressions.subjects import Subject
 from plotcast.limits import MIB
 from plotcast.plots import Audio, Video
-from plotcast.progress import Progress, ignore_progress
+from plotcast.support import notices
+from plotcast.support.progress import Progress, ignore_progress
 from plotcast.viewer.dashboard import tabular
 from plotcast.viewer.dashboard.card import draw_card
 from plotcast.viewer.drawing.box import Box

@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from plotcast.formulas import is_formula
 from plotcast.plots.series import Points
+from plotcast.support.formulas import is_formula
 
 Row = Sequence[object]
 

@@ -3,7 +3,7 @@
 import functools
 from typing import IO
 
-from plotcast.progress import Progress
+from plotcast.support.progress import Progress
 from plotcast.viewer.dashboard.banner import banner_height, draw_banner
 from plotcast.viewer.dashboard.card import draw_card
 from plotcast.viewer.dashboard.grid import GAP, HEADER_HEIGHT, Dashboard, sheet

@@ -10,14 +10,14 @@ from typing import TypeVar
 
 import msgspec
 
-from plotcast import notices
 from plotcast.analysis.checks.reports import remove_report
 from plotcast.errors import PlotcastError
-from plotcast.files import file_stem, replace_file
 from plotcast.plots import KINDS, Custom
 from plotcast.plots.style import Style
 from plotcast.recordings.disks import explain
 from plotcast.store.traces import TraceCatalog
+from plotcast.support import notices
+from plotcast.support.files import file_stem, replace_file
 from plotcast.viewer.dashboard.card import draw_card
 from plotcast.viewer.dashboard.grid import PLOT_SIZE, Dashboard
 from plotcast.viewer.drawing.raster import Raster, to_png

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 
-from plotcast import notices
 from plotcast.analysis.checks.baseline import RUN, compared_names, open_baseline
 from plotcast.analysis.checks.results import evaluate, expectation
 from plotcast.analysis.checks.rules import Judgement, Rules, Verdict
@@ -12,9 +11,10 @@ from plotcast.analysis.expressions.measures import Measurements
 from plotcast.analysis.expressions.subjects import Subject
 from plotcast.analysis.expressions.syntax import FINDINGS
 from plotcast.plots.style import Style
-from plotcast.progress import Progress, ignore_progress
 from plotcast.sources.archive import Archive
 from plotcast.store.traces import TraceCatalog
+from plotcast.support import notices
+from plotcast.support.progress import Progress, ignore_progress
 from plotcast.viewer.dashboard.card import draw_card
 from plotcast.viewer.drawing.raster import Raster
 from plotcast.viewer.fronts.draw_budget import DrawBudget

@@ -4,11 +4,11 @@ import time
 from collections.abc import Hashable, Iterator
 from typing import Any
 
+from plotcast.analysis.diagnosis.finder import LiveFinder, catalog_findings
+from plotcast.analysis.diagnosis.finding import Finding
 from plotcast.analysis.facts import outcome_of
-from plotcast.notices import printable
-from plotcast.store.findings.finder import LiveFinder, catalog_findings
-from plotcast.store.findings.finding import Finding
 from plotcast.store.traces import TraceCatalog
+from plotcast.support.notices import printable
 from plotcast.viewer.fronts.webhook import Webhook
 
 _SETTLE_SECONDS = 1.5  # the cause may be heard of after its consequences
@@ -51,7 +51,7 @@ class Notifier:
         current = {
             runs.worker_of(publisher)[0]
             for publisher, each in runs.presences.items()
-            if not each.ended or each.transport != "file" or each.last_heard >= self._since
+            if not each.ended or not each.is_from_file or each.last_heard >= self._since
         }
         for finding in findings:
             if finding.run_id in current and (key := _key(finding)) not in self._posted:

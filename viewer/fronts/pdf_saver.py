@@ -7,9 +7,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from plotcast import notices
-from plotcast.files import replace_file
 from plotcast.store.traces import TraceCatalog
+from plotcast.support import notices
+from plotcast.support.files import replace_file
 from plotcast.viewer.state.panels import Panels
 
 

@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from plotcast.analysis.diagnosis.finder import catalog_findings
 from plotcast.analysis.facts import outcome_of
 from plotcast.plots import Histogram
-from plotcast.store.findings.finder import catalog_findings
 from plotcast.store.traces import Trace
 from plotcast.viewer.drawing.reduction import finite_range
 from plotcast.viewer.state.panels import Panels

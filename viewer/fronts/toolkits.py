@@ -10,9 +10,9 @@ from typing import Any, Protocol
 
 from matplotlib.figure import Figure
 
-from plotcast import environment, notices
 from plotcast.errors import PlotcastError
-from plotcast.processes import python_command
+from plotcast.support import environment, notices
+from plotcast.support.processes import python_command
 
 
 class Shell(Protocol):

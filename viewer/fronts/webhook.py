@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from plotcast import notices
+from plotcast.support import notices
 from plotcast.viewer.fronts.posts import Message, destination_of
 
 _ATTEMPT_SECONDS = 5.0

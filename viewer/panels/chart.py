@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from plotcast import notices
 from plotcast.plots.style import scalar_on_x
+from plotcast.support import notices
 from plotcast.viewer.drawing import numbers
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.drawing.reduction import fitting_span, plottable_range

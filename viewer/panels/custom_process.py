@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 
 from plotcast.plots.base import Array
-from plotcast.processes import module_command
+from plotcast.support.processes import module_command
 from plotcast.viewer.drawing.lettering import Pixels
 from plotcast.viewer.panels.custom_clock import PlotClock
 

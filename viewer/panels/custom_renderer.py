@@ -19,9 +19,9 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-from plotcast import notices
 from plotcast.errors import PlotcastError
 from plotcast.inputs.secrets import masked_text
+from plotcast.support import notices
 from plotcast.viewer.drawing.lettering import Pixels
 from plotcast.viewer.drawing.theme import LIGHT, TICK_SIZE
 from plotcast.viewer.panels.custom_process import REPLY, REQUEST, VIEWERS_SIGNALS

@@ -9,12 +9,12 @@ import numpy as np
 from matplotlib.colors import Colormap
 from numpy.typing import ArrayLike
 
-from plotcast import notices
 from plotcast.plots import Plot
 from plotcast.plots.base import Array
 from plotcast.plots.style import Style
 from plotcast.store.identity import digest
 from plotcast.store.tracks import Snapshot
+from plotcast.support import notices
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.colours import named_colours

@@ -1,6 +1,6 @@
 """The workers panel. Those in trouble come first."""
 
-from plotcast.analysis.health import Health, gravest_first
+from plotcast.analysis.diagnosis.health import Health, gravest_first
 from plotcast.viewer.drawing import numbers
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter

@@ -5,15 +5,15 @@ import time
 import msgspec
 import numpy as np
 
-from plotcast import notices
-from plotcast.analysis.health import Health, assess
+from plotcast.analysis.diagnosis.finder import LiveFinder
+from plotcast.analysis.diagnosis.finding import STOPS, Finding
+from plotcast.analysis.diagnosis.health import Health, assess
 from plotcast.plots import Scalar, Table, Text
 from plotcast.plots.series import is_system
 from plotcast.plots.style import PLAIN, Bounds, Style, scalar_on_x
-from plotcast.store.findings.finder import LiveFinder
-from plotcast.store.findings.finding import STOPS, Finding
 from plotcast.store.traces import Trace, TraceCatalog
 from plotcast.store.tracks import Snapshot
+from plotcast.support import notices
 from plotcast.viewer.drawing import numbers
 from plotcast.viewer.drawing.theme import DARK, LIGHT, Theme
 from plotcast.viewer.panels.scene import Layer, Look

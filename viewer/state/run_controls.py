@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from plotcast.analysis.expressions.parser import parse_columns, parse_condition, spelled
 from plotcast.analysis.expressions.syntax import Column, Field, Measure, Value
-from plotcast.analysis.table.columns import is_best_low
+from plotcast.analysis.runs.columns import is_best_low
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.state.view import Brush
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from plotcast.analysis import facts
 from plotcast.analysis.expressions.subjects import ABSENT, Subject
 from plotcast.analysis.expressions.syntax import Field, Measure, Value
-from plotcast.analysis.table.groups import Group
+from plotcast.reading.groups import Group
 from plotcast.store.configs import flattened, to_text
 from plotcast.store.runs import natural_order
 from plotcast.viewer.drawing import numbers

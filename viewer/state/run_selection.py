@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from plotcast.analysis.expressions.subjects import ABSENT, as_number
 from plotcast.analysis.expressions.syntax import Column
 from plotcast.analysis.facts import is_number
-from plotcast.analysis.table.groups import Group, identity_of
-from plotcast.analysis.table.table import sorted_places
+from plotcast.reading.groups import Group, identity_of
+from plotcast.reading.runs import sorted_places
 from plotcast.store.configs import shortened, to_text
 from plotcast.store.labels import HUES
 from plotcast.store.traces import TraceCatalog

@@ -10,11 +10,11 @@ from plotcast.analysis.expressions.subjects import ABSENT, Subject, as_number
 from plotcast.analysis.expressions.syntax import Column, Field, Measure, Setting, Value
 from plotcast.analysis.expressions.vocabulary import Vocabulary
 from plotcast.analysis.facts import is_number
-from plotcast.analysis.table.columns import differing_settings, ranked_metrics
-from plotcast.analysis.table.groups import Group, grouped
-from plotcast.analysis.table.live import LiveSubject, live_subjects
-from plotcast.analysis.table.table import sorted_places
+from plotcast.analysis.runs.columns import differing_settings, ranked_metrics
+from plotcast.analysis.runs.live import LiveSubject, live_subjects
 from plotcast.plots import Scalar
+from plotcast.reading.groups import Group, grouped
+from plotcast.reading.runs import sorted_places
 from plotcast.store.configs import to_text
 from plotcast.store.traces import TraceCatalog
 from plotcast.viewer.state.view import Brush, RunChoice

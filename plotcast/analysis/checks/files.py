@@ -6,7 +6,7 @@ from pathlib import Path
 from plotcast.analysis.expressions.parser import parse_condition
 from plotcast.analysis.expressions.syntax import Expression
 from plotcast.importers.text import decoded
-from plotcast.notices import printable
+from plotcast.support.notices import printable
 
 _LARGEST_FILE = 1 << 20
 

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
-from plotcast import notices
 from plotcast.analysis.checks.rules import Verdict
-from plotcast.notices import printable
-from plotcast.store.findings.finding import Finding
+from plotcast.analysis.diagnosis.finding import Finding
+from plotcast.support import notices
+from plotcast.support.notices import printable
 
 MARKDOWN_FILE = "checks.md"
 _MARKDOWN_START = "\n### plotcast: "

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import msgspec
 
+from plotcast.analysis.diagnosis.finding import Finding
 from plotcast.analysis.expressions.syntax import Expression
-from plotcast.store.findings.finding import Finding
 
 
 class Rules(msgspec.Struct, frozen=True, kw_only=True):

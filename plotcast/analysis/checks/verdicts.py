@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 
-from plotcast import notices
 from plotcast.analysis.checks import baseline
 from plotcast.analysis.checks.results import Result, evaluate, expectation, place_of
 from plotcast.analysis.checks.rules import Judgement, Rules, Verdict
@@ -12,9 +11,10 @@ from plotcast.analysis.expressions.subjects import Subject
 from plotcast.analysis.expressions.syntax import FINDINGS, Expression, Measure
 from plotcast.analysis.expressions.vocabulary import Vocabulary, nearest
 from plotcast.analysis.facts import has_casualty, mishap_of
-from plotcast.progress import Progress, ignore_progress
 from plotcast.sources.archive import Archive
 from plotcast.store.runs import Runs
+from plotcast.support import notices
+from plotcast.support.progress import Progress, ignore_progress
 
 _MOST_NAMED = 3
 

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from plotcast import notices
+from plotcast.analysis.diagnosis.logged import Logged
 from plotcast.analysis.expressions.syntax import FINDINGS, SUMMARY, Measure
 from plotcast.errors import RecordingError
 from plotcast.plots import Histogram, Scalar, Tensors
 from plotcast.plots.style import is_plot
-from plotcast.store.findings.logged import Logged
 from plotcast.store.runs import WorkerKey
 from plotcast.store.summaries import Summaries
 from plotcast.store.traces import Trace, TraceCatalog
 from plotcast.store.tracks import Snapshot
+from plotcast.support import notices
 
 _KINDS = {"finite": (Scalar.kind, Histogram.kind, Tensors.kind)}
 _SUMMARISED = ("first", "last", "min", "max", "count", "summary")

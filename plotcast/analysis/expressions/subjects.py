@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from plotcast.analysis import facts
+from plotcast.analysis.diagnosis.finder import findings_of
+from plotcast.analysis.diagnosis.finding import Finding
 from plotcast.analysis.expressions.measures import Measured, Measurements, mean_of
 from plotcast.analysis.expressions.syntax import SUMMARY, Field, Measure, Setting, Value
 from plotcast.store.configs import Config, flattened, to_text
-from plotcast.store.findings.finder import findings_of
-from plotcast.store.findings.finding import Finding
 from plotcast.store.runs import Runs
 
 ABSENT: Any = object()

@@ -4,7 +4,7 @@ from fnmatch import fnmatchcase
 
 import msgspec
 
-from plotcast.notices import printable
+from plotcast.support.notices import printable
 
 MEASURES = ("last", "first", "min", "max", "mean", "count", "summary")
 PREDICATES = ("finite", "falls")

@@ -4,7 +4,6 @@ import os
 
 import click
 
-from plotcast import notices
 from plotcast.cli.options.common import as_usage_errors
 from plotcast.cli.progress import progress_bar
 from plotcast.errors import RecordingError
@@ -15,6 +14,7 @@ from plotcast.recordings.read.finding import introduce
 from plotcast.recordings.read.gaps import Gaps
 from plotcast.recordings.read.overview import is_being_written
 from plotcast.recordings.recovery import recover_journals, with_journals
+from plotcast.support import notices
 
 
 @click.command()

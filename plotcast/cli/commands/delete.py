@@ -5,7 +5,6 @@ import os
 
 import click
 
-from plotcast import notices
 from plotcast.cli.options.runs import find_run, in_option, open_table, unread_namesakes
 from plotcast.importers.importer import origin_of
 from plotcast.recordings.edits import edit_path
@@ -14,6 +13,7 @@ from plotcast.recordings.read.overview import is_being_written
 from plotcast.sources.archive import Archive
 from plotcast.sources.live import local_publishers
 from plotcast.sources.overviews import directories_of
+from plotcast.support import notices
 
 
 @click.command()

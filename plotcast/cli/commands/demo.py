@@ -8,7 +8,7 @@ from plotcast.analysis.checks.rules import Rules
 from plotcast.cli.options.display import Display, display_options
 from plotcast.cli.supervision.launch import run_with_viewer
 from plotcast.cli.supervision.remote_ranks import RemoteRanks
-from plotcast.processes import module_command
+from plotcast.support.processes import module_command
 
 
 @click.command()

@@ -3,13 +3,13 @@
 import click
 import msgspec
 
-from plotcast import notices
 from plotcast.cli.options.common import as_usage_errors
 from plotcast.cli.options.runs import find_run, in_option, open_table
 from plotcast.inputs.values import label_text, to_name
 from plotcast.recordings.edits import change_edit
 from plotcast.sources.overviews import directories_of
 from plotcast.store.attributes import Edit
+from plotcast.support import notices
 
 
 @click.command()

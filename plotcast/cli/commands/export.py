@@ -8,18 +8,18 @@ from typing import IO
 
 import click
 
-from plotcast import notices
 from plotcast.analysis.completeness import completeness_of, missing_values, not_whole, tell_remarks
 from plotcast.cli.options.common import allow_code_option, unwritable
 from plotcast.cli.options.logs import refresh_option
 from plotcast.cli.options.runs import open_runs, sources_argument, where_option
 from plotcast.cli.progress import progress_bar
-from plotcast.files import replacing
 from plotcast.plots import Scalar, StyleRule
-from plotcast.progress import Progress, part_of
 from plotcast.recordings.disks import explain
 from plotcast.sources.archive import Archive
 from plotcast.store.traces import TraceCatalog
+from plotcast.support import notices
+from plotcast.support.files import replacing
+from plotcast.support.progress import Progress, part_of
 from plotcast.viewer.export import data, parquet
 
 _DATA = {

@@ -2,7 +2,7 @@
 
 import click
 
-from plotcast import environment
+from plotcast.support import environment
 
 
 @click.command()

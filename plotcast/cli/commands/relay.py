@@ -5,13 +5,13 @@ import threading
 
 import click
 
-from plotcast import notices
 from plotcast.cli.options.common import as_usage_errors, key_option, multicast_option, record_option
 from plotcast.cli.signals import handle_signals
 from plotcast.limits import resolve_limits
 from plotcast.sources.naming import Disk, resolve_sources
 from plotcast.sources.receiver import Receiver
 from plotcast.store.identity import new_id
+from plotcast.support import notices
 from plotcast.transport.local.discovery import Registry, ViewerEntry
 from plotcast.transport.sockets import allow_many_descriptors
 

@@ -10,7 +10,6 @@ import time
 
 import click
 
-from plotcast import environment, notices
 from plotcast.analysis.checks.rules import Rules
 from plotcast.cli.options.checks import check_options, fail_fast_option
 from plotcast.cli.options.common import (
@@ -25,10 +24,11 @@ from plotcast.cli.options.findings import hang_after_option, notify_option
 from plotcast.cli.supervision.launch import NOT_EXECUTABLE, NOT_FOUND, run_with_viewer
 from plotcast.cli.supervision.remote_ranks import plan_remote_ranks
 from plotcast.errors import PlotcastError
-from plotcast.paths import absolute_path
 from plotcast.recordings.places import LAUNCHES, remember_place
 from plotcast.recordings.read.finding import files_under
 from plotcast.store.identity import new_id
+from plotcast.support import environment, notices
+from plotcast.support.paths import absolute_path
 
 
 @click.command(context_settings={"allow_interspersed_args": False})

@@ -9,17 +9,17 @@ from plotcast.analysis.completeness import not_whole
 from plotcast.analysis.expressions.parser import parse_columns
 from plotcast.analysis.expressions.subjects import ABSENT, Subject
 from plotcast.analysis.expressions.syntax import Field, Measure, Setting, Value
-from plotcast.analysis.table.columns import differing_settings, main_metrics
-from plotcast.analysis.table.groups import Group, grouped
-from plotcast.analysis.table.selection import parse_where, vocabulary_of
-from plotcast.analysis.table.table import ATTRIBUTES, Run, flat_rows, query
+from plotcast.analysis.runs.columns import differing_settings, main_metrics
+from plotcast.analysis.runs.selection import parse_where, vocabulary_of
 from plotcast.cli import runs_table
 from plotcast.cli.options.common import as_usage_errors
 from plotcast.cli.options.logs import refresh_option
 from plotcast.cli.options.runs import WHERE, open_table, sources_argument, where_option
 from plotcast.cli.progress import progress_bar
-from plotcast.notices import counted
+from plotcast.reading.groups import Group, grouped
+from plotcast.reading.runs import ATTRIBUTES, Run, flat_rows, query
 from plotcast.sources.archive import Archive
+from plotcast.support.notices import counted
 
 _ID = Field("id")
 _LEADING = (_ID, Field("name"), Field("outcome"), Field("started"))

@@ -5,12 +5,11 @@ import sys
 
 import click
 
-from plotcast import environment, notices
 from plotcast.analysis.checks.rules import Rules
 from plotcast.analysis.expressions.parser import parse_condition
 from plotcast.analysis.expressions.syntax import Expression
 from plotcast.analysis.facts import outcome_of
-from plotcast.analysis.table.selection import matching, parse_where
+from plotcast.analysis.runs.selection import matching, parse_where
 from plotcast.cli.held_output import terminal_for
 from plotcast.cli.options.checks import check_options, fail_fast_option
 from plotcast.cli.options.common import (
@@ -30,6 +29,7 @@ from plotcast.recordings.places import DEFAULT_DIRECTORY, LAUNCHES, default_plac
 from plotcast.sources.archive import Archive
 from plotcast.sources.naming import Disk, paths_among, resolve_sources, with_paths
 from plotcast.store.identity import Selection, is_id_of, new_id
+from plotcast.support import environment, notices
 from plotcast.transport.local.discovery import ViewerEntry
 
 

@@ -6,24 +6,24 @@ from collections.abc import Sequence
 
 import click
 
-from plotcast import notices
 from plotcast.analysis.completeness import completeness_of
+from plotcast.analysis.diagnosis.finder import catalog_findings
+from plotcast.analysis.diagnosis.finding import Finding
 from plotcast.analysis.expressions.syntax import FINDINGS
 from plotcast.analysis.facts import is_unsampled, outcome_of
-from plotcast.analysis.table.selection import measure_runs
-from plotcast.analysis.table.table import VERIFIED_RUNS
+from plotcast.analysis.runs.selection import measure_runs
 from plotcast.cli.options.common import as_usage_errors, key_option, multicast_option
 from plotcast.cli.options.findings import hang_after_option
 from plotcast.cli.options.runs import sources_argument
 from plotcast.cli.progress import progress_bar
 from plotcast.cli.runs_table import print_json
 from plotcast.errors import RecordingError
+from plotcast.reading.runs import VERIFIED_RUNS
 from plotcast.sources.naming import resolve_sources, with_paths
 from plotcast.sources.opening import open_archive
-from plotcast.store.findings.finder import catalog_findings
-from plotcast.store.findings.finding import Finding
 from plotcast.store.identity import new_id
 from plotcast.store.runs import Runs
+from plotcast.support import notices
 from plotcast.transport.local.discovery import ViewerEntry
 from plotcast.viewer.subscriber import FrontSubscriber
 

@@ -10,11 +10,11 @@ from typing import Any
 import click
 import msgspec
 
-from plotcast import environment
 from plotcast.cli.options.common import as_usage_errors, unwritable, with_options
 from plotcast.limits import resolve_limits
 from plotcast.publisher.options import FRONTS
 from plotcast.recordings import places
+from plotcast.support import environment
 from plotcast.viewer.fronts.web.access import Access, listen_on, new_token
 
 DEFAULT_OUT = Path(places.DEFAULT_OUT)

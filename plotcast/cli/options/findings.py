@@ -8,8 +8,8 @@ import os
 
 import click
 
-from plotcast import environment
 from plotcast.cli.options.common import as_usage_errors
+from plotcast.support import environment
 from plotcast.viewer.fronts.webhook import check_url
 
 

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 import click
 
-from plotcast import notices
-from plotcast.analysis.table import selection
+from plotcast.analysis.runs import selection
 from plotcast.cli.options.common import as_usage_errors
 from plotcast.cli.progress import progress_bar
 from plotcast.recordings.chunks import SUFFIX
@@ -14,6 +13,7 @@ from plotcast.recordings.places import name_start
 from plotcast.sources.archive import Archive
 from plotcast.sources.opening import open_archive, run_called
 from plotcast.store.identity import is_id_of
+from plotcast.support import notices
 
 WHERE = "--where, "
 sources_argument = click.argument("sources", nargs=-1, metavar="[SOURCE]...")

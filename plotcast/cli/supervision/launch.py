@@ -6,7 +6,6 @@ import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 
-from plotcast import environment, notices
 from plotcast.analysis.checks.rules import Rules
 from plotcast.cli.held_output import terminal_for
 from plotcast.cli.options.checks import check_arguments
@@ -15,10 +14,11 @@ from plotcast.cli.supervision.remote_ranks import RemoteRanks
 from plotcast.cli.supervision.supervisor import Supervisor
 from plotcast.cli.viewing.process import FAILED_WHILE_TETHERED, TIMED_OUT_WHILE_TETHERED
 from plotcast.errors import PlotcastError
-from plotcast.paths import shm_directory
 from plotcast.publisher.viewer_process import start_job_viewer
 from plotcast.recordings.recovery import recover_journals
 from plotcast.store.identity import Selection, new_id
+from plotcast.support import environment, notices
+from plotcast.support.paths import shm_directory
 from plotcast.transport.local import shared_memory
 from plotcast.transport.local.discovery import Registry, ViewerEntry
 from plotcast.viewer.fronts.terminal.loan import Loan

@@ -5,7 +5,7 @@ import socket
 
 import msgspec
 
-from plotcast import environment, notices
+from plotcast.support import environment, notices
 from plotcast.transport.multicast.interfaces import survey
 from plotcast.transport.network import Multicast, resolve_network, split_address
 

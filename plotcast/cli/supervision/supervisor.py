@@ -11,10 +11,10 @@ from collections.abc import Callable, Mapping, Sequence
 
 import psutil
 
-from plotcast import notices
 from plotcast.cli.signals import handle_signals
 from plotcast.cli.supervision.witness import SPREAD_SECONDS, Witness
 from plotcast.cli.tether import ENDED, LEAVE, STOPPING, tell_exit, tell_viewer
+from plotcast.support import notices
 
 Process = subprocess.Popen[bytes]
 

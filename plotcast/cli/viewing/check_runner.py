@@ -4,7 +4,7 @@ import contextlib
 import os
 
 from plotcast.analysis.checks.rules import Rules
-from plotcast.analysis.table.selection import forget_older_gaps, matching
+from plotcast.analysis.runs.selection import forget_older_gaps, matching
 from plotcast.cli.check_report import report
 from plotcast.cli.options.display import DEFAULT_OUT, Display
 from plotcast.recordings.read.gaps import Gaps

@@ -4,10 +4,10 @@ import math
 import os
 import threading
 
-from plotcast import notices
 from plotcast.cli.options.common import unwritable
 from plotcast.cli.options.display import DEFAULT_OUT, Display
 from plotcast.errors import PlotcastError
+from plotcast.support import notices
 from plotcast.viewer.fronts.terminal.loan import Loan
 from plotcast.viewer.main_loop import Front, Terms
 from plotcast.viewer.subscriber import FrontSubscriber

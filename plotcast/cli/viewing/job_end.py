@@ -4,12 +4,12 @@ import time
 
 import msgspec
 
-from plotcast import notices
+from plotcast.analysis.diagnosis.finder import catalog_findings
 from plotcast.cli.tether import Tether
 from plotcast.recordings.recovery import amend_recording, recover_journals
 from plotcast.store.attributes import Attribute, Ending
-from plotcast.store.findings.finder import catalog_findings
 from plotcast.store.liveness import Presence
+from plotcast.support import notices
 from plotcast.viewer.subscriber import FrontSubscriber
 
 _MOST_TOLD = 10

@@ -11,7 +11,6 @@ from collections.abc import Callable
 
 import msgspec
 
-from plotcast import environment, notices
 from plotcast.analysis.checks.rules import Rules
 from plotcast.analysis.completeness import not_whole
 from plotcast.analysis.expressions.syntax import Expression
@@ -22,6 +21,7 @@ from plotcast.cli.viewing.fronts import open_fronts
 from plotcast.cli.viewing.job_end import note_exit, tell_findings
 from plotcast.sources.naming import Disk
 from plotcast.sources.shortfalls import shortfalls
+from plotcast.support import environment, notices
 from plotcast.transport.local.discovery import Claim, ViewerEntry
 from plotcast.transport.network import Network
 from plotcast.transport.sockets import allow_many_descriptors
@@ -133,7 +133,7 @@ def _unread(subscriber: FrontSubscriber) -> list[str]:
     """Says what the viewer could not read of the recordings and logs that it was asked for."""
     runs, problems = subscriber.catalog.runs, list(subscriber.disk.gaps)
     for publisher, problem in shortfalls(runs):
-        if problem and runs.presences[publisher].transport == "file":
+        if problem and runs.presences[publisher].is_from_file:
             problems.append(problem)
     if rejected := subscriber.stats().rejected:
         problems.append(f"{notices.counted(rejected, 'part')} could not be read, as warned above")

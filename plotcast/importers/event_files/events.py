@@ -6,7 +6,6 @@ import os
 
 import msgspec
 
-from plotcast import notices
 from plotcast.importers.descriptions import Description
 from plotcast.importers.event_files.configs import described_runs
 from plotcast.importers.event_files.hparams import opening_of, settings_by_writer, writers_files
@@ -20,6 +19,7 @@ from plotcast.importers.writers import RECENT_SECONDS
 from plotcast.inputs.configs import to_config, within_limit
 from plotcast.plots.series import POINT_STRUCT
 from plotcast.plots.style import STYLES_NAME, Style, StyleRule
+from plotcast.support import notices
 
 
 class _Part:

@@ -6,11 +6,11 @@ import re
 from datetime import datetime
 from typing import Any
 
-from plotcast.formulas import is_formula
 from plotcast.importers.logs import LogError
 from plotcast.importers.metric_logs.findings import shown
 from plotcast.importers.metric_logs.numbers import AmbiguousNumberError, Notation
 from plotcast.importers.metric_logs.sheets import Sheet
+from plotcast.support.formulas import is_formula
 
 _OUT_OF = re.compile(r"\s*(\d{1,18})\s*/\s*\d+\s*")  # 3/10
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from plotcast import notices
+from plotcast.support import notices
 
 
 class Kind(NamedTuple):

@@ -5,11 +5,11 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from plotcast import notices
 from plotcast.importers.logs import LogError
 from plotcast.importers.metric_logs.columns import step_columns
 from plotcast.importers.metric_logs.findings import Findings, Kind, shown
 from plotcast.store.identity import unused_name
+from plotcast.support import notices
 
 _BARE_NUMBERS = Kind("of numbers without names", "left out; write objects", is_loss=True)
 _NO_OBJECT = Kind("with no object")

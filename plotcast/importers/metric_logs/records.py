@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from plotcast import notices
 from plotcast.importers.jobs import Job
 from plotcast.importers.logs import LogError
 from plotcast.importers.metric_logs.cells import Cells, is_whole, label
@@ -13,6 +12,7 @@ from plotcast.importers.metric_logs.columns import RUN_NAMES, key_of
 from plotcast.importers.metric_logs.findings import Findings, Kind, shown
 from plotcast.importers.metric_logs.layout import Layout, Who
 from plotcast.importers.metric_logs.sheets import Sheet
+from plotcast.support import notices
 
 _SETTINGS = ("config/", "args/", "hparams/", "params/")
 _UNSPLIT = re.compile(r"\d+[\s,;|]+[-+]?\.?\d")  # a row with another delimiter

@@ -6,12 +6,12 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
-from plotcast import notices
 from plotcast.errors import RejectedError
 from plotcast.inputs.values import flatten, label_text, to_step
 from plotcast.integrations.wandb._metrics import Metrics
 from plotcast.integrations.wandb._values import Taken, log_taken, take
 from plotcast.publisher.publisher import Publisher
+from plotcast.support import notices
 
 _PATIENCE_SECONDS = 1.0
 

@@ -42,7 +42,7 @@ def look_back(
         raise UsageError("resume='must' needs the id= of a run; `plotcast runs` lists them")
     if not resume or (run_id is None and resume in ("allow", "never")):
         return Earlier()
-    from plotcast.analysis.table.table import runs  # slow to import
+    from plotcast.reading.runs import runs  # slow to import
 
     existing = [each for each in places if files_under(each)]
     known = sorted(runs(*map(Path, existing)), key=lambda run: run.started) if existing else []

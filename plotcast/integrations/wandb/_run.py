@@ -9,9 +9,7 @@ from typing import Any
 
 import msgspec
 
-from plotcast import notices
 from plotcast.errors import RecordingError
-from plotcast.files import file_stem
 from plotcast.inputs.configs import to_tags
 from plotcast.inputs.secrets import masked_text
 from plotcast.inputs.values import label_text, to_name
@@ -28,6 +26,8 @@ from plotcast.publisher.publisher import Publisher
 from plotcast.recordings.edits import change_edit
 from plotcast.recordings.places import make_directory
 from plotcast.store.attributes import Edit
+from plotcast.support import notices
+from plotcast.support.files import file_stem
 
 
 class Run:

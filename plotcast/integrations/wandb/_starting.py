@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from plotcast import environment
 from plotcast.integrations._adapting import AmendedPublisher, Mute
 from plotcast.integrations.wandb import util
 from plotcast.integrations.wandb._config import sweep_parameters
@@ -16,6 +15,7 @@ from plotcast.publisher import launchers
 from plotcast.publisher.options import script_name
 from plotcast.recordings.places import DEFAULT_DIRECTORY
 from plotcast.store.configs import merged
+from plotcast.support import environment
 
 
 def start_run(settings: Settings, config: dict[str, Any], on_finish: Callable[[Run], None]) -> Run:

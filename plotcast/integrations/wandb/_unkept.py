@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable
 from typing import IO, Any, NoReturn
 
-from plotcast import notices
 from plotcast.integrations.wandb.errors import CommError
+from plotcast.support import notices
 
 once = notices.Once()
 

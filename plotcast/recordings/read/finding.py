@@ -5,11 +5,11 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 
-from plotcast import notices
 from plotcast.errors import RecordingError
 from plotcast.limits import Limits
 from plotcast.recordings.chunks import SUFFIX
 from plotcast.recordings.read.overview import Overview, is_being_written, read_overview
+from plotcast.support import notices
 
 PathLike = str | os.PathLike[str]
 Report = Callable[[str, str], None]

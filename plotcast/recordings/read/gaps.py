@@ -2,8 +2,8 @@
 
 import os
 
-from plotcast import notices
 from plotcast.recordings.chunks import SUFFIX
+from plotcast.support import notices
 
 _MOST_WARNINGS = 20
 

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 
 import msgspec
 
-from plotcast import locks
 from plotcast.errors import MessageError
 from plotcast.limits import Limits
 from plotcast.plots import Scalar
@@ -21,6 +20,7 @@ from plotcast.recordings.read.reader import Chunk, DamageError, Reader
 from plotcast.store.attributes import About, Attributes, with_attributes
 from plotcast.store.identity import Identity
 from plotcast.store.liveness import DEAD_SECONDS, Presence, State
+from plotcast.support import locks
 
 
 class Overview(msgspec.Struct, frozen=True, kw_only=True):

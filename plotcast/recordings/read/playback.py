@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from plotcast import notices
 from plotcast.errors import EvictedError, MessageError, RecordingError
 from plotcast.limits import KIB, Limits
 from plotcast.plots import OBJECT_KINDS, Plot
@@ -25,6 +24,7 @@ from plotcast.store.liveness import DEAD_SECONDS, ENDED, State
 from plotcast.store.store import Store
 from plotcast.store.tally import Tally
 from plotcast.store.tracks import FrameOnDisk, Record
+from plotcast.support import notices
 
 # A shared file system shows what was written only some seconds later.
 _LAG_SECONDS = 10.0
@@ -242,7 +242,7 @@ class Playback:
 
     def _tell_state(self, is_abandoned: bool) -> None:
         age, liveness = self._age(), self._store.liveness
-        is_heard_directly = liveness.presences[self.publisher].transport != "file"
+        is_heard_directly = not liveness.presences[self.publisher].is_from_file
         if self._known_state or self._state in ENDED:
             liveness.hear(self.publisher, self._known_state or self._state, age)
         elif not is_heard_directly:

@@ -11,7 +11,6 @@ from zlib import crc32
 import msgspec
 import numpy as np
 
-from plotcast import notices
 from plotcast.errors import MessageError, RecordingError
 from plotcast.limits import KIB, MIB, Limits
 from plotcast.plots import Plot
@@ -38,6 +37,7 @@ from plotcast.recordings.chunks import (
 from plotcast.recordings.columns import from_columns
 from plotcast.recordings.differences import from_differences
 from plotcast.store.attributes import Attribute
+from plotcast.support import notices
 
 _BLOCK, _END_BLOCK, _READ_AHEAD = 64 * KIB, 16 * KIB, 4 * KIB
 _LARGEST_SERIES_CHUNK = 16 * MIB

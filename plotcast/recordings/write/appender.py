@@ -14,9 +14,9 @@ from collections import deque
 from typing import NamedTuple
 from zlib import crc32
 
-from plotcast.locks import LockFile
 from plotcast.recordings import chunks, disks
 from plotcast.store.tally import Tally
+from plotcast.support.locks import LockFile
 
 
 class _Unstored(NamedTuple):

@@ -17,7 +17,6 @@ from collections.abc import Callable, Iterator
 
 import msgspec
 
-from plotcast import notices
 from plotcast.journal import directory as marks
 from plotcast.journal.directory import Journal, Stored
 from plotcast.limits import MIB
@@ -30,6 +29,7 @@ from plotcast.recordings.write.storing import Losses, Progress, Sync
 from plotcast.store.liveness import Presence
 from plotcast.store.store import Key, Store
 from plotcast.store.tally import Tally
+from plotcast.support import notices
 
 _PERIOD_SECONDS = 0.4
 _FRAME_SECONDS = 0.2  # of writing frames, between two looks at the series
@@ -474,7 +474,7 @@ class Recorder:
         closed: list[tuple[OpenFile, Presence]] = []
         for publisher, presence in presences.items():
             is_over = publisher in self._ended and presence.ended and publisher not in self._files
-            if is_over or presence.transport == "file" or not self._wants(publisher):
+            if is_over or presence.is_from_file or not self._wants(publisher):
                 continue
             with self._reporting_failure():
                 file = self._file(publisher)

@@ -10,12 +10,12 @@ import time
 from collections.abc import Collection
 from zlib import crc32
 
-from plotcast.locks import remove
 from plotcast.recordings import chunks, disks
 from plotcast.recordings.chunks import HEADER_BYTES, Data
 from plotcast.recordings.write.appender import Appender
 from plotcast.recordings.write.writer import Writer
 from plotcast.store.liveness import Presence
+from plotcast.support.locks import remove
 
 
 class Rewriting:

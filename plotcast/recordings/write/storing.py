@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
-from plotcast import notices
 from plotcast.plots import Scalar
 from plotcast.recordings import disks
 from plotcast.recordings.write.appender import Appender
+from plotcast.support import notices
 
 
 class Progress(NamedTuple):

@@ -10,7 +10,6 @@ from collections.abc import Iterable
 import msgspec
 
 from plotcast.limits import MIB
-from plotcast.locks import is_locked, remove
 from plotcast.recordings import chunks, places
 from plotcast.recordings.chunks import Data, Exit, Meta, Part, Status, Table
 from plotcast.recordings.contents import ContentsBuilder
@@ -22,6 +21,7 @@ from plotcast.store.attributes import MEMBERSHIP, Attributes
 from plotcast.store.identity import Identity
 from plotcast.store.liveness import Presence, State
 from plotcast.store.tally import Tally
+from plotcast.support.locks import is_locked, remove
 
 BEAT_SECONDS = 3.0
 

@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 import plotcast
-from plotcast.cgroups import MemoryGroup, count_oom_kills
 from plotcast.publisher.monitors.gpus import Gpus
+from plotcast.support.cgroups import MemoryGroup, count_oom_kills
 from tests.support import PLOTCAST, poll_until, run, succeed, summary_of, wait_until
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 
 import plotcast
-from plotcast.analysis.health import assess
+from plotcast.analysis.diagnosis.health import assess
 from plotcast.publisher.convert import snapshots
 from plotcast.store.liveness import Presence
 from plotcast.store.traces import TraceCatalog

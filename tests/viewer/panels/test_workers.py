@@ -5,7 +5,7 @@ import time
 import pytest
 
 import plotcast
-from plotcast.analysis.health import assess
+from plotcast.analysis.diagnosis.health import assess
 from tests.support import python, set_clock, wait_until
 
 

@@ -6,8 +6,8 @@ import msgspec
 import numpy as np
 from rich.style import Style
 
-from plotcast import notices
 from plotcast.plots import Curve, Scalar
+from plotcast.support import notices
 from plotcast.viewer.dashboard import tabular
 from plotcast.viewer.dashboard.card import failures_of, remark, why_empty
 from plotcast.viewer.fronts.terminal import cells, charts

@@ -9,7 +9,7 @@ from rich.cells import cell_len, chop_cells
 from rich.segment import Segment
 from rich.style import Style
 
-from plotcast.notices import printable
+from plotcast.support.notices import printable
 from plotcast.viewer.drawing.shortening import Places, cut, places_among
 from plotcast.viewer.drawing.theme import DARK, Colour, css
 from plotcast.viewer.panels.legend import shorter_forms

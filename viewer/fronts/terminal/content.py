@@ -3,8 +3,8 @@
 import threading
 from collections import Counter
 
-from plotcast import notices
-from plotcast.analysis.health import gravest_first
+from plotcast.analysis.diagnosis.health import gravest_first
+from plotcast.support import notices
 from plotcast.viewer.fronts.pdf_saver import PdfSaver
 from plotcast.viewer.fronts.terminal import cells
 from plotcast.viewer.fronts.terminal.cells import ALERT, BOLD, CHOSEN, DIM, Row, Size, span

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rich.style import Style
 
-from plotcast.store.findings.finding import STOPS, Finding
+from plotcast.analysis.diagnosis.finding import STOPS, Finding
 from plotcast.viewer.dashboard.banner import banner_lines
 from plotcast.viewer.fronts.terminal import cells
 from plotcast.viewer.fronts.terminal.cells import DIM, PLAIN, Row, span

@@ -16,8 +16,8 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from plotcast import notices
 from plotcast.errors import PlotcastError
+from plotcast.support import notices
 from plotcast.viewer.fronts.draw_budget import DrawBudget
 from plotcast.viewer.fronts.pdf_saver import PdfSaver
 from plotcast.viewer.fronts.terminal.cells import Row, Size

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from plotcast import notices
 from plotcast.analysis.expressions.parser import spelled
 from plotcast.analysis.expressions.subjects import Subject
 from plotcast.analysis.expressions.syntax import Field, Measure, Value
-from plotcast.analysis.table.groups import Group
+from plotcast.reading.groups import Group
+from plotcast.support import notices
 from plotcast.viewer.fronts.terminal import cells
 from plotcast.viewer.fronts.terminal.cells import BOLD, CHOSEN, DIM, PLAIN, Cell, Row, Size, span
 from plotcast.viewer.fronts.terminal.findings import finding_rows

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable
 from typing import Protocol
 
-from plotcast import notices
+from plotcast.support import notices
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.fronts.terminal import cells
 from plotcast.viewer.fronts.terminal.braille import ACROSS

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from plotcast import notices
+from plotcast.support import notices
 from plotcast.viewer.fronts.draw_budget import DrawBudget
 from plotcast.viewer.fronts.web.access import Access
 from plotcast.viewer.fronts.web.media import Content, content_of

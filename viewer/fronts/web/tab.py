@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import msgspec
 import numpy as np
 
-from plotcast import notices
 from plotcast.errors import RecordingError
-from plotcast.files import file_stem
 from plotcast.plots import Image, Scalar
 from plotcast.plots.style import PLAIN, restyled
+from plotcast.support import notices
+from plotcast.support.files import file_stem
 from plotcast.viewer.drawing.reduction import finite_range
 from plotcast.viewer.drawing.theme import DARK, LIGHT, Theme, css
 from plotcast.viewer.export import documents

@@ -6,7 +6,7 @@ from plotcast.analysis import facts
 from plotcast.analysis.expressions.parser import spelled
 from plotcast.analysis.expressions.subjects import Subject
 from plotcast.analysis.expressions.syntax import Field, Measure, Value
-from plotcast.analysis.table.groups import Group
+from plotcast.reading.groups import Group
 from plotcast.viewer.drawing.theme import Theme, css
 from plotcast.viewer.state import run_facts
 from plotcast.viewer.state.panels import Panels

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from plotcast import notices
-from plotcast.analysis.health import Health, gravest_first
+from plotcast.analysis.diagnosis.health import Health, gravest_first
+from plotcast.support import notices
 from plotcast.viewer.drawing.theme import Theme, css
 from plotcast.viewer.panels.workers import condition_parts
 from plotcast.viewer.state.panels import Panels

@@ -8,6 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from plotcast.analysis.diagnosis.finder import findings_of
+from plotcast.analysis.diagnosis.finding import named
+from plotcast.analysis.diagnosis.logged import Reach
 from plotcast.store.activity import (
     Activity,
     Death,
@@ -19,9 +22,6 @@ from plotcast.store.activity import (
     Silence,
 )
 from plotcast.store.attributes import About, Ending, Membership
-from plotcast.store.findings.finder import findings_of
-from plotcast.store.findings.finding import named
-from plotcast.store.findings.logged import Reach
 from plotcast.store.identity import Identity
 from plotcast.store.liveness import STATES, Presence
 from plotcast.store.runs import Runs

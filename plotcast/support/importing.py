@@ -4,7 +4,7 @@ import importlib
 import threading
 from typing import Any
 
-from plotcast.platforms import at_fork
+from plotcast.support.platforms import at_fork
 
 _PATIENCE_SECONDS = 2.0
 

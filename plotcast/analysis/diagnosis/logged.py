@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from plotcast.analysis.diagnosis.nonfinite import Onset, onset_in, onsets_of, undecided
 from plotcast.plots.style import is_plot
-from plotcast.store.findings.nonfinite import Onset, onset_in, onsets_of, undecided
 from plotcast.store.runs import WorkerKey
 from plotcast.store.summaries import Summaries
 from plotcast.store.traces import Trace, TraceCatalog

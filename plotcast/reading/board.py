@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
+from plotcast.analysis.diagnosis.finder import catalog_findings
+from plotcast.analysis.diagnosis.finding import Finding
 from plotcast.errors import AmbiguousError
 from plotcast.plots import Scalar, Series
 from plotcast.plots.series import SYSTEM_PREFIX
-from plotcast.store.findings.finder import catalog_findings
-from plotcast.store.findings.finding import Finding
 from plotcast.store.runs import WorkerStatus
 from plotcast.store.traces import Trace, TraceCatalog
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from plotcast.locks import remove
+from plotcast.support.locks import remove
 
 _BUFFER_BYTES = 1 << 18  # exports come in small pieces
 

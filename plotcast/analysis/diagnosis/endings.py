@@ -5,9 +5,9 @@ import math
 import signal
 from collections.abc import Mapping
 
-from plotcast.store.findings.finding import Draft, grouped, waiting_in, within
-from plotcast.store.findings.logged import Reach, step_of
-from plotcast.store.findings.workers import BEAT_SLACK_SECONDS, Worker, was_interrupted
+from plotcast.analysis.diagnosis.finding import Draft, grouped, waiting_in, within
+from plotcast.analysis.diagnosis.logged import Reach, step_of
+from plotcast.analysis.diagnosis.workers import BEAT_SLACK_SECONDS, Worker, was_interrupted
 
 _FULL_MEMORY = 0.9
 _LONGEST_LATER_ERROR = 100
@@ -83,7 +83,7 @@ def _vanishing(worker: Worker) -> str:
         how = "was|were killed for lack of memory"
     elif number := _signal_of(worker):
         how = f"was|were killed by {_signal_name(number)}"
-    elif worker.presence.transport in ("tcp", "epgm") and not (about.death or worker.outlived):
+    elif worker.presence.is_remote and not (about.death or worker.outlived):
         how = "was|were killed or cut off"
     if about.memory and about.memory.share >= _FULL_MEMORY:
         how += f", with memory {about.memory.share:.0%} full"

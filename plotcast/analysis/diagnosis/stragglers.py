@@ -4,9 +4,9 @@ import math
 import statistics
 from collections.abc import Sequence
 
+from plotcast.analysis.diagnosis.finding import Draft, named, within
+from plotcast.analysis.diagnosis.workers import Worker
 from plotcast.store.activity import Place, Shares
-from plotcast.store.findings.finding import Draft, named, within
-from plotcast.store.findings.workers import Worker
 
 _LEAST_COST = 0.10  # of a usual step
 _FEWEST_SAMPLES = 30

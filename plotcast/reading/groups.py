@@ -11,7 +11,7 @@ from plotcast.analysis.expressions.measures import mean_of
 from plotcast.analysis.expressions.subjects import ABSENT, Subject
 from plotcast.analysis.expressions.syntax import Column, Value
 from plotcast.analysis.facts import is_number, outcome_of
-from plotcast.analysis.table.table import sorted_places
+from plotcast.reading.runs import sorted_places
 from plotcast.store.configs import to_text
 from plotcast.store.liveness import OUTCOMES
 

@@ -4,11 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 
+from plotcast.analysis.diagnosis.endings import consequence
+from plotcast.analysis.diagnosis.finding import Draft, grouped, lasting, named, waiting_in, within
+from plotcast.analysis.diagnosis.logged import Reach, step_of
+from plotcast.analysis.diagnosis.workers import BEAT_SLACK_SECONDS, Worker
 from plotcast.store.activity import Activity, Place
-from plotcast.store.findings.endings import consequence
-from plotcast.store.findings.finding import Draft, grouped, lasting, named, waiting_in, within
-from plotcast.store.findings.logged import Reach, step_of
-from plotcast.store.findings.workers import BEAT_SLACK_SECONDS, Worker
 
 _SHORTEST_SECONDS = 60.0
 _RHYTHM_FACTOR = 3  # times the longest pause that a worker has come out of

@@ -2,10 +2,10 @@
 
 from plotcast.importers.importer import with_imports
 from plotcast.limits import Limits
+from plotcast.reading.board import Board
 from plotcast.recordings.read.finding import PathLike
 from plotcast.recordings.read.gaps import Gaps
 from plotcast.sources.archive import Archive
-from plotcast.store.board import Board
 
 
 def load(

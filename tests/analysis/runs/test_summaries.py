@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import plotcast
 from benchmarks.histories import record
 from plotcast.analysis.expressions.syntax import FINDINGS, SUMMARY, Measure
-from plotcast.analysis.table.selection import measure_runs
+from plotcast.analysis.runs.selection import measure_runs
 from plotcast.plots.series import POINT
 from plotcast.recordings.read.reader import Reader
 from plotcast.recordings.write import file as open_file

@@ -3,10 +3,10 @@
 import operator
 from typing import Any
 
+from plotcast.analysis.diagnosis.logged import Logged
 from plotcast.analysis.expressions.measures import RunMeasurements
 from plotcast.analysis.expressions.subjects import Subject
 from plotcast.analysis.expressions.syntax import Value
-from plotcast.store.findings.logged import Logged
 from plotcast.store.runs import WorkerKey
 from plotcast.store.traces import TraceCatalog
 

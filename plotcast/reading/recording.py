@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from plotcast import environment
 from plotcast.errors import AmbiguousError, MessageError, RecordingError
 from plotcast.importers.importer import with_imports
 from plotcast.limits import Limits, resolve_limits
@@ -24,6 +23,7 @@ from plotcast.recordings.read.lookup import Lookup
 from plotcast.recordings.read.reader import DamageError, Reader
 from plotcast.recordings.recovery import with_journals
 from plotcast.sources.overviews import runs_of, with_edits
+from plotcast.support import environment
 
 
 class Entry(NamedTuple):

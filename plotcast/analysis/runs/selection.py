@@ -10,9 +10,9 @@ from plotcast.analysis.expressions.parser import parse_condition
 from plotcast.analysis.expressions.subjects import Subject
 from plotcast.analysis.expressions.syntax import FINDINGS, Expression, Field, Measure, Value
 from plotcast.analysis.expressions.vocabulary import Vocabulary
-from plotcast.notices import counted
-from plotcast.progress import Progress, ignore_progress
 from plotcast.sources.archive import Archive
+from plotcast.support.notices import counted
+from plotcast.support.progress import Progress, ignore_progress
 
 
 def vocabulary_of(archive: Archive) -> Vocabulary | None:

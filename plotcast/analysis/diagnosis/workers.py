@@ -6,7 +6,7 @@ import time
 
 from plotcast.store.activity import Outlived, Place
 from plotcast.store.liveness import Presence
-from plotcast.store.runs import Runs, natural_order
+from plotcast.store.runs import Runs, is_left_behind, natural_order
 
 BEAT_SLACK_SECONDS = 2.5  # a heartbeat comes every second
 _PEER_ERROR = re.compile(
@@ -67,7 +67,7 @@ class Worker:
             return self.silence.seconds
         if presence.state == "dead":
             return max(0.0, min(self.dead_by, waited_until) - presence.last_heard)
-        is_silent = presence.state == "silent" and presence.transport != "file"
+        is_silent = presence.state == "silent" and not presence.is_from_file
         return time.time() - presence.last_heard if is_silent else 0.0
 
 
@@ -88,19 +88,6 @@ def deciding(runs: Runs, run: str) -> list[Presence]:
     """Returns the processes whose outcomes make up the run's."""
     current = (member for member in runs.members(run) if not is_left_behind(runs, member))
     return [p for p in current if not (p.ends_unclosed and p.outcome == "unknown")]
-
-
-def is_left_behind(runs: Runs, presence: Presence) -> bool:
-    """Its job has been started again since it ended, perhaps with fewer workers."""
-    identity = presence.identity
-    run, worker = runs.worker_of(identity.id)
-    if runs.processes_of((run, worker))[-1] != identity.id:
-        return True
-    first = runs.processes_of((run, "0")) if (run, "0") in runs.arrivals else []
-    if len(first) < 2 or not presence.ended:
-        return False
-    again = runs.presences[first[-1]].identity
-    return again.started > presence.last_heard and again.launch != identity.launch
 
 
 def was_interrupted(workers: list[Worker]) -> bool:

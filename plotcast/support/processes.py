@@ -6,7 +6,7 @@ A user's `statistics.py` there would otherwise stand in for the standard library
 import os
 import sys
 
-_ROOT = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+_ROOT = os.path.abspath(os.path.join(__file__, os.pardir, os.pardir, os.pardir))
 # `python -P` needs 3.11. plotcast's own place comes last, in case it is not installed.
 _PRELUDE = f"import sys; sys.path[:] = [*filter(None, sys.path), {_ROOT!r}]\n"
 _RUN = "import runpy; runpy.run_module(sys.argv.pop(1), run_name='__main__', alter_sys=True)"

@@ -8,22 +8,22 @@ from functools import cached_property
 from typing import Any, overload
 
 from plotcast.analysis import facts
+from plotcast.analysis.diagnosis.finder import first_cause
+from plotcast.analysis.diagnosis.finding import Finding
 from plotcast.analysis.expressions.matching import matches
 from plotcast.analysis.expressions.parser import parse_columns, parse_condition
 from plotcast.analysis.expressions.subjects import ABSENT, Subject, as_number
 from plotcast.analysis.expressions.syntax import SUMMARY, Column, Expression, Value
-from plotcast.analysis.table.selection import depends_on_ending, measure_runs, vocabulary_of
+from plotcast.analysis.runs.selection import depends_on_ending, measure_runs, vocabulary_of
 from plotcast.limits import Limits
-from plotcast.progress import Progress, ignore_progress
+from plotcast.reading.board import Board
 from plotcast.sources.archive import Archive
 from plotcast.sources.naming import Source
 from plotcast.sources.opening import open_archive
-from plotcast.store.board import Board
 from plotcast.store.configs import Config, flattened, to_text
-from plotcast.store.findings.finder import first_cause
-from plotcast.store.findings.finding import Finding
 from plotcast.store.identity import unused_name
 from plotcast.store.runs import natural_order
+from plotcast.support.progress import Progress, ignore_progress
 
 ATTRIBUTES = (
     *("id", "name", "config", "summary", "tags", "note", "outcome", "error", "started", "ended"),

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from plotcast.analysis.pace import pacing_series, seconds_per_step
+from plotcast.analysis.diagnosis.finding import STOPS, Finding
+from plotcast.analysis.diagnosis.pace import pacing_series, seconds_per_step
 from plotcast.plots.series import Points
 from plotcast.store.activity import short_place
-from plotcast.store.findings.finding import STOPS, Finding
 from plotcast.store.identity import IMPORTED_HOST
 from plotcast.store.runs import WorkerStatus
 from plotcast.store.traces import TraceCatalog

@@ -2,8 +2,8 @@
 
 import os
 
-from plotcast import environment
 from plotcast.errors import PlotcastError
+from plotcast.support import environment
 
 _MOST_LEFT_FREE = 2**30
 

@@ -6,7 +6,7 @@ import time
 import weakref
 from collections.abc import Iterator
 
-from plotcast.platforms import IS_SUPPORTED, at_fork
+from plotcast.support.platforms import IS_SUPPORTED, at_fork
 
 if IS_SUPPORTED:
     import fcntl

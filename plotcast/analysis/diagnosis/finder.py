@@ -4,16 +4,16 @@ import functools
 import time
 from collections.abc import Iterator
 
-from plotcast import environment, notices
+from plotcast.analysis.diagnosis.endings import first_ending
+from plotcast.analysis.diagnosis.finding import STOPS, Draft, Finding, named
+from plotcast.analysis.diagnosis.hangs import hang
+from plotcast.analysis.diagnosis.logged import Logged, NonFinite
+from plotcast.analysis.diagnosis.stragglers import straggler
+from plotcast.analysis.diagnosis.workers import current_workers
 from plotcast.store.activity import Alert, Place
-from plotcast.store.findings.endings import first_ending
-from plotcast.store.findings.finding import STOPS, Draft, Finding, named
-from plotcast.store.findings.hangs import hang
-from plotcast.store.findings.logged import Logged, NonFinite
-from plotcast.store.findings.stragglers import straggler
-from plotcast.store.findings.workers import current_workers
 from plotcast.store.runs import Runs
 from plotcast.store.traces import TraceCatalog
+from plotcast.support import environment, notices
 
 _PERIOD_SECONDS, _TIME_SHARE = 0.5, 0.02
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Sequence
 
 import msgspec
 
-from plotcast.notices import printable
+from plotcast.analysis.diagnosis.workers import Worker
 from plotcast.store.activity import Place
-from plotcast.store.findings.workers import Worker
+from plotcast.support.notices import printable
 
 STOPS = ("hang", "exception", "killed")
 _COLLECTIVE = re.compile(r"backward|barrier|(all_?(reduce|gather)|reduce_scatter|broadcast)\w*")

@@ -1,0 +1,1 @@
+"""The public ways to read runs: `Board`, `Recording`, `load` and `runs`."""
