@@ -11,13 +11,12 @@ import sys
 import click
 
 from plotcast.analysis.checks.rules import Rules
-from plotcast.cli.group import Group, keep_pyplot_off_screen
+from plotcast.cli.common import CommandGroup, keep_pyplot_off_screen
 from plotcast.cli.options.checks import check_options, fail_fast_option
 from plotcast.cli.options.common import as_usage_errors
 from plotcast.cli.options.display import Display, display_options
-from plotcast.cli.options.logs import open_logs
 from plotcast.cli.tether import Tether
-from plotcast.cli.viewing.process import ViewerProcess
+from plotcast.cli.viewing.process import ViewerProcess, open_logs
 from plotcast.importers.following import LogWatch
 from plotcast.sources.naming import Disk, paths_among, resolve_sources, with_paths
 from plotcast.support import environment
@@ -28,7 +27,7 @@ from plotcast.viewer.fronts.terminal.loan import Loan
 _claim_option = click.option("--claim", type=int, required=True)
 
 
-@click.group(cls=Group)
+@click.group(cls=CommandGroup)
 def main() -> None:
     keep_pyplot_off_screen()
 

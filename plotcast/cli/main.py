@@ -16,12 +16,12 @@ from plotcast.cli.commands.run import run
 from plotcast.cli.commands.runs import runs
 from plotcast.cli.commands.view import view
 from plotcast.cli.commands.why import why
-from plotcast.cli.group import Group, keep_pyplot_off_screen
+from plotcast.cli.common import CommandGroup, keep_pyplot_off_screen
 from plotcast.version import __version__
 
 
 @click.group(
-    cls=Group,
+    cls=CommandGroup,
     commands=[
         *(check, compact, delete, demo, doctor, edit, export),
         *(keygen, ls, relay, run, runs, view, why),

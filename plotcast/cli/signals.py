@@ -1,11 +1,3 @@
-"""Signal handlers for the commands."""
+from plotcast.cli.common import handle_signals  # TRANSITION
 
-import signal
-from collections.abc import Callable, Iterable
-
-
-def handle_signals(numbers: Iterable[int], handler: Callable[[int], None]) -> None:
-    """SIGHUP stays ignored under nohup."""
-    for number in numbers:
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, lambda received, _: handler(received))
+__all__ = ["handle_signals"]

@@ -6,8 +6,7 @@ import click
 
 from plotcast.analysis.checks.rules import Rules
 from plotcast.cli.options.display import Display, display_options
-from plotcast.cli.supervision.launch import run_with_viewer
-from plotcast.cli.supervision.remote_ranks import RemoteRanks
+from plotcast.cli.supervision.launch import RemoteRanks, run_with_viewer
 from plotcast.support.processes import module_command
 
 

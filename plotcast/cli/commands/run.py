@@ -21,8 +21,12 @@ from plotcast.cli.options.common import (
 )
 from plotcast.cli.options.display import DEFAULT_OUT, Display, display_options
 from plotcast.cli.options.findings import hang_after_option, notify_option
-from plotcast.cli.supervision.launch import NOT_EXECUTABLE, NOT_FOUND, run_with_viewer
-from plotcast.cli.supervision.remote_ranks import plan_remote_ranks
+from plotcast.cli.supervision.launch import (
+    NOT_EXECUTABLE,
+    NOT_FOUND,
+    plan_remote_ranks,
+    run_with_viewer,
+)
 from plotcast.errors import PlotcastError
 from plotcast.recordings.places import LAUNCHES, remember_place
 from plotcast.recordings.read.finding import files_under

@@ -23,6 +23,9 @@ allow_code_option = click.option(
     is_flag=True,
     help="Run custom plots that do not come straight from your own local jobs.",
 )
+refresh_option = click.option(
+    "--refresh", is_flag=True, help="Purge the cache of converted TensorBoard and metric logs."
+)
 
 
 def record_option(purpose: str) -> Callable[[Callable[..., None]], Callable[..., None]]:

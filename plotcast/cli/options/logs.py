@@ -1,10 +1,10 @@
-"""Other tools' logs, for `view`, `check` and `export`."""
+"""Other tools' logs, for `view`, `check` and `export`."""  # TRANSITION
 
 from collections.abc import Sequence
 
 import click
 
-from plotcast.cli.progress import progress_bar
+from plotcast.cli.common import progress_bar
 from plotcast.importers.following import LogWatch
 from plotcast.importers.importer import with_imports
 

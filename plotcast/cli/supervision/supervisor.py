@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import math
 import os
 import signal
 import subprocess
@@ -11,10 +12,13 @@ from collections.abc import Callable, Mapping, Sequence
 
 import psutil
 
-from plotcast.cli.signals import handle_signals
-from plotcast.cli.supervision.witness import SPREAD_SECONDS, Witness
+from plotcast.cli.common import handle_signals
 from plotcast.cli.tether import ENDED, LEAVE, STOPPING, tell_exit, tell_viewer
 from plotcast.support import notices
+
+_SPREAD_SECONDS = 0.25
+"""How far apart the processes may get a SIGTERM that is for all."""
+_WITNESS_COMMAND = ("/bin/sh", "-c", "trap '' INT QUIT HUP USR1 USR2; read _")  # it ends when we do
 
 Process = subprocess.Popen[bytes]
 
@@ -25,6 +29,58 @@ _TICK_SECONDS = 0.05
 _CENSUS_SECONDS = 1.0
 _GRACE_SECONDS, _SHUTDOWN_SECONDS = 5.0, 120.0
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+
+
+class _Witness:
+    def __init__(self, own_group: bool) -> None:
+        """`own_group` is as for the job, so that a signal to our group reaches both or neither."""
+        self._own_group = own_group
+        self._died_at = -math.inf
+        self._held_since: float | None = None
+        self._start()
+
+    @property
+    def pid(self) -> int | None:
+        return self._process.pid if self._process else None
+
+    def saw_sigterm(self) -> bool:
+        """Whether all processes got one since the last call."""
+        if not self._process or (status := self._process.poll()) is None:
+            return False
+        self.close()
+        self._start()
+        if status == -signal.SIGTERM:
+            self._died_at = time.monotonic()
+        return status == -signal.SIGTERM
+
+    def hold(self) -> None:
+        """We got a SIGTERM."""
+        self._held_since = self._held_since or time.monotonic()
+
+    def is_due(self) -> bool:
+        """True once, when it is clear that the job did not get the SIGTERM that is held."""
+        if self._held_since is None:
+            return False
+        if self._held_since - self._died_at < _SPREAD_SECONDS:
+            self._held_since, self._died_at = None, -math.inf
+        elif time.monotonic() - self._held_since > _SPREAD_SECONDS:
+            self._held_since = None
+            return True
+        return False
+
+    def close(self) -> None:
+        if self._process:
+            with self._process:
+                self._process.kill()
+
+    def _start(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+        with contextlib.suppress(OSError):  # with no shell, every SIGTERM is passed on
+            self._process = subprocess.Popen(
+                _WITNESS_COMMAND,
+                stdin=subprocess.PIPE,
+                preexec_fn=os.setpgrp if self._own_group else None,
+            )
 
 
 class Supervisor:
@@ -66,7 +122,7 @@ class Supervisor:
 
         job = subprocess.Popen(command, env=environment, preexec_fn=prepare, close_fds=False)
         # After the job, so that it cannot see a signal that came too early for the job.
-        with contextlib.closing(Witness(own_group)) as witness:
+        with contextlib.closing(_Witness(own_group)) as witness:
             census_at = 0.0
             while job.poll() is None and not give_up():
                 typed = self._pause()
@@ -124,13 +180,15 @@ class Supervisor:
         self.stop_signal = next(filter(_STOPPING.__contains__, received), self.stop_signal)
         return received
 
-    def _ask_witness(self, viewer: Process, job: Process, witness: Witness) -> None:
+    def _ask_witness(self, viewer: Process, job: Process, witness: _Witness) -> None:
         if witness.saw_sigterm():
             tell_viewer(viewer, STOPPING)
             self._is_shutting_down = True
             self._terminated = set(self._take_census(viewer, job, witness))
 
-    def _take_census(self, viewer: Process, job: Process, witness: Witness) -> list[psutil.Process]:
+    def _take_census(
+        self, viewer: Process, job: Process, witness: _Witness
+    ) -> list[psutil.Process]:
         """The job's living processes. They are remembered, as only Linux hands us orphans."""
         self._descendants.update(psutil.Process().children(recursive=True))
         living = []
@@ -146,10 +204,10 @@ class Supervisor:
                     os.waitpid(process.pid, os.WNOHANG)
         return living
 
-    def _end_descendants(self, viewer: Process, job: Process, witness: Witness) -> None:
+    def _end_descendants(self, viewer: Process, job: Process, witness: _Witness) -> None:
         if self._take_census(viewer, job, witness):
             # A wrapper script may have died of a SIGTERM that is still on its way to the others.
-            time.sleep(SPREAD_SECONDS)
+            time.sleep(_SPREAD_SECONDS)
         started = time.monotonic()
         patient_until = started + _SHUTDOWN_SECONDS
         while living := self._take_census(viewer, job, witness):

@@ -3,22 +3,27 @@
 import contextlib
 import functools
 import gc
+import math
+import os
 import signal
 import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import msgspec
 
 from plotcast.analysis.checks.rules import Rules
 from plotcast.analysis.completeness import not_whole
 from plotcast.analysis.expressions.syntax import Expression
-from plotcast.cli.options.display import Display
-from plotcast.cli.signals import handle_signals
+from plotcast.cli.common import handle_signals, progress_bar
+from plotcast.cli.options.common import unwritable
+from plotcast.cli.options.display import DEFAULT_OUT, Display
 from plotcast.cli.tether import Tether
-from plotcast.cli.viewing.fronts import open_fronts
 from plotcast.cli.viewing.job_end import note_exit, tell_findings
+from plotcast.errors import PlotcastError
+from plotcast.importers.following import LogWatch
+from plotcast.importers.importer import with_imports
 from plotcast.sources.naming import Disk
 from plotcast.sources.shortfalls import shortfalls
 from plotcast.support import environment, notices
@@ -29,6 +34,8 @@ from plotcast.viewer.fronts.terminal.loan import Loan
 from plotcast.viewer.fronts.webhook import Webhook
 from plotcast.viewer.main_loop import Front, Host, Outcome, Terms, run_main_loop
 from plotcast.viewer.subscriber import FrontSubscriber
+
+_UNATTENDED_SECONDS = 600.0
 
 # To `plotcast run`, which must tell these from a crash.
 TIMED_OUT_WHILE_TETHERED = 3
@@ -84,7 +91,7 @@ class ViewerProcess:
             )
             fronts: list[Front] = []
             if entry.is_seen:
-                fronts += open_fronts(subscriber, display, terms, self._save_now, cell, loan)
+                fronts += _open_fronts(subscriber, display, terms, self._save_now, cell, loan)
             checks = None
             if rules:
                 from plotcast.cli.viewing.check_runner import CheckRunner
@@ -143,3 +150,66 @@ def _unread(subscriber: FrontSubscriber) -> list[str]:
 def _after_job(subscriber: FrontSubscriber, tether: Tether) -> None:
     note_exit(subscriber, tether)
     tell_findings(subscriber)
+
+
+def open_logs(paths: Sequence[str], refresh: bool, watch: LogWatch) -> list[str]:
+    """The paths of recordings that stand for these."""
+    if not (paths or refresh):
+        return []
+    with progress_bar("converting") as progress:
+        return with_imports(paths, refresh=refresh, progress=progress, gaps=watch.gaps, watch=watch)
+
+
+def _open_fronts(
+    subscriber: FrontSubscriber,
+    display: Display,
+    terms: Terms,
+    save_now: threading.Event,
+    cell: int | None,
+    loan: Loan | None,
+) -> list[Front]:
+    from plotcast.viewer.fronts.cell import Cell
+    from plotcast.viewer.fronts.headless import Headless
+    from plotcast.viewer.fronts.pdf_saver import PdfSaver
+
+    out, front = display.out or DEFAULT_OUT, display.front
+    writes_files = bool(display.out) or front == "headless"
+    # Someone who asked to see a recording wants more than the seconds that it takes to read.
+    named = () if terms.awaits_live else subscriber.disk.paths
+    stays = os.isatty(2) or (bool(front) and any(map(os.path.exists, named)))
+    pdf_saver = PdfSaver(subscriber.catalog, out, save_now)
+    fronts: list[Front] = [pdf_saver]
+    if front in ("window", None):
+        from plotcast.viewer.fronts.window import Window
+
+        try:
+            fronts.append(Window(subscriber, pdf_saver, stays_open=stays))
+        except PlotcastError as error:
+            # Nobody may be there to open the page, so files are written too, where they can be.
+            front, writes_files = "web", unwritable(out) is None
+            also = f", and writing pictures to {out}" if writes_files else ""
+            notices.tell(f"no window: {error}. Serving a page instead{also}")
+    if loan:
+        from plotcast.viewer.fronts.terminal.front import Terminal
+
+        fronts.append(Terminal(subscriber, pdf_saver, terms, loan))
+    url = None
+    if front == "web":
+        from plotcast.viewer.fronts.web.front import Web
+
+        is_unattended = terms.companion and terms.job_ended is None  # Ctrl-C cannot reach it
+        patience = 0 if not stays else _UNATTENDED_SECONDS if is_unattended else math.inf
+        fronts.append(web := Web(subscriber, display.access, patience))
+        url = web.url
+    if cell is not None:
+        fronts.append(Cell(subscriber, cell, url))
+    elif writes_files:
+        fronts.append(
+            Headless(
+                subscriber.catalog,
+                out,
+                subscriber.waiting_text,
+                lambda: subscriber.stats().rejected,
+            )
+        )
+    return fronts

@@ -1,8 +1,9 @@
-"""Sorts one publisher's waiting values into chunks."""
+"""The points that are in a file's loose chunks, kept until they are sealed."""
 
 import math
 from collections.abc import Iterable, Iterator
 
+import msgspec
 import numpy as np
 
 from plotcast.limits import KIB
@@ -13,11 +14,13 @@ from plotcast.protocol.messages import Piece, Stretch
 from plotcast.recordings import chunks
 from plotcast.recordings.chunks import Part
 from plotcast.recordings.write.backlog import Rows, Waiting
+from plotcast.store.tally import Tally
 
 CHUNK_BYTES = chunks.LARGEST_BLOCK
 _SHARED_BYTES = 64 * KIB  # less than this of one plot shares a chunk with others
 # Sealed series are read one at a time, so only the shortest share a chunk, and only a small one.
 _SEALED_SHARED_BYTES, _SHORTEST_BLOCK = 4 * KIB, 8
+_NO_DATA = memoryview(b"")
 
 
 class Batch:
@@ -86,7 +89,7 @@ def batches(waiting: Iterable[Waiting], *, as_blocks: bool = False) -> Iterator[
         yield batch
 
 
-def continues(first: object, last: object, new: object) -> bool:
+def _continues(first: object, last: object, new: object) -> bool:
     """Whether `new` fits into the chunk of the rows from `first` to `last`."""
     if not (isinstance(first, Rows) and isinstance(last, Rows) and isinstance(new, Rows)):
         return False
@@ -97,7 +100,7 @@ def continues(first: object, last: object, new: object) -> bool:
 def _runs(values: list[Waiting]) -> Iterator[list[Waiting]]:
     run: list[Waiting] = []
     for each in values:
-        if run and not continues(run[0].content, run[-1].content, each.content):
+        if run and not _continues(run[0].content, run[-1].content, each.content):
             yield run
             run = []
         run.append(each)
@@ -109,3 +112,45 @@ def _is_long_and_dense(run: list[Waiting]) -> bool:
     is_dense = isinstance(first, Rows) and first.indices is None
     rows = sum(each.values for each in run)
     return is_dense and _SHORTEST_BLOCK <= rows <= CHUNK_BYTES // POINT_BYTES
+
+
+class _Run(msgspec.Struct, gc=False):
+    tally: Tally
+    bounds: Rows
+    """Without data."""
+    data: bytearray
+
+
+class LoosePoints:
+    def __init__(self) -> None:
+        self.nbytes = 0
+        self._runs: dict[str, list[_Run]] = {}
+
+    def __len__(self) -> int:
+        """How many series have some."""
+        return len(self._runs)
+
+    def __iter__(self) -> Iterator[Waiting]:
+        """Of copies, as a bytearray cannot grow while there is a view of it."""
+        for run in [run for runs in self._runs.values() for run in runs]:
+            yield Waiting("", run.tally, run.bounds._replace(data=memoryview(bytes(run.data))))
+
+    def add(self, written: Iterable[Waiting]) -> None:
+        for _, tally, rows in written:
+            assert isinstance(rows, Rows)
+            runs = self._runs.get(tally.name) or self._runs.setdefault(tally.name, [])
+            if runs and _continues((last := runs[-1]).bounds, last.bounds, rows):
+                last.tally, last.bounds = tally, Rows(_NO_DATA, last.bounds.start, rows.end, None)
+                last.data += rows.data
+            else:
+                runs.append(_Run(tally, rows._replace(data=_NO_DATA), bytearray(rows.data)))
+            self.nbytes += len(rows.data)
+
+    def remove(self, sealed: Iterable[Waiting]) -> None:
+        for _, tally, rows in sealed:
+            assert isinstance(rows, Rows)
+            runs = self._runs.get(tally.name)
+            while runs and runs[0].bounds.end <= rows.end:
+                self.nbytes -= len(runs.pop(0).data)
+            if not runs:
+                self._runs.pop(tally.name, None)

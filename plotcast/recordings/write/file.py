@@ -7,21 +7,23 @@ at the end, the file is written anew without it. So each byte is copied only a f
 """
 
 import contextlib
+import errno
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from zlib import crc32
 
 import msgspec
 
 from plotcast.limits import KIB, MIB
 from plotcast.plots.series import POINT_BYTES
-from plotcast.recordings import disks
+from plotcast.recordings import chunks, disks
+from plotcast.recordings.chunks import HEADER_BYTES, Data
+from plotcast.recordings.write.appender import Appender
 from plotcast.recordings.write.backlog import Rows, Waiting
-from plotcast.recordings.write.batching import Batch, batches
+from plotcast.recordings.write.batching import Batch, LoosePoints, batches
 from plotcast.recordings.write.budget import FrameBudget
-from plotcast.recordings.write.loose import LoosePoints
-from plotcast.recordings.write.rewriting import Rewriting
-from plotcast.recordings.write.writer import BEAT_SECONDS, Writer
+from plotcast.recordings.write.writer import BEAT_SECONDS, Writer, discard, put_in_place
 from plotcast.store.liveness import Presence
 from plotcast.store.tally import Tally
 
@@ -35,6 +37,58 @@ _LIVE_WASTE, _CLOSED_WASTE, _TRIFLE = 0.5, 0.05, 2 * KIB  # shares of what is wo
 _LEAST_WASTE, _LARGEST_AT_CLOSE = 512 * KIB, 512 * MIB
 
 
+class _Rewriting:
+    """Sealed chunks may be added to the old file meanwhile. Each method may raise OSError."""
+
+    def __init__(self, old: Writer, presence: Presence, dropped: Collection[int] = ()) -> None:
+        """`dropped` are the offsets of the frames that are left out."""
+        self.new = Writer.draft(old.path, presence, old.edition + 1, old.journal)
+        self.moved: dict[int, int] = {}
+        """Each copied chunk's new offset."""
+        self._old, self._presence, self._dropped = old, presence, dropped
+        self._next = 0
+
+    def copy(self, until: float) -> bool:
+        """False if that monotonic time came first."""
+        offsets = self._old.sealed_chunks
+        while self._next < len(offsets):
+            if time.monotonic() > until:
+                return False
+            if (offset := offsets[self._next]) not in self._dropped:
+                meta, body = _read_chunk(self._old.file, offset)
+                self.moved[offset] = self.new.copy_sealed(self._presence, meta.parts, body)
+            self._next += 1
+        self.new.contents = self._old.contents.moved(self.moved)
+        self.new.tallies = dict(self._old.tallies)
+        return True
+
+    def replace(self) -> Writer:
+        put_in_place(self.new, self._old.path, os.fstat(self._old.descriptor))
+        self._old.abandon()
+        self.new.file.is_mendable = self._old.file.is_mendable
+        return self.new
+
+    def abandon(self) -> None:
+        discard(self.new)
+
+
+def _read_chunk(file: Appender, offset: int) -> tuple[Data, chunks.Body]:
+    """A body that is stored is not checked, but keeps its checksum.
+
+    One that is not may have been dropped by the disk, and can still be mended in the old file.
+    """
+    descriptor, is_stored = file.descriptor, offset < file.stored
+    if header := chunks.unpack_header(os.pread(descriptor, HEADER_BYTES, offset), offset):
+        described = os.pread(descriptor, header.meta_bytes, offset + HEADER_BYTES)
+        stored = memoryview(os.pread(descriptor, header.stored_bytes, header.body_offset))
+        is_whole = len(stored) == header.stored_bytes and crc32(described) == header.meta_checksum
+        if is_whole and (is_stored or crc32(stored) == header.body_checksum):
+            meta = chunks.META.decode(described)
+            assert isinstance(meta, Data)
+            return meta, chunks.Body(header.codec, stored, header.raw_bytes, header.body_checksum)
+    raise OSError(errno.EIO, f"the chunk at byte {offset:,} is damaged")
+
+
 class OpenFile:
     def __init__(
         self, directory: str, presence: Presence, budget: FrameBudget | None, journal: str = ""
@@ -43,7 +97,7 @@ class OpenFile:
         self.writer = Writer(directory, self._told, journal=journal, is_mendable=True)
         self._directory, self.budget = directory, budget
         self._loose = LoosePoints()
-        self._rewriting: Rewriting | None = None
+        self._rewriting: _Rewriting | None = None
         self._is_thinning = False
         # The bytes outside sealed chunks: when it was new, at the last seal, and so on.
         self._needed = self._unsealed_at_seal = self._unsealed
@@ -133,7 +187,7 @@ class OpenFile:
                 self._spaces_frames = True
                 return True
             self._stop_rewriting()
-            self._rewriting = Rewriting(self.writer, self._told, self.budget.choose())
+            self._rewriting = _Rewriting(self.writer, self._told, self.budget.choose())
             self._is_thinning = True
         if self._is_thinning:
             self._rewrite(presence, until)
@@ -219,13 +273,13 @@ class OpenFile:
             self.writer.write_checkpoint(self._told)
         self._unsealed_at_seal = self._unsealed
 
-    def _begin_rewriting(self) -> Rewriting:
+    def _begin_rewriting(self) -> _Rewriting:
         if not self._can_rewrite:
             raise OSError("this disk cannot replace a file")
         disk = os.fstatvfs(self.writer.descriptor)
         if disk.f_blocks and disk.f_bavail * disk.f_frsize < 2 * self._worth:
             raise OSError("the copy would take the room that new values need")
-        self._rewriting = Rewriting(self.writer, self._told)
+        self._rewriting = _Rewriting(self.writer, self._told)
         return self._rewriting
 
     def _rewrite(self, presence: Presence, until: float) -> None:

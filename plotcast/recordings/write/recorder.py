@@ -14,6 +14,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import msgspec
 
@@ -22,10 +23,10 @@ from plotcast.journal.directory import Journal, Stored
 from plotcast.limits import MIB
 from plotcast.plots import Scalar
 from plotcast.recordings import disks
+from plotcast.recordings.write.appender import Appender
 from plotcast.recordings.write.backlog import Backlog, Waiting, is_frame_kind
 from plotcast.recordings.write.budget import FrameBudget
 from plotcast.recordings.write.file import OpenFile
-from plotcast.recordings.write.storing import Losses, Progress, Sync
 from plotcast.store.liveness import Presence
 from plotcast.store.store import Key, Store
 from plotcast.store.tally import Tally
@@ -42,6 +43,103 @@ _MOST_SHRINKING_SECONDS = 1.0
 _MOST_RESERVED = 256 * MIB
 _LOOSE_MEMORY = 128 * MIB  # for the points that wait to be sealed, over all files
 _SEALING_SECONDS, _SHRINKING_SECONDS = 0.4, 0.6  # neither goes on with less left before exit
+
+
+class _Milestone(NamedTuple):
+    """How far a recorder had come at one moment."""
+
+    request: int
+    series_request: int
+    values: Counter[str]
+    """By kind."""
+
+
+class _Sync:
+    """One sync of some files. It may take long, so it can run beside the writing."""
+
+    def __init__(self, directory: str, files: list[Appender], covers: _Milestone) -> None:
+        self.covers = covers
+        self._directory, self._files = directory, files
+        self._thread: threading.Thread | None = None
+        self._error: OSError | None = None
+        self._can_sync = True
+        self.is_done = False
+
+    def start(self, on_done: Callable[[], None]) -> None:
+        def run() -> None:
+            self._run()
+            on_done()
+
+        with contextlib.suppress(RuntimeError):  # At exit, no thread is to be had.
+            thread = threading.Thread(target=run, name="plotcast-sync", daemon=True)
+            thread.start()
+            self._thread = thread
+        if self._thread is None:
+            run()
+
+    def wait(self) -> bool:
+        """Runs it, unless it was started. Returns False if this disk cannot sync an open file."""
+        if self._thread:
+            self._thread.join()
+        elif not self.is_done:
+            self._run()
+        if self._error:
+            raise self._error
+        return self._can_sync
+
+    def _run(self) -> None:
+        self._can_sync = not self._files or disks.abilities_of(self._directory).can_sync
+        for file in self._files:
+            try:
+                if self._can_sync:
+                    file.sync()
+                else:
+                    file.give_up_mending()
+            except OSError as error:
+                self._error = error
+        self.is_done = True
+
+
+class _Losses(NamedTuple):
+    """What a recording lacks at its end. The counters are by kind."""
+
+    lost: Counter[str]
+    doubtful: Counter[str]
+    """The disk has not confirmed them, and no journal is known to have them."""
+    kept: int = 0
+    """How many points the journal has that the file may lack."""
+
+    def less_journal(self, newest: int | None, passed_over: int) -> "_Losses":
+        """Takes out the points that the journal will add to the file.
+
+        The journal has the `newest` points, or an unknown part of them. It can only add to the
+        file's end, so it cannot make up for those that later points have `passed_over`.
+        """
+        lost, doubtful = self.lost.copy(), self.doubtful.copy()
+        left_out, unconfirmed = lost[Scalar.kind] - passed_over, doubtful[Scalar.kind]
+        if newest is None:
+            lost[Scalar.kind], doubtful[Scalar.kind] = passed_over, left_out + unconfirmed
+            return _Losses(+lost, +doubtful)
+        kept = min(newest, left_out + unconfirmed)
+        lost[Scalar.kind] -= min(kept, left_out)
+        doubtful[Scalar.kind] -= max(0, kept - left_out)
+        return _Losses(+lost, +doubtful, kept)
+
+    def describe(self, directory: str, problem: str, journal: str | None) -> str:
+        """`journal` is where the rest of the run is kept, if anywhere."""
+        lacks = [
+            f"{verb} {', '.join(f'{count:,} of {kind}' for kind, count in counts.items())}"
+            for verb, counts in (("lacks", self.lost), ("may lack", self.doubtful))
+            if counts
+        ]
+        text = f"the recording in {directory} {', and '.join(lacks) or 'lacks its end'}: {problem}"
+        if journal is None:
+            return text
+        points = f"{notices.counted(self.kept, 'point')}, " if self.kept else ""
+        return (
+            f"{text}. The journal in {os.path.dirname(journal)} keeps {points}the summary and the "
+            "outcome, and the next plotcast job or reader on this host adds them"
+        )
 
 
 class Recorder:
@@ -75,9 +173,9 @@ class Recorder:
         self._ended: set[str] = set()
 
         self._requested = self._answered = self._series_requested = self._hurried = 0
-        self._written = self._stored = Progress(0, 0, Counter())
+        self._written = self._stored = _Milestone(0, 0, Counter())
         self._written_frames: Counter[str] = Counter()
-        self._sync: Sync | None = None
+        self._sync: _Sync | None = None
         self._sync_at, self._can_sync = time.monotonic() + _SYNC_SECONDS, True
 
         self._problem = "the disk cannot keep up"
@@ -152,7 +250,7 @@ class Recorder:
             self._is_cut_short = True
             if is_late and not self._is_failing:
                 self._problem = "the disk did not confirm it in time; call flush(timeout=…) first"
-        losses, journal = Losses(self._losses(), self._unconfirmed()), self._journal
+        losses, journal = _Losses(self._losses(), self._unconfirmed()), self._journal
         if journal and journal.has(marks.HEAD) and not self._has_no_place:
             losses = losses.less_journal(self._journaled_points(journal), self.backlog.passed_over)
             # While the thread runs, it may replace the file, so the exit status cannot go there.
@@ -275,7 +373,7 @@ class Recorder:
         self._write_frames()
         if is_written:
             request = self._written.request if self.backlog.frame_count else requested
-            self._written = Progress(request, series_requested, series + self._written_frames)
+            self._written = _Milestone(request, series_requested, series + self._written_frames)
         self._conclude(presences if is_written else {}, everyone=False)
         self._tend_sync()
         self._tell_journal()
@@ -313,8 +411,8 @@ class Recorder:
         elif is_due and self._close_by == math.inf and (self._can_sync or unstored):
             self._begin_sync(self._written).start(self.backlog.has_work.set)
 
-    def _begin_sync(self, covers: Progress) -> Sync:
-        self._sync = Sync(self.directory, [f.writer.file for f in self._files.values()], covers)
+    def _begin_sync(self, covers: _Milestone) -> _Sync:
+        self._sync = _Sync(self.directory, [f.writer.file for f in self._files.values()], covers)
         return self._sync
 
     def _await_sync(self, *, ends_failure: bool = False) -> None:

@@ -17,8 +17,7 @@ from plotcast.recordings.read.overview import read_overview
 from plotcast.recordings.read.reader import DamageError, Reader
 from plotcast.recordings.write.backlog import Rows, Waiting
 from plotcast.recordings.write.batching import CHUNK_BYTES, batches
-from plotcast.recordings.write.rewriting import discard
-from plotcast.recordings.write.writer import Writer
+from plotcast.recordings.write.writer import Writer, discard
 from plotcast.store.liveness import Presence
 from plotcast.store.tracks import ScalarTrack, Track
 

@@ -1,6 +1,7 @@
 """Appends chunks to one new file."""
 
 import contextlib
+import errno
 import itertools
 import os
 import time
@@ -10,7 +11,7 @@ from collections.abc import Iterable
 import msgspec
 
 from plotcast.limits import MIB
-from plotcast.recordings import chunks, places
+from plotcast.recordings import chunks, disks, places
 from plotcast.recordings.chunks import Data, Exit, Meta, Part, Status, Table
 from plotcast.recordings.contents import ContentsBuilder
 from plotcast.recordings.index import TableBuilder
@@ -228,6 +229,21 @@ class Writer:
         if isinstance(meta, Status):
             self._heard = max(self._heard, meta.time)
         return offset
+
+
+def put_in_place(draft: Writer, path: str, old: os.stat_result) -> None:
+    disks.keep_owner(draft.descriptor, old)
+    draft.file.store()  # or a crash of the host could leave neither file
+    for place, status in ((path, old), (draft.path, os.fstat(draft.descriptor))):
+        if not os.path.samestat(os.stat(place), status):
+            raise OSError(errno.ESTALE, "another file has taken its place")
+    os.rename(draft.path, path)
+    draft.file.path = path
+
+
+def discard(draft: Writer) -> None:
+    draft.abandon()
+    remove(draft.path)
 
 
 def _introduction(presence: Presence, state: State) -> Status:
