@@ -1,23 +1,33 @@
-"""A program that was written against a release keeps working."""
+"""A program that follows the docs of a release keeps working, and its pickles still load."""
 
 import pickle
+import re
 
 import pytest
 
 import plotcast
-from tests.compatibility.conftest import TODAY
+from tests.compatibility.conftest import RELEASES, TODAY
 from tests.support import succeed
 
 
 def breaks(released, today):
-    """What is gone or has changed, and what is new and must be given."""
+    """Returns the names that are gone or have changed, and new parameters that must be given."""
     changed = {name for name, was in released.items() if today.get(name) not in (was, relaxed(was))}
     demanded = {
         name
         for name in today.keys() - released.keys()
         if today[name].get("default") == "required" and owner_of(name) in released
     }
-    return sorted(changed | demanded)
+    return sorted(name for name in changed | demanded if is_documented(name, released))
+
+
+def is_documented(name, released):
+    """Users do not make a Board or use a private class. And where a method of the SummaryWriter
+    took `*args`, its docs promised only the parameters that PyTorch's has.
+    """
+    owner = owner_of(name)
+    took_anything = owner.startswith("SummaryWriter.") and f"{owner}(args)" in released
+    return not (took_anything or owner == "Board" or re.search(r"\._[A-Z]", name))
 
 
 def relaxed(option):
@@ -29,7 +39,9 @@ def owner_of(name):
     return name.partition("(")[0] if "(" in name else name.rpartition(" ")[0]
 
 
-def test_every_public_name_parameter_flag_and_variable_is_still_there(release):
+@pytest.mark.parametrize("release", RELEASES[-1:], indirect=True)
+def test_every_documented_name_parameter_flag_and_variable_is_still_there(release):
+    """The last release passed this test itself, so it has all that the earlier ones had."""
     released = release.answer("surface")
     samples = {"Publisher.image(layout)", "Limits(plots)", "SummaryWriter.add_scalar(walltime)"}
     samples |= {"keras.PlotcastCallback.__init__(every)", "plotcast view --speed", "PLOTCAST_RUN"}
@@ -52,6 +64,13 @@ OPTIONAL, REQUIRED = {"place": 0, "default": "None"}, {"place": 1, "default": "r
 )
 def test_the_comparison_allows_additions_alone(today, found):
     assert breaks({"f": {}, "f(a)": OPTIONAL}, today) == found
+
+
+def test_only_the_summary_writers_catch_all_parameters_may_become_real_ones():
+    released = {"SummaryWriter.f": {}, "SummaryWriter.f(args)": OPTIONAL}
+    assert breaks(released, {"SummaryWriter.f": {}, "SummaryWriter.f(tag)": REQUIRED}) == []
+    assert breaks(released, {}) == ["SummaryWriter.f"]
+    assert breaks({"f": {}, "f(args)": OPTIONAL}, {"f": {}}) == ["f(args)"]
 
 
 @pytest.mark.parametrize(
