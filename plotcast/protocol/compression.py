@@ -1,28 +1,38 @@
-"""Raw snappy, where it pays, for the bodies of messages and of chunks."""
+"""Compresses the bodies of messages and of a recording's chunks with snappy, where that pays.
+
+The format is raw snappy, without its framing. python-snappy is imported at the first body that
+needs it, so that a worker's start does not pay for it.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from plotcast.errors import MessageError
-from plotcast.limits import KIB
+from plotcast.limits import KIB, MIB
 from plotcast.support.importing import import_late
 
 RAW, SNAPPY = 0, 1
 
 _SAMPLES = 4
-_LARGEST = 2**31 - 1  # snappy's own limit is near
+_LARGEST = 2**31 - 1  # Snappy's own limit is not far above this.
+_MOST_SIZE_BYTES = 5
+# python-snappy copies each result once more. For a recording's huge frames that would double the
+# memory, and at worst the time, of reading one. No message is larger than this.
+_LARGEST_COPIED = 8 * MIB
+_NOT_SNAPPY = "corrupt: its body is not valid snappy"
 
 
 class Policy(NamedTuple):
-    """When compressing pays."""
+    """Says which bodies are worth compressing."""
 
     smallest: int
     sampled_from: int
-    """From this size on, samples are tried first."""
+    """A body of this size or more is compressed only if a few samples of it shrink enough."""
     sample_bytes: int
     worthwhile: float
-    """The share of their size to which they must shrink."""
+    """The samples must shrink to this share of their size."""
 
 
 # Unless it halves a message, compressing takes longer than sending the saved bytes on one host.
@@ -31,33 +41,55 @@ FOR_FILES = Policy(smallest=1, sampled_from=128 * KIB, sample_bytes=16 * KIB, wo
 
 
 def compress(raw: memoryview, policy: Policy) -> tuple[int, memoryview]:
-    """The codec that was used, and the bytes to store or send."""
+    """Returns the codec that was chosen, and the bytes to store or send."""
     if not policy.smallest <= len(raw) <= _LARGEST:
         return RAW, raw
-    cramjam = import_late("cramjam")
+    snappy = import_late("snappy")
     if len(raw) >= policy.sampled_from:
         starts = range(0, len(raw) - policy.sample_bytes + 1, len(raw) // _SAMPLES)
         sample = b"".join(raw[start : start + policy.sample_bytes] for start in starts)
-        if len(cramjam.snappy.compress_raw(sample)) > policy.worthwhile * len(sample):
+        if len(snappy.compress(sample)) > policy.worthwhile * len(sample):
             return RAW, raw
-    packed = memoryview(cramjam.snappy.compress_raw(raw))
+    packed = memoryview(snappy.compress(_as_array(raw)))
     return (SNAPPY, packed) if len(packed) < len(raw) else (RAW, raw)
 
 
 def decompress(codec: int, stored: memoryview, limit: int) -> memoryview:
-    """Raises MessageError, also if it would expand to more than `limit` bytes."""
+    """Returns the original bytes, which may be read-only.
+
+    Raises MessageError if `stored` is damaged, or would expand to more than `limit` bytes.
+    """
     if codec == RAW:
         return stored
     if codec != SNAPPY:
         raise MessageError(f"corrupt: codec {codec} does not exist")
-    cramjam = import_late("cramjam")
+    # python-snappy allocates whatever size a body declares, and a few bytes can declare gigabytes.
+    if (size := _declared_size(stored)) > limit:
+        raise MessageError(f"oversized: it expands to {size:,} bytes; the limit is {limit:,}")
+    snappy, cramjam = import_late("snappy"), import_late("cramjam")
     try:
-        # A few bytes can declare gigabytes, so the size is read before anything is allocated.
-        size = cramjam.snappy.decompress_raw_len(stored)
-        if size > limit:
-            raise MessageError(f"oversized: it expands to {size:,} bytes; the limit is {limit:,}")
-        raw = np.empty(size, np.uint8)  # without the GIL, cramjam writes into no memoryview
-        cramjam.snappy.decompress_raw_into(stored, raw)
-    except cramjam.DecompressionError:
-        raise MessageError("corrupt: its body is not valid snappy") from None
+        if size <= _LARGEST_COPIED:
+            return memoryview(snappy.uncompress(_as_array(stored)))
+        raw = np.empty(size, np.uint8)
+        cramjam.snappy.decompress_raw_into(_as_array(stored), raw)
+    except (snappy.UncompressError, cramjam.DecompressionError):
+        raise MessageError(_NOT_SNAPPY) from None
     return raw.data
+
+
+def _declared_size(stored: memoryview) -> int:
+    """Reads the size with which raw snappy begins, since python-snappy has no call for that.
+
+    Each byte holds 7 bits of it, the lowest first, and has its top bit set if another follows.
+    """
+    size = 0
+    for position, byte in enumerate(stored[:_MOST_SIZE_BYTES]):
+        size |= (byte & 0x7F) << 7 * position
+        if byte < 0x80:
+            return size
+    raise MessageError(_NOT_SNAPPY)
+
+
+def _as_array(data: memoryview) -> NDArray[np.uint8]:
+    """python-snappy is built on cramjam, which refuses some memoryviews if Python has no GIL."""
+    return np.frombuffer(data, np.uint8)

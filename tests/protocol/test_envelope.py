@@ -5,12 +5,16 @@ import zlib
 import msgspec
 import numpy as np
 import pytest
+import snappy
 from hypothesis import given
 from hypothesis import strategies as st
 
 from plotcast.errors import MessageError
-from plotcast.protocol import envelope
-from plotcast.protocol.messages import UPSTREAM, Ack
+from plotcast.plots import Matrix
+from plotcast.protocol import compression, encoding, envelope
+from plotcast.protocol.decoding import decode_plot
+from plotcast.protocol.messages import UPSTREAM, Ack, Piece
+from tests.support import python, succeed
 
 TOPIC = b"0123456789abcdef"
 HEADER = msgspec.msgpack.encode({"type": "ack", "epoch": 1, "sequence": 2})
@@ -40,6 +44,64 @@ def test_snappy_is_used_only_where_it_pays():
     assert weights.tobytes() in envelope.pack(TOPIC, Ack(1, 2), [weights.data])
 
 
+@pytest.fixture
+def snappy_calls(monkeypatch):
+    """Lists each call into python-snappy, as its name and the bytes that it was given."""
+    calls = []
+
+    def watch(name, real):
+        monkeypatch.setattr(
+            snappy, name, lambda data: calls.append((name, bytes(data))) or real(data)
+        )
+
+    for name in ("compress", "uncompress"):
+        watch(name, getattr(snappy, name))
+    return calls
+
+
+@pytest.mark.parametrize("size", [4096, envelope.MAX_MESSAGE_BYTES])
+def test_a_message_passes_through_python_snappy_both_ways(snappy_calls, size):
+    body = b"loss" * (size // 4)
+    message = envelope.pack(TOPIC, Ack(1, 2), [memoryview(body)])
+    assert bytes(envelope.unpack(message, UPSTREAM)[1]) == body
+    sent = message[32 + len(HEADER) :]
+    assert snappy_calls[-2:] == [("compress", body), ("uncompress", sent)]
+    assert message == packed_by_hand(body=snappy.compress(body), codec=1)
+
+
+def test_a_body_that_declares_too_much_never_reaches_python_snappy(snappy_calls):
+    honest = snappy.compress(bytes(envelope.MAX_MESSAGE_BYTES + 1))
+    lying = b"\xff\xff\xff\xff\x0f" + snappy.compress(b"short")[1:]
+    snappy_calls.clear()
+    for body, size in ((honest, "8,388,609"), (lying, "4,294,967,295")):
+        with pytest.raises(MessageError, match=f"oversized: it expands to {size} bytes"):
+            envelope.unpack(packed_by_hand(body=body, codec=1), UPSTREAM)
+    assert snappy_calls == []
+
+
+@pytest.mark.parametrize("size", [5000, 9_000_000], ids=["copied", "in place"])
+def test_a_body_that_declares_another_size_than_it_has_is_corrupt(size):
+    packed = snappy.compress(b"x" * size)
+    assert bytes(compression.decompress(1, memoryview(packed), size)) == b"x" * size
+    for wrong in (packed[0] - 1, packed[0] + 1):
+        with pytest.raises(MessageError, match="corrupt"):
+            compression.decompress(1, memoryview(bytes([wrong]) + packed[1:]), 2 * size)
+
+
+def test_an_array_that_was_compressed_is_aligned_and_read_only():
+    description, payload = encoding.encode(Matrix(step=0, time=0, data=np.ones((50, 51))))
+    codec, stored = compression.compress(payload, compression.FOR_FILES)
+    body = np.frombuffer(compression.decompress(codec, stored, len(payload)), np.uint8)
+    piece = Piece(0, 0, 0.0, len(body), description=description)
+    data = decode_plot(Matrix, piece, body, trusted=False).data
+    assert (codec, data.sum(), data.flags.aligned, data.flags.writeable) == (1, 2550, True, False)
+
+
+def test_a_worker_starts_without_importing_snappy():
+    job = "plotcast.Publisher(record=False); print({'snappy', 'cramjam'} & sys.modules.keys())"
+    assert succeed(python(job)).stdout == "set()\n"
+
+
 @pytest.mark.parametrize(
     ("message", "cause"),
     [
@@ -50,6 +112,8 @@ def test_snappy_is_used_only_where_it_pays():
         (packed_by_hand(body_bytes=2**32 - 1), "oversized"),
         (packed_by_hand(body=b"\xff\xff\xff\xff\x0f\x00a", codec=1), "oversized"),
         (packed_by_hand(body=b"\x05\xff\xff", codec=1), "corrupt"),
+        (packed_by_hand(body=b"\xff" * 9, codec=1), "corrupt"),
+        (packed_by_hand(codec=1), "corrupt"),
         (packed_by_hand(codec=9), "corrupt"),
         (packed_by_hand(header=b"\xdd\xff\xff\xff\xff"), "corrupt"),
         (packed_by_hand(header=b"\x81\xa1x" + b"\x91" * 100_000), "corrupt"),
