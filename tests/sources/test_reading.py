@@ -9,27 +9,34 @@ import numpy as np
 import pytest
 
 import plotcast
-from plotcast.plots import KINDS
+from plotcast.plots import KINDS, Matrix
 from plotcast.recordings.read import playback
 from plotcast.recordings.read.reader import Reader
+from plotcast.recordings.write.backlog import Waiting
+from plotcast.recordings.write.batching import Batch
+from plotcast.recordings.write.writer import Writer
 from plotcast.sources import replay
 from plotcast.sources.naming import Disk, with_paths
 from plotcast.store.identity import Selection, new_id
+from plotcast.store.liveness import Presence
+from plotcast.store.tally import Tally
+from plotcast.store.tracks import Record
 from plotcast.transport.local.discovery import ViewerEntry
 from plotcast.transport.network import Network
 from plotcast.viewer.state.controls import Controls
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.subscriber import FrontSubscriber
+from tests.protocol.test_delivery import ID, IDENTITY
 from tests.recordings.samples import (
     FIXTURE,
     FIXTURE_2,
     FIXTURE_3,
     compacted,
     frame,
-    only_file,
     record_every_kind,
     record_small,
 )
+from tests.recordings.test_later_chunks import point
 from tests.support import (
     PLOTCAST,
     poll_until,
@@ -122,16 +129,28 @@ def test_several_workers_need_choosing():
 
 @pytest.mark.parametrize("cut", [0, 5000], ids=["closed", "killed"])
 def test_one_frame_is_read_without_the_rest(monkeypatch, cut):
-    noise = np.random.default_rng(0).random((20, 20))
-    with plotcast.Publisher(record="r") as pub:
-        for step in range(5000):
-            pub.matrix("m", noise + step)
-        assert pub.flush(60)
-    os.truncate(only_file("r"), only_file("r").stat().st_size - cut)
+    """No recorder's thread writes the file, so it is the same each time.
+
+    It has the costliest end that a job leaves: loose points, such as system metrics, and then a
+    frame so large that the last header is far from the end.
+    """
+    noise = np.random.default_rng(0).random((60, 60))
+    frames = [*(noise[:20, :20] + step for step in range(5000)), noise]
+    presence = Presence(IDENTITY, "finished", 1e9, "file")
+    writer = Writer("r", presence)
+    for step, data in enumerate(frames):
+        if step % 500 == 0:
+            writer.write_loose(presence, point("x", step // 500))
+        content = Record(step, Matrix(step=step, time=1e9, data=data.copy()))
+        waiting = Waiting(ID, Tally("m", "matrix", step + 1), content)
+        writer.write_sealed(presence, Batch().add([waiting]))
+    writer.write_end(presence, is_sealed=False)
+    writer.abandon()
+    os.truncate(writer.path, writer.size - cut)
     sizes, real = [], Reader._read
     monkeypatch.setattr(Reader, "_read", lambda *given: sizes.append(given[2]) or real(*given))
     with plotcast.Recording("r") as recording:
-        np.testing.assert_array_equal(recording.read("m", 1234).data, noise + 1234)
+        np.testing.assert_array_equal(recording.read("m", 1234).data, frames[1234])
     assert len(sizes) < 300
     assert sum(sizes) < 150_000
 

@@ -55,12 +55,24 @@ def read_overview(path: str, limits: Limits) -> Overview | None:
     Damage is passed over, since reading the values will come upon it and report it.
     """
     with Reader(path, limits) as reader:
-        overview = _overview(reader, may_be_locked=True)
-    is_local = overview is not None and overview.writer == os.uname().nodename
-    if overview and is_local and overview.state == "live" and is_being_written(path) is False:
-        with Reader(path, limits) as reader:  # it may have written its end meanwhile
-            return _overview(reader, may_be_locked=False)
-    return overview
+        overview = _overview(reader)
+        if not (overview and _is_abandoned(overview)):
+            return overview
+        if not reader.has_changed():
+            return _as_dead(overview)
+    with Reader(path, limits) as reader:  # Its writer added something before it let go.
+        overview = _overview(reader)
+    return _as_dead(overview) if overview and overview.state == "live" else overview
+
+
+def _is_abandoned(file: Overview) -> bool:
+    is_local = file.writer == os.uname().nodename
+    return is_local and file.state == "live" and is_being_written(file.path) is False
+
+
+def _as_dead(file: Overview) -> Overview:
+    about = msgspec.structs.replace(file.about, is_copy=is_copy(file.path, file.about))
+    return msgspec.structs.replace(file, state="dead", about=about)
 
 
 def is_being_written(path: str) -> bool | None:
@@ -82,7 +94,7 @@ def is_copy(path: str, about: About) -> bool:
     return home is None or os.path.realpath(home) != os.path.dirname(os.path.realpath(path))
 
 
-def _overview(reader: Reader, may_be_locked: bool) -> Overview | None:
+def _overview(reader: Reader) -> Overview | None:
     reader.check_format()
     try:
         found = list(_from_checkpoint(reader))
@@ -110,7 +122,7 @@ def _overview(reader: Reader, may_be_locked: bool) -> Overview | None:
     state: State = "finished" if statuses[-1].state == "finished" else "dead"
     if state == "dead" and not statuses[-1].closed:
         is_local = first.writer == os.uname().nodename
-        if may_be_locked if is_local else time.time() - last_heard < DEAD_SECONDS:
+        if is_local or time.time() - last_heard < DEAD_SECONDS:
             state = "live"
     has_end = statuses[-1].closed and not statuses[-1].lacks_end
     if state == "dead" and not has_end and is_copy(reader.path, about):

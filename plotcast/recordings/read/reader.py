@@ -70,6 +70,16 @@ class Reader:
     def name(self) -> str:
         return notices.printable(self.path)
 
+    def has_changed(self) -> bool:
+        """Tells whether the file has been written to, replaced or deleted since it was opened."""
+        try:
+            now, then = os.stat(self.path), self.status
+        except OSError:
+            return True
+        return any(
+            getattr(now, f) != getattr(then, f) for f in ("st_ino", "st_size", "st_mtime_ns")
+        )
+
     def close(self) -> None:
         os.close(self._descriptor)
         self._descriptor = -1
@@ -193,7 +203,12 @@ class Reader:
         return offset < self.size
 
     def last_checkpoint(self) -> int:
-        """Its offset, or 0. Every header names it, so only the file's end is searched."""
+        """Returns the offset of the newest checkpoint, or 0 if there is none."""
+        return self._last_checkpoint
+
+    @functools.cached_property
+    def _last_checkpoint(self) -> int:
+        # Every header names the newest checkpoint, so only the file's end is searched.
         for end in range(self.size, 0, -_END_BLOCK):
             start = max(0, end - _END_BLOCK)
             block = self._read(start, end - start + len(chunks.MARK) - 1)
