@@ -1,4 +1,10 @@
-"""Converted logs. Each one's directory is named for the hash of all that decides its content."""
+"""Keeps converted logs, so that each is converted only once.
+
+An entry is a directory of recordings, named for a hash of everything that decides its content. So
+an entry is never out of date: a log that changes gets another. It is filled under a draft's name
+and then renamed, so that several processes can share the cache without a lock. Its manifest has a
+checksum of each file, and an entry that does not match is converted again.
+"""
 
 import atexit
 import contextlib
@@ -16,25 +22,23 @@ from typing import NamedTuple
 import msgspec
 
 from plotcast.errors import PlotcastError
-from plotcast.importers.logs import Log
+from plotcast.importers.logs import Log, Note
 from plotcast.limits import MIB
 from plotcast.recordings import chunks
 from plotcast.support import environment, notices
 from plotcast.support.paths import absolute_path
 from plotcast.version import __version__
 
-_CONVERSION = 5  # raise it when a converter's result changes
+# Raise this whenever a converter's result changes, so that older entries are not used.
+_CONVERSION = 5
 _DEFAULT_BYTES = 2048 * MIB
 _MANIFEST = "manifest.json"
-_ENTRY = re.compile(r"[0-9a-f]{64}(?P<draft>\.\w+)?")  # nothing else there is ours to remove
+# Only directories with such names are ours to remove.
+_ENTRY = re.compile(r"[0-9a-f]{64}(?P<draft>\.\w+)?")
 _ABANDONED_SECONDS = 24 * 3600
 
-_in_use: set[str] = set()  # frames are read from them for as long as this process lives
-
-
-class Note(NamedTuple):
-    text: str
-    is_loss: bool
+# These entries must outlive any trimming, since frames are read from them until this process ends.
+_in_use: set[str] = set()
 
 
 class _Manifest(msgspec.Struct):
@@ -43,12 +47,13 @@ class _Manifest(msgspec.Struct):
     notes: list[Note]
 
 
-class Entry(NamedTuple):
+class CachedLog(NamedTuple):
     directory: str
     notes: list[Note]
 
 
 def key_of(log: Log) -> str:
+    """Returns a hash of the log's paths and content, and of the versions that convert it."""
     options = (_CONVERSION, __version__, chunks.VERSION, log.format, log.tool, log.run)
     every = (*log.files, *log.descriptions)
     files = [(os.path.realpath(file.path), file.size, file.series) for file in every]
@@ -59,7 +64,9 @@ def key_of(log: Log) -> str:
     return digest.hexdigest()
 
 
-class Cache:
+class ImportCache:
+    """The cache's directory, with the cap on its size."""
+
     def __init__(self) -> None:
         home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
         place = environment.text("cache_dir") or os.path.join(home, "plotcast")
@@ -73,14 +80,16 @@ class Cache:
         except (ValueError, OverflowError):
             raise ValueError(f"PLOTCAST_CACHE_BYTES must be like 2e9, not {setting!r}") from None
 
-    def fetch(self, key: str, convert: Callable[[str], list[Note]]) -> Entry:
-        """On a miss, `convert` fills a directory and returns its notes."""
+    def fetch(self, key: str, convert: Callable[[str], list[Note]]) -> CachedLog:
+        """Returns the entry for `key`. If there is none, `convert` fills a directory and returns
+        its notes.
+        """
         place = os.path.join(self._directory, key)
         _in_use.add(place)
         if (notes := _notes_if_sound(place, key)) is not None:
             with contextlib.suppress(OSError):
                 os.utime(place)
-            return Entry(place, notes)
+            return CachedLog(place, notes)
         try:
             os.makedirs(self._directory, mode=0o700, exist_ok=True)
             draft = tempfile.mkdtemp(prefix=f"{key}.", dir=self._directory)
@@ -91,26 +100,28 @@ class Cache:
             notes = convert(draft)
             with open(os.path.join(draft, _MANIFEST), "wb") as file:
                 file.write(msgspec.json.encode(_Manifest(key, _checksums(draft), notes)))
-            if _notes_if_sound(place, key) is None:  # else another process was quicker
+            if _notes_if_sound(place, key) is None:  # Another process may have been quicker.
                 shutil.rmtree(place, ignore_errors=True)
                 with contextlib.suppress(OSError):
                     os.rename(draft, place)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
-        return Entry(place, notes)
+        return CachedLog(place, notes)
 
     def purge(self) -> None:
         for entry in _entries(self._directory):
             shutil.rmtree(entry, ignore_errors=True)
 
     def trim(self) -> None:
-        """What this process uses may pass the cap until it ends."""
+        """Removes the least recently used entries over the cap. Those in use here go only
+        at exit.
+        """
         if _trim(_entries(self._directory), self._most_bytes, spare=_in_use):
             _trim_at_exit(self._directory, self._most_bytes)
 
 
 def _entries(directory: str) -> list[str]:
-    """The least recently used first, and without the drafts that may still be in work."""
+    """Lists the entries, least recently used first, without drafts that may still be written."""
     found, now = [], time.time()
     with contextlib.suppress(OSError), os.scandir(directory) as listing:
         for entry in listing:
@@ -123,7 +134,9 @@ def _entries(directory: str) -> list[str]:
 
 
 def _trim(entries: list[str], most_bytes: int, spare: set[str]) -> bool:
-    """True if it is still too large."""
+    """Removes entries in order until the rest fit. Returns True if `spare` keeps them
+    from fitting.
+    """
     sizes = {entry: _size(entry) for entry in entries}
     excess = sum(sizes.values()) - most_bytes
     for path, size in sizes.items():
@@ -135,11 +148,13 @@ def _trim(entries: list[str], most_bytes: int, spare: set[str]) -> bool:
 
 @functools.cache
 def _trim_at_exit(directory: str, most_bytes: int) -> None:
+    """Registers one last trimming. The decorator makes further calls do nothing."""
     at_exit(lambda: _trim(_entries(directory), most_bytes, spare=set()))
 
 
 @functools.cache
 def _stopgap(directory: str, cause: str | None) -> str:
+    """Returns a temporary directory to use in place of a cache that cannot be written."""
     notices.warn(f"cannot cache in {directory} ({cause}); set PLOTCAST_CACHE_DIR")
     place = tempfile.mkdtemp(prefix="plotcast-")
     at_exit(lambda: shutil.rmtree(place, ignore_errors=True))
@@ -147,11 +162,13 @@ def _stopgap(directory: str, cause: str | None) -> str:
 
 
 def at_exit(action: Callable[[], object]) -> None:
-    owner = os.getpid()  # a forked child runs these too
+    """Runs `action` when this process exits, but not when a child that it forked does."""
+    owner = os.getpid()
     atexit.register(lambda: os.getpid() == owner and action())
 
 
 def _notes_if_sound(place: str, key: str) -> list[Note] | None:
+    """Returns the entry's notes, or None if it is missing or damaged."""
     with contextlib.suppress(OSError, msgspec.DecodeError, UnicodeError):
         with open(os.path.join(place, _MANIFEST), "rb") as file:
             manifest = msgspec.json.decode(file.read(), type=_Manifest)
@@ -170,7 +187,7 @@ def _checksums(place: str) -> dict[str, int]:
 
 def _size(place: str) -> int:
     with contextlib.suppress(OSError), os.scandir(place) as listing:
-        return sum(each.stat().st_size for each in listing)
+        return sum(file.stat().st_size for file in listing)
     return 0
 
 

@@ -1,34 +1,66 @@
-"""Converts one log, and keeps the result up to date as the log changes."""
+"""Converts one log, and keeps the result up to date as the log changes.
 
-import importlib.util
+A converter reads only what was added since its last call. But later data can change what earlier
+data means, as when a new column turns out to be the step, and a job can overwrite its log. The
+converter then raises ChangedError, and a new one reads the whole log. Mostly it finds the same
+values as before, and some more. The writers check that against checksums, and write only the new
+ones, so a viewer's lines simply grow. Only if the old values differ is the log read once more, into
+files that supersede the earlier ones.
+"""
+
 import re
 from collections.abc import Callable
 from importlib import import_module
+from importlib.util import find_spec
+from typing import NamedTuple, Protocol
 
 from plotcast.errors import RecordingError
-from plotcast.importers.cache import Note
 from plotcast.importers.descriptions import describe
-from plotcast.importers.jobs import Converter, Job
-from plotcast.importers.logs import ChangedError, Format, Log, LogError, LogFile
-from plotcast.importers.output import Output
+from plotcast.importers.logs import ChangedError, Format, Log, LogError, LogFile, Note
+from plotcast.importers.output import ImportOutput
 from plotcast.recordings.disks import explain
 from plotcast.support import notices
 from plotcast.support.progress import Progress, ignore_progress
 
-# The module that has the Converter for each format. Each is slow to import.
-_CONVERTERS: dict[Format, str] = {
-    "events": "plotcast.importers.event_files.events",
-    "csv": "plotcast.importers.metric_logs.metrics",
-    "json": "plotcast.importers.metric_logs.metrics",
+# The module and the class that convert each format. They are slow to import, so only the one that
+# a log needs is loaded.
+_CONVERTERS: dict[Format, tuple[str, str]] = {
+    "events": ("plotcast.importers.event_files.converter", "EventConverter"),
+    "csv": ("plotcast.importers.metric_logs.converter", "MetricConverter"),
+    "json": ("plotcast.importers.metric_logs.converter", "MetricConverter"),
 }
 _FOR_EVENTS = {"tensorboard": "tensorboard", "google_crc32c": "google-crc32c"}
 
 
+class Job(NamedTuple):
+    """What a converter is given for one reading of a log."""
+
+    log: Log
+    output: ImportOutput
+    note: Callable[[str], None]
+    """Takes a message for the user, which is repeated whenever the result is used again."""
+    loss: Callable[[str], None]
+    """Takes a message about values that could not be read. Checks and exports fail on these."""
+    progress: Progress
+    is_growing: bool = False
+    """Whether the log is still being written, so that a half-written end is no damage."""
+
+
+class Converter(Protocol):
+    """Reads one log in one format, and remembers how far it has come."""
+
+    def read(self, job: Job) -> None:
+        """Writes all values on the first call, and only the added ones on later calls.
+
+        Raises LogError, OSError and ChangedError.
+        """
+
+
 class Conversion:
-    """With no `directory`, it writes nothing until its output is told to."""
+    """The conversion of one log. With no `directory`, it only learns what the log has so far."""
 
     def __init__(self, directory: str | None) -> None:
-        self.output = Output(directory)
+        self.output = ImportOutput(directory)
         self._converter: Converter | None = None
         self._notes: dict[str, Note] = {}
         self._described: tuple[LogFile, ...] = ()
@@ -36,7 +68,9 @@ class Conversion:
     def advance(
         self, log: Log, *, is_growing: bool, progress: Progress = ignore_progress
     ) -> list[Note]:
-        """Read what is new, and return the notes on all so far. Raises RecordingError."""
+        """Reads what is new, and returns the notes on the whole log so far. Raises
+        RecordingError.
+        """
 
         def adder(is_loss: bool) -> Callable[[str], None]:
             return lambda text: self._notes.update(
@@ -56,7 +90,7 @@ class Conversion:
         return list(self._notes.values())
 
     def supersede(self) -> None:
-        """The next reading starts over, and replaces all that was read."""
+        """Makes the next reading start over, and replace all that was written before."""
         self._converter = None
         for writer in self.output.writers.values():
             writer.supersede()
@@ -74,17 +108,18 @@ class Conversion:
         if not all(writer.was_given_the_same for writer in writers):
             self.supersede()
             self._read_all(job)
-            for writer in writers:  # also those that the log no longer has
+            for writer in writers:  # This also empties the workers that the log has lost.
                 writer.flush()
         return None
 
     def _read_all(self, job: Job) -> None:
+        module, name = _CONVERTERS[job.log.format]
         try:
-            converter: Converter = import_module(_CONVERTERS[job.log.format]).Converter()
+            converter: Converter = getattr(import_module(module), name)()
         except ImportError as error:
             if job.log.format != "events":
                 raise
-            missing = [p for module, p in _FOR_EVENTS.items() if not _is_installed(module)]
+            missing = [package for needed, package in _FOR_EVENTS.items() if not find_spec(needed)]
             raise LogError(
                 f"is a TensorBoard log, which needs: pip install {' '.join(missing)}"
                 if missing
@@ -99,18 +134,17 @@ class Conversion:
 
 
 def kind_of(note: str) -> str:
-    """Without the counts in it, which go up as a log grows."""
+    """Returns a note without its counts, so that it is recognised as they go up in a
+    growing log.
+    """
     return re.sub(r"(?<= )[\d,]+ (\w+?)s?\b", r"\1", note)
 
 
 def refusal(log: Log, error: LogError | OSError) -> RecordingError:
+    """Returns the error to raise for a log that cannot be converted, with its cause and remedy."""
     if isinstance(error, LogError):
         return RecordingError(f"{log.name} {notices.printable(str(error))}")
     where = notices.printable(str(error.filename or "PLOTCAST_CACHE_DIR"))
     is_log = any(file.path == error.filename for file in log.files)
     cause = f"{error.strerror}; make it readable" if is_log else explain(error)
     return RecordingError(f"cannot convert {log.name}, at {where}: {cause}")
-
-
-def _is_installed(module: str) -> bool:
-    return importlib.util.find_spec(module) is not None

@@ -1,8 +1,10 @@
-"""A run's config, summary and outcome, from the files beside its values."""
+"""Reads a run's config, summary and outcome from the files beside its values.
+
+These include YAML, Python source and pickles, and none of them is ever run.
+"""
 
 import ast
 import json
-import os
 import pickle
 import zipfile
 from collections.abc import Callable
@@ -21,16 +23,17 @@ _LARGEST_FILE = 4 * MIB
 _MLFLOW_OUTCOMES = {3: "finished", 4: "failed", 5: "interrupted"}
 
 
-class Description(msgspec.Struct):
+class RunDescription(msgspec.Struct):
     config: Config = {}
     summary: Config = {}
     ending: Ending | None = None
 
 
-def describe(log: Log, note: Callable[[str], None]) -> Description:
-    found = Description()
+def describe(log: Log, note: Callable[[str], None]) -> RunDescription:
+    """Merges all of the log's description files. One that cannot be read is reported to `note`."""
+    found = RunDescription()
     for file in log.descriptions:
-        name = os.path.relpath(file.path, log.directory)
+        name = log.name_of(file)
         try:
             if file.size > _LARGEST_FILE:
                 raise ValueError(f"it has over {_LARGEST_FILE:,} bytes")
@@ -45,7 +48,9 @@ def describe(log: Log, note: Callable[[str], None]) -> Description:
 
 
 def read_yaml(data: bytes) -> Any:
-    """A Python object's tag is passed over, so no code runs, and its fields are kept."""
+    """Parses YAML. The tag of a Python object is ignored and its fields are kept, so no
+    code runs.
+    """
     import yaml  # slow to import
 
     class Loader(yaml.SafeLoader):
@@ -62,24 +67,28 @@ def read_yaml(data: bytes) -> Any:
     return yaml.load(data, Loader)
 
 
-def _read(log: Log, file: LogFile, name: str) -> Description:
+def _read(log: Log, file: LogFile, name: str) -> RunDescription:
     if log.tool == "mlflow" and file.series:
-        return Description({file.series: _typed(file.read().decode())})
+        return RunDescription({file.series: _typed(file.read().decode())})
     if log.tool == "mlflow":
         outcome = _MLFLOW_OUTCOMES.get(read_yaml(file.read()).get("status"))
-        return Description(ending=Ending(outcome=outcome) if outcome else None)
+        return RunDescription(ending=Ending(outcome=outcome) if outcome else None)
     if name == "error.txt":
         lines = file.read().decode(errors="replace").strip().splitlines()
-        return Description(ending=Ending(outcome="failed", text=masked_text("".join(lines[-1:]))))
+        return RunDescription(
+            ending=Ending(outcome="failed", text=masked_text("".join(lines[-1:])))
+        )
     if name == "metrics.json":
         latest = _mapping(json.loads(file.read()))
-        return Description(summary={key: each for key, each in latest.items() if key != "step"})
+        return RunDescription(
+            summary={key: value for key, value in latest.items() if key != "step"}
+        )
     if name.endswith(".bin"):
-        return Description(_training_arguments(file))
+        return RunDescription(_training_arguments(file))
     if name.endswith(".py"):
-        return Description(_assignments(file.read()))
+        return RunDescription(_assignments(file.read()))
     read: Callable[[bytes], Any] = json.loads if name.lower().endswith(".json") else read_yaml
-    return Description(_mapping(read(file.read())))
+    return RunDescription(_mapping(read(file.read())))
 
 
 def _mapping(value: Any) -> Config:
@@ -89,7 +98,7 @@ def _mapping(value: Any) -> Config:
 
 
 def _typed(text: str) -> Any:
-    """MLflow keeps each parameter as text. It is a number only if it reads the same as one."""
+    """Restores the type of an MLflow parameter, if the value then prints as the stored text."""
     try:
         value = ast.literal_eval(text)
     except (ValueError, SyntaxError, MemoryError, RecursionError, TypeError):
@@ -98,20 +107,22 @@ def _typed(text: str) -> Any:
 
 
 def _assignments(source: bytes) -> Config:
-    """Of mmengine's config.py, which is parsed and never run."""
+    """Returns the settings in mmengine's config.py, which is parsed and never run."""
 
     def value(node: ast.expr) -> Any:
         if isinstance(node, ast.Call) and ast.unparse(node.func) == "dict" and not node.args:
-            return {each.arg: value(each.value) for each in node.keywords}
+            return {keyword.arg: value(keyword.value) for keyword in node.keywords}
         if isinstance(node, ast.List | ast.Tuple):
-            return [value(each) for each in node.elts]
+            return [value(element) for element in node.elts]
         try:
             return ast.literal_eval(node)
         except ValueError:
             return ast.unparse(node)
 
-    assignments = (each for each in ast.parse(source).body if isinstance(each, ast.Assign))
-    return {ast.unparse(each.targets[0]): value(each.value) for each in assignments}
+    assignments = (
+        statement for statement in ast.parse(source).body if isinstance(statement, ast.Assign)
+    )
+    return {ast.unparse(statement.targets[0]): value(statement.value) for statement in assignments}
 
 
 class _Inert:
@@ -133,8 +144,9 @@ class _InertUnpickler(pickle.Unpickler):
 
 
 def _training_arguments(file: LogFile) -> Config:
+    """Returns the plain fields of the TrainingArguments that Hugging Face's Trainer has pickled."""
     with zipfile.ZipFile(file.path) as archive:
-        (member,) = (each for each in archive.infolist() if each.filename.endswith("/data.pkl"))
+        (member,) = (info for info in archive.infolist() if info.filename.endswith("/data.pkl"))
         if member.file_size > _LARGEST_FILE:
             raise ValueError(f"it has over {_LARGEST_FILE:,} bytes")
         with archive.open(member) as stream:

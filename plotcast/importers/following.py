@@ -1,45 +1,65 @@
-"""Follows logs as they grow. Their values go into live recordings in a temporary directory."""
+"""Follows logs as they grow. Their values go into live recordings in a temporary directory.
+
+A viewer watches that directory as it would a job's own recordings. A log has no heartbeat and no
+end mark, so the hard part is to tell when it has ended. Where a process on this host is seen to
+write it, the log lives as long as that process does. Otherwise, as on a shared disk, it has ended
+once it has been quiet for longer than it ever was before, by a good margin. If it then grows after
+all, it becomes live again.
+
+A log that was finished when the viewer started comes from the cache. If that one grows, only what
+was added is written here, and it continues the cached run.
+"""
 
 import contextlib
 import functools
 import os
+import re
 import shutil
 import tempfile
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from plotcast.errors import RecordingError
-from plotcast.importers.cache import Note, at_exit
+from plotcast.importers.cache import at_exit
 from plotcast.importers.conversion import Conversion, kind_of
-from plotcast.importers.logs import Bookmark, ChangedError, Log
+from plotcast.importers.logs import RECENT_SECONDS, Bookmark, ChangedError, Log, LogFile, Note
 from plotcast.importers.search import distinct_names, logs_at
-from plotcast.importers.writers import RECENT_SECONDS, is_alive, writers_of
 from plotcast.recordings.disks import explain
 from plotcast.recordings.read.gaps import Gaps
 from plotcast.store.identity import new_id
 from plotcast.support import notices
+from plotcast.support.allowance import Allowance
 
 if TYPE_CHECKING:
     import psutil
 
-QUIET_SECONDS = 60.0  # after which a log counts as ended, if its writer cannot be seen
-_PAUSES = 3  # or so many times its longest pause
+# A log whose writer cannot be seen has ended after this long without growth, or after `_PAUSES`
+# times its longest pause if that is longer.
+QUIET_SECONDS = 60.0
+_PAUSES = 3
 _LOOK_SECONDS = 0.5
 _LONGEST_REST_SECONDS = 30.0
-_REST_PER_WORK = 50
-_IDLE_REST_PER_WORK = 400  # listing a large tree must not keep an idle viewer busy
+# The share of a core for listing the folders, while some log grows and while none does. Listing a
+# large tree must not keep an idle viewer busy.
+_LIVE_SHARE, _IDLE_SHARE = 1 / 50, 1 / 400
 _CLOSE_SECONDS = 2.0
 
 origins: dict[str, str] = {}
-"""The logs' own directories, by those of their recordings."""
+"""Maps each directory of converted recordings to the directory of the log that it came from."""
+
+_EVENTS_NAME = re.compile(r"tfevents\.(?P<time>\d+)\.(?P<host>.+?)\.(?P<pid>\d+)\.\d+")
 
 
 class _Followed:
+    """The state of one log that is watched."""
+
     def __init__(self, log: Log, *, is_cached: bool) -> None:
-        self.log = self.seen = log
-        """As it was last read, and last listed."""
+        self.log = log
+        """The log as it was last read."""
+        self.listed = log
+        """The log as it was last listed."""
         self.is_cached, self.is_live = is_cached, False
         self.cached_ends = {file.path: Bookmark() for file in log.files if is_cached}
         with contextlib.suppress(OSError):
@@ -52,12 +72,12 @@ class _Followed:
 
 
 class LogWatch:
-    """`start` looks at its roots in the background, until `close`."""
+    """Follows the logs under its `roots`, on a thread of its own from `start` until `close`."""
 
     def __init__(self) -> None:
         self.roots: list[str] = []
         self.directory = os.path.join(tempfile.gettempdir(), f"plotcast-{new_id()}")
-        """It is made when it is first needed, and lasts as long as the process."""
+        """Where the recordings go. It is made when first needed, and removed at exit."""
         self.gaps = Gaps()
         self._followed: dict[str, _Followed] = {}  # by place
         self._told: set[str] = set()
@@ -67,14 +87,19 @@ class LogWatch:
         self._thread = threading.Thread(target=self._run, name="plotcast-logs", daemon=True)
 
     def remember(self, log: Log, *, is_cached: bool) -> None:
-        """Of a log that the cache has as it is now, only what is added later is wanted."""
+        """Notes a log as it is now. If it `is_cached`, only what is added later is
+        converted here.
+        """
         with self._lock:
             if (known := self._followed.get(log.place)) and known.conversion:
                 known.conversion.output.abandon()
             self._followed[log.place] = _Followed(log, is_cached=is_cached)
 
     def follow(self, log: Log, writers: "Sequence[psutil.Process]") -> str:
-        """Read it as far as it goes. Returns its recordings' directory; raises RecordingError."""
+        """Converts a live log as far as it goes, and returns the directory of its recordings.
+
+        Raises RecordingError.
+        """
         with self._lock:
             known = self._followed.get(log.place)
             if known is None or known.is_cached or known.log.run != log.run:
@@ -86,7 +111,7 @@ class LogWatch:
             return followed.directory
 
     def note_refusal(self, log: Log, gap: str) -> None:
-        """That gap goes once the log can be read, as one that had only its header may be later."""
+        """Remembers a gap, to withdraw it if the log becomes readable, as a lone header does."""
         if gap not in (refusals := self._refusals.setdefault(log.place, [])):
             refusals.append(gap)
 
@@ -100,14 +125,16 @@ class LogWatch:
             self._thread.join(_CLOSE_SECONDS)
 
     def _run(self) -> None:
-        look_at = 0.0
+        live = Allowance(_LIVE_SHARE, longest=_LONGEST_REST_SECONDS)
+        idle = Allowance(_IDLE_SHARE, longest=_LONGEST_REST_SECONDS)
+        allowance = live
         try:
             while not self._stopped.wait(_LOOK_SECONDS):
-                if time.monotonic() >= look_at:
+                if not allowance.wait:
                     work = self._look()
-                    is_live = any(each.is_live for each in self._followed.values())
-                    rest = work * (_REST_PER_WORK if is_live else _IDLE_REST_PER_WORK)
-                    look_at = time.monotonic() + min(_LONGEST_REST_SECONDS, rest)
+                    is_live = any(followed.is_live for followed in self._followed.values())
+                    allowance = live if is_live else idle
+                    allowance.spend(work)
                 for followed in self._followed.values():
                     self._beat(followed)
         except Exception as error:  # noqa: BLE001 (the viewer goes on with what it has)
@@ -118,9 +145,9 @@ class LogWatch:
                     followed.conversion.output.abandon()
 
     def _look(self) -> float:
-        """Returns the CPU time that the listing took."""
-        # Asked first, since a writer may add its last values meanwhile.
-        over = {place for place, each in self._followed.items() if self._is_over(each)}
+        """Lists the logs, and converts what is new. Returns the CPU time that the listing took."""
+        # This is asked before the listing, which then has all that a writer added before it died.
+        over = {place for place, followed in self._followed.items() if self._is_over(followed)}
         started = time.thread_time()
         logs = {log.place: log for root in self.roots for log in logs_at(root)}
         seconds = time.thread_time() - started
@@ -142,10 +169,11 @@ class LogWatch:
         return seconds
 
     def _tend(self, followed: _Followed, log: Log, *, is_over: bool) -> None:
-        is_steady, followed.seen = log == followed.seen, log
+        """Converts what one log has gained, and ends its run if the log is over."""
+        is_steady, followed.listed = log == followed.listed, log
         sizes = {file.path: file.size for file in followed.log.files}
         if any(file.size < sizes.get(file.path, 0) for file in log.files) and not is_steady:
-            return  # it is being written anew
+            return  # It is being overwritten, so wait until it stands still.
         has_changed, now = log != followed.log, time.monotonic()
         if has_changed:
             pause = now - followed.grew_at if followed.grew_at else 0
@@ -195,6 +223,7 @@ class LogWatch:
         return followed.directory
 
     def _is_over(self, followed: _Followed) -> bool:
+        """Tells whether a live log's writer has gone, or the log has been quiet for too long."""
         if not followed.is_live:
             return False
         now = time.monotonic()
@@ -203,15 +232,16 @@ class LogWatch:
         if now - max(followed.grew_at, followed.asked_at) > RECENT_SECONDS:
             followed.asked_at = now  # the process may have gone on to its next trial
             return not writers_of([followed.log])
-        return not any(map(is_alive, followed.writers))
+        return not any(map(_is_running, followed.writers))
 
     def _beat(self, followed: _Followed) -> None:
+        """Writes heartbeats, without which viewers would show a slow job as silent."""
         if followed.is_live and followed.conversion:
             for writer in followed.conversion.output.writers.values():
                 writer.beat()
 
     def _tell(self, log: Log, note: Note, *, is_named: bool = False) -> None:
-        """Once for each kind, since a count in its text goes up as the log grows."""
+        """Reports a note once, although the counts in its text go up as the log grows."""
         text = note.text if is_named else f"{log.name} {note.text}"
         kind = kind_of(text)
         is_new = kind not in self._told
@@ -223,7 +253,11 @@ class LogWatch:
 
 
 def _catch_up(conversion: Conversion, cached: Log, log: Log, ends: dict[str, Bookmark]) -> None:
-    """Teach it what the cache has. If that has been overwritten, it will replace all of it."""
+    """Has the conversion read what the cache holds, without writing it, so that it can go on from
+    there.
+
+    If that part of the log has been overwritten, the conversion is told to replace all of it.
+    """
     is_intact = True
     try:
         for file in cached.files:
@@ -235,3 +269,54 @@ def _catch_up(conversion: Conversion, cached: Log, log: Log, ends: dict[str, Boo
     conversion.output.close()
     if not is_intact:
         conversion.supersede()
+
+
+def writers_of(logs: Iterable[Log]) -> "dict[str, list[psutil.Process]]":
+    """Returns the processes on this host that write these logs, by each log's place.
+
+    It has to ask every process for its open files, so it takes all logs at once.
+    """
+    now = time.time()
+    files = [(log, f) for log in logs for f in log.files]
+    if not files:
+        return {}
+    import psutil  # slow to import
+
+    holders: dict[str, list[psutil.Process]] = {}
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error, OSError, KeyError):  # psutil fails on unusual flags.
+            for opened in process.open_files():
+                if getattr(opened, "mode", "w") != "r":
+                    holders.setdefault(opened.path, []).append(process)
+    found: dict[str, list[psutil.Process]] = {}
+    for log, file in files:
+        processes = holders.get(os.path.realpath(file.path), [])
+        if now - file.modified < RECENT_SECONDS and (named := _named_in(file)):
+            processes = [*processes, named]
+        if processes := list(filter(_is_running, processes)):
+            found.setdefault(log.place, []).extend(processes)
+    return found
+
+
+def _is_running(process: "psutil.Process") -> bool:
+    import psutil
+
+    with contextlib.suppress(psutil.Error):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def _named_in(file: LogFile) -> "psutil.Process | None":
+    """Returns the process whose id is in an event file's name, if it still exists on this host.
+
+    It is never this process, which may well have closed its writer in order to read the log.
+    """
+    import psutil
+
+    name = _EVENTS_NAME.search(os.path.basename(file.path))
+    if name and name["host"] == os.uname().nodename and int(name["pid"]) != os.getpid():
+        with contextlib.suppress(psutil.Error, OverflowError):
+            process = psutil.Process(int(name["pid"]))
+            if process.create_time() < int(name["time"]) + 2:  # A later one has only reused the id.
+                return process
+    return None

@@ -1,17 +1,24 @@
-"""Puts recordings in the place of other tools' logs."""
+"""The way into this package: it replaces the paths of other tools' logs with those of
+recordings.
+"""
 
 import functools
 import os
 from collections.abc import Sequence
 
 from plotcast.errors import RecordingError
-from plotcast.importers.cache import Cache, Note, key_of
+from plotcast.importers.cache import ImportCache, key_of
 from plotcast.importers.conversion import Conversion, refusal
-from plotcast.importers.following import LogWatch, origins
-from plotcast.importers.logs import Log
-from plotcast.importers.passed_over import BESIDE_RECORDINGS, PassedOver
-from plotcast.importers.search import distinct_names, log_in_file, logs_at, logs_under
-from plotcast.importers.writers import writers_of
+from plotcast.importers.following import LogWatch, origins, writers_of
+from plotcast.importers.logs import Log, Note
+from plotcast.importers.search import (
+    BESIDE_RECORDINGS,
+    PassedOver,
+    distinct_names,
+    log_in_file,
+    logs_at,
+    logs_under,
+)
 from plotcast.recordings.read.finding import PathLike, files_under
 from plotcast.recordings.read.gaps import Gaps
 from plotcast.recordings.recovery import recover_journals
@@ -35,9 +42,9 @@ def with_imports(
     """
     recover_journals()
     if refresh:
-        Cache().purge()
+        ImportCache().purge()
     gaps = Gaps() if gaps is None else gaps
-    named = [os.path.expanduser(each) for each in paths]
+    named = [os.path.expanduser(path) for path in paths]
     plans = [_plan(path, prefers_recordings, gaps, may_wait=bool(watch)) for path in named]
     names = distinct_names([log for _, logs in plans for log in logs])
     found: list[str] = []
@@ -49,18 +56,22 @@ def with_imports(
         if watch:
             watch.roots.append(path)
     if found != named:
-        Cache().trim()
+        ImportCache().trim()
     return found
 
 
 def origin_of(directory: str) -> str | None:
-    """The log's own directory, if this is one that `with_imports` gave for a log."""
+    """Returns the directory of the log that `with_imports` converted into this one, if it did."""
     return origins.get(directory)
 
 
 @functools.cache
 def _readers_watch(pid: int) -> LogWatch:
-    """For tables, checks and `load`. It is never started, and reads on when it is asked again."""
+    """Returns this process's watch for tables, checks and `load`.
+
+    It has no thread. It only keeps a live log's conversion, so that the next call reads just the
+    rest.
+    """
     return LogWatch()
 
 
@@ -90,6 +101,10 @@ def _plan(
 def _convert_all(
     logs: list[Log], progress: Progress, gaps: Gaps, watch: LogWatch, may_all_fail: bool
 ) -> list[str]:
+    """Returns the directories of the converted logs. One that fails becomes a gap.
+
+    If all fail, the first error is raised, unless `may_all_fail`.
+    """
     found, failures, writers = [], [], writers_of(logs)
     watch.gaps = gaps
 
@@ -131,7 +146,7 @@ def _from_cache(log: Log, progress: Progress, gaps: Gaps) -> str:
             conversion.output.abandon()
 
     try:
-        entry = Cache().fetch(key_of(log), fill)
+        entry = ImportCache().fetch(key_of(log), fill)
     except OSError as error:
         raise refusal(log, error) from None
     for text, is_loss in entry.notes:

@@ -4,29 +4,65 @@ import contextlib
 import functools
 import os
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from plotcast.importers.logs import Format, Log, LogError, LogFile, existing
-from plotcast.importers.passed_over import (
-    BESIDE_RICHER,
-    MLFLOW_DATABASE,
-    NO_STEP,
-    OWN_EXPORT,
-    WANDB,
-    PassedOver,
+from plotcast.importers.logs import (
+    HEAD_BYTES,
+    Format,
+    Log,
+    LogError,
+    LogFile,
+    existing,
+    head_of,
+    in_head,
 )
-from plotcast.importers.tool_folders import Folder, in_head, richer_than_events, richer_than_tables
+from plotcast.importers.tool_folders import Folder, richer_than_events, richer_than_tables
 from plotcast.recordings.chunks import SIGNATURE, SUFFIX
 from plotcast.recordings.read.finding import DEEPEST, Report, folders_under, ignore
+from plotcast.support import notices
+
+# These are the reasons for which a file is passed over.
+BESIDE_RECORDINGS = "there are recordings too; to read such a log, name it"
+_BESIDE_RICHER = "each folder gives only its richest log; to read another, name it"
+_NO_STEP = "a table needs a column such as `step`; add one, or name the file to count its rows"
+_OWN_EXPORT = "an export repeats the recordings that it was made from; to read it, name it"
+_MLFLOW_DATABASE = "plotcast reads MLflow's `mlruns` folders, but not its databases"
+_WANDB = "plotcast does not read W&B's own files; download a run's history as CSV"
+
+_MOST_NAMED = 5
 
 _FORMATS: dict[str, Format] = {".csv": "csv", ".tsv": "csv", ".jsonl": "json", ".ndjson": "json"}
 _ONLY_IF_NAMED = (".json", ".log", ".txt")
 _NAMED_FOR_FOLDER = ("metrics", "trainer_state")
-_CHOICES = ("result.json", "progress.csv", "progress.json")  # each holds the same values
-_ALL_IN_ONE = ("mlflow", "ray")  # no other table in their folders is a run
+# A tool writes the same values into each of these, so only one of them is read.
+_CHOICES = ("result.json", "progress.csv", "progress.json")
+# No other table in a folder of these tools is a run.
+_ALL_IN_ONE = ("mlflow", "ray")
 _EXPORT_HEADER = rb"\A\W*run,worker,name,step,time,value\r?$"
-_HEAD_BYTES = 1 << 16
 _BYTE_ORDER_MARKS = (b"\xff\xfe", b"\xfe\xff")
+
+
+class PassedOver:
+    """The files in a directory that may hold a run's values but are not read, and why."""
+
+    def __init__(self) -> None:
+        self._paths: dict[str, list[str]] = {}  # by reason
+
+    def __bool__(self) -> bool:
+        return bool(self._paths)
+
+    def add(self, reason: str, paths: Iterable[str]) -> None:
+        for path in paths:
+            self._paths.setdefault(reason, []).append(path)
+
+    def messages(self) -> list[str]:
+        """Returns one message for each reason, since a data set may have thousands of tables."""
+        found = []
+        for reason, paths in self._paths.items():
+            more = f" and {len(paths) - _MOST_NAMED:,} more" if paths[_MOST_NAMED:] else ""
+            named = f"{', '.join(paths[:_MOST_NAMED])}{more}"
+            found.append(notices.printable(f"passed over {named}: {reason}"))
+        return found
 
 
 def has_log_name(path: str) -> bool:
@@ -34,16 +70,16 @@ def has_log_name(path: str) -> bool:
 
 
 def log_in_file(path: str) -> Log | None:
-    """Of a file that was named. None if it can only be a recording."""
+    """Returns the log in a file that the user has named, or None if it can only be a recording."""
     if path.lower().endswith(SUFFIX) or not os.path.isfile(path):
         return None
-    head = _head(path)
+    head = head_of(path)
     if head.startswith(SIGNATURE):
         return None
     folder, name = os.path.split(os.path.abspath(path))
     file = LogFile.at(path)
     beside = Folder.of(
-        folder, "", [each for _, paths in folders_under(folder, 0) for each in paths]
+        folder, "", [sibling for _, paths in folders_under(folder, 0) for sibling in paths]
     )
     if _is_events(path) or b"brain.Event:" in head[:64]:
         return Log("events", os.path.basename(folder) or "events", path, (file,), beside.configs)
@@ -69,6 +105,7 @@ def log_in_file(path: str) -> Log | None:
 
 
 def logs_at(path: str) -> list[Log]:
+    """Returns the logs in a file or under a directory, and none if the path does not exist."""
     with contextlib.suppress(FileNotFoundError):
         return [log] if (log := log_in_file(path)) else list(logs_under(path))
     return []
@@ -77,7 +114,12 @@ def logs_at(path: str) -> list[Log]:
 def logs_under(
     root: str, depth: int = DEEPEST, report: Report = ignore, passed_over: PassedOver | None = None
 ) -> Iterator[Log]:
-    """A job may log in several ways at once, so each folder gives only its richest log."""
+    """Yields the logs in a directory and below it.
+
+    A job may log in several ways at once, and must still be one run. So each folder gives only its
+    richest log. In order, those are recordings, the folders of `richer_than_events`, event files,
+    the folders of `richer_than_tables`, and plain tables. The others are added to `passed_over`.
+    """
     passed_over = PassedOver() if passed_over is None else passed_over
     own_name = os.path.basename(os.path.abspath(root)) or "run"
     listed = dict(folders_under(root, depth, report))
@@ -86,13 +128,13 @@ def logs_under(
     events = {path: existing(filter(_is_events, paths)) for path, paths in others.items()}
     with_events = sorted(path for path, files in events.items() if files)
     trees: set[str] = set()  # folders that are part of a run, with all below them
-    taken: set[str] = set()
+    taken: set[str] = set()  # folders whose event files belong to a run further up
     for path, paths in others.items():
         if path in trees or os.path.dirname(path) in trees:
             trees.add(path)
             continue
-        passed_over.add(MLFLOW_DATABASE, filter(_is_mlflow_database, paths))
-        passed_over.add(WANDB, (file for file in paths if _suffix(file) == ".wandb"))
+        passed_over.add(_MLFLOW_DATABASE, filter(_is_mlflow_database, paths))
+        passed_over.add(_WANDB, (file for file in paths if _suffix(file) == ".wandb"))
         own, tables = events[path], [file for file in paths if _suffix(file) in _FORMATS]
         if path in taken:
             continue
@@ -103,31 +145,32 @@ def logs_under(
             found = richer_than_events(folder) or richer_than_tables(folder)
             of_tool = [file.path for log in found.logs for file in log.files] if found else []
             beside = dict.fromkeys([*of_tool, *(file.path for file in own), *tables])
-            passed_over.add(BESIDE_RICHER, beside)
+            passed_over.add(_BESIDE_RICHER, beside)
             continue
         if found := richer_than_events(folder) or (None if own else richer_than_tables(folder)):
-            trees.update(each.rstrip(os.sep) for each in found.below)
+            trees.update(tree.rstrip(os.sep) for tree in found.below)
             yield from found.logs
             if not found.logs or found.logs[0].tool in _ALL_IN_ONE:
                 continue
             used = {file.path for log in found.logs for file in log.files}
             tables = [file for file in tables if file not in used]
         elif own:
-            below = {each: events[each] for each in _below(path, with_events)}
+            below = {child: events[child] for child in _below(path, with_events)}
             yield from _event_log(folder, own, below, taken)
         if own:
-            passed_over.add(BESIDE_RICHER, [*(file.path for file in own if found), *tables])
+            passed_over.add(_BESIDE_RICHER, [*(file.path for file in own if found), *tables])
             continue
         for file in existing(tables):
             if recorded and in_head(file, _EXPORT_HEADER):
-                passed_over.add(OWN_EXPORT, [file.path])
+                passed_over.add(_OWN_EXPORT, [file.path])
             elif _is_metric_table(file):
                 yield _table_log(folder, place, file)
             elif file.size:
-                passed_over.add(NO_STEP, [file.path])
+                passed_over.add(_NO_STEP, [file.path])
 
 
 def _below(path: str, in_order: list[str]) -> list[str]:
+    """Returns those of the sorted paths that lie below `path`."""
     start = os.path.join(path, "")
     return in_order[bisect_right(in_order, start) : bisect_right(in_order, f"{start}\U0010ffff")]
 
@@ -135,17 +178,19 @@ def _below(path: str, in_order: list[str]) -> list[str]:
 def _event_log(
     folder: Folder, own: list[LogFile], below: dict[str, list[LogFile]], taken: set[str]
 ) -> Iterator[Log]:
-    """It adds to `taken` the folders below that are part of its run."""
+    """Yields the log of a folder's event files, and adds the subfolders that it includes to
+    `taken`.
+    """
     parts: dict[str, list[LogFile]] = {}
     if below:
         with contextlib.suppress(ImportError):  # the conversion will name what is missing
-            from plotcast.importers.event_files import subfolders  # slow to import
+            from plotcast.importers.event_files import ownership  # slow to import
 
-            parts = subfolders.adopted(folder.path, own, below)
-            if not parts and all(map(subfolders.is_blank, own)):
+            parts = ownership.adopted_folders(folder.path, own, below)
+            if not parts and all(map(ownership.has_only_version, own)):
                 return
     taken.update(parts)
-    files = (*own, *(file for each in parts.values() for file in each))
+    files = (*own, *(file for adopted in parts.values() for file in adopted))
     yield Log("events", folder.run, folder.path, files, folder.configs)
 
 
@@ -157,7 +202,7 @@ def _table_log(folder: Folder, place: str, file: LogFile) -> Log:
 
 
 def distinct_names(logs: list[Log]) -> dict[Log, str]:
-    """Logs of one name in several places each get enough of their path: `a/run1` and `b/run1`."""
+    """Returns a run name for each log. Equal names get enough of their path to differ: `a/run1`."""
     by_name: dict[str, list[Log]] = {}
     for log in logs:
         by_name.setdefault(log.run, []).append(log)
@@ -175,26 +220,31 @@ def distinct_names(logs: list[Log]) -> dict[Log, str]:
 
 
 def _folders_above(log: Log) -> tuple[str, ...]:
-    """Those that its name does not have, the nearest first."""
+    """Returns the folders above a log that are not yet part of its name, the nearest first."""
     named_for_file = os.path.splitext(os.path.abspath(log.place))[0]
     path = named_for_file if named_for_file.endswith(os.sep + log.run) else log.directory
     return tuple(reversed(path.removesuffix(os.sep + log.run).split(os.sep)))
 
 
-@functools.lru_cache(maxsize=1 << 16)  # a viewer looks again and again
+@functools.lru_cache(maxsize=1 << 16)  # A viewer lists the same files again and again.
 def _is_metric_table(file: LogFile) -> bool:
-    from plotcast.importers.metric_logs import columns, sheets  # slow to import
+    """Tells from its first rows whether a file that was found, and not named, has a column of
+    steps.
+    """
+    # These are slow to import.
+    from plotcast.importers.metric_logs import columns, csv_rows, json_rows, sheets
 
     if not os.access(path := file.path, os.R_OK):
-        return True  # to say so
+        return True  # Converting it will then report the error.
     with contextlib.suppress(LogError):
-        head = _head(path)
-        if len(head) == _HEAD_BYTES and not head.startswith(_BYTE_ORDER_MARKS):
+        head = head_of(path)
+        if len(head) == HEAD_BYTES and not head.startswith(_BYTE_ORDER_MARKS):
             head = head.rpartition(b"\n")[0]
         text, is_json = sheets.to_text(head), _FORMATS[_suffix(path)] == "json"
-        sheet = sheets.read_json(text, lambda _: None) if is_json else sheets.read_csv(text)
+        sheet = json_rows.read_json(text, lambda _: None) if is_json else csv_rows.read_csv(text)
         return any(columns.find_roles(row).step for _, row in sheet.rows())
-    return os.path.basename(path).lower().startswith(_NAMED_FOR_FOLDER)  # to say what is wrong
+    # A broken file with such a name was surely meant as a log, so its error should be reported.
+    return os.path.basename(path).lower().startswith(_NAMED_FOR_FOLDER)
 
 
 def _is_recording(path: str) -> bool:
@@ -213,9 +263,3 @@ def _is_events(path: str) -> bool:
 
 def _suffix(path: str) -> str:
     return os.path.splitext(path)[1].lower()
-
-
-def _head(path: str) -> bytes:
-    with contextlib.suppress(OSError), open(path, "rb") as file:
-        return file.read(_HEAD_BYTES)
-    return b""

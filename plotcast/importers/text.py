@@ -7,7 +7,7 @@ _AS_WINDOWS = "plotcast.windows-1252"
 
 
 def decoded(data: bytes) -> str:
-    """Takes UTF-8, UTF-16 and Windows-1252. Raises UnicodeDecodeError.
+    """Returns the text of UTF-8, UTF-16 or Windows-1252 bytes. Raises UnicodeDecodeError.
 
     Nothing depends on how likely the result looks, so valid UTF-8 is always read as UTF-8.
     """

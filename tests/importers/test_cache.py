@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import plotcast
-from plotcast.importers.metric_logs import metrics
+from plotcast.importers.metric_logs.converter import MetricConverter
 from tests.support import PLOTCAST, python, succeed
 
 
@@ -17,8 +17,8 @@ def cache(monkeypatch, tmp_path):
 
 @pytest.fixture
 def conversions(monkeypatch):
-    jobs, read = [], metrics.Converter.read
-    monkeypatch.setattr(metrics.Converter, "read", lambda c, job: (jobs.append(job), read(c, job)))
+    jobs, read = [], MetricConverter.read
+    monkeypatch.setattr(MetricConverter, "read", lambda c, job: (jobs.append(job), read(c, job)))
     return jobs
 
 

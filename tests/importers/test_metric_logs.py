@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import plotcast
-from plotcast.importers.metric_logs.numbers import Notation
+from plotcast.importers.metric_logs.cells import Notation
 from tests.support import PLOTCAST, run, succeed, summary_of
 
 CLEAN = "step,loss,précision\n0,1.5,\n1000,1.234,0.25\n2000,1234.5,0.5\n"

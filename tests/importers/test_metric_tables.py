@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 import plotcast
-from plotcast.importers.jobs import Job
+from plotcast.importers.conversion import Job
 from plotcast.importers.logs import LogError
-from plotcast.importers.metric_logs.metrics import Converter
-from plotcast.importers.output import Output
+from plotcast.importers.metric_logs.converter import MetricConverter
+from plotcast.importers.output import ImportOutput
 from plotcast.importers.search import log_in_file
 
 
@@ -22,8 +22,10 @@ def converted(content):
     Path("t.log").write_text(content.replace(" / ", "\n") + "\n", "utf-8")
     Path("out").mkdir()
     notes, losses = [], []
-    job = Job(log_in_file("t.log"), Output("out"), notes.append, losses.append, lambda _: None)
-    Converter().read(job)
+    job = Job(
+        log_in_file("t.log"), ImportOutput("out"), notes.append, losses.append, lambda _: None
+    )
+    MetricConverter().read(job)
     return plotcast.load("out"), notes, losses
 
 

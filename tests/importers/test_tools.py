@@ -15,7 +15,7 @@ from tensorboard.compat.proto.event_pb2 import Event
 import plotcast
 from plotcast.importers.cache import key_of
 from plotcast.importers.conversion import Conversion
-from plotcast.importers.event_files.tfrecords import records
+from plotcast.importers.event_files.reading import records
 from plotcast.importers.logs import LogFile
 from plotcast.importers.search import logs_at
 from tests.integrations.conftest import finish, node  # noqa: F401

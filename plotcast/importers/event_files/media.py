@@ -18,7 +18,9 @@ _LARGEST = Limits().frame_bytes
 
 
 def to_images(encoded: list[bytes], step: int, time: float) -> Plot:
-    """PyTorch writes a video as an animated GIF."""
+    """Decodes a batch of pictures. A lone animated GIF is a video, since PyTorch writes
+    videos so.
+    """
     pictures = []
     for data in encoded:
         with warnings.catch_warnings():
@@ -35,7 +37,9 @@ def to_images(encoded: list[bytes], step: int, time: float) -> Plot:
 
 
 def _video(animation: PIL.Image.Image, step: int, time: float) -> Video:
-    """A GIF holds equal frames once, for longer."""
+    """Decodes a GIF. It stores equal frames once with a longer duration, so those are repeated
+    here.
+    """
     most = min(MOST_FRAMES, _LARGEST // (3 * animation.width * animation.height))
     frames, durations = list[Array](), list[int]()
     for frame in PIL.ImageSequence.Iterator(animation):
@@ -43,7 +47,7 @@ def _video(animation: PIL.Image.Image, step: int, time: float) -> Video:
         frames.append(np.asarray(frame.convert("RGB")))
         durations.append(int(frame.info.get("duration", 0)) or 10)
     shortest = min(durations)
-    repeats = [math.floor(each / shortest + 0.5) for each in durations]
+    repeats = [math.floor(duration / shortest + 0.5) for duration in durations]
     require(sum(repeats) <= most, "it is too large")
     array, fps = np.stack(frames).repeat(repeats, axis=0), 1000 * sum(repeats) / sum(durations)
     return Video(step=step, time=time, array=array, layout="THWC", fps=fps)

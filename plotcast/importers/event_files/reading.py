@@ -1,20 +1,85 @@
-"""Reads the values in one event file, from wherever it left off."""
+"""Reads the values in one event file, from wherever the last reading left off.
+
+The file is a series of TFRecords: a length, the length's checksum, the data, and the data's
+checksum. After damage, reading goes on at the next place where a length fits its checksum.
+"""
 
 import math
+import struct
 from collections import Counter
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, BinaryIO, NamedTuple
 
+import google_crc32c
 from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 
 from plotcast.importers.event_files import summaries
-from plotcast.importers.event_files.tfrecords import records
 from plotcast.importers.logs import Bookmark, LogFile
 from plotcast.plots import Plot
 
+_HEAD = struct.Struct("<QI")  # length, and its checksum
+_CHECKSUM = struct.Struct("<I")
+_SEARCH_BYTES = 1 << 20
 
-class Value(NamedTuple):
+
+def records(
+    file: LogFile, on_damage: Callable[[int], None], offset: int = 0, is_growing: bool = False
+) -> Iterator[tuple[int, bytes]]:
+    """Yields each intact record from `offset` on, with the offset at which it ends."""
+    with open(file.path, "rb") as stream:
+        stream.seek(offset)
+        while offset + _HEAD.size <= file.size:
+            if (length := _length(stream.read(_HEAD.size))) is None:
+                on_damage(offset)
+                offset = stream.seek(_next_head(stream, offset + 1, file.size))
+                continue
+            end = offset + _HEAD.size + length + _CHECKSUM.size
+            if end > file.size:
+                break
+            data = stream.read(length)
+            if stream.read(_CHECKSUM.size) == _CHECKSUM.pack(_masked_checksum(data)):
+                yield end, data
+            else:
+                on_damage(offset)
+            offset = end
+        if offset < file.size and not is_growing:  # it was cut short
+            on_damage(offset)
+
+
+def events_in(file: LogFile) -> Iterator[Any]:
+    """Yields the file's intact events from its start. Raises DecodeError and OSError."""
+    for _, data in records(file, on_damage=lambda _: None):
+        yield Event.FromString(data)
+
+
+def _length(head: bytes) -> int | None:
+    if len(head) < _HEAD.size:
+        return None
+    length, checksum = _HEAD.unpack(head)
+    return int(length) if checksum == _masked_checksum(head[:8]) else None
+
+
+def _next_head(stream: BinaryIO, offset: int, size: int) -> int:
+    """Returns the offset of the next record, or `size` if there is none.
+
+    A length is under 4 GiB, so its upper four bytes are zero, and only such places need a checksum.
+    """
+    for start in range(offset, size, _SEARCH_BYTES):
+        stream.seek(start)
+        block, zeros = stream.read(_SEARCH_BYTES + _HEAD.size), 3
+        while (zeros := block.find(b"\0\0\0\0", zeros + 1)) >= 0:
+            if _length(block[zeros - 4 : zeros + 8]) is not None:
+                return start + zeros - 4
+    return size
+
+
+def _masked_checksum(data: bytes) -> int:
+    checksum: int = google_crc32c.value(data)
+    return ((checksum >> 15 | checksum << 17) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+class LoggedValue(NamedTuple):
     name: str
     step: int
     time: float
@@ -22,7 +87,7 @@ class Value(NamedTuple):
 
 
 class Purge(NamedTuple):
-    """As in TensorBoard: the earlier values of all plots go, from this step on."""
+    """An order to drop the earlier values of all plots from this step on, as TensorBoard does."""
 
     step: int
     time: float
@@ -34,19 +99,21 @@ class Hparams(NamedTuple):
 
 
 class EventFile:
+    """The state of reading one file, with counts of what had to be left out."""
+
     def __init__(self) -> None:
         self.offset = 0
         self.damage: set[int] = set()
         self.malformed: Counter[str] = Counter()
         self.unsupported: Counter[str] = Counter()
-        self._plugins: dict[str, str] = {}  # named only with a tag's first value
+        # A tag's plugin is named only with its first value, so it is remembered.
+        self._plugins: dict[str, str] = {}
         self._bookmark = Bookmark()
-        self._read: tuple[LogFile, bool] | None = None
 
-    def news(self, file: LogFile, *, is_growing: bool) -> Iterator[Value | Purge | Hparams]:
-        if self._read == (file, is_growing):
+    def news(self, file: LogFile, *, is_growing: bool) -> Iterator[LoggedValue | Purge | Hparams]:
+        """Yields what was added since the last call. Raises ChangedError and OSError."""
+        if not self._bookmark.has_news(file, is_growing):
             return
-        self._bookmark.check(file)
         for self.offset, data in records(file, self.damage.add, self.offset, is_growing):  # noqa: B020
             try:
                 event = Event.FromString(data)
@@ -59,9 +126,8 @@ class EventFile:
             for value in event.summary.value:
                 yield from self._convert(value, step, time)
         self._bookmark.move(file, self.offset)
-        self._read = file, is_growing
 
-    def _convert(self, value: Any, step: int, time: float) -> list[Value] | list[Hparams]:
+    def _convert(self, value: Any, step: int, time: float) -> list[LoggedValue] | list[Hparams]:
         name = value.tag or value.node_name
         if value.HasField("metadata"):
             self._plugins.setdefault(name, value.metadata.plugin_data.plugin_name)
@@ -78,5 +144,7 @@ class EventFile:
             return []
         name = name.removesuffix("/text_summary") if plugin == "text" else name
         if not isinstance(content, list):
-            return [Value(name, step, time, content)]
-        return [Value(f"{name}/{n}" if n else name, step, time, c) for n, c in enumerate(content)]
+            return [LoggedValue(name, step, time, content)]
+        return [
+            LoggedValue(f"{name}/{n}" if n else name, step, time, c) for n, c in enumerate(content)
+        ]

@@ -1,7 +1,12 @@
 """Sorts the sessions of one directory into runs and workers.
 
-A session is what one writer logged: a file, or the part of it from a purge on. Event files do not
-say which process continues which, so points are replaced only where that is beyond doubt.
+A session is what one writer logged: a file, or the part of a file from a purge on. Event files do
+not say which process continues which, so that is judged from their times, steps and hparams:
+
+Sessions that log the same names at the same time are workers of one run. A later session starts a
+new run if most of its values go back to the first step, or if its hparams differ and its steps do
+not go on. Otherwise it continues its worker. Points are replaced only where that is beyond doubt:
+at a purge, or where a line resumes inside the old one and runs past its end.
 """
 
 import math
@@ -10,15 +15,15 @@ from typing import Any
 
 import msgspec
 
-from plotcast.importers.event_files.hparams import contradict
+from plotcast.importers.event_files.ownership import contradict
 from plotcast.store.attributes import LARGEST_ATTRIBUTE
 
 _GAPS_KEPT = 64
 _PLACEHOLDER = "hp_metric"  # Lightning logs it at step 0 whenever it starts to train or to test.
 
 
-class Line(msgspec.Struct):
-    """The steps of one plot."""
+class StepRange(msgspec.Struct):
+    """The steps at which one plot was logged."""
 
     first: int
     last: int
@@ -34,8 +39,10 @@ class Line(msgspec.Struct):
     def spacing(self) -> int | None:
         return statistics.mode(self.gaps) if self.gaps else None
 
-    def resumes(self, old: "Line") -> bool:
-        """It starts inside the old line, at the same spacing, and runs past its end."""
+    def resumes(self, old: "StepRange") -> bool:
+        """Tells whether this starts inside the old range, with the same spacing, and runs past its
+        end.
+        """
         return old.first < self.first <= old.last < self.last and self.spacing == old.spacing
 
 
@@ -44,7 +51,7 @@ class Session(msgspec.Struct):
     started: float
     ended: float = -math.inf
     purge_step: int | None = None
-    lines: dict[str, Line] = {}
+    lines: dict[str, StepRange] = {}
     hparams: dict[str, Any] = {}
 
     def add(self, name: str, step: int, time: float) -> None:
@@ -53,28 +60,31 @@ class Session(msgspec.Struct):
         if name in self.lines:
             self.lines[name].add(step)
         else:
-            self.lines[name] = Line(step, step)
+            self.lines[name] = StepRange(step, step)
         self.ended = max(self.ended, time)
 
 
-class Place(msgspec.Struct, frozen=True):
+class Assignment(msgspec.Struct, frozen=True):
+    """The run and worker that a session belongs to."""
+
     first_file: str
-    """Of its run."""
+    """The file with which the run began, and from which its id is derived."""
     worker: int
     cuts: dict[str, int]
+    """For each plot that the session resumes, the step from which it replaces the old points."""
 
 
-class Sorter:
-    """Give it the sessions in order of time."""
+class SessionSorter:
+    """Assigns sessions to runs and workers. They must be given in order of time."""
 
     def __init__(self) -> None:
         self._first_file = ""
         self._hparams: dict[str, Any] = {}  # of the newest run
         self._workers: list[Session] = []  # of the newest run, each with all that it has logged
 
-    def place(self, session: Session) -> Place:
-        free = (n for n, each in enumerate(self._workers) if not _overlaps(each, session))
-        own = (n for n, each in enumerate(self._workers) if each.file == session.file)
+    def place(self, session: Session) -> Assignment:
+        free = (n for n, known in enumerate(self._workers) if not _overlaps(known, session))
+        own = (n for n, known in enumerate(self._workers) if known.file == session.file)
         rank = next(own, next(free, len(self._workers)))
         earlier = self._workers[rank] if rank < len(self._workers) else None
         is_other = contradict(self._hparams, session.hparams) and not (
@@ -93,15 +103,19 @@ class Sorter:
                 cuts[name] = line.first
             old.last = line.last if session.purge_step is not None else max(old.last, line.last)
         worker.file, worker.ended = session.file, max(worker.ended, session.ended)
-        return Place(self._first_file, rank, cuts)
+        return Assignment(self._first_file, rank, cuts)
 
 
 def _overlaps(worker: Session, session: Session) -> bool:
+    """Tells whether the session logged some of the worker's names while that was still running."""
     return session.started < worker.ended and not worker.lines.keys().isdisjoint(session.lines)
 
 
 def _starts_over(worker: Session, session: Session) -> bool:
-    """By most of its values, since a resumed job also logs a few at step 0 again."""
+    """Tells whether most of the session's values are on lines that begin again from their start.
+
+    One such line is not enough, since a resumed job also logs a few values at step 0 again.
+    """
     shared = _shared_lines(worker, session)
     again = sum(line.count for line, old in shared if line.first <= old.first)
     onward = sum(line.count for line, _ in shared) - again
@@ -109,11 +123,14 @@ def _starts_over(worker: Session, session: Session) -> bool:
 
 
 def _goes_on(worker: Session, session: Session) -> bool:
-    """A job may be resumed with other hparams, such as more epochs."""
+    """Tells whether the session continues the worker's steps.
+
+    That outweighs a change of hparams, since a job may be resumed with more epochs.
+    """
     is_onward = any(line.first > old.first for line, old in _shared_lines(worker, session))
     return is_onward or session.purge_step is not None
 
 
-def _shared_lines(worker: Session, session: Session) -> list[tuple[Line, Line]]:
+def _shared_lines(worker: Session, session: Session) -> list[tuple[StepRange, StepRange]]:
     names = (session.lines.keys() & worker.lines.keys()) - {_PLACEHOLDER}
     return [(session.lines[name], worker.lines[name]) for name in names]

@@ -15,19 +15,23 @@ from plotcast.plots import Curve, Histogram, Plot, Text
 from plotcast.plots.base import Array, require
 from plotcast.plots.buckets import bins_of_buckets, tidy_bins
 
-HPARAMS = "_hparams_/"  # the start of their tags
+HPARAMS = "_hparams_/"
+"""The tags of hparams begin with this."""
 _MOST_ELEMENTS = 1 << 24
 
 Converted = float | Plot | list[Plot]
-"""A list has clips, which each get a name."""
+"""A list holds several sound clips, each of which gets a name of its own."""
 
 
 class UnsupportedError(Exception):
-    """Names the kind."""
+    """A value is of a kind that plotcast cannot draw. The message is the name of the kind."""
 
 
 def convert(value: Any, plugin: str, step: int, time: float) -> Converted:
-    """Raises UnsupportedError, and for a malformed value whatever its decoder raises."""
+    """Converts one value of a Summary.
+
+    Raises UnsupportedError, and for a malformed value whatever its decoder raises.
+    """
     field = value.WhichOneof("value")
     if field == "simple_value":
         return float(value.simple_value)
@@ -49,7 +53,7 @@ def convert(value: Any, plugin: str, step: int, time: float) -> Converted:
 
 
 def to_hparams(value: Any) -> dict[str, Any]:
-    """Empty if it has none. The format has no whole numbers, so 3.0 is taken for 3."""
+    """Returns the hparams in a value, if any. The format has no integers, so 3.0 is taken for 3."""
     plugin, found = value.metadata.plugin_data, dict[str, Any]()
     if plugin.plugin_name != "hparams":
         return found
@@ -57,8 +61,10 @@ def to_hparams(value: Any) -> dict[str, Any]:
     for name, held in sorted(hparams.items()):
         kind = held.WhichOneof("kind")
         is_plain = kind in ("number_value", "string_value", "bool_value")
-        each = getattr(held, kind) if is_plain else None
-        found[name] = int(each) if isinstance(each, float) and each.is_integer() else each
+        setting = getattr(held, kind) if is_plain else None
+        found[name] = (
+            int(setting) if isinstance(setting, float) and setting.is_integer() else setting
+        )
     return found
 
 

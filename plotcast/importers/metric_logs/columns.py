@@ -1,10 +1,10 @@
-"""What the heading of a column says about its role."""
+"""Guesses the role of a column, such as the step or the time, from its heading alone."""
 
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-# In order of preference, and without case or punctuation.
+# Headings are listed in order of preference, and as `key_of` spells them.
 _STEPS = (
     *("step", "globalstep", "trainerglobalstep", "trainglobalstep", "steps", "iteration"),
     *("iter", "iterations", "trainingiteration", "update", "updates", "epoch", "epochs"),
@@ -20,7 +20,7 @@ _TIMES = ("walltime", "timestamp", "time", "datetime", "date")
 _NAMES = ("name", "tag", "metric", "key", "metricname", "variable")
 _PHASES = ("split", "phase", "stage", "mode")
 
-# Labels, which count only where they tell apart rows with the same step.
+# These are labels. They count only where they tell apart rows that have the same step.
 RUN_NAMES = ("runname", "runid", "runuuid", "trialname", "trialid")
 RANKS = ("rank", "globalrank", "workerid", "localrank")
 PREFIXES = (*_PHASES, *_NAMES[1:])
@@ -28,6 +28,11 @@ LABELS = (*RUN_NAMES, "experiment", "model", "trial", "seed", "fold", *RANKS, *P
 
 
 class Roles(NamedTuple):
+    """The heading of the column that has each role, or None.
+
+    A table in long form has a `name` and a `value` column in place of a column for each metric.
+    """
+
     step: str | None
     time: str | None
     run: str | None
@@ -57,7 +62,7 @@ def find_roles(columns: Iterable[str]) -> Roles:
 
 
 def step_columns(columns: Iterable[str]) -> list[str]:
-    """The best first."""
+    """Returns the columns that may hold the step, the likeliest first."""
     by_key = _by_key(columns)
     return [by_key[key] for key in (*_STEPS, *_LIKELY_STEPS) if key in by_key]
 
@@ -71,10 +76,12 @@ def is_epoch(column: str) -> bool:
 
 
 def may_be_total(column: str) -> bool:
+    """Tells whether a heading such as `epochs` may as well be a setting: how many there will be."""
     return key_of(column) in _TOTALS
 
 
 def key_of(column: str) -> str:
+    """Returns a heading in lower case and without punctuation, for comparing."""
     return re.sub(r"[\W_]+", "", column.lower())
 
 

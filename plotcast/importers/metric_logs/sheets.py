@@ -1,49 +1,79 @@
-"""A file's text as rows, whichever format it has."""
+"""What the readers of CSV and JSON have in common: rows, and remarks about them."""
 
 import re
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
 from plotcast.importers.logs import LogError
-from plotcast.importers.metric_logs.csv_rows import CsvRows
-from plotcast.importers.metric_logs.findings import Findings
-from plotcast.importers.metric_logs.headers import Header
-from plotcast.importers.metric_logs.json_rows import json_rows
 from plotcast.importers.text import decoded
+from plotcast.support import notices
+
+Tell = Callable[[str], None]
+"""Takes a message for the user."""
 
 _COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
-_USUAL_MARKS = {",": ".", ";": ","}  # by delimiter
+
+
+class Remark(NamedTuple):
+    """One way in which rows can be odd, and what becomes of such rows."""
+
+    what: str
+    outcome: str = "left out"
+    is_loss: bool = False
+    noun: str = "row"
+
+
+class Remarks:
+    """Collects the lines that each remark applies to, so that the user gets one message
+    for each.
+    """
+
+    def __init__(self, unit: str = "line") -> None:
+        self.unit = unit
+        self._lines: dict[Remark, set[int]] = {}  # sets, since rows are read more than once
+
+    def add(self, kind: Remark, line: int) -> None:
+        self._lines.setdefault(kind, set()).add(line)
+
+    def place(self, line: int) -> str:
+        return f"{self.unit} {line:,}"
+
+    def report(self, note: Tell, loss: Tell) -> None:
+        """Passes each message to `loss` if values were lost, and to `note` otherwise."""
+        for kind, lines in self._lines.items():
+            count, place = notices.counted(len(lines), kind.noun), self.place(min(lines))
+            tell = loss if kind.is_loss else note
+            tell(f"has {count} {kind.what}, from {place}; {kind.outcome}")
+
+
+def shown(cell: Any) -> str:
+    """Returns a cell as it is quoted in a message."""
+    return repr(str(cell)[:40])
 
 
 class Sheet(NamedTuple):
+    """The rows of a file, whichever format it has.
+
+    `remarks`, `unnamed` and `indexes` are filled in as the rows are read.
+    """
+
     rows: Callable[[], Iterator[tuple[int, dict[str, Any]]]]
-    """Each with its line, and its filled cells by column."""
+    """Yields each row's line number, and its filled cells by column. It may be called again."""
     lines: int
-    findings: Findings
-    """Complete once the rows have been read, as the next two are."""
+    remarks: Remarks
+    read_more: Callable[[str, Tell], "Sheet"]
+    """Reads text that was appended to this sheet's. Call it only after the rows have been read."""
     unnamed: Collection[str] = ()
-    """The names made up for columns that have no heading."""
+    """The names that were made up for columns without a heading."""
     indexes: Collection[str] = ()
-    """Those of them that stand where pandas writes its row numbers."""
+    """The unnamed columns that stand where pandas writes its row numbers."""
     usual_mark: str | None = "."
-    """The decimal mark that goes with its delimiter. None if both are used with that."""
-    last_header: Callable[[], Header | None] = lambda: None
+    """The decimal mark that goes with the file's delimiter, or None if both are common with it."""
 
 
 def to_text(data: bytes) -> str:
+    """Returns a file's text without a terminal's colour codes. Raises LogError."""
     try:
         return _COLOUR_CODE.sub("", decoded(data).lstrip("\ufeff"))
     except UnicodeDecodeError:
         raise LogError("is not text; save it as UTF-8") from None
-
-
-def read_csv(text: str, header: Header | None = None) -> Sheet:
-    table = CsvRows(text, header)
-    lines = max(text.count("\n"), text.count("\r")) + 1
-    about = (table.findings, table.unnamed, table.indexes, _USUAL_MARKS.get(table.delimiter))
-    return Sheet(table.rows, lines, *about, table.last_header)
-
-
-def read_json(text: str, loss: Callable[[str], None], *, is_lines: bool = False) -> Sheet:
-    rows, findings = json_rows(text, loss, is_lines)
-    return Sheet(lambda: iter(rows), max((line for line, _ in rows), default=1), findings)

@@ -4,16 +4,15 @@ import contextlib
 from collections.abc import Callable
 from typing import Any
 
-from plotcast.importers.logs import Log, LogFile
+from plotcast.importers.logs import Log, LogFile, in_head
 from plotcast.importers.metric_logs.columns import key_of
-from plotcast.importers.metric_logs.headers import Header
-from plotcast.importers.tool_folders import in_head
+from plotcast.importers.metric_logs.csv_rows import CsvHeader
 
 Row = dict[str, Any]
 Reshape = Callable[[Row], Row]
 
-# The last two name a dataset, where a metric has one.
-MLFLOW_HEADER = Header(" ", 0, [], ["timestamp", "value", "step", *[""] * 64])
+# MLflow's files have no header. The cells after the step name a data set, if the metric has one.
+MLFLOW_HEADER = CsvHeader(" ", 0, [], ["timestamp", "value", "step", *[""] * 64])
 
 RAY_BOOKKEEPING = {
     *("checkpoint_dir_name", "should_checkpoint", "done", "trial_id", "experiment_id", "date"),
@@ -28,7 +27,10 @@ _COCO = {
 
 
 def reshaper(log: Log, file: LogFile) -> Reshape | None:
-    """It must be given each of the file's rows once, in order."""
+    """Returns the function that reshapes this file's rows, or None if they need no change.
+
+    The function may keep state, so it must be given each row once, in order.
+    """
     if log.tool in ("mlflow", "dvclive"):
         return lambda row: _one_series(row, file.series)
     if log.tool == "sb3" and file.series:
@@ -37,7 +39,7 @@ def reshaper(log: Log, file: LogFile) -> Reshape | None:
 
 
 def _one_series(row: Row, name: str) -> Row:
-    """As a name and a value, since a metric may be called `epoch` or `time`."""
+    """Puts a row into long form, since the metric may itself be called `epoch` or `time`."""
     by_key = {key_of(column): cell for column, cell in row.items()}
     own = key_of(name.rpartition("/")[2])
     shaped = {
@@ -45,13 +47,13 @@ def _one_series(row: Row, name: str) -> Row:
         "timestamp": by_key.get("timestamp"),
         "value": by_key.get("value", by_key.get(own)),
     }
-    if shaped["value"] is None:  # under a heading of its own, for the table's reader to judge
+    if shaped["value"] is None:  # It has another heading, so it is read as any table is.
         return row
     return {"name": name} | {key: cell for key, cell in shaped.items() if cell is not None}
 
 
 class _Episodes:
-    """A monitor has a row for each episode. Its step is the sum of their lengths so far."""
+    """Reshapes an SB3 monitor, which has a row for each episode. The step is their total length."""
 
     def __init__(self, file: LogFile) -> None:
         started = in_head(file, rb't_start"+: *\d+\.?\d*')
@@ -77,18 +79,19 @@ def _ray_tune(row: Row) -> Row:
 
 
 def _mmengine(row: Row) -> Row:
-    """Validation has timers of the same names, at steps of its own."""
+    """Renames the timers of validation rows, which would otherwise mix with those of training."""
     if not row.keys().isdisjoint(("iter", "lr", "loss")):
         return row
     return {f"val/{c}" if c in ("time", "data_time") else c: cell for c, cell in row.items()}
 
 
 def _detr(row: Row) -> Row:
+    """Gives each number in a list of COCO's statistics a column of its own."""
     shaped: Row = {}
     for column, cell in row.items():
         if "coco_eval" in column and isinstance(cell, list):
             names = _COCO.get(len(cell)) or [str(number) for number in range(len(cell))]
-            shaped |= {f"{column}/{name}": each for name, each in zip(names, cell, strict=True)}
+            shaped |= {f"{column}/{name}": score for name, score in zip(names, cell, strict=True)}
         else:
             shaped[column] = cell
     return shaped

@@ -1,21 +1,23 @@
-"""Converts the event files of one directory, each of which one process wrote."""
+"""Converts the event files of one directory, each of which was written by one process."""
 
 import copy
 import math
-import os
 
 import msgspec
 
-from plotcast.importers.descriptions import Description
-from plotcast.importers.event_files.configs import described_runs
-from plotcast.importers.event_files.hparams import opening_of, settings_by_writer, writers_files
-from plotcast.importers.event_files.reading import EventFile, Hparams, Purge, Value
-from plotcast.importers.event_files.sessions import Place, Session, Sorter
+from plotcast.importers.conversion import Job
+from plotcast.importers.descriptions import RunDescription
+from plotcast.importers.event_files.ownership import (
+    described_runs,
+    opening_of,
+    settings_by_writer,
+    writers_files,
+)
+from plotcast.importers.event_files.reading import EventFile, Hparams, LoggedValue, Purge
+from plotcast.importers.event_files.sessions import Assignment, Session, SessionSorter
 from plotcast.importers.event_files.summaries import HPARAMS
-from plotcast.importers.import_writer import ImportWriter
-from plotcast.importers.jobs import Job
-from plotcast.importers.logs import ChangedError, LogError, LogFile
-from plotcast.importers.writers import RECENT_SECONDS
+from plotcast.importers.logs import RECENT_SECONDS, ChangedError, LogError, LogFile
+from plotcast.importers.output import ImportWriter
 from plotcast.inputs.configs import to_config, within_limit
 from plotcast.plots.series import POINT_STRUCT
 from plotcast.plots.style import STYLES_NAME, Style, StyleRule
@@ -23,22 +25,24 @@ from plotcast.support import notices
 
 
 class _Part:
-    """A session, and where its values go."""
+    """A session, with the writer that its values go to."""
 
     def __init__(self, session: Session, writer: ImportWriter) -> None:
-        self.session, self.writer, self.description = session, writer, Description()
+        self.session, self.writer, self.description = session, writer, RunDescription()
 
 
 class _Placer:
-    """Gives each part its run. A file of `add_hparams` goes where its writer's own file does."""
+    """Assigns each part to a run and worker. A file of `add_hparams` goes with its
+    writer's file.
+    """
 
     def __init__(self, writers: dict[LogFile, LogFile]) -> None:
         self.runs: dict[str, list[_Part]] = {}
-        """By their first files, the oldest first."""
+        """The parts of each run, by the run's first file, the oldest run first."""
         self._settings = settings_by_writer(writers)
         self._writers = {file: own for file, own in writers.items() if own in self._settings}
-        self._sorter = Sorter()
-        self._places: dict[LogFile, Place] = {}
+        self._sorter = SessionSorter()
+        self._assignments: dict[LogFile, Assignment] = {}
 
     def in_order(self, files: list[LogFile]) -> list[LogFile]:
         """Moves each file of `add_hparams` behind its writer's, unless that has no values."""
@@ -53,24 +57,34 @@ class _Placer:
 
     def place(self, file: LogFile, part: _Part) -> None:
         own, session = self._writers.get(file, file), copy.deepcopy(part.session)
-        if own != file and own in self._places:
-            place = msgspec.structs.replace(self._places[own], cuts={})
+        if own != file and own in self._assignments:
+            assignment = msgspec.structs.replace(self._assignments[own], cuts={})
         else:
             # The run is known by its writer's file, so its id stays when that gets its first value.
             session.file = own.path
             session.hparams |= self._settings.get(own, {})
-            place = self._places[own] = self._sorter.place(session)
-        part.writer.join(place.first_file, str(place.worker), session.purge_step, place.cuts)
+            assignment = self._assignments[own] = self._sorter.place(session)
+        part.writer.join(
+            assignment.first_file, str(assignment.worker), session.purge_step, assignment.cuts
+        )
         part.writer.ended = max(part.writer.ended, part.session.ended)
-        self.runs.setdefault(place.first_file, []).append(part)
+        self.runs.setdefault(assignment.first_file, []).append(part)
 
 
-class Converter:
+class EventConverter:
+    """Reads the new events of every file, and then sorts all sessions into runs afresh.
+
+    A session that has grown may turn out to continue another, or to start over, so the sorting is
+    never final.
+    """
+
     def __init__(self) -> None:
         self._files: dict[str, EventFile] = {}
         self._parts: dict[str, list[_Part]] = {}  # by file, in the order in which they began
         self._started = -math.inf
-        self._placed: set[tuple[str, str]] = set()  # each is a run and a name
+        self._placed: set[tuple[str, str]] = (
+            set()
+        )  # the runs and names of results that have a point
         self._results: set[str] = set()  # the files of `add_hparams`
 
     def read(self, job: Job) -> None:
@@ -78,7 +92,7 @@ class Converter:
         if not files.keys() >= self._files.keys():
             raise ChangedError
         firsts = {path: _first_event(f) for path, f in files.items() if path not in self._parts}
-        has_values = any(isinstance(first, Value | Hparams) for first in firsts.values())
+        has_values = any(isinstance(first, LoggedValue | Hparams) for first in firsts.values())
         if not (has_values or self._parts or job.is_growing):
             raise LogError(
                 "has no scalars, images, histograms, text, audio or video in TensorBoard's format"
@@ -104,10 +118,9 @@ class Converter:
         self._release(job, placer.runs)
 
     def _release(self, job: Job, runs: dict[str, list[_Part]]) -> None:
-        config, modified = (
-            job.output.description.config,
-            {f.path: f.modified for f in job.log.files},
-        )
+        """Gives each part its config, and closes the files that will get no more values."""
+        config = job.output.description.config
+        modified = {file.path: file.modified for file in job.log.files}
         hparams = {
             run: next(filter(None, (part.description.config for part in parts)), {})
             for run, parts in runs.items()
@@ -131,7 +144,7 @@ class Converter:
             )
 
     def _place_results(self, run: str, parts: list[_Part]) -> None:
-        """A metric of `add_hparams` is also a point at step 0, unless that would spoil a line."""
+        """Adds each metric of `add_hparams` as a point at step 0, unless a line has its name."""
         lines = {name for part in parts for name in part.session.lines}
         for part in reversed(parts):
             for name, value in part.description.summary.items():
@@ -157,8 +170,9 @@ class Converter:
                 job.progress((done + source.offset) / total)
 
     def _begin(self, job: Job, file: LogFile, time: float, purge_step: int | None) -> _Part:
+        """Starts a new part of a file, at its first value or at a purge."""
         parts = self._parts.setdefault(file.path, [])
-        self._started = max(time, math.nextafter(self._started, math.inf))  # their order is kept
+        self._started = max(time, math.nextafter(self._started, math.inf))  # Readers sort by it.
         # What came before a file's first purge is its part 0, even if that is nothing.
         number = len(parts) + ((parts[0].session.purge_step if parts else purge_step) is not None)
         writer = job.output.writer(file.path, str(number), job.log.run, self._started)
@@ -166,8 +180,8 @@ class Converter:
         return parts[-1]
 
 
-def _first_event(file: LogFile) -> Value | Hparams | Purge | None:
-    """Its first value, or else a purge."""
+def _first_event(file: LogFile) -> LoggedValue | Hparams | Purge | None:
+    """Returns the file's first value. A file that has none gives its last purge, or None."""
     event = None
     for event in EventFile().news(file, is_growing=True):
         if not isinstance(event, Purge):
@@ -175,7 +189,7 @@ def _first_event(file: LogFile) -> Value | Hparams | Purge | None:
     return event
 
 
-def _write(part: _Part, file: LogFile, value: Value, *, has_results: bool) -> None:
+def _write(part: _Part, file: LogFile, value: LoggedValue, *, has_results: bool) -> None:
     name, step, time, content = value
     if not isinstance(content, float):
         name = part.writer.add_plot(name, content)
@@ -193,7 +207,8 @@ def _write(part: _Part, file: LogFile, value: Value, *, has_results: bool) -> No
 
 
 def _report(job: Job, file: LogFile, source: EventFile) -> None:
-    name = notices.printable(os.path.relpath(file.path, job.log.directory))
+    """Tells the user what could not be read in one file."""
+    name = notices.printable(job.log.name_of(file))
     place = f" in {name}" if len(job.log.files) > 1 else ""
     if source.damage:
         count = notices.counted(len(source.damage), "damaged part")
