@@ -1,4 +1,4 @@
-"""A thousand runs: the first screen, the best run and exports, beside the first release."""
+"""A thousand runs: the first screen, the best run and exports, beside the release 4de8bda."""
 
 import contextlib
 import functools
@@ -47,7 +47,7 @@ def first_screen() -> Iterator[Result]:
             for _ in range(2)
         ]
     seconds, peaks = ([[each[side][n] for each in rounds] for side in (0, 1)] for n in (0, 1))
-    work = "1,000 recordings: the page's first screen, against the first release"
+    work = "1,000 recordings: the page's first screen, against 4de8bda"
     yield Result(work, *seconds, times_faster=10)
     yield Result("the viewer's peak memory", *peaks, at_most=0.1, unit="bytes")
 
@@ -95,7 +95,7 @@ def export() -> Iterator[Result]:
     csv, parquet, released = map(
         list, zip(*([seconds(*w) for w in ways] for _ in "12"), strict=True)
     )
-    yield Result("CSV export of 300 runs, against the first release", csv, released, times_faster=5)
+    yield Result("CSV export of 300 runs, against 4de8bda", csv, released, times_faster=5)
     yield Result("Parquet export, against that CSV", parquet, released, times_faster=1)
 
 
@@ -109,7 +109,7 @@ def headless() -> Iterator[Result]:
             return time.perf_counter() - started
 
     rounds = [(seconds(sys.executable), seconds(RELEASED)) for _ in range(3)]
-    work = "headless pictures of 500 names, against the first release"
+    work = "headless pictures of 500 names, against 4de8bda"
     yield Result(work, *map(list, zip(*rounds, strict=True)), times_faster=1)
 
 

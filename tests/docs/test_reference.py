@@ -10,7 +10,11 @@ from plotcast.cli.main import main
 from tests.compatibility.conftest import TODAY
 from tests.support import ROOT
 
-PAGES = {page: page.read_text("utf-8") for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"))}
+PAGES = {
+    page: page.read_text("utf-8")
+    for pattern in ("*.md", "docs/*.md", "scripts/*/*.md")
+    for page in ROOT.glob(pattern)
+}
 CODE = " ".join(re.findall(r"```.*?```|`[^`]+`", "\n".join(PAGES.values()), re.DOTALL))
 
 
