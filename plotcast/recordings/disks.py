@@ -1,4 +1,8 @@
-"""What a disk can do, and what its errors mean for the user."""
+"""What a disk can do, and what its errors mean for the user.
+
+Recordings go to local disks, to NFS, and to mounts of object stores. These differ in when they
+report a failed write, and in whether a file can be synced while open, or renamed.
+"""
 
 import contextlib
 import errno
@@ -46,17 +50,17 @@ def explain(error: OSError) -> str:
 
 
 def is_refusal(error: OSError) -> bool:
-    """Whether the file system lacks the operation, as a mount of an object store does."""
+    """Tells whether the file system lacks the operation, as a mount of an object store may."""
     return error.errno in _REFUSALS
 
 
 def is_bad_place(error: OSError) -> bool:
-    """Whether a file could not be made because of its path, so that waiting will not help."""
+    """Tells whether a file could not be made because of its path, so that waiting will not help."""
     return error.errno in _BAD_PLACES
 
 
 def sync(descriptor: int) -> None:
-    """Calls fsync. A file system that has none can only answer when the file is closed."""
+    """Calls fsync. If the file system has none, errors will only show when the file is closed."""
     try:
         os.fsync(descriptor)
     except OSError as error:
@@ -65,10 +69,11 @@ def sync(descriptor: int) -> None:
 
 
 def sync_open_file(descriptor: int, path: str) -> None:
-    """Also closes the file once, since some file systems report a failed write only then.
+    """Syncs a file that stays open, and raises any write error that the disk has held back.
 
-    It opens the file anew for that. A duplicate would share the lock with a child that is forked
-    just then.
+    Some file systems report a failed write only at a close, so the file is opened a second time and
+    closed. A duplicate of the descriptor would not do: it would share the file's lock with a child
+    that is forked just then.
     """
     sync(descriptor)
     try:
@@ -95,19 +100,22 @@ def keep_owner(descriptor: int, old: os.stat_result) -> None:
 
 
 class Abilities(NamedTuple):
+    """What a file system allows, beyond writing a file once from start to end."""
+
     can_sync: bool = True
-    """A file still takes writes after it was synced. On mountpoint-s3, a sync ends it."""
+    """Whether a file still takes writes after it was synced. On mountpoint-s3, a sync ends it."""
     can_replace: bool = True
-    """A file can be renamed."""
+    """Whether a file can be renamed over another."""
 
 
 _known: dict[str, Abilities] = {}
 
 
 def abilities_of(directory: str) -> Abilities:
-    """Tries them on a hidden file, since a recording would not survive the attempt.
+    """Finds out what the directory's file system allows, once for each directory.
 
-    If the disk is too full or too broken to tell, it counts as an ordinary one for now.
+    It tries on a hidden file, since a recording would not survive the attempt. If the disk is too
+    full or too broken to tell, it counts as an ordinary one for now.
     """
     if directory not in _known:
         path = os.path.join(directory, f".plotcast-{os.urandom(6).hex()}.probe")

@@ -3,8 +3,9 @@
 A write that returns has only reached a cache. NFS and quotas may refuse it later, at fsync or at
 close, and by then the kernel has dropped the data. It reports that once, and the next fsync
 succeeds. So the chunks since the last good sync are kept in memory, and after a failure nothing
-counts as stored until they have been written again. Frames are too large to keep. One that no
-longer reads back is replaced by a chunk of the same length that says nothing.
+counts as stored until they have been written again. That is called mending. Frames are too large to
+keep. One that no longer reads back is replaced by a filler, which is an empty chunk of the same
+length.
 """
 
 import contextlib
@@ -20,15 +21,20 @@ from plotcast.support.locks import LockFile
 
 
 class _Unstored(NamedTuple):
+    """A chunk that was written but is not confirmed yet."""
+
     offset: int
     buffers: list[memoryview]
-    """A frame has only the first, which is its header and description."""
+    """The chunk's bytes. Of a frame, only the header and the description are kept."""
     nbytes: int
     frame: Tally | None
 
 
 class Appender:
-    """Any thread may call `sync`, and one other thread the rest. Methods raise OSError."""
+    """One new file, which is locked while it is open so that readers can tell that it is live.
+
+    Any thread may call `sync`. All other methods belong to one thread. They raise OSError.
+    """
 
     def __init__(self, path: str, *, is_mendable: bool) -> None:
         """Makes the file. Only one that is mendable keeps its chunks until they are stored."""
@@ -36,12 +42,15 @@ class Appender:
         self._lock = LockFile(os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666))
         with contextlib.suppress(OSError):  # Some shared file systems have no locks.
             self._lock.try_lock()
-        self.size = self.stored = 0
+        self.size = 0
+        self.stored = 0
+        """How many of the file's bytes the disk has confirmed."""
         self.is_mendable = is_mendable
         self.lost_frames: list[tuple[int, Tally]] = []
         """The offset and tally of each frame that `mend` could not save."""
         self._unstored: deque[_Unstored] = deque()
-        self._kept_bytes = self._freed_bytes = 0  # Each has one writing thread.
+        # These are two counters so that each has only one thread that changes it.
+        self._kept_bytes = self._freed_bytes = 0
         self._failure: OSError | None = None
         self._syncing = threading.RLock()
 
@@ -51,7 +60,7 @@ class Appender:
 
     @property
     def unstored_bytes(self) -> int:
-        """How much memory the chunks take that wait for a sync."""
+        """The memory that is taken by the chunks which wait for a sync."""
         return self._kept_bytes - self._freed_bytes
 
     @property
@@ -59,7 +68,7 @@ class Appender:
         return self._failure is not None
 
     def append(self, buffers: list[memoryview], frame: Tally | None = None) -> None:
-        """If it fails, the file is as it was."""
+        """Adds one chunk, with its tally if it is a frame. A failure leaves the file as it was."""
         try:
             end = self._write(buffers, self.size)
         except OSError:
@@ -84,13 +93,15 @@ class Appender:
             self._confirm(is_last=True)
 
     def give_up_mending(self) -> None:
-        """For a disk that confirms nothing before the end, whose chunks would fill the memory."""
+        """Stops keeping chunks. On a disk that confirms nothing until the end, they would fill
+        memory.
+        """
         with self._syncing:
             self.is_mendable = False
             self._forget(self.size)
 
     def mend(self) -> None:
-        """Writes again what a failed sync may have dropped. This alone is no append."""
+        """Writes again what a failed sync may have dropped. Only this ever overwrites a byte."""
         with self._syncing:
             if self._failure and not self.is_mendable:
                 raise OSError(*self._failure.args)
@@ -135,6 +146,7 @@ class Appender:
             self._freed_bytes += self._unstored.popleft().nbytes
 
     def _mend_frame(self, chunk: _Unstored) -> bool:
+        """Writes a frame again from the kernel's cache. Returns False if it is no longer there."""
         header = chunks.unpack_header(bytes(chunk.buffers[0]), chunk.offset)
         assert header is not None
         body = os.pread(self.descriptor, header.stored_bytes, header.body_offset)

@@ -1,4 +1,4 @@
-"""What waits to be recorded. Adding never waits; past the caps, values are left out."""
+"""The values that wait to be recorded. Adding never waits; past the caps, values are left out."""
 
 import threading
 from collections import Counter, deque
@@ -12,6 +12,7 @@ from plotcast.store.store import Key
 from plotcast.store.tally import Tally
 from plotcast.store.tracks import Indices, Record
 
+# This is about what Python's own objects take for each waiting entry, in bytes.
 _OVERHEAD = 256
 _WORTH_WRITING = 4 * MIB
 # An automatic recording takes a burst of frames. But once a job has outrun the disk or its budget,
@@ -20,13 +21,18 @@ _BURST_BYTES, _OUTRUN_BYTES = 128 * MIB, 4 * MIB
 
 
 class Rows(NamedTuple):
+    """Packed points of one series, with the indices from `start` up to `end`."""
+
     data: memoryview
     start: int
     end: int
     indices: Indices | None
+    """Each point's index, or None if they follow each other without a gap."""
 
 
 class Waiting(NamedTuple):
+    """Some points, or one plot object, on their way into a file."""
+
     publisher: str
     tally: Tally
     content: Rows | Record
@@ -46,7 +52,11 @@ class Waiting(NamedTuple):
 
 
 class Backlog:
-    """A Store's tap. The Store's thread adds, and the recorder's takes."""
+    """The queue between a Store's thread, which adds to it as a tap, and the recorder's thread.
+
+    Series and frames wait apart, each with its own cap. When series reach theirs, new values are
+    left out. When frames reach theirs, old ones go first, since the newest of a plot matters most.
+    """
 
     def __init__(
         self,
@@ -56,21 +66,26 @@ class Backlog:
         wants: Callable[[str], bool],
         is_automatic: bool = False,
     ) -> None:
-        """Only at the source is a frame that was skipped on the way the recording's loss."""
+        """`is_source` is for a publisher's own recorder, for which a skipped frame counts as left
+        out.
+        """
         self.left_out: Counter[str] = Counter()
-        """By kind."""
+        """How many values of each kind will not be in the file."""
         self.queued: Counter[str] = Counter()
-        """By kind, how many values were taken in and have not been left out since."""
+        """How many values of each kind were taken in, and have not been left out since."""
         self.passed_over = 0
         """How many points were left out before the newest that was taken in."""
         self.has_work = threading.Event()
-        """Set when it should be written without waiting for more."""
+        """This is set when the recorder should write without waiting for more."""
         self._limits, self._with_frames, self._is_source = limits, with_frames, is_source
         self._wants = wants
         self._is_shut, self._is_automatic = False, is_automatic
         self.frame_room = min(limits.recording_queue, _BURST_BYTES if is_automatic else 2**62)
-        """Past this, the frames that a newer one has overtaken are left out."""
+        """Past this many bytes, frames that a newer one of their plot has overtaken are
+        left out.
+        """
         self.hurries_frames = True
+        """Whether a new frame wakes the recorder at once."""
         self._lock = threading.Lock()
         self._series: list[Waiting] = []
         self._frames: deque[Waiting] = deque()
@@ -79,6 +94,7 @@ class Backlog:
         self._tallies: dict[Key, Tally] = {}
 
     def note(self, publisher: str, tally: Tally) -> None:
+        """Takes a tally that came without values, so that the file can say what it lacks."""
         if self._wants(publisher):
             with self._lock:
                 self._tallies[publisher, tally.name] = tally
@@ -101,7 +117,7 @@ class Backlog:
         waiting = Waiting(publisher, tally, record)
         if not record.plot.is_frame:
             self._add_series(waiting)
-        elif self._with_frames or tally.kind == Tensors.kind:  # checks look into those
+        elif self._with_frames or tally.kind == Tensors.kind:  # Checks need every one of those.
             self._add_frame(waiting, skipped if self._is_source else 0)
 
     def queued_series(self) -> Counter[str]:
@@ -109,7 +125,9 @@ class Backlog:
             return Counter({k: count for k, count in self.queued.items() if not is_frame_kind(k)})
 
     def take_series(self) -> tuple[list[Waiting], dict[Key, Tally]]:
-        """They count against the cap until `settle` says what became of them."""
+        """Hands over all series and tallies. They count against the cap until `settle` is
+        called.
+        """
         with self._lock:
             taken = self._series, self._tallies
             self._series, self._tallies = [], {}
@@ -118,7 +136,10 @@ class Backlog:
     def settle(
         self, taken: list[Waiting], unwritten: list[Waiting], tallies: dict[Key, Tally]
     ) -> None:
-        freed = sum(each.nbytes for each in taken) - sum(each.nbytes for each in unwritten)
+        """Frees what was written of the `taken` values, and puts the rest back in front."""
+        freed = sum(waiting.nbytes for waiting in taken) - sum(
+            waiting.nbytes for waiting in unwritten
+        )
         with self._lock:
             self._series[:0] = unwritten
             self._tallies = tallies | self._tallies
@@ -135,7 +156,7 @@ class Backlog:
             self._frame_bytes += frame.nbytes
 
     def holds(self, like: Waiting, count: int = 1) -> bool:
-        """Whether at least that many frames of its plot wait."""
+        """Tells whether at least `count` frames of the same plot as `like` are waiting."""
         return self._frames_by_key[_key(like)] >= count
 
     def publishers_with_frames(self) -> set[str]:
@@ -153,24 +174,27 @@ class Backlog:
             self._count(self.queued, tally, -values)
 
     def abandon(self) -> dict[Key, Tally]:
-        """Count all that still waits as left out. Returns the tallies that were not written."""
+        """Counts all that still waits as left out. Returns the tallies that were not written."""
         series, tallies = self.take_series()
         for waiting in (*series, *iter(self.take_frame, None)):
             self.leave_out(waiting.tally, waiting.values)
         return tallies
 
     def end_burst(self) -> None:
+        """Shortens an automatic recording's queue of frames, once the job has outrun it."""
         if self._is_automatic:
             self.frame_room = min(self.frame_room, _OUTRUN_BYTES)
 
     def shut(self) -> None:
-        """Nothing will be written any more, so nothing is kept."""
+        """Drops all that waits and all that is still to come, since nothing more will be
+        written.
+        """
         self._is_shut, self.frame_room = True, 0
         self.abandon()
 
     @staticmethod
     def _count(counter: Counter[str], tally: Tally, values: int) -> None:
-        if not is_system(tally.name):  # those are nothing that the job logged
+        if not is_system(tally.name):  # The job did not log those, so it is not told of their loss.
             counter[tally.kind] += values
 
     def _add_series(self, waiting: Waiting) -> None:
@@ -206,10 +230,14 @@ class Backlog:
             self.has_work.set()
 
     def _first_to_go(self) -> int | None:
-        """The newest frame of a plot goes last."""
+        """Returns the position of the frame to leave out next, or None if all may stay.
+
+        That is the oldest one that has been overtaken. The newest of a plot, and tensors, go only
+        when the whole queue is full.
+        """
         is_full = self._frame_bytes > self._limits.recording_queue and len(self._frames) > 1
-        for place, each in enumerate(self._frames):
-            if self.holds(each, 2) and (is_full or each.tally.kind != Tensors.kind):
+        for place, frame in enumerate(self._frames):
+            if self.holds(frame, 2) and (is_full or frame.tally.kind != Tensors.kind):
                 return place
         return 0 if is_full else None
 

@@ -1,4 +1,4 @@
-"""The points that are in a file's loose chunks, kept until they are sealed."""
+"""Sorts one publisher's values into chunks, and keeps the points that have yet to be sealed."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -17,27 +17,32 @@ from plotcast.recordings.write.backlog import Rows, Waiting
 from plotcast.store.tally import Tally
 
 CHUNK_BYTES = chunks.LARGEST_BLOCK
-_SHARED_BYTES = 64 * KIB  # less than this of one plot shares a chunk with others
+# A plot with less than this to write shares a chunk with others.
+_SHARED_BYTES = 64 * KIB
 # Sealed series are read one at a time, so only the shortest share a chunk, and only a small one.
 _SEALED_SHARED_BYTES, _SHORTEST_BLOCK = 4 * KIB, 8
 _NO_DATA = memoryview(b"")
 
 
 class Batch:
+    """The content of one chunk. A block holds one series, in columns."""
+
     def __init__(self, *, is_block: bool = False) -> None:
         self.parts: list[Part] = []
         self.buffers: list[memoryview] = []
-        """One for each part."""
+        """The bytes of each part."""
         self.sources: list[Waiting] = []
+        """The entries that went into it, so that the caller can tell what has been written."""
         self.nbytes = 0
         self._is_block = is_block
-        self._frame_distance = 0  # of a video, which has a chunk to itself
+        # This is the size of one frame of a video, which always has a chunk to itself.
+        self._frame_distance = 0
 
     def add(self, run: list[Waiting]) -> "Batch":
-        """One plot object, or rows that follow each other."""
+        """Adds one plot object, or rows that follow each other, as one part."""
         tally, first, last = run[-1].tally, run[0].content, run[-1].content
         if isinstance(first, Rows) and isinstance(last, Rows):
-            views = [each.content.data for each in run if isinstance(each.content, Rows)]
+            views = [entry.content.data for entry in run if isinstance(entry.content, Rows)]
             data = views[0] if len(views) == 1 else memoryview(b"".join(views))
             steps = np.frombuffer(data, POINT)["step"]
             bounds = (int(steps.min()), int(steps.max())) if len(steps) else (0, 0)
@@ -70,15 +75,18 @@ class Batch:
 
 
 def batches(waiting: Iterable[Waiting], *, as_blocks: bool = False) -> Iterator[Batch]:
-    """Each plot's values stay in order."""
+    """Yields the chunks for these values, with each plot's values in order.
+
+    With `as_blocks`, every series that is long enough gets a block of its own, as sealing needs.
+    """
     by_name: dict[str, list[Waiting]] = {}
-    for each in waiting:
-        by_name.setdefault(each.tally.name, []).append(each)
+    for entry in waiting:
+        by_name.setdefault(entry.tally.name, []).append(entry)
     batch, room = Batch(), _SEALED_SHARED_BYTES if as_blocks else _SHARED_BYTES
     for values in by_name.values():
         for run in _runs(values):
             is_block = as_blocks and _is_long_and_dense(run)
-            if batch.parts and (is_block or batch.nbytes + sum(e.nbytes for e in run) > room):
+            if batch.parts and (is_block or batch.nbytes + _size(run) > room):
                 yield batch
                 batch = Batch()
             if is_block:
@@ -90,7 +98,7 @@ def batches(waiting: Iterable[Waiting], *, as_blocks: bool = False) -> Iterator[
 
 
 def _continues(first: object, last: object, new: object) -> bool:
-    """Whether `new` fits into the chunk of the rows from `first` to `last`."""
+    """Tells whether `new` follows the rows from `first` to `last`, and fits into their chunk."""
     if not (isinstance(first, Rows) and isinstance(last, Rows) and isinstance(new, Rows)):
         return False
     is_dense = last.indices is None and new.indices is None and last.end == new.start
@@ -98,40 +106,49 @@ def _continues(first: object, last: object, new: object) -> bool:
 
 
 def _runs(values: list[Waiting]) -> Iterator[list[Waiting]]:
+    """Splits one plot's values into the stretches that can each be one part of a chunk."""
     run: list[Waiting] = []
-    for each in values:
-        if run and not _continues(run[0].content, run[-1].content, each.content):
+    for entry in values:
+        if run and not _continues(run[0].content, run[-1].content, entry.content):
             yield run
             run = []
-        run.append(each)
+        run.append(entry)
     yield run
+
+
+def _size(run: list[Waiting]) -> int:
+    return sum(entry.nbytes for entry in run)
 
 
 def _is_long_and_dense(run: list[Waiting]) -> bool:
     first = run[0].content
     is_dense = isinstance(first, Rows) and first.indices is None
-    rows = sum(each.values for each in run)
+    rows = sum(entry.values for entry in run)
     return is_dense and _SHORTEST_BLOCK <= rows <= CHUNK_BYTES // POINT_BYTES
 
 
-class _Run(msgspec.Struct, gc=False):
+class _LooseRows(msgspec.Struct, gc=False):
+    """Points of one series that follow each other, and that will be sealed as one block."""
+
     tally: Tally
     bounds: Rows
-    """Without data."""
+    """Their indices. Its own `data` is empty."""
     data: bytearray
 
 
 class LoosePoints:
+    """A copy of the points in a file's loose chunks, so that sealing need not read them back."""
+
     def __init__(self) -> None:
         self.nbytes = 0
-        self._runs: dict[str, list[_Run]] = {}
+        self._runs: dict[str, list[_LooseRows]] = {}
 
     def __len__(self) -> int:
-        """How many series have some."""
+        """Returns how many series have loose points."""
         return len(self._runs)
 
     def __iter__(self) -> Iterator[Waiting]:
-        """Of copies, as a bytearray cannot grow while there is a view of it."""
+        """Yields copies, since a bytearray cannot grow while there is a view of it."""
         for run in [run for runs in self._runs.values() for run in runs]:
             yield Waiting("", run.tally, run.bounds._replace(data=memoryview(bytes(run.data))))
 
@@ -143,7 +160,7 @@ class LoosePoints:
                 last.tally, last.bounds = tally, Rows(_NO_DATA, last.bounds.start, rows.end, None)
                 last.data += rows.data
             else:
-                runs.append(_Run(tally, rows._replace(data=_NO_DATA), bytearray(rows.data)))
+                runs.append(_LooseRows(tally, rows._replace(data=_NO_DATA), bytearray(rows.data)))
             self.nbytes += len(rows.data)
 
     def remove(self, sealed: Iterable[Waiting]) -> None:

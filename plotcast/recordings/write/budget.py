@@ -24,11 +24,14 @@ class _Frame(NamedTuple):
 
 
 class FrameBudget:
+    """Knows where a file's frames are, and chooses which of them stay."""
+
     def __init__(self, limits: Limits) -> None:
         self.left_out: Counter[str] = Counter()
-        """By kind."""
+        """How many frames of each kind it has dropped."""
         self._limits = limits
         self._frames: dict[tuple[str, str], list[_Frame]] = {}  # by name and kind
+        # Each plot keeps one frame in every so many.
         self._strides: dict[str, int] = {}
         self._used, self._full_at = 0, limits.recorded_frame_bytes
         self._is_choosing = False
@@ -40,33 +43,34 @@ class FrameBudget:
         return new
 
     def add(self, tally: Tally, index: int, offset: int, size: int) -> None:
-        if tally.kind != Tensors.kind:  # checks look into those
+        """Notes a frame that has been written at that offset."""
+        if tally.kind != Tensors.kind:  # Checks need every one of those.
             self._frames.setdefault((tally.name, tally.kind), []).append(
                 _Frame(index, offset, size)
             )
             self._used += size
 
     def would_thin(self, tally: Tally, index: int) -> bool:
-        """Whether this frame would go at the next rewriting anyway, once a newer one has come."""
-        stride, frames = (
-            self._strides.get(tally.name, 1),
-            self._frames.get((tally.name, tally.kind)),
-        )
+        """Tells whether the next rewriting would drop this frame, once a newer one has come."""
+        stride = self._strides.get(tally.name, 1)
+        frames = self._frames.get((tally.name, tally.kind))
         return bool(frames and frames[-1].number // stride == index // stride)
 
     def is_full(self, tally: Tally) -> bool:
-        """Whether one more frame like that plot's last would pass the budget."""
+        """Tells whether one more frame, as large as that plot's last, would pass the budget."""
         frames = self._frames.get((tally.name, tally.kind))
         return self._used + (frames[-1].size if frames else 0) > self._full_at
 
     def choose(self) -> set[int]:
-        """The offsets of the frames that must go."""
+        """Returns the offsets of the frames that must go. Call `follow` or `forget` afterwards."""
         self._is_choosing = True
         kept = {frame.offset for frames in self._kept().values() for frame in frames}
         return {frame.offset for frames in self._frames.values() for frame in frames} - kept
 
     def follow(self, moved: Mapping[int, int]) -> None:
-        """The file was written anew, with only these of its chunks."""
+        """Takes the new offsets after the file was written anew. Frames that have none are left
+        out.
+        """
         for key, frames in self._frames.items():
             kept = [f._replace(offset=moved[f.offset]) for f in frames if f.offset in moved]
             self.left_out += Counter({key[1]: len(frames) - len(kept)})
@@ -74,7 +78,7 @@ class FrameBudget:
         self._measure()
 
     def forget(self, offsets: Collection[int]) -> None:
-        """These frames no longer count against the budget, nor as left out by it."""
+        """Stops counting these frames against the budget, without counting them as left out."""
         for key, frames in list(self._frames.items()):
             self._frames[key] = [frame for frame in frames if frame.offset not in offsets]
             if not self._frames[key]:
@@ -89,9 +93,12 @@ class FrameBudget:
             self._is_choosing = False
 
     def _kept(self) -> dict[tuple[str, str], list[_Frame]]:
-        """Each plot gets an equal share, and what the small ones leave goes to the larger."""
+        """Returns the frames of each plot that fit into half of the budget.
+
+        Each plot gets an equal share, and what the small ones leave of theirs goes to the larger.
+        """
         room, kept = self._limits.recorded_frame_bytes // 2, {}
-        by_size = sorted(self._frames.items(), key=lambda each: _size(each[1]))
+        by_size = sorted(self._frames.items(), key=lambda item: _size(item[1]))
         for place, (key, frames) in enumerate(by_size):
             share, stride = room / (len(by_size) - place), self._strides.get(key[0], 1)
             while _size(chosen := _spaced(frames, stride)) > share and len(chosen) > 2:
@@ -102,6 +109,7 @@ class FrameBudget:
 
 
 def _spaced(frames: list[_Frame], stride: int) -> list[_Frame]:
+    """Returns the first frame in each stretch of `stride` indices, and the newest."""
     firsts = {frame.number // stride: frame for frame in reversed(frames)}
     return sorted({*firsts.values(), frames[-1]})
 

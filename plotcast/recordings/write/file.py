@@ -1,9 +1,6 @@
-"""One publisher's file while it is being recorded. Each method may raise OSError.
+"""One publisher's file while it is being recorded: when to seal it, and when to write it anew.
 
-Points are written at once, in small *loose* chunks, so that a kill loses little. Once enough have
-gathered, they are *sealed*: written again as blocks of columns, which are far smaller and quicker
-to read. The loose chunks are then waste. When that has grown to half of what is worth keeping, and
-at the end, the file is written anew without it. So each byte is copied only a few times.
+The package's docstring explains loose and sealed chunks, and waste.
 """
 
 import contextlib
@@ -27,29 +24,38 @@ from plotcast.recordings.write.writer import BEAT_SECONDS, Writer, discard, put_
 from plotcast.store.liveness import Presence
 from plotcast.store.tally import Tally
 
-# An idle job seals nothing, but its heartbeats and revised attributes become waste too.
+# An idle job seals nothing, but its heartbeats and revised attributes become waste too. This much
+# of them is worth a rewriting, and this much a checkpoint.
 _LEAST_FLEETING, _FLEETING_PER_CHECKPOINT = 32 * KIB, 16 * KIB
-_RARE_BEAT_SECONDS = 30.0  # This is for a file that cannot be written anew, where they stay.
+# A file that cannot be written anew keeps every heartbeat, so it gets fewer of them.
+_RARE_BEAT_SECONDS = 30.0
 # How much is written loosely between two seals. More makes larger blocks, which a long file and
 # one with many series need; less makes a live file quicker to open.
 _LOOSE_BYTES, _LOOSE_PER_SERIES, _MOST_LOOSE = (2 * MIB, 8 * MIB), 32 * KIB, 32 * MIB
-_LIVE_WASTE, _CLOSED_WASTE, _TRIFLE = 0.5, 0.05, 2 * KIB  # shares of what is worth keeping
+# The waste that is tolerated in a live and in a closed file, as shares of what is worth keeping. A
+# few bytes are never worth a rewriting.
+_LIVE_WASTE, _CLOSED_WASTE, _TRIFLE = 0.5, 0.05, 2 * KIB
 _LEAST_WASTE, _LARGEST_AT_CLOSE = 512 * KIB, 512 * MIB
 
 
 class _Rewriting:
-    """Sealed chunks may be added to the old file meanwhile. Each method may raise OSError."""
+    """Copies a file's sealed chunks into a draft, which is then renamed over the file.
+
+    The copying is done a little at a time, and sealed chunks may be added to the old file
+    meanwhile. The old file is whole until the rename, and the new one from then on. So a kill or a
+    full disk at any moment costs nothing but the draft. Each method may raise OSError.
+    """
 
     def __init__(self, old: Writer, presence: Presence, dropped: Collection[int] = ()) -> None:
         """`dropped` are the offsets of the frames that are left out."""
         self.new = Writer.draft(old.path, presence, old.edition + 1, old.journal)
         self.moved: dict[int, int] = {}
-        """Each copied chunk's new offset."""
+        """The new offset of each chunk that was copied, by its old one."""
         self._old, self._presence, self._dropped = old, presence, dropped
         self._next = 0
 
     def copy(self, until: float) -> bool:
-        """False if that monotonic time came first."""
+        """Copies chunks until that monotonic time. Returns True once it has copied them all."""
         offsets = self._old.sealed_chunks
         while self._next < len(offsets):
             if time.monotonic() > until:
@@ -63,6 +69,7 @@ class _Rewriting:
         return True
 
     def replace(self) -> Writer:
+        """Puts the draft in the old file's place, and returns its writer."""
         put_in_place(self.new, self._old.path, os.fstat(self._old.descriptor))
         self._old.abandon()
         self.new.file.is_mendable = self._old.file.is_mendable
@@ -73,9 +80,10 @@ class _Rewriting:
 
 
 def _read_chunk(file: Appender, offset: int) -> tuple[Data, chunks.Body]:
-    """A body that is stored is not checked, but keeps its checksum.
+    """Reads a chunk back to copy it. Raises OSError if it is damaged.
 
-    One that is not may have been dropped by the disk, and can still be mended in the old file.
+    A body that the disk has confirmed is copied unchecked, with its checksum. Any other is checked,
+    since the disk may have dropped it, and then it can still be mended in the old file.
     """
     descriptor, is_stored = file.descriptor, offset < file.stored
     if header := chunks.unpack_header(os.pread(descriptor, HEADER_BYTES, offset), offset):
@@ -90,6 +98,10 @@ def _read_chunk(file: Appender, offset: int) -> tuple[Data, chunks.Body]:
 
 
 class OpenFile:
+    """Decides how each value is written into one publisher's file. Each method may raise
+    OSError.
+    """
+
     def __init__(
         self, directory: str, presence: Presence, budget: FrameBudget | None, journal: str = ""
     ) -> None:
@@ -99,23 +111,31 @@ class OpenFile:
         self._loose = LoosePoints()
         self._rewriting: _Rewriting | None = None
         self._is_thinning = False
-        # The bytes outside sealed chunks: when it was new, at the last seal, and so on.
+        # These are values of `_unsealed`. What a new file has of it is needed, and whatever had
+        # been added by the last seal is waste. After a failure, rewriting waits for it to grow.
         self._needed = self._unsealed_at_seal = self._unsealed
         self._unsealed_at_failure = -_LOOSE_BYTES[0]
         self._waste_at_end = self._end = self._fleeting_at_checkpoint = 0
+        # On a disk that cannot rewrite, frames past the budget are skipped as they come. The newest
+        # skipped one of each plot is kept here, since a plot's last frame is always recorded.
         self._spaces_frames = False
-        self._newest_spared: dict[str, Waiting] = {}  # A plot's last frame is always recorded.
+        self._newest_spared: dict[str, Waiting] = {}
 
     def write_series(
         self, waiting: list[Waiting], memory: int, may_seal: Callable[[], bool]
     ) -> Iterator[list[Waiting]]:
-        """Yields those that are written. `memory` is how many bytes of loose points it may keep."""
-        points = [each for each in waiting if isinstance(each.content, Rows)]
-        for batch in batches(each for each in waiting if not isinstance(each.content, Rows)):
+        """Writes values that are not frames, and yields each group of them once it is written.
+
+        Points go into loose chunks, unless it is time to seal, or the loose points would take more
+        than `memory` bytes. Then the arriving points are sealed with the others, and never written
+        loosely.
+        """
+        points = [entry for entry in waiting if isinstance(entry.content, Rows)]
+        for batch in batches(entry for entry in waiting if not isinstance(entry.content, Rows)):
             self.writer.write_sealed(self._told, batch)
             yield batch.sources
-        arriving = POINT_BYTES * sum(each.values for each in points)
-        room = self._loose_room(len(self.writer.tallies) or len({e.tally.name for e in points}))
+        arriving = POINT_BYTES * sum(entry.values for entry in points)
+        room = self._loose_room(len(self.writer.tallies) or len({p.tally.name for p in points}))
         is_due = self._unsealed - self._unsealed_at_seal + arriving >= room
         if points and (is_due or self._loose.nbytes + arriving > memory):
             sealed: set[int] = set()
@@ -123,9 +143,9 @@ class OpenFile:
                 for sources in self._seal(points, may_seal):
                     sealed.update(map(id, sources))
                     yield sources
-            except OSError:  # loose chunks may still fit, and report it if they do not
+            except OSError:  # Loose chunks may still fit. If not, they raise the error below.
                 pass
-            points = [each for each in points if id(each) not in sealed]
+            points = [entry for entry in points if id(entry) not in sealed]
         for batch in batches(points):
             self.writer.write_loose(self._told, batch)
             self._loose.add(batch.sources)
@@ -146,8 +166,8 @@ class OpenFile:
             self.budget.add(frame.tally, frame.first_index, offset, self.writer.size - offset)
 
     def write_tallies(self, tallies: Iterable[Tally]) -> None:
-        """Those that no data has carried, so that a reader knows what is missing."""
-        if news := [each for each in tallies if self.writer.tallies.get(each.name) != each]:
+        """Writes the tallies that no data has carried, so that a reader knows what is missing."""
+        if news := [tally for tally in tallies if self.writer.tallies.get(tally.name) != tally]:
             self.writer.write_tallies(self._told, news)
 
     def write_heartbeat(self, presence: Presence) -> None:
@@ -180,7 +200,11 @@ class OpenFile:
         return self._rewriting is not None
 
     def make_room(self, tally: Tally, presence: Presence, until: float) -> bool:
-        """For a frame of that plot. False if that is not done by that monotonic time."""
+        """Thins the file's frames if one more of that plot would pass the budget.
+
+        Returns False if that is not finished by the monotonic time `until`. The next call goes on
+        with it.
+        """
         if self.budget and not self._is_thinning and self.budget.is_full(tally):
             if not self._can_rewrite:
                 self.budget.forget(self.budget.choose())
@@ -194,7 +218,10 @@ class OpenFile:
         return not self._is_thinning
 
     def drop_waste(self, presence: Presence, until: float) -> None:
-        """A failure only leaves the file larger than it need be."""
+        """Writes the file anew if enough of it is waste, working until that monotonic time.
+
+        It raises nothing, since a failure only leaves the file larger than it need be.
+        """
         if self._is_thinning or self.writer.file.needs_mending:
             return
         try:
@@ -218,7 +245,7 @@ class OpenFile:
             self._write_frame(frame)
             del self._newest_spared[name]
         if self._end != self.writer.size:
-            with contextlib.suppress(OSError):  # the loose chunks have it all
+            with contextlib.suppress(OSError):  # The loose chunks have every point anyway.
                 for _ in self._seal([], lambda: time.monotonic() < until, is_last=True):
                     pass
             self._waste_at_end = self._unsealed - self._needed
@@ -227,11 +254,11 @@ class OpenFile:
         self.writer.file.store()
 
     def shrink(self, presence: Presence, until: float) -> None:
-        """After `close`. It lets go of the file."""
+        """Lets go of a closed file, after writing it anew without its waste if there is time."""
         is_worthwhile = self._waste_at_end > max(_TRIFLE, self._worth * _CLOSED_WASTE)
         is_quick = self._worth <= _LARGEST_AT_CLOSE and time.monotonic() < until
         if is_worthwhile and is_quick and not self._loose:
-            with contextlib.suppress(OSError):  # the file is whole as it is
+            with contextlib.suppress(OSError):  # The file is whole as it is.
                 if (rewriting := self._begin_rewriting()).copy(until):
                     rewriting.new.write_end(presence)
                     self.writer, self._rewriting = rewriting.replace(), None
@@ -247,13 +274,16 @@ class OpenFile:
 
     @property
     def _unsealed(self) -> int:
+        """The bytes of the file that are not in sealed chunks."""
         return self.writer.size - self.writer.sealed_bytes
 
     @property
     def _worth(self) -> int:
+        """The size that the file would have without its waste and its loose points."""
         return self.writer.sealed_bytes + self._needed
 
     def _loose_room(self, series: int) -> int:
+        """Returns how many bytes may be written loosely before the next seal."""
         least, most = _LOOSE_BYTES
         for_series = min(_MOST_LOOSE, series * _LOOSE_PER_SERIES)
         return max(least, min(most, self.writer.sealed_bytes // 2), for_series)
@@ -261,7 +291,11 @@ class OpenFile:
     def _seal(
         self, arriving: list[Waiting], may_go_on: Callable[[], bool], *, is_last: bool = False
     ) -> Iterator[list[Waiting]]:
-        """Each series' sealed points are the first of all its points, wherever this stops."""
+        """Writes the loose and the arriving points as blocks, and yields each group once it is
+        written.
+
+        Wherever this stops, each series' sealed points are the first of all its points.
+        """
         for batch in batches([*self._loose, *arriving], as_blocks=True):
             if not may_go_on():
                 return
@@ -283,6 +317,9 @@ class OpenFile:
         return self._rewriting
 
     def _rewrite(self, presence: Presence, until: float) -> None:
+        """Goes on with the rewriting, if there is one, and changes to the new file when
+        it is done.
+        """
         try:
             if (rewriting := self._rewriting) is None or not rewriting.copy(until):
                 return

@@ -1,8 +1,6 @@
-"""The thread that writes recordings. Series go first, whether time or room is short.
+"""The thread that writes recordings, and what it tells flushes, the journal and the user.
 
-A value is queued in the backlog, then written, and at last stored, which means that the disk has
-confirmed it. Only that answers a flush, or lets the journal drop a point. After a failed write or
-sync, series wait and are tried again. What is not stored at the end stays in the journal.
+The package's docstring explains when a value counts as stored, and when the journal may go.
 """
 
 import contextlib
@@ -32,33 +30,44 @@ from plotcast.store.store import Key, Store
 from plotcast.store.tally import Tally
 from plotcast.support import notices
 
+# A round begins this long after the last, unless something wakes the thread sooner.
 _PERIOD_SECONDS = 0.4
-_FRAME_SECONDS = 0.2  # of writing frames, between two looks at the series
-_HEAD_START_SECONDS = 0.01  # for the viewers, which need the same cores to get that frame
+# A round writes frames for at most this long, before series have their turn again.
+_FRAME_SECONDS = 0.2
+# A new frame waits this long, since viewers need the same cores to receive it.
+_HEAD_START_SECONDS = 0.01
 _SYNC_SECONDS, _SYNC_BYTES = 5.0, 8 * MIB  # Series stay in memory until they are synced.
 _RETRY_SECONDS = 1.0
+# With less time than this left before exit, only the newest frame of each plot is written.
 _LAST_FRAMES_SECONDS = 0.7
+# This much of the time before exit is kept for writing the files' ends.
 _LAST_WORDS_SECONDS = 0.15
 _MOST_SHRINKING_SECONDS = 1.0
+# Frames leave a quarter of the disk free for series, but no more than this.
 _MOST_RESERVED = 256 * MIB
-_LOOSE_MEMORY = 128 * MIB  # for the points that wait to be sealed, over all files
-_SEALING_SECONDS, _SHRINKING_SECONDS = 0.4, 0.6  # neither goes on with less left before exit
+# The points that wait to be sealed may take this much memory, over all files.
+_LOOSE_MEMORY = 128 * MIB
+# Sealing and shrinking stop when less time than this is left before exit.
+_SEALING_SECONDS, _SHRINKING_SECONDS = 0.4, 0.6
 
 
 class _Milestone(NamedTuple):
-    """How far a recorder had come at one moment."""
+    """How far a recorder had come at one moment: the last requests that it had met, and
+    its values.
+    """
 
     request: int
     series_request: int
     values: Counter[str]
-    """By kind."""
+    """How many values of each kind that includes."""
 
 
 class _Sync:
-    """One sync of some files. It may take long, so it can run beside the writing."""
+    """One sync of some files. It may take long, so it can run on a thread beside the writing."""
 
     def __init__(self, directory: str, files: list[Appender], covers: _Milestone) -> None:
         self.covers = covers
+        """What will count as stored if the sync succeeds."""
         self._directory, self._files = directory, files
         self._thread: threading.Thread | None = None
         self._error: OSError | None = None
@@ -78,7 +87,10 @@ class _Sync:
             run()
 
     def wait(self) -> bool:
-        """Runs it, unless it was started. Returns False if this disk cannot sync an open file."""
+        """Waits for the sync, or runs it if it was not started, and raises its error.
+
+        Returns False if this disk cannot sync an open file.
+        """
         if self._thread:
             self._thread.join()
         elif not self.is_done:
@@ -105,7 +117,7 @@ class _Losses(NamedTuple):
 
     lost: Counter[str]
     doubtful: Counter[str]
-    """The disk has not confirmed them, and no journal is known to have them."""
+    """The values that the disk has not confirmed, and that no journal is known to have."""
     kept: int = 0
     """How many points the journal has that the file may lack."""
 
@@ -126,7 +138,9 @@ class _Losses(NamedTuple):
         return _Losses(+lost, +doubtful, kept)
 
     def describe(self, directory: str, problem: str, journal: str | None) -> str:
-        """`journal` is where the rest of the run is kept, if anywhere."""
+        """Returns the warning for the user. `journal` is where the rest of the run is kept, if
+        anywhere.
+        """
         lacks = [
             f"{verb} {', '.join(f'{count:,} of {kind}' for kind, count in counts.items())}"
             for verb, counts in (("lacks", self.lost), ("may lack", self.doubtful))
@@ -157,10 +171,11 @@ class Recorder:
         wants: Callable[[Presence], bool] = lambda _: True,
         journal: Journal | None = None,
     ) -> None:
-        """`wants` is asked once for each publisher. Only a publisher's own has a `journal`.
+        """Starts the thread. `wants` is asked once for each publisher, whether to record it.
 
-        Nobody asked for an automatic recording. So its frames have a budget, and if its directory
-        cannot be written at all, that is said once and no longer counts for a flush.
+        Only a publisher's own recorder has a `journal`. An automatic recording is one that nobody
+        asked for. So its frames have a budget, and if its directory cannot be written at all, that
+        is said once and no longer counts for a flush.
         """
         self._wants = functools.cache(lambda publisher: wants(store.liveness.presences[publisher]))
         self.directory = directory
@@ -172,16 +187,19 @@ class Recorder:
         self._files: dict[str, OpenFile] = {}
         self._ended: set[str] = set()
 
+        # Requests are numbered from 1. A caller keeps its number as a ticket.
         self._requested = self._answered = self._series_requested = self._hurried = 0
         self._written = self._stored = _Milestone(0, 0, Counter())
         self._written_frames: Counter[str] = Counter()
         self._sync: _Sync | None = None
         self._sync_at, self._can_sync = time.monotonic() + _SYNC_SECONDS, True
 
+        # A failure lasts from a write or sync that fails until a later sync succeeds.
         self._problem = "the disk cannot keep up"
         self._failed_at = -math.inf
         self._is_failing = self._round_failed = self._has_started = self._has_no_place = False
-        self._lost_frames: Counter[str] = Counter()  # By the disk's fault, and not by the budget.
+        # These frames were lost by the disk's fault, as opposed to being thinned by the budget.
+        self._lost_frames: Counter[str] = Counter()
 
         self._close_by = math.inf
         self._is_cut_short = self._has_ended = self._needs_journal = False
@@ -192,13 +210,15 @@ class Recorder:
         self._thread.start()
 
     def request(self) -> int:
-        """Ask for all that the Store has had so far to be stored at once."""
+        """Asks for all that the Store has had so far to be stored now. Returns a ticket."""
         self._requested += 1
         self.backlog.has_work.set()
         return self._requested
 
     def request_series(self) -> int:
-        """Like `request`, for `has_series`. It hurries neither the frames nor the next sync."""
+        """Returns a ticket for `has_series`. It wakes the thread, but hurries no frame
+        and no sync.
+        """
         self._series_requested += 1
         self.backlog.has_work.set()
         return self._series_requested
@@ -210,10 +230,13 @@ class Recorder:
             self.backlog.has_work.set()
 
     def has_series(self, ticket: int) -> bool:
+        """Tells whether the series up to that ticket are stored, so that the journal may
+        drop them.
+        """
         return self._stored.series_request >= ticket or self._is_excused
 
     def has_answered(self, ticket: int) -> bool:
-        """Whether that request is stored, or has failed. `is_whole` then says which."""
+        """Tells whether that request is stored or has failed. `is_whole` then says which."""
         return self._answered >= ticket or not self._thread.is_alive()
 
     def flush(self, timeout: float) -> None:
@@ -223,16 +246,20 @@ class Recorder:
 
     @property
     def unrecorded(self) -> Counter[str]:
-        """By kind. While the disk fails, that includes all that it has not confirmed."""
+        """How many values of each kind the recording lacks.
+
+        While the disk fails, that includes all that it has not confirmed.
+        """
         thinned = self._budget.left_out.copy() if self._budget else Counter()
         return self.backlog.left_out.copy() + thinned + self._unconfirmed()
 
     @property
     def is_whole(self) -> bool:
+        """Whether the recording has all that it promises, as far as is known now."""
         return self._is_excused or not (self._is_cut_short or self._is_failing or self._losses())
 
     def begin_close(self, deadline: float) -> None:
-        """`deadline` is by the monotonic clock."""
+        """Has the thread finish by that monotonic time, without waiting for it."""
         journal = self._journal
         if journal and self._liveness.presences[journal.publisher].state == "finished":
             journal.mark_closed()  # Here, since the process may end before `close` returns.
@@ -241,7 +268,11 @@ class Recorder:
         self.backlog.has_work.set()
 
     def close(self, deadline: float) -> None:
-        """Says what the recording lacks. If the disk is late, the thread goes on with series."""
+        """Waits for the thread until the deadline, decides whether the journal stays, and warns of
+        losses.
+
+        If the disk is late, the thread goes on with the series for as long as the process lives.
+        """
         self.begin_close(deadline)
         self._thread.join(max(0, deadline - time.monotonic()))
         if is_late := self._thread.is_alive():
@@ -277,10 +308,14 @@ class Recorder:
 
     @property
     def _is_excused(self) -> bool:
+        """Whether this is an automatic recording whose directory cannot be written at all."""
         return self._is_automatic and self._has_no_place
 
     def _losses(self) -> Counter[str]:
-        """An automatic recording does not promise every frame, but the disk must not lose any."""
+        """Counts the values that were promised, but left out.
+
+        An automatic recording does not promise every frame, but the disk must not lose any.
+        """
         left_out = +self.backlog.left_out.copy()
         if not self._is_automatic:
             return left_out
@@ -324,6 +359,8 @@ class Recorder:
             self._on_progress()
 
     def _rest(self) -> None:
+        """Waits for the next round: for more work, or after a failure for the time to try again."""
+
         def is_asked() -> bool:
             return self._close_by != math.inf or self._answered != self._requested
 
@@ -338,12 +375,13 @@ class Recorder:
                 time.sleep(_HEAD_START_SECONDS)
 
     def _has_frames_due(self) -> bool:
-        """Past the budget most frames are left out, so they can wait for the next round."""
+        """Tells whether frames need another round at once. Past the budget, most can wait."""
         is_busy = any(file.is_rewriting for file in self._files.values())
         is_due = self.backlog.hurries_frames or is_busy or self._answered != self._requested
         return is_due and self.backlog.frame_count > 0
 
     def _finish(self) -> None:
+        """Writes what there is still time for, and then ends every file."""
         self._write_round()
         while self.backlog.frame_count and self._time_left() > _LAST_WORDS_SECONDS:
             self._write_round()
@@ -364,6 +402,7 @@ class Recorder:
         return self._close_by - time.monotonic()
 
     def _write_round(self) -> None:
+        """Writes what waits, series first, and then sees to heartbeats, syncs and waste."""
         self.backlog.has_work.clear()
         self._round_failed = False
         # In this order: a publisher's end must not be seen before the values that led up to it.
@@ -378,13 +417,15 @@ class Recorder:
         self._tend_sync()
         self._tell_journal()
         if self._losses() and not (self._is_excused or self._is_failing):
-            self._once.warn(
-                "left out", f"the recording in {self.directory} leaves values out: {self._problem}"
-            )
+            self._warn_of_losses()
         if self._round_failed:
             self._answer(requested)
         else:
             self._drop_waste()
+
+    def _warn_of_losses(self) -> None:
+        text = f"the recording in {self.directory} leaves values out: {self._problem}"
+        self._once.warn("left out", text)
 
     def _answer(self, request: int) -> None:
         if request > self._answered:
@@ -392,7 +433,12 @@ class Recorder:
             self._on_progress()
 
     def _tend_sync(self) -> None:
-        """Other hosts see a shared file only once it is synced, so that is done unasked too."""
+        """Collects the result of the last sync, and starts the next one if it is due.
+
+        The thread itself waits for a sync that a flush needs, that would end a failure, or that
+        must free memory. Others run beside it. They happen unasked too, since other hosts see a
+        shared file only once it is synced.
+        """
         unstored = sum(file.writer.file.unstored_bytes for file in self._files.values())
         is_urgent = not self._round_failed and (
             self._written.request > self._answered
@@ -416,7 +462,11 @@ class Recorder:
         return self._sync
 
     def _await_sync(self, *, ends_failure: bool = False) -> None:
-        """Where a sync would end the file, a flush has to be content with what is written."""
+        """Waits for the sync that has begun, and marks what it covers as stored.
+
+        On a disk where a sync would end the file, nothing is stored before the close. A flush is
+        answered all the same, and has to be content with what is written.
+        """
         sync, self._sync = self._sync, None
         if sync is None:
             return
@@ -431,7 +481,11 @@ class Recorder:
         self._sync_at = time.monotonic() + _SYNC_SECONDS
 
     def _tell_journal(self) -> None:
-        """Recovery needs to know how much of the file to trust, and what it means if it is gone."""
+        """Notes in the journal how much of the file is stored.
+
+        Recovery needs that to know how much of the file to trust, and what it means if the file is
+        gone.
+        """
         if not (self._journal and (file := self._files.get(self._journal.publisher))):
             return
         path, size = file.writer.path, file.writer.file.stored
@@ -445,7 +499,7 @@ class Recorder:
                 self._journal.write(marks.STORED, msgspec.msgpack.encode(Stored(name, size, inode)))
 
     def _write_series(self) -> bool:
-        """False if some has to be tried again."""
+        """Writes all waiting series. Returns False if some of them have to be tried again."""
         taken, tallies = self.backlog.take_series()
         by_publisher: dict[str, list[Waiting]] = {}
         for waiting in taken:
@@ -462,7 +516,7 @@ class Recorder:
                     written.update(map(id, sources))
             self._write_tallies(tallies)
             is_written, tallies = True, {}
-        self.backlog.settle(taken, [each for each in taken if id(each) not in written], tallies)
+        self.backlog.settle(taken, [entry for entry in taken if id(entry) not in written], tallies)
         return is_written
 
     def _may_seal(self) -> bool:
@@ -505,7 +559,7 @@ class Recorder:
         self._lost_frames[tally.kind] += 1
 
     def _leave_out_frames(self) -> None:
-        """At the end. An automatic recording has promised only the last frame of each plot."""
+        """Gives up on the waiting frames, at the end. Only each plot's last one counts as lost."""
         for frame in iter(self.backlog.take_frame, None):
             if self.backlog.holds(frame):
                 self.backlog.leave_out(frame.tally)
@@ -524,10 +578,8 @@ class Recorder:
         for _ in range(self.backlog.frame_count):
             if time.monotonic() > until or not (frame := self.backlog.take_frame()):
                 return
-            is_late, is_overtaken = (
-                self._time_left() < _LAST_FRAMES_SECONDS,
-                self.backlog.holds(frame),
-            )
+            is_late = self._time_left() < _LAST_FRAMES_SECONDS
+            is_overtaken = self.backlog.holds(frame)
             would_thin = self._budget and self._budget.would_thin(frame.tally, frame.first_index)
             if is_overtaken and (is_late or would_thin):
                 self.backlog.leave_out(frame.tally)
@@ -540,14 +592,17 @@ class Recorder:
                 self._lose_frame(frame.tally)
 
     def _write_frame(self, frame: Waiting, until: float) -> bool:
-        """False if the disk has no room. With no time to thin the file, it passes its budget."""
+        """Writes a frame, or puts it back while the file is thinned. Returns False if the disk is
+        full.
+
+        If `until` is 0, there is no time to thin the file, which then passes its budget.
+        """
         file = self._file(frame.publisher)
         disk = os.fstatvfs(file.writer.descriptor)
         reserved = min(_MOST_RESERVED, disk.f_blocks * disk.f_frsize // 4)
         if disk.f_blocks and disk.f_bavail * disk.f_frsize - frame.nbytes < reserved:
             self._problem = "the disk is nearly full, and the rest is kept for series; make room"
-            text = f"the recording in {self.directory} leaves values out: {self._problem}"
-            self._once.warn("left out", text)
+            self._warn_of_losses()
             return False
         if self._budget and self._budget.is_full(frame.tally):
             self.backlog.end_burst()
@@ -567,7 +622,9 @@ class Recorder:
         return True
 
     def _conclude(self, presences: dict[str, Presence], *, everyone: bool) -> None:
-        """Write heartbeats, and close the files of those that have ended."""
+        """Writes heartbeats, and closes the files of the publishers that have ended, or of
+        `everyone`.
+        """
         unfinished = self.backlog.publishers_with_frames()
         closed: list[tuple[OpenFile, Presence]] = []
         for publisher, presence in presences.items():
@@ -605,6 +662,7 @@ class Recorder:
 
     @contextlib.contextmanager
     def _reporting_failure(self) -> Iterator[None]:
+        """Catches a disk's error, warns once of each sort, and marks the round as failed."""
         try:
             yield
         except OSError as error:

@@ -1,4 +1,8 @@
-"""Adds to a recording whose writer is gone. Doing so twice changes nothing but its length."""
+"""Adds what a journal has kept to a recording whose writer is gone.
+
+Recovery can itself be killed and repeated, so doing this twice changes nothing but the file's
+length.
+"""
 
 import contextlib
 import os
@@ -104,6 +108,7 @@ def write_anew(
 def _append(
     path: str, end: int, checkpoint: int, version: int, lacking: list[Waiting], last: Status
 ) -> None:
+    """Writes the lacking points and the last status from `end` on, and syncs them."""
     file = open(path, "r+b")  # noqa: SIM115 (a file that cannot be opened must not be cut)
     try:
         with file:
@@ -139,20 +144,23 @@ def _write_new(writer: Writer, presence: Presence, lacking: list[Waiting], last:
 
 
 def _sequel_of(path: str, presence: Presence) -> str:
-    """The name sorts after the file's own, so readers come to its points in order."""
+    """Returns the path of the file that continues this one. It sorts later, so points stay in
+    order.
+    """
     return f"{path.removesuffix(chunks.SUFFIX)}.rest-{presence.identity.id[:8]}{chunks.SUFFIX}"
 
 
 def _lacking(
     reader: Reader | None, publisher: str, tracks: Mapping[str, Track]
 ) -> Iterator[Waiting]:
+    """Yields the points of the tracks that come after the last ones that the file has."""
     scalars = {name: track for name, track in tracks.items() if isinstance(track, ScalarTrack)}
     reached = _reached(reader, list(scalars)) if reader else {}
     for name, track in scalars.items():
         start = reached.get(name, 0)
         while start < track.end:
             data, end, _ = track.read(start, CHUNK_BYTES // POINT_BYTES)
-            first = end - len(data) // POINT_BYTES  # a journal's points have no gap between them
+            first = end - len(data) // POINT_BYTES  # A journal's points have no gaps.
             if data:
                 yield Waiting(publisher, track.tally, Rows(data, first, end, None))
             start = end
@@ -174,6 +182,9 @@ def _reached(reader: Reader, names: list[str]) -> dict[str, int]:
 
 
 def _ends_in(reader: Reader, offset: int) -> dict[str, int]:
+    """Returns the index after each series' last point in one chunk, or nothing if that is
+    damaged.
+    """
     try:
         meta = reader.chunk_at(offset).meta
     except DamageError:

@@ -1,4 +1,4 @@
-"""Appends chunks to one new file."""
+"""Appends chunks to one new file, and keeps its tables of contents."""
 
 import contextlib
 import errno
@@ -28,7 +28,10 @@ BEAT_SECONDS = 3.0
 
 
 class Writer:
-    """A write that raises OSError leaves the file as it was, and may be tried again."""
+    """Writes the chunks of one publisher's file, in the order in which it is told to.
+
+    A write that raises OSError leaves the file as it was, and may be tried again.
+    """
 
     def __init__(
         self,
@@ -40,7 +43,7 @@ class Writer:
         journal: str = "",
         is_mendable: bool = False,
     ) -> None:
-        """Without a `path`, it chooses a name in the directory."""
+        """Makes the file. Without a `path`, it chooses a new name in the directory."""
         if path:
             self.file = Appender(path, is_mendable=is_mendable)
         else:
@@ -50,11 +53,11 @@ class Writer:
         self.contents = ContentsBuilder()
         self.tallies: dict[str, Tally] = {}
         self.sealed_chunks = array("q")
-        """The offsets of the data that a copy of the file needs."""
+        """The offsets of the sealed data chunks, which are what a copy of the file needs."""
         self.sealed_bytes = 0
-        """Of those chunks and their tables."""
+        """The size of those chunks and of their tables."""
         self.fleeting_bytes = 0
-        """Of the heartbeats and the revised attributes, of which only the newest matter."""
+        """The size of the heartbeats and revised attributes, of which only the newest matter."""
         self._checkpoint = self._sealed_at = 0
         self._sealed, self._loose = TableBuilder(is_loose=False), TableBuilder(is_loose=True)
         self._attributes: Attributes = {}
@@ -96,7 +99,7 @@ class Writer:
         self.count(part.tally for part in batch.parts)
 
     def write_sealed(self, presence: Presence, batch: Batch) -> int:
-        """Returns the chunk's offset."""
+        """Writes a chunk that stays in the file for good, and returns its offset."""
         offset = self.copy_sealed(presence, batch.parts, batch.body())
         for part, data in zip(batch.parts, batch.buffers, strict=True):
             self.contents.add(offset, part, data)
@@ -104,7 +107,7 @@ class Writer:
         return offset
 
     def copy_sealed(self, presence: Presence, parts: list[Part], body: chunks.Body) -> int:
-        """Like `write_sealed`, but the contents and the tallies are left to the caller."""
+        """Writes a sealed chunk that is already packed. The caller sees to contents and tallies."""
         if self._sealed.is_due:
             self.write_checkpoint(presence)
         offset = self._write(Data(parts), body)
@@ -114,11 +117,13 @@ class Writer:
         return offset
 
     def retire_loose(self) -> None:
-        """All of their points are sealed now. The next checkpoint says so."""
+        """Notes that all loose chunks so far have been sealed. The next checkpoint tells
+        readers.
+        """
         self._loose, self._sealed_at = TableBuilder(is_loose=True), self.size
 
     def count(self, tallies: Iterable[Tally]) -> None:
-        """Keep them for the file's end."""
+        """Keeps the highest tally of each plot, for the file's end."""
         for tally in tallies:
             known = self.tallies.get(tally.name)
             if known is None or (tally.logged, tally.dropped) > (known.logged, known.dropped):
@@ -138,7 +143,7 @@ class Writer:
         self._write(status)
 
     def write_attributes(self, presence: Presence) -> None:
-        """Those that have changed, if any."""
+        """Writes the attributes that have changed since the last call, if any have."""
         written = self._attributes
         if news := {k: a for k, a in presence.attributes.items() if written.get(k) is not a}:
             offset = self._write(Status(presence.last_heard, attributes=news))
@@ -153,7 +158,9 @@ class Writer:
     def write_end(
         self, presence: Presence, *, is_sealed: bool = True, lacks_end: bool = False
     ) -> None:
-        """With all tallies once more, since a chunk that carried one may get damaged."""
+        """Writes the last checkpoint. It repeats all tallies, since a chunk with one may get
+        damaged.
+        """
         contents = self.contents.pack(self.tallies) if is_sealed else None
         self._write_checkpoint(
             presence,
@@ -166,14 +173,16 @@ class Writer:
 
     def exit_trailer(self, presence: Presence) -> bytes:
         """Returns a chunk to follow the end, less its last byte, which is the exit status."""
-        meta, body = (
-            Exit(presence.last_heard, presence.state),
-            chunks.Body(0, memoryview(b"?"), 1, 0),
-        )
+        meta = Exit(presence.last_heard, presence.state)
+        body = chunks.Body(0, memoryview(b"?"), 1, 0)
         return bytes(chunks.pack(self.size, self._checkpoint, meta, body)[0])
 
     def mark_cut_short(self) -> None:
-        """Leave the start of a chunk as the end. It takes no room, so it works on a full disk."""
+        """Adds one byte, which readers take for a torn chunk, and so know that the file lacks
+        values.
+
+        Extending a file in this way allocates nothing, so it works on a full disk.
+        """
         with contextlib.suppress(OSError):
             os.ftruncate(self.descriptor, self.size + 1)
 
@@ -182,7 +191,7 @@ class Writer:
         return os.fstat(self.descriptor).st_nlink == 0
 
     def restore(self) -> None:
-        """A deleted file can still be read through its descriptor, so nothing is lost."""
+        """Makes a deleted file again, from the descriptor through which it can still be read."""
         places.make_directory(os.path.dirname(self.path))
         copy = Appender(_free_draft(self.path), is_mendable=False)
         try:
@@ -200,6 +209,7 @@ class Writer:
         copy.path, copy.is_mendable, self.file = self.path, self.file.is_mendable, copy
 
     def abandon(self) -> None:
+        """Lets go of the file as it is, without writing an end."""
         self.file.close()
 
     def _write_checkpoint(self, presence: Presence, **fields: object) -> None:
@@ -232,8 +242,9 @@ class Writer:
 
 
 def put_in_place(draft: Writer, path: str, old: os.stat_result) -> None:
+    """Renames a finished draft over the file at `path`, if that is still the `old` one."""
     disks.keep_owner(draft.descriptor, old)
-    draft.file.store()  # or a crash of the host could leave neither file
+    draft.file.store()  # Otherwise a crash of the host could leave neither file.
     for place, status in ((path, old), (draft.path, os.fstat(draft.descriptor))):
         if not os.path.samestat(os.stat(place), status):
             raise OSError(errno.ESTALE, "another file has taken its place")
@@ -247,7 +258,10 @@ def discard(draft: Writer) -> None:
 
 
 def _introduction(presence: Presence, state: State) -> Status:
-    membership = {key: each for key, each in presence.attributes.items() if key == MEMBERSHIP}
+    """Returns a status that says whose file this is, with which a reader can start at any
+    checkpoint.
+    """
+    membership = {key: value for key, value in presence.attributes.items() if key == MEMBERSHIP}
     writer = os.uname().nodename
     return Status(presence.last_heard, state, presence.identity, writer, attributes=membership)
 
@@ -263,8 +277,9 @@ def _create(directory: str, identity: Identity, is_mendable: bool) -> Appender:
 
 
 def _free_draft(path: str) -> str:
+    """Returns the path for a file's draft, after removing one that a killed process left there."""
     draft = places.draft_of(path)
-    with contextlib.suppress(OSError):  # some shared file systems have no locks
+    with contextlib.suppress(OSError):  # Some shared file systems have no locks.
         if not is_locked(draft):
-            remove(draft)  # a kill may have left one
+            remove(draft)
     return draft
