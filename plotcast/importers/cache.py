@@ -30,7 +30,7 @@ from plotcast.support.paths import absolute_path
 from plotcast.version import __version__
 
 # Raise this whenever a converter's result changes, so that older entries are not used.
-_CONVERSION = 5
+_CONVERSION = 6
 _DEFAULT_BYTES = 2048 * MIB
 _MANIFEST = "manifest.json"
 # Only directories with such names are ours to remove.

@@ -1,23 +1,23 @@
 """Turns a file that a person or a tool has saved into text."""
 
-import codecs
 import json
 
-_AS_WINDOWS = "plotcast.windows-1252"
+_MARKS_AND_PADDING = b"\xef\xbb\xbf\xff\xfe\0"
 
 
 def decoded(data: bytes) -> str:
     """Returns the text of UTF-8, UTF-16 or Windows-1252 bytes. Raises UnicodeDecodeError.
 
-    Nothing depends on how likely the result looks, so valid UTF-8 is always read as UTF-8.
+    The library takes the first of the given encodings that fits, so valid UTF-8 is always read as
+    UTF-8, however unlikely it looks. Latin-1 fits anything, and comes last only to keep the library
+    from guessing: bytes that need it are not text.
     """
-    return data.decode(json.detect_encoding(data), _AS_WINDOWS)
+    from bs4.dammit import UnicodeDammit  # slow to import
 
-
-def _as_windows(error: UnicodeError) -> tuple[str, int]:
-    if not isinstance(error, UnicodeDecodeError) or error.encoding != "utf-8":
-        raise error
-    return error.object[error.start : error.end].decode("cp1252"), error.end
-
-
-codecs.register_error(_AS_WINDOWS, _as_windows)
+    if not data.lstrip(_MARKS_AND_PADDING):  # The library would warn of an empty text.
+        return ""
+    found = UnicodeDammit(data, [json.detect_encoding(data), "cp1252", "latin-1"])
+    text, encoding = found.unicode_markup or "", found.original_encoding
+    if encoding == "latin-1" or (encoding == "cp1252" and "\0" in text):
+        raise UnicodeDecodeError("utf-8", data, 0, len(data), "it is not text")
+    return text

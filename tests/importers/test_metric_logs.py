@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import plotcast
 from plotcast.importers.metric_logs.cells import Notation
+from plotcast.importers.text import decoded
 from tests.support import PLOTCAST, run, succeed, summary_of
 
 CLEAN = "step,loss,précision\n0,1.5,\n1000,1.234,0.25\n2000,1234.5,0.5\n"
@@ -184,3 +185,15 @@ def test_a_directory_gives_a_run_for_each_log_and_passes_over_data_sets(caplog):
     assert "passed over logs/iris.csv: a table needs a column such as `step`" in caplog.text
     succeed([*PLOTCAST, "view", "logs", "--headless", "--out", "out"])
     assert sorted(summary_of("out")["runs"]) == ["new", "other", "v0", "v1"]
+
+
+@pytest.mark.parametrize("content", [b"step,a\x81\n1,2\n", CLEAN.encode("utf-16")[:-1]])
+def test_bytes_in_no_known_encoding_are_refused(content, caplog):
+    with pytest.raises(plotcast.RecordingError, match="is not text; save it as UTF-8"):
+        loaded(content)
+    assert caplog.messages == []
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_an_empty_file_is_empty_text(encoding, caplog):
+    assert (decoded("".encode(encoding)), caplog.messages) == ("", [])
