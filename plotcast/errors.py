@@ -1,8 +1,8 @@
-"""The exception family."""
+"""The exceptions that plotcast raises."""
 
 
 class PlotcastError(Exception):
-    """Base of plotcast's own errors."""
+    """The base of all of plotcast's own errors."""
 
 
 class RejectedError(PlotcastError, ValueError):
@@ -18,7 +18,7 @@ class RecordingError(PlotcastError):
 
 
 class MessageError(PlotcastError):
-    """A received message, or a part of one, cannot be used. Reads "cause: details"."""
+    """A received message, or a part of one, cannot be used. Its text reads "cause: details"."""
 
     @property
     def cause(self) -> str:
@@ -26,4 +26,4 @@ class MessageError(PlotcastError):
 
 
 class EvictedError(MessageError):
-    """It belongs to a run that gave way to newer ones, which has been reported."""
+    """A message belongs to a run that was dropped to make way for newer ones, as was reported."""

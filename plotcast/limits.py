@@ -13,17 +13,17 @@ class Limits(msgspec.Struct, frozen=True, kw_only=True):
     """Caps for one Publisher, or for one Subscriber over all of its workers."""
 
     history_bytes: int = 512 * MIB
-    """All series. A scalar takes 24 bytes."""
+    """The most memory for all series together. A scalar takes 24 bytes."""
     frame_bytes: int = 256 * MIB
-    """One image, matrix, confusion matrix or custom plot."""
+    """The largest size of one image, matrix, confusion matrix or custom plot."""
     frame_cache_bytes: int = 1024 * MIB
-    """All frames that are held."""
+    """The most memory for all frames together."""
     queue_bytes: int = 128 * MIB
-    """Scalars that wait for the sender thread; as much again for histograms."""
+    """The most memory for scalars that wait for the sender thread. Histograms get as much again."""
     plots: int = 100_000
-    """Plot names, counted once for each worker process that uses them."""
+    """The most plot names, counted once for each worker process that uses them."""
     recorded_frame_bytes: int = 1024 * MIB
-    """The frames in a recording that was made by default."""
+    """The most disk space for the frames of a recording that was made by default."""
 
     def __post_init__(self) -> None:
         for field in self.__struct_fields__:
@@ -37,12 +37,14 @@ class Limits(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def recording_queue(self) -> int:
-        """Frames that wait to be recorded."""
+        """The most memory for frames that wait to be recorded."""
         return self.frame_cache_bytes // 2
 
 
 def resolve_limits(argument: Limits | None) -> Limits:
-    """The argument, else PLOTCAST_LIMITS, else the defaults."""
+    """Returns the argument if there is one, else the limits in PLOTCAST_LIMITS, else the
+    defaults.
+    """
     if argument is not None:
         if not isinstance(argument, Limits):
             raise TypeError(f"limits must be a plotcast.Limits, not {type(argument).__name__}")

@@ -75,7 +75,7 @@ class Shown:
         self._errors.close()
 
     def _ipython_display_(self) -> None:
-        """As a cell's last value it adds nothing: the picture is there already."""
+        """Shows nothing when this is a cell's last value, since the picture is there already."""
 
     def _start(self, sources: tuple[str, ...], web: bool) -> None:
         selection, _ = resolve_sources(with_paths(sources), listen=None, multicast=None, key=None)
@@ -92,7 +92,7 @@ class Shown:
             )
 
     def _settle(self, _: object = None) -> None:
-        """After each cell, so that the notebook has its final picture even if it ends there."""
+        """Brings the picture up to date after each cell, in case the notebook ends there."""
         if self._is_open:
             flush_all(_FLUSH_SECONDS)
             self._ask(_DRAW_SECONDS)
@@ -103,7 +103,10 @@ class Shown:
                 self._handle.update(self._picture)
 
     def _ask(self, seconds: float) -> None:
-        """Does not wait for a viewer that still owes an answer, or every cell would be slow."""
+        """Asks the viewer for a current picture, and waits for it.
+
+        A viewer that still owes an answer is not asked again, or every cell would be slow.
+        """
         with self._news, contextlib.suppress(OSError):
             if self._answered < self._request.number and self._handle is not None:
                 return
@@ -159,7 +162,7 @@ def show(*sources: Source, only: str = "", dark: bool = False, web: bool = False
             "show() needs a notebook; elsewhere, use `plotcast view` or Publisher(viewer=…)"
         )
     typed = tuple(
-        os.path.abspath(each) if isinstance(each, os.PathLike) else each for each in sources
+        os.path.abspath(source) if isinstance(source, os.PathLike) else source for source in sources
     )
     if earlier := _shown.pop((typed, only), None):
         earlier.close()

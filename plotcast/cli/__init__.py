@@ -2,5 +2,5 @@
 
 from plotcast.support.platforms import IS_SUPPORTED, SUPPORT
 
-if not IS_SUPPORTED:  # before any of its modules can end in a traceback
+if not IS_SUPPORTED:  # This comes first, since importing the commands would end in a traceback.
     raise SystemExit(SUPPORT)

@@ -1,4 +1,4 @@
-"""What all commands do alike, public or internal."""
+"""What all commands do alike, public or internal: errors, signals and progress bars."""
 
 import contextlib
 import io
@@ -17,9 +17,11 @@ _QUIET_SECONDS = 0.5
 
 
 class CommandGroup(click.Group):
+    """A group of commands that reports plotcast's own errors in one line, without a traceback."""
+
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):
-            # Names may be in any script, and the locale not.
+            # A plot's name may be in a script that the locale's encoding lacks.
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
             return super().invoke(ctx)
@@ -28,12 +30,14 @@ class CommandGroup(click.Group):
 
 
 def keep_pyplot_off_screen() -> None:
-    """For commands that draw. An inherited backend, such as a notebook's, may not be installed."""
+    """Has matplotlib use Agg. A backend inherited from a notebook may not be installed here."""
     os.environ["MPLBACKEND"] = "agg"
 
 
 def handle_signals(numbers: Iterable[int], handler: Callable[[int], None]) -> None:
-    """SIGHUP stays ignored under nohup."""
+    """Calls `handler` with the number of each of these signals. Under nohup, SIGHUP stays
+    ignored.
+    """
     for number in numbers:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda received, _: handler(received))
@@ -41,7 +45,10 @@ def handle_signals(numbers: Iterable[int], handler: Callable[[int], None]) -> No
 
 @contextlib.contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
-    """Takes the share that is done. It shows only on a terminal, and only if the work lasts."""
+    """Yields a function that takes the share of the work that is done.
+
+    The bar shows only on a terminal, and only if the work lasts.
+    """
     from rich.console import Console  # slow to import, and every viewer would pay for it
     from rich.progress import Progress
 

@@ -40,7 +40,7 @@ class Network:
         self._moments = [np.zeros((2, *layer.shape)) for layer in self.layers]
 
     def forward(self, points: Array) -> list[Array]:
-        """The input, each hidden layer's output, and the class probabilities."""
+        """Returns the input, each hidden layer's output, and the class probabilities."""
         outputs = [points]
         for layer in self.layers[:-1]:
             outputs.append(np.tanh(outputs[-1] @ layer[:-1] + layer[-1]))

@@ -2,8 +2,9 @@
 
 The standard streams that led to the terminal lead to a pseudo-terminal meanwhile, so a job that
 inherits them buffers and draws progress bars as usual. A thread empties that into a file, whatever
-the viewer does. Once the terminal is back, the thread prints the file, and then passes output and
-input on.
+the viewer does. The viewer writes a receipt into a pipe when it takes the terminal and when it
+returns it, and the pipe closes if it dies. Once the terminal is back, the thread prints the file,
+and from then on passes output and input straight on.
 """
 
 import contextlib
@@ -24,32 +25,37 @@ from plotcast.support import notices
 from plotcast.viewer.fronts.terminal.loan import RETURNED, TAKEN, Loan
 
 _MOST_REPRINTED = 1 << 20
-_TAIL = 1 << 16  # of a longer output
+# Of an output that is longer than that, only this much is printed.
+_TAIL = 1 << 16
 _PIECE = 1 << 16
-_MOST_LAST_PIECES = 64  # a process that could not be ended may print for ever
+# The last reading is bounded, since a process that could not be ended may print for ever.
+_MOST_LAST_PIECES = 64
 # Leaves the alternate screen, shows the cursor, wraps lines, and ends reports of focus and paste.
 _RESET = b"\x1b[0m\x1b[?1049l\x1b[?25h\x1b[?7h\x1b[?1004l\x1b[?2004l\x1b[?2048l"
 _REMEDY = "use `ssh -t`, or choose --web or --headless"
 
 
 def _find_terminal() -> int:
-    """A standard descriptor on which a dashboard can be shown. Raises UsageError."""
-    shown = [each for each in (2, 1) if os.isatty(each)]
+    """Returns a standard descriptor on which a dashboard can be shown. Raises UsageError."""
+    shown = [descriptor for descriptor in (2, 1) if os.isatty(descriptor)]
     if not shown:
         raise click.UsageError(f"--terminal needs a terminal, but the output is not one; {_REMEDY}")
     if os.environ.get("TERM") == "dumb":
         raise click.UsageError(f"--terminal cannot draw where TERM is dumb; set TERM, {_REMEDY}")
-    for each in filter(os.isatty, (*shown, 0)):
-        if fcntl.fcntl(each, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDWR:
-            if not _is_in_front(each):
+    for descriptor in filter(os.isatty, (*shown, 0)):
+        if fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDWR:
+            if not _is_in_front(descriptor):
                 raise click.UsageError("--terminal cannot run in the background; leave out the &")
-            return each
+            return descriptor
     raise click.UsageError(f"--terminal cannot read keys from the terminal; {_REMEDY}")
 
 
 @contextlib.contextmanager
 def terminal_for(front: str | None, *, to_child: bool) -> Iterator[Loan | None]:
-    """If it is lent `to_child`, the caller closes `receipts` once that has started."""
+    """Lends the terminal to a viewer if that is the chosen front, and otherwise yields None.
+
+    If the viewer is a child process, the caller closes the loan's `receipts` once that has started.
+    """
     if front != "terminal":
         yield None
         return
@@ -67,7 +73,7 @@ def terminal_for(front: str | None, *, to_child: bool) -> Iterator[Loan | None]:
         if not to_child:
             owned(borrowers)
         modes = termios.tcgetattr(inner)
-        modes[tty.OFLAG] &= ~termios.OPOST  # the real terminal does these
+        modes[tty.OFLAG] &= ~termios.OPOST  # The real terminal converts line ends, and echoes.
         modes[tty.LFLAG] &= ~termios.ECHO
         termios.tcsetattr(inner, termios.TCSANOW, modes)
         holder.copy_size()
@@ -78,23 +84,27 @@ def terminal_for(front: str | None, *, to_child: bool) -> Iterator[Loan | None]:
         stack.callback(thread.join)
         stack.callback(os.write, ending, b".")
         _flush()
-        for each in filter(os.isatty, (0, 1, 2)):
-            stack.callback(os.dup2, owned(os.dup(each)), each)
-            os.dup2(inner, each)
+        for stream in filter(os.isatty, (0, 1, 2)):
+            stack.callback(os.dup2, owned(os.dup(stream)), stream)
+            os.dup2(inner, stream)
         stack.callback(_flush)
         yield Loan(terminal, borrowers, holder.path)
 
 
 class _Holder:
-    def __init__(self, terminal: int, outer: int, receipts: int, ended: int, types: bool) -> None:
-        """If it `types`, the job gets what is typed once the terminal is back."""
+    """The thread that keeps the output while the terminal is lent, and passes it on afterwards."""
+
+    def __init__(
+        self, terminal: int, outer: int, receipts: int, ended: int, passes_input: bool
+    ) -> None:
+        """With `passes_input`, the job gets what is typed once the terminal is back."""
         try:
             self._file, self.path = tempfile.mkstemp(".log", "plotcast-output-")
         except OSError as error:
             problem = f"--terminal needs a temporary file ({error}); set TMPDIR to a disk with room"
             raise click.ClickException(problem) from None
         self._terminal, self._outer, self._receipts, self._ended = terminal, outer, receipts, ended
-        self._types = types
+        self._passes_input = passes_input
         self._is_lent, self._is_taken = True, False
         self._unwritten = bytearray()
         self._lost = 0
@@ -111,9 +121,10 @@ class _Holder:
             fcntl.ioctl(self._outer, termios.TIOCSWINSZ, size)
 
     def run(self) -> None:
-        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # the supervisor's
+        # Signals must reach the main thread, where the supervisor asks who sent them.
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         while True:
-            keys = [self._terminal] if self._types and _is_in_front(self._terminal) else []
+            keys = [self._terminal] if self._passes_input and _is_in_front(self._terminal) else []
             sources = [self._outer, self._ended, *([self._receipts] if self._is_lent else keys)]
             ready = select.select(sources, [], [], 1)[0]
             if self._outer in ready:
@@ -150,7 +161,7 @@ class _Holder:
         with contextlib.suppress(OSError):
             if _is_in_front(self._terminal):
                 os.write(self._outer, os.read(self._terminal, _PIECE) or b"\x04")
-        self._types = os.isatty(self._terminal)  # not after a hangup
+        self._passes_input = os.isatty(self._terminal)  # After a hangup, it is none.
 
     def _read_receipt(self) -> None:
         receipt = os.read(self._receipts, 1)
@@ -161,7 +172,7 @@ class _Holder:
 
     def _take_back(self) -> None:
         self._is_lent = False
-        if self._is_taken:  # the viewer was killed
+        if self._is_taken:  # The viewer was killed, and left the terminal in its own modes.
             self._print(_RESET)
         with contextlib.suppress(termios.error):
             termios.tcsetattr(self._terminal, termios.TCSANOW, self._modes)
@@ -195,7 +206,7 @@ class _Holder:
 def _is_in_front(terminal: int) -> bool:
     try:
         return os.tcgetpgrp(terminal) == os.getpgrp()
-    except OSError:  # it is not this session's, so it has no background
+    except OSError:  # It is another session's terminal, so we cannot be in its background.
         return True
 
 

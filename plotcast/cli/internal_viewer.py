@@ -41,7 +41,7 @@ def main() -> None:
 @click.option("--alarm", type=int, help="A byte on this descriptor has the job stopped.")
 @click.option("--job-recording", help="Where the job records.")
 @click.option("--listen", help="For the job's ranks on other hosts.")
-@click.option("--multicast", is_flag=True, help="Likewise.")
+@click.option("--multicast", is_flag=True, help="Gather those ranks by multicast.")
 @click.option("--key")
 @click.option("--loan", type=(int, int, str), help="The terminal; see held_output.py.")
 def job(
@@ -56,7 +56,7 @@ def job(
     key: str | None,
     loan: tuple[int, int, str] | None,
 ) -> None:
-    """The viewer of one job, for `plotcast run` and `Publisher(viewer=…)`."""
+    """Runs the viewer of one job, for `plotcast run` and `Publisher(viewer=…)`."""
     process = ViewerProcess(display, rules)
     entry, held = Registry().adopt(claim)
     # The network's variables are meant for the job, so only the options count.
@@ -79,7 +79,7 @@ def job(
 @click.option("--kernel", type=int, required=True, help="A descriptor that leads to `show`.")
 @click.argument("sources", nargs=-1)
 def cell(claim: int, display: Display, kernel: int, sources: tuple[str, ...]) -> None:
-    """The viewer behind `plotcast.show`."""
+    """Runs the viewer behind `plotcast.show`."""
     process = ViewerProcess(display, Rules())
     entry, held = Registry().adopt(claim)
     with as_usage_errors():

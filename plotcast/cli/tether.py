@@ -9,11 +9,16 @@ import threading
 import time
 from collections.abc import Callable
 
-STOPPING, ENDED, LEAVE = b"s", b"e", b"l"
-"""The job is being stopped; it has ended; the viewer is to finish its files and end."""
+STOPPING = b"s"
+"""The job has been sent SIGTERM."""
+ENDED = b"e"
+"""All of the job's processes have ended."""
+LEAVE = b"l"
+"""The viewer is to finish its files and exit."""
 _EXITED, _EXIT = b"x", struct.Struct("qq")
 _PATIENCE_SECONDS = 2.0
-_TELLING_SECONDS = 0.25  # a job that got the signal too may end before `run` has told of it
+# A job that got the signal too may have ended this long before `run` tells of the signal.
+_TELLING_SECONDS = 0.25
 
 
 def tell_viewer(viewer: "subprocess.Popen[bytes]", word: bytes) -> None:
@@ -27,12 +32,14 @@ def tell_exit(viewer: "subprocess.Popen[bytes]", pid: int, returncode: int) -> N
 
 
 class Tether:
-    """The viewer's end. If the input ends, `run` is dead, and the job counts as ended."""
+    """The viewer's end of the pipe. If the pipe closes, `run` is dead, and the job counts
+    as ended.
+    """
 
     def __init__(self, leave: Callable[[], None]) -> None:
         self.job_ended = threading.Event()
         self.job_exit: tuple[int, ...] | None = None
-        """Its pid and return code, if it ended by itself."""
+        """The job's process id and return code, if it failed by itself."""
         self.stopped_at = math.inf
         """When the job was first sent SIGTERM, in Unix seconds."""
         self._leave = leave
@@ -57,7 +64,9 @@ class Tether:
         self._stopping.set()
 
     def _obey_sigterm(self) -> None:
-        """If the job got one too, it has more to log while it shuts down."""
+        """Ends the viewer after a SIGTERM, but lets a job that got one too log its
+        shutdown first.
+        """
         self._terminated.wait()
         if self._stopping.wait(_PATIENCE_SECONDS):
             self.job_ended.wait()

@@ -9,7 +9,10 @@ _NO_LIMIT = 2**60
 
 
 class MemoryGroup:
-    """This process's. Where that has no limit, the nearest one above it that has."""
+    """The control group that limits this process's memory.
+
+    Among the process's own group and those above it, that is the one with the lowest limit.
+    """
 
     def __init__(self, root: str = _ROOT, listing: str = "/proc/self/cgroup") -> None:
         text = _read(listing)
@@ -20,19 +23,20 @@ class MemoryGroup:
             if older
             else ("current", "max", "events", "inactive_file")
         )
+        """The limit in bytes, or 0 if there is none."""
         # In a container, the root may be its own group.
         parts = [os.path.join(root, "memory") if older else root]
         parts += found[1].split("/") if found else []
         places = [os.path.join(*parts[:end], "memory.") for end in range(len(parts), 0, -1)]
-        places = [each for each in places if os.path.exists(each + self._usage)]
-        limits = {each: _number(_read(each + limit)) or _NO_LIMIT for each in places}
-        self._place = min(places, key=lambda each: min(limits[each], _NO_LIMIT), default=None)
+        places = [place for place in places if os.path.exists(place + self._usage)]
+        limits = {place: _number(_read(place + limit)) or _NO_LIMIT for place in places}
+        self._place = min(places, key=lambda place: min(limits[place], _NO_LIMIT), default=None)
         self.limit = limits[self._place] if self._place and limits[self._place] < _NO_LIMIT else 0
         self.events = places[0] + events if places else "/proc/vmstat"
         """The file that counts the processes that were killed for want of memory."""
 
     def used(self) -> int | None:
-        """Without the file cache that the kernel would give up first."""
+        """Returns the bytes in use, without the file cache that the kernel would give up first."""
         if self._place is None:
             return None
         cache = _field(_read(self._place + "stat"), self._cache)

@@ -1,4 +1,4 @@
-"""The PLOTCAST_* variables. An empty variable counts as unset."""
+"""Reads the PLOTCAST_* variables. An empty variable counts as unset."""
 
 import contextlib
 import os
@@ -13,7 +13,7 @@ def text(option: str) -> str | None:
 
 
 def flag(option: str, argument: bool | None = None, *, default: bool = False) -> bool:
-    """The argument if one was given, else the variable, else the default."""
+    """Returns the argument if one was given, else the variable's value, else the default."""
     if argument is not None:
         if not isinstance(argument, bool):
             raise TypeError(f"{option} must be True or False, not {argument!r}")

@@ -1,4 +1,4 @@
-"""Lets a Publisher hear of calls of `sys.exit` and `os._exit`, which then do what they did.
+"""Wraps `sys.exit` and `os._exit`, so that a Publisher learns the exit status. Both still exit.
 
 They are wrapped when plotcast is imported. The first Publisher would be too late, because
 `sys.exit(main())` looks the function up before `main` runs.
@@ -13,7 +13,7 @@ from types import FrameType, ModuleType
 from typing import Any
 
 listeners: dict[str, Callable[[Any, FrameType | None], None]] = {}
-"""By the function's name. Each is given the argument, and the frame that calls."""
+"""The listener for each function's name. It is given the argument, and the calling frame."""
 
 
 def wrap_exits() -> None:

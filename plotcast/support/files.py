@@ -1,4 +1,4 @@
-"""Naming and writing files."""
+"""Makes safe file names, and replaces files atomically."""
 
 import contextlib
 import hashlib
@@ -14,7 +14,11 @@ _BUFFER_BYTES = 1 << 18  # exports come in small pieces
 
 
 def file_stem(name: str) -> str:
-    """Distinct for distinct names, also where file systems ignore case, and never a path."""
+    """Returns a file name for a plot's name, without a suffix.
+
+    It is never a path, and different names get different ones, even where the file system ignores
+    case.
+    """
     if len(name) <= 100 and re.fullmatch(r"[a-z0-9_][a-z0-9_-]*(/[a-z0-9_-]+)*", name):
         return name.replace("/", ".")
     readable = re.sub(r"[^A-Za-z0-9_]+", "-", name).strip("-")[:60] or "plot"
@@ -23,7 +27,10 @@ def file_stem(name: str) -> str:
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """Atomically, so that a reader never sees half of it, and a failure leaves the old file."""
+    """Yields a file that replaces `path` when the block ends.
+
+    A reader never sees half of it, and a failure leaves the old file.
+    """
     draft = path.with_name(f".plotcast-{os.urandom(6).hex()}.tmp")
     try:
         with open(draft, "wb", _BUFFER_BYTES) as file:

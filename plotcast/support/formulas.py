@@ -1,4 +1,6 @@
-"""Text that a spreadsheet would run. Exports put a quote before it, and imports take that off."""
+"""Recognises text that a spreadsheet would run. Exports put a quote before it, and imports remove
+that.
+"""
 
 _STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 

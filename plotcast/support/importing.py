@@ -1,4 +1,4 @@
-"""Imports off the training thread, so that a job's start does not pay for them."""
+"""Imports slow modules when they are first needed, from any thread, and safely across a fork."""
 
 import importlib
 import threading
@@ -20,7 +20,9 @@ def import_late(name: str) -> Any:
 
 
 def _before_fork() -> None:
-    """A child would find the module half made, and locked for ever."""
+    """Waits for an import to finish, or the child would find the module half made and locked for
+    ever.
+    """
     _forking.is_held = _importing.acquire(timeout=_PATIENCE_SECONDS)
 
 

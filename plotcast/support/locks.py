@@ -38,7 +38,9 @@ _open_files: "weakref.WeakSet[LockFile]" = weakref.WeakSet()
 
 
 def _close_inherited() -> None:
-    """A forked child would keep a dead parent's locks held, and so make it look alive."""
+    """Closes a forked child's copies, which would hold a dead parent's locks and make it look
+    alive.
+    """
     for lock in list(_open_files):
         lock.file.close()
 
@@ -58,9 +60,9 @@ def is_locked(path: str) -> bool:
 
 
 def is_held(descriptor: int) -> bool:
-    """Whether another opening of that file has the lock. The file may have been deleted."""
+    """Tells whether another opening of that file has the lock. The file may have been deleted."""
     try:
-        # Shared, so that two who ask at once do not take each other for the owner.
+        # The lock is shared, so that two who ask at once do not take each other for the owner.
         fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
         return True
@@ -69,7 +71,10 @@ def is_held(descriptor: int) -> bool:
 
 @contextlib.contextmanager
 def taking_turns(path: str, seconds: float = _PATIENCE_SECONDS) -> Iterator[bool]:
-    """Exclude other processes, but go ahead with False rather than hang behind a frozen one."""
+    """Keeps other processes out of the block, and yields True.
+
+    After `seconds` it goes ahead and yields False, so as not to hang behind a frozen process.
+    """
     lock = LockFile.create(path)
     with lock.file:
         deadline = time.monotonic() + seconds
@@ -79,6 +84,6 @@ def taking_turns(path: str, seconds: float = _PATIENCE_SECONDS) -> Iterator[bool
 
 
 def remove(path: str) -> None:
-    """Several processes clean up after a dead one, so the file may be gone already."""
+    """Deletes a file if it can. Several processes clean up after a dead one, so it may be gone."""
     with contextlib.suppress(OSError):
         os.unlink(path)

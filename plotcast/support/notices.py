@@ -21,14 +21,17 @@ def _logger() -> "logging.Logger":
 
 
 def inform(text: str) -> None:
-    if "logging" in sys.modules:  # or nobody has asked for this level, and it is slow to import
+    # If the job has not imported logging, which is slow, it cannot have asked for this level.
+    if "logging" in sys.modules:
         _logger().info("plotcast: %s", text)
 
 
 def tell(text: str) -> None:
-    """What the user must see, though nothing is wrong. A closed terminal must stop nobody."""
+    """Prints what the user must see although nothing is wrong. A closed terminal raises
+    no error.
+    """
     with contextlib.suppress(OSError, ValueError, AttributeError):
-        # In one write, so that the job's output cannot split the line.
+        # It is one write, so that the job's output cannot split the line.
         sys.stderr.write(f"plotcast: {text}\n")
         sys.stderr.flush()
 
@@ -38,14 +41,18 @@ def warn(text: str, error: BaseException | None = None) -> None:
 
 
 def printable(text: str) -> str:
-    """Escape control characters, so that foreign text cannot steer a terminal or hide."""
+    """Escapes control characters, so that foreign text can neither steer a terminal nor hide."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def describe(error: BaseException, mask: Callable[[str], str] = str) -> str:
-    """For an error of the user's code, pass the masker, which must see the text before the cut."""
+    """Returns an error's type and text, cut short.
+
+    For an error in the user's code, pass the function that masks secrets. It must see the text
+    before the cut.
+    """
     return printable(mask(f"{type(error).__name__}: {error}")[:500])
 
 
@@ -58,13 +65,13 @@ def listed(texts: Sequence[str], most: int) -> str:
 
 
 class Once:
-    """Warns once per subject."""
+    """Warns only once about each subject."""
 
     def __init__(self) -> None:
         self._subjects: set[Hashable] = set()
 
     def warn(self, subject: Hashable, text: str) -> bool:
-        """True if it warned."""
+        """Returns True if the subject was new, and so the warning was given."""
         if subject in self._subjects or len(self._subjects) >= _MAX_SUBJECTS:
             return False
         self._subjects.add(subject)

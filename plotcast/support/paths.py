@@ -9,7 +9,11 @@ _MOST_LEFT_FREE = 2**30
 
 
 def absolute_path(path: str, remedy: str) -> str:
-    """With `~` expanded. Raises PlotcastError, rather than lead into a folder of that name."""
+    """Returns the absolute path, with `~` expanded.
+
+    Without a home directory it raises PlotcastError, since the path would lead into a folder named
+    `~`.
+    """
     expanded = os.path.expanduser(path)
     if expanded == "~" or expanded.startswith("~/"):
         raise PlotcastError(f"there is no home directory for {path}; set HOME, or {remedy}")
@@ -21,7 +25,10 @@ def shm_directory() -> str:
 
 
 def can_spare(directory: str, size: int) -> bool:
-    """Data loaders crash when /dev/shm fills, so a good part of it is left to them."""
+    """Tells whether so many bytes of shared memory may be taken.
+
+    Data loaders crash when /dev/shm fills, so a good part of it is left to them.
+    """
     disk = os.statvfs(directory)
     left_free = min(disk.f_blocks * disk.f_frsize // 2, _MOST_LEFT_FREE)
     return disk.f_bavail * disk.f_frsize - size >= left_free

@@ -1,9 +1,9 @@
-"""How long work reports on itself."""
+"""How long work reports its progress."""
 
 from collections.abc import Callable
 
 Progress = Callable[[float], None]
-"""Takes the share of the work that is done."""
+"""A function that takes the share of the work that is done, from 0 to 1."""
 
 
 def ignore_progress(share: float) -> None:
@@ -11,5 +11,5 @@ def ignore_progress(share: float) -> None:
 
 
 def part_of(progress: Progress, number: int, count: int) -> Progress:
-    """For one of `count` equal parts of the work."""
+    """Returns the function for one of `count` equal parts of the work, numbered from 0."""
     return lambda share: progress((number + share) / count)

@@ -1,1 +1,1 @@
-"""Drawing primitives on matplotlib's Agg renderer. They know no plot kind."""
+"""Drawing primitives on matplotlib's renderers. They know nothing of the kinds of plot."""

@@ -16,17 +16,21 @@ _FAR = 1e4  # times the area's size; renderers overflow on points much farther o
 
 
 class Axes(NamedTuple):
+    """An area of a panel, with the ranges of values that it shows."""
+
     area: Box
     x: Span
     y: Span
     downward: bool = False
     """Whether y grows towards the bottom, as rows do."""
     scrolls: bool = False
-    """A list of rows, which can be moved but not zoomed."""
+    """Whether it is a list of rows, which can be moved but not zoomed."""
     origin: float = 0.0
-    """What x is counted from."""
+    """The value that x is counted from."""
     turns: bool = False
-    """A cloud, which a drag turns. `x` and `y` begin at the camera's angles."""
+    """Whether it is a point cloud, which a drag turns. `x` and `y` then begin at the camera's
+    angles.
+    """
 
     def xs(self, values: ArrayLike) -> Floats:
         return self.area.left + _near(self.x.share(values)) * self.area.width
@@ -36,7 +40,10 @@ class Axes(NamedTuple):
         return self.area.top + rise if self.downward else self.area.bottom - rise
 
     def marked_ys(self, values: ArrayLike) -> Floats:
-        """Values that are off the axis have their marks at its edges, and NaN at the top."""
+        """Returns the heights at which values are marked: at an edge if they are off the axis.
+
+        A NaN is marked at the top.
+        """
         top, bottom = self.area.top, self.area.bottom
         return np.asarray(np.clip(np.nan_to_num(self.ys(values), nan=top), top, bottom))
 
@@ -49,19 +56,19 @@ class Axes(NamedTuple):
 
 
 def room_for_ticks(box: Box) -> tuple[int, int]:
-    """How many intervals fit across and up. A large panel spaces them out."""
+    """Returns how many intervals fit across and up. A large panel spaces them more widely."""
     across, up = box.width / _TICK_SPACING_X, box.height / _TICK_SPACING_Y
     return int(min(across, 4 + across / 3)), int(min(up, 4 + up / 3))
 
 
 def tick_indent(painter: Painter, y_ticks: Ticks) -> float:
-    """Rounded up, so that the data does not jump sideways whenever a label changes."""
+    """Returns the width for the y labels, rounded up so that the data stays put as they change."""
     widest = max((painter.measure(label, TICK_SIZE) for _, label in y_ticks), default=0)
     return max(32, math.ceil(widest / 8) * 8) + 6
 
 
 def draw_axes(painter: Painter, box: Box, x_ticks: Ticks, y_ticks: Ticks) -> Box:
-    """Draw the grid and its labels into `box`, and return the area that is left for data."""
+    """Draws the grid and its labels into `box`, and returns the area that is left for data."""
     theme = painter.theme
     area = box.inset(left=tick_indent(painter, y_ticks), top=2, right=4, bottom=18)
     xs: list[float] = []
@@ -90,7 +97,7 @@ def draw_axes(painter: Painter, box: Box, x_ticks: Ticks, y_ticks: Ticks) -> Box
 
 
 def draw_axis_labels(painter: Painter, box: Box, xlabel: str, ylabel: str) -> Box:
-    """Returns the rest of the box."""
+    """Writes the names of the axes along the box's edges, and returns the rest of the box."""
     rest = box.inset(left=15 if ylabel else 0, bottom=14 if xlabel else 0)
     (x, y), muted = rest.middle, painter.theme.muted
     if xlabel:

@@ -30,7 +30,9 @@ class Box(NamedTuple):
         return Box(self.left + left, self.top + top, max(1, width), max(1, height))
 
     def outline(self) -> tuple[list[float], list[float]]:
-        """The x and y of a line once round it, and past its first corner so that this is joined."""
+        """Returns the x and y of a line round the box. It passes the first corner again, to join
+        it.
+        """
         left, top, right, bottom = self.left, self.top, self.right, self.bottom
         return [left, right, right, left, left, right], [top, top, bottom, bottom, top, top]
 
@@ -38,7 +40,9 @@ class Box(NamedTuple):
         return self.inset(-margin, -margin, -margin, -margin)
 
     def fitted(self, aspect: float) -> "Box":
-        """The largest centred box inside this one whose width is `aspect` times its height."""
+        """Returns the largest centred box inside this one whose width is `aspect` times
+        its height.
+        """
         width = min(self.width, self.height * aspect)
         sides, ends = (self.width - width) / 2, (self.height - width / aspect) / 2
         return self.inset(sides, ends, sides, ends)
@@ -54,7 +58,9 @@ class Box(NamedTuple):
         ]
 
     def best_grid(self, count: int, aspect: float) -> tuple[int, int]:
-        """The columns and rows in which `count` pictures of that aspect come out largest."""
+        """Returns the columns and rows in which `count` pictures of that aspect come out
+        largest.
+        """
         grids = [(columns, math.ceil(count / columns)) for columns in range(1, count + 1)]
         return max(
             grids, key=lambda grid: min(self.width / grid[0] / aspect, self.height / grid[1])

@@ -22,14 +22,18 @@ _GOLDEN = 0.618033988749895
 
 
 class Shading(NamedTuple):
+    """Maps values to colours."""
+
     span: Span
     colours: Colormap
     is_of_classes: bool = False
-    """Value n has the map's n-th colour, whatever the other values are."""
+    """Whether the value n has the map's n-th colour, whatever the other values are."""
 
     @classmethod
     def fitting(cls, low: float, high: float, colours: Colormap | None) -> "Shading":
-        """Without a given map, values of both signs get one in which zero is white."""
+        """Returns a shading for that range. With no map given, values of both signs get zero in
+        white.
+        """
         if colours is None and low < 0 < high:
             return cls(Span.around(-max(-low, high), max(-low, high)), colormaps["RdBu_r"])
         return cls(Span.around(low, high), colours or colormaps["viridis"])
@@ -45,7 +49,9 @@ class Shading(NamedTuple):
 
 
 def shows_classes(colours: Colormap | None, values: Array) -> bool:
-    """Whether it is a map of a few distinct colours, such as tab10, on whole numbers."""
+    """Tells whether the values are whole numbers and the map has a few distinct colours,
+    as tab10.
+    """
     if not (isinstance(colours, ListedColormap) and colours.N <= _MOST_DISTINCT):
         return False
     return values.dtype.kind != "f" or np.array_equal(values, np.rint(values), equal_nan=True)
@@ -53,7 +59,9 @@ def shows_classes(colours: Colormap | None, values: Array) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def class_colour(number: int) -> Colour:
-    """It follows from the number alone, so that it is the same in every step and run."""
+    """Returns a colour that follows from the class alone, and so is the same in every
+    step and run.
+    """
     if 0 <= number < 10:
         return colormaps["tab10"](number)
     saturation, value = ((0.85, 0.8), (0.6, 0.9), (0.7, 0.72))[number % 3]
@@ -71,7 +79,7 @@ def ramp(*colours: Colour) -> Colormap:
 
 
 def draw_colour_bar(painter: Painter, box: Box, shading: Shading) -> Box:
-    """At the right of `box`. Returns the rest."""
+    """Draws the bar at the right of `box`, and returns the rest of the box."""
     ticks = shading.span.ticks(int(box.height / 40))
     shades = shading.colours(np.linspace(1, 0, 128)[:, np.newaxis], bytes=True)
     if shading.is_of_classes:

@@ -17,7 +17,7 @@ class Film:
     def __init__(self, video: Video) -> None:
         self._batch = batch = video.batch
         self.shown = display_range(batch[..., :3])
-        # One pixel stands for them all where the scale of the alpha channel is worked out.
+        # The scale of the alpha channel depends only on its highest value in the whole video.
         is_clear = batch.shape[-1] == 4 and batch.dtype != np.uint8
         self._whole = np.fmax.reduce(batch, axis=(0, 1, 2, 3)) if is_clear else None
         self._columns = math.ceil(math.sqrt(len(batch)))
@@ -32,7 +32,9 @@ class Film:
         return float(self._columns * width / (self._rows * height))
 
     def frame(self, number: int, longest_side: int) -> Pixels:
-        """RGBA, with the clips of a batch in a grid. Only a large one is reduced."""
+        """Returns one frame as RGBA, with the clips of a batch in a grid. A large one is
+        reduced.
+        """
         values = self._batch[:, number]
         height, width = values.shape[1:3]
         share = min(1, longest_side / max(self._rows * height, self._columns * width))

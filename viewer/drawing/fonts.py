@@ -1,4 +1,4 @@
-"""Which installed font has a character."""
+"""Finds an installed font for each character, and makes text safe to draw."""
 
 import contextlib
 import functools
@@ -12,50 +12,57 @@ from matplotlib.ft2font import FT2Font
 from plotcast.support.notices import printable
 
 FAMILY = "DejaVu Sans"  # comes with matplotlib, so pictures are the same everywhere
-# They shape Indic letters and join emoji. Beside ASCII, they could only hide.
+# Zero-width joiners shape Indic letters and join emoji. Beside ASCII they could only hide
+# something, so they are kept only between other characters.
 _JOINERS = re.compile(r"(?<=[^\0-\x7f])([\u200c\u200d])(?=[^\0-\x7f])")
 _ATTACHED = "\u200c\u200d\ufe0f"
 
 
 class Font(NamedTuple):
     family: str | None
-    """None for one of pictures, such as colour emoji, which matplotlib cannot set."""
+    """The family's name, or None for a font of pictures, such as emoji, which matplotlib cannot
+    set.
+    """
     path: str
 
 
-class Stretch(NamedTuple):
+class TextRun(NamedTuple):
+    """A part of a text that is either all letters, or all from one font of pictures."""
+
     text: str
     pictures: str | None = None
-    """The font that it needs, if that is one of pictures."""
+    """The path of the font of pictures that it needs, if any."""
 
 
 def defused(text: str) -> str:
-    """As `printable`, but with the joiners that scripts and emoji need."""
+    """Escapes control characters as `printable` does, but keeps the joiners that scripts need."""
     parts = _JOINERS.split(text)
     return "".join(part if place % 2 else printable(part) for place, part in enumerate(parts))
 
 
 def spelled(text: str) -> str:
-    """A character that no font has is spelled out, so that different names never look alike."""
+    """Spells out each character that no font has, so that different names never look alike."""
     if text.isascii():
         return printable(text)
     return "".join(char if font_with(char) else ascii(char)[1:-1] for char in defused(text))
 
 
 def lack_some_of(text: str) -> bool:
+    """Tells whether the installed fonts lack a character of the text."""
     return not text.isascii() and spelled(text) != defused(text)
 
 
-def stretches(text: str) -> list[Stretch]:
+def stretches(text: str) -> list[TextRun]:
+    """Splits a text wherever it changes between letters and pictures."""
     if text.isascii():
-        return [Stretch(text)]
+        return [TextRun(text)]
     paths: list[str | None] = []
     for char in text:
         font = font_with(char)
         own = font.path if font and not font.family else None
         paths.append(paths[-1] if paths and char in _ATTACHED else own)
     alike = itertools.groupby(zip(text, paths, strict=True), lambda pair: pair[1])
-    return [Stretch("".join(char for char, _ in pairs), path) for path, pairs in alike]
+    return [TextRun("".join(char for char, _ in pairs), path) for path, pairs in alike]
 
 
 @functools.lru_cache(maxsize=8192)
@@ -75,7 +82,9 @@ def _listed_fonts() -> list[Font]:
 
 @functools.cache
 def _unlisted_fonts() -> list[Font]:
-    """matplotlib lists fonts once, so it lacks those installed since, and those of pictures."""
+    """Returns the fonts that matplotlib's list lacks: those installed later, and those of
+    pictures.
+    """
     manager, pictures = font_manager.fontManager, []
     known = len(manager.ttflist)
     for path in sorted(set(font_manager.findSystemFonts()) - {f.fname for f in manager.ttflist}):

@@ -17,7 +17,7 @@ from plotcast.viewer.drawing.theme import LIGHT, TICK_SIZE
 
 Labels = Sequence[str] | None
 CellTexts = Callable[[int, int], Sequence[str]]
-"""A cell's lines, the most important first."""
+"""A function that returns the lines of text for a row and column, the most important first."""
 
 _LINE = TICK_SIZE + 2
 _SMALLEST_TYPE = 7
@@ -25,7 +25,7 @@ _REDUCED_CELL = 3  # logical pixels
 
 
 def crop(length: int, bounds: Bounds | None) -> slice:
-    """The whole cells that the bounds cover, and at least one."""
+    """Returns the whole cells that the bounds cover, and at least one."""
     low, high = bounds or (None, None)
     start = min(max(0, round(low or 0)), length - 1)
     return slice(start, length if high is None else min(max(round(high), start + 1), length))
@@ -43,7 +43,9 @@ def cell_at(axes: Axes, x: float, y: float) -> tuple[int, int]:
 
 
 def visible_cells(values: Array, area: Box) -> Floats:
-    """Cells that are reduced anyway are made large enough for a lone spike to be seen."""
+    """Reduces values that have less than a pixel each, to cells so large that a lone
+    spike shows.
+    """
     height, width = (
         length if length <= room else max(1, int(room / _REDUCED_CELL))
         for length, room in zip(values.shape, (area.height, area.width), strict=True)
@@ -63,7 +65,10 @@ def draw_cells(
     texts = [cell_texts(row, column) for row in range(rows) for column in range(columns)]
     line_count = min(line_count, len(texts[0]))
     for line in reversed(range(line_count)):
-        if max(painter.measure(each[line], TICK_SIZE) for each in texts) + 2 > area.width / columns:
+        if (
+            max(painter.measure(lines[line], TICK_SIZE) for lines in texts) + 2
+            > area.width / columns
+        ):
             line_count = line
     dark = (pixels[..., :3] @ np.array([0.3, 0.59, 0.11]) < 140).ravel()
     for lines, cell, on_dark in zip(texts, area.cells(columns, rows, 0), dark, strict=True):
@@ -77,7 +82,10 @@ def draw_cells(
 def draw_labels(
     painter: Painter, box: Box, shape: tuple[int, ...], rows: Labels, columns: Labels
 ) -> Box:
-    """Labels that would overlap are skipped evenly. Returns the area for the cells."""
+    """Writes the labels of rows and columns, and returns the area for the cells.
+
+    If labels would overlap, only every n-th is written.
+    """
     muted = painter.theme.muted
     left = 0.0
     if rows:
@@ -114,7 +122,7 @@ def draw_labels(
 
 
 def _type_size(room: float) -> int:
-    """Smaller type where that fits every label."""
+    """Returns a smaller type size than usual if that lets every label fit."""
     return int(room) if _SMALLEST_TYPE <= room < TICK_SIZE else TICK_SIZE
 
 

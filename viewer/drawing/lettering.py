@@ -21,7 +21,8 @@ from plotcast.viewer.drawing.theme import Colour
 Pixels = NDArray[np.uint8]
 Face = Literal["regular", "bold", "mono"]
 
-_PICTURE_SIZES = (109, 160, 128, 96, 64)  # Noto has the first, and Apple the others
+# These are the sizes that fonts of pictures come in. Noto has the first, and Apple the others.
+_PICTURE_SIZES = (109, 160, 128, 96, 64)
 _NUMBER_CHARACTERS = frozenset("0123456789.,−+e% kMG")
 _ENDS_IN_NUMBER = re.compile(r"(.*[a-z])( [0-9,−]+)")  # such as "step 1,200"
 LINE_HEIGHT, _BASELINE = 1.4, 1.05  # in type sizes
@@ -30,7 +31,7 @@ MIDDLE_TO_BASELINE = _BASELINE - LINE_HEIGHT / 2
 
 @functools.lru_cache(maxsize=4096)
 def bitmap(text: str, size: float, colour: Colour, face: Face) -> Pixels:
-    """RGBA, as tall as a line of that size whatever the text."""
+    """Returns the text as RGBA, as tall as a line of that size whatever its letters are."""
     parts = []
     for stretch, pictures in fonts.stretches(text):
         if pictures:
@@ -53,7 +54,7 @@ def width(text: str, size: float, face: Face) -> int:
 
 
 def typeset(text: str, size: float, face: Face) -> tuple[str, FontProperties]:
-    """A stretch without pictures as it is shown, and fonts that have all of its characters."""
+    """Returns a text without pictures as it is shown, and fonts that have all of its characters."""
     text = fonts.spelled(text) or " "
     found = (fonts.font_with(char) for char in set(text) if not char.isascii())
     return text, _properties(tuple(f.family for f in found if f and f.family), size, face)
@@ -97,7 +98,9 @@ def _properties(families: tuple[str, ...], size: float, face: Face) -> FontPrope
 
 @functools.lru_cache(maxsize=1024)
 def pictured(text: str, size: float, path: str) -> Pixels:
-    """Such a font comes in a few sizes only, so its pictures are scaled."""
+    """Draws text in a font of pictures. Such a font has only a few sizes, so the result
+    is scaled.
+    """
     height = math.ceil(size * LINE_HEIGHT)
     for own_size in _PICTURE_SIZES:
         with contextlib.suppress(OSError):

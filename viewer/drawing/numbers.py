@@ -19,7 +19,7 @@ def number(value: float, digits: int = 4) -> str:
 
 
 def tick_labels(ticks: Sequence[float]) -> list[str]:
-    """Evenly spaced values, with just enough digits to be exact."""
+    """Returns labels for evenly spaced values, with just enough digits to be exact."""
     if len(ticks) < 2:
         return [number(tick) for tick in ticks]
     last_digit = math.floor(math.log10(ticks[1] - ticks[0]) + 0.01)
@@ -35,7 +35,7 @@ def tick_labels(ticks: Sequence[float]) -> list[str]:
 
 
 def power(value: float) -> str:
-    """With one digit and an exponent, for decades."""
+    """Returns a value as one digit and an exponent, for an axis of many decades."""
     return "1" if value == 1 else _typeset(f"{value:.0e}")
 
 
@@ -52,7 +52,7 @@ def duration(seconds: float) -> str:
 
 
 def percent(share: float) -> str:
-    """Only all and none are rounded to 100% and 0%."""
+    """Returns a share as a percentage. Only all and none come out as 100% and 0%."""
     if math.isnan(share):
         return "–"
     if share in (0, 1):
@@ -61,13 +61,13 @@ def percent(share: float) -> str:
 
 
 def spread(values: Sequence[float]) -> str:
-    """One value, or the mean and the range of several."""
+    """Returns the text for one value, or for the mean and the range of several."""
     mean = number(sum(value / len(values) for value in values), 6)
     return f"{mean}  ({number(min(values))} to {number(max(values))})" if len(values) > 1 else mean
 
 
 def clock(seconds: float) -> str:
-    """The local time, and the date unless it is today."""
+    """Returns the local time, with the date unless it is today."""
     try:
         moment = time.localtime(seconds)
     except (OverflowError, OSError, ValueError):

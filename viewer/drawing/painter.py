@@ -30,7 +30,9 @@ _LONGEST_TEXT = 400  # characters; no panel has room for more in a line
 
 
 class Painter(ABC):
-    """Takes logical pixels from the top left. Data is resolved to `scale` pixels in each."""
+    """Draws in logical pixels from the top left. Data is resolved to `scale` real pixels
+    in each.
+    """
 
     def __init__(self, renderer: Any, box: Box, scale: float, unit: float, theme: Theme) -> None:
         """`unit` is a logical pixel in the renderer's own coordinates."""
@@ -45,11 +47,11 @@ class Painter(ABC):
 
     @abstractmethod
     def backdrop(self) -> None:
-        """Cover everything with an empty card."""
+        """Covers everything with an empty card."""
 
     @abstractmethod
     def columns(self, left: float, top: Floats, bottom: Floats, colour: Colour) -> None:
-        """Fill each of the picture's columns from `left` on, where its top is above its bottom."""
+        """Fills each column of real pixels from `left` on, wherever its top is above its bottom."""
 
     @contextlib.contextmanager
     def clipped(self, box: Box) -> Iterator[None]:
@@ -78,7 +80,9 @@ class Painter(ABC):
         crisp: bool = False,
         dashed: bool = False,
     ) -> None:
-        """A NaN breaks the line. `crisp` aligns horizontal and vertical lines with the pixels."""
+        """Strokes a line, which a NaN breaks. `crisp` aligns level and upright lines with the
+        pixels.
+        """
         style = self._new_style(width)
         style.set_foreground(colour, isRGBA=True)
         style.set_snap(crisp)
@@ -93,18 +97,20 @@ class Painter(ABC):
         self._renderer.draw_path(self._plain, _rounded(box, radius), self._transform, colour)
 
     def framed(self, box: Box, radius: float) -> None:
-        """A card with a border."""
+        """Draws a card with a border."""
         self.rounded(box, radius, self.theme.border)
         self.rounded(box.inset(1, 1, 1, 1), radius - 1, self.theme.card)
 
     def marks(self, xs: ArrayLike, ys: ArrayLike, shape: Path, size: float, colour: Colour) -> None:
-        """`shape` spans -1 to 1, and is drawn `size` wide."""
+        """Draws `shape`, which spans -1 to 1, at each point and `size` wide."""
         sizing = Affine2D().scale(size / 2 * self._unit)
         places = _path(xs, ys)
         self._renderer.draw_markers(self._plain, shape, sizing, places, self._transform, colour)
 
     def picture(self, box: Box, pixels: Pixels) -> None:
-        """Stretch RGBA pixels over the box: sharp when enlarged, averaged when reduced."""
+        """Stretches RGBA pixels over the box. They stay sharp if enlarged, and are averaged if
+        reduced.
+        """
         size = self.size_of(box)
         if size != (pixels.shape[1], pixels.shape[0]):
             enlarged = size[0] >= pixels.shape[1] and size[1] >= pixels.shape[0]
@@ -113,7 +119,7 @@ class Painter(ABC):
         self._place(box, pixels)
 
     def size_of(self, box: Box) -> tuple[int, int]:
-        """The box's width and height in the picture's own pixels."""
+        """Returns the box's width and height in real pixels."""
         (left, top, width, height), scale = box, self.scale
         across = round((left + width) * scale) - round(left * scale)
         return max(1, across), max(1, round((top + height) * scale) - round(top * scale))
@@ -130,7 +136,7 @@ class Painter(ABC):
         face: Face = "regular",
         upright: bool = False,
     ) -> float:
-        """Write one line whose middle is at height `y`, and return its length.
+        """Writes one line whose middle is at height `y`, and returns its length.
 
         If `upright`, it reads upwards, with its middle at `x` and `align` applied to `y`.
         """
@@ -153,9 +159,10 @@ class Painter(ABC):
         among: tuple[str, ...] = (),
         places: Places = (),
     ) -> str:
-        """Cut the middle out, since long names tend to differ at their ends.
+        """Makes a text fit by cutting out its middle, since long names tend to differ at their
+        ends.
 
-        What tells it from the texts that it is `among` stays, as do the words at `places`.
+        The words that tell it from the texts that it is `among` are kept, as are those at `places`.
         """
         keep = min(len(text), _LONGEST_TEXT)
         shown = cut(text, keep)
@@ -166,7 +173,7 @@ class Painter(ABC):
         return shown
 
     def wrap(self, text: str, room: float, most: int, size: float = TEXT_SIZE) -> list[str]:
-        """At most so many lines. The last is cut short if there is more."""
+        """Breaks a text into at most `most` lines. The last is cut short if there is more."""
         rest, lines = " ".join(text[: most * _LONGEST_TEXT].split()), list[str]()
         while len(lines) < most - 1:
             end = min(len(rest), _LONGEST_TEXT)
@@ -180,7 +187,7 @@ class Painter(ABC):
         return [*lines, self.shorten(rest, room, size)]
 
     def paragraph(self, box: Box, text: str, colour: Colour, size: float = TEXT_SIZE) -> None:
-        """Wrapped text in the middle of the box."""
+        """Writes wrapped text in the middle of the box."""
         spacing = size * 1.5
         lines = self.wrap(text, box.width, max(1, int(box.height / spacing)), size)
         x, y = box.middle
@@ -190,13 +197,13 @@ class Painter(ABC):
 
     @abstractmethod
     def _place(self, box: Box, pixels: Pixels) -> None:
-        """The pixels have the box's own size."""
+        """Draws pixels that already have the box's size."""
 
     @abstractmethod
     def _write(
         self, x: float, y: float, text: str, colour: Colour, size: float, face: Face, upright: bool
     ) -> None:
-        """The line's middle starts at `x`, `y`."""
+        """Writes one line, whose middle starts at `x` and `y`."""
 
     def _new_style(self, width: float) -> Any:
         style = self._renderer.new_gc()

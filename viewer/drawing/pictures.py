@@ -18,7 +18,7 @@ _HIGHEST_U = 0.44  # around zero
 
 
 def display_range(values: Array) -> Span:
-    """The values that become black and white."""
+    """Returns the range of values that is shown from black to white."""
     if values.dtype == np.uint8:
         return Span(0, 255)
     low, high = finite_range(values) or (0, 0)
@@ -31,7 +31,9 @@ def display_range(values: Array) -> Span:
 
 
 def yuv_to_rgb(batch: Array, whole: Array | None = None) -> Array:
-    """As floats from 0 to 1. If it is cropped or reduced, `whole` tells how it is scaled."""
+    """Returns RGB from 0 to 1. For a cropped or reduced batch, pass the `whole` to judge its scale
+    by.
+    """
     yuv, whole = batch.astype(np.float64), batch if whole is None else whole
     in_bytes = whole.dtype.kind != "f" or (finite_range(whole) or (0, 0))[1] > 2
     if in_bytes:
@@ -46,7 +48,11 @@ def yuv_to_rgb(batch: Array, whole: Array | None = None) -> Array:
 def to_pixels(
     batch: Array, shown: Span, colours: Colormap | None = None, whole: Array | None = None
 ) -> Pixels:
-    """(N, H, W, C) values as RGBA. The colour map is for grey images. `whole` is as above."""
+    """Returns (N, H, W, C) values as RGBA. The colour map applies only to grey images.
+
+    For a cropped or reduced batch, pass the `whole`, by which the scale of the alpha channel is
+    judged.
+    """
     levels = _levels(batch[..., :3], shown)
     if colours is not None and batch.shape[-1] == 1:
         palette: Pixels = colours(np.linspace(0, 1, 256), bytes=True)
@@ -67,7 +73,7 @@ def _levels(values: Array, shown: Span) -> Pixels:
 
 
 def plain_pixels(image: Array) -> Pixels:
-    """One (H, W, C) image as RGBA, with what is not finite in magenta."""
+    """Returns one (H, W, C) image as RGBA, with values that are not finite in magenta."""
     pixels = to_pixels(image[np.newaxis], display_range(image[..., :3]))[0]
     if image.dtype.kind == "f":
         pixels[~np.isfinite(image).all(axis=-1)] = to_bytes(NOT_FINITE)
@@ -75,7 +81,9 @@ def plain_pixels(image: Array) -> Pixels:
 
 
 def nearest(values: Array, height: int, width: int) -> Array:
-    """With at most so many rows and columns, which are picked, since class ids have no mean."""
+    """Reduces values to at most that size by picking rows and columns, since class ids have no
+    mean.
+    """
     for axis, most in enumerate((height, width)):
         if (length := values.shape[axis]) > most:
             values = values.take((2 * np.arange(most) + 1) * length // (2 * most), axis)

@@ -24,7 +24,7 @@ _PNG_UP = 2  # the filter that subtracts the row above
 
 class Raster(Painter):
     def __init__(self, width: int, height: int, scale: float, theme: Theme = LIGHT) -> None:
-        """`width` and `height` are the picture's own."""
+        """`width` and `height` are in real pixels."""
         box = Box(0, 0, width / scale, height / scale)
         super().__init__(RendererAgg(width, height, 72), box, scale, scale, theme)
         self.pixels: Pixels = np.asarray(self._renderer.buffer_rgba())
@@ -78,7 +78,10 @@ class Raster(Painter):
 
 
 def to_png(pixels: Pixels) -> bytes:
-    """Pillow tries five filters on every row, which takes three times as long as drawing a plot."""
+    """Encodes pixels with one fixed filter.
+
+    Pillow tries five on every row, which takes three times as long as drawing a plot.
+    """
 
     def chunk(kind: bytes, data: bytes) -> bytes:
         return struct.pack(">I4s", len(data), kind) + data + struct.pack(">I", crc32(kind + data))
@@ -100,7 +103,7 @@ def _word(colour: Colour) -> int:
 
 
 def _blended(below: _Words, above: int, alphas: _Words) -> _Words:
-    """Two channels at a time, with alphas out of 256."""
+    """Blends one colour over packed pixels, two channels at a time. The alphas are out of 256."""
     rests = 256 - alphas
     even = (below & _EVEN_BYTES) * rests + np.uint32(above & _EVEN_BYTES) * alphas
     odd = (below >> 8 & _EVEN_BYTES) * rests + np.uint32(above >> 8 & _EVEN_BYTES) * alphas

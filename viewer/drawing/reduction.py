@@ -27,7 +27,7 @@ def count_nonfinite(values: Array) -> int:
 
 
 def _pieces(values: Array) -> Iterator[Array]:
-    """All of its values, in parts so small that a copy of one does not matter."""
+    """Yields all values, in parts so small that a copy of one does not matter."""
     if values.size <= PIECE_VALUES:
         yield values
     elif len(values) == 1:
@@ -42,12 +42,12 @@ def plottable_range(values: Array, log: bool) -> tuple[float, float] | None:
 
 
 def fitting_span(ranges: Iterable[tuple[float, float] | None], margin: float, log: bool) -> Span:
-    ends = [end for each in ranges for end in each or ()] or [float(log)]
+    ends = [end for bounds in ranges for end in bounds or ()] or [float(log)]
     return Span.around(min(ends), max(ends), margin, log)
 
 
 def envelope(xs: Floats, ys: Floats, columns: int) -> tuple[Floats, Floats]:
-    """The lowest and highest point of a line in each column, NaN where it is absent.
+    """Returns the lowest and highest point of a line in each column, or NaN where it is absent.
 
     `xs` ascends and counts in columns. A NaN in `ys` breaks the line.
     """
@@ -65,9 +65,10 @@ def envelope(xs: Floats, ys: Floats, columns: int) -> tuple[Floats, Floats]:
 
 
 def extreme_blocks(values: Array, height: int, width: int) -> Floats:
-    """At most `height` × `width` cells, each its block's value farthest from the typical one.
+    """Reduces a matrix to at most `height` × `width` cells, keeping spikes.
 
-    A block that holds a NaN or an infinity comes out non-finite.
+    Each cell is the value in its block that is farthest from the typical one. A block that holds a
+    NaN or an infinity comes out as NaN.
     """
     low = high = values
     for axis, most in enumerate((height, width)):

@@ -22,7 +22,9 @@ _TIME_UNITS = ((86_400, "d"), (3600, "h"), (60, "min"), (1, "s"))
 
 
 class Span(NamedTuple):
-    """A range of values. They are halved before subtracting, so that nothing overflows."""
+    """The range of values on an axis. Values are halved before subtracting, so nothing
+    overflows.
+    """
 
     low: float
     high: float
@@ -30,7 +32,9 @@ class Span(NamedTuple):
 
     @classmethod
     def around(cls, low: float, high: float, margin: float = 0.0, log: bool = False) -> "Span":
-        """Never empty, also for a constant."""
+        """Returns a span that holds both values, with a margin. It has a length even if they are
+        equal.
+        """
         if log:
             ends = [math.log10(low), math.log10(high)]
             extra = (ends[1] - ends[0]) * margin if ends[1] - ends[0] > 1e-12 else 1
@@ -43,7 +47,9 @@ class Span(NamedTuple):
         return cls(max(low - extra, -_LARGEST), min(high + extra, _LARGEST))
 
     def limited(self, bounds: Bounds | None) -> "Span":
-        """With the ends that are given. A log axis ignores one that is not positive."""
+        """Returns the span with the ends that are given. A log axis ignores one that is not
+        positive.
+        """
         if bounds is None:
             return self
         low, high = (None if end is None or (self.log and end <= 0) else end for end in bounds)
@@ -52,14 +58,16 @@ class Span(NamedTuple):
         return Span.around(low, max(self.high, low) if high is None else high, 0, self.log)
 
     def with_room_to_grow(self) -> "Span":
-        """At most 26% longer, and the same for many values of `high`."""
+        """Returns a span up to 26% longer, which stays the same while `high` grows within it."""
         low, high = self._plotted()
         if not 1e-300 < high - low < 1e300:
             return self
         return self._reaching(None, low + 2 ** (math.ceil(3 * math.log2(high - low)) / 3))
 
     def rounded_outward(self) -> "Span":
-        """By at most an eighth at each end, and the same for many ends."""
+        """Returns a span up to an eighth longer at each end, which stays the same for
+        nearby ends.
+        """
         low, high = self._plotted()
         if not 1e-300 < high - low < 1e300:
             return self
@@ -75,7 +83,9 @@ class Span(NamedTuple):
         return Span(low, max(self.high, unplotted(high)), self.log)
 
     def share(self, values: ArrayLike) -> Floats:
-        """How far along each value lies. On a log axis, those not above 0 come out as -inf."""
+        """Returns how far along each value lies, from 0 to 1. On a log axis, 0 and below
+        give -inf.
+        """
         with np.errstate(all="ignore"):
             if self.log:
                 low, high = math.log10(self.low), math.log10(self.high)
@@ -104,7 +114,9 @@ class Span(NamedTuple):
         return list(zip(self.share(inside).tolist(), numbers.tick_labels(inside), strict=True))
 
     def step_ticks(self, most: int, origin: int = 0) -> Ticks:
-        """For steps counted from `origin`. In integers, since those past 2**53 have no float."""
+        """Returns ticks for steps counted from `origin`. It uses integers, which stay exact past
+        2**53.
+        """
         if self.log or max(-self.low, self.high) > _BEYOND_STEPS:
             return self.ticks(most, whole=True)
         first, last = origin + math.ceil(self.low), origin + math.floor(self.high)
@@ -121,9 +133,9 @@ class Span(NamedTuple):
         return list(zip(shares, labels, strict=True))
 
     def time_ticks(self, most: int) -> Ticks:
-        """For seconds, in the largest unit of which the range has a few."""
+        """Returns ticks for seconds, in the largest unit of which the range has a few."""
         length = self.low if self.log else self.high - self.low
-        seconds, unit = next((each for each in _TIME_UNITS if length >= 3 * each[0]), (1, "s"))
+        seconds, unit = next((pair for pair in _TIME_UNITS if length >= 3 * pair[0]), (1, "s"))
         scaled = Span(self.low / seconds, self.high / seconds, self.log)
         return [(share, f"{label} {unit}") for share, label in scaled.ticks(most)]
 

@@ -10,16 +10,19 @@ _LONGEST_WORD = 12  # characters; of a longer one, just those around a differenc
 _ENDS = 4  # characters; names that differ within these need no help
 
 Places = tuple[int, ...]
+"""The positions of the characters at which a text differs from others."""
 
 
 @functools.lru_cache(maxsize=1024)
 def cut(text: str, keep: int, places: Places = ()) -> str:
-    """About `keep` characters: first the words at `places`, and then the text's two ends."""
+    """Cuts a text to about `keep` characters. The words at `places` stay first, and then its two
+    ends.
+    """
     if keep >= len(text):
         return text
     if not places:
         return text[: (keep + 1) // 2] + "…" + text[len(text) - keep // 2 :]
-    words = [range(*each.span()) for each in _WORD.finditer(text)]
+    words = [range(*word.span()) for word in _WORD.finditer(text)]
 
     def urgency(index: int) -> float:
         distance = min(abs(index - place) for place in places)
@@ -35,12 +38,12 @@ def cut(text: str, keep: int, places: Places = ()) -> str:
 
 
 def telling_places(texts: Iterable[str]) -> dict[str, Places]:
-    """For each text, where it parts from the others that begin and end as it does."""
+    """Returns for each text where it differs from the others that begin and end as it does."""
     alike: dict[tuple[str, str], list[str]] = {}
     for text in sorted(set(texts)):
         alike.setdefault((text[:_ENDS], text[-_ENDS:]), []).append(text)
     found: dict[str, set[int]] = {}
-    for group in (each for each in alike.values() if len(each) > 1):
+    for group in (members for members in alike.values() if len(members) > 1):
         # In sorted order, a text parts from a farther one no later than from its neighbour.
         for ordered in (group, group[::-1]):
             places: list[int] = []
@@ -53,7 +56,7 @@ def telling_places(texts: Iterable[str]) -> dict[str, Places]:
 
 
 def places_among(text: str, others: tuple[str, ...]) -> Places:
-    """`others` includes the text."""
+    """Returns where a text differs from `others`, which must include it."""
     return _cached_places(others).get(text, ())
 
 

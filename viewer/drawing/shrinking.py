@@ -15,9 +15,10 @@ _LARGE_PIXELS = 1 << 20
 
 
 def shrunk(batch: Array, height: int, width: int) -> tuple[Array, Mask | None]:
-    """A large (N, H, W, C) batch at no more than that size, and the pixels that are not finite.
+    """Reduces a large (N, H, W, C) batch to that size. Also returns a mask of non-finite pixels.
 
-    Each pixel is the mean of a block's finite values. It is marked if the block has any other.
+    Each pixel is the mean of a block's finite values, and is in the mask if the block has any
+    other. The mask is None if it would be empty.
     """
     count, rows, columns, channels = batch.shape
     if count * rows * columns <= _LARGE_PIXELS or (rows <= height and columns <= width):
@@ -44,7 +45,7 @@ def _borders(length: int, most: int) -> NDArray[np.intp]:
 
 
 def _block_means(strip: Array, borders: NDArray[np.intp]) -> tuple[Floats, Mask | bool]:
-    """Of one row of blocks."""
+    """Returns the means of one row of blocks, and which of the blocks have a non-finite value."""
 
     def sums(values: Array) -> Floats:
         kind = np.uint32 if values.dtype == np.uint8 and values.shape[1] < 1 << 24 else np.float64

@@ -24,7 +24,7 @@ _CALM = 3  # heights that a line may travel up and down, and still be cheap to s
 
 
 def to_pixels(axes: Axes, x: Floats, y: Floats) -> tuple[Floats, Floats]:
-    """The heights of points that cannot be placed are NaN."""
+    """Returns the points' positions. One that has no place on the axes gets the height NaN."""
     xs, ys = axes.xs(x), axes.ys(y)
     placeable = np.isfinite(y)
     for span, values in ((axes.x, x), (axes.y, y)):
@@ -37,7 +37,7 @@ def to_pixels(axes: Axes, x: Floats, y: Floats) -> tuple[Floats, Floats]:
 def draw_series(
     painter: Painter, area: Box, xs: Floats, ys: Floats, colour: Colour, *, most_dots: float = 0
 ) -> None:
-    """A line that never runs backwards, since that would show values that never were."""
+    """Draws a line that breaks where x goes back, since a stroke there would show false values."""
     ascends = bool((xs[:-1] <= xs[1:]).all())
     if ascends and len(xs) and (xs[0] < area.left or xs[-1] > area.right):
         first, last = xs.searchsorted(area.left), xs.searchsorted(area.right, "right")
@@ -59,7 +59,10 @@ def draw_series(
 def draw_wandering(
     painter: Painter, area: Box, xs: Floats, ys: Floats, colour: Colour, *, most_dots: float = 0
 ) -> None:
-    """In logged order, for an x that may go back. It breaks where x starts over."""
+    """Draws a line in logged order, for an x that may go back and forth.
+
+    It breaks where x starts over. A line that is too tangled to stroke is drawn as its points.
+    """
     ways = np.nan_to_num(abs(np.diff(xs)) / area.width + abs(np.diff(ys)) / area.height)
     if ways.clip(max=2).sum() < _LONGEST_WAY:
         moves = np.diff(xs)
@@ -81,7 +84,7 @@ def draw_wandering(
 
 
 def draw_path(painter: Painter, xs: Floats, ys: Floats, colour: Colour, *, dotted: bool) -> None:
-    """A point between two gaps always gets a dot, since no line shows it."""
+    """Strokes a line. A point between two gaps always gets a dot, since no stroke would show it."""
     painter.line(xs, ys, colour, LINE_WIDTH)
     gaps = np.isnan(np.concatenate([[np.nan], xs + ys, [np.nan]]))
     dots = ~gaps[1:-1] if dotted else ~gaps[1:-1] & gaps[:-2] & gaps[2:]
@@ -90,13 +93,13 @@ def draw_path(painter: Painter, xs: Floats, ys: Floats, colour: Colour, *, dotte
 
 
 def column_extremes(painter: Painter, area: Box, xs: Floats, ys: Floats) -> tuple[Floats, Floats]:
-    """The top and bottom of a line in each of the picture's columns. `xs` ascends."""
+    """Returns the top and bottom of a line in each column of real pixels. `xs` must ascend."""
     columns = painter.size_of(area)[0]
     return envelope((xs - area.left) * (columns / area.width), ys, columns)
 
 
 def fill_columns(painter: Painter, area: Box, top: Floats, bottom: Floats, colour: Colour) -> None:
-    """Filling the columns of a dense line is far cheaper than stroking it."""
+    """Draws a dense line by filling its columns, which is far cheaper than stroking it."""
     for _ in range(round(painter.scale) - 1):  # a spike is a logical pixel wide at any scale
         top = np.fmin(top, np.append(top[0], top[:-1]))
         bottom = np.fmax(bottom, np.append(bottom[0], bottom[:-1]))
@@ -109,7 +112,9 @@ def fill_columns(painter: Painter, area: Box, top: Floats, bottom: Floats, colou
 
 
 def mark_unplaceable(painter: Painter, axes: Axes, x: Floats, y: Floats, colour: Colour) -> None:
-    """NaN and +inf along the top; -inf, and on a log axis whatever is not positive, below."""
+    """Marks NaN and +inf along the top, and -inf along the bottom, with all that a log
+    axis lacks.
+    """
     top, bottom = axes.area.top + 5, axes.area.bottom - 5
     _mark(painter, axes, x[np.isnan(y)], top, CROSS, colour)
     _mark(painter, axes, x[y == np.inf], top, _UP, colour)
@@ -119,7 +124,7 @@ def mark_unplaceable(painter: Painter, axes: Axes, x: Floats, y: Floats, colour:
 def mark_outliers(
     painter: Painter, axes: Axes, x: Floats, y: Floats, usual: tuple[float, float], colour: Colour
 ) -> None:
-    """At the edge beyond which they lie."""
+    """Marks each value outside the `usual` range, at the edge beyond which it lies."""
     placeable = (y > (0 if axes.y.log else -np.inf)) & (y < np.inf)
     _mark(painter, axes, x[placeable & (y > usual[1])], axes.area.top + 2, _ABOVE, colour, 12)
     _mark(painter, axes, x[placeable & (y < usual[0])], axes.area.bottom - 2, _BELOW, colour, 12)
@@ -151,7 +156,7 @@ def _draw_dense(painter: Painter, area: Box, xs: Floats, ys: Floats, colour: Col
 
 
 def _is_calm(top: Floats, bottom: Floats, height: float) -> bool:
-    """Whether a stroke through the columns' middles is cheap, and hides no spike or gap."""
+    """Tells whether a stroke through the columns' middles is cheap, and hides no spike or gap."""
     thickness = bottom - top
     present = np.flatnonzero(thickness >= 0)
     if len(present) < 2 or present[-1] - present[0] >= len(present):

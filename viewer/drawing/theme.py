@@ -25,7 +25,7 @@ class Theme(NamedTuple):
     caution: Colour
     alert: Colour
     hues: tuple[Colour, ...]
-    """They stay apart under the common kinds of colour blindness."""
+    """The colours of lines, which stay distinct under the common kinds of colour blindness."""
 
     def hue(self, number: int) -> Colour:
         return self.hues[number % len(self.hues)]

@@ -8,7 +8,9 @@ from plotcast.viewer.drawing import fonts
 
 
 def wrapped(text: str, width: int) -> list[str]:
-    """At least one line. Chinese characters and their like take two places."""
+    """Returns at least one line of at most `width` cells. Chinese characters and their like take
+    two.
+    """
     lines = []
     for paragraph in map(fonts.spelled, text.expandtabs(4).splitlines()):
         is_narrow = cell_len(paragraph) == len(paragraph)

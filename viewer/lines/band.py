@@ -16,12 +16,14 @@ _FEW_LINES = 8  # the band of so few shows where they cross between two points
 
 
 def bounding(outlines: Sequence[Outline], log: bool) -> list[Outline]:
-    """Fewer outlines with the same extremes. One with a value that has no place stays as it is."""
+    """Returns fewer outlines with the same extremes. One with a value off the axis stays
+    as it is.
+    """
     if len(outlines) <= _FEW_LINES:
         return list(outlines)
     bounds, least = [], 0 if log else -np.inf
     for alike in positions_of_equals([x.tobytes() for x, _ in outlines]):
-        x, ys = outlines[alike[0]][0], [outlines[each][1] for each in alike]
+        x, ys = outlines[alike[0]][0], [outlines[position][1] for position in alike]
         low, high = functools.reduce(np.minimum, ys), functools.reduce(np.maximum, ys)
         if not ((low > least) & (high < np.inf)).all():
             is_plain = [bool(((y > least) & (y < np.inf)).all()) for y in ys]
@@ -36,7 +38,9 @@ def bounding(outlines: Sequence[Outline], log: bool) -> list[Outline]:
 def draw_band(
     painter: Painter, axes: Axes, outlines: Sequence[Outline], colour: Colour, among: int
 ) -> None:
-    """It is fainter `among` many, which would otherwise hide their own means."""
+    """Draws a band. The more bands it is `among`, the fainter it is, or they would hide their
+    means.
+    """
     top = bottom = np.full(painter.size_of(axes.area)[0], np.nan)
     for x, y in outlines:
         xs, ys = strokes.to_pixels(axes, x, y)

@@ -22,7 +22,9 @@ _POINTS_AT_ONCE = 50_000  # bounds the temporary arrays
 
 
 def fits_crowd(axes: Axes, x: Floats) -> bool:
-    """It lies within the axes, and never runs backwards."""
+    """Tells whether a line can be drawn with the crowd: it is within the axes, and never
+    goes back.
+    """
     is_inside = len(x) >= _FEWEST_POINTS and axes.x.low <= x[0] and x[-1] <= axes.x.high
     return bool(is_inside and (x[:-1] <= x[1:]).all())
 
@@ -30,7 +32,7 @@ def fits_crowd(axes: Axes, x: Floats) -> bool:
 def draw_crowd(
     painter: Painter, axes: Axes, outlines: Sequence[Outline], colours: Sequence[Colour]
 ) -> None:
-    """Later lines cover earlier ones."""
+    """Paints the lines as one picture, in which later lines cover earlier ones."""
     box = axes.area.inset(top=-strokes.OVERHANG, bottom=-strokes.OVERHANG)
     width, height = painter.size_of(box)
     owners = np.zeros((width, height), np.int32)  # each pixel's line, from 1
@@ -53,7 +55,7 @@ def draw_crowd(
 
 
 def _extremes(axes: Axes, outlines: Sequence[Outline], width: int) -> tuple[Floats, Floats]:
-    """The top and bottom of each line in each column."""
+    """Returns the top and bottom of each line in each column."""
     lengths = np.array([len(x) for x, _ in outlines])
     xs, ys = strokes.to_pixels(axes, *map(np.concatenate, zip(*outlines, strict=True)))
     columns = ((xs - axes.area.left) * (width / axes.area.width)).clip(0, width - 1e-6)

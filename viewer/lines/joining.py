@@ -13,23 +13,26 @@ import numpy as np
 from plotcast.plots.base import Array
 from plotcast.store.tracks import Snapshot
 from plotcast.viewer.drawing.scales import Floats
-from plotcast.viewer.lines.cache import cache
-from plotcast.viewer.lines.column import Column
+from plotcast.viewer.lines.cache import GrowingArray, cache
 
 _ROWS_AT_ONCE = 1 << 16  # bounds the temporary arrays
 _SHORT = 512  # points; up to here, keeping the result would save nothing
 
 
 class Join:
-    """Kept up as both series grow. Keys are steps or times."""
+    """The x of each point of a line, kept up as the line and the scalar grow.
+
+    The two are matched by their keys, which are steps or times.
+    """
 
     def __init__(self) -> None:
-        self.column = Column()
+        self.array = GrowingArray()
         self.counts = (0, 0)
         """How many points of the line and of the scalar it has seen."""
         self.is_ordered = True
+        """Whether the keys of both have only ever risen."""
         self.settled = 0
-        """As long as it is ordered, no later value of the scalar moves the rows below this."""
+        """While it is ordered, no later value of the scalar can change the rows below this one."""
         self.held = 0
         """How many points lie before the scalar's first value or after its last."""
         self._anchor = 0  # the scalar's first row that unsettled points need
@@ -38,19 +41,22 @@ class Join:
 
     @property
     def nbytes(self) -> int:
-        return self.column.rows.nbytes
+        return self.array.rows.nbytes
 
     def follow(self, keys: Array, x_keys: Array, x_values: Floats) -> None:
-        """Each call's arrays must begin with those of the last. One value must be finite."""
+        """Takes in what is new. Each call's arrays must begin with those of the call before.
+
+        At least one of `x_values` must be finite.
+        """
         (seen, x_seen), self.counts = self.counts, (len(keys), len(x_keys))
         if (seen, x_seen) == self.counts:
             return
         news = (keys[max(0, seen - 1) :], x_keys[max(0, x_seen - 1) :])
-        self.is_ordered &= all((each[:-1] <= each[1:]).all() for each in news)
+        self.is_ordered &= all((added[:-1] <= added[1:]).all() for added in news)
         if not self.is_ordered:
             self._join_unordered(keys, x_keys, x_values)
         elif x_seen == len(x_keys) and self._reach and keys[seen] > self._reach[1]:
-            self.column.append(np.full(len(keys) - seen, self._last_value))
+            self.array.append(np.full(len(keys) - seen, self._last_value))
             self.held += len(keys) - seen
         else:
             self._join_ordered(keys, x_keys, x_values)
@@ -59,8 +65,8 @@ class Join:
         rows = self._anchor + np.flatnonzero(np.isfinite(x_values[self._anchor :]))
         known, values = x_keys[rows], x_values[rows]
         pending = np.ascontiguousarray(keys[self.settled :])
-        self.column.truncate(self.settled)
-        self.column.append(_joined(pending, known, values))
+        self.array.truncate(self.settled)
+        self.array.append(_joined(pending, known, values))
         limit = min(pending[-1], known[-1])
         self.settled += int(pending.searchsorted(limit))
         self._anchor = int(rows[max(0, known.searchsorted(limit) - 1)])
@@ -73,13 +79,17 @@ class Join:
         rows = rows[x_keys[rows].argsort(kind="stable")]
         known, order, x = x_keys[rows], keys.argsort(kind="stable"), np.empty(len(keys))
         x[order] = _joined(keys[order], known, x_values[rows])
-        self.column.truncate(0)
-        self.column.append(x)
+        self.array.truncate(0)
+        self.array.append(x)
         self.settled, self.held = 0, int(np.count_nonzero((keys < known[0]) | (keys > known[-1])))
 
 
 def join_field(line: Snapshot, scalar: Snapshot) -> Literal["step", "time"]:
-    """Each name counts its own steps if the job gives none. Those agree only at equal rates."""
+    """Returns the field by which two series are matched.
+
+    That is the step, unless the job gave no steps and logs the two at different rates. Each name
+    then counts its own steps, which have nothing to do with the other's.
+    """
     fewer, more = sorted((len(line.points), len(scalar.points)))
     is_counted = line.implicit == len(line.points) or scalar.implicit == len(scalar.points)
     return "time" if is_counted and more > 1.1 * fewer + 1 else "step"
@@ -93,7 +103,7 @@ def join(line: Snapshot, scalar: Snapshot) -> Join:
         return joined
     key: tuple[object, ...] = (line.lineage, scalar.lineage, field)
     joined = cache.get(key, Join)
-    if joined.counts[0] > counts[0] or joined.counts[1] > counts[1]:  # a view that is paused
+    if joined.counts[0] > counts[0] or joined.counts[1] > counts[1]:  # A paused view lags.
         joined = cache.get(key := (*key, counts), Join)
     joined.follow(*arrays)
     cache.account(key)
@@ -101,7 +111,9 @@ def join(line: Snapshot, scalar: Snapshot) -> Join:
 
 
 def _joined(keys: Array, known: Array, values: Floats) -> Floats:
-    """Both `keys` and `known` ascend."""
+    """Returns the value for each of `keys`, given `values` at the `known` keys. Both must
+    ascend.
+    """
     if np.array_equal(keys, known[: len(keys)]):  # the usual case, and many times faster
         return values[: len(keys)]
     x = np.empty(len(keys))

@@ -1,4 +1,4 @@
-"""One worker's series as x and y."""
+"""One worker's series as x and y: smoothed, summarised if it is long, and ready to be searched."""
 
 import functools
 from typing import Any, Literal, NamedTuple
@@ -11,11 +11,14 @@ from plotcast.store.tracks import Snapshot
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.drawing.scales import Floats, Span
 from plotcast.viewer.lines import pyramid as block
-from plotcast.viewer.lines.cache import cache
+from plotcast.viewer.lines.cache import GrowingArray, cache
 from plotcast.viewer.lines.joining import join, join_field
 from plotcast.viewer.lines.pyramid import BLOCK, Pyramid
 from plotcast.viewer.lines.samples import Samples
-from plotcast.viewer.lines.smoothing import Smoother
+
+# So many values stay in the processor's cache between two passes.
+_SMOOTHED_AT_ONCE = 1 << 15
+_NEGLIGIBLE = 1e-300
 
 SHORT = 8192  # points; up to here, summaries would save nothing
 _FIRST_BLOCKS = 1024
@@ -24,8 +27,49 @@ _REACH = 2  # logical pixels to each side of the pointer
 _LOW_BITS = 2**32 - 1
 
 
+class Smoother:
+    """The debiased exponential moving average. Non-finite values stay, and do not affect it."""
+
+    def __init__(self, weight: float) -> None:
+        self.array = GrowingArray()
+        self._weight = weight
+        self._average = 0.0
+        self._count = 0
+
+    def follow(self, values: Floats) -> Floats:
+        """Returns the average at each value. Each call's values must begin with those of
+        the last.
+        """
+        for start in range(len(self.array.rows), len(values), _SMOOTHED_AT_ONCE):
+            part = values[start : start + _SMOOTHED_AT_ONCE].copy()
+            finite = np.isfinite(part)
+            if finite.any():
+                with np.errstate(all="ignore"):
+                    part[finite] = self._advance(part[finite])
+            self.array.append(part)
+        return self.array.rows[: len(values)]
+
+    def _advance(self, values: Floats) -> Floats:
+        """Returns the averages of further values, without a Python loop over them.
+
+        It is a parallel scan: after the pass with a given `reach`, each sum covers twice that many
+        values.
+        """
+        sums = values * (1 - self._weight)
+        sums[0] += self._weight * self._average
+        reach, decay = 1, self._weight
+        while reach < len(sums) and decay > _NEGLIGIBLE:
+            sums[reach:] += decay * sums[:-reach]
+            reach, decay = 2 * reach, decay * decay
+        counts = np.arange(self._count + 1, self._count + len(sums) + 1)
+        self._average, self._count = float(sums[-1]), self._count + len(sums)
+        return np.asarray(sums / -np.expm1(counts * np.log(self._weight)))
+
+
 class Abscissa(NamedTuple):
-    """What is on x. Huge steps are counted from `origin`, so that floats hold them exactly."""
+    """What is on the x axis. Huge steps are counted from `origin`, so that floats hold them
+    exactly.
+    """
 
     field: Literal["step", "time"] = "step"
     origin: int | float = 0
@@ -44,6 +88,8 @@ class Abscissa(NamedTuple):
 
 
 class _Summary:
+    """What is cached of one long line."""
+
     def __init__(self, smoothing: float) -> None:
         self.pyramid = Pyramid()
         self.smoother = Smoother(smoothing) if smoothing else None
@@ -52,11 +98,13 @@ class _Summary:
 
     @property
     def nbytes(self) -> int:
-        return self.pyramid.nbytes + (self.smoother.column.rows.nbytes if self.smoother else 0)
+        return self.pyramid.nbytes + (self.smoother.array.rows.nbytes if self.smoother else 0)
 
 
 class Line:
-    """With `last`, only that many of the newest points. Smoothing still starts at the first."""
+    """A series, or only its `last` newest points. Smoothing starts at the first point
+    either way.
+    """
 
     def __init__(
         self, content: Snapshot, abscissa: Abscissa, smoothing: float = 0.0, last: int = 0
@@ -66,7 +114,7 @@ class Line:
         self._abscissa = abscissa
         self._join = join(content, abscissa.scalar) if abscissa.scalar else None
         count = len(self.points)
-        self._joined = self._join.column.rows if self._join else None
+        self._joined = self._join.array.rows if self._join else None
         self.held = self._join.held if self._join else 0
         """How many points lie before the first value of the scalar on x, or after its last."""
         self._first = first = max(0, count - last) if last else 0
@@ -87,7 +135,7 @@ class Line:
         self._coarse = Samples(*self._read(rows), rows, blocks)
 
     def x_range(self, log: bool) -> tuple[float, float] | None:
-        """None if a log axis has no place for any point."""
+        """Returns the lowest and highest x, or None if a log axis has no place for any point."""
         x, _, rows, blocks = self._coarse
         if rows is not None:
             lowest = blocks[:, block.X_LOW_POSITIVE if log else block.X_LOW]
@@ -107,7 +155,7 @@ class Line:
         return int(np.count_nonzero((y <= 0) & (y > -np.inf)) + blocks[:, block.NOT_POSITIVE].sum())
 
     def count_beyond(self, x_span: Span, low: float, high: float) -> int:
-        """How many finite values in view lie outside that range."""
+        """Counts the finite values in view that lie outside the range from `low` to `high`."""
         rows, blocks, count = self._coarse.rows, self._coarse.blocks, 0
         single = [np.arange(self._first, len(self.points)) if rows is None else rows]
         while len(blocks) and self._pyramid:
@@ -149,7 +197,10 @@ class Line:
         return Samples(*self._read(rows), rows, np.concatenate(narrow))
 
     def row_near(self, axes: Axes, x: float, y: float) -> int:
-        """The closest of the points just under the pointer, so that a spike can be picked."""
+        """Returns the row that the pointer picks. Where points are dense, its height counts too.
+
+        That lets a user pick a spike.
+        """
         rows = self._rows_around(axes.x_at(x - _REACH), axes.x_at(x + _REACH))
         xs, ys = self._read(rows)
         across = abs(axes.xs(xs) - x)
@@ -167,13 +218,15 @@ class Line:
         return float(self.xs(slice(row, row + 1 or None))[0])
 
     def xs(self, rows: Any) -> Floats:
-        """The x of some rows, given as a slice or an array."""
+        """Returns the x of some rows, which are given as a slice or an array."""
         if self._joined is not None:
             return np.array(self._joined[rows])
         return self._abscissa.of(self.points[rows])
 
     def rows_in(self, low: float, high: float) -> range:
-        """The rows with x in that range, and their neighbours. If x goes back, all rows."""
+        """Returns the rows with x in that range, and their neighbours. If x goes back, it returns
+        all.
+        """
         first, count = self._first, len(self.points)
         if not self.ascends:
             return range(first, count)
@@ -181,7 +234,7 @@ class Line:
         return range(max(first, start - 1), min(count, end + 1))
 
     def at(self, x: Floats) -> Floats:
-        """Its height at each x, or NaN. Several points at one x give their mean."""
+        """Returns the line's height at each x, or NaN. Several points at one x give their mean."""
         if self._coarse.rows is None and self.ascends:
             own_x, y = self._coarse.x, self._coarse.y
         elif self.ascends:
@@ -214,7 +267,9 @@ class Line:
         return x[order], y[order]
 
     def _search(self, x: Floats) -> NDArray[np.intp]:
-        """For each x, the first row that is not below it. It reads only the rows that it tries."""
+        """Returns for each x the first row that is not below it, reading only the rows that it
+        tries.
+        """
         if self._coarse.rows is None:
             return self._first + self._coarse.x.searchsorted(x)
         rows, size = np.full(len(x), self._first), len(self.points) - self._first
@@ -228,6 +283,7 @@ class Line:
         return np.arange(rows.start, rows.stop)
 
     def _follow(self, content: Snapshot, smoothing: float) -> None:
+        """Brings the cached pyramid and smoothing up to date with the points."""
         field, origin, scalar = self._abscissa
         source = scalar and (scalar.lineage or object(), join_field(content, scalar))
         key: tuple[object, ...] = (content.lineage or object(), field, origin, source, smoothing)
@@ -235,7 +291,7 @@ class Line:
         if summary.smoother:
             self.values = summary.smoother.follow(self.values)
         if joined := self._join:
-            if summary.x_count > joined.counts[1]:  # a view that is paused
+            if summary.x_count > joined.counts[1]:  # A paused view lags, and gets its own.
                 summary = cache.get(key := (*key, joined.counts), lambda: _Summary(0))
             if summary.x_count != joined.counts[1]:
                 summary.pyramid.truncate(summary.settled if joined.is_ordered else 0)
@@ -249,5 +305,5 @@ class Line:
 
 
 def _rows_of(blocks: Floats) -> NDArray[np.intp]:
-    """Of blocks of the lowest level."""
+    """Returns the rows that these blocks of the lowest level stand for."""
     return (blocks[:, block.START, np.newaxis].astype(np.intp) + np.arange(BLOCK)).ravel()

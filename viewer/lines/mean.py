@@ -26,21 +26,23 @@ Runs = Sequence[Hashable] | None
 
 
 class Mean(NamedTuple):
-    """At each x. Where nothing is in the mean, the first three are NaN."""
+    """The mean and range of some lines at each x. They are NaN where no line has a value."""
 
     value: Floats
     low: Floats
     high: Floats
     members: Counts
-    """How many runs, or else lines, are in it."""
+    """How many runs are in the mean at each x, or how many lines if no runs were given."""
 
 
 class MeanLine(NamedTuple):
+    """The mean as it is drawn, with a point for each column that has any."""
+
     x: Floats
     y: Floats
     members: Counts
     lines: Counts
-    """How many lines those members have there."""
+    """How many lines the members have at each x."""
 
 
 def mean_at(lines: Sequence[Line], x: ArrayLike, runs: Runs = None) -> Mean:
@@ -49,7 +51,7 @@ def mean_at(lines: Sequence[Line], x: ArrayLike, runs: Runs = None) -> Mean:
 
 
 def mean_of(values: Floats, runs: Runs = None) -> Mean:
-    """`values` has a row for each line. Those that are not finite are left out."""
+    """Returns the mean of `values`, which has a row for each line, leaving out non-finite ones."""
     values = np.where(np.isfinite(values), values, np.nan)
     if runs is not None:
         values = _by_run(values, np.ones(len(values), np.intp), runs)
@@ -58,7 +60,7 @@ def mean_of(values: Floats, runs: Runs = None) -> Mean:
 
 
 def mean_line(axes: Axes, lines: Sequence[Means], runs: Runs = None) -> MeanLine:
-    """The mean in each logical pixel that has points.
+    """Returns the mean in each logical pixel that has points.
 
     The ranks of a job mostly log the same steps. Lines with the same x are therefore combined
     first, which costs a small part of reducing each.
@@ -72,11 +74,13 @@ def mean_line(axes: Axes, lines: Sequence[Means], runs: Runs = None) -> MeanLine
     columns = []
     for alike in bundles:
         x, _, weights = lines[alike[0]]
-        mean = sum(lines[each].y / len(alike) for each in alike)
+        mean = sum(lines[position].y / len(alike) for position in alike)
         columns.append(_by_column(axes, Means(x, np.asarray(mean), weights)))
-    numbers, places = np.unique(np.concatenate([each[0] for each in columns]), return_inverse=True)
+    numbers, places = np.unique(
+        np.concatenate([column[0] for column in columns]), return_inverse=True
+    )
     shares = 1 / np.bincount(places)[places]
-    grid = np.bincount(places, shares * np.concatenate([each[1] for each in columns]))
+    grid = np.bincount(places, shares * np.concatenate([column[1] for column in columns]))
     values = np.empty((len(bundles), len(grid)))
     for row, (own_numbers, x, y) in zip(values, columns, strict=True):
         row[:] = np.interp(grid, x, y, np.nan, np.nan)
@@ -91,15 +95,17 @@ def mean_line(axes: Axes, lines: Sequence[Means], runs: Runs = None) -> MeanLine
 
 
 def mean_outline(lines: Sequence[Line], span: Span, columns: int) -> Outline:
-    """The mean as one line. Of long lines, it is the mean of their extremes, which keeps spikes."""
+    """Returns the mean as one line. For long lines it averages their extremes, which
+    keeps spikes.
+    """
     samples = [line.samples(span, columns) for line in lines]
-    blocks = np.concatenate([each.blocks for each in samples])
+    blocks = np.concatenate([sampled.blocks for sampled in samples])
     if not ((blocks[:, block.X_HIGH] >= span.low) & (blocks[:, block.X_LOW] <= span.high)).any():
         ends = blocks[:, [block.X_LOW, block.X_HIGH]].ravel()
-        x = np.unique(np.concatenate([ends, *(each.x for each in samples)]))
+        x = np.unique(np.concatenate([ends, *(sampled.x for sampled in samples)]))
         return x, mean_at(lines, x).value
     extremes = []
-    for x, y in (each.outline() for each in samples):
+    for x, y in (sampled.outline() for sampled in samples):
         order = x.argsort(kind="stable")
         finite = np.where(np.isfinite(y), y, np.nan)[order]
         extremes.append(envelope(np.nan_to_num(span.share(x[order]) * columns), finite, columns))
@@ -108,6 +114,7 @@ def mean_outline(lines: Sequence[Line], span: Span, columns: int) -> Outline:
 
 
 def positions_of_equals(items: Sequence[Hashable]) -> Iterator[list[int]]:
+    """Groups the positions of the items that are equal, in the order of their first appearance."""
     positions: dict[Hashable, list[int]] = {}
     for position, item in enumerate(items):
         positions.setdefault(item, []).append(position)
@@ -115,7 +122,10 @@ def positions_of_equals(items: Sequence[Hashable]) -> Iterator[list[int]]:
 
 
 def _average(values: Floats, sizes: Counts) -> tuple[Floats, Counts]:
-    """Down each column, with rows that stand for `sizes` lines. No sum can overflow."""
+    """Returns each column's mean and count, where each row stands for `sizes` lines.
+
+    It weighs before it sums, so that nothing overflows.
+    """
     weights = np.isfinite(values) * sizes[:, np.newaxis]
     counts = weights.sum(axis=0)
     with np.errstate(all="ignore"):
@@ -134,7 +144,10 @@ def _by_run(values: Floats, sizes: Counts, runs: Sequence[Hashable]) -> Floats:
 
 
 def _by_column(axes: Axes, line: Means) -> tuple[Floats, Floats, Floats]:
-    """The occupied columns' numbers, and the mean x and y in each. With no finite y, it is NaN."""
+    """Returns the numbers of the occupied columns, and the mean x and y in each.
+
+    The y is NaN in a column that has no finite one.
+    """
     numbers, places = np.unique(np.floor(axes.xs(line.x)), return_inverse=True)
     totals = np.bincount(places, line.weights)
     weights = np.where(totals[places] > 0, line.weights, 1)

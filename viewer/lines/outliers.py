@@ -1,4 +1,4 @@
-"""Values so far from the rest that an axis which held them would show nothing else."""
+"""Finds values so far from the rest that an axis which held them would show nothing else."""
 
 from collections.abc import Sequence
 
@@ -8,14 +8,20 @@ from plotcast.viewer.drawing.scales import Floats, Span
 from plotcast.viewer.lines import pyramid as block
 from plotcast.viewer.lines.samples import Samples
 
-_TAIL = 0.1  # of the points, at each end; those between are the usual ones
-_REACH = 3  # times the usual ones' range. The start of an ordinary loss curve stays within it.
-_FEWEST = 4  # points; among fewer, none is unusual
+# The usual values are those that remain without this share of the points at each end.
+_TAIL = 0.1
+# An outlier is farther from them than so many times their range. The start of an ordinary loss
+# curve is not.
+_REACH = 3
+# Among fewer points than this, none counts as unusual.
+_FEWEST = 4
 _MOST_VALUES, _LEAST_PER_LINE = 20_000, 32
 
 
 def fences(lines: Sequence[Samples], x_span: Span, log: bool) -> tuple[float, float]:
-    """Beyond these lie the outliers of the points in view. Each line has the same say."""
+    """Returns the bounds beyond which a point in view is an outlier. Each line has the
+    same weight.
+    """
     most = max(_LEAST_PER_LINE, _MOST_VALUES // len(lines))
     parts = [part for line in lines if len((part := _typical(line, x_span, log, most))[0])]
     longest = max((len(values) for values, _ in parts), default=0)
@@ -34,7 +40,9 @@ def fences(lines: Sequence[Samples], x_span: Span, log: bool) -> tuple[float, fl
 
 
 def _typical(line: Samples, x_span: Span, log: bool, most: int) -> tuple[Floats, Floats]:
-    """Values in view, and weights that add up to 1. A block's first stands for all of its own."""
+    """Returns some values in view, and weights that add up to 1. A block's first stands
+    for it all.
+    """
     x, y, weights = line.x, line.y, np.ones(len(line.x))
     if len(blocks := line.blocks):
         x, y, weights = (

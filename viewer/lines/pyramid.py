@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from plotcast.viewer.drawing.scales import Floats
-from plotcast.viewer.lines.column import Column
+from plotcast.viewer.lines.cache import GrowingArray
 
 Read = Callable[[Any], tuple[Floats, Floats]]
-"""The x and y of some rows, given as a slice or an array."""
+"""A function that returns the x and y of some rows, which are given as a slice or an array."""
 
 BLOCK, FAN_OUT = 64, 4
 # A block is a row of these. They are grouped by how they combine: least, greatest and sum.
@@ -26,13 +26,14 @@ class Pyramid:
     """Level k holds the complete blocks of `BLOCK * FAN_OUT**k` rows."""
 
     def __init__(self) -> None:
-        self.levels = [Column(FIELDS)]
+        self.levels = [GrowingArray(FIELDS)]
 
     @property
     def nbytes(self) -> int:
         return sum(level.rows.nbytes for level in self.levels)
 
     def follow(self, read: Read, rows: int) -> None:
+        """Adds the blocks that have been completed, now that the line has so many rows."""
         end = rows // BLOCK * BLOCK
         for start in range(len(self.levels[0].rows) * BLOCK, end, _ROWS_AT_ONCE):
             x, y = read(slice(start, min(end, start + _ROWS_AT_ONCE)))
@@ -41,7 +42,7 @@ class Pyramid:
             if len(level.rows) < FAN_OUT:
                 return
             if number + 1 == len(self.levels):
-                self.levels.append(Column(FIELDS))
+                self.levels.append(GrowingArray(FIELDS))
             done, complete = len(self.levels[number + 1].rows), len(level.rows) // FAN_OUT
             if done == complete:
                 return
@@ -49,12 +50,16 @@ class Pyramid:
             self.levels[number + 1].append(_combine(children.reshape(-1, FAN_OUT, FIELDS)))
 
     def truncate(self, rows: int) -> None:
-        """Forget the blocks that reach past so many rows."""
+        """Forgets the blocks that reach past so many rows."""
         for number, level in enumerate(self.levels):
             level.truncate(rows // (BLOCK * FAN_OUT**number))
 
     def cover(self, first: int, end: int, most: int) -> Floats:
-        """Little more than `most` blocks that hold just the lowest ones from `first` to `end`."""
+        """Returns blocks that together hold exactly the lowest-level blocks from `first` up to
+        `end`.
+
+        It takes them from levels so high that there are little more than `most`.
+        """
         parts = []
         for level in self.levels:
             inner_first, inner_end = -(-first // FAN_OUT), end // FAN_OUT
@@ -67,7 +72,7 @@ class Pyramid:
         return np.concatenate(parts)
 
     def children(self, blocks: Floats) -> Floats:
-        """Of blocks above the lowest level."""
+        """Returns the blocks that these consist of. None of them may be of the lowest level."""
         parts = []
         for size in np.unique(blocks[:, SIZE]).tolist():
             child_size = int(size) // FAN_OUT

@@ -14,9 +14,9 @@ _NO_BLOCKS: Floats = np.empty((0, block.FIELDS))
 
 
 class Means(NamedTuple):
-    """Averages of the finite values, in no order, and how many points each stands for.
+    """Averages of finite values, in no order, with how many points each stands for.
 
-    Where none is finite, that is 0, and so is y.
+    Where no value is finite, both the weight and y are 0.
     """
 
     x: Floats
@@ -33,7 +33,9 @@ class Samples(NamedTuple):
     blocks: Floats = _NO_BLOCKS
 
     def outline(self) -> Outline:
-        """In logged order. A block gives its first and last values, and its extremes between."""
+        """Returns x and y in logged order. A block gives its first and last values, and its
+        extremes.
+        """
         blocks = self.blocks
         if self.rows is None:
             return self.x, self.y
@@ -65,7 +67,10 @@ class Samples(NamedTuple):
 
 
 def _oddities(blocks: Floats) -> list[tuple[NDArray[np.bool_], Floats]]:
-    """Values that need a mark, and those that are the lowest on a log axis."""
+    """Returns further values that blocks must show, each with a mask of the blocks that have it.
+
+    They are the non-finite ones, which need a mark, and the lowest positive one, for a log axis.
+    """
     found = []
     nonfinite = blocks[:, block.SIZE] - blocks[:, block.FINITE]
     if nonfinite.any():

@@ -18,7 +18,7 @@ def demo(display: Display) -> None:
     pause = "0" if display.front == "headless" else "0.006"
     # Four workers that each start a thread per core would only hinder each other.
     threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
-    # The second is for the workers that multiprocessing starts; see processes.py.
+    # PYTHONSAFEPATH keeps the workers, which multiprocessing starts, from importing a user's files.
     variables = threads | {"PLOTCAST_AUTO_RECORD": "0", "PYTHONSAFEPATH": "1"}
     job = module_command("plotcast.cli.demo_job", pause)
     sys.exit(run_with_viewer(job, display, variables, Rules(), RemoteRanks()))

@@ -105,7 +105,10 @@ def run(
 
 
 def _recording_place(display: Display) -> str | None:
-    """A new directory for each launch, so that viewing it shows that launch alone."""
+    """Returns the directory that the job records in, or None if there is no writable one.
+
+    By default each launch gets a new one, so that viewing it shows that launch alone.
+    """
     try:
         if chosen := environment.text("record"):
             return absolute_path(chosen, "PLOTCAST_RECORD")

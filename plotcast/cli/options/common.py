@@ -29,6 +29,8 @@ refresh_option = click.option(
 
 
 def record_option(purpose: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Returns the `--record` option, which checks at once that its directory can be written."""
+
     def checked(_: click.Context, __: click.Parameter, directory: Path | None) -> str | None:
         if directory and (problem := unwritable(directory, "--record")):
             raise click.UsageError(problem)
@@ -46,6 +48,7 @@ def multicast_option(purpose: str) -> Callable[[_Command], _Command]:
 
 @contextlib.contextmanager
 def as_usage_errors() -> Iterator[None]:
+    """Reports errors in the block as mistakes on the command line, with exit status 2."""
     try:
         yield
     except (ValueError, AmbiguousError, RecordingError) as error:
@@ -53,14 +56,14 @@ def as_usage_errors() -> Iterator[None]:
 
 
 def with_options(command: _Command, options: Sequence[Callable[[_Command], _Command]]) -> _Command:
-    """Its help lists them in this order."""
+    """Adds options to a command, so that its help lists them in this order."""
     for option in reversed(options):
         command = option(command)
     return command
 
 
 def unwritable(directory: Path, option: str = "--out") -> str | None:
-    """Why files cannot be written there, or None."""
+    """Makes the directory, and returns why files cannot be written there, or None if they can."""
     try:
         directory.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=directory).close()

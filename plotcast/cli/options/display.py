@@ -1,4 +1,4 @@
-"""The options that `demo`, `view` and `run` share."""
+"""The options that choose how plots are shown, which `demo`, `view` and `run` share."""
 
 import functools
 import math
@@ -57,14 +57,16 @@ _OPTIONS = (
 
 
 class Display(msgspec.Struct, frozen=True):
+    """What the user has chosen with those options."""
+
     front: str | None
-    """None: a window if one can open, else the page."""
+    """The front's name. With None, it is a window if one can open, and otherwise the page."""
     out: Path | None
     timeout: float | None
     access: Access
 
     def arguments(self) -> list[str]:
-        """The same choices, for a viewer in another process."""
+        """Returns the same choices as arguments, for a viewer in another process."""
         values = {"out": self.out, "timeout": self.timeout, "port": self.access.port or None}
         given = [f"--{option}={value}" for option, value in values.items() if value is not None]
         given += [f"--allow-host={host}" for host in self.access.hosts]
@@ -74,7 +76,10 @@ class Display(msgspec.Struct, frozen=True):
 def display_options(
     command: Callable[..., None], default_front: str | None = None
 ) -> Callable[..., None]:
-    """Adds the options, and passes them on as `display`. Mistakes show before a job starts."""
+    """Adds the options to a command, which gets them as `display`.
+
+    They are checked here, so that a mistake shows before a job starts.
+    """
 
     @functools.wraps(command)
     def with_display(

@@ -35,24 +35,26 @@ _SPARE_PLACES = ("/dev/shm", "/tmp", "/var/tmp", ".")
 
 
 class RemoteRanks(msgspec.Struct, frozen=True):
+    """How the ranks of a job that are on other hosts reach its viewer."""
+
     variables: dict[str, str] = {}
-    """For the job."""
+    """The environment variables to give the job."""
     arguments: list[str] = []
-    """For its viewer."""
+    """The arguments to give its viewer."""
     address: str | None = None
-    """What the ranks dial."""
+    """The address that the ranks dial, if the viewer listens."""
 
 
 def plan_remote_ranks(
     listen: str | None, connect: str | None, multicast: bool, key: str | None
 ) -> RemoteRanks:
-    """Mistakes show here, before the job starts."""
+    """Checks the network's options before the job starts, and makes the key if there is none."""
     network = resolve_network(listen=listen, publish_to=connect or (), multicast=multicast, key=key)
     if not (network.uses_tcp or multicast or key):
         return RemoteRanks()
     from plotcast.transport import keys  # slow to import
 
-    keys.load_key(key, create=True)  # before the ranks race to make it
+    keys.load_key(key, create=True)  # Otherwise the ranks would race to make it.
     variables = {}
     arguments = ["--multicast"] if multicast else []
     if key:
@@ -65,15 +67,19 @@ def plan_remote_ranks(
         listen, address = _settle(listen)
         arguments.append(f"--listen={listen}")
         notices.tell(f"gathering ranks on other hosts at {address}")
-    if dialed := [each for each in (address, *network.publish_to) if each]:
+    if dialed := list(filter(None, (address, *network.publish_to))):
         variables["PLOTCAST_CONNECT"] = " ".join([*dialed, environment.text("connect") or ""])
     return RemoteRanks(variables, arguments, address)
 
 
 def _settle(listen: str) -> tuple[str, str]:
-    """The address to listen on, with a port that is free; and the one that other hosts dial."""
+    """Returns the address to listen on, with a port that is free, and the one that other hosts
+    dial.
+    """
     host, port = split_address(listen, listening=True)
-    host = {each.name: each.address for each in survey(Multicast())}.get(host) or host
+    host = {interface.name: interface.address for interface in survey(Multicast())}.get(
+        host
+    ) or host
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         with socket.create_server(("" if host == "*" else host, port), family=family) as probe:
@@ -93,7 +99,10 @@ def run_with_viewer(
     rules: Rules,
     remote_ranks: RemoteRanks,
 ) -> int:
-    """The job is run even where the viewer cannot be."""
+    """Runs the job beside a viewer, and returns the exit status for `run`.
+
+    If no directory can hold the viewer's entry, the job is run all the same, without one.
+    """
     with contextlib.ExitStack() as stack:
         for base in (None, *_SPARE_PLACES):
             try:
@@ -111,7 +120,7 @@ def run_with_viewer(
                 loan = stack.enter_context(terminal_for(display.front, to_child=True))
                 return _run(registry, command, display, variables, rules, remote_ranks, loan)
     lost = "the checks count as failed" if rules else "nothing is shown"
-    notices.tell(f"there is no room for a viewer, so {lost}; set PLOTCAST_DIR to a disk that has")
+    notices.tell(f"cannot start a viewer, so {lost}; set PLOTCAST_DIR to a writable directory")
     return subprocess.call(command, env={**os.environ, **variables}) or int(bool(rules))
 
 
@@ -163,7 +172,7 @@ def _run(
         notices.tell(f"cannot run {command[0]!r}: {error.strerror}")
         status = NOT_EXECUTABLE
     supervisor.release(viewer)
-    registry.publishers()  # listing clears away what killed processes left
+    registry.publishers()  # Listing clears away the entries of killed processes.
     registry.viewers()
     shared_memory.sweep(shm_directory())
     recover_journals()

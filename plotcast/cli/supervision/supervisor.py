@@ -1,4 +1,13 @@
-"""Runs a job as if it had been started directly, and leaves none of its processes behind."""
+"""Runs a job as if it had been started directly, and leaves none of its processes behind.
+
+The job must get each signal exactly once, since a second one often makes it skip its checkpoint.
+But a signal may be sent to `plotcast run` alone, or to the job as well, and it does not say which.
+Ctrl-C is known by its sender, which is the kernel, and then the terminal has sent it to the job
+too. For SIGTERM there is a witness; see that class. Other signals are always passed on.
+
+When the job's first process has ended, the rest get SIGTERM, and SIGKILL a few seconds later. If a
+scheduler has sent SIGTERM to all of them, they are given minutes instead, to save their work.
+"""
 
 import contextlib
 import ctypes
@@ -17,8 +26,9 @@ from plotcast.cli.tether import ENDED, LEAVE, STOPPING, tell_exit, tell_viewer
 from plotcast.support import notices
 
 _SPREAD_SECONDS = 0.25
-"""How far apart the processes may get a SIGTERM that is for all."""
-_WITNESS_COMMAND = ("/bin/sh", "-c", "trap '' INT QUIT HUP USR1 USR2; read _")  # it ends when we do
+"""How far apart in time the processes may get a SIGTERM that is meant for all."""
+# The shell ends when its input closes, and so never outlives us.
+_WITNESS_COMMAND = ("/bin/sh", "-c", "trap '' INT QUIT HUP USR1 USR2; read _")
 
 Process = subprocess.Popen[bytes]
 
@@ -32,6 +42,13 @@ _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
 class _Witness:
+    """Tells a SIGTERM for `plotcast run` alone from one that the job got too.
+
+    An idle shell stands beside the job, and dies of any SIGTERM that goes to all processes. The
+    viewer cannot serve for this: it may have ended, and `pkill -f plotcast` reaches it but not the
+    job.
+    """
+
     def __init__(self, own_group: bool) -> None:
         """`own_group` is as for the job, so that a signal to our group reaches both or neither."""
         self._own_group = own_group
@@ -44,7 +61,7 @@ class _Witness:
         return self._process.pid if self._process else None
 
     def saw_sigterm(self) -> bool:
-        """Whether all processes got one since the last call."""
+        """Tells whether all processes got a SIGTERM since the last call."""
         if not self._process or (status := self._process.poll()) is None:
             return False
         self.close()
@@ -54,11 +71,13 @@ class _Witness:
         return status == -signal.SIGTERM
 
     def hold(self) -> None:
-        """We got a SIGTERM."""
+        """Notes that we got a SIGTERM, which is held back until it is clear whether the job got
+        one.
+        """
         self._held_since = self._held_since or time.monotonic()
 
     def is_due(self) -> bool:
-        """True once, when it is clear that the job did not get the SIGTERM that is held."""
+        """Returns True once, when it is clear that the job did not get the SIGTERM that is held."""
         if self._held_since is None:
             return False
         if self._held_since - self._died_at < _SPREAD_SECONDS:
@@ -84,7 +103,7 @@ class _Witness:
 
 
 class Supervisor:
-    """From its creation, this process holds signals back and passes them on."""
+    """Runs one job. From its creation on, this process catches signals in order to pass them on."""
 
     def __init__(self) -> None:
         self.stop_signal: int | None = None
@@ -107,7 +126,9 @@ class Supervisor:
         viewer: Process,
         give_up: Callable[[], bool],
     ) -> int:
-        """The exit status, as a shell gives it; 1 after giving up."""
+        """Runs the job, and returns its status as a shell gives it, or 1 if `give_up`
+        stopped it.
+        """
         self._next_signals()
         if self.stop_signal:
             return 128 + self.stop_signal
@@ -121,7 +142,7 @@ class Supervisor:
             _prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
 
         job = subprocess.Popen(command, env=environment, preexec_fn=prepare, close_fds=False)
-        # After the job, so that it cannot see a signal that came too early for the job.
+        # The witness starts after the job, or it could see a signal that the job has missed.
         with contextlib.closing(_Witness(own_group)) as witness:
             census_at = 0.0
             while job.poll() is None and not give_up():
@@ -144,7 +165,7 @@ class Supervisor:
         return 1 if status is None else 128 - status if status < 0 else status
 
     def release(self, viewer: Process) -> None:
-        """Tell the viewer that the job has ended, and wait for it. A second signal kills it."""
+        """Tells the viewer that the job has ended, and waits for it. A second signal kills it."""
         tell_viewer(viewer, ENDED)
         if is_leaving := bool(self.stop_signal):
             tell_viewer(viewer, LEAVE)
@@ -159,7 +180,9 @@ class Supervisor:
         viewer.stdin.close()
 
     def _pause(self) -> set[signal.Signals]:
-        """Wait a tick. Returns the signals that, if they came, came from the keyboard."""
+        """Waits a tick. Returns the signals that count as typed at the keyboard, if they
+        have come.
+        """
         if sys.platform != "linux":
             time.sleep(_TICK_SECONDS)
             return _KEYBOARD
@@ -189,7 +212,11 @@ class Supervisor:
     def _take_census(
         self, viewer: Process, job: Process, witness: _Witness
     ) -> list[psutil.Process]:
-        """The job's living processes. They are remembered, as only Linux hands us orphans."""
+        """Returns the job's living processes.
+
+        Every descendant is remembered once it was seen, since only Linux makes orphans our
+        children.
+        """
         self._descendants.update(psutil.Process().children(recursive=True))
         living = []
         for process in list(self._descendants):
@@ -219,7 +246,9 @@ class Supervisor:
             started = time.monotonic() if self._is_shutting_down else started
             waited = time.monotonic() - started
             if waited > 2 * _GRACE_SECONDS:
-                notices.tell(f"cannot end the job's processes {[each.pid for each in living]}")
+                notices.tell(
+                    f"cannot end the job's processes {[process.pid for process in living]}"
+                )
                 return
             for process in living:
                 with contextlib.suppress(psutil.Error):

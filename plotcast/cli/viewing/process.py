@@ -37,17 +37,17 @@ from plotcast.viewer.subscriber import FrontSubscriber
 
 _UNATTENDED_SECONDS = 600.0
 
-# To `plotcast run`, which must tell these from a crash.
+# These exit statuses go to `plotcast run`, which must be able to tell them from a crash.
 TIMED_OUT_WHILE_TETHERED = 3
 FAILED_WHILE_TETHERED = 4
 
 
 class ViewerProcess:
-    """Make it before any slow work, since until then SIGUSR2 ends the process."""
+    """This process as a viewer. Make it before any slow work: until then, SIGUSR2 is fatal."""
 
     def __init__(self, display: Display, rules: Rules) -> None:
         self.on_sigterm: Callable[[], None] | None = None
-        """Called instead of ending."""
+        """If this is set, SIGTERM calls it, and does not end the viewer."""
         self._display, self._rules = display, rules
         self._interrupted, self._save_now = threading.Event(), threading.Event()
         self._signals: list[int] = []
@@ -70,7 +70,11 @@ class ViewerProcess:
         awaits_live: bool = False,
         loan: Loan | None = None,
     ) -> int:
-        """Returns the exit status. `alarm` leads to `plotcast run`, and `cell` to a notebook."""
+        """Runs the main loop, and returns the exit status.
+
+        `alarm` is a descriptor that leads to `plotcast run`, and `cell` is one that leads to a
+        notebook.
+        """
         display, rules = self._display, self._rules
         job_ended = tether.job_ended if tether else None
         handle_signals((signal.SIGINT, signal.SIGTERM, signal.SIGHUP), self._interrupt)
@@ -123,7 +127,7 @@ class ViewerProcess:
         return 0
 
     def leave(self) -> None:
-        """End as after SIGTERM. Any thread may call this."""
+        """Ends the viewer as SIGTERM would. Any thread may call this."""
         self._signals.append(signal.SIGTERM)
         self._interrupted.set()
 
@@ -153,7 +157,7 @@ def _after_job(subscriber: FrontSubscriber, tether: Tether) -> None:
 
 
 def open_logs(paths: Sequence[str], refresh: bool, watch: LogWatch) -> list[str]:
-    """The paths of recordings that stand for these."""
+    """Returns the paths of the recordings to read, after converting any logs of other tools."""
     if not (paths or refresh):
         return []
     with progress_bar("converting") as progress:
@@ -168,6 +172,9 @@ def _open_fronts(
     cell: int | None,
     loan: Loan | None,
 ) -> list[Front]:
+    """Opens the fronts that the options ask for. A window that cannot open gives way to
+    the page.
+    """
     from plotcast.viewer.fronts.cell import Cell
     from plotcast.viewer.fronts.headless import Headless
     from plotcast.viewer.fronts.pdf_saver import PdfSaver

@@ -9,7 +9,7 @@ STEPS = st.lists(st.integers(0, 30), min_size=1, max_size=20)
 
 def joined(steps, x_steps, x_values):
     (join := Join()).follow(steps, x_steps, x_values)
-    return join.column.rows.tolist(), join.held
+    return join.array.rows.tolist(), join.held
 
 
 @given(STEPS, STEPS)
@@ -31,4 +31,4 @@ def test_growing_in_any_portions_gives_what_joining_at_once_does(steps, x_steps,
     for end, x_end in zip(*ends, strict=True):
         parts = (steps[:end], x_steps[:x_end], values[:x_end])
         join.follow(*parts)
-        assert (join.column.rows.tolist(), join.held) == joined(*parts)
+        assert (join.array.rows.tolist(), join.held) == joined(*parts)

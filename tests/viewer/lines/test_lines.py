@@ -8,8 +8,7 @@ from plotcast.store.attributes import Membership
 from plotcast.store.resuming import ResumedLine
 from plotcast.store.tracks import Snapshot
 from plotcast.viewer.drawing.scales import Span
-from plotcast.viewer.lines.line import Abscissa, Line
-from plotcast.viewer.lines.smoothing import Smoother
+from plotcast.viewer.lines.line import Abscissa, Line, Smoother
 
 COLUMNS = 50
 
