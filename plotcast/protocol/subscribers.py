@@ -26,6 +26,7 @@ class Subscribers:
         self._store = store
         self._remote: set[bytes] = set()
         self._greetings: list[bytes] = []
+        self._announced_endings = 0
         self._once = notices.Once()
 
     @property
@@ -73,6 +74,7 @@ class Subscribers:
     def announce(self) -> None:
         """Call this after changing the store."""
         self.clock += 1
+        self._announced_endings = self._store.liveness.endings
         changed, described = self._store.take_changed(), self._store.liveness.take_described()
         for stream in self._active():
             stream.notice_attributes(described)
@@ -88,6 +90,10 @@ class Subscribers:
             stream.beat()
 
     def outgoing(self) -> Iterator[bytes]:
+        """Yields the messages that are due, for all viewers."""
+        # A stream holds a publisher's end back until its values are sent, so it must know of them.
+        if self._announced_endings != self._store.liveness.endings:
+            self.announce()
         while self._greetings:
             held = [p for p, each in self._store.liveness.presences.items() if not each.evicted]
             yield envelope.pack(self._greetings.pop(), Hello(held))
