@@ -75,25 +75,28 @@ def inproc_addresses() -> set[str]:
     return _processes[-1].inproc_addresses
 
 
-def bind(target: Socket, transport: str, location: Callable[[], str]) -> Endpoint:
-    """Bind and time it. A failure is reported in the result, and never raised."""
+def bind(
+    target: Socket,
+    transport: str,
+    location: Callable[[], str],
+    if_slow: str = "move PLOTCAST_DIR to a local disk",
+) -> Endpoint:
+    """Binds the socket and times that. A failure is reported in the result, and never raised.
+
+    `location` gives the rest of the address. It is called here, since it may fail or be slow too.
+    """
     started = time.perf_counter()
     address, failure = f"{transport}://", None
     try:
         address += location()
         target.bind(address)
-        if transport == "tcp":  # with the port that was chosen for 0
-            address = target.getsockopt_string(zmq.LAST_ENDPOINT)
     except (zmq.ZMQError, PlotcastError, UnicodeError) as error:
         failure = str(error)
-        if transport == "tcp" and getattr(error, "errno", None) == zmq.EADDRINUSE:
+        if getattr(error, "errno", None) == zmq.EADDRINUSE:
             failure = "the port is in use; choose another, or have workers connect to one relay"
     seconds = time.perf_counter() - started
     if seconds > SLOW_BIND_SECONDS:
-        remedy = (
-            "use a numeric address" if transport == "tcp" else "move PLOTCAST_DIR to a local disk"
-        )
-        notices.warn(f"binding {address} took {seconds:.1f} s; {remedy}")
+        notices.warn(f"binding {address} took {seconds:.1f} s; {if_slow}")
     return Endpoint(transport, address, seconds, failure)
 
 

@@ -6,7 +6,7 @@ from plotcast.errors import MessageError
 from plotcast.limits import MIB
 from plotcast.plots import Custom
 from plotcast.protocol import envelope
-from plotcast.protocol.messages import DOWNSTREAM, Ack, Hello, Resume, Update
+from plotcast.protocol.messages import DOWNSTREAM, Ack, Hello, Report, Resume, Update
 from plotcast.protocol.sink import Sink
 from plotcast.protocol.unpacking import Origin, Unpacker
 
@@ -15,7 +15,8 @@ _REST_SLACK_SECONDS = 0.1
 
 
 class IncomingStream:
-    def __init__(self, sink: Sink, origin: Origin) -> None:
+    def __init__(self, sink: Sink, origin: Origin, runs: tuple[str, ...] = ()) -> None:
+        """`runs` are the names or ids to ask for. Without any, it asks for all that there are."""
         self._sink, self._store, self._origin = sink, sink.store, origin
         self._unpacker = Unpacker(sink, origin)
         self.needs_resume = False
@@ -23,7 +24,7 @@ class IncomingStream:
         self.rest_seconds = 0.0
         """To ask for between two updates."""
         self._told_rest = 0.0
-        self._runs = sink.runs if origin.transport == "tcp" else ()
+        self._runs = runs
         self._announced: list[str] = []
         self._asked_epoch = 0
         self._epoch: int | None = None  # of the unbroken stream that is being read
@@ -76,11 +77,28 @@ class IncomingStream:
                 refetch = self._origin.trusted and track.tally.kind == Custom.kind
                 if not refetch and (room := room - len(name.encode()) - 16) > 0:
                     ends[name] = track.end
-        return Resume(self._asked_epoch, have, self._unpacker.reads_slots, self._runs, system=True)
+        return Resume(self._asked_epoch, have, self._unpacker.reads_slots, self._runs)
 
     def _apply(self, update: Update, body: memoryview) -> None:
         for report in self._unpacker.unpack(update, body, self._unpacker.store_item):
             self._unpacker.hear(report)
+            if report.state == "finished":
+                self._check_that_all_was_offered(report)
+
+    def _check_that_all_was_offered(self, report: Report) -> None:
+        """Warns if a finished publisher counts more values than the tallies that it has sent."""
+        store, publisher = self._store, report.publisher
+        presence = store.liveness.presences[publisher]
+        if store.totals[publisher] >= report.total or presence.evicted or self._sink.stats.rejected:
+            return  # Nothing is lacking, or this viewer has refused something and said so.
+        names = store.names.get(publisher, ())
+        if sum(store.tracks[publisher, name].tally.logged for name in names) < report.total:
+            self._sink.warn(
+                "withheld",
+                f"worker {presence.identity.worker} of run {presence.identity.run!r} did not send "
+                "all of its series. An older plotcast leaves out the system metrics, so upgrade "
+                "it there and on any relay",
+            )
 
     def _follows(self, update: Update) -> bool:
         """An older epoch is read on until the new one begins, since its publisher may be gone."""

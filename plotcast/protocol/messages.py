@@ -72,8 +72,6 @@ class Resume(_Header, frozen=True, tag="resume"):
     have: dict[str, dict[str, Count]] = {}
     shared_memory: bool = False
     runs: tuple[str, ...] = ()
-    system: bool = False
-    """It wants system metrics, which the first release would take for plots."""
 
 
 class Update(_Header, frozen=True, tag="update"):

@@ -147,7 +147,7 @@ class OutgoingStream:
         for key in changed:
             if key[0] != publisher:
                 publisher, is_wanted = key[0], self._wants(key[0])
-            if is_wanted and (self._resume.system or not is_system(key[1])):
+            if is_wanted:
                 self._pending.setdefault(key, clock)
 
     def notice_attributes(self, publishers: Iterable[str]) -> None:

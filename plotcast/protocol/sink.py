@@ -1,6 +1,7 @@
 """The one place into which all of a viewer's connections deliver."""
 
 import time
+from collections.abc import Hashable
 
 import msgspec
 
@@ -61,5 +62,8 @@ class Sink:
         if isinstance(error, EvictedError):
             return
         self.stats.rejected += 1
-        text = notices.printable(f"{subject} was dropped: {error}"[:1000])
-        self._once.warn((subject, error.cause), text)
+        self.warn((subject, error.cause), f"{subject} was dropped: {error}")
+
+    def warn(self, subject: Hashable, text: str) -> None:
+        """Warns once for each subject. The text may quote what a peer has sent."""
+        self._once.warn(subject, notices.printable(text[:1000]))

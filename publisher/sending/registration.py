@@ -88,13 +88,11 @@ class Registration:
         return {viewer.id.encode() for viewer in viewers}
 
     def bells(self, topics: Collection[bytes]) -> list[str]:
-        """Of those viewers, as far as they read journals."""
+        """Returns the paths of the bells of the viewers with those topics."""
         if not (self._registry and topics):
             return []
-        readers = (each.id for each in self._registry.viewers() if each.reads_journals)
-        return [
-            self._registry.path(each, bell.SUFFIX) for each in readers if each.encode() in topics
-        ]
+        connected = (viewer for viewer in self._registry.viewers() if viewer.id.encode() in topics)
+        return [self._registry.path(viewer.id, bell.SUFFIX) for viewer in connected]
 
     def entry_descriptors(self) -> list[int]:
         """For a last word to this host's viewers, after `withdraw`. Raises OSError."""
@@ -132,7 +130,7 @@ class Registration:
             viewers = registry.viewers_of(self._entry)
             self.reached_locally = {viewer.gathers_at for viewer in viewers}
             self.directory = registry.directory
-            self.first_viewers = [viewer.id for viewer in viewers if viewer.reads_journals]
+            self.first_viewers = [viewer.id for viewer in viewers]
             # A viewer sends the notifications, since it can still do so when the job cannot.
             notifies = environment.text("notify") and not any(each.notifies for each in viewers)
             shows = options.viewer and not any(viewer.shows_job for viewer in viewers)

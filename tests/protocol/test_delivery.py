@@ -140,6 +140,48 @@ def test_a_lost_message_is_noticed_by_the_next():
     assert pair.sink.stats.rejected == 1
 
 
+def test_a_finished_publisher_that_held_a_series_back_is_named(monkeypatch, caplog):
+    """As a worker of d0837fb does with system metrics, which it sent only when asked to."""
+    notice = outgoing.OutgoingStream.notice
+    monkeypatch.setattr(
+        outgoing.OutgoingStream,
+        "notice",
+        lambda self, keys, clock: notice(self, [k for k in keys if k[1] != "scalar"], clock),
+    )
+    pair = Pair()
+    for kind in pair.logged:
+        pair.log(kind, 3)
+    pair.store.liveness.hear(ID, "finished", age=0)
+    pair.settle()
+    (line,) = caplog.messages
+    assert "worker 0 of run 'r' did not send all of its series" in line
+
+
+def test_a_frame_that_its_publisher_no_longer_holds_is_not_taken_for_held_back(caplog):
+    pair = Pair(Limits(frame_cache_bytes=3000))
+    for name in "ab":
+        plot = Matrix(step=0, time=0, data=np.ones((100, 3)))
+        pair.store.add_record(ID, Tally(name, "matrix", 1), Record(0, plot))
+    pair.store.liveness.hear(ID, "finished", age=0)
+    pair.settle()
+    assert (pair.held("a").missing, pair.held("b").missing) == (1, 0)
+    assert "did not send" not in caplog.text
+
+
+def test_a_relay_tells_of_an_end_only_with_the_values_that_came_before_it():
+    """It announces changes in batches, and its heartbeat may fall between two."""
+    pair = Pair()
+    pair.settle()
+    point = bytearray(np.zeros(1, POINT))
+    pair.store.add_points(ID, Tally("scalar", "scalar", 1), point, 0, 1, None)
+    pair.store.liveness.hear(ID, "finished", age=0)
+    pair.subscribers.beat()
+    for message in list(pair.subscribers.outgoing()):
+        pair.incoming.receive(message)
+    assert pair.sink.store.liveness.presences[ID].state == "finished"
+    assert pair.sink.store.totals[ID] == 1
+
+
 def test_a_viewer_that_does_not_answer_is_sent_a_bounded_amount():
     pair = Pair()
     pair.settle()

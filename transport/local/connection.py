@@ -64,7 +64,7 @@ class LocalConnection:
         self._resumed_at = time.monotonic()
         self.channel = (
             InprocChannel(address, topic, poller)
-            if origin.transport == "inproc"
+            if address.startswith("inproc://")
             else IpcChannel(address, topic, selector, self)
         )
         self.failing_since: float | None = None

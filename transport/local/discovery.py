@@ -44,8 +44,6 @@ class ViewerEntry(msgspec.Struct, frozen=True, kw_only=True):
     """It was started for a job, which therefore needs no second one."""
     gathers_at: str | None = None
     """The address that its job's ranks dial. Those on this host need not."""
-    reads_journals: bool = False
-    """One of the first release does not."""
     notifies: bool = False
     is_seen: bool = True
     """One that only notifies has no front."""
@@ -56,7 +54,6 @@ class ViewerEntry(msgspec.Struct, frozen=True, kw_only=True):
 
 
 Entry = TypeVar("Entry", PublisherEntry, ViewerEntry)
-_CHUTE = ".chute"  # a viewer of the first release has one
 _MOST_RENEWALS = 8
 EXIT_MARK = b"\nexit status "
 """A withdrawn entry may end with this and one byte, its process's exit status."""
@@ -195,8 +192,6 @@ def remove_socket(owner: str, addresses: tuple[str, ...]) -> None:
 
 def _write_entry(path: str, entry: PublisherEntry | ViewerEntry) -> locks.LockFile:
     """Renamed into place, so that nobody sees it unlocked or half written."""
-    if isinstance(entry, ViewerEntry):
-        entry = msgspec.structs.replace(entry, reads_journals=True)
     lock = locks.LockFile.create(draft := path + ".new")
     try:
         lock.try_lock()
@@ -220,6 +215,5 @@ def _read_entry(path: str, kind: type[Entry]) -> Entry | None:
 
 
 def _remove_entry(path: str) -> None:
-    for suffix in (bell.SUFFIX, _CHUTE):
-        locks.remove(os.path.splitext(path)[0] + suffix)
+    locks.remove(os.path.splitext(path)[0] + bell.SUFFIX)
     locks.remove(path)

@@ -136,8 +136,9 @@ class TcpConnections:
             end.close()
 
     def _add_peer(self, send: Callable[[bytes], bool], publishes: bool) -> _Peer:
-        incoming = IncomingStream(self._sink, Origin("tcp")) if publishes and self._sink else None
-        if incoming:
+        incoming = None
+        if publishes and self._sink:
+            incoming = IncomingStream(self._sink, Origin("tcp"), self._sink.runs)
             incoming.rest_seconds = self._rest_seconds
         peer = _Peer(send, incoming)
         self._by_topic[peer.topic] = peer

@@ -5,6 +5,7 @@ import socket
 import time
 from collections.abc import Collection, Iterator
 
+import msgspec
 import zmq
 from zmq.utils import z85
 from zmq.utils.monitor import parse_monitor_message
@@ -68,7 +69,12 @@ class Listener:
         self._socket.setsockopt(zmq.ZAP_DOMAIN, b"plotcast")
         self._monitor = self._socket.get_monitor_socket(_REFUSALS | zmq.EVENT_ACCEPT_FAILED)
         self.pollables = (self._socket, self._monitor, self._authenticator)
-        self.endpoint = sockets.bind(self._socket, "tcp", lambda: f"{_numeric(host)}:{port}")
+        self.endpoint = sockets.bind(
+            self._socket, "tcp", lambda: f"{_numeric(host)}:{port}", if_slow="use a numeric address"
+        )
+        if self.endpoint.error is None:  # Only the socket knows which port it was given for 0.
+            bound = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
+            self.endpoint = msgspec.structs.replace(self.endpoint, address=bound)
 
     def read(self, ready: Collection[object]) -> Iterator[tuple[bytes, bytes]]:
         """Peers and their messages."""

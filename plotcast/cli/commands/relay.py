@@ -5,8 +5,8 @@ import threading
 
 import click
 
+from plotcast.cli.common import handle_signals
 from plotcast.cli.options.common import as_usage_errors, key_option, multicast_option, record_option
-from plotcast.cli.signals import handle_signals
 from plotcast.limits import resolve_limits
 from plotcast.sources.naming import Disk, resolve_sources
 from plotcast.sources.receiver import Receiver

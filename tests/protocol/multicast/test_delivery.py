@@ -13,7 +13,7 @@ from plotcast.protocol.multicast import reassembly, schedule
 from plotcast.protocol.multicast.messages import Ask, Request
 from plotcast.store.attributes import Attribute
 from plotcast.store.tally import Tally
-from tests.protocol.multicast.network import ID, STREAM, Network, Viewer, Worker, frame, rows
+from tests.protocol.multicast.network import ID, STREAM, TICK, Network, Viewer, Worker, frame, rows
 
 KINDS = ("scalar", "histogram", "matrix", "text")
 
@@ -246,6 +246,32 @@ def test_an_ending_waits_for_the_history_that_is_still_coming(ending):
     assert not source.is_done(network.now)
     network.run_until(lambda: source.is_done(network.now), 16)
     assert viewer.state == ending
+
+
+def drops_known_at_the_end(seconds):
+    worker = Worker()
+    worker.log("scalar", 10)
+    network = Network(worker)
+    viewer = network.join(can_ask=False)
+    network.run(seconds)
+    worker.store.note(ID, Tally("scalar", "scalar", 10, dropped=5))
+    worker.end()
+    missing_at_end, receive = [], viewer.receive
+
+    def noting(update, now):
+        receive(update, now)
+        if viewer.state == "finished":
+            missing_at_end.append(viewer.held("scalar").missing)
+
+    viewer.receive = noting
+    network.run_until(lambda: missing_at_end, 3)
+    return missing_at_end[0]
+
+
+def test_a_viewer_that_cannot_ask_knows_of_the_last_drops_when_it_hears_of_the_end():
+    """A drop has no index, so the total that comes with an ending does not cover it."""
+    moments = [1 + ticks * TICK for ticks in range(52)]  # all, from one heartbeat to the next
+    assert {drops_known_at_the_end(seconds) for seconds in moments} == {5}
 
 
 @pytest.mark.parametrize("ending", ["finished", "dead"])
