@@ -1,4 +1,4 @@
-"""How near a process is to its limit of open files. In a viewer, each worker takes some."""
+"""Watches a process's limit of open files. A viewer needs some for each of its workers."""
 
 import errno
 import os
@@ -11,12 +11,12 @@ if IS_SUPPORTED:
 
 LACKING = (errno.EMFILE, errno.ENFILE)
 RESERVED = 64
-"""Workers do not get the last of them, which are for frames, pictures and finding workers."""
+"""So many descriptors never go to workers. They are for frames, pictures and finding workers."""
 _WARNING_SHARE = 0.8
 
 
 def limit_text() -> str:
-    """The cause and the remedy."""
+    """Returns the end of a warning about the limit, with its remedy."""
     return (
         f"this process may have only {_limit():,} open files; raise `ulimit -n` before it starts, "
         "or spread the workers over relays"
@@ -45,7 +45,7 @@ class DescriptorWatch:
         self._has_warned = False
 
     def spare(self, wanted: int = 0) -> int:
-        """How many more may go to workers. It warns once if `wanted` would leave few."""
+        """Returns how many descriptors are left for workers. Warns once if `wanted` leaves few."""
         try:
             used = len(os.listdir("/dev/fd"))
         except OSError as error:

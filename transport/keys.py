@@ -26,14 +26,14 @@ class Key(msgspec.Struct, frozen=True):
     secret: bytes
     source: str
     exposed: bool = False
-    """Other users may read its file."""
+    """Whether other users may read the key's file."""
 
     def derive(self, purpose: str, salt: bytes | None = None) -> bytes:
         return HKDF(SHA256(), 32, salt, f"plotcast 1 {purpose}".encode()).derive(self.secret)
 
     @property
     def fingerprint(self) -> str:
-        """Safe to show, for comparing the keys of two hosts."""
+        """Returns a short digest that is safe to show, for comparing the keys of two hosts."""
         return self.derive("fingerprint")[:4].hex()
 
     def __repr__(self) -> str:
@@ -50,7 +50,7 @@ def is_secret(setting: str) -> bool:
 
 
 def load_key(setting: str | None, *, create: bool) -> Key:
-    """`setting` is a key file's path, or the key's own 64 digits, or None for the default."""
+    """Reads the key. `setting` is a path, the key's own 64 digits, or None for the default."""
     setting = setting or environment.text("key")
     if setting is not None and is_secret(setting):
         return Key(bytes.fromhex(setting), "given directly")
@@ -81,7 +81,10 @@ def load_key(setting: str | None, *, create: bool) -> Key:
 
 
 def write_key(path: str, *, replace: bool) -> bool:
-    """False if there was one already. Of several processes that race, exactly one succeeds."""
+    """Makes a new key file. Returns False if there is one already and `replace` is off.
+
+    Of several processes that race to make it, exactly one succeeds.
+    """
     draft = f"{path}.{os.urandom(8).hex()}.new"
     try:
         os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)

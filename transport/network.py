@@ -17,18 +17,21 @@ _TCP = re.compile(r"tcp://(?P<host>\*|[\w.-]+|\[[0-9a-fA-F:.]+\]):(?P<port>[0-9]
 
 
 class Multicast(msgspec.Struct, frozen=True, kw_only=True):
-    """Publishers and viewers must agree on `group` and `port`."""
+    """The settings of multicast. Publishers and viewers must agree on `group` and `port`."""
 
     interfaces: Sequence[str] | None = None
-    """Names, globs or IPv4 addresses. None: all that are up and can multicast, except loopback."""
+    """Names, globs or IPv4 addresses. None means all that can multicast, except loopback."""
     exclude: Sequence[str] = ()
     group: str = "239.192.1.1"
     port: int = 27500
-    """For beacons. The next 4,096 ports are for data and requests."""
+    """The port for beacons. The next 4,096 ports are for data and requests."""
     rate: float = 100.0
     """The most that the workers of a host send on one interface, in Mbit/s."""
     repeat_rate: float = _USUAL_REPEAT_RATE
-    """The most that goes to the repeat, for viewers that cannot ask. Up to 2, it keeps to 0.25."""
+    """The most that goes to the repeat for viewers that cannot ask, in Mbit/s.
+
+    With any value up to 2, the repeat keeps to 0.25 or less. A higher one is used in full.
+    """
     hops: int = 1
 
     def __post_init__(self) -> None:
@@ -56,7 +59,7 @@ class Multicast(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def unasked_rate(settings: Multicast) -> float:
-    """The repeat goes on with no viewer, so it is slow unless its rate was raised."""
+    """Returns the repeat's rate. It runs with no viewer too, so it is slow unless raised."""
     is_raised = settings.repeat_rate > _USUAL_REPEAT_RATE
     return settings.repeat_rate if is_raised else min(settings.repeat_rate, _SLOW_REPEAT_RATE)
 
@@ -70,12 +73,14 @@ def request_port(settings: Multicast) -> int:
 
 
 class Network(msgspec.Struct, frozen=True, kw_only=True):
+    """How one process uses the network. Pickled Publishers name this class and this module."""
+
     listen: str | None = None
     publish_to: tuple[str, ...] = ()
     receive_from: tuple[str, ...] = ()
     multicast: Multicast | None = None
     key: str | None = None
-    """PLOTCAST_KEY is not copied here: it may be the secret itself, and this gets pickled."""
+    """The `key` argument. PLOTCAST_KEY is left out, since a secret must not get into a pickle."""
 
     @property
     def uses_tcp(self) -> bool:
@@ -116,7 +121,10 @@ def split_address(address: str, *, listening: bool) -> tuple[str, int]:
 
 
 def resolve_multicast(argument: Multicast | bool | None) -> Multicast | None:
-    """True takes its settings from PLOTCAST_MULTICAST, so that a launcher can adjust them."""
+    """Returns the settings that a `multicast` argument stands for, or None if multicast is off.
+
+    True takes them from PLOTCAST_MULTICAST, so that a launcher can adjust them.
+    """
     if isinstance(argument, Multicast):
         return argument
     if argument is not None and not isinstance(argument, bool):

@@ -34,8 +34,8 @@ class Endpoint(msgspec.Struct, frozen=True):
     error: str | None = None
 
 
-class _Process:
-    """What ZeroMQ does not share across a fork."""
+class _ProcessState:
+    """ZeroMQ's contexts and inproc addresses, which a forked child cannot use."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
@@ -43,8 +43,8 @@ class _Process:
         self.inproc_addresses: set[str] = set()
 
 
-_processes = [_Process()]  # a forked child keeps its parent's, which it must never close
-at_fork(after_in_child=lambda: _processes.append(_Process()))
+_processes = [_ProcessState()]  # A forked child keeps its parent's, which it must never close.
+at_fork(after_in_child=lambda: _processes.append(_ProcessState()))
 
 
 def context(purpose: str) -> "zmq.Context[Socket]":
@@ -71,7 +71,7 @@ def open_socket(kind: int, within: "zmq.Context[Socket] | None" = None) -> Socke
 
 
 def inproc_addresses() -> set[str]:
-    """The inproc addresses that are bound in this very process."""
+    """Returns the set of inproc addresses that are bound in this very process."""
     return _processes[-1].inproc_addresses
 
 
@@ -101,14 +101,17 @@ def bind(
 
 
 def allow_many_descriptors() -> None:
-    """For our own processes. Each worker takes several, and the usual soft limit is 1,024."""
+    """Raises the limit of open files as far as allowed. Only plotcast's own processes may do so.
+
+    Each worker takes several, and the usual soft limit is 1,024.
+    """
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
 def waiting_messages(source: Socket, most: int) -> Iterator[bytes]:
-    """What has arrived. `most` keeps one busy peer from starving the others."""
+    """Yields what has arrived, without waiting. `most` keeps a busy peer from starving others."""
     for _ in range(most):
         try:
             yield source.recv(zmq.NOBLOCK)
@@ -124,14 +127,14 @@ class Waker:
         os.set_blocking(self.descriptor, False)
         os.set_blocking(writer, False)
         self._writer = writer
-        # Closed only when nobody can call `wake` any more: a descriptor's number gets reused.
+        # They stay open while anyone can call `wake`, since a closed one's number gets reused.
         for descriptor in (self.descriptor, writer):
             weakref.finalize(self, os.close, descriptor).atexit = False
 
     def wake(self) -> None:
         try:  # noqa: SIM105 (this is in the logging call)
             os.write(self._writer, b"!")
-        except BlockingIOError:  # a full pipe wakes just as well
+        except BlockingIOError:  # A full pipe wakes just as well.
             pass
 
     def clear(self) -> None:

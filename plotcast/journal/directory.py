@@ -14,19 +14,21 @@ from plotcast.support import locks
 
 LOCK, HEAD, NAMES, CHECKPOINT = "lock", "head", "names", "checkpoint"
 STORED = "stored"
-# These are empty, so they can be made where there is no room.
+# The following are marks: empty files, which can be made even where there is no room.
 INCOMPLETE, RECORDING_BEGUN, RECOVERED = "incomplete", "recording-begun", "recovered"
 CLOSED, FOR_VIEWER, SPARE = "closed", "for-", "spare-"
 
 _ATTRIBUTE = "attribute-"
 _EXIT_STATUS = _ATTRIBUTE + "exit_status"
-_SUFFIX = ".journal1"  # with its format's version
+_SUFFIX = ".journal1"  # The digit is the format's version.
 
 
 class Head(msgspec.Struct, frozen=True):
+    """Says whose journal this is, and where its points must go after a kill."""
+
     identity: Identity
     recording: bytes | None
-    """The directory in which it records."""
+    """The directory in which the worker records."""
     runtime: bytes | None
     """The directory in which its viewers have their entries."""
 
@@ -37,11 +39,11 @@ class Stored(msgspec.Struct, frozen=True):
     name: bytes
     size: int
     directory_inode: int
-    """It finds the recording again if its directory is renamed."""
+    """With this, the recording is found again after its directory was renamed."""
 
 
 class Journal:
-    """Reading and writing raise OSError, since a journal may be removed at any time."""
+    """One journal's directory. Reads and writes may raise OSError, as it can go at any time."""
 
     def __init__(self, directory: str, publisher: str) -> None:
         self.publisher = publisher
@@ -52,7 +54,10 @@ class Journal:
 
     @property
     def is_ours(self) -> bool:
-        """Every user can make files in /dev/shm, and a journal names a place to write to."""
+        """Tells whether this user made it.
+
+        Anyone can make files in /dev/shm, and recovering a journal writes to the place it names.
+        """
         with contextlib.suppress(OSError):
             status = os.lstat(self.directory)
             return stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid()
@@ -60,7 +65,11 @@ class Journal:
 
     @property
     def is_abandoned(self) -> bool:
-        """The head is written after the lock is taken, and removed before it is freed."""
+        """Tells whether its worker is gone and has left it behind.
+
+        A worker writes the head after it takes the lock, and removes it before it frees the lock.
+        So a head that is there both before and after a free lock is seen has no living owner.
+        """
         return self.has(HEAD) and not locks.is_locked(self.path(LOCK)) and self.has(HEAD)
 
     def has(self, name: str | int) -> bool:
@@ -74,7 +83,7 @@ class Journal:
         locks.remove(self.path(name))
 
     def marks(self, prefix: str) -> list[str]:
-        """What follows the prefix in each."""
+        """Returns the rest of the name of each file that starts with `prefix`."""
         names = os.listdir(self.directory)
         return [name.removeprefix(prefix) for name in names if name.startswith(prefix)]
 
@@ -84,7 +93,7 @@ class Journal:
             return file.read()
 
     def write(self, name: str, content: bytes) -> None:
-        """Renamed into place, so that nobody sees half of it."""
+        """Writes a draft and renames it into place, so that nobody sees half of the file."""
         with open(draft := self.path(f".{name}.{threading.get_native_id()}"), "wb") as file:
             file.write(content)
         os.rename(draft, self.path(name))
@@ -93,7 +102,7 @@ class Journal:
         return msgspec.msgpack.decode(self.read(HEAD), type=Head)
 
     def describe(self, attributes: Attributes) -> None:
-        with contextlib.suppress(OSError):  # the points matter more
+        with contextlib.suppress(OSError):  # Where room is short, the points matter more.
             for key, attribute in attributes.items():
                 self.write(_ATTRIBUTE + key, msgspec.msgpack.encode(attribute))
 
@@ -105,12 +114,15 @@ class Journal:
         return found
 
     def mark_closed(self) -> None:
-        """Also makes the empty file that the exit status may be appended to."""
+        """Notes that the Publisher has closed, and makes an empty file for its exit status."""
         for name in (_EXIT_STATUS, CLOSED):
             self.mark(name)
 
     def exit_trailer(self) -> tuple[str, bytes]:
-        """Returns a path, and the bytes that one more, the exit status, makes an attribute."""
+        """Returns the exit status's file, and the bytes to write there ahead of the status.
+
+        The status is then one last byte, which can be written after Python has shut down.
+        """
         widest = msgspec.msgpack.encode(Attribute(1, msgspec.msgpack.encode(255)))
         return self.path(_EXIT_STATUS), widest[:-1]
 
@@ -127,6 +139,7 @@ class Journal:
             return Checkpoint()
 
     def beat(self) -> None:
+        """Gives a sign of life, which readers see as the time of the lock file."""
         with contextlib.suppress(OSError):
             os.utime(self.path(LOCK))
 
@@ -134,7 +147,7 @@ class Journal:
         return os.path.getmtime(self.path(LOCK))
 
     def remove(self) -> None:
-        """The mark `recovered` goes last, so that others can finish if this process is killed."""
+        """Deletes it. The mark `recovered` goes last, so that others can finish after a kill."""
         self.unmark(HEAD)
         with contextlib.suppress(OSError):
             for name in sorted(os.listdir(self.directory), key=RECOVERED.__eq__):
@@ -143,14 +156,14 @@ class Journal:
 
 
 def journals_in(directory: str) -> list[Journal]:
-    """This user's."""
+    """Returns this user's journals in the directory."""
     try:
         names = os.listdir(directory)
     except OSError:
         return []
     own = (name for name in names if name.startswith(_prefix()) and name.endswith(_SUFFIX))
     found = (Journal(directory, name[len(_prefix()) : -len(_SUFFIX)]) for name in own)
-    return [each for each in found if each.is_ours]
+    return [journal for journal in found if journal.is_ours]
 
 
 def _prefix() -> str:

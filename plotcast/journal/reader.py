@@ -10,7 +10,7 @@ import numpy as np
 from plotcast.errors import MessageError
 from plotcast.journal import directory as files
 from plotcast.journal.directory import Journal
-from plotcast.journal.records import RECORD, RECORD_BYTES, Counter, by_number, last_step
+from plotcast.journal.records import RECORD, RECORD_BYTES, PlotCounter, by_number, last_step
 from plotcast.limits import KIB
 from plotcast.plots import Scalar
 from plotcast.plots.series import POINT_BYTES, POINT_STRUCT
@@ -20,29 +20,32 @@ from plotcast.store.liveness import State
 from plotcast.store.store import Store
 from plotcast.support.cgroups import count_oom_kills
 
-MUTE_SECONDS = 2.5  # a heartbeat comes every second
+MUTE_SECONDS = 2.5  # A worker's heartbeat comes every second.
 _FIRST_LOOK = 4 * KIB
 
 
 class JournalReader:
-    """Its methods raise OSError."""
+    """Follows one journal. Its methods raise OSError, as when the journal has been removed."""
 
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
-        self._counters: dict[int, Counter] = {}
+        self._counters: dict[int, PlotCounter] = {}
         self._segment = self._offset = self._names_offset = 0
         self._has_begun = False
         self._last_logged = 0.0
 
     def introduce(self, store: Store, transport: str) -> None:
-        """For a worker that cannot do so itself."""
+        """Gives the Store the identity and attributes of a worker that cannot send them."""
         identity, attributes = self.journal.head().identity, self.journal.attributes()
         age = max(0.0, time.time() - self.journal.last_beat())
         store.liveness.greet(identity, transport, age, attributes)
         store.liveness.describe(identity.id, attributes)
 
     def silence(self, pid: int) -> Silence | None:
-        """If its worker lives but gives no sign, as when it is stopped or holds the GIL."""
+        """Describes a living worker whose heartbeat has ceased, or returns None if it has not.
+
+        Such a worker is stopped, or one of its threads holds the GIL.
+        """
         since, now = self.journal.last_beat(), time.time()
         if now - since < MUTE_SECONDS:
             return None
@@ -51,7 +54,7 @@ class JournalReader:
         return Silence(since, now - since, _is_stopped(pid), last_step(whole._counters.values()))
 
     def pour_news(self, store: Store) -> None:
-        """Only points that follow what the Store has, since the rest is still on its way."""
+        """Stores the new points. Those beyond a gap are left to come through the socket."""
         publisher = self.journal.publisher
         for counter, points in self._read():
             start = counter.logged - len(points) // POINT_BYTES
@@ -60,12 +63,15 @@ class JournalReader:
                 store.add_points(publisher, counter.tally(), points, start, counter.logged, None)
 
     def conclude(self, store: Store, transport: str) -> None:
-        """Its worker is dead or has closed. What the Store then still lacks counts as missing."""
+        """Stores all that a dead or closed worker has left, and how it ended.
+
+        The tallies go in too, so whatever the Store still lacks then counts as missing.
+        """
         publisher, self._has_begun = self.journal.publisher, False
         self.introduce(store, transport)
         for counter, points in self._read():
             start = counter.logged - len(points) // POINT_BYTES
-            with contextlib.suppress(MessageError):  # the Store counts what it refuses
+            with contextlib.suppress(MessageError):  # The Store counts what it refuses.
                 if counter.kind == Scalar.kind:
                     store.add_points(
                         publisher, counter.tally(), points, start, counter.logged, None
@@ -81,15 +87,18 @@ class JournalReader:
         if about.death is None and not is_closed:
             death = Death(time.time(), is_whole, _was_out_of_memory(about))
             attributes = {"death": Attribute(1, msgspec.msgpack.encode(death))}
-            self.journal.describe(attributes)  # so that all readers say the same
+            self.journal.describe(attributes)  # Later readers then report the same death.
             store.liveness.describe(publisher, attributes)
         state: State = "finished" if is_closed and is_whole else "dead"
         store.liveness.hear(publisher, state, max(0.0, time.time() - last_sign), is_sure=True)
 
-    def _read(self) -> list[tuple[Counter, memoryview]]:
+    def _read(self) -> list[tuple[PlotCounter, memoryview]]:
+        """Counts the records that are new since the last call, and returns them by name."""
         try:
             data = self._new_records()
-        except FileNotFoundError:  # its segment was released
+        except (
+            FileNotFoundError
+        ):  # The worker has released that segment, so start at its checkpoint.
             self._has_begun = False
             data = self._new_records()
         news = []
@@ -99,7 +108,7 @@ class JournalReader:
             if counter := self._counters.get(number):
                 counter.count(points)
                 logged_at = POINT_STRUCT.unpack_from(points, -POINT_BYTES)[2]
-                if logged_at <= time.time():  # a SummaryWriter may be told any time
+                if logged_at <= time.time():  # A SummaryWriter's caller may give any time.
                     self._last_logged = max(self._last_logged, logged_at)
                 news.append((counter, points))
         return news
@@ -109,9 +118,10 @@ class JournalReader:
             self._begin()
             if not self.journal.has(self._segment):
                 return b""
-        self._has_begun, parts = False, []  # in case of an error
+        self._has_begun, parts = False, []  # After an error, the next call begins anew.
         while True:
-            is_full = self.journal.has(self._segment + 1)  # asked first, or records could slip by
+            # This is asked before reading, or the segment's last records could be skipped.
+            is_full = self.journal.has(self._segment + 1)
             parts.append(_written(self.journal.path(self._segment), self._offset, is_full))
             self._offset += len(parts[-1])
             if not is_full:
@@ -128,13 +138,18 @@ class JournalReader:
         with contextlib.suppress(FileNotFoundError):
             text = self.journal.read(files.NAMES, self._names_offset)
             for line in text.split(b"\n")[:-1]:
-                counter = msgspec.json.decode(line, type=Counter)
+                counter = msgspec.json.decode(line, type=PlotCounter)
                 self._counters.setdefault(counter.number, counter)
                 self._names_offset += len(line) + 1
 
 
 def _written(path: str, offset: int, is_full: bool) -> bytes:
-    """The records from there on. They are read anew once it is known which of them are whole."""
+    """Returns the records of a segment from `offset` on.
+
+    In a segment that is not full, the worker may be writing one right now. A record's time is
+    written last, so a first read finds the last record that has a time, and a second read then gets
+    all up to that one whole. The first read is short, unless that shows that there may be more.
+    """
     with open(path, "rb", buffering=0) as file:
         size = os.fstat(file.fileno()).st_size - offset
         for most in () if is_full else (min(size, _FIRST_LOOK), size):
@@ -145,7 +160,7 @@ def _written(path: str, offset: int, is_full: bool) -> bytes:
                 size = written
                 break
         data = os.pread(file.fileno(), max(0, size), offset)
-    os.stat(path)  # raises if it was released meanwhile, and may hold later records
+    os.stat(path)  # This raises if it was released meanwhile, and may now hold later records.
     return data
 
 
@@ -154,7 +169,7 @@ def _was_out_of_memory(about: About) -> bool:
 
 
 def _is_stopped(pid: int) -> bool:
-    import psutil  # workers read journals too, and it is slow to import
+    import psutil  # It is slow to import, and workers load this module too.
 
     with contextlib.suppress(psutil.Error):
         return psutil.Process(pid).status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)

@@ -11,8 +11,8 @@ from plotcast.plots import Scalar
 from plotcast.plots.series import POINT, POINT_BYTES, Points
 from plotcast.store.tally import Tally
 
-# The number of its name, from 1, and then a point. One whose step was omitted has its time negated.
-# For a plot that is no scalar, it only says that a value was logged.
+# A record is the number of a plot's name, from 1, and then a point. If the call gave no step, the
+# time is negated. For a plot that is no scalar, a record only says that a value was logged.
 RECORD = np.dtype(
     {
         "names": ["number", "point", "time"],
@@ -22,7 +22,7 @@ RECORD = np.dtype(
 )
 RECORD_BYTES = RECORD.itemsize
 LAST_STEP = 2**63 - 1
-# For these, calls into numpy cost more than they save, above all on cold caches.
+# Up to these sizes, calls into numpy cost more than they save, above all on cold caches.
 _FEW_BYTES, FEW_RECORD_BYTES = 64 * POINT_BYTES, 256 * RECORD_BYTES
 _NO_TIME = bytes(8)
 
@@ -32,7 +32,9 @@ _split_records = struct.Struct(f"<q{POINT_BYTES}s").iter_unpack
 unpack_step = struct.Struct("<q").unpack_from
 
 
-class Counter(msgspec.Struct, array_like=True):
+class PlotCounter(msgspec.Struct, array_like=True):
+    """Counts the values of one plot, which gives each record its index and a missing step."""
+
     name: str
     kind: str
     number: int
@@ -45,7 +47,7 @@ class Counter(msgspec.Struct, array_like=True):
         return Tally(self.name, self.kind, self.logged, self.dropped, self.implicit)
 
     def count(self, points: memoryview) -> None:
-        """Also gives each point that has no step the one before it plus 1."""
+        """Counts the points. One without a step is given, in place, the step before it plus 1."""
         # The last byte of a point has the sign of its time, and ASCII has no top bit.
         if len(points) > _FEW_BYTES:
             lacks_steps = np.frombuffer(points, POINT)["time"].min() < 0
@@ -71,22 +73,25 @@ class Counter(msgspec.Struct, array_like=True):
 
 
 class Checkpoint(msgspec.Struct, frozen=True):
-    """The counters, as they stood before the record at that place."""
+    """Where readers start: a place in a segment, and the counters as they stood before it."""
 
     segment: int = 0
     offset: int = 0
-    counters: list[Counter] = []
+    counters: list[PlotCounter] = []
 
 
-def last_step(counters: Iterable[Counter]) -> int | None:
-    """The highest that a scalar stands at. Steps that were given beat those that were counted."""
-    scalars = (each for each in counters if each.kind == Scalar.kind and each.logged)
-    stepped = [(each.implicit < each.logged, each.next_step - 1) for each in scalars]
+def last_step(counters: Iterable[PlotCounter]) -> int | None:
+    """Returns the step that the job has reached: the highest of its scalars' last steps.
+
+    Scalars that were never given a step count only if there are no others.
+    """
+    scalars = (counter for counter in counters if counter.kind == Scalar.kind and counter.logged)
+    stepped = [(scalar.implicit < scalar.logged, scalar.next_step - 1) for scalar in scalars]
     return max(stepped)[1] if stepped else None
 
 
 def by_number(data: bytes | memoryview) -> list[tuple[int, memoryview]]:
-    """Each name's points, in order. A record without a time is that of a call that failed."""
+    """Groups records into the points of each name. A failed call's has no time, and is skipped."""
     if len(data) <= FEW_RECORD_BYTES:
         groups: dict[int, bytearray] = {}
         for number, point in _split_records(data):

@@ -18,56 +18,65 @@ from plotcast.journal.records import (
     RECORD,
     RECORD_BYTES,
     Checkpoint,
-    Counter,
+    PlotCounter,
     pack_record,
 )
 from plotcast.limits import KIB, MIB
 from plotcast.support import locks, notices
 from plotcast.support.paths import can_spare
 
-Segment = mmap.mmap | bytearray
+SegmentMemory = mmap.mmap | bytearray
 
-_SMALLEST, _LARGEST = 64 * KIB, 2 * MIB  # each that waits holds a file descriptor
-_QUICK_SECONDS, _SLOW_SECONDS = 0.1, 2.0  # to fill a segment
-_ALWAYS_GRANTED = 4  # of the smallest segments, however full the memory is
+_SMALLEST, _LARGEST = 64 * KIB, 2 * MIB  # Each segment that waits holds a file descriptor.
+# After a segment that filled quickly, the next is twice as large. After a slow one, it is small.
+_QUICK_SECONDS, _SLOW_SECONDS = 0.1, 2.0
+_ALWAYS_GRANTED = 4  # So many of the smallest segments are tried, however full the memory is.
 _MOST_SPARES = 12
 _PATIENCE_SECONDS = 1.0
 
 
 class JournalWriter:
-    """To write a record, add its size to `end`, and pack it into `segment` just before that.
+    """Appends records to a journal, hands them to the sender, and deletes them when told to.
 
-    This takes no lock. It relies on the GIL, which cannot change hands within a line whose only
-    call is its last. Packing fails if the segment is full. All methods need the owner's lock.
+    A record is written by adding its size to `end`, and packing it into `segment` just before that,
+    all in one line. The scalar call does this itself, with no lock. It relies on the GIL, which
+    cannot change hands within a line whose only call is its last. Packing fails if the segment is
+    full. All methods of this class need the outbox's lock.
+
+    A segment is first *untaken*. Once `take` has given all of it to the sender, it is only *kept*,
+    for the case of a kill. `release` deletes it when others have its points.
     """
 
     def __init__(self, largest_segment: int) -> None:
-        self.segment: Segment = bytearray()
+        self.segment: SegmentMemory = bytearray()
         self.end = 0
         self.numbers: dict[str, int] = {}
-        """Of the scalars that may be written so. It is here to spare the call a lookup."""
+        """The numbers of the scalars that may be written with no lock, by name."""
         self.is_awaited = True
-        """Whether the call must tell somebody of its record. Likewise."""
+        """Whether a call must wake the sender or a viewer after it has written its record.
+
+        This and `numbers` are here, and not in the outbox, to spare the scalar call a lookup.
+        """
         self.files: Journal | None = None
         self.is_stalled = False
-        """`take` left some records, since one before them is not written yet."""
+        """Whether `take` had to leave some records, since one before them is not written yet."""
         self._largest = max(1, min(_LARGEST, largest_segment) // RECORD_BYTES) * RECORD_BYTES
         self._size, self._begun_at = min(_SMALLEST, self._largest), -_SLOW_SECONDS
-        self._untaken: deque[Segment] = deque()
+        self._untaken: deque[SegmentMemory] = deque()
         # New pages cost a tenth of a call, so in a burst some segments are used again.
         self._taken: dict[int, mmap.mmap] = {}
         self._spares: list[tuple[str, mmap.mmap]] = []
         self._kept_sizes: deque[int] = deque()
         self.kept_bytes = 0
-        """Of the segments that have not been released."""
+        """The size of the segments that have not been released."""
         self._first_kept = self._first_untaken = self._offset = 0
-        self._incomplete_until = -1  # a segment's number
+        self._incomplete_until = -1  # Releasing the segments below this ends the known loss.
         self._lock: locks.LockFile | None = None
         self._has_names = True
         self._stalled_at = 0.0
 
     def open(self, journal: Journal, head: Head, viewers: Iterable[str]) -> None:
-        """Before the first record. After a kill, the journal waits for those viewers."""
+        """Makes the files, before the first record. After a kill they wait for those viewers."""
         try:
             os.mkdir(journal.directory, 0o700)
             self._lock = locks.LockFile.create(journal.path(files.LOCK))
@@ -82,8 +91,8 @@ class JournalWriter:
         else:
             self.files = journal
 
-    def declare(self, counter: Counter) -> None:
-        """Before the first record of that name."""
+    def declare(self, counter: PlotCounter) -> None:
+        """Writes down a new name and its number. Call this before the name's first record."""
         if self.files and self._has_names:
             try:
                 with open(self.files.path(files.NAMES), "ab") as file:
@@ -98,7 +107,7 @@ class JournalWriter:
         return self.end >= len(self.segment)
 
     def append(self, number: int, step: int, value: float, moment: float) -> bool:
-        """False if the segment is full."""
+        """Writes one record. Returns False, and writes nothing, if the segment is full."""
         try:
             self.end = (start := self.end) + 32; pack_record(segment := self.segment, start, number, step, value, moment)  # noqa: E501, E702 # fmt: skip
         except struct.error:
@@ -108,7 +117,10 @@ class JournalWriter:
         return True
 
     def add_segment(self, *, is_private: bool = False) -> None:
-        """A signal handler that interrupts this may add a private segment, which then wins."""
+        """Begins the next segment, if the current one is full.
+
+        A signal handler may interrupt this and add a private segment. That one is then used.
+        """
         full = self.segment
         if not self.is_full:
             return
@@ -131,20 +143,20 @@ class JournalWriter:
             self.note_loss()
 
     def note_loss(self) -> None:
-        """Something was logged that readers of the journal will not see."""
+        """Marks the journal incomplete, since something was logged that it does not hold."""
         if self.files and self._incomplete_until < 0:
             self.files.mark(files.INCOMPLETE)
         self._incomplete_until = self._first_untaken + len(self._untaken)
 
     @property
     def waiting(self) -> int:
-        """How many records have not been taken."""
+        """Returns how many records have not been taken."""
         unused = max(0, len(self.segment) - self.end)
-        segments = tuple(self._untaken)  # the sender may take some while a signal handler flushes
+        segments = tuple(self._untaken)  # The sender may take some while a signal handler flushes.
         return (sum(map(len, segments)) - unused - self._offset) // RECORD_BYTES
 
     def take(self) -> list[memoryview]:
-        """They are valid until the next `release`."""
+        """Returns the records that are new since the last call, valid until the next `release`."""
         parts, self.is_stalled = [], False
         while self._untaken:
             segment, is_last = self._untaken[0], len(self._untaken) == 1
@@ -160,16 +172,16 @@ class JournalWriter:
 
     @property
     def can_release(self) -> bool:
-        """Whether some segments have been taken whole."""
+        """Tells whether any segment has been taken whole, and is still kept."""
         return self.files is not None and self._first_kept < self._first_untaken
 
-    def checkpoint(self, counters: Iterable[Counter]) -> tuple[int, bytes]:
-        """Of what has been taken, for `release`."""
+    def checkpoint(self, counters: Iterable[PlotCounter]) -> tuple[int, bytes]:
+        """Returns the arguments with which `release` can later delete all that is taken now."""
         here = Checkpoint(self._first_untaken, self._offset, list(counters))
         return here.segment, msgspec.msgpack.encode(here)
 
     def release(self, segment: int, checkpoint: bytes) -> None:
-        """Delete the segments before that one."""
+        """Writes the checkpoint, and deletes the segments before that one."""
         assert self.files is not None
         is_written = False
         with contextlib.suppress(OSError):
@@ -187,14 +199,14 @@ class JournalWriter:
         self._first_kept = segment
 
     def drop_spares(self) -> None:
-        """Once a burst is over."""
+        """Deletes the segments that were set aside for reuse, if the burst is over."""
         if self.files and time.monotonic() - self._begun_at > _SLOW_SECONDS:
             self._taken.clear()
             while self._spares:
                 self.files.unmark(self._spares.pop()[0])
 
     def close(self, *, keeps_files: bool = False) -> None:
-        """Files that are kept are then taken for those of a dead worker, and recovered."""
+        """Frees the lock. Files that are kept then look like a dead worker's, and are recovered."""
         if self.files and keeps_files:
             for name, _ in self._spares:
                 self.files.unmark(name)
@@ -216,7 +228,11 @@ class JournalWriter:
         self._begun_at = now
 
     def _begun(self, data: memoryview) -> memoryview:
-        """A profiler can get between a call and its record. It may also end that call."""
+        """Returns the records before the first that is reserved but not yet written.
+
+        Under a profiler, another thread can run between those two steps. The profiler may also end
+        that call for good, so the wait for its record is short.
+        """
         is_whole = len(data) <= FEW_RECORD_BYTES and all(data.cast("q")[:: RECORD_BYTES // 8])
         if not (is_whole or (numbers := np.frombuffer(data, RECORD)["number"]).all()):
             self._stalled_at = self._stalled_at or time.monotonic()
@@ -230,7 +246,7 @@ class JournalWriter:
         return len(segment) == _LARGEST and len(self._taken) + len(self._spares) < _MOST_SPARES
 
     def _set_aside(self, number: int) -> bool:
-        """Renamed before it is cleared, so that a reader can tell."""
+        """Keeps a segment for reuse, if it can. It is renamed first, so that readers can tell."""
         assert self.files is not None
         if (segment := self._taken.pop(number, None)) is None:
             return False
@@ -256,9 +272,9 @@ class JournalWriter:
                     return None
                 self._size = min(self._size, _SMALLEST)
             with open(path, "x+b", buffering=0) as file:
-                # Merely sized, a file on a full tmpfs kills its writer with SIGBUS.
+                # Without its pages allocated, a file on a full tmpfs kills its writer with SIGBUS.
                 os.posix_fallocate(file.fileno(), 0, self._size)
                 return mmap.mmap(file.fileno(), self._size, mmap.MAP_SHARED | mmap.MAP_POPULATE)
-        except (OSError, AttributeError):  # not every system has those
+        except (OSError, AttributeError):  # Not every system has fallocate and MAP_POPULATE.
             locks.remove(path)
             return None

@@ -1,6 +1,6 @@
 """Decodes what messages and the chunks of recordings share: a header, points and plot objects.
 
-Nothing that comes in is trusted. Each function raises MessageError with the cause.
+Nothing that comes in is trusted. On bad input, each function raises MessageError with the cause.
 """
 
 import math
@@ -14,7 +14,7 @@ from plotcast.errors import MessageError
 from plotcast.plots import KINDS, OBJECT_KINDS, Custom, Plot
 from plotcast.plots.base import Bytes
 from plotcast.plots.series import POINT_BYTES
-from plotcast.protocol.encoding import Description
+from plotcast.protocol.encoding import PlotDescription
 from plotcast.protocol.messages import Piece, Stretch
 from plotcast.store.liveness import STATES, State
 from plotcast.store.tally import Tally
@@ -24,7 +24,7 @@ Header = TypeVar("Header")
 Content = Stretch | Piece | None
 
 _INDEX = np.dtype("<i8")
-_decode_description = msgspec.msgpack.Decoder(Description).decode
+_decode_description = msgspec.msgpack.Decoder(PlotDescription).decode
 
 
 def decode_header(decoder: "msgspec.msgpack.Decoder[Header]", data: bytes | memoryview) -> Header:
@@ -41,7 +41,7 @@ def decode_state(name: str) -> State:
 
 
 def content_bytes(content: Content) -> int:
-    """How much of the body is this content's."""
+    """Returns how many bytes of the body belong to this content."""
     if not isinstance(content, Stretch):
         return 0 if content is None else content.length
     is_thinned = content.rows < content.end - content.start
@@ -49,7 +49,7 @@ def content_bytes(content: Content) -> int:
 
 
 def split_body(contents: Iterable[Content], body: memoryview) -> Iterator[memoryview]:
-    """Each content's data. The sizes are checked at once, before any is handed on."""
+    """Returns the data of each content in turn, once all of their sizes have been checked."""
     parts, end = [], 0
     for content in contents:
         start, end = end, end + content_bytes(content)
@@ -62,7 +62,7 @@ def split_body(contents: Iterable[Content], body: memoryview) -> Iterator[memory
 def decode_points(
     tally: Tally, stretch: Stretch, data: memoryview
 ) -> tuple[memoryview, Indices | None]:
-    """Its rows, and their indices if it was thinned."""
+    """Returns the rows of a stretch, and their indices if it was thinned."""
     span = max(0, stretch.end - stretch.start)
     if stretch.rows > span or stretch.end > tally.logged:
         raise MessageError("corrupt: it has more points than were logged")
@@ -85,7 +85,7 @@ def kind_of(tally: Tally, piece: Piece) -> type[Plot]:
 
 
 def decode_plot(kind: type[Plot], first: Piece, payload: Bytes, trusted: bool) -> Plot:
-    """The plot, as read-only views of `payload`."""
+    """Returns the plot object, whose arrays are read-only views of `payload`."""
     payload.flags.writeable = False
     try:
         description = _decode_description(first.description)

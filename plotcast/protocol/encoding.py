@@ -1,4 +1,4 @@
-"""A plot object as bytes, without pickle. decoding.py is the way back."""
+"""Turns a plot object into bytes, without pickle. decoding.py is the way back."""
 
 from typing import Annotated, Any
 
@@ -18,14 +18,16 @@ class _ArrayLayout(msgspec.Struct, array_like=True):
     offset: Count
 
 
-class Description(msgspec.Struct):
+class PlotDescription(msgspec.Struct):
+    """Says where a plot's arrays lie in its payload, and holds its other fields."""
+
     arrays: dict[str, _ArrayLayout]
     fields: dict[str, Any]
 
 
 def encode(plot: Plot) -> tuple[bytes, memoryview]:
-    """The plot's description, and its arrays as one payload. A lone array is not copied."""
-    description = Description({}, {})
+    """Returns the plot's description, and its arrays as one payload. A lone one is not copied."""
+    description = PlotDescription({}, {})
     parts: list[memoryview] = []
     size = 0
     for field, value in msgspec.structs.asdict(plot).items():
@@ -35,7 +37,7 @@ def encode(plot: Plot) -> tuple[bytes, memoryview]:
             description.arrays[field] = _ArrayLayout(value.dtype.str, value.shape, size + padding)
             parts.append(value.reshape(-1).view(np.uint8).data)
             size += padding + value.nbytes
-        elif field not in _NOT_DESCRIBED and value is not None:  # that is always a default
+        elif field not in _NOT_DESCRIBED and value is not None:  # None is always the default.
             description.fields[field] = value
     payload = parts[0] if len(parts) == 1 else memoryview(b"".join(parts))
     return msgspec.msgpack.encode(description), payload

@@ -18,7 +18,7 @@ MAX_MESSAGE_BYTES = 8 * MIB
 _MAGIC = b"PC"
 # topic, magic, version, codec, header length, body length, checksum
 _PREFIX = struct.Struct(f"<{TOPIC_BYTES}s2sBBIII")
-_LEAD = struct.Struct(f"<{TOPIC_BYTES}s2sB")  # the part that no later version may change
+_LEAD = struct.Struct(f"<{TOPIC_BYTES}s2sB")  # No later version may change this part.
 _encode = msgspec.msgpack.Encoder().encode
 
 
@@ -33,7 +33,7 @@ def pack(topic: bytes, header: msgspec.Struct, buffers: Sequence[memoryview] = (
 def unpack(
     message: bytes | memoryview, decoder: "msgspec.msgpack.Decoder[Header]"
 ) -> tuple[Header, memoryview]:
-    """A message's header and its uncompressed body. Raises MessageError with the cause."""
+    """Returns a message's header and its uncompressed body. Raises MessageError with the cause."""
     view = memoryview(message)
     _check_lead(view)
     if len(view) < _PREFIX.size:

@@ -7,27 +7,28 @@ from plotcast.limits import MIB
 from plotcast.plots import Custom
 from plotcast.protocol import envelope
 from plotcast.protocol.messages import DOWNSTREAM, Ack, Hello, Report, Resume, Update
-from plotcast.protocol.sink import Sink
-from plotcast.protocol.unpacking import Origin, Unpacker
+from plotcast.protocol.sink import Origin, Sink, Unpacker
 
 _RESUME_BYTES = 4 * MIB
 _REST_SLACK_SECONDS = 0.1
 
 
 class IncomingStream:
+    """Stores the updates of one connection, and gives the answers that its owner must send."""
+
     def __init__(self, sink: Sink, origin: Origin, runs: tuple[str, ...] = ()) -> None:
         """`runs` are the names or ids to ask for. Without any, it asks for all that there are."""
         self._sink, self._store, self._origin = sink, sink.store, origin
         self._unpacker = Unpacker(sink, origin)
         self.needs_resume = False
-        """A message was lost. The owner should send `resume()`, though not in a tight loop."""
+        """Whether a message was lost. The owner should then send `resume()`, at a modest pace."""
         self.rest_seconds = 0.0
-        """To ask for between two updates."""
+        """How long the publisher is asked to rest between two updates."""
         self._told_rest = 0.0
         self._runs = runs
         self._announced: list[str] = []
         self._asked_epoch = 0
-        self._epoch: int | None = None  # of the unbroken stream that is being read
+        self._epoch: int | None = None  # It is None from a gap until the next epoch begins.
         self._sequence = 0
 
     @property
@@ -35,7 +36,7 @@ class IncomingStream:
         return self._unpacker.publishers
 
     def receive(self, message: bytes) -> Resume | Ack | None:
-        """Store what the message holds, and return the answer that it needs."""
+        """Stores what the message holds, and returns the answer to send, if it needs one."""
         self._sink.stats.messages += 1
         self._sink.stats.bytes += len(message)
         try:
@@ -52,28 +53,29 @@ class IncomingStream:
             self._epoch, self.needs_resume = None, True
             return None
         if read_slots and not self._unpacker.reads_slots:
-            return self.resume()  # to get the frame again, by socket
+            return self.resume()  # The frame then comes again, through the socket.
         if not header.wants_ack and abs(self.rest_seconds - self._told_rest) < _REST_SLACK_SECONDS:
             return None
         self._told_rest = self.rest_seconds
         return Ack(header.epoch, header.sequence, self.rest_seconds)
 
     def receive_farewell(self, message: bytes) -> None:
-        with contextlib.suppress(MessageError):  # killed while writing it: the same as none
+        """Stores the last tallies that a publisher left when it gave up waiting for this viewer."""
+        with contextlib.suppress(MessageError):  # It left none, or was killed while writing them.
             header, body = envelope.unpack(message, DOWNSTREAM)
             if isinstance(header, Update):
                 self._apply(header, body)
 
     def resume(self) -> Resume:
-        """Ask for a new epoch that starts from what the store has."""
+        """Returns the request for a new epoch, which starts from what the Store already has."""
         self._asked_epoch += 1
         self.needs_resume = False
         have: dict[str, dict[str, int]] = {p: {} for p in (*self.publishers, *self._announced)}
-        room = _RESUME_BYTES  # a plot that does not fit is sent again, which is harmless
+        room = _RESUME_BYTES  # A plot that does not fit is sent again, which is harmless.
         for publisher, ends in have.items():
             for name in self._store.names.get(publisher, ()):
                 track = self._store.tracks[publisher, name]
-                # Code that came by another way is fetched again, as this way may give it trust.
+                # A custom plot that came by an untrusted way is fetched again, to gain trust.
                 refetch = self._origin.trusted and track.tally.kind == Custom.kind
                 if not refetch and (room := room - len(name.encode()) - 16) > 0:
                     ends[name] = track.end
@@ -101,7 +103,10 @@ class IncomingStream:
             )
 
     def _follows(self, update: Update) -> bool:
-        """An older epoch is read on until the new one begins, since its publisher may be gone."""
+        """Tells whether the update belongs to the epoch that is being read. A gap raises.
+
+        An older epoch is read on until the new one begins, since its publisher may be gone by now.
+        """
         if update.epoch == self._asked_epoch != self._epoch and not self.needs_resume:
             self._epoch, self._sequence = update.epoch, 0
             self._unpacker.drop_unfinished_plot()

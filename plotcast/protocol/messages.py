@@ -10,23 +10,23 @@ from plotcast.store.tally import Count, Step, Tally
 from plotcast.store.tracks import Slot
 
 StateName = Annotated[str, msgspec.Meta(max_length=64)]
-"""A State, or one of a later release."""
+"""The name of a State. It is any short string, since a later release may add states."""
 
 
-class _Header(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
-    """Each spells out its tag, so that renaming a class cannot change the format."""
+class _Tagged(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """Each subclass spells out its tag, so that renaming it cannot change the format."""
 
 
-class Stretch(_Header, frozen=True, tag="stretch"):
-    """Scalars with indices from `start` up to `end`. Fewer `rows` than that means thinned."""
+class Stretch(_Tagged, frozen=True, tag="stretch"):
+    """Covers the scalars from index `start` up to `end`. With fewer `rows`, it was thinned."""
 
     start: Count
     end: Count
     rows: Count
 
 
-class Piece(_Header, frozen=True, tag="piece"):
-    """`length` bytes, from `offset`, of one plot object's `size` bytes of arrays."""
+class Piece(_Tagged, frozen=True, tag="piece"):
+    """Covers `length` bytes, from `offset` on, of a plot object whose arrays have `size` bytes."""
 
     index: Count
     step: Step
@@ -37,7 +37,7 @@ class Piece(_Header, frozen=True, tag="piece"):
     description: bytes = b""
     slot: Slot | None = None
     follows: Count = 0
-    """In a series: the index after the one before it that the sender holds."""
+    """In multicast, a viewer may store this object once it has all indices below this one."""
 
 
 class Item(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -46,7 +46,7 @@ class Item(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
 
 class Report(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
-    """News of one publisher."""
+    """The news of one publisher. An Update from a relay has the reports of many."""
 
     publisher: Id
     identity: Identity | None = None
@@ -55,18 +55,18 @@ class Report(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     age: Annotated[float, msgspec.Meta(ge=0, le=1e10)] = 0.0
     """Seconds since the sender last heard from it."""
     total: Count = 0
-    """The sum over its plots of the index after the last."""
+    """How many indices its plots have in all. A viewer that has as many has caught up."""
     attributes: Attributes = {}
 
 
-class Hello(_Header, frozen=True, tag="hello"):
-    """Publisher to viewer: a new connection needs a Resume."""
+class Hello(_Tagged, frozen=True, tag="hello"):
+    """A publisher greets a new connection with this, and the viewer answers with a Resume."""
 
     publishers: list[Id] = []
 
 
-class Resume(_Header, frozen=True, tag="resume"):
-    """Viewer to publisher: send all that follows these indices."""
+class Resume(_Tagged, frozen=True, tag="resume"):
+    """A viewer asks for a new epoch, with all values that follow the indices that it has."""
 
     epoch: Count
     have: dict[str, dict[str, Count]] = {}
@@ -74,8 +74,8 @@ class Resume(_Header, frozen=True, tag="resume"):
     runs: tuple[str, ...] = ()
 
 
-class Update(_Header, frozen=True, tag="update"):
-    """Publisher to viewer."""
+class Update(_Tagged, frozen=True, tag="update"):
+    """A publisher sends its values in these. They are numbered from 1 within an epoch."""
 
     epoch: Count
     sequence: Count
@@ -83,16 +83,16 @@ class Update(_Header, frozen=True, tag="update"):
     wants_ack: bool = False
 
 
-class Ack(_Header, frozen=True, tag="ack"):
-    """Viewer to publisher: everything up to this Update is stored."""
+class Ack(_Tagged, frozen=True, tag="ack"):
+    """A viewer confirms that it has stored everything up to the Update with this number."""
 
     epoch: Count
     sequence: Count
     rest: Annotated[float, msgspec.Meta(ge=0)] = 0.0
-    """The seconds that it would like between two updates, since it has many publishers."""
+    """A viewer with many publishers asks for this many seconds between two updates."""
 
 
 DOWNSTREAM: "msgspec.msgpack.Decoder[Hello | Update]" = msgspec.msgpack.Decoder(Hello | Update)
 UPSTREAM: "msgspec.msgpack.Decoder[Resume | Ack]" = msgspec.msgpack.Decoder(Resume | Ack)
 UPDATES = msgspec.msgpack.Decoder(Update)
-ANY: "msgspec.msgpack.Decoder[_Header]" = msgspec.msgpack.Decoder(Hello | Update | Resume | Ack)
+ANY: "msgspec.msgpack.Decoder[_Tagged]" = msgspec.msgpack.Decoder(Hello | Update | Resume | Ack)

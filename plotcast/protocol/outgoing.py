@@ -70,7 +70,7 @@ LONGEST_REST_SECONDS = 1.0
 
 
 class _Transfer(msgspec.Struct):
-    """A plot object on its way, which is finished even if a newer one comes."""
+    """A plot object that is partly sent. It is sent to its end even if a newer one comes."""
 
     key: Key
     clock: int
@@ -81,14 +81,16 @@ class _Transfer(msgspec.Struct):
 
 
 class _InFlight(msgspec.Struct, gc=False):
+    """An Update that was sent and is not yet acknowledged."""
+
     sequence: int
     cost: int
     horizon: int
     names: list[str]
-    pinned: list[Record]  # their slots must not be reused while the viewer may be reading
+    pinned: list[Record]  # Holding these keeps their slots from being reused during a read.
 
 
-class _Draft:
+class _UpdateDraft:
     """An Update that is being filled."""
 
     def __init__(self) -> None:
@@ -105,6 +107,8 @@ class _Draft:
 
 
 class OutgoingStream:
+    """Makes the updates for one viewer, for one epoch."""
+
     def __init__(
         self,
         store: Store,
@@ -116,7 +120,7 @@ class OutgoingStream:
         self.acknowledged = -1
         """The viewer has every change up to this clock."""
         self.rest_seconds = 0.0
-        """As the viewer has asked."""
+        """How long the viewer has asked this stream to rest between two updates."""
         self._store = store
         self._presences = store.liveness.presences
         self._resume = resume
@@ -125,10 +129,12 @@ class OutgoingStream:
             key: min(track.end, resume.have.get(key[0], {}).get(key[1], 0))
             for key, track in store.tracks.items()
         }
-        # Since which clock, in serving order. A plain dict is slow to give up its first key.
+        # The plots with something to send, in serving order, and the clock since which each has
+        # waited. A plain dict would be slow to give up its first key.
         self._pending: OrderedDict[Key, int] = OrderedDict()
         self._unreported: dict[str, None] = {}
-        self._told: dict[str, tuple[State, float]] = {}  # and when it had last been heard
+        # Each publisher's state and the time it was last heard, as of its last report.
+        self._told: dict[str, tuple[State, float]] = {}
         self._described: dict[str, Attributes] = {}
         self._transfer: _Transfer | None = None
         self._sequence = 0
@@ -142,6 +148,7 @@ class OutgoingStream:
         self.request_ack()
 
     def notice(self, changed: Iterable[Key], clock: int) -> None:
+        """Queues those plots, which changed when the Store's clock became `clock`."""
         self._clock = clock
         publisher, is_wanted = None, False
         for key in changed:
@@ -153,7 +160,7 @@ class OutgoingStream:
     def notice_attributes(self, publishers: Iterable[str]) -> None:
         for publisher in filter(self._wants, publishers):
             self._unreported[publisher], self._is_due = None, True
-            if publisher not in self._told:  # it may only now have the id that is wanted
+            if publisher not in self._told:  # Its run's id may only now be one that is wanted.
                 names = self._store.names.get(publisher, ())
                 self.notice(((publisher, name) for name in names), self._clock)
 
@@ -162,7 +169,7 @@ class OutgoingStream:
         self._ack_wanted = True
 
     def beat(self) -> None:
-        """An Update is due even without news, and tells of all that were heard since the last."""
+        """Makes an Update due even without news. It reports all who were heard since the last."""
         self._is_due, self._beats = True, self._beats + 1
         self._ack_wanted |= self._beats % _BEATS_PER_ACK == 0
         for publisher, presence in self._presences.items():
@@ -180,17 +187,18 @@ class OutgoingStream:
             self.acknowledged = done.horizon
 
     def unconfirmed(self) -> list[str]:
-        """The names of the plots that the viewer may lack a part of."""
+        """Returns the names of the plots of which the viewer may lack a part."""
         sent = [name for update in self._in_flight for name in update.names]
         return list(dict.fromkeys([*sent, *(name for _, name in self._pending)]))
 
     def next_update(self) -> tuple[Update, list[memoryview]] | None:
+        """Returns an Update and the parts of its body, or None if none may be sent now."""
         if self._cost_in_flight >= WINDOW_BYTES or not (self._pending or self._is_due):
             return None
         now = time.monotonic()
         if now < self._rests_until and not self._is_due:
             return None
-        draft = _Draft()
+        draft = _UpdateDraft()
         while self._pending and draft.cost < UPDATE_BYTES:
             self._serve_next(draft)
         reports = self._reports(draft)
@@ -207,17 +215,17 @@ class OutgoingStream:
             return False
         return not runs or is_among(runs, presence.identity.run, presence.run_id)
 
-    def _describe(self, publisher: str, draft: _Draft) -> None:
-        """Add the attributes that the viewer lacks."""
+    def _describe(self, publisher: str, draft: _UpdateDraft) -> None:
+        """Adds those of the publisher's attributes that the viewer lacks."""
         presence, told = self._presences[publisher], self._described.get(publisher, {})
         if presence.attributes is not told:
             news = {key: a for key, a in presence.attributes.items() if told.get(key) is not a}
             self._described[publisher] = presence.attributes
             draft.attributes[publisher] = news
-            draft.cost += sum(len(each.value) for each in news.values())
+            draft.cost += sum(len(attribute.value) for attribute in news.values())
 
-    def _expect_ack(self, draft: _Draft) -> bool:
-        """Count the update as in flight. True if it should be acknowledged at once."""
+    def _expect_ack(self, draft: _UpdateDraft) -> bool:
+        """Counts the update as in flight, and tells whether it should ask for an Ack."""
         horizon = min(self._pending.values()) - 1 if self._pending else self._clock
         self._in_flight.append(
             _InFlight(self._sequence, draft.cost, horizon, draft.names, draft.pinned)
@@ -230,7 +238,7 @@ class OutgoingStream:
             return True
         return False
 
-    def _reports(self, draft: _Draft) -> list[Report]:
+    def _reports(self, draft: _UpdateDraft) -> list[Report]:
         unsent: set[str] | None = None
         now = time.time()
         reports = []
@@ -244,8 +252,8 @@ class OutgoingStream:
             presence = self._presences[publisher]
             age = max(0.0, now - presence.last_heard)
             state = presence.state
-            if state in ENDED:  # a viewer that hears of an end must have all that came before it
-                unsent = {each for each, _ in self._pending} if unsent is None else unsent
+            if state in ENDED:  # A viewer that hears of an end must have all that came before it.
+                unsent = {key[0] for key in self._pending} if unsent is None else unsent
                 if publisher in unsent:
                     state = "silent" if age > SILENT_SECONDS else "live"
             known = publisher in self._told
@@ -256,10 +264,10 @@ class OutgoingStream:
             draft.cost += _ITEM_OVERHEAD
         return reports
 
-    def _serve_next(self, draft: _Draft) -> None:
-        """One item of the plot whose turn it is, which then goes to the back of the line."""
+    def _serve_next(self, draft: _UpdateDraft) -> None:
+        """Adds one item of the plot whose turn it is, and sends that plot to the back."""
         key = next(iter(self._pending))
-        if self._transfer and self._transfer.key not in self._store.tracks:  # its run was evicted
+        if self._transfer and self._transfer.key not in self._store.tracks:  # Its run was evicted.
             self._transfer = None
         if (track := self._store.tracks.get(key)) is None:
             del self._pending[key]
@@ -286,7 +294,7 @@ class OutgoingStream:
         if self._cursors.get(key, 0) < track.end:
             self._pending[key] = since
 
-    def _next_stretch(self, key: Key, track: ScalarTrack, draft: _Draft) -> Stretch | None:
+    def _next_stretch(self, key: Key, track: ScalarTrack, draft: _UpdateDraft) -> Stretch | None:
         start = self._cursors.get(key, 0)
         if start == track.end:
             return None
@@ -308,7 +316,7 @@ class OutgoingStream:
             return None
         return _Transfer(key, self._clock, record, *encoding.encode(record.plot))
 
-    def _next_piece(self, transfer: _Transfer, draft: _Draft) -> Piece:
+    def _next_piece(self, transfer: _Transfer, draft: _UpdateDraft) -> Piece:
         record, size, offset = transfer.record, len(transfer.payload), transfer.offset
         slot = record.slot if self._resume.shared_memory else None
         length = 0 if slot else min(size - offset, UPDATE_BYTES)
@@ -323,14 +331,17 @@ class OutgoingStream:
         if slot or transfer.offset == size:
             self._transfer = None
             self._cursors[transfer.key] = record.index + 1
-            if record.plot.is_frame:  # it was the newest when it began
+            if record.plot.is_frame:  # It covers all that was logged before its transfer began.
                 self._pending[transfer.key] = transfer.clock + 1
         plot = record.plot
         return Piece(record.index, plot.step, plot.time, size, offset, length, description, slot)
 
 
 def farewell(store: Store) -> Update:
-    """The last tallies alone, from which a viewer that fell behind learns what it missed."""
+    """Returns only the last tallies, from which a viewer that fell behind learns what it missed.
+
+    System metrics are left out, since the job did not log them.
+    """
     items: dict[str, list[Item]] = {publisher: [] for publisher in store.liveness.presences}
     room = WINDOW_BYTES
     for (publisher, name), track in store.tracks.items():

@@ -14,13 +14,13 @@ _UNSUBSCRIBE, _SUBSCRIBE = b"\x00", b"\x01"
 
 
 class Subscribers:
-    """Each viewer has a topic of its own, with which its messages start."""
+    """Keeps an OutgoingStream for each viewer, under the topic that its messages start with."""
 
     def __init__(self, store: Store) -> None:
         self.clock = 0
-        """Counts the changes that were announced."""
+        """How many times changes of the Store have been announced."""
         self.streams: dict[bytes, OutgoingStream | None] = {}
-        """None until the viewer has said what it has."""
+        """By topic. A viewer's stream is None until it has sent its Resume."""
         self.ever_viewed = False
         self.skipped: Counter[str] = Counter()
         self._store = store
@@ -37,7 +37,7 @@ class Subscribers:
         return self.streams.keys() - self._remote
 
     def receive(self, message: bytes) -> None:
-        """Anything that an XPUB socket gives."""
+        """Takes whatever an XPUB socket gives: a subscription, its end, or a viewer's message."""
         lead, topic = message[:1], message[1:]
         if lead == _UNSUBSCRIBE:
             self.leave(topic)
@@ -58,6 +58,7 @@ class Subscribers:
         self._remote.discard(topic)
 
     def answer(self, topic: bytes, message: bytes) -> None:
+        """Acts on a viewer's Resume or Ack."""
         try:
             request, _ = envelope.unpack(message, UPSTREAM)
         except MessageError as error:
@@ -72,7 +73,7 @@ class Subscribers:
             stream.acknowledge(request)
 
     def announce(self) -> None:
-        """Call this after changing the store."""
+        """Tells all streams what has changed in the Store since the last call."""
         self.clock += 1
         self._announced_endings = self._store.liveness.endings
         changed, described = self._store.take_changed(), self._store.liveness.take_described()
@@ -85,7 +86,7 @@ class Subscribers:
             stream.request_ack()
 
     def beat(self) -> None:
-        """Call this about once a second."""
+        """Makes a heartbeat due for each viewer. Call this about once a second."""
         for stream in self._active():
             stream.beat()
 
@@ -95,14 +96,16 @@ class Subscribers:
         if self._announced_endings != self._store.liveness.endings:
             self.announce()
         while self._greetings:
-            held = [p for p, each in self._store.liveness.presences.items() if not each.evicted]
+            held = [
+                key for key, known in self._store.liveness.presences.items() if not known.evicted
+            ]
             yield envelope.pack(self._greetings.pop(), Hello(held))
         for topic, stream in self.streams.items():
             while stream is not None and (due := stream.next_update()) is not None:
                 yield envelope.pack(topic, *due)
 
     def behind(self, clock: int, expected: Collection[bytes]) -> list[bytes]:
-        """Viewers, connected or expected, that have not confirmed the changes up to `clock`."""
+        """Returns the viewers, connected or expected, that have not confirmed up to `clock`."""
         streams = dict.fromkeys(expected) | self.streams
         return [
             topic for topic, stream in streams.items() if not stream or stream.acknowledged < clock

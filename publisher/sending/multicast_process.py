@@ -1,7 +1,13 @@
-"""The helper that a host's workers share on one interface: views each, and multicasts it."""
+"""The helper process that the workers of a host share for multicast on one interface.
+
+To each worker it is an ordinary local viewer, so it has a copy of that worker's history. From those
+copies it sends the beacons, the streams and the repeat. transport/multicast/sharing.py says how
+workers find it, and protocol/multicast/ what it sends.
+"""
 
 import contextlib
 import functools
+import os
 import selectors
 import signal
 import socket
@@ -16,20 +22,23 @@ import zmq
 from plotcast.errors import PlotcastError
 from plotcast.limits import Limits
 from plotcast.protocol.multicast.messages import Beacon
-from plotcast.protocol.multicast.transmitter import Source, Transmitter
-from plotcast.publisher.sending.multicast_worker import ViewedWorker
+from plotcast.protocol.multicast.transmitter import SentWorker, Transmitter
+from plotcast.protocol.sink import Sink
 from plotcast.recordings.recovery import recover_journals
 from plotcast.support import notices
 from plotcast.transport import sockets
 from plotcast.transport.keys import Key
-from plotcast.transport.local.discovery import Registry
+from plotcast.transport.local.connections import LocalConnections
+from plotcast.transport.local.discovery import PublisherEntry, Registry, ViewerEntry
 from plotcast.transport.multicast import epgm
 from plotcast.transport.multicast.datagrams import GroupReceiver, GroupSender, taken_port_problem
 from plotcast.transport.multicast.helper import Channel, Notice, Orders
 from plotcast.transport.multicast.requests import RequestGate
 from plotcast.transport.multicast.sealing import BEACON, DATA, STREAM, Sealer
-from plotcast.transport.multicast.sharing import Place, WorkerConnection
+from plotcast.transport.multicast.sharing import MeetingPoint, WorkerConnection
 from plotcast.transport.network import request_port, stream_port, unasked_rate
+
+_PATIENCE_SECONDS = 5.0
 
 _LONGEST_BIND_SECONDS = 60
 _TEND_SECONDS, _WORKER_SECONDS = 0.1, 0.5
@@ -40,8 +49,69 @@ _REQUESTS_PER_TURN = 256
 _Ready = Collection[object]
 
 
+class _OneWorkersRegistry(Registry):
+    """Lists publishers only until its one is found, so that no worker costs a scan of all."""
+
+    def publishers(self, but: Collection[str] = ()) -> list[PublisherEntry]:
+        return [] if but else super().publishers()
+
+    def viewers(self) -> list[ViewerEntry]:
+        return []
+
+
+class ViewedWorker:
+    """One worker as the helper views it, with a Store, limits and a session of its own."""
+
+    def __init__(self, claim: int, limits: Limits, key: Key) -> None:
+        """`claim` is the descriptor of the viewer's entry that the worker has claimed for this."""
+        registry, sink = _OneWorkersRegistry(), Sink(limits, frames_per_plot=1)
+        entry, self._claim = registry.adopt(claim)
+        self.store, self.sealer = sink.store, Sealer(key)
+        self.sent: SentWorker | None = None
+        self.tended_at = self._came_at = time.monotonic()
+        self._awaited = zmq.Poller()  # It serves only as a list. The helper polls for all workers.
+        try:
+            self._local = LocalConnections(registry, entry, self._claim, self._awaited, sink)
+            self._local.tend()
+        except BaseException:
+            self._claim.release()
+            raise
+
+    @property
+    def descriptors(self) -> list[int]:
+        return [descriptor for descriptor, _ in self._awaited.sockets]
+
+    @property
+    def has_died(self) -> bool:
+        return any(known.state == "dead" for known in self.store.liveness.presences.values())
+
+    def handle(self, ready: Collection[object]) -> None:
+        self._local.handle(ready)
+
+    def tend(self, now: float) -> None:
+        self.tended_at = now
+        self._local.tend()
+
+    def begin_sending(self, now: float) -> SentWorker | None:
+        """Returns what the Transmitter sends of this worker, once that has said who it is."""
+        if (publisher := next(iter(self.store.liveness.presences), None)) is not None:
+            stream = int.from_bytes(os.urandom(7), "little") + 1
+            self.sent = SentWorker(self.store, publisher, stream, now)
+        return self.sent
+
+    def is_done(self, now: float) -> bool:
+        if self.sent is not None:
+            return self.sent.is_done(now)
+        is_awaited = now < self._came_at + _PATIENCE_SECONDS or self._local.expects_more
+        return not (is_awaited or self.store.liveness.presences)  # It ended unseen.
+
+    def close(self) -> None:
+        self._claim.release()
+        self._local.close()
+
+
 class _Binding:
-    """On a thread of its own, so that no job waits for a slow bind."""
+    """Binds the EPGM socket on a thread of its own, so that no job waits for a slow bind."""
 
     def __init__(self, orders: Orders) -> None:
         self.notices: deque[Notice] = deque()
@@ -50,7 +120,7 @@ class _Binding:
 
     def begin(self) -> None:
         if self._thread.ident is None:
-            signal.alarm(_LONGEST_BIND_SECONDS)  # ends this process
+            signal.alarm(_LONGEST_BIND_SECONDS)  # The alarm ends this process if the bind hangs.
             self._thread.start()
 
     def tell(self, notice: Notice) -> None:
@@ -64,22 +134,22 @@ class _Binding:
         signal.alarm(0)
 
 
-class _Helper:
+class _SharedHelper:
     def __init__(self, orders: Orders) -> None:
         self._settings = settings = orders.settings
         self._key = Key(orders.secret, orders.key_source)
         self._listener = socket.socket(fileno=orders.listener)
         self._listener.setblocking(False)
-        self._place = Place.of(Registry(), settings, orders.address, self._key)
+        self._meeting = MeetingPoint.of(Registry(), settings, orders.address, self._key)
         self._lock = orders.lock
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._listener, selectors.EVENT_READ, self._accept)
-        self._connections: set[WorkerConnection] = set()  # that are still open
+        self._connections: set[WorkerConnection] = set()  # those that are still open
         self._recovered: set[ViewedWorker] = set()
         self._recoveries: list[threading.Thread] = []
         self._workers: dict[WorkerConnection, ViewedWorker] = {}
-        self._sealers: dict[Source, Sealer] = {}
-        self._said = [Notice("running")]  # and to be said to each worker that comes
+        self._sealers: dict[SentWorker, Sealer] = {}
+        self._said = [Notice("running")]  # Each worker that joins is told all of these.
         self._binding = _Binding(orders)
         self._transmitter = Transmitter(settings.rate, unasked_rate(settings))
         self._group = GroupSender(settings, orders.address)
@@ -94,7 +164,7 @@ class _Helper:
             self._said.append(Notice("warning", taken_port_problem(request_port(settings), error)))
 
     def run(self) -> None:
-        """Until the last job has ended. The first is already waiting."""
+        """Serves until the last job has ended. The first job is already waiting to connect."""
         tend_at = 0.0
         while True:
             pause = max(0, self._send_at - time.monotonic())
@@ -104,16 +174,17 @@ class _Helper:
             now = time.monotonic()
             if now >= tend_at:
                 tend_at = now + _TEND_SECONDS
-                self._place.show_life(self._lock)
+                self._meeting.show_life(self._lock)
                 if not self._tend(now):
                     return
-            if now >= self._send_at:  # not at each message of a worker, as it looks at all of them
+            # Sending looks at all workers, so it goes by the clock and not by their messages.
+            if now >= self._send_at:
                 if self._binding.bound:
                     self._send(*self._binding.bound, now)
                 self._send_at = now + self._transmitter.pause(now)
 
     def close(self) -> None:
-        self._place.vacate(self._lock)
+        self._meeting.vacate(self._lock)
         for worker in self._workers.values():
             worker.close()
         for thread in self._recoveries:
@@ -160,13 +231,14 @@ class _Helper:
             self._selector.register(descriptor, selectors.EVENT_READ, worker.handle)
 
     def _tend(self, now: float) -> bool:
+        """Looks after the workers. Returns False once none is left, or the bind has failed."""
         while self._binding.notices:
             self._said.append(notice := self._binding.notices.popleft())
             for connection in self._workers:
                 connection.tell(notice)
             if notice.kind == "failed":
                 return False
-        # Tending one worker looks at the journals of all.
+        # Tending one worker looks at the journals of all, so with many each is tended less often.
         interval = max(_WORKER_SECONDS, len(self._workers) * _TEND_SECONDS / 2)
         for connection, worker in list(self._workers.items()):
             worker.store.liveness.notice_silence()
@@ -179,16 +251,16 @@ class _Helper:
             if worker.is_done(now):
                 connection.tell(Notice("done"))
                 self._drop(connection)
-            elif self._binding.bound and not worker.source and (source := worker.find_source(now)):
-                self._sealers[source] = worker.sealer
-                self._transmitter.add(source)
+            elif self._binding.bound and not worker.sent and (sent := worker.begin_sending(now)):
+                self._sealers[sent] = worker.sealer
+                self._transmitter.add(sent)
         return bool(self._workers or self._connections)
 
     def _recover(self, worker: ViewedWorker) -> None:
-        """Its journal goes into its recording, which may be on a slow disk."""
+        """Moves a dead worker's journal into its recording, on a thread, as a disk may be slow."""
         self._recovered.add(worker)
         thread = threading.Thread(target=recover_journals, daemon=True)
-        self._recoveries = [*(each for each in self._recoveries if each.is_alive()), thread]
+        self._recoveries = [*(other for other in self._recoveries if other.is_alive()), thread]
         thread.start()
 
     def _drop(self, connection: WorkerConnection) -> None:
@@ -197,9 +269,9 @@ class _Helper:
         self._recovered.discard(worker)
         self._await(worker, worker.descriptors, [])
         worker.close()
-        if worker.source is not None:
-            self._transmitter.remove(worker.source)
-            del self._sealers[worker.source]
+        if worker.sent is not None:
+            self._transmitter.remove(worker.sent)
+            del self._sealers[worker.sent]
 
     def _hang_up(self, connection: WorkerConnection) -> None:
         if connection in self._connections:
@@ -209,23 +281,23 @@ class _Helper:
 
     def _send(self, repeat: sockets.Socket, port: int, now: float) -> None:
         due, settings, sealers = self._transmitter.due(now), self._settings, self._sealers
-        for source in due.beacons:
-            presence = source.repeater.schedule.presence
-            stream = source.stream if self._requests else 0
+        for sent in due.beacons:
+            presence = sent.repeater.schedule.presence
+            stream = sent.stream if self._requests else 0
             beacon = Beacon(
                 presence.identity.run, port, settings.rate, time.time(), presence.run_id, stream
             )
-            sealed = sealers[source].seal(BEACON, msgspec.msgpack.encode(beacon))
+            sealed = sealers[sent].seal(BEACON, msgspec.msgpack.encode(beacon))
             self._group.send(sealed, settings.port)
-        for source, update in due.repeats:
-            repeat.send(sealers[source].seal(DATA, update), zmq.NOBLOCK)
-        for source, packet in due.packets:
-            self._group.send(sealers[source].seal(STREAM, packet), stream_port(settings))
+        for sent, update in due.repeats:
+            repeat.send(sealers[sent].seal(DATA, update), zmq.NOBLOCK)
+        for sent, packet in due.packets:
+            self._group.send(sealers[sent].seal(STREAM, packet), stream_port(settings))
 
 
 def main(orders: Orders, channel: Channel) -> None:
     # It ends by itself after the last job. Launchers send SIGTERM just when the last laps are due.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     sockets.allow_many_descriptors()
-    with contextlib.closing(_Helper(orders)) as helper:
+    with contextlib.closing(_SharedHelper(orders)) as helper:
         helper.run()

@@ -19,7 +19,7 @@ _MULTICAST_TASK = "plotcast.publisher.sending.multicast_process:main"
 
 
 class NetworkEndpoints:
-    """The network's modules are imported only by jobs that use them."""
+    """Opens TCP and multicast as the options ask. Only then are their modules imported."""
 
     def __init__(
         self,

@@ -13,7 +13,7 @@ import msgspec
 from plotcast.journal.records import (
     LAST_STEP,
     RECORD_BYTES,
-    Counter,
+    PlotCounter,
     by_number,
     last_step,
     unpack_step,
@@ -27,7 +27,7 @@ from plotcast.publisher.stats import KindStats
 from plotcast.store.tally import Tally
 from plotcast.store.tracks import Record, Slot
 
-_MAX_UNBINNED = 256  # bounds the work that is left at exit
+_MAX_UNBINNED = 256  # This bounds the work that may be left at exit.
 _SEGMENTS_PER_QUEUE = 8
 _has_gil: Callable[[], bool] = getattr(sys, "_is_gil_enabled", lambda: True)
 
@@ -37,16 +37,23 @@ class QueueFullError(Exception):
 
 
 class Parcel(msgspec.Struct):
-    """One name's news. With no content, only the tally changed."""
+    """The news of one plot, for the sender. With no content, only the tally has changed."""
 
     tally: Tally
     content: memoryview | Record | None
 
 
 class Outbox:
-    """A usual scalar takes no lock. Its call writes it into the journal under its name's number,
-    and calls `attend` if the point `is_awaited`. The queue's cap is tested when a segment is full.
-    That relies on the GIL. Without one, no name gets a number, and each call takes the lock.
+    """Holds what has been logged until the sender takes it, within the queue's caps.
+
+    Scalars wait in the journal, and other plots in lists here. A usual scalar does not even call
+    this class: `Publisher.scalar` writes it into the journal under its name's number, with no lock,
+    and calls `attend` if the journal `is_awaited`. Only a new name or a full segment leads to
+    `put_point`, so that is where the cap is tested. All this relies on the GIL. Without one, no
+    name gets a number, and each call takes the lock.
+
+    A signal handler may log or flush in the middle of any logging call. So the lock is re-entrant,
+    and the steps of each method are ordered so that the outbox is whole wherever one can run.
     """
 
     def __init__(
@@ -55,20 +62,20 @@ class Outbox:
         """`ring` tells this host's viewers of a point, and says whether they want the next too."""
         self._most_points = max(1, limits.queue_bytes // POINT_BYTES)
         self.journal = JournalWriter(self._most_points * RECORD_BYTES // _SEGMENTS_PER_QUEUE)
-        self.lock = threading.RLock()  # re-entrant, as a signal handler may log too
+        self.lock = threading.RLock()
         self.stats = {kind: KindStats() for kind in KINDS}
         self.is_open = True
         self.first_step: int | None = None
-        """Of the first scalar that had one."""
+        """The step of the first scalar that was given one."""
         self.overtaken_room = 0
-        """For a recording, this many bytes of overtaken frames are handed on too."""
+        """A frame that a newer one has overtaken is kept for the recording, up to so many bytes."""
         self.uncounted = 0
-        """Values under names beyond Limits.plots."""
+        """How many values were lost since their names were beyond Limits.plots."""
         self._limits = limits
         self._wake, self._ring = wake, ring
         self._sender_waits = self._rings = True
-        self._counters: dict[str, Counter] = {}
-        self._numbered: dict[int, Counter] = {}
+        self._counters: dict[str, PlotCounter] = {}
+        self._numbered: dict[int, PlotCounter] = {}
         self._numbers = itertools.count(1)
         self._unwritten: deque[tuple[int, int, float, float]] = deque()
         self._is_writing = self._is_counting = False
@@ -83,6 +90,7 @@ class Outbox:
         self._with_drops: set[str] = set()
 
     def attend(self) -> None:
+        """Tells this host's viewers and the sender, as far as they wait, of a new point."""
         self.journal.is_awaited = self._rings = self._rings and self._ring()
         self.alert()
 
@@ -101,16 +109,16 @@ class Outbox:
 
     @property
     def has_logged(self) -> bool:
-        """Styles do not count."""
+        """Tells whether anything but a style has been logged."""
         return len(self._counters) > (STYLES_NAME in self._counters)
 
     @property
     def progress(self) -> tuple[int, int]:
-        """It changes whenever something is logged."""
+        """Returns a value that changes whenever something is logged."""
         return id(self.journal.segment), self.journal.end
 
     def knows(self, name: object, step: object) -> bool:
-        """Whether both are valid as they are."""
+        """Tells whether a name and a step can be used as they are, with no conversion."""
         is_step = step is None or (type(step) is int and 0 <= step <= LAST_STEP)
         return is_step and type(name) is str and name in self._counters
 
@@ -126,7 +134,7 @@ class Outbox:
     def put(
         self, name: str, kind: str, plot: Plot, slot: Slot | None, has_step: bool, seconds: float
     ) -> None:
-        """Queue a plot, whose snapshot took `seconds`."""
+        """Queues a plot, whose snapshot took `seconds`. Raises QueueFullError and ValueError."""
         nbytes, stats = plot.nbytes, self.stats[kind]
         with self.lock:
             counter = self._counters.get(name)
@@ -140,7 +148,7 @@ class Outbox:
                 self._make_room_for_frame(name, nbytes)
             elif self._series_bytes + nbytes > self._limits.queue_bytes:
                 self._drop(name, "Limits.queue_bytes")
-            # A signal handler can run only at a call, and up to the record's place there is none.
+            # A signal handler can run only at a call. None is made until the record is queued.
             if not has_step and counter.implicit == counter.logged:
                 counter.implicit += 1
             counter.logged += 1
@@ -154,7 +162,7 @@ class Outbox:
             stats.count += 1
             stats.bytes += nbytes
             stats.seconds += seconds
-            # So that after a kill it counts as missing.
+            # The journal notes that it was logged, so that after a kill it counts as missing.
             if self.journal.is_full and self.waiting_points() >= self._most_points:
                 self.journal.note_loss()
             else:
@@ -170,7 +178,7 @@ class Outbox:
         """
         lock: Any = self.lock  # it has these methods for the sake of threading.Condition
         is_lent = lock._is_owned() and not self._is_counting
-        while is_lent and self._unwritten:  # the handler's own points, left to the call below it
+        while is_lent and self._unwritten:  # The handler has left these to the interrupted call.
             record = self._unwritten.popleft()
             while not self.journal.append(*record):
                 self.journal.add_segment(is_private=True)
@@ -182,14 +190,17 @@ class Outbox:
                 lock._acquire_restore(state)
 
     def wake_on_next(self, *, rings: bool) -> None:
-        """Call this before `take`, so that no value can slip in unnoticed between the two."""
+        """Has the next value wake the sender. Call it before `take`, so that none is missed."""
         self._rings = rings
         self._sender_waits = self.journal.is_awaited = True
 
     def take(
-        self, checkpoint: Callable[[Iterable[Counter]], None] = lambda _: None
+        self, checkpoint: Callable[[Iterable[PlotCounter]], None] = lambda _: None
     ) -> list[Parcel]:
-        """`checkpoint` is given the counters while they agree with what the journal has given."""
+        """Empties the outbox, and returns what it held.
+
+        `checkpoint` is called with the counters, while they agree with the records that were taken.
+        """
         with self.lock:
             self.count_points()
             if self.journal.is_stalled:
@@ -209,7 +220,7 @@ class Outbox:
             return parcels + [Parcel(self._counters[n].tally(), record) for n, record in others]
 
     def count_points(self) -> None:
-        """Bring the counters up to date with the journal. It needs the lock."""
+        """Brings the counters up to date with the journal. The caller must hold the lock."""
         self._is_counting = True
         try:
             self._count_points()
@@ -245,17 +256,18 @@ class Outbox:
             return self.journal.waiting + self._point_count
 
     def close(self) -> None:
-        """Takes no lock, so that it is safe in a forked child."""
+        """Marks it closed. This takes no lock, so that it is safe in a forked child."""
         self.is_open = False
         self.journal.numbers = {}
 
     def alert(self) -> None:
+        """Wakes the sender, if it is waiting for news."""
         if self._sender_waits:
             self._sender_waits = False
             self._wake()
 
-    def _register(self, name: str, kind: str) -> Counter:
-        """Tie the name to its kind. Raises ValueError if it has another, or is one too many."""
+    def _register(self, name: str, kind: str) -> PlotCounter:
+        """Ties the name to its kind. Raises ValueError if it has another, or is one too many."""
         counter = self._counters.get(name)
         if counter is None:
             if len(self._counters) >= self._limits.plots:
@@ -266,7 +278,7 @@ class Outbox:
                     f"there are already {self._limits.plots:,} plots; "
                     "keep steps and ids out of names, or raise Limits.plots"
                 )
-            counter = Counter(name, kind, next(self._numbers))
+            counter = PlotCounter(name, kind, next(self._numbers))
             self._numbered[counter.number] = counter
             self.journal.declare(counter)
             self._counters[name] = counter
@@ -274,9 +286,9 @@ class Outbox:
             raise ValueError(f"this name is already used for {counter.kind}(); choose another")
         return counter
 
-    def _write(self, counter: Counter, step: int | None, value: float, moment: float) -> None:
-        """A signal handler that logs in the middle of this leaves its record to the outer call."""
-        moment = abs(moment) or 5e-324  # the sign must survive, and 0 marks a call that failed
+    def _write(self, counter: PlotCounter, step: int | None, value: float, moment: float) -> None:
+        """Appends a record. A signal handler that logs meanwhile leaves its own to this call."""
+        moment = abs(moment) or 5e-324  # It needs a sign, and 0 would mark a call that failed.
         self._unwritten.append(
             (counter.number, step or 0, value, -moment if step is None else moment)
         )
@@ -294,7 +306,7 @@ class Outbox:
         others = self._frame_bytes - (replaced.plot.nbytes if replaced else 0)
         if others and others + nbytes > self._limits.frame_cache_bytes:
             self._drop(name, "Limits.frame_cache_bytes")
-        self._sender_waits |= not self._frames  # a frame also ends a long rest
+        self._sender_waits |= not self._frames  # A frame also ends a long rest.
         if replaced and self._overtaken_bytes + replaced.plot.nbytes <= self.overtaken_room:
             self._overtaken.append((name, replaced))
             self._overtaken_bytes += replaced.plot.nbytes

@@ -1,33 +1,78 @@
-"""How long the sender rests between batches."""
+"""Decides when the sender takes its next batch from the outbox."""
+
+import math
+import sys
+import threading
+
+from plotcast.publisher.launchers import is_ray_worker
+from plotcast.support.allowance import Allowance
 
 SHORTEST_REST_SECONDS = 0.005
 LONGEST_REST_SECONDS = 0.2
 _LARGE_BATCH = 4096
 _CORE_SHARE = 0.005
-_MOST_CREDIT_SECONDS = 0.01
+_SAVED_CPU_SECONDS = 0.01
+_RAY_CHECK_SECONDS = 0.01
 
 
 class Pacer:
-    """A batch costs about the same for ten points as for a thousand. So news goes out at once
-    while the sender uses under 0.5% of a core, and in fewer, larger batches beyond that.
+    """Keeps the sender thread to 0.5% of a core, by resting between its batches.
+
+    A batch costs about the same for ten points as for a thousand. So news goes out at once while
+    the sender is within its share, and in fewer, larger batches beyond that. The rest has an upper
+    limit, so that one large histogram does not slow the next minute.
     """
 
     def __init__(self, now: float, cpu: float) -> None:
-        self._credit = _MOST_CREDIT_SECONDS
-        self._now, self._cpu = now, cpu
+        self._allowance = Allowance(
+            _CORE_SHARE, savings=_SAVED_CPU_SECONDS, longest=LONGEST_REST_SECONDS
+        )
+        self._allowance.spend(0, now)
+        self._cpu = cpu
 
     def rest(self, now: float, cpu: float, points: int, *, watched: bool) -> float:
-        """`cpu` is the thread's CPU time so far, and `points` the size of this batch.
+        """Returns the seconds to rest after this batch, which has that many points.
 
-        `watched` is whether a viewer on this host is connected.
+        `cpu` is the thread's CPU time so far. `watched` is whether a viewer on this host is
+        connected.
         """
-        earned = (now - self._now) * _CORE_SHARE - (cpu - self._cpu)
-        self._now, self._cpu = now, cpu
-        # Debt is capped too: one large histogram must not slow the next minute.
-        floor = -LONGEST_REST_SECONDS * _CORE_SHARE
-        self._credit = min(_MOST_CREDIT_SECONDS, max(floor, self._credit + earned))
-        if points > _LARGE_BATCH:  # a longer rest would only make the buffers outgrow the cache
+        # The cost includes each heartbeat since the last batch. So a long pause pays for those
+        # first, with the share that it has earned beyond what the allowance can save.
+        unsaved = max(0.0, (now - self._allowance.due) * _CORE_SHARE - _SAVED_CPU_SECONDS)
+        self._allowance.spend(max(0.0, cpu - self._cpu - unsaved), now)
+        self._cpu = cpu
+        if points > _LARGE_BATCH:  # A longer rest would only make the buffers outgrow the cache.
             return SHORTEST_REST_SECONDS
-        if not watched:  # fewer messages let one relay serve more workers
+        if not watched:  # Fewer messages let one relay serve more workers.
             return LONGEST_REST_SECONDS
-        return max(SHORTEST_REST_SECONDS, -self._credit / _CORE_SHARE)
+        return max(SHORTEST_REST_SECONDS, self._allowance.due - now)
+
+
+class RayTaskWatch:
+    """Asks for a flush when a Ray task has ended, and does nothing in other processes.
+
+    Ray ends its idle workers without running their exit handlers, so nothing may be left by then.
+    """
+
+    def __init__(self) -> None:
+        self._is_needed = is_ray_worker()
+        self._has_news = False
+        self._check_at = 0.0
+
+    def patience(self, has_news: bool) -> float:
+        """Returns the most seconds that may pass until `wants_flush` is called."""
+        return _RAY_CHECK_SECONDS if self._is_needed and (has_news or self._has_news) else math.inf
+
+    def wants_flush(self, now: float, has_news: bool) -> bool:
+        self._has_news |= has_news and self._is_needed
+        if not self._has_news or now < self._check_at:
+            return False
+        self._check_at = now + _RAY_CHECK_SECONDS
+        self._has_news = not _is_between_tasks()
+        return not self._has_news
+
+
+def _is_between_tasks() -> bool:
+    """Ray has no hook for a task's end, but an idle worker runs no Python above its main loop."""
+    frame = sys._current_frames().get(threading.main_thread().ident or 0)
+    return frame is not None and frame.f_code.co_name == "main_loop"

@@ -26,7 +26,7 @@ from plotcast.transport.local.runtime import runtime_directory, socket_path
 
 
 class Registration:
-    """Without a usable runtime directory, the publisher works on but cannot be found."""
+    """Holds a publisher's entry. Without a runtime directory it works on, but cannot be found."""
 
     def __init__(self, options: Options, target: sockets.Socket, configs: tuple[str, ...]) -> None:
         self._id, self._socket = new_id(), target
@@ -34,9 +34,9 @@ class Registration:
             sockets.bind(target, "inproc", lambda: f"plotcast-{self._id}"),
             sockets.bind(target, "ipc", lambda: socket_path(runtime_directory(), self._id)),
         )
-        for failed in (each for each in self.endpoints if each.error):
+        for failed in (endpoint for endpoint in self.endpoints if endpoint.error):
             notices.warn(f"cannot publish on {failed.address}: {failed.error}")
-        self._addresses = tuple(each.address for each in self.endpoints if each.error is None)
+        self._addresses = tuple(bound.address for bound in self.endpoints if bound.error is None)
         sockets.inproc_addresses().add(self.endpoints[0].address)
         self._registry: Registry | None = None
         self._claim: Claim | None = None
@@ -44,7 +44,7 @@ class Registration:
         """The TCP addresses of viewers that get this publisher's plots on this host."""
         self.directory: str | None = None
         self.first_viewers: list[str] = []
-        """The ids of those that wait for it, and read journals."""
+        """The ids of the viewers that were waiting for it, for which its journal is kept."""
         self.has_siblings = False
         """Whether another worker of its launch was on this host before it."""
         self._entry = self._describe(options, [], configs)
@@ -62,7 +62,7 @@ class Registration:
         )
 
     def tend(self) -> None:
-        """Keep the entry true, and in its place. Only the socket's thread may call this."""
+        """Keeps the entry true, and in its place. Only the socket's thread may call this."""
         if not (self._registry and self._claim):
             return
         membership, known, is_gone = (
@@ -71,7 +71,7 @@ class Registration:
             self._claim.is_gone,
         )
         assert known is not None
-        with contextlib.suppress(OSError, PlotcastError):  # it is tried again
+        with contextlib.suppress(OSError, PlotcastError):  # The next call tries again.
             if is_gone or (membership.run_id, membership.worker) != (known.run_id, known.worker):
                 self._claim.renew(
                     entry := msgspec.structs.replace(self._entry, membership=membership)
@@ -83,7 +83,7 @@ class Registration:
             self.run.remember()
 
     def waiting_viewers(self) -> set[bytes]:
-        """The topics of this host's viewers that want this publisher."""
+        """Returns the topics of this host's viewers that want this publisher."""
         viewers = self._registry.viewers_of(self._entry) if self._registry and self._claim else []
         return {viewer.id.encode() for viewer in viewers}
 
@@ -95,7 +95,7 @@ class Registration:
         return [self._registry.path(viewer.id, bell.SUFFIX) for viewer in connected]
 
     def entry_descriptors(self) -> list[int]:
-        """For a last word to this host's viewers, after `withdraw`. Raises OSError."""
+        """Returns descriptors that can write to the entry after `withdraw`. Raises OSError."""
         return self._claim.duplicates() if self._claim else []
 
     def withdraw(self, farewell: bytes) -> None:
@@ -106,7 +106,7 @@ class Registration:
             self._registry.ring(self._registry.viewers_of(self._entry))
 
     def _bind_again(self) -> None:
-        """Viewers that are connected stay so, but others need the socket's file."""
+        """Binds anew if the socket's file was deleted, since new viewers need that file."""
         ipc = self.endpoints[1]
         if ipc.error is None and not os.path.exists(path := ipc.address.removeprefix("ipc://")):
             runtime_directory(os.path.dirname(os.path.dirname(path)))
@@ -132,7 +132,7 @@ class Registration:
             self.directory = registry.directory
             self.first_viewers = [viewer.id for viewer in viewers]
             # A viewer sends the notifications, since it can still do so when the job cannot.
-            notifies = environment.text("notify") and not any(each.notifies for each in viewers)
+            notifies = environment.text("notify") and not any(viewer.notifies for viewer in viewers)
             shows = options.viewer and not any(viewer.shows_job for viewer in viewers)
             if shows or (notifies and not options.parent):
                 front = options.viewer if shows else None
@@ -196,14 +196,14 @@ def _launch_to_join(siblings: list[PublisherEntry], worker: str, config: str) ->
 def _start_viewer(
     registry: Registry, options: Options, front: str | None, notifies: bool
 ) -> list[str]:
-    """Returns its id, if it could be started."""
-    from plotcast.publisher.viewer_process import start_job_viewer  # subprocess is slow to import
+    """Starts the job's own viewer. Returns a list of its id, which is empty if that failed."""
+    from plotcast.publisher.viewer_process import start_job_viewer  # It is slow to import.
 
     try:
         entry, process = start_job_viewer(
             registry,
             Selection(runs=(options.run,)),
-            [f"--{front or 'window'}"],  # an unseen one opens none, and must not count as headless
+            [f"--{front or 'window'}"],  # An unseen one opens none, but is not headless.
             notifies=notifies,
             is_seen=front is not None,
         )

@@ -1,4 +1,16 @@
-"""The sender thread, which owns the socket, the cache for late viewers and all slow work."""
+"""The sender thread, which does all of a publisher's work that a logging call must not wait for.
+
+It owns the sockets and the Store, which is the cache for late viewers. Each turn of `_serve` waits
+for a socket, a wake-up or the next heartbeat, and then does what is due:
+
+    batch       moves the outbox into the Store, and sends the viewers what they lack. The recorder
+                taps the Store. pacing.py says how long the sender then rests.
+    heartbeat   renews the attributes, the entry and the journal's sign of life, once a second.
+    flush       is a batch at once. It is done when the viewers and the recorder have confirmed it.
+
+Closing takes a last batch, tells the viewers "finished", and waits for them for up to CLOSE_SECONDS
+in all. What they have not confirmed by then is named in a warning.
+"""
 
 import itertools
 import math
@@ -21,15 +33,13 @@ from plotcast.publisher.convert.unbinned import Unbinned
 from plotcast.publisher.options import Options
 from plotcast.publisher.run.description import Description
 from plotcast.publisher.run.provenance import Provenance
-from plotcast.publisher.sending.journaling import Journaling
 from plotcast.publisher.sending.monitoring import Monitors
 from plotcast.publisher.sending.network_endpoints import NetworkEndpoints
 from plotcast.publisher.sending.outbox import Outbox, Parcel
-from plotcast.publisher.sending.pacing import SHORTEST_REST_SECONDS, Pacer
-from plotcast.publisher.sending.ray_tasks import RayTaskWatch
-from plotcast.publisher.sending.recording import start_recorder
+from plotcast.publisher.sending.pacing import SHORTEST_REST_SECONDS, Pacer, RayTaskWatch
 from plotcast.publisher.sending.registration import Registration
 from plotcast.publisher.sending.siblings import Siblings
+from plotcast.publisher.sending.storage import Journaling, start_recorder
 from plotcast.store.attributes import Attribute, Attributes, Ending
 from plotcast.store.store import Store
 from plotcast.store.tracks import Record
@@ -41,24 +51,25 @@ from plotcast.transport.local.copier import Copier
 
 CLOSE_SECONDS = 2.0
 _CLEAN_UP_SECONDS = 0.1  # the part of CLOSE_SECONDS that is not spent waiting
-# ZeroMQ aborts the whole process if it runs out of them as it starts.
+# ZeroMQ aborts the whole process if it runs out of file descriptors as it starts.
 _DESCRIPTORS = 32
 _HEARTBEAT_SECONDS = 1.0
 _RECHECK_SECONDS = 0.05
 _DIAL_IN_SECONDS = 0.5
-_LOOK_ROUND_BEATS = (0, 1, 4, 16, 64, 256)  # for the job's other processes
-_MOST_RUNG_POINTS = 256  # after a larger batch, viewers are spared reading the journal too
-_FINAL_REVISION = 2**32  # of the ending, above those of all that were foreseen
-_GIT_SECONDS = 0.5  # of CLOSE_SECONDS, for a job that is shorter than `git status`
+_LOOK_ROUND_BEATS = (0, 1, 4, 16, 64, 256)  # At these, it looks for the job's other workers.
+_MOST_RUNG_POINTS = 256  # After a larger batch, viewers are spared reading the journal too.
+_FINAL_REVISION = 2**32  # The real ending gets this, which is above all that were foreseen.
+_GIT_SECONDS = 0.5  # A job that is shorter than `git status` waits this long for it at its end.
 
 
 class _Flush(msgspec.Struct):
+    """A flush that waits for the viewers to confirm `clock`, and the recorder `ticket`."""
+
     deadline: float
     done: threading.Event
     awaits_viewers: bool
     clock: int = 0
     ticket: int = 0
-    """The recorder's."""
 
 
 class Sender:
@@ -106,13 +117,13 @@ class Sender:
         # A viewer that is dialing tries every 0.1 to 0.2 s, and must find even the shortest job.
         self._stay_until = time.monotonic() + (_DIAL_IN_SECONDS if options.network.listen else 0)
         self.chores: list[Callable[[], None]] = []
-        """Run on this thread, before each batch is taken."""
+        """The sender thread calls these before it takes each batch."""
         self.before_close: list[Callable[[], None]] = []
-        """For an adapter that holds values back. They run on whichever thread closes."""
+        """The thread that closes calls these, so that adapters can log what they have held back."""
         self.after_close: list[Callable[[], None]] = []
-        """Run on this thread, as its last work."""
+        """The sender thread calls these as its last work."""
         self.watch: Callable[[], None] = lambda: None
-        """Runs on this thread, every second and before each batch."""
+        """The sender thread calls this every second, and before each batch."""
         self._requests: deque[_Flush] = deque()
         self._flushes: list[_Flush] = []
         self._close_by: float | None = None
@@ -139,7 +150,7 @@ class Sender:
         self._waker.wake()
 
     def run_id(self) -> str:
-        """Asking settles it."""
+        """Returns the run's id, which can no longer change after this call."""
         run_id = self.run.settle(self._description.configs, self.outbox.first_step)
         self.outbox.alert()
         return run_id
@@ -149,15 +160,15 @@ class Sender:
         return self._ending is None and self.outbox.is_open
 
     def foresee(self, ending: Ending | None) -> None:
-        """Says how it will have ended if its process dies without closing it."""
+        """Says how the run will have ended if the process dies without closing the Publisher."""
         if ending != self._foreseen and self._ending is None:
             self._foreseen = ending
             self._tell_ending(next(self._foreseen_revisions), ending)
-            if self._ending is not None:  # another thread has fixed it meanwhile
+            if self._ending is not None:  # Another thread has fixed it meanwhile.
                 self._tell_ending(_FINAL_REVISION, self._ending)
 
     def fix_ending(self, ending: Ending) -> None:
-        """The first call counts. Adapters hand in what they have held back."""
+        """Lets adapters log their last values, and sets the ending, unless one is set already."""
         while self.before_close:
             self.before_close.pop()()
         if self._ending is None:
@@ -167,7 +178,7 @@ class Sender:
             self._tell_ending(_FINAL_REVISION, ending)
 
     def begin_close(self, ending: Ending) -> None:
-        if os.getpid() != self.identity.pid:  # collected in a forked child
+        if os.getpid() != self.identity.pid:  # A forked child has garbage-collected its copy.
             return
         self.fix_ending(ending)
         self.outbox.close()
@@ -193,7 +204,7 @@ class Sender:
             )
 
     def _tell_ending(self, revision: int, ending: Ending | None) -> None:
-        """Into the journal at once, since a pool or a launcher may kill the process at any time."""
+        """Writes the ending to the journal at once, since the process may be killed at any time."""
         self._ending_news = {"ending": Attribute(revision, msgspec.msgpack.encode(ending))}
         self._journaling.describe(self._ending_news)
 
@@ -279,7 +290,7 @@ class Sender:
                 self.subscribers.beat()
                 if tcp:
                     tcp.tend()
-            if self.outbox.has_frames:  # resting would save nothing: frames are not batched
+            if self.outbox.has_frames:  # Frames are not batched, so resting would save nothing.
                 rest = min(rest, SHORTEST_REST_SECONDS)
             if ray_tasks.wants_flush(now, has_mail):
                 self._requests.append(_Flush(now, threading.Event(), awaits_viewers=False))
@@ -300,13 +311,13 @@ class Sender:
                 self._settle_flushes()
 
     def _collect(self) -> None:
-        """Move the outbox into the store."""
-        # Requests first: each must cover all that was logged before it.
+        """Moves the outbox into the Store."""
+        # The requests are taken first, since each must cover all that was logged before it.
         requests = [self._requests.popleft() for _ in range(len(self._requests))]
         for chore in (*self.chores, self.watch):
             chore()
         parcels = self.outbox.take(self._journaling.note_counters)
-        self._publish_attributes()  # first, since they say which run the values belong to
+        self._publish_attributes()  # These go first, since they say which run the values are of.
         for parcel in parcels:
             started = time.perf_counter()
             self._store(parcel)
@@ -318,7 +329,7 @@ class Sender:
             request.ticket = self.recorder.request() if self.recorder else 0
             self._flushes.append(request)
             self.subscribers.request_acks()
-        if parcels and not self._has_looked_round:  # by now the other ranks have started
+        if parcels and not self._has_looked_round:  # By now the other ranks have started.
             self._has_looked_round = True
             self._look_round()
 
@@ -363,6 +374,7 @@ class Sender:
                 self._socket.send(message, zmq.NOBLOCK)
 
     def _behind(self, clock: int) -> list[bytes]:
+        """Returns the topics of the viewers that have not confirmed the changes up to `clock`."""
         waiting = self.registration.waiting_viewers()
         # A dead viewer's forked children can keep its connection open.
         for topic in self._registered_viewers - waiting:
@@ -380,7 +392,7 @@ class Sender:
         self._flushes = [f for f in self._flushes if not f.done.is_set() and now < f.deadline]
 
     def _finished(self, close_by: float) -> bool:
-        """Says goodbye on the first call. True when all viewers confirmed it, or time is up."""
+        """Sends the end if it has not yet. Tells whether all have confirmed it, or time is up."""
         if self.store.liveness.presences[self.identity.id].state != "finished":
             self._collect()
             assert self._ending is not None
@@ -405,7 +417,7 @@ class Sender:
         )
 
     def _conclude(self) -> bytes:
-        """Say what did not arrive. Returns the farewell for viewers that are still behind."""
+        """Warns of what did not arrive. Returns the farewell for viewers that are still behind."""
         behind = self._behind(self._closing_clock)
         self._delivered = not behind
         run = self.identity.run

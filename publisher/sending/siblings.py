@@ -16,7 +16,8 @@ from plotcast.store.activity import Outlived
 from plotcast.store.identity import Identity
 from plotcast.transport.local.discovery import PublisherEntry
 
-_MOST_WATCHED = 4  # those that started next after it, so that each has some that watch it
+# A worker watches those that started next after it, in a ring, so that every one is watched.
+_MOST_WATCHED = 4
 _MOST_NOTED = 16
 _EXIT_CODE_FIELD = 49  # of /proc/PID/stat, counted after the name
 
@@ -28,7 +29,7 @@ class Siblings:
         self._watched: dict[int, PublisherEntry] = {}
 
     def watch(self, living: list[PublisherEntry]) -> bool:
-        """False if there is none."""
+        """Watches some of the job's other workers, and tells whether it has any on this host."""
         own = self._own
         ranks = [
             entry
@@ -46,9 +47,9 @@ class Siblings:
         return bool(ranks)
 
     def handle(self, ready: Collection[object]) -> bool:
-        """True if one died without closing."""
+        """Notes the processes that have ended, and tells whether one died without closing."""
         before = self.outlived
-        for descriptor in [each for each in self._watched if each in ready]:
+        for descriptor in [watched for watched in self._watched if watched in ready]:
             entry, now = self._watched[descriptor], time.time()
             signal = _fatal_signal(entry.identity.pid)
             self._forget(descriptor)
@@ -68,7 +69,7 @@ class Siblings:
 
 
 def _fatal_signal(pid: int) -> int:
-    """It can be read until the launcher has asked for it."""
+    """Returns the signal that killed a process, or 0. It shows until the launcher reaps that."""
     with contextlib.suppress(OSError, IndexError, ValueError):
         return int(stat_fields(pid)[_EXIT_CODE_FIELD]) & 0x7F
     return 0

@@ -62,7 +62,7 @@ SHAPES = {
     directory.Head: "identity recording runtime",
     directory.Stored: "name size directory_inode",
     records.Checkpoint: "segment offset counters",
-    records.Counter: "[name kind number logged dropped implicit next_step]",
+    records.PlotCounter: "[name kind number logged dropped implicit next_step]",
     chunks.Packed: "[size data]",
     contents._Fields: "plots summaries chunks whole nonfinite",
     # Bookmarks of the page hold these.

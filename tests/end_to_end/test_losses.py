@@ -12,8 +12,7 @@ from plotcast.plots.series import POINT_STRUCT
 from plotcast.protocol import envelope
 from plotcast.protocol.incoming import IncomingStream
 from plotcast.protocol.messages import Item, Piece, Report, Stretch, Update
-from plotcast.protocol.sink import Sink
-from plotcast.protocol.unpacking import Origin
+from plotcast.protocol.sink import Origin, Sink
 from plotcast.recordings.chunks import Part, Status
 from plotcast.recordings.write.batching import Batch
 from plotcast.recordings.write.writer import Writer

@@ -16,9 +16,8 @@ from plotcast.plots.series import POINT
 from plotcast.protocol import envelope, outgoing
 from plotcast.protocol.incoming import IncomingStream
 from plotcast.protocol.messages import UPDATES
-from plotcast.protocol.sink import Sink
+from plotcast.protocol.sink import Origin, Sink
 from plotcast.protocol.subscribers import Subscribers
-from plotcast.protocol.unpacking import Origin
 from plotcast.store.identity import Identity
 from plotcast.store.store import Store
 from plotcast.store.tally import Tally

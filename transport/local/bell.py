@@ -11,19 +11,23 @@ from collections.abc import Iterable
 from time import monotonic
 
 SUFFIX = ".bell"
-SOMEONE_MOVED = b"!"  # any other ring is a publisher's id
+SOMEONE_MOVED = b"!"  # Any other ring is a publisher's id.
 
-# Each costs a system call, so a job that logs more than this leaves them to the sender thread.
+# A ring costs a system call, so a job that logs more than this leaves it all to the sender thread.
 _RINGS_PER_SECOND = 100
 _MOST_AT_ONCE = 32
-_ANSWER_SECONDS = 50e-6  # no viewer gets to the journal sooner, so it also finds the next points
+# No viewer gets to the journal sooner, so the points that follow within this time share a ring.
+_ANSWER_SECONDS = 50e-6
 
 
 class Bell:
-    """Either end. It closes only when nobody can use it any more, since numbers get reused."""
+    """One end of a bell, for ringing it or for listening.
+
+    It has no `close`. Another thread might still ring it, and hit a file that reused its number.
+    """
 
     def __init__(self, path: str) -> None:
-        # Open both ways, which rules out SIGPIPE and the end of the file.
+        # Opening it both ways rules out SIGPIPE and the end of the file.
         self.descriptor = os.open(path, os.O_RDWR | os.O_NONBLOCK)
         weakref.finalize(self, os.close, self.descriptor).atexit = False
 
@@ -34,7 +38,7 @@ class Bell:
             pass
 
     def collect(self) -> tuple[bool, set[str]]:
-        """Whether someone came or went, and the publishers that have points."""
+        """Returns whether a publisher came or went, and the ids of those that have new points."""
         rung = b""
         with contextlib.suppress(BlockingIOError):
             rung = os.read(self.descriptor, 1 << 16)
@@ -43,11 +47,13 @@ class Bell:
 
 
 class Bells:
-    """Those of a publisher's viewers."""
+    """The bells of all viewers that are connected to one publisher."""
 
     def __init__(self, publisher: str) -> None:
         self._publisher = publisher.encode()
-        self._bells: list[Bell] = []  # replaced, never changed
+        self._bells: list[
+            Bell
+        ] = []  # Logging calls read this list, so it is never changed in place.
         self._spent_until = self._rung_at = 0.0
 
     def connect(self, paths: Iterable[str]) -> None:
@@ -58,7 +64,7 @@ class Bells:
         self._bells = bells
 
     def ring(self) -> bool:
-        """False if there is none, or they were rung too often."""
+        """Tells the viewers of a point. Returns False if there are none, or it rang too often."""
         now = monotonic()
         if not self._bells or self._spent_until > now + _MOST_AT_ONCE / _RINGS_PER_SECOND:
             return False

@@ -26,7 +26,7 @@ class Copier:
             target[...] = source
             return
         np.copyto(target[half:], source[half:])
-        if other.cancel():  # no core was free, and waiting for one would be slower
+        if other.cancel():  # No core was free, and waiting for one would be slower.
             np.copyto(target[:half], source[:half])
         else:
             other.result()
@@ -36,15 +36,17 @@ class Copier:
             self._helper.shutdown(wait=False)
 
     def _offer(self, source: NDArray[Any], target: NDArray[Any]) -> "Future[None] | None":
-        # Emptied when done or cancelled, so that a queued task keeps no array of the caller's.
+        # A cancelled task stays queued, so it must not hold the caller's array. This list does.
         arrays = [target, source]
         try:
             if self._helper is None:
-                from concurrent.futures import ThreadPoolExecutor  # slow, and rarely needed
+                from concurrent.futures import (
+                    ThreadPoolExecutor,  # slow to import, and rarely needed
+                )
 
                 self._helper = ThreadPoolExecutor(1, "plotcast-copier")
             future = self._helper.submit(lambda: np.copyto(arrays[0], arrays[1]))
-        except RuntimeError:  # closed, or the interpreter is shutting down
+        except RuntimeError:  # It is closed, or the interpreter is shutting down.
             return None
         future.add_done_callback(lambda _: arrays.clear())
         return future

@@ -1,4 +1,10 @@
-"""Local discovery: each publisher and viewer holds a locked entry in the runtime directory."""
+"""How the publishers and viewers of one host find each other.
+
+Each holds a locked file, its entry, in the runtime directory. The kernel frees a lock when its
+owner dies, so an entry without a lock has a dead owner, whatever became of the process id. Whoever
+lists the entries removes those. A viewer keeps its publishers' entries open, so a publisher can
+leave last words in one even as it deletes it.
+"""
 
 import contextlib
 import errno
@@ -21,9 +27,9 @@ class PublisherEntry(msgspec.Struct, frozen=True, kw_only=True):
     identity: Identity
     addresses: tuple[str, ...]
     shared_memory: str
-    """The directory of its segments."""
+    """The directory of its journal, and of its segments of shared memory."""
     invented_launch: bool
-    """No launcher named the launch, so workers of this run that start now join it."""
+    """Whether no launcher named its launch, in which case later workers may join that launch."""
     membership: Membership | None = None
     parent_pid: int = 0
 
@@ -41,12 +47,12 @@ class ViewerEntry(msgspec.Struct, frozen=True, kw_only=True):
     id: Id
     selection: Selection
     companion: bool = False
-    """It was started for a job, which therefore needs no second one."""
+    """Whether the viewer was started for a job, which therefore needs no second one."""
     gathers_at: str | None = None
     """The address that its job's ranks dial. Those on this host need not."""
     notifies: bool = False
     is_seen: bool = True
-    """One that only notifies has no front."""
+    """Whether it shows anything. A viewer that only sends notifications does not."""
 
     @property
     def shows_job(self) -> bool:
@@ -65,15 +71,15 @@ class Claim:
     def __init__(self, path: str, lock: locks.LockFile) -> None:
         self.path = path
         self.lock = lock
-        self._earlier: list[locks.LockFile] = []  # viewers may have those open
+        self._earlier: list[locks.LockFile] = []  # Viewers may still have these open.
 
     @property
     def is_gone(self) -> bool:
-        """As after a cleaner of temporary files."""
+        """Tells whether the file was deleted, as cleaners of temporary files do."""
         return not os.path.exists(self.path)
 
     def renew(self, entry: PublisherEntry | ViewerEntry) -> None:
-        """Put the entry in place anew. Raises OSError and PlotcastError."""
+        """Writes the entry anew, with this content. Raises OSError and PlotcastError."""
         runtime_directory(os.path.dirname(os.path.dirname(self.path)))
         lock = _write_entry(self.path, entry)
         self._earlier.append(self.lock)
@@ -86,7 +92,7 @@ class Claim:
         return [os.dup(lock.file.fileno()) for lock in (*self._earlier, self.lock)]
 
     def release(self, farewell: bytes = b"") -> None:
-        """Withdraw the entry. Those who have it open can still read `farewell` from it."""
+        """Withdraws the entry. Those who have it open can still read `farewell` from it."""
         held = (*self._earlier, self.lock)
         for lock in held:
             with contextlib.suppress(OSError):
@@ -102,13 +108,13 @@ class Registry:
     def __init__(self) -> None:
         self.directory = runtime_directory()
         self.was_short_of_descriptors = False
-        """So the last list of entries lacks some."""
+        """Whether the last listing missed entries, since no more files could be opened."""
 
     def path(self, owner: str, suffix: str) -> str:
         return os.path.join(self.directory, owner + suffix)
 
     def turn(self) -> contextlib.AbstractContextManager[bool]:
-        """Hold this from reading the entries to claiming one that depends on them."""
+        """Returns a lock, to be held from reading the entries until claiming one based on them."""
         return locks.taking_turns(self.path("registry", ".lock"))
 
     def claim(self, entry: PublisherEntry | ViewerEntry) -> Claim:
@@ -122,14 +128,14 @@ class Registry:
             ) from None
 
     def adopt(self, descriptor: int) -> tuple[ViewerEntry, Claim]:
-        """Take over the entry that the parent process claimed for this one."""
+        """Takes over the entry that another process has claimed for this one."""
         lock = locks.LockFile(descriptor)
         lock.file.seek(0)
         entry = msgspec.json.decode(lock.file.read(), type=ViewerEntry)
         return entry, Claim(self.path(entry.id, entry.suffix), lock)
 
     def publishers(self, but: Collection[str] = ()) -> list[PublisherEntry]:
-        """Those whose ids are in `but` are not read."""
+        """Returns the living publishers, the oldest first, except those with the ids in `but`."""
         return sorted(self._living(PublisherEntry, but), key=lambda entry: entry.identity.started)
 
     def viewers(self) -> list[ViewerEntry]:
@@ -157,7 +163,7 @@ class Registry:
                 bell.Bell(self.path(viewer.id, bell.SUFFIX)).ring(bell.SOMEONE_MOVED)
 
     def _living(self, kind: type[Entry], but: Collection[str] = ()) -> list[Entry]:
-        """The entries whose owners live. What dead owners left is removed."""
+        """Returns the entries whose owners live, and removes what dead owners have left."""
         self.was_short_of_descriptors, names, entries = False, [], []
         with self._noting_shortage():
             names = [name for name in os.listdir(self.directory) if name.endswith(kind.suffix)]
@@ -168,7 +174,7 @@ class Registry:
             with self._noting_shortage():
                 alive = locks.is_locked(path)
                 entry = _read_entry(path, kind)
-                if not (alive or locks.is_locked(path)):  # it may just have been renewed
+                if not (alive or locks.is_locked(path)):  # It may just have been renewed.
                     if isinstance(entry, PublisherEntry):
                         remove_socket(entry.id, entry.addresses)
                     _remove_entry(path)
@@ -191,7 +197,7 @@ def remove_socket(owner: str, addresses: tuple[str, ...]) -> None:
 
 
 def _write_entry(path: str, entry: PublisherEntry | ViewerEntry) -> locks.LockFile:
-    """Renamed into place, so that nobody sees it unlocked or half written."""
+    """Writes and locks a draft and then renames it, so nobody sees it unlocked or half written."""
     lock = locks.LockFile.create(draft := path + ".new")
     try:
         lock.try_lock()

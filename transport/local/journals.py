@@ -15,7 +15,7 @@ from plotcast.support.paths import shm_directory
 from plotcast.transport.local.discovery import PublisherEntry
 
 _TRANSPORT = "ipc"
-_RETELL_SHARE = 0.05
+_RETELL_SHARE = 0.05  # A silence is reported again once it has grown by this share.
 
 
 class Journals:
@@ -25,7 +25,7 @@ class Journals:
         self._directory = shm_directory()
 
     def follow(self, entry: PublisherEntry) -> None:
-        """If its worker is killed, the journal is now kept until this viewer has read it."""
+        """Marks a worker's journal, so that after a kill it is kept until this viewer reads it."""
         journal = Journal(entry.shared_memory, entry.id)
         if entry.id not in self._readers and journal.is_ours and journal.has(HEAD):
             journal.mark(self._mark)
@@ -41,12 +41,12 @@ class Journals:
             self.follow(entry)
             with self._reading():
                 self._inspect(entry)
-        for journal in journals_in(self._directory):  # a brief job may have died unseen
+        for journal in journals_in(self._directory):  # A brief job may have died unseen.
             if journal.publisher not in found and journal.has(self._mark) and journal.is_abandoned:
                 self._conclude(JournalReader(journal))
 
     def part(self, entry: PublisherEntry) -> None:
-        """Its process has ended or closed its Publisher."""
+        """Reads the rest of the journal of a worker whose entry has gone, if it has left one."""
         self.follow(entry)
         if (reader := self._readers.pop(entry.id, None)) and reader.journal.is_abandoned:
             self._conclude(reader)
@@ -63,7 +63,10 @@ class Journals:
         reader.journal.unmark(self._mark)
 
     def _inspect(self, entry: PublisherEntry) -> None:
-        """A worker that is stopped, or holds the GIL, cannot say so, nor even who it is."""
+        """Reports the silence of a worker that is stopped or holds the GIL.
+
+        Such a worker cannot say so itself. It may not even have said who it is.
+        """
         known, now = self._store.liveness.presences.get(entry.id), time.time()
         if entry.id not in self._readers or (known and now - known.last_heard < MUTE_SECONDS):
             return
@@ -76,7 +79,7 @@ class Journals:
         if (silence := reader.silence(entry.identity.pid)) is None:
             return
         attributes = {"silence": Attribute(int(now * 1000), msgspec.msgpack.encode(silence))}
-        reader.journal.describe(attributes)  # for its recording, if it never wakes
+        reader.journal.describe(attributes)  # This reaches its recording, if it never wakes.
         if not seconds:
             reader.introduce(self._store, _TRANSPORT)
             reader.pour_news(self._store)
@@ -86,7 +89,7 @@ class Journals:
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except OSError:  # its worker has just closed
+        except OSError:  # Its worker has just closed, and removed the journal.
             pass
         except (MessageError, msgspec.DecodeError) as error:
             cause = error if isinstance(error, MessageError) else MessageError(f"corrupt: {error}")

@@ -7,9 +7,9 @@ from plotcast.errors import PlotcastError
 from plotcast.support import environment
 from plotcast.support.paths import absolute_path
 
-# Not XDG_RUNTIME_DIR, which goes at logout, nor TMPDIR, which schedulers set per job.
+# XDG_RUNTIME_DIR would be deleted at logout, and schedulers give each job its own TMPDIR.
 _DEFAULT_BASE = "/tmp"
-MAX_SOCKET_PATH = 103  # macOS; Linux allows 107
+MAX_SOCKET_PATH = 103  # This is the limit on macOS. Linux allows 107.
 
 
 def runtime_directory(base: str | None = None) -> str:
@@ -17,12 +17,12 @@ def runtime_directory(base: str | None = None) -> str:
 
 
 def history_directory() -> str:
-    """Beside it, since what is kept there outlasts the processes."""
+    """Returns a sibling of the runtime directory, for what must outlast the processes."""
     return _private_directory(environment.text("dir") or _DEFAULT_BASE, "-history")
 
 
 def socket_path(directory: str, owner: str) -> str:
-    """Where `owner` binds. A directory that is too long for a socket lends the default one."""
+    """Returns the path of an owner's socket. If too long, it is in the default directory."""
     path = os.path.join(directory, f"{owner}.sock")
     if len(os.fsencode(path)) <= MAX_SOCKET_PATH:
         return path

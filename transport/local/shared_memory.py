@@ -46,13 +46,13 @@ if IS_SUPPORTED:
     import fcntl
 
 SMALLEST_SHARED_FRAME = 256 * KIB
-MOST_MAPPINGS = 32  # of a viewer, over all of its workers; each holds a file descriptor
+MOST_MAPPINGS = 32  # A viewer keeps so many for all of its workers. Each holds a descriptor.
 
 _GENERATION = struct.Struct("<Q")
 _DATA_OFFSET = 4096
 _MOST_HEADROOM = 4 * MIB
-_LARGEST_MAPPED = 64 * MIB  # more would only swell the viewer's resident memory
-_MAX_SLOTS = 64  # each holds a file descriptor of the training process
+_LARGEST_MAPPED = 64 * MIB  # Mapping more would only swell the viewer's resident memory.
+_MAX_SLOTS = 64  # Each holds a file descriptor of the training process.
 _RETRY_SECONDS = 5.0
 Shape = tuple[int, ...]
 Loan = tuple[NDArray[Any], Slot]
@@ -62,7 +62,7 @@ def _segment_path(directory: str, owner: str, number: int) -> str:
     return os.path.join(directory, f"plotcast-{os.geteuid()}-{owner}-{number}")
 
 
-class _Segment:
+class _SlotSegment:
     def __init__(self, path: str, number: int, capacity: int) -> None:
         self.path = path
         self.number = number
@@ -74,7 +74,7 @@ class _Segment:
         try:
             # The mapping keeps this lock, which tells `sweep` that the segment is in use.
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            # Merely sized, a file on a full tmpfs kills its writer with SIGBUS.
+            # Without its pages allocated, a file on a full tmpfs kills its writer with SIGBUS.
             os.posix_fallocate(descriptor, 0, _DATA_OFFSET + capacity)
             self._memory = mmap.mmap(descriptor, _DATA_OFFSET + capacity)
         except OSError:
@@ -83,8 +83,8 @@ class _Segment:
         finally:
             os.close(descriptor)
 
-    def lend(self, shape: Shape, dtype: "np.dtype[Any]", free: "deque[_Segment]") -> Loan:
-        """It goes into `free` when the last view of the array is gone."""
+    def lend(self, shape: Shape, dtype: "np.dtype[Any]", free: "deque[_SlotSegment]") -> Loan:
+        """Returns an array in this segment, which goes into `free` when the array is gone."""
         loan, self._next = self._next, None
         if loan is None or loan[0].shape != shape or loan[0].dtype != dtype:
             self._watch = None
@@ -97,7 +97,7 @@ class _Segment:
         self._next = None
         locks.remove(self.path)
 
-    def _prepare(self, shape: Shape, dtype: "np.dtype[Any]", free: "deque[_Segment]") -> Loan:
+    def _prepare(self, shape: Shape, dtype: "np.dtype[Any]", free: "deque[_SlotSegment]") -> Loan:
         def come_back(_: object) -> None:
             # The next frame is most likely of this shape, and this is not the training thread.
             self._next = self._prepare(shape, dtype, free)
@@ -117,13 +117,13 @@ class SlotPool:
         self._owner = owner
         self._max_bytes = max_bytes
         self._lock = threading.RLock()
-        self._segments: dict[int, _Segment] = {}
-        self._free: deque[_Segment] = deque()  # callbacks append to it without the lock
+        self._segments: dict[int, _SlotSegment] = {}
+        self._free: deque[_SlotSegment] = deque()  # Callbacks append to it without the lock.
         self._made = 0
         self._retry_at = 0.0 if hasattr(os, "posix_fallocate") else float("inf")
 
     def borrow(self, size: int, shape: Shape, dtype: "np.dtype[Any]") -> Loan | None:
-        """An array of `size` bytes. None where no slot can be had; it then travels by socket."""
+        """Returns an array of `size` bytes and its slot, or None if no slot can be had."""
         with self._lock:
             segment = self._reuse(size) or self._make(size)
             return None if segment is None else segment.lend(shape, dtype, self._free)
@@ -136,8 +136,8 @@ class SlotPool:
             self._segments.clear()
             self._free.clear()
 
-    def _reuse(self, size: int) -> _Segment | None:
-        # The newest first: it is the likeliest to be in the processor's cache.
+    def _reuse(self, size: int) -> _SlotSegment | None:
+        # The newest is tried first, since it is the likeliest to be in the processor's cache.
         if self._free:
             if size <= (newest := self._free.pop()).capacity <= 4 * size:
                 return newest
@@ -148,11 +148,11 @@ class SlotPool:
                 return segment
         return None
 
-    def _make(self, size: int) -> _Segment | None:
+    def _make(self, size: int) -> _SlotSegment | None:
         if time.monotonic() < self._retry_at:
             return None
         capacity = size + min(size // 4, _MOST_HEADROOM)
-        if outgrown := [each for each in self._free.copy() if size / 2 < each.capacity < size]:
+        if outgrown := [free for free in self._free.copy() if size / 2 < free.capacity < size]:
             self._retire(outgrown[0])
         try:
             while not self._has_room(capacity):
@@ -161,7 +161,7 @@ class SlotPool:
                 self._retire(self._free[0])
             self._made += 1
             path = _segment_path(self.directory, self._owner, self._made)
-            self._segments[self._made] = _Segment(path, self._made, capacity)
+            self._segments[self._made] = _SlotSegment(path, self._made, capacity)
         except OSError as error:
             notices.inform(f"no shared memory in {self.directory} ({error}); using the socket")
             self._retry_at = time.monotonic() + _RETRY_SECONDS
@@ -174,7 +174,7 @@ class SlotPool:
             return False
         return can_spare(self.directory, capacity)
 
-    def _retire(self, segment: _Segment) -> None:
+    def _retire(self, segment: _SlotSegment) -> None:
         self._free.remove(segment)
         self._segments.pop(segment.number, None)
         segment.retire()
@@ -185,19 +185,21 @@ class SlotReader:
 
     def __init__(self, copier: Copier) -> None:
         self._copier = copier
-        # By path, least recently used first. A new one doubles the cost of a copy.
+        # A new mapping doubles the cost of a copy, so they are kept, the least recently used first.
         self._mappings: dict[str, mmap.mmap] = {}
 
     def read(self, directory: str, owner: str, slot: Slot, target: NDArray[np.uint8]) -> None:
-        """Fill `target`. Raises OSError unless it got exactly the frame that `slot` names."""
+        """Fills `target`. Raises OSError unless it got exactly the frame that `slot` names."""
         path = _segment_path(directory, owner, slot.number)
         read = _read_file if len(target) > _LARGEST_MAPPED else self._read_mapping
         if not read(path, _GENERATION.pack(slot.generation), target):
             raise OSError(f"{path} does not hold the announced frame")
 
     def forget_removed(self) -> None:
-        """A mapping keeps the memory of a segment that its publisher has removed."""
-        self._mappings = {p: each for p, each in self._mappings.items() if os.path.exists(p)}
+        """Drops the mappings of removed segments, whose memory they would otherwise keep."""
+        self._mappings = {
+            path: memory for path, memory in self._mappings.items() if os.path.exists(path)
+        }
 
     def close(self) -> None:
         self._mappings.clear()
@@ -230,7 +232,7 @@ def _read_file(path: str, generation: bytes, target: NDArray[np.uint8]) -> bool:
 
 
 def sweep(directory: str) -> None:
-    """Remove the segments that this user's killed publishers left."""
+    """Removes the segments that this user's killed publishers left."""
     pattern = re.compile(rf"plotcast-{os.geteuid()}-[0-9a-f]{{16}}-\d+")
     with contextlib.suppress(OSError):
         for name in filter(pattern.fullmatch, os.listdir(directory)):

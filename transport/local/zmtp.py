@@ -26,7 +26,7 @@ _NO_SIGNAL = getattr(socket, "MSG_NOSIGNAL", 0)
 
 
 class IpcChannel:
-    """It stays in the selector, with `owner` as its data, for as long as it is connected."""
+    """One ipc:// connection. While connected, it is in the selector with `owner` as its data."""
 
     def __init__(
         self, address: str, topic: bytes, selector: selectors.BaseSelector, owner: object
@@ -43,7 +43,7 @@ class IpcChannel:
         return self._socket is not None
 
     def connect(self) -> None:
-        """Raises OSError, also if nobody listens there."""
+        """Connects and greets the publisher. Raises OSError, also if nobody listens there."""
         made = socket.socket(socket.AF_UNIX)
         try:
             made.setblocking(False)
@@ -56,7 +56,7 @@ class IpcChannel:
         self._write(_GREETING + _framed(_READY, _COMMAND))
 
     def messages(self) -> Iterator[bytes]:
-        """Some of what has arrived. Raises MessageError, and hangs up, at one that is too large."""
+        """Yields what has arrived. At a message too large, it hangs up and raises MessageError."""
         if self._unsent:
             self._write(b"")
         for _ in range(_READS_PER_TURN):
@@ -99,7 +99,8 @@ class IpcChannel:
             del received[: start + size]
             if not flags & _COMMAND:
                 yield message
-            elif message.startswith(b"\x05READY"):  # sooner, ZeroMQ may take it for a command
+            elif message.startswith(b"\x05READY"):
+                # ZeroMQ may take a subscription that comes before its READY for a command.
                 self.send(b"\x01" + self._topic)
 
     def _write(self, data: bytes) -> None:
@@ -110,7 +111,7 @@ class IpcChannel:
             del self._unsent[: self._socket.send(self._unsent, _NO_SIGNAL)]
         except BlockingIOError:
             pass
-        except OSError:  # its last messages can still be read
+        except OSError:  # The publisher is gone, but its last messages can still be read.
             self._unsent.clear()
         if self._awaits_room != bool(self._unsent):
             self._awaits_room = bool(self._unsent)

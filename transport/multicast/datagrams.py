@@ -30,7 +30,7 @@ class GroupSender:
     def send(self, packet: bytes, port: int) -> None:
         try:  # noqa: SIM105 (this is called for every packet)
             self._socket.sendto(packet, (self._group, port))
-        except OSError:  # the link may be down for a while, or full; that is loss like any other
+        except OSError:  # The link may be down or full for a while. That is loss like any other.
             pass
 
     def close(self) -> None:
@@ -39,12 +39,12 @@ class GroupSender:
 
 class GroupReceiver:
     def __init__(self, settings: Multicast, address: str, port: int) -> None:
-        """Raises OSError if another program has the port."""
+        """Joins the group on one interface. Raises OSError if the port is taken."""
         self._socket = opened = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
         try:
             opened.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             opened.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, BUFFER_BYTES)
-            if sys.platform == "linux":  # else it would also get other interfaces' packets
+            if sys.platform == "linux":  # Otherwise it would get other interfaces' packets too.
                 opened.setsockopt(socket.IPPROTO_IP, _IP_MULTICAST_ALL, 0)
             opened.bind((settings.group, port))
             membership = socket.inet_aton(settings.group) + socket.inet_aton(address)

@@ -30,7 +30,7 @@ NO_PGM = (
 
 
 class Orders(msgspec.Struct, frozen=True, kw_only=True):
-    """Sent through the channel, since a command line would show the secret to other users."""
+    """What a helper is to do. It goes by a pipe, as a command line would show others the secret."""
 
     settings: Multicast
     address: str
@@ -39,17 +39,19 @@ class Orders(msgspec.Struct, frozen=True, kw_only=True):
     runs: tuple[str, ...] = ()
     lock: int = -1
     listener: int = -1
-    """The descriptors of a helper that workers share; see sharing.py."""
+    """This and `lock` are the descriptors of a helper that workers share; see sharing.py."""
 
 
 class Notice(msgspec.Struct, frozen=True, array_like=True):
+    """A helper's message to its viewer, or to a worker."""
+
     kind: Literal["binding", "bound", "failed", "rejected", "warning", "data", "running", "done"]
     text: str = ""
     seconds: float = 0.0
     data: bytes = b""
 
 
-class Listener(Protocol):
+class NoticeListener(Protocol):
     def tell(self, notice: Notice) -> None: ...
 
 
@@ -66,7 +68,7 @@ class Channel:
 
 
 class Helper:
-    """The parent's side. `task` is "module:function", which gets the Orders and a Channel."""
+    """Starts a helper process. `task` is "module:function", which gets the Orders and a Channel."""
 
     def __init__(self, task: str, orders: Orders, descriptors: Sequence[int] = ()) -> None:
         self.connection, theirs = Pipe()
@@ -74,7 +76,7 @@ class Helper:
             self._process = subprocess.Popen(
                 module_command("plotcast.transport.multicast.helper", task, str(theirs.fileno())),
                 stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,  # OpenPGM prints there
+                stdout=subprocess.DEVNULL,  # OpenPGM prints there.
                 stderr=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno(), *descriptors],
                 env={**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
@@ -83,14 +85,14 @@ class Helper:
             self.connection.send_bytes(msgspec.msgpack.encode(orders))
 
     def receive(self) -> Notice | None:
-        """Waits for the next notice. None when the helper has ended."""
+        """Waits for the next notice. Returns None when the helper has ended."""
         try:
             return msgspec.msgpack.decode(self.connection.recv_bytes(), type=Notice)
         except (EOFError, OSError):
             return None
 
     def reap(self, *, kill: bool = False) -> str | None:
-        """Why the helper ended, or None if it was done."""
+        """Waits for the helper to end, and returns why it did, or None if it was done."""
         if kill:
             self._process.kill()
         status = self._process.wait()
@@ -101,13 +103,13 @@ class Helper:
 
 
 class DetachedHelper:
-    """One that may outlive its parent's job, and so is waited for by a thread of its own."""
+    """A helper that may outlive its parent's job. A thread of its own waits for its end."""
 
     def __init__(self, task: str, orders: Orders, descriptors: Sequence[int]) -> None:
         self.failure: str | None = None
-        """As it has said itself."""
+        """Why the helper failed, in its own words."""
         self.cause: str | None = None
-        """As its exit status says."""
+        """Why the helper ended, going by its exit status."""
         self._helper = Helper(task, orders, descriptors)
         self._thread = threading.Thread(target=self._reap, name="plotcast-reaper", daemon=True)
         self._thread.start()
@@ -122,8 +124,9 @@ class DetachedHelper:
 
 
 def _libraries_with_pgm() -> Iterator[str]:
-    """By their paths, since by its name a conda environment's own copy would be found first.
+    """Yields the paths of the system's copies of libzmq that have PGM.
 
+    Loading it by its name would find a conda environment's own copy first, which has none.
     A library that was loaded cannot be taken back, so each is judged by the symbols in its file.
     """
     own = os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)
@@ -139,7 +142,7 @@ def _load_system_libzmq() -> None:
     chosen = environment.text("libzmq")
     for name in [chosen] if chosen else (*_libraries_with_pgm(), *_LIBRARIES):
         with contextlib.suppress(OSError):
-            ctypes.CDLL(name, ctypes.RTLD_GLOBAL)  # its symbols then win over the wheel's copy
+            ctypes.CDLL(name, ctypes.RTLD_GLOBAL)  # Its symbols then win over the wheel's copy.
             return
 
 
@@ -158,11 +161,12 @@ def _main(task: str, descriptor: int) -> None:
             channel.tell(Notice("failed", NO_PGM))
     except Exception as error:  # noqa: BLE001 (only the parent can show it)
         channel.tell(Notice("failed", notices.describe(error)))
-    os._exit(0)  # closing an EPGM socket in good order can hang
+    os._exit(0)  # Closing an EPGM socket in good order can hang.
 
 
 if __name__ == "__main__":
     import resource
 
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # an abort is expected, and holds the key
+    # Aborts are to be expected here, and a core dump would hold the key.
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     _main(sys.argv[1], int(sys.argv[2]))

@@ -17,28 +17,31 @@ class Interface(msgspec.Struct, frozen=True):
     address: str | None
     unused_because: str | None
     asked_for: bool
-    """It was named in the settings, so not using it deserves a warning."""
+    """Whether the settings name it, in which case not using it deserves a warning."""
 
 
 def survey(settings: Multicast) -> list[Interface]:
-    """Checked here, since EPGM binds without complaint to an interface that cannot work."""
+    """Lists the interfaces, each with the reason why multicast does not use it, if there is one.
+
+    They are checked here, since EPGM binds without complaint to an interface that cannot work.
+    """
     states = psutil.net_if_stats()
     found = []
     for name in netifaces.interfaces():
         try:
             entries = netifaces.ifaddresses(name).get(netifaces.AF_INET, [])
-        except ValueError:  # it has just gone
+        except ValueError:  # The interface has just gone.
             continue
         addresses = [entry["addr"] for entry in entries]
         state = states.get(name.partition(":")[0])
-        named = [each for each in addresses if each in (settings.interfaces or ())]
+        named = [address for address in addresses if address in (settings.interfaces or ())]
         address = next(iter(named or addresses), None)
         problem = _problem(settings, [name, *addresses], state.flags.split(",") if state else [])
         asked_for = bool(named) or name in (settings.interfaces or ())
         found.append(Interface(name, address, problem, asked_for))
     known = {label for interface in found for label in (interface.name, interface.address or "")}
-    absent = [each for each in settings.interfaces or () if not _matches([*known], [each])]
-    return found + [Interface(each, None, "there is no such interface", True) for each in absent]
+    absent = [name for name in settings.interfaces or () if not _matches([*known], [name])]
+    return found + [Interface(name, None, "there is no such interface", True) for name in absent]
 
 
 def _problem(settings: Multicast, labels: list[str], flags: list[str]) -> str | None:

@@ -1,5 +1,8 @@
-"""A viewer's helper for one interface: hears beacons, receives and opens what they announce, and
-tells the hosts that it is watching.
+"""The helper process through which a viewer receives multicast on one interface.
+
+It listens for beacons. For each worker of a wanted run, it joins the EPGM port of the repeat, tells
+the worker's host that it watches the stream, and reports the packets that it has lost. It decrypts
+what arrives, and passes whole updates on to the viewer (receivers.py).
 """
 
 import math
@@ -30,30 +33,30 @@ _FORGET_SECONDS = 30
 _STALLED_BEACONS = 4
 _SEARCH_DELAYS = (0.0, 0.12, 0.12, 0.25, 0.5)
 _ANNOUNCE_SECONDS = 1.0
-_JOIN_SECONDS, _JOINING_SECONDS = 0.15, 2.0  # how often, and for how long
+_JOIN_SECONDS, _JOINING_SECONDS = 0.15, 2.0  # how often, and how long, it asks for a first update
 _LOSS_SECONDS = 0.02
-_UNHEARD_SECONDS = 7.0  # after which its losses are no longer reported
-_MOST_LOSSES = 64  # of one stream, at a time
+_UNHEARD_SECONDS = 7.0  # Losses are not reported to a worker with no beacon for so long.
+_MOST_LOSSES = 64  # for one stream in one report
 _PACKETS_PER_TURN = 256
 
 
-class _Port(msgspec.Struct):
+class _JoinedPort(msgspec.Struct):
     socket: sockets.Socket
     heard_at: float
     beacons_since_data: int = 0
 
 
 class _Repeats:
-    """The EPGM ports that were joined."""
+    """Joins the EPGM ports that beacons name, and leaves those that are quiet or stuck."""
 
     def __init__(self, orders: Orders, channel: Channel, poller: zmq.Poller) -> None:
         self._orders, self._channel, self._poller = orders, channel, poller
-        self._ports: dict[int, _Port] = {}
-        self._by_socket: dict[sockets.Socket, _Port] = {}
+        self._ports: dict[int, _JoinedPort] = {}
+        self._by_socket: dict[sockets.Socket, _JoinedPort] = {}
 
     def hear_beacon(self, beacon: Beacon, now: float) -> None:
         port = self._ports.get(beacon.port)
-        if port is not None and now - port.heard_at > 0.8:  # early ones come faster
+        if port is not None and now - port.heard_at > 0.8:  # A job's first beacons come faster.
             port.heard_at = now
             port.beacons_since_data += 1
             if port.beacons_since_data >= _STALLED_BEACONS:
@@ -62,7 +65,7 @@ class _Repeats:
             self._join(beacon, now)
 
     def read(self, receiver: sockets.Socket) -> list[bytes]:
-        if receiver not in self._by_socket:  # it was left in this very turn
+        if receiver not in self._by_socket:  # Its port was left in this very turn.
             return []
         self._by_socket[receiver].beacons_since_data = 0
         return list(sockets.waiting_messages(receiver, 16))
@@ -87,27 +90,27 @@ class _Repeats:
         receiver = epgm.open_data_socket(zmq.SUB, settings, beacon.rate)
         receiver.setsockopt(zmq.SUBSCRIBE, b"")
         receiver.connect(epgm.endpoint_address(settings, self._orders.address, beacon.port))
-        self._ports[beacon.port] = self._by_socket[receiver] = _Port(receiver, now)
+        self._ports[beacon.port] = self._by_socket[receiver] = _JoinedPort(receiver, now)
         self._poller.register(receiver, zmq.POLLIN)
 
 
-class _Worker(msgspec.Struct):
-    """One that a fresh beacon has announced, of a wanted run."""
+class _AnnouncedWorker(msgspec.Struct):
+    """A worker of a wanted run, from which a fresh beacon has come."""
 
     packets: PacketReceiver
     found_at: float
     heard_at: float
 
 
-class _Receiver:
+class _ViewersHelper:
     def __init__(self, orders: Orders, channel: Channel) -> None:
         self._orders, self._channel = orders, channel
         settings, key = orders.settings, Key(orders.secret, orders.key_source)
         self._opener = Opener(key)
         self._requests = RequestSender(settings, orders.address, key)
-        self._workers: dict[bytes, _Worker] = {}  # by session
-        self._joining: dict[bytes, _Worker] = {}
-        self._lossy: dict[bytes, _Worker] = {}
+        self._workers: dict[bytes, _AnnouncedWorker] = {}  # by session
+        self._joining: dict[bytes, _AnnouncedWorker] = {}
+        self._lossy: dict[bytes, _AnnouncedWorker] = {}
         self._searches = list(_SEARCH_DELAYS)
         self._searched_at = time.monotonic()
         self._announce_at = self._join_at = self._losses_at = 0.0
@@ -124,7 +127,7 @@ class _Receiver:
         self._poller.register(channel.descriptor, zmq.POLLIN)
 
     def turn(self) -> bool:
-        """False once the parent has gone."""
+        """Sends what is due, and handles what arrives. Returns False once the viewer has gone."""
         wait = self._send_requests(time.monotonic()) - time.monotonic()
         for ready, _ in self._poller.poll(math.ceil(max(0, wait) * 1000)):
             if ready == self._channel.descriptor:
@@ -154,7 +157,7 @@ class _Receiver:
                 f"{sealing.MOST_CLOCK_SKEW_SECONDS} s off; synchronise the clocks"
             )
         if session not in self._workers:
-            self._workers[session] = _Worker(PacketReceiver(beacon.stream), now, now)
+            self._workers[session] = _AnnouncedWorker(PacketReceiver(beacon.stream), now, now)
             if beacon.stream and self._streams:
                 self._joining[session] = self._workers[session]
                 self._join_at = min(self._join_at, now + _LOSS_SECONDS)
@@ -167,7 +170,7 @@ class _Receiver:
             self._channel.tell(Notice("data", data=opened[1]))
 
     def _read_stream(self, packet: bytes) -> None:
-        """The streams of all runs and users come to this port, so others are no fault."""
+        """Takes a stream's packet. All runs and users share the port, so strangers are ignored."""
         worker = self._workers.get(session := sealing.session_of(packet))
         if worker is not None and (opened := self._opener.open(STREAM, packet)) is not None:
             self._lossy[session] = worker
@@ -175,11 +178,14 @@ class _Receiver:
                 self._channel.tell(Notice("data", data=update))
 
     def _send_requests(self, now: float) -> float:
-        """Returns when the next are due. Announcing comes first, as the rate may not do for all."""
+        """Sends the requests that are due, and returns the time at which the next will be.
+
+        Saying what it watches comes first, since the limit on requests may not allow for all.
+        """
         if now >= self._announce_at:
             self._announce_at = now + _ANNOUNCE_SECONDS
             self._forget_quiet_workers(now)
-            streams = [each.packets.stream for each in self._workers.values()]
+            streams = [worker.packets.stream for worker in self._workers.values()]
             self._requests.send("watching", filter(None, streams) if self._streams else ())
         if self._searches and now >= self._searched_at + self._searches[0]:
             self._searched_at = now
@@ -188,11 +194,12 @@ class _Receiver:
         if self._joining and now >= self._join_at:
             self._join_at = now + _JOIN_SECONDS
             self._joining = {
-                session: each
-                for session, each in self._joining.items()
-                if not each.packets.has_delivered and now < each.found_at + _JOINING_SECONDS
+                session: worker
+                for session, worker in self._joining.items()
+                if not worker.packets.has_delivered and now < worker.found_at + _JOINING_SECONDS
             }
-            self._requests.send("joining", [each.packets.stream for each in self._joining.values()])
+            streams = [worker.packets.stream for worker in self._joining.values()]
+            self._requests.send("joining", streams)
         if self._lossy and now >= self._losses_at:
             self._losses_at = now + _LOSS_SECONDS
             self._report_losses(now)
@@ -205,9 +212,9 @@ class _Receiver:
 
     def _report_losses(self, now: float) -> None:
         losses = {
-            session: list(islice(each.packets.losses(), _MOST_LOSSES))
-            for session, each in self._lossy.items()
-            if now < each.heard_at + _UNHEARD_SECONDS
+            session: list(islice(worker.packets.losses(), _MOST_LOSSES))
+            for session, worker in self._lossy.items()
+            if now < worker.heard_at + _UNHEARD_SECONDS
         }
         self._lossy = {session: self._lossy[session] for session, lost in losses.items() if lost}
         self._requests.send("losses", chain.from_iterable(losses.values()))
@@ -223,6 +230,7 @@ class _Receiver:
 def main(orders: Orders, channel: Channel) -> None:
     sockets.allow_many_descriptors()
     parent = os.getppid()
-    receiver = _Receiver(orders, channel)
-    while os.getppid() == parent and receiver.turn():  # forked children keep the channel open
+    receiver = _ViewersHelper(orders, channel)
+    # The channel alone would not show the viewer's end, since its forked children keep it open.
+    while os.getppid() == parent and receiver.turn():
         pass

@@ -54,9 +54,9 @@ class MulticastReceivers:
         self._survey_at = time.monotonic() + _SURVEY_SECONDS
         interfaces = survey(self._settings)
         usable = {(i.name, i.address) for i in interfaces if i.address and not i.unused_because}
-        for each in interfaces:
-            if each.asked_for and each.unused_because:
-                self._complain(each.name, each.unused_because)
+        for found in interfaces:
+            if found.asked_for and found.unused_because:
+                self._complain(found.name, found.unused_because)
         if not usable:
             self._once.warn("none", NONE_USABLE)
         for interface in self._helpers.keys() - usable:
@@ -69,8 +69,8 @@ class MulticastReceivers:
             self._drop(interface, kill=True)
 
     def _ask(self) -> None:
-        """On all interfaces, since any of them may be one-way."""
-        room = min((each.room for each in self._requests.values()), default=0)
+        """Sends the asks that are due on all interfaces, since any of them may be one-way."""
+        room = min((sender.room for sender in self._requests.values()), default=0)
         asks = list(islice(self._asker.asks(time.monotonic()), room))
         for requests in self._requests.values() if asks else ():
             requests.send("asks", asks)

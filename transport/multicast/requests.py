@@ -1,4 +1,4 @@
-"""Viewers' requests: sealed, fresh, and limited in number at both ends."""
+"""Sends and admits viewers' requests. They are sealed, and both ends limit their number."""
 
 import math
 import time
@@ -15,7 +15,7 @@ from plotcast.transport.multicast.datagrams import GroupSender
 from plotcast.transport.multicast.sealing import REQUEST, Opener, Sealer, is_fresh, session_of
 from plotcast.transport.network import Multicast, request_port
 
-# Each second. A viewer's process and its helper are two senders.
+# These limits hold for each second. A viewer's process and its helper count as two senders.
 MOST_SENT = 100
 _BURST = 50
 MOST_OF_ONE_SENDER = 2 * MOST_SENT
@@ -30,14 +30,14 @@ class RequestSender:
 
     @property
     def room(self) -> int:
-        """How many requests may be sent now."""
+        """Returns how many requests may be sent now."""
         return max(0, _BURST - math.ceil(max(0, self._spent_until - time.monotonic()) * MOST_SENT))
 
     def search(self) -> None:
         self._send(msgspec.msgpack.encode(Request(time.time(), searching=True)))
 
     def send(self, field: str, entries: Iterable[object]) -> None:
-        """Stops reading the entries once the rate is used up."""
+        """Sends the entries in the list `field` of Requests, as far as the limit allows."""
         requests = encode_requests(time.time(), field, entries)
         while self.room and (request := next(requests, None)) is not None:
             self._send(request)
@@ -51,7 +51,10 @@ class RequestSender:
 
 
 class RequestGate:
-    """What it refuses is dropped in silence: other users' viewers send to the same port."""
+    """Lets through the requests that are authentic, fresh, and within the limits.
+
+    It drops the others without a warning, since other users' viewers send to the same port.
+    """
 
     def __init__(self, key: Key) -> None:
         self._opener = Opener(key)

@@ -21,7 +21,7 @@ _NONCE = struct.Struct("<IQ")  # channel, counter
 
 
 def session_of(packet: bytes) -> bytes:
-    """As the packet claims."""
+    """Returns the session that a packet claims to be of, which is not yet proved."""
     return packet[3:19]
 
 
@@ -30,7 +30,7 @@ def is_fresh(sent: float) -> bool:
 
 
 class Sealer:
-    """Each has a random session and so a key of its own, under which no counter repeats."""
+    """Encrypts one sender's packets. Its random session gives it a key, so no nonce repeats."""
 
     def __init__(self, key: Key) -> None:
         self._session = os.urandom(16)
@@ -43,25 +43,27 @@ class Sealer:
         return head + self._cipher.encrypt(_NONCE.pack(channel, self._counter), plain, head)
 
 
-class _Session(msgspec.Struct):
+class _KnownSession(msgspec.Struct):
     cipher: ChaCha20Poly1305
     counters: dict[int, int]
     heard_at: float = 0.0
 
 
 class Opener:
+    """Decrypts the packets of any number of sessions, and drops those that are replayed."""
+
     def __init__(self, key: Key) -> None:
         self._key = key
-        self._sessions: dict[bytes, _Session] = {}  # only those that proved to have the key
+        self._sessions: dict[bytes, _KnownSession] = {}  # only those that proved to have the key
 
     def open(self, channel: int, packet: bytes) -> tuple[bytes, bytes] | None:
-        """The session and the plain message; None for a replay. Raises MessageError."""
+        """Returns the session and the plain message, or None for a replay. Raises MessageError."""
         if len(packet) < _HEAD.size or not packet.startswith(_MAGIC):
             raise MessageError("corrupt: it is not a plotcast message")
         _, version, name, _, counter = _HEAD.unpack_from(packet)
         if version != _VERSION:
             raise MessageError(f"newer format: multicast version {version}; upgrade plotcast here")
-        session = self._sessions.get(name) or _Session(
+        session = self._sessions.get(name) or _KnownSession(
             ChaCha20Poly1305(self._key.derive("multicast", name)), {}
         )
         try:
@@ -82,6 +84,6 @@ class Opener:
         return session in self._sessions
 
     def forget_quiet_sessions(self) -> None:
-        """By then nothing of theirs is fresh, even if their clocks were ahead."""
+        """Forgets sessions so old that a replay would be stale, even from a clock that is ahead."""
         since = time.monotonic() - 2 * MOST_CLOCK_SKEW_SECONDS - 1
         self._sessions = {name: s for name, s in self._sessions.items() if s.heard_at > since}

@@ -1,4 +1,8 @@
-"""A publisher's multicast: for each interface, a thread that keeps it in its host's helper."""
+"""A publisher's side of multicast, which a helper process does for it on each interface.
+
+For each interface, a thread of the publisher joins the host's helper (sharing.py), and starts one
+if there is none. It then only watches. If the helper dies or freezes, it joins or starts the next.
+"""
 
 import contextlib
 import os
@@ -18,15 +22,15 @@ from plotcast.transport.local.discovery import Claim, Registry, ViewerEntry
 from plotcast.transport.multicast.epgm import endpoint_address
 from plotcast.transport.multicast.helper import NO_PGM, DetachedHelper, Notice, Orders
 from plotcast.transport.multicast.interfaces import NONE_USABLE, survey
-from plotcast.transport.multicast.sharing import HelperConnection, Place
+from plotcast.transport.multicast.sharing import HelperConnection, MeetingPoint
 from plotcast.transport.network import Multicast
 from plotcast.transport.sockets import SLOW_BIND_SECONDS, Endpoint
 
 _MOST_WAIT_SECONDS = 10.0
-_FAILED_STARTS = 3  # in a row, of its own
-_FAILED_JOINS = 200  # in a row, to helpers that others started
+# It gives up after so many failures in a row: of helpers that it started, and of any helpers.
+_FAILED_STARTS, _FAILED_JOINS = 3, 200
 _CONNECT_ATTEMPTS, _CONNECT_SECONDS = 500, 0.01
-_FROZEN_PINGS = 15  # counted and not timed, since this process may have been frozen as well
+_FROZEN_PINGS = 15  # They are counted, not timed, since this process may have been frozen too.
 _STEADY_SECONDS, _LONGEST_PAUSE_SECONDS = 10.0, 30.0
 _REAP_SECONDS = 0.5
 _ENDED = "its helper process ended"
@@ -43,29 +47,29 @@ class MulticastSenders:
         task: str,
     ) -> None:
         """Each helper runs `task`, which views the publisher at `local_address`."""
-        job = _Job(key, limits, Selection(addresses=(local_address,)), is_open, task)
-        self._interfaces: list[_Interface] = []
-        for each in survey(settings):
-            if each.address and not each.unused_because:
-                self._interfaces.append(_Interface(job, settings, each.name, each.address))
+        job = _MulticastJob(key, limits, Selection(addresses=(local_address,)), is_open, task)
+        self._interfaces: list[_InterfaceLink] = []
+        for found in survey(settings):
+            if found.address and not found.unused_because:
+                self._interfaces.append(_InterfaceLink(job, settings, found.name, found.address))
                 self._interfaces[-1].start()
-            elif each.asked_for:
-                self._interfaces.append(_Interface(job, settings, each.name, each.address))
-                self._interfaces[-1].give_up(each.unused_because or "")
+            elif found.asked_for:
+                self._interfaces.append(_InterfaceLink(job, settings, found.name, found.address))
+                self._interfaces[-1].give_up(found.unused_because or "")
         if not self._interfaces:
             notices.warn(NONE_USABLE)
 
     def endpoints(self) -> list[Endpoint]:
-        """Waits for binds that are under way, though not for ever."""
+        """Returns an endpoint for each interface. It waits a while for binds that are under way."""
         deadline = time.monotonic() + _MOST_WAIT_SECONDS
-        for each in self._interfaces:
-            each.settled.wait(max(0, deadline - time.monotonic()))
-        return [each.endpoint for each in self._interfaces] or [
+        for link in self._interfaces:
+            link.settled.wait(max(0, deadline - time.monotonic()))
+        return [link.endpoint for link in self._interfaces] or [
             Endpoint("epgm", "epgm://", 0.0, NONE_USABLE)
         ]
 
 
-class _Job:
+class _MulticastJob:
     """What a publisher's interfaces have in common."""
 
     def __init__(
@@ -77,7 +81,7 @@ class _Job:
         self._once, self._lock = notices.Once(), threading.Lock()
 
     def claim(self) -> Claim:
-        """The publisher takes it for a viewer that is waiting."""
+        """Claims a viewer's entry for a helper, so that the publisher waits for it at its end."""
         return self.registry.claim(ViewerEntry(id=new_id(), selection=self._selection))
 
     def warn(self, subject: object, text: str) -> None:
@@ -86,27 +90,31 @@ class _Job:
 
 
 class _Stay(msgspec.Struct):
-    """With one helper."""
+    """What happened while the publisher was joined to one helper process."""
 
     started: DetachedHelper | None = None
     was_taken_on: bool = False
     bound_at: float | None = None
     is_done: bool = False
     failure: str | None = None
-    """Another helper would fail alike."""
+    """A cause for which another helper would fail too, so that none is tried."""
     is_frozen: bool = False
 
 
-class _Interface:
-    def __init__(self, job: _Job, settings: Multicast, name: str, address: str | None) -> None:
+class _InterfaceLink:
+    """Keeps the publisher joined to a helper on one interface, from a thread of its own."""
+
+    def __init__(
+        self, job: _MulticastJob, settings: Multicast, name: str, address: str | None
+    ) -> None:
         self._job, self._settings, self._name, self._address = job, settings, name, address or name
         where = endpoint_address(settings, self._address)
         self.endpoint = Endpoint("epgm", where, 0.0, "it is still being bound")
         self.settled = threading.Event()
-        self._place = Place.of(job.registry, settings, self._address, job.key)
+        self._meeting = MeetingPoint.of(job.registry, settings, self._address, job.key)
 
     def start(self) -> None:
-        self._claim = self._job.claim()  # at once, so that even the shortest job waits for it
+        self._claim = self._job.claim()  # Claimed now, it makes even the shortest job wait.
         threading.Thread(target=self._run, name="plotcast-multicast", daemon=True).start()
 
     def give_up(self, cause: str) -> None:
@@ -121,7 +129,7 @@ class _Interface:
         finally:
             self._release(self._claim)
             with contextlib.suppress(OSError):
-                self._place.tidy()
+                self._meeting.tidy()
             self.settled.set()
 
     def _keep_joined(self) -> None:
@@ -136,7 +144,7 @@ class _Interface:
             if stay.failure is not None:
                 self._fail(cause)
                 return
-            if stay.bound_at is None:  # it may just have been ending, as its last job had
+            if stay.bound_at is None:  # The helper may just have been ending with its last job.
                 failed_starts += stay.started is not None
                 failed_joins += 1
                 if stay.started or failed_joins == _FAILED_JOINS:
@@ -151,12 +159,12 @@ class _Interface:
                 if pause >= 1 and not self._rest(pause):
                     return
                 pause = min(2 * pause or 0.25, _LONGEST_PAUSE_SECONDS)
-            # The next one first, so that a job that is just closing still waits for it.
+            # The next entry is claimed first, so that a job that is just closing still waits.
             self._claim, earlier = self._job.claim(), self._claim
             self._release(earlier)
 
     def _rest(self, seconds: float) -> bool:
-        """Helpers keep dying. False if the job has ended meanwhile."""
+        """Pauses between helpers that keep dying. Returns False if the job ends meanwhile."""
         self._release(self._claim)
         for _ in range(round(seconds * 10)):
             if not self._job.is_open():
@@ -175,13 +183,13 @@ class _Interface:
     def _connect(self, stay: _Stay) -> HelperConnection | None:
         claim, limits = self._claim.lock.file.fileno(), self._job.limits
         for _ in range(_CONNECT_ATTEMPTS):
-            if (lock := self._place.take()) is not None:
-                with lock.file, self._place.listen() as listener:
-                    connection = HelperConnection(self._place, claim, limits)
+            if (lock := self._meeting.take()) is not None:
+                with lock.file, self._meeting.listen() as listener:
+                    connection = HelperConnection(self._meeting, claim, limits)
                     stay.started = self._start_helper(lock.file.fileno(), listener.fileno())
                 return connection
-            with contextlib.suppress(OSError):  # it is just starting, or just ending
-                return HelperConnection(self._place, claim, limits)
+            with contextlib.suppress(OSError):  # The helper may be just starting, or just ending.
+                return HelperConnection(self._meeting, claim, limits)
             time.sleep(_CONNECT_SECONDS)
         return None
 
@@ -196,6 +204,7 @@ class _Interface:
         return DetachedHelper(self._job.task, orders, [lock, listener])
 
     def _follow(self, connection: HelperConnection, stay: _Stay) -> None:
+        """Listens to the helper until it is gone, and kills it if it gives no sign of life."""
         unanswered, sign = 0, None
         while (heard := connection.receive(SLOW_BIND_SECONDS)) is not None:
             for notice in heard:
@@ -210,9 +219,9 @@ class _Interface:
                     f"training goes on. {self._how_to_exclude()}",
                 )
             if unanswered:
-                if not locks.is_locked(self._place.lock_path) and not stay.was_taken_on:
-                    return  # it died, and a forked child keeps its socket open
-                sign, earlier = self._place.sign_of_life(), sign
+                if not locks.is_locked(self._meeting.lock_path) and not stay.was_taken_on:
+                    return  # It died, and a forked child keeps its socket open.
+                sign, earlier = self._meeting.sign_of_life(), sign
                 unanswered = unanswered if sign == earlier else 0
             if sign and unanswered > _FROZEN_PINGS:
                 stay.is_frozen = True
@@ -236,7 +245,7 @@ class _Interface:
             stay.is_done = True
 
     def _cause(self, stay: _Stay) -> str:
-        """Only the worker that started a helper learns why it ended."""
+        """Returns why a helper ended. Only the worker that started it learns the details."""
         if stay.started is None or stay.failure or stay.is_frozen:
             return stay.failure or ("its helper process froze" if stay.is_frozen else _ENDED)
         stay.started.wait(_REAP_SECONDS)

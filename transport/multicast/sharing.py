@@ -35,12 +35,14 @@ _SIGN = struct.Struct("<qd")
 _READ_BYTES = 4096
 
 
-class Place(msgspec.Struct, frozen=True):
+class MeetingPoint(msgspec.Struct, frozen=True):
+    """The lock file and the socket at which one helper is found."""
+
     lock_path: str
     socket_path: str
 
     @classmethod
-    def of(cls, registry: Registry, settings: Multicast, address: str, key: Key) -> "Place":
+    def of(cls, registry: Registry, settings: Multicast, address: str, key: Key) -> "MeetingPoint":
         rates = float(settings.rate), float(settings.repeat_rate)
         code = __version__, os.path.realpath(__file__), environment.text("libzmq")
         surroundings = registry.directory, shm_directory(), *_namespaces()
@@ -49,7 +51,7 @@ class Place(msgspec.Struct, frozen=True):
         return cls(registry.path(name, ".lock"), socket_path(registry.directory, name))
 
     def take(self) -> locks.LockFile | None:
-        """The lock, if no helper has it."""
+        """Takes the lock and returns it, or returns None if a helper has it."""
         lock = locks.LockFile.create(self.lock_path)
         if lock.try_lock() and self._is_held_by(lock.file.fileno()):
             lock.file.truncate()
@@ -58,7 +60,7 @@ class Place(msgspec.Struct, frozen=True):
         return None
 
     def listen(self) -> socket.socket:
-        """Only with the lock."""
+        """Binds the socket for a new helper. Only the holder of the lock may call this."""
         locks.remove(self.socket_path)
         with contextlib.ExitStack() as on_failure:
             listener = on_failure.enter_context(socket.socket(socket.AF_UNIX))
@@ -68,25 +70,25 @@ class Place(msgspec.Struct, frozen=True):
         return listener
 
     def vacate(self, lock: int) -> None:
-        """Unless another helper is here by now."""
+        """Removes both files, unless they are another helper's by now."""
         if self._is_held_by(lock):
             locks.remove(self.socket_path)
             locks.remove(self.lock_path)
 
     def show_life(self, lock: int) -> None:
-        """A helper that is too busy to answer is then not taken for a frozen one."""
+        """Writes the time into the lock file, so that a busy helper is not taken for frozen."""
         with contextlib.suppress(OSError):
             os.pwrite(lock, _SIGN.pack(os.getpid(), time.monotonic()), 0)
 
     def sign_of_life(self) -> tuple[int, float] | None:
-        """The helper's process id, and a time. None while it is starting, which may take long."""
+        """Returns the helper's process id and last time, or None while it is still starting."""
         with contextlib.suppress(OSError, struct.error), open(self.lock_path, "rb") as file:
             pid, when = _SIGN.unpack(file.read())
             return (pid, when) if pid > 0 and locks.is_held(file.fileno()) else None
         return None
 
     def tidy(self) -> None:
-        """After a helper that died."""
+        """Removes the files of a helper that died."""
         if (lock := self.take()) is not None:
             with lock.file:
                 self.vacate(lock.file.fileno())
@@ -99,22 +101,22 @@ class Place(msgspec.Struct, frozen=True):
 
 
 class HelperConnection:
-    """A worker's end."""
+    """A worker's connection to its helper."""
 
-    def __init__(self, place: Place, claim: int, limits: Limits) -> None:
-        """Raises OSError if no helper is listening."""
+    def __init__(self, meeting: MeetingPoint, claim: int, limits: Limits) -> None:
+        """Connects, and hands over the claimed entry. Raises OSError if no helper is listening."""
         self._unread = b""
         with contextlib.ExitStack() as on_failure:
             self._socket = on_failure.enter_context(socket.socket(socket.AF_UNIX))
             self._socket.setblocking(False)
-            self._socket.connect(place.socket_path)
+            self._socket.connect(meeting.socket_path)
             socket.send_fds(self._socket, [msgspec.json.encode(limits) + b"\n"], [claim])
             on_failure.pop_all()
         self._poll = select.poll()
         self._poll.register(self._socket, select.POLLIN)
 
     def receive(self, seconds: float) -> list[Notice] | None:
-        """What has come within that time. None once the helper has gone."""
+        """Returns the notices that come within that time, or None once the helper has gone."""
         if not self._poll.poll(seconds * 1000):
             return []
         try:
@@ -132,16 +134,16 @@ class HelperConnection:
 
 
 class WorkerConnection:
-    """The helper's end. Nothing here waits, so a frozen worker holds up no other."""
+    """A helper's connection to one worker. It never waits, so a frozen one holds up no other."""
 
     def __init__(self, accepted: socket.socket) -> None:
         accepted.setblocking(False)
         self._socket = accepted
         self.descriptor = accepted.fileno()
         self.handover: tuple[int, Limits] | None = None
-        """The descriptor of the entry that it claimed, and its limits."""
+        """The descriptor of the entry that the worker has claimed, and the worker's limits."""
         self.is_cut = False
-        """Its worker has exited, though that one's plots may still have to be sent."""
+        """Whether the worker has exited. Its plots may still have to be sent."""
 
     def read(self) -> None:
         try:
@@ -165,12 +167,12 @@ class WorkerConnection:
 
 
 def _send(connection: socket.socket, data: bytes) -> None:
-    with contextlib.suppress(OSError):  # a job may have restored SIGPIPE, which would end it
+    with contextlib.suppress(OSError):  # A job may have restored SIGPIPE, hence the flag.
         connection.send(data, getattr(socket, "MSG_NOSIGNAL", 0))
 
 
 def _namespaces() -> Iterator[int]:
-    """Containers can share a runtime directory, and have the same address."""
+    """Yields what tells apart containers that share a runtime directory and an address."""
     for kind in ("net", "pid"):
         with contextlib.suppress(OSError):
             yield os.stat(f"/proc/self/ns/{kind}").st_ino

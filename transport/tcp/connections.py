@@ -11,9 +11,8 @@ from plotcast.protocol import envelope
 from plotcast.protocol.incoming import IncomingStream
 from plotcast.protocol.messages import ANY, Ack, Resume
 from plotcast.protocol.outgoing import LONGEST_REST_SECONDS
-from plotcast.protocol.sink import Sink
+from plotcast.protocol.sink import Origin, Sink
 from plotcast.protocol.subscribers import Subscribers
-from plotcast.protocol.unpacking import Origin
 from plotcast.store.identity import new_id
 from plotcast.support import notices
 from plotcast.transport.descriptors import DescriptorWatch
@@ -36,7 +35,7 @@ class _Peer:
         self.incoming = incoming
         self.topic = new_id().encode()
         self.heard_at = time.monotonic()
-        self.connection = 0  # the dialer's, on which it last answered
+        self.connection = 0  # the number of the dialer's connection on which it last answered
         self.greeted_at = 0.0
 
 
@@ -74,14 +73,14 @@ class TcpConnections:
 
     @property
     def unanswered(self) -> list[str]:
-        """The dialed addresses from which nothing has come."""
+        """Returns the dialed addresses from which nothing has come."""
         dialed = self.endpoints[len(self.endpoints) - len(self._dialed) :]
         peers = zip(dialed, self._dialed.values(), strict=True)
         return [endpoint.address for endpoint, peer in peers if not peer.connection]
 
     @property
     def is_crowded(self) -> bool:
-        """Whether so many publish to it that their messages are best read in batches."""
+        """Tells whether so many peers publish here that their messages are best read in batches."""
         return self._rest_seconds > 0
 
     @property
@@ -95,21 +94,21 @@ class TcpConnections:
                 if peer is not None:
                     self._receive(peer, message)
         for dialer, peer in self._dialed.items():
-            if any(each in ready for each in dialer.pollables):
+            if any(socket in ready for socket in dialer.pollables):
                 for message in filter(None, dialer.read(ready)):
                     peer.connection = dialer.connections
                     self._receive(peer, message)
                 self._greet(dialer, peer)
 
     def send(self, message: bytes) -> bool:
-        """False if the message's topic is not a TCP peer's."""
+        """Sends a message to the peer whose topic it has. Returns False if that is no TCP peer."""
         peer = self._by_topic.get(message[: envelope.TOPIC_BYTES])
         if peer is not None:
             peer.send(message)
         return peer is not None
 
     def tend(self) -> None:
-        """Call this about once a second, or more often."""
+        """Redials, drops peers that have left, and sets rests. Call it at least once a second."""
         for dialer, peer in self._dialed.items():
             dialer.tend()
             self._greet(dialer, peer)
@@ -145,7 +144,7 @@ class TcpConnections:
         return peer
 
     def _admit(self, listener: Listener, caller: bytes, message: bytes) -> _Peer | None:
-        """A caller's first message shows whether it views or publishes."""
+        """Makes a peer of a new caller, whose first message shows whether it views or publishes."""
         try:
             views = isinstance(envelope.unpack(message, ANY)[0], Resume | Ack)
         except MessageError as error:
@@ -173,7 +172,7 @@ class TcpConnections:
             self._subscribers.answer(peer.topic, message)
 
     def _greet(self, dialer: Dialer, peer: _Peer) -> None:
-        """The dialer speaks first, and again until it is answered."""
+        """Speaks first on a new connection, and again until the other side has answered."""
         now = time.monotonic()
         if not dialer.is_connected:
             peer.greeted_at = 0.0

@@ -18,7 +18,7 @@ from plotcast.transport.network import split_address
 
 _MESSAGES_PER_TURN = 256
 _REDIAL_SECONDS = 0.5
-_REFUSALS_AFTER_SUCCESS = 10  # the first ones are what a job's end looks like through a tunnel
+_REFUSALS_AFTER_SUCCESS = 10  # Through a tunnel, a job's end also looks like refusals.
 _NOW, _NOW_AND_MORE = int(zmq.NOBLOCK), int(zmq.NOBLOCK | zmq.SNDMORE)
 _ZAP_ADDRESS = "inproc://zeromq.zap.01"
 _REFUSALS = (
@@ -35,7 +35,7 @@ def _key_pair(key: Key, side: str) -> tuple[bytes, bytes]:
 
 def _prepare(target: sockets.Socket, host: str) -> None:
     target.setsockopt(zmq.IPV6, ":" in host)
-    target.setsockopt(zmq.LINGER, 100)  # for the last acknowledgement
+    target.setsockopt(zmq.LINGER, 100)  # This lets the last acknowledgement out.
     # A peer whose host vanished never closes its connection. A ping costs as much as an update.
     target.setsockopt(zmq.HEARTBEAT_IVL, 10_000)
     target.setsockopt(zmq.HEARTBEAT_TIMEOUT, 15_000)
@@ -51,10 +51,10 @@ def _events(monitor: sockets.Socket) -> Iterator[tuple[int, int]]:
 class Listener:
     def __init__(self, address: str, key: Key) -> None:
         self.has_backlog = False
-        """The last `read` may have left messages."""
+        """Whether the last `read` may have left messages unread."""
         self._key = key
         self._once = notices.Once()
-        # Its own context, since one context has room for only one authenticator.
+        # It needs a context of its own, since a context has room for only one authenticator.
         self._context = sockets.new_context()
         self._authenticator = self._context.socket(zmq.REP)
         self._authenticator.bind(_ZAP_ADDRESS)
@@ -77,7 +77,7 @@ class Listener:
             self.endpoint = msgspec.structs.replace(self.endpoint, address=bound)
 
     def read(self, ready: Collection[object]) -> Iterator[tuple[bytes, bytes]]:
-        """Peers and their messages."""
+        """Yields the messages that have arrived, each after the routing id of its peer."""
         self.has_backlog = False
         if self._authenticator in ready:
             self._authenticate()
@@ -86,7 +86,7 @@ class Listener:
                 if cause in descriptors.LACKING:
                     missed = f"workers that connect to {self.endpoint.address} are missed"
                     self._once.warn("descriptors", f"{missed}: {descriptors.limit_text()}")
-            elif event != zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL:  # that is any port scan
+            elif event != zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL:  # Any port scan causes that one.
                 if cause in (zmq.PROTOCOL_ERROR_ZMTP_CRYPTOGRAPHIC, 400):
                     reason = f"it does not have this {self._key!r}; {KEY_REMEDY}"
                 else:
@@ -102,7 +102,7 @@ class Listener:
             self.has_backlog = self._socket in ready
 
     def send(self, peer: bytes, message: bytes) -> bool:
-        """False if the peer is gone."""
+        """Sends without waiting. Returns False if the peer is gone."""
         try:
             self._socket.send(peer, _NOW_AND_MORE)
             self._socket.send(message, _NOW)
@@ -112,12 +112,12 @@ class Listener:
 
     def close(self) -> None:
         self._socket.disable_monitor()
-        for each in self.pollables:
-            each.close(linger=None if each is self._socket else 0)
+        for opened in self.pollables:
+            opened.close(linger=None if opened is self._socket else 0)
         self._context.term()
 
     def _authenticate(self) -> None:
-        """Without this, CURVE would encrypt but accept any client. See ZeroMQ RFC 27."""
+        """Admits only clients with our key (ZeroMQ RFC 27). CURVE alone would accept any."""
         with contextlib.suppress(zmq.Again):
             for _ in range(_MESSAGES_PER_TURN):
                 version, request, *rest = self._authenticator.recv_multipart(zmq.NOBLOCK)
@@ -129,16 +129,16 @@ class Dialer:
     def __init__(self, address: str, key: Key) -> None:
         self.address = address
         self.connections = 0
-        """Grows with each new connection, to which the other side has no memory of us."""
+        """How often it has connected. On each new connection, the other side has forgotten us."""
         self.is_connected = False
         self._key = key
         self._redial_at: float | None = None
         self._refusals = 0
         self._once = notices.Once()
-        # Apart from local sockets: a slow name lookup stalls its context's thread.
+        # Local sockets have another context, since a slow name lookup stalls this one's thread.
         self._socket = sockets.open_socket(zmq.DEALER, sockets.context("network"))
         _prepare(self._socket, split_address(address, listening=False)[0])
-        self._socket.setsockopt(zmq.IMMEDIATE, 1)  # queue nothing for a later connection
+        self._socket.setsockopt(zmq.IMMEDIATE, 1)  # Nothing is queued for a later connection.
         self._socket.setsockopt(zmq.CONNECT_TIMEOUT, 3000)
         self._socket.setsockopt(zmq.CURVE_SERVERKEY, _key_pair(key, "server")[0])
         public, secret = _key_pair(key, "client")
@@ -180,8 +180,8 @@ class Dialer:
         self._socket.close()
 
     def _note_refusal(self) -> None:
-        """A wrong key cannot be told from a tunnel with nothing behind it."""
-        self._hang_up()  # or ZeroMQ would try ten times a second
+        """Warns of a wrong key, which cannot be told from a tunnel with nothing behind it."""
+        self._hang_up()  # Otherwise ZeroMQ would try ten times a second.
         self._refusals += 1
         if self._refusals == (_REFUSALS_AFTER_SUCCESS if self.connections else 1):
             notices.warn(
@@ -201,7 +201,7 @@ class Dialer:
 
 
 def _numeric(host: str) -> str:
-    """ZeroMQ binds to addresses and interfaces, but not to host names."""
+    """Returns the host in a form that ZeroMQ can bind to, which a host name is not."""
     if ":" in host:
         return f"[{host}]"
     if host == "*" or host in dict(socket.if_nameindex()).values():

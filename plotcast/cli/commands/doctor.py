@@ -19,17 +19,14 @@ def doctor(as_json: bool, multicast: bool, key: str | None) -> None:
 
     The exit status is 1 if a check says "error".
     """
-    from plotcast.cli.doctor_checks import examine  # other commands need none of what it imports
+    from plotcast.cli.doctor_checks import examine  # Other commands need none of its imports.
 
     with as_usage_errors():
         settings = resolve_multicast(True) or Multicast()
-    findings = examine(settings, key, bind=multicast)
+    results = examine(settings, key, bind=multicast)
     if as_json:
-        click.echo(msgspec.json.format(msgspec.json.encode(findings)))
+        click.echo(msgspec.json.format(msgspec.json.encode(results)))
     else:
-        rows = [
-            (f.check, f.status, f"{f.detail}\n→ {f.remedy}" if f.remedy else f.detail)
-            for f in findings
-        ]
+        rows = [(result.check, result.status, result.text) for result in results]
         print_table(("check", "status", "detail"), rows, multiline=True)
-    sys.exit(int(any(finding.status == "error" for finding in findings)))
+    sys.exit(int(any(result.status == "error" for result in results)))

@@ -13,7 +13,7 @@ def keygen(file: str | None, force: bool) -> None:
 
     FILE defaults to PLOTCAST_KEY, or ~/.config/plotcast/key. Copy it to each host.
     """
-    from plotcast.transport import keys  # other commands need not load cryptography
+    from plotcast.transport import keys  # Other commands need not load cryptography.
 
     setting = file or environment.text("key")
     if setting is not None and keys.is_secret(setting):

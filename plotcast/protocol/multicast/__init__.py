@@ -11,16 +11,20 @@ at once, and the answers to what viewers ask for.
                                             <-  Request: I watch this stream
     a heartbeat                             ->
                                             <-  Ask: an overview                    (asking.py)
-    each plot's tally and newest points     ->                                      (responder.py)
+    each plot's tally and newest points     ->
                                             <-  Ask: these indices of these plots
     those, the newest first                 ->
 
 An Ask names the last update that its viewer has. What was sent after that one is on its way, and is
 not sent again. So no timer decides when to repeat, and many viewers cost as much as one.
 
-The repeat is for those that cannot ask: viewers on one-way networks, and those of the first
-release. It is slow, and walks through all that the worker has, a lap, again and again. After the
-job, a few laps are sent fast (repeater.py).
+The repeat is for viewers that cannot ask, as on a one-way network. It is slow, and walks through
+all that the worker has, a lap, again and again. After the job, a few laps are sent fast. So a
+viewer that hears nothing but beacons and the repeat still gets the whole run.
+
+The repeat goes by EPGM, and the stream by plain UDP. Under heavy loss PGM can deliver nothing for
+seconds after a viewer joins. It also needs a unicast route for its repairs, and those grow with the
+number of viewers.
 
 Loss is repaired at two levels. A lost packet of the stream is made up for within about 3 s
 (packets.py), and one of the repeat by PGM. After a longer outage whole updates are lost. The viewer

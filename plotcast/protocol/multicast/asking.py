@@ -1,4 +1,4 @@
-"""What a viewer asks of the streams that it hears."""
+"""Works out what a viewer must ask for, of each stream that it hears."""
 
 from collections import OrderedDict
 from collections.abc import Iterator
@@ -9,27 +9,30 @@ from plotcast.protocol.multicast.messages import REQUEST_BYTES, Ask, MulticastUp
 from plotcast.protocol.multicast.reassembly import Reassembly
 
 _ASK_SECONDS = 0.25
-_FORGET_SECONDS = 5.0  # a stream has a heartbeat every second
-_MOST_RANGES = 16  # of one plot, at a time
-_ASKS_PER_TURN = 8  # of one stream
-_RANGE_BYTES, _ASK_BYTES = 22, 80  # at most, besides the names
+_FORGET_SECONDS = 5.0  # A stream has a heartbeat every second.
+_MOST_RANGES = 16  # for one plot in one turn
+_ASKS_PER_TURN = 8  # for one stream
+_RANGE_BYTES, _ASK_BYTES = 22, 80  # the most that each takes when encoded, without names
 
 
-class _Stream(msgspec.Struct):
+class _HeardStream(msgspec.Struct):
     publisher: str
     unbroken_from: int
+    """Every update from this sequence up to `heard` has arrived."""
     heard: int = 0
     heard_at: float = 0.0
     has_overview: bool = False
     ask_at: float = 0.0
     names: OrderedDict[str, None] = msgspec.field(default_factory=OrderedDict)
-    """Those that may have gaps, and whose turn it is."""
+    """The plots that may have gaps, in the order in which they are asked for."""
 
 
 class Asker:
+    """Asks for an overview whenever an update was lost, and for the gaps that tallies show."""
+
     def __init__(self, reassembly: Reassembly) -> None:
         self._reassembly = reassembly
-        self._streams: dict[int, _Stream] = {}
+        self._streams: dict[int, _HeardStream] = {}
         self._unsettled: OrderedDict[int, None] = OrderedDict()
 
     def hear(self, update: MulticastUpdate, now: float) -> None:
@@ -38,8 +41,8 @@ class Asker:
         (report,) = update.reports
         stream = self._streams.get(update.epoch)
         if stream is None:
-            stream = self._streams[update.epoch] = _Stream(report.publisher, update.sequence)
-        elif update.sequence <= stream.heard:  # on a second interface
+            stream = self._streams[update.epoch] = _HeardStream(report.publisher, update.sequence)
+        elif update.sequence <= stream.heard:  # It has already come by another interface.
             return
         elif update.sequence > stream.heard + 1:
             stream.unbroken_from, stream.has_overview = update.sequence, False
@@ -53,7 +56,7 @@ class Asker:
             self._unsettled.setdefault(update.epoch)
 
     def asks(self, now: float) -> Iterator[Ask]:
-        """Those that are due. Streams that the caller does not get to are first the next time."""
+        """Yields the asks that are due. If the caller stops early, the rest go first next time."""
         for number in list(self._unsettled):
             stream = self._streams[number]
             if now < stream.ask_at:
@@ -71,7 +74,7 @@ class Asker:
                 del self._streams[number]
                 self._unsettled.pop(number, None)
 
-    def _asks_of(self, number: int, stream: _Stream) -> Iterator[Ask]:
+    def _asks_of(self, number: int, stream: _HeardStream) -> Iterator[Ask]:
         is_crowded = self._reassembly.is_crowded
         ask = Ask(number, stream.heard, not stream.has_overview, [], is_crowded)
         size, count = _ASK_BYTES, 1

@@ -14,53 +14,57 @@ REQUEST_BYTES = 1300
 
 
 class Beacon(msgspec.Struct, frozen=True):
+    """Announces a worker, and the EPGM port and rate of its host's repeat."""
+
     run: Name
     port: Annotated[int, msgspec.Meta(ge=1024, le=65535)]
     rate: Annotated[float, msgspec.Meta(ge=1, le=10_000)]
     time: float
     run_id: str | None = None
     stream: Count = 0
-    """The id of its worker's stream. A worker of the first release has none."""
+    """The id of the worker's stream, or 0 if its host cannot hear requests."""
 
 
 class MulticastUpdate(Update, frozen=True, tag="update"):
-    """Its epoch is the id of its stream, or 0 in the repeat."""
+    """An Update that can be read alone. Its epoch is the id of its stream, or 0 in the repeat."""
 
     overview: Count = 0
-    """In the last update of an overview: the sequence of the first."""
+    """The last update of an overview names the sequence of the first one here."""
 
 
 class Ask(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Names what a viewer lacks of one stream."""
+
     stream: Count
     heard: Count
     """The sequence of the last update that came."""
     overview: bool = False
     ranges: list[tuple[PlotName, Count, Count]] = []
-    """Each is a plot, and indices from a start up to an end."""
+    """Each has a plot's name, the first index that is wanted, and the index after the last."""
     oldest_first: bool = False
-    """The viewer has no room for more points beyond a gap."""
+    """A viewer sets this when it has no room for more points beyond a gap."""
 
 
 class Loss(msgspec.Struct, frozen=True, array_like=True):
-    """Packets of one block that did not come."""
+    """Reports that packets of one block did not arrive. `first` is the lowest of their numbers."""
 
     stream: Count
     first: Count
     needed: Count
     """How many more repairs would bring them all back."""
     repairs: Count
-    """How many the stream had sent, as of the last packet that came."""
+    """How many repairs the stream had sent, as of the last packet that came."""
 
 
 class Request(msgspec.Struct, frozen=True, omit_defaults=True):
-    """Viewer to all hosts."""
+    """A viewer sends these to all hosts, by multicast."""
 
     time: float
     searching: bool = False
-    """It has just started, and wants beacons now."""
+    """Whether the viewer has just started, and wants beacons now."""
     watching: list[Count] = []
     joining: list[Count] = []
-    """Streams that it watches, of which no update has come yet."""
+    """The streams that it watches, but of which no update has come yet."""
     asks: list[Ask] = []
     losses: list[Loss] = []
 
@@ -71,7 +75,7 @@ UPDATES = msgspec.msgpack.Decoder(MulticastUpdate)
 
 
 def encode_requests(time: float, field: str, entries: Iterable[object]) -> Iterator[bytes]:
-    """As many Requests as it takes to hold those entries in that list."""
+    """Yields as many encoded Requests as it takes to hold the entries in the list `field`."""
     batch, size = list[msgspec.Raw](), 0
     for entry in entries:
         encoded = msgspec.msgpack.encode(entry)

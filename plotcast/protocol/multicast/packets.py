@@ -25,7 +25,7 @@ from plotcast.errors import MessageError
 from plotcast.protocol.envelope import MAX_MESSAGE_BYTES
 from plotcast.protocol.multicast.messages import Loss
 
-SLICE_BYTES = 1296  # a sealed repair then has 1,398 bytes, which also fits through tunnels
+SLICE_BYTES = 1296  # A sealed repair then has 1,398 bytes, which also fits through tunnels.
 BLOCK = 256
 KEPT_SECONDS = 3.0
 _MOST_KEPT = 128 * BLOCK
@@ -38,7 +38,7 @@ _FIRST, _LAST, _ALWAYS = 1, 2, 4
 
 
 def slices(message: bytes) -> Iterator[bytes]:
-    """Each with its flags."""
+    """Cuts a message into the contents of packets. Each ends with its byte of flags."""
     for start in range(0, len(message), SLICE_BYTES):
         end = start + SLICE_BYTES
         flags = _ALWAYS | (0 if start else _FIRST) | (_LAST if end >= len(message) else 0)
@@ -47,37 +47,41 @@ def slices(message: bytes) -> Iterator[bytes]:
 
 class _Kept(msgspec.Struct, gc=False):
     time: float
-    content: bytes | int  # it becomes a number when a repair first needs it
+    content: bytes | int  # It becomes a number when a repair first needs it.
 
 
 class _Owed(msgspec.Struct):
+    """The repairs that are still to be sent for one block, from its packet `first` on."""
+
     first: int
     count: int
 
 
 class PacketSender:
+    """Numbers the packets of one stream, and keeps them for a few seconds to make repairs."""
+
     def __init__(self, chance: random.Random) -> None:
         self._chance = chance
         self._packets: dict[int, _Kept] = {}
         self._oldest = self._next = self._repairs = 0
         self._owed: dict[int, _Owed] = {}  # by block
-        self._repaired: dict[int, deque[int]] = {}  # by block: which repairs were for it
+        self._repaired: dict[int, deque[int]] = {}  # the numbers of each block's repairs
         self._marks = len(_MARK_DELAYS)
         self._sent_at = 0.0
 
     def number(self, content: bytes, now: float) -> bytes:
-        """The packet for one of `slices`, which is to be sent now."""
+        """Returns the packet for one of `slices`, which must be sent now."""
         self._packets[self._next] = _Kept(now, content)
         self._next += 1
         self._marks, self._sent_at = 0, now
         return self._head(_DATA, self._next - 1) + content
 
     def hear(self, loss: Loss) -> int:
-        """Returns how many more repairs it now owes."""
-        self._marks = min(self._marks, 1)  # its viewer may have missed all that came since
+        """Notes a viewer's loss, and returns how many more repairs are owed because of it."""
+        self._marks = min(self._marks, 1)  # The viewer may have missed all that came since.
         first, block = max(loss.first, self._oldest), loss.first // BLOCK
         size = min(self._next, (block + 1) * BLOCK) - first
-        under_way = sum(each > loss.repairs for each in self._repaired.get(block, ()))
+        under_way = sum(repair > loss.repairs for repair in self._repaired.get(block, ()))
         if (count := min(loss.needed, size) - under_way) <= 0:
             return 0
         owed = self._owed.setdefault(block, _Owed(first, 0))
@@ -86,7 +90,7 @@ class PacketSender:
         return more
 
     def repairs(self, most: int, now: float) -> list[bytes]:
-        """The oldest block's first, since a viewer waits for those."""
+        """Returns repairs that are owed, the oldest block's first, since viewers wait for it."""
         packets: list[bytes] = []
         while self._owed and len(packets) < most:
             block = min(self._owed)
@@ -129,7 +133,12 @@ class PacketSender:
 
 
 class _Block:
-    """The packets that are known, by position, and equations for the others."""
+    """The packets of one block that are known, by position, and equations for the others.
+
+    An equation says that the XOR of the packets in its mask has a certain value. This is Gaussian
+    elimination, a row at a time: a new equation is reduced by all that is known, and then reduces
+    the others. One that is left with a single bit in its mask is a packet that has been recovered.
+    """
 
     def __init__(self) -> None:
         self.contents: dict[int, bytes] = {}
@@ -149,7 +158,7 @@ class _Block:
                 if position not in self._values:
                     self._values[position] = int.from_bytes(self.contents[position], "little")
                 mask, value = mask ^ (1 << position), value ^ self._values[position]
-            elif position < wanted_from:  # from before this viewer came
+            elif position < wanted_from:  # That packet was sent before this viewer came.
                 return
         for bit, (other_mask, other_value) in self.equations.items():
             if mask & bit:
@@ -166,7 +175,7 @@ class _Block:
 
 
 class PacketReceiver:
-    """Gives whole updates, in order. Those that can no longer be repaired are passed over."""
+    """Joins a stream's packets into updates, in order. It skips those that are beyond repair."""
 
     def __init__(self, stream: int) -> None:
         self.stream = stream
@@ -177,7 +186,7 @@ class PacketReceiver:
         self._partial: bytearray | None = None
 
     def receive(self, packet: bytes) -> list[bytes]:
-        """Raises MessageError."""
+        """Returns the updates that this packet makes whole. Raises MessageError."""
         if not _HEAD.size <= len(packet) <= _HEAD.size + _MASK_BYTES + SLICE_BYTES + 1:
             raise MessageError("corrupt: no packet has that size")
         kind, number, oldest, repairs = _HEAD.unpack_from(packet)
@@ -206,7 +215,7 @@ class PacketReceiver:
         for block in range(self._next // BLOCK, (self._sent - 1) // BLOCK + 1):
             known, base = self._blocks.get(block) or _Block(), block * BLOCK
             positions = range(max(0, self._next - base), min(BLOCK, self._sent - base))
-            if lost := [each for each in positions if each not in known.contents]:
+            if lost := [position for position in positions if position not in known.contents]:
                 needed = len(lost) - len(known.equations)
                 yield Loss(self.stream, base + lost[0], needed, self._repairs)
 
@@ -219,7 +228,7 @@ class PacketReceiver:
             if content is None and number >= self._oldest:
                 break
             if content is None and known:
-                known.equations.clear()  # they have an unknown that no repair will cover again
+                known.equations.clear()  # They have an unknown that no repair will cover again.
             if (message := self._join(content)) is not None:
                 messages.append(message)
             number += 1

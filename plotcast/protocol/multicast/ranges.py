@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-Range = tuple[int, int]  # from a start up to an end
+Range = tuple[int, int]  # the first index, and the one after the last
 
 
 def union(ranges: Iterable[Range]) -> list[Range]:
@@ -16,9 +16,10 @@ def union(ranges: Iterable[Range]) -> list[Range]:
 
 
 def without(whole: Range, others: Iterable[Range]) -> list[Range]:
+    """Returns the parts of `whole` that none of `others` covers."""
     start, end = whole
     left = []
     for other_start, other_end in union(others):
         left.append((start, min(other_start, end)))
         start = max(start, other_end)
-    return [each for each in (*left, (start, end)) if each[0] < each[1]]
+    return [(low, high) for low, high in (*left, (start, end)) if low < high]

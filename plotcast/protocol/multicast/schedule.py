@@ -1,4 +1,12 @@
-"""What is still to be sent of one worker, in its stream or its repeat, and the updates for it."""
+"""Keeps track of what is still to be sent of one worker, and packs it into updates.
+
+A worker's stream and its repeat each have a Schedule. It has three queues, which its owner serves
+in turn, so that none holds up the others:
+
+    news        the values of series that were logged after a cursor, oldest first
+    frames      the newest frame of each plot that has changed
+    history     an overview, and ranges below the cursors that were asked for or belong to a lap
+"""
 
 import time
 from collections import OrderedDict
@@ -22,14 +30,16 @@ from plotcast.store.tracks import ObjectTrack, Record, ScalarTrack, Track
 # A packet that is not repaired loses its whole update, so updates are small.
 PIECE_BYTES = 24 * KIB
 _ITEM_OVERHEAD = 64
-_MOST_RANGES = 256  # of one plot; a viewer asks again for the others
+_MOST_RANGES = 256  # for one plot. A viewer asks again for the others.
 _TOPIC = bytes(envelope.TOPIC_BYTES)
 
 Sent = Callable[[int, str, Range], None]
-"""Is told a sequence, and the plot and indices that are whole with that update."""
+"""This is called with an update's sequence, and a plot and the indices that it completes."""
 
 
-class _Part(msgspec.Struct):
+class _LoadedItem(msgspec.Struct):
+    """An Item with its data, and the indices that a viewer has whole once this has come."""
+
     item: Item
     data: tuple[bytes | bytearray | memoryview, ...] = ()
     completes: Range | None = None
@@ -40,21 +50,21 @@ class _Part(msgspec.Struct):
 
 
 class Schedule:
-    """`news`, `frames` and `history` each give their next updates, or none if they are through.
+    """`news`, `frames` and `history` each return their next updates, or none if they are through.
 
-    The updates of one call must go out together: a viewer of the first release takes the pieces of
-    a text or histogram only one straight after the other.
+    That is one update, unless a long text or histogram needs more. Updates are numbered as they are
+    made, so they must be sent in that order.
     """
 
     def __init__(self, store: Store, publisher: str, epoch: int, sent: Sent | None = None) -> None:
         self.sequence = 0
         self.overview_ended = 0
-        """The sequence with which the last overview did."""
+        """The sequence of the last update of the latest overview."""
         self._store, self._publisher, self._epoch, self._sent = store, publisher, epoch, sent
-        self._cursors: dict[str, int] = {}  # what lies below is no news
+        self._cursors: dict[str, int] = {}  # A plot's indices below its cursor are history.
         self._news: OrderedDict[str, None] = OrderedDict()
         self._frames: OrderedDict[str, None] = OrderedDict()
-        self._transfer: Iterator[_Part] | None = None
+        self._transfer: Iterator[_LoadedItem] | None = None
         self._transferred = ("", -1)
         self._wanted: OrderedDict[str, list[Range]] = OrderedDict()
         self._oldest_first: set[str] = set()
@@ -87,20 +97,20 @@ class Schedule:
             (self._frames if _has_frames(self._track(name)) else self._news).setdefault(name)
 
     def skip_to_present(self) -> None:
-        """All that there is now becomes history, which is sent only if it is wanted."""
+        """Makes all values so far history, which is sent only if it is wanted."""
         self._cursors = {name: self._track(name).end for name in self.names}
         for queue in (self._news, self._frames, self._wanted, self._oldest_first):
             queue.clear()
         self._transfer = self._overview = None
 
     def begin_overview(self, rows: int) -> None:
-        """All attributes and tallies, and about that many points: the newest of each scalar."""
+        """Queues all attributes and tallies, and the scalars' newest points, `rows` in all."""
         self._overview, self._overview_began = self.names[::-1], 0
         plots = sum(not is_system(name) for name in self.names)
         self._newest_rows = max(1, min(PIECE_BYTES // POINT_BYTES, rows // (plots or 1)))
 
     def want(self, name: str, indices: Range, *, oldest_first: bool) -> None:
-        """As far as they are no news, which will be sent anyway."""
+        """Queues those of the indices that are history. News is sent without being wanted."""
         start, end = indices[0], min(indices[1], self._cursors.get(name, 0))
         if start >= end:
             return
@@ -122,7 +132,7 @@ class Schedule:
         return self._pack(parts, attributes) if parts or attributes else []
 
     def frames(self) -> list[bytes]:
-        """One at a time, and each to its end, even if a newer one has come."""
+        """Frames are sent one at a time, and each to its end, even if a newer one has come."""
         parts = _gather(self._next_piece)
         return self._pack(parts, self._untold_attributes()) if parts else []
 
@@ -140,7 +150,10 @@ class Schedule:
         return updates
 
     def heartbeat(self, *, may_end: bool) -> bytes:
-        """An ending comes with all attributes, since it may be the last that a viewer hears."""
+        """Returns an update without items. Only this ever reports the worker's end, if it may.
+
+        An ending comes with all attributes, since it may be the last that a viewer hears.
+        """
         has_ended = may_end and self.presence.ended
         return self._update([], self.presence.attributes if has_ended else {}, has_ended=has_ended)
 
@@ -151,9 +164,9 @@ class Schedule:
         told, self._told = self._told, self.presence.attributes
         if told is self._told:
             return {}
-        return {key: each for key, each in self._told.items() if told.get(key) is not each}
+        return {key: value for key, value in self._told.items() if told.get(key) is not value}
 
-    def _next_news(self) -> list[_Part] | None:
+    def _next_news(self) -> list[_LoadedItem] | None:
         if not self._news:
             return None
         name = self._news.popitem(last=False)[0]
@@ -162,10 +175,10 @@ class Schedule:
         parts, (_, self._cursors[name]) = _read(track, (start, track.end), oldest_first=True)
         if self._cursors[name] < track.end:
             self._news[name] = None
-        return parts or [_Part(Item(track.tally))]
+        return parts or [_LoadedItem(Item(track.tally))]
 
-    def _next_wanted(self) -> list[_Part] | None:
-        """Points go newest first. Other series are not shown beyond a gap, so go in order."""
+    def _next_wanted(self) -> list[_LoadedItem] | None:
+        """Points go newest first. Other series go in order, as they show nothing past a gap."""
         if not self._wanted:
             return None
         name, ranges = self._wanted.popitem(last=False)
@@ -179,16 +192,16 @@ class Schedule:
             self._oldest_first.discard(name)
         return parts
 
-    def _next_newest(self) -> list[_Part] | None:
+    def _next_newest(self) -> list[_LoadedItem] | None:
         if not self._overview:
             return None
         track = self._track(self._overview.pop())
         if not (isinstance(track, ScalarTrack) and track.end):
-            return [_Part(Item(track.tally))]
+            return [_LoadedItem(Item(track.tally))]
         rows = 1 if is_system(track.tally.name) else self._newest_rows
         return [_points(track, track.read_between(0, track.end, rows, from_end=True))]
 
-    def _next_piece(self) -> list[_Part] | None:
+    def _next_piece(self) -> list[_LoadedItem] | None:
         if self._transfer is None:
             if not self._frames:
                 return None
@@ -197,15 +210,17 @@ class Schedule:
             assert isinstance(track, ObjectTrack)
             record, self._cursors[name] = track.next_record(self._cursors.get(name, 0)), track.end
             if record is None:
-                return [_Part(Item(track.tally))]
+                return [_LoadedItem(Item(track.tally))]
             self._transfer, self._transferred = _pieces(track, record, 0), (name, record.index)
         part = next(self._transfer)
         if part.completes:
             self._transfer = None
         return [part]
 
-    def _pack(self, parts: list[_Part], attributes: Attributes, overview: int = 0) -> list[bytes]:
-        updates, batch, size = [], list[_Part](), 0
+    def _pack(
+        self, parts: list[_LoadedItem], attributes: Attributes, overview: int = 0
+    ) -> list[bytes]:
+        updates, batch, size = [], list[_LoadedItem](), 0
         for part in parts:
             if size >= PIECE_BYTES:
                 updates.append(self._update(batch, attributes))
@@ -216,13 +231,13 @@ class Schedule:
 
     def _update(
         self,
-        parts: list[_Part],
+        parts: list[_LoadedItem],
         attributes: Attributes,
         overview: int = 0,
         *,
         has_ended: bool = False,
     ) -> bytes:
-        """With the identity and the membership, since any update may be a viewer's first."""
+        """Packs one update. It has the identity and membership, as it may be a viewer's first."""
         presence = self.presence
         state, age = presence.state, round(max(0.0, time.time() - presence.last_heard), 2)
         if presence.ended and not has_ended:
@@ -246,8 +261,8 @@ class Schedule:
         return envelope.pack(_TOPIC, update, [memoryview(b) for p in parts for b in p.data])
 
 
-def _gather(take: Callable[[], list[_Part] | None]) -> list[_Part]:
-    parts, size = list[_Part](), 0
+def _gather(take: Callable[[], list[_LoadedItem] | None]) -> list[_LoadedItem]:
+    parts, size = list[_LoadedItem](), 0
     while size < PIECE_BYTES and (more := take()) is not None:
         parts += more
         size += sum(part.size for part in more)
@@ -258,8 +273,8 @@ def _has_frames(track: Track) -> bool:
     return isinstance(track, ObjectTrack) and track.is_frame
 
 
-def _read(track: Track, indices: Range, *, oldest_first: bool) -> tuple[list[_Part], Range]:
-    """Some of those values of a series, and which indices that has settled."""
+def _read(track: Track, indices: Range, *, oldest_first: bool) -> tuple[list[_LoadedItem], Range]:
+    """Returns items for some of those values of a series, and the indices that they cover."""
     start, end = indices
     if start >= end:
         return [], indices
@@ -268,19 +283,21 @@ def _read(track: Track, indices: Range, *, oldest_first: bool) -> tuple[list[_Pa
         segment = track.read_between(start, end, rows, from_end=not oldest_first)
         return [_points(track, segment)], (segment.start, segment.end)
     assert isinstance(track, ObjectTrack)
-    # Also one past `end`: if those that were wanted are gone, its `follows` says so.
+    # The record may lie past `end`. Its `follows` then tells that the wanted ones are gone.
     if (record := track.next_record(start)) is None:
         return [], indices
     return list(_pieces(track, record, start)), (start, record.index + 1)
 
 
-def _points(track: Track, segment: Segment) -> _Part:
+def _points(track: Track, segment: Segment) -> _LoadedItem:
     stretch = Stretch(segment.start, segment.end, len(segment.data) // POINT_BYTES)
     indices = () if segment.indices is None else (segment.indices.view(np.uint8).data,)
-    return _Part(Item(track.tally, stretch), (segment.data, *indices), (stretch.start, stretch.end))
+    return _LoadedItem(
+        Item(track.tally, stretch), (segment.data, *indices), (stretch.start, stretch.end)
+    )
 
 
-def _pieces(track: ObjectTrack, record: Record, settles_from: int) -> Iterator[_Part]:
+def _pieces(track: ObjectTrack, record: Record, settles_from: int) -> Iterator[_LoadedItem]:
     plot, follows = record.plot, track.predecessor_end(record.index)
     description, payload = encoding.encode(plot)
     for offset in range(0, len(payload) or 1, PIECE_BYTES):
@@ -297,4 +314,4 @@ def _pieces(track: ObjectTrack, record: Record, settles_from: int) -> Iterator[_
         )
         is_last = offset + len(data) == len(payload)
         completes = (settles_from, record.index + 1) if is_last else None
-        yield _Part(Item(track.tally, piece), (data,), completes)
+        yield _LoadedItem(Item(track.tally, piece), (data,), completes)

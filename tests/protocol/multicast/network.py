@@ -12,7 +12,7 @@ from plotcast.protocol.multicast.asking import Asker
 from plotcast.protocol.multicast.messages import Request
 from plotcast.protocol.multicast.packets import PacketReceiver
 from plotcast.protocol.multicast.reassembly import Reassembly
-from plotcast.protocol.multicast.transmitter import Source, Transmitter
+from plotcast.protocol.multicast.transmitter import SentWorker, Transmitter
 from plotcast.protocol.sink import Sink
 from plotcast.store.identity import Identity
 from plotcast.store.store import Store
@@ -132,7 +132,7 @@ class Network:
         self.streamed = self.repeated = 0
         self.transmitter = Transmitter(rate, unasked_rate)
         for each in workers:
-            source = Source(each.store, each.id, each.stream, 0)
+            source = SentWorker(each.store, each.id, each.stream, 0)
             self.transmitter.add(source)
         self._requests = [[] for _ in range(delay)]
 

@@ -242,7 +242,7 @@ def test_an_ending_waits_for_the_history_that_is_still_coming(ending):
     viewer = network.join(hears_repeat=False)
     network.run_until(lambda: viewer.state == ending, 3)
     assert viewer.tap.steps[ID, "scalar"] == list(range(100_000))
-    (source,) = network.transmitter.sources.values()
+    (source,) = network.transmitter.workers.values()
     assert not source.is_done(network.now)
     network.run_until(lambda: source.is_done(network.now), 16)
     assert viewer.state == ending
