@@ -1,23 +1,14 @@
 """Plot objects: plain data on numpy."""
 
 from plotcast.plots.audio import Audio
-from plotcast.plots.bars import Bars
 from plotcast.plots.base import Plot
-from plotcast.plots.confusion import Confusion
-from plotcast.plots.curve import Curve
+from plotcast.plots.charts import Bars, Confusion, Curve, Matrix, Points, Scatter
 from plotcast.plots.custom import Custom
-from plotcast.plots.figure import Figure
-from plotcast.plots.histogram import Histogram
-from plotcast.plots.histograms import Histograms
-from plotcast.plots.image import Image
-from plotcast.plots.matrix import Matrix
-from plotcast.plots.points import Points
-from plotcast.plots.scatter import Scatter
+from plotcast.plots.histogram import Histogram, Histograms
+from plotcast.plots.image import Figure, Image
 from plotcast.plots.series import Scalar, Series
 from plotcast.plots.style import StyleRule
-from plotcast.plots.table import Table
-from plotcast.plots.tensors import Tensors
-from plotcast.plots.text import Text
+from plotcast.plots.table import Table, Tensors, Text
 from plotcast.plots.video import Video
 
 __all__ = [

@@ -1,4 +1,4 @@
-"""Tables."""
+"""The plots that are read as text: tables, statistics of tensors, and text itself."""
 
 import math
 from typing import Any, ClassVar
@@ -80,3 +80,35 @@ def _check_images(places: Array, pixels: Array | None) -> None:
         (places >= 0).all() and (is_known & (sizes > 0) & (offsets + sizes <= len(pixels))).all(),
         "an image does not fit the pixels",
     )
+
+
+class Tensors(Plot, frozen=True, kw_only=True):
+    """`data` has a row for each name, with `columns`. The first four cover the finite values."""
+
+    kind: ClassVar[str] = "tensors"
+    columns: ClassVar[tuple[str, ...]] = ("min", "max", "mean", "std", "nonfinite", "size")
+
+    names: tuple[str, ...]
+    data: Array
+
+    def __post_init__(self) -> None:
+        require(self.names, "there are no tensors")
+        require(self.data.shape == (len(self.names), len(self.columns)), "one row each is needed")
+        require(self.data.dtype == np.float64, "the statistics must be float64")
+
+
+class Text(Plot, frozen=True, kw_only=True):
+    """Held as bytes, so that a long one travels in pieces like any array."""
+
+    kind: ClassVar[str] = "text"
+    is_frame: ClassVar[bool] = False
+
+    utf8: Array
+    markdown: bool = False
+
+    def __post_init__(self) -> None:
+        require(self.utf8.ndim == 1 and self.utf8.dtype == np.uint8, "bytes are needed")
+
+    @property
+    def text(self) -> str:
+        return self.utf8.tobytes().decode(errors="replace")

@@ -15,7 +15,7 @@ from plotcast.viewer.panels import markdown, workers
 from plotcast.viewer.panels.legend import briefest
 from plotcast.viewer.panels.rows import distinct
 from plotcast.viewer.panels.scene import Look, Scene
-from plotcast.viewer.panels.table_rows import CellImage, joined
+from plotcast.viewer.panels.table import CellImage, joined
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.state.view import WORKERS_PANEL, PanelKey
 

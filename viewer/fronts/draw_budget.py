@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import Iterator
 
-from plotcast.viewer.panels.custom_attempts import attempts
+from plotcast.viewer.custom_plots import attempts
 
 _SAVINGS_SECONDS = 0.5
 

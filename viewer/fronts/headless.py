@@ -18,12 +18,12 @@ from plotcast.recordings.disks import explain
 from plotcast.store.traces import TraceCatalog
 from plotcast.support import notices
 from plotcast.support.files import file_stem, replace_file
+from plotcast.viewer.custom_plots import attempts
 from plotcast.viewer.dashboard.card import draw_card
 from plotcast.viewer.dashboard.grid import PLOT_SIZE, Dashboard
 from plotcast.viewer.drawing.raster import Raster, to_png
 from plotcast.viewer.fronts.draw_budget import DrawBudget
 from plotcast.viewer.fronts.summary import PlotSummary, encode_summary, summarise_plot
-from plotcast.viewer.panels.custom_attempts import attempts
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.state.view import WORKERS_PANEL, PanelKey, View
 

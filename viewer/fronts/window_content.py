@@ -1,15 +1,20 @@
 """The window's content, and what keys and the pointer do to it. It knows no toolkit."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from plotcast.viewer.dashboard.grid import Dashboard, capacity, fitting_grid
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.lettering import Pixels
+from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.raster import Raster
-from plotcast.viewer.fronts.overlays import draw_help, draw_reading, draw_selection
+from plotcast.viewer.drawing.strokes import DOT
+from plotcast.viewer.drawing.theme import faded
 from plotcast.viewer.fronts.pdf_saver import PdfSaver
+from plotcast.viewer.panels.legend import badge_width, draw_badge, shortened
+from plotcast.viewer.panels.scene import Entry, Reading
 from plotcast.viewer.state import shortcuts
 from plotcast.viewer.state.controls import Controls, Point, selection
 from plotcast.viewer.state.panels import Panels
@@ -18,6 +23,10 @@ from plotcast.viewer.state.view import PanelKey
 _PAGE_TURNS = {"pagedown": 1, "right": 1, "down": 1, "pageup": -1, "left": -1, "up": -1}
 _HELP = (*shortcuts.HELP, ("wheel, arrows", "turn pages; Ctrl + wheel zooms"), ("q", "quit"))
 _NOTCH = 72  # logical pixels
+_LINE = 19
+_PADDING = 9
+_MOST_ENTRIES = 16
+_WIDEST_TEXT = 420
 
 
 class _Target(NamedTuple):
@@ -183,3 +192,53 @@ class WindowContent:
             _, scene = self._dashboard.scenes[target.panel]
             if reading := scene.read(*target.local(pointer)):
                 draw_reading(painter, reading, target.cell, pointer)
+
+
+def draw_reading(painter: Painter, reading: Reading, cell: Box, pointer: Point) -> None:
+    for x, y, colour in reading.marks:
+        painter.marks([cell.left + x], [cell.top + y], DOT, 10, painter.theme.card)
+        painter.marks([cell.left + x], [cell.top + y], DOT, 7, colour)
+    title = painter.shorten(reading.title, _WIDEST_TEXT, face="bold")
+    entries = list(reading.entries[:_MOST_ENTRIES])
+    if more := len(reading.entries[_MOST_ENTRIES:]):
+        entries.append(Entry(None, f"and {more:,} more"))
+    labels = tuple(look.label for look, _ in entries if look)
+    rows = [
+        (
+            shortened(painter, look, 140, labels) if look and look.label else None,
+            painter.shorten(text, _WIDEST_TEXT),
+        )
+        for look, text in entries
+    ]
+    indent = max((badge_width(painter, look.label) + 6 for look, _ in rows if look), default=0)
+    widths = [painter.measure(title, face="bold"), *(indent + painter.measure(t) for _, t in rows)]
+    width, height = max(widths) + 2 * _PADDING, len(widths) * _LINE + _PADDING
+    left = (
+        pointer[0] + 16 if pointer[0] + 16 + width < painter.box.right else pointer[0] - 16 - width
+    )
+    box = Box(
+        max(0, left), max(0, min(pointer[1] + 12, painter.box.bottom - height)), width, height
+    )
+    painter.framed(box, 6)
+    x, y = box.left + _PADDING, box.top + (_PADDING + _LINE) / 2
+    painter.text(x, y, title, face="bold")
+    for number, (look, text) in enumerate(rows, 1):
+        if look:
+            draw_badge(painter, x, y + number * _LINE, look)
+        painter.text(x + indent, y + number * _LINE, text)
+
+
+def draw_selection(painter: Painter, box: Box) -> None:
+    painter.rectangle(box, faded(painter.theme.hues[0], 0.2))
+
+
+def draw_help(painter: Painter, rows: Sequence[tuple[str, str]]) -> None:
+    theme = painter.theme
+    painter.rectangle(painter.box, faded(theme.page, 0.7))
+    line = min(_LINE + 3, painter.box.height / (len(rows) + 2))
+    (x, y), height = painter.box.middle, (len(rows) + 1) * line
+    box = Box(x - 210, y - height / 2, 420, height)
+    painter.framed(box, 8)
+    for number, (keys, effect) in enumerate(rows, 1):
+        painter.text(box.left + 130, box.top + number * line, keys, align="right", face="bold")
+        painter.text(box.left + 146, box.top + number * line, effect, theme.muted)

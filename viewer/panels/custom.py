@@ -8,11 +8,10 @@ import numpy as np
 
 from plotcast.errors import PlotcastError
 from plotcast.plots import Custom
+from plotcast.viewer.custom_plots import HelperLostError, attempts
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.lettering import Pixels
 from plotcast.viewer.drawing.painter import Painter
-from plotcast.viewer.panels.custom_attempts import attempts
-from plotcast.viewer.panels.custom_process import HelperLostError
 from plotcast.viewer.panels.legend import side_by_side
 from plotcast.viewer.panels.scene import Layer, Scene
 

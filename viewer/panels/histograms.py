@@ -9,7 +9,7 @@ from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.reduction import fitting_span
 from plotcast.viewer.drawing.scales import Span
-from plotcast.viewer.panels.bins import Bins, draw_outline, merged, read_bins
+from plotcast.viewer.panels.histogram import Bins, draw_outline, merged, read_bins
 from plotcast.viewer.panels.legend import side_by_side
 from plotcast.viewer.panels.rows import visible_rows
 from plotcast.viewer.panels.scene import Group, Scene

@@ -1,10 +1,11 @@
-"""Images: each worker's newest batch, as a grid."""
+"""Images, as a grid of each worker's newest batch, and figures that the job has rendered."""
 
 import functools
 import itertools
 from collections.abc import Iterator
 
 import numpy as np
+import PIL.Image
 
 from plotcast.plots import Image
 from plotcast.plots.base import Array
@@ -23,12 +24,11 @@ from plotcast.viewer.drawing.pictures import (
     yuv_to_rgb,
 )
 from plotcast.viewer.drawing.shrinking import shrunk
-from plotcast.viewer.drawing.theme import NOT_FINITE
+from plotcast.viewer.drawing.theme import LIGHT, NOT_FINITE
 from plotcast.viewer.panels import overlays
-from plotcast.viewer.panels.choices import Overlays
 from plotcast.viewer.panels.legend import side_by_side
 from plotcast.viewer.panels.picture_grid import draw_captions, picture_cells
-from plotcast.viewer.panels.scene import Entry, Reading, Scene
+from plotcast.viewer.panels.scene import Entry, Overlays, Reading, Scene
 
 _MOST_IMAGES = 64
 _OVERSAMPLING = 2  # so that blocks of unequal size do not show
@@ -100,3 +100,14 @@ def _read(axes: Axes, image: Image, number: int, chosen: Overlays, x: float, y: 
     title = image.captions[number] if image.captions else f"image {number}"
     found = overlays.read(overlays.Place(image, number, None), chosen, axes, x, y)
     return Reading(title, [Entry(None, f"row {row}, column {column}:  {values}"), *found])
+
+
+def draw_figure(painter: Painter, box: Box, scene: Scene) -> None:
+    height, width, _ = scene.layers[0].latest.data.shape
+    for group, cell in side_by_side(painter, box, scene, width / height):
+        picture = PIL.Image.fromarray(group.layers[0].latest.data)
+        cell = cell.fitted(picture.width / picture.height)
+        # Unlike an image's, a figure's pixels are not data, and look better smoothed.
+        picture = picture.resize(painter.size_of(cell), PIL.Image.Resampling.HAMMING)
+        painter.rectangle(cell, LIGHT.card)  # a transparent figure was made for paper
+        painter.picture(cell, np.asarray(picture))

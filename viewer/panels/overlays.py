@@ -8,7 +8,7 @@ import numpy as np
 
 from plotcast.plots import Image
 from plotcast.plots.base import Array
-from plotcast.plots.overlays import CORNERS, IMAGE, LABEL, LAYER, NO_CLASS, SCORE
+from plotcast.plots.image import CORNERS, IMAGE, LABEL, LAYER, NO_CLASS, SCORE
 from plotcast.viewer.drawing import numbers
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.drawing.box import Box
@@ -17,9 +17,8 @@ from plotcast.viewer.drawing.heatmap import cell_at
 from plotcast.viewer.drawing.painter import Painter, to_bytes
 from plotcast.viewer.drawing.pictures import nearest
 from plotcast.viewer.drawing.theme import LIGHT, TICK_SIZE, Colour, faded
-from plotcast.viewer.panels.choices import Overlays
 from plotcast.viewer.panels.legend import draw_legend
-from plotcast.viewer.panels.scene import Entry, Look, Scene
+from plotcast.viewer.panels.scene import Entry, Look, Overlays, Scene
 
 _BACKGROUND = ("background", "bg", "__background__", "_background_")
 _UNLABELLED: Colour = (1.0, 0.2, 0.2, 1.0)

@@ -1,4 +1,4 @@
-"""The axes of curves and scatter plots."""
+"""The axes that curves and scatter plots share."""
 
 from collections.abc import Sequence
 

@@ -1,37 +1,44 @@
-"""Scalars: a line for each worker, or the mean of workers or runs in a band."""
+"""Scalars: a line for each worker, or the mean of workers or runs in a band.
+
+A series of one point, such as a final score, is shown as a number instead.
+"""
 
 import functools
 import itertools
+import math
 import warnings
 
 import numpy as np
 
 from plotcast.plots.style import Style
-from plotcast.viewer.drawing import strokes
+from plotcast.viewer.drawing import numbers, strokes
 from plotcast.viewer.drawing.axes import Axes, draw_axes, draw_axis_labels, room_for_ticks
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.reduction import fitting_span, plottable_range
 from plotcast.viewer.drawing.scales import Span
-from plotcast.viewer.drawing.theme import Colour, faded
+from plotcast.viewer.drawing.theme import TICK_SIZE, Colour, faded
 from plotcast.viewer.lines.band import draw_band
 from plotcast.viewer.lines.crowd import CROWD, draw_crowd, fits_crowd
 from plotcast.viewer.lines.samples import Means, Outline
-from plotcast.viewer.panels import number
-from plotcast.viewer.panels.chart import Chart, is_number
+from plotcast.viewer.panels.chart import Chart, Number, is_number, read, single_numbers
 from plotcast.viewer.panels.jumps import mark_jumps
-from plotcast.viewer.panels.legend import draw_legend
-from plotcast.viewer.panels.scalar_reading import read
-from plotcast.viewer.panels.scene import Lines, Scene
+from plotcast.viewer.panels.legend import badge_width, draw_badge, draw_legend, shortened
+from plotcast.viewer.panels.rows import Cell, Row, badge, draw_table
+from plotcast.viewer.panels.scene import Entry, Lines, Reading, Scene
 
 _MOST_DOTS = 24
 _INSET_WIDTH, _INSET_HEIGHT = 0.34, 0.3  # of the area
+_SMALLEST_CELL = (110, 64)
+_MOST_CELLS = 9
+_TYPE_SIZES = (44, 32, 24, 18, 13)
+_DIGITS = 6
 
 
 def draw(painter: Painter, box: Box, scene: Scene) -> None:
     chart, style = Chart(scene), scene.style
     if is_number(scene):
-        number.draw(painter, box, scene)
+        _draw_numbers(painter, box, scene)
         return
     box = draw_legend(painter, box, chart.legend())
     box = draw_axis_labels(painter, box, chart.x_label(), "")
@@ -172,3 +179,43 @@ def _draw_inset(painter: Painter, main: Axes, chart: Chart) -> None:
         for colour, outline in outlines:
             _stroke(painter, axes, chart, outline, faded(colour, 0.8))
             strokes.mark_unplaceable(painter, axes, *outline, colour)
+
+
+def _draw_numbers(painter: Painter, box: Box, scene: Scene) -> None:
+    found = single_numbers(scene.lines)
+    texts = [numbers.number(each.value, _DIGITS) for each in found]
+    width = max(_SMALLEST_CELL[0], *(painter.measure(e.detail, TICK_SIZE) for e in found[:9]))
+    cells = box.cells(*box.best_grid(min(len(found), _MOST_CELLS), width / _SMALLEST_CELL[1]), 6)
+    is_cramped = cells[0].width < width or cells[0].height < _SMALLEST_CELL[1]
+    if len(found) > (1 if is_cramped else _MOST_CELLS):
+        _draw_numbers_as_rows(painter, box, scene, found)
+        return
+    sizes = (size for size in _TYPE_SIZES if size + 50 <= cells[0].height)
+    fitting = (s for s in sizes if max(painter.measure(t, s) for t in texts) <= cells[0].width - 16)
+    size, labels = next(fitting, _TYPE_SIZES[-1]), tuple(each.look.label for each in found)
+    for number, text, cell in zip(found, texts, cells, strict=False):
+        x, y = cell.middle
+        if number.look.label:
+            look = shortened(painter, number.look, cell.width - 10, labels)
+            draw_badge(painter, x - badge_width(painter, look.label) / 2, y - size / 2 - 14, look)
+        painter.text(x, y, text, _number_colour(painter, number), size, align="centre")
+        detail = painter.shorten(number.detail, cell.width, TICK_SIZE)
+        painter.text(x, y + size / 2 + 13, detail, painter.theme.muted, TICK_SIZE, align="centre")
+    exact = Reading("value", [Entry(e.look, f"{e.value!r}  {e.detail}".strip()) for e in found])
+    scene.probes.append((box, lambda _x, _y: exact))
+
+
+def _draw_numbers_as_rows(painter: Painter, box: Box, scene: Scene, found: list[Number]) -> None:
+    columns = 3 if any(each.detail for each in found) else 2
+
+    def row_at(place: int) -> Row:
+        number = found[place]
+        value = Cell(numbers.number(number.value, _DIGITS), True, _number_colour(painter, number))
+        detail = Cell(number.detail, colour=painter.theme.muted)
+        return Row([badge(number.look), value, detail][:columns])
+
+    draw_table(painter, box, scene, [""] * columns, len(found), row_at)
+
+
+def _number_colour(painter: Painter, number: Number) -> Colour | None:
+    return None if math.isfinite(number.value) else painter.theme.alert

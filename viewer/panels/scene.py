@@ -1,7 +1,7 @@
-"""What a drawing module is given, and what it reports back."""
+"""The Scene: what a panel's drawing function is given, and what it reports back."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 from zlib import crc32
 
 import msgspec
@@ -21,11 +21,33 @@ from plotcast.viewer.drawing.colours import named_colours
 from plotcast.viewer.drawing.theme import Colour
 from plotcast.viewer.lines.line import Line
 from plotcast.viewer.lines.mean import Mean, mean_at
-from plotcast.viewer.panels.choices import ALL_OVERLAYS, FIRST_VIEW, Camera, Overlays
 
+_Angle = Annotated[float, msgspec.Meta(ge=-360, le=360)]
+LEAST_ZOOM, MOST_ZOOM = 0.25, 256.0
 MOST_OVERLAID = 8
 UNREADABLE = "This cannot be read"
 _PLAYER_HEIGHT = 28
+
+
+class Overlays(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Layers and classes go by their names, which runs share even if their ids differ."""
+
+    hidden_layers: tuple[str, ...] = ()
+    hidden_classes: tuple[str, ...] = ()
+    opacity: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.5
+    threshold: float = 0.0
+    """Boxes with a lower score are left out. At 0 none is, not even one with a negative score."""
+
+
+class Camera(msgspec.Struct, frozen=True, omit_defaults=True):
+    """In degrees from a cloud's first view."""
+
+    yaw: _Angle = 0.0
+    pitch: _Angle = 0.0
+    zoom: Annotated[float, msgspec.Meta(ge=LEAST_ZOOM, le=MOST_ZOOM)] = 1.0
+
+
+ALL_OVERLAYS, FIRST_VIEW = Overlays(), Camera()
 
 
 class Look(NamedTuple):

@@ -10,7 +10,7 @@ from plotcast.plots import Scalar, Table
 from plotcast.plots.style import PLAIN, Style
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.drawing.box import Box
-from plotcast.viewer.panels.choices import ALL_OVERLAYS, FIRST_VIEW, LEAST_ZOOM, MOST_ZOOM, Overlays
+from plotcast.viewer.panels.scene import ALL_OVERLAYS, FIRST_VIEW, LEAST_ZOOM, MOST_ZOOM, Overlays
 from plotcast.viewer.state import frames
 from plotcast.viewer.state.arrangement import matches
 from plotcast.viewer.state.panels import Panels

@@ -7,7 +7,7 @@ import msgspec
 
 from plotcast.plots.style import PLAIN, Bounds, Style
 from plotcast.store.runs import WorkerKey
-from plotcast.viewer.panels.choices import Camera, Overlays
+from plotcast.viewer.panels.scene import Camera, Overlays
 
 
 class PanelKey(NamedTuple):

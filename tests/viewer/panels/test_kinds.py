@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from plotcast.plots import Histogram
 from plotcast.viewer.drawing.pictures import yuv_to_rgb
 from plotcast.viewer.panels import DRAWERS
-from plotcast.viewer.panels.bins import merged
+from plotcast.viewer.panels.histogram import merged
 from plotcast.viewer.panels.scene import UNREADABLE
 from plotcast.viewer.state import shortcuts
 from tests.viewer.pictures import BLUE

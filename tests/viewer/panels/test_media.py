@@ -13,9 +13,9 @@ from plotcast.viewer.drawing.theme import LIGHT, NOT_FINITE
 from plotcast.viewer.export import documents
 from plotcast.viewer.export.report import write_report
 from plotcast.viewer.panels import markdown
-from plotcast.viewer.panels.choices import Overlays
-from plotcast.viewer.panels.clouds import cloud_of
-from plotcast.viewer.panels.table_rows import joined
+from plotcast.viewer.panels.points import cloud_of
+from plotcast.viewer.panels.scene import Overlays
+from plotcast.viewer.panels.table import joined
 from plotcast.viewer.state.shortcuts import press
 from tests.viewer.pictures import BLUE
 

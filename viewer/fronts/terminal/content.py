@@ -2,15 +2,17 @@
 
 import threading
 from collections import Counter
+from collections.abc import Callable
+
+from rich.cells import cell_len
 
 from plotcast.analysis.diagnosis.health import gravest_first
 from plotcast.support import notices
 from plotcast.viewer.fronts.pdf_saver import PdfSaver
 from plotcast.viewer.fronts.terminal import cells
-from plotcast.viewer.fronts.terminal.cells import ALERT, BOLD, CHOSEN, DIM, Row, Size, span
+from plotcast.viewer.fronts.terminal.cells import ALERT, BOLD, CHOSEN, DIM, Row, Size, shifted, span
 from plotcast.viewer.fronts.terminal.findings import banner_rows, finding_rows
 from plotcast.viewer.fronts.terminal.output import MOST_BYTES, Output
-from plotcast.viewer.fronts.terminal.prompt import Prompt
 from plotcast.viewer.fronts.terminal.runs_screen import RunsScreen
 from plotcast.viewer.fronts.terminal.screens import PanelScreen, PlotsScreen, Screen, TextScreen
 from plotcast.viewer.state import shortcuts
@@ -29,6 +31,39 @@ _HELP = (
     *(each for each in shortcuts.HELP if each[0] not in _UNFITTING),
     ("q", "leave; a job goes on"),
 )
+
+
+class Prompt:
+    def __init__(
+        self, label: str, text: str, apply: Callable[[str], None], *, is_live: bool
+    ) -> None:
+        """If it `is_live`, each key applies it, and otherwise only Enter."""
+        self.is_open = True
+        self._label, self._apply, self._is_live = label, apply, is_live
+        self._before, self._after = text, ""
+
+    def press(self, key: str) -> None:
+        before, after = self._before, self._after
+        edits = {
+            "escape": ("", ""),
+            "ctrl+u": ("", after),
+            "backspace": (before[:-1], after),
+            "delete": (before, after[1:]),
+            "left": (before[:-1], before[-1:] + after),
+            "right": (before + after[:1], after[1:]),
+            "home": ("", before + after),
+            "end": (before + after, ""),
+        }
+        self._before, self._after = edits.get(key, (before + key * (len(key) == 1), after))
+        if self._is_live or key in ("enter", "escape"):
+            self._apply(self._before + self._after)  # if it raises, the line stays to be mended
+        self.is_open = key not in ("enter", "escape")
+
+    def row(self, width: int) -> Row:
+        after = self._after or " "
+        typed = [span(self._before), span(after[0], CHOSEN), span(after[1:])]
+        hidden = max(0, cell_len(self._label + self._before) + 3 - width)
+        return [span(f"{self._label} ", BOLD), *shifted(typed, hidden)]
 
 
 class Content:

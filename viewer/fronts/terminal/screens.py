@@ -7,9 +7,9 @@ from typing import Protocol
 from plotcast.support import notices
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.fronts.terminal import cells
-from plotcast.viewer.fronts.terminal.braille import ACROSS
 from plotcast.viewer.fronts.terminal.cards import KINDS, Pointer, card_rows
 from plotcast.viewer.fronts.terminal.cells import DIM, Row, Size, span
+from plotcast.viewer.fronts.terminal.charts import ACROSS
 from plotcast.viewer.state import shortcuts
 from plotcast.viewer.state.controls import Controls
 from plotcast.viewer.state.view import WORKERS_PANEL, PanelKey

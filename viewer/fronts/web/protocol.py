@@ -9,7 +9,7 @@ import msgspec
 
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.fronts.web.run_requests import Request
-from plotcast.viewer.panels.choices import Overlays
+from plotcast.viewer.panels.scene import Overlays
 from plotcast.viewer.state.view import PanelKey
 
 _LARGE_BODY = 350_000  # bytes

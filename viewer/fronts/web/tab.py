@@ -21,7 +21,7 @@ from plotcast.viewer.fronts.web.send_window import Send, SendWindow
 from plotcast.viewer.fronts.web.tiles import Tiles
 from plotcast.viewer.fronts.web.workspace.workspace import Workspace
 from plotcast.viewer.panels import DRAWERS, overlays
-from plotcast.viewer.panels.choices import ALL_OVERLAYS
+from plotcast.viewer.panels.scene import ALL_OVERLAYS
 from plotcast.viewer.state import frames, shortcuts
 from plotcast.viewer.state.controls import Controls
 from plotcast.viewer.state.panels import Panels

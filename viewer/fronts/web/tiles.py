@@ -23,12 +23,10 @@ from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.raster import Raster
 from plotcast.viewer.drawing.theme import Theme
 from plotcast.viewer.fronts.web.allowance import Allowance
-from plotcast.viewer.fronts.web.line_values import LineValues
 from plotcast.viewer.fronts.web.media import Offers
-from plotcast.viewer.fronts.web.pixels import PagePixels
 from plotcast.viewer.fronts.web.protocol import Viewport, pack
 from plotcast.viewer.fronts.web.send_window import SendWindow
-from plotcast.viewer.fronts.web.sheets import SheetRows
+from plotcast.viewer.fronts.web.updates import LineValues, PagePixels, SheetRows
 from plotcast.viewer.lines.crowd import CROWD
 from plotcast.viewer.panels.scene import Probe, Reading, Scene
 from plotcast.viewer.state.panels import Panels

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import plotcast
 from plotcast.viewer.fronts.pdf_saver import PdfSaver
-from plotcast.viewer.fronts.terminal.braille import Canvas
 from plotcast.viewer.fronts.terminal.cells import PLAIN, Size, width_of
+from plotcast.viewer.fronts.terminal.charts import Canvas
 from plotcast.viewer.fronts.terminal.content import Content
 from plotcast.viewer.fronts.terminal.output import Output, lines_of
 from plotcast.viewer.state.panels import Panels

@@ -22,9 +22,9 @@ from matplotlib.rcsetup import cycler
 from plotcast.errors import PlotcastError
 from plotcast.inputs.secrets import masked_text
 from plotcast.support import notices
+from plotcast.viewer.custom_plots import REPLY, REQUEST, VIEWERS_SIGNALS
 from plotcast.viewer.drawing.lettering import Pixels
 from plotcast.viewer.drawing.theme import LIGHT, TICK_SIZE
-from plotcast.viewer.panels.custom_process import REPLY, REQUEST, VIEWERS_SIGNALS
 
 # Light in either theme, since the black lines of the user's code must stay visible.
 _STYLE: Any = {

@@ -1,6 +1,25 @@
-"""Starts, watches and ends the helper process that draws custom plots."""
+"""Has custom plots drawn by a helper process, and keeps a faulty one from stalling the viewer.
 
+A custom plot is the user's code, which may hang, crash or take all memory. So it runs in a helper
+(custom_renderer.py), which is sent a pickle and answers with pixels or the text of an error. Three
+classes share the work:
+
+- `PlotClock` measures what a frame has taken. It charges CPU time, and time spent sleeping or
+  waiting for a lock, a pipe or the network. It does not charge waiting for a core or a disk, so a
+  busy machine does not make a quick plot "too slow".
+- `Helper` starts the process, exchanges one frame with it, and kills it when a limit is passed.
+- `CustomPlots` decides whether a frame is tried, and for how long. The viewer waits while the
+  helper draws, so a plot that keeps failing gets a short deadline and rests between its attempts.
+  It can always recover.
+
+Each board has one `CustomPlots`, which all of its fronts share. Names mean nothing across boards,
+so a plot that hung on one board does not shorten the deadline of its namesake on another.
+"""
+
+import atexit
 import contextlib
+import functools
+import math
 import os
 import signal
 import socket
@@ -8,15 +27,20 @@ import struct
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 
+import msgspec
 import numpy as np
 import psutil
 
 from plotcast.plots.base import Array
 from plotcast.support.processes import module_command
 from plotcast.viewer.drawing.lettering import Pixels
-from plotcast.viewer.panels.custom_clock import PlotClock
+from plotcast.viewer.panels.scene import Layer
 
+# A longer time between two looks says nothing of the helper: the viewer itself was held up.
+_LONGEST_SLEEP_SEEN = 0.1
+_LONGEST_WAIT_SEEN = 1.0
 REQUEST = struct.Struct("QIId")  # the size of the pickle that follows; width, height and scale
 REPLY = struct.Struct("QI")  # the size of what follows; its rows of pixels, or 0 for a text
 # A scheduler sends these to every process, and the last frames are still to be drawn.
@@ -26,6 +50,60 @@ _ENTRY_POINT = "plotcast.viewer.panels.custom_renderer"
 _START_SECONDS = 60.0
 _TICK_SECONDS = 0.02
 _LONGEST_WAIT_SECONDS = 120.0  # for a helper that gets no core, or hangs on a disk
+DEADLINE_SECONDS = 10.0
+SHORT_DEADLINE_SECONDS = 1.0
+PROBATION_SECONDS = 300.0
+_RESTART_SECONDS = 1.0
+_REST_PER_LOSS = 10
+
+
+class PlotClock:
+    def __init__(self, pid: int) -> None:
+        self.waited = 0.0
+        """The seconds that have passed, but for those in which the viewer was suspended."""
+        self._pid, self._looked_at = pid, time.monotonic()
+        self._charged = 0.0
+        self._cpu_seconds: dict[int, float] = {}
+        with contextlib.suppress(psutil.Error):
+            self._charge_cpu(psutil.Process(pid))
+
+    @property
+    def used(self) -> float:
+        """A plot that computes on many cores at once is charged no more than the time it took."""
+        return min(self._charged, self.waited)
+
+    def look(self, *, is_awaited: bool) -> None:
+        """`is_awaited` is False if the helper may be sleeping only because it has answered."""
+        now = time.monotonic()
+        passed, self._looked_at = now - self._looked_at, now
+        self.waited += min(passed, _LONGEST_WAIT_SEEN)
+        with contextlib.suppress(psutil.Error):  # it has ended, or one of its children just has
+            self._charge_cpu(helper := psutil.Process(self._pid))
+            if is_awaited and _sleeps(helper):
+                # It may be waiting for a thread or a child, which in turn waits for a core.
+                for child in (children := helper.children(recursive=True)):
+                    self._charge_cpu(child)
+                if all(map(_sleeps, _threads_of([helper, *children]))):
+                    self._charged += min(passed, _LONGEST_SLEEP_SEEN)
+
+    def _charge_cpu(self, process: psutil.Process) -> None:
+        times = process.cpu_times()
+        total = times.user + times.system
+        self._charged += total - self._cpu_seconds.get(process.pid, total)
+        self._cpu_seconds[process.pid] = total
+
+
+def _sleeps(process: psutil.Process) -> bool:
+    return process.status() in (psutil.STATUS_SLEEPING, psutil.STATUS_ZOMBIE)
+
+
+def _threads_of(processes: list[psutil.Process]) -> Iterator[psutil.Process]:
+    """Only Linux tells the state of a thread, which it gives an id like a process's."""
+    for process in processes:
+        if psutil.LINUX:
+            yield from (psutil.Process(thread.id) for thread in process.threads())
+        else:
+            yield process
 
 
 class HelperLostError(Exception):
@@ -160,3 +238,68 @@ def _describe_end(status: int) -> str:
     names = {each.value: each.name for each in signal.Signals}
     hint = " The system may be out of memory." if -status == signal.SIGKILL else ""
     return f"This plot was ended by {names.get(-status, f'signal {-status}')}.{hint}"
+
+
+class _Pace(msgspec.Struct):
+    """Of one name, since all workers run the same code for it."""
+
+    longest: float = 0.0
+    probation_ends: float = -math.inf
+
+
+class _Record(msgspec.Struct):
+    """Of one worker's plot, so that the others' are still drawn."""
+
+    error: str | None = None
+    """If its last attempt lost the helper."""
+    rest_ends: float = -math.inf
+
+
+class Attempts:
+    def __init__(self) -> None:
+        self.helper = Helper()
+        self.lost_seconds = 0.0
+        """Spent on frames that lost the helper, and on starting it."""
+        self._pace = functools.lru_cache(4096)(lambda name: _Pace())
+        self._record = functools.lru_cache(4096)(lambda name, run, worker: _Record())
+        self._rests_end = -math.inf
+
+    def excuse(self, layer: Layer) -> str | None:
+        """Why its frame is not tried now, if it is not."""
+        record = self._record(layer.name, layer.run, layer.worker)
+        if time.monotonic() < record.rest_ends:
+            return f"{record.error} That was an earlier frame; this one was skipped."
+        return None
+
+    def end_rests(self) -> bool:
+        """For final files and verdicts, which must be about the last frame. True if any rested."""
+        self._record.cache_clear()
+        return self._rests_end > -math.inf
+
+    def render(self, layer: Layer, geometry: tuple[int, int, float]) -> Pixels | str:
+        """Raises HelperLostError if the frame hangs, crashes or takes too much memory."""
+        pace, record = self._pace(layer.name), self._record(layer.name, layer.run, layer.worker)
+        started, seconds = time.monotonic(), DEADLINE_SECONDS
+        if on_probation := started < pace.probation_ends:
+            seconds = min(seconds, max(SHORT_DEADLINE_SECONDS, 3 * pace.longest))
+        try:
+            self.helper.start()
+            self.lost_seconds += time.monotonic() - started
+            started = time.monotonic()
+            result = self.helper.render(layer.latest.pickled, geometry, seconds)
+        except HelperLostError as error:
+            now = time.monotonic()
+            self.lost_seconds += now - started
+            if isinstance(error, TooSlowError) and not on_probation:
+                pace.probation_ends = now + PROBATION_SECONDS
+            if record.error:  # rests queue up, so that many such plots cost no more than one
+                rest = _REST_PER_LOSS * (now - started + _RESTART_SECONDS)
+                record.rest_ends = self._rests_end = max(self._rests_end, now) + rest
+            record.error = str(error)
+            raise
+        pace.longest, record.error = max(pace.longest, self.helper.used_seconds), None
+        return result
+
+
+attempts = Attempts()
+atexit.register(attempts.helper.stop)

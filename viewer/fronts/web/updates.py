@@ -1,8 +1,15 @@
-"""The points of a panel's lines, from which the page makes read-outs. static/values.js reads them.
+"""What a page has of one panel, and the changes that bring it up to date.
 
-A line is a table of 64-bit words, with a row for each point. The page is told how many rows of its
-table to drop and to keep, and gets only the rest. A line with more points than its share is cut to
-what is in view. If that is still too much it is thinned, and marked so.
+A live panel changes a little many times, so the page is never sent what it has already. Each class
+here remembers what was sent, and makes the next message from the difference:
+
+- `PagePixels` sends the pixels that changed, for static/received.js. They are taken column by
+  column, since lines run mostly up and down. On dense lines that takes half the bytes of rows.
+- `SheetRows` sends the rows of a table or a text from the first that differs, for static/sheet.js.
+- `LineValues` sends the points from which the page makes read-outs, for static/values.js. A line
+  is a table of 64-bit words with a row for each point, and the page is told how many rows to drop
+  and to keep. A line with more points than its share is cut to what is in view. If that is still
+  too much it is thinned, and marked so.
 """
 
 import math
@@ -11,14 +18,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from plotcast.viewer.dashboard.tabular import Tabular, tabular_of
+from plotcast.viewer.drawing.box import Box
+from plotcast.viewer.drawing.lettering import Pixels
+from plotcast.viewer.drawing.painter import Painter, to_bytes
 from plotcast.viewer.drawing.scales import Floats, Span
-from plotcast.viewer.drawing.theme import css
-from plotcast.viewer.fronts.web.pixels import by_significance
+from plotcast.viewer.drawing.theme import Colour, css
 from plotcast.viewer.lines.crowd import CROWD
 from plotcast.viewer.lines.line import Line
 from plotcast.viewer.panels.legend import briefest
 from plotcast.viewer.panels.scene import Lines, Scene
+from plotcast.viewer.state.panels import Panels
+from plotcast.viewer.state.view import PanelKey
 
+_MOST_CHANGED = 0.4  # of the pixels; past that, as in a photograph, listing them gains nothing
 _Rows = NDArray[np.intp]
 _Words = NDArray[np.int64]
 
@@ -27,6 +40,64 @@ _FEWEST_POINTS, _THINNED_POINTS = 16, 4096
 _ROOM_FOR_EXTREMES = 1000  # points; with fewer, they are better spent on steps that all lines share
 _SMOOTH_BITS = ~(2**24 - 1)  # eight digits are left, and it was never logged
 _LATEST_SECOND = 2.0**40
+
+
+class PagePixels:
+    """What the page has of one panel. Its size never changes."""
+
+    def __init__(self) -> None:
+        self._words: NDArray[np.uint32] | None = None
+
+    def update(self, pixels: Pixels, background: Colour) -> tuple[dict[str, Any], bytes]:
+        """The header and the body that turn it into these pixels."""
+        height, width = pixels.shape[:2]
+        new = pixels.view(np.uint32).reshape(-1)
+        header: dict[str, Any] = {"width": width, "height": height}
+        if self._words is None:
+            header["fill"] = int(to_bytes(background).view(np.uint32)[0])
+            self._words = np.full_like(new, header["fill"])
+        differs = new != self._words
+        self._words[:] = new
+        if np.count_nonzero(differs) > _MOST_CHANGED * len(new):
+            return header, new.tobytes()
+        rows, columns = np.divmod(np.flatnonzero(differs).astype(np.int32), width)
+        places = np.sort(columns * height + rows)
+        columns, rows = np.divmod(places, height)
+        firsts = np.flatnonzero(np.diff(places, prepend=-2) != 1)
+        lengths = np.diff(firsts, append=len(places))
+        skips = np.diff(places[firsts] + lengths, prepend=0) - lengths
+        runs = np.concatenate([skips, lengths]).astype("<u4")
+        body = by_significance(runs) + new[rows * width + columns].tobytes()
+        return header | {"runs": len(firsts)}, body
+
+
+def by_significance(numbers: NDArray[Any]) -> bytes:
+    """The first bytes of all, then the second ones, and so on, which compresses far better."""
+    return numbers.view(np.uint8).reshape(-1, numbers.itemsize).T.tobytes()
+
+
+class SheetRows:
+    """What the page has of one panel. Of rows that only grow in number, it gets the new ones."""
+
+    def __init__(self, panels: Panels, key: PanelKey) -> None:
+        self.box: Box | None = None
+        """Where the card has left room for them."""
+        self._panels, self._key = panels, key
+        self._sheet = self._sent = Tabular((), (), lambda _: ())
+
+    def draw(self, painter: Painter, box: Box, scene: Scene) -> None:
+        """Stands in for the kind's drawer."""
+        self._sheet = tabular_of(self._panels, self._key, scene, painter.theme)
+        self.box = box
+
+    def news(self) -> tuple[dict[str, Any], bytes]:
+        sheet, sent, self._sent = self._sheet, self._sent, self._sheet
+        pairs = enumerate(zip(sent.keys, sheet.keys, strict=False))
+        shorter = min(len(sent.keys), len(sheet.keys))
+        keep = next((place for place, (old, new) in pairs if old != new), shorter)
+        keep = keep if sheet.columns == sent.columns else 0
+        rows = [sheet.row_at(place) for place in range(keep, len(sheet.keys))]
+        return {"type": "sheet", "columns": sheet.columns, "keep": keep, "rows": rows}, b""
 
 
 class _Look(NamedTuple):
