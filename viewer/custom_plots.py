@@ -16,7 +16,6 @@ Each board has one `CustomPlots`, which all of its fronts share. Names mean noth
 so a plot that hung on one board does not shorten the deadline of its namesake on another.
 """
 
-import atexit
 import contextlib
 import functools
 import math
@@ -27,6 +26,7 @@ import struct
 import subprocess
 import sys
 import time
+import weakref
 from collections.abc import Iterator
 
 import msgspec
@@ -34,9 +34,9 @@ import numpy as np
 import psutil
 
 from plotcast.plots.base import Array
+from plotcast.support.allowance import Allowance
 from plotcast.support.processes import module_command
 from plotcast.viewer.drawing.lettering import Pixels
-from plotcast.viewer.panels.scene import Layer
 
 # A longer time between two looks says nothing of the helper: the viewer itself was held up.
 _LONGEST_SLEEP_SEEN = 0.1
@@ -46,7 +46,7 @@ REPLY = struct.Struct("QI")  # the size of what follows; its rows of pixels, or 
 # A scheduler sends these to every process, and the last frames are still to be drawn.
 VIEWERS_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 MOST_BYTES = 2 << 30
-_ENTRY_POINT = "plotcast.viewer.panels.custom_renderer"
+_ENTRY_POINT = "plotcast.viewer.custom_renderer"
 _START_SECONDS = 60.0
 _TICK_SECONDS = 0.02
 _LONGEST_WAIT_SECONDS = 120.0  # for a helper that gets no core, or hangs on a disk
@@ -247,7 +247,7 @@ class _Pace(msgspec.Struct):
     probation_ends: float = -math.inf
 
 
-class _Record(msgspec.Struct):
+class _Failures(msgspec.Struct):
     """Of one worker's plot, so that the others' are still drawn."""
 
     error: str | None = None
@@ -255,30 +255,43 @@ class _Record(msgspec.Struct):
     rest_ends: float = -math.inf
 
 
-class Attempts:
+class CustomPlots:
     def __init__(self) -> None:
         self.helper = Helper()
+        weakref.finalize(self, self.helper.stop)  # which also runs at exit
         self.lost_seconds = 0.0
         """Spent on frames that lost the helper, and on starting it."""
         self._pace = functools.lru_cache(4096)(lambda name: _Pace())
-        self._record = functools.lru_cache(4096)(lambda name, run, worker: _Record())
+        self._failures = functools.lru_cache(4096)(lambda name, owner: _Failures())
         self._rests_end = -math.inf
 
-    def excuse(self, layer: Layer) -> str | None:
+    @contextlib.contextmanager
+    def charging(self, allowance: Allowance) -> Iterator[None]:
+        """Has the allowance pay for the block, but not for plots that hung or crashed in it.
+
+        Such a plot pays with a rest of its own, so the other panels need not wait for it.
+        """
+        began, lost_before = time.monotonic(), self.lost_seconds
+        yield
+        allowance.spend(time.monotonic() - began - (self.lost_seconds - lost_before), began)
+
+    def excuse(self, name: str, owner: object) -> str | None:
         """Why its frame is not tried now, if it is not."""
-        record = self._record(layer.name, layer.run, layer.worker)
-        if time.monotonic() < record.rest_ends:
-            return f"{record.error} That was an earlier frame; this one was skipped."
+        failures = self._failures(name, owner)
+        if time.monotonic() < failures.rest_ends:
+            return f"{failures.error} That was an earlier frame; this one was skipped."
         return None
 
     def end_rests(self) -> bool:
         """For final files and verdicts, which must be about the last frame. True if any rested."""
-        self._record.cache_clear()
+        self._failures.cache_clear()
         return self._rests_end > -math.inf
 
-    def render(self, layer: Layer, geometry: tuple[int, int, float]) -> Pixels | str:
+    def render(
+        self, name: str, owner: object, pickled: Array, geometry: tuple[int, int, float]
+    ) -> Pixels | str:
         """Raises HelperLostError if the frame hangs, crashes or takes too much memory."""
-        pace, record = self._pace(layer.name), self._record(layer.name, layer.run, layer.worker)
+        pace, failures = self._pace(name), self._failures(name, owner)
         started, seconds = time.monotonic(), DEADLINE_SECONDS
         if on_probation := started < pace.probation_ends:
             seconds = min(seconds, max(SHORT_DEADLINE_SECONDS, 3 * pace.longest))
@@ -286,20 +299,26 @@ class Attempts:
             self.helper.start()
             self.lost_seconds += time.monotonic() - started
             started = time.monotonic()
-            result = self.helper.render(layer.latest.pickled, geometry, seconds)
+            result = self.helper.render(pickled, geometry, seconds)
         except HelperLostError as error:
             now = time.monotonic()
             self.lost_seconds += now - started
             if isinstance(error, TooSlowError) and not on_probation:
                 pace.probation_ends = now + PROBATION_SECONDS
-            if record.error:  # rests queue up, so that many such plots cost no more than one
+            if failures.error:  # rests queue up, so that many such plots cost no more than one
                 rest = _REST_PER_LOSS * (now - started + _RESTART_SECONDS)
-                record.rest_ends = self._rests_end = max(self._rests_end, now) + rest
-            record.error = str(error)
+                failures.rest_ends = self._rests_end = max(self._rests_end, now) + rest
+            failures.error = str(error)
             raise
-        pace.longest, record.error = max(pace.longest, self.helper.used_seconds), None
+        pace.longest, failures.error = max(pace.longest, self.helper.used_seconds), None
         return result
 
 
-attempts = Attempts()
-atexit.register(attempts.helper.stop)
+_of_boards: "weakref.WeakKeyDictionary[object, CustomPlots]" = weakref.WeakKeyDictionary()
+
+
+def custom_plots_of(catalog: object) -> CustomPlots:
+    """Returns the one that all fronts of this board share. It lives as long as the catalog."""
+    if catalog not in _of_boards:
+        _of_boards[catalog] = CustomPlots()
+    return _of_boards[catalog]

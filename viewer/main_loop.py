@@ -11,6 +11,7 @@ from typing import Protocol, runtime_checkable
 import msgspec
 
 from plotcast.support import notices
+from plotcast.support.allowance import Allowance
 from plotcast.viewer.subscriber import FrontSubscriber
 
 LINGER_SECONDS = 5.0
@@ -18,6 +19,7 @@ _DRAIN_SECONDS = 2.0
 _LONGEST_WAIT_SECONDS = 0.25
 _GATHER_SECONDS = 0.01
 _QUIET_START_SECONDS = 2.0
+_SAVED_DRAWING_SECONDS = 0.5
 
 
 class Front(Protocol):
@@ -58,6 +60,11 @@ class Terms(msgspec.Struct, frozen=True, kw_only=True):
     """Started for a job, so there is no point in waiting for a later one."""
     awaits_live: bool = False
     """It also shows recordings that nobody asked for. They are not the data that it waits for."""
+
+
+def drawing_allowance(shortest_period: float, share: float = 1 / 3) -> Allowance:
+    """Keeps a front to a share of one core. After a rest it may draw a few times at once."""
+    return Allowance(share, savings=share * _SAVED_DRAWING_SECONDS, shortest=shortest_period)
 
 
 def run_main_loop(

@@ -14,6 +14,7 @@ class Audio(Plot, frozen=True, kw_only=True):
     """`data` has the samples as they were logged: one row, or a column for each of two channels."""
 
     kind: ClassVar[str] = "audio"
+    media_fields: ClassVar[tuple[str, ...]] = ("data",)
 
     data: Array
     rate: int

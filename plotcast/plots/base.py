@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Bytes = NDArray[np.uint8]
+Exported = dict[str | tuple[str, ...], Any]
+"""A plot's fields in an export. A tuple is a path, whose parts the export escapes and joins."""
 OVERHEAD_BYTES = 512
 
 
@@ -17,6 +19,9 @@ class Plot(msgspec.Struct, frozen=True, kw_only=True, eq=False, weakref=True):
     kind: ClassVar[str]
     is_frame: ClassVar[bool] = True
     """Frames are newest-wins. All other plots are series, and are delivered completely."""
+
+    media_fields: ClassVar[tuple[str, ...]] = ()
+    """The fields that hold pixels or samples, which are too large for JSON."""
 
     step: int
     time: float
@@ -31,6 +36,11 @@ class Plot(msgspec.Struct, frozen=True, kw_only=True, eq=False, weakref=True):
             elif isinstance(value, tuple):
                 size += sum(64 + len(str(label)) for label in value)
         return size
+
+    def exported(self, *, binary: bool) -> Exported:
+        """Returns the fields that an export holds. It is `binary` for NPZ, and not for JSON."""
+        fields = msgspec.structs.asdict(self).items()
+        return {name: value for name, value in fields if binary or name not in self.media_fields}
 
 
 def require(condition: object, problem: str) -> None:

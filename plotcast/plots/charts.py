@@ -5,7 +5,7 @@ from typing import ClassVar
 import msgspec
 import numpy as np
 
-from plotcast.plots.base import Array, Plot, require
+from plotcast.plots.base import Array, Exported, Plot, require
 
 NO_COLOR: Array = np.empty(0)
 MOST_POINTS = 1_000_000
@@ -150,6 +150,9 @@ class Points(Plot, frozen=True, kw_only=True):
             raise ValueError(f"the labels are corrupt ({error})") from None
         require(len(labels) == len(self.data), "the labels do not fit the points")
         return labels
+
+    def exported(self, *, binary: bool) -> Exported:
+        return {"step": self.step, "time": self.time, "data": self.data, "labels": self.labels}
 
 
 def check_points(shape: tuple[int, ...]) -> None:

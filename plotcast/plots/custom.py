@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from plotcast.errors import PlotcastError
-from plotcast.plots.base import Array, Plot, require
+from plotcast.plots.base import Array, Exported, Plot, require
 from plotcast.support.notices import printable
 
 THIS_PYTHON = f"{sys.implementation.name} {sys.version_info.major}.{sys.version_info.minor}"
@@ -39,3 +39,7 @@ class Custom(Plot, frozen=True, kw_only=True):
                 f"{THIS_PYTHON}. Start the viewer from the job's environment."
             )
         return pickle.loads(self.pickled.data)
+
+    def exported(self, *, binary: bool) -> Exported:
+        """Leaves out the pickle, so that an export never passes code on."""
+        return {"step": self.step, "time": self.time}

@@ -5,7 +5,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from plotcast.plots.base import OVERHEAD_BYTES, Array, Plot, require
+from plotcast.plots.base import OVERHEAD_BYTES, Array, Exported, Plot, require
 
 MOST_LAYERS, MOST_BOXES, HIGHEST_CLASS = 16, 100_000, 2**15 - 1
 # The columns of an image's array of boxes.
@@ -129,6 +129,17 @@ class Image(Plot, frozen=True, kw_only=True):
         values = self.data if "N" in self.layout else self.data[np.newaxis]
         return values if values.ndim == 4 else values[..., np.newaxis]
 
+    def exported(self, *, binary: bool) -> Exported:
+        fields: Exported = {"step": self.step, "time": self.time, "captions": self.captions}
+        if binary:
+            fields["data"] = self.data
+            fields |= {("masks", layer): mask for layer, mask in self.masks.items()}
+        if self.has_overlays:
+            fields |= {"class_ids": self.class_ids, "class_names": self.class_names}
+        for layer, boxes in self.boxes.items():
+            fields |= {("boxes", layer, name): column for name, column in boxes._asdict().items()}
+        return fields
+
 
 @functools.lru_cache(maxsize=256)
 def check_layout(shape: tuple[int, ...], layout: str) -> None:
@@ -145,6 +156,7 @@ class Figure(Plot, frozen=True, kw_only=True):
     """`data` is RGBA pixels, so showing it runs no code."""
 
     kind: ClassVar[str] = "figure"
+    media_fields: ClassVar[tuple[str, ...]] = ("data",)
 
     data: Array
 

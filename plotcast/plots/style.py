@@ -79,15 +79,11 @@ class StyleRule(Plot, frozen=True, kw_only=True):
     pattern: str
     style: Style
     later: Style = PLAIN
-    """Options that the first release would reject or misread. It ignores this field."""
+    """Only old recordings have this, with the options that the first release could not read."""
 
     @classmethod
-    def of(cls, pattern: str, style: Style, time: float) -> "StyleRule":
-        if not scalar_on_x(style):
-            return cls(step=0, time=time, pattern=pattern, style=style)
-        later = Style(x=style.x, xlim=style.xlim)
-        style = msgspec.structs.replace(style, x=None, xlim=None)
-        return cls(step=0, time=time, pattern=pattern, style=style, later=later)
+    def of(cls, pattern: str, style: Style, time: float) -> "StyleRule":  # TRANSITION
+        return cls(step=0, time=time, pattern=pattern, style=style)
 
     @property
     def whole(self) -> Style:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import msgspec
 import numpy as np
 
-from plotcast.plots.base import Array, Plot, require
+from plotcast.plots.base import Array, Exported, Plot, require
 from plotcast.plots.image import CHANNEL_COUNTS
 
 Cell = str | bool | int | float | None
@@ -68,6 +68,20 @@ class Table(Plot, frozen=True, kw_only=True):
         values = np.frombuffer(self.pixels, IMAGE_TYPES[code], math.prod(shape), offset)
         return values.reshape(shape)
 
+    def exported(self, *, binary: bool) -> Exported:
+        rows = self.text_rows
+        fields: Exported = {
+            "step": self.step,
+            "time": self.time,
+            "columns": self.columns,
+            "rows": rows,
+        }
+        if binary:  # an array has one type, so all cells become text
+            fields["rows"] = [["" if cell is None else str(cell) for cell in row] for row in rows]
+            for (row, column), image in self.images().items():
+                fields[f"images/{row}/{column}"] = image
+        return fields
+
 
 def _check_images(places: Array, pixels: Array | None) -> None:
     require(places.dtype == np.int64 and places.shape[1:] == (_PLACE_COLUMNS,), "places are needed")
@@ -112,3 +126,6 @@ class Text(Plot, frozen=True, kw_only=True):
     @property
     def text(self) -> str:
         return self.utf8.tobytes().decode(errors="replace")
+
+    def exported(self, *, binary: bool) -> Exported:
+        return {"step": self.step, "time": self.time, "text": self.text, "markdown": self.markdown}

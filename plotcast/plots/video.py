@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from plotcast.plots.base import Array, Plot, require
+from plotcast.plots.base import Array, Exported, Plot, require
 from plotcast.plots.image import CHANNEL_COUNTS
 
 AXES = "NTHWC"
@@ -39,6 +39,12 @@ class Video(Plot, frozen=True, kw_only=True):
     @property
     def seconds(self) -> float:
         return int(self.array.shape[self.layout.index("T")]) / self.fps
+
+    def exported(self, *, binary: bool) -> Exported:
+        fields: Exported = {"step": self.step, "time": self.time, "fps": self.fps}
+        if binary:
+            fields["data"] = self.batch if "N" in self.layout else self.data
+        return fields
 
 
 def as_grid(batch: Array) -> Array:

@@ -20,7 +20,9 @@ def worker(sub):
 
 @pytest.fixture
 def controls(sub):
-    return Controls(Panels(sub._catalog))
+    panels = Panels(sub._catalog)
+    yield Controls(panels)
+    panels.custom_plots.helper.stop()
 
 
 @pytest.fixture

@@ -2,17 +2,15 @@
 
 from collections.abc import Callable
 
-from plotcast.plots import Scalar, Table, Text
 from plotcast.support import notices
 from plotcast.viewer.drawing import numbers
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.shortening import Places
 from plotcast.viewer.drawing.theme import TICK_SIZE, TITLE_SIZE
-from plotcast.viewer.panels import DRAWERS, workers
 from plotcast.viewer.panels.scene import Scene
 from plotcast.viewer.state.panels import Panels
-from plotcast.viewer.state.view import WORKERS_PANEL, PanelKey
+from plotcast.viewer.state.view import PanelKey
 
 Body = Callable[[Painter, Box, Scene], None]
 
@@ -32,20 +30,19 @@ def draw_card(
 ) -> Scene:
     """Fill the painter with the panel. `body` draws in place of the kind's own module."""
     theme = painter.theme
-    scene = Scene([], panels.style(key), growing=growing, has_players=has_players)
-    scene.overlays = panels.view.overlays.get(key.name, scene.overlays)
-    scene.camera = panels.view.cameras.get(key.name, scene.camera)
+    scene = Scene([], panels.style(key))
     inner = painter.box.inset(_PADDING, _PADDING - 2, _PADDING, _PADDING - 2)
     box = inner.inset(top=_TITLE_HEIGHT)
     painter.backdrop()
     if failures := failures_of(panels, key):
         box = _draw_failures(painter, box, failures)
     try:
-        scene.layers = panels.layers(key, theme)
-        if body and (scene.layers or key == WORKERS_PANEL):
-            body(painter, box, scene)
+        scene = panels.scene(key, theme)
+        scene.growing, scene.has_players = growing, has_players
+        if scene.is_empty:
+            painter.paragraph(box, why_empty(panels, key), theme.muted)
         else:
-            _draw_body(panels, painter, box, key, scene)
+            (body or key.entry.draw)(painter, box, scene)
     except Exception as error:  # noqa: BLE001 (one panel must not end the viewer)
         scene = Scene(scene.layers, scene.style)
         scene.error = f"This plot cannot be drawn: {notices.describe(error)}"
@@ -59,19 +56,6 @@ def draw_card(
         painter.line(xs, ys, theme.alert, 3)
     _draw_title(painter, inner, key.title, panels.arrangement.telling.get(key.title, ()), scene)
     return scene
-
-
-def _draw_body(panels: Panels, painter: Painter, box: Box, key: PanelKey, scene: Scene) -> None:
-    if key == WORKERS_PANEL:
-        shown = [each for each in panels.health() if panels.shows(each.run_id, each.worker)]
-        looks = [
-            panels.labels.workers[each.run_id, each.worker].look(painter.theme) for each in shown
-        ]
-        workers.draw(painter, box, scene, list(zip(looks, shown, strict=True)))
-    elif scene.layers:
-        DRAWERS[key.kind].draw(painter, box, scene)
-    else:
-        painter.paragraph(box, why_empty(panels, key), painter.theme.muted)
 
 
 def failures_of(panels: Panels, key: PanelKey) -> list[str]:
@@ -99,7 +83,7 @@ def remark(panels: Panels, key: PanelKey, scene: Scene) -> None:
             scene.alerts.append(f"{missing:,} missing")
     if superseded := sum(trace.content.superseded for trace in traces):
         scene.counts.append(f"{superseded:,} superseded")
-    if key.kind == Table.kind and scene.style.history:
+    if panels.compares_steps(key):
         shown = len({plot.step for layer in scene.layers for plot in layer.history})
         if shown < (count := len(set(panels.steps(key)))):
             scene.counts.append(f"{shown} of {count:,} steps")
@@ -110,8 +94,7 @@ def remark(panels: Panels, key: PanelKey, scene: Scene) -> None:
     steps = [newest[0] for layer in scene.layers if (newest := layer.content.newest)]
     if steps and not panels.is_system(key):
         mark = "◂ " if key.name in panels.view.steps else ""
-        is_series = key.kind in (Scalar.kind, Text.kind)
-        scene.notes.append(mark + numbers.steps([max(steps)] if is_series else steps))
+        scene.notes.append(mark + numbers.steps([max(steps)] if key.entry.is_series else steps))
 
 
 def _draw_failures(painter: Painter, box: Box, failures: list[str]) -> Box:

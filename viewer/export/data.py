@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from plotcast.errors import RecordingError
-from plotcast.plots import Audio, Custom, Figure, Image, Plot, Points, Scalar, Table, Text, Video
+from plotcast.plots import Plot, Scalar
 from plotcast.store.traces import Trace, TraceCatalog
 from plotcast.support.progress import Progress, part_of
 from plotcast.viewer.export.rows import SERIES_COLUMNS, encode_points, encode_rows
@@ -73,7 +73,10 @@ def write_json(file: IO[bytes], plots: Plots, report: Report) -> None:
             _write_list(
                 file,
                 "entries",
-                (_encode(_for_json(plot)) for plot in _history(trace, progress, report)),
+                (
+                    _encode(_fields(plot, binary=False))
+                    for plot in _history(trace, progress, report)
+                ),
             )
         file.write(b"}")
     file.write(b"\n]}\n")
@@ -97,14 +100,9 @@ def write_npz(file: IO[bytes], plots: Plots, report: Report) -> None:
             for label, column in _superseded(trace).items():
                 add(f"{folder}/superseded_{label}", np.ascontiguousarray(column))
             for number, plot in enumerate(_history(trace, progress, report)):
-                for field, value in _fields(plot).items():
-                    cells = (
-                        [["" if c is None else str(c) for c in r] for r in value]
-                        if isinstance(plot, Table) and field == "rows"
-                        else value
-                    )
+                for field, value in _fields(plot, binary=True).items():
                     if value is not None:
-                        add(f"{folder}/{number}/{field}", cells)
+                        add(f"{folder}/{number}/{field}", value)
 
 
 def _inert(part: str) -> str:
@@ -136,40 +134,10 @@ def _history(trace: Trace, progress: Progress, report: Report) -> Iterator[Plot]
             report(str(error))
 
 
-def _fields(plot: Plot) -> dict[str, Any]:
-    """A custom plot is code, which is not passed on."""
-    moment = {"step": plot.step, "time": plot.time}
-    if isinstance(plot, Text):
-        return moment | {"text": plot.text, "markdown": plot.markdown}
-    if isinstance(plot, Table):
-        images = {f"images/{r}/{c}": image for (r, c), image in plot.images().items()}
-        return moment | {"columns": plot.columns, "rows": plot.text_rows} | images
-    if isinstance(plot, Image):
-        return moment | {"data": plot.data, "captions": plot.captions} | _overlays(plot)
-    if isinstance(plot, Video):
-        clips = plot.batch if "N" in plot.layout else plot.data
-        return moment | {"data": clips, "fps": plot.fps}
-    if isinstance(plot, Points):
-        return moment | {"data": plot.data, "labels": plot.labels}
-    return moment if isinstance(plot, Custom) else msgspec.structs.asdict(plot)
-
-
-def _overlays(image: Image) -> dict[str, Any]:
-    if not image.has_overlays:
-        return {}
-    fields: dict[str, Any] = {"class_ids": image.class_ids, "class_names": image.class_names}
-    fields |= {f"masks/{_inert(layer)}": mask for layer, mask in image.masks.items()}
-    for layer, boxes in image.boxes.items():
-        fields |= {f"boxes/{_inert(layer)}/{key}": each for key, each in boxes._asdict().items()}
-    return fields
-
-
-def _for_json(plot: Plot) -> dict[str, Any]:
-    has_pixels = isinstance(plot, Image | Figure | Video | Audio)
+def _fields(plot: Plot, *, binary: bool) -> dict[str, Any]:
     return {
-        field: value
-        for field, value in _fields(plot).items()
-        if not (has_pixels and field == "data") and not field.startswith(("images/", "masks/"))
+        name if isinstance(name, str) else "/".join(map(_inert, name)): value
+        for name, value in plot.exported(binary=binary).items()
     }
 
 

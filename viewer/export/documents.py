@@ -1,6 +1,7 @@
-"""Panels as PNG, SVG and PDF."""
+"""Panels as files: PNG, SVG, PDF and CSV."""
 
 import io
+import itertools
 from collections.abc import Iterator, Sequence
 
 import matplotlib
@@ -11,6 +12,7 @@ from plotcast.support.progress import Progress, ignore_progress
 from plotcast.viewer.drawing.raster import Raster, to_png
 from plotcast.viewer.drawing.vector import vector_figure
 from plotcast.viewer.export.pages import Size, pages_of
+from plotcast.viewer.export.rows import SERIES_COLUMNS, encode_points, encode_rows, inert
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.state.view import PanelKey
 
@@ -56,3 +58,20 @@ def write_pdf(
                     pages.savefig(vector_figure(page.size, panels.theme, page.draw), dpi=72)
                 yield b""
     yield document.getvalue()
+
+
+def has_csv(key: PanelKey) -> bool:
+    return bool(key.entry.records or key.entry.has_lines)
+
+
+def write_csv(panels: Panels, key: PanelKey) -> Iterator[bytes]:
+    """Writes all of a series, whatever the zoom. Of frames, it writes those that are shown."""
+    scene = panels.scene(key, panels.theme)
+    if key.entry.records:
+        return encode_rows(map(inert, key.entry.records(scene)))
+    # Scalars may have millions of rows, so they have a faster way.
+    series = (
+        encode_points(layer.run, layer.worker, layer.name, layer.content.points)
+        for layer in scene.layers
+    )
+    return itertools.chain(encode_rows(iter([SERIES_COLUMNS])), *series)

@@ -4,21 +4,28 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from matplotlib.colors import to_rgba
 from rich.cells import cell_len
 
 from plotcast.plots.base import Array
-from plotcast.viewer.dashboard import tabular
 from plotcast.viewer.dashboard.card import draw_card
 from plotcast.viewer.drawing import lettering
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter
-from plotcast.viewer.drawing.theme import TEXT_SIZE, faded
+from plotcast.viewer.drawing.theme import TEXT_SIZE, Colour, faded
 from plotcast.viewer.drawing.vector import Draw
 from plotcast.viewer.panels.picture_grid import draw_thumbnail
 from plotcast.viewer.panels.scene import Scene
+from plotcast.viewer.panels.sheet import (
+    AnyCell,
+    Sheet,
+    colour_of,
+    image_of,
+    is_numeric,
+    lines_of,
+    text_of,
+)
 from plotcast.viewer.state.panels import Panels
-from plotcast.viewer.state.view import WORKERS_PANEL, PanelKey
+from plotcast.viewer.state.view import PanelKey
 
 Size = tuple[float, float]
 
@@ -39,7 +46,7 @@ class _Piece(NamedTuple):
     column: int
     """In characters."""
     text: str
-    colour: str | None = None
+    colour: Colour | None = None
     image: Array | None = None
 
 
@@ -53,19 +60,15 @@ def pages_of(
 ) -> Iterator[Page]:
     """Rows of text enlarge the page, up to `per_page` lines. Each page says which rows it has."""
     size = size or DEFAULT_SIZE
-    scene = Scene(
-        panels.layers(key, panels.theme) if key.kind in tabular.KINDS else [], panels.style(key)
-    )
-    if not (scene.layers or key == WORKERS_PANEL):
+    make_sheet = key.entry.sheet
+    if make_sheet is None or (scene := panels.scene(key, panels.theme)).is_empty:
         yield Page(size, functools.partial(draw_card, panels, key=key))
         return
-    content = tabular.tabular_of(panels, key, scene, panels.theme)
+    sheet = make_sheet(scene)
     room, most = int((size[0] - _MARGINS[0]) / _character_width()), per_page * most_pages
-    header, lines = (
-        _entries(content, room, most) if content.is_log else _table(content, scene, most)
-    )
+    header, lines = _entries(sheet, room, most) if sheet.is_log else _table(sheet, scene, most)
     is_cut, lines = (
-        len(lines) > most or len(content.keys) > (lines[-1].row + 1 if lines else 0),
+        len(lines) > most or len(sheet.keys) > (lines[-1].row + 1 if lines else 0),
         lines[:most],
     )
     for first in range(0, max(1, len(lines)), per_page):
@@ -74,10 +77,10 @@ def pages_of(
         characters = max((piece.column + cell_len(piece.text) for piece in pieces), default=0)
         needed = (characters * _character_width(), (len(header) + len(own)) * _LINE_HEIGHT)
         width, height = (max(s, n + m) for s, n, m in zip(size, needed, _MARGINS, strict=True))
-        said = Scene([], scene.style, list(scene.notes), list(scene.alerts))
+        said = Scene([], scene.style, notes=list(scene.notes), alerts=list(scene.alerts))
         if is_cut or len(own) < len(lines):
             said.counts.append(
-                f"rows {own[0].row + 1:,}–{own[-1].row + 1:,} of {len(content.keys):,}"
+                f"rows {own[0].row + 1:,}–{own[-1].row + 1:,} of {len(sheet.keys):,}"
             )
         if is_cut:
             said.alerts.append("too long to save whole; the CSV has all")
@@ -85,30 +88,30 @@ def pages_of(
         yield Page((width, height), functools.partial(draw_card, panels, key=key, body=body))
 
 
-def _entries(content: tabular.Tabular, room: int, most: int) -> tuple[list[_Line], list[_Line]]:
+def _entries(sheet: Sheet, room: int, most: int) -> tuple[list[_Line], list[_Line]]:
     lines: list[_Line] = []
-    for number, (*about, text) in enumerate(content.rows()):
-        heading = "  ·  ".join(filter(None, map(tabular.text_of, about)))
-        lines.append(_Line(number, [_Piece(0, heading, _colour_of(about[0]))]))
+    for number, (*about, text) in enumerate(sheet.rows()):
+        heading = "  ·  ".join(filter(None, map(text_of, about)))
+        lines.append(_Line(number, [_Piece(0, heading, colour_of(about[0]))]))
         start = text[: room * (most + 1)] if isinstance(text, str) else text
-        wrapped = tabular.lines_of(start, room)
+        wrapped = lines_of(start, room)
         lines += [_Line(number, [_Piece(0, each)]) for each in wrapped]
         if len(lines) > most:
             break
     return [], lines
 
 
-def _table(content: tabular.Tabular, scene: Scene, most: int) -> tuple[list[_Line], list[_Line]]:
-    count = min(len(content.keys), most, max(1, _MOST_CELLS // len(content.columns)))
-    rows = [content.columns, *map(content.row_at, range(count))]
+def _table(sheet: Sheet, scene: Scene, most: int) -> tuple[list[_Line], list[_Line]]:
+    count = min(len(sheet.keys), most, max(1, _MOST_CELLS // len(sheet.columns)))
+    rows = [sheet.columns, *map(sheet.row_at, range(count))]
     texts = [list(map(_lines_in_table, row)) for row in rows]
     starts = [0]
     for column in zip(*texts, strict=True):
         starts.append(starts[-1] + max(cell_len(e) for cell in column for e in cell) + _GAP)
     shown = sum(end <= _WIDEST_LINE for end in starts[1:])
-    if shown < len(content.columns):
-        scene.alerts.append(f"{shown:,} of {len(content.columns):,} columns; the CSV has all")
-    at_right = [any(map(tabular.is_numeric, column)) for column in zip(*rows, strict=True)]
+    if shown < len(sheet.columns):
+        scene.alerts.append(f"{shown:,} of {len(sheet.columns):,} columns; the CSV has all")
+    at_right = [any(map(is_numeric, column)) for column in zip(*rows, strict=True)]
     lines = []
     for number, (row, cells) in enumerate(zip(rows, texts, strict=True), -1):
         for depth in range(max(map(len, cells[:shown]))):
@@ -116,25 +119,16 @@ def _table(content: tabular.Tabular, scene: Scene, most: int) -> tuple[list[_Lin
             for n in (n for n in range(shown) if depth < len(cells[n])):
                 text = cells[n][depth]
                 start = starts[n + 1] - _GAP - cell_len(text) if at_right[n] else starts[n]
-                image = None if depth else _image_of(row[n], scene)
-                pieces.append(_Piece(start, text, _colour_of(row[n]), image))
+                image = None if depth else image_of(row[n])
+                pieces.append(_Piece(start, text, colour_of(row[n]), image))
             lines.append(_Line(number, pieces))
     return [each for each in lines if each.row < 0], [each for each in lines if each.row >= 0]
 
 
-def _lines_in_table(cell: tabular.Cell | str | float | None) -> list[str]:
-    if isinstance(cell, tabular.Cell) and cell.image:
+def _lines_in_table(cell: AnyCell) -> list[str]:
+    if image_of(cell) is not None:
         return [" " * _IMAGE_COLUMNS] * _IMAGE_LINES
-    return tabular.lines_of(cell, _WIDEST_COLUMN)
-
-
-def _image_of(cell: object, scene: Scene) -> Array | None:
-    place = cell.image if isinstance(cell, tabular.Cell) else None
-    return scene.media[place[0]].image(place[1]) if place else None
-
-
-def _colour_of(cell: object) -> str | None:
-    return (cell.badge or cell.colour) if isinstance(cell, tabular.Cell) else None
+    return lines_of(cell, _WIDEST_COLUMN)
 
 
 @functools.cache
@@ -155,7 +149,7 @@ def _draw(lines: list[_Line], said: Scene, painter: Painter, box: Box, scene: Sc
     for number, (row, pieces) in enumerate(lines):
         top = box.top + 4 + number * _LINE_HEIGHT
         for column, text, colour, image in (piece for piece in pieces if piece.text):
-            ink = to_rgba(colour) if colour else theme.muted if row < 0 else theme.ink
+            ink = colour or (theme.muted if row < 0 else theme.ink)
             x = box.left + column * _character_width()
             painter.text(x, top + _LINE_HEIGHT / 2, text, ink, face="mono")
             if image is not None:  # smaller if the page ends within its row

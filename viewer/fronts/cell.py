@@ -9,7 +9,7 @@ import msgspec
 from plotcast.viewer.cell_messages import Picture, Request
 from plotcast.viewer.dashboard.grid import Dashboard
 from plotcast.viewer.drawing.raster import to_png
-from plotcast.viewer.fronts.draw_budget import DrawBudget
+from plotcast.viewer.main_loop import drawing_allowance
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.state.view import View
 from plotcast.viewer.subscriber import FrontSubscriber
@@ -31,21 +31,21 @@ class Cell:
         view = View(filter=self._request.only, theme="dark" if self._request.dark else "light")
         self._panels = Panels(subscriber.catalog, view)
         self._dashboard = Dashboard(self._panels, subscriber.waiting_text)
-        self._budget = DrawBudget(_PERIOD_SECONDS)
+        self._allowance = drawing_allowance(_PERIOD_SECONDS)
         self._shown: object = None
         threading.Thread(target=self._listen, name="plotcast-cell", daemon=True).start()
 
     def update(self, changed: bool) -> float:
         asked = self._request.number
-        if asked == self._answered and self._budget.wait:
-            return self._budget.wait
+        if asked == self._answered and self._allowance.wait:
+            return self._allowance.wait
         self._subscriber.poll()  # the answer must cover all that came before the question
         panels = self._panels
         panels.refresh()
         state = (panels.catalog.revision, panels.status())
         if state != self._shown:
             self._shown = state
-            with self._budget.working():
+            with self._panels.custom_plots.charging(self._allowance):
                 pixels = self._dashboard.render_sheet(_MOST_PANELS, _SCALE, "choose with only=", 3)
                 self._send(
                     Picture(asked, self._url, to_png(pixels), round(pixels.shape[1] / _SCALE))

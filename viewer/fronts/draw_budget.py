@@ -1,10 +1,11 @@
+# TRANSITION
 """How much of its time a front may spend drawing."""
 
 import contextlib
 import time
 from collections.abc import Iterator
 
-from plotcast.viewer.custom_plots import attempts
+from plotcast.viewer.panels.custom_attempts import attempts
 
 _SAVINGS_SECONDS = 0.5
 

@@ -12,18 +12,17 @@ import msgspec
 
 from plotcast.analysis.checks.reports import remove_report
 from plotcast.errors import PlotcastError
-from plotcast.plots import KINDS, Custom
+from plotcast.plots import KINDS
 from plotcast.plots.style import Style
 from plotcast.recordings.disks import explain
 from plotcast.store.traces import TraceCatalog
 from plotcast.support import notices
 from plotcast.support.files import file_stem, replace_file
-from plotcast.viewer.custom_plots import attempts
 from plotcast.viewer.dashboard.card import draw_card
 from plotcast.viewer.dashboard.grid import PLOT_SIZE, Dashboard
 from plotcast.viewer.drawing.raster import Raster, to_png
-from plotcast.viewer.fronts.draw_budget import DrawBudget
 from plotcast.viewer.fronts.summary import PlotSummary, encode_summary, summarise_plot
+from plotcast.viewer.main_loop import drawing_allowance
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.state.view import WORKERS_PANEL, PanelKey, View
 
@@ -69,17 +68,17 @@ class Headless:
         self._summaries: dict[PanelKey, PlotSummary] = {}
         self._stale = False
         self._status: object = ([], [], 0)
-        self._budget = DrawBudget(_SHORTEST_PERIOD_SECONDS, share=1 / 5)
+        self._allowance = drawing_allowance(_SHORTEST_PERIOD_SECONDS, share=1 / 5)
         self._once = notices.Once()
         remove_report(directory)  # An earlier run's verdicts would pass for those of this one.
 
     def update(self, changed: bool) -> float:
         self._stale |= changed
-        if self._budget.wait:
-            return self._budget.wait
+        if self._allowance.wait:
+            return self._allowance.wait
         self._combined.refresh()
         if self._stale or self._combined.status() != self._status:
-            with self._budget.working():
+            with self._panels.custom_plots.charging(self._allowance):
                 try:
                     self._write(final=False)
                 except OSError as error:
@@ -89,8 +88,8 @@ class Headless:
 
     def finish(self) -> None:
         """Write the final files. It says only how far it is, and only if there are many."""
-        if attempts.end_rests():  # a custom plot's last frame may have been skipped
-            self._versions |= {key: None for key in self._versions if key.kind == Custom.kind}
+        if self._panels.custom_plots.end_rests():  # a plot's last frame may have been skipped
+            self._versions |= {key: None for key in self._versions if self._panels.errors[key]}
             self._dashboard = Dashboard(self._combined, self._waiting_text)
         for key, plot in self._summaries.items():
             if not (self._directory / plot.file).exists():  # Another viewer has removed it.

@@ -10,10 +10,10 @@ from matplotlib.artist import Artist
 from matplotlib.backend_bases import MouseButton
 from matplotlib.figure import Figure
 
-from plotcast.viewer.fronts.draw_budget import DrawBudget
 from plotcast.viewer.fronts.pdf_saver import PdfSaver
 from plotcast.viewer.fronts.toolkits import open_shell
 from plotcast.viewer.fronts.window_content import WindowContent
+from plotcast.viewer.main_loop import drawing_allowance
 from plotcast.viewer.state.controls import Point
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.subscriber import FrontSubscriber
@@ -47,7 +47,7 @@ class Window:
         self._figure = Figure((_SIZE[0] / _DPI, _SIZE[1] / _DPI), _DPI, frameon=False)
         self._figure.add_artist(_Page(self._content))
         self._shell = open_shell(self._figure, "plotcast")
-        self._budget = DrawBudget(1 / 30)
+        self._allowance = drawing_allowance(1 / 30)
         self._is_stale = self._was_used = True
         self._changed_at = 0.0
         self._status: object = None
@@ -64,10 +64,14 @@ class Window:
         if changed:
             self._is_stale |= not panels.view.paused
             self._changed_at = now
-        if self._was_used or not self._budget.wait:
+        if self._was_used or not self._allowance.wait:
             status = (panels.status(), self._pdf_saver.status)
             if self._was_used or self._is_stale or status != self._status:
-                with contextlib.nullcontext() if self._was_used else self._budget.working():
+                with (
+                    contextlib.nullcontext()
+                    if self._was_used
+                    else panels.custom_plots.charging(self._allowance)
+                ):
                     self._is_stale = self._was_used = False
                     self._status = status
                     self._figure.canvas.draw()

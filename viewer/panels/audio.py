@@ -1,7 +1,9 @@
 """Sound: each channel's waveform, above a spectrogram."""
 
 import functools
+import io
 import math
+import wave
 
 import numpy as np
 from matplotlib import colormaps
@@ -15,7 +17,7 @@ from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.scales import Span
 from plotcast.viewer.drawing.theme import NOT_FINITE, TICK_SIZE, Colour, faded
 from plotcast.viewer.panels.legend import side_by_side
-from plotcast.viewer.panels.scene import Entry, Layer, Player, Reading, Scene
+from plotcast.viewer.panels.scene import Entry, Layer, MediaFile, Player, Reading, Scene
 
 _WAVE_SHARE = 0.38  # of the height
 _FULL_SCALE = 0.99996  # the highest of 16 bits is a little less than 1
@@ -37,6 +39,18 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
     scene.report_odd(nonfinite)
     if clipped:
         scene.alerts.append(f"{clipped:,} clipped")
+
+
+def serve(audio: Audio, part: str) -> MediaFile:
+    """Returns a WAV file of 16 bits. What is not finite is silent; what is too loud is clipped."""
+    if part != "wav":
+        raise LookupError(part)
+    levels = np.nan_to_num(audio.levels(), copy=False, posinf=0, neginf=0).clip(-1, 1)
+    file = io.BytesIO()
+    with wave.open(file, "wb") as writer:
+        writer.setparams((levels.shape[1], 2, audio.rate, len(levels), "NONE", ""))
+        writer.writeframes(np.rint(levels * 32768).clip(None, 32767).astype("<i2").tobytes())
+    return "wav", iter([file.getvalue()])
 
 
 def _clipping(levels: Array, has_8_bits: bool) -> Array:

@@ -1,9 +1,11 @@
 """Bars: workers next to each other, or their mean with a whisker from lowest to highest."""
 
 import functools
+from collections.abc import Iterable
 
 import numpy as np
 
+from plotcast.plots import Bars
 from plotcast.viewer.drawing import numbers, strokes
 from plotcast.viewer.drawing.axes import Axes, draw_axes, room_for_ticks, tick_indent
 from plotcast.viewer.drawing.box import Box
@@ -14,7 +16,15 @@ from plotcast.viewer.drawing.scales import Floats, Span
 from plotcast.viewer.drawing.theme import TICK_SIZE, Colour
 from plotcast.viewer.lines.mean import positions_of_equals
 from plotcast.viewer.panels.legend import draw_legend
-from plotcast.viewer.panels.scene import MOST_OVERLAID, Entry, Group, Look, Reading, Scene
+from plotcast.viewer.panels.scene import (
+    MOST_OVERLAID,
+    Entry,
+    LayerGroup,
+    Look,
+    Reading,
+    Record,
+    Scene,
+)
 
 _FILL = 0.76  # of each label's slot
 
@@ -62,7 +72,11 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
     scene.offer(axes, functools.partial(_read, axes, labels, looks, tables))
 
 
-def _aligned(groups: list[Group]) -> tuple[list[str], list["np.ma.MaskedArray"]]:
+def records(plot: Bars) -> Iterable[Record]:
+    return zip(plot.labels, plot.data.tolist(), strict=True)
+
+
+def _aligned(groups: list[LayerGroup]) -> tuple[list[str], list["np.ma.MaskedArray"]]:
     """All labels, and for each group its workers' values under them, masked where absent."""
     plots = [[layer.latest for layer in group.layers] for group in groups]
     first = plots[0][0].labels

@@ -29,8 +29,8 @@ from plotcast.viewer.lines.samples import Outline
 from plotcast.viewer.panels.scene import (
     MOST_OVERLAID,
     Entry,
-    Group,
     Layer,
+    LayerGroup,
     Lines,
     Look,
     Reading,
@@ -41,7 +41,7 @@ _EXACT_STEPS = 2**52
 _LONGEST_NAME = 24  # characters, in a note
 
 
-def scalar_groups(scene: Scene) -> list[Group]:
+def scalar_groups(scene: Scene) -> list[LayerGroup]:
     names = len({layer.name for layer in scene.layers})
     merge = len(scene.layers) > (names if names > 1 else MOST_OVERLAID)
     return scene.groups(merge=merge, across_runs=True)
@@ -132,7 +132,7 @@ class Chart:
         whole = [self._lines_of(group, 0, 0) for group in self._groups]
         return whole, self._reach(whole)
 
-    def _placeable(self, groups: list[Group]) -> list[Group]:
+    def _placeable(self, groups: list[LayerGroup]) -> list[LayerGroup]:
         """Runs that lack the scalar on x are counted. If all do, steps are on x instead."""
         if not self.scalar:
             return groups
@@ -143,11 +143,11 @@ class Chart:
             return groups
         if lacking := {layer.run_id for layer in layers if not layer.x}:
             self.scene.alerts.append(f"{notices.counted(len(lacking), 'run')} without {name}")
-        groups = [Group(look, [layer for layer in own if layer.x]) for look, own in groups]
+        groups = [LayerGroup(look, [layer for layer in own if layer.x]) for look, own in groups]
         self._lacking = [group.look for group in groups if not group.layers]
         return [group for group in groups if group.layers]
 
-    def _lines_of(self, group: Group, smoothing: float, last: int) -> Lines:
+    def _lines_of(self, group: LayerGroup, smoothing: float, last: int) -> Lines:
         def line(layer: Layer, smoothing: float) -> Line:
             x = Abscissa("step", self.origin, layer.x if self.scalar else None)
             x = Abscissa("time", layer.started) if self.style.x == "time" else x

@@ -1,10 +1,12 @@
 """Confusion matrices: summed over the workers of a run that use the same labels."""
 
 import functools
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from plotcast.plots import Confusion
 from plotcast.plots.base import Array
 from plotcast.viewer.drawing import numbers
 from plotcast.viewer.drawing.axes import Axes, draw_axis_labels
@@ -15,7 +17,7 @@ from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.scales import Span
 from plotcast.viewer.drawing.theme import DARK
 from plotcast.viewer.panels.legend import side_by_side
-from plotcast.viewer.panels.scene import Entry, Group, Reading, Scene
+from plotcast.viewer.panels.scene import Entry, LayerGroup, Reading, Record, Scene
 
 _MARGIN_TYPE = 9
 _MARGIN_LINE = 12
@@ -24,7 +26,7 @@ _NARROWEST_CELL = 20
 
 
 class _Counts:
-    def __init__(self, group: Group) -> None:
+    def __init__(self, group: LayerGroup) -> None:
         self.labels: tuple[str, ...] = group.layers[0].latest.labels
         self.cells: Array = np.sum([layer.latest.data for layer in group.layers], axis=0)
         self.true, self.predicted = self.cells.sum(axis=1), self.cells.sum(axis=0)
@@ -54,6 +56,11 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
     assert colours is not None
     for group, cell in side_by_side(painter, box, scene, 1.3, groups):
         _draw_counts(painter, cell, scene, _Counts(group), Shading(Span(0, 1), colours))
+
+
+def records(plot: Confusion) -> Iterator[Record]:
+    for true, counts in zip(plot.labels, plot.data, strict=True):
+        yield from zip(itertools.repeat(true), plot.labels, counts.tolist())
 
 
 def _draw_counts(

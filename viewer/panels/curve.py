@@ -1,10 +1,13 @@
 """Curves: overlaid if each worker has one line, else side by side."""
 
 import functools
+import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from plotcast.plots import Curve
 from plotcast.viewer.drawing import numbers, strokes
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.drawing.box import Box
@@ -16,7 +19,7 @@ from plotcast.viewer.lines.samples import Outline, Samples
 from plotcast.viewer.panels.jumps import mark_jumps
 from plotcast.viewer.panels.legend import draw_legend, side_by_side
 from plotcast.viewer.panels.plane import draw_plane, plane_spans
-from plotcast.viewer.panels.scene import MOST_OVERLAID, Entry, Look, Reading, Scene
+from plotcast.viewer.panels.scene import MOST_OVERLAID, Entry, Look, Reading, Record, Scene
 
 _MOST_DOTS = 24
 _POINTS_PER_PATH = 10_000  # Agg refuses paths that cross too many pixels
@@ -58,6 +61,11 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
             for n, each in zip(first.labels, lines, strict=True)
         ]
         _draw_bundles(painter, draw_plane(painter, cell, spans, first), scene, bundles)
+
+
+def records(plot: Curve) -> Iterator[Record]:
+    for label, (x, y) in zip(plot.labels, plot.lines, strict=True):
+        yield from zip(itertools.repeat(label), x.tolist(), y.tolist())
 
 
 def _draw_bundles(painter: Painter, axes: Axes, scene: Scene, bundles: list[_Bundle]) -> None:

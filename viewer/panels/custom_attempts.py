@@ -1,4 +1,4 @@
 # TRANSITION
-from plotcast.viewer.custom_plots import attempts
+from plotcast.viewer.custom_plots import CustomPlots
 
-__all__ = ["attempts"]
+attempts = CustomPlots()

@@ -1,7 +1,7 @@
 """Histograms: the newest one, merged over each run's workers, above a map of the earlier ones."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from plotcast.viewer.drawing.reduction import fitting_span, plottable_range
 from plotcast.viewer.drawing.scales import Floats, Span
 from plotcast.viewer.drawing.theme import Colour, faded
 from plotcast.viewer.panels.legend import draw_legend, side_by_side
-from plotcast.viewer.panels.scene import Entry, Group, Look, Reading, Scene
+from plotcast.viewer.panels.scene import Entry, LayerGroup, Look, Reading, Record, Scene
 
 _LEAST_HEIGHT = 2.5  # so that one outlier among millions shows
 _EVEN, _NARROWEST = 1.01, 1 / 100
@@ -120,6 +120,10 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
         painter.paragraph(box, "No finite values", painter.theme.muted)
 
 
+def records(plot: Histogram) -> Iterable[Record]:
+    return zip(plot.edges[:-1].tolist(), plot.edges[1:].tolist(), plot.counts.tolist(), strict=True)
+
+
 def _value_span(all_bins: Sequence[Histogram | Bins], scene: Scene) -> Span:
     ends = [(float(each.edges[0]), float(each.edges[-1])) for each in all_bins]
     return fitting_span(ends, 0.02, False).limited(scene.style.xlim)
@@ -149,7 +153,13 @@ def _draw_newest(painter: Painter, box: Box, scene: Scene, filled: list[tuple[Lo
 
 
 def _draw_history(
-    painter: Painter, box: Box, scene: Scene, group: Group, newest: Bins, span: Span, groups: int
+    painter: Painter,
+    box: Box,
+    scene: Scene,
+    group: LayerGroup,
+    newest: Bins,
+    span: Span,
+    groups: int,
 ) -> None:
     """Steps run upwards, to the newest histogram."""
     steps = [np.array([plot.step for plot in layer.history], float) for layer in group.layers]
@@ -221,7 +231,9 @@ def _shaded(counts: Floats, reach: Array, colour: Colour, height: int) -> Array:
     return pixels
 
 
-def _read_history(axes: Axes, group: Group, steps: list[Floats], x: float, y: float) -> Reading:
+def _read_history(
+    axes: Axes, group: LayerGroup, steps: list[Floats], x: float, y: float
+) -> Reading:
     nearest = [
         layer.history[int(abs(own_steps - axes.y_at(y)).argmin())]
         for layer, own_steps in zip(group.layers, steps, strict=True)

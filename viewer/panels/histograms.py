@@ -1,6 +1,7 @@
 """Grids of histograms, merged over each run's workers."""
 
 import functools
+from collections.abc import Iterator
 
 from plotcast.plots import Histogram, Histograms
 from plotcast.viewer.drawing import numbers
@@ -10,9 +11,10 @@ from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.reduction import fitting_span
 from plotcast.viewer.drawing.scales import Span
 from plotcast.viewer.panels.histogram import Bins, draw_outline, merged, read_bins
+from plotcast.viewer.panels.histogram import records as bin_records
 from plotcast.viewer.panels.legend import side_by_side
 from plotcast.viewer.panels.rows import visible_rows
-from plotcast.viewer.panels.scene import Group, Scene
+from plotcast.viewer.panels.scene import LayerGroup, Record, Scene
 
 _SMALLEST_CELL = (52, 38)
 _TYPE_SIZE = 9
@@ -26,7 +28,13 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
         _draw_grid(painter, cell, scene, group)
 
 
-def _draw_grid(painter: Painter, box: Box, scene: Scene, group: Group) -> None:
+def records(grid: Histograms) -> Iterator[Record]:
+    for row in range(len(grid.counts)):
+        label = grid.rows[row] if grid.rows else row
+        yield from ((label, *record) for record in bin_records(_row(grid, row)))
+
+
+def _draw_grid(painter: Painter, box: Box, scene: Scene, group: LayerGroup) -> None:
     grids: list[Histograms] = [layer.latest for layer in group.layers]
     count = len(grids[0].counts)
     most_columns = max(1, int(box.width / _SMALLEST_CELL[0]))
@@ -60,7 +68,7 @@ def _draw_cell(
     painter: Painter,
     cell: Box,
     scene: Scene,
-    group: Group,
+    group: LayerGroup,
     bins: Bins,
     span: Span,
     label: str,

@@ -81,7 +81,7 @@ def _draw_batch(painter: Painter, box: Box, scene: Scene, image: Image) -> None:
             painter.picture(cell, pixels)
         axes = cell_axes(cell, rows, columns)
         if image.has_overlays:
-            overlays.draw(painter, axes, overlays.Place(image, number, layer), scene.overlays)
+            overlays.draw(painter, axes, overlays.ImageCopy(image, number, layer), scene.overlays)
         scene.offer(axes, functools.partial(_read, axes, image, number, scene.overlays))
     if is_captioned:
         draw_captions(painter, cells, captions)
@@ -98,7 +98,7 @@ def _read(axes: Axes, image: Image, number: int, chosen: Overlays, x: float, y: 
     row, column = cell_at(axes, x, y)
     values = ", ".join(numbers.number(float(each)) for each in image.batch[number, row, column])
     title = image.captions[number] if image.captions else f"image {number}"
-    found = overlays.read(overlays.Place(image, number, None), chosen, axes, x, y)
+    found = overlays.read(overlays.ImageCopy(image, number, None), chosen, axes, x, y)
     return Reading(title, [Entry(None, f"row {row}, column {column}:  {values}"), *found])
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.theme import TEXT_SIZE, TICK_SIZE
-from plotcast.viewer.panels.scene import Entry, Group, Look, Scene
+from plotcast.viewer.panels.scene import Entry, LayerGroup, Look, Scene
 
 _ROW_HEIGHT = 18
 _BADGE_HEIGHT = 15
@@ -106,10 +106,10 @@ def draw_legend(painter: Painter, box: Box, entries: Sequence[Entry]) -> Box:
 
 
 def side_by_side(
-    painter: Painter, box: Box, scene: Scene, aspect: float, groups: Sequence[Group] = ()
-) -> Iterator[tuple[Group, Box]]:
+    painter: Painter, box: Box, scene: Scene, aspect: float, groups: Sequence[LayerGroup] = ()
+) -> Iterator[tuple[LayerGroup, Box]]:
     """A labelled cell for each group, by default each worker, for what cannot be overlaid."""
-    groups = groups or [Group(layer.look, [layer]) for layer in scene.layers]
+    groups = groups or [LayerGroup(layer.look, [layer]) for layer in scene.layers]
     shown = groups[: max(4, int(box.width * box.height / _SMALLEST_CELL_AREA))]
     if len(shown) < len(groups):
         scene.notes.append(f"{len(shown)} of {len(groups)} shown")

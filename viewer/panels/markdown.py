@@ -30,7 +30,7 @@ class Node(NamedTuple):
     """A link's address, a list's first number, or a cell's alignment."""
 
 
-class Line(NamedTuple):
+class TextLine(NamedTuple):
     text: str
     is_heading: bool = False
 
@@ -81,16 +81,16 @@ def _element(node: Node) -> str:
 
 
 @functools.lru_cache(maxsize=256)
-def to_lines(source: str, width: int) -> list[Line]:
+def to_lines(source: str, width: int) -> list[TextLine]:
     """For a face of fixed width."""
     return list(_blocks(parse(source), width))
 
 
-def _blocks(nodes: "Sequence[Node | str]", width: int) -> Iterator[Line]:
+def _blocks(nodes: "Sequence[Node | str]", width: int) -> Iterator[TextLine]:
     width = max(width, _NARROWEST)
     for node in nodes:
         if isinstance(node, str) or node.tag not in _BLOCKS:
-            yield from map(Line, wrapped(_text([node]), width))
+            yield from map(TextLine, wrapped(_text([node]), width))
         elif node.tag in ("ul", "ol"):
             for number, item in enumerate(_elements(node), int(node.value or 1)):
                 mark = "• " if node.tag == "ul" else f"{number}. "
@@ -100,18 +100,20 @@ def _blocks(nodes: "Sequence[Node | str]", width: int) -> Iterator[Line]:
         elif node.tag == "table":
             yield from _table(node, width)
         elif node.tag == "pre":
-            yield from (Line(f"  {line}") for line in wrapped(_text(node.children), width - 2))
+            yield from (TextLine(f"  {line}") for line in wrapped(_text(node.children), width - 2))
         else:
             text = "─" * width if node.tag == "hr" else _text(node.children)
-            yield from (Line(line, node.tag[1:].isdecimal()) for line in wrapped(text, width))
+            yield from (TextLine(line, node.tag[1:].isdecimal()) for line in wrapped(text, width))
 
 
-def _indented(node: Node, first: str, later: str, width: int) -> Iterator[Line]:
-    for number, line in enumerate(list(_blocks(node.children, width - len(first))) or [Line("")]):
+def _indented(node: Node, first: str, later: str, width: int) -> Iterator[TextLine]:
+    for number, line in enumerate(
+        list(_blocks(node.children, width - len(first))) or [TextLine("")]
+    ):
         yield line._replace(text=(later if number else first) + line.text)
 
 
-def _table(table: Node, width: int) -> Iterator[Line]:
+def _table(table: Node, width: int) -> Iterator[TextLine]:
     rows = [list(_elements(row)) for part in _elements(table) for row in _elements(part)]
     texts = [[_text(cell.children) for cell in row] for row in rows]
     widths = [max(1, *map(cell_len, column)) for column in zip(*texts, strict=True)]
@@ -127,9 +129,9 @@ def _table(table: Node, width: int) -> Iterator[Line]:
                 text = lines[depth] if depth < len(lines) else ""
                 padding = " " * (room - cell_len(text))
                 parts.append(padding + text if heading.value == "right" else text + padding)
-            yield Line("  ".join(parts).rstrip())
+            yield TextLine("  ".join(parts).rstrip())
         if number == 0:
-            yield Line("  ".join("─" * each for each in widths))
+            yield TextLine("  ".join("─" * each for each in widths))
 
 
 def _elements(node: Node) -> Iterator[Node]:

@@ -1,6 +1,7 @@
 """Matrices: each worker's newest, on one shared colour scale."""
 
 import functools
+from collections.abc import Iterator
 
 from plotcast.plots import Matrix
 from plotcast.viewer.drawing import numbers
@@ -11,7 +12,7 @@ from plotcast.viewer.drawing.heatmap import cell_at, cell_axes, crop, draw_cells
 from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.reduction import count_nonfinite, finite_range
 from plotcast.viewer.panels.legend import side_by_side
-from plotcast.viewer.panels.scene import Entry, Reading, Scene
+from plotcast.viewer.panels.scene import Entry, Reading, Record, Scene
 
 
 def draw(painter: Painter, box: Box, scene: Scene) -> None:
@@ -26,6 +27,12 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
     box = draw_colour_bar(painter, box, shading)
     for group, cell in side_by_side(painter, box, scene, 1.3):
         _draw_matrix(painter, cell, scene, group.layers[0].latest, shading)
+
+
+def records(plot: Matrix) -> Iterator[Record]:
+    for row, values in zip(plot.rows or range(len(plot.data)), plot.data, strict=True):
+        cells = zip(plot.columns or range(len(values)), values.tolist(), strict=True)
+        yield from ((row, column, value) for column, value in cells)
 
 
 def _draw_matrix(

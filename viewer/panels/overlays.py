@@ -4,6 +4,7 @@ import weakref
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from plotcast.plots import Image
@@ -16,7 +17,8 @@ from plotcast.viewer.drawing.colours import class_colour
 from plotcast.viewer.drawing.heatmap import cell_at
 from plotcast.viewer.drawing.painter import Painter, to_bytes
 from plotcast.viewer.drawing.pictures import nearest
-from plotcast.viewer.drawing.theme import LIGHT, TICK_SIZE, Colour, faded
+from plotcast.viewer.drawing.reduction import finite_range
+from plotcast.viewer.drawing.theme import LIGHT, TICK_SIZE, Colour, css, faded
 from plotcast.viewer.panels.legend import draw_legend
 from plotcast.viewer.panels.scene import Entry, Look, Overlays, Scene
 
@@ -26,7 +28,7 @@ _MOST_TAGS, _NARROWEST_TAGGED, _TAG_HEIGHT = 40, 110, 13
 _mask_ids: "weakref.WeakKeyDictionary[Image, list[int]]" = weakref.WeakKeyDictionary()
 
 
-class Place(NamedTuple):
+class ImageCopy(NamedTuple):
     """One image of a batch, as it is drawn for one layer, or with None for all."""
 
     image: Image
@@ -59,6 +61,21 @@ def classes_of(images: Sequence[Image]) -> list[Look]:
     return sorted(found, key=found.__getitem__)
 
 
+def form(scene: Scene) -> dict[str, object] | None:
+    """Returns the layers and classes of the images that are shown, and what the user has chosen."""
+    images: list[Image] = [layer.latest for layer in scene.layers]
+    if not any(image.has_overlays for image in images):
+        return None
+    scores = [boxes.scores for image in images for boxes in image.boxes.values()]
+    return {
+        "layers": layers_of(images),
+        "classes": [(look.label, css(look.colour)) for look in classes_of(images)],
+        "masks": any(image.mask_layers for image in images),
+        "scores": finite_range(np.concatenate([[], *scores])),
+        "chosen": msgspec.structs.asdict(scene.overlays),
+    }
+
+
 def draw_key(painter: Painter, box: Box, scene: Scene, images: Sequence[Image]) -> Box:
     """Also counts what is left out. Returns the rest of the box."""
     chosen, classes = scene.overlays, classes_of(images)
@@ -83,7 +100,7 @@ def draw_key(painter: Painter, box: Box, scene: Scene, images: Sequence[Image]) 
     return draw_legend(painter, box, [Entry(look, "") for look in shown]) if shown else box
 
 
-def draw(painter: Painter, axes: Axes, place: Place, chosen: Overlays) -> None:
+def draw(painter: Painter, axes: Axes, place: ImageCopy, chosen: Overlays) -> None:
     image, area = place.image, axes.area
     part = np.s_[int(axes.y.low) : int(axes.y.high), int(axes.x.low) : int(axes.x.high)]
     width, height = painter.size_of(area)
@@ -107,7 +124,7 @@ def draw(painter: Painter, axes: Axes, place: Place, chosen: Overlays) -> None:
         _draw_tags(painter, axes, rows, names)
 
 
-def read(place: Place, chosen: Overlays, axes: Axes, x: float, y: float) -> list[Entry]:
+def read(place: ImageCopy, chosen: Overlays, axes: Axes, x: float, y: float) -> list[Entry]:
     names, entries = place.image.classes, []
     for layer, mask in _masks(place, chosen):
         number = int(mask[cell_at(axes, x, y)])
@@ -170,14 +187,14 @@ def _ids_in_masks(image: Image) -> list[int]:
     return _mask_ids[image]
 
 
-def _masks(place: Place, chosen: Overlays) -> Iterator[tuple[str, Array]]:
+def _masks(place: ImageCopy, chosen: Overlays) -> Iterator[tuple[str, Array]]:
     image = place.image
     for number, layer in enumerate(image.mask_layers):
         if image.mask_array is not None and place.shows(layer, chosen):
             yield layer, image.mask_array[number, place.number]
 
 
-def _boxes(place: Place, chosen: Overlays) -> Array:
+def _boxes(place: ImageCopy, chosen: Overlays) -> Array:
     """Those that are shown: first those without a score, and then the best."""
     image = place.image
     rows = np.empty((0, SCORE + 1)) if image.box_array is None else image.box_array

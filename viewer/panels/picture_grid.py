@@ -1,13 +1,19 @@
-"""Where the pictures of a batch, or the frames of a strip, go in a panel."""
+"""What images, videos and the cells of tables share: placing pictures, and encoding them."""
 
+import io
 from collections.abc import Sequence
+
+import PIL.Image
 
 from plotcast.plots.base import Array
 from plotcast.viewer.drawing.box import Box
+from plotcast.viewer.drawing.lettering import Pixels
 from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.pictures import plain_pixels
 from plotcast.viewer.drawing.theme import TICK_SIZE
 
+LONGEST_SIDE = 1280  # of a picture that is sent to a browser
+_MOST_LOSSLESS_PIXELS = 160 * 160
 _CAPTION_HEIGHT = 14
 _NARROWEST_CAPTIONED = 24
 _GAP = 2
@@ -49,3 +55,24 @@ def draw_thumbnail(painter: Painter, box: Box, image: Array) -> None:
     """An (H, W, C) image, at the top left of the box."""
     place = box.fitted(image.shape[1] / image.shape[0])._replace(left=box.left, top=box.top)
     painter.picture(place, plain_pixels(image))
+
+
+def to_picture(pixels: Pixels, longest_side: int = LONGEST_SIDE) -> tuple[str, bytes]:
+    """Returns a suffix and a file: PNG if it is small or transparent, or else the faster JPEG."""
+    picture, file = reduced(pixels, longest_side), io.BytesIO()
+    if is_kept_exact(picture) or pixels[..., 3].min() < 255:
+        picture.save(file, "PNG", compress_level=1)
+        return "png", file.getvalue()
+    picture.convert("RGB").save(file, "JPEG", quality=92, subsampling=0)
+    return "jpeg", file.getvalue()
+
+
+def reduced(pixels: Pixels, longest_side: int = LONGEST_SIDE) -> PIL.Image.Image:
+    picture = PIL.Image.fromarray(pixels)
+    picture.thumbnail((longest_side, longest_side), PIL.Image.Resampling.BOX)
+    return picture
+
+
+def is_kept_exact(picture: PIL.Image.Image) -> bool:
+    """A small picture is enlarged when it is shown, so lossy compression would be seen."""
+    return picture.width * picture.height <= _MOST_LOSSLESS_PIXELS

@@ -4,10 +4,13 @@ During a drag the page draws the cloud itself, so static/cloud.js must project i
 """
 
 import functools
+import itertools
 import math
+import struct
 import weakref
 import zlib
 from collections import OrderedDict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +26,16 @@ from plotcast.viewer.drawing.painter import Painter, to_bytes
 from plotcast.viewer.drawing.scales import Span
 from plotcast.viewer.drawing.theme import TICK_SIZE
 from plotcast.viewer.panels.legend import draw_legend, side_by_side
-from plotcast.viewer.panels.scene import Entry, Layer, Look, Player, Reading, Scene
+from plotcast.viewer.panels.scene import (
+    Entry,
+    Layer,
+    Look,
+    MediaFile,
+    Player,
+    Reading,
+    Record,
+    Scene,
+)
 
 _SAMPLE_VALUES, _FEWEST_SAMPLED, _VALUES_AT_ONCE = 1 << 22, 1000, 1 << 20
 _SPARE_AXES, _ROUNDS = 13, 8
@@ -154,6 +166,20 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
         nonfinite += len(layer.latest.data) - len(cloud.rows)
         _draw_cloud(painter, cell, scene, layer, cloud)
     scene.report_odd(nonfinite)
+
+
+def records(plot: Points) -> Iterator[Record]:
+    """Yields the points as they were logged, so a row is as long as its vector."""
+    for number, (label, row) in enumerate(itertools.zip_longest(plot.labels or (), plot.data)):
+        yield number, label, *row.tolist()
+
+
+def serve(dots: Dots, part: str) -> MediaFile:
+    if part != "dots":
+        raise LookupError(part)
+    counts = struct.pack("<II", len(dots.places), len(dots.palette))
+    arrays = (dots.palette, dots.places, dots.class_places)
+    return "bin", iter([counts, *(array.tobytes() for array in arrays)])
 
 
 def _in_colours_of(first: Cloud, cloud: Cloud) -> Cloud:

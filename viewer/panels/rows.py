@@ -1,49 +1,31 @@
-"""Rows that may be too many for their panel: scrolling, and tables."""
+"""Lays out a Sheet as pixels, and scrolls rows that are too many for their panel."""
 
 import functools
+import itertools
+import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
 
-from plotcast.plots.base import Array
+from msgspec.structs import replace
+
+from plotcast.viewer.drawing import numbers
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.scales import Span
-from plotcast.viewer.drawing.theme import TICK_SIZE, Colour, faded
+from plotcast.viewer.drawing.theme import TICK_SIZE, faded
 from plotcast.viewer.panels.legend import badge_width, draw_badge, shortened
 from plotcast.viewer.panels.picture_grid import draw_thumbnail
-from plotcast.viewer.panels.scene import Entry, Layer, Look, Reading, Scene
+from plotcast.viewer.panels.scene import Entry, Look, Reading, Scene
+from plotcast.viewer.panels.sheet import AnyCell, Cell, Sheet, SheetRow, text_of
 
-LINE_HEIGHT, _ROW_HEIGHT = 13, 18
-_RAISE = 14
+_LINE_HEIGHT, _ROW_HEIGHT, _NAME_HEIGHT = 13, 18, 14
 _GAP = 10
-_NARROWEST = 28
-
-
-class Cell(NamedTuple):
-    text: str
-    is_number: bool = False
-    colour: Colour | None = None
-    is_badge: bool = False
-    image: Array | None = None
-
-
-class Row(NamedTuple):
-    cells: Sequence[Cell]
-    tint: Colour | None = None
-
-
-def badge(look: Look) -> Cell:
-    return Cell(look.label, colour=look.colour, is_badge=True)
-
-
-def distinct(scene: Scene, layers: list[Layer], content: Callable[[Any], object]) -> list[Layer]:
-    """Only the first, if all workers logged the same, as they do with settings and weights."""
-    first = content(layers[0].latest)
-    if len(layers) == 1 or any(content(layer.latest) != first for layer in layers[1:]):
-        return layers
-    scene.notes.append(f"same for {len(layers)} workers")
-    return layers[:1]
+_NARROWEST_COLUMN, _USUAL_COLUMN = 28, 49
+_ROOM_FOR_DETAIL = 560  # a panel that is no wider shows the cells' brief texts
+_DIGITS = 5
+_SAMPLED_ROWS = 20
+_CHARACTER_WIDTH, _LONG_TEXT = 6.5, 24
+_IMAGE_LINES, _MOST_LINES = 4, 12
 
 
 def visible_rows(scene: Scene, area: Box, count: int, room: int) -> range:
@@ -63,83 +45,133 @@ def draw_scroll_bar(painter: Painter, area: Box, shown: range, count: int) -> No
         painter.rounded(Box(area.right + 4, top, 3, height), 1.5, faded(painter.theme.muted, 0.5))
 
 
-def draw_table(
-    painter: Painter,
-    box: Box,
-    scene: Scene,
-    header: Sequence[str],
-    count: int,
-    row_at: Callable[[int], Row],
-    raised: int = 0,
-    lines: int = 1,
-) -> None:
-    """The first `raised` cells of each row get a line of their own, above the others.
+def drawing_of(make_sheet: Callable[[Scene], Sheet]) -> Callable[[Painter, Box, Scene], None]:
+    """Returns the drawing function of a kind that is no more than its sheet."""
+    return lambda painter, box, scene: draw_table(painter, box, scene, make_sheet(scene))
 
-    Each cell has room for so many `lines`.
-    """
-    theme, inner = painter.theme, _ROW_HEIGHT + (lines - 1) * LINE_HEIGHT
-    height = inner + (_RAISE if raised else 0)
+
+def draw_table(painter: Painter, box: Box, scene: Scene, sheet: Sheet) -> None:
+    """Draws the rows that the panel is scrolled to, all as tall as the first few need."""
+    theme, header, count = painter.theme, sheet.columns, len(sheet.keys)
+    lines, raised = _lines_per_row(sheet, box), _raised_columns(painter, sheet, box)
+    inner = _ROW_HEIGHT + (lines - 1) * _LINE_HEIGHT
+    height = inner + (_NAME_HEIGHT if raised else 0)
     area = box.inset(top=_ROW_HEIGHT + 4 if any(header) else 4)
     room = max(1, int(area.height / height))
     area = area._replace(height=room * height)
     shown = visible_rows(scene, area, count, room)
-    rows = [row_at(number) for number in shown]
+    is_narrow = box.width <= _ROOM_FOR_DETAIL
+    rows = [[_as_drawn(cell, is_narrow) for cell in sheet.row_at(place)] for place in shown]
     if len(shown) < count:
         scene.notes.append(f"rows {shown.start + 1:,}–{shown.stop:,} of {count:,}")
     draw_scroll_bar(painter, area, shown, count)
-    end = min(len(header), raised + max(1, int((box.width + _GAP) / (_NARROWEST + _GAP))))
+    end = min(len(header), raised + max(1, int((box.width + _GAP) / (_NARROWEST_COLUMN + _GAP))))
     if end < len(header):
         scene.alerts.append(f"{end} of {len(header)} columns")
+    elif sheet.spare_columns:
+        wanted = [
+            _width_wanted(painter, box.width, header[place], [row[place] for row in rows], inner)
+            for place in range(raised, end)
+        ]
+        if sum(wanted) + _GAP * (len(wanted) - 1) > box.width:
+            end -= sheet.spare_columns
     for number, row in enumerate(rows):
+        tint = next((cell.colour for cell in row if cell.tints_row), None)
         stripe = Box(area.left - 4, area.top + number * height, area.width + 7, height)
-        if row.tint or number % 2 == 0:
-            painter.rectangle(stripe, faded(row.tint or theme.muted, 0.16 if row.tint else 0.06))
+        if tint or number % 2 == 0:
+            painter.rectangle(stripe, faded(tint or theme.muted, 0.16 if tint else 0.06))
     for columns, drop in ((range(raised), 0), (range(raised, end), height - inner)):
         titles = [header[column] if column >= raised else "" for column in columns]
-        cells = [[row.cells[column] for row in rows] for column in columns]
+        cells = [[row[column] for row in rows] for column in columns]
         widths, gap = _widths(painter, box.width, titles, cells, inner)
         left = box.left
         for title, column, width in zip(titles, cells, widths, strict=True):
-            at_right = any(cell.is_number for cell in column)
-            _draw_cell(
-                painter, left, box.top + 12, width, Cell(title, colour=theme.muted), at_right
-            )
+            at_right = any(cell.number is not None for cell in column)
+            heading = Cell(title, colour=theme.muted)
+            _draw_cell(painter, left, box.top + 12, width, heading, at_right)
             texts = tuple(cell.text for cell in column)
             for number, cell in enumerate(column):
                 y = area.top + number * height + drop + _ROW_HEIGHT / 2
-                if cell.image is not None:
-                    top = y - _ROW_HEIGHT / 2 + 1
-                    draw_thumbnail(painter, Box(left, top, width, inner - 2), cell.image)
+                if cell.image:
+                    place = Box(left, y - _ROW_HEIGHT / 2 + 1, width, inner - 2)
+                    draw_thumbnail(painter, place, cell.image.values)
                     continue
-                is_wrapped = lines > 1 and not (cell.is_badge or cell.is_number)
+                is_wrapped = lines > 1 and not cell.is_badge and cell.number is None
                 parts = painter.wrap(cell.text, width + 0.5, lines, TICK_SIZE) if is_wrapped else ()
                 for depth, text in enumerate(parts or [cell.text]):
-                    own, below = cell._replace(text=text), y + depth * LINE_HEIGHT
-                    _draw_cell(painter, left, below, width, own, at_right, texts)
+                    line, below = replace(cell, text=text), y + depth * _LINE_HEIGHT
+                    _draw_cell(painter, left, below, width, line, at_right, texts)
             left += width + (_GAP / 2 if columns.stop == raised else gap)
     scene.probes.append((area, functools.partial(_read, area, height, header, rows)))
+
+
+def _as_drawn(cell: AnyCell, is_narrow: bool) -> Cell:
+    """Returns the cell with the text to draw. A picture cannot scroll sideways, so it rounds."""
+    if isinstance(cell, float):
+        return Cell(numbers.number(cell, _DIGITS), cell)
+    if isinstance(cell, int):
+        return Cell(str(cell).replace("-", "−"), cell)  # ids and years take no commas
+    if not isinstance(cell, Cell):
+        return Cell(text_of(cell))
+    if is_narrow and cell.brief and not cell.is_badge:  # a badge is shortened as far as it must be
+        return replace(cell, text=cell.brief)
+    return replace(cell, text=text_of(cell))
+
+
+def _lines_per_row(sheet: Sheet, box: Box) -> int:
+    sample = itertools.islice(sheet.rows(), _SAMPLED_ROWS)
+    wanted = max((_lines_wanted(row, box.width) for row in sample), default=1)
+    return max(1, min(wanted, int(box.height / _LINE_HEIGHT / min(4, len(sheet.keys) + 1))))
+
+
+def _lines_wanted(row: SheetRow, width: float) -> int:
+    """Guesses from the lengths of the texts, since measuring them is slow."""
+    cells = [cell for cell in row if not (isinstance(cell, Cell) and cell.is_badge)]
+    long = [len(cell) for cell in cells if isinstance(cell, str) and len(cell) > _LONG_TEXT]
+    room = max(width / 3, width - 60 * (len(cells) - len(long))) / max(1, len(long))
+    lines = min(_MOST_LINES, math.ceil(max(long, default=1) * _CHARACTER_WIDTH / room))
+    has_image = any(isinstance(cell, Cell) and cell.image for cell in cells)
+    return max(lines, _IMAGE_LINES if has_image else 1)
+
+
+def _raised_columns(painter: Painter, sheet: Sheet, box: Box) -> int:
+    """Returns how many leading columns get a line of their own, since the names need the room."""
+    needed = painter.measure(sheet.longest_name[:200], TICK_SIZE)
+    needed += _USUAL_COLUMN * (len(sheet.columns) - 1)
+    if not sheet.longest_name or needed <= box.width:
+        return 0
+    return 1 if sheet.columns[0] else 2  # a badge goes with the name
+
+
+def _width_wanted(
+    painter: Painter, room: float, title: str, column: list[Cell], height: float
+) -> float:
+    def width(cell: Cell) -> float:
+        if cell.image:
+            rows, columns, _ = cell.image.values.shape
+            return float((height - 2) * min(3, columns / rows))
+        text = painter.shorten(cell.text, room, TICK_SIZE)
+        return badge_width(painter, text) if cell.is_badge else painter.measure(text, TICK_SIZE)
+
+    return max(map(width, [Cell(title), *column]))
 
 
 def _widths(
     painter: Painter, room: float, header: Sequence[str], cells: list[list[Cell]], height: float
 ) -> tuple[list[float], float]:
-    """Each column's width, and the gap between them. The widest give way first."""
-
-    def width(cell: Cell) -> float:
-        if cell.image is not None:
-            return float((height - 2) * min(3, cell.image.shape[1] / cell.image.shape[0]))
-        text = painter.shorten(cell.text, room, TICK_SIZE)
-        return badge_width(painter, text) if cell.is_badge else painter.measure(text, TICK_SIZE)
-
-    wanted = [max(map(width, [Cell(t), *each])) for t, each in zip(header, cells, strict=False)]
+    """Returns each column's width, and the gap between them. The widest columns give way first."""
+    wanted = [
+        _width_wanted(painter, room, title, column, height)
+        for title, column in zip(header, cells, strict=True)
+    ]
     gaps = max(1, len(wanted) - 1)
     left, cap = room - _GAP * gaps, room
-    for done, each in enumerate(sorted(wanted)):
-        if each * (len(wanted) - done) > left:
+    for done, width in enumerate(sorted(wanted)):
+        if width * (len(wanted) - done) > left:
             cap = left / (len(wanted) - done)
             break
-        left -= each
-    widths = [min(each, cap) for each in wanted]
+        left -= width
+    widths = [min(width, cap) for width in wanted]
     return widths, min((room - sum(widths)) / gaps, 8 * _GAP)
 
 
@@ -162,12 +194,13 @@ def _draw_cell(
 
 
 def _read(
-    area: Box, height: float, header: Sequence[str], rows: list[Row], _: float, y: float
+    area: Box, height: float, header: Sequence[str], rows: list[list[Cell]], _: float, y: float
 ) -> Reading | None:
     """The whole row, since its cells may be cut short."""
     if (number := int((y - area.top) / height)) >= len(rows):
         return None
     texts = [
-        f"{t}: {c.text}" if t else c.text for t, c in zip(header, rows[number].cells, strict=True)
+        f"{title}: {cell.text}" if title else cell.text
+        for title, cell in zip(header, rows[number], strict=True)
     ]
     return Reading(texts[0], [Entry(None, text) for text in texts[1:]])

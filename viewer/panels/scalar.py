@@ -24,8 +24,9 @@ from plotcast.viewer.lines.samples import Means, Outline
 from plotcast.viewer.panels.chart import Chart, Number, is_number, read, single_numbers
 from plotcast.viewer.panels.jumps import mark_jumps
 from plotcast.viewer.panels.legend import badge_width, draw_badge, draw_legend, shortened
-from plotcast.viewer.panels.rows import Cell, Row, badge, draw_table
+from plotcast.viewer.panels.rows import draw_table
 from plotcast.viewer.panels.scene import Entry, Lines, Reading, Scene
+from plotcast.viewer.panels.sheet import Cell, Sheet, SheetRow
 
 _MOST_DOTS = 24
 _INSET_WIDTH, _INSET_HEIGHT = 0.34, 0.3  # of the area
@@ -208,13 +209,18 @@ def _draw_numbers(painter: Painter, box: Box, scene: Scene) -> None:
 def _draw_numbers_as_rows(painter: Painter, box: Box, scene: Scene, found: list[Number]) -> None:
     columns = 3 if any(each.detail for each in found) else 2
 
-    def row_at(place: int) -> Row:
+    def row_at(place: int) -> SheetRow:
         number = found[place]
-        value = Cell(numbers.number(number.value, _DIGITS), True, _number_colour(painter, number))
+        value = Cell(
+            numbers.number(number.value, _DIGITS),
+            number.value,
+            colour=_number_colour(painter, number),
+        )
         detail = Cell(number.detail, colour=painter.theme.muted)
-        return Row([badge(number.look), value, detail][:columns])
+        badge = Cell(number.look.label, colour=number.look.colour, is_badge=True)
+        return [badge, value, detail][:columns]
 
-    draw_table(painter, box, scene, [""] * columns, len(found), row_at)
+    draw_table(painter, box, scene, Sheet([""] * columns, found, row_at))
 
 
 def _number_colour(painter: Painter, number: Number) -> Colour | None:

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+from collections.abc import Iterable
 
 import numpy as np
 from matplotlib.path import Path
@@ -18,7 +19,7 @@ from plotcast.viewer.drawing.scales import Floats
 from plotcast.viewer.drawing.theme import NOT_FINITE, Colour, faded
 from plotcast.viewer.panels.legend import draw_legend, side_by_side
 from plotcast.viewer.panels.plane import draw_plane, plane_spans
-from plotcast.viewer.panels.scene import MOST_OVERLAID, Entry, Layer, Look, Reading, Scene
+from plotcast.viewer.panels.scene import MOST_OVERLAID, Entry, Layer, Look, Reading, Record, Scene
 
 # Once the hues are used up, the shape changes.
 _SHAPES = (
@@ -59,6 +60,11 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
         for layer in group.layers:
             _draw_coloured(painter, axes, layer.latest, classes, shading, size)
         scene.offer(axes, functools.partial(_read, axes, group.layers))
+
+
+def records(plot: Scatter) -> Iterable[Record]:
+    colours = [plot.labels[place] for place in plot.color] if plot.labels else plot.color.tolist()
+    return itertools.zip_longest(plot.x.tolist(), plot.y.tolist(), colours)
 
 
 def _shape(number: int) -> tuple[str, Path]:

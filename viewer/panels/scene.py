@@ -1,7 +1,7 @@
 """The Scene: what a panel's drawing function is given, and what it reports back."""
 
-from collections.abc import Callable, Sequence
-from typing import Annotated, Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Annotated, Any, ClassVar, NamedTuple
 from zlib import crc32
 
 import msgspec
@@ -9,16 +9,18 @@ import numpy as np
 from matplotlib.colors import Colormap
 from numpy.typing import ArrayLike
 
+from plotcast.analysis.diagnosis.health import Health
 from plotcast.plots import Plot
 from plotcast.plots.base import Array
 from plotcast.plots.style import Style
 from plotcast.store.identity import digest
 from plotcast.store.tracks import Snapshot
 from plotcast.support import notices
+from plotcast.viewer.custom_plots import CustomPlots
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.colours import named_colours
-from plotcast.viewer.drawing.theme import Colour
+from plotcast.viewer.drawing.theme import LIGHT, Colour, Theme
 from plotcast.viewer.lines.line import Line
 from plotcast.viewer.lines.mean import Mean, mean_at
 
@@ -27,6 +29,11 @@ LEAST_ZOOM, MOST_ZOOM = 0.25, 256.0
 MOST_OVERLAID = 8
 UNREADABLE = "This cannot be read"
 _PLAYER_HEIGHT = 28
+
+Record = Sequence[object]
+"""One row of a CSV."""
+MediaFile = tuple[str, Iterator[bytes]]
+"""A file's suffix and its content, in parts between which the viewer does other work."""
 
 
 class Overlays(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -59,6 +66,8 @@ class Look(NamedTuple):
 class Layer(msgspec.Struct, frozen=True):
     """One worker's part of one plot."""
 
+    ORIGIN_COLUMNS: ClassVar = ("run", "worker", "name", "step", "time")
+
     name: str
     run: str
     worker: str
@@ -82,13 +91,25 @@ class Layer(msgspec.Struct, frozen=True):
     def history(self) -> Sequence[Any]:
         return self.content.plots
 
+    def origin_of(self, plot: Plot) -> Record:
+        """Returns the cells with which each of the plot's rows begins in a CSV."""
+        return self.run, self.worker, self.name, plot.step, plot.time
+
     def id_of(self, plot: Plot, values: Array) -> str:
         """The same each time that the plot is read from disk. `values` are its main array."""
         sample = values.reshape(-1)[:: max(1, values.size // 4096)].tobytes()
         return digest(self.run_id, self.worker, self.name, plot.step, plot.time, crc32(sample))
 
 
-class Group(NamedTuple):
+class ShownWorker(NamedTuple):
+    """One row of the workers panel."""
+
+    run: str
+    look: Look
+    health: Health
+
+
+class LayerGroup(NamedTuple):
     """Layers that are drawn as one."""
 
     look: Look
@@ -117,7 +138,7 @@ class Lines(NamedTuple):
 
     @property
     def runs(self) -> list[str] | None:
-        return Group(self.look, self.layers).runs
+        return LayerGroup(self.look, self.layers).runs
 
     @property
     def is_mean(self) -> bool:
@@ -177,6 +198,10 @@ class Player(msgspec.Struct, frozen=True, omit_defaults=True):
 class Scene(msgspec.Struct, eq=False):
     layers: list[Layer]
     style: Style
+    theme: Theme = LIGHT
+    workers: list[ShownWorker] | None = None
+    """What the workers panel has instead of layers."""
+    custom_plots: CustomPlots | None = None
     notes: list[str] = []
     """Said beside the title, as far as there is room. The first gives way first."""
     alerts: list[str] = []
@@ -201,6 +226,10 @@ class Scene(msgspec.Struct, eq=False):
     players: list[Player] = []
     media: dict[str, Any] = {}
     """By id: what the players and the cells of tables refer to."""
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.layers and self.workers is None
 
     def split_for_player(self, box: Box) -> tuple[Box, Box | None]:
         """The room for the picture, and that for the controls."""
@@ -237,13 +266,13 @@ class Scene(msgspec.Struct, eq=False):
         alike: Callable[[Layer], object] = lambda _: None,
         *,
         across_runs: bool = False,
-    ) -> list[Group]:
+    ) -> list[LayerGroup]:
         """Each layer alone, or those of one name and run together. The style overrides `merge`.
 
         With `across_runs`, the runs of one group are together in any case.
         """
         merge = self.style.workers == "merged" or (merge and self.style.workers != "each")
-        groups: dict[object, Group] = {}
+        groups: dict[object, LayerGroup] = {}
         for place, layer in enumerate(self.layers):
             key: object = place
             look = layer.look
@@ -251,7 +280,7 @@ class Scene(msgspec.Struct, eq=False):
                 key, look = (layer.name, layer.group, alike(layer)), layer.group
             elif merge:
                 key, look = (layer.name, layer.run, alike(layer)), layer.merged_look
-            groups.setdefault(key, Group(look, [])).layers.append(layer)
+            groups.setdefault(key, LayerGroup(look, [])).layers.append(layer)
         return list(groups.values())
 
     def colours(self, logged: str | None = None) -> Colormap | None:

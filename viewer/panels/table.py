@@ -1,76 +1,101 @@
-"""Tables."""
+"""Tables. Those of a panel's runs, workers and steps are joined, so that rows can be compared."""
 
 import math
 from collections import Counter
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
 from plotcast.plots import Table
-from plotcast.plots.base import Array
-from plotcast.plots.table import Cell
-from plotcast.plots.table import Cell as Value
 from plotcast.viewer.drawing import numbers
-from plotcast.viewer.drawing.box import Box
-from plotcast.viewer.drawing.painter import Painter
-from plotcast.viewer.panels.rows import LINE_HEIGHT, Cell, Row, badge, distinct, draw_table
-from plotcast.viewer.panels.scene import Look, Scene
+from plotcast.viewer.drawing.pictures import plain_pixels
+from plotcast.viewer.panels.picture_grid import to_picture
+from plotcast.viewer.panels.scene import Layer, Look, MediaFile, Record, Scene
+from plotcast.viewer.panels.sheet import (
+    AnyCell,
+    Cell,
+    CellImage,
+    Sheet,
+    SheetRow,
+    badges,
+    distinct_layers,
+)
 
 _MOST_CELLS = 5_000_000  # a browser's tab has only so much memory
-_SAMPLED_ROWS = 20
-_CHARACTER_WIDTH, _LONG_TEXT = 6.5, 24
-_IMAGE_LINES, _MOST_LINES = 4, 12
 
 
-class CellImage(NamedTuple):
-    table: str
-    """Its id among the scene's media."""
-    number: int
-    text: str
-
-    def values(self, scene: Scene) -> Array:
-        return Table.image(scene.media[self.table], self.number)
-
-
-class JoinedRow(NamedTuple):
-    look: Look
-    values: list[Cell | CellImage]
-
-
-class Joined(NamedTuple):
-    columns: list[str]
-    rows: list[JoinedRow]
-    has_several: bool
-    """Whether its rows need their labels."""
-
-
-def joined(scene: Scene) -> Joined:
-    """Columns are matched by name. Rows of different tables that begin alike come together."""
+def sheet(scene: Scene) -> Sheet:
+    """Matches columns by name, and puts together the rows of different tables that begin alike."""
     has_steps = bool(scene.style.history)
-    layers = scene.layers if has_steps else distinct(scene, scene.layers, _content)
-    tables = [(e, table) for e in layers for table in (e.history if has_steps else [e.latest])]
-    named = [_numbered(table.columns) for _, table in tables]
-    columns = list(dict.fromkeys(column for each in named for column in each))
-    alike: dict[object, list[JoinedRow]] = {}
+    layers = scene.layers if has_steps else distinct_layers(scene, _content)
+    tables = [(layer, table) for layer in layers for table in _shown_tables(layer, scene)]
+    numbered = [_numbered(table.columns) for _, table in tables]
+    columns = list(dict.fromkeys(column for own in numbered for column in own))
+    alike: dict[object, list[tuple[Look, list[AnyCell]]]] = {}
     count, most = 0, _MOST_CELLS // len(columns)
-    for (layer, table), own in zip(tables, named, strict=True):
-        logged: list[list[Cell | CellImage]] = list(map(list, table.text_rows))
-        if table.places is not None:
-            scene.media[table_id := layer.id_of(table, table.pixels)] = table
-            for number, (row, column) in enumerate(table.places[:, :2].tolist()):
-                logged[row][column] = CellImage(table_id, number, str(logged[row][column]))
+    for (layer, table), own in zip(tables, numbered, strict=True):
+        logged = _with_images(table, layer, scene)
         places, seen = [own.get(column) for column in columns], Counter[object]()
-        step: list[Cell | CellImage] = [table.step] if has_steps else []
+        step: list[AnyCell] = [table.step] if has_steps else []
         for row in logged[: max(0, most - count)]:
-            first = row[0].text if isinstance(row[0], CellImage) else row[0]
+            first = row[0].text if isinstance(row[0], Cell) else row[0]
             seen[first] += 1
             values = step + [None if place is None else row[place] for place in places]
             key = (first, seen[first]) if len(tables) > 1 else None
-            alike.setdefault(key, []).append(JoinedRow(layer.look, values))
+            alike.setdefault(key, []).append((layer.look, values))
         count += len(logged)
     if count > most:
         scene.alerts.append(f"{most:,} of {count:,} rows; the CSV has all")
-    names = [*(["step"] if has_steps else []), *(name for name, _ in columns)]
-    return Joined(names, [row for rows in alike.values() for row in rows], len(layers) > 1)
+    rows = [row for group in alike.values() for row in group]
+    labels = badges(layer.look for layer in layers) if len(layers) > 1 else {}
+
+    def row_at(place: int) -> SheetRow:
+        look, values = rows[place]
+        cells = [value if type(value) is str else _cell(value) for value in values]
+        return [labels[look], *cells] if labels else cells
+
+    leading = [*([""] if labels else []), *(["step"] if has_steps else [])]
+    return Sheet([*leading, *(name for name, _ in columns)], rows, row_at)
+
+
+def records(scene: Scene) -> Iterator[Record]:
+    """Yields each table that is shown, whole. The header is repeated where the columns change."""
+    columns = None
+    for layer in scene.layers:
+        for table in _shown_tables(layer, scene):
+            if table.columns != columns:
+                columns = table.columns
+                yield *Layer.ORIGIN_COLUMNS, *columns
+            origin = layer.origin_of(table)
+            yield from ((*origin, *row) for row in table.text_rows)
+
+
+def serve(table: Table, part: str) -> MediaFile:
+    """Returns the image of a cell. `part` is its number."""
+    if not part.isdecimal():
+        raise LookupError(part)
+    suffix, picture = to_picture(plain_pixels(table.image(int(part))))
+    return suffix, iter([picture])
+
+
+def _shown_tables(layer: Layer, scene: Scene) -> Sequence[Table]:
+    return layer.history if scene.style.history else [layer.latest]
+
+
+def _with_images(table: Table, layer: Layer, scene: Scene) -> list[list[AnyCell]]:
+    rows: list[list[AnyCell]] = list(map(list, table.text_rows))
+    if table.places is not None and table.pixels is not None:
+        scene.media[media_id := layer.id_of(table, table.pixels)] = table
+        for number, (row, column) in enumerate(table.places[:, :2].tolist()):
+            image = CellImage(table, media_id, number)
+            rows[row][column] = Cell(str(rows[row][column]), image=image)
+    return rows
+
+
+def _cell(value: AnyCell) -> AnyCell:
+    if isinstance(value, bool):
+        return str(value)
+    if isinstance(value, float) and not math.isfinite(value):
+        return Cell(numbers.number(value), value)
+    return value
 
 
 def _content(table: Table) -> object:
@@ -78,42 +103,10 @@ def _content(table: Table) -> object:
 
 
 def _numbered(names: Sequence[str]) -> dict[tuple[str, int], int]:
-    """The place of each column, by its name and how many before it have that name."""
+    """Returns each column's place, by its name and by how many before it have the same name."""
     seen: Counter[str] = Counter()
     places = {}
     for place, name in enumerate(names):
         places[name, seen[name]] = place
         seen[name] += 1
     return places
-
-
-def draw(painter: Painter, box: Box, scene: Scene) -> None:
-    columns, rows, has_several = joined(scene)
-
-    def row_at(number: int) -> Row:
-        cells = [_cell(value, scene) for value in rows[number].values]
-        return Row([badge(rows[number].look), *cells] if has_several else cells)
-
-    header = ["", *columns] if has_several else columns
-    wanted = max((_lines(row, box.width) for row in rows[:_SAMPLED_ROWS]), default=1)
-    room = int(box.height / LINE_HEIGHT / min(4, len(rows) + 1))
-    draw_table(painter, box, scene, header, len(rows), row_at, lines=max(1, min(wanted, room)))
-
-
-def _lines(row: JoinedRow, width: float) -> int:
-    """A guess, since measuring is slow."""
-    long = [len(each) for each in row.values if isinstance(each, str) and len(each) > _LONG_TEXT]
-    room = max(width / 3, width - 60 * (len(row.values) - len(long))) / max(1, len(long))
-    lines = min(_MOST_LINES, math.ceil(max(long, default=1) * _CHARACTER_WIDTH / room))
-    has_image = any(isinstance(each, CellImage) for each in row.values)
-    return max(lines, _IMAGE_LINES if has_image else 1)
-
-
-def _cell(value: Value | CellImage, scene: Scene) -> Cell:
-    if isinstance(value, CellImage):
-        return Cell(value.text, image=value.values(scene))
-    if isinstance(value, float):
-        return Cell(numbers.number(value, 5), is_number=True)
-    if type(value) is int:
-        return Cell(str(value).replace("-", "−"), is_number=True)  # ids and years take no commas
-    return Cell("" if value is None else str(value))

@@ -1,44 +1,59 @@
-"""Statistics of named tensors. Those with non-finite values come first."""
+"""Statistics of named tensors. Those with values that are not finite come first."""
 
 import math
+from collections.abc import Iterator
 
+from plotcast.plots import Tensors
 from plotcast.viewer.drawing import numbers
-from plotcast.viewer.drawing.box import Box
-from plotcast.viewer.drawing.painter import Painter
-from plotcast.viewer.drawing.theme import TICK_SIZE
-from plotcast.viewer.panels.rows import Cell, Row, badge, distinct, draw_table
-from plotcast.viewer.panels.scene import Scene
+from plotcast.viewer.panels.scene import Record, Scene
+from plotcast.viewer.panels.sheet import Cell, Sheet, SheetRow, badges, distinct_layers
 
-_NONFINITE = 4
-_ROOM_FOR_NUMBERS = 245
+_COLUMNS = ("name", "min", "max", "mean", "std", "NaN/∞", "size")
+_NONFINITE = Tensors.columns.index("nonfinite")
 
 
-def draw(painter: Painter, box: Box, scene: Scene) -> None:
-    layers = distinct(scene, scene.layers, lambda plot: (plot.names, plot.data.tobytes()))
-    rows = [
+def sheet(scene: Scene) -> Sheet:
+    layers = distinct_layers(scene, lambda plot: (plot.names, plot.data.tobytes()))
+    tensors = [
         (not values[_NONFINITE], number, layer.look, name, values)
         for layer in layers
         for number, (name, values) in enumerate(
             zip(layer.latest.names, layer.latest.data.tolist(), strict=True)
         )
     ]
-    rows.sort(key=lambda row: row[:2])
-    if broken := sum(not row[0] for row in rows):
+    tensors.sort(key=lambda tensor: tensor[:2])
+    if broken := sum(not is_sound for is_sound, *_ in tensors):
         scene.alerts.append(f"{broken:,} with non-finite values")
-    several, alert = len(layers) > 1, painter.theme.alert
+    labels = badges(layer.look for layer in layers) if len(layers) > 1 else {}
+    alert = scene.theme.alert
 
-    def row_at(number: int) -> Row:
-        is_sound, _, look, name, values = rows[number]
-        texts = ["–" if math.isnan(v) else numbers.number(v, 3) for v in values[:_NONFINITE]]
-        count = Cell(f"{values[_NONFINITE]:,.0f}", True, None if is_sound else alert)
-        cells = [Cell(name), *(Cell(text, True) for text in texts), count]
-        return Row([badge(look), *cells] if several else cells, None if is_sound else alert)
+    def row_at(place: int) -> SheetRow:
+        is_sound, _, look, name, (*statistics, nonfinite, size) = tensors[place]
+        colour = None if is_sound else alert
+        cells = [
+            Cell(name, colour=colour),
+            *map(_statistic, statistics),
+            Cell(f"{nonfinite:,.0f}", nonfinite, colour=colour, tints_row=not is_sound),
+            Cell(f"{size:,.0f}", size),
+        ]
+        return [labels[look], *cells] if labels else cells
 
-    header = ["name", "min", "max", "mean", "std", "NaN/∞"]
-    room = _ROOM_FOR_NUMBERS
-    if several:
-        header, room = ["", *header], room + 40
-    longest = max((row[3] for row in rows), key=len)[:200]
-    is_narrow = painter.measure(longest, TICK_SIZE) + room > box.width
-    raised = header.index("name") + 1 if is_narrow else 0
-    draw_table(painter, box, scene, header, len(rows), row_at, raised)
+    longest = max((name for *_, name, _ in tensors), key=len)
+    return Sheet(
+        ("", *_COLUMNS) if labels else _COLUMNS,
+        tensors,
+        row_at,
+        longest_name=longest,
+        spare_columns=1,
+    )
+
+
+def records(plot: Tensors) -> Iterator[Record]:
+    for name, values in zip(plot.names, plot.data.tolist(), strict=True):
+        yield name, *values[:_NONFINITE], *map(int, values[_NONFINITE:])
+
+
+def _statistic(value: float) -> Cell:
+    if math.isnan(value):  # the tensor has no finite value
+        return Cell("–", value)
+    return Cell(numbers.number(value), value, brief=numbers.number(value, 3))

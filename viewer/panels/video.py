@@ -1,9 +1,13 @@
 """Videos: a strip of frames, from the first to the last."""
 
 import functools
+import io
+import struct
+from collections.abc import Iterator
 
 import numpy as np
 
+from plotcast.limits import KIB
 from plotcast.plots import Video
 from plotcast.viewer.drawing import numbers
 from plotcast.viewer.drawing.box import Box
@@ -12,11 +16,19 @@ from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.pictures import USUAL_RANGES
 from plotcast.viewer.drawing.reduction import count_nonfinite
 from plotcast.viewer.panels.legend import side_by_side
-from plotcast.viewer.panels.picture_grid import draw_captions, picture_cells
-from plotcast.viewer.panels.scene import Layer, Player, Reading, Scene
+from plotcast.viewer.panels.picture_grid import (
+    LONGEST_SIDE,
+    draw_captions,
+    is_kept_exact,
+    picture_cells,
+    reduced,
+    to_picture,
+)
+from plotcast.viewer.panels.scene import Layer, MediaFile, Player, Reading, Scene
 
 _COUNTS = (12, 8, 6, 4, 3, 2)
 _SMALLEST_FRAME_AREA = 85 * 85
+_PART_BYTES = 256 * KIB
 
 
 def draw(painter: Painter, box: Box, scene: Scene) -> None:
@@ -25,6 +37,36 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
     scene.report_odd(sum(count_nonfinite(layer.latest.array) for layer in scene.layers))
     for group, cell in side_by_side(painter, box, scene, 2.2):
         _draw_strip(painter, cell, scene, group.layers[0])
+
+
+def serve(video: Video, part: str) -> MediaFile:
+    """Returns the "frames" that a page plays, or a "webp" animation that any browser shows."""
+    if part == "frames":
+        return "bin", _frames(Film(video))
+    if part == "webp":
+        return "webp", iter([_animation(video)])
+    raise LookupError(part)
+
+
+def _frames(film: Film) -> Iterator[bytes]:
+    """Yields each frame as a picture of its own, after its length, so that a page can seek."""
+    part = bytearray()
+    for number in range(len(film)):
+        _, picture = to_picture(film.frame(number, LONGEST_SIDE))
+        part += struct.pack("<I", len(picture)) + picture
+        if len(part) > _PART_BYTES or number % 32 == 31:
+            yield bytes(part)
+            part.clear()
+    yield bytes(part)
+
+
+def _animation(video: Video) -> bytes:
+    film, file = Film(video), io.BytesIO()
+    first, *rest = (reduced(film.frame(number, LONGEST_SIDE)) for number in range(len(film)))
+    ends = np.rint(np.arange(len(film) + 1) * min(1000 / video.fps, 60_000))
+    options = {"lossless": is_kept_exact(first), "quality": 85, "method": 0, "save_all": True}
+    first.save(file, "WEBP", append_images=rest, duration=np.diff(ends).tolist(), **options)
+    return file.getvalue()
 
 
 def _draw_strip(painter: Painter, box: Box, scene: Scene, layer: Layer) -> None:

@@ -1,24 +1,63 @@
 """The workers panel. Those in trouble come first."""
 
-from plotcast.analysis.diagnosis.health import Health, gravest_first
-from plotcast.viewer.drawing import numbers
-from plotcast.viewer.drawing.box import Box
-from plotcast.viewer.drawing.painter import Painter
-from plotcast.viewer.drawing.theme import Colour, Theme
-from plotcast.viewer.panels.rows import Cell, Row, badge, draw_table
-from plotcast.viewer.panels.scene import Look, Scene
+import math
+from collections.abc import Iterator
 
-HEADER = ("", "state", "step", "steps/s", "per step", "host", "pid")
-_ROOM_FOR_DETAIL = 560
+from plotcast.analysis.diagnosis.health import Health, gravest_first
+from plotcast.support.durations import duration
+from plotcast.viewer.drawing import numbers
+from plotcast.viewer.drawing.theme import Colour, Theme
+from plotcast.viewer.panels.scene import Record, Scene, ShownWorker
+from plotcast.viewer.panels.sheet import Cell, Sheet, SheetRow, badges, text_of, value_of
+
+_COLUMNS = ("", "state", "step", "steps/s", "per step", "host", "pid")
+_UNKNOWN = Cell("–", math.nan)
+
+
+def sheet(scene: Scene) -> Sheet:
+    workers, theme = _in_order(scene), scene.theme
+    if troubled := sum(worker.health.is_troubled for worker in workers):
+        scene.alerts.append(f"{troubled:,} in trouble")
+    if len(pacers := {worker.health.paced_by for worker in workers} - {None}) == 1:
+        scene.notes.append(f"steps of {pacers.pop()}")
+    labels = badges(worker.look for worker in workers)
+
+    def row_at(place: int) -> SheetRow:
+        _, look, health = workers[place]
+        step = _UNKNOWN if health.step is None else Cell(numbers.integer(health.step), health.step)
+        rate = pace = _UNKNOWN
+        if seconds := health.seconds_per_step:
+            rate = Cell(numbers.number(1 / seconds, 3), 1 / seconds)
+            pace = Cell(
+                duration(seconds), seconds, colour=theme.caution if health.is_slow else None
+            )
+        return [
+            labels[look],
+            _state(health, theme),
+            step,
+            rate,
+            pace,
+            Cell(health.host),
+            health.pid,
+        ]
+
+    return Sheet(_COLUMNS, [(labels[look], health) for _, look, health in workers], row_at)
+
+
+def records(scene: Scene) -> Iterator[Record]:
+    """Yields the panel's own rows. The run and the worker take the place of the badge."""
+    shown = sheet(scene)
+    yield "run", "worker", *shown.columns[1:]
+    for worker, row in zip(_in_order(scene), shown.rows(), strict=True):
+        yield worker.run, worker.health.worker, *map(value_of, row[1:])
 
 
 def condition_text(health: Health) -> str:
-    text, time = condition_parts(health)
-    return text if time is None else f"{text} {numbers.clock(time)}"
+    words, time = condition_parts(health)
+    return text_of(Cell(words, time=time))
 
 
-def condition_parts(health: Health) -> tuple[str, float | None]:
-    """The words, and a time that follows them, which a page gives in its own zone."""
+def condition_parts(health: Health) -> tuple[str, float | None]:  # TRANSITION
     if health.condition == "straggler" and health.is_slow:
         return f"straggler, {health.slowness:.1f}× slower", None
     if health.place:
@@ -36,31 +75,12 @@ def condition_colour(health: Health, theme: Theme) -> Colour:
     return colours.get(health.condition, theme.alert)
 
 
-def remark(scene: Scene, workers: list[Health]) -> None:
-    if troubled := sum(health.is_troubled for health in workers):
-        scene.alerts.append(f"{troubled:,} in trouble")
-    sources = dict.fromkeys(health.paced_by for health in workers if health.paced_by)
-    scene.notes += [f"steps of {name}" for name in sources if len(sources) == 1]
+def _in_order(scene: Scene) -> list[ShownWorker]:
+    return sorted(scene.workers or (), key=lambda worker: gravest_first(worker.health.condition))
 
 
-def draw(painter: Painter, box: Box, scene: Scene, workers: list[tuple[Look, Health]]) -> None:
-    workers = sorted(workers, key=lambda worker: gravest_first(worker[1].condition))
-    remark(scene, [health for _, health in workers])
-
-    def row_at(number: int) -> Row:
-        look, health = workers[number]
-        colour, seconds = condition_colour(health, painter.theme), health.seconds_per_step
-        slow = painter.theme.caution if health.is_slow else None
-        state = condition_text(health) if box.width > _ROOM_FOR_DETAIL else health.condition
-        cells = [
-            badge(Look(look.label or health.worker, look.colour)),
-            Cell(state, colour=colour),
-            Cell("–" if health.step is None else numbers.integer(health.step), True),
-            Cell(numbers.number(1 / seconds, 3) if seconds else "–", True),
-            Cell(numbers.duration(seconds) if seconds else "–", True, slow),
-            Cell(health.host),
-            Cell(str(health.pid), True),
-        ]
-        return Row(cells, colour if health.is_troubled else None)
-
-    draw_table(painter, box, scene, HEADER, len(workers), row_at)
+def _state(health: Health, theme: Theme) -> Cell:
+    (words, time), colour = condition_parts(health), condition_colour(health, theme)
+    return Cell(
+        words, brief=health.condition, colour=colour, tints_row=health.is_troubled, time=time
+    )

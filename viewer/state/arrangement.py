@@ -8,20 +8,27 @@ from fnmatch import fnmatchcase
 import msgspec
 
 from plotcast.plots import Scalar
-from plotcast.plots.series import is_system
+from plotcast.plots.series import SYSTEM_PREFIX, is_system
 from plotcast.plots.style import PLAIN, Style, scalar_on_x
 from plotcast.store.identity import unused_name
 from plotcast.store.runs import natural_order
-from plotcast.store.system import system_title
 from plotcast.store.traces import TraceCatalog
 from plotcast.viewer.drawing.shortening import Places, telling_places
-from plotcast.viewer.panels import DRAWERS
+from plotcast.viewer.panels import KINDS
 from plotcast.viewer.state.view import WORKERS_PANEL, PanelKey, View
 
 _SYSTEM_STYLE = Style(x="time")
+_SYSTEM_UNITS = {
+    "cpu": "% of a core",
+    "utilization": "%",
+    "power": "W",
+    "temperature": "°C",
+    **dict.fromkeys(("memory", "free"), "bytes"),
+    **dict.fromkeys(("read", "written", "sent", "received"), "bytes/s"),
+}
 _WORD_START = re.compile(r"^|(?<=[\W_])")
 _FIRST_SCREEN = 6  # panels
-_KIND_ORDER = {kind: place for place, kind in enumerate([*DRAWERS, WORKERS_PANEL.kind])}
+_KIND_ORDER = {kind: place for place, kind in enumerate(KINDS)}
 
 
 def matches(name: str, wanted: str) -> bool:
@@ -83,17 +90,17 @@ class Arrangement:
             if kinds_per_name[name] == 1 or any(t.kind == kind for t in catalog.traces(name))
         ]
         plots.sort(key=lambda key: (key.name not in catalog.failures, _dashboard_order(key)))
-        self.scalar_names = [name for name, kind in plots if kind == Scalar.kind]
+        self.scalar_names = [key.name for key in plots if key.entry.has_lines]
         endings = Counter(name.rpartition("/")[2] for name in self.scalar_names)
         self.members = {}
         for name, kind in plots:
-            title = self._title(name, view, endings) if kind == Scalar.kind else name
+            title = self._title(name, view, endings) if KINDS[kind].has_lines else name
             self.members.setdefault(PanelKey(title, kind), []).append(name)
         if plots:
             self.members[WORKERS_PANEL] = []
         for name in sorted(catalog.system.revisions, key=natural_order) if view.system else ():
             taken = {key.name for key in self.members}
-            self.members[PanelKey(unused_name(system_title(name), taken), Scalar.kind)] = [name]
+            self.members[PanelKey(unused_name(_system_title(name), taken), Scalar.kind)] = [name]
         self.telling = telling_places(key.title for key in self.members)
         passing = [
             key
@@ -110,7 +117,7 @@ class Arrangement:
             logged = self._rules.get(key.name, PLAIN).over(logged)
         # Log axes for all panels are meant for the lines.
         shared = view.style
-        if key.kind != Scalar.kind:
+        if not key.entry.has_lines:
             shared = Style(workers=shared.workers, history=shared.history)
         chosen = view.styles.get(key.name, PLAIN).over(shared)
         if scalar_on_x(chosen) and any(map(is_system, names)):  # their steps are not the job's
@@ -131,7 +138,7 @@ class Arrangement:
         return [*pinned, *sections]
 
     def _is_loss(self, key: PanelKey) -> bool:
-        return key.kind == Scalar.kind and any(map(_is_loss, self.members[key]))
+        return key.entry.has_lines and any(map(_is_loss, self.members[key]))
 
     def _title(self, name: str, view: View, endings: Counter[str]) -> str:
         title = view.styles.get(name, PLAIN).over(view.style).panel
@@ -151,6 +158,12 @@ class Arrangement:
                 style = rule.over(style) if fnmatchcase(name, pattern) else style
             style = self._logged_styles[name] = self._rules.get(name, PLAIN).over(style)
         return style
+
+
+def _system_title(name: str) -> str:
+    metric = name.removeprefix(SYSTEM_PREFIX)
+    unit = _SYSTEM_UNITS.get(metric.rpartition("/")[2])
+    return f"system/{metric}" + (f" ({unit})" if unit else "")
 
 
 def _by_prefix(keys: list[PanelKey]) -> list[tuple[str, list[PanelKey]]]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from plotcast.plots import Scalar, Table
+from plotcast.plots import Scalar
 from plotcast.plots.style import PLAIN, Style
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.drawing.box import Box
@@ -59,7 +59,7 @@ class Controls:
             styles = {name: _changed(each, stale | undone) for name, each in view.styles.items()}
         else:
             style, styles = view.style, dict(view.styles)
-            if view.linked and panel.kind == Scalar.kind and "xlim" in options:
+            if view.linked and panel.entry.has_lines and "xlim" in options:
                 quantity, limits = self.panels.quantity(panel), options["xlim"]
                 _changed(PLAIN, {"xlim": limits})  # for its check
                 styles, options["xlim"] = self._without_xlim(quantity), None
@@ -195,7 +195,7 @@ class Controls:
             return _DEFAULTS[option]
         if panel is None:
             return len(panels.selection.shown) == 1
-        if panel.kind == Table.kind:
+        if panel.entry.compares_steps:
             return False
         is_apart = panels.style(panel).workers == "each"
         return len({(t.run_id, is_apart and t.worker) for _, t in panels.traces(panel)}) == 1
@@ -211,7 +211,7 @@ class Controls:
 
     def _has_own_y(self, panel: PanelKey) -> bool:
         """A line's y otherwise follows what is in view."""
-        return panel.kind != Scalar.kind or self.panels.style(panel).ylim is not None
+        return not panel.entry.has_lines or self.panels.style(panel).ylim is not None
 
     def _limit(self, panel: PanelKey, axes: Axes, xs: Point | None, ys: Point | None) -> None:
         limits = {}

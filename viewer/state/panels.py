@@ -8,21 +8,22 @@ import numpy as np
 from plotcast.analysis.diagnosis.finder import LiveFinder
 from plotcast.analysis.diagnosis.finding import STOPS, Finding
 from plotcast.analysis.diagnosis.health import Health, assess
-from plotcast.plots import Scalar, Table, Text
+from plotcast.plots import Scalar
 from plotcast.plots.series import is_system
 from plotcast.plots.style import PLAIN, Bounds, Style, scalar_on_x
 from plotcast.store.traces import Trace, TraceCatalog
 from plotcast.store.tracks import Snapshot
 from plotcast.support import notices
+from plotcast.viewer.custom_plots import custom_plots_of
 from plotcast.viewer.drawing import numbers
 from plotcast.viewer.drawing.theme import DARK, LIGHT, Theme
-from plotcast.viewer.panels.scene import Layer, Look
+from plotcast.viewer.panels.scene import ALL_OVERLAYS, FIRST_VIEW, Layer, Look, Scene, ShownWorker
 from plotcast.viewer.state import frames
 from plotcast.viewer.state.arrangement import Arrangement
 from plotcast.viewer.state.labels import Labels, Tag, told_apart
 from plotcast.viewer.state.run_selection import RunSelection
 from plotcast.viewer.state.run_table import RunTable
-from plotcast.viewer.state.view import DEFAULT_VIEW, PanelKey, View
+from plotcast.viewer.state.view import DEFAULT_VIEW, WORKERS_PANEL, PanelKey, View
 
 
 class Panels:
@@ -34,6 +35,7 @@ class Panels:
         self.arrangement = Arrangement()
         self.labels = Labels()
         self.selection = RunSelection()
+        self.custom_plots = custom_plots_of(catalog)
         self.errors: dict[PanelKey, str | None] = {}
         """Why each panel, when it was last drawn, was empty."""
         self._now = 0.0
@@ -50,8 +52,6 @@ class Panels:
             # A page that is opened paused would otherwise stay empty.
             freezes = self.view.paused and self._live.revisions
             self.catalog = self._live.frozen() if freezes else self._live
-        if self.view.hidden_runs or self.view.hidden_workers:
-            self.view = self.view.with_ids(self.catalog.runs.naming.numbered)
         selection, revision = self.selection, self.selection.revision
         selection.refresh(
             self.catalog, self.view, self.table if self.view.runs.needs_values else None
@@ -67,7 +67,7 @@ class Panels:
         """These panels as they are now, for work that takes a while."""
         still = Panels(self.catalog, msgspec.structs.replace(self.view, paused=True, **changes))
         still.refresh()
-        still._now = self._now
+        still._now, still.custom_plots = self._now, self.custom_plots
         return still
 
     @property
@@ -95,7 +95,7 @@ class Panels:
 
     def style(self, key: PanelKey) -> Style:
         style = self.arrangement.style(key, self.view)
-        if key.kind != Scalar.kind:
+        if not key.entry.has_lines:
             return style
         if shared := self._linked_limits(key):
             return msgspec.structs.replace(style, xlim=shared)
@@ -167,6 +167,21 @@ class Panels:
     def steps(self, key: PanelKey) -> list[int]:
         return frames.steps(trace.content for _, trace in self.traces(key))
 
+    def compares_steps(self, key: PanelKey) -> bool:
+        return key.entry.compares_steps and bool(self.style(key).history)
+
+    def scene(self, key: PanelKey, theme: Theme) -> Scene:
+        """Returns what it takes to show the panel. Raises RecordingError for a damaged frame."""
+        return Scene(
+            self.layers(key, theme),
+            self.style(key),
+            theme,
+            workers=self._shown_workers(theme) if key == WORKERS_PANEL else None,
+            custom_plots=self.custom_plots,
+            overlays=self.view.overlays.get(key.name, ALL_OVERLAYS),
+            camera=self.view.cameras.get(key.name, FIRST_VIEW),
+        )
+
     def layers(self, key: PanelKey, theme: Theme) -> list[Layer]:
         read = [(name, trace, trace.content) for name, trace in self.traces(key)]
         traces = [(name, trace, content) for name, trace, content in read if content.newest]
@@ -175,6 +190,7 @@ class Panels:
         runs = list(self.labels.runs)
         # Many plots come from rank 0 alone, and saying so on each would be noise.
         from_first = all(t.worker == "0" for name in names for t in self.catalog.traces(name))
+        has_steps = self.compares_steps(key)
         layers, x_of = [], self._x_contents(key, {trace.run_id for _, trace, _ in traces})
         tags = [self.labels.workers[t.run_id, t.worker] for _, t, _ in traces]
         if len(runs) == 1:  # among several runs, colours must agree with their table
@@ -191,7 +207,7 @@ class Panels:
                 if group:
                     hue = group.hue * len(names) + names.index(name)
                     group = Tag(_joined(parts[name], group.label), hue)
-            if key.kind == Table.kind and self.style(key).history:
+            if has_steps:
                 content = frames.spread(content, step)
             elif step is not None:
                 content = frames.until(content, step, self.view.repeats.get(key.name))
@@ -205,12 +221,19 @@ class Panels:
             )
             layers.append(layer)
         is_still = self.view.paused or self.have_ended
-        has_steps = key.kind == Table.kind and self.style(key).history
-        is_series = has_steps or key.kind in (Scalar.kind, Text.kind)
-        return layers if is_series else _with_steps(layers, is_still)
+        return layers if has_steps or key.entry.is_series else _with_steps(layers, is_still)
+
+    def _shown_workers(self, theme: Theme) -> list[ShownWorker]:
+        shown = []
+        for health in self.health():
+            if self.shows(health.run_id, health.worker):
+                label, colour = self.labels.workers[health.run_id, health.worker].look(theme)
+                run = self.catalog.runs.label(health.run_id)
+                shown.append(ShownWorker(run, Look(label or health.worker, colour), health))
+        return shown
 
     def _linked_limits(self, key: PanelKey) -> Bounds | None:
-        is_linked = self.view.linked and key.kind == Scalar.kind
+        is_linked = self.view.linked and key.entry.has_lines
         return self.view.linked_limits.get(self.quantity(key)) if is_linked else None
 
     def _scalars(self, name: str) -> list[Trace]:
@@ -219,7 +242,7 @@ class Panels:
 
     def _x_contents(self, key: PanelKey, runs: set[str]) -> dict[tuple[str, str | None], Snapshot]:
         """By run and worker. Under None is the run's first, for workers that did not log it."""
-        name = scalar_on_x(self.style(key)) if key.kind == Scalar.kind else None
+        name = scalar_on_x(self.style(key)) if key.entry.has_lines else None
         found: dict[tuple[str, str | None], Snapshot] = {}
         for trace in self._scalars(name) if name else ():
             if trace.run_id in runs and _has_finite(content := trace.content):

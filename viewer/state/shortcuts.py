@@ -2,9 +2,7 @@
 
 import re
 
-from plotcast.plots import Scalar
 from plotcast.viewer.drawing.axes import Axes
-from plotcast.viewer.panels import DRAWERS
 from plotcast.viewer.state.controls import Controls, Point
 from plotcast.viewer.state.view import PanelKey
 
@@ -62,10 +60,10 @@ def press(
         key, panel = key.lower(), None
     if key in _CYCLES:
         option, values = _CYCLES[key]
-        if panel is None or (panel.kind in DRAWERS and option in DRAWERS[panel.kind].options):
+        if panel is None or option in panel.entry.options:
             controls.cycle(panel, option, values)
     elif key == "e":
-        if panel is None or panel.kind == Scalar.kind:
+        if panel is None or panel.entry.has_lines:
             names = controls.panels.arrangement.scalar_names
             counters_first = sorted(names, key=lambda name: not _COUNTER.search(name.lower()))
             controls.cycle(panel, "x", tuple(dict.fromkeys(["step", *counters_first])))

@@ -1,12 +1,12 @@
 """A view: all that one user has chosen about how the board is shown."""
 
-from collections.abc import Mapping
 from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 
 from plotcast.plots.style import PLAIN, Bounds, Style
 from plotcast.store.runs import WorkerKey
+from plotcast.viewer.panels import KINDS, PanelKind
 from plotcast.viewer.panels.scene import Camera, Overlays
 
 
@@ -19,6 +19,10 @@ class PanelKey(NamedTuple):
     @property
     def title(self) -> str:
         return self.name or self.kind
+
+    @property
+    def entry(self) -> PanelKind:
+        return KINDS[self.kind]
 
 
 WORKERS_PANEL = PanelKey("", "workers")  # no plot has an empty name
@@ -99,15 +103,6 @@ class View(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     overlays: dict[str, Overlays] = {}
     cameras: dict[str, Camera] = {}
     """Both by name."""
-
-    def with_ids(self, labels: Mapping[str, str]) -> "View":
-        """Bookmarks of the first release name runs by these labels, which are given by id."""
-        ids = {label: run for run, label in labels.items() if label not in labels}
-        return msgspec.structs.replace(
-            self,
-            hidden_runs=tuple(ids.get(run, run) for run in self.hidden_runs),
-            hidden_workers=tuple((ids.get(run, run), name) for run, name in self.hidden_workers),
-        )
 
 
 DEFAULT_VIEW = View()

@@ -8,8 +8,7 @@ import PIL.Image
 import pypdf
 import pytest
 
-from plotcast.viewer.export.documents import write_pdf, write_png, write_svg
-from plotcast.viewer.export.spreadsheet import write_csv
+from plotcast.viewer.export.documents import write_csv, write_pdf, write_png, write_svg
 from tests.support import require, succeed
 
 NAME = "--><script>$x$ 损失"

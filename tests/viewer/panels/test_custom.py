@@ -13,8 +13,10 @@ import msgspec
 import psutil
 import pytest
 
-from plotcast.viewer.fronts import draw_budget, headless
-from plotcast.viewer.panels import custom, custom_attempts, custom_process
+from plotcast.support.allowance import Allowance
+from plotcast.viewer import custom_plots
+from plotcast.viewer.fronts import headless
+from plotcast.viewer.panels import custom
 from tests.cli.test_run import RUN, gone
 from tests.support import python, run, summary_of, wait_until
 from tests.viewer.pictures import Picture
@@ -22,23 +24,13 @@ from tests.viewer.pictures import Picture
 GREEN = (0, 1, 0, 1)
 
 
-@pytest.fixture(autouse=True)
-def attempts(monkeypatch):
-    """Each test has its own helper, in its own directory."""
-    fresh = custom_attempts.Attempts()
-    for module in (custom, draw_budget, headless):
-        monkeypatch.setattr(module, "attempts", fresh)
-    yield fresh
-    fresh.helper.stop()
-
-
 @pytest.fixture
 def impatient(monkeypatch):
     """Call it for short deadlines, which only plots that never return should meet."""
 
     def shorten(seconds=0.4):
-        monkeypatch.setattr(custom_attempts, "DEADLINE_SECONDS", seconds)
-        monkeypatch.setattr(custom_attempts, "SHORT_DEADLINE_SECONDS", seconds / 2)
+        monkeypatch.setattr(custom_plots, "DEADLINE_SECONDS", seconds)
+        monkeypatch.setattr(custom_plots, "SHORT_DEADLINE_SECONDS", seconds / 2)
 
     return shorten
 
@@ -78,7 +70,7 @@ CRASHES = plot_that(lambda: ctypes.string_at(0))
 def test_the_panel_says_what_happened_and_the_next_plot_is_drawn(
     monkeypatch, pub, draw, plot, said
 ):
-    monkeypatch.setattr(custom_process, "MOST_BYTES", 2**28)
+    monkeypatch.setattr(custom_plots, "MOST_BYTES", 2**28)
     pub.plot("bad", plot)
     pub.plot("sound", plot_that())
     assert draw("bad").error == said
@@ -151,9 +143,9 @@ def test_a_plot_that_waits_for_ever_is_stopped(pub, draw, impatient, act):
     assert "too slow: it was stopped after 0.4 s" in draw("p").error
 
 
-def test_a_plot_that_never_gets_to_run_is_stopped(monkeypatch, pub, draw, attempts):
-    attempts.helper.start()
-    monkeypatch.setattr(custom_process, "_LONGEST_WAIT_SECONDS", 0.5)
+def test_a_plot_that_never_gets_to_run_is_stopped(monkeypatch, pub, draw, panels):
+    panels().custom_plots.helper.start()
+    monkeypatch.setattr(custom_plots, "_LONGEST_WAIT_SECONDS", 0.5)
     pub.plot("p", plot_that(lambda: os.kill(os.getpid(), signal.SIGSTOP)))
     assert "stopped after 0.5 s, in which it could hardly run" in draw("p").error
 
@@ -162,10 +154,10 @@ def test_a_hang_does_not_make_a_front_rest(pub, panels, draw, impatient):
     impatient(2)
     pub.plot("p", HANGS)
     panels()
-    budget = draw_budget.DrawBudget(0, share=1 / 100)
-    with budget.working():
+    allowance = Allowance(1 / 100)
+    with panels().custom_plots.charging(allowance):
         assert "too slow" in draw("p").error
-    assert budget.wait < 165  # the hang alone would make it 198
+    assert allowance.wait < 165  # the hang alone would make it 198
 
 
 def test_a_resting_plot_spares_other_workers_and_its_last_frame_is_in_the_files(
@@ -201,7 +193,7 @@ def test_an_untrusted_plot_is_not_unpickled_and_starts_no_helper(pub, draw):
     pub.plot("p", Trap())
     scene = draw("p").scene
     os.rmdir("unpickled")  # the trap works
-    custom.attempts.helper.stop()
+    scene.custom_plots.helper.stop()
     before, (layer,) = psutil.Process().children(), scene.layers
     untrusted = msgspec.structs.replace(layer.latest, trusted=False)
     content = msgspec.structs.replace(layer.content, plots=(untrusted,))
@@ -217,8 +209,8 @@ def test_run_writes_its_files_and_strict_fails(monkeypatch):
     Path("site/sitecustomize.py").write_text(
         "import sys\n"
         "if '--tethered' in sys.orig_argv:\n"
-        "    from plotcast.viewer.panels import custom_attempts\n"
-        "    custom_attempts.DEADLINE_SECONDS = 2\n"
+        "    from plotcast.viewer import custom_plots\n"
+        "    custom_plots.DEADLINE_SECONDS = 2\n"
     )
     monkeypatch.setenv("PYTHONPATH", os.path.abspath("site"), prepend=os.pathsep)
     job = python("""

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from plotcast.plots import Histogram
 from plotcast.viewer.drawing.pictures import yuv_to_rgb
-from plotcast.viewer.panels import DRAWERS
+from plotcast.viewer.panels import KINDS
 from plotcast.viewer.panels.histogram import merged
 from plotcast.viewer.panels.scene import UNREADABLE
 from plotcast.viewer.state import shortcuts
@@ -195,7 +195,7 @@ def test_any_values_in_any_style_can_be_drawn_and_read(
     if not hasattr(controls, "other"):
         controls.other, controls.examples = worker(1), 0
     controls.examples += 1
-    names = {kind: f"{kind}/{controls.examples % 8}" for kind in DRAWERS}
+    names = {kind: f"{kind}/{controls.examples % 8}" for kind in KINDS}
     for each, (x, y) in ((pub, np.transpose(pairs)), (controls.other, np.transpose(pairs)[::-1])):
         for value in y:
             each.scalar(names["scalar"], value)
@@ -211,7 +211,7 @@ def test_any_values_in_any_style_can_be_drawn_and_read(
         each.video(names["video"], [[x, y], [y, x]], layout="THW")
         each.audio(names["audio"], y)
         each.points(names["points"], boxes[:, : 2 + controls.examples % 3], labels=x)
-    for kind in DRAWERS.keys() - {"plot", "figure", "confusion", "text"}:
+    for kind in KINDS.keys() - {"plot", "figure", "confusion", "text", "workers"}:
         controls.change(styles={})
         controls.restyle(draw(names[kind], 30).key, **style)
         picture = draw(names[kind], width)

@@ -12,10 +12,9 @@ from plotcast.viewer.drawing.colours import class_colour
 from plotcast.viewer.drawing.theme import LIGHT, NOT_FINITE
 from plotcast.viewer.export import documents
 from plotcast.viewer.export.report import write_report
-from plotcast.viewer.panels import markdown
+from plotcast.viewer.panels import markdown, table
 from plotcast.viewer.panels.points import cloud_of
 from plotcast.viewer.panels.scene import Overlays
-from plotcast.viewer.panels.table import joined
 from plotcast.viewer.state.shortcuts import press
 from tests.viewer.pictures import BLUE
 
@@ -202,11 +201,11 @@ def test_the_answers_to_one_prompt_come_together_across_runs_and_steps(pub, work
         for step in range(2):
             each.table("t", {"prompt": ["p", "q"], "answer": [f"{run}{step}"] * 2}, step)
             key = draw("t").key
-    assert [row.values for row in joined(draw("t").scene).rows] == [
+    assert [row[1:] for row in table.sheet(draw("t").scene).rows()] == [
         [prompt, answer] for prompt in "pq" for answer in ("a1", "b1")
     ]
     press(controls, "h", key, None)
-    assert [row.values for row in joined(draw("t").scene).rows] == [
+    assert [row[1:] for row in table.sheet(draw("t").scene).rows()] == [
         [step, prompt, f"{run}{step}"] for prompt in "pq" for run in "ab" for step in range(2)
     ]
 

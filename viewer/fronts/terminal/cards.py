@@ -6,18 +6,32 @@ import msgspec
 import numpy as np
 from rich.style import Style
 
-from plotcast.plots import Curve, Scalar
 from plotcast.support import notices
-from plotcast.viewer.dashboard import tabular
 from plotcast.viewer.dashboard.card import failures_of, remark, why_empty
 from plotcast.viewer.fronts.terminal import cells, charts
-from plotcast.viewer.fronts.terminal.cells import ALERT, BOLD, CHOSEN, DIM, Cell, Row, Size, span
+from plotcast.viewer.fronts.terminal.cells import (
+    ALERT,
+    BOLD,
+    CHOSEN,
+    DIM,
+    Row,
+    Size,
+    StyledCell,
+    span,
+)
 from plotcast.viewer.panels.scene import Scene
+from plotcast.viewer.panels.sheet import (
+    AnyCell,
+    Cell,
+    Sheet,
+    colour_of,
+    is_numeric,
+    lines_of,
+    text_of,
+)
 from plotcast.viewer.state.panels import Panels
-from plotcast.viewer.state.view import WORKERS_PANEL, PanelKey
+from plotcast.viewer.state.view import PanelKey
 
-KINDS = (Scalar.kind, Curve.kind, *tabular.KINDS)
-"""Those that a terminal can show."""
 _WIDEST_COLUMN = 200
 
 
@@ -30,15 +44,20 @@ class Pointer(msgspec.Struct):
     across: int = 0
 
 
+def can_show(key: PanelKey) -> bool:
+    return bool(key.entry.has_lines or key.entry.sheet or key.entry.as_curve)
+
+
 def card_rows(
     panels: Panels, key: PanelKey, size: Size, pointer: Pointer, *, has_focus: bool
 ) -> tuple[list[Row], Scene]:
-    scene = Scene([], msgspec.structs.replace(panels.style(key), trend=None))
+    scene = Scene([], panels.style(key))
     failures = [[span(f"✗ {each}", ALERT)] for each in failures_of(panels, key)[:2]]
     room = Size(size.width, size.height - 1 - len(failures))
     try:
         with np.errstate(all="ignore"):
-            scene.layers = panels.layers(key, panels.theme)
+            scene = panels.scene(key, panels.theme)
+            scene.style = msgspec.structs.replace(scene.style, trend=None)  # braille has no dashes
             body = _body(panels, key, scene, room, pointer)
     except Exception as error:  # noqa: BLE001 (one panel must not end the viewer)
         body = cells.centred(f"This plot cannot be drawn: {notices.describe(error)}", room, ALERT)
@@ -48,26 +67,26 @@ def card_rows(
 
 
 def _body(panels: Panels, key: PanelKey, scene: Scene, size: Size, pointer: Pointer) -> list[Row]:
-    if not (scene.layers or key == WORKERS_PANEL):
+    kind = key.entry
+    if scene.is_empty:
         return cells.centred(why_empty(panels, key), size)
-    if key.kind == Scalar.kind:
-        return charts.scalar_rows(scene, size, pointer.cursor)
-    if key.kind == Curve.kind:
-        return charts.curve_rows(scene, size)
-    content = tabular.tabular_of(panels, key, scene, panels.theme)
-    return (_entries if content.is_log else _table)(content, scene, size, pointer)
+    if kind.sheet:
+        sheet = kind.sheet(scene)
+        return (_entries if sheet.is_log else _table)(sheet, scene, size, pointer)
+    if kind.as_curve:
+        curves = [kind.as_curve(layer.latest) for layer in scene.layers]
+        return charts.curve_rows(scene, curves, size)
+    return charts.scalar_rows(scene, size, pointer.cursor)
 
 
-def _entries(content: tabular.Tabular, scene: Scene, size: Size, pointer: Pointer) -> list[Row]:
+def _entries(sheet: Sheet, scene: Scene, size: Size, pointer: Pointer) -> list[Row]:
     rows: list[Row] = []
-    for *about, text in content.rows():
+    for *about, text in sheet.rows():
         if len(rows) > pointer.down + size.height:
             break
         rows.append([span(f"{c.text}  ", c.style + DIM) for c in map(_cell, about) if c.text])
         most = (pointer.down + size.height + 1) * size.width
-        shown = (
-            text[:most] if isinstance(text, str) else "\n".join(tabular.lines_of(text, size.width))
-        )
+        shown = text[:most] if isinstance(text, str) else "\n".join(lines_of(text, size.width))
         rows += cells.wrapped(shown, size.width)
     pointer.down = max(0, min(pointer.down, len(rows) - size.height))
     if len(rows) > pointer.down + size.height:
@@ -75,15 +94,15 @@ def _entries(content: tabular.Tabular, scene: Scene, size: Size, pointer: Pointe
     return rows[pointer.down :]
 
 
-def _table(content: tabular.Tabular, scene: Scene, size: Size, pointer: Pointer) -> list[Row]:
-    count, room = len(content.keys), max(1, size.height - 1)
+def _table(sheet: Sheet, scene: Scene, size: Size, pointer: Pointer) -> list[Row]:
+    count, room = len(sheet.keys), max(1, size.height - 1)
     first = pointer.down = max(0, min(pointer.down, count - room))
-    body = [list(map(_cell, content.row_at(n))) for n in range(first, min(count, first + room))]
+    body = [list(map(_cell, sheet.row_at(n))) for n in range(first, min(count, first + room))]
     if len(body) < count:
         scene.counts.append(f"rows {first + 1:,}–{first + len(body):,} of {count:,}")
     header = [
-        Cell(name, DIM, any(row[n].is_number for row in body))
-        for n, name in enumerate(content.columns)
+        StyledCell(name, DIM, any(row[n].is_number for row in body))
+        for n, name in enumerate(sheet.columns)
     ]
     widths = cells.column_widths([header, *body], _WIDEST_COLUMN)
     rows = [cells.table_row(each, widths) for each in (header, *body)]
@@ -91,10 +110,10 @@ def _table(content: tabular.Tabular, scene: Scene, size: Size, pointer: Pointer)
     return [cells.shifted(row, pointer.across) for row in rows]
 
 
-def _cell(cell: tabular.Cell | str | float | None) -> Cell:
-    own = cell if isinstance(cell, tabular.Cell) else tabular.Cell("")
-    style = Style(color=own.badge or own.colour)
-    return Cell(own.brief or tabular.text_of(cell), style, tabular.is_numeric(cell))
+def _cell(cell: AnyCell) -> StyledCell:
+    brief = cell.brief if isinstance(cell, Cell) and cell.is_badge else None
+    style = cells.coloured(colour) if (colour := colour_of(cell)) else cells.PLAIN
+    return StyledCell(brief or text_of(cell), style, is_numeric(cell))
 
 
 def _title(panels: Panels, key: PanelKey, scene: Scene, width: int, style: Style) -> Row:

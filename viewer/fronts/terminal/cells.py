@@ -29,7 +29,7 @@ class Size(NamedTuple):
     height: int
 
 
-class Cell(NamedTuple):
+class StyledCell(NamedTuple):
     """Of a table."""
 
     text: str
@@ -101,12 +101,12 @@ def centred(text: str, size: Size, style: Style = DIM) -> list[Row]:
     return [*[[]] * ((size.height - len(rows)) // 2), *indented]
 
 
-def column_widths(table: Sequence[Sequence[Cell]], widest: int) -> list[int]:
+def column_widths(table: Sequence[Sequence[StyledCell]], widest: int) -> list[int]:
     columns = zip(*table, strict=True)
     return [min(widest, max(cell_len(printable(c.text)) for c in each)) for each in columns]
 
 
-def table_row(cells: Sequence[Cell], widths: Sequence[int], style: Style = PLAIN) -> Row:
+def table_row(cells: Sequence[StyledCell], widths: Sequence[int], style: Style = PLAIN) -> Row:
     row = []
     for cell, width in zip(cells, widths, strict=True):
         text = shortened(cell.text, width)
@@ -121,3 +121,6 @@ def shifted(row: Row, columns: int) -> Row:
     if columns >= (width := width_of(row)):
         return []
     return list(Segment.divide(row, [columns, width]))[-1] if columns else row
+
+
+Cell = StyledCell  # TRANSITION

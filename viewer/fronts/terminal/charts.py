@@ -9,6 +9,7 @@ import numpy as np
 from rich.segment import Segment
 from rich.style import Style
 
+from plotcast.plots import Curve
 from plotcast.viewer.drawing import numbers, strokes
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.drawing.box import Box
@@ -133,13 +134,14 @@ def scalar_rows(scene: Scene, size: Size, cursor: float | None) -> list[Row]:
     return [*legend, *plane.rows()]
 
 
-def curve_rows(scene: Scene, size: Size) -> list[Row]:
-    spans = plane_spans(scene, [layer.latest for layer in scene.layers], 0)
+def curve_rows(scene: Scene, curves: Sequence[Curve], size: Size) -> list[Row]:
+    """Draws `curves`, of which there is one for each of the scene's layers."""
+    spans = plane_spans(scene, curves, 0)
     lines: list[tuple[Look, Outline]] = []
-    for layer in scene.layers:
-        for label, line in zip(layer.latest.labels, layer.latest.lines, strict=True):
+    for layer, curve in zip(scene.layers, curves, strict=True):
+        for label, line in zip(curve.labels, curve.lines, strict=True):
             name = " ".join(filter(None, [layer.look.label, label]))
-            is_alone = len(layer.latest.lines) == 1
+            is_alone = len(curve.lines) == 1
             colour = layer.look.colour if is_alone else cells.THEME.hue(len(lines))
             lines.append((Look(name, colour), line))
     keys = _keys([look for look, _ in lines])

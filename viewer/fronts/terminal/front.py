@@ -18,13 +18,12 @@ from typing import Any
 
 from plotcast.errors import PlotcastError
 from plotcast.support import notices
-from plotcast.viewer.fronts.draw_budget import DrawBudget
 from plotcast.viewer.fronts.pdf_saver import PdfSaver
 from plotcast.viewer.fronts.terminal.cells import Row, Size
 from plotcast.viewer.fronts.terminal.content import Content
 from plotcast.viewer.fronts.terminal.loan import RETURNED, TAKEN, Loan
 from plotcast.viewer.fronts.terminal.output import Output
-from plotcast.viewer.main_loop import Outcome, Terms
+from plotcast.viewer.main_loop import Outcome, Terms, drawing_allowance
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.subscriber import FrontSubscriber
 
@@ -51,7 +50,7 @@ class Terminal:
             terms.job_ended,
         )
         self._events: queue.SimpleQueue[str | Size] = queue.SimpleQueue()
-        self._budget = DrawBudget(_SHORTEST_PERIOD, _SHARE)
+        self._allowance = drawing_allowance(_SHORTEST_PERIOD, _SHARE)
         self._size = Size(0, 0)
         self._is_stale = False
         self._status: object = None
@@ -77,11 +76,11 @@ class Terminal:
             self._content.panels.refresh()
             before, self._status = self._status, self._content.panels.status()
             self._is_stale = before != self._status
-        if is_urgent or (self._is_stale and not self._budget.wait):
-            with contextlib.nullcontext() if is_urgent else self._budget.working():
+        if is_urgent or (self._is_stale and not self._allowance.wait):
+            with contextlib.nullcontext() if is_urgent else self._allowance.working():
                 self._is_stale = False
                 self._show(self._content.render(self._size))
-        return self._budget.wait if self._is_stale else _WATCH_SECONDS
+        return self._allowance.wait if self._is_stale else _WATCH_SECONDS
 
     def close(self) -> None:
         self.is_open = False

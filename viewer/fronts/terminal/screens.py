@@ -7,7 +7,7 @@ from typing import Protocol
 from plotcast.support import notices
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.fronts.terminal import cells
-from plotcast.viewer.fronts.terminal.cards import KINDS, Pointer, card_rows
+from plotcast.viewer.fronts.terminal.cards import Pointer, can_show, card_rows
 from plotcast.viewer.fronts.terminal.cells import DIM, Row, Size, span
 from plotcast.viewer.fronts.terminal.charts import ACROSS
 from plotcast.viewer.state import shortcuts
@@ -108,7 +108,7 @@ class PlotsScreen:
                 self._enlarged, self._focus = PanelScreen(self._controls, enlarged), enlarged
             return self._enlarged.render(size)
         self._enlarged = None
-        others = sum(key.kind not in KINDS for key in panels.keys)
+        others = sum(not can_show(key) for key in panels.keys)
         self.note = f"{notices.counted(others, 'plot')} for --web only" if others else ""
         if not keys:
             why = "No plot matches the filter." if panels.view.filter else "No line, table or text."
@@ -147,7 +147,7 @@ class PlotsScreen:
         return bool(moved) or _is_aimed(key)
 
     def _keys(self) -> list[PanelKey]:
-        return [key for key in self._panels.keys if key.kind in KINDS and key != WORKERS_PANEL]
+        return [key for key in self._panels.keys if can_show(key) and key != WORKERS_PANEL]
 
     def _place(self, keys: list[PanelKey]) -> int:
         return keys.index(self._focus) if self._focus in keys else 0

@@ -10,12 +10,13 @@ from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from plotcast.support import notices
-from plotcast.viewer.fronts.draw_budget import DrawBudget
+from plotcast.viewer.custom_plots import custom_plots_of
 from plotcast.viewer.fronts.web.access import Access
-from plotcast.viewer.fronts.web.media import Content, content_of
 from plotcast.viewer.fronts.web.send_window import Send
 from plotcast.viewer.fronts.web.server import Server
 from plotcast.viewer.fronts.web.tab import Tab
+from plotcast.viewer.main_loop import drawing_allowance
+from plotcast.viewer.panels.scene import MediaFile
 from plotcast.viewer.state.view import PanelKey
 from plotcast.viewer.subscriber import FrontSubscriber
 
@@ -35,7 +36,8 @@ class Web:
         self._wanted_at = time.monotonic()
         self._tabs: dict[str, Tab] = {}
         self._tasks: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._budget = DrawBudget(0)
+        self._allowance = drawing_allowance(0)
+        self._custom_plots = custom_plots_of(subscriber.catalog)
         subscriber.list_recorded_frames()
         self._server = Server(access, self)
         self.url = self._server.url
@@ -92,10 +94,12 @@ class Web:
     ) -> "Future[tuple[str, Iterator[bytes]]]":
         return self.run(lambda: self._tabs[name].download(key, suffix))
 
-    def media(self, media_id: str, part: str) -> "Future[Content]":
-        def find() -> Content:
-            found = (tab.tiles.offered(media_id) for tab in self._tabs.values())
-            return content_of(next((each for each in found if each is not None), None), part)
+    def media(self, media_id: str, part: str) -> "Future[MediaFile]":
+        def find() -> MediaFile:
+            for tab in self._tabs.values():
+                if file := tab.tiles.media(media_id, part):
+                    return file
+            raise LookupError(media_id)
 
         return self.run(find)
 
@@ -139,11 +143,15 @@ class Web:
         outdated.sort(key=lambda each: each[0])
         started = time.monotonic()
         # A user who has just done something is waiting, so that is drawn without a pause.
-        horizon = math.inf if eagerly else -math.inf if self._budget.wait else started
+        horizon = math.inf if eagerly else -math.inf if self._allowance.wait else started
         if outdated[0][0] > horizon:
-            return max(self._budget.wait, outdated[0][0] - started)
+            return max(self._allowance.wait, outdated[0][0] - started)
         # Nor does it count against the share, or live panels would stand still after a drag.
-        with contextlib.nullcontext() if outdated[0][0] == -math.inf else self._budget.working():
+        with (
+            contextlib.nullcontext()
+            if outdated[0][0] == -math.inf
+            else self._custom_plots.charging(self._allowance)
+        ):
             for due, name, key in outdated:
                 if due > horizon or time.monotonic() > started + _SLICE_SECONDS:
                     break

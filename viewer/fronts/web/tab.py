@@ -4,24 +4,18 @@ import time
 from collections.abc import Iterator
 
 import msgspec
-import numpy as np
 
 from plotcast.errors import RecordingError
-from plotcast.plots import Image, Scalar
 from plotcast.plots.style import PLAIN, restyled
 from plotcast.support import notices
 from plotcast.support.files import file_stem
-from plotcast.viewer.drawing.reduction import finite_range
 from plotcast.viewer.drawing.theme import DARK, LIGHT, Theme, css
 from plotcast.viewer.export import documents
 from plotcast.viewer.export.report import write_report
-from plotcast.viewer.export.spreadsheet import has_spreadsheet, write_csv
 from plotcast.viewer.fronts.web import protocol
 from plotcast.viewer.fronts.web.send_window import Send, SendWindow
 from plotcast.viewer.fronts.web.tiles import Tiles
 from plotcast.viewer.fronts.web.workspace.workspace import Workspace
-from plotcast.viewer.panels import DRAWERS, overlays
-from plotcast.viewer.panels.scene import ALL_OVERLAYS
 from plotcast.viewer.state import frames, shortcuts
 from plotcast.viewer.state.controls import Controls
 from plotcast.viewer.state.panels import Panels
@@ -114,7 +108,7 @@ class Tab:
         if key is None or key not in panels or suffix not in _suffixes(key):
             raise LookupError(suffix)
         if suffix == "csv":
-            parts = write_csv(panels, key)
+            parts = documents.write_csv(panels, key)
         elif suffix == "pdf":
             parts = documents.write_pdf(panels, [key], size)
         else:
@@ -193,37 +187,25 @@ class Tab:
                 "detail",
                 panel=key,
                 names=panels.arrangement.members[key],
-                options=DRAWERS[key.kind].options if key.kind in DRAWERS else (),
+                options=key.entry.options,
                 style=panels.style(key),
                 frames=len(panels.steps(key)),
                 place=self._controls.place_of(key),
                 captions=self._captions(key),
                 suffixes=_suffixes(key),
-                overlays=self._overlays(key) if key.kind == Image.kind else None,
+                overlays=self._form(key),
             )
 
-    def _overlays(self, key: PanelKey) -> dict[str, object] | None:
-        """The layers and classes of the images that are shown, and what was chosen of them."""
+    def _form(self, key: PanelKey) -> dict[str, object] | None:
         try:
-            images = [layer.latest for layer in self._panels.layers(key, self.theme)]
-        except RecordingError:  # the panel says so
+            return key.entry.form(self._panels.scene(key, self.theme)) if key.entry.form else None
+        except RecordingError:  # the panel itself says that its frame cannot be read
             return None
-        if not any(image.has_overlays for image in images):
-            return None
-        chosen = self._panels.view.overlays.get(key.name, ALL_OVERLAYS)
-        scores = [each.scores for image in images for each in image.boxes.values()]
-        return {
-            "layers": overlays.layers_of(images),
-            "classes": [(e.label, css(e.colour)) for e in overlays.classes_of(images)],
-            "masks": any(image.mask_layers for image in images),
-            "scores": finite_range(np.concatenate([[], *scores])),
-            "chosen": msgspec.structs.asdict(chosen),
-        }
 
     def _captions(self, key: PanelKey) -> list[tuple[str, str]]:
         """Which frame each worker shows, with its label. Where all agree, that is said once."""
         panels, view = self._panels, self._panels.view
-        if key.kind == Scalar.kind:
+        if key.entry.has_lines:
             return []
         turned_to = (view.steps.get(key.name), view.repeats.get(key.name))
         found = [
@@ -257,4 +239,4 @@ class Tab:
 
 
 def _suffixes(key: PanelKey) -> list[str]:
-    return ["png", "svg", "pdf", *(["csv"] if has_spreadsheet(key) else [])]
+    return ["png", "svg", "pdf", *(["csv"] if documents.has_csv(key) else [])]

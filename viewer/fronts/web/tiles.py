@@ -12,23 +12,24 @@ import math
 import secrets
 import time
 import zlib
+from collections.abc import Mapping
+from typing import Any
 
 import msgspec
 
-from plotcast.plots import Scalar
-from plotcast.viewer.dashboard import tabular
+from plotcast.limits import MIB
+from plotcast.support.allowance import Allowance
 from plotcast.viewer.dashboard.card import ZOOMED, draw_card
 from plotcast.viewer.drawing import fonts
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.raster import Raster
 from plotcast.viewer.drawing.theme import Theme
-from plotcast.viewer.fronts.web.allowance import Allowance
-from plotcast.viewer.fronts.web.media import Offers
 from plotcast.viewer.fronts.web.protocol import Viewport, pack
 from plotcast.viewer.fronts.web.send_window import SendWindow
 from plotcast.viewer.fronts.web.updates import LineValues, PagePixels, SheetRows
 from plotcast.viewer.lines.crowd import CROWD
-from plotcast.viewer.panels.scene import Probe, Reading, Scene
+from plotcast.viewer.panels import KINDS
+from plotcast.viewer.panels.scene import MediaFile, Probe, Reading, Scene
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.state.view import PanelKey
 
@@ -40,13 +41,29 @@ _LIVE_BYTES_PER_SECOND, _LIVE_BYTES_SAVED, _LONGEST_WAIT_FOR_BYTES = 80_000, 400
 _LIVE_SHARE, _LIVE_SECONDS_SAVED, _LONGEST_WAIT_FOR_TIME = 0.035, 0.1, 0.65
 # For values that the page has not asked for.
 _UNASKED_BYTES_PER_SECOND, _UNASKED_BYTES_SAVED, _UNASKED_DELAY_SECONDS = 100_000, 250_000, 0.5
+_EARLIER_MEDIA_BYTES, _MOST_EARLIER_MEDIA = 32 * MIB, 64
+
+
+class _Offers:
+    """One panel's media by id. A few earlier ones stay, since a request may cross a new frame."""
+
+    def __init__(self) -> None:
+        self.held: dict[str, Any] = {}
+
+    def renew(self, shown: Mapping[str, Any]) -> None:
+        earlier, room = dict[str, Any](), _EARLIER_MEDIA_BYTES
+        for media_id, media in self.held.items():
+            is_wanted = media_id not in shown and len(earlier) < _MOST_EARLIER_MEDIA
+            if is_wanted and (room := room - media.nbytes) > 0:
+                earlier[media_id] = media
+        self.held = {**shown, **earlier}
 
 
 class _Tile(msgspec.Struct):
     size: tuple[int, int, float]
     supplement: LineValues | SheetRows | None
     pixels: PagePixels = msgspec.field(default_factory=PagePixels)
-    offers: Offers = msgspec.field(default_factory=Offers)
+    offers: _Offers = msgspec.field(default_factory=_Offers)
     scene: Scene | None = None
     content: object = None
     choices: object = None
@@ -69,13 +86,15 @@ class Tiles:
         self._tiles: dict[PanelKey, _Tile] = {}
         self._pointed_at: tuple[PanelKey, Scene] | None = None
         self._stamps: dict[tuple[PanelKey, float], tuple[int, object]] = {}  # also out of sight
-        self._live_bytes = Allowance(_LIVE_BYTES_PER_SECOND, _LIVE_BYTES_SAVED)
-        self._live_seconds = Allowance(_LIVE_SHARE, _LIVE_SECONDS_SAVED)
-        self._unasked_bytes = Allowance(_UNASKED_BYTES_PER_SECOND, _UNASKED_BYTES_SAVED)
+        self._live_bytes = Allowance(_LIVE_BYTES_PER_SECOND, savings=_LIVE_BYTES_SAVED)
+        self._live_seconds = Allowance(_LIVE_SHARE, savings=_LIVE_SECONDS_SAVED)
+        self._unasked_bytes = Allowance(_UNASKED_BYTES_PER_SECOND, savings=_UNASKED_BYTES_SAVED)
 
     def place(self, viewport: Viewport) -> None:
         known, self._tiles = self._tiles, {}
         for key, width, height in viewport.panels:
+            if key.kind not in KINDS:  # the page is left over from another version's viewer
+                continue
             size = (width, height, viewport.scale)
             tile = known.get(key) or _Tile(size, self._supplement_for(key))
             if tile.size != size:
@@ -90,9 +109,12 @@ class Tiles:
     def scene(self, key: PanelKey | None) -> Scene | None:
         return self._tiles[key].scene if key in self._tiles else None
 
-    def offered(self, media_id: str) -> object:
-        found = (tile.offers.held.get(media_id) for tile in self._tiles.values())
-        return next((each for each in found if each is not None), None)
+    def media(self, media_id: str, part: str) -> MediaFile | None:
+        """Returns None if no panel here offers it. Raises LookupError if it has no such part."""
+        for key, tile in self._tiles.items():
+            if media_id in tile.offers.held and key.entry.serve:
+                return key.entry.serve(tile.offers.held[media_id], part)
+        return None
 
     def size_of(self, key: PanelKey) -> tuple[float, float] | None:
         """In logical pixels."""
@@ -180,7 +202,7 @@ class Tiles:
             elif _is_unasked(tile) and tile.is_crowded:
                 continue
             elif _is_unasked(tile):
-                due = max(due + _UNASKED_DELAY_SECONDS, self._unasked_bytes.free_at)
+                due = max(due + _UNASKED_DELAY_SECONDS, self._unasked_bytes.due)
             elif tile.supplement_edition == tile.edition:
                 due = max(due, tile.supplement_rests_until)
             found.append((due, key))
@@ -208,7 +230,7 @@ class Tiles:
         found = []
         for (key, _), (stamp, version) in self._stamps.items():
             tile = self._tiles.get(key)
-            lacks_rows = tile and key.kind in tabular.KINDS and tile.supplement_due is not None
+            lacks_rows = tile and key.entry.sheet and tile.supplement_due is not None
             if key in self._panels and not lacks_rows:
                 content, choices = self._version(key)
                 found += [stamp] if version == (content, (choices, theme)) else []
@@ -217,21 +239,21 @@ class Tiles:
     def _version(self, key: PanelKey) -> tuple[object, object]:
         """Once the runs have ended, lines give up the room that they had to grow."""
         content, choices = self._panels.version(key)
-        return (content, key.kind == Scalar.kind and self._panels.have_ended), choices
+        return (content, key.entry.has_lines and self._panels.have_ended), choices
 
     def _due(self, tile: _Tile) -> float:
         if tile.supplement is None:
             return tile.due
         return max(
             tile.due,
-            min(self._live_bytes.free_at, tile.drawn_at + _LONGEST_WAIT_FOR_BYTES),
-            min(self._live_seconds.free_at, tile.drawn_at + _LONGEST_WAIT_FOR_TIME),
+            min(self._live_bytes.due, tile.drawn_at + _LONGEST_WAIT_FOR_BYTES),
+            min(self._live_seconds.due, tile.drawn_at + _LONGEST_WAIT_FOR_TIME),
         )
 
     def _supplement_for(self, key: PanelKey) -> LineValues | SheetRows | None:
-        if key.kind in tabular.KINDS:
-            return SheetRows(self._panels, key)
-        return LineValues() if key.kind == Scalar.kind else None
+        if key.entry.sheet:
+            return SheetRows(key.entry.sheet)
+        return LineValues() if key.entry.has_lines else None
 
     def _kept(self, key: PanelKey, tile: _Tile, scene: Scene, theme: Theme) -> Scene:
         """What the pointer needs of it."""

@@ -13,12 +13,13 @@ here remembers what was sent, and makes the next message from the difference:
 """
 
 import math
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from plotcast.viewer.dashboard.tabular import Tabular, tabular_of
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.lettering import Pixels
 from plotcast.viewer.drawing.painter import Painter, to_bytes
@@ -26,10 +27,10 @@ from plotcast.viewer.drawing.scales import Floats, Span
 from plotcast.viewer.drawing.theme import Colour, css
 from plotcast.viewer.lines.crowd import CROWD
 from plotcast.viewer.lines.line import Line
+from plotcast.viewer.panels import markdown
 from plotcast.viewer.panels.legend import briefest
 from plotcast.viewer.panels.scene import Lines, Scene
-from plotcast.viewer.state.panels import Panels
-from plotcast.viewer.state.view import PanelKey
+from plotcast.viewer.panels.sheet import AnyCell, Cell, Sheet
 
 _MOST_CHANGED = 0.4  # of the pixels; past that, as in a photograph, listing them gains nothing
 _Rows = NDArray[np.intp]
@@ -40,6 +41,7 @@ _FEWEST_POINTS, _THINNED_POINTS = 16, 4096
 _ROOM_FOR_EXTREMES = 1000  # points; with fewer, they are better spent on steps that all lines share
 _SMOOTH_BITS = ~(2**24 - 1)  # eight digits are left, and it was never logged
 _LATEST_SECOND = 2.0**40
+_LARGEST_EXACT = 2**53  # JavaScript would round a larger whole number
 
 
 class PagePixels:
@@ -79,15 +81,15 @@ def by_significance(numbers: NDArray[Any]) -> bytes:
 class SheetRows:
     """What the page has of one panel. Of rows that only grow in number, it gets the new ones."""
 
-    def __init__(self, panels: Panels, key: PanelKey) -> None:
+    def __init__(self, make_sheet: Callable[[Scene], Sheet]) -> None:
         self.box: Box | None = None
         """Where the card has left room for them."""
-        self._panels, self._key = panels, key
-        self._sheet = self._sent = Tabular((), (), lambda _: ())
+        self._make_sheet = make_sheet
+        self._sheet = self._sent = Sheet((), (), lambda _: ())
 
     def draw(self, painter: Painter, box: Box, scene: Scene) -> None:
         """Stands in for the kind's drawer."""
-        self._sheet = tabular_of(self._panels, self._key, scene, painter.theme)
+        self._sheet = self._make_sheet(scene)
         self.box = box
 
     def news(self) -> tuple[dict[str, Any], bytes]:
@@ -96,11 +98,54 @@ class SheetRows:
         shorter = min(len(sent.keys), len(sheet.keys))
         keep = next((place for place, (old, new) in pairs if old != new), shorter)
         keep = keep if sheet.columns == sent.columns else 0
-        rows = [sheet.row_at(place) for place in range(keep, len(sheet.keys))]
+        rows = [
+            [cell if type(cell) is str else _for_page(cell) for cell in sheet.row_at(place)]
+            for place in range(keep, len(sheet.keys))
+        ]
         return {"type": "sheet", "columns": sheet.columns, "keep": keep, "rows": rows}, b""
 
 
-class _Look(NamedTuple):
+class _PageCell(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A Cell as JSON. static/messages.js calls it RichCell."""
+
+    text: str
+    order: float | str | None = None
+    """The number that it is sorted by, or that number as text if JSON cannot hold it."""
+    badge: str | None = None
+    brief: str | None = None
+    colour: str | None = None
+    time: float | None = None
+    image: tuple[str, int] | None = None
+    tree: Sequence[markdown.Node | str] | None = None
+
+
+def _for_page(cell: AnyCell) -> _PageCell | str | float | None:
+    if isinstance(cell, int) and abs(cell) > _LARGEST_EXACT:
+        return _PageCell(str(cell), str(cell))
+    if not isinstance(cell, Cell):
+        return cell
+    colour = css(cell.colour) if cell.colour else None
+    if cell.is_badge:
+        return _PageCell(cell.text, badge=colour, brief=cell.brief)
+    return _PageCell(
+        cell.text,
+        None if cell.number is None else _order_of(cell.number),
+        colour=colour,
+        time=cell.time,
+        image=(cell.image.media_id, cell.image.number) if cell.image else None,
+        tree=markdown.parse(cell.text) if cell.is_markdown else None,
+    )
+
+
+def _order_of(number: float) -> float | str:
+    if isinstance(number, int):
+        return str(number) if abs(number) > _LARGEST_EXACT else number
+    if math.isfinite(number):
+        return float(number)
+    return "NaN" if math.isnan(number) else "Infinity" if number > 0 else "-Infinity"
+
+
+class _LineLook(NamedTuple):
     label: str
     colour: str
     runs: list[str]
@@ -110,8 +155,8 @@ class _Look(NamedTuple):
     brief: str
 
 
-class _Table(NamedTuple):
-    look: _Look
+class _SentLine(NamedTuple):
+    look: _LineLook
     words: _Words
 
 
@@ -146,8 +191,8 @@ class LineValues:
     def __init__(self) -> None:
         self._scene: Scene | None = None
         self._header: dict[str, Any] = {}
-        self._tables: dict[object, _Table] = {}
-        self._sent: dict[object, _Table] = {}
+        self._tables: dict[object, _SentLine] = {}
+        self._sent: dict[object, _SentLine] = {}
         self._sent_columns: list[str] = []
         self._extremes: dict[object, _Extremes] = {}
 
@@ -201,8 +246,10 @@ class LineValues:
                     found, is_thinned = self._single(key, lines, view, share, columns)
             runs = list(dict.fromkeys(layer.run_id for layer in lines.layers))
             label, colour = lines.look.label, css(lines.look.colour)
-            look = _Look(label, colour, runs, lines.members, lines.noun, is_thinned, briefs[label])
-            self._tables[key] = _Table(look, _words(found, columns))
+            look = _LineLook(
+                label, colour, runs, lines.members, lines.noun, is_thinned, briefs[label]
+            )
+            self._tables[key] = _SentLine(look, _words(found, columns))
         self._extremes = {k: each for k, each in self._extremes.items() if k in self._tables}
 
     def _single(

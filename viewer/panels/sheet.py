@@ -1,0 +1,135 @@
+"""The one model of a panel that is rows of text, such as a table, a log or the workers.
+
+A kind of plot says what its rows are by making a `Sheet`. The fronts only lay it out: as pixels
+(rows.py and text.py), in the page (web/updates.py), in the terminal (terminal/cards.py), on the
+pages of a document (export/pages.py) and in the report (export/markup.py). So they cannot disagree
+about a column, an order or a word.
+
+A cell never holds markup. Each front must show its text as text, by the escaping that it needs.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+from plotcast.plots import Table
+from plotcast.plots.base import Array
+from plotcast.viewer.drawing import numbers
+from plotcast.viewer.drawing.theme import Colour
+from plotcast.viewer.drawing.wrapping import wrapped
+from plotcast.viewer.panels import markdown
+from plotcast.viewer.panels.legend import briefest
+from plotcast.viewer.panels.scene import Layer, Look, Scene
+
+
+class CellImage(NamedTuple):
+    table: Table
+    media_id: str
+    """The table's id in `Scene.media`, by which a page fetches the image."""
+    number: int
+
+    @property
+    def values(self) -> Array:
+        return self.table.image(self.number)
+
+
+class Cell(msgspec.Struct, frozen=True):
+    """A cell that is more than a plain text or number."""
+
+    text: str
+    number: float | None = None
+    """The exact number behind the text. The cell is sorted by it, and aligned as a number."""
+    brief: str | None = None
+    """A shorter text, for a front that is short of room."""
+    colour: Colour | None = None
+    is_badge: bool = False
+    """Whether the text is the label of a run or worker, which is shown on its colour."""
+    tints_row: bool = False
+    """Whether the cell tells of trouble, so that its whole row should stand out."""
+    time: float | None = None
+    """A time that follows the text. It is kept apart since a page shows it in the reader's zone."""
+    image: CellImage | None = None
+    is_markdown: bool = False
+
+
+# A table may have millions of cells, so those that need no more stay the values that were logged.
+AnyCell = Cell | str | float | None
+SheetRow = Sequence[AnyCell]
+
+
+class Sheet(NamedTuple):
+    """Columns and rows. A row is made only when it is asked for, since most are out of sight."""
+
+    columns: Sequence[str]
+    """The headings. That of a column of badges is empty."""
+    keys: Sequence[object]
+    """A key for each row. Equal keys mean equal rows, so a page is sent only those that are new."""
+    row_at: Callable[[int], SheetRow]
+    is_log: bool = False
+    """Whether the rows are entries, oldest first, each with a long text in its last cell."""
+    longest_name: str = ""
+    """Set if each row begins with a name, which a narrow picture then puts on a line of its own."""
+    spare_columns: int = 0
+    """So many of the last columns are left out of a picture that is too narrow for them."""
+
+    def rows(self) -> Iterator[SheetRow]:
+        """Yields the rows in the order in which they are shown. A log has the newest first."""
+        places = range(len(self.keys))
+        return map(self.row_at, reversed(places) if self.is_log else places)
+
+
+def badges(looks: Iterable[Look]) -> dict[Look, Cell]:
+    """Returns a cell for each look. Its brief text is the least that tells it from the others."""
+    looks = list(looks)
+    briefs = briefest(look.label for look in looks)
+    return {
+        look: Cell(look.label, brief=briefs[look.label], colour=look.colour, is_badge=True)
+        for look in looks
+    }
+
+
+def distinct_layers(scene: Scene, content: Callable[[Any], object]) -> list[Layer]:
+    """Returns only the first layer if all logged the same, as workers do with their weights."""
+    layers = scene.layers
+    first = content(layers[0].latest)
+    if len(layers) == 1 or any(content(layer.latest) != first for layer in layers[1:]):
+        return layers
+    scene.notes.append(f"same for {len(layers)} workers")
+    return layers[:1]
+
+
+def text_of(cell: AnyCell) -> str:
+    """Returns the cell's whole text, with its time in this host's zone."""
+    if not isinstance(cell, Cell):
+        return "" if cell is None else str(cell)
+    return cell.text if cell.time is None else f"{cell.text} {numbers.clock(cell.time)}".strip()
+
+
+def lines_of(cell: AnyCell, width: int) -> list[str]:
+    """Returns the cell's text in lines of at most `width` characters."""
+    if isinstance(cell, Cell) and cell.is_markdown:
+        return [line.text for line in markdown.to_lines(cell.text, width)] or [""]
+    return wrapped(text_of(cell), width)
+
+
+def value_of(cell: AnyCell) -> str | float | None:
+    """Returns the cell as a CSV holds it: its exact number if it has one, or else its text."""
+    if not isinstance(cell, Cell):
+        return cell
+    if cell.number is None:
+        return text_of(cell)
+    return None if math.isnan(cell.number) else cell.number
+
+
+def colour_of(cell: AnyCell) -> Colour | None:
+    return cell.colour if isinstance(cell, Cell) else None
+
+
+def image_of(cell: AnyCell) -> Array | None:
+    return cell.image.values if isinstance(cell, Cell) and cell.image else None
+
+
+def is_numeric(cell: AnyCell) -> bool:
+    return cell.number is not None if isinstance(cell, Cell) else isinstance(cell, int | float)
