@@ -64,7 +64,7 @@ class Subscriber:
         self._open(entry, None, network, disk, allow_code, limits)
 
     def poll(self, timeout: float | None = 0.0) -> bool:
-        """Wait up to `timeout` seconds (None: for ever) for news. True if the board changed."""
+        """Returns whether the board changed, within `timeout` seconds. None waits for ever."""
         if self._closed:
             raise PlotcastError("this Subscriber is closed; its board can still be read")
         seconds = threading.TIMEOUT_MAX if timeout is None else min(timeout, threading.TIMEOUT_MAX)
@@ -140,7 +140,7 @@ class FrontSubscriber(Subscriber):
         self.waiting_text = f"Waiting for data from {self.subject}"
 
     def wake(self) -> None:
-        """End the wait of the current or the next `poll`. Any thread may call it."""
+        """Ends the wait of the current or the next `poll`. Any thread may call it."""
         self._receiver.interrupt_wait()
 
     @property
@@ -152,18 +152,21 @@ class FrontSubscriber(Subscriber):
 
     @property
     def refused_plots(self) -> int:
+        """How many plots it had no room for."""
         return self._receiver.sink.store.refused
 
     @property
     def unreached_workers(self) -> int:
+        """How many local workers it had no file descriptors for."""
         return len(self._receiver.sink.unreached)
 
     def describe(self, publisher: str, attributes: Attributes) -> None:
+        """Takes attributes of a publisher that come from elsewhere, such as its exit status."""
         with self._receiver.lock:
             self._receiver.sink.store.liveness.describe(publisher, attributes)
 
     def edit(self, run: str, change: Callable[[Edit], Edit]) -> None:
-        """As `plotcast edit` does. Raises ValueError."""
+        """Saves an edit as `plotcast edit` does, and shows it at once. Raises ValueError."""
         members = self.catalog.runs.members(run) if run in self.catalog.runs.started else []
         if not (directories := edit_directories(members)):
             raise ValueError("this run is not recorded here, so there is no place for an edit")
@@ -177,15 +180,15 @@ class FrontSubscriber(Subscriber):
                 "directory writable"
             ) from None
         with self._receiver.lock:
-            for each in members:
-                self._receiver.sink.store.liveness.annotate(each.identity.id, edit=edit)
+            for member in members:
+                self._receiver.sink.store.liveness.annotate(member.identity.id, edit=edit)
         self.wake()
 
     def search_recordings(self) -> None:
         self._receiver.search_recordings()
 
     def list_recorded_frames(self) -> None:
-        """For a front in which a user can go back through frames."""
+        """Has the frames in recordings listed, for a front in which a user can go back to them."""
         self._receiver.list_recorded_frames()
 
     def flush_recordings(self, timeout: float) -> None:

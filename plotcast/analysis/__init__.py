@@ -1,1 +1,4 @@
-"""Questions about runs, answered without drawing anything."""
+"""Questions about runs, answered without drawing anything.
+
+Each package builds on those before it: `diagnosis`, `runs`, `expressions`, `checks`.
+"""

@@ -14,7 +14,7 @@ from plotcast.support.files import replace_file
 def report(
     judgement: Judgement, rules: Rules, out: Path | None, *, to_stderr: bool = False
 ) -> bool:
-    """True if all passed, and all that was asked for could be written."""
+    """Returns whether all checks passed, and all files that were asked for could be written."""
     verdicts = judgement.verdicts
     print_table(reports.HEADINGS, reports.rows(verdicts), to_stderr=to_stderr)
     notices.tell(reports.headline(verdicts))
@@ -30,6 +30,6 @@ def report(
         if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
             with open(summary, "ab") as file:
                 file.write(reports.markdown(*judgement))
-    except OSError as error:  # as in a container that was given the variable but not the file
+    except OSError as error:  # A container may have been given the variable but not the file.
         notices.tell(f"cannot add to GITHUB_STEP_SUMMARY: {error}")
     return all(verdict.passed for verdict in verdicts)

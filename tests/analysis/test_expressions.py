@@ -5,9 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plotcast.analysis.checks.files import read_checks
+from plotcast.analysis.checks.rules import read_checks
 from plotcast.analysis.expressions.parser import parse_condition
-from plotcast.analysis.expressions.syntax import Comparison, Constant, Field, Measure, Predicate
+from plotcast.analysis.expressions.syntax import Comparison, Constant, Predicate
+from plotcast.analysis.runs.measures import Measure
+from plotcast.analysis.runs.run import COLUMN_FIELDS
 
 FILE = """# accuracy, café
 last(val/acc) >= 0.9
@@ -33,7 +35,7 @@ workers == 4
 def test_what_people_write(text, parts):
     check = parse_condition(text)
     function, name, is_glob, operator, bound = parts
-    left = Measure(function, name, is_glob) if name else Field(function)
+    left = Measure(function, name, is_glob) if name else COLUMN_FIELDS[function]
     assert check.condition == (
         Comparison(left, operator, Constant(bound)) if operator else Predicate(left)
     )
@@ -93,7 +95,7 @@ def test_any_name_can_be_quoted(name):
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_files_as_people_save_them(encoding, newline):
     Path("checks").write_text(FILE, encoding, newline=newline)
     assert [str(check.values[0]) for check in read_checks(Path("checks"))] == [
@@ -110,9 +112,15 @@ def test_files_as_people_save_them(encoding, newline):
 
 
 @pytest.mark.parametrize(
-    ("content", "said"), [(b"# none\n", "has no checks"), (b"PK\0\3", "plain text")]
+    ("content", "said"),
+    [
+        (b"# none\n", "has no checks"),
+        (b"PK\0\3", "plain text"),
+        (FILE.encode("utf-16"), "is in UTF-16; save it as plain text, in UTF-8"),
+        (f"\r\n{FILE}".encode("cp1252"), "line 2, is not in UTF-8; save the file"),
+    ],
 )
-def test_a_file_without_checks_is_a_mistake(content, said):
+def test_a_file_without_readable_checks_is_a_mistake(content, said):
     Path("checks").write_bytes(content)
     with pytest.raises(ValueError, match=said):
         read_checks(Path("checks"))

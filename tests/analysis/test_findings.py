@@ -35,7 +35,7 @@ LOST = "RuntimeError: [gloo/transport/tcp/pair.cc:547] Connection closed by peer
 
 class Steps:
     def __init__(self, ranks):
-        self.nonfinite, self._ranks = {}, ranks
+        self.onsets, self._ranks = {}, ranks
 
     def reaches(self, run, workers):
         return {

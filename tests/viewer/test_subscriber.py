@@ -73,7 +73,7 @@ def test_a_frame_over_the_viewers_limit_is_dropped_alone(caplog):
 
 
 class Impostor:
-    """A publisher written from docs/formats.md, which can also misbehave."""
+    """A publisher written from docs/wire.md, which can also misbehave."""
 
     def __init__(self, socket):
         self.socket = socket

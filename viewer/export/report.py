@@ -5,8 +5,8 @@ import html
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
-from plotcast.analysis import facts
-from plotcast.analysis.expressions.subjects import Subject
+from plotcast.analysis.runs import wording
+from plotcast.analysis.runs.run import TAGS, Run
 from plotcast.limits import MIB
 from plotcast.plots import Audio, Video
 from plotcast.support import notices
@@ -22,9 +22,8 @@ from plotcast.viewer.drawing.theme import LIGHT, css
 from plotcast.viewer.export import media
 from plotcast.viewer.panels import markdown
 from plotcast.viewer.panels.scene import Scene
-from plotcast.viewer.state import run_facts
 from plotcast.viewer.state.panels import Panels
-from plotcast.viewer.state.run_table import OUTCOME, TAGS, heading_of
+from plotcast.viewer.state.run_table import NOTATION
 from plotcast.viewer.state.view import PanelKey
 
 _PANEL = (480, 320)
@@ -67,7 +66,7 @@ def write_report(panels: Panels, progress: Progress = ignore_progress) -> Iterat
 
 def _parts(panels: Panels, progress: Progress) -> Iterator[str]:
     runs = [run for run in panels.table.rows if run.id in panels.selection.shown]
-    names = list(dict.fromkeys(run.runs.name(run.id) for run in runs))
+    names = list(dict.fromkeys(run.name for run in runs))
     title = _text(notices.listed(names, _MOST_NAMES))
     yield (
         f'<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
@@ -83,7 +82,7 @@ def _parts(panels: Panels, progress: Progress) -> Iterator[str]:
     painter, done = Raster(2 * _PANEL[0], 2 * _PANEL[1], 2), itertools.count()
     for heading, keys in panels.arrangement.sections():
         yield f'<h2>{_text(heading or "other")}</h2>\n<div class="panels">\n'
-        for key in (each for each in keys if each in panels.keys):
+        for key in (key for key in keys if key in panels.keys):
             progress(next(done) / len(panels.keys))
             yield _figure(panels, key, painter)
         yield "</div>\n"
@@ -91,39 +90,36 @@ def _parts(panels: Panels, progress: Progress) -> Iterator[str]:
     yield from map(_details, runs)
 
 
-def _runs(panels: Panels, runs: Sequence[Subject]) -> Iterator[str]:
+def _runs(panels: Panels, runs: Sequence[Run]) -> Iterator[str]:
     table, shown = panels.table, panels.selection.shown
-    of_all = f": {len(runs):,} of {table.total:,}" if len(runs) < table.total else ""
+    of_all = f": {len(runs):,} of {len(table.runs):,}" if len(runs) < len(table.runs) else ""
     where = f", where {panels.view.runs.where}" if panels.view.runs.where else ""
     yield f"<h2>Runs{of_all}{_text(where)}</h2>\n"
-    headings = list(map(heading_of, table.columns))
+    headings = list(map(wording.heading_of, table.columns))
     if groups := [g for g in table.groups if not shown.isdisjoint(run.id for run in g.runs)]:
-        yield _table(
-            ["runs", *headings],
-            (
-                [g.outcomes_text, *(run_facts.group_text(g, c) for c in table.columns)]
-                for g in groups
-            ),
+        rows = (
+            [wording.outcomes_text(g), *(wording.group_text(g, c, NOTATION) for c in table.columns)]
+            for g in groups
         )
+        yield _table(["runs", *headings], rows)
         yield "<p></p>\n"
 
-    def row_of(run: Subject) -> list[tabular.Cell | str]:
+    def row_of(run: Run) -> list[tabular.Cell | str]:
         colour = css(panels.labels.runs[run.id].look(LIGHT).colour)
-        lacking = table.lacking(run)
-        outcome = run.value(OUTCOME) + (f", lacks {lacking:,} points" if lacking else "")
-        name = tabular.Cell(run.runs.name(run.id), colour=colour)
-        cells = (run_facts.cell_text(column, run.value(column)) for column in table.columns)
+        missing = table.missing_points(run)
+        outcome = run.outcome + (f", lacks {missing:,} points" if missing else "")
+        name = tabular.Cell(run.name, colour=colour)
+        cells = (wording.cell_text(column, run.value(column), NOTATION) for column in table.columns)
         return [name, run.id, outcome, run.value(TAGS), *cells]
 
     yield _table(["name", "id", "outcome", "tags", *headings], map(row_of, runs))
 
 
-def _details(run: Subject) -> str:
-    label, note = run.runs.label(run.id), run.runs.edit(run.id).note
-    workers = notices.counted(len(facts.workers_of(run.runs, run.id)), "worker")
-    parts = [f"<details><summary>{_text(f'{label} · {run.id} · {workers}')}</summary>"]
-    parts += [f"<pre>{_text(note)}</pre>"] if note else []
-    for heading, texts in run_facts.sections_of(run).items():
+def _details(run: Run) -> str:
+    workers = notices.counted(len(run.workers), "worker")
+    parts = [f"<details><summary>{_text(f'{run.label} · {run.id} · {workers}')}</summary>"]
+    parts += [f"<pre>{_text(run.note)}</pre>"] if run.note else []
+    for heading, texts in wording.sections_of(run).items():
         parts += [f"<h3>{heading}</h3>", _table([], texts.items())] if texts else []
     return "".join([*parts, "</details>\n"])
 

@@ -3,26 +3,24 @@
 import math
 from collections.abc import Callable
 
-from plotcast.analysis.checks.baseline import RUN, compared_names, open_baseline
+from plotcast.analysis.checks.baseline import BASELINE_NAME, compared_names, open_baseline
 from plotcast.analysis.checks.results import evaluate, expectation
 from plotcast.analysis.checks.rules import Judgement, Rules, Verdict
 from plotcast.analysis.checks.verdicts import describe, judge, judge_panels
-from plotcast.analysis.expressions.measures import Measurements
-from plotcast.analysis.expressions.subjects import Subject
-from plotcast.analysis.expressions.syntax import FINDINGS
+from plotcast.analysis.runs.run import FINDINGS, runs_in
 from plotcast.plots.style import Style
 from plotcast.sources.archive import Archive
 from plotcast.store.traces import TraceCatalog
 from plotcast.support import notices
+from plotcast.support.allowance import Allowance
 from plotcast.support.progress import Progress, ignore_progress
 from plotcast.viewer.dashboard.card import draw_card
 from plotcast.viewer.drawing.raster import Raster
-from plotcast.viewer.fronts.draw_budget import DrawBudget
 from plotcast.viewer.panels.custom_attempts import attempts
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.state.view import View
 
-_PERIOD_SECONDS = 0.25
+_PERIOD_SECONDS, _TIME_SHARE, _SAVED_SECONDS = 0.25, 0.1, 0.05
 
 
 class LiveChecks:
@@ -36,30 +34,31 @@ class LiveChecks:
     ) -> None:
         self._rules, self._catalog, self._give_up = rules, catalog, give_up
         self._baseline_runs: set[str] | None = None
-        self._budget = DrawBudget(_PERIOD_SECONDS, share=0.1)
+        self._allowance = Allowance(_TIME_SHARE, savings=_SAVED_SECONDS, shortest=_PERIOD_SECONDS)
         self._seen_revision = 0
         self._given_up: Verdict | None = None
-        self._needs_no_news = any(FINDINGS in check.values for check in rules.checks)  # a hang
+        # A job hangs without any news, so `healthy` can fail with time alone.
+        self._needs_no_news = any(FINDINGS in check.values for check in rules.checks)
 
     def update(self, changed: bool) -> float:
         self._add_baseline()
         is_seen = self._seen_revision == self._catalog.revision and not self._needs_no_news
         if not self._rules.fail_fast or self._given_up or is_seen:
             return math.inf
-        if not self._budget.wait:
+        if not self._allowance.wait:
             self._seen_revision = self._catalog.revision
-            with self._budget.working():
+            with self._allowance.working():
                 self._look_for_final_failures()
-        return self._budget.wait
+        return self._allowance.wait
 
     def close(self) -> None:
         pass
 
     def conclude(self, archive: Archive, progress: Progress = ignore_progress) -> Judgement:
-        """Also marks the plots that failed."""
+        """Judges the rules on the archive, and marks the plots that failed on the board."""
         self._add_baseline()
         verdicts, findings = judge(self._rules, archive, progress)
-        if failed := self._given_up:  # ending a hung job may have left no trace of the hang
+        if failed := self._given_up:  # Ending a hung job may have left no trace of the hang.
             verdicts = [failed if v.check == failed.check and v.passed else v for v in verdicts]
         if self._rules.strict:
             verdicts.append(judge_panels(self._panel_errors()))
@@ -69,27 +68,19 @@ class LiveChecks:
         return Judgement(verdicts, findings)
 
     def _add_baseline(self) -> None:
-        """Not before the first data, for which it would be taken."""
+        """Adds the baseline as a run. Before the first plot, it would pass for the job's data."""
         if self._rules.baseline and self._baseline_runs is None and self._catalog.revisions:
-            archive = open_baseline(self._rules).as_new_run(RUN)
+            archive = open_baseline(self._rules).as_new_run(BASELINE_NAME)
             archive.pour(self._catalog, compared_names(archive, self._rules))
             self._baseline_runs = set(archive.runs.ids())
 
     def _look_for_final_failures(self) -> None:
-        runs = self._catalog.runs
-        judged = [run for run in runs.ids() if run not in (self._baseline_runs or ())]
-        measurements = Measurements(value for check in self._rules.checks for value in check.values)
-        measurements.add(self._catalog, set(judged))
+        runs = [run for run in runs_in(self._catalog) if run.id not in (self._baseline_runs or ())]
         for check in self._rules.checks:
-            results = (
-                evaluate(check.condition, Subject(runs, run, measurements)) for run in judged
-            )
-            if final := [each for found in results for each in found if each.is_final]:
-                notices.tell(
-                    notices.printable(f"{check.text} can no longer hold: {describe(final)}")
-                )
-                expected = expectation(check.condition)
-                self._given_up = Verdict(check.text, False, expected, describe(final))
+            results = (result for run in runs for result in evaluate(check.condition, run))
+            if seen := describe([result for result in results if result.is_final]):
+                notices.tell(notices.printable(f"{check.text} can no longer hold: {seen}"))
+                self._given_up = Verdict(check.text, False, expectation(check.condition), seen)
                 self._give_up()
                 return
 

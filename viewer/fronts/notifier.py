@@ -2,17 +2,18 @@
 
 import time
 from collections.abc import Hashable, Iterator
-from typing import Any
 
 from plotcast.analysis.diagnosis.finder import LiveFinder, catalog_findings
 from plotcast.analysis.diagnosis.finding import Finding
-from plotcast.analysis.facts import outcome_of
+from plotcast.analysis.runs.run import Run
 from plotcast.store.traces import TraceCatalog
+from plotcast.support.allowance import Allowance
 from plotcast.support.notices import printable
-from plotcast.viewer.fronts.webhook import Webhook
+from plotcast.viewer.fronts.webhook import Message, Webhook
 
-_SETTLE_SECONDS = 1.5  # the cause may be heard of after its consequences
-_PERIOD_SECONDS = 0.5
+# News is posted only once it has lasted this long, since a cause may be heard after its victims.
+_SETTLE_SECONDS = 1.5
+_PERIOD_SECONDS, _TIME_SHARE = 0.5, 0.1
 
 
 class Notifier:
@@ -20,55 +21,48 @@ class Notifier:
     stays_open = False
 
     def __init__(self, catalog: TraceCatalog, webhook: Webhook, since: float) -> None:
-        """Runs that had ended by `since` are no news."""
+        """Nothing is posted about recorded runs that had ended by the Unix time `since`."""
         self._catalog, self._webhook, self._since = catalog, webhook, since
         self._finder = LiveFinder()
         self._first_seen: dict[Hashable, float] = {}
         self._posted: set[Hashable] = set()
-        self._due = 0.0
+        self._allowance = Allowance(_TIME_SHARE, shortest=_PERIOD_SECONDS)
 
     def update(self, changed: bool) -> float:
-        if (now := time.monotonic()) >= self._due:
-            self._due = now + _PERIOD_SECONDS
-            news = dict(self._news(self._finder.findings(self._catalog)))
+        if not self._allowance.wait:
+            with self._allowance.working():
+                news = dict(self._news(self._finder.findings(self._catalog)))
+            now = time.monotonic()
             self._first_seen = {key: self._first_seen.get(key, now) for key in news}
             for key, message in news.items():
                 if now - self._first_seen[key] >= _SETTLE_SECONDS:
                     self._post(key, message)
-        return self._due - now
+        return self._allowance.wait
 
     def close(self) -> None:
         for key, message in self._news(catalog_findings(self._catalog)):
             self._post(key, message)
         self._webhook.close()
 
-    def _post(self, key: Hashable, message: dict[str, Any]) -> None:
+    def _post(self, key: Hashable, message: Message) -> None:
         self._posted.add(key)
         self._webhook.post(message)
 
-    def _news(self, findings: list[Finding]) -> Iterator[tuple[Hashable, dict[str, Any]]]:
-        runs = self._catalog.runs
+    def _news(self, findings: list[Finding]) -> Iterator[tuple[Hashable, Message]]:
+        """Yields each message that has not been posted, with a key that tells it from others."""
+        registry = self._catalog.runs
         current = {
-            runs.worker_of(publisher)[0]
-            for publisher, each in runs.presences.items()
-            if not each.ended or not each.is_from_file or each.last_heard >= self._since
+            registry.worker_of(publisher)[0]
+            for publisher, presence in registry.presences.items()
+            if not (presence.ended and presence.is_from_file) or presence.last_heard >= self._since
         }
         for finding in findings:
-            if finding.run_id in current and (key := _key(finding)) not in self._posted:
-                yield key, {"text": finding.report, "event": "finding", "finding": finding}
-        for run in filter(current.__contains__, runs.ids()):
-            ending = (run, runs.members(run)[-1].identity.id)
-            if ending not in self._posted and (outcome := outcome_of(runs, run)) != "running":
-                name = printable(f"{runs.label(run)} {run[:6]}")
-                facts = {"event": "end", "run": runs.label(run), "run_id": run, "outcome": outcome}
-                yield ending, {"text": f"{name} has ended: {outcome}", **facts}
-
-
-def _key(finding: Finding) -> Hashable:
-    """Its text changes as a hang goes on, and as more workers join in."""
-    if finding.kind == "alert":
-        return finding.run_id, finding.kind, finding.text.partition(" said: ")[2]
-    if finding.kind == "nonfinite":
-        return finding.run_id, finding.kind
-    step = None if finding.kind in ("exception", "killed") else finding.step
-    return finding.run_id, finding.kind, finding.worker, finding.line, step
+            if finding.run_id in current and finding.identity not in self._posted:
+                message = {"text": finding.report, "event": "finding", "finding": finding.to_json()}
+                yield finding.identity, message
+        for run in (Run(registry, run_id) for run_id in registry.ids() if run_id in current):
+            key = (run.id, run.processes[-1].identity.id)  # A run that is resumed ends again.
+            if key not in self._posted and run.outcome != "running":
+                text = printable(f"{run.label} {run.id[:6]} has ended: {run.outcome}")
+                about = {"run": run.label, "run_id": run.id, "outcome": run.outcome}
+                yield key, {"text": text, "event": "end", **about}

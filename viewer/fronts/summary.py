@@ -6,8 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from plotcast.analysis.diagnosis.finder import catalog_findings
-from plotcast.analysis.facts import outcome_of
+from plotcast.analysis.runs.run import runs_in
 from plotcast.plots import Histogram
 from plotcast.store.traces import Trace
 from plotcast.viewer.drawing.reduction import finite_range
@@ -36,14 +35,15 @@ def summarise_plot(panels: Panels, key: PanelKey, file: str, error: str | None) 
 def encode_summary(
     panels: Panels, plots: Mapping[PanelKey, PlotSummary], rejected: int, *, final: bool
 ) -> bytes:
-    """Strict JSON: msgspec writes NaN and the infinities as null."""
+    """Returns strict JSON, in which NaN and the infinities are null."""
+    runs = runs_in(panels.catalog)
     summary = {
         "version": VERSION,
         "final": final,
-        "runs": panels.catalog.runs.labels(),
-        "run_ids": panels.catalog.runs.ids(),
-        "outcomes": [outcome_of(panels.catalog.runs, run) for run in panels.catalog.runs.ids()],
-        "findings": catalog_findings(panels.catalog),
+        "runs": [run.label for run in runs],
+        "run_ids": [run.id for run in runs],
+        "outcomes": [run.outcome for run in runs],
+        "findings": [finding.to_json() for run in runs for finding in run.findings],
         "workers": panels.catalog.runs.workers(),
         "plots": [plots[key] for key in panels.keys if key in plots],
         "rejected_messages": rejected,
@@ -52,6 +52,7 @@ def encode_summary(
 
 
 def _describe(trace: Trace) -> dict[str, Any]:
+    """Returns one worker's entry under a plot."""
     content = trace.content
     facts: dict[str, Any] = {
         "run": trace.run,

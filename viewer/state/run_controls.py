@@ -6,21 +6,22 @@ from typing import Any
 from msgspec.structs import replace
 
 from plotcast.analysis.expressions.parser import parse_columns, parse_condition, spelled
-from plotcast.analysis.expressions.syntax import Column, Field, Measure, Value
-from plotcast.analysis.runs.columns import is_best_low
+from plotcast.analysis.runs.measures import Measure
+from plotcast.analysis.runs.queries import SortKey, best_first
+from plotcast.analysis.runs.run import Field, Value
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.state.view import Brush
 
 
 class RunControls:
-    """Columns are given as in expressions, or as a bare key or name."""
+    """Changes a view's choice of runs. A column is given as in expressions, or as a bare word."""
 
     def __init__(self, panels: Panels) -> None:
         self._panels = panels
 
     def filter(self, where: str) -> None:
         if where.strip():
-            parse_condition(where, "", self._panels.table.known)
+            parse_condition(where, "", self._panels.table.vocabulary)
         self._change(where=where.strip())
 
     def brush(self, column: str, brush: Brush | None) -> None:
@@ -32,14 +33,14 @@ class RunControls:
         self._change(brushes={})
 
     def sort_by(self, column: str) -> None:
-        """What is likely best comes first. A second time turns the order round."""
+        """Puts what is likely best first, or turns the order round if that is done already."""
         value, order = self._value(column), self._panels.table.order
         is_sorted = bool(order) and order[0].value == value
-        descends = not order[0].is_descending if is_sorted else _descends_first(value)
-        self._change(sort=_spelled(Column(value, descends)))
+        key = SortKey(value, not order[0].is_descending) if is_sorted else best_first(value)
+        self._change(sort=_sort_text(key))
 
     def set_columns(self, columns: Sequence[str] | None) -> None:
-        """None goes back to the default ones."""
+        """Chooses the columns, or goes back to the default ones for None."""
         chosen = None if columns is None else self._spelled(columns)
         order = self._panels.table.order
         # The column that is sorted by always shows, so one that is taken away must not be.
@@ -47,7 +48,7 @@ class RunControls:
             c for c in order if isinstance(c.value, Field) or spelled(c.value) in (chosen or ())
         ]
         brushes = {c: b for c, b in self._panels.view.runs.brushes.items() if c in (chosen or ())}
-        self._change(columns=chosen, sort=", ".join(map(_spelled, kept)), brushes=brushes)
+        self._change(columns=chosen, sort=", ".join(map(_sort_text, kept)), brushes=brushes)
 
     def group_by(self, columns: Sequence[str]) -> None:
         self._change(group_by=self._spelled(columns))
@@ -62,16 +63,17 @@ class RunControls:
         self._show()
 
     def show_top(self, count: int) -> None:
-        """An unsorted table is first sorted by its first metric."""
+        """Draws the first few runs or groups. An unsorted table is sorted by its first metric."""
         table = self._panels.table
-        metrics = [each for each in table.columns if isinstance(each, Measure)]
+        metrics = [column for column in table.columns if isinstance(column, Measure)]
         if metrics and not table.order:
             self.sort_by(spelled(metrics[0]))
         self._show(top=count)
 
     def set_shown(self, runs: Sequence[str], is_shown: bool) -> None:
         view, choice = self._panels.view, self._panels.view.runs
-        if choice.only is None and choice.top is None:  # runs that start later are still drawn
+        if choice.only is None and choice.top is None:
+            # It lists the hidden runs and not the shown, so that those which start later are drawn.
             hidden = _with(view.hidden_runs, runs, not is_shown)
             self._panels.view = replace(view, hidden_runs=hidden)
             self._change(page=None)
@@ -84,7 +86,7 @@ class RunControls:
         self.set_shown([run], run not in self._panels.selection.shown)
 
     def open_page(self, run: str | None) -> None:
-        """It has the run's system metrics too."""
+        """Opens a run's page, with its system metrics unfolded, or closes it for None."""
         self._panels.view = replace(self._panels.view, system=run is not None)
         self._change(page=run)
 
@@ -100,25 +102,20 @@ class RunControls:
         self._panels.refresh()
 
     def _value(self, column: str) -> Value:
-        """One that is in the table already passes, also if no run has it any more."""
+        """Parses a column. One that the table has is taken even if no run has it any more."""
         table = self._panels.table
-        listed = {spelled(each): each for each in table.columns}
-        return listed.get(column) or parse_columns(column, "", table.known)[0].value
+        listed = {spelled(value): value for value in table.columns}
+        return listed.get(column) or parse_columns(column, "", table.vocabulary)[0].value
 
     def _spelled(self, columns: Sequence[str]) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(spelled(self._value(each)) for each in columns))
+        return tuple(dict.fromkeys(spelled(self._value(column)) for column in columns))
 
 
-def _descends_first(value: Value) -> bool:
-    if isinstance(value, Measure):
-        return not is_best_low(value.name)
-    return value == Field("started")
+def _sort_text(key: SortKey) -> str:
+    return ("-" if key.is_descending else "") + spelled(key.value)
 
 
-def _spelled(column: Column) -> str:
-    return ("-" if column.is_descending else "") + spelled(column.value)
-
-
-def _with(items: Sequence[str], changed: Sequence[str], is_in: bool) -> tuple[str, ...]:
-    others = set(changed)
-    return (*(each for each in items if each not in others), *(changed if is_in else ()))
+def _with(runs: Sequence[str], changed: Sequence[str], is_in: bool) -> tuple[str, ...]:
+    """Returns the runs with the `changed` ones added, or taken away."""
+    removed = set(changed)
+    return (*(run for run in runs if run not in removed), *(changed if is_in else ()))

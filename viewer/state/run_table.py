@@ -1,153 +1,170 @@
-"""The table of a viewer's runs: which are listed, in which order, and with which columns."""
+"""A viewer's table of runs, and what follows from it for the panels.
 
-import time
+`RunTable` applies what the user chose (a filter, an order, groups, columns and brushes) to the
+runs, with the same queries as `plotcast runs`. `RunSelection` then says which runs the panels draw,
+and in which colours and groups.
+"""
+
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from plotcast.analysis.expressions.matching import matches
-from plotcast.analysis.expressions.parser import parse_columns, parse_condition
-from plotcast.analysis.expressions.subjects import ABSENT, Subject, as_number
-from plotcast.analysis.expressions.syntax import Column, Field, Measure, Setting, Value
-from plotcast.analysis.expressions.vocabulary import Vocabulary
-from plotcast.analysis.facts import is_number
-from plotcast.analysis.runs.columns import differing_settings, ranked_metrics
-from plotcast.analysis.runs.live import LiveSubject, live_subjects
+from plotcast.analysis.expressions.parser import (
+    Vocabulary,
+    parse_columns,
+    parse_condition,
+    vocabulary_of,
+)
+from plotcast.analysis.runs import queries
+from plotcast.analysis.runs.measures import Measure
+from plotcast.analysis.runs.queries import RunGroup, SortKey, identity_of, sorted_indices
+from plotcast.analysis.runs.run import (
+    ABSENT,
+    FINDINGS,
+    NAME,
+    NOTE,
+    OUTCOME,
+    TAGS,
+    Run,
+    Setting,
+    Value,
+    as_number,
+    is_nan,
+    is_number,
+    runs_in,
+)
+from plotcast.analysis.runs.wording import Notation, heading_of
 from plotcast.plots import Scalar
-from plotcast.reading.groups import Group, grouped
-from plotcast.reading.runs import sorted_places
-from plotcast.store.configs import to_text
+from plotcast.store.configs import shortened, to_text
+from plotcast.store.labels import HUES
 from plotcast.store.traces import TraceCatalog
-from plotcast.viewer.state.view import Brush, RunChoice
+from plotcast.support.allowance import Allowance
+from plotcast.viewer.drawing import numbers
+from plotcast.viewer.state.labels import GREY, Tag
+from plotcast.viewer.state.view import Brush, RunChoice, View
 
 _Parsed = TypeVar("_Parsed")
 
-OUTCOME, TAGS = Field("outcome"), Field("tags")
-_PERIOD_SECONDS, _TIME_SHARE = 0.5, 0.03
+NOTATION = Notation(numbers.number, numbers.clock)
+FIXED_COLUMNS = (NAME, OUTCOME, TAGS)
+"""Every front shows these in places of its own, so they are not among a table's `columns`."""
+_PERIOD_SECONDS, _LONGEST_PERIOD_SECONDS, _TIME_SHARE = 0.5, 5.0, 0.03
 _DEFAULT_SETTINGS, _DEFAULT_METRICS = 6, 4
+_MOST_SWATCHES = 5  # The legend of a gradient has this many.
 
 
 class RunTable:
-    """A run's `value(column)` is its cell, or ABSENT."""
+    """Which runs are listed, in which order, and with which columns."""
 
     def __init__(self) -> None:
-        self.subjects: dict[str, LiveSubject] = {}
-        """All runs, by id."""
-        self.matching: list[Subject] = []
-        """Those that `where` lets through, in order."""
-        self.rows: list[Subject] = []
-        """Of those, the ones within all brushes. Runs of one group follow each other."""
-        self.groups: list[Group] = []
+        self.runs: dict[str, Run] = {}
+        """All runs of the viewer, by id."""
+        self.matching: list[Run] = []
+        """The runs that the filter lets through, in order."""
+        self.rows: list[Run] = []
+        """The matching runs that are within all brushes. Those of one group follow each other."""
+        self.groups: list[RunGroup] = []
         self.columns: list[Value] = []
-        """Besides outcome, name and tags, which every table has."""
-        self.order: list[Column] = []
+        self.order: list[SortKey] = []
         self.colour_by: Value | None = None
         self.settings: list[Setting] = []
-        """The config keys that differ."""
+        """The config keys in which the runs differ."""
         self.metrics: list[Measure] = []
-        """All of them, the likeliest results first."""
+        """All metrics, those that most likely judge a run first."""
+        self.vocabulary: Vocabulary | None = None
         self.problem = ""
-        """What is wrong with the choice, for example in an address that was edited."""
+        """What is wrong with the choice, for example in an address that was edited by hand."""
         self.revision = 0
         self._catalog: TraceCatalog | None = None
         self._choice: RunChoice | None = None
-        self._known: Vocabulary | None = None
         self._described: object = None
-        self._seen, self._due = -1, 0.0
-
-    @property
-    def total(self) -> int:
-        return len(self.subjects)
-
-    @property
-    def known(self) -> Vocabulary | None:
-        """With no run, no key is a mistake."""
-        return self._known if self.subjects else None
-
-    def refresh(self, catalog: TraceCatalog, choice: RunChoice) -> None:
-        """A new choice counts at once. New values count as often as is cheap."""
-        started = time.monotonic()
-        if catalog is self._catalog and choice == self._choice and self._holds(catalog, started):
-            return
-        self._catalog, self._choice, self._seen = catalog, choice, catalog.revision
-        self.subjects = live_subjects(catalog, self.subjects)
-        self._describe(catalog)
-        self._choose(choice)
-        self.revision += 1
-        self._due = started + max(
-            _PERIOD_SECONDS, min(5, (time.monotonic() - started) / _TIME_SHARE)
+        self._seen_revision = -1
+        self._filters_by_findings = False
+        self._allowance = Allowance(
+            _TIME_SHARE, shortest=_PERIOD_SECONDS, longest=_LONGEST_PERIOD_SECONDS
         )
 
-    def lacking(self, run: Subject) -> int:
-        """How many points are missing from the series behind its cells."""
-        measures = (each for each in self.columns if isinstance(each, Measure))
-        found = (each for measure in measures for each in run.measured(measure))
-        return sum({(each.name, each.worker): each.missing for each in found}.values())
+    def refresh(self, catalog: TraceCatalog, choice: RunChoice) -> None:
+        """Applies a new choice at once, and new values as often as is cheap."""
+        if catalog is self._catalog and choice == self._choice and self._may_stay(catalog):
+            return
+        self._catalog, self._choice, self._seen_revision = catalog, choice, catalog.revision
+        with self._allowance.working():
+            self.runs = {run.id: run for run in runs_in(catalog, self.runs)}
+            self._describe(catalog)
+            self._choose(choice)
+        self.revision += 1
 
-    def _holds(self, catalog: TraceCatalog, now: float) -> bool:
-        if not self.subjects.keys() <= catalog.runs.started.keys():
+    def missing_points(self, run: Run) -> int:
+        """Returns how many points are missing from the series behind the run's cells."""
+        measures = (column for column in self.columns if isinstance(column, Measure))
+        taken = (measured for measure in measures for measured in run.measured(measure))
+        return sum({(found.name, found.worker): found.missing for found in taken}.values())
+
+    def _may_stay(self, catalog: TraceCatalog) -> bool:
+        """Tells whether the table need not be made anew yet. It must never list an evicted run."""
+        if not self.runs.keys() <= catalog.runs.started.keys():
             return False
-        if now < self._due:
+        if self._allowance.wait:
             return True
-        # A job hangs without any news.
-        is_timed = self._choice is not None and "healthy" in self._choice.where.lower()
-        return catalog.revision == self._seen and (not is_timed or catalog.runs.have_ended)
+        # A job hangs without any news, so what is `healthy` changes with time alone.
+        changes_with_time = self._filters_by_findings and not catalog.runs.have_ended
+        return catalog.revision == self._seen_revision and not changes_with_time
 
     def _describe(self, catalog: TraceCatalog) -> None:
+        """Lists the settings and the metrics, which change far less often than their values."""
         basis = (id(catalog), catalog.runs.revision, len(catalog.kinds))
         if basis != self._described:
-            self._described, runs = basis, list(self.subjects.values())
-            self._known = Vocabulary(catalog.runs, catalog.revisions)
-            self.settings = differing_settings(runs)
+            self._described = basis
+            self.vocabulary = vocabulary_of(catalog.runs, catalog.revisions)
+            self.settings = queries.differing_settings(list(self.runs.values()))
             scalars = (name for name, kind in catalog.kinds if kind == Scalar.kind)
-            results = self._known.results
-            self.metrics = ranked_metrics(dict.fromkeys([*scalars, *results], 1), results)
+            results = self.vocabulary.results if self.vocabulary else {}
+            self.metrics = queries.ranked_metrics(dict.fromkeys([*scalars, *results], 1), results)
 
     def _choose(self, choice: RunChoice) -> None:
         self.problem = ""
         where = self._parsed(parse_condition, choice.where)
+        self._filters_by_findings = where is not None and FINDINGS in where.values
         self.order = self._parsed(parse_columns, choice.sort) or []
         keys = self._values(choice.group_by)
         self.colour_by = next(iter(self._values([choice.colour_by])), None)
         chosen = self._default_columns() if choice.columns is None else self._values(choice.columns)
-        sorted_by = [c.value for c in self.order if c.value not in (OUTCOME, TAGS, Field("name"))]
+        sorted_by = [key.value for key in self.order if key.value not in FIXED_COLUMNS]
         brushes = {v: brush for text, brush in choice.brushes.items() for v in self._values([text])}
         self.columns = list(dict.fromkeys([*keys, *chosen, *sorted_by, *brushes]))
-        runs = [run for run in self.subjects.values() if not where or matches(where.condition, run)]
-        cells = [[run.value(column.value) for column in self.order] for run in runs]
-        self.matching = [runs[place] for place in sorted_places(cells, self.order)]
+        self.matching = queries.choose(self.runs.values(), where, self.order)
         self.rows = [
             run
             for run in self.matching
-            if all(_is_within(run.value(value), brush) for value, brush in brushes.items())
+            if all(_is_within(run.value(column), brush) for column, brush in brushes.items())
         ]
-        self.groups = grouped(self.rows, keys, self.order) if keys else []
+        self.groups = queries.grouped(self.rows, keys, self.order) if keys else []
         if keys:
             self.rows = [run for group in self.groups for run in group.runs]
 
     def _default_columns(self) -> list[Value]:
         """The first metric leads, so that it is in sight in a narrow table."""
         metrics = self.metrics[:_DEFAULT_METRICS]
-        return [*metrics[:1], *self.settings[:_DEFAULT_SETTINGS], *metrics[1:]]
+        # A note is too long for a cell, and is on its run's page.
+        fields = queries.listed_fields(self.runs.values(), besides=(*FIXED_COLUMNS, NOTE))
+        return [*metrics[:1], *self.settings[:_DEFAULT_SETTINGS], *metrics[1:], *fields]
 
     def _values(self, texts: Sequence[str]) -> list[Value]:
-        return [each.value for text in texts for each in self._parsed(parse_columns, text) or ()]
+        return [key.value for text in texts for key in self._parsed(parse_columns, text) or ()]
 
     def _parsed(
         self, parse: Callable[[str, str, Vocabulary | None], _Parsed], text: str
     ) -> _Parsed | None:
-        """A key that no run has yet is reported, but stands, since such a run may still come."""
-        for known in (self.known, None) if text.strip() else ():
+        """Parses a part of the choice, and notes any mistake in `problem`.
+
+        A key that no run has is noted too, but it stands, since such a run may still come.
+        """
+        for vocabulary in (self.vocabulary, None) if text.strip() else ():
             try:
-                return parse(text, "", known)
+                return parse(text, "", vocabulary)
             except ValueError as error:
                 self.problem = self.problem or str(error)
         return None
-
-
-def heading_of(value: Value) -> str:
-    if isinstance(value, Measure):
-        return value.name if value.function == "summary" else str(value)
-    return value.key if isinstance(value, Setting) else value.name
 
 
 def _is_within(value: Any, brush: Brush) -> bool:
@@ -157,3 +174,103 @@ def _is_within(value: Any, brush: Brush) -> bool:
         return False
     low, high = (number if end is None else end for end in (brush.low, brush.high))
     return bool(low <= number <= high)
+
+
+class Colouring(NamedTuple):
+    """The colours that the runs get from the values of one column."""
+
+    runs: dict[str, Tag]
+    """The tag of each run, by id. It is labelled with the run's value."""
+    legend: list[Tag]
+
+
+class RunSelection:
+    """Which runs a view draws, and the colours and groups that it gives them."""
+
+    def __init__(self) -> None:
+        self.shown: frozenset[str] = frozenset()
+        self.colouring = Colouring({}, [])
+        self.groups: dict[str, Tag] = {}
+        """The tag of each run's group, by the run's id."""
+        self.revision = 0
+        """It grows whenever any of those three changes."""
+        self._basis: object = None
+
+    def refresh(self, catalog: TraceCatalog, view: View, table: RunTable | None) -> None:
+        """The table costs time, so it is given only if the choice depends on the runs' values."""
+        choice = view.runs
+        basis = (catalog.runs.layout, choice, view.hidden_runs, table and table.revision)
+        if basis == self._basis:
+            return
+        self._basis, before = basis, (self.shown, self.colouring, self.groups)
+        listed = catalog.runs.ids() if table is None else _top(table, choice.top)
+        self.shown = frozenset(listed).difference(view.hidden_runs)
+        if choice.only is not None:
+            self.shown = self.shown.intersection(choice.only)
+        self.colouring = _colouring(table) if table else Colouring({}, [])
+        self.groups = self._group_tags(table) if table else {}
+        if choice.page in catalog.runs.started:
+            self.shown, self.groups = frozenset([choice.page]), {}
+        self.revision += before != (self.shown, self.colouring, self.groups)
+
+    def _group_tags(self, table: RunTable) -> dict[str, Tag]:
+        """Gives out hues in order of the keys, so that a group keeps its own as results change."""
+        order = [SortKey(key) for group in table.groups[:1] for key in group.keys]
+        indices = sorted_indices([list(group.keys.values()) for group in table.groups], order)
+        groups = [table.groups[index] for index in indices]
+        if len(groups) > HUES:  # There are too few hues to spend any on what is not drawn.
+            groups.sort(key=lambda group: self.shown.isdisjoint(run.id for run in group.runs))
+        tags: dict[str, Tag] = {}
+        for hue, (group, label) in enumerate(zip(groups, _group_labels(groups), strict=True)):
+            # Where runs are coloured by a column, a group has their colour, or grey if they differ.
+            colours = {self.colouring.runs.get(run.id) for run in group.runs}
+            common = colours.pop() if len(colours) == 1 else Tag("", GREY)
+            tag = (common or Tag("", hue))._replace(label=label)
+            tags |= {run.id: tag for run in group.runs}
+        return tags
+
+
+def _top(table: RunTable, count: int | None) -> list[str]:
+    """Returns the runs of the first `count` groups or rows, or all of them for None."""
+    runs = [run for group in table.groups[:count] for run in group.runs] or table.rows[:count]
+    return [run.id for run in runs]
+
+
+def _group_labels(groups: list[RunGroup]) -> list[str]:
+    """Returns the shortest labels that all differ, since groups of one label are drawn as one."""
+    for text_of in (shortened, to_text, repr):
+        labels = [
+            " ".join(
+                f"no {heading_of(key)}" if v is ABSENT else f"{heading_of(key)}={text_of(v)}"
+                for key, v in group.keys.items()
+            )
+            for group in groups
+        ]
+        if len(set(labels)) == len(labels):
+            break
+    return labels
+
+
+def _colouring(table: RunTable) -> Colouring:
+    """Gives a hue to each of a few values, a gradient to many numbers, and grey to no value."""
+    if (column := table.colour_by) is None:
+        return Colouring({}, [])
+    cells = {run.id: as_number(run.value(column)) for run in table.runs.values()}
+    values = {run_id: ABSENT if is_nan(cell) else cell for run_id, cell in cells.items()}
+    distinct = list({identity_of(v): v for v in values.values() if v is not ABSENT}.values())
+    distinct = [distinct[n] for n in sorted_indices([[v] for v in distinct], [SortKey(column)])]
+    is_graded = len(distinct) > GREY and all(map(is_number, distinct))
+    # The gradient goes by rank, since one run that diverged would otherwise leave all others alike.
+    tags = {
+        identity_of(value): Tag(
+            shortened(value), rank % GREY, rank / (len(distinct) - 1) if is_graded else None
+        )
+        for rank, value in enumerate(distinct)
+    }
+    legend = list(tags.values())
+    if is_graded:
+        steps = range(_MOST_SWATCHES)
+        legend = [legend[round(n * (len(legend) - 1) / (_MOST_SWATCHES - 1))] for n in steps]
+    if any(value is ABSENT for value in values.values()):
+        legend.append(tags.setdefault(ABSENT, Tag("none", GREY)))
+    return Colouring({run_id: tags[identity_of(value)] for run_id, value in values.items()}, legend)

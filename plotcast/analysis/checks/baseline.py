@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
-from plotcast.analysis.checks.results import Result, place_of
+from plotcast.analysis.checks.results import CheckResult, cannot_be_told, where_text
 from plotcast.analysis.checks.rules import Rules
 from plotcast.plots import Scalar
 from plotcast.plots.series import Points
@@ -13,11 +13,12 @@ from plotcast.sources.archive import Archive
 from plotcast.sources.opening import open_archive
 from plotcast.store.traces import TraceCatalog
 
-RUN = "baseline"
+BASELINE_NAME = "baseline"
+"""The name of the run as which the baseline is drawn beside the others."""
 
 
 def open_baseline(rules: Rules) -> Archive:
-    """Raises ValueError or RecordingError."""
+    """Opens the one run that the rules name. Raises ValueError or RecordingError."""
     assert rules.baseline is not None
     archive = open_archive([rules.baseline], prefers_recordings=True)
     if len(runs := archive.runs.labels()) > 1:
@@ -31,8 +32,10 @@ def open_baseline(rules: Rules) -> Archive:
 
 
 def compared_names(archive: Archive, rules: Rules) -> Callable[[str], bool]:
+    """Returns a test of whether a plot of the baseline's archive is to be compared."""
+
     def is_compared(name: str) -> bool:
-        chosen = any(name == each or fnmatchcase(name, each) for each in rules.compare)
+        chosen = any(name == glob or fnmatchcase(name, glob) for glob in rules.compare)
         # Timings differ from machine to machine.
         is_wanted = chosen if rules.compare else not name.startswith("time/")
         return is_wanted and archive.kinds.get(name) == Scalar.kind
@@ -40,26 +43,26 @@ def compared_names(archive: Archive, rules: Rules) -> Callable[[str], bool]:
     return is_compared
 
 
-def compare(name: str, ours: TraceCatalog, theirs: TraceCatalog, rules: Rules) -> Iterator[Result]:
-    """Each of the baseline's workers needs its like in each run."""
+def compare(
+    name: str, ours: TraceCatalog, theirs: TraceCatalog, rules: Rules
+) -> Iterator[CheckResult]:
+    """Compares the series of each rank of the baseline with that rank's in each of our runs."""
     traces = {(t.run_id, t.worker): t for t in ours.traces(name) if t.content.kind == Scalar.kind}
-    ranks = set(theirs.runs.ranks())  # a child's name has its process id, which never comes again
-    for run in ours.runs.ids():
+    # A child process is left out, since its name has its process id, which never comes again.
+    ranks = set(theirs.runs.ranks())
+    for run_id in ours.runs.ids():
         for expected in (t for t in theirs.traces(name) if (t.run_id, t.worker) in ranks):
-            trace = traces.get((run, expected.worker))
-            where = place_of(ours.runs, run, expected.worker)
-            if trace is None:
-                yield Result(name, where, False, f"worker {expected.worker} did not log it")
+            if (trace := traces.get((run_id, expected.worker))) is None:
+                passed, seen = False, f"worker {expected.worker} did not log it"
             elif missing := trace.content.missing + expected.content.missing:
-                seen = f"cannot be told, since {missing:,} points are missing"
-                yield Result(name, where, False, seen)
+                passed, seen = False, cannot_be_told(missing)
             else:
-                yield Result(
-                    name, where, *_difference(trace.content.points, expected.content.points, rules)
-                )
+                passed, seen = _compare_points(trace.content.points, expected.content.points, rules)
+            yield CheckResult(passed, seen, where_text(ours.runs, run_id, expected.worker), name)
 
 
-def _difference(ours: Points, theirs: Points, rules: Rules) -> tuple[bool, str]:
+def _compare_points(ours: Points, theirs: Points, rules: Rules) -> tuple[bool, str]:
+    """Returns whether we are close at each of their steps, and what was seen."""
     if np.array_equal(ours["step"][: len(theirs)], theirs["step"]):
         ours = ours[: len(theirs)]
     else:
@@ -70,13 +73,9 @@ def _difference(ours: Points, theirs: Points, rules: Rules) -> tuple[bool, str]:
     values, expected = ours["value"], theirs["value"]
     with np.errstate(all="ignore"):
         close = np.isclose(values, expected, rules.tolerance, rules.abs_tolerance, equal_nan=True)
-        worst = (
-            int(np.where(close, -1, np.nan_to_num(abs(values - expected), nan=np.inf)).argmax())
-            if len(close)
-            else 0
-        )
-    if close.all():
-        return True, "within it"
+        if close.all():
+            return True, "within it"
+        worst = np.where(close, -1, np.nan_to_num(abs(values - expected), nan=np.inf)).argmax()
     return False, (
         f"{values[worst]:.6g} against {expected[worst]:.6g} at step {ours['step'][worst]:,}; "
         f"{np.count_nonzero(~close):,} of {len(close):,} points differ"

@@ -23,18 +23,12 @@ def rows(verdicts: Sequence[Verdict]) -> list[tuple[str, ...]]:
 
 
 def headline(verdicts: Sequence[Verdict]) -> str:
-    failed, checks = (
-        sum(not each.passed for each in verdicts),
-        notices.counted(len(verdicts), "check"),
-    )
+    failed, checks = _failures(verdicts), notices.counted(len(verdicts), "check")
     return f"{failed} of {checks} failed" if failed else f"{checks} passed"
 
 
 def junit(verdicts: Sequence[Verdict], findings: Sequence[Finding]) -> bytes:
-    counts = {
-        "tests": str(len(verdicts)),
-        "failures": str(sum(not each.passed for each in verdicts)),
-    }
+    counts = {"tests": str(len(verdicts)), "failures": str(_failures(verdicts))}
     root = ElementTree.Element("testsuites", counts)
     suite = ElementTree.SubElement(root, "testsuite", counts, name="plotcast", errors="0")
     for verdict in verdicts:
@@ -55,7 +49,7 @@ def junit(verdicts: Sequence[Verdict], findings: Sequence[Finding]) -> bytes:
 
 def markdown(verdicts: Sequence[Verdict], findings: Sequence[Finding]) -> bytes:
     lines = [_MARKDOWN_START + headline(verdicts), ""]
-    if findings:  # indented, it is a block of code in which nothing is markup
+    if findings:  # Indented text is a block of code, in which nothing is markup.
         lines += [textwrap.indent(_reports(findings), "    "), ""]
     lines += [_row(HEADINGS), "|---|---|---|---|"]
     lines += [_row([result, *map(_literal, texts)]) for result, *texts in rows(verdicts)]
@@ -69,9 +63,13 @@ def remove_report(out: Path) -> None:
             (out / MARKDOWN_FILE).unlink()
 
 
+def _failures(verdicts: Sequence[Verdict]) -> int:
+    return sum(not verdict.passed for verdict in verdicts)
+
+
 def _reports(findings: Sequence[Finding]) -> str:
     more = len(findings[_MOST_FINDINGS:])
-    lines = [each.report for each in findings[:_MOST_FINDINGS]]
+    lines = [finding.report for finding in findings[:_MOST_FINDINGS]]
     return "\n".join([*lines, f"and {more:,} more; see plotcast why"] if more else lines)
 
 
@@ -80,7 +78,7 @@ def _row(cells: Sequence[str]) -> str:
 
 
 def _literal(text: str) -> str:
-    """A code span, in which nothing is markup, a link or a mention."""
+    """Returns the text as a code span, in which nothing is markup, a link or a mention."""
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     padding = " " if len(fence) > 1 else ""
     # In a table, a bar ends the cell even inside a span, unless a backslash is just before it.

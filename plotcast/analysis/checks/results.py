@@ -1,43 +1,49 @@
-"""Whether a check holds for one run. It must hold for every worker that logged the name."""
+"""Whether one check holds for one run.
+
+A check must hold for every worker that logged the name, so it gives a result for each. A result
+says what was seen, and whether a failure is final: `max(loss) < 10` can never hold again once it
+has failed, while `last(loss) < 10` can. `--fail-fast` stops a job only for a final failure.
+"""
 
 import math
 from typing import Any, NamedTuple
 
-from plotcast.analysis.expressions.matching import matches
-from plotcast.analysis.expressions.measures import Measured
-from plotcast.analysis.expressions.subjects import ABSENT, Subject, compare
 from plotcast.analysis.expressions.syntax import (
     Baseline,
     Comparison,
     Condition,
     Constant,
-    Field,
     Healthy,
     Junction,
-    Measure,
     Predicate,
     Tagged,
+    compare,
 )
-from plotcast.analysis.facts import is_number, is_unsampled
+from plotcast.analysis.runs.measures import Measure, Measured
+from plotcast.analysis.runs.run import ABSENT, ID, Run, Value, is_number
 from plotcast.store.configs import to_text
 from plotcast.store.runs import Runs
 
-# Once these fail, no later point can make them hold.
+# A minimum only falls and the others only grow, so once these fail, no later point can mend them.
 _FINAL = {"min": (">", ">="), "max": ("<", "<="), "count": ("<", "<="), "workers": ("<", "<=")}
+_LONGEST_VALUE = 200
 
 
-class Result(NamedTuple):
-    name: str
-    where: str
+class CheckResult(NamedTuple):
     passed: bool
     seen: str
+    where: str = ""
+    """The plot, run and worker that it is about, as far as they need naming."""
+    plot: str = ""
+    """The name of the plot that a failure is marked on."""
     is_final: bool = False
-    """It failed, and that can no longer change."""
+    """Whether it failed, and that can no longer change."""
     is_absent: bool = False
-    """It failed because the run has nothing to judge."""
+    """Whether it failed only because the run has nothing to judge."""
 
 
 def expectation(condition: Condition) -> str:
+    """Returns the text for the report's column "expected"."""
     if isinstance(condition, Comparison):
         return f"{condition.operator} {condition.right}"
     if isinstance(condition, Predicate) and not condition.is_negated:
@@ -46,48 +52,51 @@ def expectation(condition: Condition) -> str:
     return "no finding" if condition == Healthy() else "that it holds"
 
 
-def place_of(runs: Runs, run: str, worker: str | None = None, name: str = "") -> str:
-    """As much as it takes to tell it from the others."""
-    parts, count = [name] if name else [], len(runs.started)
-    if count > 1:
-        parts.append(runs.label(run))
-    if worker is not None and len(runs.arrivals) > count:
+def where_text(registry: Runs, run_id: str, worker: str | None = None, plot: str = "") -> str:
+    """Names the plot if one is given, and the run and the worker only if there are others."""
+    parts, run_count = [plot] if plot else [], len(registry.started)
+    if run_count > 1:
+        parts.append(registry.label(run_id))
+    if worker is not None and len(registry.arrivals) > run_count:
         parts.append(f"worker {worker}")
     return ", ".join(parts)
 
 
-def evaluate(condition: Condition, run: Subject, baseline: Subject | None = None) -> list[Result]:
-    """It holds if all of these passed. There is at least one."""
-    if isinstance(condition, Junction):
-        return _junction(condition, run, baseline)
-    if isinstance(condition, Tagged):
-        passed = matches(condition, run)
-        seen = "tagged" if passed != condition.is_negated else "not tagged"
-        return [Result("", place_of(run.runs, run.id), passed, seen)]
-    if isinstance(condition, Healthy):
-        return _healthy(condition, run)
-    if isinstance(condition, Predicate):
-        results = _predicate(condition, run)
-    else:
-        results = [
-            _compared(condition, each, run, baseline) for each in _left_sides(condition, run)
-        ]
-    absence = Result("", place_of(run.runs, run.id), False, "it was not logged", is_absent=True)
-    return results or [absence]
+def cannot_be_told(missing: int) -> str:
+    return f"cannot be told, since {missing:,} points are missing"
 
 
-def _junction(junction: Junction, run: Subject, baseline: Subject | None) -> list[Result]:
-    parts = []
+def evaluate(condition: Condition, run: Run, baseline: Run | None = None) -> list[CheckResult]:
+    """Returns at least one result. The condition holds if all of them passed."""
+    where = where_text(run.registry, run.id)
+    match condition:
+        case Junction():
+            return _junction(condition, run, baseline)
+        case Tagged():
+            seen = "tagged" if condition.tag in run.tags else "not tagged"
+            return [CheckResult(condition.matches(run), seen, where)]
+        case Healthy():
+            return _healthy(condition, run, where)
+        case Predicate():
+            results = _predicate(condition, run)
+        case Comparison():
+            sides = _left_sides(condition, run)
+            results = [_compared(condition, side, run, baseline) for side in sides]
+    return results or [CheckResult(False, "it was not logged", where, is_absent=True)]
+
+
+def _junction(junction: Junction, run: Run, baseline: Run | None) -> list[CheckResult]:
+    by_part = []
     for part in junction.parts:
         lead = "" if isinstance(part, Junction) else f"{_subject_of(part)}: "
-        parts.append([r._replace(seen=lead + r.seen) for r in evaluate(part, run, baseline)])
-    results = [each for part in parts for each in part]
+        by_part.append([r._replace(seen=lead + r.seen) for r in evaluate(part, run, baseline)])
+    results = [result for own in by_part for result in own]
     if junction.needs_all:
         return results
-    if holding := [part for part in parts if all(each.passed for each in part)]:
+    if holding := [own for own in by_part if all(result.passed for result in own)]:
         return holding[0]
-    is_final = all(any(each.is_final for each in part) for part in parts)
-    return [each._replace(is_final=each.is_final and is_final) for each in results]
+    is_final = all(any(result.is_final for result in own) for own in by_part)
+    return [result._replace(is_final=result.is_final and is_final) for result in results]
 
 
 def _subject_of(condition: Comparison | Predicate | Tagged | Healthy) -> object:
@@ -98,96 +107,103 @@ def _subject_of(condition: Comparison | Predicate | Tagged | Healthy) -> object:
     return condition.left if isinstance(condition, Comparison) else condition.measure
 
 
-def _healthy(condition: Healthy, run: Subject) -> list[Result]:
-    where, is_wanted = place_of(run.runs, run.id), not condition.is_negated
+def _healthy(condition: Healthy, run: Run, where: str) -> list[CheckResult]:
+    is_wanted = not condition.is_negated
     if run.findings:
-        # A straggler may yet catch up.
         return [
-            Result("", where, not is_wanted, each.brief, is_wanted and each.kind != "straggler")
-            for each in run.findings
+            CheckResult(
+                not is_wanted, found.brief, where, is_final=is_wanted and not found.may_pass
+            )
+            for found in run.findings
         ]
-    if run.lacking:
-        return [
-            Result("", where, False, f"cannot be told, since {run.lacking:,} points are missing")
-        ]
-    is_blind = is_unsampled(run.runs, run.id)
-    blind = ", but without stacks a hang cannot be seen" if is_blind else ""
-    return [Result("", where, is_wanted, f"no finding{blind}")]
+    if run.missing_points:
+        return [CheckResult(False, cannot_be_told(run.missing_points), where)]
+    caveat = ", but without stacks a hang cannot be seen" if run.is_unsampled else ""
+    return [CheckResult(is_wanted, f"no finding{caveat}", where)]
 
 
-def _predicate(predicate: Predicate, run: Subject) -> list[Result]:
-    measure, found = predicate.measure, run.measured(predicate.measure)
-    if predicate.is_negated:  # one that breaks it is enough
-        found = [each for each in found if each.value is False][:1] or found
-    return [
-        _result(measure, each, run, each.value is (not predicate.is_negated), each.detail)._replace(
-            is_final=each.is_final and not predicate.is_negated
-        )
-        for each in found
-    ]
+def _predicate(predicate: Predicate, run: Run) -> list[CheckResult]:
+    measure, is_wanted = predicate.measure, not predicate.is_negated
+    found, results = run.measured(measure), []
+    if not is_wanted:  # For `not finite(*)`, one plot that is not finite is enough.
+        found = [measured for measured in found if measured.value is False][:1] or found
+    for measured in found:
+        result = _result(measure, measured, run, measured.value is is_wanted, measured.detail)
+        results.append(result._replace(is_final=measured.is_final and is_wanted))
+    return results
 
 
-def _left_sides(comparison: Comparison, run: Subject) -> list[Measured]:
+def _left_sides(comparison: Comparison, run: Run) -> list[Measured]:
+    """Returns a measure for each worker, or else the one value that the whole run has."""
     left = comparison.left
     if not isinstance(left, Measure):
         return [] if (value := run.value(left)) is ABSENT else [Measured("", "", value)]
     if left.function != "summary":
         return run.measured(left)
     missing = {
-        e.name: e.missing for e in run.measured(left) if e.missing and e.name not in run.results
+        measured.name: measured.missing
+        for measured in run.measured(left)
+        if measured.missing and measured.name not in run.results
     }
-    return [Measured(n, "", v, missing=missing.get(n, 0)) for n, v in run.by_name(left).items()]
+    means = run.means(left).items()
+    return [Measured(name, "", value, missing=missing.get(name, 0)) for name, value in means]
 
 
-def _compared(
-    comparison: Comparison, own: Measured, run: Subject, baseline: Subject | None
-) -> Result:
+def _compared(comparison: Comparison, own: Measured, run: Run, baseline: Run | None) -> CheckResult:
     left, symbol, right = comparison.left, comparison.operator, comparison.right
     if own.value is None and own.detail:
         return _result(left, own, run, False, own.detail)._replace(is_final=own.is_final)
-    bound, doubt = _other_side(comparison, own, run, baseline)
-    seen = _beside(own.value, bound) + ("" if own.step is None else f" at step {own.step:,}")
+    bound, doubt = _right_side(comparison, own, run, baseline)
+    seen = _text_beside(own.value, bound) + ("" if own.step is None else f" at step {own.step:,}")
     if doubt:
         return _result(left, own, run, False, f"{seen}, but {doubt}")
-    if left == Field("id"):
-        return _result(left, own, run, matches(comparison, run), seen)
+    if left is ID:  # The start of an id will do.
+        return _result(left, own, run, comparison.matches(run), seen)
     passed = bool(compare(own.value, symbol, bound))
     if not isinstance(right, Constant):
-        return _result(left, own, run, passed, f"{seen} against {_beside(bound, own.value)}")
+        return _result(left, own, run, passed, f"{seen} against {_text_beside(bound, own.value)}")
     is_final = not passed and (own.is_final or _is_past(comparison, own.value, bound))
     return _result(left, own, run, passed, seen)._replace(is_final=is_final)
 
 
-def _other_side(
-    comparison: Comparison, own: Measured, run: Subject, baseline: Subject | None
+def _right_side(
+    comparison: Comparison, own: Measured, run: Run, baseline: Run | None
 ) -> tuple[Any, str | None]:
-    """Its value, from the same worker if that has one; or why it is not known."""
-    right, name = comparison.right, None
+    """Returns the value to compare with and None, or ABSENT and why it is not known."""
+    right = comparison.right
     if isinstance(right, Constant):
         return right.value, None
-    value, whose = (comparison.left, baseline) if isinstance(right, Baseline) else (right, run)
-    owner = "the baseline" if isinstance(right, Baseline) else "the run"
-    found = ABSENT if whose is None or isinstance(value, Measure) else whose.value(value)
-    if whose is not None and isinstance(value, Measure):
-        name = own.name if isinstance(right, Baseline) else value.name
-        theirs = [each for each in whose.measured(value) if each.name == name]
-        if missing := sum(each.missing for each in theirs):
-            return ABSENT, f"{owner} lacks {missing:,} points of {name}"
-        alike = [
-            each.value for each in theirs if each.worker == own.worker and each.value is not None
-        ]
-        found = alike[0] if alike else whose.by_name(value).get(name, ABSENT)
-    if found is ABSENT:
-        return ABSENT, f"{owner} has no {name or value}"
-    if isinstance(right, Baseline) and right != Baseline():
-        if not is_number(found):
-            return ABSENT, "the baseline's value is no number"
-        # Rounded, so that 0.9 is not below 1.0 - 0.1 by a binary hair.
-        found = float(f"{found * right.factor + right.offset:.15g}")
-    return found, None
+    if not isinstance(right, Baseline):
+        name = right.name if isinstance(right, Measure) else ""
+        return _value_for(own.worker, right, name, run, "the run")
+    if baseline is None:  # A viewer does not measure it while the job runs.
+        return ABSENT, "the baseline has not been read"
+    found, doubt = _value_for(own.worker, comparison.left, own.name, baseline, "the baseline")
+    if doubt or right == Baseline():
+        return found, doubt
+    if not is_number(found):
+        return ABSENT, "the baseline's value is no number"
+    # It is rounded, so that 0.9 is not below 1.0 - 0.1 by an error in the last bit.
+    return float(f"{found * right.factor + right.offset:.15g}"), None
+
+
+def _value_for(
+    worker: str, value: Value, plot: str, run: Run, owner: str
+) -> tuple[Any, str | None]:
+    """Is like `_right_side`. A measure of the plot comes from that worker, or else is the mean."""
+    if isinstance(value, Measure):
+        taken = [measured for measured in run.measured(value) if measured.name == plot]
+        if missing := sum(measured.missing for measured in taken):
+            return ABSENT, f"{owner} lacks {missing:,} points of {plot}"
+        own = [m.value for m in taken if m.worker == worker and m.value is not None]
+        found = own[0] if own else run.means(value).get(plot, ABSENT)
+    else:
+        found = run.value(value)
+    return found, f"{owner} has no {plot or value}" if found is ABSENT else None
 
 
 def _is_past(comparison: Comparison, value: Any, bound: Any) -> bool:
+    """Tells whether a value that fails the comparison can only move further from the bound."""
     left, symbol = comparison.left, comparison.operator
     function = left.function if isinstance(left, Measure) else str(left)
     if function not in _FINAL:
@@ -196,22 +212,23 @@ def _is_past(comparison: Comparison, value: Any, bound: Any) -> bool:
     return bool(symbol in _FINAL[function] or is_beyond or math.isnan(value))
 
 
-def _result(subject: object, own: Measured, run: Subject, passed: bool, seen: str) -> Result:
-    """What is missing might have failed it."""
+def _result(subject: Value, own: Measured, run: Run, passed: bool, seen: str) -> CheckResult:
+    """Never passes a series that lacks points, since those might have failed it."""
     is_glob = isinstance(subject, Measure) and subject.is_glob
-    where = place_of(run.runs, run.id, own.worker or None, own.name if is_glob else "")
-    is_whole_line = isinstance(subject, Measure) and subject.function in ("mean", "falls")
-    if own.missing and (passed or is_whole_line) and own.value is not None:
-        passed, seen = False, f"cannot be told, since {own.missing:,} points are missing"
+    where = where_text(run.registry, run.id, own.worker or None, own.name if is_glob else "")
+    # A failure stands despite missing points, unless they could have changed the value itself.
+    needs_all_points = isinstance(subject, Measure) and subject.function in ("mean", "falls")
+    if own.missing and (passed or needs_all_points) and own.value is not None:
+        passed, seen = False, cannot_be_told(own.missing)
     if own.superseded:
         seen += f", besides {own.superseded:,} superseded"
-    return Result(own.name, where, passed, seen)
+    return CheckResult(passed, seen, where, own.name)
 
 
-def _beside(value: Any, bound: Any) -> str:
-    """With as many digits as it takes not to look like the bound."""
+def _text_beside(value: Any, bound: Any) -> str:
+    """Returns the value with six digits, or with all if it would otherwise look like the bound."""
     if not isinstance(value, float):
-        return to_text(value)[:200]
+        return to_text(value)[:_LONGEST_VALUE]
     short = f"{value:.6g}"
     looks_alike = isinstance(bound, float) and short == f"{bound:.6g}" and value != bound
     return str(value) if looks_alike else short

@@ -1,12 +1,17 @@
-"""All that the command line asks to be checked."""
+"""What the command line asks to be checked, and the verdicts on it."""
 
+import io
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
 from plotcast.analysis.diagnosis.finding import Finding
+from plotcast.analysis.expressions.parser import parse_condition
 from plotcast.analysis.expressions.syntax import Expression
+from plotcast.support.notices import printable
+
+_LARGEST_FILE = 1 << 20
 
 
 class Rules(msgspec.Struct, frozen=True, kw_only=True):
@@ -21,7 +26,10 @@ class Rules(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def compares_series(self) -> bool:
-        """Checks that mention the baseline take the place of that, or an improvement would fail."""
+        """Whether whole series are compared with the baseline's.
+
+        A check that mentions the baseline replaces that, since it is to let improvements pass.
+        """
         return bool(self.compare) or not any(check.uses_baseline for check in self.checks)
 
     def __bool__(self) -> bool:
@@ -29,6 +37,8 @@ class Rules(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Verdict(msgspec.Struct, frozen=True):
+    """Whether one check passed for all runs. It is a row of the report."""
+
     check: str
     passed: bool
     expected: str
@@ -39,4 +49,35 @@ class Verdict(msgspec.Struct, frozen=True):
 class Judgement(NamedTuple):
     verdicts: list[Verdict]
     findings: list[Finding]
-    """Those in what was read for the verdicts."""
+    """All findings of the runs that stopped, and those that the checks came upon in the others."""
+
+
+def read_checks(path: Path, *, has_baseline: bool = False) -> list[Expression]:
+    """Reads a file in UTF-8 that has one check on each line. Raises ValueError."""
+    shown = printable(str(path))
+    try:
+        with open(path, "rb") as file:
+            data = file.read(_LARGEST_FILE + 1)
+    except OSError as error:
+        raise ValueError(f"cannot read {shown}: {error.strerror}") from None
+    if len(data) > _LARGEST_FILE or b"\0" in data:
+        raise ValueError(
+            f"{shown} is not a list of checks, or is in UTF-16; save it as plain text, in UTF-8"
+        )
+    try:
+        text = data.decode("utf-8")
+    except UnicodeDecodeError as error:
+        number = len(data[: error.start + 1].splitlines())
+        raise ValueError(
+            f"{shown}, line {number}, is not in UTF-8; save the file as plain text, in UTF-8"
+        ) from None
+    checks = []
+    for number, raw in enumerate(io.StringIO(text, newline=None), 1):
+        # A file that was joined from others has their byte order marks inside, and may end with ^Z.
+        line = raw.replace("\ufeff", "").rstrip("\n\x1a")
+        if line.strip() and not line.lstrip().startswith("#"):
+            place = f"{shown}, line {number}, "
+            checks.append(parse_condition(line, place, has_baseline=has_baseline))
+    if not checks:
+        raise ValueError(f"{shown} has no checks; write one on each line, such as finite(*)")
+    return checks

@@ -1,1 +1,11 @@
-"""What is wrong with a run, worked out from what its workers said and logged."""
+"""What is wrong with a run, worked out from what its workers reported and logged.
+
+Workers only report: where their stack is, for how long, and which sibling they saw die. Every
+reader draws its conclusions from those reports with the code in this package, so all readers agree.
+
+    evidence.py, logged.py    gather what is known of one run
+    hangs.py, endings.py,     each look at that evidence for one sort of cause
+    stragglers.py
+    finder.py                 runs them all, and returns Findings
+    health.py                 gives each worker its state, and takes every verdict from the findings
+"""

@@ -1,83 +1,99 @@
-"""Which worker raised or vanished first. Those that ended because of it are not the cause."""
+"""Finds the worker that raised or vanished first. Those that ended because of it are no cause."""
 
 import contextlib
 import math
 import signal
-from collections.abc import Mapping
 
-from plotcast.analysis.diagnosis.finding import Draft, grouped, waiting_in, within
-from plotcast.analysis.diagnosis.logged import Reach, step_of
-from plotcast.analysis.diagnosis.workers import BEAT_SLACK_SECONDS, Worker, was_interrupted
+from plotcast.analysis.diagnosis.evidence import (
+    BEAT_SLACK_SECONDS,
+    Evidence,
+    Worker,
+    was_interrupted,
+)
+from plotcast.analysis.diagnosis.finding import Finding, sentences, waiting_in, within
 
 _FULL_MEMORY = 0.9
 _LONGEST_LATER_ERROR = 100
 _WAITING_SECONDS = 1.0
 
 
-def first_ending(workers: list[Worker], reaches: Mapping[str, Reach]) -> Draft | None:
+def first_ending(evidence: Evidence) -> Finding | None:
+    workers = evidence.workers
     if was_interrupted(workers):
         return None
-    raised = [each for each in workers if each.error and not each.lost_a_peer]
+    failed = [worker for worker in workers if worker.error]
+    first = min((w for w in failed if not w.lost_a_peer), key=_raised_at, default=None)
     killed = _first_killed(workers)
-    first = min(raised, key=_raised_at, default=None)
-    if killed and not (first and not killed[0].died_before(_raised_at(first))):
-        kind, headline, causes, lines = "killed", "killed", killed, grouped(killed, _vanishing)
-    elif first := first or min((w for w in workers if w.error), key=_raised_at, default=None):
-        said = _raising(first)
-        alike = [each for each in workers if each.error and _raising(each) == said]
-        kind, headline, lines = "exception", "failed", grouped(alike, _raising)
-        causes = sorted(alike, key=_raised_at)
+    if killed and (first is None or killed[0].died_before(_raised_at(first))):
+        kind, headline, causes = "killed", "killed", killed
+        details = sentences({worker.name: _how_it_vanished(worker) for worker in killed})
+    elif first := first or min(failed, key=_raised_at, default=None):
+        phrase = _how_it_failed(first)
+        alike = [worker for worker in failed if _how_it_failed(worker) == phrase]
+        kind, headline, causes = "exception", "failed", sorted(alike, key=_raised_at)
+        details = sentences({worker.name: phrase for worker in alike})
         if first.lost_a_peer:
-            lines.append("the cause is in another process, of which nothing is known here")
+            details.append("the cause is in another process, of which nothing is known here")
     else:
         return None
-    blamed = set(causes)
-    others = [each for each in workers if each not in blamed and consequence(each)]
-    names = [each.name for each in causes]
-    lines += grouped(others, consequence)
-    return Draft(kind, headline, names, step_of(names[0], reaches), causes[0].place, lines)
+    places = {worker.name: worker.place for worker in causes}
+    others = [worker for worker in workers if worker.name not in places]
+    return Finding(
+        kind=kind,
+        headline=headline,
+        details=details + sentences({worker.name: consequence(worker) for worker in others}),
+        causes=places,
+        waiting={worker.name: worker.place for worker in others if _is_left_waiting(worker)},
+        place=causes[0].place,
+        step=evidence.step_of(causes[0].name),
+        topic=(causes[0].name, causes[0].place.line),
+    )
 
 
 def consequence(worker: Worker) -> str:
-    """What became of a worker that is not the cause. Empty if it is well."""
+    """Returns a phrase for what became of a worker that is not the cause, or "" if it is well."""
     if worker.lost_a_peer:
         return f"gave up on it{waiting_in(worker.place)}"
     if worker.error:
-        return f"then raised {_said(worker)[:_LONGEST_LATER_ERROR]}{within(worker.place)}"
+        return f"then raised {_error_text(worker)[:_LONGEST_LATER_ERROR]}{within(worker.place)}"
     if worker.outcome == "killed":
         return "was|were killed after that"
-    if worker.outcome == "running" and worker.waits and worker.still >= _WAITING_SECONDS:
+    if _is_left_waiting(worker):
         return f"waits|wait for it{waiting_in(worker.place)}"
     return ""
 
 
+def _is_left_waiting(worker: Worker) -> bool:
+    return worker.outcome == "running" and worker.waits and worker.still >= _WAITING_SECONDS
+
+
 def _first_killed(workers: list[Worker]) -> list[Worker]:
-    """Several if nothing tells them apart."""
-    killed = [each for each in workers if each.outcome == "killed"]
-    if seen := [each for each in killed if each.outlived]:
-        first = min(seen, key=lambda each: each.dead_by)
+    """Returns the worker that was killed first, or several if nothing shows their order."""
+    killed = [worker for worker in workers if worker.outcome == "killed"]
+    if witnessed := [worker for worker in killed if worker.outlived]:
+        first = min(witnessed, key=lambda worker: worker.dead_by)
         # A scheduler or launcher ends all ranks with SIGTERM, in no meaningful order.
-        if _signal_of(first) != signal.SIGTERM or any(each.error for each in workers):
+        if _signal_of(first) != signal.SIGTERM or any(worker.error for worker in workers):
             return [first]
-    earliest = min((each.presence.last_heard for each in killed), default=0.0)
-    return [each for each in killed if each.presence.last_heard < earliest + BEAT_SLACK_SECONDS]
+    earliest = min((worker.presence.last_heard for worker in killed), default=0.0)
+    return [w for w in killed if w.presence.last_heard < earliest + BEAT_SLACK_SECONDS]
 
 
 def _raised_at(worker: Worker) -> float:
     return worker.error.time if worker.error else math.inf
 
 
-def _said(worker: Worker) -> str:
+def _error_text(worker: Worker) -> str:
     return " ".join(worker.error.text.split()) if worker.error else ""
 
 
-def _raising(worker: Worker) -> str:
-    if _said(worker).startswith("exit status"):
-        return f"failed with {_said(worker)}{within(worker.place)}"
-    return f"failed{within(worker.place)} with {_said(worker)}"
+def _how_it_failed(worker: Worker) -> str:
+    if _error_text(worker).startswith("exit status"):
+        return f"failed with {_error_text(worker)}{within(worker.place)}"
+    return f"failed{within(worker.place)} with {_error_text(worker)}"
 
 
-def _vanishing(worker: Worker) -> str:
+def _how_it_vanished(worker: Worker) -> str:
     about, how = worker.about, "vanished without closing"
     if about.death and about.death.is_out_of_memory:
         how = "was|were killed for lack of memory"

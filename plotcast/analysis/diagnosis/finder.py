@@ -1,88 +1,121 @@
-"""All findings of a run, causes first."""
+"""Gives all findings of a run, causes first.
 
-import functools
-import time
+To add a kind of finding, write a function that takes the Evidence and yields Findings, and list it
+in `_FINDERS`. Every front, `healthy` and the notifier then have it.
+"""
+
+import math
 from collections.abc import Iterator
 
 from plotcast.analysis.diagnosis.endings import first_ending
-from plotcast.analysis.diagnosis.finding import STOPS, Draft, Finding, named
+from plotcast.analysis.diagnosis.evidence import Evidence
+from plotcast.analysis.diagnosis.finding import Finding, named
 from plotcast.analysis.diagnosis.hangs import hang
-from plotcast.analysis.diagnosis.logged import Logged, NonFinite
-from plotcast.analysis.diagnosis.stragglers import straggler
-from plotcast.analysis.diagnosis.workers import current_workers
+from plotcast.analysis.diagnosis.logged import Logged
+from plotcast.analysis.diagnosis.stragglers import stragglers
 from plotcast.store.activity import Alert, Place
 from plotcast.store.runs import Runs
 from plotcast.store.traces import TraceCatalog
-from plotcast.support import environment, notices
+from plotcast.support import notices
+from plotcast.support.allowance import Allowance
 
 _PERIOD_SECONDS, _TIME_SHARE = 0.5, 0.02
 
 
 class LiveFinder:
-    """Looks again when a worker comes or ends, and else only as often as is cheap."""
+    """Keeps a viewer's findings current, at a small share of its time.
+
+    It looks again at once when a worker comes or ends. Otherwise it looks as often as is cheap,
+    since a job hangs without any news.
+    """
 
     def __init__(self) -> None:
         self._found: list[Finding] = []
         self._basis: object = None
-        self._due = 0.0
+        self._allowance = Allowance(_TIME_SHARE, shortest=_PERIOD_SECONDS)
 
     def findings(self, catalog: TraceCatalog) -> list[Finding]:
-        basis, started = (id(catalog), catalog.runs.revision), time.monotonic()
-        if basis != self._basis or started >= self._due:
-            self._basis, self._found = basis, catalog_findings(catalog)
-            self._due = started + max(_PERIOD_SECONDS, (time.monotonic() - started) / _TIME_SHARE)
+        basis = (id(catalog), catalog.runs.revision)
+        if basis != self._basis or not self._allowance.wait:
+            with self._allowance.working():
+                self._basis, self._found = basis, catalog_findings(catalog)
         return self._found
 
 
 def catalog_findings(catalog: TraceCatalog) -> list[Finding]:
-    logged, runs = Logged(catalog), catalog.runs
-    return [each for run in runs.ids() for each in findings_of(runs, run, logged)]
+    """Returns the findings of all runs in the catalog, run by run."""
+    logged, registry = Logged(catalog), catalog.runs
+    return [found for run_id in registry.ids() for found in findings_of(registry, run_id, logged)]
 
 
-def findings_of(runs: Runs, run: str, logged: Logged) -> list[Finding]:
-    workers = current_workers(runs, run)
-    reaches = functools.cache(lambda: logged.reaches(run, (each.name for each in workers)))
-    hung, ended = hang(workers, reaches, environment.seconds("hang_after")), None
-    # Who is killed or gives up in a hung job is named with the hang.
-    if any(w.error and not w.lost_a_peer for w in workers) or (
-        not hung and any(each.outcome in ("failed", "killed") for each in workers)
-    ):
-        ended = first_ending(workers, reaches())
-    if hung and ended and (ended.kind == "killed" or set(ended.workers) & set(hung.workers)):
-        ended = None
-    drafts = [hung, ended, _nonfinite(logged.nonfinite.get(run, {})), straggler(workers)]
-    return [each.of(run, runs.label(run)) for each in (*drafts, *_alerts(runs, run)) if each]
+def findings_of(registry: Runs, run_id: str, logged: Logged) -> list[Finding]:
+    evidence, label = Evidence(registry, run_id, logged), registry.label(run_id)
+    return [finding.in_run(run_id, label) for finder in _FINDERS for finding in finder(evidence)]
 
 
-def first_cause(findings: list[Finding]) -> Finding | None:
-    return next((each for each in findings if each.kind in STOPS), None)
+def _stops(evidence: Evidence) -> Iterator[Finding]:
+    """Yields what stopped the run: a hang, the first exception or kill, or both if unrelated.
+
+    A worker that is killed or gives up in a hung job is a victim, and is named with the hang.
+    """
+    workers, hung = evidence.workers, hang(evidence)
+    if hung:
+        yield hung
+        may_have_ended = any(worker.error and not worker.lost_a_peer for worker in workers)
+    else:
+        may_have_ended = any(worker.outcome in ("failed", "killed") for worker in workers)
+    if not may_have_ended or (ended := first_ending(evidence)) is None:
+        return
+    if not hung or (ended.kind != "killed" and ended.causes.keys().isdisjoint(hung.causes)):
+        yield ended
 
 
-def _nonfinite(by_name: dict[str, list[NonFinite]]) -> Draft | None:
-    """Workers are compared by step, since clocks differ; names by time, since their steps do."""
-    if not by_name:
-        return None
-    name = min(by_name, key=lambda each: min(by_name[each]).time)
-    first = min(by_name[name])
-    alike = [each.worker for each in by_name[name] if each.step == first.step]
-    value = "NaN" if first.value != first.value else "an infinity"
-    lines = [f"{named(alike)} logged it for {name}"]
-    if later := [each.worker for each in by_name[name] if each.step != first.step]:
-        lines.append(f"{named(later)} followed")
-    if others := [each for each in by_name if each != name]:
-        lines.append(f"then also in {notices.listed(others, 3)}")
-    workers = list(dict.fromkeys([first.worker, *alike]))
-    return Draft("nonfinite", f"first had {value}", workers, first.step, Place(), lines)
+def _nonfinite(evidence: Evidence) -> Iterator[Finding]:
+    """Yields the first series that turned NaN or infinite.
+
+    Workers are compared by step, since their clocks differ. Series are compared by time, since
+    their steps do.
+    """
+    if not (onsets := evidence.logged.onsets.get(evidence.run_id)):
+        return
+    name = min(onsets, key=lambda series: min(onsets[series]).time)
+    first = min(onsets[name])
+    at_once = [onset.worker for onset in onsets[name] if onset.step == first.step]
+    details = [f"{named(at_once)} logged it for {name}"]
+    if later := [onset.worker for onset in onsets[name] if onset.step != first.step]:
+        details.append(f"{named(later)} followed")
+    if other_series := [series for series in onsets if series != name]:
+        details.append(f"then also in {notices.listed(other_series, 3)}")
+    yield Finding(
+        kind="nonfinite",
+        headline=f"first had {'NaN' if math.isnan(first.value) else 'an infinity'}",
+        details=details,
+        causes=dict.fromkeys([first.worker, *at_once], Place()),
+        place=Place(),
+        step=first.step,
+    )
 
 
-def _alerts(runs: Runs, run: str) -> Iterator[Draft]:
-    """Ranks that say the same share one."""
-    said: dict[tuple[str, int | None], dict[str, Alert]] = {}
-    for presence in reversed(runs.by_priority(run)):
-        for alert in presence.about.alerts:
-            worker = runs.worker_of(presence.identity.id)[1]
-            said.setdefault((alert.text, alert.step), {})[worker] = alert
-    for by_worker in sorted(said.values(), key=lambda each: min(a.time for a in each.values())):
-        alert = next(iter(by_worker.values()))
-        lines = [f"{named(by_worker)} said: {' '.join(alert.text.split())}"]
-        yield Draft("alert", "alert", list(by_worker), alert.step, alert.place, lines)
+def _alerts(evidence: Evidence) -> Iterator[Finding]:
+    """Yields the job's own alerts, oldest first. Ranks that say the same at one step share one."""
+    registry = evidence.registry
+    alike: dict[tuple[str, int | None], dict[str, Alert]] = {}
+    for process in reversed(registry.by_priority(evidence.run_id)):
+        for alert in process.about.alerts:
+            worker = registry.worker_of(process.identity.id)[1]
+            alike.setdefault((alert.text, alert.step), {})[worker] = alert
+    for by_worker in sorted(alike.values(), key=lambda said: min(a.time for a in said.values())):
+        first = next(iter(by_worker.values()))
+        text = " ".join(first.text.split())
+        yield Finding(
+            kind="alert",
+            headline="alert",
+            details=[f"{named(by_worker)} said: {text}"],
+            causes={worker: alert.place for worker, alert in by_worker.items()},
+            place=first.place,
+            step=first.step,
+            topic=text,
+        )
+
+
+_FINDERS = (_stops, _nonfinite, stragglers, _alerts)

@@ -1,27 +1,44 @@
-"""What findings need from a run's plots: how far each worker came, and the first NaN."""
+"""What findings need from a run's plots: how far each worker came, and where a series broke.
+
+Not every NaN or infinity is a sign of trouble, since healthy jobs log them all the time. A
+precision is NaN until there is a positive, fp16 overflows now and then on purpose, and a best loss
+starts as infinity. What no healthy job has is such a loss, or a series that had finite values and
+then stays without them. Only those two count as broken.
+"""
 
 import itertools
-from collections.abc import Iterable, Mapping
+import math
+import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from plotcast.analysis.diagnosis.nonfinite import Onset, onset_in, onsets_of, undecided
+import numpy as np
+
+from plotcast.plots.series import Points
 from plotcast.plots.style import is_plot
 from plotcast.store.runs import WorkerKey
 from plotcast.store.summaries import Summaries
 from plotcast.store.traces import Trace, TraceCatalog
 
-_MOST_LIVE_NAMES = 256  # a viewer asks every second
+_MOST_LIVE_NAMES = 256  # A viewer asks every second, so it cannot look at all of a large board.
+_LOSS = re.compile(r"loss(?![_\- ]?scale)", re.IGNORECASE)
+_BEST_SO_FAR = re.compile(r"(?<![a-z])(best|min|lowest)(?![a-z])", re.IGNORECASE)
+# A series is broken after this many points in a row. A live job needs more, as it may yet recover.
+_LIVE_STREAK, _LAST_INFINITIES = 10, 3
 
 
 class Reach(NamedTuple):
+    """The highest step that a worker has logged, and the name of the plot that has it."""
+
     step: int
     name: str
-    """Of the plot with the highest step."""
     is_given: bool = True
-    """A step that was only counted says less."""
+    """Whether the job gave the step. One that plotcast only counted up says less."""
 
 
-class NonFinite(NamedTuple):
+class Onset(NamedTuple):
+    """The point from which one worker's series is broken."""
+
     step: int
     time: float
     worker: str
@@ -29,36 +46,40 @@ class NonFinite(NamedTuple):
 
 
 class Logged:
-    """It is given summaries and catalogs one after the other, or one catalog that it reads only as
-    far as needed.
+    """Collects the reaches and the onsets of some runs.
+
+    A viewer passes its catalog, which is then read only as far as is needed. A reader of recordings
+    cannot hold all plots at once, so it adds summaries and catalogs one after the other.
     """
 
     def __init__(self, live: TraceCatalog | None = None) -> None:
-        self.nonfinite: dict[str, dict[str, list[NonFinite]]] = {}
-        """By run and name: where it went wrong for each worker."""
+        self.onsets: dict[str, dict[str, list[Onset]]] = {}
+        """The onset of each worker's broken series, by run and then by name."""
         self.undecided: set[str] = set()
-        """The names whose points have to be added, although their summaries were."""
+        """The names whose summaries cannot tell if they are broken, so their points are needed."""
         self._reaches: dict[WorkerKey, Reach] = {}
         self._summaries: dict[WorkerKey, Summaries] = {}
         self._live = live
         if live:
-            self._add_nonfinite(live)
+            self._add_onsets(live)
 
     def add(self, catalog: TraceCatalog) -> None:
-        self._add_nonfinite(catalog)
+        self._add_onsets(catalog)
         for name in catalog.revisions:
             for trace in catalog.traces(name):
                 self._add_trace(name, trace)
 
     def add_summaries(self, worker: WorkerKey, summaries: Summaries) -> None:
-        """They stand for all of that worker's plots."""
+        """Adds the summaries of all that a worker logged, which stand in for its plots."""
         self._summaries[worker] = summaries
-        self.undecided |= undecided(summaries)
-        for name, onset in onsets_of(summaries).items():
-            self._add_onset(worker, name, onset)
+        self.undecided |= _undecided(summaries)
+        for name in sorted(filter(_is_loss, summaries.nonfinite)):
+            loss = summaries.of(name)
+            self._add_onset(worker, name, loss.nonfinite_step, loss.nonfinite, loss.nonfinite_time)
 
-    def reaches(self, run: str, workers: Iterable[str]) -> dict[str, Reach]:
-        keys, live = [(run, each) for each in workers], self._live
+    def reaches(self, run_id: str, workers: Iterable[str]) -> dict[str, Reach]:
+        """Returns the reach of each of those workers that has logged anything."""
+        keys, live = [(run_id, worker) for worker in workers], self._live
         for key in keys:
             if summaries := self._summaries.get(key) or (live and live.summaries_of(key)):
                 self._add_last_steps(key, summaries)
@@ -75,37 +96,59 @@ class Logged:
             self._add_reach((trace.run_id, trace.worker), reach)
 
     def _add_last_steps(self, worker: WorkerKey, summaries: Summaries) -> None:
-        for name in (each for each in summaries.layout if is_plot(each)):
-            if (own := summaries.of(name)).held:
-                self._add_reach(worker, Reach(own.last_step, name, own.implicit < own.logged))
+        for name in filter(is_plot, summaries.layout):
+            if (plot := summaries.of(name)).held:
+                self._add_reach(worker, Reach(plot.last_step, name, plot.implicit < plot.logged))
 
-    def _add_reach(self, worker: WorkerKey, reach: Reach) -> None:
-        known = self._reaches.get(worker, reach)
-        self._reaches[worker] = max(known, reach, key=lambda each: (each.is_given, each))
+    def _add_reach(self, worker: WorkerKey, new: Reach) -> None:
+        known = self._reaches.get(worker, new)
+        self._reaches[worker] = max(known, new, key=lambda reach: (reach.is_given, reach))
 
-    def _add_nonfinite(self, catalog: TraceCatalog) -> None:
-        runs, flagged = catalog.runs, dict[WorkerKey, set[str]]()
-        for publisher, presence in runs.presences.items():
-            if presence.about.nonfinite:
-                flagged.setdefault(runs.worker_of(publisher), set()).update(
-                    presence.about.nonfinite
-                )
-        for worker in runs.in_order(flagged):
+    def _add_onsets(self, catalog: TraceCatalog) -> None:
+        """Looks only at the series that the Store has flagged for a NaN or an infinity."""
+        registry, flagged = catalog.runs, dict[WorkerKey, set[str]]()
+        for publisher, presence in registry.presences.items():
+            if names := presence.about.nonfinite:
+                flagged.setdefault(registry.worker_of(publisher), set()).update(names)
+        for worker in registry.in_order(flagged):
             if worker not in self._summaries and (stored := catalog.summaries_of(worker)):
                 self.add_summaries(worker, stored)
             summaries = self._summaries.get(worker)
-            has_ended = runs.presences[runs.processes_of(worker)[-1]].ended
-            for name in sorted(undecided(summaries) if summaries else flagged[worker]):
-                trace = catalog.trace_of(name, worker)
-                if trace and (onset := onset_in(name, trace.content.points, has_ended=has_ended)):
-                    self._add_onset(worker, name, onset)
+            has_ended = registry.presences[registry.processes_of(worker)[-1]].ended
+            for name in sorted(_undecided(summaries) if summaries else flagged[worker]):
+                if trace := catalog.trace_of(name, worker):
+                    points = trace.content.points
+                    if (row := _first_broken_row(name, points, has_ended=has_ended)) is not None:
+                        self._add_onset(worker, name, *points[row].item())
 
-    def _add_onset(self, worker: WorkerKey, name: str, onset: Onset) -> None:
-        found = NonFinite(onset.step, onset.time, worker[1], onset.value)
-        self.nonfinite.setdefault(worker[0], {}).setdefault(name, []).append(found)
+    def _add_onset(
+        self, worker: WorkerKey, name: str, step: int, value: float, time: float
+    ) -> None:
+        onset = Onset(step, time, worker[1], value)
+        self.onsets.setdefault(worker[0], {}).setdefault(name, []).append(onset)
 
 
-def step_of(worker: str, reaches: Mapping[str, Reach]) -> int | None:
-    """For one that logs nothing, its run's."""
-    own = reaches.get(worker)
-    return own.step if own else max((each.step for each in reaches.values()), default=None)
+def _is_loss(name: str) -> bool:
+    return bool(_LOSS.search(name)) and not _BEST_SO_FAR.search(name)
+
+
+def _first_broken_row(name: str, points: Points, *, has_ended: bool) -> int | None:
+    finite_rows = np.flatnonzero(is_finite := np.isfinite(points["value"]))
+    if len(finite_rows) == len(points):
+        return None
+    if _is_loss(name):
+        return int(is_finite.argmin())
+    if not len(finite_rows):
+        return None
+    start = int(finite_rows[-1]) + 1
+    streak = points["value"][start:]
+    needed = 1 if np.isnan(streak).any() else _LAST_INFINITIES
+    longest_recovered = int(np.diff(finite_rows).max(initial=1)) - 1
+    needed = max(needed if has_ended else _LIVE_STREAK, 3 * longest_recovered)
+    return start if len(streak) >= needed else None
+
+
+def _undecided(summaries: Summaries) -> set[str]:
+    """Returns the series that are no loss and do not end finite. Only their points can tell."""
+    others = (name for name in summaries.nonfinite if not _is_loss(name))
+    return {name for name in others if not math.isfinite(summaries.of(name).last)}

@@ -1,35 +1,42 @@
-"""Parses expressions. Each function raises ValueError, which names the place and the column."""
+"""Parses expressions, by recursive descent.
 
+    either  = both {"or" both}
+    both    = single {"and" single}
+    single  = "not" single | "(" either ")" | "finished" | "healthy" | predicate | comparison
+
+A mistake raises ValueError, which names its column and marks it under the text. The `place` that
+the functions take starts that message, as in "--where, ".
+"""
+
+import difflib
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from plotcast.analysis.expressions.syntax import (
-    FIELDS,
-    FINDINGS,
-    MEASURES,
-    PREDICATES,
     Baseline,
-    Column,
     Comparison,
     Condition,
     Constant,
     Expression,
-    Field,
     Healthy,
     Junction,
-    Measure,
     Predicate,
-    Setting,
-    Source,
     Tagged,
-    Value,
     negated,
 )
-from plotcast.analysis.expressions.vocabulary import Vocabulary, nearest
+from plotcast.analysis.runs.measures import MEASURES, PREDICATES, Measure
+from plotcast.analysis.runs.queries import SortKey
+from plotcast.analysis.runs.run import COLUMN_FIELDS, FINDINGS, OUTCOME, Field, Setting, Value
+from plotcast.plots.style import is_plot
+from plotcast.store.configs import flattened
 from plotcast.store.liveness import OUTCOMES
+from plotcast.store.runs import Runs
+from plotcast.support.notices import printable
 
-_WORDS = (*MEASURES, *PREDICATES, *FIELDS, "tag", "config", "finished", "healthy")
+_WORDS = (*MEASURES, *PREDICATES, *COLUMN_FIELDS, "tag", "config", "finished", "healthy")
+_NUMERIC_FIELDS = [name for name, field in COLUMN_FIELDS.items() if field.type != "text"]
+_VALUE_ON_THE_RIGHT = rf"({'|'.join(MEASURES)})\s*\(|config\.|({'|'.join(_NUMERIC_FIELDS)})\b"
 _SPELLINGS = {"=": "==", "≥": ">=", "≤": "<=", "≠": "!="}
 _QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’"}  # noqa: RUF001 (word processors make these)
 _CONSTANTS = {"true": True, "false": False, "null": None, "none": None}
@@ -39,11 +46,62 @@ _BARE = r"""[^\s()<>=!≥≤≠,#"']+"""
 _DEEPEST = 50
 
 
+class Vocabulary:
+    """The config keys and the names that some runs have, by which typos are told and corrected."""
+
+    def __init__(self, registry: Runs, names: Iterable[str]) -> None:
+        configs = map(registry.config, registry.ids())
+        self.keys = dict.fromkeys(key for config in configs for key in flattened(config))
+        self.names = dict.fromkeys(filter(is_plot, names))
+        summaries = (presence.about.summary for presence in registry.presences.values())
+        self.results = dict.fromkeys(name for summary in summaries for name in summary)
+
+    def problem(self, value: Value) -> str | None:
+        """Returns a message with the nearest known word, if no run has that value."""
+        if isinstance(value, Setting) and value.key not in self.keys:
+            close = nearest(value.key, self.keys)
+            hint = f"did you mean config.{close}?" if close else "no run has a config"
+            return f"no run has {value}; {hint}"
+        if not isinstance(value, Measure):
+            return None
+        names = self.names | self.results if value.function == "summary" else self.names
+        if any(map(value.matches, names)):
+            return None
+        if value.name in self.results:
+            return f"{value.name} is no series; did you mean summary({value.name})?"
+        close = nearest(value.name, self.names | self.results)
+        return f"no run logged {value.name}" + (f"; did you mean {close}?" if close else "")
+
+    def meaning(self, word: str) -> Value | None:
+        """Returns the setting or the metric that a bare word stands for, if there is one."""
+        if word in self.keys:
+            return Setting(word)
+        return Measure("summary", word) if word in self.names or word in self.results else None
+
+    def suggestion(self, word: str) -> Value | None:
+        close = nearest(word, self.keys | self.names | self.results, cutoff=0.6)
+        return self.meaning(close) if close else None
+
+
+def vocabulary_of(registry: Runs, names: Iterable[str]) -> Vocabulary | None:
+    """Returns None if there is no run, since no key can then be called a mistake."""
+    return Vocabulary(registry, names) if registry.started else None
+
+
+def nearest(word: str, known: Iterable[str], cutoff: float = 0.0) -> str | None:
+    """Returns the known word that was most likely meant, if any is as similar as `cutoff`."""
+    by_lower, word = {candidate.lower(): candidate for candidate in known}, word.lower()
+    # `lr` is nearer to `optimizer.lr` than their letters say.
+    ends = [candidate for candidate in by_lower if candidate.endswith((f".{word}", f"/{word}"))]
+    close = ends or difflib.get_close_matches(word[:200], by_lower, 1, cutoff)
+    return by_lower[close[0]] if close else None
+
+
 def parse_condition(
     text: str, place: str = "", known: Vocabulary | None = None, *, has_baseline: bool = False
 ) -> Expression:
-    """With `known`, a key or name that no run has is a mistake too."""
-    parser = _Parser(Source(text, place), known, has_baseline)
+    """Parses a check or a `where`. With `known`, a key or name that no run has is a mistake."""
+    parser = _Parser(text, place, known, has_baseline)
     start = len(text) - len(text.lstrip())
     condition = parser.either(0)
     end = len(text[: parser.at].rstrip())
@@ -55,15 +113,15 @@ def parse_condition(
     return Expression(text[start:end], condition, tuple(parser.values), parser.uses_baseline)
 
 
-def parse_columns(text: str, place: str = "", known: Vocabulary | None = None) -> list[Column]:
-    """Values between commas, each of which may have a minus. A bare key or name will do."""
-    parser, columns = _Parser(Source(text, place), known, has_baseline=False), []
+def parse_columns(text: str, place: str = "", known: Vocabulary | None = None) -> list[SortKey]:
+    """Parses a list such as "-max(val/acc), lr", in which a bare key or name will do."""
+    parser, columns = _Parser(text, place, known, has_baseline=False), []
     while True:
         is_descending = parser.take("[-−+]") in ("-", "−")
         start, value = parser.skip(), parser.bare_value() or parser.value()
         if isinstance(value, Measure) and value.is_glob:
             raise parser.mistake("a glob has no one value; name one series", start)
-        columns.append(Column(value, is_descending))
+        columns.append(SortKey(value, is_descending))
         if parser.take(r"\Z") is not None:
             return columns
         if not parser.take(","):
@@ -71,7 +129,7 @@ def parse_columns(text: str, place: str = "", known: Vocabulary | None = None) -
 
 
 def spelled(value: Value) -> str:
-    """Text that parses to this very value, whatever its name holds."""
+    """Returns text that parses to this very value, whatever characters its name has."""
     text = value.key if isinstance(value, Setting) else value.name
     if not re.fullmatch(r"[\w/.@:+-]+", text):
         text = '"' + re.sub(r'([\\"])', r"\\\1", text) + '"'
@@ -81,26 +139,32 @@ def spelled(value: Value) -> str:
 
 
 class _Parser:
-    def __init__(self, source: Source, known: Vocabulary | None, has_baseline: bool) -> None:
+    def __init__(self, text: str, place: str, known: Vocabulary | None, has_baseline: bool) -> None:
         self.at = 0
         self.values: dict[Value, None] = {}
         self.uses_baseline = False
-        self._source, self._text = source, source.text
+        self._text, self._place = text, place
         self._known, self._has_baseline = known, has_baseline
 
     def skip(self) -> int:
+        """Moves past any blanks, and returns the new position."""
         while self._text[self.at : self.at + 1].isspace():
             self.at += 1
         return self.at
 
     def take(self, pattern: str) -> str | None:
-        """What matches after any blanks."""
+        """Consumes and returns what matches the pattern after any blanks, or returns None."""
         found = re.compile(pattern, re.IGNORECASE).match(self._text, self.skip())
         self.at = found.end() if found else self.at
         return found[0] if found else None
 
     def mistake(self, problem: str, at: int | None = None) -> ValueError:
-        return self._source.mistake(problem, self.at if at is None else at)
+        at = self.at if at is None else at
+        before = printable(self._text[max(0, at - 60) : at].replace("\t", " "))
+        shown = before + printable(self._text[at : at + 60].replace("\t", " "))
+        return ValueError(
+            f"{self._place}column {at + 1}: {printable(problem)}\n  {shown}\n  {' ' * len(before)}^"
+        )
 
     def either(self, depth: int) -> Condition:
         def both() -> Condition:
@@ -114,8 +178,8 @@ class _Parser:
         value: Value
         if word in MEASURES:
             value = self._measure(word)
-        elif word in FIELDS:
-            value = Field(word)
+        elif word in COLUMN_FIELDS:
+            value = COLUMN_FIELDS[word]
         elif word == "config":
             if not (self.take(r"\.") and (key := self._quoted() or self.take(_BARE))):
                 raise self.mistake("a key is missing, as in config.lr")
@@ -126,9 +190,14 @@ class _Parser:
         return self._mention(value, start)
 
     def bare_value(self) -> Value | None:
+        """Consumes all up to the next comma, if that is a known key or name and not a field."""
         start = self.at
         word = (self.take(r"[^,]+") or "").strip()
-        if self._known and word.lower() not in FIELDS and (value := self._known.meaning(word)):
+        if (
+            self._known
+            and word.lower() not in COLUMN_FIELDS
+            and (value := self._known.meaning(word))
+        ):
             return value
         self.at = start
         return None
@@ -151,7 +220,7 @@ class _Parser:
                 raise self.mistake("a ) is missing")
             return inner
         if self.take(r"finished(?![\w/.])"):
-            return Comparison(self._mention(Field("outcome"), start), "==", Constant("finished"))
+            return Comparison(self._mention(OUTCOME, start), "==", Constant("finished"))
         if self.take(r"healthy(?![\w/.])"):
             self._mention(FINDINGS, start)
             return Healthy()
@@ -170,19 +239,19 @@ class _Parser:
 
     def _other_side(self, left: Value) -> Value | Constant | Baseline:
         start = self.skip()
-        is_number = left in (Field("workers"), Field("started")) or (
+        is_number = (isinstance(left, Field) and left.type != "text") or (
             isinstance(left, Measure) and left.function != "summary"
         )
         is_text = isinstance(left, Field) and not is_number
         if self.take(r"baseline\b"):
             return self._baseline(start)
         if not is_number and (text := self._quoted()) is not None:
-            if left == Field("outcome") and text not in OUTCOMES:
+            if left is OUTCOME and text not in OUTCOMES:
                 raise self.mistake(f"an outcome is one of {', '.join(OUTCOMES)}", start)
             return Constant(text)
         if not (is_number or is_text) and (word := self.take(rf"({'|'.join(_CONSTANTS)})\b")):
             return Constant(_CONSTANTS[word.lower()])
-        if self.take(rf"(?=({'|'.join(MEASURES)})\s*\(|config\.|workers\b)") is not None:
+        if self.take(f"(?={_VALUE_ON_THE_RIGHT})") is not None:
             if isinstance(right := self.value(), Measure) and right.is_glob:
                 raise self.mistake("a glob can only stand on the left", start)
             return right
@@ -204,12 +273,11 @@ class _Parser:
         start, text = self.skip(), (self.take(_NUMBER) or "nan").replace("−", "-")
         if not math.isfinite(number := float(text)):
             raise self.mistake("a finite number is missing, such as 0.9 or 1e-3", start)
-        return (
-            int(text) if abs(number) >= 2**53 and text.lstrip("+-").isdigit() else number
-        )  # a seed
+        # A float would round a large seed, which then equals no config's.
+        return int(text) if abs(number) >= 2**53 and text.lstrip("+-").isdigit() else number
 
     def _measure(self, function: str) -> Measure:
-        """In quotes a name is exact; without, it may be a glob."""
+        """Parses the brackets after a function. A name in them may be a glob, unless quoted."""
         if not self.take(r"\("):
             raise self.mistake(f"a name in brackets is missing, as in {function}(train/loss)")
         quoted = self._quoted()
@@ -231,6 +299,7 @@ class _Parser:
         return re.sub(rf"\\([\\{closing}])", r"\1", quoted[1])
 
     def _mention(self, value: Value, start: int) -> Value:
+        """Notes that the expression needs this value, which some run must have."""
         if self._known and (problem := self._known.problem(value)):
             raise self.mistake(problem, start)
         self.values[value] = None

@@ -1,46 +1,29 @@
-"""What an expression is made of."""
+"""The parts of an expression, and whether a run matches them.
 
-from fnmatch import fnmatchcase
+`matches` is what `where` asks: it takes the mean of a measure over the run's workers. A check is
+stricter, and must hold for each worker; see `checks/results.py`. In both, a run that lacks a value
+matches neither a comparison of that value nor its opposite.
+"""
+
+import operator
+from typing import Any
 
 import msgspec
 
-from plotcast.support.notices import printable
+from plotcast.analysis.runs.measures import Measure
+from plotcast.analysis.runs.run import ABSENT, ID, Run, Value, as_number, is_nan, is_number
+from plotcast.store.configs import to_text
+from plotcast.store.identity import is_id_of
 
-MEASURES = ("last", "first", "min", "max", "mean", "count", "summary")
-PREDICATES = ("finite", "falls")
-FIELDS = ("workers", "name", "id", "outcome", "started", "tags", "note")
-OPPOSITES = {"<": ">=", "<=": ">", "==": "!=", "!=": "==", ">=": "<", ">": "<="}
-
-
-class Measure(msgspec.Struct, frozen=True):
-    """A function of what was logged under a name."""
-
-    function: str
-    name: str
-    is_glob: bool = False
-
-    def matches(self, name: str) -> bool:
-        return name == self.name or (self.is_glob and fnmatchcase(name, self.name))
-
-    def __str__(self) -> str:
-        return f"{self.function}({self.name})"
-
-
-SUMMARY = Measure("summary", "*", is_glob=True)
-
-
-class Setting(msgspec.Struct, frozen=True):
-    key: str
-
-    def __str__(self) -> str:
-        return f"config.{self.key}"
-
-
-class Field(msgspec.Struct, frozen=True):
-    name: str
-
-    def __str__(self) -> str:
-        return self.name
+_OPERATORS = {
+    "<": operator.lt,
+    "<=": operator.le,
+    "==": operator.eq,
+    "!=": operator.ne,
+    ">=": operator.ge,
+    ">": operator.gt,
+}
+_OPPOSITES = {"<": ">=", "<=": ">", "==": "!=", "!=": "==", ">=": "<", ">": "<="}
 
 
 class Constant(msgspec.Struct, frozen=True):
@@ -51,7 +34,7 @@ class Constant(msgspec.Struct, frozen=True):
 
 
 class Baseline(msgspec.Struct, frozen=True):
-    """The other side of its comparison, as the baseline's run has it."""
+    """Stands for the left side of its comparison, as the baseline's run has it."""
 
     factor: float = 1.0
     offset: float = 0.0
@@ -62,76 +45,97 @@ class Baseline(msgspec.Struct, frozen=True):
         return f"{scaled} {sign} {abs(self.offset):.15g}" if self.offset else scaled
 
 
-FINDINGS = Field("findings")
-"""What `healthy` mentions."""
-
-Value = Measure | Setting | Field
-
-
 class Comparison(msgspec.Struct, frozen=True):
     left: Value
     operator: str
     right: Value | Constant | Baseline
 
+    def matches(self, run: Run) -> bool:
+        left, right = self.left, self.right
+        assert not isinstance(right, Baseline), "only checks have a baseline"
+        bound = right.value if isinstance(right, Constant) else run.value(right)
+        if left is ID and isinstance(bound, str) and is_id_of(bound, run.id):
+            bound = run.id
+        values = run.means(left).values() if isinstance(left, Measure) else [run.value(left)]
+        # A glob must hold for all the names that it matches, and match at least one.
+        return {compare(value, self.operator, bound) for value in values} == {True}
+
 
 class Predicate(msgspec.Struct, frozen=True):
+    """A measure that is true or false by itself, such as `finite(loss)`."""
+
     measure: Measure
     is_negated: bool = False
+
+    def matches(self, run: Run) -> bool:
+        known = [found.value for found in run.measured(self.measure) if found.value is not None]
+        return bool(known) and all(known) != self.is_negated
 
 
 class Tagged(msgspec.Struct, frozen=True):
     tag: str
     is_negated: bool = False
 
+    def matches(self, run: Run) -> bool:
+        return (self.tag in run.tags) != self.is_negated
+
 
 class Healthy(msgspec.Struct, frozen=True):
-    """The run has no finding."""
+    """Holds for a run that has no finding."""
 
     is_negated: bool = False
 
+    def matches(self, run: Run) -> bool:
+        return bool(run.findings) == self.is_negated
+
 
 class Junction(msgspec.Struct, frozen=True):
+    """Conditions that are joined by `and` if it `needs_all`, and otherwise by `or`."""
+
     needs_all: bool
     parts: tuple["Condition", ...]
+
+    def matches(self, run: Run) -> bool:
+        return (all if self.needs_all else any)(part.matches(run) for part in self.parts)
 
 
 Condition = Comparison | Predicate | Tagged | Healthy | Junction
 
 
+class Expression(msgspec.Struct, frozen=True):
+    """A whole check or `where`."""
+
+    text: str
+    """What was written, without a comment or the blanks around it."""
+    condition: Condition
+    values: tuple[Value, ...]
+    """All that it asks of a run."""
+    uses_baseline: bool = False
+
+    def matches(self, run: Run) -> bool:
+        return self.condition.matches(run)
+
+
 def negated(condition: Condition) -> Condition:
-    """`not` goes down to the comparisons, so that it too must hold for every worker."""
+    """Moves a `not` down to the comparisons, so that it too must hold for every worker."""
     if isinstance(condition, Junction):
         return Junction(not condition.needs_all, tuple(map(negated, condition.parts)))
     if isinstance(condition, Comparison):
-        return Comparison(condition.left, OPPOSITES[condition.operator], condition.right)
+        return Comparison(condition.left, _OPPOSITES[condition.operator], condition.right)
     return msgspec.structs.replace(condition, is_negated=not condition.is_negated)
 
 
-class Source(msgspec.Struct, frozen=True):
-    """The text of an expression, for naming a mistake in it."""
-
-    text: str
-    place: str = ""
-
-    def mistake(self, problem: str, at: int) -> ValueError:
-        before = printable(self.text[max(0, at - 60) : at].replace("\t", " "))
-        shown = before + printable(self.text[at : at + 60].replace("\t", " "))
-        return ValueError(
-            f"{self.place}column {at + 1}: {printable(problem)}\n  {shown}\n  {' ' * len(before)}^"
-        )
-
-
-class Expression(msgspec.Struct, frozen=True):
-    text: str
-    """Without blanks around it, or a comment."""
-    condition: Condition
-    values: tuple[Value, ...]
-    """All that it mentions."""
-    uses_baseline: bool = False
-
-
-class Column(msgspec.Struct, frozen=True):
-    """One item of `sort`, `--columns` or `--group-by`."""
-
-    value: Value
-    is_descending: bool = False
+def compare(left: Any, symbol: str, right: Any) -> bool | None:
+    """Returns whether the comparison holds, or None if that cannot be told. NaN fails every one."""
+    if left is ABSENT or right is ABSENT:
+        return None
+    if is_number(left) or is_number(right):
+        left, right = as_number(left), as_number(right)
+    if is_nan(left) or is_nan(right):
+        return False
+    if isinstance(left, list | dict) or isinstance(right, list | dict):
+        left, right = to_text(left), to_text(right)
+    try:
+        return bool(_OPERATORS[symbol](left, right))
+    except TypeError:  # Text is neither below nor above a number.
+        return None

@@ -1,1 +1,9 @@
-"""The table of runs."""
+"""The one model of a run, which the command, Python, expressions and every front share.
+
+run.py          Run, and the table of its fields
+measures.py     what is taken from its plots, such as the highest value of a series
+queries.py      filtering, sorting and grouping runs, and choosing columns
+wording.py      headings and cells as text
+selection.py    the runs of an archive
+filtering.py    the runs that a viewer with `--where` lets in
+"""

@@ -8,12 +8,11 @@ import click
 from plotcast.analysis.checks.rules import Rules
 from plotcast.analysis.checks.verdicts import judge
 from plotcast.cli.check_report import report
+from plotcast.cli.common import progress_bar
 from plotcast.cli.options.checks import check_options
-from plotcast.cli.options.common import allow_code_option, unwritable
+from plotcast.cli.options.common import allow_code_option, refresh_option, unwritable
 from plotcast.cli.options.findings import hang_after_option
-from plotcast.cli.options.logs import refresh_option
 from plotcast.cli.options.runs import open_runs, sources_argument, where_option
-from plotcast.cli.progress import progress_bar
 
 
 @click.command()
@@ -57,8 +56,9 @@ def check(
         with progress_bar("checking") as progress:
             judgement = judge(rules, archive, progress)
     else:
+        # These import matplotlib, which a plain check can do without.
         from plotcast.viewer.fronts.headless import Headless
-        from plotcast.viewer.fronts.live_checks import LiveChecks  # these import matplotlib
+        from plotcast.viewer.fronts.live_checks import LiveChecks
 
         with progress_bar("reading") as progress:
             catalog = archive.catalog(for_drawing=True, progress=progress)

@@ -1,28 +1,52 @@
-"""`plotcast runs`."""
+"""`plotcast runs`: the table of runs, or of their groups, for a terminal and as JSON or CSV."""
 
+import csv
 import itertools
-from collections.abc import Sequence
+import math
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import click
 
 from plotcast.analysis.completeness import not_whole
-from plotcast.analysis.expressions.parser import parse_columns
-from plotcast.analysis.expressions.subjects import ABSENT, Subject
-from plotcast.analysis.expressions.syntax import Field, Measure, Setting, Value
-from plotcast.analysis.runs.columns import differing_settings, main_metrics
-from plotcast.analysis.runs.selection import parse_where, vocabulary_of
-from plotcast.cli import runs_table
-from plotcast.cli.options.common import as_usage_errors
-from plotcast.cli.options.logs import refresh_option
+from plotcast.analysis.expressions.parser import parse_columns, parse_condition, vocabulary_of
+from plotcast.analysis.runs import queries, wording
+from plotcast.analysis.runs.measures import PREDICATES, Measure
+from plotcast.analysis.runs.queries import RunGroup
+from plotcast.analysis.runs.run import (
+    ABSENT,
+    ID,
+    NAME,
+    OUTCOME,
+    STARTED,
+    Field,
+    Run,
+    Setting,
+    Value,
+)
+from plotcast.analysis.runs.selection import query
+from plotcast.analysis.runs.wording import Notation, full_heading
+from plotcast.cli.common import progress_bar
+from plotcast.cli.options.common import as_usage_errors, refresh_option
 from plotcast.cli.options.runs import WHERE, open_table, sources_argument, where_option
-from plotcast.cli.progress import progress_bar
-from plotcast.reading.groups import Group, grouped
-from plotcast.reading.runs import ATTRIBUTES, Run, flat_rows, query
+from plotcast.cli.tables import print_fitted, print_json
 from plotcast.sources.archive import Archive
-from plotcast.support.notices import counted
+from plotcast.store.configs import shortened, to_text
+from plotcast.support import notices
+from plotcast.support.durations import duration
+from plotcast.viewer.export.rows import inert
 
-_ID = Field("id")
-_LEADING = (_ID, Field("name"), Field("outcome"), Field("started"))
+_LONGEST_TEXT = 40
+
+
+def _age(moment: float) -> str:
+    is_known = 0 < moment < math.inf  # An imported table of metrics may have no times.
+    return duration(time.time() - moment, whole=True) if is_known else ""
+
+
+_NOTATION = Notation(lambda number, digits: f"{number:.{digits}g}", _age)
 
 
 @click.command()
@@ -59,34 +83,37 @@ def runs(
         raise click.UsageError("choose one of --json and --csv")
     archive = open_table(sources, refresh)
     with as_usage_errors():
-        known = vocabulary_of(archive)
-        condition = None if where is None else parse_where(where, archive, WHERE)
+        known = vocabulary_of(archive.runs, archive.kinds)
+        condition = None if where is None else parse_condition(where, WHERE, known)
         order = parse_columns(sort, "--sort, ", known) if sort else []
         keys = [c.value for c in parse_columns(group_by, "--group-by, ", known)] if group_by else []
         chosen = [c.value for text in columns for c in parse_columns(text, "--columns, ", known)]
     with progress_bar("reading") as progress:
         found = query(archive, condition, order, [*keys, *chosen], progress)
-    mentioned = [*(each.value for each in order), *(condition.values if condition else ())]
-    asked = [v for v in mentioned if not isinstance(v, Measure) or _has_one_value(v)]
+    mentioned = [*(key.value for key in order), *(condition.values if condition else ())]
+    asked = list(filter(_fits_a_cell, mentioned))
     form = "json" if as_json else "csv" if as_csv else None
     if not (found or form):
-        total = counted(len(archive.files), "run")
-        click.echo(f"None of {total} matches." if archive.files else _nothing(archive, sources))
+        click.echo(_why_empty(archive, sources))
     elif keys:
-        _show_groups(grouped(found, keys, order), chosen, asked, form)
+        _show_groups(queries.grouped(found, keys, order), chosen, asked, form)
     elif form:
-        _write_runs(found, archive, chosen, form)
+        _write_runs(found, chosen, form)
     else:
         _show_runs(found, chosen, asked)
     if archive.gaps.paths:
         raise click.ClickException(not_whole("the table", list(archive.gaps.paths)))
 
 
-def _has_one_value(measure: Measure) -> bool:
-    return not measure.is_glob and measure.function not in ("finite", "falls")
+def _fits_a_cell(value: Value) -> bool:
+    if isinstance(value, Measure):
+        return not value.is_glob and value.function not in PREDICATES
+    return isinstance(value, Setting) or value.type != "data"
 
 
-def _nothing(archive: Archive, sources: Sequence[str]) -> str:
+def _why_empty(archive: Archive, sources: Sequence[str]) -> str:
+    if archive.files:
+        return f"None of {notices.counted(len(archive.files), 'run')} matches."
     if archive.gaps.paths:
         return "No run could be read."
     if sources:
@@ -94,59 +121,131 @@ def _nothing(archive: Archive, sources: Sequence[str]) -> str:
     return "No run is live on this host, or recorded here. Name a SOURCE to look elsewhere."
 
 
-def _show_runs(found: list[Subject], chosen: list[Value], asked: list[Value]) -> None:
-    if chosen:
-        runs_table.print_runs(found, list(dict.fromkeys([_ID, *chosen])), [])
-        return
-    settings, metrics = differing_settings(found), main_metrics(found)
-    notes = [Field(name) for name in ("tags", "note") if any(r.value(Field(name)) for r in found)]
-    own_settings = [each for each in asked if isinstance(each, Setting)]
-    columns = dict.fromkeys([*_LEADING, *own_settings, *settings, *asked, *metrics, *notes])
-    # Settings and results take turns, so that a narrow terminal has some of each.
-    first: list[Value] = [
-        each for pair in itertools.zip_longest(settings, metrics) for each in pair if each
-    ]
-    optional = [each for each in (*first[:4], *notes, *first[4:]) if each not in asked]
-    runs_table.print_runs(found, list(columns), optional)
+def _show_runs(found: list[Run], chosen: list[Value], asked: list[Value]) -> None:
+    """Prints the `chosen` columns, or else the default ones and those `asked` about."""
+    columns, optional = ([ID, *chosen], []) if chosen else _default_columns(found, asked)
+    columns = list(dict.fromkeys(columns))
+    cells = zip(_headings(columns), (_cells(column, found) for column in columns), strict=True)
+    _print([[heading, *texts] for heading, texts in cells], columns, optional)
 
 
-def _write_runs(found: list[Subject], archive: Archive, chosen: list[Value], form: str) -> None:
+def _default_columns(found: list[Run], asked: list[Value]) -> tuple[list[Value], list[Value]]:
+    """Returns the columns, and those of them that may give way, the most useful first."""
+    settings, metrics = queries.differing_settings(found), queries.main_metrics(found)
+    fields = queries.listed_fields(found)
+    asked_settings = [value for value in asked if isinstance(value, Setting)]
+    columns = [ID, NAME, OUTCOME, STARTED, *asked_settings, *settings, *asked, *metrics, *fields]
+    # Settings and metrics take turns, so that a narrow terminal has some of each.
+    turns: list[Value] = [v for pair in itertools.zip_longest(settings, metrics) for v in pair if v]
+    return columns, [value for value in (*turns[:4], *fields, *turns[4:]) if value not in asked]
+
+
+def _write_runs(found: list[Run], chosen: list[Value], form: str) -> None:
     if chosen:
-        values = list(dict.fromkeys([_ID, *chosen]))
-        headings = list(map(runs_table.heading_of, values))
+        columns = {full_heading(column): column for column in (ID, *chosen)}
+        headings = list(columns)
         rows = [
-            {
-                h: v
-                for h, value in zip(headings, values, strict=True)
-                if (v := run.value(value)) is not ABSENT
-            }
+            {h: cell for h, column in columns.items() if (cell := run.value(column)) is not ABSENT}
             for run in found
         ]
-    elif form == "json":
-        rows = [
-            {name: getattr(r, name) for name in ATTRIBUTES}
-            for r in (Run(s, archive) for s in found)
-        ]
+    elif form == "csv":
+        headings, rows = queries.flat_rows(found, as_cells=True)
     else:
-        headings, rows = flat_rows([Run(each, archive) for each in found])
-        rows = [row | {"tags": ", ".join(row["tags"])} for row in rows]
+        rows = list(map(queries.json_object, found))
     if form == "json":
-        runs_table.print_json(rows)
+        print_json(rows)
     else:
-        runs_table.print_csv([headings, *([row.get(each) for each in headings] for row in rows)])
+        _print_csv([headings, *([row.get(heading) for heading in headings] for row in rows)])
 
 
 def _show_groups(
-    groups: list[Group], chosen: list[Value], asked: list[Value], form: str | None
+    groups: list[RunGroup], chosen: list[Value], asked: list[Value], form: str | None
 ) -> None:
     found = [run for group in groups for run in group.runs]
-    own = chosen or [each for each in asked if isinstance(each, Measure)]
-    others = [] if chosen else [each for each in main_metrics(found) if each not in own]
-    others = [each for each in others if any(group.spread(each) for group in groups)]
-    metrics = list(dict.fromkeys([*own, *others]))
+    wanted = chosen or [value for value in asked if isinstance(value, Measure)]
+    optional = [
+        metric
+        for metric in ([] if chosen else queries.main_metrics(found))
+        if metric not in wanted and any(group.spread(metric) for group in groups)
+    ]
+    metrics = list(dict.fromkeys([*wanted, *optional]))
     if form == "json":
-        runs_table.print_json(runs_table.group_objects(groups, metrics))
+        print_json([_group_object(group, metrics) for group in groups])
     elif form == "csv":
-        runs_table.print_csv(runs_table.group_rows(groups, metrics))
+        _print_csv(_group_rows(groups, metrics))
     else:
-        runs_table.print_groups(groups, metrics, others)
+        keys = list(groups[0].keys)
+        key_headings = _headings([*keys, *metrics])[: len(keys)]
+        headings = [*key_headings, "runs", "outcomes", *map(full_heading, metrics)]
+        rows = [headings, *(_group_texts(group, metrics) for group in groups)]
+        _print(list(zip(*rows, strict=True)), [*keys, None, None, *metrics], optional)
+
+
+def _group_texts(group: RunGroup, metrics: Sequence[Value]) -> list[str]:
+    keys = ("" if value is ABSENT else shortened(value) for value in group.keys.values())
+    spreads = (wording.spread_text(group, metric, _NOTATION) for metric in metrics)
+    return [*keys, str(len(group.runs)), wording.outcomes_text(group), *spreads]
+
+
+def _group_object(group: RunGroup, metrics: Sequence[Value]) -> dict[str, Any]:
+    return {
+        "group": {str(key): value for key, value in group.keys.items() if value is not ABSENT},
+        "count": len(group.runs),
+        "runs": [run.id for run in group.runs],
+        "outcomes": group.outcomes,
+        "metrics": {
+            full_heading(metric): {"mean": spread.mean, "std": spread.std, "count": spread.runs}
+            for metric in metrics
+            if (spread := group.spread(metric))
+        },
+    }
+
+
+def _group_rows(groups: Sequence[RunGroup], metrics: Sequence[Value]) -> Iterable[list[Any]]:
+    parts = [f"{full_heading(m)} {part}" for m in metrics for part in ("mean", "std", "count")]
+    yield [*map(str, groups[0].keys if groups else ()), "count", *parts]
+    for group in groups:
+        spreads = (group.spread(metric) or (None, None, 0) for metric in metrics)
+        yield [*group.keys.values(), len(group.runs), *itertools.chain(*spreads)]
+
+
+def _headings(columns: Sequence[Value]) -> list[str]:
+    taken = {"age", *map(full_heading, columns)}
+    return ["age" if column is STARTED else wording.heading_of(column, taken) for column in columns]
+
+
+def _cells(column: Value, found: Sequence[Run]) -> list[str]:
+    """Returns the texts of a column, shortened so that a row fits on a line."""
+    values = [run.value(column) for run in found]
+    whole = [wording.cell_text(column, value, _NOTATION) for value in values]
+    if isinstance(column, Field):
+        return whole if column is ID else list(map(_without_middle, whole))
+    short = ["" if value is ABSENT else shortened(value) for value in values]
+    # Settings that differ must not look alike.
+    return whole if isinstance(column, Setting) and len(set(short)) < len(set(whole)) else short
+
+
+def _without_middle(text: str) -> str:
+    half = _LONGEST_TEXT // 2
+    return text if len(text) <= _LONGEST_TEXT else f"{text[: half - 1]}…{text[-half:]}"
+
+
+def _print(
+    cells: Sequence[Sequence[str]], columns: Sequence[Value | None], optional: Sequence[Value]
+) -> None:
+    """Prints the cells of each column, and says which `optional` columns had no room."""
+    indices = {column: index for index, column in enumerate(columns)}
+    if left_out := print_fitted(cells, [indices[column] for column in optional]):
+        names = notices.listed([notices.printable(cells[index][0]) for index in left_out], 4)
+        count = notices.counted(len(left_out), "more column")
+        notices.tell(f"no room for {count} ({names}); use --columns, or --csv for all")
+
+
+def _print_csv(rows: Iterable[Sequence[Any]]) -> None:
+    def cell(value: Any) -> Any:
+        if isinstance(value, list | dict):
+            return to_text(value)
+        return None if value is ABSENT else value
+
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerows(inert(list(map(cell, row))) for row in rows)

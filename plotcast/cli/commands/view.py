@@ -6,10 +6,10 @@ import sys
 import click
 
 from plotcast.analysis.checks.rules import Rules
-from plotcast.analysis.expressions.parser import parse_condition
+from plotcast.analysis.expressions.parser import parse_condition, vocabulary_of
 from plotcast.analysis.expressions.syntax import Expression
-from plotcast.analysis.facts import outcome_of
-from plotcast.analysis.runs.selection import matching, parse_where
+from plotcast.analysis.runs.run import runs_of
+from plotcast.analysis.runs.selection import matching
 from plotcast.cli.held_output import terminal_for
 from plotcast.cli.options.checks import check_options, fail_fast_option
 from plotcast.cli.options.common import (
@@ -18,12 +18,12 @@ from plotcast.cli.options.common import (
     key_option,
     multicast_option,
     record_option,
+    refresh_option,
 )
 from plotcast.cli.options.display import DEFAULT_OUT, Display, display_options
 from plotcast.cli.options.findings import hang_after_option, notify_option
-from plotcast.cli.options.logs import open_logs, refresh_option
 from plotcast.cli.options.runs import WHERE, where_option
-from plotcast.cli.viewing.process import ViewerProcess
+from plotcast.cli.viewing.process import ViewerProcess, open_logs
 from plotcast.importers.following import LogWatch
 from plotcast.recordings.places import DEFAULT_DIRECTORY, LAUNCHES, default_places
 from plotcast.sources.archive import Archive
@@ -125,16 +125,16 @@ def view(
 
 
 def _places(display: Display) -> tuple[str, ...]:
-    """Where `plotcast runs` looks. A job may yet make them."""
+    """Returns the places where `plotcast runs` looks, even those that a job has yet to make."""
     launches = (str(out / LAUNCHES) for out in (display.out, DEFAULT_OUT) if out)
     places = (DEFAULT_DIRECTORY, *launches, *default_places())
     return tuple(dict.fromkeys(map(os.path.abspath, places)))
 
 
 def _recorded_nearby(selection: Selection, *, everything: bool) -> list[str]:
-    """An id also stands for that run's recordings in the default places.
+    """Returns the default places, or just their recordings of the runs that are selected by id.
 
-    A name does not, since a viewer that waits for `mnist` would show the last one and end.
+    A name selects none, since a viewer that waits for `mnist` would show the last one and end.
     """
     places = list(map(os.path.abspath, default_places()))
     if everything or not (places and selection.runs):
@@ -145,17 +145,17 @@ def _recorded_nearby(selection: Selection, *, everything: bool) -> list[str]:
 
 
 def _narrow(where: str, paths: tuple[str, ...], may_grow: bool) -> tuple[Expression, set[str]]:
-    """The condition, and the runs that have ended and do not match it."""
+    """Returns the parsed condition, and the runs that have ended and do not match it."""
     condition = parse_condition(where, WHERE)
     archive = Archive(list(filter(os.path.exists, paths)), may_be_empty=True)
-    running = {run for run in archive.files if outcome_of(archive.runs, run) == "running"}
+    running = {run.id for run in runs_of(archive.runs) if run.outcome == "running"}
     is_final = bool(archive.files) and not (may_grow or running)
     try:
-        parse_where(where, archive, WHERE)
+        parse_condition(where, WHERE, vocabulary_of(archive.runs, archive.kinds))
     except ValueError as error:
         if is_final:
             raise
-        notices.warn(f"so far, {error}")  # a live run may yet have that key
+        notices.warn(f"so far, {error}")  # A live run may yet have that key.
     unwanted = archive.files.keys() - matching(archive, condition).files.keys() - running
     if is_final and len(unwanted) == len(archive.files):
         raise click.ClickException(

@@ -9,8 +9,7 @@ from typing import Any
 import click
 
 from plotcast.analysis.checks.baseline import open_baseline
-from plotcast.analysis.checks.files import read_checks
-from plotcast.analysis.checks.rules import Rules
+from plotcast.analysis.checks.rules import Rules, read_checks
 from plotcast.analysis.expressions.parser import parse_condition
 from plotcast.cli.options.common import as_usage_errors, unwritable, with_options
 
@@ -65,17 +64,21 @@ def check_options(command: Callable[..., None]) -> Callable[..., None]:
             if value not in (None, ()) and value is not False
         }
         with as_usage_errors():
-            has = "baseline" in given
-            checks = [parse_condition(text, "--check, ", has_baseline=has) for text in texts]
-            checks += [check for file in files for check in read_checks(file, has_baseline=has)]
+            has_baseline = "baseline" in given
+            checks = [
+                parse_condition(text, "--check, ", has_baseline=has_baseline) for text in texts
+            ]
+            for file in files:
+                checks += read_checks(file, has_baseline=has_baseline)
             rules = Rules(checks=tuple(checks), **given)
-            _check_sense(rules, given)
+            _refuse_nonsense(rules, given)
         command(rules=rules, **others)
 
     return with_options(with_rules, _OPTIONS)
 
 
-def _check_sense(rules: Rules, given: dict[str, Any]) -> None:
+def _refuse_nonsense(rules: Rules, given: dict[str, Any]) -> None:
+    """Raises ValueError if the options that were `given` do not fit together, or cannot work."""
     if not math.isfinite(rules.tolerance + rules.abs_tolerance):
         raise ValueError("a tolerance must be a finite number, such as 0.05")
     if rules.baseline:
@@ -91,7 +94,7 @@ def _check_sense(rules: Rules, given: dict[str, Any]) -> None:
 
 
 def check_arguments(rules: Rules) -> list[str]:
-    """The same rules, for a viewer in another process."""
+    """Returns the options that give a viewer in another process the same rules."""
     given = [f"--check={check.text}" for check in rules.checks]
     if rules.strict:
         given.append("--strict")
@@ -100,7 +103,7 @@ def check_arguments(rules: Rules) -> list[str]:
     if rules.junit:
         given.append(f"--junit={rules.junit}")
     if rules.baseline:
-        given += [f"--baseline={rules.baseline}", *(f"--compare={each}" for each in rules.compare)]
+        given += [f"--baseline={rules.baseline}", *(f"--compare={glob}" for glob in rules.compare)]
     if rules.baseline and rules.compares_series:
         given += [f"--tolerance={rules.tolerance}", f"--abs-tolerance={rules.abs_tolerance}"]
     return given

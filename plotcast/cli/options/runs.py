@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 import click
 
+from plotcast.analysis.expressions.parser import parse_condition, vocabulary_of
 from plotcast.analysis.runs import selection
+from plotcast.cli.common import progress_bar
 from plotcast.cli.options.common import as_usage_errors
-from plotcast.cli.progress import progress_bar
 from plotcast.recordings.chunks import SUFFIX
 from plotcast.recordings.places import name_start
 from plotcast.sources.archive import Archive
@@ -30,6 +31,7 @@ in_option = click.option(
 
 
 def open_table(sources: Sequence[str], refresh: bool = False) -> Archive:
+    """Opens the runs for a command that can do with none, such as `runs` or `edit`."""
     with as_usage_errors(), progress_bar("converting") as progress:
         return open_archive(sources, may_be_empty=True, refresh=refresh, progress=progress)
 
@@ -65,13 +67,15 @@ def unread_namesakes(archive: Archive, run: str) -> list[str]:
 def open_runs(
     sources: Sequence[str], where: str | None, refresh: bool, allow_code: bool, latest: bool = False
 ) -> Archive:
-    """For a check or an export, which must have at least one run."""
+    """Opens the runs for a check or an export, which must have at least one."""
     with as_usage_errors():
         with progress_bar("converting") as progress:
             archive = open_archive(
                 sources, refresh=refresh, allow_code=allow_code or None, progress=progress
             )
-        condition = None if where is None else selection.parse_where(where, archive, WHERE)
+        condition = None
+        if where is not None:
+            condition = parse_condition(where, WHERE, vocabulary_of(archive.runs, archive.kinds))
     total = notices.counted(len(archive.files), "run")
     if condition:
         with progress_bar("choosing") as progress:

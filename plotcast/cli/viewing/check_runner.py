@@ -16,6 +16,11 @@ _FLUSH_SECONDS = 60.0
 
 
 class CheckRunner:
+    """Watches the checks while a viewer runs, and judges and reports them when it ends.
+
+    Under `plotcast run`, `alarm` is a file descriptor on which a byte has the job stopped.
+    """
+
     def __init__(
         self,
         rules: Rules,
@@ -24,12 +29,11 @@ class CheckRunner:
         launch: str | None,
         alarm: int | None,
     ) -> None:
-        """Under `plotcast run`, a byte on the descriptor `alarm` has the job stopped."""
         self.has_passed = False
         self.live_checks = LiveChecks(rules, subscriber.catalog, self._give_up)
         self._rules, self._subscriber, self._launch, self._alarm = rules, subscriber, launch, alarm
         self._out = display.out or (DEFAULT_OUT if display.front == "headless" else None)
-        # The job's own files first: they have even what the job thinned before it could send it.
+        # The job's own files come first, since they have even what it thinned before sending.
         disk = subscriber.disk
         self._places = [disk.job_recording, *disk.paths, disk.evidence]
 
@@ -42,14 +46,15 @@ class CheckRunner:
         )
 
     def _archive(self) -> Archive:
+        """Returns the recordings of all that the viewer has shown, with what it missed as gaps."""
         subscriber, gaps = self._subscriber, Gaps()
         gaps.paths |= subscriber.disk.gaps
         places = [place for place in self._places if place and os.path.exists(place)]
         archive = Archive(places, gaps=gaps, may_be_empty=True)
-        if self._launch:  # the job's directory may also have earlier launches
+        if self._launch:  # The job's directory may also have earlier launches.
             launches = {self._launch, *subscriber.catalog.runs.launches}
             archive = archive.holding(
-                [f for f in archive.overviews if f.identity.launch in launches]
+                [file for file in archive.overviews if file.identity.launch in launches]
             )
             forget_older_gaps(archive, min(archive.runs.started.values(), default=0.0))
         if subscriber.refused_plots and not subscriber.disk.job_recording:

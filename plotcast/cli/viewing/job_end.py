@@ -13,13 +13,13 @@ from plotcast.support import notices
 from plotcast.viewer.subscriber import FrontSubscriber
 
 _MOST_TOLD = 10
-_LAST_REVISION = 2**40
+_LAST_REVISION = 2**40  # It is above any revision that the worker itself can have sent.
 
 
 def note_exit(subscriber: FrontSubscriber, tether: Tether) -> None:
     """Adds what only `plotcast run` knows: a SIGTERM for the job, and how its process ended."""
     for presence in list(subscriber.catalog.runs.presences.values()):
-        if presence.transport == "ipc" and (news := _news(presence, tether)):
+        if presence.is_local and (news := _exit_attributes(presence, tether)):
             attributes = {
                 key: Attribute(_LAST_REVISION, msgspec.msgpack.encode(value))
                 for key, value in news.items()
@@ -39,13 +39,15 @@ def tell_findings(subscriber: FrontSubscriber) -> None:
         notices.tell(f"and {more:,} more findings; see `plotcast why`")
 
 
-def _news(presence: Presence, tether: Tether) -> dict[str, object]:
+def _exit_attributes(presence: Presence, tether: Tether) -> dict[str, object]:
+    """Returns the attributes that the worker could not report about its own end."""
     ending = presence.about.ending
     pid, returncode = tether.job_exit or (None, 0)
     if presence.identity.pid == pid and returncode < 0 and not ending:
         return {"signal": -returncode}
     if presence.identity.pid == pid and returncode > 0 and (not ending or ending.by_status):
         return {} if presence.about.exit_status else {"exit_status": returncode}
+    # A job that closes in its handler for our SIGTERM believes that it has finished.
     was_open = presence.last_heard >= tether.stopped_at
     if was_open and presence.outcome == "finished":
         return {"ending": Ending(outcome="interrupted", text="SIGTERM", time=time.time())}

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 import plotcast
 from benchmarks.histories import record
-from plotcast.analysis.expressions.syntax import FINDINGS, SUMMARY, Measure
+from plotcast.analysis.runs.measures import SUMMARY, Measure
+from plotcast.analysis.runs.run import FINDINGS
 from plotcast.analysis.runs.selection import measure_runs
 from plotcast.plots.series import POINT
 from plotcast.recordings.read.reader import Reader

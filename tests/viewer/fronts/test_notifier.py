@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 
 import plotcast
 from plotcast.viewer.fronts import webhook
-from plotcast.viewer.fronts.posts import destination_of
 from tests.actors import hear
 from tests.support import PLOTCAST, python, run, succeed, tell, wait_until
 
@@ -136,5 +135,5 @@ def test_a_wrong_url_is_refused_without_being_shown(url):
 
 @given(st.lists(st.sampled_from([*"<>&@:/]([.", "www", "http", "here", "!"])).map("".join))
 def test_no_text_can_mention_or_link(text):
-    post = destination_of("https://example.org/hook").form({"text": text})
+    post = webhook.destination_of("https://example.org/hook").form({"text": text})
     assert not re.search(r"[<>]|@[\w!]|://|\bwww\.|\]\(", post["text"])

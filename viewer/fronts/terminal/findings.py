@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from rich.style import Style
 
-from plotcast.analysis.diagnosis.finding import STOPS, Finding
-from plotcast.viewer.dashboard.banner import banner_lines
+from plotcast.analysis.diagnosis.finding import Finding
+from plotcast.viewer.dashboard.header import banner_lines
 from plotcast.viewer.fronts.terminal import cells
 from plotcast.viewer.fronts.terminal.cells import DIM, PLAIN, Row, span
 from plotcast.viewer.state.panels import Panels
@@ -13,21 +13,20 @@ from plotcast.viewer.state.panels import Panels
 
 def banner_rows(panels: Panels, most: int) -> list[Row]:
     return [
-        [span(f"  {each.text}", PLAIN) if each.is_detail else span(each.text, _tone(each.is_grave))]
-        for each in banner_lines(panels)[:most]
+        [span(f"  {line.text}", PLAIN) if line.is_detail else span(line.text, _tone(line.is_grave))]
+        for line in banner_lines(panels)[:most]
     ]
 
 
 def finding_rows(findings: Sequence[Finding], width: int) -> list[Row]:
-    """Whole, with their stacks."""
+    """Returns the findings in full, with their stacks."""
     rows: list[Row] = []
     for finding in findings:
-        headline, _, details = finding.report.partition("\n")
-        rows += cells.wrapped(headline, width, _tone(finding.kind in STOPS))
-        rows += cells.wrapped(details, width) if details else []
-        rows += [
-            row for frame in finding.stack for row in cells.wrapped(f"    {frame}", width, DIM)
-        ]
+        rows += cells.wrapped(finding.title, width, _tone(finding.stops_run))
+        for detail in finding.details:
+            rows += cells.wrapped(f"  {detail}", width)
+        for frame in finding.stack:
+            rows += cells.wrapped(f"    {frame}", width, DIM)
     return rows
 
 

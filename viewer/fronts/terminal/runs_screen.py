@@ -4,27 +4,28 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from plotcast.analysis.expressions.parser import spelled
-from plotcast.analysis.expressions.subjects import Subject
-from plotcast.analysis.expressions.syntax import Field, Measure, Value
-from plotcast.reading.groups import Group
+from plotcast.analysis.runs import wording
+from plotcast.analysis.runs.measures import Measure
+from plotcast.analysis.runs.queries import RunGroup
+from plotcast.analysis.runs.run import NAME, OUTCOME, TAGS, Run, Value
 from plotcast.support import notices
 from plotcast.viewer.fronts.terminal import cells
 from plotcast.viewer.fronts.terminal.cells import BOLD, CHOSEN, DIM, PLAIN, Cell, Row, Size, span
 from plotcast.viewer.fronts.terminal.findings import finding_rows
 from plotcast.viewer.fronts.terminal.screens import TextScreen, rows_moved
-from plotcast.viewer.state import run_facts
 from plotcast.viewer.state.controls import Controls
-from plotcast.viewer.state.run_table import OUTCOME, TAGS, heading_of
+from plotcast.viewer.state.run_table import NOTATION
 
-_NAME = Field("name")
 _WIDEST_COLUMN, _LONGEST_ID = 28, 6
 _OUTCOMES = {"running": cells.GOOD, "finished": DIM, "failed": cells.ALERT, "killed": cells.ALERT}
 _HINT = "Space show · u only · s sort · g group · c colour · 1-9 top · Enter open"
 
 
 class _Entry(NamedTuple):
-    runs: list[Subject]
-    group: Group | None = None
+    """A row of the table, which is one run or the heading of a group."""
+
+    runs: list[Run]
+    group: RunGroup | None = None
 
     @property
     def key(self) -> object:
@@ -34,30 +35,34 @@ class _Entry(NamedTuple):
 class RunsScreen:
     def __init__(self, controls: Controls) -> None:
         self._panels, self._runs = controls.panels, controls.runs
-        self._chosen: object = None  # a key, since rows move while they are live
+        self._chosen: object = None  # It is an entry's key, since the rows of live runs move.
         self._column = self._first = 0
-        self._page = 1
+        self._page_height = 1
         self._details = TextScreen(self._page_rows)
 
     def render(self, size: Size) -> list[Row]:
         table, entries, columns = self._panels.table, self._entries(), self._columns()
-        if self._panels.view.runs.page in table.subjects:
+        if self._panels.view.runs.page in table.runs:
             return self._details.render(size)
-        self._page, place = max(1, size.height - 3), self._place(entries)
+        self._page_height, chosen_row = max(1, size.height - 3), self._chosen_row(entries)
         self._first = max(
-            0, min(self._first, place, len(entries) - self._page), place - self._page + 1
+            0,
+            min(self._first, chosen_row, len(entries) - self._page_height),
+            chosen_row - self._page_height + 1,
         )
         self._column = min(self._column, len(columns) - 1)
         header = [self._heading(column, n == self._column) for n, column in enumerate(columns)]
-        body = [self._cells(each, columns) for each in entries[self._first :][: self._page]]
+        body = [
+            self._cells(entry, columns) for entry in entries[self._first :][: self._page_height]
+        ]
         widths = cells.column_widths([header, *body], _WIDEST_COLUMN)
         kept = _in_sight(widths, self._column, size.width)
         rows = [
             cells.table_row([row[n] for n in kept], [widths[n] for n in kept], style)
             for number, row in enumerate([header, *body], self._first - 1)
-            for style in [CHOSEN if number == place and row is not header else PLAIN]
+            for style in [CHOSEN if number == chosen_row and row is not header else PLAIN]
         ]
-        said = [f"{len(table.rows):,} of {notices.counted(table.total, 'run')}"]
+        said = [f"{len(table.rows):,} of {notices.counted(len(table.runs), 'run')}"]
         said.append(f"{len(self._panels.selection.shown):,} shown")
         if hidden := len(columns) - len(kept):
             said.append(f"{notices.counted(hidden, 'more column')} to the side")
@@ -66,10 +71,14 @@ class RunsScreen:
             if table.problem
             else span(" · ".join(said))
         )
-        return [*cells.boxed(rows, Size(size.width, self._page + 1)), [status], [span(_HINT, DIM)]]
+        return [
+            *cells.boxed(rows, Size(size.width, self._page_height + 1)),
+            [status],
+            [span(_HINT, DIM)],
+        ]
 
     def press(self, key: str) -> bool:
-        """Raises ValueError."""
+        """Returns whether this screen has a use for the key. Raises ValueError for a mistake."""
         runs, choice, entries = self._runs, self._panels.view.runs, self._entries()
         if choice.page is not None:
             if key in ("enter", "escape"):
@@ -77,11 +86,11 @@ class RunsScreen:
             return key in ("enter", "escape") or self._details.press(key)
         if not entries:
             return False
-        place, columns = self._place(entries), self._columns()
-        entry, column = entries[place], spelled(columns[min(self._column, len(columns) - 1)])
+        chosen_row, columns = self._chosen_row(entries), self._columns()
+        entry, column = entries[chosen_row], spelled(columns[min(self._column, len(columns) - 1)])
         ids = [run.id for run in entry.runs]
-        if moved := rows_moved(key, self._page):
-            self._chosen = entries[min(max(0, place + moved), len(entries) - 1)].key
+        if moved := rows_moved(key, self._page_height):
+            self._chosen = entries[min(max(0, chosen_row + moved), len(entries) - 1)].key
         elif key in ("left", "right"):
             self._column = min(
                 max(0, self._column + (key == "right") - (key == "left")), len(columns) - 1
@@ -96,7 +105,7 @@ class RunsScreen:
         elif key == "s":
             self._keeping_column(lambda: runs.sort_by(column))
         elif key == "g":
-            others = [each for each in choice.group_by if each != column]
+            others = [other for other in choice.group_by if other != column]
             keys = others if column in choice.group_by else [*others, column]
             self._keeping_column(lambda: runs.group_by(keys))
         elif key == "c":
@@ -110,7 +119,7 @@ class RunsScreen:
         return True
 
     def _keeping_column(self, change: Callable[[], None]) -> None:
-        """Grouping moves columns, and both it and sorting start from the top again."""
+        """Sorts or groups, and then goes to the top of the chosen column, wherever that now is."""
         columns = self._columns()
         chosen = columns[min(self._column, len(columns) - 1)]
         change()
@@ -118,7 +127,7 @@ class RunsScreen:
         self._column = columns.index(chosen) if chosen in columns else 0
 
     def _columns(self) -> list[Value]:
-        return list(dict.fromkeys([_NAME, OUTCOME, *self._panels.table.columns, TAGS]))
+        return list(dict.fromkeys([NAME, OUTCOME, *self._panels.table.columns, TAGS]))
 
     def _entries(self) -> list[_Entry]:
         table = self._panels.table
@@ -130,38 +139,40 @@ class RunsScreen:
             for entry in (_Entry(group.runs, group), *(_Entry([run]) for run in group.runs))
         ]
 
-    def _place(self, entries: list[_Entry]) -> int:
+    def _chosen_row(self, entries: list[_Entry]) -> int:
         return next((n for n, entry in enumerate(entries) if entry.key == self._chosen), 0)
 
     def _heading(self, column: Value, is_chosen: bool) -> Cell:
-        order = next((each for each in self._panels.table.order if each.value == column), None)
+        order = next((key for key in self._panels.table.order if key.value == column), None)
         mark = "" if order is None else "▼" if order.is_descending else "▲"
         return Cell(
-            mark + heading_of(column), CHOSEN if is_chosen else DIM, isinstance(column, Measure)
+            mark + wording.heading_of(column),
+            CHOSEN if is_chosen else DIM,
+            isinstance(column, Measure),
         )
 
     def _cells(self, entry: _Entry, columns: list[Value]) -> list[Cell]:
         panels, run = self._panels, entry.runs[0]
         tag = panels.selection.groups.get(run.id) if entry.group else None
         style = cells.coloured((tag or panels.labels.runs[run.id]).look(panels.theme).colour)
-        mark = "○" if panels.selection.shown.isdisjoint(each.id for each in entry.runs) else "●"
+        mark = "○" if panels.selection.shown.isdisjoint(member.id for member in entry.runs) else "●"
         if group := entry.group:
             first = [
                 Cell(f"{mark} {tag.label if tag else ''}", style + BOLD),
-                Cell(group.outcomes_text, BOLD),
+                Cell(wording.outcomes_text(group), BOLD),
             ]
-            texts = [run_facts.group_text(group, column) for column in columns[2:]]
+            texts = [wording.group_text(group, column, NOTATION) for column in columns[2:]]
         else:
-            outcome, lacking = run.value(OUTCOME), panels.table.lacking(run)
-            name = f"{'  ' if panels.table.groups else ''}{mark} {run.value(_NAME)}"
+            outcome, missing = run.outcome, panels.table.missing_points(run)
+            name = f"{'  ' if panels.table.groups else ''}{mark} {run.name}"
             first = [
                 Cell(f"{name} {run.id[:_LONGEST_ID]}", style),
                 Cell(
-                    outcome + (f", lacks {lacking:,}" if lacking else ""),
+                    outcome + (f", lacks {missing:,}" if missing else ""),
                     _OUTCOMES.get(outcome, cells.CAUTION),
                 ),
             ]
-            texts = [run_facts.cell_text(column, run.value(column)) for column in columns[2:]]
+            texts = [wording.cell_text(c, run.value(c), NOTATION) for c in columns[2:]]
         rest = zip(texts, columns[2:], strict=True)
         return [
             *first,
@@ -169,13 +180,13 @@ class RunsScreen:
         ]
 
     def _page_rows(self, width: int) -> list[Row]:
-        run = self._panels.table.subjects[str(self._panels.view.runs.page)]
-        about = [run.value(_NAME), run.id, run.value(OUTCOME), run.value(TAGS)]
+        run = self._panels.table.runs[str(self._panels.view.runs.page)]
+        about = [run.name, run.id, run.outcome, run.value(TAGS)]
         rows = cells.wrapped(" · ".join(filter(None, about)), width, BOLD)
-        if note := run.runs.edit(run.id).note:
-            rows += cells.wrapped(note, width)
+        if run.note:
+            rows += cells.wrapped(run.note, width)
         rows += finding_rows(self._panels.findings(), width)
-        for heading, texts in run_facts.sections_of(run).items():
+        for heading, texts in wording.sections_of(run).items():
             rows += [[], [span(heading, BOLD)]] if texts else []
             for key, text in texts.items():
                 rows += cells.wrapped(f"  {key}: {text}", width)
@@ -183,7 +194,7 @@ class RunsScreen:
 
 
 def _in_sight(widths: list[int], chosen: int, room: int) -> list[int]:
-    """The first column, and as many others as fit, with the chosen one among them."""
+    """Returns the first column and as many others as fit, with the chosen one among them."""
     for start in range(1, max(1, chosen) + 1):
         kept = [0]
         for column in range(start, len(widths)):

@@ -1,4 +1,4 @@
-"""What a page may ask about runs."""
+"""What a page may ask of the table of runs. A message's `do` is its class's tag."""
 
 from typing import Annotated
 
@@ -16,7 +16,7 @@ class _Request(msgspec.Struct, frozen=True, tag=str.lower, tag_field="do"):
     pass
 
 
-class Where(_Request, frozen=True):
+class Filter(_Request, frozen=True, tag="where"):
     text: _Text
 
 
@@ -24,38 +24,42 @@ class Sort(_Request, frozen=True):
     column: _Text
 
 
-class Columns(_Request, frozen=True):
+class SetColumns(_Request, frozen=True, tag="columns"):
     columns: _Columns | None
 
 
-class Group(_Request, frozen=True):
+class GroupBy(_Request, frozen=True, tag="group"):
     columns: _Columns
 
 
-class Colour(_Request, frozen=True):
+class ColourBy(_Request, frozen=True, tag="colour"):
     column: _Text
 
 
 class Narrow(_Request, frozen=True):
-    """With no column, all brushes go."""
+    """Sets or removes the brush of a column. With no column, it removes all brushes."""
 
     column: _Text | None = None
     brush: Brush | None = None
 
 
 class Show(_Request, frozen=True):
-    """With neither, all runs."""
+    """Draws only some runs, or the top few. With neither, it draws all."""
 
     only: list[_Text] | None = None
     top: Annotated[int, msgspec.Meta(ge=1)] | None = None
 
 
 class Tick(_Request, frozen=True):
+    """Shows or hides some runs, and leaves the others as they are."""
+
     runs: list[_Text]
     is_shown: bool
 
 
 class Visit(_Request, frozen=True):
+    """Opens a run's page, or closes it for None."""
+
     run: _Text | None
 
 
@@ -63,11 +67,23 @@ class Arrange(_Request, frozen=True):
     workspace: Workspace
 
 
-class Edit(_Request, frozen=True):
+class EditRun(_Request, frozen=True, tag="edit"):
     run: _Text
     name: _Name | None = None
     tags: dict[_Name, bool] = {}
     note: str | None = None
 
 
-Request = Where | Sort | Columns | Group | Colour | Narrow | Show | Tick | Visit | Arrange | Edit
+Request = (
+    Filter
+    | Sort
+    | SetColumns
+    | GroupBy
+    | ColourBy
+    | Narrow
+    | Show
+    | Tick
+    | Visit
+    | Arrange
+    | EditRun
+)

@@ -3,7 +3,15 @@
 
 import { setText } from "./elements.js";
 
-/** @typedef {{kind: string, run: string, lines: string[], stack: string[]}} Finding */
+/**
+ * @typedef {object} Finding
+ * @property {string} kind
+ * @property {boolean} [isGrave] whether it stopped its run
+ * @property {string} [run] its run's label, if the viewer has several
+ * @property {string} headline
+ * @property {string[]} [details]
+ * @property {string[]} [stack]
+ */
 
 /**
  * @param {HTMLElement} list
@@ -11,13 +19,11 @@ import { setText } from "./elements.js";
  */
 export function showFindings(list, { findings, more }) {
   const rows = [...findings];
-  if (more) {
-    rows.push({ kind: "more", run: "", lines: [`and ${more} more; see plotcast why`], stack: [] });
-  }
+  if (more) rows.push({ kind: "more", headline: `and ${more} more; see plotcast why` });
   list.classList.toggle("many", new Set(findings.map(({ run }) => run)).size > 2);
   while (list.children.length > rows.length) list.lastElementChild?.remove();
   while (list.children.length < rows.length) list.append(emptyRow());
-  rows.forEach((finding, place) => fill(list.children[place], finding));
+  rows.forEach((finding, n) => fill(list.children[n], finding));
 }
 
 function emptyRow() {
@@ -34,8 +40,8 @@ function emptyRow() {
  * @param {Element} row
  * @param {Finding} finding
  */
-function fill(row, { kind, run, lines: [headline, ...details], stack }) {
-  row.className = kind;
+function fill(row, { kind, isGrave, run, headline, details = [], stack = [] }) {
+  row.className = isGrave ? `${kind} grave` : kind;
   setText(row.querySelector("b"), run ? `${run}: ${headline}` : headline);
   setText(row.querySelector("p"), details.join("\n"));
   setText(row.querySelector("pre"), stack.join("\n"));

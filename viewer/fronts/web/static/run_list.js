@@ -1,4 +1,4 @@
-// The viewer's table of runs, as far as it has been sent; see workspace/listing.py.
+// The viewer's table of runs, as far as it has been sent; see workspace.py.
 
 import { clock } from "./times.js";
 
@@ -16,7 +16,8 @@ import { clock } from "./times.js";
  * @property {string} colour
  * @property {boolean} isShown
  * @property {number} lacking how many points its metrics lack
- * @property {(string | null)[]} cells exact texts
+ * @property {(string | null)[]} cells the exact text in each column, or null if it has no value
+ * @property {Record<string, string>} worded by column, texts that are shown in place of the cells
  */
 
 /**
@@ -49,9 +50,9 @@ export class RunList {
   options = { settings: [], metrics: [] };
   /** @type {[label: string, colour: string][]} */
   legend = [];
-  /** @type {string[]} those that the filter lets through */
+  /** @type {string[]} the ids of the runs that the filter lets through */
   matching = [];
-  /** @type {string[]} of those, the ones within all brushes */
+  /** @type {string[]} the matching runs that are within all brushes */
   listed = [];
   /** @type {Group[]} */
   groups = [];
@@ -62,8 +63,9 @@ export class RunList {
   take({ rows = {}, ...parts }) {
     Object.assign(this, parts);
     for (const [id, row] of Object.entries(rows)) {
-      const [name, label, outcome, tags, colour, isShown, lacking, cells] = row;
-      this.#runs.set(id, { id, name, label, outcome, tags, colour, isShown, lacking, cells });
+      const [name, label, outcome, tags, colour, isShown, lacking, cells, worded] = row;
+      const run = { id, name, label, outcome, tags, colour, isShown, lacking, cells, worded };
+      this.#runs.set(id, run);
     }
   }
 
@@ -99,7 +101,10 @@ export function cellText([, , kind], text) {
   return kind === "time" ? clock(number) : rounded(number);
 }
 
-/** @param {string[]} ids of the runs whose lines stand out; none ends that */
+/**
+ * Makes the lines of these runs stand out in all panels. An empty list ends that.
+ * @param {string[]} ids
+ */
 export function lift(ids) {
   document.dispatchEvent(new CustomEvent("lift", { detail: ids }));
 }

@@ -4,7 +4,7 @@ import { html, setText } from "./elements.js";
 import { clock } from "./times.js";
 
 /**
- * Of a run that the viewer does not have, only the id is known.
+ * What the page shows. For a run that the viewer does not have, only the id is given.
  * @typedef {object} Page
  * @property {string} id
  * @property {string} [name]

@@ -7,17 +7,17 @@ import { cellText, lift, numberIn, onLift, shortId } from "./run_list.js";
 /** @typedef {import("./run_list.js").RunList} RunList */
 
 /**
- * A run or a group.
+ * A row of the table, which is one run or the heading of a group.
  * @typedef {object} Entry
  * @property {string} key
  * @property {import("./run_list.js").Run[]} runs
  * @property {import("./run_list.js").Group} [group]
  */
 
-const ROW_HEIGHT = 26; // as in runs.css
+const ROW_HEIGHT = 26; // It must be the same in runs.css.
 const SPARE_ROWS = 8;
 const CHARACTER_WIDTH = 7.4;
-const WIDEST_COLUMN = 26; // characters
+const WIDEST_COLUMN = 26; // It is counted in characters.
 
 /** @type {Column[]} */
 const [NAME, OUTCOME, TAGS] = ["name", "outcome", "tags"].map((id) => [id, id, "setting"]);
@@ -100,11 +100,14 @@ export class RunTable {
    */
   #texts({ runs: [run], group }) {
     if (group) return [group.label, group.outcomes, ...group.cells, ""];
-    const cells = run.cells.map((text, n) => cellText(this.#columns[n + 2] ?? NAME, text));
+    const cells = run.cells.map((text, n) => {
+      const column = this.#columns[n + 2] ?? NAME;
+      return run.worded[column[0]] ?? cellText(column, text);
+    });
     return [run.name, run.outcome + (run.lacking ? " ⚠" : ""), ...cells, run.tags.join(", ")];
   }
 
-  /** Widths go by all rows, so that they stay the same while scrolling. */
+  /** Sets the widths by all rows, so that they stay the same while scrolling. */
   #measure() {
     const lengths = this.#columns.map(([, heading]) => heading.length + 2);
     this.#numeric = this.#columns.map((_, n) => n > 1 && this.#columns[n] !== TAGS);
@@ -120,9 +123,10 @@ export class RunTable {
       (length, n) => Math.ceil(Math.min(length, WIDEST_COLUMN) * CHARACTER_WIDTH) + (n ? 12 : 44),
     );
     this.element.style.setProperty("--columns", widths.map((width) => `${width}px`).join(" "));
-    this.element.style.setProperty("--width", `${widths.reduce((sum, each) => sum + each)}px`);
+    this.element.style.setProperty("--width", `${widths.reduce((sum, width) => sum + width)}px`);
   }
 
+  /** Makes elements for the rows in sight, and removes the others. */
   #fill() {
     const { scrollTop, clientHeight } = this.element;
     const first = Math.max(0, Math.floor(scrollTop / ROW_HEIGHT) - SPARE_ROWS);
@@ -193,16 +197,16 @@ export class RunTable {
   }
 
   /**
-   * @param {string} action the key that stands for it
+   * @param {string} action the keyboard's key for it: Space, "u" or "Enter"
    * @param {string} key
    */
   #act(action, key) {
-    const [entry, runs] = [this.#entries.find((each) => each.key === key), this.#idsOf(key)];
+    const [entry, runs] = [this.#entries.find((other) => other.key === key), this.#idsOf(key)];
     if (!entry) return;
     this.#active = key;
     if (action === " ") {
       const isShown = !entry.runs.some((run) => run.isShown);
-      for (const run of entry.runs) run.isShown = isShown; // a second click may beat the answer
+      for (const run of entry.runs) run.isShown = isShown; // A second click may beat the answer.
       this.#ask({ do: "tick", runs, is_shown: isShown });
     } else if (action === "u" || entry.group) {
       this.#ask({ do: "show", only: runs });
@@ -237,7 +241,7 @@ export class RunTable {
     const from = this.#entries.findIndex((entry) => entry.key === this.#active);
     const place = Math.min(Math.max(0, from + rows), this.#entries.length - 1);
     const { scrollTop, clientHeight } = this.element;
-    const highest = (place + 2) * ROW_HEIGHT - clientHeight; // the head takes a row
+    const highest = (place + 2) * ROW_HEIGHT - clientHeight; // The head takes a row.
     this.#active = this.#entries[place]?.key ?? "";
     this.element.scrollTop = Math.min(Math.max(scrollTop, highest), place * ROW_HEIGHT);
     this.#fill();

@@ -7,7 +7,7 @@ import { badgeOf } from "./placing.js";
 /** @typedef {import("./run_list.js").Column} Column */
 /** @typedef {{table: string, total: number, shown: number, mistake: string}} Frame */
 
-const MOST_FOR_COLOUR = 200; // metrics
+const MOST_FOR_COLOUR = 200; // More metrics than this would make the menu useless.
 
 export class RunTools {
   where = html("input", { type: "search", spellcheck: false, maxLength: 2000 });
@@ -102,7 +102,7 @@ export class RunTools {
     if (this.#isNew("where", choice.where ?? "")) this.where.value = choice.where ?? "";
     if (choice.top && this.#isNew("top", choice.top)) this.#top.value = `${choice.top}`;
     if (this.#isNew("legend", list.legend)) {
-      this.#legend.replaceChildren(...list.legend.map((each) => badgeOf(...each)));
+      this.#legend.replaceChildren(...list.legend.map((swatch) => badgeOf(...swatch)));
     }
     this.#showChoices(list, choice.group_by ?? [], choice.colour_by ?? "");
   }
@@ -173,6 +173,7 @@ export class RunTools {
   }
 
   /**
+   * Tells whether a part's content differs from the last time, and remembers it.
    * @param {string} part
    * @param {unknown} content
    */

@@ -41,7 +41,7 @@ export class Runs {
     }).observe(header);
   }
 
-  /** By the viewer's types of messages. */
+  /** A handler for each type of message that the viewer sends about runs. */
   handlers = {
     /** @param {import("./run_tools.js").Frame} frame */
     frame: (frame) => {

@@ -1,0 +1,245 @@
+"""Measures, such as `max(val/acc)`, and how they are taken from each worker's plots."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from plotcast.analysis.diagnosis.logged import Logged
+from plotcast.errors import RecordingError
+from plotcast.plots import Histogram, Scalar, Tensors
+from plotcast.plots.style import is_plot
+from plotcast.store.runs import Runs, WorkerKey
+from plotcast.store.summaries import Summaries
+from plotcast.store.traces import Trace, TraceCatalog
+from plotcast.store.tracks import Snapshot
+from plotcast.support import notices
+
+MEASURES = ("last", "first", "min", "max", "mean", "count", "summary")
+PREDICATES = ("finite", "falls")
+_SUMMARISED = ("first", "last", "min", "max", "count", "summary")  # These need no points.
+_FINITE_KINDS = (Scalar.kind, Histogram.kind, Tensors.kind)
+
+
+class Measure(msgspec.Struct, frozen=True):
+    """A function of what was logged under a name, or under each name that matches a glob."""
+
+    function: str
+    name: str
+    is_glob: bool = False
+
+    def matches(self, name: str) -> bool:
+        return name == self.name or (self.is_glob and fnmatchcase(name, self.name))
+
+    def __str__(self) -> str:
+        return f"{self.function}({self.name})"
+
+
+SUMMARY = Measure("summary", "*", is_glob=True)
+
+
+class Measured(NamedTuple):
+    """One measure of one worker's plot."""
+
+    name: str
+    worker: str
+    value: float | None
+    """The number, or whether a predicate holds. If it is None, `detail` says why there is none."""
+    detail: str = ""
+    step: int | None = None
+    is_final: bool = False
+    """Whether it is settled, so that a check which it fails cannot be mended by a later point."""
+    missing: int = 0
+    superseded: int = 0
+
+
+class Measurements:
+    """Gives the measures of some runs, by the cheapest way that each run allows.
+
+    A closed recording ends with a summary of each plot, which answers most measures without a point
+    being read. For the rest there are two cases. A viewer has all plots at hand: it passes its
+    `catalog`, and any measure is taken when it is asked for. A reader of recordings has only a few
+    plots in memory at a time: it names its `measures` in advance, and passes each batch to `add`.
+    With `for_findings`, it also wants all other plots, since findings depend on them.
+    """
+
+    def __init__(
+        self,
+        measures: Iterable[Measure] = (),
+        *,
+        for_findings: bool = False,
+        catalog: TraceCatalog | None = None,
+    ) -> None:
+        self.missing_points = Counter[str]()
+        """How many points the scalars of each run lack. They are counted only `for_findings`."""
+        self._for_findings, self._catalog = for_findings, catalog
+        self._taken: dict[Measure, dict[str, list[Measured]]] = {m: {} for m in measures}
+        self._summaries: dict[str, Mapping[str, Summaries]] = {}
+
+    @cached_property
+    def logged(self) -> Logged:
+        return Logged(self._catalog)
+
+    @property
+    def wants_any(self) -> bool:
+        return self._for_findings or bool(self._taken)
+
+    def wants(self, name: str) -> bool:
+        """Tells whether that plot has to be added, for a run that has no summaries."""
+        return self._for_findings or any(measure.matches(name) for measure in self._taken)
+
+    @property
+    def needs_any_points(self) -> bool:
+        is_measured = any(measure.function not in _SUMMARISED for measure in self._taken)
+        return is_measured or (self._for_findings and bool(self.logged.undecided))
+
+    def needs_points(self, name: str) -> bool:
+        """Tells whether that plot has to be added even for the runs whose summaries were."""
+        is_measured = any(m.function not in _SUMMARISED and m.matches(name) for m in self._taken)
+        return is_measured or (self._for_findings and name in self.logged.undecided)
+
+    def add_summaries(self, run_id: str, by_worker: Mapping[str, Summaries]) -> None:
+        self._summaries[run_id] = by_worker
+        for worker, summaries in by_worker.items():
+            self.logged.add_summaries((run_id, worker), summaries)
+
+    def add(self, catalog: TraceCatalog) -> None:
+        """Takes the measures from a batch of plots, each of which must be whole in it."""
+        self.logged.add(catalog)
+        for name in catalog.revisions if self._for_findings else ():
+            for trace in catalog.traces(name):
+                if trace.content.missing and trace.content.kind == Scalar.kind:
+                    self.missing_points[trace.run_id] += trace.content.missing
+        for measure, by_run in self._taken.items():
+            for name in filter(measure.matches, catalog.revisions):
+                for trace in catalog.traces(name):
+                    if measured := _from_trace(measure, name, trace):
+                        by_run.setdefault(trace.run_id, []).append(measured)
+
+    def has(self, measure: Measure) -> bool:
+        return self._catalog is not None or measure in self._taken
+
+    def of(self, measure: Measure, run_id: str) -> list[Measured]:
+        """Returns the measure of each plot that it matches, from each worker of that run."""
+        if measure.function in _SUMMARISED and (summaries := self.summaries_of(run_id)):
+            return list(_from_summaries(measure, summaries))
+        if self._catalog is not None:
+            return list(_from_catalog(measure, self._catalog, run_id))
+        return self._taken[measure].get(run_id, [])
+
+    def summaries_of(self, run_id: str) -> Mapping[str, Summaries]:
+        """Returns the summaries of the run's workers, or none unless every worker has some."""
+        if run_id not in self._summaries and (catalog := self._catalog) is not None:
+            workers = _workers_of(catalog.runs, run_id)
+            stored = {key[1]: found for key in workers if (found := catalog.summaries_of(key))}
+            self._summaries[run_id] = stored if len(stored) == len(workers) else {}
+        return self._summaries.get(run_id, {})
+
+
+def mean_of(values: Any) -> float:
+    """Returns the mean of an array, even where the sum of its values would overflow."""
+    with np.errstate(all="ignore"):
+        mean = float(values.mean())
+        return mean if math.isfinite(mean) else float((values / len(values)).sum())
+
+
+def _workers_of(registry: Runs, run_id: str) -> list[WorkerKey]:
+    keys = {registry.worker_of(process.identity.id) for process in registry.members(run_id)}
+    return list(registry.in_order(keys))
+
+
+def _from_summaries(measure: Measure, by_worker: Mapping[str, Summaries]) -> Iterator[Measured]:
+    names: Iterable[str] = [measure.name]
+    if measure.is_glob:
+        listed = dict.fromkeys(
+            name for summaries in by_worker.values() for name in summaries.layout
+        )
+        names = listed if measure.name == "*" else filter(measure.matches, listed)
+    function = "last" if measure.function == "summary" else measure.function
+    for name in filter(is_plot, names):
+        for worker, summaries in by_worker.items():
+            if name not in summaries.layout:
+                continue
+            kind, plot = summaries.layout[name][1], summaries.of(name)
+            if function == "count":
+                yield Measured(name, worker, plot.logged + plot.dropped)
+            elif kind == Scalar.kind and plot.held:
+                value, step = getattr(plot, function), getattr(plot, f"{function}_step")
+                yield Measured(name, worker, value, "", step, function == "first")
+            elif kind != Scalar.kind and not measure.is_glob:
+                yield _wrong_kind(name, worker, kind)
+
+
+def _from_catalog(measure: Measure, catalog: TraceCatalog, run_id: str) -> Iterator[Measured]:
+    names = filter(measure.matches, catalog.revisions) if measure.is_glob else [measure.name]
+    for name, worker in itertools.product(
+        filter(is_plot, names), _workers_of(catalog.runs, run_id)
+    ):
+        trace = catalog.trace_of(name, worker)
+        if trace and (measured := _from_trace(measure, name, trace)):
+            yield measured
+
+
+def _from_trace(measure: Measure, name: str, trace: Trace) -> Measured | None:
+    """Returns None for a plot that a glob passes over, since its function is not for that kind."""
+    content, kinds = trace.content, _FINITE_KINDS if measure.function == "finite" else [Scalar.kind]
+    if measure.function == "count" or content.kind in kinds:
+        return _from_content(measure.function, content, Measured(name, trace.worker, None))
+    return None if measure.is_glob else _wrong_kind(name, trace.worker, content.kind)
+
+
+def _wrong_kind(name: str, worker: str, kind: str) -> Measured:
+    return Measured(name, worker, None, f"it was logged by {kind}(), not scalar()", is_final=True)
+
+
+def _from_content(function: str, content: Snapshot, blank: Measured) -> Measured:
+    """Returns `blank`, which has the name and the worker, filled in with the function's value."""
+    values = content.points["value"]
+    if function == "count":  # What was skipped or thinned was logged all the same.
+        return blank._replace(value=content.count + content.missing, superseded=content.superseded)
+    blank = blank._replace(missing=content.missing, superseded=content.superseded)
+    if content.newest is None:
+        return blank._replace(detail="it was logged, but no value of it is here")
+    if function == "finite":
+        return _finite(content, blank)
+    if function == "falls":
+        if len(values) < 2:
+            return blank._replace(detail="it has only one point")
+        tenth = max(1, len(values) // 10)
+        early, late = mean_of(values[:tenth]), mean_of(values[-tenth:])
+        return blank._replace(value=late < early, detail=f"from {early:.6g} to {late:.6g}")
+    if function == "mean":
+        return blank._replace(value=mean_of(values), is_final=bool(np.isnan(values).any()))
+    if function in ("min", "max"):  # NumPy gives the first NaN for both, if there is one.
+        row = int(values.argmin() if function == "min" else values.argmax())
+    else:
+        row = 0 if function == "first" else -1
+    step, value, _ = content.points[row].item()
+    return blank._replace(value=value, step=step, is_final=function == "first")
+
+
+def _finite(content: Snapshot, blank: Measured) -> Measured:
+    if content.kind == Scalar.kind:
+        steps = content.points["step"][~np.isfinite(content.points["value"])]
+    else:
+        on_disk = (frame.load() for frame in content.on_disk)
+        plots: Any = on_disk if content.on_disk else content.plots
+        try:
+            steps = np.array([plot.step for plot in plots if _nonfinite_count(plot)])
+        except RecordingError as error:
+            return blank._replace(detail=f"cannot be told: {error}")
+    if not len(steps):
+        return blank._replace(value=True, detail="all finite")
+    detail = f"not finite at {notices.counted(len(steps), 'step')}, first at {steps[0]:,}"
+    return blank._replace(value=False, detail=detail, is_final=True)
+
+
+def _nonfinite_count(plot: Histogram | Tensors) -> float:
+    # A row of `tensors` starts with the minimum, maximum, mean and deviation, and then this count.
+    return float(plot.data[:, 4].sum()) if isinstance(plot, Tensors) else plot.nonfinite
