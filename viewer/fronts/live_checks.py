@@ -16,7 +16,6 @@ from plotcast.support.allowance import Allowance
 from plotcast.support.progress import Progress, ignore_progress
 from plotcast.viewer.dashboard.card import draw_card
 from plotcast.viewer.drawing.raster import Raster
-from plotcast.viewer.panels.custom_attempts import attempts
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.state.view import View
 
@@ -87,6 +86,6 @@ class LiveChecks:
     def _panel_errors(self) -> dict[str, str]:
         panels, painter = Panels(self._catalog, View(style=Style(panel=""))), Raster(640, 400, 1)
         panels.refresh()
-        attempts.end_rests()
+        panels.custom_plots.end_rests()
         errors = ((key.title, draw_card(panels, painter, key).error) for key in panels.keys)
         return {title: error for title, error in errors if error}

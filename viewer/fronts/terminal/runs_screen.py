@@ -10,7 +10,16 @@ from plotcast.analysis.runs.queries import RunGroup
 from plotcast.analysis.runs.run import NAME, OUTCOME, TAGS, Run, Value
 from plotcast.support import notices
 from plotcast.viewer.fronts.terminal import cells
-from plotcast.viewer.fronts.terminal.cells import BOLD, CHOSEN, DIM, PLAIN, Cell, Row, Size, span
+from plotcast.viewer.fronts.terminal.cells import (
+    BOLD,
+    CHOSEN,
+    DIM,
+    PLAIN,
+    Row,
+    Size,
+    StyledCell,
+    span,
+)
 from plotcast.viewer.fronts.terminal.findings import finding_rows
 from plotcast.viewer.fronts.terminal.screens import TextScreen, rows_moved
 from plotcast.viewer.state.controls import Controls
@@ -142,32 +151,32 @@ class RunsScreen:
     def _chosen_row(self, entries: list[_Entry]) -> int:
         return next((n for n, entry in enumerate(entries) if entry.key == self._chosen), 0)
 
-    def _heading(self, column: Value, is_chosen: bool) -> Cell:
+    def _heading(self, column: Value, is_chosen: bool) -> StyledCell:
         order = next((key for key in self._panels.table.order if key.value == column), None)
         mark = "" if order is None else "▼" if order.is_descending else "▲"
-        return Cell(
+        return StyledCell(
             mark + wording.heading_of(column),
             CHOSEN if is_chosen else DIM,
             isinstance(column, Measure),
         )
 
-    def _cells(self, entry: _Entry, columns: list[Value]) -> list[Cell]:
+    def _cells(self, entry: _Entry, columns: list[Value]) -> list[StyledCell]:
         panels, run = self._panels, entry.runs[0]
         tag = panels.selection.groups.get(run.id) if entry.group else None
         style = cells.coloured((tag or panels.labels.runs[run.id]).look(panels.theme).colour)
         mark = "○" if panels.selection.shown.isdisjoint(member.id for member in entry.runs) else "●"
         if group := entry.group:
             first = [
-                Cell(f"{mark} {tag.label if tag else ''}", style + BOLD),
-                Cell(wording.outcomes_text(group), BOLD),
+                StyledCell(f"{mark} {tag.label if tag else ''}", style + BOLD),
+                StyledCell(wording.outcomes_text(group), BOLD),
             ]
             texts = [wording.group_text(group, column, NOTATION) for column in columns[2:]]
         else:
             outcome, missing = run.outcome, panels.table.missing_points(run)
             name = f"{'  ' if panels.table.groups else ''}{mark} {run.name}"
             first = [
-                Cell(f"{name} {run.id[:_LONGEST_ID]}", style),
-                Cell(
+                StyledCell(f"{name} {run.id[:_LONGEST_ID]}", style),
+                StyledCell(
                     outcome + (f", lacks {missing:,}" if missing else ""),
                     _OUTCOMES.get(outcome, cells.CAUTION),
                 ),
@@ -176,7 +185,7 @@ class RunsScreen:
         rest = zip(texts, columns[2:], strict=True)
         return [
             *first,
-            *(Cell(t, BOLD if group else PLAIN, isinstance(c, Measure)) for t, c in rest),
+            *(StyledCell(t, BOLD if group else PLAIN, isinstance(c, Measure)) for t, c in rest),
         ]
 
     def _page_rows(self, width: int) -> list[Row]:
