@@ -3,6 +3,7 @@
 Pickled Publishers, as in checkpoints, name `_inherit` in this module. It must stay here.
 """
 
+import contextlib
 import os
 import sys
 import threading
@@ -10,7 +11,7 @@ import weakref
 from collections.abc import Callable
 from time import perf_counter, time
 from types import FrameType
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeVar
 
 import msgspec
 
@@ -21,24 +22,47 @@ from plotcast.plots import StyleRule
 from plotcast.plots.style import PLAIN, STYLES_NAME, Style, restyled
 from plotcast.publisher import launchers, lifecycle
 from plotcast.publisher.convert.snapshots import Snapshots
-from plotcast.publisher.monitors.hooks import Hook
-from plotcast.publisher.monitors.timer import Totals
 from plotcast.publisher.options import Options
+from plotcast.publisher.places import frames_of, place_of
 from plotcast.publisher.rejections import Rejections
 from plotcast.publisher.run.description import Description
 from plotcast.publisher.run.ending import FINISHED, ending_at_close, ending_of, is_abandonment
 from plotcast.publisher.run.exit_status import is_exiting
 from plotcast.publisher.run.outcome import Outcome
-from plotcast.publisher.run.places import frames_of, place_of
 from plotcast.publisher.run.settling import inherited_run_id, parent_entry
 from plotcast.publisher.sending.outbox import Outbox, QueueFullError
 from plotcast.publisher.sending.sender import Sender
+from plotcast.publisher.timer import Totals
 from plotcast.store.activity import Alert
 from plotcast.store.attributes import Ending
 from plotcast.support import notices
 from plotcast.support.platforms import at_fork
 
 _LONGEST_ALERT, _ALERT_FRAMES = 500, 3
+
+
+_Self = TypeVar("_Self", bound="Hook")
+
+
+class Hook:
+    """What `watch` and `watch_gc` return.
+
+    It stays in place until `remove()`, the end of its `with` block, or the Publisher's close.
+    """
+
+    def __init__(self, *removals: Callable[[], None]) -> None:
+        self._removals = list(removals)
+
+    def remove(self) -> None:
+        """Stop watching. Calling it again does nothing."""
+        while self._removals:
+            self._removals.pop()()
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.remove()
 
 
 class Owner(Protocol):
@@ -181,6 +205,31 @@ class Core:
             self._life.outcome.is_in_with_block = True
             self._life.review()
 
+    def watch_gc(self, shortest: float) -> Hook:
+        from plotcast.publisher.monitor.gc_pauses import PauseMeter
+
+        if (sender := self.start()) is None:
+            return Hook()
+        # The sender keeps these functions, so they must not keep this Core from being collected.
+        outbox, totals, wake_sender = sender.outbox, self.totals, sender.wake
+
+        def wake() -> None:
+            if outbox.is_open:  # a forked child has closed it, and must not wake its parent
+                wake_sender()
+
+        def publish() -> None:
+            for seconds, moment in meter.take():
+                totals.add("gc", seconds)
+                with contextlib.suppress(QueueFullError, ValueError):  # full, or the name is taken
+                    outbox.put_point("time/gc", None, seconds, moment)
+            if not outbox.is_open:
+                meter.stop()
+
+        meter = PauseMeter(shortest, wake)
+        sender.chores.append(publish)
+        self.remove_at_close(hook := Hook(meter.stop))
+        return hook
+
     def remove_at_close(self, hook: Hook) -> None:
         if self._is_closed:
             hook.remove()
@@ -281,7 +330,7 @@ class Core:
             known = self._styles.get(pattern, PLAIN)
             style = restyled(known, options)
             if style != known:  # so that it can be called in a loop
-                rule = StyleRule.of(pattern, style, time())
+                rule = StyleRule(step=0, time=time(), pattern=pattern, style=style)
                 self.outbox.put(STYLES_NAME, rule.kind, rule, None, has_step=False, seconds=0.0)
                 self._styles[pattern] = style
 

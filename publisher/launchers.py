@@ -6,11 +6,11 @@ import functools
 import importlib
 import os
 import sys
-import threading
 import zlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from plotcast.publisher.places import frame_running, main_thread_frame
 from plotcast.store.identity import digest, new_id
 
 FIRST_ATTEMPT = "0.0"
@@ -153,10 +153,9 @@ def _lightning() -> Placement:
 
 def _torch_spawn() -> Placement:
     """`torch.multiprocessing.spawn` sets no variable, and only passes each child its number."""
-    frame = sys._current_frames().get(threading.main_thread().ident or 0)
-    while frame and (frame.f_globals.get("__name__"), frame.f_code.co_name) != _SPAWN:
-        frame = frame.f_back
-    if frame is None or (parent := parent_process()) is None:
+    if (parent := parent_process()) is None:
+        return Placement()
+    if (frame := frame_running(_SPAWN, main_thread_frame())) is None:
         return Placement()
     started = b""  # tells the parent from an earlier process that had its id
     with contextlib.suppress(OSError, IndexError):

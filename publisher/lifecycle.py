@@ -16,12 +16,12 @@ from types import FrameType
 
 from plotcast.publisher.launchers import parent_process
 from plotcast.publisher.options import Options
+from plotcast.publisher.places import outwards_from
 from plotcast.publisher.run import exit_status
 from plotcast.publisher.run.ending import ending_of, frames_in
 from plotcast.publisher.run.exit_status import Exit
 from plotcast.publisher.run.history import is_first_time
 from plotcast.publisher.run.outcome import Outcome
-from plotcast.publisher.run.places import outwards_from
 from plotcast.publisher.sending.sender import CLOSE_SECONDS, Sender
 from plotcast.store.attributes import Ending
 from plotcast.support import notices

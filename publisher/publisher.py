@@ -14,19 +14,18 @@ from plotcast.inputs.values import PLAIN_NUMBERS, flatten, to_float
 from plotcast.journal.records import pack_record
 from plotcast.limits import Limits
 from plotcast.publisher.convert.snapshots import Snapshots
-from plotcast.publisher.core import Core, give_core
-from plotcast.publisher.monitors.timer import Timer, Timing
+from plotcast.publisher.core import Core, Hook, give_core
 from plotcast.publisher.options import Options, Record, resolve_options
 from plotcast.publisher.run.description import Description
 from plotcast.publisher.stats import KindStats
+from plotcast.publisher.timer import Timer, Timing
 from plotcast.store.identity import new_id
 from plotcast.support import environment
 from plotcast.transport.network import Multicast, Paths, resolve_network
 from plotcast.transport.sockets import Endpoint
 
 if TYPE_CHECKING:
-    from plotcast.publisher.monitors.hooks import Hook
-    from plotcast.publisher.monitors.model_watch import ModelWatch
+    from plotcast.publisher.model_watch import ModelWatch
 
 
 class Publisher:
@@ -277,22 +276,18 @@ class Publisher:
 
         `start` is the number of the next step. Call `remove()` on the result to stop.
         """
-        from plotcast.publisher.monitors.model_watch import ModelWatch
+        from plotcast.publisher.model_watch import ModelWatch
 
         reject = functools.partial(self._core.reject, "histogram")
         watch = ModelWatch(self, model, every, name, start, reject)
         self._core.remove_at_close(watch)
         return watch
 
-    def watch_gc(self, shortest: float = 0.001) -> "Hook":
+    def watch_gc(self, shortest: float = 0.001) -> Hook:
         """Log each garbage-collection pause from `shortest` seconds on, as the series `time/gc`."""
-        from plotcast.publisher.monitors.gc_pauses import PauseWatch
-
         if not isinstance(shortest, int | float) or not shortest >= 0:
             raise ValueError(f"shortest must be a number of seconds, not {shortest!r}")
-        watch = PauseWatch(self._core.start(), self._core.totals, shortest)
-        self._core.remove_at_close(watch)
-        return watch
+        return self._core.watch_gc(shortest)
 
     def flush(self, timeout: float | None = 5.0) -> bool:
         """Wait until the recording and each viewer have all that was logged. False if not."""

@@ -1,1 +1,1 @@
-"""What logs by itself once it is set up: timers, garbage collection and `watch`."""
+# TRANSITION: until sending/monitoring.py is deleted

@@ -9,7 +9,7 @@ from typing import Any
 
 from plotcast.inputs.secrets import masked_text
 from plotcast.inputs.values import label_text
-from plotcast.publisher.run.places import Frames, frames_of, outwards_from, place_of
+from plotcast.publisher.places import Frames, frames_of, outwards_from, place_of
 from plotcast.store.attributes import Ending
 
 FINISHED, UNKNOWN = Ending(outcome="finished"), Ending(outcome="unknown")

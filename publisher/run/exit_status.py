@@ -21,13 +21,13 @@ from typing import NamedTuple
 
 import msgspec
 
+from plotcast.publisher.places import frames_of, outwards_from, place_of
 from plotcast.publisher.run.ending import (
     FINISHED,
     ending_of,
     status_of,
     uncaught_error,
 )
-from plotcast.publisher.run.places import frames_of, outwards_from, place_of
 from plotcast.store.attributes import Ending
 from plotcast.support import exit_calls
 from plotcast.support.platforms import at_fork

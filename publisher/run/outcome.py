@@ -20,9 +20,9 @@ from types import FrameType
 
 import msgspec
 
+from plotcast.publisher.places import frames_of
 from plotcast.publisher.run.ending import FINISHED, UNKNOWN, frames_in
 from plotcast.publisher.run.exit_status import Exit
-from plotcast.publisher.run.places import frames_of
 from plotcast.publisher.run.trials import Trial, is_pool, trial_at
 from plotcast.store.attributes import Ending
 

@@ -14,8 +14,8 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from plotcast.publisher.launchers import is_ray_worker
+from plotcast.publisher.places import outwards_from
 from plotcast.publisher.run.ending import FINISHED, ending_of, is_abandonment
-from plotcast.publisher.run.places import outwards_from
 from plotcast.store.attributes import Ending
 
 Ask = Callable[[], Ending | None]

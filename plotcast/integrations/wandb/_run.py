@@ -21,7 +21,7 @@ from plotcast.integrations.wandb._settings import Settings
 from plotcast.integrations.wandb._unkept import FROM_DISK, remote, unkept
 from plotcast.integrations.wandb._watching import WatchLogger
 from plotcast.integrations.wandb.errors import UsageError
-from plotcast.publisher.monitors.model_watch import ModelWatch
+from plotcast.publisher.model_watch import ModelWatch
 from plotcast.publisher.publisher import Publisher
 from plotcast.recordings.edits import change_edit
 from plotcast.recordings.places import make_directory

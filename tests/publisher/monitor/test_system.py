@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 import plotcast
-from plotcast.publisher.monitors.gpus import Gpus
+from plotcast.publisher.monitor.system import Gpus
 from plotcast.support.cgroups import MemoryGroup, count_oom_kills
 from tests.support import PLOTCAST, poll_until, run, succeed, summary_of, wait_until
 
@@ -101,7 +101,7 @@ def nvml(monkeypatch):
         nvmlDeviceGetPowerUsage=lambda gpu: 250_000,
         nvmlDeviceGetTemperature=failing(NOT_SUPPORTED),
     )
-    monkeypatch.setattr("plotcast.publisher.monitors.gpus.import_late", lambda _: stand_in)
+    monkeypatch.setattr("plotcast.publisher.monitor.system.import_late", lambda _: stand_in)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     return stand_in
 

@@ -1,6 +1,8 @@
-"""Turns a stack into a Place. It holds names and line numbers, and no variable."""
+"""Walks stacks, and turns one into a Place, which has names and line numbers but no variable."""
 
 import os
+import sys
+import threading
 from collections.abc import Iterator, Sequence
 from types import CodeType, FrameType
 
@@ -9,10 +11,10 @@ from plotcast.store.activity import Place
 from plotcast.support import exit_calls
 
 Frames = Sequence[tuple[CodeType, int | None]]
-"""Each with its line, the outermost first."""
+"""The code and the line of each frame, the outermost first."""
 
 _MOST_FRAMES = 64
-_PLOTCAST = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
+_PLOTCAST = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _NOT_USERS = (os.path.dirname(os.__file__) + os.sep, "<frozen", _PLOTCAST)
 # Installed packages, and the code that torch.compile and torch.fx write.
 _NOT_WRITTEN_BY_USERS = (
@@ -30,18 +32,35 @@ def outwards_from(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
+def main_thread_frame() -> FrameType | None:
+    return sys._current_frames().get(threading.main_thread().ident or 0)
+
+
+def function_of(frame: FrameType) -> tuple[str | None, str]:
+    """Returns the names of the frame's module and function."""
+    return frame.f_globals.get("__name__"), frame.f_code.co_name
+
+
+def frame_running(function: tuple[str, str], innermost: FrameType | None) -> FrameType | None:
+    """Returns the innermost frame of that stack whose `function_of` is `function`."""
+    return next((f for f in outwards_from(innermost) if function_of(f) == function), None)
+
+
 def frames_of(frame: FrameType | None) -> Frames:
     return [(outer.f_code, outer.f_lineno) for outer in outwards_from(frame)][::-1]
 
 
 def place_of(frames: Frames) -> Place:
+    """Returns the innermost line that the user wrote, and the library function that it calls."""
     frames = [(code, line) for code, line in frames if code.co_filename != _EXIT_WRAPPERS]
     if not frames:
         return Place()
     own = [depth for depth, (code, _) in enumerate(frames) if not is_library(code.co_filename)]
     depth = own[-1] if own else len(frames) - 1
     code, line = frames[depth]
-    called = next((each for each, _ in frames[depth + 1 :] if each.co_name not in _WRAPPERS), None)
+    called = next(
+        (inner for inner, _ in frames[depth + 1 :] if inner.co_name not in _WRAPPERS), None
+    )
     return Place(
         function=_name(code),
         file=_file(code),

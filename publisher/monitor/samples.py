@@ -1,4 +1,4 @@
-"""What one look at a thread's stack says, from the names and the bytecode in it."""
+"""Classifies one sample of a thread's stack, by the names and the bytecode in it."""
 
 import dis
 import functools
@@ -6,7 +6,7 @@ import re
 from types import CodeType, FrameType
 from typing import Literal, NamedTuple
 
-from plotcast.publisher.run.places import is_library, place_of
+from plotcast.publisher.places import is_library, place_of
 from plotcast.store.activity import Place
 
 Loop = Literal["for", "while", "spin"]
@@ -35,8 +35,10 @@ _MOST_CODES, _MOST_SAMPLES = 4096, 256
 
 
 class _Code:
+    """What is known of one function. Working it out is dear, so it is kept."""
+
     def __init__(self, code: CodeType) -> None:
-        self.code = code  # which keeps its id from being reused
+        self.code = code  # holding it keeps its id, which is the cache's key, from reuse
         file, name = code.co_filename, code.co_name
         self.is_own = not is_library(file)
         self.is_backward = not self.is_own and bool(_BACKWARD.fullmatch(name))
@@ -47,23 +49,23 @@ class _Code:
 
     @functools.cached_property
     def lines(self) -> dict[int, Literal["collective", "input"]]:
-        """A call into C leaves no frame, so the user's line must tell by the names in it."""
+        """The lines that call a collective or `input`, which leave no frame if they are in C."""
         names = (*self.code.co_names, *self.code.co_varnames, *self.code.co_freevars)
         wanted = {name for name in names if name == "input" or _COLLECTIVE.fullmatch(name)}
         found: dict[int, Literal["collective", "input"]] = {}
         starts, line = dict(dis.findlinestarts(self.code)), 0
-        for each in dis.get_instructions(self.code) if wanted else ():
-            line = starts.get(each.offset) or line
-            if each.opname.startswith("LOAD_") and each.opname != "LOAD_CONST":
-                if each.argval == "input" and each.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
+        for step in dis.get_instructions(self.code) if wanted else ():
+            line = starts.get(step.offset) or line
+            if step.opname.startswith("LOAD_") and step.opname != "LOAD_CONST":
+                if step.argval == "input" and step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
                     found[line] = "input"
-                elif each.argval in wanted - {"input"}:
+                elif step.argval in wanted - {"input"}:
                     found[line] = "collective"
         return found
 
     @functools.cached_property
     def loops(self) -> list[tuple[int, int, Loop]]:
-        """The first and last offset of each, the shortest first."""
+        """The first offset, last offset and sort of each loop, the shortest first."""
         steps, found = list(dis.get_instructions(self.code)), list[tuple[int, int, Loop]]()
         for jump in steps:
             if "JUMP" in jump.opname and jump.argval <= jump.offset:
@@ -84,7 +86,7 @@ _samples: dict[tuple[int, ...], "Sample"] = {}
 
 
 def sample_of(innermost: FrameType | None) -> "Sample":
-    """A job comes back to few places, so what was worked out of each is kept."""
+    """Returns the sample of that stack. A job comes back to few places, so samples are cached."""
     marks, frame = list[int](), innermost
     while frame is not None:
         marks += id(frame.f_code), frame.f_lasti
@@ -99,11 +101,11 @@ def sample_of(innermost: FrameType | None) -> "Sample":
 
 
 class Sample:
-    """It keeps no frame, since a frame keeps its variables alive."""
+    """One stack. It keeps no real frame, since that would keep the frame's variables alive."""
 
     def __init__(self, frame: FrameType | None) -> None:
         self.frames: list[_Frame] = []
-        """The innermost first."""
+        """The innermost frame comes first."""
         self._offsets: list[int] = []
         if len(_codes) > _MOST_CODES:
             _codes.clear()
@@ -114,45 +116,46 @@ class Sample:
             self._offsets.append(frame.f_lasti)
             frame = frame.f_back
         pairs = zip(self.frames, self._offsets, strict=True)
-        self.marks = tuple(mark for each, at in pairs for mark in (id(each.code.code), at))
-        depth = next((n for n, each in enumerate(self.frames) if each.code.is_own), None)
+        self.marks = tuple(mark for seen, at in pairs for mark in (id(seen.code.code), at))
+        depth = next((n for n, seen in enumerate(self.frames) if seen.code.is_own), None)
         self.own = None if depth is None else self.frames[depth]
-        self._called = [each.code for each in self.frames[:depth]]
+        """The innermost frame of the user's own code."""
+        self._called = [called.code for called in self.frames[:depth]]
         self._on_line = self.own and self.own.code.lines.get(self.own.line or 0)
 
     @functools.cached_property
     def place(self) -> Place:
-        return place_of([(each.code.code, each.line) for each in reversed(self.frames)])
+        return place_of([(frame.code.code, frame.line) for frame in reversed(self.frames)])
 
     @functools.cached_property
     def is_in_backward(self) -> bool:
-        return any(each.is_backward for each in self._called)
+        return any(called.is_backward for called in self._called)
 
     @functools.cached_property
     def is_in_collective(self) -> bool:
-        return self._on_line == "collective" or any(each.is_collective for each in self._called)
+        return self._on_line == "collective" or any(called.is_collective for called in self._called)
 
     @functools.cached_property
     def is_long_work(self) -> bool:
-        """Validation, a checkpoint or compilation, going by the functions' names."""
-        return any(each.code.is_long_work for each in self.frames)
+        """Whether the functions' names say that it validates, saves a checkpoint or compiles."""
+        return any(frame.code.is_long_work for frame in self.frames)
 
     @functools.cached_property
     def is_idle(self) -> bool:
-        """At a prompt, in a debugger, between a notebook's cells, or waiting for Ray."""
+        """Whether it waits at a prompt, in a debugger, between a notebook's cells, or for Ray."""
         if not self.frames or self._on_line == "input":
             return True
-        if any(each.code.is_shell for each in self.frames) and not any(
-            each.code.code.co_name == "run_code" for each in self.frames
+        if any(frame.code.is_shell for frame in self.frames) and not any(
+            frame.code.code.co_name == "run_code" for frame in self.frames
         ):
             return True
-        files = (each.code.co_filename for each in self._called)
+        files = (called.code.co_filename for called in self._called)
         return any(part in file for file in files for part in _IDLE_FILES)
 
     @functools.cached_property
     def waits_for_helpers(self) -> bool:
-        """For threads or processes that do the job's work."""
-        for code in (each.code for each in self._called):
+        """Whether it waits for threads or processes that do the job's work."""
+        for code in (called.code for called in self._called):
             if any(part in code.co_filename for part in _PROCESS_FILES) or (
                 code.co_name in ("join", "_shutdown") and code.co_filename.endswith("threading.py")
             ):
@@ -161,7 +164,7 @@ class Sample:
 
     @functools.cached_property
     def loop(self) -> Loop | None:
-        """The innermost one that it is in."""
+        """The sort of the innermost loop that it is in. A "spin" is one that calls nothing."""
         for depth, (frame, offset) in enumerate(zip(self.frames, self._offsets, strict=True)):
             for first, last, kind in frame.code.loops:
                 if first <= offset <= last:

@@ -30,6 +30,8 @@ _NOTHING = Timing()
 
 
 class Totals:
+    """The Timing of each name, for `Publisher.timings`. Names past the limit are not counted."""
+
     def __init__(self, most_names: int) -> None:
         self._most_names = most_names
         self._timings: dict[str, Timing] = {}
@@ -97,7 +99,7 @@ class Timer:
                             sent = yield item
                         except GeneratorExit:
                             raise
-                        except BaseException as error:  # noqa: BLE001 (it is the inner one's)
+                        except BaseException as error:  # noqa: BLE001 (the inner generator decides)
                             item = await items.athrow(error)
                         else:
                             item = await items.asend(sent)
@@ -107,12 +109,12 @@ class Timer:
             inspect.iscoroutinefunction: coroutine,
             inspect.isgeneratorfunction: generator,
         }
-        wrapper = next((each for fits, each in wrappers.items() if fits(function)), plain)
+        wrapper = next((timed for fits, timed in wrappers.items() if fits(function)), plain)
         return cast(_Function, functools.wraps(function)(wrapper))
 
 
 def _flow() -> object:
-    """The asyncio task that is running, or else the thread."""
+    """Returns the asyncio task that is running, or else the thread's id."""
     asyncio = sys.modules.get("asyncio.tasks")
     with contextlib.suppress(RuntimeError, AttributeError):  # no loop, or it is being imported
         if asyncio and (task := asyncio.current_task()):

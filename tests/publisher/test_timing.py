@@ -4,7 +4,8 @@ import threading
 
 import pytest
 
-from plotcast.publisher.monitors import gc_pauses, timer
+from plotcast.publisher import timer
+from plotcast.publisher.monitor import gc_pauses
 from tests.support import poll_until, wait_until
 
 

@@ -1,41 +1,95 @@
-"""For how long the training thread has been in one place, and whether it is busy there."""
+"""Measures how long the training thread has been in one place, and whether it is busy there.
 
+A stack that stays the same is not yet a hang: the job may be compiling, saving or waiting for its
+own workers. So once the thread has stood still for a while, the process's use of CPU and I/O is
+read too. Whether the pause is a hang is for the readers of the report to decide.
+"""
+
+import contextlib
+import math
 import sys
 import time
 from collections import deque
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from plotcast.publisher import launchers
-from plotcast.publisher.monitors.effort import Effort, EffortMeter
-from plotcast.publisher.monitors.samples import Sample
+from plotcast.publisher.monitor.samples import Sample
 from plotcast.store.activity import Activity
+from plotcast.support.importing import import_late
 
 _SHORTEST_PAUSE_SECONDS = 0.5
-_LONGEST_TICK_SECONDS = 1.0  # more is a time in which this process did not run
+_LONGEST_TICK_SECONDS = 1.0  # a longer gap means that this process was suspended
 _RETELL_SHARE, _RETELL_SECONDS = 0.05, (0.5, 60.0)
 _BUSY_CORES, _BUSY_BYTES_PER_SECOND = 0.1, 256e3
 _BUSY_LASTS_SECONDS = 3.0
 _SHUTDOWN_SECONDS = 120.0  # launchers and schedulers wait less between SIGTERM and SIGKILL
+_CENSUS_SECONDS = 15.0  # finding children means reading about every process on the host
+
+
+class Effort(NamedTuple):
+    """The CPU seconds used and the bytes moved, up to the monotonic `time`."""
+
+    time: float
+    thread: float
+    process: float
+    children: float
+    """It is above 0 whenever the job has a child process, even an idle one."""
+    bytes: float
+
+
+class EffortMeter:
+    def __init__(self, hang_after: float | None) -> None:
+        self._period = min(_CENSUS_SECONDS, (hang_after or math.inf) / 4)
+        self._census_at = -math.inf
+        self._own: Any = None
+        self._children: list[Any] = []
+
+    def read(self, clock: int | None) -> Effort:
+        """`clock` is the id of the training thread's CPU clock."""
+        psutil, now = import_late("psutil"), time.monotonic()
+        thread = children = moved = 0.0
+        with contextlib.suppress(OSError):  # its thread has ended
+            thread = 0.0 if clock is None else time.clock_gettime(clock)
+        with contextlib.suppress(psutil.Error, OSError, AttributeError):
+            self._own = self._own or psutil.Process()
+            if now >= self._census_at:
+                self._census_at = now + self._period
+                self._children = list(filter(_belongs_to_job, self._own.children(recursive=True)))
+            for child in self._children:
+                with contextlib.suppress(psutil.Error):
+                    children += sum(child.cpu_times()[:2]) + 1e-9
+            counters = self._own.io_counters()
+            moved = counters.read_chars + counters.write_chars
+        return Effort(now, thread, time.process_time(), children, moved)
+
+
+def _belongs_to_job(child: Any) -> bool:
+    """Returns False for the processes that plotcast itself starts, such as a viewer."""
+    with contextlib.suppress(import_late("psutil").Error):
+        return not any("plotcast." in word for word in child.cmdline()[:5])
+    return False
 
 
 class Stillness:
+    """Follows the samples of one thread. `seconds` is how long it has stood still."""
+
     def __init__(self, hang_after: float | None) -> None:
         self.seconds = self._longest = 0.0
         self._hang_after, self._ranks = hang_after, launchers.world_size()
-        self._anchor, self._has_strayed = Sample(None), False
+        self._anchor, self._has_strayed = Sample(None), False  # the anchor is where it stands
         self._meter = EffortMeter(hang_after)
         self._recent_pauses = deque([0.0] * 4, maxlen=4)
         self._effort: Effort | None = None
-        self._busy_at: float | None = None  # this and the next count as `seconds` does
+        self._busy_at: float | None = None  # this and the next are values of `seconds`
         self._tell_at = 0.0
         self._was_told = False
         self._before: Activity | None = None
         self._before_until = 0.0
 
     def add(self, sample: Sample, elapsed: float, has_logged: bool, clock: int | None) -> bool:
-        """True if viewers should be told. `clock` is that of the thread's CPU time."""
+        """Takes the next sample, and returns whether the activity should be reported now."""
         strays = sample is not self._anchor and sample.frames != self._anchor.frames
         # A loop that polls is now and then caught on another of its lines.
         has_moved, self._has_strayed = strays and self._has_strayed, strays
@@ -43,7 +97,7 @@ class Stillness:
             self._remember_pause(has_logged)
             return self._start_over(sample, self.seconds + elapsed)
         self.seconds += min(elapsed, _LONGEST_TICK_SECONDS)
-        usual = 1.5 * min(self._recent_pauses)  # so that a job with slow steps is not told of
+        usual = 1.5 * min(self._recent_pauses)  # a job whose steps are all slow is not reported
         if self.seconds < max(_SHORTEST_PAUSE_SECONDS, self._tell_at, min(usual, self._half_limit)):
             return False
         if self._anchor.is_idle:
@@ -77,9 +131,10 @@ class Stillness:
 
     @property
     def _half_limit(self) -> float:
-        return (self._hang_after or float("inf")) / 2
+        return (self._hang_after or math.inf) / 2
 
     def _remember_pause(self, has_logged: bool) -> None:
+        """A job that is stopped while it hangs moves again to shut down. Keep where it hung."""
         if has_logged:
             self._before = None
         elif self._was_told:
@@ -102,6 +157,7 @@ class Stillness:
         return self._anchor.waits_for_helpers and bool(self._effort and self._effort.children)
 
     def _works(self, before: Effort, now: Effort) -> bool:
+        """Returns whether the effort between two readings was work, and not a busy wait."""
         sample, seconds = self._anchor, now.time - before.time
         if sample.is_in_collective:
             return False

@@ -16,13 +16,13 @@ import msgspec
 
 from plotcast.inputs.values import local_part, to_float, to_name, to_numbers, to_step
 from plotcast.publisher.convert.tables import describe
-from plotcast.publisher.monitors.hooks import Hook
+from plotcast.publisher.core import Hook
 
 _COLUMNS = ("parameter", "size", "norm", "gradient norm", "non-finite", "in gradient")
 
 
 class _Logger(Protocol):
-    """A Publisher."""
+    """A Publisher, or an adapter that renames what it is given."""
 
     def scalar(self, name: str, value: Any, step: Any) -> None: ...
     def histogram(self, name: str, values: Any, step: Any) -> None: ...
@@ -37,15 +37,15 @@ class _Clock(msgspec.Struct):
     step: int
     is_stepping: bool = False
     awaits_closure: bool = False
-    """Which makes the gradients only inside the step."""
+    """The step was given a closure, so the gradients exist only after it."""
     skipped: Any = 0
-    """Of a fused optimizer: how many of the counted steps a GradScaler has made it skip. It is a
-    tensor, which is read only when a step is due, since reading waits for the GPU."""
+    """How many of the counted steps a GradScaler has made a fused optimizer skip. It is a tensor,
+    which is read only when a step is due, since reading waits for the GPU."""
 
 
 class _Measure(NamedTuple):
     norm: float
-    """Of the finite values."""
+    """The norm leaves out the values that are not finite."""
     nonfinite: int
 
 
@@ -68,25 +68,22 @@ class ModelWatch(Hook):
         self._model, self._name, self._start = weakref.ref(model), to_name(name), to_step(start)
         self._pid = os.getpid()
         self._clocks: list[_Clock] = []
-        # With the number of parameter groups that it had; None if it trains another model.
+        # By optimizer: how many parameter groups it had, and its clock if it trains this model.
         self._clock_of: weakref.WeakKeyDictionary[Any, tuple[int, _Clock | None]] = (
             weakref.WeakKeyDictionary()
         )
         optimizers = import_module("torch.optim.optimizer")
-        # Not to be traced, where the optimizer's step is compiled.
+        # Where the optimizer's step is compiled, the hooks must not be traced into it.
         untraced = torch.compiler.disable
-        self._handles = [
+        handles = [
             optimizers.register_optimizer_step_pre_hook(untraced(self._before_step)),
             optimizers.register_optimizer_step_post_hook(untraced(self._after_step)),
         ]
+        super().__init__(*(handle.remove for handle in handles))
 
     def log(self, step: Any = None) -> None:
         """Log all parameters now, for a loop that has no torch optimizer."""
         self._log(self._name, self._parameters(), step)
-
-    def remove(self) -> None:
-        while self._handles:
-            self._handles.pop().remove()
 
     def _before_step(self, optimizer: Any, args: Any, kwargs: Any) -> None:
         # An optimizer that wraps another, or calls its base's step, runs the hooks twice.
@@ -112,7 +109,11 @@ class ModelWatch(Hook):
         return clock
 
     def _tick(self, clock: _Clock, optimizer: Any) -> None:
-        """A GradScaler leaves it to a fused optimizer to unscale, and to skip a step."""
+        """Counts a step, and logs if one is due.
+
+        A GradScaler leaves it to a fused optimizer to unscale the gradients and to skip a step, so
+        this hook sees scaled gradients, and steps that will not happen.
+        """
         step, clock.step = clock.step, clock.step + 1
         found_inf, scale = (getattr(optimizer, name, None) for name in ("found_inf", "grad_scale"))
         is_skipped: Any = False if found_inf is None else local_part(found_inf) > 0
@@ -124,17 +125,17 @@ class ModelWatch(Hook):
         elif is_skipped:
             clock.step = step
         else:
-            trained = (each for each in self._parameters() if id(each[1]) in clock.parameters)
+            trained = (pair for pair in self._parameters() if id(pair[1]) in clock.parameters)
             # The step unscales them in place.
             is_scaled = scale is not None and not clock.awaits_closure
             self._log(clock.prefix, trained, step, to_float(scale) if is_scaled else 1.0)
 
     def _find_clock(self, optimizer: Any) -> _Clock | None:
         """An optimizer that takes over from another one goes on with its count."""
-        trained = {id(each) for group in optimizer.param_groups for each in group["params"]}
-        if not (trained := trained & {id(each) for _, each in self._parameters()}):
+        trained = {id(tensor) for group in optimizer.param_groups for tensor in group["params"]}
+        if not (trained := trained & {id(tensor) for _, tensor in self._parameters()}):
             return None
-        clock = next((each for each in self._clocks if each.parameters & trained), None)
+        clock = next((known for known in self._clocks if known.parameters & trained), None)
         if clock is None:
             prefix = f"{self._name} ({len(self._clocks) + 1})" if self._clocks else self._name
             self._clocks.append(clock := _Clock(prefix, set(), self._start))
