@@ -1,10 +1,14 @@
 """Walks stacks, and turns one into a Place, which has names and line numbers but no variable."""
 
+import gc
+import itertools
+import operator
 import os
 import sys
 import threading
 from collections.abc import Iterator, Sequence
 from types import CodeType, FrameType
+from typing import Any, cast
 
 from plotcast.inputs.values import label_text
 from plotcast.store.activity import Place
@@ -32,8 +36,26 @@ def outwards_from(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
+def frame_of(thread: threading.Thread) -> FrameType | None:
+    """Returns the frame that the thread is running now. Use this, and not `sys._current_frames`.
+
+    In Python 3.11 that function may start a garbage collection while it holds the interpreter's
+    list of threads. If a finalizer then gives up the GIL to a thread that needs the list, the whole
+    process freezes (CPython issue 106883). So the collector is switched off for the call. All four
+    steps run inside one call of C, so no other thread can see that, or switch it meanwhile.
+    """
+    if sys.version_info >= (3, 11) and sys.version_info < (3, 12):
+        results: list[Any] = []
+        restore = map((gc.disable, gc.enable).__getitem__, itertools.islice(results, 1))
+        steps = itertools.chain((gc.isenabled, gc.disable, sys._current_frames), restore)
+        results.extend(map(operator.call, steps))
+        # The frames include this one, so a variable that kept them would make a cycle.
+        return cast("FrameType | None", results.pop(2).get(thread.ident))
+    return sys._current_frames().get(thread.ident or 0)
+
+
 def main_thread_frame() -> FrameType | None:
-    return sys._current_frames().get(threading.main_thread().ident or 0)
+    return frame_of(threading.main_thread())
 
 
 def function_of(frame: FrameType) -> tuple[str | None, str]:

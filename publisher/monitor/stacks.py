@@ -2,7 +2,6 @@
 
 import contextlib
 import random
-import sys
 import threading
 import time
 from collections import Counter, deque
@@ -12,7 +11,7 @@ import msgspec
 from plotcast.publisher.monitor import Monitors
 from plotcast.publisher.monitor.samples import Sample, sample_of
 from plotcast.publisher.monitor.stillness import Stillness
-from plotcast.publisher.places import main_thread_frame
+from plotcast.publisher.places import frame_of, main_thread_frame
 from plotcast.store.activity import Place, Profile, Shares
 from plotcast.support.allowance import Allowance
 
@@ -41,7 +40,7 @@ def watch(monitors: Monitors) -> None:
         before, now = now, time.monotonic()
         has_logged = progress != (progress := monitors.progress())
         thread, clock = monitors.trainer
-        if (frame := sys._current_frames().get(thread.ident or 0)) is None:
+        if (frame := frame_of(thread)) is None:
             frame, clock = main_thread_frame(), None
         sample, frame = sample_of(frame), None
         if stillness.add(sample, now - before, has_logged, clock) or activity_due.is_due(now):

@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from plotcast.publisher.places import frames_of, outwards_from, place_of
+from plotcast.publisher.places import frames_of, main_thread_frame, outwards_from, place_of
 from plotcast.publisher.run.ending import (
     FINISHED,
     ending_of,
@@ -60,7 +60,7 @@ def watch_exit(before_quick_exit: Callable[[Exit], None]) -> None:
     global _script
     if _script is None:
         # No variable may hold the running frame, or it would keep the Publisher's caller alive.
-        _script = _outermost(sys._current_frames().get(threading.main_thread().ident or 0))
+        _script = _outermost(main_thread_frame())
         if _script and _script.f_globals.get("__name__") not in ("__main__", "runpy"):
             _script = None  # the script has not begun yet, or has ended already
         exit_calls.listeners["exit"] = _note_call

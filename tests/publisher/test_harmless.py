@@ -60,6 +60,26 @@ def test_a_signal_handler_can_log_and_flush_in_the_middle_of_a_call(call):
     assert (len(held), board.missing("x")) == (count, 0)
 
 
+@pytest.mark.parametrize("collects", [True, False])
+def test_sampling_stacks_during_collections_does_not_freeze_the_process(collects):
+    job = python(f"""
+        import gc, threading
+        from plotcast.publisher.places import main_thread_frame
+        def sample():
+            for _ in range(300):
+                assert (lambda: main_thread_frame())()
+        gc.callbacks.append(lambda *_: time.sleep(0))  # as a finalizer that gives up the GIL
+        gc.set_threshold(1, 10**6)
+        {"gc.enable()" if collects else "gc.disable()"}
+        threads = [threading.Thread(target=sample) for _ in range(3)]
+        [thread.start() for thread in threads], [thread.join() for thread in threads]
+        gc.callbacks.clear()
+        print(gc.isenabled())
+    """)
+    result = succeed(job, timeout=60)
+    assert (result.stdout, result.stderr) == (f"{collects}\n", "")
+
+
 @pytest.mark.packaging
 def test_without_the_gil_all_points_of_four_threads_arrive():
     interpreter = Path(sys.prefix, "free-threaded/bin/python")
