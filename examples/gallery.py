@@ -47,8 +47,8 @@ def distributions(pub: plotcast.Publisher) -> None:
 def arrays(pub: plotcast.Publisher) -> None:
     y, x = np.mgrid[-1:1:48j, -1:1:48j]
     angles = np.arange(6) * 30
-    turned = [x * np.cos(each) + y * np.sin(each) for each in np.radians(angles)]
-    filters = [np.cos(8 * each) * np.exp(-3 * (x**2 + y**2)) for each in turned]
+    turned = [x * np.cos(angle) + y * np.sin(angle) for angle in np.radians(angles)]
+    filters = [np.cos(8 * along) * np.exp(-3 * (x**2 + y**2)) for along in turned]
     pub.image("image", filters, captions=[f"{angle}°" for angle in angles], cmap="magma")
     planes = [np.stack([np.full_like(x, luma), x / 3, -y / 3]) for luma in (0.35, 0.7)]
     pub.image("yuv", planes, captions=["Y = 0.35", "Y = 0.7"], yuv=True)
@@ -117,7 +117,7 @@ def media(pub: plotcast.Publisher) -> None:
     pub.image("boxes", scene(*truth), boxes={"prediction": found, "truth": known}, classes=names)
     classes = rng.integers(0, 5, 3000)
     vectors = rng.normal(0, 1, (5, 64))[classes] + rng.normal(0, 0.8, (3000, 64))
-    pub.points("points", vectors, labels=[CLASSES[each] for each in classes])
+    pub.points("points", vectors, labels=[CLASSES[number] for number in classes])
     answers = [
         (scene(*truth), "What is in the picture?", "Two balls, a brown one and a small grey one."),
         (scene(truth[0]), "Is there a dog?", "No. There is only a brown ball, left of the middle."),

@@ -23,7 +23,7 @@ def spirals(seed: int) -> tuple[np.ndarray, np.ndarray]:
 def train(pub: plotcast.Publisher, lr: float, width: int, momentum: float, seed: int) -> None:
     rng, (x, y), held_out = np.random.default_rng(seed), spirals(0), spirals(1)
     weights = [rng.normal(size=(2, width)), np.zeros(width), rng.normal(0, 0.1, (width, 3))]
-    speeds = [np.zeros_like(each) for each in weights]
+    speeds = [np.zeros_like(layer) for layer in weights]
 
     def forward(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         hidden = np.maximum(x @ weights[0] + weights[1], 0)

@@ -8,7 +8,7 @@ from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainingArguments
 from plotcast.integrations.transformers import PlotcastCallback
 
 counts = [[(start + place) % 32 for place in range(8)] for start in range(32)]
-data = [{"input_ids": each, "labels": each} for each in counts]
+data = [{"input_ids": tokens, "labels": tokens} for tokens in counts]
 config = GPT2Config(vocab_size=32, n_embd=32, n_layer=1, n_head=2, bos_token_id=0, eos_token_id=0)
 
 Trainer(

@@ -22,14 +22,14 @@ class Block(NamedTuple):
 
 def blocks_of(page: Path) -> list[Block]:
     found = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
-    return [Block(*each) for each in found]
+    return [Block(*parts) for parts in found]
 
 
 def patched(source: str, diff: str) -> str:
     """The hunks have no line numbers, so each must fit in exactly one place."""
     for hunk in diff.split("@@\n"):
         lines = hunk.splitlines(keepends=True)
-        old, new = ("".join(each[1:] for each in lines if each[0] != sign) for sign in "+-")
+        old, new = ("".join(line[1:] for line in lines if line[0] != sign) for sign in "+-")
         if source.count(old) != 1:
             raise ValueError(f"this does not stand exactly once in the file: {old!r}")
         source = source.replace(old, new)

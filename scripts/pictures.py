@@ -36,7 +36,7 @@ def gallery(example: str = "examples/gallery.py", *, has_workers: bool = True) -
         sub.poll()
         panels = Panels(sub.catalog)
         panels.refresh()
-        for key in (each for each in panels.keys if has_workers or each.name):
+        for key in (key for key in panels.keys if has_workers or key.name):
             painter = Raster(round(SIZE[0] * SCALE), round(SIZE[1] * SCALE), SCALE)
             if error := draw_card(panels, painter, key).error:
                 sys.exit(f"{key.title}: {error}")

@@ -88,7 +88,7 @@ def _visit(browser: Browser, url: str, picture: str | None) -> tuple[float, int]
             coloured = int((np.ptp(pixels, axis=2) > 50).sum())
             seen.append((time.monotonic(), _bytes_moved() - before, coloured))
             most = max(count for _, _, count in seen)
-            drawn_at, moved, _ = next(each for each in seen if each[2] >= 0.95 * most)
+            drawn_at, moved, _ = next(shot for shot in seen if shot[2] >= 0.95 * most)
             if most > _LINE_PIXELS and time.monotonic() > drawn_at + _QUIET_SECONDS:
                 if picture:
                     page.screenshot(path=picture)

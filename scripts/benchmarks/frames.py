@@ -55,7 +55,7 @@ def _image_call() -> Result:
             works[name]()
             seconds[name].append(perf_counter() - started)
             confirm(pub)
-    ours, copies = (each[WARM_UP:] for each in seconds.values())
+    ours, copies = (rounds[WARM_UP:] for rounds in seconds.values())
     return Result("512×512×3 `image` call, against copying it", ours, copies)
 
 

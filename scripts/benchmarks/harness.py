@@ -46,7 +46,7 @@ class Result:
             ratio += " faster"
         spread = f" ({min(ratios):.3g}–{max(ratios):.3g})" if len(ratios) > 1 else ""
         target = f"≤ {self.at_most}×" if self.at_most else f"≥ {least}×" if least else ""
-        amounts = (self._amount(median(each)) for each in (self.ours, self.baseline))
+        amounts = (self._amount(median(side)) for side in (self.ours, self.baseline))
         verdict = target and ("yes" if self.met else "NO")
         return f"| {' | '.join((self.work, *amounts, ratio + spread, target, verdict))} |"
 

@@ -51,7 +51,7 @@ def record(
         "provenance": {"command": ["python", "train.py", own], "python": "3.11.7"},
         "ending": Ending(outcome="finished"),
     }
-    attributes = {key: Attribute(1, msgspec.msgpack.encode(each)) for key, each in told.items()}
+    attributes = {key: Attribute(1, msgspec.msgpack.encode(value)) for key, value in told.items()}
     presence = Presence(identity, "live", BEGAN, "inproc", attributes)
     file = OpenFile(os.fspath(directory), presence, None)
     views = {name: points.view(np.uint8).data for name, points in series.items()}

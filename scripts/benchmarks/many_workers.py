@@ -36,7 +36,7 @@ class _Cluster:
 
     def __init__(self, lab: Lab, workers: int, seconds: int) -> None:
         self.addresses, self.relays, self.nodes = [], [], []
-        each = workers // RELAYS
+        per_relay = workers // RELAYS
         for number in range(RELAYS):
             hub = lab.host(f"hub{number}")
             self.addresses.append(address := f"tcp://{hub.addresses[0]}:7000")
@@ -44,7 +44,7 @@ class _Cluster:
             self.relays[-1].stderr.readline()
             command = [sys.executable, "-m", "benchmarks.simulated_workers", address]
             node = lab.host(f"node{number}")
-            self.nodes.append(node.start([*command, number * each, each, seconds]))
+            self.nodes.append(node.start([*command, number * per_relay, per_relay, seconds]))
         for node in self.nodes:
             answer(node)
 
@@ -84,7 +84,7 @@ def headless(workers: int = WORKERS, seconds: int = 40, keep: str = "") -> Itera
         _await_summary(out, lambda summary: len(summary["workers"]) == workers, _PATIENCE_SECONDS)
         meter, began = CpuMeter({"headless viewer": [viewer]}), cluster.go()
         summary = _await_summary(
-            out, lambda each: _points_in(each) == workers * steps, seconds + _PATIENCE_SECONDS
+            out, lambda summary: _points_in(summary) == workers * steps, seconds + _PATIENCE_SECONDS
         )
         late, used = time.time() - began - seconds, meter.results()
     work = f"a headless viewer of {workers:,} workers: points drawn, against logged"
@@ -117,8 +117,8 @@ def _viewing_seconds(workers: int) -> dict[str, float]:
     relay.join(topic := b"0" * 16, greet=False, remote=True)
     answers = [incoming.resume()]
     while answers:
-        for each in answers:
-            relay.answer(topic, envelope.pack(topic, each))
+        for reply in answers:
+            relay.answer(topic, envelope.pack(topic, reply))
         answers = list(filter(None, map(incoming.receive, list(relay.outgoing()))))
     tracks = {key: track.snapshot() for key, track in sink.store.tracks.items()}
     catalog.absorb(sink.store.liveness.take_changed(), tracks)
@@ -131,7 +131,7 @@ def _viewing_seconds(workers: int) -> dict[str, float]:
 
 
 def _points_in(summary: dict[str, Any]) -> int:
-    return sum(each["count"] for plot in summary["plots"] for each in plot["workers"])
+    return sum(worker["count"] for plot in summary["plots"] for worker in plot["workers"])
 
 
 def _await_summary(

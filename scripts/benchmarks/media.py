@@ -65,7 +65,7 @@ def size() -> Iterator[Result]:
         with tempfile.TemporaryDirectory() as directory:
             with plotcast.Publisher("bench", record=directory) as pub:
                 pub.video("v", video)
-            stored = sum(each.stat().st_size for each in Path(directory).rglob("*.plotcast"))
+            stored = sum(file.stat().st_size for file in Path(directory).rglob("*.plotcast"))
         yield Result(
             f"video of {work}: recorded against raw", [stored], [video.nbytes], unit="bytes"
         )
@@ -85,7 +85,7 @@ def turning() -> Iterator[Result]:
             with page.expect_request_finished(lambda request: request.url.endswith("/dots")):
                 panel.hover()
             page.mouse.down()
-            scripts = [_DRAG.replace("drags", each) for each in ("true", "false")]
+            scripts = [_DRAG.replace("drags", flag) for flag in ("true", "false")]
             ours, idle = zip(*([*map(panel.evaluate, scripts)] for _ in range(3)), strict=True)
             if not panel.locator(".cloud").is_visible():
                 raise RuntimeError("the page did not turn the cloud")

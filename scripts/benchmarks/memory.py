@@ -89,7 +89,7 @@ def _peaks(dtype: type, place: Path) -> tuple[int, dict[str, int]]:
         peaks = {name: meter() for name, meter in meters.items()}
         # Shared memory that is reserved but not written is in nobody's resident memory.
         slots = Path(pub._core.sender.slots.directory).glob(f"*{pub._core.sender.identity.id}-*")
-        peaks["worker"] += sum(each.stat().st_size - image.nbytes for each in slots)
+        peaks["worker"] += sum(slot.stat().st_size - image.nbytes for slot in slots)
     return image.nbytes, peaks
 
 

@@ -43,8 +43,10 @@ def _start(role: str, *places: tuple[object, ...]) -> list[Process]:
 def _train(
     hosts: list[Host], points: int, way: str = "multicast", frames: str = ""
 ) -> list[Process]:
-    each = points // len(hosts)
-    return _start("train", *((host, rank, each, way, frames) for rank, host in enumerate(hosts)))
+    per_worker = points // len(hosts)
+    return _start(
+        "train", *((host, rank, per_worker, way, frames) for rank, host in enumerate(hosts))
+    )
 
 
 def _answer(process: Process) -> str:
@@ -96,7 +98,7 @@ def _come_late(points: int, loss: int, rounds: int) -> tuple[list[float], list[f
             _go(viewer)
             times.append(json.loads(_answer(viewer)))
             viewer.wait()
-    return [each[0] for each in times], [each[1] for each in times]
+    return [pair[0] for pair in times], [pair[1] for pair in times]
 
 
 def late(losses: tuple[int, ...] = LOSSES) -> Iterator[Result]:
@@ -131,12 +133,12 @@ def _footprint(workers: int, way: str) -> tuple[int, float]:
     """The helpers, and the megabytes of them and the workers, with shared pages counted once."""
     with _lab() as lab:
         jobs = [
-            psutil.Process(each.pid)
-            for each in _train([lab.host("trainer")] * workers, 4000 * workers, way)
+            psutil.Process(job.pid)
+            for job in _train([lab.host("trainer")] * workers, 4000 * workers, way)
         ]
         helpers = [child for job in jobs for child in job.children(recursive=True)]
-        helpers = [each for each in helpers if "multicast" in " ".join(each.cmdline())]
-        return len(helpers), sum(each.memory_full_info().pss for each in jobs + helpers) / 1e6
+        helpers = [helper for helper in helpers if "multicast" in " ".join(helper.cmdline())]
+        return len(helpers), sum(process.memory_full_info().pss for process in jobs + helpers) / 1e6
 
 
 def helpers(sizes: tuple[int, ...] = (8,)) -> Iterator[Result]:

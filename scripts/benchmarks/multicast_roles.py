@@ -56,7 +56,7 @@ def train(rank: str, points: str, way: str, frames: str) -> None:
                 pub.scalar(name, value, step)
             if step == steps - 1:
                 assert pub.flush(_PATIENCE)
-                assert not any(each.error for each in pub.endpoints), pub.endpoints
+                assert not any(endpoint.error for endpoint in pub.endpoints), pub.endpoints
                 print(flush=True)
             if step >= steps and frames == "frames" and step % 5 == 0:
                 pub.matrix("frame", _noise(step), step)

@@ -46,7 +46,7 @@ class CpuMeter:
 
     def _read(self) -> list[float]:
         return [
-            sum(sum(psutil.Process(each.pid).cpu_times()[:2]) for each in group)
+            sum(sum(psutil.Process(process.pid).cpu_times()[:2]) for process in group)
             for group in self._groups.values()
         ]
 

@@ -84,7 +84,7 @@ def _live_rounds(before: int, scale: int) -> Iterator[tuple[float, float, float,
 
 
 _OLDEST_STEP = """Math.min(...[...document.querySelectorAll('[data-title^="line/"]')].map(
-    (each) => Number(each.ariaLabel.match(/step ([\\d,]+)/)[1].replaceAll(",", ""))))"""
+    (panel) => Number(panel.ariaLabel.match(/step ([\\d,]+)/)[1].replaceAll(",", ""))))"""
 
 
 def table() -> Iterator[Result]:
@@ -144,7 +144,9 @@ def first_screens() -> Iterator[Result]:
     measures = (("from the command", "seconds"), ("opening a tab", "seconds"), ("bytes", "bytes"))
     for peer in ("TensorBoard", "trackio"):
         for place, (work, unit) in enumerate(measures):
-            ours, theirs = ([each[tool][place] for each in rounds] for tool in ("plotcast", peer))
+            ours, theirs = (
+                [measured[tool][place] for measured in rounds] for tool in ("plotcast", peer)
+            )
             yield Result(
                 f"first screen of 40 runs, {work}, against {peer}", ours, theirs, unit=unit
             )

@@ -85,7 +85,7 @@ def _against_numpy(work: str, folder: str, target: float | None) -> Result:
     assert sum(map(len, series)) == POINTS
     columns = [Path(folder, f"{name}.npy") for name in ("steps", "values", "times")]
     for path in columns:
-        np.save(path, np.concatenate([getattr(each, path.stem) for each in series]))
+        np.save(path, np.concatenate([getattr(line, path.stem) for line in series]))
     del series
     rounds = [(_seconds(read), _seconds(lambda: [*map(np.load, columns)])) for _ in range(9)]
     return Result(work, *map(list, zip(*rounds, strict=True)), at_most=target)

@@ -74,7 +74,7 @@ class Worker:
         self._subscribers, poller = Subscribers(self._store), zmq.Poller()
         network = Network(publish_to=(address,))
         self._tcp = TcpConnections(network, key, poller, subscribers=self._subscribers)
-        self._pollables = [each for each, _ in poller.sockets]
+        self._pollables = [socket for socket, _ in poller.sockets]
         self._began, self._rows = math.inf, memoryview(b"")
         self._logged = self._samples = self._beats = 0
         self._heartbeat_at = self._read_at = 0.0
@@ -111,7 +111,7 @@ class Worker:
             self._subscribers.beat()
         for message in self._subscribers.outgoing():
             self._tcp.send(message)
-        rests = (each.rest_seconds for each in self._subscribers.streams.values() if each)
+        rests = (stream.rest_seconds for stream in self._subscribers.streams.values() if stream)
         return min(self._heartbeat_at, now + max([LONGEST_REST_SECONDS, *rests]))
 
     def _sample(self, now: float) -> None:
@@ -137,7 +137,7 @@ def main(address: str, first: str, count: str, seconds: str) -> None:
         while turns[0][0] <= until:
             number = turns[0][1]
             heapq.heapreplace(turns, (workers[number].take_turn(time.time()), number))
-        if not is_ready and (is_ready := all(each.is_served for each in workers)):
+        if not is_ready and (is_ready := all(worker.is_served for worker in workers)):
             print(flush=True)
         if orders.poll(_TURN_SECONDS * 1000):
             began = float(input())

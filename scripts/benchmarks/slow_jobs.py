@@ -92,7 +92,7 @@ def _per_point(work: str, nbytes: int, points: int, target: float | None) -> Res
 
 
 def _bytes_in(folder: str | Path) -> int:
-    return sum(each.stat().st_size for each in Path(folder).iterdir())
+    return sum(file.stat().st_size for file in Path(folder).iterdir())
 
 
 def _open(folder: Path, points: int) -> float:

@@ -43,10 +43,13 @@ def sweep(python: str | Path, shape: tuple[int, int], runs: int = RUNS) -> Path:
 def first_screen() -> Iterator[Result]:
     with screens.chromium() as browser:
         rounds = [
-            [_first_screen(browser, each, sweep(each, WIDE)) for each in (sys.executable, RELEASED)]
+            [
+                _first_screen(browser, python, sweep(python, WIDE))
+                for python in (sys.executable, RELEASED)
+            ]
             for _ in range(2)
         ]
-    seconds, peaks = ([[each[side][n] for each in rounds] for side in (0, 1)] for n in (0, 1))
+    seconds, peaks = ([[pair[side][n] for pair in rounds] for side in (0, 1)] for n in (0, 1))
     work = "1,000 recordings: the page's first screen, against 4de8bda"
     yield Result(work, *seconds, times_faster=10)
     yield Result("the viewer's peak memory", *peaks, at_most=0.1, unit="bytes")
@@ -79,7 +82,7 @@ def growth() -> Iterator[Result]:
             record(folder, curves(names_of(10), 100, 1, seed), 100)
 
     many, few = (prepared(f"runs-{n}", functools.partial(fill, runs=n)) for n in (10 * RUNS, RUNS))
-    rounds = [[_best(each)[0] for each in (many, few)] for _ in range(3)]
+    rounds = [[_best(folder)[0] for folder in (many, few)] for _ in range(3)]
     yield Result("the best of 10,000 runs, against 1,000", *map(list, zip(*rounds, strict=True)))
 
 

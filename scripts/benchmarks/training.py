@@ -112,7 +112,7 @@ def short_step() -> Iterator[Result]:
                 seconds = fmean(loop.run(side, first + n * STEPS) for n in range(BLOCKS))
                 turns[side].append((seconds, loop.lost / (BLOCKS * STEPS)))
                 confirm(writer.publisher)
-    (logged, lost), (bare, lost_anyway) = (zip(*each[1:], strict=True) for each in turns.values())
+    (logged, lost), (bare, lost_anyway) = (zip(*side[1:], strict=True) for side in turns.values())
     work = "a torch step of about 9 ms that logs 10 scalars, against one that does not"
     yield Result(work, list(logged), list(bare), at_most=1.01)
     extra = [own - other for own, other in zip(lost, lost_anyway, strict=True)]

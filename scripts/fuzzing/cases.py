@@ -138,7 +138,7 @@ def _changed(value: Any, chance: random.Random) -> Any:
                 return [len(raw), zstd.compress(raw)] if isinstance(raw, bytes) else raw
     if isinstance(value, dict | list) and value and chance.random() < 0.97:
         keys = list(value) if isinstance(value, dict) else range(len(value))
-        key = chance.choices(keys, [len(repr(value[each])) + 8 for each in keys])[0]
+        key = chance.choices(keys, [len(repr(value[name])) + 8 for name in keys])[0]
         value[key] = _changed(value[key], chance)
         return value
     if isinstance(value, bytes):
@@ -148,7 +148,7 @@ def _changed(value: Any, chance: random.Random) -> Any:
             return _scrambled(value, chance)
     if isinstance(value, int) and chance.random() < 0.9:
         return chance.choice([*_NUMBERS, *[max(value - 1, -1), min(value + 1, 2**63)] * 4])
-    fitting = [each for each in _OTHERS if type(each) is type(value)]
+    fitting = [other for other in _OTHERS if type(other) is type(value)]
     return chance.choice(fitting if fitting and chance.random() < 0.8 else _OTHERS + _NUMBERS)
 
 

@@ -47,8 +47,8 @@ class Viewer:
             *messages.encode_requests(now, "asks", self._asker.asks(now)),
             *messages.encode_requests(now, "losses", self.packets.losses()),
         ]
-        assert all(len(each) < messages.REQUEST_BYTES + 900 for each in encoded)
-        return [messages.REQUESTS.decode(each) for each in encoded]
+        assert all(len(packet) < messages.REQUEST_BYTES + 900 for packet in encoded)
+        return [messages.REQUESTS.decode(packet) for packet in encoded]
 
 
 def exchange(case: bytes) -> tuple[Viewer, Viewer]:
@@ -94,7 +94,7 @@ def update_seed() -> bytes:
 
 
 def split(sender: PacketSender, message: bytes, now: float) -> list[bytes]:
-    return [sender.number(each, now) for each in slices(message)]
+    return [sender.number(part, now) for part in slices(message)]
 
 
 def _updates() -> list[bytes]:

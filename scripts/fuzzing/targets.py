@@ -81,7 +81,7 @@ def recording(case: bytes) -> TraceCatalog | None:
                     lazy.read(name)
         with contextlib.suppress(plotcast.RecordingError):
             for run in plotcast.runs(file.name, limits=LIMITS):
-                assert all(isinstance(each.text, str) for each in run.findings)
+                assert all(isinstance(finding.text, str) for finding in run.findings)
                 assert all(isinstance(name, str) for name in run.summary)
             _read(Archive([file.name], limits=LIMITS).catalog(for_drawing=True))
             catalog = _read(plotcast.load(file.name, limits=LIMITS)._catalog)
@@ -99,7 +99,7 @@ def checks(case: bytes) -> None:
             raise
     else:
         assert parse_condition(check.text) == check
-        for measure in (each for each in check.values if isinstance(each, Measure)):
+        for measure in (value for value in check.values if isinstance(value, Measure)):
             measure.matches("a/" * 200 + "loss")
 
 
@@ -152,7 +152,7 @@ def _read(catalog: TraceCatalog) -> TraceCatalog:
     for name in catalog.revisions:
         for trace in catalog.traces(name):
             assert trace.content.missing >= 0
-            for table in (each for each in trace.content.plots if isinstance(each, Table)):
+            for table in (plot for plot in trace.content.plots if isinstance(plot, Table)):
                 with contextlib.suppress(ValueError):
                     assert all(len(row) == len(table.columns) for row in table.rows)
     assess(catalog, [name for name, kind in catalog.kinds if kind == "scalar"], 2e9)
@@ -177,10 +177,10 @@ def _recorded(left_out: str) -> list[cases.Entry]:
     backlog = Backlog(LIMITS, with_frames=True, is_source=True, wants=lambda _: True)
     presence = cases.sample_store(backlog).liveness.presences[cases.PUBLISHER]
     frames = [Batch().add([frame]) for frame in iter(backlog.take_frame, None)]
-    series = [each for each in backlog.take_series()[0] if each.tally.name != left_out]
+    series = [waiting for waiting in backlog.take_series()[0] if waiting.tally.name != left_out]
     with tempfile.TemporaryDirectory() as directory:
         writer = Writer(directory, presence)
-        for batch in batches(each for each in series if isinstance(each.content, Rows)):
+        for batch in batches(waiting for waiting in series if isinstance(waiting.content, Rows)):
             writer.write_loose(presence, batch)
         writer.write_checkpoint(presence)
         for batch in (*batches(series, as_blocks=True), *frames):

@@ -37,7 +37,7 @@ def main() -> int:
     print("| job | first finding | right |\n|---|---|---|")
     for shape, count in tried.items():
         print(f"| {shape} | {FAULTS.get(shape, 'none')} | {right[shape]} of {count} |")
-    named, planted = (sum(each[shape] for shape in FAULTS) for each in (right, tried))
+    named, planted = (sum(counts[shape] for shape in FAULTS) for counts in (right, tried))
     has_false_alarm = any(right[shape] < tried[shape] for shape in HEALTHY)
     return int(has_false_alarm or named < _LEAST_SHARE * planted)
 

@@ -65,7 +65,7 @@ def run_trial(trial: Trial) -> tuple[list[Any], float]:
 
         def look() -> list[Any]:
             if sub is None:
-                return [each for run in plotcast.runs(directory) for each in run.findings]
+                return [finding for run in plotcast.runs(directory) for finding in run.findings]
             sub.poll()
             return sub.board.findings()
 

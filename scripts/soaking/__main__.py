@@ -62,7 +62,7 @@ def _end(cluster: Cluster) -> Finding:
             member.process.stdin.close()
             if member is cluster.relay:
                 member.process.terminate()
-        faults += [f"{each.name} failed" for each in group if each.process.wait(_PATIENCE)]
+        faults += [f"{member.name} failed" for member in group if member.process.wait(_PATIENCE)]
     return Finding("clean exits", str(len(cluster.members) - len(faults)), faults)
 
 

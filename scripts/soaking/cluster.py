@@ -111,7 +111,7 @@ class Cluster:
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error):
                 is_helper = any(
-                    each.endswith("multicast_process:main") for each in process.cmdline()
+                    word.endswith("multicast_process:main") for word in process.cmdline()
                 )
                 if is_helper and process.environ().get("PLOTCAST_LAUNCH") == self.launch:
                     found.append(process)

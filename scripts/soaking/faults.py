@@ -61,7 +61,7 @@ class Faults:
             self._next_at += _EVERY_SECONDS
 
     def mend(self, elapsed: float) -> None:
-        for mend in [each for each in self._mends if each[0] <= elapsed]:
+        for mend in [mend for mend in self._mends if mend[0] <= elapsed]:
             self._mends.remove(mend)
             mend[1].close()
 

@@ -54,7 +54,7 @@ def recordings(cluster: Cluster, kills: list[Kill]) -> Iterator[Finding]:
                 frames += 1
                 faults += [f"worker {rank}: a frame is torn"] * truth.is_torn(rank, entry.plot)
             faults += recording.damage
-        for kill in (each for each in kills if each.rank == rank):
+        for kill in (kill for kill in kills if kill.rank == rank):
             times = cluster.ledgers[rank].times
             lost = np.setdiff1d(
                 np.arange(*_last_moments(cluster, kill)), board.series("loss").steps
@@ -122,7 +122,7 @@ def _allowance(name: str, life: list[Usage], field: str, started: float) -> floa
 
 
 def complaints(cluster: Cluster) -> Finding:
-    said = {each.name: each.log.read_text().splitlines() for each in cluster.members}
+    said = {member.name: member.log.read_text().splitlines() for member in cluster.members}
     faults = [
         f"{name}: {line}"
         for name, lines in said.items()

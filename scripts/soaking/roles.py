@@ -82,7 +82,7 @@ def view(out: str, *sources: str) -> None:
             if _has_order(0.05):
                 if not (line := sys.stdin.readline()):
                     break
-                expected = {rank: truth.Expected(*each) for rank, each in json.loads(line)}
+                expected = {rank: truth.Expected(*fields) for rank, fields in json.loads(line)}
                 print(json.dumps(_audit(sub, expected)), flush=True)
         if front:
             front.close()

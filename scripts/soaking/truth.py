@@ -105,7 +105,7 @@ def _held(board: plotcast.Board, rank: int, name: str) -> tuple[np.ndarray, bool
         return series.steps, bool((series.values == value_of(rank, series.steps)).all())
     plots = board.history(name, worker=rank)
     if name == "note":
-        is_right = all(each.text == f"{rank} at {each.step}" for each in plots)
+        is_right = all(plot.text == f"{rank} at {plot.step}" for plot in plots)
     else:
-        is_right = all((each.counts.sum(), each.edges.mean()) == (100, each.step) for each in plots)
-    return np.array([each.step for each in plots], np.int64), is_right
+        is_right = all((plot.counts.sum(), plot.edges.mean()) == (100, plot.step) for plot in plots)
+    return np.array([plot.step for plot in plots], np.int64), is_right

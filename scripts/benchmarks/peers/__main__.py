@@ -65,7 +65,7 @@ def _delays(calls: dict[str, Any], sightings: list[Any]) -> dict[str, float]:
 def row(key: str, figures: dict[str, dict[str, list[float]]]) -> tuple[str, bool]:
     label, target = ROWS[key]
     rounds = {tool: figures[tool][key] for tool in TOOLS if key in figures[tool]}
-    fastest = min((each for each in PEERS if each in rounds), key=lambda t: median(rounds[t]))
+    fastest = min((peer for peer in PEERS if peer in rounds), key=lambda t: median(rounds[t]))
     ratios = [peer / ours for peer, ours in zip(rounds[fastest], rounds["plotcast"], strict=True)]
     cells = [_spread(rounds[tool]) if tool in rounds else "" for tool in TOOLS]
     met = median(ratios) >= (target or 0)
