@@ -18,9 +18,8 @@ from plotcast import Limits
 from plotcast.plots.series import POINT
 from plotcast.protocol import envelope
 from plotcast.protocol.incoming import IncomingStream
-from plotcast.protocol.sink import Sink
+from plotcast.protocol.sink import Origin, Sink
 from plotcast.protocol.subscribers import Subscribers
-from plotcast.protocol.unpacking import Origin
 from plotcast.store.store import Store
 from plotcast.store.tally import Tally
 from plotcast.store.traces import TraceCatalog

@@ -20,7 +20,7 @@ from plotcast.protocol.multicast.messages import Ask, Beacon, Loss, Request
 from plotcast.protocol.multicast.packets import PacketReceiver, PacketSender, slices
 from plotcast.protocol.multicast.reassembly import Reassembly
 from plotcast.protocol.multicast.schedule import Schedule
-from plotcast.protocol.multicast.transmitter import Source, Transmitter
+from plotcast.protocol.multicast.transmitter import SentWorker, Transmitter
 from plotcast.protocol.sink import Sink
 
 STREAM = 7
@@ -54,7 +54,7 @@ class Viewer:
 def exchange(case: bytes) -> tuple[Viewer, Viewer]:
     """Returns a viewer of the host that got the requests, and the one that got the packets."""
     transmitter, bystander, victim = Transmitter(_RATE, 0.25), Viewer(), Viewer()
-    source = Source(cases.sample_store(), cases.PUBLISHER, STREAM, 0)
+    source = SentWorker(cases.sample_store(), cases.PUBLISHER, STREAM, 0)
     transmitter.add(source)
     entries = cases.entries_of(case) or [(msgspec.Raw(case), b"", {}), (None, case, {})]
     now, sent = 0.0, 0

@@ -17,13 +17,12 @@ from fuzzing import cases
 from fuzzing.multicast import requests_and_packets, seeds, update_seed
 from plotcast.analysis.diagnosis.health import assess
 from plotcast.analysis.expressions.parser import parse_condition
-from plotcast.analysis.expressions.syntax import Measure
+from plotcast.analysis.runs.measures import Measure
 from plotcast.plots import Table
 from plotcast.protocol.incoming import IncomingStream
 from plotcast.protocol.multicast.reassembly import Reassembly
-from plotcast.protocol.sink import Sink
+from plotcast.protocol.sink import Origin, Sink
 from plotcast.protocol.subscribers import Subscribers
-from plotcast.protocol.unpacking import Origin
 from plotcast.recordings import chunks
 from plotcast.recordings.compaction import compact
 from plotcast.recordings.read.overview import read_overview
