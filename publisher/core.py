@@ -104,7 +104,7 @@ class Core:
         with self._starting:
             if self.sender is None and not (self._is_closed or launchers.is_importing_main()):
                 try:
-                    self._attach(Outcome(sys._getframe(1)))
+                    self._attach(Outcome(self._owner, sys._getframe(1)))
                 except Exception as error:  # noqa: BLE001 (out of descriptors or threads, say)
                     self._is_closed = True
                     notices.warn(f"cannot publish: {notices.describe(error)}; training goes on")
@@ -316,7 +316,7 @@ class Core:
             sender.slots, sender.copier, largest_frame, outbox.has_room_for_unbinned
         )
         self.outbox, self.journal, self.sender = outbox, outbox.journal, sender
-        self._life = lifecycle.Life(sender, outcome, asked, self._owner)
+        self._life = lifecycle.Life(sender, outcome, asked)
         weakref.finalize(self, self._life.drop).atexit = False
 
     def _put_point(

@@ -1,7 +1,7 @@
-"""All open Publishers of this process: when each is closed, and with which outcome.
+"""Keeps track of this process's open Publishers, and closes those that their own code does not.
 
-run/outcome.py weighs the evidence about one of them. This module gathers that evidence, and settles
-what concerns several: which have been passed by newer work, and which one an exception belongs to.
+run/outcome.py explains how an outcome is found. This module has the hooks that bring in the
+evidence: a new Publisher, a collected one, a thread's exception, and the several ways to exit.
 """
 
 import atexit
@@ -16,12 +16,12 @@ from types import FrameType
 
 from plotcast.publisher.launchers import parent_process
 from plotcast.publisher.options import Options
-from plotcast.publisher.places import outwards_from
+from plotcast.publisher.places import frame_running, outwards_from
 from plotcast.publisher.run import exit_status
-from plotcast.publisher.run.ending import ending_of, frames_in
+from plotcast.publisher.run.ending import ending_of
 from plotcast.publisher.run.exit_status import Exit
-from plotcast.publisher.run.history import is_first_time
-from plotcast.publisher.run.outcome import Outcome
+from plotcast.publisher.run.outcome import Outcome, held_in, to_blame
+from plotcast.publisher.run.settling import is_first_time
 from plotcast.publisher.sending.sender import CLOSE_SECONDS, Sender
 from plotcast.store.attributes import Ending
 from plotcast.support import notices
@@ -35,15 +35,15 @@ class Life:
     It outlives the Publisher object. Finalizers call its methods, so they take no lock.
     """
 
-    def __init__(self, sender: Sender, outcome: Outcome, options: Options, owner: int) -> None:
-        """`owner` is the Publisher's `id()`."""
-        self.sender, self.outcome, self.options, self.owner = sender, outcome, options, owner
+    def __init__(self, sender: Sender, outcome: Outcome, options: Options) -> None:
+        self.sender, self.outcome, self.options = sender, outcome, options
         outcome.progress, outcome.on_news = lambda: sender.outbox.progress, self.review
         sender.watch = self._look_again
         sender.after_close.append(self._let_go)
-        for earlier in _open_lives():
+        earlier_lives = _open_lives()
+        _lives.add(self)  # first, so that it follows those that now leave
+        for earlier in earlier_lives:
             earlier._make_way_for(self)
-        _lives.add(self)
         self.review()
         _watch_process()
 
@@ -52,7 +52,7 @@ class Life:
         return self.sender.run.membership.run_id
 
     def drop(self) -> None:
-        """Nothing can log to it any more.
+        """Notes that nothing refers to the Publisher any more.
 
         That happens when `main()` returns, just before the exit status is set. So it stays open for
         as long as the exit may still decide its outcome.
@@ -72,7 +72,7 @@ class Life:
             self.sender.foresee(self.outcome.foresight())
 
     def leave(self) -> None:
-        """Closes it, since it was left open while its process went on."""
+        """Closes a Publisher that was left open while its process went on to other work."""
         global _has_gone_on
         _has_gone_on = True
         for later in _open_lives():
@@ -90,7 +90,11 @@ class Life:
         sender.begin_close(ending)
 
     def _make_way_for(self, new: "Life") -> None:
-        """A Publisher that can still log is passed only by the next turn of the same work."""
+        """Notes that this Publisher is passed, if `new` takes its place.
+
+        One that can still log is passed only by the next turn of the same work, since a job may
+        well keep two open, as for training and for validation.
+        """
         global _has_gone_on
         own, options = self.outcome, self.options
         own.ask_tool()
@@ -102,8 +106,6 @@ class Life:
         if own.is_dropped or (is_replaced and new.options.run_id != self.run_id):
             _has_gone_on = True
             own.note_passed()
-            if own.is_dropped:
-                new.sender.run.follow(self.sender.run)
             self.review()
 
     def _let_go(self) -> None:
@@ -111,7 +113,7 @@ class Life:
         self.sender.watch = self.outcome.progress = self.outcome.on_news = lambda: None
 
     def _look_again(self) -> None:
-        """On the sender's thread, every second and before each batch."""
+        """Runs on the sender's thread, every second and before each batch."""
         if self.outcome.is_dropped:
             self.sender.monitors.stop()  # the thread that they sampled does other things now
             self.outcome.ask_tool()
@@ -127,14 +129,14 @@ _has_gone_on = _has_hinted = False
 
 
 def flush_all(timeout: float) -> None:
-    """Within `timeout` seconds in all. A Publisher that was collected may still be closing."""
+    """Flushes all Publishers, even collected ones that are still closing, within one `timeout`."""
     deadline = time.monotonic() + timeout
     for life in list(_lives):
         life.sender.flush(max(0, deadline - time.monotonic()))
 
 
 def close_at_exit(only: Life | None = None, exit: Exit | None = None) -> None:
-    """Closes all at once, so that they share one wait."""
+    """Closes all Publishers, or `only` that one. They close side by side, and share one wait."""
     if not (lives := [life for life in _lives.copy() if only in (None, life)]):
         return
     endings = _endings(exit or exit_status.current_exit())
@@ -160,55 +162,27 @@ def is_past_target() -> bool:
     """Whether this is the main thread of a child of multiprocessing whose work has returned."""
     if parent_process() is None or threading.current_thread() is not threading.main_thread():
         return False
-    names = (
-        (f.f_globals.get("__name__"), f.f_code.co_name) for f in outwards_from(sys._getframe())
-    )
-    return ("multiprocessing.process", "_bootstrap") not in names
+    return not frame_running(("multiprocessing.process", "_bootstrap"), sys._getframe(1))
 
 
 def _open_lives() -> list[Life]:
-    """The oldest comes first."""
+    """Returns the open ones, the oldest first."""
     lives = (life for life in _lives.copy() if life.sender.is_open)
     return sorted(lives, key=lambda life: life.sender.identity.started)
 
 
 def _endings(exit: Exit) -> dict[Life, Ending]:
+    """Returns the ending of each open Publisher. Those of one run share its blame."""
     lives = _open_lives()
     for life in lives:
         life.outcome.ask_tool()
-    blamed = {life.run_id for life in _to_blame(lives, exit)}
-    return {life: life.outcome.at_exit(exit, is_to_blame=life.run_id in blamed) for life in lives}
-
-
-def _to_blame(lives: list[Life], exit: Exit) -> list[Life]:
-    """Returns those that fail if the process does. An exception belongs to one run at most."""
-    candidates = [
-        life
-        for life in lives
-        if life.outcome.may_be_last and not (life.outcome.is_dropped and _has_gone_on)
-    ]
-    if exit.error is None:
-        return candidates[-1:] if exit.has_cause else candidates
-    candidates = [life for life in candidates if not life.outcome.was_made_after(exit.error)]
-    return (_held_in(exit.error, lives) or candidates)[-1:]
-
-
-def _held_in(error: BaseException, lives: list[Life]) -> list[Life]:
-    """Returns those whose Publisher is a variable of the innermost function that has any.
-
-    That finds the run also where a pool or a loop has kept the exception, and raised it later.
-    """
-    held = [life for life in lives if not life.outcome.is_dropped]
-    for frame, _ in reversed(list(frames_in(error.__traceback__))):
-        if frame.f_locals is not frame.f_globals:
-            variables = {id(value) for value in frame.f_locals.values()}
-            if holders := [life for life in held if life.owner in variables]:
-                return holders
-    return []
+    blamed = to_blame([life.outcome for life in lives], exit, has_gone_on=_has_gone_on)
+    runs = {life.run_id for life in lives if life.outcome in blamed}
+    return {life: life.outcome.at_exit(exit, is_to_blame=life.run_id in runs) for life in lives}
 
 
 def _hint(run: str) -> None:
-    """Once for a job, also if its trials are spread over the processes of a pool."""
+    """Says why an outcome is unknown: once for a job, even if a pool's processes run its trials."""
     global _has_hinted
     had_hinted, _has_hinted = _has_hinted, True
     parent = parent_process()
@@ -224,6 +198,7 @@ def _is_ours(frame: FrameType) -> bool:
 
 
 def _watch_process() -> None:
+    """Installs the hooks that `atexit` does not cover."""
     _watch_threads()
     exit_status.watch_exit(_before_quick_exit)
     # Children of multiprocessing skip atexit, and run that module's finalizers instead.
@@ -242,11 +217,11 @@ def _watch_threads() -> None:
 
     def report(failure: threading.ExceptHookArgs) -> None:
         with contextlib.suppress(Exception):
-            own = [life for life in _open_lives() if failure.thread in life.outcome.threads]
-            own = [life for life in own if not life.outcome.is_passed]
+            outcomes = (life.outcome for life in _open_lives())
+            own = [o for o in outcomes if failure.thread in o.threads and not o.is_passed]
             if failure.exc_value and own:
-                blamed = (_held_in(failure.exc_value, own) or own)[-1]
-                blamed.outcome.hear(ending_of(failure.exc_value))
+                blamed = (held_in(failure.exc_value, own) or own)[-1]
+                blamed.hear(ending_of(failure.exc_value))
         earlier(failure)
 
     threading.excepthook = report
@@ -273,6 +248,7 @@ def _close_in_child() -> None:
 
 
 def _disown() -> None:
+    """Makes a forked child forget its parent's Publishers, without closing them."""
     global _has_gone_on, _has_hinted
     for life in _lives:
         life.sender.outbox.close()

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from plotcast.inputs.configs import to_config, within_limit
-from plotcast.publisher.run.deciding import NO_CONFIG, SECRETS_APART
+from plotcast.publisher.run.identity import NO_CONFIG, SECRETS_APART
 from plotcast.store.activity import Alert
 from plotcast.store.attributes import Attribute, Attributes
 from plotcast.store.configs import Config, merged

@@ -1,23 +1,29 @@
-"""What an exception, or a call of `close()`, says about how a run ended."""
+"""Reads an Ending from an exception, or from a call of `close()`. See outcome.py for the whole."""
 
-import functools
+import dis
 import sys
 import time
 from collections.abc import Iterator
 from types import FrameType, TracebackType
-from typing import Any
 
 from plotcast.inputs.secrets import masked_text
+from plotcast.inputs.signals import handler_codes
 from plotcast.inputs.values import label_text
 from plotcast.publisher.places import Frames, frames_of, outwards_from, place_of
 from plotcast.store.attributes import Ending
 
 FINISHED, UNKNOWN = Ending(outcome="finished"), Ending(outcome="unknown")
 
-# By name, since their packages may not be installed. The second is Lightning's, the third Optuna's.
+# These exceptions end a run on purpose. They are known by name, since Lightning, which has the
+# second, and Optuna, which has the third, may not be installed.
 _ON_PURPOSE = {"KeyboardInterrupt", "SIGTERMException", "TrialPruned"}
 _STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 _LONGEST_TEXT = 2000
+
+_RETURNS = ("POP_EXCEPT", "RETURN_VALUE", "RETURN_CONST")
+_ALWAYS_JUMP = ("JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_ABSOLUTE", "JUMP_BACKWARD_NO_INTERRUPT")
+_CONSTANTS = ("LOAD_CONST", "LOAD_SMALL_INT")
+_EXITS = ("exit", "_exit", "quit")
 
 
 def ending_of(error: BaseException | None, caller: FrameType | None = None) -> Ending:
@@ -43,21 +49,19 @@ def ending_of(error: BaseException | None, caller: FrameType | None = None) -> E
 
 
 def ending_at_close(error: BaseException | None, caller: FrameType | None) -> Ending:
-    """For an explicit `close()`, while `error` is being handled somewhere further out.
+    """Returns the ending for a call of `close()`, during which `error` is being handled.
 
     `except StopIteration: pub.close()` has finished, and `finally: pub.close()` has not. Python
     shows the same exception to both, so the difference is read from what the handler does next.
     """
     if error is None or error.__traceback__ is None or _is_on_purpose(error):
         return ending_of(error, caller)
-    from plotcast.publisher.run.handlers import will_raise  # `dis` is slow to import
-
-    raises = will_raise(error.__traceback__.tb_frame)
+    raises = _will_raise(error.__traceback__.tb_frame)
     return UNKNOWN if raises is None else ending_of(error if raises else None, caller)
 
 
 def is_abandonment(error: BaseException | None) -> bool:
-    """Whether it only says that a generator or task was given up, for whatever reason."""
+    """Whether `error` only says that a generator or task was given up, and not why."""
     return isinstance(error, GeneratorExit) or type(error).__name__ == "CancelledError"
 
 
@@ -78,24 +82,14 @@ def _is_on_purpose(error: BaseException | None) -> bool:
 
 
 def _handles_stop_signal(frame: FrameType) -> bool:
-    """Whether it is the call of a handler for a signal that asks a job to stop.
+    """Whether the frame is the call of a handler for a signal that asks a job to stop.
 
     A script may also call its handler itself, but then it passes no frame.
     """
-    if (signal := sys.modules.get("signal")) is None:  # then the script has set no handler
-        return False
-    handlers = (signal.getsignal(getattr(signal, name)) for name in _STOP_SIGNALS)
-    if not any(_code_of(handler) is frame.f_code for handler in handlers):
+    if not any(code is frame.f_code for code in handler_codes(_STOP_SIGNALS)):
         return False
     values = (v if isinstance(v, tuple) else (v,) for v in frame.f_locals.values())
     return any(isinstance(argument, FrameType) for group in values for argument in group)
-
-
-def _code_of(handler: Any) -> object:
-    while isinstance(handler, functools.partial):
-        handler = handler.func
-    call = handler if hasattr(handler, "__code__") else getattr(type(handler), "__call__", None)  # noqa: B004
-    return getattr(call, "__code__", None)
 
 
 def _described(error: BaseException) -> str:
@@ -106,6 +100,44 @@ def _described(error: BaseException) -> str:
 
 
 def uncaught_error() -> BaseException | None:
-    """At exit. The last error of a notebook or a prompt is not the run's."""
+    """Returns the exception that is ending the process. A notebook or a prompt survives its own."""
     is_interactive = hasattr(sys, "ps1") or "ipykernel" in sys.modules
     return None if is_interactive else getattr(sys, "last_value", None)
+
+
+def _will_raise(frame: FrameType) -> bool | None:
+    """Returns whether the frame's handler lets its exception go on, or None if that depends.
+
+    It follows every path through the bytecode, from the running instruction to the handler's end.
+    A `finally` block and a `with` block end in RERAISE, and an `except` block in POP_EXCEPT. A
+    `raise` or a failing `exit(…)` may come first.
+    """
+    code = list(dis.get_instructions(frame.f_code))
+    index_of = {step.offset: place for place, step in enumerate(code)}
+    waiting = [sum(step.offset <= frame.f_lasti for step in code)]
+    seen, ends = set[int](), set[bool]()
+    while waiting:
+        if (place := waiting.pop()) in seen or place >= len(code):
+            continue
+        seen.add(place)
+        step = code[place]
+        if step.opname == "RERAISE":
+            return True
+        if step.opname == "RAISE_VARARGS":
+            ends.add(True)
+        elif step.opname in _RETURNS:
+            ends.add(False)
+        elif step.opname.startswith("LOAD_") and step.argval in _EXITS:
+            ends.add(_has_failing_argument(code[place + 1 :]))
+        else:
+            if step.opname not in _ALWAYS_JUMP:
+                waiting.append(place + 1)
+            # Before 3.11, a SETUP_ instruction names the handler of an inner block as its target.
+            if step.opcode in (*dis.hasjrel, *dis.hasjabs) and not step.opname.startswith("SETUP"):
+                waiting.append(index_of[step.argval])
+    return ends.pop() if len(ends) == 1 else None
+
+
+def _has_failing_argument(following: list[dis.Instruction]) -> bool:
+    first = next(step for step in following if step.opname != "PUSH_NULL")
+    return bool(first.argval) if first.opname in _CONSTANTS else "CALL" not in first.opname

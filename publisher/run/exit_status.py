@@ -1,4 +1,4 @@
-"""How this process exits.
+"""Learns how this process exits. See outcome.py for what that means for a run.
 
 Exit handlers see an uncaught exception, and they can see that the script ran to its end. They do
 not see a SystemExit, so its status comes from the C library: `on_exit(fputc, stream)` writes it as
@@ -35,7 +35,7 @@ from plotcast.support.platforms import at_fork
 
 class Exit(NamedTuple):
     ending: Ending
-    """As it is for a run that the whole process was about."""
+    """The ending of a run that was all of the process's work."""
     error: BaseException | None = None
     """The exception that ended the process."""
 
@@ -45,18 +45,19 @@ class Exit(NamedTuple):
         return bool(self.ending.text) and not self.ending.text.startswith(("SystemExit", "exit "))
 
 
-class _Call(NamedTuple):
-    """The last one of `sys.exit`. The script may have caught it and gone on."""
+class _ExitCall(NamedTuple):
+    """A call of `sys.exit`. The script may have caught its exception and gone on."""
 
     ending: Ending
     script_line: int | None
 
 
 _script: FrameType | None = None  # the main thread's outermost frame
-_last_call: _Call | None = None
+_last_call: _ExitCall | None = None
 
 
 def watch_exit(before_quick_exit: Callable[[Exit], None]) -> None:
+    """Begins to note calls of `sys.exit`. A call of `os._exit` first calls the given function."""
     global _script
     if _script is None:
         # No variable may hold the running frame, or it would keep the Publisher's caller alive.
@@ -74,7 +75,7 @@ def is_exiting(frame: FrameType | None) -> bool:
 
 
 def current_exit() -> Exit:
-    """Call this only while the process is exiting."""
+    """Returns how the process is exiting. Call this only while it is."""
     if error := uncaught_error():
         return exit_by(error)
     if _script and _has_returned(_script):
@@ -83,8 +84,8 @@ def current_exit() -> Exit:
     if call and call.ending.outcome == "interrupted":
         return Exit(call.ending)
     if call and _script and call.script_line == _script.f_lineno:
-        ending = call.ending
-    else:
+        ending = call.ending  # the script ended on the line from which it last called it
+    else:  # a SystemExit that no call announced, as from `raise SystemExit`
         place = place_of(frames_of(_script))
         known = Ending(outcome="unknown", place=place, time=time.time())
         known = call.ending if call and call.ending.status else known
@@ -101,7 +102,7 @@ def exit_by(error: BaseException | None) -> Exit:
 
 
 def append_status(descriptor: int, before: bytes) -> None:
-    """At exit, `before` and then the status as one byte are written there, in one write."""
+    """Has the C library write `before` and the exit status, as one byte, in one write at exit."""
     library = _c_library()
     assert library is not None
     if stream := ctypes.c_void_p(library.fdopen(descriptor, b"w")):
@@ -111,7 +112,7 @@ def append_status(descriptor: int, before: bytes) -> None:
 
 @functools.cache
 def _c_library() -> ctypes.CDLL | None:
-    """None where it has no `on_exit`, as with musl and on macOS."""
+    """Returns the C library, or None if it has no `on_exit`, as with musl and on macOS."""
     library = ctypes.CDLL(None)
     library.fdopen.restype = ctypes.c_void_p
     return library if hasattr(library, "on_exit") else None
@@ -136,7 +137,7 @@ def _has_returned(frame: FrameType) -> bool:
 def _note_call(code: object, caller: FrameType | None) -> None:
     global _last_call
     if _script and threading.current_thread() is threading.main_thread():
-        _last_call = _Call(_of_call(code, caller), _script.f_lineno)
+        _last_call = _ExitCall(_of_call(code, caller), _script.f_lineno)
 
 
 def _quick_exit(status: int, caller: FrameType | None) -> Exit:

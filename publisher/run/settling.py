@@ -1,35 +1,48 @@
-"""Settles one Publisher's run, as the evidence comes in.
+"""The I/O around the rule of identity, which is in identity.py.
 
-It is decided when the Publisher is made, and again when there is news. It is settled for good by
-the first scalar that has a step, by the job reading the id, or by the end.
+The rule needs to know of the other processes of a run name. There are three sources: the registry
+of those that are alive on this host, this host's history of earlier ones, and the recordings, which
+also know of other hosts (recorded.py).
 """
 
 import contextlib
+import functools
 import os
 import threading
-from collections.abc import Callable
-from typing import Any
+import time
+from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 
 from plotcast.errors import PlotcastError
-from plotcast.inputs.values import label_text
+from plotcast.limits import MIB
 from plotcast.publisher import launchers
 from plotcast.publisher.options import Options
-from plotcast.publisher.run.deciding import Evidence, Process, decide, without_secrets
-from plotcast.publisher.run.history import HostHistory
+from plotcast.publisher.run.identity import (
+    Affiliation,
+    Evidence,
+    Process,
+    State,
+    Surroundings,
+    decide,
+)
 from plotcast.store.attributes import Ending, Membership
-from plotcast.store.identity import Identity, unused_name
-from plotcast.support import notices
+from plotcast.store.identity import Identity, digest
+from plotcast.support import locks, notices
 from plotcast.transport.local.discovery import PublisherEntry, Registry
+from plotcast.transport.local.runtime import history_directory
 
 _PREDECESSOR_SECONDS = 0.5
+_KEPT_SECONDS = 14 * 24 * 3600
+_NEWEST_BYTES = 1 * MIB  # that are read of a history file; a Ray job may have millions of processes
+_decode = msgspec.json.Decoder(Process).decode
 
 
 class Settlement:
-    """Any thread may call it, but no logging call does: it reads and writes files."""
+    """Drives one Publisher's Affiliation, and tells later processes what it has decided.
 
-    membership: Membership
+    Any thread may call it. No logging call does, since it reads and writes files.
+    """
 
     def __init__(
         self,
@@ -38,185 +51,129 @@ class Settlement:
         configs: tuple[str, ...],
         living: Callable[[], list[PublisherEntry]],
     ) -> None:
-        self._options = msgspec.structs.replace(options, launch=identity.launch)
-        self._id, self._pid, self._living = identity.id, identity.pid, living
-        self._directory = options.record and label_text(options.record)
-        self._history = HostHistory(self._options)
-        self._evidence = Evidence(
-            started=identity.started, configs=configs, is_launch_named=options.launch is not None
-        )
-        self._lock = threading.RLock()
+        self._affiliation = Affiliation(options, identity, configs, [e.id for e in living()])
+        self._pid, self._living = identity.pid, living
+        self._history = HostHistory(self._affiliation.options)
+        self._written: Process | None = None
+        self._recorded: list[Process] = []
+        self._find_recorded: Callable[[Options], list[Process]] | None = None
         # A launch that no launcher named has not been on any other host.
-        looks_back = options.record and not options.parent and (options.resume or options.launch)
-        self._recorded: list[Process] | None = None if looks_back else []
-        if looks_back:  # here, since importing on another thread is not safe across a fork
+        if options.record and not options.parent and (options.resume or options.launch):
+            # It is imported now, since importing on another thread is not safe across a fork.
             from plotcast.publisher.run.recorded import recorded_processes
 
             self._find_recorded = recorded_processes
-        self._is_settled = self._may_change = self._has_finished = False
-        self._warning: str | None = None
-        self._written: Process | None = None
-        self._has_logged = False
-        # Publishers that were alive at our start count as concurrent, even after they exit.
-        self._beside = {entry.id for entry in living()}
         self._predecessors: list[Settlement] = []
-        self._ended = threading.Event()
-        self._decide()
+        self._lock, self._ended = threading.RLock(), threading.Event()
+        self._advance()
+
+    @property
+    def membership(self) -> Membership:
+        return self._affiliation.membership
 
     def look_back(self) -> None:
-        """Into the recordings, whose disk may be too slow for a constructor."""
+        """Reads the recordings, once. The constructor does not, since their disk may be slow."""
         with self._lock:
-            if self._recorded is None:
-                self._recorded = [p for p in self._find_recorded(self._options) if p.id != self._id]
-                self._decide()
+            if self._find_recorded:
+                self._recorded = self._find_recorded(self._affiliation.options)
+                self._find_recorded = None
+                self._affiliation.note_recordings()
+                self._advance()
 
     def learn(self, configs: tuple[str, ...], first_step: int | None, has_logged: bool) -> None:
+        """Takes what the job has set and logged so far. The sender calls this for every batch."""
         with self._lock:
-            known = (self._evidence.configs, self._evidence.first_step, self._has_logged)
-            if (configs, first_step, has_logged) != known:
-                self._has_logged = has_logged
-                self._revise(configs=configs, first_step=first_step)
-            if has_logged:
-                self._warn()
+            before = self.membership
+            self._affiliation.learn(configs, first_step, has_logged)
+            if self._affiliation.is_due or self.membership is not before:
+                self._advance()
 
     def settle(self, configs: tuple[str, ...], first_step: int | None) -> str:
+        """Returns the run's id, which can no longer change after this call."""
         with self._lock:
-            if not self._is_settled:
+            if self._affiliation.state is not State.SETTLED:
                 self.look_back()
-                self._revise(configs=configs, first_step=first_step, is_asked=True)
-                self._warn()
+                self._affiliation.ask(configs, first_step)
+                self._advance()
             return self.membership.run_id
 
-    def follow(self, closing: "Settlement") -> None:
-        """Come after that one and those that it follows, though they still live. Takes no lock."""
-        self._predecessors += [
-            each for each in (*closing._predecessors, closing) if each._id in self._beside
-        ]
-
     def current_id(self) -> str:
+        """Returns the id of the run that is likeliest now, and leaves it free to change."""
         if os.getpid() == self._pid:  # after a fork, nobody may be left to release the lock
             self.look_back()
         return self.membership.run_id
 
     def continue_run(self, run_id: str) -> None:
-        """As id= does, for an adapter that finds it in a checkpoint. Not once it is settled."""
+        """Acts as `id=` would have, unless the run is settled or has been given an id."""
         with self._lock:
-            if not (self._is_settled or self._options.run_id):
-                self._options = msgspec.structs.replace(self._options, run_id=run_id)
-                self._decide()
+            self._affiliation.give_id(run_id)
+            self._advance()
+
+    def follow(self, closing: "Settlement") -> None:
+        """Counts `closing`, and those that it follows, as ended although they are still alive.
+
+        Finalizers call this, so it takes no lock.
+        """
+        self._predecessors += [
+            earlier
+            for earlier in (*closing._predecessors, closing)
+            if earlier._affiliation.id in self._affiliation.alive_at_start
+        ]
 
     def reconsider(self) -> None:
-        """A rank that logs no step follows the others. Call this about once a second."""
+        """Lets a rank that logs no step follow the others. Call this about once a second."""
         with self._lock:
-            if self._may_change and not self._is_settled:
-                self._decide()
+            self._affiliation.tick()
+            self._advance()
 
     def remember(self) -> None:
-        """Once more, since a cleaner of temporary files was at work."""
+        """Writes this process into the history again, after a cleaner of /tmp has removed it."""
         with self._lock:
-            self._history, self._written = HostHistory(self._options), None
+            self._history, self._written = HostHistory(self._affiliation.options), None
             self._write()
 
     def end(self, ending: Ending) -> None:
         with self._lock:
             self.reconsider()
-            self._is_settled, self._has_finished = True, ending.needs_no_restart
-            self._write()
-            self._warn()
+            self._affiliation.end(has_finished=ending.needs_no_restart)
+            self._advance()
             self._predecessors.clear()
         self._ended.set()
         self._history.sweep()
 
-    def _revise(self, **news: Any) -> None:
-        self._evidence = evidence = msgspec.structs.replace(self._evidence, **news)
-        if self._is_settled:
-            self.membership = msgspec.structs.replace(
-                self.membership, began=evidence.first_step, configs=self._public_configs()
-            )
-            self._write()
-        else:
+    def _advance(self) -> None:
+        """Does the I/O that the last event calls for."""
+        if self._affiliation.is_due:
             self._decide()
+        self._write()
+        if warning := self._affiliation.take_warning():
+            notices.warn(notices.printable(warning))
 
     def _decide(self) -> None:
-        options, closed = self._options, set[str]()
-        for each in list(self._predecessors):
-            each._ended.wait(_PREDECESSOR_SECONDS)  # for its last word in the history
-            closed.add(each._id)
-        with self._history.turn() if not options.parent else self._lock:
-            living = [entry for entry in self._living() if entry.id not in (self._id, *closed)]
-            evidence = self._with_history(({entry.id for entry in living} | self._beside) - closed)
-            decision = decide(options, evidence)
-            earlier = (e.membership for e in living if e.identity.started <= evidence.started)
-            taken = {each.worker for each in earlier if each and each.run_id == decision.run_id}
-            membership = Membership(
-                run_id=decision.run_id,
-                worker=unused_name(decision.worker, taken),
-                continues=decision.continues,
-                began=evidence.first_step,
-                purge_step=options.purge_step if decision.continues else None,
-                cuts={} if options.replaces_nothing else None,
-                recording=self._directory,
-                number=decision.number,
-                configs=self._public_configs(),
-                follows=options.parent_id if options.parent else None,
+        options, predecessors = self._affiliation.options, list(self._predecessors)
+        for earlier in predecessors:
+            earlier._ended.wait(_PREDECESSOR_SECONDS)  # so that the history says how it ended
+        # A child writes no history, and its first logging call must not wait for a turn.
+        with contextlib.nullcontext() if options.parent else self._history.turn():
+            surroundings = Surroundings(
+                living=self._living(),
+                followed=[earlier._affiliation.id for earlier in predecessors],
+                of_launch=self._history.of_launch(),
+                of_name=self._history.of_name() if options.resume else (),
+                recorded=self._recorded,
             )
-            if self._written is None or membership != self.membership:  # or it would be sent again
-                self.membership = membership
-            self._may_change, self._warning = decision.may_change, decision.warning
-            is_due = evidence.first_step is not None or evidence.is_asked
-            self._is_settled = evidence.is_asked or (is_due and not decision.may_change)
+            self._affiliation.decide(surroundings)
             self._write()
 
-    def _public_configs(self) -> tuple[str, ...]:
-        return tuple(map(without_secrets, self._evidence.configs))
-
-    def _with_history(self, living: set[str]) -> Evidence:
-        options, recorded = self._options, self._recorded or []
-        known = {each.id: each for each in (*recorded, *self._history.of_launch())}
-        known.pop(self._id, None)
-        others = [
-            msgspec.structs.replace(each, is_alive=True) if each.id in living else each
-            for each in sorted(known.values(), key=lambda process: process.started)
-        ]
-        resumable: list[Process] = []
-        if options.resume:
-            # The host's own memory has what is not recorded, or not yet, and knows configs better.
-            remembered = {process.id: process for process in self._history.of_name()}
-            is_unrecorded = not options.record or (options.is_automatic and not recorded)
-            resumable = [remembered.get(process.id, process) for process in recorded] + [
-                process
-                for process in (remembered.values() if is_unrecorded else others)
-                if process.id != self._id and process.membership.recording == self._directory
-            ]
-        resumable = [msgspec.structs.replace(p, is_alive=p.id in living) for p in resumable]
-        return msgspec.structs.replace(self._evidence, others=others, resumable=resumable)
-
     def _write(self) -> None:
-        options = self._options
-        process = Process(
-            id=self._id,
-            launch=str(options.launch),
-            started=self._evidence.started,
-            membership=self.membership,
-            job=options.job or str(options.launch),
-            attempt=options.attempt,
-            configs=self._evidence.configs,
-            resume=options.resume,
-            is_settled=self._is_settled,
-            has_finished=self._has_finished,
-        )
-        if process != self._written and not options.parent:
+        process = self._affiliation.as_process()
+        if process != self._written and not self._affiliation.options.parent:
             self._history.add(process)
         self._written = process
 
-    def _warn(self) -> None:
-        if self._warning:
-            notices.warn(notices.printable(self._warning))
-            self._warning = None
-
 
 def inherited_run_id(options: Options) -> str:
-    """Of a child process. Its parent may have settled on another since the fork."""
+    """Returns a child process's run. Its parent may have settled on another since the fork."""
     others = HostHistory(options).of_launch()
     return decide(options, Evidence(started=0, configs=(), others=others)).run_id
 
@@ -229,3 +186,78 @@ def parent_entry(options: Options) -> PublisherEntry | None:
             if own := [e for e in alike if e.identity.pid == pid and not e.identity.parent]:
                 return next((e for e in own if e.identity.worker == options.worker), own[0])
     return None
+
+
+class HostHistory:
+    """The earlier processes of a run name that this host remembers, even if nothing is recorded.
+
+    There is a file for each name in each launch and job. A process appends a line of JSON whenever
+    its run changes, and its last line counts. If the directory cannot be used, every process takes
+    itself for the first.
+    """
+
+    def __init__(self, options: Options) -> None:
+        self._start = f"{digest(options.run)}-"
+        self._names = {self._start + digest(key) for key in (options.launch, options.job) if key}
+
+    @functools.cached_property
+    def _directory(self) -> str:
+        return history_directory()
+
+    @contextlib.contextmanager
+    def turn(self) -> Iterator[None]:
+        """Keeps other processes out, from reading the history until the decision is added."""
+        with contextlib.ExitStack() as stack:
+            with contextlib.suppress(OSError, PlotcastError):
+                stack.enter_context(locks.taking_turns(os.path.join(self._directory, "lock")))
+            yield
+
+    def of_launch(self) -> list[Process]:
+        return self._read(self._names)
+
+    def of_name(self) -> list[Process]:
+        with contextlib.suppress(OSError, PlotcastError):
+            return self._read(n for n in os.listdir(self._directory) if n.startswith(self._start))
+        return []
+
+    def add(self, process: Process) -> None:
+        for name in self._names:
+            with contextlib.suppress(OSError, PlotcastError):
+                with open(os.path.join(self._directory, name), "ab", buffering=0) as file:
+                    file.write(b"\n" + msgspec.json.encode(process))
+
+    def sweep(self) -> None:
+        """Forgets old launches. It looks for them at most once a day."""
+        with contextlib.suppress(OSError, PlotcastError):
+            mark, now = os.path.join(directory := self._directory, "swept"), time.time()
+            if os.path.exists(mark) and now - os.stat(mark).st_mtime < 24 * 3600:
+                return
+            open(mark, "wb").close()
+            with os.scandir(directory) as listing:
+                for entry in listing:
+                    if "-" in entry.name and now - entry.stat().st_mtime > _KEPT_SECONDS:
+                        locks.remove(entry.path)
+
+    def _read(self, names: Iterable[str]) -> list[Process]:
+        found: dict[str, Process] = {}
+        for name in names:
+            with contextlib.suppress(OSError, PlotcastError):
+                with open(os.path.join(self._directory, name), "rb") as file:
+                    file.seek(max(0, os.fstat(file.fileno()).st_size - _NEWEST_BYTES))
+                    lines = file.read().splitlines()
+                for line in filter(None, lines):
+                    with contextlib.suppress(msgspec.DecodeError, UnicodeError):  # a torn line
+                        process = _decode(line)
+                        found[process.id] = process
+        return sorted(found.values(), key=lambda process: process.started)
+
+
+def is_first_time(name: str) -> bool:
+    """Whether no process on this host has asked about `name` lately."""
+    try:
+        os.close(os.open(os.path.join(history_directory(), name), os.O_CREAT | os.O_EXCL, 0o600))
+    except FileExistsError:
+        return False
+    except (OSError, PlotcastError):
+        pass
+    return True

@@ -8,9 +8,18 @@ import pytest
 
 from plotcast.limits import Limits
 from plotcast.publisher.options import Options
-from plotcast.publisher.run.deciding import Evidence, Process, decide
+from plotcast.publisher.run.identity import (
+    Affiliation,
+    Evidence,
+    Process,
+    State,
+    Surroundings,
+    decide,
+    launch_to_join,
+)
 from plotcast.store.attributes import Membership
-from plotcast.store.identity import derived_id, digest
+from plotcast.store.identity import Identity, derived_id, digest
+from plotcast.transport.local.discovery import PublisherEntry
 from plotcast.transport.network import Network
 
 OPTIONS = Options(
@@ -300,3 +309,96 @@ def test_the_rule(options, evidence, run_id, flags):
     decision = decide(options, evidence)
     assert decision.run_id == run_id
     assert {flag for flag in (GOES_ON, MAY_CHANGE, WARNS) if getattr(decision, flag)} == flags
+
+
+def identity(name, worker="0", *, launch="launch", pid=1, started=NOW):
+    return Identity(
+        id=name, run="job", worker=worker, launch=launch, host="h", pid=pid, started=started
+    )
+
+
+def entry(name, run_id=FIRST, *, config="", parent_pid=50, is_placed=False, **facts):
+    """Returns a Publisher that is alive on this host."""
+    known = identity(name, started=1.0, **facts)
+    return PublisherEntry(
+        identity=known,
+        addresses=(),
+        shared_memory="",
+        invented_launch=not is_placed,
+        membership=Membership(run_id=run_id, worker=known.worker, configs=(config,)),
+        parent_pid=parent_pid,
+    )
+
+
+@pytest.mark.parametrize(
+    ("namesake", "worker", "config", "is_child", "joins"),
+    [
+        pytest.param(entry("a"), "0", "", False, False, id="another script"),
+        pytest.param(entry("a", parent_pid=7), "0", "", True, True, id="one parent"),
+        pytest.param(entry("a", pid=7), "0", "", True, True, id="its parent"),
+        pytest.param(entry("a", pid=7, is_placed=True), "1", "", False, False, id="a launcher's"),
+        pytest.param(entry("a", config="1"), "eval", "", False, True, id="a lacking worker"),
+        pytest.param(entry("a", config="1"), "eval", "1+a", False, True, id="the same config"),
+        pytest.param(entry("a", config="1"), "eval", "2", False, False, id="another config"),
+        pytest.param(entry("a"), "eval", "", True, False, id="another job's child"),
+    ],
+)
+def test_the_launch_of_a_process_that_no_launcher_placed(namesake, worker, config, is_child, joins):
+    launch = launch_to_join([namesake], worker, config, family=(7, 8), is_child=is_child)
+    assert launch == ("launch" if joins else None)
+
+
+EVENTS = {
+    "tick": lambda machine: machine.tick(),
+    "config": lambda machine: machine.learn(("", "1"), None, False),
+    "step 0": lambda machine: machine.learn(("",), 0, True),
+    "step 5": lambda machine: machine.learn(("",), 5, True),
+    "ask": lambda machine: machine.ask(("",), None),
+    "id": lambda machine: machine.give_id("saved"),
+    "recordings": lambda machine: machine.note_recordings(),
+    "end": lambda machine: machine.end(has_finished=True),
+}
+ALONE, AFTER_A_CUT = Surroundings(), Surroundings(of_launch=[other(id="a")])
+RANK_WENT_ON = Surroundings(of_launch=[other(id="a"), other(SECOND, "1", started=2.0)])
+
+
+@pytest.mark.parametrize(
+    ("at_start", "later", "events", "state", "run_id"),
+    [
+        (ALONE, ALONE, [], State.TENTATIVE, FIRST),
+        (ALONE, ALONE, ["step 0"], State.SETTLED, FIRST),
+        (ALONE, ALONE, ["id"], State.TENTATIVE, "saved"),
+        (ALONE, ALONE, ["step 0", "id"], State.SETTLED, FIRST),
+        (ALONE, RANK_WENT_ON, ["tick"], State.TENTATIVE, FIRST),
+        (ALONE, RANK_WENT_ON, ["recordings"], State.TENTATIVE, SECOND),
+        (AFTER_A_CUT, AFTER_A_CUT, ["tick"], State.GUESSING, FIRST),
+        (AFTER_A_CUT, AFTER_A_CUT, ["config"], State.TENTATIVE, SECOND),
+        (AFTER_A_CUT, AFTER_A_CUT, ["step 0"], State.SETTLED, SECOND),
+        (AFTER_A_CUT, AFTER_A_CUT, ["step 5"], State.SETTLED, FIRST),
+        (AFTER_A_CUT, AFTER_A_CUT, ["ask", "step 0"], State.SETTLED, FIRST),
+        (AFTER_A_CUT, RANK_WENT_ON, ["tick"], State.TENTATIVE, SECOND),
+        (AFTER_A_CUT, RANK_WENT_ON, ["end", "tick"], State.SETTLED, FIRST),
+    ],
+)
+def test_when_the_run_is_final(at_start, later, events, state, run_id):
+    machine = Affiliation(OPTIONS, identity("us"), ("",), alive=())
+    machine.decide(at_start)
+    for event in events:
+        EVENTS[event](machine)
+        if machine.is_due:
+            machine.decide(later)
+    assert (machine.state, machine.membership.run_id) == (state, run_id)
+
+
+@pytest.mark.parametrize(("followed", "run_id"), [((), SECOND), (("a",), FIRST)])
+def test_who_was_alive_at_the_start_is_not_restarted_unless_it_is_followed(followed, run_id):
+    machine = Affiliation(OPTIONS, identity("us"), ("",), alive=["a"])
+    machine.learn(("",), 5, True)
+    machine.decide(Surroundings(of_launch=[other(id="a")], followed=followed))
+    assert machine.membership.run_id == run_id
+
+
+def test_a_second_live_process_of_one_worker_gets_another_name():
+    machine = Affiliation(msgspec.structs.replace(OPTIONS, run_id="x"), identity("us"), ("",), ())
+    machine.decide(Surroundings(living=[entry("a", "x")]))
+    assert machine.membership.worker == "0 (2)"
