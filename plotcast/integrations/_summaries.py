@@ -16,8 +16,8 @@ from plotcast.inputs.values import to_array, to_float, to_numbers
 from plotcast.integrations._adapting import AmendedPublisher
 from plotcast.plots import Audio, Curve, Figure, Histogram, Image, Points, Scalar, Text, Video
 from plotcast.plots.base import Array, require
-from plotcast.plots.buckets import bins_of_buckets
-from plotcast.publisher.convert.figures import render_figure
+from plotcast.plots.histogram import bins_of_buckets
+from plotcast.publisher.convert.media import render_figure
 from plotcast.publisher.convert.snapshots import Snapshots, Taken
 from plotcast.publisher.core import Core
 

@@ -1,1 +1,1 @@
-"""From what users pass to plot objects."""
+"""Turns the values that users log into plot objects."""

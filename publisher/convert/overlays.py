@@ -14,7 +14,7 @@ from plotcast.inputs.values import (
     to_numbers,
 )
 from plotcast.plots.base import Array, require
-from plotcast.plots.overlays import (
+from plotcast.plots.image import (
     BOX_COLUMNS,
     CORNERS,
     HIGHEST_CLASS,
@@ -34,7 +34,7 @@ _IGNORED_IN_BYTES, _IGNORED_BY_TORCH = 255, -100
 def to_overlays(
     shape: tuple[int, ...], masks: Any, boxes: Any, labels: Any, scores: Any, classes: Any
 ) -> dict[str, Any]:
-    """`shape` is the batch's N, H and W. Every array in the result is a copy."""
+    """Returns the fields for a batch whose N, H and W are `shape`. Every array is a copy."""
     names = _to_classes(classes)
     fields: dict[str, Any] = {}
     if layers := _layers(masks, "masks"):
@@ -49,7 +49,10 @@ def to_overlays(
     )
     if layers := _layers(boxes, "boxes"):
         labelling, rows = _Labelling(names), []
-        labels, scores = _of(labels, layers, "box_labels"), _of(scores, layers, "box_scores")
+        labels, scores = (
+            _by_layer(labels, layers, "box_labels"),
+            _by_layer(scores, layers, "box_scores"),
+        )
         for number, (layer, own) in enumerate(layers.items()):
             rows.append(_to_boxes(own, labels.get(layer), scores.get(layer), shape[0], labelling))
             rows[-1][:, LAYER] = number
@@ -65,7 +68,7 @@ def _to_classes(classes: Any) -> dict[int, str]:
     keys = map(str, classes) if is_mapping else map(str, range(len(names)))
     ids = [int(key) if key.isdecimal() else NO_CLASS for key in keys]  # JSON has them as text
     require(
-        all(0 <= each <= HIGHEST_CLASS for each in ids),
+        all(0 <= number <= HIGHEST_CLASS for number in ids),
         f"classes= is a list of names, or maps ids from 0 to {HIGHEST_CLASS:,} to names",
     )
     return dict(zip(ids, names, strict=True))
@@ -75,11 +78,11 @@ def _layers(given: Any, role: str) -> dict[str, Any]:
     if not isinstance(given, Mapping) or _is_detections(given):
         return {} if given is None else {role: given}
     require(len(given) <= MOST_LAYERS, f"{role}= has over {MOST_LAYERS} layers")
-    return {to_caption(name, "a layer's name"): each for name, each in given.items()}
+    return {to_caption(name, "a layer's name"): layer for name, layer in given.items()}
 
 
-def _of(given: Any, layers: dict[str, Any], role: str) -> dict[str, Any]:
-    """The labels or scores, by layer."""
+def _by_layer(given: Any, layers: dict[str, Any], role: str) -> dict[str, Any]:
+    """Returns the labels or the scores of each layer of boxes."""
     if not isinstance(given, Mapping):
         require(given is None or len(layers) == 1, f"{role}= must be a dict by layer, as boxes= is")
         return dict.fromkeys(layers, given)
@@ -90,13 +93,13 @@ def _of(given: Any, layers: dict[str, Any], role: str) -> dict[str, Any]:
 
 
 def _is_detections(value: Any) -> bool:
-    """As detectors return them."""
+    """Whether it is a dict of boxes, labels and scores, as torchvision's detectors return."""
     return isinstance(value, Mapping) and "boxes" in value
 
 
 def _to_mask(given: Any, shape: tuple[int, ...], names: dict[int, str]) -> tuple[Array, type]:
-    """Its values, which may be the user's own, and a type that holds them."""
-    is_palette = getattr(given, "mode", None) == "P"  # its ids, rather than their colours
+    """Returns the mask's ids, which may be the user's own array, and a type that holds them."""
+    is_palette = getattr(given, "mode", None) == "P"  # then its indices are ids, not colours
     mask = np.asarray(given) if is_palette else to_numbers(given)
     require(
         mask.squeeze().shape == tuple(side for side in shape if side != 1),
@@ -111,28 +114,30 @@ def _to_mask(given: Any, shape: tuple[int, ...], names: dict[int, str]) -> tuple
     low, high = float(mask.min()), float(mask.max())
     if low >= 0 and high <= HIGHEST_CLASS and _are_named(range(1, int(high) + 1), names):
         return mask, np.uint8 if high <= 255 else np.int16
-    ids = [each for each in np.unique(mask).tolist() if each and each not in names]
+    ids = [number for number in np.unique(mask).tolist() if number and number not in names]
     ignored = [_IGNORED_BY_TORCH, *([_IGNORED_IN_BYTES] if names else [])]
-    _check_ids([each for each in ids if each not in ignored], names, "a mask")
-    is_ignored = np.isin(mask, [each for each in ids if each in ignored])
+    _check_ids([number for number in ids if number not in ignored], names, "a mask")
+    is_ignored = np.isin(mask, [number for number in ids if number in ignored])
     return np.where(is_ignored, NO_CLASS, mask.astype(np.int16)), np.int16
 
 
 def _are_named(ids: Any, names: dict[int, str]) -> bool:
-    return not names or all(each in names for each in ids)
+    return not names or all(number in names for number in ids)
 
 
 def _check_ids(ids: list[float], names: dict[int, str], role: str) -> None:
-    for each in ids:
-        is_valid = 0 <= each <= HIGHEST_CLASS and each == int(each)
-        require(is_valid, f"{role} has the class id {each:g}; ids are 0 to {HIGHEST_CLASS:,}")
+    for number in ids:
+        is_valid = 0 <= number <= HIGHEST_CLASS and number == int(number)
+        require(is_valid, f"{role} has the class id {number:g}; ids are 0 to {HIGHEST_CLASS:,}")
         require(
-            _are_named([each], names),
-            f"{role} has the class id {each:g}, which is not among the {len(names)} in classes=",
+            _are_named([number], names),
+            f"{role} has the class id {number:g}, which is not among the {len(names)} in classes=",
         )
 
 
 class _Labelling:
+    """Turns the labels of boxes into class ids, and invents ids for names if none were given."""
+
     def __init__(self, classes: dict[int, str]) -> None:
         self.names, self._classes = dict(classes), classes
         self._ids = {name: number for number, name in classes.items()}
@@ -140,7 +145,7 @@ class _Labelling:
     def ids_of(self, labels: Any) -> Array:
         array = to_array(labels).ravel()
         if array.dtype.kind in "OSTU":
-            return np.array([self._id_of(label_text(each)) for each in array.tolist()])
+            return np.array([self._id_of(label_text(label)) for label in array.tolist()])
         ids = to_numbers(array)
         _check_ids(np.unique(ids).tolist(), self._classes, "box_labels=")
         return ids
@@ -148,7 +153,7 @@ class _Labelling:
     def _id_of(self, name: str) -> int:
         if name not in self._ids:
             require(not self._classes, f"box_labels= has {name!r:.40}, which is not in classes=")
-            # It follows from the name alone, and so does the class's colour.
+            # The id follows from the name alone, so that a class keeps its colour at every step.
             number = HIGHEST_CLASS + 1 + zlib.crc32(name.encode())
             self._ids[name], self.names[number] = number, to_caption(name, "box_labels")
         return self._ids[name]
@@ -159,9 +164,9 @@ def _to_boxes(boxes: Any, labels: Any, scores: Any, images: int, labelling: _Lab
         is_none = boxes is None or not len(boxes)
         require(images == 1 or is_none, f"boxes= needs a list for each image; there are {images}")
         boxes, labels, scores = [boxes] * images, [labels] * images, [scores] * images
-    parts = [[None] * images if each is None else each for each in (boxes, labels, scores)]
-    for role, each in zip(("boxes", "box_labels", "box_scores"), parts, strict=True):
-        require(len(each) == images, f"{role}= has {len(each)} entries for {images} images")
+    parts = [[None] * images if part is None else part for part in (boxes, labels, scores)]
+    for role, part in zip(("boxes", "box_labels", "box_scores"), parts, strict=True):
+        require(len(part) == images, f"{role}= has {len(part)} entries for {images} images")
     rows = [_boxes_of_image(b, named, s, labelling) for b, named, s in zip(*parts, strict=True)]
     for number, own in enumerate(rows):
         own[:, IMAGE] = number

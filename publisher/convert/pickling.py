@@ -33,6 +33,7 @@ def pickle_plot(plot: Any) -> bytes:
 
 
 def _culprit(value: Any, path: str) -> str:
+    """Returns the path to the innermost part that cannot be pickled, such as `Plot.lock`."""
     seen = {id(value)}
     for _ in range(_MAX_DEPTH):
         for suffix, part in itertools.islice(_parts(value), _MAX_PARTS):

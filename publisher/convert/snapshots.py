@@ -29,25 +29,40 @@ from plotcast.plots import (
 )
 from plotcast.plots.audio import check_audio
 from plotcast.plots.base import Array, require
-from plotcast.plots.matrix import check_matrix
-from plotcast.plots.points import check_points
+from plotcast.plots.charts import check_matrix, check_points
+from plotcast.plots.histogram import bin_rows, bin_values
 from plotcast.plots.video import check_video
 from plotcast.publisher.convert import charts, media, tables
-from plotcast.publisher.convert.confusion import count_confusion
-from plotcast.publisher.convert.figures import render_figure
-from plotcast.publisher.convert.images import to_image
+from plotcast.publisher.convert.media import render_figure, to_image
 from plotcast.publisher.convert.overlays import to_overlays
-from plotcast.publisher.convert.unbinned import Unbinned
 from plotcast.store.tracks import Slot
 from plotcast.transport.local.copier import Copier
 from plotcast.transport.local.shared_memory import SMALLEST_SHARED_FRAME, SlotPool
 
 Taken = tuple[Plot, Slot | None]
+"""A plot object, and the piece of shared memory that holds its array, if one does."""
 
 _MOST_ROWS = 4096
 
 
+class Unbinned(Plot, frozen=True, kw_only=True):
+    """Values that the sender thread will bin, since that costs the caller more than a copy does.
+
+    A vector becomes one histogram, and a matrix one for each row.
+    """
+
+    values: Array
+    rows: tuple[str, ...] | None = None
+
+    def binned(self) -> Plot:
+        if self.values.ndim == 1:
+            return bin_values(self.values, self.step, self.time)
+        return bin_rows(self.values, self.rows, self.step, self.time)
+
+
 class Snapshots:
+    """It has a method for each kind of plot. One that is given a bad value raises ValueError."""
+
     def __init__(
         self,
         slots: SlotPool,
@@ -191,7 +206,7 @@ class Snapshots:
         return Figure(step=step, time=time(), data=pixels), slot
 
     def confusion(self, step: int, y_true: Any, y_pred: Any, labels: Any) -> Taken:
-        counts, names = count_confusion(y_true, y_pred, labels)
+        counts, names = charts.count_confusion(y_true, y_pred, labels)
         counts, slot = self._copy(counts)
         return Confusion(step=step, time=time(), data=counts, labels=names), slot
 
@@ -206,7 +221,7 @@ class Snapshots:
         return unbinned if self._can_defer_binning(unbinned.nbytes) else unbinned.binned(), None
 
     def _checked(self, plot: Plot) -> Taken:
-        """For a plot whose arrays are copies already."""
+        """Checks the size of a plot whose arrays are copies already."""
         self._check_size(plot.nbytes)
         return plot, None
 
@@ -218,9 +233,9 @@ class Snapshots:
             )
 
     def _copy(self, array: Array, may_share: bool = True) -> tuple[Array, Slot | None]:
-        """The only copy that a frame costs the caller.
+        """Makes the only copy that a frame costs the caller.
 
-        A large one goes into shared memory, which only a plot's sole array may.
+        A large one goes straight into shared memory. A plot with several arrays may not use that.
         """
         nbytes, dtype = array.nbytes, array.dtype
         if nbytes > self._largest_frame or not dtype.isnative:

@@ -12,12 +12,12 @@ from plotcast.plots.base import Array, require
 from plotcast.plots.image import CHANNEL_COUNTS
 from plotcast.plots.table import IMAGE_TYPES, MOST_IMAGES, Cell
 
-_VALUES_AT_ONCE = 1 << 16  # stays in the cache between the passes
+_VALUES_AT_ONCE = 1 << 16  # this many stay in the CPU's cache between the passes
 _SMALLEST_GREY_SIDE = 8  # a smaller matrix is more likely to be meant as numbers
 _ALIGNMENT = 4
 
 Images = dict[tuple[int, int], Array]
-"""Each as (H, W, C), by row and column. They may share memory with the table."""
+"""The images in a table's cells, by row and column. Each is (H, W, C), and may be no copy."""
 
 
 def to_table(table: Any, columns: Any) -> tuple[tuple[str, ...], list[list[Cell]], Images]:
@@ -47,7 +47,7 @@ def _mask(rows: list[list[Cell]]) -> None:
 
 
 def place_images(images: Images) -> tuple[Array, int]:
-    """A Table's `places`, and the size of its `pixels`."""
+    """Returns a Table's `places`, and the size of its `pixels`."""
     places, size = [], 0
     for cell, image in images.items():
         code = int(image.dtype != np.uint8)
@@ -71,13 +71,13 @@ def _to_image(value: Any) -> Array | None:
 
 
 def _split(table: Any) -> tuple[Iterable[Any] | None, list[list[Any]]]:
-    """The column names, if the table has any, and its rows."""
+    """Returns the column names, if the table has any, and its rows."""
     if hasattr(table, "itertuples"):  # pandas
         is_counted = type(table.index).__name__ == "RangeIndex"
         header = [*([] if is_counted else [table.index.name or ""]), *table.columns]
         return header, [list(row) for row in table.itertuples(index=not is_counted, name=None)]
     if isinstance(table, Mapping):
-        lengths = {len(each) if _is_sequence(each) else None for each in table.values()}
+        lengths = {len(column) if _is_sequence(column) else None for column in table.values()}
         if len(lengths) == 1 and None not in lengths:
             return table.keys(), [list(row) for row in zip(*table.values(), strict=True)]
         return ("name", "value"), [list(entry) for entry in flatten(table)]
@@ -121,7 +121,10 @@ def to_statistics(tensors: Any) -> tuple[tuple[str, ...], Array]:
 
 
 def describe(values: Array) -> tuple[float, ...]:
-    """A row of Tensors. In float64 whatever the tensor's type, since sums of float16 overflow."""
+    """Returns the min, max, mean, deviation, count of non-finite values, and size of a vector.
+
+    It works in float64 whatever the vector's type, since sums of float16 overflow.
+    """
     parts = []
     with np.errstate(all="ignore"):
         for start in range(0, len(values), _VALUES_AT_ONCE):

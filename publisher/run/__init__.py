@@ -1,1 +1,1 @@
-"""The run that a Publisher belongs to: its id, config, summary, provenance and ending."""
+"""The run that a Publisher belongs to: its id, config, summary, provenance and outcome."""

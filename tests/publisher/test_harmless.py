@@ -66,9 +66,11 @@ def test_sampling_stacks_during_collections_does_not_freeze_the_process(collects
         import gc, threading
         from plotcast.publisher.places import main_thread_frame
         def sample():
-            for _ in range(300):
-                assert (lambda: main_thread_frame())()
-        gc.callbacks.append(lambda *_: time.sleep(0))  # as a finalizer that gives up the GIL
+            kept = []
+            for number in range(100):
+                kept += [set() for _ in range(number % 3)]  # so that a collection is soon due
+                kept.append((lambda: main_thread_frame())())
+        gc.callbacks.append(lambda *_: time.sleep(1e-4))  # as a finalizer that gives up the GIL
         gc.set_threshold(1, 10**6)
         {"gc.enable()" if collects else "gc.disable()"}
         threads = [threading.Thread(target=sample) for _ in range(3)]

@@ -11,8 +11,7 @@ from plotcast.errors import RejectedError
 from plotcast.inputs.values import label_text, to_numbers
 from plotcast.integrations import _summaries as summaries
 from plotcast.plots.base import Array, require
-from plotcast.publisher.convert.figures import render_figure
-from plotcast.publisher.convert.images import to_image
+from plotcast.publisher.convert.media import render_figure, to_image
 from plotcast.publisher.publisher import Publisher
 
 _NO_CLASS = -100  # what a mask may hold for pixels that have none

@@ -10,7 +10,7 @@ from hypothesis.extra import numpy as npst
 from matplotlib.figure import Figure
 
 import plotcast
-from plotcast.plots.histograms import bin_rows
+from plotcast.plots.histogram import bin_rows
 from plotcast.plots.style import Style
 from tests.support import poll_until
 
