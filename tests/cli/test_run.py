@@ -8,9 +8,19 @@ import psutil
 import pytest
 
 import plotcast
+from tests.cli.running import plotcast_with
 from tests.support import PLOTCAST, python, run, segments, succeed, summary_of, tell, wait_until
 
 RUN = [*PLOTCAST, "run", "--headless", "--out", "out"]
+
+
+def run_with(**constants):
+    """Returns RUN, with some of the supervisor's waits changed."""
+    return [
+        *plotcast_with("plotcast.cli.supervision.supervisor", **constants),
+        *RUN[len(PLOTCAST) :],
+    ]
+
 
 COUNT_SIGNALS = """
     import signal
@@ -35,7 +45,10 @@ def gone(pid):
 def children_of(process):
     """The viewer, the job and the witness, once all three run."""
     parent = psutil.Process(process.pid)
-    wait_until(lambda: any(each.cmdline()[-1].endswith("read _") for each in parent.children()))
+    # A process that is just starting has no command line.
+    wait_until(
+        lambda: any("".join(each.cmdline()).endswith("read _") for each in parent.children())
+    )
     assert len(parent.children()) == 3
     return parent.children()
 
@@ -122,7 +135,9 @@ def test_a_killed_job_gives_the_shells_status_and_leaves_nothing(runtime):
         pub.flush(30)
         os.kill(os.getpid(), 9)
     """)
-    result = run([*RUN, "--", *job])
+    # The grace is over many times within one tick, as if `run` had been stalled.
+    result = run([*run_with(_GRACE_SECONDS=0.001), "--", *job])
+    assert "cannot end" not in result.stderr
     assert result.returncode == 137
     assert [gone(int(pid)) for pid in result.stdout.split()] == [True, True]
     assert summary_of("out")["workers"][0]["state"] == "dead"

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.cli.test_run import RUN, children_of, gone, viewer_of
+from tests.cli.test_run import RUN, children_of, gone, run_with, viewer_of
 from tests.support import python, summary_of, wait_until
 
 # It counts deliveries with a wakeup pipe, since Python's handlers merge those that come close.
@@ -26,7 +26,8 @@ SHUTS_DOWN = """
     pub.scalar("sigterms", len(os.read(received, 100)))
     pub.plot("last", lambda ax: ax.plot([1, 2]))
 """
-CHECKED = [*RUN, "--strict", "--check", "last(sigterms) == 1", "--"]
+CHECKS = ["--strict", "--check", "last(sigterms) == 1", "--"]
+CHECKED = [*RUN, *CHECKS]
 
 
 def terminate(processes):
@@ -63,7 +64,9 @@ def test_sigterm_for_plotcasts_own_processes_is_passed_on(start):
 
 def test_the_child_of_a_wrapper_that_dies_first_gets_one_sigterm_and_time_to_save(start):
     wrapper = ["sh", "-c", '"$@"; true', "sh"]
-    process = start([*CHECKED, *wrapper, *python(SHUTS_DOWN), "7"], start_new_session=True)
+    # The program saves for longer than both waits together.
+    command = [*run_with(_SPREAD_SECONDS=1.5, _GRACE_SECONDS=0.1), *CHECKS, *wrapper]
+    process = start([*command, *python(SHUTS_DOWN), "2.5"], start_new_session=True)
     program = psutil.Process(int(process.stdout.readline()))
     shell = program.parent()
     others = [each for each in children_of(process) if each != shell]

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import plotcast
 from plotcast.transport.local.discovery import Registry
 from plotcast.viewer.fronts.headless import file_stem
+from tests.cli.running import BRIEF_VIEW, invoke
 from tests.support import PLOTCAST, python, run, succeed, summary_of, tell, wait_until
 
 VIEW = [*PLOTCAST, "view", "--headless", "--out", "out"]
@@ -95,7 +96,7 @@ def test_with_no_data_it_says_what_it_waits_for_and_times_out():
 def test_the_timeout_does_not_end_a_viewer_that_has_data(start):
     with plotcast.Publisher() as pub:
         pub.scalar("x", 1)
-        viewer = start([*VIEW, "--timeout", "1.5"])
+        viewer = start([*BRIEF_VIEW, "--headless", "--out", "out", "--timeout", "1.5"])
         wait_until(lambda: Path("out/plots/x.png").exists())
         pub.scalar("y", 1)
         wait_until(lambda: Path("out/plots/y.png").exists())
@@ -146,10 +147,10 @@ def test_a_job_that_exits_at_once_still_reaches_the_viewer_it_started():
 
 
 def test_ls(sub):
-    assert "No job is publishing" in succeed([*PLOTCAST, "ls"]).stdout
+    assert "No job is publishing" in invoke("ls")
     with plotcast.Publisher("[bold]x\x1b", worker=3) as pub:
-        (row,) = json.loads(succeed([*PLOTCAST, "ls", "--json"]).stdout)
-        table = succeed([*PLOTCAST, "ls"]).stdout
+        (row,) = json.loads(invoke("ls", "--json"))
+        table = invoke("ls")
     assert (row["run"], row["worker"], row["viewers"]) == ("[bold]x\x1b", "3", 1)
     assert row["addresses"] == [endpoint.address for endpoint in pub.endpoints]
     assert table.splitlines()[1].split()[:2] == ["[bold]x\\x1b", "3"]

@@ -5,7 +5,8 @@ import pytest
 
 import plotcast
 from plotcast.importers.metric_logs.converter import MetricConverter
-from tests.support import PLOTCAST, python, succeed
+from tests.cli.running import invoke
+from tests.support import python, succeed
 
 
 @pytest.fixture(autouse=True)
@@ -52,7 +53,7 @@ def test_refresh_purges_it_and_nothing_else(cache, conversions):
     (cache / "mine").mkdir()
     assert (value(refresh=True), len(conversions)) == (2, 2)
     Path("b.csv").write_text("step,x\n1,5\n")
-    succeed([*PLOTCAST, "export", "b.csv", "--refresh", "--out", "b.json"])
+    invoke("export", "b.csv", "--refresh", "--out", "b.json")
     assert sorted(file.name[0] for file in cache.glob("*/*.plotcast")) == ["b"]
     assert (cache / "mine").exists()
 

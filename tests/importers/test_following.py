@@ -16,7 +16,8 @@ from plotcast.importers import following
 from plotcast.importers.conversion import Conversion
 from plotcast.importers.logs import LogFile
 from plotcast.importers.search import log_in_file
-from tests.support import PLOTCAST, poll_until, python, summary_of, tell, wait_until
+from tests.cli.running import BRIEF_VIEW
+from tests.support import poll_until, python, summary_of, tell, wait_until
 
 APPEND = """
     with open("logs/metrics.csv", "a") as file:
@@ -28,7 +29,8 @@ APPEND = """
 
 
 @pytest.fixture(autouse=True)
-def logs():
+def logs(monkeypatch):
+    monkeypatch.setattr(following, "_LOOK_SECONDS", 0.05)
     Path("logs").mkdir()
 
 
@@ -88,8 +90,8 @@ def test_a_job_that_holds_its_log_open_is_running_until_it_ends(start):
 def test_a_check_waits_for_the_job_and_sees_its_last_value(start):
     job = start(python(APPEND))
     write(job, "step,loss/1,5/2,6/")
-    check = ["view", "logs", "--headless", "--out", "out", "--check", "max(loss) < 7"]
-    viewer = start([*PLOTCAST, *check])
+    check = ["logs", "--headless", "--out", "out", "--check", "max(loss) < 7"]
+    viewer = start([*BRIEF_VIEW, *check])
     wait_until(Path("out/summary.json").exists)
     write(job, "3,9/")
     job.communicate()

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 import plotcast
 from plotcast.importers.metric_logs.cells import Notation
 from plotcast.importers.text import decoded
-from tests.support import PLOTCAST, run, succeed, summary_of
+from tests.cli.running import BRIEF_VIEW, invoke
+from tests.support import PLOTCAST, succeed, summary_of
 
 CLEAN = "step,loss,précision\n0,1.5,\n1000,1.234,0.25\n2000,1234.5,0.5\n"
 EXPECTED = {
@@ -175,15 +176,16 @@ def test_a_directory_gives_a_run_for_each_log_and_passes_over_data_sets(caplog):
     Path("logs/iris.csv").write_text("length,width\n1,2\n")
     assert sorted(plotcast.load("logs").runs()) == ["other", "v0", "v1"]
     assert plotcast.Recording("logs/v0").read("loss", 1000).value == 1.234
-    check = [*PLOTCAST, "check", "logs/v1", "--baseline", "logs/other.tsv", "--check"]
-    assert [run([*check, f"min(loss) > {low}"]).returncode for low in (1, 2)] == [0, 1]
+    check = ["check", "logs/v1", "--baseline", "logs/other.tsv", "--check"]
+    invoke(*check, "min(loss) > 1")
+    invoke(*check, "min(loss) > 2", status=1)
 
     with plotcast.Publisher("new", record="logs/new") as pub:
         pub.scalar("loss", 1)
     assert plotcast.load("logs").runs() == ["new"]
     assert "passed over logs/other.tsv, logs/v0/metrics.csv, logs/v1/metrics.csv:" in caplog.text
     assert "passed over logs/iris.csv: a table needs a column such as `step`" in caplog.text
-    succeed([*PLOTCAST, "view", "logs", "--headless", "--out", "out"])
+    succeed([*BRIEF_VIEW, "logs", "--headless", "--out", "out"])
     assert sorted(summary_of("out")["runs"]) == ["new", "other", "v0", "v1"]
 
 

@@ -10,6 +10,7 @@ import pytest
 
 import plotcast
 from plotcast.sources.archive import Archive
+from tests.cli.running import invoke
 from tests.recordings.samples import only_file
 from tests.support import PLOTCAST, poll_until, python, require, run, succeed
 
@@ -142,9 +143,8 @@ def test_a_nan_that_a_full_disk_cost_fails_the_check(points, child):
     mount = 'mount -t tmpfs -o size=1m none disk && "$@" && cp -r disk/r copy'
     succeed(["unshare", "-Urm", "sh", "-c", mount, "sh", *job])
     for strict in ([], ["--strict"]):
-        result = run([*PLOTCAST, "check", "copy", "--check", "finite(x)", *strict])
-        assert result.returncode == 1
-        assert "points are missing" in result.stdout or "cut short" in result.stdout
+        said = invoke("check", "copy", "--check", "finite(x)", *strict, status=1)
+        assert "points are missing" in said or "cut short" in said
 
 
 def test_run_also_records_a_job_that_chose_its_own_directory():

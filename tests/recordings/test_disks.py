@@ -13,6 +13,7 @@ import plotcast
 from plotcast.limits import Limits
 from plotcast.recordings import disks
 from plotcast.recordings.read.overview import read_overview
+from tests.cli.running import invoke
 from tests.journal.test_journal import journals
 from tests.recordings.samples import only_file
 from tests.support import PLOTCAST, complaints, python, require, run, succeed, tell, wait_until
@@ -72,7 +73,7 @@ def assert_whole(outcome="finished", points=POINTS):
     series = found.load().series("x")
     assert (series.values.tolist(), series.missing) == ([n / 2 for n in range(points)], 0)
     assert (found.outcome, journals()) == (outcome, [])
-    succeed([*PLOTCAST, "check", "disk", "--check", f"count(x) == {points}"])
+    invoke("check", "disk", "--check", f"count(x) == {points}")
     return found
 
 
@@ -94,7 +95,7 @@ pub.close()
     assert "lost" not in said
     found = assert_whole()
     assert (found.summary["best"], found.findings) == (0.9, [])
-    succeed([*PLOTCAST, "check", "disk", "--strict", "--check", "healthy"])
+    invoke("check", "disk", "--strict", "--check", "healthy")
 
 
 def test_a_stall_from_the_start_loses_neither_the_points_nor_the_exception(disk):
@@ -273,13 +274,21 @@ print(start + 200)
 def test_a_mount_that_takes_only_appends_gets_the_whole_recording(disk, options, caplog):
     disk.switch("append-only")
     code = f"""
-from plotcast.recordings.write import file
+from plotcast.recordings.write import file, recorder
+recorder._SYNC_SECONDS /= 50
+file.BEAT_SECONDS /= 50
 file._LOOSE_BYTES, file._LOOSE_PER_SERIES, file._LEAST_WASTE = (2000, 2000), 0, 0
 for start in range(0, {POINTS}, 500):
     log(start, start + 500)
     pub.matrix("m", [[start]])
     assert pub.flush(30)
-time.sleep(5.5)  # An idle job is synced and gives signs of life.
+# An idle job is due for a sync, and gives a sign of life.
+(path,) = Path("disk").rglob("*.plotcast")
+size, deadline = path.stat().st_size, time.monotonic() + 30
+time.sleep(recorder._SYNC_SECONDS + recorder._PERIOD_SECONDS)
+while path.stat().st_size == size:
+    assert time.monotonic() < deadline
+    time.sleep(0.01)
 pub.set_summary({{"best": 0.9}})
 pub.close()
 assert pub.flush(30)

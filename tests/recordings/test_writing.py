@@ -13,6 +13,7 @@ import pytest
 
 import plotcast
 from plotcast.recordings.write import writer
+from tests.cli.running import BRIEF_VIEW
 from tests.recordings.samples import frame, only_file
 from tests.support import (
     MOST_EXIT_SECONDS,
@@ -68,8 +69,8 @@ def test_after_a_kill_all_but_the_last_second_is_there(monkeypatch, start):
         """)
     )
     job.stdout.readline()
+    killed = time.time()  # It is read first, since this process may be held up after the kill.
     job.send_signal(signal.SIGKILL)
-    killed = time.time()
     job.wait()
     board = plotcast.load("r")
     series = board.series("x")
@@ -228,7 +229,7 @@ def test_a_viewer_records_what_it_receives_before_it_thins(start):
         """)
     )
     variables = os.environ | {"PLOTCAST_LIMITS": "history_bytes=20000"}
-    viewer = start([*PLOTCAST, "view", "--headless", "--record", "r"], env=variables)
+    viewer = start([*BRIEF_VIEW, "--headless", "--record", "r"], env=variables)
     wait_until(lambda: Path("plotcast-out/summary.json").exists())
     tell(job)
     assert viewer.wait(60) == 0

@@ -37,7 +37,9 @@ _STOPPING = {*_KEYBOARD, signal.SIGTERM, signal.SIGHUP}
 _PASSED_ON = {*_STOPPING, signal.SIGUSR1, signal.SIGUSR2}
 _TICK_SECONDS = 0.05
 _CENSUS_SECONDS = 1.0
-_GRACE_SECONDS, _SHUTDOWN_SECONDS = 5.0, 120.0
+# The job's leftover processes get this long after our own SIGTERM, after one that went to all
+# processes, and after SIGKILL.
+_GRACE_SECONDS, _SHUTDOWN_SECONDS, _KILL_SECONDS = 5.0, 120.0, 5.0
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
@@ -236,7 +238,7 @@ class Supervisor:
             # A wrapper script may have died of a SIGTERM that is still on its way to the others.
             time.sleep(_SPREAD_SECONDS)
         started = time.monotonic()
-        patient_until = started + _SHUTDOWN_SECONDS
+        patient_until, give_up_at = started + _SHUTDOWN_SECONDS, math.inf
         while living := self._take_census(viewer, job, witness):
             self._ask_witness(viewer, job, witness)
             # Whoever sent SIGTERM to all has a deadline, and the job may be saving until then.
@@ -244,15 +246,17 @@ class Supervisor:
             if is_hurried or time.monotonic() > patient_until:
                 self._is_shutting_down = False
             started = time.monotonic() if self._is_shutting_down else started
-            waited = time.monotonic() - started
-            if waited > 2 * _GRACE_SECONDS:
+            if time.monotonic() > give_up_at:
                 notices.tell(
                     f"cannot end the job's processes {[process.pid for process in living]}"
                 )
                 return
+            # This counts from the first SIGKILL, so that a stall of our own cannot skip that.
+            if is_overdue := time.monotonic() - started > _GRACE_SECONDS:
+                give_up_at = min(give_up_at, time.monotonic() + _KILL_SECONDS)
             for process in living:
                 with contextlib.suppress(psutil.Error):
-                    if waited > _GRACE_SECONDS:
+                    if is_overdue:
                         process.kill()
                     elif process not in self._terminated:
                         self._terminated.add(process)
