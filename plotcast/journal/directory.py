@@ -1,4 +1,4 @@
-"""The files of one journal, as docs/formats.md specifies them."""
+"""The files of one journal, as docs/wire.md specifies them."""
 
 import contextlib
 import os

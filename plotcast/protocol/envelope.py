@@ -1,4 +1,4 @@
-"""The envelope of every message, as docs/formats.md specifies it."""
+"""The envelope of every message, as docs/wire.md specifies it."""
 
 import struct
 from collections.abc import Sequence

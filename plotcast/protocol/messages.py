@@ -1,4 +1,4 @@
-"""The headers of the protocol, as docs/formats.md specifies them."""
+"""The headers of the protocol, as docs/wire.md specifies them."""
 
 from typing import Annotated
 

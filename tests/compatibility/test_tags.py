@@ -1,4 +1,4 @@
-"""The words and marks of the formats, as docs/formats.md gives them. No rename may change one."""
+"""The words and marks of the wire and files, as the docs give them. No rename may change one."""
 
 import typing
 

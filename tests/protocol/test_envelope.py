@@ -21,7 +21,7 @@ HEADER = msgspec.msgpack.encode({"type": "ack", "epoch": 1, "sequence": 2})
 
 
 def packed_by_hand(header=HEADER, body=b"", version=1, codec=0, body_bytes=None):
-    """Built from docs/formats.md, without the product's code."""
+    """Built from docs/wire.md, without the product's code."""
     sizes = (len(header), len(body) if body_bytes is None else body_bytes)
     checksum = zlib.crc32(header + body)
     return TOPIC + b"PC" + struct.pack("<BBIII", version, codec, *sizes, checksum) + header + body

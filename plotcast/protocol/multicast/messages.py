@@ -1,4 +1,4 @@
-"""The messages that only multicast has, as docs/formats.md specifies them."""
+"""The messages that only multicast has, as docs/wire.md specifies them."""
 
 from collections.abc import Iterable, Iterator
 from typing import Annotated
