@@ -1,6 +1,8 @@
+from click.testing import CliRunner
+
 import plotcast
+from plotcast.cli.main import main
 from tests.actors import Actor, start_relay
-from tests.support import PLOTCAST, run
 
 RELAY = "tcp://10.77.0.1:7000"
 
@@ -76,5 +78,5 @@ def test_a_ring_of_relays_comes_to_rest(lab):
 
 
 def test_it_needs_somewhere_to_relay_to():
-    result = run([*PLOTCAST, "relay"])
-    assert (result.returncode, "--listen" in result.stderr) == (2, True)
+    result = CliRunner().invoke(main, ["relay"])
+    assert (result.exit_code, "--listen" in result.stderr) == (2, True)

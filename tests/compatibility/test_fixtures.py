@@ -9,6 +9,7 @@ import pytest
 
 import plotcast
 from plotcast.journal.directory import Journal
+from tests.cli.running import invoke
 from tests.journal.test_journal import journals
 from tests.recordings.samples import FIXTURES, only_file
 from tests.support import PLOTCAST, succeed
@@ -52,7 +53,7 @@ def test_its_run_can_be_resumed_and_its_edit_changed():
     (before,) = (run for run in plotcast.runs("runs") if run.name == "killed")
     with plotcast.Publisher("killed", id=before.id, record="runs", config=before.config) as pub:
         pub.scalar("loss", 0, 300)
-    succeed([*PLOTCAST, "edit", "renamed", "--in", "runs", "--tag", "new"])
+    invoke("edit", "renamed", "--in", "runs", "--tag", "new")
     runs = {run.name: run for run in plotcast.runs("runs")}
     assert runs["killed"].load().series("loss").values.tolist() == [*LOSS, 0]
     assert (sorted(runs["renamed"].tags), runs["renamed"].note) == (["kept", "new"], "A note.")

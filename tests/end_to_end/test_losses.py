@@ -1,4 +1,4 @@
-"""Ways in which values used to be lost in silence."""
+"""At each limit and mishap, values either arrive or their loss is reported."""
 
 import os
 import shutil
@@ -20,6 +20,7 @@ from plotcast.store.identity import Identity
 from plotcast.store.liveness import Presence
 from plotcast.store.tally import Tally
 from tests.actors import Actor, start_relay
+from tests.cli.running import invoke
 from tests.support import (
     PLOTCAST,
     poll_until,
@@ -61,8 +62,8 @@ def test_very_many_names_at_exit_are_recorded_or_their_loss_is():
 def test_values_beyond_the_limit_of_names_fail_a_check():
     with plotcast.Publisher(limits=plotcast.Limits(plots=2)) as pub:
         pub.scalars({"a": 1, "b": 1, "c": float("nan")})
-    result = run([*PLOTCAST, "check", "--check", "finite(*)"])
-    assert (result.returncode, "lost 1 value under names beyond" in result.stdout) == (1, True)
+        assert pub.flush(30)
+    assert "lost 1 value under names beyond" in invoke("check", "--check", "finite(*)", status=1)
 
 
 def record_runs(count, **options):
@@ -76,13 +77,9 @@ def test_more_plots_than_the_limit_are_all_checked_and_exported(monkeypatch):
     record_runs(12)
     monkeypatch.setenv("PLOTCAST_LIMITS", "plots=10")
     for strict in ([], ["--strict"]):
-        result = run([*PLOTCAST, "check", "--check", "finite(*)", *strict])
-        assert (result.returncode, "run11" in result.stdout, result.stdout.count("FAILED")) == (
-            1,
-            True,
-            1,
-        )
-    succeed([*PLOTCAST, "export", "--out", "all.csv"])
+        printed = invoke("check", "--check", "finite(*)", *strict, status=1)
+        assert ("run11" in printed, printed.count("FAILED")) == (True, 1)
+    invoke("export", "--out", "all.csv")
     assert len(Path("all.csv").read_text().splitlines()) == 1 + 12 * 4
     assert len(plotcast.runs(where="count(m0) == 1")) == 12
 
@@ -94,7 +91,7 @@ def test_at_the_limit_the_runs_that_ended_longest_ago_give_way(caplog):
         plotcast.Publisher("lasting", record=False) as live,
     ):
         live.scalar("only here", 1)
-        live.flush()
+        assert live.flush(30)
         for _ in range(2):
             record_runs(6)
             sub.poll()

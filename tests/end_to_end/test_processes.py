@@ -58,7 +58,7 @@ def test_exit_gives_up_on_a_frozen_viewer_and_both_know_what_is_missing(start):
         assert pub.flush(30)
         print(flush=True)
         input()
-        for value in range(999_999):
+        for value in range(299_999):
             pub.scalar("x", value)
         assert not pub.flush(0.1)
         ending_since = time.monotonic()
@@ -71,7 +71,7 @@ def test_exit_gives_up_on_a_frozen_viewer_and_both_know_what_is_missing(start):
     assert 1.5 < float(job.stdout.read()) < MOST_EXIT_SECONDS
     assert "not delivered: the newest values of 1 plot ('x')" in job.stderr.read()
     viewer.send_signal(signal.SIGCONT)
-    assert viewer.communicate("\n", timeout=30) == ("finished 1000000 False\n", "")
+    assert viewer.communicate("\n", timeout=30) == ("finished 300000 False\n", "")
 
 
 def test_a_frozen_viewer_of_another_run_is_not_waited_for(start, caplog):
@@ -80,7 +80,7 @@ def test_a_frozen_viewer_of_another_run_is_not_waited_for(start, caplog):
     viewer.send_signal(signal.SIGSTOP)
     with plotcast.Publisher("mine") as pub:
         pub.scalar("x", 1)
-        assert pub.flush()
+        assert pub.flush(30)
     assert "not delivered" not in caplog.text
 
 
@@ -102,7 +102,7 @@ def test_a_forked_child_is_a_worker_of_its_own(sub):
             assert os.waitpid(child, 0)[1] == 0
         pub.scalar("x", 3)
         with plotcast.Subscriber() as late:
-            assert pub.flush() and late.poll() and late.stats().shared_frames == 1
+            assert pub.flush(30) and late.poll() and late.stats().shared_frames == 1
         """)
     )
     sub.poll()
@@ -179,19 +179,20 @@ def test_racing_processes_with_one_name_are_a_run_each(sub, start):
     assert {board.latest("pid", run=run).value for run in board.runs()} == {j.pid for j in jobs}
 
 
-def test_a_worker_is_shown_silent_then_live_then_dead(sub, start):
+def test_a_worker_is_shown_silent_then_live_then_dead(sub, start, monkeypatch):
+    monkeypatch.setattr("plotcast.store.liveness.SILENT_SECONDS", 2.0)
     job = start(
         python("""
         pub = plotcast.Publisher()
         pub.matrix("m", np.ones((500, 500)))
-        pub.flush()
+        pub.flush(30)
         input()
         """)
     )
     poll_until(sub, lambda board: board.latest("m"))
     job.send_signal(signal.SIGSTOP)
     poll_until(sub, lambda board: board.status().state == "silent")
-    assert 5 <= time.time() - sub.board.status().last_heard < 7
+    assert 2 <= time.time() - sub.board.status().last_heard < 4
     job.send_signal(signal.SIGCONT)
     poll_until(sub, lambda board: board.status().state == "live")
     job.kill()
@@ -200,7 +201,7 @@ def test_a_worker_is_shown_silent_then_live_then_dead(sub, start):
 
 
 def test_a_forked_child_does_not_keep_its_dead_parent_alive(sub, start):
-    job = start(python("p = plotcast.Publisher(); p.flush(); os.fork() and os.abort(); input()"))
+    job = start(python("p = plotcast.Publisher(); p.flush(30); os.fork() and os.abort(); input()"))
     wait_until(lambda: job.poll() is not None)
     poll_until(sub, lambda board: board.status().state == "dead")
     tell(job)

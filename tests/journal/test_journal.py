@@ -14,13 +14,16 @@ from hypothesis import strategies as st
 
 import plotcast
 from plotcast.journal import records
-from plotcast.journal.directory import Head, Journal
+from plotcast.journal.directory import NAMES, RECOVERED, Head, Journal
 from plotcast.journal.reader import JournalReader
 from plotcast.limits import Limits
 from plotcast.publisher.sending.outbox import Outbox
+from plotcast.recordings.recovery import recover_journals
 from plotcast.store.identity import Identity
 from plotcast.store.store import Store
-from tests.support import PLOTCAST, poll_until, python, require, run, succeed, wait_until
+from plotcast.support.paths import shm_directory
+from tests.cli.running import invoke
+from tests.support import poll_until, python, require, run, succeed, wait_until
 
 AT_ONCE = """
     pub = plotcast.Publisher("job", config={{"lr": 0.1}}, record={record})
@@ -49,8 +52,8 @@ def test_without_a_viewer_the_recording_has_every_point_and_the_config():
     assert (found.config, found.error.kind, found.error.step) == ({"lr": 0.1}, "killed", 499)
     assert journals() == []
     assert_whole(plotcast.load("plotcast-runs"))
-    succeed([*PLOTCAST, "check", "--check", "count(x) == 500", "--check", "finite(*)"])
-    assert run([*PLOTCAST, "check", "--strict"]).returncode == 1
+    invoke("check", "--check", "count(x) == 500", "--check", "finite(*)")
+    invoke("check", "--strict", status=1)
 
 
 def test_a_viewer_has_every_point_of_a_job_that_it_never_spoke_to(sub):
@@ -60,11 +63,16 @@ def test_a_viewer_has_every_point_of_a_job_that_it_never_spoke_to(sub):
 
 
 def test_the_next_job_completes_the_recording_and_a_deleted_one_stays_deleted():
-    job = "p = plotcast.Publisher(record='gone'); p.scalar('x', 1); p.flush(); time.sleep(1.5)"
-    run(python(job + "; os.kill(os.getpid(), 9)"))
+    job = """
+        pub = plotcast.Publisher(record="gone")
+        pub.scalar("x", 1)
+        assert pub.flush(30)
+        os.kill(os.getpid(), 9)
+    """
+    assert run(python(job)).returncode == -9
     next(Path("gone").glob("*.plotcast")).unlink()
     run(python(AT_ONCE.format(record="'r'")))
-    succeed(python("plotcast.Publisher(record=False).flush()"))
+    succeed(python("plotcast.Publisher(record=False).flush(30)"))
     assert (journals(), list(Path("gone").glob("*.plotcast"))) == ([], [])
     assert_whole(plotcast.load("r"))
 
@@ -134,7 +142,8 @@ def test_threads_that_log_flat_out_are_killed_at_any_moment(start, seed, is_view
             threading.Thread(target=log, args=[number]).start()
         """)
     )
-    enough = random.Random(seed).randrange(10**4, 2 * 10**6)
+    # A burst reuses its segments from about 200,000 points on.
+    enough = random.Random(seed).randrange(10**4, 8 * 10**5)
     wait_until(lambda: returned.all() and returned.sum() > enough)
     job.kill()
     job.wait()
@@ -163,11 +172,13 @@ def test_a_frame_that_was_on_its_way_counts_as_missing():
     assert len(board.history("note")) + board.missing("note") == 3
 
 
-def test_a_point_reaches_the_viewer_while_its_job_is_stopped(sub, start):
+def test_a_point_reaches_the_viewer_while_its_job_is_stopped(sub, start, monkeypatch):
+    """Only the bell can bring it, since the viewer is kept from reading a mute worker's journal."""
+    monkeypatch.setattr("plotcast.transport.local.journals.MUTE_SECONDS", 3600)
     job = """
         pub = plotcast.Publisher()
         pub.scalar("x", 0)
-        pub.flush()
+        assert pub.flush(30) and pub.flush(30)  # After an empty batch, the sender is idle.
         sys.setswitchinterval(100)
         pub.scalar("x", 1)
         os.kill(os.getpid(), 19)
@@ -181,25 +192,26 @@ def test_a_point_reaches_the_viewer_while_its_job_is_stopped(sub, start):
 def test_with_no_room_logging_goes_on_and_a_kill_is_not_called_whole(size):
     require(run(["unshare", "-Urm", "true"]).returncode == 0, "user namespaces")
     job = python("""
-        import subprocess
         with plotcast.Publisher(record="whole") as pub:
             for step in range(100_000):
                 pub.scalar("x", step, step)
+            assert pub.flush(30)
         assert len(plotcast.load("whole").series("x")) == 100_000
         if not os.fork():
             pub = plotcast.Publisher(record="killed")
             pub.scalar("x", 0)
-            pub.flush()
+            pub.flush(30)
             sys.setswitchinterval(100)
             for step in range(100_000):
                 pub.scalar("x", step)
             os.kill(os.getpid(), 9)
         os.wait()
-        check = [sys.executable, "-m", "plotcast", "check", "killed", "--check", "finite(x)"]
-        assert subprocess.run(check).returncode == 1
+        plotcast.load("killed")  # Its journal goes with the mount, so it is recovered here.
     """)
     mount = f'mount -t tmpfs -o size={size} none "$PLOTCAST_SHM_DIR" && exec "$@"'
     succeed(["unshare", "-Urm", "sh", "-c", mount, "sh", *job])
+    invoke("check", "whole", "--check", "finite(x)")
+    invoke("check", "killed", "--check", "finite(x)", status=1)
 
 
 POINTS = st.tuples(st.sampled_from("abc"), st.none() | st.integers(0, 1000))
@@ -247,3 +259,14 @@ def test_a_few_records_are_sorted_by_name_just_as_many_are(calls):
     few, many = (records.by_number(each) for each in (data, data + failed_calls))
     assert [(n, bytes(points)) for n, points in few] == [(n, bytes(points)) for n, points in many]
     assert sum(len(points) for _, points in few) == 24 * sum(moment != 0 for _, moment in calls)
+
+
+def test_the_rest_of_a_half_removed_journal_goes_at_once_and_a_new_one_stays():
+    half_removed, new = (Journal(shm_directory(), digit * 16) for digit in "12")
+    for journal in (half_removed, new):
+        os.mkdir(journal.directory)
+        journal.mark(NAMES)
+    half_removed.mark(RECOVERED)
+    recover_journals()
+    assert os.listdir(shm_directory()) == [os.path.basename(new.directory)]
+    new.remove()

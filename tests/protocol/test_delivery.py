@@ -1,7 +1,9 @@
 """Both halves of the protocol, joined by a channel that loses and damages messages."""
 
 import random
+import time
 from collections import deque
+from types import SimpleNamespace
 
 import msgspec
 import numpy as np
@@ -221,7 +223,7 @@ def places(tree):
 
 def test_a_publisher_rests_as_asked_but_not_in_a_backlog_or_a_flush(small_updates, monkeypatch):
     now = [0.0]
-    monkeypatch.setattr(outgoing.time, "monotonic", lambda: now[0])
+    monkeypatch.setattr(outgoing, "time", SimpleNamespace(monotonic=lambda: now[0], time=time.time))
     pair = Pair()
     pair.settle()
     pair.incoming.rest_seconds = 3600

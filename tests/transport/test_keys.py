@@ -3,32 +3,35 @@ import stat
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 import plotcast
+from plotcast.cli.main import main
 from plotcast.errors import MessageError
 from plotcast.transport.keys import Key, key_path, load_key
 from plotcast.transport.multicast.sealing import BEACON, DATA, Opener, Sealer
-from tests.support import PLOTCAST, python, run, succeed, tell
+from tests.cli.running import invoke
+from tests.support import python, succeed
 
 DIGITS = "0123456789abcdef" * 4
 KEY = Key(bytes.fromhex(DIGITS), "test")
 
 
-def test_eight_racing_ranks_make_one_private_key(start):
-    code = """
+def test_eight_racing_ranks_make_one_private_key():
+    job = python("""
+        import multiprocessing
         from plotcast.transport.keys import load_key
-        print(flush=True)
-        input()
-        print(load_key(None, create=True).fingerprint)
-    """
-    ranks = [start(python(code)) for _ in range(8)]
-    for rank in ranks:
-        rank.stdout.readline()
-    for rank in ranks:
-        tell(rank)
-    assert {rank.stdout.read() for rank in ranks} == {
-        load_key(None, create=False).fingerprint + "\n"
-    }
+
+        def rank():
+            together.wait(30)
+            os.write(1, f"{load_key(None, create=True).fingerprint} ".encode())
+
+        forking = multiprocessing.get_context("fork")
+        together = forking.Barrier(8)
+        for _ in range(8):
+            forking.Process(target=rank).start()
+    """)
+    assert succeed(job).stdout.split() == [load_key(None, create=False).fingerprint] * 8
     (file,) = Path(key_path(None)).parent.iterdir()
     assert stat.S_IMODE(file.stat().st_mode) == 0o600
 
@@ -72,13 +75,13 @@ def test_a_pickled_publisher_does_not_hold_the_key(monkeypatch):
 
 
 def test_keygen_overwrites_only_by_force():
-    made = succeed([*PLOTCAST, "keygen", "keys/a"]).stdout
+    made = invoke("keygen", "keys/a")
     first = load_key("keys/a", create=False)
     assert first.fingerprint in made
     assert first.secret.hex() not in made + repr(first)
-    assert "--force" in run([*PLOTCAST, "keygen", "keys/a"]).stderr
+    assert "--force" in CliRunner().invoke(main, ["keygen", "keys/a"]).stderr
     assert load_key("keys/a", create=False) == first
-    succeed([*PLOTCAST, "keygen", "keys/a", "--force"])
+    invoke("keygen", "keys/a", "--force")
     assert load_key("keys/a", create=False) != first
 
 

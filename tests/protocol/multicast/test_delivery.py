@@ -1,6 +1,8 @@
 """Multicast's two ends, on a simulated clock."""
 
 import random
+import time
+import types
 
 import msgspec
 import numpy as np
@@ -16,6 +18,15 @@ from plotcast.store.tally import Tally
 from tests.protocol.multicast.network import ID, STREAM, TICK, Network, Viewer, Worker, frame, rows
 
 KINDS = ("scalar", "histogram", "matrix", "text")
+
+
+@pytest.fixture(autouse=True)
+def clock(monkeypatch):
+    """Stops the real clock by which a viewer gives up on gaps, so that a busy machine cannot."""
+    clock = types.SimpleNamespace(now=time.time())
+    stopped = types.SimpleNamespace(time=lambda: clock.now, monotonic=lambda: clock.now)
+    monkeypatch.setattr(reassembly, "time", stopped)
+    return clock
 
 
 def assert_honest(viewer, name="scalar"):
@@ -275,7 +286,7 @@ def test_a_viewer_that_cannot_ask_knows_of_the_last_drops_when_it_hears_of_the_e
 
 
 @pytest.mark.parametrize("ending", ["finished", "dead"])
-def test_gaps_that_will_never_be_filled_are_shown_as_missing(monkeypatch, ending):
+def test_gaps_that_will_never_be_filled_are_shown_as_missing(clock, ending):
     worker = Worker()
     worker.log("scalar", 5000)
     worker.end(ending)
@@ -283,8 +294,7 @@ def test_gaps_that_will_never_be_filled_are_shown_as_missing(monkeypatch, ending
     viewer = network.join(hears_repeat=False)
     network.run_until(viewer.steps, 1)
     assert (viewer.state, viewer.tap.steps) == ("live", {})
-    later = reassembly.time.time() + 10
-    monkeypatch.setattr(reassembly.time, "time", lambda: later)
+    clock.now += 10
     viewer.reassembly.tend()
     assert (viewer.state, viewer.held("scalar").missing) == (ending, 5000 - 1024)
     assert viewer.steps() == viewer.tap.steps[ID, "scalar"] == list(range(5000 - 1024, 5000))

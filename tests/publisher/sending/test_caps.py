@@ -12,7 +12,7 @@ def test_a_full_queue_drops_new_values_and_says_so(sub, caplog):
         with pub._core.outbox.lock:  # stalls the sender, but not this thread
             for value in range(5000):
                 pub.scalar("x", value)
-        assert pub.flush()
+        assert pub.flush(30)
         pub.scalar("x", -1)
     stats = pub.stats()["scalar"]
     sub.poll()
@@ -38,10 +38,10 @@ def test_history_is_thinned_keeping_spikes_and_marks(caplog):
         pub.scalar("short", 1)
         for value in values.tolist():
             pub.scalar("x", value)
-        assert pub.flush()
+        assert pub.flush(30)
         assert pub._core.sender.store.history_bytes <= 240_000
         with plotcast.Subscriber() as late:
-            assert pub.flush()
+            assert pub.flush(30)
             late.poll()
     series = late.board.series("x")
     assert {0, 777, 5000, 9000, 9001, 199_999} <= set(series.steps.tolist())
@@ -57,6 +57,7 @@ def test_the_oldest_histograms_go_past_a_viewers_cap():
         with plotcast.Publisher() as pub:
             for _ in range(1000):
                 pub.histogram("h", [1.0, 2.0])
+            assert pub.flush(30)
         sub.poll()
     steps = [each.step for each in sub.board.history("h")]
     assert 10 < len(steps) < 100
@@ -70,7 +71,7 @@ def test_older_frames_are_bounded_and_the_newest_stay():
             pub.matrix("once", np.ones((100, 100)))
             for _ in range(50):
                 pub.matrix("often", np.ones((100, 100)))
-                assert pub.flush()
+                assert pub.flush(30)
         sub.poll()
     assert [each.step for each in sub.board.history("often")] == list(range(39, 50))
     assert sub.board.latest("once").step == sub.board.missing("often") == 0
@@ -80,9 +81,9 @@ def test_the_stalest_frames_go_when_even_the_newest_do_not_fit(sub, caplog):
     with plotcast.Publisher(limits=Limits(frame_cache_bytes=250_000)) as pub:
         for name in "abcde":
             pub.matrix(name, np.ones((100, 100)))
-            assert pub.flush()
+            assert pub.flush(30)
         with plotcast.Subscriber() as late:
-            assert pub.flush()
+            assert pub.flush(30)
             late.poll()
     assert [len(late.board.history(name)) for name in "abcde"] == [0, 0, 1, 1, 1]
     assert late.board.missing("a") == 1
@@ -131,7 +132,7 @@ def test_logging_after_close_is_counted_and_said_once(pub, caplog):
     pub.scalar("x", 1)
     pub.close()
     pub.close()
-    assert pub.flush()
+    assert pub.flush(30)
     pub.scalar("x", 2)
     pub.scalar("y", 2)
     assert pub.stats()["scalar"].dropped == 2

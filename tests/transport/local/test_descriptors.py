@@ -9,7 +9,6 @@ import psutil
 import plotcast
 from plotcast.transport.local import connections
 from plotcast.transport.local.discovery import PublisherEntry, Registry
-from plotcast.transport.local.shared_memory import MOST_MAPPINGS
 from tests.actors import hear
 from tests.protocol.test_delivery import IDENTITY
 from tests.support import PLOTCAST, ROOT, poll_until, python, tell, wait_until
@@ -89,8 +88,9 @@ def test_a_living_worker_whose_socket_cannot_be_reached_is_named(runtime, monkey
     assert "No such file" in line
 
 
-def test_frames_of_many_workers_do_not_take_descriptors_for_each(start, sub):
-    count, before = 2 * MOST_MAPPINGS, psutil.Process().num_fds()
+def test_frames_of_many_workers_do_not_take_descriptors_for_each(start, sub, monkeypatch):
+    monkeypatch.setattr("plotcast.transport.local.shared_memory.MOST_MAPPINGS", mappings := 4)
+    count, before = 28, psutil.Process().num_fds()
     job = start(
         python(f"""
         options = dict(record=False, stacks=False, system=False)
@@ -106,7 +106,7 @@ def test_frames_of_many_workers_do_not_take_descriptors_for_each(start, sub):
     board = poll_until(sub, lambda board: len(board.workers()) == count)
     assert all(np.all(board.latest("m", worker=n).data == n) for n in range(count))
     assert sub.stats().shared_frames == count
-    assert psutil.Process().num_fds() - before <= 2 * count + MOST_MAPPINGS + 16
+    assert psutil.Process().num_fds() - before <= 2 * count + mappings + 16
     job.communicate("\n", timeout=60)
     wait_until(lambda: psutil.Process().num_fds() - before <= 8)
 

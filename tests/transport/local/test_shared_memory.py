@@ -135,7 +135,7 @@ def test_an_unreadable_slot_sends_that_viewer_to_the_socket(pub, sub, board):
     for segment in segments():
         segment.unlink()
     with plotcast.Subscriber() as restarted:
-        assert pub.flush()
+        assert pub.flush(30)
         restarted.poll()
         np.testing.assert_array_equal(restarted.board.latest("m").data, matrix)
         assert len(restarted.board.series("x")) == 1
