@@ -279,7 +279,8 @@ class LocalConnections:
             connection.read()
             someone_moved |= not connection.channel.is_connected
         for publisher in with_points:
-            self._journals.read(publisher)
+            if entry := self._found.get(publisher):
+                self._journals.read(entry)
         if someone_moved:
             self._look_round()
 

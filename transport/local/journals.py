@@ -31,10 +31,13 @@ class Journals:
             journal.mark(self._mark)
             self._readers[entry.id] = JournalReader(journal)
 
-    def read(self, publisher: str) -> None:
-        if publisher in self._readers and publisher in self._store.liveness.presences:
+    def read(self, entry: PublisherEntry) -> None:
+        """Stores the new points of a worker that has rung the bell."""
+        if entry.id not in self._readers:  # A worker is found before it has made its journal.
+            self.follow(entry)
+        if entry.id in self._readers and entry.id in self._store.liveness.presences:
             with self._reading():
-                self._readers[publisher].pour_news(self._store)
+                self._readers[entry.id].pour_news(self._store)
 
     def tend(self, found: Mapping[str, PublisherEntry]) -> None:
         for entry in found.values():
