@@ -414,6 +414,3 @@ class Transmitter:
             if taken := take(turns[-1]):
                 return [(turns[-1], message) for message in taken]
         return []
-
-
-Source = SentWorker  # TRANSITION

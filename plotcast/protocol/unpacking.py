@@ -1,3 +1,0 @@
-from plotcast.protocol.sink import Origin  # TRANSITION
-
-__all__ = ["Origin"]
