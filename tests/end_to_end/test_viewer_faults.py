@@ -3,6 +3,7 @@
 import signal
 
 import psutil
+import pytest
 
 from tests.support import complaints, python, segments, tell
 
@@ -42,6 +43,7 @@ VIEWER = """
 """
 
 
+@pytest.mark.slow
 def test_no_point_is_lost_or_doubled_and_the_worker_stays_flat(start, runtime):
     worker = start(python(WORKER))
     measured = psutil.Process(worker.pid)

@@ -3,6 +3,7 @@ tests of the integrations.
 """
 
 import io
+import sys
 from pathlib import Path
 
 import PIL.Image
@@ -101,8 +102,7 @@ def test_a_later_file_replaces_points_only_where_it_clearly_resumes(
 
 @pytest.mark.parametrize("is_own_file", [True, False])
 def test_a_purge_leaves_what_tensorboard_does(is_own_file, monkeypatch):
-    # TensorBoard's own switch against importing TensorFlow, which takes many seconds.
-    monkeypatch.setattr("tensorboard.compat.notf", object(), raising=False)
+    monkeypatch.setitem(sys.modules, "tensorflow", None)  # Importing it takes many seconds.
     before = [purge(0), *(event(step, tag=tag) for step in range(10) for tag in ("x", "rare"))]
     after = [purge(6), *(event(step, 20 + step) for step in (4, 8))]
     write("logs/1", before if is_own_file else before + after)

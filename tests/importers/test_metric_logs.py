@@ -12,7 +12,7 @@ import plotcast
 from plotcast.importers.metric_logs.cells import Notation
 from plotcast.importers.text import decoded
 from tests.cli.running import BRIEF_VIEW, invoke
-from tests.support import PLOTCAST, succeed, summary_of
+from tests.support import succeed, summary_of
 
 CLEAN = "step,loss,précision\n0,1.5,\n1000,1.234,0.25\n2000,1234.5,0.5\n"
 EXPECTED = {
@@ -161,8 +161,8 @@ def test_our_export_comes_back_as_it_was():
         with plotcast.Publisher(run_name, worker=worker, record="runs", resume=True) as pub:
             for step, value in enumerate([0.1 + worker, math.nan, -math.inf, 1.234]):
                 pub.scalars(dict.fromkeys(names, value), step)
-    succeed([*PLOTCAST, "export", "runs", "--out", "first.csv"])
-    succeed([*PLOTCAST, "export", "first.csv", "--out", "second.csv"])
+    invoke("export", "runs", "--out", "first.csv")
+    invoke("export", "first.csv", "--out", "second.csv")
     text = Path("first.csv").read_text("utf-8")
     assert len(list(csv.reader(io.StringIO(text)))) == 1 + 3 * 4 * len(names)
     assert Path("second.csv").read_text("utf-8") == text
@@ -199,3 +199,14 @@ def test_bytes_in_no_known_encoding_are_refused(content, caplog):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_an_empty_file_is_empty_text(encoding, caplog):
     assert (decoded("".encode(encoding)), caplog.messages) == ("", [])
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("log.csv", "step,loss_Δ,note\n1,2,a\n2,3,Δ"),
+        ("log.jsonl", '{"step": 1, "loss_Δ": 2}\n{"step": 2, "loss_Δ": 3}\n{"step": 3, "loss_Δ'),
+    ],
+)
+def test_a_log_that_ends_inside_a_character_keeps_its_names(name, text):
+    assert loaded(text.encode()[:-1], name) == {"loss_Δ": [(1, 2), (2, 3)]}

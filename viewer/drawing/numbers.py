@@ -39,18 +39,6 @@ def power(value: float) -> str:
     return "1" if value == 1 else _typeset(f"{value:.0e}")
 
 
-def duration(seconds: float) -> str:
-    for least, factor, unit in (
-        (7200, 3600, "h"),
-        (120, 60, "min"),
-        (1, 1, "s"),
-        (1e-3, 1e-3, "ms"),
-    ):
-        if abs(seconds) >= least:
-            return f"{number(seconds / factor, 3)} {unit}"
-    return f"{number(seconds * 1e6, 3)} µs"
-
-
 def percent(share: float) -> str:
     """Returns a share as a percentage. Only all and none come out as 100% and 0%."""
     if math.isnan(share):

@@ -199,7 +199,7 @@ def _write(part: _Part, file: LogFile, value: LoggedValue, *, has_results: bool)
     else:
         if file.series.startswith(f"{name}/"):  # one of the lines of `add_scalars`
             if file.series not in part.session.lines:
-                rule = StyleRule.of(file.series, Style(panel=name), time)
+                rule = StyleRule(step=0, time=time, pattern=file.series, style=Style(panel=name))
                 part.writer.add_plot(STYLES_NAME, rule)
             name = file.series
         name = part.writer.add_points(name, POINT_STRUCT.pack(step, content, time))

@@ -13,7 +13,7 @@ from tensorboard.util.tensor_util import make_ndarray
 from plotcast.importers.event_files.media import to_audio, to_images
 from plotcast.plots import Curve, Histogram, Plot, Text
 from plotcast.plots.base import Array, require
-from plotcast.plots.buckets import bins_of_buckets, tidy_bins
+from plotcast.plots.histogram import bins_of_buckets, tidy_bins
 
 HPARAMS = "_hparams_/"
 """The tags of hparams begin with this."""

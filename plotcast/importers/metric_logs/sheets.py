@@ -72,8 +72,13 @@ class Sheet(NamedTuple):
 
 
 def to_text(data: bytes) -> str:
-    """Returns a file's text without a terminal's colour codes. Raises LogError."""
+    """Returns a file's text without a terminal's colour codes. Raises LogError.
+
+    A killed job may have stopped inside a character, which would make all of its file look like
+    Windows-1252. So a last line that has no end is decoded by itself, except in UTF-16.
+    """
+    end = len(data) if b"\0" in data else data.rfind(b"\n") + 1
     try:
-        return _COLOUR_CODE.sub("", decoded(data).lstrip("\ufeff"))
+        return _COLOUR_CODE.sub("", (decoded(data[:end]) + decoded(data[end:])).lstrip("\ufeff"))
     except UnicodeDecodeError:
         raise LogError("is not text; save it as UTF-8") from None

@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -23,10 +25,10 @@ def snapshot(steps, values, lineage=None, implicit=0):
 
 def plain_average(values, weight):
     total = norm = 0.0
-    for value in values:
-        if np.isfinite(value):
+    for value in values.tolist():
+        if math.isfinite(value):
             total, norm = weight * total + (1 - weight) * value, weight * norm + 1 - weight
-        yield total / norm if np.isfinite(value) else value
+        yield total / norm if math.isfinite(value) else value
 
 
 def test_smoothing_is_debiased_and_a_constant_stays_flat():
