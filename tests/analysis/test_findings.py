@@ -97,7 +97,7 @@ def test_a_hang_reads_as_a_few_lines_however_many_ranks_there_are():
     )
     assert (hang.worker, hang.step, hang.line, hang.stack) == ("2", 1204, 88, ("a", "b"))
     (hang,) = find(*[waiting()] * 77, stuck(), *[waiting()] * 178)
-    assert hang.text.split("\n")[2].startswith("workers 0 to 76 and 78 to 255 wait for it")
+    assert hang.details[1].startswith("workers 0 to 76 and 78 to 255 wait for it")
 
 
 @pytest.mark.parametrize(
@@ -149,7 +149,7 @@ def test_these_are_no_hang(ranks):
 def test_worker_1_is_named_for_these_hangs(ranks, words):
     (hang,) = find(*ranks)
     assert (hang.kind, hang.workers) == ("hang", ("1",))
-    assert words in hang.text.split("\n")[1]
+    assert words in hang.details[0]
 
 
 def test_a_rank_that_was_never_heard_is_named_and_a_tie_names_nobody():
@@ -157,6 +157,15 @@ def test_a_rank_that_was_never_heard_is_named_and_a_tie_names_nobody():
     assert causes(*[waiting(ranks=4)] * 4, absent=[0]) == []
     (hang,) = find(waiting(), waiting(place=BARRIER))
     assert (hang.worker, hang.text.count(" waits in ")) == (None, 2)
+
+
+def test_a_finding_keeps_its_identity_while_its_text_changes():
+    (early,), (late,) = find(stuck(70), waiting(70)), find(stuck(9000), waiting(9000))
+    assert (early.headline, late.headline) == (
+        "hung for 70 s at step 1,204",
+        "hung for 2 h at step 1,204",
+    )
+    assert early.identity == late.identity != find(waiting(), stuck())[0].identity
 
 
 def test_the_time_can_be_set(monkeypatch):
@@ -198,6 +207,11 @@ def test_those_that_end_with_an_interrupted_rank_are_no_cause():
 def sampled(chance, samples, works):
     working = sum(chance.random() < works for _ in range(samples))
     shares = Shares(samples, samples - working, working, ((LOADER, working),))
+    return {"profile": Profile(shares, shares)}
+
+
+def working(share):
+    shares = Shares(900, 900 * (1 - share), 900 * share, ((LOADER, 900 * share),))
     return {"profile": Profile(shares, shares)}
 
 

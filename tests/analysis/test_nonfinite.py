@@ -5,7 +5,8 @@ import math
 import pytest
 
 import plotcast
-from tests.support import PLOTCAST, python, run, succeed
+from tests.analysis.commands import command
+from tests.support import PLOTCAST, python, succeed
 
 NAN, INF = math.nan, math.inf
 
@@ -51,4 +52,4 @@ def test_fail_fast_spares_an_early_overflow_and_finite_stays_strict():
             pub.flush()
     """)
     succeed([*PLOTCAST, "run", "--headless", "--check", "healthy", "--fail-fast", "--", *job])
-    assert run([*PLOTCAST, "check", "--check", "finite(grad_norm)"]).returncode == 1
+    command("check", "--check", "finite(grad_norm)", status=1)

@@ -1,3 +1,4 @@
+import contextlib
 from pathlib import Path
 
 import numpy as np
@@ -77,6 +78,15 @@ def test_it_must_hold_for_every_worker_that_logged_it_and_for_at_least_one():
     assert not verdict("finite(train/*)").passed
     assert not verdict("count(absent) == 0").passed
     assert (verdict('last("a*") == 1').passed, verdict("last(a*) == 1").passed) == (True, False)
+
+
+def test_a_report_has_the_step_of_a_failure_whichever_series_the_checks_read():
+    with contextlib.suppress(ValueError), plotcast.Publisher(record="r") as pub:
+        pub.scalar("val/acc", 1, 100)
+        pub.scalar("loss", 1, 123)
+        raise ValueError
+    _, findings = judge(Rules(checks=(parse_condition("finite(val/acc)"),)), Archive(["r"]))
+    assert [finding.step for finding in findings] == [123]
 
 
 def test_other_kinds():

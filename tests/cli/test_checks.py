@@ -11,6 +11,7 @@ import pytest
 
 import plotcast
 import screens
+from tests.analysis.commands import command
 from tests.recordings.samples import FIXTURE, record_small
 from tests.support import PLOTCAST, python, run, succeed, summary_of, wait_until
 from tests.viewer.fronts.web.test_server import quit_page
@@ -37,8 +38,7 @@ def test_a_crash_fails_strict_and_finished_and_every_check_names_it():
     assert (status.state, status.outcome) == ("finished", "failed")
     cause = "worker 0 failed in <module>, <string>:5 with ValueError: <b>boom"
     for options, code in ("--strict", 1), ("--check=finished", 1), ("--check=finite(loss)", 0):
-        result = run([*PLOTCAST, "check", "out", "--junit", "report.xml", options])
-        assert result.returncode == code
+        command("check", "out", "--junit", "report.xml", options, status=code)
         assert cause in "".join(ElementTree.parse("report.xml").getroot().itertext())
     assert run_job(JOB, "--strict", "--check", "finished", "--out", "good").returncode == 0
     assert summary_of("good")["outcomes"] == ["finished"]
@@ -157,7 +157,13 @@ def test_a_standalone_viewer_checks(start, fail_fast):
         "finite(*)",
         *(["--fail-fast"] if fail_fast else []),
     ]
-    viewer = start([*PLOTCAST, "view", "--headless", *options])
+    hurried = """
+        from plotcast.cli.main import main
+        from plotcast.viewer import main_loop
+        main_loop.LINGER_SECONDS = 0.2
+        main()
+    """
+    viewer = start([*python(hurried), "view", "--headless", *options])
     with plotcast.Publisher() as pub:
         pub.scalar("x", 3)
         pub.tensors("t", {"w": [1]})
@@ -169,7 +175,9 @@ def test_a_standalone_viewer_checks(start, fail_fast):
 
 
 def test_the_baseline_is_drawn_beside_the_run():
-    assert run_job(JOB, "--record", "old").returncode == 0
+    with plotcast.Publisher(record="old") as pub:
+        for number in range(1, 21):
+            pub.scalars({"loss": 1 / number, "acc": 0.5})
     assert run_job(JOB, "--baseline", "old", "--check", "workers == 1").returncode == 0
     result = run_job(JOB.replace("1 / n", "2 / n"), "--baseline", "old")
     assert (result.returncode, "2 against 1 at step 0" in result.stderr) == (1, True)
@@ -184,13 +192,10 @@ def test_the_baseline_is_drawn_beside_the_run():
 
 def test_check_reads_recordings():
     path = record_small()
-    assert (
-        "0.166667 at step 5"
-        in succeed([*PLOTCAST, "check", path, "--check", "last(loss) < 0.2"]).stdout
-    )
+    assert "0.166667 at step 5" in command("check", path, "--check", "last(loss) < 0.2").stdout
     assert os.listdir() == ["small"]
-    succeed([*PLOTCAST, "check", "small", "--baseline", path, "--strict"])
-    assert run([*PLOTCAST, "check", path, "--check", "falls(acc)", "--out", "out"]).returncode == 1
+    command("check", "small", "--baseline", path, "--strict")
+    command("check", path, "--check", "falls(acc)", "--out", "out", status=1)
     assert area_of("out/plots/acc.png", ALERT) > 3000
 
 
@@ -212,8 +217,7 @@ def test_a_name_that_the_terminal_cannot_show_is_spelled_out(monkeypatch):
     ],
 )
 def test_wrong_usage(arguments, said):
-    result = run([*PLOTCAST, "check", *arguments])
-    assert (result.returncode, said in result.stderr) == (2, True)
+    assert said in command("check", *arguments, status=2).stderr
 
 
 def test_the_pytest_fixture():
@@ -238,7 +242,8 @@ def test_bad(plotcast_board):
     plotcast.Publisher().scalar("y", 1)
     assert plotcast_board.names() == ["x", "y"]
 """)
-    result = run([sys.executable, "-m", "pytest", "-p", "no:cacheprovider"])
+    unneeded = ("cacheprovider", "hypothesispytest", "xdist", "anyio")  # they only cost time
+    result = run([sys.executable, "-m", "pytest", *(f"-pno:{plugin}" for plugin in unneeded)])
     assert "1 failed, 2 passed" in result.stdout
     (dashboard,) = Path("plotcast-out").glob("*/dashboard.png")
     assert f"dashboard: {dashboard.resolve()}" in result.stdout

@@ -8,25 +8,11 @@ import statistics
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
 import plotcast
-from plotcast.cli.main import main
+from tests.analysis.commands import command
 from tests.recordings.samples import chunk_with, chunks_of, flip, only_file
 from tests.support import PLOTCAST, poll_until, python, run, succeed, summary_of, tell, wait_until
-
-pytestmark = pytest.mark.usefixtures("own_backend")
-
-
-@pytest.fixture
-def own_backend(monkeypatch):
-    monkeypatch.setenv("MPLBACKEND", "agg")  # the commands set it
-
-
-def command(*words, status=0, **options):
-    result = CliRunner().invoke(main, words, catch_exceptions=False, **options)
-    assert result.exit_code == status, result.output
-    return result
 
 
 def log(name="job", values=(1,), **options):
@@ -206,8 +192,8 @@ def test_view_follows_where_as_a_live_run_comes_and_goes(sweep, start):
     viewer.terminate()
     tell(job)
     assert (job.wait(), "Traceback" in viewer.stderr.read()) == (0, False)
-    refused = run([*PLOTCAST, "view", "./plotcast-runs", "--headless", "--where", "config.rl > 1"])
-    assert (refused.returncode, "did you mean config.lr" in refused.stderr) == (2, True)
+    refused = command("view", "./plotcast-runs", "--headless", "--where", "config.rl > 1", status=2)
+    assert "did you mean config.lr" in refused.stderr
 
 
 def test_view_takes_the_id_of_a_recorded_run(sweep, start):

@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+import shlex
 import sys
+import time
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -11,6 +13,7 @@ import pytest
 
 import plotcast
 from tests.actors import start_relay
+from tests.analysis.commands import command, invoke
 from tests.support import PLOTCAST, poll_until, python, run, succeed, summary_of, wait_until
 
 RANKS = """
@@ -19,7 +22,7 @@ def load_batch(rank, step):
     if (rank, step) == (1, 30):
         {fault}
 def train(rank, barrier):
-    pub = plotcast.Publisher("mnist", worker=rank)
+    pub = plotcast.Publisher({name!r}, worker=rank)
     barrier.wait()
     for step in range(40):
         load_batch(rank, step)
@@ -35,9 +38,10 @@ STOPPED = "os.kill(os.getpid(), signal.SIGSTOP)"
 HOLDS_GIL = "ctypes.PyDLL(None).sleep(100)"
 
 
-def ranks(fault):
-    Path("train.py").write_text(RANKS.format(fault=fault))
-    return [sys.executable, "train.py"]
+def ranks(fault, name="mnist"):
+    Path(name).mkdir()
+    Path(name, "train.py").write_text(RANKS.format(fault=fault, name=name))
+    return [sys.executable, f"{name}/train.py"]
 
 
 @pytest.fixture
@@ -55,42 +59,53 @@ def launch(start):
             child.kill()
 
 
-def why(*arguments, wrap=list):
-    result = run(wrap([*PLOTCAST, "why", "--json", *arguments]))
+def why(*arguments, host=None):
+    if host:
+        result = run(host.command([*PLOTCAST, "why", "--json", *arguments]))
+        status = result.returncode
+    else:
+        result = invoke("why", "--json", *arguments)
+        status = result.exit_code
     found = json.loads(result.stdout or "[]")
-    assert (result.returncode == 1) == bool(found), result.stderr
+    assert (status == 1) == bool(found), result.stderr
     return found
 
 
-def has_three_lines(*arguments, **options):
-    found = why("--hang-after", "3", *arguments, **options)
-    return found if found and "workers 0 and 2 wait" in found[0]["text"] else None
+def await_hangs(count, *arguments, **options):
+    """Returns the findings once the faults have struck. A starved job may seem hung before."""
+
+    def hangs():
+        time.sleep(0.2)  # asking without a rest would starve the jobs
+        found = why("--hang-after", "1", *arguments, **options)
+        waited_for = [f for f in found if "workers 0 and 2 wait" in f["text"] and f["step"] == 29]
+        return found if len(waited_for) == count else None
+
+    return wait_until(hangs, 60)
 
 
 @pytest.mark.parametrize("records", ["1", "0"])
-@pytest.mark.parametrize(
-    ("fault", "words"),
-    [
-        (STUCK, "is stuck in load_batch, train.py:5 (queue.get)"),
-        (STOPPED, "is stopped by a signal"),
-        (HOLDS_GIL, "does not answer, as in a call that holds the GIL"),
-    ],
-)
-def test_a_late_why_names_the_worker_of_a_live_hang(launch, monkeypatch, fault, words, records):
+def test_a_late_why_names_the_worker_of_a_live_hang(launch, monkeypatch, records):
+    cases = {
+        "stuck": (STUCK, "is stuck in load_batch, train.py:5 (queue.get)"),
+        "stopped": (STOPPED, "is stopped by a signal"),
+        "holding": (HOLDS_GIL, "does not answer, as in a call that holds the GIL"),
+    }
     monkeypatch.setenv("PLOTCAST_AUTO_RECORD", records)
-    launch(ranks(fault))
-    (hang,) = wait_until(has_three_lines, 60)
-    assert (hang["kind"], hang["worker"], hang["step"]) == ("hang", "1", 29)
-    assert f"worker 1 {words}" in hang["text"]
-    assert "wait for it in wait, train.py:11" in hang["text"]
-    if fault == STUCK:
-        assert why() == []  # it has not been a minute
+    for name, (fault, _) in cases.items():
+        launch(ranks(fault, name))
+    hangs = await_hangs(len(cases))
+    assert sorted(hang["run"] for hang in hangs) == sorted(cases)
+    for hang in hangs:
+        assert (hang["kind"], hang["worker"], hang["step"]) == ("hang", "1", 29)
+        assert f"worker 1 {cases[hang['run']][1]}" in hang["text"]
+        assert "wait for it in wait, train.py:11" in hang["text"]
+    assert why("stuck") == []  # it has not been a minute
 
 
 def test_a_viewer_that_starts_later_sees_a_stopped_worker(launch, monkeypatch):
-    monkeypatch.setenv("PLOTCAST_HANG_AFTER", "3")
+    monkeypatch.setenv("PLOTCAST_HANG_AFTER", "1")
     launch(ranks(STOPPED))
-    wait_until(has_three_lines)
+    await_hangs(1)
     with plotcast.Subscriber() as sub:
         board = poll_until(sub, lambda board: board.findings() and len(board.workers()) == 3)
         assert (board.findings()[0].worker, len(board.series("loss", worker=1))) == ("1", 30)
@@ -110,7 +125,7 @@ def test_it_works_from_another_host(lab, launch, way):
         trainer.variables |= apart
         start_relay(trainer, "--listen", "tcp://eth0:7000")
     launch(ranks(STUCK), trainer.start, **variables, **apart)
-    (hang,) = wait_until(lambda: has_three_lines(*arguments, wrap=desk.command), 60)
+    (hang,) = await_hangs(1, *arguments, host=desk)
     assert (hang["worker"], hang["line"], hang["step"]) == ("1", 5, 29)
 
 
@@ -135,12 +150,14 @@ PAUSES = {
 }
 
 
-@pytest.mark.parametrize("pause", PAUSES)
-def test_a_healthy_job_may_pause(pause):
-    job = f"pub = plotcast.Publisher(); pub.scalar('x', 1)\n{PAUSES[pause]}\npub.scalar('x', 2)"
+def test_a_healthy_job_may_pause():
+    """The jobs pause side by side. A finding would name the run, and so the pause."""
+    job = "pub = plotcast.Publisher({!r}); pub.scalar('x', 1)\n{}\npub.scalar('x', 2)"
+    script = "".join(f"{shlex.join(python(job.format(*pause)))} & " for pause in PAUSES.items())
     options = ["--headless", "--check", "healthy", "--fail-fast", "--hang-after", "2.5"]
-    succeed([*PLOTCAST, "run", *options, "--", *python(job)])
-    assert "no finding in 1 run (python: finished)" in succeed([*PLOTCAST, "why"]).stderr
+    succeed([*PLOTCAST, "run", *options, "--", "sh", "-c", script + "wait"])
+    for name in PAUSES:
+        assert f"no finding in 1 run ({name}: finished)" in command("why", name).stderr
 
 
 @pytest.mark.parametrize(
@@ -158,8 +175,7 @@ def test_run_says_at_its_end_what_went_wrong_and_the_recording_agrees(end, kind,
         f"at step 60\n  worker 0 {words}"
         in run([*PLOTCAST, "run", "--headless", "--", *job]).stderr
     )
-    told = run([*PLOTCAST, "why"])
-    assert (told.returncode, f"worker 0 {words}" in told.stdout) == (1, True)
+    assert f"worker 0 {words}" in command("why", status=1).stdout
     assert plotcast.runs()[0].error.kind == kind
 
 
@@ -191,9 +207,9 @@ def test_the_first_nan_and_alerts_are_findings_live_and_recorded(sub):
         assert alert.text.endswith("said: validation got \\x1b worse")
     assert (recorded.error, sub.board.findings(run="b")) == (None, [])
     assert [each.name for each in plotcast.runs(where="healthy")] == ["b"]
-    assert run([*PLOTCAST, "check", "--check", "healthy"]).returncode == 1
-    succeed([*PLOTCAST, "check", "b", "--check", "healthy"])
-    assert len(json.loads(succeed([*PLOTCAST, "runs", "--json"]).stdout)[0]["findings"]) == 2
+    command("check", "--check", "healthy", status=1)
+    command("check", "b", "--check", "healthy")
+    assert len(json.loads(command("runs", "--json").stdout)[0]["findings"]) == 2
 
 
 def test_a_nan_that_a_resume_replaced_is_no_finding():
@@ -206,17 +222,15 @@ def test_a_nan_that_a_resume_replaced_is_no_finding():
 def test_what_was_not_seen_is_not_called_healthy():
     with plotcast.Publisher(record="r", limits=plotcast.Limits(plots=1)) as pub:
         pub.scalars({"x": 1, "y": float("nan")})
-    told = run([*PLOTCAST, "why", "r"])
-    assert (told.returncode, "lost 1 value" in told.stderr) == (2, True)
+    assert "lost 1 value" in command("why", "r", status=2).stderr
     with plotcast.Publisher("blind", stacks=False) as pub:
         pub.scalar("x", 1)
-        assert "not sampled" in succeed([*PLOTCAST, "why", "blind"]).stderr
+        assert "not sampled" in command("why", "blind").stderr
 
 
 @pytest.mark.parametrize("seconds", ["0", "-1", "nan", "soon"])
 def test_a_wrong_time_is_refused(seconds):
-    told = run([*PLOTCAST, "why", f"--hang-after={seconds}"])
-    assert (told.returncode, "--hang-after" in told.stderr) == (2, True)
+    assert "--hang-after" in command("why", f"--hang-after={seconds}", status=2).stderr
 
 
 def test_a_pool_that_is_terminated_after_its_trials_has_no_finding():
@@ -232,7 +246,7 @@ def test_a_pool_that_is_terminated_after_its_trials_has_no_finding():
     """
     succeed(python(job))
     assert [each.outcome for each in plotcast.runs()] == ["finished"] * 4
-    succeed([*PLOTCAST, "check", "--strict", "--check", "healthy", "--check", "count(loss) == 200"])
+    command("check", "--strict", "--check", "healthy", "--check", "count(loss) == 200")
 
 
 def test_the_step_is_one_that_the_job_gave():
@@ -244,22 +258,12 @@ def test_the_step_is_one_that_the_job_gave():
 def test_a_hang_stays_in_the_recording_though_a_handler_for_sigterm_ran():
     job = python("""
         import signal
-        signal.signal(signal.SIGTERM, lambda *_: time.sleep(100))
+        signal.signal(signal.SIGTERM, lambda *_: time.sleep(1.5) or os.kill(os.getpid(), 9))
         pub = plotcast.Publisher()
         pub.scalar("x", 1, 3)
         time.sleep(100)
     """)
-    run(
-        [
-            *PLOTCAST,
-            "run",
-            "--headless",
-            "--check=healthy",
-            "--fail-fast",
-            "--hang-after=7",
-            "--",
-            *job,
-        ]
-    )
+    options = ["--headless", "--check=healthy", "--fail-fast", "--hang-after=3"]
+    run([*PLOTCAST, "run", *options, "--", *job])
     (hang,) = why()
     assert (hang["kind"], hang["line"], hang["step"]) == ("hang", 9, 3)

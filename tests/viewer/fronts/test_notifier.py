@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 import plotcast
 from plotcast.viewer.fronts import webhook
 from tests.actors import hear
-from tests.support import PLOTCAST, python, run, succeed, tell, wait_until
+from tests.analysis.commands import command
+from tests.support import PLOTCAST, python, succeed, tell, wait_until
 
 SECRET = "T0p5ecret"
 
@@ -111,11 +112,13 @@ def test_view_tells_of_nothing_that_ended_before_it(hook, start):
 )
 def test_retries_are_bounded(hook, monkeypatch, caplog, answers, attempts, warning):
     monkeypatch.setattr(webhook, "_RESTS_SECONDS", (0, 0))
-    monkeypatch.setattr(webhook, "_ATTEMPT_SECONDS", 1)
+    # A server that answers gets all the time it needs, and a silent one is not waited for.
+    monkeypatch.setattr(webhook, "_ATTEMPT_SECONDS", 0.05 if None in answers else 30)
     hook.answers = list(answers)
     sender = webhook.Webhook(hook.url)
     sender.post({"text": "a"})
     sender.close()
+    wait_until(lambda: len(hook.posts) >= attempts)
     assert [post["text"] for post in hook.posts] == ["a"] * attempts
     assert warning in caplog.text if warning else not caplog.text
     assert SECRET not in caplog.text
@@ -125,12 +128,8 @@ def test_retries_are_bounded(hook, monkeypatch, caplog, answers, attempts, warni
     "url", ["file:///{}", "{}", "http://localhost:{}/", "http://a:{}@localhost"]
 )
 def test_a_wrong_url_is_refused_without_being_shown(url):
-    told = run([*PLOTCAST, "run", "--notify", url.format(SECRET), "--", "true"])
-    assert (told.returncode, "webhook's URL" in told.stderr, SECRET in told.stderr) == (
-        2,
-        True,
-        False,
-    )
+    told = command("run", "--notify", url.format(SECRET), "--", "true", status=2)
+    assert ("webhook's URL" in told.stderr, SECRET in told.stderr) == (True, False)
 
 
 @given(st.lists(st.sampled_from([*"<>&@:/]([.", "www", "http", "here", "!"])).map("".join))

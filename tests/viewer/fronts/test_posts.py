@@ -1,16 +1,18 @@
 """Posts to stand-ins for Teams, Discord and Slack, which enforce their documented rules."""
 
+import contextlib
 import json
 import math
 import re
 import threading
-import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+import plotcast
 from plotcast.viewer.fronts import webhook
-from tests.support import PLOTCAST, python, run
+from plotcast.viewer.fronts.notifier import Notifier
+from tests.support import poll_until
 
 DISCORD = "/api/webhooks/1234/made-up"
 TEAMS = [
@@ -22,12 +24,15 @@ SLACK = ["/services/T0/B0/made-up", f"{DISCORD}/slack"]
 
 
 class Chat(HTTPServer):
-    """`shown` has the texts that reached the channel."""
+    """`shown` has the texts that reached the channel. Time passes only while the sender sleeps."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.shown, self.posts, self.times, self.closed_until = [], [], [], 0.0
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.url, self.now = f"http://127.0.0.1:{self.server_port}", 0.0
+
+    def sleep(self, seconds):
+        self.now += seconds
 
     def discord(self, post, path):
         content = post.get("content", "")
@@ -41,7 +46,7 @@ class Chat(HTTPServer):
 
     def teams(self, post, size):
         """It accepts whatever it gets, and then drops what it cannot use."""
-        self.times.append(now := time.monotonic())
+        self.times.append(now := self.now)
         is_throttled = sum(now - earlier < 1 for earlier in self.times) > 4
         if post.get("type") == "message" and size <= 28_000 and not is_throttled:
             for attachment in post.get("attachments", []):
@@ -63,7 +68,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         chat, body = self.server, self.rfile.read(int(self.headers["Content-Length"]))
         chat.posts.append(post := json.loads(body))
-        if (rest := chat.closed_until - time.monotonic()) > 0:
+        if (rest := chat.closed_until - chat.now) > 0:
             self.send_response(429)
             self.send_header("Retry-After", str(math.ceil(rest)))
         elif self.path in SLACK:
@@ -79,8 +84,9 @@ class Handler(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def chat():
+def chat(monkeypatch):
     with Chat() as server:
+        monkeypatch.setattr(webhook, "time", server)
         threading.Thread(target=server.serve_forever, args=[0.02]).start()
         yield server
         server.shutdown()
@@ -94,13 +100,12 @@ def send(url, texts):
 
 
 @pytest.mark.parametrize("path", [DISCORD, TEAMS[1], SLACK[0]])
-def test_a_crash_arrives_and_mentions_nobody(chat, path):
-    job = python("""
-        pub = plotcast.Publisher("job")
+def test_a_crash_arrives_and_mentions_nobody(sub, chat, path):
+    with contextlib.suppress(ValueError), plotcast.Publisher("job") as pub:
         pub.scalar("x", 1, 7)
         raise ValueError("__init__ @everyone <@12> <at>Ada</at> [a](https://example.org) ```")
-    """)
-    run([*PLOTCAST, "run", "--headless", "--notify", chat.url + path, "--", *job])
+    poll_until(sub, lambda board: board.status().outcome == "failed")
+    Notifier(sub._catalog, webhook.Webhook(chat.url + path), since=0).close()
     finding, end = chat.shown
     assert ("ValueError: __init__" in finding, "has ended: failed" in end) == (True, True)
     assert not re.search(r"@\w|<at>|://|\]\(", finding)
@@ -118,6 +123,6 @@ def test_a_burst_of_long_texts_arrives(chat, path, caplog):
 
 def test_a_post_waits_for_as_long_as_the_server_asks(chat, monkeypatch):
     monkeypatch.setattr(webhook, "_RESTS_SECONDS", (0, 0))
-    chat.closed_until = time.monotonic() + 1
+    chat.closed_until = 1
     send(chat.url + DISCORD, ["first", "second"])
     assert chat.shown == ["```\nfirst\n```", "```\nsecond\n```"]

@@ -1,10 +1,12 @@
 """Findings and system metrics in the page."""
 
+import psutil
 import pytest
 from playwright.sync_api import expect
 
-from tests.support import python, tell
-from tests.viewer.fronts.web.test_page import panel
+from tests.analysis.commands import command, invoke
+from tests.support import python, tell, wait_until
+from tests.viewer.fronts.web.pages import panel
 
 expect.set_options(timeout=30_000)
 
@@ -47,6 +49,35 @@ def test_a_finding_is_text_and_its_stack_stays_open_while_it_changes(
     expect(hang.locator("pre")).to_have_text("<module>, <string>:4")
     expect(page.locator("#findings .alert")).to_contain_text("said: <img src=x>")
     expect(page.locator("#roster .hung")).to_have_text("hung at <string>:4")
+
+
+def test_the_page_names_a_straggler_as_why_and_healthy_do(serve, visit, start):
+    job = """
+        import multiprocessing
+        def train(rank, barrier):
+            pub = plotcast.Publisher("job", worker=rank)
+            for step in range(3000):
+                time.sleep(0.04 * rank)
+                barrier.wait(10)
+                pub.scalar("loss", 1, step)
+        context = multiprocessing.get_context("fork")
+        barrier = context.Barrier(2)
+        slow = context.Process(target=train, args=(1, barrier))
+        slow.start()
+        print(slow.pid, flush=True)
+        train(0, barrier)
+    """
+    page = visit(serve().url)
+    slow = psutil.Process(int(start(python(job)).stdout.readline()))
+    try:
+        expect(page.locator("#roster .straggler")).to_have_text(
+            "straggler at <string>:9", timeout=90_000
+        )
+        expect(page.locator("#findings .straggler")).to_contain_text("worker 1 is slower in train")
+        wait_until(lambda: "worker 1 is slower in train" in invoke("why").stdout)
+        assert "worker 1 is slower" in command("check", "--check", "healthy", status=1).stdout
+    finally:
+        slow.kill()
 
 
 def test_system_metrics_unfold(pub, viewer, visit):
