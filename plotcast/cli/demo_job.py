@@ -31,7 +31,7 @@ def plane(side: int) -> Array:
     return np.column_stack([xs.ravel(), ys.ravel()])
 
 
-class Network:
+class TanhNetwork:
     """A tanh network, trained with Adam. Each layer's last row is its bias."""
 
     def __init__(self, rng: np.random.Generator) -> None:
@@ -69,7 +69,7 @@ class Network:
 class Boundary:
     """A custom plot: it is pickled here, and `draw` runs in the viewer."""
 
-    def __init__(self, network: Network, points: Array, arms: Array) -> None:
+    def __init__(self, network: TanhNetwork, points: Array, arms: Array) -> None:
         self.probabilities = network.forward(plane(64))[-1].reshape(64, 64, -1)
         self.points, self.arms = points, arms
 
@@ -87,7 +87,7 @@ def cross_entropy(probabilities: Array, arms: Array) -> float:
 
 def train(pub: Publisher, rank: int, pause: float) -> None:
     rng = np.random.default_rng(rank)
-    network = Network(rng)
+    network = TanhNetwork(rng)
     pub.style("*/loss", yscale="log")
     pub.style("time/step", smoothing=0.95, yscale="log")
     held_out, held_out_arms = spirals(rng, 1000)
@@ -110,7 +110,7 @@ def train(pub: Publisher, rank: int, pause: float) -> None:
         time.sleep(pause)
 
 
-def show_network(pub: Publisher, network: Network, step: int) -> None:
+def show_network(pub: Publisher, network: TanhNetwork, step: int) -> None:
     outputs = network.forward(plane(32))
     responses = outputs[2].T.reshape(-1, 32, 32)
     night, day = np.array([0.12, 0.2, 0.42]), np.array([0.99, 0.8, 0.35])

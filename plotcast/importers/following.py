@@ -152,7 +152,7 @@ class LogWatch:
         logs = {log.place: log for root in self.roots for log in logs_at(root)}
         seconds = time.thread_time() - started
         names = distinct_names(list(logs.values()))
-        for place in over - logs.keys():  # it was deleted, or has become a part of another
+        for place in over - logs.keys():  # The log was deleted, or has joined another.
             self._end(self._followed[place])
         for place, log in logs.items():
             followed = self._followed.get(place)

@@ -78,7 +78,8 @@ def _files_below(folder: Folder, *names: str, suffix: str = "") -> Iterator[LogF
 
     for _, paths in folders_under(root, DEEPEST, lambda _, path: closed.append(path)):
         yield from existing((path for path in paths if path.lower().endswith(suffix)), series)
-    yield from existing(closed)  # reading them fails, so they are not missed in silence
+    # A folder that cannot be listed is yielded too, so that the failure to read it is reported.
+    yield from existing(closed)
 
 
 @functools.lru_cache(maxsize=1 << 16)  # A viewer lists the same files again and again.

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import plotcast
-from plotcast.importers.metric_logs.cells import Notation
+from plotcast.importers.metric_logs.cells import DecimalNotation
 from plotcast.importers.text import decoded
 from tests.cli.running import BRIEF_VIEW, invoke
 from tests.support import succeed, summary_of
@@ -149,7 +149,7 @@ def test_names_do_not_depend_on_how_likely_they_look(sign, encoding):
 
 @given(st.lists(st.floats(allow_nan=False), min_size=1), st.sampled_from(".,"))
 def test_any_float_is_read_exactly_with_either_decimal_mark(values, mark):
-    cells, notation = [repr(each).replace(".", mark) for each in values], Notation(mark)
+    cells, notation = [repr(each).replace(".", mark) for each in values], DecimalNotation(mark)
     for cell in cells:
         notation.learn(cell)
     assert [notation.read(cell) for cell in cells] == values

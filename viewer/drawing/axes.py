@@ -12,7 +12,8 @@ from plotcast.viewer.drawing.scales import Floats, Span, Ticks
 from plotcast.viewer.drawing.theme import TICK_SIZE
 
 _TICK_SPACING_X, _TICK_SPACING_Y = 60, 30
-_FAR = 1e4  # times the area's size; renderers overflow on points much farther out
+# Points are moved in to this many times the area's size, since renderers overflow farther out.
+_FAR = 1e4
 
 
 class Axes(NamedTuple):

@@ -17,7 +17,8 @@ from plotcast.viewer.drawing.painter import Painter, to_bytes
 from plotcast.viewer.drawing.scales import Span
 from plotcast.viewer.drawing.theme import NOT_FINITE, TICK_SIZE, Colour
 
-_MOST_DISTINCT = 20  # colours, in matplotlib's maps for classes
+# matplotlib's colour maps for classes have at most this many colours.
+_MOST_DISTINCT = 20
 _GOLDEN = 0.618033988749895
 
 

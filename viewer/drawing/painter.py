@@ -26,7 +26,8 @@ from plotcast.viewer.drawing.theme import TEXT_SIZE, Colour, Theme
 
 Align = Literal["left", "centre", "right"]
 _SHIFT = {"left": 0.0, "centre": 0.5, "right": 1.0}
-_LONGEST_TEXT = 400  # characters; no panel has room for more in a line
+# No panel has room for more characters than this in one line.
+_LONGEST_TEXT = 400
 
 
 class Painter(ABC):

@@ -8,7 +8,8 @@ from plotcast.plots.base import Array
 from plotcast.viewer.drawing.scales import Floats, Span
 
 PIECE_VALUES = 1 << 18
-_SLACK = 1e-6  # columns; rounding must not push the first or last point out
+# Rounding must not push the first or last point out, so the outer columns are this much wider.
+_SLACK = 1e-6
 
 
 def finite_range(values: Array) -> tuple[float, float] | None:

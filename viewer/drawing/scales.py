@@ -17,7 +17,8 @@ Ticks = list[tuple[float, str]]  # the share of the axis at which each lies, and
 
 _LARGEST = sys.float_info.max
 _SMALLEST_POWER, _LARGEST_POWER = -323.3, 308.25
-_BEYOND_STEPS = 1e30  # only a limit can lie there
+# No step is this large, so an axis that reaches it was given that limit by its user.
+_BEYOND_STEPS = 1e30
 _TIME_UNITS = ((86_400, "d"), (3600, "h"), (60, "min"), (1, "s"))
 
 

@@ -6,8 +6,10 @@ import re
 from collections.abc import Iterable
 
 _WORD = re.compile(r"[^\W_]+(?:\.\d+)?")
-_LONGEST_WORD = 12  # characters; of a longer one, just those around a difference stay
-_ENDS = 4  # characters; names that differ within these need no help
+# Of a word with more characters than this, only those around a difference are kept.
+_LONGEST_WORD = 12
+# Names that differ within so many characters of an end still differ after a plain cut.
+_ENDS = 4
 
 Places = tuple[int, ...]
 """The positions of the characters at which a text differs from others."""

@@ -19,8 +19,10 @@ _ARM = [(0.7, 1), (1, 0.7), (0.3, 0), (1, -0.7), (0.7, -1), (0, -0.3)]
 CROSS = Path(_ARM + [(-x, -y) for x, y in _ARM])
 _ABOVE = Path([(-1, -0.3), (0, 0.8), (1, -0.3), (0.65, -0.7), (0, 0.05), (-0.65, -0.7)])
 _BELOW = Path(-np.asarray(_ABOVE.vertices))
-_LONGEST_WAY = 200  # widths and heights that a line may travel, and still be worth stroking
-_CALM = 3  # heights that a line may travel up and down, and still be cheap to stroke
+# A line that travels more than so many widths and heights of its area is too costly to stroke.
+_LONGEST_WAY = 200
+# A dense line is cheap to stroke if it goes up and down by at most so many heights of its area.
+_CALM = 3
 
 
 def to_pixels(axes: Axes, x: Floats, y: Floats) -> tuple[Floats, Floats]:
@@ -66,7 +68,7 @@ def draw_wandering(
     ways = np.nan_to_num(abs(np.diff(xs)) / area.width + abs(np.diff(ys)) / area.height)
     if ways.clip(max=2).sum() < _LONGEST_WAY:
         moves = np.diff(xs)
-        is_alone = np.append(0, moves[:-1]) >= 0  # a steady decline is no new start
+        is_alone = np.append(0, moves[:-1]) >= 0  # An x that keeps falling does not start over.
         turns = 1 + np.flatnonzero((moves < -area.width / 4) & is_alone)
         xs, ys = np.insert(xs, turns, np.nan), np.insert(ys, turns, np.nan)
         draw_path(painter, xs, ys, colour, dotted=len(xs) <= most_dots)

@@ -11,7 +11,8 @@ TITLE_SIZE = 13
 TEXT_SIZE = 11
 TICK_SIZE = 10
 
-NOT_FINITE = to_rgba("#ff00c8")  # in no default colour map, and rare in photographs
+# This magenta is in no default colour map, and is rare in photographs.
+NOT_FINITE = to_rgba("#ff00c8")
 
 
 class Theme(NamedTuple):

@@ -17,7 +17,8 @@ from plotcast.viewer.drawing.theme import Colour, Theme
 
 Draw = Callable[[Painter], object]
 
-_RESOLUTION = 3  # of pictures and dense lines, in pixels per point
+# Pictures and dense lines get so many pixels per point.
+_RESOLUTION = 3
 
 
 class _Vector(Painter):

@@ -12,7 +12,8 @@ from plotcast.viewer.drawing.theme import Colour, faded
 from plotcast.viewer.lines.mean import positions_of_equals
 from plotcast.viewer.lines.samples import Outline
 
-_FEW_LINES = 8  # the band of so few shows where they cross between two points
+# So few lines are not merged, since their band shows where they cross between two points.
+_FEW_LINES = 8
 
 
 def bounding(outlines: Sequence[Outline], log: bool) -> list[Outline]:

@@ -9,7 +9,8 @@ import numpy as np
 from plotcast.limits import MIB
 from plotcast.viewer.drawing.scales import Floats
 
-_MOST_BYTES = 512 * MIB  # more than one view of a full history needs
+# This is more than one view of a full history needs.
+_MOST_BYTES = 512 * MIB
 _OVERHEAD = 4096
 
 

@@ -16,8 +16,10 @@ from plotcast.viewer.drawing.scales import Floats
 from plotcast.viewer.drawing.theme import Colour
 from plotcast.viewer.lines.samples import Outline
 
-CROWD = 200  # lines
-_FEWEST_POINTS = 25  # a shorter line has dots
+# From so many lines on, they are painted together.
+CROWD = 200
+# A line with fewer points is drawn with dots, and so by itself.
+_FEWEST_POINTS = 25
 _POINTS_AT_ONCE = 50_000  # bounds the temporary arrays
 
 
@@ -59,7 +61,8 @@ def _extremes(axes: Axes, outlines: Sequence[Outline], width: int) -> tuple[Floa
     lengths = np.array([len(x) for x, _ in outlines])
     xs, ys = strokes.to_pixels(axes, *map(np.concatenate, zip(*outlines, strict=True)))
     columns = ((xs - axes.area.left) * (width / axes.area.width)).clip(0, width - 1e-6)
-    stride = width + 1  # or one line's last column would touch the next one's first point
+    # Without a spare column, one line's last column would touch the next line's first point.
+    stride = width + 1
     columns += np.arange(len(outlines)).repeat(lengths) * stride
     ends = lengths.cumsum()
     # A NaN after each line keeps it apart from the next.

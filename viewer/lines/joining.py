@@ -16,7 +16,8 @@ from plotcast.viewer.drawing.scales import Floats
 from plotcast.viewer.lines.cache import GrowingArray, cache
 
 _ROWS_AT_ONCE = 1 << 16  # bounds the temporary arrays
-_SHORT = 512  # points; up to here, keeping the result would save nothing
+# For series of up to so many points, caching the result would save nothing.
+_SHORT = 512
 
 
 class Join:
@@ -35,8 +36,10 @@ class Join:
         """While it is ordered, no later value of the scalar can change the rows below this one."""
         self.held = 0
         """How many points lie before the scalar's first value or after its last."""
-        self._anchor = 0  # the scalar's first row that unsettled points need
-        self._reach: tuple[float, float] | None = None  # its first and last keys
+        # This is the scalar's first row that the unsettled points still need.
+        self._anchor = 0
+        # These are the scalar's first and last keys.
+        self._reach: tuple[float, float] | None = None
         self._last_value = 0.0
 
     @property

@@ -20,10 +20,12 @@ from plotcast.viewer.lines.samples import Samples
 _SMOOTHED_AT_ONCE = 1 << 15
 _NEGLIGIBLE = 1e-300
 
-SHORT = 8192  # points; up to here, summaries would save nothing
+# For a line of up to so many points, summaries would save nothing.
+SHORT = 8192
 _FIRST_BLOCKS = 1024
 _BOUNDS = [block.X_LOW, block.X_HIGH, block.LOW, block.HIGH]
-_REACH = 2  # logical pixels to each side of the pointer
+# The pointer picks among the points within so many logical pixels to each side.
+_REACH = 2
 _LOW_BITS = 2**32 - 1
 
 

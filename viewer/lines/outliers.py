@@ -51,6 +51,6 @@ def _typical(line: Samples, x_span: Span, log: bool, most: int) -> tuple[Floats,
         )
     usable = (x >= x_span.low) & (x <= x_span.high) & (y > (0 if log else -np.inf)) & (y < np.inf)
     rows = np.flatnonzero(usable)
-    if len(rows) > most:  # not every nth, which could fall in with a period of the line
+    if len(rows) > most:  # Every n-th row could fall in step with a period of the line.
         rows = rows[(np.arange(most) * 0.6180339887 % 1 * len(rows)).astype(np.intp)]
     return y[rows], weights[rows] / max(1, weights[rows].sum())

@@ -111,8 +111,10 @@ class Supervisor:
         self.stop_signal: int | None = None
         self._pending: list[int] = []
         self._descendants: set[psutil.Process] = set()
-        self._terminated: set[psutil.Process] = set()  # those that have had their SIGTERM
-        self._is_shutting_down = False  # all processes have had SIGTERM from outside
+        # These processes have had their SIGTERM, and must not get another.
+        self._terminated: set[psutil.Process] = set()
+        # This is set while all processes are answering a SIGTERM from outside.
+        self._is_shutting_down = False
         handle_signals(_PASSED_ON, self._pending.append)
         _prctl(_PR_SET_CHILD_SUBREAPER, 1)  # orphans become ours, even those that daemonise
 
@@ -195,7 +197,7 @@ class Supervisor:
             info = signal.sigtimedwait(_KEYBOARD, 0)
         finally:
             signal.pthread_sigmask(signal.SIG_UNBLOCK, _KEYBOARD)
-        if info is None:  # one that slipped in between two ticks has no known sender
+        if info is None:  # A signal that came between two ticks has no known sender.
             return _KEYBOARD
         self._pending.append(info.si_signo)
         return _KEYBOARD if info.si_pid == 0 else set()

@@ -137,7 +137,7 @@ class ViewerProcess:
             return
         self._signals.append(number)
         self._interrupted.set()
-        signal.signal(number, signal.SIG_DFL)  # a second one does not wait for the files
+        signal.signal(number, signal.SIG_DFL)  # A second signal does not wait for the files.
 
 
 def _unread(subscriber: FrontSubscriber) -> list[str]:

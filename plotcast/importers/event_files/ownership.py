@@ -57,7 +57,7 @@ def opening_of(file: LogFile) -> Opening:
                 if hparams is None or is_line or not value.HasField("simple_value"):
                     return Opening(opened, False, None)
                 metrics[value.tag] = event.step
-    except (DecodeError, OSError):  # the conversion will say so
+    except (DecodeError, OSError):  # The conversion will report the damage.
         return Opening(opened, False, None)
     return Opening(opened, hparams is None, hparams)
 
@@ -154,7 +154,7 @@ def _first_tags(file: LogFile) -> dict[str, str]:
         events = itertools.islice(events_in(file), _FIRST_EVENTS)
         values = [value for event in events for value in event.summary.value]
         return {value.tag: repr(to_hparams(value) or "").strip("'") for value in values}
-    except (DecodeError, OSError):  # the conversion will say so
+    except (DecodeError, OSError):  # The conversion will report the damage.
         return {}
 
 

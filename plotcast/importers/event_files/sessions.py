@@ -55,7 +55,7 @@ class Session(msgspec.Struct):
     hparams: dict[str, Any] = {}
 
     def add(self, name: str, step: int, time: float) -> None:
-        if not self.lines:  # a purge may have no time
+        if not self.lines:  # The purge that began the session may have had no time.
             self.started = time
         if name in self.lines:
             self.lines[name].add(step)
@@ -79,8 +79,10 @@ class SessionSorter:
 
     def __init__(self) -> None:
         self._first_file = ""
-        self._hparams: dict[str, Any] = {}  # of the newest run
-        self._workers: list[Session] = []  # of the newest run, each with all that it has logged
+        # Only the newest run can be continued, so only its hparams and workers are kept. Each
+        # worker is one Session that sums up all of its own.
+        self._hparams: dict[str, Any] = {}
+        self._workers: list[Session] = []
 
     def place(self, session: Session) -> Assignment:
         free = (n for n, known in enumerate(self._workers) if not _overlaps(known, session))

@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Any
 
 from plotcast.importers.logs import LogError
-from plotcast.importers.metric_logs.sheets import Sheet, shown
+from plotcast.importers.metric_logs.sheets import MetricSheet, shown
 from plotcast.support.formulas import is_formula
 
 _MISSING = {"", "na", "n/a", "#n/a", "#na#", "null", "none", "-", "--", "–", "—", "<na>"}
@@ -37,7 +37,7 @@ class AmbiguousNumberError(Exception):
     """A number may be a fraction or thousands, and nothing in its file says which."""
 
 
-class Notation:
+class DecimalNotation:
     """Learns a file's decimal mark from the numbers that show it, to read those that do not."""
 
     def __init__(self, usual_mark: str | None) -> None:
@@ -113,8 +113,8 @@ def _bare(cell: str) -> str:
 class CellReader:
     """Reads the cells of one sheet. Its errors name the line."""
 
-    def __init__(self, sheet: Sheet) -> None:
-        self.notation = Notation(sheet.usual_mark)
+    def __init__(self, sheet: MetricSheet) -> None:
+        self.notation = DecimalNotation(sheet.usual_mark)
         self._place = sheet.remarks.place
 
     def number(self, line: int, cell: Any) -> int | float | None:

@@ -10,7 +10,7 @@ from plotcast.importers.metric_logs.cells import CellReader
 from plotcast.importers.metric_logs.csv_rows import read_csv
 from plotcast.importers.metric_logs.json_rows import read_json
 from plotcast.importers.metric_logs.observations import Observations, Who, survey
-from plotcast.importers.metric_logs.sheets import Sheet, Tell, to_text
+from plotcast.importers.metric_logs.sheets import MetricSheet, Tell, to_text
 from plotcast.importers.metric_logs.tool_rows import MLFLOW_HEADER, Reshape, reshaper
 from plotcast.importers.output import ImportWriter
 from plotcast.plots.series import POINT_STRUCT
@@ -142,7 +142,7 @@ class _MetricFile:
         self._observations = observations
         return points
 
-    def _reshaped(self, sheet: Sheet) -> Sheet:
+    def _reshaped(self, sheet: MetricSheet) -> MetricSheet:
         if self._reshape is None:
             return sheet
         rows = [(line, self._reshape(row)) for line, row in sheet.rows()]

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from plotcast.importers.logs import LogError
 from plotcast.importers.metric_logs.cells import looks_numeric
 from plotcast.importers.metric_logs.columns import find_roles, is_step, key_of
-from plotcast.importers.metric_logs.sheets import Remark, Remarks, Sheet
+from plotcast.importers.metric_logs.sheets import MetricSheet, Remark, Remarks
 from plotcast.store.identity import unused_name
 
 _USUAL_MARKS = {",": ".", ";": ","}  # The decimal mark that goes with each delimiter.
@@ -42,10 +42,10 @@ class CsvHeader(NamedTuple):
     headings: list[str]
 
 
-def read_csv(text: str, header: CsvHeader | None = None) -> Sheet:
+def read_csv(text: str, header: CsvHeader | None = None) -> MetricSheet:
     """Finds the header in the text, unless one is given for text that has none of its own."""
     table = _CsvRows(text, header or _first_header(text))
-    return Sheet(
+    return MetricSheet(
         rows=table.rows,
         lines=max(text.count("\n"), text.count("\r")) + 1,
         remarks=table.remarks,

@@ -8,7 +8,7 @@ from typing import Any
 
 from plotcast.importers.logs import LogError
 from plotcast.importers.metric_logs.columns import step_columns
-from plotcast.importers.metric_logs.sheets import Remark, Remarks, Sheet, Tell, shown
+from plotcast.importers.metric_logs.sheets import MetricSheet, Remark, Remarks, Tell, shown
 from plotcast.store.identity import unused_name
 from plotcast.support import notices
 
@@ -17,7 +17,7 @@ _NO_OBJECT = Remark("with no object")
 _COMMENT = Remark("of comment", noun="line")
 
 
-def read_json(text: str, loss: Tell, *, is_lines: bool = False) -> Sheet:
+def read_json(text: str, loss: Tell, *, is_lines: bool = False) -> MetricSheet:
     """Reads the text as one document if it is one, and otherwise, or if `is_lines`, as
     JSON Lines.
     """
@@ -37,7 +37,7 @@ def read_json(text: str, loss: Tell, *, is_lines: bool = False) -> Sheet:
         else:
             has_numbers = not isinstance(entry, str) and any(map(str.isdigit, str(entry)))
             remarks.add(_BARE_NUMBERS if has_numbers else _NO_OBJECT, line)
-    return Sheet(
+    return MetricSheet(
         rows=lambda: iter(rows),
         lines=max((line for line, _ in rows), default=1),
         remarks=remarks,

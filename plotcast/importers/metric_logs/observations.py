@@ -10,7 +10,7 @@ from plotcast.importers.logs import LogError
 from plotcast.importers.metric_logs import columns
 from plotcast.importers.metric_logs.cells import CellReader, is_whole, label
 from plotcast.importers.metric_logs.columns import RUN_NAMES, Roles, key_of
-from plotcast.importers.metric_logs.sheets import Remark, Remarks, Sheet, shown
+from plotcast.importers.metric_logs.sheets import MetricSheet, Remark, Remarks, shown
 from plotcast.support import notices
 
 Who = tuple[str, str]
@@ -19,7 +19,8 @@ Who = tuple[str, str]
 _EARLIEST_TIME = 1e9  # a smaller number under `time` is a duration, and so a metric
 
 _SETTINGS = ("config/", "args/", "hparams/", "params/")
-_UNSPLIT = re.compile(r"\d+[\s,;|]+[-+]?\.?\d")  # a row with another delimiter
+# A step's cell that matches this holds a whole row, which was written with another delimiter.
+_UNSPLIT = re.compile(r"\d+[\s,;|]+[-+]?\.?\d")
 
 _NO_STEP = Remark("without a step", is_loss=True)
 _NO_NAME = Remark("without a step or name", is_loss=True)
@@ -48,7 +49,7 @@ class TableLayout(NamedTuple):
     """If steps start over in every epoch, each worker's first epoch and its steps per epoch."""
 
 
-def survey(sheet: Sheet, cells: CellReader) -> TableLayout:
+def survey(sheet: MetricSheet, cells: CellReader) -> TableLayout:
     """Gives each column the role that its heading suggests, if its cells fit that role.
 
     On the way, it teaches `cells` the file's decimal mark.
@@ -86,7 +87,7 @@ def survey(sheet: Sheet, cells: CellReader) -> TableLayout:
     return TableLayout(roles, list(firsts), epoch, set(sheet.indexes) - not_digits, spellings)
 
 
-def _step(sheet: Sheet, cells: CellReader, headings: list[str]) -> str | None:
+def _step(sheet: MetricSheet, cells: CellReader, headings: list[str]) -> str | None:
     """Returns the column that holds the step, or None if the rows have to be counted."""
 
     def counts(column: str) -> Iterator[int | float | None]:
@@ -108,7 +109,7 @@ def _step(sheet: Sheet, cells: CellReader, headings: list[str]) -> str | None:
     return of_text
 
 
-def _is_setting(sheet: Sheet, column: str) -> bool:
+def _is_setting(sheet: MetricSheet, column: str) -> bool:
     """Tells whether only the first row has the column, as in `{"epochs": 10, "lr": 0.1}`."""
     rows = (row for _, row in sheet.rows())
     next(rows)
@@ -131,20 +132,24 @@ class Observation(NamedTuple):
 class Observations:
     """One reading of a sheet under one layout. Iterate over it, and then ask for its report."""
 
-    def __init__(self, job: Job, sheet: Sheet, cells: CellReader, layout: TableLayout) -> None:
+    def __init__(
+        self, job: Job, sheet: MetricSheet, cells: CellReader, layout: TableLayout
+    ) -> None:
         self._job, self.sheet, self.cells, self.layout = job, sheet, cells, layout
         self._remarks = Remarks(sheet.remarks.unit)
         self._special = {*layout.roles._replace(value=None), *layout.row_numbers}
         self._special |= {*layout.run_labels, *layout.prefixes}
         self._numeric: set[str] = set()
-        self._texts: dict[str, tuple[int, Any]] = {}  # the first in each column, with its line
+        # This has the first cell of text in each column, with its line.
+        self._texts: dict[str, tuple[int, Any]] = {}
         self._stepless: list[tuple[int, dict[str, Any]]] = []
         self._first_line = 0
         self.row_count = self._rows_before = 0
-        self._latest: dict[Who, tuple[int, int]] = {}  # epoch and step
+        # This has each worker's latest epoch and step.
+        self._latest: dict[Who, tuple[int, int]] = {}
         self._latest_before = self._latest
 
-    def continued(self, job: Job, added: Sheet) -> "Observations":
+    def continued(self, job: Job, added: MetricSheet) -> "Observations":
         """Returns a reading of appended rows, which goes on from the state that this one
         ended in.
         """

@@ -30,7 +30,7 @@ class StepOrder:
         last, self._last[series] = self._last.get(series), (position, value)
         if last is None or position > last[0]:
             return False
-        return position < last[0] or str(value) != str(last[1])  # as text, for nan
+        return position < last[0] or str(value) != str(last[1])  # As text, NaN equals NaN.
 
 
 def by_labels(reading: Observations) -> Remedy | None:

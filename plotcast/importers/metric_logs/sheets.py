@@ -30,7 +30,8 @@ class Remarks:
 
     def __init__(self, unit: str = "line") -> None:
         self.unit = unit
-        self._lines: dict[Remark, set[int]] = {}  # sets, since rows are read more than once
+        # The lines are kept in sets, since a row may be read more than once.
+        self._lines: dict[Remark, set[int]] = {}
 
     def add(self, kind: Remark, line: int) -> None:
         self._lines.setdefault(kind, set()).add(line)
@@ -51,7 +52,7 @@ def shown(cell: Any) -> str:
     return repr(str(cell)[:40])
 
 
-class Sheet(NamedTuple):
+class MetricSheet(NamedTuple):
     """The rows of a file, whichever format it has.
 
     `remarks`, `unnamed` and `indexes` are filled in as the rows are read.
@@ -61,7 +62,7 @@ class Sheet(NamedTuple):
     """Yields each row's line number, and its filled cells by column. It may be called again."""
     lines: int
     remarks: Remarks
-    read_more: Callable[[str, Tell], "Sheet"]
+    read_more: Callable[[str, Tell], "MetricSheet"]
     """Reads text that was appended to this sheet's. Call it only after the rows have been read."""
     unnamed: Collection[str] = ()
     """The names that were made up for columns without a heading."""

@@ -62,7 +62,8 @@ class _Episodes:
 
     def __call__(self, row: Row) -> Row:
         shaped = {(key if (key := c.lower()) in "rlt" else c): cell for c, cell in row.items()}
-        with contextlib.suppress(KeyError, ValueError, OverflowError):  # it will lack a step
+        # A row whose length cannot be read gets no step, and is reported for that.
+        with contextlib.suppress(KeyError, ValueError, OverflowError):
             self._steps += int(float(shaped["l"].replace(",", ".")))
             shaped |= {"step": self._steps, "worker": self._worker}
             if self._started is not None:

@@ -17,7 +17,7 @@ from plotcast.plots import Tensors
 from plotcast.store.tally import Tally
 
 
-class _Frame(NamedTuple):
+class _WrittenFrame(NamedTuple):
     number: int
     offset: int
     size: int
@@ -30,7 +30,7 @@ class FrameBudget:
         self.left_out: Counter[str] = Counter()
         """How many frames of each kind it has dropped."""
         self._limits = limits
-        self._frames: dict[tuple[str, str], list[_Frame]] = {}  # by name and kind
+        self._frames: dict[tuple[str, str], list[_WrittenFrame]] = {}  # by name and kind
         # Each plot keeps one frame in every so many.
         self._strides: dict[str, int] = {}
         self._used, self._full_at = 0, limits.recorded_frame_bytes
@@ -46,7 +46,7 @@ class FrameBudget:
         """Notes a frame that has been written at that offset."""
         if tally.kind != Tensors.kind:  # Checks need every one of those.
             self._frames.setdefault((tally.name, tally.kind), []).append(
-                _Frame(index, offset, size)
+                _WrittenFrame(index, offset, size)
             )
             self._used += size
 
@@ -92,7 +92,7 @@ class FrameBudget:
             self._full_at = max(self._limits.recorded_frame_bytes, self._used * 3 // 2)
             self._is_choosing = False
 
-    def _kept(self) -> dict[tuple[str, str], list[_Frame]]:
+    def _kept(self) -> dict[tuple[str, str], list[_WrittenFrame]]:
         """Returns the frames of each plot that fit into half of the budget.
 
         Each plot gets an equal share, and what the small ones leave of theirs goes to the larger.
@@ -108,11 +108,11 @@ class FrameBudget:
         return kept
 
 
-def _spaced(frames: list[_Frame], stride: int) -> list[_Frame]:
+def _spaced(frames: list[_WrittenFrame], stride: int) -> list[_WrittenFrame]:
     """Returns the first frame in each stretch of `stride` indices, and the newest."""
     firsts = {frame.number // stride: frame for frame in reversed(frames)}
     return sorted({*firsts.values(), frames[-1]})
 
 
-def _size(frames: list[_Frame]) -> int:
+def _size(frames: list[_WrittenFrame]) -> int:
     return sum(frame.size for frame in frames)

@@ -24,8 +24,8 @@ from plotcast.recordings.write.writer import BEAT_SECONDS, Writer, discard, put_
 from plotcast.store.liveness import Presence
 from plotcast.store.tally import Tally
 
-# An idle job seals nothing, but its heartbeats and revised attributes become waste too. This much
-# of them is worth a rewriting, and this much a checkpoint.
+# An idle job seals nothing, but its heartbeats and revised attributes become waste too. These are
+# the bytes of them that are worth a rewriting, and that are worth a checkpoint.
 _LEAST_FLEETING, _FLEETING_PER_CHECKPOINT = 32 * KIB, 16 * KIB
 # A file that cannot be written anew keeps every heartbeat, so it gets fewer of them.
 _RARE_BEAT_SECONDS = 30.0
@@ -35,6 +35,8 @@ _LOOSE_BYTES, _LOOSE_PER_SERIES, _MOST_LOOSE = (2 * MIB, 8 * MIB), 32 * KIB, 32 
 # The waste that is tolerated in a live and in a closed file, as shares of what is worth keeping. A
 # few bytes are never worth a rewriting.
 _LIVE_WASTE, _CLOSED_WASTE, _TRIFLE = 0.5, 0.05, 2 * KIB
+# A live file is not written anew for less waste than the first. One that is larger than the second
+# is not written anew at its close, which would take too long.
 _LEAST_WASTE, _LARGEST_AT_CLOSE = 512 * KIB, 512 * MIB
 
 
