@@ -18,7 +18,7 @@ from plotcast.analysis.diagnosis.health import assess
 from plotcast.plots.series import POINT
 from plotcast.plots.style import Style
 from plotcast.protocol.messages import Stretch
-from plotcast.recordings.chunks import Data, Listing, Part, Pointer, Status, Table, to_body
+from plotcast.recordings.chunks import Data, Listing, OffsetTable, Part, Pointer, Status, to_body
 from plotcast.recordings.write.writer import Writer
 from plotcast.store.liveness import Presence
 from plotcast.store.store import Store
@@ -120,7 +120,7 @@ def test_an_offset_table_that_names_one_node_again_and_again_is_read_once(tmp_pa
     )
     for level in range(12):
         offset = writer._write(
-            Table(level, {"x": Listing("scalar", [Pointer(offset, 3, 3, 1)] * 9)})
+            OffsetTable(level, {"x": Listing("scalar", [Pointer(offset, 3, 3, 1)] * 9)})
         )
     writer._checkpoint = writer.size
     writer._write(Status(0, "finished", IDENTITY, tables=[offset] * 9))

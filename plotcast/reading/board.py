@@ -27,7 +27,7 @@ class Board:
         self._catalog = catalog
 
     def runs(self) -> list[str]:
-        """Their labels, in order of arrival. Of one name: `mnist lr=0.01`, or `mnist (2)`."""
+        """Returns the runs' labels in order of arrival, such as `mnist lr=0.01` or `mnist (2)`."""
         return self._catalog.runs.labels()
 
     def workers(self, *, run: str | None = None) -> list[str]:
@@ -35,7 +35,7 @@ class Board:
         return list(dict.fromkeys(status.worker for status in matches))
 
     def names(self, *, worker: _Worker = None, run: str | None = None) -> list[str]:
-        """The plots' names, sorted."""
+        """Returns the plots' names, sorted."""
         names = sorted(self._catalog.revisions)
         if worker is None and run is None:
             return names
@@ -43,11 +43,11 @@ class Board:
         return [name for name in names if _matching(self._catalog.traces(name), worker, run)]
 
     def kind(self, name: str, *, worker: _Worker = None, run: str | None = None) -> str:
-        """The name of the Publisher method that makes such a plot, such as "scalar"."""
+        """Returns the name of the Publisher method that makes such a plot, such as "scalar"."""
         traces = _matching(self._catalog.traces(name), worker, self._label(run))
-        if len({trace.content.kind for trace in traces}) == 1:
-            return traces[0].content.kind
-        return self._trace(name, worker, run).content.kind
+        if len({trace.kind for trace in traces}) == 1:
+            return traces[0].kind
+        return self._trace(name, worker, run).kind
 
     def series(self, name: str, *, worker: _Worker = None, run: str | None = None) -> Series:
         trace = self._trace(name, worker, run)
@@ -56,7 +56,7 @@ class Board:
         return trace.series
 
     def latest(self, name: str, *, worker: _Worker = None, run: str | None = None) -> Any:
-        """The newest plot object, whose attributes depend on its kind."""
+        """Returns the newest plot object, whose attributes depend on its kind."""
         content = self._trace(name, worker, run).content
         if content.plots:
             return content.plots[-1]
@@ -66,34 +66,34 @@ class Board:
         return Scalar(step=step, value=value, time=time)
 
     def history(self, name: str, *, worker: _Worker = None, run: str | None = None) -> list[Any]:
-        """The plot objects that are still held, oldest first."""
+        """Returns the plot objects that are still held, oldest first."""
         content = self._trace(name, worker, run).content
         rows = content.points.tolist()
         return [*content.plots, *(Scalar(step=s, value=v, time=t) for s, v, t in rows)]
 
     def missing(self, name: str, *, worker: _Worker = None, run: str | None = None) -> int:
-        """How many values of a series are not here, or how many frames were skipped."""
+        """Returns how many values of a series are not here, or how many frames were skipped."""
         return self._trace(name, worker, run).content.missing
 
     def status(self, *, worker: _Worker = None, run: str | None = None) -> WorkerStatus:
         return _only("any worker", self._catalog.runs.workers(), worker, self._label(run))
 
     def system(self, *, worker: _Worker = None, run: str | None = None) -> dict[str, Series]:
-        """One worker's system metrics by name, such as "cpu" and "memory"."""
+        """Returns one worker's system metrics by name, such as "cpu" and "memory"."""
         status, catalog = self.status(worker=worker, run=run), self._catalog
         return {
             name.removeprefix(SYSTEM_PREFIX): trace.series
-            for name in catalog.system.revisions
+            for name in catalog.system_revisions
             for trace in catalog.traces(name)
             if (trace.run_id, trace.worker) == (status.run_id, status.worker)
         }
 
     def findings(self, *, run: str | None = None) -> list[Finding]:
-        """What is wrong with the runs, causes first."""
+        """Returns what is wrong with the runs, causes first."""
         label = self._label(run)
         if label is not None and label not in self.runs():
             raise KeyError(f"no run is called {run!r}; see runs()")
-        return [each for each in catalog_findings(self._catalog) if label in (None, each.run)]
+        return [found for found in catalog_findings(self._catalog) if label in (None, found.run)]
 
     def _trace(self, name: str, worker: _Worker, run: str | None) -> Trace:
         return _only(repr(name), self._catalog.traces(name), worker, self._label(run))
@@ -105,9 +105,9 @@ class Board:
 
 def _matching(candidates: Iterable[_Found], worker: _Worker, run: str | None) -> list[_Found]:
     return [
-        each
-        for each in candidates
-        if (worker is None or each.worker == str(worker)) and run in (None, each.run)
+        candidate
+        for candidate in candidates
+        if (worker is None or candidate.worker == str(worker)) and run in (None, candidate.run)
     ]
 
 
@@ -116,7 +116,7 @@ def _only(subject: str, candidates: list[_Found], worker: _Worker, run: str | No
     if len(matches) == 1:
         return matches[0]
     shown = (matches or candidates)[:8]
-    choices = "; ".join(f"run={each.run!r}, worker={each.worker!r}" for each in shown)
+    choices = "; ".join(f"run={choice.run!r}, worker={choice.worker!r}" for choice in shown)
     if matches:
         raise AmbiguousError(f"{len(matches)} workers match {subject}; choose one: {choices}")
     if candidates:

@@ -1,4 +1,4 @@
-"""Recording: the lazy reader."""
+"""The public readers of files: `load` reads all at once, and `Recording` what it is asked for."""
 
 import math
 import os
@@ -7,23 +7,40 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from plotcast.errors import AmbiguousError, MessageError, RecordingError
+from plotcast.errors import AmbiguousError, RecordingError
 from plotcast.importers.importer import with_imports
 from plotcast.limits import Limits, resolve_limits
 from plotcast.plots import KINDS, Scalar
 from plotcast.plots.series import POINT
 from plotcast.plots.style import is_plot
-from plotcast.protocol.decoding import decode_points
-from plotcast.protocol.messages import Stretch
-from plotcast.recordings import chunks
-from plotcast.recordings.chunks import Data, Header
-from plotcast.recordings.read.finding import PathLike, introduce
+from plotcast.reading.board import Board
+from plotcast.recordings.chunks import START, Part
+from plotcast.recordings.read.finding import PathLike
 from plotcast.recordings.read.gaps import Gaps
 from plotcast.recordings.read.lookup import Lookup
-from plotcast.recordings.read.reader import DamageError, Reader
-from plotcast.recordings.recovery import with_journals
-from plotcast.sources.overviews import runs_of, with_edits
+from plotcast.recordings.read.reader import Chunk, DamageError, Reader
+from plotcast.recordings.read.values import EncodedPlot, values_in
+from plotcast.sources.archive import Archive
 from plotcast.support import environment
+
+
+def load(
+    path: PathLike,
+    *paths: PathLike,
+    allow_code: bool | None = None,
+    limits: Limits | None = None,
+    refresh: bool = False,
+) -> Board:
+    """Returns the Board of recordings, event files or metric logs, in files or directories.
+
+    A damaged chunk is warned about, and its values count as missing. A recording that is cut short
+    is warned about too. `refresh` purges the cache of converted logs.
+    """
+    gaps = Gaps()
+    found = with_imports([path, *paths], refresh=refresh, prefers_recordings=True, gaps=gaps)
+    archive = Archive(found, allow_code=allow_code, limits=limits, gaps=gaps)
+    archive.note_shortfalls(archive.files)
+    return Board(archive.catalog(older_frames=True))
 
 
 class Entry(NamedTuple):
@@ -35,7 +52,7 @@ class Entry(NamedTuple):
     plot: Any
 
 
-class _Source(NamedTuple):
+class _File(NamedTuple):
     path: str
     run: str
     worker: str
@@ -50,24 +67,22 @@ class Recording:
     def __init__(
         self, path: PathLike, *, allow_code: bool | None = None, limits: Limits | None = None
     ) -> None:
-        self._limits, self._trusted = (
-            resolve_limits(limits),
-            environment.flag("allow_code", allow_code),
-        )
+        self._limits = resolve_limits(limits)
+        self._trusted = environment.flag("allow_code", allow_code)
         self._is_closed = False
         self._gaps = gaps = Gaps()
         paths = with_imports([path], prefers_recordings=True, gaps=gaps)
-        files = with_journals(introduce(paths, self._limits, gaps.add))
-        self._runs = runs = runs_of(with_edits(files, gaps.add))
-        workers = ((each.path, *runs.worker_of(each.identity.id)) for each in files)
-        self._sources = [_Source(file, runs.label(run), worker) for file, run, worker in workers]
+        archive = Archive(paths, limits=self._limits, gaps=gaps)
+        self._runs = runs = archive.runs
+        workers = ((file.path, *runs.worker_of(file.identity.id)) for file in archive.overviews)
+        self._files = [_File(file, runs.label(run), worker) for file, run, worker in workers]
         self.damage = list(gaps.paths)
         """A message for each file and chunk that it could not read."""
 
     def names(self) -> list[str]:
-        """The plots' names, sorted."""
+        """Returns the plots' names, sorted."""
         found: set[str] = set()
-        for _, reader in self._readers(self._sources):
+        for _, reader in self._readers(self._files):
             found.update(Lookup(reader, self._report).plots())
         return sorted(filter(is_plot, found))
 
@@ -79,16 +94,18 @@ class Recording:
         worker: str | int | None = None,
         run: str | None = None,
     ) -> Any:
-        """The plot object that was last logged at that step; without one, the newest.
+        """Returns the plot object that was last logged at that step, or without one the newest.
 
         Raises KeyError if there is none, and RecordingError if it may be in a damaged chunk.
         """
         bounds = (-math.inf, math.inf) if step is None else (step, step)
         found: dict[tuple[str, str], Any] = {}
-        sources = (s for s in reversed(self._matching(worker, run)) if s[1:] not in found)
-        for source, reader in self._readers(sources):
+        newest_first = reversed(self._matching(worker, run))
+        for file, reader in self._readers(
+            f for f in newest_first if (f.run, f.worker) not in found
+        ):
             if plot := self._last(reader, name, *bounds):
-                found[source[1:]] = plot
+                found[file.run, file.worker] = plot
         if len(found) > 1:
             choices = "; ".join(f"run={r!r}, worker={w!r}" for r, w in sorted(found)[:8])
             raise AmbiguousError(f"{len(found)} workers match {name!r}; choose one: {choices}")
@@ -105,11 +122,11 @@ class Recording:
         worker: str | int | None = None,
         run: str | None = None,
     ) -> Iterator[Entry]:
-        """One plot's entries with that step or a higher one, file by file, in logged order."""
+        """Yields a plot's entries with that step or a higher one, file by file, in logged order."""
         return self._entries(self._matching(worker, run), name, -math.inf if step is None else step)
 
     def __iter__(self) -> Iterator[Entry]:
-        """All entries, file by file. Those of one plot are in logged order."""
+        """Yields all entries, file by file. Those of one plot are in logged order."""
         return self._entries(self._matching(None, None), None, -math.inf)
 
     def close(self) -> None:
@@ -128,104 +145,99 @@ class Recording:
                 "this Recording is closed; read inside its `with` block, or open it again"
             )
 
-    def _matching(self, worker: str | int | None, run: str | None) -> list[_Source]:
+    def _matching(self, worker: str | int | None, run: str | None) -> list[_File]:
         self._check_open()
         if run is not None and (found := self._runs.find(run)):
             run = self._runs.label(found)
         return [
-            s
-            for s in self._sources
-            if (worker is None or s.worker == str(worker)) and run in (None, s.run)
+            file
+            for file in self._files
+            if (worker is None or file.worker == str(worker)) and run in (None, file.run)
         ]
 
-    def _readers(self, sources: Iterable[_Source]) -> Iterator[tuple[_Source, Reader]]:
+    def _readers(self, files: Iterable[_File]) -> Iterator[tuple[_File, Reader]]:
         """Opens each file for each use, so that a directory of thousands needs one descriptor.
 
         A file that has been deleted is reported and passed over, unless it is the only one.
         """
-        for source in sources:
+        for file in files:
             self._check_open()
             try:
-                reader = Reader(source.path, self._limits)
+                reader = Reader(file.path, self._limits)
             except RecordingError as error:
-                if len(self._sources) == 1 or os.path.lexists(source.path):
+                if len(self._files) == 1 or os.path.lexists(file.path):
                     raise
-                self._report(error, source.path)
+                self._report(error, file.path)
                 continue
             with reader:
-                yield source, reader
+                yield file, reader
 
     def _last(self, reader: Reader, name: str, low: float, high: float) -> Any:
+        """Returns the plot object with the highest index among those steps, or None."""
         lookup, found = Lookup(reader, self._report), []
         for is_loose in (False, True):
             for offset in lookup.newest_first(name, low, high, is_loose=is_loose):
-                chunk = reader.chunk_at(offset)
-                if values := list(self._decode(reader, *chunk, name, low, high, None)):
-                    found.append((values[-1][0], offset, values[-1][2]))
+                if values := list(self._plots(reader, reader.chunk_at(offset), name, low, high)):
+                    index, _, plot = values[-1]
+                    found.append((index, offset, plot))
                     break
-        _, offset, plot = max(found, key=lambda each: each[:2], default=(0, 0, None))
+        _, offset, plot = max(found, key=lambda candidate: candidate[:2], default=(0, 0, None))
         if lookup.newest_gap > offset:
             raise RecordingError(f"{name!r} may be in a damaged part. {self.damage[-1]}")
         return plot
 
-    def _entries(self, sources: list[_Source], name: str | None, low: float) -> Iterator[Entry]:
-        for source, reader in self._readers(sources):
+    def _entries(self, files: list[_File], name: str | None, low: float) -> Iterator[Entry]:
+        for file, reader in self._readers(files):
             offsets: Iterator[int]
             if name is None:
-                walked = reader.walk(len(chunks.START), self._report)
-                offsets = (header.offset for header, _ in walked)
+                offsets = (header.offset for header, _ in reader.walk(len(START), self._report))
             else:
                 offsets = Lookup(reader, self._report).offsets(name, low)
-            ends: dict[str, int] = {}
+            reached: dict[str, int] = {}
             for offset in offsets:
                 try:
                     chunk = reader.chunk_at(offset)
-                    for _, own, plot in self._decode(reader, *chunk, name, low, math.inf, ends):
+                    for _, own, plot in self._plots(reader, chunk, name, low, math.inf, reached):
                         self._check_open()
-                        yield Entry(*source[1:], own, plot)
+                        yield Entry(file.run, file.worker, own, plot)
                 except DamageError as error:
                     self._report(error)
 
-    def _decode(
+    def _plots(
         self,
         reader: Reader,
-        header: Header,
-        meta: chunks.Meta,
+        chunk: Chunk,
         name: str | None,
         low: float,
         high: float,
-        ends: dict[str, int] | None,
+        reached: dict[str, int] | None = None,
     ) -> Iterator[tuple[int, str, Any]]:
-        """Each value's index, name and plot object.
+        """Yields the index, name and plot object of a chunk's values with those steps.
 
-        `ends` are the indices that were reached, since a file that is being sealed has points
-        twice. Without them, it gives only the last point of each stretch.
+        `reached` is as for `values_in`. Without it, only the last point of each stretch is made.
         """
-        for part, payload in reader.contents(header, meta) if isinstance(meta, Data) else ():
-            own, stretch = part.tally.name, part.content
+
+        def is_wanted(part: Part) -> bool:
+            own, kind = part.tally.name, part.tally.kind
             if not is_plot(own) or name not in (None, own) or part.low > high or part.high < low:
+                return False
+            if kind not in KINDS and name is None:
+                problem = f"{own!r} is skipped: unknown kind: {kind!r}; upgrade plotcast here"
+                self._report(DamageError(f"{reader.name}: {problem}"))
+                return False
+            return True
+
+        for value in values_in(reader, chunk, is_wanted, reached=reached):
+            own = value.tally.name
+            if isinstance(value, EncodedPlot):
+                yield value.piece.index, own, value.decode(self._trusted)
                 continue
-            if part.tally.kind not in KINDS and name is None:
-                problem = f"{own!r} is skipped: unknown kind: {part.tally.kind!r}"
-                self._report(DamageError(f"{reader.name}: {problem}; upgrade plotcast here"))
-                continue
-            if not isinstance(stretch, Stretch):
-                yield stretch.index, own, reader.plot(header, part, payload, self._trusted)
-                continue
-            try:
-                data, sparse = decode_points(part.tally, stretch, payload)
-            except MessageError as error:
-                raise reader.damage(header.offset, str(error), [part]) from None
-            points = np.frombuffer(data, POINT)
-            indices = np.arange(stretch.start, stretch.end) if sparse is None else sparse
-            steps, known = points["step"], ends.get(own, 0) if ends else 0
-            is_wanted = (steps >= max(low, part.low)) & (steps <= min(high, part.high))
-            rows = np.flatnonzero(is_wanted & (indices >= known))[-1 if ends is None else 0 :]
-            if ends is not None:
-                ends[own] = max(known, stretch.end)
-            wanted = zip(indices[rows].tolist(), points[rows].tolist(), strict=True)
-            for index, (step, value, time) in wanted:
-                yield index, own, Scalar(step=step, value=value, time=time)
+            points = np.frombuffer(value.data, POINT)
+            rows = np.flatnonzero((points["step"] >= low) & (points["step"] <= high))
+            rows = rows[-1:] if reached is None else rows
+            wanted = zip(value.indices[rows].tolist(), points[rows].tolist(), strict=True)
+            for index, (step, number, time) in wanted:
+                yield index, own, Scalar(step=step, value=number, time=time)
 
     def _report(self, error: RecordingError, path: str = "") -> None:
         self._gaps.add(str(error), path)

@@ -1,1 +1,1 @@
-"""Recordings: one append-only file for each publisher, as docs/formats.md specifies."""
+"""Recordings: one append-only file for each publisher, as docs/recording-format.md specifies."""

@@ -1,6 +1,5 @@
-"""The chunks of a recording: their envelope, and what they describe."""
+"""A recording's chunks: a header, a description and a body. See docs/recording-format.md."""
 
-import math
 import struct
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,8 +12,7 @@ from plotcast.limits import MIB
 from plotcast.protocol import compression
 from plotcast.protocol.decoding import decode_header
 from plotcast.protocol.messages import Piece, StateName, Stretch
-from plotcast.recordings.columns import to_columns
-from plotcast.recordings.differences import to_differences
+from plotcast.recordings.codecs import to_columns, to_differences
 from plotcast.store.attributes import Attributes
 from plotcast.store.identity import Identity
 from plotcast.store.tally import Count, Step, Tally
@@ -28,18 +26,16 @@ LARGEST_META, LARGEST_BLOCK = 256 * MIB, MIB
 COLUMNS, DIFFERENCES = 2, 3
 """The codecs of a sealed block and of a video, beside those of `compression`."""
 CODECS = (compression.RAW, compression.SNAPPY, COLUMNS, DIFFERENCES)
-_LOOSE = 0x80  # in the codec's byte
+_LOOSE = 0x80  # This bit of the codec's byte marks a loose chunk.
 
 # mark, version, codec, meta length, stored length, raw length, checkpoint, two checksums
 _FIELDS = struct.Struct("<4sBBIQQQII")
 _SEAL = struct.Struct("<I")
 HEADER_BYTES = _FIELDS.size + _SEAL.size
-_HEARTBEAT = struct.Struct("<dI")
-HEARTBEAT_BYTES = _HEARTBEAT.size
 
 
 class _Meta(msgspec.Struct, frozen=True, omit_defaults=True):
-    """Each spells out its tag, so that renaming a class cannot change the format."""
+    """A chunk's description. Each spells out its tag, so that no rename changes the format."""
 
 
 class Part(msgspec.Struct, frozen=True, array_like=True):
@@ -52,13 +48,13 @@ class Part(msgspec.Struct, frozen=True, array_like=True):
 
 
 class Data(_Meta, frozen=True, tag="data"):
-    """The body is the parts' bytes, in order. A frame has a chunk to itself."""
+    """A chunk of values. Its body is the parts' bytes, in order. A frame has one to itself."""
 
     parts: list[Part]
 
 
 class Pointer(msgspec.Struct, frozen=True, array_like=True):
-    """To a chunk with `count` values of one plot, or to a table that leads to them."""
+    """Points to a chunk with `count` values of one plot, or to a table that leads to them."""
 
     offset: Count
     low: Step
@@ -67,27 +63,31 @@ class Pointer(msgspec.Struct, frozen=True, array_like=True):
 
 
 class Listing(msgspec.Struct, frozen=True, array_like=True):
+    """What one table has for one plot."""
+
     kind: str
     pointers: list[Pointer]
 
 
-class Table(_Meta, frozen=True, tag="table"):
+class OffsetTable(_Meta, frozen=True, tag="table"):
     """A node of the offset table. At level 0 it points to data, and above to the level below."""
 
     level: Count
     plots: dict[str, Listing]
     loose: bool = False
-    """It leads to loose chunks, and to no others."""
+    """The table leads to loose chunks, and to no others."""
 
 
 class Packed(msgspec.Struct, frozen=True, array_like=True):
-    """`size` bytes, as zstd."""
+    """A zstd frame that decompresses to `size` bytes."""
 
     size: Count
     data: bytes
 
 
 class Status(_Meta, frozen=True, tag="status"):
+    """A chunk without values: a file's start or end, a checkpoint, a heartbeat or other news."""
+
     time: float
     """When the publisher was last heard."""
     state: StateName = "live"
@@ -106,7 +106,7 @@ class Status(_Meta, frozen=True, tag="status"):
     sealed: Count = 0
     """In a checkpoint: the loose chunks before this offset are all in sealed ones."""
     contents: Packed | None = None
-    """In the last checkpoint of a closed file. It stands for `tallies`."""
+    """In the last checkpoint of a closed file: each plot's summary, in place of `tallies`."""
     lacks_end: bool = False
     """The file was closed by `compact`, and its writer never said how the publisher ended."""
     journal: bytes = b""
@@ -114,7 +114,7 @@ class Status(_Meta, frozen=True, tag="status"):
 
 
 class Exit(_Meta, frozen=True, tag="exit"):
-    """Follows the end. Its body is one byte, the exit status of the publisher's process.
+    """A chunk after the end. Its body is one byte, the exit status of the publisher's process.
 
     The C library adds that byte after Python has ended, so no checksum covers it.
     """
@@ -131,10 +131,11 @@ class Later(msgspec.Struct, frozen=True):
     """It holds no values of plots, so a reader that passes over it misses none."""
 
 
-_Known = Data | Table | Status | Exit
+Table = OffsetTable  # TRANSITION
+_Known = Data | OffsetTable | Status | Exit
 Meta = _Known | Later
 META: "msgspec.msgpack.Decoder[_Known]" = msgspec.msgpack.Decoder(_Known)
-_TYPES = {kind.__struct_config__.tag for kind in (Data, Table, Status, Exit)}
+_TYPES = {kind.__struct_config__.tag for kind in (Data, OffsetTable, Status, Exit)}
 _LATER = msgspec.msgpack.Decoder(Later)
 _FILLER = Status(0.0)
 
@@ -147,7 +148,7 @@ class Header(NamedTuple):
     stored_bytes: int
     raw_bytes: int
     checkpoint: int
-    """The offset of the newest one up to here, or 0."""
+    """The offset of the newest checkpoint up to here, or 0."""
     meta_checksum: int
     body_checksum: int
     is_loose: bool
@@ -193,19 +194,13 @@ def to_frames(raw: memoryview, distance: int) -> Body:
 
 
 def decode_meta(described: bytes) -> Meta:
-    """Raises MessageError."""
+    """Decodes a description, also one of an unknown type. Raises MessageError."""
     try:
         return decode_header(META, described)
     except MessageError:
         if (later := decode_header(_LATER, described)).type in _TYPES:
             raise
         return later
-
-
-def unpack_heartbeat(data: bytes) -> float:
-    """Version 2 overwrote it in place. Returns 0 if it was caught while it changed."""
-    time, checksum = _HEARTBEAT.unpack(data.ljust(HEARTBEAT_BYTES, b"\0"))
-    return float(time) if crc32(data[:8]) == checksum and math.isfinite(time) else 0.0
 
 
 def pack(
@@ -226,7 +221,7 @@ def pack(
 
 
 def filler_for(start: memoryview, offset: int) -> memoryview:
-    """Returns the start of a chunk that says nothing, and is as long as the one that starts so."""
+    """Returns the first bytes of an empty chunk that takes the place of the one with this start."""
     old, described = unpack_header(bytes(start), offset), msgspec.msgpack.encode(_FILLER)
     assert old is not None
     size = old.meta_bytes + old.stored_bytes - len(described)
@@ -236,7 +231,7 @@ def filler_for(start: memoryview, offset: int) -> memoryview:
 
 
 def unpack_header(data: bytes, offset: int) -> Header | None:
-    """None unless a chunk was written at just this offset."""
+    """Returns None unless a chunk was written at just this offset."""
     fields = data[: _FIELDS.size]
     if len(data) < HEADER_BYTES or data[_FIELDS.size : HEADER_BYTES] != _seal(fields, offset):
         return None
@@ -246,5 +241,8 @@ def unpack_header(data: bytes, offset: int) -> Header | None:
 
 
 def _seal(fields: bytes, offset: int) -> bytes:
-    """It covers the offset, so a chunk that a plot's data merely contains is not taken for one."""
+    """Returns a header's checksum.
+
+    It covers the offset, so a chunk that a plot's data merely contains is not taken for a real one.
+    """
     return _SEAL.pack(crc32(fields, crc32(offset.to_bytes(8, "little"))))

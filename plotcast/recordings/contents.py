@@ -14,13 +14,14 @@ from plotcast.plots import KINDS, Scalar
 from plotcast.plots.series import POINT, is_system
 from plotcast.protocol.decoding import decode_header
 from plotcast.protocol.messages import Stretch
-from plotcast.recordings import zstd
 from plotcast.recordings.chunks import Packed, Part, Status
+from plotcast.recordings.codecs import from_zstd, to_zstd
 from plotcast.store.summaries import SUMMARY_STRUCT, Layout, Summaries, Summary
 from plotcast.store.tally import KindName, PlotName, Tally
 
 _LARGEST = 128 * MIB
-_COUNTS, _MOST = 6, 2**62  # the first fields of a summary
+_COUNTS = 6  # This many fields at the start of a summary are counts.
+_LARGEST_COUNT = 2**62
 _NOTHING = Summary()
 
 
@@ -37,30 +38,35 @@ _PLOTS = msgspec.msgpack.Decoder(dict[PlotName, KindName])
 
 
 class Contents(Summaries):
+    """A file's summaries, with the offsets of each scalar's chunks."""
+
     def __init__(self, packed: Packed) -> None:
-        """Raises MessageError."""
+        """Raises MessageError if they are not valid."""
         if packed.size > _LARGEST:
             raise MessageError(f"oversized: its contents have {packed.size:,} bytes")
-        fields = decode_header(_FIELDS, zstd.decompress(packed.data, packed.size))
+        fields = decode_header(_FIELDS, from_zstd(packed.data, packed.size))
         (layout, are_known), rows = _layout(fields.plots), fields.summaries
         if len(rows) != len(layout) * SUMMARY_STRUCT.size or not fields.nonfinite <= layout.keys():
             raise MessageError("corrupt: its contents do not fit its plots")
-        if rows and np.frombuffer(rows, "<u8").reshape(len(layout), -1)[:, :_COUNTS].max() > _MOST:
+        words = np.frombuffer(rows, "<u8").reshape(-1, SUMMARY_STRUCT.size // 8)
+        if rows and words[:, :_COUNTS].max() > _LARGEST_COUNT:
             raise MessageError("corrupt: its contents count too much")
         super().__init__(layout, rows, fields.nonfinite)
         self.is_complete = fields.whole and are_known
         """No scalar that the job logged lacks a point, and no kind is of a later release."""
         self._chunks = fields.chunks
 
-    def offsets(self, summary: Summary) -> tuple[int, ...]:
-        """Of a scalar's chunks, in order."""
-        if (summary.first_chunk + summary.chunks) * 8 > len(self._chunks):
-            return ()
-        return struct.unpack_from(f"<{summary.chunks}Q", self._chunks, summary.first_chunk * 8)
+    def series(self, name: str) -> tuple[Tally, int, tuple[int, ...]]:
+        """Returns a scalar's tally, how many points the file has, and its chunks' offsets."""
+        own, offsets = self.of(name), tuple[int, ...]()
+        if (own.first_chunk + own.chunks) * 8 <= len(self._chunks):
+            offsets = struct.unpack_from(f"<{own.chunks}Q", self._chunks, own.first_chunk * 8)
+        tally = Tally(name, self.layout[name][1], own.logged, own.dropped, own.implicit)
+        return tally, own.held, offsets
 
 
 def tallies_of(status: Status, wanted: Callable[[str], bool] | None = None) -> list[Tally]:
-    """Raises MessageError."""
+    """Returns a status's tallies, and the wanted ones of its contents. Raises MessageError."""
     if status.contents is None:
         return status.tallies
     contents = Contents(status.contents)
@@ -69,20 +75,21 @@ def tallies_of(status: Status, wanted: Callable[[str], bool] | None = None) -> l
 
 @functools.lru_cache(maxsize=64)
 def _layout(plots: bytes) -> tuple[Layout, bool]:
+    """Returns the layout, which the files of a sweep share, and whether all its kinds are known."""
     kinds = decode_header(_PLOTS, plots)
     layout = {name: (row, kind) for row, (name, kind) in enumerate(kinds.items())}
     return layout, all(kind in KINDS for kind in kinds.values())
 
 
 class ContentsBuilder:
-    """Is given each sealed part as it is written."""
+    """Works out a file's contents from each sealed part, as that is written."""
 
     def __init__(self) -> None:
         self._summaries: dict[str, Summary] = {}
         self._offsets: dict[str, list[int]] = {}
 
     def add(self, offset: int, part: Part, data: memoryview) -> None:
-        """`data` begins with the part's points."""
+        """Counts a part of the chunk at `offset`. For a scalar, `data` begins with its points."""
         name = part.tally.name
         known = self._summaries.get(name, _NOTHING)
         if not isinstance(part.content, Stretch):
@@ -94,16 +101,16 @@ class ContentsBuilder:
                 offsets.append(offset)
 
     def moved(self, places: dict[int, int]) -> "ContentsBuilder":
-        """For a copy of the file, whose chunks are at those new offsets."""
+        """Returns the builder for a copy of the file, given each chunk's new offset by its old."""
         copy = ContentsBuilder()
         copy._summaries = dict(self._summaries)
         copy._offsets = {name: [places[at] for at in own] for name, own in self._offsets.items()}
         return copy
 
     def pack(self, tallies: dict[str, Tally]) -> Packed | None:
-        """None if no reader would take it."""
+        """Returns the contents, or None if they are larger than a reader accepts."""
         rows, chunks, is_whole = [], list[int](), True
-        # System metrics come at any moment, and runs can share only a layout that is the same.
+        # System metrics go last. They begin at any moment, so runs would differ in their layouts.
         tallies = dict(sorted(tallies.items(), key=lambda pair: is_system(pair[0])))
         for name, tally in tallies.items():
             own, known = self._offsets.get(name, []), self._summaries.get(name, _NOTHING)
@@ -127,7 +134,7 @@ class ContentsBuilder:
             frozenset(n for n, s in self._summaries.items() if s.nonfinite and not is_system(n)),
         )
         raw = msgspec.msgpack.encode(fields)
-        return Packed(len(raw), zstd.compress(raw)) if len(raw) <= _LARGEST else None
+        return Packed(len(raw), to_zstd(raw)) if len(raw) <= _LARGEST else None
 
 
 def _with_points(known: Summary, data: memoryview, rows: int) -> Summary:

@@ -28,7 +28,7 @@ def edit_path(directory: str, run_id: str) -> str:
 
 
 def read_edit(directories: Sequence[str], run_id: str) -> Edit | None:
-    """From the first of them that has one. Raises RecordingError."""
+    """Returns the edit in the first of the directories that has one. Raises RecordingError."""
     for path in (edit_path(directory, run_id) for directory in directories):
         try:
             with open(path, "rb") as file:
@@ -44,10 +44,13 @@ def read_edit(directories: Sequence[str], run_id: str) -> Edit | None:
 
 
 def change_edit(directories: Sequence[str], run_id: str, change: Callable[[Edit], Edit]) -> Edit:
-    """Each directory gets a copy, so that it can be read alone. Raises OSError and ValueError."""
+    """Changes a run's edit, and returns it. Raises OSError and ValueError.
+
+    Each directory gets a copy, so that it can be read without the others.
+    """
     lock = os.open(min(directories), os.O_RDONLY)
     try:
-        with contextlib.suppress(OSError):  # some shared file systems have no locks
+        with contextlib.suppress(OSError):  # Some shared file systems have no locks.
             fcntl.flock(lock, fcntl.LOCK_EX)
         edit = change(read_edit(directories, run_id) or Edit())
         content = msgspec.json.encode(edit) + b"\n"
@@ -61,7 +64,7 @@ def change_edit(directories: Sequence[str], run_id: str, change: Callable[[Edit]
 
 
 def _save(path: str, content: bytes) -> None:
-    """Another user's file stays theirs. Where that needs writing it in place, it is written so."""
+    """Replaces the file, or writes it in place if replacing would take it from another user."""
     try:
         with replacing(Path(path)) as file:
             with contextlib.suppress(FileNotFoundError):

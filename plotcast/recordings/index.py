@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import msgspec
 
 from plotcast.protocol.messages import Stretch
-from plotcast.recordings.chunks import Listing, Part, Pointer, Table
+from plotcast.recordings.chunks import Listing, OffsetTable, Part, Pointer
 
 CHUNKS_PER_TABLE = 64
 TABLES_PER_TABLE = 16
@@ -21,7 +21,7 @@ class _Level(msgspec.Struct):
 
 
 class TableBuilder:
-    """One tree. The sealed chunks have one, and the loose ones another."""
+    """Builds one tree of tables. The sealed chunks have one, and the loose ones another."""
 
     def __init__(self, *, is_loose: bool) -> None:
         self._is_loose, self._levels = is_loose, [_Level()]
@@ -34,12 +34,12 @@ class TableBuilder:
         list_parts(self._levels[0].plots, offset, parts)
         self._levels[0].offsets.append(offset)
 
-    def write(self, write_table: Callable[[Table], int]) -> list[int]:
-        """Returns the offsets of the tables that together cover all chunks."""
-        for number, level in enumerate(self._levels):  # the list grows on the way
+    def write(self, write_table: Callable[[OffsetTable], int]) -> list[int]:
+        """Writes the tables that are full. Returns the offsets of those that cover all chunks."""
+        for number, level in enumerate(self._levels):  # The list grows on the way.
             if len(level.offsets) < (TABLES_PER_TABLE if number else 1):
                 continue
-            offset = write_table(table := Table(number, level.plots, self._is_loose))
+            offset = write_table(table := OffsetTable(number, level.plots, self._is_loose))
             if number + 1 == len(self._levels):
                 self._levels.append(_Level())
             _list_table(self._levels[number + 1].plots, offset, table)
@@ -49,7 +49,7 @@ class TableBuilder:
 
 
 def list_parts(plots: Plots, offset: int, parts: Iterable[Part]) -> None:
-    """Enter one chunk's parts, with one pointer for each plot."""
+    """Enters one chunk's parts, with one pointer for each plot."""
     for part in parts:
         count = part.content.rows if isinstance(part.content, Stretch) else 1
         pointers = plots.setdefault(part.tally.name, Listing(part.tally.kind, [])).pointers
@@ -59,12 +59,12 @@ def list_parts(plots: Plots, offset: int, parts: Iterable[Part]) -> None:
         pointers.append(pointer)
 
 
-def _list_table(plots: Plots, offset: int, table: Table) -> None:
+def _list_table(plots: Plots, offset: int, table: OffsetTable) -> None:
     for name, listing in table.plots.items():
         pointer = _joined(offset, listing.pointers)
         plots.setdefault(name, Listing(listing.kind, [])).pointers.append(pointer)
 
 
 def _joined(offset: int, pointers: list[Pointer]) -> Pointer:
-    low, high = min(each.low for each in pointers), max(each.high for each in pointers)
-    return Pointer(offset, low, high, sum(each.count for each in pointers))
+    low, high = min(p.low for p in pointers), max(p.high for p in pointers)
+    return Pointer(offset, low, high, sum(pointer.count for pointer in pointers))

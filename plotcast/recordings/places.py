@@ -13,9 +13,9 @@ from plotcast.support import environment, notices
 DEFAULT_DIRECTORY = "plotcast-runs"
 DEFAULT_OUT = "plotcast-out"
 LAUNCHES = "recordings"
-"""Under --out, where `plotcast run` makes a directory for each launch."""
+"""The folder under --out in which `plotcast run` makes a directory for each launch."""
 _ELSEWHERE = os.path.join(DEFAULT_DIRECTORY, ".elsewhere")
-"""Lists the other directories in which jobs that `plotcast run` started here have recorded.
+"""This file lists the other directories in which jobs under `plotcast run` here have recorded.
 
 Each line is one path, quoted as in a URL. Lines are only appended, so launches need no lock.
 """
@@ -82,13 +82,13 @@ def make_directory(directory: str) -> None:
 
 
 def name_start(*names: str) -> str:
-    """Of the files of a run, or of one of its workers. Other runs' may start so too."""
-    words = (re.sub(r"[^A-Za-z0-9_]+", "-", each).strip("-")[:40] for each in names)
+    """Returns how the file names of a run, or of one of its workers, start. Others' may too."""
+    words = (re.sub(r"[^A-Za-z0-9_]+", "-", name).strip("-")[:40] for name in names)
     return "".join(f"{word}-" for word in words if word)
 
 
 def files_of(directory: str, identity: Identity) -> list[str]:
-    """Those that its own process wrote there, or a viewer of it."""
+    """Returns a publisher's recordings in a directory, whether it wrote them or a viewer did."""
     with contextlib.suppress(OSError):
         ending = f"-{identity.id[:8]}{SUFFIX}"
         return [os.path.join(directory, n) for n in os.listdir(directory) if n.endswith(ending)]
@@ -96,5 +96,5 @@ def files_of(directory: str, identity: Identity) -> list[str]:
 
 
 def draft_of(path: str) -> str:
-    """Where a recording is written anew. Readers pass over hidden files."""
+    """Returns the path at which a recording is written anew. It is hidden, so readers skip it."""
     return os.path.join(os.path.dirname(path), f".{os.path.basename(path)}.new")

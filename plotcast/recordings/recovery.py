@@ -27,16 +27,16 @@ from plotcast.support.paths import shm_directory
 
 _UNLIMITED = Limits(history_bytes=2**62, plots=2**62)
 _TURN_SECONDS = 30.0
-_UNBORN_SECONDS = 60.0
-_KEPT_SECONDS = 7 * 24 * 3600.0  # if its recording cannot be written
+_UNBORN_SECONDS = 60.0  # A journal that has no head after this long will never get one.
+_KEPT_SECONDS = 7 * 24 * 3600.0  # A journal whose recording cannot be written stays this long.
 
 _once = notices.Once()
 
 
 def recover_journals() -> None:
-    """Whatever reads recordings calls this first. It never raises."""
+    """Recovers all abandoned journals. Readers of recordings call it first. It never raises."""
     for journal in journals_in(shm_directory()):
-        with contextlib.suppress(OSError):  # another process was quicker
+        with contextlib.suppress(OSError):  # Another process was quicker.
             if journal.is_abandoned:
                 _attend(journal)
             elif not journal.has(files.HEAD) and (
@@ -46,7 +46,10 @@ def recover_journals() -> None:
 
 
 def with_journals(files: Sequence[Overview]) -> list[Overview]:
-    """Also recovers the journals that these files name, which another PLOTCAST_SHM_DIR hides."""
+    """Recovers the journals that the files name, and returns the files as they are afterwards.
+
+    `recover_journals` misses those of a job that had another PLOTCAST_SHM_DIR.
+    """
     completed = []
     for file in files:
         journal = Journal(file.journal, file.identity.id)
@@ -59,7 +62,7 @@ def with_journals(files: Sequence[Overview]) -> list[Overview]:
 
 
 def amend_recording(directory: str, identity: Identity, attributes: Attributes) -> None:
-    """Add attributes to the recording of a process that has ended."""
+    """Adds attributes to the recording of a process that has ended."""
     for path in files_of(directory, identity):
         with contextlib.suppress(OSError, PlotcastError):
             overview = read_overview(path, _UNLIMITED)
@@ -69,6 +72,7 @@ def amend_recording(directory: str, identity: Identity, attributes: Attributes) 
 
 
 def _attend(journal: Journal) -> None:
+    """Recovers a journal once, whichever readers try at the same time, and then removes it."""
     try:
         if not journal.has(files.RECOVERED):
             with locks.taking_turns(journal.path("turn"), _TURN_SECONDS) as has_turn:
@@ -89,7 +93,7 @@ def _attend(journal: Journal) -> None:
 
 
 def _recover(journal: Journal) -> bool:
-    """False if it must be tried again."""
+    """Adds a journal's values to its recording. Returns False if that must be tried again."""
     head = journal.head()
     if head.recording is None:
         return True
@@ -97,20 +101,21 @@ def _recover(journal: Journal) -> bool:
     paths = files_of(directory, head.identity)
     if stored and not paths and (renamed := _renamed(directory, stored)):
         paths = files_of(renamed, head.identity)
-    if any(map(locks.is_locked, paths)):  # its writer has yet to let go of it
+    if any(map(locks.is_locked, paths)):  # The writer has yet to let go of its file.
         return False
     store, closes = Store(_UNLIMITED, frames_per_plot=1), journal.has(files.CLOSED)
     JournalReader(journal).conclude(store, "file")
     presence = store.liveness.presences[journal.publisher]
     tracks = {name: track for (_, name), track in store.tracks.items()}
-    if not paths and not journal.has(files.RECORDING_BEGUN):  # else somebody has deleted it
+    # A recording that was begun and is gone has been deleted on purpose, so it is not made again.
+    if not paths and not journal.has(files.RECORDING_BEGUN):
         try:
             write_anew(directory, presence, tracks, closes=closes)
         except OSError as error:
             if not disks.is_bad_place(error):  # Its worker would have found that, and said it.
                 raise
     for path in paths:
-        locks.remove(draft_of(path))  # it may have been killed as it wrote the file anew
+        locks.remove(draft_of(path))  # The worker may have died as it wrote the file anew.
         if stored and os.fsencode(os.path.basename(path)) == stored.name:
             cut_unstored(path, stored.size)
         overview = read_overview(path, _UNLIMITED)
@@ -134,8 +139,11 @@ def _renamed(directory: str, stored: Stored) -> str | None:
 
 
 def _is_awaited(journal: Journal) -> bool:
+    """Tells whether a viewer that still runs has yet to read the journal."""
     runtime = os.fsdecode(journal.head().runtime or b"")
-    entries = (os.path.join(runtime, f"{each}.viewer") for each in journal.marks(files.FOR_VIEWER))
+    entries = (
+        os.path.join(runtime, f"{viewer}.viewer") for viewer in journal.marks(files.FOR_VIEWER)
+    )
     return any(map(locks.is_locked, entries))
 
 

@@ -1,66 +1,61 @@
-"""Live runs as recordings, so that tables, checks and exports need to read nothing else."""
+"""Finds live runs for an Archive, so that tables, checks and exports have them too."""
 
 import contextlib
 import glob
 import os
-import shutil
-import tempfile
 import time
-import weakref
 from collections.abc import Sequence
 
 from plotcast.errors import PlotcastError
 from plotcast.limits import Limits
 from plotcast.recordings.places import files_of
 from plotcast.recordings.read.gaps import Gaps
-from plotcast.sources.naming import Disk, resolve_sources
+from plotcast.recordings.read.overview import Overview
+from plotcast.sources.naming import resolve_sources
 from plotcast.sources.receiver import Receiver
 from plotcast.store.identity import is_among, new_id
-from plotcast.store.liveness import State
+from plotcast.store.liveness import Presence
+from plotcast.store.plot_source import HeldPlots
+from plotcast.store.store import Store
 from plotcast.support import locks
 from plotcast.support.notices import printable
 from plotcast.transport.local.discovery import PublisherEntry, Registry, ViewerEntry
 
 _PATIENCE_SECONDS = 5.0
-_QUIET_SECONDS = 0.3  # a relay tells of its publishers a few at a time
+_QUIET_SECONDS = 0.3  # A relay introduces its publishers a few at a time.
 
 
 class LiveRuns:
-    """The temporary recordings last as long as this does."""
+    """The live runs that were asked for. Those that record are read from their own files."""
 
     def __init__(
         self, names: Sequence[str] | None, addresses: Sequence[str], limits: Limits, gaps: Gaps
     ) -> None:
-        """Of this host's runs, those with these names or ids, or all with None."""
-        self.directories: list[str] = []
-        """They may also hold runs that are not live."""
-        self.states: dict[str, State] = {}
-        """By publisher."""
-        self.temporary: str | None = None
-        unrecorded = []
+        """Takes this host's runs with these names or ids, or all if None, and all at addresses."""
+        self.publishers: set[str] = set()
+        self.received: list[Overview] = []
+        """What the publishers without a file on this host have logged so far."""
+        directories, unrecorded = [], []
         for entry in local_publishers(gaps):
             if names is None or is_among(names, entry.identity.run, entry.run_id):
-                self.states[entry.id] = "live"
+                self.publishers.add(entry.id)
                 directory = entry.membership and entry.membership.recording
                 if directory and files_of(directory, entry.identity):
-                    self.directories.append(directory)
+                    directories.append(directory)
                 else:
                     unrecorded.append(entry)
+        self.directories = list(dict.fromkeys(directories))
+        """Where the others record. These may also hold runs that are not live."""
         if unrecorded or addresses:
-            self.temporary = tempfile.mkdtemp(prefix="plotcast-")
-            weakref.finalize(self, _remove, self.temporary, os.getpid())
-            self.directories.append(self.temporary)
             self._receive(unrecorded, addresses, limits, gaps)
-        self.directories = list(dict.fromkeys(self.directories))
 
     def _receive(
         self, entries: list[PublisherEntry], addresses: Sequence[str], limits: Limits, gaps: Gaps
     ) -> None:
-        sources = [*addresses, *(address for each in entries for address in each.addresses[-1:])]
+        sources = [*addresses, *(address for e in entries for address in e.addresses[-1:])]
         selection, network = resolve_sources(sources, listen=None, multicast=False, key=None)
         registry, own = Registry(), ViewerEntry(id=new_id(), selection=selection)
-        disk = Disk(record=self.temporary)
-        receiver = Receiver(registry, own, registry.claim(own), limits, network=network, disk=disk)
+        receiver = Receiver(registry, own, registry.claim(own), limits, network=network)
         with contextlib.closing(receiver):
             started = time.monotonic()
             while (late := _late(receiver, entries, addresses, time.monotonic() - started)) and (
@@ -68,16 +63,36 @@ class LiveRuns:
             ):
                 time.sleep(0.02)
             receiver.check()
-        presences = receiver.sink.store.liveness.presences
-        self.states |= {publisher: each.state for publisher, each in presences.items()}
+        store = receiver.sink.store
+        with receiver.lock:
+            presences = list(store.liveness.presences.values())
+            self.received = [_received(store, known) for known in presences if not known.evicted]
+        self.publishers.update(file.identity.id for file in self.received)
+        if len(self.received) < len(presences):
+            gaps.add("some runs gave way, since there are too many plots; raise Limits.plots", "")
         for what in late:
-            gaps.add(
-                printable(f"{what} did not send all of its plots in {_PATIENCE_SECONDS:.0f} s"), ""
-            )
+            text = f"{what} did not send all of its plots in {_PATIENCE_SECONDS:.0f} s"
+            gaps.add(printable(text), "")
+
+
+def _received(store: Store, presence: Presence) -> Overview:
+    publisher = presence.identity.id
+    names = store.names.get(publisher, ())
+    return Overview(
+        path=f"(live)/{publisher}",
+        identity=presence.identity,
+        writer=presence.identity.host,
+        last_heard=presence.last_heard,
+        state=presence.state,
+        is_torn=False,
+        attributes=presence.attributes,
+        about=presence.about,
+        received=HeldPlots({name: store.tracks[publisher, name].snapshot() for name in names}),
+    )
 
 
 def local_publishers(gaps: Gaps | None = None) -> list[PublisherEntry]:
-    with contextlib.suppress(PlotcastError):  # then none can have registered
+    with contextlib.suppress(PlotcastError):  # Without a runtime directory there is none.
         return Registry().publishers() if gaps is None else publishers_in(Registry(), gaps)
     return []
 
@@ -100,19 +115,15 @@ def publishers_in(registry: Registry, gaps: Gaps) -> list[PublisherEntry]:
 def _late(
     receiver: Receiver, entries: list[PublisherEntry], addresses: Sequence[str], waited: float
 ) -> list[str]:
-    living = {each.id for each in local_publishers()}
+    """Names the workers and addresses from which more is to be expected."""
+    living = {entry.id for entry in local_publishers()}
     with receiver.lock:
         presences, caught_up = receiver.sink.store.liveness.presences, receiver.sink.caught_up
-        identities = [each.identity for each in entries if each.id in living]
-        identities += [each.identity for each in presences.values() if not each.ended]
+        identities = [entry.identity for entry in entries if entry.id in living]
+        identities += [known.identity for known in presences.values() if not known.ended]
         late = [f"worker {i.worker} of run {i.run!r}" for i in identities if i.id not in caught_up]
         unanswered = receiver.tcp.unanswered if receiver.tcp else []
     return [
         *dict.fromkeys(late),
         *(addresses if addresses and waited < _QUIET_SECONDS else unanswered),
     ]
-
-
-def _remove(directory: str, owner: int) -> None:
-    if os.getpid() == owner:  # not in a forked child
-        shutil.rmtree(directory, ignore_errors=True)

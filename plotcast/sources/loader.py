@@ -1,162 +1,268 @@
-"""Reads the wanted plots of some files into a catalog."""
+"""Reads the plots of some files into catalogs, once. The Archive chooses the files."""
 
+import copy
 import functools
 import math
-import sys
+import os
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 import msgspec
 
 from plotcast.errors import MessageError, RecordingError
-from plotcast.limits import Limits
-from plotcast.plots import Scalar
-from plotcast.plots.series import POINT_BYTES
+from plotcast.limits import MIB, Limits
+from plotcast.plots import Custom, Scalar
+from plotcast.plots.series import POINT_BYTES, is_system
 from plotcast.plots.style import STYLES_NAME
-from plotcast.recordings.read.frame_cache import hold_frames
 from plotcast.recordings.read.gaps import Gaps
+from plotcast.recordings.read.lookup import Lookup
 from plotcast.recordings.read.overview import Overview
-from plotcast.recordings.read.playback import Playback
-from plotcast.recordings.read.stored import as_stored
-from plotcast.store.store import Key, Store
-from plotcast.store.summaries import Layout, Stored
-from plotcast.store.traces import TraceCatalog
+from plotcast.recordings.read.playback import hold_frames
+from plotcast.recordings.read.reader import Reader, ignore_damage
+from plotcast.recordings.read.sealed import FileOpener, store_for_files
+from plotcast.recordings.read.values import find_damage
+from plotcast.store.liveness import better_known
+from plotcast.store.store import Store
+from plotcast.store.traces import News, TraceCatalog
 from plotcast.store.tracks import Snapshot
 from plotcast.support import notices
-from plotcast.support.progress import Progress
+from plotcast.support.progress import Progress, ignore_progress, part_of
 
-_MOST_RESERVED = 2**34
+Wanted = Callable[[str], bool]
+_Outlines = Mapping[str, tuple[str, int]]  # each plot's kind and number of values
+
+_UNLIMITED = 2**62
+_OBJECT_BYTES = 2048  # This is about what a histogram takes.
+_THINNED_POINT_BYTES = POINT_BYTES + 8  # A thinned series also keeps each point's index.
+_GROUP_BYTES = 64 * MIB
+_MOST_RESERVED_BYTES = 2**34
 
 
 class Loader:
-    """A Store keeps within the limits. Sealed scalars go round it, and share the same cap."""
+    """All that it cannot read becomes one of its `gaps`."""
 
-    def __init__(
+    def __init__(self, limits: Limits, gaps: Gaps, *, trusted: bool) -> None:
+        self.limits, self.gaps = limits, gaps
+        self.takes_styles = True
+        self._trusted = trusted
+        self._tabled: dict[str, _Outlines] = {}  # by path, for the files without contents
+        self._inspected: set[str] = set()
+
+    def copy(self) -> "Loader":
+        """Returns a Loader with its own copy of the gaps."""
+        copied = copy.copy(self)
+        copied.gaps, copied._inspected = copy.deepcopy(self.gaps), set()
+        return copied
+
+    def kinds(self, files: Sequence[Overview]) -> dict[str, str]:
+        """Returns the kind of each plot by its name. If it has several, scalar wins."""
+        kinds: dict[str, str] = {}
+        # The files of a sweep share one layout, so one of them stands for all.
+        distinct = {id(file.contents.layout if file.contents else file): file for file in files}
+        for file in distinct.values():
+            for name, (kind, _) in self._outlines(file).items():
+                if not is_system(name) and kinds.get(name) != Scalar.kind:
+                    kinds[name] = kind
+        return kinds
+
+    def read(
         self,
-        wanted: Callable[[str], bool],
-        sizes: Callable[[Overview], Mapping[str, int]],
-        limits: Limits,
-        gaps: Gaps,
+        files: Sequence[Overview],
+        wanted: Wanted | None,
+        progress: Progress = ignore_progress,
         *,
-        trusted: bool,
-    ) -> None:
-        """`sizes` gives the bytes that each plot of a file takes in memory."""
-        self._wanted, self._sizes, self._gaps, self._trusted = wanted, sizes, gaps, trusted
-        self._store = _store_within(limits)
-        self._cap, self._once = limits.history_bytes, notices.Once()
-        self._scalars: dict[Key, Snapshot] = {}
-        self._chosen: dict[int, Layout] = {}
-        self._longest = math.inf  # in bytes; a longer series is thinned to that
+        older_frames: bool = False,
+        on_demand: bool = False,
+    ) -> News:
+        """Reads within the limits, so long series may be thinned and the oldest runs may give way.
 
-    def read(self, files: Sequence[Overview], progress: Progress, *, is_lazy: bool = False) -> None:
-        copies = Counter(file.identity.id for file in files)
-        # A Store joins the files of one publisher.
-        files = [
-            file if copies[file.identity.id] == 1 else msgspec.structs.replace(file, contents=None)
-            for file in files
-        ]
-        may_go_round = is_lazy or self._share_out(files)
-        for number, file in enumerate(files):
-            report, stored = functools.partial(self._gaps.add, path=file.path), None
-            if may_go_round:
-                stored = as_stored(file, self._store.limits, report, trusted=self._trusted)
-            try:
-                if stored:
-                    playback = self._read_stored(file, stored, report, is_lazy)
-                else:
-                    playback = self._playback(file, report, self._wanted, self._rows(file))
-            except MessageError as error:
-                shown = notices.printable(file.path)
-                raise RecordingError(f"cannot read {shown}: {error}") from None
-            for share in playback.in_slices():
-                progress((number + share) / len(files))
-            progress((number + 1) / len(files))
-
-    def finish(self, catalog: TraceCatalog, *, older_frames: bool = False) -> None:
-        store = self._store
-        room = store.limits.frame_cache_bytes if older_frames else 0
-        hold_frames(store, room, functools.partial(self._gaps.add, path=""))
-        played = {key: store.tracks[key].snapshot() for key in store.take_changed()}
-        catalog.absorb(store.liveness.take_changed(), self._scalars | played)
-
-    def _share_out(self, files: Sequence[Overview]) -> bool:
-        """Short series stay whole as long as a longer one can give way. False if there are so many
-        plots that runs must.
+        With `on_demand` no run gives way, and the catalog reads whole files only when it is asked.
         """
-        limits = self._store.limits
-        if min(limits.history_bytes, limits.plots) >= 2**62:
-            return True
-        sizes = [
-            (size, not _is_sealed_scalar(file, name))  # the second says whether the Store gets it
-            for file in files
-            for name, size in self._sizes(file).items()
-            if self._wanted(name)
-        ]
-        if len(sizes) > limits.plots:
-            return False
-        room = limits.history_bytes
-        if sum(size for size, _ in sizes) > room:
-            for place, size in enumerate(sorted(size for size, _ in sizes)):
-                if size > (longest := room / (len(sizes) - place)):
-                    self._longest = longest
-                    break
-                room -= size
-            room = max(1, int(sum(min(size, self._longest) for size, is_own in sizes if is_own)))
-            self._store = _store_within(msgspec.structs.replace(limits, history_bytes=room))
-        return True
+        limits = self.limits
+        if on_demand:
+            limits = msgspec.structs.replace(limits, plots=_UNLIMITED)
+        self._inspect(files)
+        return self._read(files, wanted, limits, progress, older_frames, on_demand)
 
-    def _share(self, stored: Stored, name: str) -> float:
-        if self._longest >= (size := stored.summaries.of(name).held * POINT_BYTES):
-            return 1.0
-        self._once.warn(
-            "history",
-            f"the series take over {self._cap:,} bytes, so the longest are thinned (extremes "
-            "stay); raise Limits.history_bytes to keep all",
+    def unthinned(
+        self, files: Sequence[Overview], wanted: Wanted, progress: Progress
+    ) -> Iterator[TraceCatalog]:
+        """Yields catalogs of a few plots at a time, each of which is whole.
+
+        A catalog passes the limits only if a single plot does.
+        """
+        self._inspect(files)
+        sizes, tracks = Counter[str](), Counter[str]()
+        for file in files:
+            own = self._sizes(file)
+            sizes.update(own)
+            tracks.update(own.keys())
+        groups: list[set[str]] = [set()]
+        size = count = 0
+        room = self.limits.history_bytes
+        if all(file.contents for file in files):  # Other files are walked anew for each group.
+            room = min(room, _GROUP_BYTES)
+        for name in sorted(name for name in sizes if not is_system(name) and wanted(name)):
+            size, count = size + sizes[name], count + tracks[name]
+            if groups[-1] and (size > room or count > self.limits.plots):
+                groups.append(set())
+                size, count = sizes[name], tracks[name]
+            groups[-1].add(name)
+        limits = msgspec.structs.replace(self.limits, history_bytes=_UNLIMITED, plots=_UNLIMITED)
+        for number, group in enumerate(groups):
+            # A plot whose values were all lost is in no table. The first group takes those.
+            is_member = _member_of(group, sizes, None if number else wanted)
+            share, catalog = part_of(progress, number, len(groups)), TraceCatalog()
+            catalog.absorb(*self._read(files, is_member, limits, share))
+            yield catalog
+
+    def note_damage(self, file: Overview, *, in_series: bool) -> None:
+        """Adds a gap for each damaged chunk of a file; see `find_damage`."""
+        try:
+            with Reader(file.path, self.limits) as reader:
+                errors: Sequence[RecordingError] = find_damage(reader, in_series=in_series)
+        except RecordingError as error:
+            errors = [error]
+        for problem in errors:
+            self.gaps.add(str(problem), file.path)
+
+    def _inspect(self, files: Sequence[Overview]) -> None:
+        """Reading a sealed file passes over most chunks, but damage there should be known too."""
+        for file in files:
+            if file.contents and file.path not in self._inspected:
+                self._inspected.add(file.path)
+                self.note_damage(file, in_series=False)
+
+    def _read(
+        self,
+        files: Sequence[Overview],
+        wanted: Wanted | None,
+        limits: Limits,
+        progress: Progress,
+        older_frames: bool = False,
+        on_demand: bool = False,
+    ) -> News:
+        @functools.cache
+        def selects(name: str) -> bool:
+            if name == STYLES_NAME:
+                return self.takes_styles
+            return wanted is None or (wanted(name) and not is_system(name))
+
+        store = store_for_files(limits)
+        budget = math.inf if on_demand else self._budget(files, selects, limits.history_bytes)
+        opener = FileOpener(
+            store, trusted=self._trusted, on_demand=on_demand, wanted=selects, budget=budget
         )
-        return self._longest / size
+        for number, file in enumerate(files):
+            if file.is_recorded and file.path not in self.gaps.deleted:
+                for share in self._play(file, opener, self._expected(file, selects, store)):
+                    progress((number + share) / len(files))
+            progress((number + 1) / len(files))
+        room = limits.frame_cache_bytes if older_frames else 0
+        hold_frames(store, room, functools.partial(self.gaps.add, path=""))
+        # A publisher whose file was deleted on the way is left out, and not shown in part.
+        kept = {file.identity.id for file in files if file.path not in self.gaps.deleted}
+        presences = {p: known for p, known in store.liveness.take_changed().items() if p in kept}
+        changed = (key for key in store.take_changed() if key[0] in kept)
+        news = presences, {key: store.tracks[key].snapshot() for key in changed}
+        return self._with_received(news, files, selects)
 
-    def _rows(self, file: Overview) -> dict[str, int]:
-        """Reserving them spares growing each array, unless they will be thinned anyway."""
-        sizes = {name: size for name, size in self._sizes(file).items() if self._wanted(name)}
-        room = min(self._store.limits.history_bytes, _MOST_RESERVED) - self._store.history_bytes
+    def _play(
+        self, file: Overview, opener: FileOpener, expected: Mapping[str, int]
+    ) -> Iterator[float]:
+        try:
+            report = functools.partial(self.gaps.add, path=file.path)
+            for playback in opener.open(file, report, expected):
+                yield from playback.in_slices()
+        except MessageError as error:
+            raise RecordingError(f"cannot read {notices.printable(file.path)}: {error}") from None
+        except RecordingError as error:
+            if os.path.lexists(file.path) and not file.whole_contents:
+                raise
+            self.gaps.add(str(error), file.path)
+
+    def _with_received(self, news: News, files: Sequence[Overview], selects: Wanted) -> News:
+        """Adds the live publishers. Where one also has a file, the way that has more counts."""
+        presences, snapshots = news
+        for file in files:
+            if (source := file.received) is None:
+                continue
+            publisher, live = file.identity.id, file.presence()
+            presences[publisher] = better_known(presences.get(publisher, live), live)
+            for name in filter(selects, source.names()):
+                snapshot, played = source.read(name), snapshots.get((publisher, name))
+                if played is None or snapshot.count > played.count:
+                    snapshots[publisher, name] = _with_trust(snapshot, self._trusted)
+        in_order = (file.identity.id for file in files if file.identity.id in presences)
+        return {publisher: presences[publisher] for publisher in in_order}, snapshots
+
+    def _budget(self, files: Sequence[Overview], selects: Wanted, cap: int) -> float:
+        """Returns how many points a series may keep, so that all fit and short ones stay whole.
+
+        The Store would keep to the cap by itself, but it needs a series whole before it thins it.
+        """
+        if cap >= _UNLIMITED or not any(file.whole_contents for file in files):
+            return math.inf
+        sizes = [size for f in files for name, size in self._sizes(f).items() if selects(name)]
+        room = cap
+        for place, size in enumerate(sorted(sizes)):
+            if size > (share := room / (len(sizes) - place)):
+                notices.warn(
+                    f"the series take over {cap:,} bytes, so the longest are thinned (extremes "
+                    "stay); raise Limits.history_bytes to keep all"
+                )
+                return share / _THINNED_POINT_BYTES
+            room -= size
+        return math.inf
+
+    def _expected(self, file: Overview, selects: Wanted, store: Store) -> dict[str, int]:
+        """Returns how many rows to reserve for each series that is played, unless it is thinned."""
+        if file.whole_contents:
+            return {}
+        sizes = {name: size for name, size in self._sizes(file).items() if selects(name)}
+        room = min(store.limits.history_bytes, _MOST_RESERVED_BYTES) - store.history_bytes
         fits = sum(sizes.values()) <= room
         return {name: size // POINT_BYTES for name, size in sizes.items()} if fits else {}
 
-    def _read_stored(
-        self, file: Overview, stored: Stored, report: Callable[[str], None], is_lazy: bool
-    ) -> Playback:
-        if (plots := self._chosen.get(id(stored.plots))) is None:
-            plots = {name: each for name, each in stored.plots.items() if self._wanted(name)}
-            self._chosen[id(stored.plots)] = plots
-        publisher, played = file.identity.id, set()
-        for name, (_, kind) in plots.items():
-            if name == STYLES_NAME or not (is_lazy or kind == Scalar.kind):
-                played.add(name)
-            elif not is_lazy:
-                self._scalars[publisher, name] = stored.read(name, self._share(stored, name))
-        playback = self._playback(file, report, played.__contains__, {})
-        self._store.liveness.annotate(
-            publisher,
-            nonfinite=stored.summaries.nonfinite,
-            stored=msgspec.structs.replace(stored, plots=plots) if is_lazy else None,
-        )
-        return playback
+    def _sizes(self, file: Overview) -> dict[str, int]:
+        """Returns about how many bytes each plot takes in memory."""
+        return {
+            name: count * (POINT_BYTES if kind == Scalar.kind else _OBJECT_BYTES)
+            for name, (kind, count) in self._outlines(file).items()
+        }
 
-    def _playback(
-        self,
-        file: Overview,
-        report: Callable[[str], None],
-        wanted: Callable[[str], bool],
-        rows: Mapping[str, int],
-    ) -> Playback:
-        trusted = self._trusted
-        return Playback(file, self._store, report, trusted=trusted, wanted=wanted, expected=rows)
+    def _outlines(self, file: Overview) -> _Outlines:
+        if file.contents:
+            return file.contents.outlines()
+        if file.received:
+            return {name: file.received.outline(name) for name in file.received.names()}
+        if file.path not in self._tabled:
+            self._tabled[file.path] = self._read_tables(file.path)
+        return self._tabled[file.path]
+
+    def _read_tables(self, path: str) -> _Outlines:
+        try:
+            with Reader(path, self.limits) as reader:
+                # Reading the values will come upon the same damage, and report it.
+                plots = Lookup(reader, ignore_damage).plots()
+        except RecordingError as error:
+            self.gaps.add(str(error), path)
+            return {}
+        # Whatever a table claims, a file has no more values than bytes.
+        return {name: (kind, min(count, reader.size)) for name, (kind, count) in plots.items()}
 
 
-def _store_within(limits: Limits) -> Store:
-    return Store(limits, sys.maxsize, older_frames_share=1)
+def _member_of(
+    group: Collection[str], listed: Collection[str], takes_unlisted: Wanted | None
+) -> Wanted:
+    return lambda name: (
+        name in group or bool(takes_unlisted and name not in listed and takes_unlisted(name))
+    )
 
 
-def _is_sealed_scalar(file: Overview, name: str) -> bool:
-    contents = file.contents
-    return bool(contents and contents.is_complete and contents.layout[name][1] == Scalar.kind)
+def _with_trust(snapshot: Snapshot, trusted: bool) -> Snapshot:
+    """Applies the rule for files to a live job's custom plots: only `allow_code` lets them run."""
+    if snapshot.kind != Custom.kind:
+        return snapshot
+    plots = tuple(msgspec.structs.replace(plot, trusted=trusted) for plot in snapshot.plots)
+    return msgspec.structs.replace(snapshot, plots=plots)

@@ -24,19 +24,21 @@ class Disk(msgspec.Struct, frozen=True, kw_only=True):
     """What a viewer or relay does with recordings."""
 
     paths: tuple[str, ...] = ()
-    """It reads these."""
+    """The files and directories that it reads."""
     named: tuple[str, ...] = ()
-    """What the user gave for them, where some are converted logs."""
+    """The paths as the user gave them, if some of `paths` are converted copies of logs."""
     unwanted: frozenset[str] = frozenset()
     """The ids of ended runs that it need not read, unless they go on."""
     gaps: Mapping[str, str] = {}
     """What could not be read of the logs, as `Gaps.paths`."""
     logs: LogWatch | None = None
-    """It follows the logs among them."""
+    """What converts the logs among the paths as they grow."""
     is_lazy: bool = False
     """The plots of closed recordings are read only when they are looked at."""
     speed: float | None = None
+    """If set, recordings are replayed at this multiple of real time."""
     record: str | None = None
+    """The directory in which it records all that it receives."""
     evidence: str | None = None
     """Where it keeps the series for its checks."""
     job_recording: str | None = None
@@ -49,7 +51,10 @@ NO_DISK = Disk()
 
 
 def with_paths(sources: Sequence[str]) -> list[str | Path]:
-    """Tells the recordings among typed sources. What may also be a run's name counts as both."""
+    """Turns the typed sources that are recordings into Paths.
+
+    A word that may be a directory or a run's name is returned as both.
+    """
     recover_journals()
     found: list[str | Path] = []
     for source in sources:
@@ -67,7 +72,7 @@ def with_paths(sources: Sequence[str]) -> list[str | Path]:
             or (not is_plain and os.path.isdir(path))
         ):
             if is_file and not os.path.isdir(path) and not log_in_file(path):
-                introduce([path], Limits(), ignore)  # raises if it is no recording
+                introduce([path], Limits(), ignore)  # This raises if the file is no recording.
             found.append(Path(path))
         else:
             # A directory that does not exist yet may be one that a job is about to make.
@@ -80,7 +85,7 @@ def with_paths(sources: Sequence[str]) -> list[str | Path]:
 
 
 def paths_among(sources: Sequence[Source]) -> tuple[str, ...]:
-    return tuple(os.path.abspath(each) for each in sources if isinstance(each, os.PathLike))
+    return tuple(os.path.abspath(source) for source in sources if isinstance(source, os.PathLike))
 
 
 def resolve_sources(

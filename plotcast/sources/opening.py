@@ -3,13 +3,12 @@
 import os
 from collections.abc import Sequence
 
-import msgspec
-
 from plotcast.errors import AmbiguousError, RecordingError
 from plotcast.importers.importer import with_imports
 from plotcast.limits import Limits, resolve_limits
 from plotcast.recordings.places import DEFAULT_DIRECTORY, default_places
 from plotcast.recordings.read.gaps import Gaps
+from plotcast.recordings.read.overview import Overview
 from plotcast.recordings.recovery import recover_journals
 from plotcast.sources.archive import Archive
 from plotcast.sources.live import LiveRuns
@@ -29,16 +28,18 @@ def open_archive(
     limits: Limits | None = None,
     progress: Progress = ignore_progress,
 ) -> Archive:
-    """A source is a path, an address, or the name or id of a run that is live on this host or in
-    the default places. With none, it is all of those runs.
+    """Returns the Archive of some sources. Raises RecordingError if one cannot be found.
+
+    A source is a path, an address, or the name or id of a run that is live on this host or lies in
+    the default places. With no source, it has all such runs.
 
     With `prefers_recordings`, other tools' logs count only in a directory that has no recording.
     """
     recover_journals()  # It may make a directory that is named here.
-    texts = [each for each in sources if isinstance(each, str)]
-    addresses = [each for each in texts if "://" in each]
-    words = [each for each in texts if each not in addresses and _is_word(each)]
-    paths = [each for each in sources if each not in (*addresses, *words)]
+    texts = [source for source in sources if isinstance(source, str)]
+    addresses = [text for text in texts if "://" in text]
+    words = [text for text in texts if text not in addresses and _is_word(text)]
+    paths = [source for source in sources if source not in (*addresses, *words)]
     gaps, limits = Gaps(), resolve_limits(limits)
     found = with_imports(
         paths, refresh=refresh, prefers_recordings=prefers_recordings, progress=progress, gaps=gaps
@@ -50,7 +51,7 @@ def open_archive(
         places = places if prefers_recordings else with_imports(places, gaps=gaps)
         archive = _with_nearby(archive, places, words if sources else None, addresses, limits)
     if not (archive.files or may_be_empty):
-        named = ", ".join(notices.printable(os.fspath(each)) for each in sources)
+        named = ", ".join(notices.printable(os.fspath(source)) for source in sources)
         if archive.gaps.paths:
             raise RecordingError(f"no run can be read: {next(iter(archive.gaps.paths))}")
         raise RecordingError(
@@ -61,13 +62,13 @@ def open_archive(
 
 
 def runs_called(text: str, runs: Runs) -> list[str]:
-    """The ids of all that have that name, or else of the one with that label or id."""
+    """Returns the ids of all runs with that name, or else of the one with that label or id."""
     named = [run for run in runs.ids() if runs.name(run) == text]
     return [text] if text in runs.started else named or list(filter(None, [runs.find(text)]))
 
 
 def run_called(text: str, runs: Runs) -> str:
-    """Raises AmbiguousError and RecordingError."""
+    """Returns the id of the one run that is called so. Raises AmbiguousError or RecordingError."""
     found = runs_called(text, runs)
     if len(found) > 1:
         choices = notices.listed([f"{run} ({runs.label(run)})" for run in found], 8)
@@ -88,23 +89,21 @@ def _is_word(text: str) -> bool:
 def _with_nearby(
     named: Archive, places: list[str], words: list[str] | None, addresses: list[str], limits: Limits
 ) -> Archive:
+    """Adds the runs that `words` name, or all if that is None, in those places or live."""
     live, gaps = LiveRuns(words, addresses, limits, named.gaps), named.gaps
     nearby = Archive(places, limits=limits, gaps=gaps, may_be_empty=True).overviews
     beside_live = Archive(live.directories, limits=limits, may_be_empty=True)
-    running = {m.run_id for p, m in beside_live.runs.memberships.items() if p in live.states}
-    files = {os.path.realpath(f.path): f for f in (*nearby, *beside_live.only(running).overviews)}
-    for key, file in files.items():
-        if os.path.dirname(file.path) == live.temporary:  # it was closed before its job
-            state = live.states[file.identity.id]
-            files[key] = msgspec.structs.replace(file, state=state, is_temporary=True)
-    everything = named.holding(list(files.values()))
+    beside_live = beside_live.holding([*beside_live.overviews, *live.received])
+    running = {m.run_id for p, m in beside_live.runs.memberships.items() if p in live.publishers}
+    everything = named.holding(_distinct([*nearby, *beside_live.only(running).overviews]))
     if words:
         chosen = {run for word in words for run in _required(word, everything.runs)}
         everything = everything.only(chosen | (running if addresses else set()))
-    own = {os.path.realpath(file.path): file for file in (*everything.overviews, *named.overviews)}
-    archive = everything.holding(list(own.values()))
-    archive.kept_alive = live
-    return archive
+    return everything.holding(_distinct([*everything.overviews, *named.overviews]))
+
+
+def _distinct(files: list[Overview]) -> list[Overview]:
+    return list({os.path.realpath(file.path): file for file in files}.values())
 
 
 def _required(word: str, runs: Runs) -> list[str]:

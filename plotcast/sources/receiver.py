@@ -19,9 +19,8 @@ from plotcast.protocol.subscribers import Subscribers
 from plotcast.recordings.places import files_of
 from plotcast.recordings.recovery import recover_journals
 from plotcast.recordings.write.recorder import Recorder
-from plotcast.sources.follower import Follower
+from plotcast.sources.follower import Follower, RecordedFrames
 from plotcast.sources.naming import NO_DISK, Disk
-from plotcast.sources.recorded_frames import RecordedFrames
 from plotcast.store.identity import Selection
 from plotcast.store.liveness import Presence
 from plotcast.store.store import Key
@@ -39,7 +38,7 @@ if TYPE_CHECKING:
 
 _TEND_SECONDS = 0.5
 _FORWARD_SECONDS = 0.05
-_GATHER_SECONDS = 0.05  # waking costs more than reading a message
+_GATHER_SECONDS = 0.05  # With many workers, waking costs more than reading a message.
 _CLOSE_SECONDS = 2.0
 _RECORDER_SECONDS = 30.0
 _NO_NETWORK = Network()
@@ -52,7 +51,7 @@ class _Input(Protocol):
 
 
 class Receiver:
-    """With `relay`, it passes all that it receives on to its own TCP viewers."""
+    """Fills a Store from all of its inputs. With `relay`, it passes that on to its TCP viewers."""
 
     def __init__(
         self,
@@ -70,7 +69,7 @@ class Receiver:
         selection = entry.selection
         self.sink = Sink(limits, frames_per_plot, selection.runs, allow_code, selection.launch)
         self.lock = threading.Condition()
-        """Guards the sink."""
+        """It guards the sink, and is notified of news."""
         self.has_stopped = False
         self.tcp: TcpConnections | None = None
         self._store = self.sink.store
@@ -120,9 +119,10 @@ class Receiver:
     def take_news(
         self, timeout: float, deferrable: Set[Key] = frozenset()
     ) -> tuple[dict[str, Presence], dict[Key, Snapshot], Set[Key]]:
-        """What changed since the last call. Waits up to `timeout` for more than heartbeats.
+        """Returns what has changed, after waiting up to `timeout` for more than heartbeats.
 
-        Of the `deferrable` tracks, it only says which changed; but each publisher gets a snapshot.
+        Tracks that are `deferrable` come only as keys, in the third result. But each publisher's
+        first changed plot always has a snapshot, from which a viewer learns its newest step.
         """
         with self.lock:
             self.lock.wait_for(
@@ -137,18 +137,18 @@ class Receiver:
 
     def snapshots(self, keys: Iterable[Key]) -> dict[Key, Snapshot]:
         with self.lock:
-            tracks = self._store.tracks  # a run may have been evicted since it was asked for
+            tracks = self._store.tracks  # A run may have been evicted since the keys were taken.
             return {key: tracks[key].snapshot() for key in keys if key in tracks}
 
     def search_recordings(self) -> None:
-        """Look for new files now, rather than at the next turn."""
+        """Has the thread look for new files now, rather than at its next turn."""
         with self.lock:
             if self._follower is not None:
                 self._follower.hurry()
         self._waker.wake()
 
     def list_recorded_frames(self) -> None:
-        """From now on, also those that the live jobs of this host record."""
+        """From now on, lists the earlier frames in the recordings of this host's live jobs."""
         with self.lock:
             self._recorded_frames = self._recorded_frames or RecordedFrames(self.sink)
 
@@ -172,7 +172,7 @@ class Receiver:
         return self._follower is not None and self._follower.is_behind
 
     def close(self) -> None:
-        if os.getpid() == self._pid:  # a forked child shares the waker, but not the thread
+        if os.getpid() == self._pid:  # A forked child shares the waker, but not the thread.
             self.has_stopped = True
             self._waker.wake()
             if threading.current_thread() is not self._thread:
@@ -183,10 +183,10 @@ class Receiver:
                 self.recorders.pop().close(time.monotonic() + _RECORDER_SECONDS)
 
     def _open_network(self) -> None:
-        """A viewer that does not listen makes no key, and waits for the publisher's to appear."""
+        """Opens TCP and multicast once there is a key. Only the side that listens may make one."""
         if not self._awaits_key:
             return
-        # Local viewers need none of these.
+        # These are slow to import, and local viewers need none of them.
         from plotcast.transport.keys import MissingKeyError, load_key
         from plotcast.transport.multicast.receivers import MulticastReceivers
         from plotcast.transport.tcp.connections import TcpConnections
@@ -228,7 +228,7 @@ class Receiver:
                 else tend_at
             )
             wait = 0.001 if self.is_loading else max(0, due - time.monotonic())
-            ready = {each for each, _ in self._poller.poll(math.ceil(wait * 1000))}
+            ready = {socket for socket, _ in self._poller.poll(math.ceil(wait * 1000))}
             if self._waker.descriptor in ready:
                 self._waker.clear()
             with self.lock:
@@ -239,7 +239,7 @@ class Receiver:
                     tend_at = now + _TEND_SECONDS
                     self._tend()
                 if self._subscribers and self.tcp:
-                    if now >= forward_at:  # many publishers' news in one message
+                    if now >= forward_at:  # Waiting lets many publishers' news share a message.
                         forward_at = now + _FORWARD_SECONDS
                         self._subscribers.announce()
                     for message in self._subscribers.outgoing():
@@ -272,15 +272,15 @@ class Receiver:
 
 
 def _local_publishers(registry: Registry, selection: Selection) -> set[str]:
-    """Those that this viewer connects to."""
+    """Returns the ids of the local publishers that this viewer connects to."""
     entries = registry.publishers()
     return {e.id for e in entries if selection.includes(e.identity, e.addresses, e.run_id)}
 
 
 def _is_recorded_elsewhere(disk: Disk, presence: Presence) -> bool:
-    """On another host's disk, or in a directory of its own choice, as by a SummaryWriter."""
+    """Tells whether a worker records on another host's disk, or in a directory that it chose."""
     assert disk.job_recording is not None
     if presence.is_remote:
         return disk.keeps_distant_ranks and not files_of(disk.job_recording, presence.identity)
-    own = presence.about.membership and presence.about.membership.recording
-    return bool(own) and os.path.realpath(str(own)) != os.path.realpath(disk.job_recording)
+    own = presence.about.membership.recording
+    return own is not None and os.path.realpath(own) != os.path.realpath(disk.job_recording)

@@ -11,9 +11,10 @@ from plotcast.errors import RecordingError
 from plotcast.plots import StyleRule
 from plotcast.store.liveness import Presence
 from plotcast.store.store import Key
+from plotcast.store.traces import News
 from plotcast.store.tracks import Snapshot
 
-News = tuple[dict[str, Presence], dict[Key, Snapshot]]
+__all__ = ["News", "Replay"]  # TRANSITION
 
 
 class Replay:
@@ -25,7 +26,7 @@ class Replay:
         self._presences: dict[str, Presence] = {}
         self._held_back: dict[Key, Snapshot] = {}
         self._shown: dict[Key, int] = {}
-        self._untold: dict[str, bool] = {}  # whether each was introduced
+        self._untold: dict[str, bool] = {}  # who is still playing, and whether it was introduced
         self._origins: dict[tuple[str, str], float] = {}
 
     @property
@@ -35,7 +36,7 @@ class Replay:
     def pass_on(
         self, presences: Mapping[str, Presence], snapshots: Mapping[Key, Snapshot], is_loading: bool
     ) -> News:
-        """What is live passes straight through."""
+        """Returns the news that are due by now. Those of live publishers pass straight through."""
         news: News = ({}, {})
         for publisher, presence in presences.items():
             if presence.is_from_file:
@@ -43,10 +44,10 @@ class Replay:
                 self._untold.setdefault(publisher, False)
             else:
                 news[0][publisher] = presence
-        if any(each.evicted for each in presences.values()):
+        if any(presence.evicted for presence in presences.values()):
             held = self._held_back.items()
             self._held_back = {
-                key: each for key, each in held if not self._presences[key[0]].evicted
+                key: snapshot for key, snapshot in held if not self._presences[key[0]].evicted
             }
         for key, snapshot in snapshots.items():
             (self._held_back if key[0] in self._presences else news[1])[key] = snapshot
@@ -68,7 +69,7 @@ class Replay:
             if count == total or snapshot.kind == StyleRule.kind:
                 news[1][key] = self._held_back.pop(key)
             elif count > self._shown.get(key, 0):
-                with contextlib.suppress(RecordingError):  # a damaged frame is passed over
+                with contextlib.suppress(RecordingError):  # A damaged frame is passed over.
                     news[1][key] = _beginning(snapshot, count)
             self._shown[key] = count
         playing = {publisher for publisher, _ in self._held_back}
@@ -94,7 +95,7 @@ def _first_time(snapshot: Snapshot) -> float | None:
 
 
 def _count_until(snapshot: Snapshot, moment: float) -> tuple[int, int]:
-    """How many values had been logged by then, and how many there are."""
+    """Returns how many values had been logged by then, and how many there are."""
     if plots := snapshot.on_disk or snapshot.plots:
         return bisect.bisect_right(plots, moment, key=lambda plot: plot.time), len(plots)
     return bisect.bisect_right(snapshot.points["time"], moment), len(snapshot.points)

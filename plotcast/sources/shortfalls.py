@@ -14,11 +14,11 @@ _COPIED = "it is a copy that was made before the job ended, or of a file that ha
 class Shortfall(NamedTuple):
     publisher: str
     problem: str | None
-    """None if the process was expected to end without closing its file, as a child is."""
+    """It is None if the process was expected to end without closing its file, as a child is."""
 
 
 def shortfalls(runs: Runs, torn: Collection[str] = ()) -> Iterator[Shortfall]:
-    """`torn` has the publishers whose files end in the middle of a chunk.
+    """Yields the shortfalls. `torn` has the publishers whose files end in the middle of a chunk.
 
     A live process has no shortfall, and neither has a killed one whose journal had all its values.
     """
@@ -57,7 +57,7 @@ def _slot(presence: Presence) -> tuple[str, str, str]:
 
 
 def _was_followed(presence: Presence, newest: Presence) -> bool:
-    """Tells whether a restart started over. A later trial is none, since it has another config."""
+    """Tells whether a launcher tried the work again, and not another trial with another config."""
     own, later = presence.identity, newest.identity
     is_retry = presence.about.config == newest.about.config and later.rendezvous is not None
     return is_retry and later.started > own.started

@@ -1,1 +1,1 @@
-"""The model in memory: identities, tracks, runs and the Board. It opens no socket and no file."""
+"""The model in memory: publishers, tracks, runs and traces. It opens no socket and no file."""

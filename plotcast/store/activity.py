@@ -27,32 +27,34 @@ class Activity(_Value, frozen=True):
 
     place: Place
     waits: bool = False
-    """It is in a call that waits for other ranks."""
+    """The thread is in a call that waits for other ranks."""
     still: float = 0.0
     """For how many seconds it has neither moved nor logged."""
     is_busy: bool = False
     """Though it is still, it computes, writes, goes round a `for` loop or saves a checkpoint."""
     longest_pause: float = 0.0
-    """Of those that it has come out of."""
+    """The seconds of the longest pause that it has come out of."""
     hang_after: float | None = None
-    """As its job was told."""
+    """After how many still seconds it counts as hung, if the job has set that."""
     ranks: int = 0
-    """How many its job has, if its launcher says."""
+    """How many ranks its job has, if its launcher says."""
     before: "Activity | None" = None
     """A pause that it has just come out of without logging, as into a handler for SIGTERM."""
 
 
 class Shares(_Value, frozen=True):
-    """Counts of samples. Those that are neither work nor waiting fell in a long pause."""
+    """Counts of stack samples. Those that are neither work nor waiting fell in a long pause."""
 
     samples: float = 0.0
     waiting: float = 0.0
     working: float = 0.0
     places: tuple[tuple[Place, float], ...] = ()
-    """The commonest where it was working."""
+    """The places where it was most often working, each with its count."""
 
 
 class Profile(_Value, frozen=True):
+    """Where a worker has spent its time, over its whole life and lately."""
+
     whole: Shares
     recent: Shares
 
@@ -66,14 +68,15 @@ class Alert(_Value, frozen=True):
 
 class Memory(_Value, frozen=True):
     share: float
-    """Of its cgroup's limit or its host's memory, whichever was fuller."""
+    """The share in use of its cgroup's limit or its host's memory, whichever was fuller."""
     events: str
+    """The path of the kernel's file that counts kills for lack of memory."""
     kills: int
-    """As counted in the file `events`."""
+    """How many kills that file had counted."""
 
 
 class Outlived(_Value, frozen=True):
-    """It saw that publisher's process end."""
+    """A worker's report that it saw another publisher's process end."""
 
     publisher: str
     time: float
@@ -81,7 +84,7 @@ class Outlived(_Value, frozen=True):
 
 
 class Death(_Value, frozen=True):
-    """From whoever found its journal."""
+    """A report that a worker has died, from the process that found its journal."""
 
     noticed: float
     is_whole: bool
@@ -90,13 +93,13 @@ class Death(_Value, frozen=True):
 
 
 class Silence(_Value, frozen=True):
-    """From a viewer on its host, which saw that it lived but did not answer."""
+    """A report that a worker lives but does not answer, from a viewer on its host."""
 
     since: float
     seconds: float
     is_stopped: bool
     step: int | None = None
-    """The highest in its journal, which its recording may not have yet."""
+    """The highest step in its journal, which its recording may not have yet."""
 
 
 def short_place(file: str | None, line: int | None) -> str | None:

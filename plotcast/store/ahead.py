@@ -41,7 +41,7 @@ class Segment(msgspec.Struct):
         return int(self.indices.searchsorted(index))
 
     def part(self, start: int, end: int) -> "Segment":
-        """A copy."""
+        """Returns a copy of the rows between those indices."""
         first, last = self.rows_below(start), self.rows_below(end)
         indices = None if self.indices is None else self.indices[first:last].copy()
         return Segment(
@@ -50,9 +50,11 @@ class Segment(msgspec.Struct):
 
 
 class RowsAhead:
+    """The segments that one track has beyond its first gap."""
+
     def __init__(self) -> None:
         self.segments: list[Segment] = []
-        """In order, and without overlap."""
+        """They are in order, and do not overlap."""
         self.nbytes = 0
         self._rows = 0
         self._shown: Points | None = None  # the track's rows and then these, with room to grow
@@ -61,12 +63,12 @@ class RowsAhead:
         self._hidden_before = 0
 
     def add(self, segment: Segment) -> None:
-        """Keeps those of its rows that are not here yet."""
+        """Keeps the rows of a segment that are not here yet."""
         for start, end in list(self.gaps(segment.start, segment.end)):
             self._insert(segment.part(start, end))
 
     def gaps(self, start: int, end: int) -> Iterator[tuple[int, int]]:
-        """The ranges between those indices that no segment covers."""
+        """Yields the ranges between those indices that no segment covers."""
         segments = self.segments
         for position in range(bisect.bisect_right(segments, start, key=_END), len(segments)):
             if segments[position].start >= end:
@@ -91,7 +93,10 @@ class RowsAhead:
         return sum(segment.rows_below(index) for segment in self.segments)
 
     def after(self, earlier: Points, *, exact: bool) -> tuple[Points, object]:
-        """Those points and then these, and their lineage. Unless `exact`, some may be left out."""
+        """Returns the track's `earlier` points followed by these rows, and the line's lineage.
+
+        Unless `exact` is set, a long line may leave out rows that came into a gap.
+        """
         hidden = self._hidden(len(earlier))
         may_wait = self._shown_rows > _ALWAYS_COPIED_ROWS and not exact
         if self._shown is None or hidden > (self._shown_rows * _HIDDEN_SHARE if may_wait else 0):
@@ -103,7 +108,10 @@ class RowsAhead:
         return points, self._lineage
 
     def show_all_if_idle(self, earlier_rows: int) -> bool:
-        """True if some were left out, and no more have joined them since the last call."""
+        """Has the next line show the rows that were left out, if no more came since the last call.
+
+        Returns True if it does.
+        """
         before, self._hidden_before = self._hidden_before, self._hidden(earlier_rows)
         if self._shown is None or not 0 < before == self._hidden_before:
             return False
@@ -131,7 +139,7 @@ class RowsAhead:
             self.segments.insert(position, new)
 
     def _show(self, newest: Segment) -> None:
-        """A live line grows at its end, which keeps its lineage."""
+        """Appends rows to the line that is shown, which keeps its lineage."""
         if self._shown is None:
             return
         used, rows = self._shown_rows, np.frombuffer(newest.data, POINT)

@@ -4,6 +4,7 @@ Each attribute has a revision, and a higher one replaces it whole. It travels an
 bytes, so a relay also passes on those of a later release.
 """
 
+import contextlib
 import functools
 from typing import Annotated, Any
 
@@ -21,8 +22,7 @@ from plotcast.store.activity import (
     Profile,
     Silence,
 )
-from plotcast.store.identity import Id, Name, RunId
-from plotcast.store.summaries import Stored
+from plotcast.store.identity import Id, Identity, Name, RunId, derived_id
 from plotcast.store.tally import Count, Step
 
 LARGEST_ATTRIBUTE = 256 * KIB
@@ -30,7 +30,7 @@ MOST_ATTRIBUTES = 32
 MEMBERSHIP = "membership"
 # By convention a program exits with 128 + n after it has handled signal n, here SIGINT or SIGTERM.
 _STOPPED_STATUSES = (130, 143)
-# These come by themselves, like heartbeats, so they are no news that ends a `poll`.
+# These attributes change without the job logging anything, so they do not end a `poll`'s wait.
 SAMPLED = frozenset({"activity", "profile", "memory", "silence"})
 
 
@@ -48,22 +48,36 @@ class Membership(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     run_id: RunId
     worker: Name
     continues: bool = False
-    """It knows that the run had earlier processes, or was told its id."""
+    """The process knows that the run had earlier processes, or it was told the run's id."""
     began: Step | None = None
-    """The step of its first scalar that had one."""
+    """The step of the first scalar that the process logged with an explicit step."""
     purge_step: Step | None = None
-    """It replaces all earlier values from this step on, and no others."""
+    """If set, the process replaces all earlier values from this step on, and no others."""
     cuts: dict[str, Step] | None = None
-    """It replaces these plots' earlier values from these steps on, and no others."""
+    """If set, it replaces just these plots' earlier values, from the step given for each on."""
     recording: str | None = None
-    """The directory in which it records."""
+    """The directory in which the process records."""
     follows: Id | None = None
-    """The publisher that it was inherited from. Whichever run that one settles on is its own."""
-    # The rest is for the processes that come after it.
+    """The publisher that this one was inherited from. This one moves with it to another run."""
+    # Readers ignore the rest. Later processes of the job use it to decide on their own runs.
     number: Count = 0
-    """Of its run, among those of this name in the job."""
+    """The run's place among the job's runs of this name, counted from 0."""
     configs: tuple[str, ...] = ()
-    """A digest of its config after each change, until it first logged."""
+    """A digest of the config after each change, until the process first logged."""
+
+
+def membership_of(identity: Identity, attributes: Attributes) -> Membership:
+    """Returns the membership among the attributes, or a default if there is no valid one.
+
+    By default, the publishers of one launch and name are one run. A worker that comes back then
+    replaces no earlier value, since nothing says whether it has resumed.
+    """
+    if MEMBERSHIP in attributes:
+        with contextlib.suppress(MessageError):  # `with_attributes` reports it.
+            stated: Membership = _decode(MEMBERSHIP, attributes[MEMBERSHIP].value)
+            return stated
+    run_id = derived_id(identity.launch, identity.run, 0)
+    return Membership(run_id=run_id, worker=identity.worker, continues=True, cuts={})
 
 
 class Ending(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -77,7 +91,7 @@ class Ending(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     place: Place = Place()
     time: float = 0.0
     is_over: bool = False
-    """It counts although the Publisher is still open, since the process has gone on to others."""
+    """The ending counts although the Publisher is open, since the process has gone on to others."""
     by_status: tuple[str, str] | None = None
     """If the process's exit status decides: the outcomes for 0, and for any other."""
     status: int | None = None
@@ -87,7 +101,7 @@ class Ending(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def needs_no_restart(self) -> bool:
-        """Whether nothing shows that the work was cut off."""
+        """Tells whether nothing shows that the work was cut off."""
         return self.outcome not in ("failed", "interrupted")
 
     def with_status(self, status: int) -> "Ending":
@@ -98,7 +112,8 @@ class Ending(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         known = msgspec.structs.replace(self, outcome=outcome, status=status, awaits_status=False)
         if status == self.status:
             return known
-        place = self.place if self.status is None else Place()  # or it is that of another exit
+        # A place that explains another status is that of an exit which did not end the process.
+        place = self.place if self.status is None else Place()
         return msgspec.structs.replace(known, text=f"exit status {status}", place=place)
 
 
@@ -107,22 +122,21 @@ class Edit(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     name: Name | None = None
     tags: dict[str, bool] = {}
-    """Added or removed."""
+    """True for each tag that was added, and False for each that was removed."""
     note: str = ""
 
 
 class About(msgspec.Struct, frozen=True, kw_only=True):
     """A publisher's attributes, decoded, and what its reader knows besides."""
 
-    membership: Membership | None = None
-    """None for a worker of the first release."""
+    membership: Membership
     config: dict[str, Any] = {}
     summary: dict[str, Any] = {}
     tags: tuple[str, ...] = ()
     provenance: dict[str, Any] = {}
     ending: Ending | None = None
     uncounted: Count = 0
-    """Values that it lost under names beyond Limits.plots, which have no tally."""
+    """How many values it lost under names beyond Limits.plots, which have no tally."""
 
     activity: Activity | None = None
     profile: Profile | None = None
@@ -132,19 +146,18 @@ class About(msgspec.Struct, frozen=True, kw_only=True):
     death: Death | None = None
     silence: Silence | None = None
     signal: int = 0
-    """The one that ended it, as `plotcast run` saw."""
+    """The signal that ended the process, as `plotcast run` saw."""
     exit_status: int | None = None
-    """Of its process. It comes after the ending, from the C library or from `plotcast run`."""
+    """The process's status. It comes after the ending, from the C library or `plotcast run`."""
+
+    # The rest are no attributes. A reader finds them out.
     is_copy: bool = False
-    """It was read from a file that has no end, and is not where its job wrote it."""
+    """Its file has no end and is not where its job wrote it, so it may be a copy of a live one."""
     nonfinite: frozenset[str] = frozenset()
-    """The scalars that have a NaN or an infinity."""
-    first_step: int | None = None
-    """Stands in for `Membership.began` where there is no membership."""
+    """The names of the scalars that have a NaN or an infinity."""
     directory: str | None = None
-    """Of the file that it was read from."""
+    """The directory of the file that it was read from."""
     edit: Edit | None = None
-    stored: Stored | None = None
 
     def unsampled(self) -> "About":
         return msgspec.structs.replace(self, **dict.fromkeys(SAMPLED))
@@ -153,13 +166,13 @@ class About(msgspec.Struct, frozen=True, kw_only=True):
 _TYPES = {
     field.name: field.type
     for field in msgspec.structs.fields(About)
-    if field.name not in ("is_copy", "nonfinite", "first_step", "directory", "edit", "stored")
+    if field.name not in ("is_copy", "nonfinite", "directory", "edit")
 }
 
 
 def with_attributes(about: About, attributes: Attributes) -> About:
-    """Raises MessageError."""
-    known = {key: _decode(key, each.value) for key, each in attributes.items() if key in _TYPES}
+    """Returns a copy with those attributes decoded. Raises MessageError if one is not valid."""
+    known = {key: _decode(key, attributes[key].value) for key in attributes if key in _TYPES}
     about = msgspec.structs.replace(about, **known)
     if about.exit_status is None:
         return about
@@ -167,7 +180,7 @@ def with_attributes(about: About, attributes: Attributes) -> About:
     return msgspec.structs.replace(about, ending=ending.with_status(about.exit_status))
 
 
-@functools.lru_cache(maxsize=64)  # the ranks of a job share one copy of their config
+@functools.lru_cache(maxsize=64)  # The ranks of a job then share one copy of their config.
 def _decode(key: str, value: bytes) -> Any:
     try:
         return msgspec.msgpack.decode(value, type=_TYPES[key])

@@ -20,11 +20,11 @@ def merged(below: Mapping[str, Any], above: Mapping[str, Any], depth: int = 0) -
 
 
 def flattened(config: Mapping[str, Any]) -> Config:
-    """By keys such as `model.depth`."""
+    """Returns the settings without nesting, under keys such as `model.depth`."""
     flat: Config = {}
     for path, value in _leaves(config, ()):
         key = ".".join(path)
-        while key in flat:  # {"a.b": 1, "a": {"b": 2}} must not lose one
+        while key in flat:  # {"a.b": 1, "a": {"b": 2}} has two values for one key.
             key += "'"
         flat[key] = value
     return flat
@@ -39,23 +39,23 @@ def _leaves(config: Mapping[str, Any], path: tuple[str, ...]) -> Iterator[tuple[
 
 
 def to_text(value: Any) -> str:
-    """Exact, so that values which differ read differently."""
+    """Writes a value exactly, so that values which differ read differently."""
     if type(value) is int or (type(value) is float and math.isfinite(value)):
-        return repr(value)  # as JSON has it, and ten times as fast
+        return repr(value)  # JSON gives the same, but takes ten times as long.
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
 def shortened(value: Any) -> str:
-    """For a label or a narrow column. Of a path, the end tells more."""
+    """Writes a value for a narrow column. It keeps the end, which says most about a path."""
     text = f"{value:.6g}" if isinstance(value, float) else to_text(value)
     return text if len(text) <= _LONGEST_VALUE else f"…{text[1 - _LONGEST_VALUE :]}"
 
 
 def differing_keys(configs: Sequence[Config]) -> list[str]:
-    """Of flattened configs. Those that tell most apart come first, and of those the short ones."""
+    """Returns the keys in which flattened configs differ, the most useful in a label first."""
     columns = {
-        key: [to_text(each[key]) if key in each else None for each in configs]
-        for key in dict.fromkeys(key for each in configs for key in each)
+        key: [to_text(config[key]) if key in config else None for config in configs]
+        for key in dict.fromkeys(key for config in configs for key in config)
     }
 
     def rank(key: str) -> tuple[bool, bool, int]:

@@ -13,10 +13,10 @@ from plotcast.limits import MAX_NAME_LENGTH
 Id = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{16}\Z")]
 # Leaves room for the suffixes that tell twins and children apart.
 Name = Annotated[str, msgspec.Meta(min_length=1, max_length=2 * MAX_NAME_LENGTH)]
-IMPORTED_HOST = "imported"  # of the workers in other tools' logs
+IMPORTED_HOST = "imported"  # Workers in other tools' logs have this as their host.
 LONGEST_RUN_ID = 128
 RunId = Annotated[str, msgspec.Meta(min_length=1, max_length=LONGEST_RUN_ID)]
-_SHORTEST_ID_START = 4  # or a run called `a` would stand for every 16th run
+_SHORTEST_ID_START = 4  # Otherwise the name `a` would match every 16th id.
 
 
 def new_id() -> str:
@@ -24,21 +24,22 @@ def new_id() -> str:
 
 
 def digest(*parts: object) -> str:
-    """16 hex digits. Seeding is SHA-512, and Python promises that `random()` keeps its sequence.
+    """Returns a hash of the parts as 16 hex digits, which is the same in every Python.
 
-    hashlib would load OpenSSL, which adds 3% to a job's start.
+    hashlib would load OpenSSL, which adds 3% to a job's start. Seeding `random` with a string uses
+    SHA-512 too, and Python promises that `random()` keeps its sequence for a seed.
     """
     seeded = random.Random(ascii(parts))
     return "".join(f"{int(seeded.random() * 2**32):08x}" for _ in range(2))
 
 
 def derived_id(job: str, name: str, number: int) -> str:
-    """Of a job's `number`-th run of that name. Its ranks all work it out alike, on any host."""
+    """Returns the id of a job's `number`-th run of that name, on which all its ranks agree."""
     return digest(job, name, number)[:12]
 
 
 def is_id_of(text: str, run_id: str | None) -> bool:
-    """Whether `text` is that id, or the start of it."""
+    """Tells whether `text` is that id, or the start of it."""
     is_start = len(text) >= _SHORTEST_ID_START and (run_id or "").startswith(text)
     return is_start or text == run_id
 
@@ -48,13 +49,13 @@ def is_among(wanted: Collection[str], name: str, run_id: str | None) -> bool:
 
 
 def unused_name(name: str, taken: Collection[str]) -> str:
-    """`name`, or `name (2)`, `name (3)` and so on."""
+    """Returns the first of `name`, `name (2)`, `name (3)` and so on that is not taken."""
     return next(unused_names(name, taken))
 
 
 def unused_names(name: str, taken: Collection[str]) -> Iterator[str]:
     numbered = (f"{name} ({number})" for number in itertools.count(2))
-    return (each for each in itertools.chain([name], numbered) if each not in taken)
+    return (choice for choice in itertools.chain([name], numbered) if choice not in taken)
 
 
 class Identity(msgspec.Struct, frozen=True, kw_only=True):
@@ -71,9 +72,9 @@ class Identity(msgspec.Struct, frozen=True, kw_only=True):
     parent: Name | None = None
     """The worker whose Publisher this process inherited."""
     rendezvous: Name | None = None
-    """The same on all nodes of a job, even where their launch ids differ."""
+    """A name that is the same on all nodes of a job, even where their launch ids differ."""
     process: Name | None = None
-    """Unlike the pid, it never comes again."""
+    """A random id of the process. Unlike a pid, it is never used again."""
 
 
 class Selection(msgspec.Struct, frozen=True, kw_only=True):
@@ -90,4 +91,4 @@ class Selection(msgspec.Struct, frozen=True, kw_only=True):
         if not self.runs and not self.addresses:
             return not self.remote_only
         is_named = is_among(self.runs, identity.run, run_id)
-        return is_named or any(each in self.addresses for each in addresses)
+        return is_named or any(address in self.addresses for address in addresses)

@@ -12,27 +12,28 @@ _FEW_KEYS, _MOST_KEYS = 3, 5
 
 
 class RunLabels:
-    """A run is called `mnist` or `mnist (2)` until a run of that name has another config. From
-    then on it is called like `mnist lr=0.01`.
+    """Labels runs as `mnist` and `mnist (2)`, or like `mnist lr=0.01` once their configs differ.
+
+    All of its dicts are by run id.
     """
 
     def __init__(self) -> None:
         self.labels: dict[str, str] = {}
-        """By id, as all that follow."""
         self.numbered: dict[str, str] = {}
-        """What the first release called it."""
+        """The names like `mnist (2)`, by which a run can be found whatever its label is."""
         self._names: dict[str, str] = {}
-        self._settings: dict[str, Config] = {}  # those in its label
+        self._settings: dict[str, Config] = {}  # the settings that each label shows
 
     def update(
         self, names: Mapping[str, str], changed: Iterable[str], config_of: Callable[[str], Config]
     ) -> None:
-        """`names` has all runs. Of those, `changed` are new or may have another config."""
+        """Labels the `changed` runs, which are new or may have a new config. `names` has all."""
         for run in [run for run, name in self._names.items() if names.get(run) != name]:
             for by_id in (self.labels, self.numbered, self._names, self._settings):
                 by_id.pop(run, None)
         taken = {*self.numbered.values(), *self.labels.values()}
-        unused = functools.cache(lambda name: unused_names(name, taken))  # each goes on counting
+        # One iterator for each name goes on counting, so a thousand namesakes are labelled quickly.
+        unused = functools.cache(lambda name: unused_names(name, taken))
         for run, name in names.items():
             if run not in self._names:
                 self._names[run] = name
@@ -47,7 +48,7 @@ class RunLabels:
 
     def _describe(self, name: str, configs: dict[str, Config], taken: set[str]) -> None:
         pending = [run for run, config in configs.items() if not self._holds(run, config)]
-        keys = _telling_keys([each for each in configs.values() if each]) if pending else []
+        keys = _telling_keys(list(filter(None, configs.values()))) if pending else []
         unused = functools.cache(lambda label: unused_names(label, taken))
         for run in pending:
             settings = {key: configs[run][key] for key in keys if key in configs[run]}
@@ -63,12 +64,12 @@ class RunLabels:
                 taken.add(self.labels[run])
 
     def _holds(self, run: str, config: Config) -> bool:
-        """Whether its label has settings, and they are still true."""
+        """Tells whether a run's label shows settings, and its config still has them."""
         return run in self._settings and self._settings[run].items() <= config.items()
 
 
 def _telling_keys(configs: Sequence[Config]) -> list[str]:
-    """All that differ if they are few, and else as many as it takes to tell the runs apart."""
+    """Returns all keys that differ if they are few, and else enough to tell the runs apart."""
     chosen = keys = differing_keys(configs)
     if len(keys) > _FEW_KEYS:
         chosen, groups = [], 1
@@ -76,11 +77,11 @@ def _telling_keys(configs: Sequence[Config]) -> list[str]:
             found = len({tuple(to_text(c.get(k)) for k in (*chosen, key)) for c in configs})
             if found > groups and len(chosen) < _MOST_KEYS:
                 chosen, groups = [*chosen, key], found
-    return list(dict.fromkeys(key for each in configs for key in each if key in chosen))
+    return list(dict.fromkeys(key for config in configs for key in config if key in chosen))
 
 
 class Hues:
-    """They follow from the order of arrival alone, so all fronts agree."""
+    """The colours of runs and workers. They follow from the order of arrival, so fronts agree."""
 
     def __init__(self) -> None:
         self.runs: dict[str, int] = {}
@@ -90,10 +91,10 @@ class Hues:
         self.runs = {run: hue for run, hue in self.runs.items() if run in runs}
         self.workers = {key: hue for key, hue in self.workers.items() if key in workers}
         uses = Counter(self.runs.values())
-        for run in (each for each in runs if each not in self.runs):
+        for run in (run for run in runs if run not in self.runs):
             self.runs[run] = _least_used(uses, [])
         uses = Counter(self.workers.values())
-        for run, worker in (each for each in workers if each not in self.workers):
+        for run, worker in (key for key in workers if key not in self.workers):
             # A rank gets the same hue in every viewer, if that is free.
             wished = [int(worker) % HUES] if worker.isdecimal() else []
             self.workers[run, worker] = _least_used(uses, wished)

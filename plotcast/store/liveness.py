@@ -1,6 +1,5 @@
 """Which publishers there are, and whether they still live."""
 
-import contextlib
 import time
 from collections.abc import Callable
 from typing import Any, Literal
@@ -9,42 +8,56 @@ import msgspec
 
 from plotcast.errors import MessageError
 from plotcast.store.attributes import (
-    MEMBERSHIP,
     MOST_ATTRIBUTES,
     SAMPLED,
     About,
     Attributes,
+    Membership,
+    membership_of,
     with_attributes,
 )
 from plotcast.store.identity import Identity
+from plotcast.store.plot_source import PlotSource
 
 State = Literal["live", "silent", "finished", "dead"]
 ENDED = ("finished", "dead")
-# Of several workers, the first of these that one has is the run's.
+# A run's outcome is the first of these that any of its workers has.
 OUTCOMES = ("running", "failed", "killed", "interrupted", "unknown", "finished")
 
 SILENT_SECONDS = 5.0
-# No lock tells of a death on another host, so there a long silence has to.
+# No lock shows a death on another host, so there a silence this long counts as one.
 DEAD_SECONDS = 60.0
 _JITTER_SECONDS = 0.5
 _STALE_SECONDS = 2.0
 STATES: tuple[State, ...] = ("live", "silent", "dead", "finished")
+_BY_KNOWLEDGE = ("dead", "silent", "live", "finished")
 _MOST_EVICTED = 1_000_000
+_UNDESCRIBED = About(membership=Membership(run_id="", worker=""))
 
 
 class Presence(msgspec.Struct, frozen=True, gc=False):
+    """What is known of one publisher at one moment."""
+
     identity: Identity
     state: State
     last_heard: float
     transport: str
     attributes: Attributes = {}
-    about: About = About()
+    about: About = _UNDESCRIBED
+    """If it is left out, it has only the membership."""
     evicted: bool = False
     """Its plots gave way to a newer run's. It is remembered, so that they are not taken again."""
+    source: PlotSource | None = None
+    """Where a catalog reads its plots, if they come in no snapshots because they stay on disk."""
+
+    def __post_init__(self) -> None:
+        if self.about is _UNDESCRIBED:
+            about = About(membership=membership_of(self.identity, self.attributes))
+            msgspec.structs.force_setattr(self, "about", about)
 
     @property
-    def run_id(self) -> str | None:
-        return self.about.membership.run_id if self.about.membership else None
+    def run_id(self) -> str:
+        return self.about.membership.run_id
 
     @property
     def is_local(self) -> bool:
@@ -67,7 +80,7 @@ class Presence(msgspec.Struct, frozen=True, gc=False):
 
     @property
     def ends_unclosed(self) -> bool:
-        """Ray and DataLoaders end their processes without running exit handlers."""
+        """Tells whether it is a process of Ray or a DataLoader, which run no exit handlers."""
         return bool(self.identity.parent) or (self.identity.rendezvous or "").startswith("ray-")
 
     @property
@@ -82,12 +95,20 @@ class Presence(msgspec.Struct, frozen=True, gc=False):
 
     @property
     def awaits_status(self) -> bool:
-        """It has closed, and its process is exiting with a status that is not known yet."""
+        """Tells whether it has closed, and its process exits with a status not known yet."""
         return self.about.ending is not None and self.about.ending.awaits_status
 
 
+def better_known(one: Presence, other: Presence) -> Presence:
+    """Of two accounts of one publisher, as in two files, returns the one that knows more.
+
+    A file that breaks off says "dead" for want of an end, so that state knows least.
+    """
+    return max(one, other, key=lambda known: (_BY_KNOWLEDGE.index(known.state), known.last_heard))
+
+
 class Liveness:
-    """One publisher may be heard by several ways at once, some of which lag."""
+    """The presences of a Store. One may be heard by several ways, some of which lag."""
 
     def __init__(self, most: int, make_room: Callable[[], bool] = lambda: False) -> None:
         self.presences: dict[str, Presence] = {}
@@ -106,16 +127,17 @@ class Liveness:
         age: float = 0.0,
         attributes: Attributes | None = None,
     ) -> None:
-        """With its membership, since another thread may ask for its run at once."""
+        """Adds a publisher, unless it is known. Raises MessageError if there is no room for it.
+
+        Of the attributes it takes only the membership, since another thread may ask for the run
+        before `describe` is called.
+        """
         if identity.id in self.presences:
             return
         is_full = len(self.presences) - min(self._evicted, _MOST_EVICTED) >= self._most
         if is_full and (self._evicted >= _MOST_EVICTED or not self._make_room()):
             raise MessageError(f"too many workers: raise Limits.plots from {self._most:,}")
-        about = About()
-        with contextlib.suppress(MessageError):  # `describe` will say so
-            if attributes and MEMBERSHIP in attributes:
-                about = with_attributes(about, {MEMBERSHIP: attributes[MEMBERSHIP]})
+        about = About(membership=membership_of(identity, attributes or {}))
         heard = time.time() - age
         self.presences[identity.id] = Presence(identity, "live", heard, transport, about=about)
         self._changed[identity.id] = None
@@ -124,7 +146,7 @@ class Liveness:
     def hear(
         self, publisher: str, state: State, age: float | None, *, is_sure: bool = False
     ) -> None:
-        """It was last heard `age` seconds ago. With None, this is no sign of life.
+        """Notes the state of a publisher that was heard `age` seconds ago, or not at all if None.
 
         A report that `is_sure` counts even if the publisher was heard later by another way.
         """
@@ -148,13 +170,13 @@ class Liveness:
         self.endings += state in ENDED and not known.ended
 
     def describe(self, publisher: str, attributes: Attributes) -> None:
-        """Take those that are newer than what is known. Raises MessageError."""
+        """Takes the attributes that are newer than the known ones. Raises MessageError."""
         known = self.presences[publisher]
         held = known.attributes
         news = {
-            key: each
-            for key, each in attributes.items()
-            if key not in held or each.revision > held[key].revision
+            key: attribute
+            for key, attribute in attributes.items()
+            if key not in held or attribute.revision > held[key].revision
         }
         if len(held.keys() | news) > MOST_ATTRIBUTES:
             raise MessageError("corrupt: it has too many attributes")
@@ -165,19 +187,21 @@ class Liveness:
             self._described[publisher] = None
 
     def annotate(self, publisher: str, **facts: Any) -> None:
-        """Set the fields of About that only a reader knows."""
+        """Sets fields of About that the reader has found out, and the publisher has not said."""
         known = self.presences[publisher]
         self._update(known, about=msgspec.structs.replace(known.about, **facts))
 
+    def set_source(self, publisher: str, source: PlotSource | None) -> None:
+        self._update(self.presences[publisher], source=source)
+
     def evict(self, publisher: str) -> None:
         known = self.presences[publisher]
-        self._update(
-            known, attributes={}, about=About(membership=known.about.membership), evicted=True
-        )
+        about = About(membership=known.about.membership)
+        self._update(known, attributes={}, about=about, evicted=True, source=None)
         self._evicted += 1
 
     def take_described(self) -> list[str]:
-        """The publishers whose attributes have changed since the last call."""
+        """Returns the publishers whose attributes have changed since the last call."""
         described, self._described = self._described, {}
         return list(described)
 
@@ -187,14 +211,14 @@ class Liveness:
         self.has_news = True
 
     def notice_silence(self) -> None:
-        """Call this about twice a second."""
+        """Marks quiet publishers as silent or dead. Call this about twice a second."""
         now = time.time()
         was_frozen, self._looked_at = now - self._looked_at > _STALE_SECONDS, now
-        if was_frozen:  # the heartbeats are still waiting to be read
+        if was_frozen:  # This process stood still, so heartbeats may be waiting to be read.
             return
         for publisher, known in self.presences.items():
             quiet, remote = now - known.last_heard, known.is_remote
-            if known.is_from_file:  # its reader knows better
+            if known.is_from_file:  # The file's reader decides, since a file may lag.
                 continue
             if known.state == "live" and quiet > SILENT_SECONDS:
                 self.hear(publisher, "silent", age=None)

@@ -7,7 +7,7 @@ With explicit steps, the later process wins. Say the first logs steps 0 to 150 a
 second starts from a checkpoint at step 100. The line keeps steps 0 to 99 of the first, and takes
 the rest from the second. The other 51 are superseded: they are counted, and can still be read.
 
-A line that starts over is no resumed one. If the second process then logs `hp_metric` at step 0, as
+A line that starts over is not resumed. If the second process also logs `hp_metric` at step 0, as
 the first did, both points stay. A process may also say exactly what it replaces; see Membership.
 
 Without steps, the line goes on. A process cannot know where its predecessor stopped, so it counts
@@ -34,30 +34,31 @@ from plotcast.store.attributes import Membership
 from plotcast.store.tracks import Snapshot
 
 Steps = NDArray[np.int64]
-Part = tuple[Snapshot, Membership]
+Session = tuple[Snapshot, Membership]
+"""What one process of a worker logged under the name, and how it goes on from the earlier ones."""
 _Plot = TypeVar("_Plot", bound=Plot)
 
 
 class ResumedLine:
-    """All processes of one worker. However many they are, it keeps two copies of their points."""
+    """One worker's line. However many processes it joins, it keeps two copies of their points."""
 
     def __init__(self, name: str) -> None:
         self._name = name
-        self._earlier: list[Part] = []
+        self._earlier: list[Session] = []
         self._settled: Snapshot | None = None
         self._newest = _Join(name)
 
-    def join(self, parts: Sequence[Part]) -> Snapshot:
-        *earlier, newest = parts
+    def join(self, sessions: Sequence[Session]) -> Snapshot:
+        *earlier, newest = sessions
         if self._settled is None or earlier != self._earlier:
             self._earlier, self._settled = earlier, earlier[0][0]
-            for part in earlier[1:]:
-                self._settled = _Join(self._name).join(self._settled, *part)
+            for session in earlier[1:]:
+                self._settled = _Join(self._name).join(self._settled, *session)
         return self._newest.join(self._settled, *newest)
 
 
 class _Join:
-    """While only the later process adds points, joining costs no more than those points."""
+    """Joins two snapshots. While only the later one grows, that costs only its new points."""
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -94,7 +95,7 @@ class _Join:
         )
 
     def _cut(self, old: Steps, explicit: Steps, membership: Membership) -> int | None:
-        """The step from which the old values give way."""
+        """Returns the step from which the old values give way, or None if all stay."""
         if membership.purge_step is not None:
             return membership.purge_step
         if membership.cuts is not None:
@@ -156,5 +157,6 @@ def _kept(old: Steps, cut: int | None) -> NDArray[np.bool_]:
 
 
 def _continue(old: Steps, new: Steps, implicit: int) -> None:
+    """Moves the first `implicit` new steps, which were counted from 0, to follow the old ones."""
     if len(old):
         new[:implicit] += old[-1:] + 1

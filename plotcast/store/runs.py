@@ -1,4 +1,10 @@
-"""Sorts publishers into runs and workers."""
+"""The registry of which process belongs to which run and worker.
+
+Each publisher states its run and worker in its membership, and mostly that is all. There are three
+corrections. A child process moves with its parent, whose run may be settled after the child has
+ended. A process that has another's run id by accident gets a run of its own. And two processes
+that claim one worker but ran side by side become two workers, so that neither hides the other.
+"""
 
 import functools
 import re
@@ -9,7 +15,6 @@ import msgspec
 from plotcast.errors import AmbiguousError
 from plotcast.store.attributes import Edit, Membership
 from plotcast.store.configs import Config, merged
-from plotcast.store.guessing import guess_memberships
 from plotcast.store.identity import IMPORTED_HOST, derived_id, is_id_of, unused_name
 from plotcast.store.labels import Hues, RunLabels
 from plotcast.store.liveness import ENDED, Presence, State
@@ -41,12 +46,12 @@ class Runs:
 
     def __init__(self) -> None:
         self.started: dict[str, float] = {}
-        """By run: when its first publisher was made."""
+        """When each run's first publisher was made."""
         self.presences: dict[str, Presence] = {}
         self.memberships: dict[str, Membership] = {}
-        """By publisher: as it says, or as guessed."""
+        """Each publisher's membership, with the corrections that the module describes."""
         self.launches: dict[str, None] = {}
-        """Also of the runs that were evicted."""
+        """The ids of all launches that were seen, also those of runs that were evicted."""
         self.revision = 0
         """Grows with all news but heartbeats and samples."""
         self.layout = 0
@@ -60,10 +65,11 @@ class Runs:
         self._worker_of: dict[str, WorkerKey] = {}
         self._processes: dict[WorkerKey, list[str]] = {}
         self._order: dict[WorkerKey, int] | None = None  # made on demand
-        self._side_by_side: dict[tuple[str, str], None] = {}  # kept, as the evidence passes
+        # The pairs of publishers that were seen to run at once, which may not show after they end.
+        self._side_by_side: dict[tuple[str, str], None] = {}
 
     def ids(self) -> list[str]:
-        """In order of arrival."""
+        """Returns the runs' ids, in order of arrival."""
         return list(self._members)
 
     def labels(self) -> list[str]:
@@ -76,7 +82,7 @@ class Runs:
         return self._names[run]
 
     def find(self, text: str) -> str | None:
-        """The run with that label, numbered name, id, or start of an id."""
+        """Returns the id of the run with that label, numbered name, id, or start of an id."""
         for by_id in (self.naming.labels, self.naming.numbered):
             if found := [run for run, label in by_id.items() if label == text]:
                 return found[0]
@@ -95,23 +101,27 @@ class Runs:
         return self._worker_of[publisher]
 
     def processes_of(self, worker: WorkerKey) -> Sequence[str]:
-        """The ids of its publishers, oldest first."""
+        """Returns the ids of a worker's publishers, oldest first."""
         return self._processes[worker]
 
     def members(self, run: str) -> list[Presence]:
-        """Oldest first."""
-        presences = (self.presences[each] for each in self._members[run])
+        """Returns a run's publishers, oldest first."""
+        presences = (self.presences[publisher] for publisher in self._members[run])
         return sorted(presences, key=lambda presence: presence.identity.started)
 
     def config(self, run: str) -> Config:
-        return functools.reduce(merged, (each.about.config for each in self.by_priority(run)), {})
+        configs = (presence.about.config for presence in self.by_priority(run))
+        return functools.reduce(merged, configs, {})
 
     def edit(self, run: str) -> Edit:
-        edits = (each.about.edit for each in self.members(run))
+        edits = (presence.about.edit for presence in self.members(run))
         return next(filter(None, edits), Edit())
 
     def by_priority(self, run: str) -> list[Presence]:
-        """Where they disagree the last counts: the lowest rank, and its newest process."""
+        """Returns a run's publishers, with the one whose word counts most at the end.
+
+        That is the newest process of the lowest rank.
+        """
 
         def rank(presence: Presence) -> str:
             return natural_order(self._worker_of[presence.identity.id][1])
@@ -119,7 +129,7 @@ class Runs:
         return sorted(self.members(run), key=rank, reverse=True)
 
     def ranks(self) -> list[WorkerKey]:
-        """The workers that are not another one's child process."""
+        """Returns the workers that are not another one's child process."""
         return [
             w for w, ids in self._processes.items() if not self.presences[ids[0]].identity.parent
         ]
@@ -129,14 +139,14 @@ class Runs:
 
     @property
     def have_ended(self) -> bool:
-        """Whether every worker has."""
+        """Tells whether every worker has ended."""
         return all(self.presences[ids[-1]].ended for ids in self._processes.values())
 
     def in_order(self, workers: Collection[WorkerKey]) -> Collection[WorkerKey]:
         return sorted(workers, key=self._places().__getitem__) if len(workers) > 1 else workers
 
     def admit(self, presences: Iterable[Presence]) -> bool:
-        """True if there is more news than heartbeats."""
+        """Takes in changed presences, and returns True if they are more than heartbeats."""
         has_news, changed = False, dict[str, None]()
         described: list[Presence] = []
         for presence in presences:
@@ -149,33 +159,22 @@ class Runs:
             if known is None or _placing(known) != _placing(presence):
                 self.launches[presence.identity.launch] = None
                 described.append(presence)
-        guesses = self._guess({p.identity.run for p in described if not p.about.membership})
         for presence in described:
-            publisher = presence.identity.id
-            changed |= self._move(publisher, presence.about.membership or guesses.pop(publisher))
+            changed |= self._move(presence.identity.id, presence.about.membership)
         for presence in described:
             changed |= self._reunite(presence.identity.id)
-        for publisher, guess in guesses.items():
-            changed |= self._move(publisher, guess) if guess != self.memberships[publisher] else {}
         if changed:
             self._arrange(changed | self._split_strangers(changed))
         self.revision += has_news or bool(changed)
         return has_news or bool(changed)
 
     def _places(self) -> dict[WorkerKey, int]:
-        """The workers by run and rank, each with its place in that order."""
+        """Returns the workers by run and rank, each with its place in that order."""
         if self._order is None:
             position = {run: index for index, run in enumerate(self._members)}
             ordered = sorted(self._processes, key=lambda w: (position[w[0]], natural_order(w[1])))
             self._order = {worker: place for place, worker in enumerate(ordered)}
         return self._order
-
-    def _guess(self, names: Iterable[str]) -> dict[str, Membership]:
-        silent: dict[str, list[Presence]] = {name: [] for name in names}
-        for presence in self.presences.values() if silent else ():
-            if not presence.about.membership:
-                silent.get(presence.identity.run, []).append(presence)
-        return {p: m for group in silent.values() for p, m in guess_memberships(group).items()}
 
     def _reunite(self, publisher: str) -> dict[str, None]:
         """Moves child processes to their parent's run, which may be settled after they ended."""
@@ -190,7 +189,7 @@ class Runs:
         return changed
 
     def _move(self, publisher: str, membership: Membership | None) -> dict[str, None]:
-        """Returns the runs that it left and joined. With None, it is forgotten."""
+        """Puts a publisher into a run, or forgets it if that is None. Returns the changed runs."""
         changed: dict[str, None] = {}
         if before := self.memberships.pop(publisher, None):
             changed[before.run_id] = self._members[before.run_id].pop(publisher)
@@ -218,7 +217,7 @@ class Runs:
             for presence in self.members(run):
                 publisher, own = presence.identity.id, self.memberships[presence.identity.id]
                 earlier = processes.setdefault(own.worker, [])
-                is_derived = presence.about.membership and presence.identity.host != IMPORTED_HOST
+                is_derived = presence.identity.host != IMPORTED_HOST
                 if own.continues or not is_derived or self._goes_on(presence, earlier):
                     earlier.append(publisher)
                 else:
@@ -238,7 +237,7 @@ class Runs:
                     self._place(presence, processes)
             else:
                 del self._members[run]
-                self.started.pop(run, None)  # a child may have left it as soon as it came
+                self.started.pop(run, None)  # A child may have left the run as soon as it came.
                 self._names.pop(run, None)
         kept = {
             w: ids for w, ids in self._processes.items() if w[0] not in changed or w in processes
@@ -254,7 +253,9 @@ class Runs:
         )
 
     def _place(self, new: Presence, processes: dict[WorkerKey, list[str]]) -> None:
-        """Under its own name, unless that would join it to a process that it does not continue."""
+        """Gives a process to the worker that it names, or to `NAME (2)` if it does not continue
+        that worker's earlier processes.
+        """
         publisher, taken = new.identity.id, set[str]()
         membership = self.memberships[publisher]
         while True:
@@ -266,7 +267,10 @@ class Runs:
             taken.add(worker[1])
 
     def _goes_on(self, new: Presence, earlier: list[str]) -> bool:
-        """A process on another host may not know of those before it, or beside it."""
+        """Tells whether a process continues those earlier ones of its worker.
+
+        Its own word is not enough, since on another host it may not know of them.
+        """
         if not earlier:
             return True
         pair = (earlier[-1], new.identity.id)
@@ -295,19 +299,22 @@ class Runs:
 
 
 def _differ(known: Presence, new: Presence) -> bool:
-    return known.state != new.state or (
-        known.about is not new.about and known.about.unsampled() != new.about.unsampled()
-    )
+    if known.state != new.state or known.source is not new.source:
+        return True
+    return known.about is not new.about and known.about.unsampled() != new.about.unsampled()
 
 
 def _placing(presence: Presence) -> tuple[object, ...]:
-    """All that its run, worker and label depend on."""
+    """Returns all that a publisher's run, worker and label depend on."""
     about = presence.about
-    return about.membership, about.config, about.first_step, about.directory, about.edit
+    return about.membership, about.config, about.edit
 
 
 def _overlap(first: Presence, second: Presence) -> bool:
-    """Processes on one host have told themselves apart."""
+    """Tells whether two processes ran at once on different hosts.
+
+    On one host they would have seen each other, and chosen different names.
+    """
     overlap = first.last_heard - second.identity.started
     is_heard = first.state == "live" and not first.is_from_file
     hosts_differ = first.identity.host != second.identity.host
@@ -316,12 +323,12 @@ def _overlap(first: Presence, second: Presence) -> bool:
 
 @functools.lru_cache(maxsize=1 << 17)
 def natural_order(text: str) -> str:
-    """A sort key that puts 2 before 10."""
+    """Returns a sort key that puts 2 before 10."""
     return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), text)
 
 
 def is_left_behind(runs: Runs, presence: Presence) -> bool:
-    """Its job has been started again since it ended, perhaps with fewer workers."""
+    """Tells whether a process's job was started again after it, perhaps with fewer workers."""
     identity = presence.identity
     run, worker = runs.worker_of(identity.id)
     if runs.processes_of((run, worker))[-1] != identity.id:

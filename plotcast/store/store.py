@@ -11,7 +11,7 @@ import numpy as np
 from plotcast.errors import EvictedError, MessageError
 from plotcast.limits import Limits
 from plotcast.plots import OBJECT_KINDS, Scalar
-from plotcast.plots.series import MOST_SYSTEM_METRICS, POINT, POINT_BYTES, POINT_STRUCT, is_system
+from plotcast.plots.series import MOST_SYSTEM_METRICS, POINT, POINT_BYTES, Points, is_system
 from plotcast.store.liveness import Liveness, Presence
 from plotcast.store.tally import Tally
 from plotcast.store.tracks import (
@@ -27,16 +27,21 @@ from plotcast.support import notices
 
 Key = tuple[str, str]  # publisher id, plot name
 
-# Of the cap. Snapshots keep the old arrays until the next poll, so a large step would cost memory.
+# History past its cap shrinks to this share of it. Snapshots keep the old arrays until the next
+# poll, so a larger step would cost memory.
 _SHRINK_TO = 0.98
-_RETRY_AT = 1.15  # times what was left by shrinking that did not get there
+# If shrinking falls short, it is tried again once the history has grown by this factor.
+_RETRY_AT = 1.15
 _ROWS_PER_TAP = 40_000
 _FEW_POINTS = 64
-_MOST_NONFINITE = 1000  # names of one publisher
+_MOST_NONFINITE_NAMES = 1000  # for each publisher
 
 
 class Tap(Protocol):
-    """Is given all that is new to a Store, before any of it is thinned or evicted."""
+    """A listener, such as a recorder, that is given all that is new to a Store.
+
+    It gets each value once, before any is thinned or evicted.
+    """
 
     def note(self, publisher: str, tally: Tally) -> None: ...
     def add_points(
@@ -63,9 +68,9 @@ class Store:
         self.liveness = Liveness(limits.plots, self._evict_run)
         self.tracks: dict[Key, Track] = {}
         self.names: dict[str, list[str]] = {}
-        """By publisher."""
+        """The names of each publisher's tracks."""
         self.totals: Counter[str] = Counter()
-        """By publisher: the sum of its tracks' ends."""
+        """The sum of the ends of each publisher's tracks."""
         self.history_bytes = 0
         self.frame_bytes = 0
         self.refused = 0
@@ -75,15 +80,15 @@ class Store:
         self._older_frames_bytes = limits.frame_cache_bytes * older_frames_share
         self._unread: dict[Key, list[FrameOnDisk]] = {}
         self._frame_tracks: dict[Key, ObjectTrack] = {}  # least recently updated first
-        self._with_older_frames: dict[Key, ObjectTrack] = {}  # likewise
+        self._with_older_frames: dict[Key, ObjectTrack] = {}  # in the same order
         self._shrink_above = limits.history_bytes
         self._changed: dict[Key, None] = {}
-        self._system_tracks: Counter[str] = Counter()  # by publisher; they are no plots
+        self._system_tracks: Counter[str] = Counter()  # by publisher; Limits.plots omits them
         self._system_count = 0
         self._once = notices.Once()
 
     def note(self, publisher: str, tally: Tally) -> Track:
-        """Record the tally, and return its track, which may be new."""
+        """Takes in a tally, and returns its track, which may be new. Raises MessageError."""
         key = (publisher, tally.name)
         track = self.tracks.get(key)
         if track is None:
@@ -95,7 +100,7 @@ class Store:
             raise MessageError("corrupt: it contradicts what came before under this name")
         # What comes by a slower way, or round a ring of relays, is no news.
         elif (tally.logged, tally.dropped) > (track.tally.logged, track.tally.dropped):
-            if tally.dropped < track.tally.dropped:  # a journal knows of no recent drops
+            if tally.dropped < track.tally.dropped:  # A journal knows of no recent drops.
                 tally = msgspec.structs.replace(tally, dropped=track.tally.dropped)
             track.tally = tally
         else:
@@ -123,8 +128,6 @@ class Store:
         self._changed[publisher, tally.name] = None
         before, told = track.nbytes, track.end
         track.extend(data, start, end, indices)
-        if start <= tally.implicit < end and indices is None:
-            self._note_first_step(publisher, data, tally.implicit - start)
         if _may_be_nonfinite(data):
             self._note_nonfinite(publisher, tally.name, data)
         while self.taps and told < end:
@@ -134,6 +137,19 @@ class Store:
                 tap.add_points(publisher, tally, rows, told, reach, sparse if is_thinned else None)
             told = reach
         self._history_grew(track.nbytes - before)
+
+    def add_series(
+        self, publisher: str, tally: Tally, points: Points, indices: Indices | None
+    ) -> None:
+        """Makes a new track of a whole series, without copying or looking at its points.
+
+        This is for closed files, which are not recorded again and list their non-finite scalars.
+        """
+        track = self.note(publisher, tally)
+        assert isinstance(track, ScalarTrack)
+        track.adopt(points, indices)
+        self.totals[publisher] += track.end
+        self._history_grew(track.nbytes)
 
     def add_record(self, publisher: str, tally: Tally, record: Record) -> None:
         track = self.note(publisher, tally)
@@ -156,7 +172,7 @@ class Store:
         self._evict_frames()
 
     def expect_frame(self, key: Key, nbytes: int) -> None:
-        """One that is about to come would push out its plot's others, so they go before it does."""
+        """Drops a plot's frames before a large one comes that would push them out anyway."""
         if key in self._frame_tracks and nbytes > self._older_frames_bytes:
             self._trim(key, 0)
 
@@ -178,14 +194,14 @@ class Store:
         self._changed[key] = None
 
     def forget_on_disk(self, publisher: str) -> None:
-        """Its file was replaced, and will be listed again."""
+        """Forgets a publisher's frames on disk, because its file was replaced."""
         for key in ((publisher, name) for name in self.names.get(publisher, ())):
             if isinstance(track := self.tracks[key], ObjectTrack):
                 track.on_disk.clear()
                 self._unread.pop(key, None)
 
     def with_frames(self) -> set[str]:
-        """The publishers of which a frame has come."""
+        """Returns the publishers of which a frame has come."""
         return {publisher for publisher, _ in self._frame_tracks}
 
     def take_unread_frames(self) -> dict[Key, list[FrameOnDisk]]:
@@ -201,7 +217,7 @@ class Store:
             self.taps = taps
 
     def mark_changed(self, key: Key) -> None:
-        """Its snapshot would differ, though its end has not moved."""
+        """Notes that a track's snapshot would differ, although its end has not moved."""
         self._changed[key] = None
 
     def take_changed(self) -> list[Key]:
@@ -218,18 +234,12 @@ class Store:
 
     @property
     def has_news(self) -> bool:
-        """Whether more than heartbeats and system metrics came since the changes were taken."""
+        """Tells whether the untaken changes are more than heartbeats and system metrics."""
         return self.liveness.has_news or not all(is_system(name) for _, name in self._changed)
-
-    def _note_first_step(self, publisher: str, data: Buffer, row: int) -> None:
-        about = self.liveness.presences[publisher].about
-        if about.membership is None and about.first_step is None:
-            step = POINT_STRUCT.unpack_from(data, row * POINT_BYTES)[0]
-            self.liveness.annotate(publisher, first_step=step)
 
     def _note_nonfinite(self, publisher: str, name: str, data: Buffer) -> None:
         known = self.liveness.presences[publisher].about.nonfinite
-        is_wanted = name not in known and len(known) < _MOST_NONFINITE and not is_system(name)
+        is_wanted = name not in known and len(known) < _MOST_NONFINITE_NAMES and not is_system(name)
         if is_wanted and not np.isfinite(np.frombuffer(data, POINT)["value"]).all():
             self.liveness.annotate(publisher, nonfinite=known | {name})
 
@@ -242,18 +252,18 @@ class Store:
             self._system_count += 1
             return
         while len(self.tracks) - self._system_count >= self.limits.plots:
-            if not self._evict_run(spare=_run_of(presence)):
+            if not self._evict_run(spare=presence.run_id):
                 self.refused += 1
                 raise MessageError(f"too many plots: raise Limits.plots from {self.limits.plots:,}")
 
-    def _evict_run(self, spare: object = None) -> bool:
-        """Forget the run that ended longest ago. False if none has ended."""
+    def _evict_run(self, spare: str = "") -> bool:
+        """Forgets the run that ended longest ago. Returns False if none but `spare` has ended."""
         if self._full_at == self.liveness.endings:
             return False
-        runs: dict[object, list[Presence]] = {}
+        runs: dict[str, list[Presence]] = {}
         for presence in self.liveness.presences.values():
             if not presence.evicted:
-                runs.setdefault(_run_of(presence), []).append(presence)
+                runs.setdefault(presence.run_id, []).append(presence)
         ended = {run: members for run, members in runs.items() if all(p.ended for p in members)}
         if not ended:
             self._full_at = self.liveness.endings
@@ -349,14 +359,14 @@ class Store:
 
 
 def _may_be_nonfinite(data: Buffer) -> bool:
-    """Byte 15 of a point has the top of its value's exponent. numpy costs more for a few."""
+    """Returns False if a quick look shows that all values are finite.
+
+    For a few points, that is cheaper than calling numpy. Byte 15 of a point has the sign and the
+    top of the exponent, whose bits are all set in a NaN or an infinity.
+    """
     if len(data) > _FEW_POINTS * POINT_BYTES:
         return True
     return b"\x7f" in (tops := bytes(data)[15::POINT_BYTES]) or b"\xff" in tops
-
-
-def _run_of(presence: Presence) -> object:
-    return presence.run_id or (presence.identity.run, presence.identity.launch)
 
 
 def _new_track(tally: Tally) -> Track:

@@ -18,8 +18,8 @@ class Tally(msgspec.Struct, frozen=True, array_like=True):
     name: PlotName
     kind: KindName
     logged: Count = 0
-    """Values accepted. They have the indices 0 to `logged` - 1."""
+    """How many values were accepted. They have the indices 0 to `logged` - 1."""
     dropped: Count = 0
-    """Values that a full queue refused. They have no index."""
+    """How many values a full queue refused. They have no index."""
     implicit: Count = 0
     """How many of the first values came before any explicit step."""

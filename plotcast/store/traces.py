@@ -1,46 +1,67 @@
-"""Traces: what each worker logged under each name. A Board and all drawing read from here."""
+"""Traces: what each worker logged under each name. A Board and all drawing read from here.
+
+A catalog has one PlotSource for each publisher, and joins them: Runs says which publishers are the
+processes of one worker, and resuming.py makes one line of theirs. Plots in memory are joined when
+their traces are listed. Plots in files are read only when a trace's content is asked for, and few
+of those are kept. So a viewer of a thousand runs needs memory only for what it shows.
+"""
 
 import copy
 import functools
+import itertools
+import math
 import operator
 import time
-from collections.abc import Callable, Iterable, Mapping, Set
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Set
 from typing import Any, TypeVar
 
 import msgspec
+import numpy as np
 
-from plotcast.limits import Limits
+from plotcast.limits import MIB, Limits
 from plotcast.plots import Scalar, Series, StyleRule
-from plotcast.plots.series import Columns, columns_of, is_system
-from plotcast.plots.style import Style
+from plotcast.plots.series import POINT_BYTES, Columns, Points, columns_of, is_system
+from plotcast.plots.style import STYLES_NAME, Style
 from plotcast.store.liveness import Presence
-from plotcast.store.resuming import Part, ResumedLine
+from plotcast.store.plot_source import HeldPlots, PlotSource
+from plotcast.store.resuming import ResumedLine, Session
 from plotcast.store.runs import Runs, WorkerKey
 from plotcast.store.store import Key
-from plotcast.store.stored_plots import StoredPlots
-from plotcast.store.summaries import Layout, Summaries
-from plotcast.store.system import SystemMetrics
+from plotcast.store.summaries import Summaries
 from plotcast.store.tracks import Snapshot
+from plotcast.support import notices
+
+News = tuple[dict[str, Presence], dict[Key, Snapshot]]
+"""The publishers and the tracks that have changed, as a catalog absorbs them."""
 
 _Copied = TypeVar("_Copied")
-_MOST_LISTED = 32  # names; with a thousand stored runs, even their lists of traces are large
+_Fetch = Callable[[list[Key]], Mapping[Key, Snapshot]]
+_Lines = dict[WorkerKey, ResumedLine]
+# With a thousand runs in files even the lists of traces are large, so only this many are kept.
+_MOST_LISTED_NAMES = 32
+_RECENT_BYTES = 16 * MIB
+_SNAPSHOT_OVERHEAD = 512
+# If not all files fit into Limits.history_bytes, one plot of all runs may take this share of it.
+_SHARE_OF_ONE_PLOT = 1 / 4
+_LONG_SERIES_POINTS = 8192
 
 
 class Trace(msgspec.Struct, frozen=True, eq=False):
     """What one worker logged under one name, over all of its processes."""
 
     run: str
-    """Its label."""
+    """The run's label."""
     worker: str
-    source: Snapshot | Callable[[], Snapshot]
     run_id: str
     kind: str
     size: int
-    """How many points it has, or about as many. Unlike `content`, this reads no file."""
+    """About how many points it has. Unlike `content`, this reads no file."""
+    _content: Snapshot | Callable[[], Snapshot]
 
     @property
     def content(self) -> Snapshot:
-        return self.source if isinstance(self.source, Snapshot) else self.source()
+        return self._content if isinstance(self._content, Snapshot) else self._content()
 
     @property
     def series(self) -> Series:
@@ -51,29 +72,34 @@ class Trace(msgspec.Struct, frozen=True, eq=False):
 
 class TraceCatalog:
     def __init__(self, limits: Limits | None = None) -> None:
-        """The limits are for the plots that are read on demand."""
+        """The limits apply to the plots that are read from files on demand."""
         self.runs = Runs()
-        self.revisions: dict[str, int] = {}
-        """For each plot name, in order of arrival, a number that grows when the plot changes."""
         self.revision = 0
         """Grows with every change, also of a worker's state."""
+        self.revisions: dict[str, int] = {}
+        """For each plot name, in order of arrival, a number that grows when the plot changes."""
+        self.system_revisions: dict[str, int] = {}
+        """The same for system metrics, which are kept apart from the plots."""
         self.kinds: dict[tuple[str, str], None] = {}
         """Each name with each kind that it has, in order of arrival."""
         self.styles: dict[str, Style] = {}
-        """The jobs' rules, by name or glob. It is replaced when they change."""
+        """The jobs' rules, by name or glob. The dict is replaced when they change."""
         self.failures: dict[str, list[str]] = {}
-        """By plot name: the checks that it failed."""
+        """The checks that each plot has failed, by its name."""
         self.latest_news: dict[str, tuple[float, Snapshot]] = {}
         """When each publisher's last values came, by this host's clock, and one of their plots."""
-        self.system = SystemMetrics()
-        self._snapshots: dict[Key, Snapshot] = {}
-        self._loggers: dict[str, dict[str, None]] = {}  # the publishers, by plot name
-        self._traces: dict[str, tuple[int, list[Trace]]] = {}  # made on demand, for a revision
-        self._fetch: Callable[[list[Key]], Mapping[Key, Snapshot]] | None = None
+        self._held: dict[str, HeldPlots] = {}  # by publisher
+        self._held_keys: set[Key] = set()
+        self._holders: dict[str, dict[str, None]] = {}  # the publishers, by plot name
+        self._files = _FileCache(limits or Limits())
+        self._traces: dict[str, tuple[int, list[Trace]]] = {}  # by name, with their revision
+        self._lines: dict[str, _Lines] = {}  # by name
+        self._fetch: _Fetch | None = None
         self._outdated: set[Key] = set()
-        self._resumed: dict[tuple[WorkerKey, str], ResumedLine] = {}
-        self._stored = StoredPlots(limits or Limits())
-        self._samples: dict[Key, None] = {}  # the stored system metrics that were read
+
+    @property
+    def system(self) -> Any:  # TRANSITION
+        return type("System", (), {"revisions": self.system_revisions})
 
     def absorb(
         self,
@@ -81,58 +107,61 @@ class TraceCatalog:
         snapshots: Mapping[Key, Snapshot],
         deferred: Set[Key] = frozenset(),
     ) -> bool:
-        """Take in news. False if it was no more than heartbeats."""
+        """Takes in news, and returns False if it was no more than heartbeats and system metrics.
+
+        The `deferred` tracks have changed too, but come without a snapshot; see `defer`.
+        """
         rejoined = self.runs.rejoined
         changed = self.runs.admit(presences.values())
-        if any(is_system(name) for _, name in snapshots):
-            self.system.absorb({key: each for key, each in snapshots.items() if is_system(key[1])})
-            snapshots = {key: each for key, each in snapshots.items() if not is_system(key[1])}
-        changed |= bool(snapshots)
+        changed = changed or not all(is_system(name) for _, name in snapshots)
+        attached = self._files.sources
+        has_losses = any(
+            presence.evicted or (presence.source is None and publisher in attached)
+            for publisher, presence in presences.items()
+        )
         self.revision += changed
-        self._list_stored(presences)
-        if any(each.evicted for each in presences.values()):
-            self._forget_evicted()
+        styles = self._attach_files(presences)
+        if has_losses:
+            self._forget_lost()
         if self.runs.rejoined != rejoined:
             self.revisions = dict.fromkeys(self.revisions, self.revision)
-        newest: dict[str, Snapshot] = {}
-        for key, snapshot in snapshots.items():
-            if snapshot.kind == StyleRule.kind:
-                self._restyle(snapshot.plots)
-                continue
-            publisher, name = key
-            if key not in self._snapshots:
-                self._loggers.setdefault(name, {})[publisher] = None
-                self.kinds[name, snapshot.kind] = None
-            self._snapshots[key] = newest[publisher] = snapshot
-            self._traces.pop(name, None)  # they may hold a large frame that is outdated now
-            self.revisions[name] = self.revision
-        for key in deferred - self._outdated:  # or each would keep an outgrown array alive
-            if old := self._snapshots.get(key):
-                self._snapshots[key] = _nothing_of(old.kind)
-                self._traces.pop(key[1], None)
-        self._outdated |= deferred
-        self.revisions |= dict.fromkeys(map(operator.itemgetter(1), deferred), self.revision)
         now = time.time()
-        self.latest_news |= {each: (now, newest[each]) for each in newest}
+        for key, snapshot in snapshots.items():
+            publisher, name = key
+            if is_system(name):
+                if snapshot.kind == Scalar.kind:
+                    self._hold(key, snapshot)
+                    self._note_sample(name)
+            elif snapshot.kind == StyleRule.kind:
+                styles[publisher] = snapshot
+            else:
+                if self._hold(key, snapshot):
+                    self.kinds[name, snapshot.kind] = None
+                self.latest_news[publisher] = (now, snapshot)
+                self._traces.pop(name, None)  # They may hold a large frame that is outdated now.
+                self.revisions[name] = self.revision
+        self._restyle(styles)
+        self._mark_outdated(deferred)
         return changed
 
-    def defer(self, fetch: Callable[[list[Key]], Mapping[Key, Snapshot]]) -> Set[Key]:
-        """Returns the growing set of tracks whose changes may come without a snapshot."""
+    def defer(self, fetch: _Fetch) -> Set[Key]:
+        """Lets the catalog `fetch` the snapshots of changed tracks only when they are looked at.
+
+        Returns the growing set of tracks whose changes may come without a snapshot.
+        """
         self._fetch = fetch
-        return self._snapshots.keys()
+        return self._held_keys
 
     def frozen(self) -> "TraceCatalog":
-        """A copy that later news does not reach. It shares the data, which never changes."""
+        """Returns a copy that later news does not reach. It shares the snapshots."""
         self._catch_up(list(self._outdated))
         frozen = _detached(self)
         frozen.runs = _detached(self.runs)
-        frozen.runs.naming, frozen.runs.hues = (
-            _detached(self.runs.naming),
-            _detached(self.runs.hues),
-        )
-        frozen.system = _detached(self.system)
-        frozen._resumed, frozen._outdated, frozen._traces = {}, set(), {}
-        frozen._stored = copy.copy(self._stored)
+        frozen.runs.naming = _detached(self.runs.naming)
+        frozen.runs.hues = _detached(self.runs.hues)
+        frozen._held = {publisher: _detached(held) for publisher, held in self._held.items()}
+        frozen._files = self._files.copy()
+        frozen._lines, frozen._outdated, frozen._traces = {}, set(), {}
         return frozen
 
     def mark_failure(self, name: str, text: str) -> None:
@@ -142,122 +171,276 @@ class TraceCatalog:
             self.revisions[name] = self.revision
 
     def revision_of(self, name: str) -> int:
-        return self.system.revisions[name] if is_system(name) else self.revisions[name]
+        return self.system_revisions[name] if is_system(name) else self.revisions[name]
 
     def traces(self, name: str) -> list[Trace]:
+        """Returns the traces of all workers that logged this name, in order of run and rank."""
         if is_system(name):
-            joined = self._system(name).by_worker(name, self.runs).items()
-            return [self._held(worker, content) for worker, content in joined]
+            return self._list_traces(name)
         revision, traces = self._traces.get(name, (None, []))
         if revision != self.revisions.get(name):
-            loggers = (*self._loggers.get(name, ()), *self._stored.loggers(name))
-            workers = self.runs.in_order(dict.fromkeys(map(self.runs.worker_of, loggers)))
-            self._catch_up(
-                [(each, name) for worker in workers for each in self.runs.processes_of(worker)]
-            )
-            traces = [self._trace(name, worker) for worker in workers]
+            traces = self._list_traces(name)
             self._traces.pop(name, None)
             self._traces[name] = (self.revisions[name], traces)
-            if self._stored.files and len(self._traces) > _MOST_LISTED:
+            if self._files.sources and len(self._traces) > _MOST_LISTED_NAMES:
                 del self._traces[next(iter(self._traces))]
         return traces
 
     def trace_of(self, name: str, worker: WorkerKey) -> Trace | None:
-        keys = [(each, name) for each in self.runs.processes_of(worker)]
-        self._catch_up(keys)
-        is_logged = any(key in self._snapshots or self._stored.has(*key) for key in keys)
-        return self._trace(name, worker) if is_logged else None
+        self._catch_up([(publisher, name) for publisher in self.runs.processes_of(worker)])
+        return self._trace(name, worker)
 
     def summaries_of(self, worker: WorkerKey) -> Summaries | None:
-        """If all that it logged is in one closed recording."""
+        """Returns the summaries of a worker's plots, if one closed recording has all of them."""
         first, *later = self.runs.processes_of(worker)
-        return None if later or not (file := self._stored.files.get(first)) else file.summaries
+        source = self._source(first)
+        return source.summaries if source and not later else None
 
-    def _list_stored(self, presences: Mapping[str, Presence]) -> None:
-        layouts: dict[int, Layout] = {}
+    def _source(self, publisher: str) -> PlotSource | None:
+        """A closed recording comes first, since it also has all that arrived by other ways."""
+        return self._files.sources.get(publisher) or self._held.get(publisher)
+
+    def _list_traces(self, name: str) -> list[Trace]:
+        runs = self.runs
+        holders = self._holders.get(name, {})
+        self._catch_up([(publisher, name) for publisher in holders])
+        publishers = filter(runs.presences.__contains__, (*holders, *self._files.loggers(name)))
+        workers = runs.in_order(dict.fromkeys(map(runs.worker_of, publishers)))
+        return [trace for worker in workers if (trace := self._trace(name, worker))]
+
+    def _trace(self, name: str, worker: WorkerKey) -> Trace | None:
+        processes, run = self.runs.processes_of(worker), worker[0]
+        sources, is_held = [], True
+        for publisher in processes:
+            if (source := self._source(publisher)) and name in source.names():
+                sources.append(source)
+                is_held &= source.is_held
+        if not sources:
+            return None
+        label = self.runs.label(run)
+        if is_held:
+            is_alone = len(processes) == 1
+            content = sources[0].read(name) if is_alone else self._joined(name, worker, is_held)
+            return Trace(label, worker[1], run, content.kind, len(content.points), content)
+        outlines = [source.outline(name) for source in sources]
+        size = sum(count for kind, count in outlines if kind == Scalar.kind)
+        read = functools.partial(self._joined, name, worker, is_held)
+        return Trace(label, worker[1], run, outlines[-1][0], size, read)
+
+    def _joined(self, name: str, worker: WorkerKey, is_held: bool) -> Snapshot:
+        sessions: list[Session] = []
+        for publisher in self.runs.processes_of(worker):
+            source, membership = self._source(publisher), self.runs.memberships[publisher]
+            if source and name in source.names():
+                own = source.read(name) if source.is_held else self._files.read(publisher, name)
+                sessions.append((own, membership))
+            elif sessions and membership.purge_step is not None:  # A purge is of all plots.
+                sessions.append((_nothing_of(sessions[-1][0].kind), membership))
+        if len(sessions) < 2:  # There is none if a file was detached after its trace was made.
+            return sessions[0][0] if sessions else _nothing_of(Scalar.kind)
+        if is_system(name):
+            return _joined_samples([snapshot for snapshot, _ in sessions])
+        # A joined line has copies of the points, so one of files is kept only as long as they are.
+        lines = self._lines.setdefault(name, {}) if is_held else self._files.lines(name)
+        if worker not in lines:
+            lines[worker] = ResumedLine(name)
+        return lines[worker].join(sessions)
+
+    def _hold(self, key: Key, snapshot: Snapshot) -> bool:
+        """Keeps a track's newest snapshot, and returns True if it is the first."""
+        publisher, name = key
+        if is_new := key not in self._held_keys:
+            self._held_keys.add(key)
+            self._holders.setdefault(name, {})[publisher] = None
+            if publisher not in self._held:
+                self._held[publisher] = HeldPlots({})
+        self._held[publisher].snapshots[name] = snapshot
+        return is_new
+
+    def _note_sample(self, name: str) -> None:
+        self.system_revisions[name] = self.system_revisions.get(name, 0) + 1
+
+    def _attach_files(self, presences: Mapping[str, Presence]) -> dict[str, Snapshot]:
+        """Takes the sources that came with the presences, and returns their styles by publisher."""
+        styles: dict[str, Snapshot] = {}
+        distinct: dict[int, PlotSource] = {}  # The runs of a sweep share their names.
         for publisher, presence in presences.items():
-            stored = None if presence.evicted else presence.about.stored
-            if stored and self._stored.files.get(publisher) is not stored:
-                self._stored.add(publisher, stored)
-                layouts[id(stored.plots)] = stored.plots
-        for name, (_, kind) in (pair for each in layouts.values() for pair in each.items()):
-            if is_system(name):
-                self.system.revisions[name] = self.system.revisions.get(name, 0) + 1
-            elif kind != StyleRule.kind:
-                self.kinds[name, kind], self.revisions[name] = None, self.revision
+            source = None if presence.evicted else presence.source
+            if source is self._files.sources.get(publisher):
+                continue
+            self._files.attach(publisher, source)
+            self._traces.clear()
+            if source:
+                distinct[id(source.names())] = source
+                if STYLES_NAME in source.names():
+                    styles[publisher] = source.read(STYLES_NAME)
+        for source in distinct.values():
+            for name in source.names():
+                if is_system(name):
+                    self._note_sample(name)
+                elif (kind := source.outline(name)[0]) != StyleRule.kind:
+                    self.kinds[name, kind], self.revisions[name] = None, self.revision
+        return {p: rules for p, rules in styles.items() if rules.kind == StyleRule.kind}
 
-    def _system(self, name: str) -> SystemMetrics:
-        """Stored ones are small, so they stay once they are read."""
-        unread = [(p, name) for p in self._stored.loggers(name) if (p, name) not in self._samples]
-        self.system.absorb({key: self._stored.files[key[0]].read(name, 1.0) for key in unread})
-        self._samples |= dict.fromkeys(unread)
-        return self.system
+    def _restyle(self, by_publisher: Mapping[str, Snapshot]) -> None:
+        """Where rules that come together disagree, the publisher that started last wins."""
+        presences = self.runs.presences
+        publishers = sorted(
+            by_publisher.keys() & presences.keys(), key=lambda p: presences[p].identity.started
+        )
+        rules: list[Any] = [rule for p in publishers for rule in by_publisher[p].plots]
+        if (styles := self.styles | {rule.pattern: rule.whole for rule in rules}) != self.styles:
+            self.styles = styles
+
+    def _mark_outdated(self, keys: Set[Key]) -> None:
+        for key in keys - self._outdated:
+            if key in self._held_keys:
+                # The old snapshot would keep an array alive that its track has outgrown.
+                snapshots, name = self._held[key[0]].snapshots, key[1]
+                snapshots[name] = _nothing_of(snapshots[name].kind)
+                self._traces.pop(name, None)
+        self._outdated |= keys
+        self.revisions |= dict.fromkeys(map(operator.itemgetter(1), keys), self.revision)
 
     def _catch_up(self, keys: list[Key]) -> None:
         if self._fetch and (outdated := [key for key in keys if key in self._outdated]):
-            self._snapshots.update(self._fetch(outdated))
+            for key, snapshot in self._fetch(outdated).items():
+                self._hold(key, snapshot)
             self._outdated.difference_update(outdated)
 
-    def _trace(self, name: str, worker: WorkerKey) -> Trace:
-        processes = self.runs.processes_of(worker)
-        if not any(self._stored.has(each, name) for each in processes):
-            return self._held(worker, self._joined(name, worker, self._resumed_line))
-        kind, size = "", 0
-        for process in processes:
-            if self._stored.has(process, name):
-                summaries = self._stored.files[process].summaries
-                kind = summaries.layout[name][1]
-                size += summaries.of(name).held if kind == Scalar.kind else 0
-            elif snapshot := self._snapshots.get((process, name)):
-                kind, size = snapshot.kind, size + len(snapshot.points)
-        source = functools.partial(self._joined, name, worker, self._stored.line)
-        return Trace(self.runs.label(worker[0]), worker[1], source, worker[0], kind, size)
-
-    def _held(self, worker: WorkerKey, content: Snapshot) -> Trace:
-        run, name = worker
-        return Trace(self.runs.label(run), name, content, run, content.kind, len(content.points))
-
-    def _resumed_line(self, worker: WorkerKey, name: str) -> ResumedLine:
-        return self._resumed.setdefault((worker, name), ResumedLine(name))
-
-    def _joined(
-        self, name: str, worker: WorkerKey, line: Callable[[WorkerKey, str], ResumedLine]
-    ) -> Snapshot:
-        parts: list[Part] = []
-        for process in self.runs.processes_of(worker):
-            membership, snapshot = (
-                self.runs.memberships[process],
-                self._snapshots.get((process, name)),
-            )
-            if self._stored.has(process, name):  # it is whole, so it has all that came otherwise
-                snapshot = self._stored.snapshot(process, name)
-            if snapshot is None and parts and membership.purge_step is not None:
-                snapshot = _nothing_of(parts[-1][0].kind)  # a purge is of all plots
-            if snapshot is not None:
-                parts.append((snapshot, membership))
-        return line(worker, name).join(parts) if len(parts) > 1 else parts[0][0]
-
-    def _forget_evicted(self) -> None:
-        known = self.runs.presences
-        for key in [key for key in self._snapshots if key[0] not in known]:
-            publisher, name = key
-            del self._snapshots[key], self._loggers[name][publisher]
-            self._outdated.discard(key)
+    def _forget_lost(self) -> None:
+        """Forgets evicted publishers, and the names that no source has any more."""
+        for publisher in self._held.keys() - self.runs.presences.keys():
             self.latest_news.pop(publisher, None)
-            if not self._loggers[name]:
-                del self._loggers[name]
-        self._stored.keep(known)
-        layouts = {id(each.plots): each.plots for each in self._stored.files.values()}
-        names = set(self._loggers).union(*layouts.values())
-        self.revisions = {name: each for name, each in self.revisions.items() if name in names}
+            for name in self._held.pop(publisher).names():
+                self._held_keys.remove((publisher, name))
+                self._outdated.discard((publisher, name))
+                del self._holders[name][publisher]
+                if not self._holders[name]:
+                    del self._holders[name]
+        names = self._files.names().union(self._holders)
+        self.revisions = {name: number for name, number in self.revisions.items() if name in names}
         self.kinds = {(name, kind): None for name, kind in self.kinds if name in self.revisions}
-        self._traces, self._resumed = {}, {}
-        self._samples = {key: None for key in self._samples if key[0] in known}
-        self.system.keep(known)
+        self._traces, self._lines = {}, {}
+        for name in self.system_revisions:
+            self._note_sample(name)
 
-    def _restyle(self, rules: Iterable[Any]) -> None:
-        if (styles := self.styles | {rule.pattern: rule.whole for rule in rules}) != self.styles:
-            self.styles = styles
+
+class _CachedPlot(msgspec.Struct):
+    """What has been read from the files under one name."""
+
+    share: float
+    """The share of each series' points for which there is room."""
+    snapshots: dict[str, Snapshot] = {}  # by publisher
+    lines: _Lines = {}
+    nbytes: int = 0
+
+
+class _FileCache:
+    """Reads plots from files within the limits, and keeps those that were asked for last."""
+
+    def __init__(self, limits: Limits) -> None:
+        self.sources: dict[str, PlotSource] = {}  # by publisher
+        self._limits, self._once = limits, notices.Once()
+        self._total_points: int | None = None  # made on demand
+        self._recent: dict[str, _CachedPlot] = {}  # by name, least recently used first
+        self._recent_bytes = 0
+        # A long series is not read again while a panel still has its points. The snapshot is kept
+        # without them, so that it does not keep them alive itself.
+        self._in_use: dict[Key, tuple[weakref.ref[Points], Snapshot]] = {}
+
+    def copy(self) -> "_FileCache":
+        copied = _FileCache(self._limits)
+        copied.sources, copied._in_use, copied._once = dict(self.sources), self._in_use, self._once
+        return copied
+
+    def attach(self, publisher: str, source: PlotSource | None) -> None:
+        """Sets a publisher's source, or forgets it if that is None."""
+        if self.sources.pop(publisher, None):
+            self._recent, self._recent_bytes, self._in_use = {}, 0, {}
+        if source:
+            self.sources[publisher] = source
+        self._total_points = None
+
+    def names(self) -> set[str]:
+        distinct = {id(source.names()): source.names() for source in self.sources.values()}
+        return set[str]().union(*distinct.values())
+
+    def loggers(self, name: str) -> Iterator[str]:
+        return (publisher for publisher, source in self.sources.items() if name in source.names())
+
+    def lines(self, name: str) -> _Lines:
+        return self._plot(name).lines
+
+    def read(self, publisher: str, name: str) -> Snapshot:
+        plot = self._plot(name)
+        if (snapshot := plot.snapshots.get(publisher)) is None:
+            snapshot = self._read_file(publisher, name, plot.share)
+            snapshot = plot.snapshots[publisher] = self._newest_that_fit(snapshot, plot.nbytes)
+            nbytes = snapshot.points.nbytes + sum(entry.nbytes for entry in snapshot.plots)
+            plot.nbytes += _SNAPSHOT_OVERHEAD + nbytes
+            self._recent_bytes += _SNAPSHOT_OVERHEAD + nbytes
+            room = min(self._limits.history_bytes, _RECENT_BYTES)
+            while self._recent_bytes > room and len(self._recent) > 1:
+                self._recent_bytes -= self._recent.pop(next(iter(self._recent))).nbytes
+        return snapshot
+
+    def _plot(self, name: str) -> _CachedPlot:
+        plot = self._recent.pop(name, None) or _CachedPlot(self._share(name))
+        self._recent[name] = plot
+        return plot
+
+    def _share(self, name: str) -> float:
+        room = self._limits.history_bytes / POINT_BYTES
+        points = sum(self.sources[publisher].outline(name)[1] for publisher in self.loggers(name))
+        if points <= room * _SHARE_OF_ONE_PLOT:
+            return 1.0
+        if self._total_points is None:
+            self._total_points = sum(map(_count_of_all, self.sources.values()))
+        if self._total_points <= room:
+            return 1.0
+        self._warn("history_bytes")
+        return room * _SHARE_OF_ONE_PLOT / points
+
+    def _read_file(self, publisher: str, name: str, share: float) -> Snapshot:
+        if (known := self._in_use.get((publisher, name))) and (points := known[0]()) is not None:
+            return msgspec.structs.replace(known[1], points=points)
+        source = self.sources[publisher]
+        snapshot = source.read(name, share * source.outline(name)[1] if share < 1 else math.inf)
+        if len(points := snapshot.points) > _LONG_SERIES_POINTS:
+            bare = msgspec.structs.replace(snapshot, points=points[:0].copy())
+            self._in_use[publisher, name] = (weakref.ref(points), bare)
+        return snapshot
+
+    def _newest_that_fit(self, snapshot: Snapshot, used: int) -> Snapshot:
+        """Drops the oldest plot objects, so that all runs' of one name keep to their cap."""
+        field = "frame_cache_bytes" if snapshot.is_frame else "history_bytes"
+        room, plots = getattr(self._limits, field) - used, snapshot.plots
+        sizes = itertools.accumulate(plot.nbytes for plot in reversed(plots))
+        if (gone := sum(size > room for size in sizes)) == 0:
+            return snapshot
+        self._warn(field)
+        implicit, missing = max(0, snapshot.implicit - gone), snapshot.missing + gone
+        return msgspec.structs.replace(
+            snapshot, plots=plots[gone:], implicit=implicit, missing=missing
+        )
+
+    def _warn(self, field: str) -> None:
+        text = f"a plot of all runs does not fit into memory; raise Limits.{field} to show it whole"
+        self._once.warn(field, text)
+
+
+def _count_of_all(source: PlotSource) -> int:
+    return sum(source.outline(name)[1] for name in source.names())
+
+
+def _joined_samples(parts: list[Snapshot]) -> Snapshot:
+    """Puts a system metric's samples end to end, since a resume replaces none of them."""
+    points = np.concatenate([part.points for part in parts])
+    points["step"] = np.arange(len(points))
+    points.flags.writeable = False
+    missing = sum(part.missing for part in parts)
+    return Snapshot(Scalar.kind, missing, len(points), points, lineage=object())
 
 
 @functools.cache
@@ -266,6 +449,7 @@ def _nothing_of(kind: str) -> Snapshot:
 
 
 def _detached(original: _Copied) -> _Copied:
+    """Returns a copy with dicts and lists of its own, which shares what is in them."""
     copied = copy.copy(original)
     for field, value in vars(original).items():
         setattr(copied, field, _copy_containers(value))
@@ -274,5 +458,5 @@ def _detached(original: _Copied) -> _Copied:
 
 def _copy_containers(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _copy_containers(each) for key, each in value.items()}
+        return {key: _copy_containers(item) for key, item in value.items()}
     return list(value) if isinstance(value, list) else value

@@ -13,7 +13,6 @@ from plotcast.plots import OBJECT_KINDS, Custom, Plot
 from plotcast.plots.series import POINT, POINT_BYTES, Points
 from plotcast.store.ahead import RowsAhead, Segment
 from plotcast.store.tally import Tally
-from plotcast.store.thinning import survivors
 
 Indices = NDArray[np.int64]
 Buffer = bytearray | memoryview
@@ -22,7 +21,8 @@ _NO_POINTS: Points = np.empty(0, POINT)
 _NO_POINTS.flags.writeable = False
 _NO_INDICES: Indices = np.empty(0, np.int64)
 _ROWS_PER_BUCKET = 32
-_LARGE_COPY = 1 << 16  # from here numpy copies, since it does so without the GIL
+_SLICE_ROWS = 1 << 18  # Thinning takes this many at a time, which bounds its temporary arrays.
+_LARGE_COPY = 1 << 16  # From this many bytes numpy copies, since it does so without the GIL.
 _Number = Annotated[int, msgspec.Meta(ge=0, lt=2**63 - 1)]
 
 
@@ -34,6 +34,8 @@ class Slot(msgspec.Struct, frozen=True):
 
 
 class Record(msgspec.Struct, frozen=True):
+    """A plot object with its index."""
+
     index: int
     plot: Plot
     slot: Slot | None = None
@@ -48,7 +50,10 @@ class FrameOnDisk(Plot, frozen=True, kw_only=True):
     fetch: Callable[[], Plot]
 
     def load(self) -> Plot:
-        """With this step, which resuming may have moved. Raises RecordingError."""
+        """Reads the frame, and gives it this step, which a resume may have moved.
+
+        Raises RecordingError.
+        """
         return msgspec.structs.replace(self.fetch(), step=self.step)
 
 
@@ -97,15 +102,16 @@ class Track(ABC):
 
     @abstractmethod
     def shrink(self) -> None:
-        """Give up a good part of the oldest values, if any can go."""
+        """Gives up a good part of the oldest values, if any can go."""
 
     @abstractmethod
     def snapshot(self) -> Snapshot: ...
 
 
 class ScalarTrack(Track):
-    """Rows are only ever appended, or moved to a new array, so views of them stay valid.
+    """The points of a scalar, as the rows of one array.
 
+    Rows are only ever appended, or moved to a new array, so views of them stay valid.
     They come and go as bytes: on a few rows, each call into numpy costs more than the copy.
     """
 
@@ -113,13 +119,22 @@ class ScalarTrack(Track):
         super().__init__(tally)
         self._size = 0
         self._lineage = object()
-        self._sparse = _NO_INDICES  # of the first rows; the rest are consecutive up to `end`
+        # The indices of the first rows, if some are missing. The rest are consecutive up to `end`.
+        self._sparse = _NO_INDICES
         self.ahead: RowsAhead | None = None
-        """Rows beyond a gap after `end`. Only snapshots have them, and `nbytes` does not."""
+        """The rows that came after a gap beyond `end`. Snapshots have them, but `nbytes` not."""
         self._allocate(0)
 
+    def adopt(self, points: Points, indices: Indices | None) -> None:
+        """Takes an array as the rows of an empty track. `indices` are theirs, if it is thinned."""
+        self._use(points)
+        self._size = self.end = len(points)
+        if indices is not None:
+            self._sparse, self.end = indices, int(indices[-1]) + 1
+        self.nbytes = points.nbytes + self._sparse.nbytes
+
     def extend(self, data: Buffer, start: int, end: int, indices: Indices | None) -> None:
-        """Add the rows from index `start` up to `end`, less the first ones if those are here."""
+        """Adds the rows from index `start` up to `end`, less the first ones if those are here."""
         if indices is not None or start > self.end:
             indices = np.arange(start, end) if indices is None else indices
             known = int(indices.searchsorted(self.end))
@@ -133,13 +148,16 @@ class ScalarTrack(Track):
             self.ahead = self.ahead if self.ahead.segments else None
 
     def hold_ahead(self, segment: Segment) -> None:
-        """It must reach past `end`. Once it follows on, its owner adds it through the Store."""
+        """Shows rows that reach past `end` while earlier ones are missing.
+
+        Once the gap is closed, the caller adds them again through the Store.
+        """
         self.ahead = self.ahead or RowsAhead()
         is_partly_here = segment.start < self.end
         self.ahead.add(segment.part(self.end, segment.end) if is_partly_here else segment)
 
     def show_all_if_idle(self) -> bool:
-        """True if the next snapshot has rows ahead that the last one left out."""
+        """Returns True if the next snapshot will have rows ahead that the last one left out."""
         return self.ahead is not None and self.ahead.show_all_if_idle(self._size)
 
     def reserve(self, rows: int) -> None:
@@ -149,7 +167,7 @@ class ScalarTrack(Track):
             self._append(held)
 
     def read(self, start: int, most: int) -> tuple[memoryview, int, Indices | None]:
-        """Rows from index `start` on, the index after them, and their indices if thinned."""
+        """Returns the rows from index `start` on, the next index, and their indices if thinned."""
         dense_start = self._dense_start
         if start >= dense_start:
             end, indices = min(self.end, start + most), None
@@ -163,7 +181,7 @@ class ScalarTrack(Track):
         return self._bytes[first * POINT_BYTES : last * POINT_BYTES], end, indices
 
     def read_between(self, start: int, end: int, most: int, *, from_end: bool) -> Segment:
-        """The first or last `most` rows between those indices. It is a view."""
+        """Returns a view of the first or last `most` rows between those indices."""
         first, last = self._rows_below(start), self._rows_below(end)
         if last - first > most and from_end:
             start = self._index_of(first := last - most)
@@ -188,7 +206,7 @@ class ScalarTrack(Track):
         self._lineage = object()
         if self.ahead is not None:
             self.ahead.forget_shown()
-        # Little spare room, since a short array is put where pages are already in use.
+        # Spare room is kept small, since in a short array it lies on pages that are in use.
         self._allocate((len(old) + self._size - cut) * 9 // 8)
         self._append(old.view(np.uint8).data)
         self._append(recent)
@@ -221,8 +239,11 @@ class ScalarTrack(Track):
         return np.concatenate([self._sparse, dense])
 
     def _allocate(self, rows: int) -> None:
-        """Start over, empty. In a long array, spare room costs no memory until it is written."""
-        self._rows: Points = np.empty(rows, POINT)
+        """Starts over, empty. In a long array, spare room costs no memory until it is written."""
+        self._use(np.empty(rows, POINT))
+
+    def _use(self, rows: Points) -> None:
+        self._rows = rows
         self._bytes = self._rows.view(np.uint8).data
         self._readable = self._rows.view()
         self._readable.flags.writeable = False
@@ -254,7 +275,7 @@ class ObjectTrack(Track):
         self._received = 0
 
     def append(self, record: Record) -> bool:
-        """False if it is no news."""
+        """Adds a record, and returns False if the track had it already."""
         if record.index >= self.end:
             self.records.append(record)
             self.end = record.index + 1
@@ -267,12 +288,12 @@ class ObjectTrack(Track):
         return True
 
     def predecessor_end(self, index: int) -> int:
-        """The index after the held record that comes before `index`, or 0."""
+        """Returns the index after the held record that comes before `index`, or 0."""
         position = self._position(index)
         return self.records[position - 1].index + 1 if position else 0
 
     def next_record(self, start: int) -> Record | None:
-        """What a viewer that has everything below `start` should get next."""
+        """Returns the record that a viewer with all indices below `start` should get next."""
         if not self.records or self.records[-1].index < start:
             return None
         return self.records[-1 if self.is_frame else self._position(start)]
@@ -295,7 +316,7 @@ class ObjectTrack(Track):
             plots=tuple(record.plot for record in self.records),
             on_disk=tuple(self.on_disk),
             on_disk_implicit=bisect.bisect_left(
-                self.on_disk, tally.implicit, key=lambda each: each.index
+                self.on_disk, tally.implicit, key=lambda frame: frame.index
             ),
         )
 
@@ -304,6 +325,42 @@ class ObjectTrack(Track):
 
 
 def _gains_trust(held: Record, new: Record) -> bool:
-    """A local plot that a relay delivered first."""
-    was, now = (isinstance(each.plot, Custom) and each.plot.trusted for each in (held, new))
+    """Tells whether a custom plot that a relay delivered first has now come from its own job."""
+    was, now = (isinstance(plot, Custom) and plot.trusted for plot in (held.plot, new.plot))
     return now and not was and (held.index, held.plot.nbytes) == (new.index, new.plot.nbytes)
+
+
+def survivors(
+    values: NDArray[np.float64], indices: NDArray[np.int64], buckets: int
+) -> NDArray[np.intp]:
+    """Returns the rows to keep, so that a thinned line looks the same from afar.
+
+    They are the first row, and each bucket's extremes and first NaN, +inf and -inf. Buckets span a
+    power of two of the original indices. Thinning again therefore merges whole buckets,
+    and old history stays as dense as the newer.
+    """
+    shift = int(indices[-1] // buckets).bit_length()
+    kept = [np.zeros(1, np.intp)]
+    for start in range(0, len(values), _SLICE_ROWS):
+        part = slice(start, start + _SLICE_ROWS)
+        kept.extend(start + rows for rows in _landmarks(values[part], indices[part] >> shift))
+    return np.unique(np.concatenate(kept))
+
+
+def _landmarks(values: NDArray[np.float64], bucket: NDArray[np.int64]) -> list[NDArray[np.intp]]:
+    starts = _bucket_starts(bucket)
+    lengths = np.diff(starts, append=len(values))
+    finite = np.where(np.isfinite(values), values, np.nan)
+    with np.errstate(invalid="ignore"):
+        marks = [
+            finite == np.repeat(np.fmin.reduceat(finite, starts), lengths),
+            finite == np.repeat(np.fmax.reduceat(finite, starts), lengths),
+            np.isnan(values),
+            values == np.inf,
+            values == -np.inf,
+        ]
+    return [rows[_bucket_starts(bucket[rows])] for rows in map(np.flatnonzero, marks)]
+
+
+def _bucket_starts(bucket: NDArray[np.int64]) -> NDArray[np.intp]:
+    return np.flatnonzero(np.diff(bucket, prepend=-1))

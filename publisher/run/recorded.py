@@ -10,15 +10,14 @@ from plotcast.publisher.options import Options
 from plotcast.publisher.run.deciding import Process
 from plotcast.recordings.places import name_start
 from plotcast.recordings.read.finding import files_under
-from plotcast.recordings.read.overview import Overview, read_overview
-from plotcast.store.guessing import guess_memberships
+from plotcast.recordings.read.overview import Overview, read_overview, with_guessed_runs
 from plotcast.support.importing import import_late
 
 _NEWEST_FILES = 32
 
 
 def recorded_processes(options: Options) -> list[Process]:
-    """For resume=True all of this name, and else this worker's newest."""
+    """Returns all processes of this run name if it resumes, and else this worker's newest ones."""
     assert options.record is not None
     if options.resume:
         start = name_start(options.run)
@@ -32,26 +31,25 @@ def recorded_processes(options: Options) -> list[Process]:
         with contextlib.suppress(RecordingError):
             if (file := read_overview(path, options.limits)) and file.identity.run == options.run:
                 files.append(file)
-    guesses = guess_memberships(each.presence() for each in files if not each.about.membership)
     is_retry = options.attempt != FIRST_ATTEMPT
     return [
         Process(
             id=file.identity.id,
             launch=file.identity.launch,
             started=file.identity.started,
-            membership=file.about.membership or guesses[file.identity.id],
+            membership=file.about.membership,
             attempt=options.attempt,
             resume=file.identity.resume,
             has_finished=file.about.ending is not None and file.about.ending.needs_no_restart,
             may_be_alive=file.state == "live" and not is_retry,
         )
-        for file in files
-        if not file.identity.parent  # a child may have ended before its parent's run was settled
+        for file in with_guessed_runs(files)
+        if not file.identity.parent  # A child may have ended before its parent's run was settled.
     ]
 
 
 def own_files(paths: list[str]) -> list[str]:
-    """Returns those that this user wrote. In a shared folder, nobody resumes another's run."""
+    """Returns the files that this user wrote. In a shared folder, nobody resumes another's run."""
     own = []
     owner_of_new_files = functools.cache(_owner_of_new_files)
     for path in paths:
@@ -63,7 +61,7 @@ def own_files(paths: list[str]) -> list[str]:
 
 
 def _owner_of_new_files(directory: str) -> int | None:
-    """Network disks may give this user's files to another id, as NFS does with root's."""
+    """Returns who owns the files that this user makes there. NFS gives root's to another user."""
     probe = import_late("tempfile").TemporaryFile
     with contextlib.suppress(OSError), probe(dir=directory, prefix=".") as file:
         return os.fstat(file.fileno()).st_uid

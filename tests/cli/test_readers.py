@@ -14,6 +14,7 @@ from plotcast.recordings.compaction import compact
 from plotcast.recordings.read import finding
 from plotcast.recordings.read.overview import read_overview
 from plotcast.sources.archive import Archive
+from plotcast.sources.loader import Loader
 from plotcast.support.locks import LockFile
 from plotcast.transport.local.discovery import PublisherEntry, Registry
 from tests.cli.test_runs import command, cut, damage, log, own_backend  # noqa: F401
@@ -138,7 +139,7 @@ def after(monkeypatch, owner, name, action):
     monkeypatch.setattr(owner, name, wrapped)
 
 
-MOMENTS = [(finding, "files_under"), (Archive, "__init__"), (Archive, "_inspect")]
+MOMENTS = [(finding, "files_under"), (Archive, "__init__"), (Loader, "_inspect")]
 
 
 @pytest.mark.parametrize("moment", MOMENTS, ids=lambda moment: moment[1])
@@ -161,7 +162,7 @@ class TestAFileThatChangesAfterItWasListed:
 
     def test_an_export_fails_only_if_it_had_counted_on_it(self, other, moment, monkeypatch):
         after(monkeypatch, *moment, other.unlink)
-        was_counted = moment[0] is Archive
+        was_counted = moment[0] is not finding
         result = command("export", "r", "--out", "x.csv", status=int(was_counted))
         assert ("was deleted while it was read" in result.stderr) == was_counted
         assert Path("x.csv").read_text().count("kept,0,x") == 2

@@ -1,4 +1,4 @@
-"""What a release sends or has stored reaches today's readers whole.
+"""What a release has stored reaches today's readers whole.
 
 The right answer is what the release itself reads from its own recording.
 """
@@ -15,14 +15,12 @@ import plotcast
 from plotcast.recordings import chunks
 from plotcast.recordings.compaction import compact
 from plotcast.recordings.read.overview import read_overview
-from tests.actors import start_relay
 from tests.compatibility.conftest import TODAY
 from tests.recordings.samples import only_file
-from tests.support import complaints, run, succeed, summary_of
+from tests.support import poll_until, run, succeed, summary_of
 
 KINDS = {"scalar", "histogram", "histograms", "image", "matrix", "confusion", "curve", "scatter"}
 KINDS |= {"bars", "table", "tensors", "text", "figure", "plot"}
-RELAY = "tcp://10.77.0.1:7000"
 
 
 @pytest.fixture(scope="module")
@@ -34,41 +32,11 @@ def recorded(release, tmp_path_factory):
     return folder / "runs", release.answer("reader", "recording", folder / "runs")
 
 
-def newest_frames_of(expected):
-    return expected | {"plots": expected["plots"] | {"matrix": expected["plots"]["matrix"][-1:]}}
-
-
-def answer_of(reader):
-    printed, said = reader.communicate(timeout=100)
-    assert (reader.returncode, said) == (0, "")
-    return json.loads(printed)
-
-
 def test_its_recording_of_every_kind_opens_whole(recorded):
     path, expected = recorded
     assert {plots[0]["kind"] for plots in expected["plots"].values()} == KINDS
     assert [len(expected["plots"][name]) for name in ("loss", "matrix", "text")] == [5000, 70, 70]
     assert TODAY.answer("reader", "recording", path) == expected
-
-
-@pytest.mark.parametrize("worker_is_released", [True, False], ids=["old worker", "old viewer"])
-def test_a_worker_feeds_a_viewer_on_its_host(release, recorded, start, worker_is_released):
-    worker, viewer = (release, TODAY) if worker_is_released else (TODAY, release)
-    reader = start(viewer.program("reader", "live"))
-    reader.stdout.readline()
-    assert complaints(succeed(worker.program("worker")).stderr) == []
-    assert answer_of(reader) == newest_frames_of(recorded[1]) | {"shared": 1}
-
-
-@pytest.mark.parametrize(
-    "way", [{"PLOTCAST_CONNECT": RELAY}, {"PLOTCAST_MULTICAST": "1"}], ids=["tcp", "multicast"]
-)
-def test_its_worker_feeds_todays_relay(release, recorded, lab, way):
-    hub, trainer, desk = lab.host("hub"), lab.host("trainer"), lab.host("desk")
-    start_relay(hub, "--listen", RELAY, "--multicast")
-    assert complaints(succeed(trainer.command(release.program("worker"), **way)).stderr) == []
-    reader = desk.start(TODAY.program("reader", "live", RELAY))
-    assert answer_of(reader) == newest_frames_of(recorded[1]) | {"shared": 0}
 
 
 def holds(today, released):
@@ -78,15 +46,6 @@ def holds(today, released):
     if isinstance(released, list):
         return len(today) == len(released) and all(map(holds, today, released))
     return today == released
-
-
-def test_its_worker_is_drawn_and_checked_by_todays_run(release, recorded):
-    checked = ["--headless", "--out", "today", "--strict", "--check", "falls(loss)"]
-    succeed([*TODAY.plotcast, "run", *checked, "--", *release.program("worker")])
-    plots = summary_of("today")["plots"]
-    assert {name: plot["error"] for name, plot in plots.items()} == dict.fromkeys(
-        recorded[1]["plots"]
-    )
 
 
 def test_summary_json_keeps_its_keys_and_values(release, recorded):
@@ -140,7 +99,7 @@ for place, steps, resume in eval(sys.argv[1]):
 """
 
 
-def test_its_runs_get_stable_ids_hide_nothing_and_can_be_resumed(release, sub):
+def test_its_runs_get_stable_ids_hide_nothing_and_can_be_resumed(release):
     starts = [("runs/a", (100,), False), ("runs/b", (200,), False), ("runs/a", (90, 110), True)]
     succeed([*release.python, "-c", RESUMED, repr(starts)])
     folds = [("runs/c", (10,), False), ("runs/c", (20,), False), ("runs/c", (15, 30), False)]
@@ -158,8 +117,8 @@ def test_its_runs_get_stable_ids_hide_nothing_and_can_be_resumed(release, sub):
     assert {each.outcome for each in table} == {"unknown" if release.is_first else "finished"}
     ids = [each.id for each in table]
     assert [each.id for place in "abc" for each in plotcast.runs(f"runs/{place}")] == ids
-    sub.poll()
-    assert sub._catalog.runs.ids() == ids
+    with plotcast.Subscriber(Path("runs")) as sub:
+        poll_until(sub, lambda _: sub._catalog.runs.ids() == ids)
     with plotcast.Publisher("job", record="runs/a", resume=True) as pub:
         assert pub.id == ids[0]
 
@@ -182,15 +141,3 @@ def test_its_recording_reads_the_same_once_it_is_compacted(recorded):
     (after,) = plotcast.runs("copy")
     facts = ("id", "outcome", "started", "ended", "summary")
     assert [getattr(after, each) for each in facts] == [getattr(before, each) for each in facts]
-
-
-def test_a_style_that_it_lacks_costs_a_released_viewer_nothing(release, start):
-    viewer = start([*release.plotcast, "view", "--headless", "--out", "out"])
-    assert "waiting for data" in viewer.stderr.readline()
-    with plotcast.Publisher() as pub:
-        pub.style("loss", x="epoch", outliers="ignore", yscale="log")
-        pub.scalars({"loss": 1, "epoch": 2})
-        assert pub.flush(30)
-    said = viewer.communicate(timeout=60)[1].splitlines()
-    assert [line for line in said if not line.startswith("plotcast: wrote")] == []
-    assert summary_of("out")["plots"].keys() == {"loss", "epoch"}

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plotcast.errors import MessageError
-from plotcast.recordings.columns import from_columns, to_columns
+from plotcast.recordings.codecs import from_columns, to_columns
 
 WORDS = st.one_of(st.integers(0, 2**64 - 1), st.sampled_from([0, 1, 2**63, 2**64 - 1]))
 

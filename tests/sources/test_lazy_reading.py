@@ -9,12 +9,17 @@ import pytest
 
 import plotcast
 from benchmarks.histories import curves, names_of, record
-from plotcast.recordings.read import stored
+from plotcast.recordings.read import sealed
+from plotcast.recordings.write.writer import Writer
+from plotcast.sources.archive import Archive
+from plotcast.store.liveness import Presence
 from plotcast.viewer.dashboard.card import draw_card
 from plotcast.viewer.drawing.raster import Raster
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.state.view import PanelKey, View
+from tests.protocol.test_delivery import IDENTITY
 from tests.recordings.samples import chunk_with, compacted, flip, only_file, record_every_kind
+from tests.recordings.test_later_chunks import point
 from tests.sources.test_reading import viewer_of
 from tests.support import poll_until
 
@@ -22,13 +27,13 @@ from tests.support import poll_until
 @pytest.fixture
 def reads(monkeypatch):
     """The file and name of each scalar that is read."""
-    done, real = [], stored.read_scalar
+    done, real = [], sealed.read_series
 
-    def read(reader, contents, name, *rest):
-        done.append((reader.path, name))
-        return real(reader, contents, name, *rest)
+    def read(reader, tally, *rest):
+        done.append((reader.path, tally.name))
+        return real(reader, tally, *rest)
 
-    monkeypatch.setattr(stored, "read_scalar", read)
+    monkeypatch.setattr(sealed, "read_series", read)
     return done
 
 
@@ -150,3 +155,41 @@ def test_the_frames_of_one_plot_keep_within_their_cap(monkeypatch, caplog):
         contents = [each.content for each in sub.catalog.traces("m")]
     assert [(len(each.plots), each.missing) for each in contents] == [(1, 0)] * 2 + [(0, 1)] * 2
     assert "raise Limits.frame_cache_bytes" in caplog.text
+
+
+def test_load_thins_the_longest_series_to_its_cap_and_leaves_short_ones_whole(caplog):
+    long = curves(names_of(2), 200_000, 1)
+    long["val/acc"]["value"][[1234, 150_000]] = (-9, 99)
+    record("r", long, 50_000)
+    record("r", curves(["short"], 3000, 1), 3000)
+    board = plotcast.load("r", limits=plotcast.Limits(history_bytes=10**6))
+    read, short = board.series("val/acc"), board.series("short")
+    assert (read.values.min(), read.values.max(), read.steps[-1]) == (-9, 99, 199_999)
+    assert (len(read) + read.missing, len(short), short.missing) == (200_000, 3000, 0)
+    assert 10**5 < 24 * sum(len(board.series(name)) for name in board.names()) < 10**6
+    assert ["raise Limits.history_bytes" in message for message in caplog.messages] == [True]
+
+
+@pytest.mark.parametrize("is_found_later", [False, True])
+def test_a_sealed_file_does_not_hide_a_longer_one_of_its_publisher(is_found_later):
+    """A viewer that records, and closes before the job does, leaves such a file."""
+
+    def write(path, count):
+        presence = Presence(IDENTITY, "finished", 1e9, "file")
+        writer = Writer("r", presence, path=path)
+        for index in range(count):
+            writer.write_sealed(presence, point("x", index))
+        writer.write_end(presence)
+        writer.abandon()
+
+    os.mkdir("r")
+    write("r/a.plotcast", 2)
+    write("b.plotcast" if is_found_later else "r/b.plotcast", 5)
+    with viewer_of("r") as sub:
+        if is_found_later:
+            poll_until(sub, lambda board: len(board.series("x")) == 2)
+            os.rename("b.plotcast", "r/b.plotcast")
+            sub.search_recordings()
+        poll_until(sub, lambda board: board.series("x").values.tolist() == [0, 1, 2, 3, 4])
+    (trace,) = Archive(["r"]).catalog(for_drawing=True).traces("x")
+    assert trace.series.values.tolist() == [0, 1, 2, 3, 4]

@@ -147,8 +147,8 @@ def test_one_frame_is_read_without_the_rest(monkeypatch, cut):
     writer.write_end(presence, is_sealed=False)
     writer.abandon()
     os.truncate(writer.path, writer.size - cut)
-    sizes, real = [], Reader._read
-    monkeypatch.setattr(Reader, "_read", lambda *given: sizes.append(given[2]) or real(*given))
+    sizes, real = [], Reader.read
+    monkeypatch.setattr(Reader, "read", lambda *given: sizes.append(given[2]) or real(*given))
     with plotcast.Recording("r") as recording:
         np.testing.assert_array_equal(recording.read("m", 1234).data, frames[1234])
     assert len(sizes) < 300
@@ -322,3 +322,18 @@ def test_reading_a_chunk_at_a_time_still_comes_to_the_end(monkeypatch):
     with viewer_of(record_small()) as sub:
         poll_until(sub, lambda board: board.status().state == "finished" and board.latest("m"))
         assert len(sub.board.series("loss")) == 6
+
+
+def test_a_live_run_without_a_recording_is_read_with_no_file_and_runs_no_code(monkeypatch):
+    monkeypatch.delattr(Reader, "read")
+    with plotcast.Publisher("live", record=False) as pub:
+        for step in range(3):
+            pub.scalar("x", step / 2, step)
+        pub.plot("p", print)
+        assert pub.flush(30)
+        (guarded,), (allowed,) = plotcast.runs(), plotcast.runs(allow_code=True)
+    assert (guarded.id, guarded.outcome, guarded.summary) == (pub.id, "running", {"x": 1})
+    assert guarded.load().series("x").values.tolist() == [0, 0.5, 1]
+    with pytest.raises(plotcast.PlotcastError, match="--allow-code"):
+        guarded.load().latest("p").load()
+    assert allowed.load().latest("p").load() is print

@@ -11,7 +11,7 @@ def log(**config):
     return pub.id
 
 
-def test_runs_of_one_name_are_labelled_by_what_differs_and_old_labels_resolve():
+def test_runs_of_one_name_are_labelled_by_what_differs_and_numbered_names_resolve():
     ids = [log(lr=lr, depth=4) for lr in (0.1, 0.01, 0.01)]
     board = plotcast.load("plotcast-runs")
     assert board.runs() == ["mnist lr=0.1", "mnist lr=0.01", "mnist lr=0.01 (2)"]
@@ -51,7 +51,7 @@ def test_a_choice_follows_the_id_through_a_restart_of_the_viewer(sub):
         live.scalar("x", 2)
         live.flush()
         sub.poll()
-        controls = Controls(Panels(sub._catalog, View(hidden_runs=("mnist",))))  # an old bookmark
+        controls = Controls(Panels(sub._catalog, View(hidden_runs=(finished,))))
         controls.change()
         assert controls.panels.view.hidden_runs == (finished,)
         with plotcast.Subscriber() as restarted:

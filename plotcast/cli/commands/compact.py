@@ -4,8 +4,8 @@ import os
 
 import click
 
+from plotcast.cli.common import progress_bar
 from plotcast.cli.options.common import as_usage_errors
-from plotcast.cli.progress import progress_bar
 from plotcast.errors import RecordingError
 from plotcast.limits import resolve_limits
 from plotcast.recordings import compaction, disks

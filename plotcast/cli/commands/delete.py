@@ -34,7 +34,7 @@ def delete(runs: tuple[str, ...], sources: tuple[str, ...], yes: bool) -> None:
         click.confirm(
             f"Delete {notices.counted(len(found), 'run')} for good?", abort=True, err=True
         )
-        _check_may_go(archive, found)  # one may have been resumed while it asked
+        _check_may_go(archive, found)  # One may have been resumed while the user was asked.
     for run in found:
         _remove(archive, run)
     notices.tell(f"deleted {notices.counted(len(found), 'run')}")
@@ -48,9 +48,11 @@ def _check_may_go(archive: Archive, runs: list[str]) -> None:
     live = {entry.run_id for entry in local_publishers()}
     for run in runs:
         files, who = archive.files[run], notices.printable(f"run {run} ({archive.runs.label(run)})")
-        is_running = not all(each.ended for each in archive.runs.members(run))
-        if run in live or is_running or any(is_being_written(each.path) for each in files):
+        is_running = not all(member.ended for member in archive.runs.members(run))
+        if run in live or is_running or any(is_being_written(file.path) for file in files):
             raise click.ClickException(f"{who} is live; stop it first. Nothing was deleted")
+        if not any(file.is_recorded for file in files):
+            raise click.ClickException(f"{who} is not recorded here. Nothing was deleted")
         if origin := origin_of(str(files[0].about.directory)):
             raise click.ClickException(
                 f"{who} is in another tool's log, in {notices.printable(origin)}; delete that "
@@ -59,9 +61,9 @@ def _check_may_go(archive: Archive, runs: list[str]) -> None:
 
 
 def _remove(archive: Archive, run: str) -> None:
-    files = archive.files[run]
-    paths = [path for each in files for path in (each.path, draft_of(each.path))]
-    for path in (*paths, *(edit_path(each, run) for each in directories_of(files))):
+    files = [file for file in archive.files[run] if file.is_recorded]
+    paths = [path for file in files for path in (file.path, draft_of(file.path))]
+    for path in (*paths, *(edit_path(directory, run) for directory in directories_of(files))):
         try:
             with contextlib.suppress(FileNotFoundError):
                 if os.path.lexists(path):
@@ -72,6 +74,6 @@ def _remove(archive: Archive, run: str) -> None:
                 "directory writable"
             ) from None
     for directory in directories_of(files):
-        if os.path.basename(os.path.dirname(directory)) == LAUNCHES:  # `plotcast run` made it
-            with contextlib.suppress(OSError):  # unless it has other files
+        if os.path.basename(os.path.dirname(directory)) == LAUNCHES:  # `plotcast run` made it.
+            with contextlib.suppress(OSError):  # It stays if it has other files.
                 os.rmdir(directory)

@@ -40,7 +40,7 @@ def edit(
         name = None if name is None else to_name(name, "--name")
         marks = {to_name(tag, "a tag"): tag in tags for tag in (*tags, *untags)}
     found = find_run(run, archive)
-    if not (files := [each for each in archive.files[found] if not each.is_temporary]):
+    if not (files := [file for file in archive.files[found] if file.is_recorded]):
         raise click.ClickException(f"run {found} is not recorded, so there is no place for an edit")
 
     def change(known: Edit) -> Edit:

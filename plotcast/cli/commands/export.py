@@ -9,10 +9,9 @@ from typing import IO
 import click
 
 from plotcast.analysis.completeness import completeness_of, missing_values, not_whole, tell_remarks
-from plotcast.cli.options.common import allow_code_option, unwritable
-from plotcast.cli.options.logs import refresh_option
+from plotcast.cli.common import progress_bar
+from plotcast.cli.options.common import allow_code_option, refresh_option, unwritable
 from plotcast.cli.options.runs import open_runs, sources_argument, where_option
-from plotcast.cli.progress import progress_bar
 from plotcast.plots import Scalar, StyleRule
 from plotcast.recordings.disks import explain
 from plotcast.sources.archive import Archive
@@ -29,7 +28,7 @@ _DATA = {
     ".npz": data.write_npz,
 }
 _TABLES = {".csv": "CSV", ".parquet": "Parquet"}
-"""These have a row for each point of a scalar."""
+"""The formats that hold only scalars, with a row for each point."""
 _PICTURES = (".png", ".svg", ".pdf", ".html")
 
 
@@ -86,7 +85,7 @@ def export(
 
 
 class _Survey:
-    """What the export lacks."""
+    """Notes what the export lacks as the catalogs pass, and tells it at the end."""
 
     def __init__(self, archive: Archive, names: set[str], only: tuple[str, ...]) -> None:
         self._archive, self._names, self._only = archive, names, only
@@ -94,7 +93,7 @@ class _Survey:
         self._superseded = self._skipped = 0
 
     def wants(self, name: str) -> bool:
-        """Also a plot of which no value was recorded."""
+        """Also wants a plot of which no value was recorded, so that its loss is noticed."""
         is_asked = any(name == glob or fnmatchcase(name, glob) for glob in self._only or "*")
         return name in self._names or (is_asked and name not in self._archive.kinds)
 

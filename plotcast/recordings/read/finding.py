@@ -13,7 +13,7 @@ from plotcast.support import notices
 
 PathLike = str | os.PathLike[str]
 Report = Callable[[str, str], None]
-"""Is told what could not be read, and its path."""
+"""A function that is told what could not be read, and its path."""
 
 DEEPEST = 32
 _CREATION_SECONDS = 0.2
@@ -33,8 +33,11 @@ def files_under(path: str, depth: int = DEEPEST, report: Report = ignore) -> lis
 def folders_under(
     path: str, depth: int, report: Report = ignore
 ) -> Iterator[tuple[str, list[str]]]:
-    """Each with its files. Hidden ones are left out: copies by macOS and rsync begin with a dot."""
-    seen: set[tuple[int, int]] = set()  # links may lead round in a circle
+    """Yields each folder with its files.
+
+    Hidden ones are left out, since macOS and rsync give their own copies a dot in front.
+    """
+    seen: set[tuple[int, int]] = set()  # Links may lead round in a circle.
     waiting = [(path, 0)]
     while waiting:
         folder, level = waiting.pop()
@@ -50,19 +53,19 @@ def folders_under(
         except OSError as error:
             report(f"cannot look into {notices.printable(folder)}: {error.strerror}", folder)
             continue
-        below = [each.path for each in entries if os.path.isdir(each)]
+        below = [entry.path for entry in entries if os.path.isdir(entry)]
         if level < depth:
-            waiting += [(each, level + 1) for each in reversed(below)]
+            waiting += [(inner, level + 1) for inner in reversed(below)]
         elif below:
             report(
                 f"{notices.printable(below[0])} is over {depth} levels deep; name it to read it",
                 below[0],
             )
-        yield folder, [each.path for each in entries if _is_file(each)]
+        yield folder, [entry.path for entry in entries if _is_file(entry)]
 
 
 def _is_file(entry: os.DirEntry[str]) -> bool:
-    """A recording's link that leads nowhere counts, so that it is missed."""
+    """A broken link to a recording counts as a file, so that it is reported as unreadable."""
     if entry.is_symlink():
         return os.path.isfile(entry) or (entry.name.endswith(SUFFIX) and not os.path.exists(entry))
     return entry.is_file()
@@ -71,14 +74,14 @@ def _is_file(entry: os.DirEntry[str]) -> bool:
 def introduce(
     paths: Sequence[PathLike], limits: Limits, report: Report, *, may_be_empty: bool = False
 ) -> list[Overview]:
-    """In the order in which their publishers started.
+    """Returns the overviews of the files under those paths, by when their publishers started.
 
     A file that was named must be usable. One in a directory is reported and passed over, unless
     it has been deleted since the directory was listed.
     """
     found: dict[str, Overview] = {}
     resolve: Callable[[str], str] = functools.cache(os.path.realpath)
-    for path in (os.path.expanduser(each) for each in paths):
+    for path in map(os.path.expanduser, paths):
         shown = notices.printable(path)
         if not (files := files_under(path, report=report)):
             if may_be_empty and os.path.isdir(path):
@@ -96,7 +99,7 @@ def introduce(
             folder, name = os.path.split(overview.path)
             real = os.path.join(resolve(folder), name)
             found.setdefault(resolve(real) if os.path.islink(real) else real, overview)
-    return sorted(found.values(), key=lambda each: each.identity.started)
+    return sorted(found.values(), key=lambda file: file.identity.started)
 
 
 def _usable(files: list[str], limits: Limits, report: Report, is_named: bool) -> Iterator[Overview]:

@@ -12,7 +12,7 @@ class Gaps:
     def __init__(self, *, is_quiet: bool = False) -> None:
         """Each gap is also a warning, unless `is_quiet`."""
         self.paths: dict[str, str] = {}
-        """By the text that says what is wrong there."""
+        """The path of each gap, by the text that says what is wrong there."""
         self.deleted: set[str] = set()
         """The recordings that were deleted between being listed and being read."""
         self._is_quiet = is_quiet

@@ -4,14 +4,14 @@ import math
 from collections.abc import Callable, Iterator
 
 from plotcast.recordings import chunks, index
-from plotcast.recordings.chunks import Data, Meta, Pointer, Status, Table
+from plotcast.recordings.chunks import Data, Meta, OffsetTable, Pointer, Status
 from plotcast.recordings.read.reader import DamageError, Reader
 
 
 class Lookup:
-    """Where the table is damaged, it walks the file instead, so that no data is lost with it.
+    """Searches the offset table, or walks the file if that is damaged, so no data is lost with it.
 
-    A series' sealed points are the first of its points. Its loose ones may repeat some of them.
+    A series begins with its sealed points. Its loose ones follow, and may repeat some of those.
     """
 
     def __init__(self, reader: Reader, report: Callable[[DamageError], None]) -> None:
@@ -26,7 +26,7 @@ class Lookup:
             self._tops = self._walked(len(chunks.START))
 
     def plots(self) -> dict[str, tuple[str, int]]:
-        """Each name's kind, and about how many values it has."""
+        """Returns each name's kind, and about how many values it has."""
         found: dict[str, tuple[str, int]] = {}
         for table in self._tops:
             for name, listing in table.plots.items():
@@ -35,7 +35,7 @@ class Lookup:
         return found
 
     def offsets(self, name: str, low: float = -math.inf, high: float = math.inf) -> Iterator[int]:
-        """Of the chunks that may hold steps from `low` to `high`, the sealed ones first."""
+        """Yields the offsets of the chunks that may have those steps, the sealed ones first."""
         for is_loose in (False, True):
             yield from self._search(name, low, high, is_loose, backwards=False)
 
@@ -45,7 +45,7 @@ class Lookup:
     def _search(
         self, name: str, low: float, high: float, is_loose: bool, *, backwards: bool
     ) -> Iterator[int]:
-        def descend(table: Table) -> Iterator[int]:
+        def descend(table: OffsetTable) -> Iterator[int]:
             listed: list[Pointer] = table.plots[name].pointers if name in table.plots else []
             for pointer in reversed(listed) if backwards else listed:
                 if pointer.low <= high and pointer.high >= low and pointer.offset not in seen:
@@ -54,7 +54,7 @@ class Lookup:
                     yield from descend(below) if below else [pointer.offset]
 
         given: set[int] = set()
-        seen: set[int] = set()  # a malformed table may name a node any number of times
+        seen: set[int] = set()  # A malformed table may name one node any number of times.
         while True:
             tops = [table for table in self._tops if table.loose == is_loose]
             try:
@@ -69,7 +69,7 @@ class Lookup:
                 self._tops = self._walked(len(chunks.START))
                 seen.clear()
 
-    def _from_checkpoint(self) -> list[Table]:
+    def _from_checkpoint(self) -> list[OffsetTable]:
         if not (offset := self._reader.last_checkpoint()):
             return self._walked(len(chunks.START))
         header, status = self._reader.chunk_at(offset)
@@ -77,19 +77,25 @@ class Lookup:
             raise self._reader.damage(offset, "it is no checkpoint")
         return [*map(self._table_at, dict.fromkeys(status.tables)), *self._walked(header.end)]
 
-    def _table_at(self, offset: int, level: int | None = None) -> Table:
+    def _table_at(self, offset: int, level: int | None = None) -> OffsetTable:
         if (table := self._tables.get(offset)) is None:
             table = self._tables[offset] = self._reader.chunk_at(offset).meta
-        if not isinstance(table, Table) or level not in (None, table.level) or table.level > 16:
+        if (
+            not isinstance(table, OffsetTable)
+            or level not in (None, table.level)
+            or table.level > 16
+        ):
             raise self._reader.damage(offset, "it is not the table that was named")
         return table
 
-    def _walked(self, offset: int) -> list[Table]:
+    def _walked(self, offset: int) -> list[OffsetTable]:
+        """Returns tables for the sealed and the loose chunks from `offset` on, by walking them."""
+
         def report(error: DamageError) -> None:
             self.newest_gap = max(self.newest_gap, error.offset)
             self._report(error)
 
-        tables = [Table(0, {}), Table(0, {}, loose=True)]
+        tables = [OffsetTable(0, {}), OffsetTable(0, {}, loose=True)]
         for header, meta in self._reader.walk(offset, report):
             if isinstance(meta, Data):
                 index.list_parts(tables[header.is_loose].plots, header.offset, meta.parts)

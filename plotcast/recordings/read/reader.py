@@ -5,7 +5,7 @@ import functools
 import os
 import stat
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 from zlib import crc32
 
 import msgspec
@@ -13,15 +13,10 @@ import numpy as np
 
 from plotcast.errors import MessageError, RecordingError
 from plotcast.limits import KIB, MIB, Limits
-from plotcast.plots import Plot
 from plotcast.protocol import compression
 from plotcast.protocol.decoding import (
     content_bytes,
-    decode_plot,
-    kind_of,
-    split_body,
 )
-from plotcast.protocol.messages import Piece
 from plotcast.recordings import chunks
 from plotcast.recordings.chunks import (
     COLUMNS,
@@ -34,8 +29,7 @@ from plotcast.recordings.chunks import (
     Part,
     Status,
 )
-from plotcast.recordings.columns import from_columns
-from plotcast.recordings.differences import from_differences
+from plotcast.recordings.codecs import from_columns, from_differences
 from plotcast.store.attributes import Attribute
 from plotcast.support import notices
 
@@ -49,17 +43,28 @@ class DamageError(RecordingError):
     offset = 0
 
 
+def ignore_damage(error: DamageError) -> None:
+    pass
+
+
+def raise_damage(error: DamageError) -> NoReturn:
+    raise error
+
+
 class Chunk(NamedTuple):
     header: Header
     meta: Meta
 
 
 class Reader:
+    """One file, with the size that it had when it was opened. To see more, open it again."""
+
     def __init__(self, path: str, limits: Limits) -> None:
-        self.path = path
+        self.path, self.limits = path, limits
         self._largest_body = max(limits.largest_frame, _LARGEST_SERIES_CHUNK)
         try:
-            self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe would block
+            # Without O_NONBLOCK, opening a named pipe would wait for a writer.
+            self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         except OSError as error:
             raise RecordingError(f"cannot read {self.name}: {error.strerror}") from None
         self._buffer = (0, b"")
@@ -92,8 +97,8 @@ class Reader:
 
     def check_format(self) -> None:
         """Raises RecordingError for another sort of file, or one of a later release."""
-        start = self._read(0, len(chunks.START))
-        first = self._header_at(len(chunks.START))
+        start = self.read(0, len(chunks.START))
+        first = self.header_at(len(chunks.START))
         is_signed = chunks.SIGNATURE.startswith(start[: len(chunks.SIGNATURE)])
         version = first.version if first else start[-1] if len(start) == len(chunks.START) else 0
         if not (first or is_signed):
@@ -107,36 +112,27 @@ class Reader:
             )
 
     def introduction(self) -> Status | None:
-        """The first status that says whose file this is. None if it is too short to have one."""
-        for _, meta in self.walk(len(chunks.START), lambda _: None):
+        """Returns the first status that says whose file this is, or None if it is too short."""
+        for _, meta in self.walk(len(chunks.START), ignore_damage):
             if isinstance(meta, Status) and meta.identity:
                 return meta
         return None
 
     def version(self) -> int:
-        first = self._header_at(len(chunks.START))
-        return (
-            first.version if first else min(chunks.VERSION, *self._read(len(chunks.START) - 1, 1))
-        )
-
-    def heartbeat(self) -> float:
-        """Returns when a file of version 2 last heard of its publisher, and else 0."""
-        first = self._header_at(len(chunks.START))
-        if first is None or first.stored_bytes != chunks.HEARTBEAT_BYTES:
-            return 0.0
-        return chunks.unpack_heartbeat(self._read(first.body_offset, first.stored_bytes))
+        first = self.header_at(len(chunks.START))
+        return first.version if first else min(chunks.VERSION, *self.read(len(chunks.START) - 1, 1))
 
     def edition(self) -> bytes:
-        """It changes when the file is written anew. Its inode need not, as those are reused."""
-        return self._read(len(chunks.START), HEADER_BYTES)
+        """Returns bytes that change when the file is written anew. Inodes would not: they recur."""
+        return self.read(len(chunks.START), HEADER_BYTES)
 
     def walk(self, offset: int, report: Callable[[DamageError], None]) -> Iterator[Chunk]:
-        """The whole chunks from `offset` on. Damaged ones are reported and passed over.
+        """Yields the whole chunks from `offset` on. Damaged ones are reported and passed over.
 
-        So are, in silence, the loose ones that have been sealed since.
+        Loose chunks that have been sealed since are passed over in silence.
         """
         for header in self.headers(offset, report):
-            if header.is_loose and header.offset < self._sealed:
+            if header.is_loose and header.offset < self._sealed_until:
                 continue
             try:
                 meta = self._meta(header)
@@ -146,12 +142,12 @@ class Reader:
                 yield Chunk(header, meta)
 
     def headers(self, offset: int, report: Callable[[DamageError], None]) -> Iterator[Header]:
-        """Yields those of the whole chunks from `offset` on, whatever the chunks hold."""
+        """Yields the headers of the whole chunks from `offset` on, whatever the chunks hold."""
         while offset + HEADER_BYTES <= self.size:
-            if (header := self._header_at(offset)) is None:
+            if (header := self.header_at(offset)) is None:
                 header = self._search(offset + 1)
                 report(self.damage(offset, "its header is corrupt"))
-            if header is None or header.end > self.size:  # the writer was, or still is, at it
+            if header is None or header.end > self.size:  # The last chunk is not complete.
                 return
             offset = header.end
             yield header
@@ -163,40 +159,33 @@ class Reader:
         with contextlib.suppress(OSError, AttributeError):  # macOS has no such call.
             # After a failed write, the cache may still have what the disk lacks.
             os.posix_fadvise(self._descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
-        if not trusted and self._read(0, len(chunks.SIGNATURE)) != chunks.SIGNATURE:
+        if not trusted and self.read(0, len(chunks.SIGNATURE)) != chunks.SIGNATURE:
             return 0
-        # In a file that was written anew, no chunk need begin there.
-        end = trusted if self._header_at(trusted) else len(chunks.START)
-        for header in self.headers(end, lambda _: None):
+        # If the file was written anew meanwhile, `trusted` may lie in the middle of a chunk.
+        end = trusted if self.header_at(trusted) else len(chunks.START)
+        for header in self.headers(end, ignore_damage):
             if end >= trusted and (header.offset > end or not self._is_intact(header)):
                 break
             end = header.end
         return min(max(end, trusted), self.size)
 
     def _is_intact(self, header: Header) -> bool:
-        """A checksum of 0 stands for a body that none covers."""
-        described = self._read(header.offset + HEADER_BYTES, header.meta_bytes)
+        """Compares a chunk with its checksums. A body whose checksum is 0 has none."""
+        described = self.read(header.offset + HEADER_BYTES, header.meta_bytes)
         return crc32(described) == header.meta_checksum and (
             not header.body_checksum
-            or crc32(self._read(header.body_offset, header.stored_bytes)) == header.body_checksum
+            or crc32(self.read(header.body_offset, header.stored_bytes)) == header.body_checksum
         )
 
-    def damaged_chunks(self) -> list[str]:
-        """As far as headers and descriptions show."""
-        errors: list[DamageError] = []
-        for _ in self.walk(len(chunks.START), errors.append):
-            pass
-        return list(map(str, errors))
-
     def chunk_at(self, offset: int) -> Chunk:
-        header = self._header_at(offset)
+        header = self.header_at(offset)
         if header is None or header.end > self.size:
             raise self.damage(offset, "its header is corrupt")
         return Chunk(header, self._meta(header))
 
     def is_torn_at(self, offset: int) -> bool:
-        """Whether part of a chunk follows, other than one whose exit status never came."""
-        header = self._header_at(offset)
+        """Tells whether part of a chunk follows, other than one whose exit status never came."""
+        header = self.header_at(offset)
         if header and header.body_offset == self.size:
             with contextlib.suppress(DamageError):
                 return not isinstance(self._description(header), Exit)
@@ -211,30 +200,13 @@ class Reader:
         # Every header names the newest checkpoint, so only the file's end is searched.
         for end in range(self.size, 0, -_END_BLOCK):
             start = max(0, end - _END_BLOCK)
-            block = self._read(start, end - start + len(chunks.MARK) - 1)
+            block = self.read(start, end - start + len(chunks.MARK) - 1)
             place = len(block)
             while (place := block.rfind(chunks.MARK, 0, place)) >= 0:
-                header = self._header_at(start + place)
+                header = self.header_at(start + place)
                 if header and (header.end <= self.size or header.checkpoint < header.offset):
                     return min(header.checkpoint, header.offset)
         return 0
-
-    def contents(
-        self, header: Header, meta: Data, body: memoryview | None = None
-    ) -> Iterator[tuple[Part, memoryview]]:
-        """Each part with its bytes. `body` is given if it was read ahead."""
-        body = self.body(header, meta) if body is None else body
-        return zip(meta.parts, split_body((part.content for part in meta.parts), body), strict=True)
-
-    def plot(self, header: Header, part: Part, payload: memoryview, trusted: bool) -> Plot:
-        assert isinstance(part.content, Piece)
-        # A copy is aligned, and does not keep the rest of its chunk alive.
-        owned = payload if len(payload) == header.raw_bytes else bytes(payload)
-        try:
-            kind = kind_of(part.tally, part.content)
-            return decode_plot(kind, part.content, np.frombuffer(owned, np.uint8), trusted)
-        except MessageError as error:
-            raise self.damage(header.offset, str(error), [part]) from None
 
     def damage(self, offset: int, cause: str, parts: list[Part] | None = None) -> DamageError:
         held = [f"{part.tally.name!r} at {_steps(part)}" for part in parts or ()]
@@ -252,32 +224,34 @@ class Reader:
         return error
 
     @functools.cached_property
-    def _sealed(self) -> int:
+    def _sealed_until(self) -> int:
+        """The offset before which all loose chunks have been sealed."""
         try:
             status = self.chunk_at(self.last_checkpoint()).meta
-        except DamageError:  # points that come twice are taken once
+        except DamageError:  # Reading loose chunks needlessly does no harm.
             return 0
         return status.sealed if isinstance(status, Status) else 0
 
-    def _header_at(self, offset: int) -> Header | None:
-        return chunks.unpack_header(self._read(offset, HEADER_BYTES), offset)
+    def header_at(self, offset: int) -> Header | None:
+        return chunks.unpack_header(self.read(offset, HEADER_BYTES), offset)
 
     def _search(self, offset: int) -> Header | None:
+        """Returns the next valid header from `offset` on."""
         for start in range(offset, self.size, _BLOCK):
-            block, place = self._read(start, _BLOCK + len(chunks.MARK) - 1), -1
+            block, place = self.read(start, _BLOCK + len(chunks.MARK) - 1), -1
             while (place := block.find(chunks.MARK, place + 1)) >= 0:
-                if header := self._header_at(start + place):
+                if header := self.header_at(start + place):
                     return header
         return None
 
     def _meta(self, header: Header) -> Meta:
-        """An exit status becomes the attribute of a status here, so no other reader knows of it."""
+        """Returns a description, with an Exit turned into a Status so no caller need know it."""
         meta = self._description(header)
         if isinstance(meta, Later) and not meta.optional:
             raise self._too_new(header.offset, f"the type {meta.type[:40]!r}")
         if not isinstance(meta, Exit):
             return meta
-        if header.stored_bytes != 1 or not (body := self._read(header.body_offset, 1)):
+        if header.stored_bytes != 1 or not (body := self.read(header.body_offset, 1)):
             raise self.damage(header.offset, "its sizes do not agree")
         told = {"exit_status": Attribute(1, msgspec.msgpack.encode(body[0]))}
         return Status(meta.time, meta.state, closed=True, attributes=told)
@@ -285,7 +259,7 @@ class Reader:
     def _description(self, header: Header) -> Meta:
         if not 1 <= header.version <= chunks.VERSION or header.meta_bytes > chunks.LARGEST_META:
             raise self.damage(header.offset, "it is of another format")
-        described = self._read(header.offset + HEADER_BYTES, header.meta_bytes)
+        described = self.read(header.offset + HEADER_BYTES, header.meta_bytes)
         if crc32(described) != header.meta_checksum:
             raise self.damage(header.offset, "its checksum does not match")
         try:
@@ -294,7 +268,10 @@ class Reader:
             raise self.damage(header.offset, str(error)) from None
 
     def body(self, header: Header, meta: Data, into: memoryview | None = None) -> memoryview:
-        """Any thread may call this. A block is decoded straight `into` a buffer of its size."""
+        """Returns a chunk's body, checked and decompressed. Any thread may call this.
+
+        A block can be decoded straight `into` a buffer of its size.
+        """
 
         def damage(cause: str) -> DamageError:
             return self.damage(header.offset, cause, meta.parts)
@@ -308,9 +285,7 @@ class Reader:
         declared = sum(content_bytes(part.content) for part in meta.parts)
         if declared != header.raw_bytes or header.stored_bytes > header.raw_bytes:
             raise damage("its sizes do not agree")
-        stored = self._read(header.body_offset, header.stored_bytes)
-        if len(stored) != header.stored_bytes or crc32(stored) != header.body_checksum:
-            raise damage("its checksum does not match")
+        stored = self.stored_body(header, meta)
         try:
             if header.codec == COLUMNS:
                 body = np.empty(declared, np.uint8).data if into is None else into
@@ -325,7 +300,15 @@ class Reader:
             raise damage("its sizes do not agree")
         return body
 
-    def _read(self, offset: int, size: int) -> bytes:
+    def stored_body(self, header: Header, meta: Data) -> bytes:
+        """Returns a chunk's body as it is stored, if its checksum matches."""
+        stored = self.read(header.body_offset, header.stored_bytes)
+        if len(stored) != header.stored_bytes or crc32(stored) != header.body_checksum:
+            raise self.damage(header.offset, "its checksum does not match", meta.parts)
+        return stored
+
+    def read(self, offset: int, size: int) -> bytes:
+        """Returns bytes of the file that nothing has checked, or fewer at its end."""
         if offset >= self.size:
             return b""
         start, buffered = self._buffer
