@@ -95,7 +95,7 @@ def test_any_name_can_be_quoted(name):
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_files_as_people_save_them(encoding, newline):
     Path("checks").write_text(FILE, encoding, newline=newline)
     assert [str(check.values[0]) for check in read_checks(Path("checks"))] == [
@@ -116,8 +116,7 @@ def test_files_as_people_save_them(encoding, newline):
     [
         (b"# none\n", "has no checks"),
         (b"PK\0\3", "plain text"),
-        (FILE.encode("utf-16"), "is in UTF-16; save it as plain text, in UTF-8"),
-        (f"\r\n{FILE}".encode("cp1252"), "line 2, is not in UTF-8; save the file"),
+        (b"finite(\x81)", "not in UTF-8, UTF-16 or Windows-1252; save it as plain text"),
     ],
 )
 def test_a_file_without_readable_checks_is_a_mistake(content, said):

@@ -9,6 +9,7 @@ import msgspec
 from plotcast.analysis.diagnosis.finding import Finding
 from plotcast.analysis.expressions.parser import parse_condition
 from plotcast.analysis.expressions.syntax import Expression
+from plotcast.importers.text import decoded
 from plotcast.support.notices import printable
 
 _LARGEST_FILE = 1 << 20
@@ -53,24 +54,22 @@ class Judgement(NamedTuple):
 
 
 def read_checks(path: Path, *, has_baseline: bool = False) -> list[Expression]:
-    """Reads a file in UTF-8 that has one check on each line. Raises ValueError."""
+    """Reads a file that has one check on each line. Raises ValueError."""
     shown = printable(str(path))
     try:
         with open(path, "rb") as file:
             data = file.read(_LARGEST_FILE + 1)
     except OSError as error:
         raise ValueError(f"cannot read {shown}: {error.strerror}") from None
-    if len(data) > _LARGEST_FILE or b"\0" in data:
-        raise ValueError(
-            f"{shown} is not a list of checks, or is in UTF-16; save it as plain text, in UTF-8"
-        )
+    remedy = "save it as plain text, in UTF-8"
+    if len(data) > _LARGEST_FILE:
+        raise ValueError(f"{shown} is too large for a list of checks; name another file")
     try:
-        text = data.decode("utf-8")
-    except UnicodeDecodeError as error:
-        number = len(data[: error.start + 1].splitlines())
-        raise ValueError(
-            f"{shown}, line {number}, is not in UTF-8; save the file as plain text, in UTF-8"
-        ) from None
+        text = decoded(data)
+    except UnicodeDecodeError:
+        raise ValueError(f"{shown} is not in UTF-8, UTF-16 or Windows-1252; {remedy}") from None
+    if "\0" in text:
+        raise ValueError(f"{shown} is not a list of checks; {remedy}")
     checks = []
     for number, raw in enumerate(io.StringIO(text, newline=None), 1):
         # A file that was joined from others has their byte order marks inside, and may end with ^Z.
