@@ -7,7 +7,7 @@ import os
 from plotcast.errors import RecordingError
 from plotcast.publisher.launchers import FIRST_ATTEMPT
 from plotcast.publisher.options import Options
-from plotcast.publisher.run.deciding import Process
+from plotcast.publisher.run.identity import Process
 from plotcast.recordings.places import name_start
 from plotcast.recordings.read.finding import files_under
 from plotcast.recordings.read.overview import Overview, read_overview, with_guessed_runs

@@ -115,10 +115,11 @@ def test_a_file_that_changes_before_it_is_read_gives_its_values_or_says_so(chang
         assert is_kept or path.name in caplog.text
 
 
-def test_a_plot_past_the_cap_is_thinned_says_so_and_keeps_its_extremes(monkeypatch):
+@pytest.mark.parametrize("stretch", [10_000, 50_000], ids=["in blocks", "too long for blocks"])
+def test_a_plot_past_the_cap_is_thinned_says_so_and_keeps_its_extremes(stretch, monkeypatch):
     series = curves(names_of(2), 200_000, 1)
     series["val/acc"]["value"][[1234, 150_000]] = (-9, 99)
-    record("r", series, 50_000)
+    record("r", series, stretch)
     monkeypatch.setenv("PLOTCAST_LIMITS", "history_bytes=1e6")
     with viewer_of("r") as sub:
         poll_until(sub, lambda board: board.names())
@@ -160,7 +161,7 @@ def test_the_frames_of_one_plot_keep_within_their_cap(monkeypatch, caplog):
 def test_load_thins_the_longest_series_to_its_cap_and_leaves_short_ones_whole(caplog):
     long = curves(names_of(2), 200_000, 1)
     long["val/acc"]["value"][[1234, 150_000]] = (-9, 99)
-    record("r", long, 50_000)
+    record("r", long, 10_000)
     record("r", curves(["short"], 3000, 1), 3000)
     board = plotcast.load("r", limits=plotcast.Limits(history_bytes=10**6))
     read, short = board.series("val/acc"), board.series("short")
