@@ -1,10 +1,9 @@
 """Decides when the sender takes its next batch from the outbox."""
 
 import math
-import sys
-import threading
 
 from plotcast.publisher.launchers import is_ray_worker
+from plotcast.publisher.places import main_thread_frame
 from plotcast.support.allowance import Allowance
 
 SHORTEST_REST_SECONDS = 0.005
@@ -74,5 +73,5 @@ class RayTaskWatch:
 
 def _is_between_tasks() -> bool:
     """Ray has no hook for a task's end, but an idle worker runs no Python above its main loop."""
-    frame = sys._current_frames().get(threading.main_thread().ident or 0)
+    frame = main_thread_frame()
     return frame is not None and frame.f_code.co_name == "main_loop"

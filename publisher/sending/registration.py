@@ -14,7 +14,7 @@ from plotcast.inputs.values import label_text
 from plotcast.limits import MAX_NAME_LENGTH
 from plotcast.publisher import launchers
 from plotcast.publisher.options import Options
-from plotcast.publisher.run.deciding import without_secrets
+from plotcast.publisher.run.identity import launch_to_join
 from plotcast.publisher.run.settling import Settlement
 from plotcast.store.identity import Identity, Selection, new_id, unused_name
 from plotcast.support import environment, notices
@@ -143,8 +143,9 @@ class Registration:
         self, options: Options, living: list[PublisherEntry], configs: tuple[str, ...]
     ) -> PublisherEntry:
         siblings = [entry for entry in living if entry.identity.run == options.run]
-        config = without_secrets(configs[-1])
-        launch = options.launch or _launch_to_join(siblings, options.worker, config) or new_id()
+        family, is_child = (os.getpid(), os.getppid()), launchers.parent_process() is not None
+        joined = launch_to_join(siblings, options.worker, configs[-1], family, is_child=is_child)
+        launch = options.launch or joined or new_id()
         taken = {entry.identity.worker for entry in siblings if entry.identity.launch == launch}
         self.has_siblings = bool(taken)
         identity = Identity(
@@ -172,25 +173,6 @@ class Registration:
 @functools.cache
 def _process_name(pid: int) -> str:
     return new_id()
-
-
-def _launch_to_join(siblings: list[PublisherEntry], worker: str, config: str) -> str | None:
-    """For a process whose launch no launcher names. `siblings` are alive, and have its run name.
-
-    Those that one parent started are one launch, even if each is a run of its own. Others are
-    joined only as a worker that they lack, as by an evaluator, and only if the configs agree.
-    """
-    siblings = [entry for entry in siblings if entry.invented_launch]
-    family = {os.getppid(), os.getpid()}
-    taken = {entry.identity.launch for entry in siblings if entry.identity.worker == worker}
-    related = [e for e in siblings if not family.isdisjoint((e.parent_pid, e.identity.pid))]
-    for entry in [] if related or launchers.parent_process() else siblings:
-        theirs = entry.membership.configs[-1:] if entry.membership else ()
-        if entry.identity.launch not in taken and (
-            not (config and any(theirs)) or config in theirs
-        ):
-            return entry.identity.launch
-    return related[0].identity.launch if related else None
 
 
 def _start_viewer(

@@ -29,11 +29,11 @@ from plotcast.plots.style import STYLES_NAME
 from plotcast.protocol import envelope
 from plotcast.protocol.outgoing import farewell
 from plotcast.protocol.subscribers import Subscribers
-from plotcast.publisher.convert.unbinned import Unbinned
+from plotcast.publisher.convert.snapshots import Unbinned
+from plotcast.publisher.monitor import Monitors
 from plotcast.publisher.options import Options
 from plotcast.publisher.run.description import Description
 from plotcast.publisher.run.provenance import Provenance
-from plotcast.publisher.sending.monitoring import Monitors
 from plotcast.publisher.sending.network_endpoints import NetworkEndpoints
 from plotcast.publisher.sending.outbox import Outbox, Parcel
 from plotcast.publisher.sending.pacing import SHORTEST_REST_SECONDS, Pacer, RayTaskWatch
@@ -91,7 +91,8 @@ class Sender:
         self._bells = Bells(self.identity.id)
         self.outbox = Outbox(options.limits, self._waker.wake, self._bells.ring)
         self._journaling = Journaling(self.outbox, options, self.registration)
-        self.monitors = Monitors(options, self.outbox)
+        outbox = self.outbox  # A reference to `self` would make a cycle.
+        self.monitors = Monitors(options, lambda: outbox.progress, self._journaling.describe)
         self._poller = zmq.Poller()
         self._siblings = Siblings(self.identity, self._poller)
         self._has_looked_round = bool(options.parent)
@@ -105,7 +106,7 @@ class Sender:
         self._follow_recorder()
         self._poller.register(self._socket, zmq.POLLIN)
         self._poller.register(self._waker.descriptor, zmq.POLLIN)
-        outbox, ipc = self.outbox, self.registration.endpoints[1]
+        ipc = self.registration.endpoints[1]
         distant = (
             a for a in options.network.publish_to if a not in self.registration.reached_locally
         )
