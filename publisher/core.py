@@ -1,30 +1,34 @@
 """What lies under a Publisher's calls: its start, its children, and the guard around each value.
 
-Pickled Publishers, as in checkpoints, name `_inherit` in this module. It must stay here.
+Stored checkpoints hold pickled Publishers, which name `_inherit` in this module. It must stay here.
 """
 
 import contextlib
+import functools
 import os
+import reprlib
 import sys
 import threading
 import weakref
 from collections.abc import Callable
 from time import perf_counter, time
 from types import FrameType
-from typing import Any, Literal, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import msgspec
 
+from plotcast.errors import RejectedError
 from plotcast.inputs.configs import to_summary
 from plotcast.inputs.secrets import masked_text
+from plotcast.inputs.signals import reraise_if_from_signal
 from plotcast.inputs.values import label_text, to_float, to_name, to_step
 from plotcast.plots import StyleRule
 from plotcast.plots.style import PLAIN, STYLES_NAME, Style, restyled
 from plotcast.publisher import launchers, lifecycle
 from plotcast.publisher.convert.snapshots import Snapshots
+from plotcast.publisher.measuring import Hook, Totals
 from plotcast.publisher.options import Options
-from plotcast.publisher.places import frames_of, place_of
-from plotcast.publisher.rejections import Rejections
+from plotcast.publisher.places import frames_of, outwards_from, place_of
 from plotcast.publisher.run.description import Description
 from plotcast.publisher.run.ending import FINISHED, ending_at_close, ending_of, is_abandonment
 from plotcast.publisher.run.exit_status import is_exiting
@@ -32,46 +36,33 @@ from plotcast.publisher.run.outcome import Outcome
 from plotcast.publisher.run.settling import inherited_run_id, parent_entry
 from plotcast.publisher.sending.outbox import Outbox, QueueFullError
 from plotcast.publisher.sending.sender import Sender
-from plotcast.publisher.timer import Totals
 from plotcast.store.activity import Alert
 from plotcast.store.attributes import Ending
 from plotcast.support import notices
 from plotcast.support.platforms import at_fork
 
+if TYPE_CHECKING:
+    from plotcast.publisher.model_watch import ModelWatch, WatchLogger
+
 _LONGEST_ALERT, _ALERT_FRAMES = 500, 3
-
-
-_Self = TypeVar("_Self", bound="Hook")
-
-
-class Hook:
-    """What `watch` and `watch_gc` return.
-
-    It stays in place until `remove()`, the end of its `with` block, or the Publisher's close.
-    """
-
-    def __init__(self, *removals: Callable[[], None]) -> None:
-        self._removals = list(removals)
-
-    def remove(self) -> None:
-        """Stop watching. Calling it again does nothing."""
-        while self._removals:
-            self._removals.pop()()
-
-    def __enter__(self: _Self) -> _Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.remove()
+_OWN_MODULES = ("plotcast.publisher", "plotcast.integrations")
+_short = reprlib.Repr()
+_short.maxstring = 80
 
 
 class Owner(Protocol):
-    """A Publisher."""
+    """A Publisher, which this module cannot import."""
 
     _core: "Core"
 
 
 class Core:
+    """The state of one Publisher in this process. Adapters use the part that `AdapterApi` names.
+
+    Nothing that outlives the Publisher may refer to its Core, since the Core's collection is how
+    plotcast learns that the Publisher was dropped.
+    """
+
     def __init__(
         self, token: str, owner: int, options: Options, description: Description | None
     ) -> None:
@@ -88,32 +79,37 @@ class Core:
         self._life: lifecycle.Life | None = None
         self._error_at_start = id(sys.exc_info()[1])
         self.totals = Totals(options.limits.plots)
-        self._rejections = Rejections(options.strict)
+        self._rejections = _Rejections(options.strict)
         self._styles: dict[str, Style] = {}
         self._hooks: list[Hook] = []
         self._starting = threading.RLock()
         self._is_closed = options.disabled
-        self._has_trainer = False  # the thread that logs the first scalar
+        self._knows_training_thread = False
 
     @property
     def is_open(self) -> bool:
         return not self._is_closed
 
     def start(self) -> Sender | None:
-        """A child process starts at its first call, since most children never log."""
+        """Returns the sender, which it starts if need be, or None if there can be none.
+
+        A child process starts only at its first call, since most children never log.
+        """
         with self._starting:
             if self.sender is None and not (self._is_closed or launchers.is_importing_main()):
                 try:
                     self._attach(Outcome(self._owner, sys._getframe(1)))
                 except Exception as error:  # noqa: BLE001 (out of descriptors or threads, say)
                     self._is_closed = True
+                    reraise_if_from_signal(error)
                     notices.warn(f"cannot publish: {notices.describe(error)}; training goes on")
             return self.sender
 
     def log(self, kind: str, name: Any, step: Any, *what: Any) -> None:
-        """Every logging call comes here, but for a usual scalar.
+        """Logs one value, or rejects it. Every logging call comes here, but for a usual scalar.
 
-        For a plot object, `what` is the function that takes its snapshot, and then its arguments.
+        For a scalar, `what` is the value, and perhaps a function that gives its time. For a plot
+        object, it is a method of Snapshots or the like, and then that function's arguments.
         """
         if self.options.disabled:
             return
@@ -124,7 +120,7 @@ class Core:
                     self._rejections.closed(kind, name)
                 return
             plot_name = name
-            # A call finds the caches cold, and then these two would add 3% to an image's.
+            # With the CPU's caches cold, checking a known name again adds 3% to an image's call.
             if not self.outbox.knows(name, step):
                 plot_name, step = to_name(name), None if step is None else to_step(step)
             if self.options.shares_names and kind != "style":
@@ -156,6 +152,7 @@ class Core:
                 self._description.add_summary(to_summary(values))
             self.outbox.alert()
         except Exception as error:  # noqa: BLE001 (nothing that is logged may end training)
+            reraise_if_from_signal(error)
             self._rejections.reject(what, type(values).__name__, error)
 
     def alert(self, text: Any, step: Any, caller: FrameType) -> None:
@@ -171,6 +168,7 @@ class Core:
                 self._description.add_alert(Alert(said, time(), place, step))
                 self.outbox.alert()
         except Exception as error:  # noqa: BLE001 (nothing that is logged may end training)
+            reraise_if_from_signal(error)
             self._rejections.reject("alert", type(text).__name__, error)
 
     def run_id(self) -> str:
@@ -180,6 +178,8 @@ class Core:
         return sender.run_id() if sender else self.options.run_id or self._token[:12]
 
     def reject(self, kind: str, name: object, error: Exception) -> None:
+        """Counts a value that was not logged, and warns or, with `strict`, raises."""
+        reraise_if_from_signal(error)
         if self.options.disabled:
             return
         if isinstance(error, QueueFullError):
@@ -192,18 +192,30 @@ class Core:
             self._rejections.reject(kind, name, error)
 
     def claim_training_thread(self) -> None:
-        """The first thread that does is the one whose stack is sampled."""
+        """Notes that this thread logs. The first one to do so is the one whose stack is sampled."""
         if self._life:
             self._life.outcome.threads.add(threading.current_thread())
-        if self.sender and not self._has_trainer:
-            self._has_trainer = True
+        if self.sender and not self._knows_training_thread:
+            self._knows_training_thread = True
             self.sender.monitors.follow_this_thread()
 
     def enter(self) -> None:
-        """Its `with` block begins, so from now on a death is no normal end."""
+        """Notes that a `with` block begins. A process that dies inside one was killed."""
         if self._life:
             self._life.outcome.is_in_with_block = True
             self._life.review()
+
+    def watch(
+        self, logger: "WatchLogger", model: Any, every: int, name: str, start: int
+    ) -> "ModelWatch":
+        """Watches a torch module until the close, and logs what it sees through `logger`."""
+        from plotcast.publisher.model_watch import ModelWatch
+
+        watch = ModelWatch(
+            logger, model, every, name, start, functools.partial(self.reject, "histogram")
+        )
+        self._remove_at_close(watch)
+        return watch
 
     def watch_gc(self, shortest: float) -> Hook:
         from plotcast.publisher.monitor.gc_pauses import PauseMeter
@@ -227,17 +239,17 @@ class Core:
 
         meter = PauseMeter(shortest, wake)
         sender.chores.append(publish)
-        self.remove_at_close(hook := Hook(meter.stop))
+        self._remove_at_close(hook := Hook(meter.stop))
         return hook
 
-    def remove_at_close(self, hook: Hook) -> None:
+    def _remove_at_close(self, hook: Hook) -> None:
         if self._is_closed:
             hook.remove()
         else:
             self._hooks.append(hook)
 
     def close(self, error: BaseException | None, caller: FrameType | None = None) -> None:
-        """`error` is the exception that ends the run's work."""
+        """Closes the run. `error` is the exception that ends its work, if one does."""
         if is_abandonment(error):  # whatever gave the work up may have failed, or not
             self._end_logging()
             if self._life:
@@ -246,14 +258,14 @@ class Core:
             self._close(lambda: ending_of(error, caller))
 
     def close_by_call(self, caller: FrameType | None) -> None:
-        """For `close()` and its like, whose caller may be an exit or exception handler."""
+        """Closes the run for `close()`, whose caller may be an exit or exception handler."""
         error = sys.exc_info()[1]
-        if id(error) == self._error_at_start:  # the whole run is part of its handling
+        if id(error) == self._error_at_start:  # the run began inside this exception's handler
             error = None
         if self._life and is_exiting(caller):
             self._end_logging()
             lifecycle.close_at_exit(only=self._life)
-        elif lifecycle.is_past_target():  # its exit handlers run just before its `os._exit`
+        elif lifecycle.is_past_target():  # this child's `os._exit` is next, and will close it
             self._end_logging()
         elif is_abandonment(error):
             self.close(error)
@@ -261,7 +273,7 @@ class Core:
             self._close(lambda: ending_at_close(error, caller))
 
     def leave(self) -> None:
-        """Closes it for an adapter that goes on to the next run. Its own code has not closed it."""
+        """Closes the run as one that was left open, for an adapter that goes on to the next."""
         self._end_logging()
         if self._life and self._life.sender.is_open:
             self._life.outcome.ask_tool()
@@ -274,8 +286,42 @@ class Core:
             self._life.outcome.trainers_word = ending
             self._life.review()
 
+    def share_names(self) -> None:
+        """Lets one name serve several kinds of plot, as it may in other tools."""
+        if not self.options.shares_names:
+            self.options = msgspec.structs.replace(self.options, shares_names=True)
+
+    def points(self) -> Outbox | None:
+        """Returns where points go, for an adapter that must not keep the Publisher alive."""
+        return sender.outbox if (sender := self.start()) else None
+
+    def before_close(self, hand_in: Callable[[], None]) -> bool:
+        """Has `hand_in` called while values can still be logged. False if none can be now."""
+        if sender := self.start():
+            sender.before_close.append(hand_in)
+        return sender is not None
+
+    def flush_to_disk(self, timeout: float) -> None:
+        if self.sender:
+            self.sender.flush(timeout, viewers=False)
+
+    def continue_run(self, run_id: str) -> None:
+        """Acts as `id=` would have, unless the run is settled or has been given an id."""
+        if self.sender:
+            self.sender.run.continue_run(run_id)
+
+    def settle_run(self, first_step: int | None) -> str:
+        """Returns the run's final id, as if `first_step` had been logged if no step has been."""
+        if self.outbox.first_step is None:
+            self.outbox.first_step = first_step
+        return self.run_id()
+
+    def run_id_getter(self) -> Callable[[], str]:
+        """Returns a function that neither settles the run nor keeps the Publisher alive."""
+        return self.sender.run.current_id if self.sender else self.run_id
+
     def pickled(self, kind: type[Owner]) -> tuple[Any, ...]:
-        """That settles the run, as the copy may go to a host that cannot ask for it."""
+        """Returns what `__reduce__` does. It settles the run, as the copy may leave this host."""
         settled = self.sender.run_id() if self.sender else self.options.run_id
         return _inherit, (kind, self._token, msgspec.structs.replace(self.options, run_id=settled))
 
@@ -335,6 +381,41 @@ class Core:
                 self._styles[pattern] = style
 
 
+class _Rejections:
+    """Tells the user, once per name, about a value that was not published."""
+
+    def __init__(self, strict: bool) -> None:
+        self._strict = strict
+        self._once = notices.Once()
+
+    def reject(self, kind: str, name: object, error: Exception) -> None:
+        cause = str(error) if type(error) is ValueError else notices.describe(error)
+        text = f"{kind} {_short.repr(name)} was rejected: {cause}"
+        if self._strict:
+            raise RejectedError(text) from error
+        self._once.warn(("rejected", _subject(name)), f"{text} ({_caller()})")
+
+    def dropped(self, kind: str, name: object, cause: object) -> None:
+        text = f"{kind} {_short.repr(name)} was dropped: {cause} ({_caller()})"
+        self._once.warn(("dropped", _subject(name)), text)
+
+    def closed(self, kind: str, name: object) -> None:
+        text = f"{kind} {_short.repr(name)} was dropped: the Publisher is closed ({_caller()})"
+        self._once.warn("closed", text)
+
+
+def _caller() -> str:
+    """Returns the file and number of the innermost line that is not plotcast's."""
+    for frame in outwards_from(sys._getframe(1)):
+        if not frame.f_globals.get("__name__", "").startswith(_OWN_MODULES):
+            return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+    return "unknown line"
+
+
+def _subject(name: object) -> str:
+    return name[:1000] if isinstance(name, str) else _short.repr(name)
+
+
 _owners: "weakref.WeakValueDictionary[str, Owner]" = weakref.WeakValueDictionary()
 # Kept between the tasks of a pool, so that a process is one worker and not one per task.
 _unpickled: list[Owner] = []
@@ -343,7 +424,7 @@ _unpickled: list[Owner] = []
 def give_core(
     owner: Owner, token: str, options: Options, description: Description | None = None
 ) -> None:
-    """`token` is the same in every process that inherits `owner`."""
+    """Gives a new Publisher its Core. `token` is the same in every process that inherits it."""
     if launchers.is_importing_main() and not options.parent and (parent := parent_entry(options)):
         # A spawned child runs its parent's script again, and so makes each global Publisher again.
         options = msgspec.structs.replace(
@@ -367,6 +448,7 @@ def _for_child(options: Options) -> Options:
 
 
 def _inherit(kind: type[Owner], token: str, options: Options) -> Owner:
+    """Unpickles a Publisher: as itself in a process that has it, and else as a child's."""
     owner = _owners.get(token)
     if owner is None:
         owner = kind.__new__(kind)

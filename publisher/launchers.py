@@ -23,43 +23,55 @@ _OUTER_SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 
 
 class Placement(NamedTuple):
-    """A field is None where the launcher does not say."""
+    """What one launcher says about this process. A field is None where it does not say."""
 
     rank: str | None = None
     job: str | None = None
+    """A name for this start of the job, which becomes the launch."""
     rendezvous: str | None = None
-    """Common to the job's nodes, but a later job may have it too."""
+    """A name that all the job's nodes have, but that a later job may have too."""
     ranks: str | None = None
-    """Common to the ranks that were started together, whatever PLOTCAST_LAUNCH each has."""
+    """A name that all ranks which were started together have, whatever their PLOTCAST_LAUNCH."""
 
 
 def placement() -> Placement:
-    """The innermost launcher wins: what an outer one set describes the inner one's agent."""
+    """Returns what all launchers say together.
+
+    They may be nested, as torchrun is in srun. The innermost wins, since the variables of an outer
+    one describe the inner one's agent, and not this process.
+    """
     inner, outer = [_torchrun(), _lightning()], [_ray(), _open_mpi(), _pmi(), _slurm()]
     spawned = _torch_spawn()
     # Scripts that spawn their ranks often set the same local address for every job.
-    if not (any(each.ranks for each in inner + outer) or (spawned.job and _meets_locally())):
+    if not (any(place.ranks for place in inner + outer) or (spawned.job and _meets_locally())):
         outer.append(_by_hand())
-    is_launched = any(each.ranks for each in inner + outer)
+    is_launched = any(place.ranks for place in inner + outer)
     if spawned.rank or not is_launched:
         # A job that starts its own ranks may be in a launcher's one task, whose rank they inherit.
         inner = [Placement(_rank_in_process_group()), *inner, Placement(spawned.rank)]
     found = inner + outer + ([] if is_launched else [_process_group(spawned.job), spawned])
     return Placement(
-        rank=next((each.rank for each in found if each.rank), None),
-        job=next((each.job for each in found if each.job), None) or _torchrun_agent(),
-        rendezvous=next((each.rendezvous for each in found if each.rendezvous), None),
-        ranks=next((each.ranks for each in found if each.ranks), None),
+        rank=next((place.rank for place in found if place.rank), None),
+        job=next((place.job for place in found if place.job), None) or _torchrun_agent(),
+        rendezvous=next((place.rendezvous for place in found if place.rendezvous), None),
+        ranks=next((place.ranks for place in found if place.ranks), None),
     )
 
 
 def attempt() -> str:
-    """It changes when the launcher starts the whole job again."""
-    return ".".join(_variable(f"{each}_RESTART_COUNT") or "0" for each in ("SLURM", "TORCHELASTIC"))
+    """Returns a text that changes whenever a launcher starts the whole job again."""
+    return ".".join(_variable(f"{tool}_RESTART_COUNT") or "0" for tool in ("SLURM", "TORCHELASTIC"))
+
+
+def world_size() -> int:
+    """Returns the number of ranks, or 0 if no launcher says."""
+    sizes = (os.environ.get(name, "") for name in ("WORLD_SIZE", *_OUTER_SIZES))
+    in_group = sys.modules["torch.distributed"].get_world_size() if _rank_in_process_group() else 0
+    return next((int(size) for size in sizes if size.isdecimal() and len(size) < 10), in_group)
 
 
 def host() -> str:
-    """Slurm's name for the node also holds inside a container."""
+    """Returns the host's name. Slurm's is preferred, since it also holds inside a container."""
     return _variable("SLURMD_NODENAME") or os.uname().nodename
 
 
@@ -137,7 +149,7 @@ def _torchrun_agent() -> str | None:
 
 
 def _lightning() -> Placement:
-    """Its own DDP gives no global rank. A node's first process has no LOCAL_RANK before `fit`."""
+    """Lightning's DDP sets no global rank, and a node's first process has no LOCAL_RANK yet."""
     node, local = _variable("NODE_RANK"), _variable("LOCAL_RANK") or "0"
     sizes = {_variable(name) for name in _OUTER_SIZES} - {None, "1"}
     if not (node and node.isdecimal() and local.isdecimal()):
@@ -185,7 +197,7 @@ def _process_group(proposal: str | None) -> Placement:
 
 
 def _by_hand() -> Placement:
-    """Processes that share only the address at which they meet, as under Kubernetes."""
+    """Places processes that share only the address at which they meet, as under Kubernetes."""
     address = _variable("MASTER_ADDR")
     if not address or _variable("WORLD_SIZE") == "1" or _variable("TORCHELASTIC_RUN_ID"):
         return Placement()
@@ -203,7 +215,7 @@ def _meets_locally() -> bool:
 
 
 def _pmi() -> Placement:
-    """MPICH, Intel MPI and MVAPICH. Under srun, Slurm names the job."""
+    """Places the ranks of MPICH, Intel MPI and MVAPICH. Under srun, Slurm names the job."""
     rank = _variable("PMI_RANK")
     port = rank and _hydra_control_port()
     job = port and f"mpi-{port}"
@@ -211,7 +223,7 @@ def _pmi() -> Placement:
 
 
 def _hydra_control_port() -> str | None:
-    """Their mpiexec gives its job no id, but each host's proxy is told where to reach it."""
+    """MPICH's mpiexec gives its job no id, but each host's proxy is told where to reach it."""
     with contextlib.suppress(OSError, IndexError):
         for pid in ancestors():
             with open(f"/proc/{pid}/cmdline", "rb") as file:
@@ -258,7 +270,7 @@ def _ray() -> Placement:
 
 
 def _tune_trial() -> str:
-    """Two trials are two experiments, even if their configs are the same."""
+    """Returns a suffix for the job's name, since two trials are two runs even with one config."""
     with contextlib.suppress(KeyError, AttributeError):
         if sys.modules["ray.tune.trainable.trainable_fn_utils"]._in_tune_session():
             return f"-{sys.modules['ray.tune'].get_context().get_trial_id()}"
@@ -272,10 +284,3 @@ def _ray_worker(ray: Any, context: Any) -> str:
     if actor := context.get_actor_id():
         return str(context.get_actor_name() or f"actor-{actor[:8]}")
     return f"task-{(context.get_task_id() or context.get_worker_id())[:8]}"
-
-
-def world_size() -> int:
-    """0 if no launcher says."""
-    sizes = (os.environ.get(name, "") for name in ("WORLD_SIZE", *_OUTER_SIZES))
-    in_group = sys.modules["torch.distributed"].get_world_size() if _rank_in_process_group() else 0
-    return next((int(each) for each in sizes if each.isdecimal() and len(each) < 10), in_group)

@@ -16,12 +16,12 @@ import msgspec
 
 from plotcast.inputs.values import local_part, to_float, to_name, to_numbers, to_step
 from plotcast.publisher.convert.tables import describe
-from plotcast.publisher.core import Hook
+from plotcast.publisher.measuring import Hook
 
 _COLUMNS = ("parameter", "size", "norm", "gradient norm", "non-finite", "in gradient")
 
 
-class _Logger(Protocol):
+class WatchLogger(Protocol):
     """A Publisher, or an adapter that renames what it is given."""
 
     def scalar(self, name: str, value: Any, step: Any) -> None: ...
@@ -52,7 +52,7 @@ class _Measure(NamedTuple):
 class ModelWatch(Hook):
     def __init__(
         self,
-        publisher: _Logger,
+        publisher: WatchLogger,
         model: Any,
         every: int,
         name: str,

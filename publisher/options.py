@@ -22,6 +22,12 @@ Record = str | os.PathLike[str] | Literal[False] | None
 
 
 class Options(msgspec.Struct, frozen=True, kw_only=True):
+    """Stored checkpoints hold these in their pickled Publishers.
+
+    So the class must stay in this module, no field may be renamed or removed, and a new one needs
+    a default.
+    """
+
     run: str
     worker: str
     launch: str | None
@@ -34,9 +40,9 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     disabled: bool
     network: Network
     parent: str | None = None
-    """Set in a process that inherited the Publisher of this worker."""
-    # A pickled Publisher of the first release has none of the following.
+    """In a process that inherited its Publisher, the name of the worker that made it."""
     parent_id: str | None = None
+    """The id of the Publisher that child processes follow."""
     run_id: str | None = None
     job: str | None = None
     """What the ids of its runs are derived from, if not from the launch."""
@@ -46,11 +52,13 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     is_experiment: bool = False
     """It is a trial of a sweep or a task of a pool, and so never the restart of another."""
     is_automatic: bool = False
-    """Nobody asked for its recording."""
+    """It records by default, and not because the user named a directory."""
     resume_from: str | None = None
     """Where `plotcast run` keeps the earlier launches."""
     purge_step: int | None = None
+    """A run that it continues loses all its values from this step on, as in TensorBoard."""
     replaces_nothing: bool = False
+    """A run that it continues keeps all its values, whatever steps are logged again."""
     stacks: bool = True
     system: bool = True
     hang_after: float | None = None
@@ -119,7 +127,7 @@ def resolve_options(
 
 
 def _directory(record: Record) -> str | None:
-    """Absolute, since the job may change its own directory."""
+    """Returns the recording's absolute path, since the job may change its working directory."""
     if record is None or record is False:
         return None
     path = os.fspath(record) if isinstance(record, os.PathLike) else record

@@ -10,15 +10,16 @@ from time import time
 from typing import TYPE_CHECKING, Any
 
 from plotcast.inputs.configs import to_tags
+from plotcast.inputs.signals import reraise_if_from_signal
 from plotcast.inputs.values import PLAIN_NUMBERS, flatten, to_float
 from plotcast.journal.records import pack_record
 from plotcast.limits import Limits
 from plotcast.publisher.convert.snapshots import Snapshots
-from plotcast.publisher.core import Core, Hook, give_core
+from plotcast.publisher.core import Core, give_core
+from plotcast.publisher.measuring import Hook, Timer, Timing
 from plotcast.publisher.options import Options, Record, resolve_options
 from plotcast.publisher.run.description import Description
 from plotcast.publisher.stats import KindStats
-from plotcast.publisher.timer import Timer, Timing
 from plotcast.store.identity import new_id
 from plotcast.support import environment
 from plotcast.transport.network import Multicast, Paths, resolve_network
@@ -73,7 +74,7 @@ class Publisher:
 
     @property
     def id(self) -> str:
-        """The run's: the same in every rank, viewer and recording. `id=` continues that run."""
+        """The run's id, which is the same in every rank and recording. `id=` continues that run."""
         return self._core.run_id()
 
     def set_config(self, config: Any) -> None:
@@ -105,6 +106,7 @@ class Publisher:
                 at, now = index(step), time()
             journal.end = (end := journal.end) + 32; pack_record(journal.segment, end, number, at, value, now)  # noqa: E501, E702 # fmt: skip
         except Exception:  # noqa: BLE001
+            reraise_if_from_signal()
             self._core.log("scalar", name, step, value)
             return
         if journal.is_awaited:
@@ -276,12 +278,7 @@ class Publisher:
 
         `start` is the number of the next step. Call `remove()` on the result to stop.
         """
-        from plotcast.publisher.model_watch import ModelWatch
-
-        reject = functools.partial(self._core.reject, "histogram")
-        watch = ModelWatch(self, model, every, name, start, reject)
-        self._core.remove_at_close(watch)
-        return watch
+        return self._core.watch(self, model, every, name, start)
 
     def watch_gc(self, shortest: float = 0.001) -> Hook:
         """Log each garbage-collection pause from `shortest` seconds on, as the series `time/gc`."""
@@ -315,7 +312,7 @@ class Publisher:
 
     @property
     def endpoints(self) -> tuple[Endpoint, ...]:
-        """Waits for multicast binds that are under way, at most 10 s."""
+        """Where it publishes. Reading this waits up to 10 s for multicast binds under way."""
         sender = self._core.start()
         return (*sender.registration.endpoints, *sender.network.endpoints()) if sender else ()
 
@@ -334,7 +331,7 @@ class Publisher:
         return f"<plotcast.Publisher run={options.run!r} worker={options.worker!r}>"
 
     def _amended(self, options: Options) -> Options:
-        """For an adapter that knows more than the arguments can say."""
+        """Lets an adapter's subclass set the options that have no argument."""
         return options
 
     def _report_time(self, name: str, step: Any, seconds: float) -> None:

@@ -22,7 +22,7 @@ def start_job_viewer(
     notifies: bool = False,
     is_seen: bool = True,
 ) -> tuple[ViewerEntry, "subprocess.Popen[bytes]"]:
-    """A viewer of one job. If `tethered`, its standard input is for cli/tether.py."""
+    """Starts a viewer of one job. If `tethered`, its standard input is a pipe from the caller."""
     entry = ViewerEntry(
         id=new_id(),
         selection=selection,
@@ -52,7 +52,7 @@ def start_viewer(
     stdin: int = subprocess.DEVNULL,
     stderr: IO[bytes] | None = None,
 ) -> "subprocess.Popen[bytes]":
-    """Its entry is claimed here and handed over, so it counts as waiting even while it starts."""
+    """Starts a viewer. Its entry is claimed here, so that jobs wait for it even while it starts."""
     claim = registry.claim(entry)
     descriptor = claim.lock.file.fileno()
     with claim.lock.file:

@@ -18,6 +18,7 @@ from plotcast.inputs.secrets import (
     masked_text,
     masked_value,
 )
+from plotcast.inputs.signals import reraise_if_from_signal
 from plotcast.inputs.values import flatten, label_text, to_array, to_name
 from plotcast.plots.base import require
 from plotcast.store.attributes import LARGEST_ATTRIBUTE
@@ -31,7 +32,7 @@ _MOST_TAGS = 256
 
 
 def to_config(config: Any, hidden: list[str] | None = None) -> Config:
-    """Raises ValueError.
+    """Returns a masked copy in JSON types, or raises ValueError.
 
     `hidden` gains the original text of each value that was masked, in an order that does not
     depend on the order of the keys. It tells apart two configs that differ only in such a value.
@@ -47,7 +48,7 @@ def to_config(config: Any, hidden: list[str] | None = None) -> Config:
 
 
 def to_summary(values: Any) -> Config:
-    """Nested names are joined by slashes, as those of scalars are. Raises ValueError."""
+    """Returns a masked copy whose nested names are joined by slashes, or raises ValueError."""
     require(isinstance(values, Mapping), "set_summary() takes a dict of names and values")
     converter = _Converter(keeps_nonfinite=True)
     plain = {to_name(name): converter.convert(value, 1) for name, value in flatten(values)}
@@ -55,7 +56,7 @@ def to_summary(values: Any) -> Config:
 
 
 def to_tags(tags: Any) -> tuple[str, ...]:
-    """Raises ValueError."""
+    """Returns each tag once, masked, or raises ValueError."""
     listed = () if tags is None else [tags] if isinstance(tags, str) else tags
     require(isinstance(listed, Iterable), f"tags must be a list of strings, not {tags!r}")
     names = tuple(dict.fromkeys(_to_tag(tag) for tag in listed))
@@ -69,7 +70,7 @@ def _to_tag(tag: Any) -> str:
 
 
 def within_limit(values: Config, role: str) -> Config:
-    """The largest values give way, each with a note in its place."""
+    """Returns `values`, with as many of the largest replaced by a note as the size limit needs."""
     if (excess := _size(values) - LARGEST_ATTRIBUTE) <= 0:
         return values
     values, names = dict(values), []
@@ -122,6 +123,8 @@ def _masked(plain: Config, hidden: list[str] | None = None) -> Config:
 
 
 class _Converter:
+    """Converts one value to JSON types, within bounds on its depth and on its number of parts."""
+
     def __init__(self, keeps_nonfinite: bool) -> None:
         self._keeps_nonfinite, self._room = keeps_nonfinite, _MOST_VALUES
         self._inside: set[int] = set()
@@ -145,6 +148,7 @@ class _Converter:
         try:
             return self._convert_container(value, depth + 1)
         except Exception:  # noqa: BLE001 (an object's own methods may raise anything)
+            reraise_if_from_signal()
             return _described(value)
         finally:
             self._inside.discard(id(value))
@@ -152,9 +156,9 @@ class _Converter:
     def _convert_container(self, value: Any, depth: int) -> Any:
         if (fields := fields_of(value)) is not None:
             converted: Config = {}
-            for key, each in fields.items() if self._has_room(fields) else [("…", "(too large)")]:
+            for key, field in fields.items() if self._has_room(fields) else [("…", "(too large)")]:
                 name = label_text(key.name if isinstance(key, enum.Enum) else key)
-                converted[name] = self.convert(each, depth)
+                converted[name] = self.convert(field, depth)
             return converted
         if _library(value) == "omegaconf" or isinstance(value, list | tuple | set | frozenset):
             if not self._has_room(value):
@@ -172,7 +176,7 @@ class _Converter:
 
 
 def fields_of(value: Any) -> Mapping[Any, Any] | None:
-    """None if it is no config."""
+    """Returns the settings of any supported sort of config, or None if the value is none."""
     kind = type(value)
     if isinstance(value, Mapping):
         return _resolved(value) if _library(value) == "omegaconf" else value
@@ -190,7 +194,7 @@ def fields_of(value: Any) -> Mapping[Any, Any] | None:
 
 
 def _resolved(config: Any) -> dict[Any, Any]:
-    """Of OmegaConf. What is missing or cannot be resolved stays as it is written."""
+    """Returns an OmegaConf's fields. One that cannot be resolved stays as it is written."""
     fields = sys.modules["omegaconf"].OmegaConf.to_container(config, resolve=False)
     for key in fields:
         with contextlib.suppress(Exception):
@@ -203,9 +207,10 @@ def _library(value: Any) -> str:
 
 
 def _described(value: Any) -> str:
-    """Without its address, which would make every process's config another one."""
+    """Returns an object's text without its address, which would differ in every process."""
     try:
         text = label_text(value)
     except Exception:  # noqa: BLE001
+        reraise_if_from_signal()
         return f"<{type(value).__name__}>"
     return _Described(re.sub(r" at 0x[0-9a-fA-F]+", "", text))

@@ -10,17 +10,19 @@ from typing import Any
 
 import numpy as np
 
+from plotcast.inputs.signals import reraise_if_from_signal
 from plotcast.limits import MAX_NAME_LENGTH, MIB
 from plotcast.plots.base import Array, require
 
-# These pack as a double directly. Not all that has __float__ may: numpy's complex numbers do too.
+# These can be packed as a double directly. Having __float__ is not enough, since numpy's complex
+# numbers have it too, and would lose their imaginary part.
 PLAIN_NUMBERS = frozenset({int, bool, np.float64, np.float32, np.float16, np.int64, np.int32})
 
 PLAIN_TYPES = frozenset(map(np.dtype, ("uint8", "float32", "float64")))
 _PYTHON_NUMBERS = (int, float)
 _MAX_LABEL_BYTES = 1 * MIB
 _MAX_NESTING = 16
-_tensor_classes: set[Any] = set()  # of torch, as far as they have been seen
+_tensor_classes: set[Any] = set()  # the classes of torch's tensors that have been seen so far
 
 
 def to_name(name: object, role: str = "a plot's name") -> str:
@@ -30,7 +32,7 @@ def to_name(name: object, role: str = "a plot's name") -> str:
         raise ValueError(f"{role} needs 1 to {MAX_NAME_LENGTH} characters")
     if not name.isascii() and _valid_unicode(name) != name:
         raise ValueError(f"{role} must be valid Unicode")
-    return name if type(name) is str else str.__str__(name)  # of an enum member, say
+    return name if type(name) is str else str.__str__(name)  # it may be an enum's member
 
 
 def to_step(step: Any) -> int:
@@ -46,11 +48,11 @@ def to_step(step: Any) -> int:
 
 def to_float(value: Any) -> float:
     try:
-        # A loss is the commonest, and is logged right after a step has emptied the caches.
+        # A tensor comes first: a loss is the commonest value, and finds the CPU's caches cold.
         if value.__class__ in _tensor_classes and type(number := value.item()) is float:
             return number
-    except RuntimeError:  # the way below names the cause
-        pass
+    except RuntimeError:  # the general conversion below gives a better message
+        reraise_if_from_signal()
     try:
         return float(_only_element(value, "a scalar"))
     except OverflowError:
@@ -69,8 +71,8 @@ def _only_element(value: Any, role: str) -> Any:
         try:
             if type(number := value.item()) is not complex:  # far cheaper than through numpy
                 return number
-        except RuntimeError:  # the way below names the cause
-            pass
+        except RuntimeError:  # the general conversion below gives a better message
+            reraise_if_from_signal()
     array = to_numbers(value)
     require(
         array.size == 1,
@@ -81,7 +83,7 @@ def _only_element(value: Any, role: str) -> Any:
 
 
 def to_array(value: Any) -> Array:
-    """The value as an array of any type. It may share memory with the value."""
+    """Returns the value as an array of any type. It may share memory with the value."""
     if type(value) is np.ndarray:
         return value
     library = _library(value)
@@ -104,7 +106,7 @@ def to_array(value: Any) -> Array:
 
 
 def to_numbers(value: Any) -> Array:
-    """The value as an array of real numbers, in a type that numpy has everywhere."""
+    """Returns the value as an array of real numbers, in a type that numpy has everywhere."""
     array = to_array(value)
     if array.dtype in PLAIN_TYPES:
         return array
@@ -114,7 +116,7 @@ def to_numbers(value: Any) -> Array:
     require(kind != "c", "complex numbers cannot be plotted; log abs() or .real")
     if array.dtype.type.__module__ == "ml_dtypes":  # bfloat16 and its kin, from JAX or TensorFlow
         return array.astype(np.float32)
-    if kind == "O" and all(hasattr(each, "__float__") for each in array.flat):
+    if kind == "O" and all(hasattr(item, "__float__") for item in array.flat):
         return array.astype(np.float64)  # Decimal, Fraction and very large ints
     raise ValueError(f"{reprlib.repr(value)} is not numeric; pass numbers, an array or a tensor")
 
@@ -134,13 +136,14 @@ def to_labels(labels: Any, role: str) -> tuple[str, ...] | None:
 
 
 def to_caption(text: Any, role: str) -> str:
-    """A short text, such as an axis's label. None is the empty one."""
+    """Returns a short text, such as an axis's label. None becomes the empty one."""
     caption = "" if text is None else label_text(text)
     require(len(caption) <= MAX_NAME_LENGTH, f"{role}= has over {MAX_NAME_LENGTH} characters")
     return caption
 
 
 def label_text(label: object) -> str:
+    """Returns any value as text that can be encoded, with escapes for what is not Unicode."""
     text = label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
     return _valid_unicode(text)
 
@@ -148,7 +151,7 @@ def label_text(label: object) -> str:
 def flatten(
     values: Mapping[Any, Any], prefix: str = "", depth: int = 0
 ) -> Iterator[tuple[Any, Any]]:
-    """Names and values, with nested mappings joined by slashes."""
+    """Yields names and values, with nested mappings joined by slashes."""
     for key, value in values.items():
         name = f"{prefix}{key}" if prefix else key
         if type(value) is not float and isinstance(value, Mapping) and depth < _MAX_NESTING:
@@ -167,7 +170,7 @@ def _library(value: Any) -> str | None:
 
 @functools.lru_cache(maxsize=256)
 def _library_of(kind: type) -> str | None:
-    """Which array library the class, or a base of it, comes from."""
+    """Returns the array library that the class, or a base of it, comes from."""
     for cls in kind.__mro__:
         library = cls.__module__.partition(".")[0]
         if (library, cls.__name__) in _ARRAY_CLASSES:
@@ -193,11 +196,11 @@ def _is_plain(items: Any) -> bool:
 
 
 def local_part(tensor: Any) -> Any:
-    """Of a DTensor, this rank's shard or copy. Gathering it would wait for the other ranks."""
+    """Returns this rank's part of a DTensor, since gathering it would wait for the other ranks."""
     if not hasattr(tensor, "placements"):
         return tensor
     require(
-        not any(each.is_partial() for each in tensor.placements),
+        not any(placement.is_partial() for placement in tensor.placements),
         "this DTensor holds only this rank's part of a sum; log .full_tensor(), and call that "
         "on every rank",
     )

@@ -1,8 +1,14 @@
-"""What the adapters for training frameworks share."""
+"""What the adapters share, and their one way into a Publisher beyond its public methods.
+
+Stored checkpoints hold pickled adapters, which name `Mute`, `AmendedPublisher` and `LazyPublisher`
+in this module, and their attributes. These names must stay.
+"""
 
 import inspect
-from collections.abc import Mapping
-from typing import Any
+import weakref
+from collections.abc import Callable, Mapping
+from types import FrameType
+from typing import TYPE_CHECKING, Any, Protocol
 
 import msgspec
 
@@ -20,11 +26,57 @@ from plotcast.store.identity import LONGEST_RUN_ID, digest, new_id
 from plotcast.support import environment
 from plotcast.transport.network import Network
 
+if TYPE_CHECKING:
+    from plotcast.publisher.model_watch import ModelWatch, WatchLogger
+
 FLUSH_SECONDS = 2.0  # at the end of training, as at exit
 
 
+class Points(Protocol):
+    """Takes points without referring to the Publisher, so also once that has been dropped."""
+
+    def kind_of(self, name: str) -> str | None: ...
+    def put_point(self, name: str, step: int | None, value: float, moment: float, /) -> None: ...
+
+
+class AdapterApi(Protocol):
+    """All that an adapter may use beyond the public methods. `Core` explains the members."""
+
+    @property
+    def options(self) -> Options: ...
+    @property
+    def is_open(self) -> bool: ...
+
+    # Logging
+    def log(self, kind: str, name: Any, step: Any, *what: Any) -> None: ...
+    def reject(self, kind: str, name: object, error: Exception) -> None: ...
+    def alert(self, text: Any, step: Any, caller: FrameType) -> None: ...
+    def watch(
+        self, logger: "WatchLogger", model: Any, every: int, name: str, start: int
+    ) -> "ModelWatch": ...
+    def points(self) -> Points | None: ...
+    def share_names(self) -> None: ...
+    def claim_training_thread(self) -> None: ...
+    def before_close(self, hand_in: Callable[[], None]) -> bool: ...
+    def flush_to_disk(self, timeout: float) -> None: ...
+
+    # Which run it is
+    def continue_run(self, run_id: str) -> None: ...
+    def settle_run(self, first_step: int | None) -> str: ...
+    def run_id_getter(self) -> Callable[[], str]: ...
+
+    # How it ended
+    def hear_trainer(self, ending: Ending) -> None: ...
+    def close(self, error: BaseException | None) -> None: ...
+    def leave(self) -> None: ...
+
+
+def adapter_api(publisher: Publisher) -> AdapterApi:
+    return publisher._core
+
+
 class Mute(Publisher):
-    """Its calls do nothing, as with PLOTCAST_DISABLE."""
+    """A Publisher whose calls do nothing, as with PLOTCAST_DISABLE."""
 
     def __init__(self) -> None:
         options = resolve_options(
@@ -34,7 +86,7 @@ class Mute(Publisher):
 
 
 class AmendedPublisher(Publisher):
-    """`amendments` are Options that a Publisher's arguments cannot give."""
+    """A Publisher with `amendments`: fields of its Options that no argument can set."""
 
     def __init__(self, run: str | None, amendments: Mapping[str, Any], **options: Any) -> None:
         self._amendments = amendments
@@ -45,7 +97,7 @@ class AmendedPublisher(Publisher):
 
 
 class LazyPublisher:
-    """Made at first use, so that the ranks that never log do not show as workers."""
+    """A trainer's Publisher, made at first use so that ranks that never log are no workers."""
 
     def __init__(self, run: "str | Publisher | None", options: Mapping[str, Any]) -> None:
         if isinstance(run, Publisher) and options:
@@ -64,9 +116,10 @@ class LazyPublisher:
         return self._run
 
     def start_over(self) -> bool:
-        """Training begins at step 0. If it has trained before, that is another run: then True.
+        """Notes that training begins at step 0, and returns whether that began another run.
 
-        A Publisher or an id that the user gave stands for one run, whatever is trained in it.
+        It does if there was training before. But a Publisher or an id that the user gave stands for
+        one run, whatever is trained in it.
         """
         run, options = self._given
         if (
@@ -77,22 +130,22 @@ class LazyPublisher:
             return False
         if options.get("id") or environment.text("id"):
             return False
-        self._run._core.leave()
+        adapter_api(self._run).leave()
         self._run, self._options, self._has_trained = run, options | {"resume": False}, False
         return True
 
     def begin_training(self) -> None:
-        """Unless `end_training` follows, it has not finished, whatever the exit status is."""
+        """Until `end_training` is called, the run cannot read finished, whatever the exit is."""
         self._has_trained = True
         self._tell(UNKNOWN)
 
     def end_training(self, ending: Ending = FINISHED) -> None:
-        """It stays open, since a test may follow."""
+        """Notes how training ended. The Publisher stays open, since a test may follow."""
         self._tell(ending)
         self.flush()
 
     def continue_from(self, saved: object, *, default_run: str | None = None) -> None:
-        """Training goes on from a checkpoint, in which `saved` is what `mark` gave, if it has that.
+        """Continues the run of a checkpoint. `saved` is what `mark` gave it, or None.
 
         What the user chose wins: an id, resume=False, or another name for the run.
         """
@@ -101,41 +154,41 @@ class LazyPublisher:
         name, run_id = saved if isinstance(saved, list) and len(saved) == 2 else (None, None)
         if run_id is None and not isinstance(self._run, Publisher):
             self._options.setdefault("resume", True)
-        core = self.get(default_run=default_run)._core
+        api = adapter_api(self.get(default_run=default_run))
         is_valid = isinstance(run_id, str) and 0 < len(run_id) <= LONGEST_RUN_ID
-        if is_valid and core.sender and name == _digest_of(core.options.run):
-            core.sender.run.continue_run(str(run_id))
+        if is_valid and name == _digest_of(api.options.run):
+            api.continue_run(str(run_id))
 
     def mark(self, first_step: int | None = None) -> list[str]:
-        """For a checkpoint: the run's name and id. `first_step` is the next to be logged."""
-        core = self.get()._core
-        if core.outbox.first_step is None:
-            core.outbox.first_step = first_step
-        return [_digest_of(core.options.run), core.run_id()]
+        """Settles the run, and returns what a checkpoint is to keep: its name's digest and its id.
+
+        `first_step` is the next step to be logged.
+        """
+        api = adapter_api(self.get())
+        return [_digest_of(api.options.run), api.settle_run(first_step)]
 
     def flush(self) -> None:
         if isinstance(self._run, Publisher):
             self._run.flush(FLUSH_SECONDS)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Checkpoints of earlier releases lack some fields."""
+        """Fills in the attributes that older checkpoints lack."""
         added = {"_given": (state["_run"], state["_options"]), "_has_trained": False}
         vars(self).update(added | state)
 
     def _tell(self, ending: Ending) -> None:
         if isinstance(self._run, Publisher):
-            self._run._core.hear_trainer(ending)
+            adapter_api(self._run).hear_trainer(ending)
 
 
 def share_names(publisher: Publisher) -> Publisher:
-    """Lets it use one name for several kinds, as the tool that it stands in for does."""
-    if not (core := publisher._core).options.shares_names:
-        core.options = msgspec.structs.replace(core.options, shares_names=True)
+    """Lets the Publisher use one name for several kinds, as the tool that it stands in for does."""
+    adapter_api(publisher).share_names()
     return publisher
 
 
 def run_named(default: str | None) -> str | None:
-    """PLOTCAST_RUN wins over a name that an adapter has only derived."""
+    """Returns the run's name. PLOTCAST_RUN wins over one that an adapter has only derived."""
     return environment.text("run") or (default and label_text(default)[-MAX_NAME_LENGTH:]) or None
 
 
@@ -144,13 +197,41 @@ def _digest_of(name: str) -> str:
 
 
 def log_settings(publisher: Publisher, settings: Mapping[str, Any]) -> None:
-    """Into the config, and the table `hparams`."""
+    """Puts a trainer's settings into the config, and into the table `hparams`."""
     publisher.set_config(settings)
     if rows := [(name, to_setting(name, value)) for name, value in flatten(settings)]:
         publisher.table("hparams", rows, columns=("name", "value"))
 
 
 def to_setting(name: object, value: Any) -> Cell:
-    """A table's cell for any hyperparameter, which keeps no tensor alive."""
+    """Returns a hyperparameter as a masked cell of a table, which keeps no tensor alive."""
     cell: Cell = masked_value(label_text(name), to_cell(value))
     return masked_text(cell)[:200] if isinstance(cell, str) else cell
+
+
+class _Syncing:
+    """A run of `wandb.init(sync_tensorboard=True)`, into which a SummaryWriter may log."""
+
+    def __init__(self, publisher: Publisher, config: Mapping[str, Any]) -> None:
+        self.publisher, self.config = weakref.ref(publisher), dict(config)
+        self.directory: str | None = None
+
+
+_syncing: list[_Syncing] = []
+
+
+def sync_writers(publisher: Publisher, config: Mapping[str, Any]) -> None:
+    _syncing[:] = [_Syncing(publisher, config)]
+
+
+def synced_run(directory: str) -> tuple[Publisher | None, Mapping[str, Any] | None]:
+    """Returns the Publisher for a writer of that directory, or else a config for its own run.
+
+    Only the first directory joins the run, since writers for `train` and `val` use the same tags.
+    """
+    for syncing in _syncing:
+        publisher = syncing.publisher()
+        if publisher is not None and adapter_api(publisher).is_open:
+            syncing.directory = syncing.directory or directory
+            return (publisher, None) if syncing.directory == directory else (None, syncing.config)
+    return None, None

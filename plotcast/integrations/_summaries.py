@@ -12,21 +12,22 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from plotcast.inputs.signals import reraise_if_from_signal
 from plotcast.inputs.values import to_array, to_float, to_numbers
-from plotcast.integrations._adapting import AmendedPublisher
+from plotcast.integrations._adapting import AmendedPublisher, adapter_api
 from plotcast.plots import Audio, Curve, Figure, Histogram, Image, Points, Scalar, Text, Video
 from plotcast.plots.base import Array, require
 from plotcast.plots.histogram import bins_of_buckets
 from plotcast.publisher.convert.media import render_figure
 from plotcast.publisher.convert.snapshots import Snapshots, Taken
-from plotcast.publisher.core import Core
+from plotcast.publisher.publisher import Publisher
 
 _Take = Callable[..., Taken]
 _MOST_THRESHOLDS = 127  # as in TensorBoard
 
 
 class SummaryPublisher(AmendedPublisher):
-    """Pickles of the first release name it."""
+    """A SummaryWriter's Publisher. Stored checkpoints name this class, so it must stay here."""
 
 
 def whole_step(step: Any) -> Any:
@@ -36,17 +37,18 @@ def whole_step(step: Any) -> Any:
     try:
         return index(step)
     except Exception:  # noqa: BLE001
+        reraise_if_from_signal()
         with contextlib.suppress(Exception):  # else the Publisher will say what is wrong
             return int(to_float(step))
     return step
 
 
-def log_dated_scalar(core: Core, tag: Any, value: Any, step: Any, walltime: Any) -> None:
-    core.log(Scalar.kind, tag, step, value, lambda: _to_time(walltime))
+def log_dated_scalar(publisher: Publisher, tag: Any, value: Any, step: Any, walltime: Any) -> None:
+    adapter_api(publisher).log(Scalar.kind, tag, step, value, lambda: _to_time(walltime))
 
 
-def log(core: Core, take: _Take, tag: Any, step: Any, walltime: Any, *what: Any) -> None:
-    """`take` is one of the functions below. What it raises is a rejected value."""
+def log(publisher: Publisher, take: _Take, tag: Any, step: Any, walltime: Any, *what: Any) -> None:
+    """Logs the plot that `take`, a function below, makes. If that raises, it is rejected."""
 
     def dated(snapshots: Snapshots, step: int) -> Taken:
         plot, slot = take(snapshots, step, *what)
@@ -54,28 +56,31 @@ def log(core: Core, take: _Take, tag: Any, step: Any, walltime: Any, *what: Any)
             plot = msgspec.structs.replace(plot, time=_to_time(walltime))
         return plot, slot
 
-    core.log(_KINDS[take], tag, whole_step(step), dated)
+    adapter_api(publisher).log(_KINDS[take], tag, whole_step(step), dated)
 
 
-def log_buffer(core: Core, summary: Any, step: Any, walltime: Any) -> None:
-    """A Summary protocol buffer. Whoever has made one has TensorBoard's modules, or their like."""
+def log_buffer(publisher: Publisher, summary: Any, step: Any, walltime: Any) -> None:
+    """Logs a Summary protocol buffer. A job that has made one has the modules that read it."""
+    api = adapter_api(publisher)
     for value in summary.value:
         try:
             if value.WhichOneof("value") == "simple_value":
-                log_dated_scalar(core, value.tag, value.simple_value, step, walltime or time.time())
+                log_dated_scalar(
+                    publisher, value.tag, value.simple_value, step, walltime or time.time()
+                )
                 continue
             reader = import_module("plotcast.importers.event_files.summaries")
             if (plugin := value.metadata.plugin_data.plugin_name) == "hparams":
-                core.describe("config", reader.to_hparams(value))
+                publisher.set_config(reader.to_hparams(value))
                 continue
             found = reader.convert(value, plugin, step, _to_time(walltime or time.time()))
-            for each in found if isinstance(found, list) else [found]:
-                if isinstance(each, float):
-                    log_dated_scalar(core, value.tag, each, step, walltime or time.time())
+            for part in found if isinstance(found, list) else [found]:
+                if isinstance(part, float):
+                    log_dated_scalar(publisher, value.tag, part, step, walltime or time.time())
                 else:
-                    core.log(each.kind, value.tag, step, lambda *_, plot=each: (plot, None))
+                    api.log(part.kind, value.tag, step, lambda *_, plot=part: (plot, None))
         except Exception as error:  # noqa: BLE001 (nothing that is logged may end training)
-            core.reject(Scalar.kind, value.tag, error)
+            api.reject(Scalar.kind, value.tag, error)
 
 
 def image(snapshots: Snapshots, step: int, pixels: Any, dataformats: str) -> Taken:
@@ -141,8 +146,8 @@ def figure(snapshots: Snapshots, step: int, figures: Any, close: bool) -> Taken:
         return snapshots.picture(step, _side_by_side([render_figure(f).copy() for f in listed]))
     finally:
         if close and (pyplot := sys.modules.get("matplotlib.pyplot")):
-            for each in listed:
-                pyplot.close(each)
+            for drawn in listed:
+                pyplot.close(drawn)
 
 
 def histogram(snapshots: Snapshots, step: int, values: Any, bins: Any, most: int | None) -> Taken:
@@ -216,13 +221,13 @@ _KINDS: dict[_Take, str] = {
 def _to_time(walltime: Any) -> float:
     seconds = to_float(walltime)
     require(0 <= seconds < math.inf, f"walltime must be Unix seconds, not {seconds}")
-    return max(seconds, sys.float_info.min)  # in the outbox, only a time above 0 has a given step
+    return max(seconds, sys.float_info.min)  # the journal takes a time of 0 to mean no step
 
 
 def _side_by_side(pictures: list[Array]) -> Array:
     require(pictures, "the list of figures is empty")
     columns = math.ceil(math.sqrt(len(pictures)))
-    height, width = (max(each.shape[axis] for each in pictures) for axis in (0, 1))
+    height, width = (max(picture.shape[axis] for picture in pictures) for axis in (0, 1))
     sheet = np.full((height * math.ceil(len(pictures) / columns), width * columns, 4), 255, "u1")
     for number, picture in enumerate(pictures):
         top, left = height * (number // columns), width * (number % columns)

@@ -1,21 +1,22 @@
-"""The `add_…` methods of TensorBoard's writers, for SummaryWriter and for Lightning's modules."""
+"""The `add_…` methods of TensorBoard's writers, for SummaryWriter and for Lightning's modules.
+
+Stored checkpoints hold pickled writers, which name `_Results` in this module. It must stay here.
+"""
 
 import contextlib
 import functools
-import inspect
+import os
 import time
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from plotcast.inputs.values import to_float, to_name
 from plotcast.integrations import _summaries as summaries
-from plotcast.integrations._adapting import to_setting
+from plotcast.integrations._adapting import Points, adapter_api, to_setting
 from plotcast.integrations._summaries import whole_step
 from plotcast.publisher.publisher import Publisher
-from plotcast.publisher.sending.outbox import Outbox, QueueFullError
+from plotcast.publisher.sending.outbox import QueueFullError
 from plotcast.support import notices
-
-_Method = TypeVar("_Method", bound=Callable[..., None])
 
 
 def _undrawn(method: str) -> Callable[..., None]:
@@ -25,39 +26,31 @@ def _undrawn(method: str) -> Callable[..., None]:
     return warn
 
 
-def _lenient(method: _Method) -> _Method:
-    """The first release took any arguments for these, and did nothing. No such call may raise."""
-    signature = inspect.signature(method)
-
-    @functools.wraps(method)
-    def call(self: "SummaryMethods", *args: Any, **kwargs: Any) -> None:
-        try:
-            signature.bind(self, *args, **kwargs)
-        except TypeError as error:
-            name = method.__name__
-            self._once.warn(name, f"this call of SummaryWriter.{name}() is left out: {error}")
-        else:
-            method(self, *args, **kwargs)
-
-    return cast(_Method, call)
-
-
 class _Results:
-    """The metrics of `add_hparams` that came with no step. One that has no line becomes a point at
-    step 0, but only at the next flush, since scripts also announce a line that is yet to come.
+    """Holds back the metrics of `add_hparams` that came with no step.
+
+    One that has no line becomes a point at step 0. That waits for the next flush, since scripts
+    also call `add_hparams` to announce a line that is yet to come.
     """
+
+    _pid = 0  # of the process that added those that are waiting
 
     def __init__(self) -> None:
         self.waiting: list[tuple[str, float]] = []
         self.placed: set[str] = set()
 
-    def place(self, outbox: Outbox) -> None:
+    def hold(self, name: str, value: float) -> None:
+        if self._pid != os.getpid():  # those that came by fork or pickle are the parent's to place
+            self._pid, self.waiting = os.getpid(), []
+        self.waiting.append((name, value))
+
+    def place(self, points: Points) -> None:
         waiting, self.waiting = self.waiting, []
         for name, value in waiting:
-            if name in self.placed or outbox.kind_of(name) is None:
+            if name in self.placed or points.kind_of(name) is None:
                 self.placed.add(name)
                 with contextlib.suppress(QueueFullError, ValueError):  # it is counted as lost
-                    outbox.put_point(name, 0, value, time.time())
+                    points.put_point(name, 0, value, time.time())
 
 
 class SummaryMethods:
@@ -68,7 +61,7 @@ class SummaryMethods:
         self._trials: list[dict[str, Any]] = []
         self._paneled: set[str] = set()
         self._results = _Results()
-        self._may_have_lines = False  # of an earlier writer
+        self._may_have_lines = False  # whether an earlier writer may have logged to this run
 
     def add_scalar(
         self,
@@ -88,7 +81,7 @@ class SummaryMethods:
         if walltime is None:
             publisher.scalar(tag, scalar_value, step)
         else:
-            summaries.log_dated_scalar(publisher._core, tag, scalar_value, step, walltime)
+            summaries.log_dated_scalar(publisher, tag, scalar_value, step, walltime)
 
     def add_scalars(
         self,
@@ -97,7 +90,7 @@ class SummaryMethods:
         global_step: Any = None,
         walltime: float | None = None,
     ) -> None:
-        """The series `main_tag/tag`, on one panel."""
+        """Logs each value as the series `main_tag/tag`, and draws them on one panel."""
         if not isinstance(tag_scalar_dict, Mapping):
             self._open().scalars(tag_scalar_dict)  # which rejects it
             return
@@ -117,7 +110,7 @@ class SummaryMethods:
         *,
         name: str | None = None,
     ) -> None:
-        """The config, and a row of the table `hparams`. The metrics are in the run's summary."""
+        """Adds the settings to the config, and a row with the metrics to the table `hparams`."""
         if isinstance(hparam_domain_discrete, str):  # tensorboardX has the name in this place
             name, global_step, run_name = hparam_domain_discrete, run_name or global_step, None
         if not (isinstance(hparam_dict, Mapping) and isinstance(metric_dict, Mapping)):
@@ -181,7 +174,6 @@ class SummaryMethods:
     ) -> None:
         self.add_image(tag, img_tensor, global_step, walltime, dataformats)
 
-    @_lenient
     def add_image_with_boxes(
         self,
         tag: str,
@@ -192,14 +184,16 @@ class SummaryMethods:
         rescale: float = 1,
         dataformats: str = "CHW",
         labels: Any = None,
+        **_: Any,
     ) -> None:
-        """`rescale` has no effect, since a panel scales its images."""
+        """`rescale` has no effect, since a panel scales its images. Nor have other keywords, which
+        tensorboardX passes on to its drawing.
+        """
         if isinstance(shifted := cast(Any, rescale), str):  # tensorboardX has no such argument
             dataformats, labels = shifted, labels if isinstance(dataformats, str) else dataformats
         given = (img_tensor, dataformats, box_tensor, labels)
         self._add(summaries.image_with_boxes, tag, global_step, walltime, *given)
 
-    @_lenient
     def add_video(
         self,
         tag: str,
@@ -211,7 +205,6 @@ class SummaryMethods:
     ) -> None:
         self._add(summaries.video, tag, global_step, walltime, vid_tensor, fps, dataformats)
 
-    @_lenient
     def add_audio(
         self,
         tag: str,
@@ -222,7 +215,6 @@ class SummaryMethods:
     ) -> None:
         self._add(summaries.audio, tag, global_step, walltime, snd_tensor, sample_rate)
 
-    @_lenient
     def add_embedding(
         self,
         mat: Any,
@@ -236,7 +228,6 @@ class SummaryMethods:
             self._once.warn("label_img", "add_embedding() shows points, so label_img is left out")
         self._add(summaries.embedding, tag, global_step, None, mat, metadata)
 
-    @_lenient
     def add_mesh(
         self,
         tag: str,
@@ -264,7 +255,7 @@ class SummaryMethods:
     def add_text(
         self, tag: str, text_string: str, global_step: Any = None, walltime: float | None = None
     ) -> None:
-        """Shown as Markdown."""
+        """The text is shown as Markdown."""
         self._add(summaries.text, tag, global_step, walltime, text_string)
 
     def add_pr_curve(
@@ -309,21 +300,21 @@ class SummaryMethods:
         raise NotImplementedError
 
     def _add(self, take: Any, tag: Any, step: Any, walltime: Any, *what: Any) -> None:
-        summaries.log(self._open()._core, take, tag, step, walltime, *what)
+        summaries.log(self._open(), take, tag, step, walltime, *what)
 
     def _add_result(self, name: Any, value: Any) -> None:
         publisher, results = self._open(), self._results
+        api = adapter_api(publisher)
         try:
             result = to_name(name), to_float(value)
         except Exception as error:  # noqa: BLE001 (nothing that is logged may end training)
-            publisher._core.reject("scalar", name, error)
+            api.reject("scalar", name, error)
             return
-        if (sender := publisher._core.start()) is None:
+        if (points := api.points()) is None:
             return
-        has_line = self._may_have_lines or sender.outbox.kind_of(name) is not None
+        has_line = self._may_have_lines or points.kind_of(name) is not None
         if has_line and name not in results.placed:
             publisher.set_summary(dict([result]))
             return
-        if not results.waiting:
-            sender.before_close.append(functools.partial(results.place, sender.outbox))
-        results.waiting.append(result)
+        results.hold(*result)
+        api.before_close(functools.partial(results.place, points))

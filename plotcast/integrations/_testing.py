@@ -32,7 +32,7 @@ class CurrentBoard(Board):
         return self._subscriber.catalog
 
     def save(self, out: Path, test: str) -> str:
-        """Says where the dashboard is, or why there is none."""
+        """Draws the dashboard, and returns a line that says where it is, or why there is none."""
         from plotcast.viewer.fronts.headless import Headless  # it imports matplotlib
 
         if not self.names():

@@ -6,8 +6,7 @@ from typing import Any
 from accelerate import PartialState, tracking
 
 from plotcast.integrations._adapting import LazyPublisher, Mute, share_names
-from plotcast.integrations.wandb._media import Image
-from plotcast.integrations.wandb._tables import Table
+from plotcast.integrations.wandb._media import Image, Table
 from plotcast.integrations.wandb._values import log_values
 from plotcast.publisher.publisher import Publisher
 
@@ -30,20 +29,22 @@ class PlotcastTracker(tracking.GeneralTracker):  # type: ignore[misc]
 
     @property
     def tracker(self) -> Publisher:
-        """On other ranks than 0, its calls do nothing."""
+        """The Publisher. On other ranks than 0, its calls do nothing."""
         return share_names(self._publisher.get()) if PartialState().is_main_process else self._mute
 
     def store_init_configuration(self, values: Any) -> None:
         self.tracker.set_config(values)
 
     def log(self, values: Mapping[str, Any], step: int | None = None, **_: Any) -> None:
-        """With no `step`, each call is one."""
+        """Without a `step`, each call counts as one step."""
         if (publisher := self.tracker) is not self._mute:
             log_values(publisher, values, self._step if step is None else step)
             self._step = step + 1 if isinstance(step, int) else self._step + 1
 
     def log_images(self, values: Mapping[str, Any], step: int | None = None, **_: Any) -> None:
-        self.log({name: [Image(each) for each in images] for name, images in values.items()}, step)
+        self.log(
+            {name: [Image(image) for image in images] for name, images in values.items()}, step
+        )
 
     def log_table(
         self,

@@ -109,8 +109,8 @@ class PlotcastCallback(Callback):  # type: ignore[misc]
 def _batches_done(optimizer: Any) -> int:
     """`iterations` counts updates, of which there are fewer when gradients are accumulated."""
     variables = getattr(getattr(optimizer, "inner_optimizer", optimizer), "variables", ())
-    counters = (each for each in variables if each.name == "iteration")
-    return next((int(to_float(each.numpy())) for each in counters), 0)
+    counters = (variable for variable in variables if variable.name == "iteration")
+    return next((int(to_float(counter.numpy())) for counter in counters), 0)
 
 
 def _from_name(saved: str) -> list[str] | None:

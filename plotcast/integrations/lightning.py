@@ -10,10 +10,16 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-from plotcast.integrations._adapting import LazyPublisher, Mute, log_settings, share_names
+from plotcast.integrations._adapting import (
+    LazyPublisher,
+    Mute,
+    adapter_api,
+    log_settings,
+    share_names,
+)
 from plotcast.integrations._summary_methods import SummaryMethods
 from plotcast.integrations.wandb import _media as media
-from plotcast.integrations.wandb._tables import Table
+from plotcast.integrations.wandb._media import Table
 from plotcast.integrations.wandb._values import log_values
 from plotcast.publisher.publisher import Publisher
 from plotcast.publisher.run.ending import ending_of
@@ -22,7 +28,7 @@ __all__ = ["PlotcastLogger"]
 
 
 def _package() -> str:
-    """Lightning has two import names, whose classes do not mix."""
+    """Returns which of Lightning's two import names the job uses. Their classes do not mix."""
     if "lightning" not in sys.modules and "pytorch_lightning" in sys.modules:
         return "pytorch_lightning"
     return "lightning.pytorch" if find_spec("lightning") else "pytorch_lightning"
@@ -34,7 +40,7 @@ _Logger: Any = _loggers.Logger
 _Callback: Any = import_module(_package()).Callback
 _MUTE = Mute()
 _KEY = "plotcast"
-# Not on the loggers, which are pickled for other ranks.
+# Each logger's Trainer. It is not kept on the logger, which is pickled for other ranks.
 _trainers: "weakref.WeakKeyDictionary[Any, weakref.ref[Any]]" = weakref.WeakKeyDictionary()
 
 
@@ -50,6 +56,8 @@ class _RunMark(_Callback):  # type: ignore[misc]
 
 
 class _WriterMethods(SummaryMethods):
+    """The `add_…` methods that `experiment` gives a Publisher."""
+
     def __init__(self, publisher: Publisher) -> None:
         super().__init__()
         self._own: Publisher = weakref.proxy(publisher)
@@ -82,7 +90,7 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
 
     @property
     def name(self) -> str:
-        """Lightning makes a directory of it."""
+        """The run's name, made safe for the directory that Lightning names after it."""
         return self._name.replace(os.sep, "-").strip(".") or "run"
 
     @property
@@ -114,14 +122,14 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
         return publisher
 
     def log_image(self, key: str, images: Any, step: int | None = None, **lists: Any) -> None:
-        """These take the arguments of WandbLogger's. Each of `lists` has an entry for each item."""
-        self._log_each(media.Image, key, images, step, lists)
+        """This and the next take WandbLogger's arguments. `lists` have an entry for each item."""
+        self._log_media(media.Image, key, images, step, lists)
 
     def log_audio(self, key: str, audios: Any, step: int | None = None, **lists: Any) -> None:
-        self._log_each(media.Audio, key, audios, step, lists)
+        self._log_media(media.Audio, key, audios, step, lists)
 
     def log_video(self, key: str, videos: Any, step: int | None = None, **lists: Any) -> None:
-        self._log_each(media.Video, key, videos, step, lists)
+        self._log_media(media.Video, key, videos, step, lists)
 
     def log_table(
         self,
@@ -166,8 +174,8 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
         if settings is not None:
             self._add_settings(settings)
         _trainers[self] = weakref.ref(trainer)
-        marks = (each for each in trainer.callbacks if isinstance(each, _RunMark))
-        if not any(each.publisher is self._publisher for each in marks):
+        marks = (callback for callback in trainer.callbacks if isinstance(callback, _RunMark))
+        if not any(mark.publisher is self._publisher for mark in marks):
             trainer.callbacks.append(_RunMark(self._publisher))
         if is_fit:
             for saved in loaded.get(_KEY, ()):
@@ -204,7 +212,7 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
         if _rank_zero_only.rank == 0:
             log_values(self.experiment, data, self._step() if step is None else step)
 
-    def _log_each(
+    def _log_media(
         self, kind: Any, key: str, items: Any, step: int | None, lists: Mapping[str, Any]
     ) -> None:
         if _rank_zero_only.rank != 0:
@@ -213,7 +221,7 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
             rows = zip(items, *lists.values(), strict=True)
             made = [kind(item, **dict(zip(lists, own, strict=True))) for item, *own in rows]
         except (TypeError, ValueError) as error:
-            self.experiment._core.reject(kind.kind, key, error)
+            adapter_api(self.experiment).reject(kind.kind, key, error)
         else:
             self._log({key: made}, step)
 

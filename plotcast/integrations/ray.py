@@ -11,7 +11,7 @@ from typing import Any
 from ray.tune.logger import LoggerCallback
 
 from plotcast.importers.metric_logs.tool_rows import RAY_BOOKKEEPING
-from plotcast.integrations._adapting import run_named, share_names
+from plotcast.integrations._adapting import adapter_api, run_named, share_names
 from plotcast.integrations.wandb._values import log_values
 from plotcast.publisher.publisher import Publisher
 from plotcast.recordings.places import DEFAULT_DIRECTORY
@@ -23,7 +23,10 @@ _LEFT_OUT = {*RAY_BOOKKEEPING, "config", "timestamp", "training_iteration"}
 
 
 def _train_bases() -> tuple[Any, ...]:
-    """Train's public callback is not told of a run's end. The first Train has Tune's callbacks."""
+    """Returns Ray Train's internal callbacks, since its public one is not told of a run's end.
+
+    Train before version 2 has none, and uses Tune's.
+    """
     try:
         own = import_module("ray.train.v2._internal.execution.callback")
     except ImportError:
@@ -92,11 +95,15 @@ class PlotcastCallback(LoggerCallback, *_train_bases()):  # type: ignore[misc]
 
     def _close(self, run_id: str, error: BaseException | None) -> None:
         if publisher := self._publishers.pop(run_id, None):
-            publisher._core.close(getattr(error, "cause", None) or error)  # Ray wraps a task's
+            # Ray wraps a task's exception in one of its own.
+            adapter_api(publisher).close(getattr(error, "cause", None) or error)
 
 
 def _error_of(trial: Any) -> BaseException:
-    """This process has just written that file. The trial's own getter reads a later copy of it."""
+    """Returns the exception of a failed trial, from the file that this process has just written.
+
+    The trial's own getter reads a copy of that file, which is not there yet.
+    """
     with contextlib.suppress(Exception), open(trial.pickled_error_file, "rb") as file:
         if isinstance(error := pickle.load(file), BaseException):
             return error

@@ -27,7 +27,7 @@ class PlotcastOutputFormat(logger.KVWriter):  # type: ignore[misc]
     def write(
         self, key_values: Mapping[str, Any], key_excluded: Mapping[str, Any], step: int = 0
     ) -> None:
-        """What is kept from TensorBoard, such as the step itself, is kept from here too."""
+        """Logs the values, but for those that are excluded from TensorBoard, such as the step."""
         for name, value in key_values.items():
             if value is not None and {"tensorboard", "plotcast"}.isdisjoint(
                 key_excluded.get(name) or ()
@@ -39,13 +39,14 @@ class PlotcastOutputFormat(logger.KVWriter):  # type: ignore[misc]
 
     def _log(self, name: str, value: Any, step: int) -> None:
         publisher = self.publisher
-        core = publisher._core
         if isinstance(value, logger.Video):
             publisher.video(name, value.frames, step, fps=value.fps, layout="NTCHW")
         elif isinstance(value, logger.Image):
-            summaries.log(core, summaries.image, name, step, None, value.image, value.dataformats)
+            summaries.log(
+                publisher, summaries.image, name, step, None, value.image, value.dataformats
+            )
         elif isinstance(value, logger.Figure):
-            summaries.log(core, summaries.figure, name, step, None, value.figure, value.close)
+            summaries.log(publisher, summaries.figure, name, step, None, value.figure, value.close)
         elif isinstance(value, logger.HParam):  # its metrics only name lines, with made-up values
             publisher.set_config(value.hparam_dict)
         elif isinstance(value, str):

@@ -4,19 +4,23 @@ import contextlib
 import json
 import os
 import socket
+import sys
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from plotcast.inputs.values import to_float, to_step
-from plotcast.integrations._adapting import FLUSH_SECONDS, Mute, run_named
+from plotcast.integrations._adapting import FLUSH_SECONDS, Mute, adapter_api, run_named, synced_run
 from plotcast.integrations._summaries import SummaryPublisher, log_buffer, whole_step
 from plotcast.integrations._summary_methods import SummaryMethods
-from plotcast.integrations._syncing import synced_run
 from plotcast.publisher.publisher import Publisher
 from plotcast.support import notices
 
 __all__ = ["SummaryWriter"]
+
+# The pickled writers in stored checkpoints name `plotcast.notices.Once`, which has moved since.
+# Pickle imports the writer's own module first, so the old name is there in time.
+sys.modules.setdefault("plotcast.notices", notices)
 
 _MOST_EXPORTED = 1_000_000
 
@@ -61,7 +65,7 @@ class SummaryWriter(SummaryMethods):
 
     @property
     def publisher(self) -> Publisher:
-        """For the plots that TensorBoard does not have."""
+        """The writer's Publisher, for the plots that TensorBoard does not have."""
         return self._open()
 
     @property
@@ -89,7 +93,7 @@ class SummaryWriter(SummaryMethods):
                     self._exported.setdefault(key, []).append(point)
 
     def export_scalars_to_json(self, path: Any) -> None:
-        """As in tensorboardX: the values of `add_scalars` since the last export."""
+        """Saves the values of `add_scalars` since the last export, as tensorboardX does."""
         with open(path, "w", encoding="utf-8") as file:
             json.dump(self._exported, file)
         if self._exported_count > _MOST_EXPORTED:
@@ -99,13 +103,15 @@ class SummaryWriter(SummaryMethods):
         self._exported, self._exported_count = {}, 0
 
     def flush(self) -> None:
-        """Waits for the disk, at most 2 s. Scripts call this in their loops, so not for viewers."""
-        if self._publisher is not None and (sender := self._publisher._core.sender):
-            self._results.place(sender.outbox)
-            sender.flush(FLUSH_SECONDS, viewers=False)
+        """Waits at most 2 s for the disk. It waits for no viewer, since loops call it often."""
+        if self._publisher is not None:
+            api = adapter_api(self._publisher)
+            if self._results.waiting and (points := api.points()):
+                self._results.place(points)
+            api.flush_to_disk(FLUSH_SECONDS)
 
     def close(self) -> None:
-        """A later call opens it again."""
+        """Closes the run. A later logging call opens it again, as in TensorBoard."""
         if publisher := self._release():
             publisher.close()
 
@@ -119,9 +125,9 @@ class SummaryWriter(SummaryMethods):
             publisher.__exit__(*exception)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """A pickle of the first release lacks some fields."""
+        """Fills in the attributes that the writers in older checkpoints lack."""
         super().__init__()
-        later = {"_is_mute": False, "_exported": {}, "_exported_count": 0}
+        later = {"_has_opened": True, "_is_mute": False, "_exported": {}, "_exported_count": 0}
         vars(self).update(later | {"logdir": state["log_dir"]} | state)
 
     def _release(self) -> Publisher | None:
@@ -155,9 +161,7 @@ class SummaryWriter(SummaryMethods):
             self._publisher = SummaryPublisher(
                 run_named(self._name), amendments, record=record, config=config
             )
-            # This neither settles the id now, nor keeps the Publisher from being collected.
-            core = self._publisher._core
-            _runs[self._place] = core.sender.run.current_id if core.sender else core.run_id
+            _runs[self._place] = adapter_api(self._publisher).run_id_getter()
         return self._publisher
 
     def _get_file_writer(self) -> "FileWriter":
@@ -174,7 +178,7 @@ class FileWriter:
     def add_summary(
         self, summary: Any, global_step: Any = None, walltime: float | None = None
     ) -> None:
-        log_buffer(self._writer.publisher._core, summary, whole_step(global_step), walltime)
+        log_buffer(self._writer.publisher, summary, whole_step(global_step), walltime)
 
     def add_event(self, event: Any, step: Any = None, walltime: float | None = None) -> None:
         self.add_summary(event.summary, event.step if step is None else step, walltime)

@@ -71,6 +71,6 @@ INTEGRATION_TO_CALLBACK[_KEY] = PlotcastCallback
 
 
 def _series_name(key: str) -> str:
-    """The names that the Trainer's own TensorBoard callback gives."""
+    """Returns the name that the Trainer's own TensorBoard callback gives."""
     phase, _, rest = key.partition("_")
     return f"{phase}/{rest}" if phase in ("eval", "test") and rest else f"train/{key}"

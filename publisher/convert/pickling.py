@@ -8,6 +8,7 @@ from typing import Any
 
 import cloudpickle
 
+from plotcast.inputs.signals import reraise_if_from_signal
 from plotcast.support import notices
 
 _MAX_DEPTH = 8
@@ -24,6 +25,7 @@ def pickle_plot(plot: Any) -> bytes:
     try:
         pickled: bytes = cloudpickle.dumps(plot)
     except Exception as error:
+        reraise_if_from_signal(error)
         name = getattr(plot, "__name__", type(plot).__name__)
         raise ValueError(
             f"{_culprit(plot, name)} cannot be pickled ({notices.describe(error)}); "

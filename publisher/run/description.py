@@ -20,8 +20,9 @@ _MOST_ALERTS = 32
 
 
 class Description:
+    """A run's config, summary, tags and alerts. A config that cannot be used raises ValueError."""
+
     def __init__(self, config: Any, tags: tuple[str, ...]) -> None:
-        """Raises ValueError."""
         self.configs: tuple[str, ...] = ()
         """A digest of the config after each change, until the first value was logged.
 
@@ -36,7 +37,7 @@ class Description:
         self.add_config(config, is_at_start=True)
 
     def add_config(self, given: Any, *, is_at_start: bool) -> None:
-        """Raises ValueError."""
+        """`is_at_start` says that no value is logged yet, so the config still decides the run."""
         masked: list[str] = []
         config = to_config(given, masked)
         with self._lock:
@@ -53,10 +54,10 @@ class Description:
             self._change("summary", lambda known: known | summary)
 
     def has_alert(self, text: str) -> bool:
-        return any(each.text == text for each in self._values.get("alerts", ()))
+        return any(alert.text == text for alert in self._values.get("alerts", ()))
 
     def add_alert(self, alert: Alert) -> None:
-        """Past the most that are kept, the first half stays and the rest are the newest."""
+        """Adds an alert. Once there are too many, the oldest and the newest are kept."""
         with self._lock:
             alerts = [*self._values.get("alerts", ()), alert]
             if len(alerts) > _MOST_ALERTS:
@@ -69,7 +70,10 @@ class Description:
             self._values["alerts"] = tuple(alerts)
 
     def take_news(self, **others: object) -> Attributes:
-        """The attributes that have changed. Values are replaced, never changed in place."""
+        """Returns the attributes that have changed, among its own and `others`.
+
+        Values are compared by identity, so they must be replaced and never changed in place.
+        """
         values = {**self._values, **others}
         news = {
             key: value

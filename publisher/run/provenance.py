@@ -1,4 +1,4 @@
-"""Where a run came from: its command, its code and its libraries. No variable is read into it."""
+"""Where a run came from: its command, its code and its libraries, but not its environment."""
 
 import contextlib
 import os
@@ -17,9 +17,9 @@ _FRAMEWORKS = (
 )
 _LONGEST_COMMAND = 32_000
 _GIT_SECONDS = 30.0
-_SIGTERM = 15  # the module is slow to import
-# In the background, so that the job has no child of ours to stumble on in os.wait(). The last
-# answer may take long in a large repository, and the first two do not wait for it.
+_SIGTERM = 15  # the `signal` module is slow to import
+# The shell leaves this running and exits, so the job has no child of ours to find in os.wait().
+# The last answer may take long in a large repository, so each is printed as soon as it is known.
 _ASK_GIT = """(
     cd "$0" && git rev-parse --git-dir >/dev/null || exit
     echo "commit $(git rev-parse -q --verify HEAD)"
@@ -30,6 +30,8 @@ _ASK_GIT = """(
 
 
 class Provenance:
+    """Collects the facts in the background, so that neither git nor masking delays the job."""
+
     def __init__(self, host: str, *, asks_git: bool) -> None:
         self.facts: dict[str, Any] = {
             "command": None,
@@ -39,7 +41,7 @@ class Provenance:
             "versions": _versions(),
             "git": None,
         }
-        """It is replaced when it changes."""
+        """The dict is replaced whenever a fact changes, which is how the sender notices."""
         self._arguments = _arguments()
         self._masked_with: int | None = None
         self._pipe: int | None = None
@@ -90,14 +92,14 @@ class Provenance:
             with contextlib.suppress(OSError):
                 while self._group and os.read(pipe, 4096):
                     pass
-                self._group = 0  # all of it has ended, and the number may be another's by now
+                self._group = 0  # it has ended, and its id may have been reused
             if self._group:
                 with contextlib.suppress(OSError):
                     os.killpg(self._group, _SIGTERM)
             os.close(pipe)
 
     def _ask_git(self, directory: str) -> None:
-        """posix_spawn copies no memory, runs no fork handler, and needs no slow import."""
+        """Starts git by posix_spawn, which copies no memory and runs no fork handler."""
         pipe, theirs = os.pipe()
         try:
             self._group = os.posix_spawn(

@@ -305,10 +305,9 @@ def test_a_script_for_tensorboardx_runs_and_exports_the_same():
     assert (run.load().latest("f").counts.sum(), Path("nowhere").exists()) == (9, False)
 
 
-def test_calls_that_the_first_release_ignored_still_do_not_raise(caplog):
+def test_boxes_take_the_arguments_of_tensorboardx(caplog):
     with SummaryWriter("logs") as writer:
-        writer.add_audio("nothing")
-        writer.add_mesh("x", np.ones((1, 2, 3)), unknown=1)
-        writer.add_image_with_boxes("y", np.ones((4, 5, 3)), [[0, 0, 1, 1]], 0, None, "HWC", ["a"])
-    assert ["is left out" in each for each in caplog.messages] == [True, True]
+        given = np.ones((4, 5, 3)), [[0, 0, 1, 1]], 0, None, "HWC", ["a"]
+        writer.add_image_with_boxes("y", *given, thickness=2)
+    assert caplog.messages == []
     assert plotcast.load("logs").latest("y").data.shape == (4, 5, 3)

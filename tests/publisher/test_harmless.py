@@ -1,11 +1,14 @@
 """A Publisher in hard places: few descriptors, a signal handler, and no GIL."""
 
+import signal
 import sys
 from pathlib import Path
 
 import pytest
 
 import plotcast
+from plotcast.integrations import wandb
+from plotcast.integrations.wandb._values import log_values
 from tests.support import python, require, succeed
 
 
@@ -63,18 +66,16 @@ def test_a_signal_handler_can_log_and_flush_in_the_middle_of_a_call(call):
 @pytest.mark.parametrize("collects", [True, False])
 def test_sampling_stacks_during_collections_does_not_freeze_the_process(collects):
     job = python(f"""
-        import gc, threading
+        import gc
         from plotcast.publisher.places import main_thread_frame
-        def sample():
-            kept = []
-            for number in range(100):
-                kept += [set() for _ in range(number % 3)]  # so that a collection is soon due
-                kept.append((lambda: main_thread_frame())())
-        gc.callbacks.append(lambda *_: time.sleep(1e-4))  # as a finalizer that gives up the GIL
+        # The callback stands for another thread that samples while a finalizer has paused this one.
+        gc.callbacks.append(lambda *_: main_thread_frame())
         gc.set_threshold(1, 10**6)
         {"gc.enable()" if collects else "gc.disable()"}
-        threads = [threading.Thread(target=sample) for _ in range(3)]
-        [thread.start() for thread in threads], [thread.join() for thread in threads]
+        kept = []
+        for number in range(100):
+            kept += [set() for _ in range(number % 3)]  # so that a collection is soon due
+            kept.append((lambda: main_thread_frame())())
         gc.callbacks.clear()
         print(gc.isenabled())
     """)
@@ -106,3 +107,83 @@ def test_without_the_gil_all_points_of_four_threads_arrive():
         assert plotcast.runs("r")[0].summary["c"] == 49_999
     """)
     assert succeed([interpreter, "-X", "gil=0", *job[1:]]).stderr == ""
+
+
+class PreemptedError(RuntimeError):
+    pass
+
+
+def plain_handler(number, frame):
+    raise PreemptedError
+
+
+def forgetful_handler(number, frame):
+    del number, frame
+    raise PreemptedError
+
+
+def one_time_handler(*arguments):
+    signal.signal(signal.SIGUSR1, signal.SIG_IGN)
+    raise PreemptedError
+
+
+class Interrupted:
+    """A good value, during whose first conversion a signal arrives."""
+
+    has_signalled = False
+
+    def __float__(self):
+        if not self.has_signalled:
+            self.has_signalled = True
+            signal.raise_signal(signal.SIGUSR1)
+        return 1.0
+
+    def __str__(self):
+        return str(float(self))
+
+
+@pytest.fixture
+def handle():
+    earlier = signal.getsignal(signal.SIGUSR1)
+    yield lambda handler: signal.signal(signal.SIGUSR1, handler)
+    signal.signal(signal.SIGUSR1, earlier)
+
+
+CALLS = {
+    "known scalar": lambda pub, value: pub.scalar("x", value),
+    "new scalar": lambda pub, value: pub.scalar("y", value),
+    "matrix": lambda pub, value: pub.matrix("m", [[value]]),
+    "config": lambda pub, value: pub.set_config({"a": value}),
+    "alert": lambda pub, value: pub.alert(value),
+    "adapter": lambda pub, value: log_values(pub, {"w": wandb.Histogram([value])}, 0),
+}
+
+
+@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+def test_an_exception_from_a_signal_handler_leaves_the_call(pub, board, handle, caplog, call):
+    pub.scalar("x", 0)
+    for handler in (plain_handler, forgetful_handler, one_time_handler):
+        handle(handler)
+        with pytest.raises(PreemptedError):
+            call(pub, Interrupted())
+    pub.scalar("x", 2)
+    assert board().series("x").values.tolist() == [0, 2]
+    assert (sum(stats.rejected for stats in pub.stats().values()), caplog.messages) == (0, [])
+
+
+def test_a_bad_value_is_still_rejected_in_a_handler_and_after_its_exception(pub, handle):
+    class Bad:
+        def __float__(self):
+            raise PreemptedError
+
+    def handler(number, frame):
+        pub.scalar("x", Bad())
+        raise PreemptedError
+
+    pub.scalar("x", 0)
+    handle(handler)
+    try:
+        signal.raise_signal(signal.SIGUSR1)
+    except PreemptedError:
+        pub.scalar("x", Bad())
+    assert pub.stats()["scalar"].rejected == 2

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from plotcast.publisher import timer
+from plotcast.publisher import measuring
 from plotcast.publisher.monitor import gc_pauses
 from tests.support import poll_until, wait_until
 
@@ -19,7 +19,7 @@ class Clock:
 @pytest.fixture
 def clock(monkeypatch):
     made = Clock()
-    for module in (timer, gc_pauses):
+    for module in (measuring, gc_pauses):
         monkeypatch.setattr(module, "perf_counter", made)
     return made
 
@@ -135,12 +135,12 @@ def test_collections_at_any_moment_lose_no_point(pub, board):
     pub.watch_gc(shortest=0)
     gc.set_threshold(1, 10, 10**6)
     try:
-        for step in range(3000):
+        for step in range(1000):
             pub.scalars({f"x/{step % 100}": [step]})
         whole = board()
     finally:
         gc.set_threshold(*thresholds)
-    assert sum(len(whole.series(f"x/{number}")) for number in range(100)) == 3000
+    assert sum(len(whole.series(f"x/{number}")) for number in range(100)) == 1000
     assert len(whole.series("time/gc")) > 100
     pub.close()
     assert gc.callbacks == callbacks

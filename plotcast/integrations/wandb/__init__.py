@@ -5,17 +5,21 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any
 
-from plotcast.integrations._syncing import sync_writers
+from plotcast.integrations._adapting import AmendedPublisher, Mute, adapter_api, sync_writers
 from plotcast.integrations.wandb import errors, plot, util
-from plotcast.integrations.wandb._config import Config, file_defaults, settings_of
-from plotcast.integrations.wandb._media import Audio, Histogram, Html, Image, Object3D, Video
+from plotcast.integrations.wandb._config import Config, file_defaults, settings_of, sweep_parameters
+from plotcast.integrations.wandb._media import Audio, Histogram, Html, Image, Object3D, Table, Video
 from plotcast.integrations.wandb._media import Undrawn as _Undrawn
+from plotcast.integrations.wandb._resuming import Earlier, look_back, moment
 from plotcast.integrations.wandb._run import Run
 from plotcast.integrations.wandb._settings import Settings, resolve_settings
-from plotcast.integrations.wandb._starting import start_run
-from plotcast.integrations.wandb._tables import Table
 from plotcast.integrations.wandb._unkept import FROM_DISK, Artifact, once, remote, unkept
 from plotcast.integrations.wandb.errors import CommError, Error, UsageError
+from plotcast.publisher import launchers
+from plotcast.publisher.options import script_name
+from plotcast.recordings.places import DEFAULT_DIRECTORY
+from plotcast.store.configs import merged
+from plotcast.support import environment
 
 __all__ = [
     "AlertLevel",
@@ -63,7 +67,7 @@ class AlertLevel(enum.Enum):
 
 
 class _NoRun:
-    """`config` and `summary` before `init`."""
+    """Stands for `config` and `summary` before `init`, and raises on any use."""
 
     def __getattr__(self, name: str, *_: Any) -> Any:
         if str(name).startswith("_"):
@@ -106,7 +110,7 @@ def init(
     anonymous: Any = None,
     magic: Any = None,
 ) -> Run:
-    """The run is named `name`, or else for its project."""
+    """Starts a run, which is named `name`, or else for its project."""
     resolved = resolve_settings(
         settings,
         entity=entity,
@@ -132,13 +136,13 @@ def init(
         if reinit in (False, "return_previous"):
             once.warn("reinit", "wandb.init() returns the run that is open; finish() it first")
             return run
-        run._finish(run.publisher._core.leave)
+        run._finish(adapter_api(run.publisher).leave)
     values = {
         key: value
         for key, value in settings_of(config).items()
         if key not in (config_exclude_keys or ()) and key in (config_include_keys or [key])
     }
-    started = start_run(resolved, file_defaults(resolved) | values, _forget)
+    started = _start_run(resolved, file_defaults(resolved) | values)
     if (tensorboard or sync_tensorboard) and not started.disabled:
         sync_writers(started.publisher, started.config)
         if "plotcast.integrations.tensorboard" not in sys.modules:
@@ -183,7 +187,7 @@ def login(*_: Any, **__: Any) -> bool:
 
 
 def require(*_: Any, **__: Any) -> None:
-    """It chooses among W&B's backends."""
+    """Does nothing, since in W&B it only chooses among backends."""
 
 
 setup = teardown = require
@@ -198,6 +202,52 @@ Api = remote("Api", "plotcast.runs() reads the runs that are recorded here")
 sweep = remote("sweep", "start the trials yourself, or with Ray Tune")
 agent = remote("agent", "start the trials yourself, or with Ray Tune")
 Plotly = Molecule = Graph = plot_table = _Undrawn
+
+
+def _start_run(settings: Settings, config: dict[str, Any]) -> Run:
+    """Makes the Publisher, and fills in the run's name and id in `settings`."""
+    name = str(settings.run_name or environment.text("run") or settings.project or script_name())
+    run_id = settings.run_id or environment.text("id")
+    swept = sweep_parameters(settings)
+    config = merged(config, swept)
+    if settings.mode == "disabled" or environment.flag("disable"):
+        settings.run_name, settings.run_id = name, run_id or util.generate_id()
+        return Run(Mute(), settings, config, Earlier(), _forget, swept)
+    record = environment.text("record")
+    if record is None and settings.root_dir:
+        record = os.path.join(settings.root_dir, DEFAULT_DIRECTORY)
+    places = list(filter(None, (record or DEFAULT_DIRECTORY, environment.text("resume_from"))))
+    origin = {"project": settings.project, "entity": settings.entity, "sweep": settings.sweep_id}
+    amendments: dict[str, Any] = {
+        "shares_names": True,
+        "origin": tuple((key, str(value)) for key, value in origin.items() if value),
+    }
+    if settings.resume_from:
+        run_id, step = moment(settings.resume_from)
+        earlier = look_back("must", run_id, name, places, until=step)
+        amendments["purge_step"] = step + 1
+    elif settings.fork_from:
+        once.warn("fork", "a run with fork_from= starts at that step, without the earlier values")
+        earlier = Earlier(next_step=moment(settings.fork_from)[1] + 1)
+    else:
+        earlier = look_back(settings.resume, run_id and str(run_id), name, places)
+        amendments["replaces_nothing"] = earlier.id is not None
+    # Each `init` is a new run. But the ranks of a job share one, whose id plotcast derives.
+    run_id = earlier.id or run_id or (None if launchers.world_size() > 1 else util.generate_id())
+    settings.run_id = run_id and str(run_id)
+    settings.run_name = name if settings.run_name else earlier.name or name
+    grouping = {"group": settings.run_group, "job_type": settings.run_job_type}
+    grouping = {key: value for key, value in grouping.items() if value}
+    publisher = AmendedPublisher(
+        settings.run_name,
+        amendments,
+        id=settings.run_id,
+        config=config | ({"wandb_run": grouping} if grouping else {}),
+        tags=settings.run_tags,
+        record=record,
+    )
+    before = {key: value for key, value in earlier.config.items() if key != "wandb_run"}
+    return Run(publisher, settings, before | config, earlier, _forget, swept)
 
 
 def _current(call: str) -> Run:

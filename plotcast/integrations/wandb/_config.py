@@ -1,4 +1,4 @@
-"""`run.config`."""
+"""`run.config`, and the files from which W&B fills it."""
 
 import os
 from collections.abc import Callable, Collection, Mapping
@@ -64,7 +64,7 @@ def file_defaults(settings: Settings) -> dict[str, Any]:
 
 
 def sweep_parameters(settings: Settings) -> dict[str, Any]:
-    """Returns those of this trial, which `wandb agent` has written to a file."""
+    """Returns the settings of this trial, which `wandb agent` has written to a file."""
     return _read_named(settings.sweep_param_path) if settings.sweep_param_path else {}
 
 
@@ -76,7 +76,7 @@ def _read_named(path: str) -> dict[str, Any]:
 
 
 def settings_of(given: Any) -> dict[str, Any]:
-    """Of whatever `config=` takes in W&B."""
+    """Returns the settings in anything that W&B takes as `config=`, such as a file's path."""
     if isinstance(given, str | os.PathLike):
         with open(given, "rb") as file:
             read = import_module("plotcast.importers.descriptions").read_yaml(file.read()) or {}

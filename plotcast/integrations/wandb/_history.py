@@ -8,6 +8,7 @@ from typing import Any
 
 from plotcast.errors import RejectedError
 from plotcast.inputs.values import flatten, label_text, to_step
+from plotcast.integrations._adapting import adapter_api
 from plotcast.integrations.wandb._metrics import Metrics
 from plotcast.integrations.wandb._values import Taken, log_taken, take
 from plotcast.publisher.publisher import Publisher
@@ -17,8 +18,10 @@ _PATIENCE_SECONDS = 1.0
 
 
 class History:
-    """A row that stays open, as after `log(…, step=n)`, must not keep its values from viewers. So
-    a thread publishes them after a second, but for the keys that have been seen to be overwritten.
+    """Collects the open row, and logs it when it is committed.
+
+    A row that stays open, as after `log(…, step=n)`, must not keep its values from viewers. So a
+    thread publishes them after a second, but for the keys that have been seen to be overwritten.
     """
 
     def __init__(self, publisher: Publisher, metrics: Metrics, step: int) -> None:
@@ -29,13 +32,13 @@ class History:
         self._overwritten: set[str] = set()
         self._once = notices.Once()
         self._pid = 0
-        if not publisher._core.options.parent:  # most children never log
+        if not adapter_api(publisher).options.parent:  # most children never log
             self._attach()
 
     def log(self, data: Mapping[str, Any], step: Any, commit: bool | None) -> None:
         if self._pid != os.getpid():
             self._attach()
-        self._publisher._core.claim_training_thread()
+        adapter_api(self._publisher).claim_training_thread()
         values = [(label_text(name), take(value)) for name, value in flatten(data)]
         with self._lock:
             if step is not None and not self._move_to(step, values):
@@ -53,7 +56,7 @@ class History:
                 self.step += 1
 
     def close(self) -> None:
-        """It also runs at exit, where a thread may have been frozen with the lock."""
+        """Commits the open row. At exit a frozen thread may hold the lock, so the wait is short."""
         self._closed.set()
         if self._lock.acquire(timeout=_PATIENCE_SECONDS):
             try:
@@ -63,18 +66,17 @@ class History:
                 self._lock.release()
 
     def _attach(self) -> None:
-        """Also in a child process, which leaves the open row to its parent."""
+        """Starts the thread in this process. A forked child leaves the open row to its parent."""
         self._pid, self._lock, self._closed = os.getpid(), threading.RLock(), threading.Event()
         self._row, self._published = {}, set()
-        if sender := self._publisher._core.start():
-            sender.before_close.append(self.close)
+        if adapter_api(self._publisher).before_close(self.close):
             threading.Thread(target=self._run, name="plotcast-wandb", daemon=True).start()
 
     def _move_to(self, step: Any, values: list[tuple[str, Taken | None]]) -> bool:
         try:
             wanted = to_step(step)
         except Exception as error:  # noqa: BLE001 (nothing that is logged may end training)
-            self._publisher._core.reject("scalar", values[0][0] if values else "", error)
+            adapter_api(self._publisher).reject("scalar", values[0][0] if values else "", error)
             return False
         if wanted < self.step:
             for name, _ in values:
@@ -101,7 +103,7 @@ class History:
             with self._lock:
                 if seen is self._row:
                     waiting = self._row.keys() - self._published - self._overwritten
-                    for name in (each for each in self._row if each in waiting):
+                    for name in (key for key in self._row if key in waiting):
                         self._published.add(name)
                         with contextlib.suppress(RejectedError):  # this is not the job's thread
                             log_taken(self._publisher, name, self._row[name], self.step)

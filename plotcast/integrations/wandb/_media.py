@@ -1,15 +1,17 @@
-"""W&B's classes for images, sound and the rest. Each takes its copy when it is made."""
+"""W&B's classes for images, sound, tables and the rest. Each takes its copy when it is made."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib import import_module
 from typing import Any, ClassVar
 
 import numpy as np
 
 from plotcast.errors import RejectedError
+from plotcast.inputs.signals import reraise_if_from_signal
 from plotcast.inputs.values import label_text, to_numbers
 from plotcast.integrations import _summaries as summaries
+from plotcast.integrations._adapting import adapter_api
 from plotcast.plots.base import Array, require
 from plotcast.publisher.convert.media import render_figure, to_image
 from plotcast.publisher.publisher import Publisher
@@ -19,7 +21,10 @@ _DECODERS = "plotcast.importers.event_files.media"
 
 
 class Media:
-    """A value that cannot be used is rejected when it is logged, where its name is known."""
+    """A value that is copied now, by `_take`, and logged later, by `_log`.
+
+    If it cannot be used, that shows only when it is logged, since only then is its name known.
+    """
 
     kind: ClassVar[str]
     _error: Exception | None = None
@@ -28,6 +33,7 @@ class Media:
         try:
             self._take(*given)
         except Exception as error:  # noqa: BLE001 (nothing that is logged may end training)
+            reraise_if_from_signal(error)
             self._error = error.with_traceback(None)
 
     def log(self, publisher: Publisher, name: str, step: Any) -> None:
@@ -38,7 +44,7 @@ class Media:
         except RejectedError:
             raise
         except Exception as error:  # noqa: BLE001
-            publisher._core.reject(self.kind, name, error)
+            adapter_api(publisher).reject(self.kind, name, error)
 
     def _take(self, *given: Any) -> None:
         raise NotImplementedError
@@ -67,7 +73,7 @@ class Image(Media):
         self.boxes: dict[str, dict[str, list[Any]]] = {}
         self.classes: dict[int, str] = {}
         self.array: Array | None = None
-        """As N, H, W and C."""
+        """The pixels, with the axes N, H, W and C."""
         super().__init__(data_or_path, classes, boxes, masks)
 
     def _take(self, *given: Any) -> None:
@@ -79,7 +85,7 @@ class Image(Media):
         array = np.moveaxis(array, -3, -1) if layout.endswith("CHW") else array
         array = array if "C" in layout else array[..., np.newaxis]
         array = np.array(array if "N" in layout else array[np.newaxis])
-        _name_classes(self.classes, {each["id"]: each["name"] for each in classes or ()})
+        _name_classes(self.classes, {known["id"]: known["name"] for known in classes or ()})
         for layer, mask in (masks or {}).items():
             ids = mask["mask_data"] if "mask_data" in mask else _opened(mask["path"])
             self.masks[layer] = np.array(ids if hasattr(ids, "getbands") else to_numbers(ids))
@@ -94,16 +100,18 @@ class Image(Media):
 
 
 def are_alike(images: Sequence[Image]) -> bool:
-    """Whether they can be one batch."""
-    arrays = [each.array for each in images]
-    kinds = {None if each is None else (len(each), each.shape[-1], each.dtype) for each in arrays}
+    """Whether the images can be one batch."""
+    arrays = [image.array for image in images]
+    kinds = {
+        None if array is None else (len(array), array.shape[-1], array.dtype) for array in arrays
+    }
     return len(kinds) == 1 and arrays[0] is not None and len(arrays[0]) == 1
 
 
 def log_images(publisher: Publisher, name: str, images: Sequence[Image], step: Any) -> None:
-    """The smaller ones are padded."""
-    arrays = [each.array for each in images if each.array is not None]
-    height, width = (max(each.shape[axis] for each in arrays) for axis in (1, 2))
+    """Logs the images as one batch, in which the smaller ones are padded."""
+    arrays = [image.array for image in images if image.array is not None]
+    height, width = (max(array.shape[axis] for array in arrays) for axis in (1, 2))
 
     def padded(array: Array, fill: int) -> Array:
         sides = [(0, 0), (0, height - array.shape[1]), (0, width - array.shape[2])]
@@ -128,10 +136,12 @@ def log_images(publisher: Publisher, name: str, images: Sequence[Image], step: A
     classes: dict[int, str] = {}
     for image in images:
         _name_classes(classes, image.classes)
-    if classes:  # W&B lets some go without a name
-        used = [int(each) for mask in masks.values() for each in np.unique(mask) if each > 0]
-        used += [each for image in images for own in image.boxes.values() for each in own["labels"]]
-        classes = {each: str(each) for each in used} | classes
+    if classes:  # W&B lets some classes go without a name
+        used = [int(number) for mask in masks.values() for number in np.unique(mask) if number > 0]
+        used += [
+            number for image in images for own in image.boxes.values() for number in own["labels"]
+        ]
+        classes = {number: str(number) for number in used} | classes
     captions = [image.caption or "" for image, array in pairs for _ in array]
     publisher.image(
         name,
@@ -153,7 +163,7 @@ def _pixels(data: Any) -> Any:
 
 
 def as_figure(value: Any) -> Any:
-    """The Figure of matplotlib's pyplot, of an Axes or of a seaborn grid. Else None."""
+    """Returns the Figure of matplotlib's pyplot, of an Axes or of a seaborn grid, or else None."""
     if getattr(value, "__name__", None) == "matplotlib.pyplot":
         return value.gcf()
     is_drawn = any(c.__module__.startswith(("matplotlib", "seaborn")) for c in type(value).__mro__)
@@ -166,7 +176,7 @@ def _opened(path: Any) -> Any:
 
 
 def _name_classes(known: dict[int, str], more: Mapping[Any, Any]) -> None:
-    """Layers that disagree about an id give it both names."""
+    """Adds names to `known`. An id that two layers name differently gets both names."""
     for key, value in more.items():
         name, before = label_text(value), known.get(int(key))
         is_new = before is not None and name not in before.split(" / ")
@@ -183,7 +193,7 @@ def _detections(boxes: Sequence[Mapping[str, Any]], height: int, width: int) -> 
         else:
             own = (at["minX"], at["minY"], at["maxX"], at["maxY"])
         scales = (1, 1, 1, 1) if box.get("domain") == "pixel" else (width, height) * 2
-        corners.append([float(each) * scale for each, scale in zip(own, scales, strict=True)])
+        corners.append([float(edge) * scale for edge, scale in zip(own, scales, strict=True)])
     scores = [float(next(iter((box.get("scores") or {}).values()), np.nan)) for box in boxes]
     return {"boxes": corners, "labels": [int(box["class_id"]) for box in boxes], "scores": scores}
 
@@ -236,7 +246,7 @@ class Video(Media):
 
 
 class Html(Media):
-    """Its source is shown as text."""
+    """A piece of HTML, whose source is shown as text."""
 
     kind = "text"
 
@@ -263,14 +273,14 @@ class Histogram(Media):
     def _take(self, *given: Any) -> None:
         sequence, binned, self._bins = given
         self._values = None if binned else np.array(to_numbers(sequence))
-        self._binned = [np.array(to_numbers(each)) for each in binned or ()]
+        self._binned = [np.array(to_numbers(part)) for part in binned or ()]
 
     def _log(self, publisher: Publisher, name: str, step: Any) -> None:
         if self._values is None:
             publisher.histogram(name, None, step, counts=self._binned[0], edges=self._binned[1])
         else:
             given = (self._values, self._bins, None)
-            summaries.log(publisher._core, summaries.histogram, name, step, None, *given)
+            summaries.log(publisher, summaries.histogram, name, step, None, *given)
 
 
 class Object3D(Media):
@@ -294,7 +304,7 @@ class Object3D(Media):
 
 
 class Undrawn(Media):
-    """Plotly figures, molecules and graphs."""
+    """Stands for Plotly figures, molecules and graphs, which are rejected when they are logged."""
 
     kind = "figure"
 
@@ -303,3 +313,61 @@ class Undrawn(Media):
 
     def _take(self, *given: Any) -> None:
         raise ValueError("plotcast cannot draw this kind; log a matplotlib figure or an image")
+
+
+class Table(Media):
+    kind = "table"
+
+    def __init__(
+        self,
+        columns: Any = None,
+        data: Any = None,
+        rows: Any = None,
+        dataframe: Any = None,
+        **_: Any,
+    ) -> None:
+        data = next((given for given in (dataframe, data, rows) if given is not None), ())
+        if hasattr(data, "itertuples"):
+            columns, data = data.columns, data.itertuples(index=False, name=None)
+        self.columns = list(("Input", "Output", "Expected") if columns is None else columns)
+        self.data = [list(row) for row in (data.tolist() if hasattr(data, "tolist") else data)]
+
+    def add_data(self, *cells: Any) -> None:
+        self.data.append(list(cells))
+
+    add_row = add_data
+
+    def add_column(self, name: str, data: Any, optional: bool = False) -> None:
+        self.data = self.data if self.columns else [[] for _ in data]
+        self.data = [[*row, cell] for row, cell in zip(self.data, data, strict=True)]
+        self.columns.append(name)
+
+    def add_computed_columns(self, fn: Callable[[int, dict[str, Any]], Mapping[str, Any]]) -> None:
+        added = [fn(n, dict(zip(self.columns, row, strict=True))) for n, row in self.iterrows()]
+        for name in added[0] if added else ():
+            self.add_column(name, [row[name] for row in added])
+
+    def get_column(self, name: str, convert_to: str | None = None) -> Any:
+        number = self.columns.index(name)
+        cells = [row[number] for row in self.data]
+        return np.array(cells) if convert_to == "numpy" else cells
+
+    def get_dataframe(self) -> Any:
+        return import_module("pandas").DataFrame(self.data, columns=self.columns)
+
+    def iterrows(self) -> Iterator[tuple[int, list[Any]]]:
+        return enumerate(self.data)
+
+    def _log(self, publisher: Publisher, name: str, step: Any) -> None:
+        rows = [[_cell(cell) for cell in row] for row in self.data]
+        publisher.table(name, rows, step, columns=[label_text(column) for column in self.columns])
+
+
+def _cell(value: Any) -> Any:
+    if not isinstance(value, Media):
+        return value
+    if value._error:
+        raise value._error
+    if isinstance(value, Image) and value.array is not None:
+        return np.concatenate(value.array, axis=1)
+    return value._text if isinstance(value, Html) else f"[{value.kind}]"

@@ -23,13 +23,13 @@ class Definition(NamedTuple):
 class Metrics:
     def __init__(self, publisher: Publisher, earlier: Earlier) -> None:
         self.latest = dict(earlier.summary)
-        """Logged, or put into the summary."""
+        """The last value of each key that was logged or put into the summary."""
         self._publisher = publisher
         self._definitions: dict[str, Definition] = {}
         self._matches: dict[str, Definition | None] = {}
         self._statistics: dict[str, dict[str, float]] = {}
         self._earlier = earlier.statistics
-        self._given = set(earlier.given)  # the summary has these, and must follow what is logged
+        self._given = set(earlier.given)  # keys whose summary must follow what is logged
         self._changed: set[str] = set()
 
     def define(
@@ -37,11 +37,11 @@ class Metrics:
     ) -> Definition:
         if not isinstance(name, str) or not name or "*" in name[:-1]:
             raise ValueError(f"define_metric() takes a name that may end in *, not {name!r}")
-        operations = [each.strip().lower() for each in summary.split(",")] if summary else []
-        if unknown := [each for each in operations if each not in _OPERATIONS]:
+        operations = [word.strip().lower() for word in summary.split(",")] if summary else []
+        if unknown := [word for word in operations if word not in _OPERATIONS]:
             raise ValueError(f"summary= takes {', '.join(_OPERATIONS)}, not {unknown[0]!r}")
         best = "max" if str(goal).startswith("max") else "min"
-        operations = [best if each == "best" else each for each in operations if each != "copy"]
+        operations = [best if word == "best" else word for word in operations if word != "copy"]
         known = Definition(name) if overwrite else self._definitions.get(name, Definition(name))
         axis = getattr(step_metric, "name", step_metric) or known.step_metric
         defined = Definition(name, axis, step_sync is not False, (*known.summary, *operations))
@@ -51,7 +51,7 @@ class Metrics:
         return defined
 
     def completed(self, row: dict[str, Taken]) -> dict[str, Taken]:
-        """A row that is being committed, with the values of its metrics' axes."""
+        """Returns a row that is being committed, with the values of its metrics' axes added."""
         if self._definitions:
             for name, value in list(row.items()):
                 if definition := self._definition(name):
@@ -74,17 +74,17 @@ class Metrics:
         if definition and "none" in definition.summary:
             raise KeyError(name)
         if definition and statistics:
-            return {each: statistics[each] for each in definition.summary}
+            return {kind: statistics[kind] for kind in definition.summary}
         return self.latest[name]
 
     def publish(self) -> None:
-        """At most once a second, since each change sends the whole summary."""
+        """Sends the summary's changes. Call it at most once a second, as each sends all of it."""
         changed, self._changed, news = self._changed, set(), dict[str, Any]()
         for name in changed:
             definition, statistics = self._definition(name), self._statistics.get(name)
             if definition and statistics:
-                wanted = {each: statistics[each] for each in definition.summary if each != "none"}
-                news |= {f"{name}/{each}": value for each, value in wanted.items()}
+                wanted = {kind: statistics[kind] for kind in definition.summary if kind != "none"}
+                news |= {f"{name}/{kind}": value for kind, value in wanted.items()}
                 if len(wanted) == 1:
                     (news[name],) = wanted.values()
             elif not isinstance(value := self.latest.get(name), Media):
@@ -120,7 +120,7 @@ class Metrics:
 
 
 def _axis_name(name: str) -> str:
-    """In a style, `step` and `time` are plotcast's own axes."""
+    """Returns the series for an axis. `step` and `time` are taken, as plotcast's own axes."""
     return f"{name} (logged)" if name in ("step", "time") else name
 
 

@@ -1,4 +1,8 @@
-"""W&B's Run, over a Publisher."""
+"""W&B's Run, over a Publisher.
+
+Stored checkpoints may hold a pickled Run, which names `_inherit` here, `Settings` and `Earlier`, or
+its `Config`. These must stay in their modules.
+"""
 
 import functools
 import os
@@ -13,13 +17,13 @@ from plotcast.errors import RecordingError
 from plotcast.inputs.configs import to_tags
 from plotcast.inputs.secrets import masked_text
 from plotcast.inputs.values import label_text, to_name
+from plotcast.integrations._adapting import adapter_api
 from plotcast.integrations.wandb._config import Config
 from plotcast.integrations.wandb._history import History
 from plotcast.integrations.wandb._metrics import Definition, Metrics, Summary
 from plotcast.integrations.wandb._resuming import Earlier
 from plotcast.integrations.wandb._settings import Settings
 from plotcast.integrations.wandb._unkept import FROM_DISK, remote, unkept
-from plotcast.integrations.wandb._watching import WatchLogger
 from plotcast.integrations.wandb.errors import UsageError
 from plotcast.publisher.model_watch import ModelWatch
 from plotcast.publisher.publisher import Publisher
@@ -29,9 +33,11 @@ from plotcast.store.attributes import Edit
 from plotcast.support import notices
 from plotcast.support.files import file_stem
 
+_WATCHED_PARTS = {"weights": "parameters", "gradients": "gradients"}
+
 
 class Run:
-    """`init` makes it. `publisher` is its Publisher."""
+    """What `init` returns. `publisher` is its Publisher."""
 
     url = project_url = sweep_url = None
 
@@ -65,7 +71,7 @@ class Run:
 
     @property
     def step(self) -> int:
-        """The one that the next `log` writes to."""
+        """The step that the next `log` writes to."""
         return self._history.step
 
     @property
@@ -74,7 +80,7 @@ class Run:
 
     @functools.cached_property
     def dir(self) -> str:
-        """For the script's own files. plotcast neither reads nor deletes them."""
+        """A directory for the script's own files. plotcast neither reads nor deletes them."""
         root = os.path.abspath(self.settings.root_dir or ".")
         path = os.path.join(root, "wandb", f"run-{file_stem(self.id)}", "files")
         os.makedirs(path, exist_ok=True)
@@ -150,14 +156,12 @@ class Run:
         """`log_freq` counts the optimizer's steps."""
         if log not in ("gradients", "parameters", "all", None):
             raise ValueError(f"log= is 'gradients', 'parameters', 'all' or None, not {log!r}")
-        core = self.publisher._core
+        api = adapter_api(self.publisher)
         for number, model in enumerate(_listed(models), len(self._watches) if idx is None else idx):
-            if log is not None and not core.options.disabled:
+            if log is not None and not api.options.disabled:
                 graph = f"graph_{number}" if number else ""
-                logger = WatchLogger(self.publisher, self._history, log, graph)
-                reject = functools.partial(core.reject, "histogram")
-                watch = ModelWatch(logger, model, log_freq, graph or "model", 0, reject)
-                core.remove_at_close(watch)
+                logger = _WatchLogger(self.publisher, self._history, log, graph)
+                watch = api.watch(logger, model, log_freq, graph or "model", 0)
                 self._watches.append((id(model), watch))
 
     def unwatch(self, models: Any = None) -> None:
@@ -169,15 +173,14 @@ class Run:
         caller = sys._getframe(1)
         while caller.f_back and caller.f_globals.get("__name__", "").startswith(__package__ or ""):
             caller = caller.f_back
-        self.publisher._core.alert(f"{title}: {text}", self.step, caller)
+        adapter_api(self.publisher).alert(f"{title}: {text}", self.step, caller)
 
     def finish(self, exit_code: int | None = None, quiet: Any = None) -> None:
-        core = self.publisher._core
         if exit_code is None:
-            self._finish(functools.partial(core.close_by_call, sys._getframe()))
+            self._finish(self.publisher.close)
         else:
             error = sys.exc_info()[1] or SystemExit(exit_code)
-            self._finish(functools.partial(core.close, error if exit_code else None))
+            self._finish(lambda: adapter_api(self.publisher).close(error if exit_code else None))
 
     def get_url(self) -> None:
         return None
@@ -195,14 +198,14 @@ class Run:
     use_model = remote("use_model", FROM_DISK)
 
     def __enter__(self) -> "Run":
-        self.publisher._core.enter()
+        self.publisher.__enter__()
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        self._finish(functools.partial(self.publisher._core.close, error, sys._getframe()))
+        self._finish(functools.partial(self.publisher.__exit__, kind, error, trace))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """In another process, it is a worker of the same run."""
+        """In another process, the copy logs as a worker of the same run."""
         earlier = Earlier(next_step=self.step)
         settings = Settings(**vars(self.settings) | {"run_notes": None})
         return _inherit, (self.publisher, settings, dict(self.config), earlier)
@@ -214,13 +217,32 @@ class Run:
             self._on_finish(self)
 
     def _edit(self, change: Callable[[Edit], Edit]) -> None:
-        options = self.publisher._core.options
+        options = adapter_api(self.publisher).options
         if options.record and not options.disabled:
             try:
                 make_directory(options.record)
                 change_edit([options.record], self.id, change)
             except (OSError, ValueError, RecordingError) as error:
                 notices.warn(f"cannot keep the run's name, tags or notes: {error}")
+
+
+class _WatchLogger:
+    """Logs what plotcast's own `watch` sees, under W&B's names and at the run's step."""
+
+    def __init__(self, publisher: Publisher, history: History, log: str, graph: str) -> None:
+        self._publisher, self._history, self._log, self._graph = publisher, history, log, graph
+
+    def histogram(self, name: str, values: Any, step: Any) -> None:
+        _, part, parameter = name.split("/", 2)
+        if self._log in ("all", _WATCHED_PARTS[part]):
+            own = f"{_WATCHED_PARTS[part]}/{self._graph}{parameter}"
+            self._publisher.histogram(own, values, self._history.step)
+
+    def scalar(self, name: str, value: Any, step: Any) -> None:
+        self._publisher.scalar(name, value, self._history.step)
+
+    def table(self, name: str, table: Any, step: Any, *, columns: Any) -> None:
+        self._publisher.table(name, table, self._history.step, columns=columns)
 
 
 def _inherit(publisher: Publisher, settings: Settings, config: Any, earlier: Earlier) -> Run:

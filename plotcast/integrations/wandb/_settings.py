@@ -20,7 +20,7 @@ _MODES = (None, "online", "offline", "disabled", "shared", "dryrun", "run")
 
 
 class Settings:
-    """It takes any of W&B's. Those about its servers and its console have no effect."""
+    """It takes any of W&B's settings. Those about its servers and its console have no effect."""
 
     def __init__(self, **settings: Any) -> None:
         vars(self).update(settings)

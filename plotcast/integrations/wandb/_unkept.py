@@ -11,6 +11,8 @@ once = notices.Once()
 
 
 def unkept(what: str, subject: str) -> Callable[..., Any]:
+    """Returns a stand-in for a call that stores something. It warns once, and does nothing."""
+
     def warn(*given: Any, **_: Any) -> Any:
         once.warn(subject, f"wandb.{what}() does nothing, since {subject} are not kept")
         if subject == "artifacts":
@@ -21,6 +23,8 @@ def unkept(what: str, subject: str) -> Callable[..., Any]:
 
 
 def remote(what: str, remedy: str) -> Callable[..., NoReturn]:
+    """Returns a stand-in for a call that fetches something. It raises, as there is no result."""
+
     def refuse(*_: Any, **__: Any) -> NoReturn:
         raise CommError(f"wandb.{what}() needs W&B's servers, which plotcast has not; {remedy}")
 

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from plotcast.inputs.values import PLAIN_NUMBERS, flatten, to_float, to_numbers
-from plotcast.integrations.wandb._media import Image, Media, are_alike, as_figure, log_images
-from plotcast.integrations.wandb._tables import Table
+from plotcast.integrations.wandb._media import Image, Media, Table, are_alike, as_figure, log_images
 from plotcast.integrations.wandb.plot import Chart
 from plotcast.publisher.publisher import Publisher
 
@@ -17,6 +16,8 @@ Taken = float | int | str | Media
 
 
 class _Several(Media):
+    """A list of media. Images that are alike become one batch, and others get numbered names."""
+
     kind = "image"
 
     def _take(self, *given: Any) -> None:
@@ -26,14 +27,16 @@ class _Several(Media):
         items = self._items
         if len(items) == 1:
             items[0].log(publisher, name, step)
-        elif all(isinstance(each, Image) for each in items) and are_alike(items):
+        elif all(isinstance(item, Image) for item in items) and are_alike(items):
             log_images(publisher, name, items, step)
         else:
-            for number, each in enumerate(items):
-                each.log(publisher, f"{name}/{number}", step)
+            for number, item in enumerate(items):
+                item.log(publisher, f"{name}/{number}", step)
 
 
 class _Refused(Media):
+    """Carries the error of a value that could not be copied, until its name is known."""
+
     kind = "scalar"
 
     def _take(self, *given: Any) -> None:
@@ -41,7 +44,7 @@ class _Refused(Media):
 
 
 def take(value: Any) -> Taken | None:
-    """A copy that can be logged later. None if there is nothing to log."""
+    """Returns a copy that can be logged later, or None if there is nothing to log."""
     if value is None or type(value) in (float, int, bool) or isinstance(value, str):
         return value  # type: ignore[no-any-return]
     try:
@@ -80,9 +83,9 @@ def _take_other(value: Any) -> Taken | None:
     if isinstance(value, list | tuple):
         if not value:
             return None
-        if all(isinstance(each, Media) for each in value):
+        if all(isinstance(item, Media) for item in value):
             return _Several(*value)
-        if all(isinstance(each, str) for each in value):
+        if all(isinstance(item, str) for item in value):
             return "\n".join(value)
     array = np.array(to_numbers(value))
     if array.size == 1:

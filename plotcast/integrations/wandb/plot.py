@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from plotcast.inputs.values import label_text, to_array, to_numbers
-from plotcast.integrations.wandb._media import Media
-from plotcast.integrations.wandb._tables import Table
+from plotcast.integrations.wandb._media import Media, Table
 from plotcast.plots.base import Array
 from plotcast.publisher.publisher import Publisher
 
@@ -26,7 +25,7 @@ _Lines = dict[str, tuple[Any, Any]]
 
 
 class Chart(Media):
-    """`arguments` gives those of the Publisher's method for its `kind`."""
+    """A plot that is logged by the Publisher's method `kind`, with what `arguments` returns."""
 
     def __init__(self, kind: str, arguments: Callable[[], dict[str, Any]]) -> None:
         self.kind = kind  # type: ignore[misc]
@@ -57,9 +56,9 @@ def line_series(
     xs: Any, ys: Any, keys: Any = None, title: str = "", xname: str = "x", **_: Any
 ) -> Chart:
     def lines() -> _Lines:
-        each_x = xs if to_array(xs[0]).ndim else [xs] * len(ys)
+        x_of_lines = xs if to_array(xs[0]).ndim else [xs] * len(ys)
         names = [f"line_{number}" for number in range(len(ys))] if keys is None else keys
-        return {label_text(n): (x, y) for n, x, y in zip(names, each_x, ys, strict=True)}
+        return {label_text(n): (x, y) for n, x, y in zip(names, x_of_lines, ys, strict=True)}
 
     return _curve(lines, xname, None)
 
@@ -137,7 +136,7 @@ def _by_class(
 def _curve(lines: Callable[[], _Lines], xlabel: str, ylabel: str | None) -> Chart:
     def arguments() -> dict[str, Any]:
         found = lines()
-        x, y = ([np.array(to_numbers(each[axis])) for each in found.values()] for axis in (0, 1))
+        x, y = ([np.array(to_numbers(line[axis])) for line in found.values()] for axis in (0, 1))
         return {"x": x, "y": y, "labels": list(found), "xlabel": xlabel, "ylabel": ylabel}
 
     return Chart("curve", arguments)

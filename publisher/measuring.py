@@ -1,4 +1,4 @@
-"""`Publisher.timed`: a context manager that is also a decorator, and the totals that it keeps."""
+"""What the calls that measure return: the Timer of `timed`, and the Hook of the two watches."""
 
 import contextlib
 import functools
@@ -12,6 +12,28 @@ from typing import Any, TypeVar, cast
 import msgspec
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_Self = TypeVar("_Self", bound="Hook")
+
+
+class Hook:
+    """What `watch` and `watch_gc` return.
+
+    It stays in place until `remove()`, the end of its `with` block, or the Publisher's close.
+    """
+
+    def __init__(self, *removals: Callable[[], None]) -> None:
+        self._removals = list(removals)
+
+    def remove(self) -> None:
+        """Stop watching. Calling it again does nothing."""
+        while self._removals:
+            self._removals.pop()()
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.remove()
 
 
 class Timing(msgspec.Struct, frozen=True):
