@@ -71,7 +71,7 @@ def test_disabled_does_nothing(monkeypatch, runtime, caplog):
         pub.scalar("x", None)
         pub.scalars(None)
         pub.matrix("m", np.ones((600, 600)))
-        assert pub.flush()
+        assert pub.flush(30)
         assert pub.endpoints == ()
         assert list(runtime.iterdir()) == []
     assert not any(stats.count or stats.rejected for stats in pub.stats().values())
@@ -102,7 +102,7 @@ def test_an_unsafe_runtime_directory_is_refused_and_training_goes_on(runtime, ca
     runtime.chmod(0o777)
     with plotcast.Publisher() as pub:
         pub.scalar("x", 1)
-        assert pub.flush()
+        assert pub.flush(30)
         assert "other users can enter" in pub.endpoints[1].error
     assert "PLOTCAST_DIR" in caplog.text
     assert list(runtime.iterdir()) == []

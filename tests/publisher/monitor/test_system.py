@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import json
 import os
 import threading
@@ -12,13 +13,15 @@ import pytest
 import plotcast
 from plotcast.publisher.monitor.system import Gpus
 from plotcast.support.cgroups import MemoryGroup, count_oom_kills
-from tests.support import PLOTCAST, poll_until, run, succeed, summary_of, wait_until
+from tests.support import PLOTCAST, poll_until, succeed, summary_of, wait_until
 
 
-def test_the_values_are_this_workers(pub, sub):
-    held = np.ones(2**25)
+def test_the_values_are_this_workers(sub):
+    held = np.ones(2**25)  # before the first sample, and so in it
+    gc.collect()  # else earlier tests' garbage may be freed between the two readings
     resident = psutil.Process().memory_info().rss
-    board = poll_until(sub, lambda board: board.system()["network/sent"] is not None)
+    with plotcast.Publisher():
+        board = poll_until(sub, lambda board: board.system()["network/sent"] is not None)
     system = board.system(worker=0)
     assert held.nbytes < system["memory"].values[-1] == pytest.approx(resident, rel=0.2)
     assert 0 < system["host/memory"].values[-1] < psutil.virtual_memory().total
@@ -49,19 +52,24 @@ def test_they_are_recorded_and_stay_out_of_names_globs_baselines_and_exports(sub
     assert len(json.loads(Path("x.json").read_text())["plots"]) == 1
 
 
-def test_they_are_no_data_and_no_news(pub, sub):
+def test_they_are_no_data_and_no_news(pub, sub, start):
     poll_until(sub, lambda board: board.system())
     count = len(sub.board.system()["memory"])
-    assert not sub.poll(2.5)
-    poll_until(sub, lambda board: len(board.system()["memory"]) > count)
-    assert run([*PLOTCAST, "view", "--headless", "--timeout", "2"]).returncode == 1
+    viewer = start([*PLOTCAST, "view", "--headless", "--timeout", "2"])
+
+    def has_more():
+        assert not sub.poll(0.1)
+        return len(sub.board.system()["memory"]) > count
+
+    wait_until(has_more)
+    assert viewer.wait(60) == 1
 
 
 @pytest.mark.parametrize("off", ["stacks", "system"])
 def test_one_option_turns_each_off(monkeypatch, off):
     def monitors(**options):
         with plotcast.Publisher(**options) as pub:
-            pub.flush()
+            assert pub.flush(30)
             return {t.name.removeprefix("plotcast-") for t in threading.enumerate()} & both
 
     both = {"stacks", "system"}

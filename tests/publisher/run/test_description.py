@@ -113,7 +113,7 @@ def test_a_config_is_a_snapshot_and_merges():
         config["model"]["depth"] = 5
         pub.scalar("x", 1, 0)
         pub.set_config({"model": {"width": 8}})
-        assert pub.flush()
+        assert pub.flush(30)
         (live,) = plotcast.runs()
     assert (live.config, live.tags) == ({"model": {"depth": 4, "width": 8}}, ["a", "b"])
     assert (live.outcome, live.ended) == ("running", None)
@@ -136,14 +136,19 @@ def git(*arguments):
 
 
 def test_provenance(monkeypatch):
-    Path("train.py").write_text("import plotcast\npub = plotcast.Publisher()\nimport sklearn\n")
+    # Exit waits only 0.5 s for git, which a busy machine may not manage.
+    waits = "while pub._core.sender._provenance.is_waiting: time.sleep(0.01)\n"
+    code = f"import time, plotcast\npub = plotcast.Publisher()\n{waits}"
+    Path("train.py").write_text(code + "import sklearn\n")
+    Path("sklearn.py").write_text("__version__ = '1.2'\n")  # the real one takes seconds to import
     git("init", "-b", "trial")
-    git("add", "train.py")
+    Path(".gitignore").write_text("__pycache__\n")
+    git("add", ".")
     git("commit", "-m", "start")
     monkeypatch.setenv("MY_VARIABLE", "private-value")
     succeed([sys.executable, "train.py", "--token", "private-value", "a b"])
     assert git("status", "--porcelain") == "", "the default directory ignores itself"
-    Path("train.py").write_text("import plotcast\nplotcast.Publisher()\n")
+    Path("train.py").write_text(code)
     succeed([sys.executable, "train.py"])
     clean, dirty = (each.provenance for each in plotcast.runs())
     assert clean["command"] == f"{sys.executable} train.py --token '***' 'a b'"
@@ -151,7 +156,7 @@ def test_provenance(monkeypatch):
     assert dirty["git"]["dirty"] is True
     assert (clean["directory"], clean["hosts"]) == (os.getcwd(), [os.uname().nodename])
     assert clean["python"] == sys.version.split()[0]
-    assert (clean["versions"]["numpy"], "sklearn" in clean["versions"]) == (np.__version__, True)
+    assert (clean["versions"]["numpy"], clean["versions"]["sklearn"]) == (np.__version__, "1.2")
     assert not any(
         b"private-value" in file.read_bytes() for file in Path("plotcast-runs").iterdir()
     )
@@ -169,7 +174,7 @@ def test_a_git_that_hangs_holds_nothing_up_and_is_no_child_of_the_job(monkeypatc
         try:
             os.wait()
         except ChildProcessError:
-            print(pub.flush(), flush=True)
+            print(pub.flush(30), flush=True)
         input()
         """)
     )

@@ -28,7 +28,7 @@ PLAYER = """
         for rank, pub in enumerate(pubs):
             for number, step in enumerate(start["steps"]):
                 pub.scalar("xy"[number % 3 == 2], start["mark"] + rank * 100 + number, step)
-            pub.flush()
+            pub.flush(30)
         with open("ids", "a") as file:
             print(*(pub._core.sender.run.membership.run_id for pub in pubs[:1]), file=file)
         if start["is_killed"]:

@@ -3,7 +3,6 @@
 import os
 import pickle
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
@@ -131,7 +130,7 @@ def test_a_nan_in_the_first_fold_fails_the_check():
         for fold in range(2):
             with plotcast.Publisher("cv") as pub:
                 pub.image("sample", np.eye(2), 0)
-                pub.flush()
+                pub.flush(30)
                 for step in range(100):
                     pub.scalar("loss", np.nan if (fold, step) == (0, 50) else 1, step)
     """)
@@ -185,7 +184,7 @@ def test_ranks_agree_in_any_order_also_one_that_logs_no_step(launch):
             plotcast.Publisher("two", worker=1) as mute,
         ):
             pub.scalar("x", 1, 0)
-            pub.flush()
+            pub.flush(30)
         silent.append((pub.id, mute.id))
     assert [own == other for own, other in silent] == [True, True]
     assert silent[0] != silent[1]
@@ -231,7 +230,7 @@ def test_trials_side_by_side_are_runs_and_not_twins(is_late):
     for lr, pub in reversed(list(enumerate(pubs))):
         pub.set_config({"lr": lr})
         pub.scalar("x", lr, 0)
-        pub.flush()
+        pub.flush(30)
     for pub in pubs:
         pub.close()
     assert values() == {(pub.id, "0"): [lr] for lr, pub in enumerate(pubs)}
@@ -320,6 +319,7 @@ def test_a_child_that_ends_before_its_parent_has_looked_back_is_in_the_resumed_r
             os._exit(0)
         os.wait()
         child_has_ended.set()
+        assert pub.flush(30)
         """)
     )
     (only,) = plotcast.runs()
@@ -329,8 +329,8 @@ def test_a_child_that_ends_before_its_parent_has_looked_back_is_in_the_resumed_r
 
 @pytest.mark.parametrize("method", ["spawn", "forkserver"])
 @pytest.mark.parametrize("children_log", [False, True])
-def test_a_global_publisher_is_not_made_again_by_spawned_children(method, children_log):
-    Path("job.py").write_text(f"""if True:
+def test_a_global_publisher_is_not_made_again_by_spawned_children(run_script, method, children_log):
+    result = run_script(f"""if True:
         import multiprocessing, plotcast
         pub = plotcast.Publisher("job", config={{"lr": 1}})
         pub.set_config({{"seed": 0}})
@@ -338,13 +338,13 @@ def test_a_global_publisher_is_not_made_again_by_spawned_children(method, childr
         def square(x):
             if {children_log}:
                 pub.scalar("square", x * x, x)
-                pub.flush()
+                pub.flush(30)
             return pub.id
         if __name__ == "__main__":
             with multiprocessing.get_context({method!r}).Pool(1) as pool:
                 assert next(pool.imap(square, [3])) == pub.id
     """)
-    assert complaints(succeed([sys.executable, "job.py"]).stderr) == []
+    assert (result.returncode, complaints(result.stderr)) == (0, [])
     (only,) = plotcast.runs()
     assert (only.outcome, len(only.workers), only.findings) == ("finished", 1 + children_log, [])
     assert len(only.load().series("at import")) == 1
@@ -382,7 +382,7 @@ def test_children_follow_their_parent_and_a_fork_does_not_settle_it(launch):
                     pub.close()
                     os._exit(0)
                 pub.scalar("x", fold, 0)
-                pub.flush()
+                pub.flush(30)
                 os.write(go, b"!")
                 os.wait()
                 print(pub.id, flush=True)
@@ -420,7 +420,7 @@ def test_a_live_run_is_selected_by_the_start_of_its_id(launch, start):
         plotcast.Subscriber(job.stdout.readline()[:6]) as sub,
     ):
         other.scalar("z", 1)
-        other.flush()
+        other.flush(30)
         assert poll_until(sub, lambda board: board.latest("y")).names() == ["y"]
     tell(job)
     assert job.wait() == 0

@@ -28,6 +28,11 @@ TRAIN_LINE, FIRST_LINE = 6, 11
 STOP = "signal.raise_signal(signal.SIGTERM)"
 
 
+def script(code):
+    """Returns the code with the imports that `python` gives it."""
+    return python(code)[-1]
+
+
 def handled(*handler):
     return "pub = make()\ntry: train()\nexcept KeyError:\n" + "".join(f"  {s}\n" for s in handler)
 
@@ -39,7 +44,7 @@ ENDS = [
     ("with make(): sys.exit(0)", "finished", None),
     ("with make(): sys.exit(3)", "failed", "SystemExit: 3"),
     ("pub = make(); raise KeyboardInterrupt", "interrupted", None),
-    ("pub = make(); pub.flush(); os.kill(os.getpid(), 9)", "killed", "vanished without"),
+    ("pub = make(); pub.flush(30); os.kill(os.getpid(), 9)", "killed", "vanished without"),
     # The exit status, however it came about.
     ("pub = make(); sys.exit(3)", "failed", "SystemExit: 3"),
     ("pub = make(); sys.exit()", "finished", None),
@@ -99,8 +104,10 @@ ENDS = [
 
 
 @pytest.mark.parametrize(("code", "outcome", "text"), ENDS)
-def test_a_run_says_how_it_ended_to_its_viewer_and_in_its_recording(sub, code, outcome, text):
-    assert "Exception ignored" not in run(python(PRELUDE + code)).stderr
+def test_a_run_says_how_it_ended_to_its_viewer_and_in_its_recording(
+    run_script, sub, code, outcome, text
+):
+    assert "Exception ignored" not in run_script(script(PRELUDE + code)).stderr
     (found,) = plotcast.runs()
     assert (found.outcome, found.error is None) == (outcome, text is None)
     assert poll_until(sub, lambda board: board.status().ended).status().outcome == outcome
@@ -108,7 +115,7 @@ def test_a_run_says_how_it_ended_to_its_viewer_and_in_its_recording(sub, code, o
         assert text in found.error.text
         assert (found.error.step, found.error.worker) == (60, "0")
     if outcome == "failed":
-        assert found.error.file == "<string>"
+        assert found.error.file == str(run_script.script)
         assert found.error.line == TRAIN_LINE if "Key" in text else found.error.line >= FIRST_LINE
 
 
@@ -186,17 +193,21 @@ SWEEP = """
         (None, "kept.append(plotcast.Publisher('sweep')); os.kill(os.getpid(), 9)", None),
     ],
 )
-def test_a_loop_that_closes_nothing_blames_no_other_trial(keeps, crashes, end, expected):
+def test_a_loop_that_closes_nothing_blames_no_other_trial(
+    run_script, keeps, crashes, end, expected
+):
     job = SWEEP.format(keeps=keeps, crashes=crashes, end=end)
-    said = run(python(job)).stderr
+    said = run_script(script(job)).stderr
     assert outcomes() == (expected or ["unknown"] * 3 + ["killed"])
     assert said.count("a `with` block around its work would tell") == 1 or not expected
 
 
 @pytest.mark.parametrize(("holder", "outcome"), [("pass", "unknown"), ("global pub", "failed")])
-def test_an_error_before_a_publisher_is_made_is_not_that_of_an_earlier_trial(holder, outcome):
-    run(
-        python(f"""
+def test_an_error_before_a_publisher_is_made_is_not_that_of_an_earlier_trial(
+    run_script, holder, outcome
+):
+    run_script(
+        script(f"""
         def work(number):
             {holder}
             1 / (1 - number)
@@ -232,9 +243,11 @@ def test_a_publisher_that_logs_again_was_not_left_behind(sub):
         ("raise KeyboardInterrupt", ["interrupted"] * 2),
     ],
 )
-def test_two_runs_that_are_open_to_the_end_share_a_status_but_no_exception(end, expected):
+def test_two_runs_that_are_open_to_the_end_share_a_status_but_no_exception(
+    run_script, end, expected
+):
     job = "a = plotcast.Publisher('a'); a.scalar('x', 1)\nb = plotcast.Publisher('b')\n"
-    run(python(job + end))
+    run_script(script(job + end))
     assert outcomes() == expected
 
 
@@ -341,10 +354,9 @@ def is_possible(hold, place, end):
 CASES = [c for c in itertools.product(HOLDS, PLACES, SUCCESSES + FAILURES) if is_possible(*c)]
 
 
-def check_case(hold, place, end, interpreter=sys.executable):
+def check_case(run_script, hold, place, end):
     code = JOB.format(hold=textwrap.dedent(HOLDS[hold]), place=PLACES[place], end=end)
-    Path("job.py").write_text(code)
-    result = run([interpreter, "job.py"])
+    result = run_script(code)
     (found,) = plotcast.runs()
     assert found.load().series("x", worker=found.workers[-1]).values.tolist() == [1]
     if end in FAILURES:
@@ -356,8 +368,8 @@ def check_case(hold, place, end, interpreter=sys.executable):
 
 
 @pytest.mark.parametrize(("hold", "place", "end"), random.Random(0).sample(CASES, 64))
-def test_a_failure_never_reads_finished_and_a_success_never_failed(hold, place, end):
-    outcome = check_case(hold, place, end)
+def test_a_failure_never_reads_finished_and_a_success_never_failed(run_script, hold, place, end):
+    outcome = check_case(run_script, hold, place, end)
     if hold == "with" and end in ("return", "1 / 0"):
         assert outcome == ("finished" if end == "return" else "failed")
 
