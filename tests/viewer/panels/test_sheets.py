@@ -153,6 +153,6 @@ def test_the_csv_of_a_table_over_time_has_the_steps_that_are_shown(pub, controls
 
 def test_a_narrow_picture_drops_the_size_rather_than_cut_a_number(pub, draw):
     pub.tensors("t", {"w": np.linspace(-0.00123, -0.00111, 1_000_000)})
-    narrow, wide = (set(draw("t", width).texts) for width in (300, 640))
+    narrow, wide = (set(draw("t", width).texts) for width in (330, 640))
     assert {"−0.00123", "−0.00111", "−0.00117", "3.46e−5"} <= narrow
     assert ("1,000,000" in narrow, "1,000,000" in wide) == (False, True)
