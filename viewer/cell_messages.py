@@ -3,7 +3,7 @@
 import msgspec
 
 
-class Request(msgspec.Struct, frozen=True):
+class PictureRequest(msgspec.Struct, frozen=True):
     """Asks for an up-to-date picture at once."""
 
     number: int = 0
@@ -13,8 +13,11 @@ class Request(msgspec.Struct, frozen=True):
 
 class Picture(msgspec.Struct, frozen=True):
     answers: int
-    """The number of the newest request."""
+    """The number of the newest request that this picture answers."""
     url: str | None
     png: bytes = b""
-    """Empty if the last one still holds."""
+    """It is empty if the picture that was sent last is still up to date."""
     width: int = 0
+
+
+Request = PictureRequest  # TRANSITION

@@ -7,7 +7,7 @@ classes share the work:
 - `PlotClock` measures what a frame has taken. It charges CPU time, and time spent sleeping or
   waiting for a lock, a pipe or the network. It does not charge waiting for a core or a disk, so a
   busy machine does not make a quick plot "too slow".
-- `Helper` starts the process, exchanges one frame with it, and kills it when a limit is passed.
+- `PlotHelper` starts the process, exchanges one frame with it, and kills it when a limit is passed.
 - `CustomPlots` decides whether a frame is tried, and for how long. The viewer waits while the
   helper draws, so a plot that keeps failing gets a short deadline and rests between its attempts.
   It can always recover.
@@ -60,7 +60,7 @@ _REST_PER_LOSS = 10
 class PlotClock:
     def __init__(self, pid: int) -> None:
         self.waited = 0.0
-        """The seconds that have passed, but for those in which the viewer was suspended."""
+        """The seconds that have passed, less those in which the viewer was suspended."""
         self._pid, self._looked_at = pid, time.monotonic()
         self._charged = 0.0
         self._cpu_seconds: dict[int, float] = {}
@@ -69,11 +69,14 @@ class PlotClock:
 
     @property
     def used(self) -> float:
-        """A plot that computes on many cores at once is charged no more than the time it took."""
+        """The seconds charged. A plot that uses many cores is charged no more than `waited`."""
         return min(self._charged, self.waited)
 
     def look(self, *, is_awaited: bool) -> None:
-        """`is_awaited` is False if the helper may be sleeping only because it has answered."""
+        """Charges what the helper has used since the last look.
+
+        `is_awaited` is False if the helper may be sleeping only because it has answered.
+        """
         now = time.monotonic()
         passed, self._looked_at = now - self._looked_at, now
         self.waited += min(passed, _LONGEST_WAIT_SEEN)
@@ -98,7 +101,7 @@ def _sleeps(process: psutil.Process) -> bool:
 
 
 def _threads_of(processes: list[psutil.Process]) -> Iterator[psutil.Process]:
-    """Only Linux tells the state of a thread, which it gives an id like a process's."""
+    """Yields all threads as processes. Only Linux tells a thread's state in that way."""
     for process in processes:
         if psutil.LINUX:
             yield from (psutil.Process(thread.id) for thread in process.threads())
@@ -107,15 +110,15 @@ def _threads_of(processes: list[psutil.Process]) -> Iterator[psutil.Process]:
 
 
 class HelperLostError(Exception):
-    """Its text is for the panel."""
+    """The helper hung, crashed or took too much memory. The text is shown in the panel."""
 
 
 class TooSlowError(HelperLostError):
     pass
 
 
-class Helper:
-    """One process draws all plots. It is started when it is needed, and again after a loss."""
+class PlotHelper:
+    """The process that draws a board's plots. It starts when needed, and again after a loss."""
 
     def __init__(self) -> None:
         self.used_seconds = 0.0
@@ -124,7 +127,7 @@ class Helper:
         self._held = contextlib.ExitStack()
 
     def start(self) -> None:
-        """Unless it runs. Its start is no plot's fault, so it has a deadline of its own."""
+        """Starts the helper unless it runs. No plot is charged for that time."""
         if self._process and self._process.poll() is None:
             return
         self.stop()
@@ -139,7 +142,7 @@ class Helper:
     def render(
         self, pickled: Array, geometry: tuple[int, int, float], seconds: float
     ) -> Pixels | str:
-        """The picture, or what the plot raised."""
+        """Returns the picture, or the text of what the plot raised."""
         rows, body = self._exchange([REQUEST.pack(len(pickled), *geometry), pickled.data], seconds)
         if self._memory() > 0.75 * MOST_BYTES:  # one plot's leak must not be blamed on the next
             self.stop()
@@ -176,7 +179,7 @@ class Helper:
             )
 
     def _exchange(self, parts: list[bytes | memoryview], seconds: float) -> tuple[int, bytearray]:
-        """No step blocks for longer than a tick, whatever state the helper is in."""
+        """Sends a request and returns the reply. No step blocks for longer than a tick."""
         unsent, reply = [memoryview(part) for part in parts], bytearray()
         assert self._process
         clock = PlotClock(self._process.pid)
@@ -224,7 +227,10 @@ class Helper:
             )
 
     def _memory(self) -> int:
-        """What it really uses. A limit on addresses would stop frameworks, which reserve many."""
+        """Returns the resident bytes.
+
+        A limit on addresses would stop frameworks, which reserve many.
+        """
         assert self._process
         try:
             return int(psutil.Process(self._process.pid).memory_info().rss)
@@ -235,32 +241,32 @@ class Helper:
 def _describe_end(status: int) -> str:
     if status >= 0:
         return f"This plot ended its process, with status {status}."
-    names = {each.value: each.name for each in signal.Signals}
+    names = {member.value: member.name for member in signal.Signals}
     hint = " The system may be out of memory." if -status == signal.SIGKILL else ""
     return f"This plot was ended by {names.get(-status, f'signal {-status}')}.{hint}"
 
 
 class _Pace(msgspec.Struct):
-    """Of one name, since all workers run the same code for it."""
+    """How long one name's frames take. Its workers share this, since they run the same code."""
 
     longest: float = 0.0
     probation_ends: float = -math.inf
 
 
 class _Failures(msgspec.Struct):
-    """Of one worker's plot, so that the others' are still drawn."""
+    """How one worker's plot has failed. Other workers' plots of that name are still drawn."""
 
     error: str | None = None
-    """If its last attempt lost the helper."""
+    """The reason, if its last attempt lost the helper."""
     rest_ends: float = -math.inf
 
 
 class CustomPlots:
     def __init__(self) -> None:
-        self.helper = Helper()
+        self.helper = PlotHelper()
         weakref.finalize(self, self.helper.stop)  # which also runs at exit
         self.lost_seconds = 0.0
-        """Spent on frames that lost the helper, and on starting it."""
+        """The time spent on frames that lost the helper, and on starting it."""
         self._pace = functools.lru_cache(4096)(lambda name: _Pace())
         self._failures = functools.lru_cache(4096)(lambda name, owner: _Failures())
         self._rests_end = -math.inf
@@ -276,14 +282,17 @@ class CustomPlots:
         allowance.spend(time.monotonic() - began - (self.lost_seconds - lost_before), began)
 
     def excuse(self, name: str, owner: object) -> str | None:
-        """Why its frame is not tried now, if it is not."""
+        """Returns why this owner's frame is skipped for now, or None if it may be tried."""
         failures = self._failures(name, owner)
         if time.monotonic() < failures.rest_ends:
             return f"{failures.error} That was an earlier frame; this one was skipped."
         return None
 
     def end_rests(self) -> bool:
-        """For final files and verdicts, which must be about the last frame. True if any rested."""
+        """Lets every plot be tried again, and returns whether any has rested.
+
+        Final files and verdicts need this, since they must be about the last frame.
+        """
         self._failures.cache_clear()
         return self._rests_end > -math.inf
 

@@ -63,7 +63,7 @@ def main(channel: socket.socket, lifeline: int, viewers_path: list[str]) -> None
 
 
 def _die_with_viewer(lifeline: int) -> None:
-    """The viewer holds the other end of this pipe, and never writes to it."""
+    """Has this process killed when the viewer, which holds the pipe's other end, is gone."""
     if sys.platform == "linux":  # the kernel does it, so it works while a plot holds the GIL
         fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
         fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
@@ -110,7 +110,10 @@ def _try_to_render(pickled: bytes, width: int, height: int, scale: float) -> Pix
 
 @contextlib.contextmanager
 def _own_modules(*, first: bool) -> Iterator[None]:
-    """Only a custom plot imports from the working directory. While it draws, so does matplotlib."""
+    """Lets a plot import from the working directory, before or after all other folders.
+
+    While it draws, matplotlib imports modules too, which the user's files must not shadow.
+    """
     path = sys.path
     sys.path = ["", *path] if first else [*path, ""]
     try:

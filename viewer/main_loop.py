@@ -23,20 +23,22 @@ _SAVED_DRAWING_SECONDS = 0.5
 
 
 class Front(Protocol):
+    """One way of showing the board. The main loop calls it whenever there may be work."""
+
     @property
     def is_open(self) -> bool: ...
     @property
     def stays_open(self) -> bool: ...
     def update(self, changed: bool) -> float:
-        """Returns the most seconds that may pass until the next call."""
+        """Does what is due, and returns the most seconds that may pass until the next call."""
 
     def close(self) -> None: ...
 
 
-class Outcome(enum.Enum):
+class LoopResult(enum.Enum):
     DONE = enum.auto()
     LEFT_EARLY = enum.auto()
-    """Under `plotcast run`, before the job had ended."""
+    """The viewer of `plotcast run` was closed before the job had ended."""
     TIMED_OUT = enum.auto()
 
 
@@ -44,22 +46,24 @@ class Outcome(enum.Enum):
 class Host(Protocol):
     """A front that needs the main thread, and so runs the main loop on another."""
 
-    def host(self, main_loop: Callable[[], Outcome]) -> Outcome: ...
+    def host(self, main_loop: Callable[[], LoopResult]) -> LoopResult: ...
 
 
 class Terms(msgspec.Struct, frozen=True, kw_only=True):
+    """The conditions under which the main loop ends."""
+
     interrupted: threading.Event
     timeout: float | None = None
-    """For the first data."""
+    """How many seconds to wait for the first data."""
     job_ended: threading.Event | None = None
-    """Under `plotcast run`. Otherwise the job counts as ended some time after its last worker."""
+    """It is given by `plotcast run`. Without it, the job ends a while after its last worker."""
     after_job: Callable[[], None] | None = None
-    """Called once all that the job logged is in."""
+    """It is called once, when all that the job logged has arrived."""
     is_seen: bool = True
     companion: bool = False
-    """Started for a job, so there is no point in waiting for a later one."""
+    """Whether the viewer was started for one job, and so should not wait for a later one."""
     awaits_live: bool = False
-    """It also shows recordings that nobody asked for. They are not the data that it waits for."""
+    """Whether only live workers count as data, and not the recordings that it also shows."""
 
 
 def drawing_allowance(shortest_period: float, share: float = 1 / 3) -> Allowance:
@@ -72,16 +76,16 @@ def run_main_loop(
     fronts: Sequence[Front],
     terms: Terms,
     conclude: Callable[[], None] | None = None,
-) -> Outcome:
-    """Show the board until the end. The fronts are closed, whatever happens.
+) -> LoopResult:
+    """Shows the board until the end, and closes the fronts whatever happens.
 
-    `conclude` is called once, when all data is in. A job is then followed to its end, also if its
-    window is closed before.
+    `conclude` is called once, when all data is in. If it is given, a job is followed to its end
+    even if its window is closed before.
     """
     remaining = list(fronts)
 
     @functools.cache
-    def finish() -> Outcome:
+    def finish() -> LoopResult:
         # Decided here, since the job may log more and end while the files are being written.
         is_early = terms.job_ended is not None and not terms.job_ended.is_set()
         if terms.job_ended and not is_early:
@@ -91,7 +95,7 @@ def run_main_loop(
             terms.after_job()
         if conclude:
             conclude()
-        return Outcome.LEFT_EARLY if is_early else Outcome.DONE
+        return LoopResult.LEFT_EARLY if is_early else LoopResult.DONE
 
     try:
         _show(subscriber, remaining, terms, finish)
@@ -110,14 +114,14 @@ def run_main_loop(
     if subscriber.catalog.revisions and terms.timeout is None:  # it was opened for recordings
         return outcome
     notices.warn(f"no data came from {subscriber.subject}")
-    return outcome if terms.timeout is None else Outcome.TIMED_OUT
+    return outcome if terms.timeout is None else LoopResult.TIMED_OUT
 
 
 def _show(
     subscriber: FrontSubscriber, fronts: Sequence[Front], terms: Terms, finish: Callable[[], object]
 ) -> None:
     started = time.monotonic()
-    ending = _Ending(subscriber, terms)
+    ending = _JobEnd(subscriber, terms)
     say_waiting_at = started + (_QUIET_START_SECONDS if terms.companion or terms.awaits_live else 0)
     said_staying = has_data = False
     wait, revision = 0.0, 0
@@ -153,19 +157,19 @@ def _show(
 
 def _has_data(subscriber: FrontSubscriber, terms: Terms) -> bool:
     presences = subscriber.catalog.runs.presences.values()
-    is_live = (not each.is_from_file or not each.ended for each in presences)
+    is_live = (not presence.is_from_file or not presence.ended for presence in presences)
     return bool(subscriber.catalog.revisions) and (not terms.awaits_live or any(is_live))
 
 
 def _drain(subscriber: FrontSubscriber) -> None:
-    """Take in the last words of a job whose processes are gone."""
+    """Takes in the last messages of a job whose processes are gone."""
     subscriber.search_recordings()
     deadline = time.monotonic() + _DRAIN_SECONDS
     while subscriber.expects_more and time.monotonic() < deadline:
         subscriber.poll(_GATHER_SECONDS)
 
 
-class _Ending:
+class _JobEnd:
     def __init__(self, subscriber: FrontSubscriber, terms: Terms) -> None:
         self._subscriber = subscriber
         self._terms = terms
@@ -178,3 +182,6 @@ class _Ending:
         if self._subscriber.expects_more or not (has_data or self._terms.companion):
             self._active_at = now
         return now - self._active_at > LINGER_SECONDS
+
+
+Outcome = LoopResult  # TRANSITION

@@ -1,4 +1,4 @@
-"""Plot objects: plain data on numpy."""
+"""The plot objects, which hold what one call logged as plain data in numpy arrays."""
 
 from plotcast.plots.audio import Audio
 from plotcast.plots.base import Plot
@@ -36,8 +36,8 @@ __all__ = [
 
 # The kinds that travel as objects. Scalars travel as rows of points.
 OBJECT_KINDS: dict[str, type[Plot]] = {
-    each.kind: each
-    for each in (
+    plot_type.kind: plot_type
+    for plot_type in (
         *(Histogram, Histograms, Image, Matrix, Confusion, Curve, Scatter, Bars),
         *(Table, Tensors, Text, Figure, Custom, StyleRule, Video, Audio, Points),
     )

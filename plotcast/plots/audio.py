@@ -11,7 +11,7 @@ LOWEST_RATE, HIGHEST_RATE = 1000, 768_000
 
 
 class Audio(Plot, frozen=True, kw_only=True):
-    """`data` has the samples as they were logged: one row, or a column for each of two channels."""
+    """A sound. `data` has the samples as logged: a flat array, or a column for each channel."""
 
     kind: ClassVar[str] = "audio"
     media_fields: ClassVar[tuple[str, ...]] = ("data",)
@@ -27,7 +27,7 @@ class Audio(Plot, frozen=True, kw_only=True):
         return len(self.data) / self.rate
 
     def levels(self) -> Array:
-        """(samples, channels) as float32, on which full scale is 1."""
+        """Returns the samples as float32 of shape (samples, channels), where full scale is 1."""
         with np.errstate(over="ignore"):
             levels = self.data.reshape(len(self.data), -1).astype(np.float32)
         if self.data.dtype.kind != "f":

@@ -18,7 +18,7 @@ class Plot(msgspec.Struct, frozen=True, kw_only=True, eq=False, weakref=True):
 
     kind: ClassVar[str]
     is_frame: ClassVar[bool] = True
-    """Frames are newest-wins. All other plots are series, and are delivered completely."""
+    """Of frames a viewer gets only the newest. All other plots are series, which arrive whole."""
 
     media_fields: ClassVar[tuple[str, ...]] = ()
     """The fields that hold pixels or samples, which are too large for JSON."""
@@ -28,7 +28,7 @@ class Plot(msgspec.Struct, frozen=True, kw_only=True, eq=False, weakref=True):
 
     @property
     def nbytes(self) -> int:
-        """Roughly the memory that this object keeps alive."""
+        """Estimates the memory that this object keeps alive."""
         size = OVERHEAD_BYTES
         for value in msgspec.structs.astuple(self):
             if isinstance(value, np.ndarray):

@@ -14,7 +14,7 @@ _decode_labels = msgspec.msgpack.Decoder(list[str | int]).decode
 
 
 class Curve(Plot, frozen=True, kw_only=True):
-    """Lines, one after the other in `x` and `y`. `lengths` says how many points each has."""
+    """One or more lines, stored end to end in `x` and `y`. `lengths` has each line's size."""
 
     kind: ClassVar[str] = "curve"
 
@@ -36,15 +36,16 @@ class Curve(Plot, frozen=True, kw_only=True):
 
     @property
     def lines(self) -> list[tuple[Array, Array]]:
-        """Each line's x and y."""
+        """Returns the x and the y of each line."""
         cuts = np.cumsum(self.lengths)[:-1]
         return list(zip(np.split(self.x, cuts), np.split(self.y, cuts), strict=True))
 
 
 class Scatter(Plot, frozen=True, kw_only=True):
-    """With `labels`, `color` holds each point's position in them.
+    """Dots, which may be coloured by class or by value.
 
-    Without, it holds values for a colour map, or is empty.
+    With `labels`, `color` holds each dot's position in them. Without, it holds values for a colour
+    map, or is empty.
     """
 
     kind: ClassVar[str] = "scatter"
@@ -113,7 +114,7 @@ def check_matrix(
 
 
 class Confusion(Plot, frozen=True, kw_only=True):
-    """`data[i, j]` samples of class `labels[i]` were predicted as `labels[j]`."""
+    """A confusion matrix: `data[i, j]` samples of `labels[i]` were predicted as `labels[j]`."""
 
     kind: ClassVar[str] = "confusion"
 
@@ -127,7 +128,7 @@ class Confusion(Plot, frozen=True, kw_only=True):
 
 
 class Points(Plot, frozen=True, kw_only=True):
-    """`data` has a row for each point. Labels are held as int64, or else as MessagePack."""
+    """A point cloud, with a row of `data` for each point. Labels are int64, or MessagePack."""
 
     kind: ClassVar[str] = "points"
 
@@ -141,7 +142,7 @@ class Points(Plot, frozen=True, kw_only=True):
 
     @property
     def labels(self) -> list[str | int] | None:
-        """Raises ValueError if another program sent bytes that are no such labels."""
+        """Decodes the labels. Raises ValueError if another program sent bytes that are none."""
         if (packed := self.packed_labels) is None:
             return None
         try:

@@ -21,13 +21,13 @@ class Custom(Plot, frozen=True, kw_only=True):
     pickled: Array
     python: str = THIS_PYTHON
     trusted: bool = False
-    """Decided by the receiver from how the plot arrived. It is not on the wire."""
+    """Whether it may be unpickled. The receiver decides that, so it is not on the wire."""
 
     def __post_init__(self) -> None:
         require(self.pickled.ndim == 1 and self.pickled.dtype == np.uint8, "bytes are needed")
 
     def load(self) -> Any:
-        """Unpickle the object, which runs its author's code."""
+        """Unpickles the object, which runs its author's code."""
         if not self.trusted:
             raise PlotcastError(
                 "This plot is code, and did not come straight from your own local job. "

@@ -33,7 +33,7 @@ class Histogram(Plot, frozen=True, kw_only=True):
 
 
 def bin_values(values: Array, step: int, time: float) -> Histogram:
-    """Bin a flat array, which is sorted in place.
+    """Returns the histogram of a flat array, which it sorts in place.
 
     One sort gives up the GIL once. `np.histogram` does so for each block, and beside a busy
     training thread every return to Python costs 5 ms.
@@ -55,7 +55,7 @@ def bin_values(values: Array, step: int, time: float) -> Histogram:
 
 
 def _edges(ordered: Array) -> Array:
-    """Freedman–Diaconis bins within limits. Whole numbers get bins of whole widths."""
+    """Chooses the bins by the Freedman–Diaconis rule. Whole numbers get bins of whole widths."""
     count = len(ordered)
     low, high = float(ordered[0]), float(ordered[-1])
     if low == high:
@@ -75,7 +75,11 @@ def _edges(ordered: Array) -> Array:
 
 
 def _count_below(ordered: Array, edges: Array) -> Array:
-    """Each edge is rounded up to the values' type; else numpy would convert all the values."""
+    """Counts the values below each edge.
+
+    The edges are rounded up to the values' type, since numpy would otherwise convert all values to
+    the edges' type.
+    """
     with np.errstate(all="ignore"):
         if ordered.dtype.kind == "f":
             keys = edges.astype(ordered.dtype)
@@ -86,7 +90,7 @@ def _count_below(ordered: Array, edges: Array) -> Array:
 
 
 class Histograms(Plot, frozen=True, kw_only=True):
-    """Each row of `counts` has its own row of `edges`, and its own number in `nonfinite`."""
+    """A histogram for each row of a matrix. Each has its own edges and `nonfinite` count."""
 
     kind: ClassVar[str] = "histograms"
 
@@ -108,7 +112,11 @@ class Histograms(Plot, frozen=True, kw_only=True):
 
 
 def bin_rows(matrix: Array, rows: tuple[str, ...] | None, step: int, time: float) -> Histograms:
-    """Many rows per call into numpy: beside a busy training thread, each call can cost 5 ms."""
+    """Returns a histogram for each row.
+
+    It bins many rows in each call into numpy, since beside a busy training thread each call can
+    cost 5 ms.
+    """
     length = matrix.shape[1]
     bins = min(max(round(2 * length ** (1 / 3)), _FEWEST_BINS), _MOST_BINS_IN_GRID)
     stride = max(1, _VALUES_AT_ONCE // length)
@@ -143,7 +151,10 @@ def _bin(matrix: Array, bins: int) -> tuple[Array, Array]:
 
 
 def bins_of_buckets(low: float, high: float, limits: Array, counts: Array) -> tuple[Array, Array]:
-    """Counts and edges. The outer buckets are cut to the values' range, `low` to `high`."""
+    """Converts a TensorBoard histogram, which has only right limits, to counts and edges.
+
+    The outer buckets are cut to the range of the values, `low` to `high`.
+    """
     require(
         limits.ndim == 1 and limits.shape == counts.shape,
         "bucket_limits and bucket_counts must be as many",
@@ -153,7 +164,7 @@ def bins_of_buckets(low: float, high: float, limits: Array, counts: Array) -> tu
 
 
 def tidy_bins(counts: Array, edges: Array) -> tuple[Array, Array]:
-    """A bin of no width gives its count to the next one, or at the end to the one before."""
+    """Removes bins of no width. Their counts go to the next bin, or at the end to the last."""
     require(np.isfinite(edges).all(), "the limits, min and max must be finite")
     require((edges[:-1] <= edges[1:]).all(), "the limits must be ascending")
     require(np.isfinite(counts).all() and (counts >= 0).all(), "a count is negative or not finite")

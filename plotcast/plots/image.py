@@ -12,21 +12,21 @@ MOST_LAYERS, MOST_BOXES, HIGHEST_CLASS = 16, 100_000, 2**15 - 1
 LAYER, IMAGE, CORNERS, LABEL, SCORE = 0, 1, slice(2, 6), 6, 7
 BOX_COLUMNS = 8
 NO_CLASS = -1
-"""Of a box that has no label, and of a mask's pixels that are to be ignored."""
+"""The class of a box that has no label, and of a mask's pixels that are to be ignored."""
 LAYOUTS = ("HW", "HWC", "CHW", "NHW", "NHWC", "NCHW")
 CHANNEL_COUNTS = (1, 3, 4)
 
 
 class Boxes(NamedTuple):
-    """One layer's, with a row for each box."""
+    """The boxes of one layer. Each array has a row for each box."""
 
     xyxy: Array
     labels: Array
-    """Class ids; -1 where there is none."""
+    """The class ids, or -1 where there is none."""
     scores: Array
-    """NaN where there is none."""
+    """The scores, or NaN where there is none."""
     images: Array
-    """Each one's place in the batch."""
+    """The place in the batch of the image that each box is on."""
 
     @classmethod
     def of(cls, rows: Array) -> "Boxes":
@@ -35,7 +35,7 @@ class Boxes(NamedTuple):
 
 
 def check_masks(masks: Array | None, layers: tuple[str, ...], shape: tuple[int, ...]) -> None:
-    """`shape` is the batch's N, H and W."""
+    """Raises ValueError unless the masks fit a batch whose N, H and W are `shape`."""
     require(len(layers) <= MOST_LAYERS, f"masks= has over {MOST_LAYERS} layers")
     if masks is None:
         require(not layers, "layers need masks")
@@ -67,7 +67,7 @@ class Image(Plot, frozen=True, kw_only=True):
     cmap: str | None = None
     yuv: bool = False
     mask_array: Array | None = None
-    """Class ids as (layer, N, H, W)."""
+    """The masks' class ids, of shape (layer, N, H, W)."""
     mask_layers: tuple[str, ...] = ()
     box_array: Array | None = None
     box_layers: tuple[str, ...] = ()
@@ -98,7 +98,7 @@ class Image(Plot, frozen=True, kw_only=True):
 
     @property
     def masks(self) -> dict[str, Array]:
-        """By layer: the class ids as (H, W), or for a batch as (N, H, W)."""
+        """Returns each layer's class ids, as (H, W), or for a batch as (N, H, W)."""
         if self.mask_array is None:
             return {}
         masks = self.mask_array if "N" in self.layout else self.mask_array[:, 0]
@@ -106,7 +106,7 @@ class Image(Plot, frozen=True, kw_only=True):
 
     @property
     def boxes(self) -> dict[str, Boxes]:
-        """By layer."""
+        """Returns the boxes of each layer."""
         if (rows := self.box_array) is None:
             return {}
         return {name: Boxes.of(rows[rows[:, LAYER] == n]) for n, name in enumerate(self.box_layers)}
@@ -117,7 +117,7 @@ class Image(Plot, frozen=True, kw_only=True):
 
     @property
     def data(self) -> Array:
-        """The values with channels last, and with no channel axis if grey."""
+        """Returns the values with the channels last, or with no such axis if they are grey."""
         if "C" not in self.layout:
             return self.array
         moved = np.moveaxis(self.array, self.layout.index("C"), -1)
@@ -125,7 +125,7 @@ class Image(Plot, frozen=True, kw_only=True):
 
     @property
     def batch(self) -> Array:
-        """The values as (N, H, W, C), whatever the layout."""
+        """Returns the values as (N, H, W, C), whatever the layout."""
         values = self.data if "N" in self.layout else self.data[np.newaxis]
         return values if values.ndim == 4 else values[..., np.newaxis]
 
@@ -153,7 +153,7 @@ def check_layout(shape: tuple[int, ...], layout: str) -> None:
 
 
 class Figure(Plot, frozen=True, kw_only=True):
-    """`data` is RGBA pixels, so showing it runs no code."""
+    """A figure that the job has rendered. `data` is RGBA pixels, so showing it runs no code."""
 
     kind: ClassVar[str] = "figure"
     media_fields: ClassVar[tuple[str, ...]] = ("data",)

@@ -1,4 +1,4 @@
-"""Scalars."""
+"""Scalars: single points, and the series that they form."""
 
 import struct
 from typing import Any, ClassVar
@@ -29,7 +29,7 @@ class Scalar(Plot, frozen=True, kw_only=True):
 
 
 class Columns(msgspec.Struct, frozen=True, eq=False):
-    """Points, in the order in which they were logged."""
+    """Points as three arrays, in the order in which they were logged."""
 
     steps: NDArray[np.int64]
     values: NDArray[np.float64]
@@ -43,7 +43,7 @@ class Series(Columns, frozen=True, eq=False):
     """One worker's points under one name."""
 
     missing: int
-    """Points that the worker logged and that are not here: thinned, dropped or on their way."""
+    """How many logged points are not here, being thinned out, dropped or on their way."""
     superseded: Columns
     """The points that a resume replaced."""
 

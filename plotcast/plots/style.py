@@ -19,7 +19,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Style(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """None leaves an option to the styles beneath. docs/plots.md explains each."""
+    """The options that docs/plots.md explains. One that is None is left to the style beneath."""
 
     smoothing: float | None = None
     x: str | None = None
@@ -58,6 +58,7 @@ class Style(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
             )
 
     def over(self, beneath: "Style") -> "Style":
+        """Returns this style, with the options that it leaves open taken from `beneath`."""
         options = msgspec.structs.asdict(self)
         given = {option: value for option, value in options.items() if value is not None}
         return msgspec.structs.replace(beneath, **given) if given else beneath
@@ -67,6 +68,7 @@ PLAIN = Style()
 
 
 def scalar_on_x(style: Style) -> str | None:
+    """Returns the name of the scalar that the style puts on x, if it puts one there."""
     return None if style.x in ("step", "time") else style.x
 
 
@@ -87,11 +89,12 @@ class StyleRule(Plot, frozen=True, kw_only=True):
 
     @property
     def whole(self) -> Style:
+        """Returns the rule's style, with what an old recording keeps apart in `later`."""
         return self.later.over(self.style)
 
 
 def restyled(style: Style, options: dict[str, Any]) -> Style:
-    """`style` with the options changed. None takes one back."""
+    """Returns `style` with the options changed. None unsets one. Raises ValueError."""
     known = Style.__struct_fields__
     for option in options:
         require(option in known, f"there is no option {option!r}; use {', '.join(known)}")
@@ -110,7 +113,7 @@ def restyled(style: Style, options: dict[str, Any]) -> Style:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
-        return [_plain(each) for each in value]
+        return [_plain(item) for item in value]
     return value.tolist() if hasattr(value, "tolist") else value
 
 
@@ -129,5 +132,5 @@ _EXPECTED = {
 
 
 def is_plot(name: str) -> bool:
-    """Styles and system metrics travel under reserved names."""
+    """Returns False for the reserved names under which styles and system metrics travel."""
     return name != STYLES_NAME and not is_system(name)

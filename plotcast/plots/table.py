@@ -19,7 +19,7 @@ _decode_rows = msgspec.msgpack.Decoder(list[tuple[Cell, ...]]).decode
 
 
 class Table(Plot, frozen=True, kw_only=True):
-    """The rows are held as MessagePack, so that their size is known and they cannot change."""
+    """A table. Its rows are MessagePack, so that their size is known and they cannot change."""
 
     kind: ClassVar[str] = "table"
 
@@ -38,7 +38,7 @@ class Table(Plot, frozen=True, kw_only=True):
 
     @property
     def rows(self) -> list[tuple[Any, ...]]:
-        """A cell that has an image is an array, with channels last and no such axis if grey."""
+        """Returns the rows. An image is an array with its channels last, or none if grey."""
         rows: list[tuple[Any, ...]] = self.text_rows
         for (row, column), image in self.images().items():
             require(row < len(rows) and column < len(self.columns), "an image has no cell")
@@ -48,7 +48,10 @@ class Table(Plot, frozen=True, kw_only=True):
 
     @property
     def text_rows(self) -> list[tuple[Cell, ...]]:
-        """With words for each image. Raises ValueError if another program sent no such rows."""
+        """Returns the rows, with a few words in place of each image.
+
+        Raises ValueError if another program sent bytes that are no such rows.
+        """
         try:
             rows = _decode_rows(self.packed.data)
         except msgspec.DecodeError as error:
@@ -57,7 +60,7 @@ class Table(Plot, frozen=True, kw_only=True):
         return rows
 
     def images(self) -> dict[tuple[int, int], Array]:
-        """Each as (H, W, C), by row and column."""
+        """Returns the cells' images as (H, W, C), by row and column."""
         places = [] if self.places is None else self.places[:, :2].tolist()
         return {(row, column): self.image(number) for number, (row, column) in enumerate(places)}
 
@@ -97,7 +100,10 @@ def _check_images(places: Array, pixels: Array | None) -> None:
 
 
 class Tensors(Plot, frozen=True, kw_only=True):
-    """`data` has a row for each name, with `columns`. The first four cover the finite values."""
+    """Statistics of named tensors.
+
+    `data` has a row of `columns` for each name. The first four cover only the finite values.
+    """
 
     kind: ClassVar[str] = "tensors"
     columns: ClassVar[tuple[str, ...]] = ("min", "max", "mean", "std", "nonfinite", "size")
@@ -112,7 +118,7 @@ class Tensors(Plot, frozen=True, kw_only=True):
 
 
 class Text(Plot, frozen=True, kw_only=True):
-    """Held as bytes, so that a long one travels in pieces like any array."""
+    """A text. It is held as bytes, so that a long one travels in pieces like any array."""
 
     kind: ClassVar[str] = "text"
     is_frame: ClassVar[bool] = False

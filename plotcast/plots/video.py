@@ -26,14 +26,14 @@ class Video(Plot, frozen=True, kw_only=True):
 
     @property
     def batch(self) -> Array:
-        """The values as (N, T, H, W, C), whatever the layout."""
+        """Returns the values as (N, T, H, W, C), whatever the layout."""
         absent = "".join(axis for axis in AXES if axis not in self.layout)
         whole = self.array.reshape(*self.array.shape, *[1] * len(absent))
         return whole.transpose([(self.layout + absent).index(axis) for axis in AXES])
 
     @property
     def data(self) -> Array:
-        """The values as (T, H, W, C). The clips of a batch lie in a grid."""
+        """Returns the values as (T, H, W, C). The clips of a batch are laid out in a grid."""
         return as_grid(self.batch)
 
     @property
@@ -48,7 +48,7 @@ class Video(Plot, frozen=True, kw_only=True):
 
 
 def as_grid(batch: Array) -> Array:
-    """(N, T, H, W, C) as (T, H, W, C), row by row. Places without a clip are 0."""
+    """Tiles (N, T, H, W, C) into (T, H, W, C), row by row. Places without a clip are 0."""
     count, length, height, width, channels = batch.shape
     if count == 1:
         return np.asarray(batch[0])

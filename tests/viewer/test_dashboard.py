@@ -14,7 +14,7 @@ from tests.support import poll_until, wait_until
 def test_findings_head_the_picture_and_cover_no_panel(pub, worker, panels, controls):
     pub.scalar("x", 1, 5)
     dashboard = Dashboard(panels(), "")
-    before = dashboard.render_sheet(9, 1, "").copy()
+    before = dashboard.render_overview(9, 1, "").copy()
     for number in range(6):
         pub.alert(f"note {number}")
     other = worker(0, "other")
@@ -25,7 +25,7 @@ def test_findings_head_the_picture_and_cover_no_panel(pub, worker, panels, contr
     texts = [line.text for line in banner_lines(panels())]
     assert (texts[0], texts[1][-23:]) == ("other: failed at step 5", "with ValueError: $boom$")
     assert texts[-1] == "and 3 more; see plotcast why"
-    after, height = dashboard.render_sheet(9, 1, ""), dashboard.banner_height
+    after, height = dashboard.render_overview(9, 1, ""), dashboard.banner_height
     assert len(after) == len(before) + height
     screen = Dashboard(panels(), "")
     screen.render(panels().keys, after.shape[1::-1], (2, 1), 1)

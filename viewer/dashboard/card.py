@@ -28,7 +28,7 @@ def draw_card(
     growing: bool = False,
     has_players: bool = False,
 ) -> Scene:
-    """Fill the painter with the panel. `body` draws in place of the kind's own module."""
+    """Fills the painter with the panel. `body`, if given, draws in place of the kind's entry."""
     theme = painter.theme
     scene = Scene([], panels.style(key))
     inner = painter.box.inset(_PADDING, _PADDING - 2, _PADDING, _PADDING - 2)
@@ -59,7 +59,7 @@ def draw_card(
 
 
 def failures_of(panels: Panels, key: PanelKey) -> list[str]:
-    """The checks that it failed."""
+    """Returns the texts of the checks that the panel's plots have failed."""
     names = panels.arrangement.members[key]
     return [text for name in names for text in panels.catalog.failures.get(name, ())]
 
@@ -74,7 +74,7 @@ def why_empty(panels: Panels, key: PanelKey) -> str:
 
 
 def remark(panels: Panels, key: PanelKey, scene: Scene) -> None:
-    """Add the notes that every kind of panel has."""
+    """Adds to the scene the notes that every kind of panel has."""
     traces = [trace for _, trace in panels.traces(key)]
     if missing := sum(trace.content.missing for trace in traces):
         if traces[0].content.is_frame:
@@ -89,7 +89,7 @@ def remark(panels: Panels, key: PanelKey, scene: Scene) -> None:
             scene.counts.append(f"{shown} of {count:,} steps")
     if key in panels.view.pinned:
         scene.notes.append("pinned")
-    if panels.is_zoomed(key) and not any(each.scrolls for each in scene.axes):
+    if panels.is_zoomed(key) and not any(axes.scrolls for axes in scene.axes):
         scene.notes.append(ZOOMED)
     steps = [newest[0] for layer in scene.layers if (newest := layer.content.newest)]
     if steps and not panels.is_system(key):
@@ -105,7 +105,7 @@ def _draw_failures(painter: Painter, box: Box, failures: list[str]) -> Box:
 
 
 def _draw_title(painter: Painter, box: Box, title: str, telling: Places, scene: Scene) -> None:
-    """Alerts and counts always show. Notes give way to the title."""
+    """Draws the title and the remarks. Alerts and counts always show; notes only if they fit."""
     theme, y, right = painter.theme, box.top + 8, box.right
     title_width = painter.measure(title, TITLE_SIZE, face="bold")
     items = [(text, theme.alert) for text in dict.fromkeys(scene.alerts)]

@@ -22,7 +22,7 @@ _PANEL_ASPECT = 1.5
 
 
 def capacity(width: float, height: float) -> tuple[int, int]:
-    """The most columns and rows that stay readable in this many logical pixels."""
+    """Returns the most columns and rows that stay readable in this many logical pixels."""
     columns = int((width - GAP) / (_SMALLEST_PANEL[0] + GAP))
     rows = int((height - HEADER_HEIGHT) / (_SMALLEST_PANEL[1] + GAP))
     return max(1, columns), max(1, rows)
@@ -35,8 +35,8 @@ def fitting_grid(count: int, width: float, height: float) -> tuple[int, int]:
     return columns, max(1, math.ceil(count / columns))
 
 
-def sheet(count: int, most_columns: int) -> tuple[tuple[int, int], tuple[int, int]]:
-    """The logical size and the grid of a picture that is as tall as its panels need."""
+def overview_layout(count: int, most_columns: int) -> tuple[tuple[int, int], tuple[int, int]]:
+    """Returns the logical size and the grid of a picture that is as tall as its panels need."""
     columns = min(most_columns, 4 if count > 9 else 2 if count == 4 else max(1, min(3, count)))
     rows = max(1, math.ceil(count / columns))
     width, height = PLOT_SIZE if columns == 1 else _PANEL_SIZE
@@ -70,7 +70,7 @@ class Dashboard:
         *,
         has_pointer: bool = True,
     ) -> Pixels:
-        """RGBA of `size`, in the picture's own pixels. The next call overwrites it."""
+        """Returns RGBA pixels of that `size`. The next call overwrites them."""
         theme = self._panels.theme
         top = self._top = HEADER_HEIGHT + self.banner_height
         is_filtered = bool(self._panels.arrangement.members)
@@ -101,10 +101,10 @@ class Dashboard:
                 self._paste(round(cell.left * scale), round(cell.top * scale))
         return self._page.pixels
 
-    def render_sheet(self, most: int, scale: float, hint: str, most_columns: int = 4) -> Pixels:
-        """The first `most` panels. If there are more, the header says so, with the hint."""
+    def render_overview(self, most: int, scale: float, hint: str, most_columns: int = 4) -> Pixels:
+        """Draws the first `most` panels. If there are more, the header gives the hint."""
         keys, total = self._panels.keys[:most], len(self._panels.keys)
-        (width, height), grid = sheet(len(keys), most_columns)
+        (width, height), grid = overview_layout(len(keys), most_columns)
         height += self.banner_height
         note = f"{len(keys)} of {total:,} panels; {hint}" if total > len(keys) else ""
         size = (round(width * scale), round(height * scale))

@@ -1,1 +1,5 @@
-"""Panels as files. Each writer yields its bytes in parts, so that a viewer can go on between."""
+"""Panels and recordings as files.
+
+A writer that a live viewer uses yields its bytes in parts, so that the viewer can do other work in
+between.
+"""

@@ -1,5 +1,9 @@
-"""Whole recordings as CSV, JSON and NPZ. Nothing is thinned, and frames are read one at a time."""
+"""Whole recordings as CSV, JSON, NPZ and Parquet.
 
+Nothing is thinned, and frames are read one at a time. This module imports no matplotlib.
+"""
+
+import importlib.util
 import urllib.parse
 import zipfile
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -10,18 +14,25 @@ import numpy as np
 
 from plotcast.errors import RecordingError
 from plotcast.plots import Plot, Scalar
+from plotcast.plots.series import Points
 from plotcast.store.traces import Trace, TraceCatalog
 from plotcast.support.progress import Progress, part_of
 from plotcast.viewer.export.rows import SERIES_COLUMNS, encode_points, encode_rows
 
 JSON_VERSION = 1
 Plots = Iterable[tuple[str, Trace, Progress]]
-"""Each with its name, and with where to report how much of it is written."""
+"""The traces to write, each with its plot's name and a callback for its progress."""
 Report = Callable[[str], None]
-"""Is told of a frame that cannot be read."""
+"""A callback that is told of each frame that cannot be read."""
 
 _ROWS_AT_ONCE = 100_000
 _encode = msgspec.json.Encoder(enc_hook=lambda array: array.tolist()).encode
+NEEDS_PYARROW = "Parquet needs pyarrow; run: pip install pyarrow"
+_LABELS = ("run", "run_id", "worker", "name")
+_NUMBERS = ("step", "time", "value")
+_ROWS_PER_GROUP = 500_000
+
+_Stretch = tuple[tuple[str, ...], Points]
 
 
 def each_plot(
@@ -29,9 +40,12 @@ def each_plot(
 ) -> Plots:
     done, total = 0, len(names)
     for catalog in catalogs:
-        for name in sorted(each for each in catalog.revisions if each in names):
+        for name in sorted(name for name in catalog.revisions if name in names):
             of_name, traces = part_of(progress, min(done, total - 1), total), catalog.traces(name)
-            yield from ((name, t, part_of(of_name, n, len(traces))) for n, t in enumerate(traces))
+            yield from (
+                (name, trace, part_of(of_name, place, len(traces)))
+                for place, trace in enumerate(traces)
+            )
             done += 1
 
 
@@ -46,7 +60,7 @@ def write_csv(file: IO[bytes], plots: Plots, report: Report) -> None:
 
 
 def write_json(file: IO[bytes], plots: Plots, report: Report) -> None:
-    """Strict JSON: what is not finite becomes null, and for scalars is also listed by row."""
+    """Writes strict JSON. What is not finite becomes null; for scalars it is also listed."""
     file.write(b'{"version":%d,"plots":[' % JSON_VERSION)
     for number, (name, trace, progress) in enumerate(plots):
         content = trace.content
@@ -106,7 +120,7 @@ def write_npz(file: IO[bytes], plots: Plots, report: Report) -> None:
 
 
 def _inert(part: str) -> str:
-    """Unpacked as a zip file, it names nothing outside its folder."""
+    """Escapes one part of a path, so that unzipping the file writes nothing outside its folder."""
     quoted = "".join(
         urllib.parse.quote(c, "") if c in "%/\\:" or not c.isprintable() else c for c in part
     )
@@ -126,10 +140,10 @@ def _superseded(trace: Trace) -> dict[str, Any]:
 def _history(trace: Trace, progress: Progress, report: Report) -> Iterator[Plot]:
     on_disk = trace.content.on_disk
     yield from () if on_disk else trace.content.plots
-    for number, each in enumerate(on_disk):
+    for number, frame in enumerate(on_disk):
         progress(number / len(on_disk))
         try:
-            yield each.load()
+            yield frame.load()
         except RecordingError as error:
             report(str(error))
 
@@ -145,3 +159,46 @@ def _write_list(file: IO[bytes], label: str, items: Iterable[bytes]) -> None:
     file.write(f',"{label}":['.encode())
     file.writelines(b"," + item if number else item for number, item in enumerate(items))
     file.write(b"]")
+
+
+def has_pyarrow() -> bool:
+    return importlib.util.find_spec("pyarrow") is not None
+
+
+def write_parquet(file: IO[bytes], plots: Plots, report: Report) -> None:
+    """Writes the scalars as one table, for DuckDB, Spark and their like. It needs pyarrow."""
+    import pyarrow
+    from pyarrow import parquet
+
+    def text(labels: list[str], places: Any) -> Any:
+        numbers = {label: number for number, label in enumerate(dict.fromkeys(labels))}
+        indices = np.array([numbers[label] for label in labels], np.int32)[places]
+        return pyarrow.DictionaryArray.from_arrays(indices, list(numbers))
+
+    fields = [(label, pyarrow.dictionary(pyarrow.int32(), pyarrow.string())) for label in _LABELS]
+    fields += [(field, "int64" if field == "step" else "float64") for field in _NUMBERS]
+    schema = pyarrow.schema(fields)
+    # Without Arrow's own schema, every reader takes the labels for plain strings.
+    options = {"compression": "zstd", "use_dictionary": list(_LABELS), "store_schema": False}
+    with parquet.ParquetWriter(file, schema, **options) as writer:
+        for group in _row_groups(plots):
+            places = np.repeat(np.arange(len(group)), [len(points) for _, points in group])
+            columns = [text([own[n] for own, _ in group], places) for n in range(len(_LABELS))]
+            columns += [np.concatenate([points[n] for _, points in group]) for n in _NUMBERS]
+            writer.write_table(pyarrow.table(columns, schema=schema))
+
+
+def _row_groups(plots: Plots) -> Iterator[list[_Stretch]]:
+    group: list[_Stretch] = []
+    rows = 0
+    for name, trace, progress in plots:
+        points = trace.content.points
+        for start in range(0, len(points), _ROWS_PER_GROUP):
+            progress(start / len(points))
+            some = points[start : start + _ROWS_PER_GROUP]
+            group.append(((trace.run, trace.run_id, trace.worker, name), some))
+            if (rows := rows + len(some)) >= _ROWS_PER_GROUP:
+                yield group
+                group, rows = [], 0
+    if group:
+        yield group

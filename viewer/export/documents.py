@@ -48,7 +48,7 @@ def write_pdf(
     size: Size | None = None,
     progress: Progress = ignore_progress,
 ) -> Iterator[bytes]:
-    """A page for each panel, or several for one with many rows. It yields after each page."""
+    """Writes a page for each panel, or several for a long table. It yields after each page."""
     document = io.BytesIO()
     with PdfPages(document, metadata={"Title": ", ".join(panels.catalog.runs.labels())}) as pages:
         for number, key in enumerate(keys):

@@ -1,4 +1,4 @@
-"""A panel on as many pages, of such a size, as it takes to hold all of its text."""
+"""Lays out a Sheet on pages that are as many and as large as its whole text needs."""
 
 import functools
 from collections.abc import Iterator, Sequence
@@ -43,8 +43,10 @@ class Page(NamedTuple):
 
 
 class _Piece(NamedTuple):
+    """A text or an image within a line."""
+
     column: int
-    """In characters."""
+    """Where it starts, in characters from the left."""
     text: str
     colour: Colour | None = None
     image: Array | None = None
@@ -58,7 +60,10 @@ class _Line(NamedTuple):
 def pages_of(
     panels: Panels, key: PanelKey, size: Size | None, per_page: int, most_pages: int
 ) -> Iterator[Page]:
-    """Rows of text enlarge the page, up to `per_page` lines. Each page says which rows it has."""
+    """Yields the pages of one panel, which for a kind without a sheet is just its card.
+
+    A page grows with its rows, up to `per_page` lines, and says which rows it has.
+    """
     size = size or DEFAULT_SIZE
     make_sheet = key.entry.sheet
     if make_sheet is None or (scene := panels.scene(key, panels.theme)).is_empty:
@@ -95,7 +100,7 @@ def _entries(sheet: Sheet, room: int, most: int) -> tuple[list[_Line], list[_Lin
         lines.append(_Line(number, [_Piece(0, heading, colour_of(about[0]))]))
         start = text[: room * (most + 1)] if isinstance(text, str) else text
         wrapped = lines_of(start, room)
-        lines += [_Line(number, [_Piece(0, each)]) for each in wrapped]
+        lines += [_Line(number, [_Piece(0, part)]) for part in wrapped]
         if len(lines) > most:
             break
     return [], lines
@@ -107,7 +112,7 @@ def _table(sheet: Sheet, scene: Scene, most: int) -> tuple[list[_Line], list[_Li
     texts = [list(map(_lines_in_table, row)) for row in rows]
     starts = [0]
     for column in zip(*texts, strict=True):
-        starts.append(starts[-1] + max(cell_len(e) for cell in column for e in cell) + _GAP)
+        starts.append(starts[-1] + max(cell_len(text) for cell in column for text in cell) + _GAP)
     shown = sum(end <= _WIDEST_LINE for end in starts[1:])
     if shown < len(sheet.columns):
         scene.alerts.append(f"{shown:,} of {len(sheet.columns):,} columns; the CSV has all")
@@ -122,7 +127,7 @@ def _table(sheet: Sheet, scene: Scene, most: int) -> tuple[list[_Line], list[_Li
                 image = None if depth else image_of(row[n])
                 pieces.append(_Piece(start, text, colour_of(row[n]), image))
             lines.append(_Line(number, pieces))
-    return [each for each in lines if each.row < 0], [each for each in lines if each.row >= 0]
+    return [line for line in lines if line.row < 0], [line for line in lines if line.row >= 0]
 
 
 def _lines_in_table(cell: AnyCell) -> list[str]:

@@ -22,7 +22,7 @@ _encode = msgspec.json.Encoder().encode
 
 
 def encode_rows(rows: Iterator[Row]) -> Iterator[bytes]:
-    """Their text must have been through `inert`."""
+    """Yields the rows as CSV. Their texts must have been through `inert`."""
     yield "\ufeff".encode()  # tells Excel that it is UTF-8
     while part := list(itertools.islice(rows, _ROWS_AT_ONCE)):
         text = io.StringIO()
@@ -31,11 +31,12 @@ def encode_rows(rows: Iterator[Row]) -> Iterator[bytes]:
 
 
 def inert(row: Row) -> list[object]:
+    """Returns the row with a ' before each text that a spreadsheet would run as a formula."""
     return [f"'{cell}" if is_formula(cell) else cell for cell in _without_nul(row)]
 
 
 def encode_points(run: str, worker: str, name: str, points: Points) -> Iterator[bytes]:
-    """Rows of SERIES_COLUMNS. msgspec writes numbers ten times as fast as `repr`."""
+    """Yields rows of SERIES_COLUMNS. It uses msgspec, which is ten times as fast as `repr`."""
     text = io.StringIO()
     csv.writer(text).writerow([*inert((run, worker, name)), ""])
     labels = text.getvalue().removesuffix("\r\n").encode()
@@ -50,7 +51,7 @@ def encode_points(run: str, worker: str, name: str, points: Points) -> Iterator[
 
 
 def _as_repr(column: Any) -> list[object]:
-    """JSON spells exponents differently, and has no NaN or infinity."""
+    """Returns the numbers such that JSON spells them as `repr` does, also if not finite."""
     numbers: list[object] = column.tolist()
     if (size := abs(column)).min() >= _LEAST_PLAIN and size.max() < _MOST_PLAIN:
         return numbers
@@ -62,5 +63,5 @@ def _as_repr(column: Any) -> list[object]:
 
 
 def _without_nul(row: Row) -> Iterator[object]:
-    """Python 3.10 cannot write one, and spreadsheets cannot read one."""
+    """Spells out each NUL, which Python 3.10 cannot write and spreadsheets cannot read."""
     return (cell.replace("\0", "\\x00") if isinstance(cell, str) else cell for cell in row)

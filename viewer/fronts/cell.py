@@ -6,7 +6,7 @@ from multiprocessing.connection import Connection
 
 import msgspec
 
-from plotcast.viewer.cell_messages import Picture, Request
+from plotcast.viewer.cell_messages import Picture, PictureRequest
 from plotcast.viewer.dashboard.grid import Dashboard
 from plotcast.viewer.drawing.raster import to_png
 from plotcast.viewer.main_loop import drawing_allowance
@@ -19,7 +19,7 @@ _SCALE = 1.5
 _PERIOD_SECONDS = 0.5
 
 
-class Cell:
+class NotebookFront:
     stays_open = True
 
     def __init__(self, subscriber: FrontSubscriber, descriptor: int, url: str | None) -> None:
@@ -46,7 +46,9 @@ class Cell:
         if state != self._shown:
             self._shown = state
             with self._panels.custom_plots.charging(self._allowance):
-                pixels = self._dashboard.render_sheet(_MOST_PANELS, _SCALE, "choose with only=", 3)
+                pixels = self._dashboard.render_overview(
+                    _MOST_PANELS, _SCALE, "choose with only=", 3
+                )
                 self._send(
                     Picture(asked, self._url, to_png(pixels), round(pixels.shape[1] / _SCALE))
                 )
@@ -64,14 +66,17 @@ class Cell:
         except OSError:
             self.is_open = False
 
-    def _receive(self) -> Request:
+    def _receive(self) -> PictureRequest:
         try:
-            return msgspec.msgpack.decode(self._connection.recv_bytes(), type=Request)
+            return msgspec.msgpack.decode(self._connection.recv_bytes(), type=PictureRequest)
         except (EOFError, OSError):  # the kernel is gone
             self.is_open = False
-            return Request()
+            return PictureRequest()
 
     def _listen(self) -> None:
         while self.is_open:
             self._request = self._receive()
             self._subscriber.wake()
+
+
+Cell = NotebookFront  # TRANSITION

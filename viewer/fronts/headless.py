@@ -44,7 +44,7 @@ class _EarlierSummary(msgspec.Struct):
 
 
 class Headless:
-    """Each file is replaced atomically, so a reader never sees half of one."""
+    """Writes the files, and replaces each atomically, so that a reader never sees half of one."""
 
     is_open = True
     stays_open = False
@@ -87,7 +87,7 @@ class Headless:
         return math.inf
 
     def finish(self) -> None:
-        """Write the final files. It says only how far it is, and only if there are many."""
+        """Writes the final files. If there are many, it tells how far it has come."""
         if self._panels.custom_plots.end_rests():  # a plot's last frame may have been skipped
             self._versions |= {key: None for key in self._versions if self._panels.errors[key]}
             self._dashboard = Dashboard(self._combined, self._waiting_text)
@@ -114,7 +114,7 @@ class Headless:
         self._stale = not self._write_plots(seconds, tells=final)
         self._replace(
             "dashboard.png",
-            to_png(self._dashboard.render_sheet(MOST_PANELS, _SCALE, "all are in plots/")),
+            to_png(self._dashboard.render_overview(MOST_PANELS, _SCALE, "all are in plots/")),
         )
         rejected = self._count_rejected()
         summary = encode_summary(self._panels, self._summaries, rejected, final=final)
@@ -124,7 +124,7 @@ class Headless:
             (self._directory / file).unlink(missing_ok=True)
 
     def _listed_pictures(self) -> set[str]:
-        """Returns those in the summary on disk. No other file there is known to be ours."""
+        """Returns the pictures that the summary on disk lists. Only those are surely ours."""
         with contextlib.suppress(OSError, msgspec.DecodeError, UnicodeError):
             data = (self._directory / "summary.json").read_bytes()
             plots = msgspec.json.decode(data, type=_EarlierSummary).plots
@@ -132,7 +132,7 @@ class Headless:
         return set()
 
     def _write_plots(self, seconds: float, *, tells: bool) -> bool:
-        """False if the time ran out before every changed plot was written."""
+        """Writes the plots that changed. Returns False if the time ran out first."""
         deadline = time.monotonic() + seconds
         keys = dict.fromkeys(key for key in self._panels.keys if key != WORKERS_PANEL)
         for key in self._versions.keys() - keys:  # its run was evicted
@@ -164,12 +164,12 @@ class Headless:
 
 
 def _with_progress(plots: list[_Item]) -> Iterator[_Item]:
-    """In plain lines, since a log in CI shows no bar."""
+    """Yields the plots and tells the progress, in plain lines since a CI log shows no bar."""
     told_at = time.monotonic()
     if len(plots) >= _MANY_PLOTS:
         notices.tell(f"drawing {len(plots):,} plots")
-    for done, each in enumerate(plots):
+    for done, plot in enumerate(plots):
         if len(plots) >= _MANY_PLOTS and time.monotonic() - told_at >= _PROGRESS_SECONDS:
             told_at = time.monotonic()
             notices.tell(f"drew {done:,} of {len(plots):,} plots")
-        yield each
+        yield plot

@@ -31,7 +31,7 @@ class PdfSaver:
         return self._work is not None
 
     def begin(self, panels: Panels) -> None:
-        """With the filter, runs and styles of these panels, but on white."""
+        """Starts saving with the filter, runs and styles of these panels, but on white."""
         if self._work is None:
             self._work = self._save(panels.still(theme="light"))
 
@@ -68,12 +68,12 @@ class PdfSaver:
             self._say(f"cannot save to {self._directory}: {error.strerror}; choose another --out")
 
     def _write(self, content: bytes) -> Path:
-        """Under a new name, and whole or not at all."""
+        """Writes the file atomically, under a name that is not taken, and returns its path."""
         self._directory.mkdir(parents=True, exist_ok=True)
         stem = time.strftime("plots-%Y%m%d-%H%M%S")
         names = (f"{stem}-{n}.pdf" if n > 1 else f"{stem}.pdf" for n in itertools.count(1))
         paths = (self._directory / name for name in names)
-        path = next(each for each in paths if not each.exists())
+        path = next(candidate for candidate in paths if not candidate.exists())
         replace_file(path, content)
         return path
 

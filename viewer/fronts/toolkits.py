@@ -19,7 +19,7 @@ class Shell(Protocol):
     @property
     def is_open(self) -> bool: ...
     def handle_events(self, patience: float) -> None:
-        """Waits up to `patience` seconds for the first."""
+        """Handles the pending events, after waiting up to `patience` seconds for one."""
 
     def close(self) -> None: ...
 
@@ -110,7 +110,7 @@ _SHELLS: dict[str, type[_TkShell | _QtShell]] = {"tk": _TkShell, "qt": _QtShell}
 
 
 def open_shell(figure: Figure, title: str) -> Shell:
-    """Raises PlotcastError, with the remedy, where no window can open."""
+    """Opens a window. Where none can open, it raises PlotcastError with the remedy."""
     if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY"))):
         raise PlotcastError(
             "there is no display (DISPLAY is not set); use ssh -X, or view from elsewhere"

@@ -24,7 +24,7 @@ _IDLE_TICK_SECONDS, _BUSY_TICK_SECONDS = 0.3, 0.02
 _BUSY_SECONDS = 1.0  # after the last news
 
 
-class _Page(Artist):
+class _ContentArtist(Artist):
     """The figure's only artist: the window's content, at the canvas's size."""
 
     def __init__(self, content: WindowContent) -> None:
@@ -45,7 +45,7 @@ class Window:
             Panels(subscriber.catalog), subscriber.waiting_text, pdf_saver
         )
         self._figure = Figure((_SIZE[0] / _DPI, _SIZE[1] / _DPI), _DPI, frameon=False)
-        self._figure.add_artist(_Page(self._content))
+        self._figure.add_artist(_ContentArtist(self._content))
         self._shell = open_shell(self._figure, "plotcast")
         self._allowance = drawing_allowance(1 / 30)
         self._is_stale = self._was_used = True
@@ -58,7 +58,7 @@ class Window:
         return self._shell.is_open and not self._content.has_quit
 
     def update(self, changed: bool) -> float:
-        """It waits in the toolkit, not for news, so that keys and the pointer act at once."""
+        """Draws, and then waits in the toolkit, so that keys and the pointer act at once."""
         panels, now = self._content.panels, time.monotonic()
         panels.refresh()
         if changed:

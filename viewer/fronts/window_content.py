@@ -14,7 +14,7 @@ from plotcast.viewer.drawing.strokes import DOT
 from plotcast.viewer.drawing.theme import faded
 from plotcast.viewer.fronts.pdf_saver import PdfSaver
 from plotcast.viewer.panels.legend import badge_width, draw_badge, shortened
-from plotcast.viewer.panels.scene import Entry, Reading
+from plotcast.viewer.panels.scene import LabelledText, Reading
 from plotcast.viewer.state import shortcuts
 from plotcast.viewer.state.controls import Controls, Point, selection
 from plotcast.viewer.state.panels import Panels
@@ -46,7 +46,7 @@ class _Drag(NamedTuple):
 
 
 class WindowContent:
-    """Points are in logical pixels from the top left."""
+    """Draws the window and acts on input. Points are logical pixels from the top left."""
 
     def __init__(self, panels: Panels, waiting_text: str, pdf_saver: PdfSaver) -> None:
         self.panels = panels
@@ -110,7 +110,7 @@ class WindowContent:
             shortcuts.press(self._controls, key, target.panel, target.axes, at)
 
     def move(self, point: Point | None) -> None:
-        """None when the pointer has left."""
+        """Follows the pointer. `point` is None when it has left the window."""
         if point or not self._drag:
             self._pointer = point
         if point and self._drag and self._drag.pans:
@@ -201,7 +201,7 @@ def draw_reading(painter: Painter, reading: Reading, cell: Box, pointer: Point) 
     title = painter.shorten(reading.title, _WIDEST_TEXT, face="bold")
     entries = list(reading.entries[:_MOST_ENTRIES])
     if more := len(reading.entries[_MOST_ENTRIES:]):
-        entries.append(Entry(None, f"and {more:,} more"))
+        entries.append(LabelledText(None, f"and {more:,} more"))
     labels = tuple(look.label for look, _ in entries if look)
     rows = [
         (

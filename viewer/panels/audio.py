@@ -17,7 +17,7 @@ from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.scales import Span
 from plotcast.viewer.drawing.theme import NOT_FINITE, TICK_SIZE, Colour, faded
 from plotcast.viewer.panels.legend import side_by_side
-from plotcast.viewer.panels.scene import Entry, Layer, MediaFile, Player, Reading, Scene
+from plotcast.viewer.panels.scene import LabelledText, Layer, MediaFile, Player, Reading, Scene
 
 _WAVE_SHARE = 0.38  # of the height
 _FULL_SCALE = 0.99996  # the highest of 16 bits is a little less than 1
@@ -54,7 +54,10 @@ def serve(audio: Audio, part: str) -> MediaFile:
 
 
 def _clipping(levels: Array, has_8_bits: bool) -> Array:
-    """Beyond full scale, or at it thrice in a row. A normalised peak only touches it."""
+    """Marks the samples beyond full scale, and those that stay at it three times in a row.
+
+    A normalised sound touches full scale with its peak, and that is not clipping.
+    """
     full = 127 / 128 if has_8_bits else _FULL_SCALE
     found = np.asarray((levels > 1) | (levels < -1))
     for is_at_end in (levels >= full, levels <= -full):
@@ -95,7 +98,7 @@ def _draw_clip(
     starts = np.arange(width) * (stop - start) // width
     for channel, lane in enumerate(upper.cells(1, levels.shape[1], 2)):
         own, axes = levels[start:stop, channel], Axes(lane, times, Span(-peak, peak))
-        high, low = (axes.ys(each.reduceat(own, starts)) for each in (np.maximum, np.minimum))
+        high, low = (axes.ys(extreme.reduceat(own, starts)) for extreme in (np.maximum, np.minimum))
         painter.columns(lane.left, high - 0.5, low + 0.5, layer.look.colour)
         for is_marked, colour in marks:
             if (columns := np.logical_or.reduceat(is_marked[start:stop, channel], starts)).any():
@@ -111,18 +114,20 @@ def _draw_clip(
 
 
 def _spectrogram(levels: Array, start: int, stop: int, rate: int, columns: int) -> Array:
-    """From 0 to 1 over the loudest 80 dB, with the highest pitch first.
+    """Returns shades from 0 to 1 for the loudest 80 dB, with the highest pitch first.
 
     The channels' powers are added, since their samples might cancel out.
     """
     size = min(2048, 2 ** round(math.log2(rate * _WINDOW_SECONDS)))
-    each = min(max(1, 2 * (stop - start) // size // columns), max(1, _MOST_WINDOWS // columns))
-    middles = np.linspace(start, stop - 1, columns * each).astype(np.int64)
+    per_column = min(
+        max(1, 2 * (stop - start) // size // columns), max(1, _MOST_WINDOWS // columns)
+    )
+    middles = np.linspace(start, stop - 1, columns * per_column).astype(np.int64)
     places = middles[:, np.newaxis] + np.arange(size) - size // 2
     windows = levels.take(places, axis=0, mode="clip")
     windows[(places < 0) | (places >= len(levels))] = 0
     spectra = np.fft.rfft(windows * np.hanning(size)[:, np.newaxis], axis=1)
-    power = (abs(spectra) ** 2).sum(axis=2).reshape(columns, each, -1).max(axis=1)
+    power = (abs(spectra) ** 2).sum(axis=2).reshape(columns, per_column, -1).max(axis=1)
     decibels = 10 * np.log10(power / (power.max() or 1) + 1e-30)
     return np.asarray((1 + decibels / _DECIBELS).clip(0, 1).T[::-1])
 
@@ -130,6 +135,10 @@ def _spectrogram(levels: Array, start: int, stop: int, rate: int, columns: int) 
 def _read(axes: Axes, audio: Audio, x: float, y: float) -> Reading:
     seconds = axes.x_at(x)
     number = min(max(0, int(seconds * audio.rate)), len(audio.data) - 1)
-    values = ", ".join(numbers.number(float(each), 5) for each in audio.data[number].reshape(-1))
+    values = ", ".join(
+        numbers.number(float(sample), 5) for sample in audio.data[number].reshape(-1)
+    )
     pitch = f", {1000 * axes.y_at(y):,.0f} Hz" if axes.area.holds(x, y) else ""
-    return Reading(f"{seconds:,.3f} s{pitch}", [Entry(None, f"sample {number:,}:  {values}")])
+    return Reading(
+        f"{seconds:,.3f} s{pitch}", [LabelledText(None, f"sample {number:,}:  {values}")]
+    )

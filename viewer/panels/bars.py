@@ -18,7 +18,7 @@ from plotcast.viewer.lines.mean import positions_of_equals
 from plotcast.viewer.panels.legend import draw_legend
 from plotcast.viewer.panels.scene import (
     MOST_OVERLAID,
-    Entry,
+    LabelledText,
     LayerGroup,
     Look,
     Reading,
@@ -39,10 +39,10 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
     scene.report_odd(sum(int((~np.isfinite(values)).sum()) for values in logged))
     if len(groups) < len(logged):
         scene.notes.append("mean, min–max")
-    box = draw_legend(painter, box, [Entry(group.look, group.size) for group in groups])
+    box = draw_legend(painter, box, [LabelledText(group.look, group.size) for group in groups])
     ranges = [plottable_range(table[:, shown].compressed(), log) for table in tables]
     span = fitting_span([*ranges, None if log else (0, 0)], 0.1, log)
-    if not log and all(each is None or each[0] >= 0 for each in ranges):
+    if not log and all(bounds is None or bounds[0] >= 0 for bounds in ranges):
         span = Span(0, span.high)
     span = span.limited(style.ylim)
     ticks = span.ticks(room_for_ticks(box)[1])
@@ -64,7 +64,8 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
             _draw_bars(painter, axes, x, values, width, group.look.colour, len(table) == 1)
             if len(table) > 1:
                 ends = [
-                    axes.ys(each.filled(np.nan)[present]) for each in (table.min(0), table.max(0))
+                    axes.ys(extreme.filled(np.nan)[present])
+                    for extreme in (table.min(0), table.max(0))
                 ]
                 ys = np.stack([*ends, np.full(len(x), np.nan)], axis=1).ravel()
                 painter.line(axes.xs(x).repeat(3), ys, painter.theme.ink, 1)
@@ -77,22 +78,25 @@ def records(plot: Bars) -> Iterable[Record]:
 
 
 def _aligned(groups: list[LayerGroup]) -> tuple[list[str], list["np.ma.MaskedArray"]]:
-    """All labels, and for each group its workers' values under them, masked where absent."""
+    """Returns all labels, and for each group a table of its workers' values under them.
+
+    A value that a worker lacks is masked.
+    """
     plots = [[layer.latest for layer in group.layers] for group in groups]
     first = plots[0][0].labels
-    if all(plot.labels == first for each in plots for plot in each):  # repeated labels stay apart
-        return list(first), [np.ma.array([plot.data for plot in each]) for each in plots]
-    labels = dict.fromkeys(label for each in plots for plot in each for label in plot.labels)
+    if all(plot.labels == first for own in plots for plot in own):  # repeated labels stay apart
+        return list(first), [np.ma.array([plot.data for plot in own]) for own in plots]
+    labels = dict.fromkeys(label for own in plots for plot in own for label in plot.labels)
     places = {label: place for place, label in enumerate(labels)}
-    tables = [np.ma.array(np.zeros((len(each), len(places))), mask=True) for each in plots]
-    for table, each in zip(tables, plots, strict=True):
-        for row, plot in enumerate(each):
+    tables = [np.ma.array(np.zeros((len(own), len(places))), mask=True) for own in plots]
+    for table, own in zip(tables, plots, strict=True):
+        for row, plot in enumerate(own):
             table[row, [places[label] for label in plot.labels]] = plot.data
     return list(places), tables
 
 
 def _by_run(table: "np.ma.MaskedArray", runs: list[str] | None) -> "np.ma.MaskedArray":
-    """A row for each run, so that all weigh the same."""
+    """Averages each run's workers into one row, so that all runs weigh the same."""
     if runs is None:
         return table
     with np.errstate(all="ignore"):
@@ -141,6 +145,8 @@ def _read(
     place = int(min(axes.x_at(x), axes.x.high - 1))
     columns = [table[:, place].compressed().tolist() for table in tables]
     entries = [
-        Entry(look, numbers.spread(each)) for look, each in zip(looks, columns, strict=True) if each
+        LabelledText(look, numbers.spread(values))
+        for look, values in zip(looks, columns, strict=True)
+        if values
     ]
     return Reading(labels[place], entries)

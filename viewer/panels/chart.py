@@ -28,7 +28,7 @@ from plotcast.viewer.lines.outliers import fences
 from plotcast.viewer.lines.samples import Outline
 from plotcast.viewer.panels.scene import (
     MOST_OVERLAID,
-    Entry,
+    LabelledText,
     Layer,
     LayerGroup,
     Lines,
@@ -48,12 +48,15 @@ def scalar_groups(scene: Scene) -> list[LayerGroup]:
 
 
 def is_number(scene: Scene) -> bool:
-    """A series of one point is shown as a number."""
+    """Returns whether all series have just one point, and so are shown as numbers."""
     return all(len(layer.content.points) == 1 for layer in scene.layers)
 
 
 class Chart:
-    """Making one fills in `scene.lines`, and the scene's notes and alerts."""
+    """The lines and ranges of a panel of scalars.
+
+    Making one fills in `scene.lines` and its notes.
+    """
 
     def __init__(self, scene: Scene) -> None:
         self.scene, self.style = scene, scene.style
@@ -74,11 +77,11 @@ class Chart:
         """Whether some values have no place on y, and need a mark."""
         self.x_span = self._x_span()
         self.usual = (-math.inf, math.inf)
-        """Beyond this range lie the outliers that `y_span` has left off the axis."""
+        """The range outside which `y_span` has left outliers off the axis."""
 
-    def legend(self) -> list[Entry]:
-        entries = [_legend_entry(each, len(self.lines)) for each in self.lines]
-        return entries + [Entry(look, "no x") for look in self._lacking]
+    def legend(self) -> list[LabelledText]:
+        entries = [_legend_entry(lines, len(self.lines)) for lines in self.lines]
+        return entries + [LabelledText(look, "no x") for look in self._lacking]
 
     def x_ticks(self, most: int) -> Ticks:
         if self.scalar:
@@ -88,23 +91,23 @@ class Chart:
         return self.x_span.step_ticks(most, self.origin)
 
     def x_label(self) -> str:
-        """Empty for steps and time."""
+        """Returns the label of the x axis, which is empty for steps and for time."""
         if not self.scalar:
             return ""
-        lines = [line for each in self.lines for line in each.raw]
-        layers = [layer for each in self.lines for layer in each.layers]
+        lines = [line for group in self.lines for line in group.raw]
+        layers = [layer for group in self.lines for layer in group.layers]
         parts = [self.scalar]
         if held := sum(line.held for line in lines):
             parts.append(f"{notices.counted(held, 'point')} held at its ends")
         if not all(line.ascends for line in lines):
             parts.append("goes back")
-        if any(each.x and join_field(each.content, each.x) == "time" for each in layers):
+        if any(layer.x and join_field(layer.content, layer.x) == "time" for layer in layers):
             parts.append("matched by time")
         return "  ·  ".join(parts)
 
     def outlines(self, columns: int) -> list[list[Outline]]:
-        """For each of `lines`: its one outline, or those that bound its band."""
-        return [self.outlines_of(each, self.x_span, columns) for each in self.lines]
+        """Returns for each of `lines` its one outline, or the outlines that bound its band."""
+        return [self.outlines_of(lines, self.x_span, columns) for lines in self.lines]
 
     def outlines_of(self, lines: Lines, x_span: Span, columns: int) -> list[Outline]:
         outlines = [
@@ -116,24 +119,24 @@ class Chart:
         return bounding(outlines, self.style.yscale == "log")
 
     def mean_line(self, lines: Lines, axes: Axes, columns: int) -> MeanLine:
-        """Smoothed, if the style says so."""
+        """Returns the mean of the lines, which is smoothed if the style says so."""
         means = [line.samples(axes.x, columns).means() for line in lines.smooth]
         return mean_line(axes, means, lines.runs)
 
     def y_span(self, outlines: Sequence[Outline], columns: int) -> Span:
-        """Before the style's limits. Call it once, since it counts the outliers."""
+        """Fits y to the outlines, before the style's limits. Call it once: it counts outliers."""
         span = self._fitted(outlines, 0.1 if self.is_marked else 0.04)
         if self.style.outliers == "ignore":
             span = self._without_outliers(columns) or span
         return span
 
     def whole(self) -> tuple[list[Lines], Span]:
-        """All points, whatever the style's `last`, and their range on x."""
+        """Returns the lines with all their points, whatever `last` is, and their range on x."""
         whole = [self._lines_of(group, 0, 0) for group in self._groups]
         return whole, self._reach(whole)
 
     def _placeable(self, groups: list[LayerGroup]) -> list[LayerGroup]:
-        """Runs that lack the scalar on x are counted. If all do, steps are on x instead."""
+        """Leaves out and counts the runs that lack the scalar on x. If all do, x is the step."""
         if not self.scalar:
             return groups
         name, layers = repr(self.scalar[:_LONGEST_NAME]), self.scene.layers
@@ -158,8 +161,9 @@ class Chart:
         return Lines(group.look, group.layers, raw, smooth)
 
     def _remark(self) -> bool:
+        """Adds the scene's notes and alerts. Returns whether some values have no place on y."""
         scene, style = self.scene, self.style
-        lines = [line for each in self.lines for line in each.raw]
+        lines = [line for group in self.lines for line in group.raw]
         nonfinite = sum(line.count_nonfinite() for line in lines)
         if is_number(scene):
             scene.report_odd(nonfinite)
@@ -167,7 +171,9 @@ class Chart:
         is_log = style.yscale == "log"
         not_positive = sum(line.count_not_positive() for line in lines) if is_log else 0
         scene.report_odd(nonfinite, not_positive)
-        if style.xscale == "log" and any(e.x_range(False) != e.x_range(True) for e in lines):
+        if style.xscale == "log" and any(
+            line.x_range(False) != line.x_range(True) for line in lines
+        ):
             scene.notes.append("x above 0")
         if style.trend:
             scene.notes.append(f"trend of degree {style.trend}")
@@ -181,7 +187,9 @@ class Chart:
 
     def _reach(self, all_lines: list[Lines]) -> Span:
         log = self.style.xscale == "log"
-        return fitting_span((line.x_range(log) for each in all_lines for line in each.raw), 0, log)
+        return fitting_span(
+            (line.x_range(log) for lines in all_lines for line in lines.raw), 0, log
+        )
 
     def _x_span(self) -> Span:
         span, limits = self._reach(self.lines), self.style.xlim
@@ -204,11 +212,14 @@ class Chart:
         return span.rounded_outward() if self.scene.growing else span
 
     def _without_outliers(self, columns: int) -> Span | None:
-        """None if there are none."""
-        log, lines = self.style.yscale == "log", [e for each in self.lines for e in each.raw]
+        """Returns the range of y without the outliers, or None if there are none."""
+        log, lines = (
+            self.style.yscale == "log",
+            [line for group in self.lines for line in group.raw],
+        )
         samples = [line.samples(self.x_span, columns) for line in lines]
         low, high = fences(samples, self.x_span, log)
-        outlines = [each.outline() for each in samples]
+        outlines = [sampled.outline() for sampled in samples]
         usual = [(x, np.where((y >= low) & (y <= high), y, np.nan)) for x, y in outlines]
         span = self._fitted(usual, 0.1)
         # An end that the user chose hides what the user wanted hidden.
@@ -225,17 +236,17 @@ class Chart:
         return span
 
 
-def _legend_entry(lines: Lines, entries: int) -> Entry:
+def _legend_entry(lines: Lines, entries: int) -> LabelledText:
     digits = 4 if entries < 4 else 3
     if not lines.is_mean:
-        return Entry(lines.look, numbers.number(float(lines.raw[0].values[-1]), digits))
+        return LabelledText(lines.look, numbers.number(float(lines.raw[0].values[-1]), digits))
     mean = lines.mean_at(lines.end)
     value, present = numbers.number(float(mean.value[0]), digits), int(mean.members[0])
     if entries < 3:
         count = f"({lines.share(present)})"
     else:
         count = f"n={present:,}" + (f"/{lines.members:,}" if present < lines.members else "")
-    return Entry(Look(lines.look.label or "mean", lines.look.colour), f"{value}  {count}")
+    return LabelledText(Look(lines.look.label or "mean", lines.look.colour), f"{value}  {count}")
 
 
 class Value(NamedTuple):
@@ -256,7 +267,7 @@ class Number(NamedTuple):
 
 
 def value_near(lines: Lines, x: float, picked: tuple[Line, int] | None = None) -> Value:
-    """`picked` is a point that the pointer chose among those at the same x."""
+    """Returns the value nearest to x. Among several there, `picked` is the pointer's choice."""
     if picked is None or picked[0] not in lines.raw:
         nearest = ((line, line.row_at(x)) for line in lines.raw)
         picked = min(nearest, key=lambda pair: abs(pair[0].x_of(pair[1]) - x))
@@ -278,22 +289,22 @@ def value_near(lines: Lines, x: float, picked: tuple[Line, int] | None = None) -
 
 
 def read(axes: Axes, lines: Sequence[Lines], scalar: str | None, x: float, y: float) -> Reading:
-    """At these logical pixels, with the nearest line first. `scalar` is the one on x."""
+    """Reads the lines at these logical pixels, the nearest first. `scalar` is the one on x."""
 
     def distance(own_x: float, own_y: float) -> float:
         rise = axes.marked_ys(own_y) - y
         return float(np.hypot(4 * (axes.xs(own_x) - x), rise))
 
     # The nearest point of all sets the x at which the other lines are read.
-    points = ((line, line.row_near(axes, x, y)) for each in lines for line in each.raw)
+    points = ((line, line.row_near(axes, x, y)) for group in lines for line in group.raw)
     line, row = min(points, key=lambda p: distance(p[0].x_of(p[1]), p[0].values[p[1]]))
     step, _, when = line.points[row].item()
-    values = [(each.look, value_near(each, line.x_of(row), (line, row))) for each in lines]
+    values = [(group.look, value_near(group, line.x_of(row), (line, row))) for group in lines]
     values.sort(key=lambda pair: distance(pair[1].x, pair[1].y))
     entries, marks = [], []
     for look, value in values:
         elsewhere = "" if value.step == step else f"  at step {numbers.integer(value.step)}"
-        entries.append(Entry(look, value.text + elsewhere))
+        entries.append(LabelledText(look, value.text + elsewhere))
         place = (float(axes.xs(value.x)), float(axes.ys(value.y)))
         if axes.area.grown(1).holds(*place):
             marks.append((*place, look.colour))
@@ -304,8 +315,8 @@ def read(axes: Axes, lines: Sequence[Lines], scalar: str | None, x: float, y: fl
 
 
 def single_numbers(all_lines: Sequence[Lines]) -> list[Number]:
-    """For series of one point. Final scores are averaged even if their steps differ."""
-    steps = [{int(line.points["step"][0]) for line in each.raw} for each in all_lines]
+    """Returns a number for each group of one-point series, even if their steps differ."""
+    steps = [{int(line.points["step"][0]) for line in lines.raw} for lines in all_lines]
     has_one_step = len(set().union(*steps)) == 1
     found = []
     for lines, own_steps in zip(all_lines, steps, strict=True):

@@ -17,7 +17,7 @@ from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.scales import Span
 from plotcast.viewer.drawing.theme import DARK
 from plotcast.viewer.panels.legend import side_by_side
-from plotcast.viewer.panels.scene import Entry, LayerGroup, Reading, Record, Scene
+from plotcast.viewer.panels.scene import LabelledText, LayerGroup, Reading, Record, Scene
 
 _MARGIN_TYPE = 9
 _MARGIN_LINE = 12
@@ -25,7 +25,7 @@ _MARGIN_COLUMN = 38
 _NARROWEST_CELL = 20
 
 
-class _Counts:
+class _Confusion:
     def __init__(self, group: LayerGroup) -> None:
         self.labels: tuple[str, ...] = group.layers[0].latest.labels
         self.cells: Array = np.sum([layer.latest.data for layer in group.layers], axis=0)
@@ -44,7 +44,7 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
     groups = scene.groups(merge=True, alike=lambda layer: layer.latest.labels)
     caption = "predicted"
     if len(groups) == 1:
-        caption += f"  ·  {numbers.percent(_Counts(groups[0]).accuracy)} correct"
+        caption += f"  ·  {numbers.percent(_Confusion(groups[0]).accuracy)} correct"
         if len(scene.layers) > 1:
             caption += f"  ·  sum of {len(scene.layers)} workers"
     box = draw_axis_labels(painter, box, caption, "true")
@@ -55,7 +55,7 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
     colours = scene.colours() or own
     assert colours is not None
     for group, cell in side_by_side(painter, box, scene, 1.3, groups):
-        _draw_counts(painter, cell, scene, _Counts(group), Shading(Span(0, 1), colours))
+        _draw_counts(painter, cell, scene, _Confusion(group), Shading(Span(0, 1), colours))
 
 
 def records(plot: Confusion) -> Iterator[Record]:
@@ -64,7 +64,7 @@ def records(plot: Confusion) -> Iterator[Record]:
 
 
 def _draw_counts(
-    painter: Painter, box: Box, scene: Scene, counts: _Counts, shading: Shading
+    painter: Painter, box: Box, scene: Scene, counts: _Confusion, shading: Shading
 ) -> None:
     classes = len(counts.labels)
     rows, columns = crop(classes, scene.style.ylim), crop(classes, scene.style.xlim)
@@ -117,7 +117,7 @@ def _fitting_size(painter: Painter, texts: Sequence[str], room: float) -> int:
     return max(5, min(_MARGIN_TYPE, int(_MARGIN_TYPE * room / widest)))
 
 
-def _read(axes: Axes, counts: _Counts, x: float, y: float) -> Reading:
+def _read(axes: Axes, counts: _Confusion, x: float, y: float) -> Reading:
     row, column = cell_at(axes, x, y)
     true, predicted = counts.labels[row], counts.labels[column]
     count, share = counts.texts(row, column)
@@ -127,4 +127,6 @@ def _read(axes: Axes, counts: _Counts, x: float, y: float) -> Reading:
         f"precision of {predicted}: {numbers.percent(counts.precision[column])}"
         f" of {counts.predicted[column]:,}",
     )
-    return Reading(f"{true}, predicted as {predicted}", [Entry(None, text) for text in texts])
+    return Reading(
+        f"{true}, predicted as {predicted}", [LabelledText(None, text) for text in texts]
+    )

@@ -19,7 +19,7 @@ from plotcast.viewer.lines.samples import Outline, Samples
 from plotcast.viewer.panels.jumps import mark_jumps
 from plotcast.viewer.panels.legend import draw_legend, side_by_side
 from plotcast.viewer.panels.plane import draw_plane, plane_spans
-from plotcast.viewer.panels.scene import MOST_OVERLAID, Entry, Look, Reading, Record, Scene
+from plotcast.viewer.panels.scene import MOST_OVERLAID, LabelledText, Look, Reading, Record, Scene
 
 _MOST_DOTS = 24
 _POINTS_PER_PATH = 10_000  # Agg refuses paths that cross too many pixels
@@ -46,19 +46,22 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
     if len(groups) < len(curves):
         scene.notes.append("mean, min–max")
     if len(groups) > 1 and all(len(curve.labels) == 1 for curve in curves):
-        bundles = [_Bundle(g.look, [e.latest.lines[0] for e in g.layers], g.runs) for g in groups]
-        box = draw_legend(painter, box, [Entry(group.look, group.size) for group in groups])
+        bundles = [
+            _Bundle(group.look, [layer.latest.lines[0] for layer in group.layers], group.runs)
+            for group in groups
+        ]
+        box = draw_legend(painter, box, [LabelledText(group.look, group.size) for group in groups])
         _draw_bundles(painter, draw_plane(painter, box, spans, curves[0]), scene, bundles)
         return
     labels = dict.fromkeys(label for curve in curves for label in curve.labels)
     looks = {label: Look(label, painter.theme.hue(number)) for number, label in enumerate(labels)}
-    box = draw_legend(painter, box, [Entry(look, "") for look in looks.values()])
+    box = draw_legend(painter, box, [LabelledText(look, "") for look in looks.values()])
     for group, cell in side_by_side(painter, box, scene, 1.5, groups):
         first = group.layers[0].latest
         lines = zip(*(layer.latest.lines for layer in group.layers), strict=True)
         bundles = [
-            _Bundle(looks[n], list(each), group.runs)
-            for n, each in zip(first.labels, lines, strict=True)
+            _Bundle(looks[n], list(bundled), group.runs)
+            for n, bundled in zip(first.labels, lines, strict=True)
         ]
         _draw_bundles(painter, draw_plane(painter, cell, spans, first), scene, bundles)
 
@@ -110,7 +113,7 @@ def _read(axes: Axes, lines: list[tuple[Look, Outline]], left: float, top: float
         if np.isfinite(distances).any():
             row = np.nanargmin(distances)
             entries.append(
-                Entry(look, f"{numbers.number(x[row], 5)},  {numbers.number(y[row], 5)}")
+                LabelledText(look, f"{numbers.number(x[row], 5)},  {numbers.number(y[row], 5)}")
             )
             marks.append((float(xs[row]), float(ys[row]), look.colour))
     return Reading("x, y", entries, [mark for mark in marks if axes.area.holds(*mark[:2])])

@@ -54,7 +54,7 @@ def _picture(
 
 
 def _refusal(plot: Custom) -> str | None:
-    """Why it may not be loaded. `load` decides that, and is shown none of the plot's code."""
+    """Returns why the plot may not be loaded. It asks `load`, but with an empty pickle."""
     try:
         msgspec.structs.replace(plot, pickled=_NOTHING).load()
     except PlotcastError as error:

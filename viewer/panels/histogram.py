@@ -16,7 +16,7 @@ from plotcast.viewer.drawing.reduction import fitting_span, plottable_range
 from plotcast.viewer.drawing.scales import Floats, Span
 from plotcast.viewer.drawing.theme import Colour, faded
 from plotcast.viewer.panels.legend import draw_legend, side_by_side
-from plotcast.viewer.panels.scene import Entry, LayerGroup, Look, Reading, Record, Scene
+from plotcast.viewer.panels.scene import LabelledText, LayerGroup, Look, Reading, Record, Scene
 
 _LEAST_HEIGHT = 2.5  # so that one outlier among millions shows
 _EVEN, _NARROWEST = 1.01, 1 / 100
@@ -30,14 +30,14 @@ class Bins(NamedTuple):
 
 
 def merged(histograms: Sequence[Histogram]) -> Bins:
-    """Where bins differ, each count is spread evenly over its bin."""
-    filled = [each for each in histograms if each.counts.any()] or histograms[:1]
+    """Adds up histograms. Where their bins differ, each count is spread evenly over its bin."""
+    filled = [plot for plot in histograms if plot.counts.any()] or histograms[:1]
     edges = filled[0].edges
-    if all(np.array_equal(each.edges, edges) for each in filled[1:]):
-        return Bins(np.sum([each.counts for each in filled], axis=0), edges)
+    if all(np.array_equal(plot.edges, edges) for plot in filled[1:]):
+        return Bins(np.sum([plot.counts for plot in filled], axis=0), edges)
     span = Span.around(min(h.edges[0] for h in filled), max(h.edges[-1] for h in filled))
-    borders = np.linspace(0, 1, max(len(each.edges) for each in filled))
-    counts = np.sum([rebinned(each, span, borders) for each in filled], axis=0)
+    borders = np.linspace(0, 1, max(len(plot.edges) for plot in filled))
+    counts = np.sum([rebinned(plot, span, borders) for plot in filled], axis=0)
     return Bins(counts, np.array([span.value_at(share) for share in borders.tolist()]))
 
 
@@ -47,7 +47,7 @@ def is_uneven(bins: Bins) -> bool:
 
 
 def density(bins: Bins, span: Span) -> Bins:
-    """Shares of the values for each unit of x.
+    """Returns the share of the values for each unit of x.
 
     Bins that are too narrow to be seen in `span` are joined. TensorBoard's are 1e-12 wide at 0,
     where a few zeros would otherwise tower over all else.
@@ -87,7 +87,7 @@ def read_bins(
             count = numbers.number(float(counts[place]))
             if float(counts[place]) % 1 and counts[place] > 10:  # merged from unlike bins
                 count = f"about {float(counts[place]):,.0f}"
-            entries.append(Entry(look, f"{count} from {low} to {high}"))
+            entries.append(LabelledText(look, f"{count} from {low} to {high}"))
     return Reading(title or numbers.number(value), entries)
 
 
@@ -111,7 +111,7 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
         for group, cell in side_by_side(painter, box, scene, 1.5, groups):
             _draw_history(painter, cell, scene, group, bins[id(group)], span, len(groups))
         return
-    entries = [Entry(g.look, _size(bins)) for g, bins in zip(groups, newest, strict=True)]
+    entries = [LabelledText(g.look, _size(bins)) for g, bins in zip(groups, newest, strict=True)]
     box = draw_legend(painter, box, entries)
     filled = [(g.look, bins) for g, bins in zip(groups, newest, strict=True) if bins.counts.any()]
     if filled:
@@ -125,14 +125,14 @@ def records(plot: Histogram) -> Iterable[Record]:
 
 
 def _value_span(all_bins: Sequence[Histogram | Bins], scene: Scene) -> Span:
-    ends = [(float(each.edges[0]), float(each.edges[-1])) for each in all_bins]
+    ends = [(float(bins.edges[0]), float(bins.edges[-1])) for bins in all_bins]
     return fitting_span(ends, 0.02, False).limited(scene.style.xlim)
 
 
 def _rise(heights: Sequence[Array], scene: Scene) -> Span:
     if scene.style.yscale == "log":
-        return fitting_span((plottable_range(each, True) for each in heights), 0.08, True)
-    return Span(0, max(1e-300, *(float(each.max()) for each in heights)) * 1.05)
+        return fitting_span((plottable_range(counts, True) for counts in heights), 0.08, True)
+    return Span(0, max(1e-300, *(float(counts.max()) for counts in heights)) * 1.05)
 
 
 def _draw_newest(painter: Painter, box: Box, scene: Scene, filled: list[tuple[Look, Bins]]) -> None:
@@ -161,7 +161,7 @@ def _draw_history(
     span: Span,
     groups: int,
 ) -> None:
-    """Steps run upwards, to the newest histogram."""
+    """Draws a map in which steps run upwards, to the newest histogram on top of it."""
     steps = [np.array([plot.step for plot in layer.history], float) for layer in group.layers]
     rise = fitting_span(map(plottable_range, steps, [False] * len(steps)), 0, False)
     rise = rise.limited(scene.style.ylim)
@@ -201,7 +201,11 @@ def _add_rows(
     counts: Floats,
     reach: Array,
 ) -> None:
-    """A row shows the last of its histograms, and faintly the range of all, so no outlier hides."""
+    """Adds histograms to the map's rows.
+
+    Where several fall into one row, it shows the last, and faintly the range of all, so that no
+    outlier is hidden.
+    """
     rows = np.where(
         (shares >= 0) & (shares <= 1), np.rint(shares.clip(0, 1) * (len(counts) - 1)), -1
     )
@@ -218,7 +222,7 @@ def _add_rows(
 
 
 def _shaded(counts: Floats, reach: Array, colour: Colour, height: int) -> Array:
-    """Each row against its own peak. Rows between two histograms repeat the nearer one."""
+    """Shades each row against its own peak. Rows between two histograms repeat the nearer one."""
     peaks = counts.max(axis=1, keepdims=True)
     shares = counts / np.where(peaks > 0, peaks, 1)
     alphas = np.where(counts > 0, 0.14 + 0.86 * abs(shares) ** 0.7, 0.08 * reach)

@@ -28,7 +28,7 @@ from plotcast.viewer.drawing.theme import LIGHT, NOT_FINITE
 from plotcast.viewer.panels import overlays
 from plotcast.viewer.panels.legend import side_by_side
 from plotcast.viewer.panels.picture_grid import draw_captions, picture_cells
-from plotcast.viewer.panels.scene import Entry, Overlays, Reading, Scene
+from plotcast.viewer.panels.scene import LabelledText, Overlays, Reading, Scene
 
 _MOST_IMAGES = 64
 _OVERSAMPLING = 2  # so that blocks of unequal size do not show
@@ -67,7 +67,7 @@ def _draw_batch(painter: Painter, box: Box, scene: Scene, image: Image) -> None:
     cells, is_captioned = picture_cells(box, len(places), aspect, any(captions))
     width, height = painter.size_of(cells[0])
     if shading and shading.is_of_classes:
-        ids = np.stack([nearest(each, height, width) for each in values[..., 0]])
+        ids = np.stack([nearest(picture, height, width) for picture in values[..., 0]])
         ids, bad = shrunk(ids[..., np.newaxis], height, width)
         pictures = shading.pixels(ids[..., 0])
     else:
@@ -96,10 +96,12 @@ def _with_marks(pixels: Pixels, bad: Array | None, cell: Box) -> Iterator[Pixels
 
 def _read(axes: Axes, image: Image, number: int, chosen: Overlays, x: float, y: float) -> Reading:
     row, column = cell_at(axes, x, y)
-    values = ", ".join(numbers.number(float(each)) for each in image.batch[number, row, column])
+    values = ", ".join(
+        numbers.number(float(channel)) for channel in image.batch[number, row, column]
+    )
     title = image.captions[number] if image.captions else f"image {number}"
     found = overlays.read(overlays.ImageCopy(image, number, None), chosen, axes, x, y)
-    return Reading(title, [Entry(None, f"row {row}, column {column}:  {values}"), *found])
+    return Reading(title, [LabelledText(None, f"row {row}, column {column}:  {values}"), *found])
 
 
 def draw_figure(painter: Painter, box: Box, scene: Scene) -> None:

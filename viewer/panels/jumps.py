@@ -17,7 +17,7 @@ _LABEL_HEIGHT = 12
 
 
 def mark_jumps(painter: Painter, axes: Axes, means: Sequence[tuple[MeanLine, Colour]]) -> None:
-    """Where there is room, a ring says how many are in the mean from there on."""
+    """Draws the rings. Where there is room, a label says how many are in the mean from there."""
     labels = []
     for mean, colour in means:
         if (mean.lines == mean.lines[0]).all() and (mean.members == mean.members[0]).all():
@@ -38,7 +38,7 @@ def mark_jumps(painter: Painter, axes: Axes, means: Sequence[tuple[MeanLine, Col
         width, area = painter.measure(text, TICK_SIZE) + 2, axes.area
         top = y - _LABEL_HEIGHT - 6 if y - _LABEL_HEIGHT - 6 > area.top else y + 6
         box = Box(min(x - 2, area.right - width), top, width, _LABEL_HEIGHT)
-        if area.grown(1).holds(x, y) and not any(_overlap(box, each) for each in taken):
+        if area.grown(1).holds(x, y) and not any(_overlap(box, other) for other in taken):
             taken.append(box)
             painter.rectangle(box, faded(painter.theme.card, 0.75))
             painter.text(box.left + 1, box.middle[1], text, colour, TICK_SIZE)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.theme import TEXT_SIZE, TICK_SIZE
-from plotcast.viewer.panels.scene import Entry, LayerGroup, Look, Scene
+from plotcast.viewer.panels.scene import LabelledText, LayerGroup, Look, Scene
 
 _ROW_HEIGHT = 18
 _BADGE_HEIGHT = 15
@@ -27,7 +27,7 @@ def badge_width(painter: Painter, label: str) -> float:
 
 
 def draw_badge(painter: Painter, left: float, y: float, look: Look) -> float:
-    """A label on its colour. Returns the width."""
+    """Draws a label on its colour, and returns the badge's width."""
     width, ink = badge_width(painter, look.label), painter.theme.card
     painter.rounded(Box(left, y - _BADGE_HEIGHT / 2, width, _BADGE_HEIGHT), 4, look.colour)
     painter.text(left + width / 2, y, look.label, ink, TICK_SIZE, align="centre", face="bold")
@@ -35,7 +35,7 @@ def draw_badge(painter: Painter, left: float, y: float, look: Look) -> float:
 
 
 def shortened(painter: Painter, look: Look, room: float, among: tuple[str, ...] = ()) -> Look:
-    """What tells it from the labels that it is `among` stays."""
+    """Fits a label into `room`, and keeps what tells it from the labels that it is `among`."""
     for forms in shorter_forms(among if look.label in among else (look.label,)):
         label = forms[look.label]
         if painter.measure(label[:_LONGEST_LABEL], TICK_SIZE, face="bold") <= room:
@@ -46,7 +46,10 @@ def shortened(painter: Painter, look: Look, room: float, among: tuple[str, ...] 
 
 @functools.lru_cache(maxsize=256)
 def shorter_forms(labels: tuple[str, ...]) -> list[dict[str, str]]:
-    """Of `mnist optimizer.lr=0.1`, the values tell most, so the name and the keys go first."""
+    """Returns ever shorter forms of the labels that still tell them apart.
+
+    In `mnist optimizer.lr=0.1` the values tell most, so the name and then the keys are left out.
+    """
     whole = {label: label for label in labels}
     for is_named in (False, True):  # the name stays if settings alone do not tell the labels apart
         parts = {label: _parted(label, is_named) for label in labels}
@@ -59,7 +62,7 @@ def shorter_forms(labels: tuple[str, ...]) -> list[dict[str, str]]:
 
 
 def briefest(labels: Iterable[str]) -> dict[str, str]:
-    """The shortest form of each that still tells it from the others."""
+    """Returns the shortest form of each label that still tells it from the others."""
     return shorter_forms(tuple(labels))[-1]
 
 
@@ -68,8 +71,8 @@ def _parted(label: str, is_named: bool) -> str:
     return label[first.start() :] if first and not is_named else label
 
 
-def draw_legend(painter: Painter, box: Box, entries: Sequence[Entry]) -> Box:
-    """A badge and a text for each entry, in a few rows. Returns the box below them."""
+def draw_legend(painter: Painter, box: Box, entries: Sequence[LabelledText]) -> Box:
+    """Draws a badge and a text for each entry, in a few rows. Returns the box below them."""
     count, entries = len(entries), entries[:_MOST_ENTRIES]
     has_settings = any(look and _SETTING.search(f" {look.label}") for look, _ in entries)
     rows = (_ROWS_OF_A_SWEEP if count <= _MOST_OF_A_SWEEP else 1) if has_settings else 2
@@ -108,7 +111,7 @@ def draw_legend(painter: Painter, box: Box, entries: Sequence[Entry]) -> Box:
 def side_by_side(
     painter: Painter, box: Box, scene: Scene, aspect: float, groups: Sequence[LayerGroup] = ()
 ) -> Iterator[tuple[LayerGroup, Box]]:
-    """A labelled cell for each group, by default each worker, for what cannot be overlaid."""
+    """Yields a labelled cell for each group, or else each worker, for what cannot be overlaid."""
     groups = groups or [LayerGroup(layer.look, [layer]) for layer in scene.layers]
     shown = groups[: max(4, int(box.width * box.height / _SMALLEST_CELL_AREA))]
     if len(shown) < len(groups):

@@ -71,7 +71,7 @@ def _link(node: Node) -> "list[Node | str]":
 
 
 def to_html(nodes: "Sequence[Node | str]") -> str:
-    return "".join(html.escape(e) if isinstance(e, str) else _element(e) for e in nodes)
+    return "".join(html.escape(node) if isinstance(node, str) else _element(node) for node in nodes)
 
 
 def _element(node: Node) -> str:
@@ -82,7 +82,7 @@ def _element(node: Node) -> str:
 
 @functools.lru_cache(maxsize=256)
 def to_lines(source: str, width: int) -> list[TextLine]:
-    """For a face of fixed width."""
+    """Lays out the Markdown in lines of at most `width` characters, for a fixed-width face."""
     return list(_blocks(parse(source), width))
 
 
@@ -118,9 +118,9 @@ def _table(table: Node, width: int) -> Iterator[TextLine]:
     texts = [[_text(cell.children) for cell in row] for row in rows]
     widths = [max(1, *map(cell_len, column)) for column in zip(*texts, strict=True)]
     most = max(widths)
-    while most > _NARROWEST and sum(min(each, most) + 2 for each in widths) - 2 > width:
+    while most > _NARROWEST and sum(min(wanted, most) + 2 for wanted in widths) - 2 > width:
         most = min(most - 1, width)
-    widths = [min(each, most) for each in widths]
+    widths = [min(wanted, most) for wanted in widths]
     for number, row in enumerate(texts):
         cells = list(map(wrapped, row, widths))
         for depth in range(max(map(len, cells))):
@@ -131,7 +131,7 @@ def _table(table: Node, width: int) -> Iterator[TextLine]:
                 parts.append(padding + text if heading.value == "right" else text + padding)
             yield TextLine("  ".join(parts).rstrip())
         if number == 0:
-            yield TextLine("  ".join("─" * each for each in widths))
+            yield TextLine("  ".join("─" * room for room in widths))
 
 
 def _elements(node: Node) -> Iterator[Node]:
@@ -140,6 +140,6 @@ def _elements(node: Node) -> Iterator[Node]:
 
 def _text(nodes: "Sequence[Node | str]") -> str:
     return "".join(
-        each if isinstance(each, str) else "\n" if each.tag == "br" else _text(each.children)
-        for each in nodes
+        node if isinstance(node, str) else "\n" if node.tag == "br" else _text(node.children)
+        for node in nodes
     )

@@ -12,7 +12,7 @@ from plotcast.viewer.drawing.heatmap import cell_at, cell_axes, crop, draw_cells
 from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.reduction import count_nonfinite, finite_range
 from plotcast.viewer.panels.legend import side_by_side
-from plotcast.viewer.panels.scene import Entry, Reading, Record, Scene
+from plotcast.viewer.panels.scene import LabelledText, Reading, Record, Scene
 
 
 def draw(painter: Painter, box: Box, scene: Scene) -> None:
@@ -58,4 +58,4 @@ def _read(axes: Axes, matrix: Matrix, x: float, y: float) -> Reading:
     row_name = matrix.rows[row] if matrix.rows else f"row {row}"
     column_name = matrix.columns[column] if matrix.columns else f"column {column}"
     value = numbers.number(float(matrix.data[row, column]), 6)
-    return Reading(f"{row_name}, {column_name}", [Entry(None, value)])
+    return Reading(f"{row_name}, {column_name}", [LabelledText(None, value)])

@@ -20,7 +20,7 @@ from plotcast.viewer.drawing.pictures import nearest
 from plotcast.viewer.drawing.reduction import finite_range
 from plotcast.viewer.drawing.theme import LIGHT, TICK_SIZE, Colour, css, faded
 from plotcast.viewer.panels.legend import draw_legend
-from plotcast.viewer.panels.scene import Entry, Look, Overlays, Scene
+from plotcast.viewer.panels.scene import LabelledText, Look, Overlays, Scene
 
 _BACKGROUND = ("background", "bg", "__background__", "_background_")
 _UNLABELLED: Colour = (1.0, 0.2, 0.2, 1.0)
@@ -29,7 +29,7 @@ _mask_ids: "weakref.WeakKeyDictionary[Image, list[int]]" = weakref.WeakKeyDictio
 
 
 class ImageCopy(NamedTuple):
-    """One image of a batch, as it is drawn for one layer, or with None for all."""
+    """One image of a batch, as it is drawn with one layer's mask, or with None for all layers."""
 
     image: Image
     number: int
@@ -41,17 +41,19 @@ class ImageCopy(NamedTuple):
 
 
 def layers_apart(image: Image, chosen: Overlays) -> Sequence[str | None]:
-    """Two masks cannot be read on top of each other, so each gets a copy of the image."""
+    """Returns the layers that get a copy of the image, since stacked masks cannot be read."""
     shown = [layer for layer in image.mask_layers if layer not in chosen.hidden_layers]
     return shown if len(shown) > 1 else [None]
 
 
 def layers_of(images: Sequence[Image]) -> list[str]:
-    return list(dict.fromkeys(n for each in images for n in (*each.mask_layers, *each.box_layers)))
+    return list(
+        dict.fromkeys(n for image in images for n in (*image.mask_layers, *image.box_layers))
+    )
 
 
 def classes_of(images: Sequence[Image]) -> list[Look]:
-    """Those that are in a mask or on a box."""
+    """Returns the classes that occur in a mask or on a box, in the order of their ids."""
     found: dict[Look, int] = {}
     for image in images:
         ids, names = set(_ids_in_masks(image)), image.classes
@@ -77,7 +79,7 @@ def form(scene: Scene) -> dict[str, object] | None:
 
 
 def draw_key(painter: Painter, box: Box, scene: Scene, images: Sequence[Image]) -> Box:
-    """Also counts what is left out. Returns the rest of the box."""
+    """Draws the classes' legend, counts what is left out, and returns the rest of the box."""
     chosen, classes = scene.overlays, classes_of(images)
     shown = [look for look in classes if look.label not in chosen.hidden_classes]
     hidden = len(classes) - len(shown) + len(set(layers_of(images)) & set(chosen.hidden_layers))
@@ -97,7 +99,7 @@ def draw_key(painter: Painter, box: Box, scene: Scene, images: Sequence[Image]) 
         text = painter.shorten(text, box.width, TICK_SIZE)
         painter.text(box.left, box.bottom - 5, text, painter.theme.muted, TICK_SIZE)
         box = box.inset(bottom=15)
-    return draw_legend(painter, box, [Entry(look, "") for look in shown]) if shown else box
+    return draw_legend(painter, box, [LabelledText(look, "") for look in shown]) if shown else box
 
 
 def draw(painter: Painter, axes: Axes, place: ImageCopy, chosen: Overlays) -> None:
@@ -124,26 +126,28 @@ def draw(painter: Painter, axes: Axes, place: ImageCopy, chosen: Overlays) -> No
         _draw_tags(painter, axes, rows, names)
 
 
-def read(place: ImageCopy, chosen: Overlays, axes: Axes, x: float, y: float) -> list[Entry]:
+def read(place: ImageCopy, chosen: Overlays, axes: Axes, x: float, y: float) -> list[LabelledText]:
     names, entries = place.image.classes, []
     for layer, mask in _masks(place, chosen):
         number = int(mask[cell_at(axes, x, y)])
         is_ignored = number < 0
         entries.append(
-            Entry(None, f"{layer}: ignored") if is_ignored else Entry(_look(number, names), layer)
+            LabelledText(None, f"{layer}: ignored")
+            if is_ignored
+            else LabelledText(_look(number, names), layer)
         )
     rows, point = _boxes(place, chosen), [axes.x_at(x), axes.y_at(y)]
     corners = rows[:, CORNERS]
     for row in rows[((corners[:, :2] <= point) & (corners[:, 2:] >= point)).all(axis=1)][:32]:
-        where = ", ".join(numbers.number(each) for each in row[CORNERS].tolist())
+        where = ", ".join(numbers.number(corner) for corner in row[CORNERS].tolist())
         score = "" if np.isnan(row[SCORE]) else f"  score {numbers.number(row[SCORE])}"
         layer = place.image.box_layers[int(row[LAYER])]
-        entries.append(Entry(_look(int(row[LABEL]), names), f"{layer}{score}  at {where}"))
+        entries.append(LabelledText(_look(int(row[LABEL]), names), f"{layer}{score}  at {where}"))
     return entries
 
 
 def _draw_tags(painter: Painter, axes: Axes, rows: Array, names: dict[int, str]) -> None:
-    """The best scores first. One that would cover another is left to the pointer."""
+    """Labels the boxes, best first. A label that would cover another is left to the pointer."""
     area, taken = axes.area, list[Box]()
     for row in rows[:_MOST_TAGS]:
         look = _look(int(row[LABEL]), names)
@@ -176,7 +180,7 @@ def _look(number: int, names: dict[int, str]) -> Look:
 
 
 def _ids_in_masks(image: Image) -> list[int]:
-    """Without the background, which is 0 unless that is named otherwise."""
+    """Returns the class ids in the masks. 0 is the background, unless it has another name."""
     if image.mask_array is None:
         return []
     if image not in _mask_ids:
@@ -195,7 +199,7 @@ def _masks(place: ImageCopy, chosen: Overlays) -> Iterator[tuple[str, Array]]:
 
 
 def _boxes(place: ImageCopy, chosen: Overlays) -> Array:
-    """Those that are shown: first those without a score, and then the best."""
+    """Returns the boxes that are shown: first those without a score, and then by falling score."""
     image = place.image
     rows = np.empty((0, SCORE + 1)) if image.box_array is None else image.box_array
     rows = rows[(rows[:, IMAGE] == place.number) & np.isfinite(rows[:, CORNERS]).all(axis=1)]
@@ -221,6 +225,6 @@ def _count_outside(image: Image) -> int:
 
 
 def _looks_normalised(image: Image) -> bool:
-    """A whole layer lies within the first pixel, as shares of the image's size do."""
-    layers = [each.xyxy for each in image.boxes.values() if each.xyxy.any()]
+    """Returns whether a layer lies within the first pixel, as it does if given in shares."""
+    layers = [boxes.xyxy for boxes in image.boxes.values() if boxes.xyxy.any()]
     return min(image.batch.shape[1:3]) > 8 and any((abs(xyxy) <= 1.5).all() for xyxy in layers)

@@ -21,7 +21,7 @@ _THINNEST = 6
 
 
 def picture_cells(box: Box, count: int, aspect: float, captioned: bool) -> tuple[list[Box], bool]:
-    """The largest equal cells. Captions are left to the pointer where they could not be read."""
+    """Returns the largest equal cells, and whether they have room for readable captions."""
     below = _CAPTION_HEIGHT if captioned else 0
     # A single row or column of pixels is widened, so that it can be seen.
     aspect = min(max(aspect, min(1, _THINNEST / box.height)), max(1, box.width / _THINNEST))
@@ -52,7 +52,7 @@ def draw_captions(painter: Painter, cells: Sequence[Box], captions: tuple[str, .
 
 
 def draw_thumbnail(painter: Painter, box: Box, image: Array) -> None:
-    """An (H, W, C) image, at the top left of the box."""
+    """Draws an (H, W, C) image at the top left of the box."""
     place = box.fitted(image.shape[1] / image.shape[0])._replace(left=box.left, top=box.top)
     painter.picture(place, plain_pixels(image))
 

@@ -16,7 +16,7 @@ _ROOM_FOR_LABELS = 130
 
 
 def plane_spans(scene: Scene, plots: Sequence[Curve | Scatter], margin: float) -> tuple[Span, Span]:
-    """Ranges that hold all the plots. Points that have no place on them are reported."""
+    """Returns ranges that hold all plots, and reports the points that have no place on them."""
     style = scene.style
     x_log, y_log = style.xscale == "log", style.yscale == "log"
     nonfinite = not_positive = 0

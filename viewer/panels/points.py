@@ -27,7 +27,7 @@ from plotcast.viewer.drawing.scales import Span
 from plotcast.viewer.drawing.theme import TICK_SIZE
 from plotcast.viewer.panels.legend import draw_legend, side_by_side
 from plotcast.viewer.panels.scene import (
-    Entry,
+    LabelledText,
     Layer,
     Look,
     MediaFile,
@@ -46,17 +46,19 @@ _REACH, _ARROW = 10, 18
 
 
 class Cloud(NamedTuple):
+    """One plot's points, ready to be drawn."""
+
     rows: Array
-    """Of the logged points, those that are finite. The other arrays have only these."""
+    """The row numbers of the points that are finite. The other arrays have only those points."""
     coordinates: Array
-    """As logged, or along the first three principal axes."""
+    """The points as they were logged, or along their first three principal axes."""
     places: Array
-    """Across, away and up, as float32 within a ball of radius 1."""
+    """The points as float32 within a ball of radius 1, as (across, away, up)."""
     explained: float | None
     """The share of the variance that a projection keeps."""
     labels: list[str | int] | None
     classes: list[Look]
-    """Empty if there are no labels, or too many different ones to colour."""
+    """A look for each label. It is empty if there are none, or too many to colour."""
     class_places: Array
     """Each point's place in `classes`, as uint16."""
 
@@ -92,7 +94,10 @@ def _made(points: Points, track: tuple[str, ...]) -> Cloud:
 
 
 def _projected(data: Array, rows: Array, track: tuple[object, ...]) -> tuple[Array, float]:
-    """The axes are found by subspace iteration, on an even sample if the data is large."""
+    """Projects the points onto three principal axes, and returns the variance that they keep.
+
+    The axes are found by subspace iteration, on a random sample if the data is large.
+    """
     width = data.shape[1]
     stride = max(1, len(rows) // max(_FEWEST_SAMPLED, _SAMPLE_VALUES // width))
     # Not every n-th, which would be all of one class if the classes take turns.
@@ -122,9 +127,12 @@ def _projected(data: Array, rows: Array, track: tuple[object, ...]) -> tuple[Arr
 
 
 def _classes(labels: list[str | int], count: int) -> tuple[list[Look], Array]:
-    """A number has its own colour. A name has the one that it hashes to, or the next free one."""
+    """Returns a look for each label, and each point's place among them.
+
+    A number has its own colour. A name has the one that it hashes to, or else the next free one.
+    """
     distinct = set(labels)
-    are_numbers = all(type(each) is int for each in distinct)
+    are_numbers = all(type(label) is int for label in distinct)
     if not 0 < len(distinct) <= (_MOST_NUMBERED if are_numbers else _MOST_NAMED):
         return [], np.zeros(count, np.uint16)
     ordered = sorted(distinct, key=int if are_numbers else str)
@@ -134,7 +142,10 @@ def _classes(labels: list[str | int], count: int) -> tuple[list[Look], Array]:
         while number in numbers and not are_numbers:
             number = (number + 1) % room
         numbers.append(number)
-    looks = [Look(str(e), class_colour(n)) for e, n in zip(ordered, numbers, strict=True)]
+    looks = [
+        Look(str(label), class_colour(number))
+        for label, number in zip(ordered, numbers, strict=True)
+    ]
     places = {label: place for place, label in enumerate(ordered)}
     return looks, np.fromiter(map(places.__getitem__, labels), np.uint16, count)
 
@@ -159,7 +170,7 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
         scene.notes.append("PCA of each")
     scene.notes.insert(0, f"{len(scene.layers[0].latest.data):,} points")
     if first.classes:
-        box = draw_legend(painter, box, [Entry(look, "") for look in first.classes])
+        box = draw_legend(painter, box, [LabelledText(look, "") for look in first.classes])
     nonfinite = 0
     for group, cell in side_by_side(painter, box, scene, 1.2):
         cloud = _in_colours_of(first, cloud_of(layer := group.layers[0]))
@@ -183,7 +194,7 @@ def serve(dots: Dots, part: str) -> MediaFile:
 
 
 def _in_colours_of(first: Cloud, cloud: Cloud) -> Cloud:
-    """So that the one legend holds for all."""
+    """Gives a cloud's classes the colours of the first cloud's, so one legend holds for all."""
     known = {look.label: look for look in first.classes}
     return cloud._replace(classes=[known.get(look.label, look) for look in cloud.classes])
 
@@ -220,7 +231,7 @@ def _draw_cloud(painter: Painter, area: Box, scene: Scene, layer: Layer, cloud: 
 
 
 def _rotation(yaw: float, pitch: float) -> Array:
-    """Its columns give a point's right, up and near."""
+    """Returns a matrix whose columns give how far right, up and near a point is seen."""
     (sy, cy), (sp, cp) = ((math.sin(a), math.cos(a)) for a in map(math.radians, (yaw, pitch)))
     return np.array([[cy, sy * sp, -sy * cp], [-sy, cy * sp, -cy * cp], [0, cp, sp]], np.float32)
 
@@ -228,7 +239,7 @@ def _rotation(yaw: float, pitch: float) -> Array:
 def _splatted(
     xs: Array, ys: Array, nearness: Array, colours: Pixels, dot: float, size: tuple[int, int]
 ) -> Pixels:
-    """Each pixel shows the nearest point that covers it."""
+    """Draws the points as discs. Each pixel shows the nearest point that covers it."""
     side = max(1, round(dot))
     width, height = size[0] + 2 * side, size[1] + 2 * side  # with a margin for those at the edge
     corners = (ys + side / 2 + 0.5).astype(np.int64) * width + (xs + side / 2 + 0.5).astype(
@@ -266,6 +277,8 @@ def _read(
     row = int(cloud.rows[place])
     shown = cloud.coordinates[place, : min(3, layer.latest.data.shape[1])].tolist()
     look = cloud.classes[cloud.class_places[place]] if cloud.classes else layer.look
-    where = f"point {row:,}:  {',  '.join(numbers.number(each) for each in shown)}"
+    where = f"point {row:,}:  {',  '.join(numbers.number(coordinate) for coordinate in shown)}"
     title = str(cloud.labels[row]) if cloud.labels else f"point {row:,}"
-    return Reading(title, [Entry(None, where)], [(float(xs[place]), float(ys[place]), look.colour)])
+    return Reading(
+        title, [LabelledText(None, where)], [(float(xs[place]), float(ys[place]), look.colour)]
+    )

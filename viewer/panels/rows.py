@@ -15,7 +15,7 @@ from plotcast.viewer.drawing.scales import Span
 from plotcast.viewer.drawing.theme import TICK_SIZE, faded
 from plotcast.viewer.panels.legend import badge_width, draw_badge, shortened
 from plotcast.viewer.panels.picture_grid import draw_thumbnail
-from plotcast.viewer.panels.scene import Entry, Look, Reading, Scene
+from plotcast.viewer.panels.scene import LabelledText, Look, Reading, Scene
 from plotcast.viewer.panels.sheet import AnyCell, Cell, Sheet, SheetRow, text_of
 
 _LINE_HEIGHT, _ROW_HEIGHT, _NAME_HEIGHT = 13, 18, 14
@@ -29,7 +29,7 @@ _IMAGE_LINES, _MOST_LINES = 4, 12
 
 
 def visible_rows(scene: Scene, area: Box, count: int, room: int) -> range:
-    """As many as there is room for, from the one that the panel is scrolled to."""
+    """Returns as many rows as there is room for, from the one that the panel is scrolled to."""
     first = round((scene.style.ylim or (0, 0))[0] or 0)
     first = max(0, min(first, count - room))
     if count > room:
@@ -196,11 +196,11 @@ def _draw_cell(
 def _read(
     area: Box, height: float, header: Sequence[str], rows: list[list[Cell]], _: float, y: float
 ) -> Reading | None:
-    """The whole row, since its cells may be cut short."""
+    """Reads out the whole row under the pointer, since its cells may be cut short."""
     if (number := int((y - area.top) / height)) >= len(rows):
         return None
     texts = [
         f"{title}: {cell.text}" if title else cell.text
         for title, cell in zip(header, rows[number], strict=True)
     ]
-    return Reading(texts[0], [Entry(None, text) for text in texts[1:]])
+    return Reading(texts[0], [LabelledText(None, text) for text in texts[1:]])

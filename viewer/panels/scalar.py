@@ -25,7 +25,7 @@ from plotcast.viewer.panels.chart import Chart, Number, is_number, read, single_
 from plotcast.viewer.panels.jumps import mark_jumps
 from plotcast.viewer.panels.legend import badge_width, draw_badge, draw_legend, shortened
 from plotcast.viewer.panels.rows import draw_table
-from plotcast.viewer.panels.scene import Entry, Lines, Reading, Scene
+from plotcast.viewer.panels.scene import LabelledText, Lines, Reading, Scene
 from plotcast.viewer.panels.sheet import Cell, Sheet, SheetRow
 
 _MOST_DOTS = 24
@@ -66,17 +66,17 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
 
 
 def _with_headroom(span: Span, outlines: list[Outline], x_span: Span) -> Span:
-    """High enough that the inset hides no point that is on the axis."""
+    """Extends the range upwards, so that the inset hides no point that is on the axis."""
     beneath = x_span.value_at(1 - _INSET_WIDTH - 0.03)
     tops = [plottable_range(y[np.append(x[1:], np.inf) >= beneath], span.log) for x, y in outlines]
-    highest = min(1, max((float(span.share(each[1])) for each in tops if each), default=0))
+    highest = min(1, max((float(span.share(top[1])) for top in tops if top), default=0))
     return Span(span.low, span.value_at(max(1, highest / (1 - _INSET_HEIGHT - 0.08))), span.log)
 
 
 def _draw_crowd(
     painter: Painter, axes: Axes, style: Style, groups: list[Lines], outlines: list[list[Outline]]
 ) -> list[tuple[Lines, list[Outline]]]:
-    """Returns the groups that are left to draw."""
+    """Draws very many plain lines in one pass. Returns the groups that are left to draw."""
     pairs = list(zip(groups, outlines, strict=True))
     if len(pairs) < CROWD or style.smoothing:
         return pairs
@@ -111,7 +111,7 @@ def _stroke(
 
 
 def _draw_derived(painter: Painter, axes: Axes, chart: Chart) -> None:
-    """The means or the smoothed lines, and the trends, above all raw lines."""
+    """Draws the means or the smoothed lines, and the trends, above all raw lines."""
     style, columns, means = chart.style, painter.size_of(axes.area)[0], []
     for lines in chart.lines:
         colour = lines.look.colour
@@ -132,7 +132,7 @@ def _draw_derived(painter: Painter, axes: Axes, chart: Chart) -> None:
 
 
 def _draw_marks(painter: Painter, axes: Axes, chart: Chart, columns: int) -> None:
-    """Of each worker's values that are not on the axis, also where only a mean is drawn."""
+    """Marks each worker's values that are off the axis, even where only a mean is drawn."""
     has_outliers = bool(np.isfinite(chart.usual).any())
     for lines in chart.lines if chart.is_marked or has_outliers else ():
         outlines = (line.samples(axes.x, columns).outline() for line in lines.raw)
@@ -143,7 +143,7 @@ def _draw_marks(painter: Painter, axes: Axes, chart: Chart, columns: int) -> Non
 
 
 def _draw_trend(painter: Painter, axes: Axes, points: Means, degree: int, colour: Colour) -> None:
-    """Least squares over the points in view, as they are plotted: straight on a log axis too."""
+    """Fits the points in view as they are plotted, so degree 1 is straight on a log axis too."""
     x, y = axes.x.share(points.x), axes.y.share(points.y)
     usable = (x >= 0) & (x <= 1) & (abs(y) < 1e100) & (points.weights > 0)
     x, y, weights = x[usable], y[usable], np.sqrt(points.weights[usable])
@@ -159,16 +159,16 @@ def _draw_trend(painter: Painter, axes: Axes, points: Means, degree: int, colour
 
 
 def _draw_inset(painter: Painter, main: Axes, chart: Chart) -> None:
-    """The whole history, with the part that the panel shows shaded."""
+    """Draws the whole history in a corner, and shades the part that the panel shows."""
     box = main.area.inset(
         left=main.area.width * (1 - _INSET_WIDTH), bottom=main.area.height * (1 - _INSET_HEIGHT)
     )
     area = box.grown(-4)
     (all_lines, x_span), columns = chart.whole(), painter.size_of(area)[0]
     outlines = [
-        (each.look.colour, outline)
-        for each in all_lines
-        for outline in chart.outlines_of(each, x_span, columns)
+        (lines.look.colour, outline)
+        for lines in all_lines
+        for outline in chart.outlines_of(lines, x_span, columns)
     ]
     ranges = (plottable_range(y, main.y.log) for _, (_, y) in outlines)
     axes = Axes(area, x_span, fitting_span(ranges, 0, main.y.log))
@@ -184,8 +184,10 @@ def _draw_inset(painter: Painter, main: Axes, chart: Chart) -> None:
 
 def _draw_numbers(painter: Painter, box: Box, scene: Scene) -> None:
     found = single_numbers(scene.lines)
-    texts = [numbers.number(each.value, _DIGITS) for each in found]
-    width = max(_SMALLEST_CELL[0], *(painter.measure(e.detail, TICK_SIZE) for e in found[:9]))
+    texts = [numbers.number(number.value, _DIGITS) for number in found]
+    width = max(
+        _SMALLEST_CELL[0], *(painter.measure(number.detail, TICK_SIZE) for number in found[:9])
+    )
     cells = box.cells(*box.best_grid(min(len(found), _MOST_CELLS), width / _SMALLEST_CELL[1]), 6)
     is_cramped = cells[0].width < width or cells[0].height < _SMALLEST_CELL[1]
     if len(found) > (1 if is_cramped else _MOST_CELLS):
@@ -193,7 +195,7 @@ def _draw_numbers(painter: Painter, box: Box, scene: Scene) -> None:
         return
     sizes = (size for size in _TYPE_SIZES if size + 50 <= cells[0].height)
     fitting = (s for s in sizes if max(painter.measure(t, s) for t in texts) <= cells[0].width - 16)
-    size, labels = next(fitting, _TYPE_SIZES[-1]), tuple(each.look.label for each in found)
+    size, labels = next(fitting, _TYPE_SIZES[-1]), tuple(number.look.label for number in found)
     for number, text, cell in zip(found, texts, cells, strict=False):
         x, y = cell.middle
         if number.look.label:
@@ -202,12 +204,15 @@ def _draw_numbers(painter: Painter, box: Box, scene: Scene) -> None:
         painter.text(x, y, text, _number_colour(painter, number), size, align="centre")
         detail = painter.shorten(number.detail, cell.width, TICK_SIZE)
         painter.text(x, y + size / 2 + 13, detail, painter.theme.muted, TICK_SIZE, align="centre")
-    exact = Reading("value", [Entry(e.look, f"{e.value!r}  {e.detail}".strip()) for e in found])
+    exact = Reading(
+        "value",
+        [LabelledText(look, f"{value!r}  {detail}".strip()) for look, value, detail in found],
+    )
     scene.probes.append((box, lambda _x, _y: exact))
 
 
 def _draw_numbers_as_rows(painter: Painter, box: Box, scene: Scene, found: list[Number]) -> None:
-    columns = 3 if any(each.detail for each in found) else 2
+    columns = 3 if any(number.detail for number in found) else 2
 
     def row_at(place: int) -> SheetRow:
         number = found[place]

@@ -19,7 +19,15 @@ from plotcast.viewer.drawing.scales import Floats
 from plotcast.viewer.drawing.theme import NOT_FINITE, Colour, faded
 from plotcast.viewer.panels.legend import draw_legend, side_by_side
 from plotcast.viewer.panels.plane import draw_plane, plane_spans
-from plotcast.viewer.panels.scene import MOST_OVERLAID, Entry, Layer, Look, Reading, Record, Scene
+from plotcast.viewer.panels.scene import (
+    MOST_OVERLAID,
+    LabelledText,
+    Layer,
+    Look,
+    Reading,
+    Record,
+    Scene,
+)
 
 # Once the hues are used up, the shape changes.
 _SHAPES = (
@@ -37,7 +45,7 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
     spans = plane_spans(scene, plots, 0.03)
     groups = scene.groups(merge=len(plots) > MOST_OVERLAID)
     if not any(plot.color.size for plot in plots):
-        box = draw_legend(painter, box, [Entry(group.look, "") for group in groups])
+        box = draw_legend(painter, box, [LabelledText(group.look, "") for group in groups])
         axes = draw_plane(painter, box, spans, plots[0])
         size = _dot_size(axes.area, scene.layers)
         for look, layers in groups:
@@ -53,7 +61,7 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
         box = draw_colour_bar(painter, box, shading)
     if classes:
         looks = [Look(_shape(n)[0] + label, painter.theme.hue(n)) for label, n in classes.items()]
-        box = draw_legend(painter, box, [Entry(look, "") for look in looks])
+        box = draw_legend(painter, box, [LabelledText(look, "") for look in looks])
     for group, cell in side_by_side(painter, box, scene, 1.4, groups):
         axes = draw_plane(painter, cell, spans, group.layers[0].latest)
         size = _dot_size(axes.area, group.layers)
@@ -120,7 +128,7 @@ def _draw_dots(
     if len(xs) > _MANY:  # one dot for each logical pixel that has any
         taken = np.zeros((int(area.right) + 2, int(area.bottom) + 2), bool)
         taken[np.rint(xs).astype(int), np.rint(ys).astype(int)] = True
-        xs, ys = (each.astype(np.float64) for each in np.nonzero(taken))
+        xs, ys = (pixels.astype(np.float64) for pixels in np.nonzero(taken))
     painter.marks(xs, ys, shape, size, faded(colour, 0.8))
 
 
@@ -137,5 +145,5 @@ def _read(axes: Axes, layers: list[Layer], left: float, top: float) -> Reading |
                 value = plot.color[row]
                 text += f"  ·  {plot.labels[value] if plot.labels else numbers.number(value)}"
             mark = (float(xs[row]), float(ys[row]), layer.look.colour)
-            reading = Reading(f"point {row:,}", [Entry(layer.look, text)], [mark])
+            reading = Reading(f"point {row:,}", [LabelledText(layer.look, text)], [mark])
     return reading

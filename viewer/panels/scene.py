@@ -37,7 +37,10 @@ MediaFile = tuple[str, Iterator[bytes]]
 
 
 class Overlays(msgspec.Struct, frozen=True, omit_defaults=True):
-    """Layers and classes go by their names, which runs share even if their ids differ."""
+    """What a user has chosen of an image's masks and boxes.
+
+    Layers and classes go by their names, which runs share even if their ids differ.
+    """
 
     hidden_layers: tuple[str, ...] = ()
     hidden_classes: tuple[str, ...] = ()
@@ -47,7 +50,7 @@ class Overlays(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Camera(msgspec.Struct, frozen=True, omit_defaults=True):
-    """In degrees from a cloud's first view."""
+    """How a user has turned a cloud, in degrees from its first view, and how far zoomed in."""
 
     yaw: _Angle = 0.0
     pitch: _Angle = 0.0
@@ -58,8 +61,10 @@ ALL_OVERLAYS, FIRST_VIEW = Overlays(), Camera()
 
 
 class Look(NamedTuple):
+    """The label and the colour by which a worker, run or class is recognised."""
+
     label: str
-    """Empty if there is nothing to tell it from."""
+    """It is empty if there is nothing else to tell this one from."""
     colour: Colour
 
 
@@ -74,12 +79,12 @@ class Layer(msgspec.Struct, frozen=True):
     content: Snapshot
     look: Look
     merged_look: Look
-    """That of its run's workers together."""
+    """The look of all its run's workers, where they are drawn as one."""
     started: float
-    """When its run did."""
+    """The time at which its run started."""
     run_id: str = ""
     group: Look | None = None
-    """That of its run's group, if runs are grouped."""
+    """The look of its run's group, if runs are grouped."""
     x: Snapshot | None = None
     """The scalar that the style puts on x, if its run has that."""
 
@@ -96,7 +101,7 @@ class Layer(msgspec.Struct, frozen=True):
         return self.run, self.worker, self.name, plot.step, plot.time
 
     def id_of(self, plot: Plot, values: Array) -> str:
-        """The same each time that the plot is read from disk. `values` are its main array."""
+        """Returns an id that is the same whenever the plot is read. `values` is its main array."""
         sample = values.reshape(-1)[:: max(1, values.size // 4096)].tobytes()
         return digest(self.run_id, self.worker, self.name, plot.step, plot.time, crc32(sample))
 
@@ -117,13 +122,13 @@ class LayerGroup(NamedTuple):
 
     @property
     def runs(self) -> list[str] | None:
-        """Each layer's, if this is a group of runs rather than the workers of one."""
+        """Returns each layer's run, or None if this holds the workers of one run."""
         is_of_runs = self.look == self.layers[0].group
         return [layer.run_id for layer in self.layers] if is_of_runs else None
 
     @property
     def size(self) -> str:
-        """For a legend: how many runs, or else workers, it is the mean of."""
+        """Says for a legend how many runs, or else workers, this is the mean of."""
         count = len(set(self.runs or range(len(self.layers))))
         return f"n={count:,}" if count > 1 or self.runs else ""
 
@@ -162,12 +167,12 @@ class Lines(NamedTuple):
         return mean_at(self.smooth if smoothed else self.raw, x, self.runs)
 
     def share(self, present: int) -> str:
-        """Such as `4 workers`, or `2 of 3 runs`."""
+        """Returns a text such as `4 workers` or `2 of 3 runs`."""
         whole = notices.counted(self.members, self.noun)
         return whole if present == self.members else f"{present:,} of {whole}"
 
 
-class Entry(NamedTuple):
+class LabelledText(NamedTuple):
     look: Look | None
     text: str
 
@@ -176,7 +181,7 @@ class Reading(NamedTuple):
     """What is under the pointer."""
 
     title: str
-    entries: Sequence[Entry] = ()
+    entries: Sequence[LabelledText] = ()
     marks: Sequence[tuple[float, float, Colour]] = ()
 
 
@@ -196,6 +201,8 @@ class Player(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Scene(msgspec.Struct, eq=False):
+    """One panel's data and choices. Drawing it fills in the remarks, the axes and the probes."""
+
     layers: list[Layer]
     style: Style
     theme: Theme = LIGHT
@@ -203,16 +210,16 @@ class Scene(msgspec.Struct, eq=False):
     """What the workers panel has instead of layers."""
     custom_plots: CustomPlots | None = None
     notes: list[str] = []
-    """Said beside the title, as far as there is room. The first gives way first."""
+    """Remarks beside the title. Where room is short, the first is left out first."""
     alerts: list[str] = []
     counts: list[str] = []
-    """Of values that are rightly not drawn."""
+    """Remarks that count the values that are left out on purpose. They always show."""
     error: str | None = None
     axes: list[Axes] = []
     """Where the pointer can zoom and pan."""
     probes: list[tuple[Box, Probe]] = []
     lines: list[Lines] = []
-    """What a panel of scalars drew."""
+    """The lines that a panel of scalars drew."""
     quantity: str = "step"
     """What those lines have on x."""
     title: Box | None = None
@@ -222,24 +229,24 @@ class Scene(msgspec.Struct, eq=False):
     overlays: Overlays = ALL_OVERLAYS
     camera: Camera = FIRST_VIEW
     has_players: bool = False
-    """Whether to leave room for their controls."""
+    """Whether to leave room for the controls of a page's players."""
     players: list[Player] = []
     media: dict[str, Any] = {}
-    """By id: what the players and the cells of tables refer to."""
+    """What the players and the cells of tables refer to, by id."""
 
     @property
     def is_empty(self) -> bool:
         return not self.layers and self.workers is None
 
     def split_for_player(self, box: Box) -> tuple[Box, Box | None]:
-        """The room for the picture, and that for the controls."""
+        """Returns the room for the picture, and that for the player's controls."""
         if not self.has_players:
             return box, None
         rest = box.inset(bottom=_PLAYER_HEIGHT)
         return rest, box.inset(top=rest.height + 4)
 
     def report_odd(self, nonfinite: int, not_positive: int = 0) -> None:
-        """How many values have no place on the axes."""
+        """Adds alerts that say how many values have no place on the axes."""
         if nonfinite:
             self.alerts.append(f"{nonfinite:,} not finite")
         if not_positive:
@@ -250,7 +257,7 @@ class Scene(msgspec.Struct, eq=False):
         self.probes.append((axes.area, probe))
 
     def axes_at(self, x: float, y: float) -> Axes | None:
-        """Those under the point, or else the first."""
+        """Returns the axes under the point, or else the first."""
         return max(self.axes, key=lambda axes: axes.area.holds(x, y), default=None)
 
     def read(self, x: float, y: float) -> Reading | None:
@@ -258,7 +265,7 @@ class Scene(msgspec.Struct, eq=False):
             with np.errstate(all="ignore"):
                 return next((probe(x, y) for box, probe in self.probes if box.holds(x, y)), None)
         except Exception as error:  # noqa: BLE001 (the pointer must not end the viewer)
-            return Reading(UNREADABLE, [Entry(None, notices.describe(error))])
+            return Reading(UNREADABLE, [LabelledText(None, notices.describe(error))])
 
     def groups(
         self,
@@ -267,9 +274,10 @@ class Scene(msgspec.Struct, eq=False):
         *,
         across_runs: bool = False,
     ) -> list[LayerGroup]:
-        """Each layer alone, or those of one name and run together. The style overrides `merge`.
+        """Groups the layers: each alone, or with `merge` those of one name and run together.
 
-        With `across_runs`, the runs of one group are together in any case.
+        The style overrides `merge`. Only layers for which `alike` gives the same are merged. With
+        `across_runs`, the runs that the user has grouped are together in any case.
         """
         merge = self.style.workers == "merged" or (merge and self.style.workers != "each")
         groups: dict[object, LayerGroup] = {}
@@ -284,7 +292,7 @@ class Scene(msgspec.Struct, eq=False):
         return list(groups.values())
 
     def colours(self, logged: str | None = None) -> Colormap | None:
-        """The style's colour map, else the one that was logged with the plot."""
+        """Returns the style's colour map, or else the one that was logged with the plot."""
         name = self.style.cmap or logged
         colours = named_colours(name) if name else None
         if name and colours is None:

@@ -75,7 +75,7 @@ def _draw_strip(painter: Painter, box: Box, scene: Scene, layer: Layer) -> None:
     if film.shown not in USUAL_RANGES and len(scene.layers) == 1:
         low, high = (numbers.number(end, 3) for end in film.shown[:2])
         scene.notes.insert(0, f"{low} to {high}")
-    for count in (min(each, len(film)) for each in _COUNTS):
+    for count in (min(most, len(film)) for most in _COUNTS):
         cells, is_captioned = picture_cells(box, count, film.aspect, True)
         if cells[0].width * cells[0].height >= _SMALLEST_FRAME_AREA:
             break

@@ -32,7 +32,7 @@ _KIND_ORDER = {kind: place for place, kind in enumerate(KINDS)}
 
 
 def matches(name: str, wanted: str) -> bool:
-    """Whether the name holds one of the texts between commas, or fits one as a glob.
+    """Returns whether the name holds one of the texts between commas, or fits one as a glob.
 
     A glob may begin at any of the name's words, so that `val*` finds `x/val_loss`.
     """
@@ -44,16 +44,16 @@ def matches(name: str, wanted: str) -> bool:
 
 
 class Arrangement:
-    """Refreshing costs nothing unless a plot, a style or the filter is new."""
+    """The list of panels. Refreshing it costs nothing unless a plot, style or filter is new."""
 
     def __init__(self) -> None:
         self.members: dict[PanelKey, list[str]] = {}
-        """Every panel's plot names."""
+        """The names of the plots in each panel."""
         self.keys: list[PanelKey] = []
         """The panels that pass the filter: pinned, failed, then scalars with losses leading."""
         self.scalar_names: list[str] = []
         self.telling: dict[str, Places] = {}
-        """By title: what must stay of it to tell it from the others."""
+        """For each title, the words that must stay when it is shortened, to tell it apart."""
         self._pinned: list[PanelKey] = []
         self._rules: dict[str, Style] = {}
         self._globs: list[tuple[str, Style]] = []
@@ -127,7 +127,10 @@ class Arrangement:
         return chosen.over(logged)
 
     def sections(self) -> list[tuple[str, list[PanelKey]]]:
-        """By the names' first part. Losses get their own section rather than drop from sight."""
+        """Groups the panels by the first part of their names.
+
+        If that would push a loss off the first screen, the losses get a section of their own.
+        """
         pinned = [("pinned", self._pinned)] if self._pinned else []
         rest = [key for key in self.keys if key not in self._pinned]
         sections = _by_prefix(rest)
@@ -149,7 +152,7 @@ class Arrangement:
         return title or name
 
     def _logged(self, name: str) -> Style:
-        """A rule for the very name beats the globs, and a later glob an earlier one."""
+        """Returns the job's style. The exact name beats a glob, and a later glob an earlier."""
         if is_system(name):
             return _SYSTEM_STYLE
         if (style := self._logged_styles.get(name)) is None:

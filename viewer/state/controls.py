@@ -36,7 +36,7 @@ _DEGREES_PER_PIXEL = 0.5  # as in static/cloud.js
 
 
 class Controls:
-    """Where a panel is None, all panels are meant."""
+    """Changes a view. A method that is given None for its panel acts on all panels."""
 
     def __init__(self, panels: Panels) -> None:
         self.panels = panels
@@ -49,21 +49,23 @@ class Controls:
         self.panels.refresh()
 
     def restyle(self, panel: PanelKey | None, /, **options: Any) -> None:
-        """None takes an option back to the job's. Raises ValueError for a wrong value."""
+        """Sets options. None gives one back to the job. Raises ValueError for a wrong value."""
         view, undone = self.panels.view, dict.fromkeys(options)
         linked = {} if panel is None and "xlim" in options else view.linked_limits
         # Limits that were chosen for one quantity make no sense for another.
         stale = {"xlim": None} if "x" in options else {"ylim": None} if "history" in options else {}
         if panel is None:
             style = _changed(view.style, options)
-            styles = {name: _changed(each, stale | undone) for name, each in view.styles.items()}
+            styles = {name: _changed(own, stale | undone) for name, own in view.styles.items()}
         else:
             style, styles = view.style, dict(view.styles)
             if view.linked and panel.entry.has_lines and "xlim" in options:
                 quantity, limits = self.panels.quantity(panel), options["xlim"]
                 _changed(PLAIN, {"xlim": limits})  # for its check
                 styles, options["xlim"] = self._without_xlim(quantity), None
-                linked = {q: each for q, each in (linked | {quantity: limits}).items() if each}
+                linked = {
+                    on_x: bounds for on_x, bounds in (linked | {quantity: limits}).items() if bounds
+                }
             # A choice that changes nothing is no choice, and must not outlast the job's.
             for option in options.keys() & _DEFAULTS:
                 if options[option] == self._unchosen(panel, option):
@@ -72,11 +74,11 @@ class Controls:
                 self.panels.arrangement.members[panel] if "panel" in options else [panel.name]
             ):
                 styles[name] = _changed(styles.get(name, PLAIN), stale | options)
-        styles = {name: each for name, each in styles.items() if each != PLAIN}
+        styles = {name: own for name, own in styles.items() if own != PLAIN}
         self.change(style=style, styles=styles, linked_limits=linked)
 
     def cycle(self, panel: PanelKey | None, option: str, values: tuple[Any, ...]) -> None:
-        """Through the values and the job's own, so that it always comes back to that."""
+        """Sets an option to the next of the values. The job's own is among them, so it returns."""
         view, unchosen = self.panels.view, self._unchosen(panel, option)
         chosen = getattr(view.styles.get(panel.name, PLAIN) if panel else view.style, option)
         if unchosen not in values:
@@ -89,11 +91,11 @@ class Controls:
         self.change(pinned=_toggled(self.panels.view.pinned, panel))
 
     def toggle_link(self) -> None:
-        """Unlinked, each panel has its own zoom again."""
+        """Links or unlinks the panels of lines. Unlinked, each has its own zoom again."""
         self.change(linked=not self.panels.view.linked, linked_limits={})
 
     def add_names(self, panel: PanelKey, wanted: str) -> None:
-        """Draw the scalars that match in this panel too."""
+        """Moves the scalars whose names match into this panel."""
         names = [name for name in self.panels.arrangement.scalar_names if matches(name, wanted)]
         if not (names and wanted.strip(" ,")):
             raise ValueError(f"no scalar's name matches {wanted!r}; type a part of one, or a glob")
@@ -113,7 +115,7 @@ class Controls:
             )
 
     def pan(self, panel: PanelKey, axes: Axes, start: Point, end: Point) -> None:
-        """`axes` are those from when the drag began."""
+        """Moves the view by a drag. `axes` must be those from when the drag began."""
         area, right, down = axes.area, end[0] - start[0], end[1] - start[1]
         if axes.turns:
             moves = ((axes.x.low, right), (axes.y.low, down))
@@ -148,14 +150,18 @@ class Controls:
     def reset_zoom(self, panel: PanelKey | None) -> None:
         self.restyle(panel, xlim=None, ylim=None)
         cameras = self.panels.view.cameras.items()
-        self.change(cameras={name: each for name, each in cameras if panel and name != panel.name})
+        self.change(
+            cameras={name: camera for name, camera in cameras if panel and name != panel.name}
+        )
 
     def choose_overlays(self, panel: PanelKey, chosen: Overlays) -> None:
         choices = (self.panels.view.overlays | {panel.name: chosen}).items()
-        self.change(overlays={name: each for name, each in choices if each != ALL_OVERLAYS})
+        self.change(
+            overlays={name: overlays for name, overlays in choices if overlays != ALL_OVERLAYS}
+        )
 
     def turn_to(self, panel: PanelKey, place: int) -> None:
-        """Show the step at this place in `Panels.steps`. It pauses, or that frame would soon go."""
+        """Shows the step at this place in `Panels.steps`, and pauses so that the frame stays."""
         self.change(paused=True)
         self.change(**frames.turned(self.panels.view, panel.name, self.panels.steps(panel), place))
 
@@ -166,7 +172,7 @@ class Controls:
         self.change(hidden_workers=_toggled(self.panels.view.hidden_workers, (run, worker)))
 
     def toggle_rank(self, rank: int) -> None:
-        """In all runs that are shown. Where workers have names, it counts them in order."""
+        """Hides or shows that rank in all shown runs. Named workers are counted in order."""
         view, chosen = self.panels.view, []
         by_run: dict[str, list[str]] = {}
         for run, worker in self.panels.catalog.runs.ranks():
@@ -175,17 +181,19 @@ class Controls:
             numbered = [worker for worker in workers if worker.isdecimal()]
             found = [w for w in numbered if int(w) == rank] if numbered else workers[rank:][:1]
             chosen += [(run, worker) for worker in found if run in self.panels.selection.shown]
-        others = tuple(each for each in view.hidden_workers if each not in chosen)
+        others = tuple(worker for worker in view.hidden_workers if worker not in chosen)
         is_hidden = set(chosen) <= set(view.hidden_workers)
         self.change(hidden_workers=others if is_hidden else (*others, *chosen))
 
     def _aim(self, panel: PanelKey, **changes: float) -> None:
         cameras = dict(self.panels.view.cameras)
         cameras[panel.name] = replace(cameras.get(panel.name, FIRST_VIEW), **changes)
-        self.change(cameras={name: each for name, each in cameras.items() if each != FIRST_VIEW})
+        self.change(
+            cameras={name: camera for name, camera in cameras.items() if camera != FIRST_VIEW}
+        )
 
     def _unchosen(self, panel: PanelKey | None, option: str) -> object:
-        """What an option is without the user's choice for this panel, or for all."""
+        """Returns what an option would be without the user's choice for this panel, or all."""
         panels, style = self.panels, PLAIN
         if panel:
             style = panels.arrangement.style(panel, replace(panels.view, styles={}))
@@ -201,7 +209,7 @@ class Controls:
         return len({(t.run_id, is_apart and t.worker) for _, t in panels.traces(panel)}) == 1
 
     def _without_xlim(self, quantity: str) -> dict[str, Style]:
-        """The view's styles, less the own limits of the panels that have this on x."""
+        """Returns the view's styles, less the x limits of panels with this quantity on x."""
         styles = dict(self.panels.view.styles)
         for name, style in styles.items():
             key = PanelKey(name, Scalar.kind)
@@ -210,7 +218,7 @@ class Controls:
         return styles
 
     def _has_own_y(self, panel: PanelKey) -> bool:
-        """A line's y otherwise follows what is in view."""
+        """Returns False for lines whose y range follows whatever is in view."""
         return not panel.entry.has_lines or self.panels.style(panel).ylim is not None
 
     def _limit(self, panel: PanelKey, axes: Axes, xs: Point | None, ys: Point | None) -> None:
@@ -224,7 +232,7 @@ class Controls:
 
 
 def selection(area: Box, start: Point, end: Point) -> Box | None:
-    """What a drag zooms to. In a direction in which it hardly moved, that is everything."""
+    """Returns the box that a drag zooms to. A direction in which it hardly moved stays whole."""
     left, right = sorted(min(max(x, area.left), area.right) for x in (start[0], end[0]))
     top, bottom = sorted(min(max(y, area.top), area.bottom) for y in (start[1], end[1]))
     box = area
@@ -242,11 +250,11 @@ def _changed(style: Style, options: dict[str, Any]) -> Style:
 
 
 def _toggled(items: tuple[Any, ...], item: object) -> tuple[Any, ...]:
-    return tuple(each for each in items if each != item) if item in items else (*items, item)
+    return tuple(other for other in items if other != item) if item in items else (*items, item)
 
 
 def _tidy(low: float, high: float) -> Point:
-    """Without digits that are far below a pixel, since limits end up in addresses and forms."""
+    """Drops digits that are far below a pixel, since limits end up in addresses and forms."""
     if not 0 < high - low < math.inf:
         return low, high
     digits = 4 - math.floor(math.log10(high - low))

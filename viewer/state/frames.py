@@ -18,7 +18,7 @@ MOST_COMPARED = 8
 
 
 def steps(contents: Iterable[Snapshot]) -> list[int]:
-    """The step of each place."""
+    """Returns the step of each place."""
     counts: Counter[int] = Counter()
     for content in contents:
         counts |= Counter(plot.step for plot in _reachable(content))
@@ -34,7 +34,7 @@ def place_in(view: View, name: str, steps: Sequence[int]) -> int:
 
 
 def turned(view: View, name: str, steps: Sequence[int], place: int) -> dict[str, dict[str, int]]:
-    """The fields of the view that change. The last place is wherever the newest frame is."""
+    """Returns the view's fields for showing that place. The last place follows the newest frame."""
     chosen = {other: step for other, step in view.steps.items() if other != name}
     repeats = {other: repeat for other, repeat in view.repeats.items() if other in chosen}
     if (place := max(0, place)) < len(steps) - 1:
@@ -45,7 +45,7 @@ def turned(view: View, name: str, steps: Sequence[int], place: int) -> dict[str,
 
 
 def until(content: Snapshot, step: int, repeat: int | None = None) -> Snapshot:
-    """Up to the plot that is shown at that place. Raises RecordingError."""
+    """Returns the content up to the plot that is shown at that place. Raises RecordingError."""
     chosen = _chosen(_reachable(content), step, repeat)
     if isinstance(chosen, FrameOnDisk):
         return msgspec.structs.replace(content, plots=(chosen.load(),))
@@ -54,17 +54,17 @@ def until(content: Snapshot, step: int, repeat: int | None = None) -> Snapshot:
 
 
 def spread(content: Snapshot, until_step: int | None) -> Snapshot:
-    """With a few frames from the first to the newest. Raises RecordingError."""
+    """Returns the content with a few frames from the first to the last. Raises RecordingError."""
     every = _reachable(content)
-    plots = [e for e in every if until_step is None or e.step <= until_step] or every[:1]
+    plots = [plot for plot in every if until_step is None or plot.step <= until_step] or every[:1]
     places = {n * (len(plots) - 1) // (MOST_COMPARED - 1) for n in range(MOST_COMPARED)}
     chosen = (plots[place] for place in sorted(places))
-    loaded = tuple(each.load() if isinstance(each, FrameOnDisk) else each for each in chosen)
+    loaded = tuple(plot.load() if isinstance(plot, FrameOnDisk) else plot for plot in chosen)
     return msgspec.structs.replace(content, plots=loaded)
 
 
 def caption(content: Snapshot, step: int | None, repeat: int | None) -> str:
-    """Which of a worker's own frames is shown at that place. No step means the newest."""
+    """Says which of a worker's frames is shown at that place. No step means the newest."""
     plots = _reachable(content)
     chosen = _chosen(plots, step, repeat) if step is not None else plots[-1] if plots else None
     if chosen is None:
@@ -75,7 +75,7 @@ def caption(content: Snapshot, step: int | None, repeat: int | None) -> str:
 
 
 def _chosen(plots: Sequence[Plot], step: int, repeat: int | None) -> Plot | None:
-    """One of that step, or else the last of the nearest earlier step, or else the first."""
+    """Returns a plot of that step, or else the last of the nearest earlier one, or the first."""
     earlier = [plot.step for plot in plots if plot.step <= step]
     if not earlier:
         return min(plots, key=lambda plot: plot.step, default=None)
@@ -85,7 +85,10 @@ def _chosen(plots: Sequence[Plot], step: int, repeat: int | None) -> Plot | None
 
 
 def _reachable(content: Snapshot) -> Sequence[Plot]:
-    """In the order of logging. A file may lack frames that are held: it lags, or has a budget."""
+    """Returns the frames on disk and in memory, in the order of logging.
+
+    A file may lack some that are in memory, since it lags behind or has a budget.
+    """
     if not content.on_disk:
         return content.plots
     held = Counter((plot.step, plot.time) for plot in content.plots)

@@ -17,6 +17,8 @@ _HUES = range(HUES)
 
 
 class Tag(NamedTuple):
+    """A label and a hue, which become a Look once the theme is known."""
+
     label: str
     hue: int
     share: float | None = None
@@ -35,15 +37,15 @@ class Labels:
     def __init__(self) -> None:
         self.workers: dict[WorkerKey, Tag] = {}
         self.runs: dict[str, Tag] = {}
-        """By id. A run of one worker has that worker's colour."""
+        """The tag of each run, by id. A run of one worker has that worker's colour."""
         self.layout = 0
-        """Grows with each change."""
+        """A number that grows whenever a label or a colour changes."""
         self._basis: object = None
 
     def refresh(
         self, catalog: TraceCatalog, shown: Collection[str], colours: Mapping[str, Tag]
     ) -> None:
-        """`colours` are by run, and replace the runs' own."""
+        """Updates the tags. Those in `colours`, which are by run id, replace the runs' own."""
         runs = catalog.runs
         if (basis := (runs.layout, shown, colours)) == self._basis:
             return
@@ -71,7 +73,7 @@ class Labels:
 
 
 def told_apart(tags: list[Tag]) -> list[Tag]:
-    """On a board of many workers hues repeat, but among a few they must not."""
+    """Gives spare hues to tags that share one. Hues repeat on a board of many workers."""
     if len(tags) > len(_HUES):
         return tags
     hues = [tag.hue for tag in tags]

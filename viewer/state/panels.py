@@ -37,7 +37,7 @@ class Panels:
         self.selection = RunSelection()
         self.custom_plots = custom_plots_of(catalog)
         self.errors: dict[PanelKey, str | None] = {}
-        """Why each panel, when it was last drawn, was empty."""
+        """Why each panel could not be drawn the last time, or None if it could."""
         self._now = 0.0
         self._table = RunTable()
         self._drawn_choice = view.runs  # sorting a table, say, changes no panel
@@ -46,7 +46,7 @@ class Panels:
         self._health: tuple[object, list[Health], list[Finding]] = (None, [], [])
 
     def refresh(self) -> None:
-        """Call this after the catalog or the view changed."""
+        """Catches up with the catalog and the view. Call it after either has changed."""
         if not self.view.paused or self.catalog is self._live:
             self._now = time.time()
             # A page that is opened paused would otherwise stay empty.
@@ -64,7 +64,7 @@ class Panels:
         self.arrangement.refresh(self.catalog, self.view)
 
     def still(self, **changes: object) -> "Panels":
-        """These panels as they are now, for work that takes a while."""
+        """Returns a paused copy, which news does not reach, for work that takes a while."""
         still = Panels(self.catalog, msgspec.structs.replace(self.view, paused=True, **changes))
         still.refresh()
         still._now, still.custom_plots = self._now, self.custom_plots
@@ -76,7 +76,7 @@ class Panels:
 
     @property
     def table(self) -> RunTable:
-        """It costs nothing until it is asked for."""
+        """The table of runs. It costs nothing until it is asked for."""
         self._table.refresh(self.catalog, self.view.runs)
         return self._table
 
@@ -104,7 +104,7 @@ class Panels:
         return style
 
     def quantity(self, key: PanelKey) -> str:
-        """What a panel of scalars has on x: steps, if no run that it shows has the scalar."""
+        """Returns what a panel of scalars has on x. It is "step" if no run has the chosen one."""
         style = self.arrangement.style(key, self.view)
         if name := scalar_on_x(style):
             runs = {trace.run_id for trace in self._scalars(name)}
@@ -131,19 +131,24 @@ class Panels:
         return self._ended[1]
 
     def findings(self) -> list[Finding]:
-        """Of the runs that are shown: those that stopped a run first, and the newest run first."""
+        """Returns the shown runs' findings: first those that stopped a run, then the newest."""
         self.health()
-        shown = [each for each in self._health[2] if each.run_id in self.selection.shown]
+        shown = [finding for finding in self._health[2] if finding.run_id in self.selection.shown]
         started = self.catalog.runs.started
-        return sorted(shown, key=lambda each: (each.kind not in STOPS, -started[each.run_id]))
+        return sorted(
+            shown, key=lambda finding: (finding.kind not in STOPS, -started[finding.run_id])
+        )
 
     def status(self) -> tuple[object, ...]:
-        """What changes without news."""
+        """Returns what can change with time alone, so that a front can tell when to redraw."""
         system = sum(self.catalog.system.revisions.values()) if self.view.system else 0
         return self.health(), self.findings(), system
 
     def version(self, key: PanelKey) -> tuple[object, object]:
-        """Its content and the user's choices. If the panel would look different, one changes."""
+        """Returns the versions of a panel's content and of the user's choices for it.
+
+        If the panel would look different, one of the two is different.
+        """
         view, names = self.view, self.arrangement.members[key]
         content = [(name, self.catalog.revision_of(name)) for name in names] or self.health()
         hidden = (view.hidden_runs, view.hidden_workers, self._drawn_choice)
@@ -156,7 +161,7 @@ class Panels:
         return (content, x, self.labels.layout, self.selection.revision), choices
 
     def traces(self, key: PanelKey) -> list[tuple[str, Trace]]:
-        """Those that are not hidden, each with its plot's name."""
+        """Returns the panel's traces that are not hidden, each with its plot's name."""
         return [
             (key.name if is_system(name) else name, trace)
             for name in self.arrangement.members[key]
@@ -241,7 +246,10 @@ class Panels:
         return [t for t in self.catalog.traces(name) if t.kind == Scalar.kind] if is_known else []
 
     def _x_contents(self, key: PanelKey, runs: set[str]) -> dict[tuple[str, str | None], Snapshot]:
-        """By run and worker. Under None is the run's first, for workers that did not log it."""
+        """Returns the scalar on x, by run and worker.
+
+        The worker None has the run's first, for the workers that did not log it.
+        """
         name = scalar_on_x(self.style(key)) if key.entry.has_lines else None
         found: dict[tuple[str, str | None], Snapshot] = {}
         for trace in self._scalars(name) if name else ():
@@ -262,7 +270,11 @@ def _has_finite(content: Snapshot) -> bool:
 
 
 def _with_steps(layers: list[Layer], is_still: bool) -> list[Layer]:
-    """Frames of different steps say so. A live run's workers are often apart for a moment."""
+    """Adds the step to the labels if the layers show different steps.
+
+    A live run's workers are often apart for a moment, so until it stands still only runs are
+    compared.
+    """
     steps: dict[Look | None, list[int]] = {}
     newest: dict[str, int] = {}
     for layer in layers:
@@ -290,14 +302,14 @@ def _with_steps(layers: list[Layer], is_still: bool) -> list[Layer]:
 
 
 def _distinct_parts(names: list[str]) -> list[str]:
-    """`train/loss` and `val/loss` become `train` and `val`."""
+    """Drops the parts that all names share: `train/loss` and `val/loss` give `train`, `val`."""
     parts = [name.split("/") for name in names]
     for end in (0, -1):
         while len(names) > 1 and all(
-            len(each) > 1 and each[end] == parts[0][end] for each in parts
+            len(words) > 1 and words[end] == parts[0][end] for words in parts
         ):
-            parts = [each[1:] if end == 0 else each[:-1] for each in parts]
-    return ["/".join(each) or name for each, name in zip(parts, names, strict=True)]
+            parts = [words[1:] if end == 0 else words[:-1] for words in parts]
+    return ["/".join(words) or name for words, name in zip(parts, names, strict=True)]
 
 
 def _joined(*labels: str) -> str:

@@ -52,8 +52,10 @@ _ZOOMS = {"+": 2.0, "=": 2.0, "-": 0.5}
 def press(
     controls: Controls, key: str, panel: PanelKey | None, axes: Axes | None, at: Point | None = None
 ) -> None:
-    """`key` is named as matplotlib names it. `panel` and `axes` are those that it is aimed at, and
-    `at` is the pointer, in logical pixels from the panel's corner.
+    """Acts on a key, which is named as matplotlib names it.
+
+    `panel` and `axes` are what it is aimed at. `at` is the pointer, in logical pixels from the
+    panel's corner.
     """
     view = controls.panels.view
     if key.isupper():
@@ -108,7 +110,7 @@ def _press_on(
 
 
 def _next_run(controls: Controls) -> None:
-    """Each run alone in turn, and then all."""
+    """Shows the next run alone, and after the last run all of them."""
     runs, shown = [run.id for run in controls.panels.table.rows], controls.panels.selection.shown
     places = [place for place, run in enumerate(runs) if run in shown]
     place = places[0] + 1 if len(places) == 1 else 0

@@ -11,7 +11,7 @@ from plotcast.viewer.panels.scene import Camera, Overlays
 
 
 class PanelKey(NamedTuple):
-    """Two workers may use one name for different kinds, and then each kind has a panel."""
+    """Names a panel. Two workers may use one name for different kinds, which get a panel each."""
 
     name: str
     kind: str
@@ -29,7 +29,7 @@ WORKERS_PANEL = PanelKey("", "workers")  # no plot has an empty name
 
 
 class Brush(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A range of numbers, or some values by their text."""
+    """A selection within one column: a range of numbers, or some values by their text."""
 
     low: float | None = None
     high: float | None = None
@@ -41,14 +41,14 @@ class RunChoice(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     where: str = ""
     brushes: dict[str, Brush] = {}
-    """By column. They narrow the list as `where` does."""
+    """The selections in the charts, by column. They narrow the list as `where` does."""
     sort: str = ""
     columns: tuple[str, ...] | None = None
-    """None leaves them to the runs."""
+    """The columns of the table, or None for those that suit the runs."""
     top: Annotated[int, msgspec.Meta(ge=1)] | None = None
     """Only so many of the first runs, or groups, are drawn."""
     only: tuple[str, ...] | None = None
-    """Only these are drawn, by id."""
+    """The ids of the runs that are drawn, or None for all."""
     group_by: tuple[str, ...] = ()
     colour_by: str = ""
     page: str | None = None
@@ -63,32 +63,32 @@ class Workspace(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What the page shows around the panels."""
 
     table: Literal["closed", "open", "wide"] | None = None
-    """None opens it when there are several runs."""
+    """How the table of runs is shown. With None it is open when there are several runs."""
     section: Literal["charts", "differences"] | None = None
     x: str = ""
     y: str = ""
-    """The columns of the chart of one against another."""
+    """`x` and `y` are the columns in the chart of one against another."""
 
 
 class View(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """Its JSON is what a page keeps in its address, so bookmarks depend on these names."""
+    """A user's choices. A page keeps their JSON in its address, so bookmarks need these names."""
 
     filter: str = ""
     hidden_runs: tuple[str, ...] = ()
-    """By id, so that a choice outlasts a restart of the viewer."""
+    """Runs are named by id here, so that the choice outlasts a restart of the viewer."""
     hidden_workers: tuple[WorkerKey, ...] = ()
     style: Style = PLAIN
-    """For all panels, over the jobs' styles."""
+    """The user's style for all panels, which overrides the jobs' styles."""
     styles: dict[str, Style] = {}
-    """By name, over that. A zoom is a pair of limits here."""
+    """The user's style for single panels, by name, which overrides `style`. It holds the zoom."""
     steps: dict[str, int] = {}
-    """By name: the step that a panel was turned back to."""
+    """The step that a panel was turned back to, by name."""
     combine: bool = False
     """Whether scalars whose names end alike share a panel."""
     enlarged: PanelKey | None = None
     paused: bool = False
     theme: Literal["light", "dark"] | None = None
-    """None leaves it to the front."""
+    """With None, the front chooses the theme."""
     system: bool = False
     """Whether the panels of system metrics are unfolded."""
     runs: RunChoice = RunChoice()
@@ -97,12 +97,12 @@ class View(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     linked: bool = False
     """Whether the panels of lines share their cursor and their zoom."""
     linked_limits: dict[str, Bounds] = {}
-    """By what is on x: the zoom that linked panels share."""
+    """The zoom that linked panels share, by what they have on x."""
     repeats: dict[str, int] = {}
-    """By name: which of several frames at that step, from 0. Without it, the last."""
+    """Which of several frames at that step is shown, from 0, by name. The default is the last."""
     overlays: dict[str, Overlays] = {}
     cameras: dict[str, Camera] = {}
-    """Both by name."""
+    """`overlays` and `cameras` are by the panel's name too."""
 
 
 DEFAULT_VIEW = View()

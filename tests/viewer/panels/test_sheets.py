@@ -17,7 +17,7 @@ from plotcast.viewer.dashboard.card import draw_card
 from plotcast.viewer.drawing.numbers import clock
 from plotcast.viewer.export.documents import write_csv, write_pdf
 from plotcast.viewer.export.markup import figure_html
-from plotcast.viewer.fronts.terminal.cards import Pointer, card_rows
+from plotcast.viewer.fronts.terminal.cards import PanelCursor, card_rows
 from plotcast.viewer.fronts.terminal.cells import Size
 from plotcast.viewer.fronts.web.updates import SheetRows
 from plotcast.viewer.state.view import WORKERS_PANEL
@@ -69,7 +69,7 @@ def in_page(panels, key):
 
 
 def in_terminal(panels, key):
-    _, *rows = card_rows(panels, key, Size(200, 20), Pointer(), has_focus=False)[0]
+    _, *rows = card_rows(panels, key, Size(200, 20), PanelCursor(), has_focus=False)[0]
     return ["".join(segment.text for segment in row) for row in rows]
 
 

@@ -20,13 +20,13 @@ class NewRows(Message):
         self.rows = rows
 
 
-class _Sheet(Widget):
+class _RowsWidget(Widget):
     def __init__(self) -> None:
         super().__init__()
         self._rows: list[Row] = []
 
     def show(self, rows: list[Row]) -> None:
-        """Only the rows that changed are sent, since the terminal may be far away."""
+        """Repaints only the rows that changed, since the terminal may be far away."""
         before, self._rows = self._rows, rows
         for number, row in enumerate(rows):
             if number >= len(before) or row != before[number]:
@@ -45,11 +45,11 @@ class TerminalApp(App[None], inherit_bindings=False):
         """`tell` is given each key, as matplotlib names it, and each new size."""
         super().__init__(ansi_color=True)
         self._on_started, self._tell = started, tell
-        self._sheet = _Sheet()
+        self._widget = _RowsWidget()
         self._streams: tuple[TextIO, TextIO] = (sys.stdout, sys.stderr)
 
     def compose(self) -> ComposeResult:
-        yield self._sheet
+        yield self._widget
 
     def on_mount(self) -> None:
         sys.stdout, sys.stderr = self._streams  # Textual would drop what is printed
@@ -61,7 +61,7 @@ class TerminalApp(App[None], inherit_bindings=False):
     def on_key(self, event: events.Key) -> None:
         event.prevent_default()
         if event.key == "ctrl+l":
-            self._sheet.refresh()
+            self._widget.refresh()
         else:
             self._tell(event.character if event.is_printable and event.character else event.key)
 
@@ -69,4 +69,4 @@ class TerminalApp(App[None], inherit_bindings=False):
         self._tell(f"paste:{event.text}")
 
     def on_new_rows(self, message: NewRows) -> None:
-        self._sheet.show(message.rows)
+        self._widget.show(message.rows)

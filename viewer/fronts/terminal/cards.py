@@ -35,11 +35,11 @@ from plotcast.viewer.state.view import PanelKey
 _WIDEST_COLUMN = 200
 
 
-class Pointer(msgspec.Struct):
+class PanelCursor(msgspec.Struct):
     """Where the user is within an enlarged panel."""
 
     cursor: float | None = None
-    """A share of the x axis."""
+    """Where values are read, as a share of the x axis."""
     down: int = 0
     across: int = 0
 
@@ -49,10 +49,10 @@ def can_show(key: PanelKey) -> bool:
 
 
 def card_rows(
-    panels: Panels, key: PanelKey, size: Size, pointer: Pointer, *, has_focus: bool
+    panels: Panels, key: PanelKey, size: Size, pointer: PanelCursor, *, has_focus: bool
 ) -> tuple[list[Row], Scene]:
     scene = Scene([], panels.style(key))
-    failures = [[span(f"✗ {each}", ALERT)] for each in failures_of(panels, key)[:2]]
+    failures = [[span(f"✗ {failure}", ALERT)] for failure in failures_of(panels, key)[:2]]
     room = Size(size.width, size.height - 1 - len(failures))
     try:
         with np.errstate(all="ignore"):
@@ -66,7 +66,9 @@ def card_rows(
     return cells.boxed([title, *cells.boxed(body, room), *failures], size), scene
 
 
-def _body(panels: Panels, key: PanelKey, scene: Scene, size: Size, pointer: Pointer) -> list[Row]:
+def _body(
+    panels: Panels, key: PanelKey, scene: Scene, size: Size, pointer: PanelCursor
+) -> list[Row]:
     kind = key.entry
     if scene.is_empty:
         return cells.centred(why_empty(panels, key), size)
@@ -79,12 +81,14 @@ def _body(panels: Panels, key: PanelKey, scene: Scene, size: Size, pointer: Poin
     return charts.scalar_rows(scene, size, pointer.cursor)
 
 
-def _entries(sheet: Sheet, scene: Scene, size: Size, pointer: Pointer) -> list[Row]:
+def _entries(sheet: Sheet, scene: Scene, size: Size, pointer: PanelCursor) -> list[Row]:
     rows: list[Row] = []
     for *about, text in sheet.rows():
         if len(rows) > pointer.down + size.height:
             break
-        rows.append([span(f"{c.text}  ", c.style + DIM) for c in map(_cell, about) if c.text])
+        rows.append(
+            [span(f"{cell.text}  ", cell.style + DIM) for cell in map(_cell, about) if cell.text]
+        )
         most = (pointer.down + size.height + 1) * size.width
         shown = text[:most] if isinstance(text, str) else "\n".join(lines_of(text, size.width))
         rows += cells.wrapped(shown, size.width)
@@ -94,7 +98,7 @@ def _entries(sheet: Sheet, scene: Scene, size: Size, pointer: Pointer) -> list[R
     return rows[pointer.down :]
 
 
-def _table(sheet: Sheet, scene: Scene, size: Size, pointer: Pointer) -> list[Row]:
+def _table(sheet: Sheet, scene: Scene, size: Size, pointer: PanelCursor) -> list[Row]:
     count, room = len(sheet.keys), max(1, size.height - 1)
     first = pointer.down = max(0, min(pointer.down, count - room))
     body = [list(map(_cell, sheet.row_at(n))) for n in range(first, min(count, first + room))]
@@ -105,7 +109,7 @@ def _table(sheet: Sheet, scene: Scene, size: Size, pointer: Pointer) -> list[Row
         for n, name in enumerate(sheet.columns)
     ]
     widths = cells.column_widths([header, *body], _WIDEST_COLUMN)
-    rows = [cells.table_row(each, widths) for each in (header, *body)]
+    rows = [cells.table_row(row, widths) for row in (header, *body)]
     pointer.across = max(0, min(pointer.across, cells.width_of(rows[0]) - size.width))
     return [cells.shifted(row, pointer.across) for row in rows]
 
@@ -117,12 +121,14 @@ def _cell(cell: AnyCell) -> StyledCell:
 
 
 def _title(panels: Panels, key: PanelKey, scene: Scene, width: int, style: Style) -> Row:
-    """Alerts and counts always show. Notes give way to the title."""
+    """Returns the title's row. Alerts and counts always show; notes only if they fit."""
     said = [span(f"  {text}", ALERT) for text in dict.fromkeys(scene.alerts)]
     said += [span(f"  {text}", DIM) for text in scene.counts]
     notes = (span(f"  {text}", DIM) for text in dict.fromkeys(reversed(scene.notes)))
     room = width - min(len(key.title), width * 2 // 3)
-    for note in itertools.takewhile(lambda each: cells.width_of([each, *said]) <= room, notes):
+    for note in itertools.takewhile(
+        lambda candidate: cells.width_of([candidate, *said]) <= room, notes
+    ):
         said.insert(0, note)
     telling = panels.arrangement.telling.get(key.title, ())
     title = cells.shortened(key.title, max(width // 4, width - cells.width_of(said)), telling)

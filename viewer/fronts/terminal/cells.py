@@ -30,7 +30,7 @@ class Size(NamedTuple):
 
 
 class StyledCell(NamedTuple):
-    """Of a table."""
+    """One cell of a table, with the text and the style that the terminal gives it."""
 
     text: str
     style: Style = PLAIN
@@ -47,11 +47,11 @@ def span(text: str, style: Style = PLAIN) -> Segment:
 
 
 def width_of(row: Iterable[Segment]) -> int:
-    return sum(each.cell_length for each in row)
+    return sum(segment.cell_length for segment in row)
 
 
 def shortened(text: str, width: int, places: Places = ()) -> str:
-    """Cuts the middle out, but for the words at `places`."""
+    """Fits the text into `width` by cutting out its middle. The words at `places` stay."""
     shown, keep = printable(text), min(len(text), width)
     while cell_len(shown) > width and keep > 0:
         shown, keep = (
@@ -62,7 +62,7 @@ def shortened(text: str, width: int, places: Places = ()) -> str:
 
 
 def short_label(label: str, width: int, among: tuple[str, ...]) -> str:
-    """What tells it from the labels that it is `among` stays."""
+    """Fits a label into `width`, and keeps what tells it from the labels it is `among`."""
     for forms in shorter_forms(among):
         if cell_len(forms[label]) <= width:
             break
@@ -70,7 +70,7 @@ def short_label(label: str, width: int, among: tuple[str, ...]) -> str:
 
 
 def fitted(row: Row, width: int) -> Row:
-    """Exactly that wide. A cut is marked."""
+    """Pads or cuts the row to exactly that width. A cut is marked with an ellipsis."""
     if width_of(row) > width > 0:
         return [*Segment.adjust_line_length(row, width - 1, PLAIN), span("…", DIM)]
     return Segment.adjust_line_length(row, max(0, width), PLAIN)
@@ -82,7 +82,7 @@ def boxed(rows: Sequence[Row], size: Size) -> list[Row]:
 
 
 def apart(left: Row, right: Row, width: int, filler: str = " ") -> Row:
-    """The left gives way."""
+    """Returns a row with one part at each end. If both do not fit, the left one is cut."""
     room = width - width_of(right)
     if width_of(left) > room:
         return fitted([*fitted(left, room), *right], width)
@@ -90,7 +90,7 @@ def apart(left: Row, right: Row, width: int, filler: str = " ") -> Row:
 
 
 def wrapped(text: str, width: int, style: Style = PLAIN) -> list[Row]:
-    """Keeps every character, and so the indents of code and tracebacks."""
+    """Breaks the text into rows. Every character stays, so code keeps its indents."""
     lines = map(printable, text.expandtabs(4).split("\n"))
     return [[Segment(part, style)] for line in lines for part in chop_cells(line, width) or [""]]
 
@@ -103,7 +103,9 @@ def centred(text: str, size: Size, style: Style = DIM) -> list[Row]:
 
 def column_widths(table: Sequence[Sequence[StyledCell]], widest: int) -> list[int]:
     columns = zip(*table, strict=True)
-    return [min(widest, max(cell_len(printable(c.text)) for c in each)) for each in columns]
+    return [
+        min(widest, max(cell_len(printable(cell.text)) for cell in column)) for column in columns
+    ]
 
 
 def table_row(cells: Sequence[StyledCell], widths: Sequence[int], style: Style = PLAIN) -> Row:
@@ -117,7 +119,7 @@ def table_row(cells: Sequence[StyledCell], widths: Sequence[int], style: Style =
 
 
 def shifted(row: Row, columns: int) -> Row:
-    """Without its first columns."""
+    """Returns the row without its first `columns` columns."""
     if columns >= (width := width_of(row)):
         return []
     return list(Segment.divide(row, [columns, width]))[-1] if columns else row

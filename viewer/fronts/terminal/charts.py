@@ -20,7 +20,7 @@ from plotcast.viewer.fronts.terminal.cells import BOLD, DIM, PLAIN, Row, Size, c
 from plotcast.viewer.lines.samples import Outline
 from plotcast.viewer.panels.chart import Chart, is_number, read, single_numbers
 from plotcast.viewer.panels.plane import plane_spans
-from plotcast.viewer.panels.scene import Entry, Lines, Look, Scene
+from plotcast.viewer.panels.scene import LabelledText, Lines, Look, Scene
 
 ACROSS, DOWN = 2, 4
 _BLANK = 0x2800
@@ -31,7 +31,7 @@ _SHORTEST_LABEL = 12
 
 
 class Canvas:
-    """Positions are in dots from the top left."""
+    """A grid of braille dots. Positions are in dots from the top left."""
 
     def __init__(self, size: Size) -> None:
         self.area = Box(0, 0, size.width * ACROSS, size.height * DOWN)
@@ -47,7 +47,10 @@ class Canvas:
         self.columns(*self.extremes(xs, ys), style, faint=faint)
 
     def extremes(self, xs: Floats, ys: Floats) -> tuple[Floats, Floats]:
-        """A line's top and bottom in each column of dots. It never runs backwards."""
+        """Returns a line's top and bottom in each column of dots.
+
+        Where x runs backwards, the line starts anew, and the jump itself is not drawn.
+        """
         turns = np.flatnonzero(xs[1:] < xs[:-1]) + 1
         if len(turns) > _MOST_PASSES:
             order = xs.argsort(kind="stable")
@@ -69,13 +72,13 @@ class Canvas:
         self._owners[int(faint)][bits > 0] = len(self._styles) - 1
 
     def mark(self, x: float, y: float, character: str, style: Style) -> None:
-        """In place of the dots of that cell."""
+        """Puts a character in place of the dots of one cell."""
         if self.area.holds(x, y):
             row = min(int(y // DOWN), self._size.height - 1)
             self._marks[row, min(int(x // ACROSS), self._size.width - 1)] = (character, style)
 
     def rule(self, x: float, style: Style) -> None:
-        """A vertical line behind all else."""
+        """Draws a vertical line behind all else."""
         column = min(max(0, int(x // ACROSS)), self._size.width - 1)
         for row in np.flatnonzero(~self._dots[:, :, column].any(axis=0)).tolist():
             self._marks.setdefault((row, column), ("│", style))
@@ -89,7 +92,7 @@ class Canvas:
             codes[place], owners[place] = ord(character), len(styles)
             styles.append(style)
         return [
-            _styled_row(*each, styles) for each in zip(codes.tolist(), owners.tolist(), strict=True)
+            _styled_row(*pair, styles) for pair in zip(codes.tolist(), owners.tolist(), strict=True)
         ]
 
 
@@ -103,17 +106,20 @@ def _styled_row(codes: list[int], owners: list[int], styles: list[Style]) -> Row
 
 
 def scalar_rows(scene: Scene, size: Size, cursor: float | None) -> list[Row]:
-    """`cursor` is the share of the x axis at which values are read."""
+    """Draws a panel of scalars. `cursor` is the share of x at which values are read."""
     chart = Chart(scene)
     if is_number(scene):
         found = single_numbers(scene.lines)
-        entries = [Entry(e.look, f"{numbers.number(e.value, 6)}  {e.detail}") for e in found]
+        entries = [
+            LabelledText(look, f"{numbers.number(value, 6)}  {detail}")
+            for look, value, detail in found
+        ]
         return [[], *_legend(entries, size.width, size.height - 1, _keys(()), one_a_row=True)]
     if label := chart.x_label():
         scene.counts.append(f"x: {label}")
     columns, most = (size.width - _LABEL_WIDTH) * ACROSS, max(1, size.height // 5)
     outlines = chart.outlines(columns)
-    y_span = chart.y_span([each for own in outlines for each in own], columns)
+    y_span = chart.y_span([outline for own in outlines for outline in own], columns)
     keys = _keys([lines.look for lines in chart.lines])
     if cursor is None:
         legend = _legend(chart.legend(), size.width, most, keys)
@@ -145,7 +151,7 @@ def curve_rows(scene: Scene, curves: Sequence[Curve], size: Size) -> list[Row]:
             colour = layer.look.colour if is_alone else cells.THEME.hue(len(lines))
             lines.append((Look(name, colour), line))
     keys = _keys([look for look, _ in lines])
-    entries = [Entry(look, "") for look, _ in lines]
+    entries = [LabelledText(look, "") for look, _ in lines]
     legend = _legend(entries, size.width, max(1, size.height // 5), keys)
     plane = _Plane(Size(size.width, size.height - len(legend)), *spans, spans[0].ticks)
     for look, (x, y) in lines:
@@ -178,7 +184,7 @@ class _Plane:
             self.canvas.mark(xs[inside[-1]], ys[inside[-1]], key, BOLD)
 
     def mark_odd(self, x: Floats, y: Floats, style: Style, usual: tuple[float, float]) -> None:
-        """Values that are not on the axis, at the edge beyond which they lie."""
+        """Marks the values that are off the axis, at the edge beyond which they lie."""
         is_below = (y < usual[0]) | (y <= 0 if self.axes.y.log else y == -np.inf)
         for character, height, is_odd in (
             ("▲", 0, (y > usual[1]) | (y == np.inf)),
@@ -207,7 +213,7 @@ def _draw_lines(plane: _Plane, chart: Chart, lines: Lines, own: list[Outline], k
     axes, style = plane.axes, coloured(lines.look.colour)
     columns = int(axes.area.width)
     if len(lines.raw) > 1:
-        extremes = [plane.canvas.extremes(*strokes.to_pixels(axes, *each)) for each in own]
+        extremes = [plane.canvas.extremes(*strokes.to_pixels(axes, *outline)) for outline in own]
         tops, bottoms = zip(*extremes, strict=True)
         for edge in (np.fmin.reduce(tops), np.fmax.reduce(bottoms)):
             plane.canvas.columns(edge, edge, style + DIM, faint=True)
@@ -222,21 +228,21 @@ def _draw_lines(plane: _Plane, chart: Chart, lines: Lines, own: list[Outline], k
 
 
 def _keys(looks: Sequence[Look]) -> Callable[[Look], str]:
-    """Without colour, a letter at each line's end leads to the legend."""
+    """Gives each line a letter if colours are turned off, so that the legend can name it."""
     is_needed = len(looks) > 1 and os.environ.get("NO_COLOR")
     letters = dict(zip(looks, string.ascii_letters, strict=False)) if is_needed else {}
     return lambda look: letters.get(look, "")
 
 
 def _legend(
-    entries: Sequence[Entry],
+    entries: Sequence[LabelledText],
     width: int,
     most: int,
     keys: Callable[[Look], str],
     *,
     one_a_row: bool = False,
 ) -> list[Row]:
-    """In at most `most` rows. It says how many it leaves out."""
+    """Returns the legend in at most `most` rows, and says how many entries it leaves out."""
     labels = tuple(look.label for look, _ in entries if look)
     across = 1 if one_a_row else -(-len(entries) // most)
     rows: list[Row] = [[]]

@@ -28,16 +28,18 @@ _HELP = (
     ("arrows", "choose a panel; when enlarged, read values or scroll"),
     ("f", "filter the runs, as in config.lr < 0.01 and finished"),
     ("v", "hide or show the pane of output"),
-    *(each for each in shortcuts.HELP if each[0] not in _UNFITTING),
+    *(row for row in shortcuts.HELP if row[0] not in _UNFITTING),
     ("q", "leave; a job goes on"),
 )
 
 
 class Prompt:
+    """A line that the user types."""
+
     def __init__(
         self, label: str, text: str, apply: Callable[[str], None], *, is_live: bool
     ) -> None:
-        """If it `is_live`, each key applies it, and otherwise only Enter."""
+        """`apply` is called after each key if the prompt `is_live`, and else only at its end."""
         self.is_open = True
         self._label, self._apply, self._is_live = label, apply, is_live
         self._before, self._after = text, ""
@@ -96,7 +98,7 @@ class Content:
 
     @property
     def is_outdated(self) -> bool:
-        """By something other than the board."""
+        """Whether something other than the board, such as the job's output, has changed."""
         return self._rendered != self._surroundings()
 
     def render(self, size: Size) -> list[Row]:
@@ -121,8 +123,8 @@ class Content:
         try:
             if prompt := self._prompt:
                 pasted = key.removeprefix("paste:").replace("\n", " ")
-                for each in pasted if key.startswith("paste:") else [key]:
-                    prompt.press(each)
+                for typed in pasted if key.startswith("paste:") else [key]:
+                    prompt.press(typed)
                 self._prompt = prompt if prompt.is_open else None
             elif self._help:
                 self._help = self._help if self._help.press(key) else None
@@ -179,9 +181,9 @@ class Content:
         if (total := len(runs.started)) > 1:
             shown = len(self.panels.selection.shown)
             left.append(span(f"  {f'{shown:,} of ' if shown < total else ''}{total:,} runs"))
-        counts = Counter((each.condition, each.is_troubled) for each in self.panels.health())
+        counts = Counter((health.condition, health.is_troubled) for health in self.panels.health())
         for (condition, is_troubled), count in sorted(
-            counts.items(), key=lambda each: gravest_first(each[0][0])
+            counts.items(), key=lambda pair: gravest_first(pair[0][0])
         ):
             left.append(span(f"  {count:,} {condition}", ALERT if is_troubled else DIM))
         said = [
@@ -210,7 +212,7 @@ class Content:
         )
 
     def _output_pane(self, size: Size) -> list[Row]:
-        """A job's has a fixed height, so that the panels stand still."""
+        """Returns the newest output. A job's has a fixed height, so that panels stand still."""
         if not self._shows_output or self._screen == "output":
             return []
         height = size.height // 6 if self._job_ended else 1

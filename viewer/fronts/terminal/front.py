@@ -23,7 +23,7 @@ from plotcast.viewer.fronts.terminal.cells import Row, Size
 from plotcast.viewer.fronts.terminal.content import Content
 from plotcast.viewer.fronts.terminal.loan import RETURNED, TAKEN, Loan
 from plotcast.viewer.fronts.terminal.output import Output
-from plotcast.viewer.main_loop import Outcome, Terms, drawing_allowance
+from plotcast.viewer.main_loop import LoopResult, Terms, drawing_allowance
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.subscriber import FrontSubscriber
 
@@ -86,10 +86,13 @@ class Terminal:
         self.is_open = False
         self._is_returned.wait()
 
-    def host(self, main_loop: Callable[[], Outcome]) -> Outcome:
-        """Call it on the main thread. The loop may go on after the terminal is given back."""
+    def host(self, main_loop: Callable[[], LoopResult]) -> LoopResult:
+        """Runs Textual on this, the main thread, and the main loop on another.
+
+        The loop may go on after the terminal is given back.
+        """
         with ThreadPoolExecutor(1, "plotcast-main-loop") as pool:
-            running: list[Future[Outcome]] = []
+            running: list[Future[LoopResult]] = []
             try:
                 self._run_app(lambda: running.append(pool.submit(main_loop)), running)
             finally:
@@ -98,7 +101,7 @@ class Terminal:
                 self._subscriber.wake()
         return running[0].result() if running else main_loop()
 
-    def _run_app(self, start: Callable[[], None], running: "list[Future[Outcome]]") -> None:
+    def _run_app(self, start: Callable[[], None], running: "list[Future[LoopResult]]") -> None:
         loan = self._loan
         _give_to_textual(loan.terminal)
         from plotcast.viewer.fronts.terminal.app import NewRows, TerminalApp
@@ -138,7 +141,10 @@ class Terminal:
 
 
 class _Device(io.FileIO):
-    """After a hangup, an error would end Textual's writer and leave the app waiting for it."""
+    """The terminal, ignoring errors.
+
+    After a hangup, one would end Textual's writer and leave the app waiting for it.
+    """
 
     def write(self, data: Any, /) -> int:
         try:
@@ -148,7 +154,7 @@ class _Device(io.FileIO):
 
 
 def _give_to_textual(terminal: int) -> None:
-    """It uses the process's first streams, which here lead elsewhere."""
+    """Points the process's original streams, which Textual uses, at the terminal."""
     os.environ.update(_TEXTUAL_SETTINGS)
     for name in ("COLUMNS", "LINES"):  # they would outlast a resize
         os.environ.pop(name, None)
@@ -159,7 +165,7 @@ def _give_to_textual(terminal: int) -> None:
 
 
 def _is_abandoned(loan: Loan) -> bool:
-    """The terminal has hung up, or the lender is dead."""
+    """Returns whether the terminal has hung up, or the process that lent it is dead."""
     poller = select.poll()
     for descriptor in (loan.terminal, loan.receipts):
         poller.register(descriptor, 0)

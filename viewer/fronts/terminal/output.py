@@ -24,7 +24,7 @@ class Output:
         return 0
 
     def rows(self, width: int, count: int) -> list[Row]:
-        """The last ones. It reads only as far back as it must."""
+        """Returns the last `count` rows. It reads only as far back as it must."""
         size, rows = self.size, list[Row]()
         for length in (MOST_BYTES // 32, MOST_BYTES):
             rows = []
@@ -40,7 +40,7 @@ class Output:
 
 
 def lines_of(text: str) -> list[str]:
-    """Progress bars go back to the start of their line, or up a line, and write it anew."""
+    """Returns the lines as a terminal shows them, with each progress bar in its last state."""
     lines, place = [""], 0
     for part in re.split(f"(\n|{re.escape(_UP)})", text):
         if part == "\n":

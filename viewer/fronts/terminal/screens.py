@@ -7,7 +7,7 @@ from typing import Protocol
 from plotcast.support import notices
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.fronts.terminal import cells
-from plotcast.viewer.fronts.terminal.cards import Pointer, can_show, card_rows
+from plotcast.viewer.fronts.terminal.cards import PanelCursor, can_show, card_rows
 from plotcast.viewer.fronts.terminal.cells import DIM, Row, Size, span
 from plotcast.viewer.fronts.terminal.charts import ACROSS
 from plotcast.viewer.state import shortcuts
@@ -31,7 +31,7 @@ class Screen(Protocol):
 
 class TextScreen:
     def __init__(self, rows_of: Callable[[int], list[Row]], *, follows: bool = False) -> None:
-        """`rows_of` takes the width. If it `follows`, it starts at the end and stays with that."""
+        """`rows_of` is given the width. A screen that `follows` stays at the text's end."""
         self._rows_of, self._direction = rows_of, -1 if follows else 1
         self._skipped = self._page = 0
 
@@ -52,11 +52,11 @@ class TextScreen:
 
 
 class PanelScreen:
-    """One panel alone. The arrows read its lines, or scroll its rows."""
+    """Shows one panel alone. The arrows read its lines, or scroll its rows."""
 
     def __init__(self, controls: Controls, key: PanelKey) -> None:
         self.key = key
-        self._controls, self._pointer = controls, Pointer()
+        self._controls, self._pointer = controls, PanelCursor()
         self._axes: Axes | None = None
         self._size = Size(1, 1)
 
@@ -91,7 +91,7 @@ class PanelScreen:
 
 
 class PlotsScreen:
-    """As many panels as fit, of which one has the focus."""
+    """Shows as many panels as fit, of which one has the focus."""
 
     def __init__(self, controls: Controls, waiting_text: str) -> None:
         self.note = ""
@@ -154,13 +154,13 @@ class PlotsScreen:
 
     def _card(self, key: PanelKey, size: Size, keys: list[PanelKey]) -> list[Row]:
         has_focus = key == keys[self._place(keys)]
-        rows, scene = card_rows(self._panels, key, size, Pointer(), has_focus=has_focus)
+        rows, scene = card_rows(self._panels, key, size, PanelCursor(), has_focus=has_focus)
         if has_focus:
             self._axes = next(iter(scene.axes), None)
         return rows
 
 
 def _is_aimed(key: str) -> bool:
-    """Whether it is one of the shortcuts that act on a panel, and fit a terminal."""
+    """Returns whether the key is a shortcut that acts on one panel, and suits a terminal."""
     is_pan = key in ("shift+left", "shift+right", "shift+up", "shift+down")
     return is_pan or key == "enter" or (len(key) == 1 and key in "slkteonmiz+=-,.")

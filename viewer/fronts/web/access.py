@@ -17,10 +17,10 @@ _TOKEN = re.compile(r"[A-Za-z0-9_-]{16,}")
 
 class Access(msgspec.Struct, frozen=True):
     port: int
-    """0 takes a free one."""
+    """The port to listen on, or 0 for any free one."""
     token: str
     hosts: tuple[str, ...] = ()
-    """Those of proxies: a name, or a name and a port."""
+    """The hosts of proxies that are let in, each a name or a name and a port."""
 
     def __post_init__(self) -> None:
         if not _TOKEN.fullmatch(self.token):
@@ -30,7 +30,7 @@ class Access(msgspec.Struct, frozen=True):
                 raise ValueError(f"--allow-host takes NAME or NAME:PORT, not {host!r}")
 
     def refusal(self, token: str, host: str, origin: str | None) -> str | None:
-        """Why a request is refused, or None.
+        """Returns why a request is refused, or None if it may pass.
 
         Any port passes with a loopback name, since that is what an ssh tunnel looks like.
         """
@@ -45,7 +45,7 @@ class Access(msgspec.Struct, frozen=True):
         return None
 
     def _lists(self, host: str) -> bool:
-        return any(each.lower() in (host.lower(), _name_of(host)) for each in self.hosts)
+        return any(allowed.lower() in (host.lower(), _name_of(host)) for allowed in self.hosts)
 
 
 def new_token() -> str:

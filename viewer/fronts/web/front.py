@@ -59,7 +59,7 @@ class Web:
         return self._send_panels(eagerly=False)
 
     def close(self) -> None:
-        """Pages keep their last pictures, so those should be the final ones. Files are finished."""
+        """Sends the final pictures, which the pages keep, and lets running downloads finish."""
         deadline = time.monotonic() + _FAREWELL_SECONDS
         while self._tabs and time.monotonic() < deadline:
             self.update(False)
@@ -104,14 +104,14 @@ class Web:
         return self.run(find)
 
     def run(self, work: Callable[[], _Result]) -> "Future[_Result]":
-        """Have the main loop do it."""
+        """Hands work to the main loop, from any thread."""
         future: Future[_Result] = Future()
         self._tasks.put(functools.partial(_fulfil, future, work))
         self._subscriber.wake()
         return future
 
     def _send_panels(self, *, eagerly: bool) -> float:
-        """Returns the seconds until more is due."""
+        """Sends the pictures and supplements that are due. Returns the seconds until more is."""
         wait = min(self._draw(eagerly=eagerly), self._supplement(eagerly=eagerly))
         for tab in self._tabs.values():
             tab.send_window.flush()
@@ -131,7 +131,7 @@ class Web:
         return wait
 
     def _draw(self, *, eagerly: bool) -> float:
-        """Draw what is longest due, whichever tab it is for. Returns the seconds until more is."""
+        """Draws what is longest due, in whichever tab. Returns the seconds until more is."""
         outdated = [
             (due, name, key)
             for name, tab in self._tabs.items()
@@ -140,7 +140,7 @@ class Web:
         ]
         if not outdated:
             return math.inf
-        outdated.sort(key=lambda each: each[0])
+        outdated.sort(key=lambda panel: panel[0])
         started = time.monotonic()
         # A user who has just done something is waiting, so that is drawn without a pause.
         horizon = math.inf if eagerly else -math.inf if self._allowance.wait else started

@@ -24,30 +24,30 @@ class _Message(msgspec.Struct, frozen=True, tag=str.lower):
 
 
 class Open(_Message, frozen=True):
-    """On connecting, and when the address was changed by hand."""
+    """Gives the view. It is sent on connecting, and when the user has edited the address."""
 
     view: str
     prefers_dark: bool
 
 
 class Viewport(_Message, frozen=True):
-    """The panels in sight, with their sizes in the screen's own pixels."""
+    """Lists the panels in sight, with their sizes in the screen's own pixels."""
 
     panels: Annotated[list[tuple[PanelKey, _Side, _Side]], msgspec.Meta(max_length=400)]
     scale: Annotated[float, msgspec.Meta(ge=0.2, le=16)]
 
 
 class Seen(_Message, frozen=True):
-    """How many messages the page has dealt with."""
+    """Confirms how many messages the page has dealt with."""
 
     count: int
 
 
-class Key(_Message, frozen=True):
+class KeyPress(_Message, frozen=True, tag="key"):
     key: _Text
     panel: PanelKey | None = None
     at: _Point | None = None
-    """The pointer, if it is on that panel."""
+    """Where the pointer is, if it is on that panel."""
 
 
 class Drag(_Message, frozen=True):
@@ -70,7 +70,7 @@ class Hover(_Message, frozen=True):
 
 
 class Want(_Message, frozen=True):
-    """A user waits for the values of this panel's lines."""
+    """Asks for the values of this panel's lines, for which a user is waiting."""
 
     panel: PanelKey
 
@@ -112,7 +112,7 @@ class Shade(_Message, frozen=True):
     theme: Literal["light", "dark"]
 
 
-class Runs(_Message, frozen=True):
+class AboutRuns(_Message, frozen=True, tag="runs"):
     request: Request
 
 
@@ -124,7 +124,7 @@ Message = (
     Open
     | Viewport
     | Seen
-    | Key
+    | KeyPress
     | Drag
     | Wheel
     | Hover
@@ -137,16 +137,20 @@ Message = (
     | Filter
     | Enlarge
     | Shade
-    | Runs
+    | AboutRuns
     | Quit
 )
 PASSING = (Open, Viewport, Seen, Hover, Want, Quit)
-"""All others are counted, and the page repeats those that a lost connection did not confirm."""
+"""The messages that may get lost.
+
+All others are counted, so that after a lost connection the page can repeat those that were not
+confirmed.
+"""
 DECODER: "msgspec.json.Decoder[Message]" = msgspec.json.Decoder(Message)
 
 
 def pack(header: dict[str, Any], body: bytes) -> bytes:
-    """The header's length, the header and the body, all deflated."""
+    """Returns a binary message: the header's length, the header and the body, all deflated."""
     described = msgspec.json.encode(header)
     whole = b"".join([struct.pack("<I", len(described)), described, body])
     if len(body) > _LARGE_BODY:  # several times as fast, for up to half as much again

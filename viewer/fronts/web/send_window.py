@@ -1,4 +1,4 @@
-"""The way to one page, on which only so much may be under way."""
+"""Limits how many messages and bytes may be on their way to one page."""
 
 from collections import deque
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from collections.abc import Callable
 import msgspec
 
 Send = Callable[[list[tuple[bytes, bool]]], object]
-"""Takes messages, each with whether it is binary."""
+"""Hands messages to the socket, each with whether it is binary."""
 
 _MOST_BYTES = 512 * 1024
 _MOST_MESSAGES = 64
@@ -15,7 +15,7 @@ _WHOLE, _MORE_FOLLOWS, _LAST_PART = b"\0", b"\1", b"\2"  # a binary message begi
 
 
 class SendWindow:
-    """Nothing queues for a slow page: once it has room again, it gets what is newest then."""
+    """Sends to one page. Nothing queues for a slow one; when it has room, it gets the newest."""
 
     def __init__(self, send: Send) -> None:
         self.sent = self.seen = 0
@@ -31,7 +31,7 @@ class SendWindow:
 
     @property
     def is_clear(self) -> bool:
-        """Whether there is room for what can wait."""
+        """Whether there is room even for a message that is not urgent."""
         return not self._rest and self._has_room_for_part
 
     @property
@@ -48,12 +48,15 @@ class SendWindow:
         self._put(_WHOLE + message if binary else message, binary)
 
     def send_in_parts(self, message: bytes) -> None:
-        """A binary one, only while `is_clear`. Others may overtake it, so that it holds up none."""
+        """Sends a large binary message in parts, so that other messages can overtake it.
+
+        Call it only while `is_clear`.
+        """
         self._rest = memoryview(message)
         self._send_parts()
 
     def state(self, topic: str, **content: object) -> None:
-        """Tell the page, unless it knows already."""
+        """Sends the topic's content, unless it is the same as what was sent last."""
         message = msgspec.json.encode({"type": topic, **content})
         if self._said.get(topic) != message:
             self._said[topic] = message
@@ -63,7 +66,7 @@ class SendWindow:
         self._said.pop(topic, None)
 
     def flush(self) -> None:
-        """Together, since each batch wakes another thread, and has the page answer."""
+        """Hands over all messages at once, since each batch wakes a thread and gets an answer."""
         if self._unsent:
             self._send(self._unsent)
             self._unsent = []

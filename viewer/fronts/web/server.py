@@ -49,7 +49,7 @@ _Result = TypeVar("_Result")
 
 
 class Tabs(Protocol):
-    """The front. Each method hands its work to the main loop."""
+    """What the server needs of the front. Each method hands its work to the main loop."""
 
     def open_tab(self, name: str, send: Send, has_origin: bool) -> "Future[None]": ...
     def close_tab(self, name: str) -> "Future[Any]": ...
@@ -62,7 +62,7 @@ class Tabs(Protocol):
 
 
 class _Guarded(tornado.web.RequestHandler):
-    """The base of every route."""
+    """The base of every route. It checks the token, the host and the origin."""
 
     def set_default_headers(self) -> None:
         for name, value in _HEADERS.items():
@@ -82,7 +82,7 @@ class _Guarded(tornado.web.RequestHandler):
         self.finish(f"{reason}\n")
 
 
-class _Page(_Guarded):
+class _Index(_Guarded):
     def get(self) -> None:
         token = self.settings["access"].token
         if not self.request.path.endswith("/"):  # relative addresses would lose the prefix
@@ -103,7 +103,7 @@ class _Asset(_Guarded):
 
 class _Stream(_Guarded):
     async def send(self, suffix: str, parts: Iterator[bytes]) -> None:
-        """The main loop makes each part."""
+        """Streams a file, and has the main loop make each of its parts."""
         front: Tabs = self.settings["front"]
         self.set_header("Content-Type", _TYPES[suffix])
         self.settings["downloads"].add(self)
@@ -194,7 +194,7 @@ class Server:
             (r".*/static/(?P<token>[^/]*)/media/(?P<media_id>[\w-]+)/(?P<part>\w{1,9})", _Media),
             (r".*/socket", _Socket),
             (r".*/save", _Download),
-            (r".*", _Page),
+            (r".*", _Index),
         ]
         self._application = tornado.web.Application(
             routes,
@@ -220,8 +220,8 @@ class Server:
         server.add_socket(self._listener)
         await asyncio.wrap_future(self._stop)
         server.stop()
-        for each in list(self._sockets):
-            each.close(VIEWER_ENDED)
+        for connection in list(self._sockets):
+            connection.close(VIEWER_ENDED)
         deadline = asyncio.get_running_loop().time() + _CLOSE_SECONDS
         while self._sockets and asyncio.get_running_loop().time() < deadline:
             await asyncio.sleep(0.01)
@@ -231,7 +231,7 @@ class Server:
 @functools.cache
 def _assets() -> dict[str, bytes]:
     folder = resources.files(__package__) / "static"
-    files = {each.name: each.read_bytes() for each in folder.iterdir()}
+    files = {file.name: file.read_bytes() for file in folder.iterdir()}
     dark = f"{_variables(DARK)} color-scheme: dark;"
     files["theme.css"] = (
         f":root {{{_variables(LIGHT)}}} :root.dark {{{dark}}}"

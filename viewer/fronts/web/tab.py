@@ -69,7 +69,7 @@ class Tab:
         self._actions += not isinstance(message, protocol.PASSING)
 
     def tell(self) -> None:
-        """Send all but the tiles, as far as it has changed."""
+        """Sends all that has changed, except for the panels, which `tiles` sends."""
         if not (self._is_open and self.send_window.has_room):
             return
         panels, send_window = self._panels, self.send_window
@@ -93,12 +93,15 @@ class Tab:
         self._tell_reading()
 
     def tell_end(self) -> None:
-        """Which of the page's pictures are final."""
+        """Tells the page which of its pictures are final."""
         self.send_window.state("end", final=self.tiles.current_stamps(self.theme))
         self.send_window.flush()
 
     def download(self, key: PanelKey | None, suffix: str) -> tuple[str, Iterator[bytes]]:
-        """A file's name and content, of one panel or all that pass the filter. Or LookupError."""
+        """Returns the name and the content of a file. Raises LookupError if there is none.
+
+        Without a key, the file has all panels that pass the filter.
+        """
         theme = "dark" if self.theme is DARK and suffix in ("png", "svg") else "light"
         panels, size = self._panels.still(theme=theme), key and self.tiles.size_of(key)
         if key is None and suffix == "pdf" and panels.keys:
@@ -129,7 +132,7 @@ class Tab:
                 self._hover = message
             case protocol.Want(panel):
                 self.tiles.want(panel)
-            case protocol.Key(key, panel, pointer):
+            case protocol.KeyPress(key, panel, pointer):
                 scene = self.tiles.scene(panel)
                 aimed = scene.axes_at(*pointer or (0, 0)) if scene else None
                 shortcuts.press(controls, key, panel, aimed, pointer)
@@ -140,7 +143,7 @@ class Tab:
                     controls.wheel(panel, under, at, down)
             case protocol.Restyle(panel, options):
                 checked = restyled(PLAIN, options)
-                controls.restyle(panel, **{each: getattr(checked, each) for each in options})
+                controls.restyle(panel, **{option: getattr(checked, option) for option in options})
             case protocol.Combine(panel, names):
                 controls.add_names(panel, names)
             case protocol.Turn(panel, place):
@@ -157,7 +160,7 @@ class Tab:
                 controls.change(enlarged=panel)
             case protocol.Shade(theme):
                 controls.change(theme=theme)
-            case protocol.Runs(request):
+            case protocol.AboutRuns(request):
                 self._workspace.act(request)
             case protocol.Quit():
                 self.wants_quit = True
@@ -176,7 +179,7 @@ class Tab:
             self._panels.refresh()
 
     def _tell_detail(self) -> None:
-        """What the form beside the enlarged panel shows."""
+        """Sends what the form beside the enlarged panel shows."""
         panels, key = self._panels, self._panels.view.enlarged
         if key is None or key not in panels:
             self._detail = None
@@ -203,14 +206,17 @@ class Tab:
             return None
 
     def _captions(self, key: PanelKey) -> list[tuple[str, str]]:
-        """Which frame each worker shows, with its label. Where all agree, that is said once."""
+        """Returns each worker's label and which frame it shows, or one caption if all agree."""
         panels, view = self._panels, self._panels.view
         if key.entry.has_lines:
             return []
         turned_to = (view.steps.get(key.name), view.repeats.get(key.name))
         found = [
-            (panels.labels.workers[t.run_id, t.worker].label, frames.caption(t.content, *turned_to))
-            for _, t in panels.traces(key)
+            (
+                panels.labels.workers[trace.run_id, trace.worker].label,
+                frames.caption(trace.content, *turned_to),
+            )
+            for _, trace in panels.traces(key)
         ]
         return [("", found[0][1])] if len({text for _, text in found}) == 1 else found
 

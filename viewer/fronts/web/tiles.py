@@ -70,9 +70,9 @@ class _Tile(msgspec.Struct):
     drawn_at: float = -math.inf
     due: float = 0.0
     message: int = 0
-    """The number of the one that carried it."""
+    """The number of the message that carried its last picture."""
     edition: int = 0
-    """Stands for the choices, so that the page can tell which values go with which picture."""
+    """A hash of the user's choices, by which the page matches values to their picture."""
     supplement_due: float | None = None
     supplement_edition: int | None = None
     supplement_rests_until: float = 0.0
@@ -117,19 +117,22 @@ class Tiles:
         return None
 
     def size_of(self, key: PanelKey) -> tuple[float, float] | None:
-        """In logical pixels."""
+        """Returns the panel's size in logical pixels, if it is in sight."""
         tile = self._tiles.get(key)
         return (tile.size[0] / tile.size[2], tile.size[1] / tile.size[2]) if tile else None
 
     def want(self, key: PanelKey) -> None:
-        """A user is waiting for its values."""
+        """Notes that a user is waiting for the panel's values, so that they are sent first."""
         if key in self._tiles:
             self._tiles[key].is_wanted = True
 
     def outdated(self, theme: Theme) -> list[tuple[float, PanelKey]]:
-        """When each is due, the stalest first. One that the user has changed is due at -inf."""
+        """Lists when each changed panel is due, the stalest first.
+
+        A user's change is due at -inf.
+        """
         found = []
-        for key, tile in sorted(self._tiles.items(), key=lambda each: each[1].drawn_at):
+        for key, tile in sorted(self._tiles.items(), key=lambda item: item[1].drawn_at):
             if key in self._panels and tile.message <= self._send_window.seen:
                 content, choices = self._version(key)
                 if (choices, theme) != tile.choices:
@@ -192,7 +195,7 @@ class Tiles:
             self._live_seconds.spend(time.thread_time() - used)
 
     def supplements(self) -> list[tuple[float, PanelKey]]:
-        """When each of those that the page lacks is due."""
+        """Lists when each supplement that the page lacks is due."""
         found = []
         for key, tile in self._tiles.items():
             if (due := tile.supplement_due) is None or key not in self._panels:
@@ -226,7 +229,7 @@ class Tiles:
         tile.supplement_rests_until = started + _period(time.monotonic() - started)
 
     def current_stamps(self, theme: Theme) -> list[int]:
-        """Of the pictures that would look the same if they were drawn now."""
+        """Returns the stamps of the pictures that would look the same if drawn now."""
         found = []
         for (key, _), (stamp, version) in self._stamps.items():
             tile = self._tiles.get(key)
@@ -237,7 +240,7 @@ class Tiles:
         return found
 
     def _version(self, key: PanelKey) -> tuple[object, object]:
-        """Once the runs have ended, lines give up the room that they had to grow."""
+        """Returns the panel's version. Lines change when the runs end, as they stop growing."""
         content, choices = self._panels.version(key)
         return (content, key.entry.has_lines and self._panels.have_ended), choices
 
@@ -256,7 +259,7 @@ class Tiles:
         return LineValues() if key.entry.has_lines else None
 
     def _kept(self, key: PanelKey, tile: _Tile, scene: Scene, theme: Theme) -> Scene:
-        """What the pointer needs of it."""
+        """Returns as much of the scene as the pointer needs, since a whole one holds its data."""
         if tile.supplement:
             return Scene([], scene.style, axes=scene.axes)
         if self._pointed_at and self._pointed_at[0] == key:

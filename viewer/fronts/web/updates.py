@@ -45,13 +45,13 @@ _LARGEST_EXACT = 2**53  # JavaScript would round a larger whole number
 
 
 class PagePixels:
-    """What the page has of one panel. Its size never changes."""
+    """The picture that the page has of one panel. Its size never changes."""
 
     def __init__(self) -> None:
         self._words: NDArray[np.uint32] | None = None
 
     def update(self, pixels: Pixels, background: Colour) -> tuple[dict[str, Any], bytes]:
-        """The header and the body that turn it into these pixels."""
+        """Returns the header and the body that turn the page's picture into these pixels."""
         height, width = pixels.shape[:2]
         new = pixels.view(np.uint32).reshape(-1)
         header: dict[str, Any] = {"width": width, "height": height}
@@ -74,21 +74,21 @@ class PagePixels:
 
 
 def by_significance(numbers: NDArray[Any]) -> bytes:
-    """The first bytes of all, then the second ones, and so on, which compresses far better."""
+    """Returns all first bytes, then all second ones and so on, which compresses far better."""
     return numbers.view(np.uint8).reshape(-1, numbers.itemsize).T.tobytes()
 
 
 class SheetRows:
-    """What the page has of one panel. Of rows that only grow in number, it gets the new ones."""
+    """The rows that the page has of one panel."""
 
     def __init__(self, make_sheet: Callable[[Scene], Sheet]) -> None:
         self.box: Box | None = None
-        """Where the card has left room for them."""
+        """Where the card has left room for the rows."""
         self._make_sheet = make_sheet
         self._sheet = self._sent = Sheet((), (), lambda _: ())
 
     def draw(self, painter: Painter, box: Box, scene: Scene) -> None:
-        """Stands in for the kind's drawer."""
+        """Takes the place of the kind's drawing function, and only notes the rows and the box."""
         self._sheet = self._make_sheet(scene)
         self.box = box
 
@@ -161,7 +161,7 @@ class _SentLine(NamedTuple):
 
 
 class _Extremes:
-    """The rows of the lowest and the highest value in each bucket. Each is searched only once."""
+    """Finds the rows of each bucket's lowest and highest value, and remembers the full buckets."""
 
     def __init__(self) -> None:
         self._basis: object = None
@@ -173,7 +173,7 @@ class _Extremes:
             self._basis, self._found = basis, self._found[:0]
         if (done := first + len(self._found)) < end:
             buckets = values[done * stride : end * stride].reshape(-1, stride)
-            found = np.array([(each.argmin(), each.argmax()) for each in buckets])
+            found = np.array([(bucket.argmin(), bucket.argmax()) for bucket in buckets])
             found += stride * np.arange(done, end)[:, np.newaxis]
             self._found = np.concatenate([self._found, found])
         ends = [
@@ -186,7 +186,7 @@ class _Extremes:
 
 
 class LineValues:
-    """What the page has of one panel."""
+    """The points that the page has of one panel's lines."""
 
     def __init__(self) -> None:
         self._scene: Scene | None = None
@@ -197,11 +197,11 @@ class LineValues:
         self._extremes: dict[object, _Extremes] = {}
 
     def note(self, scene: Scene | None) -> None:
-        """It is held until the next `news`."""
+        """Keeps the scene until the next call of `news`, which may come much later."""
         self._scene = scene
 
     def news(self) -> tuple[dict[str, Any], bytes]:
-        """The header and the body that bring the page up to the last scene."""
+        """Returns the header and the body that bring the page up to the last scene."""
         self._tabulate()
         columns = self._header["columns"]
         sent = self._sent if columns == self._sent_columns else {}
@@ -228,7 +228,9 @@ class LineValues:
         columns = ["step", "second", "value"]
         columns += ["x"] if scene.quantity != "step" else []
         columns += ["smooth"] if style.smoothing else []
-        columns += ["low", "high", "count"] if any(len(e.raw) > 1 for e in scene.lines) else []
+        columns += (
+            ["low", "high", "count"] if any(len(lines.raw) > 1 for lines in scene.lines) else []
+        )
         origin = str(int(axes.origin)) if axes else "0"  # as text, since it may have 64 bits
         self._header = {"columns": columns, "x": scene.quantity, "origin": origin}
         room = PANEL_POINTS if len(scene.lines) < CROWD else CROWDED_PANEL_POINTS
@@ -250,7 +252,9 @@ class LineValues:
                 label, colour, runs, lines.members, lines.noun, is_thinned, briefs[label]
             )
             self._tables[key] = _SentLine(look, _words(found, columns))
-        self._extremes = {k: each for k, each in self._extremes.items() if k in self._tables}
+        self._extremes = {
+            key: found for key, found in self._extremes.items() if key in self._tables
+        }
 
     def _single(
         self, key: object, lines: Lines, view: Span, share: int, columns: list[str]
@@ -282,7 +286,7 @@ class LineValues:
 
 
 def _merged(lines: Lines, view: Span, share: int) -> tuple[dict[str, Any], bool]:
-    """The mean wherever one of the lines has a point."""
+    """Returns the mean wherever one of the lines has a point, and whether that was thinned."""
     xs: list[Floats] = []
     points, is_thinned = [], False
     for line in lines.raw:
@@ -308,7 +312,7 @@ def _merged(lines: Lines, view: Span, share: int) -> tuple[dict[str, Any], bool]
 
 
 def _wanted_rows(line: Line, view: Span, share: int) -> range | _Rows:
-    """All if they fit, so that zooming then needs no more."""
+    """Returns the rows in view, or all rows if they fit, so that a zoom then needs no more."""
     if len(line.points) <= share:
         return line.rows_in(-math.inf, math.inf)
     rows = line.rows_in(view.low, view.high)
@@ -319,12 +323,12 @@ def _wanted_rows(line: Line, view: Span, share: int) -> range | _Rows:
 
 
 def _stride(count: int, most: int) -> int:
-    """A power of two, so that the choice seldom changes while a line grows."""
+    """Returns a power of two, so that the chosen rows seldom change while a line grows."""
     return 1 << ((count - 1) // most).bit_length()
 
 
 def _thinned(rows: range | _Rows, share: int) -> _Rows:
-    """Evenly, with the first and the last."""
+    """Picks at most `share` rows at even distances, with the first and the last."""
     if len(rows) <= share:
         return np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
     stride = _stride(len(rows), min(share, _THINNED_POINTS) - 2)
@@ -345,7 +349,7 @@ def _words(found: dict[str, Any], columns: list[str]) -> _Words:
 
 
 def _overlap(old: _Words, new: _Words) -> tuple[int, int]:
-    """How many of the old rows to drop, and how many of the next ones the new table begins with."""
+    """Returns how many old rows to drop, and with how many of the next the new table begins."""
     if not (len(old) and len(new)):
         return 0, 0
     drop = int((old[:, 0] == new[0, 0]).argmax())
