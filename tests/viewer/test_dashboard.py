@@ -4,8 +4,8 @@ import contextlib
 
 import numpy as np
 
-from plotcast.viewer.dashboard.banner import banner_lines
 from plotcast.viewer.dashboard.grid import HEADER_HEIGHT, Dashboard
+from plotcast.viewer.dashboard.header import banner_lines
 from plotcast.viewer.drawing.painter import to_bytes
 from plotcast.viewer.state import shortcuts
 from tests.support import poll_until, wait_until

@@ -3,9 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from plotcast.viewer.dashboard.banner import banner_height, draw_banner
 from plotcast.viewer.dashboard.card import draw_card
-from plotcast.viewer.dashboard.header import draw_header
+from plotcast.viewer.dashboard.header import banner_height, draw_banner, draw_header
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.lettering import Pixels
 from plotcast.viewer.drawing.raster import Raster

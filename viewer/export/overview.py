@@ -4,10 +4,9 @@ import functools
 from typing import IO
 
 from plotcast.support.progress import Progress
-from plotcast.viewer.dashboard.banner import banner_height, draw_banner
 from plotcast.viewer.dashboard.card import draw_card
 from plotcast.viewer.dashboard.grid import GAP, HEADER_HEIGHT, Dashboard, overview_layout
-from plotcast.viewer.dashboard.header import draw_header
+from plotcast.viewer.dashboard.header import banner_height, draw_banner, draw_header
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.raster import to_png

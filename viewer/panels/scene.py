@@ -189,7 +189,7 @@ Probe = Callable[[float, float], Reading | None]
 
 
 class Player(msgspec.Struct, frozen=True, omit_defaults=True):
-    """Something that a page plays or turns by itself. static/media.js reads it."""
+    """Something that a page plays or turns by itself. The page calls it an Offer."""
 
     kind: str
     id: str

@@ -53,19 +53,8 @@ def records(scene: Scene) -> Iterator[Record]:
 
 
 def condition_text(health: Health) -> str:
-    words, time = condition_parts(health)
+    words, time = health.wording
     return text_of(Cell(words, time=time))
-
-
-def condition_parts(health: Health) -> tuple[str, float | None]:  # TRANSITION
-    if health.condition == "straggler" and health.is_slow:
-        return f"straggler, {health.slowness:.1f}× slower", None
-    if health.place:
-        return f"{health.condition} at {health.place}", None
-    if health.since is None:
-        return health.condition, None
-    is_stalled = health.condition == "stalled"
-    return "stalled since" if is_stalled else f"{health.condition}, last heard", health.since
 
 
 def condition_colour(health: Health, theme: Theme) -> Colour:
@@ -80,7 +69,7 @@ def _in_order(scene: Scene) -> list[ShownWorker]:
 
 
 def _state(health: Health, theme: Theme) -> Cell:
-    (words, time), colour = condition_parts(health), condition_colour(health, theme)
+    (words, time), colour = health.wording, condition_colour(health, theme)
     return Cell(
         words, brief=health.condition, colour=colour, tints_row=health.is_troubled, time=time
     )

@@ -87,12 +87,14 @@ class Controls:
         following = values[(values.index(current) + 1) % len(values) if current in values else 0]
         self.restyle(panel, **{option: None if following == unchosen else following})
 
-    def toggle_pin(self, panel: PanelKey) -> None:
-        self.change(pinned=_toggled(self.panels.view.pinned, panel))
+    def pin(self, panel: PanelKey, on: bool) -> None:
+        if on != (panel in self.panels.view.pinned):
+            self.change(pinned=_toggled(self.panels.view.pinned, panel))
 
-    def toggle_link(self) -> None:
+    def link(self, on: bool) -> None:
         """Links or unlinks the panels of lines. Unlinked, each has its own zoom again."""
-        self.change(linked=not self.panels.view.linked, linked_limits={})
+        if on != self.panels.view.linked:
+            self.change(linked=on, linked_limits={})
 
     def add_names(self, panel: PanelKey, wanted: str) -> None:
         """Moves the scalars whose names match into this panel."""

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from plotcast.analysis.diagnosis.finder import LiveFinder
-from plotcast.analysis.diagnosis.finding import STOPS, Finding
+from plotcast.analysis.diagnosis.finding import Finding
 from plotcast.analysis.diagnosis.health import Health, assess
 from plotcast.plots import Scalar
 from plotcast.plots.series import is_system
@@ -21,8 +21,7 @@ from plotcast.viewer.panels.scene import ALL_OVERLAYS, FIRST_VIEW, Layer, Look, 
 from plotcast.viewer.state import frames
 from plotcast.viewer.state.arrangement import Arrangement
 from plotcast.viewer.state.labels import Labels, Tag, told_apart
-from plotcast.viewer.state.run_selection import RunSelection
-from plotcast.viewer.state.run_table import RunTable
+from plotcast.viewer.state.run_table import RunSelection, RunTable
 from plotcast.viewer.state.view import DEFAULT_VIEW, WORKERS_PANEL, PanelKey, View
 
 
@@ -135,9 +134,7 @@ class Panels:
         self.health()
         shown = [finding for finding in self._health[2] if finding.run_id in self.selection.shown]
         started = self.catalog.runs.started
-        return sorted(
-            shown, key=lambda finding: (finding.kind not in STOPS, -started[finding.run_id])
-        )
+        return sorted(shown, key=lambda finding: (not finding.stops_run, -started[finding.run_id]))
 
     def status(self) -> tuple[object, ...]:
         """Returns what can change with time alone, so that a front can tell when to redraw."""

@@ -81,7 +81,7 @@ def press(
     elif key == "c":
         controls.change(combine=not view.combine)
     elif key == "x":
-        controls.toggle_link()
+        controls.link(not view.linked)
     elif key == "y":
         controls.change(system=not view.system)
     elif key == " ":
@@ -96,7 +96,7 @@ def _press_on(
     controls: Controls, key: str, panel: PanelKey, axes: Axes | None, at: Point | None
 ) -> None:
     if key == "i":
-        controls.toggle_pin(panel)
+        controls.pin(panel, panel not in controls.panels.view.pinned)
     elif key in (",", ".") and controls.panels.steps(panel):
         controls.turn_to(panel, controls.place_of(panel) + (1 if key == "." else -1))
     elif axes and key in _ZOOMS:

@@ -14,7 +14,7 @@ def without_stacks(runtime, monkeypatch):
     monkeypatch.setenv("PLOTCAST_STACKS", "0")
 
 
-def test_stragglers_and_stalls_stand_out(monkeypatch, pub, worker, panels, draw):
+def test_slow_and_stalled_workers_stand_out(monkeypatch, pub, worker, panels, draw):
     now = time.time()
     # Seconds per step, and how long ago the last step was.
     cases = [(pub, 0.5, 0), (worker(1), 0.55, 0), (worker(2), 2, 0), (worker(3), 0.5, 100)]
@@ -23,12 +23,12 @@ def test_stragglers_and_stalls_stand_out(monkeypatch, pub, worker, panels, draw)
             set_clock(monkeypatch, lambda t=now - ago - (98 - step) * pace: t)
             each.scalar("loss", 1, step)
     health = panels().health()
-    assert [each.condition for each in health] == ["live", "live", "straggler", "stalled"]
+    assert [each.condition for each in health] == ["live", "live", "live", "stalled"]
     assert [each.seconds_per_step for each in health] == pytest.approx([0.5, 0.55, 2, 0.5])
     texts = draw("workers", 700).texts
-    assert {"2 in trouble", "98", "1.82", "550 ms", "straggler, 4.0× slower"} <= set(texts)
+    assert {"1 in trouble", "98", "1.82", "550 ms", "live, 4.0× slower"} <= set(texts)
     assert {str(os.getpid()), os.uname().nodename} <= set(texts)
-    assert texts.index("straggler, 4.0× slower") < texts.index("live")
+    assert any(text.startswith("stalled since") for text in texts[: texts.index("live")])
 
 
 def test_a_worker_that_always_pauses_for_long_is_not_stalled(monkeypatch, pub, panels):
@@ -66,7 +66,7 @@ def test_a_sweeps_legend_keeps_what_tells_runs_apart_and_superseded_points_are_c
     assert {*wanted, "1 superseded"} <= set(draw("x").texts)
 
 
-def test_a_dead_worker_comes_before_stragglers_and_a_moment_makes_none(
+def test_a_dead_worker_comes_first_and_a_slow_one_is_no_straggler(
     monkeypatch, pub, worker, start, panels, draw
 ):
     now = time.time()
@@ -75,10 +75,10 @@ def test_a_dead_worker_comes_before_stragglers_and_a_moment_makes_none(
             set_clock(monkeypatch, lambda t=now - (2 - step) * pace: t)
             each.scalar("loss", 1, step)
     start(python("p = plotcast.Publisher('test', worker=4); p.flush(); os.kill(os.getpid(), 9)"))
-    conditions = ["live", "live", "live", "straggler", "dead"]
+    conditions = ["live", "live", "live", "live", "dead"]
     wait_until(lambda: [each.condition for each in panels().health()] == conditions)
     texts = draw("workers", 500).texts
-    assert texts.index("dead") < texts.index("straggler")
+    assert texts.index("dead") < texts.index("live")
 
 
 def test_a_worker_of_unknown_outcome_is_not_shown_as_finished(pub, panels):

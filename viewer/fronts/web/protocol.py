@@ -1,4 +1,7 @@
-"""What a page may say over its websocket, and how binary messages go back. This is internal."""
+"""What a page may say over its websocket, and how binary messages go back.
+
+This is internal. static/messages.js has the page's side, with the messages that it is sent.
+"""
 
 import struct
 import zlib
@@ -100,6 +103,22 @@ class Toggle(_Message, frozen=True):
     worker: str | None = None
 
 
+class Switch(_Message, frozen=True):
+    """Buttons send the state that is wanted, so a repeated or late message does no harm."""
+
+    option: Literal["combine", "linked", "paused", "system"]
+    on: bool
+
+
+class Pin(_Message, frozen=True):
+    panel: PanelKey
+    on: bool
+
+
+class Unzoom(_Message, frozen=True):
+    panel: PanelKey
+
+
 class Filter(_Message, frozen=True):
     text: _Text
 
@@ -134,6 +153,9 @@ Message = (
     | Turn
     | Overlay
     | Toggle
+    | Switch
+    | Pin
+    | Unzoom
     | Filter
     | Enlarge
     | Shade

@@ -15,7 +15,7 @@ from plotcast.viewer.export.report import write_report
 from plotcast.viewer.fronts.web import protocol
 from plotcast.viewer.fronts.web.send_window import Send, SendWindow
 from plotcast.viewer.fronts.web.tiles import Tiles
-from plotcast.viewer.fronts.web.workspace.workspace import Workspace
+from plotcast.viewer.fronts.web.workspace import Workspace
 from plotcast.viewer.state import frames, shortcuts
 from plotcast.viewer.state.controls import Controls
 from plotcast.viewer.state.panels import Panels
@@ -154,6 +154,14 @@ class Tab:
                 controls.runs.toggle(run)
             case protocol.Toggle(run, str(worker)):
                 controls.toggle_worker(run, worker)
+            case protocol.Switch("linked", on):
+                controls.link(on)
+            case protocol.Switch(option, on):
+                controls.change(**{option: on})
+            case protocol.Pin(panel, on):
+                controls.pin(panel, on)
+            case protocol.Unzoom(panel):
+                controls.reset_zoom(panel)
             case protocol.Filter(text):
                 controls.change(filter=text)
             case protocol.Enlarge(panel):

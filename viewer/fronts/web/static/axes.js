@@ -1,8 +1,6 @@
-// From values to a panel's logical pixels, as in drawing/axes.py.
+// Turns values into a panel's logical pixels, as drawing/axes.py does.
 
-/** @typedef {[low: number, high: number, log: boolean]} Span */
-/** @typedef {[left: number, top: number, width: number, height: number]} Box */
-/** @typedef {[area: Box, x: Span, y: Span, ...rest: unknown[]]} Axes */
+/** @import { Axes, Box, Span } from "./messages.js" */
 
 const FAR = 1e4;
 
@@ -10,7 +8,7 @@ const FAR = 1e4;
  * @param {Span} span
  * @param {number} value
  */
-function share([low, high, log], value) {
+function share({ low, high, log }, value) {
   const along = log
     ? (Math.log10(Math.max(value, 0)) - Math.log10(low)) / (Math.log10(high) - Math.log10(low))
     : (value / 2 - low / 2) / (high / 2 - low / 2);
@@ -18,10 +16,11 @@ function share([low, high, log], value) {
 }
 
 /** @type {(axes: Axes, value: number) => number} */
-export const across = ([[left, , width], span], value) => left + share(span, value) * width;
+export const across = ({ area: [left, , width], x }, value) => left + share(x, value) * width;
 
 /** @type {(axes: Axes, value: number) => number} */
-export const down = ([[, top, , height], , span], value) => top + (1 - share(span, value)) * height;
+export const down = ({ area: [, top, , height], y }, value) =>
+  top + (1 - share(y, value)) * height;
 
 /** @type {(box: Box, x: number, y: number, margin?: number) => boolean} */
 export const holds = ([left, top, width, height], x, y, margin = 0) =>

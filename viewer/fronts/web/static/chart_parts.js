@@ -19,7 +19,7 @@ export const HEIGHT = 270;
 const SHORTEST_DRAG = 4;
 const CHARACTER_WIDTH = 6.2;
 
-/** From places along a dimension to pixels, and back. */
+/** Turns places along a dimension into pixels, and back. */
 export class Ruler {
   /**
    * @param {number} start the pixel of the values that are aside
@@ -45,7 +45,7 @@ export class Ruler {
 }
 
 /**
- * One that is too long is cut in the middle, and whole in its tooltip.
+ * Returns a label. One that is too long is cut in the middle, and has all in its tooltip.
  * @param {string} text
  * @param {Record<string, string | number>} attributes
  * @param {number} room in pixels
@@ -58,7 +58,7 @@ export function label(text, attributes, room) {
 }
 
 /**
- * A shape for each run. Those that are not drawn in the panels are faint, and lie beneath.
+ * Returns a shape for each run. Runs that the panels do not draw are faint, and lie beneath.
  * @param {Sweep} sweep
  * @param {(run: Run) => SVGElement} shapeOf
  */

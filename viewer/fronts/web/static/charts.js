@@ -102,14 +102,14 @@ export class Charts {
     const logs = ["x", "y"].filter((_, n) => dimensions[chosen[n]].isLog);
     setText(this.#logs, logs.length ? `log ${logs.join(", ")}` : "");
     const axes = () =>
-      [...this.#parallel.querySelectorAll("g")].filter((each) => each.dataset.column);
-    const focused = axes().find((each) => each === document.activeElement)?.dataset.column;
+      [...this.#parallel.querySelectorAll("g")].filter((axis) => axis.dataset.column);
+    const focused = axes().find((axis) => axis === document.activeElement)?.dataset.column;
     this.#parallel.replaceChildren(parallelChart(sweep, this.#parallel.clientWidth));
     this.#scatter.replaceChildren(
       scatterChart(sweep, chosen, Math.max(200, this.#scatter.clientWidth)),
     );
     axes()
-      .find((each) => each.dataset.column === focused)
+      .find((axis) => axis.dataset.column === focused)
       ?.focus({ preventScroll: true });
   }
 }

@@ -1,10 +1,11 @@
-// The controls for pins, outliers, linked panels and what is on x.
+// The buttons that change the view, and the lists of what is on x.
+// A button sends the state that is wanted, and not a toggle, so it cannot drift from the view.
 
 import { html, required, setText } from "./elements.js";
 
 const BUILT_IN = ["step", "time"];
 
-/** @typedef {{style?: {x?: string, outliers?: string}, linked?: boolean, pinned?: unknown[]}} View */
+/** @import { PanelKey, Switch, View } from "./messages.js" */
 
 /** A list of what can be on x. It is filled only when it is used, as names may be thousands. */
 export class AxisChoice {
@@ -54,16 +55,28 @@ export class AxisChoice {
 
 export class Choices {
   #axis;
+  #send;
   /** @type {View} */
   #view = {};
+  /** @type {{key: PanelKey, element: HTMLElement}[]} */
+  #panels = [];
+  #switches = [...document.querySelectorAll("button")].flatMap((button) => {
+    const option = /** @type {Switch | undefined} */ (button.dataset.switch);
+    return option ? [{ button, option }] : [];
+  });
 
   /** @param {(type: string, content: object) => void} send */
   constructor(send) {
+    this.#send = send;
     const restyle = (/** @type {object} */ options) => send("restyle", { panel: null, options });
     const select = /** @type {HTMLSelectElement} */ (required("axis"));
     this.#axis = new AxisChoice(select, "x: ");
     select.onchange = () => restyle({ x: select.value });
-    required("link").onclick = () => send("key", { key: "x" });
+    for (const { button, option } of this.#switches) {
+      button.onclick = () => send("switch", { option, on: !this.#view[option] });
+    }
+    required("log").onclick = () =>
+      restyle({ yscale: this.#view.style?.yscale === "log" ? null : "log" });
     required("outliers").onclick = () =>
       restyle({ outliers: this.#view.style?.outliers === "ignore" ? null : "ignore" });
     required("fold").onclick = () => {
@@ -73,25 +86,41 @@ export class Choices {
 
   /** @param {View} view */
   showView(view) {
+    const hasOtherPins = JSON.stringify(view.pinned) !== JSON.stringify(this.#view.pinned);
     this.#view = view;
     this.#axis.show(view.style?.x);
-    required("link").ariaPressed = `${Boolean(view.linked)}`;
+    for (const { button, option } of this.#switches) {
+      button.ariaPressed = `${Boolean(view[option])}`;
+    }
+    required("log").ariaPressed = `${view.style?.yscale === "log"}`;
     required("outliers").ariaPressed = `${view.style?.outliers === "ignore"}`;
+    if (hasOtherPins) this.showPins(this.#panels);
   }
 
-  /** @param {{key: unknown, element: HTMLElement}[]} panels */
+  /** @param {{key: PanelKey, element: HTMLElement}[]} panels */
   showPins(panels) {
-    const pinned = new Set(this.#view.pinned?.map((key) => JSON.stringify(key)));
+    this.#panels = panels;
     for (const { key, element } of panels) {
-      setText(element.querySelector(".pin"), pinned.has(JSON.stringify(key)) ? "Unpin" : "Pin");
+      const button = /** @type {HTMLElement} */ (element.querySelector(".pin"));
+      setText(button, this.#armPin(button, key) ? "Unpin" : "Pin");
     }
   }
 
-  /** @param {unknown} key of the enlarged panel */
+  /** @param {PanelKey | undefined} key of the enlarged panel */
   showEnlargedPin(key) {
-    const isPinned = this.#view.pinned?.some(
-      (each) => JSON.stringify(each) === JSON.stringify(key),
-    );
-    required("detail-pin").ariaPressed = `${Boolean(isPinned)}`;
+    const button = required("detail-pin");
+    if (key) button.ariaPressed = `${this.#armPin(button, key)}`;
+  }
+
+  /**
+   * Has the button pin the panel, or unpin it. Returns whether it is pinned now.
+   * @param {HTMLElement} button
+   * @param {PanelKey} panel
+   */
+  #armPin(button, panel) {
+    const id = JSON.stringify(panel);
+    const isPinned = (this.#view.pinned ?? []).some((key) => JSON.stringify(key) === id);
+    button.onclick = () => this.#send("pin", { panel, on: !isPinned });
+    return isPinned;
   }
 }

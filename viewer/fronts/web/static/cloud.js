@@ -1,10 +1,12 @@
-// Draws a cloud while it is being turned, as points.py does. Afterwards the viewer's picture is back.
+// Draws a cloud while it is being turned, as points.py does. After the drag, the viewer's own
+// picture shows again.
 
 import { html } from "./elements.js";
-import { fetchMedia } from "./fetching.js";
+import { fetchMedia } from "./messages.js";
 import { place } from "./placing.js";
 
-/** @typedef {{axes: [number[], number[], number[]], start: number[]}} Drag */
+/** @import { Axes, Offer } from "./messages.js" */
+/** @typedef {{axes: Axes, start: number[]}} Drag */
 /** @typedef {{palette: Uint32Array, places: Float32Array, classes: Uint16Array}} Dots */
 
 const DEGREES_PER_PIXEL = 0.5;
@@ -13,7 +15,7 @@ const FARTHEST_OPACITY = 0.45;
 export class Cloud {
   element = html("canvas", { className: "cloud", hidden: true });
   #magnified;
-  /** @type {import("./media.js").Offer | undefined} */
+  /** @type {Offer | undefined} */
   #offer;
   /** @type {Dots | undefined} perhaps of an earlier step, while the newest is on its way */
   #dots;
@@ -33,7 +35,7 @@ export class Cloud {
     this.#magnified = magnified;
   }
 
-  /** @param {import("./media.js").Offer} offer */
+  /** @param {Offer} offer */
   offer(offer) {
     this.#offer = offer;
     if (!this.#isHeld) this.stop();
@@ -57,10 +59,10 @@ export class Cloud {
    * @param {Drag} drag
    * @param {number[]} end
    */
-  turn({ axes: [area, [yaw], [pitch]], start }, end) {
+  turn({ axes: { area, x, y }, start }, end) {
     const [offer, dots] = [this.#offer, this.#dots];
     if (!offer || !dots || String(area) !== String(offer.area)) return false;
-    const angles = [offer.numbers.yaw + yaw, offer.numbers.pitch + pitch].map(
+    const angles = [offer.numbers.yaw + x.low, offer.numbers.pitch + y.low].map(
       (angle, n) => ((angle + (end[n] - start[n]) * DEGREES_PER_PIXEL) * Math.PI) / 180,
     );
     this.#isHeld = true;
@@ -76,7 +78,7 @@ export class Cloud {
   }
 
   /**
-   * @param {import("./media.js").Offer} offer
+   * @param {Offer} offer
    * @param {Dots} dots
    * @param {number[]} angles
    */
@@ -117,7 +119,7 @@ export class Cloud {
 }
 
 /**
- * The pixels of a dot, from its top left corner.
+ * Returns the offsets of a dot's pixels from its top left corner.
  * @param {number} side
  * @param {number} width of the picture
  */

@@ -1,6 +1,6 @@
 // The websocket: it reconnects by itself, and confirms messages once it has dealt with them.
 
-import { Unpacker } from "./binary.js";
+import { Unpacker, named } from "./messages.js";
 import { Unconfirmed } from "./unconfirmed.js";
 
 const VIEWER_ENDED = 4000;
@@ -62,7 +62,7 @@ export class Connection {
       this.#setState("fresh");
       handled = handled
         .then(() => message)
-        .then((whole) => whole && socket === this.#socket && this.#onMessage(whole))
+        .then((whole) => whole && socket === this.#socket && this.#onMessage(named(whole)))
         .catch(reportError)
         .then(() => socket === this.#socket && count === received && this.send("seen", { count }));
     };

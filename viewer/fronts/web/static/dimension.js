@@ -17,7 +17,7 @@ export class Dimension {
   /** @type {number[]} */
   #numbers;
   isLog = false;
-  /** What the values that are aside are called. */
+  /** The label of the values that have no place on an axis of numbers, such as NaN. */
   aside = "";
 
   /**
@@ -25,12 +25,16 @@ export class Dimension {
    * @param {(string | null)[]} texts
    */
   constructor(column, texts) {
+    const [id, name, kind] = column;
     this.column = column;
+    this.id = id;
+    this.name = name;
+    this.kind = kind;
     const found = [...new Set(texts.map((text) => text ?? ""))];
     const numbers = found.filter(Boolean).map(numberIn);
     this.#numbers = [...new Set(numbers.flatMap((n) => (Number.isFinite(n) ? [Number(n)] : [])))];
     this.#numbers.sort((a, b) => a - b);
-    const hasFew = column[2] === "setting" && found.length <= MOST_LEVELS;
+    const hasFew = kind === "setting" && found.length <= MOST_LEVELS;
     if (hasFew || numbers.includes(undefined) || !this.#numbers.length) {
       const size = (/** @type {string} */ text) => numberIn(text) ?? NaN;
       this.#levels = found.sort((a, b) => size(a) - size(b) || COLLATOR.compare(a, b));
@@ -47,10 +51,10 @@ export class Dimension {
   }
 
   get heading() {
-    return this.column[1] + (this.isLog ? " (log)" : "");
+    return this.name + (this.isLog ? " (log)" : "");
   }
 
-  /** The places of its values, in order. */
+  /** The places along the axis at which it has values, in order. */
   get stops() {
     return this.#levels ? [...this.#places.values()] : this.#numbers.map((n) => this.#placeOf(n));
   }
@@ -78,7 +82,7 @@ export class Dimension {
       (n) => new Set(values.map((v) => rounded(v, n))).size === values.length,
     );
     const label = (/** @type {number} */ value) =>
-      this.column[2] === "time" ? cellText(this.column, `${value}`) : rounded(value, digits ?? 15);
+      this.kind === "time" ? cellText(this.column, `${value}`) : rounded(value, digits ?? 15);
     /** @type {[number, string][]} */
     const ticks = places.map((place, n) => [place, label(values[n])]);
     return this.aside ? [[ASIDE, this.aside], ...ticks] : ticks;
@@ -129,7 +133,10 @@ export class Dimension {
     return [this.#numbers[0], this.#numbers[this.#numbers.length - 1]];
   }
 
-  /** Halved, so that no difference overflows. @param {number} value */
+  /**
+   * Returns a value on the axis's scale. It is halved, so that no difference overflows.
+   * @param {number} value
+   */
   #plotted(value) {
     return this.isLog ? Math.log(value) : value / 2;
   }

@@ -30,7 +30,7 @@ export function svg(tag, attributes = {}, ...children) {
 export const required = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 
 /**
- * Text that is the same is left alone, since it may be selected.
+ * Sets the text, unless it is the same, since setting it would end a user's selection.
  * @param {Element | null} element
  * @param {string} text
  */

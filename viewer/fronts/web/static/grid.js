@@ -100,8 +100,8 @@ export class Grid {
     const action = (text, title, type, content) =>
       element("button", { title, tabIndex: -1, onclick: () => this.#send(type, content) }, text);
     panel.actions.append(
-      action("Reset zoom", "Or double-click (z)", "key", { key: "z", panel: key }),
-      action("Pin", "Keep it at the top (i)", "key", { key: "i", panel: key }),
+      action("Reset zoom", "Or double-click (z)", "unzoom", { panel: key }),
+      element("button", { title: "Keep it at the top (i)", tabIndex: -1 }, "Pin"),
       action("Enlarge", "With options and saving (Enter)", "enlarge", { panel: key }),
     );
     panel.actions.firstChild.hidden = true;

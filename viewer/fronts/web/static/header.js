@@ -19,9 +19,6 @@ export class Header {
     byId("filter").oninput = ({ target }) => send("filter", { text: target.value });
     shared("smoothing").oninput = ({ target }) => restyle({ smoothing: smoothingOf(target) });
     shared("workers").onchange = ({ target }) => restyle({ workers: target.value || null });
-    for (const button of document.querySelectorAll("[data-key]")) {
-      button.onclick = () => send("key", { key: button.dataset.key });
-    }
     byId("theme").onclick = () => {
       send("shade", { theme: document.documentElement.className === "dark" ? "light" : "dark" });
     };
@@ -29,21 +26,12 @@ export class Header {
 
   showView(view, isDark) {
     const style = view.style ?? {};
-    const pressed = {
-      L: style.yscale === "log",
-      c: view.combine,
-      y: view.system,
-      " ": view.paused,
-    };
     this.#view = view;
     document.documentElement.className = isDark ? "dark" : "light";
     byId("theme").textContent = isDark ? "Light" : "Dark";
     setValue(byId("filter"), view.filter ?? "");
     showSmoothing(shared("smoothing"), style.smoothing);
     shared("workers").value = style.workers === "auto" ? "" : (style.workers ?? "");
-    for (const button of document.querySelectorAll("[data-key]")) {
-      button.ariaPressed = Boolean(pressed[button.dataset.key]);
-    }
     this.#showToggles();
   }
 

@@ -160,7 +160,6 @@ const connection = new Connection(
 listenToKeys(send, grid, detail, runs);
 watchDensity();
 document.addEventListener("aim", () => lines.read());
-byId("detail-pin").onclick = () => send("key", { key: "i", panel: detail.panel.key });
 byId("previous").onclick = () => enlargeNext(-1);
 byId("next").onclick = () => enlargeNext(1);
 byId("show-help").onclick = () => byId("help").showModal();

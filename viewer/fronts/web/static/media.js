@@ -1,19 +1,10 @@
 // The players and clouds that lie over one panel's picture. See Player in scene.py.
 
-import { AudioPlayer } from "./audio.js";
 import { Cloud } from "./cloud.js";
 import { html } from "./elements.js";
-import { VideoPlayer } from "./video.js";
+import { AudioPlayer, VideoPlayer } from "./player.js";
 
-/**
- * @typedef {object} Offer
- * @property {"video" | "audio" | "points"} kind
- * @property {string} id
- * @property {string} step
- * @property {number[]} area
- * @property {number[]} bar
- * @property {Record<string, number>} numbers
- */
+/** @import { Offer } from "./messages.js" */
 
 const KINDS = { video: VideoPlayer, audio: AudioPlayer, points: Cloud };
 
@@ -44,7 +35,7 @@ export class Media {
     offers.forEach((offer, n) => this.#parts[n].offer(offer));
   }
 
-  /** The pointer is near, so a drag may follow. */
+  /** Loads the clouds, since the pointer is near and a drag may follow. */
   prepare() {
     for (const part of this.#parts) if (part instanceof Cloud) part.load();
   }

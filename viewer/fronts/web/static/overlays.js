@@ -4,21 +4,7 @@ import { betweenClicks } from "./clicks.js";
 import { html, required, setText } from "./elements.js";
 import { badgeOf } from "./placing.js";
 
-/**
- * @typedef {object} Chosen
- * @property {string[]} hidden_layers
- * @property {string[]} hidden_classes
- * @property {number} opacity
- * @property {number} threshold
- */
-/**
- * @typedef {object} Offered
- * @property {string[]} layers
- * @property {[string, string][]} classes each with its colour
- * @property {boolean} masks
- * @property {number[] | null} scores the lowest and the highest
- * @property {Chosen} chosen
- */
+/** @import { Chosen, Offered } from "./messages.js" */
 
 export class OverlayForm {
   #root = required("overlays");
@@ -100,7 +86,7 @@ export class OverlayForm {
     const box = /** @type {HTMLInputElement} */ (label.firstChild);
     box.checked = !this.#chosen?.[field].includes(name);
     box.onchange = () => {
-      const others = this.#chosen?.[field].filter((each) => each !== name) ?? [];
+      const others = this.#chosen?.[field].filter((other) => other !== name) ?? [];
       this.#choose({ [field]: box.checked ? others : [...others, name] });
     };
     this.#toggles.set(key, label);

@@ -34,7 +34,6 @@ export class Panel {
   #send;
   /** CSS pixels in one of the viewer's logical pixels, in which all points here are. */
   #magnified;
-  /** Each is [area, x, y, downward, scrolls, origin, turns], and goes back to the viewer unchanged. */
   #axes = [];
   #drag = null;
   #cursor = null;
@@ -59,7 +58,7 @@ export class Panel {
     root.onpointercancel = () => this.#endDrag(false);
     root.onpointerleave = () => this.#aim(null);
     root.ondblclick = ({ target }) =>
-      target.closest(".sheet, .player, button") || send("key", { key: "z", panel: key });
+      target.closest(".sheet, .player, button") || send("unzoom", { panel: key });
     root.onkeydown = (event) => this.#sheet?.scrollByKey(event);
     root.addEventListener("wheel", (event) => this.#wheel(event, isEnlarged), { passive: false });
   }
@@ -129,7 +128,7 @@ export class Panel {
   /** Reads values without a pointer. */
   moveCursor(right, down) {
     if (this.#sheet) return this.#sheet.scroll(right, down);
-    const [left, top, width, height] = this.#axes[0]?.[0] ?? [12, 36, 200, 200];
+    const [left, top, width, height] = this.#axes[0]?.area ?? [12, 36, 200, 200];
     const [x, y] = this.#cursor ?? [left + width - 1, top + height / 2];
     const room = [this.element.clientWidth, this.element.clientHeight];
     const moved = [x + right * CURSOR_STEP, y + down * CURSOR_STEP];
@@ -142,7 +141,7 @@ export class Panel {
   }
 
   #axesAt(point) {
-    return this.#axes.find(([area]) => holds(area, point));
+    return this.#axes.find(({ area }) => holds(area, point));
   }
 
   #aim(point) {
@@ -157,7 +156,7 @@ export class Panel {
     const start = this.#pointOf(event);
     const axes = this.#axesAt(start);
     if (axes && event.button < 2 && !event.target.closest("button")) {
-      this.#drag = { axes, start, pans: event.shiftKey || event.button === 1 || axes[4] || axes[6] };
+      this.#drag = { axes, start, pans: event.shiftKey || event.button === 1 || axes.scrolls || axes.turns };
       this.element.setPointerCapture(event.pointerId);
       this.readout.hide();
     }
@@ -166,14 +165,14 @@ export class Panel {
   #move(event) {
     const end = this.#pointOf(event);
     if (!this.#drag) {
-      this.element.classList.toggle("zoomable", this.#axesAt(end)?.[4] === false);
-      this.element.classList.toggle("turnable", this.#axesAt(end)?.[6] === true);
+      this.element.classList.toggle("zoomable", this.#axesAt(end)?.scrolls === false);
+      this.element.classList.toggle("turnable", this.#axesAt(end)?.turns === true);
       this.#aim(event.target.closest(".player, .screen") ? null : end);
     } else if (this.#drag.pans) {
       if (!this.#media.turn(this.#drag, end)) this.#send("drag", { panel: this.key, ...this.#drag, end });
     } else {
       const { axes, start } = this.#drag;
-      const [left, top, width, height] = axes[0];
+      const [left, top, width, height] = axes.area;
       const across = stretch(left, width, start[0], end[0]);
       const down = stretch(top, height, start[1], end[1]);
       this.#selection.hidden = across[1] === width && down[1] === height;
@@ -183,7 +182,7 @@ export class Panel {
 
   #release(event) {
     const end = this.#pointOf(event);
-    if (this.#drag && (!this.#drag.pans || this.#drag.axes[6])) {
+    if (this.#drag && (!this.#drag.pans || this.#drag.axes.turns)) {
       this.#send("drag", { panel: this.key, ...this.#drag, end });
     }
     this.#endDrag(String(end) !== String(this.#drag?.start));

@@ -11,20 +11,20 @@ const INDENT = 24; // for the first labels
 const GRIP = 22; // the width in which an axis can be brushed
 
 /**
- * Settings come first, and the metric that leads the table last.
+ * Draws the chart. Settings come first, and the metric that leads the table comes last.
  * @param {Sweep} sweep
  * @param {number} room
  */
 export function parallelChart(sweep, room) {
   const { dimensions } = sweep;
-  const isMetric = (/** @type {number} */ n) => dimensions[n].column[2] === "metric";
+  const isMetric = (/** @type {number} */ n) => dimensions[n].kind === "metric";
   const places = [...dimensions.keys()];
   const order = [...places.filter((n) => !isMetric(n)), ...places.filter(isMetric).reverse()];
   const gap = Math.max(NARROWEST_GAP, Math.floor((room - INDENT) / order.length));
   const ruler = new Ruler(
     HEIGHT - 14,
     34,
-    dimensions.some((each) => each.aside),
+    dimensions.some(({ aside }) => aside),
   );
   const across = (/** @type {number} */ n) => INDENT + (n + 0.5) * gap;
   const lines = runShapes(sweep, ({ cells }) => {
@@ -87,13 +87,13 @@ function axis({ brushes, ask }, dimension, x, ruler, gap) {
     (start, end) =>
       choose(end && dimension.brushBetween(ruler.place(start[1]), ruler.place(end[1]))),
   );
-  const said = `Brush ${dimension.column[1]}${brush ? `: ${dimension.describe(brush)}` : ""}`;
+  const said = `Brush ${dimension.name}${brush ? `: ${dimension.describe(brush)}` : ""}`;
   const made = svg(
     "g",
     { class: "axis", tabindex: 0, role: "group", "aria-label": said, "data-column": column },
     svg("line", { x1: x, x2: x, y1: ruler.pixel(0), y2: ruler.pixel(1) }),
     band,
-    label(dimension.column[1], { x, y: 8, class: "heading" }, gap - 8),
+    label(dimension.name, { x, y: 8, class: "heading" }, gap - 8),
     label(dimension.isLog ? "log" : "", { x, y: 21, class: "below" }, gap),
     ...dimension.ticks(12).flatMap(([place, text]) => {
       const y = ruler.pixel(place);
@@ -114,7 +114,7 @@ function axis({ brushes, ask }, dimension, x, ruler, gap) {
 }
 
 /**
- * The brush with one of its ends a value further.
+ * Returns the brush with one of its ends moved to the next value.
  * @param {Dimension} dimension
  * @param {import("./run_list.js").Brush | null} brush
  * @param {number} step

@@ -1,10 +1,10 @@
-// What the players of video and sound share: the controls, and the clip that is loaded.
+// The players of video and sound.
 
 import { html, setText } from "./elements.js";
-import { fetchMedia, mediaAddress } from "./fetching.js";
+import { fetchMedia, mediaAddress } from "./messages.js";
 import { place } from "./placing.js";
 
-/** @typedef {import("./media.js").Offer} Offer */
+/** @import { Offer } from "./messages.js" */
 
 /**
  * @typedef {object} Clip
@@ -19,7 +19,8 @@ import { place } from "./placing.js";
  * @property {() => void} close
  */
 
-export class Controls {
+/** What both players share: the buttons, the slider, and the clip that is loaded. */
+class Controls {
   #button = html("button");
   #slider = html("input", { type: "range", min: "0", step: "1", value: "0" });
   #text = html("span");
@@ -139,4 +140,173 @@ export class Controls {
     this.#button.className = isPlaying ? "pause" : "play";
     this.#button.ariaLabel = `${isPlaying ? "Pause" : "Play"} ${this.#title}`;
   }
+}
+
+/** Plays a sound, and moves a line over its waveform. Positions are in milliseconds. */
+export class AudioPlayer {
+  #audio = html("audio");
+  #line = html("div", { className: "playhead", hidden: true });
+  element;
+  #controls;
+  #magnified;
+  #request = 0;
+
+  /**
+   * @param {string} title
+   * @param {number} magnified
+   */
+  constructor(title, magnified) {
+    this.#magnified = magnified;
+    this.#controls = new Controls(title, {
+      part: "wav",
+      suffix: "wav",
+      last: ({ numbers }) => Math.ceil(numbers.seconds * 1000),
+      describe: ({ numbers }, position) =>
+        `${(position / 1000).toFixed(1)} / ${numbers.seconds.toFixed(1)} s`,
+      open: (_, content) => this.#open(new Blob([content], { type: "audio/wav" })),
+      play: (position) => this.#play(position),
+      pause: () => (cancelAnimationFrame(this.#request), this.#audio.pause()),
+      seek: (position) => this.#moveLine(position / 1000),
+      close: () => this.#open(null),
+    });
+    this.#audio.onended = () => this.stop();
+    this.element = html("div", {}, this.#audio, this.#line, this.#controls.element);
+  }
+
+  /** @param {Offer} offer */
+  offer(offer) {
+    this.#controls.offer(offer, this.#magnified);
+    this.#line.hidden = true; // the axis may have moved
+  }
+
+  stop() {
+    this.#controls.stop();
+  }
+
+  /** @param {Blob | null} sound */
+  #open(sound) {
+    URL.revokeObjectURL(this.#audio.src);
+    if (sound) this.#audio.src = URL.createObjectURL(sound);
+    else this.#audio.removeAttribute("src");
+    this.#line.hidden = true;
+  }
+
+  /** @param {number} position */
+  #play(position) {
+    const tick = () => {
+      if (!this.element.isConnected) return this.stop();
+      this.#controls.report(Math.round(this.#audio.currentTime * 1000));
+      this.#moveLine(this.#audio.currentTime);
+      this.#request = requestAnimationFrame(tick);
+    };
+    this.#audio.currentTime = position / 1000;
+    cancelAnimationFrame(this.#request);
+    tick();
+    return this.#audio.play();
+  }
+
+  /** @param {number} seconds */
+  #moveLine(seconds) {
+    const { offered, loaded } = this.#controls;
+    if (!offered) return;
+    const [left, top, width, height] = offered.area;
+    const share = (seconds - offered.numbers.from) / (offered.numbers.to - offered.numbers.from);
+    this.#line.hidden = offered.id !== loaded?.id || !(share >= 0 && share <= 1);
+    place(this.#line, [left + share * width, top, 1.5, height], this.#magnified);
+  }
+}
+
+/** Plays a video over its strip of frames. It loops, and takes a newer clip after a round. */
+export class VideoPlayer {
+  #canvas = html("canvas");
+  #screen = html("div", { className: "screen", hidden: true }, this.#canvas);
+  element;
+  #controls;
+  #magnified;
+  /** @type {Blob[]} each is decoded when it is shown, since all would not fit into memory */
+  #frames = [];
+  #wanted = -1;
+  #isDecoding = false;
+  #request = 0;
+
+  /**
+   * @param {string} title
+   * @param {number} magnified
+   */
+  constructor(title, magnified) {
+    this.#magnified = magnified;
+    this.#controls = new Controls(title, {
+      part: "frames",
+      suffix: "webp",
+      last: ({ numbers }) => numbers.frames - 1,
+      describe: ({ numbers }, position) => `${position + 1} / ${numbers.frames}`,
+      open: (_, content) => ([this.#frames, this.#wanted] = [split(content), -1]),
+      play: (position) => this.#play(position),
+      pause: () => cancelAnimationFrame(this.#request),
+      seek: (position) => this.#show(position),
+      close: () => ([this.#frames, this.#screen.hidden] = [[], true]),
+    });
+    this.element = html("div", {}, this.#screen, this.#controls.element);
+  }
+
+  /** @param {Offer} offer */
+  offer(offer) {
+    place(this.#screen, offer.area, this.#magnified);
+    this.#controls.offer(offer, this.#magnified);
+  }
+
+  stop() {
+    this.#controls.stop();
+  }
+
+  /** @param {number} first */
+  #play(first) {
+    const [controls, started] = [this.#controls, performance.now()];
+    const tick = () => {
+      const fps = controls.loaded?.numbers.fps ?? 1;
+      const position = first + Math.floor(((performance.now() - started) / 1000) * fps);
+      if (!this.element.isConnected) return controls.stop();
+      if (position >= this.#frames.length) {
+        controls.report(this.#frames.length - 1);
+        return controls.play();
+      }
+      this.#show(position);
+      controls.report(position);
+      this.#request = requestAnimationFrame(tick);
+    };
+    cancelAnimationFrame(this.#request);
+    tick();
+  }
+
+  /**
+   * If decoding falls behind, frames are skipped.
+   * @param {number} position
+   */
+  async #show(position) {
+    if (this.#wanted === (this.#wanted = position) || this.#isDecoding) return;
+    this.#isDecoding = true;
+    try {
+      for (let shown = null; shown !== this.#frames[this.#wanted] && this.#frames[this.#wanted];) {
+        const picture = await createImageBitmap((shown = this.#frames[this.#wanted]));
+        const { width, height } = picture;
+        Object.assign(this.#canvas, { width, height }).getContext("2d")?.drawImage(picture, 0, 0);
+        this.#screen.hidden = !this.#frames.length;
+        this.#canvas.classList.toggle("enlarged", width < this.#screen.clientWidth);
+        picture.close();
+      }
+    } finally {
+      this.#isDecoding = false;
+    }
+  }
+}
+
+/** @param {ArrayBuffer} content */
+function split(content) {
+  const [view, whole] = [new DataView(content), new Blob([content])];
+  const frames = [];
+  for (let start = 0; start < content.byteLength;) {
+    const end = start + 4 + view.getUint32(start, true);
+    frames.push(whole.slice(start + 4, (start = end)));
+  }
+  return frames;
 }

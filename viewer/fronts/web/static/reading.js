@@ -3,26 +3,17 @@
 import { across, down, holds } from "./axes.js";
 import { clock, duration } from "./times.js";
 
-/** @typedef {import("./axes.js").Axes} Axes */
+/** @import { Axes, Reading } from "./messages.js" */
 /** @typedef {import("./values.js").Line} Line */
 /** @typedef {import("./values.js").Values} Values */
 /** @typedef {{line: Line, row: number}} Point */
-
-/**
- * @typedef {object} Reading
- * @property {string} title
- * @property {[label: string | null, colour: string | null, text: string, aside?: string][]} entries
- * @property {[x: number, y: number, colour: string][]} marks
- * @property {string[]} [notes] what it leaves out
- * @property {number} [cursor] where the upright line stands
- */
 
 const REACH = 2; // logical pixels to each side of the pointer, in which a spike can be picked
 const ACROSS_WEIGHT = 4; // so that the step follows the pointer, even far from all lines
 const FEWEST_WITH_EXTREMES = 6; // entries
 
 /**
- * The shortest text that gives the number back.
+ * Returns the shortest text that gives the number back.
  * @param {number} value
  */
 export function exact(value) {
@@ -37,7 +28,7 @@ const grouped = (value) => value.toLocaleString("en-US");
 const rounded = (value) => exact(Number(value.toPrecision(6)));
 
 /**
- * The first row at which `distance` is least, or -1.
+ * Returns the first row at which `distance` is least, or -1 if there is none.
  * @param {Line} line
  * @param {(row: number) => number} distance
  */
@@ -54,19 +45,19 @@ function closest(line, distance) {
 }
 
 /**
- * How far above or below. Values that are off the axis are marked at its edge.
+ * Returns how far a value is drawn above or below y. One that is off the axis is at its edge.
  * @param {Axes} axes
  * @param {number} value
  * @param {number} y
  */
 function rise(axes, value, y) {
-  const [, top, , height] = axes[0];
+  const [, top, , height] = axes.area;
   const place = Number.isNaN(value) ? top : down(axes, value);
   return Math.abs(Math.min(Math.max(place, top), top + height) - y);
 }
 
 /**
- * The point that the pointer means.
+ * Returns the point that the pointer means.
  * @param {Values} values
  * @param {Axes} axes
  * @param {number[]} pointer
@@ -87,14 +78,14 @@ export function pointAt({ lines }, axes, [x, y]) {
     if (nearest < 0) return [];
     const rivals =
       within.length > 2 * REACH ? within : [...xs.keys()].filter((n) => xs[n] === xs[nearest]);
-    const row = rivals.reduce((best, each) => (above(each) < above(best) ? each : best));
+    const row = rivals.reduce((best, rival) => (above(rival) < above(best) ? rival : best));
     return [{ line, row, distance: Math.hypot(ACROSS_WEIGHT * aside(row), above(row)) }];
   });
   return points.sort((a, b) => a.distance - b.distance)[0];
 }
 
 /**
- * The point that goes with one of another panel: by x if both have the same, and else by step.
+ * Finds the point that goes with one of another panel: by x if both have the same, else by step.
  * @param {Values} values
  * @param {Values} theirs
  * @param {Point} point
@@ -115,7 +106,7 @@ export function pointLike(values, theirs, point) {
 }
 
 /**
- * All lines at the x of the chosen point.
+ * Reads all lines at the x of the chosen point.
  * @param {Values} values
  * @param {Axes | undefined} axes a panel that is only a number has none
  * @param {Point} chosen
@@ -134,7 +125,7 @@ export function readingAt(values, axes, chosen, most, pointer) {
     if (axes && pointer) {
       // The eye goes by the bold line, which is the smoothed one.
       const heights = [value, ...(line.has("smooth") ? [line.get("smooth", row)] : [])];
-      const above = Math.min(...heights.map((each) => rise(axes, each, pointer[1])));
+      const above = Math.min(...heights.map((height) => rise(axes, height, pointer[1])));
       distance = Math.hypot(across(axes, xs[row]) - across(axes, x), above);
     }
     return [{ line, row, value, distance, rank: "" }];
@@ -146,14 +137,14 @@ export function readingAt(values, axes, chosen, most, pointer) {
     const ranked = found.filter(({ line, value }) => reach(line) && !Number.isNaN(value));
     ranked.sort((a, b) => a.value - b.value);
     const extremes = ranked.length > 1 ? [ranked[ranked.length - 1], ranked[0]] : [];
-    extremes.forEach((each, end) => (each.rank = end ? "lowest" : "highest"));
+    extremes.forEach((point, end) => (point.rank = end ? "lowest" : "highest"));
     shown.splice(most - 2);
-    shown.push(...extremes.filter((each) => !shown.includes(each)));
+    shown.push(...extremes.filter((point) => !shown.includes(point)));
   }
   const notes = [];
   const more = values.lines.length - shown.length;
   if (more) notes.push(`and ${grouped(more)} more ${more > 1 ? "lines" : "line"}`);
-  if (values.lines.some((line) => line.isThinned)) {
+  if (values.lines.some((line) => line.look.isThinned)) {
     notes.push("Not every point can be read here. Zoom in for all.");
   }
   const step = chosen.line.step(chosen.row);
@@ -163,12 +154,14 @@ export function readingAt(values, axes, chosen, most, pointer) {
       const isElsewhere = line.xs[row] !== x || line.step(row) !== step;
       const place = isElsewhere ? `at ${placeOf(values, { line, row })}` : "";
       const asides = [rank, ...asidesOf(line, row), place].filter(Boolean);
-      return [pointer ? line.label : line.brief, line.colour, exact(value), asides.join(", ")];
+      const { label, brief, colour } = line.look;
+      const aside = asides.join(", ");
+      return { label: pointer ? label : brief, colour, text: exact(value), aside };
     }),
     marks: shown.flatMap(({ line, row, value }) => {
       if (!axes) return [];
       const [left, top] = [across(axes, line.xs[row]), down(axes, value)];
-      return holds(axes[0], left, top, 1) ? [[left, top, line.colour]] : [];
+      return holds(axes.area, left, top, 1) ? [{ x: left, y: top, colour: line.look.colour }] : [];
     }),
     notes,
     cursor: axes && across(axes, x),
@@ -192,10 +185,11 @@ function placeOf(values, { line, row }) {
  */
 function asidesOf(line, row) {
   const asides = [];
-  if (line.members > 1) {
-    const [count, low, high] = ["count", "low", "high"].map((each) => line.get(each, row));
-    const of = count < line.members ? `${grouped(count)} of ` : "";
-    asides.push(`mean of ${of}${grouped(line.members)} ${line.noun}s`);
+  if (line.look.members > 1) {
+    const [count, low, high] = ["count", "low", "high"].map((column) => line.get(column, row));
+    const { members, noun } = line.look;
+    const of = count < members ? `${grouped(count)} of ` : "";
+    asides.push(`mean of ${of}${grouped(members)} ${noun}s`);
     if (count > 1) asides.push(`${rounded(low)} to ${rounded(high)}`);
   }
   if (line.has("smooth")) asides.push(`smoothed ${rounded(line.get("smooth", row))}`);

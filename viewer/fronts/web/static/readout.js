@@ -3,8 +3,7 @@
 import { html } from "./elements.js";
 import { badgeOf, place } from "./placing.js";
 
-/** @typedef {import("./reading.js").Reading} Reading */
-/** @typedef {import("./axes.js").Box} Box */
+/** @import { Box, Reading } from "./messages.js" */
 
 export class Readout {
   element = html("div");
@@ -21,7 +20,7 @@ export class Readout {
   }
 
   /**
-   * Beside the pointer, and within the window.
+   * Shows the reading beside the pointer, and within the window.
    * @param {Reading} reading
    * @param {Box | undefined} area
    * @param {number[]} pointer
@@ -36,15 +35,16 @@ export class Readout {
   }
 
   /**
-   * Within the panel, on the side that the cursor is not on.
+   * Shows a linked reading within the panel, on the side that the cursor is not on.
    * @param {Reading} reading
    * @param {Box} area
    */
   showLinked(reading, area) {
     const box = this.#show(reading, area, "reading linked");
-    const isOnRight = (reading.cursor ?? 0) < area[0] + area[2] / 2;
+    const [left, top, width] = area;
+    const isOnRight = (reading.cursor ?? 0) < left + width / 2;
     box.style.setProperty(isOnRight ? "right" : "left", "6px");
-    box.style.top = `${area[1] * this.#magnified}px`;
+    box.style.top = `${top * this.#magnified}px`;
   }
 
   /**
@@ -53,17 +53,18 @@ export class Readout {
    * @param {string} className
    */
   #show({ title, entries, marks, notes = [], cursor }, area, className) {
-    const shapes = marks.map(([x, y, colour]) => {
+    const shapes = marks.map(({ x, y, colour }) => {
       const mark = html("div", { className: "mark" });
       place(mark, [x, y], this.#magnified);
       mark.style.background = colour;
       return mark;
     });
-    if (area && cursor !== undefined && cursor > area[0] - 1 && cursor < area[0] + area[2] + 1) {
+    const [left, top, width, height] = area ?? [0, 0, 0, 0];
+    if (area && cursor !== undefined && cursor > left - 1 && cursor < left + width + 1) {
       shapes.unshift(html("div", { className: "cursor" }));
-      place(shapes[0], [cursor, area[1], 1, area[3]], this.#magnified);
+      place(shapes[0], [cursor, top, 1, height], this.#magnified);
     }
-    const rows = entries.map(([label, colour, text, aside]) => {
+    const rows = entries.map(({ label, colour, text, aside }) => {
       const badge = label && colour ? badgeOf(label, colour) : "";
       return html(
         "div",

@@ -1,11 +1,13 @@
 // What the viewer has sent of each panel. It sends only changes, so these are kept apart from the
 // elements, which come and go.
 
-import { patched } from "./pixels.js";
+import { regrouped } from "./messages.js";
 import { continued } from "./sheet.js";
 import { updated } from "./values.js";
 
 const MOST_OUT_OF_SIGHT = 120; // as many as pictures are kept
+
+/** @import { SheetNews, Tile, ValuesNews } from "./messages.js" */
 
 /**
  * @typedef {object} Content
@@ -26,7 +28,7 @@ export class Received {
     return content;
   }
 
-  /** @param {any} message */
+  /** @param {Tile | ValuesNews | SheetNews} message */
   take(message) {
     const content = this.of(message.panel);
     if (message.type === "tile") content.pixels = patched(content.pixels, message);
@@ -36,7 +38,7 @@ export class Received {
   }
 
   /**
-   * The viewer starts anew with any other panel that comes into sight.
+   * Forgets what is far out of sight. The viewer starts anew with a panel that comes back.
    * @param {unknown[]} keys of those in sight
    */
   keep(keys) {
@@ -53,4 +55,30 @@ export class Received {
       }
     }
   }
+}
+
+/**
+ * Applies the pixels that changed, as PagePixels in updates.py packs them.
+ * @param {ImageData | undefined} earlier is changed in place
+ * @param {Tile} tile
+ * @returns {ImageData | undefined} nothing if the picture that it builds on was dropped
+ */
+function patched(earlier, { width, height, fill, runs, body }) {
+  const image = fill === undefined ? earlier : new ImageData(width, height);
+  if (!image) return undefined;
+  if (runs === undefined) {
+    image.data.set(body);
+    return image;
+  }
+  const words = new Uint32Array(image.data.buffer);
+  const numbers = new Uint32Array(regrouped(body.subarray(0, 8 * runs), 4));
+  const colours = new Uint32Array(body.slice(8 * runs).buffer);
+  if (fill !== undefined) words.fill(fill);
+  for (let run = 0, place = 0, taken = 0; run < runs; run++) {
+    place += numbers[run];
+    for (const end = place + numbers[runs + run]; place < end; place++) {
+      words[(place % height) * width + Math.floor(place / height)] = colours[taken++];
+    }
+  }
+  return image;
 }

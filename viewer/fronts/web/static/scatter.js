@@ -18,14 +18,14 @@ export function scatterChart(sweep, chosen, width) {
   const grip = svg("rect", { class: "grip", x: LEFT, y: 0, width: width - LEFT, height: bottom });
   /** @param {number[][]} places on x and on y */
   const cover = (places) => {
-    const [[left, across], [top, down]] = places.map((each, n) => rulers[n].cover(each));
+    const [[left, across], [top, down]] = places.map((ends, n) => rulers[n].cover(ends));
     setAttributes(band, { x: left, width: across, y: top, height: down });
   };
   /** @type {(start: number[], end: number[]) => number[][]} */
   const between = (start, end) => rulers.map((ruler, n) => [start[n], end[n]].map(ruler.place));
-  const brushes = [x, y].map((each) => sweep.brushes[each.column[0]]);
+  const brushes = [x, y].map(({ id }) => sweep.brushes[id]);
   if (brushes.some(Boolean))
-    cover([x, y].map((each, n) => (brushes[n] ? each.extent(brushes[n]) : [0, 1])));
+    cover([x, y].map((axis, n) => (brushes[n] ? axis.extent(brushes[n]) : [0, 1])));
   onDrag(
     grip,
     (start, end) => cover(between(start, end)),
@@ -33,7 +33,7 @@ export function scatterChart(sweep, chosen, width) {
       const places = end ? between(start, end) : [];
       const found = places.map(([from, to], n) => [x, y][n].brushBetween(from, to));
       setAttributes(band, { width: 0 });
-      [x, y].forEach(({ column: [column] }, n) => {
+      [x, y].forEach(({ id: column }, n) => {
         sweep.ask({ do: "narrow", column, brush: found.includes(null) ? null : found[n] });
       });
     },
@@ -57,7 +57,7 @@ export function scatterChart(sweep, chosen, width) {
     }),
   ];
   const dots = runShapes(sweep, ({ cells }) => {
-    const [cx, cy] = [x, y].map((each, n) => rulers[n].pixel(each.place(cells[chosen[n]])));
+    const [cx, cy] = [x, y].map((axis, n) => rulers[n].pixel(axis.place(cells[chosen[n]])));
     return svg("circle", { cx, cy, r: 4 });
   });
   const about = { role: "group", "aria-label": `${y.heading} against ${x.heading}` };

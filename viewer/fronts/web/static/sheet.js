@@ -1,10 +1,13 @@
 // A table or a text, as HTML over its panel's card. Rows have whatever height their text needs, so
 // a long one is shown a page at a time. Sorting and searching cover all pages.
 
-import { compare, elementOf, isNumber, orderOf, textOf } from "./cells.js";
 import { html } from "./elements.js";
+import { mediaAddress } from "./messages.js";
+import { badgeOf } from "./placing.js";
+import { clock } from "./times.js";
 
-/** @typedef {import("./cells.js").Cell[]} Row */
+/** @import { Cell, MarkdownPart, SheetNews } from "./messages.js" */
+/** @typedef {Cell[]} Row */
 /** @typedef {{columns: string[], rows: Row[]}} Rows */
 
 const PAGE_ROWS = 100;
@@ -13,7 +16,7 @@ const SCROLL_KEYS = /^(Arrow|Page|Home$|End$| $)/;
 
 /**
  * @param {Rows | undefined} earlier
- * @param {Rows & {keep: number}} news
+ * @param {SheetNews} news
  * @returns {Rows | undefined} nothing if the rows that it builds on were dropped
  */
 export function continued(earlier, { columns, keep, rows }) {
@@ -104,7 +107,7 @@ export class Sheet {
   }
 
   /**
-   * Shift and an arrow scroll it while its panel has the focus.
+   * Scrolls on Shift and an arrow, while the sheet's panel has the focus.
    * @param {KeyboardEvent} event
    */
   scrollByKey(event) {
@@ -190,7 +193,7 @@ export class Sheet {
   }
 
   /**
-   * Rows that stay are not touched, since moving one would end a selection in it.
+   * Shows these rows. Those that stay are not touched, since that would end a selection in them.
    * @param {Row[]} page
    */
   #place(page) {
@@ -203,4 +206,85 @@ export class Sheet {
         this.#body.insertBefore(element, this.#body.children[n]);
     });
   }
+}
+
+const COLLATOR = new Intl.Collator(undefined, { numeric: true });
+
+/** @param {Cell} cell */
+function textOf(cell) {
+  if (cell === null || typeof cell !== "object") return String(cell ?? "");
+  return cell.time === undefined ? cell.text : `${cell.text} ${clock(cell.time)}`.trim();
+}
+
+/** @param {Cell} cell */
+const isNumber = (cell) =>
+  typeof cell === "number" || (typeof cell === "object" && cell?.order !== undefined);
+
+/**
+ * @param {Cell} cell
+ * @returns {number | bigint | string | null} null if it has no place in an order
+ */
+function orderOf(cell) {
+  if (cell === null || typeof cell !== "object") return cell === "" ? null : cell;
+  const { order } = cell;
+  if (typeof order !== "string") return order === undefined ? textOf(cell) : order;
+  return order === "NaN" ? null : order.endsWith("Infinity") ? Number(order) : BigInt(order);
+}
+
+/**
+ * Compares two cells. Numbers come before texts, and empty cells are last in both directions.
+ * @param {ReturnType<typeof orderOf>} a
+ * @param {ReturnType<typeof orderOf>} b
+ * @param {number} direction 1 or -1
+ */
+function compare(a, b, direction) {
+  if (a === null || b === null) return Number(a === null) - Number(b === null);
+  if (typeof a === "string" && typeof b === "string") return direction * COLLATOR.compare(a, b);
+  if (typeof a === "string" || typeof b === "string") return typeof a === "string" ? 1 : -1;
+  return direction * (Number(a > b) - Number(a < b));
+}
+
+/** @param {Cell} cell */
+function elementOf(cell) {
+  const [text, rich] = [textOf(cell), typeof cell === "object" ? cell : null];
+  if (rich?.image) return html("td", {}, imageOf(rich.image, text));
+  if (rich?.tree) return html("td", { className: "markdown" }, ...built(rich.tree));
+  const content = rich?.badge && text ? badgeOf(rich.brief ?? text, rich.badge) : text;
+  const className = isNumber(cell) ? "number" : text.length > 20 && !rich?.badge ? "long" : "";
+  const made = html("td", { className }, content);
+  if (rich?.brief) made.title = text;
+  if (rich?.colour) made.style.color = rich.colour;
+  return made;
+}
+
+/**
+ * Returns a cell's image, on a button that enlarges it.
+ * @param {[string, number]} place
+ * @param {string} alt
+ */
+function imageOf(place, alt) {
+  const image = html("img", { loading: "lazy", alt, src: mediaAddress(...place) });
+  image.onload = () => image.classList.toggle("enlarged", image.naturalHeight < 64);
+  const button = html("button", { className: "thumbnail", ariaPressed: "false" }, image);
+  button.onclick = () => (button.ariaPressed = String(button.ariaPressed === "false"));
+  return button;
+}
+
+/**
+ * Builds the tree that markdown.py makes of a text. Nothing here is parsed as HTML.
+ * @param {unknown[]} parts
+ * @returns {(Node | string)[]}
+ */
+function built(parts) {
+  return /** @type {MarkdownPart[]} */ (parts).map((part) => {
+    if (typeof part === "string") return part;
+    const [tag, children, value] = part;
+    const made = html(tag);
+    for (const child of built(children)) made.append(child);
+    if (tag === "a")
+      Object.assign(made, { href: value, target: "_blank", rel: "noopener noreferrer" });
+    else if (tag === "ol" && value) made.setAttribute("start", value);
+    else if (value) made.style.textAlign = value;
+    return made;
+  });
 }

@@ -7,7 +7,7 @@ const THIS_YEAR = format({ ...OF_DAY, month: "short", day: "numeric" });
 const ANY_YEAR = format({ ...OF_DAY, month: "short", day: "numeric", year: "numeric" });
 
 /**
- * With the date, unless it is today.
+ * Returns the time of day, with the date unless it is today.
  * @param {number} seconds since 1970
  */
 export function clock(seconds) {

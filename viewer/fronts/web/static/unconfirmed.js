@@ -1,7 +1,8 @@
 // What a user did that the view does not show yet. A new connection starts from the last view that
 // came, so exactly these must be sent again, also those that went into a tunnel that was broken.
 
-// Tab.receive has the same list. Each is said anew or, like quitting, is for that viewer alone.
+// These are never repeated: the page says them anew or, like quitting, they are for one viewer.
+// PASSING in protocol.py is the same list.
 const PASSING = new Set(["open", "viewport", "seen", "hover", "want", "quit"]);
 
 export class Unconfirmed {
@@ -25,12 +26,12 @@ export class Unconfirmed {
     this.#confirmed = Math.max(this.#confirmed, count);
   }
 
-  /** The user has put another view into the address, to which these no longer apply. */
+  /** Drops the messages, which do not apply to a view that the user put into the address. */
   forget() {
     this.#confirmed += this.messages.splice(0).length;
   }
 
-  /** For a new connection, which counts from 0. */
+  /** Starts counting from 0 for a new connection, and returns the messages to repeat. */
   restart() {
     this.#confirmed = 0;
     return this.messages;

@@ -1,36 +1,17 @@
-// The points of a panel's lines; see line_values.py.
+// The points of a panel's lines; see LineValues in updates.py.
 
-import { regrouped } from "./binary.js";
+import { regrouped } from "./messages.js";
 
-/** @typedef {[string, string, string[], number, string, boolean, string]} Look */
-
-/**
- * @typedef {object} News
- * @property {string[]} columns "step" and "second", and then those of floats
- * @property {string} x what is on that axis
- * @property {string} origin the step that x is counted from
- * @property {number} edition of the user's choices, as in the picture
- * @property {[number | null, number, number, number][]} changes for each line: its earlier place,
- *   and how many rows are dropped, kept and added
- * @property {Look[]} [looks] absent if they are as before
- * @property {Uint8Array} body
- */
+/** @import { LineLook, ValuesNews } from "./messages.js" */
 
 export class Line {
   /**
-   * @param {Look} look
+   * @param {LineLook} look
    * @param {BigInt64Array} words row after row
-   * @param {News} news
+   * @param {ValuesNews} news
    */
   constructor(look, words, { columns, origin }) {
     this.look = look;
-    this.label = look[0];
-    this.colour = look[1];
-    this.runs = look[2];
-    this.members = look[3];
-    this.noun = look[4];
-    this.isThinned = look[5];
-    this.brief = look[6];
     this.words = words;
     this.length = words.length / columns.length;
     this.#columns = columns;
@@ -82,13 +63,13 @@ export class Line {
 
 /**
  * @param {Values | undefined} earlier
- * @param {News} news
+ * @param {ValuesNews} news
  * @returns {Values | undefined} nothing if the values that it builds on were dropped
  */
 export function updated(earlier, news) {
   const { columns, changes, body, x, origin, edition } = news;
   const looks = news.looks ?? earlier?.lines.map((line) => line.look);
-  if (!looks || (!earlier && changes.some(([, , keep]) => keep))) return undefined;
+  if (!looks || (!earlier && changes.some(({ keep }) => keep))) return undefined;
   const [width, size] = [columns.length, body.length / columns.length];
   const added = new BigInt64Array(body.length / 8);
   for (let column = 0; column < width; column++) {
@@ -101,7 +82,7 @@ export function updated(earlier, news) {
     }
   }
   let taken = 0;
-  const lines = changes.map(([place, drop, keep, count], number) => {
+  const lines = changes.map(({ place, drop, keep, count }, number) => {
     const words = new BigInt64Array((keep + count) * width);
     if (earlier && place !== null) {
       words.set(earlier.lines[place].words.subarray(drop * width, (drop + keep) * width));
