@@ -136,11 +136,12 @@ def _lines_wanted(row: SheetRow, width: float) -> int:
 
 def _raised_columns(painter: Painter, sheet: Sheet, box: Box) -> int:
     """Returns how many leading columns get a line of their own, since the names need the room."""
-    needed = painter.measure(sheet.longest_name[:200], TICK_SIZE)
-    needed += _USUAL_COLUMN * (len(sheet.columns) - 1)
-    if not sheet.longest_name or needed <= box.width:
+    if not sheet.longest_name:
         return 0
-    return 1 if sheet.columns[0] else 2  # a badge goes with the name
+    leading = 1 if sheet.columns[0] else 2  # a badge goes with the name
+    texts = (sheet.longest_name[:200], sheet.columns[leading - 1])
+    names = max(painter.measure(text, TICK_SIZE) for text in texts)
+    return leading if names + _USUAL_COLUMN * (len(sheet.columns) - 1) > box.width else 0
 
 
 def _width_wanted(

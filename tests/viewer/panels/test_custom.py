@@ -8,15 +8,17 @@ import sys
 import threading
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import msgspec
 import psutil
 import pytest
 
-from plotcast.support.allowance import Allowance
+from plotcast.store.traces import TraceCatalog
 from plotcast.viewer import custom_plots
 from plotcast.viewer.fronts import headless
 from plotcast.viewer.panels import custom
+from plotcast.viewer.state.panels import Panels
 from tests.cli.test_run import RUN, gone
 from tests.support import python, run, summary_of, wait_until
 from tests.viewer.pictures import Picture
@@ -55,26 +57,21 @@ HANGS = plot_that(lambda: sum(range(10**15)))  # and never lets go of the GIL
 CRASHES = plot_that(lambda: ctypes.string_at(0))
 
 
-@pytest.mark.parametrize(
-    ("plot", "said"),
-    [
-        (CRASHES, "This plot was ended by SIGSEGV."),
-        (plot_that(lambda: os._exit(3)), "This plot ended its process, with status 3."),
-        (
-            plot_that(lambda: (b"x" * 2**29, time.sleep(60))),
-            "This plot ran out of memory: it took over 0.25 GiB. Give it less data.",
-        ),
-        (plot_that(lambda: bytes(2**60)), "This plot ran out of memory: it raised MemoryError: "),
-    ],
-)
-def test_the_panel_says_what_happened_and_the_next_plot_is_drawn(
-    monkeypatch, pub, draw, plot, said
-):
+def test_the_panel_says_what_happened_and_the_next_plot_is_drawn(monkeypatch, pub, draw):
     monkeypatch.setattr(custom_plots, "MOST_BYTES", 2**28)
-    pub.plot("bad", plot)
-    pub.plot("sound", plot_that())
-    assert draw("bad").error == said
-    assert len(draw("sound").where(GREEN, 5)[0]) > 50_000
+    faults = {
+        "This plot was ended by SIGSEGV.": CRASHES,
+        "This plot ended its process, with status 3.": plot_that(lambda: os._exit(3)),
+        "This plot ran out of memory: it took over 0.25 GiB. Give it less data.": plot_that(
+            lambda: (b"x" * 2**29, time.sleep(60))
+        ),
+        "This plot ran out of memory: it raised MemoryError: ": plot_that(lambda: bytes(2**60)),
+    }
+    for number, (said, plot) in enumerate(faults.items()):
+        pub.plot(f"bad {number}", plot)
+        pub.plot("sound", plot_that())
+        assert draw(f"bad {number}").error == said
+        assert len(draw("sound").where(GREEN, 5)[0]) > 50_000
 
 
 def test_one_helper_draws_all_frames_whatever_they_print_and_through_sigterm(pub, draw, capfd):
@@ -101,9 +98,18 @@ def test_a_plot_that_keeps_hanging_costs_less_and_then_nothing(pub, draw, impati
     assert draw("sound").error is None
 
 
-@pytest.mark.parametrize("where", ["itself", "thread", "child"])
-def test_a_quick_plot_on_a_busy_machine_is_drawn(pub, draw, impatient, start, where):
-    """It takes 2.5 s by the wall's clock, in which it gets a tenth of a core at most."""
+def test_a_hang_on_one_board_does_not_shorten_the_deadline_on_another(pub, panels, draw, impatient):
+    impatient()
+    pub.plot("p", HANGS)
+    assert "stopped after 0.4 s" in draw("p").error
+    assert Panels(panels().catalog).custom_plots is panels().still().custom_plots
+    other = Panels(TraceCatalog()).custom_plots
+    with pytest.raises(custom_plots.TooSlowError, match=r"stopped after 0\.4 s"):
+        other.render("p", ("test", "0"), draw("p").scene.layers[0].latest.pickled, (99, 99, 1))
+
+
+def test_a_quick_plot_on_a_busy_machine_is_drawn(pub, draw, impatient, start):
+    """Each takes over 1.2 s by the wall's clock, in which it gets a tenth of a core at most."""
     pub.plot("p", plot_that())
     assert draw("p").error is None
     rival = start([sys.executable, "-c", "for _ in range(10**10): pass"])
@@ -111,7 +117,7 @@ def test_a_quick_plot_on_a_busy_machine_is_drawn(pub, draw, impatient, start, wh
     for pid in (rival.pid, drawn_by()[0]):
         os.sched_setaffinity(pid, core)
     os.setpriority(os.PRIO_PROCESS, drawn_by()[0], os.getpriority(os.PRIO_PROCESS, 0) + 10)
-    spin = "import time\nend = time.monotonic() + 2.5\nwhile time.monotonic() < end: pass"
+    spin = "import time\nend = time.monotonic() + 1.2\nwhile time.monotonic() < end: pass"
 
     def in_a_thread():
         (thread := threading.Thread(target=exec, args=(spin, {}))).start()
@@ -120,11 +126,12 @@ def test_a_quick_plot_on_a_busy_machine_is_drawn(pub, draw, impatient, start, wh
     acts = {
         "itself": lambda: exec(spin, {}),
         "thread": in_a_thread,
-        "child": lambda: subprocess.run([sys.executable, "-c", spin], check=True),
+        "child": lambda: subprocess.run([sys.executable, "-S", "-c", spin], check=True),
     }
-    impatient(1.5)
-    pub.plot("p", plot_that(acts[where]))
-    assert draw("p").error is None
+    impatient(1)
+    for where, act in acts.items():
+        pub.plot(where, lambda ax, act=act: (act(), ax.remove()))  # drawing axes would take long
+        assert draw(where).error is None, where
 
 
 @pytest.mark.parametrize(
@@ -151,13 +158,14 @@ def test_a_plot_that_never_gets_to_run_is_stopped(monkeypatch, pub, draw, panels
 
 
 def test_a_hang_does_not_make_a_front_rest(pub, panels, draw, impatient):
-    impatient(2)
+    impatient()
     pub.plot("p", HANGS)
-    panels()
-    allowance = Allowance(1 / 100)
-    with panels().custom_plots.charging(allowance):
+    costs, plots = [], panels().custom_plots
+    plots.helper.start()
+    began = time.monotonic()
+    with plots.charging(SimpleNamespace(spend=lambda cost, _began: costs.append(cost))):
         assert "too slow" in draw("p").error
-    assert allowance.wait < 165  # the hang alone would make it 198
+    assert 0 < costs[0] <= time.monotonic() - began - 0.4
 
 
 def test_a_resting_plot_spares_other_workers_and_its_last_frame_is_in_the_files(
@@ -204,13 +212,14 @@ def test_an_untrusted_plot_is_not_unpickled_and_starts_no_helper(pub, draw):
     assert (os.path.exists("unpickled"), psutil.Process().children()) == (False, before)
 
 
+@pytest.mark.slow
 def test_run_writes_its_files_and_strict_fails(monkeypatch):
     Path("site").mkdir()
     Path("site/sitecustomize.py").write_text(
         "import sys\n"
         "if '--tethered' in sys.orig_argv:\n"
         "    from plotcast.viewer import custom_plots\n"
-        "    custom_plots.DEADLINE_SECONDS = 2\n"
+        "    custom_plots.DEADLINE_SECONDS = 1\n"
     )
     monkeypatch.setenv("PYTHONPATH", os.path.abspath("site"), prepend=os.pathsep)
     job = python("""
@@ -223,4 +232,4 @@ def test_run_writes_its_files_and_strict_fails(monkeypatch):
     errors = {name: plot["error"] for name, plot in summary_of("out")["plots"].items()}
     assert (result.returncode, errors["sound"]) == (1, None)
     assert errors["crashes"] == "This plot was ended by SIGABRT."
-    assert errors["hangs"].startswith("This plot is too slow: it was stopped after 2 s.")
+    assert errors["hangs"].startswith("This plot is too slow: it was stopped after 1 s.")

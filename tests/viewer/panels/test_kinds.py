@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
+from plotcast import plots
 from plotcast.plots import Histogram
 from plotcast.viewer.drawing.pictures import yuv_to_rgb
 from plotcast.viewer.panels import KINDS
@@ -220,3 +221,7 @@ def test_any_values_in_any_style_can_be_drawn_and_read(
             for point in (box.middle, box[:2], (box.right, box.bottom)):
                 reading = picture.scene.read(*point)
                 assert reading is None or reading.title != UNREADABLE, reading
+
+
+def test_every_kind_of_plot_has_an_entry():
+    assert KINDS.keys() == {*plots.KINDS, "workers"} - {plots.StyleRule.kind}

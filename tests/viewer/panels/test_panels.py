@@ -100,6 +100,7 @@ def test_a_histogram_with_nothing_finite_says_so(pub, draw):
     assert {"No finite values", "1 not finite"} <= set(draw("h").texts)
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(
     npst.arrays(
@@ -124,26 +125,20 @@ class Block:
         ax.axhspan(0, 1, color="#00ff00")
 
 
-@pytest.mark.parametrize("plot", [Block(), lambda ax: Block().draw(ax)])
-def test_a_custom_plot_draws_on_a_real_axes(pub, draw, plot):
-    pub.plot("p", plot)
-    assert len(draw("p").where((0, 1, 0, 1), 5)[0]) > 50_000
-
-
-@pytest.mark.parametrize(
-    ("plot", "said"),
-    [
+def test_a_custom_plot_draws_on_a_real_axes_or_says_why_it_failed(pub, draw):
+    for plot in (Block(), lambda ax: Block().draw(ax)):
+        pub.plot("p", plot)
+        assert len(draw("p").where((0, 1, 0, 1), 5)[0]) > 50_000
+    for plot, said in (
         (lambda ax: 1 / 0, "raised ZeroDivisionError"),
         (lambda ax: sys.exit("bye"), "raised SystemExit"),
         (lambda ax: ax.set_title(r"$\nope$"), "raised ValueError"),
         (lambda ax: __import__("absent_module"), "needs the module 'absent_module'"),
-    ],
-)
-def test_a_failing_custom_plot_says_why(pub, draw, plot, said):
-    pub.plot("p", plot)
-    picture = draw("p")
-    assert said in picture.error
-    assert said in " ".join(picture.texts)
+    ):
+        pub.plot("p", plot)
+        picture = draw("p")
+        assert said in picture.error
+        assert said in " ".join(picture.texts)
 
 
 def test_a_custom_plot_from_another_python_is_not_loaded(monkeypatch, pub, draw):

@@ -1,6 +1,8 @@
+import msgspec
 import numpy as np
 import pytest
 
+from plotcast.plots.style import Style, StyleRule
 from plotcast.viewer.drawing.theme import LIGHT, faded
 from plotcast.viewer.state import shortcuts
 from tests.support import set_clock
@@ -158,3 +160,9 @@ def test_huge_steps_are_labelled_and_read_exactly(pub, draw):
     log(pub, "x", [1, 2, 3], [2**62 + step for step in range(3)])
     assert draw("x").read(1, 2).startswith(f"step {2**62 + 1:,}")
     assert f"{2**62 + 2:,}" in " ".join(draw("x").texts)
+
+
+def test_a_rule_that_an_old_recording_split_in_two_is_read_whole():
+    stored = {"step": 0, "time": 0.0, "pattern": "*", "style": {"yscale": "log"}}
+    rule = msgspec.convert(stored | {"later": {"x": "tokens", "xlim": [1, 9]}}, StyleRule)
+    assert rule.whole == Style(yscale="log", x="tokens", xlim=(1, 9))

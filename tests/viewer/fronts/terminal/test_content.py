@@ -2,6 +2,7 @@ import threading
 from pathlib import Path
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -18,6 +19,7 @@ KEYS += ["end", "pagedown", "shift+left", "paste:lr >\n1", *["enter", "left", "r
 SIZES = st.builds(Size, st.integers(1, 150), st.integers(1, 50))
 
 
+@pytest.mark.slow
 def test_any_keys_at_any_size_fill_the_screen_exactly_and_with_plain_text(panels):
     odd = "损失\x1b[2J\n" + "long/" * 30
     for number in range(3):

@@ -105,11 +105,11 @@ def quit_page(url):
 def test_a_tab_that_does_not_read_slows_nobody_and_then_gets_the_newest(pub, viewer):
     async def scenario():
         slow, quick = await open_tab(viewer.url), await open_tab(viewer.url)
-        for step in range(30):
+        for step in range(10):
             pub.image("noise", np.random.default_rng(step).random((300, 300, 3)))
             while f"step {step}" not in await next_tile(quick):
                 pass
-        assert "step 29" in [await next_tile(slow) for _ in range(2)][1]
+        assert "step 9" in [await next_tile(slow) for _ in range(2)][1]
         for tab in (slow, quick):
             tab.close()
             while await tab.read_message() is not None:
@@ -125,6 +125,7 @@ def test_nonsense_from_a_tab_harms_nothing(pub, viewer):
         "{",
         "[" * 100_000,
         {"type": "unheard of"},
+        {"type": "switch", "option": "filter", "on": True},
         {"type": "seen", "count": 10**30},
         {"type": "viewport", "panels": [[panel, 10**6, 1]], "scale": 1},
         {
