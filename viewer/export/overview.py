@@ -21,7 +21,7 @@ _HINT = "choose with --only, or export a PDF"
 
 
 def write_png(file: IO[bytes], panels: Panels, progress: Progress) -> None:
-    file.write(to_png(Dashboard(panels, "").render_sheet(MOST_PANELS, 1.5, _HINT)))
+    file.write(to_png(Dashboard(panels, "").render_overview(MOST_PANELS, 1.5, _HINT)))
 
 
 def write_svg(file: IO[bytes], panels: Panels, progress: Progress) -> None:

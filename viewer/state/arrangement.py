@@ -71,7 +71,7 @@ class Arrangement:
             view.filter,
             view.combine,
             view.pinned,
-            view.system and len(catalog.system.revisions),
+            view.system and len(catalog.system_revisions),
             view.style.panel,
             moves,
         )
@@ -98,7 +98,7 @@ class Arrangement:
             self.members.setdefault(PanelKey(title, kind), []).append(name)
         if plots:
             self.members[WORKERS_PANEL] = []
-        for name in sorted(catalog.system.revisions, key=natural_order) if view.system else ():
+        for name in sorted(catalog.system_revisions, key=natural_order) if view.system else ():
             taken = {key.name for key in self.members}
             self.members[PanelKey(unused_name(_system_title(name), taken), Scalar.kind)] = [name]
         self.telling = telling_places(key.title for key in self.members)

@@ -138,7 +138,7 @@ class Panels:
 
     def status(self) -> tuple[object, ...]:
         """Returns what can change with time alone, so that a front can tell when to redraw."""
-        system = sum(self.catalog.system.revisions.values()) if self.view.system else 0
+        system = sum(self.catalog.system_revisions.values()) if self.view.system else 0
         return self.health(), self.findings(), system
 
     def version(self, key: PanelKey) -> tuple[object, object]:
