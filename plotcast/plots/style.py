@@ -83,10 +83,6 @@ class StyleRule(Plot, frozen=True, kw_only=True):
     later: Style = PLAIN
     """Only old recordings have this, with the options that the first release could not read."""
 
-    @classmethod
-    def of(cls, pattern: str, style: Style, time: float) -> "StyleRule":  # TRANSITION
-        return cls(step=0, time=time, pattern=pattern, style=style)
-
     @property
     def whole(self) -> Style:
         """Returns the rule's style, with what an old recording keeps apart in `later`."""

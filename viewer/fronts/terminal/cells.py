@@ -123,6 +123,3 @@ def shifted(row: Row, columns: int) -> Row:
     if columns >= (width := width_of(row)):
         return []
     return list(Segment.divide(row, [columns, width]))[-1] if columns else row
-
-
-Cell = StyledCell  # TRANSITION

@@ -1,4 +1,0 @@
-# TRANSITION
-from plotcast.plots.histogram import bin_rows
-
-__all__ = ["bin_rows"]

@@ -1,4 +1,0 @@
-# TRANSITION
-from plotcast.plots.charts import NO_COLOR
-
-__all__ = ["NO_COLOR"]

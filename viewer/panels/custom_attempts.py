@@ -1,4 +1,0 @@
-# TRANSITION
-from plotcast.viewer.custom_plots import CustomPlots
-
-attempts = CustomPlots()
