@@ -12,8 +12,7 @@ if TYPE_CHECKING:
     from plotcast.notebook import show
     from plotcast.publisher.publisher import Publisher
     from plotcast.reading.board import Board
-    from plotcast.reading.loading import load
-    from plotcast.reading.recording import Recording
+    from plotcast.reading.recording import Recording, load
     from plotcast.reading.runs import runs
     from plotcast.transport.network import Multicast
     from plotcast.viewer.subscriber import Subscriber
@@ -46,7 +45,7 @@ _MODULES = {
     "RecordingError": "errors",
     "RejectedError": "errors",
     "Subscriber": "viewer.subscriber",
-    "load": "reading.loading",
+    "load": "reading.recording",
     "runs": "reading.runs",
     "show": "notebook",
 }

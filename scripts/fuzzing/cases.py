@@ -33,7 +33,7 @@ from plotcast.plots.style import STYLES_NAME, Style
 from plotcast.protocol.messages import Hello, Resume
 from plotcast.protocol.outgoing import OutgoingStream
 from plotcast.publisher.convert.overlays import to_overlays
-from plotcast.recordings import zstd
+from plotcast.recordings.codecs import from_zstd, to_zstd
 from plotcast.store.identity import Identity
 from plotcast.store.store import Store
 from plotcast.store.tally import Tally
@@ -134,8 +134,8 @@ def _changed(value: Any, chance: random.Random) -> Any:
     match value:
         case [int(size), bytes(packed)] if 0 < size < 2**20 and chance.random() < 0.9:
             with contextlib.suppress(MessageError):  # a file's contents
-                raw = _changed(bytes(zstd.decompress(packed, size)), chance)
-                return [len(raw), zstd.compress(raw)] if isinstance(raw, bytes) else raw
+                raw = _changed(bytes(from_zstd(packed, size)), chance)
+                return [len(raw), to_zstd(raw)] if isinstance(raw, bytes) else raw
     if isinstance(value, dict | list) and value and chance.random() < 0.97:
         keys = list(value) if isinstance(value, dict) else range(len(value))
         key = chance.choices(keys, [len(repr(value[name])) + 8 for name in keys])[0]
