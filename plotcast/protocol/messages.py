@@ -94,5 +94,4 @@ class Ack(_Tagged, frozen=True, tag="ack"):
 
 DOWNSTREAM: "msgspec.msgpack.Decoder[Hello | Update]" = msgspec.msgpack.Decoder(Hello | Update)
 UPSTREAM: "msgspec.msgpack.Decoder[Resume | Ack]" = msgspec.msgpack.Decoder(Resume | Ack)
-UPDATES = msgspec.msgpack.Decoder(Update)
 ANY: "msgspec.msgpack.Decoder[_Tagged]" = msgspec.msgpack.Decoder(Hello | Update | Resume | Ack)

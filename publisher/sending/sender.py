@@ -34,10 +34,9 @@ from plotcast.publisher.monitor import Monitors
 from plotcast.publisher.options import Options
 from plotcast.publisher.run.description import Description
 from plotcast.publisher.run.provenance import Provenance
-from plotcast.publisher.sending.network_endpoints import NetworkEndpoints
 from plotcast.publisher.sending.outbox import Outbox, Parcel
 from plotcast.publisher.sending.pacing import SHORTEST_REST_SECONDS, Pacer, RayTaskWatch
-from plotcast.publisher.sending.registration import Registration
+from plotcast.publisher.sending.registration import NetworkEndpoints, Registration
 from plotcast.publisher.sending.siblings import Siblings
 from plotcast.publisher.sending.storage import Journaling, start_recorder
 from plotcast.store.attributes import Attribute, Attributes, Ending

@@ -52,7 +52,7 @@ SHAPES = {
     attributes.About: "membership config summary tags provenance ending uncounted",
     chunks.Data: "type=data: parts",
     chunks.Part: "[tally content low high]",
-    chunks.Table: "type=table: level plots loose",
+    chunks.OffsetTable: "type=table: level plots loose",
     chunks.Listing: "[kind pointers]",
     chunks.Pointer: "[offset low high count]",
     chunks.Status: "type=status: time state identity writer tallies tables closed attributes "

@@ -17,7 +17,7 @@ from plotcast.plots.histogram import bin_values
 from plotcast.plots.series import POINT
 from plotcast.protocol import envelope, outgoing
 from plotcast.protocol.incoming import IncomingStream
-from plotcast.protocol.messages import UPDATES
+from plotcast.protocol.messages import DOWNSTREAM
 from plotcast.protocol.sink import Origin, Sink
 from plotcast.protocol.subscribers import Subscribers
 from plotcast.store.identity import Identity
@@ -252,7 +252,7 @@ def test_a_heartbeat_tells_only_of_the_publishers_that_were_heard_since_the_last
     def told():
         pair.subscribers.beat()
         (message,) = pair.subscribers.outgoing()
-        return [(r.publisher, r.state) for r in envelope.unpack(message, UPDATES)[0].reports]
+        return [(r.publisher, r.state) for r in envelope.unpack(message, DOWNSTREAM)[0].reports]
 
     assert told() == []
     pair.store.liveness.hear(other.id, "live", age=0)

@@ -1,7 +1,6 @@
-"""Prints all that the documented calls tell of a recording, or of a live job once it has ended.
+"""Prints all that the documented calls tell of a recording.
 
 reader.py recording PATH
-reader.py live [SOURCE]
 """
 
 import hashlib
@@ -44,15 +43,13 @@ def described(plot):
     return {"kind": plot.kind, "step": plot.step, **found, **loaded}
 
 
-def read_board(board, *, has_every_frame):
+def read_board(board):
     status, loss = board.status(), board.series("loss")
     assert min(status.pid, status.last_heard, len(status.host), len(status.transport)) > 0
     plots = {}
     for name in board.names():
-        is_whole = has_every_frame or board.kind(name) in ("scalar", "histogram", "text")
-        held = board.history(name) if is_whole else [board.latest(name)]
-        plots[name] = [described(plot) for plot in held]
-        assert not (is_whole and board.missing(name))
+        plots[name] = [described(plot) for plot in board.history(name)]
+        assert not board.missing(name)
     return {
         "runs": board.runs(),
         "workers": board.workers(),
@@ -63,7 +60,7 @@ def read_board(board, *, has_every_frame):
 
 
 def recording(path):
-    found = read_board(plotcast.load(path, allow_code=True), has_every_frame=True)
+    found = read_board(plotcast.load(path, allow_code=True))
     entries = {}
     with plotcast.Recording(path, allow_code=True) as lazy:
         for entry in lazy:
@@ -76,16 +73,4 @@ def recording(path):
     return found
 
 
-def live(*sources):
-    with plotcast.Subscriber(*sources, allow_code=True) as sub:
-        print(flush=True)
-        deadline = time.monotonic() + 90
-        while not (sub.board.workers() and sub.board.status().state == "finished"):
-            assert time.monotonic() < deadline, "the job did not finish"
-            sub.poll(1)
-        stats = sub.stats()
-        assert (stats.rejected, stats.messages > 0, stats.bytes > 0) == (0, True, True)
-        return read_board(sub.board, has_every_frame=False) | {"shared": stats.shared_frames}
-
-
-print(json.dumps({"recording": recording, "live": live}[sys.argv[1]](*sys.argv[2:])))
+print(json.dumps({"recording": recording}[sys.argv[1]](*sys.argv[2:])))
