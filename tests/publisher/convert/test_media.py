@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import plotcast
 from plotcast.errors import MessageError
-from plotcast.recordings.differences import from_differences, to_differences
+from plotcast.recordings.codecs import from_differences, to_differences
 from tests.recordings.samples import only_file
 from tests.support import PLOTCAST, succeed
 

@@ -1,4 +1,0 @@
-# TRANSITION
-from plotcast.publisher.convert.snapshots import Unbinned
-
-__all__ = ["Unbinned"]

@@ -1,1 +1,0 @@
-# TRANSITION: until sending/monitoring.py is deleted

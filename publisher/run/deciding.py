@@ -1,4 +1,0 @@
-# TRANSITION
-from plotcast.publisher.run.identity import Process, without_secrets
-
-__all__ = ["Process", "without_secrets"]
