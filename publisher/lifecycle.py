@@ -63,7 +63,7 @@ class Life:
             self.review()
 
     def review(self) -> None:
-        """Acts on new evidence."""
+        """Closes the Publisher if its outcome is settled, and else updates the foreseen one."""
         if not (self in _lives and self.sender.is_open):
             return
         if self.outcome.is_settled:

@@ -106,8 +106,9 @@ class Publisher:
                 at, now = index(step), time()
             journal.end = (end := journal.end) + 32; pack_record(journal.segment, end, number, at, value, now)  # noqa: E501, E702 # fmt: skip
         except Exception:  # noqa: BLE001
-            reraise_if_from_signal()
-            self._core.log("scalar", name, step, value)
+            if not self._core.options.disabled:  # every call of a disabled Publisher comes here
+                reraise_if_from_signal()
+                self._core.log("scalar", name, step, value)
             return
         if journal.is_awaited:
             self._core.outbox.attend()

@@ -15,13 +15,13 @@ class Suspicion(enum.IntEnum):
     SLIGHT = 1
     """As for `metric_key` and `pad_token`: only a text that looks drawn at random is a secret."""
     FAIR = 2
-    """As for `queue_token`: so is a longer text that mixes letters and digits."""
+    """As for `queue_token`: a longer text that mixes letters and digits is a secret too."""
     SHARED = 3
     """As for the items of `credentials`, where a user's name may stand beside the password."""
     STRONG = 4
     """As for `api_key`: all is a secret but small numbers, paths and placeholders."""
     PASSWORD = 5
-    """People choose these, so a number may be one too."""
+    """As for `password`: people choose these, so a number may be a secret too."""
 
 
 def _set(words: str) -> frozenset[str]:
@@ -80,7 +80,7 @@ def has_stem(text: str) -> bool:
 
 
 def suspicion_of(name: str) -> Suspicion:
-    """The name may be nested, as `db.password` and `credentials/user` are."""
+    """Rates a setting's name. It may be nested, as `db.password` and `credentials/user` are."""
     return _suspicion_of(name[-_ENOUGH_TO_JUDGE:])
 
 

@@ -68,7 +68,7 @@ def in_any_order(mask: Callable[[], _Result]) -> _Result:
 
 
 def known_count() -> int:
-    """It grows with each new secret, after which a text that was masked before may mask better."""
+    """Returns a number that grows with each new secret, so that callers know to mask again."""
     return len(_known.spellings)
 
 

@@ -146,7 +146,7 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
     def watch(
         self, model: Any, log: str | None = "gradients", log_freq: int = 100, log_graph: bool = True
     ) -> None:
-        """As `Publisher.watch`, so always with both weights and gradients."""
+        """Calls `Publisher.watch`, which always logs both weights and gradients."""
         if log is not None:
             self.experiment.watch(model, log_freq, start=self._step())
 
@@ -162,7 +162,7 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
             self._add_settings(settings)
 
     def log_graph(self, model: Any, input_array: Any = None) -> None:
-        """It draws no graph. This is where a Trainer shows itself, before its first step."""
+        """Draws no graph. This is the one call that shows a logger its Trainer before step 0."""
         settings, self._coming_settings = self._coming_settings, None
         trainer = getattr(model, "_trainer", None)
         if trainer is None:

@@ -28,7 +28,7 @@ _runs: dict[str, Callable[[], str]] = {}  # by directory: what gives the id of i
 
 
 class SummaryWriter(SummaryMethods):
-    """It records in `log_dir`, which also names the run. With `purge_step`, it continues that run.
+    """Records in `log_dir`, which also names the run. With `purge_step`, it continues that run.
 
     `max_queue`, `flush_secs`, `filename_suffix` and `comet_config` have no effect.
     """

@@ -17,7 +17,7 @@ _SMALLEST_GREY_SIDE = 8  # a smaller matrix is more likely to be meant as number
 _ALIGNMENT = 4
 
 Images = dict[tuple[int, int], Array]
-"""The images in a table's cells, by row and column. Each is (H, W, C), and may be no copy."""
+"""The images in a table's cells, by row and column. Each is (H, W, C), and not yet copied."""
 
 
 def to_table(table: Any, columns: Any) -> tuple[tuple[str, ...], list[list[Cell]], Images]:

@@ -95,11 +95,11 @@ class Outcome:
                 self.hear(ending)
 
     def note_passed(self) -> None:
-        """The process has begun other work in this one's place."""
+        """Notes that the process has begun other work in this Publisher's place."""
         self._passed_at = self.progress()
 
     def note_dropped(self, dropper: FrameType | None) -> None:
-        """Nothing can log to it any more. `dropper` let go of the last reference."""
+        """Notes that the Publisher is gone. The frame `dropper` let go of the last reference."""
         self.is_dropped = True
         self._was_dropped_by_error = dropper is not None and _is_leaving_handler(dropper)
         # A pool keeps no account of a task here. But if it is still at the line that called the
@@ -258,7 +258,7 @@ class Trial(NamedTuple):
 
 
 def _trial_at(frame: FrameType | None, tell: Callable[[Ending], None]) -> Trial:
-    """The innermost tool counts. One that offers a callback calls `tell` instead of being asked."""
+    """Finds the stack's innermost tool. One that has a callback calls `tell`, and is not asked."""
     if is_ray_worker():
         return Trial(is_one_of_many=True)
     with contextlib.suppress(Exception):

@@ -12,7 +12,7 @@ from plotcast.integrations.wandb.errors import UsageError
 
 
 class Config(dict[str, Any]):
-    """It holds the values as they were given. What is published has its secrets masked."""
+    """A run's settings as they were given. Only the published copy has its secrets masked."""
 
     def __init__(
         self,

@@ -35,7 +35,7 @@ FROM_DISK = "read the file from your own disk"
 
 
 class Artifact:
-    """It takes what it is given, and keeps nothing."""
+    """A stand-in for W&B's Artifact, which accepts files and keeps none."""
 
     def __init__(
         self, name: str, type: str, description: Any = None, metadata: Any = None, **_: Any

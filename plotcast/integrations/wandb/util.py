@@ -4,5 +4,5 @@ import os
 
 
 def generate_id(length: int = 8) -> str:
-    """It draws nothing from `random`, which the script may have seeded."""
+    """Returns a new id. It draws nothing from `random`, which the script may have seeded."""
     return os.urandom(length).hex()[:length]
