@@ -16,7 +16,6 @@ from plotcast.limits import Limits, resolve_limits
 from plotcast.protocol.sink import SubscriberStats
 from plotcast.reading.board import Board
 from plotcast.recordings.edits import change_edit
-from plotcast.sources.editing import edit_directories
 from plotcast.sources.naming import (
     NO_DISK,
     Disk,
@@ -25,6 +24,7 @@ from plotcast.sources.naming import (
     paths_among,
     resolve_sources,
 )
+from plotcast.sources.overviews import edit_directories
 from plotcast.sources.receiver import Receiver
 from plotcast.sources.replay import Replay
 from plotcast.store.attributes import Attributes, Edit

@@ -7,10 +7,9 @@ import msgspec
 from plotcast.analysis.runs.measures import Measurements
 from plotcast.analysis.runs.queries import Where
 from plotcast.analysis.runs.run import Run
-from plotcast.sources.replay import News
 from plotcast.store.liveness import Presence
 from plotcast.store.store import Key
-from plotcast.store.traces import TraceCatalog
+from plotcast.store.traces import News, TraceCatalog
 from plotcast.store.tracks import Snapshot
 from plotcast.support.allowance import Allowance
 

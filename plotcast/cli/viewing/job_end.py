@@ -25,7 +25,7 @@ def note_exit(subscriber: FrontSubscriber, tether: Tether) -> None:
                 for key, value in news.items()
             }
             subscriber.describe(presence.identity.id, attributes)
-            if presence.about.membership and presence.about.membership.recording:
+            if presence.about.membership.recording:
                 recover_journals()
                 amend_recording(presence.about.membership.recording, presence.identity, attributes)
     subscriber.poll()

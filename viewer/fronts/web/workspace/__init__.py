@@ -15,7 +15,7 @@ from plotcast.analysis.runs import wording
 from plotcast.analysis.runs.measures import Measure
 from plotcast.analysis.runs.queries import RunGroup
 from plotcast.analysis.runs.run import ABSENT, COLUMN_FIELDS, ID, Field, Run, Value
-from plotcast.sources.editing import edit_directories
+from plotcast.sources.overviews import edit_directories
 from plotcast.store.attributes import Edit
 from plotcast.store.configs import to_text
 from plotcast.support import notices
