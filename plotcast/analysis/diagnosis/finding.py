@@ -10,7 +10,7 @@ import msgspec
 from plotcast.store.activity import Place
 from plotcast.support.notices import printable
 
-STOPS = ("hang", "exception", "killed")
+_STOPPING_KINDS = ("hang", "exception", "killed")
 _DOCUMENTED = (
     "kind",
     "run",
@@ -71,7 +71,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def stops_run(self) -> bool:
-        return self.kind in STOPS
+        return self.kind in _STOPPING_KINDS
 
     @property
     def workers(self) -> tuple[str, ...]:

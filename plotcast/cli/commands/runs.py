@@ -21,7 +21,6 @@ from plotcast.analysis.runs.run import (
     NAME,
     OUTCOME,
     STARTED,
-    Field,
     Run,
     Setting,
     Value,
@@ -217,12 +216,13 @@ def _headings(columns: Sequence[Value]) -> list[str]:
 def _cells(column: Value, found: Sequence[Run]) -> list[str]:
     """Returns the texts of a column, shortened so that a row fits on a line."""
     values = [run.value(column) for run in found]
-    whole = [wording.cell_text(column, value, _NOTATION) for value in values]
-    if isinstance(column, Field):
-        return whole if column is ID else list(map(_without_middle, whole))
     short = ["" if value is ABSENT else shortened(value) for value in values]
-    # Settings that differ must not look alike.
-    return whole if isinstance(column, Setting) and len(set(short)) < len(set(whole)) else short
+    if isinstance(column, Measure):
+        return short
+    whole = [wording.cell_text(column, value, _NOTATION) for value in values]
+    if isinstance(column, Setting):  # Settings that differ must not look alike.
+        return whole if len(set(short)) < len(set(whole)) else short
+    return whole if column is ID else list(map(_without_middle, whole))
 
 
 def _without_middle(text: str) -> str:

@@ -1,1 +1,0 @@
-from plotcast.viewer.fronts.web.workspace import Workspace as Workspace  # TRANSITION

@@ -1,1 +1,0 @@
-from plotcast.viewer.state.run_table import RunSelection as RunSelection  # TRANSITION
