@@ -23,7 +23,7 @@ from plotcast.sources.naming import Source, resolve_sources, with_paths
 from plotcast.store.identity import new_id
 from plotcast.support import notices
 from plotcast.transport.local.discovery import Registry, ViewerEntry
-from plotcast.viewer.cell_messages import Picture, Request
+from plotcast.viewer.cell_messages import Picture, PictureRequest
 
 _START_SECONDS = 60.0  # matplotlib's first start lists all fonts
 _FLUSH_SECONDS = 1.0
@@ -33,7 +33,9 @@ _DRAW_SECONDS = 5.0
 class Shown:
     """A live dashboard. `url` is its interactive page, with `web=True`."""
 
-    def __init__(self, shell: Any, sources: tuple[str, ...], request: Request, web: bool) -> None:
+    def __init__(
+        self, shell: Any, sources: tuple[str, ...], request: PictureRequest, web: bool
+    ) -> None:
         self.url: str | None = None
         self._shell, self._request = shell, request
         self._outputs: Any = importlib.import_module("IPython.display")
@@ -166,5 +168,5 @@ def show(*sources: Source, only: str = "", dark: bool = False, web: bool = False
     )
     if earlier := _shown.pop((typed, only), None):
         earlier.close()
-    _shown[typed, only] = Shown(shell, typed, Request(0, only, bool(dark)), bool(web))
+    _shown[typed, only] = Shown(shell, typed, PictureRequest(0, only, bool(dark)), bool(web))
     return _shown[typed, only]

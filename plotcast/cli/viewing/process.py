@@ -32,7 +32,7 @@ from plotcast.transport.network import Network
 from plotcast.transport.sockets import allow_many_descriptors
 from plotcast.viewer.fronts.terminal.loan import Loan
 from plotcast.viewer.fronts.webhook import Webhook
-from plotcast.viewer.main_loop import Front, Host, Outcome, Terms, run_main_loop
+from plotcast.viewer.main_loop import Front, Host, LoopResult, Terms, run_main_loop
 from plotcast.viewer.subscriber import FrontSubscriber
 
 _UNATTENDED_SECONDS = 600.0
@@ -112,10 +112,10 @@ class ViewerProcess:
             loop = functools.partial(run_main_loop, subscriber, fronts, terms, conclude)
             host = next((front for front in fronts if isinstance(front, Host)), None)
             outcome = host.host(loop) if host else loop()
-        if outcome is Outcome.TIMED_OUT:
+        if outcome is LoopResult.TIMED_OUT:
             return TIMED_OUT_WHILE_TETHERED if job_ended else 1
         # Once the job has ended, the files and verdicts are final, whatever ended this process.
-        if job_ended and outcome is Outcome.DONE:
+        if job_ended and outcome is LoopResult.DONE:
             return FAILED_WHILE_TETHERED if checks and not checks.has_passed else 0
         if self._signals:
             return 128 + self._signals[0]
@@ -175,7 +175,7 @@ def _open_fronts(
     """Opens the fronts that the options ask for. A window that cannot open gives way to
     the page.
     """
-    from plotcast.viewer.fronts.cell import Cell
+    from plotcast.viewer.fronts.cell import NotebookFront
     from plotcast.viewer.fronts.headless import Headless
     from plotcast.viewer.fronts.pdf_saver import PdfSaver
 
@@ -209,7 +209,7 @@ def _open_fronts(
         fronts.append(web := Web(subscriber, display.access, patience))
         url = web.url
     if cell is not None:
-        fronts.append(Cell(subscriber, cell, url))
+        fronts.append(NotebookFront(subscriber, cell, url))
     elif writes_files:
         fronts.append(
             Headless(

@@ -18,7 +18,7 @@ from plotcast.recordings import chunks, disks
 from plotcast.recordings.chunks import Data, Status
 from plotcast.recordings.read.lookup import Lookup
 from plotcast.recordings.read.overview import read_overview
-from plotcast.recordings.read.reader import DamageError, Reader
+from plotcast.recordings.read.reader import DamageError, Reader, ignore_damage
 from plotcast.recordings.write.backlog import Rows, Waiting
 from plotcast.recordings.write.batching import CHUNK_BYTES, batches
 from plotcast.recordings.write.writer import Writer, discard
@@ -57,9 +57,9 @@ def append_tail(
         raise RecordingError(f"{path} breaks off before its first data")
     with Reader(path, Limits()) as reader:
         checkpoint, end, known = reader.last_checkpoint(), len(chunks.START), Status(0.0)
-        for header in reader.headers(checkpoint or end, lambda _: None):
+        for header in reader.headers(checkpoint or end, ignore_damage):
             end = header.end
-        for _, meta in reader.walk(checkpoint or len(chunks.START), lambda _: None):
+        for _, meta in reader.walk(checkpoint or len(chunks.START), ignore_damage):
             known = meta if isinstance(meta, Status) else known
         version, lacking = reader.version(), list(_lacking(reader, presence.identity.id, tracks))
     news = {
@@ -168,7 +168,7 @@ def _lacking(
 
 def _reached(reader: Reader, names: list[str]) -> dict[str, int]:
     """Returns the index after the last point that the file has of each name."""
-    lookup, ends = Lookup(reader, lambda _: None), dict[int, dict[str, int]]()
+    lookup, ends = Lookup(reader, ignore_damage), dict[int, dict[str, int]]()
     reached = dict.fromkeys(names, 0)
     for name in names:
         for is_loose in (False, True):

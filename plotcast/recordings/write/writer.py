@@ -12,7 +12,7 @@ import msgspec
 
 from plotcast.limits import MIB
 from plotcast.recordings import chunks, disks, places
-from plotcast.recordings.chunks import Data, Exit, Meta, Part, Status, Table
+from plotcast.recordings.chunks import Data, Exit, Meta, OffsetTable, Part, Status
 from plotcast.recordings.contents import ContentsBuilder
 from plotcast.recordings.index import TableBuilder
 from plotcast.recordings.write.appender import Appender
@@ -224,7 +224,7 @@ class Writer:
         self.file.append(chunks.pack(offset, offset, status, chunks.NO_BODY))
         self._checkpoint, self._heard = offset, max(self._heard, status.time)
 
-    def _write_table(self, table: Table) -> int:
+    def _write_table(self, table: OffsetTable) -> int:
         offset = self._write(table, is_loose=table.loose)
         self.sealed_bytes += 0 if table.loose else self.size - offset
         return offset

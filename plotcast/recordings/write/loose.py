@@ -1,3 +1,0 @@
-from plotcast.recordings.write.batching import LoosePoints  # TRANSITION
-
-__all__ = ["LoosePoints"]
