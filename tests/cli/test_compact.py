@@ -16,17 +16,17 @@ from plotcast.recordings import compaction
 from plotcast.recordings.edits import change_edit, edit_path, read_edit
 from plotcast.recordings.write import batching
 from plotcast.store.attributes import Edit
-from tests.cli.test_runs import command, contents
-from tests.recordings.samples import FIXTURE, chunk_with, flip, only_file
+from tests.analysis.commands import command
+from tests.recordings.samples import FIXTURE, chunk_with, flip, only_file, publishing
 from tests.support import python, require
 
 KILLED = """
 pub = plotcast.Publisher("job", record="r", config={"lr": 0.1})
 for step in range(200):
     pub.scalars({"x": step / 4, "y": 1}, step)
-    pub.flush()
+    pub.flush(30)
 pub.matrix("m", [[7]])
-pub.flush()
+pub.flush(30)
 pub.scalar("x", -1, 200)
 print(flush=True)
 input()
@@ -39,6 +39,10 @@ def killed(start):
     job.stdout.readline()
     job.send_signal(signal.SIGKILL)
     job.wait()
+
+
+def contents():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
 
 
 def facts(place):
@@ -75,7 +79,7 @@ def test_one_that_was_cut_short_still_fails_checks(killed, cut):
 
 
 def test_a_live_one_is_left_alone():
-    with plotcast.Publisher(record="r") as pub:
+    with publishing(record="r") as pub:
         pub.scalar("x", 1)
         assert pub.flush(30)
         assert "0 of 1 recording; 1 still being written" in command("compact", "r").stderr

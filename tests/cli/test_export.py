@@ -16,10 +16,12 @@ from hypothesis import strategies as st
 
 import plotcast
 import screens
+from plotcast.cli import common
 from plotcast.plots.series import POINT
 from plotcast.viewer.export.rows import encode_points, encode_rows, inert
-from tests.recordings.samples import FIXTURE
-from tests.support import PLOTCAST, python, require, run, succeed
+from tests.analysis.commands import command
+from tests.recordings.samples import FIXTURE, publishing
+from tests.support import python, require, run, succeed
 
 ODD_NAMES = [
     "=1+1",
@@ -36,12 +38,12 @@ EDGY = st.floats() | st.sampled_from([1e-4, 9.999e-5, 1e15, 9999999999999998.0, 
 
 
 def export(out, *arguments, source=FIXTURE):
-    return succeed([*PLOTCAST, "export", source, "--out", out, *arguments]).stderr
+    return command("export", source, "--out", out, *arguments).stderr
 
 
 @pytest.fixture
 def odd():
-    with plotcast.Publisher("@run", record="r") as pub:
+    with publishing("@run", record="r") as pub:
         for name in ODD_NAMES:
             for step, value in enumerate(VALUES):
                 pub.scalar(name, value, 2**62 + step)
@@ -91,7 +93,7 @@ def test_npz_needs_no_pickle_and_names_no_path(odd):
 
 
 def test_data_is_never_thinned(monkeypatch):
-    with plotcast.Publisher(record="r") as pub:
+    with publishing(record="r") as pub:
         for step in range(20_000):
             pub.scalars({"a": step, "b": -step})
     monkeypatch.setenv("PLOTCAST_LIMITS", "history_bytes=10000")
@@ -129,6 +131,7 @@ def test_pictures_and_only():
     assert abs(small[0] - small[1]).max() < 60
 
 
+@pytest.mark.screens
 def test_the_report_stands_alone_and_keeps_names_as_text(odd):
     require(screens.find_chromium(), "Chromium")
     export("x.html", source=odd)
@@ -156,20 +159,20 @@ def test_the_report_stands_alone_and_keeps_names_as_text(odd):
 )
 def test_mistakes_leave_an_older_file_alone(arguments, said):
     Path("x.csv").write_text("older")
-    result = run([*PLOTCAST, "export", *arguments])
-    assert (result.returncode, said in result.stderr) == (2, True)
+    assert said in command("export", *arguments, status=2).stderr
     assert Path("x.csv").read_text() == "older"
 
 
-def test_long_work_shows_progress_on_a_terminal_only(start):
-    command = python(f"""
-        from plotcast.cli import main, progress
-        progress._QUIET_SECONDS = 0
-        main.main(["export", {str(FIXTURE)!r}, "--out", "x.pdf"])
-    """)
-    assert "exporting" not in succeed(command).stderr
+def test_long_work_shows_progress_on_a_terminal_only(start, monkeypatch):
+    monkeypatch.setattr(common, "_QUIET_SECONDS", 0)
+    assert "exporting" not in export("x.pdf", "--only", "loss")
+    code = f"""
+        from plotcast.cli import common, main
+        common._QUIET_SECONDS = 0
+        main.main(["export", {str(FIXTURE)!r}, "--out", "x.pdf", "--only", "loss"])
+    """
     ours, theirs = pty.openpty()
-    process = start(command, stderr=theirs, env=os.environ | {"TERM": "xterm"})
+    process = start(python(code), stderr=theirs, env=os.environ | {"TERM": "xterm"})
     with open(ours, errors="replace") as terminal:
         said = ""
         while "wrote" not in said:
@@ -181,10 +184,10 @@ def test_long_work_shows_progress_on_a_terminal_only(start):
 
 
 def test_findings_are_in_the_report_and_the_picture():
-    with plotcast.Publisher(record="r") as pub:
+    with publishing(record="r") as pub:
         pub.scalar("x", 1)
         pub.alert("<b>worse")
-    with plotcast.Publisher(record="calm") as pub:
+    with publishing(record="calm") as pub:
         pub.scalar("x", 1)
     export("x.html", source="r")
     assert "said: &lt;b&gt;worse</pre>" in Path("x.html").read_text()
@@ -200,12 +203,12 @@ def test_duckdb_reads_the_parquet_and_joins_it_with_the_table(odd):
     import duckdb
 
     for rate in (0.1, 0.01):
-        with plotcast.Publisher("sweep", record="r", config={"lr": rate}) as pub:
+        with publishing("sweep", record="r", config={"lr": rate}) as pub:
             for step in range(300_000):  # more than one row group
                 pub.scalar("acc", step * rate, step)
             pub.text("notes", "words")
     assert "Parquet holds only scalars" in export("all.parquet", source="r")
-    Path("runs.csv").write_text(succeed([*PLOTCAST, "runs", "r", "--csv"]).stdout)
+    Path("runs.csv").write_text(command("runs", "r", "--csv").stdout)
     best = """
         SELECT "config.lr", max(value), count(*), arg_max(step, value) FROM 'all.parquet' points
         JOIN read_csv('runs.csv', types={'id': 'VARCHAR'}) runs ON run_id = id

@@ -17,11 +17,9 @@ from plotcast.sources.archive import Archive
 from plotcast.sources.loader import Loader
 from plotcast.support.locks import LockFile
 from plotcast.transport.local.discovery import PublisherEntry, Registry
-from tests.cli.test_runs import command, cut, damage, log, own_backend  # noqa: F401
-from tests.recordings.samples import FIXTURE
-from tests.support import PLOTCAST, python, run, succeed, summary_of, wait_until
-
-pytestmark = pytest.mark.usefixtures("own_backend")
+from tests.analysis.commands import command
+from tests.recordings.samples import FIXTURE, cut, damage, log, publishing, view
+from tests.support import python, run, summary_of, wait_until
 
 FORMS = ([], ["--json"], ["--csv"], ["--group-by", "name"], ["--columns", "name"])
 CRASH = "pub = plotcast.Publisher('crash'{}); pub.scalar('x', 1); raise KeyError('boom')"
@@ -90,16 +88,13 @@ def test_a_cut_run_counts_only_where_it_might_have_matched():
         assert "cut short" in command(*words, "--where", "max(x) > 2", status=1).output
 
 
-def test_a_viewer_fails_for_a_recording_that_it_was_asked_for_and_could_not_read(start):
+def test_a_viewer_fails_for_a_recording_that_it_was_asked_for_and_could_not_read():
     for folder in ("sound", "cut", "foreign"):
         log(folder, record=folder)
     cut(file_of("cut"))
     save("foreign/other.plotcast", "text")
-    viewers = [
-        start([*PLOTCAST, "view", f"./{folder}", "--headless", "--out", f"{folder}-out"])
-        for folder in ("sound", "cut", "foreign")
-    ]
-    assert [viewer.wait(60) for viewer in viewers] == [0, 1, 1]
+    for folder, status in (("sound", 0), ("cut", 1), ("foreign", 1)):
+        view(f"./{folder}", "--headless", "--out", f"{folder}-out", status=status)
     assert summary_of("foreign-out")["runs"] == ["foreign"]
 
 
@@ -267,7 +262,7 @@ def test_the_commands_find_all_that_run_recorded_from_here(options, record, monk
     log("older")
     job = python(CRASH.format(record))
     for _ in range(2):
-        assert run([*PLOTCAST, "run", "--headless", *options, "--", *job]).returncode == 1
+        command("run", "--headless", *options, "--", *job, status=1)
     assert len(Path("plotcast-runs/.elsewhere").read_text().splitlines()) == 1
     os.rename("../project", "../moved")
     assert "KeyError" in command("why", status=1).stdout
@@ -279,7 +274,7 @@ def test_the_commands_find_all_that_run_recorded_from_here(options, record, monk
     assert "of 3 recordings" in command("compact").stderr
     command("edit", table[1].id, "--name", "first")
     command("delete", "crash", "--yes")
-    succeed([*PLOTCAST, "view", table[1].id, "--headless", "--out", "seen"])
+    view(table[1].id, "--headless", "--out", "seen")
     assert ([run.name for run in plotcast.runs()], summary_of("seen")["runs"]) == (
         ["older", "first"],
         ["first"],
@@ -287,12 +282,12 @@ def test_the_commands_find_all_that_run_recorded_from_here(options, record, monk
 
 
 def test_headless_files_of_an_earlier_run_go_and_the_users_own_stay():
-    with plotcast.Publisher(record="old") as pub:
+    with publishing(record="old") as pub:
         pub.scalars({"x": 1, "Old name": 2})
     log(record="new")
     save("out/plots/mine.png", "")
     command("check", "old", "--strict", "--out", "out")
     assert (len(os.listdir("out/plots")), Path("out/checks.md").exists()) == (3, True)
-    succeed([*PLOTCAST, "view", "./new", "--headless", "--out", "out"])
+    view("./new", "--headless", "--out", "out")
     assert sorted(os.listdir("out/plots")) == ["mine.png", "x.png"]
     assert not Path("out/checks.md").exists()

@@ -3,18 +3,22 @@
 import os
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import plotcast
 import screens
-from tests.support import PLOTCAST, python, run, succeed, summary_of, wait_until
+from tests.analysis.commands import command
+from tests.cli.running import BRIEF_VIEW
+from tests.recordings.samples import log
+from tests.support import run, summary_of, wait_until
 
-VIEW = [*PLOTCAST, "view", "--web", "--out", "out"]
+VIEW = [*BRIEF_VIEW, "--web", "--out", "out"]
 
 
-def record(name, place="plotcast-runs", value=1):
+def record(name, place="plotcast-runs"):
     """Unseen by the test's viewers, as if on another day."""
-    job = f"with plotcast.Publisher({name!r}, record='draft') as pub: pub.scalar('x', {value})"
-    succeed(python(job), env=os.environ | {"PLOTCAST_DIR": os.environ["PLOTCAST_DIR"] + "/other"})
+    with mock.patch.dict(os.environ, PLOTCAST_DIR=os.environ["PLOTCAST_DIR"] + "/other"):
+        log(name, record="draft")
     Path(place).mkdir(parents=True, exist_ok=True)
     for file in Path("draft").iterdir():
         shutil.move(file, place)
@@ -43,5 +47,5 @@ def test_an_old_run_is_no_data_for_a_timeout_a_check_or_a_headless_viewer():
     waited = run([*VIEW, "--timeout", "1"])
     assert (waited.returncode, "no data came" in waited.stderr, shown()) == (1, True, ["old"])
     for arguments in (["--headless"], ["--web", "--check", "last(x) == 1"]):
-        result = run([*PLOTCAST, "view", *arguments, "--out", "out", "--timeout", "1"])
-        assert (result.returncode, shown()) == (1, [])
+        command("view", *arguments, "--out", "out", "--timeout", "1", status=1)
+        assert shown() == []

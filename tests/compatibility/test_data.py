@@ -15,6 +15,7 @@ import plotcast
 from plotcast.recordings import chunks
 from plotcast.recordings.compaction import compact
 from plotcast.recordings.read.overview import read_overview
+from tests.analysis.commands import command
 from tests.compatibility.conftest import TODAY
 from tests.recordings.samples import only_file
 from tests.support import poll_until, run, succeed, summary_of
@@ -23,13 +24,21 @@ KINDS = {"scalar", "histogram", "histograms", "image", "matrix", "confusion", "c
 KINDS |= {"bars", "table", "tensors", "text", "figure", "plot"}
 
 
+def record_with(version, folder):
+    """Returns that version's recording of worker.py, and what the version reads from it."""
+    variables = {"PLOTCAST_RECORD": str(folder / "runs"), "PLOTCAST_DIR": str(folder)}
+    succeed(version.program("worker"), env=os.environ | variables)
+    return folder / "runs", version.answer("reader", "recording", folder / "runs")
+
+
 @pytest.fixture(scope="module")
 def recorded(release, tmp_path_factory):
-    """The release's recording of worker.py, and what the release reads from it."""
-    folder = tmp_path_factory.mktemp("recorded")
-    variables = {"PLOTCAST_RECORD": str(folder / "runs"), "PLOTCAST_DIR": str(folder)}
-    succeed(release.program("worker"), env=os.environ | variables)
-    return folder / "runs", release.answer("reader", "recording", folder / "runs")
+    return record_with(release, tmp_path_factory.mktemp("recorded"))
+
+
+@pytest.fixture(scope="module")
+def todays(tmp_path_factory):
+    return record_with(TODAY, tmp_path_factory.mktemp("todays"))
 
 
 def test_its_recording_of_every_kind_opens_whole(recorded):
@@ -49,9 +58,9 @@ def holds(today, released):
 
 
 def test_summary_json_keeps_its_keys_and_values(release, recorded):
-    for name, version in (("released", release), ("today", TODAY)):
-        check = ["check", recorded[0], "--check", "falls(loss)", "--allow-code", "--out", name]
-        succeed([*version.plotcast, *check])
+    check = ["check", recorded[0], "--check", "falls(loss)", "--allow-code", "--out"]
+    succeed([*release.plotcast, *check, "released"])
+    command(*check, "today")
     released, today = summary_of("released"), summary_of("today")
     # It is worked out from the clock.
     assert today["workers"][0]["last_heard"] == pytest.approx(
@@ -65,8 +74,9 @@ def test_summary_json_keeps_its_keys_and_values(release, recorded):
 def test_a_finding_in_summary_json_keeps_its_keys_and_values(release):
     job = "import plotcast; plotcast.Publisher(record='r').scalar('loss', float('nan'), 5)"
     succeed([*release.python, "-c", job])
-    for name, version in (("released", release), ("today", TODAY)):
-        succeed([*version.plotcast, "check", "r", "--check", "count(loss) == 1", "--out", name])
+    check = ["check", "r", "--check", "count(loss) == 1", "--out"]
+    succeed([*release.plotcast, *check, "released"])
+    command(*check, "today")
     (today,) = summary_of("today")["findings"]
     assert (today["kind"], today["step"]) == ("nonfinite", 5)
     assert release.is_first or holds([today], summary_of("released")["findings"])
@@ -75,8 +85,8 @@ def test_a_finding_in_summary_json_keeps_its_keys_and_values(release):
 @pytest.mark.parametrize("suffix", ["csv", "json", "npz"])
 def test_exports_keep_their_content(release, recorded, suffix):
     released, today = Path(f"released.{suffix}"), Path(f"today.{suffix}")
-    for path, version in ((released, release), (today, TODAY)):
-        succeed([*version.plotcast, "export", recorded[0], "--out", path])
+    succeed([*release.plotcast, "export", recorded[0], "--out", released])
+    command("export", recorded[0], "--out", today)
     if suffix == "csv":
         assert today.read_bytes() == released.read_bytes()
         loss = plotcast.load(released).series("loss", run="job", worker="3")
@@ -123,10 +133,10 @@ def test_its_runs_get_stable_ids_hide_nothing_and_can_be_resumed(release):
         assert pub.id == ids[0]
 
 
-def test_todays_recording_has_the_same_and_it_asks_for_an_upgrade(release, recorded):
-    succeed(TODAY.program("worker"), env=os.environ | {"PLOTCAST_RECORD": "today"})
-    assert TODAY.answer("reader", "recording", "today") == recorded[1]
-    said = run([*release.plotcast, "export", "today", "--out", "x.csv"]).stderr
+def test_todays_recording_has_the_same_and_it_asks_for_an_upgrade(release, recorded, todays):
+    path, answer = todays
+    assert answer == recorded[1]
+    said = run([*release.plotcast, "export", path, "--out", "x.csv"]).stderr
     known = 1 if release.is_first else 2
     assert f"has format version 3 and this plotcast reads {known}; upgrade plotcast" in said
 

@@ -1,21 +1,60 @@
 """Recordings for tests."""
 
+import contextlib
+import os
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from matplotlib.figure import Figure
 
 import plotcast
 from plotcast.limits import Limits
-from plotcast.recordings.chunks import START, Data
+from plotcast.recordings.chunks import NO_BODY, START, Data, Status, pack
 from plotcast.recordings.compaction import compact
-from plotcast.recordings.read.overview import read_overview
+from plotcast.recordings.places import files_of
+from plotcast.recordings.read.overview import is_being_written, read_overview
 from plotcast.recordings.read.reader import Reader
-from tests.support import ROOT
+from plotcast.sources.live import local_publishers
+from tests.analysis.commands import command
+from tests.support import PATIENCE, ROOT, wait_until
 
 FIXTURES = ROOT / "tests" / "fixtures"
 FIXTURE, FIXTURE_2, FIXTURE_3 = (FIXTURES / f"format-{n}.plotcast" for n in (1, 2, 3))
+
+
+@contextlib.contextmanager
+def publishing(*arguments, **options):
+    """A Publisher whose block ends only when it has delivered all, and has let go of its file.
+
+    Closing alone waits at most 2 s, which a busy machine may not keep to. The next Publisher would
+    then take this one for a sibling and not resume it, and a reader would find an open file.
+    """
+    with plotcast.Publisher(*arguments, **options) as pub:
+        yield pub
+        assert pub.flush(PATIENCE)
+        identity = pub._core.sender.identity
+        (entry,) = (entry for entry in local_publishers() if entry.id == identity.id)
+    directory = entry.membership.recording
+    wait_until(lambda: identity.id not in [entry.id for entry in local_publishers()])
+    wait_until(
+        lambda: not (directory and any(map(is_being_written, files_of(directory, identity))))
+    )
+
+
+def log(name="job", values=(1,), **options):
+    """Logs a whole run of the scalar x, and returns its id."""
+    with publishing(name, **options) as pub:
+        for step, value in enumerate(values):
+            pub.scalar("x", value, step)
+    return pub.id
+
+
+def view(*arguments, status=0):
+    """Runs `plotcast view` in this process, without its wait for another job after the last."""
+    with mock.patch("plotcast.viewer.main_loop.LINGER_SECONDS", 0.1):
+        return command("view", *arguments, status=status)
 
 
 def frame(step, side=4):
@@ -24,7 +63,7 @@ def frame(step, side=4):
 
 def record_small(directory="small", steps=6):
     """Several chunks of each sort. Returns the file."""
-    with plotcast.Publisher("small", record=directory) as pub:
+    with publishing("small", record=directory) as pub:
         for step in range(steps):
             pub.scalars({"loss": 1 / (step + 1), "acc": step / 10}, step)
             pub.matrix("m", frame(step), step)
@@ -35,7 +74,7 @@ def record_small(directory="small", steps=6):
 
 def record_every_kind(directory):
     """What the fixture holds, and the kinds that came after it."""
-    with plotcast.Publisher("fixture", worker="0", record=directory) as pub:
+    with publishing("fixture", worker="0", record=directory) as pub:
         pub.style("loss", yscale="log")
         for step in range(300):
             pub.scalar("loss", 1 / (step + 1), step)
@@ -92,6 +131,22 @@ def flip(path, offset, bits=0x10):
     data = bytearray(path.read_bytes())
     data[offset] ^= bits
     path.write_bytes(data)
+
+
+def cut(path):
+    """Takes a file's end away, as a full disk would that had just taken the last attributes.
+
+    Whether a recorder writes those ahead of the end depends on its timing, so it is done here.
+    """
+    *_, before, (header, end) = every_chunk_of(path)
+    os.truncate(path, header.offset)
+    told = Status(end.time, attributes=end.attributes)
+    with open(path, "ab") as file:
+        file.writelines(pack(header.offset, before.header.checkpoint, told, NO_BODY))
+
+
+def damage(path, name="x"):
+    flip(Path(path), chunk_with(path, name).header.end - 1)
 
 
 def compacted(path):

@@ -8,7 +8,15 @@ import pytest
 
 import plotcast
 from plotcast.recordings.chunks import HEADER_BYTES, Data
-from tests.recordings.samples import chunks_of, every_chunk_of, flip, frame, only_file, record_small
+from tests.recordings.samples import (
+    chunks_of,
+    every_chunk_of,
+    flip,
+    frame,
+    only_file,
+    publishing,
+    record_small,
+)
 
 BROKEN = Path("broken.plotcast")
 
@@ -95,7 +103,7 @@ def test_the_message_says_what_was_lost_and_read_gives_no_older_frame(caplog):
 
 def test_a_recording_inside_a_frame_is_not_taken_for_chunks():
     inner, noise = record_small().read_bytes(), np.random.default_rng(0).bytes(500_000)
-    with plotcast.Publisher(record="r") as pub:
+    with publishing(record="r") as pub:
         pub.matrix("holder", np.frombuffer(noise + inner, np.uint8)[np.newaxis])
         pub.matrix("after", frame(0))
     path = only_file("r")

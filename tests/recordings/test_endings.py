@@ -12,8 +12,9 @@ from plotcast.recordings.read.overview import read_overview
 from plotcast.recordings.recovery import amend_recording
 from plotcast.sources.archive import Archive
 from plotcast.store.attributes import Attribute
-from tests.recordings.samples import compacted, only_file
-from tests.support import PLOTCAST, python, succeed, wait_until
+from tests.analysis.commands import command
+from tests.recordings.samples import compacted, only_file, publishing
+from tests.support import python, succeed, wait_until
 
 
 def overview_of(path):
@@ -32,7 +33,7 @@ def followed_about(subscriber):
 
 
 def closed_with_trailer(rounds=1):
-    with plotcast.Publisher(record="r") as pub:
+    with publishing(record="r") as pub:
         for step in range(rounds):
             pub.scalar("x", step)
             assert pub.flush(30)
@@ -73,7 +74,7 @@ def test_a_viewer_that_has_read_the_end_still_gets_the_exit_status():
 
 
 def test_a_copy_of_a_live_file_is_known_as_one_also_after_compacting():
-    with plotcast.Publisher(record="r") as pub:
+    with publishing(record="r") as pub:
         pub.scalar("x", 1)
         assert pub.flush(30)
         shutil.copytree("r", "copy")
@@ -83,7 +84,7 @@ def test_a_copy_of_a_live_file_is_known_as_one_also_after_compacting():
         assert loaded_about("copy").is_copy
         with plotcast.Subscriber(Path("copy")) as follower:
             wait_until(lambda: (about := followed_about(follower)) and about.is_copy)
-        succeed([*PLOTCAST, "compact", "copy"])
+        command("compact", "copy")
     assert not overview_of(shutil.copy(only_file("r"), "closed.plotcast")).about.is_copy
 
 

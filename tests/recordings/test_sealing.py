@@ -29,7 +29,7 @@ from plotcast.store.store import Store
 from plotcast.store.tally import Tally
 from plotcast.store.tracks import Record
 from tests.protocol.test_delivery import ID, IDENTITY
-from tests.recordings.samples import every_chunk_of, only_file
+from tests.recordings.samples import every_chunk_of, only_file, publishing
 from tests.support import poll_until, python, wait_until
 
 SEAL_OFTEN = """
@@ -201,7 +201,7 @@ def test_a_slow_jobs_points_take_few_bytes_and_stay_exact(period, steps, most):
 
 
 def test_a_publishers_file_has_only_blocks_once_it_is_closed():
-    with plotcast.Publisher(record="r") as pub:
+    with publishing(record="r") as pub:
         for step in range(100):
             pub.scalar("x", step / 4, step)
             assert pub.flush(30)
@@ -212,7 +212,7 @@ def test_a_publishers_file_has_only_blocks_once_it_is_closed():
 
 
 def test_an_idle_job_is_heard_and_its_file_is_only_appended_to():
-    with plotcast.Publisher(record="r", system=False, stacks=False) as pub:
+    with publishing(record="r", system=False, stacks=False) as pub:
         pub.scalar("x", 1)
         wait_until(lambda: plotcast.runs("r")[0].provenance.get("python") and pub.flush(30))
 

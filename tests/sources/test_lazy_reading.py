@@ -18,7 +18,14 @@ from plotcast.viewer.drawing.raster import Raster
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.state.view import PanelKey, View
 from tests.protocol.test_delivery import IDENTITY
-from tests.recordings.samples import chunk_with, compacted, flip, only_file, record_every_kind
+from tests.recordings.samples import (
+    chunk_with,
+    compacted,
+    flip,
+    only_file,
+    publishing,
+    record_every_kind,
+)
 from tests.recordings.test_later_chunks import point
 from tests.sources.test_reading import viewer_of
 from tests.support import poll_until
@@ -68,13 +75,13 @@ def test_only_what_is_in_sight_is_read_and_nothing_is_thinned_or_left_out(reads,
 def test_it_shows_what_load_gives_also_of_a_resumed_run():
     record_every_kind("r")
     for steps in (range(150), range(100, 200)):
-        with plotcast.Publisher("again", record="r", id="again") as pub:
+        with publishing("again", record="r", id="again") as pub:
             for step in steps:
                 pub.scalar("loss", steps[0], step)
                 pub.scalar("counted", step)
     whole = plotcast.load("r")
     with viewer_of("r") as sub:
-        poll_until(sub, lambda board: board.latest("matrix") and len(board.runs()) == 2)
+        poll_until(sub, lambda board: board.latest("matrix") and not sub.expects_more)
         board = sub.board
         assert board.names() == whole.names()
         assert sub.catalog.styles["loss"].yscale == "log"
@@ -88,11 +95,11 @@ def test_it_shows_what_load_gives_also_of_a_resumed_run():
 
 
 def test_a_stored_run_that_is_resumed_live_goes_on():
-    with plotcast.Publisher("job", record="r", id="same") as pub:
+    with publishing("job", record="r", id="same") as pub:
         pub.scalar("x", 1, 0)
     with viewer_of("r") as sub:
         poll_until(sub, lambda board: len(board.series("x")) == 1)
-        with plotcast.Publisher("job", record="r", id="same") as pub:
+        with publishing("job", record="r", id="same") as pub:
             pub.scalar("x", 2, 1)
             poll_until(sub, lambda board: board.series("x").values.tolist() == [1, 2])
 
@@ -140,15 +147,16 @@ def peak_of(work):
 
 def test_a_lower_cap_never_takes_more_memory():
     for seed in range(4):
-        record("r", curves(names_of(10), 40_000, 1, seed), 10_000)  # 38 MB in all
-    caps = [plotcast.Limits(history_bytes=cap * 2**20) for cap in (64, 32, 16, 4)]
+        record("r", curves(names_of(10), 10_000, 1, seed), 10_000)  # 9.6 MB in all
+    caps = [plotcast.Limits(history_bytes=cap * 2**20) for cap in (16, 8, 4, 1)]
+    plotcast.load("r", limits=caps[-1])  # What this imports would count in the first peak.
     peaks = [peak_of(lambda limits=each: plotcast.load("r", limits=limits)) for each in caps]
     assert peaks == sorted(peaks, reverse=True)
 
 
 def test_the_frames_of_one_plot_keep_within_their_cap(monkeypatch, caplog):
     for _ in range(4):
-        with plotcast.Publisher(record="r") as pub:
+        with publishing(record="r") as pub:
             pub.matrix("m", np.ones((100, 100)))
     monkeypatch.setenv("PLOTCAST_LIMITS", "frame_cache_bytes=200000")
     with viewer_of("r") as sub:

@@ -26,6 +26,8 @@ from plotcast.transport.network import Network
 from plotcast.viewer.state.controls import Controls
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.subscriber import FrontSubscriber
+from tests.analysis.commands import command
+from tests.cli.running import BRIEF_VIEW
 from tests.protocol.test_delivery import ID, IDENTITY
 from tests.recordings.samples import (
     FIXTURE,
@@ -33,17 +35,16 @@ from tests.recordings.samples import (
     FIXTURE_3,
     compacted,
     frame,
+    publishing,
     record_every_kind,
     record_small,
+    view,
 )
 from tests.recordings.test_later_chunks import point
 from tests.support import (
-    PLOTCAST,
     poll_until,
     python,
-    run,
     set_clock,
-    succeed,
     summary_of,
     tell,
     wait_until,
@@ -118,7 +119,7 @@ def test_a_recording_is_iterable_twice_seekable_and_closes():
 
 
 def test_several_workers_need_choosing():
-    with plotcast.Publisher(record="r") as one, plotcast.Publisher(record="r", worker=1) as other:
+    with publishing(record="r") as one, publishing(record="r", worker=1) as other:
         one.scalar("x", 1)
         other.scalar("x", 2)
     with plotcast.Recording("r") as recording:
@@ -156,26 +157,27 @@ def test_one_frame_is_read_without_the_rest(monkeypatch, cut):
 
 
 def test_load_keeps_the_newest_frames_that_fit():
-    with plotcast.Publisher(record="r") as pub:
+    with publishing(record="r") as pub:
         for step in range(30):
             pub.matrix("m", frame(step, 100))
     board = plotcast.load("r", limits=plotcast.Limits(frame_cache_bytes=220_000))
     assert [each.step for each in board.history("m")] == [25, 26, 27, 28, 29]
 
 
-def test_opening_runs_no_code_unless_allowed():
+def test_opening_runs_no_code_unless_allowed(caplog):
     class Trap:
         def draw(self, ax): ...
         def __reduce__(self):
             return os.mkdir, ("ran",)
 
-    with plotcast.Publisher(record="r") as pub:
+    with publishing(record="r") as pub:
         pub.plot("p", Trap())
     for plot in (plotcast.load("r").latest("p"), plotcast.Recording("r").read("p")):
         with pytest.raises(plotcast.PlotcastError, match="--allow-code"):
             plot.load()
-    assert "--allow-code" in succeed([*PLOTCAST, "export", "r", "--out", "r.png"]).stderr
-    succeed([*PLOTCAST, "view", "./r", "--headless"])
+    command("export", "r", "--out", "r.png")
+    assert "--allow-code" in caplog.text
+    view("./r", "--headless")
     assert "--allow-code" in summary_of("plotcast-out")["plots"]["p"]["error"]
     assert not os.path.exists("ran")
     plotcast.load("r", allow_code=True).latest("p").load()
@@ -226,7 +228,7 @@ def test_a_word_is_a_run_and_only_also_a_path_where_it_has_recordings():
         "tcp://h:1",
     ]
     assert with_paths(typed) == expected
-    assert run([*PLOTCAST, "view", "absent.plotcast"]).returncode == 2
+    view("absent.plotcast", status=2)
 
 
 def test_a_directory_is_a_transport(monkeypatch, start, tmp_path):
@@ -286,7 +288,7 @@ def test_a_viewer_scrubs_through_all_frames_but_holds_only_the_newest():
 
 
 def test_replay_follows_the_recorded_times(monkeypatch):
-    with monkeypatch.context() as patch, plotcast.Publisher(record="r") as pub:
+    with monkeypatch.context() as patch, publishing(record="r") as pub:
         for step in range(10):
             set_clock(patch, lambda step=step: 1e9 + 60 * step)
             pub.scalar("x", step)
@@ -305,8 +307,8 @@ def test_replay_follows_the_recorded_times(monkeypatch):
 
 def test_view_shows_a_recording_beside_a_live_run(start):
     record_small("old")
-    viewer = start([*PLOTCAST, "view", "./old", "new", "--headless", "--speed", "10"])
-    with plotcast.Publisher("new") as pub, plotcast.Publisher("unwanted") as other:
+    viewer = start([*BRIEF_VIEW, "./old", "new", "--headless", "--speed", "10"])
+    with publishing("new") as pub, publishing("unwanted") as other:
         for each in (pub, other):
             each.scalar("loss", 1)
         wait_until(lambda: Path("plotcast-out/summary.json").exists())

@@ -1,20 +1,32 @@
 import tracemalloc
 
+import msgspec
 import numpy as np
 import pytest
 
 import plotcast
+from plotcast.plots.series import POINT
+from plotcast.protocol.messages import Stretch
+from plotcast.recordings.chunks import Part
+from plotcast.recordings.write.batching import Batch
+from plotcast.recordings.write.writer import Writer
+from plotcast.store.attributes import Attribute, Membership
+from plotcast.store.liveness import Presence
+from plotcast.store.tally import Tally
+from tests.protocol.test_delivery import IDENTITY
+from tests.recordings.samples import publishing
+from tests.support import poll_until
 
 
 def launch(steps, value=0, name="job", **options):
-    with plotcast.Publisher(name, **options) as pub:
+    with publishing(name, **options) as pub:
         for step in steps:
             pub.scalar("x", value, step)
             pub.histogram("h", [value], step)
 
 
 def test_lookups_need_a_worker_only_where_there_are_several(sub):
-    with plotcast.Publisher("job", worker=10) as ten, plotcast.Publisher("job", worker=2) as two:
+    with publishing("job", worker=10) as ten, publishing("job", worker=2) as two:
         ten.scalars({"both": 10, "alone": 1})
         two.scalar("both", 2)
         two.matrix("m", [[1]])
@@ -62,9 +74,16 @@ def test_a_worker_that_comes_back_supersedes_from_its_step_on(monkeypatch, sub, 
 
 def test_many_restarts_do_not_multiply_a_lines_memory():
     for restart in range(20):
-        with plotcast.Publisher("job", record="runs", resume=True) as pub:
-            for step in range(restart * 2000, (restart + 1) * 2000):
-                pub.scalar("x", step, step)
+        identity = msgspec.structs.replace(IDENTITY, id=f"{restart:08x}" * 2, started=1e9 + restart)
+        told = msgspec.msgpack.encode(Membership(run_id="same", worker="0", continues=True))
+        presence = Presence(identity, "finished", 1e9, "file", {"membership": Attribute(1, told)})
+        points = np.zeros(2000, POINT)
+        points["step"] = np.arange(restart * 2000, (restart + 1) * 2000)
+        part = Part(Tally("x", "scalar", 2000), Stretch(0, 2000, 2000), 0, 40_000)
+        writer = Writer("runs", presence)
+        writer.write_sealed(presence, Batch().add_part(part, points.view(np.uint8).data))
+        writer.write_end(presence)
+        writer.abandon()
     board = plotcast.load("runs")
     tracemalloc.start()
     try:
@@ -97,9 +116,11 @@ def test_torchruns_placeholder_is_no_launch_id(monkeypatch, sub):
 def test_the_board_changes_only_inside_poll(pub, sub, board):
     pub.scalar("x", 1)
     first = board().series("x")
+    # The provenance comes when it is ready, and would be news below.
+    poll_until(sub, lambda _: sub._catalog.runs.members(pub.id)[0].about.provenance.get("python"))
     for value in range(5000):
         pub.scalar("x", value)
-    assert pub.flush()
+    assert pub.flush(30)
     assert len(sub.board.series("x")) == 1
     assert sub.poll()
     assert not sub.poll(1.3), "a heartbeat is no change"

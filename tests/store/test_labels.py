@@ -2,11 +2,12 @@ import plotcast
 from plotcast.viewer.state.controls import Controls
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.state.view import View
+from tests.recordings.samples import publishing
 from tests.support import poll_until
 
 
 def log(**config):
-    with plotcast.Publisher("mnist", config=config) as pub:
+    with publishing("mnist", config=config) as pub:
         pub.scalar("x", 1)
     return pub.id
 
@@ -49,7 +50,7 @@ def test_a_choice_follows_the_id_through_a_restart_of_the_viewer(sub):
     finished = log()
     with plotcast.Publisher("mnist") as live:
         live.scalar("x", 2)
-        live.flush()
+        assert live.flush(30)
         sub.poll()
         controls = Controls(Panels(sub._catalog, View(hidden_runs=(finished,))))
         controls.change()

@@ -19,11 +19,11 @@ from plotcast.store.traces import TraceCatalog
 from plotcast.support import notices
 from plotcast.support.files import replacing
 from plotcast.support.progress import Progress, part_of
-from plotcast.viewer.export import data, parquet
+from plotcast.viewer.export import data
 
 _DATA = {
     ".csv": data.write_csv,
-    ".parquet": parquet.write_parquet,
+    ".parquet": data.write_parquet,
     ".json": data.write_json,
     ".npz": data.write_npz,
 }
@@ -61,8 +61,8 @@ def export(
     suffix = out.suffix.lower()
     if suffix not in (*_DATA, *_PICTURES):
         raise click.UsageError(f"--out must end in one of {', '.join([*_DATA, *_PICTURES])}")
-    if suffix == ".parquet" and not parquet.is_available():
-        raise click.ClickException(parquet.NEEDS_PYARROW)
+    if suffix == ".parquet" and not data.has_pyarrow():
+        raise click.ClickException(data.NEEDS_PYARROW)
     archive = open_runs(sources, where, refresh, allow_code)
     names = _chosen(archive, only, _TABLES.get(suffix))
     if problem := unwritable(out.parent):
@@ -148,7 +148,7 @@ def _draw(
     *,
     with_workers: bool,
 ) -> None:
-    from plotcast.viewer.export import sheets
+    from plotcast.viewer.export import overview
     from plotcast.viewer.state.panels import Panels
     from plotcast.viewer.state.view import WORKERS_PANEL
 
@@ -156,6 +156,6 @@ def _draw(
     panels.refresh()
     if not with_workers and WORKERS_PANEL in panels:
         panels.keys.remove(WORKERS_PANEL)
-    writers = (sheets.write_png, sheets.write_svg, sheets.write_pdf, sheets.write_html)
+    writers = (overview.write_png, overview.write_svg, overview.write_pdf, overview.write_html)
     writers[_PICTURES.index(suffix)](file, panels, part_of(progress, 2, 3))
     panels.warn_of_errors()
