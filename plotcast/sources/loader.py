@@ -165,6 +165,7 @@ class Loader:
         presences = {p: known for p, known in store.liveness.take_changed().items() if p in kept}
         changed = (key for key in store.take_changed() if key[0] in kept)
         news = presences, {key: store.tracks[key].snapshot() for key in changed}
+        store.clear()
         return self._with_received(news, files, selects)
 
     def _play(

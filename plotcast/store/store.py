@@ -225,6 +225,7 @@ class Store:
         return list(changed)
 
     def clear(self) -> None:
+        """Frees the tracks now. A Store is in a cycle with its Liveness, so it is freed late."""
         for tracks in (self.tracks, self._frame_tracks, self._with_older_frames):
             tracks.clear()
 

@@ -1,5 +1,6 @@
 """A viewer reads the plots of closed recordings when it shows them."""
 
+import gc
 import os
 import tracemalloc
 from pathlib import Path
@@ -202,3 +203,18 @@ def test_a_sealed_file_does_not_hide_a_longer_one_of_its_publisher(is_found_late
         poll_until(sub, lambda board: board.series("x").values.tolist() == [0, 1, 2, 3, 4])
     (trace,) = Archive(["r"]).catalog(for_drawing=True).traces("x")
     assert trace.series.values.tolist() == [0, 1, 2, 3, 4]
+
+
+def test_a_check_or_an_export_lets_go_of_each_group_of_plots_at_once():
+    record("r", curves(names_of(20), 10_000, 1), 10_000)  # 4.8 MB
+    archive = Archive(["r"], limits=plotcast.Limits(history_bytes=250_000))
+
+    def read_all():
+        assert sum(len(catalog.revisions) for catalog in archive.unthinned(bool)) == 20
+
+    read_all()  # What this imports would count in the peak.
+    gc.disable()
+    try:
+        assert peak_of(read_all) < 2_000_000
+    finally:
+        gc.enable()

@@ -65,7 +65,7 @@ class SealedPlots:
         store = store_for_files(self._limits)
         Playback(self.file, store, self.report, trusted=self._trusted, wanted=name.__eq__).advance()
         hold_frames(store, 0, self.report)
-        track = store.tracks.get((self.file.identity.id, name))
+        track = store.tracks.pop((self.file.identity.id, name), None)
         return track.snapshot() if track else None
 
 
@@ -103,14 +103,13 @@ class FileOpener:
             source = SealedPlots(file, names, store.limits, report, self._trusted)
             store.liveness.set_source(publisher, source)
             return [playback]
-        files = [(file, report)]
-        if known and isinstance(earlier := known.source, SealedPlots):
-            store.liveness.set_source(publisher, None)
-            files.insert(0, (earlier.file, earlier.report))
         play = functools.partial(
             Playback, trusted=self._trusted, wanted=self._wanted, budget=self._budget
         )
-        return [play(own, store, own_report, expected=expected) for own, own_report in files]
+        if known and isinstance(earlier := known.source, SealedPlots):
+            store.liveness.set_source(publisher, None)
+            return [play(earlier.file, store, earlier.report), play(file, store, report)]
+        return [play(file, store, report, expected=expected)]
 
     def _names_in(self, layout: Layout) -> Collection[str]:
         """Returns the wanted names. Files that share a layout also share the result."""
