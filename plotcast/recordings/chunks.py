@@ -131,7 +131,6 @@ class Later(msgspec.Struct, frozen=True):
     """It holds no values of plots, so a reader that passes over it misses none."""
 
 
-Table = OffsetTable  # TRANSITION
 _Known = Data | OffsetTable | Status | Exit
 Meta = _Known | Later
 META: "msgspec.msgpack.Decoder[_Known]" = msgspec.msgpack.Decoder(_Known)

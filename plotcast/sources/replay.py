@@ -14,8 +14,6 @@ from plotcast.store.store import Key
 from plotcast.store.traces import News
 from plotcast.store.tracks import Snapshot
 
-__all__ = ["News", "Replay"]  # TRANSITION
-
 
 class Replay:
     """Stands between a receiver and a catalog, and holds back what has not happened yet."""

@@ -97,10 +97,6 @@ class TraceCatalog:
         self._fetch: _Fetch | None = None
         self._outdated: set[Key] = set()
 
-    @property
-    def system(self) -> Any:  # TRANSITION
-        return type("System", (), {"revisions": self.system_revisions})
-
     def absorb(
         self,
         presences: Mapping[str, Presence],

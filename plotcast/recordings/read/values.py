@@ -110,7 +110,7 @@ def values_in(
         yield rows
 
 
-class _Block(NamedTuple):
+class _Span(NamedTuple):
     """Where some of a sealed scalar's points lie. The shortest scalars share their chunks."""
 
     chunk: Chunk
@@ -126,27 +126,27 @@ def read_series(
 
     Returns the points, and their indices if there are over `budget` and they are thinned to that.
     """
-    blocks = list(_blocks(reader, tally, held, offsets))
+    spans = list(_spans(reader, tally, held, offsets))
     if budget < held:
-        return _read_thinned(reader, blocks, budget / held)
+        return _read_thinned(reader, spans, budget / held)
     points = np.empty(held, POINT)
     target = points.view(np.uint8).data
 
-    def fill(some: list[_Block]) -> None:
-        for block in some:
-            _read_block(reader, block, target[block.start * POINT_BYTES : block.end * POINT_BYTES])
+    def fill(some: list[_Span]) -> None:
+        for span in some:
+            _read_span(reader, span, target[span.start * POINT_BYTES : span.end * POINT_BYTES])
 
     if held < _TWO_CORES_FROM_POINTS:
-        fill(blocks)
+        fill(spans)
     else:
         with ThreadPoolExecutor(1, "plotcast-reader") as pool:
-            later = pool.submit(fill, blocks[len(blocks) // 2 :])
-            fill(blocks[: len(blocks) // 2])
+            later = pool.submit(fill, spans[len(spans) // 2 :])
+            fill(spans[: len(spans) // 2])
             later.result()
     return points, None
 
 
-def _blocks(reader: Reader, tally: Tally, held: int, offsets: tuple[int, ...]) -> Iterator[_Block]:
+def _spans(reader: Reader, tally: Tally, held: int, offsets: tuple[int, ...]) -> Iterator[_Span]:
     """Checks that the chunks have just those points, before any memory is taken for them."""
     end = offset = 0
     for offset in offsets:
@@ -157,32 +157,32 @@ def _blocks(reader: Reader, tally: Tally, held: int, offsets: tuple[int, ...]) -
                 if not is_next or stretch.rows * POINT_BYTES > LARGEST_BLOCK:
                     raise reader.damage(offset, "it is not as the contents say")
                 end = stretch.end
-                yield _Block(chunk, part, stretch.start, end)
+                yield _Span(chunk, part, stretch.start, end)
     if end != held or end > tally.logged:
         raise reader.damage(offset, "it is not as the contents say")
 
 
-def _read_block(reader: Reader, block: _Block, into: memoryview) -> None:
-    header, meta = block.chunk
+def _read_span(reader: Reader, span: _Span, into: memoryview) -> None:
+    header, meta = span.chunk
     assert isinstance(meta, Data)
     if header.codec == COLUMNS and header.raw_bytes == len(into):
         reader.body(header, meta, into)
     else:
-        (rows,) = values_in(reader, block.chunk, lambda part: part is block.part)
+        (rows,) = values_in(reader, span.chunk, lambda part: part is span.part)
         into[:] = rows.data
 
 
-def _read_thinned(reader: Reader, blocks: list[_Block], share: float) -> tuple[Points, Indices]:
+def _read_thinned(reader: Reader, spans: list[_Span], share: float) -> tuple[Points, Indices]:
     """Thins one block at a time, so that the whole series is never in memory."""
     kept, indices = [], []
-    for block in blocks:
-        if count := block.end - block.start:
+    for span in spans:
+        if count := span.end - span.start:
             points = np.empty(count, POINT)
-            _read_block(reader, block, points.view(np.uint8).data)
+            _read_span(reader, span, points.view(np.uint8).data)
             buckets = max(1, int(count * share / _KEPT_PER_BUCKET))
             rows = np.union1d(survivors(points["value"], np.arange(count), buckets), [count - 1])
             kept.append(points[rows])
-            indices.append(block.start + rows)
+            indices.append(span.start + rows)
     return np.concatenate(kept), np.concatenate(indices)
 
 

@@ -1,1 +1,0 @@
-from plotcast.reading.recording import load as load  # TRANSITION

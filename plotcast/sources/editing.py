@@ -1,1 +1,0 @@
-from plotcast.sources.overviews import edit_directories as edit_directories  # TRANSITION
