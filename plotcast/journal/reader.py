@@ -73,9 +73,8 @@ class JournalReader:
             start = counter.logged - len(points) // POINT_BYTES
             with contextlib.suppress(MessageError):  # The Store counts what it refuses.
                 if counter.kind == Scalar.kind:
-                    store.add_points(
-                        publisher, counter.tally(), points, start, counter.logged, None
-                    )
+                    tally = counter.tally()
+                    store.add_points(publisher, tally, points, start, tally.logged, None)
         for counter in self._counters.values():
             with contextlib.suppress(MessageError):
                 if counter.logged or counter.dropped:

@@ -349,15 +349,7 @@ def farewell(store: Store) -> Update:
         if room > 0 and not is_system(name):
             items[publisher].append(Item(track.tally))
     reports = [
-        Report(
-            publisher,
-            presence.identity,
-            presence.state,
-            items[publisher],
-            0,
-            0,
-            presence.attributes,
-        )
-        for publisher, presence in store.liveness.presences.items()
+        Report(key, known.identity, known.state, items[key], attributes=known.attributes)
+        for key, known in store.liveness.presences.items()
     ]
     return Update(0, 0, reports)

@@ -215,7 +215,7 @@ class NetworkEndpoints:
     def __init__(
         self,
         options: Options,
-        ipc: Endpoint,
+        registration: Registration,
         subscribers: Subscribers,
         poller: zmq.Poller,
         is_open: Callable[[], bool],
@@ -223,7 +223,9 @@ class NetworkEndpoints:
         self.tcp: TcpConnections | None = None
         self._multicast: MulticastSenders | None = None
         self._failures: list[Endpoint] = []
-        network = options.network
+        ipc, local = registration.endpoints[1], registration.reached_locally
+        distant = tuple(address for address in options.network.publish_to if address not in local)
+        network = msgspec.structs.replace(options.network, publish_to=distant)
         if not (network.uses_tcp or network.multicast):
             return
         from plotcast.transport.keys import load_key

@@ -105,14 +105,8 @@ class Sender:
         self._follow_recorder()
         self._poller.register(self._socket, zmq.POLLIN)
         self._poller.register(self._waker.descriptor, zmq.POLLIN)
-        ipc = self.registration.endpoints[1]
-        distant = (
-            a for a in options.network.publish_to if a not in self.registration.reached_locally
-        )
-        network = msgspec.structs.replace(options.network, publish_to=tuple(distant))
-        options = msgspec.structs.replace(options, network=network)
         self.network = NetworkEndpoints(
-            options, ipc, self.subscribers, self._poller, lambda: outbox.is_open
+            options, self.registration, self.subscribers, self._poller, lambda: outbox.is_open
         )
         # A viewer that is dialing tries every 0.1 to 0.2 s, and must find even the shortest job.
         self._stay_until = time.monotonic() + (_DIAL_IN_SECONDS if options.network.listen else 0)

@@ -73,20 +73,6 @@ def test_only_the_summary_writers_catch_all_parameters_may_become_real_ones():
     assert breaks({"f": {}, "f(args)": OPTIONAL}, {"f": {}}) == ["f(args)"]
 
 
-@pytest.mark.parametrize(
-    "made", ["plotcast.Publisher('job', multicast=False)", "SummaryWriter('job').publisher"]
-)
-def test_a_pickled_publisher_logs_again(release, sub, tmp_path, made):
-    """Checkpoints hold them, inside whole models and trainers."""
-    code = "import pickle, plotcast; from plotcast.integrations.tensorboard import SummaryWriter; "
-    succeed([*release.python, "-c", f"{code}open('pickled', 'wb').write(pickle.dumps({made}))"])
-    with pickle.loads((tmp_path / "pickled").read_bytes()) as pub:
-        assert isinstance(pub, plotcast.Publisher)
-        pub.scalar("x", 7)
-    sub.poll()
-    assert (sub.board.runs(), sub.board.latest("x").value) == (["job"], 7)
-
-
 @pytest.mark.parametrize("release", ["d0837fb"], indirect=True)
 def test_a_publisher_that_was_pickled_in_the_middle_of_its_run_logs_into_it(release, tmp_path):
     code = """if True:

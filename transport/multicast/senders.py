@@ -21,7 +21,7 @@ from plotcast.transport.keys import Key
 from plotcast.transport.local.discovery import Claim, Registry, ViewerEntry
 from plotcast.transport.multicast.epgm import endpoint_address
 from plotcast.transport.multicast.helper import NO_PGM, DetachedHelper, Notice, Orders
-from plotcast.transport.multicast.interfaces import NONE_USABLE, survey
+from plotcast.transport.multicast.interfaces import NONE_USABLE, Interface, survey
 from plotcast.transport.multicast.sharing import HelperConnection, MeetingPoint
 from plotcast.transport.network import Multicast
 from plotcast.transport.sockets import SLOW_BIND_SECONDS, Endpoint
@@ -50,12 +50,8 @@ class MulticastSenders:
         job = _MulticastJob(key, limits, Selection(addresses=(local_address,)), is_open, task)
         self._interfaces: list[_InterfaceLink] = []
         for found in survey(settings):
-            if found.address and not found.unused_because:
-                self._interfaces.append(_InterfaceLink(job, settings, found.name, found.address))
-                self._interfaces[-1].start()
-            elif found.asked_for:
-                self._interfaces.append(_InterfaceLink(job, settings, found.name, found.address))
-                self._interfaces[-1].give_up(found.unused_because or "")
+            if found.asked_for or not found.unused_because:
+                self._interfaces.append(_InterfaceLink(job, settings, found))
         if not self._interfaces:
             notices.warn(NONE_USABLE)
 
@@ -104,22 +100,19 @@ class _Stay(msgspec.Struct):
 class _InterfaceLink:
     """Keeps the publisher joined to a helper on one interface, from a thread of its own."""
 
-    def __init__(
-        self, job: _MulticastJob, settings: Multicast, name: str, address: str | None
-    ) -> None:
-        self._job, self._settings, self._name, self._address = job, settings, name, address or name
+    def __init__(self, job: _MulticastJob, settings: Multicast, interface: Interface) -> None:
+        self._job, self._settings = job, settings
+        self._name, self._address = interface.name, interface.address or interface.name
         where = endpoint_address(settings, self._address)
         self.endpoint = Endpoint("epgm", where, 0.0, "it is still being bound")
         self.settled = threading.Event()
         self._meeting = MeetingPoint.of(job.registry, settings, self._address, job.key)
-
-    def start(self) -> None:
-        self._claim = self._job.claim()  # Claimed now, it makes even the shortest job wait.
+        if interface.unused_because:
+            self._fail(interface.unused_because)
+            self.settled.set()
+            return
+        self._claim = job.claim()  # Claimed now, it makes even the shortest job wait.
         threading.Thread(target=self._run, name="plotcast-multicast", daemon=True).start()
-
-    def give_up(self, cause: str) -> None:
-        self._fail(cause)
-        self.settled.set()
 
     def _run(self) -> None:
         try:

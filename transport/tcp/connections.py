@@ -74,9 +74,7 @@ class TcpConnections:
     @property
     def unanswered(self) -> list[str]:
         """Returns the dialed addresses from which nothing has come."""
-        dialed = self.endpoints[len(self.endpoints) - len(self._dialed) :]
-        peers = zip(dialed, self._dialed.values(), strict=True)
-        return [endpoint.address for endpoint, peer in peers if not peer.connection]
+        return [dialer.address for dialer, peer in self._dialed.items() if not peer.connection]
 
     @property
     def is_crowded(self) -> bool:
