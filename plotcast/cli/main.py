@@ -1,5 +1,7 @@
 """The command group."""
 
+import gc
+
 import click
 
 from plotcast.cli.commands.check import check
@@ -18,6 +20,10 @@ from plotcast.cli.commands.view import view
 from plotcast.cli.commands.why import why
 from plotcast.cli.common import CommandGroup, keep_pyplot_off_screen
 from plotcast.version import __version__
+
+# All that the imports have made lives until exit. Without this, Python would search it for garbage
+# as it shuts down, which takes a fifth of a short command's time.
+gc.freeze()
 
 
 @click.group(

@@ -9,10 +9,19 @@ from plotcast.cli.main import main
 
 def invoke(*words, status=0):
     """Runs a command that does not start a viewer in this process, and returns its output."""
+    return _result_of(words, status).stdout
+
+
+def complaint_of(*words, status):
+    """Like `invoke`, for a command that is refused. It returns the standard error."""
+    return _result_of(words, status).stderr
+
+
+def _result_of(words, status):
     runner = CliRunner(env={"MPLBACKEND": "agg"})  # The command sets it, and this restores it.
     result = runner.invoke(main, words, catch_exceptions=False)
     assert result.exit_code == status, result.output
-    return result.stdout
+    return result
 
 
 def plotcast_with(module, **constants):

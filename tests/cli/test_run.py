@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 import plotcast
-from tests.cli.running import plotcast_with
+from tests.cli.running import complaint_of, plotcast_with
 from tests.support import PLOTCAST, python, run, segments, succeed, summary_of, tell, wait_until
 
 RUN = [*PLOTCAST, "run", "--headless", "--out", "out"]
@@ -176,9 +176,8 @@ def test_a_job_that_logs_nothing(arguments, status):
 
 def test_a_command_that_cannot_run():
     Path("train.py").touch()
-    missing, script = run([*RUN, "no-such-command"]), run([*RUN, "train.py"])
-    assert (missing.returncode, script.returncode) == (127, 126)
-    assert "put `python` before" in script.stderr
+    assert "was not found" in complaint_of("run", "--headless", "no-such-command", status=127)
+    assert "put `python` before" in complaint_of("run", "--headless", "train.py", status=126)
 
 
 @pytest.mark.slow

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import plotcast
 from plotcast.transport.local.discovery import Registry
 from plotcast.viewer.fronts.headless import file_stem
-from tests.cli.running import BRIEF_VIEW, invoke
+from tests.cli.running import BRIEF_VIEW, complaint_of, invoke
 from tests.support import PLOTCAST, python, run, succeed, summary_of, tell, wait_until
 
 VIEW = [*PLOTCAST, "view", "--headless", "--out", "out"]
@@ -109,12 +109,15 @@ def test_the_timeout_does_not_end_a_viewer_that_has_data(start):
         (["--window", "--headless"], "choose one"),
         (["--headless", "--out", "/proc/nowhere"], "choose another --out"),
         (["--timeout", "-1"], "--timeout"),
-        (["http://host"], "ipc://"),
     ],
 )
 def test_wrong_usage_exits_with_2(arguments, said):
-    result = run([*PLOTCAST, "view", *arguments])
-    assert (result.returncode, said in result.stderr) == (2, True)
+    assert said in complaint_of("view", *arguments, status=2)
+
+
+def test_an_address_of_an_unknown_sort_exits_with_2():
+    result = run([*PLOTCAST, "view", "http://host"])
+    assert (result.returncode, "ipc://" in result.stderr) == (2, True)
 
 
 @pytest.mark.parametrize(("ci", "explains"), [("true", False), ("", True)])

@@ -26,7 +26,7 @@ def test_it_is_made_in_the_working_directory_and_one_line_says_where():
 
 def test_it_can_be_turned_off(monkeypatch):
     plotcast.Publisher(record=False).close()
-    succeed([*PLOTCAST, "run", "--headless", "--no-record", "--out", "out", "--", *python(TWICE)])
+    succeed([*PLOTCAST, "run", "--headless", "--no-record", "--", *python(TWICE)])
     monkeypatch.setenv("PLOTCAST_AUTO_RECORD", "0")
     plotcast.Publisher().close()
     assert list(Path().rglob("*.plotcast")) == []

@@ -241,8 +241,6 @@ def test_a_viewer_records_what_it_receives_before_it_thins(start):
 
 def test_run_records_by_default_and_says_how_to_open_it():
     job = python("plotcast.Publisher().scalar('x', 1)")
-    succeed([*PLOTCAST, "run", "--headless", "--no-record", "--", *job])
-    assert not list(Path().rglob("*.plotcast"))
     for _ in range(2):
         said = succeed([*PLOTCAST, "run", "--headless", "--out", "out", "--", *job]).stderr
         place = said.partition("open it with: plotcast view ")[2].strip()
