@@ -5,8 +5,10 @@ import math
 import pytest
 
 import plotcast
+from plotcast.analysis.checks.rules import Rules
+from plotcast.analysis.expressions.parser import parse_condition
+from plotcast.viewer.fronts.live_checks import LiveChecks
 from tests.analysis.commands import command
-from tests.support import PLOTCAST, python, succeed
 
 NAN, INF = math.nan, math.inf
 
@@ -44,12 +46,16 @@ def test_every_reader_finds_the_same_step_or_none(sub, name, values, live, ended
         assert steps(findings) == [ended]
 
 
-def test_fail_fast_spares_an_early_overflow_and_finite_stays_strict():
-    job = python("""
-        pub = plotcast.Publisher()
-        for step in range(30):
-            pub.scalars({"grad_norm": np.inf if step < 15 else 1, "loss": 1}, step)
-            pub.flush()
-    """)
-    succeed([*PLOTCAST, "run", "--headless", "--check", "healthy", "--fail-fast", "--", *job])
+def test_fail_fast_spares_an_early_overflow_and_finite_stays_strict(sub, pub, board):
+    def stops_the_job(check):
+        rules, stops = Rules(checks=(parse_condition(check),), fail_fast=True), []
+        LiveChecks(rules, sub._catalog, lambda: stops.append(check)).update(changed=True)
+        return bool(stops)
+
+    for step in range(30):
+        pub.scalars({"grad_norm": INF if step < 15 else 1, "loss": 1}, step)
+        board()
+        assert (stops_the_job("healthy"), stops_the_job("finite(grad_norm)")) == (False, True)
+    pub.close()
+    command("check", "--check", "healthy")
     command("check", "--check", "finite(grad_norm)", status=1)

@@ -40,8 +40,6 @@ def test_a_crash_fails_strict_and_finished_and_every_check_names_it():
     for options, code in ("--strict", 1), ("--check=finished", 1), ("--check=finite(loss)", 0):
         command("check", "out", "--junit", "report.xml", options, status=code)
         assert cause in "".join(ElementTree.parse("report.xml").getroot().itertext())
-    assert run_job(JOB, "--strict", "--check", "finished", "--out", "good").returncode == 0
-    assert summary_of("good")["outcomes"] == ["finished"]
 
 
 def test_a_failure_is_in_the_table_the_pictures_and_the_reports(monkeypatch):
@@ -69,7 +67,6 @@ def test_a_failure_is_in_the_table_the_pictures_and_the_reports(monkeypatch):
 @pytest.mark.parametrize(
     ("code", "check", "status"),
     [
-        (JOB, "falls(loss)", 0),
         (JOB + "; sys.exit(7)", "falls(acc)", 7),
         ("pass", "finite(*)", 1),
         ("open('started', 'w')", "falls(loss", 2),
@@ -95,11 +92,13 @@ def test_thinning_in_the_job_or_viewer_changes_nothing(monkeypatch, own):
     assert not list(Path("out").rglob("*.plotcast"))
 
 
-def test_other_launches_in_a_shared_directory_are_not_checked(monkeypatch):
+def test_a_good_job_passes_whatever_other_launches_in_its_directory_did(monkeypatch):
     with plotcast.Publisher(record="shared") as earlier:
         earlier.scalar("loss", np.nan)
     monkeypatch.setenv("PLOTCAST_RECORD", "shared")
-    assert run_job(JOB, "--check", "finite(*)").returncode == 0
+    checks = ("--check=finite(*)", "--check=falls(loss)", "--check=finished", "--strict")
+    assert run_job(JOB, *checks).returncode == 0
+    assert summary_of("out")["outcomes"] == ["finished"]
     assert len(os.listdir("shared")) == 2
 
 
@@ -175,10 +174,11 @@ def test_a_standalone_viewer_checks(start, fail_fast):
 
 
 def test_the_baseline_is_drawn_beside_the_run():
-    with plotcast.Publisher(record="old") as pub:
-        for number in range(1, 21):
-            pub.scalars({"loss": 1 / number, "acc": 0.5})
-    assert run_job(JOB, "--baseline", "old", "--check", "workers == 1").returncode == 0
+    for directory in ("old", "same"):
+        with plotcast.Publisher(record=directory) as pub:
+            for number in range(1, 21):
+                pub.scalars({"loss": 1 / number, "acc": 0.5})
+    command("check", "same", "--baseline", "old", "--check", "workers == 1", "--strict")
     result = run_job(JOB.replace("1 / n", "2 / n"), "--baseline", "old")
     assert (result.returncode, "2 against 1 at step 0" in result.stderr) == (1, True)
     assert [w["run"] for w in summary_of("out")["plots"]["loss"]["workers"]] == [

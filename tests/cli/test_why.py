@@ -160,23 +160,25 @@ def test_a_healthy_job_may_pause():
         assert f"no finding in 1 run ({name}: finished)" in command("why", name).stderr
 
 
-@pytest.mark.parametrize(
-    ("end", "kind", "words"),
-    [
-        ("{}['key']", "exception", "failed in <module>, <string>:5 with KeyError: 'key'"),
-        ("exit(3)", "exception", "failed with exit status 3"),
-        ("os._exit(4)", "exception", "failed with exit status 4"),
-        ("os.kill(os.getpid(), 9)", "killed", "was killed by SIGKILL"),
-    ],
-)
-def test_run_says_at_its_end_what_went_wrong_and_the_recording_agrees(end, kind, words):
-    job = python(f"pub = plotcast.Publisher('job'); pub.scalar('x', 1, 60)\n{end}")
-    assert (
-        f"at step 60\n  worker 0 {words}"
-        in run([*PLOTCAST, "run", "--headless", "--", *job]).stderr
-    )
-    assert f"worker 0 {words}" in command("why", status=1).stdout
-    assert plotcast.runs()[0].error.kind == kind
+ENDS = {
+    "raising": ("{}['key']", "exception", "failed in <module>, <string>:5 with KeyError: 'key'"),
+    "exiting": ("exit(3)", "exception", "failed with exit status 3"),
+    "leaving": ("os._exit(4)", "exception", "failed with exit status 4"),
+    "killed": ("os.kill(os.getpid(), 9)", "killed", "was killed by SIGKILL"),
+}
+
+
+@pytest.mark.parametrize("names", [("raising", "leaving"), ("exiting", "killed")])
+def test_run_says_at_its_end_what_went_wrong_and_the_recording_agrees(names):
+    """The second script becomes the job's own process, since only `run` can see how that ends."""
+    job = "pub = plotcast.Publisher({!r}); pub.scalar('x', 1, 60)\n{}"
+    first, second = (shlex.join(python(job.format(name, ENDS[name][0]))) for name in names)
+    said = run([*PLOTCAST, "run", "--headless", "--", "sh", "-c", f"{first}; exec {second}"]).stderr
+    for name in names:
+        _, kind, words = ENDS[name]
+        assert f"at step 60\n  worker 0 {words}" in said
+        assert f"worker 0 {words}" in command("why", name, status=1).stdout
+        assert plotcast.runs(name)[0].error.kind == kind
 
 
 def test_a_run_that_was_closed_is_not_failed_by_what_its_process_does_next():

@@ -98,6 +98,8 @@ class Run:
 
     def measured(self, measure: Measure) -> list[Measured]:
         """Returns the measure of each plot that it matches, from each worker."""
+        if measure.is_glob:  # Keeping these for every name of every run would take much memory.
+            return self.measurements.of(measure, self.id)
         if measure not in self._measured:
             self._measured[measure] = self.measurements.of(measure, self.id)
         return self._measured[measure]
@@ -105,7 +107,7 @@ class Run:
     def means(self, measure: Measure) -> dict[str, Any]:
         """Returns, for each name that the measure matches, its mean over the workers."""
         by_name: dict[str, list[float]] = {}
-        for measured in self.measurements.of(measure, self.id):
+        for measured in self.measured(measure):
             if measured.value is not None:
                 by_name.setdefault(measured.name, []).append(measured.value)
         means = {n: v[0] if len(v) == 1 else mean_of(np.array(v)) for n, v in by_name.items()}

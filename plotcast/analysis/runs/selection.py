@@ -131,7 +131,7 @@ def _depends_on_ending(where: Where) -> bool:
 
 
 def _note_missing_values(archive: Archive, run: Run, measures: list[Measure]) -> None:
-    taken = (measured for measure in measures for measured in run.measurements.of(measure, run.id))
+    taken = (measured for measure in measures for measured in run.measured(measure))
     if missing := {measured.name: measured.missing for measured in taken if measured.missing}:
         name, count = next(iter(missing.items()))
         more = f", and some of {len(missing) - 1:,} more series" if len(missing) > 1 else ""
