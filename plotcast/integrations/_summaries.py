@@ -48,7 +48,7 @@ def log_dated_scalar(publisher: Publisher, tag: Any, value: Any, step: Any, wall
 
 
 def log(publisher: Publisher, take: _Take, tag: Any, step: Any, walltime: Any, *what: Any) -> None:
-    """Logs the plot that `take`, a function below, makes. If that raises, it is rejected."""
+    """Logs the plot that `take`, a key of `_KINDS`, makes. If that raises, it is rejected."""
 
     def dated(snapshots: Snapshots, step: int) -> Taken:
         plot, slot = take(snapshots, step, *what)
@@ -95,14 +95,6 @@ def image_with_boxes(
     return snapshots.annotated_image(
         step, *_in_layout(pixels, dataformats), None, None, False, *overlays
     )
-
-
-def video(snapshots: Snapshots, step: int, frames: Any, fps: Any, dataformats: str) -> Taken:
-    return snapshots.video(step, frames, fps, dataformats)
-
-
-def audio(snapshots: Snapshots, step: int, samples: Any, rate: Any) -> Taken:
-    return snapshots.audio(step, samples, rate)
 
 
 def embedding(snapshots: Snapshots, step: int, vectors: Any, metadata: Any) -> Taken:
@@ -171,10 +163,6 @@ def raw_histogram(
     return snapshots.histogram(step, None, *bins)
 
 
-def text(snapshots: Snapshots, step: int, string: Any) -> Taken:
-    return snapshots.text(step, string, markdown=True)
-
-
 def pr_curve(
     snapshots: Snapshots, step: int, labels: Any, scores: Any, thresholds: int, weights: Any
 ) -> Taken:
@@ -205,14 +193,14 @@ def raw_pr_curve(
 _KINDS: dict[_Take, str] = {
     image: Image.kind,
     image_with_boxes: Image.kind,
-    video: Video.kind,
-    audio: Audio.kind,
+    Snapshots.video: Video.kind,
+    Snapshots.audio: Audio.kind,
     embedding: Points.kind,
     mesh: Points.kind,
     figure: Figure.kind,
     histogram: Histogram.kind,
     raw_histogram: Histogram.kind,
-    text: Text.kind,
+    Snapshots.text: Text.kind,
     pr_curve: Curve.kind,
     raw_pr_curve: Curve.kind,
 }

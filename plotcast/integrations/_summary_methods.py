@@ -14,6 +14,7 @@ from plotcast.inputs.values import to_float, to_name
 from plotcast.integrations import _summaries as summaries
 from plotcast.integrations._adapting import Points, adapter_api, to_setting
 from plotcast.integrations._summaries import whole_step
+from plotcast.publisher.convert.snapshots import Snapshots
 from plotcast.publisher.publisher import Publisher
 from plotcast.publisher.sending.outbox import QueueFullError
 from plotcast.support import notices
@@ -203,7 +204,7 @@ class SummaryMethods:
         walltime: float | None = None,
         dataformats: str = "NTCHW",
     ) -> None:
-        self._add(summaries.video, tag, global_step, walltime, vid_tensor, fps, dataformats)
+        self._add(Snapshots.video, tag, global_step, walltime, vid_tensor, fps, dataformats)
 
     def add_audio(
         self,
@@ -213,7 +214,7 @@ class SummaryMethods:
         sample_rate: int = 44100,
         walltime: float | None = None,
     ) -> None:
-        self._add(summaries.audio, tag, global_step, walltime, snd_tensor, sample_rate)
+        self._add(Snapshots.audio, tag, global_step, walltime, snd_tensor, sample_rate)
 
     def add_embedding(
         self,
@@ -256,7 +257,7 @@ class SummaryMethods:
         self, tag: str, text_string: str, global_step: Any = None, walltime: float | None = None
     ) -> None:
         """The text is shown as Markdown."""
-        self._add(summaries.text, tag, global_step, walltime, text_string)
+        self._add(Snapshots.text, tag, global_step, walltime, text_string, True)
 
     def add_pr_curve(
         self,

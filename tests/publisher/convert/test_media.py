@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 import plotcast
 from plotcast.errors import MessageError
 from plotcast.recordings.codecs import from_differences, to_differences
+from tests.cli.running import invoke
 from tests.recordings.samples import only_file
-from tests.support import PLOTCAST, succeed
 
 RANDOM = np.random.default_rng(0)
 CLIP = RANDOM.integers(256, size=(5, 6, 8, 3), dtype=np.uint8)
@@ -232,7 +232,7 @@ def test_exports_have_every_value():
         pub.table("table", [[1, CLIP[0]]])
         pub.text("text", "*a*", markdown=True)
     for suffix in ("npz", "json"):
-        succeed([*PLOTCAST, "export", "r", "--out", f"out.{suffix}"])
+        invoke("export", "r", "--out", f"out.{suffix}")
     with np.load("out.npz") as stored:
         for key, expected in {
             "video/0/data": CLIP,

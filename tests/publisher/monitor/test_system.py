@@ -13,7 +13,8 @@ import pytest
 import plotcast
 from plotcast.publisher.monitor.system import Gpus
 from plotcast.support.cgroups import MemoryGroup, count_oom_kills
-from tests.support import PLOTCAST, poll_until, succeed, summary_of, wait_until
+from tests.cli.running import invoke
+from tests.support import PLOTCAST, poll_until, summary_of, wait_until
 
 
 def test_the_values_are_this_workers(sub):
@@ -44,10 +45,10 @@ def test_they_are_recorded_and_stay_out_of_names_globs_baselines_and_exports(sub
     )
     assert plotcast.runs("new")[0].summary == {"cpu": 5}
     checks = ["--check", "max(*) == 5", "--baseline", "old", "--tolerance", "0", "--strict"]
-    assert "1 series agree" in succeed([*PLOTCAST, "check", "new", *checks, "--out", "o"]).stdout
+    assert "1 series agree" in invoke("check", "new", *checks, "--out", "o")
     assert list(summary_of("o")["plots"]) == ["cpu"]
     for suffix in ("csv", "json"):
-        succeed([*PLOTCAST, "export", "new", "--out", f"x.{suffix}"])
+        invoke("export", "new", "--out", f"x.{suffix}")
     assert len(Path("x.csv").read_text().splitlines()) == 2
     assert len(json.loads(Path("x.json").read_text())["plots"]) == 1
 

@@ -3,17 +3,17 @@
 import json
 import random
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
 import plotcast
-from tests.support import poll_until, python, succeed
+from tests.support import poll_until
 
 # One forked process for each start, since importing plotcast anew would be most of the time.
 PLAYER = """
     import json, signal
-    plotcast.Publisher, plotcast.Limits
-    for start in json.loads(sys.argv[1]):
+    for start in json.load(open("starts")):
         ids = open("ids").read().split() if os.path.exists("ids") else []
         os.environ["PLOTCAST_LAUNCH"] = start["launch"]
         options = start["options"]
@@ -75,10 +75,11 @@ def accounts(board):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_each_point_is_in_one_run_and_the_viewer_agrees_with_the_recordings(sub, seed):
+def test_each_point_is_in_one_run_and_the_viewer_agrees_with_the_recordings(run_script, sub, seed):
     rng = random.Random(seed)
     starts = [random_start(rng, number) for number in range(10)]
-    succeed([*python(PLAYER), json.dumps(starts)])
+    Path("starts").write_text(json.dumps(starts))
+    assert run_script(PLAYER).returncode == 0
     recorded = accounts(plotcast.load("runs"))
     logged = [
         s["mark"] + r * 100 + n

@@ -330,7 +330,8 @@ def test_a_child_that_ends_before_its_parent_has_looked_back_is_in_the_resumed_r
 @pytest.mark.parametrize("method", ["spawn", "forkserver"])
 @pytest.mark.parametrize("children_log", [False, True])
 def test_a_global_publisher_is_not_made_again_by_spawned_children(run_script, method, children_log):
-    result = run_script(f"""if True:
+    result = run_script(
+        f"""if True:
         import multiprocessing, plotcast
         pub = plotcast.Publisher("job", config={{"lr": 1}})
         pub.set_config({{"seed": 0}})
@@ -343,7 +344,9 @@ def test_a_global_publisher_is_not_made_again_by_spawned_children(run_script, me
         if __name__ == "__main__":
             with multiprocessing.get_context({method!r}).Pool(1) as pool:
                 assert next(pool.imap(square, [3])) == pub.id
-    """)
+    """,
+        imports=False,
+    )
     assert (result.returncode, complaints(result.stderr)) == (0, [])
     (only,) = plotcast.runs()
     assert (only.outcome, len(only.workers), only.findings) == ("finished", 1 + children_log, [])

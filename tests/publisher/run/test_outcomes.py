@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 import plotcast
+from tests.cli.running import invoke
 from tests.support import PLOTCAST, complaints, poll_until, python, run, succeed, summary_of, tell
 
 PRELUDE = """\
@@ -26,11 +27,6 @@ def make():
 """
 TRAIN_LINE, FIRST_LINE = 6, 11
 STOP = "signal.raise_signal(signal.SIGTERM)"
-
-
-def script(code):
-    """Returns the code with the imports that `python` gives it."""
-    return python(code)[-1]
 
 
 def handled(*handler):
@@ -107,7 +103,7 @@ ENDS = [
 def test_a_run_says_how_it_ended_to_its_viewer_and_in_its_recording(
     run_script, sub, code, outcome, text
 ):
-    assert "Exception ignored" not in run_script(script(PRELUDE + code)).stderr
+    assert "Exception ignored" not in run_script(PRELUDE + code).stderr
     (found,) = plotcast.runs()
     assert (found.outcome, found.error is None) == (outcome, text is None)
     assert poll_until(sub, lambda board: board.status().ended).status().outcome == outcome
@@ -153,9 +149,11 @@ def test_the_wrapped_exit_functions_can_still_be_sent_to_a_child():
 
 
 @pytest.mark.parametrize(("end", "outcome"), [("pass", "finished"), ("exit(1)", "failed")])
-def test_a_publisher_that_is_made_after_the_script_has_ended_gets_its_status(end, outcome):
+def test_a_publisher_that_is_made_after_the_script_has_ended_gets_its_status(
+    run_script, end, outcome
+):
     late = "lambda: [threading.main_thread().join(), make()]"
-    run(python(f"{PRELUDE}plotcast.Publisher; threading.Thread(target={late}).start(); {end}"))
+    run_script(f"{PRELUDE}threading.Thread(target={late}).start(); {end}")
     assert outcomes() == [outcome]
 
 
@@ -197,7 +195,7 @@ def test_a_loop_that_closes_nothing_blames_no_other_trial(
     run_script, keeps, crashes, end, expected
 ):
     job = SWEEP.format(keeps=keeps, crashes=crashes, end=end)
-    said = run_script(script(job)).stderr
+    said = run_script(job).stderr
     assert outcomes() == (expected or ["unknown"] * 3 + ["killed"])
     assert said.count("a `with` block around its work would tell") == 1 or not expected
 
@@ -206,8 +204,7 @@ def test_a_loop_that_closes_nothing_blames_no_other_trial(
 def test_an_error_before_a_publisher_is_made_is_not_that_of_an_earlier_trial(
     run_script, holder, outcome
 ):
-    run_script(
-        script(f"""
+    run_script(f"""
         def work(number):
             {holder}
             1 / (1 - number)
@@ -216,7 +213,6 @@ def test_an_error_before_a_publisher_is_made_is_not_that_of_an_earlier_trial(
         for number in range(2):
             work(number)
         """)
-    )
     assert outcomes() == [outcome]
 
 
@@ -247,7 +243,7 @@ def test_two_runs_that_are_open_to_the_end_share_a_status_but_no_exception(
     run_script, end, expected
 ):
     job = "a = plotcast.Publisher('a'); a.scalar('x', 1)\nb = plotcast.Publisher('b')\n"
-    run_script(script(job + end))
+    run_script(job + end)
     assert outcomes() == expected
 
 
@@ -257,8 +253,8 @@ def test_a_copy_of_a_live_runs_folder_is_incomplete_and_not_killed(start):
     shutil.copytree("plotcast-runs", "copy")
     (copied,) = plotcast.runs("copy")
     assert (copied.outcome, copied.findings) == ("unknown", [])
-    checked = run([*PLOTCAST, "check", "copy", "--check", "count(x) == 1"])
-    assert (checked.returncode, "copy" in checked.stdout) == (1, True)
+    checked = invoke("check", "copy", "--check", "count(x) == 1", status=1)
+    assert "copy" in checked
     tell(job)
     assert job.wait() == 0
 
@@ -356,7 +352,7 @@ CASES = [c for c in itertools.product(HOLDS, PLACES, SUCCESSES + FAILURES) if is
 
 def check_case(run_script, hold, place, end):
     code = JOB.format(hold=textwrap.dedent(HOLDS[hold]), place=PLACES[place], end=end)
-    result = run_script(code)
+    result = run_script(code, imports=False)
     (found,) = plotcast.runs()
     assert found.load().series("x", worker=found.workers[-1]).values.tolist() == [1]
     if end in FAILURES:

@@ -16,11 +16,12 @@ def serve():
     plotcast.Publisher  # noqa: B018 (it is imported on first use)
     gc.freeze()
     for line in sys.stdin:
-        directory, variables = json.loads(line)
+        directory, variables, output = json.loads(line)
         errors, errors_end = os.pipe()
         if not (child := os.fork()):
-            nothing = os.open(os.devnull, os.O_RDWR)
-            for source, target in ((nothing, 0), (nothing, 1), (errors_end, 2)):
+            nothing = os.open(os.devnull, os.O_RDONLY)
+            printed = os.open(output, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+            for target, source in enumerate((nothing, printed, errors_end)):
                 os.dup2(source, target)
             os.chdir(directory)
             os.environ.clear()
