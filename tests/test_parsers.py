@@ -73,13 +73,17 @@ def test_a_whole_recording_among_the_seeds_is_read_by_its_contents(monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", BINARY)
-@settings(max_examples=250)
+@pytest.mark.parametrize("share", range(5))  # One test of all 250 may time out on a busy machine.
+@settings(max_examples=50)
 @given(st.integers(), st.integers(1, 4))
-def test_changed_values_are_read_or_refused_within_the_caps(name, seed, changes):
-    run_capped(name, mutant(name, seed, changes))
+def test_changed_values_are_read_or_refused_within_the_caps(name, share, seed, changes):
+    run_capped(name, mutant(name, 5 * seed + share, changes))
 
 
-@pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.slow] * (name == "recording")) for name in TARGETS],
+)
 @given(st.data())
 def test_changed_bytes_are_read_or_refused_within_the_caps(name, data):
     case = data.draw(st.sampled_from(SEEDS[name]))

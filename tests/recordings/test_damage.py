@@ -47,12 +47,12 @@ def held_by(meta, truth):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("first", range(4))
+@pytest.mark.parametrize("first", range(8))
 def test_cut_at_every_byte_it_gives_just_the_whole_chunks(first, caplog):
     path = record_small(steps=2)
     data, truth, chunks = path.read_bytes(), loaded(path), every_chunk_of(path)
     assert len(truth) == 8
-    for length in range(first, len(data), 4):
+    for length in range(first, len(data), 8):
         BROKEN.unlink(missing_ok=True)  # Truncating would wait for the disk.
         BROKEN.write_bytes(data[:length])
         if length < chunks[0].header.end:
