@@ -6,7 +6,7 @@ import signal
 
 from plotcast.analysis.diagnosis.evidence import (
     BEAT_SLACK_SECONDS,
-    Evidence,
+    RunEvidence,
     Worker,
     was_interrupted,
 )
@@ -17,7 +17,7 @@ _LONGEST_LATER_ERROR = 100
 _WAITING_SECONDS = 1.0
 
 
-def first_ending(evidence: Evidence) -> Finding | None:
+def first_ending(evidence: RunEvidence) -> Finding | None:
     workers = evidence.workers
     if was_interrupted(workers):
         return None

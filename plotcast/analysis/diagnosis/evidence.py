@@ -79,7 +79,7 @@ class Worker:
         return time.time() - presence.last_heard if is_silent else 0.0
 
 
-class Evidence:
+class RunEvidence:
     """All that a finder may look at for one run."""
 
     def __init__(self, registry: Runs, run_id: str, logged: Logged) -> None:

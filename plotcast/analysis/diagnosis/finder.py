@@ -1,14 +1,14 @@
 """Gives all findings of a run, causes first.
 
-To add a kind of finding, write a function that takes the Evidence and yields Findings, and list it
-in `_FINDERS`. Every front, `healthy` and the notifier then have it.
+To add a kind of finding, write a function that takes the RunEvidence and yields Findings, and list
+it in `_FINDERS`. Every front, `healthy` and the notifier then have it.
 """
 
 import math
 from collections.abc import Iterator
 
 from plotcast.analysis.diagnosis.endings import first_ending
-from plotcast.analysis.diagnosis.evidence import Evidence
+from plotcast.analysis.diagnosis.evidence import RunEvidence
 from plotcast.analysis.diagnosis.finding import Finding, named
 from plotcast.analysis.diagnosis.hangs import hang
 from plotcast.analysis.diagnosis.logged import Logged
@@ -49,11 +49,11 @@ def catalog_findings(catalog: TraceCatalog) -> list[Finding]:
 
 
 def findings_of(registry: Runs, run_id: str, logged: Logged) -> list[Finding]:
-    evidence, label = Evidence(registry, run_id, logged), registry.label(run_id)
+    evidence, label = RunEvidence(registry, run_id, logged), registry.label(run_id)
     return [finding.in_run(run_id, label) for finder in _FINDERS for finding in finder(evidence)]
 
 
-def _stops(evidence: Evidence) -> Iterator[Finding]:
+def _stops(evidence: RunEvidence) -> Iterator[Finding]:
     """Yields what stopped the run: a hang, the first exception or kill, or both if unrelated.
 
     A worker that is killed or gives up in a hung job is a victim, and is named with the hang.
@@ -70,7 +70,7 @@ def _stops(evidence: Evidence) -> Iterator[Finding]:
         yield ended
 
 
-def _nonfinite(evidence: Evidence) -> Iterator[Finding]:
+def _nonfinite(evidence: RunEvidence) -> Iterator[Finding]:
     """Yields the first series that turned NaN or infinite.
 
     Workers are compared by step, since their clocks differ. Series are compared by time, since
@@ -96,7 +96,7 @@ def _nonfinite(evidence: Evidence) -> Iterator[Finding]:
     )
 
 
-def _alerts(evidence: Evidence) -> Iterator[Finding]:
+def _alerts(evidence: RunEvidence) -> Iterator[Finding]:
     """Yields the job's own alerts, oldest first. Ranks that say the same at one step share one."""
     registry = evidence.registry
     alike: dict[tuple[str, int | None], dict[str, Alert]] = {}

@@ -18,7 +18,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from plotcast.analysis.diagnosis.endings import consequence
-from plotcast.analysis.diagnosis.evidence import BEAT_SLACK_SECONDS, Evidence, Worker
+from plotcast.analysis.diagnosis.evidence import BEAT_SLACK_SECONDS, RunEvidence, Worker
 from plotcast.analysis.diagnosis.finding import Finding, named, sentences, waiting_in, within
 from plotcast.analysis.diagnosis.logged import Reach
 from plotcast.store.activity import Activity, Place
@@ -69,7 +69,7 @@ class _Rank:
         return self.worker.lost_a_peer or has_waited or self.seconds >= self.limit
 
 
-def hang(evidence: Evidence) -> Finding | None:
+def hang(evidence: RunEvidence) -> Finding | None:
     workers = [worker for worker in evidence.workers if not worker.presence.identity.parent]
     ranks = _unfinished_ranks(workers)
     stuck = [rank for rank in ranks if rank.seconds >= rank.limit and not rank.has_own_error]
@@ -103,7 +103,7 @@ def _unfinished_ranks(workers: list[Worker]) -> list[_Rank]:
     return ranks
 
 
-def _stuck_alone(alone: list[_Rank], ranks: list[_Rank], evidence: Evidence) -> Finding | None:
+def _stuck_alone(alone: list[_Rank], ranks: list[_Rank], evidence: RunEvidence) -> Finding | None:
     """Judges a run in which the ranks in `alone` are stuck outside any collective."""
     causes = [rank for rank in alone if rank.is_mute] or _at_rarest_line(alone) or alone
     places, first = {rank.name: rank.place for rank in causes}, causes[0]
@@ -123,7 +123,12 @@ def _stuck_alone(alone: list[_Rank], ranks: list[_Rank], evidence: Evidence) -> 
 
 
 def _all_waiting(
-    ranks: list[_Rank], workers: list[Worker], evidence: Evidence, seconds: float, *, is_stuck: bool
+    ranks: list[_Rank],
+    workers: list[Worker],
+    evidence: RunEvidence,
+    seconds: float,
+    *,
+    is_stuck: bool,
 ) -> Finding | None:
     """Judges a run in which every unfinished rank is in a collective, or gave up on one."""
     headline, place, names_a_cause = _hung_for(seconds), ranks[0].worker.place, True

@@ -14,7 +14,7 @@ import math
 import statistics
 from collections.abc import Iterator, Sequence
 
-from plotcast.analysis.diagnosis.evidence import Evidence
+from plotcast.analysis.diagnosis.evidence import RunEvidence
 from plotcast.analysis.diagnosis.finding import Finding, named, within
 from plotcast.store.activity import Place, Shares
 
@@ -27,7 +27,7 @@ _LOOKS_PER_DOUBLING = 4  # Looks at nearly the same samples count as one compari
 _MOST_COMPARED = 64
 
 
-def stragglers(evidence: Evidence) -> Iterator[Finding]:
+def stragglers(evidence: RunEvidence) -> Iterator[Finding]:
     """Yields at most one: that of the whole job, or else that of its last few hundred samples."""
     profiles = {w.name: w.about.profile for w in evidence.workers if w.about.profile}
     for is_recent in (False, True):

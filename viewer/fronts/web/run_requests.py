@@ -16,7 +16,7 @@ class _Request(msgspec.Struct, frozen=True, tag=str.lower, tag_field="do"):
     pass
 
 
-class Filter(_Request, frozen=True, tag="where"):
+class FilterRuns(_Request, frozen=True, tag="where"):
     text: _Text
 
 
@@ -75,7 +75,7 @@ class EditRun(_Request, frozen=True, tag="edit"):
 
 
 Request = (
-    Filter
+    FilterRuns
     | Sort
     | SetColumns
     | GroupBy

@@ -85,7 +85,7 @@ class Workspace:
     def act(self, request: requests.Request) -> None:
         runs = self._controls.runs
         match request:
-            case requests.Filter(text):
+            case requests.FilterRuns(text):
                 self._filter(text)
             case requests.Sort(column):
                 runs.sort_by(column)
