@@ -299,7 +299,10 @@ class CustomPlots:
     def render(
         self, name: str, owner: object, pickled: Array, geometry: tuple[int, int, float]
     ) -> Pixels | str:
-        """Raises HelperLostError if the frame hangs, crashes or takes too much memory."""
+        """Returns the picture, or what the plot raised. `owner` tells a name's workers apart.
+
+        Raises HelperLostError if the frame hangs, crashes or takes too much memory.
+        """
         pace, failures = self._pace(name), self._failures(name, owner)
         started, seconds = time.monotonic(), DEADLINE_SECONDS
         if on_probation := started < pace.probation_ends:

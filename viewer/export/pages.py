@@ -72,10 +72,8 @@ def pages_of(
     sheet = make_sheet(scene)
     room, most = int((size[0] - _MARGINS[0]) / _character_width()), per_page * most_pages
     header, lines = _entries(sheet, room, most) if sheet.is_log else _table(sheet, scene, most)
-    is_cut, lines = (
-        len(lines) > most or len(sheet.keys) > (lines[-1].row + 1 if lines else 0),
-        lines[:most],
-    )
+    is_cut = len(lines) > most or len(sheet.keys) > (lines[-1].row + 1 if lines else 0)
+    lines = lines[:most]
     for first in range(0, max(1, len(lines)), per_page):
         own = lines[first : first + per_page]
         pieces = (piece for line in (*header, *own) for piece in line.pieces)

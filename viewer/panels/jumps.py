@@ -10,6 +10,7 @@ from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.theme import TICK_SIZE, Colour, faded
 from plotcast.viewer.lines.mean import MeanLine
+from plotcast.viewer.panels.legend import overlap
 
 _RING = 8  # logical pixels
 _MOST_LABELS = 8
@@ -38,7 +39,7 @@ def mark_jumps(painter: Painter, axes: Axes, means: Sequence[tuple[MeanLine, Col
         width, area = painter.measure(text, TICK_SIZE) + 2, axes.area
         top = y - _LABEL_HEIGHT - 6 if y - _LABEL_HEIGHT - 6 > area.top else y + 6
         box = Box(min(x - 2, area.right - width), top, width, _LABEL_HEIGHT)
-        if area.grown(1).holds(x, y) and not any(_overlap(box, other) for other in taken):
+        if area.grown(1).holds(x, y) and not any(overlap(box, other) for other in taken):
             taken.append(box)
             painter.rectangle(box, faded(painter.theme.card, 0.75))
             painter.text(box.left + 1, box.middle[1], text, colour, TICK_SIZE)
@@ -48,8 +49,3 @@ def _label(mean: MeanLine, start: int) -> str:
     if mean.members[start] != mean.members[start - 1]:
         return f"n={mean.members[start]:,}"
     return f"{mean.lines[start]:,} workers"
-
-
-def _overlap(one: Box, other: Box) -> bool:
-    across = one.left < other.right and other.left < one.right
-    return across and one.top < other.bottom and other.top < one.bottom

@@ -126,3 +126,9 @@ def side_by_side(
         beside = width < 24
         yield group, cell.inset(left=width + 4) if beside else cell.inset(top=_BADGE_HEIGHT + 3)
         draw_badge(painter, cell.left, cell.top + _BADGE_HEIGHT / 2, look)
+
+
+def overlap(one: Box, other: Box) -> bool:
+    """Returns whether two labels in these boxes would cover each other."""
+    across = one.left < other.right and other.left < one.right
+    return across and one.top < other.bottom and other.top < one.bottom

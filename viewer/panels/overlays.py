@@ -19,7 +19,7 @@ from plotcast.viewer.drawing.painter import Painter, to_bytes
 from plotcast.viewer.drawing.pictures import nearest
 from plotcast.viewer.drawing.reduction import finite_range
 from plotcast.viewer.drawing.theme import LIGHT, TICK_SIZE, Colour, css, faded
-from plotcast.viewer.panels.legend import draw_legend
+from plotcast.viewer.panels.legend import draw_legend, overlap
 from plotcast.viewer.panels.scene import LabelledText, Look, Overlays, Scene
 
 _BACKGROUND = ("background", "bg", "__background__", "_background_")
@@ -163,14 +163,10 @@ def _draw_tags(painter: Painter, axes: Axes, rows: Array, names: dict[int, str])
         y = bottom - _TAG_HEIGHT if row[LAYER] else top - _TAG_HEIGHT
         x = max(area.left, min(left - 1, area.right - width))
         tag = Box(x, max(area.top, min(y, area.bottom - _TAG_HEIGHT)), width, _TAG_HEIGHT)
-        if not any(_overlap(tag, other) for other in taken):
+        if not any(overlap(tag, other) for other in taken):
             taken.append(tag)
             painter.rectangle(tag, look.colour)
             painter.text(tag.left + 2, tag.middle[1], text, LIGHT.card, TICK_SIZE)
-
-
-def _overlap(a: Box, b: Box) -> bool:
-    return a.left < b.right and b.left < a.right and a.top < b.bottom and b.top < a.bottom
 
 
 def _look(number: int, names: dict[int, str]) -> Look:

@@ -22,7 +22,7 @@ _LINE_HEIGHT, _ROW_HEIGHT, _NAME_HEIGHT = 13, 18, 14
 _GAP = 10
 _NARROWEST_COLUMN, _USUAL_COLUMN = 28, 49
 _ROOM_FOR_DETAIL = 560  # a panel that is no wider shows the cells' brief texts
-_DIGITS = 5
+_DIGITS, _FEWER_DIGITS = 5, 3
 _SAMPLED_ROWS = 20
 _CHARACTER_WIDTH, _LONG_TEXT = 6.5, 24
 _IMAGE_LINES, _MOST_LINES = 4, 12
@@ -53,7 +53,8 @@ def drawing_of(make_sheet: Callable[[Scene], Sheet]) -> Callable[[Painter, Box, 
 def draw_table(painter: Painter, box: Box, scene: Scene, sheet: Sheet) -> None:
     """Draws the rows that the panel is scrolled to, all as tall as the first few need."""
     theme, header, count = painter.theme, sheet.columns, len(sheet.keys)
-    lines, raised = _lines_per_row(sheet, box), _raised_columns(painter, sheet, box)
+    lines = _lines_per_row(sheet, box) if sheet.wraps else 1
+    raised = _raised_columns(painter, sheet, box)
     inner = _ROW_HEIGHT + (lines - 1) * _LINE_HEIGHT
     height = inner + (_NAME_HEIGHT if raised else 0)
     area = box.inset(top=_ROW_HEIGHT + 4 if any(header) else 4)
@@ -68,24 +69,23 @@ def draw_table(painter: Painter, box: Box, scene: Scene, sheet: Sheet) -> None:
     end = min(len(header), raised + max(1, int((box.width + _GAP) / (_NARROWEST_COLUMN + _GAP))))
     if end < len(header):
         scene.alerts.append(f"{end} of {len(header)} columns")
-    elif sheet.spare_columns:
-        wanted = [
-            _width_wanted(painter, box.width, header[place], [row[place] for row in rows], inner)
-            for place in range(raised, end)
-        ]
-        if sum(wanted) + _GAP * (len(wanted) - 1) > box.width:
-            end -= sheet.spare_columns
+    titles = [header[place] if place >= raised else "" for place in range(end)]
+    columns = [[row[place] for row in rows] for place in range(end)]
+    wanted = [
+        _width_wanted(painter, box.width, title, column, inner)
+        for title, column in zip(titles, columns, strict=True)
+    ]
+    if end == len(header) and sum(wanted[raised:]) + _GAP * (end - raised - 1) > box.width:
+        end -= sheet.spare_columns
     for number, row in enumerate(rows):
         tint = next((cell.colour for cell in row if cell.tints_row), None)
         stripe = Box(area.left - 4, area.top + number * height, area.width + 7, height)
         if tint or number % 2 == 0:
             painter.rectangle(stripe, faded(tint or theme.muted, 0.16 if tint else 0.06))
-    for columns, drop in ((range(raised), 0), (range(raised, end), height - inner)):
-        titles = [header[column] if column >= raised else "" for column in columns]
-        cells = [[row[column] for row in rows] for column in columns]
-        widths, gap = _widths(painter, box.width, titles, cells, inner)
+    for part, drop in ((slice(raised), 0), (slice(raised, end), height - inner)):
+        widths, gap = _widths(box.width, wanted[part])
         left = box.left
-        for title, column, width in zip(titles, cells, widths, strict=True):
+        for title, column, width in zip(titles[part], columns[part], widths, strict=True):
             at_right = any(cell.number is not None for cell in column)
             heading = Cell(title, colour=theme.muted)
             _draw_cell(painter, left, box.top + 12, width, heading, at_right)
@@ -101,7 +101,7 @@ def draw_table(painter: Painter, box: Box, scene: Scene, sheet: Sheet) -> None:
                 for depth, text in enumerate(parts or [cell.text]):
                     line, below = replace(cell, text=text), y + depth * _LINE_HEIGHT
                     _draw_cell(painter, left, below, width, line, at_right, texts)
-            left += width + (_GAP / 2 if columns.stop == raised else gap)
+            left += width + (_GAP / 2 if part.stop == raised else gap)
     scene.probes.append((area, functools.partial(_read, area, height, header, rows)))
 
 
@@ -113,6 +113,8 @@ def _as_drawn(cell: AnyCell, is_narrow: bool) -> Cell:
         return Cell(str(cell).replace("-", "−"), cell)  # ids and years take no commas
     if not isinstance(cell, Cell):
         return Cell(text_of(cell))
+    if is_narrow and cell.is_rounded and cell.number is not None:
+        return replace(cell, text=numbers.number(cell.number, _FEWER_DIGITS))
     if is_narrow and cell.brief and not cell.is_badge:  # a badge is shortened as far as it must be
         return replace(cell, text=cell.brief)
     return replace(cell, text=text_of(cell))
@@ -157,14 +159,8 @@ def _width_wanted(
     return max(map(width, [Cell(title), *column]))
 
 
-def _widths(
-    painter: Painter, room: float, header: Sequence[str], cells: list[list[Cell]], height: float
-) -> tuple[list[float], float]:
+def _widths(room: float, wanted: list[float]) -> tuple[list[float], float]:
     """Returns each column's width, and the gap between them. The widest columns give way first."""
-    wanted = [
-        _width_wanted(painter, room, title, column, height)
-        for title, column in zip(header, cells, strict=True)
-    ]
     gaps = max(1, len(wanted) - 1)
     left, cap = room - _GAP * gaps, room
     for done, width in enumerate(sorted(wanted)):

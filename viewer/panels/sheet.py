@@ -43,6 +43,8 @@ class Cell(msgspec.Struct, frozen=True):
     """The exact number behind the text. The cell is sorted by it, and aligned as a number."""
     brief: str | None = None
     """A shorter text, for a front that is short of room."""
+    is_rounded: bool = False
+    """Whether the text is `number` rounded, so that such a front may round it further."""
     colour: Colour | None = None
     is_badge: bool = False
     """Whether the text is the label of a run or worker, which is shown on its colour."""
@@ -69,6 +71,8 @@ class Sheet(NamedTuple):
     row_at: Callable[[int], SheetRow]
     is_log: bool = False
     """Whether the rows are entries, oldest first, each with a long text in its last cell."""
+    wraps: bool = False
+    """Whether its cells may have long texts or images, for which a picture makes rows taller."""
     longest_name: str = ""
     """Set if each row begins with a name, which a narrow picture then puts on a line of its own."""
     spare_columns: int = 0

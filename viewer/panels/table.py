@@ -53,7 +53,7 @@ def sheet(scene: Scene) -> Sheet:
         return [labels[look], *cells] if labels else cells
 
     leading = [*([""] if labels else []), *(["step"] if has_steps else [])]
-    return Sheet([*leading, *(name for name, _ in columns)], rows, row_at)
+    return Sheet([*leading, *(name for name, _ in columns)], rows, row_at, wraps=True)
 
 
 def records(scene: Scene) -> Iterator[Record]:

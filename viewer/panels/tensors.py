@@ -56,4 +56,4 @@ def records(plot: Tensors) -> Iterator[Record]:
 def _statistic(value: float) -> Cell:
     if math.isnan(value):  # the tensor has no finite value
         return Cell("–", value)
-    return Cell(numbers.number(value), value, brief=numbers.number(value, 3))
+    return Cell(numbers.number(value), value, is_rounded=True)

@@ -26,7 +26,7 @@ def sheet(scene: Scene) -> Sheet:
         _, look, health = workers[place]
         step = _UNKNOWN if health.step is None else Cell(numbers.integer(health.step), health.step)
         rate = pace = _UNKNOWN
-        if seconds := health.seconds_per_step:
+        if seconds := float(health.seconds_per_step or 0):
             rate = Cell(numbers.number(1 / seconds, 3), 1 / seconds)
             pace = Cell(
                 duration(seconds), seconds, colour=theme.caution if health.is_slow else None
@@ -37,7 +37,7 @@ def sheet(scene: Scene) -> Sheet:
             step,
             rate,
             pace,
-            Cell(health.host),
+            health.host,
             health.pid,
         ]
 

@@ -120,28 +120,24 @@ class _PageCell(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 def _for_page(cell: AnyCell) -> _PageCell | str | float | None:
-    if isinstance(cell, int) and abs(cell) > _LARGEST_EXACT:
-        return _PageCell(str(cell), str(cell))
     if not isinstance(cell, Cell):
-        return cell
+        is_huge = isinstance(cell, int) and abs(cell) > _LARGEST_EXACT
+        return _PageCell(str(cell), str(cell)) if is_huge else cell
+    number = cell.number
+    order = number if number is None or abs(number) <= _LARGEST_EXACT else _odd_order(number)
     colour = css(cell.colour) if cell.colour else None
     if cell.is_badge:
         return _PageCell(cell.text, badge=colour, brief=cell.brief)
-    return _PageCell(
-        cell.text,
-        None if cell.number is None else _order_of(cell.number),
-        colour=colour,
-        time=cell.time,
-        image=(cell.image.media_id, cell.image.number) if cell.image else None,
-        tree=markdown.parse(cell.text) if cell.is_markdown else None,
-    )
+    image = (cell.image.media_id, cell.image.number) if cell.image else None
+    tree = markdown.parse(cell.text) if cell.is_markdown else None
+    return _PageCell(cell.text, order, colour=colour, time=cell.time, image=image, tree=tree)
 
 
-def _order_of(number: float) -> float | str:
+def _odd_order(number: float) -> float | str:
     if isinstance(number, int):
-        return str(number) if abs(number) > _LARGEST_EXACT else number
+        return str(number)
     if math.isfinite(number):
-        return float(number)
+        return number
     return "NaN" if math.isnan(number) else "Infinity" if number > 0 else "-Infinity"
 
 
