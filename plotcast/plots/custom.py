@@ -26,18 +26,24 @@ class Custom(Plot, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         require(self.pickled.ndim == 1 and self.pickled.dtype == np.uint8, "bytes are needed")
 
-    def load(self) -> Any:
-        """Unpickles the object, which runs its author's code."""
+    def refusal(self) -> str | None:
+        """Returns why it may not be unpickled here, or None if it may."""
         if not self.trusted:
-            raise PlotcastError(
+            return (
                 "This plot is code, and did not come straight from your own local job. "
                 "If you trust its source, view it with --allow-code (allow_code=True)."
             )
         if self.python != THIS_PYTHON:  # foreign bytecode can crash the interpreter
-            raise PlotcastError(
+            return (
                 f"This plot was made by {printable(self.python)} and the viewer runs "
                 f"{THIS_PYTHON}. Start the viewer from the job's environment."
             )
+        return None
+
+    def load(self) -> Any:
+        """Unpickles the object, which runs its author's code."""
+        if reason := self.refusal():
+            raise PlotcastError(reason)
         return pickle.loads(self.pickled.data)
 
     def exported(self, *, binary: bool) -> Exported:

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from plotcast.viewer.dashboard.card import draw_card
 from plotcast.viewer.dashboard.header import banner_height, draw_banner, draw_header
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.lettering import Pixels
+from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.raster import Raster
 from plotcast.viewer.panels.scene import Scene
 from plotcast.viewer.state.panels import Panels
@@ -34,12 +36,38 @@ def fitting_grid(count: int, width: float, height: float) -> tuple[int, int]:
     return columns, max(1, math.ceil(count / columns))
 
 
-def overview_layout(count: int, most_columns: int) -> tuple[tuple[int, int], tuple[int, int]]:
-    """Returns the logical size and the grid of a picture that is as tall as its panels need."""
+class Overview(NamedTuple):
+    """The layout of a picture that is as tall as its panels need."""
+
+    keys: list[PanelKey]
+    size: tuple[int, int]
+    """Its width and height in logical pixels."""
+    grid: tuple[int, int]
+    note: str
+
+
+def overview_of(panels: Panels, most: int, hint: str, most_columns: int = 4) -> Overview:
+    """Lays out the first `most` panels. If there are more, the note says so and gives the hint."""
+    keys, total = panels.keys[:most], len(panels.keys)
+    count = len(keys)
     columns = min(most_columns, 4 if count > 9 else 2 if count == 4 else max(1, min(3, count)))
     rows = max(1, math.ceil(count / columns))
     width, height = PLOT_SIZE if columns == 1 else _PANEL_SIZE
-    return (columns * (width + GAP) + GAP, rows * (height + GAP) + HEADER_HEIGHT), (columns, rows)
+    size = (columns * (width + GAP) + GAP, rows * (height + GAP) + top_height(panels))
+    note = f"{count} of {total:,} panels; {hint}" if total > count else ""
+    return Overview(keys, size, (columns, rows), note)
+
+
+def top_height(panels: Panels) -> int:
+    """Returns the height of the header and the findings together."""
+    return HEADER_HEIGHT + banner_height(panels, GAP)
+
+
+def draw_top(painter: Painter, panels: Panels, note: str) -> None:
+    width = painter.box.width - 2 * GAP
+    draw_header(painter, Box(GAP + 2, 0, width - 4, HEADER_HEIGHT), panels, note)
+    if height := banner_height(panels, GAP):
+        draw_banner(painter, Box(GAP, HEADER_HEIGHT, width, height - GAP), panels)
 
 
 class Dashboard:
@@ -71,7 +99,7 @@ class Dashboard:
     ) -> Pixels:
         """Returns RGBA pixels of that `size`. The next call overwrites them."""
         theme = self._panels.theme
-        top = self._top = HEADER_HEIGHT + self.banner_height
+        top = self._top = top_height(self._panels)
         is_filtered = bool(self._panels.arrangement.members)
         if (layout := (tuple(keys), size, grid, scale, theme, is_filtered, top)) != self._layout:
             self._layout = layout
@@ -84,12 +112,7 @@ class Dashboard:
                 self._page.paragraph(self._cells((1, 1))[0], text, theme.muted, 15)
         header = Raster(size[0], min(size[1], round(top * scale)), scale, theme)
         header.clear(theme.page)
-        width = header.box.width - 2 * GAP
-        draw_header(header, Box(GAP + 2, 0, width - 4, HEADER_HEIGHT), self._panels, note)
-        if top > HEADER_HEIGHT:
-            draw_banner(
-                header, Box(GAP, HEADER_HEIGHT, width, top - HEADER_HEIGHT - GAP), self._panels
-            )
+        draw_top(header, self._panels, note)
         self._page.pixels[: len(header.pixels)] = header.pixels
         for key, cell in zip(keys, self._cells(grid), strict=False):
             if self._versions.get(key) != (version := self._panels.version(key)):
@@ -102,10 +125,7 @@ class Dashboard:
 
     def render_overview(self, most: int, scale: float, hint: str, most_columns: int = 4) -> Pixels:
         """Draws the first `most` panels. If there are more, the header gives the hint."""
-        keys, total = self._panels.keys[:most], len(self._panels.keys)
-        (width, height), grid = overview_layout(len(keys), most_columns)
-        height += self.banner_height
-        note = f"{len(keys)} of {total:,} panels; {hint}" if total > len(keys) else ""
+        keys, (width, height), grid, note = overview_of(self._panels, most, hint, most_columns)
         size = (round(width * scale), round(height * scale))
         return self.render(keys, size, grid, scale, note, has_pointer=False)
 

@@ -5,8 +5,7 @@ from typing import IO
 
 from plotcast.support.progress import Progress
 from plotcast.viewer.dashboard.card import draw_card
-from plotcast.viewer.dashboard.grid import GAP, HEADER_HEIGHT, Dashboard, overview_layout
-from plotcast.viewer.dashboard.header import banner_height, draw_banner, draw_header
+from plotcast.viewer.dashboard.grid import GAP, Dashboard, draw_top, overview_of, top_height
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.raster import to_png
@@ -25,24 +24,17 @@ def write_png(file: IO[bytes], panels: Panels, progress: Progress) -> None:
 
 
 def write_svg(file: IO[bytes], panels: Panels, progress: Progress) -> None:
-    keys = panels.keys[:MOST_PANELS]
-    (width, height), grid = overview_layout(len(keys), 4)
-    banner = banner_height(panels, GAP)
-    size = (width, height + banner)
-    total = len(panels.keys)
-    note = f"{len(keys)} of {total:,} panels; {_HINT}" if len(keys) < total else ""
+    keys, size, grid, note = overview_of(panels, MOST_PANELS, _HINT)
 
     def draw_page(painter: Painter) -> None:
         painter.rectangle(painter.box, LIGHT.page)
-        draw_header(painter, Box(GAP + 2, 0, size[0] - 2 * GAP - 4, HEADER_HEIGHT), panels, note)
-        if banner:
-            draw_banner(painter, Box(GAP, HEADER_HEIGHT, width - 2 * GAP, banner - GAP), panels)
+        draw_top(painter, panels, note)
 
     def draw_panel(painter: Painter, key: PanelKey) -> None:
         progress(keys.index(key) / len(keys))
         draw_card(panels, painter, key)
 
-    cells = Box(0, 0, *size).inset(GAP, HEADER_HEIGHT + banner, GAP, GAP).cells(*grid, GAP)
+    cells = Box(0, 0, *size).inset(GAP, top_height(panels), GAP, GAP).cells(*grid, GAP)
     parts = [
         (cell, functools.partial(draw_panel, key=key))
         for key, cell in zip(keys, cells, strict=False)

@@ -84,21 +84,18 @@ class WindowContent:
         return painter.pixels
 
     def press(self, key: str) -> None:
-        view, target = self.panels.view, self._target()
+        target = self._target()
         showed_help, self._shows_help = self._shows_help, False
         if self._is_typing:
             self._type(key)
-        elif key == "escape":
-            if not showed_help:
-                self._controls.change(enlarged=None, filter=view.filter if view.enlarged else "")
+        elif key == "escape" and showed_help:
+            pass  # it has only closed the help
         elif key == "q":
             self.has_quit = True
         elif key == "?":
             self._shows_help = not showed_help
         elif key == "/":
             self._is_typing = True
-        elif key == "d":
-            self._controls.change(theme="light" if view.theme == "dark" else "dark")
         elif key == "p":
             self._pdf_saver.begin(self.panels)
         elif key in _PAGE_TURNS:

@@ -1,12 +1,7 @@
 """Custom plots: the user's code draws on a real matplotlib Axes, in a helper process."""
 
-import pickle
 import weakref
 
-import msgspec
-import numpy as np
-
-from plotcast.errors import PlotcastError
 from plotcast.plots import Custom
 from plotcast.viewer.custom_plots import CustomPlots, HelperLostError
 from plotcast.viewer.drawing.box import Box
@@ -15,7 +10,6 @@ from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.panels.legend import side_by_side
 from plotcast.viewer.panels.scene import Layer, Scene
 
-_NOTHING = np.frombuffer(pickle.dumps(None), np.uint8)
 _ANY_SIZE = object()
 
 # A figure is slow to draw, so one worker's news must not redraw the others'.
@@ -44,19 +38,10 @@ def _picture(
     drawn_at, result = _drawn.get(plot, (None, ""))
     if drawn_at in (geometry, _ANY_SIZE):
         return result
-    if reason := _refusal(plot) or custom_plots.excuse(layer.name, owner):
+    if reason := plot.refusal() or custom_plots.excuse(layer.name, owner):
         return reason
     try:
         _drawn[plot] = (geometry, custom_plots.render(layer.name, owner, plot.pickled, geometry))
     except HelperLostError as error:
         _drawn[plot] = (_ANY_SIZE, str(error))
     return _drawn[plot][1]
-
-
-def _refusal(plot: Custom) -> str | None:
-    """Returns why the plot may not be loaded. It asks `load`, but with an empty pickle."""
-    try:
-        msgspec.structs.replace(plot, pickled=_NOTHING).load()
-    except PlotcastError as error:
-        return str(error)
-    return None

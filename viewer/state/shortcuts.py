@@ -1,4 +1,4 @@
-"""The keys that the window and the page have in common."""
+"""The keys that the window, the page and the terminal have in common."""
 
 import re
 
@@ -86,6 +86,10 @@ def press(
         controls.change(system=not view.system)
     elif key == " ":
         controls.change(paused=not view.paused)
+    elif key == "d":
+        controls.change(theme="light" if view.theme == "dark" else "dark")
+    elif key == "escape":
+        controls.change(enlarged=None, filter=view.filter if view.enlarged else "")
     elif key == "enter":
         controls.change(enlarged=None if view.enlarged else panel)
     elif panel is not None:

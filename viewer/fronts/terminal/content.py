@@ -142,8 +142,6 @@ class Content:
             self._screen = "plots" if self._screen == "runs" else "runs"
         elif key == "escape" and self._screen != "plots":
             self._screen = "plots"
-        elif key == "escape":
-            controls.change(enlarged=None, filter=view.filter if view.enlarged else "")
         elif key == "q":
             self.has_quit = True
         elif key == "?":
@@ -159,11 +157,9 @@ class Content:
             )
         elif key == "v":
             self._shows_output = not self._shows_output
-        elif key == "d":
-            controls.change(theme="light" if view.theme == "dark" else "dark")
         elif key == "p":
             self._pdf_saver.begin(self.panels)
-        elif len(key) == 1 and key.lower() not in _UNFITTING:
+        elif key == "escape" or (len(key) == 1 and key.lower() not in _UNFITTING):
             shortcuts.press(controls, key, None, None)
 
     def _surroundings(self) -> object:

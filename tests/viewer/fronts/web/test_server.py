@@ -8,6 +8,7 @@ import os
 import pty
 import re
 import signal
+import socket
 import struct
 import zlib
 from urllib.parse import urlsplit
@@ -15,7 +16,6 @@ from urllib.parse import urlsplit
 import numpy as np
 import psutil
 import pypdf
-import pytest
 from tornado.httpclient import HTTPRequest
 from tornado.websocket import websocket_connect
 
@@ -161,11 +161,9 @@ def test_nonsense_from_a_tab_harms_nothing(pub, viewer):
     assert viewer.wait(30) == 0
 
 
-@pytest.mark.parametrize("has_origin", [True, False])
-def test_an_edit_needs_the_pages_own_origin(pub, viewer, has_origin):
+def test_an_edit_needs_the_pages_own_origin(pub, viewer):
     pub.scalar("x", 1)
     assert pub.flush(30)
-    headers = {"Origin": viewer.url.partition("/?")[0]} if has_origin else {}
     address = viewer.url.replace("http", "ws").replace("/?", "/socket?")
 
     async def hear(tab, wanted):
@@ -175,7 +173,8 @@ def test_an_edit_needs_the_pages_own_origin(pub, viewer, has_origin):
             if wanted in str(message):
                 return
 
-    async def scenario():
+    async def scenario(has_origin):
+        headers = {"Origin": viewer.url.partition("/?")[0]} if has_origin else {}
         tab = await websocket_connect(HTTPRequest(address, headers=headers))
         tab.count = 0
         await tab.write_message(json.dumps({"type": "open", "view": "", "prefers_dark": False}))
@@ -187,18 +186,20 @@ def test_an_edit_needs_the_pages_own_origin(pub, viewer, has_origin):
         while await tab.read_message() is not None:
             pass
 
-    asyncio.run(scenario())
-    assert [each.name for each in plotcast.runs()] == ["renamed" if has_origin else "test"]
+    for has_origin, name in ((False, "test"), (True, "renamed")):
+        asyncio.run(scenario(has_origin))
+        assert [each.name for each in plotcast.runs()] == [name]
 
 
-def test_wrong_options_are_named_before_the_job_starts(monkeypatch, viewer):
+def test_wrong_options_are_named_before_the_job_starts(monkeypatch):
     def refusal(*options):
         result = run([*PLOTCAST, "run", "--web", *options, "--", "touch", "started"])
         assert result.returncode
         assert not os.path.exists("started")
         return result.stderr
 
-    assert "choose another --port" in refusal("--port", str(urlsplit(viewer.url).port))
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "choose another --port" in refusal("--port", str(taken.getsockname()[1]))
     assert "NAME or NAME:PORT" in refusal("--allow-host", "https://hub.example")
     assert "choose one of" in refusal("--window")
     monkeypatch.setenv("PLOTCAST_WEB_TOKEN", "short")
