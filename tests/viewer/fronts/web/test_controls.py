@@ -180,3 +180,16 @@ def test_two_long_names_that_differ_in_the_middle_look_different(pub, page):
         says(panel(page, name), "step 0")
     titles = [pixels(panel(page, name))[:30, 10:-10] for name in names]
     assert (abs(titles[0] - titles[1]) > 100).any()
+
+
+def test_buttons_send_the_state_that_they_show(pub, page):
+    pub.scalars({"a": 1, "b": 2})
+    says(panel(page, "b"), "step 0")
+    for label, pinned in (("Pin", [["b", "scalar"]]), ("Unpin", None)):
+        panel(page, "b").hover()
+        panel(page, "b").get_by_role("button", name=label, exact=True).click()
+        wait_until(lambda pinned=pinned: view_of(page).get("pinned") == pinned)
+    # Both clicks come before the viewer's answer, so both ask for the same.
+    page.get_by_role("button", name="Combine").evaluate("b => { b.click(); b.click(); }")
+    page.get_by_role("button", name="Log").click()
+    wait_until(lambda: view_of(page) == {"combine": True, "style": {"yscale": "log"}})
