@@ -18,6 +18,3 @@ class Picture(msgspec.Struct, frozen=True):
     png: bytes = b""
     """It is empty if the picture that was sent last is still up to date."""
     width: int = 0
-
-
-Request = PictureRequest  # TRANSITION

@@ -182,6 +182,3 @@ class _JobEnd:
         if self._subscriber.expects_more or not (has_data or self._terms.companion):
             self._active_at = now
         return now - self._active_at > LINGER_SECONDS
-
-
-Outcome = LoopResult  # TRANSITION

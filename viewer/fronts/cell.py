@@ -77,6 +77,3 @@ class NotebookFront:
         while self.is_open:
             self._request = self._receive()
             self._subscriber.wake()
-
-
-Cell = NotebookFront  # TRANSITION
