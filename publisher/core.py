@@ -20,7 +20,6 @@ import msgspec
 from plotcast.errors import RejectedError
 from plotcast.inputs.configs import to_summary
 from plotcast.inputs.secrets import masked_text
-from plotcast.inputs.signals import reraise_if_from_signal
 from plotcast.inputs.values import label_text, to_float, to_name, to_step
 from plotcast.plots import StyleRule
 from plotcast.plots.style import PLAIN, STYLES_NAME, Style, restyled
@@ -40,6 +39,7 @@ from plotcast.store.activity import Alert
 from plotcast.store.attributes import Ending
 from plotcast.support import notices
 from plotcast.support.platforms import at_fork
+from plotcast.support.signals import reraise_if_from_signal
 
 if TYPE_CHECKING:
     from plotcast.publisher.model_watch import ModelWatch, WatchLogger

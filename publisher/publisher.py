@@ -10,7 +10,6 @@ from time import time
 from typing import TYPE_CHECKING, Any
 
 from plotcast.inputs.configs import to_tags
-from plotcast.inputs.signals import reraise_if_from_signal
 from plotcast.inputs.values import PLAIN_NUMBERS, flatten, to_float
 from plotcast.journal.records import pack_record
 from plotcast.limits import Limits
@@ -22,6 +21,7 @@ from plotcast.publisher.run.description import Description
 from plotcast.publisher.stats import KindStats
 from plotcast.store.identity import new_id
 from plotcast.support import environment
+from plotcast.support.signals import reraise_if_from_signal
 from plotcast.transport.network import Multicast, Paths, resolve_network
 from plotcast.transport.sockets import Endpoint
 

@@ -18,12 +18,12 @@ from plotcast.inputs.secrets import (
     masked_text,
     masked_value,
 )
-from plotcast.inputs.signals import reraise_if_from_signal
 from plotcast.inputs.values import flatten, label_text, to_array, to_name
 from plotcast.plots.base import require
 from plotcast.store.attributes import LARGEST_ATTRIBUTE
 from plotcast.store.configs import DEEPEST, Config
 from plotcast.support import notices
+from plotcast.support.signals import reraise_if_from_signal
 
 _MOST_ELEMENTS = 1000  # of an array; a larger one is data, not a setting
 _MOST_VALUES = 2 * LARGEST_ATTRIBUTE

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from plotcast.inputs.signals import reraise_if_from_signal
 from plotcast.limits import MAX_NAME_LENGTH, MIB
 from plotcast.plots.base import Array, require
+from plotcast.support.signals import reraise_if_from_signal
 
 # These can be packed as a double directly. Having __float__ is not enough, since numpy's complex
 # numbers have it too, and would lose their imaginary part.

@@ -12,7 +12,6 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from plotcast.inputs.signals import reraise_if_from_signal
 from plotcast.inputs.values import to_array, to_float, to_numbers
 from plotcast.integrations._adapting import AmendedPublisher, adapter_api
 from plotcast.plots import Audio, Curve, Figure, Histogram, Image, Points, Scalar, Text, Video
@@ -21,6 +20,7 @@ from plotcast.plots.histogram import bins_of_buckets
 from plotcast.publisher.convert.media import render_figure
 from plotcast.publisher.convert.snapshots import Snapshots, Taken
 from plotcast.publisher.publisher import Publisher
+from plotcast.support.signals import reraise_if_from_signal
 
 _Take = Callable[..., Taken]
 _MOST_THRESHOLDS = 127  # as in TensorBoard

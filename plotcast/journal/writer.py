@@ -24,6 +24,7 @@ from plotcast.journal.records import (
 from plotcast.limits import KIB, MIB
 from plotcast.support import locks, notices
 from plotcast.support.paths import can_spare
+from plotcast.support.signals import reraise_if_from_signal
 
 SegmentMemory = mmap.mmap | bytearray
 
@@ -101,6 +102,7 @@ class JournalWriter:
             except OSError:
                 self._has_names = False
                 self.note_loss()
+                reraise_if_from_signal()
 
     @property
     def is_full(self) -> bool:
@@ -277,4 +279,5 @@ class JournalWriter:
                 return mmap.mmap(file.fileno(), self._size, mmap.MAP_SHARED | mmap.MAP_POPULATE)
         except (OSError, AttributeError):  # Not every system has fallocate and MAP_POPULATE.
             locks.remove(path)
+            reraise_if_from_signal()
             return None

@@ -8,8 +8,8 @@ from typing import Any
 
 import cloudpickle
 
-from plotcast.inputs.signals import reraise_if_from_signal
 from plotcast.support import notices
+from plotcast.support.signals import reraise_if_from_signal
 
 _MAX_DEPTH = 8
 _MAX_PARTS = 200

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from types import FrameType, TracebackType
 
 from plotcast.inputs.secrets import masked_text
-from plotcast.inputs.signals import handler_codes
 from plotcast.inputs.values import label_text
 from plotcast.publisher.places import Frames, frames_of, outwards_from, place_of
 from plotcast.store.attributes import Ending
+from plotcast.support.signals import handler_codes
 
 FINISHED, UNKNOWN = Ending(outcome="finished"), Ending(outcome="unknown")
 

@@ -1,9 +1,12 @@
 """A Publisher in hard places: few descriptors, a signal handler, and no GIL."""
 
+import os
 import signal
 import sys
+import threading
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import plotcast
@@ -169,6 +172,31 @@ def test_an_exception_from_a_signal_handler_leaves_the_call(pub, board, handle, 
     pub.scalar("x", 2)
     assert board().series("x").values.tolist() == [0, 2]
     assert (sum(stats.rejected for stats in pub.stats().values()), caplog.messages) == (0, [])
+
+
+@pytest.mark.parametrize("value", [1.0, np.zeros((512, 512))], ids=["journal", "slot"])
+def test_a_handlers_timeout_is_not_taken_for_a_full_disk(pub, board, handle, monkeypatch, value):
+    def time_out(number, frame):
+        raise TimeoutError
+
+    def allocate(*arguments, real=os.posix_fallocate):
+        if threading.current_thread() is threading.main_thread():
+            signal.raise_signal(signal.SIGUSR1)
+        real(*arguments)
+
+    def log_until_more_memory_is_needed():
+        for _ in range(1_000_000 if log == pub.scalar else 100):
+            log("x", value)
+
+    log = pub.scalar if np.isscalar(value) else pub.matrix
+    board()
+    handle(time_out)
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "posix_fallocate", allocate)
+        with pytest.raises(TimeoutError):
+            log_until_more_memory_is_needed()
+    log("x", value, 10**9)
+    assert board().latest("x").step == 10**9
 
 
 def test_a_bad_value_is_still_rejected_in_a_handler_and_after_its_exception(pub, handle):

@@ -10,6 +10,8 @@ import weakref
 from collections.abc import Iterable
 from time import monotonic
 
+from plotcast.support.signals import reraise_if_from_signal
+
 SUFFIX = ".bell"
 SOMEONE_MOVED = b"!"  # Any other ring is a publisher's id.
 
@@ -32,10 +34,10 @@ class Bell:
         weakref.finalize(self, os.close, self.descriptor).atexit = False
 
     def ring(self, word: bytes) -> None:
-        try:  # noqa: SIM105 (this is in the logging call)
+        try:
             os.write(self.descriptor, word)
         except OSError:
-            pass
+            reraise_if_from_signal()
 
     def collect(self) -> tuple[bool, set[str]]:
         """Returns whether a publisher came or went, and the ids of those that have new points."""

@@ -40,6 +40,7 @@ from plotcast.store.tracks import Slot
 from plotcast.support import locks, notices
 from plotcast.support.paths import can_spare, shm_directory
 from plotcast.support.platforms import IS_SUPPORTED
+from plotcast.support.signals import reraise_if_from_signal
 from plotcast.transport.local.copier import Copier
 
 if IS_SUPPORTED:
@@ -163,6 +164,7 @@ class SlotPool:
             path = _segment_path(self.directory, self._owner, self._made)
             self._segments[self._made] = _SlotSegment(path, self._made, capacity)
         except OSError as error:
+            reraise_if_from_signal()
             notices.inform(f"no shared memory in {self.directory} ({error}); using the socket")
             self._retry_at = time.monotonic() + _RETRY_SECONDS
             return None

@@ -8,13 +8,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from plotcast.errors import RejectedError
-from plotcast.inputs.signals import reraise_if_from_signal
 from plotcast.inputs.values import label_text, to_numbers
 from plotcast.integrations import _summaries as summaries
 from plotcast.integrations._adapting import adapter_api
 from plotcast.plots.base import Array, require
 from plotcast.publisher.convert.media import render_figure, to_image
 from plotcast.publisher.publisher import Publisher
+from plotcast.support.signals import reraise_if_from_signal
 
 _NO_CLASS = -100  # what a mask may hold for pixels that have none
 _DECODERS = "plotcast.importers.event_files.media"

@@ -3,6 +3,7 @@
 A logging call catches every exception, so that no value can end training. But Python runs a signal
 handler in the middle of whatever the main thread is doing, and a job may raise from one to stop:
 on pre-emption, say, or on SIGALRM as a timeout. That exception is the job's own, and must go on.
+It is often a TimeoutError, so code in the call that expects an OSError must ask here too.
 
 Its traceback shows where it came from, so the good path of a call pays nothing for this.
 """
