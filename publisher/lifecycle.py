@@ -19,7 +19,7 @@ from plotcast.publisher.options import Options
 from plotcast.publisher.places import frame_running, outwards_from
 from plotcast.publisher.run import exit_status
 from plotcast.publisher.run.ending import ending_of
-from plotcast.publisher.run.exit_status import Exit
+from plotcast.publisher.run.exit_status import ProcessExit
 from plotcast.publisher.run.outcome import Outcome, held_in, to_blame
 from plotcast.publisher.run.settling import is_first_time
 from plotcast.publisher.sending.sender import CLOSE_SECONDS, Sender
@@ -135,7 +135,7 @@ def flush_all(timeout: float) -> None:
         life.sender.flush(max(0, deadline - time.monotonic()))
 
 
-def close_at_exit(only: Life | None = None, exit: Exit | None = None) -> None:
+def close_at_exit(only: Life | None = None, exit: ProcessExit | None = None) -> None:
     """Closes all Publishers, or `only` that one. They close side by side, and share one wait."""
     if not (lives := [life for life in _lives.copy() if only in (None, life)]):
         return
@@ -171,7 +171,7 @@ def _open_lives() -> list[Life]:
     return sorted(lives, key=lambda life: life.sender.identity.started)
 
 
-def _endings(exit: Exit) -> dict[Life, Ending]:
+def _endings(exit: ProcessExit) -> dict[Life, Ending]:
     """Returns the ending of each open Publisher. Those of one run share its blame."""
     lives = _open_lives()
     for life in lives:
@@ -227,7 +227,7 @@ def _watch_threads() -> None:
     threading.excepthook = report
 
 
-def _before_quick_exit(exit: Exit) -> None:
+def _before_quick_exit(exit: ProcessExit) -> None:
     """`os._exit` runs no exit handler. What was logged is delivered, and nothing is tidied up."""
     util = sys.modules.get("multiprocessing.util")
     if util and util.is_exiting():  # this is how a forked child of multiprocessing always ends

@@ -317,33 +317,25 @@ def expected(truth, shown):
     return {name: {key: facts[key] for key in keys} for name, facts in whole.items()}
 
 
+PYTHON = [from_runs, from_load, from_a_subscriber, from_expressions]
+COMMANDS = [from_the_table, from_the_printed_table, from_why, from_the_summary]
+EXPORTS = [from_csv, from_parquet, from_json, from_npz, from_the_report]
+
+
 @pytest.mark.parametrize(
-    "read",
+    "readers",
     [
-        from_runs,
-        from_load,
-        from_a_subscriber,
-        from_expressions,
-        from_the_table,
-        *(
-            pytest.param(read, marks=pytest.mark.slow)
-            for read in (
-                from_the_printed_table,
-                from_why,
-                from_the_summary,
-                from_csv,
-                from_parquet,
-                from_json,
-                from_npz,
-                from_the_report,
-            )
-        ),
-        pytest.param(from_the_page, marks=pytest.mark.screens),
-        pytest.param(from_the_terminal, marks=pytest.mark.screens),
+        pytest.param(PYTHON, id="python"),
+        pytest.param(COMMANDS + EXPORTS, id="commands", marks=pytest.mark.slow),
+        pytest.param([from_the_page], id="page", marks=pytest.mark.screens),
+        pytest.param([from_the_terminal], id="terminal", marks=pytest.mark.screens),
     ],
 )
-def test_all_readers_agree(truth, read, request):
-    if read is from_load:  # it reads only files
-        del truth["unrecorded"]
-    shown = read(request)
-    assert shown == expected(truth, shown)
+@pytest.mark.timeout(300)
+def test_all_readers_agree(truth, readers, request):
+    for read in readers:
+        shown = read(request)
+        wanted = expected(truth, shown)
+        if read is from_load:  # It reads only files.
+            del wanted["unrecorded"]
+        assert shown == wanted, read.__name__

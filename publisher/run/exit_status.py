@@ -33,7 +33,7 @@ from plotcast.support import exit_calls
 from plotcast.support.platforms import at_fork
 
 
-class Exit(NamedTuple):
+class ProcessExit(NamedTuple):
     ending: Ending
     """The ending of a run that was all of the process's work."""
     error: BaseException | None = None
@@ -56,7 +56,7 @@ _script: FrameType | None = None  # the main thread's outermost frame
 _last_call: _ExitCall | None = None
 
 
-def watch_exit(before_quick_exit: Callable[[Exit], None]) -> None:
+def watch_exit(before_quick_exit: Callable[[ProcessExit], None]) -> None:
     """Begins to note calls of `sys.exit`. A call of `os._exit` first calls the given function."""
     global _script
     if _script is None:
@@ -74,15 +74,15 @@ def is_exiting(frame: FrameType | None) -> bool:
     return is_main and _script is not None and _script not in outwards_from(frame)
 
 
-def current_exit() -> Exit:
+def current_exit() -> ProcessExit:
     """Returns how the process is exiting. Call this only while it is."""
     if error := uncaught_error():
         return exit_by(error)
     if _script and _has_returned(_script):
-        return Exit(_decided(FINISHED, 0))
+        return ProcessExit(_decided(FINISHED, 0))
     call = _last_call
     if call and call.ending.outcome == "interrupted":
-        return Exit(call.ending)
+        return ProcessExit(call.ending)
     if call and _script and call.script_line == _script.f_lineno:
         ending = call.ending  # the script ended on the line from which it last called it
     else:  # a SystemExit that no call announced, as from `raise SystemExit`
@@ -90,15 +90,15 @@ def current_exit() -> Exit:
         known = Ending(outcome="unknown", place=place, time=time.time())
         known = call.ending if call and call.ending.status else known
         ending = msgspec.structs.replace(_decided(known, known.status), outcome="unknown")
-    return Exit(msgspec.structs.replace(ending, awaits_status=_c_library() is not None))
+    return ProcessExit(msgspec.structs.replace(ending, awaits_status=_c_library() is not None))
 
 
-def exit_by(error: BaseException | None) -> Exit:
+def exit_by(error: BaseException | None) -> ProcessExit:
     """Returns the exit that `error` causes as it leaves the process."""
     ending = ending_of(error)
     if isinstance(error, SystemExit):
-        return Exit(_decided(ending, status_of(error.code)), error.__context__)
-    return Exit(ending if error else _decided(ending, 0), error)
+        return ProcessExit(_decided(ending, status_of(error.code)), error.__context__)
+    return ProcessExit(ending if error else _decided(ending, 0), error)
 
 
 def append_status(descriptor: int, before: bytes) -> None:
@@ -140,10 +140,10 @@ def _note_call(code: object, caller: FrameType | None) -> None:
         _last_call = _ExitCall(_of_call(code, caller), _script.f_lineno)
 
 
-def _quick_exit(status: int, caller: FrameType | None) -> Exit:
+def _quick_exit(status: int, caller: FrameType | None) -> ProcessExit:
     ending = _of_call(operator.index(status), caller)
     text = ending.text.replace("SystemExit:", "exit status")  # none is raised here
-    return Exit(msgspec.structs.replace(ending, text=text))
+    return ProcessExit(msgspec.structs.replace(ending, text=text))
 
 
 def _of_call(code: object, caller: FrameType | None) -> Ending:

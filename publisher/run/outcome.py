@@ -54,7 +54,7 @@ import msgspec
 from plotcast.publisher.launchers import is_ray_worker
 from plotcast.publisher.places import frames_of, function_of, outwards_from
 from plotcast.publisher.run.ending import FINISHED, UNKNOWN, ending_of, frames_in, is_abandonment
-from plotcast.publisher.run.exit_status import Exit
+from plotcast.publisher.run.exit_status import ProcessExit
 from plotcast.store.attributes import Ending
 
 _HANDLER_TAIL = 5  # instructions between the end of an `except` block and its last reference
@@ -155,7 +155,7 @@ class Outcome:
             return self.without_exit()
         return self.mishap
 
-    def at_exit(self, exit: Exit, *, is_to_blame: bool) -> Ending:
+    def at_exit(self, exit: ProcessExit, *, is_to_blame: bool) -> Ending:
         """Returns the ending as the process exits.
 
         `is_to_blame` says whether a failure of the process would be this run's. The exit status may
@@ -202,7 +202,7 @@ class Outcome:
         return word[0] if word and word[1] == self.progress() else None
 
 
-def to_blame(outcomes: Sequence[Outcome], exit: Exit, *, has_gone_on: bool) -> list[Outcome]:
+def to_blame(outcomes: Sequence[Outcome], exit: ProcessExit, *, has_gone_on: bool) -> list[Outcome]:
     """Returns which of the open Publishers, given oldest first, fail if their process does.
 
     `has_gone_on` says that the process has passed some Publisher, and so does one piece of work

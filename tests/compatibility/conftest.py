@@ -17,7 +17,7 @@ class Version:
 
     def __init__(self, python, commit=None):
         self.is_first = commit == RELEASES[0]
-        """The first release has no outcomes, no media, and only format version 1."""
+        """The release 4de8bda has no outcomes, no media, and only format version 1."""
         # Isolated, so that a release cannot import the checkout.
         self.python = [str(python), "-I"]
         self.plotcast = [*self.python, "-m", "plotcast"]
