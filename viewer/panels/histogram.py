@@ -35,7 +35,8 @@ def merged(histograms: Sequence[Histogram]) -> Bins:
     edges = filled[0].edges
     if all(np.array_equal(plot.edges, edges) for plot in filled[1:]):
         return Bins(np.sum([plot.counts for plot in filled], axis=0), edges)
-    span = Span.around(min(h.edges[0] for h in filled), max(h.edges[-1] for h in filled))
+    ends = [float(edge) for plot in filled for edge in plot.edges[[0, -1]]]
+    span = Span.around(min(ends), max(ends))  # a Span clamps overflows, of which numpy would warn
     borders = np.linspace(0, 1, max(len(plot.edges) for plot in filled))
     counts = np.sum([rebinned(plot, span, borders) for plot in filled], axis=0)
     return Bins(counts, np.array([span.value_at(share) for share in borders.tolist()]))

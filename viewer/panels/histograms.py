@@ -45,7 +45,7 @@ def _draw_grid(painter: Painter, box: Box, scene: Scene, group: LayerGroup) -> N
     if len(shown) < count:
         scene.notes.append(f"rows {shown.start:,}–{shown.stop - 1:,} of {count:,}")
     all_bins = [merged([_row(grid, row) for grid in grids]) for row in shown]
-    spans = [Span.around(bins.edges[0], bins.edges[-1]) for bins in all_bins]
+    spans = [Span.around(*bins.edges[[0, -1]].tolist()) for bins in all_bins]
     whole = fitting_span((span[:2] for span in spans), 0, False)
     widths = sorted(span.high / 2 - span.low / 2 for span in spans)
     is_shared = (

@@ -225,3 +225,14 @@ def test_any_values_in_any_style_can_be_drawn_and_read(
 
 def test_every_kind_of_plot_has_an_entry():
     assert KINDS.keys() == {*plots.KINDS, "workers"} - {plots.StyleRule.kind}
+
+
+def test_histograms_that_reach_the_largest_float_are_merged():
+    low, high = -4.471591843087212e300, float(np.finfo(float).max)
+    bins = merged(
+        [
+            plots.Histogram(step=0, time=0, counts=np.array([3]), edges=np.array(edges))
+            for edges in ([low, high], [-1.0, 1.0])
+        ]
+    )
+    assert (bins.counts.tolist(), bins.edges.tolist()) == ([6], [low, high])
