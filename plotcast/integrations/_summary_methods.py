@@ -12,7 +12,7 @@ from typing import Any, cast
 
 from plotcast.inputs.values import to_float, to_name
 from plotcast.integrations import _summaries as summaries
-from plotcast.integrations._adapting import Points, adapter_api, to_setting
+from plotcast.integrations._adapting import PointTaker, adapter_api, to_setting
 from plotcast.integrations._summaries import whole_step
 from plotcast.publisher.convert.snapshots import Snapshots
 from plotcast.publisher.publisher import Publisher
@@ -45,7 +45,7 @@ class _Results:
             self._pid, self.waiting = os.getpid(), []
         self.waiting.append((name, value))
 
-    def place(self, points: Points) -> None:
+    def place(self, points: PointTaker) -> None:
         waiting, self.waiting = self.waiting, []
         for name, value in waiting:
             if name in self.placed or points.kind_of(name) is None:
