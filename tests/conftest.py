@@ -1,5 +1,6 @@
 import contextlib
 import fcntl
+import gc
 import importlib
 import os
 import shutil
@@ -64,6 +65,11 @@ def pytest_collection_modifyitems(items):
             item.add_marker("screens")
     # First, so that they need not wait for a long test to end.
     items.sort(key=lambda item: item.get_closest_marker("alone") is None)
+
+
+def pytest_collection_finish():
+    """All that is imported by now lives to the end, so no collection needs to look at it again."""
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

@@ -8,19 +8,20 @@ import functools
 import html
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from markdown_it import MarkdownIt
-from markdown_it.token import Token
 from rich.cells import cell_len
 
 from plotcast.viewer.drawing.wrapping import wrapped
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.token import Token
 
 LONGEST = 100_000  # characters; a longer text is shown as it is
 _LINK = re.compile(r"(https?://|mailto:)", re.IGNORECASE)
 _BLOCKS = ("p", "pre", "blockquote", "ul", "ol", "table", "hr", *(f"h{n}" for n in range(1, 7)))
 _NARROWEST = 4
-_parser = MarkdownIt("js-default")
 
 
 class Node(NamedTuple):
@@ -38,10 +39,17 @@ class TextLine(NamedTuple):
 def parse(source: str) -> "list[Node | str]":
     if len(source) > LONGEST:
         return [Node("pre", [source])]
-    return _tree(_parser.parse(source))
+    return _tree(_parser().parse(source))
 
 
-def _tree(tokens: Sequence[Token]) -> "list[Node | str]":
+@functools.cache
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt  # Most viewers never need it, and start sooner without.
+
+    return MarkdownIt("js-default")
+
+
+def _tree(tokens: "Sequence[Token]") -> "list[Node | str]":
     open_nodes = [Node("", [])]
     for token in tokens:
         siblings = open_nodes[-1].children

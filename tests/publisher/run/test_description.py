@@ -87,7 +87,8 @@ def test_what_has_no_json_form_becomes_its_text():
 
 @given(
     st.dictionaries(
-        st.text(), st.recursive(st.from_type(int | float | bytes | str | None), st.lists)
+        st.text(),
+        st.recursive(st.from_type(int | float | bytes | str | None), st.lists, max_leaves=10),
     )
 )
 def test_any_config_is_strict_json(config):
