@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import msgspec
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from plotcast import Limits
@@ -85,7 +85,6 @@ def small_updates(monkeypatch):
     monkeypatch.setattr(outgoing, "WINDOW_BYTES", 20_000)
 
 
-@settings(max_examples=40)
 @given(st.integers(), st.booleans())
 def test_whatever_happens_to_messages_nothing_is_lost_or_doubled(small_updates, seed, capped):
     chance = random.Random(seed)
