@@ -222,6 +222,8 @@ def _cells(column: Value, found: Sequence[Run]) -> list[str]:
     whole = [wording.cell_text(column, value, _NOTATION) for value in values]
     if isinstance(column, Setting):  # Settings that differ must not look alike.
         return whole if len(set(short)) < len(set(whole)) else short
+    if column.type == "time" and column is not STARTED:  # That one has the heading "age".
+        return [text and f"{text} ago" for text in whole]
     return whole if column is ID else list(map(_without_middle, whole))
 
 

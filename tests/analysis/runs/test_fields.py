@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import pickle
+import re
 
 import pytest
 
@@ -48,6 +49,12 @@ def test_a_column_has_one_value_in_csv_in_expressions_and_in_a_viewer(run):
             value = float(row[name])
         assert row[name] == str(value)
         assert len(plotcast.runs(where=f"{name} == {value!r}", sort=name)) == 1
+
+
+def test_a_time_in_the_printed_table_says_that_it_is_past(run):
+    printed = command("runs", "--columns", "started,ended").stdout.splitlines()
+    assert printed[0].split() == ["id", "age", "ended"]
+    assert re.fullmatch(r"\w+ +\d+ s +\d+ s ago *", printed[1])
 
 
 def test_the_csv_of_all_columns_keeps_their_order(run):
