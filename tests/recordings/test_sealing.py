@@ -214,7 +214,8 @@ def test_a_publishers_file_has_only_blocks_once_it_is_closed():
 def test_an_idle_job_is_heard_and_its_file_is_only_appended_to():
     with publishing(record="r", system=False, stacks=False) as pub:
         pub.scalar("x", 1)
-        wait_until(lambda: plotcast.runs("r")[0].provenance.get("python") and pub.flush(30))
+        wait_until(lambda: pub.flush(30) and plotcast.runs("r")[0].provenance.get("python"))
+        assert pub.flush(30)
 
         def heard():
             return read_overview(str(only_file("r")), Limits()).last_heard
