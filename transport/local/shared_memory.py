@@ -54,6 +54,7 @@ _DATA_OFFSET = 4096
 _MOST_HEADROOM = 4 * MIB
 _LARGEST_MAPPED = 64 * MIB  # Mapping more would only swell the viewer's resident memory.
 _MAX_SLOTS = 64  # Each holds a file descriptor of the training process.
+_NEW_SECONDS = 60.0
 _RETRY_SECONDS = 5.0
 Shape = tuple[int, ...]
 Loan = tuple[NDArray[Any], Slot]
@@ -234,10 +235,16 @@ def _read_file(path: str, generation: bytes, target: NDArray[np.uint8]) -> bool:
 
 
 def sweep(directory: str) -> None:
-    """Removes the segments that this user's killed publishers left."""
+    """Removes the segments that this user's killed publishers left.
+
+    A new segment has no lock for a moment, and is empty until it has one. So an empty file is left
+    alone unless it is old.
+    """
     pattern = re.compile(rf"plotcast-{os.geteuid()}-[0-9a-f]{{16}}-\d+")
     with contextlib.suppress(OSError):
         for name in filter(pattern.fullmatch, os.listdir(directory)):
             with contextlib.suppress(OSError):
-                if not locks.is_locked(path := os.path.join(directory, name)):
+                status = os.stat(path := os.path.join(directory, name))
+                is_new = not status.st_size and time.time() - status.st_mtime < _NEW_SECONDS
+                if not (is_new or locks.is_locked(path)):
                     locks.remove(path)
