@@ -1,3 +1,5 @@
+import fcntl
+import os
 import threading
 
 import numpy as np
@@ -173,6 +175,20 @@ def test_what_a_killed_publisher_left_is_swept(runtime, sweeper):
     with sweeper():
         wait_until(lambda: not segments())
     assert [path.name for path in runtime.iterdir()] == ["registry.lock"]
+
+
+def test_a_sweep_spares_a_segment_that_is_being_made(pub, sub, board, monkeypatch):
+    def sweep_and_lock(descriptor, operation, real=fcntl.flock):
+        if operation & fcntl.LOCK_EX:
+            shared_memory.sweep(os.environ["PLOTCAST_SHM_DIR"])
+        real(descriptor, operation)
+
+    board()
+    with monkeypatch.context() as patch:
+        patch.setattr(fcntl, "flock", sweep_and_lock)
+        pub.matrix("m", np.ones((500, 500)))
+    assert board().latest("m").data.all()
+    assert sub.stats().shared_frames == 1
 
 
 def test_threads_may_borrow_at_once(pool):
