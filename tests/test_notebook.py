@@ -53,6 +53,7 @@ def test_the_saved_notebook_has_the_final_picture(runtime):
     wait_until(lambda: not Registry().viewers())
 
 
+@pytest.mark.slow
 def test_it_is_live_while_another_cell_runs_and_a_rerun_replaces_it():
     manager, client = start_new_kernel()
 
@@ -80,6 +81,7 @@ def test_it_is_live_while_another_cell_runs_and_a_rerun_replaces_it():
         manager.shutdown_kernel()
 
 
+@pytest.mark.slow
 def test_an_idle_notebook_is_no_hang_and_an_error_is_no_failure_but_a_stuck_cell_hangs(
     sub, monkeypatch
 ):

@@ -92,6 +92,7 @@ def test_changed_bytes_are_read_or_refused_within_the_caps(name, data):
     run_capped(name, case[:start] + data.draw(st.binary(max_size=8)) + case[end:])
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(st.integers())
 def test_whatever_was_read_can_be_drawn(seed):

@@ -262,6 +262,7 @@ RANK = st.fixed_dictionaries(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(st.lists(RANK, min_size=1, max_size=3))
 def test_whatever_workers_say_findings_are_plain_lines_and_no_failure_goes_unsaid(ranks):

@@ -29,6 +29,7 @@ def area_of(path, colour):
         return int((abs(np.asarray(picture, int) - colour).max(axis=2) < 30).sum())
 
 
+@pytest.mark.slow
 def test_a_crash_fails_strict_and_finished_and_every_check_names_it():
     job = "p = plotcast.Publisher('job'); p.scalar('loss', 1, 60)\nraise ValueError('<b>boom')"
     assert run_job(job, "--check", "finite(loss)").returncode == 1
@@ -77,6 +78,7 @@ def test_the_exit_status(code, check, status):
     assert not os.path.exists("started")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("own", ["", "record='elsewhere'"])
 def test_thinning_in_the_job_or_viewer_changes_nothing(monkeypatch, own):
     monkeypatch.setenv("PLOTCAST_LIMITS", "history_bytes=20000")
@@ -92,6 +94,7 @@ def test_thinning_in_the_job_or_viewer_changes_nothing(monkeypatch, own):
     assert not list(Path("out").rglob("*.plotcast"))
 
 
+@pytest.mark.slow
 def test_a_good_job_passes_whatever_other_launches_in_its_directory_did(monkeypatch):
     with plotcast.Publisher(record="shared") as earlier:
         earlier.scalar("loss", np.nan)
@@ -102,6 +105,7 @@ def test_a_good_job_passes_whatever_other_launches_in_its_directory_did(monkeypa
     assert len(os.listdir("shared")) == 2
 
 
+@pytest.mark.slow
 def test_fail_fast_stops_the_job_at_a_nan_but_not_at_what_may_yet_hold():
     code = """
     pub = plotcast.Publisher()
@@ -119,12 +123,14 @@ def test_fail_fast_stops_the_job_at_a_nan_but_not_at_what_may_yet_hold():
     assert not os.path.exists("ended")
 
 
+@pytest.mark.slow
 def test_strict_fails_on_a_panel_error():
     code = "plotcast.Publisher().plot('p', lambda ax: 1 / 0)"
     result = run_job(code, "--strict")
     assert (result.returncode, "raised ZeroDivisionError" in result.stderr) == (1, True)
 
 
+@pytest.mark.slow
 def test_checks_go_on_when_the_page_is_quit(start):
     code = "p = plotcast.Publisher(); p.scalar('x', 1); input(); p.scalar('x', 2)"
     process = start([*PLOTCAST, "run", "--web", "--check", "last(x) == 2", "--", *python(code)])
@@ -133,6 +139,7 @@ def test_checks_go_on_when_the_page_is_quit(start):
     assert process.returncode == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_a_viewer_that_did_not_see_the_end_passes_nothing(start, number):
     code = "p = plotcast.Publisher(); p.scalar('x', 1); input(); p.scalar('x', np.nan)"
@@ -173,6 +180,7 @@ def test_a_standalone_viewer_checks(start, fail_fast):
     assert "1 of 2 checks failed" in viewer.stderr.read()
 
 
+@pytest.mark.slow
 def test_the_baseline_is_drawn_beside_the_run():
     for directory in ("old", "same"):
         with plotcast.Publisher(record=directory) as pub:
@@ -220,6 +228,7 @@ def test_wrong_usage(arguments, said):
     assert said in command("check", *arguments, status=2).stderr
 
 
+@pytest.mark.slow
 def test_the_pytest_fixture():
     Path("test_training.py").write_text(f"""
 import subprocess

@@ -163,6 +163,7 @@ def test_mistakes_leave_an_older_file_alone(arguments, said):
     assert Path("x.csv").read_text() == "older"
 
 
+@pytest.mark.slow
 def test_long_work_shows_progress_on_a_terminal_only(start, monkeypatch):
     monkeypatch.setattr(common, "_QUIET_SECONDS", 0)
     assert "exporting" not in export("x.pdf", "--only", "loss")
@@ -199,6 +200,7 @@ def test_findings_are_in_the_report_and_the_picture():
     assert float(heights[0]) > float(heights[1])
 
 
+@pytest.mark.slow
 def test_duckdb_reads_the_parquet_and_joins_it_with_the_table(odd):
     import duckdb
 

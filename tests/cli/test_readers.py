@@ -180,6 +180,7 @@ def test_readers_that_were_opened_before_a_deletion_say_so():
         table[1].load()
 
 
+@pytest.mark.slow
 def test_tables_are_made_while_another_process_records_and_deletes(start):
     kept = log("kept")
     churn = start(
@@ -247,6 +248,7 @@ def test_a_config_that_cannot_be_read_fails_the_table():
     assert "lacks the settings in hparams.yaml" in command("runs", "logs", status=1).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "record"),
     [

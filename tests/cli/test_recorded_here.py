@@ -5,6 +5,8 @@ import shutil
 from pathlib import Path
 from unittest import mock
 
+import pytest
+
 import plotcast
 import screens
 from tests.analysis.commands import command
@@ -28,6 +30,7 @@ def shown():
     return Path("out/summary.json").exists() and sorted(summary_of("out")["runs"])
 
 
+@pytest.mark.slow
 def test_it_lists_and_follows_both_places_and_ends_only_after_a_live_run(start):
     record("old")
     viewer = start(VIEW)
@@ -42,6 +45,7 @@ def test_it_lists_and_follows_both_places_and_ends_only_after_a_live_run(start):
     assert [each["count"] for each in summary_of("out")["plots"]["x"]["workers"]] == [1, 1, 1]
 
 
+@pytest.mark.slow
 def test_an_old_run_is_no_data_for_a_timeout_a_check_or_a_headless_viewer():
     record("old")
     waited = run([*VIEW, "--timeout", "1"])

@@ -79,6 +79,7 @@ def test_it_passes_on_input_output_and_status_and_shows_that_launch_alone():
     assert list(summary_of("out")["plots"]) == plotcast.load("out").names() == ["x"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("number", "send"),
     [
@@ -99,6 +100,7 @@ def test_a_signal_reaches_the_job_once_and_the_files_are_complete(start, number,
     assert (summary["final"], logged["count"], logged["last"]) == (True, 1, number)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["Ctrl-C", "SIGINT", "SIGTERM to the group"])
 def test_at_a_terminal_the_job_reads_it_and_gets_a_signal_once(start, how):
     ours, theirs = pty.openpty()
@@ -121,6 +123,7 @@ def test_at_a_terminal_the_job_reads_it_and_gets_a_signal_once(start, how):
     assert summary_of("out")["plots"]["signal"]["workers"][0]["count"] == 1
 
 
+@pytest.mark.slow
 def test_a_killed_job_gives_the_shells_status_and_leaves_nothing(runtime):
     job = python("""
         import subprocess
@@ -153,6 +156,7 @@ def test_killing_run_itself_ends_the_job_and_the_viewer(start):
     wait_until(lambda: all(gone(child.pid) for child in children))
 
 
+@pytest.mark.slow
 def test_the_job_outlives_a_viewer_that_dies(start):
     process = start([*RUN, "--", *python("print(flush=True); input(); exit(5)")])
     process.stdout.readline()
@@ -164,6 +168,7 @@ def test_the_job_outlives_a_viewer_that_dies(start):
     assert "the viewer failed" in process.stderr.read()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "status"),
     [(["true"], 0), (["--timeout", "30", "true"], 1), (["--timeout", "0.5", "sleep", "90"], 1)],

@@ -129,6 +129,7 @@ def test_an_edit_leaves_the_recording_and_shows_everywhere():
         poll_until(sub, lambda board: board.runs() == ["best", "job"])
 
 
+@pytest.mark.slow
 def test_edits_at_the_same_time_are_all_kept(start):
     own = log()
     for each in [start([*PLOTCAST, "edit", own, "--tag", f"t{n}"]) for n in range(4)]:
@@ -172,6 +173,7 @@ def test_check_and_export_take_where_and_ids(sweep):
     assert [each["run_id"] for each in plots] == sweep[:2]
 
 
+@pytest.mark.slow
 def test_view_follows_where_as_a_live_run_comes_and_goes(sweep, start):
     job = start(
         python("p = plotcast.Publisher('live')\nwhile v := input(): p.scalar('val/acc', float(v))")
@@ -288,6 +290,7 @@ def test_a_resumed_kill_passes_and_what_it_superseded_is_said_and_exported():
     ]
 
 
+@pytest.mark.slow
 def test_a_one_sided_baseline_lets_an_improvement_pass():
     log(values=[0.1, 0.8], record="old")
     check = ("--baseline", "old", "--check", "last(x) >= baseline - 0.01")

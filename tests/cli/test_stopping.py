@@ -44,6 +44,7 @@ def assert_complete():
 
 
 # The longer shutdown outlasts the time that a viewer gives `run` to say that the job is stopping.
+@pytest.mark.slow
 @pytest.mark.parametrize(("run_is_first", "seconds"), [(True, "0.6"), (False, "2.6")])
 def test_sigterm_for_every_process(start, run_is_first, seconds):
     process = start([*CHECKED, *python(SHUTS_DOWN), seconds], start_new_session=True)
@@ -54,6 +55,7 @@ def test_sigterm_for_every_process(start, run_is_first, seconds):
     assert_complete()
 
 
+@pytest.mark.slow
 def test_sigterm_for_plotcasts_own_processes_is_passed_on(start):
     process = start([*CHECKED, *python(SHUTS_DOWN), "0.6"], start_new_session=True)
     process.stdout.readline()
@@ -62,6 +64,7 @@ def test_sigterm_for_plotcasts_own_processes_is_passed_on(start):
     assert_complete()
 
 
+@pytest.mark.slow
 def test_the_child_of_a_wrapper_that_dies_first_gets_one_sigterm_and_time_to_save(start):
     wrapper = ["sh", "-c", '"$@"; true', "sh"]
     # The program saves for longer than both waits together.
@@ -77,6 +80,7 @@ def test_the_child_of_a_wrapper_that_dies_first_gets_one_sigterm_and_time_to_sav
     assert_complete()
 
 
+@pytest.mark.slow
 def test_run_ends_a_viewer_that_would_stay(start):
     ours, theirs = os.openpty()
     job = python("plotcast.Publisher().scalar('x', 1)")
@@ -91,6 +95,7 @@ def test_run_ends_a_viewer_that_would_stay(start):
     os.close(theirs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("options", "status"), [([], 128 + signal.SIGTERM), (["--strict"], 1)])
 def test_being_stopped_before_the_files_are_done_is_no_success(start, options, status):
     job = python("""

@@ -25,6 +25,7 @@ def viewer(start):
     return process
 
 
+@pytest.mark.slow
 def test_headless_writes_everything_and_ends_after_its_last_publisher(viewer):
     names = ["a b", "a_b", "A_b", "$$", "损失 (%)", "<b>x</b>", "../x", "=1+1", "/etc/x", "n" * 512]
     with plotcast.Publisher("job") as pub:

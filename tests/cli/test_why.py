@@ -129,6 +129,7 @@ def test_it_works_from_another_host(lab, launch, way):
     assert (hang["worker"], hang["line"], hang["step"]) == ("1", 5, 29)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", [STUCK, STOPPED])
 def test_fail_fast_ends_a_hung_job_and_says_where(fault):
     options = ["--check", "healthy", "--fail-fast", "--hang-after", "3", "--junit", "out/x.xml"]
@@ -150,6 +151,7 @@ PAUSES = {
 }
 
 
+@pytest.mark.slow
 def test_a_healthy_job_may_pause():
     """The jobs pause side by side. A finding would name the run, and so the pause."""
     job = "pub = plotcast.Publisher({!r}); pub.scalar('x', 1)\n{}\npub.scalar('x', 2)"
@@ -168,6 +170,7 @@ ENDS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("names", [("raising", "leaving"), ("exiting", "killed")])
 def test_run_says_at_its_end_what_went_wrong_and_the_recording_agrees(names):
     """The second script becomes the job's own process, since only `run` can see how that ends."""
@@ -181,6 +184,7 @@ def test_run_says_at_its_end_what_went_wrong_and_the_recording_agrees(names):
         assert plotcast.runs(name)[0].error.kind == kind
 
 
+@pytest.mark.slow
 def test_a_run_that_was_closed_is_not_failed_by_what_its_process_does_next():
     job = python("with plotcast.Publisher() as pub: pub.scalar('x', 1)\nexit(3)")
     assert run([*PLOTCAST, "run", "--headless", "--", *job]).returncode == 3
@@ -257,6 +261,7 @@ def test_the_step_is_one_that_the_job_gave():
     assert why()[0]["step"] == 7
 
 
+@pytest.mark.slow
 def test_a_hang_stays_in_the_recording_though_a_handler_for_sigterm_ran():
     job = python("""
         import signal

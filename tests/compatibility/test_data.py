@@ -57,6 +57,7 @@ def holds(today, released):
     return today == released
 
 
+@pytest.mark.slow
 def test_summary_json_keeps_its_keys_and_values(release, recorded):
     check = ["check", recorded[0], "--check", "falls(loss)", "--allow-code", "--out"]
     succeed([*release.plotcast, *check, "released"])
@@ -71,6 +72,7 @@ def test_summary_json_keeps_its_keys_and_values(release, recorded):
     assert holds(today, released | {"findings": []})
 
 
+@pytest.mark.slow
 def test_a_finding_in_summary_json_keeps_its_keys_and_values(release):
     job = "import plotcast; plotcast.Publisher(record='r').scalar('loss', float('nan'), 5)"
     succeed([*release.python, "-c", job])
@@ -133,6 +135,7 @@ def test_its_runs_get_stable_ids_hide_nothing_and_can_be_resumed(release):
         assert pub.id == ids[0]
 
 
+@pytest.mark.slow
 def test_todays_recording_has_the_same_and_it_asks_for_an_upgrade(release, recorded, todays):
     path, answer = todays
     assert answer == recorded[1]

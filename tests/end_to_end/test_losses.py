@@ -132,6 +132,7 @@ def test_after_a_cleaner_of_temporary_files_both_sides_register_again(sub, start
     assert poll_until(sub, lambda board: board.latest("y"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "lead",
     [[], [*PLOTCAST, "run", "--headless", "--check", "last(x) == 1", "--"]],
@@ -164,6 +165,7 @@ def test_without_a_home_no_folder_is_called_tilde(lab):
     assert os.listdir() == ["a.csv"]
 
 
+@pytest.mark.slow
 def test_only_a_custom_plot_imports_from_the_working_directory():
     for module in ("statistics", "csv", "click"):
         Path(f"{module}.py").write_text("raise SystemExit('a file of the user was imported')")

@@ -167,6 +167,7 @@ def test_copying_a_publisher_within_its_process_gives_itself(pub):
     assert copy.deepcopy({"logger": pub})["logger"] is pub
 
 
+@pytest.mark.slow
 def test_racing_processes_with_one_name_are_a_run_each(sub, start):
     code = "p = plotcast.Publisher('job'); p.scalar('pid', os.getpid()); input()"
     jobs = [start(python(code)) for _ in range(4)]

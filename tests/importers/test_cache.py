@@ -58,6 +58,7 @@ def test_refresh_purges_it_and_nothing_else(cache, conversions):
     assert (cache / "mine").exists()
 
 
+@pytest.mark.slow
 def test_the_least_recently_used_go_past_the_cap(cache, monkeypatch):
     def use(*names):
         succeed(python(f"[plotcast.load(name + '.csv').series('x') for name in {names}]"))

@@ -160,6 +160,7 @@ def test_odd_values_are_counted_and_the_rest_is_kept(caplog):
         plotcast.load(write("empty/1", []))
 
 
+@pytest.mark.slow
 def test_it_names_the_package_that_is_missing_and_needs_no_tensorflow():
     write("logs/1", [event(1)])
     without = "sys.modules[{!r}] = None; print(plotcast.load('logs').names())"

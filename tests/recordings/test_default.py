@@ -24,6 +24,7 @@ def test_it_is_made_in_the_working_directory_and_one_line_says_where():
     assert [each.summary for each in plotcast.runs()] == [{"x": 1}] * 2
 
 
+@pytest.mark.slow
 def test_it_can_be_turned_off(monkeypatch):
     plotcast.Publisher(record=False).close()
     succeed([*PLOTCAST, "run", "--headless", "--no-record", "--", *python(TWICE)])
@@ -32,6 +33,7 @@ def test_it_can_be_turned_off(monkeypatch):
     assert list(Path().rglob("*.plotcast")) == []
 
 
+@pytest.mark.slow
 def test_the_pytest_fixture_leaves_no_folder():
     test = "def test_it(plotcast_board):\n    plotcast.Publisher().scalar('x', 1)\n"
     Path("test_it.py").write_text(f"import plotcast\n{test}    assert plotcast_board.names()\n")
@@ -147,6 +149,7 @@ def test_a_nan_that_a_full_disk_cost_fails_the_check(points, child):
         assert "points are missing" in said or "cut short" in said
 
 
+@pytest.mark.slow
 def test_run_also_records_a_job_that_chose_its_own_directory():
     job = python("""
         from plotcast.integrations.tensorboard import SummaryWriter

@@ -174,6 +174,7 @@ def test_exit_does_not_wait_long_for_a_disk_that_hangs(disk, caplog):
     assert not pub.flush(5)
 
 
+@pytest.mark.slow
 def test_on_a_really_full_disk_frames_give_way_to_series():
     job = python("""
         pub = plotcast.Publisher(record="disk/r")
@@ -216,6 +217,7 @@ def test_a_place_that_cannot_be_written_is_reported_and_training_goes_on(sub, ca
         plotcast.Publisher(record=True)
 
 
+@pytest.mark.slow
 def test_a_viewer_records_what_it_receives_before_it_thins(start):
     job = start(
         python("""
@@ -239,6 +241,7 @@ def test_a_viewer_records_what_it_receives_before_it_thins(start):
     assert "disk" not in viewer.stderr.read()
 
 
+@pytest.mark.slow
 def test_run_records_by_default_and_says_how_to_open_it():
     job = python("plotcast.Publisher().scalar('x', 1)")
     for _ in range(2):

@@ -99,6 +99,7 @@ def test_the_fuzzers_seeds_bring_a_whole_worker_across():
         assert viewer.sink.store.totals[PUBLISHER] == sample_store().totals[PUBLISHER]
 
 
+@pytest.mark.slow
 @settings(max_examples=100)
 @given(st.integers(), st.integers(1, 4))
 def test_changed_requests_and_packets_break_neither_end(seed, changes):

@@ -98,6 +98,7 @@ def test_resume_goes_by_the_config_and_warns_if_several_could_be_meant(caplog, r
     assert caplog.text.count("2 runs could be meant; to continue one, pass id=") == 1
 
 
+@pytest.mark.slow
 def test_resume_finds_the_earlier_launch_of_plotcast_run():
     for steps in ("range(10)", "range(5, 20)"):
         code = f"p = plotcast.Publisher('job', resume=True); [p.scalar('x', 1, s) for s in {steps}]"
@@ -125,6 +126,7 @@ def test_within_a_launch_a_restart_goes_on_and_a_second_fold_is_a_new_run(monkey
     }
 
 
+@pytest.mark.slow
 def test_a_nan_in_the_first_fold_fails_the_check():
     job = python("""
         for fold in range(2):

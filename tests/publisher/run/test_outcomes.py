@@ -259,6 +259,7 @@ def test_a_copy_of_a_live_runs_folder_is_incomplete_and_not_killed(start):
     assert job.wait() == 0
 
 
+@pytest.mark.slow
 def test_a_sigterm_that_run_saw_makes_a_clean_exit_an_interruption(start):
     code = """
         import signal, threading

@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import psutil
+import pytest
 
 import plotcast
 from plotcast.transport.local import connections
@@ -35,6 +36,7 @@ def worker(rank):
     return pub
 
 
+@pytest.mark.slow
 def test_a_viewer_warns_first_then_names_whom_it_misses_and_takes_them_in_later(start):
     viewer = start(python(_VIEWER))
     viewer.stdout.readline()

@@ -7,6 +7,7 @@ from html.parser import HTMLParser
 
 import PIL.Image
 import pypdf
+import pytest
 
 import plotcast
 from plotcast.viewer.export.documents import write_pdf, write_png
@@ -18,6 +19,7 @@ def pdf_pages(panels):
     return [page.extract_text() for page in pypdf.PdfReader(document).pages]
 
 
+@pytest.mark.slow
 def test_a_wide_table_keeps_every_column_and_word(pub, panels):
     words = [f"word{n}" for n in range(200)]
     pub.table("t", [{"long": " ".join(words)} | {f"column{n}": n for n in range(40)}])

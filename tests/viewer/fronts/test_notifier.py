@@ -55,6 +55,7 @@ def events(hook):
     ]
 
 
+@pytest.mark.slow
 def test_run_posts_each_finding_once_and_the_end_and_keeps_the_secret(hook, start):
     job = python("""
         import psutil
@@ -88,6 +89,7 @@ def test_the_variable_alone_tells_of_a_hang_and_of_the_end(hook, start, monkeypa
     assert not Path("plotcast-out").exists()
 
 
+@pytest.mark.slow
 def test_view_tells_of_nothing_that_ended_before_it(hook, start):
     with plotcast.Publisher("old", record="r") as pub:
         pub.scalar("x", float("nan"))

@@ -157,6 +157,7 @@ def test_a_job_can_open_the_window_itself(screen, start):
     wait_until(lambda: area_of(RED) == 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("toolkit", ["tk", "qt"])
 def test_a_display_that_does_not_work_falls_back_to_the_page(monkeypatch, toolkit):
     monkeypatch.setenv("DISPLAY", "unix:9876")

@@ -49,6 +49,7 @@ def test_smoothing_in_any_batches_equals_the_plain_loop(seed, weight):
     np.testing.assert_allclose(smoothed, list(plain_average(values, weight)), rtol=1e-9)
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     st.integers(0, 2**32),

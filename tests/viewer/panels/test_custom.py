@@ -57,6 +57,7 @@ HANGS = plot_that(lambda: sum(range(10**15)))  # and never lets go of the GIL
 CRASHES = plot_that(lambda: ctypes.string_at(0))
 
 
+@pytest.mark.slow
 def test_the_panel_says_what_happened_and_the_next_plot_is_drawn(monkeypatch, pub, draw):
     monkeypatch.setattr(custom_plots, "MOST_BYTES", 2**28)
     faults = {
@@ -83,6 +84,7 @@ def test_one_helper_draws_all_frames_whatever_they_print_and_through_sigterm(pub
     assert capfd.readouterr().out.count("hello") == 3
 
 
+@pytest.mark.slow
 def test_a_plot_that_keeps_hanging_costs_less_and_then_nothing(pub, draw, impatient):
     impatient()
     pub.plot("p", HANGS)
@@ -98,6 +100,7 @@ def test_a_plot_that_keeps_hanging_costs_less_and_then_nothing(pub, draw, impati
     assert draw("sound").error is None
 
 
+@pytest.mark.slow
 def test_a_hang_on_one_board_does_not_shorten_the_deadline_on_another(pub, panels, draw, impatient):
     impatient()
     pub.plot("p", HANGS)
@@ -108,6 +111,7 @@ def test_a_hang_on_one_board_does_not_shorten_the_deadline_on_another(pub, panel
         other.render("p", ("test", "0"), draw("p").scene.layers[0].latest.pickled, (99, 99, 1))
 
 
+@pytest.mark.slow
 def test_a_quick_plot_on_a_busy_machine_is_drawn(pub, draw, impatient, start):
     """Each takes over 1.2 s by the wall's clock, in which it gets a tenth of a core at most."""
     pub.plot("p", plot_that())
@@ -157,6 +161,7 @@ def test_a_plot_that_never_gets_to_run_is_stopped(monkeypatch, pub, draw, panels
     assert "stopped after 0.5 s, in which it could hardly run" in draw("p").error
 
 
+@pytest.mark.slow
 def test_a_hang_does_not_make_a_front_rest(pub, panels, draw, impatient):
     impatient()
     pub.plot("p", HANGS)
@@ -168,6 +173,7 @@ def test_a_hang_does_not_make_a_front_rest(pub, panels, draw, impatient):
     assert 0 < costs[0] <= time.monotonic() - began - 0.4
 
 
+@pytest.mark.slow
 def test_a_resting_plot_spares_other_workers_and_its_last_frame_is_in_the_files(
     pub, worker, sub, draw
 ):

@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 import numpy as np
 import psutil
 import pypdf
+import pytest
 from tornado.httpclient import HTTPRequest
 from tornado.websocket import websocket_connect
 
@@ -102,6 +103,7 @@ def quit_page(url):
     asyncio.run(scenario())
 
 
+@pytest.mark.slow
 def test_a_tab_that_does_not_read_slows_nobody_and_then_gets_the_newest(pub, viewer):
     async def scenario():
         slow, quick = await open_tab(viewer.url), await open_tab(viewer.url)
@@ -118,6 +120,7 @@ def test_a_tab_that_does_not_read_slows_nobody_and_then_gets_the_newest(pub, vie
     asyncio.run(scenario())
 
 
+@pytest.mark.slow
 def test_nonsense_from_a_tab_harms_nothing(pub, viewer):
     panel = ["noise", "image"]
     flat = [[0, 0, 0, 0], [0, 0, True], [0, 0, True], False, False, 0]
@@ -161,6 +164,7 @@ def test_nonsense_from_a_tab_harms_nothing(pub, viewer):
     assert viewer.wait(30) == 0
 
 
+@pytest.mark.slow
 def test_an_edit_needs_the_pages_own_origin(pub, viewer):
     pub.scalar("x", 1)
     assert pub.flush(30)
@@ -191,6 +195,7 @@ def test_an_edit_needs_the_pages_own_origin(pub, viewer):
         assert [each.name for each in plotcast.runs()] == [name]
 
 
+@pytest.mark.slow
 def test_wrong_options_are_named_before_the_job_starts(monkeypatch):
     def refusal(*options):
         result = run([*PLOTCAST, "run", "--web", *options, "--", "touch", "started"])
@@ -206,6 +211,7 @@ def test_wrong_options_are_named_before_the_job_starts(monkeypatch):
     assert "16 or more" in refusal()
 
 
+@pytest.mark.slow
 def test_without_a_display_there_is_a_page_and_files_too(monkeypatch):
     monkeypatch.delenv("CI", raising=False)
     said = succeed([*PLOTCAST, "run", "--", *python("plotcast.Publisher().scalar('x', 1)")]).stderr
@@ -213,6 +219,7 @@ def test_without_a_display_there_is_a_page_and_files_too(monkeypatch):
     assert list(summary_of("plotcast-out")["plots"]) == ["x"]
 
 
+@pytest.mark.slow
 def test_from_a_terminal_the_page_stays_after_the_job(start):
     job = python("plotcast.Publisher().scalar('x', 1); sys.exit(9)")
     ours, theirs = pty.openpty()
@@ -232,6 +239,7 @@ def test_a_job_can_serve_the_page_itself(start):
     job.communicate("\n", timeout=60)
 
 
+@pytest.mark.slow
 def test_sigusr2_saves_all_plots_and_overwrites_nothing(pub, viewer, tmp_path):
     pub.scalars({"a": 1, "b": 2})
     pub.plot("c", lambda ax: ax.plot([1, 2]))
