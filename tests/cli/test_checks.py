@@ -155,6 +155,7 @@ def test_a_viewer_that_did_not_see_the_end_passes_nothing(start, number):
 
 
 @pytest.mark.parametrize("fail_fast", [False, True])
+@pytest.mark.slow
 def test_a_standalone_viewer_checks(start, fail_fast):
     options = [
         "--check",

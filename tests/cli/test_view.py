@@ -122,6 +122,7 @@ def test_an_address_of_an_unknown_sort_exits_with_2():
 
 
 @pytest.mark.parametrize(("ci", "explains"), [("true", False), ("", True)])
+@pytest.mark.slow
 def test_the_default_front_without_a_display_is_headless(monkeypatch, ci, explains):
     monkeypatch.setenv("CI", ci)
     result = run([*PLOTCAST, "view", "--timeout", "0.1"])

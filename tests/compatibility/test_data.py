@@ -85,6 +85,7 @@ def test_a_finding_in_summary_json_keeps_its_keys_and_values(release):
 
 
 @pytest.mark.parametrize("suffix", ["csv", "json", "npz"])
+@pytest.mark.slow
 def test_exports_keep_their_content(release, recorded, suffix):
     released, today = Path(f"released.{suffix}"), Path(f"today.{suffix}")
     succeed([*release.plotcast, "export", recorded[0], "--out", released])

@@ -11,7 +11,6 @@ import numpy as np
 import PIL.Image
 import pytest
 from matplotlib.figure import Figure
-from sklearn import metrics
 
 import plotcast
 from plotcast.integrations import wandb
@@ -203,6 +202,8 @@ def test_each_class_and_plain_value_has_its_kind(caplog):
 
 
 def test_roc_and_pr_curves_are_scikit_learns():
+    from sklearn import metrics  # It would add two seconds to every collection of the tests.
+
     chance = np.random.default_rng(0)
     truth, scores = chance.integers(0, 2, 50), chance.random((50, 2)).round(1)
     charts = {"roc": wandb.plot.roc_curve, "pr": wandb.plot.pr_curve}

@@ -109,7 +109,7 @@ def test_generators_are_timed_to_their_end_and_keep_their_protocol(pub, clock):
     assert {name: each.total for name, each in pub.timings().items()} == {"plain": 2, "async": 3}
 
 
-def test_gc_pauses_are_published_and_a_long_one_is_warned_about(pub, sub, clock, caplog):
+def test_gc_pauses_are_published_and_a_long_one_is_warned_about(pub, sub, clock, caplog, request):
     class Slow:
         def __init__(self, seconds):
             self.seconds, self.cycle = seconds, self
@@ -117,11 +117,20 @@ def test_gc_pauses_are_published_and_a_long_one_is_warned_about(pub, sub, clock,
         def __del__(self):
             clock.now += self.seconds
 
+    def collect():
+        """Returns whether it did. A call does nothing while another thread is collecting."""
+        before = gc.get_stats()[2]["collections"]
+        gc.collect()
+        return gc.get_stats()[2]["collections"] > before
+
     callbacks = list(gc.callbacks)
+    gc.disable()  # A collection that another thread starts could take two of these pauses in one.
+    request.addfinalizer(gc.enable)
+    wait_until(collect)
     with pub.watch_gc():
         for seconds in (0.25, 0.0, 1.5):
             Slow(seconds)
-            gc.collect()
+            assert collect()
     assert gc.callbacks == callbacks
     board = poll_until(sub, lambda board: len(board.series("time/gc")) == 2)
     assert board.series("time/gc").values.tolist() == [0.25, 1.5]

@@ -148,6 +148,7 @@ def test_a_quick_plot_on_a_busy_machine_is_drawn(pub, draw, impatient, start):
     ],
     ids=["blocks", "polls", "sleeping child", "busy child"],
 )
+@pytest.mark.slow
 def test_a_plot_that_waits_for_ever_is_stopped(pub, draw, impatient, act):
     impatient()
     pub.plot("p", plot_that(act))
@@ -189,6 +190,7 @@ def test_a_resting_plot_spares_other_workers_and_its_last_frame_is_in_the_files(
 
 
 @pytest.mark.parametrize("end", [lambda: time.sleep(60), lambda: os._exit(1)])
+@pytest.mark.slow
 def test_what_a_plot_started_ends_with_the_helper(pub, draw, impatient, end):
     impatient(1)
     sleep = ["sleep", "90"]
