@@ -108,11 +108,15 @@ class Registration:
         """Returns descriptors that can write to the entry after `withdraw`. Raises OSError."""
         return self._claim.duplicates() if self._claim else []
 
-    def withdraw(self, farewell: bytes) -> None:
+    def leave_farewell(self, farewell: bytes) -> None:
+        if self._claim:
+            self._claim.append(farewell)
+
+    def withdraw(self) -> None:
         sockets.inproc_addresses().discard(self.endpoints[0].address)
         remove_socket(self._id, self._addresses)
         if self._registry and self._claim:
-            self._claim.release(farewell)
+            self._claim.release()
             self._registry.ring(self._registry.viewers_of(self._entry))
 
     def _bind_again(self) -> None:

@@ -206,14 +206,13 @@ class Sender:
         return self.recorder is None or self.recorder.is_whole
 
     def _run(self) -> None:
-        last_words = b""
         try:
             shared_memory.sweep(self.slots.directory)
             self.monitors.start()
             self._journaling.recover()
             self.run.look_back()
             self._serve()
-            last_words = self._conclude()
+            self._conclude()
         except Exception as error:  # noqa: BLE001 (training must go on, whatever happened)
             notices.warn(
                 f"the sender thread failed, so run {self.identity.run!r} is no longer "
@@ -228,7 +227,7 @@ class Sender:
             self._has_concluded = True
             self._provenance.close()
             self._journaling.close()
-            self.registration.withdraw(last_words)
+            self.registration.withdraw()
             self._bells.connect(())
             self._siblings.close()
             self.slots.close()
@@ -410,10 +409,17 @@ class Sender:
             now >= self._stay_until and not self._behind(self._closing_clock)
         )
 
-    def _conclude(self) -> bytes:
-        """Warns of what did not arrive. Returns the farewell for viewers that are still behind."""
+    def _conclude(self) -> None:
+        """Tells the user, and the viewers that are still behind, what did not arrive.
+
+        The farewell must not wait for the clean-up, which exit may cut off after the journal is
+        gone. Such a viewer would then take the run for killed, and its series for complete.
+        """
         behind = self._behind(self._closing_clock)
         self._delivered = not behind
+        if behind:
+            last_tallies = envelope.pack(bytes(envelope.TOPIC_BYTES), farewell(self.store))
+            self.registration.leave_farewell(last_tallies)
         run = self.identity.run
         names: dict[str, None] = {}
         for topic in behind:
@@ -437,4 +443,3 @@ class Sender:
                 f"nothing viewed run {run!r}; to see its plots, start the job with `plotcast run "
                 f"-- COMMAND`, run `{view}` beside it, or pass record=DIR"
             )
-        return envelope.pack(bytes(envelope.TOPIC_BYTES), farewell(self.store)) if behind else b""

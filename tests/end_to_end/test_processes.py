@@ -45,15 +45,18 @@ def test_exit_without_a_viewer_says_how_to_get_one():
     assert "plotcast view 'my run'" in line
 
 
-def test_exit_gives_up_on_a_frozen_viewer_and_both_know_what_is_missing(start):
+@pytest.mark.parametrize("is_cut_off", [False, True], ids=["whole clean-up", "clean-up cut off"])
+def test_exit_gives_up_on_a_frozen_viewer_and_both_know_what_is_missing(start, is_cut_off):
     viewer = start(python(FROZEN_VIEWER))
     viewer.stdout.readline()
     job = start(
-        python("""
+        python(f"""
         import atexit
         # Exit handlers run last to first, so this one runs after plotcast's.
         atexit.register(lambda: print(time.monotonic() - ending_since))
         pub, second = plotcast.Publisher("job"), plotcast.Publisher("second")  # they share the wait
+        if {is_cut_off}:  # as a busy machine can do
+            pub._core.sender.registration.withdraw = lambda *_: time.sleep(60)
         pub.scalar("x", 0)
         assert pub.flush(30)
         print(flush=True)

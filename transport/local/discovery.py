@@ -91,14 +91,16 @@ class Claim:
         """Returns new descriptors of the entry. It stays locked for as long as they are open."""
         return [os.dup(lock.file.fileno()) for lock in (*self._earlier, self.lock)]
 
-    def release(self, farewell: bytes = b"") -> None:
-        """Withdraws the entry. Those who have it open can still read `farewell` from it."""
-        held = (*self._earlier, self.lock)
-        for lock in held:
+    def append(self, farewell: bytes) -> None:
+        """Adds to the entry. Those who have it open can read that even after it is withdrawn."""
+        for lock in (*self._earlier, self.lock):
             with contextlib.suppress(OSError):
                 lock.file.write(farewell)
+
+    def release(self) -> None:
+        """Withdraws the entry."""
         _remove_entry(self.path)
-        for lock in held:
+        for lock in (*self._earlier, self.lock):
             lock.file.close()
 
 
