@@ -72,13 +72,18 @@ def why(*arguments, host=None):
 
 
 def await_hangs(count, *arguments, **options):
-    """Returns the findings once the faults have struck. A starved job may seem hung before."""
+    """Returns the findings once the faults have struck, and each finding names some worker.
+
+    Before that, a starved job may seem hung. And nobody can be named for a rank that has only just
+    started, or fallen mute.
+    """
 
     def hangs():
         time.sleep(0.2)  # asking without a rest would starve the jobs
         found = why("--hang-after", "1", *arguments, **options)
         waited_for = [f for f in found if "workers 0 and 2 wait" in f["text"] and f["step"] == 29]
-        return found if len(waited_for) == count else None
+        is_settled = len(waited_for) == count and all(f["worker"] for f in found)
+        return found if is_settled else None
 
     return wait_until(hangs, 60)
 
