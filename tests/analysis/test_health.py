@@ -12,8 +12,8 @@ from plotcast.analysis.expressions.parser import parse_condition
 from plotcast.analysis.runs.run import runs_in
 from plotcast.viewer.fronts.notifier import Notifier
 from plotcast.viewer.state.panels import Panels
-from tests.analysis.commands import command
 from tests.analysis.test_findings import BARRIER, LOADER, raised, stuck, waiting, working
+from tests.cli.running import command
 from tests.support import set_clock
 
 

@@ -8,7 +8,7 @@ import plotcast
 from plotcast.analysis.checks.rules import Rules
 from plotcast.analysis.expressions.parser import parse_condition
 from plotcast.viewer.fronts.live_checks import LiveChecks
-from tests.analysis.commands import command
+from tests.cli.running import command
 
 NAN, INF = math.nan, math.inf
 

@@ -1,27 +1,35 @@
 """Cheaper ways to run the command, for tests that do not need its start-up or its real waits."""
 
+import os
 import sys
+from unittest import mock
 
 from click.testing import CliRunner
 
 from plotcast.cli.main import main
 
 
+def result_of(*words, **options):
+    """Runs the command in this process. It may set environment variables, which are restored."""
+    with mock.patch.dict(os.environ):
+        return CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False, **options)
+
+
+def command(*words, status=0, **options):
+    """Like `result_of`, and requires that exit status."""
+    result = result_of(*words, **options)
+    assert result.exit_code == status, result.output
+    return result
+
+
 def invoke(*words, status=0):
-    """Runs a command that does not start a viewer in this process, and returns its output."""
-    return _result_of(words, status).stdout
+    """Like `command`, and returns the standard output."""
+    return command(*words, status=status).stdout
 
 
 def complaint_of(*words, status):
     """Like `invoke`, for a command that is refused. It returns the standard error."""
-    return _result_of(words, status).stderr
-
-
-def _result_of(words, status):
-    runner = CliRunner(env={"MPLBACKEND": "agg"})  # The command sets it, and this restores it.
-    result = runner.invoke(main, words, catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
+    return command(*words, status=status).stderr
 
 
 def plotcast_with(module, **constants):

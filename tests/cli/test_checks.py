@@ -11,7 +11,7 @@ import pytest
 
 import plotcast
 import screens
-from tests.analysis.commands import command
+from tests.cli.running import command
 from tests.recordings.samples import FIXTURE, record_small
 from tests.support import PLOTCAST, python, run, succeed, summary_of, wait_until
 from tests.viewer.fronts.web.test_server import quit_page

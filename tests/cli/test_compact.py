@@ -16,7 +16,7 @@ from plotcast.recordings import compaction
 from plotcast.recordings.edits import change_edit, edit_path, read_edit
 from plotcast.recordings.write import batching
 from plotcast.store.attributes import Edit
-from tests.analysis.commands import command
+from tests.cli.running import command
 from tests.recordings.samples import FIXTURE, chunk_with, flip, only_file, publishing
 from tests.support import python, require
 

@@ -19,7 +19,7 @@ import screens
 from plotcast.cli import common
 from plotcast.plots.series import POINT
 from plotcast.viewer.export.rows import encode_points, encode_rows, inert
-from tests.analysis.commands import command
+from tests.cli.running import command
 from tests.recordings.samples import FIXTURE, publishing
 from tests.support import python, require, run, succeed
 

@@ -17,7 +17,7 @@ from plotcast.sources.archive import Archive
 from plotcast.sources.loader import Loader
 from plotcast.support.locks import LockFile
 from plotcast.transport.local.discovery import PublisherEntry, Registry
-from tests.analysis.commands import command
+from tests.cli.running import command
 from tests.recordings.samples import FIXTURE, cut, damage, log, publishing, view
 from tests.support import python, run, summary_of, wait_until
 

@@ -9,8 +9,7 @@ import pytest
 
 import plotcast
 import screens
-from tests.analysis.commands import command
-from tests.cli.running import BRIEF_VIEW
+from tests.cli.running import BRIEF_VIEW, command
 from tests.recordings.samples import log
 from tests.support import run, summary_of, wait_until
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import plotcast
-from tests.analysis.commands import command
+from tests.cli.running import command
 from tests.recordings.samples import chunk_with, chunks_of, flip, only_file
 from tests.support import PLOTCAST, poll_until, python, run, succeed, summary_of, tell, wait_until
 

@@ -13,7 +13,7 @@ import pytest
 
 import plotcast
 from tests.actors import start_relay
-from tests.analysis.commands import command, invoke
+from tests.cli.running import command, result_of
 from tests.support import PLOTCAST, poll_until, python, run, succeed, summary_of, wait_until
 
 RANKS = """
@@ -64,7 +64,7 @@ def why(*arguments, host=None):
         result = run(host.command([*PLOTCAST, "why", "--json", *arguments]))
         status = result.returncode
     else:
-        result = invoke("why", "--json", *arguments)
+        result = result_of("why", "--json", *arguments)
         status = result.exit_code
     found = json.loads(result.stdout or "[]")
     assert (status == 1) == bool(found), result.stderr

@@ -15,7 +15,7 @@ import plotcast
 from plotcast.recordings import chunks
 from plotcast.recordings.compaction import compact
 from plotcast.recordings.read.overview import read_overview
-from tests.analysis.commands import command
+from tests.cli.running import command
 from tests.compatibility.conftest import TODAY
 from tests.recordings.samples import only_file
 from tests.support import poll_until, run, succeed, summary_of

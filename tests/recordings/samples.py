@@ -17,7 +17,7 @@ from plotcast.recordings.places import files_of
 from plotcast.recordings.read.overview import is_being_written, read_overview
 from plotcast.recordings.read.reader import Reader
 from plotcast.sources.live import local_publishers
-from tests.analysis.commands import command
+from tests.cli.running import command
 from tests.support import PATIENCE, ROOT, wait_until
 
 FIXTURES = ROOT / "tests" / "fixtures"

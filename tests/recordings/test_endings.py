@@ -12,7 +12,7 @@ from plotcast.recordings.read.overview import read_overview
 from plotcast.recordings.recovery import amend_recording
 from plotcast.sources.archive import Archive
 from plotcast.store.attributes import Attribute
-from tests.analysis.commands import command
+from tests.cli.running import command
 from tests.recordings.samples import compacted, only_file, publishing
 from tests.support import python, succeed, wait_until
 

@@ -18,7 +18,7 @@ from plotcast.recordings.write.writer import Writer
 from plotcast.store.attributes import Attribute
 from plotcast.store.liveness import Presence
 from plotcast.store.tally import Tally
-from tests.analysis.commands import command
+from tests.cli.running import command
 from tests.protocol.test_delivery import IDENTITY
 from tests.recordings.samples import compacted
 

@@ -26,8 +26,7 @@ from plotcast.transport.network import Network
 from plotcast.viewer.state.controls import Controls
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.subscriber import FrontSubscriber
-from tests.analysis.commands import command
-from tests.cli.running import BRIEF_VIEW
+from tests.cli.running import BRIEF_VIEW, command
 from tests.protocol.test_delivery import ID, IDENTITY
 from tests.recordings.samples import (
     FIXTURE,

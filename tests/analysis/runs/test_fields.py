@@ -12,7 +12,7 @@ import plotcast
 from plotcast.analysis.runs.run import COLUMN_FIELDS, FIELDS
 from plotcast.viewer.state.controls import Controls
 from plotcast.viewer.state.panels import Panels
-from tests.analysis.commands import command
+from tests.cli.running import command
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import plotcast
 from plotcast.viewer.fronts import webhook
 from tests.actors import hear
-from tests.analysis.commands import command
+from tests.cli.running import command
 from tests.support import PLOTCAST, python, succeed, tell, wait_until
 
 SECRET = "T0p5ecret"

@@ -4,7 +4,7 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
-from tests.analysis.commands import command, invoke
+from tests.cli.running import command, result_of
 from tests.support import python, tell, wait_until
 from tests.viewer.fronts.web.pages import panel
 
@@ -74,7 +74,7 @@ def test_the_page_names_a_straggler_as_why_and_healthy_do(serve, visit, start):
             "straggler at <string>:9", timeout=90_000
         )
         expect(page.locator("#findings .straggler")).to_contain_text("worker 1 is slower in train")
-        wait_until(lambda: "worker 1 is slower in train" in invoke("why").stdout)
+        wait_until(lambda: "worker 1 is slower in train" in result_of("why").stdout)
         assert "worker 1 is slower" in command("check", "--check", "healthy", status=1).stdout
     finally:
         slow.kill()
