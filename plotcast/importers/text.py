@@ -20,4 +20,11 @@ def decoded(data: bytes) -> str:
     text, encoding = found.unicode_markup or "", found.original_encoding
     if encoding == "latin-1" or (encoding == "cp1252" and "\0" in text):
         raise UnicodeDecodeError("utf-8", data, 0, len(data), "it is not text")
+    if encoding == "cp1252":  # A tool may have added lines in UTF-8 to a spreadsheet's file.
+        return "".join(
+            line.decode()
+            if line.isascii()
+            else UnicodeDammit(line, ["utf-8", "cp1252"]).unicode_markup or ""
+            for line in data.splitlines(keepends=True)
+        )
     return text
