@@ -20,8 +20,8 @@ from plotcast.errors import PlotcastError
 from plotcast.publisher.lifecycle import flush_all
 from plotcast.publisher.viewer_process import start_viewer
 from plotcast.sources.naming import Source, resolve_sources, with_paths
-from plotcast.store.identity import new_id
 from plotcast.support import notices
+from plotcast.support.ids import new_id
 from plotcast.transport.local.discovery import Registry, ViewerEntry
 from plotcast.viewer.cell_messages import Picture, PictureRequest
 

@@ -26,8 +26,8 @@ from plotcast.plots.style import PLAIN, STYLES_NAME, Style, restyled
 from plotcast.publisher import launchers, lifecycle
 from plotcast.publisher.convert.snapshots import Snapshots
 from plotcast.publisher.measuring import Hook, Totals
+from plotcast.publisher.monitor.process import this_monitor
 from plotcast.publisher.options import Options
-from plotcast.publisher.places import frames_of, outwards_from, place_of
 from plotcast.publisher.run.description import Description
 from plotcast.publisher.run.ending import FINISHED, ending_at_close, ending_of, is_abandonment
 from plotcast.publisher.run.exit_status import is_exiting
@@ -35,11 +35,12 @@ from plotcast.publisher.run.outcome import Outcome
 from plotcast.publisher.run.settling import inherited_run_id, parent_entry
 from plotcast.publisher.sending.outbox import Outbox, QueueFullError
 from plotcast.publisher.sending.sender import Sender
-from plotcast.store.activity import Alert
+from plotcast.store.activity import Alert, Place
 from plotcast.store.attributes import Ending
 from plotcast.support import notices
 from plotcast.support.platforms import at_fork
 from plotcast.support.signals import reraise_if_from_signal
+from plotcast.support.stacks import frames_of, outwards_from, place_of
 
 if TYPE_CHECKING:
     from plotcast.publisher.model_watch import ModelWatch, WatchLogger
@@ -84,7 +85,6 @@ class Core:
         self._hooks: list[Hook] = []
         self._starting = threading.RLock()
         self._is_closed = options.disabled
-        self._knows_training_thread = False
 
     @property
     def is_open(self) -> bool:
@@ -164,7 +164,7 @@ class Core:
                 self._rejections.closed("alert", said)
             elif not self._description.has_alert(said):
                 step = self.outbox.last_step() if step is None else to_step(step)
-                place = place_of(frames_of(caller)[-_ALERT_FRAMES:])
+                place = Place(**place_of(frames_of(caller)[-_ALERT_FRAMES:]))
                 self._description.add_alert(Alert(said, time(), place, step))
                 self.outbox.alert()
         except Exception as error:  # noqa: BLE001 (nothing that is logged may end training)
@@ -192,12 +192,11 @@ class Core:
             self._rejections.reject(kind, name, error)
 
     def claim_training_thread(self) -> None:
-        """Notes that this thread logs. The first one to do so is the one whose stack is sampled."""
+        """Notes that this thread logs, which makes it one whose standstill is a hang."""
         if self._life:
             self._life.outcome.threads.add(threading.current_thread())
-        if self.sender and not self._knows_training_thread:
-            self._knows_training_thread = True
-            self.sender.monitors.follow_this_thread()
+        if self.sender:
+            self.sender.reports.note_logging_thread()
 
     def enter(self) -> None:
         """Notes that a `with` block begins. A process that dies inside one was killed."""
@@ -349,7 +348,7 @@ class Core:
 
     def _attach(self, outcome: Outcome) -> None:
         asked = msgspec.structs.replace(self.options, is_experiment=outcome.trial.is_experiment)
-        sender = Sender(asked, self._description)
+        sender = Sender(asked, self._description, None if asked.parent else this_monitor())
         outbox, identity = sender.outbox, sender.identity
         self.options = msgspec.structs.replace(
             self.options,

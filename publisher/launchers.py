@@ -1,7 +1,6 @@
 """What PyTorch, Lightning, MPI, Slurm and Ray say about this process."""
 
 import contextlib
-import datetime
 import functools
 import importlib
 import os
@@ -10,8 +9,8 @@ import zlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from plotcast.publisher.places import frame_running, main_thread_frame
-from plotcast.store.identity import digest, new_id
+from plotcast.support.ids import digest, new_id
+from plotcast.support.stacks import frame_running, main_thread_frame
 
 FIRST_ATTEMPT = "0.0"
 _INTERACTIVE_STEP = "4294967290"  # Slurm's, for the shell that salloc starts
@@ -34,13 +33,17 @@ class Placement(NamedTuple):
     """A name that all ranks which were started together have, whatever their PLOTCAST_LAUNCH."""
 
 
-def placement() -> Placement:
+def placement(*, may_wait: bool = True) -> Placement:
     """Returns what all launchers say together.
 
     They may be nested, as torchrun is in srun. The innermost wins, since the variables of an outer
     one describe the inner one's agent, and not this process.
+
+    Ray and the stores of torch.distributed are asked only if it `may_wait`, since they answer over
+    the network, and not while another thread is using them.
     """
-    inner, outer = [_torchrun(), _lightning()], [_ray(), _open_mpi(), _pmi(), _slurm()]
+    inner = [_torchrun(may_wait), _lightning()]
+    outer = [_ray() if may_wait else Placement(), _open_mpi(), _pmi(), _slurm()]
     spawned = _torch_spawn()
     # Scripts that spawn their ranks often set the same local address for every job.
     if not (any(place.ranks for place in inner + outer) or (spawned.job and _meets_locally())):
@@ -49,7 +52,9 @@ def placement() -> Placement:
     if spawned.rank or not is_launched:
         # A job that starts its own ranks may be in a launcher's one task, whose rank they inherit.
         inner = [Placement(_rank_in_process_group()), *inner, Placement(spawned.rank)]
-    found = inner + outer + ([] if is_launched else [_process_group(spawned.job), spawned])
+    found = inner + outer
+    if not is_launched:
+        found += [_process_group(spawned.job), spawned] if may_wait else [spawned]
     return Placement(
         rank=next((place.rank for place in found if place.rank), None),
         job=next((place.job for place in found if place.job), None) or _torchrun_agent(),
@@ -68,6 +73,12 @@ def world_size() -> int:
     sizes = (os.environ.get(name, "") for name in ("WORLD_SIZE", *_OUTER_SIZES))
     in_group = sys.modules["torch.distributed"].get_world_size() if _rank_in_process_group() else 0
     return next((int(size) for size in sizes if size.isdecimal() and len(size) < 10), in_group)
+
+
+def meeting_place() -> str | None:
+    """Returns where this rank meets the others, which no other job can use at the same time."""
+    address, port = _variable("MASTER_ADDR"), _variable("MASTER_PORT") or ""
+    return address and f"torch-{host() if _meets_locally() else address}:{port}"
 
 
 def host() -> str:
@@ -111,7 +122,7 @@ def _variable(name: str) -> str | None:
     return os.environ.get(name) or None
 
 
-def _torchrun() -> Placement:
+def _torchrun(may_wait: bool) -> Placement:
     rank, run_id = _variable("RANK"), _variable("TORCHELASTIC_RUN_ID")
     if run_id is None:
         return Placement(rank)
@@ -123,7 +134,7 @@ def _torchrun() -> Placement:
     if _variable("GROUP_WORLD_SIZE") == "1":
         return Placement(rank, None, rendezvous, _torchrun_agent())
     has_store = address and port and _variable("TORCHELASTIC_USE_AGENT_STORE") == "True"
-    stored = _name_in_agent_store(address, port) if has_store else None
+    stored = _name_in_agent_store(address, port) if has_store and may_wait else None
     return Placement(rank, None, rendezvous, stored or _slurm().ranks or rendezvous)
 
 
@@ -135,7 +146,7 @@ def _name_in_agent_store(address: str, port: str) -> str | None:
     """
     try:
         distributed: Any = importlib.import_module("torch.distributed")
-        patience = datetime.timedelta(seconds=_STORE_SECONDS)
+        patience = importlib.import_module("datetime").timedelta(seconds=_STORE_SECONDS)
         store = distributed.TCPStore(address, int(port), timeout=patience, wait_for_workers=False)
         return f"torchrun-{store.compare_set('plotcast/job', '', os.urandom(8).hex()).decode()}"
     except Exception:  # noqa: BLE001 (the rendezvous will do, if the hosts have run the same jobs)
@@ -163,6 +174,15 @@ def _lightning() -> Placement:
     return Placement(_rank_in_process_group() or f"node{node}-{local}")
 
 
+def is_spawned_rank() -> bool:
+    """Whether `torch.multiprocessing.spawn` has called this process's function."""
+    return frame_running(_SPAWN, main_thread_frame()) is not None
+
+
+def is_in_process_group() -> bool:
+    return _rank_in_process_group() is not None
+
+
 def _torch_spawn() -> Placement:
     """`torch.multiprocessing.spawn` sets no variable, and only passes each child its number."""
     if (parent := parent_process()) is None:
@@ -178,7 +198,8 @@ def _torch_spawn() -> Placement:
 
 def _rank_in_process_group() -> str | None:
     distributed: Any = sys.modules.get("torch.distributed")
-    with contextlib.suppress(AttributeError):  # it may still be being imported
+    # It may still be being imported, or another thread may be destroying the group.
+    with contextlib.suppress(AttributeError, ValueError, RuntimeError):
         if distributed.is_initialized() and distributed.get_world_size() > 1:
             return str(distributed.get_rank())
     return None
@@ -202,10 +223,9 @@ def _by_hand() -> Placement:
     if not address or _variable("WORLD_SIZE") == "1" or _variable("TORCHELASTIC_RUN_ID"):
         return Placement()
     # On one node, Lightning sets these only at `fit`, and so too late for its first process.
-    is_local = _meets_locally()
-    if not (_variable("RANK") or (_variable("NODE_RANK") and not is_local)):
+    if not (_variable("RANK") or (_variable("NODE_RANK") and not _meets_locally())):
         return Placement()
-    job = f"torch-{host() if is_local else address}:{_variable('MASTER_PORT') or ''}"
+    job = meeting_place()
     return Placement(None, job, job, job)
 
 

@@ -15,8 +15,8 @@ import weakref
 from types import FrameType
 
 from plotcast.publisher.launchers import parent_process
+from plotcast.publisher.monitor.exits import append_status
 from plotcast.publisher.options import Options
-from plotcast.publisher.places import frame_running, outwards_from
 from plotcast.publisher.run import exit_status
 from plotcast.publisher.run.ending import ending_of
 from plotcast.publisher.run.exit_status import ProcessExit
@@ -26,6 +26,7 @@ from plotcast.publisher.sending.sender import CLOSE_SECONDS, Sender
 from plotcast.store.attributes import Ending
 from plotcast.support import notices
 from plotcast.support.platforms import at_fork
+from plotcast.support.stacks import frame_running, outwards_from
 from plotcast.transport.local.discovery import EXIT_MARK
 
 
@@ -115,7 +116,6 @@ class Life:
     def _look_again(self) -> None:
         """Runs on the sender's thread, every second and before each batch."""
         if self.outcome.is_dropped:
-            self.sender.monitors.stop()  # the thread that they sampled does other things now
             self.outcome.ask_tool()
         self.review()
 
@@ -145,7 +145,7 @@ def close_at_exit(only: Life | None = None, exit: ProcessExit | None = None) -> 
     for sender in awaiting:
         with contextlib.suppress(OSError, ValueError):
             for descriptor in sender.registration.entry_descriptors():
-                exit_status.append_status(descriptor, EXIT_MARK)
+                append_status(descriptor, EXIT_MARK)
     for life, ending in endings.items():
         life.begin_close(ending)
     for life in lives:
@@ -153,9 +153,7 @@ def close_at_exit(only: Life | None = None, exit: ProcessExit | None = None) -> 
     for sender in awaiting:
         if sender.recorder and (trailer := sender.recorder.exit_trailer()):
             with contextlib.suppress(OSError):  # as on a mount that cannot open a file again
-                exit_status.append_status(
-                    os.open(trailer[0], os.O_WRONLY | os.O_APPEND), trailer[1]
-                )
+                append_status(os.open(trailer[0], os.O_WRONLY | os.O_APPEND), trailer[1])
 
 
 def is_past_target() -> bool:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from typing import Literal
 
 import msgspec
@@ -15,7 +16,7 @@ from plotcast.store.identity import LONGEST_RUN_ID
 from plotcast.support import environment, notices
 from plotcast.support.paths import absolute_path
 from plotcast.support.platforms import require_support
-from plotcast.transport.network import Network
+from plotcast.transport.network import Multicast, Network, Paths, resolve_network
 
 FRONTS = ("window", "headless", "web")
 Record = str | os.PathLike[str] | Literal[False] | None
@@ -61,6 +62,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     """A run that it continues keeps all its values, whatever steps are logged again."""
     stacks: bool = True
     system: bool = True
+    output: bool = True
     hang_after: float | None = None
     shares_names: bool = False
     """As in other tools, one name may serve several kinds. The later ones get `name (kind)`."""
@@ -68,24 +70,40 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     """More facts for its provenance."""
 
 
-def resolve_options(
-    run: str | None,
-    worker: str | int | None,
-    resume: bool | None,
-    viewer: str | None,
-    record: Record,
-    limits: Limits | None,
-    strict: bool | None,
-    network: Network,
-    run_id: str | None = None,
+def options_of(
+    run: str | None = None,
+    *,
+    id: str | None = None,
+    worker: str | int | None = None,
+    resume: bool | None = None,
+    viewer: str | None = None,
+    record: Record = None,
+    listen: str | None = None,
+    connect: str | Sequence[str] | None = None,
+    multicast: Multicast | bool | None = None,
+    key: Paths | None = None,
+    limits: Limits | None = None,
+    strict: bool | None = None,
     stacks: bool | None = None,
     system: bool | None = None,
-    *,
+    output: bool | None = None,
     is_mute: bool = False,
+    may_wait: bool = True,
 ) -> Options:
+    """Takes a Publisher's arguments. `may_wait` is as for `launchers.placement`."""
+    network = (
+        Network()
+        if is_mute
+        else resolve_network(
+            listen=environment.text("listen") if listen is None else listen,
+            publish_to=(environment.text("connect") or ()) if connect is None else connect,
+            multicast=multicast,
+            key=key,
+        )
+    )
     if not (is_mute or environment.flag("disable")):
         require_support()
-    placed = launchers.placement()
+    placed = launchers.placement(may_wait=may_wait)
     if run is None:
         run = environment.text("run") or script_name()
     if worker is None:
@@ -97,7 +115,7 @@ def resolve_options(
     if viewer is not None and viewer not in FRONTS:
         raise ValueError(f"viewer must be one of {', '.join(map(repr, FRONTS))}, not {viewer!r}")
     launch = environment.text("launch") or placed.job
-    run_id = environment.text("id") if run_id is None else run_id
+    run_id = environment.text("id") if id is None else id
     if run_id is not None and len(to_name(run_id, "id")) > LONGEST_RUN_ID:
         raise ValueError(f"id may have {LONGEST_RUN_ID} characters; use the pub.id of a run")
     record = environment.text("record") if record is None else record
@@ -122,6 +140,7 @@ def resolve_options(
         resume_from=environment.text("resume_from"),
         stacks=environment.flag("stacks", stacks, default=True),
         system=environment.flag("system", system, default=True),
+        output=environment.flag("output", output, default=True),
         hang_after=environment.seconds("hang_after"),
     )
 

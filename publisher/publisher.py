@@ -16,13 +16,12 @@ from plotcast.limits import Limits
 from plotcast.publisher.convert.snapshots import Snapshots
 from plotcast.publisher.core import Core, give_core
 from plotcast.publisher.measuring import Hook, Timer, Timing
-from plotcast.publisher.options import Options, Record, resolve_options
+from plotcast.publisher.options import Options, Record, options_of
 from plotcast.publisher.run.description import Description
 from plotcast.publisher.stats import KindStats
-from plotcast.store.identity import new_id
-from plotcast.support import environment
+from plotcast.support.ids import new_id
 from plotcast.support.signals import reraise_if_from_signal
-from plotcast.transport.network import Multicast, Paths, resolve_network
+from plotcast.transport.network import Multicast, Paths
 from plotcast.transport.sockets import Endpoint
 
 if TYPE_CHECKING:
@@ -58,15 +57,24 @@ class Publisher:
         strict: bool | None = None,
         stacks: bool | None = None,
         system: bool | None = None,
+        output: bool | None = None,
     ) -> None:
-        network = resolve_network(
-            listen=environment.text("listen") if listen is None else listen,
-            publish_to=(environment.text("connect") or ()) if connect is None else connect,
+        options = options_of(
+            run,
+            id=id,
+            worker=worker,
+            resume=resume,
+            viewer=viewer,
+            record=record,
+            listen=listen,
+            connect=connect,
             multicast=multicast,
             key=key,
-        )
-        options = resolve_options(
-            run, worker, resume, viewer, record, limits, strict, network, id, stacks, system
+            limits=limits,
+            strict=strict,
+            stacks=stacks,
+            system=system,
+            output=output,
         )
         description = Description(config, to_tags(tags))
         give_core(self, new_id(), self._amended(options), description)

@@ -4,7 +4,8 @@ import subprocess
 from collections.abc import Sequence
 from typing import IO, Literal
 
-from plotcast.store.identity import Selection, new_id
+from plotcast.store.identity import Selection
+from plotcast.support.ids import new_id
 from plotcast.support.processes import module_command
 from plotcast.transport.local.discovery import Registry, ViewerEntry
 

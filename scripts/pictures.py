@@ -14,7 +14,8 @@ import PIL.Image
 
 import screens
 from doc_examples import blocks_of, patched
-from plotcast.store.identity import Selection, new_id
+from plotcast.store.identity import Selection
+from plotcast.support.ids import new_id
 from plotcast.transport.local.discovery import ViewerEntry
 from plotcast.transport.network import Network
 from plotcast.viewer.dashboard.card import draw_card

@@ -20,6 +20,10 @@ _LONGEST_WAIT_SECONDS = 0.25
 _GATHER_SECONDS = 0.01
 _QUIET_START_SECONDS = 2.0
 _SAVED_DRAWING_SECONDS = 0.5
+_UNWATCHED = (
+    ". None of its processes was watched either; for that, its Python must get the PYTHONPATH that "
+    "`plotcast run` sets, so add to that variable rather than replacing it"
+)
 
 
 class Front(Protocol):
@@ -111,9 +115,11 @@ def run_main_loop(
             front.close()
     if _has_data(subscriber, terms) or terms.interrupted.is_set() or not terms.is_seen:
         return outcome
-    if subscriber.catalog.revisions and terms.timeout is None:  # it was opened for recordings
+    # It was opened for recordings, or its job is watched and need not log.
+    if _has_something_to_show(subscriber) and terms.timeout is None:
         return outcome
-    notices.warn(f"no data came from {subscriber.subject}")
+    is_unwatched = terms.job_ended is not None and not subscriber.catalog.runs.started
+    notices.warn(f"no data came from {subscriber.subject}{_UNWATCHED * is_unwatched}")
     return outcome if terms.timeout is None else LoopResult.TIMED_OUT
 
 
@@ -134,11 +140,8 @@ def _show(
         if changed:  # lets news gather, so that a flood is not taken in message by message
             time.sleep(max(0, rested_at - time.monotonic()))
         has_data = has_data or (is_new and _has_data(subscriber, terms))
-        if (
-            terms.is_seen
-            and not subscriber.catalog.revisions
-            and time.monotonic() >= say_waiting_at
-        ):
+        is_waiting = terms.is_seen and not (terms.job_ended or _has_something_to_show(subscriber))
+        if is_waiting and time.monotonic() >= say_waiting_at:
             say_waiting_at = math.inf
             notices.tell(subscriber.waiting_text[0].lower() + subscriber.waiting_text[1:])
         if not has_data and time.monotonic() - started >= (terms.timeout or math.inf):
@@ -146,7 +149,7 @@ def _show(
         if ending.has_come(has_data):
             if terms.job_ended:
                 finish()  # all that a brief job logged may still be on its way
-            if not (subscriber.catalog.revisions and any(front.stays_open for front in fronts)):
+            if not (_has_something_to_show(subscriber) and any(f.stays_open for f in fronts)):
                 return
             if terms.job_ended and not said_staying:
                 said_staying = True
@@ -159,6 +162,12 @@ def _has_data(subscriber: FrontSubscriber, terms: Terms) -> bool:
     presences = subscriber.catalog.runs.presences.values()
     is_live = (not presence.is_from_file or not presence.ended for presence in presences)
     return bool(subscriber.catalog.revisions) and (not terms.awaits_live or any(is_live))
+
+
+def _has_something_to_show(subscriber: FrontSubscriber) -> bool:
+    """A watched process has a state and output, even if it logs nothing."""
+    presences = subscriber.catalog.runs.presences.values()
+    return bool(subscriber.catalog.revisions) or any(p.identity.stands_in for p in presences)
 
 
 def _drain(subscriber: FrontSubscriber) -> None:

@@ -28,9 +28,9 @@ from plotcast.sources.overviews import edit_directories
 from plotcast.sources.receiver import Receiver
 from plotcast.sources.replay import Replay
 from plotcast.store.attributes import Attributes, Edit
-from plotcast.store.identity import new_id
 from plotcast.store.traces import TraceCatalog
 from plotcast.support import environment
+from plotcast.support.ids import new_id
 from plotcast.support.notices import printable
 from plotcast.transport.local.discovery import Claim, Registry, ViewerEntry
 from plotcast.transport.network import Multicast, Network, Paths
@@ -103,6 +103,7 @@ class Subscriber:
         limits, allow_code = resolve_limits(limits), environment.flag("allow_code", allow_code)
         registry = Registry()
         self._catalog = TraceCatalog(limits)
+        self._catalog.runs.wanted = entry.selection.runs
         self.board = Board(self._catalog)
         self._closed = False
         claim = claim or registry.claim(entry)

@@ -12,6 +12,7 @@ from plotcast.cli.commands.doctor import doctor
 from plotcast.cli.commands.edit import edit
 from plotcast.cli.commands.export import export
 from plotcast.cli.commands.keygen import keygen
+from plotcast.cli.commands.logs import logs
 from plotcast.cli.commands.ls import ls
 from plotcast.cli.commands.relay import relay
 from plotcast.cli.commands.run import run
@@ -30,7 +31,7 @@ gc.freeze()
     cls=CommandGroup,
     commands=[
         *(check, compact, delete, demo, doctor, edit, export),
-        *(keygen, ls, relay, run, runs, view, why),
+        *(keygen, logs, ls, relay, run, runs, view, why),
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )

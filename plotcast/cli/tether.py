@@ -39,7 +39,7 @@ class Tether:
     def __init__(self, leave: Callable[[], None]) -> None:
         self.job_ended = threading.Event()
         self.job_exit: tuple[int, ...] | None = None
-        """The job's process id and return code, if it failed by itself."""
+        """The job's process id and return code, if it ended by itself."""
         self.stopped_at = math.inf
         """When the job was first sent SIGTERM, in Unix seconds."""
         self._leave = leave

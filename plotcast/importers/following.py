@@ -28,9 +28,9 @@ from plotcast.importers.logs import RECENT_SECONDS, Bookmark, ChangedError, Log,
 from plotcast.importers.search import distinct_names, logs_at
 from plotcast.recordings.disks import explain
 from plotcast.recordings.read.gaps import Gaps
-from plotcast.store.identity import new_id
 from plotcast.support import notices
 from plotcast.support.allowance import Allowance
+from plotcast.support.ids import new_id
 
 if TYPE_CHECKING:
     import psutil

@@ -15,10 +15,11 @@ from plotcast.recordings.write.backlog import Rows, Waiting
 from plotcast.recordings.write.batching import CHUNK_BYTES, batches
 from plotcast.recordings.write.writer import Writer
 from plotcast.store.attributes import MEMBERSHIP, Attribute, Attributes, Membership
-from plotcast.store.identity import IMPORTED_HOST, Identity, derived_id, digest
+from plotcast.store.identity import IMPORTED_HOST, Identity, derived_id
 from plotcast.store.liveness import Presence, State
 from plotcast.store.tally import Tally
 from plotcast.store.tracks import Record
+from plotcast.support.ids import digest
 
 _ROWS_PER_CHUNK = CHUNK_BYTES // POINT_BYTES
 _BEFORE_ALL_STEPS = -(2**63)

@@ -13,7 +13,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from plotcast.inputs.secret_names import Suspicion, is_secret, looks_random, suspicion_of
@@ -29,12 +29,16 @@ _MOST_KNOWN, _MOST_FROM_TEXT = 1024, 128
 _Result = TypeVar("_Result")
 
 
-def masked_text(text: str) -> str:
-    """Returns the text with `***` for each secret. It takes time in proportion to its length."""
+def masked_text(text: str, others: Mapping[str, bool] = {}, *, keeps_lines: bool = False) -> str:
+    """Returns the text with `***` for each secret. It takes time in proportion to its length.
+
+    `others` are the `known_secrets` of the process that wrote the text, if that is another one.
+    """
     if len(text) < _SHORTEST_KNOWN and text.isalnum():  # a config may hold a whole vocabulary
         return text
     _known.search_process()
-    return _without(text, [*_recognised(text), *_known.places_in(text)])
+    spans = [*_recognised(text), *_known.places_in(text, others)]
+    return _without(text, _within_lines(text, spans) if keeps_lines else spans)
 
 
 def masked_data(text: str) -> str:
@@ -70,6 +74,18 @@ def in_any_order(mask: Callable[[], _Result]) -> _Result:
 def known_count() -> int:
     """Returns a number that grows with each new secret, so that callers know to mask again."""
     return len(_known.spellings)
+
+
+def known_secrets() -> dict[str, bool]:
+    _known.search_process()
+    return _known.spellings.copy()
+
+
+def _within_lines(text: str, spans: Iterable[Span]) -> Iterator[Span]:
+    for start, end in spans:
+        yield from (
+            (start + m.start(), start + m.end()) for m in re.finditer(".+", text[start:end])
+        )
 
 
 def _masked_argument(before: Any, word: Any) -> Any:
@@ -146,10 +162,10 @@ class _Known:
         if is_random or not is_common:
             self.spellings.update(dict.fromkeys(_spellings(secret), is_random))
 
-    def places_in(self, text: str) -> Iterator[Span]:
+    def places_in(self, text: str, others: Mapping[str, bool] = {}) -> Iterator[Span]:
         if len(text) < _SHORTEST_KNOWN:
             return
-        for spelling, counts_anywhere in self.spellings.copy().items():
+        for spelling, counts_anywhere in {**self.spellings, **others}.items():
             end = 0
             while (start := text.find(spelling, end)) >= 0:
                 end = start + len(spelling)

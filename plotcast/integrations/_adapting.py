@@ -4,7 +4,9 @@ Stored checkpoints hold pickled adapters, which name `Mute`, `AmendedPublisher` 
 in this module, and their attributes. These names must stay.
 """
 
+import contextlib
 import inspect
+import pickle
 import weakref
 from collections.abc import Callable, Mapping
 from types import FrameType
@@ -16,20 +18,23 @@ from plotcast.inputs.secrets import masked_text, masked_value
 from plotcast.inputs.values import flatten, label_text
 from plotcast.limits import MAX_NAME_LENGTH
 from plotcast.plots.table import Cell
+from plotcast.publisher import launchers
 from plotcast.publisher.convert.tables import to_cell
 from plotcast.publisher.core import give_core
-from plotcast.publisher.options import Options, resolve_options
+from plotcast.publisher.monitor.process import this_monitor
+from plotcast.publisher.options import Options, options_of
 from plotcast.publisher.publisher import Publisher
 from plotcast.publisher.run.ending import FINISHED, UNKNOWN
 from plotcast.store.attributes import Ending
-from plotcast.store.identity import LONGEST_RUN_ID, digest, new_id
+from plotcast.store.identity import LONGEST_RUN_ID
 from plotcast.support import environment
-from plotcast.transport.network import Network
+from plotcast.support.ids import digest, new_id
 
 if TYPE_CHECKING:
     from plotcast.publisher.model_watch import ModelWatch, WatchLogger
 
 FLUSH_SECONDS = 2.0  # at the end of training, as at exit
+_DESCRIBING = ("config", "tags")  # These arguments of a Publisher are no options.
 
 
 class PointTaker(Protocol):
@@ -79,10 +84,7 @@ class Mute(Publisher):
     """A Publisher whose calls do nothing, as with PLOTCAST_DISABLE."""
 
     def __init__(self) -> None:
-        options = resolve_options(
-            "mute", None, None, None, None, None, None, Network(), is_mute=True
-        )
-        give_core(self, new_id(), options)
+        give_core(self, new_id(), options_of("mute", is_mute=True))
 
 
 class AmendedPublisher(Publisher):
@@ -97,7 +99,7 @@ class AmendedPublisher(Publisher):
 
 
 class LazyPublisher:
-    """A trainer's Publisher, made at first use so that ranks that never log are no workers."""
+    """A trainer's Publisher, made at first use, so that only the ranks that log have one."""
 
     def __init__(self, run: "str | Publisher | None", options: Mapping[str, Any]) -> None:
         if isinstance(run, Publisher) and options:
@@ -108,6 +110,12 @@ class LazyPublisher:
         self._run, self._options = run, dict(options)
         self._given = run, dict(options)
         self._has_trained = False
+        self.watch_rank()
+
+    def watch_rank(self) -> None:
+        """Has this process watched if it is a rank, since most ranks never make a Publisher."""
+        if not isinstance(self._run, Publisher):
+            watch_rank(self._run, self._options)
 
     def get(self, *, default_run: str | None = None) -> Publisher:
         """`default_run` counts only for the first call, and only where the user gave no name."""
@@ -179,6 +187,19 @@ class LazyPublisher:
     def _tell(self, ending: Ending) -> None:
         if isinstance(self._run, Publisher):
             adapter_api(self._run).hear_trainer(ending)
+
+
+def watch_rank(run: str | None, arguments: Mapping[str, Any]) -> None:
+    """Starts the monitor in a rank, which reports as a Publisher with those arguments would."""
+    if launchers.world_size() < 2 or launchers.is_importing_main():
+        return
+    # Whatever is wrong with the arguments or the machine, rank 0's Publisher will say.
+    with contextlib.suppress(Exception):
+        options = options_of(run, **{k: v for k, v in arguments.items() if k not in _DESCRIBING})
+        if not options.disabled:
+            wants = {"stacks": options.stacks, "output": options.output}
+            may_publish = launchers.placement(may_wait=False).rank in (None, "0")
+            this_monitor().watch_rank(pickle.dumps(options), wants, may_publish=may_publish)
 
 
 def share_names(publisher: Publisher) -> Publisher:

@@ -5,9 +5,10 @@ from pathlib import Path
 from plotcast.errors import PlotcastError
 from plotcast.publisher.lifecycle import flush_all
 from plotcast.reading.board import Board
-from plotcast.store.identity import Selection, new_id
+from plotcast.store.identity import Selection
 from plotcast.store.traces import TraceCatalog
 from plotcast.support.files import file_stem
+from plotcast.support.ids import new_id
 from plotcast.transport.local.discovery import ViewerEntry
 from plotcast.transport.network import Network
 from plotcast.viewer.subscriber import FrontSubscriber

@@ -1,16 +1,30 @@
 """A tracker for Hugging Face accelerate. Importing it allows `log_with="plotcast"`."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
 from accelerate import PartialState, tracking
 
-from plotcast.integrations._adapting import LazyPublisher, Mute, share_names
+from plotcast.integrations._adapting import LazyPublisher, Mute, share_names, watch_rank
 from plotcast.integrations.wandb._media import Image, Table
 from plotcast.integrations.wandb._values import log_values
 from plotcast.publisher.publisher import Publisher
 
 __all__ = ["PlotcastTracker"]
+
+
+class _NoDirectory:
+    """The class attribute `requires_logging_directory`, which is False.
+
+    For `log_with="plotcast"`, accelerate makes the tracker on rank 0 alone. Reading this attribute
+    is all that it does with the class on the other ranks, so that is when they start to be watched.
+    """
+
+    def __get__(self, tracker: object, kind: object) -> bool:
+        if tracker is None and sys._getframe(1).f_code.co_name == "filter_trackers":
+            watch_rank(None, {})
+        return False
 
 
 class PlotcastTracker(tracking.GeneralTracker):  # type: ignore[misc]
@@ -19,7 +33,7 @@ class PlotcastTracker(tracking.GeneralTracker):  # type: ignore[misc]
     """
 
     name = "plotcast"
-    requires_logging_directory = False
+    requires_logging_directory = _NoDirectory()
 
     def __init__(self, run: "str | Publisher | None" = None, **options: Any) -> None:
         super().__init__()

@@ -167,6 +167,8 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
         trainer = getattr(model, "_trainer", None)
         if trainer is None:
             return
+        if not trainer.is_global_zero:  # A spawned rank has unpickled this logger, and not made it.
+            self._publisher.watch_rank()
         loaded = getattr(trainer._checkpoint_connector, "_loaded_checkpoint", None) or {}
         is_fit = trainer.is_global_zero and trainer.state.fn == "fit"
         if is_fit and not (loaded or trainer.global_step) and self._publisher.start_over():

@@ -29,6 +29,7 @@ class PlotcastCallback(TrainerCallback):  # type: ignore[misc]
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         if not state.is_world_process_zero:
+            self._publisher.watch_rank()
             return
         settings = args.to_dict().items()
         shown = {name: value for name, value in settings if not name.endswith(_SECRET_ENDINGS)}

@@ -10,13 +10,15 @@ import msgspec
 from plotcast.journal.records import Checkpoint
 from plotcast.store.attributes import Attribute, Attributes
 from plotcast.store.identity import Identity
-from plotcast.support import locks
+from plotcast.support import locks, monitor_folders
 
 LOCK, HEAD, NAMES, CHECKPOINT = "lock", "head", "names", "checkpoint"
 STORED = "stored"
 # The following are marks: empty files, which can be made even where there is no room.
 INCOMPLETE, RECORDING_BEGUN, RECOVERED = "incomplete", "recording-begun", "recovered"
 CLOSED, FOR_VIEWER, SPARE = "closed", "for-", "spare-"
+
+LOG, SECRETS = "log-", "secrets"
 
 _ATTRIBUTE = "attribute-"
 _EXIT_STATUS = _ATTRIBUTE + "exit_status"
@@ -112,6 +114,13 @@ class Journal:
             with contextlib.suppress(msgspec.DecodeError):  # An exit status may never have come.
                 found[key] = msgspec.msgpack.decode(self.read(_ATTRIBUTE + key), type=Attribute)
         return found
+
+    def link_log(self, folder: str, name: str, origin: int, *, has_output: bool) -> None:
+        """Keeps the monitor's log, of which this publisher has the part from `origin` on."""
+        with contextlib.suppress(OSError):
+            os.link(os.path.join(folder, monitor_folders.SECRETS), self.path(SECRETS))
+            log = f"{LOG}{origin}-{int(has_output)}-{name}"
+            os.link(os.path.join(folder, monitor_folders.OUTPUT), self.path(log))
 
     def mark_closed(self) -> None:
         """Notes that the Publisher has closed, and makes an empty file for its exit status."""

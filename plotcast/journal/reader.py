@@ -10,6 +10,7 @@ import numpy as np
 from plotcast.errors import MessageError
 from plotcast.journal import directory as files
 from plotcast.journal.directory import Journal
+from plotcast.journal.output import last_printed, last_words, read_secrets
 from plotcast.journal.records import RECORD, RECORD_BYTES, PlotCounter, by_number, last_step
 from plotcast.limits import KIB
 from plotcast.plots import Scalar
@@ -22,6 +23,7 @@ from plotcast.support.cgroups import count_oom_kills
 
 MUTE_SECONDS = 2.5  # A worker's heartbeat comes every second.
 _FIRST_LOOK = 4 * KIB
+_LAST_REVISION = 2**36  # It is above any revision that the worker itself can have sent.
 
 
 class JournalReader:
@@ -47,11 +49,13 @@ class JournalReader:
         Such a worker is stopped, or one of its threads holds the GIL.
         """
         since, now = self.journal.last_beat(), time.time()
-        if now - since < MUTE_SECONDS:
+        # A stand-in's heartbeat is its agent's, and says nothing of the process.
+        if now - since < MUTE_SECONDS or self.journal.head().identity.stands_in:
             return None
         whole = JournalReader(self.journal)
         whole._read()
-        return Silence(since, now - since, _is_stopped(pid), last_step(whole._counters.values()))
+        status, step = _status_of(pid), last_step(whole._counters.values())
+        return Silence(since, now - since, "stop" in status, step, status == "running")
 
     def pour_news(self, store: Store) -> None:
         """Stores the new points. Those beyond a gap are left to come through the socket."""
@@ -85,11 +89,29 @@ class JournalReader:
         is_whole = not self.journal.has(files.INCOMPLETE) and self.journal.has(files.HEAD)
         if about.death is None and not is_closed:
             death = Death(time.time(), is_whole, _was_out_of_memory(about))
-            attributes = {"death": Attribute(1, msgspec.msgpack.encode(death))}
+            news = {"death": death} | self._last_output(time.time() - last_sign)
+            encode = msgspec.msgpack.encode
+            attributes = {key: Attribute(_LAST_REVISION, encode(v)) for key, v in news.items()}
             self.journal.describe(attributes)  # Later readers then report the same death.
             store.liveness.describe(publisher, attributes)
         state: State = "finished" if is_closed and is_whole else "dead"
         store.liveness.hear(publisher, state, max(0.0, time.time() - last_sign), is_sure=True)
+
+    def _last_output(self, seconds_ago: float) -> dict[str, object]:
+        """Returns the attributes for what the worker printed last, which it may not have sent."""
+        news: dict[str, object] = {}
+        for mark in self.journal.marks(files.LOG):
+            origin, has_output, log = mark.split("-", 2)
+            secrets = read_secrets(self.journal.path(files.SECRETS))
+            with open(self.journal.path(files.LOG + mark), "rb") as file:
+                if os.fstat(file.fileno()).st_size > int(origin):
+                    words = last_words(file.fileno(), int(origin), secrets, seconds_ago)
+                    news["last_words"] = words if has_output == "1" else words.without_text()
+                    if has_output == "1":
+                        news["printed_last"] = last_printed(
+                            file.fileno(), log, int(origin), secrets
+                        )
+        return news
 
     def _read(self) -> list[tuple[PlotCounter, memoryview]]:
         """Counts the records that are new since the last call, and returns them by name."""
@@ -167,9 +189,9 @@ def _was_out_of_memory(about: About) -> bool:
     return about.memory is not None and count_oom_kills(about.memory.events) > about.memory.kills
 
 
-def _is_stopped(pid: int) -> bool:
+def _status_of(pid: int) -> str:
     import psutil  # It is slow to import, and workers load this module too.
 
     with contextlib.suppress(psutil.Error):
-        return psutil.Process(pid).status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
-    return False
+        return str(psutil.Process(pid).status())
+    return ""

@@ -213,7 +213,8 @@ class OutgoingStream:
         presence, runs = self._presences[publisher], self._resume.runs
         if presence.evicted:
             return False
-        return not runs or is_among(runs, presence.identity.run, presence.run_id)
+        is_named = not runs or is_among(runs, presence.identity.run, presence.run_id)
+        return is_named or presence.identity.stands_in  # Only the viewer can tell whose it is.
 
     def _describe(self, publisher: str, draft: _UpdateDraft) -> None:
         """Adds those of the publisher's attributes that the viewer lacks."""

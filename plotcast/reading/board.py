@@ -76,7 +76,16 @@ class Board:
         return self._trace(name, worker, run).content.missing
 
     def status(self, *, worker: _Worker = None, run: str | None = None) -> WorkerStatus:
-        return _only("any worker", self._catalog.runs.workers(), worker, self._label(run))
+        runs, label = self._catalog.runs, self._label(run)
+        workers = runs.workers()
+        if worker is None:  # A rank that only has a stand-in does not make the lookup ambiguous.
+            logging = [
+                w
+                for w in _matching(workers, None, label)
+                if runs.has_publisher((w.run_id, w.worker))
+            ]
+            workers = logging or workers
+        return _only("any worker", workers, worker, label)
 
     def system(self, *, worker: _Worker = None, run: str | None = None) -> dict[str, Series]:
         """Returns one worker's system metrics by name, such as "cpu" and "memory"."""

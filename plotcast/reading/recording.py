@@ -74,7 +74,11 @@ class Recording:
         paths = with_imports([path], prefers_recordings=True, gaps=gaps)
         archive = Archive(paths, limits=self._limits, gaps=gaps)
         self._runs = runs = archive.runs
-        workers = ((file.path, *runs.worker_of(file.identity.id)) for file in archive.overviews)
+        workers = (
+            (file.path, *runs.worker_of(file.identity.id))
+            for files in archive.files.values()
+            for file in files
+        )
         self._files = [_File(file, runs.label(run), worker) for file, run, worker in workers]
         self.damage = list(gaps.paths)
         """A message for each file and chunk that it could not read."""

@@ -7,6 +7,7 @@ from typing import Any, overload
 
 from plotcast.analysis.diagnosis.finding import Finding
 from plotcast.analysis.expressions.parser import parse_columns, parse_condition, vocabulary_of
+from plotcast.analysis.output import output_of
 from plotcast.analysis.runs.queries import flat_rows
 from plotcast.analysis.runs.run import FIELDS, Run
 from plotcast.analysis.runs.selection import query
@@ -58,6 +59,12 @@ class RunView:
     def load(self) -> Board:
         """Returns a Board of this run alone."""
         return Board(self._archive.only({self._run.id}).catalog(older_frames=True))
+
+    def output(self, worker: str | int | None = None) -> str:
+        """Returns what the run printed: one worker's lines, or those of all in order of time."""
+        archive, name = self._archive, None if worker is None else str(worker)
+        lines = output_of(archive.output([self._run.id]), self._run.id, name, archive.runs)
+        return "".join(f"{line.text}\n" for line in lines)
 
     def __repr__(self) -> str:
         return f"<plotcast run {self._run.id} {self._run.label!r} {self._run.outcome}>"

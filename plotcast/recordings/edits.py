@@ -11,9 +11,9 @@ import msgspec
 from plotcast.errors import RecordingError
 from plotcast.recordings import disks
 from plotcast.store.attributes import LARGEST_ATTRIBUTE, Edit
-from plotcast.store.identity import digest
 from plotcast.support import notices
 from plotcast.support.files import replacing
+from plotcast.support.ids import digest
 from plotcast.support.platforms import IS_SUPPORTED
 
 if IS_SUPPORTED:

@@ -23,6 +23,7 @@ from plotcast.store.attributes import Attributes
 from plotcast.store.identity import Identity
 from plotcast.store.store import Store
 from plotcast.support import locks, notices
+from plotcast.support.monitor_folders import sweep_folders
 from plotcast.support.paths import shm_directory
 
 _UNLIMITED = Limits(history_bytes=2**62, plots=2**62)
@@ -35,6 +36,7 @@ _once = notices.Once()
 
 def recover_journals() -> None:
     """Recovers all abandoned journals. Readers of recordings call it first. It never raises."""
+    sweep_folders(shm_directory())
     for journal in journals_in(shm_directory()):
         with contextlib.suppress(OSError):  # Another process was quicker.
             if journal.is_abandoned:

@@ -14,13 +14,13 @@ from plotcast.recordings.read.finding import PathLike, introduce
 from plotcast.recordings.read.gaps import Gaps
 from plotcast.recordings.read.overview import Overview, with_guessed_runs
 from plotcast.recordings.recovery import recover_journals, with_journals
-from plotcast.sources.loader import Loader, Wanted
-from plotcast.sources.overviews import by_run, runs_of, with_edits, with_membership, with_silence
+from plotcast.sources.loader import Loader, Wanted, only_output
+from plotcast.sources.overviews import runs_of, with_edits, with_membership, with_silence
 from plotcast.sources.shortfalls import Shortfall, shortfalls
-from plotcast.store.identity import new_id
 from plotcast.store.summaries import Summaries
 from plotcast.store.traces import TraceCatalog
 from plotcast.support import environment, notices
+from plotcast.support.ids import new_id
 from plotcast.support.progress import Progress, ignore_progress
 
 
@@ -57,10 +57,10 @@ class Archive:
         """Returns an Archive of the runs with those ids, without the gaps of the others."""
         others = [file for run, files in self.files.items() if run not in runs for file in files]
         unrelated = {path for file in others for path in (file.path, os.path.dirname(file.path))}
-        chosen = self.holding(
-            [file for run in self.files if run in runs for file in self.files[run]]
-        )
-        unrelated -= {os.path.dirname(file.path) for file in chosen.overviews}
+        chosen = self.holding(self._files_of(runs, with_past_visitors=False))
+        unrelated -= {
+            p for file in chosen.overviews for p in (file.path, os.path.dirname(file.path))
+        }
         gaps = self.gaps.paths.items()
         chosen.gaps.paths = {text: path for text, path in gaps if path not in unrelated}
         return chosen
@@ -72,7 +72,7 @@ class Archive:
         """
         run_id, files = new_id(), []
         ids = {publisher: new_id() for publisher in self.runs.presences}
-        for file in self.overviews:
+        for file in (file for file in self.overviews if not file.identity.stands_in):
             identity = msgspec.structs.replace(file.identity, id=ids[file.identity.id], run=name)
             renamed = msgspec.structs.replace(file, identity=identity).with_about(edit=None)
             membership = msgspec.structs.replace(file.about.membership, run_id=run_id)
@@ -92,7 +92,9 @@ class Archive:
         Each worker of such a run is one process, whose file is sealed and whole.
         """
         found: dict[str, dict[str, Summaries]] = {}
-        for run, files in self.files.items():
+        for run, all_files in self.files.items():
+            members = {member.identity.id for member in self.runs.members(run)}
+            files = [file for file in all_files if file.identity.id in members]
             own = {
                 self.runs.worker_of(file.identity.id): contents
                 for file in files
@@ -124,6 +126,12 @@ class Archive:
         catalog.absorb(*news)
         return catalog
 
+    def output(self, runs: Collection[str]) -> TraceCatalog:
+        """Returns a catalog that has the output of those runs, for `output_of`."""
+        catalog, files = TraceCatalog(), self._files_of(runs, with_past_visitors=True)
+        catalog.absorb(*self._loader.read(files, only_output))
+        return catalog
+
     def pour(self, catalog: TraceCatalog, wanted: Wanted) -> None:
         """Adds the wanted plots to a catalog that may have other runs."""
         catalog.absorb(*self._loader.read(self.overviews, wanted))
@@ -136,6 +144,7 @@ class Archive:
     ) -> Iterator[TraceCatalog]:
         """Yields catalogs of a few plots at a time. Each wanted plot is whole in one of them."""
         files = [f for f in self.overviews if runs is None or f.about.membership.run_id in runs]
+        files = [file for file in files if not file.identity.stands_in]
         return self._loader.unthinned(files, wanted, progress)
 
     def shortfalls(self) -> Iterator[Shortfall]:
@@ -163,16 +172,30 @@ class Archive:
         self.gaps.paths = {text: p for text, p in self.gaps.paths.items() if p not in paths}
         return runs
 
+    def _files_of(self, runs: Collection[str], *, with_past_visitors: bool) -> list[Overview]:
+        """Returns the runs' own files, and those of the stand-ins that are at home in another."""
+        chosen = [run for run in self.files if run in runs]
+        files = {file.path: file for run in chosen for file in self.files[run]}
+        visits = (pair for run in chosen for pair in self.runs.visitors(run))
+        if visitors := {s.identity.id for s, v in visits if with_past_visitors or v.is_current}:
+            files |= {file.path: file for file in self.overviews if file.identity.id in visitors}
+        return list(files.values())
+
     def _hold(self, files: list[Overview]) -> None:
         self.runs = runs_of(files)
         # Runs corrects some memberships in view of all files. That is written into the overviews,
         # so that a subset of them keeps the same ids.
-        placed = ((file, self.runs.memberships[file.identity.id]) for file in files)
+        placed = ((file, self.runs.memberships.get(file.identity.id)) for file in files)
         self.overviews = [
-            file if file.about.membership is membership else with_membership(file, membership)
+            file
+            if membership is None or membership is file.about.membership or file.identity.stands_in
+            else with_membership(file, membership)
             for file, membership in placed
         ]
         """All files, in the order in which their publishers started."""
-        self.files = by_run(self.overviews)
-        """The same, by run id."""
+        self.files: dict[str, list[Overview]] = {}
+        """The same by run id, without the stand-ins that are in no run."""
+        for file in self.overviews:
+            if membership := self.runs.memberships.get(file.identity.id):
+                self.files.setdefault(membership.run_id, []).append(file)
         vars(self).pop("kinds", None)

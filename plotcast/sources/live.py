@@ -13,11 +13,12 @@ from plotcast.recordings.read.gaps import Gaps
 from plotcast.recordings.read.overview import Overview
 from plotcast.sources.naming import resolve_sources
 from plotcast.sources.receiver import Receiver
-from plotcast.store.identity import is_among, new_id
+from plotcast.store.identity import is_among, stands_in_for
 from plotcast.store.liveness import Presence
 from plotcast.store.plot_source import HeldPlots
 from plotcast.store.store import Store
 from plotcast.support import locks
+from plotcast.support.ids import new_id
 from plotcast.support.notices import printable
 from plotcast.transport.local.discovery import PublisherEntry, Registry, ViewerEntry
 
@@ -36,8 +37,10 @@ class LiveRuns:
         self.received: list[Overview] = []
         """What the publishers without a file on this host have logged so far."""
         directories, unrecorded = [], []
-        for entry in local_publishers(gaps):
-            if names is None or is_among(names, entry.identity.run, entry.run_id):
+        entries = local_publishers(gaps)
+        named = [e for e in entries if names is None or is_among(names, e.identity.run, e.run_id)]
+        for entry in entries:
+            if entry in named or stands_in_for(entry.identity, (e.identity for e in named)):
                 self.publishers.add(entry.id)
                 directory = entry.membership and entry.membership.recording
                 if directory and files_of(directory, entry.identity):

@@ -12,7 +12,7 @@ import msgspec
 from plotcast.errors import MessageError, RecordingError
 from plotcast.limits import MIB, Limits
 from plotcast.plots import Custom, Scalar
-from plotcast.plots.series import POINT_BYTES, is_system
+from plotcast.plots.series import OUTPUT_NAME, POINT_BYTES, is_system
 from plotcast.plots.style import STYLES_NAME
 from plotcast.recordings.read.gaps import Gaps
 from plotcast.recordings.read.lookup import Lookup
@@ -36,6 +36,10 @@ _OBJECT_BYTES = 2048  # This is about what a histogram takes.
 _THINNED_POINT_BYTES = POINT_BYTES + 8  # A thinned series also keeps each point's index.
 _GROUP_BYTES = 64 * MIB
 _MOST_RESERVED_BYTES = 2**34
+
+
+def only_output(name: str) -> bool:
+    return name == OUTPUT_NAME
 
 
 class Loader:
@@ -146,6 +150,8 @@ class Loader:
         def selects(name: str) -> bool:
             if name == STYLES_NAME:
                 return self.takes_styles
+            if name == OUTPUT_NAME:  # It may be large, and few questions need it.
+                return wanted is only_output or (wanted is None and on_demand)
             return wanted is None or (wanted(name) and not is_system(name))
 
         store = store_for_files(limits)

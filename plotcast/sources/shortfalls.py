@@ -24,6 +24,8 @@ def shortfalls(runs: Runs, torn: Collection[str] = ()) -> Iterator[Shortfall]:
     """
     newest: dict[tuple[str, str, str], Presence] = {}
     for publisher, presence in runs.presences.items():
+        if presence.identity.stands_in:  # It has logged nothing that could be missing.
+            continue
         about = presence.about
         if about.uncounted:
             lost = notices.counted(about.uncounted, "value")

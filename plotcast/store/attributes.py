@@ -16,10 +16,12 @@ from plotcast.store.activity import (
     Activity,
     Alert,
     Death,
+    LastWords,
     Memory,
     Outlived,
     Place,
     Profile,
+    Role,
     Silence,
 )
 from plotcast.store.identity import Id, Identity, Name, RunId, derived_id
@@ -31,7 +33,7 @@ MEMBERSHIP = "membership"
 # By convention a program exits with 128 + n after it has handled signal n, here SIGINT or SIGTERM.
 _STOPPED_STATUSES = (130, 143)
 # These attributes change without the job logging anything, so they do not end a `poll`'s wait.
-SAMPLED = frozenset({"activity", "profile", "memory", "silence"})
+SAMPLED = frozenset({"activity", "profile", "memory", "silence", "printed", "last_words"})
 
 
 class Attribute(msgspec.Struct, frozen=True, array_like=True):
@@ -138,6 +140,7 @@ class About(msgspec.Struct, frozen=True, kw_only=True):
     uncounted: Count = 0
     """How many values it lost under names beyond Limits.plots, which have no tally."""
 
+    role: Role | None = None
     activity: Activity | None = None
     profile: Profile | None = None
     alerts: tuple[Alert, ...] = ()
@@ -145,8 +148,13 @@ class About(msgspec.Struct, frozen=True, kw_only=True):
     outlived: tuple[Outlived, ...] = ()
     death: Death | None = None
     silence: Silence | None = None
+    printed: bytes | None = None
+    """The newest stretch of its output, as a packed Printed."""
+    printed_last: bytes | None = None
+    """The same for the end of the log that its journal had after a kill."""
+    last_words: LastWords | None = None
     signal: int = 0
-    """The signal that ended the process, as `plotcast run` saw."""
+    """The signal that ended the process, as `plotcast run` or its agent saw."""
     exit_status: int | None = None
     """The process's status. It comes after the ending, from the C library or `plotcast run`."""
 

@@ -1,14 +1,13 @@
 """Who a publisher is, and which publishers a viewer wants."""
 
 import itertools
-import os
-import random
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Annotated
 
 import msgspec
 
 from plotcast.limits import MAX_NAME_LENGTH
+from plotcast.support.ids import digest
 
 Id = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{16}\Z")]
 # Leaves room for the suffixes that tell twins and children apart.
@@ -17,20 +16,6 @@ IMPORTED_HOST = "imported"  # Workers in other tools' logs have this as their ho
 LONGEST_RUN_ID = 128
 RunId = Annotated[str, msgspec.Meta(min_length=1, max_length=LONGEST_RUN_ID)]
 _SHORTEST_ID_START = 4  # Otherwise the name `a` would match every 16th id.
-
-
-def new_id() -> str:
-    return os.urandom(8).hex()
-
-
-def digest(*parts: object) -> str:
-    """Returns a hash of the parts as 16 hex digits, which is the same in every Python.
-
-    hashlib would load OpenSSL, which adds 3% to a job's start. Seeding `random` with a string uses
-    SHA-512 too, and Python promises that `random()` keeps its sequence for a seed.
-    """
-    seeded = random.Random(ascii(parts))
-    return "".join(f"{int(seeded.random() * 2**32):08x}" for _ in range(2))
 
 
 def derived_id(job: str, name: str, number: int) -> str:
@@ -75,6 +60,16 @@ class Identity(msgspec.Struct, frozen=True, kw_only=True):
     """A name that is the same on all nodes of a job, even where their launch ids differ."""
     process: Name | None = None
     """A random id of the process. Unlike a pid, it is never used again."""
+    stands_in: bool = False
+    """It is no Publisher, but speaks for a watched process; see stand_ins.py."""
+
+
+def stands_in_for(stand_in: Identity, publishers: Iterable[Identity]) -> bool:
+    """Tells whether that is a stand-in which may belong to a run of those, whatever its name."""
+    return stand_in.stands_in and any(
+        other.launch == stand_in.launch or other.rendezvous == (stand_in.rendezvous or "")
+        for other in publishers
+    )
 
 
 class Selection(msgspec.Struct, frozen=True, kw_only=True):

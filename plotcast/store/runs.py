@@ -4,6 +4,9 @@ Each publisher states its run and worker in its membership, and mostly that is a
 corrections. A child process moves with its parent, whose run may be settled after the child has
 ended. A process that has another's run id by accident gets a run of its own. And two processes
 that claim one worker but ran side by side become two workers, so that neither hides the other.
+
+Stand-ins state no run, and are joined to one by stand_ins.py. Only one that is a worker there is a
+member of the run. Others have a run and a worker too, but are not among its processes.
 """
 
 import functools
@@ -18,6 +21,7 @@ from plotcast.store.configs import Config, merged
 from plotcast.store.identity import IMPORTED_HOST, derived_id, is_id_of, unused_name
 from plotcast.store.labels import Hues, RunLabels
 from plotcast.store.liveness import ENDED, Presence, State
+from plotcast.store.stand_ins import Visit, Visits, seat
 
 WorkerKey = tuple[str, str]  # run id, worker name
 _CLOCK_SLACK_SECONDS = 2.0
@@ -59,6 +63,11 @@ class Runs:
         self.rejoined = 0
         """Grows when what was logged before has to be joined or labelled anew."""
         self.naming, self.hues = RunLabels(), Hues()
+        self.wanted: Collection[str] = ()
+        """The runs that a viewer was asked for, if not all. It hears other jobs' stand-ins too."""
+        self._stand_ins: dict[str, Presence] = {}  # also those that are in no run
+        self._seats: dict[str, Visits] = {}
+        self._visitors: dict[str, list[str]] = {}  # by run
         self._members: dict[str, dict[str, None]] = {}  # by run, in order of arrival
         self._names: dict[str, str] = {}
         self._children: dict[str, set[str]] = {}  # by the publisher that they inherited
@@ -109,6 +118,21 @@ class Runs:
         presences = (self.presences[publisher] for publisher in self._members[run])
         return sorted(presences, key=lambda presence: presence.identity.started)
 
+    def visitors(self, run: str) -> list[tuple[Presence, Visit]]:
+        """Returns the stand-ins that have a part in the run, oldest first."""
+        return [(self.presences[s], self._seats[s][run]) for s in self._visitors.get(run, ())]
+
+    def has_publisher(self, worker: WorkerKey) -> bool:
+        return not all(self.presences[p].identity.stands_in for p in self._processes[worker])
+
+    def lives_on(self, publisher: str) -> bool:
+        """Tells whether a Publisher's process is known to be alive, though that may have closed."""
+        visitors = self.visitors(self._worker_of[publisher][0])
+        process = self.presences[publisher].identity.process
+        return any(
+            s.identity.process == process and v.is_current and not s.ended for s, v in visitors
+        )
+
     def config(self, run: str) -> Config:
         configs = (presence.about.config for presence in self.by_priority(run))
         return functools.reduce(merged, configs, {})
@@ -149,8 +173,21 @@ class Runs:
         """Takes in changed presences, and returns True if they are more than heartbeats."""
         has_news, changed = False, dict[str, None]()
         described: list[Presence] = []
+        needs_seating = False
         for presence in presences:
-            known = self.presences.get(publisher := presence.identity.id)
+            publisher = presence.identity.id
+            known = self.presences.get(publisher) or self._stand_ins.get(publisher)
+            needs_seating |= known is None or _seating(known) != _seating(presence)
+            if presence.identity.stands_in:
+                self._stand_ins[publisher], self.launches[presence.identity.launch] = presence, None
+                if publisher in self.presences:
+                    self.presences[publisher] = presence
+                    has_news |= known is None or _differ(known, presence)
+                    if known and known.about.edit != presence.about.edit:
+                        changed[self.memberships[publisher].run_id] = None
+                if presence.evicted:
+                    del self._stand_ins[publisher]
+                continue
             if presence.evicted:
                 changed |= self._move(publisher, None) if known else {}
                 continue
@@ -163,10 +200,59 @@ class Runs:
             changed |= self._move(presence.identity.id, presence.about.membership)
         for presence in described:
             changed |= self._reunite(presence.identity.id)
+        changed |= self._split_strangers(changed)
+        is_reseated = bool(self._stand_ins or self._seats) and (needs_seating or bool(changed))
+        if is_reseated:
+            changed |= self._seat_stand_ins()
         if changed:
-            self._arrange(changed | self._split_strangers(changed))
+            self._arrange(changed)
+        if is_reseated:
+            self._attach_guests()
         self.revision += has_news or bool(changed)
         return has_news or bool(changed)
+
+    def _seat_stand_ins(self) -> dict[str, None]:
+        """Moves the stand-ins to the runs that they now belong to. Returns the changed runs."""
+        publishers = {
+            run: own
+            for run in self._members
+            if (own := [member for member in self.members(run) if not member.identity.stands_in])
+        }
+        stand_ins = sorted(self._stand_ins.values(), key=lambda s: s.identity.started)
+        before, self._seats = self._seats, seat(stand_ins, publishers, self.wanted)
+        changed: dict[str, None] = {}
+        for stand_in in (
+            s for s in {**before, **self._seats} if before.get(s) != self._seats.get(s)
+        ):
+            if left := self.memberships.pop(stand_in, None):
+                self._members.get(left.run_id, {}).pop(stand_in, None)
+                changed |= {left.run_id: None} if left.run_id in self._members else {}
+            if stand_in not in self._seats:
+                del self.presences[stand_in], self._worker_of[stand_in]
+                continue
+            presence = self.presences[stand_in] = self._stand_ins[stand_in]
+            run, visit = next(reversed(self._seats[stand_in].items()))
+            self.memberships[stand_in] = msgspec.structs.replace(
+                presence.about.membership, run_id=run, worker=visit.worker, continues=True, cuts={}
+            )
+            self._members.setdefault(run, {}).update(
+                {stand_in: None} if visit.kind == "worker" else {}
+            )
+            changed[run] = None
+        self._visitors = {}
+        for stand_in in (s.identity.id for s in stand_ins):
+            for run in self._seats.get(stand_in, ()):
+                self._visitors.setdefault(run, []).append(stand_in)
+        return changed
+
+    def _attach_guests(self) -> None:
+        """Gives each stand-in that is no worker to its own Publisher's worker, or else to any."""
+        for stand_in in self._seats:
+            members = self._members[self.memberships[stand_in].run_id]
+            if stand_in not in members:
+                process = self.presences[stand_in].identity.process
+                own = (m for m in members if self.presences[m].identity.process == process)
+                self._worker_of[stand_in] = self._worker_of[next(own, next(iter(members)))]
 
     def _places(self) -> dict[WorkerKey, int]:
         """Returns the workers by run and rank, each with its place in that order."""
@@ -214,7 +300,7 @@ class Runs:
         while waiting:
             run, processes = waiting.pop(), dict[str, list[str]]()
             other = derived_id(run, "apart", 0)
-            for presence in self.members(run):
+            for presence in (p for p in self.members(run) if not p.identity.stands_in):
                 publisher, own = presence.identity.id, self.memberships[presence.identity.id]
                 earlier = processes.setdefault(own.worker, [])
                 is_derived = presence.identity.host != IMPORTED_HOST
@@ -231,8 +317,9 @@ class Runs:
         processes: dict[WorkerKey, list[str]] = {}
         for run in changed:
             if members := self.members(run):
-                self.started[run] = members[0].identity.started
-                self._names[run] = self.edit(run).name or members[0].identity.run
+                first = next((p for p in members if not p.identity.stands_in), members[0])
+                self.started[run] = first.identity.started
+                self._names[run] = self.edit(run).name or first.identity.run
                 for presence in members:
                     self._place(presence, processes)
             else:
@@ -271,7 +358,8 @@ class Runs:
 
         Its own word is not enough, since on another host it may not know of them.
         """
-        if not earlier:
+        earlier = [process for process in earlier if not self.presences[process].identity.stands_in]
+        if not earlier or new.identity.stands_in:
             return True
         pair = (earlier[-1], new.identity.id)
         if pair in self._side_by_side or _overlap(self.presences[earlier[-1]], new):
@@ -302,6 +390,11 @@ def _differ(known: Presence, new: Presence) -> bool:
     if known.state != new.state or known.source is not new.source:
         return True
     return known.about is not new.about and known.about.unsampled() != new.about.unsampled()
+
+
+def _seating(presence: Presence) -> tuple[object, ...]:
+    """Returns what the seats of stand-ins depend on, beside the memberships."""
+    return presence.about.role, presence.state, presence.outcome, presence.evicted
 
 
 def _placing(presence: Presence) -> tuple[object, ...]:

@@ -13,15 +13,15 @@ import math
 import operator
 import time
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 
 from plotcast.limits import MIB, Limits
-from plotcast.plots import Scalar, Series, StyleRule
-from plotcast.plots.series import POINT_BYTES, Columns, Points, columns_of, is_system
+from plotcast.plots import Plot, Scalar, Series, StyleRule
+from plotcast.plots.series import OUTPUT_NAME, POINT_BYTES, Columns, Points, columns_of, is_system
 from plotcast.plots.style import STYLES_NAME, Style
 from plotcast.store.liveness import Presence
 from plotcast.store.plot_source import HeldPlots, PlotSource
@@ -125,7 +125,7 @@ class TraceCatalog:
         for key, snapshot in snapshots.items():
             publisher, name = key
             if is_system(name):
-                if snapshot.kind == Scalar.kind:
+                if snapshot.kind == Scalar.kind or name == OUTPUT_NAME:
                     self._hold(key, snapshot)
                     self._note_sample(name)
             elif snapshot.kind == StyleRule.kind:
@@ -192,6 +192,15 @@ class TraceCatalog:
         source = self._source(first)
         return source.summaries if source and not later else None
 
+    def output(self, publisher: str) -> Sequence[Plot]:
+        """Returns the values of a publisher's track of output; see store/output.py."""
+        source = self._source(publisher)
+        return source.read(OUTPUT_NAME).plots if source and OUTPUT_NAME in source.names() else ()
+
+    def output_count(self, publisher: str) -> int:
+        source = self._source(publisher)
+        return source.outline(OUTPUT_NAME)[1] if source and OUTPUT_NAME in source.names() else 0
+
     def _source(self, publisher: str) -> PlotSource | None:
         """A closed recording comes first, since it also has all that arrived by other ways."""
         return self._files.sources.get(publisher) or self._held.get(publisher)
@@ -254,7 +263,8 @@ class TraceCatalog:
         return is_new
 
     def _note_sample(self, name: str) -> None:
-        self.system_revisions[name] = self.system_revisions.get(name, 0) + 1
+        if name != OUTPUT_NAME:
+            self.system_revisions[name] = self.system_revisions.get(name, 0) + 1
 
     def _attach_files(self, presences: Mapping[str, Presence]) -> dict[str, Snapshot]:
         """Takes the sources that came with the presences, and returns their styles by publisher."""

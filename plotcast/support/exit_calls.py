@@ -1,4 +1,4 @@
-"""Wraps `sys.exit` and `os._exit`, so that a Publisher learns the exit status. Both still exit.
+"""Wraps `sys.exit` and `os._exit`, so that plotcast learns the exit status. Both still exit.
 
 They are wrapped when plotcast is imported. The first Publisher would be too late, because
 `sys.exit(main())` looks the function up before `main` runs.
@@ -12,8 +12,11 @@ from collections.abc import Callable
 from types import FrameType, ModuleType
 from typing import Any
 
-listeners: dict[str, Callable[[Any, FrameType | None], None]] = {}
-"""The listener for each function's name. It is given the argument, and the calling frame."""
+listeners: dict[str, list[Callable[[Any, FrameType | None], None]]] = {"exit": [], "_exit": []}
+"""The listeners for each function's name, which are given the argument and the calling frame.
+
+As with `atexit`, the one that was added last is called first.
+"""
 
 
 def wrap_exits() -> None:
@@ -26,9 +29,9 @@ def _wrap(module: ModuleType, name: str) -> None:
 
     @functools.wraps(original)
     def announcing(*arguments: Any, **named: Any) -> Any:
-        if name in listeners:
+        for listener in reversed(listeners[name]):
             with contextlib.suppress(Exception):  # the job must get its exit, whatever happens here
-                listeners[name]([*arguments, *named.values(), None][0], sys._getframe().f_back)
+                listener([*arguments, *named.values(), None][0], sys._getframe().f_back)
         return original(*arguments, **named)
 
     announcing.__module__ = module.__name__  # where pickle looks for it

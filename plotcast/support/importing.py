@@ -1,14 +1,14 @@
 """Imports slow modules when they are first needed, from any thread, and safely across a fork."""
 
+import _thread
 import importlib
-import threading
 from typing import Any
 
 from plotcast.support.platforms import at_fork
 
 _PATIENCE_SECONDS = 2.0
 
-_importing = threading.RLock()
+_importing = _thread.RLock()  # The monitor uses this module, and must not import `threading`.
 _imported: dict[str, Any] = {}
 
 
@@ -33,8 +33,8 @@ def _in_parent() -> None:
 
 def _in_child() -> None:
     global _importing
-    _importing = threading.RLock()
+    _importing = _thread.RLock()
 
 
-_forking = threading.local()
+_forking = _thread._local()
 at_fork(before=_before_fork, after_in_parent=_in_parent, after_in_child=_in_child)

@@ -48,6 +48,11 @@ def _close_inherited() -> None:
 at_fork(after_in_child=_close_inherited)
 
 
+def take(descriptor: int) -> None:
+    """Locks a file that this process has just made, and that nobody else can hold for long."""
+    fcntl.flock(descriptor, fcntl.LOCK_EX)
+
+
 def is_locked(path: str) -> bool:
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)

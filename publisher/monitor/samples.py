@@ -3,13 +3,14 @@
 import dis
 import functools
 import re
+import sys
 from types import CodeType, FrameType
 from typing import Literal, NamedTuple
 
-from plotcast.publisher.places import is_library, place_of
-from plotcast.store.activity import Place
+from plotcast.support.stacks import RawPlace, is_library, place_of
 
 Loop = Literal["for", "while", "spin"]
+_Call = Literal["mpi", "device", "input"]
 
 _BACKWARD = re.compile(r"(_engine_run_)?backward")
 _COLLECTIVE = re.compile(
@@ -18,6 +19,20 @@ _COLLECTIVE = re.compile(
     r"|pre_forward|sync_buffers|distributed_broadcast_coalesced)",
     re.IGNORECASE,
 )
+_POINT_TO_POINT = re.compile(r"(batch_)?i?(send|recv)(_irecv|_object_list)?")
+# These methods are written in C, so only the line that calls one shows it. A method's name, unlike
+# a variable's, is not the user's choice.
+_METHODS: dict[str, _Call] = {
+    **dict.fromkeys(("item", "tolist", "cpu", "numpy"), "device"),
+    **dict.fromkeys(
+        (
+            spelled
+            for name in ("barrier", "bcast", "allreduce", "allgather", "alltoall", "gather", "recv")
+            for spelled in (name, name.title())
+        ),
+        "mpi",
+    ),
+}
 _LONG_WORK = re.compile(
     r"(?!.*train|checkpoint_wrapper|compile_wrapper|test_)(\w*_)?"
     r"(val|valid|validate|validation|eval|evaluate|evaluation|save|checkpoint|ckpt|compile"
@@ -31,6 +46,7 @@ _PROCESS_FILES = (
     *("/subprocess.py", "/multiprocessing/process.py", "/multiprocessing/pool.py"),
     *("/multiprocessing/spawn.py", "/concurrent/futures/", "/joblib/"),
 )
+_QUEUE_FILES = ("/threading.py", "/multiprocessing/")
 _MOST_CODES, _MOST_SAMPLES = 4096, 256
 
 
@@ -43,24 +59,30 @@ class _Code:
         self.is_own = not is_library(file)
         self.is_backward = not self.is_own and bool(_BACKWARD.fullmatch(name))
         is_c10d = file.endswith("distributed_c10d.py")
-        self.is_collective = not self.is_own and (is_c10d or bool(_COLLECTIVE.fullmatch(name)))
+        is_barrier = name == "_wait" and file.endswith("/threading.py")
+        self.is_collective = not self.is_own and (
+            is_c10d or is_barrier or bool(_COLLECTIVE.fullmatch(name))
+        )
+        self.is_point_to_point = is_c10d and bool(_POINT_TO_POINT.fullmatch(name))
+        self.is_childs_start = name == "_bootstrap" and file.endswith("multiprocessing/process.py")
         self.is_long_work = bool(_LONG_WORK.fullmatch(name)) and not file.endswith(_EVERY_STEP)
         self.is_shell = "/ipykernel/" in file or "/IPython/" in file
 
     @functools.cached_property
-    def lines(self) -> dict[int, Literal["collective", "input"]]:
-        """The lines that call a collective or `input`, which leave no frame if they are in C."""
-        names = (*self.code.co_names, *self.code.co_varnames, *self.code.co_freevars)
-        wanted = {name for name in names if name == "input" or _COLLECTIVE.fullmatch(name)}
-        found: dict[int, Literal["collective", "input"]] = {}
+    def lines(self) -> dict[int, _Call]:
+        """The lines that call `input` or one of `_METHODS`."""
+        is_wanted = any(name == "input" or name in _METHODS for name in self.code.co_names)
+        found: dict[int, _Call] = {}
         starts, line = dict(dis.findlinestarts(self.code)), 0
-        for step in dis.get_instructions(self.code) if wanted else ():
+        for step in dis.get_instructions(self.code) if is_wanted else ():
             line = starts.get(step.offset) or line
-            if step.opname.startswith("LOAD_") and step.opname != "LOAD_CONST":
-                if step.argval == "input" and step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-                    found[line] = "input"
-                elif step.argval in wanted - {"input"}:
-                    found[line] = "collective"
+            # From 3.12 on, the lowest bit of LOAD_ATTR's argument marks a method.
+            is_marked = sys.version_info >= (3, 12) and (step.arg or 0) & 1
+            is_method = step.opname == "LOAD_METHOD" or (step.opname == "LOAD_ATTR" and is_marked)
+            if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval == "input":
+                found[line] = "input"
+            elif is_method and step.argval in _METHODS:
+                found[line] = _METHODS[step.argval]
         return found
 
     @functools.cached_property
@@ -117,14 +139,16 @@ class Sample:
             frame = frame.f_back
         pairs = zip(self.frames, self._offsets, strict=True)
         self.marks = tuple(mark for seen, at in pairs for mark in (id(seen.code.code), at))
-        depth = next((n for n, seen in enumerate(self.frames) if seen.code.is_own), None)
+        # A forked child has its parent's frames below its own.
+        start = next((n for n, seen in enumerate(self.frames) if seen.code.is_childs_start), None)
+        depth = next((n for n, seen in enumerate(self.frames[:start]) if seen.code.is_own), None)
         self.own = None if depth is None else self.frames[depth]
         """The innermost frame of the user's own code."""
-        self._called = [called.code for called in self.frames[:depth]]
+        self._called = [called.code for called in self.frames[: start if depth is None else depth]]
         self._on_line = self.own and self.own.code.lines.get(self.own.line or 0)
 
     @functools.cached_property
-    def place(self) -> Place:
+    def place(self) -> RawPlace:
         return place_of([(frame.code.code, frame.line) for frame in reversed(self.frames)])
 
     @functools.cached_property
@@ -133,7 +157,33 @@ class Sample:
 
     @functools.cached_property
     def is_in_collective(self) -> bool:
-        return self._on_line == "collective" or any(called.is_collective for called in self._called)
+        is_in_mpi = self._on_line == "mpi" and not self._called and "mpi4py.MPI" in sys.modules
+        return is_in_mpi or any(called.is_collective for called in self._called)
+
+    @functools.cached_property
+    def is_point_to_point(self) -> bool:
+        """Whether it sends to one rank or receives from one, as the stages of a pipeline do."""
+        is_in_call = any(called.is_point_to_point for called in self._called)
+        return is_in_call or self._calls_into(("/distributed/pipelining/",))
+
+    @functools.cached_property
+    def reads_device(self) -> bool:
+        """Whether it fetches a tensor's value, which means waiting for the accelerator."""
+        is_on_line = self._on_line == "device" and not self._called
+        return is_on_line or self._calls_into(("/plotcast/inputs/",))
+
+    @functools.cached_property
+    def is_in_loader(self) -> bool:
+        return self._calls_into(("/torch/utils/data/",))
+
+    @functools.cached_property
+    def is_in_event_loop(self) -> bool:
+        return self._calls_into(("/asyncio/",))
+
+    @functools.cached_property
+    def awaits_signal(self) -> bool:
+        """Whether it waits on a queue, an event or the like, for another thread or process."""
+        return self._calls_into(_QUEUE_FILES)
 
     @functools.cached_property
     def is_long_work(self) -> bool:
@@ -149,8 +199,11 @@ class Sample:
             frame.code.code.co_name == "run_code" for frame in self.frames
         ):
             return True
-        files = (called.code.co_filename for called in self._called)
-        return any(part in file for file in files for part in _IDLE_FILES)
+        return self._calls_into(_IDLE_FILES)
+
+    @functools.cached_property
+    def is_in_debugger(self) -> bool:
+        return self._calls_into(_IDLE_FILES[:2])
 
     @functools.cached_property
     def waits_for_helpers(self) -> bool:
@@ -170,3 +223,6 @@ class Sample:
                 if first <= offset <= last:
                     return "while" if kind == "spin" and depth else kind
         return None
+
+    def _calls_into(self, files: tuple[str, ...]) -> bool:
+        return any(part in called.code.co_filename for called in self._called for part in files)

@@ -1,182 +1,232 @@
-"""Measures how long the training thread has been in one place, and whether it is busy there.
+"""Measures how long the training thread has been in one place, and what it waits for there.
 
-A stack that stays the same is not yet a hang: the job may be compiling, saving or waiting for its
-own workers. So once the thread has stood still for a while, the process's use of CPU and I/O is
-read too. Whether the pause is a hang is for the readers of the report to decide.
+A stack that stays the same is not yet a hang: the job may be compiling, sleeping between two
+checkpoints, or waiting for its own workers. So once the thread has stood still for a while, more is
+looked at: the use of CPU and I/O, the system call that the thread is in, the other threads, and the
+children. That gives one of four outlooks.
+
+    outlook    the thread
+    ---------  ------------------------------------------------------------------------------
+    busy       works, or something that it waits for does
+    timed      will wake by itself, or waits for a thread that will
+    outside    waits for something that we cannot see, such as a socket or a device
+    blocked    waits for a lock or a queue with no time limit, and nothing here will wake it
+
+Only the last is evidence that the job cannot go on. Whether a pause is a hang is for the readers of
+the report to decide, since they also know whether other ranks wait for this one.
 """
 
-import contextlib
 import math
 import sys
 import time
 from collections import deque
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import msgspec
+from plotcast.publisher.monitor import kernel
+from plotcast.publisher.monitor.kernel import Thread
+from plotcast.publisher.monitor.samples import Sample, sample_of
+from plotcast.support.stacks import RawPlace, encodable, frame_of
 
-from plotcast.publisher import launchers
-from plotcast.publisher.monitor.samples import Sample
-from plotcast.store.activity import Activity
-from plotcast.support.importing import import_late
-
-_SHORTEST_PAUSE_SECONDS = 0.5
+SHORTEST_PAUSE_SECONDS = 0.5
 _LONGEST_TICK_SECONDS = 1.0  # a longer gap means that this process was suspended
 _RETELL_SHARE, _RETELL_SECONDS = 0.05, (0.5, 60.0)
 _BUSY_CORES, _BUSY_BYTES_PER_SECOND = 0.1, 256e3
 _BUSY_LASTS_SECONDS = 3.0
-_SHUTDOWN_SECONDS = 120.0  # launchers and schedulers wait less between SIGTERM and SIGKILL
 _CENSUS_SECONDS = 15.0  # finding children means reading about every process on the host
+_MOST_THREADS, _MOST_HELPERS = 64, 3
+_DEVICE_RUNTIMES = ("jaxlib", "tensorflow", "torch_xla")
 
 
-class Effort(NamedTuple):
+class StuckHelper(NamedTuple):
+    """A thread or a child process that stands still in the user's code."""
+
+    name: str
+    place: RawPlace
+    wait: str
+    """It is "" if the helper is blocked, and else "timed" or "outside"."""
+
+
+class _Effort(NamedTuple):
     """The CPU seconds used and the bytes moved, up to the monotonic `time`."""
 
     time: float
-    thread: float
+    threads: dict[Thread, float]
     process: float
     children: float
-    """It is above 0 whenever the job has a child process, even an idle one."""
     bytes: float
 
 
-class EffortMeter:
-    def __init__(self, hang_after: float | None) -> None:
-        self._period = min(_CENSUS_SECONDS, (hang_after or math.inf) / 4)
-        self._census_at = -math.inf
-        self._own: Any = None
-        self._children: list[Any] = []
-
-    def read(self, clock: int | None) -> Effort:
-        """`clock` is the id of the training thread's CPU clock."""
-        psutil, now = import_late("psutil"), time.monotonic()
-        thread = children = moved = 0.0
-        with contextlib.suppress(OSError):  # its thread has ended
-            thread = 0.0 if clock is None else time.clock_gettime(clock)
-        with contextlib.suppress(psutil.Error, OSError, AttributeError):
-            self._own = self._own or psutil.Process()
-            if now >= self._census_at:
-                self._census_at = now + self._period
-                self._children = list(filter(_belongs_to_job, self._own.children(recursive=True)))
-            for child in self._children:
-                with contextlib.suppress(psutil.Error):
-                    children += sum(child.cpu_times()[:2]) + 1e-9
-            counters = self._own.io_counters()
-            moved = counters.read_chars + counters.write_chars
-        return Effort(now, thread, time.process_time(), children, moved)
-
-
-def _belongs_to_job(child: Any) -> bool:
-    """Returns False for the processes that plotcast itself starts, such as a viewer."""
-    with contextlib.suppress(import_late("psutil").Error):
-        return not any("plotcast." in word for word in child.cmdline()[:5])
-    return False
+class Outlook(NamedTuple):
+    wait: str = ""
+    helpers: tuple[StuckHelper, ...] = ()
+    awaits_helper: bool = False
+    """The first helper is what the thread waits for, and so the place to look."""
 
 
 class Stillness:
     """Follows the samples of one thread. `seconds` is how long it has stood still."""
 
-    def __init__(self, hang_after: float | None) -> None:
-        self.seconds = self._longest = 0.0
-        self._hang_after, self._ranks = hang_after, launchers.world_size()
-        self._anchor, self._has_strayed = Sample(None), False  # the anchor is where it stands
-        self._meter = EffortMeter(hang_after)
+    def __init__(
+        self, hang_after: float | None, stuck_children: Callable[[list[int]], list[StuckHelper]]
+    ) -> None:
+        self.seconds = self.longest = 0.0
+        self.anchor = Sample(None)
+        """Where the thread stands."""
+        self.is_told = False
+        """Whether the pause is long enough to have been reported."""
+        self.outlook = Outlook()
+        self._hang_after, self._stuck_children = hang_after, stuck_children
+        self._has_strayed = False
         self._recent_pauses = deque([0.0] * 4, maxlen=4)
-        self._effort: Effort | None = None
+        self._effort: _Effort | None = None
+        self._children: list[int] | None = None
+        self._census_at = -math.inf
         self._busy_at: float | None = None  # this and the next are values of `seconds`
         self._tell_at = 0.0
-        self._was_told = False
-        self._before: Activity | None = None
-        self._before_until = 0.0
-
-    def add(self, sample: Sample, elapsed: float, has_logged: bool, clock: int | None) -> bool:
-        """Takes the next sample, and returns whether the activity should be reported now."""
-        strays = sample is not self._anchor and sample.frames != self._anchor.frames
-        # A loop that polls is now and then caught on another of its lines.
-        has_moved, self._has_strayed = strays and self._has_strayed, strays
-        if has_logged or has_moved or (strays and self.seconds < _SHORTEST_PAUSE_SECONDS):
-            self._remember_pause(has_logged)
-            return self._start_over(sample, self.seconds + elapsed)
-        self.seconds += min(elapsed, _LONGEST_TICK_SECONDS)
-        usual = 1.5 * min(self._recent_pauses)  # a job whose steps are all slow is not reported
-        if self.seconds < max(_SHORTEST_PAUSE_SECONDS, self._tell_at, min(usual, self._half_limit)):
-            return False
-        if self._anchor.is_idle:
-            return self._start_over(sample, 0.0)
-        low, high = _RETELL_SECONDS
-        self._tell_at = self.seconds + min(high, max(low, self.seconds * _RETELL_SHARE))
-        before, self._effort = self._effort, self._meter.read(clock)
-        if before is None:
-            return False
-        if self._anchor.waits_for_helpers and _do_helpers_work(before, self._effort):
-            return self._start_over(sample, 0.0)
-        if self._works(before, self._effort):
-            self._busy_at = self.seconds
-        self._was_told = True
-        return True
-
-    def activity(self) -> Activity:
-        sample, lasts = self._anchor, max(_BUSY_LASTS_SECONDS, self.seconds / 2)
-        has_worked = self._busy_at is not None and self.seconds - self._busy_at < lasts
-        is_excused = sample.is_long_work and not sample.is_in_collective
-        return Activity(
-            place=sample.place,
-            waits=sample.is_in_collective or sample.is_in_backward,
-            still=self.seconds if self._was_told else 0.0,
-            is_busy=has_worked or is_excused or self._waits_for_processes(),
-            longest_pause=self._longest,
-            hang_after=self._hang_after,
-            ranks=self._ranks,
-            before=self._before if time.monotonic() < self._before_until else None,
-        )
 
     @property
-    def _half_limit(self) -> float:
-        return (self._hang_after or math.inf) / 2
+    def is_busy(self) -> bool:
+        sample, lasts = self.anchor, max(_BUSY_LASTS_SECONDS, self.seconds / 2)
+        has_worked = self._busy_at is not None and self.seconds - self._busy_at < lasts
+        return has_worked or (sample.is_long_work and not sample.is_in_collective)
 
-    def _remember_pause(self, has_logged: bool) -> None:
-        """A job that is stopped while it hangs moves again to shut down. Keep where it hung."""
-        if has_logged:
-            self._before = None
-        elif self._was_told:
-            ended = self.activity()
-            if not ended.before or ended.before.still < ended.still:
-                self._before = msgspec.structs.replace(ended, before=None)
-                self._before_until = time.monotonic() + _SHUTDOWN_SECONDS
+    def has_moved(self, sample: Sample) -> bool:
+        """Takes the next sample, and returns whether the thread has left its place."""
+        strays = sample is not self.anchor and sample.frames != self.anchor.frames
+        # A loop that polls is now and then caught on another of its lines.
+        has_moved, self._has_strayed = strays and self._has_strayed, strays
+        return has_moved or (strays and self.seconds < SHORTEST_PAUSE_SECONDS)
 
-    def _start_over(self, sample: Sample, pause: float) -> bool:
-        if pause >= 2 * _SHORTEST_PAUSE_SECONDS:
-            self._longest = max(self._longest, pause)
+    def start_over(self, sample: Sample, pause: float) -> bool:
+        """Ends a pause of that length, and returns whether it had been reported."""
+        if pause >= 2 * SHORTEST_PAUSE_SECONDS:
+            self.longest = max(self.longest, pause)
             self._recent_pauses.append(pause)
-        was_told, self._anchor = self._was_told, sample
+        was_told, self.anchor, self.outlook = self.is_told, sample, Outlook()
         self.seconds = self._tell_at = 0.0
         self._effort = self._busy_at = None
-        self._was_told = self._has_strayed = False
+        self.is_told = self._has_strayed = False
         return was_told
 
-    def _waits_for_processes(self) -> bool:
-        return self._anchor.waits_for_helpers and bool(self._effort and self._effort.children)
+    def go_on(self, elapsed: float, thread: Thread, has_logged_before: bool) -> bool:
+        """Adds to the pause, and returns whether the activity should be reported now."""
+        self.seconds += min(elapsed, _LONGEST_TICK_SECONDS)
+        # A job whose steps are all slow is not reported.
+        usual = min(1.5 * min(self._recent_pauses), (self._hang_after or math.inf) / 2)
+        if self.seconds < max(SHORTEST_PAUSE_SECONDS, self._tell_at, usual):
+            return False
+        if self.anchor.is_idle or thread.wait == "input":
+            return self.start_over(self.anchor, 0.0)
+        low, high = _RETELL_SECONDS
+        self._tell_at = self.seconds + min(high, max(low, self.seconds * _RETELL_SHARE))
+        before, now = self._effort, self._read_effort(thread)
+        self._effort = now
+        if before is None:
+            return False
+        if self.anchor.waits_for_helpers and _do_helpers_work(before, now):
+            return self.start_over(self.anchor, 0.0)
+        if self._works(before, now, thread):
+            self._busy_at = self.seconds
+        self.outlook = self._look_round(before, now, thread, has_logged_before)
+        self.is_told = True
+        return True
 
-    def _works(self, before: Effort, now: Effort) -> bool:
+    def _read_effort(self, thread: Thread) -> _Effort:
+        now = time.monotonic()
+        if now >= self._census_at:
+            self._census_at = now + min(_CENSUS_SECONDS, (self._hang_after or 15.0) / 4)
+            self._children = kernel.descendants()
+        threads = {kernel.main(), thread, *kernel.python_threads()[:_MOST_THREADS]}
+        return _Effort(
+            now,
+            {own: own.cpu or 0.0 for own in threads},
+            time.process_time(),
+            sum(map(kernel.cpu_of, self._children or ())),
+            kernel.bytes_moved(),
+        )
+
+    def _works(self, before: _Effort, now: _Effort, thread: Thread) -> bool:
         """Returns whether the effort between two readings was work, and not a busy wait."""
-        sample, seconds = self._anchor, now.time - before.time
+        sample, seconds = self.anchor, now.time - before.time
+        own, enough = _cpu_between(before, now, thread), _BUSY_CORES * seconds
         if sample.is_in_collective:
             return False
         if now.bytes - before.bytes > _BUSY_BYTES_PER_SECOND * seconds:
             return True
-        if now.children - before.children > _BUSY_CORES * seconds:
+        if now.children - before.children > enough:
             return True
-        if _uses_cuda() and now.thread - before.thread > seconds / 2:  # waiting for a GPU spins
-            return False
-        if sample.loop == "for" and now.thread > before.thread:
-            return True
-        return now.process - before.process > _BUSY_CORES * seconds and sample.loop != "spin"
+        if own and (sample.loop == "for" or sample.is_in_event_loop) and not sample.is_in_loader:
+            # A thread that spins on its GPU is in a `for` loop too, but does not go round it.
+            return not (_uses_cuda() and own > seconds / 2)
+        if _uses_cuda():  # NCCL's threads spin too.
+            others = (other for other in now.threads if other != thread)
+            return sum(_cpu_between(before, now, other) for other in others) > enough
+        return now.process - before.process > enough and sample.loop != "spin"
+
+    def _look_round(
+        self, before: _Effort, now: _Effort, thread: Thread, has_logged_before: bool
+    ) -> Outlook:
+        sample, wait = self.anchor, wait_of(thread)
+        if _cpu_between(before, now, thread) > (now.time - before.time) / 2:
+            return Outlook("" if sample.loop == "spin" else "outside")
+        awaits_child = sample.is_in_loader or sample.waits_for_helpers
+        if awaits_child and (stuck := self._stuck_children(self._children or [])):
+            # The other workers of a pool may yet do what a blocked one waits for.
+            is_sure = sample.is_in_loader or all(child.wait == "" for child in stuck)
+            wait = stuck[0].wait if is_sure else "timed"
+            return Outlook(wait, tuple(stuck[:_MOST_HELPERS]), awaits_helper=True)
+        if sample.is_in_loader:
+            return Outlook("outside")
+        helpers, is_any_awake = _other_threads(before, now, thread)
+        if sample.waits_for_helpers or sample.is_in_backward:
+            if is_any_awake or (sample.waits_for_helpers and self._children != []):
+                return Outlook("timed")
+            return Outlook(helpers[0].wait if helpers else wait, helpers, bool(helpers))
+        if not wait and sample.awaits_signal and (is_any_awake or self._children):
+            # A thread that has done the training is not one that merely waits for the others.
+            wait = "outside" if has_logged_before else "timed"
+        elif not (wait or sample.awaits_signal) and _uses_device():
+            wait = "outside"
+        return Outlook(wait, helpers)
 
 
-def _do_helpers_work(before: Effort, now: Effort) -> bool:
+def _other_threads(
+    before: _Effort, now: _Effort, thread: Thread
+) -> tuple[tuple[StuckHelper, ...], bool]:
+    """Returns the user's other threads that are stuck, and whether any of the rest may wake."""
+    stuck, is_any_awake = [], False
+    for other in sorted(now.threads):
+        if other != thread and (sample := sample_of(frame_of(other.ident))).own:
+            wait = wait_of(other)
+            if wait == "timed" or _cpu_between(before, now, other):
+                is_any_awake = True
+            else:
+                stuck.append(
+                    StuckHelper(f"thread {encodable(other.name[:60])}", sample.place, wait)
+                )
+    return tuple(stuck[:_MOST_HELPERS]), is_any_awake
+
+
+def wait_of(thread: Thread) -> str:
+    return {"lock": "", "input": "timed"}.get(wait := thread.wait, wait)
+
+
+def _cpu_between(before: _Effort, now: _Effort, thread: Thread) -> float:
+    return now.threads.get(thread, 0.0) - before.threads.get(thread, 0.0)
+
+
+def _do_helpers_work(before: _Effort, now: _Effort) -> bool:
+    """A child's own monitor uses a tick of CPU now and then, which is no work."""
     enough = _BUSY_CORES * (now.time - before.time)
-    return now.children != before.children or now.process - before.process > enough
+    return now.children - before.children > enough / 2 or now.process - before.process > enough
 
 
 def _uses_cuda() -> bool:
     cuda: Any = sys.modules.get("torch.cuda")
     return bool(getattr(cuda, "_initialized", False))
+
+
+def _uses_device() -> bool:
+    """Whether a wait in C code may be one for an accelerator, which the kernel sees as a lock."""
+    return _uses_cuda() or any(name in sys.modules for name in _DEVICE_RUNTIMES)

@@ -12,8 +12,8 @@ from plotcast.publisher.run.identity import NO_CONFIG, SECRETS_APART
 from plotcast.store.activity import Alert
 from plotcast.store.attributes import Attribute, Attributes
 from plotcast.store.configs import Config, merged
-from plotcast.store.identity import digest
 from plotcast.support import notices
+from plotcast.support.ids import digest
 
 _MOST_DIGESTS = 16
 _MOST_ALERTS = 32

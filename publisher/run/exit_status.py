@@ -8,9 +8,6 @@ That is too late for a viewer on another host, and it says nothing of the cause.
 `sys.exit` are noted too. `os._exit` runs no handler of either sort, so it is noted as it is called.
 """
 
-import ctypes
-import functools
-import opcode
 import operator
 import sys
 import threading
@@ -21,16 +18,21 @@ from typing import NamedTuple
 
 import msgspec
 
-from plotcast.publisher.places import frames_of, main_thread_frame, outwards_from, place_of
-from plotcast.publisher.run.ending import (
-    FINISHED,
-    ending_of,
+from plotcast.publisher.monitor.exits import (
+    can_append_status,
+    error_of_call,
+    has_returned,
+    outermost,
+    script_frame,
     status_of,
     uncaught_error,
 )
+from plotcast.publisher.run.ending import FINISHED, ending_of
+from plotcast.store.activity import Place
 from plotcast.store.attributes import Ending
 from plotcast.support import exit_calls
 from plotcast.support.platforms import at_fork
+from plotcast.support.stacks import frames_of, outwards_from, place_of
 
 
 class ProcessExit(NamedTuple):
@@ -59,13 +61,10 @@ _last_call: _ExitCall | None = None
 def watch_exit(before_quick_exit: Callable[[ProcessExit], None]) -> None:
     """Begins to note calls of `sys.exit`. A call of `os._exit` first calls the given function."""
     global _script
-    if _script is None:
-        # No variable may hold the running frame, or it would keep the Publisher's caller alive.
-        _script = _outermost(main_thread_frame())
-        if _script and _script.f_globals.get("__name__") not in ("__main__", "runpy"):
-            _script = None  # the script has not begun yet, or has ended already
-        exit_calls.listeners["exit"] = _note_call
-        exit_calls.listeners["_exit"] = lambda *call: before_quick_exit(_quick_exit(*call))
+    _script = _script or script_frame()
+    if _note_call not in exit_calls.listeners["exit"]:
+        exit_calls.listeners["exit"].append(_note_call)
+        exit_calls.listeners["_exit"].append(lambda *call: before_quick_exit(_quick_exit(*call)))
 
 
 def is_exiting(frame: FrameType | None) -> bool:
@@ -78,7 +77,7 @@ def current_exit() -> ProcessExit:
     """Returns how the process is exiting. Call this only while it is."""
     if error := uncaught_error():
         return exit_by(error)
-    if _script and _has_returned(_script):
+    if _script and has_returned(_script):
         return ProcessExit(_decided(FINISHED, 0))
     call = _last_call
     if call and call.ending.outcome == "interrupted":
@@ -86,11 +85,11 @@ def current_exit() -> ProcessExit:
     if call and _script and call.script_line == _script.f_lineno:
         ending = call.ending  # the script ended on the line from which it last called it
     else:  # a SystemExit that no call announced, as from `raise SystemExit`
-        place = place_of(frames_of(_script))
+        place = Place(**place_of(frames_of(_script)))
         known = Ending(outcome="unknown", place=place, time=time.time())
         known = call.ending if call and call.ending.status else known
         ending = msgspec.structs.replace(_decided(known, known.status), outcome="unknown")
-    return ProcessExit(msgspec.structs.replace(ending, awaits_status=_c_library() is not None))
+    return ProcessExit(msgspec.structs.replace(ending, awaits_status=can_append_status()))
 
 
 def exit_by(error: BaseException | None) -> ProcessExit:
@@ -101,37 +100,12 @@ def exit_by(error: BaseException | None) -> ProcessExit:
     return ProcessExit(ending if error else _decided(ending, 0), error)
 
 
-def append_status(descriptor: int, before: bytes) -> None:
-    """Has the C library write `before` and the exit status, as one byte, in one write at exit."""
-    library = _c_library()
-    assert library is not None
-    if stream := ctypes.c_void_p(library.fdopen(descriptor, b"w")):
-        library.fwrite(before, ctypes.c_size_t(1), ctypes.c_size_t(len(before)), stream)
-        library.on_exit(library.fputc, stream)
-
-
-@functools.cache
-def _c_library() -> ctypes.CDLL | None:
-    """Returns the C library, or None if it has no `on_exit`, as with musl and on macOS."""
-    library = ctypes.CDLL(None)
-    library.fdopen.restype = ctypes.c_void_p
-    return library if hasattr(library, "on_exit") else None
-
-
 def _decided(ending: Ending, status: int | None) -> Ending:
     """Returns a copy that the exit status decides, unless the job was stopped on purpose."""
     if ending.outcome == "interrupted":
         return ending
     ending = msgspec.structs.replace(ending, by_status=("finished", "failed"), status=status)
     return ending if status is None else ending.with_status(status)
-
-
-def _outermost(frame: FrameType | None) -> FrameType | None:
-    return [None, *outwards_from(frame)][-1]
-
-
-def _has_returned(frame: FrameType) -> bool:
-    return opcode.opname[frame.f_code.co_code[frame.f_lasti]].startswith("RETURN_")
 
 
 def _note_call(code: object, caller: FrameType | None) -> None:
@@ -147,15 +121,13 @@ def _quick_exit(status: int, caller: FrameType | None) -> ProcessExit:
 
 
 def _of_call(code: object, caller: FrameType | None) -> Ending:
-    error = SystemExit(code)
-    error.__context__ = sys.exc_info()[1]
-    return _decided(ending_of(error, caller), status_of(code))
+    return _decided(ending_of(error_of_call(code), caller), status_of(code))
 
 
 def _after_fork() -> None:
     """The thread that forked is the child's main thread."""
     global _script, _last_call
-    _script, _last_call = _script and _outermost(sys._getframe()), None
+    _script, _last_call = _script and outermost(sys._getframe()), None
 
 
 at_fork(after_in_child=_after_fork)

@@ -78,7 +78,8 @@ import msgspec
 from plotcast.inputs.values import label_text
 from plotcast.publisher.options import Options
 from plotcast.store.attributes import Membership
-from plotcast.store.identity import Identity, derived_id, digest, unused_name
+from plotcast.store.identity import Identity, derived_id, unused_name
+from plotcast.support.ids import digest
 from plotcast.transport.local.discovery import PublisherEntry
 
 NO_CONFIG = ""

@@ -52,10 +52,10 @@ from typing import Any, NamedTuple
 import msgspec
 
 from plotcast.publisher.launchers import is_ray_worker
-from plotcast.publisher.places import frames_of, function_of, outwards_from
-from plotcast.publisher.run.ending import FINISHED, UNKNOWN, ending_of, frames_in, is_abandonment
+from plotcast.publisher.run.ending import FINISHED, UNKNOWN, ending_of, is_abandonment
 from plotcast.publisher.run.exit_status import ProcessExit
 from plotcast.store.attributes import Ending
+from plotcast.support.stacks import frames_in, frames_of, function_of, outwards_from
 
 _HANDLER_TAIL = 5  # instructions between the end of an `except` block and its last reference
 _POOLS = ("multiprocessing.pool", "concurrent.futures.process", "joblib.")

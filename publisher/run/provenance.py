@@ -5,16 +5,12 @@ import os
 import shlex
 import sys
 import time
+from collections.abc import Callable
 from typing import Any
 
 from plotcast.inputs.secrets import known_count, masked_arguments
 from plotcast.inputs.values import label_text
-from plotcast.version import __version__
 
-_FRAMEWORKS = (
-    *("torch", "jax", "tensorflow", "keras", "lightning", "pytorch_lightning", "transformers"),
-    *("accelerate", "deepspeed", "flax", "ray", "sklearn", "xgboost", "numpy"),
-)
 _LONGEST_COMMAND = 32_000
 _GIT_SECONDS = 30.0
 _SIGTERM = 15  # the `signal` module is slow to import
@@ -32,13 +28,16 @@ _ASK_GIT = """(
 class Provenance:
     """Collects the facts in the background, so that neither git nor masking delays the job."""
 
-    def __init__(self, host: str, *, asks_git: bool) -> None:
+    def __init__(
+        self, host: str, versions: Callable[[], dict[str, str]], *, asks_git: bool
+    ) -> None:
+        self._versions = versions
         self.facts: dict[str, Any] = {
             "command": None,
             "directory": None,
             "hosts": [host],
             "python": sys.version.partition(" ")[0],
-            "versions": _versions(),
+            "versions": versions(),
             "git": None,
         }
         """The dict is replaced whenever a fact changes, which is how the sender notices."""
@@ -62,7 +61,7 @@ class Provenance:
 
     def refresh(self) -> None:
         """Take in git's answers, and the frameworks that were imported since. It never waits."""
-        facts = self.facts | {"versions": _versions()}
+        facts = self.facts | {"versions": self._versions()}
         # A config may tell only later that a word of the command is a secret.
         if facts["command"] is None or self._masked_with not in (None, known_count()):
             self._masked_with = known_count()
@@ -127,17 +126,6 @@ def _arguments() -> list[str]:
     if sys.argv[:1] == ["-c"] and len(words) > len(sys.argv):
         words[-len(sys.argv)] = "…"  # the program itself, which may hold anything
     return words
-
-
-def _versions() -> dict[str, str]:
-    versions = {"plotcast": __version__}
-    for name in _FRAMEWORKS:
-        module = sys.modules.get(name)
-        # Asking a module that is still being imported could start another import on this thread.
-        if module and not getattr(getattr(module, "__spec__", None), "_initializing", False):
-            with contextlib.suppress(Exception):
-                versions[name] = label_text(module.__version__)[:100]
-    return versions
 
 
 def _is_in_repository(directory: str) -> bool:

@@ -27,8 +27,9 @@ from plotcast.publisher.run.identity import (
     decide,
 )
 from plotcast.store.attributes import Ending, Membership
-from plotcast.store.identity import Identity, digest
+from plotcast.store.identity import Identity
 from plotcast.support import locks, notices
+from plotcast.support.ids import digest
 from plotcast.transport.local.discovery import PublisherEntry, Registry
 from plotcast.transport.local.runtime import history_directory
 
@@ -55,10 +56,12 @@ class Settlement:
         self._pid, self._living = identity.pid, living
         self._history = HostHistory(self._affiliation.options)
         self._written: Process | None = None
+        # Neither a child nor a stand-in is a process that a later one could go on from.
+        self._is_remembered = not (options.parent or identity.stands_in)
         self._recorded: list[Process] = []
         self._find_recorded: Callable[[Options], list[Process]] | None = None
         # A launch that no launcher named has not been on any other host.
-        if options.record and not options.parent and (options.resume or options.launch):
+        if options.record and self._is_remembered and (options.resume or options.launch):
             # It is imported now, since importing on another thread is not safe across a fork.
             from plotcast.publisher.run.recorded import recorded_processes
 
@@ -154,7 +157,7 @@ class Settlement:
         for earlier in predecessors:
             earlier._ended.wait(_PREDECESSOR_SECONDS)  # so that the history says how it ended
         # A child writes no history, and its first logging call must not wait for a turn.
-        with contextlib.nullcontext() if options.parent else self._history.turn():
+        with self._history.turn() if self._is_remembered else contextlib.nullcontext():
             surroundings = Surroundings(
                 living=self._living(),
                 followed=[earlier._affiliation.id for earlier in predecessors],
@@ -167,7 +170,7 @@ class Settlement:
 
     def _write(self) -> None:
         process = self._affiliation.as_process()
-        if process != self._written and not self._affiliation.options.parent:
+        if process != self._written and self._is_remembered:
             self._history.add(process)
         self._written = process
 
@@ -181,7 +184,8 @@ def inherited_run_id(options: Options) -> str:
 def parent_entry(options: Options) -> PublisherEntry | None:
     """Returns the nearest ancestor's Publisher of the same run name, if it has one."""
     with contextlib.suppress(OSError, PlotcastError):
-        alike = [entry for entry in Registry().publishers() if entry.identity.run == options.run]
+        living = (entry for entry in Registry().publishers() if not entry.identity.stands_in)
+        alike = [entry for entry in living if entry.identity.run == options.run]
         for pid in launchers.ancestors():
             if own := [e for e in alike if e.identity.pid == pid and not e.identity.parent]:
                 return next((e for e in own if e.identity.worker == options.worker), own[0])

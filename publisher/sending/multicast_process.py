@@ -285,7 +285,13 @@ class _SharedHelper:
             presence = sent.repeater.schedule.presence
             stream = sent.stream if self._requests else 0
             beacon = Beacon(
-                presence.identity.run, port, settings.rate, time.time(), presence.run_id, stream
+                presence.identity.run,
+                port,
+                settings.rate,
+                time.time(),
+                presence.run_id,
+                stream,
+                presence.identity.stands_in,
             )
             sealed = sealers[sent].seal(BEACON, msgspec.msgpack.encode(beacon))
             self._group.send(sealed, settings.port)

@@ -3,8 +3,8 @@
 import math
 
 from plotcast.publisher.launchers import is_ray_worker
-from plotcast.publisher.places import main_thread_frame
 from plotcast.support.allowance import Allowance
+from plotcast.support.stacks import main_thread_frame
 
 SHORTEST_REST_SECONDS = 0.005
 LONGEST_REST_SECONDS = 0.2

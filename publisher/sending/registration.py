@@ -1,12 +1,11 @@
 """Binds a publisher's endpoints, settles who it is, and makes it known to viewers."""
 
 import contextlib
-import functools
 import os
 import threading
 import time
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 import zmq
@@ -19,8 +18,9 @@ from plotcast.publisher import launchers
 from plotcast.publisher.options import Options
 from plotcast.publisher.run.identity import launch_to_join
 from plotcast.publisher.run.settling import Settlement
-from plotcast.store.identity import Identity, Selection, new_id, unused_name
+from plotcast.store.identity import Identity, Selection, unused_name
 from plotcast.support import environment, notices
+from plotcast.support.ids import new_id, process_id
 from plotcast.support.paths import shm_directory
 from plotcast.transport import sockets
 from plotcast.transport.local import bell
@@ -35,11 +35,25 @@ if TYPE_CHECKING:
 _MULTICAST_TASK = "plotcast.publisher.sending.multicast_process:main"
 
 
+class Subject(NamedTuple):
+    """The process that a stand-in speaks for."""
+
+    process: str
+    pid: int
+    started: float
+
+
 class Registration:
     """Holds a publisher's entry. Without a runtime directory it works on, but cannot be found."""
 
-    def __init__(self, options: Options, target: sockets.Socket, configs: tuple[str, ...]) -> None:
-        self._id, self._socket = new_id(), target
+    def __init__(
+        self,
+        options: Options,
+        target: sockets.Socket,
+        configs: tuple[str, ...],
+        subject: Subject | None = None,
+    ) -> None:
+        self._id, self._socket, self._subject = new_id(), target, subject
         self.endpoints = (
             sockets.bind(target, "inproc", lambda: f"plotcast-{self._id}"),
             sockets.bind(target, "ipc", lambda: socket_path(runtime_directory(), self._id)),
@@ -131,14 +145,16 @@ class Registration:
         self._entry = msgspec.structs.replace(self._entry, membership=self.run.membership)
 
     def living(self) -> list[PublisherEntry]:
-        return self._registry.publishers() if self._registry else []
+        """Returns this host's Publishers. Stand-ins take no part in settling who is who."""
+        entries = self._registry.publishers() if self._registry and not self._subject else []
+        return [entry for entry in entries if not entry.identity.stands_in]
 
     def _register(self, options: Options, configs: tuple[str, ...]) -> None:
         registry = Registry()
         # A child's name and launch are settled, and its first logging call must not wait.
         with contextlib.nullcontext() if options.parent else registry.turn():
-            self._entry = self._describe(options, registry.publishers(), configs)
             self._registry = registry
+            self._entry = self._describe(options, self.living(), configs)
             self._settle(options, configs)
             self._claim = registry.claim(self._entry)
             viewers = registry.viewers_of(self._entry)
@@ -148,7 +164,7 @@ class Registration:
             # A viewer sends the notifications, since it can still do so when the job cannot.
             notifies = environment.text("notify") and not any(viewer.notifies for viewer in viewers)
             shows = options.viewer and not any(viewer.shows_job for viewer in viewers)
-            if shows or (notifies and not options.parent):
+            if shows or (notifies and not (options.parent or self._subject)):
                 front = options.viewer if shows else None
                 self.first_viewers += _start_viewer(registry, options, front, bool(notifies))
         registry.ring(viewers)
@@ -162,18 +178,20 @@ class Registration:
         launch = options.launch or joined or new_id()
         taken = {entry.identity.worker for entry in siblings if entry.identity.launch == launch}
         self.has_siblings = bool(taken)
+        subject = self._subject or Subject(process_id(), os.getpid(), time.time())
         identity = Identity(
             id=self._id,
             run=options.run,
             worker=unused_name(options.worker, taken),
             launch=launch,
             host=label_text(launchers.host())[:MAX_NAME_LENGTH] or "localhost",
-            pid=os.getpid(),
-            started=time.time(),
+            pid=subject.pid,
+            started=subject.started,
             resume=options.resume,
             parent=options.parent,
             rendezvous=options.rendezvous,
-            process=_process_name(os.getpid()),
+            process=subject.process,
+            stands_in=self._subject is not None,
         )
         return PublisherEntry(
             identity=identity,
@@ -182,11 +200,6 @@ class Registration:
             invented_launch=options.launch is None,
             parent_pid=os.getppid(),
         )
-
-
-@functools.cache
-def _process_name(pid: int) -> str:
-    return new_id()
 
 
 def _start_viewer(

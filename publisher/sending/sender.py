@@ -30,19 +30,20 @@ from plotcast.protocol import envelope
 from plotcast.protocol.outgoing import farewell
 from plotcast.protocol.subscribers import Subscribers
 from plotcast.publisher.convert.snapshots import Unbinned
-from plotcast.publisher.monitor import Monitors
 from plotcast.publisher.options import Options
 from plotcast.publisher.run.description import Description
 from plotcast.publisher.run.provenance import Provenance
 from plotcast.publisher.sending.outbox import Outbox, Parcel
 from plotcast.publisher.sending.pacing import SHORTEST_REST_SECONDS, Pacer, RayTaskWatch
-from plotcast.publisher.sending.registration import NetworkEndpoints, Registration
+from plotcast.publisher.sending.registration import NetworkEndpoints, Registration, Subject
+from plotcast.publisher.sending.reports import Reports, Watcher
 from plotcast.publisher.sending.siblings import Siblings
 from plotcast.publisher.sending.storage import Journaling, start_recorder
 from plotcast.store.attributes import Attribute, Attributes, Ending
 from plotcast.store.store import Store
 from plotcast.store.tracks import Record
-from plotcast.support import notices
+from plotcast.support import monitor_folders, notices
+from plotcast.support.versions import loaded_versions
 from plotcast.transport import descriptors, sockets
 from plotcast.transport.local import shared_memory
 from plotcast.transport.local.bell import Bells
@@ -58,6 +59,7 @@ _DIAL_IN_SECONDS = 0.5
 _LOOK_ROUND_BEATS = (0, 1, 4, 16, 64, 256)  # At these, it looks for the job's other workers.
 _MOST_RUNG_POINTS = 256  # After a larger batch, viewers are spared reading the journal too.
 _FINAL_REVISION = 2**32  # The real ending gets this, which is above all that were foreseen.
+_READING_SECONDS = 0.7  # the part of CLOSE_SECONDS for output that has not been read yet
 _GIT_SECONDS = 0.5  # A job that is shorter than `git status` waits this long for it at its end.
 
 
@@ -72,26 +74,33 @@ class _Flush(msgspec.Struct):
 
 
 class Sender:
-    def __init__(self, options: Options, description: Description) -> None:
+    def __init__(
+        self,
+        options: Options,
+        description: Description,
+        watcher: Watcher | None,
+        subject: Subject | None = None,
+        versions: Callable[[], dict[str, str]] = loaded_versions,
+    ) -> None:
+        """For a stand-in, `subject` is the process that it speaks for, and `versions` are its."""
         descriptors.require_spare(_DESCRIPTORS)
         self._waker = sockets.Waker()
         self._socket = sockets.open_socket(zmq.XPUB)
         self._socket.setsockopt(zmq.XPUB_VERBOSE, 1)
-        self.registration = Registration(options, self._socket, description.configs)
+        self.registration = Registration(options, self._socket, description.configs, subject)
         self.identity, self.run = self.registration.identity, self.registration.run
         is_first = not (options.parent or self.registration.has_siblings)
-        self._description = description
+        self._description, self._pid = description, os.getpid()
         self._foreseen: Ending | None = None
         self._ending: Ending | None = None
         self._foreseen_revisions = itertools.count(1)
         self._ending_news: Attributes = {}
-        self._provenance = Provenance(self.identity.host, asks_git=is_first)
+        self._provenance = Provenance(self.identity.host, versions, asks_git=is_first)
         self._provenance.facts |= dict(options.origin)
         self._bells = Bells(self.identity.id)
         self.outbox = Outbox(options.limits, self._waker.wake, self._bells.ring)
         self._journaling = Journaling(self.outbox, options, self.registration)
         outbox = self.outbox  # A reference to `self` would make a cycle.
-        self.monitors = Monitors(options, lambda: outbox.progress, self._journaling.describe)
         self._poller = zmq.Poller()
         self._siblings = Siblings(self.identity, self._poller)
         self._has_looked_round = bool(options.parent)
@@ -124,8 +133,14 @@ class Sender:
         self._closing_clock = 0
         self._delivered = self._has_concluded = False
         self._registered_viewers: set[bytes] = set()
+        journal = outbox.journal.files
+        self.reports = Reports(watcher, options, self.identity, lambda: outbox.progress, journal)
         self._thread = threading.Thread(target=self._run, name="plotcast-sender", daemon=True)
-        self._thread.start()
+        try:
+            self._thread.start()
+        except RuntimeError:
+            self.reports.close()
+            raise
 
     def flush(self, timeout: float, *, viewers: bool = True) -> bool:
         request = _Flush(time.monotonic() + timeout, threading.Event(), viewers)
@@ -172,7 +187,7 @@ class Sender:
             self._tell_ending(_FINAL_REVISION, ending)
 
     def begin_close(self, ending: Ending) -> None:
-        if os.getpid() != self.identity.pid:  # A forked child has garbage-collected its copy.
+        if os.getpid() != self._pid:  # A forked child has garbage-collected its copy.
             return
         self.fix_ending(ending)
         self.outbox.close()
@@ -208,7 +223,8 @@ class Sender:
     def _run(self) -> None:
         try:
             shared_memory.sweep(self.slots.directory)
-            self.monitors.start()
+            monitor_folders.sweep_folders(self.slots.directory)
+            self.reports.start()
             self._journaling.recover()
             self.run.look_back()
             self._serve()
@@ -221,7 +237,7 @@ class Sender:
             )
         finally:
             self.outbox.close()
-            self.monitors.stop()
+            self.reports.close()
             if self.recorder:
                 self.recorder.close(self._close_by or time.monotonic() + CLOSE_SECONDS)
             self._has_concluded = True
@@ -271,7 +287,7 @@ class Sender:
                 self._provenance.refresh()
                 self.run.reconsider()
                 self._publish_attributes()
-                self.monitors.pour(self.store, self.identity.id)
+                self.reports.pour(self.store, self.identity.id)
                 self.subscribers.announce()
             if now >= heartbeat_at:
                 self.registration.tend()
@@ -309,6 +325,9 @@ class Sender:
         requests = [self._requests.popleft() for _ in range(len(self._requests))]
         for chore in (*self.chores, self.watch):
             chore()
+        self.reports.share_secrets()
+        if requests:  # A flush is also one of what the job has printed.
+            self.reports.pour(self.store, self.identity.id, is_urgent=True)
         parcels = self.outbox.take(self._journaling.note_counters)
         self._publish_attributes()  # These go first, since they say which run the values are of.
         for parcel in parcels:
@@ -327,8 +346,9 @@ class Sender:
             self._look_round()
 
     def _look_round(self) -> None:
-        if not self.identity.parent and self._close_by is None:
-            self.monitors.is_rank |= self._siblings.watch(self.registration.living())
+        is_wanted = not self.identity.parent and self._close_by is None
+        if is_wanted and self._siblings.watch(self.registration.living()):
+            self.reports.note_other_workers()
 
     def _follow_recorder(self) -> None:
         self.outbox.overtaken_room = self.recorder.backlog.frame_room if self.recorder else 0
@@ -389,8 +409,9 @@ class Sender:
         if self.store.liveness.presences[self.identity.id].state != "finished":
             self._collect()
             assert self._ending is not None
-            self.monitors.stop()
-            self.monitors.pour(self.store, self.identity.id)
+            is_well = self._ending.outcome == "finished"
+            self.reports.conclude(self.store, self.identity.id, _READING_SECONDS, is_well=is_well)
+            self.reports.close()
             self.run.end(self._ending)
             self._provenance.refresh()
             waited = time.monotonic() - (close_by + _CLEAN_UP_SECONDS - CLOSE_SECONDS)

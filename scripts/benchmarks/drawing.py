@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 
 import plotcast
 from benchmarks.harness import Result, confirm
-from plotcast.store.identity import Selection, new_id
+from plotcast.store.identity import Selection
+from plotcast.support.ids import new_id
 from plotcast.transport.local.discovery import ViewerEntry
 from plotcast.transport.network import Network
 from plotcast.viewer.dashboard.grid import Dashboard

@@ -13,9 +13,10 @@ from plotcast.plots.series import POINT, Points
 from plotcast.recordings.write.backlog import Rows, Waiting
 from plotcast.recordings.write.file import OpenFile
 from plotcast.store.attributes import Attribute, Ending, Membership
-from plotcast.store.identity import Identity, new_id
+from plotcast.store.identity import Identity
 from plotcast.store.liveness import Presence
 from plotcast.store.tally import Tally
+from plotcast.support.ids import new_id
 
 BEGAN = 1.79e9
 WEEK = 7 * 24 * 3600

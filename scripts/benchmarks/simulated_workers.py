@@ -20,9 +20,10 @@ from plotcast.protocol.subscribers import Subscribers
 from plotcast.publisher.sending.pacing import LONGEST_REST_SECONDS
 from plotcast.store.activity import Activity, Place, Profile, Shares
 from plotcast.store.attributes import Attribute, Membership
-from plotcast.store.identity import Identity, new_id
+from plotcast.store.identity import Identity
 from plotcast.store.store import Store
 from plotcast.store.tally import Tally
+from plotcast.support.ids import new_id
 from plotcast.transport.keys import Key, load_key
 from plotcast.transport.network import Network
 from plotcast.transport.sockets import allow_many_descriptors

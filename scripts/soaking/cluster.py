@@ -10,7 +10,7 @@ from typing import NamedTuple
 import psutil
 
 from netlab import Host, Lab
-from plotcast.store.identity import new_id
+from plotcast.support.ids import new_id
 from soaking.truth import Ledger
 
 WORKERS = 8

@@ -70,7 +70,7 @@ def test_a_signal_handler_can_log_and_flush_in_the_middle_of_a_call(call):
 def test_sampling_stacks_during_collections_does_not_freeze_the_process(collects):
     job = python(f"""
         import gc
-        from plotcast.publisher.places import main_thread_frame
+        from plotcast.support.stacks import main_thread_frame
         # The callback stands for another thread that samples while a finalizer has paused this one.
         gc.callbacks.append(lambda *_: main_thread_frame())
         gc.set_threshold(1, 10**6)

@@ -17,10 +17,11 @@ from plotcast.recordings.write.batching import Batch
 from plotcast.recordings.write.writer import Writer
 from plotcast.sources import replay
 from plotcast.sources.naming import Disk, with_paths
-from plotcast.store.identity import Selection, new_id
+from plotcast.store.identity import Selection
 from plotcast.store.liveness import Presence
 from plotcast.store.tally import Tally
 from plotcast.store.tracks import Record
+from plotcast.support.ids import new_id
 from plotcast.transport.local.discovery import ViewerEntry
 from plotcast.transport.network import Network
 from plotcast.viewer.state.controls import Controls

@@ -7,8 +7,9 @@ import pytest
 import zmq
 
 import plotcast
-from plotcast.store.identity import Selection, new_id
+from plotcast.store.identity import Selection
 from plotcast.store.tally import Tally
+from plotcast.support.ids import new_id
 from plotcast.transport.local.discovery import PublisherEntry, Registry, ViewerEntry
 from plotcast.transport.network import Network
 from plotcast.viewer.subscriber import FrontSubscriber

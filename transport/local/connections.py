@@ -22,6 +22,7 @@ from plotcast.protocol.incoming import IncomingStream
 from plotcast.protocol.messages import Ack, Resume
 from plotcast.protocol.sink import Origin, Sink
 from plotcast.store.attributes import Attribute
+from plotcast.store.identity import stands_in_for
 from plotcast.support import notices
 from plotcast.support.locks import is_held
 from plotcast.transport import descriptors, sockets
@@ -309,11 +310,14 @@ class LocalConnections:
     def _look_round(self) -> None:
         """Lets go of the publishers that have ended, and connects to the new ones."""
         known = {key for key in self._found if self._connections[key].is_owner_alive}
+        entries = self._registry.publishers(but=known)
         listed = {
-            entry.id: entry
-            for entry in self._registry.publishers(but=known)
-            if self._selection.includes(entry.identity, entry.addresses, entry.run_id)
+            e.id: e for e in entries if self._selection.includes(e.identity, e.addresses, e.run_id)
         }
+        if self._selection.runs:  # A run's ranks that have no Publisher go by their script's name.
+            heard = [p.identity for p in self._sink.store.liveness.presences.values()]
+            heard += [entry.identity for entry in listed.values()]
+            listed |= {e.id: e for e in entries if stands_in_for(e.identity, heard)}
         if self._registry.was_short_of_descriptors:
             self._waiting.cannot_look()
             return

@@ -149,7 +149,8 @@ class _ViewersHelper:
         if (opened := self._opener.open(BEACON, packet)) is None:
             return
         session, beacon, now = opened[0], decode_header(BEACONS, opened[1]), time.monotonic()
-        if self._orders.runs and not is_among(self._orders.runs, beacon.run, beacon.run_id):
+        runs = () if beacon.stands_in else self._orders.runs  # Only the viewer can tell its run.
+        if runs and not is_among(runs, beacon.run, beacon.run_id):
             return
         if not sealing.is_fresh(beacon.time):
             raise MessageError(

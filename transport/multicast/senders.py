@@ -15,8 +15,9 @@ import msgspec
 
 from plotcast.errors import PlotcastError
 from plotcast.limits import Limits
-from plotcast.store.identity import Selection, new_id
+from plotcast.store.identity import Selection
 from plotcast.support import locks, notices
+from plotcast.support.ids import new_id
 from plotcast.transport.keys import Key
 from plotcast.transport.local.discovery import Claim, Registry, ViewerEntry
 from plotcast.transport.multicast.epgm import endpoint_address

@@ -13,8 +13,8 @@ from plotcast.protocol.messages import ANY, Ack, Resume
 from plotcast.protocol.outgoing import LONGEST_REST_SECONDS
 from plotcast.protocol.sink import Origin, Sink
 from plotcast.protocol.subscribers import Subscribers
-from plotcast.store.identity import new_id
 from plotcast.support import notices
+from plotcast.support.ids import new_id
 from plotcast.transport.descriptors import DescriptorWatch
 from plotcast.transport.keys import Key
 from plotcast.transport.network import Network

@@ -57,7 +57,9 @@ class Notifier:
             if not (presence.ended and presence.is_from_file) or presence.last_heard >= self._since
         }
         for finding in findings:
-            if finding.run_id in current and finding.identity not in self._posted:
+            # A job that has ended in an early hang will not come out of it.
+            is_due = not finding.is_early or Run(registry, finding.run_id).outcome != "running"
+            if finding.run_id in current and is_due and finding.identity not in self._posted:
                 message = {"text": finding.report, "event": "finding", "finding": finding.to_json()}
                 yield finding.identity, message
         for run in (Run(registry, run_id) for run_id in registry.ids() if run_id in current):

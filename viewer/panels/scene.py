@@ -13,9 +13,9 @@ from plotcast.analysis.diagnosis.health import Health
 from plotcast.plots import Plot
 from plotcast.plots.base import Array
 from plotcast.plots.style import Style
-from plotcast.store.identity import digest
 from plotcast.store.tracks import Snapshot
 from plotcast.support import notices
+from plotcast.support.ids import digest
 from plotcast.viewer.custom_plots import CustomPlots
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.drawing.box import Box

@@ -4,6 +4,7 @@ Workers only report: where their stack is, for how long, and which sibling they 
 reader draws its conclusions from those reports with the code in this package, so all readers agree.
 
     evidence.py, logged.py    gather what is known of one run
+    collectives.py            compares the numbers of the ranks' collectives
     hangs.py, endings.py,     each look at that evidence for one sort of cause
     stragglers.py
     finder.py                 runs them all, and returns Findings

@@ -3,46 +3,95 @@
 import functools
 import math
 import re
+import signal
 import time
 
+import msgspec
+
+from plotcast.analysis.diagnosis.collectives import standings
 from plotcast.analysis.diagnosis.logged import Logged, Reach
-from plotcast.store.activity import Outlived, Place
+from plotcast.store.activity import Collective, LastWords, Outlived, Place
+from plotcast.store.attributes import Ending
 from plotcast.store.liveness import OUTCOMES, Presence
 from plotcast.store.runs import Runs, is_left_behind, natural_order
+from plotcast.store.stand_ins import role_of
 
 BEAT_SLACK_SECONDS = 2.5  # A heartbeat comes every second, so smaller gaps in time prove nothing.
+WATCH_ALL = (
+    "to see every rank, start the job with `plotcast run`, and on several hosts add --listen"
+)
+
 _PEER_ERROR = re.compile(
     r"(gloo|nccl|c10d|\bDist\w+Error).*(by peer|timed? ?out|broken pipe|remote|read error)"
     r"|BrokenBarrierError|monitoredBarrier",
     re.IGNORECASE | re.DOTALL,
 )
+_TIMED_OUT = re.compile("timed? ?out", re.IGNORECASE)
+_WATCHDOG = re.compile("Watchdog caught collective operation timeout")
+_BARE_STATUS = re.compile(r"(exit status|SystemExit:) \d+")
+_WAITED_SECONDS = 1.5
+_MOST_RANKS = 1_000_000  # A worker may report any number.
+_WELL = ("finished", "unknown")
+_NO_WORDS = LastWords()
 
 
 class Worker:
-    """One worker of a run, as its newest process last described itself."""
+    """One worker of a run, as its newest process last described itself.
 
-    def __init__(self, name: str, presence: Presence, outlived: Outlived | None) -> None:
+    A process may have a stand-in beside its Publisher, called its twin. That knows how the process
+    died, and speaks alone once the Publisher has closed.
+    """
+
+    def __init__(
+        self, name: str, presence: Presence, twin: Presence | None, outlived: Outlived | None
+    ) -> None:
+        self.has_closed = twin is not None and presence.ended and presence.outcome in _WELL
+        if twin and self.has_closed:
+            presence, twin = twin, None
         self.name, self.presence, self.outcome = name, presence, presence.outcome
         self.about = about = presence.about
+        outside = presence if presence.identity.stands_in else twin
+        self.death, self.words = about.death, about.last_words or _NO_WORDS
         self.outlived = outlived
-        """The report of the sibling that first saw it die, if any did."""
-        self.error = about.ending if self.outcome == "failed" else None
-        self.lost_a_peer = bool(self.error and _PEER_ERROR.search(self.error.text))
+        """The report of whoever first saw it die, if anybody did."""
+        seen = outside.about if outside else about
+        is_untold = outside is presence or not about.ending
+        if is_untold and seen.ending and seen.ending.outcome == "killed":
+            self.outcome, self.death = "killed", seen.death or about.death
+            self.words = seen.last_words or self.words
+            known = seen.signal or (outlived.signal if outlived else 0)
+            self.outlived = Outlived(presence.identity.id, seen.ending.time, known)
+        witnessed = self.outlived.signal if self.outlived else 0
+        self.signal = about.signal or witnessed or self.words.signal
+        self.error = _explained(about.ending, self.words) if self.outcome == "failed" else None
+        self.lost_a_peer = bool(self.error and is_peer_error(self.error.text))
         """Whether its error only says that another rank is gone, which makes it a victim."""
+        # A heartbeat ends a Publisher's silence. A stand-in's comes from its agent, and does not.
         silence = about.silence if presence.state != "finished" else None
         has_woken = silence and presence.last_heard > silence.since + BEAT_SLACK_SECONDS
-        self.silence = None if has_woken else silence
+        self.silence = (None if has_woken else silence) or (seen.silence if outside else None)
         self.activity = last = about.activity
         """What it is doing. If it has ended, this is the pause in which it was told to end."""
         if last and last.before and presence.ended and last.before.still > last.still:
             self.activity = last.before
+        self.is_ahead = self.is_behind = False
+        """Whether it has started more, or fewer, collectives than another rank of some group."""
+        self.is_late = False
+        """Whether it ended after the run had been closed, which does not count against the run."""
 
     @property
     def place(self) -> Place:
-        """The place where it raised, or else where it was last seen."""
+        """The place where it raised or crashed, or else where it was last seen."""
         if self.error:
             return self.error.place
+        if self.crash:
+            return self.crash
         return self.about.activity.place if self.about.activity else Place()
+
+    @property
+    def crash(self) -> Place | None:
+        is_own = self.outcome == "killed" and self.signal == self.words.signal
+        return self.words.crash if is_own and not self.was_aborted else None
 
     @property
     def still(self) -> float:
@@ -50,14 +99,52 @@ class Worker:
         return self.activity.still if self.activity else 0.0
 
     @property
+    def calls(self) -> list[Collective]:
+        return (
+            [call for group in self.activity.groups for call in group.calls]
+            if self.activity
+            else []
+        )
+
+    @property
     def waits(self) -> bool:
         """Whether it waits for other ranks, or did so when it ended."""
-        return self.lost_a_peer or bool(self.activity and self.activity.waits)
+        if self.lost_a_peer or any(call.is_pending for call in self.calls):
+            return True
+        return bool(self.activity and self.activity.waits) or (self.is_ahead and self.still > 0)
+
+    @property
+    def is_free(self) -> bool:
+        """Whether the flight recorder shows that it waits for no other rank."""
+        has_none = bool(self.calls) or bool(self.activity and self.activity.has_pending is False)
+        return has_none and not self.waits
+
+    @property
+    def was_aborted(self) -> bool:
+        """Whether NCCL's watchdog ended it, for having waited too long for the others."""
+        if self.outcome != "killed":
+            return False
+        has_waited = self.signal == signal.SIGABRT and self.waits and self.still >= _WAITED_SECONDS
+        return has_waited or any(map(_WATCHDOG.search, self.words.clues))
+
+    @property
+    def timed_out(self) -> bool:
+        """Whether it gave up waiting for a collective."""
+        return self.was_aborted or bool(
+            self.lost_a_peer and self.error and _TIMED_OUT.search(self.error.text)
+        )
+
+    @property
+    def ended_at(self) -> float:
+        ending = self.about.ending
+        return min(
+            self.dead_by, ending.time if ending and ending.time else self.presence.last_heard
+        )
 
     @property
     def dead_by(self) -> float:
         """The time at which it was first seen to be dead, or infinity if it never was."""
-        noticed = self.about.death.noticed if self.about.death else math.inf
+        noticed = self.death.noticed if self.death else math.inf
         return min(noticed, self.outlived.time if self.outlived else math.inf)
 
     def died_before(self, moment: float) -> bool:
@@ -76,7 +163,7 @@ class Worker:
         if presence.state == "dead":
             return max(0.0, min(self.dead_by, waited_until) - presence.last_heard)
         is_silent = presence.state == "silent" and not presence.is_from_file
-        return time.time() - presence.last_heard if is_silent else 0.0
+        return time.time() - presence.last_heard if is_silent and self.outcome == "running" else 0.0
 
 
 class RunEvidence:
@@ -89,7 +176,17 @@ class RunEvidence:
     @functools.cached_property
     def reaches(self) -> dict[str, Reach]:
         """How far each worker that logged has come. This reads plots, so ask only when needed."""
-        return self.logged.reaches(self.run_id, (worker.name for worker in self.workers))
+        names = (worker.name for worker in self.workers)
+        known = self.registry.arrivals
+        return self.logged.reaches(self.run_id, (n for n in names if (self.run_id, n) in known))
+
+    @functools.cached_property
+    def unheard(self) -> list[str]:
+        """The ranks that the launcher has started, but of which no process is known."""
+        size = max((w.activity.ranks for w in self.workers if w.activity), default=0)
+        heard = {role_of(w.presence).rank or w.name for w in self.workers}
+        expected = list(map(str, range(min(_MOST_RANKS, size))))
+        return [rank for rank in expected if rank not in heard] if heard & set(expected) else []
 
     @property
     def last_step(self) -> int | None:
@@ -101,23 +198,72 @@ class RunEvidence:
         return self.reaches[worker].step if worker in self.reaches else self.last_step
 
 
+def is_peer_error(text: str) -> bool:
+    return bool(_PEER_ERROR.search(text))
+
+
+def has_bare_status(ending: Ending | None) -> bool:
+    return ending is not None and bool(_BARE_STATUS.fullmatch(ending.text))
+
+
 def current_workers(registry: Runs, run_id: str) -> list[Worker]:
     """Returns the workers that count for the run's outcome and findings, in order of rank."""
-    reports = (report for member in registry.members(run_id) for report in member.about.outlived)
+    members = registry.members(run_id)
+    reports = (report for member in members for report in member.about.outlived)
     # Of the reports of one death the last wins: one that knows the signal, and then the earliest.
     ordered = sorted(reports, key=lambda report: (bool(report.signal), -report.time))
     deaths = {report.publisher: report for report in ordered}
-    workers = [
-        Worker(registry.worker_of(process.identity.id)[1], process, deaths.get(process.identity.id))
-        for process in _deciding_processes(registry, run_id)
+    visitors = [pair for pair in registry.visitors(run_id) if pair[1].is_current]
+    twins = {s.identity.process: s for s, visit in visitors if visit.kind == "twin"}
+    named = [
+        (registry.worker_of(p.identity.id)[1], p) for p in _deciding_processes(registry, run_id)
     ]
+    # A rank is at home in one run, though its job may have several open.
+    elsewhere = {
+        visit.worker: stand_in
+        for stand_in, visit in visitors
+        if visit.kind == "worker" and registry.worker_of(stand_in.identity.id)[0] != run_id
+    }
+    workers = [
+        Worker(
+            name,
+            p,
+            None if p.identity.parent else twins.get(p.identity.process),
+            deaths.get(p.identity.id),
+        )
+        for name, p in (elsewhere | dict(named)).items()
+    ]
+    compared = standings({w.name: w.activity.groups for w in workers if w.activity})
+    for worker in workers:
+        worker.is_ahead, worker.is_behind = (
+            worker.name in compared.ahead,
+            worker.name in compared.behind,
+        )
+    if visitors and not any(w.outcome == "running" and w.waits and w.still for w in workers):
+        _mark_late(workers, [member for member in members if not member.identity.stands_in])
     return sorted(workers, key=lambda worker: natural_order(worker.name))
 
 
 def outcome_of(registry: Runs, run_id: str) -> str:
-    """Returns the gravest outcome among the run's workers, leaving out the victims of Ctrl-C."""
-    outcomes = {process.outcome for process in _deciding_processes(registry, run_id)}
-    if "interrupted" in outcomes and was_interrupted(current_workers(registry, run_id)):
+    """Returns the gravest outcome among the run's workers, leaving out the victims of Ctrl-C.
+
+    In a run that has Publishers, a stand-in counts only if it came to a bad end in time.
+    """
+    processes = _deciding_processes(registry, run_id)
+    outcomes = {process.outcome for process in processes if not process.identity.stands_in}
+    if "interrupted" not in outcomes and not registry.visitors(run_id):
+        return min(outcomes, key=OUTCOMES.index, default="unknown")
+    workers = current_workers(registry, run_id)
+    has_publishers = any(not member.identity.stands_in for member in registry.members(run_id))
+    outcomes = set()
+    for worker in workers:
+        is_harmless = worker.outcome in ("running", *_WELL) or worker.is_late
+        if not (worker.presence.identity.stands_in and has_publishers) or not (
+            is_harmless or worker.has_closed
+        ):
+            outcomes.add(worker.outcome)
+    outcomes |= {p.outcome for p in processes if not p.identity.stands_in and p.outcome in _WELL}
+    if "interrupted" in outcomes and was_interrupted(workers):
         outcomes -= {"failed", "killed"}
     return min(outcomes, key=OUTCOMES.index, default="unknown")
 
@@ -135,6 +281,26 @@ def was_interrupted(workers: list[Worker]) -> bool:
         or (worker.outcome == "killed" and worker.died_before(moment))
         for worker in workers
     )
+
+
+def _mark_late(workers: list[Worker], publishers: list[Presence]) -> None:
+    """A Publisher that was open until its process ended has left the outcome to the whole job."""
+
+    def open_until(publisher: Presence) -> float:
+        ending = publisher.about.ending
+        has_closed = publisher.ended and ending and ending.outcome in _WELL and not ending.by_status
+        return publisher.last_heard if has_closed else math.inf
+
+    for worker in (w for w in workers if w.presence.identity.stands_in) if publishers else ():
+        others = (p for p in publishers if p.identity.process != worker.presence.identity.process)
+        worker.is_late = worker.ended_at > max(map(open_until, others), default=-math.inf)
+
+
+def _explained(ending: Ending | None, words: LastWords) -> Ending | None:
+    """A child of multiprocessing prints its traceback, and then exits with a bare status."""
+    if ending and words.raised and has_bare_status(ending):
+        return msgspec.structs.replace(ending, text=words.raised.text, place=words.raised.place)
+    return ending
 
 
 def _deciding_processes(registry: Runs, run_id: str) -> list[Presence]:

@@ -58,7 +58,8 @@ def _stops(evidence: RunEvidence) -> Iterator[Finding]:
 
     A worker that is killed or gives up in a hung job is a victim, and is named with the hang.
     """
-    workers, hung = evidence.workers, hang(evidence)
+    hung = hang(evidence)
+    workers = [worker for worker in evidence.workers if not worker.is_late]
     if hung:
         yield hung
         may_have_ended = any(worker.error and not worker.lost_a_peer for worker in workers)

@@ -46,6 +46,8 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     """Tells this finding from others of its kind in its run, even while its text changes."""
     may_pass: bool = False
     """Whether the job may yet recover, so that `--fail-fast` does not stop it."""
+    is_early: bool = False
+    """Whether it is shown ahead of the usual limit, and so is not yet worth a notification."""
     run: str = ""
     """The label of its run."""
     run_id: str = ""
@@ -169,6 +171,13 @@ def within(place: Place, *, with_call: bool = False) -> str:
     """Returns text such as " in load_batch, data.py:88", or none if the place is not known."""
     call = f" ({place.call})" if with_call and place.call else ""
     return f" in {place}{call}" if place.file else ""
+
+
+def collective_in(place: Place) -> str | None:
+    """Returns the call of torch.distributed that the place is in, if it is in one."""
+    frames = (frame.partition(", ") for frame in place.stack)
+    names = (name for name, _, file in frames if "distributed_c10d.py:" in file)
+    return next(filter(_COLLECTIVE.fullmatch, names), None)
 
 
 def waiting_in(place: Place) -> str:

@@ -150,8 +150,10 @@ def _condition(
     about, is_imported = catalog.runs.presences[processes[-1]].about, status.host == IMPORTED_HOST
     if about.ending and status.outcome in ("failed", "interrupted"):
         return _Condition(status.outcome, place=about.ending.place)
-    if verdict and not status.ended:
+    if verdict and (not status.ended or catalog.runs.lives_on(processes[-1])):
         return verdict
+    if status.outcome == "killed":
+        return _Condition("dead", status.last_heard)
     if status.outcome == "finished":
         return _Condition("finished")
     if status.outcome == "unknown" and (status.state != "dead" or is_imported or about.is_copy):

@@ -43,7 +43,9 @@ class RunFilter:
         self._unjudged |= {*presences, *(publisher for publisher, _ in snapshots)}
         news: News = (
             {
-                publisher: presence if presence.evicted else self._pinned(publisher)
+                publisher: presence
+                if presence.evicted or presence.identity.stands_in
+                else self._pinned(publisher)
                 for publisher, presence in presences.items()
                 if publisher in self._shown
             },
@@ -67,7 +69,9 @@ class RunFilter:
         for run_id in filter(changed.__contains__, registry.ids()):
             run = Run(registry, run_id, measurements)
             matches = self._where.matches(run)
-            for publisher in (process.identity.id for process in run.processes):
+            visitors = (stand_in for stand_in, _ in registry.visitors(run_id))
+            at_home = (s for s in visitors if registry.worker_of(s.identity.id)[0] == run_id)
+            for publisher in (process.identity.id for process in (*run.processes, *at_home)):
                 own = self._snapshots_by_publisher.get(publisher, {})
                 if matches and publisher not in self._shown:
                     self._shown.add(publisher)
@@ -88,5 +92,7 @@ class RunFilter:
         """
         registry = self._all.runs
         presence, membership = registry.presences[publisher], registry.memberships[publisher]
+        if presence.identity.stands_in:
+            return presence
         about = msgspec.structs.replace(presence.about, membership=membership)
         return msgspec.structs.replace(presence, about=about)

@@ -27,7 +27,7 @@ from plotcast.analysis.diagnosis.finder import findings_of
 from plotcast.analysis.diagnosis.finding import Finding
 from plotcast.analysis.runs.measures import SUMMARY, Measure, Measured, Measurements, mean_of
 from plotcast.store.configs import Config, flattened
-from plotcast.store.runs import Runs
+from plotcast.store.runs import Runs, natural_order
 from plotcast.store.traces import TraceCatalog
 
 ABSENT: Any = object()
@@ -152,13 +152,21 @@ class Run:
         """The names of its workers, with their child processes, in order of rank."""
         processes = self.registry.by_priority(self.id)
         keys = dict.fromkeys(self.registry.worker_of(process.identity.id) for process in processes)
-        return [worker for _, worker in reversed(keys)]
+        names = [worker for _, worker in reversed(keys)]
+        return sorted({*names, *self._past_ranks}, key=natural_order) if self._past_ranks else names
 
     @property
     def rank_count(self) -> int:
         """How many workers it has, not counting their child processes."""
         ranks = (process.identity for process in self.processes if not process.identity.parent)
-        return len({self.registry.worker_of(identity.id) for identity in ranks})
+        return len(
+            {self.registry.worker_of(identity.id)[1] for identity in ranks} | self._past_ranks
+        )
+
+    @cached_property
+    def _past_ranks(self) -> set[str]:
+        """The ranks without a Publisher. They may have gone on to a later run of their job."""
+        return {v.worker for _, v in self.registry.visitors(self.id) if v.kind == "worker"}
 
     @property
     def config(self) -> Config:
@@ -218,7 +226,7 @@ class Run:
     def has_casualty(self) -> bool:
         """Whether a worker failed or was killed, even though others may still be running."""
         workers = evidence.current_workers(self.registry, self.id)
-        has_any = any(worker.outcome in ("failed", "killed") for worker in workers)
+        has_any = any(w.outcome in ("failed", "killed") and not w.is_late for w in workers)
         return has_any and not evidence.was_interrupted(workers)
 
     @property
@@ -235,6 +243,8 @@ class Run:
     def is_unchanged_in(self, catalog: TraceCatalog) -> bool:
         """Tells whether its values still hold. That is known only of a run in closed recordings."""
         if self.registry is not catalog.runs or not self.measurements.summaries_of(self.id):
+            return False
+        if not all(stand_in.ended for stand_in, _ in self.registry.visitors(self.id)):
             return False
         now = self.registry.members(self.id)
         return len(now) == len(self.processes) and all(map(operator.is_, now, self.processes))

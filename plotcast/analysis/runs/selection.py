@@ -102,7 +102,7 @@ def latest(archive: Archive) -> Archive:
 
     Without a launcher, the runs that one process made in turn count as one launch.
     """
-    identities = [file.identity for file in archive.overviews]
+    identities = [file.identity for files in archive.files.values() for file in files]
     last_start = max((identity.started for identity in identities), default=0.0)
     newest = [identity for identity in identities if identity.started == last_start]
     processes = {identity.process for identity in newest if identity.process}

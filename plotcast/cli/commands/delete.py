@@ -36,7 +36,7 @@ def delete(runs: tuple[str, ...], sources: tuple[str, ...], yes: bool) -> None:
         )
         _check_may_go(archive, found)  # One may have been resumed while the user was asked.
     for run in found:
-        _remove(archive, run)
+        _remove(archive, run, found)
     notices.tell(f"deleted {notices.counted(len(found), 'run')}")
     if problems := [problem for run in found for problem in unread_namesakes(archive, run)]:
         raise click.ClickException(
@@ -60,8 +60,17 @@ def _check_may_go(archive: Archive, runs: list[str]) -> None:
             )
 
 
-def _remove(archive: Archive, run: str) -> None:
-    files = [file for file in archive.files[run] if file.is_recorded]
+def _remove(archive: Archive, run: str, going: list[str]) -> None:
+    # A rank without a Publisher has one file for all the runs of its job.
+    kept = {
+        s.identity.id
+        for other in archive.files
+        if other not in going
+        for s, _ in archive.runs.visitors(other)
+    }
+    own = {stand_in.identity.id for stand_in, _ in archive.runs.visitors(run)}
+    files = [*archive.files[run], *(file for file in archive.overviews if file.identity.id in own)]
+    files = [file for file in files if file.is_recorded and file.identity.id not in kept]
     paths = [path for file in files for path in (file.path, draft_of(file.path))]
     for path in (*paths, *(edit_path(directory, run) for directory in directories_of(files))):
         try:

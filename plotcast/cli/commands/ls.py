@@ -23,6 +23,10 @@ def ls(as_json: bool) -> None:
     """List the workers that are publishing on this host."""
     registry, gaps = Registry(), Gaps(is_quiet=True)
     entries = publishers_in(registry, gaps)
+    publishing = {entry.identity.process for entry in entries if not entry.identity.stands_in}
+    entries = [
+        e for e in entries if not (e.identity.stands_in and e.identity.process in publishing)
+    ]
     entries.sort(
         key=lambda e: (e.identity.run, e.identity.launch, natural_order(e.identity.worker))
     )

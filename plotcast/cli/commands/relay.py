@@ -10,8 +10,8 @@ from plotcast.cli.options.common import as_usage_errors, key_option, multicast_o
 from plotcast.limits import resolve_limits
 from plotcast.sources.naming import Disk, resolve_sources
 from plotcast.sources.receiver import Receiver
-from plotcast.store.identity import new_id
 from plotcast.support import notices
+from plotcast.support.ids import new_id
 from plotcast.transport.local.discovery import Registry, ViewerEntry
 from plotcast.transport.sockets import allow_many_descriptors
 

@@ -26,12 +26,13 @@ from plotcast.cli.supervision.launch import (
     NOT_FOUND,
     plan_remote_ranks,
     run_with_viewer,
+    watching,
 )
 from plotcast.errors import PlotcastError
 from plotcast.recordings.places import LAUNCHES, remember_place
 from plotcast.recordings.read.finding import files_under
-from plotcast.store.identity import new_id
 from plotcast.support import environment, notices
+from plotcast.support.ids import new_id
 from plotcast.support.paths import absolute_path
 
 
@@ -39,6 +40,7 @@ from plotcast.support.paths import absolute_path
 @display_options
 @record_option("Where the job records.  [default: a new directory in recordings/ under --out]")
 @click.option("--no-record", is_flag=True, help="Do not have the job record.")
+@click.option("--no-monitor", is_flag=True, help="Watch only the processes that have a Publisher.")
 @click.option(
     "--listen", metavar="ADDRESS", help="Gather the job's ranks on other hosts at tcp://HOST:PORT."
 )
@@ -58,6 +60,7 @@ def run(
     display: Display,
     record: str | None,
     no_record: bool,
+    no_monitor: bool,
     listen: str | None,
     connect: str | None,
     multicast: bool,
@@ -65,7 +68,7 @@ def run(
     rules: Rules,
     command: tuple[str, ...],
 ) -> None:
-    """Run a job, and show, record and check its plots.
+    """Run a job, watch each of its processes, and show, record and check its plots.
 
     Signals, input and output pass through, and the exit status is the job's. If the job succeeds
     and a check fails, it is 1.
@@ -81,6 +84,8 @@ def run(
     if record and no_record:
         raise click.UsageError("choose one of --record and --no-record")
     with as_usage_errors():
+        for option in ("output", "stacks", "system"):  # A job without a Publisher could not say so.
+            environment.flag(option)
         remote_ranks = plan_remote_ranks(listen, connect, multicast, key)
     place = None if no_record else record or _recording_place(display)
     with contextlib.ExitStack() as stack:
@@ -95,6 +100,8 @@ def run(
             remember_place(launches)
         elif place:
             remember_place(place)
+        if not no_monitor:
+            variables |= stack.enter_context(watching())
         status = run_with_viewer(command, display, variables, rules, remote_ranks)
     if place and files_under(place):
         shown = min(os.path.join(".", os.path.relpath(place)), place, key=len)

@@ -28,8 +28,9 @@ from plotcast.importers.following import LogWatch
 from plotcast.recordings.places import DEFAULT_DIRECTORY, LAUNCHES, default_places
 from plotcast.sources.archive import Archive
 from plotcast.sources.naming import Disk, paths_among, resolve_sources, with_paths
-from plotcast.store.identity import Selection, is_id_of, new_id
+from plotcast.store.identity import Selection, is_id_of
 from plotcast.support import environment, notices
+from plotcast.support.ids import new_id
 from plotcast.transport.local.discovery import ViewerEntry
 
 

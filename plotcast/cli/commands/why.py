@@ -8,7 +8,7 @@ import click
 
 from plotcast.analysis.completeness import completeness_of, tell_remarks
 from plotcast.analysis.runs.run import FINDINGS, Run, runs_in
-from plotcast.analysis.runs.selection import VERIFIED_RUNS, measure_runs
+from plotcast.analysis.runs.selection import VERIFIED_RUNS, latest, measure_runs
 from plotcast.cli.common import progress_bar
 from plotcast.cli.options.common import as_usage_errors, key_option, multicast_option
 from plotcast.cli.options.findings import hang_after_option
@@ -17,8 +17,8 @@ from plotcast.cli.tables import print_json
 from plotcast.errors import RecordingError
 from plotcast.sources.naming import resolve_sources, with_paths
 from plotcast.sources.opening import open_archive
-from plotcast.store.identity import new_id
 from plotcast.support import notices
+from plotcast.support.ids import new_id
 from plotcast.transport.local.discovery import ViewerEntry
 from plotcast.viewer.subscriber import FrontSubscriber
 
@@ -29,12 +29,18 @@ _MOST_FRAMES = 12
 @click.command()
 @sources_argument
 @hang_after_option
+@click.option("--latest", "is_latest", is_flag=True, help="Only the launch that started last.")
 @click.option("--json", "as_json", is_flag=True, help="Print a list of objects.")
 @click.option("--listen", metavar="ADDRESS", help="Accept workers at tcp://HOST:PORT.")
 @multicast_option("Also ask the publishers on the local network.")
 @key_option
 def why(
-    sources: tuple[str, ...], as_json: bool, listen: str | None, multicast: bool, key: str | None
+    sources: tuple[str, ...],
+    is_latest: bool,
+    as_json: bool,
+    listen: str | None,
+    multicast: bool,
+    key: str | None,
 ) -> None:
     """Say what is wrong with live or recorded runs, causes first.
 
@@ -42,10 +48,12 @@ def why(
     one, and 2 if there is none but not everything could be seen.
     """
     with as_usage_errors():
+        if (listen or multicast or key) and is_latest:
+            raise ValueError("--latest is for recordings and this host's jobs, not for the network")
         if listen or multicast or key:
             runs, doubts = _from_network(sources, listen, multicast, key)
         else:
-            runs, doubts = _from_archive(sources)
+            runs, doubts = _from_archive(sources, is_latest)
     findings = [finding for run in runs for finding in run.findings]
     if as_json:
         print_json([finding.to_json() for finding in findings])
@@ -59,10 +67,11 @@ def why(
     sys.exit(1 if findings else 2 if doubts else 0)
 
 
-def _from_archive(sources: Sequence[str]) -> tuple[list[Run], list[str]]:
+def _from_archive(sources: Sequence[str], is_latest: bool) -> tuple[list[Run], list[str]]:
     """Returns the runs, and the reasons to doubt that everything about them was seen."""
     with progress_bar("reading") as progress:
         archive = open_archive(sources)
+        archive = latest(archive) if is_latest else archive
         runs = measure_runs(archive, [FINDINGS], progress)
     archive.verify(run.id for run in runs[-VERIFIED_RUNS:])
     archive.drop_deleted_runs()

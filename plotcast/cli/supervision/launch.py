@@ -5,7 +5,7 @@ import os
 import socket
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 
@@ -16,10 +16,12 @@ from plotcast.cli.options.display import Display
 from plotcast.cli.supervision.supervisor import Supervisor
 from plotcast.cli.viewing.process import FAILED_WHILE_TETHERED, TIMED_OUT_WHILE_TETHERED
 from plotcast.errors import PlotcastError
+from plotcast.publisher.monitor.link import BOOT_FOLDER
 from plotcast.publisher.viewer_process import start_job_viewer
 from plotcast.recordings.recovery import recover_journals
-from plotcast.store.identity import Selection, new_id
+from plotcast.store.identity import Selection
 from plotcast.support import environment, notices
+from plotcast.support.ids import new_id
 from plotcast.support.paths import shm_directory
 from plotcast.transport.local import shared_memory
 from plotcast.transport.local.discovery import Registry, ViewerEntry
@@ -90,6 +92,25 @@ def _settle(listen: str) -> tuple[str, str]:
     bound = f"[{host}]" if ":" in host else host
     dialed = os.uname().nodename if host in _EVERY_INTERFACE else bound
     return f"tcp://{bound}:{port}", f"tcp://{dialed}:{port}"
+
+
+@contextlib.contextmanager
+def watching() -> Iterator[dict[str, str]]:
+    """Yields the variables with which each Python of the job starts the monitor.
+
+    PLOTCAST_SUPERVISOR has our pid, and a folder for the job's processes to leave marks in.
+    """
+    with contextlib.ExitStack() as stack:
+        marks = ""
+        with contextlib.suppress(OSError):
+            marks = stack.enter_context(tempfile.TemporaryDirectory(prefix="plotcast-"))
+        paths = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+        others = [path for path in paths if path != BOOT_FOLDER] if any(paths) else []
+        yield {
+            "PYTHONPATH": os.pathsep.join([BOOT_FOLDER, *others]),
+            "PLOTCAST_SUPERVISOR": f"{os.getpid()}:{marks}",
+            "PLOTCAST_WATCHED": "",  # A job that runs `plotcast run` is not its job's ancestor.
+        }
 
 
 def run_with_viewer(

@@ -163,7 +163,7 @@ class Supervisor:
                 if time.monotonic() > census_at:
                     census_at = time.monotonic() + _CENSUS_SECONDS
                     self._take_census(viewer, job, witness)
-            if status := job.returncode:
+            if (status := job.returncode) is not None:
                 tell_exit(viewer, job.pid, status)
             self._end_descendants(viewer, job, witness)
         return 1 if status is None else 128 - status if status < 0 else status

@@ -43,8 +43,15 @@ def _exit_attributes(presence: Presence, tether: Tether) -> dict[str, object]:
     """Returns the attributes that the worker could not report about its own end."""
     ending = presence.about.ending
     pid, returncode = tether.job_exit or (None, 0)
-    if presence.identity.pid == pid and returncode < 0 and not ending:
-        return {"signal": -returncode}
+    if (
+        presence.identity.pid == pid
+        and returncode < 0
+        and (not ending or ending.outcome == "killed")
+    ):
+        return {} if presence.about.signal else {"signal": -returncode}
+    is_untold = presence.identity.stands_in and presence.outcome == "unknown"
+    if presence.identity.pid == pid and is_untold and ending and ending.by_status:
+        return {"exit_status": returncode}
     if presence.identity.pid == pid and returncode > 0 and (not ending or ending.by_status):
         return {} if presence.about.exit_status else {"exit_status": returncode}
     # A job that closes in its handler for our SIGTERM believes that it has finished.

@@ -23,6 +23,7 @@ class Beacon(msgspec.Struct, frozen=True):
     run_id: str | None = None
     stream: Count = 0
     """The id of the worker's stream, or 0 if its host cannot hear requests."""
+    stands_in: bool = False
 
 
 class MulticastUpdate(Update, frozen=True, tag="update"):

@@ -18,7 +18,8 @@ from plotcast.publisher.run.identity import (
     launch_to_join,
 )
 from plotcast.store.attributes import Membership
-from plotcast.store.identity import Identity, derived_id, digest
+from plotcast.store.identity import Identity, derived_id
+from plotcast.support.ids import digest
 from plotcast.transport.local.discovery import PublisherEntry
 from plotcast.transport.network import Network
 

@@ -1,0 +1,67 @@
+"""The folder in shared memory in which a watched process keeps what must outlive a kill.
+
+    output       all that it has printed, as records that several processes append
+    secrets      the values to mask in that, a line of JSON each, for readers that lack them
+    rank         its pid, its real stderr and its rank, for the processes that it starts
+    child-PID    where one of its children is stuck
+
+A record of `output` is a NUL, a letter for the stream, the time as 19 digits of nanoseconds, and
+the text. The stream is `o` or `e`, or `n` for what went to stderr by its descriptor. Old parts are
+punched out, so offsets stay as they are. If the process crashes, `faulthandler` appends its dump.
+
+The process and its agent lock the folder. A Publisher's journal has hard links to the first two
+files, so whoever finds a folder without a lock may delete it.
+"""
+
+import contextlib
+import os
+
+from plotcast.support import locks
+from plotcast.support.paths import shm_directory
+
+OUTPUT, SECRETS, RANK, CHILD = "output", "secrets", "rank", "child-"
+_SUFFIX = ".monitor"
+
+
+def new_folder(name: str) -> tuple[str, int]:
+    """Makes a folder, and returns its path and a descriptor that locks it. Raises OSError."""
+    base = shm_directory()
+    if not os.access(base, os.W_OK):
+        base = os.environ.get("TMPDIR") or "/tmp"
+    path = os.path.join(base, f"{_prefix()}{name}{_SUFFIX}")
+    os.mkdir(path, 0o700)
+    locks.take(lock := os.open(path, os.O_RDONLY))
+    # These come after the lock, so that a sweep can tell a new folder from an abandoned one.
+    for file in (SECRETS, OUTPUT):
+        os.close(os.open(os.path.join(path, file), os.O_WRONLY | os.O_CREAT, 0o600))
+    return path, lock
+
+
+def name_of(folder: str) -> str:
+    return os.path.basename(folder).removeprefix(_prefix()).removesuffix(_SUFFIX)
+
+
+def remove_folder(path: str) -> None:
+    with contextlib.suppress(OSError):
+        for name in sorted(os.listdir(path), key=OUTPUT.__eq__):
+            locks.remove(os.path.join(path, name))
+        os.rmdir(path)
+
+
+def sweep_folders(directory: str) -> None:
+    """Deletes the folders that killed processes have left."""
+    with contextlib.suppress(OSError):
+        for name in os.listdir(directory):
+            if name.startswith(_prefix()) and name.endswith(_SUFFIX):
+                _remove_if_abandoned(os.path.join(directory, name))
+
+
+def _remove_if_abandoned(path: str) -> None:
+    with contextlib.suppress(OSError):  # It is gone already, or is a link that somebody planted.
+        is_ours = os.lstat(path).st_uid == os.geteuid()
+        if is_ours and os.path.exists(os.path.join(path, OUTPUT)) and not locks.is_locked(path):
+            remove_folder(path)
+
+
+def _prefix() -> str:
+    return f"plotcast-{os.geteuid()}-"

@@ -1,0 +1,113 @@
+"""Follows the children that multiprocessing starts for a watched process, such as a loader's.
+
+When a loader's worker deadlocks, its parent's stack shows only the `for` line of the loop. So each
+such child gets a thread that looks at it once a second, and writes where it is into the parent's
+folder while it stands still in the user's code. What a child prints goes into the parent's log.
+
+A child may turn out to be a rank, since `torch.multiprocessing.spawn` starts those in the same way.
+Under `plotcast run` it then gets a monitor of its own.
+"""
+
+import contextlib
+import marshal
+import os
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+from plotcast.publisher import launchers
+from plotcast.publisher.monitor import kernel
+from plotcast.publisher.monitor.capture import Hook
+from plotcast.publisher.monitor.samples import sample_of
+from plotcast.publisher.monitor.stillness import StuckHelper, wait_of
+from plotcast.support import locks
+from plotcast.support.monitor_folders import CHILD
+from plotcast.support.stacks import frame_running, main_thread_frame
+
+_RUN = ("multiprocessing.process", "run")
+_EARLY_REST_SECONDS, _REST_SECONDS = 0.1, 1.0
+
+
+class Child:
+    """This process as a child of the one that has `folder`."""
+
+    def __init__(self, folder: str, become_rank: Callable[[], None] | None) -> None:
+        self._path = os.path.join(folder, f"{CHILD}{os.getpid()}")
+        self._become_rank = become_rank
+        self._is_member = launchers.is_in_process_group()  # A loader's worker inherits that.
+        self._hooks: list[Hook] = []
+        self.is_over = False
+
+    def look_before_printing(self) -> None:
+        """A rank may print at once, and that must not go into its parent's log."""
+        for stream in filter(None, (sys.stdout, sys.stderr)) if self._become_rank else ():
+            with contextlib.suppress(TypeError, AttributeError):
+                self._hooks.append(Hook(stream, "write", self._before_write(stream)))
+
+    def look_if_rank(self) -> None:
+        if self._become_rank is None or self.is_over:
+            return
+        has_joined = launchers.is_in_process_group() and not self._is_member
+        is_rank = has_joined or launchers.is_spawned_rank() or self._is_joining()
+        if is_rank:
+            self._become_rank()
+        elif frame_running(_RUN, main_thread_frame()):
+            self._unhook()
+
+    def end(self) -> None:
+        self.is_over = True
+        self._unhook()
+
+    def _unhook(self) -> None:
+        hooks, self._hooks = self._hooks, []
+        for hook in hooks:
+            hook.remove()
+
+    def follow(self, is_parent_watched: Callable[[], bool]) -> None:
+        """Runs on a thread of its own, until there is no reason to."""
+        thread, rest = kernel.main(), _EARLY_REST_SECONDS
+        last, cpu, written = None, 0.0, None
+        while not self.is_over and is_parent_watched():
+            time.sleep(rest)
+            self.look_if_rank()
+            sample, earlier, cpu = sample_of(main_thread_frame()), cpu, thread.cpu or 0.0
+            is_still = sample.own and sample is last and cpu - earlier < rest / 10
+            report = (sample.place, wait_of(thread)) if is_still and not self.is_over else None
+            if report != written:
+                self._write(report)
+            last, written = sample, report
+            rest = _EARLY_REST_SECONDS if self._hooks else _REST_SECONDS
+        self._write(None)
+
+    def _is_joining(self) -> bool:
+        joining = ("torch.distributed.distributed_c10d", "init_process_group")
+        return frame_running(joining, main_thread_frame()) is not None
+
+    def _before_write(self, stream: Any) -> Callable[[Any], Any]:
+        earlier = stream.write
+
+        def write(text: Any) -> Any:
+            was_over = self.is_over
+            self.look_if_rank()
+            return (earlier if self.is_over == was_over else stream.write)(text)
+
+        return write
+
+    def _write(self, report: object) -> None:
+        if report is None:
+            locks.remove(self._path)
+            return
+        with contextlib.suppress(OSError), open(self._path, "wb") as file:
+            file.write(marshal.dumps(report))  # type: ignore[arg-type]
+
+
+def stuck_children(folder: str, pids: list[int]) -> list[StuckHelper]:
+    """Returns those of the living children that say they stand still, the blocked ones first."""
+    found = []
+    for pid in pids:
+        # A file that is being written cannot be read, and is looked at again next time.
+        with contextlib.suppress(OSError, EOFError, ValueError, TypeError):
+            with open(os.path.join(folder, f"{CHILD}{pid}"), "rb") as file:
+                found.append(StuckHelper(f"process {pid}", *marshal.loads(file.read())))
+    return sorted(found, key=lambda child: child.wait)

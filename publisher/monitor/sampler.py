@@ -1,0 +1,283 @@
+"""Samples the training thread's stack, and reports where it stands still and where it works."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from plotcast.publisher.monitor import collectives, kernel
+from plotcast.publisher.monitor.exits import raw_ending
+from plotcast.publisher.monitor.kernel import Thread
+from plotcast.publisher.monitor.samples import Sample, sample_of
+from plotcast.publisher.monitor.shares import TICK_SECONDS, ShareCounter
+from plotcast.publisher.monitor.stillness import SHORTEST_PAUSE_SECONDS, Stillness, StuckHelper
+from plotcast.support.stacks import RawPlace, error_of, frame_of, place_of
+
+_CORE_SHARE = 0.0016
+_LONGEST_STRIDE, _STRIDE_ALONE = 4, 2  # in ticks; a process that is no rank is compared with none
+_DEAREST_SAMPLE_SECONDS = 2e-3
+_LATE_SECONDS = 0.02
+_LONGEST_SILENCE_SECONDS = 600.0  # between the reports of a job that is moving
+_SHUTDOWN_SECONDS = 120.0  # launchers and schedulers wait less between SIGTERM and SIGKILL
+_ENTRIES_SECONDS = 2.0
+_ABSENCE_SECONDS, _ABSENCE_SAMPLES = 1.0, 16
+_FRESH_ERROR_SECONDS = 3.0
+
+
+class Watched(Protocol):
+    """What the sampler needs of the Monitor."""
+
+    hang_after: float | None
+    ranks: int
+    is_rank: bool
+    logging_threads: dict[int, Thread]
+
+    def progress(self) -> object: ...
+    def report(self, key: str, value: Any, *, is_sent: bool = True) -> None: ...
+
+
+class Sampler:
+    def __init__(
+        self, watched: Watched, stuck_children: Callable[[list[int]], list[StuckHelper]]
+    ) -> None:
+        self._watched = watched
+        self._stillness = Stillness(watched.hang_after, stuck_children)
+        self._shares, self._numbers = ShareCounter(), _Numbers()
+        self._began = self._now = time.monotonic()
+        self._cpu, self._usual_cost = time.thread_time(), 0.0
+        self._tick, self._tick_at = 0, 0.0
+        self._activity_at, self._profile_turn = -math.inf, 0
+        self._progress, self._thread_cpu = watched.progress(), None
+        self._has_ever_logged = self._was_waiting = self._main_hands_over = False
+        self._before: dict[str, Any] | None = None
+        self._before_until = 0.0
+        self._error: tuple[int, float] = (0, 0.0)  # its id, and since when it has been handled
+        self.is_in_debugger = False
+
+    def rest(self) -> float:
+        """Returns the seconds until the next sample, which is at the same moment in every rank.
+
+        Its place within the tick varies, so that samples do not keep step with the job.
+        """
+        stride = 1 if self._watched.is_rank else _STRIDE_ALONE
+        while stride < _LONGEST_STRIDE and self._usual_cost > _CORE_SHARE * stride * TICK_SECONDS:
+            stride *= 2
+        now = time.time()
+        self._tick = (int(now / TICK_SECONDS) // stride + 1) * stride
+        self._tick_at = (self._tick + hash((self._tick, 1)) % 997 / 1200) * TICK_SECONDS
+        return self._tick_at - now
+
+    def sample(self) -> None:
+        watched, stillness, before = self._watched, self._stillness, self._now
+        self._now = now = time.monotonic()
+        thread, sample = self._training_thread()
+        self.is_in_debugger = sample.is_in_debugger
+        has_logged = self._has_logged(thread)
+        has_started = watched.is_rank and self._numbers.advance(sample, now)
+        if has_logged or has_started or stillness.has_moved(sample):
+            self._remember_pause(thread, has_logged)
+            is_news = stillness.start_over(sample, stillness.seconds + now - before)
+            self._numbers.forget_calls()
+        else:
+            is_news = stillness.go_on(now - before, thread, thread.ident in watched.logging_threads)
+            self._main_hands_over |= stillness.outlook.wait == "timed"
+            if is_news and watched.is_rank and stillness.seconds >= self._entries_after:
+                self._numbers.read_calls()
+        if is_due := now >= self._activity_at:
+            self._activity_at = now + min(_LONGEST_SILENCE_SECONDS, max(1.0, now - self._began))
+        self._note_error(thread, now)
+        if is_news or is_due or not stillness.is_told:
+            watched.report("activity", self._activity(thread), is_sent=is_news or is_due)
+        if watched.is_rank:
+            self._count_share(sample, thread, has_logged, has_started)
+        # The cost is smoothed, so that one dear sample, as of new code, leaves no long gap.
+        earlier, self._cpu = self._cpu, time.thread_time()
+        cost = min(self._cpu - earlier, _DEAREST_SAMPLE_SECONDS)
+        self._usual_cost += (cost - self._usual_cost) / 16
+
+    def conclude(self) -> None:
+        if self._watched.is_rank:
+            self._watched.report("profile", self._shares.profile())
+
+    @property
+    def _entries_after(self) -> float:
+        """Reading entries holds the GIL for long, so it waits for an unusually long pause."""
+        unusual = max(_ENTRIES_SECONDS, 1.2 * self._stillness.longest)
+        return min(unusual, (self._watched.hang_after or math.inf) / 2)
+
+    def _training_thread(self) -> tuple[Thread, Sample]:
+        """Returns the main thread, unless that only waits while another one logs."""
+        main, logging = kernel.main(), self._watched.logging_threads
+        sample = sample_of(frame_of(main.ident))
+        if logging and main.ident not in logging:
+            waits = sample.is_idle or sample.awaits_signal or sample.waits_for_helpers
+            if waits or self._main_hands_over or not sample.own:
+                for thread in list(logging.values()):
+                    if (own := sample_of(frame_of(thread.ident))).own:
+                        return thread, own
+        return main, sample
+
+    def _has_logged(self, thread: Thread) -> bool:
+        """Another thread may log a temperature for ever. What this one logs takes it CPU time."""
+        progress, cpu = self._watched.progress(), thread.cpu
+        has_run = cpu is None or cpu != self._thread_cpu or self._stillness.anchor.waits_for_helpers
+        has_logged = progress != self._progress and has_run
+        self._progress, self._thread_cpu = progress, cpu  # type: ignore[assignment]
+        self._has_ever_logged |= has_logged
+        return has_logged
+
+    def _count_share(
+        self, sample: Sample, thread: Thread, has_logged: bool, has_started: bool
+    ) -> None:
+        status = self._numbers.status
+        is_waiting = (
+            sample.is_in_collective
+            or (sample.is_in_backward and thread.is_asleep)  # Only the kernel can tell which it is.
+            or (sample.reads_device and status is not None)
+        )
+        if status and status.is_pending is not None:
+            has_stepped = has_started
+        elif self._has_ever_logged:
+            has_stepped = has_logged
+        else:
+            has_stepped = has_started or (self._was_waiting and not is_waiting)
+        if has_stepped:
+            self._shares.note_progress(self._tick)
+        self._was_waiting = is_waiting
+        tick = self._tick if abs(time.time() - self._tick_at) < _LATE_SECONDS else 0
+        number, is_pending = (status.started, bool(status.is_pending)) if status else (0, False)
+        self._shares.add(sample, tick, number, is_waiting=is_waiting, is_pending=is_pending)
+        # Ranks report at the same ticks, and more seldom with age, so that recordings stay small.
+        seconds = min(_LONGEST_SILENCE_SECONDS, max(2.0, (self._now - self._began) * 0.03))
+        period = 1 << int(seconds / TICK_SECONDS).bit_length()
+        if self._tick // period * period > self._profile_turn:
+            self._profile_turn = self._tick
+            self._watched.report("profile", self._shares.profile())
+
+    def _activity(self, thread: Thread) -> dict[str, Any]:
+        """Returns the fields of an Activity."""
+        stillness, numbers = self._stillness, self._numbers
+        sample, outlook = stillness.anchor, stillness.outlook
+        has_pending = numbers.status.is_pending if numbers.status else None
+        activity: dict[str, Any] = {
+            "place": sample.place,
+            "waits": sample.is_in_collective
+            or (sample.is_in_backward and has_pending is not False),
+            "is_busy": stillness.is_busy,
+            "longest_pause": stillness.longest,
+            "hang_after": self._watched.hang_after,
+            "ranks": self._watched.ranks,
+            "before": self._before if self._now < self._before_until else None,
+            "has_pending": has_pending,
+            "groups": numbers.groups,
+            "absence": numbers.absence,
+        }
+        if stillness.is_told:
+            activity |= {
+                "still": stillness.seconds,
+                "wait": outlook.wait,
+                "helpers": [{"name": h.name, "place": h.place} for h in outlook.helpers],
+                "awaits_helper": outlook.awaits_helper,
+                "error": self._fresh_error(thread),
+            }
+        return activity
+
+    def _remember_pause(self, thread: Thread, has_logged: bool) -> None:
+        """A job that is stopped while it hangs moves again to shut down. Keep where it hung."""
+        if has_logged:
+            self._before = None
+        elif self._stillness.is_told:
+            ended = self._activity(thread)
+            if not ended["before"] or ended["before"]["still"] < ended["still"]:
+                self._before = ended | {"before": None}
+                self._before_until = self._now + _SHUTDOWN_SECONDS
+
+    def _note_error(self, thread: Thread, now: float) -> None:
+        if (error := id(error_of(thread.ident))) != self._error[0]:
+            self._error = (error, now)
+
+    def _fresh_error(self, thread: Thread) -> dict[str, Any] | None:
+        """Returns the exception that led the thread to where it stands.
+
+        An older one is no cause, since a whole training may run inside an `except` block.
+        """
+        began = self._now - self._stillness.seconds
+        if began - self._error[1] > _FRESH_ERROR_SECONDS or self._numbers.went_on(self._error[1]):
+            return None
+        ending = raw_ending(error_of(thread.ident))
+        if ending is None or ending["outcome"] != "failed":
+            return None
+        return {"text": ending["text"], "place": ending["place"]}
+
+
+class _Numbers:
+    """Follows this rank's collectives, and what it does while it starts none."""
+
+    def __init__(self) -> None:
+        self.status: collectives.Status | None = None
+        self.groups: list[dict[str, Any]] = []
+        """It is empty while the numbers keep changing."""
+        self.absence: dict[str, Any] | None = None
+        self._changed_at: deque[float] = deque([time.monotonic()], maxlen=3)
+        self._counted_at = 0.0
+        self._samples: deque[Sample] = deque(maxlen=_ABSENCE_SAMPLES)
+        self._absent_until = 0.0
+        self._has_calls = False
+
+    def advance(self, sample: Sample, now: float) -> bool:
+        """Returns whether the rank has started a collective since the last sample."""
+        before, status = self.status, collectives.status()
+        quiet = now - self._changed_at[-1]
+        if status is None:
+            # Asking a group gives up the GIL, so that is done only once a second.
+            status = before
+            if now - self._counted_at >= 1.0:
+                self._counted_at, groups = now, collectives.groups()
+                if groups and _counts(groups) != _counts(self.groups):
+                    status, self.groups = collectives.Status(sum(_counts(groups)), None), groups
+        elif before and status.started != before.started:
+            self.groups = []
+        elif quiet >= SHORTEST_PAUSE_SECONDS and not self.groups:
+            self.groups = collectives.groups()
+        self.status = status
+        if has_started := bool(status and (not before or status.started != before.started)):
+            self._changed_at.append(now)
+            self._samples.clear()
+            if self.went_on(self._absent_until):
+                self.absence = None
+        elif status and not sample.is_in_collective:
+            self._samples.append(sample)
+            if quiet >= _ABSENCE_SECONDS and now - self._absent_until >= _ABSENCE_SECONDS:
+                self.absence = {"seconds": quiet, "place": _common_place(self._samples)}
+                self._absent_until = now
+        return has_started
+
+    def went_on(self, since: float) -> bool:
+        """Whether it has been seen to start collectives again and again since then."""
+        return len(self._changed_at) == self._changed_at.maxlen and self._changed_at[0] > since
+
+    def read_calls(self) -> None:
+        if self.groups and not self._has_calls:
+            self._has_calls, calls = True, collectives.calls()
+            self.groups = [own | {"calls": calls.get(own["name"], [])} for own in self.groups]
+
+    def forget_calls(self) -> None:
+        if self._has_calls:
+            self._has_calls, self.groups = False, [own | {"calls": []} for own in self.groups]
+
+
+def _counts(groups: list[dict[str, Any]]) -> list[int]:
+    return [group["number"] for group in groups]
+
+
+def _common_place(samples: deque[Sample]) -> RawPlace:
+    """Returns the innermost function that most of the samples are in, at its latest line."""
+    stacks = [sample.frames[::-1] for sample in samples]
+    last, depth = stacks[-1], 0
+    while depth < len(last):
+        stacks = [s for s in stacks if depth < len(s) and s[depth].code is last[depth].code]
+        if len(stacks) < 0.75 * len(samples):
+            break
+        depth += 1
+    return place_of([(frame.code.code, frame.line) for frame in last[:depth]])
