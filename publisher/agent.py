@@ -62,14 +62,11 @@ class WatchedProcess:
         self._received, self.heard_at = self._received + data, time.time()
         while len(received := self._received) > link.LENGTH_BYTES:
             head, rest = received[: link.LENGTH_BYTES], received[link.LENGTH_BYTES :]
-            if head == link.STATUS_FOLLOWS:
-                self.status, self._received = rest[0], b""
-            elif (length := int.from_bytes(head, sys.byteorder)) <= len(rest):
-                news = marshal.loads(rest[:length])
-                self.facts = self.facts | {key: Fact(*fact) for key, fact in news.items()}
-                self._received = rest[length:]
-            else:
+            if (length := int.from_bytes(head, sys.byteorder)) > len(rest):
                 break
+            news = marshal.loads(rest[:length])
+            self.facts = self.facts | {key: Fact(*fact) for key, fact in news.items()}
+            self._received = rest[length:]
         self.carried = self.fact("publishers").get("carried", 0)
         self.alone_since = time.time() if had_publishers else self.alone_since
 
@@ -114,12 +111,13 @@ class WatchedProcess:
     def _note_end(self) -> None:
         """The kernel shows how a process ended only until its parent has asked, so be quick."""
         self.gone_at = time.time()
+        self.status = self._received[0] if len(self._received) == 1 else None
         with contextlib.suppress(OSError, IndexError, KeyError):
             fields = stat_fields(self.fact("process")["pid"])
             self.lives_on = not int(fields[_FLAGS_FIELD]) & _IS_EXITING
             code = int(fields[_EXIT_CODE_FIELD])
             self.signal = code & 0x7F
-            if self.status is None and code and not self.signal:
+            if self.status is None and code and not self.signal:  # It has called `_exit` in C.
                 self.status = code >> 8
 
     def _stat(self, field: int) -> bytes:
@@ -140,6 +138,8 @@ def _relay(process: WatchedProcess, log: int) -> None:
                     is_open = native.copy_waiting(
                         link.CHANNEL, link.REAL_STDERR, log if is_kept else None
                     )
+                except BlockingIOError:  # The monitor has taken it, since we seemed to be stuck.
+                    pass
                 finally:
                     os.read(link.BUSY_READER, 1)
             if is_terminal:

@@ -75,6 +75,16 @@ def world_size() -> int:
     return next((int(size) for size in sizes if size.isdecimal() and len(size) < 10), in_group)
 
 
+def was_started_as_rank() -> bool:
+    """Whether a launcher gave this process a number of ranks, and not the script itself."""
+    try:
+        with open("/proc/self/environ", "rb") as file:
+            names = {os.fsdecode(entry.partition(b"=")[0]) for entry in file.read().split(b"\0")}
+    except OSError:
+        names = set(os.environ)
+    return not names.isdisjoint(("WORLD_SIZE", *_OUTER_SIZES))
+
+
 def meeting_place() -> str | None:
     """Returns where this rank meets the others, which no other job can use at the same time."""
     address, port = _variable("MASTER_ADDR"), _variable("MASTER_PORT") or ""

@@ -13,6 +13,8 @@ from typing import Any, Protocol
 
 import msgspec
 
+from plotcast.inputs.secrets import adopt_secrets
+from plotcast.journal.output import read_secrets
 from plotcast.journal.reader import MUTE_SECONDS
 from plotcast.publisher.options import Options, options_of
 from plotcast.publisher.run.description import Description
@@ -23,6 +25,7 @@ from plotcast.publisher.sending.sender import Sender
 from plotcast.store.activity import Death, Silence
 from plotcast.store.attributes import Ending
 from plotcast.support.cgroups import count_oom_kills
+from plotcast.support.monitor_folders import SECRETS
 
 _STORE_SECONDS, _READING_SECONDS = 2.0, 10.0
 _OWN_VARIABLES = (b"PYTHONPATH", b"OMP_NUM_THREADS", b"OPENBLAS_NUM_THREADS")
@@ -149,11 +152,12 @@ class StandIn:
         )
 
     def _take_on_surroundings(self) -> None:
-        """Takes the process's variables and command, in which the secrets to mask are found."""
+        """Takes the process's variables, command and secrets, so as to mask as it would."""
         if (variables := self._process.fact("variables")) is not self._variables:
             self._variables = variables
             for name in variables.keys() - _OWN_VARIABLES:
                 with contextlib.suppress(OSError, ValueError):
                     os.environb[name] = variables[name]
+        adopt_secrets(read_secrets(os.path.join(str(self._process.folder), SECRETS)))
         if command := self._process.fact("command"):
             sys.orig_argv, sys.argv = command

@@ -107,7 +107,10 @@ def runtime(monkeypatch, tmp_path):
     wait_until(lambda: not [t for t in threading.enumerate() if t.name.startswith("plotcast")])
     monkeypatch.setenv("PLOTCAST_SHM_DIR", memory)
     with contextlib.suppress(AssertionError):  # a killed process takes a moment to free its locks
-        wait_until(lambda: recover_journals() or not list(Path(memory).glob("*.journal1")), 5)
+        left = ("*.journal1", "*.monitor")
+        wait_until(
+            lambda: recover_journals() or not any(any(Path(memory).glob(p)) for p in left), 5
+        )
     leaked = os.listdir(memory)
     for directory in (base, memory):
         shutil.rmtree(directory)

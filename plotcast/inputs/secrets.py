@@ -81,6 +81,11 @@ def known_secrets() -> dict[str, bool]:
     return _known.spellings.copy()
 
 
+def adopt_secrets(spellings: Mapping[str, bool]) -> None:
+    """Takes the `known_secrets` of the one process that this one speaks for."""
+    _known.spellings.update(spellings)
+
+
 def _within_lines(text: str, spans: Iterable[Span]) -> Iterator[Span]:
     for start, end in spans:
         yield from (

@@ -21,7 +21,7 @@ from plotcast.store.output import END_BYTES, LINE_BYTES, LONGEST_LINE, Line, Pri
 from plotcast.support.notices import printable
 from plotcast.support.stacks import place_in
 
-_HEADER = re.compile(rb"\0([oen])(\d{19})|(?=Fatal Python error: )")
+_HEADER = re.compile(rb"\0([oenc])(\d{19})|(?=Fatal Python error: )")
 _CONTROL = re.compile(
     r"(\n|\r|\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\a\x1b\n]*(?:\a|\x1b\\)?|\x1b[(-~]B?)"
 )
@@ -31,6 +31,9 @@ _LAST_BYTES, _RECOVERED_BYTES = 64 * KIB, MIB
 _CLUE = re.compile(
     r"NCCL (WARN|ERROR|error)|CUDA error|cu(DNN|BLAS) error|CUBLAS_STATUS|[Ww]atchdog|what\(\): "
     r"|Assertion .* failed|[Oo]ut of memory|No space left|double free|corrupted|Bus error|\bXid\b"
+)
+_COMPLAINT = re.compile(
+    r"(?i)error|fail|fatal|cannot|can't|could not|not found|no such|invalid|missing"
 )
 _CLUE_SECONDS, _LAST_SECONDS = 60.0, 3.0
 _MOST_QUOTED, _LONGEST_QUOTED = 3, 300
@@ -168,7 +171,7 @@ class LogReader:
                 start, stream, moment = header.end(), header[1], int(header[2]) / 1e9
             elif (header and header.start() > start) or (header and not start):
                 # faulthandler writes no header. Its dump is the last thing in the log.
-                start, stream = header.end(), b"crash"
+                start, stream = header.end(), b"c"
                 moment = max(moment, os.fstat(self._descriptor).st_mtime)
         self._last = (stream, moment)
 
@@ -220,14 +223,14 @@ def last_words(
     lines = sorted([*reader.read(2 * _LAST_BYTES), *reader.open_lines()], key=lambda x: x.position)
     texts, now = [line.text for line in lines], time.time() - seconds_ago
     fatal = _last_index(texts, "Fatal Python error: ")
-    before = lines[:fatal]
+    before = lines if fatal is None else [*lines[:fatal], *lines[fatal + 1 :]]
     recent = [line.text.strip() for line in before if line.time > now - _CLUE_SECONDS]
     last = [line.text for line in before if line.time > now - _LAST_SECONDS]
     # CUDA says the same for each of its threads, with other numbers.
     clues = {re.sub(r"\d+", "", text): text for text in recent[::-1] if _CLUE.search(text)}
     return LastWords(
         clues=_quoted([*clues.values()][::-1]),
-        lines=_quoted([text.strip() for text in last if text.strip()]),
+        lines=_quoted([text.strip() for text in last if _COMPLAINT.search(text)]),
         raised=_printed_error(last),
         crash=None if fatal is None else _crash_place(texts[fatal:]),
         signal=0 if fatal is None else _SIGNALS.get(texts[fatal].partition(": ")[2], 0),
@@ -270,7 +273,8 @@ def _crash_place(dump: list[str]) -> Place | None:
     """Returns where the thread was that got the signal, if Python knew that thread."""
     if (start := _last_index(dump, "Current thread ")) is None:
         return None
-    own = dump[start : [*dump, ""].index("", start)]
+    others = (n for n, text in enumerate(dump) if n > start and text.startswith("Thread "))
+    own = dump[start : next(others, None)]
     return Place(**place_in(frames[::-1])) if (frames := _frames(own)) else None
 
 

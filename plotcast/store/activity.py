@@ -147,7 +147,7 @@ class LastWords(_Value, frozen=True):
     clues: tuple[str, ...] = ()
     """The lines that look like a complaint of NCCL, CUDA or the C library."""
     lines: tuple[str, ...] = ()
-    """The very last lines."""
+    """Those of the very last lines that look like any complaint."""
     raised: Raised | None = None
     """The traceback that they end with."""
     crash: Place | None = None

@@ -239,6 +239,15 @@ class Runs:
                 {stand_in: None} if visit.kind == "worker" else {}
             )
             changed[run] = None
+        if not changed.keys() <= self.started.keys() | publishers.keys():
+            # A run of stand-ins is made after the others that came with it, though it may be older.
+            starts = {
+                run: [p.identity.started for p in publishers.get(run) or self.members(run)]
+                for run in self._members
+            }
+            self._members = dict(
+                sorted(self._members.items(), key=lambda pair: starts[pair[0]][:1])
+            )
         self._visitors = {}
         for stand_in in (s.identity.id for s in stand_ins):
             for run in self._seats.get(stand_in, ()):

@@ -163,6 +163,11 @@ def _is_launcher(
     process, role = stand_in.identity.process or "", role_of(stand_in)
     published = (p for run in runs.by_parent.get(process, ()) for p in runs.by_run[run])
     own = [*children.get(process, ()), *(p for p in published if role_of(p).parent == process)]
+    if any(
+        (p.identity.pid, p.identity.host) == (stand_in.identity.pid, stand_in.identity.host)
+        for p in own
+    ):
+        return True  # It has become that process, by an exec.
     roles = list(map(role_of, own))
     # Lightning's rank 0 starts the other ranks, and is one of them.
     is_fellow = any(set(role.jobs) & set(other.jobs) for other in roles)

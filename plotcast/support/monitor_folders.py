@@ -6,8 +6,9 @@
     child-PID    where one of its children is stuck
 
 A record of `output` is a NUL, a letter for the stream, the time as 19 digits of nanoseconds, and
-the text. The stream is `o` or `e`, or `n` for what went to stderr by its descriptor. Old parts are
-punched out, so offsets stay as they are. If the process crashes, `faulthandler` appends its dump.
+the text. The stream is `o` or `e`, or `n` for what went to stderr by its descriptor. If the process
+crashes, `faulthandler` appends its dump with no header, and that is the stream `c`. Old parts are
+punched out, so offsets stay as they are.
 
 The process and its agent lock the folder. A Publisher's journal has hard links to the first two
 files, so whoever finds a folder without a lock may delete it.

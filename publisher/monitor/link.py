@@ -1,7 +1,8 @@
 """The job's end of its agent: starts that process, and sends it the monitor's facts.
 
 The facts go down a pipe, each message as its length and a marshalled dict. The pipe's end tells the
-agent that the process is gone, however it went.
+agent that the process is gone, however it went. If it went by `exit`, the C library has written one
+last byte, which is the status.
 """
 
 import contextlib
@@ -19,7 +20,6 @@ from plotcast.support.processes import module_command
 FACTS, RECEIPTS, LOCK, CHANNEL, REAL_STDERR, BUSY_READER, BUSY_WRITER = range(3, 10)
 """The descriptors that the agent starts with. It has the last four only under `plotcast run`."""
 LENGTH_BYTES = 4
-STATUS_FOLLOWS = b"\xff" * LENGTH_BYTES
 BOOT_FOLDER = os.path.join(os.path.dirname(__file__), "boot")
 
 _AGENT = "plotcast.publisher.agent"
@@ -30,11 +30,12 @@ _IN_BACKGROUND = ("/bin/sh", "-c", '"$@" &', "sh")
 class Link:
     def __init__(self, folder: str, lock: int, channel: Channel | None) -> None:
         """Starts the agent. Raises OSError."""
-        facts, self._facts = map(out_of_the_way, os.pipe())
+        # We keep the reading end too, so that no write raises SIGPIPE if the agent is gone.
+        self._reader, self._facts = map(out_of_the_way, os.pipe())
         self._receipts, receipts = map(out_of_the_way, os.pipe())
         os.set_blocking(self._facts, False)
         self._unsent = b""
-        given = [facts, receipts, lock]
+        given = [self._reader, receipts, lock]
         given += [channel.reader, channel.real, *channel.busy] if channel else []
         actions: list[tuple[Any, ...]] = [
             *((os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_RDWR, 0) for number in range(3)),
@@ -56,8 +57,9 @@ class Link:
             self.close()
             raise
         finally:
-            os.close(facts)
             os.close(receipts)
+        if can_append_status():
+            append_status(self._facts, b"")
 
     @property
     def is_behind(self) -> bool:
@@ -66,7 +68,7 @@ class Link:
 
     def send(self, facts: dict[str, Any]) -> bool:
         """Sends what fits, and keeps the rest. Returns False if the agent is gone."""
-        if select.select([self._receipts], [], [], 0)[0]:  # A job may die of SIGPIPE.
+        if select.select([self._receipts], [], [], 0)[0]:
             return False
         if facts or not self._unsent:
             message = marshal.dumps(facts)
@@ -83,17 +85,13 @@ class Link:
         while self._unsent and select.select([], [self._facts], [], seconds)[1] and self.send({}):
             pass
 
-    def append_status(self) -> None:
-        if can_append_status() and not self._unsent:
-            # We hold a reading end from now on, so that this last write cannot raise SIGPIPE.
-            with contextlib.suppress(OSError):
-                os.open(f"/proc/self/fd/{self._facts}", os.O_RDONLY | os.O_NONBLOCK)
-                append_status(self._facts, STATUS_FOLLOWS)
-
     def close(self) -> None:
-        for descriptor in (self._facts, self._receipts):
-            with contextlib.suppress(OSError):
-                os.close(descriptor)
+        with contextlib.suppress(OSError):
+            # The C library will still write to this number, so no other file may get it.
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), self._facts, inheritable=False)
+            os.close(self._reader)
+            os.close(self._receipts)
 
 
 def _environment() -> dict[str, str]:

@@ -24,7 +24,7 @@ from plotcast.publisher.monitor.capture import Hook
 from plotcast.publisher.monitor.kernel import out_of_the_way
 from plotcast.support.signals import reraise_if_from_signal
 
-_PIPE_BYTES = 2**20
+_PIPE_BYTES, _READ_BYTES = 2**20, 2**16
 _ORDER_SECONDS, _STALL_SECONDS = 0.5, 3.0
 _OUTPUT_FLAGS = 1  # their place among a terminal's attributes
 
@@ -72,8 +72,20 @@ class Channel:
             elif now - self._progress[0] > _STALL_SECONDS:
                 self.take_over()
         if not self._is_relayed:  # The job's children may still write into the channel.
-            with contextlib.suppress(OSError):
-                copy_waiting(self.reader, self.real, log)
+            self._drain(log)
+
+    def close(self, log: int | None) -> None:
+        """Sees to it that nothing stays in the channel as the process ends."""
+        self.wait_until_copied()
+        self.give_back()
+        if not self._keeps_order:
+            self._drain(log)
+
+    def _drain(self, log: int | None) -> None:
+        with contextlib.suppress(OSError):
+            for _ in range(2 * _PIPE_BYTES // _READ_BYTES):
+                if not copy_waiting(self.reader, self.real, log):
+                    return
 
     def take_over(self) -> None:
         self._is_relayed = self._keeps_order = False
@@ -144,14 +156,15 @@ def real_stderr(ancestor: tuple[int, int] | None) -> int:
 
 
 def copy_waiting(reader: int, real: int, log: int | None) -> bool:
-    """Copies what waits in a channel. Returns False at its end. Raises OSError."""
-    try:
-        data = os.read(reader, 2**16)
-    except BlockingIOError:
-        return True
+    """Copies what waits in a channel. Returns False at its end. Raises OSError, also if nothing
+    waits.
+    """
+    data = os.read(reader, _READ_BYTES)
     if data and log is not None:
         with contextlib.suppress(OSError):
-            os.write(log, b"\0n%d%b" % (time.time_ns(), data))
+            # The empty record takes the rest of a crash's dump, if this comes in the middle of one.
+            now = time.time_ns()
+            os.write(log, b"\0n%d%b\0c%d" % (now, data, now))
     rest = memoryview(data)
     while rest:
         try:

@@ -86,6 +86,7 @@ class Monitor:
         self._agents, self._alone_since = 0, time.monotonic()
         self._variables: dict[Any, Any] | None = None
         self._was_in_group = self._has_published = self._is_kept = self._has_ended = False
+        self._is_launched = launchers.was_started_as_rank()
         self._script: FrameType | None = None
         self._exit_call: dict[str, Any] | None = None
 
@@ -107,7 +108,7 @@ class Monitor:
         with self._lock:
             self._carriers = tuple(other for other in self._carriers if other is not carrier)
             self.carried, self._alone_since = max(self.carried, carried), time.monotonic()
-            if self.ranks > 1 and not self._link and self.folder:
+            if self._outlives_publishers and not self._link and self.folder:
                 self.report("options", carrier.pickled_options())
             if self.folder and (self._carriers or self._is_kept or self._outlives_publishers):
                 self._tell_carriers()
@@ -119,7 +120,8 @@ class Monitor:
         if _child:
             _child.look_if_rank()
         with self._lock:
-            if self._has_published or "options" in self.facts:
+            is_real = self._is_launched or launchers.is_in_process_group()
+            if self._has_published or "options" in self.facts or not is_real:
                 return
             self._start()
             self._wants, self._is_kept = wants, True
@@ -143,7 +145,8 @@ class Monitor:
 
     @property
     def _outlives_publishers(self) -> bool:
-        return self.ranks > 1 and not self._has_ended
+        """A script that merely sets the variables of a rank, as a test may, is none."""
+        return self._is_launched and self.ranks > 1 and not self._has_ended
 
     def progress(self) -> object:
         return [carrier.progress() for carrier in self._carriers]
@@ -171,7 +174,7 @@ class Monitor:
                 log.free_old(time.monotonic())
             if _channel:
                 _channel.tend(log.size, log.descriptor if self.wants("output") else None)
-            is_alone = not self._carriers and self.ranks > 1
+            is_alone = not self._carriers and (self._is_kept or self._outlives_publishers)
             if self._link:
                 self._send(is_beat=is_beat)
             elif is_alone and time.monotonic() - self._alone_since > _AGENT_AFTER_SECONDS:
@@ -212,7 +215,7 @@ class Monitor:
             self._stop_thread()
             _log().keep_held()
             if _channel:
-                _channel.wait_until_copied()
+                _channel.close(_log().descriptor if self.wants("output") else None)
             told = self._exit_fact(is_quick)
             has_failed = told.get("ending") is not None
             if not self._link and self.ranks > 1 and has_failed and not self._has_published:
@@ -220,12 +223,10 @@ class Monitor:
             if self._link:
                 self._look_at_process()
                 self.report("exit", told)
-                self._hand_over(is_quick)
+                self._hand_over()
             elif not self._carriers:
                 self._stop()
             _log().untap()
-            if _channel:
-                _channel.give_back()
 
     def disown(self) -> None:
         """Lets go of what a forked child has inherited, which would keep its parent alive."""
@@ -260,7 +261,7 @@ class Monitor:
             monitor_folders.remove_folder(self.folder)
             os.close(self._folder_lock)
         self.folder, self.facts, self.logging_threads = None, {}, {}
-        self.is_rank, self._script = False, None
+        self.is_rank, self.ranks, self._script = False, 0, None
         self._role |= {"rank": "", "jobs": ()}
 
     def _stop_thread(self) -> None:
@@ -289,6 +290,7 @@ class Monitor:
         variables, is_in_group = getattr(os.environ, "_data", {}), launchers.is_in_process_group()
         if variables != self._variables or is_in_group != self._was_in_group:
             self._variables, self._was_in_group = variables.copy(), is_in_group
+            self._is_launched |= is_in_group
             self.report("variables", self._variables)
             self._find_role()
             if _rank_variables:
@@ -372,14 +374,12 @@ class Monitor:
             return {"status": 0, "is_final": True}
         return call
 
-    def _hand_over(self, is_quick: bool) -> None:
+    def _hand_over(self) -> None:
         self._send(is_beat=True)
         if link := self._link:
             link.finish_sending(_STOP_SECONDS)
             if not _is_supervised():
                 link.wait_until_stored(_EXIT_SECONDS)
-            if not is_quick:
-                link.append_status()
 
 
 class _Thread:

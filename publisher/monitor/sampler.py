@@ -79,6 +79,8 @@ class Sampler:
             self._remember_pause(thread, has_logged)
             is_news = stillness.start_over(sample, stillness.seconds + now - before)
             self._numbers.forget_calls()
+            if has_started and not self._numbers.went_on(self._began):
+                stillness.longest = 0.0  # How long the ranks took to start says nothing of a step.
         else:
             is_news = stillness.go_on(now - before, thread, thread.ident in watched.logging_threads)
             self._main_hands_over |= stillness.outlook.wait == "timed"
@@ -103,7 +105,7 @@ class Sampler:
     @property
     def _entries_after(self) -> float:
         """Reading entries holds the GIL for long, so it waits for an unusually long pause."""
-        unusual = max(_ENTRIES_SECONDS, 1.2 * self._stillness.longest)
+        unusual = max(_ENTRIES_SECONDS, 1.5 * self._stillness.longest)
         return min(unusual, (self._watched.hang_after or math.inf) / 2)
 
     def _training_thread(self) -> tuple[Thread, Sample]:

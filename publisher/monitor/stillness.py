@@ -168,8 +168,10 @@ class Stillness:
         self, before: _Effort, now: _Effort, thread: Thread, has_logged_before: bool
     ) -> Outlook:
         sample, wait = self.anchor, wait_of(thread)
-        if _cpu_between(before, now, thread) > (now.time - before.time) / 2:
-            return Outlook("" if sample.loop == "spin" else "outside")
+        if (cpu := _cpu_between(before, now, thread)) and sample.loop == "spin":
+            return Outlook()
+        if cpu > (now.time - before.time) / 2:
+            return Outlook("outside")
         awaits_child = sample.is_in_loader or sample.waits_for_helpers
         if awaits_child and (stuck := self._stuck_children(self._children or [])):
             # The other workers of a pool may yet do what a blocked one waits for.

@@ -12,12 +12,18 @@ from plotcast.analysis.diagnosis.finder import findings_of
 from plotcast.analysis.diagnosis.finding import named
 from plotcast.analysis.diagnosis.logged import Reach
 from plotcast.store.activity import (
+    Absence,
     Activity,
+    Collective,
     Death,
+    Helper,
+    LastWords,
     Memory,
     Outlived,
     Place,
+    ProcessGroup,
     Profile,
+    Raised,
     Shares,
     Silence,
 )
@@ -84,6 +90,38 @@ MOVING, DEAD = stuck(0), {"state": "dead"}
 FINISHED = {"ending": Ending(outcome="finished")}
 
 
+ITEM = Place("train", "/src/train.py", 143)
+VALIDATE = Place("validate", "/src/train.py", 30)
+LOADERS = Helper("process 7", LOADER)
+WATCHDOG = "[Rank 0] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=8)"
+
+
+def group(number, *calls, name="0", first=0, size=3):
+    return ProcessGroup(name, first, size, number, calls)
+
+
+def counted(number, *calls, seconds=200, place=LOADER, has_pending=False, ranks=2, **more):
+    more.setdefault("groups", (group(number, *calls),))
+    return stuck(seconds, place, has_pending=has_pending, ranks=ranks, **more)
+
+
+def at_item(number, *calls, has_pending=True, **more):
+    """A rank with NCCL's timing, whose stack does not show that it waits."""
+    return counted(number, *calls, place=ITEM, has_pending=has_pending, wait="outside", **more)
+
+
+def validating(number):
+    return counted(number, seconds=0, absence=Absence(5, VALIDATE))
+
+
+def aborted(rank):
+    return rank | DEAD | {"last_words": LastWords(clues=(WATCHDOG,), signal=6)}
+
+
+def pending(number, operation, place=BACKWARD, **more):
+    return Collective(number, operation, place, "nccl", is_pending=True, **more)
+
+
 def causes(*ranks, **options):
     return [(each.kind, *each.workers) for each in find(*ranks, **options)]
 
@@ -103,7 +141,11 @@ def test_a_hang_reads_as_a_few_lines_however_many_ranks_there_are():
 @pytest.mark.parametrize(
     "ranks",
     [
-        (stuck(59), waiting(59)),
+        (stuck(14), waiting(14)),
+        (stuck(59),),
+        (stuck(10**6, wait="timed"),),
+        (stuck(10**6, is_busy=True),),
+        (stuck(100, is_busy=True), stuck(100, wait="timed"), waiting(100)),
         (stuck(200, longest_pause=70), waiting(200, longest_pause=70)),
         (stuck(599, is_busy=True), waiting(599)),
         (MOVING, waiting(3600), stuck(3600, BARRIER)),
@@ -115,6 +157,10 @@ def test_a_hang_reads_as_a_few_lines_however_many_ranks_there_are():
     ],
     ids=[
         "brief",
+        "alone",
+        "asleep",
+        "computing",
+        "polling for one that works",
         "rhythm",
         "busy",
         "validation",
@@ -137,8 +183,11 @@ def test_these_are_no_hang(ranks):
         ((waiting(), {"silence": Silence(NOW, 200, True)}), "stopped by a signal"),
         ((waiting(), {"silence": Silence(NOW, 200, False)}), "holds the GIL"),
         ((waiting(), DEAD | {"heard": NOW - 200, "transport": "tcp"}), "does not answer"),
-        ((waiting(), waiting(place=BARRIER), waiting()), "out of step in barrier"),
-        ((waiting(), waiting(place=BARRIER) | {"step": 1205}), "out of step"),
+        ((waiting(16), stuck(16, wait="timed")), "stuck in load_batch"),
+        ((at_item(8), counted(7), at_item(8)), "stuck in load_batch"),
+        ((at_item(8, has_pending=None), counted(7, has_pending=None)), "stuck in load_batch"),
+        ((waiting(), stuck(place=BACKWARD, helpers=(LOADERS,), awaits_helper=True)), "data.py:88"),
+        ((aborted(at_item(8, seconds=5)), validating(7) | DEAD), "still in validate, train.py:30"),
         ((waiting(), FINISHED), "has finished"),
         ((raised(LOST), FINISHED), "has finished"),
         ((raised("gloo: Timed out waiting 9000ms"), stuck(9) | DEAD), "stuck"),
@@ -152,11 +201,96 @@ def test_worker_1_is_named_for_these_hangs(ranks, words):
     assert words in hang.details[0]
 
 
-def test_a_rank_that_was_never_heard_is_named_and_a_tie_names_nobody():
-    assert causes(*[waiting(ranks=4)] * 4, absent=[2]) == [("hang", "2")]
-    assert causes(*[waiting(ranks=4)] * 4, absent=[0]) == []
-    (hang,) = find(waiting(), waiting(place=BARRIER))
-    assert (hang.worker, hang.text.count(" waits in ")) == (None, 2)
+@pytest.mark.parametrize(
+    ("ranks", "absent", "words"),
+    [
+        ([waiting(ranks=4)] * 4, [2], "nothing has been heard from worker 2, so"),
+        ([at_item(8, ranks=3)] * 3, [1, 2], "start the job with `plotcast run`"),
+        ([raised(LOST) | stuck(0, ranks=2)] * 2, [1], "may be in worker 1"),
+        ([DEAD | stuck(0, ranks=2)] * 2, [1], "may be in worker 1"),
+        ([waiting(), waiting(place=BARRIER), waiting()], [], "none is seen to hold the others up"),
+        ([stuck(ranks=2), stuck(place=ITEM, ranks=2)], [], "do not count their collectives"),
+        ([aborted(at_item(8, pending(8, "all_reduce")))] * 2, [], "the network may have"),
+    ],
+)
+def test_without_evidence_nobody_is_named_and_the_finding_says_why(ranks, absent, words):
+    (found,) = find(*ranks, absent=absent)
+    assert (found.workers, words in found.text) == ((), True), found.text
+
+
+def test_a_rank_is_missing_only_if_the_others_wait_for_it_to_join():
+    joining = Place("main", "/src/train.py", 9, stack=("init_process_group, c10d.py:1",))
+    assert causes(*[waiting(16, joining, ranks=4)] * 4, absent=[3]) == [("hang", "3")]
+    assert causes(*[waiting(16, joining, ranks=4)] * 4, absent=[2, 3]) == [("hang",)]
+    assert causes(*[waiting(ranks=4)] * 4, absent=[0]) == []  # It may be validating.
+    assert causes(*[stuck(0, ranks=4)] * 4, absent=[3]) == []
+
+
+def test_a_victim_that_is_behind_in_another_group_is_not_the_cause():
+    """Rank 3 holds up rank 2 in their tensor group, and both hold up the others in data groups."""
+
+    def rank(number, tensor, data, **more):
+        own = (
+            group(tensor, name=f"t{number // 2}", first=number // 2 * 2, size=2),
+            group(data, name=f"d{number % 2}", first=number % 2, size=2),
+        )
+        return counted(0, groups=own, has_pending=None, ranks=4, **more)
+
+    ranks = [rank(0, 9, 5), rank(1, 9, 5), rank(2, 9, 4), rank(3, 8, 4)]
+    assert causes(*ranks) == [("hang", "3")]
+
+
+def test_gloos_sends_do_not_put_a_rank_ahead():
+    done = Collective(7, "all_reduce", BACKWARD, "nccl")
+    assert causes(at_item(8, pending(8, "all_reduce")), counted(30, done)) == [("hang", "1")]
+
+
+def test_a_mismatch_names_both_calls_their_lines_and_the_number():
+    usual = at_item(107, pending(107, "all_reduce"))
+    odd = at_item(107, pending(107, "barrier", BARRIER))
+    (found,) = find(usual, odd, usual)
+    assert (found.workers, found.line) == (("1",), 150)
+    assert found.details == (
+        "the ranks differ at collective 107: worker 1 called barrier in train, train.py:150",
+        "workers 0 and 2 called all_reduce in train, train.py:141",
+    )
+    (found,) = find(usual, odd)
+    assert (found.workers, "barrier" in found.text, "all_reduce" in found.text) == ((), True, True)
+    larger = at_item(107, pending(107, "all_reduce", sizes="[[8]]"))
+    assert "worker 2 called all_reduce on [[8]]" in find(usual, usual, larger)[0].text
+
+
+def test_an_exception_on_its_way_out_is_the_cause():
+    raising = waiting(16, BARRIER, error=Raised("KeyError: 'x'", LOADER))
+    (found,) = find(waiting(16), raising)
+    assert (found.kind, found.workers, found.line) == ("exception", ("1",), 88)
+    assert causes(waiting(error=Raised(LOST, BACKWARD)), waiting()) == [("hang",)]
+
+
+@pytest.mark.parametrize(
+    ("ranks", "ends_the_job"),
+    [
+        ((stuck(16), waiting(16)), False),
+        ((stuck(61), waiting(61)), True),
+        ((stuck(61),), True),
+        ((stuck(599, wait="timed"), waiting(599)), False),
+        ((stuck(10**6, wait="outside"),), False),
+        ((stuck(10**6, is_busy=True), waiting(10**6)), False),
+        ((stuck(6, wait="outside", hang_after=5),), True),
+        ((stuck(51, wait="timed", hang_after=5),), True),
+    ],
+)
+def test_only_evidence_or_a_chosen_limit_ends_a_job(ranks, ends_the_job):
+    (hang,) = find(*ranks)
+    assert (hang.workers, hang.may_pass) == (("0",), not ends_the_job)
+
+
+def test_a_finding_quotes_what_explains_it():
+    (found,) = find(aborted(at_item(8, seconds=5)), validating(7) | DEAD)
+    assert found.details[1:] == (
+        "worker 0 gave up on it in train, train.py:143",
+        f"worker 0 printed: {WATCHDOG}",
+    )
 
 
 def test_a_finding_keeps_its_identity_while_its_text_changes():
@@ -226,6 +360,32 @@ def test_chance_makes_no_straggler_and_a_fifth_more_work_does():
         assert 12 <= int(re.search(r"(\d+)%", found.text)[1]) <= 20
 
 
+def test_extra_work_while_a_collective_is_pending_makes_no_straggler():
+    """Rank 0 reads the loss, and so launches each step while the others have theirs queued."""
+    reading = Shares(900, 600, 300, ((BACKWARD, 300),), ((ITEM, 600),))
+    ahead = Shares(900, 900, 0, (), ((BACKWARD, 300), (BARRIER, 600)))
+    assert find(*({"profile": Profile(own, own)} for own in (reading, ahead, ahead))) == []
+
+
+def taking_turns(share, ranks, chance, only=None):
+    """In `share` of the ticks one rank works and the rest wait, and in the others all work."""
+    slow = [
+        only or chance.randrange(ranks) if chance.random() < share else None for _ in range(600)
+    ]
+    shares = Shares(600, 200, 400, ((LOADER, 400),))
+    states = (bytes(3 if s in (None, rank) else 1 for s in slow) for rank in range(ranks))
+    return [{"profile": Profile(shares, shares, 10**9, own, bytes(600))} for own in states]
+
+
+def test_a_slow_rank_that_changes_is_found_by_its_line_and_usual_jitter_is_not():
+    chance = random.Random(0)
+    for ranks in (2, 4, 8):
+        (found,) = find(*taking_turns(0.6, ranks, chance))
+        assert (found.kind, found.workers, found.line) == ("straggler", (), 88)
+        assert [find(*taking_turns(0.4, ranks, chance)) for _ in range(20)] == [[]] * 20
+        assert find(*taking_turns(0.6, ranks, chance, only=1)) == []  # as a clock that is off
+
+
 @given(st.sets(st.integers(0, 15), min_size=1, max_size=6))
 def test_ranges_name_exactly_their_workers(ranks):
     spans = re.findall(r"(\d+)(?: to (\d+))?", named(map(str, sorted(ranks))))
@@ -234,6 +394,8 @@ def test_ranges_name_exactly_their_workers(ranks):
 
 NUMBER, PLACE = st.floats() | st.floats(0, 500), st.builds(Place, st.text(), st.text())
 SHARES = st.builds(Shares, NUMBER, NUMBER, NUMBER, st.tuples(st.tuples(PLACE, NUMBER)))
+CALL = st.builds(Collective, st.integers(0, 2), st.text(max_size=1), is_pending=st.booleans())
+GROUP = st.builds(group, st.integers(0, 2)) | st.builds(group, st.integers(0, 2), CALL)
 RANK = st.fixed_dictionaries(
     {"state": st.sampled_from(STATES), "heard": st.floats(0, NOW)},
     optional={
@@ -246,8 +408,18 @@ RANK = st.fixed_dictionaries(
             NUMBER,
             NUMBER,
             st.integers(-1, 9),
+            wait=st.sampled_from(["", "timed", "outside", "other"]),
+            helpers=st.just(()) | st.tuples(st.builds(Helper, st.text(), PLACE)),
+            awaits_helper=st.booleans(),
+            error=st.none() | st.builds(Raised, st.text(), PLACE),
+            has_pending=st.none() | st.booleans(),
+            groups=st.just(()) | st.tuples(GROUP),
+            absence=st.none() | st.builds(Absence, NUMBER, PLACE),
         ),
-        "profile": st.builds(Profile, SHARES, SHARES),
+        "profile": st.builds(Profile, SHARES, SHARES, st.integers(0, 3), st.binary(), st.binary()),
+        "last_words": st.builds(
+            LastWords, st.tuples(st.text() | st.just(WATCHDOG)), crash=st.none() | PLACE
+        ),
         "silence": st.builds(Silence, NUMBER, NUMBER, st.booleans()),
         "death": st.builds(Death, NUMBER, st.booleans()),
         "memory": st.builds(Memory, NUMBER, st.text(), st.integers()),

@@ -43,13 +43,13 @@ def gone(pid):
 
 
 def children_of(process):
-    """The viewer, the job and the witness, once all three run."""
+    """The viewer, the job, its agent and the witness, once all four run."""
     parent = psutil.Process(process.pid)
     # A process that is just starting has no command line.
     wait_until(
         lambda: any("".join(each.cmdline()).endswith("read _") for each in parent.children())
     )
-    assert len(parent.children()) == 3
+    wait_until(lambda: len(parent.children()) == 4)
     return parent.children()
 
 

@@ -150,6 +150,13 @@ def test_fail_fast_ends_a_hung_job_and_says_where(fault):
 PAUSES = {
     "validation": "for batch in range(35): time.sleep(0.1)",
     "checkpoint": "def save_checkpoint(): time.sleep(3.5)\nsave_checkpoint()",
+    "an evaluator": "time.sleep(3.5)",
+    "an event loop": "import asyncio\nasync def calls():\n"
+    "    while time.time() < until: await asyncio.sleep(0.2)\n"
+    "until = time.time() + 3.5; asyncio.run(calls())",
+    "a worker thread": "import threading; done = threading.Event()\n"
+    "threading.Thread(target=lambda: time.sleep(3.5) or done.set(), name='w').start()\n"
+    "threading.enumerate()[-1].join()",
     "compilation": "until = time.time() + 3.5\nwhile time.time() < until: np.sort(np.ones(10**6))",
     "a prompt": "import threading; r, w = os.pipe(); os.dup2(r, 0)\n"
     "threading.Timer(3.5, os.write, [w, b'\\n']).start()\ninput()",
@@ -273,7 +280,7 @@ def test_a_hang_stays_in_the_recording_though_a_handler_for_sigterm_ran():
         signal.signal(signal.SIGTERM, lambda *_: time.sleep(1.5) or os.kill(os.getpid(), 9))
         pub = plotcast.Publisher()
         pub.scalar("x", 1, 3)
-        time.sleep(100)
+        __import__("threading").Event().wait()
     """)
     options = ["--headless", "--check=healthy", "--fail-fast", "--hang-after=3"]
     run([*PLOTCAST, "run", *options, "--", *job])

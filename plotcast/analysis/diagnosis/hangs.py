@@ -51,8 +51,7 @@ from plotcast.support import environment
 from plotcast.support.durations import duration
 
 _USUAL_SECONDS, _EARLY_SECONDS = 60.0, 15.0
-# A rank may be still for this many times the longest pause that it came out of.
-_RHYTHM_FACTOR, _EARLY_RHYTHM_FACTOR = 3, 1.5
+_RHYTHM_FACTOR = 3  # A rank may be still for this many times the longest pause that it came out of.
 _PATIENT_FACTOR = 10
 _LONGEST_SECONDS = 1e9  # A worker may report any number.
 _TOLD_TO_END = re.compile("SystemExit|SIGTERM")
@@ -84,9 +83,7 @@ class _Rank:
         self.seconds = worker.still + (mute if self.is_mute else 0.0)
         self.place = activity.place if activity.still else worker.place
         self.usual = hang_after or max(_USUAL_SECONDS, _RHYTHM_FACTOR * activity.longest_pause)
-        self.early = hang_after or max(
-            _EARLY_SECONDS, _EARLY_RHYTHM_FACTOR * activity.longest_pause
-        )
+        self.early = hang_after or max(_EARLY_SECONDS, _RHYTHM_FACTOR * activity.longest_pause)
         self.outlook = "busy" if activity.is_busy else activity.wait
         if self.is_mute:
             is_busy = activity.is_busy or (silence and silence.is_running)
@@ -299,7 +296,7 @@ def _gave_up(case: _Case) -> Finding | None:
     places, phrases = {}, {}
     for rank in causes:
         absence = rank.activity.absence
-        if rank.seconds >= timed.seconds / 2 > 0 and not (rank.outlook == "busy" and absence):
+        if rank.seconds >= max(1.0, timed.seconds / 2) and not (rank.outlook == "busy" and absence):
             places[rank.name], phrases[rank.name] = rank.culprit_place, _how_it_is_stuck(rank)
         else:
             places[rank.name] = place = absence.place if absence else rank.place
@@ -371,8 +368,8 @@ def _evident(suspects: list[_Rank], case: _Case) -> list[_Rank]:
         return []
     if behind := [rank for rank in suspects if rank.worker.is_behind and not rank.is_mute]:
         return behind
-    is_distributed = any(rank.activity.ranks > 1 or rank.waits for rank in case.ranks)
-    return suspects if len(suspects) == 1 or not is_distributed else []
+    may_be_victims = any(r.activity.ranks > 1 or r.outlook == "outside" for r in suspects)
+    return suspects if len(suspects) == 1 or not may_be_victims else []
 
 
 def _all_waiting(case: _Case) -> Finding | None:
@@ -449,7 +446,7 @@ def _more_about(rank: _Rank) -> Iterable[str]:
     if rank.is_mute:
         return
     if activity.awaits_helper and activity.helpers:
-        yield f"it waits for that {activity.helpers[0].name}{within(rank.place, with_call=True)}"
+        yield f"it waits for {activity.helpers[0].name}{within(rank.place, with_call=True)}"
     for helper in activity.helpers[activity.awaits_helper :][:2]:
         yield f"its {helper.name} stands still{within(helper.place, with_call=True)}"
     if error := activity.error:

@@ -233,7 +233,8 @@ class Supervisor:
                     living.append(process)
                 elif process.pid != job.pid:
                     os.waitpid(process.pid, os.WNOHANG)
-        return living
+        # Parents come first, so that one which waits for a child cannot see it end and go on.
+        return sorted(living, key=lambda process: (process.create_time(), process.pid))
 
     def _end_descendants(self, viewer: Process, job: Process, witness: _Witness) -> None:
         if self._take_census(viewer, job, witness):

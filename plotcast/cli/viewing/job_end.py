@@ -49,9 +49,10 @@ def _exit_attributes(presence: Presence, tether: Tether) -> dict[str, object]:
         and (not ending or ending.outcome == "killed")
     ):
         return {} if presence.about.signal else {"signal": -returncode}
-    is_untold = presence.identity.stands_in and presence.outcome == "unknown"
-    if presence.identity.pid == pid and is_untold and ending and ending.by_status:
-        return {"exit_status": returncode}
+    is_untold = presence.identity.stands_in and presence.outcome in ("unknown", "killed")
+    if presence.identity.pid == pid and is_untold and returncode >= 0:
+        by_status = Ending(outcome="unknown", time=time.time(), by_status=("finished", "failed"))
+        return {"ending": by_status.with_status(returncode)}
     if presence.identity.pid == pid and returncode > 0 and (not ending or ending.by_status):
         return {} if presence.about.exit_status else {"exit_status": returncode}
     # A job that closes in its handler for our SIGTERM believes that it has finished.

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 import plotcast
-from plotcast.publisher.monitor.system import Gpus
+from plotcast.publisher.sending.system import Gpus
 from plotcast.support.cgroups import MemoryGroup, count_oom_kills
 from tests.cli.running import invoke
 from tests.support import PLOTCAST, poll_until, summary_of, wait_until
@@ -66,17 +66,15 @@ def test_they_are_no_data_and_no_news(pub, sub, start):
     assert viewer.wait(60) == 1
 
 
-@pytest.mark.parametrize("off", ["stacks", "system"])
-def test_one_option_turns_each_off(monkeypatch, off):
-    def monitors(**options):
+def test_one_option_turns_them_off(monkeypatch):
+    def samplers(**options):
         with plotcast.Publisher(**options) as pub:
             assert pub.flush(30)
-            return {t.name.removeprefix("plotcast-") for t in threading.enumerate()} & both
+            return [thread.name for thread in threading.enumerate()].count("plotcast-system")
 
-    both = {"stacks", "system"}
-    assert monitors(**{off: False}) == both - {off}
-    monkeypatch.setenv(f"PLOTCAST_{off.upper()}", "0")
-    assert monitors() == both - {off}
+    assert (samplers(), samplers(system=False)) == (1, 0)
+    monkeypatch.setenv("PLOTCAST_SYSTEM", "0")
+    assert samplers() == 0
 
 
 class NVMLError(Exception):
@@ -110,7 +108,7 @@ def nvml(monkeypatch):
         nvmlDeviceGetPowerUsage=lambda gpu: 250_000,
         nvmlDeviceGetTemperature=failing(NOT_SUPPORTED),
     )
-    monkeypatch.setattr("plotcast.publisher.monitor.system.import_late", lambda _: stand_in)
+    monkeypatch.setattr("plotcast.publisher.sending.system.import_late", lambda _: stand_in)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     return stand_in
 
@@ -169,11 +167,9 @@ def test_the_cgroup_is_the_nearest_with_a_limit(listing, root, names):
     assert (group.used(), group.limit, count_oom_kills(group.events)) == (700, 1000, 2)
 
 
-def test_many_publishers_in_one_process_share_the_cpu_time_for_sampling():
+def test_the_publishers_of_one_process_share_one_sampler(sub):
     with contextlib.ExitStack() as stack:
-        pubs = [stack.enter_context(plotcast.Publisher(worker=n, record=False)) for n in range(8)]
-        monitors = pubs[0]._core.sender.monitors
-        wait_until(lambda: monitors.budget == 1 / 2)
-        for pub in pubs[4:]:
-            pub.close()
-        assert monitors.budget == 1
+        for worker in range(8):
+            stack.enter_context(plotcast.Publisher(worker=worker, record=False))
+        poll_until(sub, lambda board: all(board.system(worker=n) for n in range(8)))
+        assert [thread.name for thread in threading.enumerate()].count("plotcast-system") == 1
