@@ -5,6 +5,7 @@ agent that the process is gone, however it went. If it went by `exit`, the C lib
 last byte, which is the status.
 """
 
+import _signal  # type: ignore[import-not-found]
 import contextlib
 import marshal
 import os
@@ -42,6 +43,8 @@ class Link:
             *((os.POSIX_SPAWN_DUP2, own, FACTS + place) for place, own in enumerate(given)),
         ]
         command = [*_IN_BACKGROUND, *module_command(_AGENT, folder, str(FACTS + len(given)))]
+        # If this thread blocked the shell's SIGCHLD, that would interrupt a call of the job's.
+        mask = _signal.pthread_sigmask(_signal.SIG_UNBLOCK, [_signal.SIGCHLD])
         try:
             shell = os.posix_spawn(
                 command[0],
@@ -57,6 +60,7 @@ class Link:
             self.close()
             raise
         finally:
+            _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
             os.close(receipts)
         if can_append_status():
             append_status(self._facts, b"")

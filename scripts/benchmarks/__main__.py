@@ -30,6 +30,8 @@ BENCHMARKS = {
     "scalars": scalars.flat_out,
     "paced": scalars.paced,
     "sampling": sampling.cost,
+    "print": sampling.prints,
+    "unwatched-python": sampling.unwatched,
     "torch": training.torch_loop,
     "matrix": frames.call,
     "delivery": frames.delivery,

@@ -113,7 +113,7 @@ def test_a_script_is_a_run_with_its_outcome(code, outcome, words):
     (found,) = plotcast.runs()
     assert (found.outcome, bool(found.error)) == (outcome, bool(words))
     assert words is None or words in found.error.text
-    assert found.provenance["command"].endswith(("train.py", "…"))
+    assert found.provenance["command"].endswith(("train.py", "'…'"))
 
 
 def test_a_launch_of_several_scripts_is_one_run_unless_one_fails():
