@@ -16,14 +16,24 @@ pytestmark = [
 
 
 @pytest.mark.alone
-@pytest.mark.parametrize("shape", ["exception", "sigkill", "sigstop", "skip", "validation"])
-def test_the_first_finding_names_the_fault_and_its_rank(shape):
+@pytest.mark.parametrize(
+    "words",
+    [
+        "exception sgd gloo no-line",
+        "sigkill sgd nccl torchrun",
+        "segfault single no-line",
+        "stuck_loader nccl publisher spins",
+        "mismatch sgd gloo no-line",
+        "validation nccl publisher",
+    ],
+)
+def test_the_first_finding_names_the_fault_its_rank_and_its_line(words):
     result = run(
-        [sys.executable, "-m", "planting", shape, "--each=1", f"--seed={len(shape)}"],
+        [sys.executable, "-m", "planting", *words.split(), "--first=1"],
         env=os.environ | {"PYTHONPATH": str(ROOT / "scripts")},
         timeout=280,
     )
-    assert (result.returncode, "| 1 of 1 |" in result.stdout) == (0, True), result
+    assert (result.returncode, "| 1 of 1 |" in result.stdout) == (0, True), result.stdout
 
 
 HEALTHY = [*RUN, "--check", "healthy", "--fail-fast", "--hang-after", "4", "--", sys.executable]
