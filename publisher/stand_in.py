@@ -81,7 +81,9 @@ class StandIn:
                 self._silence = silence
 
     def store_exit(self) -> None:
-        self._sender.foresee(self._ending())
+        """A process may take long to shut down, while the other ranks fail for the lack of it."""
+        ending = self._ending()
+        self._sender.foresee(msgspec.structs.replace(ending, is_over=ending.outcome == "failed"))
         self._sender.flush(_STORE_SECONDS, viewers=False)
 
     def close(self) -> None:

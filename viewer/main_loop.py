@@ -19,6 +19,7 @@ _DRAIN_SECONDS = 2.0
 _LONGEST_WAIT_SECONDS = 0.25
 _GATHER_SECONDS = 0.01
 _QUIET_START_SECONDS = 2.0
+_JOB_START_SECONDS = 6.0  # more, for a launcher to start its ranks and for their agents to speak
 _SAVED_DRAWING_SECONDS = 0.5
 _UNWATCHED = (
     ". None of its processes was watched either; for that, its Python must get the PYTHONPATH that "
@@ -129,6 +130,7 @@ def _show(
     started = time.monotonic()
     ending = _JobEnd(subscriber, terms)
     say_waiting_at = started + (_QUIET_START_SECONDS if terms.companion or terms.awaits_live else 0)
+    say_waiting_at += _JOB_START_SECONDS if terms.job_ended else 0
     said_staying = has_data = False
     wait, revision = 0.0, 0
     while not terms.interrupted.is_set() and all(front.is_open for front in fronts):
@@ -140,7 +142,7 @@ def _show(
         if changed:  # lets news gather, so that a flood is not taken in message by message
             time.sleep(max(0, rested_at - time.monotonic()))
         has_data = has_data or (is_new and _has_data(subscriber, terms))
-        is_waiting = terms.is_seen and not (terms.job_ended or _has_something_to_show(subscriber))
+        is_waiting = terms.is_seen and not _has_something_to_show(subscriber)
         if is_waiting and time.monotonic() >= say_waiting_at:
             say_waiting_at = math.inf
             notices.tell(subscriber.waiting_text[0].lower() + subscriber.waiting_text[1:])

@@ -49,14 +49,14 @@ def test_a_data_loaders_children_are_no_failure_and_a_stuck_one_is_a_hang(stuck_
                 return 30
             def __getitem__(self, index):
                 pub.scalar("read", index)
-                time.sleep(100 if index == {stuck_at} else 0)
+                __import__("threading").Event().wait(None if index == {stuck_at} else 0)
                 return index
         for step, batch in enumerate(torch.utils.data.DataLoader(Data(), num_workers=2)):
             pub.scalar("x", 1, step)
     """)
     assert run([*HEALTHY, job]).returncode == bool(stuck_at)
     found = [(each["kind"], each["line"]) for each in summary_of("out")["findings"]]
-    assert found == ([("hang", 14)] if stuck_at else [])
+    assert found == ([("hang", 12)] if stuck_at else [])
 
 
 def test_rays_idle_workers_and_its_waiting_driver_are_healthy(node):
