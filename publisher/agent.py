@@ -41,7 +41,7 @@ class WatchedProcess:
         self.folder: str | None = folder
         self.facts: dict[str, Fact] = {}
         self.carried, self.is_rank = 0, False
-        self.heard_at = self.alone_since = time.time()
+        self.heard_at = self.alone_since = self.listened_at = time.time()
         self.gone_at: float | None = None
         self.status: int | None = None
         self.signal = 0
@@ -53,7 +53,9 @@ class WatchedProcess:
         return self.facts[key].value if key in self.facts else {}
 
     def listen(self, seconds: float) -> None:
-        if not select.select([link.FACTS], [], [], seconds)[0]:
+        is_ready = select.select([link.FACTS], [], [], seconds)[0]
+        self.listened_at = time.time()
+        if not is_ready:
             return
         if not (data := os.read(link.FACTS, 2**20)):
             self._note_end()

@@ -35,6 +35,7 @@ class Process(Watcher, Protocol):
     """What the agent knows of the process; see `WatchedProcess`."""
 
     heard_at: float
+    listened_at: float
     gone_at: float | None
     status: int | None
     signal: int
@@ -68,10 +69,10 @@ class StandIn:
 
     def update(self) -> None:
         """Takes in what the agent has heard. The sender's thread passes it on within a second."""
-        process, now = self._process, time.time()
+        process = self._process
         self._take_on_surroundings()
         if process.gone_at is None:
-            seconds = now - process.heard_at
+            seconds = process.listened_at - process.heard_at
             is_mute = seconds >= MUTE_SECONDS and "exit" not in process.facts
             silence = Silence(
                 process.heard_at, seconds, process.is_stopped, is_running=process.is_running

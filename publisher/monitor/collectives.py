@@ -69,7 +69,7 @@ def calls() -> dict[str, list[dict[str, Any]]]:
         if "nccl" in name and not any(started > done for started, done in _numbers(dump)):
             continue
         recorded: dict[str, list[Any]] = {}
-        with contextlib.suppress(Exception):
+        with contextlib.suppress(Exception), _without_inductor():
             for entry in _loaded(dump(True, True, False))["entries"]:
                 recorded.setdefault(entry["process_group"][0], []).append(entry)
         # A group with two backends counts apart in each. The one that is in use matters.
@@ -82,6 +82,22 @@ def calls() -> dict[str, list[dict[str, Any]]]:
             chosen = pending + [entry for entry in last if all(entry is not p for p in pending)]
             found[group] = list(map(_collective, chosen))
     return found
+
+
+@contextlib.contextmanager
+def _without_inductor() -> Iterator[None]:
+    """Keeps a dump of stacks from importing torch's compiler, which takes seconds.
+
+    The dump asks for `torch._inductor`, to explain compiled frames, and torch imports that on
+    demand. If the job has not imported it, there are no such frames.
+    """
+    attributes = vars(sys.modules["torch"])
+    attributes.setdefault("_inductor", None)
+    try:
+        yield
+    finally:
+        if attributes["_inductor"] is None:
+            del attributes["_inductor"]
 
 
 def _dumps() -> Iterator[tuple[str, Callable[..., bytes]]]:

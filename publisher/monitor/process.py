@@ -202,9 +202,12 @@ class Monitor:
             self._start_agent()
 
     def note_exit_call(self, code: object, caller: FrameType | None) -> None:
-        if self.folder and _thread.get_ident() == main_thread():
+        status, known = exits.status_of(code), self._exit_call
+        # multiprocessing catches the exit of a child's function, and then exits again by itself.
+        is_echo = known and known["status"] == status and caller and _is_multiprocessing(caller)
+        if self.folder and _thread.get_ident() == main_thread() and not is_echo:
             ending = exits.raw_ending(exits.error_of_call(code), caller)
-            self._exit_call = {"ending": ending, "status": exits.status_of(code)}
+            self._exit_call = {"ending": ending, "status": status}
 
     def end(self, *, is_quick: bool) -> None:
         """Tells the agent how the process exits. `is_quick` is for `os._exit`."""
@@ -541,6 +544,10 @@ def _is_supervised() -> bool:
     return os.path.isdir(folder) and pid in map(str, launchers.ancestors())
 
 
+def _is_multiprocessing(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith("multiprocessing.")
+
+
 def _is_traced() -> bool:
     """Whether a debugger steps through the main thread."""
     frame = exits.script_frame() if "bdb" in sys.modules else None
@@ -566,10 +573,7 @@ def _before_exit(code: object, caller: FrameType | None) -> None:
 
 def _before_quick_exit(status: object, caller: FrameType | None) -> None:
     if _monitor:
-        # A forked rank has said more with `sys.exit`, which multiprocessing turns into this call.
-        known = _monitor._exit_call
-        if not (known and known["status"] == exits.status_of(status) and _child):
-            _monitor.note_exit_call(status, caller)
+        _monitor.note_exit_call(status, caller)
         _monitor.end(is_quick=True)
     elif _the_log:
         _the_log.keep_held()

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import plotcast
-from tests.integrations.conftest import RUN, TORCHRUN
+from tests.integrations.conftest import RUN, TORCHRUN, finish
 from tests.integrations.test_slurm import cluster  # noqa: F401 (a fixture)
 from tests.support import PLOTCAST, require, succeed, summary_of
 
@@ -112,6 +112,12 @@ def test_a_pytorch_that_lacks_the_private_calls(node):
     job = training(STUCK, before=before)
     said = ended(node.start([*HEALTHY, "--", *TORCHRUN, "--nproc-per-node=2", job]))
     assert_blames_rank_1("hang", FAULTY_LINE, said)
+
+
+def test_reading_the_collectives_of_a_rank_that_waits_imports_nothing(node):
+    fault = "known = set(sys.modules); __import__('time').sleep(4); print(set(sys.modules) - known)"
+    process = node.start([*RUN, "--", *TORCHRUN, "--nproc-per-node=2", training(fault)])
+    assert "\nset()\n" in finish(process)
 
 
 def test_a_job_that_torchrun_restarts_is_one_run_with_its_last_outcome(node):

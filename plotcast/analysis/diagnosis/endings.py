@@ -4,6 +4,7 @@ import contextlib
 import math
 import re
 import signal
+import time
 from collections.abc import Iterable
 
 from plotcast.analysis.diagnosis.evidence import (
@@ -20,6 +21,9 @@ _FULL_MEMORY = 0.9
 _LONGEST_LATER_ERROR, _MOST_QUOTED = 100, 3
 _WAITING_SECONDS = 1.0
 _AT_ONCE_SECONDS = 0.05
+_CAUSE_SECONDS = (
+    15.0  # A rank may close its connections this long before it says that it has failed.
+)
 # Gloo aborts the rank that receives more than it expects, whichever rank has the wrong size.
 _OTHER_SIZE = re.compile(r"preamble\.length")
 
@@ -44,6 +48,9 @@ def first_ending(evidence: RunEvidence) -> Finding | None:
         kind, headline, ended = "exception", "failed", sorted(alike, key=_raised_at)
         details = sentences({worker.name: phrase for worker in alike})
         doubt = _cause_is_unseen(evidence) if first.lost_a_peer else None
+        is_fresh = time.time() - _raised_at(first) < _CAUSE_SECONDS
+        if doubt and is_fresh and any(worker.outcome == "running" for worker in workers):
+            return None
     else:
         return None
     places = {worker.name: worker.place for worker in ended}

@@ -216,10 +216,12 @@ def _raised_and_waits(case: _Case) -> Finding | None:
         rank: error
         for rank in case.ranks
         if (error := rank.activity.error) and rank.waits and not is_peer_error(error.text)
-        if rank.seconds >= rank.early or any(other.worker.timed_out for other in case.ranks)
     }
     first = next(iter(errors), None)
     if first is None or not all(rank.waits for rank in case.fellows_of(first)):
+        return None
+    timed = max(case.fellows_of(first), key=lambda rank: rank.seconds)
+    if timed.seconds < timed.early and not any(rank.worker.timed_out for rank in case.ranks):
         return None
     phrases = {
         rank.name: f"failed{within(error.place)} with {' '.join(error.text.split())}"
@@ -227,8 +229,8 @@ def _raised_and_waits(case: _Case) -> Finding | None:
     }
     details = [*sentences(phrases), f"it has not exited, but waits{waiting_in(first.place)}"]
     causes = {rank.name: error.place for rank, error in errors.items()}
-    patience = _Patience(first.early, first.usual)
-    return case.finding(details, causes, first, patience, headline="failed", kind="exception")
+    patience = _Patience(timed.early, timed.usual)
+    return case.finding(details, causes, timed, patience, headline="failed", kind="exception")
 
 
 def _out_of_step(case: _Case) -> Finding | None:
@@ -339,7 +341,11 @@ def _stuck_at(first: _Rank, case: _Case) -> Finding | None:
     moving = [
         rank for rank in case.ranks if rank not in stuck and not rank.has_waited(first.seconds)
     ]
-    if is_alone or (first.is_mute and not waiters and not evidence.unheard):
+    # If the other ranks go on, a mute one cannot be waiting for them.
+    do_others_go_on = all(
+        r.worker.outcome == "running" and not r.seconds for r in fellows if r is not first
+    )
+    if is_alone or (first.is_mute and do_others_go_on and not evidence.unheard):
         causes = [rank for rank in stuck if rank.is_stopped] or [first]
     elif any(rank in fellows or not role_of(first.worker.presence).jobs for rank in moving):
         return None
