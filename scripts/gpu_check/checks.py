@@ -51,7 +51,7 @@ def _pending(bench: Bench) -> Iterator[Outcome]:
     )
     yield Outcome(
         "the thread spins in .item()",
-        facts["read_cpu"] > waited / 2,
+        facts["read_cpu"] > waited / 10,  # One that sleeps takes nothing, even on a busy machine.
         f"it took {facts['read_cpu'] / waited:.0%} of a core",
     )
     yield Outcome(
@@ -67,8 +67,9 @@ def _pending(bench: Bench) -> Iterator[Outcome]:
     )
     enqueued, completed = _counters(facts.get("idle_status"))
     yield Outcome(
-        "last_completed_collective then catches up, to within one",
-        enqueued == facts["number"] and enqueued - completed <= 1,
+        "last_completed_collective then catches up",
+        # Gloo's collectives can end out of order, which leaves its number behind.
+        enqueued == completed == facts["number"] if bench.gpus else None,
         f"{enqueued} and {completed}",
     )
     last = (facts.get("entries") or [{}])[-1]
