@@ -94,7 +94,8 @@ class StandIn:
             is_starved = memory is not None and count_oom_kills(memory.events) > memory.kills
             death = Death(ending.time, is_whole=True, is_out_of_memory=is_starved)
             self._last_news = {"death": death, "signal": process.signal}
-        sender.foresee(ending)
+        else:
+            sender.foresee(ending)
         self._tell_whose_turn()
         deadline = time.monotonic() + _READING_SECONDS
         while sender.is_open and sender.reports.is_behind and time.monotonic() < deadline:

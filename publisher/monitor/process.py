@@ -205,7 +205,7 @@ class Monitor:
         status, known = exits.status_of(code), self._exit_call
         # multiprocessing catches the exit of a child's function, and then exits again by itself.
         is_echo = known and known["status"] == status and caller and _is_multiprocessing(caller)
-        if self.folder and _thread.get_ident() == main_thread() and not is_echo:
+        if self.folder and not is_echo:
             ending = exits.raw_ending(exits.error_of_call(code), caller)
             self._exit_call = {"ending": ending, "status": status}
 
@@ -567,7 +567,7 @@ def _watch_exits() -> None:
 def _before_exit(code: object, caller: FrameType | None) -> None:
     if _child:
         _child.look_if_rank()
-    if _monitor:
+    if _monitor and _thread.get_ident() == main_thread():  # In another, it ends only that thread.
         _monitor.note_exit_call(code, caller)
 
 

@@ -50,6 +50,7 @@ class Sampler:
         self._activity_at, self._profile_turn = -math.inf, 0
         self._progress, self._thread_cpu = watched.progress(), None
         self._has_ever_logged = self._was_waiting = self._main_hands_over = False
+        self._told_numbers = False
         self._before: dict[str, Any] | None = None
         self._before_until = 0.0
         self._error: tuple[int, float] = (0, 0.0)  # its id, and since when it has been handled
@@ -89,8 +90,12 @@ class Sampler:
         if is_due := now >= self._activity_at:
             self._activity_at = now + min(_LONGEST_SILENCE_SECONDS, max(1.0, now - self._began))
         self._note_error(thread, now)
-        if is_news or is_due or not stillness.is_told:
-            watched.report("activity", self._activity(thread), is_sent=is_news or is_due)
+        # Viewers must not go on comparing numbers that this rank has left behind.
+        is_news |= is_due or self._numbers.is_long_absent() or (has_started and self._told_numbers)
+        if is_news:
+            self._told_numbers = bool(self._numbers.groups) and not has_started
+        if is_news or not stillness.is_told:
+            watched.report("activity", self._activity(thread), is_sent=is_news)
         if watched.is_rank:
             self._count_share(sample, thread, has_logged, has_started)
         # The cost is smoothed, so that one dear sample, as of new code, leaves no long gap.
@@ -226,6 +231,7 @@ class _Numbers:
         self._samples: deque[Sample] = deque(maxlen=_ABSENCE_SAMPLES)
         self._absent_until = 0.0
         self._has_calls = False
+        self._news_after = _ENTRIES_SECONDS
 
     def advance(self, sample: Sample, now: float) -> bool:
         """Returns whether the rank has started a collective since the last sample."""
@@ -254,6 +260,16 @@ class _Numbers:
                 self.absence = {"seconds": quiet, "place": _common_place(self._samples)}
                 self._absent_until = now
         return has_started
+
+    def is_long_absent(self) -> bool:
+        """Returns True whenever an absence has become much longer than any before it.
+
+        The others may give up on this rank, and then viewers need to know where it was.
+        """
+        if self.absence is None or self.absence["seconds"] < self._news_after:
+            return False
+        self._news_after = 1.3 * self.absence["seconds"]
+        return True
 
     def went_on(self, since: float) -> bool:
         """Whether it has been seen to start collectives again and again since then."""

@@ -4,8 +4,8 @@ import os
 import sys
 
 import pytest
-from gpu_check.checks import CHECKS
 
+from gpu_check.checks import CHECKS
 from tests.support import ROOT, run
 
 pytestmark = pytest.mark.timeout(500)
