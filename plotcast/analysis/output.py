@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from plotcast.plots import Text
@@ -33,6 +33,73 @@ class _Source(NamedTuple):
     until: float = math.inf
 
 
+class _Stretch(NamedTuple):
+    """A Printed that is still packed, with what its source says of its lines."""
+
+    packed: bytes
+    log: str
+    origin: int
+    start: int
+    end: int
+    worker: str
+    since: float
+    until: float
+    is_live: bool
+    is_last: bool = False
+    """Nothing has been read past it, so its open lines count."""
+
+
+class Passage(NamedTuple):
+    """A part of one log that can be read without the rest. Equal passages have equal lines."""
+
+    stretches: tuple[_Stretch, ...]
+    reached: int = -1
+    """Where the log's earlier passages end."""
+
+    def lines(self) -> list[OutputLine]:
+        """A Publisher, a stand-in and a journal may each have had a line. It counts once."""
+        lines: dict[int, OutputLine] = {}
+
+        def add(stretch: _Stretch, line: Line, **marks: bool) -> None:
+            if stretch.since < line.time <= stretch.until and line.position not in lines:
+                text, key = line.text, (stretch.log, line.position)
+                if not text.isprintable():  # Only other programs can send control characters.
+                    text = "\t".join(map(notices.printable, text.split("\t")))
+                lines[line.position] = OutputLine(key, line.time, stretch.worker, text, **marks)
+
+        opened = [(s, printed) for s in self.stretches if (printed := unpacked(s.packed))]
+        for stretch, printed in opened:
+            for line in printed.lines:
+                add(stretch, line)
+        reached = self.reached
+        for stretch, printed in opened:
+            start = max(reached, printed.origin)
+            if printed.start > start and (following := printed.lines or printed.open_lines):
+                note = Line(start + 1, following[0].time, _left_out(printed.start - start, printed))
+                add(stretch, note, is_note=True)
+            reached = max(reached, printed.end)
+        for stretch, printed in opened:
+            for line in printed.open_lines if stretch.is_last else ():
+                add(stretch, line, is_open=stretch.is_live)
+        return [lines[position] for position in sorted(lines)]
+
+
+class Printer(NamedTuple):
+    """One process's output, for a reader that goes through it a passage at a time."""
+
+    catalog: TraceCatalog
+    sources: list[_Source]
+
+    def revision(self) -> object:
+        """Returns a value that changes whenever the passages may have, and is cheap to get."""
+        return [_revision(self.catalog, source) for source in self.sources]
+
+    def logs(self, earlier: Iterable[Passage]) -> list[list[Passage]]:
+        """Returns the passages of each of its logs. Giving the `earlier` ones saves time."""
+        known = {stretch.packed: stretch for passage in earlier for stretch in passage.stretches}
+        return [list(_passages(log)) for log in _logs(self.catalog, self.sources, known)]
+
+
 def printing_workers(registry: Runs, run_id: str) -> list[str]:
     """Returns the names under which a run may have output: its workers', and its helpers'."""
     return sorted({source.worker for source in _sources(registry, run_id)}, key=natural_order)
@@ -50,26 +117,31 @@ def output_of(
     if not sources and worker is not None:
         known = notices.listed(printing_workers(registry, run_id), 8)
         raise KeyError(f"run {registry.label(run_id)} has no worker {worker!r}; it has {known}")
-    logs: dict[str, list[tuple[_Source, Printed]]] = {}
-    for source in sources:
-        for printed in _stretches(catalog, source.presence):
-            logs.setdefault(printed.log, []).append((source, printed))
-    return list(heapq.merge(*map(_lines_of_log, logs.values()), key=lambda line: line.time))
+    logs = (Passage(tuple(log)).lines() for log in _logs(catalog, sources, {}))
+    return list(heapq.merge(*logs, key=lambda line: line.time))
 
 
 def output_revision(catalog: TraceCatalog, run_id: str) -> object:
     """Returns a value that changes whenever the run's output may have, and is cheap to get."""
-    sources = _sources(catalog.runs, run_id)
-    return [
-        (
-            source[1:],
-            catalog.output_count(source.presence.identity.id),
-            about.printed,
-            about.printed_last,
-        )
-        for source in sources
-        for about in [source.presence.about]
-    ]
+    return [_revision(catalog, source) for source in _sources(catalog.runs, run_id)]
+
+
+def has_output(catalog: TraceCatalog, run_id: str) -> bool:
+    """Returns whether anything has come from the logs of a run's processes. It unpacks nothing."""
+    presences = (source.presence for source in _sources(catalog.runs, run_id))
+    return any(
+        p.about.printed or p.about.printed_last or catalog.output_count(p.identity.id)
+        for p in presences
+    )
+
+
+def printers_of(catalog: TraceCatalog, run_id: str, worker: str | None) -> dict[object, Printer]:
+    """Returns the processes whose lines `output_of` would give, each under a key that stays."""
+    processes: dict[object, list[_Source]] = {}
+    for source in _sources(catalog.runs, run_id):
+        if worker in (None, source.worker):
+            processes.setdefault(source.presence.identity.process, []).append(source)
+    return {key: Printer(catalog, sources) for key, sources in processes.items()}
 
 
 def _sources(registry: Runs, run_id: str) -> list[_Source]:
@@ -86,48 +158,50 @@ def _sources(registry: Runs, run_id: str) -> list[_Source]:
     return found
 
 
-def _stretches(catalog: TraceCatalog, presence: Presence) -> Iterator[Printed]:
-    values = [
-        plot.utf8.tobytes()
-        for plot in catalog.output(presence.identity.id)
-        if isinstance(plot, Text)
+def _revision(catalog: TraceCatalog, source: _Source) -> object:
+    presence, about = source.presence, source.presence.about
+    count = catalog.output_count(presence.identity.id)
+    return source[1:], count, about.printed, about.printed_last, presence.ended
+
+
+def _logs(
+    catalog: TraceCatalog, sources: Iterable[_Source], known: Mapping[bytes, _Stretch]
+) -> list[list[_Stretch]]:
+    """Returns the stretches of each log in order. Those that are `known` are not unpacked."""
+    logs: dict[str, list[_Stretch]] = {}
+    for presence, worker, since, until in sources:
+        plots, about = catalog.output(presence.identity.id), presence.about
+        values = [plot.utf8.tobytes() for plot in plots if isinstance(plot, Text)]
+        for packed in filter(None, (*values, about.printed, about.printed_last)):
+            if found := known.get(packed) or unpacked(packed):
+                span = (found.log, found.origin, found.start, found.end)
+                logs.setdefault(found.log, []).append(
+                    _Stretch(packed, *span, worker, since, until, is_live=not presence.ended)
+                )
+    return [_in_order(stretches) for stretches in logs.values()]
+
+
+def _in_order(stretches: list[_Stretch]) -> list[_Stretch]:
+    """An open line is outdated if its own reader, or one that began before it, has read on."""
+    ends = {stretch.origin: stretch.end for stretch in sorted(stretches, key=lambda s: s.end)}
+    return [
+        stretch._replace(is_last=True)
+        if stretch.end == ends[stretch.origin]
+        and not any(origin < stretch.end < end for origin, end in ends.items())
+        else stretch
+        for stretch in sorted(stretches, key=lambda s: s.start)
     ]
-    for packed in filter(None, (*values, presence.about.printed, presence.about.printed_last)):
-        if printed := unpacked(packed):
-            yield printed
 
 
-def _lines_of_log(stretches: list[tuple[_Source, Printed]]) -> list[OutputLine]:
-    """A Publisher, a stand-in and a journal may each have had a line. It counts once."""
-    lines: dict[int, OutputLine] = {}
-
-    def add(source: _Source, printed: Printed, line: Line, **marks: bool) -> None:
-        if source.since < line.time <= source.until:
-            # Only what other programs wrote can hold control characters.
-            text = "\t".join(map(notices.printable, line.text.split("\t")))
-            key = (printed.log, line.position)
-            lines.setdefault(
-                line.position, OutputLine(key, line.time, source.worker, text, **marks)
-            )
-
-    stretches.sort(key=lambda pair: pair[1].start)
-    for source, printed in stretches:
-        for line in printed.lines:
-            add(source, printed, line)
-    reached = -1
-    for source, printed in stretches:
-        start = max(reached, printed.origin)
-        if printed.start > start and (following := printed.lines or printed.open_lines):
-            note = Line(start + 1, following[0].time, _left_out(printed.start - start, printed))
-            add(source, printed, note, is_note=True)
-        reached = max(reached, printed.end)
-    # An open line is outdated if its own reader, or one that began before it, has read on.
-    ends = {printed.origin: printed.end for _, printed in sorted(stretches, key=lambda p: p[1].end)}
-    for source, printed in (pair for pair in stretches if pair[1].end == ends[pair[1].origin]):
-        if not any(origin < printed.end < end for origin, end in ends.items()):
-            for line in printed.open_lines:
-                add(source, printed, line, is_open=not source.presence.ended)
-    return [lines[position] for position in sorted(lines)]
+def _passages(log: list[_Stretch]) -> Iterator[Passage]:
+    """Cuts a log wherever no two stretches overlap, so that no line is in two passages."""
+    first, before, reached = 0, -1, -1
+    for number, stretch in enumerate(log):
+        if number and stretch.end > stretch.start >= reached:
+            yield Passage(tuple(log[first:number]), before)
+            first, before = number, reached
+        reached = max(reached, stretch.end)
+    yield Passage(tuple(log[first:]), before)
 
 
 def _left_out(log_bytes: int, following: Printed) -> str:

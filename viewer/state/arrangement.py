@@ -11,7 +11,7 @@ from plotcast.plots import Scalar
 from plotcast.plots.series import SYSTEM_PREFIX, is_system
 from plotcast.plots.style import PLAIN, Style, scalar_on_x
 from plotcast.store.identity import unused_name
-from plotcast.store.runs import natural_order
+from plotcast.store.runs import Runs, natural_order
 from plotcast.store.traces import TraceCatalog
 from plotcast.viewer.drawing.shortening import Places, telling_places
 from plotcast.viewer.panels import KINDS
@@ -66,6 +66,7 @@ class Arrangement:
         }
         basis = (
             len(catalog.kinds),
+            has_workers := bool(catalog.kinds) or _tells_without_plots(catalog.runs),
             catalog.runs.rejoined,
             len(catalog.failures),
             view.filter,
@@ -96,7 +97,7 @@ class Arrangement:
         for name, kind in plots:
             title = self._title(name, view, endings) if KINDS[kind].has_lines else name
             self.members.setdefault(PanelKey(title, kind), []).append(name)
-        if plots:
+        if has_workers:
             self.members[WORKERS_PANEL] = []
         for name in sorted(catalog.system_revisions, key=natural_order) if view.system else ():
             taken = {key.name for key in self.members}
@@ -161,6 +162,11 @@ class Arrangement:
                 style = rule.over(style) if fnmatchcase(name, pattern) else style
             style = self._logged_styles[name] = self._rules.get(name, PLAIN).over(style)
         return style
+
+
+def _tells_without_plots(runs: Runs) -> bool:
+    """Returns whether there are workers from which no plot need come: watched or ended ones."""
+    return any(p.identity.stands_in or p.ended for p in runs.presences.values())
 
 
 def _system_title(name: str) -> str:

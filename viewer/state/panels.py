@@ -49,7 +49,7 @@ class Panels:
         if not self.view.paused or self.catalog is self._live:
             self._now = time.time()
             # A page that is opened paused would otherwise stay empty.
-            freezes = self.view.paused and self._live.revisions
+            freezes = self.view.paused and (self._live.revisions or self.arrangement.members)
             self.catalog = self._live.frozen() if freezes else self._live
         selection, revision = self.selection, self.selection.revision
         selection.refresh(

@@ -87,7 +87,9 @@ class RunControls:
 
     def open_page(self, run: str | None) -> None:
         """Opens a run's page, with its system metrics unfolded, or closes it for None."""
-        self._panels.view = replace(self._panels.view, system=run is not None)
+        view = self._panels.view
+        output = replace(view.output, run=None, worker=None, at=None) if run else view.output
+        self._panels.view = replace(view, system=run is not None, output=output)
         self._change(page=run)
 
     def _show(self, *, only: tuple[str, ...] | None = None, top: int | None = None) -> None:

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 
+from plotcast.analysis.transcript import Mark
 from plotcast.plots.style import PLAIN, Bounds, Style
 from plotcast.store.runs import WorkerKey
 from plotcast.viewer.panels import KINDS, PanelKind
@@ -70,6 +71,19 @@ class Workspace(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """`x` and `y` are the columns in the chart of one against another."""
 
 
+class OutputChoice(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Whose printed lines are shown, and which of them."""
+
+    is_open: bool | None = None
+    """With None, the page's pane is open while the shown runs have no plot."""
+    run: str | None = None
+    """With None, it is the newest of the shown runs."""
+    worker: str | None = None
+    search: Annotated[str, msgspec.Meta(max_length=1000)] = ""
+    at: Mark | None = None
+    """The line that the user has scrolled to, or None to follow the end."""
+
+
 class View(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A user's choices. A page keeps their JSON in its address, so bookmarks need these names."""
 
@@ -103,6 +117,7 @@ class View(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     overlays: dict[str, Overlays] = {}
     cameras: dict[str, Camera] = {}
     """`overlays` and `cameras` are by the panel's name too."""
+    output: OutputChoice = OutputChoice()
 
 
 DEFAULT_VIEW = View()

@@ -11,12 +11,14 @@ from plotcast.support import notices
 from plotcast.viewer.fronts.pdf_saver import PdfSaver
 from plotcast.viewer.fronts.terminal import cells
 from plotcast.viewer.fronts.terminal.cells import ALERT, BOLD, CHOSEN, DIM, Row, Size, shifted, span
+from plotcast.viewer.fronts.terminal.console import Console
 from plotcast.viewer.fronts.terminal.findings import banner_rows, finding_rows
-from plotcast.viewer.fronts.terminal.output import MOST_BYTES, Output
+from plotcast.viewer.fronts.terminal.output_screen import OutputScreen
 from plotcast.viewer.fronts.terminal.runs_screen import RunsScreen
 from plotcast.viewer.fronts.terminal.screens import PanelScreen, PlotsScreen, Screen, TextScreen
 from plotcast.viewer.state import shortcuts
 from plotcast.viewer.state.controls import Controls
+from plotcast.viewer.state.output import has_only_output
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.state.view import WORKERS_PANEL
 
@@ -27,7 +29,8 @@ _HELP = (
     ("Tab  w", "the next screen; the table of runs"),
     ("arrows", "choose a panel; when enlarged, read values or scroll"),
     ("f", "filter the runs, as in config.lr < 0.01 and finished"),
-    ("v", "hide or show the pane of output"),
+    ("v", "the output; there, / searches and ← → choose a worker"),
+    ("V", "hide or show the console's last lines"),
     *(row for row in shortcuts.HELP if row[0] not in _UNFITTING),
     ("q", "leave; a job goes on"),
 )
@@ -73,27 +76,30 @@ class Content:
         self,
         panels: Panels,
         waiting_text: str,
-        output: Output,
+        console: Console,
         pdf_saver: PdfSaver,
         job_ended: threading.Event | None,
     ) -> None:
         self.panels, self.has_quit = panels, False
         self._controls = Controls(panels)
         self._controls.change(theme="dark")
-        self._output, self._pdf_saver, self._job_ended = output, pdf_saver, job_ended
+        self._console, self._pdf_saver, self._job_ended = console, pdf_saver, job_ended
         self._plots = PlotsScreen(self._controls, waiting_text)
+        self._runs = RunsScreen(self._controls)
+        self._output = OutputScreen(self._controls, console)
         self._screens: dict[str, Screen] = {
             "plots": self._plots,
-            "runs": RunsScreen(self._controls),
+            "runs": self._runs,
             "workers": PanelScreen(self._controls, WORKERS_PANEL),
             "findings": TextScreen(self._finding_rows),
-            "output": TextScreen(lambda width: output.rows(width, MOST_BYTES), follows=True),
+            "output": self._output,
         }
         self._screen = "plots"
+        self._has_pressed = False
         self._help: TextScreen | None = None
         self._prompt: Prompt | None = None
         self._mistake = ""
-        self._shows_output = True
+        self._shows_console = True
         self._rendered: object = None
 
     @property
@@ -101,8 +107,18 @@ class Content:
         """Whether something other than the board, such as the job's output, has changed."""
         return self._rendered != self._surroundings()
 
+    def read_output(self) -> bool:
+        """Reads on if the output is in sight. Returns whether there is more to read right away."""
+        if self._screen != "output":
+            return False
+        self.panels.refresh()
+        return self._output.read()
+
     def render(self, size: Size) -> list[Row]:
         self.panels.refresh()
+        if not self._has_pressed:  # Until the user chooses, it shows whatever there is to see.
+            self._screen = "output" if has_only_output(self.panels) else "plots"
+        self.read_output()
         self._rendered = self._surroundings()
         if size.width < _SMALLEST.width or size.height < _SMALLEST.height:
             return cells.boxed(
@@ -111,14 +127,14 @@ class Content:
         has_banner = self._screen != "findings" and not self.panels.view.runs.page
         above = banner_rows(self.panels, size.height // 8) if has_banner else []
         below = cells.wrapped(self._mistake, size.width, ALERT)[:5] if self._mistake else []
-        below = below or self._output_pane(size)
+        below = below or self._console_pane(size)
         room = Size(size.width, size.height - 2 - len(above) - len(below))
         body = cells.boxed((self._help or self._screens[self._screen]).render(room), room)
         footer = self._prompt.row(size.width) if self._prompt else self._footer(size.width)
         return cells.boxed([self._header(size.width), *above, *body, *below, footer], size)
 
     def press(self, key: str) -> None:
-        self._mistake = ""
+        self._mistake, self._has_pressed = "", True
         self.panels.refresh()
         try:
             if prompt := self._prompt:
@@ -146,6 +162,8 @@ class Content:
             self.has_quit = True
         elif key == "?":
             self._help = TextScreen(_help_rows)
+        elif key == "/" and self._screen == "output":
+            self._prompt = Prompt("search:", view.output.search, self._output.search, is_live=True)
         elif key == "/":
             self._screen = "plots"
             self._prompt = Prompt(
@@ -156,7 +174,13 @@ class Content:
                 "runs where:", view.runs.where, controls.runs.filter, is_live=False
             )
         elif key == "v":
-            self._shows_output = not self._shows_output
+            if self._screen == "findings" and (findings := self.panels.findings()):
+                self._output.choose(findings[0].run_id, findings[0].worker)
+            elif self._screen == "runs" and (run := self._runs.chosen_run):
+                self._output.choose(run, None)
+            self._screen = "plots" if self._screen == "output" else "output"
+        elif key == "V":
+            self._shows_console = not self._shows_console
         elif key == "p":
             self._pdf_saver.begin(self.panels)
         elif key == "escape" or (len(key) == 1 and key.lower() not in _UNFITTING):
@@ -164,7 +188,7 @@ class Content:
 
     def _surroundings(self) -> object:
         has_ended = self._job_ended is not None and self._job_ended.is_set()
-        return self._output.size, self._pdf_saver.status, has_ended
+        return self._console.size, self._output.revision, self._pdf_saver.status, has_ended
 
     def _header(self, width: int) -> Row:
         runs, view = self.panels.catalog.runs, self.panels.view
@@ -207,19 +231,25 @@ class Content:
             tabs, [span(cells.shortened(said, max(6, width - cells.width_of(tabs))), DIM)], width
         )
 
-    def _output_pane(self, size: Size) -> list[Row]:
-        """Returns the newest output. A job's has a fixed height, so that panels stand still."""
-        if not self._shows_output or self._screen == "output":
+    def _console_pane(self, size: Size) -> list[Row]:
+        """Returns the console's last lines. Under `run` their number is fixed, so nothing jumps."""
+        if not self._shows_console or self._screen == "output":
             return []
         height = size.height // 6 if self._job_ended else 1
-        rows = self._output.rows(size.width, height)
+        rows = self._console.rows(size.width, height)
         if not self._job_ended:  # just the viewer's own messages
             return rows
-        rule = cells.apart([span("─ output ", DIM)], [], size.width, "─")
+        rule = cells.apart(
+            [span("─ console ", DIM)], [span(" v: all output ─", DIM)], size.width, "─"
+        )
         return [rule, *cells.boxed(rows, Size(size.width, height))]
 
     def _finding_rows(self, width: int) -> list[Row]:
-        return finding_rows(self.panels.findings(), width) or [[span("There is no finding.", DIM)]]
+        if not (findings := self.panels.findings()):
+            return [[span("There is no finding.", DIM)]]
+        whose = f"worker {findings[0].worker}" if findings[0].worker else "the run"
+        hint = cells.wrapped(f"  v shows the output of {whose}", width, DIM)
+        return [*finding_rows(findings[:1], width), *hint, *finding_rows(findings[1:], width)]
 
 
 def _help_rows(width: int) -> list[Row]:

@@ -20,9 +20,9 @@ from plotcast.errors import PlotcastError
 from plotcast.support import notices
 from plotcast.viewer.fronts.pdf_saver import PdfSaver
 from plotcast.viewer.fronts.terminal.cells import Row, Size
+from plotcast.viewer.fronts.terminal.console import Console
 from plotcast.viewer.fronts.terminal.content import Content
 from plotcast.viewer.fronts.terminal.loan import RETURNED, TAKEN, Loan
-from plotcast.viewer.fronts.terminal.output import Output
 from plotcast.viewer.main_loop import LoopResult, Terms, drawing_allowance
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.subscriber import FrontSubscriber
@@ -45,7 +45,7 @@ class Terminal:
         self._content = Content(
             Panels(subscriber.catalog),
             subscriber.waiting_text,
-            Output(loan.output),
+            Console(loan.output),
             pdf_saver,
             terms.job_ended,
         )
@@ -70,6 +70,7 @@ class Terminal:
         if self._content.has_quit:
             self.is_open = False
             return 0
+        is_reading = self._content.read_output()
         self._is_stale |= changed or self._content.is_outdated
         if not self._is_stale and time.monotonic() > self._status_at:
             self._status_at = time.monotonic() + _STATUS_SECONDS
@@ -80,6 +81,8 @@ class Terminal:
             with contextlib.nullcontext() if is_urgent else self._allowance.working():
                 self._is_stale = False
                 self._show(self._content.render(self._size))
+        if is_reading:
+            return 0
         return self._allowance.wait if self._is_stale else _WATCH_SECONDS
 
     def close(self) -> None:

@@ -49,6 +49,14 @@ class RunsScreen:
         self._page_height = 1
         self._details = TextScreen(self._page_rows)
 
+    @property
+    def chosen_run(self) -> str | None:
+        """The id of the run whose page is open, or else of the one in the chosen row."""
+        if page := self._panels.view.runs.page:
+            return page
+        entries = self._entries()
+        return entries[self._chosen_row(entries)].runs[0].id if entries else None
+
     def render(self, size: Size) -> list[Row]:
         table, entries, columns = self._panels.table, self._entries(), self._columns()
         if self._panels.view.runs.page in table.runs:

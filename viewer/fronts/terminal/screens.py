@@ -30,9 +30,9 @@ class Screen(Protocol):
 
 
 class TextScreen:
-    def __init__(self, rows_of: Callable[[int], list[Row]], *, follows: bool = False) -> None:
-        """`rows_of` is given the width. A screen that `follows` stays at the text's end."""
-        self._rows_of, self._direction = rows_of, -1 if follows else 1
+    def __init__(self, rows_of: Callable[[int], list[Row]]) -> None:
+        """`rows_of` is given the width."""
+        self._rows_of = rows_of
         self._skipped = self._page = 0
 
     def render(self, size: Size) -> list[Row]:
@@ -40,14 +40,13 @@ class TextScreen:
         if len(rows) <= size.height:
             return rows
         spare = len(rows) - self._page
-        self._skipped = max(0, min(self._skipped, spare))
-        first = self._skipped if self._direction > 0 else spare - self._skipped
+        first = self._skipped = max(0, min(self._skipped, spare))
         said = f"lines {first + 1:,}–{first + self._page:,} of {len(rows):,}; the arrows scroll"
         return [*rows[first : first + self._page], [span(said, DIM)]]
 
     def press(self, key: str) -> bool:
         moved = rows_moved(key, self._page)
-        self._skipped = max(0, self._skipped + self._direction * (moved or 0))
+        self._skipped = max(0, self._skipped + (moved or 0))
         return moved is not None
 
 
@@ -110,6 +109,8 @@ class PlotsScreen:
         self._enlarged = None
         others = sum(not can_show(key) for key in panels.keys)
         self.note = f"{notices.counted(others, 'plot')} for --web only" if others else ""
+        if list(panels.arrangement.members) == [WORKERS_PANEL]:
+            return cells.centred("Nothing is logged. v shows what the job printed.", size)
         if not keys:
             why = "No plot matches the filter." if panels.view.filter else "No line, table or text."
             return cells.centred(why if panels.arrangement.members else self._waiting_text, size)

@@ -56,7 +56,8 @@ class Web:
             self.is_open &= not tab.wants_quit
             tab.tell()
             tab.send_window.flush()  # a slow panel must not hold up the answer to a click
-        return self._send_panels(eagerly=False)
+        wait = self._send_panels(eagerly=False)
+        return 0 if any(tab.is_busy for tab in self._tabs.values()) else wait
 
     def close(self) -> None:
         """Sends the final pictures, which the pages keep, and lets running downloads finish."""

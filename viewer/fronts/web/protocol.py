@@ -13,7 +13,7 @@ import msgspec
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.fronts.web.run_requests import Request
 from plotcast.viewer.panels.scene import Overlays
-from plotcast.viewer.state.view import PanelKey
+from plotcast.viewer.state.view import OutputChoice, PanelKey
 
 _LARGE_BODY = 350_000  # bytes
 _Side = Annotated[int, msgspec.Meta(ge=1, le=8192)]
@@ -135,6 +135,10 @@ class AboutRuns(_Message, frozen=True, tag="runs"):
     request: Request
 
 
+class ShowOutput(_Message, frozen=True, tag="output"):
+    choice: OutputChoice
+
+
 class Quit(_Message, frozen=True):
     pass
 
@@ -160,6 +164,7 @@ Message = (
     | Enlarge
     | Shade
     | AboutRuns
+    | ShowOutput
     | Quit
 )
 PASSING = (Open, Viewport, Seen, Hover, Want, Quit)

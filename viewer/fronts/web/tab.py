@@ -13,6 +13,7 @@ from plotcast.viewer.drawing.theme import DARK, LIGHT, Theme, css
 from plotcast.viewer.export import documents
 from plotcast.viewer.export.report import write_report
 from plotcast.viewer.fronts.web import protocol
+from plotcast.viewer.fronts.web.output_pane import OutputPane
 from plotcast.viewer.fronts.web.send_window import Send, SendWindow
 from plotcast.viewer.fronts.web.tiles import Tiles
 from plotcast.viewer.fronts.web.workspace import Workspace
@@ -40,6 +41,7 @@ class Tab:
         self._controls = Controls(self._panels)
         self.tiles = Tiles(self._panels, self.send_window)
         self._workspace = Workspace(self._controls, self.send_window, subscriber, has_origin)
+        self._output = OutputPane(self._panels, self.send_window)
         self._is_open = self._prefers_dark = False
         self._hover = protocol.Hover()
         self._read: object = None
@@ -55,6 +57,11 @@ class Tab:
     def theme(self) -> Theme:
         chosen = self._panels.view.theme
         return DARK if chosen == "dark" or (chosen is None and self._prefers_dark) else LIGHT
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether `tell` has more to do right away."""
+        return self._output.is_busy and self.send_window.has_room
 
     def receive(self, text: str | bytes) -> None:
         message = None
@@ -89,11 +96,14 @@ class Tab:
             "view", address=address, view=panels.view, dark=is_dark, actions=self._actions
         )
         self._workspace.tell(self.theme)
+        self._output.tell(self.theme, self._actions)
         self._tell_detail()
         self._tell_reading()
 
     def tell_end(self) -> None:
-        """Tells the page which of its pictures are final."""
+        """Tells the page which of its pictures are final, and what was printed last."""
+        if self._is_open:
+            self._output.tell(self.theme, self._actions, is_last=True)
         self.send_window.state("end", final=self.tiles.current_stamps(self.theme))
         self.send_window.flush()
 
@@ -170,6 +180,8 @@ class Tab:
                 controls.change(theme=theme)
             case protocol.AboutRuns(request):
                 self._workspace.act(request)
+            case protocol.ShowOutput(choice):
+                controls.change(output=choice)
             case protocol.Quit():
                 self.wants_quit = True
 

@@ -269,6 +269,7 @@ def _findings(panels: Panels) -> dict[str, Any]:
             "headline": finding.headline,
             "details": finding.details,
             "stack": finding.stack,
+            "culprit": {"run": finding.run_id, "worker": finding.worker},
         }
         for finding in findings[:_MOST_FINDINGS]
     ]

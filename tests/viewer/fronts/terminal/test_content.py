@@ -10,11 +10,18 @@ import plotcast
 from plotcast.viewer.fronts.pdf_saver import PdfSaver
 from plotcast.viewer.fronts.terminal.cells import PLAIN, Size, width_of
 from plotcast.viewer.fronts.terminal.charts import Canvas
+from plotcast.viewer.fronts.terminal.console import Console, lines_of
 from plotcast.viewer.fronts.terminal.content import Content
-from plotcast.viewer.fronts.terminal.output import Output, lines_of
 from plotcast.viewer.state.panels import Panels
 
-KEYS = [*"slkteonmiz+-,.SLEOxcyuagwfvd/?0123 ", "tab", "shift+tab", "escape", "backspace", "home"]
+KEYS = [
+    *"slkteonmiz+-,.SLEOxcyuagwfvvVd/[]?0123 ",
+    "tab",
+    "shift+tab",
+    "escape",
+    "backspace",
+    "home",
+]
 KEYS += ["end", "pagedown", "shift+left", "paste:lr >\n1", *["enter", "left", "right", "down"] * 4]
 SIZES = st.builds(Size, st.integers(1, 150), st.integers(1, 50))
 
@@ -39,7 +46,7 @@ def test_any_keys_at_any_size_fill_the_screen_exactly_and_with_plain_text(panels
     @given(st.lists(st.tuples(st.sampled_from(KEYS), SIZES), min_size=10, max_size=30))
     def check(events):
         saver = PdfSaver(catalog, Path(), threading.Event())
-        content = Content(Panels(catalog), "", Output("output"), saver, threading.Event())
+        content = Content(Panels(catalog), "", Console("output"), saver, threading.Event())
         for key, size in events:
             content.press(key)
             rows = content.render(size)

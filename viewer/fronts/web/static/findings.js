@@ -1,7 +1,7 @@
 // The findings above the panels. A hang's text changes every second, so rows are kept and only
 // their text is replaced: a stack that was opened stays open, and no click is lost.
 
-import { setText } from "./elements.js";
+import { html, setText } from "./elements.js";
 
 /**
  * @typedef {object} Finding
@@ -11,19 +11,21 @@ import { setText } from "./elements.js";
  * @property {string} headline
  * @property {string[]} [details]
  * @property {string[]} [stack]
+ * @property {import("./output.js").Whose} [culprit] its worker is null if none can be named
  */
 
 /**
  * @param {HTMLElement} list
  * @param {{findings: Finding[], more: number}} message
+ * @param {import("./output.js").OpenOutput} openOutput
  */
-export function showFindings(list, { findings, more }) {
+export function showFindings(list, { findings, more }, openOutput) {
   const rows = [...findings];
   if (more) rows.push({ kind: "more", headline: `and ${more} more; see plotcast why` });
   list.classList.toggle("many", new Set(findings.map(({ run }) => run)).size > 2);
   while (list.children.length > rows.length) list.lastElementChild?.remove();
   while (list.children.length < rows.length) list.append(emptyRow());
-  rows.forEach((finding, n) => fill(list.children[n], finding));
+  rows.forEach((finding, n) => fill(list.children[n], finding, openOutput));
 }
 
 function emptyRow() {
@@ -32,15 +34,20 @@ function emptyRow() {
   );
   opener.textContent = "Stack";
   stack.append(opener, document.createElement("pre"));
-  row.append(document.createElement("b"), document.createElement("p"), stack);
+  row.append(html("button"), document.createElement("b"), document.createElement("p"), stack);
   return row;
 }
 
 /**
  * @param {Element} row
  * @param {Finding} finding
+ * @param {import("./output.js").OpenOutput} openOutput
  */
-function fill(row, { kind, isGrave, run, headline, details = [], stack = [] }) {
+function fill(row, { kind, isGrave, run, headline, details = [], stack = [], culprit }, openOutput) {
+  const button = /** @type {HTMLElement} */ (row.querySelector("button"));
+  button.hidden = !culprit;
+  button.onclick = () => culprit && openOutput(culprit);
+  setText(button, culprit?.worker ? `Output of worker ${culprit.worker}` : "Output of the run");
   row.className = isGrave ? `${kind} grave` : kind;
   setText(row.querySelector("b"), run ? `${run}: ${headline}` : headline);
   setText(row.querySelector("p"), details.join("\n"));

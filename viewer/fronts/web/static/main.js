@@ -10,6 +10,7 @@ import { Header } from "./header.js";
 import { listenToKeys, showHelp } from "./keyboard.js";
 import { Lines } from "./lines.js";
 import { markOutdated } from "./outdated.js";
+import { OutputPane } from "./output.js";
 import { idOf } from "./panel.js";
 import { Received } from "./received.js";
 import { Runs } from "./runs.js";
@@ -31,7 +32,11 @@ const saveAddress = (parameters) => address("save", { tab, ...parameters });
 const header = new Header(send);
 const grid = new Grid(send, reportViewport);
 const detail = new Detail(send, reportViewport, saveAddress);
-const runs = new Runs((request) => send("runs", { request }));
+const output = new OutputPane(
+  (choice) => send("output", { choice }),
+  () => connection.unconfirmed.count,
+);
+const runs = new Runs((request) => send("runs", { request }), output.open);
 const choices = new Choices(send);
 const received = new Received();
 const inSight = () => (detail.panel ? [detail.panel] : grid.inSight);
@@ -126,7 +131,8 @@ const handlers = {
     header.showStatus(connection);
   },
   ...runs.handlers,
-  findings: (message) => showFindings(byId("findings"), message),
+  findings: (message) => showFindings(byId("findings"), message, output.open),
+  output: (message) => output.show(message),
   detail: (message) => detail.show(message),
   reading(message) {
     for (const panel of inSight()) {

@@ -33,11 +33,12 @@ export class RunPage {
   #note = html("textarea", { placeholder: "Note", ariaLabel: "Note", rows: 2 });
   #edits = html("fieldset", {}, html("p", {}, this.#tags, this.#newTag), this.#note);
   #sections = html("div", { className: "facts" });
+  #output = html("button", { title: "What this run printed" }, "Its output");
   #close = html("button", { title: "Back to all runs (Esc)" }, "All runs");
   element = html(
     "article",
     { className: "card run-page", ariaLabel: "Run" },
-    html("p", {}, this.#name, this.#close),
+    html("p", {}, this.#name, this.#output, this.#close),
     html("p", {}, this.#outcome, this.#about),
     this.#edits,
     this.#sections,
@@ -46,9 +47,13 @@ export class RunPage {
   #page;
   #ask;
 
-  /** @param {import("./run_list.js").Ask} ask */
-  constructor(ask) {
+  /**
+   * @param {import("./run_list.js").Ask} ask
+   * @param {import("./output.js").OpenOutput} openOutput
+   */
+  constructor(ask, openOutput) {
     this.#ask = ask;
+    this.#output.onclick = () => openOutput({ run: this.#page?.id ?? null, worker: null });
     this.#close.onclick = () => ask({ do: "visit", run: null });
     this.#note.onchange = () => this.#edit({ note: this.#note.value });
     this.#name.onchange = () => {
@@ -69,6 +74,7 @@ export class RunPage {
     if (!before) for (const field of [this.#name, this.#newTag, this.#note]) field.blur();
     this.#page = page;
     this.#name.hidden = this.#edits.hidden = this.#sections.hidden = page.name === undefined;
+    this.#output.hidden = this.#name.hidden;
     if (page.name === undefined) {
       setText(this.#outcome, "");
       setText(this.#about, `This viewer has no run ${page.id}.`);

@@ -23,14 +23,17 @@ export class Runs {
   #page;
   #ask;
 
-  /** @param {import("./run_list.js").Ask} ask */
-  constructor(ask) {
+  /**
+   * @param {import("./run_list.js").Ask} ask
+   * @param {import("./output.js").OpenOutput} openOutput
+   */
+  constructor(ask, openOutput) {
     const arrange = (/** @type {object} */ change) => this.#arrange(change);
     this.#ask = ask;
     this.#tools = new RunTools(ask, arrange);
     this.#table = new RunTable(ask);
     this.#charts = new Charts(ask, arrange);
-    this.#page = new RunPage(ask);
+    this.#page = new RunPage(ask, openOutput);
     Object.assign(this.#differences, { role: "group", ariaLabel: "Differences" });
     required("runs").append(this.#tools.element, this.#table.element);
     required("show-runs").onclick = () =>

@@ -10,6 +10,11 @@ export class Unconfirmed {
   messages = [];
   #confirmed = 0;
 
+  /** How many messages the viewer will have dealt with on this connection, once all have come. */
+  get count() {
+    return this.#confirmed + this.messages.length;
+  }
+
   /**
    * @param {string} type
    * @param {string} message
