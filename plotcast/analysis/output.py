@@ -196,8 +196,10 @@ def _in_order(stretches: list[_Stretch]) -> list[_Stretch]:
 def _passages(log: list[_Stretch]) -> Iterator[Passage]:
     """Cuts a log wherever no two stretches overlap, so that no line is in two passages."""
     first, before, reached = 0, -1, -1
+    # An empty stretch may repeat the open lines of the one that ends where it starts.
+    joints = {stretch.start for stretch in log if stretch.end <= stretch.start}
     for number, stretch in enumerate(log):
-        if number and stretch.end > stretch.start >= reached:
+        if number and stretch.start >= reached and stretch.start not in joints:
             yield Passage(tuple(log[first:number]), before)
             first, before = number, reached
         reached = max(reached, stretch.end)

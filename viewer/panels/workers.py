@@ -10,7 +10,7 @@ from plotcast.viewer.drawing.theme import Colour, Theme
 from plotcast.viewer.panels.scene import Record, Scene, ShownWorker
 from plotcast.viewer.panels.sheet import Cell, Sheet, SheetRow, badges, text_of, value_of
 
-_COLUMNS = ("", "state", "step", "steps/s", "per step", "host", "pid")
+_PACE_COLUMNS = ("step", "steps/s", "per step")
 _UNKNOWN = Cell("–", math.nan)
 
 
@@ -21,6 +21,7 @@ def sheet(scene: Scene) -> Sheet:
     if len(pacers := {worker.health.paced_by for worker in workers} - {None}) == 1:
         scene.notes.append(f"steps of {pacers.pop()}")
     labels = badges(worker.look for worker in workers)
+    has_steps = any(worker.health.step is not None for worker in workers)
 
     def row_at(place: int) -> SheetRow:
         _, look, health = workers[place]
@@ -31,17 +32,11 @@ def sheet(scene: Scene) -> Sheet:
             pace = Cell(
                 duration(seconds), seconds, colour=theme.caution if health.is_slow else None
             )
-        return [
-            labels[look],
-            _state(health, theme),
-            step,
-            rate,
-            pace,
-            health.host,
-            health.pid,
-        ]
+        paces = (step, rate, pace) if has_steps else ()
+        return [labels[look], _state(health, theme), *paces, health.host, health.pid]
 
-    return Sheet(_COLUMNS, [(labels[look], health) for _, look, health in workers], row_at)
+    columns = ("", "state", *(_PACE_COLUMNS if has_steps else ()), "host", "pid")
+    return Sheet(columns, [(labels[look], health) for _, look, health in workers], row_at)
 
 
 def records(scene: Scene) -> Iterator[Record]:

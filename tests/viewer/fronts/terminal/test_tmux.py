@@ -12,6 +12,7 @@ import pytest
 
 import plotcast
 from tests.support import PLOTCAST, python, require, run, succeed, wait_until
+from tests.viewer.watched import ranks
 
 pytestmark = pytest.mark.screens
 BRAILLE = "[\u2801-\u28ff]"
@@ -158,6 +159,60 @@ def test_under_run_the_output_has_a_pane_and_is_printed_afterwards(tmux):
     Path("go").touch()
     tmux.shows(f"{BRAILLE}.*said later.*ended; q leaves")
     assert re.search("whole line True.*said later.*recorded", leave(tmux, 3), re.DOTALL)
+
+
+def test_a_job_that_logs_nothing_opens_on_its_output_which_scrolls_and_is_searched(tmux):
+    job = """
+        if rank == 1:
+            wait_for("said")
+        for n in range(100):
+            print(f"[red]Line {n}[/] of {rank}")
+        open("said", "w")
+        wait_for("more")
+        if rank == 1:
+            print("later")
+        wait_for("end")
+    """
+    tmux.start("run", "--terminal", "--", *ranks(2, job))
+    tmux.shows(r"2 live.*all workers · 200 lines.*1 │ \[red\]Line 99\[/\] of 1")
+    tmux.keys("Home", "Down")
+    tmux.shows(r"from line 2 .*\n0 │ \[red\]Line 1\[")
+    Path("more").touch()
+    assert "later" not in tmux.shows("201 lines · from line 2 ")
+    tmux.keys("End")
+    tmux.shows("1 │ later")
+    tmux.keys("/", "LINE 42[", "Enter")
+    assert "Line 43" not in tmux.shows("2 of 201 lines with.*0 │ .*Line 42.*1 │ .*Line 42")
+    assert re.search(r"\x1b\[7m(\x1b\[[\d;]*m)*Line 42\[\x1b", tmux.text("-e"))
+    tmux.keys("Escape")
+    tmux.shows("· 201 lines")
+    tmux.keys("Right")
+    tmux.shows(r"worker 0 · 100 lines.*\n\[red\]Line 99\[/\] of 0")
+    tmux.keys("Left", "Left", "/", "launcher", "Enter")
+    tmux.shows("console · 1 of .*from the launcher")
+    tmux.keys("v")
+    tmux.shows("Nothing is logged")
+    Path("end").touch()
+    tmux.shows("ended; q leaves")
+    leave(tmux)
+
+
+def test_a_finding_and_the_table_lead_to_a_recorded_runs_output(tmux):
+    failing = "print('old of', rank)\nif rank: raise OSError('boom')"
+    for count, job in ((2, failing), (1, "print('new of', rank)")):
+        succeed([*PLOTCAST, "run", "--headless", "--", *ranks(count, job)])
+    tmux.start("view", "--terminal")
+    tmux.shows("2 runs.*new of 0")
+    tmux.keys("BTab")
+    tmux.shows("v shows the output of worker 1")
+    tmux.keys("v")
+    assert "old of 0" not in tmux.shows("worker 1 · .*old of 1")
+    tmux.keys("]")
+    tmux.shows("new of 0")
+    for row, said in (("Home", "new of 0"), ("End", "0 │ old of 0")):
+        tmux.keys("w", row, "v")
+        tmux.shows(said)
+    leave(tmux)
 
 
 def test_ctrl_c_is_for_the_job(tmux):
