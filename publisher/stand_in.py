@@ -13,6 +13,8 @@ from typing import Any, Protocol
 
 import msgspec
 
+from plotcast.inputs.secrets import adopt_secrets
+from plotcast.journal.output import read_secrets
 from plotcast.journal.reader import MUTE_SECONDS
 from plotcast.publisher.options import Options, options_of
 from plotcast.publisher.run.description import Description
@@ -23,6 +25,7 @@ from plotcast.publisher.sending.sender import Sender
 from plotcast.store.activity import Death, Silence
 from plotcast.store.attributes import Ending
 from plotcast.support.cgroups import count_oom_kills
+from plotcast.support.monitor_folders import SECRETS
 
 _STORE_SECONDS, _READING_SECONDS = 2.0, 10.0
 _OWN_VARIABLES = (b"PYTHONPATH", b"OMP_NUM_THREADS", b"OPENBLAS_NUM_THREADS")
@@ -32,6 +35,7 @@ class Process(Watcher, Protocol):
     """What the agent knows of the process; see `WatchedProcess`."""
 
     heard_at: float
+    listened_at: float
     gone_at: float | None
     status: int | None
     signal: int
@@ -65,10 +69,10 @@ class StandIn:
 
     def update(self) -> None:
         """Takes in what the agent has heard. The sender's thread passes it on within a second."""
-        process, now = self._process, time.time()
+        process = self._process
         self._take_on_surroundings()
         if process.gone_at is None:
-            seconds = now - process.heard_at
+            seconds = process.listened_at - process.heard_at
             is_mute = seconds >= MUTE_SECONDS and "exit" not in process.facts
             silence = Silence(
                 process.heard_at, seconds, process.is_stopped, is_running=process.is_running
@@ -78,7 +82,9 @@ class StandIn:
                 self._silence = silence
 
     def store_exit(self) -> None:
-        self._sender.foresee(self._ending())
+        """A process may take long to shut down, while the other ranks fail for the lack of it."""
+        ending = self._ending()
+        self._sender.foresee(msgspec.structs.replace(ending, is_over=ending.outcome == "failed"))
         self._sender.flush(_STORE_SECONDS, viewers=False)
 
     def close(self) -> None:
@@ -149,11 +155,12 @@ class StandIn:
         )
 
     def _take_on_surroundings(self) -> None:
-        """Takes the process's variables and command, in which the secrets to mask are found."""
+        """Takes the process's variables, command and secrets, so as to mask as it would."""
         if (variables := self._process.fact("variables")) is not self._variables:
             self._variables = variables
             for name in variables.keys() - _OWN_VARIABLES:
                 with contextlib.suppress(OSError, ValueError):
                     os.environb[name] = variables[name]
+        adopt_secrets(read_secrets(os.path.join(str(self._process.folder), SECRETS)))
         if command := self._process.fact("command"):
             sys.orig_argv, sys.argv = command

@@ -16,14 +16,24 @@ pytestmark = [
 
 
 @pytest.mark.alone
-@pytest.mark.parametrize("shape", ["exception", "sigkill", "sigstop", "skip", "validation"])
-def test_the_first_finding_names_the_fault_and_its_rank(shape):
+@pytest.mark.parametrize(
+    "words",
+    [
+        "exception sgd gloo no-line",
+        "sigkill sgd nccl torchrun",
+        "segfault single no-line",
+        "stuck_loader nccl publisher spins",
+        "mismatch sgd gloo no-line",
+        "validation nccl publisher",
+    ],
+)
+def test_the_first_finding_names_the_fault_its_rank_and_its_line(words):
     result = run(
-        [sys.executable, "-m", "planting", shape, "--each=1", f"--seed={len(shape)}"],
+        [sys.executable, "-m", "planting", *words.split(), "--first=1"],
         env=os.environ | {"PYTHONPATH": str(ROOT / "scripts")},
         timeout=280,
     )
-    assert (result.returncode, "| 1 of 1 |" in result.stdout) == (0, True), result
+    assert (result.returncode, "| 1 of 1 |" in result.stdout) == (0, True), result.stdout
 
 
 HEALTHY = [*RUN, "--check", "healthy", "--fail-fast", "--hang-after", "4", "--", sys.executable]
@@ -39,14 +49,14 @@ def test_a_data_loaders_children_are_no_failure_and_a_stuck_one_is_a_hang(stuck_
                 return 30
             def __getitem__(self, index):
                 pub.scalar("read", index)
-                time.sleep(100 if index == {stuck_at} else 0)
+                __import__("threading").Event().wait(None if index == {stuck_at} else 0)
                 return index
         for step, batch in enumerate(torch.utils.data.DataLoader(Data(), num_workers=2)):
             pub.scalar("x", 1, step)
     """)
     assert run([*HEALTHY, job]).returncode == bool(stuck_at)
     found = [(each["kind"], each["line"]) for each in summary_of("out")["findings"]]
-    assert found == ([("hang", 14)] if stuck_at else [])
+    assert found == ([("hang", 12)] if stuck_at else [])
 
 
 def test_rays_idle_workers_and_its_waiting_driver_are_healthy(node):
