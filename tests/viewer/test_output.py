@@ -11,12 +11,14 @@ import pytest
 
 from plotcast.analysis.output import output_of
 from plotcast.sources.archive import Archive
+from plotcast.viewer.dashboard.card import draw_card
 from plotcast.viewer.panels import workers
 from plotcast.viewer.state.output import ShownOutput, has_only_output
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.state.view import WORKERS_PANEL
 from tests.cli.running import command
 from tests.support import PLOTCAST, run, succeed, wait_until
+from tests.viewer.pictures import Picture
 from tests.viewer.watched import ranks
 
 pytestmark = pytest.mark.slow
@@ -68,6 +70,22 @@ def test_the_fronts_have_the_lines_that_logs_has_when_a_publisher_comes_and_goes
         process.communicate(timeout=60)
     lines = [line for _, line in shown.excerpt(None, 2000, 0).lines]
     assert lines == output_of(panels.catalog, shown.run)
+
+
+def test_each_row_keeps_its_own_line_in_a_narrow_picture():
+    job = """
+        if rank == 0:
+            import plotcast
+            plotcast.Publisher("job").scalar("loss", 1)
+            open("logged", "w")
+            raise OSError("first")
+        wait_for("logged")
+        raise OSError("second")
+    """
+    succeed([*PLOTCAST, "run", "--headless", "--", *ranks(2, job)])
+    picture = Picture(400, 1)
+    draw_card(recorded_panels(), picture, WORKERS_PANEL)
+    assert {"failed at train.py:13", "failed at train.py:15"} <= set(picture.texts)
 
 
 class Hook(BaseHTTPRequestHandler):

@@ -36,7 +36,10 @@ def sheet(scene: Scene) -> Sheet:
         return [labels[look], _state(health, theme), *paces, health.host, health.pid]
 
     columns = ("", "state", *(_PACE_COLUMNS if has_steps else ()), "host", "pid")
-    return Sheet(columns, [(labels[look], health) for _, look, health in workers], row_at)
+    keys = [(labels[look], health) for _, look, health in workers]
+    # In a narrow picture, the line at which a worker stands matters more than its host and pid.
+    spare = 2 if any(worker.health.place for worker in workers) else 0
+    return Sheet(columns, keys, row_at, spare_columns=spare)
 
 
 def records(scene: Scene) -> Iterator[Record]:
@@ -65,6 +68,5 @@ def _in_order(scene: Scene) -> list[ShownWorker]:
 
 def _state(health: Health, theme: Theme) -> Cell:
     (words, time), colour = health.wording, condition_colour(health, theme)
-    return Cell(
-        words, brief=health.condition, colour=colour, tints_row=health.is_troubled, time=time
-    )
+    brief = None if health.place else health.condition
+    return Cell(words, brief=brief, colour=colour, tints_row=health.is_troubled, time=time)

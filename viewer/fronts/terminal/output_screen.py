@@ -115,7 +115,7 @@ class OutputScreen:
 
     def _heading(self, width: int, place: str) -> Row:
         shown, runs = self._shown, self._panels.catalog.runs
-        search, keys = self._panels.view.output.search, "/ search · ← → whose"
+        search, keys = self._panels.view.output.search, "/ search · ← → worker"
         if self._shows_console:
             whose = "console"
         elif len(shown.workers) == 1:
