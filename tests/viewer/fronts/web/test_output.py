@@ -1,8 +1,10 @@
 """The pane of output in the page."""
 
+import contextlib
 import re
 import subprocess
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
@@ -11,6 +13,7 @@ import screens
 from plotcast.viewer.fronts.web.output_pane import MOST_LINES
 from tests.support import PLOTCAST, succeed, wait_until
 from tests.viewer.fronts.web.pages import in_both_browsers, panel, saved, view_of
+from tests.viewer.fronts.web.proxy import Proxy
 from tests.viewer.watched import ranks
 
 LINES = "#output-lines samp"
@@ -176,3 +179,17 @@ def test_findings_keys_and_a_runs_page_lead_to_the_right_output(serve, visit):
     page.evaluate("(run) => (location.hash = JSON.stringify({ runs: { page: run } }))", old)
     page.get_by_role("button", name="Its output").click()
     expect(line(page, "old of 0")).to_be_visible()
+
+
+def test_a_search_made_while_the_connection_is_cut_is_answered_afterwards(serve, visit):
+    record(1, 'print("one\\ntwo")')
+    url = serve().url
+    with contextlib.closing(Proxy(url)) as proxy:
+        page = visit(f"http://localhost:{proxy.port}/?{urlsplit(url).query}")
+        page.get_by_label("Search the output").press_sequentially("one")
+        expect(page.locator(LINES)).to_have_text(["one"])
+        proxy.cut()
+        expect(page.locator("#stale")).to_be_visible()
+        page.get_by_label("Search the output").fill("two")
+        proxy.is_cut = False
+        expect(page.locator(LINES)).to_have_text(["two"])
