@@ -34,9 +34,8 @@ def watch(start, visit):
     Path("end").touch()
     for job, page in zip(jobs, pages, strict=True):
         expect(page.locator("#status")).to_have_text("ended")
-        page.on("dialog", lambda question: question.accept())
-        page.locator("#show-help").click()
-        page.locator("#quit").click()
+        page.close()  # Firefox would report each attempt to reconnect as an error.
+        job.terminate()
         assert "Traceback" not in job.communicate(timeout=30)[1]
 
 
