@@ -121,11 +121,6 @@ def output_of(
     return list(heapq.merge(*logs, key=lambda line: line.time))
 
 
-def output_revision(catalog: TraceCatalog, run_id: str) -> object:
-    """Returns a value that changes whenever the run's output may have, and is cheap to get."""
-    return [_revision(catalog, source) for source in _sources(catalog.runs, run_id)]
-
-
 def has_output(catalog: TraceCatalog, run_id: str) -> bool:
     """Returns whether anything has come from the logs of a run's processes. It unpacks nothing."""
     presences = (source.presence for source in _sources(catalog.runs, run_id))

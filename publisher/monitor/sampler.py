@@ -153,7 +153,9 @@ class Sampler:
             self._shares.note_progress(self._tick)
         self._was_waiting = is_waiting
         tick = self._tick if abs(time.time() - self._tick_at) < _LATE_SECONDS else 0
-        number, is_pending = (status.started, bool(status.is_pending)) if status else (0, False)
+        # Without the flight recorder, the number may be a second old.
+        number = status.started if status and status.is_pending is not None else 0
+        is_pending = bool(status and status.is_pending)
         self._shares.add(sample, tick, number, is_waiting=is_waiting, is_pending=is_pending)
         # Ranks report at the same ticks, and more seldom with age, so that recordings stay small.
         seconds = min(_LONGEST_SILENCE_SECONDS, max(2.0, (self._now - self._began) * 0.03))

@@ -58,7 +58,9 @@ class _Watch:
             return started + _MOST_SECONDS
         if trial.shape.kind == "straggler" or ("default" in trial.options and trial.ranks == 1):
             return observed.struck + 100
-        return observed.struck + (45 if {"default", "fail-fast"} & set(trial.options) else 25)
+        # A lone process that sleeps gets ten times the limit.
+        is_patient = trial.ranks == 1 or {"default", "fail-fast"} & set(trial.options)
+        return observed.struck + (50 if is_patient else 25)
 
     def _look(self, sub: "plotcast.Subscriber | None") -> None:
         if sub is None:

@@ -99,6 +99,8 @@ def _code_for(trial: Trial, site: str, rank: str | None, step: str | None) -> st
     shape = trial.shape
     code = shape.variants[trial.variant % len(shape.variants)] if shape.variants else ""
     conditions = [f"{rank} == {trial.rank}", *([f"{step} == {trial.step}"] if step else [])]
+    # In this job a rank other than 0 runs a step ahead of its device, which hides a short delay.
+    is_hidden = trial.job_name == "sgd" and trial.timing == "nccl" and trial.rank > 0
     code = Template(code).substitute(
         rank=rank,
         step=step,
@@ -107,7 +109,8 @@ def _code_for(trial: Trial, site: str, rank: str | None, step: str | None) -> st
         ranks=trial.ranks,
         strikes=" and ".join(conditions),
         mark=f'Path("{STRUCK}").touch()',
-        extra=f"{trial.slowness:.2f} * (LOAD_SECONDS + DEVICE_SECONDS)",
+        extra=f"{trial.slowness:.2f} * (LOAD_SECONDS + DEVICE_SECONDS)"
+        + " + DEVICE_SECONDS" * is_hidden,
     )
     if site == "definitions":
         planted = code + shape.definitions

@@ -386,6 +386,29 @@ def test_a_slow_rank_that_changes_is_found_by_its_line_and_usual_jitter_is_not()
         assert find(*taking_turns(0.6, ranks, chance, only=1)) == []  # as a clock that is off
 
 
+def read_late(slow_at, chance):
+    """Under NCCL, with the others' waiting in a line that looks like work, such as a copy."""
+    slow = [slow_at(chance) for _ in range(600)]
+    ranks = []
+    for rank in range(2):
+        states = bytes(5 if s is None else 3 if s == rank else 4 for s in slow)
+        numbers = bytes((tick + (s not in (None, rank))) % 256 for tick, s in enumerate(slow))
+        places = zip((LOADER, ITEM if rank else BARRIER, BACKWARD), (3, 4, 5), strict=True)
+        shares = Shares(600, 0, 600, tuple((place, states.count(n)) for place, n in places))
+        ranks.append({"profile": Profile(shares, shares, 10**9, states, numbers)})
+    return ranks
+
+
+def test_the_rank_that_starts_its_collectives_last_is_the_straggler():
+    chance = random.Random(0)
+    for slow in range(2):
+        (found,) = find(*read_late(lambda c, slow=slow: slow if c.random() < 0.2 else None, chance))
+        assert (found.workers, found.line) == ((str(slow),), 88)
+    (found,) = find(*read_late(lambda c: c.randrange(2) if c.random() < 0.7 else None, chance))
+    assert (found.workers, found.line) == ((), 88)
+    assert find(*read_late(lambda c: c.randrange(2) if c.random() < 0.3 else None, chance)) == []
+
+
 @given(st.sets(st.integers(0, 15), min_size=1, max_size=6))
 def test_ranges_name_exactly_their_workers(ranks):
     spans = re.findall(r"(\d+)(?: to (\d+))?", named(map(str, sorted(ranks))))

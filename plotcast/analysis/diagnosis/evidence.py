@@ -111,7 +111,11 @@ class Worker:
         """Whether it waits for other ranks, or did so when it ended."""
         if self.lost_a_peer or any(call.is_pending for call in self.calls):
             return True
-        return bool(self.activity and self.activity.waits) or (self.is_ahead and self.still > 0)
+        if self.activity and self.activity.waits:
+            # A barrier that is not torch's is no excuse for being behind in torch's collectives.
+            is_own_barrier = any("threading.py:" in frame for frame in self.place.stack[-1:])
+            return not (is_own_barrier and self.is_behind) or self.is_ahead
+        return self.is_ahead and self.still > 0
 
     @property
     def is_free(self) -> bool:

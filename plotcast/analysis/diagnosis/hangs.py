@@ -168,7 +168,8 @@ class _Case:
         """`timed` is the rank whose stillness says how long the hang has lasted."""
         evidence, others = self.evidence, [r for r in self.ranks if r.name not in causes]
         if causes and says_waiting:
-            details = details + sentences({rank.name: _how_it_is_affected(rank) for rank in others})
+            affected = {rank.name: _how_it_is_affected(rank, len(causes)) for rank in others}
+            details = details + sentences(affected)
         telling = sorted(self.workers, key=lambda worker: worker.name not in causes)
         silences = (w.silence.step for w in self.workers if w.name in causes and w.silence)
         steps = [step for step in (*map(evidence.step_of, causes), *silences) if step is not None]
@@ -479,9 +480,10 @@ def _pending(rank: _Rank) -> str:
     return f", after {call.operation}{within(call.place)}"
 
 
-def _how_it_is_affected(rank: _Rank) -> str:
+def _how_it_is_affected(rank: _Rank, causes: int) -> str:
     if rank.is_left_waiting:
-        return f"waits|wait for it{waiting_in(rank.place)}{_pending(rank)}"
+        whom = "it" if causes == 1 else "them"
+        return f"waits|wait for {whom}{waiting_in(rank.place)}{_pending(rank)}"
     if rank.seconds >= rank.usual and not (rank.worker.error or rank.worker.timed_out):
         return f"is|are also still{within(rank.place, with_call=True)}"
     return consequence(rank.worker)

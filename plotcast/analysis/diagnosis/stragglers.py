@@ -6,8 +6,9 @@ sampled stacks instead: a straggler works for a larger share of its time than th
 wait for that much more. That work must also be extra: a rank that alone reads the loss starts each
 collective last, but spends no more time than the others at any line where it works.
 
-If the slow rank changes from step to step, all have the same shares. But they sample at the same
-moments, so it shows in how often one of them works while all the others wait for it.
+All ranks sample at the same moments, so it is also known which of them was *last* at each one: it
+worked, and had started fewer collectives than all the others. That shows a straggler even where the
+others' waiting looks like work, and it shows a slow rank that changes from step to step.
 
 Those shares are estimates, and a viewer compares them again and again for as long as the job runs.
 Among so many comparisons, some would look significant by chance. So the threshold grows with their
@@ -18,10 +19,12 @@ import math
 import statistics
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from plotcast.analysis.diagnosis.evidence import RunEvidence
 from plotcast.analysis.diagnosis.finding import Finding, named, within
 from plotcast.store.activity import Place, Profile, Shares
+from plotcast.store.runs import natural_order
 
 _LEAST_COST = 0.10  # A straggler costs at least this share of a usual step.
 _FEWEST_SAMPLES = 30
@@ -36,82 +39,131 @@ _USUAL_WAITING = 0.42
 _MOST_OF_ONE, _LEAST_AT_LINE = 0.75, 0.6
 _WAITS, _FIRST_PLACE = 1, 3  # among a Profile's states
 _MOST_TICKS = 2000
+_LEAST_LEVEL = 0.1  # Ranks whose numbers are level more seldom than this count different things.
+
+
+class _Lateness(NamedTuple):
+    """How often each rank was the last, in the moments at which nearly all were sampled."""
+
+    ticks: int
+    by_worker: Counter[str]
+    by_place: Counter[Place]
+    is_counted: bool
+    """Whether it rests on the numbers of collectives, and not on stacks alone."""
+
+    @property
+    def takes_turns(self) -> bool:
+        total = self.by_worker.total()
+        is_often = total > 2 * _LEAST_COST * self.ticks
+        return is_often and max(self.by_worker.values()) <= _MOST_OF_ONE * total
+
+    def excess(self, worker: str) -> float:
+        """Returns the share of time for which that worker is last more often than any other."""
+        if not self.is_counted or self.ticks < _FEWEST_SAMPLES:
+            return 0.0
+        others = (count for name, count in self.by_worker.items() if name != worker)
+        return (self.by_worker[worker] - max(others, default=0)) / self.ticks
 
 
 def stragglers(evidence: RunEvidence) -> Iterator[Finding]:
     """Yields at most one: that of the whole job, or else that of its last few hundred samples."""
     profiles = {w.name: w.about.profile for w in evidence.workers if w.about.profile}
-    for is_recent in (False, True):
-        shares = {name: p.recent if is_recent else p.whole for name, p in profiles.items()}
-        shares = {name: s for name, s in shares.items() if _usual_samples(s) >= _FEWEST_SAMPLES}
-        if len(shares) < 2:
-            continue
-        suspect = max(shares, key=lambda name: shares[name].working / shares[name].samples)
-        samples = max(_FEWEST_SAMPLES, profiles[suspect].whole.samples)
-        comparisons = len(shares) * (math.log2(samples) * _LOOKS_PER_DOUBLING + samples / 100)
-        own = shares.pop(suspect)
-        if found := _cost_and_place(own, list(shares.values())[:_MOST_COMPARED], comparisons):
-            cost, place = found
-            lately = "lately " if is_recent else ""
-            yield Finding(
-                kind="straggler",
-                headline=f"{lately}loses {cost:.0%} of its time to a straggler",
-                details=[
-                    f"worker {suspect} is slower{within(place, with_call=True)}",
-                    f"{named(shares)} {'waits' if len(shares) == 1 else 'wait'} for it",
-                ],
-                causes={suspect: place},
-                place=place,
-                topic=(suspect, place.line),
-                may_pass=True,
-            )
-            return
     hosts = {w.presence.identity.host for w in evidence.workers if w.about.profile}
-    yield from _changing_straggler(profiles, is_one_host=len(hosts) == 1)
+    lateness = _lateness(profiles, is_one_host=len(hosts) == 1)
+    found = _changing_straggler(lateness)
+    for is_recent in (False, True):
+        found = found or _steady_straggler(profiles, lateness, is_recent=is_recent)
+    if found:
+        yield found
 
 
-def _changing_straggler(profiles: Mapping[str, Profile], *, is_one_host: bool) -> Iterator[Finding]:
-    """Other hosts' clocks may be off, which makes the same rank seem last every time."""
-    timed = {name: profile for name, profile in profiles.items() if profile.states}
-    if len(timed) < 2:
-        return
-    first = max(profile.tick for profile in timed.values())
-    end = min(
-        profile.tick + min(len(profile.states), len(profile.numbers)) for profile in timed.values()
+def _steady_straggler(
+    profiles: Mapping[str, Profile], lateness: _Lateness, *, is_recent: bool
+) -> Finding | None:
+    shares = {name: p.recent if is_recent else p.whole for name, p in profiles.items()}
+    shares = {name: s for name, s in shares.items() if _usual_samples(s) >= _FEWEST_SAMPLES}
+    if len(shares) < 2:
+        return None
+    suspect = max(shares, key=lambda name: lateness.by_worker[name])
+    if lateness.excess(suspect) < _LEAST_COST:
+        if lateness.takes_turns:
+            return None
+        suspect = max(shares, key=lambda name: shares[name].working / shares[name].samples)
+    samples = max(_FEWEST_SAMPLES, profiles[suspect].whole.samples)
+    comparisons = len(shares) * (math.log2(samples) * _LOOKS_PER_DOUBLING + samples / 100)
+    own, others = shares.pop(suspect), list(shares.values())[:_MOST_COMPARED]
+    if not (found := _cost_and_place(own, others, comparisons, lateness.excess(suspect))):
+        return None
+    cost, place = found
+    return Finding(
+        kind="straggler",
+        headline=f"{'lately ' * is_recent}loses {cost:.0%} of its time to a straggler",
+        details=[
+            f"worker {suspect} is slower{within(place, with_call=True)}",
+            f"{named(shares)} {'waits' if len(shares) == 1 else 'wait'} for it",
+        ],
+        causes={suspect: place},
+        place=place,
+        topic=(suspect, place.line),
+        may_pass=True,
     )
-    ticks, slow, places = 0, Counter[str](), Counter[Place]()
-    for tick in range(first, min(end, first + _MOST_TICKS)):
-        seen = [(name, p) for name, p in timed.items() if p.states[tick - p.tick]]
-        if len(seen) < max(2, 0.9 * len(timed)):
-            continue
-        ticks += 1
-        working = [(name, p) for name, p in seen if p.states[tick - p.tick] != _WAITS]
-        if len(working) != 1:
-            continue
-        name, own = working[0]
-        leads = ((p.numbers[tick - p.tick] - own.numbers[tick - own.tick]) % 256 for _, p in seen)
-        if is_one_host or sum(0 < lead < 128 for lead in leads) == len(seen) - 1:
-            slow[name] += 1
-            if 0 <= (index := own.states[tick - own.tick] - _FIRST_PLACE) < len(own.recent.places):
-                places[own.recent.places[index][0]] += 1
-    if ticks < _FEWEST_SAMPLES or not places:
-        return
-    share, (place, at_place) = slow.total() / ticks, places.most_common(1)[0]
+
+
+def _changing_straggler(lateness: _Lateness) -> Finding | None:
+    ticks, late = lateness.ticks, lateness.by_worker.total()
+    if ticks < _FEWEST_SAMPLES or not lateness.by_place:
+        return None
+    share, (place, at_place) = late / ticks, lateness.by_place.most_common(1)[0]
     is_sure = share - _USUAL_WAITING > _least_z(ticks / 10) * math.sqrt(0.25 / ticks)
-    takes_turns = max(slow.values()) <= _MOST_OF_ONE * slow.total()
-    if is_sure and takes_turns and at_place >= _LEAST_AT_LINE * slow.total():
-        yield Finding(
-            kind="straggler",
-            headline=f"loses {share:.0%} of its time to stragglers",
-            details=[
-                f"a different worker is slow at each step{within(place, with_call=True)}",
-                f"{named(name for name in timed if name in slow)} take turns",
-            ],
-            causes={},
-            place=place,
-            topic=(None, place.line),
-            may_pass=True,
-        )
+    if not (is_sure and lateness.takes_turns and at_place >= _LEAST_AT_LINE * late):
+        return None
+    return Finding(
+        kind="straggler",
+        headline=f"loses {share:.0%} of its time to stragglers",
+        details=[
+            f"a different worker is slow at each step{within(place, with_call=True)}",
+            f"{named(sorted(lateness.by_worker, key=natural_order))} take turns",
+        ],
+        causes={},
+        place=place,
+        topic=(None, place.line),
+        may_pass=True,
+    )
+
+
+def _lateness(profiles: Mapping[str, Profile], *, is_one_host: bool) -> _Lateness:
+    """Without numbers, the last rank is the only one that works. That needs one host's clock."""
+    timed = {name: profile for name, profile in profiles.items() if profile.states}
+    first = max((p.tick for p in timed.values()), default=0)
+    end = min((p.tick + min(len(p.states), len(p.numbers)) for p in timed.values()), default=0)
+    moments = []
+    for tick in range(first, min(end, first + _MOST_TICKS)):
+        seen = {
+            name: (state, p.numbers[tick - p.tick])
+            for name, p in timed.items()
+            if (state := p.states[tick - p.tick])
+        }
+        if len(seen) >= max(2, 0.9 * len(timed)):
+            moments.append(seen)
+    numbers = [{number for _, number in seen.values()} for seen in moments]
+    level = sum(len(at_once) == 1 for at_once in numbers)
+    is_counted = len(set().union(*numbers)) > 1 and level >= _LEAST_LEVEL * len(moments)
+    found = _Lateness(len(moments), Counter(), Counter(), is_counted)
+    for seen in moments if is_counted or is_one_host else ():
+        last = [name for name, (state, _) in seen.items() if state != _WAITS]
+        if is_counted:
+            # Only a number's lowest byte is reported, so they are compared around the first one.
+            middle = next(iter(seen.values()))[1] - 128
+            leads = {name: (number - middle) % 256 for name, (_, number) in seen.items()}
+            lowest = min(leads.values())
+            behind = [name for name, lead in leads.items() if lead == lowest]
+            last = behind if behind[0] in last else []
+        if len(last) == 1:
+            found.by_worker[last[0]] += 1
+            places = timed[last[0]].recent.places
+            if 0 <= (index := seen[last[0]][0] - _FIRST_PLACE) < len(places):
+                found.by_place[places[index][0]] += 1
+    return found
 
 
 def _least_z(comparisons: float) -> float:
@@ -119,11 +171,11 @@ def _least_z(comparisons: float) -> float:
 
 
 def _cost_and_place(
-    own: Shares, others: Sequence[Shares], comparisons: float
+    own: Shares, others: Sequence[Shares], comparisons: float, late: float
 ) -> tuple[float, Place] | None:
     """Returns the share of time that a worker costs the others, and where it spends that time.
 
-    Returns None if the cost is small, or could be chance.
+    `late` is the share for which it was last. Returns None if the cost is small, or may be chance.
     """
     their_samples = sum(other.samples for other in others)
     least_z = _least_z(comparisons)
@@ -150,9 +202,9 @@ def _cost_and_place(
     ]
     extra, is_sure_of_place, place = max(places, key=lambda p: p[0], default=(0.0, False, Place()))
     least = _LEAST_COST * max(0.5, _usual_samples(own) / own.samples)
-    if min(worked, waited) < least or not (is_sure or (is_sure_of_place and extra >= least)):
-        return None
-    return min(worked, waited), place
+    is_extra = is_sure_of_place and extra >= least
+    cost = max(min(worked, waited) * (is_sure or is_extra), min(extra, late) * is_extra)
+    return (cost, place) if cost >= least else None
 
 
 def _usual_samples(shares: Shares) -> float:
