@@ -120,7 +120,9 @@ def test_reading_the_collectives_of_a_rank_that_waits_imports_nothing(node):
     assert "\nset()\n" in finish(process)
 
 
-def test_a_job_that_torchrun_restarts_is_one_run_with_its_last_outcome(node):
+def test_a_job_that_torchrun_restarts_is_one_run_with_its_last_outcome(node, monkeypatch):
+    # With a shared store, restarted gloo ranks may read the addresses of their first attempt.
+    monkeypatch.setenv("TORCH_DISABLE_SHARE_RDZV_TCP_STORE", "1")
     job = training("1 / int(os.environ['TORCHELASTIC_RESTART_COUNT'])")
     torchrun = [*TORCHRUN, "--nproc-per-node=2", "--max-restarts=1", "--standalone"]
     process = node.start([*RUN, "--", *torchrun, job])
