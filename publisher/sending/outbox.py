@@ -5,7 +5,7 @@ import itertools
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -106,6 +106,21 @@ class Outbox:
                 self.journal.numbers[name] = counter.number
         if self.journal.is_awaited:
             self.attend()
+
+    def put_row(
+        self, names: list[str], values: Sequence[float], step: int | None, moment: float
+    ) -> bool:
+        """Queues a point for each of some distinct names. The values must be plain numbers.
+
+        Returns False, and queues nothing, if one of them needs `put_point` to say what is wrong.
+        """
+        with self.lock:
+            known = (self._counters.get(name) for name in names)
+            if not all(counter and counter.kind == Scalar.kind for counter in known):
+                return False
+            for name, value in zip(names, values, strict=True):
+                self.put_point(name, step, value, moment)
+        return True
 
     @property
     def has_logged(self) -> bool:
