@@ -161,6 +161,12 @@ class Archive:
         for file in (file for run in runs for file in self.files[run] if file.contents):
             self._loader.note_damage(file, in_series=True)
 
+    def is_intact(self, run: str) -> bool:
+        """Tells whether a run's series match their checksums, so that its summaries can stand in
+        for them. Unlike `verify`, it adds no gap.
+        """
+        return all(map(self._loader.is_intact, self.files[run]))
+
     def drop_deleted_runs(self) -> set[str]:
         """Returns the ids of the runs that were deleted while they were read, and forgets their
         gaps. A converted log does not count, since only its copy in the cache is gone.

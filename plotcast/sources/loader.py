@@ -122,13 +122,21 @@ class Loader:
 
     def note_damage(self, file: Overview, *, in_series: bool) -> None:
         """Adds a gap for each damaged chunk of a file; see `find_damage`."""
+        for problem in self._damage(file, in_series=in_series):
+            self.gaps.add(str(problem), file.path)
+
+    def is_intact(self, file: Overview) -> bool:
+        """Tells whether all of a file but its frames matches its checksums. It adds no gap."""
+        if is_intact := not self._damage(file, in_series=True):
+            self._inspected.add(file.path)
+        return is_intact
+
+    def _damage(self, file: Overview, *, in_series: bool) -> Sequence[RecordingError]:
         try:
             with Reader(file.path, self.limits) as reader:
-                errors: Sequence[RecordingError] = find_damage(reader, in_series=in_series)
+                return find_damage(reader, in_series=in_series)
         except RecordingError as error:
-            errors = [error]
-        for problem in errors:
-            self.gaps.add(str(problem), file.path)
+            return [error]
 
     def _inspect(self, files: Sequence[Overview]) -> None:
         """Reading a sealed file passes over most chunks, but damage there should be known too."""

@@ -2,7 +2,9 @@
 
 import struct
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from plotcast.store.tally import Tally
 
@@ -40,7 +42,10 @@ class Summary(NamedTuple):
 
 
 _HELD_AT = 8 * Summary._fields.index("held")
-_HELD_STRUCT = struct.Struct(f"<{_HELD_AT}xQ{SUMMARY_STRUCT.size - _HELD_AT - 8}x")
+_HELD_STRUCT = struct.Struct(f"<{_HELD_AT}xQ")
+_ROW = np.dtype(
+    [(field, "<f8" if kind is float else "<i8") for field, kind in Summary.__annotations__.items()]
+)
 
 
 class Summaries:
@@ -60,10 +65,14 @@ class Summaries:
         start = self.layout[name][0] * SUMMARY_STRUCT.size
         return int(_HELD_STRUCT.unpack_from(self._rows, start)[0])
 
+    def column(self, field: str) -> list[Any]:
+        """Returns one field of every plot's summary, in the order of the layout."""
+        return list(np.frombuffer(self._rows, _ROW)[field].tolist())
+
     def outlines(self) -> dict[str, tuple[str, int]]:
         """Returns each plot's kind, and how many values the file has of it."""
-        rows = zip(self.layout.items(), _HELD_STRUCT.iter_unpack(self._rows), strict=True)
-        return {name: (kind, held) for (name, (_, kind)), (held,) in rows}
+        rows = zip(self.layout.items(), self.column("held"), strict=True)
+        return {name: (kind, held) for (name, (_, kind)), held in rows}
 
     def tally(self, name: str) -> Tally:
         return Tally(name, self.layout[name][1], *self.of(name)[:3])

@@ -42,6 +42,31 @@ class CheckResult(NamedTuple):
     """Whether it failed only because the run has nothing to judge."""
 
 
+class _OtherSide:
+    """A value of some run that a check compares with. It is taken once for all names of a glob."""
+
+    def __init__(self, value: Value, run: Run, owner: str) -> None:
+        self._value, self._run, self._owner = value, run, owner
+        self._by_name: dict[str, list[Measured]] = {}
+        self._means: dict[str, Any] = {}
+        if isinstance(value, Measure):
+            self._means = run.means(value)
+            for measured in run.measured(value):
+                self._by_name.setdefault(measured.name, []).append(measured)
+
+    def value_for(self, worker: str, plot: str) -> tuple[Any, str | None]:
+        """Is like `_right_side`. A measure of the plot is that worker's, or else the mean."""
+        if isinstance(self._value, Measure):
+            taken = self._by_name.get(plot, ())
+            if missing := sum(measured.missing for measured in taken):
+                return ABSENT, f"{self._owner} lacks {missing:,} points of {plot}"
+            own = [m.value for m in taken if m.worker == worker and m.value is not None]
+            found = own[0] if own else self._means.get(plot, ABSENT)
+        else:
+            found = self._run.value(self._value)
+        return found, f"{self._owner} has no {plot or self._value}" if found is ABSENT else None
+
+
 def expectation(condition: Condition) -> str:
     """Returns the text for the report's column "expected"."""
     if isinstance(condition, Comparison):
@@ -80,8 +105,8 @@ def evaluate(condition: Condition, run: Run, baseline: Run | None = None) -> lis
         case Predicate():
             results = _predicate(condition, run)
         case Comparison():
-            sides = _left_sides(condition, run)
-            results = [_compared(condition, side, run, baseline) for side in sides]
+            sides, other = _left_sides(condition, run), _other_side(condition, run, baseline)
+            results = [_compared(condition, side, run, other) for side in sides]
     return results or [CheckResult(False, "it was not logged", where, is_absent=True)]
 
 
@@ -128,8 +153,8 @@ def _predicate(predicate: Predicate, run: Run) -> list[CheckResult]:
     if not is_wanted:  # For `not finite(*)`, one plot that is not finite is enough.
         found = [measured for measured in found if measured.value is False][:1] or found
     for measured in found:
-        result = _result(measure, measured, run, measured.value is is_wanted, measured.detail)
-        results.append(result._replace(is_final=measured.is_final and is_wanted))
+        passed, is_final = measured.value is is_wanted, measured.is_final and is_wanted
+        results.append(_result(measure, measured, run, passed, measured.detail, is_final))
     return results
 
 
@@ -149,11 +174,20 @@ def _left_sides(comparison: Comparison, run: Run) -> list[Measured]:
     return [Measured(name, "", value, missing=missing.get(name, 0)) for name, value in means]
 
 
-def _compared(comparison: Comparison, own: Measured, run: Run, baseline: Run | None) -> CheckResult:
+def _other_side(comparison: Comparison, run: Run, baseline: Run | None) -> _OtherSide | None:
+    """Returns None for a constant, and for a baseline that has not been read."""
+    if isinstance(right := comparison.right, Baseline):
+        return _OtherSide(comparison.left, baseline, "the baseline") if baseline else None
+    return None if isinstance(right, Constant) else _OtherSide(right, run, "the run")
+
+
+def _compared(
+    comparison: Comparison, own: Measured, run: Run, other: _OtherSide | None
+) -> CheckResult:
     left, symbol, right = comparison.left, comparison.operator, comparison.right
     if own.value is None and own.detail:
-        return _result(left, own, run, False, own.detail)._replace(is_final=own.is_final)
-    bound, doubt = _right_side(comparison, own, run, baseline)
+        return _result(left, own, run, False, own.detail, own.is_final)
+    bound, doubt = _right_side(comparison, own, other)
     seen = _text_beside(own.value, bound) + ("" if own.step is None else f" at step {own.step:,}")
     if doubt:
         return _result(left, own, run, False, f"{seen}, but {doubt}")
@@ -163,43 +197,27 @@ def _compared(comparison: Comparison, own: Measured, run: Run, baseline: Run | N
     if not isinstance(right, Constant):
         return _result(left, own, run, passed, f"{seen} against {_text_beside(bound, own.value)}")
     is_final = not passed and (own.is_final or _is_past(comparison, own.value, bound))
-    return _result(left, own, run, passed, seen)._replace(is_final=is_final)
+    return _result(left, own, run, passed, seen, is_final)
 
 
 def _right_side(
-    comparison: Comparison, own: Measured, run: Run, baseline: Run | None
+    comparison: Comparison, own: Measured, other: _OtherSide | None
 ) -> tuple[Any, str | None]:
     """Returns the value to compare with and None, or ABSENT and why it is not known."""
     right = comparison.right
     if isinstance(right, Constant):
         return right.value, None
-    if not isinstance(right, Baseline):
-        name = right.name if isinstance(right, Measure) else ""
-        return _value_for(own.worker, right, name, run, "the run")
-    if baseline is None:  # A viewer does not measure it while the job runs.
+    if other is None:  # A viewer does not measure it while the job runs.
         return ABSENT, "the baseline has not been read"
-    found, doubt = _value_for(own.worker, comparison.left, own.name, baseline, "the baseline")
+    if not isinstance(right, Baseline):
+        return other.value_for(own.worker, right.name if isinstance(right, Measure) else "")
+    found, doubt = other.value_for(own.worker, own.name)
     if doubt or right == Baseline():
         return found, doubt
     if not is_number(found):
         return ABSENT, "the baseline's value is no number"
     # It is rounded, so that 0.9 is not below 1.0 - 0.1 by an error in the last bit.
     return float(f"{found * right.factor + right.offset:.15g}"), None
-
-
-def _value_for(
-    worker: str, value: Value, plot: str, run: Run, owner: str
-) -> tuple[Any, str | None]:
-    """Is like `_right_side`. A measure of the plot comes from that worker, or else is the mean."""
-    if isinstance(value, Measure):
-        taken = [measured for measured in run.measured(value) if measured.name == plot]
-        if missing := sum(measured.missing for measured in taken):
-            return ABSENT, f"{owner} lacks {missing:,} points of {plot}"
-        own = [m.value for m in taken if m.worker == worker and m.value is not None]
-        found = own[0] if own else run.means(value).get(plot, ABSENT)
-    else:
-        found = run.value(value)
-    return found, f"{owner} has no {plot or value}" if found is ABSENT else None
 
 
 def _is_past(comparison: Comparison, value: Any, bound: Any) -> bool:
@@ -212,7 +230,9 @@ def _is_past(comparison: Comparison, value: Any, bound: Any) -> bool:
     return bool(symbol in _FINAL[function] or is_beyond or math.isnan(value))
 
 
-def _result(subject: Value, own: Measured, run: Run, passed: bool, seen: str) -> CheckResult:
+def _result(
+    subject: Value, own: Measured, run: Run, passed: bool, seen: str, is_final: bool = False
+) -> CheckResult:
     """Never passes a series that lacks points, since those might have failed it."""
     is_glob = isinstance(subject, Measure) and subject.is_glob
     where = where_text(run.registry, run.id, own.worker or None, own.name if is_glob else "")
@@ -222,7 +242,7 @@ def _result(subject: Value, own: Measured, run: Run, passed: bool, seen: str) ->
         passed, seen = False, cannot_be_told(own.missing)
     if own.superseded:
         seen += f", besides {own.superseded:,} superseded"
-    return CheckResult(passed, seen, where, own.name)
+    return CheckResult(passed, seen, where, own.name, is_final)
 
 
 def _text_beside(value: Any, bound: Any) -> str:

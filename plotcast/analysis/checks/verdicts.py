@@ -1,26 +1,33 @@
 """Judges the rules. It reads recordings and not a viewer's board, since those are never thinned."""
 
+from collections.abc import Iterator
+
 from plotcast.analysis.checks import baseline
 from plotcast.analysis.checks.results import CheckResult, evaluate, expectation, where_text
 from plotcast.analysis.checks.rules import Judgement, Rules, Verdict
 from plotcast.analysis.completeness import completeness_of, missing_values, tell_remarks
 from plotcast.analysis.expressions.parser import Vocabulary, nearest
 from plotcast.analysis.expressions.syntax import Expression
-from plotcast.analysis.runs.measures import Measure
+from plotcast.analysis.runs.measures import Measure, Measurements
 from plotcast.analysis.runs.run import FINDINGS, Run, measurements_for, runs_of
 from plotcast.analysis.runs.selection import read_runs
+from plotcast.plots import Scalar
+from plotcast.plots.style import is_plot
 from plotcast.sources.archive import Archive
+from plotcast.store.traces import TraceCatalog
 from plotcast.support import notices
 from plotcast.support.progress import Progress, ignore_progress
 
 _MOST_NAMED = 3
+# Decoding this share of a file's series takes about as long as the checksums of all of them.
+_SHARE_WORTH_READING = 0.1
 _NONE = CheckResult(True, "none")
 
 
 def judge(rules: Rules, archive: Archive, progress: Progress = ignore_progress) -> Judgement:
     values = [value for check in rules.checks for value in check.values]
     measurements, losses = measurements_for(values), []
-    for catalog in archive.unthinned(lambda n: rules.strict or measurements.wants(n), progress):
+    for catalog in _needed_plots(archive, measurements, progress, is_strict=rules.strict):
         measurements.add(catalog)
         for name, run_id, worker, count in missing_values(catalog) if rules.strict else ():
             where = where_text(archive.runs, run_id, worker, name)
@@ -58,10 +65,37 @@ def judge_panels(errors: dict[str, str]) -> Verdict:
 
 def describe(results: list[CheckResult]) -> str:
     """Returns what the first few results saw, and where."""
-    texts = [f"{r.seen} ({r.where})" if r.where else r.seen for r in results]
-    if (more := len(texts) - _MOST_NAMED) > 0:
-        texts[_MOST_NAMED:] = [f"and {more:,} more"]
+    texts = [f"{r.seen} ({r.where})" if r.where else r.seen for r in results[:_MOST_NAMED]]
+    if more := len(results) - len(texts):
+        texts.append(f"and {more:,} more")
     return "; ".join(texts)
+
+
+def _needed_plots(
+    archive: Archive, measurements: Measurements, progress: Progress, *, is_strict: bool
+) -> Iterator[TraceCatalog]:
+    """Yields the plots that the checks have to read, and gives the measurements summaries for the
+    rest. A run with any damage is read, so that the verdict says which values were lost.
+    """
+
+    def is_wanted(name: str) -> bool:
+        return is_strict or measurements.wants(name)
+
+    summarised = {}
+    if sum(map(is_wanted, archive.kinds)) > len(archive.kinds) * _SHARE_WORTH_READING:
+        summarised = {run: own for run, own in archive.summaries().items() if archive.is_intact(run)}
+    for run_id, by_worker in summarised.items():
+        measurements.add_summaries(run_id, by_worker)
+    if others := archive.files.keys() - summarised.keys():
+        yield from archive.unthinned(is_wanted, progress, others)
+    # A summary does not say whether a histogram is missing, or whether a frame can be read.
+    layouts = {id(s.layout): s.layout for own in summarised.values() for s in own.values()}
+    listed = (entry for layout in layouts.values() for entry in layout.items())
+    objects = {name for name, (_, kind) in listed if kind != Scalar.kind and is_wanted(name)}
+    if summarised and (any(map(is_plot, objects)) or measurements.needs_any_points):
+        yield from archive.unthinned(
+            lambda name: name in objects or measurements.needs_points(name), progress, summarised
+        )
 
 
 def _with_stopped_runs_read(runs: list[Run], archive: Archive) -> list[Run]:

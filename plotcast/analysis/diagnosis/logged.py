@@ -96,9 +96,15 @@ class Logged:
             self._add_reach((trace.run_id, trace.worker), reach)
 
     def _add_last_steps(self, worker: WorkerKey, summaries: Summaries) -> None:
-        for name in filter(is_plot, summaries.layout):
-            if (plot := summaries.of(name)).held:
-                self._add_reach(worker, Reach(plot.last_step, name, plot.implicit < plot.logged))
+        columns = map(summaries.column, ("held", "implicit", "logged", "last_step"))
+        ends = (
+            (implicit < logged, step, name)
+            for name, held, implicit, logged, step in zip(summaries.layout, *columns, strict=True)
+            if held and is_plot(name)
+        )
+        if furthest := max(ends, default=None):
+            is_given, step, name = furthest
+            self._add_reach(worker, Reach(step, name, is_given))
 
     def _add_reach(self, worker: WorkerKey, new: Reach) -> None:
         known = self._reaches.get(worker, new)

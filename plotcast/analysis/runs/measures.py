@@ -25,6 +25,7 @@ MEASURES = ("last", "first", "min", "max", "mean", "count", "summary")
 PREDICATES = ("finite", "falls")
 _SUMMARISED = ("first", "last", "min", "max", "count", "summary")  # These need no points.
 _FINITE_KINDS = (Scalar.kind, Histogram.kind, Tensors.kind)
+_ALL_FINITE = "all finite"
 
 
 class Measure(msgspec.Struct, frozen=True):
@@ -35,7 +36,9 @@ class Measure(msgspec.Struct, frozen=True):
     is_glob: bool = False
 
     def matches(self, name: str) -> bool:
-        return name == self.name or (self.is_glob and fnmatchcase(name, self.name))
+        if not self.is_glob:
+            return name == self.name
+        return self.name in (name, "*") or fnmatchcase(name, self.name)
 
     def __str__(self) -> str:
         return f"{self.function}({self.name})"
@@ -81,6 +84,7 @@ class Measurements:
         self._for_findings, self._catalog = for_findings, catalog
         self._taken: dict[Measure, dict[str, list[Measured]]] = {m: {} for m in measures}
         self._summaries: dict[str, Mapping[str, Summaries]] = {}
+        self._maybe_nonfinite: set[str] = set()
 
     @cached_property
     def logged(self) -> Logged:
@@ -96,18 +100,22 @@ class Measurements:
 
     @property
     def needs_any_points(self) -> bool:
-        is_measured = any(measure.function not in _SUMMARISED for measure in self._taken)
-        return is_measured or (self._for_findings and bool(self.logged.undecided))
+        is_measured = any(m.function not in (*_SUMMARISED, "finite") for m in self._taken)
+        doubtful = self._maybe_nonfinite | (self.logged.undecided if self._for_findings else set())
+        return is_measured or any(map(self.needs_points, doubtful))
 
     def needs_points(self, name: str) -> bool:
         """Tells whether that plot has to be added even for the runs whose summaries were."""
-        is_measured = any(m.function not in _SUMMARISED and m.matches(name) for m in self._taken)
+        known = _SUMMARISED if name in self._maybe_nonfinite else (*_SUMMARISED, "finite")
+        is_measured = any(m.function not in known and m.matches(name) for m in self._taken)
         return is_measured or (self._for_findings and name in self.logged.undecided)
 
     def add_summaries(self, run_id: str, by_worker: Mapping[str, Summaries]) -> None:
         self._summaries[run_id] = by_worker
         for worker, summaries in by_worker.items():
             self.logged.add_summaries((run_id, worker), summaries)
+            if any(measure.function == "finite" for measure in self._taken):
+                self._maybe_nonfinite |= _maybe_nonfinite(summaries)
 
     def add(self, catalog: TraceCatalog) -> None:
         """Takes the measures from a batch of plots, each of which must be whole in it."""
@@ -131,7 +139,32 @@ class Measurements:
             return list(_from_summaries(measure, summaries))
         if self._catalog is not None:
             return list(_from_catalog(measure, self._catalog, run_id))
-        return self._taken[measure].get(run_id, [])
+        taken = self._taken[measure].get(run_id, [])
+        if measure.function != "finite" or not (summaries := self.summaries_of(run_id)):
+            return taken
+        return [measured for measured in taken if measured.name in self._maybe_nonfinite] + [
+            Measured(name, worker, True, _ALL_FINITE)
+            for name in _matching(measure, summaries)
+            if name not in self._maybe_nonfinite
+            for worker, own in summaries.items()
+            if name in own.layout
+        ]
+
+    def means(self, measure: Measure, run_id: str) -> dict[str, Any]:
+        """Returns, for each name that the measure matches, its mean over the run's workers."""
+        by_name: dict[str, list[float]] = {}
+        if measure == SUMMARY and (summaries := self.summaries_of(run_id)):
+            # Every table asks for this, so it is taken by columns, with no object for each name.
+            for own in summaries.values():
+                rows = zip(own.outlines().items(), own.column("last"), strict=True)
+                for (name, (kind, held)), value in rows:
+                    if held and kind == Scalar.kind and is_plot(name):
+                        by_name.setdefault(name, []).append(value)
+        else:
+            for measured in self.of(measure, run_id):
+                if measured.value is not None:
+                    by_name.setdefault(measured.name, []).append(measured.value)
+        return _means(by_name)
 
     def summaries_of(self, run_id: str) -> Mapping[str, Summaries]:
         """Returns the summaries of the run's workers, or none unless every worker has some."""
@@ -149,20 +182,42 @@ def mean_of(values: Any) -> float:
         return mean if math.isfinite(mean) else float((values / len(values)).sum())
 
 
+def _means(by_name: Mapping[str, list[float]]) -> dict[str, Any]:
+    """Takes the means of all names that have equally many values in one call."""
+    means = {name: values[0] for name, values in by_name.items()}
+    for count in set(map(len, by_name.values())) - {1}:
+        names = [name for name, values in by_name.items() if len(values) == count]
+        rows = np.array([by_name[name] for name in names], float)
+        with np.errstate(all="ignore"):
+            plain = rows.mean(axis=1)
+            safe = np.where(np.isfinite(plain), plain, (rows / count).sum(axis=1))
+        means.update(zip(names, safe.tolist(), strict=True))
+    return means
+
+
 def _workers_of(registry: Runs, run_id: str) -> list[WorkerKey]:
     keys = {registry.worker_of(process.identity.id) for process in registry.members(run_id)}
     return list(registry.in_order(keys))
 
 
+def _maybe_nonfinite(summaries: Summaries) -> set[str]:
+    """Returns the names for which only the values can say what `finite` gives."""
+    outlines = summaries.outlines().items()
+    others = {name for name, (kind, held) in outlines if kind != Scalar.kind or not held}
+    return others | summaries.nonfinite
+
+
+def _matching(measure: Measure, by_worker: Mapping[str, Summaries]) -> Iterator[str]:
+    if not measure.is_glob:
+        return filter(is_plot, [measure.name])
+    layouts = {id(summaries.layout): summaries.layout for summaries in by_worker.values()}
+    names = dict.fromkeys(itertools.chain.from_iterable(layouts.values()))
+    return filter(is_plot, filter(measure.matches, names))
+
+
 def _from_summaries(measure: Measure, by_worker: Mapping[str, Summaries]) -> Iterator[Measured]:
-    names: Iterable[str] = [measure.name]
-    if measure.is_glob:
-        listed = dict.fromkeys(
-            name for summaries in by_worker.values() for name in summaries.layout
-        )
-        names = listed if measure.name == "*" else filter(measure.matches, listed)
     function = "last" if measure.function == "summary" else measure.function
-    for name in filter(is_plot, names):
+    for name in _matching(measure, by_worker):
         for worker, summaries in by_worker.items():
             if name not in summaries.layout:
                 continue
@@ -235,7 +290,7 @@ def _finite(content: Snapshot, blank: Measured) -> Measured:
         except RecordingError as error:
             return blank._replace(detail=f"cannot be told: {error}")
     if not len(steps):
-        return blank._replace(value=True, detail="all finite")
+        return blank._replace(value=True, detail=_ALL_FINITE)
     detail = f"not finite at {notices.counted(len(steps), 'step')}, first at {steps[0]:,}"
     return blank._replace(value=False, detail=detail, is_final=True)
 

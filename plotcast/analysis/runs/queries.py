@@ -1,5 +1,7 @@
 """Filtering, sorting and grouping runs, and choosing the columns of their table."""
 
+import functools
+import itertools
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -37,6 +39,7 @@ _COST = re.compile(
     r"|(?<![a-z])(r?mse|map?e|[wc]er|fid|nll|time|bp[bc]|kl)(?![a-z])"
 )
 _BOOKKEEPING = re.compile(r"^time/|epoch$|step$|runtime|per_second|learning_rate|(?<![a-z])lr$")
+_FEWER_DIGITS = bytes.maketrans(b"23456789", b"00000000")  # The 1 stays, for `f1`.
 
 
 class Where(Protocol):
@@ -161,25 +164,32 @@ def listed_fields(runs: Collection[Run], besides: Collection[Field] = ()) -> lis
     return [field for field in listed if any(run.value(field) not in (ABSENT, "") for run in runs)]
 
 
-def main_metrics(runs: Sequence[Run]) -> list[Measure]:
-    """Returns all metrics of the runs, those that most likely judge a run first."""
-    counts = Counter(name for run in runs for name in run.summary)
-    return ranked_metrics(counts, {name for run in runs for name in run.results})
+def main_metrics(runs: Sequence[Run], most: int | None = None) -> list[Measure]:
+    """Returns the metrics of the runs, those that most likely judge a run first."""
+    counts = Counter(itertools.chain.from_iterable(run.summary for run in runs))
+    return ranked_metrics(counts, {name for run in runs for name in run.results}, most)
 
 
-def ranked_metrics(counts: Mapping[str, int], results: Collection[str]) -> list[Measure]:
-    """Ranks the names in `counts`, which says how many runs have each.
+def ranked_metrics(
+    counts: Mapping[str, int], results: Collection[str], most: int | None = None
+) -> list[Measure]:
+    """Ranks the names in `counts`, which says how many runs have each, and gives the `most` first.
 
     `results` are the names that were given to `set_summary`.
     """
+    # The names of a large model differ mostly in their numbers, so few of them need be searched.
+    rank_of, by_rank = functools.cache(_rank), dict[tuple[object, ...], list[str]]()
+    for name, count in counts.items():
+        words = name.encode(errors="replace").lower().translate(_FEWER_DIGITS)
+        by_rank.setdefault((rank_of(words, name in results), -count), []).append(name)
+    names = (name for rank in sorted(by_rank) for name in sorted(by_rank[rank], key=natural_order))
+    return [Measure("summary", name) for name in itertools.islice(names, most)]
 
-    def rank(name: str) -> tuple[object, ...]:
-        lower = name.lower()
-        merits = (name in results, _SCORE.search(lower), _HELD_OUT.search(lower))
-        is_minor = bool(_BOOKKEEPING.search(lower)) and name not in results
-        return is_minor, *(not merit for merit in merits), -counts[name], natural_order(name)
 
-    return [Measure("summary", name) for name in sorted(counts, key=rank)]
+def _rank(words: bytes, is_result: bool) -> tuple[bool, ...]:
+    name = words.decode()
+    is_minor = bool(_BOOKKEEPING.search(name)) and not is_result
+    return is_minor, not is_result, not _SCORE.search(name), not _HELD_OUT.search(name)
 
 
 def flat_rows(runs: Sequence[Run], *, as_cells: bool) -> tuple[list[str], list[dict[str, Any]]]:

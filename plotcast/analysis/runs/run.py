@@ -20,12 +20,11 @@ from functools import cached_property
 from typing import Any, Literal
 
 import msgspec
-import numpy as np
 
 from plotcast.analysis.diagnosis import evidence
 from plotcast.analysis.diagnosis.finder import findings_of
 from plotcast.analysis.diagnosis.finding import Finding
-from plotcast.analysis.runs.measures import SUMMARY, Measure, Measured, Measurements, mean_of
+from plotcast.analysis.runs.measures import SUMMARY, Measure, Measured, Measurements
 from plotcast.store.configs import Config, flattened
 from plotcast.store.runs import Runs, natural_order
 from plotcast.store.traces import TraceCatalog
@@ -106,11 +105,7 @@ class Run:
 
     def means(self, measure: Measure) -> dict[str, Any]:
         """Returns, for each name that the measure matches, its mean over the workers."""
-        by_name: dict[str, list[float]] = {}
-        for measured in self.measured(measure):
-            if measured.value is not None:
-                by_name.setdefault(measured.name, []).append(measured.value)
-        means = {n: v[0] if len(v) == 1 else mean_of(np.array(v)) for n, v in by_name.items()}
+        means = self.measurements.means(measure, self.id)
         if measure.function != "summary":
             return means
         return means | {name: self.results[name] for name in filter(measure.matches, self.results)}

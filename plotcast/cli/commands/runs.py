@@ -24,6 +24,7 @@ from plotcast.analysis.runs.run import (
     Run,
     Setting,
     Value,
+    is_number,
 )
 from plotcast.analysis.runs.selection import query
 from plotcast.analysis.runs.wording import Notation, full_heading
@@ -38,6 +39,7 @@ from plotcast.support.durations import duration
 from plotcast.viewer.export.rows import inert
 
 _LONGEST_TEXT = 40
+_MOST_METRICS = 500  # No terminal has room for more, so the others are only counted.
 
 
 def _age(moment: float) -> str:
@@ -82,7 +84,8 @@ def runs(
         raise click.UsageError("choose one of --json and --csv")
     archive = open_table(sources, refresh)
     with as_usage_errors():
-        known = vocabulary_of(archive.runs, archive.kinds)
+        is_asked = where is not None or sort or group_by or columns
+        known = vocabulary_of(archive.runs, archive.kinds) if is_asked else None
         condition = None if where is None else parse_condition(where, WHERE, known)
         order = parse_columns(sort, "--sort, ", known) if sort else []
         keys = [c.value for c in parse_columns(group_by, "--group-by, ", known)] if group_by else []
@@ -125,12 +128,19 @@ def _show_runs(found: list[Run], chosen: list[Value], asked: list[Value]) -> Non
     columns, optional = ([ID, *chosen], []) if chosen else _default_columns(found, asked)
     columns = list(dict.fromkeys(columns))
     cells = zip(_headings(columns), (_cells(column, found) for column in columns), strict=True)
-    _print([[heading, *texts] for heading, texts in cells], columns, optional)
+    beyond = 0 if chosen else _count_without_column(found, columns)
+    _print([[heading, *texts] for heading, texts in cells], columns, optional, beyond)
+
+
+def _count_without_column(found: list[Run], columns: Sequence[Value]) -> int:
+    listed = {c.name for c in columns if isinstance(c, Measure) and c.function == "summary"}
+    return len(set[str]().union(*(run.summary for run in found)) - listed)
 
 
 def _default_columns(found: list[Run], asked: list[Value]) -> tuple[list[Value], list[Value]]:
     """Returns the columns, and those of them that may give way, the most useful first."""
-    settings, metrics = queries.differing_settings(found), queries.main_metrics(found)
+    settings = queries.differing_settings(found)
+    metrics = queries.main_metrics(found, _MOST_METRICS)
     fields = queries.listed_fields(found)
     asked_settings = [value for value in asked if isinstance(value, Setting)]
     columns = [ID, NAME, OUTCOME, STARTED, *asked_settings, *settings, *asked, *metrics, *fields]
@@ -165,8 +175,10 @@ def _show_groups(
     optional = [
         metric
         for metric in ([] if chosen else queries.main_metrics(found))
-        if metric not in wanted and any(group.spread(metric) for group in groups)
+        if metric not in wanted and any(is_number(run.value(metric)) for run in found)
     ]
+    beyond = 0 if form else len(optional[_MOST_METRICS:])
+    del optional[len(optional) - beyond :]
     metrics = list(dict.fromkeys([*wanted, *optional]))
     if form == "json":
         print_json([_group_object(group, metrics) for group in groups])
@@ -177,7 +189,7 @@ def _show_groups(
         key_headings = _headings([*keys, *metrics])[: len(keys)]
         headings = [*key_headings, "runs", "outcomes", *map(full_heading, metrics)]
         rows = [headings, *(_group_texts(group, metrics) for group in groups)]
-        _print(list(zip(*rows, strict=True)), [*keys, None, None, *metrics], optional)
+        _print(list(zip(*rows, strict=True)), [*keys, None, None, *metrics], optional, beyond)
 
 
 def _group_texts(group: RunGroup, metrics: Sequence[Value]) -> list[str]:
@@ -233,14 +245,21 @@ def _without_middle(text: str) -> str:
 
 
 def _print(
-    cells: Sequence[Sequence[str]], columns: Sequence[Value | None], optional: Sequence[Value]
+    cells: Sequence[Sequence[str]],
+    columns: Sequence[Value | None],
+    optional: Sequence[Value],
+    beyond: int = 0,
 ) -> None:
-    """Prints the cells of each column, and says which `optional` columns had no room."""
+    """Prints the cells of each column, and says which `optional` columns had no room.
+
+    `beyond` counts the further metrics, for which no cells were made.
+    """
     indices = {column: index for index, column in enumerate(columns)}
-    if left_out := print_fitted(cells, [indices[column] for column in optional]):
+    left_out = print_fitted(cells, [indices[column] for column in optional])
+    if left_out or beyond:
         names = notices.listed([notices.printable(cells[index][0]) for index in left_out], 4)
-        count = notices.counted(len(left_out), "more column")
-        notices.tell(f"no room for {count} ({names}); use --columns, or --csv for all")
+        count = notices.counted(len(left_out) + beyond, "more column")
+        notices.tell(f"no room for {count} ({names or '…'}); use --columns, or --csv for all")
 
 
 def _print_csv(rows: Iterable[Sequence[Any]]) -> None:
