@@ -20,7 +20,7 @@ class Limits(msgspec.Struct, frozen=True, kw_only=True):
     """The most memory for all frames together."""
     queue_bytes: int = 128 * MIB
     """The most memory for scalars that wait for the sender thread. Histograms get as much again."""
-    plots: int = 100_000
+    plots: int = 500_000
     """The most plot names, counted once for each worker process that uses them."""
     recorded_frame_bytes: int = 1024 * MIB
     """The most disk space for the frames of a recording that was made by default."""

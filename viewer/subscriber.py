@@ -132,8 +132,6 @@ class FrontSubscriber(Subscriber):
         self.where = where
         self._filter = RunFilter(where) if where else None
         self.catalog = self._catalog
-        # Most plots are out of sight, so their news is fetched only when it is looked at.
-        self._deferrable = self.catalog.defer(self._receiver.snapshots)
         if network.listen:
             network = msgspec.structs.replace(network, listen=self.endpoints[0].address)
         self.subject = describe_sources(entry.selection, network, disk.named or disk.paths)
@@ -198,11 +196,11 @@ class FrontSubscriber(Subscriber):
 
     def _take_in(self, seconds: float) -> bool:
         if self._replay is None and self._filter is None:
-            return self.catalog.absorb(*self._receiver.take_news(seconds, self._deferrable))
+            return self.catalog.absorb_lazily(*self._receiver.take_names(seconds), self._receiver)
         is_loading, is_playing = self._receiver.is_loading, self._replay and self._replay.is_playing
         news = self._receiver.take_news(
             min(seconds, _REPLAY_TICK_SECONDS) if is_playing else seconds
-        )[:2]
+        )
         if self._filter:
             news = self._filter.pass_on(*news)
         if self._replay:

@@ -1,19 +1,19 @@
 """The receiver thread: owns a viewer's or relay's sockets, and acknowledges in the background."""
 
 import functools
+import itertools
 import math
 import os
 import threading
 import time
-from collections.abc import Collection, Iterable, Set
-from itertools import filterfalse
+from collections.abc import Collection, Iterable
+from operator import itemgetter
 from typing import TYPE_CHECKING, Protocol
 
 import zmq
 
 from plotcast.errors import PlotcastError
 from plotcast.limits import Limits
-from plotcast.plots.series import is_system
 from plotcast.protocol.sink import FRAMES_PER_PLOT, Sink
 from plotcast.protocol.subscribers import Subscribers
 from plotcast.recordings.places import files_of
@@ -24,6 +24,7 @@ from plotcast.sources.naming import NO_DISK, Disk
 from plotcast.store.identity import Selection
 from plotcast.store.liveness import Presence
 from plotcast.store.store import Key
+from plotcast.store.traces import News
 from plotcast.store.tracks import Snapshot
 from plotcast.support import notices
 from plotcast.support.paths import shm_directory
@@ -116,29 +117,40 @@ class Receiver:
         if self._logs:
             self._logs.start()
 
-    def take_news(
-        self, timeout: float, deferrable: Set[Key] = frozenset()
-    ) -> tuple[dict[str, Presence], dict[Key, Snapshot], Set[Key]]:
-        """Returns what has changed, after waiting up to `timeout` for more than heartbeats.
+    def take_news(self, timeout: float) -> News:
+        """Returns what has changed, after waiting up to `timeout` for more than heartbeats."""
+        with self.lock:
+            presences, changed = self._take_changed(timeout)
+            return presences, self.snapshots(changed)
 
-        Tracks that are `deferrable` come only as keys, in the third result. But each publisher's
-        first changed plot always has a snapshot, from which a viewer learns its newest step.
-        """
+    def take_names(self, timeout: float) -> tuple[dict[str, Presence], dict[str, list[str]]]:
+        """Is like `take_news`, but gives only the names of the changed tracks, by publisher."""
+        presences, changed = self._take_changed(timeout)
+        names: dict[str, list[str]] = {}
+        for publisher, keys in itertools.groupby(changed, itemgetter(0)):
+            names.setdefault(publisher, []).extend(map(itemgetter(1), keys))
+        return presences, names
+
+    def snapshots(self, keys: Collection[Key]) -> dict[Key, Snapshot]:
+        if not keys:  # The lock may have to be waited for.
+            return {}
+        with self.lock:
+            tracks = self._store.tracks  # A run may have been evicted since the keys were taken.
+            return {key: tracks[key].snapshot() for key in keys if key in tracks}
+
+    def kinds(self, publisher: str, names: Iterable[str]) -> dict[str, str]:
+        with self.lock:
+            tracks = self._store.tracks
+            return {n: tracks[publisher, n].tally.kind for n in names if (publisher, n) in tracks}
+
+    def _take_changed(self, timeout: float) -> tuple[dict[str, Presence], list[Key]]:
         with self.lock:
             self.lock.wait_for(
                 lambda: self._store.has_news or self.has_stopped or self._interrupted, timeout
             )
             self._interrupted = False
             self.check()
-            presences, changed = self._store.liveness.take_changed(), self._store.take_changed()
-            plots = [key for key in changed if not is_system(key[1])]
-            deferred = (deferrable & set(plots)) - dict(reversed(plots)).items()
-            return presences, self.snapshots(filterfalse(deferred.__contains__, changed)), deferred
-
-    def snapshots(self, keys: Iterable[Key]) -> dict[Key, Snapshot]:
-        with self.lock:
-            tracks = self._store.tracks  # A run may have been evicted since the keys were taken.
-            return {key: tracks[key].snapshot() for key in keys if key in tracks}
+            return self._store.liveness.take_changed(), self._store.take_changed()
 
     def search_recordings(self) -> None:
         """Has the thread look for new files now, rather than at its next turn."""

@@ -1,7 +1,8 @@
 """Where a catalog gets one publisher's plots from: memory, or a closed recording."""
 
+import functools
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 from typing import Protocol
 
 from plotcast.store.summaries import Summaries
@@ -32,21 +33,34 @@ class PlotSource(Protocol):
         """Returns a plot. A series that is not held yet is thinned to about `budget` points."""
 
 
+class ChangingTracks(Protocol):
+    """The tracks of a Store that another thread fills. Those that were evicted are left out."""
+
+    def snapshots(self, keys: Collection[tuple[str, str]]) -> dict[tuple[str, str], Snapshot]: ...
+    def kinds(self, publisher: str, names: Iterable[str]) -> Mapping[str, str]: ...
+
+
 class HeldPlots:
-    """The newest snapshots of one publisher's tracks, which a Store has kept within the limits."""
+    """One publisher's tracks, which a Store has kept within the limits."""
 
     is_held = True
     summaries = None
 
     def __init__(self, snapshots: dict[str, Snapshot]) -> None:
         self.snapshots = snapshots
+        """The newest ones. A viewer's catalog fetches a snapshot only just before it is read."""
+        self.kinds = {name: snapshot.kind for name, snapshot in snapshots.items()}
 
     def names(self) -> Collection[str]:
-        return self.snapshots
+        return self.kinds
 
     def outline(self, name: str) -> tuple[str, int]:
-        snapshot = self.snapshots[name]
-        return snapshot.kind, snapshot.count
+        return self.kinds[name], self.read(name).count
 
     def read(self, name: str, budget: float = math.inf) -> Snapshot:
-        return self.snapshots[name]
+        return self.snapshots.get(name) or nothing_of(self.kinds[name])
+
+
+@functools.cache
+def nothing_of(kind: str) -> Snapshot:
+    return Snapshot(kind, missing=0, implicit=0)

@@ -8,12 +8,11 @@ of those are kept. So a viewer of a thousand runs needs memory only for what it 
 
 import copy
 import functools
-import itertools
 import math
-import operator
 import time
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate, filterfalse, repeat
 from typing import Any, TypeVar
 
 import msgspec
@@ -22,9 +21,9 @@ import numpy as np
 from plotcast.limits import MIB, Limits
 from plotcast.plots import Plot, Scalar, Series, StyleRule
 from plotcast.plots.series import OUTPUT_NAME, POINT_BYTES, Columns, Points, columns_of, is_system
-from plotcast.plots.style import STYLES_NAME, Style
+from plotcast.plots.style import STYLES_NAME, Style, is_plot
 from plotcast.store.liveness import Presence
-from plotcast.store.plot_source import HeldPlots, PlotSource
+from plotcast.store.plot_source import ChangingTracks, HeldPlots, PlotSource, nothing_of
 from plotcast.store.resuming import ResumedLine, Session
 from plotcast.store.runs import Runs, WorkerKey
 from plotcast.store.store import Key
@@ -36,7 +35,6 @@ News = tuple[dict[str, Presence], dict[Key, Snapshot]]
 """The publishers and the tracks that have changed, as a catalog absorbs them."""
 
 _Copied = TypeVar("_Copied")
-_Fetch = Callable[[list[Key]], Mapping[Key, Snapshot]]
 _Lines = dict[WorkerKey, ResumedLine]
 # With a thousand runs in files even the lists of traces are large, so only this many are kept.
 _MOST_LISTED_NAMES = 32
@@ -89,24 +87,14 @@ class TraceCatalog:
         self.latest_news: dict[str, tuple[float, Snapshot]] = {}
         """When each publisher's last values came, by this host's clock, and one of their plots."""
         self._held: dict[str, HeldPlots] = {}  # by publisher
-        self._held_keys: set[Key] = set()
         self._holders: dict[str, dict[str, None]] = {}  # the publishers, by plot name
         self._files = _FileCache(limits or Limits())
         self._traces: dict[str, tuple[int, list[Trace]]] = {}  # by name, with their revision
         self._lines: dict[str, _Lines] = {}  # by name
-        self._fetch: _Fetch | None = None
-        self._outdated: set[Key] = set()
+        self._tracks: ChangingTracks | None = None
 
-    def absorb(
-        self,
-        presences: Mapping[str, Presence],
-        snapshots: Mapping[Key, Snapshot],
-        deferred: Set[Key] = frozenset(),
-    ) -> bool:
-        """Takes in news, and returns False if it was no more than heartbeats and system metrics.
-
-        The `deferred` tracks have changed too, but come without a snapshot; see `defer`.
-        """
+    def absorb(self, presences: Mapping[str, Presence], snapshots: Mapping[Key, Snapshot]) -> bool:
+        """Takes in news, and returns False if it was no more than heartbeats and system metrics."""
         rejoined = self.runs.rejoined
         changed = self.runs.admit(presences.values())
         changed = changed or not all(is_system(name) for _, name in snapshots)
@@ -131,33 +119,47 @@ class TraceCatalog:
             elif snapshot.kind == StyleRule.kind:
                 styles[publisher] = snapshot
             else:
-                if self._hold(key, snapshot):
-                    self.kinds[name, snapshot.kind] = None
+                self._hold(key, snapshot)
                 self.latest_news[publisher] = (now, snapshot)
                 self._traces.pop(name, None)  # They may hold a large frame that is outdated now.
                 self.revisions[name] = self.revision
         self._restyle(styles)
-        self._mark_outdated(deferred)
         return changed
 
-    def defer(self, fetch: _Fetch) -> Set[Key]:
-        """Lets the catalog `fetch` the snapshots of changed tracks only when they are looked at.
+    def absorb_lazily(
+        self,
+        presences: Mapping[str, Presence],
+        changed: Mapping[str, Sequence[str]],
+        tracks: ChangingTracks,
+    ) -> bool:
+        """Is like `absorb`, for the names of the tracks that have changed, by publisher.
 
-        Returns the growing set of tracks whose changes may come without a snapshot.
+        A plot's snapshot is fetched only when it is looked at, since most are out of sight. But
+        each publisher's first changed plot is fetched now, to learn its newest step.
         """
-        self._fetch = fetch
-        return self._held_keys
+        self._tracks, urgent, plots_of = tracks, list[Key](), dict[str, Sequence[str]]()
+        for publisher, names in changed.items():
+            unlisted = filterfalse(self.revisions.__contains__, names)
+            reserved = dict.fromkeys(filterfalse(is_plot, unlisted))
+            plots = list(filterfalse(reserved.__contains__, names)) if reserved else names
+            urgent += ((publisher, name) for name in (*plots[:1], *reserved))
+            plots_of[publisher] = plots[1:]
+        has_changed = self.absorb(presences, tracks.snapshots(urgent))
+        for publisher, plots in plots_of.items():
+            if plots and publisher in self.runs.presences:
+                self._mark_changed(publisher, plots, tracks)
+        return has_changed
 
     def frozen(self) -> "TraceCatalog":
         """Returns a copy that later news does not reach. It shares the snapshots."""
-        self._catch_up(list(self._outdated))
+        self._catch_up((p, name) for p, held in self._held.items() for name in held.kinds)
         frozen = _detached(self)
         frozen.runs = _detached(self.runs)
         frozen.runs.naming = _detached(self.runs.naming)
         frozen.runs.hues = _detached(self.runs.hues)
         frozen._held = {publisher: _detached(held) for publisher, held in self._held.items()}
         frozen._files = self._files.copy()
-        frozen._lines, frozen._outdated, frozen._traces = {}, set(), {}
+        frozen._lines, frozen._traces, frozen._tracks = {}, {}, None
         return frozen
 
     def mark_failure(self, name: str, text: str) -> None:
@@ -240,9 +242,9 @@ class TraceCatalog:
                 own = source.read(name) if source.is_held else self._files.read(publisher, name)
                 sessions.append((own, membership))
             elif sessions and membership.purge_step is not None:  # A purge is of all plots.
-                sessions.append((_nothing_of(sessions[-1][0].kind), membership))
+                sessions.append((nothing_of(sessions[-1][0].kind), membership))
         if len(sessions) < 2:  # There is none if a file was detached after its trace was made.
-            return sessions[0][0] if sessions else _nothing_of(Scalar.kind)
+            return sessions[0][0] if sessions else nothing_of(Scalar.kind)
         if is_system(name):
             return _joined_samples([snapshot for snapshot, _ in sessions])
         # A joined line has copies of the points, so one of files is kept only as long as they are.
@@ -251,16 +253,20 @@ class TraceCatalog:
             lines[worker] = ResumedLine(name)
         return lines[worker].join(sessions)
 
-    def _hold(self, key: Key, snapshot: Snapshot) -> bool:
-        """Keeps a track's newest snapshot, and returns True if it is the first."""
+    def _hold(self, key: Key, snapshot: Snapshot) -> None:
         publisher, name = key
-        if is_new := key not in self._held_keys:
-            self._held_keys.add(key)
-            self._holders.setdefault(name, {})[publisher] = None
-            if publisher not in self._held:
-                self._held[publisher] = HeldPlots({})
-        self._held[publisher].snapshots[name] = snapshot
-        return is_new
+        if publisher not in self._held:
+            self._held[publisher] = HeldPlots({})
+        held = self._held[publisher]
+        if name not in held.kinds:
+            self._list(publisher, name, snapshot.kind)
+        held.snapshots[name] = snapshot
+
+    def _list(self, publisher: str, name: str, kind: str) -> None:
+        self._held[publisher].kinds[name] = kind
+        self._holders.setdefault(name, {})[publisher] = None
+        if not is_system(name):
+            self.kinds[name, kind] = None
 
     def _note_sample(self, name: str) -> None:
         if name != OUTPUT_NAME:
@@ -298,29 +304,40 @@ class TraceCatalog:
         if (styles := self.styles | {rule.pattern: rule.whole for rule in rules}) != self.styles:
             self.styles = styles
 
-    def _mark_outdated(self, keys: Set[Key]) -> None:
-        for key in keys - self._outdated:
-            if key in self._held_keys:
-                # The old snapshot would keep an array alive that its track has outgrown.
-                snapshots, name = self._held[key[0]].snapshots, key[1]
-                snapshots[name] = _nothing_of(snapshots[name].kind)
-                self._traces.pop(name, None)
-        self._outdated |= keys
-        self.revisions |= dict.fromkeys(map(operator.itemgetter(1), keys), self.revision)
+    def _mark_changed(self, publisher: str, plots: Sequence[str], tracks: ChangingTracks) -> None:
+        """Runs no Python for a known plot that nobody has looked at, since there may be many."""
+        held = self._held.setdefault(publisher, HeldPlots({}))
+        if new := list(filterfalse(held.kinds.__contains__, plots)):
+            for name, kind in tracks.kinds(publisher, new).items():
+                if kind != StyleRule.kind:
+                    self._list(publisher, name, kind)
+            plots = list(filter(held.kinds.__contains__, plots))
+        self.revisions.update(zip(plots, repeat(self.revision)))
+        # An old snapshot would keep an array alive that its track has outgrown.
+        for name in filter(held.snapshots.__contains__, plots):
+            del held.snapshots[name]
+        for name in filter(self._traces.__contains__, plots):
+            del self._traces[name]
 
-    def _catch_up(self, keys: list[Key]) -> None:
-        if self._fetch and (outdated := [key for key in keys if key in self._outdated]):
-            for key, snapshot in self._fetch(outdated).items():
-                self._hold(key, snapshot)
-            self._outdated.difference_update(outdated)
+    def _catch_up(self, keys: Iterable[Key]) -> None:
+        """Fetches the snapshots that `absorb_lazily` has left out."""
+        if self._tracks is None:
+            return
+        outdated = [
+            (publisher, name)
+            for publisher, name in keys
+            if (held := self._held.get(publisher))
+            and name not in held.snapshots
+            and name in held.kinds
+        ]
+        for (publisher, name), snapshot in self._tracks.snapshots(outdated).items():
+            self._held[publisher].snapshots[name] = snapshot
 
     def _forget_lost(self) -> None:
         """Forgets evicted publishers, and the names that no source has any more."""
         for publisher in self._held.keys() - self.runs.presences.keys():
             self.latest_news.pop(publisher, None)
             for name in self._held.pop(publisher).names():
-                self._held_keys.remove((publisher, name))
-                self._outdated.discard((publisher, name))
                 del self._holders[name][publisher]
                 if not self._holders[name]:
                     del self._holders[name]
@@ -422,7 +439,7 @@ class _FileCache:
         """Drops the oldest plot objects, so that all runs' of one name keep to their cap."""
         field = "frame_cache_bytes" if snapshot.is_frame else "history_bytes"
         room, plots = getattr(self._limits, field) - used, snapshot.plots
-        sizes = itertools.accumulate(plot.nbytes for plot in reversed(plots))
+        sizes = accumulate(plot.nbytes for plot in reversed(plots))
         if (gone := sum(size > room for size in sizes)) == 0:
             return snapshot
         self._warn(field)
@@ -447,11 +464,6 @@ def _joined_samples(parts: list[Snapshot]) -> Snapshot:
     points.flags.writeable = False
     missing = sum(part.missing for part in parts)
     return Snapshot(Scalar.kind, missing, len(points), points, lineage=object())
-
-
-@functools.cache
-def _nothing_of(kind: str) -> Snapshot:
-    return Snapshot(kind, missing=0, implicit=0)
 
 
 def _detached(original: _Copied) -> _Copied:

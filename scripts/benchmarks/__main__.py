@@ -22,6 +22,7 @@ from benchmarks import (
     sweeps,
     switching,
     training,
+    wide_runs,
     workers,
 )
 from benchmarks.harness import machine
@@ -60,6 +61,7 @@ BENCHMARKS = {
     "runs": sweeps.growth,
     "export": sweeps.export,
     "headless": sweeps.headless,
+    **wide_runs.BENCHMARKS,
     "startup": startup.imports,
     **multicast.BENCHMARKS,
     "relay": network.relay,

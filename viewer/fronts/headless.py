@@ -1,10 +1,11 @@
 """The headless front: pictures and a summary in a directory."""
 
 import contextlib
+import itertools
 import math
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -21,7 +22,7 @@ from plotcast.support.files import file_stem, replace_file
 from plotcast.viewer.dashboard.card import draw_card
 from plotcast.viewer.dashboard.grid import PLOT_SIZE, Dashboard
 from plotcast.viewer.drawing.raster import Raster, to_png
-from plotcast.viewer.fronts.summary import PlotSummary, encode_summary, summarise_plot
+from plotcast.viewer.fronts.summary import Picture, describe_workers, encode_summary
 from plotcast.viewer.main_loop import drawing_allowance
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.state.view import WORKERS_PANEL, PanelKey, View
@@ -29,14 +30,15 @@ from plotcast.viewer.state.view import WORKERS_PANEL, PanelKey, View
 MOST_PANELS = 60
 _SCALE = 1.5
 _SHORTEST_PERIOD_SECONDS = 2.0
-_PLOT_SECONDS_PER_PASS = 1.0
+_SECONDS_PER_PASS = 1.0  # for the pictures, and as much for the summary
 _MANY_PLOTS, _PROGRESS_SECONDS = 100, 5.0
 _PICTURE = re.compile(r"plots/[\w.~-]+\.png")
 _Item = TypeVar("_Item")
+_Keys = dict[PanelKey, None]
 
 
 class _ListedPicture(msgspec.Struct):
-    file: str
+    file: str | None
 
 
 class _EarlierSummary(msgspec.Struct):
@@ -64,8 +66,11 @@ class Headless:
         self._plot_painter = Raster(
             round(PLOT_SIZE[0] * _SCALE), round(PLOT_SIZE[1] * _SCALE), _SCALE
         )
-        self._versions: dict[PanelKey, object] = {}  # least recently written first
-        self._summaries: dict[PanelKey, PlotSummary] = {}
+        # Each plot's version when it was last drawn and described, least recently done first.
+        self._drawn: dict[PanelKey, object] = {}
+        self._described: dict[PanelKey, object] = {}
+        self._pictures: dict[PanelKey, Picture] = {}
+        self._workers: dict[PanelKey, msgspec.Raw] = {}
         self._stale = False
         self._status: object = ([], [], 0)
         self._allowance = drawing_allowance(_SHORTEST_PERIOD_SECONDS, share=1 / 5)
@@ -80,46 +85,107 @@ class Headless:
         if self._stale or self._combined.status() != self._status:
             with self._panels.custom_plots.charging(self._allowance):
                 try:
-                    self._write(final=False)
+                    self._write_pass()
                 except OSError as error:
                     text = f"cannot write to {self._directory}: {error}; retrying"
                     self._once.warn(error.errno, text)
         return math.inf
 
     def finish(self) -> None:
-        """Writes the final files. If there are many, it tells how far it has come."""
+        """Writes the final files. If many pictures are due, the dashboard and the summary come
+        first, and it tells how far it has come with the rest.
+        """
         if self._panels.custom_plots.end_rests():  # a plot's last frame may have been skipped
-            self._versions |= {key: None for key in self._versions if self._panels.errors[key]}
+            self._drawn |= {key: None for key, picture in self._pictures.items() if picture.error}
             self._dashboard = Dashboard(self._combined, self._waiting_text)
-        for key, plot in self._summaries.items():
-            if not (self._directory / plot.file).exists():  # Another viewer has removed it.
-                self._versions[key] = None
+        for key, picture in self._pictures.items():
+            if not (self._directory / picture.file).exists():  # Another viewer has removed it.
+                self._drawn[key] = None
         try:
-            self._write(final=True)
+            keys = self._refresh()
+            self._describe(keys, math.inf)
+            self._write_dashboard()
+            due = list(self._due(keys, self._drawn))
+            if len(due) >= _MANY_PLOTS:
+                self._write_summary(final=False)
+                notices.tell(f"wrote dashboard.png and summary.json; drawing {len(due):,} plots")
+            self._draw(_with_progress(due), math.inf)
+            self._write_summary(final=True)
         except OSError as error:
             raise PlotcastError(f"cannot write to {self._directory}: {explain(error)}") from None
 
     def close(self) -> None:
         self.finish()
         self._panels.warn_of_errors()
-        plots = notices.counted(len(self._summaries), "plot")
+        plots = notices.counted(len(self._pictures), "plot")
         notices.tell(f"wrote {plots}; see {self._directory / 'dashboard.png'}")
 
-    def _write(self, *, final: bool) -> None:
+    def _write_pass(self) -> None:
+        """Writes what changed, as far as the time of one pass allows."""
+        keys = self._refresh()
+        are_described = self._describe(keys, _SECONDS_PER_PASS)
+        self._write_dashboard()
+        if len(keys) >= _MANY_PLOTS and not self._pictures:
+            self._write_summary(final=False)
+        are_drawn = self._draw(self._due(keys, self._drawn), _SECONDS_PER_PASS)
+        self._write_summary(final=False)
+        self._stale = not (are_described and are_drawn)
+
+    def _refresh(self) -> _Keys:
+        """Returns the plots, and forgets those of runs that were evicted."""
         self._panels.refresh()
         self._combined.refresh()
         self._status = self._combined.status()
         (self._directory / "plots").mkdir(parents=True, exist_ok=True)
-        seconds = math.inf if final else _PLOT_SECONDS_PER_PASS
-        self._stale = not self._write_plots(seconds, tells=final)
-        self._replace(
-            "dashboard.png",
-            to_png(self._dashboard.render_overview(MOST_PANELS, _SCALE, "all are in plots/")),
-        )
+        keys = dict.fromkeys(self._panels.keys)
+        keys.pop(WORKERS_PANEL, None)
+        for by_key in (self._drawn, self._described, self._pictures, self._workers):
+            for key in by_key.keys() - keys.keys():
+                del by_key[key]
+        return keys
+
+    def _due(self, keys: _Keys, done: dict[PanelKey, object]) -> Iterator[tuple[PanelKey, object]]:
+        """Yields the new plots and then those that changed, each with its present version."""
+        for key in [*itertools.filterfalse(done.__contains__, keys), *done]:
+            if done.get(key) != (version := self._panels.version(key)):
+                yield key, version
+
+    def _describe(self, keys: _Keys, seconds: float) -> bool:
+        """Updates the plots' entries in the summary. Returns False if the time ran out first."""
+        deadline = time.monotonic() + seconds
+        for key, version in self._due(keys, self._described):
+            if time.monotonic() > deadline:
+                return False
+            self._workers[key] = describe_workers(self._panels, key, reads_files=False)
+            self._described.pop(key, None)
+            self._described[key] = version
+        return True
+
+    def _draw(self, due: Iterable[tuple[PanelKey, object]], seconds: float) -> bool:
+        """Writes the plots' pictures. Returns False if the time ran out first."""
+        deadline = time.monotonic() + seconds
+        for key, version in due:
+            if time.monotonic() > deadline:
+                return False
+            error = draw_card(self._panels, self._plot_painter, key).error
+            file = self._file_for(key)
+            self._replace(file, to_png(self._plot_painter.pixels))
+            self._pictures[key] = Picture(file, error)
+            self._workers[key] = describe_workers(self._panels, key, reads_files=True)
+            self._drawn.pop(key, None)
+            self._drawn[key] = version
+        return True
+
+    def _write_dashboard(self) -> None:
+        pixels = self._dashboard.render_overview(MOST_PANELS, _SCALE, "all are in plots/")
+        self._replace("dashboard.png", to_png(pixels))
+
+    def _write_summary(self, *, final: bool) -> None:
+        """Writes the summary, which names only pictures that exist."""
         rejected = self._count_rejected()
-        summary = encode_summary(self._panels, self._summaries, rejected, final=final)
-        stale = self._listed_pictures() - {plot.file for plot in self._summaries.values()}
-        self._replace("summary.json", summary)  # last: what it names exists
+        summary = encode_summary(self._panels, self._workers, self._pictures, rejected, final=final)
+        stale = self._listed_pictures() - {picture.file for picture in self._pictures.values()}
+        self._replace("summary.json", summary)
         for file in stale:
             (self._directory / file).unlink(missing_ok=True)
 
@@ -128,34 +194,13 @@ class Headless:
         with contextlib.suppress(OSError, msgspec.DecodeError, UnicodeError):
             data = (self._directory / "summary.json").read_bytes()
             plots = msgspec.json.decode(data, type=_EarlierSummary).plots
-            return {plot.file for plot in plots if _PICTURE.fullmatch(plot.file)}
+            return {plot.file for plot in plots if plot.file and _PICTURE.fullmatch(plot.file)}
         return set()
 
-    def _write_plots(self, seconds: float, *, tells: bool) -> bool:
-        """Writes the plots that changed. Returns False if the time ran out first."""
-        deadline = time.monotonic() + seconds
-        keys = dict.fromkeys(key for key in self._panels.keys if key != WORKERS_PANEL)
-        for key in self._versions.keys() - keys:  # its run was evicted
-            del self._versions[key], self._summaries[key]
-        unwritten = [key for key in keys if key not in self._versions]
-        ordered = [*unwritten, *filter(keys.__contains__, self._versions)]
-        versions = ((key, self._panels.version(key)) for key in ordered)
-        due = [(key, version) for key, version in versions if self._versions.get(key) != version]
-        for key, version in _with_progress(due) if tells else due:
-            if time.monotonic() > deadline:
-                return False
-            error = draw_card(self._panels, self._plot_painter, key).error
-            file = self._file_for(key)
-            self._replace(file, to_png(self._plot_painter.pixels))
-            self._summaries[key] = summarise_plot(self._panels, key, file, error)
-            self._versions.pop(key, None)
-            self._versions[key] = version
-        return True
-
     def _file_for(self, key: PanelKey) -> str:
-        if key in self._summaries:
-            return self._summaries[key].file
-        if any(PanelKey(key.name, kind) in self._summaries for kind in KINDS):
+        if key in self._pictures:
+            return self._pictures[key].file
+        if any(PanelKey(key.name, kind) in self._pictures for kind in KINDS):
             return f"plots/{file_stem(key.name)}~{key.kind}.png"
         return f"plots/{file_stem(key.name)}.png"
 
@@ -166,8 +211,6 @@ class Headless:
 def _with_progress(plots: list[_Item]) -> Iterator[_Item]:
     """Yields the plots and tells the progress, in plain lines since a CI log shows no bar."""
     told_at = time.monotonic()
-    if len(plots) >= _MANY_PLOTS:
-        notices.tell(f"drawing {len(plots):,} plots")
     for done, plot in enumerate(plots):
         if len(plots) >= _MANY_PLOTS and time.monotonic() - told_at >= _PROGRESS_SECONDS:
             told_at = time.monotonic()

@@ -7,7 +7,9 @@ from plotcast.analysis.checks.baseline import BASELINE_NAME, compared_names, ope
 from plotcast.analysis.checks.results import evaluate, expectation
 from plotcast.analysis.checks.rules import Judgement, Rules, Verdict
 from plotcast.analysis.checks.verdicts import describe, judge, judge_panels
-from plotcast.analysis.runs.run import FINDINGS, runs_in
+from plotcast.analysis.runs.measures import Measure, Measurements
+from plotcast.analysis.runs.run import FINDINGS, runs_of
+from plotcast.plots import Scalar
 from plotcast.plots.style import Style
 from plotcast.sources.archive import Archive
 from plotcast.store.traces import TraceCatalog
@@ -20,6 +22,9 @@ from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.state.view import View
 
 _PERIOD_SECONDS, _TIME_SHARE, _SAVED_SECONDS = 0.25, 0.1, 0.05
+_TRACES_PER_LOOK = 2000  # The page and the window wait while the checks look.
+# All panels of scalars are drawn by the same code, and any series of numbers can be drawn.
+_MOST_TRIED_LINES = 100
 
 
 class LiveChecks:
@@ -35,17 +40,21 @@ class LiveChecks:
         self._baseline_runs: set[str] | None = None
         self._allowance = Allowance(_TIME_SHARE, savings=_SAVED_SECONDS, shortest=_PERIOD_SECONDS)
         self._seen_revision = 0
+        self._looks = self._looks_since_news = 0
+        self._turns = 1  # how many looks it takes to see all plots of the widest glob
         self._given_up: Verdict | None = None
         # A job hangs without any news, so `healthy` can fail with time alone.
         self._needs_no_news = any(FINDINGS in check.values for check in rules.checks)
 
     def update(self, changed: bool) -> float:
         self._add_baseline()
-        is_seen = self._seen_revision == self._catalog.revision and not self._needs_no_news
+        if self._seen_revision != self._catalog.revision:
+            self._seen_revision, self._looks_since_news = self._catalog.revision, 0
+        is_seen = self._looks_since_news >= self._turns and not self._needs_no_news
         if not self._rules.fail_fast or self._given_up or is_seen:
             return math.inf
         if not self._allowance.wait:
-            self._seen_revision = self._catalog.revision
+            self._looks, self._looks_since_news = self._looks + 1, self._looks_since_news + 1
             with self._allowance.working():
                 self._look_for_final_failures()
         return self._allowance.wait
@@ -60,7 +69,7 @@ class LiveChecks:
         if failed := self._given_up:  # Ending a hung job may have left no trace of the hang.
             verdicts = [failed if v.check == failed.check and v.passed else v for v in verdicts]
         if self._rules.strict:
-            verdicts.append(judge_panels(self._panel_errors()))
+            verdicts.append(self._judge_panels())
         for verdict in verdicts:
             for name in verdict.failing_plots:
                 self._catalog.mark_failure(name, verdict.check)
@@ -74,7 +83,10 @@ class LiveChecks:
             self._baseline_runs = set(archive.runs.ids())
 
     def _look_for_final_failures(self) -> None:
-        runs = [run for run in runs_in(self._catalog) if run.id not in (self._baseline_runs or ())]
+        runs = runs_of(
+            self._catalog.runs, Measurements(catalog=self._catalog, narrow=self._in_turn)
+        )
+        runs = [run for run in runs if run.id not in (self._baseline_runs or ())]
         for check in self._rules.checks:
             results = (result for run in runs for result in evaluate(check.condition, run))
             if seen := describe([result for result in results if result.is_final]):
@@ -83,9 +95,29 @@ class LiveChecks:
                 self._give_up()
                 return
 
-    def _panel_errors(self) -> dict[str, str]:
+    def _in_turn(self, measure: Measure, names: list[str]) -> list[str]:
+        """Returns those of a glob's names whose turn it is. One of them is enough to fail a check.
+
+        The Store flags the series that have a NaN or an infinity, so those need not wait.
+        """
+        registry = self._catalog.runs
+        most = max(1, _TRACES_PER_LOOK * len(registry.started) // len(registry.arrivals))
+        if len(names) <= most:
+            return names
+        flagged = set[str]().union(*(p.about.nonfinite for p in registry.presences.values()))
+        if measure.function == "finite" and not flagged:
+            objects = {name for name, kind in self._catalog.kinds if kind != Scalar.kind}
+            names = list(filter(objects.__contains__, names))
+        turns = max(1, math.ceil(len(names) / most))
+        self._turns = max(self._turns, turns)
+        urgent = list(filter(flagged.__contains__, names))[:most]
+        return list(dict.fromkeys([*urgent, *names[self._looks % turns :: turns]]))
+
+    def _judge_panels(self) -> Verdict:
         panels, painter = Panels(self._catalog, View(style=Style(panel=""))), Raster(640, 400, 1)
         panels.refresh()
         panels.custom_plots.end_rests()
-        errors = ((key.title, draw_card(panels, painter, key).error) for key in panels.keys)
-        return {title: error for title, error in errors if error}
+        untried = set([key for key in panels.keys if key.kind == Scalar.kind][_MOST_TRIED_LINES:])
+        tried = (key for key in panels.keys if key not in untried)
+        errors = ((key.title, draw_card(panels, painter, key).error) for key in tried)
+        return judge_panels({title: error for title, error in errors if error}, len(untried))

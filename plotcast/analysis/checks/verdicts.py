@@ -57,10 +57,11 @@ def judge(rules: Rules, archive: Archive, progress: Progress = ignore_progress) 
     )
 
 
-def judge_panels(errors: dict[str, str]) -> Verdict:
+def judge_panels(errors: dict[str, str], untried: int) -> Verdict:
     """Returns the verdict of `--strict` on the panels, given why each could not be drawn."""
     results = [CheckResult(False, error, name, name) for name, error in errors.items()]
-    return _verdict("strict: panel errors", "none", results or [_NONE])
+    note = f"; {notices.counted(untried, 'more panel')} of scalars not tried" if untried else ""
+    return _verdict("strict: panel errors", "none", results or [_NONE], note)
 
 
 def describe(results: list[CheckResult]) -> str:
@@ -83,7 +84,9 @@ def _needed_plots(
 
     summarised = {}
     if sum(map(is_wanted, archive.kinds)) > len(archive.kinds) * _SHARE_WORTH_READING:
-        summarised = {run: own for run, own in archive.summaries().items() if archive.is_intact(run)}
+        summarised = {
+            run: own for run, own in archive.summaries().items() if archive.is_intact(run)
+        }
     for run_id, by_worker in summarised.items():
         measurements.add_summaries(run_id, by_worker)
     if others := archive.files.keys() - summarised.keys():

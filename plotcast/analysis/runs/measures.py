@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -78,10 +78,12 @@ class Measurements:
         *,
         for_findings: bool = False,
         catalog: TraceCatalog | None = None,
+        narrow: Callable[[Measure, list[str]], list[str]] = lambda _, names: names,
     ) -> None:
+        """`narrow` may choose some of the names that a glob matches in the `catalog`."""
         self.missing_points = Counter[str]()
         """How many points the scalars of each run lack. They are counted only `for_findings`."""
-        self._for_findings, self._catalog = for_findings, catalog
+        self._for_findings, self._catalog, self._narrow = for_findings, catalog, narrow
         self._taken: dict[Measure, dict[str, list[Measured]]] = {m: {} for m in measures}
         self._summaries: dict[str, Mapping[str, Summaries]] = {}
         self._maybe_nonfinite: set[str] = set()
@@ -138,7 +140,12 @@ class Measurements:
         if measure.function in _SUMMARISED and (summaries := self.summaries_of(run_id)):
             return list(_from_summaries(measure, summaries))
         if self._catalog is not None:
-            return list(_from_catalog(measure, self._catalog, run_id))
+            names = [measure.name]
+            if measure.is_glob:
+                names = self._narrow(
+                    measure, list(filter(measure.matches, self._catalog.revisions))
+                )
+            return list(_from_catalog(measure, names, self._catalog, run_id))
         taken = self._taken[measure].get(run_id, [])
         if measure.function != "finite" or not (summaries := self.summaries_of(run_id)):
             return taken
@@ -204,7 +211,7 @@ def _maybe_nonfinite(summaries: Summaries) -> set[str]:
     """Returns the names for which only the values can say what `finite` gives."""
     outlines = summaries.outlines().items()
     others = {name for name, (kind, held) in outlines if kind != Scalar.kind or not held}
-    return others | summaries.nonfinite
+    return set(filter(is_plot, others | summaries.nonfinite))
 
 
 def _matching(measure: Measure, by_worker: Mapping[str, Summaries]) -> Iterator[str]:
@@ -231,8 +238,9 @@ def _from_summaries(measure: Measure, by_worker: Mapping[str, Summaries]) -> Ite
                 yield _wrong_kind(name, worker, kind)
 
 
-def _from_catalog(measure: Measure, catalog: TraceCatalog, run_id: str) -> Iterator[Measured]:
-    names = filter(measure.matches, catalog.revisions) if measure.is_glob else [measure.name]
+def _from_catalog(
+    measure: Measure, names: list[str], catalog: TraceCatalog, run_id: str
+) -> Iterator[Measured]:
     for name, worker in itertools.product(
         filter(is_plot, names), _workers_of(catalog.runs, run_id)
     ):

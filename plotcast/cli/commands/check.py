@@ -55,15 +55,17 @@ def check(
     if not (out or rules.strict):
         with progress_bar("checking") as progress:
             judgement = judge(rules, archive, progress)
-    else:
-        # These import matplotlib, which a plain check can do without.
-        from plotcast.viewer.fronts.headless import Headless
-        from plotcast.viewer.fronts.live_checks import LiveChecks
+        sys.exit(0 if report(judgement, rules, out) else 1)
+    # These import matplotlib, which a plain check can do without.
+    from plotcast.viewer.fronts.headless import Headless
+    from plotcast.viewer.fronts.live_checks import LiveChecks
 
-        with progress_bar("reading") as progress:
-            catalog = archive.catalog(for_drawing=True, progress=progress)
-        with progress_bar("checking") as progress:
-            judgement = LiveChecks(rules, catalog).conclude(archive, progress)
-        if out:
-            Headless(catalog, out, "Nothing was logged", lambda: len(archive.gaps.paths)).close()
-    sys.exit(0 if report(judgement, rules, out) else 1)
+    with progress_bar("reading") as progress:
+        catalog = archive.catalog(for_drawing=True, progress=progress)
+    with progress_bar("checking") as progress:
+        judgement = LiveChecks(rules, catalog).conclude(archive, progress)
+    files = out and Headless(catalog, out, "Nothing was logged", lambda: len(archive.gaps.paths))
+    has_passed = report(judgement, rules, out)  # The verdicts do not wait for the pictures.
+    if files:
+        files.close()
+    sys.exit(0 if has_passed else 1)
