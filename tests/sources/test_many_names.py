@@ -191,6 +191,6 @@ def test_the_dashboard_and_the_summary_come_before_the_pictures(monkeypatch):
 def test_the_final_summary_counts_what_a_damaged_block_held():
     path = Path(record("r", curves(names_of(1), 300, 1), 300))
     flip(path, chunk_with(path, "train/loss").header.end - 1)
-    command("check", "r", "--check", "workers == 1", "--out", "out", status=1)
+    command("check", "r", "--check", "workers == 1", "--out", "out")
     (worker,) = json.loads(Path("out/summary.json").read_text())["plots"][0]["workers"]
     assert (worker["missing"], worker["complete"]) == (300, False)
