@@ -150,7 +150,7 @@ class ImportWriter:
         try:
             self.flush()
             if self._writer is not None:
-                self._writer.count(self._tallies.values())
+                self._writer.tallies.add(self._tallies.values())
                 self._writer.write_end(self._presence("finished"))
         finally:
             self._files += self.is_open or not (self.directory or self._files)

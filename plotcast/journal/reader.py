@@ -11,17 +11,18 @@ from plotcast.errors import MessageError
 from plotcast.journal import directory as files
 from plotcast.journal.directory import Journal
 from plotcast.journal.output import last_printed, last_words, read_secrets
-from plotcast.journal.records import RECORD, RECORD_BYTES, PlotCounter, by_number, last_step
+from plotcast.journal.records import RECORD, RECORD_BYTES, PlotCounter, RecordCounter
 from plotcast.limits import KIB
-from plotcast.plots import Scalar
-from plotcast.plots.series import POINT_BYTES, POINT_STRUCT
+from plotcast.plots.series import POINT
 from plotcast.store.activity import Death, Silence
 from plotcast.store.attributes import About, Attribute
+from plotcast.store.bundles import Bundle, DenseStretch
 from plotcast.store.liveness import State
 from plotcast.store.store import Store
 from plotcast.support.cgroups import count_oom_kills
 
 MUTE_SECONDS = 2.5  # A worker's heartbeat comes every second.
+_decode_names = msgspec.json.Decoder(PlotCounter).decode_lines
 _FIRST_LOOK = 4 * KIB
 _LAST_REVISION = 2**36  # It is above any revision that the worker itself can have sent.
 
@@ -31,7 +32,7 @@ class JournalReader:
 
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
-        self._counters: dict[int, PlotCounter] = {}
+        self._counter = RecordCounter()
         self._segment = self._offset = self._names_offset = 0
         self._has_begun = False
         self._last_logged = 0.0
@@ -54,17 +55,19 @@ class JournalReader:
             return None
         whole = JournalReader(self.journal)
         whole._read()
-        status, step = _status_of(pid), last_step(whole._counters.values())
+        status, step = _status_of(pid), whole._counter.last_step()
         return Silence(since, now - since, "stop" in status, step, status == "running")
 
     def pour_news(self, store: Store) -> None:
         """Stores the new points. Those beyond a gap are left to come through the socket."""
         publisher = self.journal.publisher
-        for counter, points in self._read():
-            start = counter.logged - len(points) // POINT_BYTES
-            track = store.tracks.get((publisher, counter.name))
-            if counter.kind == Scalar.kind and start <= (track.end if track else 0):
-                store.add_points(publisher, counter.tally(), points, start, counter.logged, None)
+        for news in self._read():
+            if not isinstance(news, Bundle):
+                track = store.tracks.get((publisher, news.tally.name))
+                if news.start <= (track.end if track else 0):
+                    store.add_counted(publisher, news)
+            elif reachable := news.select(news.starts <= store.ends_of(publisher, news)):
+                store.add_bundle(publisher, reachable)
 
     def conclude(self, store: Store, transport: str) -> None:
         """Stores all that a dead or closed worker has left, and how it ended.
@@ -73,13 +76,10 @@ class JournalReader:
         """
         publisher, self._has_begun = self.journal.publisher, False
         self.introduce(store, transport)
-        for counter, points in self._read():
-            start = counter.logged - len(points) // POINT_BYTES
+        for points in self._read():
             with contextlib.suppress(MessageError):  # The Store counts what it refuses.
-                if counter.kind == Scalar.kind:
-                    tally = counter.tally()
-                    store.add_points(publisher, tally, points, start, tally.logged, None)
-        for counter in self._counters.values():
+                store.add_counted(publisher, points)
+        for counter in self._counter.settled():
             with contextlib.suppress(MessageError):
                 if counter.logged or counter.dropped:
                     store.note(publisher, counter.tally())
@@ -113,8 +113,8 @@ class JournalReader:
                         )
         return news
 
-    def _read(self) -> list[tuple[PlotCounter, memoryview]]:
-        """Counts the records that are new since the last call, and returns them by name."""
+    def _read(self) -> list[DenseStretch | Bundle]:
+        """Counts the records that are new since the last call, and returns the scalars' points."""
         try:
             data = self._new_records()
         except (
@@ -122,16 +122,18 @@ class JournalReader:
         ):  # The worker has released that segment, so start at its checkpoint.
             self._has_begun = False
             data = self._new_records()
-        news = []
-        for number, points in by_number(data):
-            if number not in self._counters:
-                self._read_names()
-            if counter := self._counters.get(number):
-                counter.count(points)
-                logged_at = POINT_STRUCT.unpack_from(points, -POINT_BYTES)[2]
-                if logged_at <= time.time():  # A SummaryWriter's caller may give any time.
-                    self._last_logged = max(self._last_logged, logged_at)
-                news.append((counter, points))
+        if not data:
+            return []
+        self._read_names()
+        news, others = self._counter.count(data)
+        for counter, records in others:
+            has_step = np.frombuffer(records, POINT)["time"] > 0
+            if counter.implicit == counter.logged:
+                counter.implicit += int(has_step.argmax()) if has_step.any() else len(has_step)
+            counter.logged += len(has_step)
+        times = np.abs(np.frombuffer(data, RECORD)["time"].view("<f8"))
+        past = times[times <= time.time()]  # A SummaryWriter's caller may give any time.
+        self._last_logged = float(past.max(initial=self._last_logged))
         return news
 
     def _new_records(self) -> bytes:
@@ -153,15 +155,15 @@ class JournalReader:
     def _begin(self) -> None:
         start = self.journal.checkpoint()
         self._segment, self._offset, self._names_offset = start.segment, start.offset, 0
-        self._counters = {counter.number: counter for counter in start.counters}
+        self._counter = RecordCounter(start.counters)
 
     def _read_names(self) -> None:
         with contextlib.suppress(FileNotFoundError):
             text = self.journal.read(files.NAMES, self._names_offset)
-            for line in text.split(b"\n")[:-1]:
-                counter = msgspec.json.decode(line, type=PlotCounter)
-                self._counters.setdefault(counter.number, counter)
-                self._names_offset += len(line) + 1
+            text = text[: text.rfind(b"\n") + 1]
+            known = self._counter.plots
+            self._counter.declare([c for c in _decode_names(text) if c.number not in known])
+            self._names_offset += len(text)
 
 
 def _written(path: str, offset: int, is_full: bool) -> bytes:

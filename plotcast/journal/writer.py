@@ -31,9 +31,11 @@ SegmentMemory = mmap.mmap | bytearray
 _SMALLEST, _LARGEST = 64 * KIB, 2 * MIB  # Each segment that waits holds a file descriptor.
 # After a segment that filled quickly, the next is twice as large. After a slow one, it is small.
 _QUICK_SECONDS, _SLOW_SECONDS = 0.1, 2.0
+_ROWS_PER_SEGMENT = 4  # A new file costs as much as writing a thousand records.
 _ALWAYS_GRANTED = 4  # So many of the smallest segments are tried, however full the memory is.
 _MOST_SPARES = 12
 _PATIENCE_SECONDS = 1.0
+_encode_lines = msgspec.json.Encoder().encode_lines
 
 
 class JournalWriter:
@@ -92,13 +94,12 @@ class JournalWriter:
         else:
             self.files = journal
 
-    def declare(self, counter: PlotCounter) -> None:
-        """Writes down a new name and its number. Call this before the name's first record."""
+    def declare(self, counters: Iterable[PlotCounter]) -> None:
+        """Writes down new names and their numbers. Call this before their first records."""
         if self.files and self._has_names:
             try:
                 with open(self.files.path(files.NAMES), "ab") as file:
-                    line = [counter.name, counter.kind, counter.number]
-                    file.write(msgspec.json.encode(line) + b"\n")
+                    file.write(_encode_lines([(c.name, c.kind, c.number) for c in counters]))
             except OSError:
                 self._has_names = False
                 self.note_loss()
@@ -118,8 +119,26 @@ class JournalWriter:
             raise
         return True
 
-    def add_segment(self, *, is_private: bool = False) -> None:
-        """Begins the next segment, if the current one is full.
+    def append_row(self, untimed: memoryview, moment: float) -> None:
+        """Writes many records, which are given with a time of 0, and then gives them their time.
+
+        A time is written last, as for a single record, so neither a reader nor a kill can meet a
+        record that has a time but is not whole.
+        """
+        times = np.full(len(untimed) // RECORD_BYTES, moment, "<f8").view(np.uint8).data.cast("q")
+        while untimed:
+            segment = self.segment
+            room = len(segment)
+            if (size := min(len(untimed), room - self.end)) <= 0:
+                self.add_segment(wanted=len(untimed))
+                continue
+            part, own_times, target = untimed[:size], times[: size // 32], memoryview(segment)
+            time_words = target.cast("q")[3::4]
+            # This line makes no call, so no other thread's scalar can come between its steps.
+            if self.segment is segment and (at := self.end) + size <= room: self.end = at + size; target[at : at + size] = part; time_words[at // 32 : (at + size) // 32] = own_times; untimed = untimed[size:]  # noqa: E501, E701, E702 # fmt: skip
+
+    def add_segment(self, *, is_private: bool = False, wanted: int = 0) -> None:
+        """Begins the next segment, if the current one is full. `wanted` bytes are about to come.
 
         A signal handler may interrupt this and add a private segment. That one is then used.
         """
@@ -127,7 +146,7 @@ class JournalWriter:
         if not self.is_full:
             return
         if not is_private:
-            self._choose_size()
+            self._choose_size(wanted)
         number = self._first_untaken + len(self._untaken)
         mapped = self._map(number) if self.files and not is_private else None
         segment = mapped or bytearray(RECORD_BYTES if is_private else self._size)
@@ -177,9 +196,9 @@ class JournalWriter:
         """Tells whether any segment has been taken whole, and is still kept."""
         return self.files is not None and self._first_kept < self._first_untaken
 
-    def checkpoint(self, counters: Iterable[PlotCounter]) -> tuple[int, bytes]:
+    def checkpoint(self, counters: list[PlotCounter]) -> tuple[int, bytes]:
         """Returns the arguments with which `release` can later delete all that is taken now."""
-        here = Checkpoint(self._first_untaken, self._offset, list(counters))
+        here = Checkpoint(self._first_untaken, self._offset, counters)
         return here.segment, msgspec.msgpack.encode(here)
 
     def release(self, segment: int, checkpoint: bytes) -> None:
@@ -221,12 +240,14 @@ class JournalWriter:
             held.clear()
         self.segment, self.end, self._offset = bytearray(), 0, 0
 
-    def _choose_size(self) -> None:
+    def _choose_size(self, wanted: int) -> None:
         now = time.monotonic()
         if self._untaken and now - self._begun_at < _QUICK_SECONDS:
             self._size = min(self._largest, 2 * self._size)
         elif now - self._begun_at > _SLOW_SECONDS:
             self._size = min(self._largest, _SMALLEST)
+        while self._size < min(self._largest, _ROWS_PER_SEGMENT * wanted):
+            self._size = min(self._largest, 2 * self._size)
         self._begun_at = now
 
     def _begun(self, data: memoryview) -> memoryview:

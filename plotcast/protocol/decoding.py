@@ -15,15 +15,17 @@ from plotcast.plots import KINDS, OBJECT_KINDS, Custom, Plot
 from plotcast.plots.base import Bytes
 from plotcast.plots.series import POINT_BYTES
 from plotcast.protocol.encoding import PlotDescription
-from plotcast.protocol.messages import Piece, Stretch
+from plotcast.protocol.messages import Piece, Stretch, Stretches
+from plotcast.store.bundles import Ints
 from plotcast.store.liveness import STATES, State
 from plotcast.store.tally import Tally
 from plotcast.store.tracks import Indices
 
 Header = TypeVar("Header")
-Content = Stretch | Piece | None
+Content = Stretch | Stretches | Piece | None
 
 _INDEX = np.dtype("<i8")
+_LARGEST_INDEX = 2**62
 _decode_description = msgspec.msgpack.Decoder(PlotDescription).decode
 
 
@@ -42,6 +44,8 @@ def decode_state(name: str) -> State:
 
 def content_bytes(content: Content) -> int:
     """Returns how many bytes of the body belong to this content."""
+    if isinstance(content, Stretches):
+        return content.rows * POINT_BYTES
     if not isinstance(content, Stretch):
         return 0 if content is None else content.length
     is_thinned = content.rows < content.end - content.start
@@ -74,6 +78,34 @@ def decode_points(
     if not (fenced[:-1] < fenced[1:]).all():
         raise MessageError("corrupt: its points are out of order")
     return rows, indices
+
+
+def decode_columns(stretches: Stretches) -> tuple[Ints, Ints, Ints, Ints]:
+    """Returns a bundle's numbers, starts, counts and implicit counts. Check its `rows` first."""
+    size, rows, error = stretches.size, stretches.rows, "corrupt: its stretches are not valid"
+    if not 0 < size <= rows:
+        raise MessageError(error)
+    columns = []
+    for column, lowest, highest in (
+        (stretches.numbers, -size, _LARGEST_INDEX),
+        (stretches.starts, 0, _LARGEST_INDEX - rows),
+        (stretches.counts, 1, rows),
+        (stretches.implicit, 0, _LARGEST_INDEX),
+    ):
+        if isinstance(column, int):
+            column, stride = column.to_bytes(_INDEX.itemsize, "little"), 0
+        elif len(column) != size * (stride := _INDEX.itemsize):
+            raise MessageError(error)
+        distinct = np.frombuffer(column, _INDEX)
+        if distinct.min() < lowest or distinct.max() > highest:
+            raise MessageError(error)
+        columns.append(np.ndarray(size, _INDEX, column, strides=(stride,)))
+    shifts, starts, counts, implicit = columns
+    numbers = shifts + np.arange(size)
+    is_distinct = isinstance(stretches.numbers, int) or np.diff(np.sort(numbers)).all()
+    if counts.sum() != rows or numbers.min() < 0 or not is_distinct:
+        raise MessageError(error)
+    return numbers, starts, counts, implicit
 
 
 def kind_of(tally: Tally, piece: Piece) -> type[Plot]:

@@ -1,4 +1,4 @@
-"""Turns a plot object into bytes, without pickle. decoding.py is the way back."""
+"""Turns plot objects and bundles into bytes, without pickle. decoding.py is the way back."""
 
 from typing import Annotated, Any
 
@@ -6,6 +6,8 @@ import msgspec
 import numpy as np
 
 from plotcast.plots import Plot
+from plotcast.protocol.messages import Column, Stretches
+from plotcast.store.bundles import Bundle, Ints, is_uniform
 from plotcast.store.tally import Count
 
 _ALIGNMENT = 8
@@ -41,3 +43,14 @@ def encode(plot: Plot) -> tuple[bytes, memoryview]:
             description.fields[field] = value
     payload = parts[0] if len(parts) == 1 else memoryview(b"".join(parts))
     return msgspec.msgpack.encode(description), payload
+
+
+def encode_columns(bundle: Bundle, numbers: Ints, names: list[str] | None = None) -> Stretches:
+    """Describes a bundle whose scalars have those numbers for the reader."""
+    columns = (numbers - np.arange(len(bundle)), bundle.starts, bundle.counts, bundle.implicit)
+    shifts, starts, counts, implicit = map(_column, columns)
+    return Stretches(len(bundle), len(bundle.points), shifts, starts, counts, implicit, names or [])
+
+
+def _column(numbers: Ints) -> Column:
+    return int(numbers[0]) if is_uniform(numbers) else numbers.astype("<i8").tobytes()

@@ -79,7 +79,7 @@ class IncomingStream:
                 refetch = self._origin.trusted and track.tally.kind == Custom.kind
                 if not refetch and (room := room - len(name.encode()) - 16) > 0:
                     ends[name] = track.end
-        return Resume(self._asked_epoch, have, self._unpacker.reads_slots, self._runs)
+        return Resume(self._asked_epoch, have, self._unpacker.reads_slots, self._runs, bundles=True)
 
     def _apply(self, update: Update, body: memoryview) -> None:
         for report in self._unpacker.unpack(update, body, self._unpacker.store_item):
@@ -109,7 +109,7 @@ class IncomingStream:
         """
         if update.epoch == self._asked_epoch != self._epoch and not self.needs_resume:
             self._epoch, self._sequence = update.epoch, 0
-            self._unpacker.drop_unfinished_plot()
+            self._unpacker.begin_epoch()
         if update.epoch != self._epoch:
             return False
         self._sequence += 1

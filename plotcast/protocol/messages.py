@@ -6,7 +6,7 @@ import msgspec
 
 from plotcast.store.attributes import Attributes
 from plotcast.store.identity import Id, Identity
-from plotcast.store.tally import Count, Step, Tally
+from plotcast.store.tally import Count, PlotName, Step, Tally
 from plotcast.store.tracks import Slot
 
 StateName = Annotated[str, msgspec.Meta(max_length=64)]
@@ -40,6 +40,24 @@ class Piece(_Tagged, frozen=True, tag="piece"):
     """In multicast, a viewer may store this object once it has all indices below this one."""
 
 
+Column = Count | bytes
+"""An int64 for each stretch of a bundle, or one number if all are the same."""
+
+
+class Stretches(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """Covers a bundle: one stretch for each of `size` scalars, with `rows` points in all."""
+
+    size: Count
+    rows: Count
+    numbers: Column = 0
+    """Each scalar's number, less its position in the bundle."""
+    starts: Column = 0
+    counts: Column = 1
+    implicit: Column = 0
+    names: list[PlotName] = []
+    """The names that get the next numbers of this publisher, in this epoch."""
+
+
 class Item(msgspec.Struct, frozen=True, array_like=True, gc=False):
     tally: Tally
     content: Stretch | Piece | None = None
@@ -57,6 +75,8 @@ class Report(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     total: Count = 0
     """How many indices its plots have in all. A viewer that has as many has caught up."""
     attributes: Attributes = {}
+    bundle: Stretches | None = None
+    """Its points come before those of the items."""
 
 
 class Hello(_Tagged, frozen=True, tag="hello"):
@@ -72,6 +92,7 @@ class Resume(_Tagged, frozen=True, tag="resume"):
     have: dict[str, dict[str, Count]] = {}
     shared_memory: bool = False
     runs: tuple[str, ...] = ()
+    bundles: bool = False
 
 
 class Update(_Tagged, frozen=True, tag="update"):

@@ -19,6 +19,10 @@ newest frame.
     Update(epoch 2, sequence 1)     ->
                                     <-      Ack(epoch 2, sequence 1)
 
+Bundles. The Store's new bundles are passed on as they are, for each scalar whose cursor stands at
+the start of its stretch. Any other scalar is served by itself, and so catches up. If too many
+bundles wait, they are forgotten, and all of their publisher's plots are served that way.
+
 Repair. No message is kept to be sent again. A Resume makes a new stream at the viewer's indices,
 and the epoch tells its updates from those of the old one that are still on their way.
 
@@ -45,7 +49,8 @@ knows how much it missed.
 import time
 from collections import Counter, OrderedDict, deque
 from collections.abc import Iterable
-from itertools import islice
+from itertools import islice, repeat
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -53,8 +58,9 @@ import numpy as np
 from plotcast.limits import KIB, MIB
 from plotcast.plots.series import POINT_BYTES, is_system
 from plotcast.protocol import encoding
-from plotcast.protocol.messages import Ack, Item, Piece, Report, Resume, Stretch, Update
+from plotcast.protocol.messages import Ack, Item, Piece, Report, Resume, Stretch, Stretches, Update
 from plotcast.store.attributes import Attributes
+from plotcast.store.bundles import Bundle, Ints, padded
 from plotcast.store.identity import is_among
 from plotcast.store.liveness import ENDED, SILENT_SECONDS, State
 from plotcast.store.store import Key, Store
@@ -67,6 +73,9 @@ _ITEM_OVERHEAD = 128
 _MOST_REPORTS = 256
 _BEATS_PER_ACK = 5
 LONGEST_REST_SECONDS = 1.0
+_MOST_BUNDLED_BYTES = 16 * MIB
+_MOST_NEW_NAMES = 2048  # So many fit into a message, however long they are.
+_NO_NUMBERS: Ints = np.empty(0, np.int64)
 
 
 class _Transfer(msgspec.Struct):
@@ -87,15 +96,34 @@ class _InFlight(msgspec.Struct, gc=False):
     cost: int
     horizon: int
     names: list[str]
+    bundles: list[Bundle]
     pinned: list[Record]  # Holding these keeps their slots from being reused during a read.
+
+
+class _Group(NamedTuple):
+    """The values of one Report."""
+
+    publisher: str
+    items: list[Item]
+    bundle: Stretches | None = None
+
+
+class _Cursors:
+    """How far a viewer has been sent each plot of one publisher, by its number in the Store."""
+
+    def __init__(self) -> None:
+        self.ends = self.numbers = _NO_NUMBERS
+        """The next index to send, and the number that bundles have given the name, or -1."""
+        self.named = 0
 
 
 class _UpdateDraft:
     """An Update that is being filled."""
 
     def __init__(self) -> None:
-        self.groups: list[tuple[str, list[Item]]] = []  # by publisher, in the body's order
+        self.groups: list[_Group] = []  # in the body's order
         self.names: list[str] = []
+        self.bundles: list[Bundle] = []
         self.buffers: list[memoryview] = []
         self.pinned: list[Record] = []
         self.attributes: dict[str, Attributes] = {}
@@ -125,10 +153,14 @@ class OutgoingStream:
         self._presences = store.liveness.presences
         self._resume = resume
         self._skipped = skipped
-        self._cursors = {
-            key: min(track.end, resume.have.get(key[0], {}).get(key[1], 0))
-            for key, track in store.tracks.items()
-        }
+        self._cursors: dict[str, _Cursors] = {}
+        for publisher, have in resume.have.items():
+            for name, end in have.items():
+                if track := store.tracks.get((publisher, name)):
+                    self._move((publisher, name), min(track.end, end))
+        self._bundles: deque[tuple[str, Bundle, int]] = deque()  # each with its clock
+        self._bundled_bytes = 0
+        self._lagging: dict[str, int] = {}  # The clock of each one's first forgotten bundle.
         # The plots with something to send, in serving order, and the clock since which each has
         # waited. A plain dict would be slow to give up its first key.
         self._pending: OrderedDict[Key, int] = OrderedDict()
@@ -156,6 +188,17 @@ class OutgoingStream:
                 publisher, is_wanted = key[0], self._wants(key[0])
             if is_wanted:
                 self._pending.setdefault(key, clock)
+
+    def notice_bundle(self, publisher: str, bundle: Bundle) -> None:
+        """Queues a bundle that came with the changes that were noticed last."""
+        if publisher in self._lagging or not self._wants(publisher):
+            return
+        self._bundles.append((publisher, bundle, self._clock))
+        self._bundled_bytes += bundle.points.nbytes
+        if self._bundled_bytes > _MOST_BUNDLED_BYTES:
+            for forgotten, _, clock in self._bundles:
+                self._lagging.setdefault(forgotten, clock)
+            self._bundles, self._bundled_bytes = deque(), 0
 
     def notice_attributes(self, publishers: Iterable[str]) -> None:
         for publisher in filter(self._wants, publishers):
@@ -189,25 +232,58 @@ class OutgoingStream:
     def unconfirmed(self) -> list[str]:
         """Returns the names of the plots of which the viewer may lack a part."""
         sent = [name for update in self._in_flight for name in update.names]
+        bundles = [bundle for update in self._in_flight for bundle in update.bundles]
+        for bundle in (*bundles, *(waiting for _, waiting, _ in self._bundles)):
+            sent += bundle.names
+        for publisher in self._lagging:
+            sent += self._store.names.get(publisher, ())
         return list(dict.fromkeys([*sent, *(name for _, name in self._pending)]))
 
     def next_update(self) -> tuple[Update, list[memoryview]] | None:
         """Returns an Update and the parts of its body, or None if none may be sent now."""
-        if self._cost_in_flight >= WINDOW_BYTES or not (self._pending or self._is_due):
+        if self._cost_in_flight >= WINDOW_BYTES or not (self._has_backlog or self._is_due):
             return None
         now = time.monotonic()
         if now < self._rests_until and not self._is_due:
             return None
         draft = _UpdateDraft()
+        while self._lagging:
+            publisher, since = self._lagging.popitem()
+            self._queue(publisher, self._store.names.get(publisher, ()), since)
+        # Half of the room is kept, so that a flood of bundles does not hold up the other plots.
+        while self._bundles and draft.cost < UPDATE_BYTES // 2:
+            self._serve_bundle(draft)
         while self._pending and draft.cost < UPDATE_BYTES:
             self._serve_next(draft)
         reports = self._reports(draft)
         self._sequence += 1
         wants_ack = self._expect_ack(draft)
-        self._rests_until = 0.0 if self._pending else now + self.rest_seconds
-        if not self._pending and not self._unreported:
+        self._rests_until = 0.0 if self._has_backlog else now + self.rest_seconds
+        if not self._has_backlog and not self._unreported:
             self._is_due = self._ack_wanted = False
         return Update(self._resume.epoch, self._sequence, reports, wants_ack), draft.buffers
+
+    @property
+    def _has_backlog(self) -> bool:
+        return bool(self._pending or self._bundles or self._lagging)
+
+    def _queue(self, publisher: str, names: Iterable[str], since: int) -> None:
+        for key in zip(repeat(publisher), names):
+            self._pending[key] = min(since, self._pending.get(key, since))
+
+    def _cursors_of(self, publisher: str) -> _Cursors:
+        cursors = self._cursors.get(publisher) or self._cursors.setdefault(publisher, _Cursors())
+        if len(cursors.ends) < (size := len(self._store.names[publisher])):
+            cursors.ends = padded(cursors.ends, size, 0)
+            cursors.numbers = padded(cursors.numbers, size, -1)
+        return cursors
+
+    def _cursor(self, key: Key) -> int:
+        number = self._store.shelves[key[0]].roster.numbers[key[1]]
+        return int(self._cursors_of(key[0]).ends.item(number))
+
+    def _move(self, key: Key, end: int) -> None:
+        self._cursors_of(key[0]).ends[self._store.shelves[key[0]].roster.numbers[key[1]]] = end
 
     def _wants(self, publisher: str) -> bool:
         presence, runs = self._presences[publisher], self._resume.runs
@@ -227,9 +303,11 @@ class OutgoingStream:
 
     def _expect_ack(self, draft: _UpdateDraft) -> bool:
         """Counts the update as in flight, and tells whether it should ask for an Ack."""
-        horizon = min(self._pending.values()) - 1 if self._pending else self._clock
+        horizon = min(self._pending.values(), default=self._clock + 1) - 1
+        if self._bundles:
+            horizon = min(horizon, self._bundles[0][2] - 1)
         self._in_flight.append(
-            _InFlight(self._sequence, draft.cost, horizon, draft.names, draft.pinned)
+            _InFlight(self._sequence, draft.cost, horizon, draft.names, draft.bundles, draft.pinned)
         )
         self._cost_in_flight += draft.cost
         self._cost_since_ack_request += draft.cost
@@ -247,23 +325,59 @@ class OutgoingStream:
         for publisher in islice(self._unreported, _MOST_REPORTS):
             if draft.cost < UPDATE_BYTES or not groups:
                 self._describe(publisher, draft)
-                groups.append((publisher, []))
-        for publisher, items in groups:
+                groups.append(_Group(publisher, []))
+        for publisher, items, bundle in groups:
             self._unreported.pop(publisher, None)
             presence = self._presences[publisher]
             age = max(0.0, now - presence.last_heard)
             state = presence.state
             if state in ENDED:  # A viewer that hears of an end must have all that came before it.
-                unsent = {key[0] for key in self._pending} if unsent is None else unsent
+                if unsent is None:
+                    unsent = {key[0] for key in self._pending} | {b[0] for b in self._bundles}
                 if publisher in unsent:
                     state = "silent" if age > SILENT_SECONDS else "live"
             known = publisher in self._told
             self._told[publisher] = state, presence.last_heard
             total, identity = self._store.totals[publisher], None if known else presence.identity
             attributes = draft.attributes.pop(publisher, {})
-            reports.append(Report(publisher, identity, state, items, age, total, attributes))
+            reports.append(
+                Report(publisher, identity, state, items, age, total, attributes, bundle)
+            )
             draft.cost += _ITEM_OVERHEAD
         return reports
+
+    def _begin_group(self, draft: _UpdateDraft, group: _Group) -> None:
+        self._describe(group.publisher, draft)
+        self._unreported.pop(group.publisher, None)
+        draft.groups.append(group)
+
+    def _serve_bundle(self, draft: _UpdateDraft) -> None:
+        """Adds the oldest bundle that waits, or as much of it as fits."""
+        publisher, bundle, clock = self._bundles.popleft()
+        self._bundled_bytes -= bundle.points.nbytes
+        if publisher not in self._store.shelves:  # Its run was evicted.
+            return
+        cursors = self._cursors_of(publisher)
+        has_new_names = cursors.numbers[bundle.numbers].min() < 0
+        most_names = _MOST_NEW_NAMES if has_new_names else len(bundle)
+        bundle, *rest = bundle.split(most_names, UPDATE_BYTES // POINT_BYTES)
+        self._bundles.extendleft((publisher, part, clock) for part in reversed(rest))
+        self._bundled_bytes += sum(part.points.nbytes for part in rest)
+        ends = cursors.ends[bundle.numbers]
+        is_next = (ends == bundle.starts) & self._resume.bundles
+        behind = bundle.numbers[~is_next & (ends < bundle.ends)]
+        self._queue(publisher, bundle.roster.at(behind), clock)
+        if not (bundle := bundle.select(is_next)):
+            return
+        new = bundle.numbers[cursors.numbers[bundle.numbers] < 0]
+        cursors.numbers[new] = np.arange(cursors.named, cursors.named + len(new))
+        cursors.named += len(new)
+        cursors.ends[bundle.numbers], names = bundle.ends, bundle.roster.at(new)
+        stretches = encoding.encode_columns(bundle, cursors.numbers[bundle.numbers], names)
+        self._begin_group(draft, _Group(publisher, [], stretches))
+        draft.attach(bundle.data)
+        draft.bundles.append(bundle)
+        draft.cost += _ITEM_OVERHEAD + 4 * sum(map(len, names))
 
     def _serve_next(self, draft: _UpdateDraft) -> None:
         """Adds one item of the plot whose turn it is, and sends that plot to the back."""
@@ -285,18 +399,16 @@ class OutgoingStream:
                 content = self._next_piece(self._transfer, draft)
         track = self._store.tracks[key]
         draft.cost += _ITEM_OVERHEAD + 4 * len(key[1])
-        if not draft.groups or draft.groups[-1][0] != key[0]:
-            self._describe(key[0], draft)
-            self._unreported.pop(key[0], None)
-            draft.groups.append((key[0], []))
-        draft.groups[-1][1].append(Item(track.tally, content))
+        if not draft.groups or draft.groups[-1].publisher != key[0]:
+            self._begin_group(draft, _Group(key[0], []))
+        draft.groups[-1].items.append(Item(track.tally, content))
         draft.names.append(key[1])
         since = self._pending.pop(key)
-        if self._cursors.get(key, 0) < track.end:
+        if self._cursor(key) < track.end:
             self._pending[key] = since
 
     def _next_stretch(self, key: Key, track: ScalarTrack, draft: _UpdateDraft) -> Stretch | None:
-        start = self._cursors.get(key, 0)
+        start = self._cursor(key)
         if start == track.end:
             return None
         data, end, indices = track.read(start, UPDATE_BYTES // POINT_BYTES)
@@ -304,16 +416,16 @@ class OutgoingStream:
         draft.attach(data)
         if indices is not None and rows < end - start:
             draft.attach(indices.view(np.uint8).data)
-        self._cursors[key] = end
+        self._move(key, end)
         return Stretch(start, end, rows)
 
     def _begin_transfer(self, key: Key, track: ObjectTrack) -> _Transfer | None:
-        start = self._cursors.get(key, 0)
+        start = self._cursor(key)
         record = track.next_record(start)
         if track.is_frame:
             self._skipped[track.tally.kind] += (record.index if record else track.end) - start
         if record is None:
-            self._cursors[key] = track.end
+            self._move(key, track.end)
             return None
         return _Transfer(key, self._clock, record, *encoding.encode(record.plot))
 
@@ -331,7 +443,7 @@ class OutgoingStream:
             transfer.offset += length
         if slot or transfer.offset == size:
             self._transfer = None
-            self._cursors[transfer.key] = record.index + 1
+            self._move(transfer.key, record.index + 1)
             if record.plot.is_frame:  # It covers all that was logged before its transfer began.
                 self._pending[transfer.key] = transfer.clock + 1
         plot = record.plot

@@ -5,6 +5,7 @@ Update's items and puts the pieces of a plot together. The order of updates is n
 incoming.py sees to that for sockets, and multicast/reassembly.py for multicast.
 """
 
+import itertools
 import time
 from collections.abc import Callable, Hashable, Iterator
 
@@ -15,8 +16,17 @@ from plotcast.errors import EvictedError, MessageError
 from plotcast.limits import Limits
 from plotcast.plots import Plot
 from plotcast.plots.base import Bytes
-from plotcast.protocol.decoding import decode_plot, decode_points, decode_state, kind_of, split_body
-from plotcast.protocol.messages import Item, Piece, Report, Stretch, Update
+from plotcast.plots.series import POINT
+from plotcast.protocol.decoding import (
+    decode_columns,
+    decode_plot,
+    decode_points,
+    decode_state,
+    kind_of,
+    split_body,
+)
+from plotcast.protocol.messages import Item, Piece, Report, Stretch, Stretches, Update
+from plotcast.store.bundles import Bundle, Roster
 from plotcast.store.identity import Identity
 from plotcast.store.store import Store
 from plotcast.store.tally import Tally
@@ -116,6 +126,7 @@ class Unpacker:
         self._store = sink.store
         self._origin = origin
         self._assembly: _Assembly | None = None
+        self._rosters: dict[str, Roster] = {}  # The names that bundles have numbered, by publisher.
 
     def unpack(
         self, update: Update, body: memoryview, take: Callable[[str, Item, memoryview], None]
@@ -124,9 +135,13 @@ class Unpacker:
 
         Raises MessageError if the whole update is unusable.
         """
-        data = split_body([i.content for report in update.reports for i in report.items], body)
+        contents = ((r.bundle, *(item.content for item in r.items)) for r in update.reports)
+        data = split_body(itertools.chain.from_iterable(contents), body)
         for report in update.reports:
             self._admit(report)
+            points = next(data)
+            if report.bundle:
+                self._store_bundle(report.publisher, report.bundle, points)
             for item in report.items:
                 try:
                     take(report.publisher, item, next(data))
@@ -167,8 +182,24 @@ class Unpacker:
             )
         return kind
 
-    def drop_unfinished_plot(self) -> None:
-        self._assembly = None
+    def begin_epoch(self) -> None:
+        self._assembly, self._rosters = None, {}
+
+    def _store_bundle(self, publisher: str, stretches: Stretches, data: memoryview) -> None:
+        """Raises MessageError if it is not valid, since the numbers of later ones depend on it."""
+        roster, most = self._rosters.setdefault(publisher, Roster()), self._store.limits.plots
+        roster.extend(stretches.names[: most - len(roster)])
+        bundle = Bundle(roster, *decode_columns(stretches), np.frombuffer(data, POINT))
+        is_named = bundle.numbers < len(roster)
+        if len(roster.numbers) < len(roster) or (len(roster) < most and not is_named.all()):
+            raise MessageError("corrupt: the names of its bundle are missing, or not distinct")
+        try:
+            if named := bundle.select(is_named):
+                self._store.add_bundle(publisher, named)
+            if named is not bundle:
+                self._store.refuse_plot()
+        except MessageError as error:  # Sending it again would not help.
+            self._sink.reject("a scalar", error)
 
     def _admit(self, report: Report) -> None:
         if report.identity is not None and report.identity.id == report.publisher:

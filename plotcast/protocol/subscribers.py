@@ -23,7 +23,7 @@ class Subscribers:
         """By topic. A viewer's stream is None until it has sent its Resume."""
         self.ever_viewed = False
         self.skipped: Counter[str] = Counter()
-        self._store = store
+        self._store, store.new_bundles = store, []
         self._remote: set[bytes] = set()
         self._greetings: list[bytes] = []
         self._announced_endings = 0
@@ -77,9 +77,12 @@ class Subscribers:
         self.clock += 1
         self._announced_endings = self._store.liveness.endings
         changed, described = self._store.take_changed(), self._store.liveness.take_described()
+        bundles, self._store.new_bundles = self._store.new_bundles or [], []
         for stream in self._active():
             stream.notice_attributes(described)
             stream.notice(changed, self.clock)
+            for publisher, bundle in bundles:
+                stream.notice_bundle(publisher, bundle)
 
     def request_acks(self) -> None:
         for stream in self._active():

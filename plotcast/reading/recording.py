@@ -231,7 +231,7 @@ class Recording:
                 return False
             return True
 
-        for value in values_in(reader, chunk, is_wanted, reached=reached):
+        for value in values_in(reader, chunk, is_wanted, reached=reached, name=name):
             own = value.tally.name
             if isinstance(value, EncodedPlot):
                 yield value.piece.index, own, value.decode(self._trusted)

@@ -50,7 +50,7 @@ class Part(msgspec.Struct, frozen=True, array_like=True):
 class Data(_Meta, frozen=True, tag="data"):
     """A chunk of values. Its body is the parts' bytes, in order. A frame has one to itself."""
 
-    parts: list[Part]
+    parts: Sequence[Part]
 
 
 class Pointer(msgspec.Struct, frozen=True, array_like=True):
@@ -83,6 +83,15 @@ class Packed(msgspec.Struct, frozen=True, array_like=True):
 
     size: Count
     data: bytes
+
+
+class Bundled(_Meta, frozen=True, tag="bundle"):
+    """A chunk with a stretch for each of many scalars. Readers see it as Data; see bundling.py."""
+
+    names: Packed
+    stretches: Packed
+    low: Step
+    high: Step
 
 
 class Status(_Meta, frozen=True, tag="status"):
@@ -131,10 +140,10 @@ class Later(msgspec.Struct, frozen=True):
     """It holds no values of plots, so a reader that passes over it misses none."""
 
 
-_Known = Data | OffsetTable | Status | Exit
+_Known = Data | Bundled | OffsetTable | Status | Exit
 Meta = _Known | Later
 META: "msgspec.msgpack.Decoder[_Known]" = msgspec.msgpack.Decoder(_Known)
-_TYPES = {kind.__struct_config__.tag for kind in (Data, OffsetTable, Status, Exit)}
+_TYPES = {kind.__struct_config__.tag for kind in (Data, Bundled, OffsetTable, Status, Exit)}
 _LATER = msgspec.msgpack.Decoder(Later)
 _FILLER = Status(0.0)
 

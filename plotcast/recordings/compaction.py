@@ -85,7 +85,7 @@ def _write(
         if held.nbytes > _MOST_HELD:
             seal()
     seal()
-    draft.tallies = tallies
+    draft.tallies.add(tallies.values())
 
 
 def _check_copy(path: str, file: Overview, before: "_Fingerprint", limits: Limits) -> None:

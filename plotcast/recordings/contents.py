@@ -1,6 +1,7 @@
 """The contents at the end of a closed file: each plot's summary, and where each scalar lies."""
 
 import functools
+import itertools
 import struct
 from collections.abc import Callable
 from typing import Any
@@ -11,11 +12,12 @@ import numpy as np
 from plotcast.errors import MessageError
 from plotcast.limits import MIB
 from plotcast.plots import KINDS, Scalar
-from plotcast.plots.series import POINT, is_system
+from plotcast.plots.series import POINT, Points, is_system
 from plotcast.protocol.decoding import decode_header
 from plotcast.protocol.messages import Stretch
 from plotcast.recordings.chunks import Packed, Part, Status
 from plotcast.recordings.codecs import from_zstd, to_zstd
+from plotcast.store.bundles import Bundle, Ints
 from plotcast.store.summaries import SUMMARY_STRUCT, Layout, Summaries, Summary
 from plotcast.store.tally import KindName, PlotName, Tally
 
@@ -95,10 +97,20 @@ class ContentsBuilder:
         if not isinstance(part.content, Stretch):
             self._summaries[name] = known._replace(held=known.held + 1, last_step=part.content.step)
         elif part.content.rows:
-            self._summaries[name] = _with_points(known, data, part.content.rows)
-            offsets = self._offsets.setdefault(name, [])
-            if offsets[-1:] != [offset]:
-                offsets.append(offset)
+            self._add_points(
+                name, offset, _summary_of(np.frombuffer(data, POINT, part.content.rows))
+            )
+
+    def add_bundle(self, offset: int, bundle: Bundle) -> None:
+        for name, summary in zip(bundle.names, _summaries_of(bundle), strict=True):
+            self._add_points(name, offset, summary)
+
+    def _add_points(self, name: str, offset: int, new: Summary) -> None:
+        known = self._summaries.get(name)
+        self._summaries[name] = _joined(known, new) if known and known.held else new
+        offsets = self._offsets.setdefault(name, [])
+        if offsets[-1:] != [offset]:
+            offsets.append(offset)
 
     def moved(self, places: dict[int, int]) -> "ContentsBuilder":
         """Returns the builder for a copy of the file, given each chunk's new offset by its old."""
@@ -107,12 +119,13 @@ class ContentsBuilder:
         copy._offsets = {name: [places[at] for at in own] for name, own in self._offsets.items()}
         return copy
 
-    def pack(self, tallies: dict[str, Tally]) -> Packed | None:
+    def pack(self, tallies: list[Tally]) -> Packed | None:
         """Returns the contents, or None if they are larger than a reader accepts."""
         rows, chunks, is_whole = [], list[int](), True
         # System metrics go last. They begin at any moment, so runs would differ in their layouts.
-        tallies = dict(sorted(tallies.items(), key=lambda pair: is_system(pair[0])))
-        for name, tally in tallies.items():
+        tallies = sorted(tallies, key=lambda tally: is_system(tally.name))
+        for tally in tallies:
+            name = tally.name
             own, known = self._offsets.get(name, []), self._summaries.get(name, _NOTHING)
             counts = (
                 tally.logged,
@@ -127,7 +140,7 @@ class ContentsBuilder:
             if tally.kind == Scalar.kind and not is_system(name):
                 is_whole &= known.held == tally.logged + tally.dropped
         fields = _Fields(
-            msgspec.msgpack.encode({name: tally.kind for name, tally in tallies.items()}),
+            msgspec.msgpack.encode({tally.name: tally.kind for tally in tallies}),
             b"".join(rows),
             struct.pack(f"<{len(chunks)}Q", *chunks),
             is_whole,
@@ -137,21 +150,45 @@ class ContentsBuilder:
         return Packed(len(raw), to_zstd(raw)) if len(raw) <= _LARGEST else None
 
 
-def _with_points(known: Summary, data: memoryview, rows: int) -> Summary:
-    points: Any = np.frombuffer(data, POINT, rows)
+def _summary_of(points: Points) -> Summary:
     values = points["value"]
     first, last, lowest, highest = (
         points.item(row)[:2] for row in (0, -1, int(values.argmin()), int(values.argmax()))
     )
-    nonfinite = (known.nonfinite_step, known.nonfinite, known.nonfinite_time)
-    if not (known.nonfinite or -np.inf < lowest[1] <= highest[1] < np.inf):
+    nonfinite: Any = (0, 0.0, 0.0)
+    if not -np.inf < lowest[1] <= highest[1] < np.inf:
         nonfinite = points.item(int(np.isfinite(values).argmin()))
-    if known.held:
-        first = (known.first_step, known.first)
-        # As in numpy, the earlier of two equal values counts, and a NaN beats every number.
-        if known.min != known.min or known.min <= lowest[1]:
-            lowest = (known.min_step, known.min)
-        if known.max != known.max or known.max >= highest[1]:
-            highest = (known.max_step, known.max)
-    counts = (0, 0, 0, known.held + rows, 0, 0)
-    return Summary._make((*counts, *first, *last, *lowest, *highest, *nonfinite))
+    return Summary._make((0, 0, 0, len(points), 0, 0, *first, *last, *lowest, *highest, *nonfinite))
+
+
+def _summaries_of(bundle: Bundle) -> list[Summary]:
+    """Returns what `_summary_of` would for each stretch."""
+    points, firsts, counts = bundle.points, bundle.firsts, bundle.counts
+    steps, values = points["step"], points["value"].copy()
+
+    def first_rows(extreme: np.ufunc) -> Ints:
+        with np.errstate(invalid="ignore"):
+            is_extreme = values == extreme.reduceat(values, firsts).repeat(counts)
+        rows = np.append(is_extreme.nonzero()[0], 0)  # A stretch with a NaN has none.
+        return rows[rows[:-1].searchsorted(firsts)]
+
+    ends = (firsts, firsts + counts - 1, first_rows(np.minimum), first_rows(np.maximum))
+    columns = [column[rows].tolist() for rows in ends for column in (steps, values)]
+    none = itertools.repeat(0)
+    summaries = list(map(Summary, none, none, none, counts.tolist(), none, none, *columns))
+    for position in np.flatnonzero(~np.logical_and.reduceat(np.isfinite(values), firsts)).tolist():
+        summaries[position] = _summary_of(np.frombuffer(bundle.stretch(position).data, POINT))
+    return summaries
+
+
+def _joined(known: Summary, new: Summary) -> Summary:
+    # As in numpy, the earlier of two equal values counts, and a NaN beats every number.
+    low = known if known.min != known.min or known.min <= new.min else new
+    high = known if known.max != known.max or known.max >= new.max else new
+    failed = known if known.nonfinite else new
+    return Summary(
+        *(0, 0, 0, known.held + new.held, 0, 0),
+        *(known.first_step, known.first, new.last_step, new.last),
+        *(low.min_step, low.min, high.max_step, high.max),
+        *(failed.nonfinite_step, failed.nonfinite, failed.nonfinite_time),
+    )

@@ -1,14 +1,18 @@
 """The offset table: a tree that grows as the file does, so finding one value reads few nodes."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 
 import msgspec
 
+from plotcast.plots import Scalar
 from plotcast.protocol.messages import Stretch
+from plotcast.recordings.bundling import BundleParts
 from plotcast.recordings.chunks import Listing, OffsetTable, Part, Pointer
 
 CHUNKS_PER_TABLE = 64
 TABLES_PER_TABLE = 16
+BUNDLES = ""
+"""Tables list all bundles under this name, which no plot has, and not under their scalars'."""
 
 Plots = dict[str, Listing]
 
@@ -30,7 +34,7 @@ class TableBuilder:
     def is_due(self) -> bool:
         return len(self._levels[0].offsets) >= CHUNKS_PER_TABLE
 
-    def add(self, offset: int, parts: list[Part]) -> None:
+    def add(self, offset: int, parts: Sequence[Part]) -> None:
         list_parts(self._levels[0].plots, offset, parts)
         self._levels[0].offsets.append(offset)
 
@@ -48,8 +52,12 @@ class TableBuilder:
         return [offset for level in reversed(self._levels) for offset in level.offsets]
 
 
-def list_parts(plots: Plots, offset: int, parts: Iterable[Part]) -> None:
+def list_parts(plots: Plots, offset: int, parts: Sequence[Part]) -> None:
     """Enters one chunk's parts, with one pointer for each plot."""
+    if isinstance(parts, BundleParts):
+        pointer = Pointer(offset, parts.described.low, parts.described.high, parts.rows)
+        plots.setdefault(BUNDLES, Listing(Scalar.kind, [])).pointers.append(pointer)
+        return
     for part in parts:
         count = part.content.rows if isinstance(part.content, Stretch) else 1
         pointers = plots.setdefault(part.tally.name, Listing(part.tally.kind, [])).pointers

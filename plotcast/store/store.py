@@ -1,19 +1,22 @@
 """All tracks of some publishers, kept within the limits."""
 
 import contextlib
+import itertools
 from collections import Counter
 from collections.abc import Iterator
-from typing import Protocol
+from typing import NoReturn, Protocol
 
-import msgspec
 import numpy as np
 
 from plotcast.errors import EvictedError, MessageError
 from plotcast.limits import Limits
 from plotcast.plots import OBJECT_KINDS, Scalar
 from plotcast.plots.series import MOST_SYSTEM_METRICS, POINT, POINT_BYTES, Points, is_system
+from plotcast.store.bundles import LONG_STRETCH, Bundle, DenseStretch, Ints, padded
 from plotcast.store.liveness import Liveness, Presence
-from plotcast.store.tally import Tally
+from plotcast.store.shelves import Key as Key
+from plotcast.store.shelves import Shelf, Tracks
+from plotcast.store.tally import Tally, highest
 from plotcast.store.tracks import (
     Buffer,
     FrameOnDisk,
@@ -25,13 +28,13 @@ from plotcast.store.tracks import (
 )
 from plotcast.support import notices
 
-Key = tuple[str, str]  # publisher id, plot name
-
 # History past its cap shrinks to this share of it. Snapshots keep the old arrays until the next
 # poll, so a larger step would cost memory.
 _SHRINK_TO = 0.98
 # If shrinking falls short, it is tried again once the history has grown by this factor.
 _RETRY_AT = 1.15
+# Bundles cannot be thinned, so they may take only this share of the history.
+_BUNDLED_SHARE = 1 / 4
 _ROWS_PER_TAP = 40_000
 _FEW_POINTS = 64
 _MOST_NONFINITE_NAMES = 1000  # for each publisher
@@ -53,6 +56,7 @@ class Tap(Protocol):
         end: int,
         indices: Indices | None,
     ) -> None: ...
+    def add_bundle(self, publisher: str, bundle: Bundle) -> None: ...
     def add_record(self, publisher: str, tally: Tally, record: Record, skipped: int) -> None: ...
 
 
@@ -66,7 +70,8 @@ class Store:
         self.taps: list[Tap] = []
         self.limits = limits
         self.liveness = Liveness(limits.plots, self._evict_run)
-        self.tracks: dict[Key, Track] = {}
+        self.shelves: dict[str, Shelf] = {}
+        self.tracks = Tracks(self.shelves)
         self.names: dict[str, list[str]] = {}
         """The names of each publisher's tracks."""
         self.totals: Counter[str] = Counter()
@@ -84,28 +89,28 @@ class Store:
         self._shrink_above = limits.history_bytes
         self._changed: dict[Key, None] = {}
         self._system_tracks: Counter[str] = Counter()  # by publisher; Limits.plots omits them
-        self._system_count = 0
+        self._plot_count = 0
+        self._with_bundles: dict[str, Shelf] = {}
+        self._changed_in_bundles: dict[str, Ints] = {}  # by publisher, 1 at each such number
+        self.new_bundles: list[tuple[str, Bundle]] | None = None
+        """If an owner makes this a list, bundles are added to it, and not to the changed keys."""
         self._once = notices.Once()
 
     def note(self, publisher: str, tally: Tally) -> Track:
         """Takes in a tally, and returns its track, which may be new. Raises MessageError."""
-        key = (publisher, tally.name)
-        track = self.tracks.get(key)
+        shelf = self.shelves.get(publisher)
+        track = shelf.get(tally.name) if shelf else None
         if track is None:
-            track = _new_track(tally)
+            track, shelf = _new_track(tally), self._shelf(publisher)
             self._make_room(publisher, tally.name)
-            self.tracks[key] = track
-            self.names.setdefault(publisher, []).append(tally.name)
+            shelf.add(track)
         elif track.tally.kind != tally.kind:
             raise MessageError("corrupt: it contradicts what came before under this name")
-        # What comes by a slower way, or round a ring of relays, is no news.
-        elif (tally.logged, tally.dropped) > (track.tally.logged, track.tally.dropped):
-            if tally.dropped < track.tally.dropped:  # A journal knows of no recent drops.
-                tally = msgspec.structs.replace(tally, dropped=track.tally.dropped)
-            track.tally = tally
-        else:
+        elif tally.logged > track.tally.logged or tally.dropped > track.tally.dropped:
+            tally = track.tally = highest(track.tally, tally)
+        else:  # What comes by a slower way, or round a ring of relays, is no news.
             return track
-        self._changed[key] = None
+        self._changed[publisher, tally.name] = None
         for tap in self.taps:
             tap.note(publisher, tally)
         return track
@@ -128,8 +133,9 @@ class Store:
         self._changed[publisher, tally.name] = None
         before, told = track.nbytes, track.end
         track.extend(data, start, end, indices)
-        if _may_be_nonfinite(data):
-            self._note_nonfinite(publisher, tally.name, data)
+        self.shelves[publisher].note_end(track)
+        if _has_nonfinite(data):
+            self._note_nonfinite(publisher, [tally.name])
         while self.taps and told < end:
             rows, reach, sparse = track.read(told, _ROWS_PER_TAP)
             is_thinned = len(rows) < (reach - told) * POINT_BYTES
@@ -137,6 +143,38 @@ class Store:
                 tap.add_points(publisher, tally, rows, told, reach, sparse if is_thinned else None)
             told = reach
         self._history_grew(track.nbytes - before)
+
+    def add_bundle(self, publisher: str, bundle: Bundle) -> None:
+        """Stores all of a bundle that it can, and then raises the first MessageError, if any."""
+        shelf, numbers = self._numbers_for(publisher, bundle)
+        ends = shelf.ends(numbers)
+        follows = (bundle.starts == ends) & (bundle.counts < LONG_STRETCH)
+        if follows.any():
+            own = bundle.select(follows).renumbered(shelf.roster, numbers[follows])
+            self._shelve(publisher, shelf, own)
+        if follows.all():
+            return
+        errors = []
+        for stretch in bundle.select(~follows & (bundle.ends > ends)).stretches():
+            try:
+                self.add_counted(publisher, stretch)
+            except MessageError as error:
+                errors.append(error)
+        if errors:
+            raise errors[0]
+
+    def add_counted(self, publisher: str, points: DenseStretch | Bundle) -> None:
+        """Stores points as they come from a journal."""
+        if isinstance(points, Bundle):
+            self.add_bundle(publisher, points)
+        else:
+            tally, start, data = points
+            self.add_points(publisher, tally, data, start, tally.logged, None)
+
+    def ends_of(self, publisher: str, bundle: Bundle) -> Ints:
+        """Returns the index that each of a bundle's scalars has reached here."""
+        shelf = self.shelves.get(publisher) or Shelf()
+        return np.maximum(shelf.ends(shelf.roster.translate(bundle)), 0)
 
     def add_series(
         self, publisher: str, tally: Tally, points: Points, indices: Indices | None
@@ -148,6 +186,7 @@ class Store:
         track = self.note(publisher, tally)
         assert isinstance(track, ScalarTrack)
         track.adopt(points, indices)
+        self.shelves[publisher].note_end(track)
         self.totals[publisher] += track.end
         self._history_grew(track.nbytes)
 
@@ -216,46 +255,101 @@ class Store:
         finally:
             self.taps = taps
 
+    def refuse_plot(self) -> NoReturn:
+        self.refused += 1
+        raise MessageError(f"too many plots: raise Limits.plots from {self.limits.plots:,}")
+
     def mark_changed(self, key: Key) -> None:
         """Notes that a track's snapshot would differ, although its end has not moved."""
         self._changed[key] = None
 
     def take_changed(self) -> list[Key]:
         changed, self._changed = self._changed, {}
+        while self._changed_in_bundles:
+            publisher, marks = self._changed_in_bundles.popitem()
+            names = self.shelves[publisher].roster.at(np.flatnonzero(marks))
+            changed.update(dict.fromkeys(zip(itertools.repeat(publisher), names)))
         return list(changed)
 
     def clear(self) -> None:
         """Frees the tracks now. A Store is in a cycle with its Liveness, so it is freed late."""
-        for tracks in (self.tracks, self._frame_tracks, self._with_older_frames):
+        for tracks in (
+            self.shelves,
+            self._with_bundles,
+            self._frame_tracks,
+            self._with_older_frames,
+        ):
             tracks.clear()
 
     @property
     def has_changes(self) -> bool:
-        return bool(self._changed)
+        return bool(self._changed or self._changed_in_bundles or self.new_bundles)
 
     @property
     def has_news(self) -> bool:
         """Tells whether the untaken changes are more than heartbeats and system metrics."""
-        return self.liveness.has_news or not all(is_system(name) for _, name in self._changed)
+        is_news = self.liveness.has_news or bool(self._changed_in_bundles)
+        return is_news or not all(is_system(name) for _, name in self._changed)
 
-    def _note_nonfinite(self, publisher: str, name: str, data: Buffer) -> None:
+    def _shelf(self, publisher: str) -> Shelf:
+        """Returns the shelf for a publisher's new plots. Raises EvictedError."""
+        if self.liveness.presences[publisher].evicted:
+            raise EvictedError
+        if publisher not in self.shelves:
+            shelf = self.shelves[publisher] = Shelf()
+            self.names[publisher] = shelf.roster.names
+        return self.shelves[publisher]
+
+    def _numbers_for(self, publisher: str, bundle: Bundle) -> tuple[Shelf, Ints]:
+        """Numbers a bundle's scalars. New ones that need more than a number are left at -1."""
+        shelf = self._shelf(publisher)
+        numbers = shelf.roster.translate(bundle)
+        if numbers.min() < 0:
+            is_new = (numbers < 0) & (bundle.starts == 0) & (bundle.counts < LONG_STRETCH)
+            names = itertools.filterfalse(is_system, bundle.roster.at(bundle.numbers[is_new]))
+            fitting = list(itertools.islice(names, max(0, self.limits.plots - self._plot_count)))
+            shelf.add_names(fitting)
+            self._plot_count += len(fitting)
+            numbers = shelf.roster.translate(bundle)
+        return shelf, numbers
+
+    def _shelve(self, publisher: str, shelf: Shelf, bundle: Bundle) -> None:
+        shelf.add_bundle(bundle)
+        self.totals[publisher] += len(bundle.points)
+        if self.new_bundles is not None:
+            self.new_bundles.append((publisher, bundle))
+        else:
+            marks = self._changed_in_bundles.get(publisher, bundle.numbers[:0])
+            marks = (
+                marks if len(marks) >= len(shelf.roster) else padded(marks, len(shelf.roster), 0)
+            )
+            marks[bundle.numbers], self._changed_in_bundles[publisher] = 1, marks
+        if not (is_finite := np.isfinite(bundle.points["value"])).all():
+            failing = bundle.numbers[~np.logical_and.reduceat(is_finite, bundle.firsts)]
+            self._note_nonfinite(publisher, shelf.roster.at(failing[:_MOST_NONFINITE_NAMES]))
+        for tap in self.taps:
+            tap.add_bundle(publisher, bundle)
+        waiting = self._with_bundles
+        waiting[publisher], room = shelf, self.limits.history_bytes * _BUNDLED_SHARE
+        while sum(kept.bundled_bytes for kept in waiting.values()) > room:
+            waiting.pop(max(waiting, key=lambda key: waiting[key].bundled_bytes)).unpack()
+        self._history_grew(bundle.points.nbytes)
+
+    def _note_nonfinite(self, publisher: str, names: list[str]) -> None:
         known = self.liveness.presences[publisher].about.nonfinite
-        is_wanted = name not in known and len(known) < _MOST_NONFINITE_NAMES and not is_system(name)
-        if is_wanted and not np.isfinite(np.frombuffer(data, POINT)["value"]).all():
-            self.liveness.annotate(publisher, nonfinite=known | {name})
+        new = [name for name in names if name not in known and not is_system(name)]
+        if new and (room := _MOST_NONFINITE_NAMES - len(known)) > 0:
+            self.liveness.annotate(publisher, nonfinite=known.union(new[:room]))
 
     def _make_room(self, publisher: str, name: str) -> None:
         presence = self.liveness.presences[publisher]
-        if presence.evicted:
-            raise EvictedError
         if is_system(name) and self._system_tracks[publisher] < MOST_SYSTEM_METRICS:
             self._system_tracks[publisher] += 1
-            self._system_count += 1
             return
-        while len(self.tracks) - self._system_count >= self.limits.plots:
+        while self._plot_count >= self.limits.plots:
             if not self._evict_run(spare=presence.run_id):
-                self.refused += 1
-                raise MessageError(f"too many plots: raise Limits.plots from {self.limits.plots:,}")
+                self.refuse_plot()
+        self._plot_count += 1
 
     def _evict_run(self, spare: str = "") -> bool:
         """Forgets the run that ended longest ago. Returns False if none but `spare` has ended."""
@@ -282,8 +376,12 @@ class Store:
         return True
 
     def _evict(self, publisher: str) -> None:
-        for key in ((publisher, name) for name in self.names.pop(publisher, ())):
-            track = self.tracks.pop(key)
+        shelf = self.shelves.pop(publisher, None) or Shelf()
+        for by_publisher in (self.names, self._with_bundles, self._changed_in_bundles):
+            by_publisher.pop(publisher, None)
+        self.history_bytes -= shelf.untaken_bytes
+        for track in shelf.tracks():
+            key = (publisher, track.tally.name)
             if key in self._frame_tracks:
                 self.frame_bytes -= track.nbytes
             else:
@@ -295,7 +393,7 @@ class Store:
                 self._changed,
             ):
                 by_key.pop(key, None)
-        self._system_count -= self._system_tracks.pop(publisher, 0)
+        self._plot_count -= len(shelf.roster) - self._system_tracks.pop(publisher, 0)
         self.liveness.evict(publisher)
 
     def _history_grew(self, nbytes: int) -> None:
@@ -309,7 +407,12 @@ class Store:
             "and the oldest histograms go; raise Limits.history_bytes to keep all",
         )
         target = cap * _SHRINK_TO
-        series = [key for key in self.tracks if key not in self._frame_tracks]
+        series = [
+            (publisher, track)
+            for publisher, shelf in self.shelves.items()
+            for track in shelf.tracks()
+            if not (isinstance(track, ObjectTrack) and track.is_frame)
+        ]
         while self.history_bytes > target:
             before = self.history_bytes
             self._shrink_largest(series, target)
@@ -319,18 +422,17 @@ class Store:
         has_failed = self.history_bytes > target
         self._shrink_above = max(cap, int(self.history_bytes * _RETRY_AT)) if has_failed else cap
 
-    def _shrink_largest(self, series: list[Key], target: float) -> None:
+    def _shrink_largest(self, series: list[tuple[str, Track]], target: float) -> None:
         """Short series stay whole for as long as a much longer one can give way."""
-        series.sort(key=lambda key: self.tracks[key].nbytes, reverse=True)
-        largest = self.tracks[series[0]].nbytes
-        for key in series:
-            track = self.tracks[key]
+        series.sort(key=lambda pair: pair[1].nbytes, reverse=True)
+        largest = series[0][1].nbytes
+        for publisher, track in series:
             before = track.nbytes
             if self.history_bytes <= target or before < largest / 2:
                 return
             track.shrink()
             self.history_bytes += track.nbytes - before
-            self._changed[key] = None
+            self._changed[publisher, track.tally.name] = None
 
     def _evict_frames(self) -> None:
         cap = self.limits.frame_cache_bytes
@@ -359,15 +461,14 @@ class Store:
             self._changed[key] = None
 
 
-def _may_be_nonfinite(data: Buffer) -> bool:
-    """Returns False if a quick look shows that all values are finite.
-
-    For a few points, that is cheaper than calling numpy. Byte 15 of a point has the sign and the
-    top of the exponent, whose bits are all set in a NaN or an infinity.
-    """
-    if len(data) > _FEW_POINTS * POINT_BYTES:
-        return True
-    return b"\x7f" in (tops := bytes(data)[15::POINT_BYTES]) or b"\xff" in tops
+def _has_nonfinite(data: Buffer) -> bool:
+    # For a few points, a look at their bytes is cheaper than calling numpy. Byte 15 of a point has
+    # the sign and the top of the exponent, whose bits are all set in a NaN or an infinity.
+    if len(data) <= _FEW_POINTS * POINT_BYTES:
+        tops = bytes(data)[15::POINT_BYTES]
+        if b"\x7f" not in tops and b"\xff" not in tops:
+            return False
+    return not np.isfinite(np.frombuffer(data, POINT)["value"]).all()
 
 
 def _new_track(tally: Tally) -> Track:

@@ -23,3 +23,11 @@ class Tally(msgspec.Struct, frozen=True, array_like=True):
     """How many values a full queue refused. They have no index."""
     implicit: Count = 0
     """How many of the first values came before any explicit step."""
+
+
+def highest(known: Tally, new: Tally) -> Tally:
+    """Joins two tallies of one plot. Counts only grow, but bundles and journals omit drops."""
+    if new.logged >= known.logged and new.dropped >= known.dropped:
+        return new
+    newer = new if new.logged > known.logged else known
+    return msgspec.structs.replace(newer, dropped=max(known.dropped, new.dropped))

@@ -19,6 +19,7 @@ Buffer = bytearray | memoryview
 
 _NO_POINTS: Points = np.empty(0, POINT)
 _NO_POINTS.flags.writeable = False
+_NO_BYTES = memoryview(bytearray())
 _NO_INDICES: Indices = np.empty(0, np.int64)
 _ROWS_PER_BUCKET = 32
 _SLICE_ROWS = 1 << 18  # Thinning takes this many at a time, which bounds its temporary arrays.
@@ -123,7 +124,8 @@ class ScalarTrack(Track):
         self._sparse = _NO_INDICES
         self.ahead: RowsAhead | None = None
         """The rows that came after a gap beyond `end`. Snapshots have them, but `nbytes` not."""
-        self._allocate(0)
+        self._rows = self._readable = _NO_POINTS
+        self._bytes = _NO_BYTES
 
     def adopt(self, points: Points, indices: Indices | None) -> None:
         """Takes an array as the rows of an empty track. `indices` are theirs, if it is thinned."""

@@ -2,33 +2,40 @@
 
 import contextlib
 import itertools
+import struct
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
+from plotcast.inputs.values import to_name
 from plotcast.journal.records import (
     LAST_STEP,
     RECORD_BYTES,
     PlotCounter,
-    by_number,
-    last_step,
+    RecordCounter,
     unpack_step,
 )
 from plotcast.journal.writer import JournalWriter
-from plotcast.limits import Limits
+from plotcast.limits import MIB, Limits
 from plotcast.plots import KINDS, OBJECT_KINDS, Plot, Scalar
 from plotcast.plots.series import POINT_BYTES
 from plotcast.plots.style import STYLES_NAME
 from plotcast.publisher.stats import KindStats
+from plotcast.store.bundles import Bundle, DenseStretch, Ints
 from plotcast.store.tally import Tally
 from plotcast.store.tracks import Record, Slot
+from plotcast.support.signals import reraise_if_from_signal
 
 _MAX_UNBINNED = 256  # This bounds the work that may be left at exit.
 _SEGMENTS_PER_QUEUE = 8
+_MOST_LAYOUTS = 16
+_MOST_COUNTED_BYTES = 4 * MIB  # Counting more records at once would outgrow the CPU's cache.
 _has_gil: Callable[[], bool] = getattr(sys, "_is_gil_enabled", lambda: True)
 
 
@@ -37,10 +44,10 @@ class QueueFullError(Exception):
 
 
 class Parcel(msgspec.Struct):
-    """The news of one plot, for the sender. With no content, only the tally has changed."""
+    """A plot object, for the sender. With no record, only the plot's tally has changed."""
 
     tally: Tally
-    content: memoryview | Record | None
+    record: Record | None
 
 
 class Outbox:
@@ -75,11 +82,14 @@ class Outbox:
         self._wake, self._ring = wake, ring
         self._sender_waits = self._rings = True
         self._counters: dict[str, PlotCounter] = {}
-        self._numbered: dict[int, PlotCounter] = {}
+        self._counter = RecordCounter()
+        # The names of recent rows and their numbers, by the first name and the length.
+        self._layouts: dict[tuple[str, int], tuple[list[str], Ints]] = {}
+        self._scalar_numbers: dict[str, int] = {}
         self._numbers = itertools.count(1)
         self._unwritten: deque[tuple[int, int, float, float]] = deque()
         self._is_writing = self._is_counting = False
-        self._points: list[Parcel] = []
+        self._points: list[DenseStretch | Bundle] = []
         self._point_count = 0
         self._series: list[tuple[str, Record]] = []  # histograms, text and styles
         self._series_bytes = 0
@@ -108,18 +118,41 @@ class Outbox:
             self.attend()
 
     def put_row(
-        self, names: list[str], values: Sequence[float], step: int | None, moment: float
+        self,
+        names: list[str],
+        values: Sequence[float] | NDArray[np.float64],
+        step: int | None,
+        moment: float,
     ) -> bool:
-        """Queues a point for each of some distinct names. The values must be plain numbers.
+        """Queues a point for each of the names. The values must be plain numbers.
 
         Returns False, and queues nothing, if one of them needs `put_point` to say what is wrong.
+        No viewer is rung, since the sender can pass a row on sooner than they could read it.
         """
+        words = np.zeros((len(names), RECORD_BYTES // 8), "<i8")
+        try:
+            if not isinstance(values, np.ndarray):
+                values = np.frombuffer(struct.pack(f"{len(values)}d", *values))
+            words[:, 1], words.view("<f8")[:, 2] = step or 0, values
+        except (struct.error, OverflowError):
+            reraise_if_from_signal()
+            return False
         with self.lock:
-            known = (self._counters.get(name) for name in names)
-            if not all(counter and counter.kind == Scalar.kind for counter in known):
+            # Under a signal handler, the call that it interrupted may be writing.
+            if self._is_writing or self.waiting_points() + len(names) > self._most_points:
                 return False
-            for name, value in zip(names, values, strict=True):
-                self.put_point(name, step, value, moment)
+            if not names or (numbers := self._numbers_of(names)) is None:
+                return not names
+            words[:, 0] = numbers
+            if self.first_step is None:
+                self.first_step = step
+            self._is_writing = True
+            try:
+                self.journal.append_row(words.data.cast("B"), _signed(moment, step))
+            finally:
+                self._is_writing = False
+                self._write_unwritten()
+        self.alert()
         return True
 
     @property
@@ -210,19 +243,19 @@ class Outbox:
         self._sender_waits = self.journal.is_awaited = True
 
     def take(
-        self, checkpoint: Callable[[Iterable[PlotCounter]], None] = lambda _: None
-    ) -> list[Parcel]:
+        self, checkpoint: Callable[[RecordCounter], None] = lambda _: None
+    ) -> list[DenseStretch | Bundle | Parcel]:
         """Empties the outbox, and returns what it held.
 
-        `checkpoint` is called with the counters, while they agree with the records that were taken.
+        `checkpoint` is called with the counter, while that agrees with the records that were taken.
         """
         with self.lock:
             self.count_points()
             if self.journal.is_stalled:
                 self.alert()
             else:
-                checkpoint(self._numbered.values())
-            parcels, self._points = self._points, []
+                checkpoint(self._counter)
+            points, self._points = self._points, []
             self._point_count = self._series_bytes = self._frame_bytes = 0
             others: list[tuple[str, Record | None]] = [
                 *self._series,
@@ -232,7 +265,8 @@ class Outbox:
             self._overtaken, self._overtaken_bytes = [], 0
             others += [(name, None) for name in self._with_drops]
             self._frames, self._series, self._with_drops = {}, [], set()
-            return parcels + [Parcel(self._counters[n].tally(), record) for n, record in others]
+            tally = self._counter.tally
+            return [*points, *(Parcel(tally(self._counters[n]), record) for n, record in others)]
 
     def count_points(self) -> None:
         """Brings the counters up to date with the journal. The caller must hold the lock."""
@@ -244,23 +278,19 @@ class Outbox:
 
     def _count_points(self) -> None:
         stats = self.stats[Scalar.kind]
-        for number, points in itertools.chain(*map(by_number, self.journal.take())):
-            counter, count = self._numbered[number], len(points) // POINT_BYTES
-            if counter.kind != Scalar.kind:
-                continue
-            counter.count(points)
-            if self.first_step is None and counter.implicit < counter.logged:
-                row = max(0, counter.implicit - (counter.logged - count))
-                self.first_step = unpack_step(points, row * POINT_BYTES)[0]
-            self._points.append(Parcel(counter.tally(), points))
-            self._point_count += count
-            stats.count += count
-            stats.bytes += len(points)
+        for records in _joined(self.journal.take()):
+            for points in self._counter.count(records)[0]:
+                self._points.append(points)
+                self._point_count += len(points.data) // POINT_BYTES
+                stats.count += len(points.data) // POINT_BYTES
+                stats.bytes += len(points.data)
+                if self.first_step is None:
+                    self.first_step = _first_given_step(points)
 
     def last_step(self) -> int | None:
         with self.lock:
             self.count_points()
-            return last_step(self._numbered.values())
+            return self._counter.last_step()
 
     @property
     def has_frames(self) -> bool:
@@ -293,20 +323,50 @@ class Outbox:
                     f"there are already {self._limits.plots:,} plots; "
                     "keep steps and ids out of names, or raise Limits.plots"
                 )
-            counter = PlotCounter(name, kind, next(self._numbers))
-            self._numbered[counter.number] = counter
-            self.journal.declare(counter)
-            self._counters[name] = counter
+            (counter,) = self._declare([name], kind)
         elif counter.kind != kind:
             raise ValueError(f"this name is already used for {counter.kind}(); choose another")
         return counter
 
+    def _declare(self, names: list[str], kind: str) -> list[PlotCounter]:
+        counters = list(map(PlotCounter, names, itertools.repeat(kind), self._numbers))
+        self._counter.declare(counters)
+        self.journal.declare(counters)
+        # A signal handler may have declared one of them meanwhile, and then its number stands.
+        kept = list(map(self._counters.setdefault, names, counters))
+        if kind == Scalar.kind:
+            self._scalar_numbers.update((c.name, c.number) for c in kept if c.kind == kind)
+        return kept
+
+    def _numbers_of(self, names: list[str]) -> Ints | None:
+        """Returns the numbers of scalars, and declares the new ones. None if any is not valid."""
+        try:
+            layout = self._layouts.get(key := (names[0], len(names)))
+            if layout and layout[0] == names:
+                return layout[1]
+            found = list(map(self._scalar_numbers.get, names))
+            if not all(found):
+                new = {to_name(n): None for n, at in zip(names, found, strict=True) if not at}
+                is_taken = not self._counters.keys().isdisjoint(new)
+                if is_taken or len(self._counters) + len(new) > self._limits.plots:
+                    return None
+                self._declare(list(new), Scalar.kind)
+                found = list(map(self._scalar_numbers.get, names))
+            numbers = np.array(found, np.int64)
+        except (TypeError, ValueError):
+            reraise_if_from_signal()
+            return None
+        if len(self._layouts) >= _MOST_LAYOUTS:
+            self._layouts.clear()
+        self._layouts[key] = (names.copy(), numbers)
+        return numbers
+
     def _write(self, counter: PlotCounter, step: int | None, value: float, moment: float) -> None:
         """Appends a record. A signal handler that logs meanwhile leaves its own to this call."""
-        moment = abs(moment) or 5e-324  # It needs a sign, and 0 would mark a call that failed.
-        self._unwritten.append(
-            (counter.number, step or 0, value, -moment if step is None else moment)
-        )
+        self._unwritten.append((counter.number, step or 0, value, _signed(moment, step)))
+        self._write_unwritten()
+
+    def _write_unwritten(self) -> None:
         while self._unwritten and not self._is_writing:
             self._is_writing = True
             try:
@@ -333,3 +393,26 @@ class Outbox:
         self.journal.note_loss()
         self.alert()
         raise QueueFullError(f"the queue is full; log less often, or raise {limit}")
+
+
+def _signed(moment: float, step: int | None) -> float:
+    """Returns a record's time, whose sign says whether it has a step. 0 would mark a failure."""
+    moment = abs(moment) or 5e-324
+    return -moment if step is None else moment
+
+
+def _joined(parts: list[memoryview]) -> list[bytes] | list[memoryview]:
+    """Joins the records of several segments, so that a row which spans them stays one bundle."""
+    if len(parts) > 1 and sum(map(len, parts)) <= _MOST_COUNTED_BYTES:
+        return [b"".join(parts)]
+    return parts
+
+
+def _first_given_step(points: DenseStretch | Bundle) -> int | None:
+    if isinstance(points, Bundle):
+        has_step = points.implicit < points.ends
+        return _first_given_step(points.stretch(int(has_step.argmax())))
+    tally, start, data = points
+    if tally.implicit == tally.logged:
+        return None
+    return int(unpack_step(data, max(0, tally.implicit - start) * POINT_BYTES)[0])

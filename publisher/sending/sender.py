@@ -24,7 +24,8 @@ from collections.abc import Callable
 import msgspec
 import zmq
 
-from plotcast.plots.series import POINT_BYTES, is_system
+from plotcast.plots import Scalar
+from plotcast.plots.series import is_system
 from plotcast.plots.style import STYLES_NAME
 from plotcast.protocol import envelope
 from plotcast.protocol.outgoing import farewell
@@ -332,8 +333,12 @@ class Sender:
         self._publish_attributes()  # These go first, since they say which run the values are of.
         for parcel in parcels:
             started = time.perf_counter()
-            self._store(parcel)
-            self.outbox.stats[parcel.tally.kind].seconds += time.perf_counter() - started
+            if isinstance(parcel, Parcel):
+                self._store(parcel)
+            else:
+                self.store.add_counted(self.identity.id, parcel)
+            kind = parcel.tally.kind if isinstance(parcel, Parcel) else Scalar.kind
+            self.outbox.stats[kind].seconds += time.perf_counter() - started
         self.subscribers.announce()
         self._follow_recorder()
         for request in requests:
@@ -369,16 +374,12 @@ class Sender:
             self.registration.tend()
 
     def _store(self, parcel: Parcel) -> None:
-        tally, content = parcel.tally, parcel.content
-        if content is None:
-            self.store.note(self.identity.id, tally)
-        elif isinstance(content, Record):
-            if isinstance(content.plot, Unbinned):
-                content = Record(content.index, content.plot.binned())
-            self.store.add_record(self.identity.id, tally, content)
-        else:
-            start = tally.logged - len(content) // POINT_BYTES
-            self.store.add_points(self.identity.id, tally, content, start, tally.logged, None)
+        if (record := parcel.record) is None:
+            self.store.note(self.identity.id, parcel.tally)
+            return
+        if isinstance(record.plot, Unbinned):
+            record = Record(record.index, record.plot.binned())
+        self.store.add_record(self.identity.id, parcel.tally, record)
 
     def _send(self) -> None:
         tcp = self.network.tcp

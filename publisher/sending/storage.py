@@ -7,12 +7,12 @@ disk have its points. plotcast/journal/__init__.py describes the journal itself.
 import functools
 import os
 import shlex
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import NamedTuple
 
 from plotcast.journal import directory as files
 from plotcast.journal.directory import Head, Journal, journals_in
-from plotcast.journal.records import PlotCounter
+from plotcast.journal.records import RecordCounter
 from plotcast.limits import MIB
 from plotcast.protocol.subscribers import Subscribers
 from plotcast.publisher.options import Options
@@ -72,10 +72,10 @@ class Journaling:
             with self._outbox.lock:
                 self._writer.drop_spares()
 
-    def note_counters(self, counters: Iterable[PlotCounter]) -> None:
-        """Prepares the next release, while the counters agree with the records taken so far."""
+    def note_counters(self, counter: RecordCounter) -> None:
+        """Prepares the next release, while the counter agrees with the records taken so far."""
         if self._release is None and self._writer.can_release:
-            self._release = _Release(*self._writer.checkpoint(counters))
+            self._release = _Release(*self._writer.checkpoint(counter.settled()))
 
     def tend(
         self,

@@ -22,10 +22,11 @@ def shape_of(struct):
 
 SHAPES = {
     messages.Hello: "type=hello: publishers",
-    messages.Resume: "type=resume: epoch have shared_memory runs",
+    messages.Resume: "type=resume: epoch have shared_memory runs bundles",
     messages.Update: "type=update: epoch sequence reports wants_ack",
     messages.Ack: "type=ack: epoch sequence",
-    messages.Report: "publisher identity state items age total attributes",
+    messages.Report: "publisher identity state items age total attributes bundle",
+    messages.Stretches: "size rows numbers starts counts implicit names",
     messages.Item: "[tally content]",
     messages.Tally: "[name kind logged dropped implicit]",
     messages.Stretch: "type=stretch: start end rows",
@@ -51,6 +52,7 @@ SHAPES = {
     attributes.Edit: "name tags note",
     attributes.About: "membership config summary tags provenance ending uncounted",
     chunks.Data: "type=data: parts",
+    chunks.Bundled: "type=bundle: names stretches low high",
     chunks.Part: "[tally content low high]",
     chunks.OffsetTable: "type=table: level plots loose",
     chunks.Listing: "[kind pointers]",

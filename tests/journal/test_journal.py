@@ -214,16 +214,20 @@ def test_with_no_room_logging_goes_on_and_a_kill_is_not_called_whole(size):
     invoke("check", "killed", "--check", "finite(x)", status=1)
 
 
-POINTS = st.tuples(st.sampled_from("abc"), st.none() | st.integers(0, 1000))
+POINTS = st.tuples(
+    st.sampled_from(["a", "b", "c", "abcde", "edb", "cfgf"]), st.none() | st.integers(0, 1000)
+)
 
 
 @settings(max_examples=60)
 @given(st.lists(POINTS | st.sampled_from(["take", "release", "read"]), max_size=80))
-def test_what_was_taken_and_what_the_journal_holds_make_up_all_that_was_logged(actions):
+def test_what_was_taken_and_what_the_journal_holds_make_up_all_logged(monkeypatch, actions):
+    monkeypatch.setattr(records, "FEWEST_NAMES", 3)
     identity = Identity(id="0" * 16, run="r", worker="0", launch="l", host="h", pid=1, started=1)
     outbox, store = Outbox(Limits(queue_bytes=2400), lambda: None), Store(Limits(), 1)
+    outbox._most_points = 1000  # The segments stay small.
     store.liveness.greet(identity, "ipc")
-    logged, releases, writer = {}, [], outbox.journal
+    logged, implicit, releases, writer = {}, {}, [], outbox.journal
     with tempfile.TemporaryDirectory() as directory:
         writer.open(Journal(directory, identity.id), Head(identity, None, None), [])
         reader = JournalReader(writer.files)
@@ -231,23 +235,29 @@ def test_what_was_taken_and_what_the_journal_holds_make_up_all_that_was_logged(a
             if action == "read":
                 reader.pour_news(store)
             elif action == "take":
-                for each in outbox.take(lambda known: releases.append(writer.checkpoint(known))):
-                    end = each.tally.logged
-                    start = end - len(each.content) // 24
-                    store.add_points(identity.id, each.tally, each.content, start, end, None)
+                note = lambda known: releases.append(writer.checkpoint(known.settled()))  # noqa: E731
+                for points in outbox.take(note):
+                    store.add_counted(identity.id, points)
             elif action == "release":
                 if releases:
                     writer.release(*releases.pop(0))
             else:
-                name, step = action
-                outbox.put_point(name, step, value, time.time())
-                own = logged.setdefault(name, [])
-                own.append(((own[-1][0] + 1 if own else 0) if step is None else step, value))
+                names, step = action
+                if len(names) == 1:
+                    outbox.put_point(names, step, value, time.time())
+                else:
+                    assert outbox.put_row(list(names), [value] * len(names), step, time.time())
+                for name in names:
+                    own = logged.setdefault(name, [])
+                    own.append(((own[-1][0] + 1 if own else 0) if step is None else step, value))
+                    if step is None and implicit.get(name, 0) == len(own) - 1:
+                        implicit[name] = len(own)
         reader.conclude(store, "ipc")
         writer.close()
     held = {name: track.snapshot() for (_, name), track in store.tracks.items()}
     assert {name: each.points[["step", "value"]].tolist() for name, each in held.items()} == logged
     assert not any(each.missing for each in held.values())
+    assert {name: own.implicit for name, own in held.items() if own.implicit} == implicit
 
 
 @given(st.lists(st.tuples(st.integers(1, 5), st.sampled_from([0.0, 1.0, -2.0])), max_size=40))
@@ -256,9 +266,14 @@ def test_a_few_records_are_sorted_by_name_just_as_many_are(calls):
     for step, (number, moment) in enumerate(calls):
         records.pack_record(data, step * records.RECORD_BYTES, number, step, 0.5, moment)
     failed_calls = bytes(records.FEW_RECORD_BYTES + records.RECORD_BYTES)
-    few, many = (records.by_number(each) for each in (data, data + failed_calls))
-    assert [(n, bytes(points)) for n, points in few] == [(n, bytes(points)) for n, points in many]
-    assert sum(len(points) for _, points in few) == 24 * sum(moment != 0 for _, moment in calls)
+
+    def counted(given):
+        names = [records.PlotCounter(str(number), "scalar", number) for number in range(1, 6)]
+        return records.RecordCounter(names).count(given)[0]
+
+    few, many = counted(data), counted(data + failed_calls)
+    assert few == many
+    assert sum(len(stretch.data) for stretch in few) == 24 * sum(moment != 0 for _, moment in calls)
 
 
 def test_the_rest_of_a_half_removed_journal_goes_at_once_and_a_new_one_stays():

@@ -1,11 +1,18 @@
 """Finds values in one file through its offset table."""
 
+import heapq
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator
 
+import numpy as np
+
+from plotcast.plots import Scalar
 from plotcast.recordings import chunks, index
+from plotcast.recordings.bundling import BundleParts
 from plotcast.recordings.chunks import Data, Meta, OffsetTable, Pointer, Status
 from plotcast.recordings.read.reader import DamageError, Reader
+from plotcast.store.bundles import Ints, Roster
 
 
 class Lookup:
@@ -14,11 +21,16 @@ class Lookup:
     A series begins with its sealed points. Its loose ones follow, and may repeat some of those.
     """
 
-    def __init__(self, reader: Reader, report: Callable[[DamageError], None]) -> None:
+    def __init__(
+        self, reader: Reader, report: Callable[[DamageError], None], *, with_bundles: bool = True
+    ) -> None:
+        """A caller that goes through `bundles` by itself can have searches leave them out."""
+        self._with_bundles = with_bundles
         self.newest_gap = 0
         """The offset of the last chunk that it passed over without learning what that held."""
         self._reader, self._report = reader, report
         self._tables: dict[int, Meta] = {}
+        self._bundles: dict[int, BundleParts | None] = {}  # by offset
         try:
             self._tops = self._from_checkpoint()
         except DamageError as error:
@@ -32,7 +44,27 @@ class Lookup:
             for name, listing in table.plots.items():
                 count = sum(pointer.count for pointer in listing.pointers)
                 found[name] = (listing.kind, found.get(name, ("", 0))[1] + count)
+        found.pop(index.BUNDLES, None)
+        by_roster: dict[Roster, Ints] = {}
+        for parts in self.bundles().values():
+            by_roster[parts.roster] = np.add(by_roster.get(parts.roster, 0), parts.counts)
+        bundled: Counter[str] = Counter()
+        for roster, counts in by_roster.items():
+            bundled.update(dict(zip(roster.names, counts.tolist(), strict=True)))
+        for name, count in bundled.items():
+            found[name] = (Scalar.kind, found.get(name, ("", 0))[1] + count)
         return found
+
+    def bundles(self) -> dict[int, BundleParts]:
+        """Returns the descriptions of all bundles, by their offsets."""
+        return {
+            offset: parts
+            for is_loose in (False, True)
+            for offset in self._listed(
+                index.BUNDLES, -math.inf, math.inf, is_loose, backwards=False
+            )
+            if (parts := self._bundle_at(offset))
+        }
 
     def offsets(self, name: str, low: float = -math.inf, high: float = math.inf) -> Iterator[int]:
         """Yields the offsets of the chunks that may have those steps, the sealed ones first."""
@@ -43,6 +75,35 @@ class Lookup:
         return self._search(name, low, high, is_loose, backwards=True)
 
     def _search(
+        self, name: str, low: float, high: float, is_loose: bool, *, backwards: bool
+    ) -> Iterator[int]:
+        own = self._listed(name, low, high, is_loose, backwards=backwards)
+        if not (self._with_bundles and any(index.BUNDLES in table.plots for table in self._tops)):
+            return own
+        shared = (
+            offset
+            for offset in self._listed(index.BUNDLES, low, high, is_loose, backwards=backwards)
+            if (parts := self._bundle_at(offset)) and name in parts.roster.numbers
+        )
+        return heapq.merge(own, shared, reverse=backwards)
+
+    def _bundle_at(self, offset: int) -> BundleParts | None:
+        if offset not in self._bundles:
+            self._bundles[offset] = None
+            try:
+                meta = self._reader.chunk_at(offset).meta
+            except DamageError as error:
+                self._pass_over(error)
+            else:
+                if isinstance(meta, Data) and isinstance(meta.parts, BundleParts):
+                    self._bundles[offset] = meta.parts
+        return self._bundles[offset]
+
+    def _pass_over(self, error: DamageError) -> None:
+        self.newest_gap = max(self.newest_gap, error.offset)
+        self._report(error)
+
+    def _listed(
         self, name: str, low: float, high: float, is_loose: bool, *, backwards: bool
     ) -> Iterator[int]:
         def descend(table: OffsetTable) -> Iterator[int]:
@@ -90,13 +151,8 @@ class Lookup:
 
     def _walked(self, offset: int) -> list[OffsetTable]:
         """Returns tables for the sealed and the loose chunks from `offset` on, by walking them."""
-
-        def report(error: DamageError) -> None:
-            self.newest_gap = max(self.newest_gap, error.offset)
-            self._report(error)
-
         tables = [OffsetTable(0, {}), OffsetTable(0, {}, loose=True)]
-        for header, meta in self._reader.walk(offset, report):
+        for header, meta in self._reader.walk(offset, self._pass_over):
             if isinstance(meta, Data):
                 index.list_parts(tables[header.is_loose].plots, header.offset, meta.parts)
         return tables

@@ -12,11 +12,14 @@ import contextlib
 import math
 import os
 import time
+import weakref
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
 from plotcast.errors import EvictedError, MessageError, RecordingError
 from plotcast.limits import KIB, MIB
@@ -24,6 +27,7 @@ from plotcast.plots import Scalar
 from plotcast.plots.series import POINT_BYTES
 from plotcast.protocol.decoding import decode_state
 from plotcast.protocol.messages import Stretch
+from plotcast.recordings.bundling import BundleParts
 from plotcast.recordings.chunks import START, Data, Part, Status
 from plotcast.recordings.contents import Contents, tallies_of
 from plotcast.recordings.read import upgrade
@@ -32,6 +36,7 @@ from plotcast.recordings.read.overview import Overview, is_being_written, is_cop
 from plotcast.recordings.read.reader import Chunk, DamageError, Reader, ignore_damage
 from plotcast.recordings.read.values import PointRows, frame_in, read_series, values_in
 from plotcast.store.attributes import MEMBERSHIP
+from plotcast.store.bundles import Roster
 from plotcast.store.liveness import DEAD_SECONDS, ENDED, State
 from plotcast.store.store import Key, Store
 from plotcast.store.tally import Tally
@@ -114,6 +119,7 @@ class Playback:
         # The wanted plots of a sealed file that are still to be read, by each of the two ways.
         self._by_contents: deque[str] = deque()
         self._by_table: list[str] = []
+        self._wanted_in = weakref.WeakKeyDictionary[Roster, NDArray[np.bool_]]()
         self._state: State = "live"
         self._is_closed, self._has_end = False, file.has_end
         self._is_local = file.writer == os.uname().nodename
@@ -242,8 +248,13 @@ class Playback:
         """Yields only the wanted chunks of a sealed file, and then its end."""
         end = reader.last_checkpoint()
         if self._by_table:
-            lookup = Lookup(reader, self._report_damage)
-            offsets = {offset for name in self._by_table for offset in lookup.offsets(name)}
+            lookup, names = Lookup(reader, self._report_damage, with_bundles=False), self._by_table
+            offsets = {offset for name in names for offset in lookup.offsets(name)}
+            layout = self._file.contents.layout if self._file.contents else {}
+            if scalars := {name for name in names if layout[name][1] == Scalar.kind}:
+                for offset, parts in lookup.bundles().items():
+                    if not scalars.isdisjoint(parts.roster.names):
+                        offsets.add(offset)
             for offset in sorted(at for at in offsets if self._bookmark.offset <= at < end):
                 try:
                     yield reader.chunk_at(offset)
@@ -291,7 +302,10 @@ class Playback:
         except MessageError as error:
             self._skip(error)
 
-    def _read_data(self, reader: Reader, chunk: Chunk, parts: list[Part], body: _Body) -> None:
+    def _read_data(self, reader: Reader, chunk: Chunk, parts: Sequence[Part], body: _Body) -> None:
+        if isinstance(parts, BundleParts):
+            self._read_bundle(reader, chunk, parts, body)
+            return
         if not any(self._wants(part.tally.name) for part in parts):
             return
         if found := frame_in(reader, chunk, self._trusted):
@@ -314,6 +328,24 @@ class Playback:
             raise
         if self._points.nbytes > _MOST_JOINED_BYTES:
             self._points.flush()
+
+    def _read_bundle(self, reader: Reader, chunk: Chunk, parts: BundleParts, body: _Body) -> None:
+        assert isinstance(chunk.meta, Data)
+        if (wanted := self._wanted_in.get(parts.roster)) is None:
+            wanted = np.fromiter(map(self._wants, parts.roster.names), bool)
+            self._wanted_in[parts.roster] = wanted
+        if not wanted.any():
+            return
+        try:
+            unpacked = body.result() if body else reader.body(chunk.header, chunk.meta)
+        except DamageError:
+            self._note([part.tally for part in parts])  # Their values then count as missing.
+            raise
+        try:
+            self._points.flush()
+            self._store.add_bundle(self.publisher, parts.bundle(unpacked).select(wanted))
+        except MessageError as error:
+            self._skip(error)
 
     def _note(self, tallies: list[Tally]) -> bool:
         """Gives the Store the wanted tallies. Returns False if it refuses any, as it does those of

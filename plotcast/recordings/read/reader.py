@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, NoReturn
 from zlib import crc32
 
@@ -13,14 +13,17 @@ import numpy as np
 
 from plotcast.errors import MessageError, RecordingError
 from plotcast.limits import KIB, MIB, Limits
+from plotcast.plots.series import POINT_BYTES
 from plotcast.protocol import compression
 from plotcast.protocol.decoding import (
     content_bytes,
 )
 from plotcast.recordings import chunks
+from plotcast.recordings.bundling import BundleParts, parts_of
 from plotcast.recordings.chunks import (
     COLUMNS,
     HEADER_BYTES,
+    Bundled,
     Data,
     Exit,
     Header,
@@ -208,7 +211,7 @@ class Reader:
                     return min(header.checkpoint, header.offset)
         return 0
 
-    def damage(self, offset: int, cause: str, parts: list[Part] | None = None) -> DamageError:
+    def damage(self, offset: int, cause: str, parts: Sequence[Part] | None = None) -> DamageError:
         held = [f"{part.tally.name!r} at {_steps(part)}" for part in parts or ()]
         lost = f"; it held {notices.listed(held, 3)}" if held else ""
         error = DamageError(f"{self.name}: the chunk at byte {offset:,} is lost: {cause}{lost}")
@@ -263,7 +266,8 @@ class Reader:
         if crc32(described) != header.meta_checksum:
             raise self.damage(header.offset, "its checksum does not match")
         try:
-            return chunks.decode_meta(described)
+            meta = chunks.decode_meta(described)
+            return Data(parts_of(meta)) if isinstance(meta, Bundled) else meta
         except MessageError as error:
             raise self.damage(header.offset, str(error)) from None
 
@@ -282,12 +286,17 @@ class Reader:
             raise damage("its sizes do not agree")
         if header.raw_bytes > self._largest_body:
             raise damage(f"it has {header.raw_bytes:,} bytes; raise Limits.frame_bytes to read it")
-        declared = sum(content_bytes(part.content) for part in meta.parts)
+        if isinstance(meta.parts, BundleParts):
+            declared = meta.parts.rows * POINT_BYTES
+        else:
+            declared = sum(content_bytes(part.content) for part in meta.parts)
         if declared != header.raw_bytes or header.stored_bytes > header.raw_bytes:
             raise damage("its sizes do not agree")
         stored = self.stored_body(header, meta)
         try:
-            if header.codec == COLUMNS:
+            if header.codec == COLUMNS and isinstance(meta.parts, BundleParts):
+                body = _shared_block(stored, declared)
+            elif header.codec == COLUMNS:
                 body = np.empty(declared, np.uint8).data if into is None else into
                 from_columns(memoryview(stored), body)
             elif header.codec == chunks.DIFFERENCES:
@@ -324,6 +333,13 @@ class Reader:
         if size <= _BLOCK:
             self._buffer = (offset, data)
         return data[:size]
+
+
+@functools.lru_cache(maxsize=64)
+def _shared_block(stored: bytes, size: int) -> memoryview:
+    """Decodes a bundle's block once for all of its scalars, which are read one after the other."""
+    from_columns(memoryview(stored), body := np.empty(size, np.uint8).data)
+    return body.toreadonly()
 
 
 def _steps(part: Part) -> str:

@@ -65,7 +65,8 @@ class SealedPlots:
         store = store_for_files(self._limits)
         Playback(self.file, store, self.report, trusted=self._trusted, wanted=name.__eq__).advance()
         hold_frames(store, 0, self.report)
-        track = store.tracks.pop((self.file.identity.id, name), None)
+        track = store.tracks.get((self.file.identity.id, name))
+        store.clear()
         return track.snapshot() if track else None
 
 

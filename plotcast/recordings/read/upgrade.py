@@ -82,7 +82,7 @@ def _first_step(reader: Reader) -> int | None:
 
 def _step_at(reader: Reader, chunk: Chunk, part: Part, row: int) -> int:
     try:
-        (rows,) = values_in(reader, chunk, lambda other: other is part)
+        (rows,) = values_in(reader, chunk, lambda other: other == part)
     except DamageError:
         return part.low
     return int(POINT_STRUCT.unpack_from(rows.data, row * POINT_BYTES)[0])

@@ -7,7 +7,7 @@ raises DamageError for a chunk that cannot be used.
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from plotcast.plots import OBJECT_KINDS, Plot
 from plotcast.plots.series import POINT, POINT_BYTES, Points
 from plotcast.protocol.decoding import decode_plot, decode_points, kind_of, split_body
 from plotcast.protocol.messages import Piece, Stretch
+from plotcast.recordings.bundling import BundleParts
 from plotcast.recordings.chunks import COLUMNS, LARGEST_BLOCK, START, Data, Header, Part
 from plotcast.recordings.read.lookup import Lookup
 from plotcast.recordings.read.reader import Chunk, DamageError, Reader, ignore_damage
@@ -80,8 +81,11 @@ def values_in(
     *,
     reached: dict[str, int] | None = None,
     body: memoryview | None = None,
+    name: str | None = None,
 ) -> Iterator[PointRows | EncodedPlot]:
     """Yields the values of a chunk's wanted parts. `body` is given if it was unpacked ahead.
+
+    If only one plot can be wanted, giving its `name` spares going through a bundle's others.
 
     A file whose sealing was cut off has some points twice. To get each once, pass the same dict as
     `reached` for all of its chunks. It notes how far each scalar has come.
@@ -90,8 +94,13 @@ def values_in(
     if not isinstance(meta, Data):
         return
     body = reader.body(header, meta) if body is None else body
-    payloads = split_body([part.content for part in meta.parts], body)
-    for part, data in zip(meta.parts, payloads, strict=True):
+    pairs: Iterable[tuple[Part, memoryview]]
+    if name is not None and isinstance(meta.parts, BundleParts):
+        pairs = [(found[0], body[found[1]])] if (found := meta.parts.find(name)) else []
+    else:
+        payloads = split_body([part.content for part in meta.parts], body)
+        pairs = zip(meta.parts, payloads, strict=True)
+    for part, data in pairs:
         if wanted and not wanted(part):
             continue
         tally, content = part.tally, part.content
@@ -151,7 +160,10 @@ def _spans(reader: Reader, tally: Tally, held: int, offsets: tuple[int, ...]) ->
     end = offset = 0
     for offset in offsets:
         chunk = reader.chunk_at(offset)
-        for part in chunk.meta.parts if isinstance(chunk.meta, Data) else ():
+        parts = chunk.meta.parts if isinstance(chunk.meta, Data) else ()
+        if isinstance(parts, BundleParts):
+            parts = [found[0]] if (found := parts.find(tally.name)) else []
+        for part in parts:
             if part.tally.name == tally.name and isinstance(stretch := part.content, Stretch):
                 is_next = (stretch.start, stretch.end) == (end, end + stretch.rows)
                 if not is_next or stretch.rows * POINT_BYTES > LARGEST_BLOCK:
@@ -165,7 +177,10 @@ def _spans(reader: Reader, tally: Tally, held: int, offsets: tuple[int, ...]) ->
 def _read_span(reader: Reader, span: _Span, into: memoryview) -> None:
     header, meta = span.chunk
     assert isinstance(meta, Data)
-    if header.codec == COLUMNS and header.raw_bytes == len(into):
+    if isinstance(meta.parts, BundleParts):
+        (rows,) = values_in(reader, span.chunk, name=span.part.tally.name)
+        into[:] = rows.data
+    elif header.codec == COLUMNS and header.raw_bytes == len(into):
         reader.body(header, meta, into)
     else:
         (rows,) = values_in(reader, span.chunk, lambda part: part is span.part)

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from plotcast.limits import MIB, Limits
 from plotcast.plots import OBJECT_KINDS, Scalar, Tensors
 from plotcast.plots.series import POINT_BYTES, is_system
+from plotcast.store.bundles import Bundle
 from plotcast.store.store import Key
-from plotcast.store.tally import Tally
+from plotcast.store.tally import Tally, highest
 from plotcast.store.tracks import Indices, Record
 
 # This is about what Python's own objects take for each waiting entry, in bytes.
@@ -18,6 +19,7 @@ _WORTH_WRITING = 4 * MIB
 # An automatic recording takes a burst of frames. But once a job has outrun the disk or its budget,
 # a long queue would only cost it memory.
 _BURST_BYTES, _OUTRUN_BYTES = 128 * MIB, 4 * MIB
+_BUNDLE_TALLY = Tally("", Scalar.kind)  # It says only what kind of values wait.
 
 
 class Rows(NamedTuple):
@@ -31,24 +33,30 @@ class Rows(NamedTuple):
 
 
 class Waiting(NamedTuple):
-    """Some points, or one plot object, on their way into a file."""
+    """Some points, a bundle or one plot object, on their way into a file."""
 
     publisher: str
     tally: Tally
-    content: Rows | Record
+    content: Rows | Bundle | Record
+
+    @classmethod
+    def of(cls, publisher: str, bundle: Bundle) -> "Waiting":
+        return cls(publisher, _BUNDLE_TALLY, bundle)
 
     @property
     def nbytes(self) -> int:
-        content = self.content
+        if isinstance(content := self.content, Bundle):
+            return _OVERHEAD + content.nbytes
         return _OVERHEAD + (len(content.data) if isinstance(content, Rows) else content.plot.nbytes)
 
     @property
     def first_index(self) -> int:
+        assert not isinstance(self.content, Bundle)
         return self.content.start if isinstance(self.content, Rows) else self.content.index
 
     @property
     def values(self) -> int:
-        return len(self.content.data) // POINT_BYTES if isinstance(self.content, Rows) else 1
+        return 1 if isinstance(self.content, Record) else len(self.content.data) // POINT_BYTES
 
 
 class Backlog:
@@ -97,7 +105,8 @@ class Backlog:
         """Takes a tally that came without values, so that the file can say what it lacks."""
         if self._wants(publisher):
             with self._lock:
-                self._tallies[publisher, tally.name] = tally
+                known = self._tallies.get(key := (publisher, tally.name))
+                self._tallies[key] = highest(known, tally) if known else tally
 
     def add_points(
         self,
@@ -110,6 +119,15 @@ class Backlog:
     ) -> None:
         if self._wants(publisher):
             self._add_series(Waiting(publisher, tally, Rows(data, start, end, indices)))
+
+    def add_bundle(self, publisher: str, bundle: Bundle) -> None:
+        if self._wants(publisher) and not self._add_series(Waiting.of(publisher, bundle)):
+            self._note_all(publisher, bundle)
+
+    def _note_all(self, publisher: str, bundle: Bundle) -> None:
+        """Takes the tallies of a bundle that is left out."""
+        for stretch in () if self._is_shut else bundle.stretches():
+            self.note(publisher, stretch.tally)
 
     def add_record(self, publisher: str, tally: Tally, record: Record, skipped: int) -> None:
         if not self._wants(publisher):
@@ -176,8 +194,13 @@ class Backlog:
     def abandon(self) -> dict[Key, Tally]:
         """Counts all that still waits as left out. Returns the tallies that were not written."""
         series, tallies = self.take_series()
+        self.settle([], [], tallies)
         for waiting in (*series, *iter(self.take_frame, None)):
             self.leave_out(waiting.tally, waiting.values)
+            if isinstance(waiting.content, Bundle):
+                self._note_all(waiting.publisher, waiting.content)
+        with self._lock:
+            tallies, self._tallies = self._tallies, {}
         return tallies
 
     def end_burst(self) -> None:
@@ -197,17 +220,19 @@ class Backlog:
         if not is_system(tally.name):  # The job did not log those, so it is not told of their loss.
             counter[tally.kind] += values
 
-    def _add_series(self, waiting: Waiting) -> None:
+    def _add_series(self, waiting: Waiting) -> bool:
+        """Returns False if there is no room."""
         with self._lock:
             if self._series_bytes > self._limits.queue_bytes or self._is_shut:
                 self._count(self.left_out, waiting.tally, waiting.values)
-                return
+                return False
             self._count(self.queued, waiting.tally, waiting.values)
             self.passed_over = self.left_out.get(Scalar.kind, 0)
             self._series.append(waiting)
             self._series_bytes += waiting.nbytes
         if self._series_bytes > min(_WORTH_WRITING, self._limits.queue_bytes // 4):
             self.has_work.set()
+        return True
 
     def _add_frame(self, waiting: Waiting, skipped: int) -> None:
         with self._lock:

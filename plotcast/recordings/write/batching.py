@@ -1,7 +1,7 @@
 """Sorts one publisher's values into chunks, and keeps the points that have yet to be sealed."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 import numpy as np
@@ -11,16 +11,21 @@ from plotcast.plots import Video
 from plotcast.plots.series import POINT, POINT_BYTES
 from plotcast.protocol import encoding
 from plotcast.protocol.messages import Piece, Stretch
-from plotcast.recordings import chunks
+from plotcast.recordings import bundling, chunks
 from plotcast.recordings.chunks import Part
 from plotcast.recordings.write.backlog import Rows, Waiting
+from plotcast.store.bundles import LONG_STRETCH, Bundle, merged
 from plotcast.store.tally import Tally
+from plotcast.store.tracks import Record
 
 CHUNK_BYTES = chunks.LARGEST_BLOCK
+_BLOCK_ROWS = CHUNK_BYTES // POINT_BYTES
 # A plot with less than this to write shares a chunk with others.
 _SHARED_BYTES = 64 * KIB
 # Sealed series are read one at a time, so only the shortest share a chunk, and only a small one.
 _SEALED_SHARED_BYTES, _SHORTEST_BLOCK = 4 * KIB, 8
+# Reading one series of a sealed bundle decodes all of them, so those are kept smaller.
+_SEALED_BUNDLE_BYTES = 256 * KIB
 _NO_DATA = memoryview(b"")
 
 
@@ -33,6 +38,8 @@ class Batch:
         """The bytes of each part."""
         self.sources: list[Waiting] = []
         """The entries that went into it, so that the caller can tell what has been written."""
+        self.bundle: Bundle | None = None
+        """A bundle has a chunk to itself, with no other parts."""
         self.nbytes = 0
         self._is_block = is_block
         # This is the size of one frame of a video, which always has a chunk to itself.
@@ -49,7 +56,9 @@ class Batch:
             if first.indices is not None:
                 data = memoryview(b"".join((data, first.indices.view(np.uint8).data)))
             self.add_part(Part(tally, Stretch(first.start, last.end, len(steps)), *bounds), data)
-        elif not isinstance(first, Rows):
+        elif isinstance(first, Bundle):
+            self.bundle, self.buffers = first, [first.data]
+        elif isinstance(first, Record):
             plot = first.plot
             description, payload = encoding.encode(plot)
             piece = Piece(
@@ -68,6 +77,9 @@ class Batch:
         self.nbytes += len(data) + 64
         return self
 
+    def described(self) -> Sequence[Part]:
+        return bundling.BundleParts(bundling.describe(self.bundle)) if self.bundle else self.parts
+
     def body(self) -> chunks.Body:
         if self._frame_distance and len(self.buffers) == 1:
             return chunks.to_frames(self.buffers[0], self._frame_distance)
@@ -78,10 +90,14 @@ def batches(waiting: Iterable[Waiting], *, as_blocks: bool = False) -> Iterator[
     """Yields the chunks for these values, with each plot's values in order.
 
     With `as_blocks`, every series that is long enough gets a block of its own, as sealing needs.
+    Bundles go first, so pass them through `regrouped`.
     """
     by_name: dict[str, list[Waiting]] = {}
     for entry in waiting:
-        by_name.setdefault(entry.tally.name, []).append(entry)
+        if isinstance(entry.content, Bundle):
+            yield Batch(is_block=as_blocks and entry.values >= _SHORTEST_BLOCK).add([entry])
+        else:
+            by_name.setdefault(entry.tally.name, []).append(entry)
     batch, room = Batch(), _SEALED_SHARED_BYTES if as_blocks else _SHARED_BYTES
     for values in by_name.values():
         for run in _runs(values):
@@ -95,6 +111,28 @@ def batches(waiting: Iterable[Waiting], *, as_blocks: bool = False) -> Iterator[
                 batch.add(run)
     if batch.parts:
         yield batch
+
+
+def regrouped(points: list[Waiting], most_bytes: int = CHUNK_BYTES) -> list[Waiting]:
+    """Returns the same points with no scalar in two bundles, or both in and outside one.
+
+    Chunks for these can be written in any order. Each bundle has at most `most_bytes` of points.
+    """
+    rows = [entry for entry in points if isinstance(entry.content, Rows)]
+    if not (bundles := [entry.content for entry in points if isinstance(entry.content, Bundle)]):
+        return points
+    whole, publisher = merged(bundles), points[0].publisher
+    is_apart = np.bincount(whole.numbers, minlength=len(whole.roster)) > 1
+    is_apart[[whole.roster.numbers[entry.tally.name] for entry in rows]] = True
+    stays = ~is_apart[whole.numbers] & (whole.counts < LONG_STRETCH)
+    for tally, start, data in () if stays.all() else whole.select(~stays).stretches():
+        for at in range(0, len(data), _BLOCK_ROWS * POINT_BYTES):
+            first, own = start + at // POINT_BYTES, data[at : at + _BLOCK_ROWS * POINT_BYTES]
+            stretch = Rows(own, first, first + len(own) // POINT_BYTES, None)
+            rows.append(Waiting(publisher, tally, stretch))
+    rows.sort(key=lambda entry: entry.first_index)
+    parts = whole.select(stays).split(bundling.MOST_NAMES, most_bytes // POINT_BYTES)
+    return [*(Waiting.of(publisher, part) for part in parts if part), *rows]
 
 
 def _continues(first: object, last: object, new: object) -> bool:
@@ -124,7 +162,7 @@ def _is_long_and_dense(run: list[Waiting]) -> bool:
     first = run[0].content
     is_dense = isinstance(first, Rows) and first.indices is None
     rows = sum(entry.values for entry in run)
-    return is_dense and _SHORTEST_BLOCK <= rows <= CHUNK_BYTES // POINT_BYTES
+    return is_dense and _SHORTEST_BLOCK <= rows <= _BLOCK_ROWS
 
 
 class _LooseRows(msgspec.Struct, gc=False):
@@ -142,18 +180,31 @@ class LoosePoints:
     def __init__(self) -> None:
         self.nbytes = 0
         self._runs: dict[str, list[_LooseRows]] = {}
+        self._bundles: dict[Bundle, None] = {}
 
-    def __len__(self) -> int:
-        """Returns how many series have loose points."""
-        return len(self._runs)
+    def __bool__(self) -> bool:
+        return bool(self._runs or self._bundles)
 
     def __iter__(self) -> Iterator[Waiting]:
-        """Yields copies, since a bytearray cannot grow while there is a view of it."""
+        """Yields all points, regrouped for sealing."""
+        if self._bundles:
+            points = regrouped(list(self._held()), _SEALED_BUNDLE_BYTES)
+            self.nbytes, self._runs, self._bundles = 0, {}, {}
+            self.add(points)
+        return self._held()
+
+    def _held(self) -> Iterator[Waiting]:
+        yield from [Waiting.of("", bundle) for bundle in self._bundles]
+        # These are copies, since a bytearray cannot grow while there is a view of it.
         for run in [run for runs in self._runs.values() for run in runs]:
             yield Waiting("", run.tally, run.bounds._replace(data=memoryview(bytes(run.data))))
 
     def add(self, written: Iterable[Waiting]) -> None:
         for _, tally, rows in written:
+            if isinstance(rows, Bundle):
+                self._bundles[rows] = None
+                self.nbytes += rows.nbytes
+                continue
             assert isinstance(rows, Rows)
             runs = self._runs.get(tally.name) or self._runs.setdefault(tally.name, [])
             if runs and _continues((last := runs[-1]).bounds, last.bounds, rows):
@@ -165,6 +216,10 @@ class LoosePoints:
 
     def remove(self, sealed: Iterable[Waiting]) -> None:
         for _, tally, rows in sealed:
+            if isinstance(rows, Bundle):
+                del self._bundles[rows]
+                self.nbytes -= rows.nbytes
+                continue
             assert isinstance(rows, Rows)
             runs = self._runs.get(tally.name)
             while runs and runs[0].bounds.end <= rows.end:

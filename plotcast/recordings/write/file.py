@@ -14,15 +14,17 @@ import msgspec
 
 from plotcast.limits import KIB, MIB
 from plotcast.plots.series import POINT_BYTES
-from plotcast.recordings import chunks, disks
-from plotcast.recordings.chunks import HEADER_BYTES, Data
+from plotcast.recordings import bundling, chunks, disks
+from plotcast.recordings.chunks import HEADER_BYTES, Bundled, Data
 from plotcast.recordings.write.appender import Appender
-from plotcast.recordings.write.backlog import Rows, Waiting
-from plotcast.recordings.write.batching import Batch, LoosePoints, batches
+from plotcast.recordings.write.backlog import Waiting
+from plotcast.recordings.write.batching import Batch, LoosePoints, batches, regrouped
 from plotcast.recordings.write.budget import FrameBudget
 from plotcast.recordings.write.writer import BEAT_SECONDS, Writer, discard, put_in_place
+from plotcast.store.bundles import Bundle
 from plotcast.store.liveness import Presence
 from plotcast.store.tally import Tally
+from plotcast.store.tracks import Record
 
 # An idle job seals nothing, but its heartbeats and revised attributes become waste too. These are
 # the bytes of them that are worth a rewriting, and that are worth a checkpoint.
@@ -67,7 +69,7 @@ class _Rewriting:
                 self.moved[offset] = self.new.copy_sealed(self._presence, meta.parts, body)
             self._next += 1
         self.new.contents = self._old.contents.moved(self.moved)
-        self.new.tallies = dict(self._old.tallies)
+        self.new.tallies = self._old.tallies
         return True
 
     def replace(self) -> Writer:
@@ -94,6 +96,7 @@ def _read_chunk(file: Appender, offset: int) -> tuple[Data, chunks.Body]:
         is_whole = len(stored) == header.stored_bytes and crc32(described) == header.meta_checksum
         if is_whole and (is_stored or crc32(stored) == header.body_checksum):
             meta = chunks.META.decode(described)
+            meta = Data(bundling.BundleParts(meta)) if isinstance(meta, Bundled) else meta
             assert isinstance(meta, Data)
             return meta, chunks.Body(header.codec, stored, header.raw_bytes, header.body_checksum)
     raise OSError(errno.EIO, f"the chunk at byte {offset:,} is damaged")
@@ -130,16 +133,25 @@ class OpenFile:
 
         Points go into loose chunks, unless it is time to seal, or the loose points would take more
         than `memory` bytes. Then the arriving points are sealed with the others, and never written
-        loosely.
+        loosely, unless there are bundles among them.
         """
-        points = [entry for entry in waiting if isinstance(entry.content, Rows)]
-        for batch in batches(entry for entry in waiting if not isinstance(entry.content, Rows)):
+        points = [entry for entry in waiting if not isinstance(entry.content, Record)]
+        for batch in batches(entry for entry in waiting if isinstance(entry.content, Record)):
             self.writer.write_sealed(self._told, batch)
             yield batch.sources
+        has_points = bool(points)
+        if any(isinstance(entry.content, Bundle) for entry in points):
+            # Regrouping mixes the entries, so none counts as written until all are.
+            groups = regrouped(points)
+            for batch in batches(groups):
+                self.writer.write_loose(self._told, batch)
+            self._loose.add(groups)
+            yield points
+            points = []
         arriving = POINT_BYTES * sum(entry.values for entry in points)
         room = self._loose_room(len(self.writer.tallies) or len({p.tally.name for p in points}))
         is_due = self._unsealed - self._unsealed_at_seal + arriving >= room
-        if points and (is_due or self._loose.nbytes + arriving > memory):
+        if has_points and (is_due or self._loose.nbytes + arriving > memory):
             sealed: set[int] = set()
             try:
                 for sources in self._seal(points, may_seal):
@@ -327,7 +339,7 @@ class OpenFile:
                 return
             new = rewriting.new
             new.write_attributes(presence)
-            new.write_tallies(self._told, list(new.tallies.values()))
+            new.write_tallies(self._told, new.tallies.all())
             needed = new.size - new.sealed_bytes
             for batch in batches(self._loose):
                 new.write_loose(self._told, batch)

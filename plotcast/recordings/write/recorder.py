@@ -390,7 +390,7 @@ class Recorder:
         # The end must count what could not be written, or the file would claim to be whole.
         for (publisher, _), tally in self.backlog.abandon().items():
             if publisher in self._files:
-                self._files[publisher].writer.count([tally])
+                self._files[publisher].writer.tallies.add([tally])
         self._round_failed = False
         self._conclude(dict(self._liveness.presences), everyone=True)
         if self._files:  # They have no end, but what they do have may still be confirmed.

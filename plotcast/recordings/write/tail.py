@@ -9,6 +9,7 @@ import os
 from collections.abc import Iterator, Mapping
 
 import msgspec
+import numpy as np
 
 from plotcast.errors import RecordingError
 from plotcast.limits import Limits
@@ -22,6 +23,7 @@ from plotcast.recordings.read.reader import DamageError, Reader, ignore_damage
 from plotcast.recordings.write.backlog import Rows, Waiting
 from plotcast.recordings.write.batching import CHUNK_BYTES, batches
 from plotcast.recordings.write.writer import Writer, discard
+from plotcast.store.bundles import Ints, Roster
 from plotcast.store.liveness import Presence
 from plotcast.store.tracks import ScalarTrack, Track
 
@@ -168,8 +170,14 @@ def _lacking(
 
 def _reached(reader: Reader, names: list[str]) -> dict[str, int]:
     """Returns the index after the last point that the file has of each name."""
-    lookup, ends = Lookup(reader, ignore_damage), dict[int, dict[str, int]]()
-    reached = dict.fromkeys(names, 0)
+    lookup, ends = Lookup(reader, ignore_damage, with_bundles=False), dict[int, dict[str, int]]()
+    reached, by_roster = dict.fromkeys(names, 0), dict[Roster, Ints]()
+    for parts in lookup.bundles().values() if names else ():
+        own = parts.starts + parts.counts
+        by_roster[parts.roster] = np.maximum(by_roster.get(parts.roster, own), own)
+    for roster, own in by_roster.items():
+        for name, end in zip(roster.names, own.tolist(), strict=True):
+            reached[name] = max(reached.get(name, 0), end)
     for name in names:
         for is_loose in (False, True):
             for offset in lookup.newest_first(name, -(2**63), 2**63, is_loose=is_loose):

@@ -6,18 +6,20 @@ import itertools
 import os
 import time
 from array import array
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import msgspec
 
 from plotcast.limits import MIB
 from plotcast.recordings import chunks, disks, places
+from plotcast.recordings.bundling import BundleParts
 from plotcast.recordings.chunks import Data, Exit, Meta, OffsetTable, Part, Status
 from plotcast.recordings.contents import ContentsBuilder
 from plotcast.recordings.index import TableBuilder
 from plotcast.recordings.write.appender import Appender
 from plotcast.recordings.write.backlog import is_frame_kind
 from plotcast.recordings.write.batching import Batch
+from plotcast.recordings.write.tallies import Tallies
 from plotcast.store.attributes import MEMBERSHIP, Attributes
 from plotcast.store.identity import Identity
 from plotcast.store.liveness import Presence, State
@@ -51,7 +53,7 @@ class Writer:
             self.file = _create(directory, presence.identity, is_mendable)
         self.edition, self.journal = edition, journal
         self.contents = ContentsBuilder()
-        self.tallies: dict[str, Tally] = {}
+        self.tallies = Tallies()
         self.sealed_chunks = array("q")
         """The offsets of the sealed data chunks, which are what a copy of the file needs."""
         self.sealed_bytes = 0
@@ -95,18 +97,22 @@ class Writer:
     def write_loose(self, presence: Presence, batch: Batch) -> None:
         if self._loose.is_due:
             self.write_checkpoint(presence)
-        self._loose.add(self._write(Data(batch.parts), batch.body(), is_loose=True), batch.parts)
-        self.count(part.tally for part in batch.parts)
+        parts = batch.described()
+        self._loose.add(self._write(Data(parts), batch.body(), is_loose=True), parts)
+        self._count(batch)
 
     def write_sealed(self, presence: Presence, batch: Batch) -> int:
         """Writes a chunk that stays in the file for good, and returns its offset."""
-        offset = self.copy_sealed(presence, batch.parts, batch.body())
-        for part, data in zip(batch.parts, batch.buffers, strict=True):
-            self.contents.add(offset, part, data)
-        self.count(part.tally for part in batch.parts)
+        offset = self.copy_sealed(presence, batch.described(), batch.body())
+        if batch.bundle:
+            self.contents.add_bundle(offset, batch.bundle)
+        else:
+            for part, data in zip(batch.parts, batch.buffers, strict=True):
+                self.contents.add(offset, part, data)
+        self._count(batch)
         return offset
 
-    def copy_sealed(self, presence: Presence, parts: list[Part], body: chunks.Body) -> int:
+    def copy_sealed(self, presence: Presence, parts: Sequence[Part], body: chunks.Body) -> int:
         """Writes a sealed chunk that is already packed. The caller sees to contents and tallies."""
         if self._sealed.is_due:
             self.write_checkpoint(presence)
@@ -122,16 +128,14 @@ class Writer:
         """
         self._loose, self._sealed_at = TableBuilder(is_loose=True), self.size
 
-    def count(self, tallies: Iterable[Tally]) -> None:
-        """Keeps the highest tally of each plot, for the file's end."""
-        for tally in tallies:
-            known = self.tallies.get(tally.name)
-            if known is None or (tally.logged, tally.dropped) > (known.logged, known.dropped):
-                self.tallies[tally.name] = tally
+    def _count(self, batch: Batch) -> None:
+        if batch.bundle:
+            self.tallies.add_bundle(batch.bundle)
+        self.tallies.add(part.tally for part in batch.parts)
 
     def write_tallies(self, presence: Presence, tallies: list[Tally]) -> None:
         self._write(Status(presence.last_heard, presence.state, tallies=tallies))
-        self.count(tallies)
+        self.tallies.add(tallies)
 
     def write_heartbeat(self, last_heard: float, seconds: float = BEAT_SECONDS) -> None:
         """Does nothing if the file has a sign of life from less than `seconds` before."""
@@ -161,14 +165,15 @@ class Writer:
         """Writes the last checkpoint. It repeats all tallies, since a chunk with one may get
         damaged.
         """
-        contents = self.contents.pack(self.tallies) if is_sealed else None
+        tallies = self.tallies.all()
+        contents = self.contents.pack(tallies) if is_sealed else None
         self._write_checkpoint(
             presence,
             closed=True,
             lacks_end=lacks_end,
             attributes=presence.attributes,
             contents=contents,
-            tallies=[] if contents else list(self.tallies.values()),
+            tallies=[] if contents else tallies,
         )
 
     def exit_trailer(self, presence: Presence) -> bytes:
@@ -233,6 +238,8 @@ class Writer:
         self, meta: Meta, body: chunks.Body = chunks.NO_BODY, *, is_loose: bool = False
     ) -> int:
         offset = self.size
+        if isinstance(meta, Data) and isinstance(meta.parts, BundleParts):
+            meta = meta.parts.described
         packed = chunks.pack(offset, self._checkpoint, meta, body, is_loose=is_loose)
         part = meta.parts[0] if isinstance(meta, Data) and len(meta.parts) == 1 else None
         self.file.append(packed, part.tally if part and is_frame_kind(part.tally.kind) else None)

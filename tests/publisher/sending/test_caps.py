@@ -116,7 +116,7 @@ def test_stats_count_each_kind(pub, board):
 
 def test_a_failed_sender_reports_once_and_flush_says_false(monkeypatch, pub, sub, board, caplog):
     board()
-    monkeypatch.setattr(Sender, "_store", lambda *_: 1 / 0)
+    monkeypatch.setattr(Sender, "_collect", lambda *_: 1 / 0)
     pub.scalar("x", 1)
     assert not pub.flush()
     pub.scalar("x", 2)
