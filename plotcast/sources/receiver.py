@@ -6,14 +6,16 @@ import math
 import os
 import threading
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Sequence
 from operator import itemgetter
 from typing import TYPE_CHECKING, Protocol
 
+import numpy as np
 import zmq
 
 from plotcast.errors import PlotcastError
 from plotcast.limits import Limits
+from plotcast.plots import Scalar
 from plotcast.protocol.sink import FRAMES_PER_PLOT, Sink
 from plotcast.protocol.subscribers import Subscribers
 from plotcast.recordings.places import files_of
@@ -138,10 +140,16 @@ class Receiver:
             tracks = self._store.tracks  # A run may have been evicted since the keys were taken.
             return {key: tracks[key].snapshot() for key in keys if key in tracks}
 
-    def kinds(self, publisher: str, names: Iterable[str]) -> dict[str, str]:
+    def kinds(self, publisher: str, names: Sequence[str]) -> dict[str, str]:
+        """Looks up no scalar, since that would make the Store build its track."""
         with self.lock:
-            tracks = self._store.tracks
-            return {n: tracks[publisher, n].tally.kind for n in names if (publisher, n) in tracks}
+            if (shelf := self._store.shelves.get(publisher)) is None:
+                return {}
+            ends = shelf.ends(np.fromiter(map(shelf.roster.numbers.__getitem__, names), np.int64))
+            kinds = dict.fromkeys(names, Scalar.kind)
+            for name in itertools.compress(names, (ends < 0).tolist()):
+                kinds[name] = self._store.tracks[publisher, name].tally.kind
+            return kinds
 
     def _take_changed(self, timeout: float) -> tuple[dict[str, Presence], list[Key]]:
         with self.lock:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
 
 from plotcast.store.summaries import Summaries
@@ -37,7 +37,7 @@ class ChangingTracks(Protocol):
     """The tracks of a Store that another thread fills. Those that were evicted are left out."""
 
     def snapshots(self, keys: Collection[tuple[str, str]]) -> dict[tuple[str, str], Snapshot]: ...
-    def kinds(self, publisher: str, names: Iterable[str]) -> Mapping[str, str]: ...
+    def kinds(self, publisher: str, names: Sequence[str]) -> Mapping[str, str]: ...
 
 
 class HeldPlots:
