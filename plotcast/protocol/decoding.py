@@ -16,7 +16,7 @@ from plotcast.plots.base import Bytes
 from plotcast.plots.series import POINT_BYTES
 from plotcast.protocol.encoding import PlotDescription
 from plotcast.protocol.messages import Piece, Stretch, Stretches
-from plotcast.store.bundles import Ints
+from plotcast.store.bundles import Ints, repeated
 from plotcast.store.liveness import STATES, State
 from plotcast.store.tally import Tally
 from plotcast.store.tracks import Indices
@@ -93,13 +93,15 @@ def decode_columns(stretches: Stretches) -> tuple[Ints, Ints, Ints, Ints]:
         (stretches.implicit, 0, _LARGEST_INDEX),
     ):
         if isinstance(column, int):
-            column, stride = column.to_bytes(_INDEX.itemsize, "little"), 0
-        elif len(column) != size * (stride := _INDEX.itemsize):
+            columns.append(repeated(column, size))
+            low = high = column
+        elif len(column) == size * _INDEX.itemsize:
+            columns.append(np.frombuffer(column, _INDEX))
+            low, high = columns[-1].min(), columns[-1].max()
+        else:
             raise MessageError(error)
-        distinct = np.frombuffer(column, _INDEX)
-        if distinct.min() < lowest or distinct.max() > highest:
+        if low < lowest or high > highest:
             raise MessageError(error)
-        columns.append(np.ndarray(size, _INDEX, column, strides=(stride,)))
     shifts, starts, counts, implicit = columns
     numbers = shifts + np.arange(size)
     is_distinct = isinstance(stretches.numbers, int) or np.diff(np.sort(numbers)).all()

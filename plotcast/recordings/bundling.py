@@ -37,7 +37,7 @@ def describe(bundle: Bundle) -> Bundled:
         names = known[key] = _pack(bundle.names)
     steps = bundle.points["step"]
     stretches = _pack(encode_columns(bundle, np.arange(len(bundle))))
-    return Bundled(names, stretches, int(steps.min()), int(steps.max()))
+    return Bundled(names, stretches, int(steps.min()), int(steps.max()), len(steps))
 
 
 class BundleParts(Sequence[Part]):
@@ -47,9 +47,9 @@ class BundleParts(Sequence[Part]):
         """Raises MessageError if the description is not valid."""
         self.described, self.roster = described, _roster(described.names)
         stretches = decode_header(_STRETCHES, _unpack(described.stretches))
-        if stretches.size != len(self.roster) or stretches.rows * POINT_BYTES > LARGEST_BLOCK:
+        is_fitting = (stretches.size, stretches.rows) == (len(self.roster), described.count)
+        if not is_fitting or described.count * POINT_BYTES > LARGEST_BLOCK:
             raise MessageError("corrupt: its names do not fit its points")
-        self.rows = stretches.rows
         _, self.starts, self.counts, self.implicit = decode_columns(stretches)
 
     def __len__(self) -> int:

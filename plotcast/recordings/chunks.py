@@ -92,6 +92,7 @@ class Bundled(_Meta, frozen=True, tag="bundle"):
     stretches: Packed
     low: Step
     high: Step
+    count: Count
 
 
 class Status(_Meta, frozen=True, tag="status"):

@@ -1,30 +1,34 @@
 """The contents at the end of a closed file: each plot's summary, and where each scalar lies."""
 
 import functools
-import itertools
 import struct
+from array import array
 from collections.abc import Callable
 from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from plotcast.errors import MessageError
 from plotcast.limits import MIB
 from plotcast.plots import KINDS, Scalar
-from plotcast.plots.series import POINT, Points, is_system
+from plotcast.plots.series import POINT, SYSTEM_PREFIX, Points
 from plotcast.protocol.decoding import decode_header
 from plotcast.protocol.messages import Stretch
 from plotcast.recordings.chunks import Packed, Part, Status
 from plotcast.recordings.codecs import from_zstd, to_zstd
-from plotcast.store.bundles import Bundle, Ints
+from plotcast.recordings.tallies import Tallies
+from plotcast.store.bundles import FEWEST_NAMES, Bundle, Ints, firsts_of
 from plotcast.store.summaries import SUMMARY_STRUCT, Layout, Summaries, Summary
 from plotcast.store.tally import KindName, PlotName, Tally
 
 _LARGEST = 128 * MIB
 _COUNTS = 6  # This many fields at the start of a summary are counts.
 _LARGEST_COUNT = 2**62
-_NOTHING = Summary()
+_SUMMARY = np.dtype([(field, type(zero)) for field, zero in Summary._field_defaults.items()])
+_SUMMARY = _SUMMARY.newbyteorder("<")
+_UNFOLDED_PER_PLOT, _FEW_UNFOLDED = 2, 4096
 
 
 class _Fields(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -58,6 +62,12 @@ class Contents(Summaries):
         """No scalar that the job logged lacks a point, and no kind is of a later release."""
         self._chunks = fields.chunks
 
+    @property
+    def is_bundled(self) -> bool:
+        """Tells whether most scalars share their chunks with many others."""
+        offsets = np.frombuffer(self._chunks, "<u8", len(self._chunks) // 8)
+        return len(np.unique(offsets)) * FEWEST_NAMES < len(offsets)
+
     def series(self, name: str) -> tuple[Tally, int, tuple[int, ...]]:
         """Returns a scalar's tally, how many points the file has, and its chunks' offsets."""
         own, offsets = self.of(name), tuple[int, ...]()
@@ -84,70 +94,101 @@ def _layout(plots: bytes) -> tuple[Layout, bool]:
 
 
 class ContentsBuilder:
-    """Works out a file's contents from each sealed part, as that is written."""
+    """Works out a file's contents from each sealed part, as that is written.
 
-    def __init__(self) -> None:
-        self._summaries: dict[str, Summary] = {}
-        self._offsets: dict[str, list[int]] = {}
+    Each part's summary is appended to a list. Those of one plot are folded into one later, for all
+    plots at once. A part must be counted in `tallies` before it is added.
+    """
+
+    def __init__(self, tallies: Tallies | None = None) -> None:
+        self.tallies = Tallies() if tallies is None else tallies
+        self._summaries, self._summarised = bytearray(), array("q")  # with their plots' numbers
+        self._offsets, self._placed = array("q"), array("q")  # likewise
 
     def add(self, offset: int, part: Part, data: memoryview) -> None:
         """Counts a part of the chunk at `offset`. For a scalar, `data` begins with its points."""
-        name = part.tally.name
-        known = self._summaries.get(name, _NOTHING)
+        number = self.tallies.roster.numbers[part.tally.name]
         if not isinstance(part.content, Stretch):
-            self._summaries[name] = known._replace(held=known.held + 1, last_step=part.content.step)
+            summary = Summary(held=1, last_step=part.content.step)
         elif part.content.rows:
-            self._add_points(
-                name, offset, _summary_of(np.frombuffer(data, POINT, part.content.rows))
-            )
+            summary = _summary_of(np.frombuffer(data, POINT, part.content.rows))
+            self._offsets.append(offset)
+            self._placed.append(number)
+        else:
+            return
+        self._summaries += SUMMARY_STRUCT.pack(*summary)
+        self._summarised.append(number)
+        self._fold_if_many()
 
     def add_bundle(self, offset: int, bundle: Bundle) -> None:
-        for name, summary in zip(bundle.names, _summaries_of(bundle), strict=True):
-            self._add_points(name, offset, summary)
-
-    def _add_points(self, name: str, offset: int, new: Summary) -> None:
-        known = self._summaries.get(name)
-        self._summaries[name] = _joined(known, new) if known and known.held else new
-        offsets = self._offsets.setdefault(name, [])
-        if offsets[-1:] != [offset]:
-            offsets.append(offset)
+        numbers = self.tallies.roster.translate(bundle).tobytes()
+        self._summaries += _summaries_of(bundle).tobytes()
+        self._summarised.frombytes(numbers)
+        self._offsets += array("q", [offset]) * len(bundle)
+        self._placed.frombytes(numbers)
+        self._fold_if_many()
 
     def moved(self, places: dict[int, int]) -> "ContentsBuilder":
         """Returns the builder for a copy of the file, given each chunk's new offset by its old."""
-        copy = ContentsBuilder()
-        copy._summaries = dict(self._summaries)
-        copy._offsets = {name: [places[at] for at in own] for name, own in self._offsets.items()}
+        copy = ContentsBuilder(self.tallies)
+        copy._summaries, copy._summarised = self._summaries[:], self._summarised[:]
+        old, new = np.array(sorted(places.items()), np.int64).reshape(-1, 2).T
+        copy._offsets = array("q", new[old.searchsorted(self._offsets)].tobytes())
+        copy._placed = self._placed[:]
         return copy
 
-    def pack(self, tallies: list[Tally]) -> Packed | None:
+    def pack(self) -> Packed | None:
         """Returns the contents, or None if they are larger than a reader accepts."""
-        rows, chunks, is_whole = [], list[int](), True
+        names, kinds = self.tallies.roster.names, self.tallies.kinds
+        rows, (numbers, folded) = np.zeros(len(names), _SUMMARY), self._fold()
+        rows[numbers] = folded
+        rows["logged"], rows["dropped"], rows["implicit"] = self.tallies.table().T
+        is_system = np.array([name.startswith(SYSTEM_PREFIX) for name in names], bool)
         # System metrics go last. They begin at any moment, so runs would differ in their layouts.
-        tallies = sorted(tallies, key=lambda tally: is_system(tally.name))
-        for tally in tallies:
-            name = tally.name
-            own, known = self._offsets.get(name, []), self._summaries.get(name, _NOTHING)
-            counts = (
-                tally.logged,
-                tally.dropped,
-                tally.implicit,
-                known.held,
-                len(chunks),
-                len(own),
-            )
-            rows.append(SUMMARY_STRUCT.pack(*counts, *known[_COUNTS:]))
-            chunks += own
-            if tally.kind == Scalar.kind and not is_system(name):
-                is_whole &= known.held == tally.logged + tally.dropped
+        order = is_system.argsort(kind="stable")
+        rows, is_system, plots = rows[order], is_system[order], order.tolist()
+        placed, offsets = order.argsort()[np.array(self._placed)], np.array(self._offsets, "<u8")
+        by_plot = placed.argsort(kind="stable")
+        placed, offsets = placed[by_plot], offsets[by_plot]
+        is_new = (np.diff(placed, prepend=-1) != 0) | (offsets != np.roll(offsets, 1))
+        rows["chunks"] = np.bincount(placed[is_new], minlength=len(rows))
+        rows["first_chunk"] = firsts_of(rows["chunks"])
+        lacking = order[(rows["held"] != rows["logged"] + rows["dropped"]) & ~is_system]
         fields = _Fields(
-            msgspec.msgpack.encode({tally.name: tally.kind for tally in tallies}),
-            b"".join(rows),
-            struct.pack(f"<{len(chunks)}Q", *chunks),
-            is_whole,
-            frozenset(n for n, s in self._summaries.items() if s.nonfinite and not is_system(n)),
+            msgspec.msgpack.encode({names[plot]: kinds[plot] for plot in plots}),
+            rows.tobytes(),
+            offsets[is_new].tobytes(),
+            all(kinds[plot] != Scalar.kind for plot in lacking),
+            frozenset(self.tallies.roster.at(order[(rows["nonfinite"] != 0) & ~is_system])),
         )
         raw = msgspec.msgpack.encode(fields)
         return Packed(len(raw), to_zstd(raw)) if len(raw) <= _LARGEST else None
+
+    def _fold_if_many(self) -> None:
+        if len(self._summarised) > _FEW_UNFOLDED + _UNFOLDED_PER_PLOT * len(self.tallies):
+            numbers, folded = self._fold()
+            self._summaries = bytearray(folded.tobytes())
+            self._summarised = array("q", numbers.tobytes())
+
+    def _fold(self) -> tuple[Ints, NDArray[np.void]]:
+        """Returns the numbers of the plots that have summaries, and one summary for each."""
+        numbers, parts = np.array(self._summarised), np.frombuffer(self._summaries, _SUMMARY)
+        order = numbers.argsort(kind="stable")
+        numbers, firsts, counts = np.unique(numbers[order], return_index=True, return_counts=True)
+        if len(numbers) == len(parts):
+            return numbers, parts.take(order)
+        parts = parts.take(order)
+        folded = parts.take(firsts)
+        folded["held"] = np.add.reduceat(parts["held"], firsts)
+        for field, rows in (
+            ("last", firsts + counts - 1),
+            ("min", _first_extremes(np.minimum, parts["min"], firsts, counts)),
+            ("max", _first_extremes(np.maximum, parts["max"], firsts, counts)),
+            ("nonfinite", _first_extremes(np.maximum, parts["nonfinite"] != 0, firsts, counts)),
+        ):
+            for column in (own for own in Summary._fields if own.startswith(field)):
+                folded[column] = parts[column][rows]
+        return numbers, folded
 
 
 def _summary_of(points: Points) -> Summary:
@@ -161,34 +202,31 @@ def _summary_of(points: Points) -> Summary:
     return Summary._make((0, 0, 0, len(points), 0, 0, *first, *last, *lowest, *highest, *nonfinite))
 
 
-def _summaries_of(bundle: Bundle) -> list[Summary]:
+def _summaries_of(bundle: Bundle) -> NDArray[np.void]:
     """Returns what `_summary_of` would for each stretch."""
     points, firsts, counts = bundle.points, bundle.firsts, bundle.counts
-    steps, values = points["step"], points["value"].copy()
-
-    def first_rows(extreme: np.ufunc) -> Ints:
-        with np.errstate(invalid="ignore"):
-            is_extreme = values == extreme.reduceat(values, firsts).repeat(counts)
-        rows = np.append(is_extreme.nonzero()[0], 0)  # A stretch with a NaN has none.
-        return rows[rows[:-1].searchsorted(firsts)]
-
-    ends = (firsts, firsts + counts - 1, first_rows(np.minimum), first_rows(np.maximum))
-    columns = [column[rows].tolist() for rows in ends for column in (steps, values)]
-    none = itertools.repeat(0)
-    summaries = list(map(Summary, none, none, none, counts.tolist(), none, none, *columns))
-    for position in np.flatnonzero(~np.logical_and.reduceat(np.isfinite(values), firsts)).tolist():
-        summaries[position] = _summary_of(np.frombuffer(bundle.stretch(position).data, POINT))
+    summaries, values = np.zeros(len(bundle), _SUMMARY), points["value"].copy()
+    summaries["held"] = counts
+    for field, rows in (
+        ("first", firsts),
+        ("last", firsts + counts - 1),
+        ("min", _first_extremes(np.minimum, values, firsts, counts)),
+        ("max", _first_extremes(np.maximum, values, firsts, counts)),
+    ):
+        summaries[f"{field}_step"], summaries[field] = points["step"][rows], values[rows]
+    if not (is_finite := np.isfinite(values)).all():
+        rows = _first_extremes(np.minimum, is_finite, firsts, counts)
+        fails = ~is_finite[rows]
+        summaries[["nonfinite_step", "nonfinite", "nonfinite_time"]][fails] = points[rows[fails]]
     return summaries
 
 
-def _joined(known: Summary, new: Summary) -> Summary:
-    # As in numpy, the earlier of two equal values counts, and a NaN beats every number.
-    low = known if known.min != known.min or known.min <= new.min else new
-    high = known if known.max != known.max or known.max >= new.max else new
-    failed = known if known.nonfinite else new
-    return Summary(
-        *(0, 0, 0, known.held + new.held, 0, 0),
-        *(known.first_step, known.first, new.last_step, new.last),
-        *(low.min_step, low.min, high.max_step, high.max),
-        *(failed.nonfinite_step, failed.nonfinite, failed.nonfinite_time),
-    )
+def _first_extremes(extreme: np.ufunc, values: NDArray[Any], firsts: Ints, counts: Ints) -> Ints:
+    """Returns where each group of values has its extreme.
+
+    As in numpy, the earlier of two equal values counts, and a NaN beats every number.
+    """
+    with np.errstate(invalid="ignore"):
+        is_extreme = (values == extreme.reduceat(values, firsts).repeat(counts)) | np.isnan(values)
+    rows: Ints = is_extreme.nonzero()[0]
+    return rows[rows.searchsorted(firsts)]

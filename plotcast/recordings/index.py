@@ -1,13 +1,13 @@
 """The offset table: a tree that grows as the file does, so finding one value reads few nodes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import msgspec
 
 from plotcast.plots import Scalar
 from plotcast.protocol.messages import Stretch
 from plotcast.recordings.bundling import BundleParts
-from plotcast.recordings.chunks import Listing, OffsetTable, Part, Pointer
+from plotcast.recordings.chunks import Bundled, Data, Listing, OffsetTable, Pointer
 
 CHUNKS_PER_TABLE = 64
 TABLES_PER_TABLE = 16
@@ -34,8 +34,8 @@ class TableBuilder:
     def is_due(self) -> bool:
         return len(self._levels[0].offsets) >= CHUNKS_PER_TABLE
 
-    def add(self, offset: int, parts: Sequence[Part]) -> None:
-        list_parts(self._levels[0].plots, offset, parts)
+    def add(self, offset: int, meta: Data | Bundled) -> None:
+        list_parts(self._levels[0].plots, offset, meta)
         self._levels[0].offsets.append(offset)
 
     def write(self, write_table: Callable[[OffsetTable], int]) -> list[int]:
@@ -52,13 +52,15 @@ class TableBuilder:
         return [offset for level in reversed(self._levels) for offset in level.offsets]
 
 
-def list_parts(plots: Plots, offset: int, parts: Sequence[Part]) -> None:
+def list_parts(plots: Plots, offset: int, meta: Data | Bundled) -> None:
     """Enters one chunk's parts, with one pointer for each plot."""
-    if isinstance(parts, BundleParts):
-        pointer = Pointer(offset, parts.described.low, parts.described.high, parts.rows)
+    if isinstance(meta, Data) and isinstance(meta.parts, BundleParts):
+        meta = meta.parts.described
+    if isinstance(meta, Bundled):
+        pointer = Pointer(offset, meta.low, meta.high, meta.count)
         plots.setdefault(BUNDLES, Listing(Scalar.kind, [])).pointers.append(pointer)
         return
-    for part in parts:
+    for part in meta.parts:
         count = part.content.rows if isinstance(part.content, Stretch) else 1
         pointers = plots.setdefault(part.tally.name, Listing(part.tally.kind, [])).pointers
         pointer = Pointer(offset, part.low, part.high, count)

@@ -210,9 +210,9 @@ def _merged_rows(bundles: Sequence[Bundle]) -> Bundle | None:
             return None
     if not all(is_uniform(bundle.counts) for bundle in bundles):
         return None
-    rows = [bundle.points.view(_OPAQUE).reshape(len(first), -1).T for bundle in bundles]
-    points = np.concatenate(rows).T.reshape(-1).view(POINT)
-    counts = np.broadcast_to(len(points) // len(first), len(first))
+    columns = [bundle.points.view(_OPAQUE).reshape(len(first), -1) for bundle in bundles]
+    points = np.concatenate(columns, axis=1).reshape(-1).view(POINT)
+    counts = repeated(len(points) // len(first), len(first))
     return Bundle(first.roster, first.numbers, first.starts, counts, last.implicit, points)
 
 
@@ -232,8 +232,10 @@ def is_uniform(column: Ints) -> bool:
     return not (column.strides[0] and np.count_nonzero(column != column[0]))
 
 
+def repeated(number: int, length: int) -> Ints:
+    """Returns a column that has the number everywhere, and takes the memory of one."""
+    return np.ndarray(length, np.int64, np.int64(number).tobytes(), strides=(0,))
+
+
 def _shared_if_equal(column: Ints) -> Ints:
-    """Returns a column whose items all lie in one place, if they are all the same."""
-    if column.strides[0] and is_uniform(column):
-        return np.ndarray(column.shape, np.int64, column[:1].tobytes(), strides=(0,))
-    return column
+    return repeated(column[0], len(column)) if is_uniform(column) else column

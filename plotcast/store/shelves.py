@@ -18,10 +18,9 @@ from plotcast.store.tracks import ScalarTrack, Track
 
 Key = tuple[str, str]  # publisher id, plot name
 
-_BUNDLES_PER_MERGE = 16
-_MOST_BUNDLED_BYTES = 64 * MIB
-# After so many tracks have searched the bundles, the others are likely to follow.
-_MOST_SEARCHES = 64
+_MOST_BUNDLES, _MOST_BUNDLED_BYTES = 256, 64 * MIB
+# Once tracks have searched so many bundles in a row, the other tracks are likely to follow.
+_MOST_SEARCHES = 1024
 
 
 class Shelf:
@@ -34,7 +33,7 @@ class Shelf:
         # Each scalar's end, with and without the bundles. Other kinds have -1.
         self._ends, self._taken = array("q"), array("q")
         self._bundles: list[Bundle] = []
-        self._merged_count = self._searches = 0
+        self._searches = 0
 
     def get(self, name: str) -> Track | None:
         if (number := self.roster.numbers.get(name)) is None:
@@ -73,19 +72,15 @@ class Shelf:
         self._bundles.append(bundle)
         self.bundled_bytes += bundle.nbytes
         self._searches = 0
-        if self.bundled_bytes > _MOST_BUNDLED_BYTES or self._merged_count >= _BUNDLES_PER_MERGE:
+        if self.bundled_bytes > _MOST_BUNDLED_BYTES or len(self._bundles) >= _MOST_BUNDLES:
             self.unpack()
-        elif len(self._bundles) - self._merged_count >= _BUNDLES_PER_MERGE:
-            newest = self._untaken(self._bundles[self._merged_count :])
-            self._bundles[self._merged_count :] = [merged(newest)]
-            self._merged_count += 1
-            self.bundled_bytes = sum(kept.nbytes for kept in self._bundles)
 
     def unpack(self) -> None:
         """Gives all tracks their points."""
-        bundles, self._bundles = self._untaken(self._bundles), []
-        self.bundled_bytes = self._merged_count = 0
-        if bundles:
+        taken = np.array(self._taken, np.int64)
+        rests = [b.select(b.starts >= taken[b.numbers]) for b in self._bundles]
+        self._bundles, self.bundled_bytes = [], 0
+        if bundles := list(filter(None, rests)):
             whole = merged(bundles)
             for number, stretch in zip(whole.numbers.tolist(), whole.stretches(), strict=True):
                 self._give(number, stretch)
@@ -98,18 +93,13 @@ class Shelf:
     def untaken_bytes(self) -> int:
         return (sum(self._ends) - sum(self._taken)) * POINT_BYTES
 
-    def _untaken(self, bundles: list[Bundle]) -> list[Bundle]:
-        taken = np.array(self._taken, np.int64)
-        rests = (bundle.select(bundle.starts >= taken[bundle.numbers]) for bundle in bundles)
-        return list(filter(None, rests))
-
     def _fill(self, number: int) -> None:
-        self._searches += 1
         if self._searches > _MOST_SEARCHES:
             self.unpack()
             return
         found: list[DenseStretch] = []
         for bundle in reversed(self._bundles):
+            self._searches += 1
             if len(positions := np.flatnonzero(bundle.numbers == number)):
                 found.append(bundle.stretch(positions[0]))
                 if found[-1].start == self._taken[number]:

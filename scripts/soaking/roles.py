@@ -57,9 +57,9 @@ def _stop_while_sealing(chunks: int) -> None:
     """It seals and rewrites its file at once, and stops in the middle of either."""
     real, count = Writer.copy_sealed, itertools.count(1)
 
-    def copy_sealed(writer, presence, parts, body) -> int:
-        offset = real(writer, presence, parts, body)
-        is_sealing = parts[0].tally.kind == "scalar" or writer.path.endswith(".new")
+    def copy_sealed(writer, presence, meta, body) -> int:
+        offset = real(writer, presence, meta, body)
+        is_sealing = meta.parts[0].tally.kind == "scalar" or writer.path.endswith(".new")
         if is_sealing and next(count) >= chunks:
             os.kill(os.getpid(), signal.SIGSTOP)
         return offset

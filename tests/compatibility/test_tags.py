@@ -52,7 +52,7 @@ SHAPES = {
     attributes.Edit: "name tags note",
     attributes.About: "membership config summary tags provenance ending uncounted",
     chunks.Data: "type=data: parts",
-    chunks.Bundled: "type=bundle: names stretches low high",
+    chunks.Bundled: "type=bundle: names stretches low high count",
     chunks.Part: "[tally content low high]",
     chunks.OffsetTable: "type=table: level plots loose",
     chunks.Listing: "[kind pointers]",

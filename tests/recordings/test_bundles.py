@@ -13,9 +13,11 @@ import pytest
 
 import plotcast
 from plotcast.limits import Limits
-from plotcast.recordings import bundling
+from plotcast.plots.series import POINT
+from plotcast.recordings import bundling, contents
 from plotcast.recordings.chunks import Data
-from plotcast.recordings.contents import ContentsBuilder
+from plotcast.recordings.contents import Contents, ContentsBuilder
+from plotcast.recordings.read import playback
 from plotcast.recordings.read.overview import read_overview
 from plotcast.recordings.write import batching
 from plotcast.recordings.write.appender import Appender
@@ -73,6 +75,8 @@ def assert_has(path, ends):
 
 @pytest.fixture
 def small_bundles(monkeypatch, seals_often):  # noqa: F811
+    monkeypatch.setattr(playback, "_MANY_NAMES", 2)
+    monkeypatch.setattr(contents, "FEWEST_NAMES", 1)
     monkeypatch.setattr(bundling, "MOST_NAMES", 7)
     monkeypatch.setattr(batching, "LONG_STRETCH", 25)
     monkeypatch.setattr(batching, "_BLOCK_ROWS", 20)
@@ -100,25 +104,37 @@ def test_all_is_there_through_seals_rewritings_and_failed_writes(seed, small_bun
     assert_has(compacted(job.path), job.table.ends)
     job.close()
     assert_has(job.path, job.table.ends)
-    contents = read_overview(str(job.path), Limits()).whole_contents
+    whole = read_overview(str(job.path), Limits()).whole_contents
     for name, end in job.table.ends.items():
-        summary = contents.of(name)
+        summary = whole.of(name)
         assert (summary.held, summary.logged, summary.max_step) == (end, end, end - 1)
         assert (summary.min, summary.last) == (value_of(name, 0), value_of(name, end - 1))
 
 
-def test_summaries_of_a_bundle_are_those_of_its_stretches():
-    table, by_bundle, by_stretch = Table(1, width=40), ContentsBuilder(), ContentsBuilder()
-    for offset in range(6):
+def test_summaries_are_those_of_the_whole_series_however_it_was_cut(monkeypatch):
+    monkeypatch.setattr(contents, "_FEW_UNFOLDED", 0)
+    table, builder, series = Table(1, width=40), ContentsBuilder(), {}
+    for offset in range(12):
         bundle = table.any()
-        odd = [0.0, -0.0, 1.0, 2.0] * 9 + [np.nan, np.inf, -np.inf]
+        odd = [0.0, -0.0, 1.0, 2.0] * 20 + [np.nan, np.inf, -np.inf]
         bundle.points["value"] = table.chance.choices(odd, k=len(bundle.points))
-        by_bundle.add_bundle(offset, bundle)
+        builder.tallies.add_bundle(bundle)
+        if offset % 3:
+            builder.add_bundle(offset, bundle)
         parts = bundling.BundleParts(bundling.describe(bundle))
         for part, stretch in zip(parts, bundle.stretches(), strict=True):
-            by_stretch.add(offset, part, stretch.data)
-    tallies = [stretch.tally for stretch in table.row().stretches()]
-    assert by_bundle.pack(tallies) == by_stretch.pack(tallies)
+            series.setdefault(part.tally.name, []).append((offset, stretch.data))
+            if not offset % 3:
+                builder.add(offset, part, stretch.data)
+    packed = Contents(builder.pack())
+    for name, pieces in series.items():
+        points = np.frombuffer(b"".join(data for _, data in pieces), POINT)
+        values, failed = points["value"], ~np.isfinite(points["value"])
+        ends = [points.item(row)[:2] for row in (0, -1, values.argmin(), values.argmax())]
+        nonfinite = points.item(failed.argmax()) if failed.any() else (0, 0.0, 0.0)
+        assert repr(packed.of(name)[6:]) == repr((*sum(ends, ()), *nonfinite))
+        assert packed.series(name)[1:] == (len(points), tuple(offset for offset, _ in pieces))
+        assert (name in packed.nonfinite) == failed.any()
 
 
 def test_a_bundle_that_was_left_out_counts_as_missing():

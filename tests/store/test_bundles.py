@@ -90,7 +90,7 @@ def test_merging_and_splitting_keep_each_point_at_its_index(seed, count, are_row
 @settings(max_examples=25)
 @given(st.integers())
 def test_bundles_repeats_single_points_and_looks_may_come_in_any_order(monkeypatch, seed):
-    monkeypatch.setattr(shelves, "_BUNDLES_PER_MERGE", 3)
+    monkeypatch.setattr(shelves, "_MOST_BUNDLES", 9)
     monkeypatch.setattr(shelves, "_MOST_SEARCHES", 3)
     table, store, sent = Table(seed), store_of(), []
     for _ in range(60):

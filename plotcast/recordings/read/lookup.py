@@ -30,7 +30,6 @@ class Lookup:
         """The offset of the last chunk that it passed over without learning what that held."""
         self._reader, self._report = reader, report
         self._tables: dict[int, Meta] = {}
-        self._bundles: dict[int, BundleParts | None] = {}  # by offset
         try:
             self._tops = self._from_checkpoint()
         except DamageError as error:
@@ -46,7 +45,7 @@ class Lookup:
                 found[name] = (listing.kind, found.get(name, ("", 0))[1] + count)
         found.pop(index.BUNDLES, None)
         by_roster: dict[Roster, Ints] = {}
-        for parts in self.bundles().values():
+        for parts in self.bundles():
             by_roster[parts.roster] = np.add(by_roster.get(parts.roster, 0), parts.counts)
         bundled: Counter[str] = Counter()
         for roster, counts in by_roster.items():
@@ -55,16 +54,14 @@ class Lookup:
             found[name] = (Scalar.kind, found.get(name, ("", 0))[1] + count)
         return found
 
-    def bundles(self) -> dict[int, BundleParts]:
-        """Returns the descriptions of all bundles, by their offsets."""
-        return {
-            offset: parts
-            for is_loose in (False, True)
-            for offset in self._listed(
-                index.BUNDLES, -math.inf, math.inf, is_loose, backwards=False
-            )
-            if (parts := self._bundle_at(offset))
-        }
+    def names(self) -> set[str]:
+        """Returns the names that the tables list, which leaves out those in bundles."""
+        return {name for table in self._tops for name in table.plots} - {index.BUNDLES}
+
+    def bundles(self) -> Iterator[BundleParts]:
+        for is_loose in (False, True):
+            offsets = self._listed(index.BUNDLES, -math.inf, math.inf, is_loose, backwards=False)
+            yield from filter(None, map(self._bundle_at, offsets))
 
     def offsets(self, name: str, low: float = -math.inf, high: float = math.inf) -> Iterator[int]:
         """Yields the offsets of the chunks that may have those steps, the sealed ones first."""
@@ -88,16 +85,14 @@ class Lookup:
         return heapq.merge(own, shared, reverse=backwards)
 
     def _bundle_at(self, offset: int) -> BundleParts | None:
-        if offset not in self._bundles:
-            self._bundles[offset] = None
-            try:
-                meta = self._reader.chunk_at(offset).meta
-            except DamageError as error:
-                self._pass_over(error)
-            else:
-                if isinstance(meta, Data) and isinstance(meta.parts, BundleParts):
-                    self._bundles[offset] = meta.parts
-        return self._bundles[offset]
+        try:
+            meta = self._reader.chunk_at(offset).meta
+        except DamageError as error:
+            self._pass_over(error)
+            return None
+        return (
+            meta.parts if isinstance(meta, Data) and isinstance(meta.parts, BundleParts) else None
+        )
 
     def _pass_over(self, error: DamageError) -> None:
         self.newest_gap = max(self.newest_gap, error.offset)
@@ -154,5 +149,5 @@ class Lookup:
         tables = [OffsetTable(0, {}), OffsetTable(0, {}, loose=True)]
         for header, meta in self._reader.walk(offset, self._pass_over):
             if isinstance(meta, Data):
-                index.list_parts(tables[header.is_loose].plots, header.offset, meta.parts)
+                index.list_parts(tables[header.is_loose].plots, header.offset, meta)
         return tables

@@ -30,13 +30,14 @@ from plotcast.protocol.messages import Stretch
 from plotcast.recordings.bundling import BundleParts
 from plotcast.recordings.chunks import START, Data, Part, Status
 from plotcast.recordings.contents import Contents, tallies_of
+from plotcast.recordings.index import BUNDLES
 from plotcast.recordings.read import upgrade
 from plotcast.recordings.read.lookup import Lookup
 from plotcast.recordings.read.overview import Overview, is_being_written, is_copy
 from plotcast.recordings.read.reader import Chunk, DamageError, Reader, ignore_damage
 from plotcast.recordings.read.values import PointRows, frame_in, read_series, values_in
 from plotcast.store.attributes import MEMBERSHIP
-from plotcast.store.bundles import Roster
+from plotcast.store.bundles import LONG_STRETCH, Roster
 from plotcast.store.liveness import DEAD_SECONDS, ENDED, State
 from plotcast.store.store import Key, Store
 from plotcast.store.tally import Tally
@@ -47,6 +48,7 @@ _LAG_SECONDS = 10.0  # A shared file system shows what was written only some sec
 _LARGE_CHUNK_BYTES = 128 * KIB
 _CHUNKS_AHEAD = 6
 _SHORT_ROWS = 2048
+_MANY_NAMES = 256
 _MOST_JOINED_BYTES = 16 * MIB
 _FRAME_OVERHEAD = 1024
 _Body = Future[memoryview] | None
@@ -119,6 +121,7 @@ class Playback:
         # The wanted plots of a sealed file that are still to be read, by each of the two ways.
         self._by_contents: deque[str] = deque()
         self._by_table: list[str] = []
+        self._offsets: list[int] | None = None
         self._wanted_in = weakref.WeakKeyDictionary[Roster, NDArray[np.bool_]]()
         self._state: State = "live"
         self._is_closed, self._has_end = False, file.has_end
@@ -126,8 +129,12 @@ class Playback:
         self._heard, self._grew_at, self._was_current = file.last_heard, -math.inf, False
         self._introduce()
         if contents := file.contents:
-            for name in filter(self._wants, contents.layout):
+            names = list(filter(self._wants, contents.layout))
+            # Many short scalars are read faster by their bundles than one by one.
+            by_bundles = len(names) >= _MANY_NAMES and contents.is_bundled
+            for name in names:
                 is_listed = contents.is_complete and contents.layout[name][1] == Scalar.kind
+                is_listed &= not (by_bundles and contents.held(name) < min(budget, LONG_STRETCH))
                 (self._by_contents if is_listed else self._by_table).append(name)
             if not (self._by_contents or self._by_table):
                 self._take_end_from_overview()
@@ -247,20 +254,27 @@ class Playback:
     def _listed_chunks(self, reader: Reader) -> Iterator[Chunk]:
         """Yields only the wanted chunks of a sealed file, and then its end."""
         end = reader.last_checkpoint()
-        if self._by_table:
-            lookup, names = Lookup(reader, self._report_damage, with_bundles=False), self._by_table
-            offsets = {offset for name in names for offset in lookup.offsets(name)}
-            layout = self._file.contents.layout if self._file.contents else {}
-            if scalars := {name for name in names if layout[name][1] == Scalar.kind}:
-                for offset, parts in lookup.bundles().items():
-                    if not scalars.isdisjoint(parts.roster.names):
-                        offsets.add(offset)
-            for offset in sorted(at for at in offsets if self._bookmark.offset <= at < end):
-                try:
-                    yield reader.chunk_at(offset)
-                except DamageError as error:
-                    self._report_damage(error)
+        if self._offsets is None:
+            self._offsets = self._look_up(reader) if self._by_table else []
+        for offset in [at for at in self._offsets if self._bookmark.offset <= at < end]:
+            try:
+                yield reader.chunk_at(offset)
+            except DamageError as error:
+                self._report_damage(error)
         yield from self._walk(reader, end)
+
+    def _look_up(self, reader: Reader) -> list[int]:
+        """Returns the offsets of the chunks with the plots that are read by the table."""
+        assert self._file.contents is not None
+        lookup, layout = (
+            Lookup(reader, self._report_damage, with_bundles=False),
+            self._file.contents.layout,
+        )
+        listed = lookup.names().intersection(self._by_table)
+        offsets = {offset for name in listed for offset in lookup.offsets(name)}
+        if any(layout[name][1] == Scalar.kind for name in self._by_table):
+            offsets.update(lookup.offsets(BUNDLES))
+        return sorted(offsets)
 
     def _unpack_ahead(
         self, reader: Reader, chunks: Iterator[Chunk], pool: ThreadPoolExecutor

@@ -287,7 +287,7 @@ class Reader:
         if header.raw_bytes > self._largest_body:
             raise damage(f"it has {header.raw_bytes:,} bytes; raise Limits.frame_bytes to read it")
         if isinstance(meta.parts, BundleParts):
-            declared = meta.parts.rows * POINT_BYTES
+            declared = meta.parts.described.count * POINT_BYTES
         else:
             declared = sum(content_bytes(part.content) for part in meta.parts)
         if declared != header.raw_bytes or header.stored_bytes > header.raw_bytes:

@@ -1,7 +1,7 @@
 """Sorts one publisher's values into chunks, and keeps the points that have yet to be sealed."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import msgspec
 import numpy as np
@@ -12,7 +12,7 @@ from plotcast.plots.series import POINT, POINT_BYTES
 from plotcast.protocol import encoding
 from plotcast.protocol.messages import Piece, Stretch
 from plotcast.recordings import bundling, chunks
-from plotcast.recordings.chunks import Part
+from plotcast.recordings.chunks import Bundled, Data, Part
 from plotcast.recordings.write.backlog import Rows, Waiting
 from plotcast.store.bundles import LONG_STRETCH, Bundle, merged
 from plotcast.store.tally import Tally
@@ -77,8 +77,8 @@ class Batch:
         self.nbytes += len(data) + 64
         return self
 
-    def described(self) -> Sequence[Part]:
-        return bundling.BundleParts(bundling.describe(self.bundle)) if self.bundle else self.parts
+    def described(self) -> Data | Bundled:
+        return bundling.describe(self.bundle) if self.bundle else Data(self.parts)
 
     def body(self) -> chunks.Body:
         if self._frame_distance and len(self.buffers) == 1:

@@ -14,7 +14,7 @@ import msgspec
 
 from plotcast.limits import KIB, MIB
 from plotcast.plots.series import POINT_BYTES
-from plotcast.recordings import bundling, chunks, disks
+from plotcast.recordings import chunks, disks
 from plotcast.recordings.chunks import HEADER_BYTES, Bundled, Data
 from plotcast.recordings.write.appender import Appender
 from plotcast.recordings.write.backlog import Waiting
@@ -66,10 +66,9 @@ class _Rewriting:
                 return False
             if (offset := offsets[self._next]) not in self._dropped:
                 meta, body = _read_chunk(self._old.file, offset)
-                self.moved[offset] = self.new.copy_sealed(self._presence, meta.parts, body)
+                self.moved[offset] = self.new.copy_sealed(self._presence, meta, body)
             self._next += 1
         self.new.contents = self._old.contents.moved(self.moved)
-        self.new.tallies = self._old.tallies
         return True
 
     def replace(self) -> Writer:
@@ -83,7 +82,7 @@ class _Rewriting:
         discard(self.new)
 
 
-def _read_chunk(file: Appender, offset: int) -> tuple[Data, chunks.Body]:
+def _read_chunk(file: Appender, offset: int) -> tuple[Data | Bundled, chunks.Body]:
     """Reads a chunk back to copy it. Raises OSError if it is damaged.
 
     A body that the disk has confirmed is copied unchecked, with its checksum. Any other is checked,
@@ -96,8 +95,7 @@ def _read_chunk(file: Appender, offset: int) -> tuple[Data, chunks.Body]:
         is_whole = len(stored) == header.stored_bytes and crc32(described) == header.meta_checksum
         if is_whole and (is_stored or crc32(stored) == header.body_checksum):
             meta = chunks.META.decode(described)
-            meta = Data(bundling.BundleParts(meta)) if isinstance(meta, Bundled) else meta
-            assert isinstance(meta, Data)
+            assert isinstance(meta, Data | Bundled)
             return meta, chunks.Body(header.codec, stored, header.raw_bytes, header.body_checksum)
     raise OSError(errno.EIO, f"the chunk at byte {offset:,} is damaged")
 

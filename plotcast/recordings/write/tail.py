@@ -172,7 +172,7 @@ def _reached(reader: Reader, names: list[str]) -> dict[str, int]:
     """Returns the index after the last point that the file has of each name."""
     lookup, ends = Lookup(reader, ignore_damage, with_bundles=False), dict[int, dict[str, int]]()
     reached, by_roster = dict.fromkeys(names, 0), dict[Roster, Ints]()
-    for parts in lookup.bundles().values() if names else ():
+    for parts in lookup.bundles() if names else ():
         own = parts.starts + parts.counts
         by_roster[parts.roster] = np.maximum(by_roster.get(parts.roster, own), own)
     for roster, own in by_roster.items():

@@ -6,20 +6,18 @@ import itertools
 import os
 import time
 from array import array
-from collections.abc import Sequence
 
 import msgspec
 
 from plotcast.limits import MIB
 from plotcast.recordings import chunks, disks, places
-from plotcast.recordings.bundling import BundleParts
-from plotcast.recordings.chunks import Data, Exit, Meta, OffsetTable, Part, Status
+from plotcast.recordings.chunks import Bundled, Data, Exit, Meta, OffsetTable, Status
 from plotcast.recordings.contents import ContentsBuilder
 from plotcast.recordings.index import TableBuilder
+from plotcast.recordings.tallies import Tallies
 from plotcast.recordings.write.appender import Appender
 from plotcast.recordings.write.backlog import is_frame_kind
 from plotcast.recordings.write.batching import Batch
-from plotcast.recordings.write.tallies import Tallies
 from plotcast.store.attributes import MEMBERSHIP, Attributes
 from plotcast.store.identity import Identity
 from plotcast.store.liveness import Presence, State
@@ -53,7 +51,6 @@ class Writer:
             self.file = _create(directory, presence.identity, is_mendable)
         self.edition, self.journal = edition, journal
         self.contents = ContentsBuilder()
-        self.tallies = Tallies()
         self.sealed_chunks = array("q")
         """The offsets of the sealed data chunks, which are what a copy of the file needs."""
         self.sealed_bytes = 0
@@ -94,30 +91,34 @@ class Writer:
     def descriptor(self) -> int:
         return self.file.descriptor
 
+    @property
+    def tallies(self) -> Tallies:
+        return self.contents.tallies
+
     def write_loose(self, presence: Presence, batch: Batch) -> None:
         if self._loose.is_due:
             self.write_checkpoint(presence)
-        parts = batch.described()
-        self._loose.add(self._write(Data(parts), batch.body(), is_loose=True), parts)
+        meta = batch.described()
+        self._loose.add(self._write(meta, batch.body(), is_loose=True), meta)
         self._count(batch)
 
     def write_sealed(self, presence: Presence, batch: Batch) -> int:
         """Writes a chunk that stays in the file for good, and returns its offset."""
         offset = self.copy_sealed(presence, batch.described(), batch.body())
+        self._count(batch)
         if batch.bundle:
             self.contents.add_bundle(offset, batch.bundle)
         else:
             for part, data in zip(batch.parts, batch.buffers, strict=True):
                 self.contents.add(offset, part, data)
-        self._count(batch)
         return offset
 
-    def copy_sealed(self, presence: Presence, parts: Sequence[Part], body: chunks.Body) -> int:
+    def copy_sealed(self, presence: Presence, meta: Data | Bundled, body: chunks.Body) -> int:
         """Writes a sealed chunk that is already packed. The caller sees to contents and tallies."""
         if self._sealed.is_due:
             self.write_checkpoint(presence)
-        offset = self._write(Data(parts), body)
-        self._sealed.add(offset, parts)
+        offset = self._write(meta, body)
+        self._sealed.add(offset, meta)
         self.sealed_chunks.append(offset)
         self.sealed_bytes += self.size - offset
         return offset
@@ -165,15 +166,14 @@ class Writer:
         """Writes the last checkpoint. It repeats all tallies, since a chunk with one may get
         damaged.
         """
-        tallies = self.tallies.all()
-        contents = self.contents.pack(tallies) if is_sealed else None
+        contents = self.contents.pack() if is_sealed else None
         self._write_checkpoint(
             presence,
             closed=True,
             lacks_end=lacks_end,
             attributes=presence.attributes,
             contents=contents,
-            tallies=[] if contents else tallies,
+            tallies=[] if contents else self.tallies.all(),
         )
 
     def exit_trailer(self, presence: Presence) -> bytes:
@@ -238,8 +238,6 @@ class Writer:
         self, meta: Meta, body: chunks.Body = chunks.NO_BODY, *, is_loose: bool = False
     ) -> int:
         offset = self.size
-        if isinstance(meta, Data) and isinstance(meta.parts, BundleParts):
-            meta = meta.parts.described
         packed = chunks.pack(offset, self._checkpoint, meta, body, is_loose=is_loose)
         part = meta.parts[0] if isinstance(meta, Data) and len(meta.parts) == 1 else None
         self.file.append(packed, part.tally if part and is_frame_kind(part.tally.kind) else None)
