@@ -86,22 +86,23 @@ class Archive:
         """The kind of each plot that the files list, by its name. Of several, scalar wins."""
         return self._loader.kinds(self.overviews)
 
-    def summaries(self) -> dict[str, dict[str, Summaries]]:
-        """Returns the summaries by run and worker, for the runs that they describe in full.
+    def summaries(self, runs: Collection[str]) -> dict[str, dict[str, Summaries]]:
+        """Returns the summaries by run and worker, for those runs that they describe in full.
 
-        Each worker of such a run is one process, whose file is sealed and whole.
+        Each worker of such a run is one process, whose file has all its points.
         """
         found: dict[str, dict[str, Summaries]] = {}
-        for run, all_files in self.files.items():
+        for run in filter(runs.__contains__, self.files):
             members = {member.identity.id for member in self.runs.members(run)}
-            files = [file for file in all_files if file.identity.id in members]
-            own = {
-                self.runs.worker_of(file.identity.id): contents
-                for file in files
-                if (contents := file.whole_contents)
-            }
+            files = [file for file in self.files[run] if file.identity.id in members]
+            by_worker = {self.runs.worker_of(file.identity.id): file for file in files}
+            own: dict[str, Summaries] = {}
+            for worker in self.runs.in_order(by_worker) if len(by_worker) == len(files) else ():
+                if (summaries := self._loader.summaries(by_worker[worker])) is None:
+                    break
+                own[worker[1]] = summaries
             if len(own) == len(files):
-                found[run] = {worker[1]: own[worker] for worker in self.runs.in_order(own)}
+                found[run] = own
         return found
 
     def catalog(

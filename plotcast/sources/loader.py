@@ -21,8 +21,10 @@ from plotcast.recordings.read.playback import hold_frames
 from plotcast.recordings.read.reader import Reader, ignore_damage
 from plotcast.recordings.read.sealed import FileOpener, store_for_files
 from plotcast.recordings.read.values import find_damage
+from plotcast.sources.summarising import summarise
 from plotcast.store.liveness import better_known
 from plotcast.store.store import Store
+from plotcast.store.summaries import Summaries
 from plotcast.store.traces import News, TraceCatalog
 from plotcast.store.tracks import Snapshot
 from plotcast.support import notices
@@ -50,6 +52,7 @@ class Loader:
         self.takes_styles = True
         self._trusted = trusted
         self._tabled: dict[str, _Outlines] = {}  # by path, for the files without contents
+        self._summarised: dict[str, Summaries | None] = {}  # likewise
         self._inspected: set[str] = set()
 
     def copy(self) -> "Loader":
@@ -119,6 +122,14 @@ class Loader:
             share, catalog = part_of(progress, number, len(groups)), TraceCatalog()
             catalog.absorb(*self._read(files, is_member, limits, share))
             yield catalog
+
+    def summaries(self, file: Overview) -> Summaries | None:
+        """Returns a file's summaries, if it has all its points and they are cheap to get."""
+        if file.contents or not file.is_recorded:
+            return file.whole_contents
+        if file.path not in self._summarised:
+            self._summarised[file.path] = summarise(file.path, self.limits)
+        return self._summarised[file.path]
 
     def note_damage(self, file: Overview, *, in_series: bool) -> None:
         """Adds a gap for each damaged chunk of a file; see `find_damage`."""

@@ -1,7 +1,9 @@
 """Runs with many names are read by shorter ways, which must give what the long ones do."""
 
+import contextlib
 import json
 import math
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +13,21 @@ import plotcast
 from benchmarks.histories import curves, names_of, record
 from plotcast.analysis.checks import verdicts
 from plotcast.analysis.checks.rules import Rules
+from plotcast.analysis.diagnosis import logged
 from plotcast.analysis.expressions.parser import parse_condition
+from plotcast.analysis.runs import measures
+from plotcast.analysis.runs.measures import SUMMARY, Measure
 from plotcast.analysis.runs.queries import ranked_metrics
+from plotcast.analysis.runs.run import FINDINGS
+from plotcast.analysis.runs.selection import measure_runs
+from plotcast.recordings.chunks import START, Data
+from plotcast.recordings.contents import Contents
+from plotcast.recordings.read.reader import Reader, raise_damage
+from plotcast.recordings.write import file as open_file
+from plotcast.sources import summarising
 from plotcast.sources.archive import Archive
 from plotcast.sources.loader import Loader
+from plotcast.sources.summarising import summarise
 from plotcast.store.identity import Selection
 from plotcast.support.ids import new_id
 from plotcast.transport.local.discovery import ViewerEntry
@@ -22,7 +35,7 @@ from plotcast.transport.network import Network
 from plotcast.viewer.fronts import headless, live_checks
 from plotcast.viewer.subscriber import FrontSubscriber
 from tests.cli.running import command, invoke
-from tests.recordings.samples import chunk_with, flip, publishing
+from tests.recordings.samples import chunk_with, chunks_of, flip, only_file, publishing
 from tests.support import wait_until
 
 CHECKS = (
@@ -74,6 +87,86 @@ def test_a_runs_summary_is_the_mean_of_its_workers_last_values(seed):
     np.testing.assert_equal(
         plotcast.runs("r")[0].summary, {n: np.mean(v) for n, v in lasts.items()}
     )
+
+
+def record_live(seed):
+    """Leaves in `r` a file as it is while its job runs. Rows come in bundles, and lack keys."""
+    rng, names = np.random.default_rng(seed), names_of(90)
+    with publishing("job", record="live") as pub:
+        for step in range(12):
+            values = np.where(
+                rng.random(90) < 0.03, rng.choice([math.nan, math.inf]), rng.random(90)
+            )
+            kept = rng.random(90) < rng.choice([0.2, 0.9, 1])
+            pub.scalars({n: v for n, v, k in zip(names, values, kept, strict=True) if k}, step)
+            pub.histogram("weights", values, step)
+            pub.matrix("attention", np.eye(2), step)
+            assert step % 3 or pub.flush(30)
+        pub.scalars(dict.fromkeys(names, 0.5))
+        assert pub.flush(30)
+        shutil.copytree("live", "r")
+    return only_file("r")
+
+
+def measured_in(place):
+    asked = [Measure(f, "*", True) for f in ("first", "last", "min", "max", "count", "finite")]
+    (run,) = measure_runs(Archive([place]), [*asked, SUMMARY, FINDINGS])
+    found = [sorted(map(repr, run.measured(measure))) for measure in asked]
+    return found, repr(sorted(run.summary.items())), run.findings
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_an_open_file_is_summarised_to_what_playing_it_gives(seed, monkeypatch):
+    monkeypatch.setattr(open_file, "_LOOSE_BYTES", (10**9, 10**9) if seed % 2 else (1, 1))
+    monkeypatch.setattr(open_file, "_LOOSE_PER_SERIES", 0)
+    assert summarise(str(record_live(seed)), plotcast.Limits())
+    quick = measured_in("r")
+    monkeypatch.setattr(Loader, "summaries", lambda *_: None)
+    assert quick == measured_in("r")
+
+
+def test_points_that_a_seal_repeats_are_counted_once():
+    """A seal that was cut off leaves sealed chunks beside the loose ones that they repeat."""
+    path = str(record_live(0))
+    expected = summarise(path, plotcast.Limits())
+    sealed = [chunk for chunk in chunks_of(only_file("live")) if isinstance(chunk.meta, Data)]
+    with (
+        Reader(path, plotcast.Limits()) as loose,
+        Reader(str(only_file("live")), loose.limits) as end,
+    ):
+        summariser = summarising._Summariser(loose)
+        chunks = list(loose.walk(len(START), raise_damage))
+        for chunk in chunks[: len(chunks) // 2]:
+            summariser.add(chunk)
+        summariser._reader = end
+        for chunk in sealed * 2:
+            summariser.add(chunk)
+    found = Contents(summariser.builder.pack())
+    for name in names_of(90):
+        assert repr(found.of(name)[6:]) == repr(expected.of(name)[6:])
+        assert found.of(name)[:4] == expected.of(name)[:4]
+    assert found.held("weights") == found.held("attention") == 12
+
+
+def test_an_open_file_with_damage_is_played_and_says_what_it_lacks():
+    path = record_live(0)
+    flip(path, chunk_with(path, "layer/7").header.end - 1)
+    assert summarise(str(path), plotcast.Limits()) is None
+    assert "its checksum does not match" in command("runs", "r", status=1).stderr
+
+
+def test_when_all_series_turn_nan_the_first_is_named_and_all_fail(monkeypatch):
+    monkeypatch.setattr(logged, "_MOST_UNDECIDED", 3)
+    monkeypatch.setattr(measures, "_MOST_COUNTED_FAILURES", 2)
+    series = curves([f"norm/{number}" for number in range(20)], 30, 1)
+    for number, points in enumerate(series.values()):
+        points["value"][0 if number < 5 else 9 if number == 17 else 10 :] = math.nan
+    record("r", series, 30)
+    (finding,) = plotcast.runs("r")[0].findings
+    assert (finding.step, finding.details[0]) == (9, "worker 0 logged it for norm/17")
+    (verdict,) = verdicts.judge(rules_of("finite(*)"), Archive(["r"])).verdicts
+    assert sorted(verdict.failing_plots) == sorted(series)
+    assert "30 steps, first at 0 (norm/1); not finite, first at 0 (norm/2); and 17" in verdict.seen
 
 
 def test_a_check_of_all_names_decodes_no_point_but_still_notices_damage(monkeypatch):
@@ -137,8 +230,17 @@ def test_a_front_takes_snapshots_only_of_what_it_looks_at(front, monkeypatch):
         assert (len(paused.series("layer/9")), len(front.board.series("layer/9"))) == (3, 4)
 
 
-def test_the_default_limit_has_room_for_eight_ranks_of_50000_names():
-    assert plotcast.Limits().plots > 8 * 50_000
+@pytest.mark.slow
+def test_eight_ranks_of_50000_names_are_shown_by_default(front):
+    names = names_of(50_000)
+    with contextlib.ExitStack() as stack:
+        for rank in range(8):
+            pub = stack.enter_context(publishing("job", id="job", worker=str(rank), record=False))
+            log(front, pub, dict.fromkeys(names, rank), 0)
+        assert (len(front.catalog.revisions), front.refused_plots) == (50_000, 0)
+        assert [t.series.values.tolist() for t in front.catalog.traces(names[-1])] == [
+            [rank] for rank in range(8)
+        ]
 
 
 @pytest.mark.parametrize(

@@ -84,9 +84,8 @@ def _needed_plots(
 
     summarised = {}
     if sum(map(is_wanted, archive.kinds)) > len(archive.kinds) * _SHARE_WORTH_READING:
-        summarised = {
-            run: own for run, own in archive.summaries().items() if archive.is_intact(run)
-        }
+        found = archive.summaries(archive.files)
+        summarised = {run: own for run, own in found.items() if archive.is_intact(run)}
     for run_id, by_worker in summarised.items():
         measurements.add_summaries(run_id, by_worker)
     if others := archive.files.keys() - summarised.keys():

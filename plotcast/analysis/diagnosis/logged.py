@@ -21,6 +21,7 @@ from plotcast.store.summaries import Summaries
 from plotcast.store.traces import Trace, TraceCatalog
 
 _MOST_LIVE_NAMES = 256  # A viewer asks every second, so it cannot look at all of a large board.
+_MOST_UNDECIDED = 1000  # A Store flags as many of one publisher.
 _LOSS = re.compile(r"loss(?![_\- ]?scale)", re.IGNORECASE)
 _BEST_SO_FAR = re.compile(r"(?<![a-z])(best|min|lowest)(?![a-z])", re.IGNORECASE)
 # A series is broken after this many points in a row. A live job needs more, as it may yet recover.
@@ -49,7 +50,7 @@ class Logged:
     """Collects the reaches and the onsets of some runs.
 
     A viewer passes its catalog, which is then read only as far as is needed. A reader of recordings
-    cannot hold all plots at once, so it adds summaries and catalogs one after the other.
+    cannot hold all plots at once, so it adds summaries, onsets and traces one after the other.
     """
 
     def __init__(self, live: TraceCatalog | None = None) -> None:
@@ -61,13 +62,7 @@ class Logged:
         self._summaries: dict[WorkerKey, Summaries] = {}
         self._live = live
         if live:
-            self._add_onsets(live)
-
-    def add(self, catalog: TraceCatalog) -> None:
-        self._add_onsets(catalog)
-        for name in catalog.revisions:
-            for trace in catalog.traces(name):
-                self._add_trace(name, trace)
+            self.add_onsets(live)
 
     def add_summaries(self, worker: WorkerKey, summaries: Summaries) -> None:
         """Adds the summaries of all that a worker logged, which stand in for its plots."""
@@ -86,10 +81,10 @@ class Logged:
             elif live:
                 for name in itertools.islice(live.revisions, _MOST_LIVE_NAMES):
                     if trace := live.trace_of(name, key):
-                        self._add_trace(name, trace)
+                        self.add_trace(name, trace)
         return {key[1]: self._reaches[key] for key in keys if key in self._reaches}
 
-    def _add_trace(self, name: str, trace: Trace) -> None:
+    def add_trace(self, name: str, trace: Trace) -> None:
         if newest := (content := trace.content).newest:
             counted = max(content.implicit, content.on_disk_implicit)
             reach = Reach(newest[0], name, counted < content.count)
@@ -107,10 +102,11 @@ class Logged:
             self._add_reach(worker, Reach(step, name, is_given))
 
     def _add_reach(self, worker: WorkerKey, new: Reach) -> None:
-        known = self._reaches.get(worker, new)
-        self._reaches[worker] = max(known, new, key=lambda reach: (reach.is_given, reach))
+        known = self._reaches.get(worker)
+        if known is None or (new.is_given, new) > (known.is_given, known):
+            self._reaches[worker] = new
 
-    def _add_onsets(self, catalog: TraceCatalog) -> None:
+    def add_onsets(self, catalog: TraceCatalog) -> None:
         """Looks only at the series that the Store has flagged for a NaN or an infinity."""
         registry, flagged = catalog.runs, dict[WorkerKey, set[str]]()
         for publisher, presence in registry.presences.items():
@@ -155,6 +151,16 @@ def _first_broken_row(name: str, points: Points, *, has_ended: bool) -> int | No
 
 
 def _undecided(summaries: Summaries) -> set[str]:
-    """Returns the series that are no loss and do not end finite. Only their points can tell."""
-    others = (name for name in summaries.nonfinite if not _is_loss(name))
-    return {name for name in others if not math.isfinite(summaries.of(name).last)}
+    """Returns the series that are no loss and do not end finite. Only their points can tell.
+
+    When a large model diverges, that is all of them. A finding names only the first few, so only
+    the earliest are taken, and of those first the ones that began finite.
+    """
+    plots = ((name, summaries.of(name)) for name in summaries.nonfinite)
+    ranked = sorted(
+        (not math.isfinite(plot.first), plot.nonfinite_time, name)
+        for name, plot in plots
+        if not math.isfinite(plot.last)
+    )
+    others = (name for *_, name in ranked if not _is_loss(name))
+    return set(itertools.islice(others, _MOST_UNDECIDED))

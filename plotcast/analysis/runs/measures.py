@@ -26,6 +26,7 @@ PREDICATES = ("finite", "falls")
 _SUMMARISED = ("first", "last", "min", "max", "count", "summary")  # These need no points.
 _FINITE_KINDS = (Scalar.kind, Histogram.kind, Tensors.kind)
 _ALL_FINITE = "all finite"
+_MOST_COUNTED_FAILURES = 100
 
 
 class Measure(msgspec.Struct, frozen=True):
@@ -62,6 +63,9 @@ class Measured(NamedTuple):
     superseded: int = 0
 
 
+_Outcome = tuple[float | None, str, int | None, bool]  # a Measured, from `value` to `is_final`
+
+
 class Measurements:
     """Gives the measures of some runs, by the cheapest way that each run allows.
 
@@ -86,7 +90,7 @@ class Measurements:
         self._for_findings, self._catalog, self._narrow = for_findings, catalog, narrow
         self._taken: dict[Measure, dict[str, list[Measured]]] = {m: {} for m in measures}
         self._summaries: dict[str, Mapping[str, Summaries]] = {}
-        self._maybe_nonfinite: set[str] = set()
+        self._read_for_finite: set[str] = set()
 
     @cached_property
     def logged(self) -> Logged:
@@ -103,12 +107,12 @@ class Measurements:
     @property
     def needs_any_points(self) -> bool:
         is_measured = any(m.function not in (*_SUMMARISED, "finite") for m in self._taken)
-        doubtful = self._maybe_nonfinite | (self.logged.undecided if self._for_findings else set())
+        doubtful = self._read_for_finite | (self.logged.undecided if self._for_findings else set())
         return is_measured or any(map(self.needs_points, doubtful))
 
     def needs_points(self, name: str) -> bool:
         """Tells whether that plot has to be added even for the runs whose summaries were."""
-        known = _SUMMARISED if name in self._maybe_nonfinite else (*_SUMMARISED, "finite")
+        known = _SUMMARISED if name in self._read_for_finite else (*_SUMMARISED, "finite")
         is_measured = any(m.function not in known and m.matches(name) for m in self._taken)
         return is_measured or (self._for_findings and name in self.logged.undecided)
 
@@ -117,18 +121,18 @@ class Measurements:
         for worker, summaries in by_worker.items():
             self.logged.add_summaries((run_id, worker), summaries)
             if any(measure.function == "finite" for measure in self._taken):
-                self._maybe_nonfinite |= _maybe_nonfinite(summaries)
+                self._read_for_finite |= _read_for_finite(summaries)
 
     def add(self, catalog: TraceCatalog) -> None:
         """Takes the measures from a batch of plots, each of which must be whole in it."""
-        self.logged.add(catalog)
-        for name in catalog.revisions if self._for_findings else ():
+        self.logged.add_onsets(catalog)
+        for name in catalog.revisions:
+            measures = [pair for pair in self._taken.items() if pair[0].matches(name)]
             for trace in catalog.traces(name):
-                if trace.content.missing and trace.content.kind == Scalar.kind:
+                self.logged.add_trace(name, trace)
+                if self._for_findings and trace.kind == Scalar.kind:
                     self.missing_points[trace.run_id] += trace.content.missing
-        for measure, by_run in self._taken.items():
-            for name in filter(measure.matches, catalog.revisions):
-                for trace in catalog.traces(name):
+                for measure, by_run in measures:
                     if measured := _from_trace(measure, name, trace):
                         by_run.setdefault(trace.run_id, []).append(measured)
 
@@ -149,10 +153,10 @@ class Measurements:
         taken = self._taken[measure].get(run_id, [])
         if measure.function != "finite" or not (summaries := self.summaries_of(run_id)):
             return taken
-        return [measured for measured in taken if measured.name in self._maybe_nonfinite] + [
-            Measured(name, worker, True, _ALL_FINITE)
+        return [measured for measured in taken if measured.name in self._read_for_finite] + [
+            _finite_by_summary(name, worker, own)
             for name in _matching(measure, summaries)
-            if name not in self._maybe_nonfinite
+            if name not in self._read_for_finite
             for worker, own in summaries.items()
             if name in own.layout
         ]
@@ -185,7 +189,7 @@ class Measurements:
 def mean_of(values: Any) -> float:
     """Returns the mean of an array, even where the sum of its values would overflow."""
     with np.errstate(all="ignore"):
-        mean = float(values.mean())
+        mean = float(np.add.reduce(values, dtype=float) / len(values))
         return mean if math.isfinite(mean) else float((values / len(values)).sum())
 
 
@@ -207,11 +211,21 @@ def _workers_of(registry: Runs, run_id: str) -> list[WorkerKey]:
     return list(registry.in_order(keys))
 
 
-def _maybe_nonfinite(summaries: Summaries) -> set[str]:
-    """Returns the names for which only the values can say what `finite` gives."""
+def _read_for_finite(summaries: Summaries) -> set[str]:
+    """Returns the names whose values `finite` reads: all that are no scalars, and the first few
+    scalars that fail, of which it then says how many of their points do.
+    """
     outlines = summaries.outlines().items()
     others = {name for name, (kind, held) in outlines if kind != Scalar.kind or not held}
-    return set(filter(is_plot, others | summaries.nonfinite))
+    failing = filter(summaries.nonfinite.__contains__, summaries.layout)
+    return set(filter(is_plot, [*others, *itertools.islice(failing, _MOST_COUNTED_FAILURES)]))
+
+
+def _finite_by_summary(name: str, worker: str, summaries: Summaries) -> Measured:
+    if name not in summaries.nonfinite:
+        return Measured(name, worker, True, _ALL_FINITE)
+    detail = f"not finite, first at {summaries.of(name).nonfinite_step:,}"
+    return Measured(name, worker, False, detail, is_final=True)
 
 
 def _matching(measure: Measure, by_worker: Mapping[str, Summaries]) -> Iterator[str]:
@@ -253,7 +267,9 @@ def _from_trace(measure: Measure, name: str, trace: Trace) -> Measured | None:
     """Returns None for a plot that a glob passes over, since its function is not for that kind."""
     content, kinds = trace.content, _FINITE_KINDS if measure.function == "finite" else [Scalar.kind]
     if measure.function == "count" or content.kind in kinds:
-        return _from_content(measure.function, content, Measured(name, trace.worker, None))
+        missing = 0 if measure.function == "count" else content.missing
+        outcome = _from_content(measure.function, content)
+        return Measured(name, trace.worker, *outcome, missing, content.superseded)
     return None if measure.is_glob else _wrong_kind(name, trace.worker, content.kind)
 
 
@@ -261,33 +277,32 @@ def _wrong_kind(name: str, worker: str, kind: str) -> Measured:
     return Measured(name, worker, None, f"it was logged by {kind}(), not scalar()", is_final=True)
 
 
-def _from_content(function: str, content: Snapshot, blank: Measured) -> Measured:
-    """Returns `blank`, which has the name and the worker, filled in with the function's value."""
+def _from_content(function: str, content: Snapshot) -> _Outcome:
     values = content.points["value"]
     if function == "count":  # What was skipped or thinned was logged all the same.
-        return blank._replace(value=content.count + content.missing, superseded=content.superseded)
-    blank = blank._replace(missing=content.missing, superseded=content.superseded)
-    if content.newest is None:
-        return blank._replace(detail="it was logged, but no value of it is here")
+        return content.count + content.missing, "", None, False
+    if not (content.plots or len(values)):
+        return None, "it was logged, but no value of it is here", None, False
     if function == "finite":
-        return _finite(content, blank)
+        return _finite(content)
     if function == "falls":
         if len(values) < 2:
-            return blank._replace(detail="it has only one point")
+            return None, "it has only one point", None, False
         tenth = max(1, len(values) // 10)
         early, late = mean_of(values[:tenth]), mean_of(values[-tenth:])
-        return blank._replace(value=late < early, detail=f"from {early:.6g} to {late:.6g}")
+        return late < early, f"from {early:.6g} to {late:.6g}", None, False
     if function == "mean":
-        return blank._replace(value=mean_of(values), is_final=bool(np.isnan(values).any()))
+        mean = mean_of(values)
+        return mean, "", None, math.isnan(mean) and bool(np.isnan(values).any())
     if function in ("min", "max"):  # NumPy gives the first NaN for both, if there is one.
         row = int(values.argmin() if function == "min" else values.argmax())
     else:
         row = 0 if function == "first" else -1
-    step, value, _ = content.points[row].item()
-    return blank._replace(value=value, step=step, is_final=function == "first")
+    step, value, _ = content.points.item(row)
+    return value, "", step, function == "first"
 
 
-def _finite(content: Snapshot, blank: Measured) -> Measured:
+def _finite(content: Snapshot) -> _Outcome:
     if content.kind == Scalar.kind:
         steps = content.points["step"][~np.isfinite(content.points["value"])]
     else:
@@ -296,11 +311,11 @@ def _finite(content: Snapshot, blank: Measured) -> Measured:
         try:
             steps = np.array([plot.step for plot in plots if _nonfinite_count(plot)])
         except RecordingError as error:
-            return blank._replace(detail=f"cannot be told: {error}")
+            return None, f"cannot be told: {error}", None, False
     if not len(steps):
-        return blank._replace(value=True, detail=_ALL_FINITE)
+        return True, _ALL_FINITE, None, False
     detail = f"not finite at {notices.counted(len(steps), 'step')}, first at {steps[0]:,}"
-    return blank._replace(value=False, detail=detail, is_final=True)
+    return False, detail, None, True
 
 
 def _nonfinite_count(plot: Histogram | Tensors) -> float:

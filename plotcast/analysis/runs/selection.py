@@ -34,7 +34,7 @@ def read_runs(
     """
     if not (run_ids and measurements.wants_any):
         return set()
-    summarised = {run_id: own for run_id, own in archive.summaries().items() if run_id in run_ids}
+    summarised = archive.summaries(run_ids)
     for run_id, by_worker in summarised.items():
         measurements.add_summaries(run_id, by_worker)
     if others := run_ids - summarised.keys():

@@ -27,7 +27,7 @@ VALUES = st.sampled_from([0.0, -0.0, 1.0, 2.5, -3.0, math.nan, math.inf, -math.i
 def assert_agree(place, names):
     measures = [Measure(f, name, "*" in name) for f in FUNCTIONS for name in names]
     archive = Archive([place])
-    assert archive.summaries()
+    assert archive.summaries(archive.files)
     plain = archive.holding([msgspec.structs.replace(f, contents=None) for f in archive.overviews])
     quick, slow = (
         [
