@@ -61,7 +61,9 @@ def mutant(name, seed, changes):
 
 @pytest.mark.parametrize("name", BINARY)
 def test_the_seeds_get_past_the_checksums(name):
-    assert len(run_capped(name, SEEDS[name][0]).revisions) == 13
+    assert len(run_capped(name, SEEDS[name][0]).revisions) == (
+        16 if name in ("wire", "recording") else 13
+    )
 
 
 def test_a_whole_recording_among_the_seeds_is_read_by_its_contents(monkeypatch):

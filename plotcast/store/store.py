@@ -9,7 +9,7 @@ from typing import NoReturn, Protocol
 import numpy as np
 
 from plotcast.errors import EvictedError, MessageError
-from plotcast.limits import Limits
+from plotcast.limits import MIB, Limits
 from plotcast.plots import OBJECT_KINDS, Scalar
 from plotcast.plots.series import MOST_SYSTEM_METRICS, POINT, POINT_BYTES, Points, is_system
 from plotcast.store.bundles import LONG_STRETCH, Bundle, DenseStretch, Ints, padded
@@ -25,6 +25,7 @@ from plotcast.store.tracks import (
     Record,
     ScalarTrack,
     Track,
+    shrink,
 )
 from plotcast.support import notices
 
@@ -35,6 +36,7 @@ _SHRINK_TO = 0.98
 _RETRY_AT = 1.15
 # Bundles cannot be thinned, so they may take only this share of the history.
 _BUNDLED_SHARE = 1 / 4
+_SHRUNK_TOGETHER = 2 * MIB
 _ROWS_PER_TAP = 40_000
 _FEW_POINTS = 64
 _MOST_NONFINITE_NAMES = 1000  # for each publisher
@@ -425,14 +427,18 @@ class Store:
     def _shrink_largest(self, series: list[tuple[str, Track]], target: float) -> None:
         """Short series stay whole for as long as a much longer one can give way."""
         series.sort(key=lambda pair: pair[1].nbytes, reverse=True)
-        largest = series[0][1].nbytes
-        for publisher, track in series:
-            before = track.nbytes
-            if self.history_bytes <= target or before < largest / 2:
+        least, first = series[0][1].nbytes / 2, 0
+        while first < len(series) and series[first][1].nbytes >= least:
+            if (excess := self.history_bytes - target) <= 0:
                 return
-            track.shrink()
-            self.history_bytes += track.nbytes - before
-            self._changed[publisher, track.tally.name] = None
+            # A track gives up less than half of its bytes, so all of these are needed.
+            count = int(min(2 * excess, _SHRUNK_TOGETHER) // max(1, series[first][1].nbytes)) or 1
+            batch = [pair for pair in series[first : first + count] if pair[1].nbytes >= least]
+            tracks, first = [track for _, track in batch], first + count
+            self.history_bytes -= sum(track.nbytes for track in tracks)
+            shrink(tracks)
+            self.history_bytes += sum(track.nbytes for track in tracks)
+            self._changed.update(((owner, track.tally.name), None) for owner, track in batch)
 
     def _evict_frames(self) -> None:
         cap = self.limits.frame_cache_bytes

@@ -1,8 +1,9 @@
 """A track holds what one process logged under one name, each value under its index."""
 
 import bisect
+import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 import msgspec
@@ -196,15 +197,34 @@ class ScalarTrack(Track):
         return Segment(start, end, self._bytes[first * POINT_BYTES : last * POINT_BYTES], indices)
 
     def shrink(self) -> None:
-        thinned = len(self._sparse)
-        cut = min(thinned + (self._size - thinned) // 2, self._size - 1)
-        if cut < 2:
+        self.shrink_together([self])
+
+    @staticmethod
+    def shrink_together(tracks: "Sequence[ScalarTrack]") -> None:
+        """Thins the older rows of each track. Short ones are cheaper together than one by one."""
+        cuts = [(track, cut) for track in tracks if (cut := track._cut()) >= 2]
+        if not cuts:
             return
-        indices = self._indices(max(cut, thinned))
-        buckets = max(1, self._size // _ROWS_PER_BUCKET)
-        keep = survivors(self._rows["value"][:cut], indices[:cut], buckets)
+        indices = [track._indices(max(cut, len(track._sparse))) for track, cut in cuts]
+        kept = _survivors_of_each(
+            [track._rows["value"][:cut] for track, cut in cuts],
+            [own[:cut] for own, (_, cut) in zip(indices, cuts, strict=True)],
+            [max(1, track._size // _ROWS_PER_BUCKET) for track, _ in cuts],
+        )
+        for (track, cut), own, keep in zip(cuts, indices, kept, strict=True):
+            track._thin(cut, own, keep)
+
+    def _cut(self) -> int:
+        """Returns the row before which to thin: all thinned rows, and half of the others."""
+        thinned = len(self._sparse)
+        return min(thinned + (self._size - thinned) // 2, self._size - 1)
+
+    def _thin(self, cut: int, indices: Indices, keep: NDArray[np.intp]) -> None:
         self._sparse = np.concatenate([indices[keep], indices[cut:]])
-        old, recent = self._rows[keep], self._bytes[cut * POINT_BYTES : self._size * POINT_BYTES]
+        old, recent = (
+            self._rows.take(keep),
+            self._bytes[cut * POINT_BYTES : self._size * POINT_BYTES],
+        )
         self._lineage = object()
         if self.ahead is not None:
             self.ahead.forget_shown()
@@ -256,7 +276,9 @@ class ScalarTrack(Track):
         needed = used + len(data)
         if needed > len(self._bytes):
             held = self._bytes[:used]
-            self._allocate(max(16, max(needed, 2 * used) // POINT_BYTES))
+            # A track that was thinned will be again, before it has doubled.
+            room = used * 5 // 4 if len(self._sparse) else used * 2
+            self._allocate(max(16, max(needed, room) // POINT_BYTES))
             self._append(held)
         if len(data) < _LARGE_COPY:
             self._bytes[used:needed] = data
@@ -326,6 +348,13 @@ class ObjectTrack(Track):
         return bisect.bisect_left(self.records, index, key=lambda record: record.index)
 
 
+def shrink(tracks: Sequence[Track]) -> None:
+    ScalarTrack.shrink_together([track for track in tracks if isinstance(track, ScalarTrack)])
+    for track in tracks:
+        if not isinstance(track, ScalarTrack):
+            track.shrink()
+
+
 def _gains_trust(held: Record, new: Record) -> bool:
     """Tells whether a custom plot that a relay delivered first has now come from its own job."""
     was, now = (isinstance(plot, Custom) and plot.trusted for plot in (held.plot, new.plot))
@@ -341,7 +370,7 @@ def survivors(
     power of two of the original indices. Thinning again therefore merges whole buckets,
     and old history stays as dense as the newer.
     """
-    shift = int(indices[-1] // buckets).bit_length()
+    shift = _bucket_shift(indices, buckets)
     kept = [np.zeros(1, np.intp)]
     for start in range(0, len(values), _SLICE_ROWS):
         part = slice(start, start + _SLICE_ROWS)
@@ -349,18 +378,40 @@ def survivors(
     return np.unique(np.concatenate(kept))
 
 
+def _survivors_of_each(
+    values: list[NDArray[np.float64]], indices: list[Indices], buckets: list[int]
+) -> list[NDArray[np.intp]]:
+    """Returns the `survivors` of several series, from one pass over all of them."""
+    if len(values) == 1:
+        return [survivors(values[0], indices[0], buckets[0])]
+    lengths = list(map(len, values))
+    bounds = [0, *itertools.accumulate(lengths)]
+    shifts = np.repeat(list(map(_bucket_shift, indices, buckets)), lengths)
+    # Each series' buckets are numbered on from those of the one before.
+    bucket = (np.concatenate(indices) >> shifts) + np.repeat(np.cumsum(buckets) - buckets, lengths)
+    is_kept = np.zeros(bounds[-1], bool)
+    is_kept[bounds[:-1]] = True
+    for rows in _landmarks(np.concatenate(values), bucket):
+        is_kept[rows] = True
+    return [is_kept[first:end].nonzero()[0] for first, end in itertools.pairwise(bounds)]
+
+
+def _bucket_shift(indices: Indices, buckets: int) -> int:
+    return (indices.item(-1) // buckets).bit_length()
+
+
 def _landmarks(values: NDArray[np.float64], bucket: NDArray[np.int64]) -> list[NDArray[np.intp]]:
     starts = _bucket_starts(bucket)
     lengths = np.diff(starts, append=len(values))
-    finite = np.where(np.isfinite(values), values, np.nan)
+    is_finite = np.isfinite(values)
+    finite = values if is_finite.all() else np.where(is_finite, values, np.nan)
     with np.errstate(invalid="ignore"):
         marks = [
             finite == np.repeat(np.fmin.reduceat(finite, starts), lengths),
             finite == np.repeat(np.fmax.reduceat(finite, starts), lengths),
-            np.isnan(values),
-            values == np.inf,
-            values == -np.inf,
         ]
+        if finite is not values:
+            marks += [np.isnan(values), values == np.inf, values == -np.inf]
     return [rows[_bucket_starts(bucket[rows])] for rows in map(np.flatnonzero, marks)]
 
 

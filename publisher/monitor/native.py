@@ -111,21 +111,22 @@ class Channel:
         def write(data: Any) -> Any:
             if control(2, owner) != mark:
                 return to_descriptor(data)
-            self._keep_order()
+            self._keep_order(data)
             return os.write(real, data)
 
         return write
 
     def _write_stdout(self, to_descriptor: Callable[[Any], Any]) -> Callable[[Any], Any]:
         def write(data: Any) -> Any:
-            self._keep_order()
+            self._keep_order(data)
             return to_descriptor(data)
 
         return write
 
-    def _keep_order(self) -> None:
+    def _keep_order(self, data: Any) -> None:
         try:
-            if not self._waiting.poll(0):
+            # An unbuffered `print` writes its newline apart, just after its text has waited.
+            if data == b"\n" or not self._waiting.poll(0):
                 return
         except RuntimeError:
             reraise_if_from_signal()

@@ -89,7 +89,9 @@ def prints() -> Iterator[Result]:
         with open("stdout", "wb") as out, open("stderr", "wb") as errors:
             run = [*_RUN, *([] if is_watched else ["--no-monitor"]), "--"]
             command = [*run, sys.executable, *flags, "-c", _PRINTS, stream]
-            subprocess.run(command, stdout=out, stderr=out if is_merged else errors, check=True)
+            buffered = os.environ | {"PYTHONUNBUFFERED": ""}
+            stderr = out if is_merged else errors
+            subprocess.run(command, stdout=out, stderr=stderr, env=buffered, check=True)
         return json.loads(Path("seconds").read_text())
 
     cases = {

@@ -34,6 +34,7 @@ from plotcast.protocol.messages import Hello, Resume
 from plotcast.protocol.outgoing import OutgoingStream
 from plotcast.publisher.convert.overlays import to_overlays
 from plotcast.recordings.codecs import from_zstd, to_zstd
+from plotcast.store.bundles import Bundle, Roster
 from plotcast.store.identity import Identity
 from plotcast.store.store import Store
 from plotcast.store.tally import Tally
@@ -71,6 +72,14 @@ def sample_store(*taps: Any) -> Store:
     return store
 
 
+def sample_bundles() -> list[Bundle]:
+    """A whole row, and then stretches of some of its names, in another order."""
+    roster, points = Roster("abc"), np.array([(n, n / 2, 1e9 + n) for n in range(12)], POINT)
+    row = ([0, 1, 2], [0] * 3, [3] * 3, [0] * 3), points[:9]
+    rest = ([2, 0], [3, 3], [1, 2], [0, 3]), points[9:]
+    return [Bundle(roster, *map(np.array, columns), own) for columns, own in (row, rest)]
+
+
 def _plots(moment: dict[str, Any]) -> dict[str, Plot]:
     line, rows = np.arange(4.0), np.frombuffer(msgspec.msgpack.encode([[1, "a"]]), np.uint8)
     clip, place = np.ones((9, 5, 6), np.uint8), np.array([[0, 1, 0, 5, 6, 1, 0]])
@@ -95,7 +104,12 @@ def _plots(moment: dict[str, Any]) -> dict[str, Plot]:
 
 
 def message_case() -> bytes:
-    stream = OutgoingStream(sample_store(), Resume(1), 0, Counter())
+    store = sample_store()
+    stream, store.new_bundles = OutgoingStream(store, Resume(1, bundles=True), 0, Counter()), []
+    for bundle in sample_bundles():
+        store.add_bundle(PUBLISHER, bundle)
+    for shelved in store.new_bundles:
+        stream.notice_bundle(*shelved)
     updates = [
         (update, b"".join(buffers), {}) for update, buffers in iter(stream.next_update, None)
     ]

@@ -24,11 +24,12 @@ from plotcast.protocol.multicast.reassembly import Reassembly
 from plotcast.protocol.sink import Origin, Sink
 from plotcast.protocol.subscribers import Subscribers
 from plotcast.recordings import chunks
+from plotcast.recordings.bundling import BundleParts
 from plotcast.recordings.compaction import compact
 from plotcast.recordings.read.overview import read_overview
 from plotcast.recordings.read.reader import Reader
-from plotcast.recordings.write.backlog import Backlog, Rows
-from plotcast.recordings.write.batching import Batch, batches
+from plotcast.recordings.write.backlog import Backlog, Rows, Waiting
+from plotcast.recordings.write.batching import Batch, batches, regrouped
 from plotcast.recordings.write.writer import Writer
 from plotcast.sources.archive import Archive
 from plotcast.store.store import Store
@@ -181,8 +182,11 @@ def _recorded(left_out: str) -> list[cases.Entry]:
         writer = Writer(directory, presence)
         for batch in batches(waiting for waiting in series if isinstance(waiting.content, Rows)):
             writer.write_loose(presence, batch)
+        bundles = [Waiting.of(cases.PUBLISHER, bundle) for bundle in cases.sample_bundles()]
+        for batch in batches(bundles):
+            writer.write_loose(presence, batch)
         writer.write_checkpoint(presence)
-        for batch in (*batches(series, as_blocks=True), *frames):
+        for batch in (*batches([*regrouped(bundles), *series], as_blocks=True), *frames):
             writer.write_sealed(presence, batch)
         writer.retire_loose()
         writer.write_end(presence)
@@ -196,6 +200,8 @@ def _recorded(left_out: str) -> list[cases.Entry]:
                     envelope |= {"codec": header.codec, "raw": header.raw_bytes}
                 elif isinstance(meta, chunks.Data):
                     body = bytes(reader.body(header, meta))
+                if isinstance(meta, chunks.Data) and isinstance(meta.parts, BundleParts):
+                    meta = meta.parts.described
                 entries.append((meta, body, envelope))
                 offset = header.end
     return entries

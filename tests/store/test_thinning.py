@@ -27,3 +27,20 @@ def test_repeated_thinning_keeps_ends_extremes_and_marks(seed, rounds):
     assert all(view.tobytes() == original for view, original in views)
     if rounds > 4:
         assert np.diff(kept["step"]).max() < len(rows) / 4, "old history has collapsed"
+
+
+@given(st.integers(0, 2**32))
+def test_tracks_that_shrink_together_keep_what_each_would_alone(seed):
+    chance = np.random.default_rng(seed)
+    alone, together = ([ScalarTrack(Tally("x", "scalar")) for _ in range(5)] for _ in range(2))
+    for _ in range(3):
+        for pair in zip(alone, together, strict=True):
+            rows = np.zeros(chance.choice([1, 2, 30, 200]), POINT)
+            rows["step"] = np.arange(len(rows))
+            rows["value"] = chance.choice([*range(30), np.nan, np.inf], len(rows))
+            for track in pair:
+                track.extend(bytearray(rows), track.end, track.end + len(rows), None)
+            pair[0].shrink()
+        ScalarTrack.shrink_together(together)
+        held = [[t.snapshot().points.tobytes() for t in tracks] for tracks in (alone, together)]
+        assert held[0] == held[1]
