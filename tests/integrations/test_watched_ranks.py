@@ -114,6 +114,13 @@ def test_a_pytorch_that_lacks_the_private_calls(node):
     assert_blames_rank_1("hang", FAULTY_LINE, said)
 
 
+@pytest.mark.parametrize("module", ["threading", "multiprocessing"])
+def test_a_barrier_of_its_own_is_no_excuse_for_a_rank_that_is_behind(node, module):
+    job = training(f"__import__('{module}').Barrier(2).wait()")
+    said = ended(node.start([*HEALTHY, "--", *TORCHRUN, "--nproc-per-node=2", job]))
+    assert_blames_rank_1("hang", FAULTY_LINE, said)
+
+
 def test_reading_the_collectives_of_a_rank_that_waits_imports_nothing(node):
     fault = "known = set(sys.modules); __import__('time').sleep(4); print(set(sys.modules) - known)"
     process = node.start([*RUN, "--", *TORCHRUN, "--nproc-per-node=2", training(fault)])

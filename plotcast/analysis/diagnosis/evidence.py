@@ -113,7 +113,7 @@ class Worker:
             return True
         if self.activity and self.activity.waits:
             # A barrier that is not torch's is no excuse for being behind in torch's collectives.
-            is_own_barrier = any("threading.py:" in frame for frame in self.place.stack[-1:])
+            is_own_barrier = self.place.call == "threading.wait"  # multiprocessing's uses it too
             return not (is_own_barrier and self.is_behind) or self.is_ahead
         return self.is_ahead and self.still > 0
 
