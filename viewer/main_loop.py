@@ -18,6 +18,7 @@ LINGER_SECONDS = 5.0
 _DRAIN_SECONDS = 2.0
 _LONGEST_WAIT_SECONDS = 0.25
 _GATHER_SECONDS = 0.01
+_TAKING_IN_SHARE, _TAKING_IN_SAVED_SECONDS = 1 / 5, 0.5
 _QUIET_START_SECONDS = 2.0
 _JOB_START_SECONDS = 6.0  # more, for a launcher to start its ranks and for their agents to speak
 _SAVED_DRAWING_SECONDS = 0.5
@@ -133,8 +134,9 @@ def _show(
     say_waiting_at += _JOB_START_SECONDS if terms.job_ended else 0
     said_staying = has_data = False
     wait, revision = 0.0, 0
+    taking_in = Allowance(_TAKING_IN_SHARE, savings=_TAKING_IN_SAVED_SECONDS)
     while not terms.interrupted.is_set() and all(front.is_open for front in fronts):
-        changed = subscriber.poll(min(wait, _LONGEST_WAIT_SECONDS))
+        changed = _poll_within(taking_in, subscriber, min(wait, _LONGEST_WAIT_SECONDS))
         rested_at = time.monotonic() + _GATHER_SECONDS
         # Checks change the board too.
         is_new, revision = subscriber.catalog.revision != revision, subscriber.catalog.revision
@@ -158,6 +160,21 @@ def _show(
                 how = "press Ctrl-C, or close the window or quit the page"
                 is_terminal = any(isinstance(front, Host) for front in fronts)
                 notices.tell("the job has ended" + ("" if is_terminal else f"; {how}"))
+
+
+def _poll_within(allowance: Allowance, subscriber: FrontSubscriber, timeout: float) -> bool:
+    """Polls, or else rests if taking in news has had its share of the time.
+
+    A poll costs as much for one step of many names as for ten, so resting saves work.
+    """
+    if allowance.wait:
+        subscriber.rest(min(timeout, allowance.wait))
+        return False
+    used = time.thread_time()
+    changed = subscriber.poll(timeout)
+    used = time.thread_time() - used
+    allowance.spend(used, time.monotonic() - used)
+    return changed
 
 
 def _has_data(subscriber: FrontSubscriber, terms: Terms) -> bool:

@@ -138,8 +138,12 @@ class FrontSubscriber(Subscriber):
         self.subject += f" where {printable(where.text)}" if where else ""
         self.waiting_text = f"Waiting for data from {self.subject}"
 
+    def rest(self, timeout: float) -> None:
+        """Waits for `wake`, and lets news gather."""
+        self._receiver.rest(timeout)
+
     def wake(self) -> None:
-        """Ends the wait of the current or the next `poll`. Any thread may call it."""
+        """Ends the wait of the current or the next `poll` or `rest`. Any thread may call it."""
         self._receiver.interrupt_wait()
 
     @property
@@ -196,7 +200,8 @@ class FrontSubscriber(Subscriber):
 
     def _take_in(self, seconds: float) -> bool:
         if self._replay is None and self._filter is None:
-            return self.catalog.absorb_lazily(*self._receiver.take_names(seconds), self._receiver)
+            changes = self._receiver.take_changes(seconds)
+            return self.catalog.absorb_lazily(*changes, self._receiver.snapshots)
         is_loading, is_playing = self._receiver.is_loading, self._replay and self._replay.is_playing
         news = self._receiver.take_news(
             min(seconds, _REPLAY_TICK_SECONDS) if is_playing else seconds

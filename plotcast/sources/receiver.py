@@ -6,7 +6,8 @@ import math
 import os
 import threading
 import time
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection
 from operator import itemgetter
 from typing import TYPE_CHECKING, Protocol
 
@@ -26,7 +27,7 @@ from plotcast.sources.naming import NO_DISK, Disk
 from plotcast.store.identity import Selection
 from plotcast.store.liveness import Presence
 from plotcast.store.store import Key
-from plotcast.store.traces import News
+from plotcast.store.traces import Changes, News
 from plotcast.store.tracks import Snapshot
 from plotcast.support import notices
 from plotcast.support.paths import shm_directory
@@ -79,6 +80,7 @@ class Receiver:
         self._subscribers = Subscribers(self._store) if relay else None
         self._claim = claim
         self._interrupted = False
+        self._listed = Counter[str]()  # how many of each publisher's tracks `take_changes` has told
         self._network = network
         self._awaits_key = network.uses_tcp or network.multicast is not None
         self._pid = os.getpid()
@@ -125,13 +127,16 @@ class Receiver:
             presences, changed = self._take_changed(timeout)
             return presences, self.snapshots(changed)
 
-    def take_names(self, timeout: float) -> tuple[dict[str, Presence], dict[str, list[str]]]:
-        """Is like `take_news`, but gives only the names of the changed tracks, by publisher."""
-        presences, changed = self._take_changed(timeout)
-        names: dict[str, list[str]] = {}
-        for publisher, keys in itertools.groupby(changed, itemgetter(0)):
-            names.setdefault(publisher, []).extend(map(itemgetter(1), keys))
-        return presences, names
+    def take_changes(self, timeout: float) -> tuple[dict[str, Presence], dict[str, Changes]]:
+        """Is like `take_news`, but only names the tracks that have changed, by publisher."""
+        with self.lock:
+            presences, changed = self._take_changed(timeout)
+            changes: dict[str, Changes] = {}
+            for publisher, keys in itertools.groupby(changed, itemgetter(0)):
+                if publisher not in changes:
+                    changes[publisher] = Changes(new=self._take_new_kinds(publisher))
+                changes[publisher].names += map(itemgetter(1), keys)
+            return presences, changes
 
     def snapshots(self, keys: Collection[Key]) -> dict[Key, Snapshot]:
         if not keys:  # The lock may have to be waited for.
@@ -140,25 +145,31 @@ class Receiver:
             tracks = self._store.tracks  # A run may have been evicted since the keys were taken.
             return {key: tracks[key].snapshot() for key in keys if key in tracks}
 
-    def kinds(self, publisher: str, names: Sequence[str]) -> dict[str, str]:
+    def _take_new_kinds(self, publisher: str) -> dict[str, str]:
         """Looks up no scalar, since that would make the Store build its track."""
-        with self.lock:
-            if (shelf := self._store.shelves.get(publisher)) is None:
-                return {}
-            ends = shelf.ends(np.fromiter(map(shelf.roster.numbers.__getitem__, names), np.int64))
-            kinds = dict.fromkeys(names, Scalar.kind)
-            for name in itertools.compress(names, (ends < 0).tolist()):
-                kinds[name] = self._store.tracks[publisher, name].tally.kind
-            return kinds
+        shelf, first = self._store.shelves[publisher], self._listed[publisher]
+        if not (names := shelf.roster.names[first:]):
+            return {}
+        self._listed[publisher] += len(names)
+        kinds, ends = dict.fromkeys(names, Scalar.kind), shelf.ends(first + np.arange(len(names)))
+        for name in itertools.compress(names, (ends < 0).tolist()):
+            kinds[name] = self._store.tracks[publisher, name].tally.kind
+        return kinds
 
     def _take_changed(self, timeout: float) -> tuple[dict[str, Presence], list[Key]]:
+        self.lock.wait_for(
+            lambda: self._store.has_news or self.has_stopped or self._interrupted, timeout
+        )
+        self._interrupted = False
+        self.check()
+        return self._store.liveness.take_changed(), self._store.take_changed()
+
+    def rest(self, timeout: float) -> None:
+        """Waits as `take_news` does, but not for news."""
         with self.lock:
-            self.lock.wait_for(
-                lambda: self._store.has_news or self.has_stopped or self._interrupted, timeout
-            )
+            self.lock.wait_for(lambda: self.has_stopped or self._interrupted, timeout)
             self._interrupted = False
             self.check()
-            return self._store.liveness.take_changed(), self._store.take_changed()
 
     def search_recordings(self) -> None:
         """Has the thread look for new files now, rather than at its next turn."""

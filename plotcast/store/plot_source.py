@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection
 from typing import Protocol
 
 from plotcast.store.summaries import Summaries
@@ -31,13 +31,6 @@ class PlotSource(Protocol):
 
     def read(self, name: str, budget: float = math.inf) -> Snapshot:
         """Returns a plot. A series that is not held yet is thinned to about `budget` points."""
-
-
-class ChangingTracks(Protocol):
-    """The tracks of a Store that another thread fills. Those that were evicted are left out."""
-
-    def snapshots(self, keys: Collection[tuple[str, str]]) -> dict[tuple[str, str], Snapshot]: ...
-    def kinds(self, publisher: str, names: Sequence[str]) -> Mapping[str, str]: ...
 
 
 class HeldPlots:

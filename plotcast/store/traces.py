@@ -8,11 +8,11 @@ of those are kept. So a viewer of a thousand runs needs memory only for what it 
 
 import copy
 import functools
+import itertools
 import math
 import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate, filterfalse, repeat
 from typing import Any, TypeVar
 
 import msgspec
@@ -21,9 +21,9 @@ import numpy as np
 from plotcast.limits import MIB, Limits
 from plotcast.plots import Plot, Scalar, Series, StyleRule
 from plotcast.plots.series import OUTPUT_NAME, POINT_BYTES, Columns, Points, columns_of, is_system
-from plotcast.plots.style import STYLES_NAME, Style, is_plot
+from plotcast.plots.style import STYLES_NAME, Style
 from plotcast.store.liveness import Presence
-from plotcast.store.plot_source import ChangingTracks, HeldPlots, PlotSource, nothing_of
+from plotcast.store.plot_source import HeldPlots, PlotSource, nothing_of
 from plotcast.store.resuming import ResumedLine, Session
 from plotcast.store.runs import Runs, WorkerKey
 from plotcast.store.store import Key
@@ -34,7 +34,17 @@ from plotcast.support import notices
 News = tuple[dict[str, Presence], dict[Key, Snapshot]]
 """The publishers and the tracks that have changed, as a catalog absorbs them."""
 
+
+class Changes(msgspec.Struct):
+    """Which tracks of one publisher have changed."""
+
+    names: list[str] = []
+    new: dict[str, str] = {}
+    """The kind of each track that it did not have the last time."""
+
+
 _Copied = TypeVar("_Copied")
+_Fetch = Callable[[list[Key]], Mapping[Key, Snapshot]]
 _Lines = dict[WorkerKey, ResumedLine]
 # With a thousand runs in files even the lists of traces are large, so only this many are kept.
 _MOST_LISTED_NAMES = 32
@@ -91,7 +101,8 @@ class TraceCatalog:
         self._files = _FileCache(limits or Limits())
         self._traces: dict[str, tuple[int, list[Trace]]] = {}  # by name, with their revision
         self._lines: dict[str, _Lines] = {}  # by name
-        self._tracks: ChangingTracks | None = None
+        self._fetch: _Fetch | None = None
+        self._reserved: dict[str, set[str]] = {}  # by publisher, the tracks that are no plots
 
     def absorb(self, presences: Mapping[str, Presence], snapshots: Mapping[Key, Snapshot]) -> bool:
         """Takes in news, and returns False if it was no more than heartbeats and system metrics."""
@@ -127,27 +138,29 @@ class TraceCatalog:
         return changed
 
     def absorb_lazily(
-        self,
-        presences: Mapping[str, Presence],
-        changed: Mapping[str, Sequence[str]],
-        tracks: ChangingTracks,
+        self, presences: Mapping[str, Presence], changes: Mapping[str, Changes], fetch: _Fetch
     ) -> bool:
-        """Is like `absorb`, for the names of the tracks that have changed, by publisher.
+        """Is like `absorb`, but fetches a plot's snapshot only when it is looked at.
 
-        A plot's snapshot is fetched only when it is looked at, since most are out of sight. But
-        each publisher's first changed plot is fetched now, to learn its newest step.
+        Most plots are out of sight, and a known one then costs no Python. Each publisher's first
+        changed plot is fetched at once, to learn its newest step.
         """
-        self._tracks, urgent, plots_of = tracks, list[Key](), dict[str, Sequence[str]]()
-        for publisher, names in changed.items():
-            unlisted = filterfalse(self.revisions.__contains__, names)
-            reserved = dict.fromkeys(filterfalse(is_plot, unlisted))
-            plots = list(filterfalse(reserved.__contains__, names)) if reserved else names
-            urgent += ((publisher, name) for name in (*plots[:1], *reserved))
-            plots_of[publisher] = plots[1:]
-        has_changed = self.absorb(presences, tracks.snapshots(urgent))
-        for publisher, plots in plots_of.items():
-            if plots and publisher in self.runs.presences:
-                self._mark_changed(publisher, plots, tracks)
+        self._fetch, urgent, changed = fetch, list[Key](), dict[str, dict[str, int]]()
+        for publisher, own in changes.items():
+            reserved = self._reserved.setdefault(publisher, set())
+            reserved.update(
+                n for n, kind in own.new.items() if is_system(n) or kind == StyleRule.kind
+            )
+            plots = changed[publisher] = dict.fromkeys((*own.new, *own.names), self.revision + 1)
+            for name in sorted(reserved & plots.keys()):
+                urgent.append((publisher, name))
+                del plots[name]
+            urgent += ((publisher, name) for name in itertools.islice(plots, 1))
+        has_changed = self.absorb(presences, fetched := fetch(urgent))
+        for publisher, plots in changed.items():
+            if plots and (first := (publisher, next(iter(plots)))) in fetched:
+                del plots[first[1]]
+                self._mark_changed(publisher, plots, changes[publisher].new)
         return has_changed
 
     def frozen(self) -> "TraceCatalog":
@@ -159,7 +172,7 @@ class TraceCatalog:
         frozen.runs.hues = _detached(self.runs.hues)
         frozen._held = {publisher: _detached(held) for publisher, held in self._held.items()}
         frozen._files = self._files.copy()
-        frozen._lines, frozen._traces, frozen._tracks = {}, {}, None
+        frozen._lines, frozen._traces, frozen._fetch = {}, {}, None
         return frozen
 
     def mark_failure(self, name: str, text: str) -> None:
@@ -304,24 +317,21 @@ class TraceCatalog:
         if (styles := self.styles | {rule.pattern: rule.whole for rule in rules}) != self.styles:
             self.styles = styles
 
-    def _mark_changed(self, publisher: str, plots: Sequence[str], tracks: ChangingTracks) -> None:
-        """Runs no Python for a known plot that nobody has looked at, since there may be many."""
-        held = self._held.setdefault(publisher, HeldPlots({}))
-        if new := list(filterfalse(held.kinds.__contains__, plots)):
-            for name, kind in tracks.kinds(publisher, new).items():
-                if kind != StyleRule.kind:
-                    self._list(publisher, name, kind)
-            plots = list(filter(held.kinds.__contains__, plots))
-        self.revisions.update(zip(plots, repeat(self.revision)))
+    def _mark_changed(self, publisher: str, plots: dict[str, int], new: Mapping[str, str]) -> None:
+        """`plots` has the present revision for each name."""
+        held = self._held[publisher]
+        for name in filter(plots.__contains__, new):
+            self._list(publisher, name, new[name])
+        self.revisions.update(plots)
         # An old snapshot would keep an array alive that its track has outgrown.
-        for name in filter(held.snapshots.__contains__, plots):
+        for name in held.snapshots.keys() & plots.keys():
             del held.snapshots[name]
-        for name in filter(self._traces.__contains__, plots):
+        for name in self._traces.keys() & plots.keys():
             del self._traces[name]
 
     def _catch_up(self, keys: Iterable[Key]) -> None:
         """Fetches the snapshots that `absorb_lazily` has left out."""
-        if self._tracks is None:
+        if self._fetch is None:
             return
         outdated = [
             (publisher, name)
@@ -330,13 +340,14 @@ class TraceCatalog:
             and name not in held.snapshots
             and name in held.kinds
         ]
-        for (publisher, name), snapshot in self._tracks.snapshots(outdated).items():
+        for (publisher, name), snapshot in self._fetch(outdated).items():
             self._held[publisher].snapshots[name] = snapshot
 
     def _forget_lost(self) -> None:
         """Forgets evicted publishers, and the names that no source has any more."""
         for publisher in self._held.keys() - self.runs.presences.keys():
             self.latest_news.pop(publisher, None)
+            self._reserved.pop(publisher, None)
             for name in self._held.pop(publisher).names():
                 del self._holders[name][publisher]
                 if not self._holders[name]:
@@ -439,7 +450,7 @@ class _FileCache:
         """Drops the oldest plot objects, so that all runs' of one name keep to their cap."""
         field = "frame_cache_bytes" if snapshot.is_frame else "history_bytes"
         room, plots = getattr(self._limits, field) - used, snapshot.plots
-        sizes = accumulate(plot.nbytes for plot in reversed(plots))
+        sizes = itertools.accumulate(plot.nbytes for plot in reversed(plots))
         if (gone := sum(size > room for size in sizes)) == 0:
             return snapshot
         self._warn(field)

@@ -222,7 +222,7 @@ def test_a_front_takes_snapshots_only_of_what_it_looks_at(front, monkeypatch):
             assert front.board.series("layer/7").values.tolist() == list(range(step + 1))
         assert set(front.catalog.kinds) == {(name, "scalar") for name in names}
         assert front.catalog.styles["layer/*"].yscale == "log"
-        assert len({name for _, name in taken} & set(names)) <= 2
+        assert len({name for _, name in taken} & set(names)) <= 4, "one of each poll, and one"
         paused, before = plotcast.Board(front.catalog.frozen()), dict(front.catalog.revisions)
         log(front, pub, {"layer/8": 3, "layer/9": 3, "late": 1}, 3)
         changed = {name for name, _ in front.catalog.revisions.items() - before.items()}
