@@ -409,6 +409,16 @@ def test_the_rank_that_starts_its_collectives_last_is_the_straggler():
     assert find(*read_late(lambda c: c.randrange(2) if c.random() < 0.3 else None, chance)) == []
 
 
+def test_a_rank_that_alone_waits_for_its_device_is_last_but_no_straggler():
+    """Rank 0 waits and then loads. Rank 1 loads, and has started the next collective by then."""
+    ranks = []
+    for rank, (turn, own) in enumerate((((4, 3), BARRIER), ((3, 4), ITEM))):
+        numbers = bytes((tick // 2 + (rank and tick % 2)) % 256 for tick in range(600))
+        shares = Shares(600, 0, 600, ((LOADER, 300), (own, 300)))
+        ranks.append({"profile": Profile(shares, shares, 10**9, bytes(turn * 300), numbers)})
+    assert find(*ranks) == []
+
+
 @given(st.sets(st.integers(0, 15), min_size=1, max_size=6))
 def test_ranges_name_exactly_their_workers(ranks):
     spans = re.findall(r"(\d+)(?: to (\d+))?", named(map(str, sorted(ranks))))

@@ -15,10 +15,11 @@ Among so many comparisons, some would look significant by chance. So the thresho
 number, in such a way that a healthy job has a fixed, small chance of ever raising an alarm.
 """
 
+import functools
 import math
 import statistics
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from plotcast.analysis.diagnosis.evidence import RunEvidence
@@ -37,6 +38,7 @@ _MOST_COMPARED = 64
 # ranks would wait for each other for this share of it, so only more than that is a finding.
 _USUAL_WAITING = 0.42
 _MOST_OF_ONE, _LEAST_AT_LINE = 0.75, 0.6
+_LEAST_LAST_THERE = 0.25
 _WAITS, _FIRST_PLACE = 1, 3  # among a Profile's states
 _MOST_TICKS = 2000
 _LEAST_LEVEL = 0.1  # Ranks whose numbers are level more seldom than this count different things.
@@ -48,6 +50,7 @@ class _Lateness(NamedTuple):
     ticks: int
     by_worker: Counter[str]
     by_place: Counter[Place]
+    by_both: Counter[tuple[str, Place]]
     is_counted: bool
     """Whether it rests on the numbers of collectives, and not on stacks alone."""
 
@@ -63,6 +66,14 @@ class _Lateness(NamedTuple):
             return 0.0
         others = (count for name, count in self.by_worker.items() if name != worker)
         return (self.by_worker[worker] - max(others, default=0)) / self.ticks
+
+    def excess_at(self, worker: str, place: Place, share: float) -> float:
+        """Returns `excess` if the worker is last at a place where it spends `share` of its time.
+
+        A rank that alone waits for its device is last too, but only at the lines that follow.
+        """
+        is_last_there = self.by_both[worker, place] >= _LEAST_LAST_THERE * share * self.ticks
+        return self.excess(worker) if is_last_there else 0.0
 
 
 def stragglers(evidence: RunEvidence) -> Iterator[Finding]:
@@ -92,7 +103,8 @@ def _steady_straggler(
     samples = max(_FEWEST_SAMPLES, profiles[suspect].whole.samples)
     comparisons = len(shares) * (math.log2(samples) * _LOOKS_PER_DOUBLING + samples / 100)
     own, others = shares.pop(suspect), list(shares.values())[:_MOST_COMPARED]
-    if not (found := _cost_and_place(own, others, comparisons, lateness.excess(suspect))):
+    late_at = functools.partial(lateness.excess_at, suspect)
+    if not (found := _cost_and_place(own, others, comparisons, late_at)):
         return None
     cost, place = found
     return Finding(
@@ -148,7 +160,7 @@ def _lateness(profiles: Mapping[str, Profile], *, is_one_host: bool) -> _Latenes
     numbers = [{number for _, number in seen.values()} for seen in moments]
     level = sum(len(at_once) == 1 for at_once in numbers)
     is_counted = len(set().union(*numbers)) > 1 and level >= _LEAST_LEVEL * len(moments)
-    found = _Lateness(len(moments), Counter(), Counter(), is_counted)
+    found = _Lateness(len(moments), Counter(), Counter(), Counter(), is_counted)
     for seen in moments if is_counted or is_one_host else ():
         last = [name for name, (state, _) in seen.items() if state != _WAITS]
         if is_counted:
@@ -163,6 +175,7 @@ def _lateness(profiles: Mapping[str, Profile], *, is_one_host: bool) -> _Latenes
             places = timed[last[0]].recent.places
             if 0 <= (index := seen[last[0]][0] - _FIRST_PLACE) < len(places):
                 found.by_place[places[index][0]] += 1
+                found.by_both[last[0], places[index][0]] += 1
     return found
 
 
@@ -171,11 +184,14 @@ def _least_z(comparisons: float) -> float:
 
 
 def _cost_and_place(
-    own: Shares, others: Sequence[Shares], comparisons: float, late: float
+    own: Shares,
+    others: Sequence[Shares],
+    comparisons: float,
+    late_at: Callable[[Place, float], float],
 ) -> tuple[float, Place] | None:
     """Returns the share of time that a worker costs the others, and where it spends that time.
 
-    `late` is the share for which it was last. Returns None if the cost is small, or may be chance.
+    `late_at` is its `excess_at`. Returns None if the cost is small, or may be chance.
     """
     their_samples = sum(other.samples for other in others)
     least_z = _least_z(comparisons)
@@ -203,7 +219,9 @@ def _cost_and_place(
     extra, is_sure_of_place, place = max(places, key=lambda p: p[0], default=(0.0, False, Place()))
     least = _LEAST_COST * max(0.5, _usual_samples(own) / own.samples)
     is_extra = is_sure_of_place and extra >= least
-    cost = max(min(worked, waited) * (is_sure or is_extra), min(extra, late) * is_extra)
+    cost = max(
+        min(worked, waited) * (is_sure or is_extra), min(extra, late_at(place, extra)) * is_extra
+    )
     return (cost, place) if cost >= least else None
 
 
