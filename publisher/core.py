@@ -5,22 +5,36 @@ Stored checkpoints hold pickled Publishers, which name `_inherit` in this module
 
 import contextlib
 import functools
+import itertools
 import os
 import reprlib
 import sys
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
+from operator import index
 from time import perf_counter, time
-from types import FrameType
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from types import CodeType, FrameType, FunctionType
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
 import msgspec
 
 from plotcast.errors import RejectedError
 from plotcast.inputs.configs import to_summary
 from plotcast.inputs.secrets import masked_text
-from plotcast.inputs.values import label_text, to_float, to_name, to_step
+from plotcast.inputs.values import (
+    PLAIN_NUMBERS,
+    WIDE_ROW,
+    Deferred,
+    chosen,
+    is_computing,
+    label_text,
+    odd_positions,
+    to_float,
+    to_name,
+    to_row,
+    to_step,
+)
 from plotcast.plots import StyleRule
 from plotcast.plots.style import PLAIN, STYLES_NAME, Style, restyled
 from plotcast.publisher import launchers, lifecycle
@@ -43,12 +57,70 @@ from plotcast.support.signals import reraise_if_from_signal
 from plotcast.support.stacks import frames_of, outwards_from, place_of
 
 if TYPE_CHECKING:
+    from plotcast.publisher.held import HeldRows
     from plotcast.publisher.model_watch import ModelWatch, WatchLogger
 
 _LONGEST_ALERT, _ALERT_FRAMES = 500, 3
 _OWN_MODULES = ("plotcast.publisher", "plotcast.integrations")
 _short = reprlib.Repr()
 _short.maxstring = 80
+_Untraced = TypeVar("_Untraced")
+
+
+class _CompilerMark:
+    """Tells `torch.compile` to end its graph at a call of the function that has this mark.
+
+    It would still compile the function's own frame. That can be forbidden only once the compiler is
+    loaded, so it is done when the compiler first reads the mark.
+    """
+
+    def __init__(self) -> None:
+        self.codes: list[CodeType] = []
+
+    def __bool__(self) -> bool:
+        with contextlib.suppress(AttributeError, KeyError):  # These are private to PyTorch.
+            frames = sys.modules["torch"]._C._dynamo.eval_frame
+            skip_all = frames._FrameExecStrategy(*[frames._FrameAction.SKIP] * 2)
+            while self.codes:
+                frames.set_code_exec_strategy(self.codes.pop(), skip_all)
+        return True
+
+
+_MARK = _CompilerMark()
+
+
+def untraced(target: _Untraced) -> _Untraced:
+    """Keeps `torch.compile` out of a function, or of a class's methods, at no cost to their calls.
+
+    It would compile them anew for each name and step, and reorder their writes.
+    """
+    for function in vars(target).values() if isinstance(target, type) else [target]:
+        if isinstance(function, FunctionType) and not function.__name__.startswith("__"):
+            vars(function)["_torchdynamo_disable"] = _MARK
+            _MARK.codes.append(function.__code__)
+    return target
+
+
+@untraced
+def host_float(value: Any) -> float:
+    """Converts for the hot path, and raises rather than wait for a device."""
+    if is_computing(value):
+        raise BlockingIOError
+    return to_float(value)
+
+
+@untraced
+def row_of(values: Any) -> tuple[list[Any], list[Any], set[type]]:
+    if type(values) is not dict and not isinstance(values, Mapping):
+        raise ValueError("scalars() takes a dict of names and values")
+    return to_row(values)
+
+
+@untraced
+def host_step(step: Any) -> int:
+    if is_computing(step):
+        raise BlockingIOError
+    return index(step)
 
 
 class Owner(Protocol):
@@ -57,6 +129,7 @@ class Owner(Protocol):
     _core: "Core"
 
 
+@untraced
 class Core:
     """The state of one Publisher in this process. Adapters use the part that `AdapterApi` names.
 
@@ -77,6 +150,7 @@ class Core:
         self.outbox = Outbox(options.limits, wake=lambda: None)  # stands in until the start
         self.journal = self.outbox.journal
         self.sender: Sender | None = None
+        self.held: HeldRows | None = None
         self._life: lifecycle.Life | None = None
         self._error_at_start = id(sys.exc_info()[1])
         self.totals = Totals(options.limits.plots)
@@ -122,10 +196,10 @@ class Core:
             plot_name = name
             # With the CPU's caches cold, checking a known name again adds 3% to an image's call.
             if not self.outbox.knows(name, step):
-                plot_name, step = to_name(name), None if step is None else to_step(step)
+                plot_name = to_name(name)
+                step = _scalar_step(step) if kind == "scalar" else _optional_step(step)
             if self.options.shares_names and kind != "style":
-                is_taken = self.outbox.kind_of(plot_name) not in (None, kind)
-                plot_name = to_name(f"{plot_name} ({kind})") if is_taken else plot_name
+                plot_name = self._free_name(plot_name, kind)
             if kind == "scalar":
                 self._put_point(plot_name, step, *what)
             elif kind == "style":
@@ -137,6 +211,58 @@ class Core:
                 self.outbox.put(plot_name, kind, plot, slot, step is not None, seconds)
         except Exception as error:  # noqa: BLE001 (nothing that is logged may end training)
             self.reject(kind, name, error)
+
+    def log_row(
+        self, names: list[Any], values: list[Any], types: set[type], step: Any
+    ) -> Iterable[tuple[Any, Any, Any]]:
+        """Logs what `to_row` returned, and returns the points that are left for `scalar`.
+
+        Those are the few that are cheaper one by one, and those that it has to reject.
+        """
+        if self.options.disabled:
+            return ()
+        if not (self.sender or self.start()) or not self.outbox.is_open:
+            return zip(names, values, itertools.repeat(step))
+        moment, odd = time(), odd_positions(values, types)
+        left: list[tuple[Any, Any]] = []
+        if odd or is_computing(step):
+            values.append(step)  # It shares the transfer, if it is on the device too.
+            bad = _transfers().take_numbers(values, odd, also=[len(names)])
+            step, left = values.pop(), [(names[at], values[at]) for at in bad]
+            for at in reversed(bad):
+                del names[at], values[at]
+        try:
+            step = _scalar_step(step)
+        except Exception:  # noqa: BLE001 (`scalar` says what is wrong with it)
+            reraise_if_from_signal()
+        else:
+            if not lifecycle.is_own_thread():
+                self.claim_training_thread()
+            has_coming = bool(odd) and not set(map(type, values)) <= PLAIN_NUMBERS
+            with self.outbox.lock:
+                if has_coming or is_computing(step) or (self.held and self.held.rows):
+                    names, values, refused = self._held_rows().divert(names, values, step, moment)
+                    left += refused
+                names, values = self._put_row(names, values, step, moment)
+            if self.held:
+                self.held.collect()
+        return [(*point, step) for point in (*zip(names, values, strict=True), *left)]
+
+    def attend(self) -> None:
+        """Follows a scalar call for which the journal `is_awaited`."""
+        self.outbox.attend()
+        if self.held:
+            self.held.collect()
+
+    def flush(self, timeout: float) -> bool:
+        if self._life is None:
+            return not any(stats.dropped for stats in self.outbox.stats.values())
+        return self._life.flush(timeout)
+
+    def finish_transfers(self) -> None:
+        """Waits for the values that a device has yet to deliver, as long as closing may."""
+        if self._life:
+            self._life.finish_transfers()
 
     def describe(self, what: Literal["config", "summary"], values: Any) -> None:
         if self.options.disabled:
@@ -163,7 +289,7 @@ class Core:
             if not (self.sender or self.start()) or not self.outbox.is_open:
                 self._rejections.closed("alert", said)
             elif not self._description.has_alert(said):
-                step = self.outbox.last_step() if step is None else to_step(step)
+                step = self._last_step() if step is None else to_step(step)
                 place = Place(**place_of(frames_of(caller)[-_ALERT_FRAMES:]))
                 self._description.add_alert(Alert(said, time(), place, step))
                 self.outbox.alert()
@@ -182,14 +308,7 @@ class Core:
         reraise_if_from_signal(error)
         if self.options.disabled:
             return
-        if isinstance(error, QueueFullError):
-            with self.outbox.lock:
-                self.outbox.stats[kind].dropped += 1
-            self._rejections.dropped(kind, name, error)
-        else:
-            with self.outbox.lock:
-                self.outbox.stats[kind].rejected += 1
-            self._rejections.reject(kind, name, error)
+        self._rejections.count(self.outbox, kind, name, error)
 
     def claim_training_thread(self) -> None:
         """Notes that this thread logs, which makes it one whose standstill is a hang."""
@@ -301,8 +420,8 @@ class Core:
         return sender is not None
 
     def flush_to_disk(self, timeout: float) -> None:
-        if self.sender:
-            self.sender.flush(timeout, viewers=False)
+        if self._life:
+            self._life.flush(timeout, viewers=False)
 
     def continue_run(self, run_id: str) -> None:
         """Acts as `id=` would have, unless the run is settled or has been given an id."""
@@ -338,7 +457,7 @@ class Core:
             return
         if life.sender.is_open:
             ending = ending_by_call()
-            life.sender.begin_close(life.outcome.mishap or ending if ending is FINISHED else ending)
+            life.close_as(life.outcome.mishap or ending if ending is FINISHED else ending)
         life.sender.wait_closed()
 
     def _end_logging(self) -> None:
@@ -365,10 +484,55 @@ class Core:
         weakref.finalize(self, self._life.drop).atexit = False
 
     def _put_point(
-        self, name: str, step: int | None, value: Any, clock: Callable[[], float] | None = None
+        self, name: str, step: Any, value: Any, clock: Callable[[], float] | None = None
     ) -> None:
         self.claim_training_thread()
-        self.outbox.put_point(name, step, to_float(value), (clock or time)())
+        value = _transfers().take_number(value) if is_computing(value) else to_float(value)
+        moment, is_here = (clock or time)(), type(value) is float and not is_computing(step)
+        with self.outbox.lock:
+            if is_here and not (self.held and self.held.has(name)):
+                self.outbox.put_point(name, step, value, moment)
+            else:
+                self._held_rows().add_point(name, step, value, moment)
+        if self.held:
+            self.held.collect()
+
+    def _put_row(
+        self, names: list[Any], values: list[Any], step: Any, moment: float
+    ) -> tuple[list[Any], list[Any]]:
+        """Queues plain numbers as one row if it can, and returns those that it could not."""
+        if len(names) < WIDE_ROW:
+            return names, values
+        if self.outbox.put_row(names, values, step, moment):
+            return [], []
+        # One bad name must not slow the others, which are known from their second time on.
+        kind_of = self.outbox.kind_of
+        known = [type(name) is str and kind_of(name) == "scalar" for name in names]
+        if not all(known) and self.outbox.put_row(*chosen(names, values, known), step, moment):
+            return chosen(names, values, [not is_known for is_known in known])
+        return names, values
+
+    def _held_rows(self) -> "HeldRows":
+        """The caller must hold the outbox's lock."""
+        if self.held is None:
+            from plotcast.publisher.held import HeldRows
+
+            assert self.sender is not None
+            assert self._life is not None
+            report = functools.partial(_Rejections(is_late=True).count, self.outbox, "scalar")
+            held = HeldRows(self.sender, self.options.limits.queue_bytes, report)
+            self.sender.chores.append(held.tend)
+            self.held = self._life.held = held
+        return self.held
+
+    def _last_step(self) -> int | None:
+        with self.outbox.lock:
+            step = self.held.last_step() if self.held else None
+            return self.outbox.last_step() if step is None else step
+
+    def _free_name(self, name: str, kind: str) -> str:
+        is_taken = self.outbox.kind_of(name) not in (None, kind)
+        return to_name(f"{name} ({kind})") if is_taken else name
 
     def _put_style(self, pattern: str, options: dict[str, Any]) -> None:
         with self.outbox.lock:
@@ -383,24 +547,57 @@ class Core:
 class _Rejections:
     """Tells the user, once per name, about a value that was not published."""
 
-    def __init__(self, strict: bool) -> None:
+    def __init__(self, strict: bool = False, *, is_late: bool = False) -> None:
+        """With `is_late`, the value's call has returned, and the running line is not to blame."""
         self._strict = strict
+        self._place: Callable[[], str] = (lambda: "after its call") if is_late else _caller
         self._once = notices.Once()
+
+    def count(self, outbox: Outbox, kind: str, name: object, error: Exception) -> None:
+        if isinstance(error, QueueFullError):
+            with outbox.lock:
+                outbox.stats[kind].dropped += 1
+            self.dropped(kind, name, error)
+        else:
+            with outbox.lock:
+                outbox.stats[kind].rejected += 1
+            self.reject(kind, name, error)
 
     def reject(self, kind: str, name: object, error: Exception) -> None:
         cause = str(error) if type(error) is ValueError else notices.describe(error)
         text = f"{kind} {_short.repr(name)} was rejected: {cause}"
         if self._strict:
             raise RejectedError(text) from error
-        self._once.warn(("rejected", _subject(name)), f"{text} ({_caller()})")
+        self._once.warn(("rejected", _subject(name)), f"{text} ({self._place()})")
 
     def dropped(self, kind: str, name: object, cause: object) -> None:
-        text = f"{kind} {_short.repr(name)} was dropped: {cause} ({_caller()})"
+        text = f"{kind} {_short.repr(name)} was dropped: {cause} ({self._place()})"
         self._once.warn(("dropped", _subject(name)), text)
 
     def closed(self, kind: str, name: object) -> None:
         text = f"{kind} {_short.repr(name)} was dropped: the Publisher is closed ({_caller()})"
         self._once.warn("closed", text)
+
+
+@functools.cache
+def _transfers() -> Any:
+    """Imports the module when it is needed, which it is not for a job of plain numbers."""
+    from plotcast.publisher import transfers
+
+    return transfers
+
+
+def _optional_step(step: Any) -> int | None:
+    return None if step is None else to_step(step)
+
+
+def _scalar_step(step: Any) -> Any:
+    """Returns None, an int, or the Coming of a step that a device is computing."""
+    if is_computing(step):
+        _transfers().start_transfers(steps := [step], [0])
+        if isinstance(steps[0], Deferred):
+            return steps[0]
+    return _optional_step(step)
 
 
 def _caller() -> str:

@@ -12,7 +12,9 @@ import sys
 import threading
 import time
 import weakref
+from collections.abc import Sized
 from types import FrameType
+from typing import Protocol
 
 from plotcast.publisher.launchers import parent_process
 from plotcast.publisher.monitor.exits import append_status
@@ -29,6 +31,19 @@ from plotcast.support.platforms import at_fork
 from plotcast.support.stacks import frame_running, outwards_from
 from plotcast.transport.local.discovery import EXIT_MARK
 
+# How long closing waits for the device's next value. A job that ends well is waiting for its own
+# last steps, as it would have in `.item()`. One that failed may have a device that hangs.
+_DEVICE_SECONDS, _DEVICE_SECONDS_AFTER_FAILURE = 60.0, 1.0
+
+
+class Held(Protocol):
+    """The HeldRows of a Publisher that has been given a value on a device."""
+
+    @property
+    def rows(self) -> Sized: ...
+    def wait(self, seconds: float) -> bool: ...
+    def finish(self, seconds: float) -> None: ...
+
 
 class Life:
     """One Publisher in this process, from its start until its sender has closed.
@@ -38,6 +53,9 @@ class Life:
 
     def __init__(self, sender: Sender, outcome: Outcome, options: Options) -> None:
         self.sender, self.outcome, self.options = sender, outcome, options
+        self.held: Held | None = None
+        self._device_seconds = _DEVICE_SECONDS
+        sender.before_close.append(self.finish_transfers)  # The first to be added is called last.
         outcome.progress, outcome.on_news = lambda: sender.outbox.progress, self.review
         sender.watch = self._look_again
         sender.after_close.append(self._let_go)
@@ -51,6 +69,27 @@ class Life:
     @property
     def run_id(self) -> str:
         return self.sender.run.membership.run_id
+
+    @property
+    def is_awaiting_device(self) -> bool:
+        return bool(self.held and self.held.rows)
+
+    def flush(self, timeout: float, *, viewers: bool = True) -> bool:
+        deadline = time.monotonic() + timeout
+        has_arrived = self.held is None or self.held.wait(timeout)
+        # What has arrived is still sent, if the device has taken all the time.
+        is_flushed = self.sender.flush(max(0, deadline - time.monotonic()), viewers=viewers)
+        return has_arrived and is_flushed
+
+    def finish_transfers(self) -> None:
+        """Logs the values that a device has yet to deliver, or gives them up."""
+        if self.held:
+            self.held.finish(self._device_seconds)
+
+    def fix_ending(self, ending: Ending) -> None:
+        if not ending.needs_no_restart:
+            self._device_seconds = _DEVICE_SECONDS_AFTER_FAILURE
+        self.sender.fix_ending(ending)
 
     def drop(self) -> None:
         """Notes that nothing refers to the Publisher any more.
@@ -67,7 +106,8 @@ class Life:
         """Closes the Publisher if its outcome is settled, and else updates the foreseen one."""
         if not (self in _lives and self.sender.is_open):
             return
-        if self.outcome.is_settled:
+        # The sender must not wait for a device. It comes here again after each batch.
+        if self.outcome.is_settled and not (self.is_awaiting_device and is_own_thread()):
             self.leave()
         else:
             self.sender.foresee(self.outcome.foresight())
@@ -88,7 +128,12 @@ class Life:
         is_untold = ending.outcome == "unknown" and not ending.awaits_status
         if is_untold and sender.outbox.has_logged and not sender.identity.parent:
             sender.after_close.append(functools.partial(_hint, sender.identity.run))
-        sender.begin_close(ending)
+        self.close_as(ending)
+
+    def close_as(self, ending: Ending) -> None:
+        if self.sender.outbox.is_open:  # A forked child has closed its copy.
+            self.fix_ending(ending)
+        self.sender.begin_close(ending)
 
     def _make_way_for(self, new: "Life") -> None:
         """Notes that this Publisher is passed, if `new` takes its place.
@@ -112,6 +157,7 @@ class Life:
     def _let_go(self) -> None:
         """Breaks the cycles, so that the sender's descriptors need not wait for a collection."""
         self.sender.watch = self.outcome.progress = self.outcome.on_news = lambda: None
+        self.sender.chores.clear()
 
     def _look_again(self) -> None:
         """Runs on the sender's thread, every second and before each batch."""
@@ -132,7 +178,7 @@ def flush_all(timeout: float) -> None:
     """Flushes all Publishers, even collected ones that are still closing, within one `timeout`."""
     deadline = time.monotonic() + timeout
     for life in list(_lives):
-        life.sender.flush(max(0, deadline - time.monotonic()))
+        life.flush(max(0, deadline - time.monotonic()))
 
 
 def close_at_exit(only: Life | None = None, exit: ProcessExit | None = None) -> None:
@@ -161,6 +207,11 @@ def is_past_target() -> bool:
     if parent_process() is None or threading.current_thread() is not threading.main_thread():
         return False
     return not frame_running(("multiprocessing.process", "_bootstrap"), sys._getframe(1))
+
+
+def is_own_thread() -> bool:
+    """Tells whether plotcast started this thread, and not the job."""
+    return threading.current_thread().name.startswith("plotcast-")
 
 
 def _open_lives() -> list[Life]:
@@ -231,7 +282,7 @@ def _before_quick_exit(exit: ProcessExit) -> None:
     if util and util.is_exiting():  # this is how a forked child of multiprocessing always ends
         close_at_exit(exit=exit)
     for life, ending in _endings(exit).items():
-        life.sender.fix_ending(ending)
+        life.fix_ending(ending)
     flush_all(CLOSE_SECONDS)
 
 

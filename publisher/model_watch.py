@@ -8,13 +8,13 @@ import math
 import os
 import sys
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from importlib import import_module
 from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
-from plotcast.inputs.values import local_part, to_float, to_name, to_numbers, to_step
+from plotcast.inputs.values import is_capturing, local_part, to_float, to_name, to_numbers, to_step
 from plotcast.publisher.convert.tables import describe
 from plotcast.publisher.measuring import Hook
 
@@ -24,7 +24,7 @@ _COLUMNS = ("parameter", "size", "norm", "gradient norm", "non-finite", "in grad
 class WatchLogger(Protocol):
     """A Publisher, or an adapter that renames what it is given."""
 
-    def scalar(self, name: str, value: Any, step: Any) -> None: ...
+    def scalars(self, values: Mapping[str, Any], step: Any) -> None: ...
     def histogram(self, name: str, values: Any, step: Any) -> None: ...
     def table(self, name: str, table: Any, step: Any, *, columns: Any) -> None: ...
 
@@ -114,6 +114,10 @@ class ModelWatch(Hook):
         A GradScaler leaves it to a fused optimizer to unscale the gradients and to skip a step, so
         this hook sees scaled gradients, and steps that will not happen.
         """
+        if any(is_capturing(p) for group in optimizer.param_groups for p in group["params"][:1]):
+            cause = "a CUDA graph runs no hooks; call the watch's log() after replay()"
+            self._reject(clock.prefix, ValueError(cause))
+            return
         step, clock.step = clock.step, clock.step + 1
         found_inf, scale = (getattr(optimizer, name, None) for name in ("found_inf", "grad_scale"))
         is_skipped: Any = False if found_inf is None else local_part(found_inf) > 0
@@ -162,12 +166,14 @@ class ModelWatch(Hook):
                 norm, nonfinite = gradient or (None, None)
                 size = local_part(parameter).numel()
                 rows.append((name, size, weight.norm, norm, weight.nonfinite, nonfinite))
+        totals = {}
         for role, measures in (("weight", weights), ("gradient", gradients)):
             if measures:
                 norms, counts = zip(*measures, strict=True)
                 norm = math.nan if any(counts) else math.hypot(*norms)
-                self._publisher.scalar(f"{prefix}/{role}_norm", norm, step)
-                self._publisher.scalar(f"{prefix}/nonfinite_{role}s", sum(counts), step)
+                totals[f"{prefix}/{role}_norm"] = norm
+                totals[f"{prefix}/nonfinite_{role}s"] = sum(counts)
+        self._publisher.scalars(totals, step)
         if rows:
             self._publisher.table(f"{prefix}/parameters", rows, step, columns=_COLUMNS)
 

@@ -10,11 +10,11 @@ from time import time
 from typing import TYPE_CHECKING, Any
 
 from plotcast.inputs.configs import to_tags
-from plotcast.inputs.values import PLAIN_NUMBERS, flatten, to_float
+from plotcast.inputs.values import PLAIN_NUMBERS, WIDE_ROW
 from plotcast.journal.records import pack_record
 from plotcast.limits import Limits
 from plotcast.publisher.convert.snapshots import Snapshots
-from plotcast.publisher.core import Core, give_core
+from plotcast.publisher.core import Core, give_core, host_float, host_step, row_of, untraced
 from plotcast.publisher.measuring import Hook, Timer, Timing
 from plotcast.publisher.options import Options, Record, options_of
 from plotcast.publisher.run.description import Description
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from plotcast.publisher.model_watch import ModelWatch
 
 
+@untraced
 class Publisher:
     """Publishes one worker's plots. Any thread may call it, and no logging call waits.
 
@@ -105,13 +106,13 @@ class Publisher:
         try:
             number = journal.numbers[name]
             if value.__class__ is not float and type(value) not in PLAIN_NUMBERS:
-                value = to_float(value)
+                value = host_float(value)
             if step.__class__ is int:
                 at, now = step, time()
             elif step is None:
                 at, now = 0, -time()
             else:
-                at, now = index(step), time()
+                at, now = index(step) if type(step) in PLAIN_NUMBERS else host_step(step), time()
             journal.end = (end := journal.end) + 32; pack_record(journal.segment, end, number, at, value, now)  # noqa: E501, E702 # fmt: skip
         except Exception:  # noqa: BLE001
             if not self._core.options.disabled:  # every call of a disabled Publisher comes here
@@ -119,19 +120,22 @@ class Publisher:
                 self._core.log("scalar", name, step, value)
             return
         if journal.is_awaited:
-            self._core.outbox.attend()
+            self._core.attend()
 
     def scalars(self, values: Mapping[str, Any], step: Any = None) -> None:
         """Add a point to several series. `{"val": {"acc": 1}}` is the series `val/acc`."""
         try:
-            if not isinstance(values, Mapping):
-                raise ValueError("scalars() takes a dict of names and values")
-            entries = list(flatten(values))
+            names, given, types = row_of(values)
         except Exception as error:  # noqa: BLE001
             self._core.reject("scalar", type(values).__name__, error)
             return
-        for name, value in entries:
-            self.scalar(name, value, step)
+        is_plain = types <= PLAIN_NUMBERS and (step is None or type(step) in PLAIN_NUMBERS)
+        if is_plain and len(names) < WIDE_ROW:
+            for name, value in zip(names, given):  # noqa: B905 (a keyword costs as much as a point)
+                self.scalar(name, value, step)
+        else:
+            for name, value, at in self._core.log_row(names, given, types, step):
+                self.scalar(name, value, at)
 
     def image(
         self,
@@ -297,9 +301,7 @@ class Publisher:
 
     def flush(self, timeout: float | None = 5.0) -> bool:
         """Wait until the recording and each viewer have all that was logged. False if not."""
-        if self._core.sender is None:
-            return not any(stats.dropped for stats in self._core.outbox.stats.values())
-        return self._core.sender.flush(math.inf if timeout is None else timeout)
+        return self._core.flush(math.inf if timeout is None else timeout)
 
     def close(self) -> None:
         """Deliver what is left, waiting at most 2 s. Exit does this too."""
@@ -307,6 +309,8 @@ class Publisher:
 
     def stats(self) -> dict[str, KindStats]:
         """Counters for each plot kind, by the name of its method."""
+        if self._core.held:
+            self._core.held.collect()
         with self._core.outbox.lock:
             self._core.outbox.count_points()
             stats = {

@@ -4,10 +4,13 @@ Each function raises ValueError with the cause and the remedy.
 """
 
 import functools
+import itertools
 import reprlib
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from plotcast.limits import MAX_NAME_LENGTH, MIB
@@ -16,13 +19,18 @@ from plotcast.support.signals import reraise_if_from_signal
 
 # These can be packed as a double directly. Having __float__ is not enough, since numpy's complex
 # numbers have it too, and would lose their imaginary part.
-PLAIN_NUMBERS = frozenset({int, bool, np.float64, np.float32, np.float16, np.int64, np.int32})
+PYTHON_NUMBERS = frozenset({float, int, bool})
+PLAIN_NUMBERS = PYTHON_NUMBERS | {np.dtype(code).type for code in "?bBhHiIlLqQefd"}
+WIDE_ROW = 32  # From so many names on, a dict is cheaper as one row than point by point.
 
 PLAIN_TYPES = frozenset(map(np.dtype, ("uint8", "float32", "float64")))
-_PYTHON_NUMBERS = (int, float)
 _MAX_LABEL_BYTES = 1 * MIB
 _MAX_NESTING = 16
 _tensor_classes: set[Any] = set()  # the classes of torch's tensors that have been seen so far
+
+
+class Deferred(msgspec.Struct):
+    """Stands for a number that is on its way from a device."""
 
 
 def to_name(name: object, role: str = "a plot's name") -> str:
@@ -37,7 +45,7 @@ def to_name(name: object, role: str = "a plot's name") -> str:
 
 def to_step(step: Any) -> int:
     if type(step) is not int:
-        number = _only_element(step, "step")
+        number = only_element(step, "step")
         whole = not isinstance(number, float) or number.is_integer()
         require(whole, f"step must be a whole number, not {number!r}")
         step = int(number)
@@ -49,20 +57,44 @@ def to_step(step: Any) -> int:
 def to_float(value: Any) -> float:
     try:
         # A tensor comes first: a loss is the commonest value, and finds the CPU's caches cold.
-        if value.__class__ in _tensor_classes and type(number := value.item()) is float:
+        is_at_hand = value.__class__ in _tensor_classes and not value.is_cuda
+        if is_at_hand and type(number := value.item()) is float:
             return number
     except RuntimeError:  # the general conversion below gives a better message
         reraise_if_from_signal()
     try:
-        return float(_only_element(value, "a scalar"))
+        return float(only_element(value, "a scalar"))
     except OverflowError:
         raise ValueError("the number is too large for a 64-bit float") from None
 
 
-def _only_element(value: Any, role: str) -> Any:
-    if isinstance(value, _PYTHON_NUMBERS):
+def is_computing(value: Any) -> bool:
+    """Tells whether reading the value may have to wait for CUDA or JAX."""
+    if (kind := value.__class__) in _tensor_classes or (library := _library_of(kind)) == "torch":
+        return bool(value.is_cuda)
+    if library == "jaxlib":
+        return not (value.is_deleted() or value.is_ready())
+    return isinstance(value, Deferred)
+
+
+def is_capturing(tensor: Any) -> bool:
+    """Tells whether a torch tensor is on a GPU for which this thread is capturing a graph."""
+    return bool(tensor.is_cuda and sys.modules["torch"].cuda.is_current_stream_capturing())
+
+
+def require_no_capture(tensor: Any) -> None:
+    """Reading a tensor during a capture would make the capture fail."""
+    require(
+        not is_capturing(tensor),
+        "a tensor has no value while a CUDA graph is being captured; log it after replay()",
+    )
+
+
+def only_element(value: Any, role: str) -> Any:
+    if isinstance(value, (int, float)):
         return value
     if _library_of(value.__class__) == "torch":
+        require_no_capture(value)
         if hasattr(value, "placements"):
             require(value.numel() == 1, f"{role} must be one number; reduce it first")
             value = local_part(value)
@@ -148,16 +180,53 @@ def label_text(label: object) -> str:
     return _valid_unicode(text)
 
 
-def flatten(
-    values: Mapping[Any, Any], prefix: str = "", depth: int = 0
-) -> Iterator[tuple[Any, Any]]:
+def flatten(values: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[Any, Any]]:
     """Yields names and values, with nested mappings joined by slashes."""
+    names: list[Any] = []
+    given: list[Any] = []
+    _add_flattened(names, given, values, prefix, 0)
+    return zip(names, given, strict=True)
+
+
+def to_row(values: Mapping[Any, Any]) -> tuple[list[Any], list[Any], set[type]]:
+    """Returns the names and values that `flatten` yields, and the values' types.
+
+    A flat dict costs no Python for each name.
+    """
+    if type(values) is not dict:
+        values = dict(values.items())
+    names, given = list(values), list(values.values())
+    types = set(map(type, given))
+    is_flat = types <= PLAIN_NUMBERS or not any(issubclass(kind, Mapping) for kind in types)
+    if is_flat and len(names) == len(given):  # Another thread may be changing the dict.
+        return names, given, types
+    names, given = [], []
+    _add_flattened(names, given, values, "", 0)
+    return names, given, set(map(type, given))
+
+
+def _add_flattened(
+    names: list[Any], given: list[Any], values: Mapping[Any, Any], prefix: str, depth: int
+) -> None:
     for key, value in values.items():
         name = f"{prefix}{key}" if prefix else key
-        if type(value) is not float and isinstance(value, Mapping) and depth < _MAX_NESTING:
-            yield from flatten(value, f"{name}/", depth + 1)
+        if type(value) not in PLAIN_NUMBERS and isinstance(value, Mapping) and depth < _MAX_NESTING:
+            _add_flattened(names, given, value, f"{name}/", depth + 1)
         else:
-            yield name, value
+            names.append(name)
+            given.append(value)
+
+
+def chosen(names: list[Any], values: list[Any], flags: list[bool]) -> tuple[list[Any], list[Any]]:
+    """Returns the part of a row whose flags are true."""
+    return list(itertools.compress(names, flags)), list(itertools.compress(values, flags))
+
+
+def odd_positions(values: list[Any], types: set[type]) -> list[int]:
+    """Returns where the values are no plain numbers. `types` has the types of all."""
+    if types <= PLAIN_NUMBERS:
+        return []
+    return [at for at, value in enumerate(values) if type(value) not in PLAIN_NUMBERS]
 
 
 def _valid_unicode(text: str) -> str:
@@ -184,6 +253,7 @@ _ARRAY_CLASSES = {
     ("cupy", "ndarray"),
     ("numpy", "ndarray"),
     ("tensorflow", "Tensor"),
+    ("jaxlib", "ArrayImpl"),
 }
 
 
@@ -208,6 +278,7 @@ def local_part(tensor: Any) -> Any:
 
 
 def _from_torch(tensor: Any) -> Array:
+    require_no_capture(tensor)
     tensor = local_part(tensor).detach().cpu()
     if tensor.is_quantized:
         tensor = tensor.dequantize()

@@ -5,19 +5,23 @@ Stored checkpoints hold pickled writers, which name `_Results` in this module. I
 
 import contextlib
 import functools
+import itertools
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, cast
 
-from plotcast.inputs.values import to_float, to_name
+from plotcast.inputs.values import odd_positions, only_element, to_float, to_name, to_row
 from plotcast.integrations import _summaries as summaries
 from plotcast.integrations._adapting import PointTaker, adapter_api, to_setting
 from plotcast.integrations._summaries import whole_step
 from plotcast.publisher.convert.snapshots import Snapshots
+from plotcast.publisher.core import untraced
 from plotcast.publisher.publisher import Publisher
 from plotcast.publisher.sending.outbox import QueueFullError
+from plotcast.publisher.transfers import take_numbers
 from plotcast.support import notices
+from plotcast.support.signals import reraise_if_from_signal
 
 
 def _undrawn(method: str) -> Callable[..., None]:
@@ -25,6 +29,15 @@ def _undrawn(method: str) -> Callable[..., None]:
         self._once.warn(method, f"SummaryWriter.{method}() cannot be drawn, so it does nothing")
 
     return warn
+
+
+def _read_once(value: Any) -> Any:
+    """Returns a tensor's number for the two places that need it. A bad value is rejected later."""
+    try:
+        return only_element(value, "a metric") if hasattr(value, "shape") else value
+    except Exception:  # noqa: BLE001
+        reraise_if_from_signal()
+        return value
 
 
 class _Results:
@@ -54,6 +67,7 @@ class _Results:
                     points.put_point(name, 0, value, time.time())
 
 
+@untraced
 class SummaryMethods:
     _publisher: Publisher | None = None
 
@@ -92,14 +106,7 @@ class SummaryMethods:
         walltime: float | None = None,
     ) -> None:
         """Logs each value as the series `main_tag/tag`, and draws them on one panel."""
-        if not isinstance(tag_scalar_dict, Mapping):
-            self._open().scalars(tag_scalar_dict)  # which rejects it
-            return
-        for tag, value in tag_scalar_dict.items():
-            if (name := f"{main_tag}/{tag}") not in self._paneled:
-                self._paneled.add(name)
-                self._open().style(name, panel=main_tag)
-            self.add_scalar(name, value, global_step, walltime)
+        self._add_row(main_tag, tag_scalar_dict, whole_step(global_step), walltime)
 
     def add_hparams(
         self,
@@ -118,14 +125,16 @@ class SummaryMethods:
             self._once.warn("hparams", "add_hparams() takes two dicts, so its values are left out")
             return
         self._open().set_config(hparam_dict)
-        for metric, value in metric_dict.items():
-            if global_step is None:
+        metric_dict = {metric: _read_once(value) for metric, value in metric_dict.items()}
+        step = whole_step(global_step)
+        if global_step is None:
+            for metric, value in metric_dict.items():
                 self._add_result(metric, value)
-            else:
-                self.add_scalar(metric, value, global_step)
+        else:
+            self._open().scalars(metric_dict, step)
         trial = {"trial": run_name or name or len(self._trials) + 1, **hparam_dict, **metric_dict}
         self._trials.append({key: to_setting(key, value) for key, value in trial.items()})
-        self._open().table("hparams", self._trials, whole_step(global_step))
+        self._open().table("hparams", self._trials, step)
 
     def add_histogram(
         self,
@@ -302,6 +311,28 @@ class SummaryMethods:
 
     def _add(self, take: Any, tag: Any, step: Any, walltime: Any, *what: Any) -> None:
         summaries.log(self._open(), take, tag, step, walltime, *what)
+
+    def _add_row(
+        self, main_tag: str, values: Any, step: Any, walltime: Any
+    ) -> Iterable[tuple[str, Any]]:
+        """Returns the points whose values are numbers, as floats or on their way from a device."""
+        publisher = self._open()
+        if not isinstance(values, Mapping):
+            publisher.scalars(values)  # which rejects it
+            return ()
+        tags, numbers, types = to_row(values)
+        names = [f"{main_tag}/{tag}" for tag in tags]
+        bad = set(take_numbers(numbers, odd_positions(numbers, types)))
+        for name in itertools.filterfalse(self._paneled.__contains__, names):
+            self._paneled.add(name)
+            publisher.style(name, panel=main_tag)
+        points = list(zip(names, numbers, strict=True))
+        if walltime is None:
+            publisher.scalars(dict(points), step)
+        else:
+            for name, number in points:
+                summaries.log_dated_scalar(publisher, name, number, step, walltime)
+        return (point for at, point in enumerate(points) if at not in bad)
 
     def _add_result(self, name: Any, value: Any) -> None:
         publisher, results = self._open(), self._results

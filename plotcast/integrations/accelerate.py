@@ -9,6 +9,7 @@ from accelerate import PartialState, tracking
 from plotcast.integrations._adapting import LazyPublisher, Mute, share_names, watch_rank
 from plotcast.integrations.wandb._media import Image, Table
 from plotcast.integrations.wandb._values import log_values
+from plotcast.publisher.core import untraced
 from plotcast.publisher.publisher import Publisher
 
 __all__ = ["PlotcastTracker"]
@@ -49,6 +50,7 @@ class PlotcastTracker(tracking.GeneralTracker):  # type: ignore[misc]
     def store_init_configuration(self, values: Any) -> None:
         self.tracker.set_config(values)
 
+    @untraced
     def log(self, values: Mapping[str, Any], step: int | None = None, **_: Any) -> None:
         """Without a `step`, each call counts as one step."""
         if (publisher := self.tracker) is not self._mute:

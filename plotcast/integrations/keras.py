@@ -1,6 +1,7 @@
 """A callback for Keras 3, on any backend."""
 
 import contextlib
+import math
 import weakref
 from collections.abc import Mapping
 from typing import Any
@@ -99,11 +100,13 @@ class PlotcastCallback(Callback):  # type: ignore[misc]
         return settings
 
     def _log(self, phase: str, logs: _Logs, step: int) -> None:
+        row = {}
         for name, value in flatten(logs or {}, f"{phase}/"):
-            if getattr(value, "shape", ()) and (values := to_numbers(value)).size > 1:
-                self.publisher.bars(name, values.ravel(), step=step)  # a score for each class
+            if math.prod(getattr(value, "shape", ())) > 1:  # a score for each class
+                self.publisher.bars(name, to_numbers(value).ravel(), step=step)
             else:
-                self.publisher.scalar(name, value, step)
+                row[name] = value
+        self.publisher.scalars(row, step)
 
 
 def _batches_done(optimizer: Any) -> int:

@@ -28,16 +28,20 @@ class PlotcastOutputFormat(logger.KVWriter):  # type: ignore[misc]
         self, key_values: Mapping[str, Any], key_excluded: Mapping[str, Any], step: int = 0
     ) -> None:
         """Logs the values, but for those that are excluded from TensorBoard, such as the step."""
+        row: dict[str, Any] = {}
         for name, value in key_values.items():
             if value is not None and {"tensorboard", "plotcast"}.isdisjoint(
                 key_excluded.get(name) or ()
             ):
-                self._log(name, value, step)
+                self._log(name, value, step, row)
+        if row:
+            self.publisher.scalars(row, step)
 
     def close(self) -> None:
         self._publisher.flush()
 
-    def _log(self, name: str, value: Any, step: int) -> None:
+    def _log(self, name: str, value: Any, step: int, row: dict[str, Any]) -> None:
+        """Logs a value, or adds it to `row` if it is a scalar."""
         publisher = self.publisher
         if isinstance(value, logger.Video):
             publisher.video(name, value.frames, step, fps=value.fps, layout="NTCHW")
@@ -54,4 +58,4 @@ class PlotcastOutputFormat(logger.KVWriter):  # type: ignore[misc]
         elif any(side > 1 for side in getattr(value, "shape", ())):
             publisher.histogram(name, value, step)
         else:
-            publisher.scalar(name, value, step)
+            row[name] = value

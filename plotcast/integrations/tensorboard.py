@@ -13,6 +13,7 @@ from plotcast.inputs.values import to_float, to_step
 from plotcast.integrations._adapting import FLUSH_SECONDS, Mute, adapter_api, run_named, synced_run
 from plotcast.integrations._summaries import SummaryPublisher, log_buffer, whole_step
 from plotcast.integrations._summary_methods import SummaryMethods
+from plotcast.publisher.core import untraced
 from plotcast.publisher.publisher import Publisher
 from plotcast.support import notices
 
@@ -27,6 +28,7 @@ _MOST_EXPORTED = 1_000_000
 _runs: dict[str, Callable[[], str]] = {}  # by directory: what gives the id of its newest writer
 
 
+@untraced
 class SummaryWriter(SummaryMethods):
     """Records in `log_dir`, which also names the run. With `purge_step`, it continues that run.
 
@@ -59,7 +61,7 @@ class SummaryWriter(SummaryMethods):
             self._name = self._place.removeprefix(os.path.join(os.getcwd(), ""))
         self._publisher = None if write_to_disk else Mute()
         self._is_mute, self._has_opened = not write_to_disk, False
-        self._exported: dict[str, list[tuple[float, int, float]]] = {}
+        self._exported: dict[str, list[tuple[float, int, Any]]] = {}
         self._exported_count = 0
         self._open()
 
@@ -82,20 +84,22 @@ class SummaryWriter(SummaryMethods):
         global_step: Any = None,
         walltime: float | None = None,
     ) -> None:
-        super().add_scalars(main_tag, tag_scalar_dict, global_step, walltime)
-        for tag, value in tag_scalar_dict.items() if isinstance(tag_scalar_dict, Mapping) else ():
-            with contextlib.suppress(Exception):  # it has been rejected
-                step = to_step(whole_step(global_step))
-                point = (to_float(walltime or time.time()), step, to_float(value))
+        """Logs each value as the series `main_tag/tag`, and draws them on one panel."""
+        step = whole_step(global_step)
+        points = self._add_row(main_tag, tag_scalar_dict, step, walltime)
+        with contextlib.suppress(ValueError, TypeError):  # it has been rejected
+            moment, step = to_float(walltime or time.time()), to_step(step)
+            for name, number in points:
                 self._exported_count += 1
                 if self._exported_count <= _MOST_EXPORTED:
-                    key = f"{self.log_dir}/{main_tag}/{tag}"
-                    self._exported.setdefault(key, []).append(point)
+                    key = f"{self.log_dir}/{name}"
+                    self._exported.setdefault(key, []).append((moment, step, number))
 
     def export_scalars_to_json(self, path: Any) -> None:
         """Saves the values of `add_scalars` since the last export, as tensorboardX does."""
         with open(path, "w", encoding="utf-8") as file:
-            json.dump(self._exported, file)
+            exported = self._exported.items()
+            json.dump({key: [(t, s, float(v)) for t, s, v in own] for key, own in exported}, file)
         if self._exported_count > _MOST_EXPORTED:
             notices.warn(
                 f"{path} has only the first {_MOST_EXPORTED:,} values; for all, use plotcast export"

@@ -50,11 +50,13 @@ class PlotcastCallback(TrainerCallback):  # type: ignore[misc]
     ) -> None:
         if not state.is_world_process_zero:
             return
-        publisher = self._open(args)
+        publisher, row = self._open(args), {}
         for key, value in (logs or {}).items():
-            log = publisher.text if isinstance(value, str) else publisher.scalar
-            if value is not None:
-                log(_series_name(key), value, state.global_step)
+            if isinstance(value, str):
+                publisher.text(_series_name(key), value, state.global_step)
+            elif value is not None:
+                row[_series_name(key)] = value
+        publisher.scalars(row, state.global_step)
 
     def on_predict(
         self, args: Any, state: Any, control: Any, metrics: Mapping[str, Any], **_: Any

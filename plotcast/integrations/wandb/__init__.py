@@ -16,6 +16,7 @@ from plotcast.integrations.wandb._settings import Settings, resolve_settings
 from plotcast.integrations.wandb._unkept import FROM_DISK, Artifact, once, remote, unkept
 from plotcast.integrations.wandb.errors import CommError, Error, UsageError
 from plotcast.publisher import launchers
+from plotcast.publisher.core import untraced
 from plotcast.publisher.options import script_name
 from plotcast.recordings.places import DEFAULT_DIRECTORY
 from plotcast.store.configs import merged
@@ -161,6 +162,7 @@ def finish(exit_code: int | None = None, quiet: Any = None) -> None:
         run.finish(exit_code)
 
 
+@untraced
 def log(data: Any, step: Any = None, commit: bool | None = None, sync: Any = None) -> None:
     (run or _current("log")).log(data, step, commit)
 

@@ -7,16 +7,18 @@ from collections.abc import Mapping
 from typing import Any
 
 from plotcast.errors import RejectedError
-from plotcast.inputs.values import flatten, label_text, to_step
+from plotcast.inputs.values import to_step
 from plotcast.integrations._adapting import adapter_api
 from plotcast.integrations.wandb._metrics import Metrics
-from plotcast.integrations.wandb._values import Taken, log_taken, take
+from plotcast.integrations.wandb._values import Taken, log_row, take_row
+from plotcast.publisher.core import untraced
 from plotcast.publisher.publisher import Publisher
 from plotcast.support import notices
 
 _PATIENCE_SECONDS = 1.0
 
 
+@untraced
 class History:
     """Collects the open row, and logs it when it is committed.
 
@@ -39,21 +41,23 @@ class History:
         if self._pid != os.getpid():
             self._attach()
         adapter_api(self._publisher).claim_training_thread()
-        values = [(label_text(name), take(value)) for name, value in flatten(data)]
+        values = take_row(data, relabels=True)
         with self._lock:
             if step is not None and not self._move_to(step, values):
                 return
-            row = self._row
-            for name, value in values:
-                if value is not None:
-                    if name in row:
-                        self._overwritten.add(name)
-                        self._published.discard(name)
-                    row[name] = value
-                    self._metrics.latest[name] = value
+            if self._row:
+                repeated = self._row.keys() & values.keys()
+                self._overwritten |= repeated
+                self._published -= repeated
+            self._row.update(values)
+            self._metrics.latest.update(values)
             if commit or (commit is None and step is None):
                 self._commit()
                 self.step += 1
+
+    def locked(self) -> contextlib.AbstractContextManager[Any]:
+        """Returns the lock of the row and the metrics. A child that has not logged needs none."""
+        return self._lock if self._pid == os.getpid() else contextlib.nullcontext()
 
     def close(self) -> None:
         """Commits the open row. At exit a frozen thread may hold the lock, so the wait is short."""
@@ -61,6 +65,7 @@ class History:
         if self._lock.acquire(timeout=_PATIENCE_SECONDS):
             try:
                 self._commit()
+                adapter_api(self._publisher).finish_transfers()
                 self._metrics.publish()
             finally:
                 self._lock.release()
@@ -72,14 +77,14 @@ class History:
         if adapter_api(self._publisher).before_close(self.close):
             threading.Thread(target=self._run, name="plotcast-wandb", daemon=True).start()
 
-    def _move_to(self, step: Any, values: list[tuple[str, Taken | None]]) -> bool:
+    def _move_to(self, step: Any, values: dict[str, Taken]) -> bool:
         try:
             wanted = to_step(step)
         except Exception as error:  # noqa: BLE001 (nothing that is logged may end training)
-            adapter_api(self._publisher).reject("scalar", values[0][0] if values else "", error)
+            adapter_api(self._publisher).reject("scalar", next(iter(values), ""), error)
             return False
         if wanted < self.step:
-            for name, _ in values:
+            for name in values:
                 self._once.warn(
                     name,
                     f"{name!r} at step {wanted:,} is dropped, as W&B drops it, since the run is at "
@@ -93,9 +98,11 @@ class History:
 
     def _commit(self) -> None:
         row, published, self._row, self._published = self._row, self._published, {}, set()
-        for name, value in self._metrics.completed(row).items():
-            if name not in published:
-                log_taken(self._publisher, name, value, self.step)
+        row = self._metrics.completed(row)
+        if published:
+            row = {name: value for name, value in row.items() if name not in published}
+        if row:
+            log_row(self._publisher, row, self.step)
 
     def _run(self) -> None:
         seen: object = None
@@ -103,9 +110,9 @@ class History:
             with self._lock:
                 if seen is self._row:
                     waiting = self._row.keys() - self._published - self._overwritten
-                    for name in (key for key in self._row if key in waiting):
-                        self._published.add(name)
-                        with contextlib.suppress(RejectedError):  # this is not the job's thread
-                            log_taken(self._publisher, name, self._row[name], self.step)
+                    self._published |= waiting
+                    with contextlib.suppress(RejectedError):  # this is not the job's thread
+                        row = {name: value for name, value in self._row.items() if name in waiting}
+                        log_row(self._publisher, row, self.step)
                 seen = self._row
                 self._metrics.publish()

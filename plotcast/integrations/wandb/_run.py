@@ -25,6 +25,7 @@ from plotcast.integrations.wandb._resuming import Earlier
 from plotcast.integrations.wandb._settings import Settings
 from plotcast.integrations.wandb._unkept import FROM_DISK, remote, unkept
 from plotcast.integrations.wandb.errors import UsageError
+from plotcast.publisher.core import untraced
 from plotcast.publisher.model_watch import ModelWatch
 from plotcast.publisher.publisher import Publisher
 from plotcast.recordings.edits import change_edit
@@ -117,6 +118,7 @@ class Run:
         self.settings.run_tags = tags
         self._edit(lambda edit: msgspec.structs.replace(edit, tags=edit.tags | changes))
 
+    @untraced
     def log(
         self,
         data: Mapping[str, Any],
@@ -238,8 +240,8 @@ class _WatchLogger:
             own = f"{_WATCHED_PARTS[part]}/{self._graph}{parameter}"
             self._publisher.histogram(own, values, self._history.step)
 
-    def scalar(self, name: str, value: Any, step: Any) -> None:
-        self._publisher.scalar(name, value, self._history.step)
+    def scalars(self, values: Mapping[str, Any], step: Any) -> None:
+        self._publisher.scalars(values, self._history.step)
 
     def table(self, name: str, table: Any, step: Any, *, columns: Any) -> None:
         self._publisher.table(name, table, self._history.step, columns=columns)

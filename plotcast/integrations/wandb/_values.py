@@ -5,14 +5,27 @@ from typing import Any
 
 import numpy as np
 
-from plotcast.inputs.values import PLAIN_NUMBERS, flatten, to_float, to_numbers
+from plotcast.errors import RejectedError
+from plotcast.inputs.values import (
+    PLAIN_NUMBERS,
+    PYTHON_NUMBERS,
+    label_text,
+    odd_positions,
+    to_float,
+    to_numbers,
+    to_row,
+)
 from plotcast.integrations.wandb._media import Image, Media, Table, are_alike, as_figure, log_images
 from plotcast.integrations.wandb.plot import Chart
+from plotcast.publisher.core import untraced
 from plotcast.publisher.publisher import Publisher
+from plotcast.publisher.transfers import Coming, start_transfers
 
 _MOST_BARS = 32  # W&B makes a histogram of a longer array
 
-Taken = float | int | str | Media
+_NUMPY_NUMBERS, _SCALARS = PLAIN_NUMBERS - PYTHON_NUMBERS, PYTHON_NUMBERS | {Coming}
+
+Taken = float | int | Coming | str | Media
 
 
 class _Several(Media):
@@ -45,7 +58,7 @@ class _Refused(Media):
 
 def take(value: Any) -> Taken | None:
     """Returns a copy that can be logged later, or None if there is nothing to log."""
-    if value is None or type(value) in (float, int, bool) or isinstance(value, str):
+    if value is None or type(value) in PYTHON_NUMBERS or isinstance(value, str | Coming):
         return value  # type: ignore[no-any-return]
     try:
         return float(value) if type(value) in PLAIN_NUMBERS else _take_other(value)
@@ -53,19 +66,48 @@ def take(value: Any) -> Taken | None:
         return _Refused(error)
 
 
-def log_taken(publisher: Publisher, name: str, value: Taken, step: Any) -> None:
-    if isinstance(value, Media):
-        value.log(publisher, name, step)
-    elif isinstance(value, str):
-        publisher.text(name, value, step)
-    else:
-        publisher.scalar(name, value, step)
+def take_row(data: Mapping[Any, Any], *, relabels: bool = False) -> dict[str, Taken]:
+    """Returns what `take` makes of each value, by its flat name. Numbers cost no Python each.
+
+    With `relabels`, a key that is no text becomes one, as in W&B.
+    """
+    names, values, types = to_row(data)
+    if relabels and not (set(map(type, names)) == {str} and "".join(names).isascii()):
+        names = list(map(label_text, names))
+    if not types <= PYTHON_NUMBERS:
+        if not types & PLAIN_NUMBERS <= PYTHON_NUMBERS:
+            values = [float(value) if type(value) in _NUMPY_NUMBERS else value for value in values]
+        for at in start_transfers(values, odd_positions(values, types)):
+            values[at] = take(values[at])
+        return {name: value for name, value in zip(names, values, strict=True) if value is not None}
+    return dict(zip(names, values, strict=True))
 
 
+def log_row(publisher: Publisher, row: dict[str, Taken], step: Any) -> None:
+    """Logs the scalars together, and then the others."""
+    if set(map(type, row.values())) <= _SCALARS:
+        publisher.scalars(row, step)
+        return
+    others = {name: value for name, value in row.items() if type(value) not in _SCALARS}
+    scalars, rejections = row.copy(), []
+    for name in others:
+        del scalars[name]
+    publisher.scalars(scalars, step)
+    for name, value in others.items():
+        try:
+            if isinstance(value, Media):
+                value.log(publisher, name, step)
+            else:
+                publisher.text(name, value, step)
+        except RejectedError as error:  # The rest of the row is still logged.
+            rejections.append(error)
+    if rejections:
+        raise rejections[0]
+
+
+@untraced
 def log_values(publisher: Publisher, values: Mapping[str, Any], step: Any) -> None:
-    for name, value in flatten(values):
-        if (taken := take(value)) is not None:
-            log_taken(publisher, name, taken, step)
+    log_row(publisher, take_row(values), step)
 
 
 def _take_other(value: Any) -> Taken | None:
