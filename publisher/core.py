@@ -223,36 +223,17 @@ class Core:
             return ()
         if not (self.sender or self.start()) or not self.outbox.is_open:
             return zip(names, values, itertools.repeat(step))
-        moment, odd = time(), odd_positions(values, types)
-        left: list[tuple[Any, Any]] = []
-        if odd or is_computing(step):
-            values.append(step)  # It shares the transfer, if it is on the device too.
-            bad = _transfers().take_numbers(values, odd, also=[len(names)])
-            step, left = values.pop(), [(names[at], values[at]) for at in bad]
-            for at in reversed(bad):
-                del names[at], values[at]
         try:
-            step = _scalar_step(step)
-        except Exception:  # noqa: BLE001 (`scalar` says what is wrong with it)
-            reraise_if_from_signal()
-        else:
-            if not lifecycle.is_own_thread():
-                self.claim_training_thread()
-            has_coming = bool(odd) and not set(map(type, values)) <= PLAIN_NUMBERS
-            with self.outbox.lock:
-                if has_coming or is_computing(step) or (self.held and self.held.rows):
-                    names, values, refused = self._held_rows().divert(names, values, step, moment)
-                    left += refused
-                names, values = self._put_row(names, values, step, moment)
-            if self.held:
-                self.held.collect()
-        return [(*point, step) for point in (*zip(names, values, strict=True), *left)]
+            return self._log_row(names, values, odd_positions(values, types), step)
+        except Exception as error:  # noqa: BLE001 (nothing that is logged may end training)
+            self.reject("scalar", names[0] if names else "", error)
+            return ()
 
     def attend(self) -> None:
         """Follows a scalar call for which the journal `is_awaited`."""
         self.outbox.attend()
-        if self.held:
-            self.held.collect()
+        if self.held and self.held.rows:
+            self.held.glance()
 
     def flush(self, timeout: float) -> bool:
         if self._life is None:
@@ -496,6 +477,35 @@ class Core:
                 self._held_rows().add_point(name, step, value, moment)
         if self.held:
             self.held.collect()
+
+    def _log_row(
+        self, names: list[Any], values: list[Any], odd: list[int], step: Any
+    ) -> list[tuple[Any, Any, Any]]:
+        """`odd` has the positions of the values that are no plain numbers."""
+        moment = time()
+        left: list[tuple[Any, Any]] = []
+        if odd or is_computing(step):
+            values.append(step)  # It shares the transfer, if it is on the device too.
+            bad = _transfers().take_numbers(values, odd, also=[len(names)])
+            step, left = values.pop(), [(names[at], values[at]) for at in bad]
+            for at in reversed(bad):
+                del names[at], values[at]
+        try:
+            step = _scalar_step(step)
+        except Exception:  # noqa: BLE001 (`scalar` says what is wrong with it)
+            reraise_if_from_signal()
+        else:
+            if not lifecycle.is_own_thread():
+                self.claim_training_thread()
+            has_coming = bool(odd) and not set(map(type, values)) <= PLAIN_NUMBERS
+            with self.outbox.lock:
+                if has_coming or is_computing(step) or (self.held and self.held.rows):
+                    names, values, refused = self._held_rows().divert(names, values, step, moment)
+                    left += refused
+                names, values = self._put_row(names, values, step, moment)
+            if self.held:
+                self.held.collect()
+        return [(*point, step) for point in (*zip(names, values, strict=True), *left)]
 
     def _put_row(
         self, names: list[Any], values: list[Any], step: Any, moment: float

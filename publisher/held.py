@@ -20,6 +20,7 @@ from plotcast.support import notices
 from plotcast.support.signals import reraise_if_from_signal
 
 _ROW_BYTES, _VALUE_BYTES = 1024, 128  # about what each takes here, with its transfer
+_GLANCE_SECONDS = 50e-6
 
 
 class _Row(NamedTuple):
@@ -59,6 +60,7 @@ class HeldRows:
         self._last_row: dict[str, int] = {}  # by name, the count of rows up to its last one
         self._added = self._removed = 0
         self._is_collecting = False
+        self._next_glance = 0.0
 
     def has(self, name: str) -> bool:
         return self._last_row.get(name, 0) > self._removed
@@ -105,6 +107,8 @@ class HeldRows:
         return *chosen(names, values, [not does_wait for does_wait in waits]), refused
 
     def _add(self, names: list[str], values: list[Any], step: Any, moment: float) -> None:
+        if not names:
+            return
         outbox = self._outbox
         transfers = {value.transfer for value in (*values, step) if type(value) is Coming}
         row = _Row(names, values, step, moment, tuple(transfers))
@@ -134,6 +138,14 @@ class HeldRows:
                             self._hand_in()
         if self.rows:  # The next scalar call is to look again.
             self._outbox.journal.is_awaited = True
+
+    def glance(self) -> None:
+        """Collects for the hot path, where most calls of a burst must cost less than a look."""
+        if (now := time.monotonic()) < self._next_glance:
+            self._outbox.journal.is_awaited = True
+        else:
+            self._next_glance = now + _GLANCE_SECONDS
+            self.collect()
 
     def tend(self) -> None:
         """Collects on the sender's thread, which comes back for as long as it can expect more."""

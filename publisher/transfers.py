@@ -223,7 +223,12 @@ class _CudaTransfer(Transfer):
             block = self._free_block(torch, 1 << (count - 1).bit_length())
             self._words = block.words[:count]
             self._words.fill(_MARK)
-            block.chunk[block.start : block.start + count].copy_(source, non_blocking=True)
+            try:
+                block.chunk[block.start : block.start + count].copy_(source, non_blocking=True)
+            except RuntimeError:  # as under vmap
+                reraise_if_from_signal()
+                _free_blocks[len(block.words)].append((block, 0))
+                raise
         self._owned.append(block)
 
     @staticmethod

@@ -6,6 +6,7 @@ import tempfile
 
 from benchmarks import (
     copying,
+    device_scalars,
     drawing,
     frames,
     fronts,
@@ -29,6 +30,7 @@ from benchmarks.harness import machine
 BENCHMARKS = {
     "scalars": scalars.flat_out,
     "paced": scalars.paced,
+    "device-scalar": device_scalars.calls,
     "sampling": sampling.cost,
     "print": sampling.prints,
     "unwatched-python": sampling.unwatched,

@@ -230,6 +230,71 @@ def _tensors(bench: Bench) -> Iterator[Outcome]:
     )
 
 
+def _scalars(bench: Bench) -> Iterator[Outcome]:
+    probed = bench.probe("scalars").succeeded()
+    facts, board = probed.facts, probed.run().load()
+    yield Outcome(
+        "a scalar call does not wait for the device",
+        facts["call_seconds"] < 0.5 and facts["is_early"],
+        f"four took {facts['call_seconds'] * 1000:.1f} ms behind a kernel of 2 s",
+    )
+    yield Outcome(
+        "a dict of tensors is one transfer",
+        facts["copies"] == 1,
+        f"{facts['copies']} for 200 tensors of four types",
+    )
+    yield Outcome(
+        "a copy into pinned memory is seen to arrive, with no further CUDA call",
+        facts["left_when_quiet"] == 0,
+        f"{facts['left_when_quiet']} rows were left in a job that went quiet",
+    )
+    series = board.series("value")
+    found = list(zip(series.steps.tolist(), series.values.tolist(), strict=True))
+    wrong = [n for n in range(200) if board.series(f"n{n}").values.tolist() != [n] * 6]
+    yield Outcome(
+        "values and steps are those at the time of the call",
+        found == [(1, 1), (2, 2), (3, 3), (4, 4), (5, 6)] and not wrong,
+        f"{found}, and {len(wrong)} wrong series of 200",
+    )
+    yield Outcome(
+        "a tensor that is logged during a capture is rejected, and the graph runs",
+        facts["rejected"] == 3 and found[-1][1] == 6 and "plain" in board.names(),
+        f"{facts['rejected']} of 3 were rejected",
+    )
+    yield Outcome(
+        "a forked child survives the pinned memory", facts["child"] == 0, f"status {facts['child']}"
+    )
+    values = board.series("alternating").values
+    torn = (values[0::2] != 1 / 3).sum() + (values[1::2] != -1e-300 / 7).sum()
+    yield Outcome(
+        "the host never sees half of a value",
+        len(values) == (20_000 if bench.gpus else 500) and not torn,
+        f"{torn} of {len(values):,} were wrong",
+    )
+
+
+def _compiled(bench: Bench) -> Iterator[Outcome]:
+    board = bench.probe("compiled").succeeded().run().load()
+    inside, outside = (board.series(name).values.tolist() for name in ("inside", "outside"))
+    yield Outcome(
+        "values are right inside and after a function that is compiled to CUDA graphs",
+        (inside, outside) == (list(range(0, 40, 2)), list(range(1, 40, 2))),
+        f"{len(inside)} and {len(outside)} points, ending with {inside[-1:]} and {outside[-1:]}",
+    )
+
+
+def _stepping(bench: Bench) -> Iterator[Outcome]:
+    facts = bench.probe("stepping").succeeded().facts
+    for ours, item, what in (("tensor", "item", "a tensor"), ("dict", "items", "100 tensors")):
+        times = (facts[way] * 1000 for way in (ours, item, "nothing"))
+        yield Outcome(
+            f"a step that logs {what} is shorter than one that calls .item()",
+            # The simulated stream runs Python for each tensor, which takes longer than the step.
+            facts[ours] < facts[item] if bench.gpus or ours == "tensor" else None,
+            "{:.2f} ms, against {:.2f} ms, and {:.2f} ms with no logging".format(*times),
+        )
+
+
 def _scaled(bench: Bench) -> Iterator[Outcome]:
     board = bench.probe("scaled").succeeded().run().load()
     plain, fused = (board.series(f"{name}/gradient_norm") for name in ("plain", "fused"))
@@ -269,6 +334,9 @@ CHECKS: dict[str, Callable[[Bench], Iterator[Outcome]]] = {
     "context": _context,
     "nvml": _nvml,
     "tensors": _tensors,
+    "scalars": _scalars,
+    "compiled": _compiled,
+    "stepping": _stepping,
     "scaled": _scaled,
     "same-job": _same_job,
     **{

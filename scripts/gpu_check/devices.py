@@ -59,6 +59,23 @@ class Gpu:
             yield
         graph.replay()
 
+    def tensor(self, data: Any, dtype: torch.dtype = torch.float32) -> torch.Tensor:
+        return torch.tensor(data, dtype=dtype, device="cuda")
+
+    def compute(self, seconds: float) -> None:
+        """Keeps the current stream busy for that long."""
+        self.hold_up(seconds)
+
+    def synchronize(self) -> None:
+        torch.cuda.synchronize()
+
+    def count_copies(self, work: Callable[[], None]) -> int:
+        """Returns how many copies to the host the work makes."""
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+            work()
+            self.synchronize()
+        return sum("Memcpy DtoH" in event.name for event in profile.events())
+
     def fail_an_assertion(self) -> None:
         torch.zeros(4, device="cuda")[torch.tensor([9], device="cuda")].item()
 
@@ -118,3 +135,36 @@ class Rehearsal(Gpu):
 
     def make_context(self) -> None:
         self._has_context = True
+
+
+class StreamRehearsal(Rehearsal):
+    """A rehearsal whose tensors are on a simulated stream."""
+
+    def __init__(self) -> None:
+        from gpu_check.simulated_cuda import stream
+
+        self._cuda = stream
+        stream.install()
+
+    def join(self, timeout: float = 120) -> None:
+        pass
+
+    def tensor(self, data: Any, dtype: torch.dtype = torch.float32) -> torch.Tensor:
+        return self._cuda.tensor(data, dtype=dtype)
+
+    def compute(self, seconds: float) -> None:
+        self._cuda.enqueue(lambda: time.sleep(seconds))
+
+    def synchronize(self) -> None:
+        self._cuda.synchronize()
+
+    def count_copies(self, work: Callable[[], None]) -> int:
+        before = self._cuda.calls["transfer"]
+        work()
+        return self._cuda.calls["transfer"] - before
+
+    @contextlib.contextmanager
+    def capture(self) -> Iterator[None]:
+        with self._cuda.capture() as replay:
+            yield
+        replay()

@@ -5,6 +5,7 @@ Only those that log import plotcast, so that the others also run where it is not
 
 import contextlib
 import faulthandler
+import gc
 import hashlib
 import json
 import os
@@ -22,7 +23,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from gpu_check.devices import RANK, Gpu, Rehearsal
+from gpu_check.devices import RANK, Gpu, Rehearsal, StreamRehearsal
 
 _MOST_SECONDS = 70
 _facts: dict[str, Any] = {}
@@ -202,6 +203,96 @@ def tensors(device: Gpu) -> None:
             values.data.zero_()
 
 
+def scalars(device: Gpu) -> None:
+    """Logs behind a long kernel, goes quiet, and logs in a capture and before a fork."""
+    import plotcast
+
+    device.join()
+    kinds = (torch.float32, torch.bfloat16, torch.float64, torch.int64)
+    row = {f"n{number}": device.tensor(number, kinds[number % 4]) for number in range(200)}
+    value, step = device.tensor(0.0), device.tensor(0, torch.int64)
+    with plotcast.Publisher("job") as pub:
+
+        def log() -> None:
+            pub.scalar("value", value.add_(1), step.add_(1))
+            pub.scalars(row)
+
+        with torch.inference_mode():  # The first calls load kernels and pin memory.
+            log()
+        note(copies=device.count_copies(lambda: pub.scalars(row)))
+        pub.flush(30)
+        device.compute(2)
+        began = time.perf_counter()
+        log()
+        log()
+        note(call_seconds=time.perf_counter() - began, is_early=not pub.flush(0.1))
+        # `stats` would collect the values itself.
+        held, deadline = pub._core.held, time.monotonic() + 20
+        while held.rows and time.monotonic() < deadline:
+            time.sleep(0.05)
+        note(left_when_quiet=len(held.rows))
+        log()
+        with device.capture():
+            pub.scalar("captured", value.add_(1))
+            pub.scalars({"captured": value, "plain": 1})
+            pub.histogram("captured histogram", value)
+            pub.flush(1)
+        log()
+        note(rejected=sum(kind.rejected for kind in pub.stats().values()))
+        if (child := os.fork()) == 0:
+            gc.collect()
+            os._exit(0)
+        note(child=os.waitpid(child, 0)[1])
+        # A value that is read while it is being written would be neither of these.
+        pair = [device.tensor(number, torch.float64) for number in (1 / 3, -1e-300 / 7)]
+        for count in range(20_000 if device.name == "cuda" else 500):
+            pub.scalar("alternating", pair[count % 2])
+
+
+def compiled(device: Gpu) -> None:
+    """CUDA graphs overwrite their outputs at the next step, so a late copy would be wrong."""
+    import plotcast
+
+    options = {"mode": "reduce-overhead"} if device.name == "cuda" else {"backend": "aot_eager"}
+    with plotcast.Publisher("job", strict=True) as pub:
+
+        @torch.compile(**options)
+        def train(inputs: torch.Tensor) -> torch.Tensor:
+            pub.scalar("inside", doubled := (inputs * 2).sum())
+            return doubled + 1
+
+        for step in range(20):
+            torch.compiler.cudagraph_mark_step_begin()
+            pub.scalar("outside", train(torch.full((1,), float(step), device=device.name)))
+
+
+def stepping(device: Gpu) -> None:
+    """A step has 5 ms of work for the host, and then 5 ms for the device, which can overlap."""
+    import plotcast
+
+    device.join()
+    values = {f"n{number}": device.tensor(float(number)) for number in range(100)}
+    with plotcast.Publisher("job", strict=True) as pub:
+        ways: dict[str, Callable[[], object]] = {
+            "nothing": lambda: None,
+            "tensor": lambda: pub.scalar("loss", values["n0"]),
+            "item": lambda: pub.scalar("loss", values["n0"].item()),
+            "dict": lambda: pub.scalars(values),
+            "items": lambda: pub.scalars({name: value.item() for name, value in values.items()}),
+        }
+        seconds: dict[str, list[float]] = {way: [] for way in ways}
+        for _ in range(5):
+            for way, log in ways.items():
+                began = time.perf_counter()
+                for _ in range(50):
+                    time.sleep(0.005)
+                    device.compute(0.005)
+                    log()
+                device.synchronize()
+                seconds[way].append((time.perf_counter() - began) / 50)
+    note(**{way: statistics.median(times) for way, times in seconds.items()})
+
+
 def scaled(device: Gpu) -> None:
     import plotcast
 
@@ -242,4 +333,5 @@ if __name__ == "__main__":
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     # A probe that hangs says where, and cannot keep the GPU after the check has ended.
     faulthandler.dump_traceback_later(_MOST_SECONDS, exit=True)
-    globals()[sys.argv[2]](Gpu() if sys.argv[1] == "cuda" else Rehearsal(), *sys.argv[3:])
+    rehearsal = StreamRehearsal if sys.argv[2] in ("scalars", "stepping") else Rehearsal
+    globals()[sys.argv[2]](Gpu() if sys.argv[1] == "cuda" else rehearsal(), *sys.argv[3:])

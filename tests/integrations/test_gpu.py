@@ -37,5 +37,5 @@ def test_without_a_gpu_the_check_says_so_and_fails():
 @pytest.mark.network
 @pytest.mark.alone
 def test_the_checks_can_be_rehearsed_on_the_cpu():
-    result = gpu_check("--rehearse", "pending", "tensors")
-    assert (result.returncode, "11 held, 0 failed" in result.stdout) == (0, True), result
+    result = gpu_check("--rehearse", "pending", "tensors", "scalars")
+    assert (result.returncode, "18 held, 0 failed" in result.stdout) == (0, True), result

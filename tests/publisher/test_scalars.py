@@ -1,6 +1,7 @@
 import asyncio
 import enum
 import math
+import random
 import threading
 import time
 from decimal import Decimal
@@ -188,3 +189,63 @@ def test_timed_is_a_block_and_a_decorator(pub, board):
     assert 0.01 <= inner <= outer - 0.01
     assert board().latest("time/task").value >= 0.009
     assert board().latest("time/block").step == 9
+
+
+WIDE = [f"layer{number}/norm" for number in range(100)]
+
+
+@pytest.mark.parametrize("kind", [float, int, np.float32, np.uint8, Decimal, np.array])
+def test_a_wide_dict_is_one_row(pub, board, kind):
+    for step in (np.int64(3), None, 7.0):
+        pub.scalars({name: kind(number) for number, name in enumerate(WIDE)}, step)
+    current = board()
+    for number, name in enumerate(WIDE):
+        series = current.series(name)
+        assert (series.steps.tolist(), series.values.tolist()) == ([3, 4, 7], [number] * 3)
+        assert series.times.tolist() == current.series(WIDE[0]).times.tolist()
+
+
+@pytest.mark.parametrize(
+    "bad", [{"x": None}, {"x": 10**400}, {"x": "1"}, {"": 1}, {5: 1}, {"words": 1}], ids=repr
+)
+def test_a_bad_entry_leaves_the_rest_of_a_wide_dict_a_row(pub, board, caplog, bad):
+    pub.text("words", "hi")
+    for step in range(3):
+        pub.scalars(bad | dict.fromkeys(WIDE, step), step)
+    first, last = (board().series(name) for name in (WIDE[0], WIDE[-1]))
+    assert first.values.tolist() == last.values.tolist() == [0, 1, 2]
+    assert first.times[-1] == last.times[-1]
+    assert (pub.stats()["scalar"].count, pub.stats()["scalar"].rejected) == (300, 3)
+    assert len(caplog.messages) == 1
+
+
+@pytest.mark.parametrize("step", [0.5, "1", 2**63])
+def test_a_bad_step_rejects_each_point_of_a_wide_dict(pub, step):
+    pub.scalars(dict.fromkeys(WIDE, 1.0), step)
+    assert (pub.stats()["scalar"].count, pub.stats()["scalar"].rejected) == (0, 100)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rows_whose_names_come_and_go_equal_single_calls(pub, board, seed):
+    chance = random.Random(seed)
+    for count in range(30):
+        step = chance.choice([None, chance.randrange(50)])
+        row = {name: chance.random() for name in chance.sample(WIDE, chance.randrange(100))}
+        given = {"rows": row, "rows/layer0/norm": count} if count % 2 else {"rows": row}
+        pub.scalars(given, step)
+        for name, value in [*row.items(), *[(WIDE[0], count)] * (count % 2)]:
+            pub.scalar(f"single/{name}", value, step)
+    current = board()
+    for name in WIDE:
+        ours, single = (current.series(f"{way}/{name}") for way in ("rows", "single"))
+        assert ours.steps.tolist() == single.steps.tolist()
+        assert ours.values.tolist() == single.values.tolist()
+
+
+def test_plain_numbers_load_nothing_for_devices(run_script):
+    result = run_script("""
+        with plotcast.Publisher("job") as pub:
+            pub.scalars({f"n{number}": np.float32(number) for number in range(100)})
+        print([name for name in sys.modules if name.endswith((".transfers", ".held"))])
+    """)
+    assert result.stdout == "[]\n"
