@@ -216,9 +216,10 @@ class _CudaTransfer(Transfer):
         with torch.no_grad():
             parts = [self._stacked(torch, group).double() for group in groups]
             source = parts[0] if len(parts) == 1 else torch.cat(parts)
-            # A fake tensor, say, would take the copy and never carry it out.
+            # A fake tensor would never carry the copy out, and a lazy negation would be applied
+            # on the host, before the value is there.
             is_real = type(source).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
-            require(is_real, "this kind of tensor is read in the call")
+            require(is_real and not source.is_neg(), "this kind of tensor is read in the call")
             self._count = count = len(source)
             block = self._free_block(torch, 1 << (count - 1).bit_length())
             self._words = block.words[:count]

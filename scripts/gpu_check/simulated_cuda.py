@@ -18,7 +18,16 @@ from torch.utils._pytree import tree_map_only
 
 _RUBBISH = 99
 _READS = {"item", "tolist", "cpu", "numpy", "__float__", "__int__", "__index__", "__bool__"}
-_QUESTIONS = {"__get__", "numel", "dim", "size", "__len__", "is_complex", "is_floating_point"}
+_QUESTIONS = {
+    "__get__",
+    "numel",
+    "dim",
+    "size",
+    "__len__",
+    "is_complex",
+    "is_neg",
+    "is_floating_point",
+}
 _VIEWS = {"reshape", "view", "detach", "__getitem__", "requires_grad_"}
 
 

@@ -338,6 +338,48 @@ def test_a_wide_dict_of_jax_arrays_is_one_transfer():
     assert [board.latest(f"n{n}").value for n in range(600)] == [n + 0.5 for n in range(600)]
 
 
+def test_only_the_jobs_threads_read_what_jax_has_on_a_gpu():
+    code = """
+        from plotcast.publisher import transfers
+        transfers._platform, readers, read = lambda _: "gpu", set(), transfers._JaxTransfer._read
+        transfers._JaxTransfer._read = lambda self: readers.add(threading.get_ident()) or read(self)
+        pub.scalars({"a": on_device(1.0), "b": on_device(2.0)})
+        go_on = stall()
+        pub.scalar("a", value := on_device(3.0))
+        go_on()
+        value.block_until_ready()
+        assert pub._core.sender.flush(30) and pub._core.held.rows
+        pub.close()
+        assert readers == {threading.get_ident()}
+    """
+    assert points(logged(JAX, code), "a") == [(0, 1), (1, 3)]
+
+
+def test_a_signal_handler_may_log_and_flush_amid_the_calls():
+    code = """
+        import itertools, signal
+        counts, ahead = itertools.count(), stall()
+        values = [on_device(count) for count in range(20)]
+        from plotcast.publisher.transfers import take_number
+        values = [take_number(value) for value in values]  # JAX itself is not re-entrant
+        ahead()
+        def handle(*_):
+            pub.scalar("handled", values[next(counts) % 20])
+            pub.flush(0.01)
+            signal.setitimer(signal.ITIMER_REAL, 0.002)
+        signal.signal(signal.SIGALRM, handle)
+        handle()
+        for count in range(20_000):
+            pub.scalar("loss", values[count % 20] if count % 2 else count % 20)
+        signal.signal(signal.SIGALRM, signal.SIG_IGN)
+        pub.scalar("total", next(counts))
+    """
+    board = logged(JAX, code)
+    assert board.series("loss").values.tolist() == list(range(20)) * 1000
+    total = int(board.latest("total").value)
+    assert board.series("handled").values.tolist() == [count % 20 for count in range(total)]
+
+
 def test_jax_values_on_a_mesh_and_under_a_trace():
     code = """
         mesh = jax.make_mesh((2,), ("data",))
