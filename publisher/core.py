@@ -101,12 +101,7 @@ def untraced(target: _Untraced) -> _Untraced:
     return target
 
 
-@untraced
-def host_float(value: Any) -> float:
-    """Converts for the hot path, and raises rather than wait for a device."""
-    if is_computing(value):
-        raise BlockingIOError
-    return to_float(value)
+untraced(to_float)
 
 
 @untraced
@@ -118,6 +113,7 @@ def row_of(values: Any) -> tuple[list[Any], list[Any], set[type]]:
 
 @untraced
 def host_step(step: Any) -> int:
+    """Converts for the hot path, and raises rather than wait for a device."""
     if is_computing(step):
         raise BlockingIOError
     return index(step)

@@ -10,11 +10,11 @@ from time import time
 from typing import TYPE_CHECKING, Any
 
 from plotcast.inputs.configs import to_tags
-from plotcast.inputs.values import PLAIN_NUMBERS, WIDE_ROW
+from plotcast.inputs.values import PLAIN_NUMBERS, WIDE_ROW, are_at_hand, to_float
 from plotcast.journal.records import pack_record
 from plotcast.limits import Limits
 from plotcast.publisher.convert.snapshots import Snapshots
-from plotcast.publisher.core import Core, give_core, host_float, host_step, row_of, untraced
+from plotcast.publisher.core import Core, give_core, host_step, row_of, untraced
 from plotcast.publisher.measuring import Hook, Timer, Timing
 from plotcast.publisher.options import Options, Record, options_of
 from plotcast.publisher.run.description import Description
@@ -106,7 +106,7 @@ class Publisher:
         try:
             number = journal.numbers[name]
             if value.__class__ is not float and type(value) not in PLAIN_NUMBERS:
-                value = host_float(value)
+                value = to_float(value, may_wait=False)
             if step.__class__ is int:
                 at, now = step, time()
             elif step is None:
@@ -129,8 +129,8 @@ class Publisher:
         except Exception as error:  # noqa: BLE001
             self._core.reject("scalar", type(values).__name__, error)
             return
-        is_plain = types <= PLAIN_NUMBERS and (step is None or type(step) in PLAIN_NUMBERS)
-        if is_plain and len(names) < WIDE_ROW:
+        is_plain_step = step is None or type(step) in PLAIN_NUMBERS
+        if len(names) < WIDE_ROW and is_plain_step and are_at_hand(given, types):
             for name, value in zip(names, given):  # noqa: B905 (a keyword costs as much as a point)
                 self.scalar(name, value, step)
         else:

@@ -27,6 +27,7 @@ import numpy as np
 
 from plotcast.inputs.values import (
     Deferred,
+    are_at_hand,
     is_capturing,
     is_computing,
     local_part,
@@ -134,8 +135,10 @@ def take_numbers(values: list[Any], positions: list[int], also: Iterable[int] = 
     return [at for at in positions if at in on_host and not _convert(values, at)]
 
 
-def start_transfers(values: list[Any], positions: Iterable[int]) -> list[int]:
+def start_transfers(values: list[Any], positions: list[int]) -> list[int]:
     """Replaces the scalars that a device is computing by a Coming. Returns the other positions."""
+    if are_at_hand(given := [values[at] for at in positions], set(map(type, given))):
+        return positions
     others: list[int] = []
     places: dict[tuple[type, Any], list[int]] = defaultdict(list)
     torch, jax = sys.modules.get("torch"), sys.modules.get("jax")

@@ -54,7 +54,8 @@ def to_step(step: Any) -> int:
     return int(step)
 
 
-def to_float(value: Any) -> float:
+def to_float(value: Any, may_wait: bool = True) -> float:
+    """Unless it `may_wait`, it raises BlockingIOError for what a device is still computing."""
     try:
         # A tensor comes first: a loss is the commonest value, and finds the CPU's caches cold.
         is_at_hand = value.__class__ in _tensor_classes and not value.is_cuda
@@ -62,6 +63,8 @@ def to_float(value: Any) -> float:
             return number
     except RuntimeError:  # the general conversion below gives a better message
         reraise_if_from_signal()
+    if not may_wait and is_computing(value):
+        raise BlockingIOError
     try:
         return float(only_element(value, "a scalar"))
     except OverflowError:
@@ -75,6 +78,14 @@ def is_computing(value: Any) -> bool:
     if library == "jaxlib":
         return not (value.is_deleted() or value.is_ready())
     return isinstance(value, Deferred)
+
+
+def are_at_hand(values: list[Any], types: set[type]) -> bool:
+    """Tells whether all are plain numbers or tensors on the host. `types` has their types."""
+    if types <= PLAIN_NUMBERS:
+        return True
+    others = types - PLAIN_NUMBERS
+    return others <= _tensor_classes and not any(v.is_cuda for v in values if type(v) in others)
 
 
 def is_capturing(tensor: Any) -> bool:
