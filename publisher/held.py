@@ -70,7 +70,7 @@ class HeldRows:
 
     def add_point(self, name: str, step: Any, value: float | Coming, moment: float) -> None:
         """Raises ValueError and QueueFullError, like the outbox's `put_point`."""
-        self._outbox._register(name, "scalar")
+        self._outbox.register(name, "scalar")
         self._add([name], [value], step, moment)
 
     def divert(
@@ -94,7 +94,7 @@ class HeldRows:
             for name, value in zip(names, values, strict=True)
         ]
         own, refused = chosen(names, values, waits), []
-        if self._outbox._numbers_of(own[0]) is None:
+        if self._outbox.numbers_of(own[0]) is None:
             kind_of = self._outbox.kind_of
             known = [type(name) is str and kind_of(name) == "scalar" for name in own[0]]
             refused = list(zip(*chosen(*own, [not good for good in known]), strict=True))
@@ -231,5 +231,5 @@ class HeldRows:
     def _lose(self, name: str) -> str:
         """Has readers told that the series lacks a point."""
         with contextlib.suppress(QueueFullError):
-            self._outbox._drop(name, "")
+            self._outbox.drop(name, "")
         return name

@@ -106,9 +106,9 @@ class Outbox:
 
     def put_point(self, name: str, step: int | None, value: float, moment: float) -> None:
         with self.lock:
-            counter = self._register(name, Scalar.kind)
+            counter = self.register(name, Scalar.kind)
             if self.journal.is_full and self.waiting_points() >= self._most_points:
-                self._drop(name, "Limits.queue_bytes")
+                self.drop(name, "Limits.queue_bytes")
             if self.first_step is None:
                 self.first_step = step
             self._write(counter, step, value, moment)
@@ -141,7 +141,7 @@ class Outbox:
             # Under a signal handler, the call that it interrupted may be writing.
             if self._is_writing or self.waiting_points() + len(names) > self._most_points:
                 return False
-            if not names or (numbers := self._numbers_of(names)) is None:
+            if not names or (numbers := self.numbers_of(names)) is None:
                 return not names
             words[:, 0] = numbers
             if self.first_step is None:
@@ -187,7 +187,7 @@ class Outbox:
         with self.lock:
             counter = self._counters.get(name)
             if counter is None or counter.kind != kind:
-                counter = self._register(name, kind)
+                counter = self.register(name, kind)
             if not has_step:
                 plot = msgspec.structs.replace(plot, step=counter.next_step)
             record = Record(counter.logged, plot, slot)
@@ -195,7 +195,7 @@ class Outbox:
             if is_frame:
                 self._make_room_for_frame(name, nbytes)
             elif self._series_bytes + nbytes > self._limits.queue_bytes:
-                self._drop(name, "Limits.queue_bytes")
+                self.drop(name, "Limits.queue_bytes")
             # A signal handler can run only at a call. None is made until the record is queued.
             if not has_step and counter.implicit == counter.logged:
                 counter.implicit += 1
@@ -311,7 +311,7 @@ class Outbox:
             self._sender_waits = False
             self._wake()
 
-    def _register(self, name: str, kind: str) -> PlotCounter:
+    def register(self, name: str, kind: str) -> PlotCounter:
         """Ties the name to its kind. Raises ValueError if it has another, or is one too many."""
         counter = self._counters.get(name)
         if counter is None:
@@ -338,7 +338,7 @@ class Outbox:
             self._scalar_numbers.update((c.name, c.number) for c in kept if c.kind == kind)
         return kept
 
-    def _numbers_of(self, names: list[str]) -> Ints | None:
+    def numbers_of(self, names: list[str]) -> Ints | None:
         """Returns the numbers of scalars, and declares the new ones. None if any is not valid."""
         try:
             layout = self._layouts.get(key := (names[0], len(names)))
@@ -380,14 +380,15 @@ class Outbox:
         replaced = self._frames.get(name)
         others = self._frame_bytes - (replaced.plot.nbytes if replaced else 0)
         if others and others + nbytes > self._limits.frame_cache_bytes:
-            self._drop(name, "Limits.frame_cache_bytes")
+            self.drop(name, "Limits.frame_cache_bytes")
         self._sender_waits |= not self._frames  # A frame also ends a long rest.
         if replaced and self._overtaken_bytes + replaced.plot.nbytes <= self.overtaken_room:
             self._overtaken.append((name, replaced))
             self._overtaken_bytes += replaced.plot.nbytes
         self._frame_bytes = others
 
-    def _drop(self, name: str, limit: str) -> None:
+    def drop(self, name: str, limit: str) -> None:
+        """Counts a value as dropped, and raises QueueFullError. The caller must hold the lock."""
         self._counters[name].dropped += 1
         self._with_drops.add(name)
         self.journal.note_loss()
