@@ -285,6 +285,11 @@ class Core:
             self._life.outcome.trainers_word = ending
             self._life.review()
 
+    def expect_steps(self, total: object) -> None:
+        """Takes the step at which a trainer means to end, if it is known."""
+        if isinstance(total, int) and 0 < total < 2**62:
+            self._description.set_total_steps(total)
+
     def share_names(self) -> None:
         """Lets one name serve several kinds of plot, as it may in other tools."""
         if not self.options.shares_names:

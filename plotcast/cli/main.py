@@ -17,7 +17,10 @@ from plotcast.cli.commands.ls import ls
 from plotcast.cli.commands.relay import relay
 from plotcast.cli.commands.run import run
 from plotcast.cli.commands.runs import runs
+from plotcast.cli.commands.status import status
+from plotcast.cli.commands.stop import stop
 from plotcast.cli.commands.view import view
+from plotcast.cli.commands.wait import wait
 from plotcast.cli.commands.why import why
 from plotcast.cli.common import CommandGroup, keep_pyplot_off_screen
 from plotcast.version import __version__
@@ -31,7 +34,7 @@ gc.freeze()
     cls=CommandGroup,
     commands=[
         *(check, compact, delete, demo, doctor, edit, export),
-        *(keygen, logs, ls, relay, run, runs, view, why),
+        *(keygen, logs, ls, relay, run, runs, status, stop, view, wait, why),
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )

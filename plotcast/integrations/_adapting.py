@@ -70,7 +70,8 @@ class AdapterApi(Protocol):
     def settle_run(self, first_step: int | None) -> str: ...
     def run_id_getter(self) -> Callable[[], str]: ...
 
-    # How it ended
+    # How it goes and ends
+    def expect_steps(self, total: object) -> None: ...
     def hear_trainer(self, ending: Ending) -> None: ...
     def close(self, error: BaseException | None) -> None: ...
     def leave(self) -> None: ...
@@ -146,6 +147,10 @@ class LazyPublisher:
         """Until `end_training` is called, the run cannot read finished, whatever the exit is."""
         self._has_trained = True
         self._tell(UNKNOWN)
+
+    def expect_steps(self, total: object) -> None:
+        if isinstance(self._run, Publisher):
+            adapter_api(self._run).expect_steps(total)
 
     def end_training(self, ending: Ending = FINISHED) -> None:
         """Notes how training ended. The Publisher stays open, since a test may follow."""

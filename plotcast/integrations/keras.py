@@ -63,6 +63,8 @@ class PlotcastCallback(Callback):  # type: ignore[misc]
 
     def on_epoch_begin(self, epoch: int, logs: _Logs = None) -> None:
         self._epoch_start = self._step
+        if (params := self.params or {}).get("epochs") and params.get("steps"):
+            self._publisher.expect_steps(self._step + (params["epochs"] - epoch) * params["steps"])
 
     def on_train_batch_end(self, batch: int, logs: _Logs = None) -> None:
         # Keras may call this late, and from several threads.

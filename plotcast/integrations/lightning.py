@@ -45,10 +45,14 @@ _trainers: "weakref.WeakKeyDictionary[Any, weakref.ref[Any]]" = weakref.WeakKeyD
 
 
 class _RunMark(_Callback):  # type: ignore[misc]
-    """A logger has no say in checkpoints, so this callback saves the run's id for it."""
+    """Does what a logger has no hook for: it tells the total, and saves the run's id."""
 
     def __init__(self, publisher: LazyPublisher) -> None:
         self.publisher = publisher
+
+    def on_train_start(self, trainer: Any, module: Any) -> None:
+        # The loader has been set up by now, so asking for this does not touch the data.
+        self.publisher.expect_steps(trainer.estimated_stepping_batches)
 
     def on_save_checkpoint(self, trainer: Any, module: Any, checkpoint: dict[str, Any]) -> None:
         if trainer.is_global_zero:

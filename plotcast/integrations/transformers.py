@@ -42,6 +42,7 @@ class PlotcastCallback(TrainerCallback):  # type: ignore[misc]
             self._publisher.mark(state.global_step + 1)  # settled, since the arguments may differ
         log_settings(self._open(args), shown)
         self._publisher.begin_training()
+        self._publisher.expect_steps(state.max_steps)
         # The Trainer saves this with each checkpoint, in trainer_state.json.
         state.stateful_callbacks[_KEY] = {"run": self._publisher.mark(state.global_step + 1)}
 

@@ -108,6 +108,15 @@ class Journal:
             for key, attribute in attributes.items():
                 self.write(_ATTRIBUTE + key, msgspec.msgpack.encode(attribute))
 
+    def retract(self, key: str) -> None:
+        self.unmark(_ATTRIBUTE + key)
+
+    def attribute(self, key: str) -> Attributes:
+        """Returns that attribute alone, if the journal has it."""
+        with contextlib.suppress(OSError, msgspec.DecodeError):
+            return {key: msgspec.msgpack.decode(self.read(_ATTRIBUTE + key), type=Attribute)}
+        return {}
+
     def attributes(self) -> Attributes:
         found = {}
         for key in self.marks(_ATTRIBUTE):

@@ -32,6 +32,8 @@ class RunView:
     outcome: str
     started: float
     ended: float | None
+    step: int | None
+    duration: float | None
     tags: list[str]
     note: str
     workers: list[str]

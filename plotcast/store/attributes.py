@@ -29,7 +29,7 @@ from plotcast.store.tally import Count, Step
 
 LARGEST_ATTRIBUTE = 256 * KIB
 MOST_ATTRIBUTES = 32
-MEMBERSHIP = "membership"
+MEMBERSHIP, STOPPED = "membership", "stopped"
 # By convention a program exits with 128 + n after it has handled signal n, here SIGINT or SIGTERM.
 _STOPPED_STATUSES = (130, 143)
 # These attributes change without the job logging anything, so they do not end a `poll`'s wait.
@@ -106,6 +106,11 @@ class Ending(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         """Tells whether nothing shows that the work was cut off."""
         return self.outcome not in ("failed", "interrupted")
 
+    @property
+    def is_error(self) -> bool:
+        """Tells whether an exception ended the work, as opposed to an exit or a signal."""
+        return self.outcome == "failed" and not self.text.startswith(("exit status", "SystemExit"))
+
     def with_status(self, status: int) -> "Ending":
         """Returns the ending that holds now that the exit status is known."""
         if self.by_status is None:
@@ -139,6 +144,10 @@ class About(msgspec.Struct, frozen=True, kw_only=True):
     ending: Ending | None = None
     uncounted: Count = 0
     """How many values it lost under names beyond Limits.plots, which have no tally."""
+    total_steps: Count | None = None
+    """The step at which its trainer means to end."""
+    stopped: float | None = None
+    """When `plotcast stop` asked it to end."""
 
     role: Role | None = None
     activity: Activity | None = None
@@ -182,10 +191,16 @@ def with_attributes(about: About, attributes: Attributes) -> About:
     """Returns a copy with those attributes decoded. Raises MessageError if one is not valid."""
     known = {key: _decode(key, attributes[key].value) for key in attributes if key in _TYPES}
     about = msgspec.structs.replace(about, **known)
-    if about.exit_status is None:
-        return about
-    ending = about.ending or Ending(outcome="unknown", by_status=("finished", "failed"))
-    return msgspec.structs.replace(about, ending=ending.with_status(about.exit_status))
+    ending = about.ending
+    if about.exit_status is not None:
+        ending = ending or Ending(outcome="unknown", by_status=("finished", "failed"))
+        ending = ending.with_status(about.exit_status)
+    if about.stopped is not None and not (ending and ending.is_error):
+        place = ending.place if ending else Place()
+        ending = Ending(
+            outcome="interrupted", text="plotcast stop", place=place, time=about.stopped
+        )
+    return about if ending is about.ending else msgspec.structs.replace(about, ending=ending)
 
 
 @functools.lru_cache(maxsize=64)  # The ranks of a job then share one copy of their config.

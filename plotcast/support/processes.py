@@ -18,3 +18,8 @@ def python_command(code: str) -> list[str]:
 
 def module_command(module: str, *arguments: str) -> list[str]:
     return [*python_command(_RUN), module, *arguments]
+
+
+def is_own_command(words: list[str]) -> bool:
+    """Tells whether that is the command of a helper, also one of another installation."""
+    return any(word.startswith(_PRELUDE.partition(repr(_ROOT))[0]) for word in words[:3])

@@ -53,6 +53,9 @@ class Description:
         with self._lock:
             self._change("summary", lambda known: known | summary)
 
+    def set_total_steps(self, steps: int) -> None:
+        self._values["total_steps"] = steps
+
     def has_alert(self, text: str) -> bool:
         return any(alert.text == text for alert in self._values.get("alerts", ()))
 

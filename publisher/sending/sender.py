@@ -40,7 +40,7 @@ from plotcast.publisher.sending.registration import NetworkEndpoints, Registrati
 from plotcast.publisher.sending.reports import Reports, Watcher
 from plotcast.publisher.sending.siblings import Siblings
 from plotcast.publisher.sending.storage import Journaling, start_recorder
-from plotcast.store.attributes import Attribute, Attributes, Ending
+from plotcast.store.attributes import STOPPED, Attribute, Attributes, Ending
 from plotcast.store.store import Store
 from plotcast.store.tracks import Record
 from plotcast.support import monitor_folders, notices
@@ -419,6 +419,8 @@ class Sender:
             if self._provenance.is_waiting and waited < _GIT_SECONDS:
                 return False
             self._publish_attributes()
+            if journal := self.outbox.journal.files:  # `plotcast stop` may have left its mark.
+                self.store.liveness.describe(self.identity.id, journal.attribute(STOPPED))
             self.subscribers.announce()
             self.store.liveness.hear(self.identity.id, "finished", age=0)
             if self.recorder:

@@ -159,10 +159,22 @@ def test_lost_points_fail_strict_and_leave_each_measure_but_the_count_undecided(
         (
             {"a": [1.06, np.nan, 0], "b": [1]},
             {},
-            {"a": "1.06 against 1 at step 0; 1 of 3 points differ"},
+            {"a": "first and worst at step 0: 1.06 against 1; 1 of 3 points differ"},
+        ),
+        (
+            {"a": [1.06, np.nan, 5], "b": [1]},
+            {},
+            {
+                "a": "first at step 0: 1.06 against 1; worst at step 2: 5 against 0; "
+                "2 of 3 points differ"
+            },
         ),
         ({"a": [1.06, np.nan, 0.01], "b": [1]}, {"tolerance": 0, "abs_tolerance": 0.1}, {}),
-        ({"a": [1, 1, 0], "b": [1]}, {}, {"a": "1 against nan at step 1; 1 of 3 points differ"}),
+        (
+            {"a": [1, 1, 0], "b": [1]},
+            {},
+            {"a": "first and worst at step 1: 1 against nan; 1 of 3 points differ"},
+        ),
         (
             {"a": [1]},
             {},

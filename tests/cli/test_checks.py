@@ -189,7 +189,7 @@ def test_the_baseline_is_drawn_beside_the_run():
                 pub.scalars({"loss": 1 / number, "acc": 0.5})
     command("check", "same", "--baseline", "old", "--check", "workers == 1", "--strict")
     result = run_job(JOB.replace("1 / n", "2 / n"), "--baseline", "old")
-    assert (result.returncode, "2 against 1 at step 0" in result.stderr) == (1, True)
+    assert (result.returncode, "at step 0: 2 against 1" in result.stderr) == (1, True)
     assert [w["run"] for w in summary_of("out")["plots"]["loss"]["workers"]] == [
         "python",
         "baseline",

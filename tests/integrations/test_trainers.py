@@ -31,7 +31,7 @@ def test_transformers_reports_to_plotcast_by_name():
         options = {"max_steps": 3, "logging_steps": 1, "run_name": "gpt", "report_to": "plotcast"}
         Trainer(model, TrainingArguments("saved", **options), train_dataset=data).train()
     """)
-    assert (run.name, run.config["max_steps"]) == ("gpt", 3)
+    assert (run.name, run.config["max_steps"], run._run.total_steps) == ("gpt", 3, 3)
     assert points(run.load(), "train/loss") == points(plotcast.load("saved"), "loss")
 
 
@@ -150,6 +150,7 @@ def test_lightning_modules_for_other_loggers_run_under_its_command_line():
     """
     logger = "--trainer.logger=plotcast.integrations.lightning.PlotcastLogger"
     (run,) = trained(code, "fit", logger, "--trainer.logger.run=job", "--trainer.max_epochs=1")
+    assert run._run.total_steps == 3
     board = run.load()
     for name in ("added", "both", "both (histogram)", "logged", "images", "table", "text", "audio"):
         assert board.latest(name).step == 2
@@ -172,4 +173,4 @@ def test_keras_counts_batches_when_it_accumulates_gradients(monkeypatch, backend
             model.save("saved.keras")
             model = keras.models.load_model("saved.keras")
     """)
-    assert run.load().series("train/loss").steps.tolist() == [5, 10]
+    assert (run.load().series("train/loss").steps.tolist(), run._run.total_steps) == ([5, 10], 10)

@@ -9,7 +9,7 @@ import pytest
 import plotcast
 from tests.integrations.conftest import RUN, TORCHRUN, finish
 from tests.integrations.test_slurm import cluster  # noqa: F401 (a fixture)
-from tests.support import PLOTCAST, require, succeed, summary_of
+from tests.support import PLOTCAST, require, succeed, summary_of, wait_until
 
 pytestmark = [pytest.mark.frameworks, pytest.mark.timeout(300)]
 
@@ -119,6 +119,20 @@ def test_a_barrier_of_its_own_is_no_excuse_for_a_rank_that_is_behind(node, modul
     job = training(f"__import__('{module}').Barrier(2).wait()")
     said = ended(node.start([*HEALTHY, "--", *TORCHRUN, "--nproc-per-node=2", job]))
     assert_blames_rank_1("hang", FAULTY_LINE, said)
+
+
+@pytest.mark.parametrize("under_run", [True, False])
+def test_stop_ends_all_ranks_through_their_launcher(node, under_run):
+    before = "import plotcast; pub = plotcast.Publisher('train', record='out')"
+    job = training("open('there', 'w').close(); " + STUCK, before="pass" if under_run else before)
+    process = node.start(
+        [*([*RUN, "--"] if under_run else []), *TORCHRUN, "--nproc-per-node=2", job]
+    )
+    wait_until(Path("there").exists, 200)
+    finish(node.start([*PLOTCAST, "wait", "train", "--until", "workers == 2"]))
+    assert ": interrupted, 2 workers" in finish(node.start([*PLOTCAST, "stop", "train"]))
+    ended(process)
+    assert [(run.outcome, run.findings) for run in plotcast.runs("out")] == [("interrupted", [])]
 
 
 def test_reading_the_collectives_of_a_rank_that_waits_imports_nothing(node):

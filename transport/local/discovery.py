@@ -59,7 +59,18 @@ class ViewerEntry(msgspec.Struct, frozen=True, kw_only=True):
         return self.companion and self.is_seen
 
 
-Entry = TypeVar("Entry", PublisherEntry, ViewerEntry)
+class LaunchEntry(msgspec.Struct, frozen=True, kw_only=True):
+    """`plotcast run` holds this for as long as its job runs, which may be between two runs."""
+
+    suffix: ClassVar[str] = ".launch"
+    id: Id
+    pid: int
+    started: float
+    directory: bytes
+    """Its working directory."""
+
+
+Entry = TypeVar("Entry", PublisherEntry, ViewerEntry, LaunchEntry)
 _MOST_RENEWALS = 8
 EXIT_MARK = b"\nexit status "
 """A withdrawn entry may end with this and one byte, its process's exit status."""
@@ -119,7 +130,7 @@ class Registry:
         """Returns a lock, to be held from reading the entries until claiming one based on them."""
         return locks.taking_turns(self.path("registry", ".lock"))
 
-    def claim(self, entry: PublisherEntry | ViewerEntry) -> Claim:
+    def claim(self, entry: PublisherEntry | ViewerEntry | LaunchEntry) -> Claim:
         path = self.path(entry.id, entry.suffix)
         try:
             return Claim(path, _write_entry(path, entry))
@@ -142,6 +153,9 @@ class Registry:
 
     def viewers(self) -> list[ViewerEntry]:
         return self._living(ViewerEntry)
+
+    def launches(self) -> list[LaunchEntry]:
+        return self._living(LaunchEntry)
 
     def viewers_of(self, publisher: PublisherEntry) -> list[ViewerEntry]:
         return [
@@ -198,7 +212,7 @@ def remove_socket(owner: str, addresses: tuple[str, ...]) -> None:
             locks.remove(address.removeprefix("ipc://"))
 
 
-def _write_entry(path: str, entry: PublisherEntry | ViewerEntry) -> locks.LockFile:
+def _write_entry(path: str, entry: msgspec.Struct) -> locks.LockFile:
     """Writes and locks a draft and then renames it, so nobody sees it unlocked or half written."""
     lock = locks.LockFile.create(draft := path + ".new")
     try:

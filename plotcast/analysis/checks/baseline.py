@@ -76,9 +76,14 @@ def _compare_points(ours: Points, theirs: Points, rules: Rules) -> tuple[bool, s
         if close.all():
             return True, "within it"
         worst = np.where(close, -1, np.nan_to_num(abs(values - expected), nan=np.inf)).argmax()
-    return False, (
-        f"{values[worst]:.6g} against {expected[worst]:.6g} at step {ours['step'][worst]:,}; "
-        f"{np.count_nonzero(~close):,} of {len(close):,} points differ"
+    first = close.argmin()
+    rows = {"first": first, "worst": worst} if first != worst else {"first and worst": first}
+    seen = [
+        f"{label} at step {ours['step'][row]:,}: {values[row]:.6g} against {expected[row]:.6g}"
+        for label, row in rows.items()
+    ]
+    return False, "; ".join(
+        [*seen, f"{np.count_nonzero(~close):,} of {len(close):,} points differ"]
     )
 
 

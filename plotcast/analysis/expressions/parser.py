@@ -193,11 +193,8 @@ class _Parser:
         """Consumes all up to the next comma, if that is a known key or name and not a field."""
         start = self.at
         word = (self.take(r"[^,]+") or "").strip()
-        if (
-            self._known
-            and word.lower() not in COLUMN_FIELDS
-            and (value := self._known.meaning(word))
-        ):
+        is_free = (field := COLUMN_FIELDS.get(word.lower())) is None or field.gives_way
+        if self._known and is_free and (value := self._known.meaning(word)):
             return value
         self.at = start
         return None

@@ -15,6 +15,7 @@ and CSV, `plotcast.runs`, expressions, the page, the terminal and the report all
 import contextlib
 import math
 import operator
+import time
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any, Literal
@@ -29,6 +30,7 @@ from plotcast.analysis.runs.measures import SUMMARY, Measure, Measured, Measurem
 from plotcast.store.configs import Config, flattened
 from plotcast.store.runs import Runs, natural_order
 from plotcast.store.traces import TraceCatalog
+from plotcast.support.durations import duration
 
 ABSENT: Any = object()
 """Stands for a value that a run lacks. None cannot, since a config may hold None."""
@@ -65,6 +67,8 @@ class Field(msgspec.Struct, frozen=True, eq=False):
     """Whether `get` looks at what the run logged, which must then be read first."""
     needs_ending: bool = False
     """Whether a recording that is cut short may give another value than the whole one."""
+    gives_way: bool = False
+    """Whether a metric or setting of the same name wins over it, in a list of columns."""
 
     def __str__(self) -> str:
         return self.name
@@ -136,6 +140,28 @@ class Run:
     @cached_property
     def outcome(self) -> str:
         return evidence.outcome_of(self.registry, self.id)
+
+    @property
+    def state(self) -> str:
+        """Its outcome, but "hung" if it is running and does not go on."""
+        is_hung = self.outcome == "running" and any(f.kind == "hang" for f in self.findings)
+        return "hung" if is_hung else self.outcome
+
+    @property
+    def duration(self) -> float | None:
+        """The seconds from its start to its end or to now, with any pauses before a resume."""
+        seconds = (self.ended or time.time()) - self.started
+        # An imported table of metrics may have no times.
+        return max(0.0, seconds) if self.started > 0 and math.isfinite(seconds) else None
+
+    @cached_property
+    def step(self) -> int | None:
+        """The highest step that a worker has reached."""
+        return evidence.RunEvidence(self.registry, self.id, self.measurements.logged).last_step
+
+    @property
+    def total_steps(self) -> int | None:
+        return next(filter(None, (p.about.total_steps for p in reversed(self.processes))), None)
 
     @property
     def note(self) -> str:
@@ -311,6 +337,25 @@ FIELDS = (
     OUTCOME := Field("outcome", "text", lambda run: run.outcome, needs_ending=True),
     STARTED := Field("started", "time", lambda run: run.started),
     Field("ended", "time", lambda run: run.ended, needs_ending=True),
+    STEP := Field(
+        "step",
+        "number",
+        lambda run: run.step,
+        wording="{:,}".format,
+        is_in_csv=False,
+        needs_plots=True,
+        needs_ending=True,
+        gives_way=True,
+    ),
+    DURATION := Field(
+        "duration",
+        "number",
+        lambda run: run.duration,
+        wording=lambda seconds: duration(seconds, whole=True),
+        is_in_csv=False,
+        needs_ending=True,
+        gives_way=True,
+    ),
     TAGS := Field(
         "tags", "text", lambda run: run.tags, lambda run: ", ".join(run.tags), is_listed=True
     ),

@@ -17,10 +17,12 @@ from plotcast.analysis.runs.measures import PREDICATES, Measure
 from plotcast.analysis.runs.queries import RunGroup
 from plotcast.analysis.runs.run import (
     ABSENT,
+    DURATION,
     ID,
     NAME,
     OUTCOME,
     STARTED,
+    STEP,
     Run,
     Setting,
     Value,
@@ -133,10 +135,27 @@ def _default_columns(found: list[Run], asked: list[Value]) -> tuple[list[Value],
     settings, metrics = queries.differing_settings(found), queries.main_metrics(found)
     fields = queries.listed_fields(found)
     asked_settings = [value for value in asked if isinstance(value, Setting)]
-    columns = [ID, NAME, OUTCOME, STARTED, *asked_settings, *settings, *asked, *metrics, *fields]
+    named = {metric.name for metric in metrics}
+    course = [field for field in (STEP, DURATION) if field.name not in named]
+    columns = [
+        ID,
+        NAME,
+        OUTCOME,
+        STARTED,
+        *course,
+        *asked_settings,
+        *settings,
+        *asked,
+        *metrics,
+        *fields,
+    ]
     # Settings and metrics take turns, so that a narrow terminal has some of each.
     turns: list[Value] = [v for pair in itertools.zip_longest(settings, metrics) for v in pair if v]
-    return columns, [value for value in (*turns[:4], *fields, *turns[4:]) if value not in asked]
+    return columns, [
+        value
+        for value in (*turns[:2], *course, *turns[2:4], *fields, *turns[4:])
+        if value not in asked
+    ]
 
 
 def _write_runs(found: list[Run], chosen: list[Value], form: str) -> None:
@@ -215,7 +234,7 @@ def _headings(columns: Sequence[Value]) -> list[str]:
 
 def _cells(column: Value, found: Sequence[Run]) -> list[str]:
     """Returns the texts of a column, shortened so that a row fits on a line."""
-    values = [run.value(column) for run in found]
+    values = [run.state if column is OUTCOME else run.value(column) for run in found]
     short = ["" if value is ABSENT else shortened(value) for value in values]
     if isinstance(column, Measure):
         return short

@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
@@ -24,7 +25,7 @@ from plotcast.support import environment, notices
 from plotcast.support.ids import new_id
 from plotcast.support.paths import shm_directory
 from plotcast.transport.local import shared_memory
-from plotcast.transport.local.discovery import Registry, ViewerEntry
+from plotcast.transport.local.discovery import LaunchEntry, Registry, ViewerEntry
 from plotcast.transport.multicast.interfaces import survey
 from plotcast.transport.network import Multicast, resolve_network, split_address
 from plotcast.viewer.fronts.terminal.loan import Loan
@@ -145,6 +146,18 @@ def run_with_viewer(
     return subprocess.call(command, env={**os.environ, **variables}) or int(bool(rules))
 
 
+@contextlib.contextmanager
+def _announced(registry: Registry, launch: str) -> Iterator[None]:
+    """Lets `wait` and `stop` find the launch. The job runs even if that cannot be done."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError, PlotcastError):
+            entry = LaunchEntry(
+                id=launch, pid=os.getpid(), started=time.time(), directory=os.getcwdb()
+            )
+            stack.callback(registry.claim(entry).release)
+        yield
+
+
 def _run(
     registry: Registry,
     command: Sequence[str],
@@ -188,7 +201,8 @@ def _run(
             **remote_ranks.variables,
             "PLOTCAST_LAUNCH": launch,
         }
-        status = supervisor.run_job(command, job_environment, viewer, gives_up)
+        with _announced(registry, launch):
+            status = supervisor.run_job(command, job_environment, viewer, gives_up)
     except OSError as error:
         notices.tell(f"cannot run {command[0]!r}: {error.strerror}")
         status = NOT_EXECUTABLE

@@ -1,0 +1,248 @@
+"""Waits for runs to end or go wrong.
+
+A script often starts a job and waits for it in the next line. The job then has no run yet, and the
+last run of its name is yesterday's. So no ended run is chosen while a job may still be starting: a
+launch of `plotcast run`, or a young Python process, in this directory and newer than that run.
+
+Each look reads the runs anew, and is paid for with a rest. A publisher or launch that comes or goes
+on this host cuts the rest short.
+"""
+
+import contextlib
+import math
+import os
+import time
+from collections.abc import Sequence
+
+import psutil
+
+from plotcast.analysis.expressions.parser import vocabulary_of
+from plotcast.analysis.expressions.syntax import Expression
+from plotcast.analysis.runs.run import FINDINGS, Run
+from plotcast.analysis.runs.selection import forget_older_gaps, latest, measure_runs
+from plotcast.errors import PlotcastError
+from plotcast.sources.archive import Archive
+from plotcast.sources.opening import open_archive, runs_called
+from plotcast.store.identity import is_id_of
+from plotcast.support import notices
+from plotcast.support.allowance import Allowance
+from plotcast.support.processes import is_own_command
+from plotcast.transport.local.discovery import LaunchEntry, Registry
+
+TIMED_OUT = 124  # as from `timeout`
+_SHARE, _SHORTEST_REST_SECONDS, _TICK_SECONDS = 0.02, 1.0, 0.2
+_STARTING_SECONDS = 60.0  # A job may take this long to make its Publisher.
+_UNSEEN_START_SECONDS = 10.0  # A shell script may take this long to start its Python.
+_SWEEP_SECONDS = 2.0  # A sweep in one process may take this long from one run to the next.
+
+
+class _Choice:
+    """The runs that one RUN stands for: a run's id, or else all runs of some launches."""
+
+    def __init__(self, archive: Archive, runs: Sequence[str], *, is_launch: bool) -> None:
+        self._run = None if is_launch else runs[0]
+        identities = [file.identity for run in runs for file in archive.files[run]]
+        self.launches = {identity.launch for identity in identities}
+        self._processes = {identity.process for identity in identities if identity.process}
+
+    def runs_in(self, archive: Archive) -> list[str]:
+        # A job's run changes its id when its first Publisher takes the place of its stand-ins.
+        if self._run in archive.files:
+            return [str(self._run)]
+        return [
+            run
+            for run, files in archive.files.items()
+            if any(
+                file.identity.launch in self.launches or file.identity.process in self._processes
+                for file in files
+            )
+        ]
+
+
+class Wait:
+    def __init__(
+        self, names: Sequence[str], sources: Sequence[str], until: Expression | None
+    ) -> None:
+        """A name may be a recording, which is then a source of all its runs."""
+        paths = [name for name in names if os.path.exists(name)]
+        self._names: list[str | None] = [name for name in names if name not in paths] or [None]
+        self._sources, self._until = [*sources, *paths], until
+        self._has_paths = bool(paths)
+        self._choices: dict[str | None, _Choice] = {}
+        self._directories: set[str] = set()
+        self.runs: list[Run] = []
+        self.archive = Archive([], may_be_empty=True)
+        self._began = time.monotonic()
+
+    def until_settled(self, seconds: float) -> int:
+        """Returns the exit status. Raises ValueError if there is no such run, nor one coming."""
+        deadline = self._began + seconds
+        allowance = Allowance(_SHARE, shortest=_SHORTEST_REST_SECONDS)
+        while True:
+            seen, cpu, began = _local_entries(), time.process_time(), time.monotonic()
+            if (status := self._look(is_patient=seconds < math.inf)) is not None:
+                return status
+            allowance.spend(time.process_time() - cpu, began)
+            if time.monotonic() >= deadline:
+                return TIMED_OUT
+            earliest = 2 * time.monotonic() - began
+            while (left := min(allowance.due, deadline) - time.monotonic()) > 0:
+                time.sleep(min(left, _TICK_SECONDS))
+                if time.monotonic() > earliest and _local_entries() != seen:
+                    break
+
+    def remark(self) -> str:
+        """Returns the end of a sentence on why the wait may have been in vain."""
+        if missing := [name for name in self._names if name not in self._choices]:
+            return f", and {_no_run(missing[0])}"
+        known = vocabulary_of(self.archive.runs, self.archive.kinds)
+        values = self._until.values if self._until and known else ()
+        problems = (known.problem(value) for value in values if known)
+        return next((f", and {problem}" for problem in problems if problem), "")
+
+    def _look(self, *, is_patient: bool) -> int | None:
+        archive = self._open()
+        for name in self._names:
+            if name not in self._choices and (choice := self._choose(name, archive, is_patient)):
+                self._choices[name] = choice
+        ids = {run for choice in self._choices.values() for run in choice.runs_in(archive)}
+        if self._has_paths:
+            ids |= set(archive.files) if None in self._names else set()
+        if self.runs and not ids:
+            raise ValueError(
+                "the run has ended without a recording, or that was deleted, so how it ended "
+                "cannot be told; leave record= on"
+            )
+        self.archive = archive = archive.only(ids)
+        forget_older_gaps(archive, min(archive.runs.started.values(), default=math.inf))
+        self._directories |= {f.about.directory for f in archive.overviews if f.about.directory}
+        self.runs = measure_runs(archive, [FINDINGS, *(self._until.values if self._until else ())])
+        statuses = list(map(self._status_of, self.runs))
+        if len(self._choices) < len(self._names) or None in statuses:
+            return None
+        is_met = self._until is not None and any(map(self._until.matches, self.runs))
+        have_ended = all(run.outcome != "running" for run in self.runs)
+        return None if have_ended and not is_met and self._goes_on() else int(any(statuses))
+
+    def _open(self) -> Archive:
+        """Opens the sources, and the directories in which the chosen runs record.
+
+        A run that records elsewhere is otherwise found only for as long as it is live.
+        """
+        # A job that is starting has yet to make its directory.
+        sources = [s for s in self._sources if "://" in s or os.path.exists(s)]
+        archive = self.archive.holding([])
+        if sources or not self._sources:
+            archive = open_archive(sources, may_be_empty=True)
+        known = {file.about.directory for file in archive.overviews}
+        if not (others := sorted(filter(os.path.isdir, self._directories - known))):
+            return archive
+        return archive.holding([*archive.overviews, *Archive(others, may_be_empty=True).overviews])
+
+    def _status_of(self, run: Run) -> int | None:
+        """Returns None while the run is to be waited for."""
+        if self._until and self._until.matches(run):
+            return 0
+        if run.outcome != "running":
+            return int(run.outcome != "finished" or _has_final_finding(run))
+        return 1 if _has_final_finding(run) else None
+
+    def _goes_on(self) -> bool:
+        """Tells whether the launch that is waited for may yet start another run."""
+        if (choice := self._choices.get(None)) is None:
+            return False
+        if any(launch.id in choice.launches for launch in _launches()):
+            return True
+        last = max((p for run in self.runs for p in run.processes), key=lambda p: p.last_heard)
+        return 0 <= time.time() - last.last_heard < _SWEEP_SECONDS and _lives(last.identity.pid)
+
+    def _choose(self, name: str | None, archive: Archive, is_patient: bool) -> _Choice | None:
+        registry = archive.runs
+        if name is None:
+            runs = list(latest(archive).files)
+        else:
+            runs = sorted(runs_called(name, registry), key=registry.started.__getitem__)[-1:]
+        processes = [process for run in runs for process in registry.members(run)]
+        started = max((process.identity.started for process in processes), default=0.0)
+        is_certain = self._has_paths and name is None
+        if name is not None and runs:
+            is_certain = is_id_of(name, runs[0]) or not all(p.ended for p in processes)
+        heard = {file.identity.launch for file in archive.overviews}
+        if not is_certain and _is_starting(started, heard if name is None else set()):
+            return None
+        if runs:
+            return _Choice(archive, runs, is_launch=name is None)
+        if not is_patient and time.monotonic() - self._began > _UNSEEN_START_SECONDS:
+            raise ValueError(
+                notices.printable(
+                    f"{_no_run(name)}, and no job is starting here; see `plotcast runs`, or give "
+                    "--timeout to wait for one"
+                )
+            )
+        return None
+
+
+def _has_final_finding(run: Run) -> bool:
+    return any(not finding.may_pass for finding in run.findings)
+
+
+def _no_run(name: str | None) -> str:
+    return "there is no run" if name is None else f"no run has the name or id {name!r}"
+
+
+def _launches() -> list[LaunchEntry]:
+    with contextlib.suppress(PlotcastError):  # Without a runtime directory there is none.
+        return Registry().launches()
+    return []
+
+
+def _local_entries() -> set[str]:
+    with contextlib.suppress(PlotcastError, OSError):
+        return set(os.listdir(Registry().directory))
+    return set()
+
+
+def _lives(pid: int) -> bool:
+    with contextlib.suppress(psutil.Error):
+        process = psutil.Process(pid)
+        is_ours = process == psutil.Process() or process in psutil.Process().parents()
+        return not is_ours and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def _is_starting(after: float, heard: set[str]) -> bool:
+    """Tells whether a job other than the `heard` launches was started here after that time."""
+    here, myself = os.getcwd(), psutil.Process()
+    for launch in _launches():
+        is_new = launch.started > after and launch.id not in heard
+        if is_new and launch.directory == os.fsencode(here):
+            return True
+    ancestors = {myself, *myself.parents()}
+    after = max(after, time.time() - _STARTING_SECONDS)
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if _start_of(process) > after and process not in ancestors and process.cwd() == here:
+                parent = process.parent()
+                is_helper = parent and parent not in ancestors and _is_python(parent.cmdline())
+                if _may_be_job(process.cmdline()) and not is_helper:
+                    return True
+    return False
+
+
+def _start_of(process: psutil.Process) -> float:
+    """On Linux, psutil counts from the time of the boot, which it knows only to a second."""
+    if not hasattr(time, "CLOCK_BOOTTIME"):
+        return process.create_time()
+    booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+    return booted + process.create_time() - psutil.boot_time()
+
+
+def _is_python(words: list[str]) -> bool:
+    return os.path.basename("".join(words[:1])).startswith("python")
+
+
+def _may_be_job(words: list[str]) -> bool:
+    names = list(map(os.path.basename, words[:4]))
+    if "plotcast" in names[:3]:
+        return "run" in names
+    return _is_python(words) and not is_own_command(words)
