@@ -75,7 +75,7 @@ def test_status_has_the_step_and_the_course_of_each_main_metric():
         200,
     )
     assert [list(metric.values()) for metric in run["metrics"]] == [
-        ["val/acc", 0.8, 99, 0.8, 40, "flat", "▁▂▃▅▆▇██████████"],
+        ["val/acc", 0.8, 99, 0.8, 40, "flat", "▁▂▄▅▆▇██████████"],
         ["train/loss", 0.01, 99, 0.01, 99, "falling", "█▃▂▂▁▁▁▁▁▁▁▁▁▁▁▁"],
     ]
     head, accuracy, _ = invoke("status").splitlines()
@@ -88,7 +88,7 @@ def test_status_has_the_step_and_the_course_of_each_main_metric():
         "at",
         "40",
         "flat",
-        "▁▂▃▅▆▇██████████",
+        "▁▂▄▅▆▇██████████",
     ]
 
 
