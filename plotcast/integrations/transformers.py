@@ -42,6 +42,7 @@ class PlotcastCallback(TrainerCallback):  # type: ignore[misc]
             self._publisher.mark(state.global_step + 1)  # settled, since the arguments may differ
         log_settings(self._open(args), shown)
         self._publisher.begin_training()
+        self._publisher.expect_steps(state.max_steps)
         # The Trainer saves this with each checkpoint, in trainer_state.json.
         state.stateful_callbacks[_KEY] = {"run": self._publisher.mark(state.global_step + 1)}
 
@@ -50,11 +51,13 @@ class PlotcastCallback(TrainerCallback):  # type: ignore[misc]
     ) -> None:
         if not state.is_world_process_zero:
             return
-        publisher = self._open(args)
+        publisher, row = self._open(args), {}
         for key, value in (logs or {}).items():
-            log = publisher.text if isinstance(value, str) else publisher.scalar
-            if value is not None:
-                log(_series_name(key), value, state.global_step)
+            if isinstance(value, str):
+                publisher.text(_series_name(key), value, state.global_step)
+            elif value is not None:
+                row[_series_name(key)] = value
+        publisher.scalars(row, state.global_step)
 
     def on_predict(
         self, args: Any, state: Any, control: Any, metrics: Mapping[str, Any], **_: Any
