@@ -9,6 +9,9 @@ import plotcast
 from tests.compatibility.conftest import RELEASES, TODAY
 from tests.support import succeed
 
+NEW_DEFAULTS = {"Limits(plots)": "500000"}
+"""The defaults that were changed on purpose. Each has its upgrade step in CHANGELOG.md."""
+
 
 def breaks(released, today):
     """Returns the names that are gone or have changed, and new parameters that must be given."""
@@ -46,6 +49,8 @@ def test_every_documented_name_parameter_flag_and_variable_is_still_there(releas
     samples = {"Publisher.image(layout)", "Limits(plots)", "SummaryWriter.add_scalar(walltime)"}
     samples |= {"keras.PlotcastCallback.__init__(every)", "plotcast view --speed", "PLOTCAST_RUN"}
     assert samples <= released.keys()
+    for name, default in NEW_DEFAULTS.items():
+        released = released | {name: released[name] | {"default": default}}
     assert breaks(released, TODAY.answer("surface")) == []
 
 
