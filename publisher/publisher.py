@@ -268,7 +268,8 @@ class Publisher:
         """Set how viewers draw the plots that `name`, or a glob, matches. None undoes an option.
 
         The options are smoothing, x, xscale, yscale, xlim, ylim, last, trend, panel, workers,
-        history, cmap and outliers.
+        history, cmap, outliers, together, relative and rows. With together="heatmap" or "lines",
+        one panel shows all scalars that the glob matches.
         """
         self._core.log("style", name, None, options)
 

@@ -34,6 +34,9 @@ class Style(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     history: bool | None = None
     cmap: str | None = None
     outliers: Literal["show", "ignore"] | None = None
+    together: Literal["heatmap", "lines", "off"] | None = None
+    relative: bool | None = None
+    rows: Bounds | None = None
 
     def __post_init__(self) -> None:
         require(0 <= (self.smoothing or 0) < 1, "smoothing must be at least 0 and below 1")
@@ -50,7 +53,7 @@ class Style(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
             require(
                 is_valid, f"{option} must be valid Unicode, of at most {MAX_NAME_LENGTH} characters"
             )
-        for option, bounds in (("xlim", self.xlim), ("ylim", self.ylim)):
+        for option, bounds in (("xlim", self.xlim), ("ylim", self.ylim), ("rows", self.rows)):
             given = [bound for bound in bounds or () if bound is not None]
             require(
                 all(map(math.isfinite, given)) and (len(given) < 2 or given[0] < given[1]),
@@ -59,6 +62,8 @@ class Style(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def over(self, beneath: "Style") -> "Style":
         """Returns this style, with the options that it leaves open taken from `beneath`."""
+        if self is PLAIN:
+            return beneath
         options = msgspec.structs.asdict(self)
         given = {option: value for option, value in options.items() if value is not None}
         return msgspec.structs.replace(beneath, **given) if given else beneath
@@ -118,11 +123,12 @@ _EXPECTED = {
     "x": "'step', 'time' or a scalar's name",
     "outliers": "'show' or 'ignore'",
     **dict.fromkeys(("xscale", "yscale"), "'linear' or 'log'"),
-    **dict.fromkeys(("xlim", "ylim"), "(low, high)"),
+    **dict.fromkeys(("xlim", "ylim", "rows"), "(low, high)"),
     **dict.fromkeys(("last", "trend"), "a whole number"),
     "panel": "a panel's title",
     "workers": "'auto', 'each' or 'merged'",
-    "history": "True or False",
+    **dict.fromkeys(("history", "relative"), "True or False"),
+    "together": "'heatmap', 'lines' or 'off'",
     "cmap": "the name of a matplotlib colormap",
 }
 

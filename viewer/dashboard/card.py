@@ -54,14 +54,16 @@ def draw_card(
         scene.alerts.insert(0, "FAILED")
         xs, ys = painter.box.grown(-1.5).outline()
         painter.line(xs, ys, theme.alert, 3)
-    _draw_title(painter, inner, key.title, panels.arrangement.telling.get(key.title, ()), scene)
+    _draw_title(painter, inner, key.title, panels.arrangement.telling.of(key.title), scene)
     return scene
 
 
 def failures_of(panels: Panels, key: PanelKey) -> list[str]:
     """Returns the texts of the checks that the panel's plots have failed."""
-    names = panels.arrangement.members[key]
-    return [text for name in names for text in panels.catalog.failures.get(name, ())]
+    failures = panels.catalog.failures
+    names = filter(failures.__contains__, panels.arrangement.members[key] if failures else ())
+    texts = [text for name in names for text in failures[name]]
+    return list(dict.fromkeys(texts)) if key.entry.is_glob else texts
 
 
 def why_empty(panels: Panels, key: PanelKey) -> str:

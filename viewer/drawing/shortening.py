@@ -1,5 +1,6 @@
 """Cuts long names so that those which differ still look different."""
 
+import bisect
 import functools
 import itertools
 import re
@@ -39,27 +40,61 @@ def cut(text: str, keep: int, places: Places = ()) -> str:
     return "".join(part if is_kept or len(part) == 1 else "…" for is_kept, part in parts)
 
 
-def telling_places(texts: Iterable[str]) -> dict[str, Places]:
-    """Returns for each text where it differs from the others that begin and end as it does."""
-    alike: dict[tuple[str, str], list[str]] = {}
-    for text in sorted(set(texts)):
-        alike.setdefault((text[:_ENDS], text[-_ENDS:]), []).append(text)
-    found: dict[str, set[int]] = {}
-    for group in (members for members in alike.values() if len(members) > 1):
-        # In sorted order, a text parts from a farther one no later than from its neighbour.
-        for ordered in (group, group[::-1]):
-            places: list[int] = []
-            for before, text in itertools.pairwise(ordered):
-                pairs = enumerate(itertools.zip_longest(before, text))
-                shared = next(place for place, (one, other) in pairs if one != other)
-                places = [*(place for place in places if place < shared), shared]
-                found.setdefault(text, set()).update(min(p, len(text) - 1) for p in places)
-    return {text: tuple(sorted(places)) for text, places in found.items()}
+class Telling:
+    """Finds where a text differs from the others that begin and end as it does.
+
+    Of thousands of texts only a few are ever shown, so each is looked up when it is needed.
+    """
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self._texts = sorted(set(texts))
+        self._alike: dict[tuple[str, str], list[str]] = {}
+        self._found: dict[str, Places] = {}
+
+    def of(self, text: str) -> Places:
+        if text not in self._found:
+            self._found[text] = self._find(text)
+        return self._found[text]
+
+    def _find(self, text: str) -> Places:
+        if (ends := (text[:_ENDS], text[-_ENDS:])) not in self._alike:
+            same_start = self._texts[_beginning_with(self._texts, ends[0])]
+            self._alike[ends] = [t for t in same_start if (t[:_ENDS], t[-_ENDS:]) == ends]
+        others, places = self._alike[ends], set()
+        # Each character after which fewer texts are left is one at which some part from it.
+        for place in range(_ENDS, len(text)):
+            if len(others) < 2:
+                break
+            if len(left := others[_beginning_with(others, text[: place + 1])]) < len(others):
+                places.add(place)
+            others = left
+        if text not in others[:1]:
+            return ()
+        return tuple(sorted(places | {len(text) - 1} if len(others) > 1 else places))
+
+
+def _beginning_with(ordered: list[str], start: str) -> slice:
+    def cut_short(text: str) -> str:
+        return text[: len(start)]
+
+    first = bisect.bisect_left(ordered, start)
+    return slice(first, bisect.bisect_right(ordered, start, first, key=cut_short))
 
 
 def places_among(text: str, others: tuple[str, ...]) -> Places:
     """Returns where a text differs from `others`, which must include it."""
-    return _cached_places(others).get(text, ())
+    return _cached_telling(others).of(text)
 
 
-_cached_places = functools.lru_cache(maxsize=64)(telling_places)
+_cached_telling = functools.lru_cache(maxsize=64)(Telling)
+
+
+def distinct_parts(names: list[str]) -> list[str]:
+    """Drops the parts that all names share: `train/loss` and `val/loss` give `train`, `val`."""
+    parts = [name.split("/") for name in names]
+    for end in (0, -1):
+        while len(names) > 1 and all(
+            len(words) > 1 and words[end] == parts[0][end] for words in parts
+        ):
+            parts = [words[1:] if end == 0 else words[:-1] for words in parts]
+    return ["/".join(words) or name for words, name in zip(parts, names, strict=True)]

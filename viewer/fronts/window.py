@@ -42,7 +42,7 @@ class Window:
         self.stays_open = stays_open
         self._pdf_saver = pdf_saver
         self._content = WindowContent(
-            Panels(subscriber.catalog), subscriber.waiting_text, pdf_saver
+            Panels(subscriber.catalog, is_interactive=True), subscriber.waiting_text, pdf_saver
         )
         self._figure = Figure((_SIZE[0] / _DPI, _SIZE[1] / _DPI), _DPI, frameon=False)
         self._figure.add_artist(_ContentArtist(self._content))

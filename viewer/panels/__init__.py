@@ -16,6 +16,7 @@ from plotcast.viewer.panels import (
     confusion,
     curve,
     custom,
+    globs,
     histogram,
     histograms,
     image,
@@ -58,10 +59,16 @@ class PanelKind(NamedTuple):
     """Returns what the page's form for masks and boxes offers beside the enlarged panel."""
     has_lines: bool = False
     """Whether it is a `Chart` of scalars. Those can be combined, linked, and read in the page."""
+    is_glob: bool = False
+    """Whether it shows all scalars of a glob, from `Scene.glob`."""
     is_series: bool = False
     """Whether it shows all steps at once, so that workers at different steps need not say so."""
     compares_steps: bool = False
     """Whether the style's `history`, which is off by default, shows a few steps together."""
+
+    @property
+    def has_scalars(self) -> bool:
+        return self.has_lines or self.is_glob
 
 
 def _for_each_plot(columns: Sequence[str], rows_of: Callable[[Any], Iterable[Record]]) -> Records:
@@ -86,6 +93,13 @@ KINDS = {
         scalar.draw,
         ("smoothing", "x", *_PLANE, "outliers", "last", "trend", "panel"),
         has_lines=True,
+        is_series=True,
+    ),
+    "glob": PanelKind(
+        globs.draw,
+        ("together", "relative", "smoothing", *_PLANE, "rows", "cmap"),
+        records=globs.records,
+        is_glob=True,
         is_series=True,
     ),
     "curve": PanelKind(

@@ -13,6 +13,7 @@ from plotcast.analysis.diagnosis.health import Health
 from plotcast.plots import Plot
 from plotcast.plots.base import Array
 from plotcast.plots.style import Style
+from plotcast.store.traces import TraceCatalog
 from plotcast.store.tracks import Snapshot
 from plotcast.support import notices
 from plotcast.support.ids import digest
@@ -23,6 +24,7 @@ from plotcast.viewer.drawing.colours import named_colours
 from plotcast.viewer.drawing.theme import LIGHT, Colour, Theme
 from plotcast.viewer.lines.line import Line
 from plotcast.viewer.lines.mean import Mean, mean_at
+from plotcast.viewer.lines.stack import Stack
 
 _Angle = Annotated[float, msgspec.Meta(ge=-360, le=360)]
 LEAST_ZOOM, MOST_ZOOM = 0.25, 256.0
@@ -200,6 +202,19 @@ class Player(msgspec.Struct, frozen=True, omit_defaults=True):
     numbers: dict[str, float] = {}
 
 
+class GlobData(NamedTuple):
+    """What a panel of a glob has instead of layers, of which there would be too many."""
+
+    catalog: TraceCatalog
+    names: Sequence[str]
+    """All that match. The stack has those from `first_name` on that the zoom leaves."""
+    first_name: int
+    stack: Stack
+    lanes: list[Look]
+    workers: list[Look]
+    """The look of each of the stack's workers."""
+
+
 class Scene(msgspec.Struct, eq=False):
     """One panel's data and choices. Drawing it fills in the remarks, the axes and the probes."""
 
@@ -208,6 +223,7 @@ class Scene(msgspec.Struct, eq=False):
     theme: Theme = LIGHT
     workers: list[ShownWorker] | None = None
     """What the workers panel has instead of layers."""
+    glob: GlobData | None = None
     custom_plots: CustomPlots | None = None
     notes: list[str] = []
     """Remarks beside the title. Where room is short, the first is left out first."""
@@ -236,6 +252,8 @@ class Scene(msgspec.Struct, eq=False):
 
     @property
     def is_empty(self) -> bool:
+        if self.glob:
+            return self.glob.stack.last_step is None and not self.glob.stack.unread
         return not self.layers and self.workers is None
 
     def split_for_player(self, box: Box) -> tuple[Box, Box | None]:

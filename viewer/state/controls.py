@@ -29,6 +29,7 @@ _DEFAULTS: dict[str, object] = {
     "smoothing": 0,
     "last": 0,
     "trend": 0,
+    "relative": False,
 }
 _SHORTEST_DRAG = 10  # logical pixels
 _WHEEL_PER_DOUBLING = 200  # likewise
@@ -45,6 +46,8 @@ class Controls:
     def change(self, **fields: Any) -> None:
         if fields.get("paused") is False:
             fields |= {"steps": {}, "repeats": {}}
+        if fields.get("filter", self.panels.view.filter) != self.panels.view.filter:
+            fields |= {"page": 0}
         self.panels.view = replace(self.panels.view, **fields)
         self.panels.refresh()
 
@@ -54,12 +57,13 @@ class Controls:
         linked = {} if panel is None and "xlim" in options else view.linked_limits
         # Limits that were chosen for one quantity make no sense for another.
         stale = {"xlim": None} if "x" in options else {"ylim": None} if "history" in options else {}
+        stale |= {"ylim": None} if "relative" in options else {}
         if panel is None:
             style = _changed(view.style, options)
             styles = {name: _changed(own, stale | undone) for name, own in view.styles.items()}
         else:
             style, styles = view.style, dict(view.styles)
-            if view.linked and panel.entry.has_lines and "xlim" in options:
+            if view.linked and panel.entry.has_scalars and "xlim" in options:
                 quantity, limits = self.panels.quantity(panel), options["xlim"]
                 _changed(PLAIN, {"xlim": limits})  # for its check
                 styles, options["xlim"] = self._without_xlim(quantity), None
@@ -104,6 +108,23 @@ class Controls:
         styles = self.panels.view.styles
         moved = {name: replace(styles.get(name, PLAIN), panel=panel.name) for name in names}
         self.change(styles=styles | moved)
+
+    def gather(self, glob: str, together: str) -> None:
+        """Shows all scalars of a glob in one panel, or with "off" gives each its own again."""
+        view, key = self.panels.view, PanelKey(glob, "glob")
+        arrangement = self.panels.arrangement
+        if not any(arrangement.scalars_of(glob)):
+            raise ValueError(f"no scalar's name matches {glob!r}; type a glob, as in layer*/loss")
+        style = PLAIN if together == "off" else view.styles.get(glob, PLAIN)
+        # A choice that changes nothing is no choice, and must not outlast the job's.
+        is_own = together != (arrangement.logged_together(glob) or "off")
+        style = _changed(style, {"together": together if is_own else None})
+        styles = {name: own for name, own in (view.styles | {glob: style}).items() if own != PLAIN}
+        if together != "off":
+            self.change(styles=styles, enlarged=view.enlarged and key, page=0)
+        else:
+            pinned = tuple(other for other in view.pinned if other != key)
+            self.change(styles=styles, enlarged=None, pinned=pinned)
 
     def zoom(self, panel: PanelKey, axes: Axes, start: Point, end: Point) -> None:
         if axes.scrolls or axes.turns:
@@ -150,7 +171,7 @@ class Controls:
             self.magnify(panel, axes, at, 2 ** (-down / _WHEEL_PER_DOUBLING))
 
     def reset_zoom(self, panel: PanelKey | None) -> None:
-        self.restyle(panel, xlim=None, ylim=None)
+        self.restyle(panel, xlim=None, ylim=None, rows=None)
         cameras = self.panels.view.cameras.items()
         self.change(
             cameras={name: camera for name, camera in cameras if panel and name != panel.name}
@@ -214,21 +235,24 @@ class Controls:
         """Returns the view's styles, less the x limits of panels with this quantity on x."""
         styles = dict(self.panels.view.styles)
         for name, style in styles.items():
-            key = PanelKey(name, Scalar.kind)
-            if key in self.panels and self.panels.quantity(key) == quantity:
+            keys = (PanelKey(name, Scalar.kind), PanelKey(name, "glob"))
+            if any(key in self.panels and self.panels.quantity(key) == quantity for key in keys):
                 styles[name] = replace(style, xlim=None)
         return styles
 
     def _has_own_y(self, panel: PanelKey) -> bool:
         """Returns False for lines whose y range follows whatever is in view."""
-        return not panel.entry.has_lines or self.panels.style(panel).ylim is not None
+        style = self.panels.style(panel)
+        is_map = panel.entry.is_glob and style.together != "lines"
+        return is_map or not panel.entry.has_scalars or style.ylim is not None
 
     def _limit(self, panel: PanelKey, axes: Axes, xs: Point | None, ys: Point | None) -> None:
         limits = {}
         if xs:
             limits["xlim"] = _tidy(*(axes.origin + axes.x_at(x) for x in xs))
         if ys:
-            limits["ylim"] = _tidy(*sorted(map(axes.y_at, ys)))
+            option = "rows" if panel.entry.is_glob and axes.downward else "ylim"
+            limits[option] = _tidy(*sorted(map(axes.y_at, ys)))
         with contextlib.suppress(ValueError):  # it is zoomed as far as floats go
             self.restyle(panel, **limits)
 

@@ -1,5 +1,6 @@
 """Panels: each holds one plot of all workers, or several scalars."""
 
+import math
 import time
 
 import msgspec
@@ -14,21 +15,40 @@ from plotcast.plots.style import PLAIN, Bounds, Style, scalar_on_x
 from plotcast.store.traces import Trace, TraceCatalog
 from plotcast.store.tracks import Snapshot
 from plotcast.support import notices
+from plotcast.support.allowance import Allowance
 from plotcast.viewer.custom_plots import custom_plots_of
 from plotcast.viewer.drawing import numbers
+from plotcast.viewer.drawing.heatmap import crop
+from plotcast.viewer.drawing.shortening import distinct_parts
 from plotcast.viewer.drawing.theme import DARK, LIGHT, Theme
-from plotcast.viewer.panels.scene import ALL_OVERLAYS, FIRST_VIEW, Layer, Look, Scene, ShownWorker
+from plotcast.viewer.panels.scene import (
+    ALL_OVERLAYS,
+    FIRST_VIEW,
+    GlobData,
+    Layer,
+    Look,
+    Scene,
+    ShownWorker,
+)
 from plotcast.viewer.state import frames
 from plotcast.viewer.state.arrangement import Arrangement
+from plotcast.viewer.state.globs import Stacks
 from plotcast.viewer.state.labels import Labels, Tag, told_apart
 from plotcast.viewer.state.run_table import RunSelection, RunTable
 from plotcast.viewer.state.view import DEFAULT_VIEW, WORKERS_PANEL, PanelKey, View
+
+_MOST_LANES = 8
+_READING_SECONDS = 0.25
+_ARRANGING_SHARE, _ARRANGING_SAVED_SECONDS = 0.1, 0.1
 
 
 class Panels:
     """A board's panels, as one view shows them."""
 
-    def __init__(self, catalog: TraceCatalog, view: View = DEFAULT_VIEW) -> None:
+    def __init__(
+        self, catalog: TraceCatalog, view: View = DEFAULT_VIEW, *, is_interactive: bool = False
+    ) -> None:
+        """An interactive front draws again by itself, so long work is spread over its frames."""
         self.catalog = self._live = catalog
         self.view = view
         self.arrangement = Arrangement()
@@ -37,6 +57,10 @@ class Panels:
         self.custom_plots = custom_plots_of(catalog)
         self.errors: dict[PanelKey, str | None] = {}
         """Why each panel could not be drawn the last time, or None if it could."""
+        self._stacks = Stacks(_READING_SECONDS if is_interactive else math.inf)
+        self._is_interactive = is_interactive
+        self._arranging = Allowance(_ARRANGING_SHARE, savings=_ARRANGING_SAVED_SECONDS)
+        self._newest: dict[PanelKey, tuple[int, list[str], int]] = {}
         self._now = 0.0
         self._table = RunTable()
         self._drawn_choice = view.runs  # sorting a table, say, changes no panel
@@ -60,7 +84,10 @@ class Panels:
         self.labels.refresh(
             self.catalog, selection.shown, selection.groups or selection.colouring.runs
         )
-        self.arrangement.refresh(self.catalog, self.view)
+        # Each new name has all of them sorted again, which takes a while if there are thousands.
+        may_lag = self._is_interactive and self._arranging.wait > 0 and not self.have_ended
+        with self._arranging.working():
+            self.arrangement.refresh(self.catalog, self.view, may_lag=may_lag)
 
     def still(self, **changes: object) -> "Panels":
         """Returns a paused copy, which news does not reach, for work that takes a while."""
@@ -90,11 +117,11 @@ class Panels:
         return key in self.arrangement.members
 
     def is_system(self, key: PanelKey) -> bool:
-        return any(map(is_system, self.arrangement.members[key]))
+        return any(map(is_system, self.arrangement.members[key][:1]))
 
     def style(self, key: PanelKey) -> Style:
         style = self.arrangement.style(key, self.view)
-        if not key.entry.has_lines:
+        if not key.entry.has_scalars:
             return style
         if shared := self._linked_limits(key):
             return msgspec.structs.replace(style, xlim=shared)
@@ -104,6 +131,8 @@ class Panels:
 
     def quantity(self, key: PanelKey) -> str:
         """Returns what a panel of scalars has on x. It is "step" if no run has the chosen one."""
+        if key.entry.is_glob:
+            return "step"
         style = self.arrangement.style(key, self.view)
         if name := scalar_on_x(style):
             runs = {trace.run_id for trace in self._scalars(name)}
@@ -112,9 +141,12 @@ class Panels:
 
     def is_zoomed(self, key: PanelKey) -> bool:
         chosen = self.view.styles.get(key.name, PLAIN)
-        return bool(
-            chosen.xlim or chosen.ylim or self._linked_limits(key) or key.name in self.view.cameras
-        )
+        limits = (chosen.xlim, chosen.ylim, chosen.rows, self._linked_limits(key))
+        return any(limits) or key.name in self.view.cameras
+
+    def is_reading(self, key: PanelKey) -> bool:
+        """Returns whether the panel was last drawn before all of its plots were read."""
+        return key.entry.is_glob and key.name in self._stacks.progress
 
     def health(self) -> list[Health]:
         moment = (self.catalog.revision, 0 if self.have_ended else int(self._now))
@@ -139,7 +171,7 @@ class Panels:
     def status(self) -> tuple[object, ...]:
         """Returns what can change with time alone, so that a front can tell when to redraw."""
         system = sum(self.catalog.system_revisions.values()) if self.view.system else 0
-        return self.health(), self.findings(), system
+        return self.health(), self.findings(), system, self._stacks.progress, len(self.keys)
 
     def version(self, key: PanelKey) -> tuple[object, object]:
         """Returns the versions of a panel's content and of the user's choices for it.
@@ -147,21 +179,29 @@ class Panels:
         If the panel would look different, one of the two is different.
         """
         view, names = self.view, self.arrangement.members[key]
-        content = [(name, self.catalog.revision_of(name)) for name in names] or self.health()
+        content: object
+        if key.entry.is_glob:
+            content = (len(names), self._newest_of(key), self._stacks.progress.get(key.name))
+            names = []
+        else:
+            content = [(name, self.catalog.revision_of(name)) for name in names] or self.health()
         hidden = (view.hidden_runs, view.hidden_workers, self._drawn_choice)
         style = self.style(key)
         x = self.catalog.revisions.get(scalar_on_x(style) or "")
-        title = (key in view.pinned, self.arrangement.telling.get(key.title))
+        title = (key in view.pinned, self.arrangement.telling.of(key.title))
         turned_to = (view.steps.get(key.name), view.repeats.get(key.name))
         media = (view.overlays.get(key.name), view.cameras.get(key.name))
         choices = (names, style, turned_to, hidden, title, media)
         return (content, x, self.labels.layout, self.selection.revision), choices
 
     def traces(self, key: PanelKey) -> list[tuple[str, Trace]]:
-        """Returns the panel's traces that are not hidden, each with its plot's name."""
+        """Returns the traces of the panel's own kind that are not hidden, with their plots' names.
+
+        A panel of a glob has none, since listing them all would cost as much as drawing it.
+        """
         return [
             (key.name if is_system(name) else name, trace)
-            for name in self.arrangement.members[key]
+            for name in (() if key.entry.is_glob else self.arrangement.members[key])
             for trace in self.catalog.traces(name)
             if trace.kind == key.kind and self.shows(trace.run_id, trace.worker)
         ]
@@ -174,6 +214,9 @@ class Panels:
 
     def scene(self, key: PanelKey, theme: Theme) -> Scene:
         """Returns what it takes to show the panel. Raises RecordingError for a damaged frame."""
+        if key.entry.is_glob:
+            style = self.style(key)
+            return Scene([], style, theme, glob=self._glob_data(key, style, theme))
         return Scene(
             self.layers(key, theme),
             self.style(key),
@@ -188,7 +231,7 @@ class Panels:
         read = [(name, trace, trace.content) for name, trace in self.traces(key)]
         traces = [(name, trace, content) for name, trace, content in read if content.newest]
         names, step = self.arrangement.members[key], self.view.steps.get(key.name)
-        parts = dict(zip(names, _distinct_parts(names), strict=True))
+        parts = dict(zip(names, distinct_parts(names), strict=True))
         runs = list(self.labels.runs)
         # Many plots come from rank 0 alone, and saying so on each would be noise.
         from_first = all(t.worker == "0" for name in names for t in self.catalog.traces(name))
@@ -225,6 +268,29 @@ class Panels:
         is_still = self.view.paused or self.have_ended
         return layers if has_steps or key.entry.is_series else _with_steps(layers, is_still)
 
+    def _newest_of(self, key: PanelKey) -> int:
+        """Returns the highest revision of the panel's plots. It is looked for only after news."""
+        names, known = self.arrangement.members[key], self._newest.get(key)
+        if not known or known[0] != self.catalog.revision or known[1] is not names:
+            newest = max(map(self.catalog.revisions.__getitem__, names))
+            known = self._newest[key] = (self.catalog.revision, names, newest)
+        return known[2]
+
+    def _glob_data(self, key: PanelKey, style: Style, theme: Theme) -> GlobData:
+        """Gives a lane to each worker, or else each group or run, as long as they are few."""
+        runs, names = self.catalog.runs, self.arrangement.members[key]
+        workers = [w for w in runs.in_order(runs.arrivals) if self.shows(*w)]
+        own = [self.labels.workers[worker] for worker in workers]
+        by_run = [self.selection.groups.get(run) or self.labels.runs[run] for run, _ in workers]
+        choices = [own] * (style.workers == "each") + [by_run, [Tag("", 0)] * len(workers)]
+        tags = next(tags for tags in choices if len(set(tags)) <= _MOST_LANES)
+        distinct = list(dict.fromkeys(tags))
+        lanes = dict(zip(workers, map(distinct.index, tags), strict=True))
+        rows = crop(len(names), style.rows)
+        stack = self._stacks.current(self.catalog, key.name, names[rows], lanes, style)
+        of_lanes, of_workers = ([tag.look(theme) for tag in some] for some in (distinct, own))
+        return GlobData(self.catalog, names, rows.start, stack, of_lanes, of_workers)
+
     def _shown_workers(self, theme: Theme) -> list[ShownWorker]:
         shown = []
         for health in self.health():
@@ -235,7 +301,7 @@ class Panels:
         return shown
 
     def _linked_limits(self, key: PanelKey) -> Bounds | None:
-        is_linked = self.view.linked and key.entry.has_lines
+        is_linked = self.view.linked and key.entry.has_scalars
         return self.view.linked_limits.get(self.quantity(key)) if is_linked else None
 
     def _scalars(self, name: str) -> list[Trace]:
@@ -296,17 +362,6 @@ def _with_steps(layers: list[Layer], is_still: bool) -> list[Layer]:
         )
         for layer in layers
     ]
-
-
-def _distinct_parts(names: list[str]) -> list[str]:
-    """Drops the parts that all names share: `train/loss` and `val/loss` give `train`, `val`."""
-    parts = [name.split("/") for name in names]
-    for end in (0, -1):
-        while len(names) > 1 and all(
-            len(words) > 1 and words[end] == parts[0][end] for words in parts
-        ):
-            parts = [words[1:] if end == 0 else words[:-1] for words in parts]
-    return ["/".join(words) or name for words, name in zip(parts, names, strict=True)]
 
 
 def _joined(*labels: str) -> str:

@@ -1,6 +1,6 @@
 """The keys that the window, the page and the terminal have in common."""
 
-import re
+from collections.abc import Iterable, Iterator
 
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.state.controls import Controls, Point
@@ -18,6 +18,8 @@ HELP = (
     ("n", "the last points only"),
     ("r", "trend"),
     ("m", "workers apart or merged"),
+    ("g", "all like names in one panel: heat map, lines, apart"),
+    ("b", "there, each name relative to its typical size"),
     ("h", "histograms and tables over time"),
     ("capitals", "the same for all panels"),
     ("i", "pin a panel to the top"),
@@ -43,8 +45,13 @@ _CYCLES: dict[str, tuple[str, tuple[object, ...]]] = {
     "r": ("trend", (0, 1, 2, 3)),
     "m": ("workers", ("auto", "merged", "each")),
     "h": ("history", (True, False)),
+    "b": ("relative", (False, True)),
 }
-_COUNTER = re.compile(r"(epoch|token|sample|example|episode|flop|iteration)s?(_seen)?$")
+_COUNTERS = tuple(
+    word + ending
+    for word in ("epoch", "token", "sample", "example", "episode", "flop", "iteration")
+    for ending in ("", "s", "_seen", "s_seen")
+)
 _PANS = {"shift+left": (1, 0), "shift+right": (-1, 0), "shift+up": (0, 1), "shift+down": (0, -1)}
 _ZOOMS = {"+": 2.0, "=": 2.0, "-": 0.5}
 
@@ -67,8 +74,7 @@ def press(
     elif key == "e":
         if panel is None or panel.entry.has_lines:
             names = controls.panels.arrangement.scalar_names
-            counters_first = sorted(names, key=lambda name: not _COUNTER.search(name.lower()))
-            controls.cycle(panel, "x", tuple(dict.fromkeys(["step", *counters_first])))
+            controls.cycle(panel, "x", tuple(dict.fromkeys(["step", *counters(names), *names])))
     elif key.isdecimal():
         controls.toggle_rank(int(key))
     elif key == "z":
@@ -96,11 +102,21 @@ def press(
         _press_on(controls, key, panel, axes, at)
 
 
+def counters(names: Iterable[str]) -> Iterator[str]:
+    """Yields the names that are likely to be wanted on x, such as `epoch`."""
+    return (name for name in names if name.lower().endswith(_COUNTERS))
+
+
 def _press_on(
     controls: Controls, key: str, panel: PanelKey, axes: Axes | None, at: Point | None
 ) -> None:
     if key == "i":
         controls.pin(panel, panel not in controls.panels.view.pinned)
+    elif key == "g" and panel.entry.is_glob:
+        is_map = controls.panels.style(panel).together == "heatmap"
+        controls.gather(panel.name, "lines" if is_map else "off")
+    elif key == "g" and (glob := controls.panels.arrangement.natural_glob(panel)):
+        controls.gather(glob, "heatmap")
     elif key in (",", ".") and controls.panels.steps(panel):
         controls.turn_to(panel, controls.place_of(panel) + (1 if key == "." else -1))
     elif axes and key in _ZOOMS:

@@ -118,6 +118,8 @@ class View(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     cameras: dict[str, Camera] = {}
     """`overlays` and `cameras` are by the panel's name too."""
     output: OutputChoice = OutputChoice()
+    page: Annotated[int, msgspec.Meta(ge=0)] = 0
+    """Which part of the panels a tab lists, from 0, if they are too many to list at once."""
 
 
 DEFAULT_VIEW = View()

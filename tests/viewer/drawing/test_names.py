@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plotcast.viewer.drawing import fonts, lettering, theme
-from plotcast.viewer.drawing.shortening import cut, telling_places
+from plotcast.viewer.drawing.shortening import Telling, cut
 from plotcast.viewer.export.documents import write_pdf
 from tests.support import require
 
@@ -18,8 +18,8 @@ def test_names_that_differ_in_the_middle_differ_when_cut(parts):
     names = [
         f"model/encoder/blocks/{n}/self_attention/{p}_projection/weight/norm" for n, p in parts
     ]
-    places = telling_places(names)
-    assert len({cut(name, 24, places.get(name, ())) for name in names}) == len(names)
+    telling = Telling(names)
+    assert len({cut(name, 24, telling.of(name)) for name in names}) == len(names)
 
 
 def test_emoji_and_hindi_are_drawn_as_themselves(pub, panels, tmp_path):

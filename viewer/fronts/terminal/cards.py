@@ -19,6 +19,7 @@ from plotcast.viewer.fronts.terminal.cells import (
     StyledCell,
     span,
 )
+from plotcast.viewer.fronts.terminal.globs import glob_rows
 from plotcast.viewer.panels.scene import Scene
 from plotcast.viewer.panels.sheet import (
     AnyCell,
@@ -45,7 +46,7 @@ class PanelCursor(msgspec.Struct):
 
 
 def can_show(key: PanelKey) -> bool:
-    return bool(key.entry.has_lines or key.entry.sheet or key.entry.as_curve)
+    return bool(key.entry.has_scalars or key.entry.sheet or key.entry.as_curve)
 
 
 def card_rows(
@@ -78,6 +79,9 @@ def _body(
     if kind.as_curve:
         curves = [kind.as_curve(layer.latest) for layer in scene.layers]
         return charts.curve_rows(scene, curves, size)
+    if kind.is_glob:
+        rows, pointer.down = glob_rows(scene, size, pointer.cursor, pointer.down)
+        return rows
     return charts.scalar_rows(scene, size, pointer.cursor)
 
 
@@ -130,6 +134,6 @@ def _title(panels: Panels, key: PanelKey, scene: Scene, width: int, style: Style
         lambda candidate: cells.width_of([candidate, *said]) <= room, notes
     ):
         said.insert(0, note)
-    telling = panels.arrangement.telling.get(key.title, ())
+    telling = panels.arrangement.telling.of(key.title)
     title = cells.shortened(key.title, max(width // 4, width - cells.width_of(said)), telling)
     return [span(title, style), span(" " * (width - cells.width_of([span(title), *said]))), *said]

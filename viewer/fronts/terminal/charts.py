@@ -126,9 +126,7 @@ def scalar_rows(scene: Scene, size: Size, cursor: float | None) -> list[Row]:
     else:
         legend = [[]] * (1 + min(len(chart.lines), 2 * most))
     room = Size(size.width, size.height - len(legend))
-    plane = _Plane(
-        room, chart.x_span, y_span.limited(scene.style.ylim), chart.x_ticks, chart.origin
-    )
+    plane = Plane(room, chart.x_span, y_span.limited(scene.style.ylim), chart.x_ticks, chart.origin)
     for lines, own in zip(chart.lines, outlines, strict=True):
         _draw_lines(plane, chart, lines, own, keys(lines.look))
     scene.axes.append(axes := plane.axes)
@@ -153,7 +151,7 @@ def curve_rows(scene: Scene, curves: Sequence[Curve], size: Size) -> list[Row]:
     keys = _keys([look for look, _ in lines])
     entries = [LabelledText(look, "") for look, _ in lines]
     legend = _legend(entries, size.width, max(1, size.height // 5), keys)
-    plane = _Plane(Size(size.width, size.height - len(legend)), *spans, spans[0].ticks)
+    plane = Plane(Size(size.width, size.height - len(legend)), *spans, spans[0].ticks)
     for look, (x, y) in lines:
         plane.stroke((x, y), coloured(look.colour), key=keys(look))
         plane.mark_odd(x, y, coloured(look.colour), (-np.inf, np.inf))
@@ -161,7 +159,7 @@ def curve_rows(scene: Scene, curves: Sequence[Curve], size: Size) -> list[Row]:
     return [*legend, *plane.rows()]
 
 
-class _Plane:
+class Plane:
     """A canvas with tick labels to its left and beneath it."""
 
     def __init__(
@@ -201,15 +199,20 @@ class _Plane:
             [span(f"{labels.get(n, ''):>{self._indent}}{'┤' if n in labels else '│'}", DIM), *row]
             for n, row in enumerate(self.canvas.rows())
         ]
-        beneath = ""
-        for share, text in self._x_ticks:
-            middle = self._indent + 1 + min(int(share * width), width - 1)
-            start = min(middle - len(text) // 2, self._indent + 1 + width - len(text))
-            beneath = beneath.ljust(start) + text if start > len(beneath) else beneath
-        return [*rows, [span(beneath, DIM)]]
+        return [*rows, tick_row(self._x_ticks, self._indent + 1, width)]
 
 
-def _draw_lines(plane: _Plane, chart: Chart, lines: Lines, own: list[Outline], key: str) -> None:
+def tick_row(ticks: Ticks, indent: int, width: int) -> Row:
+    """Returns the labels of an axis that is `width` characters long, and follows the indent."""
+    row = ""
+    for share, text in ticks:
+        middle = indent + min(int(share * width), width - 1)
+        start = max(0, min(middle - len(text) // 2, indent + width - len(text)))
+        row = row.ljust(start) + text if start > len(row) or not row else row
+    return [span(row, DIM)]
+
+
+def _draw_lines(plane: Plane, chart: Chart, lines: Lines, own: list[Outline], key: str) -> None:
     axes, style = plane.axes, coloured(lines.look.colour)
     columns = int(axes.area.width)
     if len(lines.raw) > 1:

@@ -43,7 +43,7 @@ class Terminal:
         self.is_open = True
         self._subscriber, self._terms, self._loan = subscriber, terms, loan
         self._content = Content(
-            Panels(subscriber.catalog),
+            Panels(subscriber.catalog, is_interactive=True),
             subscriber.waiting_text,
             Console(loan.output),
             pdf_saver,

@@ -77,7 +77,9 @@ class PanelScreen:
             pointer.cursor = min(max(moved, 0), 1)
         elif right:
             pointer.across = max(0, pointer.across + right * self._size.width // 4)
-        elif not axes and (down := rows_moved(key, max(1, self._size.height - 2))):
+        elif (not axes or axes.downward) and (
+            down := rows_moved(key, max(1, self._size.height - 2))
+        ):
             pointer.down = max(0, pointer.down + min(down, 100_000))
         elif self.key in self._controls.panels and self.key != WORKERS_PANEL and _is_aimed(key):
             at = None
@@ -99,6 +101,7 @@ class PlotsScreen:
         self._enlarged: PanelScreen | None = None
         self._axes: Axes | None = None
         self._grid = (1, 1)
+        self._listed: tuple[list[PanelKey], list[PanelKey]] = ([], [])
 
     def render(self, size: Size) -> list[Row]:
         panels, keys, self.note = self._panels, self._keys(), ""
@@ -107,9 +110,9 @@ class PlotsScreen:
                 self._enlarged, self._focus = PanelScreen(self._controls, enlarged), enlarged
             return self._enlarged.render(size)
         self._enlarged = None
-        others = sum(not can_show(key) for key in panels.keys)
+        others = len(panels.keys) - len(keys) - (WORKERS_PANEL in panels.keys)
         self.note = f"{notices.counted(others, 'plot')} for --web only" if others else ""
-        if list(panels.arrangement.members) == [WORKERS_PANEL]:
+        if panels.arrangement.members.keys() == {WORKERS_PANEL}:
             return cells.centred("Nothing is logged. v shows what the job printed.", size)
         if not keys:
             why = "No plot matches the filter." if panels.view.filter else "No line, table or text."
@@ -148,7 +151,9 @@ class PlotsScreen:
         return bool(moved) or _is_aimed(key)
 
     def _keys(self) -> list[PanelKey]:
-        return [key for key in self._panels.keys if can_show(key) and key != WORKERS_PANEL]
+        if self._listed[0] is not (keys := self._panels.keys):
+            self._listed = (keys, [key for key in keys if can_show(key) and key != WORKERS_PANEL])
+        return self._listed[1]
 
     def _place(self, keys: list[PanelKey]) -> int:
         return keys.index(self._focus) if self._focus in keys else 0
@@ -164,4 +169,4 @@ class PlotsScreen:
 def _is_aimed(key: str) -> bool:
     """Returns whether the key is a shortcut that acts on one panel, and suits a terminal."""
     is_pan = key in ("shift+left", "shift+right", "shift+up", "shift+down")
-    return is_pan or key == "enter" or (len(key) == 1 and key in "slkteonmiz+=-,.")
+    return is_pan or key == "enter" or (len(key) == 1 and key in "slkteonmgbiz+=-,.")

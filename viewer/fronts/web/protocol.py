@@ -88,6 +88,17 @@ class Combine(_Message, frozen=True):
     names: _Text
 
 
+class Gather(_Message, frozen=True):
+    glob: _Text
+    together: Literal["heatmap", "lines", "off"]
+
+
+class Page(_Message, frozen=True):
+    """Chooses which part of the panels is listed."""
+
+    number: Annotated[int, msgspec.Meta(ge=0)]
+
+
 class Turn(_Message, frozen=True):
     panel: PanelKey
     place: int
@@ -154,6 +165,8 @@ Message = (
     | Want
     | Restyle
     | Combine
+    | Gather
+    | Page
     | Turn
     | Overlay
     | Toggle

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from plotcast.errors import RecordingError
+from plotcast.plots.series import is_system
 from plotcast.plots.style import PLAIN, restyled
 from plotcast.support import notices
 from plotcast.support.files import file_stem
@@ -25,6 +26,7 @@ from plotcast.viewer.subscriber import FrontSubscriber
 
 _BEAT_SECONDS = 2.0
 _MOST_ENTRIES = 24
+MOST_LISTED = 1000  # panels; a browser takes seconds to lay out tens of thousands
 
 
 class Tab:
@@ -37,7 +39,7 @@ class Tab:
     ) -> None:
         self.wants_quit = False
         self.send_window = SendWindow(send)
-        self._panels = Panels(subscriber.catalog)
+        self._panels = Panels(subscriber.catalog, is_interactive=True)
         self._controls = Controls(self._panels)
         self.tiles = Tiles(self._panels, self.send_window)
         self._workspace = Workspace(self._controls, self.send_window, subscriber, has_origin)
@@ -46,6 +48,8 @@ class Tab:
         self._hover = protocol.Hover()
         self._read: object = None
         self._keys: object = None
+        self._page = 0
+        self._counters: tuple[object, list[str]] = (None, [])
         self._detail: object = None
         self._notice = ""
         self._actions = 0
@@ -85,11 +89,9 @@ class Tab:
         if self._notice:
             send_window.state("notice", text=self._notice)
             self._notice = ""
-        if panels.keys is not self._keys:
-            self._keys = panels.keys
-            total = len(panels.arrangement.members)
-            send_window.state("layout", sections=panels.arrangement.sections(), total=total)
-            send_window.state("scalars", names=panels.arrangement.scalar_names)
+        if panels.keys is not self._keys or panels.view.page != self._page:
+            self._keys, self._page = panels.keys, panels.view.page
+            self._tell_layout()
         address = "" if panels.view == DEFAULT_VIEW else msgspec.json.encode(panels.view).decode()
         is_dark = self.theme is DARK
         send_window.state(
@@ -156,6 +158,10 @@ class Tab:
                 controls.restyle(panel, **{option: getattr(checked, option) for option in options})
             case protocol.Combine(panel, names):
                 controls.add_names(panel, names)
+            case protocol.Gather(glob, together):
+                controls.gather(glob, together)
+            case protocol.Page(number):
+                controls.change(page=number)
             case protocol.Turn(panel, place):
                 controls.turn_to(panel, place)
             case protocol.Overlay(panel, chosen):
@@ -198,6 +204,22 @@ class Tab:
         finally:
             self._panels.refresh()
 
+    def _tell_layout(self) -> None:
+        """Lists one page of the panels, and the scalars that are offered for x."""
+        arrangement, count = self._panels.arrangement, len(self._panels.keys)
+        page = min(self._page, max(0, count - 1) // MOST_LISTED)
+        sections = arrangement.sections(page * MOST_LISTED, (page + 1) * MOST_LISTED)
+        paging = {"page": page, "size": MOST_LISTED, "count": count}
+        total = len(arrangement.members)
+        self.send_window.state("layout", sections=sections, total=total, paging=paging)
+        if len(names := arrangement.scalar_names) > MOST_LISTED:
+            if self._counters[0] is not names:
+                self._counters = (names, list(shortcuts.counters(names))[:MOST_LISTED])
+            keys = (key for _, keys in sections for key in keys if key.entry.has_lines)
+            names = [*self._counters[1], *(arrangement.members[key][0] for key in keys)]
+            names = [name for name in names if not is_system(name)]
+        self.send_window.state("scalars", names=names)
+
     def _tell_detail(self) -> None:
         """Sends what the form beside the enlarged panel shows."""
         panels, key = self._panels, self._panels.view.enlarged
@@ -209,7 +231,8 @@ class Tab:
             self.send_window.state(
                 "detail",
                 panel=key,
-                names=panels.arrangement.members[key],
+                is_shared=key.entry.has_lines and len(panels.arrangement.members[key]) > 1,
+                glob=panels.arrangement.natural_glob(key),
                 options=key.entry.options,
                 style=panels.style(key),
                 frames=len(panels.steps(key)),
@@ -228,7 +251,7 @@ class Tab:
     def _captions(self, key: PanelKey) -> list[tuple[str, str]]:
         """Returns each worker's label and which frame it shows, or one caption if all agree."""
         panels, view = self._panels, self._panels.view
-        if key.entry.has_lines:
+        if key.entry.has_scalars:
             return []
         turned_to = (view.steps.get(key.name), view.repeats.get(key.name))
         found = [

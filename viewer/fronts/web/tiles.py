@@ -138,7 +138,7 @@ class Tiles:
                 if (choices, theme) != tile.choices:
                     found.append((-math.inf, key))
                 elif content != tile.content:
-                    found.append((self._due(tile), key))
+                    found.append((self._due(key, tile), key))
         return found
 
     def draw(self, key: PanelKey, theme: Theme) -> None:
@@ -151,7 +151,7 @@ class Tiles:
         sheet = supplement if isinstance(supplement, SheetRows) else None
         if sheet:
             sheet.box = None
-        growing = not self._panels.have_ended
+        growing, was_reading = not self._panels.have_ended, self._panels.is_reading(key)
         scene = draw_card(
             self._panels,
             painter,
@@ -176,6 +176,7 @@ class Tiles:
             "edition": tile.edition,
             "scale": painter.scale,
             "zoomed": ZOOMED in scene.notes,
+            "glob": self._panels.arrangement.natural_glob(key),
             "axes": [] if scene.error else scene.axes,
             "sheet": sheet and sheet.box,
             "players": scene.players,
@@ -190,7 +191,7 @@ class Tiles:
         tile.due = started + _period(time.monotonic() - started)
         if supplement and (tile.supplement_due is None or not is_news):
             tile.supplement_due = started
-        if supplement and is_news:
+        if (supplement or key.entry.is_glob) and is_news and not was_reading:
             self._live_bytes.spend(len(message))
             self._live_seconds.spend(time.thread_time() - used)
 
@@ -242,10 +243,12 @@ class Tiles:
     def _version(self, key: PanelKey) -> tuple[object, object]:
         """Returns the panel's version. Lines change when the runs end, as they stop growing."""
         content, choices = self._panels.version(key)
-        return (content, key.entry.has_lines and self._panels.have_ended), choices
+        return (content, key.entry.has_scalars and self._panels.have_ended), choices
 
-    def _due(self, tile: _Tile) -> float:
-        if tile.supplement is None:
+    def _due(self, key: PanelKey, tile: _Tile) -> float:
+        if self._panels.is_reading(key):  # a user waits for the rest, as after a click
+            return -math.inf
+        if tile.supplement is None and not key.entry.is_glob:
             return tile.due
         return max(
             tile.due,

@@ -2,6 +2,7 @@
 
 import { AxisChoice } from "./choices.js";
 import { byId, element, setValue, showNotice, showSmoothing, smoothingOf } from "./dom.js";
+import { offerGlob } from "./globs.js";
 import { numberFrom } from "./numerals.js";
 import { OverlayForm } from "./overlays.js";
 import { Panel, idOf } from "./panel.js";
@@ -30,7 +31,7 @@ export class Detail {
     };
     byId("split").onclick = () => this.#restyle({ panel: "" });
     byId("reset").onclick = () => {
-      const options = this.#detail.options.filter((option) => option !== "panel");
+      const options = this.#detail.options.filter((option) => !["panel", "together"].includes(option));
       this.#restyle(Object.fromEntries(options.map((option) => [option, null])));
       this.#overlays.reset();
       this.#forgetFields();
@@ -39,7 +40,7 @@ export class Detail {
   }
 
   show(detail) {
-    const { panel: key, names, options, style, frames, place, captions, suffixes } = (this.#detail = detail);
+    const { panel: key, is_shared: isShared, glob, options, style, frames, place, captions, suffixes } = (this.#detail = detail);
     if (idOf(key) !== idOf(this.panel?.key ?? null)) this.#switchTo(key);
     this.#overlays.show(detail.overlays);
     if (!key) return;
@@ -47,7 +48,8 @@ export class Detail {
     for (const row of this.#form.querySelectorAll("[data-option]")) {
       row.hidden = !options.includes(row.dataset.option);
     }
-    byId("split").hidden = names.length < 2;
+    byId("split").hidden = !isShared;
+    offerGlob(byId("gather"), glob, this.#send);
     byId("reset").hidden = !options.length;
     byId("frames").hidden = byId("captions").hidden = frames < 2;
     fields.frame.max = Math.max(0, frames - 1);
@@ -58,12 +60,12 @@ export class Detail {
     this.#axis.show(style.x);
     setValue(fields.outliers, style.outliers === "ignore");
     showSmoothing(fields.smoothing, style.smoothing);
-    const values = { last: "", trend: 0, workers: "auto", cmap: "" };
+    const values = { last: "", trend: 0, workers: "auto", cmap: "", together: "heatmap", relative: false };
     for (const [name, absent] of Object.entries(values))
       setValue(fields[name], style[name] || absent);
     for (const name of ["xscale", "yscale"]) setValue(fields[name], style[name] === "log");
     setValue(fields.history, style.history ?? key[1] !== "table");
-    for (const name of ["xlim", "ylim"]) {
+    for (const name of ["xlim", "ylim", "rows"]) {
       fields[name].forEach((field, end) => setValue(field, style[name]?.[end] ?? ""));
     }
     this.#offerSaves(key, suffixes);
@@ -115,6 +117,11 @@ export class Detail {
     const { name, value, checked } = field;
     if (name === "frame") {
       this.#send("turn", { panel: this.panel.key, place: field.valueAsNumber });
+    } else if (name === "together") {
+      this.#send("gather", { glob: this.panel.key[0], together: value });
+    } else if (name === "glob") {
+      if (value) this.#send("gather", { glob: value.trim(), together: "heatmap" });
+      field.value = "";
     } else if (name === "names") {
       if (value) this.#send("combine", { panel: this.panel.key, names: value });
       field.value = "";
@@ -125,6 +132,8 @@ export class Detail {
         yscale: () => readers.xscale(),
         xlim: () => [...this.#form.elements[name]].map((each) => numberFrom(each.value)),
         ylim: () => readers.xlim(),
+        rows: () => readers.xlim(),
+        relative: () => checked,
         last: () => numberFrom(value, true) ?? 0,
         trend: () => Number(value),
         x: () => value,

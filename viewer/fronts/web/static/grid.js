@@ -1,6 +1,7 @@
 // The sections of panels, and which panels are in sight.
 
 import { byId, element } from "./dom.js";
+import { globButtons, offerGlob } from "./globs.js";
 import { Panel, idOf } from "./panel.js";
 
 const NARROWEST_PANEL = 336;
@@ -47,6 +48,7 @@ export class Grid {
 
   arrange(sections) {
     const [known, focused] = [this.#panels, document.activeElement];
+    const earlier = new Set(known.values());
     this.#panels = new Map();
     this.#sections = sections.map(([title, keys]) => {
       const section = element("section", {}, element("h2", {}, title || "other"));
@@ -58,6 +60,7 @@ export class Grid {
       }
       return { section, span: keys.length };
     });
+    const wasInUse = [...known.values()].some((gone) => gone.element.matches(":hover, :focus-within"));
     for (const gone of known.values()) {
       this.#observer.unobserve(gone.element);
       this.#inSight.delete(gone);
@@ -66,6 +69,9 @@ export class Grid {
     this.#root.replaceChildren(...this.#sections.map(({ section }) => section));
     if (focused?.panel) focused.focus({ preventScroll: true });
     this.#fit();
+    // The panel of a glob stands near the top, which may be far from the one that it has replaced.
+    const gathered = this.panels.find((panel) => panel.key[1] === "glob" && !earlier.has(panel));
+    if (wasInUse) gathered?.element.focus();
   }
 
   paint(tile, pixels) {
@@ -73,6 +79,7 @@ export class Grid {
     if (!panel) return;
     panel.paint(tile, pixels);
     panel.actions.firstChild.hidden = !tile.zoomed;
+    offerGlob(panel.actions.querySelector(".gather"), tile.glob, this.#send);
     this.#painted.delete(panel);
     this.#painted.add(panel);
     for (const oldest of this.#painted) {
@@ -106,6 +113,7 @@ export class Grid {
     );
     panel.actions.firstChild.hidden = true;
     panel.actions.children[1].className = "pin";
+    panel.actions.children[1].after(...globButtons(key, this.#send));
     this.#observer.observe(panel.element);
     return panel;
   }

@@ -11,6 +11,7 @@ import { listenToKeys, showHelp } from "./keyboard.js";
 import { Lines } from "./lines.js";
 import { markOutdated } from "./outdated.js";
 import { OutputPane } from "./output.js";
+import { Pager } from "./pager.js";
 import { idOf } from "./panel.js";
 import { Received } from "./received.js";
 import { Runs } from "./runs.js";
@@ -38,6 +39,7 @@ const output = new OutputPane(
 );
 const runs = new Runs((request) => send("runs", { request }), output.open);
 const choices = new Choices(send);
+const pager = new Pager(send);
 const received = new Received();
 const inSight = () => (detail.panel ? [detail.panel] : grid.inSight);
 const panelOf = (key) => (idOf(detail.panel?.key) === idOf(key) ? detail.panel : grid.find(key));
@@ -104,8 +106,9 @@ const handlers = {
   end: ({ final }) => (finalStamps = new Set(final)),
   scalars: ({ names }) => (AxisChoice.names = names),
   notice: ({ text }) => showNotice(text),
-  layout({ sections, total }) {
+  layout({ sections, total, paging }) {
     grid.arrange(sections);
+    pager.show(paging);
     choices.showPins(grid.panels);
     const why = total ? "No plot matches the filter." : waitingText;
     byId("empty").textContent = sections.length ? "" : why;

@@ -44,6 +44,7 @@
  * @property {number} stamp names this picture, so that the viewer can say at its end if it is final
  * @property {number} edition stands for the user's choices that it was drawn with
  * @property {boolean} zoomed
+ * @property {string | null} glob that matches its scalar and the others like it
  * @property {Axes[]} axes
  * @property {Offer[]} players
  * @property {Box | null} sheet where the picture leaves room for rows
