@@ -34,6 +34,16 @@ def scalars(pub: plotcast.Publisher) -> None:
     log_line(pub, "val/loss", falling(steps[::100], 0.03) + steps[::100] / 8000, every=100)
 
 
+def layers(pub: plotcast.Publisher) -> None:
+    pub.style("layer*/grad_norm", together="heatmap", yscale="log", panel="layers")
+    pub.style("layer?/grad_norm", together="lines", yscale="log", panel="first-layers")
+    steps = np.arange(400)
+    norms = np.array([falling(steps * 3, 0.1) * 1.05**layer for layer in range(48)])
+    norms[7, 260], norms[30, 330:] = 60, np.nan
+    for step, row in enumerate(norms.T):
+        pub.scalars({f"layer{layer}/grad_norm": norm for layer, norm in enumerate(row)}, step)
+
+
 def distributions(pub: plotcast.Publisher) -> None:
     for step in range(0, 3000, 50):
         sides = rng.choice([-1, 1], 20_000) * (step / 3000) ** 2
@@ -158,5 +168,6 @@ if __name__ == "__main__":
         pub = stack.enter_context(plotcast.Publisher("gallery", worker=0))
         for log in (scalars, distributions, arrays, charts, words_and_tables, matplotlib_plots):
             log(pub)
+        layers(pub)
         media(pub)
         many_workers(pub, stack)

@@ -22,6 +22,7 @@ from benchmarks import (
     sweeps,
     switching,
     training,
+    wide_pages,
     workers,
 )
 from benchmarks.harness import machine
@@ -61,6 +62,7 @@ BENCHMARKS = {
     "export": sweeps.export,
     "headless": sweeps.headless,
     "startup": startup.imports,
+    **wide_pages.BENCHMARKS,
     **multicast.BENCHMARKS,
     "relay": network.relay,
     **workers.BENCHMARKS,

@@ -57,9 +57,11 @@ class Telling:
         return self._found[text]
 
     def _find(self, text: str) -> Places:
+        if len(text) < _ENDS:
+            return ()
         if (ends := (text[:_ENDS], text[-_ENDS:])) not in self._alike:
             same_start = self._texts[_beginning_with(self._texts, ends[0])]
-            self._alike[ends] = [t for t in same_start if (t[:_ENDS], t[-_ENDS:]) == ends]
+            self._alike[ends] = [other for other in same_start if other.endswith(ends[1])]
         others, places = self._alike[ends], set()
         # Each character after which fewer texts are left is one at which some part from it.
         for place in range(_ENDS, len(text)):

@@ -58,6 +58,7 @@ class Arrangement:
         self._globs: list[tuple[str, Style]] = []
         self._logged_styles: dict[str, Style] = {}
         self._glob_styles: dict[str, Style] = {}  # the job's, by the title of their panel
+        self._patterns: dict[str, list[str]] = {}  # likewise
         self._offers: dict[str, str | None] = {}
         self._plots: list[PanelKey] = []
         self._scalars: set[str] = set()
@@ -150,16 +151,11 @@ class Arrangement:
 
     def scalars_of(self, title: str) -> Iterator[str]:
         """Yields the names for the panel of a glob, which the job may have given another title."""
-        patterns = [
-            pattern
-            for pattern, rule in self._rules.items()
-            if is_together(rule) and (rule.panel or pattern) == title
-        ]
-        return matching(self.scalar_names, *patterns or [title])
+        return matching(self.scalar_names, *self._patterns.get(title, [title]))
 
     def _gathers(self, title: str, name: str) -> bool:
-        names = list(self.scalars_of(title))
-        return len(names) > 1 and name in names
+        is_member = any(matching([name], *self._patterns.get(title, [title])))
+        return is_member and any(other != name for other in self.scalars_of(title))
 
     def _list_plots(self, catalog: TraceCatalog) -> None:
         plots = list(map(PanelKey._make, catalog.kinds))
@@ -200,10 +196,10 @@ class Arrangement:
             self.members |= following
 
     def _glob_panels(self, view: View) -> dict[PanelKey, list[str]]:
-        self._glob_styles = {}
+        self._glob_styles, self._patterns = {}, {}
         for pattern, rule in self._rules.items():
             if is_together(rule):
-                title = rule.panel or pattern
+                self._patterns.setdefault(title := rule.panel or pattern, []).append(pattern)
                 self._glob_styles[title] = rule.over(self._glob_styles.get(title, PLAIN))
         if view.style.panel == "":  # each plot is to be alone
             return {}

@@ -46,7 +46,7 @@ class Stacks:
     def __init__(self, seconds: float) -> None:
         """One frame reads for at most `seconds`, unless the panel is only brought up to date."""
         self.progress: dict[str, int] = {}
-        """How many names each unfinished panel lacked. The dict is replaced when that changes."""
+        """For how many frames each unfinished panel has read. The dict is replaced each time."""
         self._seconds = seconds
         self._kept: dict[tuple[str, bool], tuple[object, Stack]] = {}  # least recently used first
 
@@ -70,8 +70,9 @@ class Stacks:
             stack = Stack(names, lanes, reduction)
             stack.follow(catalog, self._seconds)
         self._kept[key] = (basis, stack)
-        lacking = stack.unread + abs(len(names) - len(stack.names))
-        self.progress = {name: n for name, n in (self.progress | {title: lacking}).items() if n}
+        others = {name: frames for name, frames in self.progress.items() if name != title}
+        is_done = not stack.unread and stack.names == names
+        self.progress = others if is_done else others | {title: self.progress.get(title, 0) + 1}
         if len(self._kept) > _MOST_STACKS:
             del self._kept[next(iter(self._kept))]
         return stack

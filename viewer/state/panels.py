@@ -272,7 +272,7 @@ class Panels:
         """Returns the highest revision of the panel's plots. It is looked for only after news."""
         names, known = self.arrangement.members[key], self._newest.get(key)
         if not known or known[0] != self.catalog.revision or known[1] is not names:
-            newest = max(map(self.catalog.revisions.__getitem__, names))
+            newest = max(filter(None, map(self.catalog.revisions.get, names)), default=0)
             known = self._newest[key] = (self.catalog.revision, names, newest)
         return known[2]
 

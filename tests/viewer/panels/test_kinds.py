@@ -224,7 +224,7 @@ def test_any_values_in_any_style_can_be_drawn_and_read(
 
 
 def test_every_kind_of_plot_has_an_entry():
-    assert KINDS.keys() == {*plots.KINDS, "workers"} - {plots.StyleRule.kind}
+    assert KINDS.keys() == {*plots.KINDS, "glob", "workers"} - {plots.StyleRule.kind}
 
 
 def test_histograms_that_reach_the_largest_float_are_merged():

@@ -15,7 +15,7 @@ from plotcast.viewer.fronts.terminal.content import Content
 from plotcast.viewer.state.panels import Panels
 
 KEYS = [
-    *"slkteonmiz+-,.SLEOxcyuagwfvvVd/[]?0123 ",
+    *"slkteonmiz+-,.SLEOxcyuaggbwfvvVd/[]?0123 ",
     "tab",
     "shift+tab",
     "escape",
@@ -32,7 +32,9 @@ def test_any_keys_at_any_size_fill_the_screen_exactly_and_with_plain_text(panels
     for number in range(3):
         with plotcast.Publisher(odd, config={"lr": number % 2, odd: [odd, number]}) as pub:
             for step, value in enumerate([1e300, np.nan, 0, -1, 2, np.inf][number:]):
-                pub.scalars({odd: value, "epoch": step % 2})
+                pub.scalars({odd: value, "epoch": step % 2, f"{odd}1": value, "n/1": 1, "n/2": 0})
+            pub.style("n/*", together="lines" if number else "heatmap")
+            pub.style("*long*1", together="heatmap")
             pub.scalar("score", number)
             pub.curve("roc", [0, 1], [0, number])
             pub.table("table", [{odd: odd, "n": n} for n in range(30)])
