@@ -79,14 +79,19 @@ class Stack:
         self._parts: dict[int, bytes] = {}  # by series
         self._waiting = self._points = self._points_at_first = 0
 
+    @property
+    def is_behind(self) -> bool:
+        """Whether `follow` ran out of time."""
+        return bool(self._due)
+
     def follow(self, catalog: TraceCatalog, seconds: float = math.inf) -> None:
-        """Takes in what is new. The first reading stops after `seconds`, and goes on next time."""
+        """Takes in what is new. After `seconds` it stops, and the next call goes on from there."""
         if not self._due:
             revisions = list(map(catalog.revisions.get, self.names))
             has_changed = map(operator.ne, revisions, self._revisions)
             self._due.extend(itertools.compress(itertools.count(), has_changed))
             self._revisions = revisions
-        deadline = time.monotonic() + seconds if self.unread else math.inf
+        deadline = time.monotonic() + seconds
         while self._due and not self.is_stale:
             self._read(catalog, self._due.popleft())
             if time.monotonic() > deadline:

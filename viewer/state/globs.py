@@ -44,11 +44,16 @@ class Stacks:
     """Keeps two Stacks for each panel, so that going back from a zoom reads nothing again."""
 
     def __init__(self, seconds: float) -> None:
-        """One frame reads for at most `seconds`, unless the panel is only brought up to date."""
+        """One frame reads for at most `seconds`."""
         self.progress: dict[str, int] = {}
         """For how many frames each unfinished panel has read. The dict is replaced each time."""
+        self._incomplete: set[str] = set()
         self._seconds = seconds
         self._kept: dict[tuple[str, bool], tuple[object, Stack]] = {}  # least recently used first
+
+    def is_reading(self, title: str) -> bool:
+        """Returns whether the panel was last drawn without some of its names."""
+        return title in self._incomplete
 
     def current(
         self,
@@ -70,8 +75,9 @@ class Stacks:
             stack = Stack(names, lanes, reduction)
             stack.follow(catalog, self._seconds)
         self._kept[key] = (basis, stack)
+        (self._incomplete.add if stack.unread else self._incomplete.discard)(title)
         others = {name: frames for name, frames in self.progress.items() if name != title}
-        is_done = not stack.unread and stack.names == names
+        is_done = not stack.is_behind and stack.names == names
         self.progress = others if is_done else others | {title: self.progress.get(title, 0) + 1}
         if len(self._kept) > _MOST_STACKS:
             del self._kept[next(iter(self._kept))]

@@ -146,7 +146,7 @@ class Panels:
 
     def is_reading(self, key: PanelKey) -> bool:
         """Returns whether the panel was last drawn before all of its plots were read."""
-        return key.entry.is_glob and key.name in self._stacks.progress
+        return key.entry.is_glob and self._stacks.is_reading(key.name)
 
     def health(self) -> list[Health]:
         moment = (self.catalog.revision, 0 if self.have_ended else int(self._now))

@@ -247,7 +247,7 @@ def test_a_wrong_option_says_what_is_allowed():
         pub.style(GLOB, together=True)
 
 
-def test_a_long_first_reading_is_spread_over_frames(pub, panels, monkeypatch):
+def test_a_long_reading_is_spread_over_frames(pub, panels, monkeypatch):
     monkeypatch.setattr(panels_module, "_READING_SECONDS", -1)
     pub.style(GLOB, together="heatmap")
     log(pub, spiky(4, at=(3, 0)))
@@ -257,6 +257,11 @@ def test_a_long_first_reading_is_spread_over_frames(pub, panels, monkeypatch):
         alerts.append(draw_card(own, picture := Picture(400, 1), KEY).alerts)
     assert alerts == [["reading, 25%"], ["reading, 50%"], ["reading, 75%"], [], []]
     assert picture.texts[0] == "highest 50 at step 0 in"
+    log(pub, spiky(4, 1, (3, 0), 60), [20])
+    panels()
+    while version != (version := own.version(KEY)) and len(alerts) < 20:
+        alerts.append(draw_card(own, picture := Picture(400, 1), KEY).alerts)
+    assert (alerts[5:], picture.texts[0]) == ([[]] * 5, "highest 60 at step 20 in")
 
 
 def test_the_panel_is_saved_in_every_form(pub, panels, controls):
