@@ -104,7 +104,10 @@ class Stack:
 
     def traces(self, catalog: TraceCatalog, place: int) -> Iterator[tuple[int, Trace]]:
         """Yields the traces of the name at this place, each with the number of its series."""
-        for trace in catalog.traces(self.names[place]):
+        name, is_alone = self.names[place], len(self.workers) == 1
+        # Asking for one worker's trace is quicker than having them listed.
+        found = [catalog.trace_of(name, self.workers[0])] if is_alone else catalog.traces(name)
+        for trace in filter(None, found):
             number = self._numbers.get((trace.run_id, trace.worker))
             if number is not None and trace.kind == Scalar.kind:
                 yield place * len(self.workers) + number, trace

@@ -120,14 +120,14 @@ class Arrangement:
             logged = msgspec.structs.replace(logged, xlim=None)
         return chosen.over(logged)
 
-    def sections(self, start: int = 0, end: int | None = None) -> list[tuple[str, list[PanelKey]]]:
-        """Groups the panels, or a range of `keys`, by the first part of their names.
+    def sections(self, keys: list[PanelKey] | None = None) -> list[tuple[str, list[PanelKey]]]:
+        """Groups the panels, or some of them, by the first part of their names.
 
         If that would push a loss off the first screen, the losses get a section of their own.
         """
-        keys = self.keys[start:end]
-        count = max(0, len(self._pinned) - start)
-        pinned, rest = [("pinned", keys[:count])] if count else [], keys[count:]
+        keys = self.keys if keys is None else keys
+        first = [key for key in keys if key in self._pinned]
+        pinned, rest = [("pinned", first)] if first else [], keys[len(first) :]
         sections = _by_prefix(rest)
         in_order = [key for _, keys in sections for key in keys]
         if any(self._is_loss(key) for key in in_order[_FIRST_SCREEN:]):

@@ -28,10 +28,10 @@ class Catalog:
         self.contents[name] = Snapshot("scalar", missing, 0, points, lineage=lineage)
         self.revisions[name] = self.revisions.get(name, 0) + 1
 
-    def traces(self, name):
+    def trace_of(self, name, worker):
         self.reads += 1
-        found = [self.contents[name]] if name in self.contents else []
-        return [Trace("run", "0", "run", "scalar", len(own.points), own) for own in found]
+        own = self.contents.get(name)
+        return own and Trace("run", "0", "run", "scalar", len(own.points), own)
 
 
 def stack_of(names, **options):

@@ -2,9 +2,12 @@
 
 import csv
 import io
+import threading
+from pathlib import Path
 
 import msgspec
 import numpy as np
+import PIL.Image
 import pypdf
 import pytest
 
@@ -13,8 +16,11 @@ from plotcast.viewer.dashboard.card import draw_card
 from plotcast.viewer.drawing.theme import NOT_FINITE
 from plotcast.viewer.export import documents
 from plotcast.viewer.export.report import write_report
+from plotcast.viewer.fronts.headless import Headless
+from plotcast.viewer.fronts.pdf_saver import PdfSaver
 from plotcast.viewer.fronts.terminal.cards import PanelCursor, card_rows
 from plotcast.viewer.fronts.terminal.cells import Size
+from plotcast.viewer.fronts.window_content import WindowContent
 from plotcast.viewer.state import panels as panels_module
 from plotcast.viewer.state import shortcuts
 from plotcast.viewer.state.globs import matching, natural_globs
@@ -276,6 +282,42 @@ def test_the_panel_is_saved_in_every_form(pub, panels, controls):
     assert "layer10/norm" in page.extract_text()
     assert b"<image" in b"".join(documents.write_svg(panels(), KEY))
     assert b'<img alt="layer*/norm"' in b"".join(write_report(panels()))
+
+
+def count_yellow(pixels):
+    return np.count_nonzero((np.asarray(pixels)[..., :3] == (253, 231, 36)).all(axis=2))
+
+
+def test_the_window_gathers_the_names_under_the_pointer(pub, panels):
+    log(pub, spiky())
+    content = WindowContent(panels(), "", PdfSaver(panels().catalog, Path(), threading.Event()))
+    assert count_yellow(content.render((800, 600), 1)) == 0
+    content.move((200, 200))
+    content.press("g")
+    content.move(None)
+    assert (count_yellow(content.render((800, 600), 1)) > 100, titles(panels())) == (True, [GLOB])
+
+
+def test_the_headless_dashboard_has_the_map(pub, panels):
+    pub.style(GLOB, together="heatmap")
+    log(pub, spiky(3, at=(1, 7)))
+    Headless(panels().catalog, Path("out"), "", lambda: 0).finish()
+    with PIL.Image.open("out/dashboard.png") as picture:
+        assert count_yellow(picture) > 1000
+
+
+def test_the_terminal_colours_half_a_character_for_a_spike(pub, panels, monkeypatch):
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    pub.style(GLOB, together="heatmap")
+    log(pub, spiky(100, at=(99, 7)))
+    rows, _ = card_rows(panels(), KEY, Size(100, 16), PanelCursor(), has_focus=False)
+    halves = [
+        (number, part.style.color.name)
+        for number, row in enumerate(rows)
+        for part in row
+        if part.style.bgcolor and part.style.bgcolor.name == "#fde724"
+    ]
+    assert halves == [(13, "#440154")]
 
 
 @pytest.mark.parametrize("together", ["heatmap", "lines"])

@@ -200,6 +200,9 @@ def test_any_values_in_any_style_can_be_drawn_and_read(
     for each, (x, y) in ((pub, np.transpose(pairs)), (controls.other, np.transpose(pairs)[::-1])):
         for value in y:
             each.scalar(names["scalar"], value)
+            each.scalars({names["glob"]: {"a": value, "b": -value}})
+        together = "lines" if controls.examples % 2 else "heatmap"
+        each.style(names["glob"] + "/*", together=together, panel=names["glob"])
         each.curve(names["curve"], x, y)
         each.scatter(names["scatter"], x, y, color=y)
         each.bars(names["bars"], y)

@@ -1,5 +1,6 @@
 """One open page: its view, and what it is told. It has no socket of its own."""
 
+import itertools
 import time
 from collections.abc import Iterator
 
@@ -26,7 +27,8 @@ from plotcast.viewer.subscriber import FrontSubscriber
 
 _BEAT_SECONDS = 2.0
 _MOST_ENTRIES = 24
-MOST_LISTED = 1000  # panels; a browser takes seconds to lay out tens of thousands
+MOST_LISTED = 1200  # panels; a browser takes seconds to lay out tens of thousands
+_MOST_ON_EACH_PAGE = 200
 
 
 class Tab:
@@ -206,19 +208,26 @@ class Tab:
 
     def _tell_layout(self) -> None:
         """Lists one page of the panels, and the scalars that are offered for x."""
-        arrangement, count = self._panels.arrangement, len(self._panels.keys)
+        arrangement, every = self._panels.arrangement, self._panels.keys
+        # Images, workers and system metrics come last. Behind all scalars they would be lost.
+        others = itertools.takewhile(self._is_no_metric, reversed(every[-_MOST_ON_EACH_PAGE:]))
+        count = len(every) - len(list(others))
         page = min(self._page, max(0, count - 1) // MOST_LISTED)
-        sections = arrangement.sections(page * MOST_LISTED, (page + 1) * MOST_LISTED)
+        listed = every[page * MOST_LISTED : min(count, (page + 1) * MOST_LISTED)]
+        sections = arrangement.sections(listed + every[count:])
         paging = {"page": page, "size": MOST_LISTED, "count": count}
         total = len(arrangement.members)
         self.send_window.state("layout", sections=sections, total=total, paging=paging)
         if len(names := arrangement.scalar_names) > MOST_LISTED:
             if self._counters[0] is not names:
                 self._counters = (names, list(shortcuts.counters(names))[:MOST_LISTED])
-            keys = (key for _, keys in sections for key in keys if key.entry.has_lines)
+            keys = (key for key in listed if key.entry.has_lines)
             names = [*self._counters[1], *(arrangement.members[key][0] for key in keys)]
             names = [name for name in names if not is_system(name)]
         self.send_window.state("scalars", names=names)
+
+    def _is_no_metric(self, key: PanelKey) -> bool:
+        return not key.entry.has_scalars or self._panels.is_system(key)
 
     def _tell_detail(self) -> None:
         """Sends what the form beside the enlarged panel shows."""

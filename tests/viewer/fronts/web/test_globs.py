@@ -55,10 +55,11 @@ def test_a_typed_glob_is_gathered_and_saved(pub, page):
 def test_very_many_panels_are_listed_a_page_at_a_time(pub, page):
     log(pub, MOST_LISTED + 5, [0])
     pager = page.get_by_role("navigation").first
-    expect(pager).to_contain_text("Panels 1–1,000 of 1,006")
-    expect(page.locator("main .panel")).to_have_count(MOST_LISTED)
+    expect(pager).to_contain_text("Panels 1–1,200 of 1,205")
+    expect(page.locator("main .panel")).to_have_count(MOST_LISTED + 1)
+    expect(panel(page, "workers")).to_have_count(1)
     pager.get_by_role("button", name="Later").click()
-    says(panel(page, "layer1004/norm"), "step 0")
+    says(panel(page, "layer1204/norm"), "step 0")
     wait_until(lambda: view_of(page) == {"page": 1})
     page.get_by_label("Filter by name").fill("layer77/")
     says(panel(page, "layer77/norm"), "step 0")
