@@ -35,15 +35,17 @@ def first_screen() -> Iterator[Result]:
     with screens.chromium() as browser:
         for _ in range(ROUNDS):
             with contextlib.closing(browser.new_page()) as page:
-                started = time.monotonic()
+                before, started = _cpu_of_children(), time.monotonic()
                 with _viewer(page, folder) as viewer:
                     page.wait_for_function(_ARE_PAINTED, timeout=300_000)
                     shown, used = time.monotonic(), sum(viewer.cpu_times()[:2])
-                    rounds.append((shown - started, used, _gather(page)))
-    elapsed, used, gathered = map(list, zip(*rounds, strict=True))
+                    both = sum(t - before.get(pid, 0) for pid, t in _cpu_of_children().items())
+                    rounds.append((shown - started, used, both, _gather(page)))
+    elapsed, used, both, gathered = map(list, zip(*rounds, strict=True))
     target, second = [3.0] * ROUNDS, [1.0] * ROUNDS
     yield Result("a recording of 50,000 names: the first screen, against 3 s", elapsed, target, 1)
     yield Result("the viewer's CPU until then", used, target)
+    yield Result("with the browser's", both, target)
     yield Result("from the click to the whole heat map of 5,000, against 1 s", gathered, second)
 
 
@@ -110,6 +112,14 @@ def glob_panel() -> Iterator[Result]:
                 rounds.append((frame("glob"), frame("scalar")))
             ours, baseline = map(list, zip(*rounds[1:], strict=True))
             yield Result(f"5,000 live names as {together}, against 12 panels", ours, baseline)
+
+
+def _cpu_of_children() -> dict[int, float]:
+    seconds = {}
+    for child in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            seconds[child.pid] = sum(child.cpu_times()[:2])
+    return seconds
 
 
 def _names() -> list[str]:
