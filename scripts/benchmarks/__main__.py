@@ -23,6 +23,7 @@ from benchmarks import (
     sweeps,
     switching,
     training,
+    wide_pages,
     wide_runs,
     workers,
 )
@@ -65,6 +66,7 @@ BENCHMARKS = {
     "headless": sweeps.headless,
     **wide_runs.BENCHMARKS,
     "startup": startup.imports,
+    **wide_pages.BENCHMARKS,
     **multicast.BENCHMARKS,
     "relay": network.relay,
     **workers.BENCHMARKS,
