@@ -63,8 +63,7 @@ class JournalReader:
         publisher = self.journal.publisher
         for news in self._read():
             if not isinstance(news, Bundle):
-                track = store.tracks.get((publisher, news.tally.name))
-                if news.start <= (track.end if track else 0):
+                if news.start <= store.end_of((publisher, news.tally.name)):
                     store.add_counted(publisher, news)
             elif reachable := news.select(news.starts <= store.ends_of(publisher, news)):
                 store.add_bundle(publisher, reachable)
@@ -81,7 +80,7 @@ class JournalReader:
                 store.add_counted(publisher, points)
         for counter in self._counter.settled():
             with contextlib.suppress(MessageError):
-                if counter.logged or counter.dropped:
+                if counter.dropped or counter.logged > store.end_of((publisher, counter.name)):
                     store.note(publisher, counter.tally())
         last_sign = max(self.journal.last_beat(), self._last_logged)
         about = store.liveness.presences[publisher].about

@@ -8,6 +8,7 @@ from plotcast.plots import Custom
 from plotcast.protocol import envelope
 from plotcast.protocol.messages import DOWNSTREAM, Ack, Hello, Report, Resume, Update
 from plotcast.protocol.sink import Origin, Sink, Unpacker
+from plotcast.store.store import Key
 
 _RESUME_BYTES = 4 * MIB
 _REST_SLACK_SECONDS = 0.1
@@ -74,12 +75,15 @@ class IncomingStream:
         room = _RESUME_BYTES  # A plot that does not fit is sent again, which is harmless.
         for publisher, ends in have.items():
             for name in self._store.names.get(publisher, ()):
-                track = self._store.tracks[publisher, name]
                 # A custom plot that came by an untrusted way is fetched again, to gain trust.
-                refetch = self._origin.trusted and track.tally.kind == Custom.kind
+                refetch = self._origin.trusted and self._is_custom((publisher, name))
                 if not refetch and (room := room - len(name.encode()) - 16) > 0:
-                    ends[name] = track.end
+                    ends[name] = self._store.end_of((publisher, name))
         return Resume(self._asked_epoch, have, self._unpacker.reads_slots, self._runs, bundles=True)
+
+    def _is_custom(self, key: Key) -> bool:
+        is_scalar = self._store.shelves[key[0]].end_of(key[1]) >= 0
+        return not is_scalar and self._store.tracks[key].tally.kind == Custom.kind
 
     def _apply(self, update: Update, body: memoryview) -> None:
         for report in self._unpacker.unpack(update, body, self._unpacker.store_item):

@@ -156,8 +156,8 @@ class OutgoingStream:
         self._cursors: dict[str, _Cursors] = {}
         for publisher, have in resume.have.items():
             for name, end in have.items():
-                if track := store.tracks.get((publisher, name)):
-                    self._move((publisher, name), min(track.end, end))
+                if (key := (publisher, name)) in store.tracks:
+                    self._move(key, min(store.end_of(key), end))
         self._bundles: deque[tuple[str, Bundle, int]] = deque()  # each with its clock
         self._bundled_bytes = 0
         self._lagging: dict[str, int] = {}  # The clock of each one's first forgotten bundle.
@@ -175,7 +175,9 @@ class OutgoingStream:
         self._cost_since_ack_request = self._beats = 0
         self._is_due = self._ack_wanted = False
         self._rests_until = 0.0
-        self.notice(store.tracks, 0)
+        self._clock = 0
+        for publisher in store.shelves:
+            self._notice_all(publisher)
         self._clock = clock
         self.request_ack()
 
@@ -204,8 +206,7 @@ class OutgoingStream:
         for publisher in filter(self._wants, publishers):
             self._unreported[publisher], self._is_due = None, True
             if publisher not in self._told:  # Its run's id may only now be one that is wanted.
-                names = self._store.names.get(publisher, ())
-                self.notice(((publisher, name) for name in names), self._clock)
+                self._notice_all(publisher)
 
     def request_ack(self) -> None:
         self.beat()
@@ -266,6 +267,12 @@ class OutgoingStream:
     @property
     def _has_backlog(self) -> bool:
         return bool(self._pending or self._bundles or self._lagging)
+
+    def _notice_all(self, publisher: str) -> None:
+        if shelf := self._store.shelves.get(publisher):
+            self.notice(((publisher, track.tally.name) for track in shelf.tracks()), self._clock)
+            for bundle in shelf.bundles:
+                self.notice_bundle(publisher, bundle)
 
     def _queue(self, publisher: str, names: Iterable[str], since: int) -> None:
         for key in zip(repeat(publisher), names):

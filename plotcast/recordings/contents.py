@@ -20,14 +20,12 @@ from plotcast.recordings.chunks import Packed, Part, Status
 from plotcast.recordings.codecs import from_zstd, to_zstd
 from plotcast.recordings.tallies import Tallies
 from plotcast.store.bundles import FEWEST_NAMES, Bundle, Ints, firsts_of
-from plotcast.store.summaries import SUMMARY_STRUCT, Layout, Summaries, Summary
+from plotcast.store.summaries import SUMMARY_ROW, SUMMARY_STRUCT, Layout, Summaries, Summary
 from plotcast.store.tally import KindName, PlotName, Tally
 
 _LARGEST = 128 * MIB
 _COUNTS = 6  # This many fields at the start of a summary are counts.
 _LARGEST_COUNT = 2**62
-_SUMMARY = np.dtype([(field, type(zero)) for field, zero in Summary._field_defaults.items()])
-_SUMMARY = _SUMMARY.newbyteorder("<")
 _UNFOLDED_PER_PLOT, _FEW_UNFOLDED = 2, 4096
 
 
@@ -140,7 +138,7 @@ class ContentsBuilder:
     def pack(self) -> Packed | None:
         """Returns the contents, or None if they are larger than a reader accepts."""
         names, kinds = self.tallies.roster.names, self.tallies.kinds
-        rows, (numbers, folded) = np.zeros(len(names), _SUMMARY), self._fold()
+        rows, (numbers, folded) = np.zeros(len(names), SUMMARY_ROW), self._fold()
         rows[numbers] = folded
         rows["logged"], rows["dropped"], rows["implicit"] = self.tallies.table().T
         is_system = np.array([name.startswith(SYSTEM_PREFIX) for name in names], bool)
@@ -172,7 +170,7 @@ class ContentsBuilder:
 
     def _fold(self) -> tuple[Ints, NDArray[np.void]]:
         """Returns the numbers of the plots that have summaries, and one summary for each."""
-        numbers, parts = np.array(self._summarised), np.frombuffer(self._summaries, _SUMMARY)
+        numbers, parts = np.array(self._summarised), np.frombuffer(self._summaries, SUMMARY_ROW)
         order = numbers.argsort(kind="stable")
         numbers, firsts, counts = np.unique(numbers[order], return_index=True, return_counts=True)
         if len(numbers) == len(parts):
@@ -205,7 +203,7 @@ def _summary_of(points: Points) -> Summary:
 def _summaries_of(bundle: Bundle) -> NDArray[np.void]:
     """Returns what `_summary_of` would for each stretch."""
     points, firsts, counts = bundle.points, bundle.firsts, bundle.counts
-    summaries, values = np.zeros(len(bundle), _SUMMARY), points["value"].copy()
+    summaries, values = np.zeros(len(bundle), SUMMARY_ROW), points["value"].copy()
     summaries["held"] = counts
     for field, rows in (
         ("first", firsts),

@@ -8,7 +8,6 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Collection
-from operator import itemgetter
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
@@ -124,19 +123,16 @@ class Receiver:
     def take_news(self, timeout: float) -> News:
         """Returns what has changed, after waiting up to `timeout` for more than heartbeats."""
         with self.lock:
-            presences, changed = self._take_changed(timeout)
-            return presences, self.snapshots(changed)
+            return self._await_news(timeout), self.snapshots(self._store.take_changed())
 
     def take_changes(self, timeout: float) -> tuple[dict[str, Presence], dict[str, Changes]]:
         """Is like `take_news`, but only names the tracks that have changed, by publisher."""
         with self.lock:
-            presences, changed = self._take_changed(timeout)
-            changes: dict[str, Changes] = {}
-            for publisher, keys in itertools.groupby(changed, itemgetter(0)):
-                if publisher not in changes:
-                    changes[publisher] = Changes(new=self._take_new_kinds(publisher))
-                changes[publisher].names += map(itemgetter(1), keys)
-            return presences, changes
+            presences, changed = self._await_news(timeout), self._store.take_changed_names()
+            return presences, {
+                publisher: Changes(names, self._take_new_kinds(publisher))
+                for publisher, names in changed.items()
+            }
 
     def snapshots(self, keys: Collection[Key]) -> dict[Key, Snapshot]:
         if not keys:  # The lock may have to be waited for.
@@ -156,13 +152,14 @@ class Receiver:
             kinds[name] = self._store.tracks[publisher, name].tally.kind
         return kinds
 
-    def _take_changed(self, timeout: float) -> tuple[dict[str, Presence], list[Key]]:
+    def _await_news(self, timeout: float) -> dict[str, Presence]:
+        """Waits, and returns the publishers that have changed."""
         self.lock.wait_for(
             lambda: self._store.has_news or self.has_stopped or self._interrupted, timeout
         )
         self._interrupted = False
         self.check()
-        return self._store.liveness.take_changed(), self._store.take_changed()
+        return self._store.liveness.take_changed()
 
     def rest(self, timeout: float) -> None:
         """Waits as `take_news` does, but not for news."""

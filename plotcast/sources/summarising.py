@@ -60,18 +60,10 @@ class _Summariser:
     def _add_bundle(self, bundle: Bundle) -> None:
         self.builder.tallies.add_bundle(bundle)
         numbers, ends = self.builder.tallies.roster.translate(bundle), self._ends_of_all()
-        repeated = np.clip(ends[numbers] - bundle.starts, 0, bundle.counts)
+        new = bundle.from_indices(ends[numbers])
         ends[numbers] = np.maximum(ends[numbers], bundle.ends)
-        if repeated.any():
-            is_new = np.arange(len(bundle.points)) >= (bundle.firsts + repeated).repeat(
-                bundle.counts
-            )
-            starts, counts = bundle.starts + repeated, bundle.counts - repeated
-            points = bundle.points[is_new]
-            bundle = Bundle(bundle.roster, bundle.numbers, starts, counts, bundle.implicit, points)
-            bundle = bundle.select(counts > 0)
-        if bundle:
-            self.builder.add_bundle(_NOWHERE, bundle)
+        if new := new.select(new.counts > 0):
+            self.builder.add_bundle(_NOWHERE, new)
 
     def _add_parts(self, chunk: Chunk, meta: Data) -> None:
         numbers, ends = self.builder.tallies.roster.numbers, self._ends_of_all()

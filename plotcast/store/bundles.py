@@ -136,6 +136,15 @@ class Bundle:
         points = self.points.view(_OPAQUE)[wanted.repeat(self.counts)].view(POINT)
         return self._part(wanted, points)
 
+    def from_indices(self, indices: Ints) -> "Bundle":
+        """Returns it without each scalar's points below its index. A stretch may become empty."""
+        if not (skipped := np.clip(indices - self.starts, 0, self.counts)).any():
+            return self
+        is_kept = np.arange(len(self.points)) >= (self.firsts + skipped).repeat(self.counts)
+        points = self.points.view(_OPAQUE)[is_kept].view(POINT)
+        starts, counts = self.starts + skipped, self.counts - skipped
+        return Bundle(self.roster, self.numbers, starts, counts, self.implicit, points)
+
     def split(self, most_names: int, most_points: int) -> Iterator["Bundle"]:
         """Yields it in parts. Only a stretch that is too long by itself passes `most_points`."""
         if len(self) <= most_names and len(self.points) <= most_points:

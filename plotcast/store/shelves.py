@@ -32,7 +32,8 @@ class Shelf:
         self._tracks: list[Track | None] = []
         # Each scalar's end, with and without the bundles. Other kinds have -1.
         self._ends, self._taken = array("q"), array("q")
-        self._bundles: list[Bundle] = []
+        self.bundles: list[Bundle] = []
+        """A scalar that has no track has all its points in these."""
         self._searches = 0
 
     def get(self, name: str) -> Track | None:
@@ -60,6 +61,11 @@ class Shelf:
         number = self.roster.numbers[track.tally.name]
         self._ends[number] = self._taken[number] = track.end
 
+    def end_of(self, name: str) -> int:
+        """Returns a scalar's end without making its track, or -1 for any other name."""
+        number = self.roster.numbers.get(name)
+        return -1 if number is None else self._ends[number]
+
     def ends(self, numbers: Ints) -> Ints:
         """Returns the ends of those scalars, with -1 for other kinds, and for the number -1."""
         if not self._ends:
@@ -69,17 +75,17 @@ class Shelf:
     def add_bundle(self, bundle: Bundle) -> None:
         """Takes a bundle by this roster, each of whose stretches begins at its scalar's end."""
         np.frombuffer(self._ends, np.int64)[bundle.numbers] = bundle.ends
-        self._bundles.append(bundle)
+        self.bundles.append(bundle)
         self.bundled_bytes += bundle.nbytes
         self._searches = 0
-        if self.bundled_bytes > _MOST_BUNDLED_BYTES or len(self._bundles) >= _MOST_BUNDLES:
+        if self.bundled_bytes > _MOST_BUNDLED_BYTES or len(self.bundles) >= _MOST_BUNDLES:
             self.unpack()
 
     def unpack(self) -> None:
         """Gives all tracks their points."""
         taken = np.array(self._taken, np.int64)
-        rests = [b.select(b.starts >= taken[b.numbers]) for b in self._bundles]
-        self._bundles, self.bundled_bytes = [], 0
+        rests = [b.select(b.starts >= taken[b.numbers]) for b in self.bundles]
+        self.bundles, self.bundled_bytes = [], 0
         if bundles := list(filter(None, rests)):
             whole = merged(bundles)
             for number, stretch in zip(whole.numbers.tolist(), whole.stretches(), strict=True):
@@ -98,7 +104,7 @@ class Shelf:
             self.unpack()
             return
         found: list[DenseStretch] = []
-        for bundle in reversed(self._bundles):
+        for bundle in reversed(self.bundles):
             self._searches += 1
             if len(positions := np.flatnonzero(bundle.numbers == number)):
                 found.append(bundle.stretch(positions[0]))

@@ -150,7 +150,8 @@ class Store:
         """Stores all of a bundle that it can, and then raises the first MessageError, if any."""
         shelf, numbers = self._numbers_for(publisher, bundle)
         ends = shelf.ends(numbers)
-        follows = (bundle.starts == ends) & (bundle.counts < LONG_STRETCH)
+        bundle = bundle.from_indices(ends)  # The journal and the socket bring the same rows.
+        follows = (bundle.starts == ends) & (bundle.counts > 0) & (bundle.counts < LONG_STRETCH)
         if follows.any():
             own = bundle.select(follows).renumbered(shelf.roster, numbers[follows])
             self._shelve(publisher, shelf, own)
@@ -172,6 +173,13 @@ class Store:
         else:
             tally, start, data = points
             self.add_points(publisher, tally, data, start, tally.logged, None)
+
+    def end_of(self, key: Key) -> int:
+        """Returns a plot's end, or 0 if there is none. It does not make a scalar's track."""
+        if key not in self.tracks:
+            return 0
+        end = self.shelves[key[0]].end_of(key[1])
+        return end if end >= 0 else self.tracks[key].end
 
     def ends_of(self, publisher: str, bundle: Bundle) -> Ints:
         """Returns the index that each of a bundle's scalars has reached here."""
@@ -266,12 +274,20 @@ class Store:
         self._changed[key] = None
 
     def take_changed(self) -> list[Key]:
-        changed, self._changed = self._changed, {}
-        while self._changed_in_bundles:
-            publisher, marks = self._changed_in_bundles.popitem()
-            names = self.shelves[publisher].roster.at(np.flatnonzero(marks))
-            changed.update(dict.fromkeys(zip(itertools.repeat(publisher), names)))
-        return list(changed)
+        changed = self.take_changed_names().items()
+        return [(publisher, name) for publisher, names in changed for name in names]
+
+    def take_changed_names(self) -> dict[str, list[str]]:
+        """Returns the same as `take_changed`, by publisher, which is cheaper for many names."""
+        keys, self._changed, changed = self._changed, {}, dict[str, list[str]]()
+        bundled, self._changed_in_bundles = self._changed_in_bundles, {}
+        for publisher, name in keys:
+            changed.setdefault(publisher, []).append(name)
+        for publisher, marks in bundled.items():
+            roster, names = self.shelves[publisher].roster, changed.setdefault(publisher, [])
+            marks[[number for name in names if (number := roster.numbers[name]) < len(marks)]] = 0
+            names += roster.at(np.flatnonzero(marks))
+        return changed
 
     def clear(self) -> None:
         """Frees the tracks now. A Store is in a cycle with its Liveness, so it is freed late."""

@@ -43,7 +43,7 @@ class Summary(NamedTuple):
 
 _HELD_AT = 8 * Summary._fields.index("held")
 _HELD_STRUCT = struct.Struct(f"<{_HELD_AT}xQ")
-_ROW = np.dtype(
+SUMMARY_ROW = np.dtype(
     [(field, "<f8" if kind is float else "<i8") for field, kind in Summary.__annotations__.items()]
 )
 
@@ -67,7 +67,7 @@ class Summaries:
 
     def column(self, field: str) -> list[Any]:
         """Returns one field of every plot's summary, in the order of the layout."""
-        return list(np.frombuffer(self._rows, _ROW)[field].tolist())
+        return list(np.frombuffer(self._rows, SUMMARY_ROW)[field].tolist())
 
     def outlines(self) -> dict[str, tuple[str, int]]:
         """Returns each plot's kind, and how many values the file has of it."""

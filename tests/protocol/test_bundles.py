@@ -75,10 +75,22 @@ def test_a_name_is_sent_once_and_a_row_takes_24_bytes_a_point():
 def test_a_late_viewer_catches_up_and_then_gets_bundles():
     pair, table = Pair(), Table(0)
     send(pair, table.row(3))
+    pair.store.shelves[ID].unpack()
     pair.settle()
     send(pair, table.row())
     assert [(r.bundle.size, r.items) for r in reports(pair)] == [(12, [])]
     pair.settle()
+    table.assert_held_by(pair.sink.store)
+
+
+def test_a_viewer_that_comes_soon_gets_the_bundles_so_far_and_no_track_is_made():
+    pair, table = Pair(), Table(0)
+    for _ in range(3):
+        send(pair, table.any())
+    pair.settle()
+    pair.subscribers.receive(b"\x01" + TOPIC)
+    pair.settle()
+    assert [list(store.shelves[ID].tracks()) for store in (pair.store, pair.sink.store)] == [[], []]
     table.assert_held_by(pair.sink.store)
 
 
