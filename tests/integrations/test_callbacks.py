@@ -66,7 +66,7 @@ def test_the_example(monkeypatch, example, run, loss):
 def test_lightning_logs_what_its_csv_logger_does_from_rank_0(node, package, options):
     finish(node.start([sys.executable, script(LIGHTNING.format(package=package, options=options))]))
     ours, theirs = plotcast.load("ours"), plotcast.load("theirs")
-    assert (ours.runs(), ours.workers()) == (["../job"], ["0"])
+    assert (ours.runs(), ours.workers()) == (["../job"], ["0", "1"] if options else ["0"])
     for name in ("train/loss", "val/loss", "epoch"):
         assert points(ours, name) == points(theirs, name)
     assert ours.series("own").values.tolist() == [0] * (8 if options else 16)

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 import plotcast
+from plotcast.sources.archive import Archive
 from tests.actors import Actor, hear
 from tests.integrations.conftest import OWN_PROCESSES, RUN, TORCHRUN, finish, script
 from tests.support import ROOT, python, require, summary_of
@@ -89,7 +90,8 @@ def test_run_gathers_a_two_node_job(lab, tmp_path, way):
     assert [board.series("x", worker=n).values.tolist() for n in range(4)] == [
         [n] * 100 for n in range(4)
     ]
-    assert len(list((tmp_path / "runs").iterdir())) == 4
+    files = Archive([tmp_path / "runs"]).overviews
+    assert sorted(f.identity.worker for f in files if not f.identity.stands_in) == list("0123")
 
 
 def test_the_nodes_of_a_static_rendezvous_agree_on_ids_whatever_they_ran_before(lab):

@@ -50,7 +50,7 @@ def test_accelerate_tracks_from_the_main_process(node):
     finish(node.start([*TORCHRUN, "--nproc-per-node=2", job]))
     runs = {each.name: each for each in plotcast.runs("runs")}
     for run in (runs["given"], runs["named"]):
-        assert (run.config, run.outcome, len(run.workers)) == ({"lr": 0.5}, "finished", 1)
+        assert (run.config, run.outcome, len(run.workers)) == ({"lr": 0.5}, "finished", 2)
         assert points(run.load(), "loss") == [(4, 0), (5, 2)]
     assert runs["given"].load().names() == ["image", "loss", "val/note"]
 
