@@ -12,6 +12,7 @@ from benchmarks import (
     growth,
     media,
     multicast,
+    names,
     network,
     pages,
     recordings,
@@ -29,6 +30,7 @@ from benchmarks.harness import machine
 BENCHMARKS = {
     "scalars": scalars.flat_out,
     "paced": scalars.paced,
+    **names.BENCHMARKS,
     "sampling": sampling.cost,
     "print": sampling.prints,
     "unwatched-python": sampling.unwatched,
@@ -67,8 +69,8 @@ BENCHMARKS = {
 }
 
 
-def main(names: list[str]) -> int:
-    if unknown := set(names) - set(BENCHMARKS):
+def main(chosen: list[str]) -> int:
+    if unknown := set(chosen) - set(BENCHMARKS):
         sys.exit(f"no benchmark {', '.join(unknown)}; choose from {', '.join(BENCHMARKS)}")
     print(f"{machine()}\n")
     print("| work | plotcast | baseline | ratio (range) | target | met |")
@@ -77,7 +79,7 @@ def main(names: list[str]) -> int:
     with tempfile.TemporaryDirectory() as directory:
         os.environ["PLOTCAST_DIR"] = directory
         os.chdir(directory)  # for the default recordings
-        for name in names or BENCHMARKS:
+        for name in chosen or BENCHMARKS:
             for result in BENCHMARKS[name]():
                 print(result.row(), flush=True)
                 missed |= not result.met

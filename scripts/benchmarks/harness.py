@@ -16,6 +16,15 @@ from typing import Literal
 
 import plotcast
 
+OFFLINE = {
+    "HF_HUB_OFFLINE": "1",
+    "GRADIO_ANALYTICS_ENABLED": "False",
+    "WANDB_MODE": "offline",
+    "WANDB_ERROR_REPORTING": "false",
+    "OMP_NUM_THREADS": "1",
+}
+"""The environment in which other tools are measured."""
+
 
 @dataclass(frozen=True)
 class Result:

@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from benchmarks.harness import amount, machine
+from benchmarks.harness import OFFLINE, amount, machine
 from benchmarks.peers.tools import TOOLS
 from netlab import Host, Lab
 
@@ -27,12 +27,11 @@ ROWS = {
     "busy": ("call to readable, busy thread", 2),
     "flushed": ("call to readable, with a flush after each call", None),
 }
-_OFFLINE = {"HF_HUB_OFFLINE": "1", "GRADIO_ANALYTICS_ENABLED": "False", "OMP_NUM_THREADS": "1"}
 
 
 def measure(host: Host, python: str, tool: str, work: str) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as place:
-        variables = {**_OFFLINE, "HOME": place, "TRACKIO_DIR": place}
+        variables = {**OFFLINE, "HOME": place, "TRACKIO_DIR": place}
 
         def start(role: str) -> "subprocess.Popen[str]":
             return host.start(
