@@ -36,6 +36,8 @@ BENCHMARKS = {
     "unwatched-python": sampling.unwatched,
     "torch": training.torch_loop,
     "matrix": frames.call,
+    "first-frames": frames.first_frames,
+    "image": frames.image_call,
     "delivery": frames.delivery,
     "copier": copying.two_cores,
     "wandb": switching.wandb_log,

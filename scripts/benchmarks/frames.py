@@ -1,10 +1,11 @@
-"""What a 16 MB matrix costs the worker, and how soon another process has it."""
+"""What a frame costs the worker, and how soon another process has it."""
 
 import multiprocessing
 import os
 import pickle
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
+from statistics import mean, median
 from time import monotonic, perf_counter, sleep
 
 import numpy as np
@@ -16,6 +17,8 @@ from benchmarks.harness import Result, confirm, viewed_publisher
 
 WARM_UP = 16  # the first use of a page of memory costs several copies
 ROUNDS = 40
+_SHORT_JOBS, _FIRST_FRAMES, _PERIOD = 7, 30, 0.05
+_BALLAST_BYTES = 256 * 2**20  # Going through this much empties the processor's caches.
 _PATIENCE = 30
 
 
@@ -39,24 +42,49 @@ def call() -> Iterator[Result]:
             ours.append(perf_counter() - started)
             confirm(pub)
     yield Result("16 MB `matrix` call", ours[WARM_UP:], copies[WARM_UP:], at_most=1.5)
-    yield _image_call()
 
 
-def _image_call() -> Result:
+def first_frames() -> Iterator[Result]:
+    """Nothing is flushed or left out as a warm-up, and a round's figure is its mean."""
+    matrix = _matrix()
+    target = matrix.copy()
+    ours, copies = [], []
+    for _ in range(_SHORT_JOBS):
+        with viewed_publisher() as pub:
+            start, calls, own_copies = monotonic(), [], []
+            for step in range(_FIRST_FRAMES):
+                sleep(max(0, start + step * _PERIOD - monotonic()))
+                calls.append(_seconds(pub.matrix, "weights", matrix, step))
+                sleep(max(0, start + (step + 0.7) * _PERIOD - monotonic()))
+                own_copies.append(_seconds(np.copyto, target, matrix))
+        ours.append(calls)
+        copies.append(median(own_copies))
+    work = "16 MB 20 times a second, against copying it"
+    yield Result(f"{work}: the first 30 calls", list(map(mean, ours)), copies, at_most=1.3)
+    yield Result(f"{work}: the very first", [calls[0] for calls in ours], copies)
+    yield Result(f"{work}: the other 29", [mean(calls[1:]) for calls in ours], copies)
+
+
+def image_call() -> Iterator[Result]:
     """The copy is the least that any call can take, since it must make a snapshot."""
     image = np.random.default_rng(0).integers(256, size=(512, 512, 3), dtype=np.uint8)
-    target, seconds = np.empty_like(image), {"call": [], "copy": []}
+    target, ballast = image.copy(), np.ones(_BALLAST_BYTES, np.uint8)
+    ours, copies = [], []
     with viewed_publisher() as pub:
-        works = {"call": lambda: pub.image("x", image), "copy": lambda: np.copyto(target, image)}
-        for name in [*works] * (WARM_UP + ROUNDS):
+        sides = ((ours, pub.image, "x"), (copies, np.copyto, target))
+        for seconds, work, first_argument in sides * (WARM_UP + ROUNDS):
             sleep(0.03)
-            image *= 1
-            started = perf_counter()
-            works[name]()
-            seconds[name].append(perf_counter() - started)
+            ballast += 1
+            seconds.append(_seconds(work, first_argument, image))
             confirm(pub)
-    ours, copies = (rounds[WARM_UP:] for rounds in seconds.values())
-    return Result("512×512×3 `image` call, against copying it", ours, copies)
+    work = "512×512×3 `image` call with cold caches, against copying it"
+    yield Result(work, ours[WARM_UP:], copies[WARM_UP:], at_most=1.5)
+
+
+def _seconds(work: Callable[..., object], *arguments: object) -> float:
+    started = perf_counter()
+    work(*arguments)
+    return perf_counter() - started
 
 
 def _subscribe(answers: Connection) -> None:

@@ -24,4 +24,4 @@ def imports() -> Iterator[Result]:
         for _ in range(1 + ROUNDS):
             baseline.append(_seconds("import numpy, zmq"))
             ours.append(_seconds("import plotcast; p = plotcast.Publisher('bench')"))
-    yield Result("`import plotcast` and `Publisher()`", ours[1:], baseline[1:], at_most=1.5)
+    yield Result("`import plotcast` and `Publisher()`", ours[1:], baseline[1:], at_most=1.3)

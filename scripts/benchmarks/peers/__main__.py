@@ -20,8 +20,8 @@ PEERS = [name for name in TOOLS if name != "plotcast"]
 ROWS = {
     "scalar": ("scalar call", 15),
     "cpu": ("all CPU per scalar, with flush", 15),
-    "image": ("512×512×3 image call", 6),
-    "matrix": ("2048×2048 float32 call", 8),
+    "image": ("512×512×3 image call", None),
+    "matrix": ("2048×2048 float32 call", None),
     "histogram": ("histogram call on 1M floats", 10),
     "sleeping": ("call to readable, sleeping thread", 2),
     "busy": ("call to readable, busy thread", 2),
