@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 import threading
 import time
 import weakref
@@ -21,6 +22,8 @@ if IS_SUPPORTED:
 SLOW_BIND_SECONDS = 1.0
 # Past this, ZeroMQ cuts the connection before it allocates. Smaller excesses get a finer message.
 SOCKET_LIMIT_BYTES = 2 * MAX_MESSAGE_BYTES
+
+_ONE = (1).to_bytes(8, sys.byteorder)  # An eventfd takes nothing but such numbers.
 
 Socket = zmq.Socket[bytes]
 
@@ -123,17 +126,18 @@ class Waker:
     """Wakes a thread that polls `descriptor`. Any thread may call `wake`."""
 
     def __init__(self) -> None:
-        self.descriptor, writer = os.pipe()
-        os.set_blocking(self.descriptor, False)
-        os.set_blocking(writer, False)
-        self._writer = writer
+        # A write to a pipe tells Linux that the writer is about to sleep, so the woken thread often
+        # takes the writer's core. An eventfd does not.
+        ends = [os.eventfd(0)] if hasattr(os, "eventfd") else os.pipe()
+        self.descriptor, self._writer = ends[0], ends[-1]
         # They stay open while anyone can call `wake`, since a closed one's number gets reused.
-        for descriptor in (self.descriptor, writer):
+        for descriptor in ends:
+            os.set_blocking(descriptor, False)
             weakref.finalize(self, os.close, descriptor).atexit = False
 
     def wake(self) -> None:
         try:  # noqa: SIM105 (this is in the logging call)
-            os.write(self._writer, b"!")
+            os.write(self._writer, _ONE)
         except BlockingIOError:  # A full pipe wakes just as well.
             pass
 

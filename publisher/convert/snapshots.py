@@ -249,6 +249,8 @@ class Snapshots:
         if not borrowed:
             return np.array(array, dtype, order="C"), None
         self._copier.copy(array, borrowed[0])
+        if borrowed[1].generation == 1:  # Only now, since making it would hinder the copy.
+            self._slots.order_spare(borrowed[1])
         return borrowed
 
 

@@ -14,6 +14,9 @@ to a new one costs about seven copies, so segments are reused. A Slot names one 
 4. The viewer copies the frame out, and checks the generation before and after. That catches a slot
    that was reused after the viewer was dropped, so a frame is never torn.
 
+Most jobs need two segments for each plot, and more while a viewer or the disk is behind. So that
+only the first of them is made inside a call, each first use of a segment has a thread make a spare.
+
 If no slot can be had, the frame goes through the socket. If a viewer cannot read one, it asks for
 that frame again and uses the socket from then on.
 
@@ -22,6 +25,7 @@ the locks of one that is killed, and the next plotcast process on the host sweep
 """
 
 import contextlib
+import itertools
 import mmap
 import os
 import re
@@ -53,6 +57,7 @@ _GENERATION = struct.Struct("<Q")
 _DATA_OFFSET = 4096
 _MOST_HEADROOM = 4 * MIB
 _LARGEST_MAPPED = 64 * MIB  # Mapping more would only swell the viewer's resident memory.
+_LARGEST_SPARE = 64 * MIB  # A spare may never be used, which would waste too much beyond this.
 _MAX_SLOTS = 64  # Each holds a file descriptor of the training process.
 _NEW_SECONDS = 60.0
 _RETRY_SECONDS = 5.0
@@ -78,7 +83,9 @@ class _SlotSegment:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             # Without its pages allocated, a file on a full tmpfs kills its writer with SIGBUS.
             os.posix_fallocate(descriptor, 0, _DATA_OFFSET + capacity)
-            self._memory = mmap.mmap(descriptor, _DATA_OFFSET + capacity)
+            # Mapping all pages at once is cheaper than a fault for each.
+            flags = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)
+            self._memory = mmap.mmap(descriptor, _DATA_OFFSET + capacity, flags)
         except OSError:
             locks.remove(path)
             raise
@@ -88,11 +95,19 @@ class _SlotSegment:
     def lend(self, shape: Shape, dtype: "np.dtype[Any]", free: "deque[_SlotSegment]") -> Loan:
         """Returns an array in this segment, which goes into `free` when the array is gone."""
         loan, self._next = self._next, None
-        if loan is None or loan[0].shape != shape or loan[0].dtype != dtype:
+        # Comparing dtypes by value takes longer, with cold caches, than all else here.
+        if loan is None or loan[0].shape != shape or loan[0].dtype is not dtype:
             self._watch = None
             loan = self._prepare(shape, dtype, free)
         _GENERATION.pack_into(self._memory, 0, self._generation)
         return loan
+
+    @property
+    def is_unused(self) -> bool:
+        return not self._generation
+
+    def fits(self, size: int) -> bool:
+        return size <= self.capacity <= 4 * size
 
     def retire(self) -> None:
         self._watch = None
@@ -121,14 +136,39 @@ class SlotPool:
         self._lock = threading.RLock()
         self._segments: dict[int, _SlotSegment] = {}
         self._free: deque[_SlotSegment] = deque()  # Callbacks append to it without the lock.
-        self._made = 0
+        self._spare_makers: dict[int, threading.Thread] = {}  # by the spare's capacity
+        self._numbers = itertools.count(1)
         self._retry_at = 0.0 if hasattr(os, "posix_fallocate") else float("inf")
 
     def borrow(self, size: int, shape: Shape, dtype: "np.dtype[Any]") -> Loan | None:
         """Returns an array of `size` bytes and its slot, or None if no slot can be had."""
         with self._lock:
+            # The newest is tried first, since it is the likeliest to be in the processor's cache.
+            if self._free:
+                if size <= (newest := self._free.pop()).capacity <= 4 * size:
+                    return newest.lend(shape, dtype, self._free)
+                self._free.append(newest)
             segment = self._reuse(size) or self._make(size)
             return None if segment is None else segment.lend(shape, dtype, self._free)
+
+    def order_spare(self, like: Slot) -> None:
+        """Has a thread make a segment like that slot's, if none is spare and there is room."""
+        with self._lock:
+            capacity = model.capacity if (model := self._segments.get(like.number)) else 0
+            is_wanted = (
+                0 < capacity <= _LARGEST_SPARE
+                and capacity not in self._spare_makers
+                and not any(free.is_unused and free.fits(capacity) for free in self._free.copy())
+            )
+            try:
+                if is_wanted and self._has_room(capacity):
+                    self._spare_makers[capacity] = maker = threading.Thread(
+                        target=self._make_spare, args=[capacity], name="plotcast-slots", daemon=True
+                    )
+                    maker.start()
+            except (OSError, RuntimeError):  # The next call makes its own.
+                self._spare_makers.pop(capacity, None)
+                reraise_if_from_signal()
 
     def close(self) -> None:
         with self._lock:
@@ -137,15 +177,13 @@ class SlotPool:
                 segment.retire()
             self._segments.clear()
             self._free.clear()
+            makers = list(self._spare_makers.values())
+        for maker in filter(threading.Thread.is_alive, makers):
+            maker.join()
 
     def _reuse(self, size: int) -> _SlotSegment | None:
-        # The newest is tried first, since it is the likeliest to be in the processor's cache.
-        if self._free:
-            if size <= (newest := self._free.pop()).capacity <= 4 * size:
-                return newest
-            self._free.append(newest)
         for segment in reversed(self._free.copy()):
-            if size <= segment.capacity <= 4 * size:
+            if segment.fits(size):
                 self._free.remove(segment)
                 return segment
         return None
@@ -153,29 +191,47 @@ class SlotPool:
     def _make(self, size: int) -> _SlotSegment | None:
         if time.monotonic() < self._retry_at:
             return None
-        capacity = size + min(size // 4, _MOST_HEADROOM)
-        if outgrown := [free for free in self._free.copy() if size / 2 < free.capacity < size]:
-            self._retire(outgrown[0])
+        # A frame that has outgrown its segments, such as a table, is likely to grow again.
+        outgrown = [used for used in self._segments.values() if size / 2 < used.capacity < size]
+        capacity = size + min(size // 4, _MOST_HEADROOM) if outgrown else size
+        for segment in set(outgrown).intersection(self._free.copy()):
+            self._retire(segment)
         try:
             while not self._has_room(capacity):
                 if not self._free:
                     return None
                 self._retire(self._free[0])
-            self._made += 1
-            path = _segment_path(self.directory, self._owner, self._made)
-            self._segments[self._made] = _SlotSegment(path, self._made, capacity)
+            segment = self._new_segment(capacity)
         except OSError as error:
             reraise_if_from_signal()
             notices.inform(f"no shared memory in {self.directory} ({error}); using the socket")
             self._retry_at = time.monotonic() + _RETRY_SECONDS
             return None
-        return self._segments[self._made]
+        self._segments[segment.number] = segment
+        return segment
+
+    def _make_spare(self, capacity: int) -> None:
+        try:
+            spare = self._new_segment(capacity)
+        except OSError:  # A call that needs the segment tries again, and reports the failure.
+            spare = None
+        with self._lock:
+            if spare and self._retry_at == float("inf"):  # The pool was closed meanwhile.
+                spare.retire()
+            elif spare:
+                self._segments[spare.number] = spare
+                self._free.appendleft(spare)  # It is the last to be lent.
+            self._spare_makers.pop(capacity, None)
+
+    def _new_segment(self, capacity: int) -> _SlotSegment:
+        number = next(self._numbers)
+        return _SlotSegment(_segment_path(self.directory, self._owner, number), number, capacity)
 
     def _has_room(self, capacity: int) -> bool:
-        used = sum(segment.capacity for segment in self._segments.values())
-        if len(self._segments) >= _MAX_SLOTS or used + capacity > self._max_bytes:
+        taken = [*(segment.capacity for segment in self._segments.values()), *self._spare_makers]
+        if len(taken) >= _MAX_SLOTS or sum(taken) + capacity > self._max_bytes:
             return False
-        return can_spare(self.directory, capacity)
+        return can_spare(self.directory, capacity + sum(self._spare_makers))
 
     def _retire(self, segment: _SlotSegment) -> None:
         self._free.remove(segment)

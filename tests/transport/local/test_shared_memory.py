@@ -81,10 +81,81 @@ def test_a_viewer_lets_go_of_a_huge_frame_before_it_copies_the_next(monkeypatch)
 
 
 def test_the_pool_keeps_to_its_cap_and_sweeping_spares_it(pool):
-    held = [borrow(pool, 3_000_000) for _ in range(3)]
+    held = [borrow(pool, 4_000_000) for _ in range(3)]
     assert [each is not None for each in held] == [True, True, False]
     sweep(pool.directory)
     assert len(segments()) == 2
+
+
+def test_only_the_first_segment_is_made_inside_a_call(pub, board, monkeypatch):
+    makers = []
+
+    def note(self, *arguments, real=shared_memory._SlotSegment.__init__):
+        makers.append(threading.current_thread())
+        real(self, *arguments)
+
+    monkeypatch.setattr(shared_memory._SlotSegment, "__init__", note)
+    for number in range(5):  # Each plot keeps its slot.
+        pub.matrix(f"m{number}", np.full((400, 400), number))
+        assert (board().latest(f"m{number}").data == number).all()
+        wait_until(lambda: not pub._core.sender.slots._spare_makers)
+    assert [maker is threading.main_thread() for maker in makers] == [True] + [False] * 5
+
+
+def test_a_spare_is_lent_last_is_made_once_and_keeps_to_the_cap(pool):
+    def order_spare(slot):
+        pool.order_spare(slot)
+        wait_until(lambda: not pool._spare_makers)
+        return len(segments())
+
+    array, first = borrow(pool, 3_000_000)
+    assert [order_spare(first), order_spare(first)] == [2, 2]
+    del array
+    held = [borrow(pool, 3_000_000) for _ in range(3)]
+    assert [slot.number for _, slot in held] == [1, 2, 3]
+    assert order_spare(held[-1][1]) == 3
+
+
+def test_a_spare_that_is_being_made_at_the_close_is_removed(pool, monkeypatch):
+    def allocate_late(*arguments, real=os.posix_fallocate):
+        wait_until(lambda: not pool._segments)
+        real(*arguments)
+
+    _, slot = borrow(pool, 300_000)
+    monkeypatch.setattr(os, "posix_fallocate", allocate_late)
+    pool.order_spare(slot)
+    pool.close()
+    assert not segments()
+
+
+def test_a_job_that_can_start_no_thread_still_sends_large_frames(pub, sub, board, monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    board()
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    for step in range(3):
+        pub.matrix("m", np.full((1100, 1000), step, np.float32))
+        assert (board().latest("m").data == step).all()
+    assert sub.stats().shared_frames == 3
+
+
+def test_threads_may_share_a_copier():
+    copier, wrong = Copier(), []
+
+    def copy(seed):
+        source = np.random.default_rng(seed).integers(256, size=(2049, 2048), dtype=np.uint8)
+        for _ in range(10):
+            copier.copy(source, target := np.zeros_like(source))
+            wrong.append((target != source).any())
+
+    threads = [threading.Thread(target=copy, args=(seed,)) for seed in range(3)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    copier.close()
+    assert wrong == [False] * 30
 
 
 def test_growing_frames_all_arrive_through_shared_memory(pub, sub, board):
@@ -134,8 +205,7 @@ def test_an_unreadable_slot_sends_that_viewer_to_the_socket(pub, sub, board):
     pub.scalar("x", 1)
     pub.matrix("m", matrix)
     board()
-    for segment in segments():
-        segment.unlink()
+    next(segment for segment in segments() if segment.name.endswith("-1")).unlink()
     with plotcast.Subscriber() as restarted:
         assert pub.flush(30)
         restarted.poll()
