@@ -4,17 +4,19 @@ That takes about a fifth off a 16 MB frame's call and its delivery. `scripts/ben
 """
 
 import threading
-from queue import SimpleQueue
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from plotcast.limits import MIB
+from plotcast.support.importing import import_late
 from plotcast.support.signals import reraise_if_from_signal
 
+if TYPE_CHECKING:
+    from queue import SimpleQueue
+
 _LARGE = 4 * MIB
-_NAME = "plotcast-copier"
 
 _Half = list[tuple[NDArray[Any], NDArray[Any]]]
 """A target and its source, which the thread that pops them copies. An offer that was taken back
@@ -22,47 +24,47 @@ stays queued, and is then empty, so it keeps no array of the caller's."""
 
 
 class Copier:
-    """It has a thread and no executor, whose import would cost the first call five copies."""
+    """It has a thread and no executor, whose import would cost the first call four copies."""
 
     def __init__(self) -> None:
-        self._offers: SimpleQueue[tuple[_Half, threading.Lock] | None] = SimpleQueue()
-        self._unstarted = [threading.Thread(target=self._serve, name=_NAME, daemon=True)]
-        self._is_serving = False
+        self._offers: SimpleQueue[tuple[_Half, threading.Lock] | None] | None = None
+        self._right_to_start = threading.Lock()  # It is taken once, and never given back.
 
     def copy(self, source: NDArray[Any], target: NDArray[Any]) -> None:
         middle = source.nbytes >= _LARGE and len(source) // 2
-        if not (middle and (self._is_serving or self._start())):
+        if not (middle and (offers := self._offers or self._start())):
             target[...] = source
             return
         half, done = [(target[:middle], source[:middle])], threading.Lock()
         done.acquire()
-        self._offers.put((half, done))
+        offers.put((half, done))
         np.copyto(target[middle:], source[middle:])
         # If no core was free for the other half, waiting for one would be slower than copying it.
         if not _copy_if_left(half):
             done.acquire()
 
     def close(self) -> None:
-        self._unstarted.clear()
-        self._is_serving = False
-        self._offers.put(None)
+        self._right_to_start.acquire(blocking=False)
+        offers, self._offers = self._offers, None
+        if offers:
+            offers.put(None)
 
-    def _start(self) -> bool:
-        # It was tried before, or no thread is to be had, as while the interpreter shuts down.
-        try:
-            self._unstarted.pop().start()
-        except (IndexError, RuntimeError):
-            reraise_if_from_signal()
-            return False
-        self._is_serving = True
-        return True
+    def _start(self) -> "SimpleQueue[tuple[_Half, threading.Lock] | None] | None":
+        def serve() -> None:
+            for half, done in iter(offers.get, None):
+                try:
+                    _copy_if_left(half)
+                finally:
+                    done.release()
 
-    def _serve(self) -> None:
-        for half, done in iter(self._offers.get, None):
+        if self._right_to_start.acquire(blocking=False):
+            self._offers = offers = import_late("queue").SimpleQueue()
             try:
-                _copy_if_left(half)
-            finally:
-                done.release()
+                threading.Thread(target=serve, name="plotcast-copier", daemon=True).start()
+            except RuntimeError:  # No thread is to be had, as while the interpreter shuts down.
+                self.close()
+                reraise_if_from_signal()
+        return self._offers
 
 
 def _copy_if_left(half: _Half) -> bool:
