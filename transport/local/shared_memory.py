@@ -71,26 +71,38 @@ def _segment_path(directory: str, owner: str, number: int) -> str:
 
 class _SlotSegment:
     def __init__(self, path: str, number: int, capacity: int) -> None:
+        """Makes the file, which is quick. It can be lent after `allocate`, which is slow."""
         self.path = path
         self.number = number
         self.capacity = capacity
         self._generation = 0
         self._watch: object = None
         self._next: Loan | None = None
-        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+        self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
         try:
             # The mapping keeps this lock, which tells `sweep` that the segment is in use.
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            os.ftruncate(self._descriptor, _DATA_OFFSET + capacity)
+        except BaseException:
+            self.abandon()
+            raise
+
+    def allocate(self) -> None:
+        try:
             # Without its pages allocated, a file on a full tmpfs kills its writer with SIGBUS.
-            os.posix_fallocate(descriptor, 0, _DATA_OFFSET + capacity)
+            os.posix_fallocate(self._descriptor, 0, _DATA_OFFSET + self.capacity)
             # Mapping all pages at once is cheaper than a fault for each.
             flags = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)
-            self._memory = mmap.mmap(descriptor, _DATA_OFFSET + capacity, flags)
-        except OSError:
-            locks.remove(path)
+            self._memory = mmap.mmap(self._descriptor, _DATA_OFFSET + self.capacity, flags)
+        except BaseException:
+            self.abandon()
             raise
-        finally:
-            os.close(descriptor)
+        os.close(self._descriptor)
+
+    def abandon(self) -> None:
+        """Removes a segment that was never allocated."""
+        locks.remove(self.path)
+        os.close(self._descriptor)
 
     def lend(self, shape: Shape, dtype: "np.dtype[Any]", free: "deque[_SlotSegment]") -> Loan:
         """Returns an array in this segment, which goes into `free` when the array is gone."""
@@ -136,7 +148,7 @@ class SlotPool:
         self._lock = threading.RLock()
         self._segments: dict[int, _SlotSegment] = {}
         self._free: deque[_SlotSegment] = deque()  # Callbacks append to it without the lock.
-        self._spare_makers: dict[int, threading.Thread] = {}  # by the spare's capacity
+        self._coming: set[_SlotSegment] = set()  # the spares that are being allocated
         self._numbers = itertools.count(1)
         self._retry_at = 0.0 if hasattr(os, "posix_fallocate") else float("inf")
 
@@ -155,31 +167,23 @@ class SlotPool:
         """Has a thread make a segment like that slot's, if none is spare and there is room."""
         with self._lock:
             capacity = model.capacity if (model := self._segments.get(like.number)) else 0
-            is_wanted = (
-                0 < capacity <= _LARGEST_SPARE
-                and capacity not in self._spare_makers
-                and not any(free.is_unused and free.fits(capacity) for free in self._free.copy())
-            )
+            spares = (*self._coming, *(free for free in self._free.copy() if free.is_unused))
+            if not 0 < capacity <= _LARGEST_SPARE or any(spare.fits(capacity) for spare in spares):
+                return
             try:
-                if is_wanted and self._has_room(capacity):
-                    self._spare_makers[capacity] = maker = threading.Thread(
-                        target=self._make_spare, args=[capacity], name="plotcast-slots", daemon=True
-                    )
-                    maker.start()
-            except (OSError, RuntimeError):  # The next call makes its own.
-                self._spare_makers.pop(capacity, None)
+                if self._has_room(capacity):
+                    self._start_allocating(self._new_segment(capacity))
+            except OSError:  # A call that needs the segment tries again, and reports the failure.
                 reraise_if_from_signal()
 
     def close(self) -> None:
         with self._lock:
             self._retry_at = float("inf")
-            for segment in self._segments.values():
+            for segment in (*self._segments.values(), *self._coming):
                 segment.retire()
             self._segments.clear()
             self._free.clear()
-            makers = list(self._spare_makers.values())
-        for maker in filter(threading.Thread.is_alive, makers):
-            maker.join()
+            self._coming.clear()
 
     def _reuse(self, size: int) -> _SlotSegment | None:
         for segment in reversed(self._free.copy()):
@@ -202,6 +206,7 @@ class SlotPool:
                     return None
                 self._retire(self._free[0])
             segment = self._new_segment(capacity)
+            segment.allocate()
         except OSError as error:
             reraise_if_from_signal()
             notices.inform(f"no shared memory in {self.directory} ({error}); using the socket")
@@ -210,28 +215,37 @@ class SlotPool:
         self._segments[segment.number] = segment
         return segment
 
-    def _make_spare(self, capacity: int) -> None:
+    def _start_allocating(self, spare: _SlotSegment) -> None:
+        def allocate() -> None:
+            try:
+                spare.allocate()
+            except OSError:
+                with self._lock:
+                    self._coming.discard(spare)
+            with self._lock:
+                if spare in self._coming:  # It has not failed, and the pool is still open.
+                    self._coming.remove(spare)
+                    self._segments[spare.number] = spare
+                    self._free.appendleft(spare)  # It is the last to be lent.
+
+        self._coming.add(spare)
         try:
-            spare = self._new_segment(capacity)
-        except OSError:  # A call that needs the segment tries again, and reports the failure.
-            spare = None
-        with self._lock:
-            if spare and self._retry_at == float("inf"):  # The pool was closed meanwhile.
-                spare.retire()
-            elif spare:
-                self._segments[spare.number] = spare
-                self._free.appendleft(spare)  # It is the last to be lent.
-            self._spare_makers.pop(capacity, None)
+            threading.Thread(target=allocate, name="plotcast-slots", daemon=True).start()
+        except RuntimeError:
+            reraise_if_from_signal()
+            self._coming.remove(spare)
+            spare.abandon()
 
     def _new_segment(self, capacity: int) -> _SlotSegment:
         number = next(self._numbers)
         return _SlotSegment(_segment_path(self.directory, self._owner, number), number, capacity)
 
     def _has_room(self, capacity: int) -> bool:
-        taken = [*(segment.capacity for segment in self._segments.values()), *self._spare_makers]
+        coming = [spare.capacity for spare in self._coming]
+        taken = coming + [segment.capacity for segment in self._segments.values()]
         if len(taken) >= _MAX_SLOTS or sum(taken) + capacity > self._max_bytes:
             return False
-        return can_spare(self.directory, capacity + sum(self._spare_makers))
+        return can_spare(self.directory, capacity + sum(coming))
 
     def _retire(self, segment: _SlotSegment) -> None:
         self._free.remove(segment)

@@ -1,3 +1,4 @@
+import errno
 import fcntl
 import os
 import threading
@@ -90,22 +91,22 @@ def test_the_pool_keeps_to_its_cap_and_sweeping_spares_it(pool):
 def test_only_the_first_segment_is_made_inside_a_call(pub, board, monkeypatch):
     makers = []
 
-    def note(self, *arguments, real=shared_memory._SlotSegment.__init__):
+    def note(self, *arguments, real=shared_memory._SlotSegment.allocate):
         makers.append(threading.current_thread())
         real(self, *arguments)
 
-    monkeypatch.setattr(shared_memory._SlotSegment, "__init__", note)
+    monkeypatch.setattr(shared_memory._SlotSegment, "allocate", note)
     for number in range(5):  # Each plot keeps its slot.
         pub.matrix(f"m{number}", np.full((400, 400), number))
         assert (board().latest(f"m{number}").data == number).all()
-        wait_until(lambda: not pub._core.sender.slots._spare_makers)
+        wait_until(lambda: not pub._core.sender.slots._coming)
     assert [maker is threading.main_thread() for maker in makers] == [True] + [False] * 5
 
 
 def test_a_spare_is_lent_last_is_made_once_and_keeps_to_the_cap(pool):
     def order_spare(slot):
         pool.order_spare(slot)
-        wait_until(lambda: not pool._spare_makers)
+        wait_until(lambda: not pool._coming)
         return len(segments())
 
     array, first = borrow(pool, 3_000_000)
@@ -126,6 +127,19 @@ def test_a_spare_that_is_being_made_at_the_close_is_removed(pool, monkeypatch):
     pool.order_spare(slot)
     pool.close()
     assert not segments()
+
+
+def test_a_spare_that_finds_no_room_leaves_nothing_behind(pool, monkeypatch):
+    def refuse(*arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    _, slot = borrow(pool, 300_000)
+    descriptors = os.listdir("/proc/self/fd")
+    monkeypatch.setattr(os, "posix_fallocate", refuse)
+    pool.order_spare(slot)
+    wait_until(lambda: not pool._coming)
+    assert len(segments()) == len(pool._segments) == 1
+    assert len(os.listdir("/proc/self/fd")) <= len(descriptors)
 
 
 def test_a_job_that_can_start_no_thread_still_sends_large_frames(pub, sub, board, monkeypatch):
