@@ -12,11 +12,14 @@ import contextlib
 import math
 import os
 import time
+import weakref
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
 from plotcast.errors import EvictedError, MessageError, RecordingError
 from plotcast.limits import KIB, MIB
@@ -24,14 +27,17 @@ from plotcast.plots import Scalar
 from plotcast.plots.series import POINT_BYTES
 from plotcast.protocol.decoding import decode_state
 from plotcast.protocol.messages import Stretch
+from plotcast.recordings.bundling import BundleParts
 from plotcast.recordings.chunks import START, Data, Part, Status
 from plotcast.recordings.contents import Contents, tallies_of
+from plotcast.recordings.index import BUNDLES
 from plotcast.recordings.read import upgrade
 from plotcast.recordings.read.lookup import Lookup
 from plotcast.recordings.read.overview import Overview, is_being_written, is_copy
 from plotcast.recordings.read.reader import Chunk, DamageError, Reader, ignore_damage
 from plotcast.recordings.read.values import PointRows, frame_in, read_series, values_in
 from plotcast.store.attributes import MEMBERSHIP
+from plotcast.store.bundles import LONG_STRETCH, Roster
 from plotcast.store.liveness import DEAD_SECONDS, ENDED, State
 from plotcast.store.store import Key, Store
 from plotcast.store.tally import Tally
@@ -42,6 +48,7 @@ _LAG_SECONDS = 10.0  # A shared file system shows what was written only some sec
 _LARGE_CHUNK_BYTES = 128 * KIB
 _CHUNKS_AHEAD = 6
 _SHORT_ROWS = 2048
+_MANY_NAMES = 256
 _MOST_JOINED_BYTES = 16 * MIB
 _FRAME_OVERHEAD = 1024
 _Body = Future[memoryview] | None
@@ -114,14 +121,20 @@ class Playback:
         # The wanted plots of a sealed file that are still to be read, by each of the two ways.
         self._by_contents: deque[str] = deque()
         self._by_table: list[str] = []
+        self._offsets: list[int] | None = None
+        self._wanted_in = weakref.WeakKeyDictionary[Roster, NDArray[np.bool_]]()
         self._state: State = "live"
         self._is_closed, self._has_end = False, file.has_end
         self._is_local = file.writer == os.uname().nodename
         self._heard, self._grew_at, self._was_current = file.last_heard, -math.inf, False
         self._introduce()
         if contents := file.contents:
-            for name in filter(self._wants, contents.layout):
+            names = list(filter(self._wants, contents.layout))
+            # Many short scalars are read faster by their bundles than one by one.
+            by_bundles = len(names) >= _MANY_NAMES and contents.is_bundled
+            for name in names:
                 is_listed = contents.is_complete and contents.layout[name][1] == Scalar.kind
+                is_listed &= not (by_bundles and contents.held(name) < min(budget, LONG_STRETCH))
                 (self._by_contents if is_listed else self._by_table).append(name)
             if not (self._by_contents or self._by_table):
                 self._take_end_from_overview()
@@ -241,15 +254,27 @@ class Playback:
     def _listed_chunks(self, reader: Reader) -> Iterator[Chunk]:
         """Yields only the wanted chunks of a sealed file, and then its end."""
         end = reader.last_checkpoint()
-        if self._by_table:
-            lookup = Lookup(reader, self._report_damage)
-            offsets = {offset for name in self._by_table for offset in lookup.offsets(name)}
-            for offset in sorted(at for at in offsets if self._bookmark.offset <= at < end):
-                try:
-                    yield reader.chunk_at(offset)
-                except DamageError as error:
-                    self._report_damage(error)
+        if self._offsets is None:
+            self._offsets = self._look_up(reader) if self._by_table else []
+        for offset in [at for at in self._offsets if self._bookmark.offset <= at < end]:
+            try:
+                yield reader.chunk_at(offset)
+            except DamageError as error:
+                self._report_damage(error)
         yield from self._walk(reader, end)
+
+    def _look_up(self, reader: Reader) -> list[int]:
+        """Returns the offsets of the chunks with the plots that are read by the table."""
+        assert self._file.contents is not None
+        lookup, layout = (
+            Lookup(reader, self._report_damage, with_bundles=False),
+            self._file.contents.layout,
+        )
+        listed = lookup.names().intersection(self._by_table)
+        offsets = {offset for name in listed for offset in lookup.offsets(name)}
+        if any(layout[name][1] == Scalar.kind for name in self._by_table):
+            offsets.update(lookup.offsets(BUNDLES))
+        return sorted(offsets)
 
     def _unpack_ahead(
         self, reader: Reader, chunks: Iterator[Chunk], pool: ThreadPoolExecutor
@@ -291,7 +316,10 @@ class Playback:
         except MessageError as error:
             self._skip(error)
 
-    def _read_data(self, reader: Reader, chunk: Chunk, parts: list[Part], body: _Body) -> None:
+    def _read_data(self, reader: Reader, chunk: Chunk, parts: Sequence[Part], body: _Body) -> None:
+        if isinstance(parts, BundleParts):
+            self._read_bundle(reader, chunk, parts, body)
+            return
         if not any(self._wants(part.tally.name) for part in parts):
             return
         if found := frame_in(reader, chunk, self._trusted):
@@ -314,6 +342,24 @@ class Playback:
             raise
         if self._points.nbytes > _MOST_JOINED_BYTES:
             self._points.flush()
+
+    def _read_bundle(self, reader: Reader, chunk: Chunk, parts: BundleParts, body: _Body) -> None:
+        assert isinstance(chunk.meta, Data)
+        if (wanted := self._wanted_in.get(parts.roster)) is None:
+            wanted = np.fromiter(map(self._wants, parts.roster.names), bool)
+            self._wanted_in[parts.roster] = wanted
+        if not wanted.any():
+            return
+        try:
+            unpacked = body.result() if body else reader.body(chunk.header, chunk.meta)
+        except DamageError:
+            self._note([part.tally for part in parts])  # Their values then count as missing.
+            raise
+        try:
+            self._points.flush()
+            self._store.add_bundle(self.publisher, parts.bundle(unpacked).select(wanted))
+        except MessageError as error:
+            self._skip(error)
 
     def _note(self, tallies: list[Tally]) -> bool:
         """Gives the Store the wanted tallies. Returns False if it refuses any, as it does those of
