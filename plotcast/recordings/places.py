@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import urllib.parse
 
 from plotcast.errors import RecordingError
 from plotcast.recordings.chunks import SUFFIX
@@ -33,6 +32,8 @@ def default_places() -> list[str]:
 
 def remember_place(directory: str) -> None:
     """Makes `directory` one of the default places, or warns that it cannot."""
+    import urllib.parse  # It is slow to import, and a job does not need it.
+
     try:
         directory = os.path.realpath(directory)
         known = map(os.path.realpath, (*_usual_places(), *_listed_places()))
@@ -56,6 +57,8 @@ def _usual_places() -> tuple[str, str]:
 
 
 def _listed_places() -> list[str]:
+    import urllib.parse
+
     try:
         with open(_ELSEWHERE, "rb") as file:
             lines = file.read().split()
