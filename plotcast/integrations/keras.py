@@ -1,6 +1,7 @@
 """A callback for Keras 3, on any backend."""
 
 import contextlib
+import math
 import weakref
 from collections.abc import Mapping
 from typing import Any
@@ -63,6 +64,8 @@ class PlotcastCallback(Callback):  # type: ignore[misc]
 
     def on_epoch_begin(self, epoch: int, logs: _Logs = None) -> None:
         self._epoch_start = self._step
+        if (params := self.params or {}).get("epochs") and params.get("steps"):
+            self._publisher.expect_steps(self._step + (params["epochs"] - epoch) * params["steps"])
 
     def on_train_batch_end(self, batch: int, logs: _Logs = None) -> None:
         # Keras may call this late, and from several threads.
@@ -99,11 +102,13 @@ class PlotcastCallback(Callback):  # type: ignore[misc]
         return settings
 
     def _log(self, phase: str, logs: _Logs, step: int) -> None:
+        row = {}
         for name, value in flatten(logs or {}, f"{phase}/"):
-            if getattr(value, "shape", ()) and (values := to_numbers(value)).size > 1:
-                self.publisher.bars(name, values.ravel(), step=step)  # a score for each class
+            if math.prod(getattr(value, "shape", ())) > 1:  # a score for each class
+                self.publisher.bars(name, to_numbers(value).ravel(), step=step)
             else:
-                self.publisher.scalar(name, value, step)
+                row[name] = value
+        self.publisher.scalars(row, step)
 
 
 def _batches_done(optimizer: Any) -> int:

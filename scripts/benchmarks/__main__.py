@@ -6,6 +6,7 @@ import tempfile
 
 from benchmarks import (
     copying,
+    device_scalars,
     drawing,
     frames,
     fronts,
@@ -23,6 +24,7 @@ from benchmarks import (
     sweeps,
     switching,
     training,
+    wide_pages,
     workers,
 )
 from benchmarks.harness import machine
@@ -31,6 +33,7 @@ BENCHMARKS = {
     "scalars": scalars.flat_out,
     "paced": scalars.paced,
     **names.BENCHMARKS,
+    "device-scalar": device_scalars.calls,
     "sampling": sampling.cost,
     "print": sampling.prints,
     "unwatched-python": sampling.unwatched,
@@ -65,6 +68,7 @@ BENCHMARKS = {
     "export": sweeps.export,
     "headless": sweeps.headless,
     "startup": startup.imports,
+    **wide_pages.BENCHMARKS,
     **multicast.BENCHMARKS,
     "relay": network.relay,
     **workers.BENCHMARKS,

@@ -200,6 +200,9 @@ def test_any_values_in_any_style_can_be_drawn_and_read(
     for each, (x, y) in ((pub, np.transpose(pairs)), (controls.other, np.transpose(pairs)[::-1])):
         for value in y:
             each.scalar(names["scalar"], value)
+            each.scalars({names["glob"]: {"a": value, "b": -value}})
+        together = "lines" if controls.examples % 2 else "heatmap"
+        each.style(names["glob"] + "/*", together=together, panel=names["glob"])
         each.curve(names["curve"], x, y)
         each.scatter(names["scatter"], x, y, color=y)
         each.bars(names["bars"], y)
@@ -224,7 +227,7 @@ def test_any_values_in_any_style_can_be_drawn_and_read(
 
 
 def test_every_kind_of_plot_has_an_entry():
-    assert KINDS.keys() == {*plots.KINDS, "workers"} - {plots.StyleRule.kind}
+    assert KINDS.keys() == {*plots.KINDS, "glob", "workers"} - {plots.StyleRule.kind}
 
 
 def test_histograms_that_reach_the_largest_float_are_merged():
