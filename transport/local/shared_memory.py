@@ -16,6 +16,7 @@ to a new one costs about seven copies, so segments are reused. A Slot names one 
 
 Most jobs need two segments for each plot, and more while a viewer or the disk is behind. So that
 only the first of them is made inside a call, each first use of a segment has a thread make a spare.
+A call that needs a spare which is still being made waits for it, which is the quicker way.
 
 If no slot can be had, the frame goes through the socket. If a viewer cannot read one, it asks for
 that frame again and uses the socket from then on.
@@ -60,6 +61,7 @@ _LARGEST_MAPPED = 64 * MIB  # Mapping more would only swell the viewer's residen
 _LARGEST_SPARE = 64 * MIB  # A spare may never be used, which would waste too much beyond this.
 _MAX_SLOTS = 64  # Each holds a file descriptor of the training process.
 _NEW_SECONDS = 60.0
+_LONGEST_WAIT_SECONDS = 0.5
 _RETRY_SECONDS = 5.0
 Shape = tuple[int, ...]
 Loan = tuple[NDArray[Any], Slot]
@@ -75,6 +77,7 @@ class _SlotSegment:
         self.path = path
         self.number = number
         self.capacity = capacity
+        self.is_abandoned = False
         self._generation = 0
         self._watch: object = None
         self._next: Loan | None = None
@@ -83,6 +86,7 @@ class _SlotSegment:
             # The mapping keeps this lock, which tells `sweep` that the segment is in use.
             fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             os.ftruncate(self._descriptor, _DATA_OFFSET + capacity)
+            self._memory = mmap.mmap(self._descriptor, _DATA_OFFSET + capacity)
         except BaseException:
             self.abandon()
             raise
@@ -91,18 +95,20 @@ class _SlotSegment:
         try:
             # Without its pages allocated, a file on a full tmpfs kills its writer with SIGBUS.
             os.posix_fallocate(self._descriptor, 0, _DATA_OFFSET + self.capacity)
-            # Mapping all pages at once is cheaper than a fault for each.
-            flags = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)
-            self._memory = mmap.mmap(self._descriptor, _DATA_OFFSET + self.capacity, flags)
         except BaseException:
             self.abandon()
             raise
         os.close(self._descriptor)
 
+    def touch(self) -> None:
+        """Takes the faults of the first write. MAP_POPULATE would stall the job's own `mmap`."""
+        np.frombuffer(self._memory, np.uint8)[:: mmap.PAGESIZE] = 0
+
     def abandon(self) -> None:
         """Removes a segment that was never allocated."""
         locks.remove(self.path)
         os.close(self._descriptor)
+        self.is_abandoned = True
 
     def lend(self, shape: Shape, dtype: "np.dtype[Any]", free: "deque[_SlotSegment]") -> Loan:
         """Returns an array in this segment, which goes into `free` when the array is gone."""
@@ -148,7 +154,7 @@ class SlotPool:
         self._lock = threading.RLock()
         self._segments: dict[int, _SlotSegment] = {}
         self._free: deque[_SlotSegment] = deque()  # Callbacks append to it without the lock.
-        self._coming: set[_SlotSegment] = set()  # the spares that are being allocated
+        self._coming: dict[_SlotSegment, threading.Event] = {}  # spares that are being made
         self._numbers = itertools.count(1)
         self._retry_at = 0.0 if hasattr(os, "posix_fallocate") else float("inf")
 
@@ -160,7 +166,7 @@ class SlotPool:
                 if size <= (newest := self._free.pop()).capacity <= 4 * size:
                     return newest.lend(shape, dtype, self._free)
                 self._free.append(newest)
-            segment = self._reuse(size) or self._make(size)
+            segment = self._reuse(size) or self._await_spare(size) or self._make(size)
             return None if segment is None else segment.lend(shape, dtype, self._free)
 
     def order_spare(self, like: Slot) -> None:
@@ -172,7 +178,7 @@ class SlotPool:
                 return
             try:
                 if self._has_room(capacity):
-                    self._start_allocating(self._new_segment(capacity))
+                    self._start_spare(capacity)
             except OSError:  # A call that needs the segment tries again, and reports the failure.
                 reraise_if_from_signal()
 
@@ -192,6 +198,14 @@ class SlotPool:
                 return segment
         return None
 
+    def _await_spare(self, size: int) -> _SlotSegment | None:
+        """A spare that has been begun is ready sooner than a new segment would be."""
+        for spare, is_over in self._coming.copy().items():
+            if spare.fits(size):
+                is_over.wait(_LONGEST_WAIT_SECONDS)
+                return spare if is_over.is_set() and self._adopt(spare) else None
+        return None
+
     def _make(self, size: int) -> _SlotSegment | None:
         if time.monotonic() < self._retry_at:
             return None
@@ -205,6 +219,8 @@ class SlotPool:
                 if not self._free:
                     return None
                 self._retire(self._free[0])
+            if capacity <= _LARGEST_SPARE and self._has_room(capacity, count=2):
+                self._start_spare(capacity)  # Begun any later, it may miss the next frame.
             segment = self._new_segment(capacity)
             segment.allocate()
         except OSError as error:
@@ -215,37 +231,43 @@ class SlotPool:
         self._segments[segment.number] = segment
         return segment
 
-    def _start_allocating(self, spare: _SlotSegment) -> None:
-        def allocate() -> None:
-            try:
+    def _start_spare(self, capacity: int) -> None:
+        def make() -> None:
+            with contextlib.suppress(OSError):  # A call that needs the segment will report it.
                 spare.allocate()
-            except OSError:
-                with self._lock:
-                    self._coming.discard(spare)
+                spare.touch()
+            is_over.set()
             with self._lock:
-                if spare in self._coming:  # It has not failed, and the pool is still open.
-                    self._coming.remove(spare)
-                    self._segments[spare.number] = spare
+                if self._adopt(spare):
                     self._free.appendleft(spare)  # It is the last to be lent.
 
-        self._coming.add(spare)
+        spare, is_over = self._new_segment(capacity), threading.Event()
         try:
-            threading.Thread(target=allocate, name="plotcast-slots", daemon=True).start()
+            threading.Thread(target=make, name="plotcast-slots", daemon=True).start()
         except RuntimeError:
             reraise_if_from_signal()
-            self._coming.remove(spare)
             spare.abandon()
+        finally:
+            if not spare.is_abandoned:
+                self._coming[spare] = is_over
+
+    def _adopt(self, spare: _SlotSegment) -> bool:
+        """Takes in a spare whose making is over, unless it failed or another has taken it."""
+        if self._coming.pop(spare, None) is None or spare.is_abandoned:
+            return False
+        self._segments[spare.number] = spare
+        return True
 
     def _new_segment(self, capacity: int) -> _SlotSegment:
         number = next(self._numbers)
         return _SlotSegment(_segment_path(self.directory, self._owner, number), number, capacity)
 
-    def _has_room(self, capacity: int) -> bool:
+    def _has_room(self, capacity: int, count: int = 1) -> bool:
         coming = [spare.capacity for spare in self._coming]
         taken = coming + [segment.capacity for segment in self._segments.values()]
-        if len(taken) >= _MAX_SLOTS or sum(taken) + capacity > self._max_bytes:
+        if len(taken) + count > _MAX_SLOTS or sum(taken) + count * capacity > self._max_bytes:
             return False
-        return can_spare(self.directory, capacity + sum(coming))
+        return can_spare(self.directory, count * capacity + sum(coming))
 
     def _retire(self, segment: _SlotSegment) -> None:
         self._free.remove(segment)

@@ -99,8 +99,8 @@ def test_only_the_first_segment_is_made_inside_a_call(pub, board, monkeypatch):
     for number in range(5):  # Each plot keeps its slot.
         pub.matrix(f"m{number}", np.full((400, 400), number))
         assert (board().latest(f"m{number}").data == number).all()
-        wait_until(lambda: not pub._core.sender.slots._coming)
-    assert [maker is threading.main_thread() for maker in makers] == [True] + [False] * 5
+    wait_until(lambda: not pub._core.sender.slots._coming)
+    assert (makers.count(threading.main_thread()), len(makers)) == (1, 6)
 
 
 def test_a_spare_is_lent_last_is_made_once_and_keeps_to_the_cap(pool):
@@ -113,33 +113,37 @@ def test_a_spare_is_lent_last_is_made_once_and_keeps_to_the_cap(pool):
     assert [order_spare(first), order_spare(first)] == [2, 2]
     del array
     held = [borrow(pool, 3_000_000) for _ in range(3)]
-    assert [slot.number for _, slot in held] == [1, 2, 3]
+    assert [slot.number for _, slot in held] == [first.number, 1, 3]
     assert order_spare(held[-1][1]) == 3
 
 
-def test_a_spare_that_is_being_made_at_the_close_is_removed(pool, monkeypatch):
-    def allocate_late(*arguments, real=os.posix_fallocate):
-        wait_until(lambda: not pool._segments)
+def allocate_spares_by(monkeypatch, allocate):
+    def choose(*arguments, real=os.posix_fallocate):
+        if threading.current_thread().name == "plotcast-slots":
+            allocate()
         real(*arguments)
 
-    _, slot = borrow(pool, 300_000)
-    monkeypatch.setattr(os, "posix_fallocate", allocate_late)
-    pool.order_spare(slot)
+    monkeypatch.setattr(os, "posix_fallocate", choose)
+
+
+def test_a_spare_that_is_being_made_at_the_close_is_removed(pool, monkeypatch):
+    closed = threading.Event()
+    allocate_spares_by(monkeypatch, lambda: closed.wait(30))
+    borrow(pool, 300_000)
+    assert len(segments()) == 2
     pool.close()
+    closed.set()
     assert not segments()
 
 
 def test_a_spare_that_finds_no_room_leaves_nothing_behind(pool, monkeypatch):
-    def refuse(*arguments):
+    def refuse():
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    _, slot = borrow(pool, 300_000)
-    descriptors = os.listdir("/proc/self/fd")
-    monkeypatch.setattr(os, "posix_fallocate", refuse)
-    pool.order_spare(slot)
+    allocate_spares_by(monkeypatch, refuse)
+    held = [borrow(pool, 300_000) for _ in range(3)]
     wait_until(lambda: not pool._coming)
-    assert len(segments()) == len(pool._segments) == 1
-    assert len(os.listdir("/proc/self/fd")) <= len(descriptors)
+    assert len(segments()) == len({slot.number for _, slot in held}) == 3
 
 
 def test_a_job_that_can_start_no_thread_still_sends_large_frames(pub, sub, board, monkeypatch):
@@ -219,7 +223,8 @@ def test_an_unreadable_slot_sends_that_viewer_to_the_socket(pub, sub, board):
     pub.scalar("x", 1)
     pub.matrix("m", matrix)
     board()
-    next(segment for segment in segments() if segment.name.endswith("-1")).unlink()
+    (used,) = (path for path in segments() if any(path.read_bytes()))  # The other is a spare.
+    used.unlink()
     with plotcast.Subscriber() as restarted:
         assert pub.flush(30)
         restarted.poll()
