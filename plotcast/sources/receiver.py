@@ -1,19 +1,21 @@
 """The receiver thread: owns a viewer's or relay's sockets, and acknowledges in the background."""
 
 import functools
+import itertools
 import math
 import os
 import threading
 import time
-from collections.abc import Collection, Iterable, Set
-from itertools import filterfalse
+from collections import Counter
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Protocol
 
+import numpy as np
 import zmq
 
 from plotcast.errors import PlotcastError
 from plotcast.limits import Limits
-from plotcast.plots.series import is_system
+from plotcast.plots import Scalar
 from plotcast.protocol.sink import FRAMES_PER_PLOT, Sink
 from plotcast.protocol.subscribers import Subscribers
 from plotcast.recordings.places import files_of
@@ -24,6 +26,7 @@ from plotcast.sources.naming import NO_DISK, Disk
 from plotcast.store.identity import Selection
 from plotcast.store.liveness import Presence
 from plotcast.store.store import Key
+from plotcast.store.traces import Changes, News
 from plotcast.store.tracks import Snapshot
 from plotcast.support import notices
 from plotcast.support.paths import shm_directory
@@ -76,6 +79,7 @@ class Receiver:
         self._subscribers = Subscribers(self._store) if relay else None
         self._claim = claim
         self._interrupted = False
+        self._listed = Counter[str]()  # how many of each publisher's tracks `take_changes` has told
         self._network = network
         self._awaits_key = network.uses_tcp or network.multicast is not None
         self._pid = os.getpid()
@@ -116,29 +120,53 @@ class Receiver:
         if self._logs:
             self._logs.start()
 
-    def take_news(
-        self, timeout: float, deferrable: Set[Key] = frozenset()
-    ) -> tuple[dict[str, Presence], dict[Key, Snapshot], Set[Key]]:
-        """Returns what has changed, after waiting up to `timeout` for more than heartbeats.
-
-        Tracks that are `deferrable` come only as keys, in the third result. But each publisher's
-        first changed plot always has a snapshot, from which a viewer learns its newest step.
-        """
+    def take_news(self, timeout: float) -> News:
+        """Returns what has changed, after waiting up to `timeout` for more than heartbeats."""
         with self.lock:
-            self.lock.wait_for(
-                lambda: self._store.has_news or self.has_stopped or self._interrupted, timeout
-            )
-            self._interrupted = False
-            self.check()
-            presences, changed = self._store.liveness.take_changed(), self._store.take_changed()
-            plots = [key for key in changed if not is_system(key[1])]
-            deferred = (deferrable & set(plots)) - dict(reversed(plots)).items()
-            return presences, self.snapshots(filterfalse(deferred.__contains__, changed)), deferred
+            return self._await_news(timeout), self.snapshots(self._store.take_changed())
 
-    def snapshots(self, keys: Iterable[Key]) -> dict[Key, Snapshot]:
+    def take_changes(self, timeout: float) -> tuple[dict[str, Presence], dict[str, Changes]]:
+        """Is like `take_news`, but only names the tracks that have changed, by publisher."""
+        with self.lock:
+            presences, changed = self._await_news(timeout), self._store.take_changed_names()
+            return presences, {
+                publisher: Changes(names, self._take_new_kinds(publisher))
+                for publisher, names in changed.items()
+            }
+
+    def snapshots(self, keys: Collection[Key]) -> dict[Key, Snapshot]:
+        if not keys:  # The lock may have to be waited for.
+            return {}
         with self.lock:
             tracks = self._store.tracks  # A run may have been evicted since the keys were taken.
             return {key: tracks[key].snapshot() for key in keys if key in tracks}
+
+    def _take_new_kinds(self, publisher: str) -> dict[str, str]:
+        """Looks up no scalar, since that would make the Store build its track."""
+        shelf, first = self._store.shelves[publisher], self._listed[publisher]
+        if not (names := shelf.roster.names[first:]):
+            return {}
+        self._listed[publisher] += len(names)
+        kinds, ends = dict.fromkeys(names, Scalar.kind), shelf.ends(first + np.arange(len(names)))
+        for name in itertools.compress(names, (ends < 0).tolist()):
+            kinds[name] = self._store.tracks[publisher, name].tally.kind
+        return kinds
+
+    def _await_news(self, timeout: float) -> dict[str, Presence]:
+        """Waits, and returns the publishers that have changed."""
+        self.lock.wait_for(
+            lambda: self._store.has_news or self.has_stopped or self._interrupted, timeout
+        )
+        self._interrupted = False
+        self.check()
+        return self._store.liveness.take_changed()
+
+    def rest(self, timeout: float) -> None:
+        """Waits as `take_news` does, but not for news."""
+        with self.lock:
+            self.lock.wait_for(lambda: self.has_stopped or self._interrupted, timeout)
+            self._interrupted = False
+            self.check()
 
     def search_recordings(self) -> None:
         """Has the thread look for new files now, rather than at its next turn."""

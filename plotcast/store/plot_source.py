@@ -1,5 +1,6 @@
 """Where a catalog gets one publisher's plots from: memory, or a closed recording."""
 
+import functools
 import math
 from collections.abc import Collection
 from typing import Protocol
@@ -33,20 +34,26 @@ class PlotSource(Protocol):
 
 
 class HeldPlots:
-    """The newest snapshots of one publisher's tracks, which a Store has kept within the limits."""
+    """One publisher's tracks, which a Store has kept within the limits."""
 
     is_held = True
     summaries = None
 
     def __init__(self, snapshots: dict[str, Snapshot]) -> None:
         self.snapshots = snapshots
+        """The newest ones. A viewer's catalog fetches a snapshot only just before it is read."""
+        self.kinds = {name: snapshot.kind for name, snapshot in snapshots.items()}
 
     def names(self) -> Collection[str]:
-        return self.snapshots
+        return self.kinds
 
     def outline(self, name: str) -> tuple[str, int]:
-        snapshot = self.snapshots[name]
-        return snapshot.kind, snapshot.count
+        return self.kinds[name], self.read(name).count
 
     def read(self, name: str, budget: float = math.inf) -> Snapshot:
-        return self.snapshots[name]
+        return self.snapshots.get(name) or nothing_of(self.kinds[name])
+
+
+@functools.cache
+def nothing_of(kind: str) -> Snapshot:
+    return Snapshot(kind, missing=0, implicit=0)

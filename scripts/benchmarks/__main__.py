@@ -25,6 +25,7 @@ from benchmarks import (
     switching,
     training,
     wide_pages,
+    wide_runs,
     workers,
 )
 from benchmarks.harness import machine
@@ -67,6 +68,7 @@ BENCHMARKS = {
     "runs": sweeps.growth,
     "export": sweeps.export,
     "headless": sweeps.headless,
+    **wide_runs.BENCHMARKS,
     "startup": startup.imports,
     **wide_pages.BENCHMARKS,
     **multicast.BENCHMARKS,
