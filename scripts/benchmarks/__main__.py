@@ -13,6 +13,7 @@ from benchmarks import (
     growth,
     media,
     multicast,
+    names,
     network,
     pages,
     recordings,
@@ -32,12 +33,15 @@ from benchmarks.harness import machine
 BENCHMARKS = {
     "scalars": scalars.flat_out,
     "paced": scalars.paced,
+    **names.BENCHMARKS,
     "device-scalar": device_scalars.calls,
     "sampling": sampling.cost,
     "print": sampling.prints,
     "unwatched-python": sampling.unwatched,
     "torch": training.torch_loop,
     "matrix": frames.call,
+    "first-frames": frames.first_frames,
+    "image": frames.image_call,
     "delivery": frames.delivery,
     "copier": copying.two_cores,
     "wandb": switching.wandb_log,
@@ -73,8 +77,8 @@ BENCHMARKS = {
 }
 
 
-def main(names: list[str]) -> int:
-    if unknown := set(names) - set(BENCHMARKS):
+def main(chosen: list[str]) -> int:
+    if unknown := set(chosen) - set(BENCHMARKS):
         sys.exit(f"no benchmark {', '.join(unknown)}; choose from {', '.join(BENCHMARKS)}")
     print(f"{machine()}\n")
     print("| work | plotcast | baseline | ratio (range) | target | met |")
@@ -83,7 +87,7 @@ def main(names: list[str]) -> int:
     with tempfile.TemporaryDirectory() as directory:
         os.environ["PLOTCAST_DIR"] = directory
         os.chdir(directory)  # for the default recordings
-        for name in names or BENCHMARKS:
+        for name in chosen or BENCHMARKS:
             for result in BENCHMARKS[name]():
                 print(result.row(), flush=True)
                 missed |= not result.met
