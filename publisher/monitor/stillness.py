@@ -116,6 +116,8 @@ class Stillness:
         usual = min(1.5 * min(self._recent_pauses), (self._hang_after or math.inf) / 2)
         if self.seconds < max(SHORTEST_PAUSE_SECONDS, self._tell_at, usual):
             return False
+        if self._has_strayed:  # What it waits for elsewhere, as in a handler, is not of this pause.
+            return False
         if self.anchor.is_idle or thread.wait == "input":
             return self.start_over(self.anchor, 0.0)
         low, high = _RETELL_SECONDS

@@ -163,6 +163,11 @@ class Backlog:
             self._tallies = tallies | self._tallies
             self._series_bytes -= freed
 
+    @property
+    def is_crowded(self) -> bool:
+        """Tells whether so many series wait that nothing else should be done before them."""
+        return self._series_bytes > self._limits.queue_bytes // 8
+
     def take_frame(self) -> Waiting | None:
         with self._lock:
             return self._remove_frame(0) if self._frames else None

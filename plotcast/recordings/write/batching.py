@@ -95,7 +95,7 @@ def batches(waiting: Iterable[Waiting], *, as_blocks: bool = False) -> Iterator[
     by_name: dict[str, list[Waiting]] = {}
     for entry in waiting:
         if isinstance(entry.content, Bundle):
-            yield Batch(is_block=as_blocks and entry.values >= _SHORTEST_BLOCK).add([entry])
+            yield Batch(is_block=entry.values >= _SHORTEST_BLOCK).add([entry])
         else:
             by_name.setdefault(entry.tally.name, []).append(entry)
     batch, room = Batch(), _SEALED_SHARED_BYTES if as_blocks else _SHARED_BYTES

@@ -34,6 +34,8 @@ _RARE_BEAT_SECONDS = 30.0
 # How much is written loosely between two seals. More makes larger blocks, which a long file and
 # one with many series need; less makes a live file quicker to open.
 _LOOSE_BYTES, _LOOSE_PER_SERIES, _MOST_LOOSE = (2 * MIB, 8 * MIB), 32 * KIB, 32 * MIB
+# Loose bundles are small on disk. So their points are limited too, since exit must seal them.
+_MOST_HELD = 64 * MIB
 # The waste that is tolerated in a live and in a closed file, as shares of what is worth keeping. A
 # few bytes are never worth a rewriting.
 _LIVE_WASTE, _CLOSED_WASTE, _TRIFLE = 0.5, 0.05, 2 * KIB
@@ -149,7 +151,7 @@ class OpenFile:
         arriving = POINT_BYTES * sum(entry.values for entry in points)
         room = self._loose_room(len(self.writer.tallies) or len({p.tally.name for p in points}))
         is_due = self._unsealed - self._unsealed_at_seal + arriving >= room
-        if has_points and (is_due or self._loose.nbytes + arriving > memory):
+        if has_points and (is_due or self._loose.nbytes + arriving > min(memory, _MOST_HELD)):
             sealed: set[int] = set()
             try:
                 for sources in self._seal(points, may_seal):

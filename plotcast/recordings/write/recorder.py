@@ -525,7 +525,8 @@ class Recorder:
     def _drop_waste(self) -> None:
         until = time.monotonic() + _FRAME_SECONDS
         for publisher, file in self._files.items():
-            if self._close_by == math.inf and time.monotonic() < until:
+            is_free = self._close_by == math.inf and not self.backlog.is_crowded
+            if is_free and time.monotonic() < until:
                 file.drop_waste(self._liveness.presences[publisher], until)
 
     def _sound_file(self, publisher: str) -> OpenFile:

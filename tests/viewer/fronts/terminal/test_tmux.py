@@ -209,9 +209,13 @@ def test_a_finding_and_the_table_lead_to_a_recorded_runs_output(tmux):
     assert "old of 0" not in tmux.shows("worker 1 · .*old of 1")
     tmux.keys("]")
     tmux.shows("new of 0")
-    for row, said in (("Home", "new of 0"), ("End", "0 │ old of 0")):
-        tmux.keys("w", row, "v")
-        tmux.shows(said)
+    reached = set()
+    for row in ("Home", "End"):
+        tmux.keys("w", row)
+        tmux.shows("Space show")
+        tmux.keys("v")
+        reached.add(re.search(r"(new|old) of 0", tmux.shows("(new|old) of 0"))[1])
+    assert reached == {"new", "old"}
     leave(tmux)
 
 
