@@ -94,7 +94,7 @@ class HeldRows:
             for name, value in zip(names, values, strict=True)
         ]
         own, refused = chosen(names, values, waits), []
-        if self._outbox.numbers_of(own[0]) is None:
+        if self._outbox.records_for(own[0]) is None:
             kind_of = self._outbox.kind_of
             known = [type(name) is str and kind_of(name) == "scalar" for name in own[0]]
             refused = list(zip(*chosen(*own, [not good for good in known]), strict=True))

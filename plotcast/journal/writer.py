@@ -35,6 +35,7 @@ _ROWS_PER_SEGMENT = 4  # A new file costs as much as writing a thousand records.
 _ALWAYS_GRANTED = 4  # So many of the smallest segments are tried, however full the memory is.
 _MOST_SPARES = 12
 _PATIENCE_SECONDS = 1.0
+_APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND
 _encode_lines = msgspec.json.Encoder().encode_lines
 
 
@@ -98,8 +99,14 @@ class JournalWriter:
         """Writes down new names and their numbers. Call this before their first records."""
         if self.files and self._has_names:
             try:
-                with open(self.files.path(files.NAMES), "ab") as file:
-                    file.write(_encode_lines([(c.name, c.kind, c.number) for c in counters]))
+                lines = _encode_lines([(c.name, c.kind, c.number) for c in counters])
+                # Thousands of names may come one by one, and `open` would cost more than the rest.
+                descriptor = os.open(self.files.path(files.NAMES), _APPEND, 0o600)
+                try:
+                    while lines:
+                        lines = lines[os.write(descriptor, lines) :]
+                finally:
+                    os.close(descriptor)
             except OSError:
                 self._has_names = False
                 self.note_loss()

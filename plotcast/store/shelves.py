@@ -10,7 +10,6 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from plotcast.limits import MIB
 from plotcast.plots.series import POINT_BYTES
 from plotcast.store.bundles import Bundle, DenseStretch, Ints, Roster, merged
 from plotcast.store.tally import highest
@@ -18,7 +17,7 @@ from plotcast.store.tracks import ScalarTrack, Track
 
 Key = tuple[str, str]  # publisher id, plot name
 
-_MOST_BUNDLES, _MOST_BUNDLED_BYTES = 256, 64 * MIB
+_MOST_BUNDLES = 256
 # Once tracks have searched so many bundles in a row, the other tracks are likely to follow.
 _MOST_SEARCHES = 1024
 
@@ -78,7 +77,7 @@ class Shelf:
         self.bundles.append(bundle)
         self.bundled_bytes += bundle.nbytes
         self._searches = 0
-        if self.bundled_bytes > _MOST_BUNDLED_BYTES or len(self.bundles) >= _MOST_BUNDLES:
+        if len(self.bundles) >= _MOST_BUNDLES:
             self.unpack()
 
     def unpack(self) -> None:

@@ -83,7 +83,7 @@ class Outbox:
         self._sender_waits = self._rings = True
         self._counters: dict[str, PlotCounter] = {}
         self._counter = RecordCounter()
-        # The names of recent rows and their numbers, by the first name and the length.
+        # The names of recent rows and their records, by the first name and the length.
         self._layouts: dict[tuple[str, int], tuple[list[str], Ints]] = {}
         self._scalar_numbers: dict[str, int] = {}
         self._numbers = itertools.count(1)
@@ -129,11 +129,9 @@ class Outbox:
         Returns False, and queues nothing, if one of them needs `put_point` to say what is wrong.
         No viewer is rung, since the sender can pass a row on sooner than they could read it.
         """
-        words = np.zeros((len(names), RECORD_BYTES // 8), "<i8")
         try:
             if not isinstance(values, np.ndarray):
                 values = np.frombuffer(struct.pack(f"{len(values)}d", *values))
-            words[:, 1], words.view("<f8")[:, 2] = step or 0, values
         except (struct.error, OverflowError):
             reraise_if_from_signal()
             return False
@@ -141,13 +139,13 @@ class Outbox:
             # Under a signal handler, the call that it interrupted may be writing.
             if self._is_writing or self.waiting_points() + len(names) > self._most_points:
                 return False
-            if not names or (numbers := self.numbers_of(names)) is None:
+            if not names or (words := self.records_for(names)) is None:
                 return not names
-            words[:, 0] = numbers
             if self.first_step is None:
                 self.first_step = step
             self._is_writing = True
             try:
+                words[:, 1], words.view("<f8")[:, 2] = step or 0, values
                 self.journal.append_row(words.data.cast("B"), _signed(moment, step))
             finally:
                 self._is_writing = False
@@ -338,8 +336,8 @@ class Outbox:
             self._scalar_numbers.update((c.name, c.number) for c in kept if c.kind == kind)
         return kept
 
-    def numbers_of(self, names: list[str]) -> Ints | None:
-        """Returns the numbers of scalars, and declares the new ones. None if any is not valid."""
+    def records_for(self, names: list[str]) -> Ints | None:
+        """Declares the scalars, and returns a record to fill in for each. None if one is bad."""
         try:
             layout = self._layouts.get(key := (names[0], len(names)))
             if layout and layout[0] == names:
@@ -352,14 +350,15 @@ class Outbox:
                     return None
                 self._declare(list(new), Scalar.kind)
                 found = list(map(self._scalar_numbers.get, names))
-            numbers = np.array(found, np.int64)
+            words = np.zeros((len(names), RECORD_BYTES // 8), "<i8")
+            words[:, 0] = found
         except (TypeError, ValueError):
             reraise_if_from_signal()
             return None
         if len(self._layouts) >= _MOST_LAYOUTS:
             self._layouts.clear()
-        self._layouts[key] = (names.copy(), numbers)
-        return numbers
+        self._layouts[key] = (names.copy(), words)
+        return words
 
     def _write(self, counter: PlotCounter, step: int | None, value: float, moment: float) -> None:
         """Appends a record. A signal handler that logs meanwhile leaves its own to this call."""

@@ -28,6 +28,8 @@ _CHECK_SECONDS = 0.1
 # A frozen viewer must not fill the memory, so it gets only this long to confirm its points.
 _PATIENCE_SECONDS = 3.0
 _WORTH_A_SYNC = 4 * MIB  # A smaller journal waits for the recorder's next one.
+# A checkpoint has every plot. With many, it waits until the journal has some rows of all of them.
+_FEW_PLOTS, _BYTES_PER_PLOT = 1000, 512
 
 
 class _Release(NamedTuple):
@@ -74,7 +76,8 @@ class Journaling:
 
     def note_counters(self, counter: RecordCounter) -> None:
         """Prepares the next release, while the counter agrees with the records taken so far."""
-        if self._release is None and self._writer.can_release:
+        least = (len(counter.plots) - _FEW_PLOTS) * _BYTES_PER_PLOT
+        if self._release is None and self._writer.can_release and self._writer.kept_bytes >= least:
             self._release = _Release(*self._writer.checkpoint(counter.settled()))
 
     def tend(

@@ -42,14 +42,14 @@ def gone(pid):
     return not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
 
 
-def children_of(process):
-    """The viewer, the job, its agent and the witness, once all four run."""
+def children_of(process, count=4):
+    """The viewer, the job, the witness and the agent of a watched job, once all run."""
     parent = psutil.Process(process.pid)
     # A process that is just starting has no command line.
     wait_until(
         lambda: any("".join(each.cmdline()).endswith("read _") for each in parent.children())
     )
-    wait_until(lambda: len(parent.children()) == 4)
+    wait_until(lambda: len(parent.children()) == count)
     return parent.children()
 
 

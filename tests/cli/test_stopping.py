@@ -72,7 +72,7 @@ def test_the_child_of_a_wrapper_that_dies_first_gets_one_sigterm_and_time_to_sav
     process = start([*command, *python(SHUTS_DOWN), "2.5"], start_new_session=True)
     program = psutil.Process(int(process.stdout.readline()))
     shell = program.parent()
-    others = [each for each in children_of(process) if each != shell]
+    others = [each for each in children_of(process, 3) if each != shell]  # It has no agent.
     shell.terminate()
     wait_until(lambda: not shell.is_running())  # `run` has seen it end
     terminate([program, *others, process])
