@@ -25,6 +25,7 @@ from plotcast.recordings.write.appender import Appender
 from plotcast.recordings.write.backlog import Backlog, Waiting, is_frame_kind
 from plotcast.recordings.write.budget import FrameBudget
 from plotcast.recordings.write.file import OpenFile
+from plotcast.store.bundles import Bundle
 from plotcast.store.liveness import Presence
 from plotcast.store.store import Key, Store
 from plotcast.store.tally import Tally
@@ -32,6 +33,8 @@ from plotcast.support import notices
 
 # A round begins this long after the last, unless something wakes the thread sooner.
 _PERIOD_SECONDS = 0.4
+# A round with bundles costs about the same for one row as for four, so it is followed by this.
+_WIDE_PERIOD_SECONDS = 1.0
 # A round writes frames for at most this long, before series have their turn again.
 _FRAME_SECONDS = 0.2
 # A new frame waits this long, since viewers need the same cores to receive it.
@@ -201,7 +204,7 @@ class Recorder:
         # These frames were lost by the disk's fault, as opposed to being thinned by the budget.
         self._lost_frames: Counter[str] = Counter()
 
-        self._close_by = math.inf
+        self._period, self._close_by = _PERIOD_SECONDS, math.inf
         self._is_cut_short = self._has_ended = self._needs_journal = False
         self._trailer: tuple[str, bytes] | None = None
         self._once = notices.Once()
@@ -370,7 +373,7 @@ class Recorder:
             ):
                 time.sleep(_RETRY_SECONDS / 20)
         elif self._close_by == math.inf and not self._has_frames_due():
-            self.backlog.has_work.wait(_PERIOD_SECONDS)
+            self.backlog.has_work.wait(self._period)
             if self.backlog.frame_count and not is_asked():
                 time.sleep(_HEAD_START_SECONDS)
 
@@ -501,6 +504,8 @@ class Recorder:
     def _write_series(self) -> bool:
         """Writes all waiting series. Returns False if some of them have to be tried again."""
         taken, tallies = self.backlog.take_series()
+        is_wide = any(isinstance(waiting.content, Bundle) for waiting in taken)
+        self._period = _WIDE_PERIOD_SECONDS if is_wide else _PERIOD_SECONDS
         by_publisher: dict[str, list[Waiting]] = {}
         for waiting in taken:
             by_publisher.setdefault(waiting.publisher, []).append(waiting)
