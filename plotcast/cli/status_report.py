@@ -6,9 +6,11 @@ from collections.abc import Iterator, Sequence
 import click
 
 from plotcast.analysis.runs.progress import MOST_METRICS, Course, RunProgress, progress_of
+from plotcast.analysis.runs.queries import is_judging
 from plotcast.analysis.runs.run import Run
 from plotcast.cli.tables import print_json
 from plotcast.sources.archive import Archive
+from plotcast.support import environment
 from plotcast.support.durations import duration
 from plotcast.support.notices import counted, printable
 
@@ -36,6 +38,8 @@ def print_status(runs: Sequence[Run], archive: Archive, *, as_json: bool) -> Non
         states = ", ".join(f"{count:,} {state}" for state, count in others.items())
         lines.append(f"and {counted(others.total(), 'more run')} ({states}); see `plotcast runs`")
     if troubled := [progress.id[:_SHORT_ID] for progress in shown if progress.findings]:
+        if limit := environment.seconds("hang_after"):  # Without it, `why` may see no hang yet.
+            troubled.append(f"--hang-after {limit:g}")
         lines.append(f"`plotcast why {' '.join(troubled)}` tells more")
     click.echo("\n".join(map(printable, lines)))
 
@@ -71,7 +75,8 @@ def _facts(progress: RunProgress) -> Iterator[str]:
 
 
 def _cells(course: Course) -> list[str]:
-    best = "" if course.best is None else f"best {course.best:.4g} at {course.best_step:,}"
+    word = "best" if is_judging(course.name) else "highest"
+    best = "" if course.best is None else f"{word} {course.best:.4g} at {course.best_step:,}"
     name = _cut(course.name, _LONGEST_NAME)
     return [name, f"{course.last:.4g}", best, course.trend or "", course.sparkline]
 

@@ -128,6 +128,10 @@ def test_status_fits_a_screen_and_text_stays_text():
     assert "first had NaN" in said
     assert "and 3 more runs (3 finished)" in said
     assert status()["runs"][0]["more_metrics"] == 293
+    assert (invoke("status", pub.id).count("best"), invoke("status", pub.id).count("highest")) == (
+        1,
+        7,
+    )
 
 
 @pytest.mark.parametrize(
@@ -221,6 +225,7 @@ def test_wait_returns_for_a_hang_which_runs_marks_and_stop_ends(start):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PLOTCAST_HANG_AFTER", "2")
         assert invoke("runs").splitlines()[1].split()[2] == "hung"
+        assert " --hang-after 2` tells more" in invoke("status")
     assert states("job", verb="stop") == {"job": "interrupted"}
     assert job.wait(PATIENCE)
 

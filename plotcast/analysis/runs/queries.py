@@ -146,6 +146,11 @@ def sorted_indices(rows: Sequence[Sequence[Any]], order: Sequence[SortKey]) -> l
     return indices
 
 
+def is_judging(name: str) -> bool:
+    """Tells whether a metric's name says which way is better."""
+    return bool(_SCORE.search(name.lower()) or _COST.search(name.lower()))
+
+
 def best_first(value: Value) -> SortKey:
     """Returns the order in which a column most likely has its best or newest run at the top."""
     if isinstance(value, Measure):
