@@ -24,6 +24,7 @@ from plotcast.store.activity import (
     ProcessGroup,
     Profile,
     Raised,
+    Role,
     Shares,
     Silence,
 )
@@ -56,6 +57,7 @@ def find(*described, absent=()):
     for rank, each in ranks.items():
         facts = {key: value for key, value in each.items() if key in About.__struct_fields__}
         who = {"run": "mnist", "worker": str(rank), "launch": "l", "host": "h", "pid": 1}
+        who |= {"stands_in": each.get("stands_in", False), "process": f"process {rank}"}
         presences.append(
             Presence(
                 Identity(id=f"{rank:016x}", started=NOW - 1000, **who),
@@ -316,6 +318,16 @@ def test_those_that_fail_because_of_a_worker_are_not_the_cause():
     assert causes(raised("KeyError", 1), raised("KeyError")) == [("exception", "1", "0")]
     assert causes(stuck() | raised("queue.Empty"), raised(LOST)) == [("exception", "0")]
     assert "in another process" in find(raised(LOST))[0].text
+
+
+def test_a_rank_that_just_vanished_is_not_named_while_an_agent_may_yet_report_the_cause():
+    def causes(seconds_ago):
+        roles = [{"role": Role(started=NOW - 1000, rank=rank, jobs=("job",))} for rank in "01"]
+        death = {"death": Death(time.time() - seconds_ago, is_whole=True)}
+        found = find(DEAD | death | roles[0], MOVING | roles[1] | {"stands_in": True})
+        return [finding.workers for finding in found]
+
+    assert (causes(0), causes(6)) == ([], [("0",)])
 
 
 def test_the_first_to_be_killed_is_told_from_those_that_its_launcher_ended():

@@ -21,6 +21,7 @@ _FULL_MEMORY = 0.9
 _LONGEST_LATER_ERROR, _MOST_QUOTED = 100, 3
 _WAITING_SECONDS = 1.0
 _AT_ONCE_SECONDS = 0.05
+_AGENT_SECONDS = 5.0
 _CAUSE_SECONDS = (
     15.0  # A rank may close its connections this long before it says that it has failed.
 )
@@ -36,6 +37,8 @@ def first_ending(evidence: RunEvidence) -> Finding | None:
     first = min((w for w in failed if not w.lost_a_peer), key=_raised_at, default=None)
     killed, doubt = _first_killed(workers), None
     if killed and (first is None or killed[0].died_before(_raised_at(first))):
+        if _may_yet_be_explained(killed, workers):
+            return None
         kind, headline, ended = "killed", "killed", killed
         details = sentences({worker.name: _how_it_vanished(worker) for worker in killed})
         if any(_OTHER_SIZE.search(clue) for clue in killed[0].words.clues):
@@ -104,6 +107,15 @@ def _may_be_launchers_work(worker: Worker) -> bool:
     """Whether it may have been ended because some other rank had failed."""
     is_starved = worker.death and worker.death.is_out_of_memory
     return not (is_starved or worker.crash) and worker.signal in (0, signal.SIGTERM, signal.SIGABRT)
+
+
+def _may_yet_be_explained(killed: list[Worker], workers: list[Worker]) -> bool:
+    """An agent takes a moment to report its process's death. A launcher has ended the others by
+    then, and a viewer sees at once that a Publisher is gone.
+    """
+    is_fresh = abs(time.time() - killed[0].dead_by) < _AGENT_SECONDS
+    has_agent = any(w.outcome == "running" and w.presence.identity.stands_in for w in workers)
+    return is_fresh and has_agent and all(map(_may_be_launchers_work, killed))
 
 
 def _is_left_waiting(worker: Worker) -> bool:
