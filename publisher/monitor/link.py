@@ -23,7 +23,7 @@ FACTS, RECEIPTS, LOCK, CHANNEL, REAL_STDERR, BUSY_READER, BUSY_WRITER = range(3,
 LENGTH_BYTES = 4
 BOOT_FOLDER = os.path.join(os.path.dirname(__file__), "boot")
 
-_AGENT = "plotcast.publisher.agent"
+AGENT = "plotcast.publisher.agent"
 # The shell leaves the agent running and exits, so the job has no child of ours to find in a wait.
 _IN_BACKGROUND = ("/bin/sh", "-c", '"$@" &', "sh")
 
@@ -42,7 +42,7 @@ class Link:
             *((os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_RDWR, 0) for number in range(3)),
             *((os.POSIX_SPAWN_DUP2, own, FACTS + place) for place, own in enumerate(given)),
         ]
-        command = [*_IN_BACKGROUND, *module_command(_AGENT, folder, str(FACTS + len(given)))]
+        command = [*_IN_BACKGROUND, *module_command(AGENT, folder, str(FACTS + len(given)))]
         # If this thread blocked the shell's SIGCHLD, that would interrupt a call of the job's.
         mask = _signal.pthread_sigmask(_signal.SIG_UNBLOCK, [_signal.SIGCHLD])
         try:

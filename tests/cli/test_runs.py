@@ -33,6 +33,8 @@ def test_the_table_has_what_differs_and_fits_the_terminal(sweep, monkeypatch):
         "name",
         "outcome",
         "age",
+        "step",
+        "duration",
         "lr",
         "seed",
         "max(val/acc)",
@@ -41,7 +43,7 @@ def test_the_table_has_what_differs_and_fits_the_terminal(sweep, monkeypatch):
         "loss",
         "tags",
     ]
-    assert lines[1].split()[:3] + lines[1].split()[5:] == [
+    assert lines[1].split()[:3] + lines[1].split()[8:] == [
         sweep[3],
         "mnist",
         "finished",

@@ -3,12 +3,14 @@
 import os
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
 import psutil
 import pytest
 
+import plotcast
 from tests.cli.test_run import RUN, children_of, gone, run_with, viewer_of
 from tests.support import python, summary_of, wait_until
 
@@ -118,3 +120,10 @@ def test_being_stopped_before_the_files_are_done_is_no_success(start, options, s
     assert not (Path("out/summary.json").exists() and summary_of("out")["final"])
     wait_until(lambda: gone(int(Path("helper").read_text())))
     assert "the viewer failed" in process.stderr.read()
+
+
+@pytest.mark.slow
+def test_an_agent_that_is_slow_to_record_a_short_job_is_not_killed_with_its_leftovers(start):
+    command = run_with(_SPREAD_SECONDS=0, _GRACE_SECONDS=0)
+    assert start([*command, "--", sys.executable, "-c", "raise SystemExit(3)"]).wait(100) == 3
+    assert [run.outcome for run in plotcast.runs()] == ["failed"]

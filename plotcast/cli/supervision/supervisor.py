@@ -23,6 +23,7 @@ import psutil
 
 from plotcast.cli.common import handle_signals
 from plotcast.cli.tether import ENDED, LEAVE, STOPPING, tell_exit, tell_viewer
+from plotcast.publisher.monitor.link import AGENT
 from plotcast.support import notices
 
 _SPREAD_SECONDS = 0.25
@@ -40,6 +41,8 @@ _CENSUS_SECONDS = 1.0
 # The job's leftover processes get this long after our own SIGTERM, after one that went to all
 # processes, and after SIGKILL.
 _GRACE_SECONDS, _SHUTDOWN_SECONDS, _KILL_SECONDS = 5.0, 120.0, 5.0
+# An agent may have yet to import what it needs to record its process's end, from a slow disk.
+_AGENT_SECONDS = 60.0
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
@@ -242,6 +245,7 @@ class Supervisor:
             time.sleep(_SPREAD_SECONDS)
         started = time.monotonic()
         patient_until, give_up_at = started + _SHUTDOWN_SECONDS, math.inf
+        spared = _AGENT_SECONDS
         while living := self._take_census(viewer, job, witness):
             self._ask_witness(viewer, job, witness)
             # Whoever sent SIGTERM to all has a deadline, and the job may be saving until then.
@@ -249,13 +253,18 @@ class Supervisor:
             if is_hurried or time.monotonic() > patient_until:
                 self._is_shutting_down = False
             started = time.monotonic() if self._is_shutting_down else started
+            spared = 0.0 if is_hurried else spared
+            if time.monotonic() - started < spared:
+                living = [process for process in living if not _is_agent_at_work(process)]
+            if not living:
+                give_up_at = math.inf
             if time.monotonic() > give_up_at:
                 notices.tell(
                     f"cannot end the job's processes {[process.pid for process in living]}"
                 )
                 return
             # This counts from the first SIGKILL, so that a stall of our own cannot skip that.
-            if is_overdue := time.monotonic() - started > _GRACE_SECONDS:
+            if is_overdue := living and time.monotonic() - started > _GRACE_SECONDS:
                 give_up_at = min(give_up_at, time.monotonic() + _KILL_SECONDS)
             for process in living:
                 with contextlib.suppress(psutil.Error):
@@ -266,6 +275,12 @@ class Supervisor:
                         process.terminate()
             time.sleep(_TICK_SECONDS)
         job.poll()
+
+
+def _is_agent_at_work(process: psutil.Process) -> bool:
+    with contextlib.suppress(psutil.Error):
+        return AGENT in process.cmdline() and process.status() != psutil.STATUS_STOPPED
+    return False
 
 
 def _pass_on(job: Process, number: int, own_group: bool) -> None:

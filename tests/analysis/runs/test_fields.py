@@ -44,7 +44,7 @@ def test_a_column_has_one_value_in_csv_in_expressions_and_in_a_viewer(run):
     (row,) = csv.DictReader(io.StringIO(printed))
     for name, field in COLUMN_FIELDS.items():
         value = listed.value(field)
-        if field.type == "time":  # a viewer works a time out from an age, by its own clock
+        if field.type == "time" or name == "duration":  # a viewer works times out from ages
             assert value == pytest.approx(float(row[name]), abs=1)
             value = float(row[name])
         assert row[name] == str(value)

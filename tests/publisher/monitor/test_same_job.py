@@ -36,6 +36,8 @@ def jobs_own(text):
 
 
 def both_ways(command, **options):
+    # Tests that a script runs in the background inherit SIGINT as ignored.
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     alone, watched = run(command, **options), run([*RUN, *command], **options)
     assert (watched.returncode, watched.stdout) == (alone.returncode, alone.stdout), watched.stderr
     assert jobs_own(watched.stderr) == alone.stderr
