@@ -2,6 +2,7 @@
 
 run.py          Run, and the table of its fields
 measures.py     what is taken from its plots, such as the highest value of a series
+formulas.py     arithmetic on those values, and on whole series
 queries.py      filtering, sorting and grouping runs, and choosing columns
 wording.py      headings and cells as text
 selection.py    the runs of an archive
