@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -118,7 +119,13 @@ def grouped(runs: Sequence[Run], keys: Sequence[Value], order: Sequence[SortKey]
 
 
 def identity_of(value: Any) -> object:
-    """Returns a dictionary key under which 1 and 1.0 are one setting, and True and "1" others."""
+    """Returns a dictionary key under which 1, 1.0, "1" and "1e0" are one setting, and True another.
+
+    Text such as the version "3.10" or the id "007" says more than its number, and stays text.
+    """
+    if isinstance(value, str) and is_number(number := as_number(value)) and math.isfinite(number):
+        is_plain = "e" in value.lower() or value in (repr(number), f"{number:.0f}")
+        value = number if is_plain else value
     if value is ABSENT or (is_number(value) and not is_nan(value)):
         return value
     return type(value), to_text(value)

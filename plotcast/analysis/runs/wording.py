@@ -1,15 +1,16 @@
 """Runs as text: the headings and cells of their table, one run's details, and what differs."""
 
 from collections.abc import Callable, Collection, Sequence
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from plotcast.analysis.runs.measures import Measure
 from plotcast.analysis.runs.queries import RunGroup
-from plotcast.analysis.runs.run import ABSENT, Field, Run, Setting, Value
+from plotcast.analysis.runs.run import ABSENT, Field, Run, Setting, Value, is_number
 from plotcast.store.configs import flattened, to_text
 from plotcast.store.runs import natural_order
 
-_DIGITS, _DEVIATION_DIGITS = 4, 2
+_DIGITS, _DEVIATION_DIGITS, _MEAN_DIGITS = 4, 2, 6
 
 
 class Notation(NamedTuple):
@@ -77,9 +78,26 @@ def outcomes_text(group: RunGroup) -> str:
     return ", ".join(f"{count} {outcome}" for outcome, count in group.outcomes.items())
 
 
+def shown_value(run: Run, column: Value, value: Any) -> Any:
+    """Returns the run's value in that column, less the digits that only averaging has made.
+
+    The mean of its workers has as many digits as the longest of their values, and at least six.
+    """
+    if not (isinstance(column, Measure) and isinstance(value, float) and len(run.workers) > 1):
+        return value
+    parts: list[Any] = [measured.value for measured in run.measured(column)]
+    if column.function == "summary" and column.name in run.results:
+        parts = [process.about.summary.get(column.name) for process in run.processes]
+    digits = (len(Decimal(str(part)).as_tuple().digits) for part in parts if is_number(part))
+    return float(f"{value:.{max([_MEAN_DIGITS, *digits])}g}")
+
+
 def sections_of(run: Run) -> dict[str, dict[str, str]]:
     """Returns the run's config, results and provenance as exact texts, by heading and key."""
-    results = {name: run.summary[name] for name in sorted(run.summary, key=natural_order)}
+    results = {
+        name: shown_value(run, Measure("summary", name), run.summary[name])
+        for name in sorted(run.summary, key=natural_order)
+    }
     sections = {"Config": run.settings, "Results": results, "Provenance": flattened(run.provenance)}
     return {
         heading: {key: to_text(value) for key, value in values.items()}
