@@ -1,10 +1,11 @@
-"""A front that shows nothing: it posts each finding, and each run's end, to a webhook."""
+"""A front that shows nothing: it posts each finding and warning, and each run's end, to a webhook."""
 
 import time
 from collections.abc import Hashable, Iterator
 
-from plotcast.analysis.diagnosis.finder import LiveFinder, catalog_findings
+from plotcast.analysis.diagnosis.finder import LiveFinder, catalog_findings, catalog_warnings
 from plotcast.analysis.diagnosis.finding import Finding
+from plotcast.analysis.diagnosis.warning import RunWarning
 from plotcast.analysis.runs.run import Run
 from plotcast.store.traces import TraceCatalog
 from plotcast.support.allowance import Allowance
@@ -40,7 +41,8 @@ class Notifier:
         return self._allowance.wait
 
     def close(self) -> None:
-        for key, message in self._news(catalog_findings(self._catalog)):
+        found = [*catalog_findings(self._catalog), *catalog_warnings(self._catalog)]
+        for key, message in self._news(found):
             self._post(key, message)
         self._webhook.close()
 
@@ -57,10 +59,13 @@ class Notifier:
             if not (presence.ended and presence.is_from_file) or presence.last_heard >= self._since
         }
         for finding in findings:
+            event = "warning" if isinstance(finding, RunWarning) else "finding"
             # A job that has ended in an early hang will not come out of it.
-            is_due = not finding.is_early or Run(registry, finding.run_id).outcome != "running"
+            is_due = not finding.is_early or (
+                event == "finding" and Run(registry, finding.run_id).outcome != "running"
+            )
             if finding.run_id in current and is_due and finding.identity not in self._posted:
-                message = {"text": finding.report, "event": "finding", "finding": finding.to_json()}
+                message = {"text": finding.report, "event": event, event: finding.to_json()}
                 yield finding.identity, message
         for run in (Run(registry, run_id) for run_id in registry.ids() if run_id in current):
             key = (run.id, run.processes[-1].identity.id)  # A run that is resumed ends again.

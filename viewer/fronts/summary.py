@@ -63,6 +63,7 @@ def encode_summary(
         "run_ids": [run.id for run in runs],
         "outcomes": [run.outcome for run in runs],
         "findings": [finding.to_json() for run in runs for finding in run.findings],
+        "warnings": [warning.to_json() for run in runs for warning in run.warnings],
         "workers": panels.catalog.runs.workers(),
         "plots": plots,
         "rejected_messages": rejected,

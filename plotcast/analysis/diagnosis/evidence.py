@@ -13,7 +13,7 @@ from plotcast.analysis.diagnosis.logged import Logged, Reach
 from plotcast.store.activity import Collective, LastWords, Outlived, Place
 from plotcast.store.attributes import Ending
 from plotcast.store.liveness import OUTCOMES, Presence
-from plotcast.store.runs import Runs, is_left_behind, natural_order
+from plotcast.store.runs import Runs, WorkerKey, is_left_behind, natural_order
 from plotcast.store.stand_ins import role_of
 
 BEAT_SLACK_SECONDS = 2.5  # A heartbeat comes every second, so smaller gaps in time prove nothing.
@@ -176,6 +176,16 @@ class RunEvidence:
     def __init__(self, registry: Runs, run_id: str, logged: Logged) -> None:
         self.registry, self.run_id, self.logged = registry, run_id, logged
         self.workers = current_workers(registry, run_id)
+
+    @functools.cached_property
+    def worker_keys(self) -> list[WorkerKey]:
+        """The workers that may have logged, in order of rank."""
+        keys = ((self.run_id, worker.name) for worker in self.workers)
+        return [k for k in keys if k in self.registry.arrivals and self.registry.has_publisher(k)]
+
+    @property
+    def has_ended(self) -> bool:
+        return all(worker.outcome != "running" or worker.has_closed for worker in self.workers)
 
     @functools.cached_property
     def reaches(self) -> dict[str, Reach]:

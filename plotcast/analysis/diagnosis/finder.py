@@ -1,29 +1,35 @@
-"""Gives all findings of a run, causes first.
+"""Gives all findings of a run, causes first, and its warnings.
 
 To add a kind of finding, write a function that takes the RunEvidence and yields Findings, and list
-it in `_FINDERS`. Every front, `healthy` and the notifier then have it.
+it in `_FINDERS`. Every front, `healthy` and the notifier then have it. A kind of warning yields
+RunWarnings, and is listed in `_WARNERS`.
 """
 
 import math
+import time
 from collections.abc import Iterator
 
+from plotcast.analysis.diagnosis.divergence import divergence
 from plotcast.analysis.diagnosis.endings import first_ending
 from plotcast.analysis.diagnosis.evidence import RunEvidence
 from plotcast.analysis.diagnosis.finding import Finding, named
 from plotcast.analysis.diagnosis.hangs import hang
 from plotcast.analysis.diagnosis.logged import Logged
 from plotcast.analysis.diagnosis.stragglers import stragglers
+from plotcast.analysis.diagnosis.warning import RunWarning
 from plotcast.store.activity import Alert, Place
+from plotcast.store.liveness import Presence
 from plotcast.store.runs import Runs
 from plotcast.store.traces import TraceCatalog
 from plotcast.support import notices
 from plotcast.support.allowance import Allowance
 
 _PERIOD_SECONDS, _TIME_SHARE = 0.5, 0.02
+_WARNING_PERIOD_SECONDS = 2.0
 
 
 class LiveFinder:
-    """Keeps a viewer's findings current, at a small share of its time.
+    """Keeps a viewer's findings and warnings current, at a small share of its time.
 
     It looks again at once when a worker comes or ends. Otherwise it looks as often as is cheap,
     since a job hangs without any news.
@@ -33,13 +39,38 @@ class LiveFinder:
         self._found: list[Finding] = []
         self._basis: object = None
         self._allowance = Allowance(_TIME_SHARE, shortest=_PERIOD_SECONDS)
+        self._warned: dict[str, tuple[object, list[RunWarning]]] = {}  # by run, with their basis
+        self._warning = Allowance(_TIME_SHARE, shortest=_WARNING_PERIOD_SECONDS)
 
     def findings(self, catalog: TraceCatalog) -> list[Finding]:
+        """Returns the findings of all runs, and then their warnings."""
         basis = (id(catalog), catalog.runs.revision)
         if basis != self._basis or not self._allowance.wait:
             with self._allowance.working():
                 self._basis, self._found = basis, catalog_findings(catalog)
-        return self._found
+        return [*self._found, *self._warnings(catalog)]
+
+    def _warnings(self, catalog: TraceCatalog) -> list[RunWarning]:
+        """Looks at a run again only after news of it, and at once only if it has just ended."""
+        registry, is_due, began = catalog.runs, not self._warning.wait, time.monotonic()
+        logged, known, self._warned = Logged(catalog), self._warned, {}
+        for run_id in registry.ids():
+            members = registry.members(run_id)
+            has_ended = all(member.ended for member in members)
+            basis = (has_ended, registry.label(run_id), has_ended and _news(catalog, members))
+            entry = known.get(run_id)
+            if entry is None or entry[0] != basis or (is_due and not has_ended):
+                entry = (basis, warnings_of(registry, run_id, logged))
+            self._warned[run_id] = entry
+        if is_due:
+            self._warning.spend(time.monotonic() - began, began)
+        return [warning for _, own in self._warned.values() for warning in own]
+
+
+def _news(catalog: TraceCatalog, members: list[Presence]) -> list[object]:
+    """Returns what changes when more is heard or read of a run that has ended."""
+    arrivals = (catalog.latest_news.get(member.identity.id, (0.0,))[0] for member in members)
+    return [*arrivals, *((member.last_heard, id(member.source)) for member in members)]
 
 
 def catalog_findings(catalog: TraceCatalog) -> list[Finding]:
@@ -51,6 +82,16 @@ def catalog_findings(catalog: TraceCatalog) -> list[Finding]:
 def findings_of(registry: Runs, run_id: str, logged: Logged) -> list[Finding]:
     evidence, label = RunEvidence(registry, run_id, logged), registry.label(run_id)
     return [finding.in_run(run_id, label) for finder in _FINDERS for finding in finder(evidence)]
+
+
+def catalog_warnings(catalog: TraceCatalog) -> list[RunWarning]:
+    logged, registry = Logged(catalog), catalog.runs
+    return [found for run_id in registry.ids() for found in warnings_of(registry, run_id, logged)]
+
+
+def warnings_of(registry: Runs, run_id: str, logged: Logged) -> list[RunWarning]:
+    evidence, label = RunEvidence(registry, run_id, logged), registry.label(run_id)
+    return [warning.in_run(run_id, label) for warner in _WARNERS for warning in warner(evidence)]
 
 
 def _stops(evidence: RunEvidence) -> Iterator[Finding]:
@@ -120,3 +161,4 @@ def _alerts(evidence: RunEvidence) -> Iterator[Finding]:
 
 
 _FINDERS = (_stops, _nonfinite, stragglers, _alerts)
+_WARNERS = (divergence,)

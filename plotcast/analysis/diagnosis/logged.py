@@ -10,12 +10,15 @@ import itertools
 import math
 import re
 from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from plotcast.analysis.diagnosis.curves import Curves
 from plotcast.plots.series import Points
 from plotcast.plots.style import is_plot
+from plotcast.sources.archive import Archive
 from plotcast.store.runs import WorkerKey
 from plotcast.store.summaries import Summaries
 from plotcast.store.traces import Trace, TraceCatalog
@@ -58,11 +61,17 @@ class Logged:
         """The onset of each worker's broken series, by run and then by name."""
         self.undecided: set[str] = set()
         """The names whose summaries cannot tell if they are broken, so their points are needed."""
+        self.archive: Archive | None = None
+        """Where a reader of recordings lets warnings read what they need."""
         self._reaches: dict[WorkerKey, Reach] = {}
         self._summaries: dict[WorkerKey, Summaries] = {}
         self._live = live
         if live:
             self.add_onsets(live)
+
+    @cached_property
+    def curves(self) -> Curves:
+        return Curves(self._live or self.archive or TraceCatalog())
 
     def add_summaries(self, worker: WorkerKey, summaries: Summaries) -> None:
         """Adds the summaries of all that a worker logged, which stand in for its plots."""

@@ -23,8 +23,9 @@ from typing import Any, Literal
 import msgspec
 
 from plotcast.analysis.diagnosis import evidence
-from plotcast.analysis.diagnosis.finder import findings_of
+from plotcast.analysis.diagnosis.finder import findings_of, warnings_of
 from plotcast.analysis.diagnosis.finding import Finding
+from plotcast.analysis.diagnosis.warning import RunWarning
 from plotcast.analysis.runs.measures import SUMMARY, Measure, Measured, Measurements
 from plotcast.store.configs import Config, flattened
 from plotcast.store.runs import Runs, natural_order
@@ -62,6 +63,8 @@ class Field(msgspec.Struct, frozen=True, eq=False):
     """Whether tables have its column without being asked, once any run has a value for it."""
     is_in_csv: bool = True
     """Whether the CSV and the DataFrame of all columns have it. They never have data."""
+    is_in_json: bool = True
+    """Whether the JSON of all fields has it. One that reads series would slow every listing."""
     needs_plots: bool = False
     """Whether `get` looks at what the run logged, which must then be read first."""
     needs_ending: bool = False
@@ -231,6 +234,11 @@ class Run:
     def findings(self) -> list[Finding]:
         return findings_of(self.registry, self.id, self.measurements.logged)
 
+    @cached_property
+    def warnings(self) -> list[RunWarning]:
+        """What looks wrong. Unlike the findings, these read a few series when they are asked for."""
+        return warnings_of(self.registry, self.id, self.measurements.logged)
+
     @property
     def error(self) -> Finding | None:
         """The finding that stopped it, if one did."""
@@ -364,6 +372,16 @@ FIELDS = (
     Field("error", "data", lambda run: run.error, needs_plots=True),
     FINDINGS := Field(
         "findings", "data", lambda run: run.findings, needs_plots=True, needs_ending=True
+    ),
+    WARNINGS := Field(
+        "warnings",
+        "number",
+        lambda run: run.warnings,
+        lambda run: len(run.warnings),
+        is_in_csv=False,
+        is_in_json=False,
+        needs_ending=True,
+        gives_way=True,
     ),
 )
 COLUMN_FIELDS = {field.name: field for field in FIELDS if field.type != "data"}

@@ -45,7 +45,8 @@ def why(
     """Say what is wrong with live or recorded runs, causes first.
 
     A SOURCE is as for `plotcast runs`. The exit status is 0 if there is no finding, 1 if there is
-    one, and 2 if there is none but not everything could be seen.
+    one, and 2 if there is none but not everything could be seen. Warnings follow the findings, and
+    change neither the status nor the JSON.
     """
     with as_usage_errors():
         if (listen or multicast or key) and is_latest:
@@ -61,6 +62,8 @@ def why(
         click.echo(finding.report)
         for frame in finding.stack[-_MOST_FRAMES:] if finding.kind == "exception" else ():
             click.echo(f"      {notices.printable(frame)}")
+    for warning in () if as_json else (warning for run in runs for warning in run.warnings):
+        click.echo(warning.report)
     tell_remarks(doubts, see_also="")
     if not findings:
         _say_nothing_found(runs)

@@ -4,7 +4,7 @@ import time
 
 import msgspec
 
-from plotcast.analysis.diagnosis.finder import catalog_findings
+from plotcast.analysis.diagnosis.finder import catalog_findings, catalog_warnings
 from plotcast.cli.tether import Tether
 from plotcast.recordings.recovery import amend_recording, recover_journals
 from plotcast.store.attributes import Attribute, Ending
@@ -32,11 +32,11 @@ def note_exit(subscriber: FrontSubscriber, tether: Tether) -> None:
 
 
 def tell_findings(subscriber: FrontSubscriber) -> None:
-    findings = catalog_findings(subscriber.catalog)
+    findings = [*catalog_findings(subscriber.catalog), *catalog_warnings(subscriber.catalog)]
     for finding in findings[:_MOST_TOLD]:
         notices.tell(finding.report)
     if more := len(findings[_MOST_TOLD:]):
-        notices.tell(f"and {more:,} more findings; see `plotcast why`")
+        notices.tell(f"and {more:,} more; see `plotcast why`")
 
 
 def _exit_attributes(presence: Presence, tether: Tether) -> dict[str, object]:
