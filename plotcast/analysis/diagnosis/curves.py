@@ -12,7 +12,6 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from plotcast.plots import Scalar
-from plotcast.plots.series import is_system
 from plotcast.plots.style import is_plot
 from plotcast.sources.archive import Archive
 from plotcast.store.runs import WorkerKey
@@ -71,8 +70,8 @@ class Curves:
         if isinstance(self._source, TraceCatalog):
             return self._source
         # The copy has gaps of its own, so what a warning cannot read changes no exit status.
-        archive, names = self._source.holding(self._source.overviews), self._names.all
-        return archive.catalog(lambda name: name in names or is_system(name), for_drawing=True)
+        archive = self._source.holding(self._source.overviews)
+        return archive.catalog(self._names.all.__contains__, for_drawing=True)
 
     def losses(self, workers: Iterable[WorkerKey]) -> list[Curve]:
         return self._curves(self._names.losses, workers)

@@ -1,12 +1,13 @@
 """A run, and the table of its fields.
 
 `store.Runs` only registers which process belongs to which run and worker. A `Run` is what those
-processes say when they are taken together. Three sorts of value can be asked of it, and each can be
+processes say when they are taken together. Four sorts of value can be asked of it, and each can be
 a column of a table, a sort key, or a side of a comparison:
 
     Field      something that every run has, such as `outcome`
     Setting    a key of its config, such as `config.lr`
     Measure    a function of what it logged, such as `max(val/acc)`
+    Formula    arithmetic on those, such as `last(val/loss) - last(train/loss)`
 
 To give runs a new field, add a row to `FIELDS` at the end of this file. The command with its JSON
 and CSV, `plotcast.runs`, expressions, the page, the terminal and the report all read that table.
@@ -26,6 +27,7 @@ from plotcast.analysis.diagnosis import evidence
 from plotcast.analysis.diagnosis.finder import findings_of, warnings_of
 from plotcast.analysis.diagnosis.finding import Finding
 from plotcast.analysis.diagnosis.warning import RunWarning
+from plotcast.analysis.runs.formulas import Formula, number_of
 from plotcast.analysis.runs.measures import SUMMARY, Measure, Measured, Measurements
 from plotcast.store.configs import Config, flattened
 from plotcast.store.runs import Runs, natural_order
@@ -76,7 +78,7 @@ class Field(msgspec.Struct, frozen=True, eq=False):
         return self.name
 
 
-Value = Field | Setting | Measure
+Value = Field | Setting | Measure | Formula
 
 
 class Run:
@@ -284,6 +286,8 @@ class Run:
             return ABSENT if cell is None else cell
         if isinstance(value, Setting):
             return self.settings.get(value.key, ABSENT)
+        if isinstance(value, Formula):
+            return number_of(value, self.value, ABSENT)
         # A table chooses its metrics only after the reading, from the summaries of all names.
         if value.function == "summary" and not self.measurements.has(value):
             return self.summary.get(value.name, ABSENT)
