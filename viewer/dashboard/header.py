@@ -4,6 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from plotcast.analysis.diagnosis.health import Health, gravest_first
+from plotcast.analysis.diagnosis.warning import RunWarning
 from plotcast.support import notices
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter
@@ -83,7 +84,8 @@ def banner_lines(panels: Panels) -> list[BannerLine]:
     for finding in findings[:_MOST_FINDINGS]:
         run = f"{notices.printable(finding.run)}: " if len(panels.catalog.runs.started) > 1 else ""
         headline, details = (finding.brief, ()) if lines else (finding.headline, finding.details)
-        lines.append(BannerLine(run + headline, finding.stops_run))
+        sort = "warning: " if isinstance(finding, RunWarning) else ""
+        lines.append(BannerLine(sort + run + headline, finding.stops_run))
         lines += [BannerLine(detail, finding.stops_run, True) for detail in details[:_MOST_DETAILS]]
     if more := len(findings[_MOST_FINDINGS:]):
         lines.append(BannerLine(f"and {more:,} more; see plotcast why", False, True))

@@ -1,4 +1,4 @@
-"""A front that shows nothing: it posts each finding and warning, and each run's end, to a webhook."""
+"""A front that shows nothing: it posts each finding, warning and end of a run to a webhook."""
 
 import time
 from collections.abc import Hashable, Iterator

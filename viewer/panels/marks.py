@@ -74,7 +74,7 @@ def in_sight(axes: Axes, marks: Sequence[tuple[float, StepMark]]) -> list[tuple[
     return seen[:_MOST_MARKS]
 
 
-def draw_marks(painter: Painter, axes: Axes, marks: Sequence[tuple[float, StepMark]]) -> None:
+def draw_step_marks(painter: Painter, axes: Axes, marks: Sequence[tuple[float, StepMark]]) -> None:
     """Draws a dashed rule for each mark, and its label at the top where there is room."""
     area, theme, seen = axes.area, painter.theme, in_sight(axes, marks)
     for x, mark in seen:
@@ -89,5 +89,6 @@ def draw_marks(painter: Painter, axes: Axes, marks: Sequence[tuple[float, StepMa
             box = Box(left, area.top + number * _LABEL_HEIGHT, width, _LABEL_HEIGHT)
             if all(box.right < other.left or other.right < box.left for other in taken):
                 taken.append(box)
+                painter.rectangle(box, faded(theme.card, 0.75))
                 painter.text(left + 2, box.middle[1], mark.label, mark.colour(theme), TICK_SIZE)
                 break

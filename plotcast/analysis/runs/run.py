@@ -238,7 +238,7 @@ class Run:
 
     @cached_property
     def warnings(self) -> list[RunWarning]:
-        """What looks wrong. Unlike the findings, these read a few series when they are asked for."""
+        """What looks wrong. Unlike findings, these read a few series when they are asked for."""
         return warnings_of(self.registry, self.id, self.measurements.logged)
 
     @property

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from rich.style import Style
 
 from plotcast.analysis.diagnosis.finding import Finding
+from plotcast.analysis.diagnosis.warning import RunWarning
 from plotcast.viewer.dashboard.header import banner_lines
 from plotcast.viewer.fronts.terminal import cells
 from plotcast.viewer.fronts.terminal.cells import DIM, PLAIN, Row, span
@@ -22,7 +23,8 @@ def finding_rows(findings: Sequence[Finding], width: int) -> list[Row]:
     """Returns the findings in full, with their stacks."""
     rows: list[Row] = []
     for finding in findings:
-        rows += cells.wrapped(finding.title, width, _tone(finding.stops_run))
+        sort = "warning: " if isinstance(finding, RunWarning) else ""
+        rows += cells.wrapped(sort + finding.title, width, _tone(finding.stops_run))
         for detail in finding.details:
             rows += cells.wrapped(f"  {detail}", width)
         for frame in finding.stack:

@@ -7,6 +7,7 @@ import { html, setText } from "./elements.js";
  * @typedef {object} Finding
  * @property {string} kind
  * @property {boolean} [isGrave] whether it stopped its run
+ * @property {boolean} [isWarning] whether something only looks wrong
  * @property {string} [run] its run's label, if the viewer has several
  * @property {string} headline
  * @property {string[]} [details]
@@ -43,13 +44,15 @@ function emptyRow() {
  * @param {Finding} finding
  * @param {import("./output.js").OpenOutput} openOutput
  */
-function fill(row, { kind, isGrave, run, headline, details = [], stack = [], culprit }, openOutput) {
+function fill(row, finding, openOutput) {
+  const { kind, isGrave, isWarning, run, headline, details = [], stack = [], culprit } = finding;
   const button = /** @type {HTMLElement} */ (row.querySelector("button"));
   button.hidden = !culprit;
   button.onclick = () => culprit && openOutput(culprit);
   setText(button, culprit?.worker ? `Output of worker ${culprit.worker}` : "Output of the run");
   row.className = isGrave ? `${kind} grave` : kind;
-  setText(row.querySelector("b"), run ? `${run}: ${headline}` : headline);
+  const title = [isWarning && "warning", run, headline].filter(Boolean).join(": ");
+  setText(row.querySelector("b"), title);
   setText(row.querySelector("p"), details.join("\n"));
   setText(row.querySelector("pre"), stack.join("\n"));
   row.querySelector("details")?.toggleAttribute("hidden", !stack.length);
