@@ -62,15 +62,15 @@ class Curves:
     """Gives those series from a viewer's catalog, or reads them from an archive."""
 
     def __init__(self, source: TraceCatalog | Archive) -> None:
-        self._source = source
+        self.source = source
 
     @cached_property
     def catalog(self) -> TraceCatalog:
         """Has at least the series that this class gives, and reads a closed file only on demand."""
-        if isinstance(self._source, TraceCatalog):
-            return self._source
+        if isinstance(self.source, TraceCatalog):
+            return self.source
         # The copy has gaps of its own, so what a warning cannot read changes no exit status.
-        archive = self._source.holding(self._source.overviews)
+        archive = self.source.holding(self.source.overviews)
         return archive.catalog(self._names.all.__contains__, for_drawing=True)
 
     def losses(self, workers: Iterable[WorkerKey]) -> list[Curve]:
@@ -91,7 +91,7 @@ class Curves:
 
     @cached_property
     def _names(self) -> _Names:
-        source = self._source
+        source = self.source
         if isinstance(source, Archive):
             return _Names(source.kinds)
         known = _names_by_catalog.get(source)
