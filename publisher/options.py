@@ -63,6 +63,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     stacks: bool = True
     system: bool = True
     output: bool = True
+    code: bool = True
     hang_after: float | None = None
     shares_names: bool = False
     """As in other tools, one name may serve several kinds. The later ones get `name (kind)`."""
@@ -87,6 +88,7 @@ def options_of(
     stacks: bool | None = None,
     system: bool | None = None,
     output: bool | None = None,
+    code: bool | None = None,
     is_mute: bool = False,
     may_wait: bool = True,
 ) -> Options:
@@ -141,6 +143,7 @@ def options_of(
         stacks=environment.flag("stacks", stacks, default=True),
         system=environment.flag("system", system, default=True),
         output=environment.flag("output", output, default=True),
+        code=environment.flag("code", code, default=True),
         hang_after=environment.seconds("hang_after"),
     )
 

@@ -59,6 +59,7 @@ class Publisher:
         stacks: bool | None = None,
         system: bool | None = None,
         output: bool | None = None,
+        code: bool | None = None,
     ) -> None:
         options = options_of(
             run,
@@ -76,6 +77,7 @@ class Publisher:
             stacks=stacks,
             system=system,
             output=output,
+            code=code,
         )
         description = Description(config, to_tags(tags))
         give_core(self, new_id(), self._amended(options), description)

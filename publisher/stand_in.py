@@ -109,6 +109,7 @@ class StandIn:
         has_died = self._process.gone_at is not None and "exit" not in self._process.facts
         reports.is_paused = publishers["are_open"] and not has_died
         reports.wants_output = self._options.output and publishers["output"]
+        reports.wants_code = publishers["code"] and (has_died or not publishers["has_published"])
 
     def _tell(self) -> None:
         """Runs on the sender's thread."""

@@ -64,6 +64,7 @@ _NAME_END = (
     r"""|(?P<lists>\\{0,3}["'],\s{0,40})|(?P<blank>[ \t]{1,8}))"""
 )
 _QUOTED = r"""[bfr]?(\\{0,3}["'])([^\n]{0,4096}?)(?<!\\)\1"""
+_DEFAULT = r"""["'](--[\w.-]{1,80})["'],[^()]{0,200}?default ?= ?(["'])([^\n]{0,4096}?)\2"""
 _BARE = r"""[^\s&,;)}\]"'`\\]"""
 _ARGUMENT = r"""[^\s"'`\\]"""
 _CODE = r"[A-Za-z_][\w.]*[(\[].*|[A-Za-z_]+(?:\.[A-Za-z_]+)+|str|bytes|int|bool|Any|[(\[{].*"
@@ -92,6 +93,23 @@ def named_secrets(text: str) -> Iterator[Span]:
         if ending.start() >= done and (span := _secret_after(text, ending)):
             yield span
             done = span[1]
+
+
+def secrets_in_source(text: str) -> Iterator[Span]:
+    """Is like `named_secrets` for Python source, where a word without quotes is mostly a variable.
+
+    It also knows an option's default, as in `add_argument("--token", default="T")`.
+    """
+    for start, end in named_secrets(text):
+        before = text[max(0, start - 200) : start].rpartition("\n")[2]
+        is_in_text = "#" in before or before.count('"') % 2 or before.count("'") % 2
+        if quoted := re.compile(_QUOTED).fullmatch(text, start, end):
+            yield quoted.span(2)
+        elif is_in_text or not text[start].isidentifier() or looks_random(text[start:end]):
+            yield start, end
+    for default in re.finditer(_DEFAULT, text) if "default" in text else ():
+        if (suspicion := suspicion_of(default[1])) and is_secret(suspicion, default[3]):
+            yield default.span(3)
 
 
 def _secret_after(text: str, ending: re.Match[str]) -> Span | None:

@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from plotcast.inputs.secret_names import Suspicion, is_secret, looks_random, suspicion_of
-from plotcast.inputs.secret_shapes import Span, named_secrets, shaped_secrets
+from plotcast.inputs.secret_shapes import Span, named_secrets, secrets_in_source, shaped_secrets
 
 MASK = "***"
 
@@ -48,6 +48,18 @@ def masked_data(text: str) -> str:
     """
     _known.search_process()
     return _without(text, [*shaped_secrets(text), *_known.places_in(text)])
+
+
+def masked_source(text: str) -> str:
+    """Masks Python source. Its quotes, its variables and the numbers of its lines stay."""
+    _known.search_process()
+    spans = [*_recognised(text, secrets_in_source), *_known.places_in(text)]
+    return _without(text, _within_lines(text, spans))
+
+
+def without_known(text: str) -> str:
+    """Masks the secrets that have become known since the text was masked, and keeps its lines."""
+    return _without(text, _within_lines(text, _known.places_in(text)))
 
 
 def masked_value(key: str, value: Any) -> Any:
@@ -122,9 +134,9 @@ def _learn_setting(name: str, value: Any) -> bool:
     return True
 
 
-def _recognised(text: str) -> list[Span]:
+def _recognised(text: str, by_name: Callable[[str], Iterator[Span]] = named_secrets) -> list[Span]:
     """Finds the secrets that the text gives away, and remembers those that are beyond doubt."""
-    shaped, named = list(shaped_secrets(text)), list(named_secrets(text))
+    shaped, named = list(shaped_secrets(text)), list(by_name(text))
     for start, end in shaped:
         _known.add(text[start:end], _MOST_FROM_TEXT)
     for start, end in named:

@@ -203,7 +203,7 @@ def watch_rank(run: str | None, arguments: Mapping[str, Any]) -> None:
     with contextlib.suppress(Exception):
         options = options_of(run, **{k: v for k, v in arguments.items() if k not in _DESCRIBING})
         if not options.disabled:
-            wants = {"stacks": options.stacks, "output": options.output}
+            wants = {"stacks": options.stacks, "output": options.output, "code": options.code}
             may_publish = launchers.placement(may_wait=False).rank in (None, "0")
             this_monitor().watch_rank(pickle.dumps(options), wants, may_publish=may_publish)
 

@@ -5,6 +5,7 @@ import importlib
 from collections.abc import Iterable, Sequence
 from typing import Any, overload
 
+from plotcast.analysis.code import CodeError, find_code
 from plotcast.analysis.diagnosis.finding import Finding
 from plotcast.analysis.expressions.parser import parse_columns, parse_condition, vocabulary_of
 from plotcast.analysis.output import output_of
@@ -16,6 +17,7 @@ from plotcast.reading.board import Board
 from plotcast.sources.archive import Archive
 from plotcast.sources.naming import Source
 from plotcast.sources.opening import open_archive
+from plotcast.support import notices
 
 _FIELDS_BY_NAME = {field.name: field for field in FIELDS}
 
@@ -57,6 +59,23 @@ class RunView:
 
     def __dir__(self) -> Iterable[str]:
         return {*super().__dir__(), *_FIELDS_BY_NAME}
+
+    @property
+    def code(self) -> dict[str, str]:
+        """The text of the job's own modules, by their paths relative to the project.
+
+        What it lacks is named in a warning.
+        """
+        run = notices.printable(f"run {self._run.id} ({self._run.label})")
+        try:
+            code = find_code(self._run.registry, self._run.id)
+        except CodeError as error:
+            notices.warn(f"{run} {error}")
+            return {}
+        if code.left_out:
+            files = notices.listed([f"{path} ({why})" for path, why in code.left_out.items()], 3)
+            notices.warn(f"{run} lacks the text of {notices.printable(files)}")
+        return dict(sorted(code.texts.items()))
 
     def load(self) -> Board:
         """Returns a Board of this run alone."""

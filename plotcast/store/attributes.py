@@ -24,6 +24,7 @@ from plotcast.store.activity import (
     Role,
     Silence,
 )
+from plotcast.store.code import PACKS
 from plotcast.store.identity import Id, Identity, Name, RunId, derived_id
 from plotcast.store.tally import Count, Step
 
@@ -33,7 +34,7 @@ MEMBERSHIP, STOPPED = "membership", "stopped"
 # By convention a program exits with 128 + n after it has handled signal n, here SIGINT or SIGTERM.
 _STOPPED_STATUSES = (130, 143)
 # These attributes change without the job logging anything, so they do not end a `poll`'s wait.
-SAMPLED = frozenset({"activity", "profile", "memory", "silence", "printed", "last_words"})
+SAMPLED = frozenset({"activity", "profile", "memory", "silence", "printed", "last_words", *PACKS})
 
 
 class Attribute(msgspec.Struct, frozen=True, array_like=True):
@@ -162,6 +163,8 @@ class About(msgspec.Struct, frozen=True, kw_only=True):
     printed_last: bytes | None = None
     """The same for the end of the log that its journal had after a kill."""
     last_words: LastWords | None = None
+    code: dict[str, bytes] = {}
+    """Its packs of code, each from the attribute of that key."""
     signal: int = 0
     """The signal that ended the process, as `plotcast run` or its agent saw."""
     exit_status: int | None = None
@@ -177,19 +180,21 @@ class About(msgspec.Struct, frozen=True, kw_only=True):
     edit: Edit | None = None
 
     def unsampled(self) -> "About":
-        return msgspec.structs.replace(self, **dict.fromkeys(SAMPLED))
+        return msgspec.structs.replace(self, **dict.fromkeys(SAMPLED.difference(PACKS[1:])))
 
 
 _TYPES = {
     field.name: field.type
     for field in msgspec.structs.fields(About)
-    if field.name not in ("is_copy", "nonfinite", "directory", "edit")
+    if field.name not in ("code", "is_copy", "nonfinite", "directory", "edit")
 }
 
 
 def with_attributes(about: About, attributes: Attributes) -> About:
     """Returns a copy with those attributes decoded. Raises MessageError if one is not valid."""
     known = {key: _decode(key, attributes[key].value) for key in attributes if key in _TYPES}
+    if packs := {key: attributes[key].value for key in PACKS if key in attributes}:
+        known["code"] = about.code | packs
     about = msgspec.structs.replace(about, **known)
     ending = about.ending
     if about.exit_status is not None:

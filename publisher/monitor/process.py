@@ -36,6 +36,7 @@ from plotcast.support.versions import loaded_versions
 if TYPE_CHECKING:
     from plotcast.publisher.monitor.children import Child
     from plotcast.publisher.monitor.link import Link
+    from plotcast.publisher.monitor.modules import Modules
     from plotcast.publisher.monitor.native import Channel
     from plotcast.publisher.monitor.sampler import Sampler
 
@@ -43,6 +44,7 @@ _FIRST_REST_SECONDS, _REST_SECONDS = 0.01, 0.5
 _BEAT_SECONDS = 1.0
 _AGENT_AFTER_SECONDS = 1.0  # A rank that closes its Publisher mostly exits, or makes the next.
 _STOP_SECONDS, _EXIT_SECONDS = 0.5, 2.0
+_FIRST_LOOK_SECONDS, _LAST_LOOK_SECONDS = 0.02, 0.3  # A network disk may not answer at all.
 _MOST_AGENTS, _MOST_LOGGING_THREADS = 3, 16
 _FORKS = (("multiprocessing.popen_fork", "_launch"), ("multiprocessing.forkserver", "main"))
 
@@ -57,6 +59,7 @@ class Carrier(Protocol):
 
     wants_stacks: bool
     wants_output: bool
+    wants_code: bool
 
     @property
     def progress(self) -> Callable[[], object]:
@@ -78,7 +81,7 @@ class Monitor:
         self.logging_threads: dict[int, kernel.Thread] = {}
         self._carriers: tuple[Carrier, ...] = ()
         self._role: dict[str, Any] = {"started": time.time(), "parent": _parent_process()}
-        self._wants = {"stacks": True, "output": True}  # while no Publisher is open
+        self._wants = {"stacks": True, "output": True, "code": True}  # while no Publisher is open
         self._lock, self._folder_lock = _thread.RLock(), -1
         self._thread: _Thread | None = None
         self._link: Link | None = None
@@ -101,8 +104,9 @@ class Monitor:
                 self._has_published, self._role = True, self._role | {"has_published": True}
                 self.report("role", self._role)
             self._look_at_process()
-            self._wants = {"stacks": carrier.wants_stacks, "output": carrier.wants_output}
+            self._wants = {what: getattr(carrier, f"wants_{what}") for what in self._wants}
             self._tell_carriers()
+        self._read_modules(_FIRST_LOOK_SECONDS)
 
     def remove(self, carrier: Carrier, carried: int) -> None:
         with self._lock:
@@ -140,6 +144,7 @@ class Monitor:
     def conclude(self) -> None:
         """Brings the facts and the log up to date, for a Publisher that closes."""
         _log().keep_held()
+        self._read_modules(_LAST_LOOK_SECONDS)
         if self.is_rank and self._thread:
             self._thread.conclude()
 
@@ -168,6 +173,7 @@ class Monitor:
                 return
             if is_beat:
                 self._look_at_process()
+            self._read_modules(0)
             log = _log()
             log.keep_held()
             if is_beat or _channel:
@@ -216,6 +222,8 @@ class Monitor:
                 return
             self._has_ended = True
             self._stop_thread()
+            if self._link:
+                self._read_modules(_LAST_LOOK_SECONDS)
             _log().keep_held()
             if _channel:
                 _channel.close(_log().descriptor if self.wants("output") else None)
@@ -283,6 +291,28 @@ class Monitor:
         self.report("publishers", state | {"has_published": self._has_published} | self._wants)
         if self._link:
             self._send(is_beat=True)
+
+    def _read_modules(self, seconds: float) -> None:
+        """Has new modules read by a thread of their own, and waits for at most that long."""
+        global _modules
+        is_first_rank = bool(self._carriers) or self._role.get("rank", "") in ("", "0")
+        if not (is_first_rank and self.wants("code")):
+            return
+        modules = _modules = _modules or import_late(f"{__package__}.modules").Modules()
+
+        def look() -> None:
+            with contextlib.suppress(Exception):  # Training must go on, whatever happened.
+                modules.look()
+            modules.lock.release()
+
+        if (seconds or not modules.are_unchanged()) and modules.lock.acquire(timeout=seconds):
+            if not start_thread(look):
+                look()
+            if seconds and modules.lock.acquire(timeout=seconds):
+                modules.lock.release()
+        for number, batch in enumerate(modules.batches):
+            if f"modules/{number}" not in self.facts:
+                self.report(f"modules/{number}", batch)
 
     def _look_at_process(self) -> None:
         """Notes what a script changes as it starts: its streams, its variables and its rank."""
@@ -449,6 +479,7 @@ class _Thread:
 _monitor: Monitor | None = None
 _child: "Child | None" = None
 _channel: "Channel | None" = None
+_modules: "Modules | None" = None
 _the_log: Log | None = None
 _inherited_folder: str | None = None
 _rank_variables: tuple[str, ...] = ()  # There are some only under `plotcast run`.
@@ -480,12 +511,13 @@ def follow_under_run(rank_variables: tuple[str, ...]) -> None:
         _follow(_inherited_folder)
 
 
-def start_thread(work: Callable[[], None]) -> None:
+def start_thread(work: Callable[[], None]) -> bool:
     """Starts a thread that takes no signal, since the job may be waiting for one in its own."""
     mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
     try:
-        with contextlib.suppress(RuntimeError):  # No thread is to be had, as at exit.
-            _thread.start_new_thread(work, ())
+        return bool(_thread.start_new_thread(work, ()))
+    except RuntimeError:  # No thread is to be had, as at exit.
+        return False
     finally:
         _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
 
@@ -494,7 +526,7 @@ def _prepare_under_run(rank_variables: tuple[str, ...]) -> None:
     """Imports all that will be needed, before the script's own modules can be found first."""
     global _rank_variables
     _rank_variables = rank_variables
-    for module in ("children", "link", "native", "sampler"):
+    for module in ("children", "link", "modules", "native", "sampler"):
         import_late(f"{__package__}.{module}")
     _watch_exits()
 
@@ -600,6 +632,8 @@ def _after_fork() -> None:
     parent, _monitor, _child = _monitor, None, None
     if parent:
         parent.disown()
+    if _modules:
+        _modules.lock = _thread.allocate_lock()  # The thread that held it is not in the child.
     _inherited_folder = (parent.folder if parent else None) or _inherited_folder
     if _the_log is None:
         return

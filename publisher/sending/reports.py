@@ -23,6 +23,7 @@ from plotcast.plots import Scalar, Text
 from plotcast.plots.series import OUTPUT_NAME, POINT_STRUCT, SYSTEM_PREFIX
 from plotcast.publisher.monitor.process import Carrier, Fact
 from plotcast.publisher.options import Options
+from plotcast.publisher.sending.packing import Packer
 from plotcast.publisher.sending.printed import OutputCarrier
 from plotcast.publisher.sending.system import Subscription
 from plotcast.store.activity import Activity, Memory, Profile, Raised, Role
@@ -35,7 +36,7 @@ from plotcast.store.tracks import Record
 from plotcast.support import monitor_folders, notices
 
 _TYPES: dict[str, Any] = {"activity": Activity | None, "profile": Profile, "role": Role}
-_READING_SECONDS = 0.1
+_READING_SECONDS, _MASKING_SECONDS = 0.1, 0.4
 _LAST_WORDS_AFTER_SECONDS = 2.0
 _LONGEST_ERROR = 2000
 
@@ -67,6 +68,8 @@ class Reports:
     ) -> None:
         """A child process that has inherited its Publisher has no `watcher`."""
         self.wants_stacks, self.wants_output = options.stacks, options.output
+        self.wants_code = options.code and (options.worker == "0" or not options.worker.isdecimal())
+        """Rank 0 keeps the code for all. Another does if it turns out to be the lowest here."""
         self.progress = progress
         self.is_paused = False
         """A stand-in leaves the output and the system metrics to an open Publisher."""
@@ -82,6 +85,7 @@ class Reports:
         self._shared = self._explained = -1
         self._log, self._folder, self._origin = -1, "", 0
         self._output: OutputCarrier | None = None
+        self._packer = Packer(is_eager=not identity.stands_in)
         self._system: Subscription | None = None
         if watcher is not None:
             self._open(watcher)
@@ -101,6 +105,9 @@ class Reports:
         """Has the process compared with the others of its run, though no launcher placed it."""
         if self._watcher:
             self._watcher.is_rank = True
+
+    def note_first_worker(self) -> None:
+        self.wants_code = self._options.code
 
     def start(self) -> None:
         if self._system:
@@ -128,6 +135,7 @@ class Reports:
         if self._watcher:
             self._take_facts(self._watcher.facts.copy(), is_last=False)
             self._take_output(store, publisher, _READING_SECONDS, is_urgent=is_urgent)
+            self._take_code(self._watcher, is_urgent=is_urgent, is_last=False)
             activity = self._kept["activity"].value if "activity" in self._kept else None
             if activity and (still := activity.get("still", 0)) >= _LAST_WORDS_AFTER_SECONDS:
                 self._explain(still)
@@ -146,6 +154,7 @@ class Reports:
             self._watcher.conclude()
             self._take_facts(self._watcher.facts.copy(), is_last=not is_well)
             self._take_output(store, publisher, seconds, is_urgent=True, is_last=True)
+            self._take_code(self._watcher, is_urgent=True, is_last=True)
             if not is_well:
                 self._explained = -1
                 self._explain(0.0)
@@ -234,6 +243,17 @@ class Reports:
                 self._add_pieces(store, publisher, pieces)
                 if packed := output.attribute(is_urgent=is_urgent):
                     self.report("printed", packed)
+
+    def _take_code(self, watcher: Watcher, *, is_urgent: bool, is_last: bool) -> None:
+        """The packs are not kept in the journal, since every rank's would take shared memory."""
+        if self.wants_code:
+            facts = watcher.facts.copy()
+            batches = [fact.value for key, fact in facts.items() if key.startswith("modules/")]
+            seconds = _MASKING_SECONDS if is_urgent else _READING_SECONDS
+            packs = self._packer.news(batches, seconds, is_urgent=is_urgent, is_last=is_last)
+        else:
+            packs = self._packer.withdrawn()
+        self._attributes |= {k: Attribute(next(self._revisions), v) for k, v in packs.items()}
 
     def _add_pieces(self, store: Store, publisher: str, pieces: Iterable[Printed]) -> None:
         for piece in pieces:

@@ -354,6 +354,8 @@ class Sender:
         is_wanted = not self.identity.parent and self._close_by is None
         if is_wanted and self._siblings.watch(self.registration.living()):
             self.reports.note_other_workers()
+        if self._siblings.is_lowest and self.outbox.has_logged:
+            self.reports.note_first_worker()
 
     def _follow_recorder(self) -> None:
         self.outbox.overtaken_room = self.recorder.backlog.frame_room if self.recorder else 0

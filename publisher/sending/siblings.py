@@ -25,6 +25,8 @@ _EXIT_CODE_FIELD = 49  # of /proc/PID/stat, counted after the name
 class Siblings:
     def __init__(self, own: Identity, poller: zmq.Poller) -> None:
         self.outlived: tuple[Outlived, ...] = ()
+        self.is_lowest = False
+        """Whether its rank was the lowest of those on this host, when it last looked."""
         self._own, self._poller = own, poller
         self._watched: dict[int, PublisherEntry] = {}
 
@@ -37,6 +39,8 @@ class Siblings:
             if (entry.identity.launch, entry.identity.run) == (own.launch, own.run)
             and not (entry.identity.parent or entry.id == own.id)
         ]
+        workers = [own.worker, *(entry.identity.worker for entry in ranks)]
+        self.is_lowest = min(workers, key=lambda name: (len(name), name)) == own.worker
         others = [entry for entry in ranks if entry.identity.pid != own.pid]
         others.sort(key=lambda entry: entry.identity.started < own.started)
         self.close()

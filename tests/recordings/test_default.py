@@ -80,7 +80,7 @@ def test_frames_keep_their_budget_spread_over_the_run_and_a_reader_follows(caplo
     assert follower.board.series("x").steps.tolist() == list(range(1001))
     assert (follower.board.latest("large").step, follower.stats().rejected) == (1000, 0)
     assert only_file("plotcast-runs").stat().st_size < 500_000 + 100_000  # the series are extra
-    assert len(os.listdir("plotcast-runs")) == 2
+    assert len(set(os.listdir("plotcast-runs")) - {"plotcast-code"}) == 2
     board = plotcast.load("plotcast-runs")
     frames = board.history("large")
     steps = [each.step for each in frames]

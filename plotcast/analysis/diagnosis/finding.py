@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from plotcast.store.activity import Place
+from plotcast.store.code import Code
 from plotcast.support.notices import printable
 
 _STOPPING_KINDS = ("hang", "exception", "killed")
@@ -20,11 +21,12 @@ _DOCUMENTED = (
     "step",
     "file",
     "line",
+    "source",
     "text",
     "stack",
 )
 _COLLECTIVE = re.compile(r"backward|barrier|(all_?(reduce|gather)|reduce_scatter|broadcast)\w*")
-_MOST_RANGES, _MOST_GROUPS = 6, 5
+_MOST_RANGES, _MOST_GROUPS, _LONGEST_SOURCE = 6, 5, 160
 
 
 class Finding(msgspec.Struct, frozen=True, kw_only=True):
@@ -51,6 +53,8 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     run: str = ""
     """The label of its run."""
     run_id: str = ""
+    source: str | None = None
+    """The line of source at its place, as the job had imported it."""
 
     def __hash__(self) -> int:
         return hash(self.identity)
@@ -65,6 +69,15 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
             headline=printable(self.headline + at_step),
             details=tuple(map(printable, self.details)),
         )
+
+    def with_source(self, code: Code) -> "Finding":
+        """Returns the finding with its line of source, which also follows the first detail."""
+        if not (line := code.line(self.file, self.line)):
+            return self
+        source = printable(line[:_LONGEST_SOURCE] + " …" * (len(line) > _LONGEST_SOURCE))
+        quoted = f"  {self.line} | {source}"
+        details = (*self.details[:1], quoted, *self.details[1:])
+        return msgspec.structs.replace(self, source=source, details=details)
 
     @property
     def identity(self) -> Hashable:

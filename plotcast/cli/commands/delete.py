@@ -7,8 +7,11 @@ import click
 
 from plotcast.cli.options.runs import find_run, in_option, open_table, unread_namesakes
 from plotcast.importers.importer import origin_of
+from plotcast.limits import Limits
+from plotcast.recordings import shared_code
 from plotcast.recordings.edits import edit_path
 from plotcast.recordings.places import LAUNCHES, draft_of
+from plotcast.recordings.read.finding import introduce
 from plotcast.recordings.read.overview import is_being_written
 from plotcast.sources.archive import Archive
 from plotcast.sources.live import local_publishers
@@ -37,6 +40,9 @@ def delete(runs: tuple[str, ...], sources: tuple[str, ...], yes: bool) -> None:
         _check_may_go(archive, found)  # One may have been resumed while the user was asked.
     for run in found:
         _remove(archive, run, found)
+    directories = directories_of([file for run in found for file in archive.files[run]])
+    for folder in set(filter(os.path.isdir, map(shared_code.folder_for, directories))):
+        _remove_unused_code(folder)
     notices.tell(f"deleted {notices.counted(len(found), 'run')}")
     if problems := [problem for run in found for problem in unread_namesakes(archive, run)]:
         raise click.ClickException(
@@ -58,6 +64,21 @@ def _check_may_go(archive: Archive, runs: list[str]) -> None:
                 f"{who} is in another tool's log, in {notices.printable(origin)}; delete that "
                 "yourself. Nothing was deleted"
             )
+
+
+def _remove_unused_code(folder: str) -> None:
+    """Other runs may share the code. If one of them cannot be read, all of it stays."""
+    problems: list[str] = []
+    files = introduce(
+        [os.path.dirname(folder)],
+        Limits(),
+        lambda text, _: problems.append(text),
+        may_be_empty=True,
+    )
+    if problems:
+        notices.tell(f"left the code in {notices.printable(folder)}, since {problems[0]}")
+    else:
+        shared_code.remove_unused(folder, (file.attributes for file in files))
 
 
 def _remove(archive: Archive, run: str, going: list[str]) -> None:

@@ -84,7 +84,8 @@ def run(
     if record and no_record:
         raise click.UsageError("choose one of --record and --no-record")
     with as_usage_errors():
-        for option in ("output", "stacks", "system"):  # A job without a Publisher could not say so.
+        # A job without a Publisher could not say that one of these is wrong.
+        for option in ("code", "output", "stacks", "system"):
             environment.flag(option)
         remote_ranks = plan_remote_ranks(listen, connect, multicast, key)
     place = None if no_record else record or _recording_place(display)

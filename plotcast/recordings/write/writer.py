@@ -14,6 +14,7 @@ from plotcast.recordings import chunks, disks, places
 from plotcast.recordings.chunks import Bundled, Data, Exit, Meta, OffsetTable, Status
 from plotcast.recordings.contents import ContentsBuilder
 from plotcast.recordings.index import TableBuilder
+from plotcast.recordings.shared_code import with_references
 from plotcast.recordings.tallies import Tallies
 from plotcast.recordings.write.appender import Appender
 from plotcast.recordings.write.backlog import is_frame_kind
@@ -151,7 +152,7 @@ class Writer:
         """Writes the attributes that have changed since the last call, if any have."""
         written = self._attributes
         if news := {k: a for k, a in presence.attributes.items() if written.get(k) is not a}:
-            offset = self._write(Status(presence.last_heard, attributes=news))
+            offset = self._write(Status(presence.last_heard, attributes=self._stored(news)))
             self.fleeting_bytes += self.size - offset if news.keys() <= written.keys() else 0
             self._attribute_chunks |= dict.fromkeys(news, offset)
             self._attributes = presence.attributes
@@ -171,7 +172,7 @@ class Writer:
             presence,
             closed=True,
             lacks_end=lacks_end,
-            attributes=presence.attributes,
+            attributes=self._stored(presence.attributes),
             contents=contents,
             tallies=[] if contents else self.tallies.all(),
         )
@@ -216,6 +217,9 @@ class Writer:
     def abandon(self) -> None:
         """Lets go of the file as it is, without writing an end."""
         self.file.close()
+
+    def _stored(self, attributes: Attributes) -> Attributes:
+        return with_references(attributes, os.path.dirname(self.path))
 
     def _write_checkpoint(self, presence: Presence, **fields: object) -> None:
         tables = [*self._sealed.write(self._write_table), *self._loose.write(self._write_table)]
