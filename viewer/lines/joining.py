@@ -69,7 +69,7 @@ class Join:
         known, values = x_keys[rows], x_values[rows]
         pending = np.ascontiguousarray(keys[self.settled :])
         self.array.truncate(self.settled)
-        self.array.append(_joined(pending, known, values))
+        self.array.append(np.nan_to_num(values_at(pending, known, values)))
         limit = min(pending[-1], known[-1])
         self.settled += int(pending.searchsorted(limit))
         self._anchor = int(rows[max(0, known.searchsorted(limit) - 1)])
@@ -81,7 +81,7 @@ class Join:
         rows = np.flatnonzero(np.isfinite(x_values))
         rows = rows[x_keys[rows].argsort(kind="stable")]
         known, order, x = x_keys[rows], keys.argsort(kind="stable"), np.empty(len(keys))
-        x[order] = _joined(keys[order], known, x_values[rows])
+        x[order] = np.nan_to_num(values_at(keys[order], known, x_values[rows]))
         self.array.truncate(0)
         self.array.append(x)
         self.settled, self.held = 0, int(np.count_nonzero((keys < known[0]) | (keys > known[-1])))
@@ -113,7 +113,7 @@ def join(line: Snapshot, scalar: Snapshot) -> Join:
     return joined
 
 
-def _joined(keys: Array, known: Array, values: Floats) -> Floats:
+def values_at(keys: Array, known: Array, values: Floats) -> Floats:
     """Returns the value for each of `keys`, given `values` at the `known` keys. Both must
     ascend.
     """
@@ -129,5 +129,5 @@ def _joined(keys: Array, known: Array, values: Floats) -> Floats:
             shares = np.nan_to_num((part - known[before]) / (known[after] - known[before]))
             between = values[before] + (values[after] - values[before]) * shares.clip(0, 1)
         own = values[np.minimum(first + repeats, end - 1)]
-        x[start : start + len(part)] = np.where(first < end, own, np.nan_to_num(between))
+        x[start : start + len(part)] = np.where(first < end, own, between)
     return x

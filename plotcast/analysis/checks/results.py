@@ -5,9 +5,15 @@ says what was seen, and whether a failure is final: `max(loss) < 10` can never h
 has failed, while `last(loss) < 10` can. `--fail-fast` stops a job only for a final failure.
 """
 
-import math
 from typing import Any, NamedTuple
 
+from plotcast.analysis.checks.prospects import (
+    OPEN,
+    Prospect,
+    may_hold,
+    prospect_of,
+    prospect_of_term,
+)
 from plotcast.analysis.expressions.syntax import (
     Baseline,
     Comparison,
@@ -19,13 +25,12 @@ from plotcast.analysis.expressions.syntax import (
     Tagged,
     compare,
 )
+from plotcast.analysis.runs.formulas import Formula, as_float, calculate, variables_of
 from plotcast.analysis.runs.measures import Measure, Measured
 from plotcast.analysis.runs.run import ABSENT, ID, Run, Value, is_number
 from plotcast.store.configs import to_text
 from plotcast.store.runs import Runs
 
-# A minimum only falls and the others only grow, so once these fail, no later point can mend them.
-_FINAL = {"min": (">", ">="), "max": ("<", "<="), "count": ("<", "<="), "workers": ("<", "<=")}
 _LONGEST_VALUE = 200
 
 
@@ -42,29 +47,75 @@ class CheckResult(NamedTuple):
     """Whether it failed only because the run has nothing to judge."""
 
 
-class _OtherSide:
-    """A value of some run that a check compares with. It is taken once for all names of a glob."""
+class _Side:
+    """One side of a comparison, as some run has it. It is taken once for all names of a glob."""
 
     def __init__(self, value: Value, run: Run, owner: str) -> None:
         self._value, self._run, self._owner = value, run, owner
-        self._by_name: dict[str, list[Measured]] = {}
+        self._by_name: dict[str, dict[str, Measured]] = {}  # and by worker
         self._means: dict[str, Any] = {}
-        if isinstance(value, Measure):
+        self._parts: dict[Value, _Side] = {}
+        if isinstance(value, Formula):
+            self._parts = {part: _Side(part, run, owner) for part in variables_of(value)}
+        elif isinstance(value, Measure):
             self._means = run.means(value)
             for measured in run.measured(value):
-                self._by_name.setdefault(measured.name, []).append(measured)
+                self._by_name.setdefault(measured.name, {})[measured.worker] = measured
 
-    def value_for(self, worker: str, plot: str) -> tuple[Any, str | None]:
-        """Is like `_right_side`. A measure of the plot is that worker's, or else the mean."""
-        if isinstance(self._value, Measure):
-            taken = self._by_name.get(plot, ())
-            if missing := sum(measured.missing for measured in taken):
-                return ABSENT, f"{self._owner} lacks {missing:,} points of {plot}"
-            own = [m.value for m in taken if m.worker == worker and m.value is not None]
-            found = own[0] if own else self._means.get(plot, ABSENT)
+    def workers(self) -> list[str]:
+        """Returns the workers that logged any name of a formula. A value of the run has ""."""
+        parts = self._parts.items()
+        if not (measures := [(v, side) for v, side in parts if isinstance(v, Measure)]):
+            return [""] if any(self._run.value(v) is not ABSENT for v in self._parts) else []
+        own = (s._by_name.get(v.name, ()) for v, s in measures if v.function != "summary")
+        workers = list(dict.fromkeys(worker for some in own for worker in some))
+        return workers or ([""] if any(side._means for _, side in measures) else [])
+
+    def value_for(self, worker: str, plot: str = "") -> tuple[Any, str | None]:
+        """Returns the value or ABSENT, and why it is not known for sure, if it is not.
+
+        A measure is the worker's own, or else the run's mean. `plot` is one name of a glob.
+        """
+        value = self._value
+        if isinstance(value, Formula):
+            return self._calculated(value, worker)
+        if isinstance(value, Measure):
+            plot = plot or value.name
+            taken = self._by_name.get(plot, {})
+            own = taken[worker].value if worker in taken else None
+            found = self._means.get(plot, ABSENT) if own is None else own
+            if missing := sum(measured.missing for measured in taken.values()):
+                return found, f"{self._owner} lacks {missing:,} points of {plot}"
         else:
-            found = self._run.value(self._value)
-        return found, f"{self._owner} has no {plot or self._value}" if found is ABSENT else None
+            found = self._run.value(value)
+        return found, f"{self._owner} has no {plot or value}" if found is ABSENT else None
+
+    def prospect(self, worker: str) -> Prospect:
+        value = self._value
+        if isinstance(value, Formula):
+            return prospect_of_term(value, lambda part: self._parts[part].prospect(worker))
+        if not isinstance(value, Measure):
+            return prospect_of(value, Measured("", "", self._run.value(value)))
+        # The run's mean is never settled, since another worker may yet log the name.
+        own = self._by_name.get(value.name, {}).get(worker)
+        return prospect_of(value, own) if own and value.function != "summary" else OPEN
+
+    def _calculated(self, formula: Formula, worker: str) -> tuple[Any, str | None]:
+        numbers, first_doubt = {}, None
+        for part, side in self._parts.items():
+            is_summary = isinstance(part, Measure) and part.function == "summary"
+            found, doubt = side.value_for("" if is_summary else worker)
+            numbers[part], first_doubt = as_float(found), first_doubt or doubt
+            if numbers[part] is None:
+                return ABSENT, doubt or f"{part} of {self._owner} is no number"
+        return float(calculate(formula, numbers.get)), first_doubt
+
+
+class _Sides(NamedTuple):
+    left: _Side | None
+    """Only a formula has one. Any other left side is a Measured for each worker."""
+    right: _Side | None
+    """It is None for a constant, and for a baseline that has not been read."""
 
 
 def expectation(condition: Condition) -> str:
@@ -105,8 +156,9 @@ def evaluate(condition: Condition, run: Run, baseline: Run | None = None) -> lis
         case Predicate():
             results = _predicate(condition, run)
         case Comparison():
-            sides, other = _left_sides(condition, run), _other_side(condition, run, baseline)
-            results = [_compared(condition, side, run, other) for side in sides]
+            sides = _sides(condition, run, baseline)
+            lefts = _left_sides(condition, run, sides.left)
+            results = [_compared(condition, own, run, sides) for own in lefts]
     return results or [CheckResult(False, "it was not logged", where, is_absent=True)]
 
 
@@ -158,9 +210,16 @@ def _predicate(predicate: Predicate, run: Run) -> list[CheckResult]:
     return results
 
 
-def _left_sides(comparison: Comparison, run: Run) -> list[Measured]:
+def _left_sides(comparison: Comparison, run: Run, formula: _Side | None) -> list[Measured]:
     """Returns a measure for each worker, or else the one value that the whole run has."""
     left = comparison.left
+    if formula:
+        plot = next((part.name for part in variables_of(left) if isinstance(part, Measure)), "")
+        found = ((worker, *formula.value_for(worker)) for worker in formula.workers())
+        return [
+            Measured(plot, worker, None if value is ABSENT else value, doubt or "")
+            for worker, value, doubt in found
+        ]
     if not isinstance(left, Measure):
         return [] if (value := run.value(left)) is ABSENT else [Measured("", "", value)]
     if left.function != "summary":
@@ -174,60 +233,67 @@ def _left_sides(comparison: Comparison, run: Run) -> list[Measured]:
     return [Measured(name, "", value, missing=missing.get(name, 0)) for name, value in means]
 
 
-def _other_side(comparison: Comparison, run: Run, baseline: Run | None) -> _OtherSide | None:
-    """Returns None for a constant, and for a baseline that has not been read."""
-    if isinstance(right := comparison.right, Baseline):
-        return _OtherSide(comparison.left, baseline, "the baseline") if baseline else None
-    return None if isinstance(right, Constant) else _OtherSide(right, run, "the run")
+def _sides(comparison: Comparison, run: Run, baseline: Run | None) -> _Sides:
+    left, right = comparison.left, comparison.right
+    formula = _Side(left, run, "the run") if isinstance(left, Formula) else None
+    if isinstance(right, Baseline):
+        return _Sides(formula, _Side(left, baseline, "the baseline") if baseline else None)
+    return _Sides(formula, None if isinstance(right, Constant) else _Side(right, run, "the run"))
 
 
-def _compared(
-    comparison: Comparison, own: Measured, run: Run, other: _OtherSide | None
-) -> CheckResult:
+def _compared(comparison: Comparison, own: Measured, run: Run, sides: _Sides) -> CheckResult:
     left, symbol, right = comparison.left, comparison.operator, comparison.right
+
+    def result(passed: bool, seen: str) -> CheckResult:
+        is_final = not (passed or _may_yet_hold(comparison, own, sides))
+        return _result(left, own, run, passed, seen, is_final)
+
     if own.value is None and own.detail:
-        return _result(left, own, run, False, own.detail, own.is_final)
-    bound, doubt = _right_side(comparison, own, other)
+        return result(False, own.detail)
+    bound, doubt = _right_side(comparison, own, sides.right)
     seen = _text_beside(own.value, bound) + ("" if own.step is None else f" at step {own.step:,}")
-    if doubt:
-        return _result(left, own, run, False, f"{seen}, but {doubt}")
+    # A viewer that has thinned a series lacks points too, but none that could mend a final failure.
+    doubt = doubt or own.detail
+    if doubt and (bound is ABSENT or _may_yet_hold(comparison, own, sides)):
+        return result(False, f"{seen}, but {doubt}")
     if left is ID:  # The start of an id will do.
         return _result(left, own, run, comparison.matches(run), seen)
-    passed = bool(compare(own.value, symbol, bound))
     if not isinstance(right, Constant):
-        return _result(left, own, run, passed, f"{seen} against {_text_beside(bound, own.value)}")
-    is_final = not passed and (own.is_final or _is_past(comparison, own.value, bound))
-    return _result(left, own, run, passed, seen, is_final)
+        seen += f" against {_text_beside(bound, own.value)}"
+    return result(bool(compare(own.value, symbol, bound)), seen)
 
 
 def _right_side(
-    comparison: Comparison, own: Measured, other: _OtherSide | None
+    comparison: Comparison, own: Measured, other: _Side | None
 ) -> tuple[Any, str | None]:
-    """Returns the value to compare with and None, or ABSENT and why it is not known."""
+    """Returns the value to compare with, as `_Side.value_for` does."""
     right = comparison.right
     if isinstance(right, Constant):
         return right.value, None
     if other is None:  # A viewer does not measure it while the job runs.
         return ABSENT, "the baseline has not been read"
     if not isinstance(right, Baseline):
-        return other.value_for(own.worker, right.name if isinstance(right, Measure) else "")
+        return other.value_for(own.worker)
     found, doubt = other.value_for(own.worker, own.name)
     if doubt or right == Baseline():
-        return found, doubt
+        return ABSENT if doubt else found, doubt
     if not is_number(found):
         return ABSENT, "the baseline's value is no number"
     # It is rounded, so that 0.9 is not below 1.0 - 0.1 by an error in the last bit.
     return float(f"{found * right.factor + right.offset:.15g}"), None
 
 
-def _is_past(comparison: Comparison, value: Any, bound: Any) -> bool:
-    """Tells whether a value that fails the comparison can only move further from the bound."""
-    left, symbol = comparison.left, comparison.operator
-    function = left.function if isinstance(left, Measure) else str(left)
-    if function not in _FINAL:
-        return False
-    is_beyond = symbol == "==" and (value < bound if function == "min" else value > bound)
-    return bool(symbol in _FINAL[function] or is_beyond or math.isnan(value))
+def _may_yet_hold(comparison: Comparison, own: Measured, sides: _Sides) -> bool:
+    left, right = comparison.left, comparison.right
+    ours = sides.left.prospect(own.worker) if sides.left else prospect_of(left, own)
+    if isinstance(right, Constant):
+        if not isinstance(bound := right.value, int | float):
+            return True
+        theirs = Prospect(bound, bound)
+    else:
+        is_own = not isinstance(right, Baseline)
+        theirs = sides.right.prospect(own.worker) if sides.right and is_own else OPEN
+    return may_hold(ours, comparison.operator, theirs)
 
 
 def _result(

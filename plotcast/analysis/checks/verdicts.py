@@ -6,7 +6,7 @@ from plotcast.analysis.checks import baseline
 from plotcast.analysis.checks.results import CheckResult, evaluate, expectation, where_text
 from plotcast.analysis.checks.rules import Judgement, Rules, Verdict
 from plotcast.analysis.completeness import completeness_of, missing_values, tell_remarks
-from plotcast.analysis.expressions.parser import Vocabulary, nearest
+from plotcast.analysis.expressions.parser import Vocabulary, measure_hint, nearest
 from plotcast.analysis.expressions.syntax import Expression
 from plotcast.analysis.runs.measures import Measure, Measurements
 from plotcast.analysis.runs.run import FINDINGS, Run, measurements_for, runs_of
@@ -165,6 +165,8 @@ def _why_absent(check: Expression, archive: Archive) -> str:
         return next(filter(None, map(known.problem, check.values)), "no run has it")
     if measure.is_glob:
         return "no worker logged such a series"
+    if hint := measure_hint(measure.name):
+        return f"no worker logged it; {hint}"
     if close := nearest(measure.name, known.names | known.results, cutoff=0.6):
         meant = close if close in known.names else f"summary({close})"
         return f"no worker logged it; did you mean {meant}?"

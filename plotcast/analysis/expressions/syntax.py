@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from plotcast.analysis.runs.formulas import Term
 from plotcast.analysis.runs.measures import Measure
 from plotcast.analysis.runs.run import ABSENT, ID, Run, Value, as_number, is_nan, is_number
 from plotcast.store.configs import to_text
@@ -109,11 +110,31 @@ class Expression(msgspec.Struct, frozen=True):
     """What was written, without a comment or the blanks around it."""
     condition: Condition
     values: tuple[Value, ...]
-    """All that it asks of a run."""
+    """All that it asks of a run, with the variables of a formula in the formula's place."""
     uses_baseline: bool = False
 
     def matches(self, run: Run) -> bool:
         return self.condition.matches(run)
+
+
+class SeriesName(msgspec.Struct, frozen=True):
+    """A variable that stands for all points of a scalar."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class SeriesExpression(msgspec.Struct, frozen=True):
+    """A series that is worked out step by step, such as `exp(val/loss)`, or just one name."""
+
+    text: str
+    term: Term
+    names: tuple[str, ...]
+    """The scalars that it is made of."""
+    values: tuple[Value, ...]
+    """The measures and settings in it, each of which is one number for all steps."""
 
 
 def negated(condition: Condition) -> Condition:

@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 
 from plotcast.analysis.diagnosis.finding import Finding
+from plotcast.analysis.runs.formulas import Formula, variables_of
 from plotcast.analysis.runs.measures import Measure, mean_of
 from plotcast.analysis.runs.run import (
     ABSENT,
@@ -158,10 +159,15 @@ def is_judging(name: str) -> bool:
     return bool(_SCORE.search(name.lower()) or _COST.search(name.lower()))
 
 
+def is_metric(value: Value) -> bool:
+    """Tells whether a column holds results, which are rounded, and averaged over a group."""
+    return isinstance(value, Measure | Formula)
+
+
 def best_first(value: Value) -> SortKey:
     """Returns the order in which a column most likely has its best or newest run at the top."""
-    if isinstance(value, Measure):
-        return SortKey(value, is_descending=not _COST.search(value.name.lower()))
+    if names := [part.name for part in variables_of(value) if isinstance(part, Measure)]:
+        return SortKey(value, is_descending=not _COST.search(names[0].lower()))
     return SortKey(value, is_descending=value is STARTED)
 
 

@@ -8,6 +8,7 @@ import contextlib
 import os
 from collections.abc import Sequence, Set
 
+from plotcast.analysis.runs.formulas import variables_of
 from plotcast.analysis.runs.measures import SUMMARY, Measure, Measurements
 from plotcast.analysis.runs.queries import SortKey, Where, choose
 from plotcast.analysis.runs.run import Field, Run, Value, measurements_for, runs_of
@@ -51,6 +52,7 @@ def measure_runs(
     archive: Archive, values: Sequence[Value], progress: Progress = ignore_progress
 ) -> list[Run]:
     """Reads what those values need, and returns the runs that still exist, oldest first."""
+    values = variables_of(*values)
     measurements = measurements_for(values)
     read = read_runs(archive, measurements, set(archive.files), progress)
     deleted = archive.drop_deleted_runs()

@@ -4,8 +4,9 @@ from collections.abc import Callable, Collection, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from plotcast.analysis.runs.formulas import Formula
 from plotcast.analysis.runs.measures import Measure
-from plotcast.analysis.runs.queries import RunGroup
+from plotcast.analysis.runs.queries import RunGroup, is_metric
 from plotcast.analysis.runs.run import ABSENT, Field, Run, Setting, Value, is_number
 from plotcast.store.configs import flattened, to_text
 from plotcast.store.runs import natural_order
@@ -34,7 +35,7 @@ def full_heading(column: Value) -> str:
     """Returns the heading in CSV and JSON, where a setting keeps its `config.`."""
     if isinstance(column, Measure) and column.function == "summary":
         return column.name
-    return str(column)
+    return column.text(full_heading) if isinstance(column, Formula) else str(column)
 
 
 def heading_of(column: Value, taken: Collection[str] = ()) -> str:
@@ -52,7 +53,7 @@ def cell_text(column: Value, value: Any, notation: Notation) -> str:
         return column.wording(value)
     if isinstance(column, Field) and column.type == "time":
         return notation.time(value)
-    if isinstance(column, Measure) and isinstance(value, float):
+    if is_metric(column) and isinstance(value, float):
         return notation.number(value, _DIGITS)
     return to_text(value)
 
@@ -71,7 +72,7 @@ def group_text(group: RunGroup, column: Value, notation: Notation) -> str:
     """Returns a group's cell in a table of runs: its key, the spread of a metric, or nothing."""
     if column in group.keys:
         return cell_text(column, group.keys[column], notation)
-    return spread_text(group, column, notation) if isinstance(column, Measure) else ""
+    return spread_text(group, column, notation) if is_metric(column) else ""
 
 
 def outcomes_text(group: RunGroup) -> str:
