@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
-from plotcast.analysis.diagnosis.finder import catalog_findings
+from plotcast.analysis.diagnosis.finder import catalog_findings, catalog_warnings
 from plotcast.analysis.diagnosis.finding import Finding
 from plotcast.errors import AmbiguousError
 from plotcast.plots import Scalar, Series
@@ -99,10 +99,17 @@ class Board:
 
     def findings(self, *, run: str | None = None) -> list[Finding]:
         """Returns what is wrong with the runs, causes first."""
+        return self._of_run(catalog_findings(self._catalog), run)
+
+    def warnings(self, *, run: str | None = None) -> list[Finding]:
+        """Returns what looks wrong with the runs, such as a leak or a loss that blew up."""
+        return self._of_run(catalog_warnings(self._catalog), run)
+
+    def _of_run(self, findings: Iterable[Finding], run: str | None) -> list[Finding]:
         label = self._label(run)
         if label is not None and label not in self.runs():
             raise KeyError(f"no run is called {run!r}; see runs()")
-        return [found for found in catalog_findings(self._catalog) if label in (None, found.run)]
+        return [found for found in findings if label in (None, found.run)]
 
     def _trace(self, name: str, worker: _Worker, run: str | None) -> Trace:
         return _only(repr(name), self._catalog.traces(name), worker, self._label(run))

@@ -44,6 +44,7 @@ class RunView:
     provenance: dict[str, Any]
     error: Finding | None
     findings: list[Finding]
+    warnings: list[Finding]
 
     def __init__(self, run: Run, archive: Archive) -> None:
         self._run, self._archive = run, archive

@@ -64,6 +64,7 @@ def test_the_table_has_what_differs_and_fits_the_terminal(sweep, monkeypatch):
 def test_json_csv_and_chosen_columns(sweep):
     objects = json.loads(command("runs", "--json", "--where", "config.lr == 0.1").stdout)
     attributes = {name for name in dir(plotcast.runs()[0]) if name[0] != "_"} - {"load", "output"}
+    attributes.remove("warnings")  # They would read the series of every run.
     assert [(each["id"], set(each)) for each in objects] == [(sweep[n], attributes) for n in (0, 1)]
     rows = list(csv.DictReader(io.StringIO(command("runs", "--csv").stdout)))
     assert [row["config.lr"] for row in rows] == [

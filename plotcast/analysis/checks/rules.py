@@ -50,7 +50,9 @@ class Verdict(msgspec.Struct, frozen=True):
 class Judgement(NamedTuple):
     verdicts: list[Verdict]
     findings: list[Finding]
-    """All findings of the runs that stopped, and those that the checks came upon in the others."""
+    """All findings of the runs that stopped, and those that the checks came upon in the others.
+    Warnings follow them.
+    """
 
 
 def read_checks(path: Path, *, has_baseline: bool = False) -> list[Expression]:

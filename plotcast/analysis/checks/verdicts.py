@@ -9,7 +9,7 @@ from plotcast.analysis.completeness import completeness_of, missing_values, tell
 from plotcast.analysis.expressions.parser import Vocabulary, measure_hint, nearest
 from plotcast.analysis.expressions.syntax import Expression
 from plotcast.analysis.runs.measures import Measure, Measurements
-from plotcast.analysis.runs.run import FINDINGS, Run, measurements_for, runs_of
+from plotcast.analysis.runs.run import FINDINGS, WARNINGS, Run, measurements_for, runs_of
 from plotcast.analysis.runs.selection import read_runs
 from plotcast.plots import Scalar
 from plotcast.plots.style import is_plot
@@ -18,7 +18,7 @@ from plotcast.store.traces import TraceCatalog
 from plotcast.support import notices
 from plotcast.support.progress import Progress, ignore_progress
 
-_MOST_NAMED = 3
+_MOST_NAMED, _MOST_WARNED = 3, 10
 # Decoding this share of a file's series takes about as long as the checksums of all of them.
 _SHARE_WORTH_READING = 0.1
 _NONE = CheckResult(True, "none")
@@ -27,6 +27,7 @@ _NONE = CheckResult(True, "none")
 def judge(rules: Rules, archive: Archive, progress: Progress = ignore_progress) -> Judgement:
     values = [value for check in rules.checks for value in check.values]
     measurements, losses = measurements_for(values), []
+    measurements.logged.archive = archive
     for catalog in _needed_plots(archive, measurements, progress, is_strict=rules.strict):
         measurements.add(catalog)
         for name, run_id, worker, count in missing_values(catalog) if rules.strict else ():
@@ -52,9 +53,11 @@ def judge(rules: Rules, archive: Archive, progress: Progress = ignore_progress) 
             verdicts.append(_verdict("strict: outcome", "no failure", _mishaps(failed)))
     elif unread:
         verdicts.append(_verdict("everything was read", "no gap", unread))
-    return Judgement(
-        verdicts + compared, [finding for run in diagnosed for finding in run.findings]
-    )
+    # Warnings read series, so a report has them unasked only where that costs next to nothing.
+    is_cheap = len(runs) <= _MOST_WARNED and all(file.contents for file in archive.overviews)
+    warned = runs if is_cheap or WARNINGS in values else []
+    findings = [finding for run in diagnosed for finding in run.findings]
+    return Judgement(verdicts + compared, findings + [w for run in warned for w in run.warnings])
 
 
 def judge_panels(errors: dict[str, str], untried: int) -> Verdict:

@@ -13,6 +13,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from plotcast.analysis.diagnosis.finding import Finding
 from plotcast.analysis.diagnosis.health import assess
 from plotcast.analysis.runs.measures import Measure, mean_of
 from plotcast.analysis.runs.queries import best_first, ranked_metrics
@@ -57,6 +58,7 @@ class RunProgress(msgspec.Struct, frozen=True, kw_only=True):
     more_metrics: int
     findings: list[dict[str, Any]]
     more_findings: int
+    warnings: list[dict[str, Any]]
 
 
 def progress_of(run: Run, archive: Archive) -> RunProgress:
@@ -83,13 +85,15 @@ def progress_of(run: Run, archive: Archive) -> RunProgress:
         seconds_left=left,
         metrics=list(filter(None, courses)),
         more_metrics=len(scalars) - len(names),
-        findings=[
-            {key: getattr(finding, key) for key in ("kind", "worker", "step", "file", "line")}
-            | {"text": finding.brief[:_LONGEST_TEXT]}
-            for finding in run.findings[:MOST_FINDINGS]
-        ],
+        findings=list(map(_in_brief, run.findings[:MOST_FINDINGS])),
         more_findings=max(0, len(run.findings) - MOST_FINDINGS),
+        warnings=list(map(_in_brief, run.warnings)),
     )
+
+
+def _in_brief(finding: Finding) -> dict[str, Any]:
+    facts = {key: getattr(finding, key) for key in ("kind", "worker", "step", "file", "line")}
+    return facts | {"text": finding.brief[:_LONGEST_TEXT]}
 
 
 def trend_of(values: _Values) -> str | None:

@@ -240,4 +240,4 @@ def json_object(run: Run) -> dict[str, Any]:
             return list(map(plain, value))
         return value.to_json() if isinstance(value, Finding) else value
 
-    return {field.name: plain(field.get(run)) for field in FIELDS}
+    return {field.name: plain(field.get(run)) for field in FIELDS if field.is_in_json}

@@ -54,6 +54,7 @@ def measure_runs(
     """Reads what those values need, and returns the runs that still exist, oldest first."""
     values = variables_of(*values)
     measurements = measurements_for(values)
+    measurements.logged.archive = archive
     read = read_runs(archive, measurements, set(archive.files), progress)
     deleted = archive.drop_deleted_runs()
     runs = [run for run in runs_of(archive.runs, measurements) if run.id not in deleted]

@@ -26,7 +26,7 @@ def run():
 
 def test_json_has_each_attribute_that_python_has(run):
     (found,) = json.loads(command("runs", "--json").stdout)
-    attributes = {field.name: getattr(run, field.name) for field in FIELDS}
+    attributes = {field.name: getattr(run, field.name) for field in FIELDS if field.is_in_json}
     attributes["findings"] = [finding.to_json() for finding in run.findings]
     assert found == json.loads(json.dumps(attributes))
     assert list(found["findings"][0]) == [
