@@ -8,7 +8,7 @@ import contextlib
 import os
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import msgspec
@@ -49,7 +49,9 @@ _FRAME = re.compile(r'  File "(.*)", line (\d+),? in (.*)')
 _TRACEBACK = "Traceback (most recent call last):"
 
 
-class _Record(NamedTuple):
+class Written(NamedTuple):
+    """The text of one write to a stream, and where in the log that text begins."""
+
     offset: int
     stream: bytes
     time: float
@@ -75,7 +77,7 @@ class _Screen:
     def __init__(self) -> None:
         self._rows, self._cursor, self._reach, self._climbed = [_Row()], 0, 0, 0
 
-    def write(self, record: _Record, final: list[Line]) -> None:
+    def write(self, record: Written, final: list[Line]) -> None:
         offset, text = record.offset, record.text
         is_blank = not (self._reach or self._rows[0].text)
         if is_blank and text[-1:] == "\n" and text[:-1].isprintable():  # Most records are so.
@@ -118,6 +120,35 @@ class _Screen:
             final.append(Line(row.position, row.time, row.text))
 
 
+class Screens:
+    """Turns what a process wrote to its streams into masked lines."""
+
+    def __init__(self, secrets: Mapping[str, bool]) -> None:
+        self._secrets = secrets
+        self._screens: dict[bytes, _Screen] = {}
+
+    def write(self, records: Iterable[Written]) -> list[Line]:
+        """Returns the lines that have become final."""
+        lines: list[Line] = []
+        for record in records:
+            if record.stream not in self._screens:
+                self._screens[record.stream] = _Screen()
+            self._screens[record.stream].write(record, lines)
+        return self._cleaned(lines)
+
+    def open_lines(self) -> list[Line]:
+        return self._cleaned([line for s in self._screens.values() for line in s.open_lines()])
+
+    def _cleaned(self, lines: list[Line]) -> list[Line]:
+        """Masks all lines at once, which is quicker, and finds a key that spans several."""
+        joined = "\n".join(line.text for line in lines)
+        texts = masked_text(joined, self._secrets, keeps_lines=True).split("\n")
+        return [
+            line if text == line.text and _is_plain(text) else _with_text(line, text)
+            for line, text in zip(lines, texts, strict=False)
+        ]
+
+
 class LogReader:
     """Turns a log into lines, from `offset` on. Its methods raise OSError."""
 
@@ -125,7 +156,7 @@ class LogReader:
         """`secrets` are those of the log's process. It may grow meanwhile."""
         self.offset = offset
         self._descriptor, self._secrets = descriptor, secrets
-        self._screens: dict[bytes, _Screen] = {}
+        self._screens = Screens(secrets)
         self._last = (b"n", 0.0)  # the stream and the time of text that has no header
 
     @property
@@ -137,7 +168,8 @@ class LogReader:
         with contextlib.suppress(OSError):
             offset = os.lseek(self._descriptor, offset, os.SEEK_DATA)
         found = _HEADER.search(os.pread(self._descriptor, _LAST_BYTES, offset))
-        self.offset, self._screens = offset + (found.start() if found else 0), {}
+        self.offset = offset + (found.start() if found else 0)
+        self._screens = Screens(self._secrets)
 
     def is_at_hole(self) -> bool:
         return os.pread(self._descriptor, 2, self.offset).strip(b"\0") == b"" and (
@@ -150,23 +182,19 @@ class LogReader:
         whole = data[: data.find(bytes(64))] if bytes(64) in data else data
         if len(whole) == most:  # The last record may go on, and a character or a code with it.
             whole = whole[: max(whole.rfind(b"\0"), whole.rfind(b"\n") + 1) or most]
-        lines: list[Line] = []
-        for record in self._records(whole):
-            if record.stream not in self._screens:
-                self._screens[record.stream] = _Screen()
-            self._screens[record.stream].write(record, lines)
+        lines = self._screens.write(self._records(whole))
         self.offset += len(whole) or len(data)
-        return self._cleaned(lines)
+        return lines
 
     def open_lines(self) -> list[Line]:
-        return self._cleaned([line for s in self._screens.values() for line in s.open_lines()])
+        return self._screens.open_lines()
 
-    def _records(self, data: bytes) -> Iterator[_Record]:
+    def _records(self, data: bytes) -> Iterator[Written]:
         start, (stream, moment) = 0, self._last
         for header in (*_HEADER.finditer(data), None):
             if text := data[start : header.start() if header else None]:
                 decoded = text.replace(b"\0", b"").decode(errors="replace")
-                yield _Record(self.offset + start, stream, moment, decoded)
+                yield Written(self.offset + start, stream, moment, decoded)
             if header and header[1]:
                 start, stream, moment = header.end(), header[1], int(header[2]) / 1e9
             elif (header and header.start() > start) or (header and not start):
@@ -174,15 +202,6 @@ class LogReader:
                 start, stream = header.end(), b"c"
                 moment = max(moment, os.fstat(self._descriptor).st_mtime)
         self._last = (stream, moment)
-
-    def _cleaned(self, lines: list[Line]) -> list[Line]:
-        """Masks all lines at once, which is quicker, and finds a key that spans several."""
-        joined = "\n".join(line.text for line in lines)
-        texts = masked_text(joined, self._secrets, keeps_lines=True).split("\n")
-        return [
-            line if text == line.text and _is_plain(text) else _with_text(line, text)
-            for line, text in zip(lines, texts, strict=False)
-        ]
 
 
 def newest(lines: list[Line], room: int) -> list[Line]:
@@ -231,7 +250,7 @@ def last_words(
     return LastWords(
         clues=_quoted([*clues.values()][::-1]),
         lines=_quoted([text.strip() for text in last if _COMPLAINT.search(text)]),
-        raised=_printed_error(last),
+        raised=printed_error(last),
         crash=None if fatal is None else _crash_place(texts[fatal:]),
         signal=0 if fatal is None else _SIGNALS.get(texts[fatal].partition(": ")[2], 0),
     )
@@ -278,7 +297,7 @@ def _crash_place(dump: list[str]) -> Place | None:
     return Place(**place_in(frames[::-1])) if (frames := _frames(own)) else None
 
 
-def _printed_error(texts: list[str]) -> Raised | None:
+def printed_error(texts: list[str]) -> Raised | None:
     """Reads the traceback that multiprocessing prints, before it exits with a bare status."""
     if (start := _last_index(texts, _TRACEBACK)) is None:
         return None
