@@ -56,6 +56,8 @@ def _lines(progress: RunProgress, room: int, *, is_alone: bool) -> Iterator[str]
         yield f"  and {more}; see `plotcast runs {short_id} --json`"
     for finding in progress.findings[: None if is_alone else 1]:
         yield f"  {_cut(finding['text'], _LONGEST_FINDING)}"
+    for warning in progress.warnings[: None if is_alone else 1]:
+        yield f"  warning: {_cut(warning['text'], _LONGEST_FINDING)}"
 
 
 def _facts(progress: RunProgress) -> Iterator[str]:

@@ -15,7 +15,7 @@ from plotcast.sources.opening import open_archive
 @click.argument("runs", nargs=-1, metavar="[RUN]...")
 @json_option
 def status(runs: tuple[str, ...], as_json: bool) -> None:
-    """Say how runs are going: their step, pace, main metrics and findings.
+    """Say how runs are going: their step, pace, main metrics, findings and warnings.
 
     A RUN is a name, an id, a recording or a directory of them. Without one, it is the launch that
     started last.
