@@ -13,6 +13,7 @@ import click
 from plotcast.analysis.completeness import not_whole
 from plotcast.analysis.expressions.parser import parse_columns, parse_condition, vocabulary_of
 from plotcast.analysis.runs import queries, wording
+from plotcast.analysis.runs.formulas import Formula
 from plotcast.analysis.runs.measures import PREDICATES, Measure
 from plotcast.analysis.runs.queries import RunGroup
 from plotcast.analysis.runs.run import (
@@ -23,6 +24,7 @@ from plotcast.analysis.runs.run import (
     OUTCOME,
     STARTED,
     STEP,
+    Field,
     Run,
     Setting,
     Value,
@@ -112,7 +114,7 @@ def runs(
 def _fits_a_cell(value: Value) -> bool:
     if isinstance(value, Measure):
         return not value.is_glob and value.function not in PREDICATES
-    return isinstance(value, Setting) or value.type != "data"
+    return not isinstance(value, Field) or value.type != "data"
 
 
 def _why_empty(archive: Archive, sources: Sequence[str]) -> str:
@@ -190,7 +192,7 @@ def _show_groups(
     groups: list[RunGroup], chosen: list[Value], asked: list[Value], form: str | None
 ) -> None:
     found = [run for group in groups for run in group.runs]
-    wanted = chosen or [value for value in asked if isinstance(value, Measure)]
+    wanted = chosen or [value for value in asked if queries.is_metric(value)]
     optional = [
         metric
         for metric in ([] if chosen else queries.main_metrics(found))
@@ -248,7 +250,7 @@ def _cells(column: Value, found: Sequence[Run]) -> list[str]:
     """Returns the texts of a column, shortened so that a row fits on a line."""
     values = [run.state if column is OUTCOME else run.value(column) for run in found]
     short = ["" if value is ABSENT else shortened(value) for value in values]
-    if isinstance(column, Measure):
+    if isinstance(column, Measure | Formula):
         return short
     whole = [wording.cell_text(column, value, _NOTATION) for value in values]
     if isinstance(column, Setting):  # Settings that differ must not look alike.
