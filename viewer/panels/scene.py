@@ -25,6 +25,7 @@ from plotcast.viewer.drawing.theme import LIGHT, Colour, Theme
 from plotcast.viewer.lines.line import Line
 from plotcast.viewer.lines.mean import Mean, mean_at
 from plotcast.viewer.lines.stack import Stack
+from plotcast.viewer.panels.marks import MarksByRun
 
 _Angle = Annotated[float, msgspec.Meta(ge=-360, le=360)]
 LEAST_ZOOM, MOST_ZOOM = 0.25, 256.0
@@ -224,6 +225,7 @@ class Scene(msgspec.Struct, eq=False):
     workers: list[ShownWorker] | None = None
     """What the workers panel has instead of layers."""
     glob: GlobData | None = None
+    marks: MarksByRun = {}
     custom_plots: CustomPlots | None = None
     notes: list[str] = []
     """Remarks beside the title. Where room is short, the first is left out first."""

@@ -9,6 +9,7 @@ import numpy as np
 from plotcast.analysis.diagnosis.finder import LiveFinder
 from plotcast.analysis.diagnosis.finding import Finding
 from plotcast.analysis.diagnosis.health import Health, assess
+from plotcast.analysis.diagnosis.warning import RunWarning
 from plotcast.plots import Scalar
 from plotcast.plots.series import is_system
 from plotcast.plots.style import PLAIN, Bounds, Style, scalar_on_x
@@ -21,6 +22,7 @@ from plotcast.viewer.drawing import numbers
 from plotcast.viewer.drawing.heatmap import crop
 from plotcast.viewer.drawing.shortening import distinct_parts
 from plotcast.viewer.drawing.theme import DARK, LIGHT, Theme
+from plotcast.viewer.panels.marks import MarksByRun, marks_by_run
 from plotcast.viewer.panels.scene import (
     ALL_OVERLAYS,
     FIRST_VIEW,
@@ -67,6 +69,7 @@ class Panels:
         self._finder = LiveFinder()
         self._ended = (-1, False)
         self._health: tuple[object, list[Health], list[Finding]] = (None, [], [])
+        self._marks: MarksByRun = {}
 
     def refresh(self) -> None:
         """Catches up with the catalog and the view. Call it after either has changed."""
@@ -153,6 +156,7 @@ class Panels:
         if self._health[0] != moment:
             names, findings = self.arrangement.scalar_names, self._finder.findings(self.catalog)
             self._health = (moment, assess(self.catalog, names, self._now, findings), findings)
+            self._marks = marks_by_run(self.catalog.runs, findings)
         return self._health[1]
 
     @property
@@ -162,11 +166,23 @@ class Panels:
         return self._ended[1]
 
     def findings(self) -> list[Finding]:
-        """Returns the shown runs' findings: first those that stopped a run, then the newest."""
+        """Returns the shown runs' findings, and then their warnings.
+
+        Those that stopped a run come first, and then those of the newest runs.
+        """
         self.health()
         shown = [finding for finding in self._health[2] if finding.run_id in self.selection.shown]
         started = self.catalog.runs.started
-        return sorted(shown, key=lambda finding: (not finding.stops_run, -started[finding.run_id]))
+        return sorted(
+            shown, key=lambda f: (isinstance(f, RunWarning), not f.stops_run, -started[f.run_id])
+        )
+
+    def marks(self, key: PanelKey) -> MarksByRun:
+        """Returns the steps of findings, warnings and resumes, for a panel that has steps."""
+        if key.kind != Scalar.kind or self.is_system(key):
+            return {}
+        self.health()
+        return self._marks
 
     def status(self) -> tuple[object, ...]:
         """Returns what can change with time alone, so that a front can tell when to redraw."""
@@ -192,7 +208,7 @@ class Panels:
         turned_to = (view.steps.get(key.name), view.repeats.get(key.name))
         media = (view.overlays.get(key.name), view.cameras.get(key.name))
         choices = (names, style, turned_to, hidden, title, media)
-        return (content, x, self.labels.layout, self.selection.revision), choices
+        return (content, x, self.labels.layout, self.selection.revision, self.marks(key)), choices
 
     def traces(self, key: PanelKey) -> list[tuple[str, Trace]]:
         """Returns the traces of the panel's own kind that are not hidden, with their plots' names.
@@ -222,6 +238,7 @@ class Panels:
             self.style(key),
             theme,
             workers=self._shown_workers(theme) if key == WORKERS_PANEL else None,
+            marks=self.marks(key),
             custom_plots=self.custom_plots,
             overlays=self.view.overlays.get(key.name, ALL_OVERLAYS),
             camera=self.view.cameras.get(key.name, FIRST_VIEW),

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from plotcast.analysis.diagnosis.health import Health, gravest_first
+from plotcast.analysis.diagnosis.warning import RunWarning
 from plotcast.analysis.expressions.parser import spelled
 from plotcast.analysis.runs import wording
 from plotcast.analysis.runs.measures import Measure
@@ -265,6 +266,7 @@ def _findings(panels: Panels) -> dict[str, Any]:
         {
             "kind": finding.kind,
             "isGrave": finding.stops_run,
+            "isWarning": isinstance(finding, RunWarning),
             "run": finding.run if has_several_runs else "",
             "headline": finding.headline,
             "details": finding.details,
