@@ -1,9 +1,10 @@
-"""`plotcast.runs`: the public view of the runs in some recordings."""
+"""The public view of the runs in some recordings."""
 
 import copy
 import importlib
 from collections.abc import Iterable, Sequence
-from typing import Any, overload
+from types import ModuleType
+from typing import Any, TypeVar, overload
 
 from plotcast.analysis.code import CodeError, find_code
 from plotcast.analysis.diagnosis.finding import Finding
@@ -14,11 +15,13 @@ from plotcast.analysis.runs.run import FIELDS, Run
 from plotcast.analysis.runs.selection import query
 from plotcast.limits import Limits
 from plotcast.reading.board import Board
+from plotcast.reading.history import history_frame
 from plotcast.sources.archive import Archive
 from plotcast.sources.naming import Source
 from plotcast.sources.opening import open_archive
 from plotcast.support import notices
 
+_Runs = TypeVar("_Runs", bound="RunSequence")
 _FIELDS_BY_NAME = {field.name: field for field in FIELDS}
 
 
@@ -93,17 +96,19 @@ class RunView:
 
 
 class RunSequence(Sequence[RunView]):
-    """What `plotcast.runs` returns. It compares equal to a list of the same runs."""
+    """Some runs of an archive. It compares equal to a list of the same runs."""
 
-    def __init__(self, views: list[RunView]) -> None:
-        self._views = views
+    def __init__(self, views: list[RunView], archive: Archive) -> None:
+        self._views, self._archive = views, archive
 
     @overload
     def __getitem__(self, index: int) -> RunView: ...
     @overload
-    def __getitem__(self, index: slice) -> "RunSequence": ...
-    def __getitem__(self, index: int | slice) -> "RunView | RunSequence":
-        return RunSequence(self._views[index]) if isinstance(index, slice) else self._views[index]
+    def __getitem__(self: _Runs, index: slice) -> _Runs: ...
+    def __getitem__(self: _Runs, index: int | slice) -> "RunView | _Runs":
+        if isinstance(index, slice):
+            return type(self)(self._views[index], self._archive)
+        return self._views[index]
 
     def __len__(self) -> int:
         return len(self._views)
@@ -116,12 +121,29 @@ class RunSequence(Sequence[RunView]):
 
     def to_pandas(self) -> Any:
         """Returns a DataFrame with a row for each run, and a column for each key and result."""
-        try:
-            pandas = importlib.import_module("pandas")
-        except ImportError:
-            raise ImportError("to_pandas() needs pandas; run: pip install pandas") from None
+        pandas = _pandas("to_pandas")
         columns, rows = flat_rows([view._run for view in self._views], as_cells=False)
         return pandas.DataFrame(copy.deepcopy(rows), columns=columns)
+
+    def history(self, *names: str, thin_to: int | None = None) -> Any:
+        """Returns a DataFrame of whole series, with a row for each run, worker and step.
+
+        Its columns are id, name, worker, step, config.*, and each scalar that the names or globs
+        match. With no name, it has all. `thin_to` keeps about so many rows of each worker, among
+        them the extremes. What could not be read is named in a warning, and in `attrs["gaps"]`.
+        """
+        runs = [view._run for view in self._views]
+        return history_frame(_pandas("history"), self._own_archive(), runs, names, thin_to)
+
+    def _own_archive(self) -> Archive:
+        return self._archive.only({view._run.id for view in self._views})
+
+
+def _pandas(method: str) -> ModuleType:
+    try:
+        return importlib.import_module("pandas")
+    except ImportError:
+        raise ImportError(f"{method}() needs pandas; run: pip install pandas") from None
 
 
 def runs(
@@ -131,14 +153,9 @@ def runs(
     allow_code: bool | None = None,
     limits: Limits | None = None,
 ) -> RunSequence:
-    """Returns the runs in recordings and other tools' logs, oldest first.
-
-    With no source, it takes those that are live on this host or were recorded in this directory.
-    `where` and `sort` are in the language of checks; a mistake in them raises ValueError. Each
-    file that cannot be read, or is cut short, is named in a warning.
-    """
+    """Is `plotcast.runs` without `plot`, which viewer/runs.py adds."""
     archive = open_archive(sources, may_be_empty=True, allow_code=allow_code, limits=limits)
     known = vocabulary_of(archive.runs, archive.kinds) if where or sort else None
     condition = parse_condition(where, "where, ", known) if where else None
     order = parse_columns(sort, "sort, ", known) if sort else []
-    return RunSequence([RunView(run, archive) for run in query(archive, condition, order)])
+    return RunSequence([RunView(run, archive) for run in query(archive, condition, order)], archive)

@@ -40,27 +40,45 @@ def derived_traces(
     wanted: Callable[[str, str], bool] = lambda _run, _worker: True,
 ) -> list[Trace]:
     """Returns the line of each `wanted` worker that has one, in order of run and rank."""
-    by_worker: dict[WorkerKey, dict[str, Trace]] = {}
-    by_run: dict[str, dict[str, Trace]] = {}  # the first that each run has of each name
+    by_run: dict[str, dict[str, dict[str, Trace]]] = {}
     for name in filter(catalog.revisions.__contains__, expression.names):
         for trace in catalog.traces(name):
             if trace.kind == Scalar.kind:
-                by_worker.setdefault((trace.run_id, trace.worker), {})[name] = trace
-                by_run.setdefault(trace.run_id, {}).setdefault(name, trace)
-    count = len(expression.names)
-    with_whole_worker = {run for (run, _), own in by_worker.items() if len(own) == count}
-    measurements, found = Measurements(catalog=catalog), []
-    runs = {run_id: Run(catalog.runs, run_id, measurements) for run_id in by_run}
-    for run_id, worker in catalog.runs.in_order([key for key in by_worker if wanted(*key)]):
-        traces = by_worker[run_id, worker]
-        if run_id not in with_whole_worker and expression.names[0] in traces:
-            traces = by_run[run_id] | traces  # such as an actor's reward and a learner's loss
-        numbers = numbers_of(expression, runs[run_id], worker)
-        if len(traces) == count and numbers is not None:
-            content = derive(expression, [traces[n].content for n in expression.names], numbers)
-            label = catalog.runs.label(run_id)
-            found.append(Trace(label, worker, run_id, Scalar.kind, len(content.points), content))
-    return found
+                by_run.setdefault(trace.run_id, {}).setdefault(trace.worker, {})[name] = trace
+    registry, measurements = catalog.runs, Measurements(catalog=catalog)
+    found: dict[WorkerKey, Trace] = {}
+    for run_id, traces in by_run.items():
+        if not any(wanted(run_id, worker) for worker in traces):
+            continue
+        by_worker = {
+            worker: {name: trace.content for name, trace in traces[worker].items()}
+            for _, worker in registry.in_order([(run_id, worker) for worker in traces])
+        }
+        run = Run(registry, run_id, measurements)
+        for worker, line in derived_lines(expression, run, by_worker).items():
+            if wanted(run_id, worker):
+                size = len(line.points)
+                found[run_id, worker] = Trace(run.label, worker, run_id, Scalar.kind, size, line)
+    return [found[worker] for worker in registry.in_order(found)]
+
+
+def derived_lines(
+    expression: SeriesExpression, run: Run, by_worker: Mapping[str, Mapping[str, Snapshot]]
+) -> dict[str, Snapshot]:
+    """Returns a line for each of a run's workers that logged all of the expression's names.
+
+    If none did, as with an actor's reward and a learner's loss, those that logged the first name
+    take the others from the first worker that has them.
+    """
+    names, lines = set(expression.names), {}
+    if not any(names <= own.keys() for own in by_worker.values()):
+        firsts = {name: s for own in reversed(list(by_worker.values())) for name, s in own.items()}
+        first_name = expression.names[0]
+        by_worker = {w: {**firsts, **own} for w, own in by_worker.items() if first_name in own}
+    for worker, own in by_worker.items():
+        if names <= own.keys() and (numbers := numbers_of(expression, run, worker)) is not None:
+            lines[worker] = derive(expression, [own[name] for name in expression.names], numbers)
+    return lines
 
 
 def numbers_of(expression: SeriesExpression, run: Run, worker: str) -> dict[Value, float] | None:

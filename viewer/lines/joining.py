@@ -10,6 +10,7 @@ from typing import Literal
 
 import numpy as np
 
+from plotcast.analysis.runs.history import share_steps
 from plotcast.plots.base import Array
 from plotcast.store.tracks import Snapshot
 from plotcast.viewer.drawing.scales import Floats
@@ -88,14 +89,8 @@ class Join:
 
 
 def join_field(line: Snapshot, scalar: Snapshot) -> Literal["step", "time"]:
-    """Returns the field by which two series are matched.
-
-    That is the step, unless the job gave no steps and logs the two at different rates. Each name
-    then counts its own steps, which have nothing to do with the other's.
-    """
-    fewer, more = sorted((len(line.points), len(scalar.points)))
-    is_counted = line.implicit == len(line.points) or scalar.implicit == len(scalar.points)
-    return "time" if is_counted and more > 1.1 * fewer + 1 else "step"
+    """Returns the field by which two series are matched."""
+    return "step" if share_steps(line, scalar) else "time"
 
 
 def join(line: Snapshot, scalar: Snapshot) -> Join:

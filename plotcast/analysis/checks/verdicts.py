@@ -6,11 +6,12 @@ from plotcast.analysis.checks import baseline
 from plotcast.analysis.checks.results import CheckResult, evaluate, expectation, where_text
 from plotcast.analysis.checks.rules import Judgement, Rules, Verdict
 from plotcast.analysis.completeness import completeness_of, missing_values, tell_remarks
-from plotcast.analysis.expressions.parser import Vocabulary, measure_hint, nearest
+from plotcast.analysis.expressions.parser import Vocabulary, measure_hint
 from plotcast.analysis.expressions.syntax import Expression
 from plotcast.analysis.runs.measures import Measure, Measurements
 from plotcast.analysis.runs.run import FINDINGS, WARNINGS, Run, measurements_for, runs_of
 from plotcast.analysis.runs.selection import read_runs
+from plotcast.analysis.runs.wording import nearest
 from plotcast.plots import Scalar
 from plotcast.plots.style import is_plot
 from plotcast.sources.archive import Archive

@@ -16,7 +16,6 @@ A mistake raises ValueError, which names its column and marks it under the text.
 the functions take starts that message, as in "--where, ".
 """
 
-import difflib
 import math
 import re
 from collections.abc import Callable, Iterable
@@ -46,6 +45,7 @@ from plotcast.analysis.runs.formulas import (
 from plotcast.analysis.runs.measures import MEASURES, PREDICATES, Measure
 from plotcast.analysis.runs.queries import SortKey
 from plotcast.analysis.runs.run import COLUMN_FIELDS, FINDINGS, OUTCOME, STEP, Field, Setting, Value
+from plotcast.analysis.runs.wording import nearest
 from plotcast.plots.style import is_plot
 from plotcast.store.configs import flattened
 from plotcast.store.liveness import OUTCOMES
@@ -127,15 +127,6 @@ def measure_hint(name: str) -> str | None:
     """Returns advice if what stands in a measure's brackets looks like arithmetic."""
     has_operator = re.search(r"\s[-+*/]\s", name)
     return "a measure takes one name, as in last(a) - last(b)" if has_operator else None
-
-
-def nearest(word: str, known: Iterable[str], cutoff: float = 0.0) -> str | None:
-    """Returns the known word that was most likely meant, if any is as similar as `cutoff`."""
-    by_lower, word = {candidate.lower(): candidate for candidate in known}, word.lower()
-    # `lr` is nearer to `optimizer.lr` than their letters say.
-    ends = [candidate for candidate in by_lower if candidate.endswith((f".{word}", f"/{word}"))]
-    close = ends or difflib.get_close_matches(word[:200], by_lower, 1, cutoff)
-    return by_lower[close[0]] if close else None
 
 
 def parse_condition(

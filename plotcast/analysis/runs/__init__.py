@@ -6,5 +6,6 @@ formulas.py     arithmetic on those values, and on whole series
 queries.py      filtering, sorting and grouping runs, and choosing columns
 wording.py      headings and cells as text
 selection.py    the runs of an archive
+history.py      their whole series, side by side
 filtering.py    the runs that a viewer with `--where` lets in
 """

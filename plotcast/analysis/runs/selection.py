@@ -6,7 +6,7 @@ archive. The caller then fails or warns, so that a result is never silently inco
 
 import contextlib
 import os
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 
 from plotcast.analysis.runs.formulas import variables_of
 from plotcast.analysis.runs.measures import SUMMARY, Measure, Measurements
@@ -61,7 +61,8 @@ def measure_runs(
     measures = [value for value in values if isinstance(value, Measure)]
     for run in runs:
         if run.id in read:
-            _note_missing_values(archive, run, measures)
+            taken = (measured for measure in measures for measured in run.measured(measure))
+            note_missing_values(archive, run.id, {m.name: m.missing for m in taken if m.missing})
     return runs
 
 
@@ -133,10 +134,10 @@ def _depends_on_ending(where: Where) -> bool:
     )
 
 
-def _note_missing_values(archive: Archive, run: Run, measures: list[Measure]) -> None:
-    taken = (measured for measure in measures for measured in run.measured(measure))
-    if missing := {measured.name: measured.missing for measured in taken if measured.missing}:
+def note_missing_values(archive: Archive, run_id: str, missing: Mapping[str, int]) -> None:
+    """Adds a gap for a run that lacks so many values of each of some series."""
+    if missing:
         name, count = next(iter(missing.items()))
         more = f", and some of {len(missing) - 1:,} more series" if len(missing) > 1 else ""
-        text = f"run {run.id} lacks {counted(count, 'value')} of {name!r}{more}"
-        archive.gaps.add(text, archive.files[run.id][0].path)
+        text = f"run {run_id} lacks {counted(count, 'value')} of {name!r}{more}"
+        archive.gaps.add(text, archive.files[run_id][0].path)

@@ -1,6 +1,7 @@
 """Runs as text: the headings and cells of their table, one run's details, and what differs."""
 
-from collections.abc import Callable, Collection, Sequence
+import difflib
+from collections.abc import Callable, Collection, Iterable, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ from plotcast.analysis.runs.formulas import Formula
 from plotcast.analysis.runs.measures import Measure
 from plotcast.analysis.runs.queries import RunGroup, is_metric
 from plotcast.analysis.runs.run import ABSENT, Field, Run, Setting, Value, is_number
-from plotcast.store.configs import flattened, to_text
+from plotcast.store.configs import flattened, shortened, to_text
 from plotcast.store.runs import natural_order
 
 _DIGITS, _DEVIATION_DIGITS, _MEAN_DIGITS = 4, 2, 6
@@ -29,6 +30,15 @@ class Difference(NamedTuple):
     key: str
     texts: list[str | None]
     """The value of each run, or None for a run that lacks the key."""
+
+
+def nearest(word: str, known: Iterable[str], cutoff: float = 0.0) -> str | None:
+    """Returns the known word that was most likely meant, if any is as similar as `cutoff`."""
+    by_lower, word = {candidate.lower(): candidate for candidate in known}, word.lower()
+    # `lr` is nearer to `optimizer.lr` than their letters say.
+    ends = [candidate for candidate in by_lower if candidate.endswith((f".{word}", f"/{word}"))]
+    close = ends or difflib.get_close_matches(word[:200], by_lower, 1, cutoff)
+    return by_lower[close[0]] if close else None
 
 
 def full_heading(column: Value) -> str:
@@ -73,6 +83,21 @@ def group_text(group: RunGroup, column: Value, notation: Notation) -> str:
     if column in group.keys:
         return cell_text(column, group.keys[column], notation)
     return spread_text(group, column, notation) if is_metric(column) else ""
+
+
+def group_labels(groups: Sequence[RunGroup]) -> list[str]:
+    """Returns the shortest labels that all differ, since groups of one label are drawn as one."""
+    for text_of in (shortened, to_text, repr):
+        labels = [
+            " ".join(
+                f"no {heading_of(key)}" if v is ABSENT else f"{heading_of(key)}={text_of(v)}"
+                for key, v in group.keys.items()
+            )
+            for group in groups
+        ]
+        if len(set(labels)) == len(labels):
+            break
+    return labels
 
 
 def outcomes_text(group: RunGroup) -> str:
