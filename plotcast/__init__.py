@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from plotcast.publisher.publisher import Publisher
     from plotcast.reading.board import Board
     from plotcast.reading.recording import Recording, load
-    from plotcast.reading.runs import runs
     from plotcast.transport.network import Multicast
+    from plotcast.viewer.runs import runs
     from plotcast.viewer.subscriber import Subscriber
 
 __all__ = [
@@ -46,7 +46,7 @@ _MODULES = {
     "RejectedError": "errors",
     "Subscriber": "viewer.subscriber",
     "load": "reading.recording",
-    "runs": "reading.runs",
+    "runs": "viewer.runs",
     "show": "notebook",
 }
 

@@ -14,6 +14,7 @@ from plotcast.cli.commands.export import export
 from plotcast.cli.commands.keygen import keygen
 from plotcast.cli.commands.logs import logs
 from plotcast.cli.commands.ls import ls
+from plotcast.cli.commands.plot import plot
 from plotcast.cli.commands.relay import relay
 from plotcast.cli.commands.run import run
 from plotcast.cli.commands.runs import runs
@@ -34,7 +35,7 @@ gc.freeze()
     cls=CommandGroup,
     commands=[
         *(check, compact, delete, demo, doctor, edit, export),
-        *(keygen, logs, ls, relay, run, runs, status, stop, view, wait, why),
+        *(keygen, logs, ls, plot, relay, run, runs, status, stop, view, wait, why),
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
