@@ -40,7 +40,7 @@ class WatchedProcess:
     def __init__(self, folder: str) -> None:
         self.folder: str | None = folder
         self.facts: dict[str, Fact] = {}
-        self.carried, self.is_rank = 0, False
+        self.carried, self.is_rank, self.turn = 0, False, (0, False)
         self.heard_at = self.alone_since = self.listened_at = time.time()
         self.gone_at: float | None = None
         self.status: int | None = None

@@ -1,13 +1,12 @@
 """Puts together what a run's workers have printed."""
 
 import heapq
-import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from plotcast.plots import Text
-from plotcast.store.liveness import Presence
-from plotcast.store.output import Line, Printed, unpacked
+from plotcast.analysis.carriers import Carrier, carriers_of
+from plotcast.plots.series import OUTPUT_NAME
+from plotcast.store.output import Line, Printed
 from plotcast.store.runs import Runs, natural_order
 from plotcast.store.traces import TraceCatalog
 from plotcast.support import notices
@@ -24,13 +23,6 @@ class OutputLine(NamedTuple):
     """It may yet change or go, as a progress bar does."""
     is_note: bool = False
     """It was not printed, but says how much has been left out."""
-
-
-class _Source(NamedTuple):
-    presence: Presence
-    worker: str
-    since: float = -math.inf
-    until: float = math.inf
 
 
 class _Stretch(NamedTuple):
@@ -67,7 +59,7 @@ class Passage(NamedTuple):
                     text = "\t".join(map(notices.printable, text.split("\t")))
                 lines[line.position] = OutputLine(key, line.time, stretch.worker, text, **marks)
 
-        opened = [(s, printed) for s in self.stretches if (printed := unpacked(s.packed))]
+        opened = [(s, printed) for s in self.stretches if (printed := Printed.unpacked(s.packed))]
         for stretch, printed in opened:
             for line in printed.lines:
                 add(stretch, line)
@@ -88,7 +80,7 @@ class Printer(NamedTuple):
     """One process's output, for a reader that goes through it a passage at a time."""
 
     catalog: TraceCatalog
-    sources: list[_Source]
+    sources: list[Carrier]
 
     def revision(self) -> object:
         """Returns a value that changes whenever the passages may have, and is cheap to get."""
@@ -102,7 +94,7 @@ class Printer(NamedTuple):
 
 def printing_workers(registry: Runs, run_id: str) -> list[str]:
     """Returns the names under which a run may have output: its workers', and its helpers'."""
-    return sorted({source.worker for source in _sources(registry, run_id)}, key=natural_order)
+    return sorted({source.worker for source in carriers_of(registry, run_id)}, key=natural_order)
 
 
 def output_of(
@@ -113,7 +105,7 @@ def output_of(
     If the catalog holds only some runs of a `registry`, that says whose lines are whose.
     """
     registry = registry or catalog.runs
-    sources = [s for s in _sources(registry, run_id) if worker in (None, s.worker)]
+    sources = [s for s in carriers_of(registry, run_id) if worker in (None, s.worker)]
     if not sources and worker is not None:
         known = notices.listed(printing_workers(registry, run_id), 8)
         raise KeyError(f"run {registry.label(run_id)} has no worker {worker!r}; it has {known}")
@@ -123,52 +115,37 @@ def output_of(
 
 def has_output(catalog: TraceCatalog, run_id: str) -> bool:
     """Returns whether anything has come from the logs of a run's processes. It unpacks nothing."""
-    presences = (source.presence for source in _sources(catalog.runs, run_id))
+    presences = (source.presence for source in carriers_of(catalog.runs, run_id))
     return any(
-        p.about.printed or p.about.printed_last or catalog.output_count(p.identity.id)
+        p.about.printed or p.about.printed_last or catalog.packed_count(p.identity.id, OUTPUT_NAME)
         for p in presences
     )
 
 
 def printers_of(catalog: TraceCatalog, run_id: str, worker: str | None) -> dict[object, Printer]:
     """Returns the processes whose lines `output_of` would give, each under a key that stays."""
-    processes: dict[object, list[_Source]] = {}
-    for source in _sources(catalog.runs, run_id):
+    processes: dict[object, list[Carrier]] = {}
+    for source in carriers_of(catalog.runs, run_id):
         if worker in (None, source.worker):
             processes.setdefault(source.presence.identity.process, []).append(source)
     return {key: Printer(catalog, sources) for key, sources in processes.items()}
 
 
-def _sources(registry: Runs, run_id: str) -> list[_Source]:
-    publishers = (p for p in registry.members(run_id) if not p.identity.stands_in)
-    found = [
-        _Source(p, registry.worker_of(p.identity.id)[1])
-        for p in publishers
-        if not p.identity.parent
-    ]
-    for stand_in, visit in registry.visitors(run_id):
-        is_home = registry.worker_of(stand_in.identity.id)[0] == run_id and visit.kind != "helper"
-        name = registry.worker_of(stand_in.identity.id)[1] if is_home else visit.worker
-        found.append(_Source(stand_in, name, visit.since, visit.until))
-    return found
-
-
-def _revision(catalog: TraceCatalog, source: _Source) -> object:
+def _revision(catalog: TraceCatalog, source: Carrier) -> object:
     presence, about = source.presence, source.presence.about
-    count = catalog.output_count(presence.identity.id)
+    count = catalog.packed_count(presence.identity.id, OUTPUT_NAME)
     return source[1:], count, about.printed, about.printed_last, presence.ended
 
 
 def _logs(
-    catalog: TraceCatalog, sources: Iterable[_Source], known: Mapping[bytes, _Stretch]
+    catalog: TraceCatalog, sources: Iterable[Carrier], known: Mapping[bytes, _Stretch]
 ) -> list[list[_Stretch]]:
     """Returns the stretches of each log in order. Those that are `known` are not unpacked."""
     logs: dict[str, list[_Stretch]] = {}
-    for presence, worker, since, until in sources:
-        plots, about = catalog.output(presence.identity.id), presence.about
-        values = [plot.utf8.tobytes() for plot in plots if isinstance(plot, Text)]
+    for presence, worker, since, until, _ in sources:
+        values, about = catalog.packed(presence.identity.id, OUTPUT_NAME), presence.about
         for packed in filter(None, (*values, about.printed, about.printed_last)):
-            if found := known.get(packed) or unpacked(packed):
+            if found := known.get(packed) or Printed.unpacked(packed):
                 span = (found.log, found.origin, found.start, found.end)
                 logs.setdefault(found.log, []).append(
                     _Stretch(packed, *span, worker, since, until, is_live=not presence.ended)

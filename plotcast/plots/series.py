@@ -15,8 +15,8 @@ POINT_BYTES = POINT.itemsize
 POINT_STRUCT = struct.Struct("<qdd")
 Points = NDArray[np.void]
 
-SYSTEM_PREFIX = "\0system/"  # of the tracks that the job did not log: system metrics and output
-OUTPUT_NAME = SYSTEM_PREFIX + "output"
+SYSTEM_PREFIX = "\0system/"  # of the tracks that the job did not log: system metrics, and these
+OUTPUT_NAME, SAMPLES_NAME = PACKED_NAMES = (SYSTEM_PREFIX + "output", SYSTEM_PREFIX + "samples")
 MOST_SYSTEM_METRICS = 128
 
 

@@ -10,13 +10,15 @@ import msgspec
 from plotcast.errors import RecordingError
 from plotcast.importers.importer import origin_of
 from plotcast.limits import Limits, resolve_limits
+from plotcast.plots.series import OUTPUT_NAME, SAMPLES_NAME
 from plotcast.recordings.read.finding import PathLike, introduce
 from plotcast.recordings.read.gaps import Gaps
 from plotcast.recordings.read.overview import Overview, with_guessed_runs
 from plotcast.recordings.recovery import recover_journals, with_journals
-from plotcast.sources.loader import Loader, Wanted, only_output
+from plotcast.sources.loader import Loader, Tracks, Wanted
 from plotcast.sources.overviews import runs_of, with_edits, with_membership, with_silence
 from plotcast.sources.shortfalls import Shortfall, shortfalls
+from plotcast.store.samples import MOST_STEP_SERIES
 from plotcast.store.summaries import Summaries
 from plotcast.store.traces import TraceCatalog
 from plotcast.support import environment, notices
@@ -130,7 +132,15 @@ class Archive:
     def output(self, runs: Collection[str]) -> TraceCatalog:
         """Returns a catalog that has the output of those runs, for `output_of`."""
         catalog, files = TraceCatalog(), self._files_of(runs, with_past_visitors=True)
-        catalog.absorb(*self._loader.read(files, only_output))
+        catalog.absorb(*self._loader.read(files, Tracks({OUTPUT_NAME})))
+        return catalog
+
+    def samples(self, runs: Collection[str], *, notes_gaps: bool = True) -> TraceCatalog:
+        """Returns a catalog that has the samples of those runs and their steps, for a Timeline."""
+        catalog, files = TraceCatalog(), self._files_of(runs, with_past_visitors=True)
+        loader = self._loader if notes_gaps else self._loader.copy()
+        scalars = (n for f in files for n in loader.longest_scalars(f, MOST_STEP_SERIES))
+        catalog.absorb(*loader.read(files, Tracks({SAMPLES_NAME, *scalars})))
         return catalog
 
     def pour(self, catalog: TraceCatalog, wanted: Wanted) -> None:

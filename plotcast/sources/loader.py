@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import heapq
 import math
 import os
 from collections import Counter
@@ -12,7 +13,7 @@ import msgspec
 from plotcast.errors import MessageError, RecordingError
 from plotcast.limits import MIB, Limits
 from plotcast.plots import Custom, Scalar
-from plotcast.plots.series import OUTPUT_NAME, POINT_BYTES, is_system
+from plotcast.plots.series import PACKED_NAMES, POINT_BYTES, is_system
 from plotcast.plots.style import STYLES_NAME
 from plotcast.recordings.read.gaps import Gaps
 from plotcast.recordings.read.lookup import Lookup
@@ -40,8 +41,11 @@ _GROUP_BYTES = 64 * MIB
 _MOST_RESERVED_BYTES = 2**34
 
 
-def only_output(name: str) -> bool:
-    return name == OUTPUT_NAME
+class Tracks(frozenset[str]):
+    """Wants just these names. Nothing else gets a track of output or samples by asking for it."""
+
+    def __call__(self, name: str) -> bool:
+        return name in self
 
 
 class Loader:
@@ -71,6 +75,13 @@ class Loader:
                 if not is_system(name) and kinds.get(name) != Scalar.kind:
                     kinds[name] = kind
         return kinds
+
+    def longest_scalars(self, file: Overview, count: int) -> list[str]:
+        outlines = self._outlines(file).items()
+        sizes = {
+            n: size for n, (kind, size) in outlines if kind == Scalar.kind and not is_system(n)
+        }
+        return heapq.nlargest(count, sizes, key=sizes.__getitem__)
 
     def read(
         self,
@@ -169,8 +180,8 @@ class Loader:
         def selects(name: str) -> bool:
             if name == STYLES_NAME:
                 return self.takes_styles
-            if name == OUTPUT_NAME:  # It may be large, and few questions need it.
-                return wanted is only_output or (wanted is None and on_demand)
+            if name in PACKED_NAMES:  # They may be large, and few questions need them.
+                return name in wanted if isinstance(wanted, Tracks) else not wanted and on_demand
             return wanted is None or (wanted(name) and not is_system(name))
 
         store = store_for_files(limits)

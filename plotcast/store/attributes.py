@@ -34,7 +34,9 @@ MEMBERSHIP, STOPPED = "membership", "stopped"
 # By convention a program exits with 128 + n after it has handled signal n, here SIGINT or SIGTERM.
 _STOPPED_STATUSES = (130, 143)
 # These attributes change without the job logging anything, so they do not end a `poll`'s wait.
-SAMPLED = frozenset({"activity", "profile", "memory", "silence", "printed", "last_words", *PACKS})
+SAMPLED = frozenset(
+    {"activity", "profile", "memory", "silence", "printed", "last_words", "samples", *PACKS}
+)
 
 
 class Attribute(msgspec.Struct, frozen=True, array_like=True):
@@ -163,6 +165,8 @@ class About(msgspec.Struct, frozen=True, kw_only=True):
     printed_last: bytes | None = None
     """The same for the end of the log that its journal had after a kill."""
     last_words: LastWords | None = None
+    samples: bytes | None = None
+    """The newest samples of its stacks, as a packed Piece."""
     code: dict[str, bytes] = {}
     """Its packs of code, each from the attribute of that key."""
     signal: int = 0

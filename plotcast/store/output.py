@@ -5,12 +5,12 @@ track. The newest is an attribute, which each revision replaces, so that a progr
 once and not for every state that it had.
 """
 
-import zlib
 from typing import Annotated
 
 import msgspec
 
 from plotcast.limits import KIB, MIB
+from plotcast.store.packing import Packed
 from plotcast.store.tally import Count
 
 START_BYTES, END_BYTES = 4 * MIB, 128 * KIB
@@ -18,7 +18,6 @@ START_BYTES, END_BYTES = 4 * MIB, 128 * KIB
 LINE_BYTES = 16
 """A line counts this much more than its text, so that empty ones are not free."""
 LONGEST_LINE = 10_000
-_LARGEST = 8 * MIB
 
 
 class Line(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -28,7 +27,7 @@ class Line(msgspec.Struct, frozen=True, array_like=True, gc=False):
     text: Annotated[str, msgspec.Meta(max_length=2 * LONGEST_LINE)]
 
 
-class Printed(msgspec.Struct, frozen=True, omit_defaults=True):
+class Printed(Packed, frozen=True):
     """The lines between two offsets of a log."""
 
     log: str
@@ -36,17 +35,6 @@ class Printed(msgspec.Struct, frozen=True, omit_defaults=True):
     """Where its sender was to begin. Whatever is missing from there on has been left out."""
     start: Count
     end: Count
-    lines: list[Line] = []
-    open_lines: list[Line] = []
+    lines: list[Line] = msgspec.field(default_factory=list)
+    open_lines: list[Line] = msgspec.field(default_factory=list)
     """The lines that could still change at `end`, such as a progress bar."""
-
-    def packed(self) -> bytes:
-        return zlib.compress(msgspec.msgpack.encode(self), 1)
-
-
-def unpacked(data: bytes) -> Printed | None:
-    """Returns None if the bytes are not valid. Their stretch then counts as left out."""
-    try:
-        return msgspec.msgpack.decode(zlib.decompressobj().decompress(data, _LARGEST), type=Printed)
-    except (zlib.error, msgspec.DecodeError, UnicodeError):
-        return None

@@ -12,15 +12,15 @@ import itertools
 import math
 import time
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 
 from plotcast.limits import MIB, Limits
-from plotcast.plots import Plot, Scalar, Series, StyleRule
-from plotcast.plots.series import OUTPUT_NAME, POINT_BYTES, Columns, Points, columns_of, is_system
+from plotcast.plots import Scalar, Series, StyleRule, Text
+from plotcast.plots.series import PACKED_NAMES, POINT_BYTES, Columns, Points, columns_of, is_system
 from plotcast.plots.style import STYLES_NAME, Style
 from plotcast.store.liveness import Presence
 from plotcast.store.plot_source import HeldPlots, PlotSource, nothing_of
@@ -124,7 +124,7 @@ class TraceCatalog:
         for key, snapshot in snapshots.items():
             publisher, name = key
             if is_system(name):
-                if snapshot.kind == Scalar.kind or name == OUTPUT_NAME:
+                if snapshot.kind == Scalar.kind or name in PACKED_NAMES:
                     self._hold(key, snapshot)
                     self._note_sample(name)
             elif snapshot.kind == StyleRule.kind:
@@ -207,14 +207,20 @@ class TraceCatalog:
         source = self._source(first)
         return source.summaries if source and not later else None
 
-    def output(self, publisher: str) -> Sequence[Plot]:
-        """Returns the values of a publisher's track of output; see store/output.py."""
+    def packed(self, publisher: str, name: str) -> list[bytes]:
+        """Returns the values of a publisher's track of output or of samples."""
         source = self._source(publisher)
-        return source.read(OUTPUT_NAME).plots if source and OUTPUT_NAME in source.names() else ()
+        plots = source.read(name).plots if source and name in source.names() else ()
+        return [plot.utf8.tobytes() for plot in plots if isinstance(plot, Text)]
 
-    def output_count(self, publisher: str) -> int:
+    def packed_count(self, publisher: str, name: str) -> int:
         source = self._source(publisher)
-        return source.outline(OUTPUT_NAME)[1] if source and OUTPUT_NAME in source.names() else 0
+        return source.outline(name)[1] if source and name in source.names() else 0
+
+    def names_of(self, publisher: str) -> Collection[str]:
+        """Returns the names of a publisher's tracks, without reading any."""
+        source = self._source(publisher)
+        return source.names() if source else ()
 
     def _source(self, publisher: str) -> PlotSource | None:
         """A closed recording comes first, since it also has all that arrived by other ways."""
@@ -282,7 +288,7 @@ class TraceCatalog:
             self.kinds[name, kind] = None
 
     def _note_sample(self, name: str) -> None:
-        if name != OUTPUT_NAME:
+        if name not in PACKED_NAMES:
             self.system_revisions[name] = self.system_revisions.get(name, 0) + 1
 
     def _attach_files(self, presences: Mapping[str, Presence]) -> dict[str, Snapshot]:

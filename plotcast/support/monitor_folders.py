@@ -4,6 +4,7 @@
     secrets      the values to mask in that, a line of JSON each, for readers that lack them
     rank         its pid, its real stderr and its rank, for the processes that it starts
     child-PID    where one of its children is stuck
+    samples      the samples of its children's stacks that it has yet to count
 
 A record of `output` is a NUL, a letter for the stream, the time as 19 digits of nanoseconds, and
 the text. The stream is `o` or `e`, or `n` for what went to stderr by its descriptor. If the process
@@ -20,7 +21,7 @@ import os
 from plotcast.support import locks
 from plotcast.support.paths import shm_directory
 
-OUTPUT, SECRETS, RANK, CHILD = "output", "secrets", "rank", "child-"
+OUTPUT, SECRETS, RANK, CHILD, SAMPLES = "output", "secrets", "rank", "child-", "samples"
 _SUFFIX = ".monitor"
 
 

@@ -25,8 +25,8 @@ _NOT_WRITTEN_BY_USERS = (
     *("<eval_with_key>", "<torch", f"{os.sep}lib{os.sep}python3."),
 )
 # These are wrappers of ours around what the job calls, which are no part of its stack.
-_HOOKS = (exit_calls.__file__, os.path.join(_PLOTCAST, "publisher", "monitor", ""))
-_WRAPPERS = ("wrapper", "inner", "decorate_context", "_wrapped_call_impl")
+HOOKS = (exit_calls.__file__, os.path.join(_PLOTCAST, "publisher", "monitor", ""))
+WRAPPERS = ("wrapper", "inner", "decorate_context", "_wrapped_call_impl")
 _Found = TypeVar("_Found")
 
 _first_thread = _thread.get_ident()
@@ -120,14 +120,14 @@ def place_in(lines: Sequence[tuple[str, str, int | None]]) -> RawPlace:
     frames = [
         (encodable(function[:200]), encodable(file), line)
         for function, file, line in lines
-        if not file.startswith(_HOOKS)
+        if not file.startswith(HOOKS)
     ]
     if not frames:
         return {}
     own = [depth for depth, frame in enumerate(frames) if not is_library(frame[1])]
     depth = own[-1] if own else len(frames) - 1
     function, file, line = frames[depth]
-    called = next((inner for inner in frames[depth + 1 :] if inner[0] not in _WRAPPERS), None)
+    called = next((inner for inner in frames[depth + 1 :] if inner[0] not in WRAPPERS), None)
     return RawPlace(
         function=function,
         file=file[-_LONGEST_PATH:],

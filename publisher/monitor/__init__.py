@@ -5,9 +5,10 @@ what was printed, and how the process ended. Readers draw the conclusions.
 
     boot/sitecustomize.py   decides, under `plotcast run`, whether a new Python is watched
     process.py              the Monitor: its facts, its thread, and who carries the facts away
-    sampler.py              samples the stacks, for stillness.py and shares.py
+    sampler.py              samples the stacks, for stillness.py, shares.py and profiling.py
+    punctual.py             wakes it on time, so that the samples are fair
     collectives.py          reads PyTorch's numbers, and kernel.py the kernel's
-    children.py             has a loader's workers say where they are stuck
+    children.py             samples a loader's workers
     capture.py, native.py   keep what Python prints, and what native code writes to stderr
     exits.py                reads how the process ends
 

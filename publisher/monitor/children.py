@@ -1,13 +1,15 @@
 """Follows the children that multiprocessing starts for a watched process, such as a loader's.
 
 When a loader's worker deadlocks, its parent's stack shows only the `for` line of the loop. So each
-such child gets a thread that looks at it once a second, and writes where it is into the parent's
-folder while it stands still in the user's code. What a child prints goes into the parent's log.
+such child gets a thread that samples it. The samples go into the parent's profile, and while the
+child stands still in the user's code, its place is in the parent's folder. What a child prints goes
+into the parent's log.
 
 A child may turn out to be a rank, since `torch.multiprocessing.spawn` starts those in the same way.
 Under `plotcast run` it then gets a monitor of its own.
 """
 
+import _thread
 import contextlib
 import marshal
 import os
@@ -19,24 +21,30 @@ from typing import Any
 from plotcast.publisher import launchers
 from plotcast.publisher.monitor import kernel
 from plotcast.publisher.monitor.capture import Hook
-from plotcast.publisher.monitor.samples import sample_of
+from plotcast.publisher.monitor.profiling import CHILD_TICKS, send_to_parent
+from plotcast.publisher.monitor.punctual import acquire_within
+from plotcast.publisher.monitor.samples import Sample, sample_of, waiting
+from plotcast.publisher.monitor.shares import TICK_SECONDS
 from plotcast.publisher.monitor.stillness import StuckHelper, wait_of
 from plotcast.support import locks
 from plotcast.support.monitor_folders import CHILD
 from plotcast.support.stacks import frame_running, main_thread_frame
 
 _RUN = ("multiprocessing.process", "run")
-_EARLY_REST_SECONDS, _REST_SECONDS = 0.1, 1.0
+_EARLY_REST_SECONDS, _STILL_SECONDS = 0.1, 1.0
+_SLOT_SECONDS = CHILD_TICKS * TICK_SECONDS
+_IDLE_SLOTS = 25
 
 
 class Child:
     """This process as a child of the one that has `folder`."""
 
     def __init__(self, folder: str, become_rank: Callable[[], None] | None) -> None:
-        self._path = os.path.join(folder, f"{CHILD}{os.getpid()}")
+        self._folder, self._path = folder, os.path.join(folder, f"{CHILD}{os.getpid()}")
         self._become_rank = become_rank
         self._is_member = launchers.is_in_process_group()  # A loader's worker inherits that.
         self._hooks: list[Hook] = []
+        self._idle_slots = 0
         self.is_over = False
 
     def look_before_printing(self) -> None:
@@ -66,19 +74,38 @@ class Child:
 
     def follow(self, is_parent_watched: Callable[[], bool]) -> None:
         """Runs on a thread of its own, until there is no reason to."""
-        thread, rest = kernel.main(), _EARLY_REST_SECONDS
-        last, cpu, written = None, 0.0, None
+        thread, never, lateness = kernel.main(), _thread.allocate_lock(), kernel.Lateness()
+        never.acquire()
+        began = looked_at = time.monotonic()
+        slot, last, cpu, written = 0, None, 0.0, None
         while not self.is_over and is_parent_watched():
-            time.sleep(rest)
+            # There is one sample in each slot of time, at a moment that does not follow the job.
+            due = began + (slot + hash((began, slot)) % 997 / 997) * _SLOT_SECONDS
+            if self._hooks and due - time.monotonic() > _EARLY_REST_SECONDS:
+                time.sleep(_EARLY_REST_SECONDS)
+                self.look_if_rank()
+                continue
+            acquire_within(never, due - time.monotonic())
+            sample, now = sample_of(main_thread_frame()), time.monotonic()
             self.look_if_rank()
-            sample, earlier, cpu = sample_of(main_thread_frame()), cpu, thread.cpu or 0.0
-            is_still = sample.own and sample is last and cpu - earlier < rest / 10
-            report = (sample.place, wait_of(thread)) if is_still and not self.is_over else None
-            if report != written:
-                self._write(report)
-            last, written = sample, report
-            rest = _EARLY_REST_SECONDS if self._hooks else _REST_SECONDS
+            earlier, slot = slot, max(slot, int((now - began) / _SLOT_SECONDS)) + 1
+            self._count(sample, 1 if lateness.was_stopped(now - due) else slot - earlier)
+            if now - looked_at >= _STILL_SECONDS:
+                used, cpu = cpu, thread.cpu or 0.0
+                is_still = sample.own and sample is last and cpu - used < (now - looked_at) / 10
+                report = (sample.place, wait_of(thread)) if is_still and not self.is_over else None
+                if report != written:
+                    self._write(report)
+                last, written, looked_at = sample, report, now
         self._write(None)
+
+    def _count(self, sample: Sample, slots: int) -> None:
+        """A child that has long had nothing to do, as in a validation's loader, does not count."""
+        self._idle_slots = self._idle_slots + 1 if sample.has_no_task else 0
+        is_rank = launchers.is_in_process_group() and not self._is_member
+        if self._idle_slots <= _IDLE_SLOTS and not (self.is_over or is_rank):
+            path = waiting("", "work") if sample.has_no_task else sample.path
+            send_to_parent(self._folder, path, slots * CHILD_TICKS)
 
     def _is_joining(self) -> bool:
         joining = ("torch.distributed.distributed_c10d", "init_process_group")

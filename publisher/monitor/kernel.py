@@ -119,6 +119,19 @@ def bytes_moved() -> int:
     return sum(map(int, read_proc("self/io").split()[1:4:2]))
 
 
+class Lateness:
+    """Tells why the calling thread is late: the job held the GIL, or the process did not run."""
+
+    def __init__(self) -> None:
+        self._wakeups = 0
+
+    def was_stopped(self, seconds_late: float) -> bool:
+        """Ask after each sleep. A thread that waits for the GIL wakes 200 times a second."""
+        who = getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)
+        earlier, self._wakeups = self._wakeups, resource.getrusage(who).ru_nvcsw
+        return seconds_late > 1 and self._wakeups - earlier < 40 * seconds_late
+
+
 def is_handled(signal: int) -> bool:
     """Whether something has a handler for the signal. Python knows only of its own."""
     mask = read_proc("self/status").partition(b"SigCgt:")[2].split()[:1]

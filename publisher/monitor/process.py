@@ -26,6 +26,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from plotcast.publisher import launchers
 from plotcast.publisher.monitor import exits, kernel
 from plotcast.publisher.monitor.capture import Log
+from plotcast.publisher.monitor.punctual import acquire_within
 from plotcast.support import environment, exit_calls, monitor_folders
 from plotcast.support.ids import new_id, process_id
 from plotcast.support.importing import import_late
@@ -76,6 +77,8 @@ class Monitor:
         """It is None while the monitor does not run."""
         self.carried = 0
         """The offset in the log up to which closed Publishers have taken it."""
+        self.turn = (0, False)
+        """How often Publishers have come or gone, and whether one is open."""
         self.hang_after: float | None = None
         self.ranks, self.is_rank = 0, False
         self.logging_threads: dict[int, kernel.Thread] = {}
@@ -145,7 +148,7 @@ class Monitor:
         """Brings the facts and the log up to date, for a Publisher that closes."""
         _log().keep_held()
         self._read_modules(_LAST_LOOK_SECONDS)
-        if self.is_rank and self._thread:
+        if self._thread:
             self._thread.conclude()
 
     @property
@@ -287,6 +290,7 @@ class Monitor:
             _log().tap()
         else:
             _log().untap()
+        self.turn = (self.turn[0] + 1, bool(self._carriers))
         state = {"are_open": bool(self._carriers), "carried": self.carried}
         self.report("publishers", state | {"has_published": self._has_published} | self._wants)
         if self._link:
@@ -441,7 +445,7 @@ class _Thread:
     def _run(self) -> None:
         monitor, rest, beat_at = self._monitor, _FIRST_REST_SECONDS, 0.0
         has_failed = False
-        while not self._running.acquire(timeout=max(0.0, rest)):
+        while not self._rest(max(0.0, rest)):
             with self._sampling:
                 if not self._running.locked():
                     return
@@ -462,6 +466,12 @@ class _Thread:
                 if monitor._thread is self:
                     monitor.tend(is_beat=is_beat)
             rest -= time.monotonic() - began
+
+    def _rest(self, seconds: float) -> bool:
+        """Returns True if the thread is to end."""
+        if self._sampler:
+            return acquire_within(self._running, seconds)
+        return self._running.acquire(timeout=seconds)
 
     def _sample(self) -> float:
         if self._sampler is None:  # It is imported here, so that it adds nothing to a job's start.

@@ -9,7 +9,8 @@ from typing import Any, Protocol
 from plotcast.publisher.monitor import collectives, kernel
 from plotcast.publisher.monitor.exits import raw_ending
 from plotcast.publisher.monitor.kernel import Thread
-from plotcast.publisher.monitor.samples import Sample, sample_of
+from plotcast.publisher.monitor.profiling import StackCounter
+from plotcast.publisher.monitor.samples import Sample, sample_of, uses_accelerator, waiting
 from plotcast.publisher.monitor.shares import TICK_SECONDS, ShareCounter
 from plotcast.publisher.monitor.stillness import SHORTEST_PAUSE_SECONDS, Stillness, StuckHelper
 from plotcast.support.stacks import RawPlace, error_of, frame_of, place_of
@@ -28,6 +29,8 @@ _FRESH_ERROR_SECONDS = 3.0
 class Watched(Protocol):
     """What the sampler needs of the Monitor."""
 
+    folder: str | None
+    turn: tuple[int, bool]
     hang_after: float | None
     ranks: int
     is_rank: bool
@@ -46,7 +49,9 @@ class Sampler:
         self._shares, self._numbers = ShareCounter(), _Numbers()
         self._began = self._now = time.monotonic()
         self._cpu, self._usual_cost = time.thread_time(), 0.0
-        self._tick, self._tick_at = 0, 0.0
+        self._tick, self._tick_at, self._stride = 0, 0.0, 1
+        self._stacks = StackCounter(str(watched.folder), tick := int(time.time() / TICK_SECONDS))
+        self._counted, self._lateness = tick, kernel.Lateness()
         self._activity_at, self._profile_turn = -math.inf, 0
         self._progress, self._thread_cpu = watched.progress(), None
         self._has_ever_logged = self._was_waiting = self._main_hands_over = False
@@ -63,8 +68,8 @@ class Sampler:
         """
         stride = 1 if self._watched.is_rank else _STRIDE_ALONE
         while stride < _LONGEST_STRIDE and self._usual_cost > _CORE_SHARE * stride * TICK_SECONDS:
-            stride *= 2
-        now = time.time()
+            stride += stride if self._watched.is_rank else 1  # Ranks must share their moments.
+        now, self._stride = time.time(), stride
         self._tick = (int(now / TICK_SECONDS) // stride + 1) * stride
         self._tick_at = (self._tick + hash((self._tick, 1)) % 997 / 1200) * TICK_SECONDS
         return self._tick_at - now
@@ -73,6 +78,9 @@ class Sampler:
         watched, stillness, before = self._watched, self._stillness, self._now
         self._now = now = time.monotonic()
         thread, sample = self._training_thread()
+        tick = int(time.time() / TICK_SECONDS)
+        # In `backward`, only the kernel can tell whether a rank computes or waits.
+        is_blocked = watched.is_rank and sample.is_in_backward and thread.is_asleep
         self.is_in_debugger = sample.is_in_debugger
         has_logged = self._has_logged(thread)
         has_started = watched.is_rank and self._numbers.advance(sample, now)
@@ -97,13 +105,15 @@ class Sampler:
         if is_news or not stillness.is_told:
             watched.report("activity", self._activity(thread), is_sent=is_news)
         if watched.is_rank:
-            self._count_share(sample, thread, has_logged, has_started)
+            self._count_share(sample, is_blocked, has_logged, has_started)
+        self._count_stack(sample, is_blocked, tick)
         # The cost is smoothed, so that one dear sample, as of new code, leaves no long gap.
         earlier, self._cpu = self._cpu, time.thread_time()
         cost = min(self._cpu - earlier, _DEAREST_SAMPLE_SECONDS)
         self._usual_cost += (cost - self._usual_cost) / 16
 
     def conclude(self) -> None:
+        self._watched.report("samples", self._stacks.pieces())
         if self._watched.is_rank:
             self._watched.report("profile", self._shares.profile())
 
@@ -134,14 +144,37 @@ class Sampler:
         self._has_ever_logged |= has_logged
         return has_logged
 
+    def _count_stack(self, sample: Sample, is_blocked: bool, tick: int) -> None:
+        """Counts the sample for all ticks since the last one, unless the process was stopped."""
+        start, end = self._counted, (tick // self._stride + 1) * self._stride
+        if (
+            self._lateness.was_stopped((tick - start) * TICK_SECONDS)
+            or start > end + _LONGEST_STRIDE
+        ):
+            start = tick
+        self._counted = max(start, end)
+        if start >= end or sample.is_idle or not sample.path:
+            return
+        path, status = sample.path, self._numbers.status
+        # With an accelerator, `backward` always sleeps, since another thread does its work.
+        is_reducing = is_blocked and status and status.is_pending is not False
+        if sample.waits_for_device:
+            path = waiting(path, "device")
+        elif self._watched.is_rank and (
+            sample.is_in_collective or (is_reducing and not uses_accelerator())
+        ):
+            path = waiting(path, "ranks")
+        elif sample.takes_from_queue:
+            path = waiting(path, "data")
+        if self._stacks.add(path, start, end, self._watched.turn):
+            self._watched.report("samples", self._stacks.pieces())
+
     def _count_share(
-        self, sample: Sample, thread: Thread, has_logged: bool, has_started: bool
+        self, sample: Sample, is_blocked: bool, has_logged: bool, has_started: bool
     ) -> None:
         status = self._numbers.status
         is_waiting = (
-            sample.is_in_collective
-            or (sample.is_in_backward and thread.is_asleep)  # Only the kernel can tell which it is.
-            or (sample.reads_device and status is not None)
+            sample.is_in_collective or is_blocked or (sample.reads_device and status is not None)
         )
         if status and status.is_pending is not None:
             has_stepped = has_started

@@ -2,12 +2,13 @@
 
 import dis
 import functools
+import itertools
 import re
 import sys
 from types import CodeType, FrameType
 from typing import Literal, NamedTuple
 
-from plotcast.support.stacks import RawPlace, is_library, place_of
+from plotcast.support.stacks import HOOKS, WRAPPERS, RawPlace, encodable, is_library, place_of
 
 Loop = Literal["for", "while", "spin"]
 _Call = Literal["mpi", "device", "input"]
@@ -47,6 +48,12 @@ _PROCESS_FILES = (
     *("/multiprocessing/spawn.py", "/concurrent/futures/", "/joblib/"),
 )
 _QUEUE_FILES = ("/threading.py", "/multiprocessing/")
+_SLEEPING_FILES = (*_QUEUE_FILES, "/selectors.py")
+_QUEUES = ("/queue.py", "/multiprocessing/queues.py")
+# A copy to the device waits too, for all that was launched before it.
+_DEVICE_METHODS = frozenset(("item", "tolist", "cpu", "numpy", "to", "cuda"))
+_COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
+_MOST_PATH_FRAMES, _MOST_CALLED_FRAMES = 48, 16
 _MOST_CODES, _MOST_SAMPLES = 4096, 256
 
 
@@ -67,6 +74,44 @@ class _Code:
         self.is_childs_start = name == "_bootstrap" and file.endswith("multiprocessing/process.py")
         self.is_long_work = bool(_LONG_WORK.fullmatch(name)) and not file.endswith(_EVERY_STEP)
         self.is_shell = "/ipykernel/" in file or "/IPython/" in file
+        self.takes_from_queue = (
+            (name == "get" and file.endswith(_QUEUES))
+            or (name == "next" and file.endswith("/multiprocessing/pool.py"))
+            or (name == "__next__" and "/tensorflow/python/data/" in file)
+        )
+        self.awaits_device = not self.is_own and (
+            (name == "synchronize" and "/torch/" in file)
+            or (name in ("block_until_ready", "_value") and "/jax/" in file)
+        )
+        is_wrapper = not self.is_own and name in (*WRAPPERS, "_call_impl")
+        self.is_in_path = not (is_wrapper or file.startswith(HOOKS))
+
+    @functools.cached_property
+    def label(self) -> str:
+        """Its function and file, as they stand in a path."""
+        file = self.code.co_filename
+        parts = (self.code.co_name[:200], file if self.is_own else file.split("-packages/")[-1])
+        return "\t".join(re.sub("[\0\t\n]", "?", encodable(part)[-1000:]) for part in parts)
+
+    @functools.cached_property
+    def device_calls(self) -> frozenset[int]:
+        """The offsets of the calls of `float` and of `_DEVICE_METHODS`."""
+        is_wanted = any(name == "float" or name in _DEVICE_METHODS for name in self.code.co_names)
+        steps, found = list(dis.get_instructions(self.code)) if is_wanted else [], set[int]()
+        for first, load in enumerate(steps, 1):
+            is_float = load.opname in ("LOAD_GLOBAL", "LOAD_NAME") and load.argval == "float"
+            if is_float or (_loads_method(load) and load.argval in _DEVICE_METHODS):
+                depth = 0  # Its call is the first that leaves none of its arguments on the stack.
+                for before, step in itertools.pairwise(steps[first - 1 : first + 50]):
+                    depth += dis.stack_effect(step.opcode, step.arg, jump=False)
+                    if depth <= 0 and step.opname.startswith("CALL"):
+                        found |= {
+                            step.offset,
+                            (before if before.opname == "PRECALL" else step).offset,
+                        }
+                    if depth < 0 or step.offset in found:
+                        break
+        return frozenset(found)
 
     @functools.cached_property
     def lines(self) -> dict[int, _Call]:
@@ -76,12 +121,9 @@ class _Code:
         starts, line = dict(dis.findlinestarts(self.code)), 0
         for step in dis.get_instructions(self.code) if is_wanted else ():
             line = starts.get(step.offset) or line
-            # From 3.12 on, the lowest bit of LOAD_ATTR's argument marks a method.
-            is_marked = sys.version_info >= (3, 12) and (step.arg or 0) & 1
-            is_method = step.opname == "LOAD_METHOD" or (step.opname == "LOAD_ATTR" and is_marked)
             if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval == "input":
                 found[line] = "input"
-            elif is_method and step.argval in _METHODS:
+            elif _loads_method(step) and step.argval in _METHODS:
                 found[line] = _METHODS[step.argval]
         return found
 
@@ -96,6 +138,12 @@ class _Code:
                 kind: Loop = "for" if "FOR_ITER" in body[:2] else "while" if calls else "spin"
                 found.append((jump.argval, jump.offset, kind))
         return sorted(found, key=lambda loop: loop[1] - loop[0])
+
+
+def _loads_method(step: dis.Instruction) -> bool:
+    """From 3.12 on, the lowest bit of LOAD_ATTR's argument marks a method."""
+    is_marked = sys.version_info >= (3, 12) and bool((step.arg or 0) & 1)
+    return step.opname == "LOAD_METHOD" or (step.opname == "LOAD_ATTR" and is_marked)
 
 
 class _Frame(NamedTuple):
@@ -145,11 +193,54 @@ class Sample:
         self.own = None if depth is None else self.frames[depth]
         """The innermost frame of the user's own code."""
         self._called = [called.code for called in self.frames[: start if depth is None else depth]]
+        self._start = start
         self._on_line = self.own and self.own.code.lines.get(self.own.line or 0)
 
     @functools.cached_property
     def place(self) -> RawPlace:
         return place_of([(frame.code.code, frame.line) for frame in reversed(self.frames)])
+
+    @functools.cached_property
+    def path(self) -> str:
+        """The stack as the profile counts it: the kind, line, function and file of each frame.
+
+        It begins at the user's outermost line. A library's frames stand for their whole function.
+        """
+        frames = [frame for frame in self.frames[: self._start][::-1] if frame.code.is_in_path]
+        own = [depth for depth, frame in enumerate(frames) if frame.code.is_own] or [0]
+        rows: list[tuple[_Code, int]] = []
+        for depth, (code, line) in enumerate(frames[own[0] :], own[0]):
+            caller = rows[-1][0] if rows else None
+            is_inner = caller and any(inner is code.code for inner in caller.code.co_consts)
+            if caller and is_inner and code.code.co_name in _COMPREHENSIONS:
+                rows[-1] = (caller, (line or 0) if code.is_own else rows[-1][1])
+            elif not code.code.co_filename.startswith("<frozen importlib"):
+                rows.append((code, (line or 0) if code.is_own else code.code.co_firstlineno))
+            elif depth > own[-1] and self.own:  # Each import has stacks of its own, by the hundred.
+                return "\n".join([*_lines_of(rows), "l\t0\timport\t"])
+            if self.own and depth >= own[-1] + _MOST_CALLED_FRAMES:
+                break
+        return "\n".join(_lines_of(rows))
+
+    @functools.cached_property
+    def takes_from_queue(self) -> bool:
+        """Whether it waits for what another thread or process makes, as for a loader's batch."""
+        return any(called.takes_from_queue for called in self._called)
+
+    @functools.cached_property
+    def has_no_task(self) -> bool:
+        """Whether a child waits to be given work, or to be rid of what it has made."""
+        if self.own:
+            return self.takes_from_queue or self._calls_into((*_QUEUES, "/connection.py"))
+        file = self.frames[0].code.code.co_filename if self.frames else ""
+        return not self.path or any(part in file for part in _SLEEPING_FILES)
+
+    @functools.cached_property
+    def waits_for_device(self) -> bool:
+        """Whether it is in a call that returns only when the accelerator has caught up."""
+        if any(called.awaits_device for called in self._called):
+            return True
+        return uses_accelerator() and self._offsets[0] in self.frames[0].code.device_calls
 
     @functools.cached_property
     def is_in_backward(self) -> bool:
@@ -226,3 +317,18 @@ class Sample:
 
     def _calls_into(self, files: tuple[str, ...]) -> bool:
         return any(part in called.code.co_filename for called in self._called for part in files)
+
+
+def uses_accelerator() -> bool:
+    modules = map(sys.modules.get, ("torch.cuda", "torch.xpu"))
+    return any(getattr(module, "_initialized", False) for module in modules)
+
+
+def _lines_of(rows: list[tuple[_Code, int]]) -> list[str]:
+    kept = rows[-_MOST_PATH_FRAMES:]
+    return [f"{'o' if code.is_own else 'l'}\t{line}\t{code.label}" for code, line in kept]
+
+
+def waiting(path: str, cause: str) -> str:
+    """Returns the path with a last frame that says what it waits for."""
+    return f"{path}\nw\t0\t{cause}\t".lstrip("\n")

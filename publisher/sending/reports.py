@@ -9,8 +9,8 @@ import itertools
 import os
 import pickle
 import time
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections import Counter, deque
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 import msgspec
@@ -20,7 +20,7 @@ from plotcast.inputs.secrets import known_count, known_secrets, masked_text
 from plotcast.journal.directory import Journal
 from plotcast.journal.output import last_words, read_secrets
 from plotcast.plots import Scalar, Text
-from plotcast.plots.series import OUTPUT_NAME, POINT_STRUCT, SYSTEM_PREFIX
+from plotcast.plots.series import OUTPUT_NAME, POINT_STRUCT, SAMPLES_NAME, SYSTEM_PREFIX
 from plotcast.publisher.monitor.process import Carrier, Fact
 from plotcast.publisher.options import Options
 from plotcast.publisher.sending.packing import Packer
@@ -29,7 +29,7 @@ from plotcast.publisher.sending.system import Subscription
 from plotcast.store.activity import Activity, Memory, Profile, Raised, Role
 from plotcast.store.attributes import Attribute, Attributes
 from plotcast.store.identity import Identity
-from plotcast.store.output import Printed
+from plotcast.store.samples import Piece
 from plotcast.store.store import Store
 from plotcast.store.tally import Tally
 from plotcast.store.tracks import Record
@@ -48,6 +48,7 @@ class Watcher(Protocol):
     folder: str | None
     carried: int
     is_rank: bool
+    turn: tuple[int, bool]
 
     def add(self, carrier: Carrier) -> None: ...
     def remove(self, carrier: Carrier, carried: int) -> None: ...
@@ -85,6 +86,8 @@ class Reports:
         self._shared = self._explained = -1
         self._log, self._folder, self._origin = -1, "", 0
         self._output: OutputCarrier | None = None
+        self._turn, self._samples = 0, (0, False)  # the revision of them that was taken last
+        self._sealed: deque[tuple[str, int]] = deque(maxlen=16)
         self._packer = Packer(is_eager=not identity.stands_in)
         self._system: Subscription | None = None
         if watcher is not None:
@@ -116,7 +119,11 @@ class Reports:
     def report(self, key: str, value: object, *, is_sent: bool = True) -> None:
         """Sets an attribute. It is kept in case of a kill, and sent by the next `pour`."""
         news = {key: Attribute(next(self._revisions), msgspec.msgpack.encode(value))}
-        if self._journal and key not in ("profile", "printed"):  # These two can be done without.
+        if self._journal and key not in (
+            "profile",
+            "printed",
+            "samples",
+        ):  # They can be done without.
             self._journal.describe(news)
         if is_sent:
             self._attributes |= news
@@ -135,6 +142,7 @@ class Reports:
         if self._watcher:
             self._take_facts(self._watcher.facts.copy(), is_last=False)
             self._take_output(store, publisher, _READING_SECONDS, is_urgent=is_urgent)
+            self._take_samples(store, publisher, self._watcher)
             self._take_code(self._watcher, is_urgent=is_urgent, is_last=False)
             activity = self._kept["activity"].value if "activity" in self._kept else None
             if activity and (still := activity.get("still", 0)) >= _LAST_WORDS_AFTER_SECONDS:
@@ -154,6 +162,7 @@ class Reports:
             self._watcher.conclude()
             self._take_facts(self._watcher.facts.copy(), is_last=not is_well)
             self._take_output(store, publisher, seconds, is_urgent=True, is_last=True)
+            self._take_samples(store, publisher, self._watcher)
             self._take_code(self._watcher, is_urgent=True, is_last=True)
             if not is_well:
                 self._explained = -1
@@ -183,7 +192,7 @@ class Reports:
             )
             return
         name, origin = monitor_folders.name_of(folder), watcher.carried
-        self._origin = origin
+        self._origin, self._turn = origin, watcher.turn[0]
         if self.wants_output:
             self._output = OutputCarrier(self._log, name, origin, self._secrets)
         if self._journal:
@@ -237,10 +246,11 @@ class Reports:
             if self._log_size() > output.offset:
                 self._all_secrets()
             if self._stands_in and watcher.carried > output.offset:
-                self._add_pieces(store, publisher, output.begin_again(watcher.carried))
+                for piece in output.begin_again(watcher.carried):
+                    self._add_packed(store, publisher, OUTPUT_NAME, piece.packed())
             if not self.is_paused:
-                pieces = output.last_pieces(seconds) if is_last else output.pieces(seconds)
-                self._add_pieces(store, publisher, pieces)
+                for piece in output.last_pieces(seconds) if is_last else output.pieces(seconds):
+                    self._add_packed(store, publisher, OUTPUT_NAME, piece.packed())
                 if packed := output.attribute(is_urgent=is_urgent):
                     self.report("printed", packed)
 
@@ -255,11 +265,29 @@ class Reports:
             packs = self._packer.withdrawn()
         self._attributes |= {k: Attribute(next(self._revisions), v) for k, v in packs.items()}
 
-    def _add_pieces(self, store: Store, publisher: str, pieces: Iterable[Printed]) -> None:
-        for piece in pieces:
-            index, tally = self._next(OUTPUT_NAME, Text.kind)
-            plot = Text(step=index, time=time.time(), utf8=np.frombuffer(piece.packed(), np.uint8))
-            store.add_record(publisher, tally, Record(index, plot))
+    def _take_samples(self, store: Store, publisher: str, watcher: Watcher) -> None:
+        """A Publisher takes those since its start. A stand-in takes what no Publisher does."""
+        fact = watcher.facts.get("samples")
+        if fact is None or not self.wants_stacks or (fact.news, self.is_paused) == self._samples:
+            return
+        self._samples = (fact.news, self.is_paused)
+        for piece in fact.value:
+            is_ours = piece["turn"] >= self._turn and not (
+                self.is_paused and piece["has_publisher"]
+            )
+            key = (piece["table"], piece["start"])
+            if is_ours and piece["bins"] and key not in self._sealed:
+                packed = msgspec.convert(piece, Piece).packed(level=6)
+                if piece is fact.value[-1]:
+                    self.report("samples", packed)
+                else:
+                    self._sealed.append(key)
+                    self._add_packed(store, publisher, SAMPLES_NAME, packed)
+
+    def _add_packed(self, store: Store, publisher: str, name: str, packed: bytes) -> None:
+        index, tally = self._next(name, Text.kind)
+        plot = Text(step=index, time=time.time(), utf8=np.frombuffer(packed, np.uint8))
+        store.add_record(publisher, tally, Record(index, plot))
 
     def _explain(self, seconds_ago: float) -> None:
         with contextlib.suppress(OSError):

@@ -14,6 +14,7 @@ from plotcast.analysis.diagnosis.endings import first_ending
 from plotcast.analysis.diagnosis.evidence import RunEvidence
 from plotcast.analysis.diagnosis.finding import Finding, named
 from plotcast.analysis.diagnosis.hangs import hang
+from plotcast.analysis.diagnosis.input_waits import input_waits
 from plotcast.analysis.diagnosis.logged import Logged
 from plotcast.analysis.diagnosis.stragglers import stragglers
 from plotcast.analysis.diagnosis.warning import RunWarning
@@ -161,4 +162,4 @@ def _alerts(evidence: RunEvidence) -> Iterator[Finding]:
 
 
 _FINDERS = (_stops, _nonfinite, stragglers, _alerts)
-_WARNERS = (divergence,)
+_WARNERS = (divergence, input_waits)
