@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Collection, Sequence
 
 from plotcast.errors import MessageError, RecordingError
+from plotcast.importers.importer import origin_of
 from plotcast.protocol.sink import Sink
 from plotcast.recordings.places import files_of
 from plotcast.recordings.read.finding import files_under
@@ -53,6 +54,7 @@ class Follower:
     ) -> None:
         """`local` gives the publishers that the viewer also hears directly. See `Disk` too."""
         self.is_behind = True
+        self.drops_deleted = False
         self._paths, self._sink, self._local = paths, sink, local
         self._ignored_writer = os.uname().nodename if other_hosts_only else None
         self._opener = FileOpener(sink.store, trusted=sink.allow_code, on_demand=is_lazy)
@@ -60,6 +62,7 @@ class Follower:
         self._unwanted = set(unwanted)
         self._set_aside: dict[str, list[Overview]] = {}  # the files of unwanted runs
         self._known: set[str] = set()
+        self._opened: dict[str, str] = {}  # the publisher of each file, by path
         self._waiting_since: dict[str, float] = {}  # by path; see `_awaits_job`
         self._playbacks: list[Playback] = []
         self._searches = Allowance(_SEARCH_SHARE, shortest=1.0, longest=30.0)
@@ -118,8 +121,19 @@ class Follower:
         for file in with_edits(self._wanted(files), self._report):
             try:
                 self._playbacks += self._opener.open(file, self._report)
+                self._opened[file.path] = file.identity.id
             except MessageError as error:
                 self._report(f"{notices.printable(file.path)}: {error}")
+        if self.drops_deleted:  # Only now, since a file that is gone may have been moved.
+            self._forget_deleted(paths)
+
+    def _forget_deleted(self, listed: list[str]) -> None:
+        """Drops the workers that have ended, and whose recordings have all been deleted."""
+        if gone := set(filter(_is_deleted, self._opened.keys() - listed)):
+            kept = {publisher for path, publisher in self._opened.items() if path not in gone}
+            self._sink.store.forget({self._opened[path] for path in gone} - kept)
+            presences = self._sink.store.liveness.presences
+            self._playbacks = [p for p in self._playbacks if not presences[p.publisher].evicted]
 
     def _new_files(self, paths: list[str]) -> list[Overview]:
         """Returns those that can be opened now. The others are looked at again next time."""
@@ -172,6 +186,15 @@ class Follower:
 
     def _report(self, text: str, path: str = "") -> None:
         self._sink.stats.rejected += self._once.warn(text, text)
+
+
+def _is_deleted(path: str) -> bool:
+    """A disk that does not answer has deleted nothing, nor has the cache of converted logs."""
+    try:
+        os.lstat(path)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError) and not origin_of(os.path.dirname(path))
+    return False
 
 
 class RecordedFrames:

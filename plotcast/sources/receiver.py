@@ -175,6 +175,11 @@ class Receiver:
                 self._follower.hurry()
         self._waker.wake()
 
+    def drop_deleted_runs(self) -> None:
+        """From now on, forgets the runs whose recordings are deleted."""
+        if self._follower is not None:
+            self._follower.drops_deleted = True
+
     def list_recorded_frames(self) -> None:
         """From now on, lists the earlier frames in the recordings of this host's live jobs."""
         with self.lock:

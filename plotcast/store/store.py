@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NoReturn, Protocol
 
 import numpy as np
@@ -368,6 +368,12 @@ class Store:
             if not self._evict_run(spare=presence.run_id):
                 self.refuse_plot()
         self._plot_count += 1
+
+    def forget(self, publishers: Iterable[str]) -> None:
+        """Forgets these publishers, as far as they have ended."""
+        for presence in map(self.liveness.presences.get, publishers):
+            if presence and presence.ended and not presence.evicted:
+                self._evict(presence.identity.id)
 
     def _evict_run(self, spare: str = "") -> bool:
         """Forgets the run that ended longest ago. Returns False if none but `spare` has ended."""
