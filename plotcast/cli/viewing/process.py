@@ -182,8 +182,7 @@ def _open_fronts(
     out, front = display.out or DEFAULT_OUT, display.front
     writes_files = bool(display.out) or front == "headless"
     # Someone who asked to see a recording wants more than the seconds that it takes to read.
-    named = () if terms.awaits_live else subscriber.disk.paths
-    stays = os.isatty(2) or (bool(front) and any(map(os.path.exists, named)))
+    stays = os.isatty(2) or (bool(front) and any(map(os.path.exists, subscriber.disk.paths)))
     pdf_saver = PdfSaver(subscriber.catalog, out, save_now)
     fronts: list[Front] = [pdf_saver]
     if front in ("window", None):
