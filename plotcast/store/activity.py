@@ -165,6 +165,24 @@ class Alert(_Value, frozen=True):
     step: int | None = None
 
 
+class Growth(_Value, frozen=True):
+    """Memory or a disk that has been filling at a steady rate. Amounts are in bytes."""
+
+    part: str
+    """One of "process", "children", "loader", "cgroup", "host", "gpu" and "disk"."""
+    since: float
+    until: float
+    rate: float
+    """The bytes a second."""
+    room: float
+    """How much was left below the `limit` when it was last reported."""
+    limit: float
+    name: str = ""
+    """The number of the GPU, or a folder on the disk."""
+    pid: int = 0
+    """The child that has gained the most, or the worker's process if it is known to use the GPU."""
+
+
 class Memory(_Value, frozen=True):
     share: float
     """The share in use of its cgroup's limit or its host's memory, whichever was fuller."""
@@ -172,6 +190,7 @@ class Memory(_Value, frozen=True):
     """The path of the kernel's file that counts kills for lack of memory."""
     kills: int
     """How many kills that file had counted."""
+    growths: tuple[Growth, ...] = ()
 
 
 class Outlived(_Value, frozen=True):

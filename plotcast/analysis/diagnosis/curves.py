@@ -27,6 +27,7 @@ _OF_A_GAME = frozenset({
     *("critic", "actor", "policy", "pg", "value", "vf", "q", "qf", "td", "dqn", "ppo"),
 })  # fmt: skip
 _OF_AN_AGENT = frozenset({"rew", "reward", "rewards", "return", "returns", "episode", "episodic"})
+_HELD_OUT = frozenset({"val", "valid", "validation", "eval", "test", "dev"})
 
 
 class Curve(NamedTuple):
@@ -38,6 +39,10 @@ class Curve(NamedTuple):
 
 def words_of(name: str) -> set[str]:
     return {word.lower() for word in _WORDS.findall(name)}
+
+
+def is_held_out(name: str) -> bool:
+    return bool(words_of(name) & _HELD_OUT)
 
 
 class _Names:

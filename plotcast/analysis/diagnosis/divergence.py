@@ -17,7 +17,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from plotcast.analysis.diagnosis.curves import Curve, words_of
+from plotcast.analysis.diagnosis.curves import Curve, is_held_out, words_of
 from plotcast.analysis.diagnosis.evidence import RunEvidence
 from plotcast.analysis.diagnosis.finding import named
 from plotcast.analysis.diagnosis.warning import RunWarning
@@ -36,7 +36,6 @@ _PLAIN_WORDS = frozenset({
     *("loss", "losses", "train", "training", "total", "step", "batch", "iter", "epoch", "lm"),
     *("avg", "mean", "metrics"),
 })  # fmt: skip
-_HELD_OUT_WORDS = frozenset({"val", "valid", "validation", "eval", "test", "dev"})
 _MOST_CURVES, _MOST_POINTS, _SMOOTHED_POINTS = 16, 4096, 5
 _BLOW_UP, _COLLAPSE = 5.0, 3.0  # times the recent level
 _ABOVE_FIRST, _FAR_ABOVE_FIRST = 2.0, 50.0
@@ -99,7 +98,6 @@ def lasting_rise(points: Points, *, has_ended: bool) -> Rise | None:
         return None
     near = max(10, start // 10)
     recent, after = values[max(0, start - near) : start], values[start:]
-    # While few points came before, any of them may be low by chance.
     usual = float(np.median(recent) if start >= near else recent.max())
     first = max(first, float(np.median(values[: min(start, _SMOOTHED_POINTS)])))
     early, middle, late = (float(np.median(third)) for third in np.array_split(after, 3))
@@ -111,7 +109,10 @@ def lasting_rise(points: Points, *, has_ended: bool) -> Rise | None:
     def jumped_to(level: float) -> bool:
         return bool((smooth[start : start + near] >= level).any())
 
-    level = max(_BLOW_UP * usual, _ABOVE_FIRST * first) * (1 if start >= near else 2)
+    level = max(_BLOW_UP * usual, _ABOVE_FIRST * first)
+    if start < near:  # The few points that came before may be low by chance.
+        scatter = float(np.median(abs(np.diff(np.log(after.clip(min=1e-300))))))
+        level *= 2 * math.exp(4 * min(scatter, 10))
     is_recovering = late < 0.8 * middle and not has_ended and count < max(start / 2, 100)
     has_blown_up = (
         now >= level and not is_recovering and (jumped_to(level) or now >= _FAR_ABOVE_FIRST * first)
@@ -137,8 +138,7 @@ def _main_losses(losses: list[Curve]) -> list[Curve]:
     """Returns the whole training loss, or else its parts, or else the loss of validation."""
 
     def rank(curve: Curve) -> int:
-        words = words_of(curve.name)
-        return 0 if words <= _PLAIN_WORDS else 2 if words & _HELD_OUT_WORDS else 1
+        return 0 if words_of(curve.name) <= _PLAIN_WORDS else 1 + is_held_out(curve.name)
 
     def is_side(curve: Curve) -> bool:
         words = words_of(curve.name)

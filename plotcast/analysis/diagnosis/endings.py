@@ -16,6 +16,7 @@ from plotcast.analysis.diagnosis.evidence import (
     was_interrupted,
 )
 from plotcast.analysis.diagnosis.finding import Finding, named, sentences, waiting_in, within
+from plotcast.analysis.diagnosis.resources import what_had_grown
 
 _FULL_MEMORY = 0.9
 _LONGEST_LATER_ERROR, _MOST_QUOTED = 100, 3
@@ -58,6 +59,7 @@ def first_ending(evidence: RunEvidence) -> Finding | None:
         return None
     places = {worker.name: worker.place for worker in ended}
     others = [worker for worker in evidence.workers if worker.name not in places]
+    details += what_had_grown(evidence, ended[0])
     details += quoted(ended, with_last_lines=has_bare_status(ended[0].error))
     details += [doubt] if doubt else sentences({w.name: consequence(w) for w in others})
     return Finding(

@@ -46,6 +46,8 @@ class Worker:
         self, name: str, presence: Presence, twin: Presence | None, outlived: Outlived | None
     ) -> None:
         self.has_closed = twin is not None and presence.ended and presence.outcome in _WELL
+        self.memory = presence.about.memory or (twin.about.memory if twin else None)
+        """A Publisher's report comes first, since it leaves out what plotcast itself holds."""
         if twin and self.has_closed:
             presence, twin = twin, None
         self.name, self.presence, self.outcome = name, presence, presence.outcome

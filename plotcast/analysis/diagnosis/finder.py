@@ -16,6 +16,8 @@ from plotcast.analysis.diagnosis.finding import Finding, named
 from plotcast.analysis.diagnosis.hangs import hang
 from plotcast.analysis.diagnosis.input_waits import input_waits
 from plotcast.analysis.diagnosis.logged import Logged
+from plotcast.analysis.diagnosis.resources import filling
+from plotcast.analysis.diagnosis.slowdown import slowdown
 from plotcast.analysis.diagnosis.stragglers import stragglers
 from plotcast.analysis.diagnosis.warning import RunWarning
 from plotcast.store.activity import Alert, Place
@@ -162,4 +164,4 @@ def _alerts(evidence: RunEvidence) -> Iterator[Finding]:
 
 
 _FINDERS = (_stops, _nonfinite, stragglers, _alerts)
-_WARNERS = (divergence, input_waits)
+_WARNERS = (divergence, filling, slowdown, input_waits)

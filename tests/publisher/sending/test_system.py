@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 import plotcast
-from plotcast.publisher.sending.system import Gpus
+from plotcast.publisher.sending.gpus import Gpus
 from plotcast.support.cgroups import MemoryGroup, count_oom_kills
 from tests.cli.running import invoke
 from tests.support import PLOTCAST, poll_until, summary_of, wait_until
@@ -108,7 +108,7 @@ def nvml(monkeypatch):
         nvmlDeviceGetPowerUsage=lambda gpu: 250_000,
         nvmlDeviceGetTemperature=failing(NOT_SUPPORTED),
     )
-    monkeypatch.setattr("plotcast.publisher.sending.system.import_late", lambda _: stand_in)
+    monkeypatch.setattr("plotcast.publisher.sending.gpus.import_late", lambda _: stand_in)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     return stand_in
 
@@ -164,7 +164,7 @@ def test_the_cgroup_is_the_nearest_with_a_limit(listing, root, names):
         for name, text in content.items():
             (folder / f"memory.{name}").write_text(f"{text}\n")
     group = MemoryGroup(".", "listing")
-    assert (group.used(), group.limit, count_oom_kills(group.events)) == (700, 1000, 2)
+    assert (group.used().used, group.limit, count_oom_kills(group.events)) == (700, 1000, 2)
 
 
 def test_the_publishers_of_one_process_share_one_sampler(sub):
