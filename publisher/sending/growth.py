@@ -10,14 +10,14 @@ a growth is worth a warning is for `analysis/diagnosis/resources.py` to say.
 
 import bisect
 import itertools
-import statistics
 from typing import NamedTuple
 
 _PARTS = 7
 _SHORTEST_SECONDS, _LONGER = 10.0, 1.15
 _LEAST_BYTES = 32e6
 _LOWEST_STEP, _HIGHEST_STEP = 0.4, 2.0  # times the mean step
-_FLATTEST = 0.8
+_FLATTEST = 0.88  # The later half must climb this share of what the earlier did.
+_FASTER_BEFORE = 1.2
 _POINTS_PER_AGE, _THINNED_EVERY = 48, 128
 # Growth may pause for this share of its age, as it does during validation.
 _PAUSE_SHARE, _SHORTEST_PAUSE_SECONDS = 0.2, 5.0
@@ -59,8 +59,11 @@ class Gauge:
         """Tells whether a climb that is steady only lately has the rate of the whole."""
         part = (found.until - known.since) / _PARTS
         floors = self._floors(known.since, part, _PARTS)
-        rate = (floors[-1] - floors[0]) / part / max(1, len(floors) - 1) if floors else 0.0
-        return 0.6 * found.rate <= rate <= 1.1 * found.rate
+        if len(floors) < _PARTS:
+            return False
+        early, late = floors[_PARTS // 2] - floors[0], floors[-1] - floors[_PARTS // 2]
+        rate = (early + late) / part / (_PARTS - 1)
+        return 0.6 * found.rate <= rate <= 1.1 * found.rate and late >= _FLATTEST * early
 
     def _longest_climb(self) -> Climb | None:
         times, values = self._times, self._values
@@ -81,7 +84,7 @@ class Gauge:
         is_steady = (
             mean * _PARTS > _LEAST_BYTES
             and _LOWEST_STEP * mean <= min(steps) <= max(steps) <= _HIGHEST_STEP * mean
-            and statistics.median(steps[half:]) >= _FLATTEST * statistics.median(steps[:half])
+            and sum(steps[half:]) >= _FLATTEST * sum(steps[:half])
             and self._values[-1] - floors[-1] >= mean / 2
         )
         return mean if is_steady else None
@@ -90,7 +93,8 @@ class Gauge:
         """A cache that fills ever more slowly looks steady over a short enough stretch."""
         floors = self._floors(since - 3 * part, part, 4)
         steps = [later - earlier for earlier, later in itertools.pairwise(floors)]
-        return len(steps) >= 2 and all(1.1 * step < earlier < 4 * step for earlier in steps)
+        is_gentle = len(steps) == 3 and all(step / 2 < earlier < 3 * step for earlier in steps[1:])
+        return is_gentle and sum(steps[1:]) > 2 * step * _FASTER_BEFORE
 
     def _floors(self, since: float, part: float, count: int) -> list[float]:
         """Returns the lowest value of each part that has any."""

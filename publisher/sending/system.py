@@ -7,6 +7,7 @@ over by then need not import psutil.
 import contextlib
 import math
 import os
+import random
 import threading
 import time
 from collections import deque
@@ -24,7 +25,7 @@ _CORE_SHARE = 0.0005
 _DELAY_SECONDS, _LAST_SAMPLE_SECONDS = 0.3, 0.05
 # The rest between two samples grows with the job's age, so that its recording stays small.
 _SHORTEST_REST_SECONDS, _LONGEST_REST_SECONDS, _RESTS_PER_AGE = 1.0, 60.0, 30
-_LONGEST_LOOK_SECONDS = 5.0  # What may be filling is looked at more often, and not recorded.
+_LONGEST_LOOK_SECONDS = 6.0  # What may be filling is looked at more often, and not recorded.
 _FULL_SHARE = 0.9
 
 
@@ -75,7 +76,7 @@ class _Sampler:
         self.changed, self.is_over = threading.Event(), False
         self._pid, self._allowance = pid, Allowance(_CORE_SHARE, longest=_LONGEST_REST_SECONDS)
         self._began = self._before = time.monotonic()
-        self._next_look = math.inf
+        self._next_look, self._chance = math.inf, random.Random()
         self._totals = {"cpu": 100 * time.process_time()} if pid == os.getpid() else {}
         self.thread = threading.Thread(target=self._run, name="plotcast-system", daemon=True)
         self.thread.start()
@@ -111,7 +112,9 @@ class _Sampler:
     def _sample(self, psutil: Any, process: Any, filling: Filling) -> None:
         """Looks at what may be filling, and reads the rest only if a subscription is due."""
         now, subscriptions, group = time.monotonic(), self.subscriptions, filling.group
-        self._next_look = now + min(_LONGEST_LOOK_SECONDS, _rest_at(now - self._began))
+        # At even intervals, the rise and fall within each step could look like a slow climb.
+        longest = _LONGEST_LOOK_SECONDS * self._chance.uniform(0.5, 1)
+        self._next_look = now + min(longest, _rest_at(now - self._began))
         host, usage, held = psutil.virtual_memory(), group.used(), filling.tree.held()
         due = [own for own in subscriptions if own.due < now + _DELAY_SECONDS]
         values = filling.gpus.sample(None if due else "memory")

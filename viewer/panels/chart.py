@@ -26,6 +26,7 @@ from plotcast.viewer.lines.mean import (
 )
 from plotcast.viewer.lines.outliers import fences
 from plotcast.viewer.lines.samples import Outline
+from plotcast.viewer.panels.marks import StepMark, placed
 from plotcast.viewer.panels.scene import (
     MOST_OVERLAID,
     LabelledText,
@@ -104,6 +105,16 @@ class Chart:
         if any(layer.x and join_field(layer.content, layer.x) == "time" for layer in layers):
             parts.append("matched by time")
         return "  ·  ".join(parts)
+
+    def step_marks(self) -> list[tuple[float, StepMark]]:
+        """Returns the x of each finding, warning and resume of the runs that are drawn."""
+        if not self.scene.marks:
+            return []
+        pairs = (pair for own in self.lines for pair in zip(own.layers, own.raw, strict=True))
+        lines = {layer.run_id: line for layer, line in pairs}
+        return placed(
+            self.scene.marks, lines, self.origin if self.scene.quantity == "step" else None
+        )
 
     def outlines(self, columns: int) -> list[list[Outline]]:
         """Returns for each of `lines` its one outline, or the outlines that bound its band."""

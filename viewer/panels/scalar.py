@@ -24,6 +24,7 @@ from plotcast.viewer.lines.samples import Means, Outline
 from plotcast.viewer.panels.chart import Chart, Number, is_number, read, single_numbers
 from plotcast.viewer.panels.jumps import mark_jumps
 from plotcast.viewer.panels.legend import badge_width, draw_badge, draw_legend, shortened
+from plotcast.viewer.panels.marks import draw_step_marks
 from plotcast.viewer.panels.rows import draw_table
 from plotcast.viewer.panels.scene import LabelledText, Lines, Reading, Scene
 from plotcast.viewer.panels.sheet import Cell, Sheet, SheetRow
@@ -59,6 +60,7 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
             _draw_raw(painter, axes, chart, lines.look.colour, group_outlines)
         _draw_derived(painter, axes, chart)
     _draw_marks(painter, axes, chart, columns)
+    draw_step_marks(painter, axes, chart.step_marks())
     if has_inset:
         _draw_inset(painter, axes, chart)
     # Not the chart itself, which leads back to the scene: a cycle would keep the points alive.

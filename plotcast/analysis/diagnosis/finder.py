@@ -7,8 +7,9 @@ RunWarnings, and is listed in `_WARNERS`.
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
+from plotcast.analysis.code import code_of
 from plotcast.analysis.diagnosis.divergence import divergence
 from plotcast.analysis.diagnosis.endings import first_ending
 from plotcast.analysis.diagnosis.evidence import RunEvidence
@@ -19,7 +20,6 @@ from plotcast.analysis.diagnosis.logged import Logged
 from plotcast.analysis.diagnosis.resources import filling
 from plotcast.analysis.diagnosis.slowdown import slowdown
 from plotcast.analysis.diagnosis.stragglers import stragglers
-from plotcast.analysis.diagnosis.warning import RunWarning
 from plotcast.store.activity import Alert, Place
 from plotcast.store.liveness import Presence
 from plotcast.store.runs import Runs
@@ -29,6 +29,7 @@ from plotcast.support.allowance import Allowance
 
 _PERIOD_SECONDS, _TIME_SHARE = 0.5, 0.02
 _WARNING_PERIOD_SECONDS = 2.0
+_Finder = Callable[[RunEvidence], Iterable[Finding]]
 
 
 class LiveFinder:
@@ -42,7 +43,7 @@ class LiveFinder:
         self._found: list[Finding] = []
         self._basis: object = None
         self._allowance = Allowance(_TIME_SHARE, shortest=_PERIOD_SECONDS)
-        self._warned: dict[str, tuple[object, list[RunWarning]]] = {}  # by run, with their basis
+        self._warned: dict[str, tuple[object, list[Finding]]] = {}  # by run, with their basis
         self._warning = Allowance(_TIME_SHARE, shortest=_WARNING_PERIOD_SECONDS)
 
     def findings(self, catalog: TraceCatalog) -> list[Finding]:
@@ -53,7 +54,7 @@ class LiveFinder:
                 self._basis, self._found = basis, catalog_findings(catalog)
         return [*self._found, *self._warnings(catalog)]
 
-    def _warnings(self, catalog: TraceCatalog) -> list[RunWarning]:
+    def _warnings(self, catalog: TraceCatalog) -> list[Finding]:
         """Looks at a run again only after news of it, and at once only if it has just ended."""
         registry, is_due, began = catalog.runs, not self._warning.wait, time.monotonic()
         logged, known, self._warned = Logged(catalog), self._warned, {}
@@ -83,18 +84,23 @@ def catalog_findings(catalog: TraceCatalog) -> list[Finding]:
 
 
 def findings_of(registry: Runs, run_id: str, logged: Logged) -> list[Finding]:
-    evidence, label = RunEvidence(registry, run_id, logged), registry.label(run_id)
-    return [finding.in_run(run_id, label) for finder in _FINDERS for finding in finder(evidence)]
+    return _found_by(_FINDERS, RunEvidence(registry, run_id, logged))
 
 
-def catalog_warnings(catalog: TraceCatalog) -> list[RunWarning]:
+def catalog_warnings(catalog: TraceCatalog) -> list[Finding]:
     logged, registry = Logged(catalog), catalog.runs
     return [found for run_id in registry.ids() for found in warnings_of(registry, run_id, logged)]
 
 
-def warnings_of(registry: Runs, run_id: str, logged: Logged) -> list[RunWarning]:
-    evidence, label = RunEvidence(registry, run_id, logged), registry.label(run_id)
-    return [warning.in_run(run_id, label) for warner in _WARNERS for warning in warner(evidence)]
+def warnings_of(registry: Runs, run_id: str, logged: Logged) -> list[Finding]:
+    return _found_by(_WARNERS, RunEvidence(registry, run_id, logged))
+
+
+def _found_by(finders: Iterable[_Finder], evidence: RunEvidence) -> list[Finding]:
+    registry, run_id = evidence.registry, evidence.run_id
+    label = registry.label(run_id)
+    found = [finding.in_run(run_id, label) for finder in finders for finding in finder(evidence)]
+    return [f.with_source(code_of(registry, run_id)) if f.file else f for f in found]
 
 
 def _stops(evidence: RunEvidence) -> Iterator[Finding]:

@@ -24,7 +24,7 @@ from plotcast.support.durations import duration
 _Floats = NDArray[np.float64]
 
 _LEAST_RATIO = 1.12  # A slowdown of 20% must pass, whatever the noise takes from it.
-_LEAST_GAP = 1.03
+_LEAST_GAP, _LEAST_ERRORS = 1.03, 6.0
 _BEFORE_SECONDS, _AFTER_SECONDS = 15.0, 40.0
 _BLOCK_SECONDS, _MOST_BLOCKS, _LEAST_BLOCKS = 2.0, 64, 7
 _MOST_POINTS = 4096
@@ -112,7 +112,9 @@ def _change_in(points: Points, *, is_whole: bool) -> Change | None:
     low, high = np.quantile(paces[split:], 0.25), np.quantile(paces[:split], 0.75)
     lately = np.median(paces[-max(3, (len(paces) - split) // 4) :])
     is_clear = low > high * _LEAST_GAP and lately > before * _LEAST_RATIO
-    if not (before > 0 and after >= _LEAST_RATIO * before and is_clear):
+    off = paces - np.where(np.arange(len(paces)) < split, before, after)
+    error = np.quantile(abs(off), 0.68) * np.sqrt(1 / split + 1 / (len(paces) - split))
+    if not (is_clear and after >= max(_LEAST_RATIO * before, before + _LEAST_ERRORS * error)):
         return None
     # The exact row is where the job has got furthest ahead of a pace between the two.
     near = slice(edges[split - 2], edges[split + 2] + 1)

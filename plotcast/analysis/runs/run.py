@@ -26,7 +26,6 @@ import msgspec
 from plotcast.analysis.diagnosis import evidence
 from plotcast.analysis.diagnosis.finder import findings_of, warnings_of
 from plotcast.analysis.diagnosis.finding import Finding
-from plotcast.analysis.diagnosis.warning import RunWarning
 from plotcast.analysis.runs.formulas import Formula, number_of
 from plotcast.analysis.runs.measures import SUMMARY, Measure, Measured, Measurements
 from plotcast.store.configs import Config, flattened
@@ -237,7 +236,7 @@ class Run:
         return findings_of(self.registry, self.id, self.measurements.logged)
 
     @cached_property
-    def warnings(self) -> list[RunWarning]:
+    def warnings(self) -> list[Finding]:
         """What looks wrong. Unlike findings, these read a few series when they are asked for."""
         return warnings_of(self.registry, self.id, self.measurements.logged)
 

@@ -40,6 +40,21 @@ function emptyRow() {
 }
 
 /**
+ * Gives each detail an element, since a quoted line of source gets a fixed font.
+ * @param {Element} paragraph
+ * @param {string[]} details
+ */
+function showDetails(paragraph, details) {
+  while (paragraph.children.length > details.length) paragraph.lastElementChild?.remove();
+  while (paragraph.children.length < details.length) paragraph.append(html("span"));
+  details.forEach((detail, n) => {
+    const line = /** @type {HTMLElement} */ (paragraph.children[n]);
+    line.style.fontFamily = /^ +\d+ \| /.test(detail) ? "ui-monospace, monospace" : "";
+    setText(line, n ? `\n${detail}` : detail);
+  });
+}
+
+/**
  * @param {Element} row
  * @param {Finding} finding
  * @param {import("./output.js").OpenOutput} openOutput
@@ -53,7 +68,7 @@ function fill(row, finding, openOutput) {
   row.className = isGrave ? `${kind} grave` : kind;
   const title = [isWarning && "warning", run, headline].filter(Boolean).join(": ");
   setText(row.querySelector("b"), title);
-  setText(row.querySelector("p"), details.join("\n"));
+  showDetails(/** @type {Element} */ (row.querySelector("p")), details);
   setText(row.querySelector("pre"), stack.join("\n"));
   row.querySelector("details")?.toggleAttribute("hidden", !stack.length);
 }
