@@ -10,6 +10,9 @@ from plotcast.analysis.code import CodeError, find_code
 from plotcast.analysis.diagnosis.finding import Finding
 from plotcast.analysis.expressions.parser import parse_columns, parse_condition, vocabulary_of
 from plotcast.analysis.output import output_of
+from plotcast.analysis.profile.breakdown import ProfileLine
+from plotcast.analysis.profile.steps import Steps, ends_of
+from plotcast.analysis.profile.timeline import Timeline
 from plotcast.analysis.runs.queries import flat_rows
 from plotcast.analysis.runs.run import FIELDS, Run
 from plotcast.analysis.runs.selection import query
@@ -90,6 +93,17 @@ class RunView:
         archive, name = self._archive, None if worker is None else str(worker)
         lines = output_of(archive.output([self._run.id]), self._run.id, name, archive.runs)
         return "".join(f"{line.text}\n" for line in lines)
+
+    def profile(
+        self, worker: str | int | None = None, steps: Steps | None = None
+    ) -> list[ProfileLine]:
+        """Returns the user's lines, costliest first: one worker's, or the mean of all.
+
+        `steps` is the first and the last, as in `(4000, 5000)`. Either may be None.
+        """
+        archive, name = self._archive, None if worker is None else str(worker)
+        timeline = Timeline(archive.samples([self._run.id]), self._run.id, name, archive.runs)
+        return timeline.of_steps(*ends_of(steps)).lines
 
     def __repr__(self) -> str:
         return f"<plotcast run {self._run.id} {self._run.label!r} {self._run.outcome}>"
