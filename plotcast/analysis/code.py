@@ -11,13 +11,13 @@ class CodeError(Exception):
     """Says why a run has no code, in words that follow the run's name."""
 
 
-def find_code(registry: Runs, run_id: str) -> Code:
+def find_code(registry: Runs, run_id: str, launch: str | None = None) -> Code:
     """Returns the code that the run's lowest rank had. Raises CodeError.
 
-    The files may have been edited before a resume, so only the newest launch counts.
+    The files may have been edited before a resume, so one launch counts, by default the newest.
     """
     processes = registry.by_priority(run_id)[::-1]
-    launch = max(processes, key=lambda process: process.identity.started).identity.launch
+    launch = launch or max(processes, key=lambda process: process.identity.started).identity.launch
     visitors = [stand_in for stand_in, visit in registry.visitors(run_id) if visit.kind != "helper"]
     for process in (*sorted(processes, key=lambda p: p.identity.stands_in), *visitors):
         about = process.about

@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import click
@@ -18,6 +18,21 @@ _QUIET_SECONDS = 0.5
 
 class CommandGroup(click.Group):
     """A group of commands that reports plotcast's own errors in one line, without a traceback."""
+
+    def __init__(
+        self, *, sections: Mapping[str, Sequence[click.Command]] = {}, **options: Any
+    ) -> None:
+        """The help lists the commands under the headings of `sections`."""
+        super().__init__(commands=[c for listed in sections.values() for c in listed], **options)
+        self._sections = sections
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for heading, commands in self._sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(
+                    [(f"{c.name:{width}}", c.get_short_help_str(limit=200)) for c in commands]
+                )
 
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):

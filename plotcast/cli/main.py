@@ -8,6 +8,7 @@ from plotcast.cli.commands.check import check
 from plotcast.cli.commands.compact import compact
 from plotcast.cli.commands.delete import delete
 from plotcast.cli.commands.demo import demo
+from plotcast.cli.commands.diff import diff
 from plotcast.cli.commands.doctor import doctor
 from plotcast.cli.commands.edit import edit
 from plotcast.cli.commands.export import export
@@ -15,6 +16,7 @@ from plotcast.cli.commands.keygen import keygen
 from plotcast.cli.commands.logs import logs
 from plotcast.cli.commands.ls import ls
 from plotcast.cli.commands.plot import plot
+from plotcast.cli.commands.profile import profile
 from plotcast.cli.commands.relay import relay
 from plotcast.cli.commands.run import run
 from plotcast.cli.commands.runs import runs
@@ -33,14 +35,20 @@ gc.freeze()
 
 @click.group(
     cls=CommandGroup,
-    commands=[
-        *(check, compact, delete, demo, doctor, edit, export),
-        *(keygen, logs, ls, plot, relay, run, runs, status, stop, view, wait, why),
-    ],
+    sections={
+        "Run a job and watch it": (run, view, demo),
+        "See how it is going, and why": (status, wait, stop, why, logs, profile, diff),
+        "Compare runs and report": (runs, plot, check, export),
+        "Keep recordings in order": (edit, delete, compact),
+        "Set up hosts and networks": (ls, relay, keygen, doctor),
+    },
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="plotcast")
 def main() -> None:
-    """Live plots for training jobs."""
+    """Live plots for training jobs, and why a job stopped, is slow or has changed.
+
+    Start with `plotcast run -- python train.py`. The script needs no change.
+    """
     if click.get_current_context().invoked_subcommand in ("check", "export", "view"):
         keep_pyplot_off_screen()

@@ -12,7 +12,7 @@ from plotcast.cli.tables import print_json
 from plotcast.sources.archive import Archive
 from plotcast.support import environment
 from plotcast.support.durations import duration
-from plotcast.support.notices import counted, printable
+from plotcast.support.notices import counted, printable, shortened
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
@@ -46,7 +46,7 @@ def print_status(runs: Sequence[Run], archive: Archive, *, as_json: bool) -> Non
 
 def _lines(progress: RunProgress, room: int, *, is_alone: bool) -> Iterator[str]:
     short_id = progress.id[:_SHORT_ID]
-    yield f"{_cut(progress.name, _LONGEST_NAME)} {short_id}: {', '.join(_facts(progress))}"
+    yield f"{shortened(progress.name, _LONGEST_NAME)} {short_id}: {', '.join(_facts(progress))}"
     rows = [_cells(course) for course in progress.metrics[:room]]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
@@ -55,9 +55,9 @@ def _lines(progress: RunProgress, room: int, *, is_alone: bool) -> Iterator[str]
         more = counted(progress.more_metrics, "more metric")
         yield f"  and {more}; see `plotcast runs {short_id} --json`"
     for finding in progress.findings[: None if is_alone else 1]:
-        yield f"  {_cut(finding['text'], _LONGEST_FINDING)}"
+        yield f"  {shortened(finding['text'], _LONGEST_FINDING)}"
     for warning in progress.warnings[: None if is_alone else 1]:
-        yield f"  warning: {_cut(warning['text'], _LONGEST_FINDING)}"
+        yield f"  warning: {shortened(warning['text'], _LONGEST_FINDING)}"
 
 
 def _facts(progress: RunProgress) -> Iterator[str]:
@@ -79,9 +79,5 @@ def _facts(progress: RunProgress) -> Iterator[str]:
 def _cells(course: Course) -> list[str]:
     word = "best" if is_judging(course.name) else "highest"
     best = "" if course.best is None else f"{word} {course.best:.4g} at {course.best_step:,}"
-    name = _cut(course.name, _LONGEST_NAME)
+    name = shortened(course.name, _LONGEST_NAME)
     return [name, f"{course.last:.4g}", best, course.trend or "", course.sparkline]
-
-
-def _cut(text: str, length: int) -> str:
-    return text if len(text) <= length else f"{text[: length // 2 - 1]}…{text[-length // 2 :]}"

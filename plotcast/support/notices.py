@@ -64,6 +64,11 @@ def listed(texts: Sequence[str], most: int) -> str:
     return ", ".join([*texts[:most], "…"] if len(texts) > most else texts)
 
 
+def shortened(text: str, length: int) -> str:
+    """Takes out the middle of a text that is too long."""
+    return text if len(text) <= length else f"{text[: length // 2 - 1]}…{text[-length // 2 :]}"
+
+
 class Once:
     """Warns only once about each subject."""
 

@@ -95,8 +95,13 @@ def test_a_scalar_named_like_a_column_keeps_its_own():
     with plotcast.Publisher(config={"lr": 0.1}) as pub:
         pub.scalars({name: number for number, name in enumerate(names)}, 9)
     assert plotcast.runs().history(*names[:-1]).iloc[0, 3:].to_dict() == {
-        "step": 9, "config.lr": 0.1, "scalar(step) (2)": 0, "scalar(step)": 1,
-        "scalar(id)": 2, "scalar(config.lr)": 3, "acc[0]": 4,
+        "step": 9,
+        "config.lr": 0.1,
+        "scalar(step) (2)": 0,
+        "scalar(step)": 1,
+        "scalar(id)": 2,
+        "scalar(config.lr)": 3,
+        "acc[0]": 4,
     }
 
 
