@@ -4,6 +4,7 @@ With an example's path, it draws only that example's panels, as for examples/pre
 """
 
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -88,6 +89,15 @@ def tutorial(directory: Path) -> None:
     shutil.copy(directory / "plotcast-out" / "dashboard.png", DOCS / "tutorial.png")
 
 
+def analysis(directory: Path) -> None:
+    script, commands, *_ = blocks_of(DOCS / "analysis.md")
+    (folder := directory / "analysis").mkdir()
+    subprocess.run([sys.executable, "-c", script.text], cwd=folder, check=True)
+    (folder / "matplotlibrc").write_text("figure.figsize: 6, 3.8\nsavefig.dpi: 130\n")
+    words = [*shlex.split(commands.commands[-1])[:-1], (DOCS / "analysis.png").absolute()]
+    subprocess.run([sys.executable, "-m", *words], cwd=folder, check=True)
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as directory:
         os.environ["PLOTCAST_DIR"] = directory
@@ -98,3 +108,4 @@ if __name__ == "__main__":
         page()
         sweep(Path(directory))
         tutorial(Path(directory))
+        analysis(Path(directory))
