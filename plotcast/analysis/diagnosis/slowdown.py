@@ -13,9 +13,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from plotcast.analysis.diagnosis.curves import is_held_out
+from plotcast.analysis.diagnosis.curves import is_held_out, words_of
 from plotcast.analysis.diagnosis.evidence import RunEvidence
+from plotcast.analysis.diagnosis.finding import named
+from plotcast.analysis.diagnosis.profiled import timeline_of
 from plotcast.analysis.diagnosis.warning import RunWarning
+from plotcast.analysis.profile.comparing import Difference, differences
+from plotcast.analysis.profile.timeline import Timeline
 from plotcast.plots.series import Points
 from plotcast.store.activity import Place
 from plotcast.store.identity import IMPORTED_HOST
@@ -31,6 +35,11 @@ _MOST_POINTS = 4096
 _PAUSE_FACTOR, _PAUSE_SECONDS, _RAREST_RHYTHM = 4.0, 0.5, 0.1
 # A long job has slow minutes, as when a shared disk is busy. They are shown, but not yet posted.
 _POSTED_SHARE, _POSTED_SECONDS = 0.05, 600.0
+_LINE_SECONDS, _MOST_COMPARED_SECONDS, _LEAST_EXPLAINED, _MOST_WORKERS = 80.0, 3600.0, 0.3, 16
+_ROUTINE_WORDS = frozenset({
+    *("val", "valid", "validate", "validation", "eval", "evaluate", "evaluation"),
+    *("save", "checkpoint", "ckpt"),
+})  # fmt: skip
 
 
 class Change(NamedTuple):
@@ -64,17 +73,59 @@ def slowdown(evidence: RunEvidence) -> Iterator[RunWarning]:
     is_early = lasted < min(_POSTED_SECONDS, _POSTED_SHARE * (last_time - first_time))
     if (is_early and evidence.has_ended) or _began_to_learn(evidence, change, first_time):
         return
+    timeline = timeline_of(evidence)
+    costlier = _costlier_lines(timeline, change, last_time)
+    main = max(costlier.values(), key=lambda found: found.extra, default=None)
+    if main and words_of(main.line.function) & _ROUTINE_WORDS:
+        return
+    causes = {
+        name: found.line.place
+        for name, found in costlier.items()
+        if main and name and found.line.place == main.line.place and not main.line.waits_for
+    }
+    details = [f"a step takes {duration(change.after)}, and took {duration(change.before)}"]
+    if main:
+        whose = f" of {named(causes)}" if 0 < len(causes) < len(evidence.workers) else ""
+        details.insert(0, _where(main, change, whose))
     ratio = change.after / change.before
     amount = f"{ratio - 1:.0%} slower" if ratio < 2 else f"{ratio:,.1f} times slower"
     yield RunWarning(
         kind="slowdown",
         headline=f"{amount} since step {change.step:,}",
-        details=[f"a step takes {duration(change.after)}, and took {duration(change.before)}"],
-        causes={},
-        place=Place(),
+        details=details,
+        causes=causes,
+        place=main.line.place if main and not main.line.waits_for else Place(),
         step=change.step,
-        is_early=is_early,
+        # It is posted only once, so it waits a little for enough samples to name the line.
+        is_early=is_early
+        or (timeline.has_samples and not (main or evidence.has_ended) and lasted < _LINE_SECONDS),
     )
+
+
+def _costlier_lines(timeline: Timeline, change: Change, until: float) -> dict[str, Difference]:
+    """Returns what takes most of the extra time in each worker, where the samples can tell.
+
+    The ranks that wait for a slow one have no such line. Many ranks count by their mean, under "".
+    """
+    by_worker, lines, waits = timeline.by_worker(), {}, {}
+    least = _LEAST_EXPLAINED * (change.after - change.before)
+    since = max(change.compared_from, change.time - _MOST_COMPARED_SECONDS)
+    for name, own in (by_worker if len(by_worker) <= _MOST_WORKERS else {"": timeline}).items():
+        found = differences(own.of_times(since, change.time), own.of_times(change.time, until))
+        if found and found[0].extra > least and found[0].line.waits_for != "ranks":
+            (waits if found[0].line.waits_for else lines)[name] = found[0]
+    return lines or waits
+
+
+def _where(main: Difference, change: Change, whose: str) -> str:
+    extra, line = change.after - change.before, main.line
+    amount = f"the extra {duration(float(f'{extra:.2g}'))} a step"
+    if line.waits_for:
+        return f"{amount} are spent {line.function}"
+    if line.in_loader:
+        return f"{amount} are in the loader's workers{whose}, in {line.place}"
+    part = "" if main.extra + main.error >= extra else f"{duration(float(f'{main.extra:.2g}'))} of "
+    return f"{part}{amount}{whose} are in {line.place}"
 
 
 def lasting_slowdown(points: Points) -> Change | None:
