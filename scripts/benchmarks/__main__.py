@@ -66,6 +66,7 @@ BENCHMARKS = {
     "screen": sweeps.first_screen,
     "best": sweeps.best_run,
     "runs": sweeps.growth,
+    "history": sweeps.history,
     "export": sweeps.export,
     "headless": sweeps.headless,
     **wide_runs.BENCHMARKS,

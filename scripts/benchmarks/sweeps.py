@@ -32,6 +32,13 @@ best = runs(sys.argv[1], sort="-max(val/acc)")[0]
 best.config, best.summary
 print(time.perf_counter() - started, best.name)
 """
+_HISTORY = """
+import sys, time, pandas, plotcast
+runs = plotcast.runs
+started = time.perf_counter()
+frame = runs(sys.argv[1]).history(*sys.argv[2:])
+print(time.perf_counter() - started, frame["val/acc"].count())
+"""
 
 
 def sweep(python: str | Path, shape: tuple[int, int], runs: int = RUNS) -> Path:
@@ -84,6 +91,18 @@ def growth() -> Iterator[Result]:
     many, few = (prepared(f"runs-{n}", functools.partial(fill, runs=n)) for n in (10 * RUNS, RUNS))
     rounds = [[_best(folder)[0] for folder in (many, few)] for _ in range(3)]
     yield Result("the best of 10,000 runs, against 1,000", *map(list, zip(*rounds, strict=True)))
+
+
+def history() -> Iterator[Result]:
+    def seconds(*names: str) -> float:
+        taken, count = _run(sys.executable, "-c", _HISTORY, sweep(sys.executable, LONG), *names)
+        assert int(count) == RUNS * LONG[1]
+        return float(taken)
+
+    whole, one = map(list, zip(*((seconds(), seconds("val/acc")) for _ in range(5)), strict=True))
+    work = "the history of 1,000 runs of 10 scalars and 2,000 steps"
+    yield Result(f"{work}, against 3 s", whole, [3.0] * len(whole), at_most=1)
+    yield Result("one of those scalars, against all", one, whole)
 
 
 def export() -> Iterator[Result]:

@@ -3,6 +3,8 @@ import math
 import random
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import plotcast
 from plotcast.analysis.checks.results import evaluate
@@ -195,6 +197,21 @@ def test_no_check_holds_again_after_a_final_failure():
             assert not any(result.passed for result in after), (text, series)
             finals += len(after) > 1
     assert finals > 300
+
+
+WORDS = ["x", "1", "max(x)", "config.a", "step", "name", "exp", "baseline", "and", "not", '"x"']
+
+
+@given(st.lists(st.sampled_from([*WORDS, *"()+-*/<, ", " + ", " - ", " * ", " / "]), max_size=12))
+def test_any_text_parses_or_is_a_mistake_with_a_column(words):
+    for parse, vocabulary in itertools.product(
+        (parse_condition, parse_columns, parse_series), (None, known("x"))
+    ):
+        try:
+            parse("".join(words), "", vocabulary)
+        except ValueError as error:
+            if not str(error).startswith("column "):
+                raise
 
 
 def known(*names):

@@ -23,7 +23,8 @@ _MOST_NAMED = len(LIGHT.hues) * len(_DASHES)
 _MOST_INSIDE = 8  # A longer legend would cover the curves.
 _LEGEND_ROWS = 17
 _BAND_ALPHA = 0.2
-_MOST_MARKS = 200
+_MOST_MARKS = 30  # across the width of one curve
+_ALIKE = 0.15  # Colours that differ less in red, green and blue are taken for one.
 _PRINT_DPI = 300
 _TEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _TEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "–": "--"}
@@ -38,8 +39,8 @@ def draw_curves(figure: Curves, ax: Axes | None) -> Axes:
     if ax is None:
         from matplotlib import pyplot  # It chooses a backend, which given Axes do not need.
 
-        ax = pyplot.figure(layout=_layout()).add_subplot()
-    elif not isinstance(ax, Axes):
+        return _draw_alone(figure, pyplot.figure(layout=_layout()))
+    if not isinstance(ax, Axes):
         raise TypeError(f"ax must be one matplotlib Axes, such as axes[0], not {type(ax).__name__}")
     is_crowded, colours = len(figure.curves) > _MOST_NAMED, []
     for number, curve in enumerate(figure.curves):
@@ -60,7 +61,7 @@ def draw_curves(figure: Curves, ax: Axes | None) -> Axes:
             "order; group the runs, or choose fewer"
         )
     if any(curve.band for curve in figure.curves):
-        _explain_bands(ax, f"mean and min–max of n {figure.member}s")
+        _explain_bands(ax, figure.member)
     _label(ax, figure)
     return ax
 
@@ -70,9 +71,16 @@ def save_figure(figure: Curves, file: IO[bytes], file_format: str) -> None:
     # Many publishers refuse the Type 3 fonts that matplotlib embeds by default.
     for_print: dict[Any, Any] = {"savefig.dpi": _PRINT_DPI, "pdf.fonttype": 42}
     with matplotlib.rc_context({key: v for key, v in for_print.items() if _is_default(key)}):
-        paper = Figure(layout=_layout())
-        draw_curves(figure, paper.add_subplot())
+        _draw_alone(figure, paper := Figure(layout=_layout()))
         paper.savefig(file, format=file_format)
+
+
+def _draw_alone(figure: Curves, paper: Figure) -> Axes:
+    """A legend beside the Axes widens the paper, or it would leave them no room."""
+    ax = draw_curves(figure, paper.add_subplot())
+    if len(figure.curves) > _MOST_INSIDE and (legend := ax.get_legend()):
+        paper.set_figwidth(paper.get_figwidth() + legend.get_window_extent().width / paper.dpi)
+    return ax
 
 
 def _is_default(key: Any) -> bool:
@@ -102,11 +110,14 @@ def _set_apart(ax: Axes, line: Line2D) -> None:
         same_color(line.get_color(), c) for c in stock
     )
     colours: Any = LIGHT.hues if is_stock else [line.get_color()]
-    others = (other for other in ax.lines if other is not line)
-    taken = {(other.get_linestyle(), to_rgba(other.get_color())) for other in others}
+    taken = [(o.get_linestyle(), to_rgba(o.get_color())) for o in ax.lines if o is not line]
+
+    def is_free(look: tuple[Any, Any]) -> bool:
+        own, tolerance = np.array(to_rgba(look[1])), _ALIKE if is_stock else 0
+        return all(dash != look[0] or abs(own - rgba).max() > tolerance for dash, rgba in taken)
+
     looks = itertools.product([line.get_linestyle(), *_DASHES], colours)
-    free = ((dash, colour) for dash, colour in looks if (dash, to_rgba(colour)) not in taken)
-    dash, colour = next(free, (line.get_linestyle(), line.get_color()))
+    dash, colour = next(filter(is_free, looks), (line.get_linestyle(), line.get_color()))
     line.set_color(colour)
     if dash != line.get_linestyle():
         line.set_linestyle(dash)
@@ -124,10 +135,13 @@ def _mark(ax: Axes, curve: Curve, colour: Any, member: str) -> None:
     """Marks where a mean may jump because its members change, and where a value has no place."""
 
     def scatter(x: Any, y: Any, meaning: str, **look: Any) -> None:
-        if stride := -(-len(x) // _MOST_MARKS):
+        if len(x):
+            with np.errstate(all="ignore"):
+                places = np.floor((x - curve.x.min()) / np.ptp(curve.x) * _MOST_MARKS)
+            apart = np.unique(places, return_index=True)[1]
             is_explained = any(drawn.get_label() == meaning for drawn in ax.collections)
             label = None if is_explained else meaning
-            ax.scatter(x[::stride], y[::stride], label=label, zorder=3, **look)
+            ax.scatter(x[apart], y[apart], label=label, zorder=3, **look)
 
     if (members := curve.members) is not None:
         changes = np.flatnonzero((np.diff(members) != 0) & (members[:-1] > 0) & (members[1:] > 0))
@@ -142,9 +156,9 @@ def _mark(ax: Axes, curve: Curve, colour: Any, member: str) -> None:
         ax.autoscale_view(scaley=False)
 
 
-def _explain_bands(ax: Axes, text: str) -> None:
+def _explain_bands(ax: Axes, member: str) -> None:
     """Adds a patch without an area, so that the user's own `ax.legend()` has its entry too."""
-    label = _literal(text)
+    label = f"line: mean of n {member}s\nband: min to max"
     for earlier in [patch for patch in ax.patches if patch.get_label() == label]:
         earlier.remove()
     look: Any = {"color": "grey", "alpha": 1.5 * _BAND_ALPHA, "linewidth": 0, "label": label}

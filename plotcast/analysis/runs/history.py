@@ -25,7 +25,7 @@ _Steps = NDArray[np.int64]
 _Values = NDArray[np.float64]
 
 # Each batch of runs is read in one pass over its files, and is let go before the next.
-_RUNS_AT_ONCE = 64
+_RUNS_AT_ONCE = 32
 
 
 class WorkerRows(NamedTuple):
@@ -94,8 +94,8 @@ def rows_of(run_id: str, worker: str, scalars: Scalars, thin_to: int | None) -> 
 
     A step that was logged again gets a further row, in which each scalar has its next point there.
     """
-    own_steps = [np.ascontiguousarray(scalar.points["step"]) for scalar in scalars.values()]
-    steps = own_steps[0]
+    own_steps = [scalar.points["step"] for scalar in scalars.values()]
+    steps = own_steps[0].copy()
     values = {name: scalar.points["value"] for name, scalar in scalars.items()}
     places: dict[str, NDArray[np.intp]] = {}
     if all(np.array_equal(steps, own) for own in own_steps[1:]) and (steps[:-1] <= steps[1:]).all():
