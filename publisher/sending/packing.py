@@ -15,6 +15,7 @@ _NO_TIME = "the job ended before it could be masked"
 
 # Masking takes 0.2 s a megabyte, so the trials of a sweep in one process share the work.
 _masked: dict[bytes, tuple[str, int]] = {}  # a file's text, and its size when compressed
+_latest: dict[object, dict[str, bytes]] = {}  # the packs, by all that they depend on
 
 
 class Packer:
@@ -51,7 +52,10 @@ class Packer:
             texts = (_masked[content][0] for content in files.values() if content in _masked)
             if not any(secret in text for text in texts for secret in secrets):
                 return {}
-        self._packed, before, self._packs = len(batches), self._packs, _packs_of(batches, files)
+        basis, before = (len(batches), len(_masked), len(self._secrets)), self._packs
+        self._packed, self._packs = len(batches), _latest.get(basis) or _packs_of(batches, files)
+        _latest.clear()
+        _latest[basis] = self._packs
         return {key: pack for key, pack in self._packs.items() if pack != before.get(key, b"")}
 
     def withdrawn(self) -> dict[str, bytes]:

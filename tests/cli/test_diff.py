@@ -92,7 +92,7 @@ def test_equal_runs_are_said_to_be_equal_as_far_as_both_have_come():
     shown = rows("a", "b")
     assert "config the same" in shown
     assert "curves equal from step 0 to 2, in 1 scalar" in shown
-    assert "no longer logs extra" in shown
+    assert "only the first has extra" in shown
     assert any(row.startswith("code not known: ") for row in shown)
     assert report("a", "b")["first_difference"] is None
 

@@ -83,6 +83,8 @@ class Comparison(msgspec.Struct, kw_only=True):
     metrics: list[Metric] = []
     paces: tuple[float | None, float | None] = (None, None)
     lines: list[CostlyLine] = []
+    sampled_steps: tuple[int, int] | None = None
+    """The steps of B that the lines' figures are of. The first and last moments have no samples."""
 
 
 class _Side(NamedTuple):
@@ -256,9 +258,9 @@ def _costly_lines(found: Comparison, source: Source, steps: tuple[int, int]) -> 
     before, after = (Timeline(catalog, run.id, None, run.registry) for run in (a, b))
     if not (before.steps and after.steps and steps[0] < steps[1]):
         return []
-    changed = differences(
-        before.of_steps(*steps), after.of_steps(*steps), edits.moved if edits else None
-    )
+    later = after.of_steps(*steps)
+    found.sampled_steps = later.steps
+    changed = differences(before.of_steps(*steps), later, edits.moved if edits else None)
     is_slower = (found.paces[1] or 0) >= (found.paces[0] or 0)
     lines = []
     for difference in sorted(changed, key=lambda d: (d.extra > 0) != is_slower)[:_MOST_LINES]:

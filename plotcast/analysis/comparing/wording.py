@@ -14,6 +14,7 @@ from plotcast.support.notices import counted, listed, printable, shortened
 _MOST_DIFF_LINES, _LONGEST_DIFF_LINE = 200, 400
 _MOST_ROWS, _MOST_LINES, _LONGEST_VALUE, _LONGEST_NAME = 4, 3, 44, 60
 _MOST_KEYS, _LONGEST_JSON_VALUE, _MOST_JSON_CODE = 200, 1000, 100_000
+_MOSTLY = 0.95
 _EDITS = {
     "line": "an edited line",
     "function": "in an edited function",
@@ -140,7 +141,7 @@ def _setup(environment: Mapping[str, Change]) -> list[str]:
     changes = {key.removeprefix("packages."): change for key, change in environment.items()}
     minor = {key: changes.pop(key) for key in _MINOR if key in changes}
     texts = _changes({key: change for key, change in changes.items() if ABSENT not in change})
-    for side, word in enumerate(("now loads", "no longer loads")):
+    for side, word in enumerate(("only the second loaded", "only the first loaded")):
         if names := [key for key, change in changes.items() if change[side] is ABSENT]:
             texts.append(f"{word} {listed(sorted(names), 6)}")
     return texts + _changes(minor)
@@ -161,7 +162,7 @@ def _code(found: Comparison) -> list[str]:
 
 def _edit(edit: FileEdit) -> str:
     if edit.is_new or edit.is_gone:
-        return f"{_cut(edit.path)} is {'now' if edit.is_new else 'no longer'} imported"
+        return f"{_cut(edit.path)} was imported only by the {'second' if edit.is_new else 'first'}"
     functions = listed([f"{_cut(name)}()" for name in edit.functions], 3)
     counts = f"{_cut(edit.path)} +{len(edit.added):,} −{len(edit.removed):,}"
     return f"{counts}, in {functions}" if functions else counts
@@ -188,9 +189,9 @@ def _curves(found: Comparison) -> Iterator[str]:
         yield f"{same} {steps}, in {counted(found.compared, 'scalar')}"
     else:
         yield "no step was logged twice" if is_resume else "no scalar has a step that both logged"
-    for word, names in zip(("no longer logs", "now logs"), found.only_in, strict=True):
+    for which, names in zip(("first", "second"), found.only_in, strict=True):
         if names:
-            yield f"{word} {listed(list(map(_cut, names[:5])), 4)}"
+            yield f"only the {which} has {listed(list(map(_cut, names[:5])), 4)}"
     yield from _unknown_points(found)
 
 
@@ -226,6 +227,9 @@ def _time(found: Comparison) -> Iterator[str]:
     if found.paces[0] and found.paces[1]:
         (a, a_unit), (b, b_unit) = (duration(pace or 0).split() for pace in found.paces)
         yield f"{a}{f' {a_unit}' * (a_unit != b_unit)} → {b} {b_unit} a step"
+    if found.lines and found.steps and (sampled := found.sampled_steps):
+        if sampled[1] - sampled[0] < _MOSTLY * (found.steps[1] - found.steps[0]):
+            yield f"from step {sampled[0]:,} to {sampled[1]:,}, which have samples:"
     yield from map(_costly_line, found.lines[:_MOST_LINES])
 
 

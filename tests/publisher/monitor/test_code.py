@@ -138,6 +138,28 @@ def test_it_can_be_turned_off(argument, variable):
     assert not Path("plotcast-runs", FOLDER).exists()
 
 
+@pytest.mark.slow
+def test_exports_and_reports_have_only_the_line_that_a_finding_quotes():
+    write(train="unquoted_name = 1\n" + LOGS.format("") + "    quoted_name = 1 / 0\n")
+    run([sys.executable, "train.py"])
+    for file in ("report.html", "values.csv", "values.jsonl"):
+        command("export", "--out", file)
+        assert "unquoted_name" not in Path(file).read_text()
+    assert "quoted_name = 1 / 0" in Path("report.html").read_text()
+    assert "unquoted_name" not in command("runs", "--json").stdout
+
+
+@pytest.mark.frameworks
+def test_under_torchrun_one_rank_keeps_it_for_the_rank_that_fails(lab):
+    write(data=DATA, train="import os, data\nassert os.environ['RANK'] == '0', 'no data'\n")
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
+    place = ["--master-addr", "127.0.0.1"]
+    assert run(lab.host("localhost").command([*RUN, *launcher, *place, "train.py"])).returncode == 1
+    assert [f.identity.worker for f in open_archive([]).overviews if f.about.code] == ["0"]
+    assert only_run().error.worker == "1"
+    assert only_run().error.source == "assert os.environ['RANK'] == '0', 'no data'"
+
+
 def test_only_the_lowest_rank_keeps_it():
     ranks = "pubs = [plotcast.Publisher('job', worker=rank) for rank in (2, 1, 3)]\n"
     write(train=f"import plotcast\n{ranks}for p in pubs: p.scalar('x', 1); p.flush(); p.flush()")
