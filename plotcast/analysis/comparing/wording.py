@@ -227,9 +227,9 @@ def _time(found: Comparison) -> Iterator[str]:
     if found.paces[0] and found.paces[1]:
         (a, a_unit), (b, b_unit) = (duration(pace or 0).split() for pace in found.paces)
         yield f"{a}{f' {a_unit}' * (a_unit != b_unit)} → {b} {b_unit} a step"
-    if found.lines and found.steps and (sampled := found.sampled_steps):
-        if sampled[1] - sampled[0] < _MOSTLY * (found.steps[1] - found.steps[0]):
-            yield f"from step {sampled[0]:,} to {sampled[1]:,}, which have samples:"
+    steps, sampled = found.steps, found.sampled_steps if found.lines else None
+    if steps and sampled and sampled[1] - sampled[0] < _MOSTLY * (steps[1] - steps[0]):
+        yield f"from step {sampled[0]:,} to {sampled[1]:,}, which have samples:"
     yield from map(_costly_line, found.lines[:_MOST_LINES])
 
 

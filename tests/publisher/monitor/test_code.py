@@ -142,7 +142,7 @@ def test_it_can_be_turned_off(argument, variable):
 def test_exports_and_reports_have_only_the_line_that_a_finding_quotes():
     write(train="unquoted_name = 1\n" + LOGS.format("") + "    quoted_name = 1 / 0\n")
     run([sys.executable, "train.py"])
-    for file in ("report.html", "values.csv", "values.jsonl"):
+    for file in ("report.html", "values.csv", "values.json"):
         command("export", "--out", file)
         assert "unquoted_name" not in Path(file).read_text()
     assert "quoted_name = 1 / 0" in Path("report.html").read_text()
