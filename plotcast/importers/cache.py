@@ -23,6 +23,7 @@ import msgspec
 
 from plotcast.errors import PlotcastError
 from plotcast.importers.logs import Log, Note
+from plotcast.importers.mlflow_runs.database import metric_rows
 from plotcast.limits import MIB
 from plotcast.recordings import chunks
 from plotcast.support import environment, notices
@@ -30,7 +31,7 @@ from plotcast.support.paths import absolute_path
 from plotcast.version import __version__
 
 # Raise this whenever a converter's result changes, so that older entries are not used.
-_CONVERSION = 6
+_CONVERSION = 7
 _DEFAULT_BYTES = 2048 * MIB
 _MANIFEST = "manifest.json"
 # Only directories with such names are ours to remove.
@@ -53,7 +54,10 @@ class CachedLog(NamedTuple):
 
 
 def key_of(log: Log) -> str:
-    """Returns a hash of the log's paths and content, and of the versions that convert it."""
+    """Returns a hash of the log's paths and content, and of the versions that convert it.
+
+    Raises OSError and LogError.
+    """
     options = (_CONVERSION, __version__, chunks.VERSION, log.format, log.tool, log.run)
     every = (*log.files, *log.descriptions)
     files = [(os.path.realpath(file.path), file.size, file.series) for file in every]
@@ -61,6 +65,10 @@ def key_of(log: Log) -> str:
     for file in every:
         for block in _blocks(file.path, file.size):
             digest.update(block)
+    if run := log.in_database:  # Only its own rows count, so other runs may change meanwhile.
+        digest.update(ascii((run.started, run.status, run.params)).encode())
+        for rows in metric_rows(run):
+            digest.update(msgspec.msgpack.encode(rows))
     return digest.hexdigest()
 
 

@@ -28,8 +28,17 @@ _CONVERTERS: dict[Format, tuple[str, str]] = {
     "events": ("plotcast.importers.event_files.converter", "EventConverter"),
     "csv": ("plotcast.importers.metric_logs.converter", "MetricConverter"),
     "json": ("plotcast.importers.metric_logs.converter", "MetricConverter"),
+    "mlflow": ("plotcast.importers.mlflow_runs.converter", "DatabaseConverter"),
+    "wandb": ("plotcast.importers.wandb_runs.converter", "WandbConverter"),
 }
-_FOR_EVENTS = {"tensorboard": "tensorboard", "google_crc32c": "google-crc32c"}
+# For the formats that need an extra: what such a log is called, and the package of each module.
+_EXTRAS: dict[Format, tuple[str, dict[str, str]]] = {
+    "events": (
+        "a TensorBoard log",
+        {"tensorboard": "tensorboard", "google_crc32c": "google-crc32c"},
+    ),
+    "wandb": ("a W&B run", {"wandb": "wandb"}),
+}
 
 
 class Job(NamedTuple):
@@ -117,20 +126,26 @@ class Conversion:
         try:
             converter: Converter = getattr(import_module(module), name)()
         except ImportError as error:
-            if job.log.format != "events":
+            if job.log.format not in _EXTRAS:
                 raise
-            missing = [package for needed, package in _FOR_EVENTS.items() if not find_spec(needed)]
+            what, packages = _EXTRAS[job.log.format]
+            missing = [package for needed, package in packages.items() if not _is_installed(needed)]
             raise LogError(
-                f"is a TensorBoard log, which needs: pip install {' '.join(missing)}"
+                f"is {what}, which needs: pip install {' '.join(missing)}"
                 if missing
-                else f"is a TensorBoard log, whose reader cannot be imported ({error}); "
-                f"run: pip install --upgrade {' '.join(_FOR_EVENTS.values())}"
+                else f"is {what}, whose reader cannot be imported ({error}); "
+                f"run: pip install --upgrade {' '.join(packages.values())}"
             ) from None
         self._converter = converter
         try:
             converter.read(job)
         except ChangedError:
             raise LogError("changed while it was read; try again") from None
+
+
+def _is_installed(module: str) -> bool:
+    """A folder of logs named `wandb` can be imported too, but has no source file."""
+    return bool((spec := find_spec(module)) and spec.origin)
 
 
 def kind_of(note: str) -> str:

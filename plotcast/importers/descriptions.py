@@ -20,7 +20,8 @@ from plotcast.store.attributes import Ending
 from plotcast.store.configs import Config, merged
 
 _LARGEST_FILE = 4 * MIB
-_MLFLOW_OUTCOMES = {3: "finished", 4: "failed", 5: "interrupted"}
+_MLFLOW_OUTCOMES = {"FINISHED": "finished", "FAILED": "failed", "KILLED": "interrupted"}
+_MLFLOW_STATUSES = {3: "FINISHED", 4: "FAILED", 5: "KILLED"}  # Its folders hold numbers.
 
 
 class RunDescription(msgspec.Struct):
@@ -69,10 +70,10 @@ def read_yaml(data: bytes) -> Any:
 
 def _read(log: Log, file: LogFile, name: str) -> RunDescription:
     if log.tool == "mlflow" and file.series:
-        return RunDescription({file.series: _typed(file.read().decode())})
+        return RunDescription({file.series: mlflow_value(file.read().decode())})
     if log.tool == "mlflow":
-        outcome = _MLFLOW_OUTCOMES.get(read_yaml(file.read()).get("status"))
-        return RunDescription(ending=Ending(outcome=outcome) if outcome else None)
+        status = _MLFLOW_STATUSES.get(read_yaml(file.read()).get("status"), "")
+        return RunDescription(ending=mlflow_ending(status))
     if name == "error.txt":
         lines = file.read().decode(errors="replace").strip().splitlines()
         return RunDescription(
@@ -97,7 +98,11 @@ def _mapping(value: Any) -> Config:
     return value or {}
 
 
-def _typed(text: str) -> Any:
+def mlflow_ending(status: str) -> Ending | None:
+    return Ending(outcome=_MLFLOW_OUTCOMES[status]) if status in _MLFLOW_OUTCOMES else None
+
+
+def mlflow_value(text: str) -> Any:
     """Restores the type of an MLflow parameter, if the value then prints as the stored text."""
     try:
         value = ast.literal_eval(text)

@@ -12,13 +12,14 @@ was added is written here, and it continues the cached run.
 
 import contextlib
 import functools
+import math
 import os
 import re
 import shutil
 import tempfile
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from plotcast.errors import RecordingError
@@ -159,7 +160,7 @@ class LogWatch:
             log = log._replace(run=followed.log.run if followed else names[log])
             if followed is None:
                 followed = self._followed[place] = _Followed(
-                    log._replace(files=()), is_cached=False
+                    log._replace(files=(), in_database=None), is_cached=False
                 )
             try:
                 self._tend(followed, log, is_over=place in over)
@@ -271,14 +272,22 @@ def _catch_up(conversion: Conversion, cached: Log, log: Log, ends: dict[str, Boo
         conversion.supersede()
 
 
-def writers_of(logs: Iterable[Log]) -> "dict[str, list[psutil.Process]]":
+def writers_of(logs: Sequence[Log]) -> "dict[str, list[psutil.Process]]":
     """Returns the processes on this host that write these logs, by each log's place.
 
     It has to ask every process for its open files, so it takes all logs at once.
     """
     now = time.time()
     files = [(log, f) for log in logs for f in log.files]
-    if not files:
+    # A killed job leaves its run as RUNNING for ever, and MLflow's UI keeps the database open.
+    open_runs = [
+        (log, run)
+        for log in logs
+        if (run := log.in_database)
+        and run.status == "RUNNING"
+        and now - run.logged < RECENT_SECONDS
+    ]
+    if not (files or open_runs):
         return {}
     import psutil  # slow to import
 
@@ -295,14 +304,19 @@ def writers_of(logs: Iterable[Log]) -> "dict[str, list[psutil.Process]]":
             processes = [*processes, named]
         if processes := list(filter(_is_running, processes)):
             found.setdefault(log.place, []).extend(processes)
+    for log, run in open_runs:
+        processes = holders.get(os.path.realpath(run.path), [])
+        if processes := [p for p in processes if _is_running(p, since=run.logged)]:
+            found[log.place] = processes
     return found
 
 
-def _is_running(process: "psutil.Process") -> bool:
+def _is_running(process: "psutil.Process", since: float = math.inf) -> bool:
     import psutil
 
     with contextlib.suppress(psutil.Error):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        is_alive = process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        return is_alive and process.create_time() < since + 2  # That is known only to a second.
     return False
 
 

@@ -10,11 +10,12 @@ from plotcast.errors import RecordingError
 from plotcast.importers.cache import ImportCache, key_of
 from plotcast.importers.conversion import Conversion, refusal
 from plotcast.importers.following import LogWatch, origins, writers_of
-from plotcast.importers.logs import Log, Note
+from plotcast.importers.logs import Log, LogError, Note
 from plotcast.importers.search import (
     BESIDE_RECORDINGS,
     PassedOver,
     distinct_names,
+    each_run,
     log_in_file,
     logs_at,
     logs_under,
@@ -80,7 +81,7 @@ def _plan(
 ) -> tuple[bool, list[Log]]:
     """Returns whether the path itself is read for recordings, and its logs."""
     if log := log_in_file(path):
-        return False, [log]
+        return False, each_run(log) or ([] if may_wait else [log])
     passed_over = PassedOver()
     logs = list(logs_under(path, report=gaps.add, passed_over=passed_over))
     has_recordings = bool((logs or passed_over) and files_under(path))
@@ -147,7 +148,7 @@ def _from_cache(log: Log, progress: Progress, gaps: Gaps) -> str:
 
     try:
         entry = ImportCache().fetch(key_of(log), fill)
-    except OSError as error:
+    except (LogError, OSError) as error:
         raise refusal(log, error) from None
     for text, is_loss in entry.notes:
         if is_loss:

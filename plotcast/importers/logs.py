@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from plotcast.errors import RecordingError
 from plotcast.support import notices
 
-Format = Literal["events", "csv", "json"]
+Format = Literal["events", "csv", "json", "mlflow", "wandb"]
 Tool = Literal["", "detr", "dvclive", "mlflow", "mmengine", "ray", "sb3", "transformers"]
 
 HEAD_BYTES = 1 << 16
@@ -76,6 +76,20 @@ def in_head(file: LogFile, pattern: bytes) -> bytes | None:
     return found[0] if found else None
 
 
+class DatabaseRun(NamedTuple):
+    """A run in MLflow's database, as it was when it was listed. Times are in Unix seconds."""
+
+    path: str
+    id: str
+    last_row: int
+    """Reading stops at this row of the table of metrics."""
+    started: float
+    logged: float
+    """The time of its last row, or else of its start."""
+    status: str
+    params: tuple[tuple[str, str], ...]
+
+
 class Log(NamedTuple):
     """The files of one run: a folder's event files, one table, or the folder that a tool made."""
 
@@ -87,6 +101,8 @@ class Log(NamedTuple):
     descriptions: tuple[LogFile, ...] = ()
     """The files that hold the run's config, summary and outcome."""
     tool: Tool = ""
+    in_database: DatabaseRun | None = None
+    """Such a run has no files of its own."""
 
     @property
     def is_file(self) -> bool:
@@ -96,7 +112,7 @@ class Log(NamedTuple):
     @property
     def directory(self) -> str:
         place = os.path.abspath(self.place)
-        return os.path.dirname(place) if self.is_file else place
+        return os.path.dirname(place) if self.is_file or self.format == "mlflow" else place
 
     @property
     def name(self) -> str:

@@ -111,11 +111,15 @@ class ImportWriter:
 
     def add_plot(self, name: str, plot: Plot) -> str:
         """Adds one value of any other kind. Returns the name that it is stored under."""
-        label = self._label(name, plot.kind)
+        self.add_reserved(label := self._label(name, plot.kind), plot)
+        return label
+
+    def add_reserved(self, label: str, plot: Plot) -> None:
+        """Adds a value under exactly that name, which may be one that no log can use."""
+        self._kinds[label] = plot.kind
         if self._news(label, bytes([plot.step % 256])):
             tally = self._count(label, 1)
             self._write(Waiting("", tally, Record(tally.logged - 1, plot)))
-        return label
 
     def rewind(self) -> None:
         """Expects all values again from the first, and will skip those that it has
@@ -188,7 +192,7 @@ class ImportWriter:
         Other tools allow one name for several kinds. The first kind keeps it, and the others get a
         suffix.
         """
-        if self._kinds.get(name) == kind:
+        if self._kinds.get(name) == kind and name[0] != "\0":
             return name
         name = to_label(name)
         while self._kinds.setdefault(name, kind) != kind:
@@ -288,7 +292,7 @@ class ImportOutput:
         writer.describe(
             config=(is_described and known.config) or own.config,
             summary=own.summary | known.summary,
-            ending=known.ending,
+            ending=known.ending or own.ending,
         )
         if may_grow:
             self.keep_open(writer)

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 
@@ -16,7 +17,9 @@ from plotcast.importers.logs import (
     head_of,
     in_head,
 )
+from plotcast.importers.mlflow_runs.database import runs_in
 from plotcast.importers.tool_folders import Folder, richer_than_events, richer_than_tables
+from plotcast.importers.wandb_runs.folders import RunFinder, run_id_of
 from plotcast.recordings.chunks import SIGNATURE, SUFFIX
 from plotcast.recordings.read.finding import DEEPEST, Report, folders_under, ignore
 from plotcast.support import notices
@@ -26,13 +29,14 @@ BESIDE_RECORDINGS = "there are recordings too; to read such a log, name it"
 _BESIDE_RICHER = "each folder gives only its richest log; to read another, name it"
 _NO_STEP = "a table needs a column such as `step`; add one, or name the file to count its rows"
 _OWN_EXPORT = "an export repeats the recordings that it was made from; to read it, name it"
-_MLFLOW_DATABASE = "plotcast reads MLflow's `mlruns` folders, but not its databases"
-_WANDB = "plotcast does not read W&B's own files; download a run's history as CSV"
 
 _MOST_NAMED = 5
 
 _FORMATS: dict[str, Format] = {".csv": "csv", ".tsv": "csv", ".jsonl": "json", ".ndjson": "json"}
 _ONLY_IF_NAMED = (".json", ".log", ".txt")
+_DATABASES = (".db", ".sqlite", ".sqlite3")
+# A run in MLflow's database keeps the files that it logged in such a folder.
+_ARTIFACTS = re.compile(r"(?:mlruns|mlartifacts)/\d+/[0-9a-f]{32}/artifacts$")
 _NAMED_FOR_FOLDER = ("metrics", "trainer_state")
 # A tool writes the same values into each of these, so only one of them is read.
 _CHOICES = ("result.json", "progress.csv", "progress.json")
@@ -66,13 +70,22 @@ class PassedOver:
 
 
 def has_log_name(path: str) -> bool:
-    return _is_events(path) or path.lower().endswith((*_FORMATS, *_ONLY_IF_NAMED))
+    return _is_events(path) or path.lower().endswith(
+        (*_FORMATS, *_ONLY_IF_NAMED, *_DATABASES, ".wandb")
+    )
 
 
 def log_in_file(path: str) -> Log | None:
-    """Returns the log in a file that the user has named, or None if it can only be a recording."""
+    """Returns the log in a file that the user has named, or None if it can only be a recording.
+
+    That of a database stands for all of its runs; see `each_run`.
+    """
     if path.lower().endswith(SUFFIX) or not os.path.isfile(path):
         return None
+    if _suffix(path) in _DATABASES:
+        return _database(path)
+    if _suffix(path) == ".wandb":
+        return Log("wandb", run_id_of(path) or "run", path, (LogFile.at(path),))
     head = head_of(path)
     if head.startswith(SIGNATURE):
         return None
@@ -104,10 +117,24 @@ def log_in_file(path: str) -> Log | None:
     return log
 
 
+def each_run(log: Log) -> list[Log]:
+    """Returns a log for each run of a database. Any other log is returned as it is.
+
+    So is a database that cannot be read, so that its conversion reports why.
+    """
+    with contextlib.suppress(LogError):
+        return runs_in(log.place) if log.format == "mlflow" else [log]
+    return [log]
+
+
+def _database(path: str) -> Log:
+    return Log("mlflow", os.path.basename(path), path, (), tool="mlflow")
+
+
 def logs_at(path: str) -> list[Log]:
     """Returns the logs in a file or under a directory, and none if the path does not exist."""
     with contextlib.suppress(FileNotFoundError):
-        return [log] if (log := log_in_file(path)) else list(logs_under(path))
+        return each_run(log) if (log := log_in_file(path)) else list(logs_under(path))
     return []
 
 
@@ -129,12 +156,18 @@ def logs_under(
     with_events = sorted(path for path, files in events.items() if files)
     trees: set[str] = set()  # folders that are part of a run, with all below them
     taken: set[str] = set()  # folders whose event files belong to a run further up
+    wandb_runs = RunFinder()
     for path, paths in others.items():
-        if path in trees or os.path.dirname(path) in trees:
+        is_artifacts = path != root and _ARTIFACTS.search(path)
+        if path in trees or os.path.dirname(path) in trees or is_artifacts:
             trees.add(path)
             continue
-        passed_over.add(_MLFLOW_DATABASE, filter(_is_mlflow_database, paths))
-        passed_over.add(_WANDB, (file for file in paths if _suffix(file) == ".wandb"))
+        for database in filter(_is_mlflow_database, paths):
+            yield from each_run(_database(database))
+        if of_wandb := list(filter(run_id_of, paths)):
+            yield from filter(None, map(wandb_runs.log_of, of_wandb))
+            # W&B's own folder also has the files that the run saved, and links to its other logs.
+            trees.add(os.path.join(path, "files"))
         own, tables = events[path], [file for file in paths if _suffix(file) in _FORMATS]
         if path in taken:
             continue
@@ -253,7 +286,7 @@ def _is_recording(path: str) -> bool:
 
 def _is_mlflow_database(path: str) -> bool:
     name = os.path.basename(path).lower()
-    return name.startswith(("mlflow", "mlruns")) and name.endswith((".db", ".sqlite", ".sqlite3"))
+    return name.startswith(("mlflow", "mlruns")) and name.endswith(_DATABASES)
 
 
 def _is_events(path: str) -> bool:

@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import sqlite3
 from pathlib import Path
 
 import pytest
@@ -202,18 +201,9 @@ def test_tables_are_made_while_another_process_records_and_deletes(start):
     assert churn.returncode == 0
 
 
-UNREAD = {
-    "mlflow.db": "not its databases",
-    "wandb/run-20240101_120000-abc/run-abc.wandb": "W&B's own files",
-    "scores.csv": "needs a column such as `step`",
-}
-
-
-@pytest.mark.parametrize("name", UNREAD)
-def test_what_is_passed_over_is_named_and_fails_only_if_it_is_all_there_is(name, caplog):
-    save(f"logs/{name}", "loss,acc\n1,2\n" if name.endswith(".csv") else "")
-    if name.endswith(".db"):
-        sqlite3.connect(f"logs/{name}").close()
+def test_what_is_passed_over_is_named_and_fails_only_if_it_is_all_there_is(caplog):
+    name, reason = "scores.csv", "needs a column such as `step`"
+    save(f"logs/{name}", "loss,acc\n1,2\n")
     for words, status in (
         (["runs"], 1),
         (["why"], 2),
@@ -221,8 +211,8 @@ def test_what_is_passed_over_is_named_and_fails_only_if_it_is_all_there_is(name,
         (["export", "--out", "x.csv"], 2),
     ):
         said = command(*words, "logs", status=status).stderr
-        assert (f"logs/{name}" in said, UNREAD[name] in said) == (True, True)
-    with pytest.raises(plotcast.RecordingError, match=UNREAD[name]):
+        assert (f"logs/{name}" in said, reason in said) == (True, True)
+    with pytest.raises(plotcast.RecordingError, match=reason):
         plotcast.load("logs")
     log(record="logs/ours")
     caplog.clear()

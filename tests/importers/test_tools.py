@@ -62,8 +62,9 @@ def points(run, name, **who):
 @pytest.mark.frameworks
 @pytest.mark.timeout(300)
 class TestRealTools:
-    def test_mlflow(self, written):
-        runs = written("mlflow")
+    @pytest.mark.parametrize("store", ["mlflow", "mlflow_database"])
+    def test_mlflow(self, written, store):
+        runs = written(store)
         outcomes = {name: each.outcome for name, each in runs.items()}
         assert outcomes == {"digits/good": "finished", "digits/bad": "failed"}
         good = runs["digits/good"]
@@ -148,6 +149,7 @@ class TestRealTools:
             assert one.config == CONFIG | {"layers": 3, "bias": True}
             assert one.load().names() == ["best", "loss", "score/top1/train", "score/top1/val_set"]
             assert (points(one, "loss"), one.summary["best"], len(one.workers)) == (LOSS, 7, 1)
+            assert one.load()._catalog.styles["score/top1/train"].panel == "score/top1"
         trials = sorted((each.config["lr"], each.summary["best"]) for each in runs.values())
         assert trials == [(0.25, 0.25)] * 2 + [(0.5, 0.5)] * 2
 

@@ -200,7 +200,7 @@ def _write(part: _Part, file: LogFile, value: LoggedValue, *, has_results: bool)
         if file.series.startswith(f"{name}/"):  # one of the lines of `add_scalars`
             if file.series not in part.session.lines:
                 rule = StyleRule(step=0, time=time, pattern=file.series, style=Style(panel=name))
-                part.writer.add_plot(STYLES_NAME, rule)
+                part.writer.add_reserved(STYLES_NAME, rule)
             name = file.series
         name = part.writer.add_points(name, POINT_STRUCT.pack(step, content, time))
     part.session.add(name, step, time)

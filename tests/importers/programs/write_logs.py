@@ -9,11 +9,13 @@ STEPS = range(1, 5)
 CONFIG = {"lr": 0.5, "net": "mlp"}
 
 
-def mlflow():
-    os.environ["MLFLOW_ALLOW_FILE_STORE"] = "true"
+def mlflow(store="file:mlruns"):
+    os.environ |= {"MLFLOW_ALLOW_FILE_STORE": "true", "MLFLOW_DISABLE_TELEMETRY": "true"}
     import mlflow
 
-    mlflow.set_tracking_uri(f"file:{os.path.abspath('logs/mlruns')}")
+    os.mkdir("logs")
+    os.chdir("logs")
+    mlflow.set_tracking_uri(store)
     mlflow.set_experiment("digits")
     for name, status in (("good", "FINISHED"), ("bad", "FAILED"), ("gone", "FINISHED")):
         run = mlflow.start_run(run_name=name)
@@ -23,6 +25,10 @@ def mlflow():
         mlflow.log_text("step,loss\n1,7\n", "metrics.csv")
         mlflow.end_run(status)
     mlflow.delete_run(run.info.run_id)
+
+
+def mlflow_database():
+    mlflow("sqlite:///mlflow.db")
 
 
 def dvclive():

@@ -1,0 +1,1 @@
+"""Converts the runs in MLflow's database. Its `mlruns` folders hold tables, for `metric_logs`."""

@@ -1,0 +1,168 @@
+"""Converts the files of one W&B run, each of which was written by one process.
+
+A process goes on from an earlier one that had logged its last row before this one logged its first.
+Processes that logged at the same time are different workers, and those of different projects are
+different runs.
+"""
+
+import functools
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from plotcast.importers.conversion import Job
+from plotcast.importers.descriptions import RunDescription
+from plotcast.importers.logs import Bookmark, ChangedError, LogFile
+from plotcast.importers.output import ImportWriter
+from plotcast.importers.wandb_runs.console import Console
+from plotcast.importers.wandb_runs.facts import RunFacts
+from plotcast.importers.wandb_runs.history import History, row_of, time_of
+from plotcast.importers.wandb_runs.records import records, seconds_of
+from plotcast.inputs.configs import to_config, to_summary, to_tags, within_limit
+from plotcast.inputs.secrets import masked_text
+from plotcast.support import notices
+from plotcast.support.ids import digest
+
+_OUTPUT = ("output_raw", "output", "output_logger")
+_MALFORMED = (ValueError, TypeError, OverflowError, RecursionError)
+
+
+class _Process:
+    """The state of reading one file.
+
+    What is new in it is read twice. The run's name and the secrets in its config may come late, but
+    must be known before a value or a line is written.
+    """
+
+    def __init__(self, path: str) -> None:
+        self.path, self.facts, self.history = path, RunFacts(), History(None)
+        self.first_row_at = math.inf
+        self.damage: set[int] = set()
+        self._description = RunDescription()
+        self._bookmark, self._console = Bookmark(), Console(digest(path))
+        self._has_news, self._ended, self._earlier_rows = False, 0.0, 0
+        self._earlier: _Process | None = None
+
+    def survey(self, job: Job, file: LogFile) -> None:
+        self._has_news = self._bookmark.has_news(file, job.is_growing)
+        for end, kind, part in self._news(file):
+            with self._noting_damage(end):
+                self.facts.take(kind, part)
+                if kind == "history" and self.first_row_at == math.inf:
+                    self.first_row_at = time_of(row_of(part))
+                elif kind == "stats":  # It shows that the process still lived.
+                    self._ended = max(self._ended, seconds_of(part.timestamp))
+        with self._noting_damage(file.size):
+            self._description.config = within_limit(to_config(self.facts.config), "config")
+
+    def go_on_from(self, earlier: "_Process | None") -> None:
+        """Raises ChangedError if values were already written on another basis."""
+        rows = earlier.history.rows if earlier else 0
+        if (earlier, rows) != (self._earlier, self._earlier_rows):
+            if self._bookmark.offset:
+                raise ChangedError
+            self._earlier, self._earlier_rows = earlier, rows
+            self.history = History(earlier.history if earlier else None)
+
+    def write(self, job: Job, file: LogFile, writer: ImportWriter) -> None:
+        end = self._bookmark.offset
+        for number, (end, kind, part) in enumerate(self._news(file)):
+            with self._noting_damage(end):
+                if kind in _OUTPUT:
+                    self._console.take(writer, kind, part)
+                else:
+                    self.history.take(writer, kind, part)
+            if number % 1000 == 0:
+                job.progress(end / file.size)
+        self._bookmark.move(file, end)
+        self._console.flush(writer)
+        writer.ended = max(writer.ended, self._ended, self.history.time, self._console.time)
+
+    def release(self, job: Job, writer: ImportWriter, *, may_grow: bool) -> None:
+        facts, description = self.facts, self._description
+        description.ending = facts.ending(writer.ended, self._console.last_error(writer.ended))
+        with self._noting_damage(self._bookmark.offset):
+            description.summary = within_limit(to_summary(self.history.summary()), "summary")
+        with self._noting_damage(self._bookmark.offset):
+            writer.describe(provenance=to_config(facts.provenance), tags=to_tags(facts.tags))
+        job.output.release(writer, description, may_grow=may_grow and not facts.is_complete)
+
+    def _news(self, file: LogFile) -> Iterator[tuple[int, str, Any]]:
+        """Yields the end, the kind and the content of each record that has not been written."""
+        news = records(file, self._bookmark.offset, self.damage.add) if self._has_news else ()
+        for end, record in news:
+            if kind := record.WhichOneof("record_type"):
+                yield end, kind, getattr(record, kind)
+
+    @contextmanager
+    def _noting_damage(self, offset: int) -> Iterator[None]:
+        try:
+            yield
+        except _MALFORMED:
+            self.damage.add(offset)
+
+
+class WandbConverter:
+    def __init__(self) -> None:
+        self._processes: dict[str, _Process] = {}
+
+    def read(self, job: Job) -> None:
+        files = {file.path: file for file in job.log.files}
+        if list(files)[: len(self._processes)] != list(self._processes):
+            raise ChangedError
+        for path, file in files.items():
+            self._processes.setdefault(path, _Process(path)).survey(job, file)
+        processes = list(self._processes.values())
+        # A file that is still empty says neither its run's name nor its project.
+        projects = [p.facts.project for p in processes if p.facts.project is not None]
+        if job.is_growing and not projects:
+            job.note("is still empty, since W&B saves only once it has 32 KiB to save")
+            return
+        runs: dict[str, list[_Process]] = {}
+        for process in processes:
+            project = (
+                "".join(projects[-1:]) if process.facts.project is None else process.facts.project
+            )
+            runs.setdefault(project, []).append(process)
+        for own in runs.values():
+            _convert_run(job, files, own)
+        _report(job, files, processes)
+
+
+def _convert_run(job: Job, files: dict[str, LogFile], processes: list[_Process]) -> None:
+    names = [process.facts.name for process in processes if process.facts.name]
+    name, started = names[-1] if names else job.log.run, -math.inf
+    latest: dict[int, tuple[_Process, ImportWriter]] = {}  # by worker
+    for process in processes:
+        file = files[process.path]
+        free = (n for n, (p, _) in latest.items() if p.history.time <= process.first_row_at)
+        earlier, its_writer = latest.get(worker := next(free, len(latest)), (None, None))
+        if earlier and its_writer:
+            earlier.release(job, its_writer, may_grow=False)
+        process.go_on_from(earlier)
+        # Readers put a worker's processes in order of their start.
+        started = max(process.facts.started or file.modified, math.nextafter(started, math.inf))
+        writer = job.output.writer(process.path, "", name, started)
+        join = functools.partial(writer.join, processes[0].path, str(worker))
+        join(cuts=dict(process.history.cuts))  # Writing a value already says whose it is.
+        process.write(job, file, writer)
+        join(cuts=dict(process.history.cuts))
+        latest[worker] = process, writer
+    for process, writer in latest.values():
+        process.release(job, writer, may_grow=job.is_growing)
+
+
+def _report(job: Job, files: dict[str, LogFile], processes: list[_Process]) -> None:
+    for process in processes:
+        if process.damage:
+            place = f" in {files[process.path].name}" if processes[1:] else ""
+            job.loss(
+                f"is damaged{place}, first near byte {min(process.damage):,}; the rest is read"
+            )
+    if not (job.is_growing or all(process.facts.is_complete for process in processes)):
+        job.note("breaks off, so it may lack values that W&B had not yet saved")
+    if names := {
+        repr(masked_text(name)[:80]): None for p in processes for name in p.history.left_out
+    }:
+        job.note(f"has media or lists, which are left out: {notices.listed(list(names), 5)}")
