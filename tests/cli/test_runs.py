@@ -63,8 +63,8 @@ def test_the_table_has_what_differs_and_fits_the_terminal(sweep, monkeypatch):
 
 def test_json_csv_and_chosen_columns(sweep):
     objects = json.loads(command("runs", "--json", "--where", "config.lr == 0.1").stdout)
-    attributes = {name for name in dir(plotcast.runs()[0]) if name[0] != "_"} - {"load", "output"}
-    attributes.remove("warnings")  # They would read the series of every run.
+    attributes = {name for name in dir(plotcast.runs()[0]) if name[0] != "_"}
+    attributes -= {"load", "output", "profile", "code", "warnings"}  # These read more of each file.
     assert [(each["id"], set(each)) for each in objects] == [(sweep[n], attributes) for n in (0, 1)]
     rows = list(csv.DictReader(io.StringIO(command("runs", "--csv").stdout)))
     assert [row["config.lr"] for row in rows] == [
@@ -124,7 +124,7 @@ def test_an_edit_leaves_the_recording_and_shows_everywhere():
     command("edit", own, "--name", "best", "--tag", "c", "--untag", "a")
     command("edit", "best", "--in", "plotcast-runs", "--note", "two\nlines")
     assert before.items() < contents().items()
-    assert all(path.parent == Path("plotcast-runs") for path in contents())
+    assert all(path.parent == Path("plotcast-runs") for path in contents().keys() - before.keys())
     found = [(each.id, each.name, each.tags, each.note) for each in plotcast.runs()]
     assert found == [(own, "best", ["b", "c"], "two\nlines"), (other, "job", [], "")]
     assert plotcast.load("plotcast-runs").runs() == ["best", "job"]

@@ -30,7 +30,19 @@ def test_json_has_each_attribute_that_python_has(run):
     attributes["findings"] = [finding.to_json() for finding in run.findings]
     assert found == json.loads(json.dumps(attributes))
     assert list(found["findings"][0]) == [
-        *("kind", "run", "run_id", "worker", "workers", "step", "file", "line", "text", "stack")
+        *(
+            "kind",
+            "run",
+            "run_id",
+            "worker",
+            "workers",
+            "step",
+            "file",
+            "line",
+            "source",
+            "text",
+            "stack",
+        )
     ]
     assert {*pickle.loads(pickle.dumps(run.findings))} == {*run.findings}
     assert not hasattr(run, "absent")
