@@ -22,7 +22,7 @@ from plotcast.publisher import launchers
 from plotcast.publisher.monitor import kernel
 from plotcast.publisher.monitor.capture import Hook
 from plotcast.publisher.monitor.profiling import CHILD_TICKS, send_to_parent
-from plotcast.publisher.monitor.punctual import acquire_within
+from plotcast.publisher.monitor.punctual import acquire_within, next_slot
 from plotcast.publisher.monitor.samples import Sample, sample_of, waiting
 from plotcast.publisher.monitor.shares import TICK_SECONDS
 from plotcast.publisher.monitor.stillness import StuckHelper, wait_of
@@ -32,7 +32,6 @@ from plotcast.support.stacks import frame_running, main_thread_frame
 
 _RUN = ("multiprocessing.process", "run")
 _EARLY_REST_SECONDS, _STILL_SECONDS = 0.1, 1.0
-_SLOT_SECONDS = CHILD_TICKS * TICK_SECONDS
 _IDLE_SLOTS = 25
 
 
@@ -76,11 +75,12 @@ class Child:
         """Runs on a thread of its own, until there is no reason to."""
         thread, never, lateness = kernel.main(), _thread.allocate_lock(), kernel.Lateness()
         never.acquire()
-        began = looked_at = time.monotonic()
-        slot, last, cpu, written = 0, None, 0.0, None
+        looked_at, last, cpu, written = time.monotonic(), None, 0.0, None
+        # Its slots count from its own start, so that a loader's workers have different moments.
+        origin = looked_at - (first := os.getpid() * 64) * TICK_SECONDS
+        slot, moment = next_slot(first, first, CHILD_TICKS)
         while not self.is_over and is_parent_watched():
-            # There is one sample in each slot of time, at a moment that does not follow the job.
-            due = began + (slot + hash((began, slot)) % 997 / 997) * _SLOT_SECONDS
+            due = origin + moment * TICK_SECONDS
             if self._hooks and due - time.monotonic() > _EARLY_REST_SECONDS:
                 time.sleep(_EARLY_REST_SECONDS)
                 self.look_if_rank()
@@ -88,8 +88,9 @@ class Child:
             acquire_within(never, due - time.monotonic())
             sample, now = sample_of(main_thread_frame()), time.monotonic()
             self.look_if_rank()
-            earlier, slot = slot, max(slot, int((now - began) / _SLOT_SECONDS)) + 1
-            self._count(sample, 1 if lateness.was_stopped(now - due) else slot - earlier)
+            earlier = slot
+            slot, moment = next_slot((now - origin) / TICK_SECONDS, slot + 1, CHILD_TICKS)
+            self._count(sample, CHILD_TICKS if lateness.was_stopped(now - due) else slot - earlier)
             if now - looked_at >= _STILL_SECONDS:
                 used, cpu = cpu, thread.cpu or 0.0
                 is_still = sample.own and sample is last and cpu - used < (now - looked_at) / 10
@@ -99,13 +100,13 @@ class Child:
                 last, written, looked_at = sample, report, now
         self._write(None)
 
-    def _count(self, sample: Sample, slots: int) -> None:
+    def _count(self, sample: Sample, ticks: int) -> None:
         """A child that has long had nothing to do, as in a validation's loader, does not count."""
         self._idle_slots = self._idle_slots + 1 if sample.has_no_task else 0
         is_rank = launchers.is_in_process_group() and not self._is_member
         if self._idle_slots <= _IDLE_SLOTS and not (self.is_over or is_rank):
             path = waiting("", "work") if sample.has_no_task else sample.path
-            send_to_parent(self._folder, path, slots * CHILD_TICKS)
+            send_to_parent(self._folder, path, ticks)
 
     def _is_joining(self) -> bool:
         joining = ("torch.distributed.distributed_c10d", "init_process_group")

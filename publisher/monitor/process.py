@@ -275,6 +275,7 @@ class Monitor:
             monitor_folders.remove_folder(self.folder)
             os.close(self._folder_lock)
         self.folder, self.facts, self.logging_threads = None, {}, {}
+        _summon_children(None)
         self.is_rank, self.ranks, self._script = False, 0, None
         self._role |= {"rank": "", "jobs": ()}
 
@@ -320,6 +321,7 @@ class Monitor:
 
     def _look_at_process(self) -> None:
         """Notes what a script changes as it starts: its streams, its variables and its rank."""
+        _summon_children(self.folder)
         if self._is_kept:
             self._script = self._script or exits.script_frame()
         if (self._carriers or self._is_kept) and self.wants("output") and not self._has_ended:
@@ -519,6 +521,35 @@ def follow_under_run(rank_variables: tuple[str, ...]) -> None:
         _log().tap("o" if is_relayed else "oe")
     if "forkserver" not in " ".join(sys.orig_argv):
         _follow(_inherited_folder)
+
+
+def follow_spawned(folder: str) -> None:
+    """Follows a child that multiprocessing has spawned for a job that is not under `run`."""
+    global _inherited_folder
+    if not (_monitor and _monitor.folder) and os.path.isdir(folder):
+        _inherited_folder = folder
+        _log().lead_to(os.path.join(folder, monitor_folders.OUTPUT))
+        _follow(folder)
+
+
+class _Summons(NamedTuple):
+    """Has a spawned child call `follow_spawned` as it unpickles the settings that it inherits."""
+
+    folder: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        call = f"__import__({__name__!r}, fromlist=['']).follow_spawned({self.folder!r})"
+        return exec, (f"try: {call}\nexcept Exception: pass", {})  # Its Python may lack plotcast.
+
+
+def _summon_children(folder: str | None) -> None:
+    """Under `run`, a spawned child comes by itself, through `sitecustomize`."""
+    current = getattr(sys.modules.get("multiprocessing.process"), "_current_process", None)
+    settings = getattr(current, "_config", {})
+    if folder and not _rank_variables:
+        settings["plotcast"] = _Summons(folder)
+    else:
+        settings.pop("plotcast", None)
 
 
 def start_thread(work: Callable[[], None]) -> bool:

@@ -10,6 +10,7 @@ from plotcast.publisher.monitor import collectives, kernel
 from plotcast.publisher.monitor.exits import raw_ending
 from plotcast.publisher.monitor.kernel import Thread
 from plotcast.publisher.monitor.profiling import StackCounter
+from plotcast.publisher.monitor.punctual import next_slot
 from plotcast.publisher.monitor.samples import Sample, sample_of, uses_accelerator, waiting
 from plotcast.publisher.monitor.shares import TICK_SECONDS, ShareCounter
 from plotcast.publisher.monitor.stillness import SHORTEST_PAUSE_SECONDS, Stillness, StuckHelper
@@ -49,9 +50,11 @@ class Sampler:
         self._shares, self._numbers = ShareCounter(), _Numbers()
         self._began = self._now = time.monotonic()
         self._cpu, self._usual_cost = time.thread_time(), 0.0
-        self._tick, self._tick_at, self._stride = 0, 0.0, 1
-        self._stacks = StackCounter(str(watched.folder), tick := int(time.time() / TICK_SECONDS))
-        self._counted, self._lateness = tick, kernel.Lateness()
+        self._moment = time.time() / TICK_SECONDS  # at which the next sample is due
+        self._tick = int(self._moment)
+        self._slot, self._is_on_time = (self._tick, self._tick + 1), False
+        self._stacks = StackCounter(str(watched.folder), self._tick)
+        self._lateness = kernel.Lateness()
         self._activity_at, self._profile_turn = -math.inf, 0
         self._progress, self._thread_cpu = watched.progress(), None
         self._has_ever_logged = self._was_waiting = self._main_hands_over = False
@@ -62,23 +65,15 @@ class Sampler:
         self.is_in_debugger = False
 
     def rest(self) -> float:
-        """Returns the seconds until the next sample, which is at the same moment in every rank.
-
-        Its place within the tick varies, so that samples do not keep step with the job.
-        """
-        stride = 1 if self._watched.is_rank else _STRIDE_ALONE
-        while stride < _LONGEST_STRIDE and self._usual_cost > _CORE_SHARE * stride * TICK_SECONDS:
-            stride += stride if self._watched.is_rank else 1  # Ranks must share their moments.
-        now, self._stride = time.time(), stride
-        self._tick = (int(now / TICK_SECONDS) // stride + 1) * stride
-        self._tick_at = (self._tick + hash((self._tick, 1)) % 997 / 1200) * TICK_SECONDS
-        return self._tick_at - now
+        """Returns the seconds until the next sample, which is at the same moment in every rank."""
+        return self._moment * TICK_SECONDS - time.time()
 
     def sample(self) -> None:
         watched, stillness, before = self._watched, self._stillness, self._now
         self._now = now = time.monotonic()
         thread, sample = self._training_thread()
-        tick = int(time.time() / TICK_SECONDS)
+        self._tick, taken_at = int(self._moment), time.time() / TICK_SECONDS
+        self._is_on_time = abs(taken_at - self._moment) * TICK_SECONDS < _LATE_SECONDS
         # In `backward`, only the kernel can tell whether a rank computes or waits.
         is_blocked = watched.is_rank and sample.is_in_backward and thread.is_asleep
         self.is_in_debugger = sample.is_in_debugger
@@ -106,7 +101,7 @@ class Sampler:
             watched.report("activity", self._activity(thread), is_sent=is_news)
         if watched.is_rank:
             self._count_share(sample, is_blocked, has_logged, has_started)
-        self._count_stack(sample, is_blocked, tick)
+        self._count_stack(sample, is_blocked, *self._plan(taken_at))
         # The cost is smoothed, so that one dear sample, as of new code, leaves no long gap.
         earlier, self._cpu = self._cpu, time.thread_time()
         cost = min(self._cpu - earlier, _DEAREST_SAMPLE_SECONDS)
@@ -144,16 +139,23 @@ class Sampler:
         self._has_ever_logged |= has_logged
         return has_logged
 
-    def _count_stack(self, sample: Sample, is_blocked: bool, tick: int) -> None:
-        """Counts the sample for all ticks since the last one, unless the process was stopped."""
-        start, end = self._counted, (tick // self._stride + 1) * self._stride
-        if (
-            self._lateness.was_stopped((tick - start) * TICK_SECONDS)
-            or start > end + _LONGEST_STRIDE
-        ):
-            start = tick
-        self._counted = max(start, end)
-        if start >= end or sample.is_idle or not sample.path:
+    def _plan(self, now: float) -> tuple[int, int]:
+        """Chooses the next moment. Returns the ticks that the sample taken `now` stands for.
+
+        Those are all since the last one, unless the process was stopped or the clock was set.
+        """
+        stride = 1 if self._watched.is_rank else _STRIDE_ALONE
+        while stride < _LONGEST_STRIDE and self._usual_cost > _CORE_SHARE * stride * TICK_SECONDS:
+            stride += stride if self._watched.is_rank else 1  # Ranks must share their moments.
+        start, earliest = self._slot
+        if self._lateness.was_stopped((now - self._moment) * TICK_SECONDS) or now < start - 1:
+            start, earliest = int(now), int(now) + 1
+        end, self._moment = next_slot(now, earliest, stride)
+        self._slot = (end, end + stride)
+        return start, end
+
+    def _count_stack(self, sample: Sample, is_blocked: bool, start: int, end: int) -> None:
+        if sample.is_idle or not sample.path:
             return
         path, status = sample.path, self._numbers.status
         # With an accelerator, `backward` always sleeps, since another thread does its work.
@@ -185,7 +187,7 @@ class Sampler:
         if has_stepped:
             self._shares.note_progress(self._tick)
         self._was_waiting = is_waiting
-        tick = self._tick if abs(time.time() - self._tick_at) < _LATE_SECONDS else 0
+        tick = self._tick if self._is_on_time else 0
         # Without the flight recorder, the number may be a second old.
         number = status.started if status and status.is_pending is not None else 0
         is_pending = bool(status and status.is_pending)

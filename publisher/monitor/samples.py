@@ -102,14 +102,12 @@ class _Code:
             is_float = load.opname in ("LOAD_GLOBAL", "LOAD_NAME") and load.argval == "float"
             if is_float or (_loads_method(load) and load.argval in _DEVICE_METHODS):
                 depth = 0  # Its call is the first that leaves none of its arguments on the stack.
-                for before, step in itertools.pairwise(steps[first - 1 : first + 50]):
+                for step, following in itertools.pairwise(steps[first : first + 50]):
                     depth += dis.stack_effect(step.opcode, step.arg, jump=False)
-                    if depth <= 0 and step.opname.startswith("CALL"):
-                        found |= {
-                            step.offset,
-                            (before if before.opname == "PRECALL" else step).offset,
-                        }
-                    if depth < 0 or step.offset in found:
+                    # Python 3.11 makes some calls in the instruction that prepares them.
+                    if depth <= 0 and "CALL" in step.opname:
+                        found.update(range(step.offset, following.offset))
+                    if depth < 0 or (depth == 0 and step.opname.startswith("CALL")):
                         break
         return frozenset(found)
 

@@ -297,6 +297,8 @@ class Reports:
                 self.report("last_words", words if self.wants_output else words.without_text())
 
     def _take_metrics(self, store: Store, publisher: str) -> None:
+        if self._system:
+            self._system.own_bytes = store.history_bytes
         while self._system and self._system.samples:
             moment, values, memory, is_news = self._system.samples.popleft()
             self.memory = memory

@@ -19,6 +19,7 @@ from plotcast.store.activity import Place
 from plotcast.support.durations import duration
 
 _SHORTEST_SECONDS, _POSTED_SECONDS, _LONGEST_SECONDS = 6.0, 40.0, 3600.0
+_SHORTEST_RUN_SECONDS = 9.0  # The samples of a shorter one are not even read.
 _LEAST_WAIT = 0.2
 # Workers that are mostly idle are not what holds the job up: then it is the handing over.
 _LEAST_BUSY = 0.5
@@ -27,7 +28,7 @@ _LOADERS = ("torch/utils/data/", "tensorflow/python/data/")
 
 def input_waits(evidence: RunEvidence) -> Iterator[RunWarning]:
     heard = max((w.presence.last_heard for w in evidence.workers), default=time.time())
-    if heard - evidence.registry.started[evidence.run_id] < _SHORTEST_SECONDS:
+    if heard - evidence.registry.started[evidence.run_id] < _SHORTEST_RUN_SECONDS:
         return
     timelines = timeline_of(evidence).by_worker()
     starved = {name: found for name, own in timelines.items() if (found := _starved(own))}

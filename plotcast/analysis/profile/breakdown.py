@@ -16,6 +16,8 @@ import numpy as np
 
 from plotcast.analysis.profile.steps import Floats
 from plotcast.store.activity import Place
+from plotcast.support import notices
+from plotcast.support.durations import duration
 
 BLOCKS = 8
 """A span is cut into so many parts, which show how steady each line's cost is."""
@@ -118,6 +120,15 @@ class Breakdown:
     def stacks(self) -> dict[Stack, float]:
         """The seconds of each stack."""
         return {stack: float(blocks.sum()) for stack, blocks in self._blocks.items()}
+
+    @property
+    def summary(self) -> str:
+        """One line on what it covers."""
+        covered = f"{duration(self.seconds)} without steps"
+        if self.steps and self.seconds_per_step:
+            first, last = self.steps
+            covered = f"{duration(self.seconds_per_step)} a step over steps {first:,} to {last:,}"
+        return f"{covered}, from {notices.counted(self.samples, 'sample')}"
 
     @property
     def lines(self) -> list[ProfileLine]:

@@ -17,7 +17,6 @@ from plotcast.cli.tables import print_json
 from plotcast.sources.opening import open_archive, run_called
 from plotcast.store.code import Code
 from plotcast.support import notices
-from plotcast.support.durations import duration
 
 _Steps = tuple[int | None, int | None]
 
@@ -102,12 +101,7 @@ def _why_none(timeline: Timeline) -> str:
 def _report(label: str, found: Breakdown, worker: str | None, code: Code) -> str:
     title = label + (f", worker {notices.printable(worker)}" if worker else "")
     title += f", the mean of {found.workers} workers" if found.workers > 1 else ""
-    if found.steps and found.seconds_per_step:
-        span = "steps {:,} to {:,}".format(*found.steps)
-        title += f": {duration(found.seconds_per_step)} a step over {span}"
-    else:
-        title += f": {duration(found.seconds)} without steps"
-    text = [f"{title}, from {notices.counted(found.samples, 'sample')}", ""]
+    text = [f"{title}: {found.summary}", ""]
     text += _table([line for line in found.lines if not line.in_loader], found, code)
     if found.loader_lines:
         text += ["", "Meanwhile, in an average one of the loader's workers:", ""]
