@@ -1,6 +1,7 @@
 """Each value lands under its own name and step, or the job is told that it was lost."""
 
 import json
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -133,7 +134,11 @@ RISING = [(0, 5), (1, 6), (2, 7), (3, 8)]
         ("epoch,a,time / 1,5,00:12 / 2,6,00:11", A, "columns of text, which are left out: 'time'"),
         ("step,epoch,a / fit,1,5 / fit,2,6", A, "columns of text"),
         ("run_id,step,a / x,1,5 / x,2,6", A, "columns of text"),
-        ("step,a,time / 1,5,1.7e9 / 2,6,noon", A, "neither Unix time nor ISO 8601, from line 3"),
+        (
+            "step,a,time / 1,5,1.7e9 / 2,6,noon",
+            A,
+            "neither Unix time nor a whole date, from line 3",
+        ),
         ("step,a,step / 1,5,3", {"a": [(1, 5)], "step (2)": [(1, 3)]}, "two step columns differ"),
         ("step,a / 1,5 / 2,6 / 1,7", {"a": [(1, 5), (2, 6), (1, 7)]}, "goes back, in line 4"),
         (lines(CONFIG, ONE, CONFIG, TWO), A, "2 rows of text or settings"),
@@ -176,9 +181,9 @@ RISING = [(0, 5), (1, 6), (2, 7), (3, 8)]
             "told apart by 'set'",
         ),
         (
-            "step,split,a / 1,val_1,5 / 1,val_2,6",
+            "step,tag,a / 1,val_1,5 / 1,val_2,6",
             {"val_1/a": [(1, 5)], "val_2/a": [(1, 6)]},
-            "'split'",
+            "'tag'",
         ),
     ],
 )
@@ -299,3 +304,85 @@ def test_stable_baselines_progress(path, caplog):
         "train/loss": [(4096, 0.5)],
     }
     assert caplog.messages == []
+
+
+def times_of(*dates):
+    board, notes, _ = converted(
+        "step,date,a\n" + "".join(f'{n},"{d}",1\n' for n, d in enumerate(dates))
+    )
+    return [plot.time for plot in board.history("a")], notes
+
+
+@pytest.mark.parametrize(
+    "date",
+    [
+        "2026/03/04 15:00:00",
+        "2026.3.4 15:00",
+        "2026-03-04 3:00 PM",
+        "4 March 2026 15:00",
+        "04-Mar-2026 15:00:00,000",
+        "Mar 4, 2026, 3:00:00 PM",
+        "Wed Mar  4 15:00:00 2026",
+    ],
+)
+def test_a_date_with_one_meaning_is_read_in_local_time(date):
+    assert times_of(date) == ([datetime(2026, 3, 4, 15).timestamp()], [])
+
+
+@pytest.mark.parametrize(
+    "date", ["2026-03-04T15:00:00Z", "2026/03/04 15:00 UTC", "2026/03/04 16:30:00 +0130"]
+)
+def test_a_dates_zone_counts(date):
+    assert times_of(date) == ([1772636400], [])
+
+
+@pytest.mark.parametrize("dates", [("04/03/2026", "14/03/2026"), ("3/4/2026", "3/14/2026")])
+def test_one_date_shows_the_order_of_day_and_month_for_its_column(dates):
+    assert times_of(*dates) == ([datetime(2026, 3, day).timestamp() for day in (4, 14)], [])
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [("04/03/2026 10:00", "05.03.2026"), ("14/03/2026", "03/14/2026"), ("14/03/26", "15/03/26")],
+)
+def test_dates_that_could_be_others_are_named_and_not_guessed(dates):
+    times, notes = times_of(*dates)
+    assert times == [0, 0]
+    assert says(notes, "2 rows whose date can be read in several ways, from line 2")
+
+
+@pytest.mark.parametrize(
+    "date",
+    [
+        "10:00",
+        "March 2026",
+        "4 Mar 26",
+        "2026/03/04 10-30-15",
+        "2026/03/04 10:00 CST",
+        "4 Mar 2026 10:00 GMT+2",
+    ],
+)
+def test_nothing_that_a_date_lacks_is_made_up(date):
+    times, notes = times_of("2026-03-04T15:00:00Z", date)
+    assert (times, bool(says(notes, "1 row whose"))) == ([1772636400, 0], True)
+
+
+@pytest.mark.parametrize("column", ["split", "set"])
+@pytest.mark.parametrize("other", ["TRAIN", "\uff54\uff52\uff41\uff49\uff4e"])
+def test_a_phase_is_one_however_it_is_spelled(column, other):
+    board, _, _ = converted(f"step,{column},a / 1,train,5 / 1,val,7 / 2,{other},6 / 2,Val,8")
+    assert series(board) == {"train/a": [(1, 5), (2, 6)], "val/a": [(1, 7), (2, 8)]}
+
+
+def test_a_phase_need_not_be_all_letters():
+    board, _, _ = converted("step,phase,a / 1,pre-train,5 / 2,tune,6")
+    assert series(board) == {"pre-train/a": [(1, 5)], "tune/a": [(2, 6)]}
+
+
+def test_names_that_differ_only_in_spelling_stay_apart_and_are_named():
+    board, notes, _ = converted("run,step,name,value / b,1,AP,5 / b,2,ap,6 / B,1,AP,7")
+    assert (sorted(board.runs()), board.names(run="b")) == (["B", "b"], ["AP", "ap"])
+    assert [note.partition(";")[0] for note in notes] == [
+        "has 'B' beside 'b'",
+        "has 'ap' beside 'AP'",
+    ]

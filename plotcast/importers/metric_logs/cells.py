@@ -5,10 +5,10 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
-from datetime import datetime
 from typing import Any
 
 from plotcast.importers.logs import LogError
+from plotcast.importers.metric_logs.dates import DateNotation
 from plotcast.importers.metric_logs.sheets import MetricSheet, shown
 from plotcast.support.formulas import is_formula
 
@@ -115,6 +115,7 @@ class CellReader:
 
     def __init__(self, sheet: MetricSheet) -> None:
         self.notation = DecimalNotation(sheet.usual_mark)
+        self.dates = DateNotation()
         self._place = sheet.remarks.place
 
     def number(self, line: int, cell: Any) -> int | float | None:
@@ -156,7 +157,10 @@ class CellReader:
         return int(step)
 
     def time(self, cell: Any) -> float | None:
-        """Returns Unix seconds. An empty cell gives 0, and one that is not a time gives None."""
+        """Returns Unix seconds. An empty cell gives 0, and one that is not a time gives None.
+
+        Raises AmbiguousDateError.
+        """
         with contextlib.suppress(ValueError, OverflowError, LogError):
             seconds = float(self.number(0, cell) or 0)
             if not math.isfinite(seconds):
@@ -164,13 +168,16 @@ class CellReader:
             while seconds > 1e12:  # milliseconds, or finer
                 seconds /= 1000
             return seconds
-        with contextlib.suppress(ValueError, OverflowError, OSError):
-            return datetime.fromisoformat(str(cell).strip().replace("Z", "+00:00")).timestamp()
-        return None
+        return self.dates.read(str(cell).strip())
 
 
 def is_whole(number: int | float | None) -> bool:
     return number is not None and number % 1 == 0 and -(2**63) <= number < 2**63
+
+
+def folded(text: str) -> str:
+    """Returns the same for texts that differ only in letter case, or in how Unicode spells them."""
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def label(row: dict[str, Any], column: str | None) -> str:

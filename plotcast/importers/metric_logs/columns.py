@@ -17,13 +17,13 @@ _LIKELY_STEPS = (
 )
 _TOTALS = ("steps", "iterations", "updates", "epochs")
 _TIMES = ("walltime", "timestamp", "time", "datetime", "date")
-_NAMES = ("name", "tag", "metric", "key", "metricname", "variable")
+NAMES = ("name", "tag", "metric", "key", "metricname", "variable")
 _PHASES = ("split", "phase", "stage", "mode")
 
 # These are labels. They count only where they tell apart rows that have the same step.
 RUN_NAMES = ("runname", "runid", "runuuid", "trialname", "trialid")
 RANKS = ("rank", "globalrank", "workerid", "localrank")
-PREFIXES = (*_PHASES, *_NAMES[1:])
+PREFIXES = (*_PHASES, *NAMES[1:])
 LABELS = (*RUN_NAMES, "experiment", "model", "trial", "seed", "fold", *RANKS, *PREFIXES)
 
 
@@ -48,7 +48,7 @@ def find_roles(columns: Iterable[str]) -> Roles:
     def first(*keys: str) -> str | None:
         return next((by_key[key] for key in keys if key in by_key), None)
 
-    name = first(*_NAMES)
+    name = first(*NAMES)
     value = first("value") or (name and first("metricvalue"))
     return Roles(
         step=first(*_STEPS, *_LIKELY_STEPS),

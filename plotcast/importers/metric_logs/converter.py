@@ -6,7 +6,7 @@ from plotcast.importers.conversion import Job
 from plotcast.importers.descriptions import RunDescription
 from plotcast.importers.logs import Bookmark, ChangedError, LogError, LogFile
 from plotcast.importers.metric_logs import repeats
-from plotcast.importers.metric_logs.cells import CellReader
+from plotcast.importers.metric_logs.cells import CellReader, folded
 from plotcast.importers.metric_logs.csv_rows import read_csv
 from plotcast.importers.metric_logs.json_rows import read_json
 from plotcast.importers.metric_logs.observations import Observations, Who, survey
@@ -104,6 +104,7 @@ class _MetricFile:
                 points = _PackedPoints(observations := Observations(own, sheet, cells, layout))
         sheet.remarks.report(job.note, loss)
         observations.report()
+        _note_lookalikes(job, points)
         if points.repeat:
             line, name = points.repeat
             job.note(
@@ -128,6 +129,8 @@ class _MetricFile:
             is_familiar = before.cells.notation.fits(
                 cell for _, row in sheet.rows() for cell in row.values() if isinstance(cell, str)
             )
+            time = before.layout.roles.time or ""
+            is_familiar &= before.cells.dates.fits(row.get(time) for _, row in sheet.rows())
             columns = {column for _, row in sheet.rows() for column in row}
             if not is_familiar or not columns.issubset(before.layout.columns):
                 raise ChangedError
@@ -203,6 +206,20 @@ class MetricConverter:
                 raise
             job.loss(str(error))
             return None
+
+
+def _note_lookalikes(job: Job, points: _PackedPoints) -> None:
+    """`AP` and `ap` may be two metrics or a slip, so they stay apart and the user is told."""
+    runs = (run for run, _ in points.workers)
+    for names in (runs, (name for series in points.workers.values() for name in series)):
+        firsts: dict[str, str] = {}
+        for name in names:
+            if (first := firsts.setdefault(folded(name), name)) != name:
+                job.note(
+                    f"has {name!a} beside {first!a}; they are kept apart, so spell them alike if "
+                    "they are one"
+                )
+                break
 
 
 def _naming(name: str, tell: Tell) -> Tell:

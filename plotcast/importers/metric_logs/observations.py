@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 from plotcast.importers.conversion import Job
 from plotcast.importers.logs import LogError
 from plotcast.importers.metric_logs import columns
-from plotcast.importers.metric_logs.cells import CellReader, is_whole, label
+from plotcast.importers.metric_logs.cells import CellReader, folded, is_whole, label
 from plotcast.importers.metric_logs.columns import RUN_NAMES, Roles, key_of
+from plotcast.importers.metric_logs.dates import AmbiguousDateError
 from plotcast.importers.metric_logs.sheets import MetricSheet, Remark, Remarks, shown
 from plotcast.support import notices
 
@@ -26,7 +27,10 @@ _NO_STEP = Remark("without a step", is_loss=True)
 _NO_NAME = Remark("without a step or name", is_loss=True)
 _NO_METRICS = Remark("of text or settings without a step")
 _BY_EPOCH = Remark("with an epoch but no step", "each is put at the latest step of its epoch")
-_NO_TIME = Remark("whose time is neither Unix time nor ISO 8601", "the time is taken as 0")
+_NO_TIME = Remark("whose time is neither Unix time nor a whole date", "the time is taken as 0")
+_TWO_DATES = Remark(
+    "whose date can be read in several ways", "the time is taken as 0; write it as in 2026-03-04"
+)
 _TWO_STEPS = Remark("whose two step columns differ", "all values are put at the first")
 
 
@@ -72,9 +76,15 @@ def survey(sheet: MetricSheet, cells: CellReader) -> TableLayout:
     roles = columns.find_roles(firsts)._replace(step=_step(sheet, cells, list(firsts)))
     if not meet(roles.name, roles.value):
         roles = roles._replace(name=None)
-    if roles.time and not roles.name and (cells.time(firsts[roles.time]) or 0) < _EARLIEST_TIME:
+    if roles.time and not roles.name and not _is_moment(cells, firsts[roles.time]):
         roles = roles._replace(time=None)
-    if roles.phase and not str(firsts[roles.phase]).strip().isalpha():
+    if (
+        roles.time
+        and isinstance(firsts[roles.time], str)
+        and not cells.is_number(firsts[roles.time])
+    ):
+        cells.dates.fits(row.get(roles.time) for _, row in sheet.rows())
+    if roles.phase and cells.is_number(firsts[roles.phase]):
         roles = roles._replace(phase=None)
     by_key = {columns.key_of(column): column for column in roles if column}
     spellings = {
@@ -85,6 +95,13 @@ def survey(sheet: MetricSheet, cells: CellReader) -> TableLayout:
     epoch = next(filter(columns.is_epoch, columns.step_columns(firsts)), None)
     epoch = epoch if roles.step not in (None, epoch) else None
     return TableLayout(roles, list(firsts), epoch, set(sheet.indexes) - not_digits, spellings)
+
+
+def _is_moment(cells: CellReader, cell: Any) -> bool:
+    try:
+        return (cells.time(cell) or 0) >= _EARLIEST_TIME
+    except AmbiguousDateError:
+        return True
 
 
 def _step(sheet: MetricSheet, cells: CellReader, headings: list[str]) -> str | None:
@@ -143,6 +160,7 @@ class Observations:
         # This has the first cell of text in each column, with its line.
         self._texts: dict[str, tuple[int, Any]] = {}
         self._stepless: list[tuple[int, dict[str, Any]]] = []
+        self._phases: dict[str, str] = {}  # by their folded spelling
         self._first_line = 0
         self.row_count = self._rows_before = 0
         # This has each worker's latest epoch and step.
@@ -156,6 +174,7 @@ class Observations:
         more = Observations(job, added, self.cells, self.layout)
         more._rows_before, more._latest_before = self.row_count, self._latest
         more._numeric, more._texts, more._first_line = self._numeric, self._texts, -1
+        more._phases = self._phases
         return more
 
     def __iter__(self) -> Iterator[Observation]:
@@ -182,10 +201,8 @@ class Observations:
             if layout.epoch_spans:
                 first, length = layout.epoch_spans[who]
                 step = cells.step(line, step + (epoch - first) * length) or 0
-            time = cells.time(row.get(roles.time, "")) if roles.time else 0.0
-            if time is None:
-                self._remarks.add(_NO_TIME, line)
-            yield Observation(line, row, who, step, epoch, time or 0.0, self._values(line, row))
+            time = self._time(line, row[roles.time]) if roles.time in row else 0.0
+            yield Observation(line, row, who, step, epoch, time, self._values(line, row))
 
     def text_columns(self) -> list[str]:
         """Returns the columns that had text and never a number."""
@@ -224,6 +241,22 @@ class Observations:
                 self._job.progress(line / self.sheet.lines)
             yield line, {spellings.get(c, c): cell for c, cell in row.items()} if spellings else row
 
+    def _time(self, line: int, cell: Any) -> float:
+        try:
+            if (time := self.cells.time(cell)) is not None:
+                return time
+            self._remarks.add(_NO_TIME, line)
+        except AmbiguousDateError:
+            self._remarks.add(_TWO_DATES, line)
+        return 0.0
+
+    def _prefix(self, row: dict[str, Any], column: str | None) -> str:
+        """A phase keeps the spelling that it had first, so `TRAIN` and `train` are one."""
+        text = label(row, column)
+        if text and column and key_of(column) not in columns.NAMES:
+            text = self._phases.setdefault(folded(text), text)
+        return f"{text}/" if text else ""
+
     def _epoch(self, line: int, row: dict[str, Any]) -> int | None:
         if (column := self.layout.epoch) not in row:
             return None
@@ -243,8 +276,7 @@ class Observations:
 
     def _values(self, line: int, row: dict[str, Any]) -> list[tuple[str, float]]:
         roles, values = self.layout.roles, []
-        parts = (label(row, column) for column in (roles.phase, *self.layout.prefixes))
-        prefix = "".join(f"{part}/" for part in parts if part)
+        prefix = "".join(self._prefix(row, c) for c in (roles.phase, *self.layout.prefixes))
         for column, cell in row.items():
             if column in self._special:
                 continue

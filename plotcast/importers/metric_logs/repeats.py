@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 
 from plotcast.importers.metric_logs import columns
-from plotcast.importers.metric_logs.cells import is_whole, label
+from plotcast.importers.metric_logs.cells import folded, is_whole, label
 from plotcast.importers.metric_logs.columns import key_of
 from plotcast.importers.metric_logs.observations import Observation, Observations, TableLayout, Who
 
@@ -53,7 +53,7 @@ def by_labels(reading: Observations) -> Remedy | None:
     ]
 
     def varies(column: str, most: int) -> bool:
-        return 1 < len(cells[column]) <= most
+        return len(cells[column]) > 1 and len(set(map(folded, cells[column]))) <= most
 
     def breaks(labels: list[str]) -> int:
         return _breaks(observations, labels, ignored=known)
@@ -80,7 +80,7 @@ def by_labels(reading: Observations) -> Remedy | None:
         column
         for column in chosen
         if (keys[column] in columns.PREFIXES and column in reading.text_columns())
-        or {cell.lower() for cell in cells[column] if cell} <= _PHASE_WORDS
+        or {folded(cell) for cell in cells[column] if cell} <= _PHASE_WORDS
     )
     better = layout._replace(
         roles=layout.roles._replace(worker=worker),
