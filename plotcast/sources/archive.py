@@ -18,6 +18,7 @@ from plotcast.recordings.recovery import recover_journals, with_journals
 from plotcast.sources.loader import Loader, Tracks, Wanted
 from plotcast.sources.overviews import runs_of, with_edits, with_membership, with_silence
 from plotcast.sources.shortfalls import Shortfall, shortfalls
+from plotcast.store.plot_source import PlotSource
 from plotcast.store.samples import MOST_STEP_SERIES
 from plotcast.store.summaries import Summaries
 from plotcast.store.traces import TraceCatalog
@@ -106,6 +107,17 @@ class Archive:
             if len(own) == len(files):
                 found[run] = own
         return found
+
+    def sealed_plots(self, run: str) -> dict[str, PlotSource] | None:
+        """Returns each worker's plots, or None unless each is one process with a whole file.
+
+        Those need no joining, so they are read without a Store, in two thirds of the time.
+        """
+        files = [file for file in self.files[run] if not file.identity.stands_in]
+        by_worker = {self.runs.worker_of(file.identity.id)[1]: file for file in files}
+        if len(by_worker) < len(files) or not all(file.whole_contents for file in files):
+            return None
+        return {worker: self._loader.sealed_plots(file) for worker, file in by_worker.items()}
 
     def catalog(
         self,

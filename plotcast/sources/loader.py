@@ -20,7 +20,7 @@ from plotcast.recordings.read.lookup import Lookup
 from plotcast.recordings.read.overview import Overview
 from plotcast.recordings.read.playback import hold_frames
 from plotcast.recordings.read.reader import Reader, ignore_damage
-from plotcast.recordings.read.sealed import FileOpener, store_for_files
+from plotcast.recordings.read.sealed import FileOpener, SealedPlots, store_for_files
 from plotcast.recordings.read.values import find_damage
 from plotcast.sources.summarising import summarise
 from plotcast.store.liveness import better_known
@@ -141,6 +141,11 @@ class Loader:
         if file.path not in self._summarised:
             self._summarised[file.path] = summarise(file.path, self.limits)
         return self._summarised[file.path]
+
+    def sealed_plots(self, file: Overview) -> SealedPlots:
+        assert file.whole_contents is not None
+        report = functools.partial(self.gaps.add, path=file.path)
+        return SealedPlots(file, file.whole_contents.layout, self.limits, report, self._trusted)
 
     def note_damage(self, file: Overview, *, in_series: bool) -> None:
         """Adds a gap for each damaged chunk of a file; see `find_damage`."""
