@@ -53,7 +53,7 @@ _QUEUES = ("/queue.py", "/multiprocessing/queues.py")
 # A copy to the device waits too, for all that was launched before it.
 _DEVICE_METHODS = frozenset(("item", "tolist", "cpu", "numpy", "to", "cuda"))
 _COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
-_MOST_PATH_FRAMES, _MOST_CALLED_FRAMES = 48, 16
+_MOST_PATH_FRAMES, _MOST_CALLED_FRAMES = 48, 6
 _MOST_CODES, _MOST_SAMPLES = 4096, 256
 
 
@@ -83,7 +83,10 @@ class _Code:
             (name == "synchronize" and "/torch/" in file)
             or (name in ("block_until_ready", "_value") and "/jax/" in file)
         )
-        is_wrapper = not self.is_own and name in (*WRAPPERS, "_call_impl")
+        _, is_installed, installed = file.rpartition("-packages/")
+        self.package = None if self.is_own else installed.split("/")[0] if is_installed else ""
+        self.is_landmark = self.is_long_work or name == "forward"
+        is_wrapper = not self.is_own and name in (*WRAPPERS, "_call_impl", "_use_grad", "_fn")
         self.is_in_path = not (is_wrapper or file.startswith(HOOKS))
 
     @functools.cached_property
@@ -202,22 +205,29 @@ class Sample:
     def path(self) -> str:
         """The stack as the profile counts it: the kind, line, function and file of each frame.
 
-        It begins at the user's outermost line. A library's frames stand for their whole function.
+        It begins at the user's outermost line. A library's frame stands for its whole function. A
+        trainer has dozens, so of all libraries but the innermost only the landmarks are kept.
         """
         frames = [frame for frame in self.frames[: self._start][::-1] if frame.code.is_in_path]
         own = [depth for depth, frame in enumerate(frames) if frame.code.is_own] or [0]
+        frames, last_own = frames[own[0] :], own[-1] - own[0]
+        packages = [frame.code.package for frame in frames]
+        entries = [n for n, name in enumerate(packages) if not n or name != packages[n - 1]]
         rows: list[tuple[_Code, int]] = []
-        for depth, (code, line) in enumerate(frames[own[0] :], own[0]):
-            caller = rows[-1][0] if rows else None
-            is_inner = caller and any(inner is code.code for inner in caller.code.co_consts)
-            if caller and is_inner and code.code.co_name in _COMPREHENSIONS:
+        for depth, (code, line) in enumerate(frames):
+            caller = rows[-1][0] if rows and code.code.co_name in _COMPREHENSIONS else None
+            is_innermost = depth >= entries[-1] and (
+                depth < entries[-1] + _MOST_CALLED_FRAMES or not self.own
+            )
+            if caller and any(inner is code.code for inner in caller.code.co_consts):
                 rows[-1] = (caller, (line or 0) if code.is_own else rows[-1][1])
-            elif not code.code.co_filename.startswith("<frozen importlib"):
-                rows.append((code, (line or 0) if code.is_own else code.code.co_firstlineno))
-            elif depth > own[-1] and self.own:  # Each import has stacks of its own, by the hundred.
-                return "\n".join([*_lines_of(rows), "l\t0\timport\t"])
-            if self.own and depth >= own[-1] + _MOST_CALLED_FRAMES:
-                break
+            elif code.code.co_filename.startswith("<frozen importlib"):
+                if depth > last_own and self.own:  # Each import has hundreds of stacks of its own.
+                    return "\n".join([*_lines_of(rows), "l\t0\timport\t"])
+            elif code.is_own:
+                rows.append((code, line or 0))
+            elif is_innermost or depth in entries or code.is_landmark:
+                rows.append((code, code.code.co_firstlineno))
         return "\n".join(_lines_of(rows))
 
     @functools.cached_property

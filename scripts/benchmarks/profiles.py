@@ -41,16 +41,25 @@ def train(pub):
         optimizer.step()
         time.sleep(0.001)
         if step % 100 == 0:
-            json.loads(records)
+            HELD
         pub.scalar("loss", loss.item(), step=(step := step + 1))
 with plotcast.Publisher("bench", record="compared") as pub:
     train(pub)
 """
 
 
+# Freeing a result is no call, so Python lets no sample be taken until the next line makes one.
+_HELD = {"a long call": "sum(range(8_000_000))", "a large result": "json.loads(records)"}
+
+
 def against_py_spy() -> Iterator[Result]:
+    for name, held in _HELD.items():
+        yield from _compared(name, _JOB.replace("HELD", held))
+
+
+def _compared(name: str, job: str) -> Iterator[Result]:
     """Both watch one process at the same time. The baseline is the 5 points that may differ."""
-    Path("job.py").write_text(_JOB)
+    Path("job.py").write_text(job)
     spy = [os.path.join(os.path.dirname(sys.executable), "py-spy"), "record", "--idle", "-r", "25"]
     command = [*spy, "-f", "raw", "-o", "stacks", "--", sys.executable, "job.py"]
     subprocess.run(command, env=os.environ | OFFLINE, capture_output=True)  # It fails at the end.
@@ -62,7 +71,7 @@ def against_py_spy() -> Iterator[Result]:
     ours = {found.line or 0: 100 * found.share for found in plotcast.runs("compared")[-1].profile()}
     for line in list(theirs)[:TOP_LINES]:
         shares = f"{ours.get(line, 0):.1f}% against py-spy's {theirs[line]:.1f}%"
-        work = f"`{_JOB.splitlines()[line - 1].strip()}`, {shares}"
+        work = f"with {name}: `{job.splitlines()[line - 1].strip()}`, {shares}"
         yield Result(work, [abs(ours.get(line, 0) - theirs[line])], [5], 1, unit="points")
     shared = len(set(list(ours)[:TOP_LINES]) & set(list(theirs)[:TOP_LINES]))
     yield Result("the top lines that both have", [shared], [TOP_LINES], at_least=1, unit="lines")

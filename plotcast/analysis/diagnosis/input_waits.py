@@ -41,7 +41,7 @@ def input_waits(evidence: RunEvidence) -> Iterator[RunWarning]:
         detail = f"the loader{whose} has no worker processes that can be seen, so no line is known"
     else:
         line = worst.loader_lines[0]
-        cost = f", {duration(line.seconds_per_step)} a step" if line.seconds_per_step else ""
+        cost = f" ({duration(line.seconds_per_step)} a step)" if line.seconds_per_step else ""
         detail = (
             f"the loader's workers{whose} spend {line.share:.0%} of their time{cost} in {place}"
         )

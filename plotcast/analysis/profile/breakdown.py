@@ -5,6 +5,7 @@ One that waits for the device, for other ranks or for data counts for that wait,
 """
 
 import functools
+import itertools
 import math
 import os
 from collections import Counter
@@ -217,5 +218,9 @@ def _blamed(stack: Stack) -> tuple[LineKey, str, str]:
         return LineKey(in_loader, "", None, last.function), last.name, place
     if depth is None:  # All of the job is installed, as when it runs a trainer's own command.
         return LineKey(in_loader, last.file, last.line, None), last.name, ""
-    own, call = stack[depth], "".join(frame.name for frame in stack[depth + 1 : depth + 2])
+    # That a line calls `trainer.fit` says nothing, so the call into the last package is named.
+    runs = itertools.groupby(stack[depth + 1 :], key=lambda frame: frame.file.split("/")[0])
+    entries = [(package, next(frames).name) for package, frames in runs]
+    installed = [name for package, name in entries if package] or [name for _, name in entries[:1]]
+    own, call = stack[depth], installed[-1] if installed else ""
     return LineKey(in_loader, own.file, own.line, None), own.function, call
