@@ -190,6 +190,10 @@ class FrontSubscriber(Subscriber):
     def search_recordings(self) -> None:
         self._receiver.search_recordings()
 
+    def drop_deleted_runs(self) -> None:
+        """Has the runs forgotten whose recordings are deleted, for a front that lists runs."""
+        self._receiver.drop_deleted_runs()
+
     def list_recorded_frames(self) -> None:
         """Has the frames in recordings listed, for a front in which a user can go back to them."""
         self._receiver.list_recorded_frames()

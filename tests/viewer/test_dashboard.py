@@ -32,7 +32,7 @@ def test_findings_head_the_picture_and_cover_no_panel(pub, worker, panels, contr
     assert min(cell.top for cell, _ in screen.scenes.values()) == HEADER_HEIGHT + height
     banner = after[HEADER_HEIGHT : HEADER_HEIGHT + height].astype(int)
     assert (np.abs(banner - to_bytes(panels().theme.alert)).max(axis=2) < 40).sum() > 50
-    controls.runs.toggle(other.id)
+    controls.runs.set_shown([other.id], False)
     assert len(panels().findings()) == 6
 
 

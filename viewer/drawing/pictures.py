@@ -1,9 +1,12 @@
 """Turns the values of images into pixels, by the rules in docs/plots.md."""
 
+from collections.abc import Collection
+
 import numpy as np
 from matplotlib.colors import Colormap
 
 from plotcast.plots.base import Array
+from plotcast.viewer.drawing import numbers
 from plotcast.viewer.drawing.lettering import Pixels
 from plotcast.viewer.drawing.painter import to_bytes
 from plotcast.viewer.drawing.reduction import finite_range
@@ -28,6 +31,13 @@ def display_range(values: Array) -> Span:
         if usual.low - slack <= low and high <= usual.high + slack and fills:
             return usual
     return Span.around(low, high)
+
+
+def range_text(shown: Span, among: Collection[Span]) -> str:
+    """Says which values are black and white, unless all pictures have the same usual range."""
+    if shown in USUAL_RANGES and len(among) == 1:
+        return ""
+    return f"{numbers.number(shown.low, 3)} to {numbers.number(shown.high, 3)}"
 
 
 def yuv_to_rgb(batch: Array, whole: Array | None = None) -> Array:

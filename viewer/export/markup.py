@@ -14,8 +14,16 @@ from plotcast.viewer.drawing.raster import Raster, to_png
 from plotcast.viewer.drawing.theme import css
 from plotcast.viewer.panels import PanelKind, markdown
 from plotcast.viewer.panels.picture_grid import to_picture
-from plotcast.viewer.panels.scene import Scene
-from plotcast.viewer.panels.sheet import AnyCell, Cell, SheetRow, colour_of, image_of, text_of
+from plotcast.viewer.panels.scene import Lines, Scene
+from plotcast.viewer.panels.sheet import (
+    AnyCell,
+    Cell,
+    SheetRow,
+    as_chosen,
+    colour_of,
+    image_of,
+    text_of,
+)
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.state.view import PanelKey
 
@@ -31,15 +39,15 @@ def figure_html(panels: Panels, key: PanelKey) -> str:
 
     def tabulate(_painter: Painter, _box: Box, scene: Scene) -> None:
         assert make_sheet
-        sheet = make_sheet(scene)
+        sheet = as_chosen(make_sheet(scene), scene)
         tables.append(table_html(sheet.columns, sheet.rows()))
 
     painter = Raster(_SCALE * _WIDTH, _SCALE * _HEIGHT, _SCALE)
     scene = draw_card(panels, painter, key, tabulate if make_sheet else None)
-    series = [layer.content.points for layer in scene.layers[:_MOST_LAST_VALUES]]
-    last = ", ".join(f"{points['value'][-1]:.6g}" for points in series if len(points))
-    last += " and more" if last and len(scene.layers) > _MOST_LAST_VALUES else ""
-    said = [key.title, *([f"last {last}"] if last else []), *scene.alerts, *scene.counts]
+    last = ", ".join(map(_last_value, scene.lines[:_MOST_LAST_VALUES]))
+    last += " and more" if len(scene.lines) > _MOST_LAST_VALUES else ""
+    said = [key.title, *([f"last {last}"] if last else []), *scene.captions]
+    said += [*scene.alerts, *scene.counts]
     caption = f"<figcaption>{escaped(' · '.join(said))}</figcaption>"
     if tables:
         return f"<figure>{caption}{tables[0]}</figure>\n"
@@ -48,6 +56,12 @@ def figure_html(panels: Panels, key: PanelKey) -> str:
         f'src="{_address("image/png", to_png(painter.pixels))}">{caption}'
         f"{''.join(_players(key.entry, scene))}</figure>\n"
     )
+
+
+def _last_value(lines: Lines) -> str:
+    """Returns where a line ends as it is drawn, so for a group that is its mean."""
+    value = lines.mean_at(lines.end).value[0] if lines.is_mean else lines.raw[0].values[-1]
+    return f"{value:.6g} ({lines.look.label})" if lines.look.label else f"{value:.6g}"
 
 
 def table_html(columns: Sequence[str], rows: Iterable[SheetRow]) -> str:

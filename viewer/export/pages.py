@@ -18,6 +18,7 @@ from plotcast.viewer.panels.scene import Scene
 from plotcast.viewer.panels.sheet import (
     AnyCell,
     Sheet,
+    as_chosen,
     colour_of,
     image_of,
     is_numeric,
@@ -69,7 +70,7 @@ def pages_of(
     if make_sheet is None or (scene := panels.scene(key, panels.theme)).is_empty:
         yield Page(size, functools.partial(draw_card, panels, key=key))
         return
-    sheet = make_sheet(scene)
+    sheet = as_chosen(make_sheet(scene), scene)
     room, most = int((size[0] - _MARGINS[0]) / _character_width()), per_page * most_pages
     header, lines = _entries(sheet, room, most) if sheet.is_log else _table(sheet, scene, most)
     is_cut = len(lines) > most or len(sheet.keys) > (lines[-1].row + 1 if lines else 0)
@@ -81,6 +82,7 @@ def pages_of(
         needed = (characters * _character_width(), (len(header) + len(own)) * _LINE_HEIGHT)
         width, height = (max(s, n + m) for s, n, m in zip(size, needed, _MARGINS, strict=True))
         said = Scene([], scene.style, notes=list(scene.notes), alerts=list(scene.alerts))
+        said.counts += scene.counts
         if is_cut or len(own) < len(lines):
             said.counts.append(
                 f"rows {own[0].row + 1:,}–{own[-1].row + 1:,} of {len(sheet.keys):,}"

@@ -84,9 +84,9 @@ def _runs(panels: Panels, runs: Sequence[Run]) -> Iterator[str]:
     where = f", where {panels.view.runs.where}" if panels.view.runs.where else ""
     yield f"<h2>Runs{of_all}{escaped(where)}</h2>\n"
     headings = list(map(wording.heading_of, table.columns))
-    if groups := [g for g in table.groups if not shown.isdisjoint(run.id for run in g.runs)]:
+    if groups := [g for g in panels.groups() if g.drawn.runs[0].id in shown]:
         rows = (
-            [wording.outcomes_text(g), *(wording.group_text(g, c, NOTATION) for c in table.columns)]
+            [g.outcomes, *(wording.group_text(g.drawn, c, NOTATION) for c in table.columns)]
             for g in groups
         )
         yield table_html(["runs", *headings], rows)

@@ -7,7 +7,7 @@ Nothing outside this package asks which kind a panel is. It asks the kind's entr
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from plotcast.plots import Curve, Tensors
+from plotcast.plots import Curve
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.panels import (
@@ -33,7 +33,7 @@ from plotcast.viewer.panels import (
 )
 from plotcast.viewer.panels.rows import drawing_of
 from plotcast.viewer.panels.scene import Layer, MediaFile, Record, Scene
-from plotcast.viewer.panels.sheet import Sheet
+from plotcast.viewer.panels.sheet import Sheet, records_of
 
 Records = Callable[[Scene], Iterator[Record]]
 
@@ -113,11 +113,7 @@ KINDS = {
     "image": PanelKind(image.draw, (*_LIMITS, "cmap"), form=overlays.form),
     "video": PanelKind(video.draw, serve=video.serve, played_as="webp"),
     "audio": PanelKind(audio.draw, ("xlim", "cmap"), serve=audio.serve, played_as="wav"),
-    "points": PanelKind(
-        points.draw,
-        records=_for_each_plot(("point", "label", "values"), points.records),
-        serve=points.serve,
-    ),
+    "points": PanelKind(points.draw, records=points.records, serve=points.serve),
     "confusion": PanelKind(
         confusion.draw,
         (*_LIMITS, "workers", "cmap"),
@@ -151,21 +147,23 @@ KINDS = {
     "tensors": PanelKind(
         drawing_of(tensors.sheet),
         sheet=tensors.sheet,
-        records=_for_each_plot(("tensor", *Tensors.columns), tensors.records),
+        records=records_of(tensors.sheet),
     ),
     "table": PanelKind(
         drawing_of(table.sheet),
         ("history",),
         sheet=table.sheet,
-        records=table.records,
+        records=records_of(table.sheet),
         serve=table.serve,
         compares_steps=True,
     ),
     "text": PanelKind(
         text.draw,
         sheet=text.sheet,
-        records=_for_each_plot(("text",), lambda plot: [(plot.text,)]),
+        records=records_of(text.sheet),
         is_series=True,
     ),
-    "workers": PanelKind(drawing_of(workers.sheet), sheet=workers.sheet, records=workers.records),
+    "workers": PanelKind(
+        drawing_of(workers.sheet), sheet=workers.sheet, records=records_of(workers.sheet)
+    ),
 }

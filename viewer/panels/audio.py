@@ -17,7 +17,7 @@ from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.scales import Span
 from plotcast.viewer.drawing.theme import NOT_FINITE, TICK_SIZE, Colour, faded
 from plotcast.viewer.panels.legend import side_by_side
-from plotcast.viewer.panels.scene import LabelledText, Layer, MediaFile, Player, Reading, Scene
+from plotcast.viewer.panels.scene import LabelledText, Layer, LayerGroup, MediaFile, Reading, Scene
 
 _WAVE_SHARE = 0.38  # of the height
 _FULL_SCALE = 0.99996  # the highest of 16 bits is a little less than 1
@@ -25,10 +25,8 @@ _WINDOW_SECONDS, _MOST_WINDOWS, _DECIBELS = 0.025, 2048, 80
 
 
 def draw(painter: Painter, box: Box, scene: Scene) -> None:
-    first: Audio = scene.layers[0].latest
-    scene.notes.append(f"{numbers.number(first.seconds, 3)} s at {first.rate:,} Hz")
     clipped = nonfinite = 0
-    for group, cell in side_by_side(painter, box, scene, 2.2):
+    for group, cell in side_by_side(painter, box, scene, 2.2, facts=_facts):
         levels = (audio := group.layers[0].latest).levels()
         is_broken = ~np.isfinite(audio.data.reshape(levels.shape))
         is_clipped = _clipping(levels, audio.data.itemsize == 1) & ~is_broken
@@ -39,6 +37,11 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
     scene.report_odd(nonfinite)
     if clipped:
         scene.alerts.append(f"{clipped:,} clipped")
+
+
+def _facts(group: LayerGroup) -> list[str]:
+    audio: Audio = group.layers[0].latest
+    return [f"{numbers.number(audio.seconds, 3)} s at {audio.rate:,} Hz"]
 
 
 def serve(audio: Audio, part: str) -> MediaFile:
@@ -109,8 +112,7 @@ def _draw_clip(
     scene.offer(whole, functools.partial(_read, Axes(area, times, pitches), audio))
     scene.media[own_id := layer.id_of(audio, audio.data)] = audio
     facts = {"seconds": audio.seconds, "from": times.low, "to": times.high}
-    step = numbers.integer(audio.step)
-    scene.players.append(Player(audio.kind, own_id, step, whole.area, bar, facts))
+    scene.add_player(layer, own_id, whole.area, bar, facts)
 
 
 def _spectrogram(levels: Array, start: int, stop: int, rate: int, columns: int) -> Array:

@@ -25,6 +25,7 @@ from plotcast.viewer.panels.scene import (
     Record,
     Scene,
 )
+from plotcast.viewer.panels.sheet import numbered
 
 _FILL = 0.76  # of each label's slot
 
@@ -84,15 +85,15 @@ def _aligned(groups: list[LayerGroup]) -> tuple[list[str], list["np.ma.MaskedArr
     """
     plots = [[layer.latest for layer in group.layers] for group in groups]
     first = plots[0][0].labels
-    if all(plot.labels == first for own in plots for plot in own):  # repeated labels stay apart
+    if all(plot.labels == first for own in plots for plot in own):
         return list(first), [np.ma.array([plot.data for plot in own]) for own in plots]
-    labels = dict.fromkeys(label for own in plots for plot in own for label in plot.labels)
-    places = {label: place for place, label in enumerate(labels)}
+    labels = dict.fromkeys(key for own in plots for plot in own for key in numbered(plot.labels))
+    places = {key: place for place, key in enumerate(labels)}
     tables = [np.ma.array(np.zeros((len(own), len(places))), mask=True) for own in plots]
     for table, own in zip(tables, plots, strict=True):
         for row, plot in enumerate(own):
-            table[row, [places[label] for label in plot.labels]] = plot.data
-    return list(places), tables
+            table[row, [places[key] for key in numbered(plot.labels)]] = plot.data
+    return [label for label, _ in places], tables
 
 
 def _by_run(table: "np.ma.MaskedArray", runs: list[str] | None) -> "np.ma.MaskedArray":

@@ -42,11 +42,8 @@ class _Confusion:
 
 def draw(painter: Painter, box: Box, scene: Scene) -> None:
     groups = scene.groups(merge=True, alike=lambda layer: layer.latest.labels)
-    caption = "predicted"
-    if len(groups) == 1:
-        caption += f"  ·  {numbers.percent(_Confusion(groups[0]).accuracy)} correct"
-        if len(scene.layers) > 1:
-            caption += f"  ·  sum of {len(scene.layers)} workers"
+    is_alone = len(groups) == 1
+    caption = "  ·  ".join(["predicted", *(_facts(groups[0]) if is_alone else ())])
     box = draw_axis_labels(painter, box, caption, "true")
     theme = painter.theme
     own = (
@@ -54,8 +51,14 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
     )
     colours = scene.colours() or own
     assert colours is not None
-    for group, cell in side_by_side(painter, box, scene, 1.3, groups):
+    facts = (lambda _: ()) if is_alone else _facts
+    for group, cell in side_by_side(painter, box, scene, 1.3, groups, facts=facts):
         _draw_counts(painter, cell, scene, _Confusion(group), Shading(Span(0, 1), colours))
+
+
+def _facts(group: LayerGroup) -> list[str]:
+    summed = [f"sum of {len(group.layers)} workers"] if len(group.layers) > 1 else []
+    return [f"{numbers.percent(_Confusion(group).accuracy)} correct", *summed]
 
 
 def records(plot: Confusion) -> Iterator[Record]:

@@ -18,7 +18,7 @@ from plotcast.viewer.lines.mean import MeanLine, mean_line, positions_of_equals
 from plotcast.viewer.lines.samples import Outline, Samples
 from plotcast.viewer.panels.jumps import mark_jumps
 from plotcast.viewer.panels.legend import draw_legend, side_by_side
-from plotcast.viewer.panels.plane import draw_plane, plane_spans
+from plotcast.viewer.panels.plane import axis_labels, draw_plane, plane_spans, quantities
 from plotcast.viewer.panels.scene import MOST_OVERLAID, LabelledText, Look, Reading, Record, Scene
 
 _MOST_DOTS = 24
@@ -40,27 +40,34 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
     functions = all(_ascends(x) for curve in curves for x, _ in curve.lines)
     groups = scene.groups(
         merge=len(curves) > MOST_OVERLAID,
-        alike=lambda layer: layer.latest.labels if functions else id(layer),
+        alike=lambda layer: (layer.latest.labels, axis_labels(layer)) if functions else id(layer),
         across_runs=functions,
     )
     if len(groups) < len(curves):
         scene.notes.append("mean, min–max")
-    if len(groups) > 1 and all(len(curve.labels) == 1 for curve in curves):
+    share_axes = len(set(map(axis_labels, scene.layers))) == 1
+    if len(groups) > 1 and share_axes and all(len(curve.labels) == 1 for curve in curves):
         bundles = [
             _Bundle(group.look, [layer.latest.lines[0] for layer in group.layers], group.runs)
             for group in groups
         ]
-        box = draw_legend(painter, box, [LabelledText(group.look, group.size) for group in groups])
+        names = [group.layers[0].latest.labels[0] for group in groups]
+        entries = [
+            LabelledText(group.look, f"{name * (len(set(names)) > 1)} {group.size}".strip())
+            for group, name in zip(groups, names, strict=True)
+        ]
+        box = draw_legend(painter, box, entries)
         _draw_bundles(painter, draw_plane(painter, box, spans, curves[0]), scene, bundles)
         return
     labels = dict.fromkeys(label for curve in curves for label in curve.labels)
     looks = {label: Look(label, painter.theme.hue(number)) for number, label in enumerate(labels)}
     box = draw_legend(painter, box, [LabelledText(look, "") for look in looks.values()])
-    for group, cell in side_by_side(painter, box, scene, 1.5, groups):
+    facts = functools.partial(quantities, scene)
+    for group, cell in side_by_side(painter, box, scene, 1.5, groups, facts=facts):
         first = group.layers[0].latest
         lines = zip(*(layer.latest.lines for layer in group.layers), strict=True)
         bundles = [
-            _Bundle(looks[n], list(bundled), group.runs)
+            _Bundle(looks[n] if any(labels) else group.look, list(bundled), group.runs)
             for n, bundled in zip(first.labels, lines, strict=True)
         ]
         _draw_bundles(painter, draw_plane(painter, cell, spans, first), scene, bundles)

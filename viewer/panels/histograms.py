@@ -22,7 +22,7 @@ _UNLIKE = 10  # rows whose ranges differ by this factor cannot share an axis
 
 
 def draw(painter: Painter, box: Box, scene: Scene) -> None:
-    groups = scene.groups(merge=True, alike=lambda layer: len(layer.latest.counts))
+    groups = scene.groups(merge=True, alike=lambda own: own.latest.rows or len(own.latest.counts))
     scene.report_odd(sum(int(layer.latest.nonfinite.sum()) for layer in scene.layers))
     for group, cell in side_by_side(painter, box.inset(top=2), scene, 1.5, groups):
         _draw_grid(painter, cell, scene, group)

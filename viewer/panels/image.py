@@ -3,6 +3,7 @@
 import functools
 import itertools
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import PIL.Image
@@ -20,42 +21,69 @@ from plotcast.viewer.drawing.pictures import (
     USUAL_RANGES,
     display_range,
     nearest,
+    range_text,
     to_pixels,
     yuv_to_rgb,
 )
+from plotcast.viewer.drawing.scales import Span
 from plotcast.viewer.drawing.shrinking import shrunk
 from plotcast.viewer.drawing.theme import LIGHT, NOT_FINITE
 from plotcast.viewer.panels import overlays
 from plotcast.viewer.panels.legend import side_by_side
 from plotcast.viewer.panels.picture_grid import draw_captions, picture_cells
-from plotcast.viewer.panels.scene import LabelledText, Overlays, Reading, Scene
+from plotcast.viewer.panels.scene import LabelledText, LayerGroup, Overlays, Reading, Scene
 
 _MOST_IMAGES = 64
 _OVERSAMPLING = 2  # so that blocks of unequal size do not show
 
 
+class _Scale(NamedTuple):
+    """How an image's values become colours."""
+
+    shown: Span
+    shading: Shading | None
+    """It is None unless the image is grey and has a colour map."""
+
+    @property
+    def map_name(self) -> str:
+        return self.shading.colours.name if self.shading else ""
+
+
 def draw(painter: Painter, box: Box, scene: Scene) -> None:
     images: list[Image] = [layer.latest for layer in scene.layers]
+    key = overlays.Key.of(images)
     if any(image.has_overlays for image in images):
-        box = overlays.draw_key(painter, box, scene, images)
+        box = overlays.draw_key(painter, box, scene, images, key)
     count, height, width, _ = images[0].batch.shape
     copies = len(overlays.layers_apart(images[0], scene.overlays))
     aspect = copies * width / height if count == 1 else box.width / box.height
-    for group, cell in side_by_side(painter, box, scene, aspect):
-        _draw_batch(painter, cell, scene, group.layers[0].latest)
+    scales = {image: _scale_of(image, scene) for image in images}
+    ranges, first = {scale.shown for scale in scales.values()}, scales[images[0]]
+    has_one_bar = bool(first.shading) and all(scale == first for scale in scales.values())
+    if first.shading and has_one_bar:
+        box = draw_colour_bar(painter, box, first.shading)
+
+    def facts(group: LayerGroup) -> list[str]:
+        scale, size = scales[image := group.layers[0].latest], len(image.batch)
+        cut = f"{_MOST_IMAGES} of {size:,} images" if size > _MOST_IMAGES else ""
+        return [cut] if has_one_bar else [cut, range_text(scale.shown, ranges), scale.map_name]
+
+    for group, cell in side_by_side(painter, box, scene, aspect, facts=facts):
+        _draw_batch(painter, cell, scene, image := group.layers[0].latest, scales[image], key)
 
 
-def _draw_batch(painter: Painter, box: Box, scene: Scene, image: Image) -> None:
-    batch, is_alone = image.batch[:_MOST_IMAGES], len(scene.layers) == 1
-    if len(image.batch) > _MOST_IMAGES:
-        scene.notes.append(f"{_MOST_IMAGES} of {len(image.batch):,} images")
+def _scale_of(image: Image, scene: Scene) -> _Scale:
+    batch = image.batch[:_MOST_IMAGES]
     shown = USUAL_RANGES[0] if image.yuv else display_range(batch[..., :3])
-    colours = scene.colours(image.cmap) if batch.shape[-1] == 1 else None
-    shading = None if colours is None else Shading(shown, colours, shows_classes(colours, batch))
-    if is_alone and shading:
-        box = draw_colour_bar(painter, box, shading)
-    elif is_alone and shown not in USUAL_RANGES:
-        scene.notes.append(f"{numbers.number(shown.low, 3)} to {numbers.number(shown.high, 3)}")
+    if (colours := scene.colours(image.cmap) if batch.shape[-1] == 1 else None) is None:
+        return _Scale(shown, None)
+    return _Scale(shown, Shading(shown, colours, shows_classes(colours, batch)))
+
+
+def _draw_batch(
+    painter: Painter, box: Box, scene: Scene, image: Image, scale: _Scale, key: overlays.Key
+) -> None:
+    batch, (shown, shading) = image.batch[:_MOST_IMAGES], scale
     rows, columns = map(crop, batch.shape[1:3], (scene.style.ylim, scene.style.xlim))
     values, apart = batch[:, rows, columns], overlays.layers_apart(image, scene.overlays)
     places = list(itertools.product(range(len(batch)), apart))
@@ -73,16 +101,16 @@ def _draw_batch(painter: Painter, box: Box, scene: Scene, image: Image) -> None:
     else:
         values, bad = shrunk(values, _OVERSAMPLING * height, _OVERSAMPLING * width)
         values = yuv_to_rgb(values, batch) if image.yuv else values
-        pictures = to_pixels(values, shown, colours, batch)
+        pictures = to_pixels(values, shown, shading.colours if shading else None, batch)
     if bad is not None:
         scene.alerts.append("magenta: not finite")
     for (number, layer), cell in zip(places, cells, strict=True):
         for pixels in _with_marks(pictures[number], None if bad is None else bad[number], cell):
             painter.picture(cell, pixels)
-        axes = cell_axes(cell, rows, columns)
+        axes, copy = cell_axes(cell, rows, columns), overlays.ImageCopy(image, number, layer, key)
         if image.has_overlays:
-            overlays.draw(painter, axes, overlays.ImageCopy(image, number, layer), scene.overlays)
-        scene.offer(axes, functools.partial(_read, axes, image, number, scene.overlays))
+            overlays.draw(painter, axes, copy, scene.overlays)
+        scene.offer(axes, functools.partial(_read, axes, copy._replace(layer=None), scene.overlays))
     if is_captioned:
         draw_captions(painter, cells, captions)
 
@@ -94,13 +122,13 @@ def _with_marks(pixels: Pixels, bad: Array | None, cell: Box) -> Iterator[Pixels
         yield np.isnan(marks)[..., np.newaxis] * to_bytes(NOT_FINITE)
 
 
-def _read(axes: Axes, image: Image, number: int, chosen: Overlays, x: float, y: float) -> Reading:
-    row, column = cell_at(axes, x, y)
+def _read(axes: Axes, copy: overlays.ImageCopy, chosen: Overlays, x: float, y: float) -> Reading:
+    image, number, (row, column) = copy.image, copy.number, cell_at(axes, x, y)
     values = ", ".join(
         numbers.number(float(channel)) for channel in image.batch[number, row, column]
     )
     title = image.captions[number] if image.captions else f"image {number}"
-    found = overlays.read(overlays.ImageCopy(image, number, None), chosen, axes, x, y)
+    found = overlays.read(copy, chosen, axes, x, y)
     return Reading(title, [LabelledText(None, f"row {row}, column {column}:  {values}"), *found])
 
 

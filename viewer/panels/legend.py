@@ -1,17 +1,20 @@
 """Labels that tell the layers of a panel apart."""
 
 import functools
+import itertools
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from plotcast.viewer.drawing.box import Box
+from plotcast.viewer.drawing.colours import class_colour
 from plotcast.viewer.drawing.painter import Painter
-from plotcast.viewer.drawing.theme import TEXT_SIZE, TICK_SIZE
+from plotcast.viewer.drawing.theme import TEXT_SIZE, TICK_SIZE, Colour
 from plotcast.viewer.panels.scene import LabelledText, LayerGroup, Look, Scene
 
 _ROW_HEIGHT = 18
 _BADGE_HEIGHT = 15
+_CAPTION_HEIGHT = 14
 _SMALLEST_CELL_AREA = 110 * 90
 _MOST_ENTRIES = 64  # more never fit
 _NARROWEST_ENTRY = 20
@@ -109,23 +112,76 @@ def draw_legend(painter: Painter, box: Box, entries: Sequence[LabelledText]) -> 
 
 
 def side_by_side(
-    painter: Painter, box: Box, scene: Scene, aspect: float, groups: Sequence[LayerGroup] = ()
+    painter: Painter,
+    box: Box,
+    scene: Scene,
+    aspect: float,
+    groups: Sequence[LayerGroup] = (),
+    *,
+    facts: Callable[[LayerGroup], Sequence[str]] = lambda _: (),
 ) -> Iterator[tuple[LayerGroup, Box]]:
-    """Yields a labelled cell for each group, or else each worker, for what cannot be overlaid."""
+    """Yields a labelled cell for each group, or else each worker, for what cannot be overlaid.
+
+    `facts` gives texts about a group, such as its size. One that holds for all becomes a note of
+    the panel. The others are written in their own cells, so that none seems to speak for all.
+    """
     groups = groups or [LayerGroup(layer.look, [layer]) for layer in scene.layers]
     shown = groups[: max(4, int(box.width * box.height / _SMALLEST_CELL_AREA))]
+    stated = [list(filter(None, facts(group))) for group in shown]
+    common = [fact for fact in stated[0] if all(fact in own for own in stated)]
+    scene.notes += common
     if len(shown) < len(groups):
         scene.notes.append(f"{len(shown)} of {len(groups)} shown")
     if len(groups) == 1 and not groups[0].look.label:
         yield groups[0], box
         return
     labels = tuple(group.look.label for group in shown)
-    for group, cell in zip(shown, box.cells(*box.best_grid(len(shown), aspect), 6), strict=False):
-        look = shortened(painter, group.look, cell.width - 10, labels)
-        width = badge_width(painter, look.label)
-        beside = width < 24
-        yield group, cell.inset(left=width + 4) if beside else cell.inset(top=_BADGE_HEIGHT + 3)
-        draw_badge(painter, cell.left, cell.top + _BADGE_HEIGHT / 2, look)
+    cells = box.cells(*box.best_grid(len(shown), aspect), 6)
+    looks = [shortened(painter, group.look, cells[0].width - 10, labels) for group in shown]
+    captions = [[fact for fact in own if fact not in common] for own in stated]
+    indent = max(badge_width(painter, look.label) for look in looks) + 4
+    lines = [_packed(painter, own, cells[0].width - indent, cells[0].width) for own in captions]
+    # All cells give up the same room, so that their pictures have one size.
+    top = _BADGE_HEIGHT + 3 + _CAPTION_HEIGHT * (max(map(len, lines)) - 1)
+    is_beside = indent < 28 and not any(captions)
+    for group, cell, look, own in zip(shown, cells, looks, lines, strict=False):
+        yield group, cell.inset(left=indent) if is_beside else cell.inset(top=top)
+        x, y = cell.left, cell.top + _BADGE_HEIGHT / 2
+        draw_badge(painter, x, y, look)
+        for row, text in enumerate(own):
+            left, y_of_row = x if row else x + indent, y + row * _CAPTION_HEIGHT
+            fitted = painter.shorten(text, cell.width, TICK_SIZE)
+            painter.text(left, y_of_row, fitted, painter.theme.muted, TICK_SIZE)
+    for label, own in zip(labels, captions, strict=True):
+        scene.captions += [f"{label}: {' · '.join(own)}"] if own else []
+
+
+def _packed(painter: Painter, texts: Sequence[str], first_width: float, width: float) -> list[str]:
+    """Puts the texts on as few lines as they need. The first is narrower, and may stay empty."""
+    lines = [""]
+    for text in texts:
+        joined = " · ".join(filter(None, (lines[-1], text)))
+        if painter.measure(joined, TICK_SIZE) <= (width if len(lines) > 1 else first_width):
+            lines[-1] = joined
+        else:
+            lines.append(text)
+    return lines
+
+
+def one_legend(looks: Sequence[Look]) -> dict[str, Look]:
+    """Gives each label one colour of its own, so that one legend holds for several plots.
+
+    A label keeps the colour that it first comes with, unless another label has that already.
+    """
+    wanted = {look.label: look for look in reversed(looks)}
+    reserved = {look.colour for look in wanted.values()}
+    spare = (colour for colour in map(class_colour, itertools.count()) if colour not in reserved)
+    legend, taken = dict[str, Look](), set[Colour]()
+    for label in dict.fromkeys(look.label for look in looks):
+        colour = wanted[label].colour
+        legend[label] = Look(label, next(spare) if colour in taken else colour)
+        taken.add(colour)
+    return legend
 
 
 def overlap(one: Box, other: Box) -> bool:

@@ -12,21 +12,25 @@ from plotcast.viewer.drawing.heatmap import cell_at, cell_axes, crop, draw_cells
 from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.reduction import count_nonfinite, finite_range
 from plotcast.viewer.panels.legend import side_by_side
-from plotcast.viewer.panels.scene import LabelledText, Reading, Record, Scene
+from plotcast.viewer.panels.scene import LabelledText, LayerGroup, Reading, Record, Scene
 
 
 def draw(painter: Painter, box: Box, scene: Scene) -> None:
     arrays = [layer.latest.data for layer in scene.layers]
     scene.report_odd(sum(map(count_nonfinite, arrays)))
     ends = [end for array in arrays for end in finite_range(array) or ()]
-    colours = scene.colours(scene.layers[0].latest.cmap)
+    logged = (layer.latest.cmap for layer in scene.layers)
+    colours = scene.colours(next(filter(None, logged), None))
     shading = Shading.fitting(min(ends, default=0), max(ends, default=0), colours)
     if all(shows_classes(colours, array) for array in arrays):
         shading = shading._replace(is_of_classes=True)
-    scene.notes.append("×".join(map(str, arrays[0].shape)))
     box = draw_colour_bar(painter, box, shading)
-    for group, cell in side_by_side(painter, box, scene, 1.3):
+    for group, cell in side_by_side(painter, box, scene, 1.3, facts=_facts):
         _draw_matrix(painter, cell, scene, group.layers[0].latest, shading)
+
+
+def _facts(group: LayerGroup) -> list[str]:
+    return ["×".join(map(str, group.layers[0].latest.data.shape))]
 
 
 def records(plot: Matrix) -> Iterator[Record]:

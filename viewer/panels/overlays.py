@@ -19,7 +19,7 @@ from plotcast.viewer.drawing.painter import Painter, to_bytes
 from plotcast.viewer.drawing.pictures import nearest
 from plotcast.viewer.drawing.reduction import finite_range
 from plotcast.viewer.drawing.theme import LIGHT, TICK_SIZE, Colour, css, faded
-from plotcast.viewer.panels.legend import draw_legend, overlap
+from plotcast.viewer.panels.legend import draw_legend, one_legend, overlap
 from plotcast.viewer.panels.scene import LabelledText, Look, Overlays, Scene
 
 _BACKGROUND = ("background", "bg", "__background__", "_background_")
@@ -28,12 +28,37 @@ _MOST_TAGS, _NARROWEST_TAGGED, _TAG_HEIGHT = 40, 110, 13
 _mask_ids: "weakref.WeakKeyDictionary[Image, list[int]]" = weakref.WeakKeyDictionary()
 
 
+class Key(NamedTuple):
+    """What the colours and the lines mean, in all images of a panel."""
+
+    classes: dict[str, Look]
+    """The classes that occur in a mask or on a box, by name, in the order of their ids."""
+    box_layers: list[str]
+    """The boxes of the first are solid, and the others are dashed."""
+
+    @classmethod
+    def of(cls, images: Sequence[Image]) -> "Key":
+        found: dict[Look, int] = {}
+        for image in images:
+            ids, names = set(_ids_in_masks(image)), image.classes
+            if image.box_array is not None:
+                ids |= set(image.box_array[:, LABEL].astype(np.int64).tolist()) - {NO_CLASS}
+            found |= {_look(number, names): number for number in ids}
+        layers = dict.fromkeys(layer for image in images for layer in image.box_layers)
+        return cls(one_legend(sorted(found, key=found.__getitem__)), list(layers))
+
+    def look(self, number: int, names: dict[int, str]) -> Look:
+        own = _look(number, names)
+        return self.classes.get(own.label, own)
+
+
 class ImageCopy(NamedTuple):
     """One image of a batch, as it is drawn with one layer's mask, or with None for all layers."""
 
     image: Image
     number: int
     layer: str | None
+    key: Key
 
     def shows(self, layer: str, chosen: Overlays) -> bool:
         is_of_another = self.layer not in (None, layer) and layer in self.image.mask_layers
@@ -52,17 +77,6 @@ def layers_of(images: Sequence[Image]) -> list[str]:
     )
 
 
-def classes_of(images: Sequence[Image]) -> list[Look]:
-    """Returns the classes that occur in a mask or on a box, in the order of their ids."""
-    found: dict[Look, int] = {}
-    for image in images:
-        ids, names = set(_ids_in_masks(image)), image.classes
-        if image.box_array is not None:
-            ids |= set(image.box_array[:, LABEL].astype(np.int64).tolist()) - {NO_CLASS}
-        found |= {_look(number, names): number for number in ids}
-    return sorted(found, key=found.__getitem__)
-
-
 def form(scene: Scene) -> dict[str, object] | None:
     """Returns the layers and classes of the images that are shown, and what the user has chosen."""
     images: list[Image] = [layer.latest for layer in scene.layers]
@@ -71,16 +85,16 @@ def form(scene: Scene) -> dict[str, object] | None:
     scores = [boxes.scores for image in images for boxes in image.boxes.values()]
     return {
         "layers": layers_of(images),
-        "classes": [(look.label, css(look.colour)) for look in classes_of(images)],
+        "classes": [(look.label, css(look.colour)) for look in Key.of(images).classes.values()],
         "masks": any(image.mask_layers for image in images),
         "scores": finite_range(np.concatenate([[], *scores])),
         "chosen": msgspec.structs.asdict(scene.overlays),
     }
 
 
-def draw_key(painter: Painter, box: Box, scene: Scene, images: Sequence[Image]) -> Box:
+def draw_key(painter: Painter, box: Box, scene: Scene, images: Sequence[Image], key: Key) -> Box:
     """Draws the classes' legend, counts what is left out, and returns the rest of the box."""
-    chosen, classes = scene.overlays, classes_of(images)
+    chosen, classes = scene.overlays, key.classes.values()
     shown = [look for look in classes if look.label not in chosen.hidden_classes]
     hidden = len(classes) - len(shown) + len(set(layers_of(images)) & set(chosen.hidden_layers))
     if hidden:
@@ -94,7 +108,7 @@ def draw_key(painter: Painter, box: Box, scene: Scene, images: Sequence[Image]) 
         scene.alerts.append(f"boxes: {outside:,} outside")
     if any(map(_looks_normalised, images)):
         scene.alerts.append("boxes must be in pixels")
-    if len(layers := images[0].box_layers) > 1:
+    if len(layers := key.box_layers) > 1:
         text = f"solid: {layers[0]}    dashed: {', '.join(layers[1:])}"
         text = painter.shorten(text, box.width, TICK_SIZE)
         painter.text(box.left, box.bottom - 5, text, painter.theme.muted, TICK_SIZE)
@@ -103,27 +117,27 @@ def draw_key(painter: Painter, box: Box, scene: Scene, images: Sequence[Image]) 
 
 
 def draw(painter: Painter, axes: Axes, place: ImageCopy, chosen: Overlays) -> None:
-    image, area = place.image, axes.area
+    image, key, area = place.image, place.key, axes.area
     part = np.s_[int(axes.y.low) : int(axes.y.high), int(axes.x.low) : int(axes.x.high)]
     width, height = painter.size_of(area)
     for _, mask in _masks(place, chosen):
         ids, names = nearest(mask[part], height, width), image.classes
         palette = np.zeros((max(_ids_in_masks(image), default=0) + 2, 4), np.uint8)
         for number in _ids_in_masks(image):
-            if (look := _look(number, names)).label not in chosen.hidden_classes:
+            if (look := key.look(number, names)).label not in chosen.hidden_classes:
                 palette[number] = to_bytes(faded(look.colour, chosen.opacity))
         painter.picture(area, palette[ids.clip(NO_CLASS, None)])  # the last colour is clear
     rows, names = _boxes(place, chosen), image.classes
     with painter.clipped(area):
-        kinds = np.column_stack([rows[:, LAYER] > 0, rows[:, LABEL]])
+        kinds = np.column_stack([_is_dashed(place, rows), rows[:, LABEL]])
         for is_later, label in np.unique(kinds, axis=0).tolist():
             x1, y1, x2, y2 = rows[(kinds == [is_later, label]).all(axis=1), CORNERS].T
             gap = np.full(len(x1), np.nan)
             xs, ys = np.stack([x1, x2, x2, x1, x1, gap], 1), np.stack([y1, y1, y2, y2, y1, gap], 1)
-            colour, is_dashed = _look(int(label), names).colour, bool(is_later)
+            colour, is_dashed = key.look(int(label), names).colour, bool(is_later)
             painter.line(axes.xs(xs.ravel()), axes.ys(ys.ravel()), colour, 1.75, dashed=is_dashed)
     if area.width >= _NARROWEST_TAGGED:
-        _draw_tags(painter, axes, rows, names)
+        _draw_tags(painter, axes, place, rows)
 
 
 def read(place: ImageCopy, chosen: Overlays, axes: Axes, x: float, y: float) -> list[LabelledText]:
@@ -134,7 +148,7 @@ def read(place: ImageCopy, chosen: Overlays, axes: Axes, x: float, y: float) -> 
         entries.append(
             LabelledText(None, f"{layer}: ignored")
             if is_ignored
-            else LabelledText(_look(number, names), layer)
+            else LabelledText(place.key.look(number, names), layer)
         )
     rows, point = _boxes(place, chosen), [axes.x_at(x), axes.y_at(y)]
     corners = rows[:, CORNERS]
@@ -142,15 +156,22 @@ def read(place: ImageCopy, chosen: Overlays, axes: Axes, x: float, y: float) -> 
         where = ", ".join(numbers.number(corner) for corner in row[CORNERS].tolist())
         score = "" if np.isnan(row[SCORE]) else f"  score {numbers.number(row[SCORE])}"
         layer = place.image.box_layers[int(row[LAYER])]
-        entries.append(LabelledText(_look(int(row[LABEL]), names), f"{layer}{score}  at {where}"))
+        look = place.key.look(int(row[LABEL]), names)
+        entries.append(LabelledText(look, f"{layer}{score}  at {where}"))
     return entries
 
 
-def _draw_tags(painter: Painter, axes: Axes, rows: Array, names: dict[int, str]) -> None:
+def _is_dashed(place: ImageCopy, rows: Array) -> Array:
+    solid = place.key.box_layers[:1]
+    by_layer = np.array([layer not in solid for layer in place.image.box_layers], bool)
+    return np.asarray(by_layer[rows[:, LAYER].astype(np.intp)])
+
+
+def _draw_tags(painter: Painter, axes: Axes, place: ImageCopy, rows: Array) -> None:
     """Labels the boxes, best first. A label that would cover another is left to the pointer."""
-    area, taken = axes.area, list[Box]()
-    for row in rows[:_MOST_TAGS]:
-        look = _look(int(row[LABEL]), names)
+    area, taken, names = axes.area, list[Box](), place.image.classes
+    for row, is_dashed in zip(rows[:_MOST_TAGS], _is_dashed(place, rows), strict=False):
+        look = place.key.look(int(row[LABEL]), names)
         score = "" if np.isnan(row[SCORE]) else f"{row[SCORE]:.2f}"
         (left, right), (top, bottom) = axes.xs(row[CORNERS][::2]), axes.ys(row[CORNERS][1::2])
         is_in_view = (
@@ -160,7 +181,7 @@ def _draw_tags(painter: Painter, axes: Axes, rows: Array, names: dict[int, str])
             continue
         text = painter.shorten(text, area.width / 2, TICK_SIZE)
         width = painter.measure(text, TICK_SIZE) + 3
-        y = bottom - _TAG_HEIGHT if row[LAYER] else top - _TAG_HEIGHT
+        y = bottom - _TAG_HEIGHT if is_dashed else top - _TAG_HEIGHT
         x = max(area.left, min(left - 1, area.right - width))
         tag = Box(x, max(area.top, min(y, area.bottom - _TAG_HEIGHT)), width, _TAG_HEIGHT)
         if not any(overlap(tag, other) for other in taken):

@@ -10,7 +10,7 @@ from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.painter import Painter
 from plotcast.viewer.drawing.reduction import fitting_span, plottable_range
 from plotcast.viewer.drawing.scales import Span
-from plotcast.viewer.panels.scene import Scene
+from plotcast.viewer.panels.scene import Layer, LayerGroup, Scene
 
 _ROOM_FOR_LABELS = 130
 
@@ -28,6 +28,18 @@ def plane_spans(scene: Scene, plots: Sequence[Curve | Scatter], margin: float) -
     x = fitting_span((plottable_range(plot.x, x_log) for plot in plots), margin, x_log)
     y = fitting_span((plottable_range(plot.y, y_log) for plot in plots), 0.04, y_log)
     return x.limited(style.xlim), y.limited(style.ylim)
+
+
+def axis_labels(layer: Layer) -> tuple[str, str]:
+    """Plots share axes only if these are the same, since axes have room for one pair."""
+    return layer.latest.xlabel, layer.latest.ylabel
+
+
+def quantities(scene: Scene, group: LayerGroup) -> list[str]:
+    """Names a cell's axes if the cells differ in those, since a small one has no axis labels."""
+    x, y = axis_labels(group.layers[0])
+    are_alike = len(set(map(axis_labels, scene.layers))) == 1
+    return [] if are_alike else [f"{y or 'y'} against {x or 'x'}"]
 
 
 def draw_plane(painter: Painter, box: Box, spans: tuple[Span, Span], plot: Curve | Scatter) -> Axes:

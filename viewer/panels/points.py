@@ -25,13 +25,13 @@ from plotcast.viewer.drawing.lettering import Pixels
 from plotcast.viewer.drawing.painter import Painter, to_bytes
 from plotcast.viewer.drawing.scales import Span
 from plotcast.viewer.drawing.theme import TICK_SIZE
-from plotcast.viewer.panels.legend import draw_legend, side_by_side
+from plotcast.viewer.panels.legend import draw_legend, one_legend, side_by_side
 from plotcast.viewer.panels.scene import (
     LabelledText,
     Layer,
+    LayerGroup,
     Look,
     MediaFile,
-    Player,
     Reading,
     Record,
     Scene,
@@ -163,26 +163,33 @@ class Dots(NamedTuple):
 
 
 def draw(painter: Painter, box: Box, scene: Scene) -> None:
-    first = cloud_of(scene.layers[0])
-    if first.explained is not None and len(scene.layers) == 1:
-        scene.notes.append(f"PCA keeps {first.explained:.0%}")
-    elif first.explained is not None:
-        scene.notes.append("PCA of each")
-    scene.notes.insert(0, f"{len(scene.layers[0].latest.data):,} points")
-    if first.classes:
-        box = draw_legend(painter, box, [LabelledText(look, "") for look in first.classes])
+    legend = one_legend([look for layer in scene.layers for look in cloud_of(layer).classes])
+    if legend:
+        box = draw_legend(painter, box, [LabelledText(look, "") for look in legend.values()])
     nonfinite = 0
-    for group, cell in side_by_side(painter, box, scene, 1.2):
-        cloud = _in_colours_of(first, cloud_of(layer := group.layers[0]))
+    for group, cell in side_by_side(painter, box, scene, 1.2, facts=_facts):
+        cloud = cloud_of(layer := group.layers[0])
+        cloud = cloud._replace(classes=[legend[look.label] for look in cloud.classes])
         nonfinite += len(layer.latest.data) - len(cloud.rows)
         _draw_cloud(painter, cell, scene, layer, cloud)
     scene.report_odd(nonfinite)
 
 
-def records(plot: Points) -> Iterator[Record]:
-    """Yields the points as they were logged, so a row is as long as its vector."""
-    for number, (label, row) in enumerate(itertools.zip_longest(plot.labels or (), plot.data)):
-        yield number, label, *row.tolist()
+def _facts(group: LayerGroup) -> list[str]:
+    explained = cloud_of(layer := group.layers[0]).explained
+    kept = "" if explained is None else f"PCA keeps {explained:.0%}"
+    return [f"{len(layer.latest.data):,} points", kept]
+
+
+def records(scene: Scene) -> Iterator[Record]:
+    """Yields the points as they were logged, with a column for each of their dimensions."""
+    width = max((layer.latest.data.shape[1] for layer in scene.layers), default=0)
+    yield *Layer.ORIGIN_COLUMNS, "point", "label", *(f"value_{n}" for n in range(width))
+    for layer in scene.layers:
+        plot: Points = layer.latest
+        origin, lacking = layer.origin_of(plot), [None] * (width - plot.data.shape[1])
+        for number, (label, row) in enumerate(itertools.zip_longest(plot.labels or (), plot.data)):
+            yield *origin, number, label, *row.tolist(), *lacking
 
 
 def serve(dots: Dots, part: str) -> MediaFile:
@@ -191,12 +198,6 @@ def serve(dots: Dots, part: str) -> MediaFile:
     counts = struct.pack("<II", len(dots.places), len(dots.palette))
     arrays = (dots.palette, dots.places, dots.class_places)
     return "bin", iter([counts, *(array.tobytes() for array in arrays)])
-
-
-def _in_colours_of(first: Cloud, cloud: Cloud) -> Cloud:
-    """Gives a cloud's classes the colours of the first cloud's, so one legend holds for all."""
-    known = {look.label: look for look in first.classes}
-    return cloud._replace(classes=[known.get(look.label, look) for look in cloud.classes])
 
 
 def _draw_cloud(painter: Painter, area: Box, scene: Scene, layer: Layer, cloud: Cloud) -> None:
@@ -223,11 +224,10 @@ def _draw_cloud(painter: Painter, area: Box, scene: Scene, layer: Layer, cloud: 
     axes = Axes(area, Span(camera.yaw, camera.yaw + 1), Span(camera.pitch, camera.pitch + 1))
     probe = functools.partial(_read, layer, cloud, xs, ys, seen[:, 2])
     scene.offer(axes._replace(turns=True), probe)
-    own = f"{layer.id_of(layer.latest, layer.latest.data)}-{palette[0].tobytes().hex()}"
+    own = f"{layer.id_of(layer.latest, layer.latest.data)}-{zlib.crc32(palette.tobytes())}"
     scene.media[own] = Dots(cloud.places, cloud.class_places, palette)
     facts = {"yaw": yaw, "pitch": pitch, "radius": radius, "dot": dot}
-    step = numbers.integer(layer.latest.step)
-    scene.players.append(Player(layer.latest.kind, own, step, area, None, facts))
+    scene.add_player(layer, own, area, None, facts)
 
 
 def _rotation(yaw: float, pitch: float) -> Array:

@@ -18,7 +18,7 @@ from plotcast.viewer.drawing.reduction import finite_range
 from plotcast.viewer.drawing.scales import Floats
 from plotcast.viewer.drawing.theme import NOT_FINITE, Colour, faded
 from plotcast.viewer.panels.legend import draw_legend, side_by_side
-from plotcast.viewer.panels.plane import draw_plane, plane_spans
+from plotcast.viewer.panels.plane import axis_labels, draw_plane, plane_spans, quantities
 from plotcast.viewer.panels.scene import (
     MOST_OVERLAID,
     LabelledText,
@@ -43,8 +43,9 @@ _REACH = 12
 def draw(painter: Painter, box: Box, scene: Scene) -> None:
     plots: list[Scatter] = [layer.latest for layer in scene.layers]
     spans = plane_spans(scene, plots, 0.03)
-    groups = scene.groups(merge=len(plots) > MOST_OVERLAID)
-    if not any(plot.color.size for plot in plots):
+    groups = scene.groups(merge=len(plots) > MOST_OVERLAID, alike=axis_labels)
+    has_colours = any(plot.color.size for plot in plots)
+    if not has_colours and len(set(map(axis_labels, scene.layers))) == 1:
         box = draw_legend(painter, box, [LabelledText(group.look, "") for group in groups])
         axes = draw_plane(painter, box, spans, plots[0])
         size = _dot_size(axes.area, scene.layers)
@@ -62,11 +63,16 @@ def draw(painter: Painter, box: Box, scene: Scene) -> None:
     if classes:
         looks = [Look(_shape(n)[0] + label, painter.theme.hue(n)) for label, n in classes.items()]
         box = draw_legend(painter, box, [LabelledText(look, "") for look in looks])
-    for group, cell in side_by_side(painter, box, scene, 1.4, groups):
+    facts = functools.partial(quantities, scene)
+    for group, cell in side_by_side(painter, box, scene, 1.4, groups, facts=facts):
         axes = draw_plane(painter, cell, spans, group.layers[0].latest)
         size = _dot_size(axes.area, group.layers)
         for layer in group.layers:
-            _draw_coloured(painter, axes, layer.latest, classes, shading, size)
+            if (plot := layer.latest).color.size:
+                _draw_coloured(painter, axes, plot, classes, shading, size)
+            else:  # beside colours that mean something, a run's own would mislead
+                colour = painter.theme.muted if has_colours else group.look.colour
+                _draw_dots(painter, axes, plot.x, plot.y, colour, size)
         scene.offer(axes, functools.partial(_read, axes, group.layers))
 
 
@@ -92,9 +98,6 @@ def _draw_coloured(
     shading: Shading,
     size: float,
 ) -> None:
-    if not plot.color.size:
-        _draw_dots(painter, axes, plot.x, plot.y, painter.theme.muted, size)
-        return
     if plot.labels is None:
         shares = shading.span.share(plot.color)
         levels = np.where(np.isfinite(shares), np.rint(shares * _LEVELS), _LEVELS + 1).astype(int)

@@ -21,6 +21,7 @@ from plotcast.viewer.custom_plots import CustomPlots
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.colours import named_colours
+from plotcast.viewer.drawing.numbers import integer
 from plotcast.viewer.drawing.theme import LIGHT, Colour, Theme
 from plotcast.viewer.lines.line import Line
 from plotcast.viewer.lines.mean import Mean, mean_at
@@ -60,7 +61,18 @@ class Camera(msgspec.Struct, frozen=True, omit_defaults=True):
     zoom: Annotated[float, msgspec.Meta(ge=LEAST_ZOOM, le=MOST_ZOOM)] = 1.0
 
 
-ALL_OVERLAYS, FIRST_VIEW = Overlays(), Camera()
+class RowChoice(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Which rows of a table or a text a user has searched for, and how they are sorted."""
+
+    search: Annotated[str, msgspec.Meta(max_length=10_000)] = ""
+    column: str | None = None
+    """The heading that they are sorted by. With None they are as logged."""
+    repeat: int = 0
+    """Which of several columns with that heading is meant, from 0."""
+    descends: bool = False
+
+
+ALL_OVERLAYS, FIRST_VIEW, ALL_ROWS = Overlays(), Camera(), RowChoice()
 
 
 class Look(NamedTuple):
@@ -196,6 +208,9 @@ class Player(msgspec.Struct, frozen=True, omit_defaults=True):
 
     kind: str
     id: str
+    owner: tuple[str, str]
+    """The run's id and the worker, which stay the same from one frame to the next."""
+    label: str
     step: str
     area: Box
     bar: Box | None = None
@@ -232,6 +247,8 @@ class Scene(msgspec.Struct, eq=False):
     alerts: list[str] = []
     counts: list[str] = []
     """Remarks that count the values that are left out on purpose. They always show."""
+    captions: list[str] = []
+    """What was written beside the labels of the layers, where that differs between them."""
     error: str | None = None
     axes: list[Axes] = []
     """Where the pointer can zoom and pan."""
@@ -246,6 +263,10 @@ class Scene(msgspec.Struct, eq=False):
     """Whether to leave room on the axes, so that they stand still while points arrive."""
     overlays: Overlays = ALL_OVERLAYS
     camera: Camera = FIRST_VIEW
+    rows: RowChoice = ALL_ROWS
+    """The page applies it itself, so only what is saved needs it."""
+    is_whole: bool = False
+    """Whether a sheet must have every row of every worker, as for a CSV."""
     has_players: bool = False
     """Whether to leave room for the controls of a page's players."""
     players: list[Player] = []
@@ -271,6 +292,13 @@ class Scene(msgspec.Struct, eq=False):
             self.alerts.append(f"{nonfinite:,} not finite")
         if not_positive:
             self.alerts.append(f"{not_positive:,} not above 0")
+
+    def add_player(
+        self, layer: Layer, media_id: str, area: Box, bar: Box | None, numbers: dict[str, float]
+    ) -> None:
+        plot, owner = layer.latest, (layer.run_id, layer.worker)
+        about = (owner, layer.look.label, integer(plot.step))
+        self.players.append(Player(plot.kind, media_id, *about, area, bar, numbers))
 
     def offer(self, axes: Axes, probe: Probe) -> None:
         self.axes.append(axes)

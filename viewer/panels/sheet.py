@@ -9,6 +9,8 @@ A cell never holds markup. Each front must show its text as text, by the escapin
 """
 
 import math
+import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -16,12 +18,15 @@ import msgspec
 
 from plotcast.plots import Table
 from plotcast.plots.base import Array
+from plotcast.store.runs import natural_order
 from plotcast.viewer.drawing import numbers
 from plotcast.viewer.drawing.theme import Colour
 from plotcast.viewer.drawing.wrapping import wrapped
 from plotcast.viewer.panels import markdown
 from plotcast.viewer.panels.legend import briefest
-from plotcast.viewer.panels.scene import Layer, Look, Scene
+from plotcast.viewer.panels.scene import Layer, Look, Record, RowChoice, Scene
+
+_LONGEST_PHRASE = 30  # characters, beside a title
 
 
 class CellImage(NamedTuple):
@@ -77,11 +82,72 @@ class Sheet(NamedTuple):
     """Set if each row begins with a name, which a narrow picture then puts on a line of its own."""
     spare_columns: int = 0
     """So many of the last columns are left out of a picture that is too narrow for them."""
+    record_columns: Sequence[str] = ()
+    record_at: Callable[[int], Record] = lambda _: ()
+    """Gives a row as its CSV has it: exact, and with its origin. Those are its headings."""
 
     def rows(self) -> Iterator[SheetRow]:
         """Yields the rows in the order in which they are shown. A log has the newest first."""
         places = range(len(self.keys))
         return map(self.row_at, reversed(places) if self.is_log else places)
+
+
+def chosen_places(sheet: Sheet, choice: RowChoice) -> Sequence[int]:
+    """Returns the places of the rows that pass the search, in order, as static/sheet.js does."""
+    places: Sequence[int] = range(len(sheet.keys))
+    if words := choice.search.split():
+        holds = re.compile(r"\s+".join(map(re.escape, words)), re.IGNORECASE).search
+        places = [n for n in places if any(map(holds, map(text_of, sheet.row_at(n))))]
+    columns = numbered(sheet.columns)
+    if choice.column is None or (column := columns.get((choice.column, choice.repeat))) is None:
+        return places
+    figures, texts, empty = dict[int, float](), dict[int, str](), []
+    for place in places:
+        value = value_of(sheet.row_at(place)[column])
+        if value is None or value == "":
+            empty.append(place)
+        elif isinstance(value, str):
+            texts[place] = natural_order(value.lower())
+        else:
+            figures[place] = value
+    return [
+        *sorted(figures, key=figures.__getitem__, reverse=choice.descends),
+        *sorted(texts, key=texts.__getitem__, reverse=choice.descends),
+        *empty,
+    ]
+
+
+def as_chosen(sheet: Sheet, scene: Scene) -> Sheet:
+    """Returns the sheet as the user has searched and sorted it, and counts the rows left."""
+    places = chosen_places(sheet, scene.rows)
+    if search := " ".join(scene.rows.search.split()):
+        phrase = search if len(search) <= _LONGEST_PHRASE else search[:_LONGEST_PHRASE] + "…"
+        scene.counts.append(f"{len(places):,} of {len(sheet.keys):,} have “{phrase}”")
+    return sheet._replace(keys=places, row_at=lambda place: sheet.row_at(places[place]))
+
+
+def records_of(make_sheet: Callable[[Scene], Sheet]) -> Callable[[Scene], Iterator[Record]]:
+    """Makes the CSV of a kind that has a sheet: the rows that are shown, in their order."""
+
+    def records(scene: Scene) -> Iterator[Record]:
+        if scene.is_empty:
+            yield Layer.ORIGIN_COLUMNS
+            return
+        sheet = make_sheet(msgspec.structs.replace(scene, is_whole=True))
+        yield sheet.record_columns
+        yield from map(sheet.record_at, chosen_places(sheet, scene.rows))
+
+    return records
+
+
+def numbered(names: Sequence[str]) -> dict[tuple[str, int], int]:
+    """Returns each name's place, by the name and by how many before it are the same."""
+    seen: Counter[str] = Counter()
+    places = {}
+    for place, name in enumerate(names):
+        places[name, seen[name]] = place
+        seen[name] += 1
+    return places
 
 
 def badges(looks: Iterable[Look]) -> dict[Look, Cell]:
@@ -98,9 +164,11 @@ def distinct_layers(scene: Scene, content: Callable[[Any], object]) -> list[Laye
     """Returns only the first layer if all logged the same, as workers do with their weights."""
     layers = scene.layers
     first = content(layers[0].latest)
-    if len(layers) == 1 or any(content(layer.latest) != first for layer in layers[1:]):
+    others = layers[1:]
+    if scene.is_whole or not others or any(content(layer.latest) != first for layer in others):
         return layers
-    scene.notes.append(f"same for {len(layers)} workers")
+    runs = len({layer.run_id for layer in layers})
+    scene.counts.append(f"same for {runs} runs" if runs > 1 else f"same for {len(layers)} workers")
     return layers[:1]
 
 

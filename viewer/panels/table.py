@@ -1,8 +1,9 @@
 """Tables. Those of a panel's runs, workers and steps are joined, so that rows can be compared."""
 
 import math
+import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from plotcast.plots import Table
 from plotcast.viewer.drawing import numbers
@@ -17,6 +18,8 @@ from plotcast.viewer.panels.sheet import (
     SheetRow,
     badges,
     distinct_layers,
+    numbered,
+    value_of,
 )
 
 _MOST_CELLS = 5_000_000  # a browser's tab has only so much memory
@@ -27,12 +30,12 @@ def sheet(scene: Scene) -> Sheet:
     has_steps = bool(scene.style.history)
     layers = scene.layers if has_steps else distinct_layers(scene, _content)
     tables = [(layer, table) for layer in layers for table in _shown_tables(layer, scene)]
-    numbered = [_numbered(table.columns) for _, table in tables]
-    columns = list(dict.fromkeys(column for own in numbered for column in own))
-    alike: dict[object, list[tuple[Look, list[AnyCell]]]] = {}
-    count, most = 0, _MOST_CELLS // len(columns)
-    for (layer, table), own in zip(tables, numbered, strict=True):
-        logged = _with_images(table, layer, scene)
+    headings = [numbered(table.columns) for _, table in tables]
+    columns = list(dict.fromkeys(column for own in headings for column in own))
+    alike: dict[object, list[tuple[Look, list[AnyCell], Record]]] = {}
+    count, most = 0, sys.maxsize if scene.is_whole else _MOST_CELLS // len(columns)
+    for (layer, table), own in zip(tables, headings, strict=True):
+        logged, origin = _with_images(table, layer, scene), layer.origin_of(table)
         places, seen = [own.get(column) for column in columns], Counter[object]()
         step: list[AnyCell] = [table.step] if has_steps else []
         for row in logged[: max(0, most - count)]:
@@ -40,7 +43,7 @@ def sheet(scene: Scene) -> Sheet:
             seen[first] += 1
             values = step + [None if place is None else row[place] for place in places]
             key = (first, seen[first]) if len(tables) > 1 else None
-            alike.setdefault(key, []).append((layer.look, values))
+            alike.setdefault(key, []).append((layer.look, values, origin))
         count += len(logged)
     if count > most:
         scene.alerts.append(f"{most:,} of {count:,} rows; the CSV has all")
@@ -48,24 +51,23 @@ def sheet(scene: Scene) -> Sheet:
     labels = badges(layer.look for layer in layers) if len(layers) > 1 else {}
 
     def row_at(place: int) -> SheetRow:
-        look, values = rows[place]
+        look, values, _ = rows[place]
         cells = [value if type(value) is str else _cell(value) for value in values]
         return [labels[look], *cells] if labels else cells
 
-    leading = [*([""] if labels else []), *(["step"] if has_steps else [])]
-    return Sheet([*leading, *(name for name, _ in columns)], rows, row_at, wraps=True)
+    def record_at(place: int) -> Record:
+        _, values, origin = rows[place]
+        return *origin, *map(value_of, values[has_steps:])
 
-
-def records(scene: Scene) -> Iterator[Record]:
-    """Yields each table that is shown, whole. The header is repeated where the columns change."""
-    columns = None
-    for layer in scene.layers:
-        for table in _shown_tables(layer, scene):
-            if table.columns != columns:
-                columns = table.columns
-                yield *Layer.ORIGIN_COLUMNS, *columns
-            origin = layer.origin_of(table)
-            yield from ((*origin, *row) for row in table.text_rows)
+    names = [name for name, _ in columns]
+    return Sheet(
+        [*([""] if labels else []), *(["step"] if has_steps else []), *names],
+        [row[:2] for row in rows],
+        row_at,
+        wraps=True,
+        record_columns=(*Layer.ORIGIN_COLUMNS, *names),
+        record_at=record_at,
+    )
 
 
 def serve(table: Table, part: str) -> MediaFile:
@@ -100,13 +102,3 @@ def _cell(value: AnyCell) -> AnyCell:
 
 def _content(table: Table) -> object:
     return table.columns, table.packed.data, None if table.pixels is None else table.pixels.data
-
-
-def _numbered(names: Sequence[str]) -> dict[tuple[str, int], int]:
-    """Returns each column's place, by its name and by how many before it have the same name."""
-    seen: Counter[str] = Counter()
-    places = {}
-    for place, name in enumerate(names):
-        places[name, seen[name]] = place
-        seen[name] += 1
-    return places

@@ -1,11 +1,10 @@
 """Statistics of named tensors. Those with values that are not finite come first."""
 
 import math
-from collections.abc import Iterator
 
 from plotcast.plots import Tensors
 from plotcast.viewer.drawing import numbers
-from plotcast.viewer.panels.scene import Record, Scene
+from plotcast.viewer.panels.scene import Layer, Record, Scene
 from plotcast.viewer.panels.sheet import Cell, Sheet, SheetRow, badges, distinct_layers
 
 _COLUMNS = ("name", "min", "max", "mean", "std", "NaN/∞", "size")
@@ -15,8 +14,9 @@ _NONFINITE = Tensors.columns.index("nonfinite")
 def sheet(scene: Scene) -> Sheet:
     layers = distinct_layers(scene, lambda plot: (plot.names, plot.data.tobytes()))
     tensors = [
-        (not values[_NONFINITE], number, layer.look, name, values)
+        (not values[_NONFINITE], number, layer.look, name, values, origin)
         for layer in layers
+        for origin in [layer.origin_of(layer.latest)]
         for number, (name, values) in enumerate(
             zip(layer.latest.names, layer.latest.data.tolist(), strict=True)
         )
@@ -28,7 +28,7 @@ def sheet(scene: Scene) -> Sheet:
     alert = scene.theme.alert
 
     def row_at(place: int) -> SheetRow:
-        is_sound, _, look, name, (*statistics, nonfinite, size) = tensors[place]
+        is_sound, _, look, name, (*statistics, nonfinite, size), _ = tensors[place]
         colour = None if is_sound else alert
         cells = [
             Cell(name, colour=colour),
@@ -38,19 +38,20 @@ def sheet(scene: Scene) -> Sheet:
         ]
         return [labels[look], *cells] if labels else cells
 
-    longest = max((name for *_, name, _ in tensors), key=len)
+    def record_at(place: int) -> Record:
+        *_, name, values, origin = tensors[place]
+        return *origin, name, *values[:_NONFINITE], *map(int, values[_NONFINITE:])
+
+    longest = max((name for *_, name, _, _ in tensors), key=len)
     return Sheet(
         ("", *_COLUMNS) if labels else _COLUMNS,
-        tensors,
+        [tensor[:-1] for tensor in tensors],
         row_at,
         longest_name=longest,
         spare_columns=1,
+        record_columns=(*Layer.ORIGIN_COLUMNS, "tensor", *Tensors.columns),
+        record_at=record_at,
     )
-
-
-def records(plot: Tensors) -> Iterator[Record]:
-    for name, values in zip(plot.names, plot.data.tolist(), strict=True):
-        yield name, *values[:_NONFINITE], *map(int, values[_NONFINITE:])
 
 
 def _statistic(value: float) -> Cell:

@@ -13,7 +13,7 @@ from plotcast.viewer.drawing.wrapping import wrapped
 from plotcast.viewer.panels.legend import draw_badge, shortened
 from plotcast.viewer.panels.markdown import TextLine, to_lines
 from plotcast.viewer.panels.rows import draw_scroll_bar, visible_rows
-from plotcast.viewer.panels.scene import Look, Scene
+from plotcast.viewer.panels.scene import Layer, Look, Record, Scene
 from plotcast.viewer.panels.sheet import AnyCell, Cell, Sheet, SheetRow, colour_of, text_of
 
 _MOST_RENDERED = 2000  # older entries of Markdown stay plain, since a page gets all at once
@@ -24,11 +24,11 @@ _MOST_DRAWN_CHARACTERS = 20_000  # of one entry
 
 def sheet(scene: Scene, newest: int = sys.maxsize) -> Sheet:
     """Lists the `newest` entries of each worker. A text is decoded when its row is asked for."""
-    entries = [(layer.look, plot) for layer in scene.layers for plot in layer.history[-newest:]]
+    entries = [(layer, plot) for layer in scene.layers for plot in layer.history[-newest:]]
     entries.sort(key=lambda entry: entry[1].time)
 
     def row_at(place: int) -> SheetRow:
-        look, plot = entries[place]
+        look, plot = entries[place][0].look, entries[place][1]
         is_rendered = plot.markdown and len(entries) - place <= _MOST_RENDERED
         return [
             Cell(look.label, colour=look.colour, is_badge=True),
@@ -37,8 +37,18 @@ def sheet(scene: Scene, newest: int = sys.maxsize) -> Sheet:
             Cell(plot.text, is_markdown=True) if is_rendered else plot.text,
         ]
 
-    keys = [(look, plot.step, id(plot.utf8)) for look, plot in entries]
-    return Sheet(("", "step", "time", "text"), keys, row_at, is_log=True)
+    def record_at(place: int) -> Record:
+        layer, plot = entries[place]
+        return *layer.origin_of(plot), plot.text
+
+    return Sheet(
+        ("", "step", "time", "text"),
+        [(layer.look, plot.step, id(plot.utf8)) for layer, plot in entries],
+        row_at,
+        is_log=True,
+        record_columns=(*Layer.ORIGIN_COLUMNS, "text"),
+        record_at=record_at,
+    )
 
 
 def draw(painter: Painter, box: Box, scene: Scene) -> None:

@@ -13,7 +13,7 @@ from plotcast.viewer.drawing import numbers
 from plotcast.viewer.drawing.box import Box
 from plotcast.viewer.drawing.films import Film
 from plotcast.viewer.drawing.painter import Painter
-from plotcast.viewer.drawing.pictures import USUAL_RANGES
+from plotcast.viewer.drawing.pictures import range_text
 from plotcast.viewer.drawing.reduction import count_nonfinite
 from plotcast.viewer.panels.legend import side_by_side
 from plotcast.viewer.panels.picture_grid import (
@@ -24,7 +24,7 @@ from plotcast.viewer.panels.picture_grid import (
     reduced,
     to_picture,
 )
-from plotcast.viewer.panels.scene import Layer, MediaFile, Player, Reading, Scene
+from plotcast.viewer.panels.scene import Layer, LayerGroup, MediaFile, Reading, Scene
 
 _COUNTS = (12, 8, 6, 4, 3, 2)
 _SMALLEST_FRAME_AREA = 85 * 85
@@ -32,11 +32,17 @@ _PART_BYTES = 256 * KIB
 
 
 def draw(painter: Painter, box: Box, scene: Scene) -> None:
-    first: Video = scene.layers[0].latest
-    scene.notes.append(f"{first.batch.shape[1]:,} frames at {numbers.number(first.fps)} fps")
     scene.report_odd(sum(count_nonfinite(layer.latest.array) for layer in scene.layers))
-    for group, cell in side_by_side(painter, box, scene, 2.2):
-        _draw_strip(painter, cell, scene, group.layers[0])
+    films = {id(layer): Film(layer.latest) for layer in scene.layers}
+    ranges = {film.shown for film in films.values()}
+
+    def facts(group: LayerGroup) -> list[str]:
+        video, film = group.layers[0].latest, films[id(group.layers[0])]
+        length = f"{len(film):,} frames at {numbers.number(video.fps)} fps"
+        return [range_text(film.shown, ranges), length]
+
+    for group, cell in side_by_side(painter, box, scene, 2.2, facts=facts):
+        _draw_strip(painter, cell, scene, group.layers[0], films[id(group.layers[0])])
 
 
 def serve(video: Video, part: str) -> MediaFile:
@@ -69,12 +75,9 @@ def _animation(video: Video) -> bytes:
     return file.getvalue()
 
 
-def _draw_strip(painter: Painter, box: Box, scene: Scene, layer: Layer) -> None:
+def _draw_strip(painter: Painter, box: Box, scene: Scene, layer: Layer, film: Film) -> None:
     video: Video = layer.latest
-    film, (box, bar) = Film(video), scene.split_for_player(box)
-    if film.shown not in USUAL_RANGES and len(scene.layers) == 1:
-        low, high = (numbers.number(end, 3) for end in film.shown[:2])
-        scene.notes.insert(0, f"{low} to {high}")
+    box, bar = scene.split_for_player(box)
     for count in (min(most, len(film)) for most in _COUNTS):
         cells, is_captioned = picture_cells(box, count, film.aspect, True)
         if cells[0].width * cells[0].height >= _SMALLEST_FRAME_AREA:
@@ -88,8 +91,7 @@ def _draw_strip(painter: Painter, box: Box, scene: Scene, layer: Layer) -> None:
     if is_captioned:
         draw_captions(painter, cells, times)
     scene.media[own := layer.id_of(video, video.array)] = video
-    facts = {"frames": len(film), "fps": video.fps}
-    scene.players.append(Player(video.kind, own, numbers.integer(video.step), box, bar, facts))
+    scene.add_player(layer, own, box, bar, {"frames": len(film), "fps": video.fps})
 
 
 def _always(reading: Reading, _x: float, _y: float) -> Reading:

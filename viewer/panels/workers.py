@@ -1,7 +1,6 @@
 """The workers panel. Those in trouble come first."""
 
 import math
-from collections.abc import Iterator
 
 from plotcast.analysis.diagnosis.health import Health, gravest_first
 from plotcast.support.durations import duration
@@ -35,19 +34,18 @@ def sheet(scene: Scene) -> Sheet:
         paces = (step, rate, pace) if has_steps else ()
         return [labels[look], _state(health, theme), *paces, health.host, health.pid]
 
+    def record_at(place: int) -> Record:
+        worker = workers[place]
+        return worker.run, worker.health.worker, *map(value_of, row_at(place)[1:])
+
     columns = ("", "state", *(_PACE_COLUMNS if has_steps else ()), "host", "pid")
     keys = [(labels[look], health) for _, look, health in workers]
     # In a narrow picture, the line at which a worker stands matters more than its host and pid.
     spare = 2 if any(worker.health.place for worker in workers) else 0
-    return Sheet(columns, keys, row_at, spare_columns=spare)
-
-
-def records(scene: Scene) -> Iterator[Record]:
-    """Yields the panel's own rows. The run and the worker take the place of the badge."""
-    shown = sheet(scene)
-    yield "run", "worker", *shown.columns[1:]
-    for worker, row in zip(_in_order(scene), shown.rows(), strict=True):
-        yield worker.run, worker.health.worker, *map(value_of, row[1:])
+    headings = ("run", "worker", *columns[1:])
+    return Sheet(
+        columns, keys, row_at, spare_columns=spare, record_columns=headings, record_at=record_at
+    )
 
 
 def condition_text(health: Health) -> str:

@@ -1,5 +1,6 @@
 """Which panels there are, what each holds, and in which order and style."""
 
+import contextlib
 import functools
 import itertools
 import re
@@ -9,6 +10,8 @@ from fnmatch import fnmatchcase, translate
 
 import msgspec
 
+from plotcast.analysis.expressions.parser import Vocabulary, parse_series, vocabulary_of
+from plotcast.analysis.expressions.syntax import SeriesExpression
 from plotcast.plots import Scalar
 from plotcast.plots.series import SYSTEM_PREFIX, is_system
 from plotcast.plots.style import PLAIN, Style, scalar_on_x
@@ -49,8 +52,10 @@ class Arrangement:
         self.members: dict[PanelKey, list[str]] = {}
         """The names of the plots in each panel."""
         self.keys: list[PanelKey] = []
-        """The panels that pass the filter: pinned, failed, then scalars with losses leading."""
+        """The panels that pass the filter: pinned, typed, failed, then losses and the rest."""
         self.scalar_names: list[str] = []
+        self.expressions: dict[str, SeriesExpression | str] = {}
+        """The view's expressions by their text: each parsed, or else the parser's message."""
         self.telling = Telling(())
         """Finds the words of a title that must stay when it is shortened, to tell it apart."""
         self._pinned: list[PanelKey] = []
@@ -84,11 +89,15 @@ class Arrangement:
             view.combine,
             view.system and len(catalog.system_revisions),
             view.style.panel,
+            view.expressions and (view.expressions, catalog.runs.layout),
             {n: (s.panel, s.together) for n, s in view.styles.items() if _moves_plots(s)},
             named := named & self._scalars,
         )
         if basis != self._members_basis:
             self._members_basis, self._keys_basis = basis, None
+            typed = [text for text in view.expressions if text not in self._scalars]
+            vocabulary = vocabulary_of(catalog.runs, catalog.revisions) if typed else None
+            self.expressions = {text: _parsed(text, vocabulary) for text in typed}
             self._fill_panels(view, named, catalog.failures)
             if has_workers:
                 self.members[WORKERS_PANEL] = []
@@ -127,13 +136,18 @@ class Arrangement:
         """
         keys = self.keys if keys is None else keys
         first = [key for key in keys if key in self._pinned]
-        pinned, rest = [("pinned", first)] if first else [], keys[len(first) :]
+        typed = [key for key in keys[len(first) :] if self.is_expression(key)]
+        rest = keys[len(first) + len(typed) :]
+        leading = [section for section in (("pinned", first), ("expressions", typed)) if section[1]]
         sections = _by_prefix(rest)
         in_order = [key for _, keys in sections for key in keys]
         if any(self._is_loss(key) for key in in_order[_FIRST_SCREEN:]):
             losses = [key for key in rest if self._is_loss(key)][:_FIRST_SCREEN]
             sections = [("loss", losses), *_by_prefix([key for key in rest if key not in losses])]
-        return [*pinned, *sections]
+        return [*leading, *sections]
+
+    def is_expression(self, key: PanelKey) -> bool:
+        return key.entry.has_lines and key.name in self.expressions
 
     def natural_glob(self, key: PanelKey) -> str | None:
         """Returns a glob that matches the panel's scalar and at least one other, or None."""
@@ -187,7 +201,8 @@ class Arrangement:
         plots += [PanelKey(name, Scalar.kind) for name in titles.keys() & hidden]
         # Globs follow the failed panels and the losses, and so are on the first screen.
         leading = sum(1 for _ in itertools.takewhile(lambda k: _leads(k, failed), plots))
-        self.members, self._offers = {}, {}
+        self.members = {PanelKey(text, Scalar.kind): [text] for text in self.expressions}
+        self._offers = {}
         for part, following in ((plots[:leading], globs), (plots[leading:], {})):
             for key in part:
                 is_moved = key.name in titles and key.entry.has_lines
@@ -250,6 +265,10 @@ class Arrangement:
         """Returns the job's style. The exact name beats a glob, and a later glob an earlier."""
         if is_system(name):
             return _SYSTEM_STYLE
+        if expression := self.expressions.get(name):  # It shares x with its scalars, but not y.
+            parts = () if isinstance(expression, str) else expression.names
+            logged = (self._logged(part).x for part in parts if part != name)
+            return Style(x=next(filter(None, logged), None))
         if (style := self._logged_styles.get(name)) is None:
             rules = [rule for pattern, rule in self._globs if fnmatchcase(name, pattern)]
             style = PLAIN
@@ -266,6 +285,16 @@ def _filter_of(wanted: str) -> re.Pattern[str]:
     parts = list(filter(None, map(str.strip, wanted.lower().split(","))))
     globs = [_WORD_START + translate(part) for part in parts if set(part) & set("*?[")]
     return re.compile("|".join([*map(re.escape, parts), *globs]))
+
+
+def _parsed(text: str, vocabulary: Vocabulary | None) -> SeriesExpression | str:
+    """A name that no run has is no mistake here, since such a run may still come."""
+    with contextlib.suppress(ValueError):
+        return parse_series(text, "", vocabulary)
+    try:
+        return parse_series(text, "", None)
+    except ValueError as error:
+        return str(error)
 
 
 def _moves_plots(style: Style) -> bool:

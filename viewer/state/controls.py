@@ -1,21 +1,31 @@
 """What a user can do to a view. The window and the page both come here."""
 
+import bisect
 import contextlib
 import math
 from typing import Any
 
 from msgspec.structs import replace
 
+from plotcast.analysis.expressions.parser import parse_series
 from plotcast.plots import Scalar
 from plotcast.plots.style import PLAIN, Style
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.drawing.box import Box
-from plotcast.viewer.panels.scene import ALL_OVERLAYS, FIRST_VIEW, LEAST_ZOOM, MOST_ZOOM, Overlays
+from plotcast.viewer.panels.scene import (
+    ALL_OVERLAYS,
+    ALL_ROWS,
+    FIRST_VIEW,
+    LEAST_ZOOM,
+    MOST_ZOOM,
+    Overlays,
+    RowChoice,
+)
 from plotcast.viewer.state import frames
 from plotcast.viewer.state.arrangement import matches
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.state.run_controls import RunControls
-from plotcast.viewer.state.view import PanelKey
+from plotcast.viewer.state.view import MOST_EXPRESSIONS, PanelKey
 
 Point = tuple[float, float]
 
@@ -92,13 +102,35 @@ class Controls:
         self.restyle(panel, **{option: None if following == unchosen else following})
 
     def pin(self, panel: PanelKey, on: bool) -> None:
-        if on != (panel in self.panels.view.pinned):
-            self.change(pinned=_toggled(self.panels.view.pinned, panel))
+        self.change(pinned=_with(self.panels.view.pinned, panel, on))
 
     def link(self, on: bool) -> None:
         """Links or unlinks the panels of lines. Unlinked, each has its own zoom again."""
         if on != self.panels.view.linked:
             self.change(linked=on, linked_limits={})
+
+    def add_expression(self, text: str) -> None:
+        """Gives an expression a panel at the top. Raises ValueError with the parser's message."""
+        view, key = self.panels.view, PanelKey(text := text.strip(), Scalar.kind)
+        if text in self.panels.arrangement.scalar_names:
+            self.pin(key, True)
+        else:
+            parse_series(text, "", self.panels.table.vocabulary)
+            if len(expressions := _with(view.expressions, text, True)) > MOST_EXPRESSIONS:
+                raise ValueError(f"a view holds {MOST_EXPRESSIONS} expressions; remove one first")
+            self.change(expressions=expressions)
+        self.change(page=0, filter=view.filter if matches(text, view.filter) else "")
+
+    def remove_expression(self, text: str) -> None:
+        view, key = self.panels.view, PanelKey(text, Scalar.kind)
+        self.change(
+            expressions=_with(view.expressions, text, False),
+            pinned=_with(view.pinned, key, False),
+            enlarged=None if view.enlarged == key else view.enlarged,
+            styles={
+                name: own for name, own in view.styles.items() if text not in (name, own.panel)
+            },
+        )
 
     def add_names(self, panel: PanelKey, wanted: str) -> None:
         """Moves the scalars whose names match into this panel."""
@@ -183,16 +215,25 @@ class Controls:
             overlays={name: overlays for name, overlays in choices if overlays != ALL_OVERLAYS}
         )
 
+    def choose_rows(self, panel: PanelKey, chosen: RowChoice) -> None:
+        choices = (self.panels.view.sheets | {panel.name: chosen}).items()
+        self.change(sheets={name: rows for name, rows in choices if rows != ALL_ROWS})
+
     def turn_to(self, panel: PanelKey, place: int) -> None:
         """Shows the step at this place in `Panels.steps`, and pauses so that the frame stays."""
         self.change(paused=True)
         self.change(**frames.turned(self.panels.view, panel.name, self.panels.steps(panel), place))
 
+    def turn_to_step(self, panel: PanelKey, step: int) -> None:
+        """Shows the frame of that step, or else the nearest earlier one, or the first."""
+        self.change(paused=True)
+        self.turn_to(panel, bisect.bisect_right(self.panels.steps(panel), step) - 1)
+
     def place_of(self, panel: PanelKey) -> int:
         return frames.place_in(self.panels.view, panel.name, self.panels.steps(panel))
 
-    def toggle_worker(self, run: str, worker: str) -> None:
-        self.change(hidden_workers=_toggled(self.panels.view.hidden_workers, (run, worker)))
+    def show_worker(self, run: str, worker: str, on: bool) -> None:
+        self.change(hidden_workers=_with(self.panels.view.hidden_workers, (run, worker), not on))
 
     def toggle_rank(self, rank: int) -> None:
         """Hides or shows that rank in all shown runs. Named workers are counted in order."""
@@ -275,8 +316,10 @@ def _changed(style: Style, options: dict[str, Any]) -> Style:
     return changed
 
 
-def _toggled(items: tuple[Any, ...], item: object) -> tuple[Any, ...]:
-    return tuple(other for other in items if other != item) if item in items else (*items, item)
+def _with(items: tuple[Any, ...], item: object, is_in: bool) -> tuple[Any, ...]:
+    if is_in:
+        return items if item in items else (*items, item)
+    return tuple(other for other in items if other != item)
 
 
 def _tidy(low: float, high: float) -> Point:

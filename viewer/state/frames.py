@@ -5,6 +5,7 @@ a worker logged several frames has a place for each.
 """
 
 import bisect
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -53,14 +54,37 @@ def until(content: Snapshot, step: int, repeat: int | None = None) -> Snapshot:
     return msgspec.structs.replace(content, plots=content.plots[:end])
 
 
-def spread(content: Snapshot, until_step: int | None) -> Snapshot:
-    """Returns the content with a few frames from the first to the last. Raises RecordingError."""
-    every = _reachable(content)
-    plots = [plot for plot in every if until_step is None or plot.step <= until_step] or every[:1]
-    places = {n * (len(plots) - 1) // (MOST_COMPARED - 1) for n in range(MOST_COMPARED)}
-    chosen = (plots[place] for place in sorted(places))
-    loaded = tuple(plot.load() if isinstance(plot, FrameOnDisk) else plot for plot in chosen)
-    return msgspec.structs.replace(content, plots=loaded)
+def compared(contents: Sequence[Snapshot], until_step: int | None) -> list[Snapshot]:
+    """Returns the contents with their frames at a few steps, from the first to the last.
+
+    Of the steps near each of those, it takes one that most contents have, so that they can be
+    compared. A content that has none of them gets its newest. Raises RecordingError.
+    """
+    frames = [_by_place(content, until_step) for content in contents]
+    having = Counter(place for own in frames for place in own)
+    places, last = sorted(having), MOST_COMPARED - 1
+    targets = sorted({n * (len(places) - 1) // last for n in range(MOST_COMPARED)})
+    ends = [0, *((a + b) // 2 + 1 for a, b in itertools.pairwise(targets)), len(places)]
+    chosen = [
+        places[max(range(*near), key=lambda n: (having[places[n]], -abs(n - target)))]
+        for target, near in zip(targets, itertools.pairwise(ends), strict=True)
+        if places
+    ]
+    spread = []
+    for content, own in zip(contents, frames, strict=True):
+        plots = [own[place] for place in chosen if place in own] or [*own.values()][-1:]
+        loaded = tuple(plot.load() if isinstance(plot, FrameOnDisk) else plot for plot in plots)
+        spread.append(msgspec.structs.replace(content, plots=loaded))
+    return spread
+
+
+def _by_place(content: Snapshot, until_step: int | None) -> dict[tuple[int, int], Plot]:
+    """Returns the frames up to that step, by their step and by how many came before at that."""
+    every, seen, found = _reachable(content), Counter[int](), {}
+    for plot in [p for p in every if until_step is None or p.step <= until_step] or every[:1]:
+        found[plot.step, seen[plot.step]] = plot
+        seen[plot.step] += 1
+    return found
 
 
 def caption(content: Snapshot, step: int | None, repeat: int | None) -> str:

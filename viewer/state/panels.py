@@ -22,9 +22,11 @@ from plotcast.viewer.drawing import numbers
 from plotcast.viewer.drawing.heatmap import crop
 from plotcast.viewer.drawing.shortening import distinct_parts
 from plotcast.viewer.drawing.theme import DARK, LIGHT, Theme
+from plotcast.viewer.lines.derived import derived_traces
 from plotcast.viewer.panels.marks import MarksByRun, marks_by_run
 from plotcast.viewer.panels.scene import (
     ALL_OVERLAYS,
+    ALL_ROWS,
     FIRST_VIEW,
     GlobData,
     Layer,
@@ -36,7 +38,7 @@ from plotcast.viewer.state import frames
 from plotcast.viewer.state.arrangement import Arrangement
 from plotcast.viewer.state.globs import Stacks
 from plotcast.viewer.state.labels import Labels, Tag, told_apart
-from plotcast.viewer.state.run_table import RunSelection, RunTable
+from plotcast.viewer.state.run_table import DrawnGroup, RunSelection, RunTable
 from plotcast.viewer.state.view import DEFAULT_VIEW, WORKERS_PANEL, PanelKey, View
 
 _MOST_LANES = 8
@@ -108,6 +110,11 @@ class Panels:
         """The table of runs. It costs nothing until it is asked for."""
         self._table.refresh(self.catalog, self.view.runs)
         return self._table
+
+    def groups(self) -> list[DrawnGroup]:
+        """Returns the table's groups, each with the runs that are in its line."""
+        table = self.table
+        return table.drawn_groups(() if self.view.runs.page else self.selection.shown)
 
     def shows(self, run: str, worker: str) -> bool:
         return run in self.selection.shown and (run, worker) not in self.view.hidden_workers
@@ -200,7 +207,7 @@ class Panels:
             content = (len(names), self._newest_of(key), self._stacks.progress.get(key.name))
             names = []
         else:
-            content = [(name, self.catalog.revision_of(name)) for name in names] or self.health()
+            content = [(name, self._revision_of(name)) for name in names] or self.health()
         hidden = (view.hidden_runs, view.hidden_workers, self._drawn_choice)
         style = self.style(key)
         x = self.catalog.revisions.get(scalar_on_x(style) or "")
@@ -218,9 +225,19 @@ class Panels:
         return [
             (key.name if is_system(name) else name, trace)
             for name in (() if key.entry.is_glob else self.arrangement.members[key])
-            for trace in self.catalog.traces(name)
+            for trace in self._traces_of(name, key)
             if trace.kind == key.kind and self.shows(trace.run_id, trace.worker)
         ]
+
+    def why_no_line(self, key: PanelKey) -> str | None:
+        """Says why the panel of an expression is empty. For any other panel, it returns None."""
+        if not self.arrangement.is_expression(key):
+            return None
+        if isinstance(expression := self.arrangement.expressions[key.name], str):
+            return expression
+        needed = [*expression.names, *map(str, expression.values)]
+        together = " at one step" if len(expression.names) > 1 else ""
+        return f"No run that is shown has {notices.listed(needed, 8)}{together}."
 
     def steps(self, key: PanelKey) -> list[int]:
         return frames.steps(trace.content for _, trace in self.traces(key))
@@ -242,6 +259,7 @@ class Panels:
             custom_plots=self.custom_plots,
             overlays=self.view.overlays.get(key.name, ALL_OVERLAYS),
             camera=self.view.cameras.get(key.name, FIRST_VIEW),
+            rows=self.view.sheets.get(key.name, ALL_ROWS),
         )
 
     def layers(self, key: PanelKey, theme: Theme) -> list[Layer]:
@@ -251,8 +269,9 @@ class Panels:
         parts = dict(zip(names, distinct_parts(names), strict=True))
         runs = list(self.labels.runs)
         # Many plots come from rank 0 alone, and saying so on each would be noise.
-        from_first = all(t.worker == "0" for name in names for t in self.catalog.traces(name))
+        from_first = all(t.worker == "0" for name in names for t in self._traces_of(name, key))
         has_steps = self.compares_steps(key)
+        compared = frames.compared([content for *_, content in traces], step) if has_steps else []
         layers, x_of = [], self._x_contents(key, {trace.run_id for _, trace, _ in traces})
         tags = [self.labels.workers[t.run_id, t.worker] for _, t, _ in traces]
         if len(runs) == 1:  # among several runs, colours must agree with their table
@@ -270,7 +289,7 @@ class Panels:
                     hue = group.hue * len(names) + names.index(name)
                     group = Tag(_joined(parts[name], group.label), hue)
             if has_steps:
-                content = frames.spread(content, step)
+                content = compared[number]
             elif step is not None:
                 content = frames.until(content, step, self.view.repeats.get(key.name))
             looks = (own.look(theme), merged.look(theme))
@@ -284,6 +303,21 @@ class Panels:
             layers.append(layer)
         is_still = self.view.paused or self.have_ended
         return layers if has_steps or key.entry.is_series else _with_steps(layers, is_still)
+
+    def _traces_of(self, name: str, key: PanelKey) -> list[Trace]:
+        expression = self.arrangement.expressions.get(name) if key.entry.has_lines else None
+        if expression is None:
+            return self.catalog.traces(name)
+        if isinstance(expression, str):
+            return []
+        return derived_traces(expression, self.catalog, self.shows)
+
+    def _revision_of(self, name: str) -> object:
+        if (expression := self.arrangement.expressions.get(name)) is None:
+            return self.catalog.revision_of(name)
+        if isinstance(expression, str) or expression.values:  # Those may change with any news.
+            return self.catalog.revision
+        return [self.catalog.revisions.get(part) for part in (name, *expression.names)]
 
     def _newest_of(self, key: PanelKey) -> int:
         """Returns the highest revision of the panel's plots. It is looked for only after news."""

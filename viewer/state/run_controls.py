@@ -6,9 +6,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from plotcast.analysis.expressions.parser import parse_columns, parse_condition, spelled
-from plotcast.analysis.runs.measures import Measure
-from plotcast.analysis.runs.queries import SortKey, best_first
-from plotcast.analysis.runs.run import Field, Value
+from plotcast.analysis.runs.queries import SortKey, best_first, is_metric
+from plotcast.analysis.runs.run import Value
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.state.view import Brush
 
@@ -32,22 +31,31 @@ class RunControls:
     def clear_brushes(self) -> None:
         self._change(brushes={})
 
-    def sort_by(self, column: str) -> None:
-        """Puts what is likely best first, or turns the order round if that is done already."""
+    def sort_by(self, column: str, is_descending: bool | None = None) -> None:
+        """With no direction, it puts what is likely best first, or else turns the order round."""
         value, order = self._value(column), self._panels.table.order
-        is_sorted = bool(order) and order[0].value == value
-        key = SortKey(value, not order[0].is_descending) if is_sorted else best_first(value)
-        self._change(sort=_sort_text(key))
+        if is_descending is None:
+            is_sorted = bool(order) and order[0].value == value
+            first = best_first(value).is_descending
+            is_descending = not order[0].is_descending if is_sorted else first
+        self._change(sort=_sort_text(SortKey(value, is_descending)))
 
     def set_columns(self, columns: Sequence[str] | None) -> None:
-        """Chooses the columns, or goes back to the default ones for None."""
-        chosen = None if columns is None else self._spelled(columns)
-        order = self._panels.table.order
-        # The column that is sorted by always shows, so one that is taken away must not be.
-        kept = [
-            c for c in order if isinstance(c.value, Field) or spelled(c.value) in (chosen or ())
-        ]
-        brushes = {c: b for c, b in self._panels.view.runs.brushes.items() if c in (chosen or ())}
+        """Chooses the columns, or goes back to the default ones for None.
+
+        A column that is sorted by or brushed always shows, so one that is taken away loses that.
+        """
+        choice, table = self._panels.view.runs, self._panels.table
+        if columns is None:
+            self._change(columns=None)
+            return
+        chosen = self._spelled(columns)
+        before = map(spelled, table.columns) if choice.columns is None else choice.columns
+        removed = set(before).difference(chosen)
+        kept = [key for key in table.order if spelled(key.value) not in removed]
+        if choice.top and kept != table.order:  # In another order, other runs would be the top.
+            self._change(only=tuple(sorted(self._panels.selection.shown)), top=None)
+        brushes = {name: brush for name, brush in choice.brushes.items() if name not in removed}
         self._change(columns=chosen, sort=", ".join(map(_sort_text, kept)), brushes=brushes)
 
     def group_by(self, columns: Sequence[str]) -> None:
@@ -65,7 +73,7 @@ class RunControls:
     def show_top(self, count: int) -> None:
         """Draws the first few runs or groups. An unsorted table is sorted by its first metric."""
         table = self._panels.table
-        metrics = [column for column in table.columns if isinstance(column, Measure)]
+        metrics = [column for column in table.columns if is_metric(column)]
         if metrics and not table.order:
             self.sort_by(spelled(metrics[0]))
         self._show(top=count)
@@ -81,9 +89,6 @@ class RunControls:
         self._change(page=None)
         drawn = sorted(self._panels.selection.shown) if choice.only is None else choice.only
         self._show(only=_with(drawn, runs, is_shown))
-
-    def toggle(self, run: str) -> None:
-        self.set_shown([run], run not in self._panels.selection.shown)
 
     def open_page(self, run: str | None) -> None:
         """Opens a run's page, with its system metrics unfolded, or closes it for None."""

@@ -5,7 +5,7 @@ runs, with the same queries as `plotcast runs`. `RunSelection` then says which r
 and in which colours and groups.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from plotcast.analysis.expressions.parser import (
@@ -15,6 +15,7 @@ from plotcast.analysis.expressions.parser import (
     vocabulary_of,
 )
 from plotcast.analysis.runs import queries
+from plotcast.analysis.runs.formulas import variables_of
 from plotcast.analysis.runs.measures import Measure
 from plotcast.analysis.runs.queries import RunGroup, SortKey, identity_of, sorted_indices
 from plotcast.analysis.runs.run import (
@@ -32,7 +33,7 @@ from plotcast.analysis.runs.run import (
     is_number,
     runs_in,
 )
-from plotcast.analysis.runs.wording import Notation, heading_of
+from plotcast.analysis.runs.wording import Notation, group_labels, outcomes_text, shown_value
 from plotcast.plots import Scalar
 from plotcast.store.configs import shortened, to_text
 from plotcast.store.labels import HUES
@@ -50,6 +51,17 @@ FIXED_COLUMNS = (NAME, OUTCOME, TAGS)
 _PERIOD_SECONDS, _LONGEST_PERIOD_SECONDS, _TIME_SHARE = 0.5, 5.0, 0.03
 _DEFAULT_SETTINGS, _DEFAULT_METRICS = 6, 4
 _MOST_SWATCHES = 5  # The legend of a gradient has this many.
+
+
+class DrawnGroup(NamedTuple):
+    runs: list[Run]
+    drawn: RunGroup
+    """The runs that are in the group's line, and so in its row. With no line, that is all."""
+
+    @property
+    def outcomes(self) -> str:
+        hidden = len(self.runs) - len(self.drawn.runs)
+        return outcomes_text(self.drawn) + (f", {hidden} hidden" if hidden else "")
 
 
 class RunTable:
@@ -70,6 +82,8 @@ class RunTable:
         """The config keys in which the runs differ."""
         self.metrics: list[Measure] = []
         """All metrics, those that most likely judge a run first."""
+        self.scalars: set[str] = set()
+        """The names of the metrics that have a series, and are not only results."""
         self.vocabulary: Vocabulary | None = None
         self.problem = ""
         """What is wrong with the choice, for example in an address that was edited by hand."""
@@ -94,9 +108,20 @@ class RunTable:
             self._choose(choice)
         self.revision += 1
 
+    def drawn_groups(self, shown: Collection[str]) -> list[DrawnGroup]:
+        """Returns the groups, sorted by the means of those of their runs that are shown."""
+        members = {run.id: group.runs for group in self.groups for run in group.runs}
+        counted = [
+            run
+            for group in self.groups
+            for run in [run for run in group.runs if run.id in shown] or group.runs
+        ]
+        groups = queries.grouped(counted, list(self.groups[0].keys), self.order) if counted else []
+        return [DrawnGroup(members[group.runs[0].id], group) for group in groups]
+
     def missing_points(self, run: Run) -> int:
         """Returns how many points are missing from the series behind the run's cells."""
-        measures = (column for column in self.columns if isinstance(column, Measure))
+        measures = (column for column in variables_of(*self.columns) if isinstance(column, Measure))
         taken = (measured for measure in measures for measured in run.measured(measure))
         return sum({(found.name, found.worker): found.missing for found in taken}.values())
 
@@ -117,7 +142,8 @@ class RunTable:
             self._described = basis
             self.vocabulary = vocabulary_of(catalog.runs, catalog.revisions)
             self.settings = queries.differing_settings(list(self.runs.values()))
-            scalars = (name for name, kind in catalog.kinds if kind == Scalar.kind)
+            scalars = [name for name, kind in catalog.kinds if kind == Scalar.kind]
+            self.scalars = set(scalars)
             results = self.vocabulary.results if self.vocabulary else {}
             self.metrics = queries.ranked_metrics(dict.fromkeys([*scalars, *results], 1), results)
 
@@ -131,12 +157,14 @@ class RunTable:
         chosen = self._default_columns() if choice.columns is None else self._values(choice.columns)
         sorted_by = [key.value for key in self.order if key.value not in FIXED_COLUMNS]
         brushes = {v: brush for text, brush in choice.brushes.items() for v in self._values([text])}
-        self.columns = list(dict.fromkeys([*keys, *chosen, *sorted_by, *brushes]))
+        # A group's label names its keys, so those must not push the first metric out of sight.
+        leading = [column for column in chosen if queries.is_metric(column)][: bool(keys)]
+        self.columns = list(dict.fromkeys([*leading, *keys, *chosen, *sorted_by, *brushes]))
         self.matching = queries.choose(self.runs.values(), where, self.order)
         self.rows = [
             run
             for run in self.matching
-            if all(_is_within(run.value(column), brush) for column, brush in brushes.items())
+            if all(_is_within(cell_of(run, column), brush) for column, brush in brushes.items())
         ]
         self.groups = queries.grouped(self.rows, keys, self.order) if keys else []
         if keys:
@@ -165,6 +193,11 @@ class RunTable:
             except ValueError as error:
                 self.problem = self.problem or str(error)
         return None
+
+
+def cell_of(run: Run, column: Value) -> Any:
+    """Returns the value that the table lists, which is also the one that a brush selects by."""
+    return shown_value(run, column, run.value(column))
 
 
 def _is_within(value: Any, brush: Brush) -> bool:
@@ -221,7 +254,7 @@ class RunSelection:
         if len(groups) > HUES:  # There are too few hues to spend any on what is not drawn.
             groups.sort(key=lambda group: self.shown.isdisjoint(run.id for run in group.runs))
         tags: dict[str, Tag] = {}
-        for hue, (group, label) in enumerate(zip(groups, _group_labels(groups), strict=True)):
+        for hue, (group, label) in enumerate(zip(groups, group_labels(groups), strict=True)):
             # Where runs are coloured by a column, a group has their colour, or grey if they differ.
             colours = {self.colouring.runs.get(run.id) for run in group.runs}
             common = colours.pop() if len(colours) == 1 else Tag("", GREY)
@@ -234,21 +267,6 @@ def _top(table: RunTable, count: int | None) -> list[str]:
     """Returns the runs of the first `count` groups or rows, or all of them for None."""
     runs = [run for group in table.groups[:count] for run in group.runs] or table.rows[:count]
     return [run.id for run in runs]
-
-
-def _group_labels(groups: list[RunGroup]) -> list[str]:
-    """Returns the shortest labels that all differ, since groups of one label are drawn as one."""
-    for text_of in (shortened, to_text, repr):
-        labels = [
-            " ".join(
-                f"no {heading_of(key)}" if v is ABSENT else f"{heading_of(key)}={text_of(v)}"
-                for key, v in group.keys.items()
-            )
-            for group in groups
-        ]
-        if len(set(labels)) == len(labels):
-            break
-    return labels
 
 
 def _colouring(table: RunTable) -> Colouring:

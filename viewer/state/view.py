@@ -8,7 +8,9 @@ from plotcast.analysis.transcript import Mark
 from plotcast.plots.style import PLAIN, Bounds, Style
 from plotcast.store.runs import WorkerKey
 from plotcast.viewer.panels import KINDS, PanelKind
-from plotcast.viewer.panels.scene import Camera, Overlays
+from plotcast.viewer.panels.scene import Camera, Overlays, RowChoice
+
+MOST_EXPRESSIONS = 100
 
 
 class PanelKey(NamedTuple):
@@ -84,6 +86,15 @@ class OutputChoice(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True
     """The line that the user has scrolled to, or None to follow the end."""
 
 
+class ProfileChoice(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Whose flame graph is shown."""
+
+    is_open: bool = False
+    run: str | None = None
+    """With None, it is the newest of the shown runs."""
+    worker: str | None = None
+
+
 class View(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A user's choices. A page keeps their JSON in its address, so bookmarks need these names."""
 
@@ -116,8 +127,12 @@ class View(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Which of several frames at that step is shown, from 0, by name. The default is the last."""
     overlays: dict[str, Overlays] = {}
     cameras: dict[str, Camera] = {}
-    """`overlays` and `cameras` are by the panel's name too."""
+    sheets: dict[str, RowChoice] = {}
+    """`overlays`, `cameras` and `sheets` are by the panel's name too."""
     output: OutputChoice = OutputChoice()
+    expressions: Annotated[tuple[str, ...], msgspec.Meta(max_length=MOST_EXPRESSIONS)] = ()
+    """What the user typed to get panels of their own, such as `exp(val/loss)`."""
+    profile: ProfileChoice = ProfileChoice()
     page: Annotated[int, msgspec.Meta(ge=0)] = 0
     """Which part of the panels a tab lists, from 0, if they are too many to list at once."""
 

@@ -134,7 +134,7 @@ def test_colours_stay_when_runs_come_and_workers_are_hidden(pub, controls, worke
     layers = draw("x").scene.layers
     assert [layer.look.label for layer in layers] == ["test · 0", "test · 1", "other"]
     assert [layer.look.colour for layer in layers] == [*before, LIGHT.hues[2]]
-    controls.toggle_worker(pub.id, "0")
+    controls.show_worker(pub.id, "0", False)
     assert [layer.look for layer in draw("x").scene.layers] == [layer.look for layer in layers[1:]]
     for shown in (["test"], ["other"], ["test", "other"]):
         shortcuts.press(controls, "u", None, None)

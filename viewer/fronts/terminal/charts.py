@@ -19,6 +19,7 @@ from plotcast.viewer.fronts.terminal import cells
 from plotcast.viewer.fronts.terminal.cells import BOLD, DIM, PLAIN, Row, Size, coloured, span
 from plotcast.viewer.lines.samples import Outline
 from plotcast.viewer.panels.chart import Chart, is_number, read, single_numbers
+from plotcast.viewer.panels.marks import in_sight
 from plotcast.viewer.panels.plane import plane_spans
 from plotcast.viewer.panels.scene import LabelledText, Lines, Look, Scene
 
@@ -77,11 +78,11 @@ class Canvas:
             row = min(int(y // DOWN), self._size.height - 1)
             self._marks[row, min(int(x // ACROSS), self._size.width - 1)] = (character, style)
 
-    def rule(self, x: float, style: Style) -> None:
+    def rule(self, x: float, style: Style, character: str = "│") -> None:
         """Draws a vertical line behind all else."""
         column = min(max(0, int(x // ACROSS)), self._size.width - 1)
         for row in np.flatnonzero(~self._dots[:, :, column].any(axis=0)).tolist():
-            self._marks.setdefault((row, column), ("│", style))
+            self._marks.setdefault((row, column), (character, style))
 
     def rows(self) -> list[Row]:
         is_strong = self._dots[0] > 0
@@ -130,6 +131,8 @@ def scalar_rows(scene: Scene, size: Size, cursor: float | None) -> list[Row]:
     for lines, own in zip(chart.lines, outlines, strict=True):
         _draw_lines(plane, chart, lines, own, keys(lines.look))
     scene.axes.append(axes := plane.axes)
+    for x, mark in in_sight(axes, chart.step_marks()):
+        plane.canvas.rule(x, coloured(mark.colour(cells.THEME)), "┊")
     if cursor is not None:
         plane.canvas.rule(x := cursor * axes.area.width, DIM)
         reading = read(axes, chart.lines, chart.scalar, x, 0)

@@ -42,6 +42,7 @@ class Terminal:
     ) -> None:
         self.is_open = True
         self._subscriber, self._terms, self._loan = subscriber, terms, loan
+        subscriber.drop_deleted_runs()
         self._content = Content(
             Panels(subscriber.catalog, is_interactive=True),
             subscriber.waiting_text,

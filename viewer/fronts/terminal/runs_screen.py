@@ -6,7 +6,7 @@ from typing import NamedTuple
 from plotcast.analysis.expressions.parser import spelled
 from plotcast.analysis.runs import wording
 from plotcast.analysis.runs.measures import Measure
-from plotcast.analysis.runs.queries import RunGroup
+from plotcast.analysis.runs.queries import is_metric
 from plotcast.analysis.runs.run import NAME, OUTCOME, TAGS, Run, Value
 from plotcast.support import notices
 from plotcast.viewer.fronts.terminal import cells
@@ -23,7 +23,7 @@ from plotcast.viewer.fronts.terminal.cells import (
 from plotcast.viewer.fronts.terminal.findings import finding_rows
 from plotcast.viewer.fronts.terminal.screens import TextScreen, rows_moved
 from plotcast.viewer.state.controls import Controls
-from plotcast.viewer.state.run_table import NOTATION
+from plotcast.viewer.state.run_table import NOTATION, DrawnGroup
 
 _WIDEST_COLUMN, _LONGEST_ID = 28, 6
 _OUTCOMES = {"running": cells.GOOD, "finished": DIM, "failed": cells.ALERT, "killed": cells.ALERT}
@@ -34,11 +34,11 @@ class _Entry(NamedTuple):
     """A row of the table, which is one run or the heading of a group."""
 
     runs: list[Run]
-    group: RunGroup | None = None
+    group: DrawnGroup | None = None
 
     @property
     def key(self) -> object:
-        return repr(self.group.keys) if self.group else self.runs[0].id
+        return repr(self.group.drawn.keys) if self.group else self.runs[0].id
 
 
 class RunsScreen:
@@ -152,7 +152,7 @@ class RunsScreen:
             return [_Entry([run]) for run in table.rows]
         return [
             entry
-            for group in table.groups
+            for group in self._panels.groups()
             for entry in (_Entry(group.runs, group), *(_Entry([run]) for run in group.runs))
         ]
 
@@ -165,7 +165,7 @@ class RunsScreen:
         return StyledCell(
             mark + wording.heading_of(column),
             CHOSEN if is_chosen else DIM,
-            isinstance(column, Measure),
+            is_metric(column),
         )
 
     def _cells(self, entry: _Entry, columns: list[Value]) -> list[StyledCell]:
@@ -176,9 +176,9 @@ class RunsScreen:
         if group := entry.group:
             first = [
                 StyledCell(f"{mark} {tag.label if tag else ''}", style + BOLD),
-                StyledCell(wording.outcomes_text(group), BOLD),
+                StyledCell(group.outcomes, BOLD),
             ]
-            texts = [wording.group_text(group, column, NOTATION) for column in columns[2:]]
+            texts = [wording.group_text(group.drawn, column, NOTATION) for column in columns[2:]]
         else:
             outcome, missing = run.outcome, panels.table.missing_points(run)
             name = f"{'  ' if panels.table.groups else ''}{mark} {run.name}"

@@ -39,6 +39,7 @@ class Web:
         self._allowance = drawing_allowance(0)
         self._custom_plots = custom_plots_of(subscriber.catalog)
         subscriber.list_recorded_frames()
+        subscriber.drop_deleted_runs()
         self._server = Server(access, self)
         self.url = self._server.url
         notices.tell(f"showing plots at {self.url}")

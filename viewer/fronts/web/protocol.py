@@ -12,8 +12,8 @@ import msgspec
 
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.fronts.web.run_requests import Request
-from plotcast.viewer.panels.scene import Overlays
-from plotcast.viewer.state.view import OutputChoice, PanelKey
+from plotcast.viewer.panels.scene import Overlays, RowChoice
+from plotcast.viewer.state.view import OutputChoice, PanelKey, ProfileChoice
 
 _LARGE_BODY = 350_000  # bytes
 _Side = Annotated[int, msgspec.Meta(ge=1, le=8192)]
@@ -88,6 +88,13 @@ class Combine(_Message, frozen=True):
     names: _Text
 
 
+class Derive(_Message, frozen=True):
+    """Gives an expression a panel, or takes that away."""
+
+    text: _Text
+    on: bool
+
+
 class Gather(_Message, frozen=True):
     glob: _Text
     together: Literal["heatmap", "lines", "off"]
@@ -109,9 +116,21 @@ class Overlay(_Message, frozen=True):
     chosen: Overlays
 
 
-class Toggle(_Message, frozen=True):
+class GoTo(_Message, frozen=True, tag="step"):
+    panel: PanelKey
+    step: Annotated[str, msgspec.Meta(pattern=r"^-?[0-9]{1,30}$")]
+    """It is text, since JavaScript would round a step of 64 bits."""
+
+
+class ChooseRows(_Message, frozen=True, tag="rows"):
+    panel: PanelKey
+    chosen: RowChoice
+
+
+class ShowWorker(_Message, frozen=True, tag="worker"):
     run: str
-    worker: str | None = None
+    worker: str
+    on: bool
 
 
 class Switch(_Message, frozen=True):
@@ -150,6 +169,10 @@ class ShowOutput(_Message, frozen=True, tag="output"):
     choice: OutputChoice
 
 
+class ShowProfile(_Message, frozen=True, tag="profile"):
+    choice: ProfileChoice
+
+
 class Quit(_Message, frozen=True):
     pass
 
@@ -165,11 +188,14 @@ Message = (
     | Want
     | Restyle
     | Combine
+    | Derive
     | Gather
     | Page
     | Turn
     | Overlay
-    | Toggle
+    | GoTo
+    | ChooseRows
+    | ShowWorker
     | Switch
     | Pin
     | Unzoom
@@ -178,6 +204,7 @@ Message = (
     | Shade
     | AboutRuns
     | ShowOutput
+    | ShowProfile
     | Quit
 )
 PASSING = (Open, Viewport, Seen, Hover, Want, Quit)

@@ -22,6 +22,7 @@ class FilterRuns(_Request, frozen=True, tag="where"):
 
 class Sort(_Request, frozen=True):
     column: _Text
+    descends: bool
 
 
 class SetColumns(_Request, frozen=True, tag="columns"):

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from importlib import resources
+from types import TracebackType
 from typing import Any, Protocol, TypeVar
 
 import tornado.httpserver
@@ -15,6 +16,7 @@ import tornado.web
 import tornado.websocket
 from tornado.iostream import StreamClosedError
 
+from plotcast.support import notices
 from plotcast.viewer.drawing.theme import DARK, LIGHT, Theme, css
 from plotcast.viewer.fronts.web.access import Access, listen_on
 from plotcast.viewer.fronts.web.send_window import Send
@@ -76,6 +78,16 @@ class _Guarded(tornado.web.RequestHandler):
         if refusal := access.refusal(token, headers.get("Host", ""), headers.get("Origin")):
             self.refuse(403, refusal)
 
+    def log_exception(
+        self,
+        typ: type[BaseException] | None,
+        value: BaseException | None,
+        tb: TracebackType | None,
+    ) -> None:
+        """Tornado would print the address, which holds the token."""
+        if isinstance(value, Exception) and not isinstance(value, tornado.web.HTTPError):
+            notices.warn(f"the page's request failed: {notices.describe(value)}")
+
     def refuse(self, status: int, reason: str) -> None:
         self.set_status(status)
         self.set_header("Content-Type", "text/plain; charset=utf-8")
@@ -107,12 +119,19 @@ class _Stream(_Guarded):
         front: Tabs = self.settings["front"]
         self.set_header("Content-Type", _TYPES[suffix])
         self.settings["downloads"].add(self)
-        with contextlib.suppress(StreamClosedError):
+        try:
             while (
                 part := await asyncio.wrap_future(front.run(lambda: next(parts, None)))
             ) is not None:
                 self.write(part)
                 await self.flush()
+        except StreamClosedError:
+            pass
+        except Exception as error:  # noqa: BLE001 (one file must not end the viewer)
+            # Only a broken connection keeps the browser from taking a part for the whole file.
+            self.log_exception(type(error), error, None)
+            self.on_finish()
+            self.detach().close()
 
     def on_finish(self) -> None:
         self.settings["downloads"].discard(self)

@@ -16,6 +16,7 @@ from plotcast.viewer.export import documents
 from plotcast.viewer.export.report import write_report
 from plotcast.viewer.fronts.web import protocol
 from plotcast.viewer.fronts.web.output_pane import OutputPane
+from plotcast.viewer.fronts.web.profile_pane import ProfilePane
 from plotcast.viewer.fronts.web.send_window import Send, SendWindow
 from plotcast.viewer.fronts.web.tiles import Tiles
 from plotcast.viewer.fronts.web.workspace import Workspace
@@ -46,6 +47,7 @@ class Tab:
         self.tiles = Tiles(self._panels, self.send_window)
         self._workspace = Workspace(self._controls, self.send_window, subscriber, has_origin)
         self._output = OutputPane(self._panels, self.send_window)
+        self._profile = ProfilePane(self._panels, self.send_window)
         self._is_open = self._prefers_dark = False
         self._hover = protocol.Hover()
         self._read: object = None
@@ -77,7 +79,7 @@ class Tab:
             if panel is None or panel in self._panels:  # else it has just been rearranged
                 self._act(message)
         except (ValueError, ArithmeticError, RecursionError, msgspec.DecodeError) as error:
-            self._notice = notices.printable(str(error)[:300])
+            self._notice = "\n".join(map(notices.printable, str(error)[:1500].split("\n")))
             self.send_window.forget("notice")
         self._actions += not isinstance(message, protocol.PASSING)
 
@@ -91,16 +93,14 @@ class Tab:
         if self._notice:
             send_window.state("notice", text=self._notice)
             self._notice = ""
+        address = "" if panels.view == DEFAULT_VIEW else msgspec.json.encode(panels.view).decode()
+        send_window.state("view", address=address, view=panels.view, actions=self._actions)
         if panels.keys is not self._keys or panels.view.page != self._page:
             self._keys, self._page = panels.keys, panels.view.page
             self._tell_layout()
-        address = "" if panels.view == DEFAULT_VIEW else msgspec.json.encode(panels.view).decode()
-        is_dark = self.theme is DARK
-        send_window.state(
-            "view", address=address, view=panels.view, dark=is_dark, actions=self._actions
-        )
         self._workspace.tell(self.theme)
         self._output.tell(self.theme, self._actions)
+        self._profile.tell()
         self._tell_detail()
         self._tell_reading()
 
@@ -108,6 +108,7 @@ class Tab:
         """Tells the page which of its pictures are final, and what was printed last."""
         if self._is_open:
             self._output.tell(self.theme, self._actions, is_last=True)
+            self._profile.tell(is_last=True)
         self.send_window.state("end", final=self.tiles.current_stamps(self.theme))
         self.send_window.flush()
 
@@ -160,6 +161,10 @@ class Tab:
                 controls.restyle(panel, **{option: getattr(checked, option) for option in options})
             case protocol.Combine(panel, names):
                 controls.add_names(panel, names)
+            case protocol.Derive(text, True):
+                self._derive(text)
+            case protocol.Derive(text, False):
+                controls.remove_expression(text)
             case protocol.Gather(glob, together):
                 controls.gather(glob, together)
             case protocol.Page(number):
@@ -168,10 +173,12 @@ class Tab:
                 controls.turn_to(panel, place)
             case protocol.Overlay(panel, chosen):
                 controls.choose_overlays(panel, chosen)
-            case protocol.Toggle(run, None):
-                controls.runs.toggle(run)
-            case protocol.Toggle(run, str(worker)):
-                controls.toggle_worker(run, worker)
+            case protocol.GoTo(panel, step):
+                controls.turn_to_step(panel, int(step))
+            case protocol.ChooseRows(panel, rows):
+                controls.choose_rows(panel, rows)
+            case protocol.ShowWorker(run, worker, on):
+                controls.show_worker(run, worker, on)
             case protocol.Switch("linked", on):
                 controls.link(on)
             case protocol.Switch(option, on):
@@ -190,8 +197,20 @@ class Tab:
                 self._workspace.act(request)
             case protocol.ShowOutput(choice):
                 controls.change(output=choice)
+            case protocol.ShowProfile(choice):
+                controls.change(profile=choice)
             case protocol.Quit():
                 self.wants_quit = True
+
+    def _derive(self, text: str) -> None:
+        """A mistake is shown under the field and not as a notice, since it is read while typing."""
+        mistake = ""
+        try:
+            self._controls.add_expression(text)
+        except ValueError as error:
+            mistake = str(error)
+        self.send_window.forget("derived")
+        self.send_window.state("derived", text=text, mistake=mistake)
 
     def _open(self, message: protocol.Open) -> None:
         self._is_open, self._prefers_dark = True, message.prefers_dark
@@ -221,7 +240,9 @@ class Tab:
         if len(names := arrangement.scalar_names) > MOST_LISTED:
             if self._counters[0] is not names:
                 self._counters = (names, list(shortcuts.counters(names))[:MOST_LISTED])
-            keys = (key for key in listed if key.entry.has_lines)
+            keys = (
+                key for key in listed if key.entry.has_lines and not arrangement.is_expression(key)
+            )
             names = [*self._counters[1], *(arrangement.members[key][0] for key in keys)]
             names = [name for name in names if not is_system(name)]
         self.send_window.state("scalars", names=names)
@@ -234,9 +255,10 @@ class Tab:
         panels, key = self._panels, self._panels.view.enlarged
         if key is None or key not in panels:
             self._detail = None
-            self.send_window.state("detail", panel=None)
-        elif self._detail != (version := (key, panels.version(key))):
+            self.send_window.state("detail", panel=None, actions=self._actions)
+        elif self._detail != (version := (key, panels.version(key), self._actions)):
             self._detail = version
+            steps, place = panels.steps(key), self._controls.place_of(key)
             self.send_window.state(
                 "detail",
                 panel=key,
@@ -244,8 +266,10 @@ class Tab:
                 glob=panels.arrangement.natural_glob(key),
                 options=key.entry.options,
                 style=panels.style(key),
-                frames=len(panels.steps(key)),
-                place=self._controls.place_of(key),
+                actions=self._actions,
+                frames=len(steps),
+                place=place,
+                step=str(steps[place]) if steps else "",
                 captions=self._captions(key),
                 suffixes=_suffixes(key),
                 overlays=self._form(key),

@@ -182,7 +182,16 @@ class Tiles:
             "players": scene.players,
             "title": scene.title if fonts.lack_some_of(key.title) else None,
             "summary": ", ".join(
-                filter(None, [*scene.alerts, *scene.counts, *scene.notes[::-1], scene.error])
+                filter(
+                    None,
+                    [
+                        *scene.alerts,
+                        *scene.counts,
+                        *scene.notes[::-1],
+                        *scene.captions,
+                        scene.error,
+                    ],
+                )
             ),
         }
         message = pack(header, body)

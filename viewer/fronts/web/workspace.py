@@ -13,8 +13,7 @@ from plotcast.analysis.diagnosis.health import Health, gravest_first
 from plotcast.analysis.diagnosis.warning import RunWarning
 from plotcast.analysis.expressions.parser import spelled
 from plotcast.analysis.runs import wording
-from plotcast.analysis.runs.measures import Measure
-from plotcast.analysis.runs.queries import RunGroup
+from plotcast.analysis.runs.queries import best_first, is_metric
 from plotcast.analysis.runs.run import ABSENT, COLUMN_FIELDS, ID, Field, Run, Value
 from plotcast.sources.overviews import edit_directories
 from plotcast.store.attributes import Edit
@@ -23,11 +22,13 @@ from plotcast.support import notices
 from plotcast.support.allowance import Allowance
 from plotcast.viewer.drawing.theme import Theme, css
 from plotcast.viewer.fronts.web import run_requests as requests
+from plotcast.viewer.fronts.web.comparison import comparison_of
 from plotcast.viewer.fronts.web.protocol import pack
 from plotcast.viewer.fronts.web.send_window import SendWindow
+from plotcast.viewer.panels.legend import briefest
 from plotcast.viewer.state.controls import Controls
 from plotcast.viewer.state.panels import Panels
-from plotcast.viewer.state.run_table import FIXED_COLUMNS, NOTATION
+from plotcast.viewer.state.run_table import FIXED_COLUMNS, NOTATION, cell_of
 from plotcast.viewer.subscriber import FrontSubscriber
 
 _PERIOD_SECONDS, _TIME_SHARE = 1.0, 0.03  # These hold for news that the user did not cause.
@@ -88,8 +89,8 @@ class Workspace:
         match request:
             case requests.FilterRuns(text):
                 self._filter(text)
-            case requests.Sort(column):
-                runs.sort_by(column)
+            case requests.Sort(column, descends):
+                runs.sort_by(column, descends)
             case requests.SetColumns(columns):
                 runs.set_columns(columns)
             case requests.GroupBy(columns):
@@ -171,6 +172,7 @@ class _Listing:
             "options": {
                 "settings": [*map(_column, table.settings), *map(_column, _OFFERED_FIELDS)],
                 "metrics": list(map(_column, table.metrics)),
+                "results": [spelled(m) for m in table.metrics if m.name not in table.scalars],
             },
             "legend": [
                 (tag.label, css(tag.look(theme).colour))
@@ -178,7 +180,7 @@ class _Listing:
             ],
             "matching": list(rows),
             "listed": [run.id for run in table.rows],
-            "groups": [self._group(group, theme) for group in table.groups],
+            "groups": self._groups(theme),
         }
         news = {name: part for name, part in parts.items() if self._parts.get(name) != part}
         self._rows, self._parts = rows, dict(parts)
@@ -186,7 +188,7 @@ class _Listing:
 
     def _row(self, run: Run, theme: Theme) -> _ListedRun:
         panels, table = self._panels, self._panels.table
-        cells = {column: run.value(column) for column in table.columns}
+        cells = {column: cell_of(run, column) for column in table.columns}
         return _ListedRun(
             run.name,
             run.label,
@@ -203,25 +205,29 @@ class _Listing:
             },
         )
 
-    def _group(self, group: RunGroup, theme: Theme) -> dict[str, Any]:
-        columns, tag = (
-            self._panels.table.columns,
-            self._panels.selection.groups.get(group.runs[0].id),
-        )
-        return {
-            "label": tag.label if tag else "",
-            "colour": css(tag.look(theme).colour if tag else theme.muted),
-            "runs": [run.id for run in group.runs],
-            "outcomes": wording.outcomes_text(group),
-            "cells": [wording.group_text(group, column, NOTATION) for column in columns],
-        }
+    def _groups(self, theme: Theme) -> list[dict[str, Any]]:
+        panels, described = self._panels, []
+        columns, tags = panels.table.columns, panels.selection.groups
+        briefs = briefest(dict.fromkeys(tag.label for tag in tags.values()))
+        for group in panels.groups():
+            tag = tags.get(group.runs[0].id)
+            row = {
+                "label": tag.label if tag else "",
+                "brief": briefs[tag.label] if tag else "",
+                "colour": css(tag.look(theme).colour if tag else theme.muted),
+                "runs": [run.id for run in group.runs],
+                "outcomes": group.outcomes,
+                "cells": [wording.group_text(group.drawn, column, NOTATION) for column in columns],
+            }
+            described.append(row)
+        return described
 
 
-def _column(column: Value) -> tuple[str, str, str]:
-    """Returns a column's id, its heading, and the kind by which the page formats its cells."""
+def _column(column: Value) -> tuple[str, str, str, bool]:
+    """Returns a column's id, its heading, the kind of its cells, and whether more is better."""
     is_time = isinstance(column, Field) and column.type == "time"
-    kind = "metric" if isinstance(column, Measure) else "time" if is_time else "setting"
-    return spelled(column), wording.heading_of(column), kind
+    kind = "metric" if is_metric(column) else "time" if is_time else "setting"
+    return spelled(column), wording.heading_of(column), kind, best_first(column).is_descending
 
 
 def _colour_of(panels: Panels, run_id: str, theme: Theme) -> str:
@@ -256,6 +262,7 @@ def _differences(panels: Panels, theme: Theme) -> dict[str, Any] | None:
     return {
         "runs": [(run.id, run.name, _colour_of(panels, run.id, theme)) for run in runs],
         "more": len(shown) - len(runs),
+        "comparison": comparison_of(shown, panels.table.runs.values(), panels.catalog),
         "sections": [(heading, *found) for heading, found in wording.differences(runs).items()],
     }
 
@@ -288,14 +295,23 @@ def _roster(panels: Panels, theme: Theme) -> dict[str, Any]:
         listed = [run for run in listed if len(by_run[run]) > 1 and run in panels.selection.shown]
         listed.sort(key=lambda run: not any(health.is_troubled for health in by_run[run]))
     names = dict.fromkeys(map(panels.catalog.runs.name, by_run))
-    is_over = all(health.condition in _ENDINGS for health in panels.health())
     return {
         "title": notices.listed(list(names), _MOST_NAMES),
-        "activity": "waiting" if not by_run else "ended" if is_over else "live",
+        "activity": _activity(panels, by_run),
         "several": len(by_run) > 1,
         "runs": [_chips(panels, theme, run, by_run[run]) for run in listed[:_MOST_RUNS_WITH_CHIPS]],
         "more": len(listed[_MOST_RUNS_WITH_CHIPS:]),
     }
+
+
+def _activity(panels: Panels, by_run: dict[str, list[Health]]) -> str:
+    """Returns one word for the header: the gravest trouble of a live run, or else of the newest."""
+    if not by_run:
+        return "waiting"
+    live = [own for own in by_run.values() if any(h.condition not in _ENDINGS for h in own)]
+    watched = live or [by_run[max(by_run, key=panels.catalog.runs.started.__getitem__)]]
+    troubles = (health.condition for own in watched for health in own if health.is_troubled)
+    return min(troubles, key=gravest_first, default="live" if live else "ended")
 
 
 def _chips(panels: Panels, theme: Theme, run_id: str, workers: list[Health]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Looking at the page, for all tests in a browser."""
 
+import csv
 import io
 import json
 import re
@@ -50,6 +51,32 @@ def saved(page, link):
     with page.expect_download() as download:
         link.click()
     return download.value.path()
+
+
+def saved_rows(page):
+    """Saves the enlarged panel as CSV, and returns its rows by heading."""
+    with saved(page, page.get_by_role("link", name="CSV")).open(encoding="utf-8-sig") as file:
+        headings, *rows = csv.reader(file)
+    return [dict(zip(headings, row, strict=True)) for row in rows]
+
+
+def enlarged(page, title):
+    panel(page, title).press("Enter")
+    expect(panel(page, title, "#stage")).to_contain_class("painted")
+    return panel(page, title, "#stage")
+
+
+def cut_numbers(locator):
+    """Returns the texts of the cells whose digits are partly covered or clipped, yet painted."""
+    return locator.evaluate_all("""cells => cells.filter((cell) => {
+        const range = new Range();
+        range.selectNodeContents(cell);
+        const { left, right, top, bottom } = range.getBoundingClientRect();
+        const shows = (x) => cell.contains(document.elementFromPoint(x, (top + bottom) / 2));
+        const isPainted = getComputedStyle(cell).webkitTextFillColor !== "rgba(0, 0, 0, 0)";
+        const isCut = shows(left + 2) !== shows(right - 2) || cell.scrollWidth > cell.clientWidth;
+        return /\\d/.test(cell.textContent) && isPainted && isCut;
+    }).map((cell) => cell.textContent)""")
 
 
 def point_at(page, locator, across=0.5, down=0.6):

@@ -5,6 +5,8 @@ import datetime
 import re
 from urllib.parse import urlsplit
 
+import numpy as np
+import pytest
 from playwright.sync_api import expect
 
 import plotcast
@@ -182,14 +184,100 @@ def test_two_long_names_that_differ_in_the_middle_look_different(pub, page):
     assert (abs(titles[0] - titles[1]) > 100).any()
 
 
-def test_buttons_send_the_state_that_they_show(pub, page):
+def clicks(locator, count):
+    """Clicks so quickly that no answer of the viewer comes in between."""
+    locator.evaluate("(button, count) => { while (count--) button.click(); }", count)
+
+
+def test_a_pin_says_at_once_what_it_will_do_next(pub, page):
     pub.scalars({"a": 1, "b": 2})
     says(panel(page, "b"), "step 0")
-    for label, pinned in (("Pin", [["b", "scalar"]]), ("Unpin", None)):
-        panel(page, "b").hover()
-        panel(page, "b").get_by_role("button", name=label, exact=True).click()
+    pin = panel(page, "b").locator(".pin")
+    for label, pinned in (("Unpin", [["b", "scalar"]]), ("Pin", None)) * 2:
+        assert pin.evaluate("button => (button.click(), button.textContent)") == label
         wait_until(lambda pinned=pinned: view_of(page).get("pinned") == pinned)
-    # Both clicks come before the viewer's answer, so both ask for the same.
-    page.get_by_role("button", name="Combine").evaluate("b => { b.click(); b.click(); }")
-    page.get_by_role("button", name="Log").click()
-    wait_until(lambda: view_of(page) == {"combine": True, "style": {"yscale": "log"}})
+        expect(page.locator("main h2").first).to_have_text("pinned" if pinned else "other")
+        expect(pin).to_have_text(label)
+
+
+def test_every_button_counts_each_click_without_contact(sweep, serve, visit):
+    url = serve().url
+    with contextlib.closing(Proxy(url)) as proxy:
+        page = visit(f"http://127.0.0.1:{proxy.port}/?{urlsplit(url).query}")
+        says(panel(page, "val/acc"), "step 2")
+        names = ("Log", "No outliers", "Link", "Combine", "System", "Pause", "Charts", "Wide")
+        buttons = [page.get_by_role("button", name=name, exact=True) for name in names]
+        buttons += [page.locator("#theme"), panel(page, "val/acc").locator(".pin")]
+        buttons.append(page.locator(f'[data-run="{sweep[0]}"] input'))
+        heading = page.get_by_title("Sort by val/acc")
+        sort = {"sort": "summary(val/acc)"}
+        all_on = {
+            "style": {"yscale": "log", "outliers": "ignore"},
+            "workspace": {"table": "wide", "section": "charts"},
+            "theme": "dark",
+            "pinned": [["val/acc", "scalar"]],
+            "hidden_runs": [sweep[0]],
+            "runs": {"sort": "-summary(val/acc)"},
+        } | dict.fromkeys(("linked", "combine", "system", "paused"), True)
+        all_off = {"theme": "light", "workspace": {"table": "open"}, "runs": sort}
+        for count, view in ((2, all_off), (3, all_on)):
+            proxy.cut()
+            expect(page.locator("#status")).to_have_text("stale")
+            for button in (*buttons, heading):
+                clicks(button, count)
+            expect(page.locator("html")).to_have_class(view["theme"])
+            proxy.is_cut = False
+            wait_until(lambda view=view: view_of(page) == view)
+
+
+def test_chips_and_arrows_count_each_quick_click(pub, page):
+    with plotcast.Publisher("test", worker=1) as second, plotcast.Publisher("other") as other:
+        for publisher in (pub, second, other):
+            publisher.scalars(dict.fromkeys("abcd", 1))
+    expect(page.get_by_title("Show or hide other")).to_contain_text("finished")
+    clicks(page.get_by_title("Show or hide other"), 3)
+    clicks(page.get_by_title("Show or hide worker 0"), 2)
+    clicks(page.get_by_title("Show or hide worker 1"), 3)
+    hidden = {"hidden_runs": [other.id], "hidden_workers": [[pub.id, "1"]]}
+    wait_until(lambda: view_of(page) == hidden)
+    panel(page, "a").press("Enter")
+    expect(panel(page, "a", "#stage")).to_be_visible()
+    clicks(page.get_by_label("Next panel"), 3)
+    says(panel(page, "d", "#stage"), "step 0")
+
+
+@pytest.fixture
+def frames(serve, visit):
+    """The page with a recorded image enlarged. It has 40 frames, at every tenth step."""
+    with plotcast.Publisher("frames") as pub:
+        for number in range(40):
+            pub.image("picture", np.full((8, 8, 3), RED if number == 12 else BLUE), 10 * number)
+            assert pub.flush(30)
+    page = visit(serve().url)
+    panel(page, "picture").press("Enter")
+    expect(page.get_by_label("Frame")).to_have_attribute("max", "39")
+    return page
+
+
+@in_both_browsers
+def test_no_press_on_the_slider_is_lost(frames):
+    frames.get_by_label("Frame").fill("0")
+    for _ in range(30):
+        frames.keyboard.press("ArrowRight")
+    expect(frames.locator("#captions")).to_have_text("step 300")
+    expect(frames.get_by_label("Frame")).to_have_value("30")
+    expect(frames.get_by_label("Step", exact=True)).to_have_value("300")
+
+
+def test_a_step_can_be_typed(frames):
+    box = frames.get_by_label("Step", exact=True)
+    expect(box).to_have_value("390")
+    for typed, step in (("-5", 0), ("1,000", 390), ("120", 120), ("129", 120)):
+        box.fill(typed)
+        box.press("Enter")
+        expect(box).to_have_value(str(step))
+        expect(frames.get_by_label("Frame")).to_have_value(str(step // 10))
+    shows(frames, RED, within="#detail")
+    box.fill("1.5")
+    box.press("Enter")
+    expect(frames.locator("#notice")).to_contain_text("“1.5” is not a step")

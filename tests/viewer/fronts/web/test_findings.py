@@ -1,12 +1,14 @@
 """Findings and system metrics in the page."""
 
+from pathlib import Path
+
 import psutil
 import pytest
 from playwright.sync_api import expect
 
 from tests.cli.running import command, result_of
 from tests.support import python, tell, wait_until
-from tests.viewer.fronts.web.pages import panel
+from tests.viewer.fronts.web.pages import cut_numbers, enlarged, panel
 
 expect.set_options(timeout=30_000)
 
@@ -90,3 +92,46 @@ def test_system_metrics_unfold(pub, viewer, visit):
     expect(memory).to_contain_class("painted")
     page.get_by_role("button", name="System", exact=True).click()
     expect(page.locator(".panel")).to_have_count(2)
+
+
+def test_each_hung_rank_has_its_own_line_and_the_header_and_title_say_so(
+    serve, visit, start, monkeypatch
+):
+    monkeypatch.setenv("PLOTCAST_HANG_AFTER", "1")
+    job = """
+        import threading
+        pub = plotcast.Publisher("job", worker=int(sys.argv[1]))
+        pub.scalar("x", 1, 0)
+        pub.scalar("x", 1, 1000)
+        while not os.path.exists("hang"):
+            pub.scalar("x", 1)
+            time.sleep(0.05)
+        if sys.argv[1] == "0":
+            threading.Event().wait(99)
+        threading.Event().wait(99)
+    """
+    url = serve().url
+    page, behind = visit(url), visit(url)
+    jobs = [start([*python(job), str(rank)]) for rank in range(2)]
+    expect(page.locator("#roster .live")).to_have_count(2)
+    enlarged(page, "x")
+    expect(behind.locator("#status")).to_have_text("live")
+    # A tab in the background has no animation frames, and nothing in sight.
+    behind.evaluate("""() => {
+        Object.defineProperty(document, "hidden", { value: true });
+        window.requestAnimationFrame = () => 0;
+        document.onvisibilitychange();
+    }""")
+    Path("hang").touch()
+    expect(page.locator("#roster .hung")).to_have_text(
+        ["hung at <string>:13", "hung at <string>:14"]
+    )
+    expect(page.locator("#status")).to_have_text("hung")
+    expect(page.locator("#detail-status")).to_be_in_viewport()
+    for tab in (page, behind):
+        expect(tab).to_have_title("(hung) job · plotcast")
+    page.keyboard.press("Escape")
+    rows = panel(page, "workers")
+    for job in jobs:
+        expect(rows.get_by_role("cell", name=str(job.pid), exact=True)).to_be_in_viewport(ratio=1)
+    assert cut_numbers(rows.locator("td.number")) == []

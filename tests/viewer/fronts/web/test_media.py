@@ -1,12 +1,15 @@
 """Players, clouds, masks, images in cells and Markdown, in real browsers."""
 
 import io
+import re
 import wave
 
 import numpy as np
 import PIL.Image
+import pytest
 from playwright.sync_api import expect
 
+import plotcast
 from plotcast.viewer.drawing.colours import class_colour
 from plotcast.viewer.drawing.painter import to_bytes
 from tests.support import wait_until
@@ -152,3 +155,48 @@ def test_media_need_the_token(pub, page, viewer):
     token = viewer.url.rpartition("=")[2]
     tried = (address, address.replace(token, "0" * 32), address.replace("/wav", "/frames"))
     assert [page.request.get(each).status for each in tried] == [200, 403, 404]
+
+
+@pytest.mark.parametrize("kind", ["video", "audio"])
+def test_a_clip_never_plays_under_another_runs_name(serve, visit, kind):
+    for name, colour, seconds in (("first", RED, 60), ("second", GREEN, 90)):
+        with plotcast.Publisher(name) as pub:
+            pub.video("video", clip(*[colour] * seconds), fps=1)
+            pub.audio("audio", np.zeros(8000 * seconds), rate=8000)
+    page = visit(serve().url)
+    shown = panel(page, kind)
+    expect(shown.locator(".player")).to_have_count(2)
+    for name, colour, seconds in (("first", RED, 60), ("second", GREEN, 90)):
+        page.keyboard.press("u")
+        expect(shown.locator(".player")).to_have_count(1)
+        expect(shown.locator(".player span")).to_contain_text(f"/ {seconds}")
+        expect(shown.locator(".player a")).to_have_attribute("download", re.compile(name))
+        shown.get_by_label(f"Play {kind}").click()
+        if kind == "video":
+            wait_until(lambda colour=colour: area_of(shown.locator(".screen"), colour) > 20_000)
+        else:
+            expect(shown.locator("audio")).to_have_js_property("duration", seconds)
+
+
+def test_a_paused_video_follows_the_slider_and_saves_what_it_shows(pub, page):
+    def saved_colour():
+        address = video.get_by_label("Save as WEBP").get_attribute("href")
+        with PIL.Image.open(io.BytesIO(page.request.get(address).body())) as file:
+            return file.convert("RGB").getpixel((0, 0))
+
+    pub.video("v", clip(RED, RED, BLUE), 0)
+    assert pub.flush(30)
+    pub.video("v", clip(GREEN, GREEN, BLUE), 1)
+    says(panel(page, "v"), "step 1")
+    panel(page, "v").press("Enter")
+    video = panel(page, "v", "#stage")
+    video.get_by_role("slider").fill("1")
+    wait_until(lambda: area_of(video.locator(".screen"), GREEN) > 20_000)
+    pub.video("v", clip(BLUE, BLUE, RED), 2)
+    expect(video.locator(".player span")).to_have_text("step 1 · 2 / 3")
+    assert saved_colour() == GREEN
+    expect(page.get_by_label("Frame")).to_have_attribute("max", "2")
+    page.get_by_label("Frame").fill("0")
+    expect(video.locator(".player span")).to_have_text("2 / 3")
+    wait_until(lambda: area_of(video.locator(".screen"), RED) > 20_000)
+    assert saved_colour() == RED

@@ -1,15 +1,22 @@
 """The table of runs, and what opens from it."""
 
 import contextlib
+import itertools
+import json
 import re
+import subprocess
 
 import pytest
 from playwright.sync_api import expect
 
 import plotcast
+from plotcast.viewer.main_loop import LINGER_SECONDS
+from tests.cli.running import command
 from tests.support import wait_until
 from tests.viewer.fronts.web.pages import (
     area_of,
+    cut_numbers,
+    enlarged,
     in_both_browsers,
     panel,
     point_at,
@@ -205,7 +212,7 @@ def test_a_runs_page_says_why_it_failed_and_takes_edits(sweep, serve, visit):
     markup = "<img src=x>"
     with contextlib.suppress(ValueError), plotcast.Publisher("bad", config={markup: markup}) as pub:
         raise ValueError(markup)
-    table = visit(serve().url)  # only now, since it would end by itself after a live run
+    table = visit(serve().url)
     row(table, pub.id).get_by_role("button", name="bad").click()
     details = table.get_by_role("article")
     expect(details.get_by_label("Config")).to_have_text(f"Config{markup}{markup}")
@@ -276,3 +283,141 @@ def test_on_a_phone_nothing_is_wider_than_the_screen(sweep, serve, visit):
         page = visit(f"{url}#{{{view}}}", viewport={"width": 390, "height": 700})
         page.locator(part).first.wait_for()
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_the_best_three_stay_whatever_the_columns(sweep, table):
+    button(table, "val/acc").click()
+    table.get_by_label("How many are top").fill("3")
+    button(table, "Top").click()
+    draws(table, best := [sweep[n] for n in (3, 2, 5)])
+    choose(table, "Columns", "seed")
+    expect(button(table, "seed")).to_be_hidden()
+    table.locator("#runs summary", has_text="Columns").click()
+    button(table, "Default").click()
+    table.keyboard.press("Escape")
+    expect(button(table, "seed")).to_be_visible()
+    draws(table, best)
+    choose(table, "Columns", "last val/acc")
+    expect(button(table, "val/acc")).to_be_hidden()
+    draws(table, best)
+
+
+def test_a_group_without_one_seed_has_one_mean_in_its_row_its_line_and_the_report(sweep, table):
+    choose(table, "Group", "lr")
+    group = table.locator("#runs .group").filter(has_text="lr=0.01")
+    expect(group).to_contain_text("0.6825 ± 0.011")
+    row(table, sweep[2]).get_by_role("checkbox").click()
+    expect(group.get_by_role("gridcell")).to_have_text(
+        ["1 finished, 1 hidden", "0.9", "0.01", "", "0.69", "", ""]
+    )
+    entry = reading(table, across=0.95).filter(has_text="lr=0.01")
+    expect(entry).to_have_text(re.compile(r"^lr=0.01\s*0\.69"))
+    report = saved(table, table.get_by_role("link", name="Report")).read_text()
+    assert "<td>1 finished, 1 hidden</td><td>0.9</td><td>0.01</td><td></td><td>0.69</td>" in report
+    assert "0.69 (lr=0.01)" in report
+    assert "0.6825" not in report
+
+
+@in_both_browsers
+def test_a_note_is_saved_while_it_is_typed_and_says_so(sweep, table):
+    row(table, sweep[0]).get_by_role("button", name="mnist").click()
+    note, status = table.get_by_label("Note"), table.get_by_role("article").get_by_role("status")
+    note.press_sequentially("too high")
+    expect(status).to_have_text("Saved")
+    assert plotcast.runs()[sweep[0]].note == "too high"
+    note.press_sequentially(", again")
+    table.reload()
+    expect(note).to_have_value("too high, again")
+
+
+def test_a_result_has_no_lowest_or_highest_value_to_choose(table):
+    table.locator("#runs summary", has_text="Columns").click()
+    menu = table.locator("#runs details[open]")
+    expect(menu.get_by_label("test/acc")).to_have_count(1)
+    expect(menu.get_by_label("test/acc", exact=True)).to_be_checked()
+    expect(menu.get_by_label("val/acc")).to_have_count(3)
+
+
+def test_a_column_that_is_refused_has_a_message_in_lines_and_does_not_jam_the_menu(table):
+    table.locator("#runs summary", has_text="Columns").click()
+    box = table.locator("#runs details[open]").get_by_label("max val/acc")
+    box.evaluate("box => { box.value = 'max(test/acc)'; box.click(); }")
+    expect(table.locator("#notice")).to_contain_text("test/acc")
+    assert "\\n" not in (message := table.locator("#notice").inner_text())
+    assert "\n" in message
+    table.get_by_label("min val/acc").click()
+    expect(button(table, "min(val/acc)")).to_be_visible()
+
+
+@in_both_browsers
+def test_three_keys_leave_the_metric_in_sight_and_no_number_is_cut(serve, visit):
+    for lr, size, seed in itertools.product((0.001, 0.0003), (128, 4096), (0, 1)):
+        config = {"optimizer_name": f"adam{size}", "batch_size": size, "learning_rate": lr}
+        with plotcast.Publisher("sweep", config=config | {"seed": seed}) as pub:
+            pub.scalars({"val/accuracy": 0.71234 + seed / 77, "loss": 1234.5 * lr + seed})
+    keys = ["config.optimizer_name", "config.batch_size", "config.learning_rate"]
+    view = {"runs": {"group_by": keys}, "hidden_runs": [pub.id]}
+    page = visit(f"{serve().url}#{json.dumps(view)}")
+    group = page.locator("#runs .group").filter(has_text="adam128 128 0.001")
+    expect(group.get_by_text("0.7188 ± 0.0092")).to_be_in_viewport(ratio=1)
+    cells = page.locator("#runs .body :is(.name, .number)")
+    for left in (0, 70, 150, 190, 260, 999):
+        page.get_by_role("grid").evaluate("(grid, left) => grid.scrollLeft = left", left)
+        wait_until(lambda: cut_numbers(cells) == [])
+        name = row(page, pub.id).get_by_role("rowheader")
+        assert name.evaluate("""name => {
+            const { left, right, top } = name.getBoundingClientRect();
+            const width = (right - left) / 20;
+            const xs = Array.from({ length: 20 }, (_, n) => left + (n + 0.5) * width);
+            return xs.every((x) => name.contains(document.elementFromPoint(x, top + 13)));
+        }""")
+
+
+@in_both_browsers
+def test_back_leads_from_a_panel_to_the_runs_page_and_from_that_to_the_table(sweep, table):
+    button(table, "val/acc").click()
+    row(table, sweep[0]).get_by_role("button", name="mnist").click()
+    expect(table.get_by_role("article")).to_be_visible()
+    enlarged(table, "val/acc")
+    for gone in (table.locator("#detail"), table.get_by_role("article")):
+        expect(gone).to_be_visible()
+        table.evaluate("history.back()")
+        expect(gone).to_be_hidden()
+    lists(table, [sweep[n] for n in (3, 2, 5, 4, 1, 0, 6)])
+    table.evaluate("history.forward()")
+    expect(table.get_by_role("article")).to_contain_text(sweep[0])
+
+
+def test_a_deleted_run_leaves_the_table_and_the_panels(sweep, table):
+    command("delete", "--yes", sweep[6], sweep[0])
+    lists(table, sweep[1:6])
+    expect(panel(table, "loss")).to_have_count(0)
+    expect(reading(table)).to_have_count(5)
+
+
+def test_the_viewer_of_recorded_runs_outlasts_an_unrelated_job(sweep, serve, visit):
+    viewer = serve()
+    page = visit(viewer.url)
+    with plotcast.Publisher("unrelated") as pub:
+        pub.scalar("x", 1)
+        expect(row(page, pub.id)).to_contain_text("running")
+    expect(row(page, pub.id)).to_contain_text("finished")
+    with pytest.raises(subprocess.TimeoutExpired):
+        viewer.wait(LINGER_SECONDS + 3)
+    expect(page.locator("#status")).to_have_text("ended")
+
+
+def test_a_number_as_text_is_in_the_numbers_group_and_a_mean_has_few_digits(serve, visit):
+    for name, lr in (("a", "1e-3"), ("b", 0.001)):
+        for worker, accuracy in enumerate((0.44375, 0.45)):
+            with plotcast.Publisher(name, id=name, worker=worker, config={"lr": lr}) as pub:
+                for step in range(2):
+                    pub.scalar("acc", accuracy, step)
+    view = {"runs": {"group_by": ["config.lr"]}, "workspace": {"table": "open"}}
+    page = visit(f"{serve().url}#{json.dumps(view)}")
+    expect(page.locator("#runs .group")).to_contain_text(["2 finished"])
+    expect(row(page, "a").get_by_text("0.4469")).to_have_attribute("title", "0.446875")
+    says(panel(page, "acc"), "step 1")
+    expect(reading(page, "acc")).to_have_text(re.compile(r"0\.446875mean of 2 runs"))
+    row(page, "a").get_by_role("button", name="a", exact=True).click()
+    expect(page.get_by_label("Results")).to_have_text("Resultsacc0.446875")

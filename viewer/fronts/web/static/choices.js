@@ -1,5 +1,5 @@
 // The buttons that change the view, and the lists of what is on x.
-// A button sends the state that is wanted, and not a toggle, so it cannot drift from the view.
+// A button sends the state that is wanted, and not a toggle, so it cannot drift; see foreseen.js.
 
 import { html, required, setText } from "./elements.js";
 
@@ -88,10 +88,11 @@ export class Choices {
   showView(view) {
     const hasOtherPins = JSON.stringify(view.pinned) !== JSON.stringify(this.#view.pinned);
     this.#view = view;
-    this.#axis.show(view.style?.x);
+    this.#axis.show(view.style?.x ?? undefined);
     for (const { button, option } of this.#switches) {
       button.ariaPressed = `${Boolean(view[option])}`;
     }
+    required("show-profile").ariaPressed = `${Boolean(view.profile?.is_open)}`;
     required("log").ariaPressed = `${view.style?.yscale === "log"}`;
     required("outliers").ariaPressed = `${view.style?.outliers === "ignore"}`;
     if (hasOtherPins) this.showPins(this.#panels);

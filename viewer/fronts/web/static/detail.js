@@ -3,7 +3,7 @@
 import { AxisChoice } from "./choices.js";
 import { byId, element, setValue, showNotice, showSmoothing, smoothingOf } from "./dom.js";
 import { offerGlob } from "./globs.js";
-import { numberFrom } from "./numerals.js";
+import { numberFrom, wholeFrom } from "./numerals.js";
 import { OverlayForm } from "./overlays.js";
 import { Panel, idOf } from "./panel.js";
 
@@ -39,10 +39,12 @@ export class Detail {
     };
   }
 
-  show(detail) {
-    const { panel: key, is_shared: isShared, glob, options, style, frames, place, captions, suffixes } = (this.#detail = detail);
+  /** A late answer does not have all that the user has done, so it must not set the fields. */
+  show(detail, isLate = false) {
+    if (isLate && idOf(detail.panel) !== idOf(this.panel?.key ?? null)) return;
+    const { panel: key, is_shared: isShared, glob, options, style, frames, place, step, captions, suffixes } = (this.#detail = detail);
     if (idOf(key) !== idOf(this.panel?.key ?? null)) this.#switchTo(key);
-    this.#overlays.show(detail.overlays);
+    if (!isLate) this.#overlays.show(detail.overlays);
     if (!key) return;
     const fields = this.#form.elements;
     for (const row of this.#form.querySelectorAll("[data-option]")) {
@@ -51,12 +53,16 @@ export class Detail {
     byId("split").hidden = !isShared;
     offerGlob(byId("gather"), glob, this.#send);
     byId("reset").hidden = !options.length;
-    byId("frames").hidden = byId("captions").hidden = frames < 2;
+    byId("frames").hidden = byId("frame-step").hidden = byId("captions").hidden = frames < 2;
     fields.frame.max = Math.max(0, frames - 1);
-    setValue(fields.frame, place);
     const texts = captions.map(([label, text]) => (label ? `${label}: ${text}` : text));
     byId("captions").textContent = texts.join("\n");
     fields.frame.ariaValueText = texts.join(", ");
+    this.#offerSaves(key, suffixes);
+    if (isLate) return;
+    delete fields.frame.shown; // the user may have moved it to where the viewer has no frame
+    setValue(fields.frame, place);
+    setValue(fields.step, step);
     this.#axis.show(style.x);
     setValue(fields.outliers, style.outliers === "ignore");
     showSmoothing(fields.smoothing, style.smoothing);
@@ -68,7 +74,6 @@ export class Detail {
     for (const name of ["xlim", "ylim", "rows"]) {
       fields[name].forEach((field, end) => setValue(field, style[name]?.[end] ?? ""));
     }
-    this.#offerSaves(key, suffixes);
   }
 
   #offerSaves(key, suffixes) {
@@ -117,6 +122,14 @@ export class Detail {
     const { name, value, checked } = field;
     if (name === "frame") {
       this.#send("turn", { panel: this.panel.key, place: field.valueAsNumber });
+    } else if (name === "step") {
+      try {
+        const step = wholeFrom(value);
+        delete field.shown; // the answer may be the step that it had before
+        if (step !== null) this.#send("step", { panel: this.panel.key, step });
+      } catch (error) {
+        showNotice(error.message);
+      }
     } else if (name === "together") {
       this.#send("gather", { glob: this.panel.key[0], together: value });
     } else if (name === "glob") {

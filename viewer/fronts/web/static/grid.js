@@ -109,6 +109,7 @@ export class Grid {
     panel.actions.append(
       action("Reset zoom", "Or double-click (z)", "unzoom", { panel: key }),
       element("button", { title: "Keep it at the top (i)", tabIndex: -1 }, "Pin"),
+      element("button", { className: "remove", title: "Remove this expression's panel", tabIndex: -1, hidden: true }, "Remove"),
       action("Enlarge", "With options and saving (Enter)", "enlarge", { panel: key }),
     );
     panel.actions.firstChild.hidden = true;

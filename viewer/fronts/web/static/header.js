@@ -5,6 +5,7 @@ import { badge, byId, element, setValue, showSmoothing, smoothingOf } from "./do
 import { clock } from "./times.js";
 
 const MOST_WITH_TEXT = 8;
+const CALM = ["connecting", "waiting", "live", "paused", "ended"];
 
 const shared = (name) => byId("shared").querySelector(`[name=${name}]`);
 
@@ -30,7 +31,7 @@ export class Header {
     document.documentElement.className = isDark ? "dark" : "light";
     byId("theme").textContent = isDark ? "Light" : "Dark";
     setValue(byId("filter"), view.filter ?? "");
-    showSmoothing(shared("smoothing"), style.smoothing);
+    showSmoothing(shared("smoothing"), style.smoothing ?? 0);
     shared("workers").value = style.workers === "auto" ? "" : (style.workers ?? "");
     this.#showToggles();
   }
@@ -68,13 +69,17 @@ export class Header {
       Object.assign(byId(id), { hidden: !isStale, textContent: isStale ? text : "" });
     }
     document.body.classList.toggle("stale", state === "stale");
-    document.title = `${isStale ? "(stale) " : ""}${byId("title").textContent} · plotcast`;
+    // The header is out of sight behind an enlarged panel, and in a tab in the background.
+    const isTroubled = !CALM.includes(status);
+    const trouble = isTroubled && !isStale ? `A worker is in trouble: ${status}. Close this panel to see more.` : "";
+    Object.assign(byId("detail-status"), { hidden: !trouble, textContent: trouble });
+    document.title = `${isTroubled ? `(${status}) ` : ""}${byId("title").textContent} · plotcast`;
   }
 
   #chipsOf({ run, label, colour, shown, count, workers }, withText, several) {
     const chips = element("div", { className: "run" });
     const chip = (toggle, title, ...content) => {
-      const onclick = () => this.#send("toggle", toggle);
+      const onclick = ({ currentTarget }) => this.#show(currentTarget, currentTarget.ariaPressed !== "true");
       chips.append(element("button", { title, toggle, shown, onclick }, ...content));
     };
     const textOf = ([, , , text, time]) => (time === null ? text : `${text} ${clock(time)}`);
@@ -98,10 +103,18 @@ export class Header {
     return chips;
   }
 
+  #show({ toggle: { run, worker }, shown }, on) {
+    if (worker !== undefined) this.#send("worker", { run, worker, on });
+    if (worker === undefined || (on && !shown)) {
+      this.#send("runs", { request: { do: "tick", runs: [run], is_shown: on } });
+    }
+  }
+
   #showToggles() {
     const workers = new Set((this.#view.hidden_workers ?? []).map((key) => JSON.stringify(key)));
     for (const button of byId("roster").querySelectorAll("button")) {
       const { run, worker } = button.toggle;
+      button.shown = this.#view.ticked?.[run] ?? button.shown;
       button.ariaPressed = button.shown && !workers.has(JSON.stringify([run, worker]));
     }
   }

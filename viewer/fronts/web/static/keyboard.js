@@ -9,6 +9,7 @@ const OWN_HELP = [
   ["Ctrl + wheel", "zoom"],
   ["w  f", "the table of runs; filter it"],
   ["v", "the output; in it, / searches and Esc closes"],
+  ["F", "the profile, as a flame graph of the zoomed steps"],
   ["Space  u  Enter", "in that table: show or hide; show alone; open"],
   ["arrows", "on a chart's axis: move the brush; with Shift, its top"],
 ];
@@ -24,7 +25,7 @@ export function showHelp(rows) {
 }
 
 export function listenToKeys(send, grid, detail, runs) {
-  const buttons = { d: "theme", p: "save-all", v: "show-output", w: "show-runs", "?": "show-help" };
+  const buttons = { d: "theme", F: "show-profile", p: "save-all", v: "show-output", w: "show-runs", "?": "show-help" };
   let aimed = null;
   // The pointer and the focus may be on two panels; the one that moved last counts.
   for (const type of ["pointermove", "focusin"]) {

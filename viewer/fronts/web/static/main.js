@@ -1,10 +1,13 @@
 // Joins the page's parts to the connection. The viewer holds the view; the address keeps a copy.
 
+import { forgetView, keepView, viewInAddress } from "./bookmark.js";
 import { AxisChoice, Choices } from "./choices.js";
 import { Connection, address } from "./connection.js";
 import { Detail } from "./detail.js";
 import { byId, showNotice } from "./dom.js";
+import { Expressions } from "./expressions.js";
 import { showFindings } from "./findings.js";
+import { foreseen, isForeseen } from "./foreseen.js";
 import { Grid } from "./grid.js";
 import { Header } from "./header.js";
 import { listenToKeys, showHelp } from "./keyboard.js";
@@ -13,22 +16,26 @@ import { markOutdated } from "./outdated.js";
 import { OutputPane } from "./output.js";
 import { Pager } from "./pager.js";
 import { idOf } from "./panel.js";
+import { ProfilePane } from "./profile.js";
 import { Received } from "./received.js";
 import { Runs } from "./runs.js";
 
 const MOST_IN_SIGHT = 400;
-const ADDRESS_DELAY_MS = 150; // browsers limit how often the address may change
 
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 let tab = "";
 let waitingText = "";
 let view = viewInAddress();
-let addressTimer;
+let told = {}; // the viewer's view, of which `view` is the text
+let wanted = {};
 let reported = "";
 let finalStamps = new Set();
 
-const send = (type, content) =>
+function send(type, content) {
   connection.send(type, type === "key" ? { at: panelOf(content.panel)?.pointer, ...content } : content);
+  if (isForeseen(type)) showView();
+}
+
 const saveAddress = (parameters) => address("save", { tab, ...parameters });
 const header = new Header(send);
 const grid = new Grid(send, reportViewport);
@@ -38,7 +45,9 @@ const output = new OutputPane(
   () => connection.unconfirmed.count,
 );
 const runs = new Runs((request) => send("runs", { request }), output.open);
+const profile = new ProfilePane((choice) => send("profile", { choice }));
 const choices = new Choices(send);
+const expressions = new Expressions(send);
 const pager = new Pager(send);
 const received = new Received();
 const inSight = () => (detail.panel ? [detail.panel] : grid.inSight);
@@ -49,13 +58,21 @@ const lines = new Lines(
   (key) => send("want", { panel: key }),
 );
 
-function viewInAddress() {
-  try {
-    return decodeURIComponent(location.hash.slice(1));
-  } catch {
-    return location.hash; // the viewer will say that it is damaged
-  }
+function showView() {
+  const before = wanted;
+  wanted = foreseen(told, connection.unconfirmed.messages);
+  choices.showView(wanted);
+  choices.showEnlargedPin(wanted.enlarged);
+  expressions.offerRemoval(byId("remove"), wanted.enlarged, wanted.expressions);
+  runs.showView(wanted);
+  pager.showView(wanted);
+  header.showView(wanted, wanted.theme ? wanted.theme === "dark" : prefersDark.matches);
+  header.showStatus(connection);
+  if (idOf(before.sheets) === idOf(wanted.sheets)) return;
+  for (const panel of [...grid.panels, detail.panel]) panel?.chooseRows(rowChoiceOf(panel));
 }
+
+const rowChoiceOf = ({ key: [name] }) => (Object.hasOwn(wanted.sheets ?? {}, name) ? wanted.sheets[name] : {});
 
 function open() {
   send("open", { view, prefers_dark: prefersDark.matches });
@@ -80,7 +97,7 @@ function showConnection() {
 
 function enlargeNext(step) {
   const keys = grid.keys;
-  const place = keys.map(idOf).indexOf(idOf(detail.panel.key)) + step;
+  const place = keys.map(idOf).indexOf(idOf(wanted.enlarged ?? detail.panel.key)) + step;
   send("enlarge", { panel: keys.at(place % keys.length) ?? null });
 }
 
@@ -110,24 +127,19 @@ const handlers = {
     grid.arrange(sections);
     pager.show(paging);
     choices.showPins(grid.panels);
+    for (const { key, actions } of grid.panels) {
+      expressions.offerRemoval(actions.querySelector(".remove"), key, told.expressions);
+    }
     const why = total ? "No plot matches the filter." : waitingText;
     byId("empty").textContent = sections.length ? "" : why;
   },
   view(message) {
-    view = message.address;
+    ({ address: view, view: told } = message);
     connection.unconfirmed.confirm(message.actions);
-    choices.showView(message.view);
-    choices.showEnlargedPin(message.view.enlarged);
-    runs.showView(message.view);
-    lines.isLinked = Boolean(message.view.linked);
+    showView();
+    lines.isLinked = Boolean(told.linked);
     lines.read();
-    header.showView(message.view, message.dark);
-    header.showStatus(connection);
-    clearTimeout(addressTimer);
-    addressTimer = setTimeout(() => {
-      const hash = view && `#${encodeURIComponent(view)}`;
-      history.replaceState(null, "", location.href.split("#")[0] + hash);
-    }, ADDRESS_DELAY_MS);
+    keepView(view);
   },
   roster(message) {
     header.showRuns(message);
@@ -136,7 +148,9 @@ const handlers = {
   ...runs.handlers,
   findings: (message) => showFindings(byId("findings"), message, output.open),
   output: (message) => output.show(message),
-  detail: (message) => detail.show(message),
+  derived: (message) => expressions.showAnswer(message),
+  detail: (message) => detail.show(message, message.actions < connection.unconfirmed.count),
+  profile: (message) => profile.show(message),
   reading(message) {
     for (const panel of inSight()) {
       panel.showReading(idOf(panel.key) === idOf(message.panel) ? message : null);
@@ -148,7 +162,7 @@ const handlers = {
     if (!pixels || idOf(panel?.size) !== idOf([tile.width, tile.height])) return;
     if (panel === detail.panel) panel.paint(tile, pixels);
     else grid.paint(tile, pixels);
-    panel.showRows(rows);
+    panel.showRows(rows, rowChoiceOf(panel));
     lines.refresh(panel);
   },
   values(message) {
@@ -157,7 +171,7 @@ const handlers = {
   },
   sheet(message) {
     const { rows } = received.take(message);
-    panelOf(message.panel)?.showRows(rows);
+    panelOf(message.panel)?.showRows(rows, rowChoiceOf({ key: message.panel }));
   },
 };
 
@@ -177,7 +191,7 @@ prefersDark.onchange = open;
 document.onvisibilitychange = reportViewport;
 new ResizeObserver(reportViewport).observe(byId("stage"));
 addEventListener("hashchange", () => {
-  clearTimeout(addressTimer);
+  forgetView();
   view = viewInAddress();
   connection.unconfirmed.forget();
   open();

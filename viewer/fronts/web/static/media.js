@@ -10,8 +10,8 @@ const KINDS = { video: VideoPlayer, audio: AudioPlayer, points: Cloud };
 
 export class Media {
   element = html("div", { className: "media" });
-  /** @type {(VideoPlayer | AudioPlayer | Cloud)[]} */
-  #parts = [];
+  /** @type {Map<string, VideoPlayer | AudioPlayer | Cloud>} by owner */
+  #parts = new Map();
   #title;
   #magnified;
 
@@ -24,20 +24,33 @@ export class Media {
     this.#magnified = magnified;
   }
 
-  /** @param {Offer[]} offers */
-  show(offers) {
-    if (offers.length !== this.#parts.length) {
-      // Another run has come or gone, so what is playing may now lie under another's label.
-      for (const part of this.#parts) part.stop();
-      this.#parts = offers.map(({ kind }) => new KINDS[kind](this.#title, this.#magnified));
-      this.element.replaceChildren(...this.#parts.map((part) => part.element));
+  /**
+   * @param {Offer[]} offers
+   * @param {boolean} isChosen whether the user has asked for them, or else the job has sent news
+   */
+  show(offers, isChosen = false) {
+    // Each player belongs to one worker, so that no clip comes to lie under another's label.
+    const known = this.#parts;
+    this.#parts = new Map();
+    for (const offer of offers) {
+      const owner = JSON.stringify(offer.owner);
+      const part = known.get(owner) ?? new KINDS[offer.kind](this.#title, this.#magnified);
+      this.#parts.set(owner, part);
+      part.offer(offer, isChosen);
     }
-    offers.forEach((offer, n) => this.#parts[n].offer(offer));
+    for (const [owner, part] of known) if (!this.#parts.has(owner)) part.stop();
+    if (String([...known.keys()]) !== String([...this.#parts.keys()])) {
+      this.element.replaceChildren(...[...this.#parts.values()].map((part) => part.element));
+    }
+  }
+
+  get #clouds() {
+    return [...this.#parts.values()].filter((part) => part instanceof Cloud);
   }
 
   /** Loads the clouds, since the pointer is near and a drag may follow. */
   prepare() {
-    for (const part of this.#parts) if (part instanceof Cloud) part.load();
+    for (const cloud of this.#clouds) cloud.load();
   }
 
   /**
@@ -46,11 +59,11 @@ export class Media {
    * @returns {boolean} whether a cloud follows it without the viewer
    */
   turn(drag, end) {
-    return this.#parts.some((part) => part instanceof Cloud && part.turn(drag, end));
+    return this.#clouds.some((cloud) => cloud.turn(drag, end));
   }
 
   /** @param {boolean} isSent whether the viewer has been told where the drag ended */
   endTurn(isSent) {
-    for (const part of this.#parts) if (part instanceof Cloud) part.release(isSent);
+    for (const cloud of this.#clouds) cloud.release(isSent);
   }
 }

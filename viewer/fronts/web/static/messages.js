@@ -24,6 +24,8 @@
  * @typedef {object} Offer
  * @property {"video" | "audio" | "points"} kind
  * @property {string} id
+ * @property {[run: string, worker: string]} owner
+ * @property {string} label of its run or worker, which is empty if it is alone
  * @property {string} step
  * @property {Box} area
  * @property {Box} bar where there is room for its controls
@@ -141,6 +143,11 @@
  * @property {Chosen} chosen
  */
 
+/**
+ * How the user has searched and sorted a table or a text; RowChoice in scene.py.
+ * @typedef {{search?: string, column?: string | null, repeat?: number, descends?: boolean}} RowChoice
+ */
+
 /** @typedef {"combine" | "linked" | "paused" | "system"} Switch */
 
 /**
@@ -148,6 +155,7 @@
  * @typedef {Partial<Record<Switch, boolean>> & {
  *   style?: {x?: string, yscale?: string, outliers?: string},
  *   pinned?: PanelKey[],
+ *   profile?: {is_open?: boolean},
  * }} View
  */
 

@@ -24,3 +24,17 @@ export function numberFrom(typed, isWhole = false) {
   }
   return Number(plain);
 }
+
+/**
+ * Reads a whole number. It stays text, since a step may have more digits than a number holds.
+ * @param {string} typed
+ * @returns {string | null} null for an empty text
+ */
+export function wholeFrom(typed) {
+  const number = numberFrom(typed, true);
+  if (number === null) return null;
+  if (!Number.isInteger(number) || Math.abs(number) > 2 ** 64) {
+    throw new RangeError(`“${typed}” is not a step. Write a whole number, like 1500.`);
+  }
+  return /^-?\d+$/.test(typed.trim()) ? `${BigInt(typed)}` : `${BigInt(number)}`;
+}

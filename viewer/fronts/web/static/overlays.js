@@ -14,8 +14,6 @@ export class OverlayForm {
   #toggles = new Map();
   /** @type {Chosen | undefined} */
   #chosen;
-  /** What was sent last. Until the viewer has caught up with that, its answers are out of date. */
-  #awaited = "";
   #send;
 
   /** @param {(chosen: Partial<Chosen>) => void} send */
@@ -35,18 +33,17 @@ export class OverlayForm {
   /** @param {Offered | null | undefined} offered */
   show(offered) {
     this.#root.hidden = !offered;
-    if (!offered || JSON.stringify(offered.chosen) === this.#awaited) this.#awaited = "";
+    this.#chosen = offered?.chosen;
     if (offered) betweenClicks(this, () => this.#fill(offered));
   }
 
   reset() {
     if (!this.#root.hidden) this.#send({});
-    this.#awaited = "";
   }
 
   /** @param {Offered} offered */
   #fill({ layers, classes, masks, scores, chosen: told }) {
-    const chosen = (this.#chosen = (this.#awaited && this.#chosen) || told);
+    const chosen = this.#chosen ?? told; // A click may have changed it since that was told.
     const known = this.#toggles;
     this.#toggles = new Map();
     const lists = {
@@ -99,7 +96,6 @@ export class OverlayForm {
     const before = JSON.stringify(this.#chosen);
     this.#chosen = { ...this.#chosen, ...change };
     if (JSON.stringify(this.#chosen) === before) return;
-    this.#awaited = JSON.stringify(this.#chosen);
     for (const name of /** @type {const} */ (["opacity", "threshold"])) {
       setText(required(name).nextElementSibling, String(this.#chosen[name]));
     }

@@ -7,6 +7,7 @@ const grouped = (count) => count.toLocaleString("en-US");
 
 export class Pager {
   #page = 0;
+  #last = 0;
   #bars;
 
   /** @param {(type: string, content: object) => void} send */
@@ -14,7 +15,7 @@ export class Pager {
     this.#bars = [...document.querySelectorAll("nav")].map((bar, _, [top]) => {
       const button = (/** @type {string} */ text, /** @type {number} */ step) => {
         const onclick = () => {
-          send("page", { number: this.#page + step });
+          send("page", { number: Math.max(0, Math.min(this.#page, this.#last) + step) });
           top.scrollIntoView({ block: "end" });
         };
         return html("button", { onclick }, text);
@@ -25,9 +26,14 @@ export class Pager {
     });
   }
 
+  /** @param {{page?: number}} view */
+  showView({ page = 0 }) {
+    this.#page = page;
+  }
+
   /** @param {{page: number, size: number, count: number}} paging */
   show({ page, size, count }) {
-    this.#page = page;
+    this.#last = Math.max(0, Math.ceil(count / size) - 1);
     const range = `${grouped(page * size + 1)}–${grouped(Math.min(count, (page + 1) * size))}`;
     const hint = "Filter them, or point at one and click All to see its like in one panel.";
     for (const { bar, earlier, later, text } of this.#bars) {

@@ -92,15 +92,16 @@ export class Panel {
     place(canvas, [0, 0, width / scale, height / scale], this.#magnified);
     canvas.getContext("2d").putImageData(pixels, 0, 0);
     this.#axes = axes;
+    const isChosen = edition !== this.edition;
     Object.assign(this, { stamp, edition, paintedAt: Date.now() / 1000 });
     delete this.element.dataset.outdated;
     if (sheet && !this.#sheet) {
-      this.#sheet = new Sheet(titleOf(this.key), this.key[1] === "text");
+      this.#sheet = new Sheet(this.key, (chosen) => this.#send("rows", { panel: this.key, chosen }));
       this.actions.after(this.#sheet.element);
     }
     if (this.#sheet) this.#sheet.element.hidden = !sheet;
     if (sheet) place(this.#sheet.element, sheet, this.#magnified);
-    this.#media.show(players);
+    this.#media.show(players, isChosen);
     this.#title.hidden = !title;
     if (title) place(this.#title, title, this.#magnified);
     this.element.classList.add("painted");
@@ -115,8 +116,13 @@ export class Panel {
     this.#sheet = this.stamp = this.edition = undefined;
   }
 
-  showRows(rows) {
+  showRows(rows, choice) {
+    this.chooseRows(choice);
     if (rows) this.#sheet?.show(rows);
+  }
+
+  chooseRows(choice) {
+    this.#sheet?.choose(choice);
   }
 
   showReading(reading) {

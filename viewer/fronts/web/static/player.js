@@ -58,18 +58,38 @@ class Controls {
   }
 
   /**
-   * A clip that is playing or paused stays, and says which step it is of.
+   * A clip that is playing or paused stays when the job sends a newer one, and says which step it
+   * is of. It gives way to one that the user has chosen.
    * @param {Offer} offer
    * @param {number} magnified
+   * @param {boolean} isChosen
    */
-  offer(offer, magnified) {
+  offer(offer, magnified, isChosen) {
     const isNew = offer.id !== this.offered?.id;
+    const isIdle = !this.isPlaying && !this.#loading && !this.#slider.valueAsNumber;
     this.offered = offer;
     place(this.element, offer.bar, magnified);
-    this.#save.href = mediaAddress(offer.id, this.#clip.suffix);
-    this.#save.download = `${this.#title} ${offer.step}.${this.#clip.suffix}`;
-    if (isNew && !this.isPlaying && !this.#loading && !this.#slider.valueAsNumber) this.stop();
+    if (isNew && isIdle) this.stop();
+    else if (isNew && isChosen) this.#follow();
     else if (isNew) this.report(this.#slider.valueAsNumber);
+    this.#offerSave();
+  }
+
+  /** Goes on from the same position in the clip that is offered. */
+  async #follow() {
+    const [wasPlaying, position] = [this.isPlaying, this.#slider.valueAsNumber];
+    this.stop();
+    this.report(position);
+    if (wasPlaying) await this.play();
+    else if ((await this.#load()) && !this.isPlaying) this.#seek();
+  }
+
+  #offerSave() {
+    const offer = this.loaded ?? this.offered;
+    if (!offer) return;
+    const name = [this.#title, this.offered?.label, offer.step].filter(Boolean).join(" ");
+    this.#save.href = mediaAddress(offer.id, this.#clip.suffix);
+    this.#save.download = `${name}.${this.#clip.suffix}`;
   }
 
   async play() {
@@ -94,7 +114,7 @@ class Controls {
   stop() {
     this.pause();
     this.#clip.close();
-    this.loaded = undefined;
+    this.loaded = this.#loading = undefined;
     this.report(0);
   }
 
@@ -106,6 +126,7 @@ class Controls {
     const step = offer.id === this.offered?.id ? "" : `step ${offer.step} · `;
     setText(this.#text, (this.#slider.ariaValueText = step + this.#clip.describe(offer, position)));
     this.#back.hidden = !this.loaded;
+    this.#offerSave();
   }
 
   #seek() {
@@ -118,14 +139,18 @@ class Controls {
     const offer = this.offered;
     if (this.loaded || !offer) return Boolean(offer);
     setText(this.#text, "loading…");
-    this.#loading ??= fetchMedia(offer.id, this.#clip.part)
+    if (this.#loading) return this.#loading;
+    // A clip that comes after the player was stopped is no longer wanted.
+    /** @type {Promise<boolean>} */
+    const loading = fetchMedia(offer.id, this.#clip.part)
       .then((content) => {
+        if (this.#loading !== loading) return false;
         this.#clip.open((this.loaded = offer), content);
+        this.#loading = undefined;
         return true;
       })
-      .catch((error) => (this.#fail(error), false))
-      .finally(() => (this.#loading = undefined));
-    return this.#loading;
+      .catch((error) => (this.#loading === loading && this.#fail(error), false));
+    return (this.#loading = loading);
   }
 
   /** @param {unknown} error */
@@ -173,9 +198,12 @@ export class AudioPlayer {
     this.element = html("div", {}, this.#audio, this.#line, this.#controls.element);
   }
 
-  /** @param {Offer} offer */
-  offer(offer) {
-    this.#controls.offer(offer, this.#magnified);
+  /**
+   * @param {Offer} offer
+   * @param {boolean} isChosen
+   */
+  offer(offer, isChosen) {
+    this.#controls.offer(offer, this.#magnified, isChosen);
     this.#line.hidden = true; // the axis may have moved
   }
 
@@ -249,10 +277,13 @@ export class VideoPlayer {
     this.element = html("div", {}, this.#screen, this.#controls.element);
   }
 
-  /** @param {Offer} offer */
-  offer(offer) {
+  /**
+   * @param {Offer} offer
+   * @param {boolean} isChosen
+   */
+  offer(offer, isChosen) {
     place(this.#screen, offer.area, this.#magnified);
-    this.#controls.offer(offer, this.#magnified);
+    this.#controls.offer(offer, this.#magnified, isChosen);
   }
 
   stop() {

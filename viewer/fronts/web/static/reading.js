@@ -27,6 +27,21 @@ const grouped = (value) => value.toLocaleString("en-US");
 /** @param {number} value */
 const rounded = (value) => exact(Number(value.toPrecision(6)));
 
+/** @param {number} value */
+const digitsOf = (value) => value.toExponential().replace(/e.*|\D/g, "").length;
+
+/**
+ * Returns a line's value. A mean has no more digits than its extremes had, but at least six.
+ * @param {Line} line
+ * @param {number} row
+ */
+function valueText(line, row) {
+  const value = line.get("value", row);
+  if (!(line.look.members > 1 && line.get("count", row) > 1)) return exact(value);
+  const digits = Math.max(6, ...["low", "high"].map((end) => digitsOf(line.get(end, row))));
+  return exact(Number(value.toPrecision(Math.min(digits, 15))));
+}
+
 /**
  * Returns the first row at which `distance` is least, or -1 if there is none.
  * @param {Line} line
@@ -150,13 +165,13 @@ export function readingAt(values, axes, chosen, most, pointer) {
   const step = chosen.line.step(chosen.row);
   return {
     title: [placeOf(values, chosen), clock(chosen.line.second(chosen.row))].join("  ·  "),
-    entries: shown.map(({ line, row, value, rank }) => {
+    entries: shown.map(({ line, row, rank }) => {
       const isElsewhere = line.xs[row] !== x || line.step(row) !== step;
       const place = isElsewhere ? `at ${placeOf(values, { line, row })}` : "";
       const asides = [rank, ...asidesOf(line, row), place].filter(Boolean);
       const { label, brief, colour } = line.look;
       const aside = asides.join(", ");
-      return { label: pointer ? label : brief, colour, text: exact(value), aside };
+      return { label: pointer ? label : brief, colour, text: valueText(line, row), aside };
     }),
     marks: shown.flatMap(({ line, row, value }) => {
       if (!axes) return [];

@@ -2,7 +2,8 @@
 
 import { clock } from "./times.js";
 
-/** @typedef {[id: string, heading: string, kind: "metric" | "setting" | "time"]} Column */
+/** @typedef {[id: string, heading: string, kind: "metric" | "setting" | "time",
+ *   descendsFirst?: boolean]} Column */
 /** @typedef {{low?: number, high?: number, texts?: string[]}} Brush */
 /** @typedef {(request: object) => void} Ask */
 
@@ -23,6 +24,7 @@ import { clock } from "./times.js";
 /**
  * @typedef {object} Group
  * @property {string} label
+ * @property {string} brief the label without its keys
  * @property {string} colour
  * @property {string[]} runs
  * @property {string} outcomes
@@ -33,8 +35,9 @@ import { clock } from "./times.js";
  * The parts of a view that are about runs; see state/view.py.
  * @typedef {object} View
  * @property {{where?: string, brushes?: Record<string, Brush>, top?: number, page?: string,
- *   group_by?: string[], colour_by?: string}} [runs]
+ *   sort?: string, columns?: string[], group_by?: string[], colour_by?: string}} [runs]
  * @property {{table?: string, section?: string | null, x?: string, y?: string}} [workspace]
+ * @property {Record<string, boolean>} [ticked] the runs that were just shown or hidden
  */
 
 const NUMBER = /^(-?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|-?Infinity|NaN)$/i;
@@ -46,8 +49,8 @@ export class RunList {
   /** @type {[id: string, descends: boolean][]} */
   sort = [];
   problem = "";
-  /** @type {{settings: Column[], metrics: Column[]}} */
-  options = { settings: [], metrics: [] };
+  /** @type {{settings: Column[], metrics: Column[], results: string[]}} results have no series */
+  options = { settings: [], metrics: [], results: [] };
   /** @type {[label: string, colour: string][]} */
   legend = [];
   /** @type {string[]} the ids of the runs that the filter lets through */

@@ -19,6 +19,7 @@ import { clock } from "./times.js";
  */
 
 const LONGEST_NAME = 512;
+const SAVE_DELAY_MS = 400;
 
 export class RunPage {
   #name = html("input", { className: "title", ariaLabel: "Name", maxLength: LONGEST_NAME });
@@ -31,7 +32,8 @@ export class RunPage {
     maxLength: LONGEST_NAME,
   });
   #note = html("textarea", { placeholder: "Note", ariaLabel: "Note", rows: 2 });
-  #edits = html("fieldset", {}, html("p", {}, this.#tags, this.#newTag), this.#note);
+  #saved = html("p", { role: "status", className: "saved" });
+  #edits = html("fieldset", {}, html("p", {}, this.#tags, this.#newTag), this.#note, this.#saved);
   #sections = html("div", { className: "facts" });
   #output = html("button", { title: "What this run printed" }, "Its output");
   #close = html("button", { title: "Back to all runs (Esc)" }, "All runs");
@@ -45,6 +47,10 @@ export class RunPage {
   );
   /** @type {Page | undefined} */
   #page;
+  /** Whether the field has the user's own text, which may be newer than the viewer's. */
+  #isTyped = false;
+  /** @type {number | undefined} */
+  #timer;
   #ask;
 
   /**
@@ -55,7 +61,13 @@ export class RunPage {
     this.#ask = ask;
     this.#output.onclick = () => openOutput({ run: this.#page?.id ?? null, worker: null });
     this.#close.onclick = () => ask({ do: "visit", run: null });
-    this.#note.onchange = () => this.#edit({ note: this.#note.value });
+    this.#note.onchange = () => this.#saveNote();
+    this.#note.oninput = () => {
+      this.#isTyped = true;
+      setText(this.#saved, "Not saved yet");
+      this.#timer ??= setTimeout(() => this.#saveNote(), SAVE_DELAY_MS);
+    };
+    addEventListener("beforeunload", () => this.#leaveFields());
     this.#name.onchange = () => {
       if (this.#name.value.trim()) this.#edit({ name: this.#name.value.trim() });
       else this.#name.value = this.#page?.name ?? "";
@@ -71,7 +83,8 @@ export class RunPage {
   show(page) {
     const before = this.#page?.id === page.id ? this.#page : undefined;
     // Leaving a field saves it, which must happen while its run is still the one that is shown.
-    if (!before) for (const field of [this.#name, this.#newTag, this.#note]) field.blur();
+    if (!before) this.#leaveFields();
+    this.#isTyped &&= Boolean(before);
     this.#page = page;
     this.#name.hidden = this.#edits.hidden = this.#sections.hidden = page.name === undefined;
     this.#output.hidden = this.#name.hidden;
@@ -83,7 +96,9 @@ export class RunPage {
     /** @param {keyof Page} part */
     const isNew = (part) => JSON.stringify(before?.[part]) !== JSON.stringify(page[part]);
     if (isNew("name")) this.#name.value = page.name;
-    if (isNew("note") && !this.#note.matches(":focus")) this.#note.value = page.note;
+    if (!before || (isNew("note") && !this.#isTyped)) this.#note.value = page.note;
+    if (!before) setText(this.#saved, "");
+    this.#showSaved();
     if (isNew("tags")) this.#tags.replaceChildren(...page.tags.map((tag) => this.#chip(tag)));
     this.#name.readOnly = this.#edits.disabled = !page.isRecorded;
     this.element.style.setProperty("--colour", page.colour);
@@ -101,6 +116,25 @@ export class RunPage {
       else this.#sections.append(made);
       made.scrollTop = scrollTop;
     });
+  }
+
+  #leaveFields() {
+    for (const field of [this.#name, this.#newTag, this.#note]) field.blur();
+    this.#saveNote();
+  }
+
+  #saveNote() {
+    if (this.#timer === undefined) return;
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+    this.#edit({ note: this.#note.value });
+  }
+
+  /** A note counts as saved only once the viewer has read it back. */
+  #showSaved() {
+    if (!this.#isTyped || this.#timer !== undefined) return;
+    this.#isTyped = this.#note.value !== this.#page?.note;
+    setText(this.#saved, this.#isTyped ? "Not saved yet" : "Saved");
   }
 
   /** @param {object} change */

@@ -1,5 +1,6 @@
 // The table of runs. Only the rows in sight are elements, so it stays smooth with thousands.
 
+import { shortened, veilCutNumbers } from "./cutting.js";
 import { html, setText } from "./elements.js";
 import { cellText, lift, numberIn, onLift, shortId } from "./run_list.js";
 
@@ -16,8 +17,9 @@ import { cellText, lift, numberIn, onLift, shortId } from "./run_list.js";
 
 const ROW_HEIGHT = 26; // It must be the same in runs.css.
 const SPARE_ROWS = 8;
-const CHARACTER_WIDTH = 7.4;
-const WIDEST_COLUMN = 26; // It is counted in characters.
+const WIDEST_TEXT = 190; // These are in pixels. A column of numbers is as wide as they need.
+const [PADDING, NAME_PADDING, SORT_MARK] = [13, 44, 13];
+const MOST_MEASURED = 20_000;
 
 /** @type {Column[]} */
 const [NAME, OUTCOME, TAGS] = ["name", "outcome", "tags"].map((id) => [id, id, "setting"]);
@@ -34,14 +36,23 @@ export class RunTable {
   #numeric = [];
   /** @type {Map<string, HTMLElement>} */
   #rows = new Map();
+  /** @type {RunList["sort"]} */
+  #sort = [];
+  #ruler = /** @type {CanvasRenderingContext2D} */ (html("canvas").getContext("2d"));
+  /** @type {Map<string, number>} */
+  #widths = new Map();
   #active = "";
-  #page = "";
   #made = 0;
   #ask;
+  #view;
 
-  /** @param {import("./run_list.js").Ask} ask */
-  constructor(ask) {
+  /**
+   * @param {import("./run_list.js").Ask} ask
+   * @param {() => import("./run_list.js").View} view gives the newest
+   */
+  constructor(ask, view) {
     this.#ask = ask;
+    this.#view = view;
     Object.assign(this.element, { role: "grid", ariaLabel: "Runs" });
     this.element.onscroll = () => this.#fill();
     this.element.onkeydown = (event) => this.#press(event);
@@ -53,15 +64,12 @@ export class RunTable {
     });
   }
 
-  /**
-   * @param {RunList} list
-   * @param {string} page the run whose page is open
-   */
-  show(list, page) {
+  /** @param {RunList} list */
+  show(list) {
     const runs = list.runs(list.listed);
     /** @type {(ids: string[]) => Entry[]} */
     const own = (ids) => list.runs(ids).map((run) => ({ key: `r${run.id}`, runs: [run] }));
-    this.#page = page;
+    this.#sort = list.sort;
     this.#entries = list.groups.length
       ? list.groups.flatMap((group) => [
           { key: `g${group.label || group.runs[0]}`, runs: list.runs(group.runs), group },
@@ -88,10 +96,56 @@ export class RunTable {
   }
 
   /** @param {Column} column */
-  #heading([column, heading]) {
-    const onclick = () => this.#ask({ do: "sort", column });
+  #heading([column, heading, , descendsFirst = false]) {
+    const onclick = () => {
+      const descended = this.#descends(column);
+      this.#ask({ do: "sort", column, descends: descended === null ? descendsFirst : !descended });
+    };
     const button = html("button", { title: `Sort by ${heading}`, onclick }, heading);
     return html("div", { role: "columnheader" }, button);
+  }
+
+  /**
+   * @param {string} column
+   * @returns {boolean | null} null unless the table is sorted by it
+   */
+  #descends(column) {
+    // The view is ahead of the list after a click, but an address may spell a column otherwise.
+    const { sort } = this.#view().runs ?? {};
+    if (sort === column || sort === `-${column}`) return sort !== column;
+    return this.#sort[0]?.[0] === column ? this.#sort[0][1] : null;
+  }
+
+  /** @param {import("./run_list.js").Run} run */
+  #isShown(run) {
+    return this.#view().ticked?.[run.id] ?? run.isShown;
+  }
+
+  /**
+   * @param {string} text
+   * @param {boolean} isBold
+   */
+  #widthOf(text, isBold = false) {
+    const alike = text.slice(0, 200).replace(/\d/g, "0"); // The table's digits are equally wide.
+    let width = this.#widths.get(`${+isBold}${alike}`);
+    if (width === undefined) {
+      if (this.#widths.size > MOST_MEASURED) this.#widths.clear();
+      this.#ruler.font = `${isBold ? 600 : 400} 12px system-ui, sans-serif`;
+      this.#widths.set(`${+isBold}${alike}`, (width = this.#ruler.measureText(alike).width));
+    }
+    return width;
+  }
+
+  /**
+   * Returns the texts as they fit their columns.
+   * @param {Entry} entry
+   */
+  #fitted(entry) {
+    const [{ group }, texts] = [entry, this.#texts(entry)];
+    const fits = (/** @type {string} */ text) => this.#widthOf(text, Boolean(group)) <= WIDEST_TEXT;
+    if (group && !fits(group.label)) texts[0] = group.brief;
+    const isWhole = (/** @type {number} */ n) => this.#numeric[n] || this.#columns[n]?.[2] === "metric";
+    return texts.map((text, n) => (isWhole(n) ? text : shortened(text, fits)));
   }
 
   /**
@@ -109,19 +163,24 @@ export class RunTable {
 
   /** Sets the widths by all rows, so that they stay the same while scrolling. */
   #measure() {
-    const lengths = this.#columns.map(([, heading]) => heading.length + 2);
     this.#numeric = this.#columns.map((_, n) => n > 1 && this.#columns[n] !== TAGS);
-    for (const entry of this.#entries) {
-      const [texts, [run]] = [this.#texts(entry), entry.runs];
-      if (!entry.group) texts[0] += ` ${shortId(run.id)}`;
-      lengths.forEach((length, n) => (lengths[n] = Math.max(length, texts[n].length)));
-      run.cells.forEach(
+    for (const { runs } of this.#entries) {
+      runs[0].cells.forEach(
         (text, n) => (this.#numeric[n + 2] &&= !text || numberIn(text) !== undefined),
       );
     }
-    const widths = lengths.map(
-      (length, n) => Math.ceil(Math.min(length, WIDEST_COLUMN) * CHARACTER_WIDTH) + (n ? 12 : 44),
+    const needed = this.#columns.map(
+      ([, heading]) => Math.min(this.#widthOf(heading), WIDEST_TEXT) + SORT_MARK,
     );
+    for (const entry of this.#entries) {
+      const [texts, { group, runs }] = [this.#fitted(entry), entry];
+      if (!group) texts[0] += `  ${shortId(runs[0].id)}`;
+      needed.forEach((width, n) => {
+        const isBold = Boolean(group) || this.#columns[n] === OUTCOME;
+        needed[n] = Math.max(width, this.#widthOf(texts[n], isBold));
+      });
+    }
+    const widths = needed.map((width, n) => Math.ceil(width) + (n ? PADDING : NAME_PADDING));
     this.element.style.setProperty("--columns", widths.map((width) => `${width}px`).join(" "));
     this.element.style.setProperty("--width", `${widths.reduce((sum, width) => sum + width)}px`);
   }
@@ -141,6 +200,9 @@ export class RunTable {
       this.#fillRow(row, entries[n]);
     });
     this.element.setAttribute("aria-activedescendant", this.#rows.get(this.#active)?.id ?? "");
+    const [names, { left }] = [this.#head.firstElementChild, this.element.getBoundingClientRect()];
+    const start = names?.getBoundingClientRect().right ?? left;
+    veilCutNumbers(this.#body.querySelectorAll(".number"), start, left + this.element.clientWidth);
   }
 
   /** @param {string} key */
@@ -165,9 +227,10 @@ export class RunTable {
    * @param {Entry} entry
    */
   #fillRow(row, entry) {
-    const [{ key, runs, group }, texts] = [entry, this.#texts(entry)];
+    const [{ key, runs, group }, texts, whole] = [entry, this.#fitted(entry), this.#texts(entry)];
     const [name, ...cells] = /** @type {HTMLElement[]} */ ([...row.children]);
-    const [box, shown] = [name.querySelector("input"), runs.filter((run) => run.isShown).length];
+    const box = name.querySelector("input");
+    const shown = runs.filter((run) => this.#isShown(run)).length;
     const label = group ? group.label : runs[0].label;
     const indeterminate = shown > 0 && shown < runs.length;
     Object.assign(box ?? {}, { checked: shown > 0, indeterminate, ariaLabel: `Show ${label}` });
@@ -176,14 +239,14 @@ export class RunTable {
     row.classList.toggle("group", Boolean(group));
     row.classList.toggle("unshown", !shown);
     row.classList.toggle("active", key === this.#active);
-    row.classList.toggle("visited", key === `r${this.#page}`);
+    row.classList.toggle("visited", key === `r${this.#view().runs?.page}`);
     name.title = group ? label : `${label}\n${runs[0].id}`;
     setText(name.querySelector(".name"), texts[0]);
     setText(name.querySelector("small"), group ? "" : shortId(runs[0].id));
     cells.forEach((cell, n) => {
       setText(cell, texts[n + 1]);
       const isExact = !group && this.#columns[n + 1][2] === "metric";
-      cell.title = (isExact && runs[0].cells[n - 1]) || texts[n + 1];
+      cell.title = (isExact && runs[0].cells[n - 1]) || whole[n + 1];
       cell.className = !n && !group ? runs[0].outcome : this.#numeric[n + 1] ? "number" : "";
     });
     if (!group && runs[0].lacking) {
@@ -205,13 +268,13 @@ export class RunTable {
     if (!entry) return;
     this.#active = key;
     if (action === " ") {
-      const isShown = !entry.runs.some((run) => run.isShown);
-      for (const run of entry.runs) run.isShown = isShown; // A second click may beat the answer.
+      const isShown = !entry.runs.some((run) => this.#isShown(run));
+      for (const run of entry.runs) run.isShown = isShown; // The view is answered before the list.
       this.#ask({ do: "tick", runs, is_shown: isShown });
     } else if (action === "u" || entry.group) {
       this.#ask({ do: "show", only: runs });
     } else {
-      this.#ask({ do: "visit", run: runs[0] === this.#page ? null : runs[0] });
+      this.#ask({ do: "visit", run: runs[0] === this.#view().runs?.page ? null : runs[0] });
     }
   }
 

@@ -27,14 +27,15 @@ export class RunTools {
   /**
    * @param {import("./run_list.js").Ask} ask
    * @param {(change: object) => void} arrange
+   * @param {() => import("./run_list.js").View} view gives the newest
    */
-  constructor(ask, arrange) {
+  constructor(ask, arrange, view) {
     /** @type {(text: string, title: string, onclick: () => void) => HTMLButtonElement} */
     const button = (text, title, onclick) => html("button", { title, onclick }, text);
     /** @type {(text: string, title: string, on: object, off: object) => HTMLButtonElement} */
     const toggle = (text, title, on, off) => {
-      const made = button(text, title, () => arrange(made.ariaPressed === "true" ? off : on));
-      return made;
+      const isOn = () => Object.values(view().workspace ?? {}).includes(Object.values(on)[0]);
+      return button(text, title, () => arrange(isOn() ? off : on));
     };
     const showTop = () => ask({ do: "show", top: Math.max(1, Math.floor(+this.#top.value)) });
     const none = { section: null };
@@ -104,15 +105,16 @@ export class RunTools {
     if (this.#isNew("legend", list.legend)) {
       this.#legend.replaceChildren(...list.legend.map((swatch) => badgeOf(...swatch)));
     }
-    this.#showChoices(list, choice.group_by ?? [], choice.colour_by ?? "");
+    this.#showChoices(list, choice.columns, choice.group_by ?? [], choice.colour_by ?? "");
   }
 
   /**
    * @param {import("./run_list.js").RunList} list
+   * @param {string[] | undefined} chosen the columns, unless they are the default ones
    * @param {string[]} groupBy
    * @param {string} colourBy
    */
-  #showChoices({ columns, options: { settings, metrics } }, groupBy, colourBy) {
+  #showChoices({ columns, options: { settings, metrics, results } }, chosen, groupBy, colourBy) {
     /** @type {(column: Column) => import("./chooser.js").Item} */
     const plain = ([id, label]) => ({ label, choices: [[id, ""]] });
     /** @type {(column: Column) => import("./chooser.js").Item} */
@@ -127,13 +129,14 @@ export class RunTools {
         ],
       };
     };
-    const items = [...settings.map(plain), ...metrics.map(measured)];
+    const lackSeries = new Set(results);
+    const items = [
+      ...settings.map(plain),
+      ...metrics.map((metric) => (lackSeries.has(metric[0]) ? plain : measured)(metric)),
+    ];
     const offered = new Set(items.flatMap(({ choices }) => choices.map(([id]) => id)));
     const others = columns.filter(([id]) => !offered.has(id)).map(plain);
-    this.#columns.show(
-      [...others, ...items],
-      columns.map(([id]) => id),
-    );
+    this.#columns.show([...others, ...items], chosen ?? columns.map(([id]) => id));
     const keys = [
       ...settings.map(plain),
       ...["name", "outcome", "tags"].map((id) => plain([id, id, "setting"])),

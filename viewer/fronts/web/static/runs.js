@@ -30,14 +30,14 @@ export class Runs {
   constructor(ask, openOutput) {
     const arrange = (/** @type {object} */ change) => this.#arrange(change);
     this.#ask = ask;
-    this.#tools = new RunTools(ask, arrange);
-    this.#table = new RunTable(ask);
+    this.#tools = new RunTools(ask, arrange, () => this.#view);
+    this.#table = new RunTable(ask, () => this.#view);
     this.#charts = new Charts(ask, arrange);
     this.#page = new RunPage(ask, openOutput);
     Object.assign(this.#differences, { role: "group", ariaLabel: "Differences" });
     required("runs").append(this.#tools.element, this.#table.element);
     required("show-runs").onclick = () =>
-      arrange({ table: this.#frame.table === "closed" ? "open" : "closed" });
+      arrange({ table: this.#layout === "closed" ? "open" : "closed" });
     const [header] = document.getElementsByTagName("header");
     new ResizeObserver(() => {
       required("workspace").style.setProperty("--top", `${header.offsetHeight}px`);
@@ -71,21 +71,25 @@ export class Runs {
 
   /** @param {import("./run_list.js").View} view */
   showView(view) {
-    const isSame = (/** @type {"runs" | "workspace"} */ part) =>
+    const isSame = (/** @type {"runs" | "workspace" | "ticked"} */ part) =>
       JSON.stringify(view[part]) === JSON.stringify(this.#view[part]);
-    if (isSame("runs") && isSame("workspace")) return;
+    if (isSame("runs") && isSame("workspace") && isSame("ticked")) return;
     this.#view = view;
     this.#update();
   }
 
   focusFilter() {
-    if (this.#frame.table === "closed") this.#arrange({ table: "open" });
+    if (this.#layout === "closed") this.#arrange({ table: "open" });
     required("runs").hidden = false;
     this.#tools.where.focus();
   }
 
   closePage() {
     if (this.#hasPage) this.#ask({ do: "visit", run: null });
+  }
+
+  get #layout() {
+    return this.#view.workspace?.table ?? this.#frame.table;
   }
 
   /** @param {object} change */
@@ -101,15 +105,15 @@ export class Runs {
   }
 
   #show() {
-    const [{ table, total }, view] = [this.#frame, this.#view];
+    const [{ total }, table, view] = [this.#frame, this.#layout, this.#view];
     this.#isDue = false;
     required("runs").hidden = table === "closed";
     required("workspace").className = table;
     required("show-runs").ariaPressed = `${table !== "closed"}`;
     setText(required("show-runs"), total > 1 ? `Runs (${total.toLocaleString("en-US")})` : "Runs");
     if (table !== "closed") {
-      this.#tools.show(this.#list, view, this.#frame);
-      this.#table.show(this.#list, view.runs?.page ?? "");
+      this.#tools.show(this.#list, view, { ...this.#frame, table });
+      this.#table.show(this.#list);
     }
     const sections = {
       page: this.#page.element,

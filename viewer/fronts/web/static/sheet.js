@@ -1,12 +1,15 @@
 // A table or a text, as HTML over its panel's card. Rows have whatever height their text needs, so
 // a long one is shown a page at a time. Sorting and searching cover all pages.
 
+import { offerCopying } from "./copying.js";
+import { veilCutNumbers } from "./cutting.js";
 import { html } from "./elements.js";
 import { mediaAddress } from "./messages.js";
+import { marked, phraseOf } from "./phrases.js";
 import { badgeOf } from "./placing.js";
 import { clock } from "./times.js";
 
-/** @import { Cell, MarkdownPart, SheetNews } from "./messages.js" */
+/** @import { Cell, MarkdownPart, PanelKey, RowChoice, SheetNews } from "./messages.js" */
 /** @typedef {Cell[]} Row */
 /** @typedef {{columns: string[], rows: Row[]}} Rows */
 
@@ -29,13 +32,21 @@ const searchTexts = new WeakMap();
 
 /** @param {Row} row */
 function searchText(row) {
-  const text = searchTexts.get(row) ?? row.map(textOf).join("\n").toLowerCase();
+  const text = searchTexts.get(row) ?? row.map(textOf).join("\0"); // No phrase spans two cells.
   searchTexts.set(row, text);
   return text;
 }
 
+/**
+ * The row at the top of each panel that was scrolled, by the panel's key. It is kept here since a
+ * panel has one Sheet in the grid and another while it is enlarged.
+ * @type {Map<string, {place: number, name: string}>}
+ */
+const topRows = new Map();
+
 export class Sheet {
   element;
+  #id;
   #isText;
   #search = html("input");
   #count = html("span", { className: "count" });
@@ -53,15 +64,26 @@ export class Sheet {
   #listed = [];
   /** @type {Map<Row, HTMLTableRowElement>} */
   #shown = new Map();
-  #sort = { column: -1, direction: 1 };
+  /** @type {RowChoice} */
+  #choice = {};
+  /** @type {RegExp | null} */
+  #phrase = null;
   #page = 0;
+  /** @type {object | undefined} the entry of `topRows` that it is scrolled to */
+  #top;
+  /** Where the script has scrolled to, so that this is not taken for the user's doing. */
+  #scrolledTo = 0;
+  #send;
 
   /**
-   * @param {string} title
-   * @param {boolean} isText its entries are blocks, and the newest comes first
+   * @param {PanelKey} key the entries of a text are blocks, and the newest comes first
+   * @param {(chosen: RowChoice) => void} send the view then calls `choose`
    */
-  constructor(title, isText) {
-    this.#isText = isText;
+  constructor([name, kind], send) {
+    const title = name || kind;
+    this.#id = JSON.stringify([name, kind]);
+    this.#isText = kind === "text";
+    this.#send = send;
     this.#turners = [
       this.#turner("«", "First rows", () => 0),
       this.#turner("‹", "Previous rows", () => this.#page - 1),
@@ -69,25 +91,33 @@ export class Sheet {
       this.#turner("»", "Last rows", () => Infinity),
     ];
     const bar = html("div", { className: "find" }, this.#search, this.#count, ...this.#turners);
-    const className = isText ? "sheet text" : "sheet";
+    const className = this.#isText ? "sheet text" : "sheet";
     this.element = html("div", { className }, bar, this.#scroller);
-    const search = { type: "search", placeholder: "Search", spellcheck: false };
+    const search = { type: "search", placeholder: "Search", spellcheck: false, maxLength: 10_000 };
     Object.assign(this.#search, search, { ariaLabel: `Search in ${title}` });
     Object.assign(this.#scroller, { tabIndex: 0, role: "group", ariaLabel: `Rows of ${title}` });
-    this.#search.oninput = () => this.#relist();
+    this.#search.oninput = () => send({ ...this.#choice, search: this.#search.value });
     this.#scroller.onkeydown = (event) => {
       if (SCROLL_KEYS.test(event.key)) event.stopPropagation(); // the browser scrolls
     };
+    this.#scroller.onscroll = () => {
+      if (this.#scroller.scrollTop !== this.#scrolledTo) this.#noteTop();
+      this.#veil();
+    };
+    new ResizeObserver(() => this.#veil()).observe(this.#scroller);
+    offerCopying(this.#scroller, (cell) => this.#copyOf(cell));
   }
 
   /** @param {Rows} content */
   show(content) {
-    if (content === this.#content) return;
+    if (content === this.#content) {
+      if (this.#top !== topRows.get(this.#id)) this.#goToTop();
+      return;
+    }
     const hasSameColumns =
       JSON.stringify(content.columns) === JSON.stringify(this.#content.columns);
     this.#content = content;
     if (!hasSameColumns) {
-      this.#sort.column = -1;
       this.#head.replaceChildren(...content.columns.map((name, n) => this.#heading(name, n)));
     }
     [...this.#head.cells].forEach((heading, column) => {
@@ -95,6 +125,18 @@ export class Sheet {
       heading.classList.toggle("number", hasNumbers);
     });
     this.#list();
+  }
+
+  /** @param {RowChoice} choice */
+  choose({ search = "", column = null, repeat = 0, descends = false }) {
+    const choice = { search, column, repeat, descends };
+    if (JSON.stringify(choice) === JSON.stringify(this.#choice)) return;
+    if (this.#content.columns.length) topRows.delete(this.#id); // A new Sheet keeps the place.
+    [this.#choice, this.#phrase] = [choice, phraseOf(search)];
+    if (this.#search.value !== search) this.#search.value = search;
+    this.#place([]); // Their marks are those of the last search.
+    this.#page = this.#scrolledTo = this.#scroller.scrollTop = 0;
+    if (this.#content.columns.length) this.#list();
   }
 
   /**
@@ -127,11 +169,11 @@ export class Sheet {
   #heading(name, column) {
     const button = html("button", {}, name);
     if (!name) button.ariaLabel = "Run or worker";
+    const repeat = this.#content.columns.slice(0, column).filter((other) => other === name).length;
     button.onclick = () => {
-      const { column: before, direction } = this.#sort; // up, down, and as logged
-      const isNew = before !== column;
-      this.#sort = { column: isNew || direction > 0 ? column : -1, direction: isNew ? 1 : -1 };
-      this.#relist();
+      const { search, descends } = this.#choice; // up, down, and as logged
+      if (this.#sortedBy !== column) this.#send({ search, column: name, repeat });
+      else this.#send(descends ? { search } : { ...this.#choice, descends: true });
     };
     return html("th", {}, button);
   }
@@ -147,21 +189,84 @@ export class Sheet {
       this.#page = page();
       this.#fill();
       this.#scroller.scrollTop = 0;
+      this.#noteTop();
     };
     return button;
   }
 
-  #relist() {
-    this.#page = this.#scroller.scrollTop = 0;
-    this.#list();
+  /** The number of the column that the rows are sorted by, or -1. */
+  get #sortedBy() {
+    const { column, repeat = 0 } = this.#choice;
+    return this.#content.columns.flatMap((name, n) => (name === column ? [n] : []))[repeat] ?? -1;
+  }
+
+  get #pageSize() {
+    return Math.max(1, Math.min(PAGE_ROWS, Math.floor(PAGE_CELLS / this.#content.columns.length)));
+  }
+
+  /**
+   * Returns what a row is known by in another frame: its run and its first cell, as a prompt.
+   * @param {Row} row
+   */
+  #nameOf(row) {
+    if (this.#isText) return searchText(row);
+    const { columns } = this.#content;
+    const first = columns.findIndex((name) => name !== "" && name !== "step");
+    return row.filter((_, n) => n === first || (!n && !columns[0])).map(textOf).join("\0");
+  }
+
+  #noteTop() {
+    const edge = this.#scroller.getBoundingClientRect().top + this.#head.offsetHeight;
+    const rows = [...this.#shown.values()];
+    const above = rows.findIndex((row) => row.getBoundingClientRect().bottom > edge + 2);
+    const place = this.#page * this.#pageSize + above;
+    this.#scrolledTo = this.#scroller.scrollTop;
+    if (above < 0 || !(place || this.#scrolledTo)) topRows.delete(this.#id);
+    else topRows.set(this.#id, { place, name: this.#nameOf(this.#listed[place]) });
+    this.#top = topRows.get(this.#id);
+  }
+
+  /** Shows the page with the row that was at the top, and scrolls to it if it is not there. */
+  #goToTop() {
+    const top = topRows.get(this.#id);
+    const hasMoved = this.#top !== top;
+    this.#top = top;
+    if (!top && !hasMoved) return this.#fill();
+    const isIt = (/** @type {Row | undefined} */ row) => row && this.#nameOf(row) === top?.name;
+    const found = top && !isIt(this.#listed[top.place]) ? this.#listed.findIndex(isIt) : -1;
+    const place = found < 0 ? Math.min(top?.place ?? 0, this.#listed.length - 1) : found;
+    const hasStayed = !hasMoved && this.#shown.has(this.#listed[place]);
+    const before = this.#shown.get(this.#listed[place])?.getBoundingClientRect().top;
+    this.#page = Math.floor(place / this.#pageSize);
+    this.#fill();
+    const edge = this.#scroller.getBoundingClientRect().top + this.#head.offsetHeight;
+    const now = this.#shown.get(this.#listed[place])?.getBoundingClientRect().top ?? edge;
+    const distance = now - (hasStayed ? (before ?? edge) : edge);
+    if (distance) this.#scroller.scrollTop += distance;
+    this.#scrolledTo = this.#scroller.scrollTop;
+  }
+
+  #veil() {
+    const { clientWidth, scrollWidth } = this.#scroller;
+    if (scrollWidth <= clientWidth && !this.#body.querySelector(".cut-left, .cut-right")) return;
+    const { left } = this.#scroller.getBoundingClientRect();
+    veilCutNumbers(this.#body.querySelectorAll("td.number"), left, left + clientWidth);
+  }
+
+  /**
+   * Returns a cell's whole text, or the exact number of one that is rounded.
+   * @param {HTMLTableCellElement} element
+   */
+  #copyOf(element) {
+    const [row] = [...this.#shown].find(([, shown]) => shown === element.parentElement) ?? [];
+    const cell = row?.[element.cellIndex] ?? null;
+    if (cell === null || typeof cell !== "object") return textOf(cell);
+    return cell.image ? "" : cell.time ? textOf(cell) : String(cell.order ?? cell.text);
   }
 
   #list() {
-    const { column, direction } = this.#sort;
-    const words = this.#search.value.toLowerCase().split(/\s+/).filter(Boolean);
-    const rows = this.#content.rows.filter((row) =>
-      words.every((w) => searchText(row).includes(w)),
-    );
+    const [column, direction, phrase] = [this.#sortedBy, this.#choice.descends ? -1 : 1, this.#phrase];
+    const rows = this.#content.rows.filter((row) => !phrase || searchText(row).search(phrase) >= 0);
     if (this.#isText) rows.reverse();
     this.#listed = rows;
     if (column >= 0) {
@@ -171,12 +276,11 @@ export class Sheet {
     [...this.#head.cells].forEach((heading, n) => {
       heading.ariaSort = n !== column ? null : direction > 0 ? "ascending" : "descending";
     });
-    this.#fill();
+    this.#goToTop();
   }
 
   #fill() {
-    const [listed, { columns, rows }] = [this.#listed.length, this.#content];
-    const size = Math.max(1, Math.min(PAGE_ROWS, Math.floor(PAGE_CELLS / columns.length)));
+    const [listed, { rows }, size] = [this.#listed.length, this.#content, this.#pageSize];
     this.#page = Math.max(0, Math.min(this.#page, Math.ceil(listed / size) - 1));
     const first = this.#page * size;
     const page = this.#listed.slice(first, first + size);
@@ -190,6 +294,7 @@ export class Sheet {
         ? `${from}–${to} of ${found}${listed < rows.length ? " found" : ""}`
         : `${listed < rows.length ? `${found} of ` : ""}${all} ${nouns[Number(rows.length !== 1)]}`;
     for (const button of this.#turners) button.hidden = listed <= size;
+    this.#veil();
   }
 
   /**
@@ -198,7 +303,8 @@ export class Sheet {
    */
   #place(page) {
     const known = this.#shown;
-    const made = (/** @type {Row} */ row) => html("tr", {}, ...row.map(elementOf));
+    const made = (/** @type {Row} */ row) =>
+      html("tr", {}, ...row.map((cell) => marked(elementOf(cell), this.#phrase)));
     this.#shown = new Map(page.map((row) => [row, known.get(row) ?? made(row)]));
     for (const [row, element] of known) if (!this.#shown.has(row)) element.remove();
     [...this.#shown.values()].forEach((element, n) => {
@@ -250,7 +356,8 @@ function elementOf(cell) {
   if (rich?.image) return html("td", {}, imageOf(rich.image, text));
   if (rich?.tree) return html("td", { className: "markdown" }, ...built(rich.tree));
   const content = rich?.badge && text ? badgeOf(rich.brief ?? text, rich.badge) : text;
-  const className = isNumber(cell) ? "number" : text.length > 20 && !rich?.badge ? "long" : "";
+  const isLong = text.length > 20 && !rich?.badge;
+  const className = isNumber(cell) ? "number" : rich?.colour && !rich.badge ? "state" : isLong ? "long" : "";
   const made = html("td", { className }, content);
   if (rich?.brief) made.title = text;
   if (rich?.colour) made.style.color = rich.colour;
