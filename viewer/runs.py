@@ -32,6 +32,12 @@ class PlottableRuns(reading.RunSequence):
         from plotcast.viewer.figures.curves import read_curves
         from plotcast.viewer.figures.drawing import draw_curves
 
+        for text in (expression, x):
+            if not isinstance(text, str):
+                raise TypeError(
+                    f"plot() takes one name or expression for each axis, not {text!r}; to draw "
+                    "several, call it for each with the same ax="
+                )
         keys = group_by if isinstance(group_by, str | None) else ",".join(group_by)
         runs = [view.id for view in self]
         return draw_curves(read_curves(self._own_archive(), runs, expression, x, keys), ax)

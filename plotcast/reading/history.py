@@ -18,8 +18,25 @@ from plotcast.analysis.runs.history import (
 from plotcast.analysis.runs.run import Run
 from plotcast.sources.archive import Archive
 from plotcast.store.identity import unused_name
+from plotcast.store.runs import WorkerKey
 from plotcast.store.tracks import Snapshot
 from plotcast.support import notices
+
+
+class _GrowingTable:
+    """Columns that grow in place and become the DataFrame's own, so none is in memory twice."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.lengths: dict[WorkerKey, int] = {}
+        self.steps = bytearray()
+        self.values = {name: bytearray() for name in names}
+
+    def add(self, run_id: str, worker: str, rows: WorkerRows) -> None:
+        self.lengths[run_id, worker] = len(rows.steps)
+        self.steps += rows.steps.data
+        absent = np.full(len(rows.steps), np.nan)
+        for name, column in self.values.items():
+            column.extend(rows.values.get(name, absent).data)
 
 
 def history_frame(
@@ -36,7 +53,7 @@ def history_frame(
     if thin_to is not None and not (isinstance(thin_to, int | np.integer) and thin_to > 1):
         raise ValueError(f"thin_to is a number of rows, such as 500, or None; not {thin_to!r}")
     names = scalars_matching(patterns, archive.kinds) if runs else []
-    listed, parts, unrelated = set(names), list[WorkerRows](), None
+    listed, table, unrelated = set(names), _GrowingTable(names), None
 
     def is_wanted(name: str) -> bool:
         """A series of which every value was lost is not listed, but its loss must be told."""
@@ -45,14 +62,14 @@ def history_frame(
 
     for run_id, by_worker in whole_scalars(archive, [run.id for run in runs], is_wanted):
         for worker, scalars in by_worker.items():
-            parts.append(rows_of(run_id, worker, scalars, thin_to))
+            table.add(run_id, worker, rows_of(scalars, thin_to))
             unrelated = unrelated or _with_unrelated_steps(scalars)
     if unrelated:
         notices.warn(
             f"{unrelated[0]!r} and {unrelated[1]!r} each count their own steps, so a row does not "
             "hold values of one moment; give step= when you log them"
         )
-    frame = _frame(pandas, runs, names, parts)
+    frame = _frame(pandas, runs, table)
     frame.attrs["gaps"] = list(archive.gaps.paths)
     return frame
 
@@ -67,12 +84,10 @@ def _with_unrelated_steps(scalars: dict[str, Snapshot]) -> tuple[str, str] | Non
     )
 
 
-def _frame(
-    pandas: ModuleType, runs: Sequence[Run], names: Sequence[str], parts: Sequence[WorkerRows]
-) -> Any:
-    lengths = np.array([len(part.steps) for part in parts], np.intp)
+def _frame(pandas: ModuleType, runs: Sequence[Run], table: _GrowingTable) -> Any:
     places = {run.id: place for place, run in enumerate(runs)}
-    run_of_row = np.array([places[part.run_id] for part in parts], np.intp).repeat(lengths)
+    lengths = np.array(list(table.lengths.values()), np.intp)
+    run_of_row = np.array([places[run_id] for run_id, _ in table.lengths], np.intp).repeat(lengths)
 
     def spread(values: Sequence[Any], rows: Any) -> Any:
         """Text stays as objects, so that all rows of a run share it and need no copy of it."""
@@ -86,19 +101,17 @@ def _frame(
     columns = {
         "id": spread([run.id for run in runs], run_of_row),
         "name": spread([run.name for run in runs], run_of_row),
-        "worker": spread([part.worker for part in parts], np.arange(len(parts)).repeat(lengths)),
-        "step": np.concatenate([np.empty(0, np.int64), *(part.steps for part in parts)]),
+        "worker": spread(
+            [worker for _, worker in table.lengths], np.arange(len(lengths)).repeat(lengths)
+        ),
+        "step": np.frombuffer(table.steps, np.int64),
     }
     for key in dict.fromkeys(key for run in runs for key in run.settings):
         values = copy.deepcopy([run.settings.get(key, np.nan) for run in runs])
         columns[f"config.{key}"] = spread(values, run_of_row)
-    taken = {*columns, *names}
-    for name in names:
+    taken = {*columns, *table.values}
+    for name, column in table.values.items():
         heading = unused_name(f"scalar({name})", taken) if name in columns else name
         taken.add(heading)
-        # A part lets go of its values as they are copied, so the table is never in memory twice.
-        pieces = (
-            p.values.pop(name) if name in p.values else np.full(len(p.steps), np.nan) for p in parts
-        )
-        columns[heading] = np.concatenate([np.empty(0), *pieces])
+        columns[heading] = np.frombuffer(column, np.float64)
     return pandas.DataFrame(columns, copy=False)

@@ -204,6 +204,8 @@ def test_a_run_that_is_left_out_is_named(ax, caplog):
         plotcast.runs()[1:].plot("loss - tokens", ax=ax)
     with pytest.raises(ValueError, match="there is no run to plot"):
         plotcast.runs()[:0].plot("loss", ax=ax)
+    with pytest.raises(TypeError, match="call it for each"):
+        plotcast.runs().plot(["loss", "tokens"], ax=ax)
     with pytest.raises(TypeError, match="one matplotlib Axes"):
         plotcast.runs().plot("loss", ax=Figure().subplots(2))
 

@@ -3,6 +3,7 @@
 Whatever keeps a series from being whole becomes a gap of the archive, and so a warning.
 """
 
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from plotcast.analysis.runs.wording import nearest
 from plotcast.plots import Scalar
 from plotcast.plots.style import is_plot
 from plotcast.sources.archive import Archive
+from plotcast.store.plot_source import PlotSource
 from plotcast.store.runs import natural_order
 from plotcast.store.tracks import Snapshot, survivors
 from plotcast.support.progress import Progress, ignore_progress
@@ -24,15 +26,13 @@ Scalars = dict[str, Snapshot]
 _Steps = NDArray[np.int64]
 _Values = NDArray[np.float64]
 
-# Each batch of runs is read in one pass over its files, and is let go before the next.
+# Runs that need joining are read together, since each reading has a fixed cost.
 _RUNS_AT_ONCE = 32
 
 
 class WorkerRows(NamedTuple):
     """One worker's part of the table."""
 
-    run_id: str
-    worker: str
     steps: _Steps
     values: dict[str, _Values]
 
@@ -63,19 +63,41 @@ def whole_scalars(
     progress: Progress = ignore_progress,
 ) -> Iterator[tuple[str, dict[str, Scalars]]]:
     """Yields each run's id with the wanted scalars of each of its workers, in order of rank."""
+    wants = functools.cache(lambda name: is_plot(name) and is_wanted(name))
     for start in range(0, len(run_ids), _RUNS_AT_ONCE):
-        batch = {run_id: dict[str, Scalars]() for run_id in run_ids[start : start + _RUNS_AT_ONCE]}
-        for catalog in archive.unthinned(lambda n: is_plot(n) and is_wanted(n), runs=batch):
-            for name in catalog.revisions:
-                for trace in catalog.traces(name):
-                    if trace.kind == Scalar.kind:
-                        batch[trace.run_id].setdefault(trace.worker, {})[name] = trace.content
-        for run_id, by_worker in batch.items():
+        batch = {run: archive.sealed_plots(run) for run in run_ids[start : start + _RUNS_AT_ONCE]}
+        joined = _joined(archive, [run for run, own in batch.items() if own is None], wants)
+        for run_id, sources in batch.items():
+            by_worker = joined.pop(run_id) if sources is None else _sealed(sources, wants)
             series = (pair for scalars in by_worker.values() for pair in scalars.items())
             note_missing_values(archive, run_id, {n: s.missing for n, s in series if s.missing})
-            workers = archive.runs.in_order([(run_id, worker) for worker in by_worker])
+            workers = archive.runs.in_order([(run_id, w) for w, own in by_worker.items() if own])
             yield run_id, {worker: by_worker[worker] for _, worker in workers}
         progress((start + len(batch)) / len(run_ids))
+
+
+def _sealed(sources: Mapping[str, PlotSource], wants: Callable[[str], bool]) -> dict[str, Scalars]:
+    return {
+        worker: {
+            name: source.read(name)
+            for name in filter(wants, source.names())
+            if source.outline(name)[0] == Scalar.kind
+        }
+        for worker, source in sources.items()
+    }
+
+
+def _joined(
+    archive: Archive, run_ids: Sequence[str], wants: Callable[[str], bool]
+) -> dict[str, dict[str, Scalars]]:
+    """Reads the runs that are live, were resumed or lack points, whose lines a catalog joins."""
+    found = {run_id: dict[str, Scalars]() for run_id in run_ids}
+    for catalog in archive.unthinned(wants, runs=found) if found else ():
+        for name in catalog.revisions:
+            for trace in catalog.traces(name):
+                if trace.kind == Scalar.kind:
+                    found[trace.run_id].setdefault(trace.worker, {})[name] = trace.content
+    return found
 
 
 def share_steps(one: Snapshot, other: Snapshot) -> bool:
@@ -89,7 +111,7 @@ def share_steps(one: Snapshot, other: Snapshot) -> bool:
     return not (is_counted and more > 1.1 * fewer + 1)
 
 
-def rows_of(run_id: str, worker: str, scalars: Scalars, thin_to: int | None) -> WorkerRows:
+def rows_of(scalars: Scalars, thin_to: int | None) -> WorkerRows:
     """Lays a worker's scalars side by side, in order of step. Where one has no point, it has NaN.
 
     A step that was logged again gets a further row, in which each scalar has its next point there.
@@ -109,7 +131,7 @@ def rows_of(run_id: str, worker: str, scalars: Scalars, thin_to: int | None) -> 
     if thin_to is not None and len(steps) > thin_to:
         kept = _thinned(table, places, len(steps), thin_to)
         steps, table = steps[kept], {name: column[kept] for name, column in table.items()}
-    return WorkerRows(run_id, worker, steps, table)
+    return WorkerRows(steps, table)
 
 
 def _merged(all_steps: Sequence[_Steps]) -> tuple[_Steps, list[NDArray[np.intp]]]:

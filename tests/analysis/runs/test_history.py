@@ -8,7 +8,7 @@ import pytest
 
 import plotcast
 from plotcast.analysis.runs import history
-from plotcast.recordings.read import playback
+from plotcast.recordings.read import sealed
 from tests.recordings.samples import chunk_with, flip, only_file
 
 FIRST_COLUMNS = ["id", "name", "worker", "step"]
@@ -124,13 +124,13 @@ def test_nothing_is_thinned_unless_that_is_asked_for():
 def test_only_the_names_and_runs_that_are_asked_for_are_read(sweep, monkeypatch):
     with plotcast.Publisher("wide") as pub:
         pub.scalars({"a": 1, "b": 2, "val/acc": 3})
-    runs, read, read_series = plotcast.runs(where='name == "wide"'), [], playback.read_series
+    runs, read, read_series = plotcast.runs(where='name == "wide"'), [], sealed.read_series
 
     def noting(reader, tally, *others):
         read.append(tally.name)
         return read_series(reader, tally, *others)
 
-    monkeypatch.setattr(playback, "read_series", noting)
+    monkeypatch.setattr(sealed, "read_series", noting)
     runs.history("val/*")
     assert read == ["val/acc"]
 
