@@ -67,6 +67,8 @@ def failures_of(panels: Panels, key: PanelKey) -> list[str]:
 
 
 def why_empty(panels: Panels, key: PanelKey) -> str:
+    if reason := panels.why_no_line(key):
+        return reason
     traces = panels.traces(key)
     if any(trace.content.superseded for _, trace in traces):
         return "A resume superseded all of its values."
