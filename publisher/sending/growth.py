@@ -70,9 +70,10 @@ class Gauge:
         now, seconds = times[-1], times[-1] - times[0]
         while seconds >= _SHORTEST_SECONDS:
             has_grown = values[-1] - values[bisect.bisect_left(times, now - seconds)] > _LEAST_BYTES
-            if has_grown and (step := self._steady_step(now - seconds, seconds / _PARTS)):
-                is_slowing = self._was_faster(now - seconds, seconds / _PARTS, step)
-                return None if is_slowing else Climb(now - seconds, now, step * _PARTS / seconds)
+            since, part = now - seconds, seconds / _PARTS
+            step = self._steady_step(since, part) if has_grown else None
+            if step and not self._was_faster(since, part, step):
+                return Climb(since, now, step / part)
             seconds /= _LONGER
         return None
 

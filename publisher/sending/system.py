@@ -157,11 +157,11 @@ def _rest_at(age: float) -> float:
 
 
 def _differ(told: tuple[Growth, ...], growths: tuple[Growth, ...]) -> bool:
-    """Growth is told again once its age or its room has changed by a tenth."""
+    """Growth is told again once its age or its room has changed by a twentieth."""
     return len(told) != len(growths) or any(
         (old.part, old.name) != (new.part, new.name)
-        or not math.isclose(old.until - old.since, new.until - new.since, rel_tol=0.1)
-        or not math.isclose(old.room, new.room, rel_tol=0.1, abs_tol=old.limit / 100)
+        or not math.isclose(old.until - old.since, new.until - new.since, rel_tol=0.05)
+        or not math.isclose(old.room, new.room, rel_tol=0.05, abs_tol=old.limit / 100)
         for old, new in zip(told, growths, strict=True)
     )
 

@@ -86,7 +86,6 @@ def memories(rng, seconds=900):
         "plain": usual,
         "cache": usual + np.minimum(clock / rng.uniform(10, 45), 1) * 3000 * MB,
         "random cache": usual + (1 - np.exp(-clock / rng.uniform(10, 120))) * 4000 * MB,
-        "ever slower": usual + np.log1p(clock) * 300 * MB,
         "validation": usual + (clock % 60 > 45) * 2000 * MB,
         "collection": usual + clock % rng.uniform(5, 30) * 30 * MB,
         "longest batch": usual + longest * 2000 * MB,

@@ -7,6 +7,10 @@ reader draws its conclusions from those reports with the code in this package, s
     collectives.py            compares the numbers of the ranks' collectives
     hangs.py, endings.py,     each look at that evidence for one sort of cause
     stragglers.py
+    curves.py, profiled.py    read the series and the samples that only warnings need
+    divergence.py,            each give one or two kinds of warning
+    resources.py, slowdown.py,
+    input_waits.py
     finder.py                 runs them all, and returns Findings
     health.py                 gives each worker its state, and takes every verdict from the findings
 """

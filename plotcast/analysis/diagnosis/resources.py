@@ -29,9 +29,9 @@ class _Patience(NamedTuple):
 
 
 _WHILE_TRAINING = _Patience(2.5, 60, 300)
-_WITHOUT_STEPS = _Patience(1.4, 60, 1800)
-_IN_FIRST_EPOCH = _Patience(1.4, 300, 3600)
-_OF_OTHERS = _Patience(1.4, math.inf, math.inf)
+_WITHOUT_STEPS = _Patience(1.7, 60, 1800)
+_IN_FIRST_EPOCH = _Patience(1.7, 300, 3600)
+_OF_OTHERS = _Patience(1.7, math.inf, math.inf)
 _WHILE_LOADING = _Patience(0.25, math.inf, math.inf)
 _DISK_WHILE_TRAINING = _Patience(8, math.inf, math.inf)
 
@@ -89,9 +89,10 @@ def what_had_grown(evidence: RunEvidence, ended: Worker) -> list[str]:
             explains = growth.part == "gpu" and bool(_OUT_OF_MEMORY.search(text))
         else:
             is_large = growth.part in _OWN_PARTS and leak.rate * age >= _LEAST_BYTES
-            is_full = leak.seconds_left < age / 4
+            # When a child is killed, its parent may fail with any error.
+            is_full = leak.seconds_left < age / 10
             is_told = is_starved or bool(_OUT_OF_MEMORY.search(text))
-            explains = is_told or (may_be_starved and (is_large or is_full))
+            explains = is_told or is_full or (may_be_starved and is_large)
         if explains:
             subject = leak.where if growth.part == "disk" else f"memory in {leak.where}"
             verb = "filled" if growth.part == "disk" else "grown"

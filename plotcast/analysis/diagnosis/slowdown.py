@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from plotcast.analysis.diagnosis.curves import is_held_out, words_of
@@ -33,9 +34,11 @@ _BEFORE_SECONDS, _AFTER_SECONDS = 15.0, 40.0
 _BLOCK_SECONDS, _MOST_BLOCKS, _LEAST_BLOCKS = 2.0, 64, 7
 _MOST_POINTS = 4096
 _PAUSE_FACTOR, _PAUSE_SECONDS, _RAREST_RHYTHM = 4.0, 0.5, 0.1
+_STEPS_OF_A_RHYTHM = 10
 # A long job has slow minutes, as when a shared disk is busy. They are shown, but not yet posted.
 _POSTED_SHARE, _POSTED_SECONDS = 0.05, 600.0
-_LINE_SECONDS, _MOST_COMPARED_SECONDS, _LEAST_EXPLAINED, _MOST_WORKERS = 80.0, 3600.0, 0.3, 16
+_SURE_SECONDS, _LINE_SECONDS = 50.0, 80.0
+_MOST_COMPARED_SECONDS, _LEAST_EXPLAINED, _MOST_WORKERS = 3600.0, 0.3, 16
 _ROUTINE_WORDS = frozenset({
     *("val", "valid", "validate", "validation", "eval", "evaluate", "evaluation"),
     *("save", "checkpoint", "ckpt"),
@@ -87,6 +90,8 @@ def slowdown(evidence: RunEvidence) -> Iterator[RunWarning]:
     if main:
         whose = f" of {named(causes)}" if 0 < len(causes) < len(evidence.workers) else ""
         details.insert(0, _where(main, change, whose))
+    # It is posted only once, so it waits until it is sure, and for the samples to name the line.
+    settling = _LINE_SECONDS if timeline.has_samples and not main else _SURE_SECONDS
     ratio = change.after / change.before
     amount = f"{ratio - 1:.0%} slower" if ratio < 2 else f"{ratio:,.1f} times slower"
     yield RunWarning(
@@ -96,9 +101,7 @@ def slowdown(evidence: RunEvidence) -> Iterator[RunWarning]:
         causes=causes,
         place=main.line.place if main and not main.line.waits_for else Place(),
         step=change.step,
-        # It is posted only once, so it waits a little for enough samples to name the line.
-        is_early=is_early
-        or (timeline.has_samples and not (main or evidence.has_ended) and lasted < _LINE_SECONDS),
+        is_early=is_early or (lasted < settling and not evidence.has_ended),
     )
 
 
@@ -107,7 +110,7 @@ def _costlier_lines(timeline: Timeline, change: Change, until: float) -> dict[st
 
     The ranks that wait for a slow one have no such line. Many ranks count by their mean, under "".
     """
-    by_worker, lines, waits = timeline.by_worker(), {}, {}
+    by_worker, lines, waits = timeline.by_worker(), dict[str, Difference](), dict[str, Difference]()
     least = _LEAST_EXPLAINED * (change.after - change.before)
     since = max(change.compared_from, change.time - _MOST_COMPARED_SECONDS)
     for name, own in (by_worker if len(by_worker) <= _MOST_WORKERS else {"": timeline}).items():
@@ -187,6 +190,11 @@ def _are_pauses(seconds: _Floats, steps: _Floats) -> NDArray[np.bool_]:
     for rows in np.array_split(np.arange(len(seconds)), max(1, min(32, len(seconds) // 40))):
         usual = steps[rows] * np.quantile(seconds[rows] / steps[rows], 1 - _RAREST_RHYTHM)
         found[rows] = seconds[rows] > np.maximum(_PAUSE_FACTOR * usual, usual + _PAUSE_SECONDS)
+    # An interval of many steps has the rhythm within it, so a pause stands out sooner.
+    around = sliding_window_view(np.pad(seconds / steps, 2, mode="reflect"), 5)
+    usual = steps * np.sort(around)[:, 2]
+    is_longer = seconds > np.maximum(_LEAST_RATIO**2 * usual, usual + _PAUSE_SECONDS)
+    found |= is_longer & (steps >= _STEPS_OF_A_RHYTHM)
     return found
 
 

@@ -138,3 +138,22 @@ def test_a_wrong_url_is_refused_without_being_shown(url):
 def test_no_text_can_mention_or_link(text):
     post = webhook.destination_of("https://example.org/hook").form({"text": text})
     assert not re.search(r"[<>]|@[\w!]|://|\bwww\.|\]\(", post["text"])
+
+
+@pytest.mark.slow
+def test_a_warning_is_posted_once_while_the_job_runs_and_changes_no_status(hook, start):
+    job = python("""
+        pub = plotcast.Publisher("job")
+        for step in range(300):
+            pub.scalar("loss", 2 if step < 100 else step, step)
+            if step == 200:
+                input()
+    """)
+    run = [*PLOTCAST, "run", "--headless", "--check", "healthy", "--fail-fast"]
+    process = start([*run, "--notify", hook.url, "--", *job])
+    wait_until(lambda: hook.posts)
+    tell(process)
+    _, said = process.communicate(timeout=60)
+    assert [post["event"] for post in hook.posts] == ["warning", "end"]
+    assert (hook.posts[0]["warning"]["kind"], process.returncode) == ("divergence", 0)
+    assert "loss blew up at step 100" in said
