@@ -1,7 +1,7 @@
 """Plants faults in training jobs, and checks that the first finding names them.
 
 The status is 1 if under 95% are right, if a wrong rank is ever named, or if a healthy job has a
-finding.
+finding. With --warnings it plants leaks, slowdowns and the like, and checks the warnings instead.
 """
 
 import argparse
@@ -10,8 +10,12 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from textwrap import indent
+from typing import Any
 
-from planting.running import Result, Runner
+from planting import judging
+from planting.drifts import cases, report
+from planting.drifts import judging as drift_judging
+from planting.running import Result, Runner, Suite
 from planting.trials import Trial, draw_trials
 
 _LEAST_SHARE = 0.95
@@ -20,7 +24,10 @@ _EXAMPLES = """examples:
   scripts/faults 17 52               those trials again
   scripts/faults stuck,sigstop nccl  two shapes, with NCCL's timing
   scripts/faults healthy lightning
+  scripts/faults --warnings memory   the leaks
 """
+_FINDINGS = Suite("planting.watching", judging.Observed, judging.judge)
+_WARNINGS = Suite("planting.drifts.watching", drift_judging.Observed, drift_judging.judge)
 
 
 def main() -> int:
@@ -37,33 +44,33 @@ def main() -> int:
     )
     parser.add_argument("--list", action="store_true", help="list the trials, and run none")
     parser.add_argument("--first", type=int, metavar="N", help="take only the first N of them")
-    parser.add_argument("--jobs", type=int, default=3, help="trials at a time (default: 3)")
+    parser.add_argument("--warnings", action="store_true", help="take the trials of warnings")
+    parser.add_argument("--jobs", type=int, help="trials at a time (default: 3; of warnings, 9)")
     parser.add_argument("--keep", action="store_true", help="keep right trials' directories too")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    if options.jobs < 1:
+    if options.jobs is not None and options.jobs < 1:
         parser.error("--jobs must be at least 1")
-    trials = _selected(draw_trials(options.seed), options.words)[: options.first]
+    drawn = (cases.draw_trials if options.warnings else draw_trials)(options.seed)
+    trials = _selected(drawn, options.words)[: options.first]
     if not trials:
         parser.error(f"no trial matches {' '.join(options.words)}; see --list")
     if options.list:
         print(*trials, sep="\n")
         return 0
     started, results = time.monotonic(), []
-    for result in Runner(options.seed, options.jobs, options.keep).results(trials):
+    suite, side_by_side = (_WARNINGS, 9) if options.warnings else (_FINDINGS, 3)
+    runner = Runner(suite, options.seed, options.jobs or side_by_side, options.keep)
+    for result in runner.results(trials):
         results.append(result)
-        print(_account(result), end="\n\n", flush=True)
+        print((report.account if options.warnings else _account)(result), end="\n\n", flush=True)
     results.sort(key=lambda result: result.trial.number)
-    _print_table("shape", results, lambda trial: trial.shape_name)
-    _print_table("framework", results, lambda trial: trial.job.framework)
-    _print_table("timing", results, lambda trial: trial.timing)
-    _print_table("plotcast in the job", results, lambda trial: trial.plotcast_line)
-    has_passed = _print_totals(results)
+    has_passed = (report.print_totals if options.warnings else _print_totals)(results)
     print(f"Seed {options.seed} took {(time.monotonic() - started) / 60:.1f} min.")
     return 0 if has_passed else 1
 
 
-def _selected(trials: Sequence[Trial], words: Sequence[str]) -> list[Trial]:
+def _selected(trials: Sequence[Any], words: Sequence[str]) -> list[Any]:
     numbers = {int(word) for word in words if word.isdigit()}
     choices = [set(word.split(",")) for word in words if not word.isdigit()]
     return [
@@ -103,6 +110,10 @@ def _print_table(title: str, results: Sequence[Result], key: Callable[[Trial], s
 
 def _print_totals(results: Sequence[Result]) -> bool:
     """Returns whether the targets are met."""
+    _print_table("shape", results, lambda trial: trial.shape_name)
+    _print_table("framework", results, lambda trial: trial.job.framework)
+    _print_table("timing", results, lambda trial: trial.timing)
+    _print_table("plotcast in the job", results, lambda trial: trial.plotcast_line)
     faults = [result for result in results if result.trial.shape.kind]
     healthy = [result for result in results if not result.trial.shape.kind]
     blamed = sum(bool(result.verdict.wrong_ranks) for result in results)

@@ -7,16 +7,14 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import psutil
 
-from planting.judging import Observed, Verdict, judge
-from planting.trials import Trial
 from planting.watching import OBSERVED
 
 # Launchers listen on every interface, so they get a network with only loopback. The shell stays as
@@ -32,21 +30,31 @@ _LONGEST_STAGGER = 12
 _BUSY_PERCENT = 80
 
 
+class Suite(NamedTuple):
+    """The trials of findings, or those of warnings."""
+
+    watcher: str
+    """The module that runs one trial."""
+    observed: type
+    judge: Callable[[Any, Any], Any]
+
+
 class Result(NamedTuple):
-    trial: Trial
-    observed: Observed
-    verdict: Verdict
+    trial: Any
+    observed: Any
+    verdict: Any
     kept: Path | None
 
 
 class Runner:
-    def __init__(self, seed: int, side_by_side: int, keeps_all: bool) -> None:
+    def __init__(self, suite: Suite, seed: int, side_by_side: int, keeps_all: bool) -> None:
+        self._suite = suite
         self._seed, self._side_by_side, self._keeps_all = seed, side_by_side, keeps_all
         self._starting = threading.Lock()
         self._last_start = -float("inf")
         self._is_stopping = threading.Event()
 
-    def results(self, trials: Sequence[Trial]) -> Iterator[Result]:
+    def results(self, trials: Sequence[Any]) -> Iterator[Result]:
         """Yields the result of each trial as it ends."""
         with ThreadPoolExecutor(self._side_by_side) as pool:
             try:
@@ -56,13 +64,13 @@ class Runner:
                 self._is_stopping.set()
                 pool.shutdown(cancel_futures=True)
 
-    def _run(self, trial: Trial) -> Result:
+    def _run(self, trial: Any) -> Result:
         self._wait_for_turn()
         # The path is short because those of sockets must be.
         directory = Path(tempfile.mkdtemp(prefix=f"fault{trial.number}-", dir="/tmp"))
         with tempfile.TemporaryDirectory(prefix="fault", dir="/dev/shm") as memory:
             observed = self._observe(trial, directory, memory)
-            verdict = judge(trial, observed)
+            verdict = self._suite.judge(trial, observed)
             if verdict.is_right and not self._keeps_all:
                 shutil.rmtree(directory)
                 return Result(trial, observed, verdict, None)
@@ -77,7 +85,7 @@ class Runner:
                     break
             self._last_start = time.monotonic()
 
-    def _observe(self, trial: Trial, directory: Path, memory: str) -> Observed:
+    def _observe(self, trial: Any, directory: Path, memory: str) -> Any:
         variables = {k: v for k, v in os.environ.items() if not k.startswith(_INHERITED)}
         variables |= {
             "PLOTCAST_DIR": str(directory),
@@ -90,7 +98,7 @@ class Runner:
         deadline = time.monotonic() + _MOST_SECONDS
         with open(directory / "watch.log", "wb") as log:
             watcher = subprocess.Popen(
-                [*_ISOLATED, sys.executable, "-m", "planting.watching", *arguments],
+                [*_ISOLATED, sys.executable, "-m", self._suite.watcher, *arguments],
                 cwd=directory,
                 env=variables,
                 stdout=log,
@@ -102,5 +110,6 @@ class Runner:
                 watcher.wait()
         if not (directory / OBSERVED).exists():
             said = (directory / "watch.log").read_text(errors="replace")[-1500:]
-            return Observed(trouble=f"the watcher ended with status {watcher.returncode}: {said}")
-        return msgspec.json.decode((directory / OBSERVED).read_bytes(), type=Observed)
+            trouble = f"the watcher ended with status {watcher.returncode}: {said}"
+            return self._suite.observed(trouble=trouble)
+        return msgspec.json.decode((directory / OBSERVED).read_bytes(), type=self._suite.observed)

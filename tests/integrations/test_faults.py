@@ -36,6 +36,19 @@ def test_the_first_finding_names_the_fault_its_rank_and_its_line(words):
     assert (result.returncode, "| 1 of 1 |" in result.stdout) == (0, True), result.stdout
 
 
+@pytest.mark.alone
+@pytest.mark.timeout(600)
+def test_drifts_get_their_warnings_and_a_healthy_job_gets_none():
+    cases = "slower_reads,loaders_leak,lr_jumps,checkpoints"
+    result = run(
+        [sys.executable, "-m", "planting", "--warnings", cases, "torch"],
+        env=os.environ | {"PYTHONPATH": str(ROOT / "scripts")},
+        timeout=580,
+    )
+    right = [line for line in result.stdout.splitlines() if line.startswith("right ")]
+    assert (result.returncode, len(right)) == (0, 5), result.stdout
+
+
 HEALTHY = [*RUN, "--check", "healthy", "--fail-fast", "--hang-after", "4", "--", sys.executable]
 
 
