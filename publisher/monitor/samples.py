@@ -337,6 +337,10 @@ def _lines_of(rows: list[tuple[_Code, int]]) -> list[str]:
     return [f"{'o' if code.is_own else 'l'}\t{line}\t{code.label}" for code, line in kept]
 
 
+@functools.lru_cache(maxsize=64)
 def waiting(path: str, cause: str) -> str:
-    """Returns the path with a last frame that says what it waits for."""
-    return f"{path}\nw\t0\t{cause}\t".lstrip("\n")
+    """Returns the path with a frame that says what it waits for, in place of how Python waits."""
+    frames = path.split("\n") if path else []
+    while frames and frames[-1][0] == "l" and "\t/" in frames[-1]:
+        frames.pop()
+    return "\n".join([*frames, f"w\t0\t{cause}\t"])
