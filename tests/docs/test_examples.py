@@ -16,6 +16,7 @@ import pytest
 
 import plotcast
 from doc_examples import blocks_of, patched
+from fuzzing.log_files import mlflow_database, wandb_file, wandb_row
 from plotcast.cli.main import main
 from tests.actors import hear
 from tests.support import ROOT, run, summary_of, wait_until
@@ -83,13 +84,20 @@ def cases():
             yield pytest.param(page, id=page.name, marks=marks)
 
 
-def make_the_files_that_pages_name():
+def make_the_files_that_pages_name(page):
     Path("train.py").write_text(JOB)
     Path("checks.txt").write_text("falls(train/loss)")
     Path("examples").symlink_to(ROOT / "examples")
     Path("training.log").write_text('{"step": 1, "loss": 2}\n{"step": 2, "loss": 1}\n')
     Path("lightning_logs/version_3").mkdir(parents=True)
     Path("lightning_logs/version_3/metrics.csv").write_text("step,train_loss\n1,2\n2,1\n")
+    if page.name == "importing.md":  # Elsewhere, they would be among the runs in the directory.
+        Path("wandb/latest-run").mkdir(parents=True)
+        printed = {"output_raw": {"line": "hello\n"}}
+        records = [{"run": {"run_id": "a"}}, wandb_row(0, 1e9, loss=1), printed, {"exit": {}}]
+        Path("wandb/latest-run/run-a.wandb").write_bytes(wandb_file(records))
+        one_run = ("runs", ("a", "a", "FINISHED", 10**12, "active", 1))
+        mlflow_database(Path("mlflow.db"), [("experiments", (1, "e", "active")), one_run])
     for place in ("runs/mnist", "runs/old"):
         with plotcast.Publisher("mnist", record=place) as pub:
             for step in range(1000):
@@ -141,7 +149,7 @@ def test_the_examples_run(lab, tmp_path, page):
     host.variables |= {"GLOO_SOCKET_IFNAME": "lo", "KERAS_BACKEND": "torch"}
     host.variables |= dict.fromkeys(("IPYTHONDIR", "JUPYTER_RUNTIME_DIR"), str(tmp_path))
     if not any(block.file for block in BLOCKS[page]):
-        make_the_files_that_pages_name()
+        make_the_files_that_pages_name(page)
     for number, block in enumerate(BLOCKS[page]):
         host.variables["PLOTCAST_KEY"] = str(tmp_path / f"key-{number}")
         if block.file:
