@@ -50,7 +50,7 @@ export class ProfilePane {
     const close = html("button", { ariaLabel: "Close the profile", title: "Close (Esc)" }, "×");
     const row = [html("b", {}, "Profile"), this.#runs, this.#workers, this.#summary, close];
     this.#pane.append(html("div", { className: "row" }, ...row), this.#graphs, this.#reading);
-    this.#button.onclick = () => send({ is_open: Boolean(this.#pane.hidden) });
+    this.#button.onclick = () => send({ is_open: this.#button.ariaPressed !== "true" });
     close.onclick = () => {
       this.#button.focus();
       send({ is_open: false });
@@ -70,7 +70,6 @@ export class ProfilePane {
   show(news) {
     const wasHidden = this.#pane.hidden;
     this.#pane.hidden = !news.isOpen;
-    this.#button.ariaPressed = `${news.isOpen}`;
     if (!news.isOpen) return;
     this.#showMenus(news);
     setText(this.#summary, news.summary);
