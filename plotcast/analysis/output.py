@@ -53,7 +53,10 @@ class Passage(NamedTuple):
         lines: dict[int, OutputLine] = {}
 
         def add(stretch: _Stretch, line: Line, **marks: bool) -> None:
-            if stretch.since < line.time <= stretch.until and line.position not in lines:
+            # A reader that skipped into the middle of a line has only the end of it.
+            known = lines.get(line.position)
+            is_new = not known or (line.text != known.text and line.text.endswith(known.text))
+            if stretch.since < line.time <= stretch.until and is_new:
                 text, key = line.text, (stretch.log, line.position)
                 if not text.isprintable():  # Only other programs can send control characters.
                     text = "\t".join(map(notices.printable, text.split("\t")))

@@ -7,8 +7,9 @@ import msgspec
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plotcast.analysis.output import OutputLine
+from plotcast.analysis.output import OutputLine, Passage, _Stretch
 from plotcast.analysis.transcript import START, Transcript
+from plotcast.store.output import Line, Printed
 
 READ = []
 
@@ -89,3 +90,12 @@ def test_a_mark_can_be_sent_as_json_whatever_the_times():
     for marked in lines:
         at = tuple(msgspec.json.decode(msgspec.json.encode(marked.mark)))
         assert transcript.excerpt(at, 0, 1).lines == [marked]
+
+
+def test_of_two_reports_of_a_line_the_whole_one_counts():
+    def stretch(text):
+        packed = Printed("log", 0, 0, 50, [Line(50, 1.0, text)]).packed()
+        return _Stretch(packed, "log", 0, 0, 50, "0", 0.0, 2.0, is_live=False)
+
+    for texts in ((" 7", "line 7"), ("line 7", " 7")):
+        assert [line.text for line in Passage(tuple(map(stretch, texts))).lines()] == ["line 7"]

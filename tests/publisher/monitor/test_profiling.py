@@ -246,3 +246,24 @@ def test_without_stacks_there_is_no_profile():
     with plotcast.Publisher("job", stacks=False) as pub:
         pub.scalar("loss", 1)
     assert plotcast.runs()[0].profile() == []
+
+
+@pytest.mark.frameworks
+def test_ranks_that_wait_for_a_slow_one_say_so_and_it_has_the_line(monkeypatch):
+    code = """
+        import torch, torch.distributed as dist
+        dist.init_process_group("gloo", f"file://{os.getcwd()}/meeting", rank=rank, world_size=2)
+        model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 1))
+        def augment(): time.sleep(0.1 * rank)
+        for step in range(150):
+            augment()
+            model(torch.ones(4)).sum().backward()
+        """
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    succeed([*RUN, *ranks(2, code)], timeout=200)
+    fast, slow = (list(ranked(worker=rank).values()) for rank in (0, 1))
+    costs = [
+        {line.function: line.share for line in own if "import" not in line.calls}
+        for own in (fast, slow)
+    ]
+    assert [max(own, key=own.get) for own in costs] == ["waiting for other ranks", "augment"]
