@@ -24,7 +24,7 @@ class Notifier:
     def __init__(self, catalog: TraceCatalog, webhook: Webhook, since: float) -> None:
         """Nothing is posted about recorded runs that had ended by the Unix time `since`."""
         self._catalog, self._webhook, self._since = catalog, webhook, since
-        self._finder = LiveFinder()
+        self._finder = LiveFinder(is_interactive=True)
         self._first_seen: dict[Hashable, float] = {}
         self._posted: set[Hashable] = set()
         self._allowance = Allowance(_TIME_SHARE, shortest=_PERIOD_SECONDS)

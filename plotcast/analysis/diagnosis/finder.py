@@ -28,7 +28,7 @@ from plotcast.support import notices
 from plotcast.support.allowance import Allowance
 
 _PERIOD_SECONDS, _TIME_SHARE = 0.5, 0.02
-_WARNING_PERIOD_SECONDS = 2.0
+_WARNING_PERIOD_SECONDS, _TURN_SECONDS = 2.0, 0.1
 _Finder = Callable[[RunEvidence], Iterable[Finding]]
 
 
@@ -39,7 +39,11 @@ class LiveFinder:
     since a job hangs without any news.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_interactive: bool = False) -> None:
+        """A front that asks again by itself gets the warnings of many runs over several turns."""
+        self.is_behind = False
+        """Whether some runs have yet to be looked at for warnings."""
+        self._turn_seconds = _TURN_SECONDS if is_interactive else math.inf
         self._found: list[Finding] = []
         self._basis: object = None
         self._allowance = Allowance(_TIME_SHARE, shortest=_PERIOD_SECONDS)
@@ -58,17 +62,21 @@ class LiveFinder:
         """Looks at a run again only after news of it, and at once only if it has just ended."""
         registry, is_due, began = catalog.runs, not self._warning.wait, time.monotonic()
         logged, known, self._warned = Logged(catalog), self._warned, {}
-        for run_id in registry.ids():
+        self.is_behind = False
+        for run_id in reversed(registry.ids()):
             members = registry.members(run_id)
             has_ended = all(member.ended for member in members)
             basis = (has_ended, registry.label(run_id), has_ended and _news(catalog, members))
             entry = known.get(run_id)
+            if entry is None and time.monotonic() - began > self._turn_seconds:
+                self.is_behind = True
+                continue
             if entry is None or entry[0] != basis or (is_due and not has_ended):
                 entry = (basis, warnings_of(registry, run_id, logged))
             self._warned[run_id] = entry
         if is_due:
             self._warning.spend(time.monotonic() - began, began)
-        return [warning for _, own in self._warned.values() for warning in own]
+        return [warning for _, own in reversed(self._warned.values()) for warning in own]
 
 
 def _news(catalog: TraceCatalog, members: list[Presence]) -> list[object]:

@@ -140,10 +140,24 @@ def lasting_slowdown(points: Points) -> Change | None:
         with np.errstate(all="ignore"):  # Times may come from other programs, and be anything.
             if not recent["time"][-1] - recent["time"][0] >= _BEFORE_SECONDS + _AFTER_SECONDS:
                 return None
-            if change := _change_in(recent, is_whole=count == len(points)):
+            is_whole = count == len(points)
+            if _ends_slower(recent) and (change := _change_in(recent, is_whole=is_whole)):
                 return change
         count //= 2
     return None
+
+
+def _ends_slower(points: Points) -> bool:
+    """Rules most runs out at a small part of the cost, for a viewer that has a thousand."""
+    times, steps = points["time"], points["step"].astype(float)
+    if (steps[1:] < steps[:-1]).any():
+        return True
+    edges = times.searchsorted(np.linspace(times[0], times[-1], _MOST_BLOCKS // 2))
+    edges = np.append(edges, times.searchsorted(times[-1] - _AFTER_SECONDS / 2) - 1)
+    times, steps = times.take(edges, mode="clip"), steps.take(edges, mode="clip")
+    paces = np.diff(times[:-1]) / np.diff(steps[:-1])
+    lately = (times[-2] - times[-1]) / (steps[-2] - steps[-1])
+    return not lately < _LEAST_GAP**2 * np.fmin.reduce(paces)
 
 
 def _change_in(points: Points, *, is_whole: bool) -> Change | None:
@@ -188,7 +202,8 @@ def _are_pauses(seconds: _Floats, steps: _Floats) -> NDArray[np.bool_]:
     """
     found = np.zeros(len(seconds), bool)
     for rows in np.array_split(np.arange(len(seconds)), max(1, min(32, len(seconds) // 40))):
-        usual = steps[rows] * np.quantile(seconds[rows] / steps[rows], 1 - _RAREST_RHYTHM)
+        paces = np.sort(seconds[rows] / steps[rows])
+        usual = steps[rows] * paces[-1 - int(_RAREST_RHYTHM * len(rows))]
         found[rows] = seconds[rows] > np.maximum(_PAUSE_FACTOR * usual, usual + _PAUSE_SECONDS)
     # An interval of many steps has the rhythm within it, so a pause stands out sooner.
     around = sliding_window_view(np.pad(seconds / steps, 2, mode="reflect"), 5)
