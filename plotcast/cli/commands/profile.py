@@ -59,7 +59,7 @@ def profile(
 ) -> None:
     """Say on which lines a job spends its time.
 
-    A RUN is a name, an id or a recording. Without one, it is the launch that started last.
+    A RUN is a name, an id or a recording. Without one, it is the last run of the newest launch.
     """
     if run and not sources and os.path.exists(run):
         sources, run = (run,), None
@@ -75,7 +75,11 @@ def profile(
     except ValueError as error:
         raise click.UsageError(f"run {label}: {error}") from None
     if not found.samples:
-        raise click.ClickException(f"run {label} has no samples{_why_none(timeline)}")
+        notices.tell(f"run {label} has no samples{_why_none(timeline)}")
+    if out and not found.samples:
+        raise click.ClickException(
+            f"{notices.printable(out)} is not written, since it would be empty"
+        )
     if out:
         workers = {name: own.of_steps(*steps) for name, own in timeline.by_worker().items()}
         try:
@@ -86,7 +90,7 @@ def profile(
             raise click.ClickException(problem) from None
     if as_json:
         print_json(found.lines)
-    else:
+    elif found.samples:
         click.echo(_report(label, found, worker, code_of(archive.runs, run_id)))
     if gaps := archive.only({run_id}).gaps.paths:
         raise click.ClickException(f"some samples may be missing: {next(iter(gaps))}")

@@ -187,7 +187,11 @@ def test_bad_requests_are_refused_and_names_stay_text():
     assert "\x1b" not in invoke("profile")
     assert "as in 4000:5000" in complaint_of("profile", "--steps", "7", status=2)
     assert "must be below the last" in complaint_of("profile", "--steps", "9:2", status=2)
-    assert "steps 0 to 199" in complaint_of("profile", "--steps", "500:600", status=1)
+    assert "steps 0 to 199" in complaint_of("profile", "--steps", "500:600", "--out", "p", status=1)
+    assert (json.loads(invoke("profile", "--steps", "500:600", "--json")), Path("p").exists()) == (
+        [],
+        False,
+    )
     assert "has no worker '7'" in complaint_of("profile", "--worker", "7", status=2)
     assert "cannot write no/p.json" in complaint_of("profile", "--out", "no/p.json", status=1)
     with pytest.raises(TypeError, match="the first and the last"):
