@@ -2,11 +2,11 @@
 
 import bisect
 import functools
-import itertools
 import re
 from collections.abc import Iterable
 
 _WORD = re.compile(r"[^\W_]+(?:\.\d+)?")
+_NUMBER = re.compile(r"(?<![^\W_])\d+(?:[.,]\d+)*(?:e[-−+]?\d+)?(?![^\W_])")
 # Of a word with more characters than this, only those around a difference are kept.
 _LONGEST_WORD = 12
 # Names that differ within so many characters of an end still differ after a plain cut.
@@ -24,7 +24,8 @@ def cut(text: str, keep: int, places: Places = ()) -> str:
     if keep >= len(text):
         return text
     if not places:
-        return text[: (keep + 1) // 2] + "…" + text[len(text) - keep // 2 :]
+        ends = {*range((keep + 1) // 2), *range(len(text) - keep // 2, len(text))}
+        return _with_gaps(text, ends, places)
     words = [range(*word.span()) for word in _WORD.finditer(text)]
 
     def urgency(index: int) -> float:
@@ -34,10 +35,28 @@ def cut(text: str, keep: int, places: Places = ()) -> str:
             return distance - _LONGEST_WORD
         return min(index, len(text) - 0.5 - index, 3 * distance)
 
-    kept = set(sorted(range(len(text)), key=urgency)[:keep])
-    stretches = itertools.groupby(range(len(text)), kept.__contains__)
-    parts = [(is_kept, "".join(text[i] for i in indices)) for is_kept, indices in stretches]
-    return "".join(part if is_kept or len(part) == 1 else "…" for is_kept, part in parts)
+    return _with_gaps(text, set(sorted(range(len(text)), key=urgency)[:keep]), places)
+
+
+def _with_gaps(text: str, kept: set[int], places: Places) -> str:
+    """Shows the kept characters. A number is whole or left out, since a part reads as another."""
+    room, telling = len(kept), {0, len(text) - 1, *places}
+    for start, end in _stretches(kept):
+        for number in _NUMBER.finditer(text, max(0, start - _LONGEST_WORD), end + _LONGEST_WORD):
+            own = set(range(*number.span()))
+            if len(own) <= _LONGEST_WORD and own & kept and own - kept:
+                kept = kept | own if own & telling and len(own) <= room else kept - own
+    shown, done = "", 0
+    for start, end in (*_stretches(kept), (len(text), len(text))):
+        is_short = start - done <= bool(places)
+        shown, done = shown + (text[done:start] if is_short else "…") + text[start:end], end
+    return shown
+
+
+def _stretches(indices: set[int]) -> list[tuple[int, int]]:
+    starts = sorted(index for index in indices if index - 1 not in indices)
+    ends = sorted(index + 1 for index in indices if index + 1 not in indices)
+    return list(zip(starts, ends, strict=True))
 
 
 class Telling:

@@ -82,6 +82,12 @@ def draw_legend(painter: Painter, box: Box, entries: Sequence[LabelledText]) -> 
     entries = entries[: rows * max(2, int(box.width / _NARROWEST_ENTRY))]  # measuring is slow
     labels = tuple(look.label for look, _ in entries if look)
     room = max(110, box.width / (min(2, count) if has_settings else count) - 70)
+    if has_settings and count <= rows:  # A row for each is better than labels that are cut.
+        widths = (
+            painter.measure(b[:_LONGEST_LABEL], TICK_SIZE, face="bold")
+            for b in briefest(labels).values()
+        )
+        room = max(room, min(max(widths), box.width - 110))
     looks = [
         shortened(painter, look, room, labels) if look and look.label else None
         for look, _ in entries

@@ -68,7 +68,7 @@ class Panels:
         self._now = 0.0
         self._table = RunTable()
         self._drawn_choice = view.runs  # sorting a table, say, changes no panel
-        self._finder = LiveFinder()
+        self._finder = LiveFinder(is_interactive=is_interactive)
         self._ended = (-1, False)
         self._health: tuple[object, list[Health], list[Finding]] = (None, [], [])
         self._marks: MarksByRun = {}
@@ -159,7 +159,8 @@ class Panels:
         return key.entry.is_glob and self._stacks.is_reading(key.name)
 
     def health(self) -> list[Health]:
-        moment = (self.catalog.revision, 0 if self.have_ended else int(self._now))
+        is_settled = self.have_ended and not self._finder.is_behind
+        moment = (self.catalog.revision, 0 if is_settled else int(self._now))
         if self._health[0] != moment:
             names, findings = self.arrangement.scalar_names, self._finder.findings(self.catalog)
             self._health = (moment, assess(self.catalog, names, self._now, findings), findings)

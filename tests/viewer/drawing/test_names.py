@@ -1,5 +1,7 @@
 """Names stay readable and apart: when they are cut, and in any script."""
 
+import re
+
 import numpy as np
 import pypdf
 from hypothesis import given
@@ -39,3 +41,13 @@ def test_emoji_and_hindi_are_drawn_as_themselves(pub, panels, tmp_path):
 
 def test_what_would_be_invisible_is_spelled_out():
     assert fonts.spelled("a\u200db\u202e\U00013000") == "a\\u200db\\u202e\\U00013000"
+
+
+def test_a_number_is_shown_whole_or_not_at_all():
+    random = np.random.default_rng(0)
+    words = ["adam", "lr=0.0003", "128", "4096", "1e-05", "size=1,024", "0.001", "resnet"]
+    for _ in range(300):
+        text = " ".join(random.choice(words, 4))
+        places = tuple(random.integers(len(text), size=random.integers(2)).tolist())
+        shown = cut(text, int(random.integers(1, len(text))), places)
+        assert set(re.findall(r"\d[\d.,e-]*", shown)) <= set(re.findall(r"\d[\d.,e-]*", text)), text

@@ -93,7 +93,7 @@ class Tab:
         if self._notice:
             send_window.state("notice", text=self._notice)
             self._notice = ""
-        address = "" if panels.view == DEFAULT_VIEW else msgspec.json.encode(panels.view).decode()
+        address = _address_of(panels.view)
         send_window.state("view", address=address, view=panels.view, actions=self._actions)
         if panels.keys is not self._keys or panels.view.page != self._page:
             self._keys, self._page = panels.keys, panels.view.page
@@ -318,6 +318,12 @@ class Tab:
             marks=marks,
             notes=[f"and {more:,} more"] if (more := len(reading.entries[_MOST_ENTRIES:])) else [],
         )
+
+
+def _address_of(view: View) -> str:
+    """Returns the view's JSON, less the parts that a user has changed and then changed back."""
+    parts = {name: part for name, part in msgspec.to_builtins(view).items() if part != {}}
+    return msgspec.json.encode(parts).decode() if parts else ""
 
 
 def _suffixes(key: PanelKey) -> list[str]:

@@ -206,6 +206,7 @@ def test_every_button_counts_each_click_without_contact(sweep, serve, visit):
         page = visit(f"http://127.0.0.1:{proxy.port}/?{urlsplit(url).query}")
         says(panel(page, "val/acc"), "step 2")
         names = ("Log", "No outliers", "Link", "Combine", "System", "Pause", "Charts", "Wide")
+        names += ("Profile",)
         buttons = [page.get_by_role("button", name=name, exact=True) for name in names]
         buttons += [page.locator("#theme"), panel(page, "val/acc").locator(".pin")]
         buttons.append(page.locator(f'[data-run="{sweep[0]}"] input'))
@@ -215,6 +216,7 @@ def test_every_button_counts_each_click_without_contact(sweep, serve, visit):
             "style": {"yscale": "log", "outliers": "ignore"},
             "workspace": {"table": "wide", "section": "charts"},
             "theme": "dark",
+            "profile": {"is_open": True},
             "pinned": [["val/acc", "scalar"]],
             "hidden_runs": [sweep[0]],
             "runs": {"sort": "-summary(val/acc)"},

@@ -195,8 +195,8 @@ def test_a_paused_video_follows_the_slider_and_saves_what_it_shows(pub, page):
     pub.video("v", clip(BLUE, BLUE, RED), 2)
     expect(video.locator(".player span")).to_have_text("step 1 · 2 / 3")
     assert saved_colour() == GREEN
-    expect(page.get_by_label("Frame")).to_have_attribute("max", "2")
-    page.get_by_label("Frame").fill("0")
+    expect(page.get_by_role("slider", name="Frame")).to_have_attribute("max", "2")
+    page.get_by_role("slider", name="Frame").fill("0")
     expect(video.locator(".player span")).to_have_text("2 / 3")
     wait_until(lambda: area_of(video.locator(".screen"), RED) > 20_000)
     assert saved_colour() == RED

@@ -101,13 +101,13 @@ def test_the_best_three_are_two_clicks_away_and_the_address_keeps_them(sweep, ta
 def test_it_filters_by_expressions_and_names_a_mistake(sweep, table):
     table.keyboard.press("f")
     table.keyboard.type("config.lrr < 0.05\n")
-    expect(table.locator(".mistake")).to_contain_text(re.compile(r"column \d+: .*lr"))
+    expect(table.locator("#runs .mistake")).to_contain_text(re.compile(r"column \d+: .*lr"))
     lists(table, sweep)
     table.get_by_label("Filter runs").fill("config.lr < 0.05 and max(val/acc) > 0.81")
     table.keyboard.press("Enter")
     lists(table, [sweep[n] for n in (2, 3, 5)])
     expect(table.locator("#runs .count")).to_have_text("3 of 7 runs")
-    expect(table.locator(".mistake")).to_be_hidden()
+    expect(table.locator("#runs .mistake")).to_be_hidden()
     table.keyboard.press("Escape")
     lists(table, sweep)
 
@@ -324,7 +324,7 @@ def test_a_note_is_saved_while_it_is_typed_and_says_so(sweep, table):
     note, status = table.get_by_label("Note"), table.get_by_role("article").get_by_role("status")
     note.press_sequentially("too high")
     expect(status).to_have_text("Saved")
-    assert plotcast.runs()[sweep[0]].note == "too high"
+    assert plotcast.runs(sweep[0])[0].note == "too high"
     note.press_sequentially(", again")
     table.reload()
     expect(note).to_have_value("too high, again")
@@ -340,8 +340,14 @@ def test_a_result_has_no_lowest_or_highest_value_to_choose(table):
 
 def test_a_column_that_is_refused_has_a_message_in_lines_and_does_not_jam_the_menu(table):
     table.locator("#runs summary", has_text="Columns").click()
-    box = table.locator("#runs details[open]").get_by_label("max val/acc")
-    box.evaluate("box => { box.value = 'max(test/acc)'; box.click(); }")
+    table.evaluate("""() => {
+        const { send } = WebSocket.prototype;
+        WebSocket.prototype.send = function (text) {
+            send.call(this, text.replace("max(val/acc)", "max(test/acc)"));
+        };
+    }""")
+    table.get_by_label("max val/acc").click()
+    expect(table.get_by_label("max val/acc")).not_to_be_checked()
     expect(table.locator("#notice")).to_contain_text("test/acc")
     assert "\\n" not in (message := table.locator("#notice").inner_text())
     assert "\n" in message

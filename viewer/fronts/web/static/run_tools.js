@@ -136,7 +136,10 @@ export class RunTools {
     ];
     const offered = new Set(items.flatMap(({ choices }) => choices.map(([id]) => id)));
     const others = columns.filter(([id]) => !offered.has(id)).map(plain);
-    this.#columns.show([...others, ...items], chosen ?? columns.map(([id]) => id));
+    // The view is ahead of the list after a click, but an address may spell its columns otherwise.
+    const listed = columns.map(([id]) => id);
+    const isKnown = (/** @type {string} */ id) => offered.has(id) || listed.includes(id);
+    this.#columns.show([...others, ...items], chosen?.every(isKnown) ? chosen : listed);
     const keys = [
       ...settings.map(plain),
       ...["name", "outcome", "tags"].map((id) => plain([id, id, "setting"])),
