@@ -11,10 +11,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fuzzing.cases import mutated
+from fuzzing.cases import PUBLISHER, mutated
+from fuzzing.facts import answers
 from fuzzing.targets import TARGETS
 from plotcast import Limits, Recording
 from plotcast.analysis.diagnosis.health import assess
+from plotcast.analysis.output import output_of
 from plotcast.plots.series import POINT
 from plotcast.plots.style import Style
 from plotcast.protocol.messages import Stretch
@@ -32,6 +34,8 @@ from plotcast.viewer.state.view import View
 from tests.protocol.test_delivery import ID, IDENTITY
 
 BINARY = ("wire", "multicast", "recording")
+STRUCTURED = ("facts", "events", "wandb", "mlflow")
+SLOW = ("recording", "table", "json", *STRUCTURED)
 SEEDS = {name: target.seeds() for name, target in TARGETS.items()}
 MOST_BYTES = 16_000_000
 
@@ -66,6 +70,42 @@ def test_the_seeds_get_past_the_checksums(name):
     )
 
 
+@pytest.mark.parametrize(
+    ("name", "plot"),
+    [
+        ("table", "train/loss"),
+        ("json", "train/val/a"),
+        ("events", "image"),
+        ("wandb", "histogram"),
+        ("mlflow", "loss"),
+    ],
+)
+def test_the_seeds_of_logs_are_converted(name, plot):
+    assert plot in TARGETS[name].run(SEEDS[name][0]).revisions
+
+
+@pytest.mark.parametrize("name", BINARY)
+def test_the_seeds_have_output_and_no_damage(name, caplog):
+    caplog.set_level(logging.WARNING, "plotcast")
+    catalog = TARGETS[name].run(SEEDS[name][0])
+    lines = output_of(catalog, catalog.runs.presences[PUBLISHER].run_id)
+    assert (lines[0].text, lines[-1].text, "is lost" in caplog.text) == ("a line", "a bar", False)
+
+
+def test_the_seeds_of_facts_reach_their_readers():
+    said = [text for seed in SEEDS["facts"] for text in answers(seed)]
+    for part in ("and another", "waiting for input", "two\n", "alert at step 2", "OSError"):
+        assert part in "".join(said)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", STRUCTURED)
+@settings(max_examples=50)
+@given(st.integers(), st.integers(1, 4))
+def test_changed_logs_and_facts_are_read_or_refused(name, seed, changes):
+    TARGETS[name].run(mutant(name, seed, changes))
+
+
 def test_a_whole_recording_among_the_seeds_is_read_by_its_contents(monkeypatch):
     monkeypatch.delattr(Store, "add_points")
     monkeypatch.setattr("fuzzing.targets.compact", lambda *_: None)
@@ -84,7 +124,7 @@ def test_changed_values_are_read_or_refused_within_the_caps(name, share, seed, c
 
 @pytest.mark.parametrize(
     "name",
-    [pytest.param(name, marks=[pytest.mark.slow] * (name == "recording")) for name in TARGETS],
+    [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in TARGETS],
 )
 @given(st.data())
 def test_changed_bytes_are_read_or_refused_within_the_caps(name, data):

@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import os
 import random
 import subprocess
 import sys
@@ -11,17 +12,22 @@ from pathlib import Path
 
 import atheris
 
-NAMES = ("wire", "multicast", "requests", "recording", "checks")
+_OF_LOGS = ("table", "json", "events", "wandb", "mlflow")
+NAMES = ("wire", "multicast", "requests", "recording", "facts", "checks", *_OF_LOGS)
+# A log's target reads back what was converted. Watching that too would only slow it down.
+_BESIDE_LOGS = [f"plotcast.{name}" for name in ("analysis", "recordings", "sources", "store")]
 _CAPS = ["-rss_limit_mb=1024", "-malloc_limit_mb=256", "-timeout=5", "-max_len=32768"]
 
 
 def fuzz(name: str, seconds: int, out: Path) -> None:
-    with atheris.instrument_imports(include=["plotcast"]):
+    with atheris.instrument_imports(
+        include=["plotcast"], exclude=_BESIDE_LOGS if name in _OF_LOGS else []
+    ):
         from fuzzing import cases, targets
 
     def mutate(case: bytes, most: int, seed: int) -> bytes:
         chance = random.Random(seed)
-        by_structure = name != "checks" and chance.random() < 0.8
+        by_structure = not target.is_text and chance.random() < 0.8
         return (cases.mutated(case, chance) if by_structure else atheris.Mutate(case, most))[:most]
 
     logging.disable()
@@ -52,9 +58,12 @@ def main() -> int:
     failed = False
     for name in options.names or NAMES:
         print(f"fuzzing {name}", flush=True)
-        with tempfile.TemporaryDirectory() as corpus:
+        with tempfile.TemporaryDirectory() as corpus, tempfile.TemporaryDirectory() as own:
             given = [name, "--inside", f"--seconds={options.seconds}", f"--out={out}"]
-            failed |= bool(subprocess.call([sys.executable, "-m", "fuzzing", *given], cwd=corpus))
+            # The readers would otherwise look at the user's live jobs, and recover dead ones.
+            places = dict.fromkeys(("PLOTCAST_DIR", "PLOTCAST_SHM_DIR", "TMPDIR"), own)
+            command = [sys.executable, "-m", "fuzzing", *given]
+            failed |= bool(subprocess.call(command, cwd=corpus, env=os.environ | places))
     return int(failed)
 
 

@@ -7,6 +7,7 @@ right checksums, since no mutation would get past those. Any other bytes are pas
 import contextlib
 import math
 import random
+import zlib
 from collections import Counter
 from typing import Any
 
@@ -28,14 +29,16 @@ from plotcast.plots import (
     Text,
     Video,
 )
-from plotcast.plots.series import POINT
+from plotcast.plots.series import OUTPUT_NAME, POINT
 from plotcast.plots.style import STYLES_NAME, Style
 from plotcast.protocol.messages import Hello, Resume
 from plotcast.protocol.outgoing import OutgoingStream
 from plotcast.publisher.convert.overlays import to_overlays
 from plotcast.recordings.codecs import from_zstd, to_zstd
+from plotcast.store.attributes import Attribute
 from plotcast.store.bundles import Bundle, Roster
 from plotcast.store.identity import Identity
+from plotcast.store.output import Line, Printed
 from plotcast.store.store import Store
 from plotcast.store.tally import Tally
 from plotcast.store.tracks import Record
@@ -47,6 +50,7 @@ _decode = msgspec.msgpack.Decoder(list[Entry]).decode
 _NUMBERS = [0, 1, -1, 2, 7, 24, 255, 2**16, 2**31, 2**32, 2**53, 2**62, 2**63 - 1, -(2**63)]
 _OTHERS = [
     *(None, True, 0.5, -1e308, 1e308, math.nan, math.inf, b"", [], {}, "", "\0", "x" * 600),
+    *("\x1b[2J", "\n", "*", "_step", "_type"),
     *("scalar", "text", "histogram", "image", "matrix", "plot", "style", "|b1", "<f2", "<i8", "|O"),
     *("finished", "dead", "NCHW", STYLES_NAME, PUBLISHER, "e" * 16, {"number": 1, "generation": 1}),
 ]
@@ -68,8 +72,18 @@ def sample_store(*taps: Any) -> Store:
     for index in range(2):
         for name, plot in _plots({"step": index, "time": 1e9 + index}).items():
             store.add_record(PUBLISHER, Tally(name, plot.kind, index + 1), Record(index, plot))
+    output = Text(step=0, time=1e9, utf8=np.frombuffer(sample_output(0).packed(), np.uint8))
+    store.add_record(PUBLISHER, Tally(OUTPUT_NAME, output.kind, 1), Record(0, output))
+    said = {"config": {"lr": 0.5}, "printed": sample_output(20).packed()}
+    attributes = {key: Attribute(1, msgspec.msgpack.encode(value)) for key, value in said.items()}
+    store.liveness.describe(PUBLISHER, attributes)
     store.liveness.hear(PUBLISHER, "finished", age=0)
     return store
+
+
+def sample_output(start: int) -> Printed:
+    lines = [Line(start + 5, 1e9, "a line"), Line(start + 9, 1e9, "\tand another")]
+    return Printed("log", 0, start, start + 10, lines, [Line(start + 10, 1e9, "a bar")])
 
 
 def sample_bundles() -> list[Bundle]:
@@ -158,6 +172,9 @@ def _changed(value: Any, chance: random.Random) -> Any:
     if isinstance(value, bytes):
         with contextlib.suppress(ValueError, RecursionError):  # a plot's description
             return msgspec.msgpack.encode(_changed(msgspec.msgpack.decode(value), chance))
+        with contextlib.suppress(zlib.error):  # packed output
+            inner = _changed(zlib.decompress(value), chance)
+            return zlib.compress(inner) if isinstance(inner, bytes) else inner
         if chance.random() < 0.9:
             return _scrambled(value, chance)
     if isinstance(value, int) and chance.random() < 0.9:

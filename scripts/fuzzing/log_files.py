@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 _BLOCK_BYTES, _HEAD_BYTES = 32768, 7
+TABLES = ("experiments", "runs", "metrics", "params", "tags")
 # These are the columns of MLflow's that plotcast reads.
 _SCHEMA = """
     PRAGMA page_size = 512;

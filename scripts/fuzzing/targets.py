@@ -13,10 +13,12 @@ import cramjam
 import msgspec
 
 import plotcast
-from fuzzing import cases
+from fuzzing import cases, importers
+from fuzzing.facts import fact_seeds, facts
 from fuzzing.multicast import requests_and_packets, seeds, update_seed
 from plotcast.analysis.diagnosis.health import assess
 from plotcast.analysis.expressions.parser import parse_condition
+from plotcast.analysis.output import output_of
 from plotcast.analysis.runs.measures import Measure
 from plotcast.plots import Table
 from plotcast.protocol.incoming import IncomingStream
@@ -38,12 +40,15 @@ from plotcast.store.traces import TraceCatalog
 LIMITS = plotcast.Limits(history_bytes=1 << 20, frame_bytes=1 << 20, plots=100)
 _TOPIC = b"0123456789abcdef"
 _MOST_PLOTS = 200
+_OWN_CODECS = (chunks.COLUMNS, chunks.DIFFERENCES)
 
 
 class Target(NamedTuple):
     seeds: Callable[[], list[bytes]]
     run: Callable[[bytes], TraceCatalog | None]
     """Returns what it has read, if that can be drawn."""
+    is_text: bool = False
+    """Its cases have no entries, so only their bytes can be mutated."""
 
 
 def wire(case: bytes) -> TraceCatalog:
@@ -113,13 +118,13 @@ def _messages(case: bytes) -> Iterator[bytes]:
 
 
 def _file(case: bytes) -> bytes:
-    """A body is compressed with snappy, unless its envelope says that it is a block."""
+    """A body is compressed with snappy, unless its envelope names a codec of plotcast's own."""
     if (entries := cases.entries_of(case)) is None:
         return chunks.START + case
     data, checkpoint = chunks.START, 0
     for meta, body, envelope in entries:
         packed, stored = msgspec.msgpack.encode(meta), bytes(cramjam.snappy.compress_raw(body))
-        is_packed = len(stored) < len(body) and envelope.get("codec") != chunks.COLUMNS
+        is_packed = len(stored) < len(body) and envelope.get("codec") not in _OWN_CODECS
         codec, stored = (1, stored) if is_packed else (0, body)
         checkpoint = len(data) if isinstance(meta, dict) and "tables" in meta else checkpoint
         given = {"codec": codec, "raw": len(body), "checkpoint": checkpoint} | envelope
@@ -155,6 +160,8 @@ def _read(catalog: TraceCatalog) -> TraceCatalog:
             for table in (plot for plot in trace.content.plots if isinstance(plot, Table)):
                 with contextlib.suppress(ValueError):
                     assert all(len(row) == len(table.columns) for row in table.rows)
+    for run in {presence.run_id for presence in catalog.runs.presences.values()}:
+        assert all("\x1b" not in line.text for line in output_of(catalog, run))
     assess(catalog, [name for name, kind in catalog.kinds if kind == "scalar"], 2e9)
     return catalog
 
@@ -196,7 +203,7 @@ def _recorded(left_out: str) -> list[cases.Entry]:
             while offset < len(data):
                 header, meta = reader.chunk_at(offset)
                 body, envelope = data[header.body_offset : header.end], {"loose": +header.is_loose}
-                if header.codec == chunks.COLUMNS:
+                if header.codec in _OWN_CODECS:
                     envelope |= {"codec": header.codec, "raw": header.raw_bytes}
                 elif isinstance(meta, chunks.Data):
                     body = bytes(reader.body(header, meta))
@@ -223,5 +230,11 @@ TARGETS = {
     "multicast": Target(lambda: [update_seed()], multicast),
     "requests": Target(seeds, requests_and_packets),
     "recording": Target(_recording_seeds, recording),
-    "checks": Target(_check_seeds, checks),
+    "facts": Target(fact_seeds, facts),
+    "checks": Target(_check_seeds, checks, is_text=True),
+    "table": Target(importers.table_seeds, importers.table, is_text=True),
+    "json": Target(importers.json_seeds, importers.json_lines, is_text=True),
+    "events": Target(importers.event_seeds, importers.events),
+    "wandb": Target(importers.wandb_seeds, importers.wandb),
+    "mlflow": Target(importers.mlflow_seeds, importers.mlflow),
 }
