@@ -10,7 +10,7 @@ import msgspec
 
 from plotcast.publisher.sending.footprint import Held, ProcessTree, held_on_host
 from plotcast.publisher.sending.gpus import Gpus
-from plotcast.publisher.sending.growth import Gauge
+from plotcast.publisher.sending.growth import Climb, Gauge
 from plotcast.store.activity import Growth
 from plotcast.support.cgroups import MemoryGroup, Usage
 
@@ -35,13 +35,14 @@ class Filling:
         if held is None:
             return
         room, limit = host.available, host.total
-        self._add(("host", ""), held_on_host(), room, limit)
+        self._add(total := ("host", ""), held_on_host(), room, limit)
         if usage and self.group.limit:
             left = max(0, self.group.limit - usage.held)
-            self._add(("cgroup", ""), usage.held, left, self.group.limit)
+            self._add(total := ("cgroup", ""), usage.held, left, self.group.limit)
             room, limit = min((room, limit), (left, self.group.limit))
-        self._add(("process", ""), held.own - ours, room, limit)
-        if growth := self._add(("children", ""), held.children, room, limit):
+        whole = self._gauges[total].climb
+        self._add(("process", ""), held.own - ours, room, limit, whole=whole)
+        if growth := self._add(("children", ""), held.children, room, limit, whole=whole):
             if held.fastest_child:  # else they have just been killed, and it stays as it was
                 self._child = ("loader" if held.is_loader else "children", held.fastest_child)
             part, pid = self._child
@@ -82,11 +83,18 @@ class Filling:
         return {folder: free[device] for folder, device in devices.items() if device in free}
 
     def _add(
-        self, key: tuple[str, str], value: float, room: float, limit: float, name: str = ""
+        self,
+        key: tuple[str, str],
+        value: float,
+        room: float,
+        limit: float,
+        name: str = "",
+        *,
+        whole: Climb | None = None,
     ) -> Growth | None:
         gauge = self._gauges.setdefault(key, Gauge())
         gauge.add(time.monotonic(), value, is_full=room < _NO_ROOM_SHARE * limit)
-        if (climb := gauge.climb) is None:
+        if (climb := gauge.climb or (whole and gauge.part_of(whole))) is None:
             self._growths.pop(key, None)
             return None
         shift = time.time() - time.monotonic()

@@ -10,6 +10,7 @@ a growth is worth a warning is for `analysis/diagnosis/resources.py` to say.
 
 import bisect
 import itertools
+import statistics
 from typing import NamedTuple
 
 _PARTS = 7
@@ -18,6 +19,7 @@ _LEAST_BYTES = 32e6
 _LOWEST_STEP, _HIGHEST_STEP = 0.4, 2.0  # times the mean step
 _FLATTEST = 0.88  # The later half must climb this share of what the earlier did.
 _FASTER_BEFORE = 1.2
+_LEAST_EXPLAINED = 0.75
 _POINTS_PER_AGE, _THINNED_EVERY = 48, 128
 # Growth may pause for this share of its age, as it does during validation.
 _PAUSE_SHARE, _SHORTEST_PAUSE_SECONDS = 0.2, 5.0
@@ -54,6 +56,18 @@ class Gauge:
         if known and found and found.since > known.since:
             found = found._replace(since=known.since) if self._goes_on(known, found) else None
         self.climb = found or known
+
+    def part_of(self, whole: Climb) -> Climb | None:
+        """Returns this amount's climb, if it makes up most of that of a total that includes it.
+
+        It may be too uneven to count by itself: a child's copied pages are noticed all at once.
+        """
+        part = (whole.until - whole.since) / _PARTS
+        if len(floors := self._floors(whole.since, part, _PARTS)) < _PARTS:
+            return None
+        rate = statistics.median(b - a for a, b in itertools.pairwise(floors)) / part
+        is_alike = _LEAST_EXPLAINED <= rate / whole.rate <= 1 / _LEAST_EXPLAINED
+        return whole._replace(rate=min(rate, whole.rate)) if is_alike else None
 
     def _goes_on(self, known: Climb, found: Climb) -> bool:
         """Tells whether a climb that is steady only lately has the rate of the whole."""

@@ -1,11 +1,12 @@
 """Steady growth, and the memory of a tree of real processes."""
 
 import os
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from plotcast.publisher.sending import footprint
+from plotcast.publisher.sending import filling, footprint
 from plotcast.publisher.sending.footprint import ProcessTree
 from plotcast.publisher.sending.growth import Gauge
 from tests.analysis.courses import MB, memories
@@ -51,6 +52,27 @@ def test_a_climb_that_has_filled_all_room_stays():
     for now in range(500):
         gauge.add(now, min(now, 60) * 10 * MB, is_full=now >= 60)
     assert gauge.climb.rate == pytest.approx(10 * MB, rel=0.1)
+
+
+@pytest.mark.parametrize(("in_children", "parts"), [(1, {"cgroup", "loader"}), (0.3, {"cgroup"})])
+def test_a_cgroups_climb_is_the_loaders_if_they_make_it_up_however_unevenly(
+    monkeypatch, in_children, parts
+):
+    clock = SimpleNamespace(now=0.0)
+    clock.monotonic = clock.time = lambda: clock.now
+    monkeypatch.setattr(filling, "time", clock)
+    monkeypatch.setattr(filling, "held_on_host", lambda: 0)
+    followed = filling.Filling(os.getpid())
+    followed.group = SimpleNamespace(limit=1000 * MB)
+    host = SimpleNamespace(available=10_000 * MB, total=20_000 * MB)
+    for clock.now in range(24):
+        leaked, copied = 7 * MB * clock.now, 90 * MB * (clock.now > 8) + 90 * MB * (clock.now > 15)
+        held = footprint.Held(100 * MB, in_children * leaked + copied, 7, True)
+        followed.add_memory(held, SimpleNamespace(held=200 * MB + leaked), host, 0)
+    assert {growth.part for growth in followed.growths()} == parts
+    assert [growth.rate for growth in followed.growths()] == pytest.approx(
+        [7 * MB] * len(parts), rel=0.1
+    )
 
 
 FORKS = """
