@@ -102,7 +102,7 @@ def test_a_good_job_passes_whatever_other_launches_in_its_directory_did(monkeypa
     checks = ("--check=finite(*)", "--check=falls(loss)", "--check=finished", "--strict")
     assert run_job(JOB, *checks).returncode == 0
     assert summary_of("out")["outcomes"] == ["finished"]
-    assert len(os.listdir("shared")) == 2
+    assert len(list(Path("shared").glob("*.plotcast"))) == 2
 
 
 @pytest.mark.slow

@@ -191,7 +191,8 @@ def test_findings_are_in_the_report_and_the_picture():
     with publishing(record="calm") as pub:
         pub.scalar("x", 1)
     export("x.html", source="r")
-    assert "said: &lt;b&gt;worse</pre>" in Path("x.html").read_text()
+    report = Path("x.html").read_text()
+    assert ("said: &lt;b&gt;worse\n" in report, "<b>worse" in report) == (True, False)
     for source in ("r", "calm"):
         export(f"{source}.svg", source=source)
     heights = [

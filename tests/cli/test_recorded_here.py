@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 from pathlib import Path
 from unittest import mock
 
@@ -30,7 +31,7 @@ def shown():
 
 
 @pytest.mark.slow
-def test_it_lists_and_follows_both_places_and_ends_only_after_a_live_run(start):
+def test_it_lists_and_follows_both_places_and_stays_after_a_live_run(start):
     record("old")
     viewer = start(VIEW)
     screens.printed_url(viewer.stderr)
@@ -40,8 +41,12 @@ def test_it_lists_and_follows_both_places_and_ends_only_after_a_live_run(start):
     with plotcast.Publisher("live") as pub:
         pub.scalar("x", 2)
         wait_until(lambda: shown() == ["live", "new", "old"])
-    assert viewer.wait(60) == 0
-    assert [each["count"] for each in summary_of("out")["plots"]["x"]["workers"]] == [1, 1, 1]
+    wait_until(lambda: summary_of("out")["outcomes"] == ["finished"] * 3)
+    record("later")
+    wait_until(lambda: "later" in shown())
+    viewer.send_signal(signal.SIGINT)
+    viewer.wait(60)
+    assert [each["count"] for each in summary_of("out")["plots"]["x"]["workers"]] == [1] * 4
 
 
 @pytest.mark.slow

@@ -46,7 +46,7 @@ def test_headless_writes_everything_and_ends_after_its_last_publisher(viewer):
         | {"step": 10**10 + 1, "last": None, "min": 3, "max": 3, "nonfinite": 1}
     ]
     files = {path for path in Path().rglob("*") if path.is_file()} - set(
-        Path("plotcast-runs").iterdir()
+        Path("plotcast-runs").rglob("*")
     )
     plots = set(Path("out/plots").iterdir())
     assert files - plots == {Path("out/dashboard.png"), Path("out/summary.json")}

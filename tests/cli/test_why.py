@@ -222,7 +222,7 @@ def test_the_first_nan_and_alerts_are_findings_live_and_recorded(sub):
     ):
         assert (nan.kind, nan.run, nan.worker, nan.step) == ("nonfinite", "a", "1", 6)
         assert (alert.kind, alert.step, alert.file, alert.line) == ("alert", 9, __file__, line)
-        assert alert.text.endswith("said: validation got \\x1b worse")
+        assert alert.text.splitlines()[1] == "worker 0 said: validation got \\x1b worse"
     assert (recorded.error, sub.board.findings(run="b")) == (None, [])
     assert [each.name for each in plotcast.runs(where="healthy")] == ["b"]
     command("check", "--check", "healthy", status=1)

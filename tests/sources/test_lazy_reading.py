@@ -63,9 +63,13 @@ def test_only_what_is_in_sight_is_read_and_nothing_is_thinned_or_left_out(reads,
         assert (len(sub.board.names()), reads) == (30, [])
         hidden = plotcast.runs(paths[0])[0].id
         panels, scene = draw(sub, "layer/9", hidden_runs=frozenset([hidden]))
-        assert ([name for _, name in reads], scene.alerts) == (["layer/9"] * 5, [])
+        # A panel marks the findings, and those read each run's loss, which sets its pace.
+        assert ([name for _, name in reads], scene.alerts) == (
+            ["layer/9"] * 5 + ["train/loss"] * 6,
+            [],
+        )
         assert [(each.kind, each.step) for each in panels.findings()] == [("nonfinite", 77)]
-        assert {name for _, name in reads} == {"layer/9", "train/loss"}, "which sets the pace"
+        assert {name for _, name in reads} == {"layer/9", "train/loss"}
         for path, series in zip(paths, runs, strict=True):
             (run,) = plotcast.runs(path)
             for name, points in series.items():

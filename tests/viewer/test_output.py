@@ -12,7 +12,7 @@ import pytest
 from plotcast.analysis.output import output_of
 from plotcast.sources.archive import Archive
 from plotcast.viewer.dashboard.card import draw_card
-from plotcast.viewer.panels import workers
+from plotcast.viewer.panels import KINDS
 from plotcast.viewer.state.output import ShownOutput, has_only_output
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.state.view import WORKERS_PANEL
@@ -35,7 +35,7 @@ def test_a_job_that_logs_nothing_has_the_workers_panel():
     succeed([*PLOTCAST, "run", "--headless", "--", *ranks(2, "if rank: raise OSError('boom')")])
     panels = recorded_panels()
     assert (panels.keys, has_only_output(panels)) == ([WORKERS_PANEL], True)
-    heading, *rows = workers.records(panels.scene(WORKERS_PANEL, panels.theme))
+    heading, *rows = KINDS[WORKERS_PANEL.kind].records(panels.scene(WORKERS_PANEL, panels.theme))
     assert heading == ("run", "worker", "state", "host", "pid")
     assert [row[1:3] for row in rows] == [("1", "failed at train.py:8"), ("0", "finished")]
 

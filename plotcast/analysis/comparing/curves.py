@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from plotcast.analysis.runs.measures import mean_of
+from plotcast.analysis.runs.measures import mean_by_step, mean_of
 from plotcast.plots.series import Points
 
 Pair = tuple[Points, Points]
@@ -111,14 +111,5 @@ def seconds_per_step(points: Points, starts: Sequence[float]) -> float | None:
 
 def _mean(series: list[Points]) -> Points:
     """Returns the workers' mean at each step, up to the last that all of them have reached."""
-    if len(series) == 1:
-        return series[0]
-    points = np.concatenate(series)
-    points = points[points["step"] <= min(own["step"].max() for own in series)]
-    _, rows, places, counts = np.unique(
-        points["step"], return_index=True, return_inverse=True, return_counts=True
-    )
-    means: Points = points[rows]
-    with np.errstate(all="ignore"):
-        means["value"] = np.bincount(places, points["value"]) / counts
-    return means
+    means = mean_by_step(series)
+    return means[means["step"] <= min(own["step"].max() for own in series)]

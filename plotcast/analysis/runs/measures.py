@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,6 +14,7 @@ import numpy as np
 from plotcast.analysis.diagnosis.logged import Logged
 from plotcast.errors import RecordingError
 from plotcast.plots import Histogram, Scalar, Tensors
+from plotcast.plots.series import Points
 from plotcast.plots.style import is_plot
 from plotcast.store.runs import Runs, WorkerKey
 from plotcast.store.summaries import Summaries
@@ -184,6 +185,20 @@ class Measurements:
             stored = {key[1]: found for key in workers if (found := catalog.summaries_of(key))}
             self._summaries[run_id] = stored if len(stored) == len(workers) else {}
         return self._summaries.get(run_id, {})
+
+
+def mean_by_step(series: Sequence[Points]) -> Points:
+    """Returns the workers' mean at each step that any of them has. One series stays as it is."""
+    if len(series) == 1:
+        return series[0]
+    points = np.concatenate(series)
+    _, rows, places, counts = np.unique(
+        points["step"], return_index=True, return_inverse=True, return_counts=True
+    )
+    means: Points = points[rows]
+    with np.errstate(all="ignore"):
+        means["value"] = np.bincount(places, points["value"] / counts[places])
+    return means
 
 
 def mean_of(values: Any) -> float:

@@ -15,10 +15,11 @@ from numpy.typing import NDArray
 
 from plotcast.analysis.diagnosis.finding import Finding
 from plotcast.analysis.diagnosis.health import assess
-from plotcast.analysis.runs.measures import Measure, mean_of
+from plotcast.analysis.runs.measures import Measure, mean_by_step, mean_of
 from plotcast.analysis.runs.queries import best_first, ranked_metrics
 from plotcast.analysis.runs.run import Run
 from plotcast.plots import Scalar
+from plotcast.plots.series import columns_of
 from plotcast.sources.archive import Archive
 from plotcast.store.traces import Trace
 
@@ -133,7 +134,7 @@ def _course(name: str, traces: Iterable[Trace]) -> Course | None:
     series = [points for trace in traces if len(points := trace.content.points)]
     if not series:
         return None
-    steps, values = _mean_by_step(series)
+    steps, values, _ = columns_of(mean_by_step(series))
     best, best_step = None, None
     if len(finite := np.flatnonzero(np.isfinite(values))):
         is_higher_better = best_first(Measure("summary", name)).is_descending
@@ -141,12 +142,3 @@ def _course(name: str, traces: Iterable[Trace]) -> Course | None:
         best, best_step = float(values[row]), int(steps[row])
     last, last_step = float(values[-1]), int(steps[-1])
     return Course(name, last, last_step, best, best_step, trend_of(values), sparkline_of(values))
-
-
-def _mean_by_step(series: Sequence[NDArray[np.void]]) -> tuple[NDArray[np.int64], _Values]:
-    if len(series) == 1:
-        return series[0]["step"], series[0]["value"]
-    points = np.concatenate(series)
-    steps, places, counts = np.unique(points["step"], return_inverse=True, return_counts=True)
-    with np.errstate(all="ignore"):
-        return steps, np.bincount(places, points["value"] / counts[places]).astype(np.float64)

@@ -27,7 +27,6 @@ def test_two_runs_get_the_commands_rows_and_their_code_as_text(serve, visit):
     expect(shown.locator("dd")).to_have_text([row[9:] for row in rows])
     assert shown.locator("pre").text_content() == diff
     expect(shown.locator(".added")).to_have_count(4)
-    shown.page.screenshot(path="/tmp/differences.png")
 
 
 def test_one_run_says_whether_its_resume_reproduced(serve, visit):

@@ -75,7 +75,7 @@ def test_a_job_that_logs_nothing_shows_its_workers_and_their_output_as_text(watc
     expect(page.locator("#empty")).to_be_hidden()
     Path("more").touch()
     expect(page.locator(LINES)).to_have_text([*said, "90%"])
-    page.get_by_label("Worker", exact=True).select_option("0")
+    page.locator("#output-worker").select_option("0")
     expect(page.locator(LINES)).to_have_text(said[:1])
 
 

@@ -134,7 +134,7 @@ def test_a_table_is_sorted_and_searched_whole_and_text_is_never_cut(pub, page):
         "10",
         "-1",
     ]
-    rows.get_by_role("searchbox").fill("ROW -54")
+    rows.get_by_role("searchbox").fill("ROW  250")
     expect(rows.locator("tbody tr")).to_have_text(["row 250-54"])
     expect(panel(page, "words").locator("td").last).to_have_text(long)
 
