@@ -6,7 +6,7 @@ The fields of these structs are the keys of `plotcast status --json`.
 import math
 import statistics
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
