@@ -1,7 +1,7 @@
 """Samples a process's and its host's use of CPU, memory, disk, network and GPUs.
 
 One thread does that for all Publishers of the process. It starts after a delay, so a job that is
-over by then need not import psutil.
+over by then need not import psutil, or what follows the growth of memory.
 """
 
 import contextlib
@@ -11,15 +11,17 @@ import random
 import threading
 import time
 from collections import deque
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from plotcast.publisher.sending.filling import Filling
 from plotcast.store.activity import Growth, Memory
 from plotcast.support import notices
 from plotcast.support.allowance import Allowance
 from plotcast.support.cgroups import count_oom_kills
 from plotcast.support.importing import import_late
 from plotcast.support.platforms import at_fork
+
+if TYPE_CHECKING:
+    from plotcast.publisher.sending.filling import Filling
 
 _CORE_SHARE = 0.0005
 _DELAY_SECONDS, _LAST_SAMPLE_SECONDS = 0.3, 0.05
@@ -102,14 +104,15 @@ class _Sampler:
     def _sample_until_over(self) -> None:
         psutil = import_late("psutil")
         with contextlib.suppress(psutil.NoSuchProcess):  # An agent outlives its process.
-            process, filling = psutil.Process(self._pid), Filling(self._pid)
+            process = psutil.Process(self._pid)
+            filling = import_late(f"{__package__}.filling").Filling(self._pid)
             self._sample(psutil, process, filling)  # The first is dearer than the rest will be.
             while self._wait():
                 cpu = time.thread_time() - filling.tree.walked_seconds
                 self._sample(psutil, process, filling)
                 self._allowance.spend(time.thread_time() - filling.tree.walked_seconds - cpu)
 
-    def _sample(self, psutil: Any, process: Any, filling: Filling) -> None:
+    def _sample(self, psutil: Any, process: Any, filling: "Filling") -> None:
         """Looks at what may be filling, and reads the rest only if a subscription is due."""
         now, subscriptions, group = time.monotonic(), self.subscriptions, filling.group
         # At even intervals, the rise and fall within each step could look like a slow climb.

@@ -14,15 +14,16 @@ from plotcast.recordings import chunks, disks, places
 from plotcast.recordings.chunks import Bundled, Data, Exit, Meta, OffsetTable, Status
 from plotcast.recordings.contents import ContentsBuilder
 from plotcast.recordings.index import TableBuilder
-from plotcast.recordings.shared_code import with_references
 from plotcast.recordings.tallies import Tallies
 from plotcast.recordings.write.appender import Appender
 from plotcast.recordings.write.backlog import is_frame_kind
 from plotcast.recordings.write.batching import Batch
 from plotcast.store.attributes import MEMBERSHIP, Attributes
+from plotcast.store.code import PACKS
 from plotcast.store.identity import Identity
 from plotcast.store.liveness import Presence, State
 from plotcast.store.tally import Tally
+from plotcast.support.importing import import_late
 from plotcast.support.locks import is_locked, remove
 
 BEAT_SECONDS = 3.0
@@ -219,7 +220,10 @@ class Writer:
         self.file.close()
 
     def _stored(self, attributes: Attributes) -> Attributes:
-        return with_references(attributes, os.path.dirname(self.path))
+        if attributes.keys() & PACKS:  # A job's start need not wait for hashlib and pathlib.
+            shared_code = import_late("plotcast.recordings.shared_code")
+            attributes = shared_code.with_references(attributes, os.path.dirname(self.path))
+        return attributes
 
     def _write_checkpoint(self, presence: Presence, **fields: object) -> None:
         tables = [*self._sealed.write(self._write_table), *self._loose.write(self._write_table)]
