@@ -174,3 +174,13 @@ def test_short_series_of_float32_take_under_12_bytes_a_point():
         job.write()
     job.close()
     assert job.path.stat().st_size < 12 * 30_000
+
+
+def test_one_series_of_a_run_with_a_hundred_shares_its_chunk_with_few_others():
+    with plotcast.Publisher(record="r", system=False) as pub:
+        for step in range(400):
+            pub.scalars({f"layer{number}": step / (number + 1) for number in range(110)}, step)
+    (path,) = Path("r").glob("*.plotcast")
+    sealed = [h for h, meta in chunks_of(path) if isinstance(meta, Data) and not h.is_loose]
+    assert sum(header.raw_bytes for header in sealed) >= 110 * 400 * POINT.itemsize
+    assert max(header.raw_bytes for header in sealed) <= 3 * 400 * POINT.itemsize

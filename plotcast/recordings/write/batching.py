@@ -24,8 +24,9 @@ _BLOCK_ROWS = CHUNK_BYTES // POINT_BYTES
 _SHARED_BYTES = 64 * KIB
 # Sealed series are read one at a time, so only the shortest share a chunk, and only a small one.
 _SEALED_SHARED_BYTES, _SHORTEST_BLOCK = 4 * KIB, 8
-# Reading one series of a sealed bundle decodes all of them, so those are kept smaller.
-_SEALED_BUNDLE_BYTES = 256 * KIB
+# Reading one series of a sealed bundle decodes all of them, and a page does that for each run of a
+# sweep. So sealing makes small bundles, unless there would be too many to write quickly.
+_SMALL_BUNDLE_BYTES, _LARGE_BUNDLE_BYTES, _FEW_BUNDLES = 24 * KIB, 256 * KIB, 64
 _NO_DATA = memoryview(b"")
 
 
@@ -188,7 +189,8 @@ class LoosePoints:
     def __iter__(self) -> Iterator[Waiting]:
         """Yields all points, regrouped for sealing."""
         if self._bundles:
-            points = regrouped(list(self._held()), _SEALED_BUNDLE_BYTES)
+            size = min(_LARGE_BUNDLE_BYTES, max(_SMALL_BUNDLE_BYTES, self.nbytes // _FEW_BUNDLES))
+            points = regrouped(list(self._held()), size)
             self.nbytes, self._runs, self._bundles = 0, {}, {}
             self.add(points)
         return self._held()
