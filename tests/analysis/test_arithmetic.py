@@ -238,6 +238,8 @@ def test_a_series(text, term, names):
     [
         ("exp(val/los)", "column 5: no run logged val/los; did you mean val/loss?"),
         ("val/loss*2", "a space on each side"),
+        ("val/loss-lr", "a space on each side"),
+        ("train/lr", "did you mean lr"),
         ("val/loss *2", "a space on each side"),
         ("sin(val/loss)", "'sin' is no function; use exp, log, abs, sqrt"),
         ("val/loss +", "the name of a series is missing"),

@@ -289,9 +289,10 @@ class _Parser:
                 return STEP
         if self._known and name not in self._known.names:
             close = nearest(name, self._known.names)
-            is_squeezed = close and re.search(
-                rf"{re.escape(close)}[-+*/]|[-+*/]{re.escape(close)}", name
-            )
+            beside = re.escape(close or name)
+            other = re.sub(rf"^{beside}[-+*/]|[-+*/]{beside}$", "", name, count=1)
+            # `train/loss` beside a known `loss` is a wrong name, and no division.
+            is_squeezed = other in self._known.names or re.fullmatch(_NUMBER, other)
             hint = _NEEDS_BLANKS if is_squeezed else f"did you mean {close}?"
             raise self.mistake(f"no run logged {name}" + (f"; {hint}" if close else ""), start)
         return SeriesName(name)
