@@ -65,6 +65,14 @@ def test_a_fifth_more_time_is_found_within_a_minute_however_old_the_job_is(befor
     assert change.after / change.before == pytest.approx(1.2, abs=0.04)
 
 
+def test_a_blow_up_that_was_told_stays_while_the_loss_is_far_up():
+    learning, blown = 0.3 + 2 * np.exp(-np.arange(300) / 20), [np.full(40, 600.0), np.full(90, 60)]
+    points = points_of(seconds=np.full(430, 0.1))
+    points["value"] = np.concatenate([learning, *blown])
+    rises = [lasting_rise(points[:count], has_ended=False) for count in range(332, 430)]
+    assert {rise and rise.step for rise in rises} == {300}
+
+
 def test_a_slowdown_that_has_passed_is_none():
     seconds = np.repeat([0.1, 0.2, 0.1], [600, 600, 400])
     assert lasting_slowdown(points_of(seconds=seconds[:1200])).step == 599

@@ -113,10 +113,9 @@ def lasting_rise(points: Points, *, has_ended: bool) -> Rise | None:
     if start < near:  # The few points that came before may be low by chance.
         scatter = float(np.median(abs(np.diff(np.log(after.clip(min=1e-300))))))
         level *= 2 * math.exp(4 * min(scatter, 10))
-    is_recovering = late < 0.8 * middle and not has_ended and count < max(start / 2, 100)
-    has_blown_up = (
-        now >= level and not is_recovering and (jumped_to(level) or now >= _FAR_ABOVE_FIRST * first)
-    )
+    has_blown_up = now >= level and (jumped_to(level) or now >= _FAR_ABOVE_FIRST * first)
+    if has_blown_up and not has_ended and count < max(start / 2, 100):
+        has_blown_up = not _has_kept_falling(after)
     level = max(_COLLAPSE * usual, best + _LOST_PROGRESS * (first - best))
     learning = int((smooth <= halfway).argmax())
     has_collapsed = (
@@ -132,6 +131,18 @@ def lasting_rise(points: Points, *, has_ended: bool) -> Rise | None:
     while start > 1 and values[start - 1] > 2 * usual:
         start -= 1
     return Rise(int(steps[start]), usual, late, abs(int(steps[-1]) - int(steps[start])))
+
+
+def _has_kept_falling(values: _Values) -> bool:
+    """Tells whether a spike was on its way down at each length at which it could have been told.
+
+    If only its present length counted, a warning would come and go with the noise.
+    """
+    for count in range(min(len(values), _HELD_POINTS), len(values) + 1, 1 + len(values) // 128):
+        _, middle, late = map(np.median, np.array_split(values[:count], 3))
+        if late >= 0.8 * middle:
+            return False
+    return True
 
 
 def _main_losses(losses: list[Curve]) -> list[Curve]:
