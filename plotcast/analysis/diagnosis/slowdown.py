@@ -39,6 +39,7 @@ _STEPS_OF_A_RHYTHM = 10
 _POSTED_SHARE, _POSTED_SECONDS = 0.05, 600.0
 _SURE_SECONDS, _LINE_SECONDS = 50.0, 80.0
 _MOST_COMPARED_SECONDS, _LEAST_EXPLAINED, _MOST_WORKERS = 3600.0, 0.3, 16
+_LOOKS = 10  # A viewer asks about this often before it posts, and a wrong line is worse than none.
 _ROUTINE_WORDS = frozenset({
     *("val", "valid", "validate", "validation", "eval", "evaluate", "evaluation"),
     *("save", "checkpoint", "ckpt"),
@@ -114,7 +115,8 @@ def _costlier_lines(timeline: Timeline, change: Change, until: float) -> dict[st
     least = _LEAST_EXPLAINED * (change.after - change.before)
     since = max(change.compared_from, change.time - _MOST_COMPARED_SECONDS)
     for name, own in (by_worker if len(by_worker) <= _MOST_WORKERS else {"": timeline}).items():
-        found = differences(own.of_times(since, change.time), own.of_times(change.time, until))
+        before, after = own.of_times(since, change.time), own.of_times(change.time, until)
+        found = differences(before, after, looks=_LOOKS)
         if found and found[0].extra > least and found[0].line.waits_for != "ranks":
             (waits if found[0].line.waits_for else lines)[name] = found[0]
     return lines or waits

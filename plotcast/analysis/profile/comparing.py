@@ -32,12 +32,14 @@ class Difference(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def differences(
-    before: Breakdown, after: Breakdown, moved: Moved | None = None
+    before: Breakdown, after: Breakdown, moved: Moved | None = None, *, looks: int = 1
 ) -> list[Difference]:
     """Returns the largest increase first, and the largest decrease last.
 
     A loader's line costs a step nothing unless that waits for it. So it counts only if the wait for
     data has changed the same way, and then it comes ahead of that wait.
+
+    Whoever asks again as the samples come in gives chance more `looks`, and needs more evidence.
     """
     if before.seconds_per_step is None or after.seconds_per_step is None:
         return []
@@ -59,7 +61,7 @@ def differences(
                 )
             )
     # The more lines there are, the further one of them strays by chance.
-    sigmas = NormalDist().inv_cdf(1 - _FALSE_ALARMS / 2 / max(1, len(candidates)))
+    sigmas = NormalDist().inv_cdf(1 - _FALSE_ALARMS / 2 / looks / max(1, len(candidates)))
     found = [d for d in candidates if abs(d.extra) > d.error / SIGMAS * sigmas]
     waited = next((d.extra for d in found if d.line.waits_for == "data"), 0.0)
     found = [d for d in found if not d.line.in_loader or d.extra * waited > 0]

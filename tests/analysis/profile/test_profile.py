@@ -7,10 +7,12 @@ import zlib
 from pathlib import Path
 
 import msgspec
+import numpy as np
 import pytest
 
 import plotcast
 from plotcast.analysis.profile import timeline as timelines
+from plotcast.analysis.profile.breakdown import BLOCKS, Breakdown, Frame
 from plotcast.analysis.profile.comparing import differences
 from plotcast.publisher.monitor.profiling import StackCounter
 from plotcast.sources.opening import open_archive
@@ -226,3 +228,16 @@ def test_a_damaged_piece_is_left_out_or_read_as_it_is(monkeypatch):
         read += bool(lines)
         assert not lines or sum(p.share for p in lines if not p.in_loader) == pytest.approx(1)
     assert 100 < read < 900
+
+
+def test_a_difference_that_one_look_accepts_may_be_too_weak_for_many():
+    def breakdown(small_share, samples, steps):
+        seconds = {(Frame("o", 1, "f", "a.py"),): 1 - small_share}
+        seconds[Frame("o", 2, "g", "a.py"),] = small_share
+        stacks = {stack: np.full(BLOCKS, share * samples / 3) for stack, share in seconds.items()}
+        return Breakdown(stacks, np.full(BLOCKS, steps), (samples, 0), 1)
+
+    # Line 2 has really become slower, but these few samples happen to lean towards line 1.
+    before, after = breakdown(0.08, 96, 369), breakdown(0.13, 160, 518)
+    assert [found.line.line for found in differences(before, after)] == [1]
+    assert differences(before, after, looks=10) == []
