@@ -39,7 +39,7 @@ def layers(pub: plotcast.Publisher) -> None:
     pub.style("layer?/grad_norm", together="lines", yscale="log", panel="first-layers")
     steps = np.arange(400)
     norms = np.array([falling(steps * 3, 0.1) * 1.05**layer for layer in range(48)])
-    norms[7, 260], norms[30, 330:] = 60, np.nan
+    norms[7, 260], norms[30, 330:370] = 60, np.nan
     for step, row in enumerate(norms.T):
         pub.scalars({f"layer{layer}/grad_norm": norm for layer, norm in enumerate(row)}, step)
 
