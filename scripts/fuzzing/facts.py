@@ -5,6 +5,7 @@ seldom leaves them valid. Here each entry of a case is a worker, a key and a pla
 packs them into recordings, and asks every command that explains a run.
 """
 
+import re
 import tempfile
 import zlib
 from collections.abc import Iterator
@@ -25,6 +26,7 @@ from plotcast.store.code import Code
 from plotcast.store.samples import Piece, StoredFrame
 
 _START = 10**9
+_OWN_STYLE = re.compile("\x1b\\[\\d\\d?m")  # The commands make some words bold or coloured.
 _PACKED = (*PACKED_NAMES, "printed", "printed_last", "samples", "code")
 _REPORTS = (
     *("total_steps", "role", "activity", "profile", "alerts", "memory", "outlived", "death"),
@@ -33,7 +35,7 @@ _REPORTS = (
 
 
 def facts(case: bytes) -> None:
-    assert not any("\x1b" in text for text in answers(case))
+    assert not any("\x1b" in _OWN_STYLE.sub("", text) for text in answers(case))
 
 
 def answers(case: bytes) -> list[str]:
