@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fuzzing.cases import PUBLISHER, mutated
+from fuzzing.cases import mutated
 from fuzzing.facts import answers
 from fuzzing.targets import TARGETS
 from plotcast import Limits, Recording
@@ -85,11 +85,17 @@ def test_the_seeds_of_logs_are_converted(name, plot):
 
 
 @pytest.mark.parametrize("name", BINARY)
-def test_the_seeds_have_output_and_no_damage(name, caplog):
+def test_the_seeds_have_output_and_no_damage(name, caplog, monkeypatch):
+    def noted(*arguments):
+        read.append(lines := output_of(*arguments))
+        return lines
+
+    read = []
     caplog.set_level(logging.WARNING, "plotcast")
-    catalog = TARGETS[name].run(SEEDS[name][0])
-    lines = output_of(catalog, catalog.runs.presences[PUBLISHER].run_id)
-    assert (lines[0].text, lines[-1].text, "is lost" in caplog.text) == ("a line", "a bar", False)
+    monkeypatch.setattr("fuzzing.targets.output_of", noted)
+    TARGETS[name].run(SEEDS[name][0])
+    assert ("a line", "a bar") in [(lines[0].text, lines[-1].text) for lines in read if lines]
+    assert "is lost" not in caplog.text
 
 
 def test_the_seeds_of_facts_reach_their_readers():

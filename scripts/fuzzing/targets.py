@@ -88,7 +88,9 @@ def recording(case: bytes) -> TraceCatalog | None:
             for run in plotcast.runs(file.name, limits=LIMITS):
                 assert all(isinstance(finding.text, str) for finding in run.findings)
                 assert all(isinstance(name, str) for name in run.summary)
-            _read(Archive([file.name], limits=LIMITS).catalog(for_drawing=True))
+            archive = Archive([file.name], limits=LIMITS)
+            _read(archive.catalog(for_drawing=True))
+            _read(archive.output(archive.runs.ids()))
             catalog = _read(plotcast.load(file.name, limits=LIMITS)._catalog)
         with contextlib.suppress(plotcast.RecordingError):
             if overview := read_overview(file.name, LIMITS):

@@ -35,7 +35,7 @@ def test_text_goes_on_over_pages_newest_first(pub, panels):
         pub.text("t", f"entry{number}")
     pages = pdf_pages(panels())
     assert re.findall(r"entry(\d+)", "\n".join(pages)) == [str(n) for n in reversed(range(60))]
-    assert (len(pages), "rows 26–50 of 60" in pages[1]) == (3, True)
+    assert (len(pages), bool(re.search("rows 26.50 of 60", pages[1]))) == (3, True)
 
 
 def test_past_the_limit_each_page_says_so(monkeypatch, pub, panels):
@@ -43,7 +43,7 @@ def test_past_the_limit_each_page_says_so(monkeypatch, pub, panels):
     pub.table("t", [{"n": n} for n in range(101)])
     pages = pdf_pages(panels())
     assert ["too long to save whole" in each for each in pages] == [True, True]
-    assert "rows 51–100 of 101" in pages[1]
+    assert re.search("rows 51.100 of 101", pages[1])  # Before matplotlib 3.11, a dash is no text.
 
 
 def test_the_report_has_runs_configs_findings_and_whole_tables_as_text(panels):
