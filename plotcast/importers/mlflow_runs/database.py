@@ -102,7 +102,8 @@ def _opened(path: str) -> Iterator[sqlite3.Connection]:
     is_at_rest = is_alone and head_of(real)[18:20] == _WRITE_AHEAD_VERSIONS
     address = f"{Path(real).as_uri()}?mode=ro&immutable={is_at_rest:d}"
     try:
-        with contextlib.closing(sqlite3.connect(address, _LOCKED_SECONDS, uri=True)) as database:
+        database = sqlite3.connect(address, timeout=_LOCKED_SECONDS, uri=True)
+        with contextlib.closing(database):
             database.text_factory = lambda text: text.decode(errors="replace")
             yield database
     except (sqlite3.Error, UnicodeDecodeError) as error:  # SQLite's message may quote damage.
