@@ -32,6 +32,8 @@ if __name__ == "__main__":
     barrier = multiprocessing.Barrier(3)
     for rank in range(3):
         multiprocessing.Process(target=train, args=(rank, barrier)).start()
+    for child in multiprocessing.active_children():
+        child.join()
 """
 STUCK = "queue.Queue().get()"
 STOPPED = "os.kill(os.getpid(), signal.SIGSTOP)"

@@ -374,11 +374,12 @@ def test_a_failure_never_reads_finished_and_a_success_never_failed(run_script, h
 def test_a_pool_says_which_of_its_trials_returned():
     succeed(
         python("""
+        import multiprocessing
         from concurrent.futures import ProcessPoolExecutor, wait
         def trial(number):
             pub = plotcast.Publisher("sweep")
             pub.scalar("x", 1 / (number != 1), number)
-        with ProcessPoolExecutor(1) as pool:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
             wait([pool.submit(trial, number) for number in range(3)])
         """)
     )
