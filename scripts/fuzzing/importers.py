@@ -4,6 +4,7 @@ A table is mutated as it is. The binary formats have checksums, so a case for on
 entries, as in `cases`, from which the target makes the file. Other bytes are taken as the file.
 """
 
+import base64
 import contextlib
 import io
 import json
@@ -107,7 +108,9 @@ def _as_json(value: Any, key: str = "") -> Any:
         return {name: _as_json(inner, name) for name, inner in value.items()}
     if isinstance(value, list):
         return [_as_json(inner) for inner in value]
-    return msgspec.to_builtins(value)  # Bytes become base64.
+    if isinstance(value, bytes):
+        return base64.urlsafe_b64encode(value).decode()
+    return msgspec.to_builtins(value)
 
 
 def _database(rows: list[Any]) -> bytes:
