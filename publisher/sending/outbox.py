@@ -36,7 +36,8 @@ _MAX_UNBINNED = 256  # This bounds the work that may be left at exit.
 _SEGMENTS_PER_QUEUE = 8
 _MOST_LAYOUTS = 16
 _MOST_COUNTED_BYTES = 4 * MIB  # Counting more records at once would outgrow the CPU's cache.
-_has_gil: Callable[[], bool] = getattr(sys, "_is_gil_enabled", lambda: True)
+# The build decides, since a free-threaded Python also has a GIL while it imports an extension.
+_HAS_GIL = "t" not in getattr(sys, "abiflags", "")
 
 
 class QueueFullError(Exception):
@@ -112,7 +113,7 @@ class Outbox:
             if self.first_step is None:
                 self.first_step = step
             self._write(counter, step, value, moment)
-            if self.is_open and _has_gil():
+            if self.is_open and _HAS_GIL:
                 self.journal.numbers[name] = counter.number
         if self.journal.is_awaited:
             self.attend()

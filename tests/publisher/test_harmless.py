@@ -112,6 +112,22 @@ def test_without_the_gil_all_points_of_four_threads_arrive():
     assert succeed([interpreter, "-X", "gil=0", *job[1:]]).stderr == ""
 
 
+@pytest.mark.packaging
+def test_without_the_gil_a_call_takes_the_lock_though_an_import_had_turned_the_gil_on():
+    interpreter = Path(sys.prefix, "free-threaded/bin/python")
+    require(
+        interpreter.exists(), "a free-threaded Python; scripts/test --all gets it by micromamba"
+    )
+    job = python("""
+        import plotcast.cli.main
+        assert "netifaces" not in sys.modules, "every command would warn that it needs the GIL"
+        with plotcast.Publisher(record=False) as pub:
+            pub.scalar("x", 1)
+            assert sys._is_gil_enabled() and not pub._core.journal.numbers
+    """)
+    succeed([interpreter, "-X", "gil=1", *job[1:]])
+
+
 class PreemptedError(RuntimeError):
     pass
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 import msgspec
-import netifaces
 import psutil
 
 from plotcast.transport.network import Multicast
@@ -25,6 +24,8 @@ def survey(settings: Multicast) -> list[Interface]:
 
     They are checked here, since EPGM binds without complaint to an interface that cannot work.
     """
+    import netifaces  # It turns the GIL of a free-threaded Python on, with a warning.
+
     states = psutil.net_if_stats()
     found = []
     for name in netifaces.interfaces():

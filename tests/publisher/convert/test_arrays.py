@@ -1,4 +1,5 @@
 import math
+import sys
 import weakref
 
 import numpy as np
@@ -104,6 +105,8 @@ def test_a_call_takes_a_snapshot(pub, board, side, view, dtype):
     source[:] = -7
     kept = weakref.ref(source)
     del source
+    if "t" in sys.abiflags:  # There, the monitor's sample of a call often outlasts it by a moment.
+        wait_until(lambda: kept() is None)
     assert kept() is None
     np.testing.assert_array_equal(board().latest("m").data, expected)
     np.testing.assert_array_equal(board().latest("i").data, expected)
