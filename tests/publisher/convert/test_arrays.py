@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 
 from plotcast.plots.histogram import bin_values
+from tests.support import wait_until
 
 
 def counting(*shape):
