@@ -19,7 +19,7 @@ _SAMPLES = 4
 _LARGEST = 2**31 - 1  # Snappy's own limit is not far above this.
 _MOST_SIZE_BYTES = 5
 # python-snappy copies each result once more. For a recording's huge frames that would double the
-# memory, and at worst the time, of reading one. No message is larger than this.
+# memory, and at worst the time, of writing or reading one. No message is larger than this.
 _LARGEST_COPIED = 8 * MIB
 _NOT_SNAPPY = "corrupt: its body is not valid snappy"
 
@@ -50,7 +50,10 @@ def compress(raw: memoryview, policy: Policy) -> tuple[int, memoryview]:
         sample = b"".join(raw[start : start + policy.sample_bytes] for start in starts)
         if len(snappy.compress(sample)) > policy.worthwhile * len(sample):
             return RAW, raw
-    packed = memoryview(snappy.compress(_as_array(raw)))
+    if len(raw) <= _LARGEST_COPIED:
+        packed = memoryview(snappy.compress(_as_array(raw)))
+    else:
+        packed = memoryview(import_late("cramjam").snappy.compress_raw(_as_array(raw)))
     return (SNAPPY, packed) if len(packed) < len(raw) else (RAW, raw)
 
 

@@ -88,6 +88,19 @@ def test_a_body_that_declares_another_size_than_it_has_is_corrupt(size):
             compression.decompress(1, memoryview(bytes([wrong]) + packed[1:]), 2 * size)
 
 
+def test_a_huge_body_is_not_copied_again_after_it_is_compressed():
+    raw = np.random.default_rng(0).integers(0, 256, (2**18, 64), np.uint8)
+    raw[:, :32] = 0
+    tracemalloc.start()
+    try:
+        codec, stored = compression.compress(raw.reshape(-1).data, compression.FOR_FILES)
+        peak = tracemalloc.get_traced_memory()[1]  # It sees a copy, but not snappy's own buffer.
+    finally:
+        tracemalloc.stop()
+    assert (codec, peak < len(stored) / 2) == (compression.SNAPPY, True)
+    assert compression.decompress(codec, stored, raw.size) == raw.tobytes()
+
+
 def test_an_array_that_was_compressed_is_aligned_and_read_only():
     description, payload = encoding.encode(Matrix(step=0, time=0, data=np.ones((50, 51))))
     codec, stored = compression.compress(payload, compression.FOR_FILES)
