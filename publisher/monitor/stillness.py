@@ -130,7 +130,10 @@ class Stillness:
             return self.start_over(self.anchor, 0.0)
         if self._works(before, now, thread):
             self._busy_at = self.seconds
-        self.outlook = self._look_round(before, now, thread, has_logged_before)
+        outlook = self._look_round(before, now, thread, has_logged_before)
+        # Looking round gives up the GIL, so a signal's handler may have begun to wait meanwhile.
+        if not self.is_told or sample_of(frame_of(thread.ident)).frames == self.anchor.frames:
+            self.outlook = outlook
         self.is_told = True
         return True
 

@@ -22,7 +22,7 @@ def record(name, place="plotcast-runs"):
     with mock.patch.dict(os.environ, PLOTCAST_DIR=os.environ["PLOTCAST_DIR"] + "/other"):
         log(name, record="draft")
     Path(place).mkdir(parents=True, exist_ok=True)
-    for file in Path("draft").iterdir():
+    for file in Path("draft").glob("*.plotcast"):
         shutil.move(file, place)
 
 

@@ -148,7 +148,7 @@ def test_the_examples_run(lab, tmp_path, page):
     host.variables |= {"PATH": tools, "CI": "true", "PLOTCAST_STRICT": "1"}
     host.variables |= {"GLOO_SOCKET_IFNAME": "lo", "KERAS_BACKEND": "torch"}
     host.variables |= dict.fromkeys(("IPYTHONDIR", "JUPYTER_RUNTIME_DIR"), str(tmp_path))
-    if not any(block.file for block in BLOCKS[page]):
+    if page.name == "README.md" or not any(block.file for block in BLOCKS[page]):
         make_the_files_that_pages_name(page)
     for number, block in enumerate(BLOCKS[page]):
         host.variables["PLOTCAST_KEY"] = str(tmp_path / f"key-{number}")

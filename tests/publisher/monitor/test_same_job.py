@@ -230,5 +230,6 @@ def test_the_job_does_not_notice_if_its_agent_and_its_viewer_are_lost(start, num
             helper.kill() if helper.is_running() else None
     process.communicate(timeout=60)
     written = jobs_own(Path("stderr").read_text())
-    assert (process.returncode, written.count("python\n")) == (0, 30)
-    assert written.replace("python\n", "").count("n") == 30 * 99_999
+    # Without the agent, native bytes may come between an unbuffered print's text and its line end.
+    assert (process.returncode, written.count("python"), written.count("\n")) == (0, 30, 60)
+    assert written.replace("python", "").count("n") == 30 * 99_999
