@@ -157,8 +157,8 @@ PAUSES = {
     "    while time.time() < until: await asyncio.sleep(0.2)\n"
     "until = time.time() + 3.5; asyncio.run(calls())",
     "a worker thread": "import threading; done = threading.Event()\n"
-    "threading.Thread(target=lambda: time.sleep(3.5) or done.set(), name='w').start()\n"
-    "threading.enumerate()[-1].join()",
+    "(own := threading.Thread(target=lambda: time.sleep(3.5) or done.set(), name='w')).start()\n"
+    "own.join()",
     "compilation": "until = time.time() + 3.5\nwhile time.time() < until: np.sort(np.ones(10**6))",
     "a prompt": "import threading; r, w = os.pipe(); os.dup2(r, 0)\n"
     "threading.Timer(3.5, os.write, [w, b'\\n']).start()\ninput()",
