@@ -86,12 +86,17 @@ def test_sampling_stacks_during_collections_does_not_freeze_the_process(collects
     assert (result.stdout, result.stderr) == (f"{collects}\n", "")
 
 
-@pytest.mark.packaging
-def test_without_the_gil_all_points_of_four_threads_arrive():
+def free_threaded_python():
     interpreter = Path(sys.prefix, "free-threaded/bin/python")
     require(
         interpreter.exists(), "a free-threaded Python; scripts/test --all gets it by micromamba"
     )
+    return interpreter
+
+
+@pytest.mark.packaging
+def test_without_the_gil_all_points_of_four_threads_arrive():
+    interpreter = free_threaded_python()
     job = python("""
         import threading
         def log(name):
@@ -114,10 +119,7 @@ def test_without_the_gil_all_points_of_four_threads_arrive():
 
 @pytest.mark.packaging
 def test_without_the_gil_a_call_takes_the_lock_though_an_import_had_turned_the_gil_on():
-    interpreter = Path(sys.prefix, "free-threaded/bin/python")
-    require(
-        interpreter.exists(), "a free-threaded Python; scripts/test --all gets it by micromamba"
-    )
+    interpreter = free_threaded_python()
     job = python("""
         import plotcast.cli.main
         assert "netifaces" not in sys.modules, "every command would warn that it needs the GIL"

@@ -112,5 +112,7 @@ def seconds_per_step(points: Points, starts: Sequence[float]) -> float | None:
 def _mean(series: list[Points]) -> Points:
     """Returns the workers' mean at each step, up to the last that all of them have reached."""
     means = mean_by_step(series)
+    if len(series) == 1:
+        return means
     reached: Points = means[means["step"] <= min(own["step"].max() for own in series)]
     return reached

@@ -197,7 +197,10 @@ def mean_by_step(series: Sequence[Points]) -> Points:
     )
     means: Points = points[rows]
     with np.errstate(all="ignore"):
-        means["value"] = np.bincount(places, points["value"] / counts[places])
+        # Dividing first rounds more often, so that is only for sums that would overflow.
+        plain = np.bincount(places, points["value"]) / counts
+        divided = np.bincount(places, points["value"] / counts[places])
+        means["value"] = np.where(np.isfinite(plain), plain, divided)
     return means
 
 
