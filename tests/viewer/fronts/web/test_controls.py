@@ -185,8 +185,16 @@ def test_two_long_names_that_differ_in_the_middle_look_different(pub, page):
 
 
 def clicks(locator, count):
-    """Clicks so quickly that no answer of the viewer comes in between."""
-    locator.evaluate("(button, count) => { while (count--) button.click(); }", count)
+    """Clicks so quickly that no answer of the viewer comes in between.
+
+    The page may replace a button just after Playwright has found it. No user can click the old one.
+    """
+    script = """(button, count) => {
+        if (!button.isConnected) return false;
+        while (count--) button.click();
+        return true;
+    }"""
+    wait_until(lambda: locator.evaluate(script, count))
 
 
 def test_a_pin_says_at_once_what_it_will_do_next(pub, page):
