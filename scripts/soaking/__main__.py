@@ -21,14 +21,13 @@ _PATIENCE = 60
 
 def soak(cluster: Cluster, seconds: float, seed: int) -> Iterator[Finding]:
     _wait(lambda: all(ledger.steps for ledger in cluster.ledgers))
-    faults, started, sampled = Faults(cluster, seed), time.monotonic(), 0
+    faults, started, sampled = Faults(cluster, seed), time.monotonic(), 0.0
     # On a busy machine, a short soak runs on until it has tried every kind.
     while (elapsed := time.monotonic() - started) < seconds + (_PATIENCE if faults.untried else 0):
         faults.tend(elapsed)
         if elapsed > sampled:
-            sampled += 1
-            for member in cluster.members:
-                member.sample()
+            sampled = elapsed + 1  # Samples that a slow fault has held up are not made up for.
+            cluster.sample()
         time.sleep(0.05)
     faults.mend(math.inf)
     untried = [f"never tried: {kind}" for kind in faults.untried]

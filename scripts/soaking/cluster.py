@@ -43,6 +43,7 @@ class Member:
         with open(self.log, "a") as log:
             self.process = self._lab.start(self._command, stderr=log)
         self.lives.append([])
+        self.started = time.monotonic()
 
     def kill(self) -> None:
         with self.process:
@@ -104,6 +105,14 @@ class Cluster:
             for rank in range(WORKERS)
         ]
         self.members = [self.relay, *self.viewers, *self.workers]
+
+    def sample(self) -> None:
+        """A worker counts from its first step on, since a fault can hold up its start for long."""
+        for member in (self.relay, *self.viewers):
+            member.sample()
+        for worker, ledger in zip(self.workers, self.ledgers, strict=True):
+            if ledger.steps and ledger.times[ledger.steps - 1] > worker.started:
+                worker.sample()
 
     def shared_helpers(self) -> list[psutil.Process]:
         """Also one whose starter has been killed."""
