@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any
 
 from plotcast.publisher.launchers import stat_fields
 from plotcast.publisher.monitor import link, native
-from plotcast.publisher.monitor.process import Carrier, Fact
+from plotcast.publisher.monitor.monitor import Carrier, Fact
 from plotcast.support import monitor_folders
 from plotcast.support.importing import import_late
 

@@ -7,19 +7,17 @@ import contextlib
 import functools
 import itertools
 import os
-import reprlib
 import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Mapping
 from operator import index
 from time import perf_counter, time
-from types import CodeType, FrameType, FunctionType
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
+from types import FrameType
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import msgspec
 
-from plotcast.errors import RejectedError
 from plotcast.inputs.configs import to_summary
 from plotcast.inputs.secrets import masked_text
 from plotcast.inputs.values import (
@@ -38,10 +36,12 @@ from plotcast.inputs.values import (
 from plotcast.plots import StyleRule
 from plotcast.plots.style import PLAIN, STYLES_NAME, Style, restyled
 from plotcast.publisher import launchers, lifecycle
+from plotcast.publisher.compiling import untraced
 from plotcast.publisher.convert.snapshots import Snapshots
 from plotcast.publisher.measuring import Hook, Totals
 from plotcast.publisher.monitor.process import this_monitor
 from plotcast.publisher.options import Options
+from plotcast.publisher.rejections import Rejections
 from plotcast.publisher.run.description import Description
 from plotcast.publisher.run.ending import FINISHED, ending_at_close, ending_of, is_abandonment
 from plotcast.publisher.run.exit_status import is_exiting
@@ -54,52 +54,13 @@ from plotcast.store.attributes import Ending
 from plotcast.support import notices
 from plotcast.support.platforms import at_fork
 from plotcast.support.signals import reraise_if_from_signal
-from plotcast.support.stacks import frames_of, outwards_from, place_of
+from plotcast.support.stacks import frames_of, place_of
 
 if TYPE_CHECKING:
     from plotcast.publisher.held import HeldRows
     from plotcast.publisher.model_watch import ModelWatch, WatchLogger
 
 _LONGEST_ALERT, _ALERT_FRAMES = 500, 3
-_OWN_MODULES = ("plotcast.publisher", "plotcast.integrations")
-_short = reprlib.Repr()
-_short.maxstring = 80
-_Untraced = TypeVar("_Untraced")
-
-
-class _CompilerMark:
-    """Tells `torch.compile` to end its graph at a call of the function that has this mark.
-
-    It would still compile the function's own frame. That can be forbidden only once the compiler is
-    loaded, so it is done when the compiler first reads the mark.
-    """
-
-    def __init__(self) -> None:
-        self.codes: list[CodeType] = []
-
-    def __bool__(self) -> bool:
-        with contextlib.suppress(AttributeError, KeyError):  # These are private to PyTorch.
-            frames = sys.modules["torch"]._C._dynamo.eval_frame
-            skip_all = frames._FrameExecStrategy(*[frames._FrameAction.SKIP] * 2)
-            while self.codes:
-                frames.set_code_exec_strategy(self.codes.pop(), skip_all)
-        return True
-
-
-_MARK = _CompilerMark()
-
-
-def untraced(target: _Untraced) -> _Untraced:
-    """Keeps `torch.compile` out of a function, or of a class's methods, at no cost to their calls.
-
-    It would compile them anew for each name and step, and reorder their writes.
-    """
-    for function in vars(target).values() if isinstance(target, type) else [target]:
-        if isinstance(function, FunctionType) and not function.__name__.startswith("__"):
-            vars(function)["_torchdynamo_disable"] = _MARK
-            _MARK.codes.append(function.__code__)
-    return target
-
 
 untraced(to_float)
 
@@ -150,7 +111,7 @@ class Core:
         self._life: lifecycle.Life | None = None
         self._error_at_start = id(sys.exc_info()[1])
         self.totals = Totals(options.limits.plots)
-        self._rejections = _Rejections(options.strict)
+        self._rejections = Rejections(options.strict)
         self._styles: dict[str, Style] = {}
         self._hooks: list[Hook] = []
         self._starting = threading.RLock()
@@ -530,7 +491,7 @@ class Core:
 
             assert self.sender is not None
             assert self._life is not None
-            report = functools.partial(_Rejections(is_late=True).count, self.outbox, "scalar")
+            report = functools.partial(Rejections(is_late=True).count, self.outbox, "scalar")
             held = HeldRows(self.sender, self.options.limits.queue_bytes, report)
             self.sender.chores.append(held.tend)
             self.held = self._life.held = held
@@ -555,41 +516,6 @@ class Core:
                 self._styles[pattern] = style
 
 
-class _Rejections:
-    """Tells the user, once per name, about a value that was not published."""
-
-    def __init__(self, strict: bool = False, *, is_late: bool = False) -> None:
-        """With `is_late`, the value's call has returned, and the running line is not to blame."""
-        self._strict = strict
-        self._place: Callable[[], str] = (lambda: "after its call") if is_late else _caller
-        self._once = notices.Once()
-
-    def count(self, outbox: Outbox, kind: str, name: object, error: Exception) -> None:
-        if isinstance(error, QueueFullError):
-            with outbox.lock:
-                outbox.stats[kind].dropped += 1
-            self.dropped(kind, name, error)
-        else:
-            with outbox.lock:
-                outbox.stats[kind].rejected += 1
-            self.reject(kind, name, error)
-
-    def reject(self, kind: str, name: object, error: Exception) -> None:
-        cause = str(error) if type(error) is ValueError else notices.describe(error)
-        text = f"{kind} {_short.repr(name)} was rejected: {cause}"
-        if self._strict:
-            raise RejectedError(text) from error
-        self._once.warn(("rejected", _subject(name)), f"{text} ({self._place()})")
-
-    def dropped(self, kind: str, name: object, cause: object) -> None:
-        text = f"{kind} {_short.repr(name)} was dropped: {cause} ({self._place()})"
-        self._once.warn(("dropped", _subject(name)), text)
-
-    def closed(self, kind: str, name: object) -> None:
-        text = f"{kind} {_short.repr(name)} was dropped: the Publisher is closed ({_caller()})"
-        self._once.warn("closed", text)
-
-
 @functools.cache
 def _transfers() -> Any:
     """Imports the module when it is needed, which it is not for a job of plain numbers."""
@@ -609,18 +535,6 @@ def _scalar_step(step: Any) -> Any:
         if isinstance(steps[0], Deferred):
             return steps[0]
     return _optional_step(step)
-
-
-def _caller() -> str:
-    """Returns the file and number of the innermost line that is not plotcast's."""
-    for frame in outwards_from(sys._getframe(1)):
-        if not frame.f_globals.get("__name__", "").startswith(_OWN_MODULES):
-            return f"{frame.f_code.co_filename}:{frame.f_lineno}"
-    return "unknown line"
-
-
-def _subject(name: object) -> str:
-    return name[:1000] if isinstance(name, str) else _short.repr(name)
 
 
 _owners: "weakref.WeakValueDictionary[str, Owner]" = weakref.WeakValueDictionary()

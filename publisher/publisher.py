@@ -13,8 +13,9 @@ from plotcast.inputs.configs import to_tags
 from plotcast.inputs.values import PLAIN_NUMBERS, WIDE_ROW, are_at_hand, to_float
 from plotcast.journal.records import pack_record
 from plotcast.limits import Limits
+from plotcast.publisher.compiling import untraced
 from plotcast.publisher.convert.snapshots import Snapshots
-from plotcast.publisher.core import Core, give_core, host_step, row_of, untraced
+from plotcast.publisher.core import Core, give_core, host_step, row_of
 from plotcast.publisher.measuring import Hook, Timer, Timing
 from plotcast.publisher.options import Options, Record, options_of
 from plotcast.publisher.run.description import Description

@@ -15,8 +15,8 @@ from plotcast.inputs.values import odd_positions, only_element, to_float, to_nam
 from plotcast.integrations import _summaries as summaries
 from plotcast.integrations._adapting import PointTaker, adapter_api, to_setting
 from plotcast.integrations._summaries import whole_step
+from plotcast.publisher.compiling import untraced
 from plotcast.publisher.convert.snapshots import Snapshots
-from plotcast.publisher.core import untraced
 from plotcast.publisher.publisher import Publisher
 from plotcast.publisher.sending.outbox import QueueFullError
 from plotcast.publisher.transfers import take_numbers

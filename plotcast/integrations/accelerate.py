@@ -9,7 +9,7 @@ from accelerate import PartialState, tracking
 from plotcast.integrations._adapting import LazyPublisher, Mute, share_names, watch_rank
 from plotcast.integrations.wandb._media import Image, Table
 from plotcast.integrations.wandb._values import log_values
-from plotcast.publisher.core import untraced
+from plotcast.publisher.compiling import untraced
 from plotcast.publisher.publisher import Publisher
 
 __all__ = ["PlotcastTracker"]

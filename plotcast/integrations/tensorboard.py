@@ -13,7 +13,7 @@ from plotcast.inputs.values import to_float, to_step
 from plotcast.integrations._adapting import FLUSH_SECONDS, Mute, adapter_api, run_named, synced_run
 from plotcast.integrations._summaries import SummaryPublisher, log_buffer, whole_step
 from plotcast.integrations._summary_methods import SummaryMethods
-from plotcast.publisher.core import untraced
+from plotcast.publisher.compiling import untraced
 from plotcast.publisher.publisher import Publisher
 from plotcast.support import notices
 

@@ -4,7 +4,8 @@ It only reports facts: where the threads are and what they wait for, the numbers
 what was printed, and how the process ended. Readers draw the conclusions.
 
     boot/sitecustomize.py   decides, under `plotcast run`, whether a new Python is watched
-    process.py              the Monitor: its facts, its thread, and who carries the facts away
+    process.py              starts the watching, and follows the process through forks and its exit
+    monitor.py              the Monitor: its facts, its thread, and who carries the facts away
     sampler.py              samples the stacks, for stillness.py, shares.py and profiling.py
     punctual.py             wakes it on time, so that the samples are fair
     collectives.py          reads PyTorch's numbers, and kernel.py the kernel's

@@ -21,7 +21,7 @@ from plotcast.journal.directory import Journal
 from plotcast.journal.output import last_words, read_secrets
 from plotcast.plots import Scalar, Text
 from plotcast.plots.series import OUTPUT_NAME, POINT_STRUCT, SAMPLES_NAME, SYSTEM_PREFIX
-from plotcast.publisher.monitor.process import Carrier, Fact
+from plotcast.publisher.monitor.monitor import Carrier, Fact
 from plotcast.publisher.options import Options
 from plotcast.publisher.sending.packing import Packer
 from plotcast.publisher.sending.printed import OutputCarrier

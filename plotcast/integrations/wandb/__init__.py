@@ -16,7 +16,7 @@ from plotcast.integrations.wandb._settings import Settings, resolve_settings
 from plotcast.integrations.wandb._unkept import FROM_DISK, Artifact, once, remote, unkept
 from plotcast.integrations.wandb.errors import CommError, Error, UsageError
 from plotcast.publisher import launchers
-from plotcast.publisher.core import untraced
+from plotcast.publisher.compiling import untraced
 from plotcast.publisher.options import script_name
 from plotcast.recordings.places import DEFAULT_DIRECTORY
 from plotcast.store.configs import merged

@@ -11,7 +11,7 @@ from plotcast.inputs.values import to_step
 from plotcast.integrations._adapting import adapter_api
 from plotcast.integrations.wandb._metrics import Metrics
 from plotcast.integrations.wandb._values import Taken, log_row, take_row
-from plotcast.publisher.core import untraced
+from plotcast.publisher.compiling import untraced
 from plotcast.publisher.publisher import Publisher
 from plotcast.support import notices
 

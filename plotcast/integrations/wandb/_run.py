@@ -25,7 +25,7 @@ from plotcast.integrations.wandb._resuming import Earlier
 from plotcast.integrations.wandb._settings import Settings
 from plotcast.integrations.wandb._unkept import FROM_DISK, remote, unkept
 from plotcast.integrations.wandb.errors import UsageError
-from plotcast.publisher.core import untraced
+from plotcast.publisher.compiling import untraced
 from plotcast.publisher.model_watch import ModelWatch
 from plotcast.publisher.publisher import Publisher
 from plotcast.recordings.edits import change_edit

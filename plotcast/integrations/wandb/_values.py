@@ -17,7 +17,7 @@ from plotcast.inputs.values import (
 )
 from plotcast.integrations.wandb._media import Image, Media, Table, are_alike, as_figure, log_images
 from plotcast.integrations.wandb.plot import Chart
-from plotcast.publisher.core import untraced
+from plotcast.publisher.compiling import untraced
 from plotcast.publisher.publisher import Publisher
 from plotcast.publisher.transfers import Coming, start_transfers
 
