@@ -7,6 +7,7 @@ import numpy as np
 
 from plotcast.analysis.checks.results import CheckResult, cannot_be_told, where_text
 from plotcast.analysis.checks.rules import Rules
+from plotcast.analysis.comparing.curves import at_common_steps
 from plotcast.plots import Scalar
 from plotcast.plots.series import Points
 from plotcast.sources.archive import Archive
@@ -66,10 +67,9 @@ def _compare_points(ours: Points, theirs: Points, rules: Rules) -> tuple[bool, s
     if np.array_equal(ours["step"][: len(theirs)], theirs["step"]):
         ours = ours[: len(theirs)]
     else:
-        ours, theirs = _last_of_each_step(ours), _last_of_each_step(theirs)
         if len(absent := np.setdiff1d(theirs["step"], ours["step"])):
             return False, f"{len(absent):,} of the baseline's steps are absent, first {absent[0]:,}"
-        ours = ours[ours["step"].searchsorted(theirs["step"])]
+        ours, theirs = at_common_steps(ours, theirs)
     values, expected = ours["value"], theirs["value"]
     with np.errstate(all="ignore"):
         close = np.isclose(values, expected, rules.tolerance, rules.abs_tolerance, equal_nan=True)
@@ -85,8 +85,3 @@ def _compare_points(ours: Points, theirs: Points, rules: Rules) -> tuple[bool, s
     return False, "; ".join(
         [*seen, f"{np.count_nonzero(~close):,} of {len(close):,} points differ"]
     )
-
-
-def _last_of_each_step(points: Points) -> Points:
-    _, rows = np.unique(points["step"][::-1], return_index=True)
-    return points[::-1][rows]

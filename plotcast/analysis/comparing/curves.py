@@ -38,7 +38,7 @@ def is_of_the_machine(name: str) -> bool:
 
 
 def paired(a: dict[str, Points], b: dict[str, Points]) -> list[Pair]:
-    """Pairs two runs' series of one name, given by worker. Other workers count by their mean."""
+    """Pairs two runs' series of one name worker by worker, or their means if the workers differ."""
     if a.keys() == b.keys():
         pairs = [aligned(a[worker], b[worker]) for worker in a]
     else:
@@ -51,7 +51,12 @@ def aligned(a: Points, b: Points) -> Pair:
     count = min(len(a), len(b))
     if np.array_equal(a["step"][:count], b["step"][:count]):
         return a[:count], b[:count]
-    a, b = a[::-1], b[::-1]  # Of a repeated step, the last point counts.
+    return at_common_steps(a, b)
+
+
+def at_common_steps(a: Points, b: Points) -> Pair:
+    """Returns the last point of each step that both have, in order of step."""
+    a, b = a[::-1], b[::-1]
     _, of_a, of_b = np.intersect1d(a["step"], b["step"], return_indices=True)
     return a[of_a], b[of_b]
 

@@ -90,7 +90,7 @@ class _Rank:
             self.outlook = "" if self.is_stopped else "busy" if is_busy else "outside"
 
     def patience(self, *, is_awaited: bool) -> _Patience:
-        """A limit that the user chose holds for all but ranks that seem well."""
+        """Returns how long it may be still. One that seems well gets ten times the user's limit."""
         usual, long = self.usual, _PATIENT_FACTOR * self.usual
         if self._chosen:
             seems_well = self.outlook == "busy" or (self.outlook == "timed" and not is_awaited)
@@ -317,7 +317,7 @@ def _stuck(case: _Case) -> Finding | None:
     """Judges the ranks that are still, and wait for no other."""
     free = [rank for rank in case.ranks if not rank.waits and not rank.has_own_error]
     for first in sorted(free, key=lambda rank: (not rank.is_mute, -rank.seconds)):
-        if first.seconds >= min(first.early, first.usual) and (found := _stuck_at(first, case)):
+        if first.seconds >= first.early and (found := _stuck_at(first, case)):
             return found
     return None
 

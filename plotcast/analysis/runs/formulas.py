@@ -33,10 +33,6 @@ class Formula(msgspec.Struct, frozen=True):
     operands: tuple[Term, ...]
     type: ClassVar[str] = "number"
 
-    @property
-    def is_sum(self) -> bool:
-        return self.operation in ("+", "-")
-
     def text(self, name_of: Callable[[Any], str]) -> str:
         """Writes it with as few brackets as keep its meaning. `name_of` writes a variable."""
 

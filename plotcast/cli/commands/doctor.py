@@ -3,10 +3,9 @@
 import sys
 
 import click
-import msgspec
 
 from plotcast.cli.options.common import as_usage_errors, key_option, multicast_option
-from plotcast.cli.tables import print_table
+from plotcast.cli.tables import print_json, print_table
 from plotcast.transport.network import Multicast, resolve_multicast
 
 
@@ -25,7 +24,7 @@ def doctor(as_json: bool, multicast: bool, key: str | None) -> None:
         settings = resolve_multicast(True) or Multicast()
     results = examine(settings, key, bind=multicast)
     if as_json:
-        click.echo(msgspec.json.format(msgspec.json.encode(results)))
+        print_json(results)
     else:
         rows = [(result.check, result.status, result.text) for result in results]
         print_table(("check", "status", "detail"), rows, multiline=True)

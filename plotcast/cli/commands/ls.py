@@ -5,10 +5,9 @@ import time
 from typing import Any
 
 import click
-import msgspec
 
 from plotcast.analysis.completeness import not_whole
-from plotcast.cli.tables import print_table
+from plotcast.cli.tables import print_json, print_table
 from plotcast.recordings.read.gaps import Gaps
 from plotcast.sources.live import publishers_in
 from plotcast.store.runs import natural_order
@@ -40,7 +39,7 @@ def ls(as_json: bool) -> None:
         for entry in entries
     ]
     if as_json:
-        click.echo(msgspec.json.format(msgspec.json.encode(rows)))
+        print_json(rows)
     elif not (rows or gaps.paths):
         click.echo("No job is publishing on this host. Try `plotcast demo`.")
     else:

@@ -257,12 +257,7 @@ def _cells(column: Value, found: Sequence[Run]) -> list[str]:
         return whole if len(set(short)) < len(set(whole)) else short
     if column.type == "time" and column is not STARTED:  # That one has the heading "age".
         return [text and f"{text} ago" for text in whole]
-    return whole if column is ID else list(map(_without_middle, whole))
-
-
-def _without_middle(text: str) -> str:
-    half = _LONGEST_TEXT // 2
-    return text if len(text) <= _LONGEST_TEXT else f"{text[: half - 1]}…{text[-half:]}"
+    return whole if column is ID else [notices.shortened(text, _LONGEST_TEXT) for text in whole]
 
 
 def _print(
