@@ -42,9 +42,7 @@ class Limits(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def resolve_limits(argument: Limits | None) -> Limits:
-    """Returns the argument if there is one, else the limits in PLOTCAST_LIMITS, else the
-    defaults.
-    """
+    """Returns the argument if there is one, else the limits in PLOTCAST_LIMITS or the defaults."""
     if argument is not None:
         if not isinstance(argument, Limits):
             raise TypeError(f"limits must be a plotcast.Limits, not {type(argument).__name__}")

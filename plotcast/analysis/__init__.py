@@ -1,4 +1,5 @@
 """Questions about runs, answered without drawing anything.
 
-Each package builds on those before it: `diagnosis`, `runs`, `expressions`, `checks`.
+Each package may build on those before it: `profile`, `diagnosis`, `runs`, `expressions`,
+`comparing`, `checks`.
 """

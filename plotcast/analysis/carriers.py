@@ -12,7 +12,7 @@ class Carrier(NamedTuple):
     worker: str
     since: float = -math.inf
     until: float = math.inf
-    """What it saw between these times is the run's."""
+    """Only what it saw between `since` and `until` belongs to the run."""
     is_helper: bool = False
     """Its process is no worker, but a launcher or the like."""
 

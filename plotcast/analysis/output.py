@@ -49,7 +49,7 @@ class Passage(NamedTuple):
     """Where the log's earlier passages end."""
 
     def lines(self) -> list[OutputLine]:
-        """A Publisher, a stand-in and a journal may each have had a line. It counts once."""
+        """Returns each line once, though a Publisher, a stand-in and a journal may all have it."""
         lines: dict[int, OutputLine] = {}
 
         def add(stretch: _Stretch, line: Line, **marks: bool) -> None:
@@ -157,7 +157,10 @@ def _logs(
 
 
 def _in_order(stretches: list[_Stretch]) -> list[_Stretch]:
-    """An open line is outdated if its own reader, or one that began before it, has read on."""
+    """Sorts the stretches of a log, and marks those whose open lines still count.
+
+    An open line is outdated if its own reader, or one that began before it, has read on.
+    """
     ends = {stretch.origin: stretch.end for stretch in sorted(stretches, key=lambda s: s.end)}
     return [
         stretch._replace(is_last=True)
@@ -182,7 +185,10 @@ def _passages(log: list[_Stretch]) -> Iterator[Passage]:
 
 
 def _left_out(log_bytes: int, following: Printed) -> str:
-    """The log also has a header for each write. The lines that follow show their share of it."""
+    """Returns a note on how much text was skipped.
+
+    The log also has a header for each write, so the share of text is estimated from what follows.
+    """
     text = sum(len(line.text.encode()) + 1 for line in following.lines)
     size = log_bytes * min(1.0, text / max(1, following.end - following.start) or 1.0)
     amount = f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{max(1.0, size / 1e3):,.0f} kB"

@@ -50,9 +50,7 @@ def keep_pyplot_off_screen() -> None:
 
 
 def handle_signals(numbers: Iterable[int], handler: Callable[[int], None]) -> None:
-    """Calls `handler` with the number of each of these signals. Under nohup, SIGHUP stays
-    ignored.
-    """
+    """Calls `handler` with the number of each such signal. Under nohup, SIGHUP stays ignored."""
     for number in numbers:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda received, _: handler(received))

@@ -1,4 +1,4 @@
-"""Prints how some runs are going, on one screen or as JSON. `status`, `wait` and `stop` do."""
+"""Prints how some runs are going, on one screen or as JSON, for `status`, `wait` and `stop`."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -22,7 +22,7 @@ _SHORT_ID = 6
 
 
 def print_status(runs: Sequence[Run], archive: Archive, *, as_json: bool) -> None:
-    """Of too many runs, it takes those that need a look first, and then the newest."""
+    """Prints a few of the runs. It chooses first those that need a look, and then the newest."""
     ranked = sorted(
         runs, key=lambda run: (not run.findings, run.outcome == "finished", -run.started)
     )

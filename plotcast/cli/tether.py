@@ -32,9 +32,7 @@ def tell_exit(viewer: "subprocess.Popen[bytes]", pid: int, returncode: int) -> N
 
 
 class Tether:
-    """The viewer's end of the pipe. If the pipe closes, `run` is dead, and the job counts
-    as ended.
-    """
+    """The viewer's end of the pipe. If that closes, `run` is dead, and the job counts as ended."""
 
     def __init__(self, leave: Callable[[], None]) -> None:
         self.job_ended = threading.Event()
@@ -64,9 +62,7 @@ class Tether:
         self._stopping.set()
 
     def _obey_sigterm(self) -> None:
-        """Ends the viewer after a SIGTERM, but lets a job that got one too log its
-        shutdown first.
-        """
+        """Ends the viewer after a SIGTERM. A job that got one too may log its shutdown first."""
         self._terminated.wait()
         if self._stopping.wait(_PATIENCE_SECONDS):
             self.job_ended.wait()

@@ -167,7 +167,7 @@ def runs(
     allow_code: bool | None = None,
     limits: Limits | None = None,
 ) -> RunSequence:
-    """Is `plotcast.runs` without `plot`, which viewer/runs.py adds."""
+    """Returns the runs for `plotcast.runs`. Their `plot` method is added in viewer/runs.py."""
     archive = open_archive(sources, may_be_empty=True, allow_code=allow_code, limits=limits)
     known = vocabulary_of(archive.runs, archive.kinds) if where or sort else None
     condition = parse_condition(where, "where, ", known) if where else None

@@ -24,7 +24,7 @@ class Prospect(NamedTuple):
 
 OPEN = Prospect(-math.inf, math.inf)
 LOST = Prospect(math.inf, -math.inf)
-"""It is no number, and never will be."""
+"""The prospect of a value that is no number and never will be, so it fails every comparison."""
 
 
 def prospect_of(value: Value, own: Measured) -> Prospect:

@@ -63,7 +63,7 @@ class _Side:
                 self._by_name.setdefault(measured.name, {})[measured.worker] = measured
 
     def workers(self) -> list[str]:
-        """Returns the workers that logged any name of a formula. A value of the run has ""."""
+        """Returns the workers that logged any name of a formula, or [""] for a run-wide value."""
         parts = self._parts.items()
         if not (measures := [(v, side) for v, side in parts if isinstance(v, Measure)]):
             return [""] if any(self._run.value(v) is not ABSENT for v in self._parts) else []
@@ -113,7 +113,7 @@ class _Side:
 
 class _Sides(NamedTuple):
     left: _Side | None
-    """Only a formula has one. Any other left side is a Measured for each worker."""
+    """It is None unless the left side is a formula, since others are a Measured for each worker."""
     right: _Side | None
     """It is None for a constant, and for a baseline that has not been read."""
 

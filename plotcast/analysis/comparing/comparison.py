@@ -42,7 +42,7 @@ class Metric(msgspec.Struct, frozen=True, kw_only=True):
     b: float
     seeds: int = 0
     spread: float | None = None
-    """The standard deviation of so many seeds at that step."""
+    """The standard deviation at that step among the runs that `seeds` counts."""
     is_within_spread: bool | None = None
 
 
@@ -75,7 +75,7 @@ class Comparison(msgspec.Struct, kw_only=True):
     compared: int = 0
     """How many scalars both have at some step."""
     unread: int = 0
-    """How many more may be so, but were not looked at."""
+    """How many further scalars a viewer left out, to keep its main loop quick."""
     missing: int = 0
     """How many points the compared scalars lack."""
     only_in: tuple[list[str], list[str]] = ([], [])
@@ -98,7 +98,7 @@ class _Side(NamedTuple):
 def compare_runs(
     a: Run, b: Run, source: Source, others: Iterable[Run] = (), progress: Progress = ignore_progress
 ) -> Comparison:
-    """Other seeds are looked for among `others`. The source must have their plots too."""
+    """Compares B with A. The source must also have the `others`, which may be further seeds."""
     found = _with_sides(
         Comparison(a=a, b=b, only_in=([], [])),
         *(_Side(run.config, run.provenance, run.rank_count, _code(run)) for run in (a, b)),

@@ -117,7 +117,7 @@ def _capped(texts: list[str]) -> list[str]:
 
 
 def _changes(changes: Mapping[str, Change]) -> list[str]:
-    """Paths come last, since they differ between most runs and seldom matter."""
+    """Returns a line for each change. Paths come last, since they often differ to no effect."""
     texts = {key: _told_apart(*change) for key, change in changes.items()}
     keys = sorted(texts, key=lambda key: "/" in "".join(texts[key]))
     return [f"{_cut(key)} {texts[key][0]} → {texts[key][1]}" for key in keys]
@@ -148,7 +148,7 @@ def _setup(environment: Mapping[str, Change]) -> list[str]:
 
 
 def _file_edits(found: Comparison) -> list[FileEdit]:
-    """The modules that both runs imported come first."""
+    """Returns the edited modules, and first those that both runs imported."""
     edits = found.edits.files.values() if found.edits else ()
     return sorted(edits, key=lambda edit: edit.is_new or edit.is_gone)
 

@@ -70,7 +70,10 @@ def _by_group(groups: Groups) -> Iterator[dict[str, ProcessGroup]]:
 
 
 def _numbers(members: Mapping[str, ProcessGroup]) -> dict[str, int]:
-    """The numbers of the calls are preferred, since gloo's own count includes sends."""
+    """Returns how many collectives each worker has started.
+
+    The numbers of the recorded calls are preferred, since gloo's own count includes sends.
+    """
     last = {
         worker: max(calls, key=lambda call: call.number)
         for worker, group in members.items()

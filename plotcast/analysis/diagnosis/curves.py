@@ -18,7 +18,8 @@ from plotcast.store.runs import WorkerKey
 from plotcast.store.summaries import Summary
 from plotcast.store.traces import Trace, TraceCatalog
 
-_MOST_NAMES, _MOST_WORKERS = 64, 8  # The names are those of all runs, for each purpose.
+# The cap on names holds for all runs together, and separately for losses, epochs and so on.
+_MOST_NAMES, _MOST_WORKERS = 64, 8
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _TELLING = re.compile("loss|epoch|rew|return|episode")
 # The losses of two players, or of an agent that makes its own data, rise in healthy jobs.

@@ -23,9 +23,8 @@ _LONGEST_LATER_ERROR, _MOST_QUOTED = 100, 3
 _WAITING_SECONDS = 1.0
 _AT_ONCE_SECONDS = 0.05
 _AGENT_SECONDS = 5.0
-_CAUSE_SECONDS = (
-    15.0  # A rank may close its connections this long before it says that it has failed.
-)
+# A rank may close its connections this long before it says that it has failed.
+_CAUSE_SECONDS = 15.0
 # Gloo aborts the rank that receives more than it expects, whichever rank has the wrong size.
 _OTHER_SIZE = re.compile(r"preamble\.length")
 
@@ -112,8 +111,10 @@ def _may_be_launchers_work(worker: Worker) -> bool:
 
 
 def _may_yet_be_explained(killed: list[Worker], workers: list[Worker]) -> bool:
-    """An agent takes a moment to report its process's death. A launcher has ended the others by
-    then, and a viewer sees at once that a Publisher is gone.
+    """Tells whether the death that caused these may have yet to be reported.
+
+    An agent takes a moment to report its process's death. A launcher has ended the others by then,
+    and a viewer sees at once that a Publisher is gone.
     """
     is_fresh = abs(time.time() - killed[0].dead_by) < _AGENT_SECONDS
     has_agent = any(w.outcome == "running" and w.presence.identity.stands_in for w in workers)

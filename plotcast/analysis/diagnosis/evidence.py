@@ -300,7 +300,11 @@ def was_interrupted(workers: list[Worker]) -> bool:
 
 
 def _mark_late(workers: list[Worker], publishers: list[Presence]) -> None:
-    """A Publisher that was open until its process ended has left the outcome to the whole job."""
+    """Marks the stand-ins that ended after every other process had closed its Publisher.
+
+    A Publisher that was open until its process ended never counts as closed, since it has left the
+    outcome to the whole job.
+    """
 
     def open_until(publisher: Presence) -> float:
         ending = publisher.about.ending
@@ -313,7 +317,10 @@ def _mark_late(workers: list[Worker], publishers: list[Presence]) -> None:
 
 
 def _explained(ending: Ending | None, words: LastWords) -> Ending | None:
-    """A child of multiprocessing prints its traceback, and then exits with a bare status."""
+    """Returns the ending, with the exception that was printed in place of a bare exit status.
+
+    A child of multiprocessing prints its traceback, and then exits with such a status.
+    """
     if ending and words.raised and has_bare_status(ending):
         return msgspec.structs.replace(ending, text=words.raised.text, place=words.raised.place)
     return ending

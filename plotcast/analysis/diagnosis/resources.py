@@ -128,7 +128,7 @@ def _leaks(workers: list[Worker]) -> list[_Leak]:
 
 
 def _is_sound(growth: Growth) -> bool:
-    """A worker may report any numbers."""
+    """Tells whether the numbers are fit to calculate with, since a worker may report any."""
     amounts = (growth.since, growth.until - growth.since, growth.room, growth.limit)
     return all(0 <= amount < 1e18 for amount in amounts) and 1e-3 < growth.rate < 1e18
 

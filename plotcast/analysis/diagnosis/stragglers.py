@@ -29,9 +29,8 @@ from plotcast.store.runs import natural_order
 
 _LEAST_COST = 0.10  # A straggler costs at least this share of a usual step.
 _FEWEST_SAMPLES = 30
-_FALSE_ALARMS = (
-    0.002  # This is the chance for a healthy job, over all its ranks and its whole life.
-)
+# This is the chance of an alarm in a healthy job, over all its ranks and its whole life.
+_FALSE_ALARMS = 0.002
 _LOOKS_PER_DOUBLING = 4  # Looks at nearly the same samples count as one comparison.
 _MOST_COMPARED = 64
 # Some rank is always the last. If a whole step's time were as uneven as a loader's often is, two
@@ -144,7 +143,11 @@ def _changing_straggler(lateness: _Lateness) -> Finding | None:
 
 
 def _lateness(profiles: Mapping[str, Profile], *, is_one_host: bool) -> _Lateness:
-    """Without numbers, the last rank is the only one that works. That needs one host's clock."""
+    """Counts which rank was the last at each moment at which nearly all were sampled.
+
+    Without numbers of collectives, the last rank is the only one that works. That can be told only
+    among ranks that share one host's clock.
+    """
     timed = {name: profile for name, profile in profiles.items() if profile.states}
     first = max((p.tick for p in timed.values()), default=0)
     end = min((p.tick + min(len(p.states), len(p.numbers)) for p in timed.values()), default=0)

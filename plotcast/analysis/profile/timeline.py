@@ -56,7 +56,7 @@ class _Table(NamedTuple):
 
 
 class _PieceCache:
-    """A viewer asks for the same pieces again and again."""
+    """Keeps unpacked pieces, since a viewer asks for the same ones again and again."""
 
     def __init__(self) -> None:
         self._pieces: dict[bytes, _Bins | None] = {}
@@ -133,7 +133,7 @@ class Timeline:
 
     @property
     def times(self) -> tuple[float, float]:
-        """When its steps began and ended, or its samples if it has no steps. It must have those."""
+        """When its steps began and ended, or else its samples. Ask only if it `has_samples`."""
         spans = [(c.times[0], c.times[-1]) for c in self._clocks.values()] or [
             (table.pieces[0][0].starts[0], table.pieces[-1][0].ends[-1]) for table in self._tables
         ]
@@ -238,7 +238,10 @@ def _carriers(registry: Runs, run_id: str) -> list[Carrier]:
 
 
 def _tables(catalog: TraceCatalog, carriers: list[Carrier]) -> Iterator[_Table]:
-    """A Publisher and a stand-in may each have had a piece, at different stages. It counts once."""
+    """Yields the pieces of each process, as a table.
+
+    A Publisher and a stand-in may each have had a piece, at different stages. The longer counts.
+    """
     found: dict[str, dict[float, tuple[_Bins, Carrier]]] = {}
     for carrier in carriers:
         presence = carrier.presence

@@ -7,5 +7,6 @@ queries.py      filtering, sorting and grouping runs, and choosing columns
 wording.py      headings and cells as text
 selection.py    the runs of an archive
 history.py      their whole series, side by side
+progress.py     how a run is going, as `plotcast status` says it
 filtering.py    the runs that a viewer with `--where` lets in
 """

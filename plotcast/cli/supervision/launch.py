@@ -76,9 +76,7 @@ def plan_remote_ranks(
 
 
 def _settle(listen: str) -> tuple[str, str]:
-    """Returns the address to listen on, with a port that is free, and the one that other hosts
-    dial.
-    """
+    """Returns the address to listen on, with a free port, and the one that other hosts dial."""
     host, port = split_address(listen, listening=True)
     host = {interface.name: interface.address for interface in survey(Multicast())}.get(
         host

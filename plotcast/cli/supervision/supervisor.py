@@ -76,9 +76,7 @@ class _Witness:
         return status == -signal.SIGTERM
 
     def hold(self) -> None:
-        """Notes that we got a SIGTERM, which is held back until it is clear whether the job got
-        one.
-        """
+        """Holds back a SIGTERM that we got, until it is clear whether the job got one too."""
         self._held_since = self._held_since or time.monotonic()
 
     def is_due(self) -> bool:
@@ -133,9 +131,7 @@ class Supervisor:
         viewer: Process,
         give_up: Callable[[], bool],
     ) -> int:
-        """Runs the job, and returns its status as a shell gives it, or 1 if `give_up`
-        stopped it.
-        """
+        """Runs the job. Returns its status as a shell gives it, or 1 if `give_up` stopped it."""
         self._next_signals()
         if self.stop_signal:
             return 128 + self.stop_signal
@@ -187,9 +183,7 @@ class Supervisor:
         viewer.stdin.close()
 
     def _pause(self) -> set[signal.Signals]:
-        """Waits a tick. Returns the signals that count as typed at the keyboard, if they
-        have come.
-        """
+        """Waits a tick. Returns the signals that, if they have come, count as typed."""
         if sys.platform != "linux":
             time.sleep(_TICK_SECONDS)
             return _KEYBOARD

@@ -4,8 +4,8 @@ A script often starts a job and waits for it in the next line. The job then has 
 last run of its name is yesterday's. So no ended run is chosen while a job may still be starting: a
 launch of `plotcast run`, or a young Python process, in this directory and newer than that run.
 
-Each look reads the runs anew, and is paid for with a rest. A publisher or launch that comes or goes
-on this host cuts the rest short.
+Each look reads the runs anew, so a rest follows that is in proportion to the CPU time it took. A
+publisher or launch that comes or goes on this host cuts the rest short.
 """
 
 import contextlib
@@ -230,7 +230,10 @@ def _is_starting(after: float, heard: set[str]) -> bool:
 
 
 def _start_of(process: psutil.Process) -> float:
-    """On Linux, psutil counts from the time of the boot, which it knows only to a second."""
+    """Returns when the process started, in Unix seconds.
+
+    On Linux, psutil counts from the time of the boot, which it knows only to a second.
+    """
     if not hasattr(time, "CLOCK_BOOTTIME"):
         return process.create_time()
     booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)

@@ -172,9 +172,7 @@ def _open_fronts(
     cell: int | None,
     loan: Loan | None,
 ) -> list[Front]:
-    """Opens the fronts that the options ask for. A window that cannot open gives way to
-    the page.
-    """
+    """Opens the fronts that the options ask for. If no window can open, it serves the page."""
     from plotcast.viewer.fronts.cell import NotebookFront
     from plotcast.viewer.fronts.headless import Headless
     from plotcast.viewer.fronts.pdf_saver import PdfSaver
