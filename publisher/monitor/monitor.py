@@ -33,8 +33,10 @@ from plotcast.support.stacks import encodable, main_thread
 from plotcast.support.versions import loaded_versions
 
 if TYPE_CHECKING:
+    from plotcast.publisher.monitor.children import Child
     from plotcast.publisher.monitor.link import Link
-    from plotcast.publisher.monitor.process import Process
+    from plotcast.publisher.monitor.modules import Modules
+    from plotcast.publisher.monitor.native import Channel
     from plotcast.publisher.monitor.sampler import Sampler
 
 _FIRST_REST_SECONDS, _REST_SECONDS = 0.01, 0.5
@@ -65,8 +67,21 @@ class Carrier(Protocol):
         """Returns the options with which a stand-in goes on where this Publisher leaves off."""
 
 
+class ProcessState(Protocol):
+    """What the Monitor needs of process.py, which imports this module."""
+
+    child: "Child | None"
+    channel: "Channel | None"
+    modules: "Modules | None"
+    rank_variables: tuple[str, ...]
+
+    def log(self) -> Log: ...
+    def watch_exits(self) -> None: ...
+    def summon_children(self, folder: str | None) -> None: ...
+
+
 class Monitor:
-    def __init__(self, process: "Process") -> None:
+    def __init__(self, process: ProcessState) -> None:
         self._process = process
         self.facts: dict[str, Fact] = {}
         self.folder: str | None = None

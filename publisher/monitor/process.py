@@ -28,8 +28,8 @@ if TYPE_CHECKING:
 _FORKS = (("multiprocessing.popen_fork", "_launch"), ("multiprocessing.forkserver", "main"))
 
 
-class Process:
-    """What this process has only one of. A forked child keeps all but `monitor` and `child`."""
+class _ThisProcess:
+    """Holds what a process has only one of. A fork keeps all but `monitor` and `child`."""
 
     def __init__(self) -> None:
         self.monitor: Monitor | None = None
@@ -40,7 +40,7 @@ class Process:
         self.known_log: Log | None = None
         self.inherited_folder: str | None = None
         self.rank_variables: tuple[str, ...] = ()
-        """There are some only under `plotcast run`."""
+        """The names of the variables that give a rank. It is empty except under `plotcast run`."""
         self._watches_exits = False
 
     def log(self) -> Log:
@@ -68,7 +68,7 @@ class Process:
             settings.pop("plotcast", None)
 
 
-_process = Process()
+_process = _ThisProcess()
 
 
 def this_monitor() -> Monitor:
