@@ -89,9 +89,7 @@ class ImportCache:
             raise ValueError(f"PLOTCAST_CACHE_BYTES must be like 2e9, not {setting!r}") from None
 
     def fetch(self, key: str, convert: Callable[[str], list[Note]]) -> CachedLog:
-        """Returns the entry for `key`. If there is none, `convert` fills a directory and returns
-        its notes.
-        """
+        """Returns the entry for `key`. A missing one is filled by `convert`, which gives notes."""
         place = os.path.join(self._directory, key)
         _in_use.add(place)
         if (notes := _notes_if_sound(place, key)) is not None:
@@ -121,9 +119,7 @@ class ImportCache:
             shutil.rmtree(entry, ignore_errors=True)
 
     def trim(self) -> None:
-        """Removes the least recently used entries over the cap. Those in use here go only
-        at exit.
-        """
+        """Removes the least recently used entries over the cap. Those in use stay until exit."""
         if _trim(_entries(self._directory), self._most_bytes, spare=_in_use):
             _trim_at_exit(self._directory, self._most_bytes)
 
@@ -142,9 +138,7 @@ def _entries(directory: str) -> list[str]:
 
 
 def _trim(entries: list[str], most_bytes: int, spare: set[str]) -> bool:
-    """Removes entries in order until the rest fit. Returns True if `spare` keeps them
-    from fitting.
-    """
+    """Removes entries in order until the rest fit. Returns True if `spare` prevents that."""
     sizes = {entry: _size(entry) for entry in entries}
     excess = sum(sizes.values()) - most_bytes
     for path, size in sizes.items():

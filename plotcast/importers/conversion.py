@@ -77,9 +77,7 @@ class Conversion:
     def advance(
         self, log: Log, *, is_growing: bool, progress: Progress = ignore_progress
     ) -> list[Note]:
-        """Reads what is new, and returns the notes on the whole log so far. Raises
-        RecordingError.
-        """
+        """Reads what is new, and returns the notes on the whole log. Raises RecordingError."""
 
         def adder(is_loss: bool) -> Callable[[str], None]:
             return lambda text: self._notes.update(
@@ -144,14 +142,12 @@ class Conversion:
 
 
 def _is_installed(module: str) -> bool:
-    """A folder of logs named `wandb` can be imported too, but has no source file."""
+    """Tells a real package from a folder of logs named `wandb`, which can be imported too."""
     return bool((spec := find_spec(module)) and spec.origin)
 
 
 def kind_of(note: str) -> str:
-    """Returns a note without its counts, so that it is recognised as they go up in a
-    growing log.
-    """
+    """Returns a note without its counts, so that it is recognised as they go up."""
     return re.sub(r"(?<= )[\d,]+ (\w+?)s?\b", r"\1", note)
 
 

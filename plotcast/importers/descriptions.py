@@ -49,9 +49,7 @@ def describe(log: Log, note: Callable[[str], None]) -> RunDescription:
 
 
 def read_yaml(data: bytes) -> Any:
-    """Parses YAML. The tag of a Python object is ignored and its fields are kept, so no
-    code runs.
-    """
+    """Parses YAML without running code: a Python object loses its tag, and keeps its fields."""
     import yaml  # slow to import
 
     class Loader(yaml.SafeLoader):

@@ -88,9 +88,7 @@ class LogWatch:
         self._thread = threading.Thread(target=self._run, name="plotcast-logs", daemon=True)
 
     def remember(self, log: Log, *, is_cached: bool) -> None:
-        """Notes a log as it is now. If it `is_cached`, only what is added later is
-        converted here.
-        """
+        """Notes a log as it is now. If it `is_cached`, only later additions are converted here."""
         with self._lock:
             if (known := self._followed.get(log.place)) and known.conversion:
                 known.conversion.output.abandon()
@@ -112,7 +110,7 @@ class LogWatch:
             return followed.directory
 
     def note_refusal(self, log: Log, gap: str) -> None:
-        """Remembers a gap, to withdraw it if the log becomes readable, as a lone header does."""
+        """Remembers a gap, to withdraw it if the log becomes readable, as by its first rows."""
         if gap not in (refusals := self._refusals.setdefault(log.place, [])):
             refusals.append(gap)
 
@@ -254,8 +252,7 @@ class LogWatch:
 
 
 def _catch_up(conversion: Conversion, cached: Log, log: Log, ends: dict[str, Bookmark]) -> None:
-    """Has the conversion read what the cache holds, without writing it, so that it can go on from
-    there.
+    """Has the conversion read what the cache holds without writing it, so as to go on from there.
 
     If that part of the log has been overwritten, the conversion is told to replace all of it.
     """
@@ -316,7 +313,7 @@ def _is_running(process: "psutil.Process", since: float = math.inf) -> bool:
 
     with contextlib.suppress(psutil.Error):
         is_alive = process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-        return is_alive and process.create_time() < since + 2  # That is known only to a second.
+        return is_alive and process.create_time() < since + 2  # Start times are imprecise.
     return False
 
 

@@ -1,6 +1,4 @@
-"""The way into this package: it replaces the paths of other tools' logs with those of
-recordings.
-"""
+"""The way into this package, which replaces the paths of logs with those of recordings."""
 
 import functools
 import os

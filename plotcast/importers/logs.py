@@ -102,7 +102,7 @@ class Log(NamedTuple):
     """The files that hold the run's config, summary and outcome."""
     tool: Tool = ""
     in_database: DatabaseRun | None = None
-    """Such a run has no files of its own."""
+    """The run in MLflow's database, if the log is one. It then has no files of its own."""
 
     @property
     def is_file(self) -> bool:
@@ -137,9 +137,7 @@ class LogError(RecordingError):
 
 
 class ChangedError(Exception):
-    """The part of a log that was read has changed, or changed its meaning, so reading
-    starts over.
-    """
+    """What was read of a log has changed, or changed its meaning, so reading starts over."""
 
 
 class Bookmark:

@@ -28,9 +28,7 @@ _MOST_OPEN_FILES = 64
 
 
 class _Given(msgspec.Struct):
-    """How much one plot has been given, with a checksum. A point counts in bytes, and an object as
-    one.
-    """
+    """The size and checksum of one plot's values so far. An object counts as one byte."""
 
     size: int = 0
     checksum: int = 0
@@ -88,9 +86,7 @@ class ImportWriter:
         self.describe(**{MEMBERSHIP: membership})
 
     def describe(self, **facts: Any) -> None:
-        """Sets attributes, such as the config. The keywords are the names of the fields
-        of `About`.
-        """
+        """Sets attributes, such as the config. The keywords name the fields of `About`."""
         encoded = {key: msgspec.msgpack.encode(value) for key, value in facts.items()}
         for key, value in facts.items():
             known = self._facts.get(key)
@@ -98,9 +94,7 @@ class ImportWriter:
                 self._facts[key], self._is_described = value, False
 
     def add_points(self, name: str, points: bytes | bytearray) -> str:
-        """Adds points that are packed by POINT_STRUCT. Returns the name that they are
-        stored under.
-        """
+        """Adds points packed by POINT_STRUCT. Returns the name that they are stored under."""
         label = self._label(name, Scalar.kind)
         if news := self._news(label, points):
             waiting = self._points.setdefault(label, bytearray())
@@ -122,9 +116,7 @@ class ImportWriter:
             self._write(Waiting("", tally, Record(tally.logged - 1, plot)))
 
     def rewind(self) -> None:
-        """Expects all values again from the first, and will skip those that it has
-        written already.
-        """
+        """Expects all values again from the first, and will skip those that are written."""
         self._given_before, self._given = self._given_before | self._given, {}
 
     @property
@@ -282,8 +274,7 @@ class ImportOutput:
         may_grow: bool,
         is_described: bool = True,
     ) -> None:
-        """Finishes a writer's turn: it gets its config and outcome, and is closed unless it
-        `may_grow`.
+        """Gives a writer its config and outcome, and closes it unless it `may_grow`.
 
         `own` is what the log's values say about the run. `is_described` is False if the config file
         beside the log belongs to another run.

@@ -78,7 +78,7 @@ def has_log_name(path: str) -> bool:
 def log_in_file(path: str) -> Log | None:
     """Returns the log in a file that the user has named, or None if it can only be a recording.
 
-    That of a database stands for all of its runs; see `each_run`.
+    A database gives one log that stands for all of its runs; see `each_run`.
     """
     if path.lower().endswith(SUFFIX) or not os.path.isfile(path):
         return None
@@ -211,9 +211,7 @@ def _below(path: str, in_order: list[str]) -> list[str]:
 def _event_log(
     folder: Folder, own: list[LogFile], below: dict[str, list[LogFile]], taken: set[str]
 ) -> Iterator[Log]:
-    """Yields the log of a folder's event files, and adds the subfolders that it includes to
-    `taken`.
-    """
+    """Yields the log of a folder's event files, and adds the subfolders in that log to `taken`."""
     parts: dict[str, list[LogFile]] = {}
     if below:
         with contextlib.suppress(ImportError):  # the conversion will name what is missing
@@ -261,9 +259,7 @@ def _folders_above(log: Log) -> tuple[str, ...]:
 
 @functools.lru_cache(maxsize=1 << 16)  # A viewer lists the same files again and again.
 def _is_metric_table(file: LogFile) -> bool:
-    """Tells from its first rows whether a file that was found, and not named, has a column of
-    steps.
-    """
+    """Tells from its first rows whether a file that the search found has a column of steps."""
     # These are slow to import.
     from plotcast.importers.metric_logs import columns, csv_rows, json_rows, sheets
 

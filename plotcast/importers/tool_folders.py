@@ -162,9 +162,7 @@ def _transformers(folder: Folder) -> ToolLogs | None:
 
 
 def _step_of(state: LogFile) -> float:
-    """Returns the step of a Trainer's state. One that gives none, outside any checkpoint, is the
-    last.
-    """
+    """Returns the step of a Trainer's state. If neither folder nor file gives one, it is last."""
     if checkpoint := _CHECKPOINT.fullmatch(os.path.basename(os.path.dirname(state.path))):
         return int(checkpoint[1])
     given = in_head(state, rb'"global_step": *\d+')

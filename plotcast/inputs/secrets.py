@@ -146,7 +146,7 @@ def _recognised(text: str, by_name: Callable[[str], Iterator[Span]] = named_secr
 
 
 def _without(text: str, spans: Iterable[Span]) -> str:
-    """Spans that overlap or touch become one mask."""
+    """Returns the text with its spans masked. Spans that overlap or touch become one mask."""
     pieces: list[str] = []
     done = 0
     for start, end in sorted(spans):
@@ -169,7 +169,7 @@ class _Known:
         self._arguments: list[str] | None = None
 
     def add(self, secret: str, room: int) -> None:
-        """A short secret or a plain word is not kept, as it would wreck the texts that use it."""
+        """Keeps a secret, unless it is so short or plain that masking would wreck other texts."""
         if not _SHORTEST_KNOWN <= len(secret) <= _LONGEST_KNOWN or len(self.spellings) >= room:
             return
         if secret in self.spellings or MASK in secret:

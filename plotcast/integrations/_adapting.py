@@ -38,7 +38,7 @@ _DESCRIBING = ("config", "tags")  # These arguments of a Publisher are no option
 
 
 class PointTaker(Protocol):
-    """Takes points without referring to the Publisher, so also once that has been dropped."""
+    """Takes points without holding on to the Publisher, so it works after that is dropped."""
 
     def kind_of(self, name: str) -> str | None: ...
     def put_point(self, name: str, step: int | None, value: float, moment: float, /) -> None: ...
@@ -145,7 +145,7 @@ class LazyPublisher:
         return True
 
     def begin_training(self) -> None:
-        """Until `end_training` is called, the run cannot read finished, whatever the exit is."""
+        """Keeps the run from counting as finished until `end_training`, whatever the exit is."""
         self._has_trained = True
         self._tell(UNKNOWN)
 

@@ -189,7 +189,7 @@ class Follower:
 
 
 def _is_deleted(path: str) -> bool:
-    """A disk that does not answer has deleted nothing, nor has the cache of converted logs."""
+    """Tells whether a file is gone. A failing disk or a trimmed cache of logs does not count."""
     try:
         os.lstat(path)
     except OSError as error:

@@ -42,14 +42,14 @@ _MOST_RESERVED_BYTES = 2**34
 
 
 class Tracks(frozenset[str]):
-    """Wants just these names. Nothing else gets a track of output or samples by asking for it."""
+    """A `Wanted` for just these names. No other `Wanted` can select output or samples."""
 
     def __call__(self, name: str) -> bool:
         return name in self
 
 
 class Loader:
-    """All that it cannot read becomes one of its `gaps`."""
+    """Reads plots from files. Whatever it cannot read becomes one of its `gaps`."""
 
     def __init__(self, limits: Limits, gaps: Gaps, *, trusted: bool) -> None:
         self.limits, self.gaps = limits, gaps
@@ -224,7 +224,7 @@ class Loader:
             self.gaps.add(str(error), file.path)
 
     def _with_received(self, news: News, files: Sequence[Overview], selects: Wanted) -> News:
-        """Adds the live publishers. Where one also has a file, the way that has more counts."""
+        """Adds the live publishers. For a plot that is also in a file, the longer copy wins."""
         presences, snapshots = news
         for file in files:
             if (source := file.received) is None:

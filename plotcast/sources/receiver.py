@@ -142,7 +142,10 @@ class Receiver:
             return {key: tracks[key].snapshot() for key in keys if key in tracks}
 
     def _take_new_kinds(self, publisher: str) -> dict[str, str]:
-        """Looks up no scalar, since that would make the Store build its track."""
+        """Returns the kind of each plot that the publisher has added since the last call.
+
+        It looks up no scalar, since that would make the Store build its track.
+        """
         shelf, first = self._store.shelves[publisher], self._listed[publisher]
         if not (names := shelf.roster.names[first:]):
             return {}

@@ -14,7 +14,7 @@ _COPIED = "it is a copy that was made before the job ended, or of a file that ha
 class Shortfall(NamedTuple):
     publisher: str
     problem: str | None
-    """It is None if the process was expected to end without closing its file, as a child is."""
+    """What is missing, or None if the process was not expected to close its file, as in a child."""
 
 
 def shortfalls(runs: Runs, torn: Collection[str] = ()) -> Iterator[Shortfall]:

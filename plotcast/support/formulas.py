@@ -1,6 +1,4 @@
-"""Recognises text that a spreadsheet would run. Exports put a quote before it, and imports remove
-that.
-"""
+"""Recognises text that a spreadsheet would run, which exports quote and imports unquote."""
 
 _STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 

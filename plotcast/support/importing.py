@@ -20,9 +20,7 @@ def import_late(name: str) -> Any:
 
 
 def _before_fork() -> None:
-    """Waits for an import to finish, or the child would find the module half made and locked for
-    ever.
-    """
+    """Waits for an import to end, or the child would find the module half made and locked."""
     _forking.is_held = _importing.acquire(timeout=_PATIENCE_SECONDS)
 
 

@@ -38,9 +38,7 @@ _open_files: "weakref.WeakSet[LockFile]" = weakref.WeakSet()
 
 
 def _close_inherited() -> None:
-    """Closes a forked child's copies, which would hold a dead parent's locks and make it look
-    alive.
-    """
+    """Closes a forked child's copies, whose locks would make a dead parent look alive."""
     for lock in list(_open_files):
         lock.file.close()
 

@@ -27,9 +27,7 @@ def inform(text: str) -> None:
 
 
 def tell(text: str) -> None:
-    """Prints what the user must see although nothing is wrong. A closed terminal raises
-    no error.
-    """
+    """Prints what the user must see although nothing is wrong. A closed terminal is ignored."""
     with contextlib.suppress(OSError, ValueError, AttributeError):
         # It is one write, so that the job's output cannot split the line.
         sys.stderr.write(f"plotcast: {text}\n")

@@ -32,9 +32,7 @@ class _Part:
 
 
 class _Placer:
-    """Assigns each part to a run and worker. A file of `add_hparams` goes with its
-    writer's file.
-    """
+    """Assigns each part to a run and worker. A file of `add_hparams` goes with its writer's."""
 
     def __init__(self, writers: dict[LogFile, LogFile]) -> None:
         self.runs: dict[str, list[_Part]] = {}
@@ -82,9 +80,7 @@ class EventConverter:
         self._files: dict[str, EventFile] = {}
         self._parts: dict[str, list[_Part]] = {}  # by file, in the order in which they began
         self._started = -math.inf
-        self._placed: set[tuple[str, str]] = (
-            set()
-        )  # the runs and names of results that have a point
+        self._placed: set[tuple[str, str]] = set()  # the run and name of each result with a point
         self._results: set[str] = set()  # the files of `add_hparams`
 
     def read(self, job: Job) -> None:

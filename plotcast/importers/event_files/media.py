@@ -18,9 +18,7 @@ _LARGEST = Limits().frame_bytes
 
 
 def to_images(encoded: list[bytes], step: int, time: float) -> Plot:
-    """Decodes a batch of pictures. A lone animated GIF is a video, since PyTorch writes
-    videos so.
-    """
+    """Decodes a batch of pictures. A lone animated GIF is a video, as PyTorch writes them."""
     pictures = []
     for data in encoded:
         with warnings.catch_warnings():
@@ -37,9 +35,7 @@ def to_images(encoded: list[bytes], step: int, time: float) -> Plot:
 
 
 def _video(animation: PIL.Image.Image, step: int, time: float) -> Video:
-    """Decodes a GIF. It stores equal frames once with a longer duration, so those are repeated
-    here.
-    """
+    """Decodes a GIF, and repeats the equal frames that it stores once with a longer duration."""
     most = min(MOST_FRAMES, _LARGEST // (3 * animation.width * animation.height))
     frames, durations = list[Array](), list[int]()
     for frame in PIL.ImageSequence.Iterator(animation):

@@ -86,9 +86,7 @@ def settings_by_writer(writers: Mapping[LogFile, LogFile]) -> dict[LogFile, dict
 
 
 def contradict(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
-    """Tells whether two sets of hparams give a setting different values. A NaN equals
-    itself here.
-    """
+    """Tells whether two sets of hparams give a setting different values. NaN equals NaN here."""
     pairs = ((one[key], other[key]) for key in one.keys() & other.keys())
     return any(first != second and repr(first) != repr(second) for first, second in pairs)
 
@@ -194,9 +192,7 @@ def _is_written_once(log: Log) -> bool:
 
 
 def _plain_settings(config: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
-    """Yields the settings that hparams can hold, with nested names joined as Lightning
-    joins them.
-    """
+    """Yields the settings that hparams can hold, with nested names joined as in Lightning."""
     for key, value in config.items():
         if isinstance(value, dict):
             yield from _plain_settings(value, f"{prefix}{key}/")

@@ -40,9 +40,7 @@ class StepRange(msgspec.Struct):
         return statistics.mode(self.gaps) if self.gaps else None
 
     def resumes(self, old: "StepRange") -> bool:
-        """Tells whether this starts inside the old range, with the same spacing, and runs past its
-        end.
-        """
+        """Tells whether this starts inside the old range and outlasts it, at the same spacing."""
         return old.first < self.first <= old.last < self.last and self.spacing == old.spacing
 
 

@@ -55,9 +55,7 @@ class DecimalNotation:
             self._marks |= fitting if len(fitting) == 1 else set()
 
     def fits(self, cells: Iterable[str]) -> bool:
-        """Learns from these cells, and tells whether they showed no mark that was not
-        known before.
-        """
+        """Learns from these cells, and returns False if they showed a new decimal mark."""
         known = set(self._marks)
         for cell in cells:
             self.learn(cell)
@@ -119,9 +117,7 @@ class CellReader:
         self._place = sheet.remarks.place
 
     def number(self, line: int, cell: Any) -> int | float | None:
-        """Returns None for an empty cell. Raises ValueError for text, and LogError if it is
-        ambiguous.
-        """
+        """Returns None for an empty cell. Raises ValueError for text, and LogError if ambiguous."""
         if isinstance(cell, int | float):
             return cell
         try:
@@ -181,8 +177,6 @@ def folded(text: str) -> str:
 
 
 def label(row: dict[str, Any], column: str | None) -> str:
-    """Returns a cell as text, without the quote that an export puts before what looks like a
-    formula.
-    """
+    """Returns a cell as text, without the quote that an export puts before a seeming formula."""
     text = str(row.get(column, "")).strip() if column else ""
     return text[1:] if text.startswith("'") and is_formula(text[1:]) else text

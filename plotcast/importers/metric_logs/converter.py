@@ -54,9 +54,7 @@ class _MetricFile:
         self._can_go_on = self._has_repeat = self._has_loss = False
 
     def news(self, job: Job, file: LogFile) -> _PackedPoints | None:
-        """Returns the points that were added since the last call, or None if the file is
-        unchanged.
-        """
+        """Returns the points added since the last call, or None if the file is unchanged."""
         if not self._bookmark.has_news(file, job.is_growing):
             return None
         start = self._bookmark.offset
@@ -153,9 +151,7 @@ class _MetricFile:
 
 
 class MetricConverter:
-    """Converts a log's tables. Each has a column for each metric, or one of names and one of
-    values.
-    """
+    """Converts a log's tables, which have a column per metric, or columns of names and values."""
 
     def __init__(self) -> None:
         self._tables: dict[str, _MetricFile] = {}
@@ -189,9 +185,7 @@ class MetricConverter:
         return self._writers[who]
 
     def _read_file(self, job: Job, file: LogFile) -> _PackedPoints | None:
-        """Returns the file's new points. If the log has other files, an error here is
-        only a loss.
-        """
+        """Returns the file's new points. If the log has other files, an error is only a loss."""
         table = self._tables.setdefault(file.path, _MetricFile())
         is_one_of_many = len(job.log.files) > 1
         if is_one_of_many:

@@ -110,9 +110,7 @@ class _CsvRows:
             raise LogError(f"is not valid CSV in line {line:,} ({error})") from None
 
     def _columns(self, headings: list[str]) -> tuple[list[str], int, int]:
-        """Returns the columns' unique names, the step's position, and the number of the last
-        heading.
-        """
+        """Returns the columns' unique names, the step's position, and the last heading's number."""
         columns: list[str] = []
         width = 0
         for number, cell in enumerate(headings, 1):
@@ -252,9 +250,7 @@ def _begins_table(earlier: _Candidate, best: _Candidate) -> bool:
 
 
 def _with_levels(found: _Candidate) -> CsvHeader:
-    """Joins a header of several rows, such as `loss` above `mean`, into headings like
-    `loss/mean`.
-    """
+    """Joins a header of several rows, so that `loss` above `mean` becomes `loss/mean`."""
     rows, cells = found.rows, found.cells
     start, end = found.number, found.number + 1
     roles = set(find_roles(cells)) - {None}
@@ -280,7 +276,5 @@ def _with_levels(found: _Candidate) -> CsvHeader:
 
 
 def _unmerged(cells: list[str]) -> Iterable[str]:
-    """Fills in merged cells, which a spreadsheet saves as one filled cell and empty ones
-    after it.
-    """
+    """Fills in merged cells, which a spreadsheet saves as one filled cell and then empty ones."""
     return itertools.accumulate(cells, lambda left, cell: cell or left)

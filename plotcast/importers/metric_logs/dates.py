@@ -27,7 +27,7 @@ class DateNotation:
         self._day_places: set[int] = set()
 
     def fits(self, cells: Iterable[object]) -> bool:
-        """Learns from these cells, and tells whether they showed no order that was not known."""
+        """Learns from these cells, and returns False if they showed a new day-month order."""
         known = len(self._day_places)
         for cell in cells:
             if isinstance(cell, str) and (date := _YEAR_LAST.search(cell)) and len(date[3]) == 4:

@@ -18,9 +18,7 @@ _COMMENT = Remark("of comment", noun="line")
 
 
 def read_json(text: str, loss: Tell, *, is_lines: bool = False) -> MetricSheet:
-    """Reads the text as one document if it is one, and otherwise, or if `is_lines`, as
-    JSON Lines.
-    """
+    """Reads the text as one document, or as JSON Lines if that fails or `is_lines` is set."""
     entries: Iterable[tuple[int, Any]]
     try:
         document = _decode("" if is_lines else text)
@@ -99,9 +97,7 @@ def _from_columns(document: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def _lines(text: str, remarks: Remarks, loss: Tell) -> Iterator[tuple[int, Any]]:
-    """Yields the value on each line. Broken lines are a loss, or an error if most lines
-    are broken.
-    """
+    """Yields the value on each line. Broken lines are a loss, or an error if most are broken."""
     broken, sound = [], 0
     for number, raw in enumerate(io.StringIO(text, newline=None), 1):
         line = raw.strip().lstrip("\ufeff").removesuffix(",")

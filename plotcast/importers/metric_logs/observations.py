@@ -168,9 +168,7 @@ class Observations:
         self._latest_before = self._latest
 
     def continued(self, job: Job, added: MetricSheet) -> "Observations":
-        """Returns a reading of appended rows, which goes on from the state that this one
-        ended in.
-        """
+        """Returns a reading of appended rows, which goes on from where this one ended."""
         more = Observations(job, added, self.cells, self.layout)
         more._rows_before, more._latest_before = self.row_count, self._latest
         more._numeric, more._texts, more._first_line = self._numeric, self._texts, -1
@@ -304,8 +302,7 @@ class Observations:
         return os.path.basename(self._job.log.run) if is_download else column
 
     def _judge_stepless(self) -> None:
-        """Decides for each row without a step whether it held settings, or metrics that are now
-        lost.
+        """Decides for each row without a step whether it held settings, or metrics that are lost.
 
         Settings come before the first step, under names that are mostly their own. A resumed job
         may write the same ones again later.

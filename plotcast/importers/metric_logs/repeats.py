@@ -34,9 +34,7 @@ class StepOrder:
 
 
 def by_labels(reading: Observations) -> Remedy | None:
-    """Looks for the fewest columns, such as `seed` or `split`, that tell the repeated
-    rows apart.
-    """
+    """Looks for the fewest columns, such as `seed` or `split`, that tell repeated rows apart."""
     layout = reading.layout
     keys = {column: key_of(column) for column in layout.columns if column not in layout.roles}
     known = [column for key in columns.LABELS for column in keys if keys[column] == key]
@@ -91,9 +89,7 @@ def by_labels(reading: Observations) -> Remedy | None:
 
 
 def by_running_step(reading: Observations) -> Remedy | None:
-    """Looks for a step that keeps rising: another column, or else one made from the epoch
-    and step.
-    """
+    """Looks for a step that keeps rising: another column, or else one made from epoch and step."""
     layout, cells = reading.layout, reading.cells
     step = layout.roles.step
     others = [column for column in columns.step_columns(layout.columns) if column != step]

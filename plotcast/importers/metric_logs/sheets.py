@@ -24,9 +24,7 @@ class Remark(NamedTuple):
 
 
 class Remarks:
-    """Collects the lines that each remark applies to, so that the user gets one message
-    for each.
-    """
+    """Collects the lines that each remark applies to, so that it makes only one message."""
 
     def __init__(self, unit: str = "line") -> None:
         self.unit = unit

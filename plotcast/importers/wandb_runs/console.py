@@ -52,7 +52,10 @@ class Console:
         return printed_error([text for text in recent if not text.startswith("wandb: ")])
 
     def _read(self, writer: ImportWriter) -> None:
-        """Pieces are cut by their lines alone, so that each reading of a file gives the same."""
+        """Turns the unread text into lines, and writes each piece that they fill.
+
+        Only the lines decide where a piece ends, so every reading of a file gives the same pieces.
+        """
         lines, self._unread = self._screens.write(self._unread), []
         self._last_lines = [*self._last_lines, *lines][-_LAST_LINES:]
         for line in lines:

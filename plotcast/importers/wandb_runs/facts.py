@@ -20,14 +20,14 @@ class RunFacts:
         self.started = 0.0
         self.tags: list[str] = []
         self.config: Config = {}
-        """It is not masked yet."""
+        """The settings as they were logged, with their secrets not yet masked."""
         self.provenance: dict[str, Any] = {}
         self.exit_code: int | None = None
         self.is_complete = False
-        """The file has its last record, which may leave the outcome to another process."""
+        """Whether the file has its exit record, which may leave the outcome to another process."""
 
     def take(self, kind: str, part: Any) -> None:
-        """Takes the part that a record of any kind has. Raises ValueError and RecursionError."""
+        """Takes the content of a record of any kind. Raises ValueError and RecursionError."""
         if kind == "run":
             self._take_run(part)
         elif kind == "config":

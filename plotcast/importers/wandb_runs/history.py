@@ -58,7 +58,7 @@ class History:
         self._renamed: dict[str, str] = {}
 
     def take(self, writer: ImportWriter, kind: str, part: Any) -> None:
-        """Takes the part that a record of any kind has.
+        """Takes the content of a record of any kind.
 
         Raises ValueError, TypeError, OverflowError and RecursionError.
         """
@@ -72,7 +72,7 @@ class History:
             self._has_own_steps |= getattr(part.feature, "set_step_log", False)
 
     def summary(self) -> Config:
-        """Returns what the job put into it, and what `define_metric` asked for."""
+        """Returns what the job put into its summary, and what `define_metric` asked for."""
         summary: Config = {}
         for name, known in self._statistics.items():
             values = {**known, "mean": known["sum"] / known["count"]}

@@ -188,7 +188,7 @@ class Run:
         return None
 
     def mark_preempting(self) -> None:
-        """W&B's sweeps requeue such a run. Here the launcher does."""
+        """Does nothing. In W&B it has a sweep requeue the run, which here is up to the launcher."""
 
     save = unkept("save", "saved files")
     log_code = unkept("log_code", "saved files")
