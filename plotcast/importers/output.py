@@ -20,6 +20,7 @@ from plotcast.store.liveness import Presence, State
 from plotcast.store.tally import Tally
 from plotcast.store.tracks import Record
 from plotcast.support.ids import digest
+from plotcast.support.stacks import encodable
 
 _ROWS_PER_CHUNK = CHUNK_BYTES // POINT_BYTES
 _BEFORE_ALL_STEPS = -(2**63)
@@ -245,7 +246,7 @@ class ImportWriter:
 
 def to_label(text: str) -> str:
     """Returns the text as a valid name. Long ones are cut, but stay distinct."""
-    text = text.encode(errors="backslashreplace").decode().replace("\0", "\\x00") or "(no name)"
+    text = encodable(text).replace("\0", "\\x00") or "(no name)"
     if len(text) > MAX_NAME_LENGTH:
         return f"{text[: MAX_NAME_LENGTH - 17]}…{digest(text)}"
     return text

@@ -16,6 +16,7 @@ import numpy as np
 from plotcast.limits import MAX_NAME_LENGTH, MIB
 from plotcast.plots.base import Array, require
 from plotcast.support.signals import reraise_if_from_signal
+from plotcast.support.stacks import encodable
 
 # These can be packed as a double directly. Having __float__ is not enough, since numpy's complex
 # numbers have it too, and would lose their imaginary part.
@@ -38,7 +39,7 @@ def to_name(name: object, role: str = "a plot's name") -> str:
         raise ValueError(f"{role} must be a str, not {type(name).__name__}")
     if not 0 < len(name) <= MAX_NAME_LENGTH:
         raise ValueError(f"{role} needs 1 to {MAX_NAME_LENGTH} characters")
-    if not name.isascii() and _valid_unicode(name) != name:
+    if not name.isascii() and encodable(name) != name:
         raise ValueError(f"{role} must be valid Unicode")
     return name if type(name) is str else str.__str__(name)  # it may be an enum's member
 
@@ -188,7 +189,7 @@ def to_caption(text: Any, role: str) -> str:
 def label_text(label: object) -> str:
     """Returns any value as text that can be encoded, with escapes for what is not Unicode."""
     text = label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
-    return _valid_unicode(text)
+    return encodable(text)
 
 
 def flatten(values: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[Any, Any]]:
@@ -238,10 +239,6 @@ def odd_positions(values: list[Any], types: set[type]) -> list[int]:
     if types <= PLAIN_NUMBERS:
         return []
     return [at for at, value in enumerate(values) if type(value) not in PLAIN_NUMBERS]
-
-
-def _valid_unicode(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode()
 
 
 def _library(value: Any) -> str | None:
