@@ -18,7 +18,7 @@ import threading
 import time
 from typing import TYPE_CHECKING, Any
 
-from plotcast.publisher.launchers import stat_fields
+from plotcast.publisher.launchers import EXIT_CODE_FIELD, FLAGS_FIELD, stat_fields
 from plotcast.publisher.monitor import link, native
 from plotcast.publisher.monitor.monitor import Carrier, Fact
 from plotcast.support import monitor_folders
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 _STAND_IN_AFTER_SECONDS = 1.5
 _TICK_SECONDS = 0.5
 _DRAIN_SECONDS = 0.5
-_FLAGS_FIELD, _EXIT_CODE_FIELD, _IS_EXITING = 6, 49, 0x4  # of /proc/PID/stat, after the name
+_IS_EXITING = 0x4  # This is the kernel's flag PF_EXITING.
 _IGNORED = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGTTOU")
 
 
@@ -116,8 +116,8 @@ class WatchedProcess:
         self.status = self._received[0] if len(self._received) == 1 else None
         with contextlib.suppress(OSError, IndexError, KeyError):
             fields = stat_fields(self.fact("process")["pid"])
-            self.lives_on = not int(fields[_FLAGS_FIELD]) & _IS_EXITING
-            code = int(fields[_EXIT_CODE_FIELD])
+            self.lives_on = not int(fields[FLAGS_FIELD]) & _IS_EXITING
+            code = int(fields[EXIT_CODE_FIELD])
             self.signal = code & 0x7F
             if self.status is None and code and not self.signal:  # It has called `_exit` in C.
                 self.status = code >> 8

@@ -13,10 +13,11 @@ from plotcast.support.ids import digest, new_id
 from plotcast.support.stacks import frame_running, main_thread_frame
 
 FIRST_ATTEMPT = "0.0"
+# These are positions in what `stat_fields` returns.
+PARENT_FIELD, FLAGS_FIELD, START_TIME_FIELD, EXIT_CODE_FIELD = 1, 6, 19, 49
 _INTERACTIVE_STEP = "4294967290"  # Slurm's, for the shell that salloc starts
 _STORE_SECONDS = 3
 _MOST_ANCESTORS = 16
-_START_TIME_FIELD = 19
 _SPAWN = ("torch.multiprocessing.spawn", "_wrap")
 _OUTER_SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 
@@ -119,7 +120,7 @@ def ancestors() -> Iterator[int]:
     with contextlib.suppress(OSError, IndexError):
         for _ in range(_MOST_ANCESTORS):
             yield pid
-            pid = int(stat_fields(pid)[1])
+            pid = int(stat_fields(pid)[PARENT_FIELD])
 
 
 def stat_fields(pid: int) -> list[bytes]:
@@ -201,7 +202,7 @@ def _torch_spawn() -> Placement:
         return Placement()
     started = b""  # tells the parent from an earlier process that had its id
     with contextlib.suppress(OSError, IndexError):
-        started = stat_fields(parent)[_START_TIME_FIELD]
+        started = stat_fields(parent)[START_TIME_FIELD]
     job = f"spawn-{digest(host(), parent, started)}"
     return Placement(str(frame.f_locals.get("i", 0)), job, job, job)
 

@@ -9,7 +9,7 @@ import sys
 import time
 from typing import Literal, NamedTuple
 
-from plotcast.publisher.launchers import stat_fields
+from plotcast.publisher.launchers import PARENT_FIELD, stat_fields
 from plotcast.support.platforms import IS_SUPPORTED
 from plotcast.support.stacks import main_thread
 
@@ -101,7 +101,7 @@ def descendants() -> list[int] | None:
     children: dict[int, list[int]] = {}
     for pid in map(int, filter(str.isdecimal, os.listdir("/proc"))):
         with contextlib.suppress(OSError, IndexError):
-            children.setdefault(int(stat_fields(pid)[1]), []).append(pid)
+            children.setdefault(int(stat_fields(pid)[PARENT_FIELD]), []).append(pid)
     found = [os.getpid()]
     for parent in found:
         found += [pid for pid in children.pop(parent, ()) if not _is_our_helper(pid)]

@@ -14,7 +14,7 @@ import time
 from types import CodeType
 from typing import Any
 
-from plotcast.publisher import launchers
+from plotcast.publisher.launchers import FLAGS_FIELD, PARENT_FIELD, START_TIME_FIELD, stat_fields
 from plotcast.publisher.monitor import exits
 from plotcast.support.stacks import encodable, frames_in, is_library
 
@@ -23,7 +23,7 @@ UNREADABLE, TOO_MUCH = "it could not be read", "there is more code than is kept"
 
 _LARGEST_FILE, _MOST_BYTES, _MOST_FILES = 2**20, 6 * 2**20, 2000
 _PROJECT_MARKS = (".git", "pyproject.toml", "setup.py", "setup.cfg")
-_PARENT_FIELD, _FLAGS_FIELD, _START_FIELD, _IS_FORKED = 1, 6, 19, 0x40  # of /proc/PID/stat
+_IS_FORKED = 0x40  # This is the kernel's flag PF_FORKNOEXEC.
 _BOOT_SECONDS = 0.015  # The kernel rounds a process's start down, and Python needs time to start.
 
 
@@ -37,7 +37,6 @@ class Modules:
         """It is held during a look."""
         self._known: dict[str, object] = {}  # the spec of each own module, and None for the others
         self._files: set[str] = set()
-        self._packages: dict[str, str] = {}
         self._installed: dict[str, dict[str, str]] = {}
         self._absent_at, self._count, self._room = 0.0, 0, _MOST_BYTES
         self._root: str | None = None
@@ -175,10 +174,10 @@ def _is_running(file: str, content: bytes) -> bool:
 def _process_start() -> float:
     """Returns when this Python started. A forked child has the modules of its parent."""
     try:
-        fields = launchers.stat_fields(os.getpid())
-        while int(fields[_FLAGS_FIELD]) & _IS_FORKED:
-            fields = launchers.stat_fields(int(fields[_PARENT_FIELD]))
+        fields = stat_fields(os.getpid())
+        while int(fields[FLAGS_FIELD]) & _IS_FORKED:
+            fields = stat_fields(int(fields[PARENT_FIELD]))
     except OSError:  # Without /proc, the CPU time that it has used is the best guess at its age.
         return time.time() - time.process_time()
-    since_boot = int(fields[_START_FIELD]) / os.sysconf("SC_CLK_TCK") + _BOOT_SECONDS
+    since_boot = int(fields[START_TIME_FIELD]) / os.sysconf("SC_CLK_TCK") + _BOOT_SECONDS
     return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + since_boot

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from plotcast.publisher.launchers import stat_fields
+from plotcast.publisher.launchers import PARENT_FIELD, stat_fields
 from plotcast.support.allowance import Allowance
 from plotcast.support.cgroups import read_text
 from plotcast.support.processes import is_own_command
@@ -127,7 +127,7 @@ class ProcessTree:
         self._seen, self._newest_pid = pids, newest
         for pid in sorted(new, key=lambda pid: (pid < self._pid, pid)):  # Parents come first.
             with contextlib.suppress(OSError, IndexError):
-                is_child = int(stat_fields(pid)[1]) in self
+                is_child = int(stat_fields(pid)[PARENT_FIELD]) in self
                 if is_child and not is_own_command(read_text(f"/proc/{pid}/cmdline").split("\0")):
                     self._children[pid] = None
 

@@ -11,7 +11,7 @@ from collections.abc import Collection
 import zmq
 
 from plotcast.journal.directory import Journal
-from plotcast.publisher.launchers import stat_fields
+from plotcast.publisher.launchers import EXIT_CODE_FIELD, stat_fields
 from plotcast.store.activity import Outlived
 from plotcast.store.identity import Identity
 from plotcast.transport.local.discovery import PublisherEntry
@@ -19,7 +19,6 @@ from plotcast.transport.local.discovery import PublisherEntry
 # A worker watches those that started next after it, in a ring, so that every one is watched.
 _MOST_WATCHED = 4
 _MOST_NOTED = 16
-_EXIT_CODE_FIELD = 49  # of /proc/PID/stat, counted after the name
 
 
 class Siblings:
@@ -75,5 +74,5 @@ class Siblings:
 def _fatal_signal(pid: int) -> int:
     """Returns the signal that killed a process, or 0. It shows until the launcher reaps that."""
     with contextlib.suppress(OSError, IndexError, ValueError):
-        return int(stat_fields(pid)[_EXIT_CODE_FIELD]) & 0x7F
+        return int(stat_fields(pid)[EXIT_CODE_FIELD]) & 0x7F
     return 0
