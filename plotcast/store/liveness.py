@@ -44,7 +44,7 @@ class Presence(msgspec.Struct, frozen=True, gc=False):
     transport: str
     attributes: Attributes = {}
     about: About = _UNDESCRIBED
-    """If it is left out, it has only the membership."""
+    """The attributes, decoded. By default it has only the membership."""
     evicted: bool = False
     """Its plots gave way to a newer run's. It is remembered, so that they are not taken again."""
     source: PlotSource | None = None

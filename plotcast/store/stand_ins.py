@@ -134,7 +134,7 @@ class _Publishers:
         return self._in_turn({run: Visit("worker", self._name_in(run, stand_in)) for run in runs})
 
     def _name_in(self, run: str, stand_in: Presence) -> str:
-        """A script that makes its Publisher and then spawns ranks is itself worker 0."""
+        """Returns its worker's name, which is `rank N` if the script that spawned it is `N`."""
         name, parent = _rank_of(stand_in), role_of(stand_in).parent
         is_taken = any(
             (other.identity.process, other.about.membership.worker) == (parent, name)
@@ -159,7 +159,7 @@ class _Publishers:
 def _is_launcher(
     stand_in: Presence, children: Mapping[str, list[Presence]], runs: _Publishers
 ) -> bool:
-    """Whether it has started other watched processes, and its state is only an echo of theirs."""
+    """Tells whether it has started other watched processes, and only waits for them."""
     process, role = stand_in.identity.process or "", role_of(stand_in)
     published = (p for run in runs.by_parent.get(process, ()) for p in runs.by_run[run])
     own = [*children.get(process, ()), *(p for p in published if role_of(p).parent == process)]
@@ -221,7 +221,10 @@ def _seat_launch(
 def _one_for_each_process(
     stand_ins: Iterable[Presence], seats: dict[str, Visits]
 ) -> dict[str, Visits]:
-    """If an agent is killed, its process starts another. Of the first, only the output counts."""
+    """Turns each stand-in that a later one of its process has replaced into a helper.
+
+    If an agent is killed, its process starts another. Of the first, only the output counts.
+    """
     seen = set()
     for stand_in in sorted(
         stand_ins, key=lambda s: (s.state != "dead", s.last_heard), reverse=True

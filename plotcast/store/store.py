@@ -80,8 +80,6 @@ class Store:
         """The sum of the ends of each publisher's tracks."""
         self.history_bytes = 0
         self.frame_bytes = 0
-        self.refused = 0
-        """How often a plot found no room."""
         self._full_at = -1  # the count of endings when no run could give way
         self._frames_per_plot = frames_per_plot
         self._older_frames_bytes = limits.frame_cache_bytes * older_frames_share
@@ -266,7 +264,6 @@ class Store:
             self.taps = taps
 
     def refuse_plot(self) -> NoReturn:
-        self.refused += 1
         raise MessageError(f"too many plots: raise Limits.plots from {self.limits.plots:,}")
 
     def mark_changed(self, key: Key) -> None:
@@ -370,7 +367,7 @@ class Store:
         self._plot_count += 1
 
     def forget(self, publishers: Iterable[str]) -> None:
-        """Forgets these publishers, as far as they have ended."""
+        """Forgets those of these publishers that have ended."""
         for presence in map(self.liveness.presences.get, publishers):
             if presence and presence.ended and not presence.evicted:
                 self._evict(presence.identity.id)
@@ -442,7 +439,7 @@ class Store:
             self._shrink_largest(series, target)
             if self.history_bytes >= before:
                 break
-        # Under a cap too small for a few points of each plot, trying at once again is futile.
+        # If the cap has no room for a few points of each plot, trying again at once is futile.
         has_failed = self.history_bytes > target
         self._shrink_above = max(cap, int(self.history_bytes * _RETRY_AT)) if has_failed else cap
 

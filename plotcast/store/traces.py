@@ -140,7 +140,7 @@ class TraceCatalog:
     def absorb_lazily(
         self, presences: Mapping[str, Presence], changes: Mapping[str, Changes], fetch: _Fetch
     ) -> bool:
-        """Is like `absorb`, but fetches a plot's snapshot only when it is looked at.
+        """Takes in news as `absorb` does, but fetches a snapshot only when it is looked at.
 
         Most plots are out of sight, and a known one then costs no Python. Each publisher's first
         changed plot is fetched at once, to learn its newest step.
@@ -324,7 +324,7 @@ class TraceCatalog:
             self.styles = styles
 
     def _mark_changed(self, publisher: str, plots: dict[str, int], new: Mapping[str, str]) -> None:
-        """`plots` has the present revision for each name."""
+        """Gives these plots the revisions in `plots`, and drops their outdated snapshots."""
         held = self._held[publisher]
         for name in filter(plots.__contains__, new):
             self._list(publisher, name, new[name])
