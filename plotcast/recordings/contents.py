@@ -101,7 +101,7 @@ class ContentsBuilder:
     def __init__(self, tallies: Tallies | None = None) -> None:
         self.tallies = Tallies() if tallies is None else tallies
         self._summaries, self._summarised = bytearray(), array("q")  # with their plots' numbers
-        self._offsets, self._placed = array("q"), array("q")  # likewise
+        self._offsets, self._placed = array("q"), array("q")  # chunks, with their plots' numbers
 
     def add(self, offset: int, part: Part, data: memoryview) -> None:
         """Counts a part of the chunk at `offset`. For a scalar, `data` begins with its points."""

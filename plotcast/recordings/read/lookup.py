@@ -126,7 +126,7 @@ class Lookup:
                 seen.clear()
 
     def _from_checkpoint(self) -> list[OffsetTable]:
-        if not (offset := self._reader.last_checkpoint()):
+        if not (offset := self._reader.last_checkpoint):
             return self._walked(len(chunks.START))
         header, status = self._reader.chunk_at(offset)
         if not isinstance(status, Status) or status.tables is None:

@@ -204,7 +204,7 @@ def _contents(found: list[Chunk]) -> Contents | None:
 def _from_checkpoint(reader: Reader) -> Iterator[Chunk]:
     """Yields the chunks that have the newest attributes, the last checkpoint, and all after it."""
     offset = len(chunks.START)
-    if checkpoint := reader.last_checkpoint():
+    if checkpoint := reader.last_checkpoint:
         header, status = chunk = reader.chunk_at(checkpoint)
         described = status.described if isinstance(status, Status) else []
         yield from map(reader.chunk_at, sorted(set(described)))

@@ -118,7 +118,7 @@ class Playback:
         self._wants, self._budget = wanted or (lambda _: True), budget
         self._bookmark, self._size = _Bookmark(store, self.publisher), 0
         self._points = _Joiner(store, self.publisher, expected or {})
-        # The wanted plots of a sealed file that are still to be read, by each of the two ways.
+        # A sealed file's wanted plots are found through its contents or through its offset table.
         self._by_contents: deque[str] = deque()
         self._by_table: list[str] = []
         self._offsets: list[int] | None = None
@@ -253,7 +253,7 @@ class Playback:
 
     def _listed_chunks(self, reader: Reader) -> Iterator[Chunk]:
         """Yields only the wanted chunks of a sealed file, and then its end."""
-        end = reader.last_checkpoint()
+        end = reader.last_checkpoint
         if self._offsets is None:
             self._offsets = self._look_up(reader) if self._by_table else []
         for offset in [at for at in self._offsets if self._bookmark.offset <= at < end]:
@@ -362,9 +362,7 @@ class Playback:
             self._skip(error)
 
     def _note(self, tallies: list[Tally]) -> bool:
-        """Gives the Store the wanted tallies. Returns False if it refuses any, as it does those of
-        a later release's kinds.
-        """
+        """Gives the Store the wanted tallies. Returns False if it refuses any of them."""
         are_taken = True
         for tally in tallies:
             if not self._wants(tally.name):

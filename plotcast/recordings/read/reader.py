@@ -15,9 +15,7 @@ from plotcast.errors import MessageError, RecordingError
 from plotcast.limits import KIB, MIB, Limits
 from plotcast.plots.series import POINT_BYTES
 from plotcast.protocol import compression
-from plotcast.protocol.decoding import (
-    content_bytes,
-)
+from plotcast.protocol.decoding import content_bytes
 from plotcast.recordings import chunks
 from plotcast.recordings.bundling import BundleParts, parts_of
 from plotcast.recordings.chunks import (
@@ -194,12 +192,9 @@ class Reader:
                 return not isinstance(self._description(header), Exit)
         return offset < self.size
 
-    def last_checkpoint(self) -> int:
-        """Returns the offset of the newest checkpoint, or 0 if there is none."""
-        return self._last_checkpoint
-
     @functools.cached_property
-    def _last_checkpoint(self) -> int:
+    def last_checkpoint(self) -> int:
+        """The offset of the newest checkpoint, or 0 if there is none."""
         # Every header names the newest checkpoint, so only the file's end is searched.
         for end in range(self.size, 0, -_END_BLOCK):
             start = max(0, end - _END_BLOCK)
@@ -230,7 +225,7 @@ class Reader:
     def _sealed_until(self) -> int:
         """The offset before which all loose chunks have been sealed."""
         try:
-            status = self.chunk_at(self.last_checkpoint()).meta
+            status = self.chunk_at(self.last_checkpoint).meta
         except DamageError:  # Reading loose chunks needlessly does no harm.
             return 0
         return status.sealed if isinstance(status, Status) else 0

@@ -93,9 +93,7 @@ class Appender:
             self._confirm(is_last=True)
 
     def give_up_mending(self) -> None:
-        """Stops keeping chunks. On a disk that confirms nothing until the end, they would fill
-        memory.
-        """
+        """Stops keeping chunks, which would fill memory if the disk confirms none until the end."""
         with self._syncing:
             self.is_mendable = False
             self._forget(self.size)

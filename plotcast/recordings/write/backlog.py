@@ -74,9 +74,7 @@ class Backlog:
         wants: Callable[[str], bool],
         is_automatic: bool = False,
     ) -> None:
-        """`is_source` is for a publisher's own recorder, for which a skipped frame counts as left
-        out.
-        """
+        """`is_source` marks a publisher's own recorder, which counts skipped frames as left out."""
         self.left_out: Counter[str] = Counter()
         """How many values of each kind will not be in the file."""
         self.queued: Counter[str] = Counter()
@@ -89,9 +87,7 @@ class Backlog:
         self._wants = wants
         self._is_shut, self._is_automatic = False, is_automatic
         self.frame_room = min(limits.recording_queue, _BURST_BYTES if is_automatic else 2**62)
-        """Past this many bytes, frames that a newer one of their plot has overtaken are
-        left out.
-        """
+        """Past this many bytes, a frame is left out if a newer one of its plot is waiting."""
         self.hurries_frames = True
         """Whether a new frame wakes the recorder at once."""
         self._lock = threading.Lock()
@@ -143,9 +139,7 @@ class Backlog:
             return Counter({k: count for k, count in self.queued.items() if not is_frame_kind(k)})
 
     def take_series(self) -> tuple[list[Waiting], dict[Key, Tally]]:
-        """Hands over all series and tallies. They count against the cap until `settle` is
-        called.
-        """
+        """Hands over all series and tallies. They count against the cap until `settle`."""
         with self._lock:
             taken = self._series, self._tallies
             self._series, self._tallies = [], {}
@@ -214,9 +208,7 @@ class Backlog:
             self.frame_room = min(self.frame_room, _OUTRUN_BYTES)
 
     def shut(self) -> None:
-        """Drops all that waits and all that is still to come, since nothing more will be
-        written.
-        """
+        """Drops all that waits and all that is still to come, once writing has stopped for good."""
         self._is_shut, self.frame_room = True, 0
         self.abandon()
 

@@ -68,9 +68,7 @@ class FrameBudget:
         return {frame.offset for frames in self._frames.values() for frame in frames} - kept
 
     def follow(self, moved: Mapping[int, int]) -> None:
-        """Takes the new offsets after the file was written anew. Frames that have none are left
-        out.
-        """
+        """Takes the new offsets after a rewriting. A frame that has none counts as left out."""
         for key, frames in self._frames.items():
             kept = [f._replace(offset=moved[f.offset]) for f in frames if f.offset in moved]
             self.left_out += Counter({key[1]: len(frames) - len(kept)})

@@ -39,9 +39,8 @@ _MOST_HELD = 64 * MIB
 # The waste that is tolerated in a live and in a closed file, as shares of what is worth keeping. A
 # few bytes are never worth a rewriting.
 _LIVE_WASTE, _CLOSED_WASTE, _TRIFLE = 0.5, 0.05, 2 * KIB
-# A live file is not written anew for less waste than the first. One that is larger than the second
-# is not written anew at its close, which would take too long.
-_LEAST_WASTE, _LARGEST_AT_CLOSE = 512 * KIB, 512 * MIB
+_LEAST_WASTE = 512 * KIB  # A live file is not written anew for less waste than this.
+_LARGEST_AT_CLOSE = 512 * MIB  # Writing a larger file anew would hold up its close for too long.
 
 
 class _Rewriting:
@@ -103,9 +102,7 @@ def _read_chunk(file: Appender, offset: int) -> tuple[Data | Bundled, chunks.Bod
 
 
 class OpenFile:
-    """Decides how each value is written into one publisher's file. Each method may raise
-    OSError.
-    """
+    """Decides how each value is written into one publisher's file. Its methods raise OSError."""
 
     def __init__(
         self, directory: str, presence: Presence, budget: FrameBudget | None, journal: str = ""
@@ -305,8 +302,7 @@ class OpenFile:
     def _seal(
         self, arriving: list[Waiting], may_go_on: Callable[[], bool], *, is_last: bool = False
     ) -> Iterator[list[Waiting]]:
-        """Writes the loose and the arriving points as blocks, and yields each group once it is
-        written.
+        """Writes the loose and the arriving points as blocks, and yields each written group.
 
         Wherever this stops, each series' sealed points are the first of all its points.
         """
@@ -331,9 +327,7 @@ class OpenFile:
         return self._rewriting
 
     def _rewrite(self, presence: Presence, until: float) -> None:
-        """Goes on with the rewriting, if there is one, and changes to the new file when
-        it is done.
-        """
+        """Goes on with any rewriting, and changes to the new file once that is done."""
         try:
             if (rewriting := self._rewriting) is None or not rewriting.copy(until):
                 return

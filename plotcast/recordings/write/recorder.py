@@ -33,7 +33,7 @@ from plotcast.support import notices
 
 # A round begins this long after the last, unless something wakes the thread sooner.
 _PERIOD_SECONDS = 0.4
-# A round with bundles costs about the same for one row as for four, so it is followed by this.
+# A round with bundles costs about the same for one row as for four, so the next one waits longer.
 _WIDE_PERIOD_SECONDS = 1.0
 # A round writes frames for at most this long, before series have their turn again.
 _FRAME_SECONDS = 0.2
@@ -55,9 +55,7 @@ _SEALING_SECONDS, _SHRINKING_SECONDS = 0.4, 0.6
 
 
 class _Milestone(NamedTuple):
-    """How far a recorder had come at one moment: the last requests that it had met, and
-    its values.
-    """
+    """How far a recorder had come at one moment, in the requests it had met and in values."""
 
     request: int
     series_request: int
@@ -141,9 +139,7 @@ class _Losses(NamedTuple):
         return _Losses(+lost, +doubtful, kept)
 
     def describe(self, directory: str, problem: str, journal: str | None) -> str:
-        """Returns the warning for the user. `journal` is where the rest of the run is kept, if
-        anywhere.
-        """
+        """Returns the warning for the user. `journal` is the directory of one that is kept."""
         lacks = [
             f"{verb} {', '.join(f'{count:,} of {kind}' for kind, count in counts.items())}"
             for verb, counts in (("lacks", self.lost), ("may lack", self.doubtful))
@@ -219,9 +215,7 @@ class Recorder:
         return self._requested
 
     def request_series(self) -> int:
-        """Returns a ticket for `has_series`. It wakes the thread, but hurries no frame
-        and no sync.
-        """
+        """Returns a ticket for `has_series`. It wakes the thread, but hurries no frame or sync."""
         self._series_requested += 1
         self.backlog.has_work.set()
         return self._series_requested
@@ -233,9 +227,7 @@ class Recorder:
             self.backlog.has_work.set()
 
     def has_series(self, ticket: int) -> bool:
-        """Tells whether the series up to that ticket are stored, so that the journal may
-        drop them.
-        """
+        """Tells whether the series up to that ticket are stored, so the journal may drop them."""
         return self._stored.series_request >= ticket or self._is_excused
 
     def has_answered(self, ticket: int) -> bool:
@@ -271,8 +263,7 @@ class Recorder:
         self.backlog.has_work.set()
 
     def close(self, deadline: float) -> None:
-        """Waits for the thread until the deadline, decides whether the journal stays, and warns of
-        losses.
+        """Waits until the deadline, decides whether the journal stays, and warns of losses.
 
         If the disk is late, the thread goes on with the series for as long as the process lives.
         """
@@ -287,8 +278,9 @@ class Recorder:
         losses, journal = _Losses(self._losses(), self._unconfirmed()), self._journal
         if journal and journal.has(marks.HEAD) and not self._has_no_place:
             losses = losses.less_journal(self._journaled_points(journal), self.backlog.passed_over)
+            may_add_points = bool(losses.doubtful or losses.kept)
             # While the thread runs, it may replace the file, so the exit status cannot go there.
-            self._needs_journal = is_late or self._is_cut_short or any(losses[1:])
+            self._needs_journal = is_late or self._is_cut_short or may_add_points
         else:
             self._needs_journal = False
         if journal and not self._needs_journal:
@@ -298,7 +290,7 @@ class Recorder:
             notices.warn(losses.describe(self.directory, self._problem, kept_in))
 
     def exit_trailer(self) -> tuple[str, bytes] | None:
-        """Returns a path, and bytes to append there that one more, the exit status, completes.
+        """Returns a path, and the bytes to append there ahead of the exit status's one byte.
 
         It is for a publisher's own recorder, after `close`, and does not touch the disk. The path
         is the recording's if that was closed whole and in time. Otherwise it is in the journal,
@@ -598,8 +590,7 @@ class Recorder:
                 self._lose_frame(frame.tally)
 
     def _write_frame(self, frame: Waiting, until: float) -> bool:
-        """Writes a frame, or puts it back while the file is thinned. Returns False if the disk is
-        full.
+        """Writes a frame, or puts it back during thinning. Returns False if the disk is full.
 
         If `until` is 0, there is no time to thin the file, which then passes its budget.
         """
@@ -628,9 +619,7 @@ class Recorder:
         return True
 
     def _conclude(self, presences: dict[str, Presence], *, everyone: bool) -> None:
-        """Writes heartbeats, and closes the files of the publishers that have ended, or of
-        `everyone`.
-        """
+        """Writes heartbeats, and closes the files of ended publishers, or of `everyone`."""
         unfinished = self.backlog.publishers_with_frames()
         closed: list[tuple[OpenFile, Presence]] = []
         for publisher, presence in presences.items():

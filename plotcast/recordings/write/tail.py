@@ -58,7 +58,7 @@ def append_tail(
     if (file := read_overview(path, Limits())) is None:
         raise RecordingError(f"{path} breaks off before its first data")
     with Reader(path, Limits()) as reader:
-        checkpoint, end, known = reader.last_checkpoint(), len(chunks.START), Status(0.0)
+        checkpoint, end, known = reader.last_checkpoint, len(chunks.START), Status(0.0)
         for header in reader.headers(checkpoint or end, ignore_damage):
             end = header.end
         for _, meta in reader.walk(checkpoint or len(chunks.START), ignore_damage):
@@ -146,9 +146,7 @@ def _write_new(writer: Writer, presence: Presence, lacking: list[Waiting], last:
 
 
 def _sequel_of(path: str, presence: Presence) -> str:
-    """Returns the path of the file that continues this one. It sorts later, so points stay in
-    order.
-    """
+    """Returns the path of a file that continues this one. It sorts later, to keep the order."""
     return f"{path.removesuffix(chunks.SUFFIX)}.rest-{presence.identity.id[:8]}{chunks.SUFFIX}"
 
 
@@ -190,9 +188,7 @@ def _reached(reader: Reader, names: list[str]) -> dict[str, int]:
 
 
 def _ends_in(reader: Reader, offset: int) -> dict[str, int]:
-    """Returns the index after each series' last point in one chunk, or nothing if that is
-    damaged.
-    """
+    """Returns the index after each series' last point in a chunk. A damaged one gives nothing."""
     try:
         meta = reader.chunk_at(offset).meta
     except DamageError:

@@ -126,9 +126,7 @@ class Writer:
         return offset
 
     def retire_loose(self) -> None:
-        """Notes that all loose chunks so far have been sealed. The next checkpoint tells
-        readers.
-        """
+        """Notes that all loose chunks so far are sealed. The next checkpoint tells readers."""
         self._loose, self._sealed_at = TableBuilder(is_loose=True), self.size
 
     def _count(self, batch: Batch) -> None:
@@ -165,9 +163,7 @@ class Writer:
     def write_end(
         self, presence: Presence, *, is_sealed: bool = True, lacks_end: bool = False
     ) -> None:
-        """Writes the last checkpoint. It repeats all tallies, since a chunk with one may get
-        damaged.
-        """
+        """Writes the last checkpoint. It repeats all tallies, in case a chunk gets damaged."""
         contents = self.contents.pack() if is_sealed else None
         self._write_checkpoint(
             presence,
@@ -185,8 +181,7 @@ class Writer:
         return bytes(chunks.pack(self.size, self._checkpoint, meta, body)[0])
 
     def mark_cut_short(self) -> None:
-        """Adds one byte, which readers take for a torn chunk, and so know that the file lacks
-        values.
+        """Adds one byte, which reads as a torn chunk and so shows that the file lacks values.
 
         Extending a file in this way allocates nothing, so it works on a full disk.
         """
@@ -271,9 +266,7 @@ def discard(draft: Writer) -> None:
 
 
 def _introduction(presence: Presence, state: State) -> Status:
-    """Returns a status that says whose file this is, with which a reader can start at any
-    checkpoint.
-    """
+    """Returns a status that says whose file this is, so a reader can start at any checkpoint."""
     membership = {key: value for key, value in presence.attributes.items() if key == MEMBERSHIP}
     writer = os.uname().nodename
     return Status(presence.last_heard, state, presence.identity, writer, attributes=membership)
