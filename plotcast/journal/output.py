@@ -80,7 +80,7 @@ class _Screen:
     def write(self, record: Written, final: list[Line]) -> None:
         offset, text = record.offset, record.text
         is_blank = not (self._reach or self._rows[0].text)
-        if is_blank and text[-1:] == "\n" and text[:-1].isprintable():  # Most records are so.
+        if is_blank and text[-1:] == "\n" and text[:-1].isprintable():  # This is the usual case.
             final.append(Line(offset + len(text), record.time, text[:-1]))
             return
         for part in filter(None, _CONTROL.split(text)):
@@ -197,7 +197,7 @@ class LogReader:
                 yield Written(self.offset + start, stream, moment, decoded)
             if header and header[1]:
                 start, stream, moment = header.end(), header[1], int(header[2]) / 1e9
-            elif (header and header.start() > start) or (header and not start):
+            elif header and (header.start() > start or not start):
                 # faulthandler writes no header. Its dump is the last thing in the log.
                 start, stream = header.end(), b"c"
                 moment = max(moment, os.fstat(self._descriptor).st_mtime)

@@ -116,9 +116,7 @@ class JournalReader:
         """Counts the records that are new since the last call, and returns the scalars' points."""
         try:
             data = self._new_records()
-        except (
-            FileNotFoundError
-        ):  # The worker has released that segment, so start at its checkpoint.
+        except FileNotFoundError:  # The worker has released that segment. Start at its checkpoint.
             self._has_begun = False
             data = self._new_records()
         if not data:

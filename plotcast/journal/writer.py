@@ -67,7 +67,7 @@ class JournalWriter:
         self._largest = max(1, min(_LARGEST, largest_segment) // RECORD_BYTES) * RECORD_BYTES
         self._size, self._begun_at = min(_SMALLEST, self._largest), -_SLOW_SECONDS
         self._untaken: deque[SegmentMemory] = deque()
-        # New pages cost a tenth of a call, so in a burst some segments are used again.
+        # Fresh pages add a tenth to a call's cost, so in a burst some segments are used again.
         self._taken: dict[int, mmap.mmap] = {}
         self._spares: list[tuple[str, mmap.mmap]] = []
         self._kept_sizes: deque[int] = deque()

@@ -44,8 +44,8 @@ class Bell:
         rung = b""
         with contextlib.suppress(BlockingIOError):
             rung = os.read(self.descriptor, 1 << 16)
-        ids = rung.replace(b"!", b"").decode("latin-1")
-        return b"!" in rung, {ids[start : start + 16] for start in range(0, len(ids), 16)}
+        ids = rung.replace(SOMEONE_MOVED, b"").decode("latin-1")
+        return SOMEONE_MOVED in rung, {ids[start : start + 16] for start in range(0, len(ids), 16)}
 
 
 class Bells:
@@ -53,9 +53,8 @@ class Bells:
 
     def __init__(self, publisher: str) -> None:
         self._publisher = publisher.encode()
-        self._bells: list[
-            Bell
-        ] = []  # Logging calls read this list, so it is never changed in place.
+        # Logging calls read this list, so it is never changed in place.
+        self._bells: list[Bell] = []
         self._spent_until = self._rung_at = 0.0
 
     def connect(self, paths: Iterable[str]) -> None:

@@ -24,7 +24,10 @@ stays queued, and is then empty, so it keeps no array of the caller's."""
 
 
 class Copier:
-    """It has a thread and no executor, whose import would cost the first call four copies."""
+    """Copies half of a large array on a thread of its own.
+
+    It uses no executor, since importing that module takes as long as four copies.
+    """
 
     def __init__(self) -> None:
         self._offers: SimpleQueue[tuple[_Half, threading.Lock] | None] | None = None

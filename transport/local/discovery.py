@@ -7,7 +7,6 @@ leave last words in one even as it deletes it.
 """
 
 import contextlib
-import errno
 import os
 from collections.abc import Collection, Iterator
 from typing import ClassVar, TypeVar
@@ -18,6 +17,7 @@ from plotcast.errors import PlotcastError
 from plotcast.store.attributes import Membership
 from plotcast.store.identity import Id, Identity, Selection
 from plotcast.support import locks
+from plotcast.transport import descriptors
 from plotcast.transport.local import bell
 from plotcast.transport.local.runtime import runtime_directory
 
@@ -203,7 +203,7 @@ class Registry:
         try:
             yield
         except OSError as error:
-            self.was_short_of_descriptors |= error.errno in (errno.EMFILE, errno.ENFILE)
+            self.was_short_of_descriptors |= error.errno in descriptors.LACKING
 
 
 def remove_socket(owner: str, addresses: tuple[str, ...]) -> None:
