@@ -111,7 +111,7 @@ class WatchedProcess:
         pass
 
     def _note_end(self) -> None:
-        """The kernel shows how a process ended only until its parent has asked, so be quick."""
+        """Reads how the process ended, which the kernel shows only until its parent reaps it."""
         self.gone_at = time.time()
         self.status = self._received[0] if len(self._received) == 1 else None
         with contextlib.suppress(OSError, IndexError, KeyError):

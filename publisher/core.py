@@ -187,7 +187,7 @@ class Core:
             return ()
 
     def attend(self) -> None:
-        """Follows a scalar call for which the journal `is_awaited`."""
+        """Passes on the news of a point. A scalar call does this if the journal `is_awaited`."""
         self.outbox.attend()
         if self.held and self.held.rows:
             self.held.glance()

@@ -31,7 +31,7 @@ _STORE_SECONDS, _READING_SECONDS = 2.0, 10.0
 _OWN_VARIABLES = (b"PYTHONPATH", b"OMP_NUM_THREADS", b"OPENBLAS_NUM_THREADS")
 
 
-class Process(Watcher, Protocol):
+class KnownProcess(Watcher, Protocol):
     """What the agent knows of the process; see `WatchedProcess`."""
 
     heard_at: float
@@ -49,7 +49,7 @@ class Process(Watcher, Protocol):
 
 
 class StandIn:
-    def __init__(self, process: Process) -> None:
+    def __init__(self, process: KnownProcess) -> None:
         self._process, self._variables = process, None
         self._take_on_surroundings()
         known, role = process.fact("process"), process.fact("role")
@@ -82,7 +82,7 @@ class StandIn:
                 self._silence = silence
 
     def store_exit(self) -> None:
-        """A process may take long to shut down, while the other ranks fail for the lack of it."""
+        """Stores the ending now, since other ranks may fail while this one slowly shuts down."""
         ending = self._ending()
         self._sender.foresee(msgspec.structs.replace(ending, is_over=ending.outcome == "failed"))
         self._sender.flush(_STORE_SECONDS, viewers=False)
@@ -104,7 +104,7 @@ class StandIn:
         sender.wait_closed()
 
     def _tell_whose_turn(self) -> None:
-        """An open Publisher carries the output. One that dies leaves the last of it to us."""
+        """Leaves the output to an open Publisher, and takes it over if the process has died."""
         reports, publishers = self._sender.reports, self._process.fact("publishers")
         has_died = self._process.gone_at is not None and "exit" not in self._process.facts
         reports.is_paused = publishers["are_open"] and not has_died
@@ -143,7 +143,7 @@ class StandIn:
         return ending.with_status(status)
 
     def _options_for(self, subject: Subject) -> Options:
-        """The options of the process's Publisher or adapter count, and else its variables."""
+        """Derives the options from the process's Publisher or adapter, or else its variables."""
         pickled, publishers = self._process.fact("options"), self._process.fact("publishers")
         options: Options = pickle.loads(pickled) if pickled else options_of(may_wait=False)
         return msgspec.structs.replace(

@@ -23,10 +23,10 @@ _LONGEST_HELD = 4096
 _SIGSEGV = 11
 # The log keeps what is this recent, since its readers look once a second and may lag.
 _KEPT_SECONDS, _KEPT_BYTES = 30.0, 2**20
-_MOST_BYTES = 8 * 2**20  # Of a flood, only its first so many bytes and its end wait for them.
+_MOST_BYTES = 8 * 2**20  # Of a flood, the log keeps only this many bytes and the end.
 
 
-class Hook:
+class StreamHook:
     """Has `name` of a stream call a function of ours, until `remove` is called."""
 
     def __init__(self, stream: Any, name: str, function: Callable[..., Any]) -> None:
@@ -89,7 +89,7 @@ class _Tap:
             held, is_on = "", False
 
         self.keep_held, self._turn_off = keep_held, turn_off
-        self._hooks = [Hook(stream, "write", write), Hook(stream, "flush", flush)]
+        self._hooks = [StreamHook(stream, "write", write), StreamHook(stream, "flush", flush)]
 
     def remove(self) -> None:
         self._turn_off()
@@ -194,7 +194,7 @@ class Log:
         return max(start, end)
 
     def _make_way(self) -> None:
-        """A debugger would step into the hooks, so they go for as long as it is at work."""
+        """Removes the hooks while a debugger is at work, since it would step into them."""
         self._is_debugged = True
         self.untap()
         self.on_debugger()

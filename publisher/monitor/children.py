@@ -20,7 +20,7 @@ from typing import Any
 
 from plotcast.publisher import launchers
 from plotcast.publisher.monitor import kernel
-from plotcast.publisher.monitor.capture import Hook
+from plotcast.publisher.monitor.capture import StreamHook
 from plotcast.publisher.monitor.profiling import CHILD_TICKS, send_to_parent
 from plotcast.publisher.monitor.punctual import acquire_within, next_slot
 from plotcast.publisher.monitor.samples import Sample, sample_of, waiting
@@ -42,15 +42,15 @@ class Child:
         self._folder, self._path = folder, os.path.join(folder, f"{CHILD}{os.getpid()}")
         self._become_rank = become_rank
         self._is_member = launchers.is_in_process_group()  # A loader's worker inherits that.
-        self._hooks: list[Hook] = []
+        self._hooks: list[StreamHook] = []
         self._idle_slots = 0
         self.is_over = False
 
     def look_before_printing(self) -> None:
-        """A rank may print at once, and that must not go into its parent's log."""
+        """Has each write check for a rank first, whose text must stay out of its parent's log."""
         for stream in filter(None, (sys.stdout, sys.stderr)) if self._become_rank else ():
             with contextlib.suppress(TypeError, AttributeError):
-                self._hooks.append(Hook(stream, "write", self._before_write(stream)))
+                self._hooks.append(StreamHook(stream, "write", self._before_write(stream)))
 
     def look_if_rank(self) -> None:
         if self._become_rank is None or self.is_over:
@@ -72,7 +72,7 @@ class Child:
             hook.remove()
 
     def follow(self, is_parent_watched: Callable[[], bool]) -> None:
-        """Runs on a thread of its own, until there is no reason to."""
+        """Samples this child, on a thread of its own, until it or its parent's monitor ends."""
         thread, never, lateness = kernel.main(), _thread.allocate_lock(), kernel.Lateness()
         never.acquire()
         looked_at, last, cpu, written = time.monotonic(), None, 0.0, None
@@ -101,7 +101,7 @@ class Child:
         self._write(None)
 
     def _count(self, sample: Sample, ticks: int) -> None:
-        """A child that has long had nothing to do, as in a validation's loader, does not count."""
+        """Sends the parent a sample, unless this child has long been idle or is a rank."""
         self._idle_slots = self._idle_slots + 1 if sample.has_no_task else 0
         is_rank = launchers.is_in_process_group() and not self._is_member
         if self._idle_slots <= _IDLE_SLOTS and not (self.is_over or is_rank):

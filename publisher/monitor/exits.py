@@ -73,7 +73,7 @@ def error_of_call(code: object) -> SystemExit:
 
 
 def described(error: BaseException) -> str:
-    """Returns the last lines of a traceback. `traceback` may be a name of the job's own."""
+    """Returns a traceback's last lines, without `traceback`, which the job may have shadowed."""
     kind = type(error)
     module = "" if kind.__module__ in ("builtins", "__main__") else f"{kind.__module__}."
     try:

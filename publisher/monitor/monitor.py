@@ -164,7 +164,7 @@ class Monitor:
 
     @property
     def _outlives_publishers(self) -> bool:
-        """A script that merely sets the variables of a rank, as a test may, is none."""
+        """Only a real rank stays watched, and not a script that merely sets a rank's variables."""
         return self._is_launched and self.ranks > 1 and not self._has_ended
 
     def progress(self) -> object:
@@ -263,7 +263,7 @@ class Monitor:
             self._process.log().untap()
 
     def disown(self) -> None:
-        """Lets go of what a forked child has inherited, which would keep its parent alive."""
+        """Closes a forked child's copies of the descriptors that show its parent to be alive."""
         if self._link:
             self._link.close()
         if self.folder:
@@ -300,7 +300,7 @@ class Monitor:
         self._role |= {"rank": "", "jobs": ()}
 
     def _stop_thread(self) -> None:
-        """A thread that is inside torch as Python shuts down would abort the process."""
+        """Stops sampling, since a thread inside torch as Python shuts down aborts the process."""
         thread, self._thread = self._thread, None
         if thread:
             thread.stop()
@@ -361,7 +361,7 @@ class Monitor:
                     self.report(key, value)
 
     def _find_role(self) -> None:
-        """A rank stays what it was once seen to be, also after it has left its process group."""
+        """Reports the rank and its jobs, which it keeps after it has left its process group."""
         placed, role = launchers.placement(may_wait=False), self._role
         self.ranks = max(self.ranks, launchers.world_size())
         is_placed = placed.rank is not None and self.ranks > 1

@@ -20,7 +20,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from plotcast.publisher.monitor.capture import Hook
+from plotcast.publisher.monitor.capture import StreamHook
 from plotcast.publisher.monitor.kernel import out_of_the_way
 from plotcast.support.signals import reraise_if_from_signal
 
@@ -101,9 +101,9 @@ class Channel:
         while self._hooks:
             self._hooks.pop().remove()
 
-    def _hook(self, stream: Any, wrap: Callable[[Any], Any]) -> list[Hook]:
+    def _hook(self, stream: Any, wrap: Callable[[Any], Any]) -> list[StreamHook]:
         raw = getattr(buffer := getattr(stream, "buffer", None), "raw", buffer)
-        return [] if raw is None else [Hook(raw, "write", wrap(raw.write))]
+        return [] if raw is None else [StreamHook(raw, "write", wrap(raw.write))]
 
     def _write_stderr(self, to_descriptor: Callable[[Any], Any]) -> Callable[[Any], Any]:
         control, owner, mark, real = fcntl.fcntl, fcntl.F_GETOWN, self._mark, self.real
@@ -157,8 +157,9 @@ def real_stderr(ancestor: tuple[int, int] | None) -> int:
 
 
 def copy_waiting(reader: int, real: int, log: int | None) -> bool:
-    """Copies what waits in a channel. Returns False at its end. Raises OSError, also if nothing
-    waits.
+    """Copies what waits in a channel. Returns False at its end.
+
+    It raises OSError if the read fails, and BlockingIOError if nothing waits.
     """
     data = os.read(reader, _READ_BYTES)
     if data and log is not None:

@@ -131,7 +131,10 @@ class Sampler:
         return main, sample
 
     def _has_logged(self, thread: Thread) -> bool:
-        """Another thread may log a temperature for ever. What this one logs takes it CPU time."""
+        """Tells whether this thread has logged since the last sample.
+
+        It must also have used CPU time, since another thread may log a temperature for ever.
+        """
         progress, cpu = self._watched.progress(), thread.cpu
         has_run = cpu is None or cpu != self._thread_cpu or self._stillness.anchor.waits_for_helpers
         has_logged = progress != self._progress and has_run

@@ -37,8 +37,10 @@ class _Counts:
 
 
 class ShareCounter:
-    """Samples are held until the rank next makes progress. If that took unusually long, as when it
-    validates, they count as neither work nor waiting.
+    """Counts a rank's samples as work or as waiting.
+
+    They are held until the rank next makes progress. If that took unusually long, as when it
+    validates, they count as neither.
     """
 
     def __init__(self) -> None:

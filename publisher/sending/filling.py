@@ -61,8 +61,9 @@ class Filling:
                     del self._growths[key]
 
     def add_disks(self, folders: list[str]) -> dict[str, int]:
-        """Returns the free bytes at each of the folders. It also follows the disks on which the
-        process is seen to write.
+        """Returns the free bytes at each of the folders.
+
+        It also follows the disks on which the process is seen to write.
         """
         devices, free = {}, {}
         for folder in dict.fromkeys([*folders, *self.tree.written_folders()]):

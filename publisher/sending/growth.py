@@ -42,7 +42,7 @@ class Gauge:
         self._added = 0
 
     def add(self, now: float, value: float, *, is_full: bool = False) -> None:
-        """A climb that has ended because all `is_full` stays, since it explains what follows."""
+        """Takes a reading. While `is_full`, an ended climb is kept, as it explains what follows."""
         has_risen = bool(self._values) and value > self._values[-1]
         self._times.append(now)
         self._values.append(value)

@@ -65,7 +65,7 @@ class Packer:
 
 
 def _mask(contents: list[bytes | str], deadline: float) -> bool:
-    """Tells whether it has come to the end."""
+    """Masks the files that are not yet in `_masked`. Returns False if the time ran out."""
     for content in contents:
         if isinstance(content, bytes) and content not in _masked:
             if time.monotonic() > deadline:

@@ -39,6 +39,7 @@ _TYPES: dict[str, Any] = {"activity": Activity | None, "profile": Profile, "role
 _READING_SECONDS, _MASKING_SECONDS = 0.1, 0.4
 _LAST_WORDS_AFTER_SECONDS = 2.0
 _LONGEST_ERROR = 2000
+_NOT_JOURNALED = ("profile", "printed", "samples")  # A killed run can be explained without these.
 
 
 class Watcher(Protocol):
@@ -119,11 +120,7 @@ class Reports:
     def report(self, key: str, value: object, *, is_sent: bool = True) -> None:
         """Sets an attribute. It is kept in case of a kill, and sent by the next `pour`."""
         news = {key: Attribute(next(self._revisions), msgspec.msgpack.encode(value))}
-        if self._journal and key not in (
-            "profile",
-            "printed",
-            "samples",
-        ):  # They can be done without.
+        if self._journal and key not in _NOT_JOURNALED:
             self._journal.describe(news)
         if is_sent:
             self._attributes |= news
@@ -157,7 +154,10 @@ class Reports:
         return output is not None and not self.is_paused and output.offset < self._log_size()
 
     def conclude(self, store: Store, publisher: str, seconds: float, *, is_well: bool) -> None:
-        """Is the last `pour`, which may take that long. If `is_well`, nothing needs a cause."""
+        """Does the last `pour`, and reads output for at most `seconds`.
+
+        Unless the run `is_well`, it also reports the last activity and the last words.
+        """
         if self._watcher:
             self._watcher.conclude()
             self._take_facts(self._watcher.facts.copy(), is_last=not is_well)
