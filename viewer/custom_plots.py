@@ -38,7 +38,7 @@ from plotcast.support.allowance import Allowance
 from plotcast.support.processes import module_command
 from plotcast.viewer.drawing.lettering import Pixels
 
-# A longer time between two looks says nothing of the helper: the viewer itself was held up.
+# A longer time between two looks is not charged in full, since the viewer itself was held up.
 _LONGEST_SLEEP_SEEN = 0.1
 _LONGEST_WAIT_SEEN = 1.0
 REQUEST = struct.Struct("QIId")  # the size of the pickle that follows; width, height and scale
@@ -151,7 +151,7 @@ class PlotHelper:
     def stop(self) -> None:
         if self._process:
             with contextlib.suppress(ProcessLookupError, PermissionError):
-                if self._process.returncode is None:  # else its id may be another's by now
+                if self._process.returncode is None:  # a reaped process's id may be reused
                     os.killpg(self._process.pid, signal.SIGKILL)
             self._process.kill()  # it has no group until it is ready
             self._process.wait()

@@ -191,11 +191,11 @@ class FrontSubscriber(Subscriber):
         self._receiver.search_recordings()
 
     def drop_deleted_runs(self) -> None:
-        """Has the runs forgotten whose recordings are deleted, for a front that lists runs."""
+        """Makes the board drop runs whose recordings are deleted, for a front that lists runs."""
         self._receiver.drop_deleted_runs()
 
     def list_recorded_frames(self) -> None:
-        """Has the frames in recordings listed, for a front in which a user can go back to them."""
+        """Makes the board list recorded frames, for a front in which a user can go back."""
         self._receiver.list_recorded_frames()
 
     def flush_recordings(self, timeout: float) -> None:

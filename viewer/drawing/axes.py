@@ -29,8 +29,9 @@ class Axes(NamedTuple):
     origin: float = 0.0
     """The value that x is counted from."""
     turns: bool = False
-    """Whether it is a point cloud, which a drag turns. `x` and `y` then begin at the camera's
-    angles.
+    """Whether it is a point cloud, which a drag turns.
+
+    The low ends of `x` and `y` are then the camera's angles.
     """
 
     def xs(self, values: ArrayLike) -> Floats:

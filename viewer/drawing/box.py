@@ -30,9 +30,7 @@ class Box(NamedTuple):
         return Box(self.left + left, self.top + top, max(1, width), max(1, height))
 
     def outline(self) -> tuple[list[float], list[float]]:
-        """Returns the x and y of a line round the box. It passes the first corner again, to join
-        it.
-        """
+        """Returns the x and y of a line round the box, which overlaps itself to close."""
         left, top, right, bottom = self.left, self.top, self.right, self.bottom
         return [left, right, right, left, left, right], [top, top, bottom, bottom, top, top]
 
@@ -40,9 +38,7 @@ class Box(NamedTuple):
         return self.inset(-margin, -margin, -margin, -margin)
 
     def fitted(self, aspect: float) -> "Box":
-        """Returns the largest centred box inside this one whose width is `aspect` times
-        its height.
-        """
+        """Returns the largest centred box inside this one with that ratio of width to height."""
         width = min(self.width, self.height * aspect)
         sides, ends = (self.width - width) / 2, (self.height - width / aspect) / 2
         return self.inset(sides, ends, sides, ends)
@@ -58,9 +54,7 @@ class Box(NamedTuple):
         ]
 
     def best_grid(self, count: int, aspect: float) -> tuple[int, int]:
-        """Returns the columns and rows in which `count` pictures of that aspect come out
-        largest.
-        """
+        """Returns the columns and rows in which `count` pictures of that aspect are largest."""
         grids = [(columns, math.ceil(count / columns)) for columns in range(1, count + 1)]
         return max(
             grids, key=lambda grid: min(self.width / grid[0] / aspect, self.height / grid[1])

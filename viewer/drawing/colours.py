@@ -32,9 +32,7 @@ class Shading(NamedTuple):
 
     @classmethod
     def fitting(cls, low: float, high: float, colours: Colormap | None) -> "Shading":
-        """Returns a shading for that range. With no map given, values of both signs get zero in
-        white.
-        """
+        """Returns a shading for that range. By default, one with both signs has 0 in white."""
         if colours is None and low < 0 < high:
             return cls(Span.around(-max(-low, high), max(-low, high)), colormaps["RdBu_r"])
         return cls(Span.around(low, high), colours or colormaps["viridis"])
@@ -50,9 +48,7 @@ class Shading(NamedTuple):
 
 
 def shows_classes(colours: Colormap | None, values: Array) -> bool:
-    """Tells whether the values are whole numbers and the map has a few distinct colours,
-    as tab10.
-    """
+    """Tells whether the values are whole numbers and the map has few colours, as tab10 has."""
     if not (isinstance(colours, ListedColormap) and colours.N <= _MOST_DISTINCT):
         return False
     return values.dtype.kind != "f" or np.array_equal(values, np.rint(values), equal_nan=True)
@@ -60,9 +56,7 @@ def shows_classes(colours: Colormap | None, values: Array) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def class_colour(number: int) -> Colour:
-    """Returns a colour that follows from the class alone, and so is the same in every
-    step and run.
-    """
+    """Returns a colour that depends only on the class, so that all steps and runs agree."""
     if 0 <= number < 10:
         return colormaps["tab10"](number)
     saturation, value = ((0.85, 0.8), (0.6, 0.9), (0.7, 0.72))[number % 3]

@@ -32,9 +32,7 @@ class Film:
         return float(self._columns * width / (self._rows * height))
 
     def frame(self, number: int, longest_side: int) -> Pixels:
-        """Returns one frame as RGBA, with the clips of a batch in a grid. A large one is
-        reduced.
-        """
+        """Returns one frame as RGBA, reduced if it is large. A batch's clips form a grid."""
         values = self._batch[:, number]
         height, width = values.shape[1:3]
         share = min(1, longest_side / max(self._rows * height, self._columns * width))

@@ -20,9 +20,7 @@ _ATTACHED = "\u200c\u200d\ufe0f"
 
 class Font(NamedTuple):
     family: str | None
-    """The family's name, or None for a font of pictures, such as emoji, which matplotlib cannot
-    set.
-    """
+    """It is None for a font of pictures, such as emoji, which matplotlib cannot draw."""
     path: str
 
 
@@ -82,9 +80,7 @@ def _listed_fonts() -> list[Font]:
 
 @functools.cache
 def _unlisted_fonts() -> list[Font]:
-    """Returns the fonts that matplotlib's list lacks: those installed later, and those of
-    pictures.
-    """
+    """Returns the fonts that matplotlib does not list: newly installed ones, and emoji."""
     manager, pictures = font_manager.fontManager, []
     known = len(manager.ttflist)
     for path in sorted(set(font_manager.findSystemFonts()) - {f.fname for f in manager.ttflist}):

@@ -43,9 +43,7 @@ def cell_at(axes: Axes, x: float, y: float) -> tuple[int, int]:
 
 
 def visible_cells(values: Array, area: Box) -> Floats:
-    """Reduces values that have less than a pixel each, to cells so large that a lone
-    spike shows.
-    """
+    """Joins cells that are smaller than a pixel into ones so large that a lone spike shows."""
     height, width = (
         length if length <= room else max(1, int(room / _REDUCED_CELL))
         for length, room in zip(values.shape, (area.height, area.width), strict=True)

@@ -98,9 +98,7 @@ def _properties(families: tuple[str, ...], size: float, face: Face) -> FontPrope
 
 @functools.lru_cache(maxsize=1024)
 def pictured(text: str, size: float, path: str) -> Pixels:
-    """Draws text in a font of pictures. Such a font has only a few sizes, so the result
-    is scaled.
-    """
+    """Draws text in a font of pictures, and scales it, since such a font has only a few sizes."""
     height = math.ceil(size * LINE_HEIGHT)
     for own_size in _PICTURE_SIZES:
         with contextlib.suppress(OSError):

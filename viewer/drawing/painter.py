@@ -31,9 +31,7 @@ _LONGEST_TEXT = 400
 
 
 class Painter(ABC):
-    """Draws in logical pixels from the top left. Data is resolved to `scale` real pixels
-    in each.
-    """
+    """Draws in logical pixels from the top left. One of them is `scale` real pixels wide."""
 
     def __init__(self, renderer: Any, box: Box, scale: float, unit: float, theme: Theme) -> None:
         """`unit` is a logical pixel in the renderer's own coordinates."""
@@ -81,9 +79,7 @@ class Painter(ABC):
         crisp: bool = False,
         dashed: bool = False,
     ) -> None:
-        """Strokes a line, which a NaN breaks. `crisp` aligns level and upright lines with the
-        pixels.
-        """
+        """Strokes a line, which a NaN breaks. `crisp` snaps level and upright lines to pixels."""
         style = self._new_style(width)
         style.set_foreground(colour, isRGBA=True)
         style.set_snap(crisp)
@@ -109,9 +105,7 @@ class Painter(ABC):
         self._renderer.draw_markers(self._plain, shape, sizing, places, self._transform, colour)
 
     def picture(self, box: Box, pixels: Pixels) -> None:
-        """Stretches RGBA pixels over the box. They stay sharp if enlarged, and are averaged if
-        reduced.
-        """
+        """Stretches RGBA pixels over the box: sharp if enlarged, and averaged if reduced."""
         size = self.size_of(box)
         if size != (pixels.shape[1], pixels.shape[0]):
             enlarged = size[0] >= pixels.shape[1] and size[1] >= pixels.shape[0]
@@ -160,8 +154,7 @@ class Painter(ABC):
         among: tuple[str, ...] = (),
         places: Places = (),
     ) -> str:
-        """Makes a text fit by cutting out its middle, since long names tend to differ at their
-        ends.
+        """Makes a text fit by cutting out its middle, since names tend to differ at their ends.
 
         The words that tell it from the texts that it is `among` are kept, as are those at `places`.
         """

@@ -41,8 +41,9 @@ def range_text(shown: Span, among: Collection[Span]) -> str:
 
 
 def yuv_to_rgb(batch: Array, whole: Array | None = None) -> Array:
-    """Returns RGB from 0 to 1. For a cropped or reduced batch, pass the `whole` to judge its scale
-    by.
+    """Returns RGB from 0 to 1.
+
+    For a cropped or reduced batch, pass the `whole`, by which the scale of its values is judged.
     """
     yuv, whole = batch.astype(np.float64), batch if whole is None else whole
     in_bytes = whole.dtype.kind != "f" or (finite_range(whole) or (0, 0))[1] > 2
@@ -91,9 +92,7 @@ def plain_pixels(image: Array) -> Pixels:
 
 
 def nearest(values: Array, height: int, width: int) -> Array:
-    """Reduces values to at most that size by picking rows and columns, since class ids have no
-    mean.
-    """
+    """Reduces values to at most that size by picking rows and columns, as ids have no mean."""
     for axis, most in enumerate((height, width)):
         if (length := values.shape[axis]) > most:
             values = values.take((2 * np.arange(most) + 1) * length // (2 * most), axis)

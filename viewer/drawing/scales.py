@@ -23,9 +23,7 @@ _TIME_UNITS = ((86_400, "d"), (3600, "h"), (60, "min"), (1, "s"))
 
 
 class Span(NamedTuple):
-    """The range of values on an axis. Values are halved before subtracting, so nothing
-    overflows.
-    """
+    """The range of values on an axis. It halves values before subtracting, to avoid overflow."""
 
     low: float
     high: float
@@ -33,9 +31,7 @@ class Span(NamedTuple):
 
     @classmethod
     def around(cls, low: float, high: float, margin: float = 0.0, log: bool = False) -> "Span":
-        """Returns a span that holds both values, with a margin. It has a length even if they are
-        equal.
-        """
+        """Returns a span that holds both values, with a margin. Its length is never zero."""
         if log:
             ends = [math.log10(low), math.log10(high)]
             extra = (ends[1] - ends[0]) * margin if ends[1] - ends[0] > 1e-12 else 1
@@ -48,9 +44,7 @@ class Span(NamedTuple):
         return cls(max(low - extra, -_LARGEST), min(high + extra, _LARGEST))
 
     def limited(self, bounds: Bounds | None) -> "Span":
-        """Returns the span with the ends that are given. A log axis ignores one that is not
-        positive.
-        """
+        """Returns the span with the given ends. A log axis ignores an end at or below 0."""
         if bounds is None:
             return self
         low, high = (None if end is None or (self.log and end <= 0) else end for end in bounds)
@@ -66,9 +60,7 @@ class Span(NamedTuple):
         return self._reaching(None, low + 2 ** (math.ceil(3 * math.log2(high - low)) / 3))
 
     def rounded_outward(self) -> "Span":
-        """Returns a span up to an eighth longer at each end, which stays the same for
-        nearby ends.
-        """
+        """Returns a span up to an eighth longer at each end, so that small changes move no end."""
         low, high = self._plotted()
         if not 1e-300 < high - low < 1e300:
             return self
@@ -84,8 +76,9 @@ class Span(NamedTuple):
         return Span(low, max(self.high, unplotted(high)), self.log)
 
     def share(self, values: ArrayLike) -> Floats:
-        """Returns how far along each value lies, from 0 to 1. On a log axis, 0 and below
-        give -inf.
+        """Returns how far along each value lies, from 0 to 1.
+
+        On a log axis, values at or below 0 give -inf.
         """
         with np.errstate(all="ignore"):
             if self.log:
@@ -115,9 +108,7 @@ class Span(NamedTuple):
         return list(zip(self.share(inside).tolist(), numbers.tick_labels(inside), strict=True))
 
     def step_ticks(self, most: int, origin: int = 0) -> Ticks:
-        """Returns ticks for steps counted from `origin`. It uses integers, which stay exact past
-        2**53.
-        """
+        """Returns ticks for steps counted from `origin`. They stay exact past 2**53."""
         if self.log or max(-self.low, self.high) > _BEYOND_STEPS:
             return self.ticks(most, whole=True)
         first, last = origin + math.ceil(self.low), origin + math.floor(self.high)

@@ -18,8 +18,9 @@ Places = tuple[int, ...]
 
 @functools.lru_cache(maxsize=1024)
 def cut(text: str, keep: int, places: Places = ()) -> str:
-    """Cuts a text to about `keep` characters. The words at `places` stay first, and then its two
-    ends.
+    """Cuts a text to about `keep` characters.
+
+    It keeps the words at `places`, and spends the remaining room on the text's two ends.
     """
     if keep >= len(text):
         return text

@@ -114,9 +114,7 @@ def fill_columns(painter: Painter, area: Box, top: Floats, bottom: Floats, colou
 
 
 def mark_unplaceable(painter: Painter, axes: Axes, x: Floats, y: Floats, colour: Colour) -> None:
-    """Marks NaN and +inf along the top, and -inf along the bottom, with all that a log
-    axis lacks.
-    """
+    """Marks NaN and +inf at the top, and -inf at the bottom, as also 0 or less on a log axis."""
     top, bottom = axes.area.top + 5, axes.area.bottom - 5
     _mark(painter, axes, x[np.isnan(y)], top, CROSS, colour)
     _mark(painter, axes, x[y == np.inf], top, _UP, colour)

@@ -84,9 +84,7 @@ class _Drawing(Artist):
 def vector_figure(
     size: tuple[float, float], theme: Theme, draw: Draw, parts: Sequence[tuple[Box, Draw]] = ()
 ) -> Figure:
-    """Returns a figure of `size` points. Saving it calls `draw`, and then draws each part in its
-    box.
-    """
+    """Returns a figure of `size` points. Saving it calls `draw`, then draws the `parts`."""
     figure = Figure((size[0] / 72, size[1] / 72), 72, frameon=False)
     figure.set_layout_engine("none")
     figure.add_artist(_Drawing([(Box(0, 0, *size), draw), *parts], size[1], theme))

@@ -8,9 +8,7 @@ from plotcast.viewer.drawing import fonts
 
 
 def wrapped(text: str, width: int) -> list[str]:
-    """Returns at least one line of at most `width` cells. Chinese characters and their like take
-    two.
-    """
+    """Returns at least one line of at most `width` cells. A wide character takes two."""
     lines = []
     for paragraph in map(fonts.spelled, text.expandtabs(4).splitlines()):
         is_narrow = cell_len(paragraph) == len(paragraph)

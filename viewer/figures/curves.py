@@ -96,7 +96,7 @@ def read_curves(
 
 
 def _uncached(by_worker: Mapping[str, Scalars]) -> dict[str, Scalars]:
-    """Without a lineage, nothing that is worked out from a series stays in the viewer's cache."""
+    """Drops the series' lineages, so that nothing derived from them stays in the cache."""
     return {
         worker: {name: msgspec.structs.replace(s, lineage=None) for name, s in scalars.items()}
         for worker, scalars in by_worker.items()

@@ -76,7 +76,7 @@ def save_figure(figure: Curves, file: IO[bytes], file_format: str) -> None:
 
 
 def _draw_alone(figure: Curves, paper: Figure) -> Axes:
-    """A legend beside the Axes widens the paper, or it would leave them no room."""
+    """Draws on new Axes, and widens the paper for a legend that stands beside them."""
     ax = draw_curves(figure, paper.add_subplot())
     if len(figure.curves) > _MOST_INSIDE and (legend := ax.get_legend()):
         paper.set_figwidth(paper.get_figwidth() + legend.get_window_extent().width / paper.dpi)

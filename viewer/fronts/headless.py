@@ -92,8 +92,10 @@ class Headless:
         return math.inf
 
     def finish(self) -> None:
-        """Writes the final files. If many pictures are due, the dashboard and the summary come
-        first, and it tells how far it has come with the rest.
+        """Writes the final files.
+
+        If many pictures are due, the dashboard and the summary come first, so that a user need not
+        wait for the rest.
         """
         if self._panels.custom_plots.end_rests():  # a plot's last frame may have been skipped
             self._drawn |= {key: None for key, picture in self._pictures.items() if picture.error}

@@ -17,8 +17,9 @@ _FEW_LINES = 8
 
 
 def bounding(outlines: Sequence[Outline], log: bool) -> list[Outline]:
-    """Returns fewer outlines with the same extremes. One with a value off the axis stays
-    as it is.
+    """Returns fewer outlines with the same extremes.
+
+    An outline that has a value off the axis is not merged with others.
     """
     if len(outlines) <= _FEW_LINES:
         return list(outlines)
@@ -39,9 +40,7 @@ def bounding(outlines: Sequence[Outline], log: bool) -> list[Outline]:
 def draw_band(
     painter: Painter, axes: Axes, outlines: Sequence[Outline], colour: Colour, among: int
 ) -> None:
-    """Draws a band. The more bands it is `among`, the fainter it is, or they would hide their
-    means.
-    """
+    """Draws a band. The more bands it is `among`, the fainter it is, so the means still show."""
     top = bottom = np.full(painter.size_of(axes.area)[0], np.nan)
     for x, y in outlines:
         xs, ys = strokes.to_pixels(axes, x, y)

@@ -36,9 +36,7 @@ class _SeriesCache:
         return kept
 
     def account(self, key: object) -> None:
-        """Measures an entry again, and drops others if need be. Call it after an entry
-        has grown.
-        """
+        """Measures an entry that has grown, and drops others if the cache is then too large."""
         nbytes = _OVERHEAD + self._by_use[key].nbytes
         self._nbytes += nbytes - self._sizes.get(key, 0)
         self._sizes[key] = nbytes

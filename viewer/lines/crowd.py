@@ -24,9 +24,7 @@ _POINTS_AT_ONCE = 50_000  # bounds the temporary arrays
 
 
 def fits_crowd(axes: Axes, x: Floats) -> bool:
-    """Tells whether a line can be drawn with the crowd: it is within the axes, and never
-    goes back.
-    """
+    """Tells whether a line can join the crowd: it is within the axes, and never goes back."""
     is_inside = len(x) >= _FEWEST_POINTS and axes.x.low <= x[0] and x[-1] <= axes.x.high
     return bool(is_inside and (x[:-1] <= x[1:]).all())
 

@@ -192,7 +192,7 @@ class _DerivedLine:
             self._settled += int(np.count_nonzero(is_settled & has_all))
 
     def _replace_unsettled(self, rows: Floats) -> None:
-        """Rows that were handed out are never written again, since snapshots share them."""
+        """Replaces the unsettled rows, in a new array if they differ, as snapshots share them."""
         shown = self._array.rows[self._settled :]
         if shown.tobytes() == rows[: len(shown)].tobytes():
             self._array.append(rows[len(shown) :])

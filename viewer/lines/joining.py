@@ -109,8 +109,9 @@ def join(line: Snapshot, scalar: Snapshot) -> Join:
 
 
 def values_at(keys: Array, known: Array, values: Floats) -> Floats:
-    """Returns the value for each of `keys`, given `values` at the `known` keys. Both must
-    ascend.
+    """Returns the value at each of `keys`, given the `values` at the `known` keys.
+
+    Both `keys` and `known` must ascend.
     """
     if np.array_equal(keys, known[: len(keys)]):  # the usual case, and many times faster
         return values[: len(keys)]

@@ -39,9 +39,7 @@ class Smoother:
         self._count = 0
 
     def follow(self, values: Floats) -> Floats:
-        """Returns the average at each value. Each call's values must begin with those of
-        the last.
-        """
+        """Returns the average at each value. The values must begin with the previous call's."""
         for start in range(len(self.array.rows), len(values), _SMOOTHED_AT_ONCE):
             part = values[start : start + _SMOOTHED_AT_ONCE].copy()
             finite = np.isfinite(part)
@@ -69,9 +67,7 @@ class Smoother:
 
 
 class Abscissa(NamedTuple):
-    """What is on the x axis. Huge steps are counted from `origin`, so that floats hold them
-    exactly.
-    """
+    """What is on the x axis. Huge steps are counted from `origin`, to stay exact as floats."""
 
     field: Literal["step", "time"] = "step"
     origin: int | float = 0
@@ -104,9 +100,7 @@ class _Summary:
 
 
 class Line:
-    """A series, or only its `last` newest points. Smoothing starts at the first point
-    either way.
-    """
+    """A series, or only its `last` newest points. Smoothing always starts at the first point."""
 
     def __init__(
         self, content: Snapshot, abscissa: Abscissa, smoothing: float = 0.0, last: int = 0
@@ -226,9 +220,7 @@ class Line:
         return self._abscissa.of(self.points[rows])
 
     def rows_in(self, low: float, high: float) -> range:
-        """Returns the rows with x in that range, and their neighbours. If x goes back, it returns
-        all.
-        """
+        """Returns the rows with x in that range and their neighbours, or all if x goes back."""
         first, count = self._first, len(self.points)
         if not self.ascends:
             return range(first, count)
@@ -269,9 +261,7 @@ class Line:
         return x[order], y[order]
 
     def _search(self, x: Floats) -> NDArray[np.intp]:
-        """Returns for each x the first row that is not below it, reading only the rows that it
-        tries.
-        """
+        """Returns for each x the first row that is not below it, without reading all rows."""
         if self._coarse.rows is None:
             return self._first + self._coarse.x.searchsorted(x)
         rows, size = np.full(len(x), self._first), len(self.points) - self._first

@@ -95,9 +95,7 @@ def mean_line(axes: Axes, lines: Sequence[Means], runs: Runs = None) -> MeanLine
 
 
 def mean_outline(lines: Sequence[Line], span: Span, columns: int) -> Outline:
-    """Returns the mean as one line. For long lines it averages their extremes, which
-    keeps spikes.
-    """
+    """Returns the mean as one line. Of long lines it averages the extremes, to keep spikes."""
     samples = [line.samples(span, columns) for line in lines]
     blocks = np.concatenate([sampled.blocks for sampled in samples])
     if not ((blocks[:, block.X_HIGH] >= span.low) & (blocks[:, block.X_LOW] <= span.high)).any():

@@ -19,9 +19,7 @@ _MOST_VALUES, _LEAST_PER_LINE = 20_000, 32
 
 
 def fences(lines: Sequence[Samples], x_span: Span, log: bool) -> tuple[float, float]:
-    """Returns the bounds beyond which a point in view is an outlier. Each line has the
-    same weight.
-    """
+    """Returns the bounds beyond which a point in view is an outlier. All lines weigh the same."""
     most = max(_LEAST_PER_LINE, _MOST_VALUES // len(lines))
     parts = [part for line in lines if len((part := _typical(line, x_span, log, most))[0])]
     longest = max((len(values) for values, _ in parts), default=0)
@@ -40,8 +38,9 @@ def fences(lines: Sequence[Samples], x_span: Span, log: bool) -> tuple[float, fl
 
 
 def _typical(line: Samples, x_span: Span, log: bool, most: int) -> tuple[Floats, Floats]:
-    """Returns some values in view, and weights that add up to 1. A block's first stands
-    for it all.
+    """Returns some values in view, and weights that add up to 1.
+
+    A block is represented by its first value.
     """
     x, y, weights = line.x, line.y, np.ones(len(line.x))
     if len(blocks := line.blocks):

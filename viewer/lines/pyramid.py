@@ -55,8 +55,7 @@ class Pyramid:
             level.truncate(rows // (BLOCK * FAN_OUT**number))
 
     def cover(self, first: int, end: int, most: int) -> Floats:
-        """Returns blocks that together hold exactly the lowest-level blocks from `first` up to
-        `end`.
+        """Returns blocks that cover exactly the lowest-level blocks from `first` up to `end`.
 
         It takes them from levels so high that there are little more than `most`.
         """

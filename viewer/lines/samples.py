@@ -33,9 +33,7 @@ class Samples(NamedTuple):
     blocks: Floats = _NO_BLOCKS
 
     def outline(self) -> Outline:
-        """Returns x and y in logged order. A block gives its first and last values, and its
-        extremes.
-        """
+        """Returns x and y in logged order. A block gives its two ends and its extremes."""
         blocks = self.blocks
         if self.rows is None:
             return self.x, self.y

@@ -356,6 +356,6 @@ def neighbours(cells: Cells) -> tuple[Ints, Ints]:
 
 
 def _row_medians(values: Floats) -> Floats:
-    """Unlike `np.nanmedian`, this is quick and does not warn of an empty row."""
+    """Returns each row's median. Unlike `np.nanmedian`, it is quick and never warns."""
     middles = np.count_nonzero(~np.isnan(values), axis=1)[:, np.newaxis] // 2
     return np.take_along_axis(np.sort(values, axis=1), middles, 1)

@@ -74,5 +74,5 @@ def reduced(pixels: Pixels, longest_side: int = LONGEST_SIDE) -> PIL.Image.Image
 
 
 def is_kept_exact(picture: PIL.Image.Image) -> bool:
-    """A small picture is enlarged when it is shown, so lossy compression would be seen."""
+    """Tells whether a picture is so small that, enlarged, it would show lossy compression."""
     return picture.width * picture.height <= _MOST_LOSSLESS_PIXELS

@@ -31,7 +31,7 @@ def plane_spans(scene: Scene, plots: Sequence[Curve | Scatter], margin: float) -
 
 
 def axis_labels(layer: Layer) -> tuple[str, str]:
-    """Plots share axes only if these are the same, since axes have room for one pair."""
+    """Returns the labels of x and y. Plots can share axes only if their labels are the same."""
     return layer.latest.xlabel, layer.latest.ylabel
 
 

@@ -84,7 +84,7 @@ class Sheet(NamedTuple):
     """So many of the last columns are left out of a picture that is too narrow for them."""
     record_columns: Sequence[str] = ()
     record_at: Callable[[int], Record] = lambda _: ()
-    """Gives a row as its CSV has it: exact, and with its origin. Those are its headings."""
+    """Gives a row as the CSV has it, under `record_columns`: exact, and with its origin."""
 
     def rows(self) -> Iterator[SheetRow]:
         """Yields the rows in the order in which they are shown. A log has the newest first."""

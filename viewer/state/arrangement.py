@@ -114,7 +114,7 @@ class Arrangement:
         if key.entry.is_glob:
             own = self._glob_styles.get(key.name, PLAIN)
             logged = msgspec.structs.replace(own.over(logged), together=own.together)
-            if logged.x not in (None, "step"):  # it is drawn by step, and these limits are not
+            if logged.x not in (None, "step"):  # these limits are not steps, but the panel's x is
                 logged = msgspec.structs.replace(logged, xlim=None)
         elif len(names) > 1 or key.name not in names:
             logged = self._rules.get(key.name, PLAIN).over(logged)
@@ -288,7 +288,7 @@ def _filter_of(wanted: str) -> re.Pattern[str]:
 
 
 def _parsed(text: str, vocabulary: Vocabulary | None) -> SeriesExpression | str:
-    """A name that no run has is no mistake here, since such a run may still come."""
+    """Returns the expression or its mistake. Unknown names pass, as a run may log them later."""
     with contextlib.suppress(ValueError):
         return parse_series(text, "", vocabulary)
     try:

@@ -1,4 +1,4 @@
-"""What a user can do to a view. The window and the page both come here."""
+"""What a user can do to a view. The window, the page and the terminal all come here."""
 
 import bisect
 import contextlib
@@ -80,7 +80,7 @@ class Controls:
                 linked = {
                     on_x: bounds for on_x, bounds in (linked | {quantity: limits}).items() if bounds
                 }
-            # A choice that changes nothing is no choice, and must not outlast the job's.
+            # A value that equals the job's is not stored, so that the job can still change it.
             for option in options.keys() & _DEFAULTS:
                 if options[option] == self._unchosen(panel, option):
                     options[option] = None
@@ -148,7 +148,7 @@ class Controls:
         if not any(arrangement.scalars_of(glob)):
             raise ValueError(f"no scalar's name matches {glob!r}; type a glob, as in layer*/loss")
         style = PLAIN if together == "off" else view.styles.get(glob, PLAIN)
-        # A choice that changes nothing is no choice, and must not outlast the job's.
+        # A value that equals the job's is not stored, so that the job can still change it.
         is_own = together != (arrangement.logged_together(glob) or "off")
         style = _changed(style, {"together": together if is_own else None})
         styles = {name: own for name, own in (view.styles | {glob: style}).items() if own != PLAIN}

@@ -171,7 +171,7 @@ class RunTable:
             self.rows = [run for group in self.groups for run in group.runs]
 
     def _default_columns(self) -> list[Value]:
-        """The first metric leads, so that it is in sight in a narrow table."""
+        """Returns the usual columns. The first metric leads, to be in sight in a narrow table."""
         metrics = self.metrics[:_DEFAULT_METRICS]
         # A note is too long for a cell, and is on its run's page.
         fields = queries.listed_fields(self.runs.values(), besides=(*FIXED_COLUMNS, NOTE))

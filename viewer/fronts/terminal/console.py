@@ -45,7 +45,10 @@ class _End(NamedTuple):
 
 
 class Console:
-    """The file in which `plotcast/cli/held_output.py` holds it back. A Transcript can read it."""
+    """Reads the file to which `plotcast/cli/held_output.py` diverts the terminal's output.
+
+    It is a `Source` for a Transcript.
+    """
 
     def __init__(self, path: str) -> None:
         self.path = path

@@ -84,7 +84,7 @@ class _Guarded(tornado.web.RequestHandler):
         value: BaseException | None,
         tb: TracebackType | None,
     ) -> None:
-        """Tornado would print the address, which holds the token."""
+        """Warns without the address, which holds the token and which Tornado would print."""
         if isinstance(value, Exception) and not isinstance(value, tornado.web.HTTPError):
             notices.warn(f"the page's request failed: {notices.describe(value)}")
 

@@ -203,7 +203,7 @@ class Tab:
                 self.wants_quit = True
 
     def _derive(self, text: str) -> None:
-        """A mistake is shown under the field and not as a notice, since it is read while typing."""
+        """Adds an expression. A mistake is shown under its field, where the user is typing."""
         mistake = ""
         try:
             self._controls.add_expression(text)

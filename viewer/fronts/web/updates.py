@@ -39,7 +39,7 @@ _Words = NDArray[np.int64]
 PANEL_POINTS, CROWDED_PANEL_POINTS, LINE_POINTS = 120_000, 50_000, 30_000
 _FEWEST_POINTS, _THINNED_POINTS = 16, 4096
 _ROOM_FOR_EXTREMES = 1000  # points; with fewer, they are better spent on steps that all lines share
-_SMOOTH_BITS = ~(2**24 - 1)  # eight digits are left, and it was never logged
+_SMOOTH_BITS = ~(2**24 - 1)  # keeps eight digits, enough for a value that was never logged
 _LATEST_SECOND = 2.0**40
 _LARGEST_EXACT = 2**53  # JavaScript would round a larger whole number
 

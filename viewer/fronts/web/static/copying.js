@@ -39,7 +39,7 @@ export function offerCopying(scroller, textOf) {
 }
 
 /**
- * `navigator.clipboard` is missing in a page that a proxy serves without TLS, and this is not.
+ * Copies with `execCommand`, since a page that a proxy serves without TLS has no clipboard API.
  * @param {string} text
  * @returns {boolean} whether the browser has allowed it
  */

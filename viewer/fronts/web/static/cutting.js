@@ -1,4 +1,4 @@
-// A number that is cut reads as another number: 5630 as 563, and 0.001 as 0.0.
+// Keeps numbers from being shown in part, since 5630 would then read as 563, and 0.001 as 0.0.
 
 /**
  * Shortens a text. It keeps the start, and never ends within a number.

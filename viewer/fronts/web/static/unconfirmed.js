@@ -1,7 +1,7 @@
 // What a user did that the view does not show yet. A new connection starts from the last view that
 // came, so exactly these must be sent again, also those that went into a tunnel that was broken.
 
-// These are never repeated: the page says them anew or, like quitting, they are for one viewer.
+// These are never repeated. A new connection sends them afresh, and a quit is for one viewer only.
 // PASSING in protocol.py is the same list.
 const PASSING = new Set(["open", "viewport", "seen", "hover", "want", "quit"]);
 
