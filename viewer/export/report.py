@@ -69,7 +69,7 @@ def _parts(panels: Panels, progress: Progress) -> Iterator[str]:
     done = itertools.count()
     for heading, keys in panels.arrangement.sections():
         yield f'<h2>{escaped(heading or "other")}</h2>\n<div class="panels">\n'
-        for key in (key for key in keys if key in panels.keys):
+        for key in keys:
             progress(next(done) / len(panels.keys))
             yield figure_html(panels, key)
         yield "</div>\n"
