@@ -15,6 +15,8 @@ from plotcast.viewer.drawing import numbers
 Floats = NDArray[np.float64]
 Ticks = list[tuple[float, str]]  # the share of the axis at which each lies, and its label
 
+# From this step on, an axis counts from an origin, since floats would soon round the steps.
+EXACT_STEPS = 2**52
 _LARGEST = sys.float_info.max
 _SMALLEST_POWER, _LARGEST_POWER = -323.3, 308.25
 # No step is this large, so an axis that reaches it was given that limit by its user.

@@ -11,7 +11,7 @@ from plotcast.support import notices
 from plotcast.viewer.drawing import numbers
 from plotcast.viewer.drawing.axes import Axes
 from plotcast.viewer.drawing.reduction import fitting_span, plottable_range
-from plotcast.viewer.drawing.scales import Span, Ticks
+from plotcast.viewer.drawing.scales import EXACT_STEPS, Span, Ticks
 from plotcast.viewer.lines.band import bounding
 from plotcast.viewer.lines.joining import join_field
 from plotcast.viewer.lines.line import Abscissa, Line
@@ -38,7 +38,6 @@ from plotcast.viewer.panels.scene import (
     Scene,
 )
 
-_EXACT_STEPS = 2**52
 _LONGEST_NAME = 24  # characters, in a note
 
 
@@ -67,7 +66,7 @@ class Chart:
         self._groups = self._placeable(scalar_groups(scene))
         first_step = int(scene.layers[0].content.points["step"][0])
         is_by_step = not self.scalar and self.style.x != "time"
-        is_huge = abs(first_step) >= _EXACT_STEPS and is_by_step and self.style.xscale != "log"
+        is_huge = abs(first_step) >= EXACT_STEPS and is_by_step and self.style.xscale != "log"
         scene.quantity = self.scalar or ("step" if is_by_step else "time")
         self.origin = first_step if is_huge else 0
         self.lines = scene.lines = [

@@ -14,14 +14,13 @@ from plotcast.viewer.drawing.colours import Shading, ramp
 from plotcast.viewer.drawing.lettering import Pixels
 from plotcast.viewer.drawing.painter import to_bytes
 from plotcast.viewer.drawing.reduction import fitting_span
-from plotcast.viewer.drawing.scales import Floats, Span
+from plotcast.viewer.drawing.scales import EXACT_STEPS, Floats, Span
 from plotcast.viewer.drawing.shortening import distinct_parts
 from plotcast.viewer.drawing.theme import NOT_FINITE as MAGENTA
 from plotcast.viewer.drawing.theme import Colour, faded
 from plotcast.viewer.lines.extremes import NOT_FINITE, ExtremeGrid, Ints
 from plotcast.viewer.panels.scene import LabelledText, Reading, Scene
 
-_EXACT_STEPS = 2**52
 _MOST_COMPARED = 16  # workers in a read-out
 _NOTABLE = 0.1  # of the range of colours
 # The ends of viridis would be lost on a light or a dark card.
@@ -63,7 +62,7 @@ class GlobChart:
         """The look of each lane whose workers logged any of the names."""
         style, ends = scene.style, stack.raw.ends
         self.is_map = style.together != "lines"
-        is_huge = ends is not None and abs(ends[0]) >= _EXACT_STEPS and not stack.reduction.log_x
+        is_huge = ends is not None and abs(ends[0]) >= EXACT_STEPS and not stack.reduction.log_x
         self.origin = ends[0] if ends and is_huge else 0
         self.xs, reach = stack.xs(self.origin)
         """The x of each column of the grid."""

@@ -110,9 +110,7 @@ class ShownOutput:
         if layout == self._layout:
             return
         self._layout = layout
-        shown = [run for run in runs.started if run in panels.selection.shown] or runs.ids()
-        newest = max(shown, key=runs.started.__getitem__, default=None)
-        self.run = chosen.run if chosen.run in runs.started else newest
+        self.run = panels.run_or_newest(chosen.run)
         self.workers = printing_workers(runs, self.run) if self.run else []
         self.worker = chosen.worker if chosen.worker in self.workers else None
 

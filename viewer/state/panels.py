@@ -119,6 +119,20 @@ class Panels:
     def shows(self, run: str, worker: str) -> bool:
         return run in self.selection.shown and (run, worker) not in self.view.hidden_workers
 
+    def run_or_newest(self, chosen: str | None) -> str | None:
+        """Returns the chosen run if the board has it, or else the newest, preferring shown ones."""
+        runs = self.catalog.runs
+        if chosen in runs.started:
+            return chosen
+        shown = [run for run in runs.started if run in self.selection.shown] or runs.ids()
+        return max(shown, key=runs.started.__getitem__, default=None)
+
+    def run_menu(self) -> list[tuple[str, str]]:
+        """Returns the id and the label of every run, newest first."""
+        runs = self.catalog.runs
+        newest_first = sorted(runs.started, key=runs.started.__getitem__, reverse=True)
+        return [(run, runs.label(run)) for run in newest_first]
+
     @property
     def theme(self) -> Theme:
         return DARK if self.view.theme == "dark" else LIGHT

@@ -82,10 +82,8 @@ class OutputPane:
 
 
 def _menus(panels: Panels, shown: ShownOutput, theme: Theme) -> dict[str, Any]:
-    runs = panels.catalog.runs
-    newest_first = sorted(runs.started, key=runs.started.__getitem__, reverse=True)
     return {
-        "runs": [(run, runs.label(run)) for run in newest_first],
+        "runs": panels.run_menu(),
         "workers": [(worker, css(shown.colour_of(worker, theme))) for worker in shown.workers],
     }
 

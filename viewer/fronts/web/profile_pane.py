@@ -36,9 +36,7 @@ class ProfilePane:
             self._choice = None
             self._send_window.state("profile", isOpen=False)
             return
-        shown = [run for run in runs.started if run in panels.selection.shown] or runs.ids()
-        newest = max(shown, key=runs.started.__getitem__, default=None)
-        run = chosen.run if chosen.run in runs.started else newest
+        run = panels.run_or_newest(chosen.run)
         choice = (run, chosen.worker, self._zoomed_steps(), runs.layout)
         is_due = is_last or not (self._allowance.wait or panels.view.paused)
         if choice == self._choice and not is_due:
@@ -61,13 +59,12 @@ class ProfilePane:
             empty = "No samples of these steps." if steps else "No samples, so far."
             if found.samples:
                 summary, graphs = found.summary, list(_graphs(found, code_of(runs, run)))
-        newest_first = sorted(runs.started, key=runs.started.__getitem__, reverse=True)
         self._send_window.state(
             "profile",
             isOpen=True,
             run=run,
             worker=worker,
-            runs=[(other, runs.label(other)) for other in newest_first],
+            runs=self._panels.run_menu(),
             workers=workers,
             summary=summary,
             empty=empty,
