@@ -97,6 +97,14 @@ def test_equal_runs_are_said_to_be_equal_as_far_as_both_have_come():
     assert report("a", "b")["first_difference"] is None
 
 
+@pytest.mark.parametrize("end", [math.nan, math.inf])
+def test_a_run_that_ends_in_no_number_is_compared(end):
+    log("a", loss=[1, 2, 3])
+    log("b", loss=[1, 2, end])
+    assert f"at 2 loss 3 → {end}" in rows("a", "b")
+    assert report("a", "b")["first_difference"]["step"] == 2
+
+
 def test_runs_that_log_at_other_steps_are_compared_where_both_do():
     log("a", loss={0: 1, 10: 2, 20: 3, 30: 0.1})
     log("b", loss={0: 1, 5: 9, 20: 3, 30: 0.1 + 1e-9, 35: 9})

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from plotcast.analysis.diagnosis.logged import Logged
 from plotcast.errors import RecordingError
@@ -204,11 +205,11 @@ def mean_by_step(series: Sequence[Points]) -> Points:
     return means
 
 
-def mean_of(values: Any) -> float:
-    """Returns the mean of an array, even where the sum of its values would overflow."""
+def mean_of(values: Sequence[float] | NDArray[Any]) -> float:
+    """Returns the mean, even where the sum of the values would overflow."""
     with np.errstate(all="ignore"):
         mean = float(np.add.reduce(values, dtype=float) / len(values))
-        return mean if math.isfinite(mean) else float((values / len(values)).sum())
+        return mean if math.isfinite(mean) else float(np.divide(values, len(values)).sum())
 
 
 def _means(by_name: Mapping[str, list[float]]) -> dict[str, Any]:

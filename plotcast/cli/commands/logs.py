@@ -63,8 +63,8 @@ def logs(
         seen.update(key for key, _ in new)
     if not (seen or lines):
         notices.tell("nothing was printed, or its output was not kept")
-    if archive.only(runs).gaps.paths:
-        raise click.ClickException(f"some output may be missing: {next(iter(archive.gaps.paths))}")
+    if gaps := archive.only(runs).gaps.paths:
+        raise click.ClickException(f"some output may be missing: {next(iter(gaps))}")
 
 
 def _lines(
