@@ -71,7 +71,9 @@ class Conversion:
     def __init__(self, directory: str | None) -> None:
         self.output = ImportOutput(directory)
         self._converter: Converter | None = None
-        self._notes: dict[str, Note] = {}
+        # Each set of notes lasts until what it speaks of is read again from the start.
+        self._on_values: dict[str, Note] = {}
+        self._on_descriptions: dict[str, Note] = {}
         self._described: tuple[LogFile, ...] = ()
 
     def advance(
@@ -79,22 +81,25 @@ class Conversion:
     ) -> list[Note]:
         """Reads what is new, and returns the notes on the whole log. Raises RecordingError."""
 
-        def adder(is_loss: bool) -> Callable[[str], None]:
-            return lambda text: self._notes.update(
+        def adder(notes: dict[str, Note], is_loss: bool) -> Callable[[str], None]:
+            return lambda text: notes.update(
                 {kind_of(text): Note(notices.printable(text), is_loss)}
             )
 
-        job = Job(log, self.output, adder(False), adder(True), progress, is_growing)
+        note, loss = adder(self._on_values, False), adder(self._on_values, True)
+        job = Job(log, self.output, note, loss, progress, is_growing)
         try:
             if log.descriptions != self._described:
-                # A running job may be in the middle of writing its config.
-                self.output.description = describe(log, job.note if is_growing else job.loss)
+                self._on_descriptions.clear()
+                # A running job may be in the middle of writing its config, so that is no loss.
+                tell = adder(self._on_descriptions, not is_growing)
+                self.output.description = describe(log, tell)
                 self._described = log.descriptions
             self._read(job)
         except (LogError, OSError) as error:
             self._converter = None
             raise refusal(log, error) from None
-        return list(self._notes.values())
+        return [*self._on_descriptions.values(), *self._on_values.values()]
 
     def supersede(self) -> None:
         """Makes the next reading start over, and replace all that was written before."""
@@ -135,6 +140,7 @@ class Conversion:
                 f"run: pip install --upgrade {' '.join(packages.values())}"
             ) from None
         self._converter = converter
+        self._on_values.clear()
         try:
             converter.read(job)
         except ChangedError:

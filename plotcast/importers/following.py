@@ -82,7 +82,7 @@ class LogWatch:
         self.gaps = Gaps()
         self._followed: dict[str, _Followed] = {}  # by place
         self._told: set[str] = set()
-        self._refusals: dict[str, list[str]] = {}  # by place
+        self._gaps_at: dict[str, list[str]] = {}  # by place
         self._lock = threading.RLock()
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._run, name="plotcast-logs", daemon=True)
@@ -109,10 +109,10 @@ class LogWatch:
             self._beat(followed)
             return followed.directory
 
-    def note_refusal(self, log: Log, gap: str) -> None:
-        """Remembers a gap, to withdraw it if the log becomes readable, as by its first rows."""
-        if gap not in (refusals := self._refusals.setdefault(log.place, [])):
-            refusals.append(gap)
+    def note_gap(self, log: Log, gap: str) -> None:
+        """Remembers a gap, to withdraw it if the log is mended or gets its first rows."""
+        if gap not in (gaps := self._gaps_at.setdefault(log.place, [])):
+            gaps.append(gap)
 
     def start(self) -> None:
         if self.roots:
@@ -164,7 +164,6 @@ class LogWatch:
                 self._tend(followed, log, is_over=place in over)
             except RecordingError as error:
                 self._tell(log, Note(str(error), is_loss=True), is_named=True)
-                self.note_refusal(log, str(error))
         return seconds
 
     def _tend(self, followed: _Followed, log: Log, *, is_over: bool) -> None:
@@ -202,11 +201,16 @@ class LogWatch:
             conversion.output.start_writing(self._new_directory(followed))
             followed.conversion = conversion
         followed.is_live, followed.grew_at = True, time.monotonic()
-        for note in followed.conversion.advance(log, is_growing=is_growing):
+        notes = followed.conversion.advance(log, is_growing=is_growing)
+        standing = {kind_of(f"{log.name} {note.text}") for note in notes if note.is_loss}
+        for gap in self._gaps_at.pop(log.place, ()):
+            if kind_of(gap) in standing:
+                self.note_gap(log, gap)
+            else:
+                self.gaps.paths.pop(gap, None)
+                self._told.discard(kind_of(gap))
+        for note in notes:
             self._tell(log, note)
-        for gap in self._refusals.pop(log.place, ()):
-            self.gaps.paths.pop(gap, None)
-            self._told.discard(kind_of(gap))
 
     def _new_directory(self, followed: _Followed) -> str:
         try:
@@ -247,6 +251,7 @@ class LogWatch:
         self._told.add(kind)
         if note.is_loss and (is_new or not self._thread.is_alive()):
             self.gaps.add(text, self._followed[log.place].directory or log.place)
+            self.note_gap(log, text)
         elif is_new:
             notices.warn(text)
 

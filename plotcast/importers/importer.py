@@ -132,7 +132,7 @@ def _convert_all(
         raise failures[0][0]
     for failure, log in failures:
         gaps.add(str(failure), log.files[-1].path if log.files else log.place)
-        watch.note_refusal(log, str(failure))
+        watch.note_gap(log, str(failure))
     return found
 
 

@@ -6,15 +6,22 @@ import zlib
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from plotcast.importers.descriptions import RunDescription
-from plotcast.limits import MAX_NAME_LENGTH
+from plotcast.limits import KIB, MAX_NAME_LENGTH
 from plotcast.plots import Plot, Scalar
 from plotcast.plots.series import POINT_BYTES
 from plotcast.recordings.write.backlog import Rows, Waiting
 from plotcast.recordings.write.batching import CHUNK_BYTES, batches
 from plotcast.recordings.write.writer import Writer
-from plotcast.store.attributes import MEMBERSHIP, Attribute, Attributes, Membership
+from plotcast.store.attributes import (
+    LARGEST_ATTRIBUTE,
+    MEMBERSHIP,
+    Attribute,
+    Attributes,
+    Membership,
+)
 from plotcast.store.identity import IMPORTED_HOST, Identity, derived_id
 from plotcast.store.liveness import Presence, State
 from plotcast.store.tally import Tally
@@ -29,7 +36,7 @@ _MOST_OPEN_FILES = 64
 
 
 class _Given(msgspec.Struct):
-    """The size and checksum of one plot's values so far. An object counts as one byte."""
+    """The size and checksum of one plot's values so far. An object counts as its own checksum."""
 
     size: int = 0
     checksum: int = 0
@@ -82,7 +89,7 @@ class ImportWriter:
             worker=to_label(worker),
             continues=True,
             purge_step=purge_step,
-            cuts=cuts or {},
+            cuts=_that_fit(cuts or {}),
         )
         self.describe(**{MEMBERSHIP: membership})
 
@@ -112,7 +119,7 @@ class ImportWriter:
     def add_reserved(self, label: str, plot: Plot) -> None:
         """Adds a value under exactly that name, which may be one that no log can use."""
         self._kinds[label] = plot.kind
-        if self._news(label, bytes([plot.step % 256])):
+        if self._news(label, _checksum(plot)):
             tally = self._count(label, 1)
             self._write(Waiting("", tally, Record(tally.logged - 1, plot)))
 
@@ -242,6 +249,26 @@ class ImportWriter:
             if known is None or known.value != encoded:
                 revised = Attribute(known.revision + 1 if known else 1, encoded)
                 self._attributes = self._attributes | {key: revised}
+
+
+def _that_fit(cuts: dict[str, int]) -> dict[str, int]:
+    """Returns as many cuts as an attribute holds. A plot without one keeps its earlier values."""
+    room = LARGEST_ATTRIBUTE - 4 * KIB
+    return {name: step for name, step in cuts.items() if (room := room - _size_of_cut(name)) > 0}
+
+
+def _size_of_cut(name: str) -> int:
+    return len(name.encode()) + 12  # MessagePack's header for the name, and the step
+
+
+def _checksum(plot: Plot) -> bytes:
+    """Leaves out the time, which a log need not state, so that two readings may differ in it."""
+    checksum = 0
+    for field, value in msgspec.structs.asdict(plot).items():
+        if field != "time":
+            data = value.tobytes() if isinstance(value, np.ndarray) else ascii(value).encode()
+            checksum = zlib.crc32(data, checksum)
+    return checksum.to_bytes(4, "little")
 
 
 def to_label(text: str) -> str:

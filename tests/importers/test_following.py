@@ -1,5 +1,6 @@
 """A viewer shows a log as it grows, and ends with what reading the whole of it gives."""
 
+import contextlib
 import random
 import sys
 import time
@@ -11,11 +12,14 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 import plotcast
+from fuzzing.log_files import wandb_file, wandb_row
 from plotcast.analysis.diagnosis.health import assess
 from plotcast.importers import following
 from plotcast.importers.conversion import Conversion
+from plotcast.importers.importer import with_imports
 from plotcast.importers.logs import LogFile
 from plotcast.importers.search import log_in_file
+from plotcast.recordings.read.gaps import Gaps
 from tests.cli.running import BRIEF_VIEW
 from tests.support import poll_until, python, summary_of, tell, wait_until
 
@@ -218,3 +222,24 @@ def test_a_log_that_is_deleted_ends_and_keeps_what_was_shown(monkeypatch, caplog
         monkeypatch.setattr(following, "QUIET_SECONDS", 0.1)
         poll_until(sub, lambda board: board.status().state == "finished")
         assert (contents(sub.board), caplog.messages) == ({("logs", "a"): [(1, 5)]}, [])
+
+
+def test_a_loss_is_withdrawn_once_the_log_is_mended():
+    append(path := Path("logs/metrics.csv"), "step,a\n1,5\n2,6\n")
+    with_imports(["logs"], gaps=(gaps := Gaps()), watch=(watch := following.LogWatch()))
+    with contextlib.closing(watch):
+        watch.start()
+        append(path, "3,#DIV/0!\n")
+        wait_until(lambda: gaps.paths)
+        path.write_text("step,a\n1,5\n2,6\n3,7\n4,8\n5,9\n6,10\n")
+        wait_until(lambda: not gaps.paths)
+
+
+def test_texts_that_are_written_anew_at_the_same_steps_replace_the_old():
+    conversion, path = Conversion("out"), Path("logs/run-20240101_120000-abc/run-abc.wandb")
+    path.parent.mkdir()
+    for words in ("before", "and afterwards"):
+        path.write_bytes(wandb_file([{"run": {"run_id": "abc"}}, wandb_row(0, 1e9, said=words)]))
+        conversion.advance(log_in_file(str(path)), is_growing=True)
+    conversion.output.close()
+    assert [text.text for text in plotcast.load("out").history("said")] == ["and afterwards"]

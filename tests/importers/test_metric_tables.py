@@ -386,3 +386,11 @@ def test_names_that_differ_only_in_spelling_stay_apart_and_are_named():
         "has 'B' beside 'b'",
         "has 'ap' beside 'AP'",
     ]
+
+
+def test_runs_stay_apart_though_one_is_named_as_the_file_and_the_other():
+    board, _, _ = converted("run,step,a / t1,1,5 / 1,1,6")
+    assert {run: points(board, "a", run=run) for run in board.runs()} == {
+        "t1": [(1, 5)],
+        "1": [(1, 6)],
+    }

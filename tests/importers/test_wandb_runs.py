@@ -110,6 +110,14 @@ def test_an_online_resume_replaces_what_the_server_never_got():
     assert (only.name, only.outcome) == ("abc", "finished")
 
 
+def test_a_resume_with_thousands_of_names_stays_in_its_run():
+    names = [f"encoder/layer{number:05}/attention/grad_norm" for number in range(8000)]
+    for step in range(2):
+        save(wandb_row(step, 1e9 + 20 * step, **dict.fromkeys(names, step)), second=20 * step)
+    (only,) = plotcast.runs("logs")
+    assert points(only, names[0]) == points(only, names[-1]) == [(0, 0), (1, 1)]
+
+
 def test_processes_that_log_at_once_are_workers_and_projects_are_runs():
     save(*rows(range(5), 0), EXIT)
     save(*rows(range(5), 1, second=1), EXIT, second=1)

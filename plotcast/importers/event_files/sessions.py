@@ -16,7 +16,6 @@ from typing import Any
 import msgspec
 
 from plotcast.importers.event_files.ownership import contradict
-from plotcast.store.attributes import LARGEST_ATTRIBUTE
 
 _GAPS_KEPT = 64
 _PLACEHOLDER = "hp_metric"  # Lightning logs it at step 0 whenever it starts to train or to test.
@@ -96,10 +95,10 @@ class SessionSorter:
         if rank == len(self._workers):
             self._workers.append(Session(session.file, session.started))
         worker = self._workers[rank]
-        cuts, room = {}, LARGEST_ATTRIBUTE // 2
+        cuts = {}
         for name, line in session.lines.items():
             old = worker.lines.setdefault(name, line)
-            if line.resumes(old) and (room := room - len(name.encode()) - 16) > 0:
+            if line.resumes(old):
                 cuts[name] = line.first
             old.last = line.last if session.purge_step is not None else max(old.last, line.last)
         worker.file, worker.ended = session.file, max(worker.ended, session.ended)

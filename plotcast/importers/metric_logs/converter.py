@@ -156,6 +156,7 @@ class MetricConverter:
     def __init__(self) -> None:
         self._tables: dict[str, _MetricFile] = {}
         self._writers: dict[Who, ImportWriter] = {}
+        self._runs: dict[str, str] = {}  # Their names, by the part that goes into their ids.
 
     def read(self, job: Job) -> None:
         log = job.log
@@ -180,6 +181,8 @@ class MetricConverter:
             # The log's name depends on the directory that it was found under, so ids leave it out.
             (run, worker), place = who, job.log.place
             own = run.removeprefix(job.log.run)
+            if self._runs.setdefault(own, run) != run:  # such as `1` beside `exp1`, in exp.csv
+                own = f"\0{run}"
             self._writers[who] = job.output.writer(place, ascii((own, worker)), run, started)
             self._writers[who].join(place, worker, run=own)
         return self._writers[who]
