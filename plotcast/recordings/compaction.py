@@ -9,6 +9,7 @@ import msgspec
 
 from plotcast.errors import MessageError, RecordingError
 from plotcast.limits import MIB, Limits
+from plotcast.plots import Video
 from plotcast.plots.series import POINT_BYTES
 from plotcast.recordings import chunks, disks
 from plotcast.recordings.chunks import Later, Status
@@ -79,7 +80,8 @@ def _write(
 
     for value in values:
         if isinstance(value, EncodedPlot):
-            draft.write_sealed(end, Batch().add_part(value.part, value.data))
+            video = value.decode(trusted=False) if value.tally.kind == Video.kind else None
+            draft.write_sealed(end, Batch().add_part(value.part, value.data, video))
         else:
             held.add([value])
         if held.nbytes > _MOST_HELD:

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import msgspec
+import numpy as np
 import pytest
 
 import plotcast
@@ -98,3 +99,14 @@ def test_a_killed_job_is_no_copy_where_it_wrote_or_once_its_death_is_recorded():
     shutil.copytree("r", "copy")
     assert not overview_of(only_file("copy")).about.is_copy
     assert not loaded_about("copy").is_copy
+
+
+def test_compacting_does_not_swell_a_video():
+    clip = np.repeat(np.random.default_rng(0).integers(0, 256, (1, 512, 512), np.uint8), 16, 0)
+    with publishing(record="r") as pub:
+        pub.video("still", clip)
+        assert pub.flush(30)
+        shutil.copytree("r", "copy")
+    command("compact", "copy")
+    assert Path(only_file("copy")).stat().st_size < clip.nbytes / 8
+    assert np.array_equal(plotcast.load("copy").latest("still").array.squeeze(), clip)

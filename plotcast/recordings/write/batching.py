@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from plotcast.limits import KIB
-from plotcast.plots import Video
+from plotcast.plots import Plot, Video
 from plotcast.plots.series import POINT, POINT_BYTES
 from plotcast.protocol import encoding
 from plotcast.protocol.messages import Piece, Stretch
@@ -65,14 +65,15 @@ class Batch:
             piece = Piece(
                 first.index, plot.step, plot.time, len(payload), 0, len(payload), description
             )
-            self.add_part(Part(tally, piece, plot.step, plot.step), payload)
-            if isinstance(plot, Video):
-                after_time = plot.array.shape[plot.layout.index("T") + 1 :]
-                self._frame_distance = math.prod(after_time) * plot.array.itemsize
+            self.add_part(Part(tally, piece, plot.step, plot.step), payload, plot)
         self.sources += run
         return self
 
-    def add_part(self, part: Part, data: memoryview) -> "Batch":
+    def add_part(self, part: Part, data: memoryview, plot: Plot | None = None) -> "Batch":
+        """A video is compressed by the differences of its frames only if `plot` is given."""
+        if isinstance(plot, Video):
+            after_time = plot.array.shape[plot.layout.index("T") + 1 :]
+            self._frame_distance = math.prod(after_time) * plot.array.itemsize
         self.parts.append(part)
         self.buffers.append(data)
         self.nbytes += len(data) + 64
