@@ -142,7 +142,7 @@ def test_gc_pauses_are_published_and_a_long_one_is_warned_about(pub, sub, clock,
 def test_collections_at_any_moment_lose_no_point(pub, board):
     thresholds, callbacks = gc.get_threshold(), list(gc.callbacks)
     pub.watch_gc(shortest=0)
-    gc.set_threshold(1, 10, 10**6)
+    gc.set_threshold(1, 0, 10**6)  # Only that 0 makes a free-threaded Python collect at once.
     try:
         for step in range(1000):
             pub.scalars({f"x/{step % 100}": [step]})

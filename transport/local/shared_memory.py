@@ -133,7 +133,9 @@ class _SlotSegment:
         locks.remove(self.path)
 
     def _prepare(self, shape: Shape, dtype: "np.dtype[Any]", free: "deque[_SlotSegment]") -> Loan:
-        def come_back(_: object) -> None:
+        def come_back(watch: object) -> None:
+            if watch is not self._watch:  # With no GIL, a watch that was dropped may still call.
+                return
             # The next frame is most likely of this shape, and this is not the training thread.
             self._next = self._prepare(shape, dtype, free)
             free.append(self)

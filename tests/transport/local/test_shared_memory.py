@@ -35,6 +35,15 @@ def test_a_slot_is_reused_only_after_its_last_view_is_gone(pool):
     assert borrow(pool, 300_000)[1].number == first.number
 
 
+def test_a_slot_that_is_lent_in_another_shape_is_not_lent_twice(pool):
+    first = borrow(pool, 300_000)[1]
+    # Without the GIL, an object that another thread has made outlives its last reference a while.
+    lingering = pool._segments[first.number]._watch
+    array, second = borrow(pool, 299_000)
+    assert (lingering(), second.number) == (None, first.number)
+    assert not np.shares_memory(array, borrow(pool, 299_000)[0])
+
+
 def test_a_slot_that_is_reused_before_or_during_a_read_is_refused(pool):
     class Overtaken(Copier):
         def copy(self, source, target):
