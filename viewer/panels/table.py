@@ -62,7 +62,8 @@ def sheet(scene: Scene) -> Sheet:
     names = [name for name, _ in columns]
     return Sheet(
         [*([""] if labels else []), *(["step"] if has_steps else []), *names],
-        [row[:2] for row in rows],
+        # The types count too, since 1 and True are equal but are shown differently.
+        [(look, values, hash(tuple(map(type, values)))) for look, values, _ in rows],
         row_at,
         wraps=True,
         record_columns=(*Layer.ORIGIN_COLUMNS, *names),

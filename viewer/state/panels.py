@@ -229,7 +229,9 @@ class Panels:
         title = (key in view.pinned, self.arrangement.telling.of(key.title))
         turned_to = (view.steps.get(key.name), view.repeats.get(key.name))
         media = (view.overlays.get(key.name), view.cameras.get(key.name))
-        choices = (names, style, turned_to, hidden, title, media)
+        has_layers = len(names) > 1 or len(self.labels.workers) > 1
+        tells_steps = has_layers and not key.entry.is_series and self._is_still
+        choices = (names, style, turned_to, hidden, title, media, tells_steps)
         return (content, x, self.labels.layout, self.selection.revision, self.marks(key)), choices
 
     def traces(self, key: PanelKey) -> list[tuple[str, Trace]]:
@@ -316,8 +318,11 @@ class Panels:
                 x=x_of.get((trace.run_id, trace.worker)) or x_of.get((trace.run_id, None)),
             )
             layers.append(layer)
-        is_still = self.view.paused or self.have_ended
-        return layers if has_steps or key.entry.is_series else _with_steps(layers, is_still)
+        return layers if has_steps or key.entry.is_series else _with_steps(layers, self._is_still)
+
+    @property
+    def _is_still(self) -> bool:
+        return self.view.paused or self.have_ended
 
     def _traces_of(self, name: str, key: PanelKey) -> list[Trace]:
         expression = self.arrangement.expressions.get(name) if key.entry.has_lines else None

@@ -196,6 +196,23 @@ def test_a_table_shows_its_images_and_wraps_its_text(pub, panels, draw):
     assert b'<img alt="[image 8' in b"".join(write_report(panels()))
 
 
+def test_a_row_is_sent_again_if_only_the_type_of_a_cell_has_changed(pub, draw):
+    keys = []
+    for value in (1, True):
+        pub.table("t", {"ok": [value]})
+        keys.append(table.sheet(draw("t").scene).keys)
+    assert keys[0] != keys[1]
+
+
+def test_a_pause_redraws_the_workers_pictures_with_their_steps(pub, worker, controls, panels):
+    pub.image("seen", np.zeros((4, 4)), 100)
+    worker(1).image("seen", np.ones((4, 4)), 90)
+    key = next(key for key in panels().keys if key.name == "seen")
+    live = panels().version(key)
+    controls.change(paused=True)
+    assert panels().version(key)[1] != live[1]
+
+
 def test_the_answers_to_one_prompt_come_together_across_runs_and_steps(pub, worker, controls, draw):
     for run, each in (("a", pub), ("b", worker(0, "other"))):
         for step in range(2):
