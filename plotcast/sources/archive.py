@@ -155,6 +155,10 @@ class Archive:
         catalog.absorb(*loader.read(files, Tracks({SAMPLES_NAME, *scalars})))
         return catalog
 
+    def longest_scalars(self, count: int) -> set[str]:
+        """Returns the names of so many of each file's scalars."""
+        return {n for file in self.overviews for n in self._loader.longest_scalars(file, count)}
+
     def pour(self, catalog: TraceCatalog, wanted: Wanted) -> None:
         """Adds the wanted plots to a catalog that may have other runs."""
         catalog.absorb(*self._loader.read(self.overviews, wanted))
@@ -223,8 +227,11 @@ class Archive:
         ]
         """All files, in the order in which their publishers started."""
         self.files: dict[str, list[Overview]] = {}
-        """The same by run id, without the stand-ins that are in no run."""
+        """The same by run id, oldest run first, without the stand-ins that are in no run."""
         for file in self.overviews:
             if membership := self.runs.memberships.get(file.identity.id):
                 self.files.setdefault(membership.run_id, []).append(file)
+        # A stand-in's file may be the oldest, and yet belong to the last run of a sweep.
+        order = sorted(self.files, key=self.runs.started.__getitem__)
+        self.files = {run: self.files[run] for run in order}
         vars(self).pop("kinds", None)

@@ -1,6 +1,8 @@
 """Warnings from curves, and how every front shows a warning without failing for it."""
 
+import collections
 import json
+import os
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import plotcast
+from plotcast.analysis.diagnosis import slowdown
 from plotcast.analysis.diagnosis.divergence import lasting_rise
 from plotcast.analysis.diagnosis.slowdown import lasting_slowdown
+from plotcast.analysis.profile.breakdown import Breakdown, Frame
 from plotcast.plots.series import POINT
 from plotcast.recordings.read.sealed import SealedPlots
 from plotcast.viewer.dashboard.header import banner_lines
@@ -174,3 +178,58 @@ def test_a_job_that_begins_to_learn_has_not_slowed_down(other, kinds):
     rows = [f"{step},1,{'' if step < 150 else 1},{times[step]}" for step in range(200)]
     Path("metrics.csv").write_text("\n".join([f"step,score,{other},timestamp", *rows]))
     assert [warning.kind for warning in plotcast.runs("metrics.csv")[0].warnings] == kinds
+
+
+@pytest.mark.parametrize("points_a_step", [1, 4, 16])
+def test_the_pace_is_that_of_whole_steps_though_each_has_several_points(points_a_step):
+    points = points_of(seconds=np.repeat([0.8, 1.2], 100 * points_a_step) / points_a_step)
+    points["step"] //= points_a_step
+    change = lasting_slowdown(points)
+    assert (change.step, change.before, change.after) == pytest.approx((99, 0.8, 1.2))
+
+
+def test_another_runs_many_names_hide_no_warning():
+    times = 1.7e9 + np.repeat([1.0, 2.0], [150, 80]).cumsum()
+    tables = {
+        "a": ["step," + ",".join(f"grad{n}" for n in range(70)), "0" + ",1" * 70],
+        "b": ["step,nll,timestamp", *(f"{step},1,{time}" for step, time in enumerate(times))],
+    }
+    for name, rows in tables.items():
+        Path("logs", name).mkdir(parents=True)
+        Path("logs", name, "metrics.csv").write_text("\n".join(rows))
+    os.utime("logs/a/metrics.csv", (1e9, 1e9))
+    warned = {run.name: [warning.kind for warning in run.warnings] for run in plotcast.runs("logs")}
+    assert warned == {"a": [], "b": ["slowdown"]}
+
+
+def stretch_of(rng, seconds, loads):
+    """Returns the profiles of synchronous ranks, whose line 3 costs each so many seconds a step."""
+    count = 5 * seconds
+    own = np.array(loads) * rng.lognormal(0, 0.2, (count, len(loads)))
+    steps = own.max(axis=1) + 0.08
+    moments, found = rng.random(count) * steps, []
+    for costs in own.T:
+        stacks = collections.defaultdict(lambda: np.zeros(8))
+        for number, (moment, cost) in enumerate(zip(moments, costs, strict=True)):
+            stack = (Frame("o", 3 if moment < cost else 5, "train", "/train.py"),)
+            if moment < cost:
+                stack += (Frame("l", 1, "ab"[int(moment < cost / 2)], "numpy/core.py"),)
+            elif moment > cost + 0.08:
+                stack += (Frame("w", 0, "ranks", ""),)
+            stacks[stack][number * 8 // count] += 0.2
+        found.append(Breakdown(stacks, np.full(8, seconds / steps.mean() / 8), (count, 0), 1))
+    return found
+
+
+@pytest.mark.parametrize(("loads", "slow"), [([0.05] * 4, "0123"), ([0.02, 0.05, 0.02, 0.02], "1")])
+def test_a_slowdown_is_blamed_on_just_the_ranks_that_have_it(loads, slow):
+    blamed = []
+    for rng in map(np.random.default_rng, range(30)):
+        pairs = zip(stretch_of(rng, 30, [0.02] * 4), stretch_of(rng, 50, loads), strict=True)
+        stretches = dict(zip("0123", pairs, strict=True))
+        paces = [part.seconds_per_step for part in stretches["0"]]
+        if costlier := slowdown._costlier_lines(stretches, slowdown.Change(1, 30, *paces, 0)):
+            main = max(costlier.values(), key=lambda found: found.extra)
+            blamed.append("".join(slowdown._causes(main, costlier, stretches)))
+    assert len(blamed) >= 15
+    assert set(blamed) == {slow}

@@ -6,7 +6,7 @@ these are read only when a run's warnings are asked for.
 
 import itertools
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -57,8 +57,7 @@ class _Names:
         self.epochs = [name for name in words if name.lower().endswith("epoch")][:_MOST_NAMES]
         self.of_games = [name for name in self.losses if words[name] & _OF_A_GAME]
         self.of_games += [name for name in words if words[name] & _OF_AN_AGENT][:_MOST_NAMES]
-        self.first = list(itertools.islice(filter(is_plot, names), _MOST_NAMES))
-        self.all = {*self.losses, *self.epochs, *self.of_games, *self.first}
+        self.all = {*self.losses, *self.epochs, *self.of_games}
 
 
 _names_by_catalog: WeakKeyDictionary[TraceCatalog, _Names] = WeakKeyDictionary()
@@ -77,7 +76,8 @@ class Curves:
             return self.source
         # The copy has gaps of its own, so what a warning cannot read changes no exit status.
         archive = self.source.holding(self.source.overviews)
-        return archive.catalog(self._names.all.__contains__, for_drawing=True)
+        wanted = self._names.all | archive.longest_scalars(1)
+        return archive.catalog(wanted.__contains__, for_drawing=True)
 
     def losses(self, workers: Iterable[WorkerKey]) -> list[Curve]:
         return self._curves(self._names.losses, workers)
@@ -91,7 +91,11 @@ class Curves:
 
     def pacing(self, workers: Collection[WorkerKey]) -> Curve | None:
         """Returns the series with the most points. Among those that are alike, a loss wins."""
-        curves = self.losses(workers) + self._curves(self._names.first, workers)
+        curves = self.losses(workers)
+        for worker in self._first_of(workers):
+            names = map(self.catalog.names_of, self.catalog.runs.processes_of(worker))
+            plots = filter(is_plot, itertools.chain.from_iterable(names))
+            curves += self._curves(list(itertools.islice(plots, _MOST_NAMES)), [worker])
         most = max((curve.trace.size for curve in curves), default=0)
         return next((curve for curve in curves if curve.trace.size >= most / 2), None)
 
@@ -105,12 +109,15 @@ class Curves:
             known = _names_by_catalog[source] = _Names(source.revisions)
         return known
 
+    def _first_of(self, workers: Iterable[WorkerKey]) -> Iterator[WorkerKey]:
+        known = (worker for worker in workers if worker in self.catalog.runs.arrivals)
+        return itertools.islice(known, _MOST_WORKERS)
+
     def _curves(self, names: Collection[str], workers: Iterable[WorkerKey]) -> list[Curve]:
         if not names:
             return []
         catalog, found = self.catalog, []
-        known = (worker for worker in workers if worker in catalog.runs.arrivals)
-        for worker in itertools.islice(known, _MOST_WORKERS):
+        for worker in self._first_of(workers):
             stored = catalog.summaries_of(worker)
             for name in filter(stored.layout.__contains__, names) if stored else names:
                 trace = catalog.trace_of(name, worker)

@@ -19,6 +19,7 @@ from plotcast.analysis.diagnosis.evidence import RunEvidence
 from plotcast.analysis.diagnosis.finding import named
 from plotcast.analysis.diagnosis.profiled import timeline_of
 from plotcast.analysis.diagnosis.warning import RunWarning
+from plotcast.analysis.profile.breakdown import Breakdown
 from plotcast.analysis.profile.comparing import Difference, differences
 from plotcast.analysis.profile.timeline import Timeline
 from plotcast.plots.series import Points
@@ -27,6 +28,8 @@ from plotcast.store.identity import IMPORTED_HOST
 from plotcast.support.durations import duration
 
 _Floats = NDArray[np.float64]
+_Stretches = dict[str, tuple[Breakdown, Breakdown]]
+"""Each worker's profile before a change, and after it."""
 
 _LEAST_RATIO = 1.12  # A slowdown of 20% must pass, whatever the noise takes from it.
 _LEAST_GAP, _LEAST_ERRORS = 1.03, 6.0
@@ -78,15 +81,12 @@ def slowdown(evidence: RunEvidence) -> Iterator[RunWarning]:
     if (is_early and evidence.has_ended) or _began_to_learn(evidence, change, first_time):
         return
     timeline = timeline_of(evidence)
-    costlier = _costlier_lines(timeline, change, last_time)
+    stretches = _stretches(timeline, change, last_time)
+    costlier = _costlier_lines(stretches, change)
     main = max(costlier.values(), key=lambda found: found.extra, default=None)
     if main and words_of(main.line.function) & _ROUTINE_WORDS:
         return
-    causes = {
-        name: found.line.place
-        for name, found in costlier.items()
-        if main and name and found.line.place == main.line.place and not main.line.waits_for
-    }
+    causes = _causes(main, costlier, stretches) if main and not main.line.waits_for else {}
     details = [f"a step takes {duration(change.after)}, and took {duration(change.before)}"]
     if main:
         whose = f" of {named(causes)}" if 0 < len(causes) < len(evidence.workers) else ""
@@ -106,20 +106,47 @@ def slowdown(evidence: RunEvidence) -> Iterator[RunWarning]:
     )
 
 
-def _costlier_lines(timeline: Timeline, change: Change, until: float) -> dict[str, Difference]:
+def _stretches(timeline: Timeline, change: Change, until: float) -> _Stretches:
+    """Many ranks count by their mean, under the name ""."""
+    by_worker = timeline.by_worker()
+    since = max(change.compared_from, change.time - _MOST_COMPARED_SECONDS)
+    return {
+        name: (own.of_times(since, change.time), own.of_times(change.time, until))
+        for name, own in (by_worker if len(by_worker) <= _MOST_WORKERS else {"": timeline}).items()
+    }
+
+
+def _costlier_lines(stretches: _Stretches, change: Change) -> dict[str, Difference]:
     """Returns what takes most of the extra time in each worker, where the samples can tell.
 
-    The ranks that wait for a slow one have no such line. Many ranks count by their mean, under "".
+    The ranks that wait for a slow one have no such line.
     """
-    by_worker, lines, waits = timeline.by_worker(), dict[str, Difference](), dict[str, Difference]()
+    lines, waits = dict[str, Difference](), dict[str, Difference]()
     least = _LEAST_EXPLAINED * (change.after - change.before)
-    since = max(change.compared_from, change.time - _MOST_COMPARED_SECONDS)
-    for name, own in (by_worker if len(by_worker) <= _MOST_WORKERS else {"": timeline}).items():
-        before, after = own.of_times(since, change.time), own.of_times(change.time, until)
+    for name, (before, after) in stretches.items():
         found = differences(before, after, looks=_LOOKS)
         if found and found[0].extra > least and found[0].line.waits_for != "ranks":
             (waits if found[0].line.waits_for else lines)[name] = found[0]
     return lines or waits
+
+
+def _causes(
+    main: Difference, costlier: dict[str, Difference], stretches: _Stretches
+) -> dict[str, Place]:
+    """Returns the workers in which the main line has got slower.
+
+    If all have slowed alike, chance decides whose samples prove it first. So the others are cleared
+    only if, on average, the line costs them less than half as much more.
+    """
+    key = main.line.key
+    sure = {name: found.extra for name, found in costlier.items() if found.line.key == key}
+    others = [
+        after.cost_of(key) - before.cost_of(key)
+        for name, (before, after) in stretches.items()
+        if name not in sure
+    ]
+    is_of_all = others and np.mean(others) >= np.mean(list(sure.values())) / 2
+    return dict.fromkeys(filter(None, stretches if is_of_all else sure), main.line.place)
 
 
 def _where(main: Difference, change: Change, whose: str) -> str:
@@ -139,6 +166,8 @@ def lasting_slowdown(points: Points) -> Change | None:
     while count > 2 * _LEAST_BLOCKS:
         recent = points[-count:]
         recent = recent[(count - 1) % (stride := 1 + count // _MOST_POINTS) :: stride]
+        # With gradient accumulation, a step has several points, and ends with the last of them.
+        recent = recent[np.append(recent["step"][1:] != recent["step"][:-1], True)]
         with np.errstate(all="ignore"):  # Times may come from other programs, and be anything.
             if not recent["time"][-1] - recent["time"][0] >= _BEFORE_SECONDS + _AFTER_SECONDS:
                 return None

@@ -73,6 +73,10 @@ class ProfileLine(msgspec.Struct, frozen=True, kw_only=True):
     def place(self) -> Place:
         return Place(self.function, self.file or None, self.line, next(iter(self.calls), ""))
 
+    @property
+    def key(self) -> "LineKey":
+        return LineKey(self.in_loader, self.file, self.line, self.waits_for)
+
 
 class LineKey(NamedTuple):
     in_loader: bool
@@ -139,6 +143,10 @@ class Breakdown:
     @property
     def data_wait(self) -> ProfileLine | None:
         return self.by_key.get(DATA_WAIT)
+
+    def cost_of(self, key: LineKey) -> float:
+        """Returns a line's seconds a step, which are 0 if it was never seen."""
+        return (line.seconds_per_step or 0.0) if (line := self.by_key.get(key)) else 0.0
 
     @property
     def loader_lines(self) -> list[ProfileLine]:
