@@ -4,6 +4,7 @@ Elsewhere there are no answers, and each function says so in its own way.
 """
 
 import contextlib
+import errno
 import os
 import sys
 import time
@@ -11,11 +12,13 @@ from typing import Literal, NamedTuple
 
 from plotcast.publisher.launchers import PARENT_FIELD, stat_fields
 from plotcast.support.platforms import IS_SUPPORTED
+from plotcast.support.processes import is_own_command
 from plotcast.support.stacks import main_thread
 
 if IS_SUPPORTED:
     import fcntl
     import resource
+    import select
 
 Wait = Literal["lock", "timed", "input", "outside"]
 """A thread waits for a lock with no time limit, for a time, for its user, or for anything else."""
@@ -151,6 +154,16 @@ def out_of_the_way(descriptor: int) -> int:
         os.close(descriptor)
 
 
+def is_ready(descriptor: int, what: Literal["read", "write"], seconds: float | None) -> bool:
+    """Waits as `select.select` does, which refuses the high numbers of a job with many files."""
+    poller = select.poll()
+    poller.register(descriptor, select.POLLIN if what == "read" else select.POLLOUT)
+    events = poller.poll(None if seconds is None else seconds * 1000)
+    if events and events[0][1] & select.POLLNVAL:
+        raise OSError(errno.EBADF, os.strerror(errno.EBADF))
+    return bool(events)
+
+
 def read_proc(path: str) -> bytes:
     with contextlib.suppress(OSError), open(f"/proc/{path}", "rb", buffering=0) as file:
         return file.read()
@@ -159,4 +172,4 @@ def read_proc(path: str) -> bytes:
 
 def _is_our_helper(pid: int) -> bool:
     """Whether plotcast has started that process, as it does a viewer."""
-    return any(b"plotcast." in word for word in read_proc(f"{pid}/cmdline").split(b"\0")[:5])
+    return is_own_command(os.fsdecode(read_proc(f"{pid}/cmdline")).split("\0"))

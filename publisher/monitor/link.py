@@ -9,12 +9,11 @@ import _signal  # type: ignore[import-not-found]
 import contextlib
 import marshal
 import os
-import select
 import sys
 from typing import Any
 
 from plotcast.publisher.monitor.exits import append_status, can_append_status
-from plotcast.publisher.monitor.kernel import out_of_the_way
+from plotcast.publisher.monitor.kernel import is_ready, out_of_the_way
 from plotcast.publisher.monitor.native import Channel
 from plotcast.support.processes import module_command
 
@@ -72,7 +71,7 @@ class Link:
 
     def send(self, facts: dict[str, Any]) -> bool:
         """Sends what fits, and keeps the rest. Returns False if the agent is gone."""
-        if select.select([self._receipts], [], [], 0)[0]:
+        if is_ready(self._receipts, "read", 0):
             return False
         if facts or not self._unsent:
             message = marshal.dumps(facts)
@@ -83,10 +82,10 @@ class Link:
 
     def wait_until_stored(self, seconds: float) -> None:
         """Waits for the agent to have recorded the end, as a scheduler may kill it with us."""
-        select.select([self._receipts], [], [], seconds)
+        is_ready(self._receipts, "read", seconds)
 
     def finish_sending(self, seconds: float) -> None:
-        while self._unsent and select.select([], [self._facts], [], seconds)[1] and self.send({}):
+        while self._unsent and is_ready(self._facts, "write", seconds) and self.send({}):
             pass
 
     def close(self) -> None:

@@ -21,7 +21,7 @@ from collections.abc import Callable
 from typing import Any
 
 from plotcast.publisher.monitor.capture import StreamHook
-from plotcast.publisher.monitor.kernel import out_of_the_way
+from plotcast.publisher.monitor.kernel import is_ready, out_of_the_way
 from plotcast.support.signals import reraise_if_from_signal
 
 _PIPE_BYTES, _READ_BYTES = 2**20, 2**16
@@ -66,7 +66,7 @@ class Channel:
         """Takes over if the agent has stalled. Call this often, on the monitor's thread."""
         now = time.monotonic()
         if self._is_relayed:
-            is_empty = not select.select([self.reader], [], [], 0)[0]
+            is_empty = not is_ready(self.reader, "read", 0)
             if is_empty or log_size != self._progress[1]:
                 self._progress, self._keeps_order = (now, log_size), True
             elif now - self._progress[0] > _STALL_SECONDS:
@@ -172,7 +172,7 @@ def copy_waiting(reader: int, real: int, log: int | None) -> bool:
         try:
             rest = rest[os.write(real, rest) :]
         except BlockingIOError:
-            select.select([], [real], [])
+            is_ready(real, "write", None)
         except OSError:  # Nobody reads the real stderr any more, but the job may write on.
             break
     return bool(data)

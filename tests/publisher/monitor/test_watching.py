@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import plotcast
+from plotcast.sources.opening import open_archive
 from tests.cli.running import command
 from tests.support import PLOTCAST, poll_until, run, succeed, tell, wait_until
 
@@ -172,6 +173,21 @@ def test_ranks_without_a_publisher_are_workers_of_each_run_that_their_job_has_op
     ]
 
 
+def test_the_last_run_of_a_sweep_is_the_latest_though_its_stand_in_came_first():
+    job = script("""
+        import glob
+        while not glob.glob("plotcast-runs/**/*.plotcast", recursive=True):  # as if loading data
+            time.sleep(0.05)
+        import plotcast
+        for name in ("first", "second"):
+            with plotcast.Publisher(name) as pub:
+                pub.scalar("loss", 1)
+    """)
+    succeed([*RUN, "--", *job])
+    archive = open_archive(())
+    assert list(map(archive.runs.name, archive.files)) == ["first", "second"]
+
+
 def test_a_viewer_of_one_run_gets_its_ranks_and_no_other_job(start):
     script("""
         import plotcast
@@ -206,6 +222,35 @@ def test_a_variables_name_changes_no_verdict():
     run([*HEALTHY, sys.executable, "train.py"])
     (found,) = plotcast.runs()
     assert (found.error.workers, found.error.line) == (("0",), marked())
+
+
+def test_busy_children_count_whatever_words_their_command_has():
+    job = script("""
+        def work(_):
+            end = time.monotonic() + 8
+            while time.monotonic() < end:
+                sum(range(1000))
+        multiprocessing.get_context("fork").Pool(1).map(work, [1])
+    """)
+    succeed([*HEALTHY, *job, "--log", "plotcast.log"])
+    (found,) = plotcast.runs()
+    assert (found.outcome, found.findings) == ("finished", [])
+
+
+def test_a_rank_with_over_a_thousand_open_files_goes_on_publishing():
+    job = script("""
+        import plotcast, resource
+        from plotcast.publisher.monitor.process import this_monitor
+        resource.setrlimit(resource.RLIMIT_NOFILE, (2048, 2048))
+        files = [open(os.devnull) for _ in range(1100)]
+        for trial in "ab":
+            with plotcast.Publisher(trial) as pub:
+                pub.scalar("x", 1)
+            while not this_monitor()._link:  # The agent stands in between the trials.
+                time.sleep(0.05)
+    """)
+    succeed(shell(f'RANK=0 WORLD_SIZE=2 MASTER_ADDR=127.0.0.1 MASTER_PORT=1 exec "$0" {job[1]}'))
+    assert [(each.name, each.summary) for each in plotcast.runs()] == [(n, {"x": 1}) for n in "ab"]
 
 
 def test_the_timeout_still_waits_for_a_logged_value():
