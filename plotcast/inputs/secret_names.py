@@ -71,6 +71,7 @@ _REFERENCE = (
 )
 _SPECIAL_TOKEN = r"<.*>|\[[^,]*\]|\W+"
 _NUMBER = r"[-+]?(?:\d{1,6}|\d*\.\d+|\d+\.|\d\.?\d*[eE][-+]?\d{1,3}|nan|inf)"
+_QUANTITY = rf"{_NUMBER}(?:[mnuµ]?s|%|[kKMBx])?"
 _UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 _ENOUGH_TO_JUDGE = 256
 
@@ -119,9 +120,12 @@ def _suspicion_of_words(words: list[str]) -> Suspicion:
         return Suspicion.PASSWORD
     if last == "pwd":  # alone, it is as often the working directory
         return Suspicion.PASSWORD if before else Suspicion.SHARED
-    if last == "pass" and before in ("db", "smtp", "mail", "user", "proxy", "redis", "admin", ""):
+    if last == "pass" and before in ("db", "smtp", "mail", "user", "proxy", "redis", "admin"):
         return Suspicion.PASSWORD
-    if last.endswith(_STRONG_ENDINGS) or words == ["token"]:
+    if last.endswith(_STRONG_ENDINGS) or words in (
+        ["token"],
+        ["pass"],
+    ):  # as in "forward pass: 0.1"
         return Suspicion.STRONG
     if last in _COLLECTIONS:
         return Suspicion.SHARED
@@ -154,7 +158,7 @@ def is_secret(suspicion: Suspicion, text: str) -> bool:
         return False
     if suspicion == Suspicion.PASSWORD:
         return not (text.count("/") > 1 and _is_path(text))
-    return not (re.fullmatch(f"{_NUMBER}|{_SPECIAL_TOKEN}", text) or _is_path(text))
+    return not (re.fullmatch(f"{_QUANTITY}|{_SPECIAL_TOKEN}", text) or _is_path(text))
 
 
 def looks_random(text: str) -> bool:

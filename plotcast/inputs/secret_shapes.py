@@ -60,11 +60,17 @@ _SHORTEST_TOKEN = 16
 
 _NAME_END = (
     rf"(?i:{'|'.join(STEMS)})[\w.-]{{0,40}}(?![\w.-])(?="
-    r"""(?P<assigns>(?:: str)?(?:\\{0,3}["']\]?)?[ \t]{0,8}[=:](?![=:])[ \t]{0,8})"""
-    r"""|(?P<lists>\\{0,3}["'],\s{0,40})|(?P<blank>[ \t]{1,8}))"""
+    r"""(?P<assigns>(?:: str)?(?:\\{0,3}["']\]?)?[ \t]{0,80}[=:](?![=:])[ \t]{0,80})"""
+    r"""|(?P<lists>\\{0,3}["'],\s{0,40})|(?P<blank>[ \t]{1,80}(?:(?:\.{3,80}|[|│])[ \t]{1,80})?))"""
 )
 _QUOTED = r"""[bfr]?(\\{0,3}["'])([^\n]{0,4096}?)(?<!\\)\1"""
-_DEFAULT = r"""["'](--[\w.-]{1,80})["'],[^()]{0,200}?default ?= ?(["'])([^\n]{0,4096}?)\2"""
+# These match the name of an option or a variable, up to its default.
+_DEFAULTS = {
+    "default": r"""["'](--[\w.-]{1,80})["'],(?:[^()]|\([^()]{0,100}\)){0,200}?default ?= ?""",
+    "env": r"""(?:getenv|environ\.get|environ\.setdefault)\(\s{0,40}["'](\w{1,80})["'],\s{0,40}""",
+}
+_LITERAL_OR_MARK = r"""(["'])([^\n]*?)\1|[][(){},\n]"""
+_LONGEST_VALUE = 600
 _BARE = r"""[^\s&,;)}\]"'`\\]"""
 _ARGUMENT = r"""[^\s"'`\\]"""
 _CODE = r"[A-Za-z_][\w.]*[(\[].*|[A-Za-z_]+(?:\.[A-Za-z_]+)+|str|bytes|int|bool|Any|[(\[{].*"
@@ -84,37 +90,68 @@ def shaped_secrets(text: str) -> Iterator[Span]:
             yield from (match.span(1) for match in re.finditer(pattern, text))
 
 
-def named_secrets(text: str) -> Iterator[Span]:
+def named_secrets(text: str, *, is_source: bool = False) -> Iterator[Span]:
     """Yields the places of values as in `--token T`, `?token=T` and `{"token": "T"}`."""
     if not has_stem(text):
         return
-    done = 0
+    done = searched = 0
     for ending in re.finditer(_NAME_END, text):
-        if ending.start() >= done and (span := _secret_after(text, ending)):
+        if ending.start() < done:
+            continue
+        name = _name_at(text, ending)
+        if span := _secret_after(text, ending, name):
             yield span
             done = span[1]
+        if not ending["assigns"] or ending.start() < searched:
+            continue
+        start = max(done, ending.end("assigns"))
+        if (is_source or text.startswith("[", start)) and suspicion_of(name) >= Suspicion.SHARED:
+            spans, searched = _random_literals(text, start)
+            yield from spans
 
 
 def secrets_in_source(text: str) -> Iterator[Span]:
     """Is like `named_secrets` for Python source, where a word without quotes is mostly a variable.
 
-    It also knows an option's default, as in `add_argument("--token", default="T")`.
+    It also knows defaults, as in `add_argument("--token", default="T")`.
     """
-    for start, end in named_secrets(text):
+    for start, end in named_secrets(text, is_source=True):
         before = text[max(0, start - 200) : start].rpartition("\n")[2]
         is_in_text = "#" in before or before.count('"') % 2 or before.count("'") % 2
         if quoted := re.compile(_QUOTED).fullmatch(text, start, end):
             yield quoted.span(2)
         elif is_in_text or not text[start].isidentifier() or looks_random(text[start:end]):
             yield start, end
-    for default in re.finditer(_DEFAULT, text) if "default" in text else ():
-        if (suspicion := suspicion_of(default[1])) and is_secret(suspicion, default[3]):
-            yield default.span(3)
+    for pattern in (pattern for landmark, pattern in _DEFAULTS.items() if landmark in text):
+        for default in re.finditer(pattern + r"""(["'])([^\n]{0,4096}?)\2""", text):
+            if (suspicion := suspicion_of(default[1])) and is_secret(suspicion, default[3]):
+                yield default.span(3)
 
 
-def _secret_after(text: str, ending: re.Match[str]) -> Span | None:
+def _random_literals(text: str, start: int) -> tuple[list[Span], int]:
+    """Returns the random strings within a value, and where that ends.
+
+    Such values are `["T"]`, `Final = "T"` and `getenv("KEY") or "T"`.
+    """
+    spans, depth, end = [], 0, start + _LONGEST_VALUE
+    for found in re.compile(_LITERAL_OR_MARK).finditer(text, start, end):
+        if found[1]:
+            spans += [found.span(2)] if is_secret(Suspicion.SLIGHT, found[2]) else []
+        elif found[0] in "([{":
+            depth += 1
+        elif depth == 0:
+            return spans, found.start()
+        elif found[0] in ")]}":
+            depth -= 1
+    return spans, end
+
+
+def _name_at(text: str, ending: re.Match[str]) -> str:
     backwards = text[max(0, ending.start() - 60) : ending.start()][::-1]
-    name = _matched(r"[\w.-]*", backwards, 0)[::-1] + ending[0]
+    return _matched(r"[\w.-]*", backwards, 0)[::-1] + ending[0]
+
+
+def _secret_after(text: str, ending: re.Match[str], name: str) -> Span | None:
     suspicion, link = suspicion_of(name), str(ending.lastgroup)
     start, is_flag = ending.end(link), name.startswith("--")
     if link != "assigns" and not is_flag:  # it is prose, or a list of anything

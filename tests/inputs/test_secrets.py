@@ -145,6 +145,10 @@ def test_the_secrets_of_a_command(given, masked):
         "HF_TOKEN=@T python train.py",
         "db:\n  password: @T\n  port: 5432",
         "the API token @T is not valid",
+        "api_key             : @T",
+        "api_key .............. @T",
+        "| api_key | @T |",
+        "api_keys: ['@T']",
         'os.getenv("HF_TOKEN", "@T")',
         "https://@T@github.com/lab/project",
         "https://b.s3.amazonaws.com/k?X-Amz-Expires=60&X-Amz-Signature=@T&x-id=GetObject",
@@ -208,6 +212,9 @@ def test_a_private_key_is_masked():
         'headers = {"Authorization": f"Bearer {token}"}',
         "SyntaxError: unexpected token: comma",
         "Wrong password: try again",
+        f"token=None revision='{COMMIT}'",
+        "forward pass: 0.0123 s, backward pass: 0.0456 s, time per token: 12.5ms",
+        "{'pass': 41, 'fail': 9}",
         "Pass `token=True` to log in.",
         "step 5: loss/token=2.31 tokens=4096 ms_per_token: 12.5",
         "KeyError: 'encoder.layers.11.self_attn.key.weight'",
@@ -291,7 +298,14 @@ def test_the_secrets_of_a_long_output_leave_room_for_those_of_a_config():
 
 
 REPEATED = ["token", "token=", "token='", 'key=\\"', "--token ", "://a:", "://a:@", "a@", " ", "a"]
-REPEATED += ["Bearer ", "authorization:", "cookie: a", "curl -u ", *secret_shapes._TOKENS]
+REPEATED += [
+    "token=[",
+    "Bearer ",
+    "authorization:",
+    "cookie: a",
+    "curl -u ",
+    *secret_shapes._TOKENS,
+]
 
 
 @pytest.mark.slow

@@ -231,6 +231,18 @@ def test_secrets_are_masked_also_those_that_only_the_config_gives_away():
             f'KEY = """-----BEGIN PRIVATE KEY-----\n{"Ab1" * 20}\n{"Cd2" * 20}\n-----END"""',
             'KEY = """-----BEGIN PRIVATE KEY-----\n***\n***\n-----END"""',
         ),
+        *(
+            (source.replace("@", "q7Zp3Lk9Xw2Rt5Yb8Nc4"), source.replace("@", "***"))
+            for source in (
+                'api_key: str | None = "@"',
+                'api_key: str = field(default="@")',
+                'os.environ["WANDB_API_KEY"] = (\n    "@"\n)',
+                'api_key = os.getenv("KEY") or "@"',
+                'add("--api-key", help="key (private)", default="@")',
+            )
+        ),
+        ('os.getenv("DB_PASSWORD", "Summer2024!")', 'os.getenv("DB_PASSWORD", "***")'),
+        ('load(token=token, revision="0f3a9c1d7e5b42a8c6d0")', None),
         ("connect(secrets=secrets, token=args.token)", None),
         ('pad_token = "<pad>"\ndef f(token: str, password=None): return next_token', None),
         ('add("--eos-token", default="</s>")', None),
