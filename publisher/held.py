@@ -94,7 +94,7 @@ class HeldRows:
             for name, value in zip(names, values, strict=True)
         ]
         own, refused = chosen(names, values, waits), []
-        if self._outbox.records_for(own[0]) is None:
+        if own[0] and self._outbox.records_for(own[0]) is None:
             kind_of = self._outbox.kind_of
             known = [type(name) is str and kind_of(name) == "scalar" for name in own[0]]
             refused = list(zip(*chosen(*own, [not good for good in known]), strict=True))
@@ -204,32 +204,36 @@ class HeldRows:
 
     def _hand_in(self) -> list[str]:
         """Removes the first row, and returns the names whose values have not arrived."""
-        self._removed += 1
-        row = self.rows.popleft()
-        self._room += row.nbytes
-        lost, names, values = [], [], []
+        row, lost, failed, names, values = self.rows[0], [], [], [], []
         for name, value in zip(row.names, row.values, strict=True):
             try:
                 number = value.number() if type(value) is Coming else float(value)
                 step = row.step.whole() if isinstance(row.step, Coming) else row.step
             except BlockingIOError:
-                lost.append(self._lose(name))
+                lost.append(name)
             except Exception as error:  # noqa: BLE001 (the computation failed)
                 reraise_if_from_signal(error)
-                self._report(name, error)
+                failed.append((name, error))
             else:
                 names.append(name)
                 values.append(number)
+        # The row is removed only now, so that Ctrl-C during its long conversion does not lose it.
+        self._room += row.nbytes
+        self._removed += 1
+        self.rows.popleft()
         if not (len(names) >= WIDE_ROW and self._outbox.put_row(names, values, step, row.moment)):
             for name, number in zip(names, values, strict=True):
                 try:
                     self._outbox.put_point(name, step, number, row.moment)
                 except (QueueFullError, ValueError) as error:
-                    self._report(name, error)
+                    failed.append((name, error))
+        for failure in failed:
+            self._report(*failure)
+        for name in lost:
+            self._lose(name)
         return lost
 
-    def _lose(self, name: str) -> str:
+    def _lose(self, name: str) -> None:
         """Has readers told that the series lacks a point."""
         with contextlib.suppress(QueueFullError):
             self._outbox.drop(name, "")
-        return name
