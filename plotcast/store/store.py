@@ -341,7 +341,7 @@ class Store:
             marks[bundle.numbers], self._changed_in_bundles[publisher] = 1, marks
         if not (is_finite := np.isfinite(bundle.points["value"])).all():
             failing = bundle.numbers[~np.logical_and.reduceat(is_finite, bundle.firsts)]
-            self._note_nonfinite(publisher, shelf.roster.at(failing[:_MOST_NONFINITE_NAMES]))
+            self._note_nonfinite(publisher, shelf.roster.at(failing))
         for tap in self.taps:
             tap.add_bundle(publisher, bundle)
         waiting = self._with_bundles
@@ -353,8 +353,11 @@ class Store:
     def _note_nonfinite(self, publisher: str, names: list[str]) -> None:
         known = self.liveness.presences[publisher].about.nonfinite
         new = [name for name in names if name not in known and not is_system(name)]
-        if new and (room := _MOST_NONFINITE_NAMES - len(known)) > 0:
-            self.liveness.annotate(publisher, nonfinite=known.union(new[:room]))
+        room = max(0, _MOST_NONFINITE_NAMES - len(known))
+        # Losses have room of their own, since thousands of other names may be NaN in a healthy job.
+        losses = [name for name in new[room:] if "loss" in name.lower()]
+        if taken := (new[:room] + losses)[: max(0, 2 * _MOST_NONFINITE_NAMES - len(known))]:
+            self.liveness.annotate(publisher, nonfinite=known.union(taken))
 
     def _make_room(self, publisher: str, name: str) -> None:
         presence = self.liveness.presences[publisher]

@@ -1,5 +1,6 @@
 """The rules of findings, on runs that are described rather than run."""
 
+import math
 import random
 import re
 import time
@@ -492,3 +493,10 @@ def test_whatever_workers_say_findings_are_plain_lines_and_no_failure_goes_unsai
     is_killed = any(each["state"] == "dead" and "ending" not in each for each in ranks)
     if is_killed and "interrupted" not in endings:
         assert findings[0].kind in ("hang", "exception", "killed")
+
+
+def test_a_nan_loss_is_found_among_thousands_of_names_that_are_always_nan(pub, board):
+    absent = {f"ap/class{number}": math.nan for number in range(3000)}
+    for step, loss in enumerate([1, 1, math.nan]):
+        pub.scalars(absent | {"loss": loss}, step)
+    assert [finding.kind for finding in board().findings()] == ["nonfinite"]
