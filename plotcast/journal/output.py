@@ -7,6 +7,7 @@ left them, with no escape code and no secret.
 import contextlib
 import os
 import re
+import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
@@ -176,9 +177,12 @@ class LogReader:
             self.offset + 2 <= self.size
         )
 
-    def read(self, most: int) -> list[Line]:
-        """Returns the lines that end within about so many more bytes, or before a hole."""
-        data = os.pread(self._descriptor, most, self.offset)
+    def read(self, most: int, until: int = sys.maxsize) -> list[Line]:
+        """Returns the lines that end within about so many more bytes, or before a hole.
+
+        `until` is a size that the log has had, beyond which nothing is read.
+        """
+        data = os.pread(self._descriptor, max(0, min(most, until - self.offset)), self.offset)
         whole = data[: data.find(bytes(64))] if bytes(64) in data else data
         if len(whole) == most:  # The last record may go on, and a character or a code with it.
             whole = whole[: max(whole.rfind(b"\0"), whole.rfind(b"\n") + 1) or most]

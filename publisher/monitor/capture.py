@@ -107,6 +107,8 @@ class Log:
     def __init__(self) -> None:
         self.descriptor = kernel.out_of_the_way(os.open(os.devnull, os.O_WRONLY))
         self.on_debugger: Callable[[], None] = lambda: None
+        self.is_relayed: Callable[[Any], bool] = lambda _: False
+        """It tells whether a stream's text comes into the log already, as native code's does."""
         self._taps: list[_Tap] = []
         self._is_debugged = False
         self._sizes: deque[tuple[float, int]] = deque()
@@ -149,7 +151,7 @@ class Log:
         taps = [tap for tap in self._taps if _is_open(tap.stream)]
         for letter in letters:
             for stream in filter(_is_printed, streams[letter]):
-                if not any(tap.stream is stream for tap in taps):
+                if not (any(tap.stream is stream for tap in taps) or self.is_relayed(stream)):
                     taps.append(_Tap(stream, letter, self.descriptor, self._make_way))
         self._taps = taps
 

@@ -49,9 +49,10 @@ def groups() -> list[dict[str, Any]]:
         for group, name in list(world.pg_names.items())[:_MOST_GROUPS]:
             with contextlib.suppress(Exception):  # Some backends keep no count.
                 if len(ranks := world.pg_group_ranks[group]) > 1:
+                    first = int(min(ranks))  # A job may have given them as numpy's integers.
                     number = group._get_sequence_number_for_group()
                     found.append(
-                        {"name": name, "first": min(ranks), "size": len(ranks), "number": number}
+                        {"name": name, "first": first, "size": len(ranks), "number": number}
                     )
     return found
 

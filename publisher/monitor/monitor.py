@@ -187,15 +187,15 @@ class Monitor:
                 return
             if is_beat:
                 self._look_at_process()
+            else:
+                self._tap_new_streams()
             self._read_modules(0)
-            log = self._process.log()
+            log, channel = self._process.log(), self._process.channel
             log.keep_held()
-            if is_beat or self._process.channel:
+            if is_beat or channel:
                 log.free_old(time.monotonic())
-            if self._process.channel:
-                self._process.channel.tend(
-                    log.size, log.descriptor if self.wants("output") else None
-                )
+            if channel:
+                channel.tend(log.size, log.descriptor if self.wants("output") else None)
             is_alone = not self._carriers and (self._is_kept or self._outlives_publishers)
             if self._link:
                 self._send(is_beat=is_beat)
@@ -221,8 +221,9 @@ class Monitor:
                 self._process.channel = None
             with contextlib.suppress(OSError):  # There may be no stderr at all.
                 if self._wants["output"]:
-                    self._process.channel = native.Channel(native.real_stderr(ancestor))
-                    self._process.log().on_debugger = self._process.channel.give_back
+                    self._process.channel = channel = native.Channel(native.real_stderr(ancestor))
+                    log = self._process.log()
+                    log.on_debugger, log.is_relayed = channel.give_back, channel.relays
             self._write_rank()
             os.environ["PLOTCAST_WATCHED"] = str(self.folder)
             self._tell_carriers()
@@ -344,8 +345,9 @@ class Monitor:
         self._process.summon_children(self.folder)
         if self._is_kept:
             self._script = self._script or exits.script_frame()
-        if (self._carriers or self._is_kept) and self.wants("output") and not self._has_ended:
-            self._process.log().tap()
+        self._tap_new_streams()
+        # This comes before the variables, so the agent knows each secret that the log holds so far.
+        log_size = self._process.log().size if self._link else 0
         variables, is_in_group = getattr(os.environ, "_data", {}), launchers.is_in_process_group()
         if variables != self._variables or is_in_group != self._was_in_group:
             self._variables, self._was_in_group = variables.copy(), is_in_group
@@ -359,6 +361,11 @@ class Monitor:
             for key, value in (("versions", loaded_versions()), ("command", command)):
                 if key not in self.facts or self.facts[key].value != value:
                     self.report(key, value)
+            self.report("log_size", log_size, is_sent=False)
+
+    def _tap_new_streams(self) -> None:
+        if (self._carriers or self._is_kept) and self.wants("output") and not self._has_ended:
+            self._process.log().tap()
 
     def _find_role(self) -> None:
         """Reports the rank and its jobs, which it keeps after it has left its process group."""

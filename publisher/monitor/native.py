@@ -10,7 +10,9 @@ too, so if the agent dies or stops, nothing gets SIGPIPE, and the monitor takes 
 """
 
 import contextlib
+import errno
 import fcntl
+import io
 import os
 import select
 import stat
@@ -51,6 +53,12 @@ class Channel:
             self._hooks += self._hook(sys.__stdout__, self._write_stdout)
         os.dup2(writer, 2)
         os.close(writer)
+
+    def relays(self, stream: Any) -> bool:
+        """Whether the stream writes into the channel, as a job's own copy of stderr does."""
+        raw = _raw_of(stream)
+        is_plain = isinstance(raw, io.FileIO) and "write" not in vars(raw)
+        return is_plain and raw.fileno() == 2 and is_channel_of(self._mark)
 
     def wait_until_copied(self) -> None:
         """Waits a moment for the agent, so that text appears in the order of its writing."""
@@ -102,7 +110,7 @@ class Channel:
             self._hooks.pop().remove()
 
     def _hook(self, stream: Any, wrap: Callable[[Any], Any]) -> list[StreamHook]:
-        raw = getattr(buffer := getattr(stream, "buffer", None), "raw", buffer)
+        raw = _raw_of(stream)
         return [] if raw is None else [StreamHook(raw, "write", wrap(raw.write))]
 
     def _write_stderr(self, to_descriptor: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -112,7 +120,12 @@ class Channel:
             if control(2, owner) != mark:
                 return to_descriptor(data)
             self._keep_order(data)
-            return os.write(real, data)
+            try:
+                return os.write(real, data)
+            except OSError as error:
+                if error.errno != errno.EBADF:
+                    raise
+                return to_descriptor(data)  # The job has closed the descriptors that it inherited.
 
         return write
 
@@ -131,6 +144,10 @@ class Channel:
         except RuntimeError:
             reraise_if_from_signal()
         self.wait_until_copied()
+
+
+def _raw_of(stream: Any) -> Any:
+    return getattr(buffer := getattr(stream, "buffer", None), "raw", buffer)
 
 
 def is_channel_of(pid: int) -> bool:

@@ -43,15 +43,16 @@ class OutputCarrier:
         self._lines = []
         return pieces
 
-    def pieces(self, seconds: float) -> Iterator[Printed]:
+    def pieces(self, seconds: float, until: int | None = None) -> Iterator[Printed]:
         """Reads on for at most about that long, and yields the new values of the track."""
-        reader, deadline, size = self._reader, time.monotonic() + seconds, self._reader.size
+        reader, deadline = self._reader, time.monotonic() + seconds
+        size = reader.size if until is None else until
         while reader.offset < size and time.monotonic() < deadline:
             is_flood = self._room <= 0 or self._reading.wait
             if reader.is_at_hole() or (is_flood and size - reader.offset > _READ_BYTES):
                 yield from self._skip_to(size - _READ_BYTES if is_flood else reader.offset)
             offset = reader.offset
-            self._lines += reader.read(_READ_BYTES)
+            self._lines += reader.read(_READ_BYTES, size)
             self._reading.spend(reader.offset - offset)
             if self._room <= 0:
                 self._keep_newest()

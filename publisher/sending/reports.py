@@ -75,6 +75,8 @@ class Reports:
         self.progress = progress
         self.is_paused = False
         """A stand-in leaves the output and the system metrics to an open Publisher."""
+        self.readable: int | None = None
+        """If set, the log is read only up to this size, since later secrets may not be known."""
         self.memory: Memory | None = None
         self._watcher, self._options, self._journal = watcher, options, journal
         self._stands_in = identity.stands_in
@@ -208,7 +210,10 @@ class Reports:
             if key == "problem":
                 notices.warn(f"cannot sample the stacks: {notices.printable(fact.value[:500])}")
             elif key == "role" or (key in _TYPES and self.wants_stacks):
-                value = msgspec.convert(fact.value, _TYPES[key])
+                try:
+                    value = msgspec.convert(fact.value, _TYPES[key])
+                except msgspec.ValidationError:  # A framework's oddity must not end the publishing.
+                    continue
                 self.report(
                     key, self._masked(value) if key == "activity" else value, is_sent=is_news
                 )
@@ -249,7 +254,10 @@ class Reports:
                 for piece in output.begin_again(watcher.carried):
                     self._add_packed(store, publisher, OUTPUT_NAME, piece.packed())
             if not self.is_paused:
-                for piece in output.last_pieces(seconds) if is_last else output.pieces(seconds):
+                until = self.readable
+                for piece in (
+                    output.last_pieces(seconds) if is_last else output.pieces(seconds, until)
+                ):
                     self._add_packed(store, publisher, OUTPUT_NAME, piece.packed())
                 if packed := output.attribute(is_urgent=is_urgent):
                     self.report("printed", packed)

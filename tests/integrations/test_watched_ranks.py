@@ -141,6 +141,17 @@ def test_reading_the_collectives_of_a_rank_that_waits_imports_nothing(node):
     assert "\nset()\n" in finish(process)
 
 
+def test_a_group_whose_ranks_are_numpys_integers_is_counted(node):
+    fault = (
+        "from plotcast.publisher.monitor import collectives; import numpy, torch; "
+        "world = torch.distributed.distributed_c10d._world; group = next(iter(world.pg_names)); "
+        "world.pg_group_ranks[group] = dict(zip(numpy.arange(2), range(2))); "
+        "print(repr(collectives.groups()[0]['first']), 'is first')"
+    )
+    process = node.start([*RUN, "--", *TORCHRUN, "--nproc-per-node=2", training(fault)])
+    assert "0 is first\n" in finish(process)
+
+
 def test_a_job_that_torchrun_restarts_is_one_run_with_its_last_outcome(node, monkeypatch):
     # With a shared store, restarted gloo ranks may read the addresses of their first attempt.
     monkeypatch.setenv("TORCH_DISABLE_SHARE_RDZV_TCP_STORE", "1")

@@ -122,6 +122,44 @@ def test_it_survives_a_kill_and_has_no_secret(monkeypatch, under_run):
 
 
 @pytest.mark.slow
+def test_a_secret_that_a_job_puts_in_its_environment_is_masked_at_once():
+    Path("secrets").write_text(" ".join(drawn(32, seed=seed) for seed in range(12)))
+    job = python("""
+        input()
+        for number, secret in enumerate(open("secrets").read().split()):
+            os.environ[f"SERVICE{number}_TOKEN"] = secret
+            print("uses", secret)
+            time.sleep(0.3)  # So some come just before the log is read, whenever that is.
+    """)
+    with subprocess.Popen(
+        [*RUN, *job], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True
+    ) as process:
+        wait_until(plotcast.runs)
+        tell(process)
+    assert plotcast.runs()[0].output() == "uses ***\n" * 12
+
+
+@pytest.mark.slow
+def test_a_job_that_opens_its_streams_anew_has_each_line_kept_once():
+    job = python("""
+        sys.stderr = open(2, "w", 1, closefd=False)
+        sys.stdout = open(1, "w", 1, closefd=False)
+        while "write" not in vars(sys.stdout):
+            time.sleep(0.01)
+        print("out")
+        print("err", file=sys.stderr)
+    """)
+    succeed([*RUN, *job])
+    assert plotcast.runs()[0].output() == "out\nerr\n"
+
+
+@pytest.mark.slow
+def test_a_job_that_closes_what_it_inherited_can_still_write_to_stderr():
+    job = "import os, sys; os.closerange(3, 4096); print('still here', file=sys.stderr)"
+    assert "still here" in succeed([*RUN, sys.executable, "-c", job]).stderr
+
+
+@pytest.mark.slow
 def test_past_the_budget_the_start_and_the_end_are_kept():
     job = "for n in range(120_000): print(f'{n:099}')"
     succeed([*RUN, sys.executable, "-c", job])
