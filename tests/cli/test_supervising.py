@@ -295,3 +295,14 @@ def test_a_process_that_only_has_the_same_id_is_not_signalled(monkeypatch):
             assert "has no process of yours on this host" in complaint_of("stop", "job", status=1)
         assert other.poll() is None
     assert "no signal 'NOPE'" in complaint_of("stop", "job", "--signal", "NOPE", status=2)
+
+
+def test_the_pace_is_a_steps_even_if_only_metrics_of_epochs_are_shown():
+    with publishing() as pub:
+        for step in range(100):
+            pub._core.outbox.put_point("train/loss", step, 1.0, 1e9 + step / 4)
+            for number in range(8) if step % 20 == 19 else ():
+                pub._core.outbox.put_point(f"val/acc_{number}", step // 20, 0.5, 1e9 + step / 4)
+    (run,) = status()["runs"]
+    assert "train/loss" not in [metric["name"] for metric in run["metrics"]]
+    assert run["seconds_per_step"] == 0.25
