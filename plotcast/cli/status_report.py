@@ -1,5 +1,6 @@
 """Prints how some runs are going, on one screen or as JSON, for `status`, `wait` and `stop`."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -8,6 +9,7 @@ import click
 from plotcast.analysis.runs.progress import MOST_METRICS, Course, RunProgress, progress_of
 from plotcast.analysis.runs.queries import is_judging
 from plotcast.analysis.runs.run import Run
+from plotcast.analysis.runs.wording import short_id
 from plotcast.cli.tables import print_json
 from plotcast.sources.archive import Archive
 from plotcast.support import environment
@@ -18,7 +20,6 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 
 _MOST_RUNS, _MOST_RUNS_IN_JSON = 6, 50
 _LINES, _LONGEST_NAME, _LONGEST_FINDING = 20, 32, 240
-_SHORT_ID = 6
 
 
 def print_status(runs: Sequence[Run], archive: Archive, *, as_json: bool) -> None:
@@ -37,23 +38,23 @@ def print_status(runs: Sequence[Run], archive: Archive, *, as_json: bool) -> Non
     if others:
         states = ", ".join(f"{count:,} {state}" for state, count in others.items())
         lines.append(f"and {counted(others.total(), 'more run')} ({states}); see `plotcast runs`")
-    if troubled := [progress.id[:_SHORT_ID] for progress in shown if progress.findings]:
+    if troubled := [short_id(progress.id) for progress in shown if progress.findings]:
         if limit := environment.seconds("hang_after"):  # Without it, `why` may see no hang yet.
-            troubled.append(f"--hang-after {limit:g}")
-        lines.append(f"`plotcast why {' '.join(troubled)}` tells more")
+            troubled += ["--hang-after", f"{limit:g}"]
+        lines.append(f"`plotcast why {shlex.join(troubled)}` tells more")
     click.echo("\n".join(map(printable, lines)))
 
 
 def _lines(progress: RunProgress, room: int, *, is_alone: bool) -> Iterator[str]:
-    short_id = progress.id[:_SHORT_ID]
-    yield f"{shortened(progress.name, _LONGEST_NAME)} {short_id}: {', '.join(_facts(progress))}"
+    shown_id = short_id(progress.id)
+    yield f"{shortened(progress.name, _LONGEST_NAME)} {shown_id}: {', '.join(_facts(progress))}"
     rows = [_cells(course) for course in progress.metrics[:room]]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         yield "  " + "  ".join(map(str.ljust, row, widths)).rstrip()
     if is_alone and progress.more_metrics:
         more = counted(progress.more_metrics, "more metric")
-        yield f"  and {more}; see `plotcast runs {short_id} --json`"
+        yield f"  and {more}; see `plotcast runs {shlex.quote(shown_id)} --json`"
     for finding in progress.findings[: None if is_alone else 1]:
         yield f"  {shortened(finding['text'], _LONGEST_FINDING)}"
     for warning in progress.warnings[: None if is_alone else 1]:

@@ -306,3 +306,13 @@ def test_the_pace_is_a_steps_even_if_only_metrics_of_epochs_are_shown():
     (run,) = status()["runs"]
     assert "train/loss" not in [metric["name"] for metric in run["metrics"]]
     assert run["seconds_per_step"] == 0.25
+
+
+def test_ids_that_were_given_are_shown_whole():
+    ids = ["resnet-lr1e-3", "resnet-lr1e-2", "202701011200"]
+    for run_id in ids:
+        log("m", values=[1, np.nan], id=run_id)
+    assert f"`plotcast why {' '.join(ids)}` tells more" in invoke("status", "m")
+    assert all(run_id in complaint_of("diff", "m", "m", status=2) for run_id in ids)
+    assert invoke("diff", *ids[:2]).startswith("m resnet-lr1e-3 → m resnet-lr1e-2")
+    assert "`plotcast diff resnet-lr1e-3 resnet-lr1e-2`" in invoke("diff", ids[1])

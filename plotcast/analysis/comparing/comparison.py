@@ -13,6 +13,7 @@ from plotcast.analysis.profile.comparing import differences
 from plotcast.analysis.profile.timeline import Timeline
 from plotcast.analysis.runs.queries import identity_of, ranked_metrics
 from plotcast.analysis.runs.run import ABSENT, Run
+from plotcast.analysis.runs.wording import short_id
 from plotcast.plots import Scalar
 from plotcast.plots.series import Points
 from plotcast.sources.archive import Archive
@@ -195,7 +196,7 @@ def _code(run: Run, launch: str | None = None) -> Code | str:
     try:
         return find_code(run.registry, run.id, launch)
     except CodeError as error:
-        return f"{run.id[:6]} {error}"
+        return f"{short_id(run.id)} {error}"
 
 
 def _environment(side: _Side, has_code: bool) -> dict[str, Any]:

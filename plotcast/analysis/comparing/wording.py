@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from plotcast.analysis.comparing.comparison import Change, Comparison, CostlyLine, Metric
 from plotcast.analysis.comparing.edits import FileEdit
 from plotcast.analysis.runs.run import ABSENT, Run
+from plotcast.analysis.runs.wording import short_id
 from plotcast.store.configs import to_text
 from plotcast.support.durations import duration
 from plotcast.support.notices import counted, listed, printable, shortened
@@ -107,7 +108,7 @@ def _json_changes(changes: Mapping[str, Change], is_full: bool) -> dict[str, dic
 
 def _called(run: Run) -> str:
     state = "" if run.outcome == "finished" else f" ({run.outcome})"
-    return printable(f"{_cut(run.name)} {run.id[:6]}{state}")
+    return printable(f"{_cut(run.name)} {short_id(run.id)}{state}")
 
 
 def _capped(texts: list[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """`plotcast diff`."""
 
 import os
+import shlex
 from collections.abc import Sequence
 
 import click
@@ -10,6 +11,7 @@ from plotcast.analysis.comparing.comparison import Comparison, compare_resume, c
 from plotcast.analysis.completeness import not_whole
 from plotcast.analysis.runs.run import Run, runs_of
 from plotcast.analysis.runs.selection import latest
+from plotcast.analysis.runs.wording import short_id
 from plotcast.cli.common import progress_bar
 from plotcast.cli.options.common import as_usage_errors
 from plotcast.cli.options.runs import in_option, unread_namesakes
@@ -79,7 +81,7 @@ def _latest(nearby: Archive) -> list[Archive]:
 
 
 def _choices(archive: Archive) -> str:
-    runs = [f"{run[:6]} ({archive.runs.label(run)})" for run in reversed(archive.files)]
+    runs = [f"{short_id(run)} ({archive.runs.label(run)})" for run in reversed(archive.files)]
     return printable(f"{len(runs):,} runs; choose by id, the newest first: {listed(runs, 8)}")
 
 
@@ -106,7 +108,7 @@ def _print(found: Comparison, runs: list[Run], *, is_full: bool) -> None:
         click.echo(f"{row.label:<{width}}{row.text}")
     earlier = [run for run in runs if run.name == found.a.name and run.started < found.a.started]
     if found.a is found.b and not found.steps and earlier:
-        words = printable(f"{earlier[-1].id[:6]} {found.a.id[:6]}")
+        words = printable(shlex.join([short_id(earlier[-1].id), short_id(found.a.id)]))
         click.echo(f"`plotcast diff {words}` compares it with the run before")
     lines = wording.diff_lines(found, is_full=is_full)
     for line in ["", *lines] if lines else ():
