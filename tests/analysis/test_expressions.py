@@ -5,11 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import plotcast
 from plotcast.analysis.checks.rules import read_checks
 from plotcast.analysis.expressions.parser import parse_condition
 from plotcast.analysis.expressions.syntax import Comparison, Constant, Predicate
 from plotcast.analysis.runs.measures import Measure
 from plotcast.analysis.runs.run import COLUMN_FIELDS
+from tests.cli.running import result_of
+from tests.recordings.samples import log
 
 FILE = """# accuracy, café
 last(val/acc) >= 0.9
@@ -123,3 +126,19 @@ def test_a_file_without_readable_checks_is_a_mistake(content, said):
     Path("checks").write_bytes(content)
     with pytest.raises(ValueError, match=said):
         read_checks(Path("checks"))
+
+
+def test_two_texts_that_read_as_numbers_are_compared_as_numbers():
+    rates = {"lr": "1e-3", "least": "5e-5", "same": "0.001"}
+    log("007", config=rates | {"version": "1.10", "a": "12e345", "b": "13e345", "opt": "adam"})
+    for text in (
+        "config.lr > config.least",
+        "config.lr > '5e-5'",
+        "config.lr == config.same",
+        "config.version != '1.1'",
+        "config.a != config.b",
+        "config.opt < 'sgd'",
+        "name != '7'",
+    ):
+        assert (len(plotcast.runs(where=text)), len(plotcast.runs(where=f"not {text}"))) == (1, 0)
+        assert result_of("check", "--check", text).exit_code == 0, text

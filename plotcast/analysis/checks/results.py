@@ -23,7 +23,6 @@ from plotcast.analysis.expressions.syntax import (
     Junction,
     Predicate,
     Tagged,
-    compare,
 )
 from plotcast.analysis.runs.formulas import Formula, as_float, calculate, variables_of
 from plotcast.analysis.runs.measures import Measure, Measured
@@ -242,7 +241,7 @@ def _sides(comparison: Comparison, run: Run, baseline: Run | None) -> _Sides:
 
 
 def _compared(comparison: Comparison, own: Measured, run: Run, sides: _Sides) -> CheckResult:
-    left, symbol, right = comparison.left, comparison.operator, comparison.right
+    left, right = comparison.left, comparison.right
 
     def result(passed: bool, seen: str) -> CheckResult:
         is_final = not (passed or _may_yet_hold(comparison, own, sides))
@@ -260,7 +259,7 @@ def _compared(comparison: Comparison, own: Measured, run: Run, sides: _Sides) ->
         return _result(left, own, run, comparison.matches(run), seen)
     if not isinstance(right, Constant):
         seen += f" against {_text_beside(bound, own.value)}"
-    return result(bool(compare(own.value, symbol, bound)), seen)
+    return result(bool(comparison.holds(own.value, bound)), seen)
 
 
 def _right_side(

@@ -12,7 +12,7 @@ import msgspec
 
 from plotcast.analysis.runs.formulas import Term
 from plotcast.analysis.runs.measures import Measure
-from plotcast.analysis.runs.run import ABSENT, ID, Run, Value, as_number, is_nan, is_number
+from plotcast.analysis.runs.run import ABSENT, ID, Field, Run, Value, as_number, is_nan, is_number
 from plotcast.store.configs import to_text
 from plotcast.store.identity import is_id_of
 
@@ -59,7 +59,24 @@ class Comparison(msgspec.Struct, frozen=True):
             bound = run.id
         values = run.means(left).values() if isinstance(left, Measure) else [run.value(left)]
         # A glob must hold for all the names that it matches, and match at least one.
-        return {compare(value, self.operator, bound) for value in values} == {True}
+        return {self.holds(value, bound) for value in values} == {True}
+
+    def holds(self, value: Any, bound: Any) -> bool | None:
+        """Compares the values of its two sides, and returns None if that cannot be told.
+
+        Two texts that read as numbers are compared as numbers. But a name or an id is always text,
+        and quotes in an equality ask for that very text, since version "1.10" is not "1.1".
+        """
+        is_text = isinstance(self.left, Field) or isinstance(self.right, Field)
+        is_quoted = isinstance(self.right, Constant) and self.operator in ("==", "!=")
+        if not (is_text or is_quoted or value == bound):
+            numbers = as_number(value), as_number(bound)
+            # Different hashes or long seeds may round to one float, so those stay text.
+            if all(map(is_number, numbers)) and (
+                numbers[0] != numbers[1] or abs(numbers[0]) < 2**53
+            ):
+                value, bound = numbers
+        return _compare(value, self.operator, bound)
 
 
 class Predicate(msgspec.Struct, frozen=True):
@@ -146,7 +163,7 @@ def negated(condition: Condition) -> Condition:
     return msgspec.structs.replace(condition, is_negated=not condition.is_negated)
 
 
-def compare(left: Any, symbol: str, right: Any) -> bool | None:
+def _compare(left: Any, symbol: str, right: Any) -> bool | None:
     """Returns whether the comparison holds, or None if that cannot be told. NaN fails every one."""
     if left is ABSENT or right is ABSENT:
         return None
