@@ -316,3 +316,11 @@ def test_ids_that_were_given_are_shown_whole():
     assert all(run_id in complaint_of("diff", "m", "m", status=2) for run_id in ids)
     assert invoke("diff", *ids[:2]).startswith("m resnet-lr1e-3 → m resnet-lr1e-2")
     assert "`plotcast diff resnet-lr1e-3 resnet-lr1e-2`" in invoke("diff", ids[1])
+
+
+def test_a_recording_that_is_cut_short_is_not_taken_for_whole():
+    log(values=range(500))
+    (path,) = Path("plotcast-runs").glob("*.plotcast")
+    os.truncate(path, path.stat().st_size * 2 // 3)
+    assert "is cut short" in complaint_of("status", status=1)
+    assert "is cut short" in complaint_of("wait", "--until", "name == 'job'", status=2)

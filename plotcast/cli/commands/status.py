@@ -24,6 +24,7 @@ def status(runs: tuple[str, ...], as_json: bool) -> None:
         archive = open_archive(runs)
         archive = archive if runs else latest(archive)
         found = measure_runs(archive, [FINDINGS], progress)
+    archive.note_shortfalls({run.id for run in found})
     print_status(found, archive, as_json=as_json)
     if archive.gaps.paths:
         raise click.ClickException(not_whole("the status", list(archive.gaps.paths)))

@@ -45,6 +45,7 @@ def wait(
         print_status(waiting.runs, waiting.archive, as_json=as_json)
     if code == TIMED_OUT:
         notices.tell(notices.printable(f"the time is up{waiting.remark()}"))
+    waiting.archive.note_shortfalls({run.id for run in waiting.runs})
     doubts = list(waiting.archive.gaps.paths)
     tell_remarks(doubts, see_also="")
     sys.exit(code or (2 if doubts else 0))
