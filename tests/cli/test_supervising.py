@@ -324,3 +324,33 @@ def test_a_recording_that_is_cut_short_is_not_taken_for_whole():
     os.truncate(path, path.stat().st_size * 2 // 3)
     assert "is cut short" in complaint_of("status", status=1)
     assert "is cut short" in complaint_of("wait", "--until", "name == 'job'", status=2)
+
+
+SPAWNER = """
+import multiprocessing, os, signal, time
+
+def work():
+    import plotcast
+    signal.signal(signal.SIGUSR1, lambda *_: open("end", "w").close())
+    with plotcast.Publisher("job") as pub:
+        while not os.path.exists("end"):
+            pub.scalar("loss", 1)
+            time.sleep(0.02)
+
+if __name__ == "__main__":
+    (worker := multiprocessing.get_context("spawn").Process(target=work)).start()
+    worker.join()
+    open("went-on", "w").close()
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "goes_on"), [("USR1", True), ("TERM", False)])
+def test_the_script_that_spawned_the_workers_gets_only_a_signal_that_ends_a_job(
+    start, name, goes_on
+):
+    Path("spawner.py").write_text(SPAWNER)
+    job = start(prefix=[*PLOTCAST, "run", "--headless", "--", sys.executable, "spawner.py"])
+    assert states("job", "--signal", name, verb="stop") == {"job": "interrupted"}
+    job.wait(PATIENCE)
+    assert os.path.exists("went-on") == goes_on

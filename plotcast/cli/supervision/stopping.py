@@ -53,8 +53,9 @@ class LocalJob:
                     f"({hosts}), as its user, or through its scheduler"
                 )
             )
-        self._ranks = {process for entry, process in own if not entry.identity.parent}
-        self._ranks = self._ranks or {process for _, process in own}
+        helpers = {s.identity.id for s, visit in runs.visitors(run_id) if visit.kind == "helper"}
+        self._ranks = _outermost(own)
+        self._workers = _outermost([pair for pair in own if pair[0].id not in helpers])
         family = _with_descendants(self._ranks)
         # A stand-in that is an ancestor is the script that started the ranks.
         starters = {parent for rank in self._ranks for parent in _parents(rank)}
@@ -68,8 +69,10 @@ class LocalJob:
 
     def stop(self, number: signal.Signals, seconds: float) -> bool:
         """Signals the job, and returns whether it has ended within that time."""
-        targets = self._targets() if number in _PASSED_ON else self._ranks
-        affected = _with_descendants(targets) | self._ranks
+        # A script that only spawned the workers has no handler for a signal such as USR1.
+        ranks = self._ranks if number in (*_PASSED_ON, signal.SIGKILL) else self._workers
+        targets = self._targets() if number in _PASSED_ON else ranks
+        affected = _with_descendants(targets) | ranks
         entries = [entry for entry, process in self._living if process in affected]
         journals = [Journal(entry.shared_memory, entry.id) for entry in entries]
         for journal in journals:
@@ -81,7 +84,7 @@ class LocalJob:
                     # A script's background jobs start with SIGINT ignored.
                     is_deaf = number == signal.SIGINT and _ignores(process, number)
                     process.send_signal(signal.SIGTERM if is_deaf else number)
-            has_ended = self._wait({entry.id for entry in entries}, targets, seconds)
+            has_ended = self._wait({entry.id for entry in entries}, targets | ranks, seconds)
         except psutil.AccessDenied as error:
             raise PlotcastError(f"process {error.pid} is another user's; ask them") from None
         finally:
@@ -105,9 +108,9 @@ class LocalJob:
     def _is_ours(self, launcher: psutil.Process) -> bool:
         return self._strangers.isdisjoint(_with_descendants([launcher]))
 
-    def _wait(self, publishers: set[str], targets: set[psutil.Process], seconds: float) -> bool:
+    def _wait(self, publishers: set[str], processes: set[psutil.Process], seconds: float) -> bool:
         """Waits for the ranks and their launchers, and for the agents that record their ends."""
-        deadline, processes = time.monotonic() + seconds, targets | self._ranks
+        deadline = time.monotonic() + seconds
         while (processes := set(filter(_is_alive, processes))) or any(
             entry.id in publishers for entry in self._registry.publishers()
         ):
@@ -116,6 +119,12 @@ class LocalJob:
                 return publishers.isdisjoint(entry.id for entry in self._registry.publishers())
             time.sleep(_TICK_SECONDS)
         return True
+
+
+def _outermost(own: list[tuple[PublisherEntry, psutil.Process]]) -> set[psutil.Process]:
+    """Returns the processes that did not inherit their Publisher, or all if only such are left."""
+    processes = {process for entry, process in own if not entry.identity.parent}
+    return processes or {process for _, process in own}
 
 
 def _owner(entry: PublisherEntry) -> psutil.Process | None:
