@@ -17,7 +17,7 @@ from plotcast.cli.supervision import stopping, waiting
 from plotcast.sources.live import local_publishers
 from tests.cli.running import command, complaint_of, invoke
 from tests.recordings.samples import log, publishing
-from tests.support import PATIENCE, PLOTCAST, poll_until, python
+from tests.support import PATIENCE, PLOTCAST, poll_until, python, succeed, wait_until
 
 TRAIN = """
     import signal, time
@@ -354,3 +354,18 @@ def test_the_script_that_spawned_the_workers_gets_only_a_signal_that_ends_a_job(
     assert states("job", "--signal", name, verb="stop") == {"job": "interrupted"}
     job.wait(PATIENCE)
     assert os.path.exists("went-on") == goes_on
+
+
+def test_wait_after_a_resume_leaves_out_the_other_runs_of_the_first_launch():
+    sweep = """
+        import contextlib
+        for name in "ab":
+            with contextlib.suppress(KeyError), plotcast.Publisher(name, id=f"run-{name}") as pub:
+                pub.scalar("x", 1, 0)
+                assert pub.flush(30)
+                raise KeyError
+    """
+    succeed(python(sweep), env=os.environ | {"PLOTCAST_LAUNCH": "first"})
+    wait_until(lambda: not local_publishers())
+    log("a", id="run-a")
+    assert states("--timeout", PATIENCE, verb="wait") == {"a": "finished"}

@@ -13,6 +13,7 @@ from plotcast.analysis.runs.measures import SUMMARY, Measure, Measurements
 from plotcast.analysis.runs.queries import SortKey, Where, choose
 from plotcast.analysis.runs.run import Field, Run, Value, measurements_for, runs_of
 from plotcast.sources.archive import Archive
+from plotcast.store.identity import Identity
 from plotcast.support.notices import counted
 from plotcast.support.progress import Progress, ignore_progress
 
@@ -102,7 +103,15 @@ def matching(archive: Archive, where: Where, progress: Progress = ignore_progres
 
 
 def latest(archive: Archive) -> Archive:
-    """Returns an archive of the runs of the launch that started last.
+    """Returns an archive of the runs of the launch that started last."""
+    launched = last_launched(archive)
+    chosen = archive.only({archive.runs.worker_of(identity.id)[0] for identity in launched})
+    forget_older_gaps(chosen, min((identity.started for identity in launched), default=0.0))
+    return chosen
+
+
+def last_launched(archive: Archive) -> list[Identity]:
+    """Returns the publishers of the launch that started last.
 
     Without a launcher, the runs that one process made in turn count as one launch.
     """
@@ -111,10 +120,7 @@ def latest(archive: Archive) -> Archive:
     newest = [identity for identity in identities if identity.started == last_start]
     processes = {identity.process for identity in newest if identity.process}
     launches = {i.launch for i in identities if i in newest or i.process in processes}
-    launched = [identity for identity in identities if identity.launch in launches]
-    chosen = archive.only({archive.runs.worker_of(identity.id)[0] for identity in launched})
-    forget_older_gaps(chosen, min((identity.started for identity in launched), default=0.0))
-    return chosen
+    return [identity for identity in identities if identity.launch in launches]
 
 
 def forget_older_gaps(archive: Archive, since: float) -> None:

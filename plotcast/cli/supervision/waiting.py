@@ -19,7 +19,7 @@ import psutil
 from plotcast.analysis.expressions.parser import vocabulary_of
 from plotcast.analysis.expressions.syntax import Expression
 from plotcast.analysis.runs.run import FINDINGS, Run
-from plotcast.analysis.runs.selection import forget_older_gaps, latest, measure_runs
+from plotcast.analysis.runs.selection import forget_older_gaps, last_launched, latest, measure_runs
 from plotcast.errors import PlotcastError
 from plotcast.sources.archive import Archive
 from plotcast.sources.opening import open_archive, runs_called
@@ -41,7 +41,9 @@ class _Choice:
 
     def __init__(self, archive: Archive, runs: Sequence[str], *, is_launch: bool) -> None:
         self._run = None if is_launch else runs[0]
-        identities = [file.identity for run in runs for file in archive.files[run]]
+        # A resumed run also has files of an earlier launch, whose other runs do not count.
+        own = [file.identity for run in runs for file in archive.files[run]]
+        identities = last_launched(archive) if is_launch else own
         self.launches = {identity.launch for identity in identities}
         self._processes = {identity.process for identity in identities if identity.process}
 
