@@ -369,3 +369,15 @@ def test_wait_after_a_resume_leaves_out_the_other_runs_of_the_first_launch():
     wait_until(lambda: not local_publishers())
     log("a", id="run-a")
     assert states("--timeout", PATIENCE, verb="wait") == {"a": "finished"}
+
+
+@pytest.mark.slow
+def test_a_later_launch_holds_up_the_wait_for_an_ended_run_only_while_young(start, monkeypatch):
+    log("ended")
+    start("other", prefix=[*PLOTCAST, "run", "--headless", "--"])
+    monkeypatch.setattr(waiting, "_STARTING_SECONDS", 3600)
+    assert "no newer run yet" in complaint_of("wait", "ended", "--timeout", 0, status=124)
+    monkeypatch.setattr(waiting, "_STARTING_SECONDS", 0)
+    assert states("ended", "--timeout", 0, verb="wait") == {"ended": "finished"}
+    monkeypatch.setattr(waiting, "_UNSEEN_START_SECONDS", 0)
+    assert waiting.Wait(["next"], [], None)._look(is_patient=False) is None

@@ -71,6 +71,7 @@ class Wait:
         self._sources, self._until = [*sources, *paths], until
         self._has_paths = bool(paths)
         self._choices: dict[str | None, _Choice] = {}
+        self._have_older_runs: set[str | None] = set()
         self._directories: set[str] = set()
         self.runs: list[Run] = []
         self.archive = Archive([], may_be_empty=True)
@@ -96,6 +97,8 @@ class Wait:
     def remark(self) -> str:
         """Returns the end of a sentence on why the wait may have been in vain."""
         if missing := [name for name in self._names if name not in self._choices]:
+            if missing[0] in self._have_older_runs:
+                return ", and a job that is starting here has made no newer run yet"
             return f", and {_no_run(missing[0])}"
         known = vocabulary_of(self.archive.runs, self.archive.kinds)
         values = self._until.values if self._until and known else ()
@@ -166,11 +169,15 @@ class Wait:
             runs = sorted(runs_called(name, registry), key=registry.started.__getitem__)[-1:]
         processes = [process for run in runs for process in registry.members(run)]
         started = max((process.identity.started for process in processes), default=0.0)
+        self._have_older_runs |= {name} if runs else set()
         is_certain = self._has_paths and name is None
         if name is not None and runs:
             is_certain = is_id_of(name, runs[0]) or not all(p.ended for p in processes)
         heard = {file.identity.launch for file in archive.overviews}
-        if not is_certain and _is_starting(started, heard if name is None else set()):
+        # A launch that has a run may go on to make one of that name, which is awaited for long only
+        # if there is none to take instead.
+        grace = 0.0 if name is None else _STARTING_SECONDS if runs else math.inf
+        if not is_certain and (_is_launching(started, heard, grace) or _young_jobs(started)):
             return None
         if runs:
             return _Choice(archive, runs, is_launch=name is None)
@@ -212,13 +219,18 @@ def _lives(pid: int) -> bool:
     return False
 
 
-def _is_starting(after: float, heard: set[str]) -> bool:
-    """Tells whether a job other than the `heard` launches was started here after that time."""
-    here, myself = os.getcwd(), psutil.Process()
-    for launch in _launches():
-        is_new = launch.started > after and launch.id not in heard
-        if is_new and launch.directory == os.fsencode(here):
-            return True
+def _is_launching(after: float, heard: set[str], grace: float) -> bool:
+    """Tells whether a launch here began after that time. `heard` ones count for `grace` seconds."""
+    return any(
+        launch.id not in heard or time.time() - launch.started < grace
+        for launch in _launches()
+        if launch.started > after and launch.directory == os.getcwdb()
+    )
+
+
+def _young_jobs(after: float) -> dict[psutil.Process, list[str]]:
+    """Returns the commands of the young processes here that began after that time."""
+    here, myself, jobs = os.getcwd(), psutil.Process(), {}
     ancestors = {myself, *myself.parents()}
     after = max(after, time.time() - _STARTING_SECONDS)
     for process in psutil.process_iter():
@@ -226,9 +238,9 @@ def _is_starting(after: float, heard: set[str]) -> bool:
             if _start_of(process) > after and process not in ancestors and process.cwd() == here:
                 parent = process.parent()
                 is_helper = parent and parent not in ancestors and _is_python(parent.cmdline())
-                if _may_be_job(process.cmdline()) and not is_helper:
-                    return True
-    return False
+                if _may_be_job(words := process.cmdline()) and not is_helper:
+                    jobs[process] = words
+    return jobs
 
 
 def _start_of(process: psutil.Process) -> float:
