@@ -381,3 +381,32 @@ def test_a_later_launch_holds_up_the_wait_for_an_ended_run_only_while_young(star
     assert states("ended", "--timeout", 0, verb="wait") == {"ended": "finished"}
     monkeypatch.setattr(waiting, "_UNSEEN_START_SECONDS", 0)
     assert waiting.Wait(["next"], [], None)._look(is_patient=False) is None
+
+
+@pytest.mark.parametrize(
+    ("script", "code", "fails"),
+    [
+        ("job.py", "import no_such_module", True),
+        ("first.py", "import no_such_module", True),
+        ("unrelated.py", "", False),
+        ("first.py", "import plotcast; plotcast.Publisher('other').scalar('x', 1)", False),
+    ],
+)
+def test_wait_fails_if_the_job_ends_before_it_has_a_run(script, code, fails):
+    Path("first.py").write_text("import plotcast; plotcast.Publisher('job').scalar('x', 1)")
+    succeed([sys.executable, "first.py"])
+    wait_until(lambda: not local_publishers())
+    Path(script).write_text(f"print(flush=True); input()\n{code}")
+    wait, pipes = (
+        waiting.Wait(["job"], [], None),
+        dict.fromkeys(("stdin", "stdout"), subprocess.PIPE),
+    )
+    with subprocess.Popen([sys.executable, script], **pipes) as process:
+        process.stdout.readline()
+        assert wait.until_settled(0) == 124
+        process.communicate(b"\n", PATIENCE)
+    if fails:
+        with pytest.raises(plotcast.PlotcastError, match=f"{script} .* ended without a run"):
+            wait.until_settled(100)
+    else:
+        assert wait.until_settled(100) == 0

@@ -2,13 +2,15 @@
 
 A script often starts a job and waits for it in the next line. The job then has no run yet, and the
 last run of its name is yesterday's. So no ended run is chosen while a job may still be starting: a
-launch of `plotcast run`, or a young Python process, in this directory and newer than that run.
+launch of `plotcast run`, or a young Python process, in this directory and newer than that run. If
+such a process has that run's script and ends without a run, the job has failed to start.
 
 Each look reads the runs anew, so a rest follows that is in proportion to the CPU time it took. A
 publisher or launch that comes or goes on this host cuts the rest short.
 """
 
 import contextlib
+import itertools
 import math
 import os
 import time
@@ -61,6 +63,26 @@ class _Choice:
         ]
 
 
+class _Rerun:
+    """A process that runs an ended run's script again, and so is expected to make the next run."""
+
+    def __init__(self, process: psutil.Process, script: str) -> None:
+        self.script, self.started = script, _start_of(process)
+        self.has_run, self.has_ended = False, False
+        self._process, self._pids, self._was_alive = process, {process.pid}, True
+
+    def look(self, archive: Archive) -> None:
+        # Its end counts only once the runs have been read again, since it may just have made one.
+        self.has_ended, self._was_alive = not self._was_alive, _lives(self._process.pid)
+        with contextlib.suppress(psutil.Error):
+            self._pids |= {child.pid for child in self._process.children(recursive=True)}
+        self.has_run |= any(
+            identity.pid in self._pids and identity.started > self.started
+            for identity in (file.identity for file in archive.overviews)
+            if not identity.stands_in
+        )
+
+
 class Wait:
     def __init__(
         self, names: Sequence[str], sources: Sequence[str], until: Expression | None
@@ -72,6 +94,7 @@ class Wait:
         self._has_paths = bool(paths)
         self._choices: dict[str | None, _Choice] = {}
         self._have_older_runs: set[str | None] = set()
+        self._reruns: dict[str | None, dict[psutil.Process, _Rerun]] = {}
         self._directories: set[str] = set()
         self.runs: list[Run] = []
         self.archive = Archive([], may_be_empty=True)
@@ -177,8 +200,19 @@ class Wait:
         # A launch that has a run may go on to make one of that name, which is awaited for long only
         # if there is none to take instead.
         grace = 0.0 if name is None else _STARTING_SECONDS if runs else math.inf
-        if not is_certain and (_is_launching(started, heard, grace) or _young_jobs(started)):
-            return None
+        if not is_certain:
+            jobs = _young_jobs(started)
+            reruns = self._reruns_of(name, runs, jobs, archive, started)
+            is_rerunning = not all(rerun.has_ended for rerun in reruns)
+            if jobs or is_rerunning or _is_launching(started, heard, grace):
+                return None
+            if reruns:
+                raise PlotcastError(
+                    notices.printable(
+                        f"{reruns[0].script} was started after the last run, and has ended without "
+                        "a run of its own; see what it printed"
+                    )
+                )
         if runs:
             return _Choice(archive, runs, is_launch=name is None)
         if not is_patient and time.monotonic() - self._began > _UNSEEN_START_SECONDS:
@@ -189,6 +223,39 @@ class Wait:
                 )
             )
         return None
+
+    def _reruns_of(
+        self,
+        name: str | None,
+        runs: list[str],
+        jobs: dict[psutil.Process, list[str]],
+        archive: Archive,
+        after: float,
+    ) -> list[_Rerun]:
+        """Returns the processes seen so far that were to follow those runs, and have no run.
+
+        Only a parent learns an exit status, so a job is told from other processes by its script.
+        """
+        processes = [process for run in runs for process in archive.runs.members(run)]
+        if self._has_paths or not (processes and all(process.ended for process in processes)):
+            return []
+        scripts = {_script(str(p.about.provenance.get("command")).split()) for p in processes}
+        scripts |= {f"{archive.runs.name(run)}.py" for run in runs}
+        known = self._reruns.setdefault(name, {})
+        for process, words in jobs.items():
+            if process not in known and (script := _script(words)) and script in scripts:
+                known[process] = _Rerun(process, script)
+        for rerun in known.values():
+            rerun.look(archive)
+        return [rerun for rerun in known.values() if rerun.started > after and not rerun.has_run]
+
+
+def _script(words: list[str]) -> str | None:
+    """Returns the file name of the script in a command, or else of the last module after -m."""
+    words = [word.strip("'") for word in words]  # A recorded command is quoted as for a shell.
+    files = [os.path.basename(word) for word in words if word.endswith(".py")]
+    modules = [word for flag, word in itertools.pairwise(words) if flag == "-m"]
+    return next(iter(files or [f"{m.rpartition('.')[2]}.py" for m in modules[-1:]]), None)
 
 
 def _has_final_finding(run: Run) -> bool:
