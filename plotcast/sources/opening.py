@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from plotcast.errors import AmbiguousError, RecordingError
 from plotcast.importers.importer import with_imports
 from plotcast.limits import Limits, resolve_limits
+from plotcast.recordings.chunks import SUFFIX
 from plotcast.recordings.places import DEFAULT_DIRECTORY, default_places
+from plotcast.recordings.read.finding import files_under
 from plotcast.recordings.read.gaps import Gaps
 from plotcast.recordings.read.overview import Overview
 from plotcast.recordings.recovery import recover_journals
@@ -22,6 +24,7 @@ def open_archive(
     sources: Sequence[Source],
     *,
     prefers_recordings: bool = False,
+    prefers_names: bool = False,
     may_be_empty: bool = False,
     refresh: bool = False,
     allow_code: bool | None = None,
@@ -34,11 +37,13 @@ def open_archive(
     the default places. With no source, it has all such runs.
 
     With `prefers_recordings`, other tools' logs count only in a directory that has no recording.
+    With `prefers_names`, a word is a path only if `is_path` says so.
     """
     recover_journals()  # It may make a directory that is named here.
     texts = [source for source in sources if isinstance(source, str)]
     addresses = [text for text in texts if "://" in text]
-    words = [text for text in texts if text not in addresses and _is_word(text)]
+    is_named_path = is_path if prefers_names else os.path.lexists
+    words = [t for t in texts if t not in addresses and _is_bare(t) and not is_named_path(t)]
     paths = [source for source in sources if source not in (*addresses, *words)]
     gaps, limits = Gaps(), resolve_limits(limits)
     found = with_imports(
@@ -82,8 +87,27 @@ def run_called(text: str, runs: Runs) -> str:
     return found[0]
 
 
-def _is_word(text: str) -> bool:
-    return not (text.startswith(("/", "./", "../", "~")) or os.path.lexists(text))
+def is_path(text: str, runs: Runs | None = None) -> bool:
+    """Tells whether a command's RUN means a path that exists, and not a run that is called so.
+
+    Jobs often keep data or checkpoints in a folder with their run's name, which must not hide the
+    run. By default, the `runs` are those that are live or in the default places.
+    """
+    if not may_hide_run(text):
+        return os.path.lexists(text)
+    runs = open_archive([], may_be_empty=True).runs if runs is None else runs
+    return not any(text in (run, runs.name(run)) for run in runs.ids())
+
+
+def may_hide_run(text: str) -> bool:
+    """Tells whether that is a bare word for a file or folder that has no recording."""
+    if not (_is_bare(text) and os.path.lexists(text)):
+        return False
+    return not any(file.lower().endswith(SUFFIX) for file in files_under(text))
+
+
+def _is_bare(text: str) -> bool:
+    return not text.startswith(("/", "./", "../", "~"))
 
 
 def _with_nearby(

@@ -15,7 +15,7 @@ import plotcast
 from plotcast.analysis.runs.progress import sparkline_of, trend_of
 from plotcast.cli.supervision import stopping, waiting
 from plotcast.sources.live import local_publishers
-from tests.cli.running import command, complaint_of, invoke
+from tests.cli.running import command, complaint_of, invoke, result_of
 from tests.recordings.samples import log, publishing
 from tests.support import PATIENCE, PLOTCAST, poll_until, python, succeed, wait_until
 
@@ -410,3 +410,32 @@ def test_wait_fails_if_the_job_ends_before_it_has_a_run(script, code, fails):
             wait.until_settled(100)
     else:
         assert wait.until_settled(100) == 0
+
+
+@pytest.mark.parametrize("file", ["weights.pt", "metrics.csv"])
+def test_a_folder_with_the_runs_name_does_not_hide_it(file):
+    Path("job").mkdir()
+    Path("job", file).write_text("step,loss\n0,1\n1,.5\n")
+    if file == "metrics.csv":
+        assert status("job")["runs"][0]["metrics"][0]["name"] == "loss"
+    run_id = log("job")
+    for verb in ("status", "wait", "stop"):
+        assert [run["id"] for run in status("job", verb=verb)["runs"]] == [run_id]
+    assert "(job: finished)" in command("why", "job").stderr
+    assert run_id[:6] in invoke("diff", "job")
+    for verb in ("logs", "profile"):
+        assert invoke(verb, "job") == invoke(verb, run_id)
+    assert run_id[:6] not in result_of("status", "./job").output
+    assert run_id not in [run.id for run in plotcast.runs("job")]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_recording", [False, True])
+def test_wait_and_stop_find_a_live_run_beside_a_folder_of_its_name(start, has_recording):
+    Path("job").mkdir()
+    Path("job/metrics.csv").write_text("step,loss\n0,1\n1,.5\n")
+    job = start()
+    if has_recording:
+        log("older", record="job")
+    assert states("job", verb="stop") == {"job": "interrupted"}
+    assert job.wait(PATIENCE)

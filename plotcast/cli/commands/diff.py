@@ -1,6 +1,5 @@
 """`plotcast diff`."""
 
-import os
 import shlex
 from collections.abc import Sequence
 
@@ -19,7 +18,7 @@ from plotcast.cli.status_report import json_option
 from plotcast.cli.tables import print_json
 from plotcast.errors import AmbiguousError
 from plotcast.sources.archive import Archive
-from plotcast.sources.opening import open_archive, runs_called
+from plotcast.sources.opening import is_path, open_archive, runs_called
 from plotcast.sources.overviews import directories_of
 from plotcast.support.notices import listed, printable
 
@@ -62,7 +61,7 @@ def diff(a: str | None, b: str | None, sources: tuple[str, ...], full: bool, as_
 
 def _open(text: str, nearby: Archive) -> Archive:
     """Returns an Archive of the one run that the text stands for."""
-    called = [] if os.path.lexists(text) else runs_called(text, nearby.runs)
+    called = [] if is_path(text, nearby.runs) else runs_called(text, nearby.runs)
     archive = nearby.only(called) if called else open_archive([text])
     if len(archive.files) > 1:
         raise AmbiguousError(f"{printable(text)} has {_choices(archive)}")

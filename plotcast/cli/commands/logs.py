@@ -1,6 +1,5 @@
 """`plotcast logs`."""
 
-import os
 import time
 from collections.abc import Iterable
 
@@ -12,7 +11,7 @@ from plotcast.cli.options.common import as_usage_errors
 from plotcast.cli.options.runs import in_option
 from plotcast.errors import RecordingError
 from plotcast.sources.archive import Archive
-from plotcast.sources.opening import open_archive, run_called
+from plotcast.sources.opening import is_path, open_archive, run_called
 from plotcast.support import notices
 from plotcast.support.allowance import Allowance
 
@@ -33,9 +32,9 @@ def logs(
     A RUN is a name, an id or a recording. Without one, it is the launch that started last. If there
     are several workers, each line starts with its worker's name.
     """
-    if run and not sources and os.path.exists(run):
-        sources, run = (run,), None
     with as_usage_errors():
+        if run and not sources and is_path(run):
+            sources, run = (run,), None
         archive = open_archive(sources)
         runs = [run_called(run, archive.runs)] if run else list(latest(archive).files)
         lines = _lines(archive, runs, worker)

@@ -14,7 +14,7 @@ from plotcast.analysis.runs.selection import latest
 from plotcast.cli.options.common import as_usage_errors
 from plotcast.cli.options.runs import in_option
 from plotcast.cli.tables import print_json
-from plotcast.sources.opening import open_archive, run_called
+from plotcast.sources.opening import is_path, open_archive, run_called
 from plotcast.store.code import Code
 from plotcast.support import notices
 
@@ -61,9 +61,9 @@ def profile(
 
     A RUN is a name, an id or a recording. Without one, it is the last run of the newest launch.
     """
-    if run and not sources and os.path.exists(run):
-        sources, run = (run,), None
     with as_usage_errors():
+        if run and not sources and is_path(run):
+            sources, run = (run,), None
         archive = open_archive(sources)
         run_id = run_called(run, archive.runs) if run else list(latest(archive).files)[-1]
     label = notices.printable(archive.runs.label(run_id))

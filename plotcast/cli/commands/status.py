@@ -21,7 +21,7 @@ def status(runs: tuple[str, ...], as_json: bool) -> None:
     started last.
     """
     with as_usage_errors(), progress_bar("reading") as progress:
-        archive = open_archive(runs)
+        archive = open_archive(runs, prefers_names=True)
         archive = archive if runs else latest(archive)
         found = measure_runs(archive, [FINDINGS], progress)
     archive.note_shortfalls({run.id for run in found})

@@ -1,5 +1,6 @@
 """`plotcast stop`."""
 
+import os
 import signal
 import sys
 
@@ -50,7 +51,7 @@ def stop(run: str, number: signal.Signals, timeout: float, as_json: bool) -> Non
     A RUN is a name or an id. The exit status is 0 once it has ended, and 124 if it still runs.
     """
     with as_usage_errors():
-        archive = open_archive([run])
+        archive = _open(run)
         run_id = _live_run(run, archive)
     has_ended = True
     if run_id is None:
@@ -69,6 +70,15 @@ def stop(run: str, number: signal.Signals, timeout: float, as_json: bool) -> Non
             "or stop it with --signal TERM or KILL"
         )
         sys.exit(TIMED_OUT)
+
+
+def _open(text: str) -> Archive:
+    """Opens the runs that are called so. A live one wins even over a folder of recordings."""
+    if os.path.lexists(text):
+        nearby = open_archive([], may_be_empty=True)
+        if _live_run(text, named := nearby.only(runs_called(text, nearby.runs))):
+            return named
+    return open_archive([text], prefers_names=True)
 
 
 def _live_run(text: str, archive: Archive) -> str | None:

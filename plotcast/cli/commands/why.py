@@ -73,7 +73,7 @@ def why(
 def _from_archive(sources: Sequence[str], is_latest: bool) -> tuple[list[Run], list[str]]:
     """Returns the runs, and the reasons to doubt that everything about them was seen."""
     with progress_bar("reading") as progress:
-        archive = open_archive(sources)
+        archive = open_archive(sources, prefers_names=True)
         archive = latest(archive) if is_latest else archive
         runs = measure_runs(archive, [FINDINGS], progress)
     archive.verify(run.id for run in runs[-VERIFIED_RUNS:])

@@ -24,7 +24,7 @@ from plotcast.analysis.runs.run import FINDINGS, Run
 from plotcast.analysis.runs.selection import forget_older_gaps, last_launched, latest, measure_runs
 from plotcast.errors import PlotcastError
 from plotcast.sources.archive import Archive
-from plotcast.sources.opening import open_archive, runs_called
+from plotcast.sources.opening import is_path, may_hide_run, open_archive, runs_called
 from plotcast.store.identity import is_id_of
 from plotcast.support import notices
 from plotcast.support.allowance import Allowance
@@ -88,10 +88,8 @@ class Wait:
         self, names: Sequence[str], sources: Sequence[str], until: Expression | None
     ) -> None:
         """A name may be a recording, which is then a source of all its runs."""
-        paths = [name for name in names if os.path.exists(name)]
-        self._names: list[str | None] = [name for name in names if name not in paths] or [None]
-        self._sources, self._until = [*sources, *paths], until
-        self._has_paths = bool(paths)
+        self._words, self._sources, self._until = names, sources, until
+        self._paths = [name for name in names if os.path.exists(name)]
         self._choices: dict[str | None, _Choice] = {}
         self._have_older_runs: set[str | None] = set()
         self._reruns: dict[str | None, dict[psutil.Process, _Rerun]] = {}
@@ -99,6 +97,10 @@ class Wait:
         self.runs: list[Run] = []
         self.archive = Archive([], may_be_empty=True)
         self._began = time.monotonic()
+
+    @property
+    def _names(self) -> list[str | None]:
+        return [word for word in self._words if word not in self._paths] or [None]
 
     def until_settled(self, seconds: float) -> int:
         """Returns the exit status. Raises ValueError if there is no such run, nor one coming."""
@@ -129,12 +131,16 @@ class Wait:
         return next((f", and {problem}" for problem in problems if problem), "")
 
     def _look(self, *, is_patient: bool) -> int | None:
-        archive = self._open()
+        # A job that is starting may yet make a run with the name of a folder.
+        if not self._choices and any(map(may_hide_run, self._paths)):
+            nearby = self._open(self._sources).runs
+            self._paths = [path for path in self._paths if is_path(path, nearby)]
+        archive = self._open([*self._sources, *self._paths])
         for name in self._names:
             if name not in self._choices and (choice := self._choose(name, archive, is_patient)):
                 self._choices[name] = choice
         ids = {run for choice in self._choices.values() for run in choice.runs_in(archive)}
-        if self._has_paths:
+        if self._paths:
             ids |= set(archive.files) if None in self._names else set()
         if self.runs and not ids:
             raise ValueError(
@@ -152,15 +158,15 @@ class Wait:
         have_ended = all(run.outcome != "running" for run in self.runs)
         return None if have_ended and not is_met and self._goes_on() else int(any(statuses))
 
-    def _open(self) -> Archive:
+    def _open(self, named: Sequence[str]) -> Archive:
         """Opens the sources, and the directories in which the chosen runs record.
 
         A run that records elsewhere is otherwise found only for as long as it is live.
         """
         # A job that is starting has yet to make its directory.
-        sources = [s for s in self._sources if "://" in s or os.path.exists(s)]
+        sources = [s for s in named if "://" in s or os.path.exists(s)]
         archive = self.archive.holding([])
-        if sources or not self._sources:
+        if sources or not named:
             archive = open_archive(sources, may_be_empty=True)
         known = {file.about.directory for file in archive.overviews}
         if not (others := sorted(filter(os.path.isdir, self._directories - known))):
@@ -193,7 +199,7 @@ class Wait:
         processes = [process for run in runs for process in registry.members(run)]
         started = max((process.identity.started for process in processes), default=0.0)
         self._have_older_runs |= {name} if runs else set()
-        is_certain = self._has_paths and name is None
+        is_certain = name is None and not all(map(may_hide_run, self._paths))
         if name is not None and runs:
             is_certain = is_id_of(name, runs[0]) or not all(p.ended for p in processes)
         heard = {file.identity.launch for file in archive.overviews}
@@ -237,7 +243,7 @@ class Wait:
         Only a parent learns an exit status, so a job is told from other processes by its script.
         """
         processes = [process for run in runs for process in archive.runs.members(run)]
-        if self._has_paths or not (processes and all(process.ended for process in processes)):
+        if self._paths or not (processes and all(process.ended for process in processes)):
             return []
         scripts = {_script(str(p.about.provenance.get("command")).split()) for p in processes}
         scripts |= {f"{archive.runs.name(run)}.py" for run in runs}
