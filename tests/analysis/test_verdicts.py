@@ -11,7 +11,7 @@ from plotcast.analysis.checks.verdicts import judge
 from plotcast.analysis.expressions.parser import parse_condition
 from plotcast.analysis.runs.selection import measure_runs
 from plotcast.sources.archive import Archive
-from tests.recordings.samples import chunk_with, flip, only_file
+from tests.recordings.samples import chunk_with, flip, only_file, publishing
 from tests.support import python, succeed
 
 
@@ -191,3 +191,15 @@ def test_against_a_baseline(ours, options, failures):
     assert {
         v.check.removeprefix("baseline: "): v.seen for v in verdicts if not v.passed
     } == failures
+
+
+def test_a_baseline_has_its_warnings_too():
+    losses = [(2 / (1 + s / 50) if s < 600 else 50) + s % 7 / 1000 for s in range(1000)]
+    for directory in ("old", "r"):
+        with publishing(record=directory) as pub:
+            for step, loss in enumerate(losses):
+                pub.scalar("train/loss", loss, step)
+    texts = ("warnings > 0", "warnings == baseline")
+    checks = tuple(parse_condition(text, has_baseline=True) for text in texts)
+    verdicts, _ = judge(Rules(checks=checks, baseline=Path("old")), Archive(["r"]))
+    assert [found for found in verdicts if not found.passed] == []

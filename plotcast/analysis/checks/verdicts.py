@@ -131,6 +131,7 @@ def _mishaps(runs: list[Run]) -> list[CheckResult]:
 def _baseline_run(archive: Archive, rules: Rules) -> Run:
     values = (value for check in rules.checks if check.uses_baseline for value in check.values)
     measurements = measurements_for(values)
+    measurements.logged.archive = archive
     for catalog in archive.unthinned(measurements.wants):
         measurements.add(catalog)
     return runs_of(archive.runs, measurements)[0]
