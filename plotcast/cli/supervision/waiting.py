@@ -303,7 +303,7 @@ def _is_launching(after: float, heard: set[str], grace: float) -> bool:
 
 def _young_jobs(after: float) -> dict[psutil.Process, list[str]]:
     """Returns the commands of the young processes here that began after that time."""
-    here, myself, jobs = os.getcwd(), psutil.Process(), {}
+    here, myself, jobs = os.getcwd(), psutil.Process(), dict[psutil.Process, list[str]]()
     ancestors = {myself, *myself.parents()}
     after = max(after, time.time() - _STARTING_SECONDS)
     for process in psutil.process_iter():
