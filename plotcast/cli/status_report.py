@@ -9,9 +9,9 @@ import click
 from plotcast.analysis.runs.progress import MOST_METRICS, Course, RunProgress, progress_of
 from plotcast.analysis.runs.queries import is_judging
 from plotcast.analysis.runs.run import Run
-from plotcast.analysis.runs.wording import short_id
 from plotcast.cli.tables import print_json
 from plotcast.sources.archive import Archive
+from plotcast.store.identity import short_id
 from plotcast.support import environment
 from plotcast.support.durations import duration
 from plotcast.support.notices import counted, printable, shortened

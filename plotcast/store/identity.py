@@ -1,6 +1,7 @@
 """Who a publisher is, and which publishers a viewer wants."""
 
 import itertools
+import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import Annotated
 
@@ -12,6 +13,8 @@ from plotcast.support.ids import digest
 Id = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{16}\Z")]
 # Leaves room for the suffixes that tell twins and children apart.
 Name = Annotated[str, msgspec.Meta(min_length=1, max_length=2 * MAX_NAME_LENGTH)]
+# Twelve digits that start like a year are far more likely a time that the user gave as the id.
+_GENERATED_ID = re.compile(r"(?!20\d{10})[0-9a-f]{12}")
 IMPORTED_HOST = "imported"  # Workers in other tools' logs have this as their host.
 LONGEST_RUN_ID = 128
 RunId = Annotated[str, msgspec.Meta(min_length=1, max_length=LONGEST_RUN_ID)]
@@ -87,3 +90,8 @@ class Selection(msgspec.Struct, frozen=True, kw_only=True):
             return not self.remote_only
         is_named = is_among(self.runs, identity.run, run_id)
         return is_named or any(address in self.addresses for address in addresses)
+
+
+def short_id(run_id: str) -> str:
+    """Shortens a generated id. One that a user gave stays whole, since those often start alike."""
+    return run_id[:6] if _GENERATED_ID.fullmatch(run_id) else run_id

@@ -7,6 +7,7 @@ from plotcast.analysis.diagnosis.finder import LiveFinder, catalog_findings, cat
 from plotcast.analysis.diagnosis.finding import Finding
 from plotcast.analysis.diagnosis.warning import RunWarning
 from plotcast.analysis.runs.run import Run
+from plotcast.store.identity import short_id
 from plotcast.store.traces import TraceCatalog
 from plotcast.support.allowance import Allowance
 from plotcast.support.notices import printable
@@ -70,6 +71,6 @@ class Notifier:
         for run in (Run(registry, run_id) for run_id in registry.ids() if run_id in current):
             key = (run.id, run.processes[-1].identity.id)  # A run that is resumed ends again.
             if key not in self._posted and run.outcome != "running":
-                text = printable(f"{run.label} {run.id[:6]} has ended: {run.outcome}")
+                text = printable(f"{run.label} {short_id(run.id)} has ended: {run.outcome}")
                 about = {"run": run.label, "run_id": run.id, "outcome": run.outcome}
                 yield key, {"text": text, "event": "end", **about}

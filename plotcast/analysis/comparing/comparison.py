@@ -13,12 +13,12 @@ from plotcast.analysis.profile.comparing import differences
 from plotcast.analysis.profile.timeline import Timeline
 from plotcast.analysis.runs.queries import identity_of, ranked_metrics
 from plotcast.analysis.runs.run import ABSENT, Run
-from plotcast.analysis.runs.wording import short_id
 from plotcast.plots import Scalar
 from plotcast.plots.series import Points
 from plotcast.sources.archive import Archive
 from plotcast.store.code import Code
 from plotcast.store.configs import flattened
+from plotcast.store.identity import short_id
 from plotcast.store.traces import TraceCatalog
 from plotcast.support.progress import Progress, ignore_progress
 

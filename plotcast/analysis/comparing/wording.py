@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from plotcast.analysis.comparing.comparison import Change, Comparison, CostlyLine, Metric
 from plotcast.analysis.comparing.edits import FileEdit
 from plotcast.analysis.runs.run import ABSENT, Run
-from plotcast.analysis.runs.wording import short_id
 from plotcast.store.configs import to_text
+from plotcast.store.identity import short_id
 from plotcast.support.durations import duration
 from plotcast.support.notices import counted, listed, printable, shortened
 

@@ -9,6 +9,7 @@ import msgspec
 
 from plotcast.store.activity import Place
 from plotcast.store.code import Code
+from plotcast.store.identity import short_id
 from plotcast.support.notices import printable
 
 _STOPPING_KINDS = ("hang", "exception", "killed")
@@ -124,7 +125,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def title(self) -> str:
         """The headline, after the run's label and the start of its id."""
-        return f"{printable(self.run)} {printable(self.run_id[:6])}: {self.headline}"
+        return f"{printable(self.run)} {printable(short_id(self.run_id))}: {self.headline}"
 
     @property
     def report(self) -> str:

@@ -1,7 +1,6 @@
 """Runs as text: the headings and cells of their table, one run's details, and what differs."""
 
 import difflib
-import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -14,8 +13,6 @@ from plotcast.store.configs import flattened, shortened, to_text
 from plotcast.store.runs import natural_order
 
 _DIGITS, _DEVIATION_DIGITS, _MEAN_DIGITS = 4, 2, 6
-# Twelve digits that start like a year are far more likely a time that the user gave as the id.
-_GENERATED_ID = re.compile(r"(?!20\d{10})[0-9a-f]{12}")
 
 
 class Notation(NamedTuple):
@@ -144,8 +141,3 @@ def differences(runs: Sequence[Run]) -> dict[str, tuple[list[Difference], int]]:
         differing = [row for row in rows if len(set(row.texts)) > 1]
         found[heading] = (differing, len(rows) - len(differing))
     return found
-
-
-def short_id(run_id: str) -> str:
-    """Shortens a generated id. One that a user gave stays whole, since those often start alike."""
-    return run_id[:6] if _GENERATED_ID.fullmatch(run_id) else run_id

@@ -10,7 +10,6 @@ from plotcast.analysis.comparing.comparison import Comparison, compare_resume, c
 from plotcast.analysis.completeness import not_whole
 from plotcast.analysis.runs.run import Run, runs_of
 from plotcast.analysis.runs.selection import latest
-from plotcast.analysis.runs.wording import short_id
 from plotcast.cli.common import progress_bar
 from plotcast.cli.options.common import as_usage_errors
 from plotcast.cli.options.runs import in_option, unread_namesakes
@@ -20,6 +19,7 @@ from plotcast.errors import AmbiguousError
 from plotcast.sources.archive import Archive
 from plotcast.sources.opening import is_path, open_archive, runs_called
 from plotcast.sources.overviews import directories_of
+from plotcast.store.identity import short_id
 from plotcast.support.notices import listed, printable
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
