@@ -80,6 +80,8 @@ class Store:
         """The sum of the ends of each publisher's tracks."""
         self.history_bytes = 0
         self.frame_bytes = 0
+        self.refused = 0
+        """How often a plot found no room."""
         self._full_at = -1  # the count of endings when no run could give way
         self._frames_per_plot = frames_per_plot
         self._older_frames_bytes = limits.frame_cache_bytes * older_frames_share
@@ -264,6 +266,7 @@ class Store:
             self.taps = taps
 
     def refuse_plot(self) -> NoReturn:
+        self.refused += 1
         raise MessageError(f"too many plots: raise Limits.plots from {self.limits.plots:,}")
 
     def mark_changed(self, key: Key) -> None:

@@ -146,6 +146,7 @@ def test_what_fits_is_stored_when_a_name_is_refused():
     store.note(ID, Tally("n0", "text", 1))
     with pytest.raises(MessageError, match="contradicts"):
         store.add_bundle(ID, table.row())
+    assert store.refused == 2
     assert [store.tracks[key].end for key in store.tracks] == [0, *[1] * 9]
 
 
