@@ -67,6 +67,8 @@ class Stack:
         """The workers that have any of the names."""
         self.missing = self.superseded = 0
         self.last_step: int | None = None
+        self.first_nonfinite: tuple[int, int] | None = None
+        """The step and the series of the first value in view that is not finite."""
         # A series is one worker's part of one name. These arrays have an entry for each.
         size = len(names) * len(lanes)
         self.nonfinite, self.not_positive = np.zeros((2, size), np.int64)
@@ -127,6 +129,11 @@ class Stack:
         )
         return np.flatnonzero(is_inside)
 
+    def rows_of(self, series: Ints) -> Ints:
+        places, workers = np.divmod(series, len(self.workers))
+        rows: Ints = self._first_rows[workers] + places // self.names_per_row
+        return rows
+
     def positions(self, steps: Ints) -> Ints:
         """Returns the steps' positions in the grid, which are evenly spaced on the axis."""
         return (np.log2(steps) * _PER_DOUBLING).astype(np.int64) if self.reduction.log_x else steps
@@ -186,10 +193,12 @@ class Stack:
         if log := self.reduction.log_y:
             is_low = (values <= 0) & (values > -np.inf)
             self.not_positive[own] += np.add.reduceat(is_low, starts, dtype=np.int64)
-        places, workers = np.divmod(own, len(self.workers))
-        rows = (self._first_rows[workers] + places // self.names_per_row).repeat(lengths)
-        shown = self.in_view(steps)
+        rows, shown = self.rows_of(own).repeat(lengths), self.in_view(steps)
         where, series = (rows[shown], self.positions(steps[shown])), own.repeat(lengths)[shown]
+        if len(odd := np.flatnonzero(~np.isfinite(values[shown]))):
+            odd_steps = steps[shown][odd]
+            first = int(odd_steps.min()), int(series[odd[odd_steps == odd_steps.min()]].min())
+            self.first_nonfinite = min(first, self.first_nonfinite or first)
         with np.errstate(all="ignore"):
             if self.reduction.is_relative:
                 values /= self._sizes(own, values, starts).repeat(lengths)

@@ -47,6 +47,8 @@ class Spot(NamedTuple):
     row: int
     column: int
     part: str
+    series: int | None = None
+    """It is set if the spot is of this series, whichever of those in its cell owns that."""
 
 
 class GlobChart:
@@ -178,16 +180,20 @@ class GlobChart:
         if not np.isnan(tops).all():
             row = int(np.nanargmax(tops))
             found.append(Spot(row, int(np.nanargmax(grid.high[row])), "high"))
-        if len(columns := np.flatnonzero(np.bitwise_or.reduce(grid.flags) & NOT_FINITE)):
-            row = int((grid.flags[:, columns[0]] & NOT_FINITE > 0).argmax())
-            found.append(Spot(row, int(columns[0]), "flag"))
+        if self.stack.first_nonfinite:
+            step, series = self.stack.first_nonfinite
+            column = (self.stack.positions(np.array([step])).item() >> grid.shift) - grid.first
+            found.append(
+                Spot(self.stack.rows_of(np.array([series])).item(), column, "flag", series)
+            )
         return found
 
     def point_at(self, spot: Spot) -> tuple[int, int, float] | None:
         """Returns the series, step and value behind a spot. It reads just that series."""
         stack, grid = self.stack, self.stack.raw
         owners = {"low": grid.low_owner, "high": grid.high_owner, "flag": grid.flag_owner}
-        series = int(owners[spot.part][spot.row, spot.column])
+        owner = int(owners[spot.part][spot.row, spot.column])
+        series = owner if spot.series is None else spot.series
         trace = dict(stack.traces(self._catalog, series // len(stack.workers))).get(series)
         if trace is None:
             return None

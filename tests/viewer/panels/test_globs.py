@@ -320,6 +320,15 @@ def test_the_terminal_colours_half_a_character_for_a_spike(pub, panels, monkeypa
     assert halves == [(13, "#440154")]
 
 
+def test_the_first_nan_is_named_though_all_layers_follow_within_its_column(pub, panels):
+    pub.style(GLOB, together="heatmap")
+    values = np.ones((8, 3000))
+    values[5, 2000] = values[:, 2001:] = np.nan
+    log(pub, values)
+    rows, _ = card_rows(panels(), KEY, Size(100, 16), PanelCursor(None), has_focus=False)
+    assert "NaN at step 2,000 in layer5/norm" in "".join(segment.text for segment in rows[1])
+
+
 @pytest.mark.parametrize("together", ["heatmap", "lines"])
 def test_the_terminal_shows_and_reads_a_spike(pub, panels, monkeypatch, together):
     monkeypatch.setenv("NO_COLOR", "1")
