@@ -84,10 +84,11 @@ class _Join:
         self._taken = len(later.points)
         points = self._rows[: self._size]
         points.flags.writeable = False
+        is_counted = all(part.implicit == len(part.points) for part in (earlier, later))
         return Snapshot(
             later.kind,
             earlier.missing + later.missing,
-            0,
+            self._size if is_counted else 0,
             points,
             lineage=self._lineage,
             superseded=earlier.superseded + len(self._replaced) - len(earlier.superseded_points),

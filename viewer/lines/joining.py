@@ -2,7 +2,8 @@
 
 A point takes the value that was logged for its step. Between two logged steps the value is
 interpolated, and before the first or after the last it is held, so that every point has a place.
-If a step repeats, its nth point takes its nth value.
+If a step repeats, its nth point takes its nth value. Where the step has more values than points,
+the first values are passed over, since a validation loss belongs to the end of its step's batches.
 """
 
 import bisect
@@ -113,17 +114,20 @@ def values_at(keys: Array, known: Array, values: Floats) -> Floats:
 
     Both `keys` and `known` must ascend.
     """
-    if np.array_equal(keys, known[: len(keys)]):  # the usual case, and many times faster
+    has_more = 0 < len(keys) < len(known) and known[len(keys)] == keys[-1]
+    if not has_more and np.array_equal(keys, known[: len(keys)]):  # It is usual, and much faster.
         return values[: len(keys)]
     x = np.empty(len(keys))
     for start in range(0, len(keys), _ROWS_AT_ONCE):
         part = keys[start : start + _ROWS_AT_ONCE]
         first, end = known.searchsorted(part), known.searchsorted(part, "right")
-        repeats = np.arange(start, start + len(part)) - keys.searchsorted(part)
+        rows = np.arange(start, start + len(part))
+        nth = first + rows - keys.searchsorted(part)
+        nth_last = end + rows - keys.searchsorted(part, "right")
         before, after = np.maximum(first - 1, 0), np.minimum(end, len(known) - 1)
         with np.errstate(all="ignore"):
             shares = np.nan_to_num((part - known[before]) / (known[after] - known[before]))
             between = values[before] + (values[after] - values[before]) * shares.clip(0, 1)
-        own = values[np.minimum(first + repeats, end - 1)]
+        own = values[np.minimum(np.maximum(nth, nth_last), end - 1)]
         x[start : start + len(part)] = np.where(first < end, own, between)
     return x

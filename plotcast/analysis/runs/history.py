@@ -103,12 +103,15 @@ def _joined(
 def share_steps(one: Snapshot, other: Snapshot) -> bool:
     """Tells whether a step is the same moment in both series.
 
-    It is, unless the job gave no steps and logs the two at different rates. Each name then counts
-    its own steps, which have nothing to do with the other's.
+    It is, unless the job gave no steps for one of them, which then counts its own, and that count
+    does not keep up with the other's points or steps.
     """
-    fewer, more = sorted((len(one.points), len(other.points)))
-    is_counted = one.implicit == len(one.points) or other.implicit == len(other.points)
-    return not (is_counted and more > 1.1 * fewer + 1)
+    if all(series.implicit < len(series.points) for series in (one, other)):
+        return True
+    measures = [(len(one.points), len(other.points))]
+    if len(one.points) and len(other.points):
+        measures += [(one.points["step"].item(-1), other.points["step"].item(-1))]
+    return all(max(pair) <= 1.1 * min(pair) + 1 for pair in measures)
 
 
 def rows_of(scalars: Scalars, thin_to: int | None) -> WorkerRows:

@@ -37,6 +37,7 @@ def lines(text):
         (([0, 2], [10, 20]), ([0, 1, 2], [1, 2, 3]), [(0, 9), (2, 17)]),
         (([0, 3, 9], [9, 9, 9]), ([2, 4, 6, 8], [2, 4, 6, 8]), [(3, 6)]),
         (([1, 1], [10, 20]), ([0, 1, 1, 2], [0, 1, 2, 3]), [(1, 9), (1, 18)]),
+        (([0, 1], [10, 20]), ([0, 0, 0, 1, 1, 1], [1, 2, 3, 4, 5, 6]), [(0, 7), (1, 14)]),
         (([2, 0], [10, 20]), ([2, 1, 0], [3, 2, 1]), [(2, 7), (0, 19)]),
         (([7], [1]), ([0, 1], [1, 2]), []),
         (([], []), ([0, 1], [1, 2]), []),
@@ -57,6 +58,24 @@ def test_scalars_that_count_their_own_steps_are_matched_by_time():
     val = scalar([0, 1], [10, 20], times=[3.5, 6.5])
     train = scalar(range(6), range(6), times=[1, 2, 3, 4, 5, 6])
     assert pairs(derive(DIFFERENCE, [val, train], {})) == [(0, 8), (1, 15)]
+
+
+def test_a_scalar_whose_step_was_forgotten_is_matched_by_time():
+    with plotcast.Publisher("job", record="r") as pub:
+        for step in range(0, 500, 100):
+            pub.scalar("b", step, step)
+            pub.scalar("a", step + 0.5)
+    assert [value for _, value in lines("a - b")["job", "0"]] == [0.5] * 5
+
+
+def test_scalars_without_steps_are_matched_by_time_after_a_resume_too():
+    for first in (0, 100):
+        with plotcast.Publisher("job", id="same", record="r") as pub:
+            for value in range(first, first + 100):
+                pub.scalar("b", value)
+                if value % 10 == 9:
+                    pub.scalar("a", value + 0.5)
+    assert [value for _, value in lines("a - b")["job", "0"]] == [0.5] * 20
 
 
 @given(STEPS, STEPS, st.booleans(), st.integers(0, 1000))
