@@ -65,12 +65,14 @@ def find(*described, absent=()):
                 each.get("state", "finished" if "ending" in each else "live"),
                 each.get("heard", NOW),
                 each.get("transport", "ipc"),
-                about=About(membership=Membership(run_id="7f3a91bb", worker=str(rank)), **facts),
+                about=About(
+                    membership=Membership(run_id="7f3a91bb0c24", worker=str(rank)), **facts
+                ),
             )
         )
     runs = Runs()
     runs.admit(presences)
-    return findings_of(runs, "7f3a91bb", Steps(ranks))
+    return findings_of(runs, "7f3a91bb0c24", Steps(ranks))
 
 
 def stuck(seconds=200, place=LOADER, **more):

@@ -31,7 +31,7 @@ def catalog_of(*growths, logged=("loss",), trained=3600, state="live", **facts):
         who = {"run": "mnist", "worker": str(rank), "launch": "l", "host": "h", "pid": 10 + rank}
         identity = Identity(id=f"{rank:016x}", started=NOW - 4000, **who)
         about = About(
-            membership=Membership(run_id="7f3a91bb", worker=str(rank)),
+            membership=Membership(run_id="7f3a91bb0c24", worker=str(rank)),
             memory=own and Memory(0.5, "", 0, (own,)),
             **facts,
         )

@@ -33,7 +33,14 @@ def waits(line, cause):
 
 def simulate(steps, *, loader=None, seed=0, stride=2, logs=True, start_up=0, first=0, **options):
     """Records a job. Each step is the seconds by stack, and so is what `loader(step)` returns."""
-    chance, began = random.Random(seed), time.time() + 5 + seed * 1000.037
+    origin = 60 * (int(time.time() + 5) // 60 + 1)
+    chance, began = random.Random(seed), origin + seed * 1000.037
+
+    def slot(now, earliest):
+        """The monitor draws its moments from the clock, but here only the seed may decide them."""
+        start, moment = next_slot(now - 10 * origin, earliest - 10 * origin, stride)
+        return start + 10 * origin, moment + 10 * origin
+
     phases = [(-1, own(1, "<module>"), start_up)]
     phases += [(n, *phase) for n, step in enumerate(steps) for phase in step.items()]
     ends = list(itertools.accumulate((seconds for *_, seconds in phases), initial=began))[1:]
@@ -45,14 +52,14 @@ def simulate(steps, *, loader=None, seed=0, stride=2, logs=True, start_up=0, fir
             if logs and step >= 0:
                 now = end
                 pub.scalar("loss", 1.0, first + step)
-        start, moment = next_slot(began * 10, int(began * 10), stride)
+        start, moment = slot(began * 10, int(began * 10))
         counter, sealed = StackCounter(str(monitor.folder), start), None
         while moment / 10 < ends[-1]:
             step, stack, _ = phases[bisect.bisect(ends, moment / 10)]
             if loader and step >= 0:
                 [working] = chance.choices(list(loader(step)), loader(step).values())
                 counter._count(f"c\t0\t\t\n{working}", CHILD_TICKS)
-            end, moment = next_slot(moment, start + stride, stride)
+            end, moment = slot(moment, start + stride)
             counter.add(stack, start, end, monitor.turn)
             start = end
             if counter._sealed is not sealed:

@@ -62,14 +62,12 @@ def test_a_job_without_steps_gets_shares_and_refuses_a_range():
 
 def test_lines_that_chance_could_swap_share_a_rank_and_rare_ones_have_none():
     step = {FORWARD: 0.1, BACKWARD: 0.101, own(12): 0.03}
-    simulate([step] * 300 + [step | {own(13): 0.4}] + [step] * 5)
-    assert {line.line: line.rank for line in only_run().profile()} == {
-        10: 1,
-        11: 1,
-        12: 3,
-        13: None,
-    }
-    shown = invoke("profile")
+    steps = [step] * 300 + [step | {own(13): 0.4}] + [step] * 5
+    ids = [simulate(steps, seed=seed) for seed in range(20)]
+    ranks = [{line.line: line.rank for line in run.profile()} for run in plotcast.runs()]
+    right = {10: 1, 11: 1, 12: 3, 13: None}
+    assert ranks.count(right) >= 19  # Two standard errors leave one chance in twenty.
+    shown = invoke("profile", ids[ranks.index(right)])
     assert (shown.count("\n1="), "train.py:13" in shown) == (2, False)
     assert "in 1 other line: too few samples to rank" in shown
 
