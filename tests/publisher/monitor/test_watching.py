@@ -176,7 +176,7 @@ def test_ranks_without_a_publisher_are_workers_of_each_run_that_their_job_has_op
 def test_the_last_run_of_a_sweep_is_the_latest_though_its_stand_in_came_first():
     job = script("""
         import glob
-        while not glob.glob("plotcast-runs/**/*.plotcast", recursive=True):  # as if loading data
+        while not glob.glob("**/*.plotcast", recursive=True):  # as if loading data
             time.sleep(0.05)
         import plotcast
         for name in ("first", "second"):
