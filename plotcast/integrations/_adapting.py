@@ -10,7 +10,7 @@ import pickle
 import weakref
 from collections.abc import Callable, Mapping
 from types import FrameType
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeGuard
 
 import msgspec
 
@@ -125,22 +125,23 @@ class LazyPublisher:
             self._run = Publisher(self._run or run_named(default_run), **self._options)
         return self._run
 
-    def start_over(self) -> bool:
-        """Notes that training begins at step 0, and returns whether that began another run.
-
-        It does if there was training before. But a Publisher or an id that the user gave stands for
-        one run, whatever is trained in it.
-        """
+    @property
+    def is_one_run(self) -> bool:
+        """Whether the user gave a Publisher or an id, which is one run whatever is trained."""
         run, options = self._given
-        if (
-            not self._has_trained
-            or isinstance(run, Publisher)
-            or not isinstance(self._run, Publisher)
-        ):
+        return isinstance(run, Publisher) or bool(options.get("id") or environment.text("id"))
+
+    @property
+    def may_go_on(self) -> bool:
+        """Whether there has been training, and the next may belong to another run."""
+        return self._has_trained and isinstance(self._run, Publisher) and not self.is_one_run
+
+    def start_over(self) -> bool:
+        """Leaves the run if it `may_go_on`, so that the next use begins another. Returns if so."""
+        if not self.may_go_on:
             return False
-        if options.get("id") or environment.text("id"):
-            return False
-        adapter_api(self._run).leave()
+        adapter_api(self.get()).leave()
+        run, options = self._given
         self._run, self._options, self._has_trained = run, options | {"resume": False}, False
         return True
 
@@ -158,20 +159,26 @@ class LazyPublisher:
         self._tell(ending)
         self.flush()
 
-    def continue_from(self, saved: object, *, default_run: str | None = None) -> None:
-        """Continues the run of a checkpoint. `saved` is what `mark` gave it, or None.
+    def continue_from(self, *saved: object, default_run: str | None = None) -> bool:
+        """Continues the run of a checkpoint, and returns whether it left another run for that.
 
-        What the user chose wins: an id, resume=False, or another name for the run.
+        `saved` has what `mark` gave the checkpoint, once for each adapter of its trainer. What the
+        user chose wins: an id, resume=False, or another name for the run.
         """
-        if self._options.get("resume") is False:
-            return
-        name, run_id = saved if isinstance(saved, list) and len(saved) == 2 else (None, None)
-        if run_id is None and not isinstance(self._run, Publisher):
+        marks = [mark for mark in saved if _is_mark(mark)]
+        has_left = False
+        if marks and self.may_go_on:
+            own_id = adapter_api(self.get()).run_id_getter()()
+            has_left = all(run_id != own_id for _, run_id in marks) and self.start_over()
+        if self._given[1].get("resume") is False:
+            return has_left
+        if not marks and not isinstance(self._run, Publisher):
             self._options.setdefault("resume", True)
         api = adapter_api(self.get(default_run=default_run))
-        is_valid = isinstance(run_id, str) and 0 < len(run_id) <= LONGEST_RUN_ID
-        if is_valid and name == _digest_of(api.options.run):
-            api.continue_run(str(run_id))
+        for name, run_id in marks:
+            if name == _digest_of(api.options.run):
+                api.continue_run(run_id)
+        return has_left
 
     def mark(self, first_step: int | None = None) -> list[str]:
         """Settles the run, and returns what a checkpoint is to keep: its name's digest and its id.
@@ -217,6 +224,11 @@ def share_names(publisher: Publisher) -> Publisher:
 def run_named(default: str | None) -> str | None:
     """Returns the run's name. PLOTCAST_RUN wins over one that an adapter has only derived."""
     return environment.text("run") or (default and label_text(default)[-MAX_NAME_LENGTH:]) or None
+
+
+def _is_mark(saved: object) -> TypeGuard[list[str]]:
+    run_id = saved[1] if isinstance(saved, list) and len(saved) == 2 else None
+    return isinstance(run_id, str) and 0 < len(run_id) <= LONGEST_RUN_ID
 
 
 def _digest_of(name: str) -> str:

@@ -51,7 +51,8 @@ class PlotcastCallback(Callback):  # type: ignore[misc]
         if done == 0 and not is_same_model and self._publisher.start_over():
             self._step = 0
         elif done > 0:
-            self._publisher.continue_from(_from_name(saved))
+            if self._publisher.continue_from(_from_name(saved)):
+                self._step = 0
             self._publisher.mark(done + 1)  # settled, since the number of epochs may differ
         self.publisher.set_config(self._settings(optimizer, own_name))
         if optimizer is not None:

@@ -177,6 +177,8 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
         is_fit = trainer.is_global_zero and trainer.state.fn == "fit"
         if is_fit and not (loaded or trainer.global_step) and self._publisher.start_over():
             self._settings = {}
+        if is_fit and _KEY in loaded and self._publisher.continue_from(*loaded[_KEY]):
+            self._settings = {}
         if settings is not None:
             self._add_settings(settings)
         _trainers[self] = weakref.ref(trainer)
@@ -184,8 +186,6 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
         if not any(mark.publisher is self._publisher for mark in marks):
             trainer.callbacks.append(_RunMark(self._publisher))
         if is_fit:
-            for saved in loaded.get(_KEY, ()):
-                self._publisher.continue_from(saved)
             self._publisher.get()
             self._publisher.begin_training()
 
