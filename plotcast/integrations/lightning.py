@@ -8,7 +8,7 @@ from argparse import Namespace
 from collections.abc import Mapping
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, Literal
 
 from plotcast.integrations._adapting import (
     LazyPublisher,
@@ -23,6 +23,7 @@ from plotcast.integrations.wandb._media import Table
 from plotcast.integrations.wandb._values import log_values
 from plotcast.publisher.publisher import Publisher
 from plotcast.publisher.run.ending import ending_of
+from plotcast.support.stacks import function_of
 
 __all__ = ["PlotcastLogger"]
 
@@ -40,23 +41,51 @@ _Logger: Any = _loggers.Logger
 _Callback: Any = import_module(_package()).Callback
 _MUTE = Mute()
 _KEY = "plotcast"
+_CALLS = f"{_package()}.trainer.call"
 # Each logger's Trainer. It is not kept on the logger, which is pickled for other ranks.
 _trainers: "weakref.WeakKeyDictionary[Any, weakref.ref[Any]]" = weakref.WeakKeyDictionary()
 
 
 class _RunMark(_Callback):  # type: ignore[misc]
-    """Does what a logger has no hook for: it tells the total, and saves the run's id."""
+    """Does what a logger has no hook for: it begins the run, tells the total, and saves the id."""
 
     def __init__(self, publisher: LazyPublisher) -> None:
         self.publisher = publisher
 
+    def on_load_checkpoint(self, trainer: Any, module: Any, checkpoint: dict[str, Any]) -> None:
+        if _KEY in checkpoint:
+            self._begin(trainer)
+
+    def on_fit_start(self, trainer: Any, module: Any) -> None:
+        # FSDP and the like have yet to load their checkpoint, so one of the later hooks begins.
+        if not trainer.strategy.restore_checkpoint_after_setup:
+            self._begin(trainer)
+
+    def on_sanity_check_start(self, trainer: Any, module: Any) -> None:
+        self._begin(trainer)
+
+    def on_fit_end(self, trainer: Any, module: Any) -> None:
+        self._begin(trainer)
+
     def on_train_start(self, trainer: Any, module: Any) -> None:
+        self._begin(trainer)
         # The loader has been set up by now, so asking for this does not touch the data.
         self.publisher.expect_steps(trainer.estimated_stepping_batches)
 
     def on_save_checkpoint(self, trainer: Any, module: Any, checkpoint: dict[str, Any]) -> None:
-        if trainer.is_global_zero:
+        # A Tuner saves and loads a checkpoint before the fit has a run.
+        if trainer.is_global_zero and not self._starting_loggers(trainer):
             checkpoint.setdefault(_KEY, []).append(self.publisher.mark())
+
+    def _begin(self, trainer: Any) -> None:
+        for logger in self._starting_loggers(trainer):
+            logger._begin(trainer)
+
+    def _starting_loggers(self, trainer: Any) -> list["PlotcastLogger"]:
+        loggers = (logger for logger in trainer.loggers if isinstance(logger, PlotcastLogger))
+        return [
+            own for own in loggers if own._publisher is self.publisher and own._phase == "starting"
+        ]
 
 
 class _WriterMethods(SummaryMethods):
@@ -75,7 +104,11 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
     Publisher's. Lightning puts checkpoints under `save_dir/name/version`.
     """
 
-    _coming_settings: Mapping[str, Any] | None = None
+    # The loggers in older checkpoints lack these attributes.
+    _phase: Literal["idle", "starting", "fitting"] = "idle"
+    """A fit is starting until it is known whether it resumes, and so which run it belongs to."""
+    _held: dict[str, Any] | None = None
+    """The settings that may belong to the last run or to the next."""
 
     def __init__(
         self,
@@ -118,6 +151,9 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
         """The Publisher, which gains the `add_…` methods of a SummaryWriter and the `log` of a W&B
         run, since modules call those. On other ranks than 0, its calls do nothing.
         """
+        # Lightning asks for this before its `setup` hooks, and the logger gets no other notice.
+        if function_of(caller := sys._getframe(1)) == (_CALLS, "_call_setup_hook"):
+            self._meet(caller.f_locals["trainer"])
         publisher = self._publisher.get() if _rank_zero_only.rank == 0 else _MUTE
         if "add_scalar" not in (own := vars(publisher)):
             methods = _WriterMethods(share_names(publisher))
@@ -159,35 +195,18 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
 
     def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
         settings = vars(params) if isinstance(params, Namespace) else dict(params or {})
-        # A Trainer passes these just before `log_graph`, which decides whose run they belong to.
-        if sys._getframe(1).f_code.co_name == "_log_hyperparams":
-            self._coming_settings = settings
+        if self._phase == "starting" and self._publisher.may_go_on:
+            self._held = (self._held or {}) | settings
         else:
             self._add_settings(settings)
 
     def log_graph(self, model: Any, input_array: Any = None) -> None:
-        """Draws no graph. This is the one call that shows a logger its Trainer before step 0."""
-        settings, self._coming_settings = self._coming_settings, None
+        """Draws no graph. It shows the logger its Trainer, in case `experiment` has not."""
         trainer = getattr(model, "_trainer", None)
-        if trainer is None:
-            return
-        if not trainer.is_global_zero:  # A spawned rank has unpickled this logger, and not made it.
-            self._publisher.watch_rank()
-        loaded = getattr(trainer._checkpoint_connector, "_loaded_checkpoint", None) or {}
-        is_fit = trainer.is_global_zero and trainer.state.fn == "fit"
-        if is_fit and not (loaded or trainer.global_step) and self._publisher.start_over():
-            self._settings = {}
-        if is_fit and _KEY in loaded and self._publisher.continue_from(*loaded[_KEY]):
-            self._settings = {}
-        if settings is not None:
-            self._add_settings(settings)
-        _trainers[self] = weakref.ref(trainer)
-        marks = (callback for callback in trainer.callbacks if isinstance(callback, _RunMark))
-        if not any(mark.publisher is self._publisher for mark in marks):
-            trainer.callbacks.append(_RunMark(self._publisher))
-        if is_fit:
-            self._publisher.get()
-            self._publisher.begin_training()
+        if trainer is not None and self._phase == "idle" and not trainer.state.stopped:
+            self._meet(trainer)
+            if self._phase == "starting" and not trainer.strategy.restore_checkpoint_after_setup:
+                self._begin(trainer)
 
     def finalize(self, status: str) -> None:
         """Lightning says "failed" while it handles any exception, even its own for SIGTERM.
@@ -199,10 +218,37 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
             self._publisher.end_training(ending_of(sys.exc_info()[1] or RuntimeError("failed")))
         elif status == "finished":
             self._publisher.end_training(ending_of(KeyboardInterrupt("Slurm requeues the job")))
-        elif trainer is None or trainer.state.fn == "fit":  # a test makes up for no failed fit
+        elif self._phase != "starting" and (trainer is None or trainer.state.fn == "fit"):
             self._publisher.end_training()
-        else:
+        else:  # Neither a test nor a Tuner's search makes up for a failed fit.
             self._publisher.flush()
+        self._phase = "idle"
+
+    def _meet(self, trainer: Any) -> None:
+        """Notes that the Trainer is about to fit, validate, test or predict."""
+        _trainers[self] = weakref.ref(trainer)
+        marks = (callback for callback in trainer.callbacks if isinstance(callback, _RunMark))
+        if not any(mark.publisher is self._publisher for mark in marks):
+            trainer.callbacks.append(_RunMark(self._publisher))
+        if not trainer.is_global_zero:  # A spawned rank has unpickled this logger, and not made it.
+            self._publisher.watch_rank()
+        elif trainer.state.fn == "fit":
+            self._phase = "starting"
+
+    def _begin(self, trainer: Any) -> None:
+        """Gives the starting fit its run: a new one, its checkpoint's, or the last one."""
+        held, self._held, self._phase = self._held, None, "fitting"
+        loaded = getattr(trainer._checkpoint_connector, "_loaded_checkpoint", None) or {}
+        if _KEY in loaded:
+            has_left = self._publisher.continue_from(*loaded[_KEY])
+        else:
+            has_left = not (loaded or trainer.global_step) and self._publisher.start_over()
+        if has_left:
+            self._settings = {}
+        if held:
+            self._add_settings(held)
+        self._publisher.get()
+        self._publisher.begin_training()
 
     def _add_settings(self, settings: Mapping[str, Any]) -> None:
         self._settings |= settings
