@@ -23,7 +23,7 @@ from plotcast.integrations.wandb._media import Table
 from plotcast.integrations.wandb._values import log_values
 from plotcast.publisher.publisher import Publisher
 from plotcast.publisher.run.ending import ending_of
-from plotcast.support.stacks import function_of
+from plotcast.support.stacks import frame_running, function_of
 
 __all__ = ["PlotcastLogger"]
 
@@ -213,6 +213,10 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
 
         It says "finished" when Slurm is about to requeue the job, and else "success".
         """
+        if status == "failed" and (
+            handler := frame_running((_CALLS, "_interrupt"), sys._getframe())
+        ):
+            self._begin_failed(handler.f_locals["trainer"])
         trainer = self._trainer()
         if status == "failed":
             self._publisher.end_training(ending_of(sys.exc_info()[1] or RuntimeError("failed")))
@@ -249,6 +253,15 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
             self._add_settings(held)
         self._publisher.get()
         self._publisher.begin_training()
+
+    def _begin_failed(self, trainer: Any) -> None:
+        """Gives a run to a fit that has failed before it had one, so that no other is blamed."""
+        # If the ranks were spawned, the run is theirs and not this process's.
+        has_spawned = hasattr(trainer.strategy.launcher, "_start_method")
+        if trainer is not self._trainer() and not has_spawned:
+            self._meet(trainer)
+        if self._phase == "starting":
+            self._begin(trainer)
 
     def _add_settings(self, settings: Mapping[str, Any]) -> None:
         self._settings |= settings
