@@ -242,6 +242,23 @@ def log_settings(publisher: Publisher, settings: Mapping[str, Any]) -> None:
         publisher.table("hparams", rows, columns=("name", "value"))
 
 
+def log_settings_at_close(
+    publisher: Publisher, known: Mapping[str, Any], held: Mapping[str, Any]
+) -> None:
+    """Adds what is left in `held` to the `known` settings, when the Publisher closes."""
+    # The sender keeps this function, so it must not keep the Publisher from being collected.
+    reference, description = weakref.ref(publisher), publisher._core._description
+
+    def hand_in() -> None:
+        with contextlib.suppress(ValueError):  # Settings that are too large must not stop a close.
+            if held and (alive := reference()):
+                log_settings(alive, {**known, **held})
+            elif held:
+                description.add_config(held, is_at_start=False)
+
+    adapter_api(publisher).before_close(hand_in)
+
+
 def to_setting(name: object, value: Any) -> Cell:
     """Returns a hyperparameter as a masked cell of a table, which keeps no tensor alive."""
     cell: Cell = masked_value(label_text(name), to_cell(value))

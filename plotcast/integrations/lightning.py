@@ -15,6 +15,7 @@ from plotcast.integrations._adapting import (
     Mute,
     adapter_api,
     log_settings,
+    log_settings_at_close,
     share_names,
 )
 from plotcast.integrations._summary_methods import SummaryMethods
@@ -154,6 +155,8 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
         # Lightning asks for this before its `setup` hooks, and the logger gets no other notice.
         if function_of(caller := sys._getframe(1)) == (_CALLS, "_call_setup_hook"):
             self._meet(caller.f_locals["trainer"])
+        elif self._held and self._phase == "idle":
+            self._add_settings(self._take_held())
         publisher = self._publisher.get() if _rank_zero_only.rank == 0 else _MUTE
         if "add_scalar" not in (own := vars(publisher)):
             methods = _WriterMethods(share_names(publisher))
@@ -195,17 +198,22 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
 
     def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
         settings = vars(params) if isinstance(params, Namespace) else dict(params or {})
-        if self._phase == "starting" and self._publisher.may_go_on:
-            self._held = (self._held or {}) | settings
-        else:
+        if self._phase == "fitting" or not self._publisher.may_go_on:
             self._add_settings(settings)
+            return
+        if self._held is None:
+            self._held = {}
+            log_settings_at_close(self._publisher.get(), self._settings, self._held)
+        self._held |= settings
 
     def log_graph(self, model: Any, input_array: Any = None) -> None:
         """Draws no graph. It shows the logger its Trainer, in case `experiment` has not."""
         trainer = getattr(model, "_trainer", None)
         if trainer is not None and self._phase == "idle" and not trainer.state.stopped:
             self._meet(trainer)
-            if self._phase == "starting" and not trainer.strategy.restore_checkpoint_after_setup:
+            if self._phase == "idle" and self._held:  # A test or prediction is of the last run.
+                self._add_settings(self._take_held())
+            elif self._phase == "starting" and not trainer.strategy.restore_checkpoint_after_setup:
                 self._begin(trainer)
 
     def finalize(self, status: str) -> None:
@@ -241,7 +249,7 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
 
     def _begin(self, trainer: Any) -> None:
         """Gives the starting fit its run: a new one, its checkpoint's, or the last one."""
-        held, self._held, self._phase = self._held, None, "fitting"
+        held, self._phase = self._take_held(), "fitting"
         loaded = getattr(trainer._checkpoint_connector, "_loaded_checkpoint", None) or {}
         if _KEY in loaded:
             has_left = self._publisher.continue_from(*loaded[_KEY])
@@ -262,6 +270,13 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
             self._meet(trainer)
         if self._phase == "starting":
             self._begin(trainer)
+
+    def _take_held(self) -> dict[str, Any]:
+        """Returns the held settings, and empties the dict that a close would log."""
+        held, self._held = self._held or {}, None
+        taken = held.copy()
+        held.clear()
+        return taken
 
     def _add_settings(self, settings: Mapping[str, Any]) -> None:
         self._settings |= settings
