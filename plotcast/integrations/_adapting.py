@@ -145,6 +145,10 @@ class LazyPublisher:
         self._run, self._options, self._has_trained = run, options | {"resume": False}, False
         return True
 
+    def renew(self) -> None:
+        """Lets go of a closed Publisher, so that the next use makes one as the first did."""
+        self._run, self._options = self._given[0], dict(self._given[1])
+
     def begin_training(self) -> None:
         """Keeps the run from counting as finished until `end_training`, whatever the exit is."""
         self._has_trained = True

@@ -11,6 +11,7 @@ from plotcast.integrations.wandb._media import Image, Table
 from plotcast.integrations.wandb._values import log_values
 from plotcast.publisher.compiling import untraced
 from plotcast.publisher.publisher import Publisher
+from plotcast.support.stacks import frame_running
 
 __all__ = ["PlotcastTracker"]
 
@@ -35,6 +36,7 @@ class PlotcastTracker(tracking.GeneralTracker):  # type: ignore[misc]
 
     name = "plotcast"
     requires_logging_directory = _NoDirectory()
+    _has_finished = False  # The trackers in older checkpoints lack this attribute.
 
     def __init__(self, run: "str | Publisher | None" = None, **options: Any) -> None:
         super().__init__()
@@ -46,6 +48,20 @@ class PlotcastTracker(tracking.GeneralTracker):  # type: ignore[misc]
     def tracker(self) -> Publisher:
         """The Publisher. On other ranks than 0, its calls do nothing."""
         return share_names(self._publisher.get()) if PartialState().is_main_process else self._mute
+
+    def start(self) -> None:
+        """Begins the next run, if the last has finished. Each `init_trackers` calls this."""
+        if caller := frame_running(("accelerate.accelerator", "init_trackers"), sys._getframe()):
+            # An Accelerator only ever adds to its trackers, so it would log each value repeatedly.
+            accelerator = caller.f_locals["self"]
+            is_replaced = self._has_finished and self not in accelerator.log_with
+            others = [tracker for tracker in accelerator.trackers if tracker is not self]
+            accelerator.trackers = others if is_replaced else [*others, self]
+            if is_replaced:
+                return
+        if self._has_finished:
+            self._publisher.renew()
+            self._has_finished, self._step = False, self._step if self._publisher.is_one_run else 0
 
     def store_init_configuration(self, values: Any) -> None:
         self.tracker.set_config(values)
@@ -74,6 +90,7 @@ class PlotcastTracker(tracking.GeneralTracker):  # type: ignore[misc]
         self.log({table_name: Table(columns, data, dataframe=dataframe)}, step)
 
     def finish(self) -> None:
+        self._has_finished = True
         if self._owns_publisher:
             self.tracker.close()
         else:

@@ -174,3 +174,20 @@ def test_keras_counts_batches_when_it_accumulates_gradients(monkeypatch, backend
             model = keras.models.load_model("saved.keras")
     """)
     assert (run.load().series("train/loss").steps.tolist(), run._run.total_steps) == ([5, 10], 10)
+
+
+def test_accelerate_gives_each_fold_a_run():
+    runs = trained("""
+        from accelerate import Accelerator
+        from plotcast.integrations.accelerate import PlotcastTracker
+        trackers = ["plotcast", PlotcastTracker("given"), PlotcastTracker("one", id="one")]
+        accelerator = Accelerator(cpu=True, log_with=trackers)
+        for fold in range(3):
+            accelerator.init_trackers("named", {"fold": fold})
+            accelerator.log({"x": fold})
+            accelerator.end_training()
+    """)
+    found = [(run.name, run.config["fold"], points(run.load(), "x")) for run in runs]
+    folds = [(name, fold, [(0, fold)]) for name in ("given", "named") for fold in range(3)]
+    assert sorted(found) == [*folds, ("one", 2, [(0, 0), (1, 1), (2, 2)])]
+    assert {run.outcome for run in runs} == {"finished"}
