@@ -72,6 +72,14 @@ class TestRealWandb:
         assert "in crash, log_to_wandb.py:" in said
         assert "ValueError: no such layer" in said
 
+    def test_a_rank_that_logs_nothing_does_not_hide_a_crash(self, job):
+        job("two_ranks").communicate(timeout=250)
+        (idle,) = Path("idle/wandb").glob("offline-run-*")
+        idle.rename("logs/wandb/offline-run-29990101_000000-ranks")
+        (only,) = plotcast.runs("logs")
+        assert (only.outcome, points(only, "x")) == ("failed", [(0, 0), (1, 1)])
+        assert "no such layer" in only.error.text
+
     def test_a_viewer_follows_a_run_to_its_end(self, job):
         tell(process := job("growing"), "go")
         wait_until(lambda: any(p.stat().st_size > 7 for p in Path().glob("logs/*/*/*.wandb")), 120)
@@ -154,6 +162,31 @@ def test_define_metric_gives_the_axis_and_a_summary_over_all_resumes():
 def test_the_exit_code_gives_the_outcome(end, outcome):
     save(*rows([0], 1), {"exit": end})
     assert [found.outcome for found in plotcast.runs("logs")] == [outcome]
+
+
+@pytest.mark.parametrize(
+    ("first", "steps", "second", "end", "outcome"),
+    [
+        ({"exit_code": 1}, 0, 1, {"exit_code": 0}, "failed"),
+        ({"exit_code": 0}, 0, 1, {"exit_code": 1}, "failed"),
+        (None, 0, 1, {"exit_code": 0}, "unknown"),
+        ({"exit_code": 1}, 0, 50, {"exit_code": 0}, "finished"),
+        ({"exit_code": 0}, 0, 1, {"not_complete": True}, "finished"),
+        ({"exit_code": 0}, 9, 1, {"not_complete": True}, "finished"),
+        ({"exit_code": 1}, 9, 50, {"not_complete": True}, "failed"),
+    ],
+)
+def test_an_idle_rank_or_an_incomplete_exit_hides_no_outcome(first, steps, second, end, outcome):
+    save(*rows(range(30), 1), *([{"exit": first}] if first else []))
+    save(*rows(range(steps), 2, second), {"exit": end}, second=second)
+    assert [found.outcome for found in plotcast.runs("logs")] == [outcome]
+
+
+def test_an_idle_rank_does_not_make_one_worker_of_two_that_log():
+    save(*rows(range(30), 1), {"exit": {"exit_code": 1}})
+    save(EXIT, second=1)
+    save(*rows(range(30), 2, second=2), EXIT, second=2)
+    assert [(r.outcome, r.workers) for r in plotcast.runs("logs")] == [("failed", ["0", "1"])]
 
 
 def test_a_traceback_from_long_before_the_end_is_not_blamed():

@@ -21,6 +21,7 @@ from plotcast.importers.wandb_runs.history import History, row_of, time_of
 from plotcast.importers.wandb_runs.records import records, seconds_of
 from plotcast.inputs.configs import to_config, to_summary, to_tags, within_limit
 from plotcast.inputs.secrets import masked_text
+from plotcast.store.attributes import Ending
 from plotcast.support import notices
 from plotcast.support.ids import digest
 
@@ -38,11 +39,14 @@ class _Process:
     def __init__(self, path: str) -> None:
         self.path, self.facts, self.history = path, RunFacts(), History(None)
         self.first_row_at = math.inf
+        self.last_row_at = self._last_alive_at = 0.0
+        """When this process or an earlier one of its worker last logged, and last lived."""
         self.damage: set[int] = set()
         self._description = RunDescription()
         self._bookmark, self._console = Bookmark(), Console(digest(path))
         self._has_news, self._ended, self._earlier_rows = False, 0.0, 0
         self._earlier: _Process | None = None
+        self._is_over = False
 
     def survey(self, job: Job, file: LogFile) -> None:
         self._has_news = self._bookmark.has_news(file, job.is_growing)
@@ -77,16 +81,35 @@ class _Process:
                 job.progress(end / file.size)
         self._bookmark.move(file, end)
         self._console.flush(writer)
-        writer.ended = max(writer.ended, self._ended, self.history.time, self._console.time)
+        self._ended = max(self._ended, self.history.time, self._console.time)
+        self.last_row_at, self._last_alive_at = self.history.time, self._ended
+        if earlier := self._earlier:
+            self._last_alive_at = max(self._ended, earlier._last_alive_at)
+            self.last_row_at = max(self.last_row_at, earlier.last_row_at)
+        writer.ended = max(writer.ended, self._ended)
 
-    def release(self, job: Job, writer: ImportWriter, *, may_grow: bool) -> None:
-        facts, description = self.facts, self._description
-        description.ending = facts.ending(writer.ended, self._console.last_error(writer.ended))
+    def release(
+        self, job: Job, writer: ImportWriter, *, may_grow: bool, has_any_finished: bool = False
+    ) -> None:
+        """`has_any_finished` says whether some process of the run has logged and ended well."""
+        facts, description, earlier = self.facts, self._description, self._earlier
+        ending = facts.ending(writer.ended, self._console.last_error(writer.ended))
+        leaves_outcome, self._is_over = facts.is_complete and ending is None, facts.is_complete
+        if earlier and not self.history.rows and facts.started < earlier._last_alive_at:
+            # It is a rank that ran beside the one that logged, so only its failure counts.
+            theirs = earlier._description.ending
+            if not facts.exit_code or (theirs and theirs.outcome != "finished"):
+                ending, self._is_over = theirs, earlier._is_over
+        elif earlier and leaves_outcome:
+            ending = earlier._description.ending
+        if ending is None and leaves_outcome and has_any_finished:
+            ending = Ending(outcome="finished", time=writer.ended)
+        description.ending = ending
         with self._noting_damage(self._bookmark.offset):
             description.summary = within_limit(to_summary(self.history.summary()), "summary")
         with self._noting_damage(self._bookmark.offset):
             writer.describe(provenance=to_config(facts.provenance), tags=to_tags(facts.tags))
-        job.output.release(writer, description, may_grow=may_grow and not facts.is_complete)
+        job.output.release(writer, description, may_grow=may_grow and not self._is_over)
 
     def _news(self, file: LogFile) -> Iterator[tuple[int, str, Any]]:
         """Yields the end, the kind and the content of each record that has not been written."""
@@ -136,7 +159,7 @@ def _convert_run(job: Job, files: dict[str, LogFile], processes: list[_Process])
     latest: dict[int, tuple[_Process, ImportWriter]] = {}  # by worker
     for process in processes:
         file = files[process.path]
-        free = (n for n, (p, _) in latest.items() if p.history.time <= process.first_row_at)
+        free = (n for n, (p, _) in latest.items() if p.last_row_at <= process.first_row_at)
         earlier, its_writer = latest.get(worker := next(free, len(latest)), (None, None))
         if earlier and its_writer:
             earlier.release(job, its_writer, may_grow=False)
@@ -149,8 +172,9 @@ def _convert_run(job: Job, files: dict[str, LogFile], processes: list[_Process])
         process.write(job, file, writer)
         join(cuts=dict(process.history.cuts))
         latest[worker] = process, writer
+    has_any_finished = any(p.facts.exit_code == 0 and p.history.rows for p in processes)
     for process, writer in latest.values():
-        process.release(job, writer, may_grow=job.is_growing)
+        process.release(job, writer, may_grow=job.is_growing, has_any_finished=has_any_finished)
 
 
 def _report(job: Job, files: dict[str, LogFile], processes: list[_Process]) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import subprocess
 import sys
 
 import numpy as np
@@ -49,6 +50,21 @@ def resumed():
 def crash():
     begin(name="crash").log({"x": 1})
     raise ValueError("no such layer")
+
+
+def two_ranks():
+    run = begin(id="ranks")
+    run.log({"x": 0})
+    variables = {name: text for name, text in os.environ.items() if name != "WANDB_SERVICE"}
+    subprocess.run([sys.executable, __file__, "idle_rank"], env=variables, check=True)
+    run.log({"x": 1})
+    raise ValueError("no such layer")
+
+
+def idle_rank():
+    """Uses another directory, since both ranks may start in the same second."""
+    os.makedirs("idle")
+    wandb.init(project="digits", dir="idle", id="ranks").finish()
 
 
 def ctrl_c():
