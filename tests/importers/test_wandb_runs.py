@@ -52,6 +52,16 @@ class TestRealWandb:
             "has media or lists, which are left out: 'picture'"
         }
 
+    def test_a_huge_summary_and_an_invalid_histogram_cost_nothing_else(self, job, caplog):
+        finish(job("awkward"), 250)
+        (only,) = plotcast.runs("logs")
+        assert (only.summary["best"], only.summary["x/max"]) == (7, 9)
+        assert points(only, "x") == [(1, 9), (2, 1)]
+        assert {text.partition(".wandb ")[2].partition(":")[0] for text in caplog.messages} == {
+            "has invalid histograms, which are left out",
+            "has a summary of over 262,144 bytes, which leaves out",
+        }
+
     def test_a_resumed_run_is_one_run_by_whichever_folder_it_is_named(self, job):
         finish(job("resumed"), 250)
         counted, given = plotcast.runs("logs")

@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import msgspec
+
 from plotcast.importers.conversion import Job
 from plotcast.importers.descriptions import RunDescription
 from plotcast.importers.logs import Bookmark, ChangedError, LogFile
@@ -19,9 +21,10 @@ from plotcast.importers.wandb_runs.console import Console
 from plotcast.importers.wandb_runs.facts import RunFacts
 from plotcast.importers.wandb_runs.history import History, row_of, time_of
 from plotcast.importers.wandb_runs.records import records, seconds_of
-from plotcast.inputs.configs import to_config, to_summary, to_tags, within_limit
+from plotcast.inputs.configs import to_config, to_summary, to_tags
 from plotcast.inputs.secrets import masked_text
-from plotcast.store.attributes import Ending
+from plotcast.store.attributes import LARGEST_ATTRIBUTE, Ending
+from plotcast.store.configs import Config
 from plotcast.support import notices
 from plotcast.support.ids import digest
 
@@ -42,6 +45,8 @@ class _Process:
         self.last_row_at = self._last_alive_at = 0.0
         """When this process or an earlier one of its worker last logged, and last lived."""
         self.damage: set[int] = set()
+        self.too_large: dict[str, list[str]] = {"config": [], "summary": []}
+        """The keys for which each of these had no room."""
         self._description = RunDescription()
         self._bookmark, self._console = Bookmark(), Console(digest(path))
         self._has_news, self._ended, self._earlier_rows = False, 0.0, 0
@@ -58,7 +63,7 @@ class _Process:
                 elif kind == "stats":  # It shows that the process still lived.
                     self._ended = max(self._ended, seconds_of(part.timestamp))
         with self._noting_damage(file.size):
-            self._description.config = within_limit(to_config(self.facts.config), "config")
+            self._description.config = self._fitting(to_config(self.facts.config), "config")
 
     def go_on_from(self, earlier: "_Process | None") -> None:
         """Raises ChangedError if values were already written on another basis."""
@@ -106,10 +111,20 @@ class _Process:
             ending = Ending(outcome="finished", time=writer.ended)
         description.ending = ending
         with self._noting_damage(self._bookmark.offset):
-            description.summary = within_limit(to_summary(self.history.summary()), "summary")
+            description.summary = self._fitting(to_summary(self.history.summary()), "summary")
         with self._noting_damage(self._bookmark.offset):
             writer.describe(provenance=to_config(facts.provenance), tags=to_tags(facts.tags))
         job.output.release(writer, description, may_grow=may_grow and not self._is_over)
+
+    def _fitting(self, values: Config, role: str) -> Config:
+        """Returns as many of the values as an attribute holds, preferring the earlier ones."""
+        kept: Config = {}
+        room = LARGEST_ATTRIBUTE
+        for key, value in values.items():
+            if (size := len(msgspec.msgpack.encode({key: value}))) <= room:
+                kept[key], room = value, room - size
+        self.too_large[role] = [key for key in values if key not in kept]
+        return kept
 
     def _news(self, file: LogFile) -> Iterator[tuple[int, str, Any]]:
         """Yields the end, the kind and the content of each record that has not been written."""
@@ -186,7 +201,13 @@ def _report(job: Job, files: dict[str, LogFile], processes: list[_Process]) -> N
             )
     if not (job.is_growing or all(process.facts.is_complete for process in processes)):
         job.note("breaks off, so it may lack values that W&B had not yet saved")
-    if names := {
-        repr(masked_text(name)[:80]): None for p in processes for name in p.history.left_out
-    }:
-        job.note(f"has media or lists, which are left out: {notices.listed(list(names), 5)}")
+    left_out = {
+        "has media or lists, which are left out": [p.history.left_out for p in processes],
+        "has invalid histograms, which are left out": [p.history.invalid for p in processes],
+    }
+    for role in ("config", "summary"):
+        reason = f"has a {role} of over {LARGEST_ATTRIBUTE:,} bytes, which leaves out"
+        left_out[reason] = [dict.fromkeys(p.too_large[role]) for p in processes]
+    for reason, groups in left_out.items():
+        if names := {repr(masked_text(name)[:80]): None for group in groups for name in group}:
+            job.note(f"{reason}: {notices.listed(list(names), 5)}")

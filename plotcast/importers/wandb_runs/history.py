@@ -49,6 +49,8 @@ class History:
         self.cuts: dict[str, int] = {}
         """For each name, the step from which it replaces the earlier process's values."""
         self.left_out: dict[str, None] = {}
+        self.invalid: dict[str, None] = {}
+        """The names that had a value which cannot be drawn."""
         self._has_earlier, self._has_own_steps, self._shift = earlier is not None, False, 0
         self._given: Config = dict(earlier._given) if earlier else {}
         self._wanted: dict[str, list[str]] = dict(earlier._wanted) if earlier else {}
@@ -72,13 +74,17 @@ class History:
             self._has_own_steps |= getattr(part.feature, "set_step_log", False)
 
     def summary(self) -> Config:
-        """Returns what the job put into its summary, and what `define_metric` asked for."""
+        """Returns what the job put into its summary, and then what `define_metric` asked for.
+
+        The shorter names of those come first, since a summary that is too large loses its end.
+        """
         summary: Config = {}
         for name, known in self._statistics.items():
             values = {**known, "mean": known["sum"] / known["count"]}
             wanted = {f"{name}/{kind}": values[kind] for kind in self._aggregates_of(name)}
             summary |= wanted | ({name: next(iter(wanted.values()))} if len(wanted) == 1 else {})
-        return summary | self._given
+        asked = sorted((name for name in summary if name not in self._given), key=len)
+        return self._given | {name: summary[name] for name in asked}
 
     def _take_row(self, writer: ImportWriter, row: dict[str, Any]) -> None:
         given = row.get("_step", self.rows)
@@ -97,13 +103,21 @@ class History:
                     writer.add_points(self._renamed[name], point)
                 if self._wanted and self._aggregates_of(name):
                     self._count(name, value)
-            elif (plot := _to_plot(value, step, time)) is not None:
+            elif (plot := self._plot_of(name, value, step, time)) is not None:
                 label = writer.add_plot(name, plot)
             else:
-                self.left_out[name] = None
                 continue
             if self._has_earlier:
                 self.cuts.setdefault(label, step)
+
+    def _plot_of(self, name: str, value: Any, step: int, time: float) -> Plot | None:
+        """Returns the value as a plot, or else notes that it is left out."""
+        try:
+            if (plot := _to_plot(value, step, time)) is None:
+                self.left_out[name] = None
+        except (ValueError, TypeError, OverflowError):  # W&B saves a histogram of NaNs, too.
+            self.invalid[name], plot = None, None
+        return plot
 
     def _take_summary(self, changes: Any) -> None:
         for item in changes.remove:

@@ -37,6 +37,16 @@ def everything():
     run.finish()
 
 
+def awkward():
+    run = begin()
+    run.define_metric("*", summary="max")
+    run.log({f"model.layers.{n}.self_attn.q_proj.weight/grad_norm": 1 for n in range(3000)})
+    run.log({"h": wandb.Histogram(np_histogram=([math.nan] * 2, [0, 1, 2])), "x": 9})
+    run.log({"x": 1})
+    run.summary["best"] = 7
+    run.finish()
+
+
 def resumed():
     for name, steps in {"counted": [None] * 3, "given": [0, 1, 2]}.items():
         for attempt in (0, 1):
