@@ -356,6 +356,10 @@ class Core:
         """Returns where points go, for an adapter that must not keep the Publisher alive."""
         return sender.outbox if (sender := self.start()) else None
 
+    def config_adder(self) -> Callable[[Any], None]:
+        """Returns a function that adds late settings, and does not keep the Publisher alive."""
+        return functools.partial(self._description.add_config, is_at_start=False)
+
     def before_close(self, hand_in: Callable[[], None]) -> bool:
         """Has `hand_in` called while values can still be logged. False if none can be now."""
         if sender := self.start():

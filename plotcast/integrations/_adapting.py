@@ -60,6 +60,7 @@ class AdapterApi(Protocol):
         self, logger: "WatchLogger", model: Any, every: int, name: str, start: int
     ) -> "ModelWatch": ...
     def points(self) -> PointTaker | None: ...
+    def config_adder(self) -> Callable[[Any], None]: ...
     def share_names(self) -> None: ...
     def claim_training_thread(self) -> None: ...
     def before_close(self, hand_in: Callable[[], None]) -> bool: ...
@@ -251,14 +252,14 @@ def log_settings_at_close(
 ) -> None:
     """Adds what is left in `held` to the `known` settings, when the Publisher closes."""
     # The sender keeps this function, so it must not keep the Publisher from being collected.
-    reference, description = weakref.ref(publisher), publisher._core._description
+    reference, add_config = weakref.ref(publisher), adapter_api(publisher).config_adder()
 
     def hand_in() -> None:
         with contextlib.suppress(ValueError):  # Settings that are too large must not stop a close.
             if held and (alive := reference()):
                 log_settings(alive, {**known, **held})
             elif held:
-                description.add_config(held, is_at_start=False)
+                add_config(held)
 
     adapter_api(publisher).before_close(hand_in)
 
