@@ -210,10 +210,10 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
         """Draws no graph. It shows the logger its Trainer, in case `experiment` has not."""
         trainer = getattr(model, "_trainer", None)
         if trainer is not None and self._phase == "idle" and not trainer.state.stopped:
-            self._meet(trainer)
-            if self._phase == "idle" and self._held:  # A test or prediction is of the last run.
+            is_fit = self._meet(trainer)
+            if not is_fit and self._held:  # A test or prediction is of the last run.
                 self._add_settings(self._take_held())
-            elif self._phase == "starting" and not trainer.strategy.restore_checkpoint_after_setup:
+            elif is_fit and not trainer.strategy.restore_checkpoint_after_setup:
                 self._begin(trainer)
 
     def finalize(self, status: str) -> None:
@@ -236,8 +236,8 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
             self._publisher.flush()
         self._phase = "idle"
 
-    def _meet(self, trainer: Any) -> None:
-        """Notes that the Trainer is about to fit, validate, test or predict."""
+    def _meet(self, trainer: Any) -> bool:
+        """Notes that the Trainer is about to work, and returns whether it starts a fit here."""
         _trainers[self] = weakref.ref(trainer)
         marks = (callback for callback in trainer.callbacks if isinstance(callback, _RunMark))
         if not any(mark.publisher is self._publisher for mark in marks):
@@ -246,6 +246,7 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
             self._publisher.watch_rank()
         elif trainer.state.fn == "fit":
             self._phase = "starting"
+        return self._phase == "starting"
 
     def _begin(self, trainer: Any) -> None:
         """Gives the starting fit its run: a new one, its checkpoint's, or the last one."""
