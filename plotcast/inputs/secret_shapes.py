@@ -170,10 +170,10 @@ def _secret_after(text: str, ending: re.Match[str], name: str) -> Span | None:
         return None
     if not is_secret(suspicion, value.rstrip(".")):
         return None
-    end = start + len(_matched(letter + "*", text, start))
+    end = start + len(value)
     if not is_flag and _is_code_or_prose(value, suspicion, ending[link], text[end : end + 1]):
         return None
-    return start, end
+    return start, end + len(_matched(letter + "*", text, end))
 
 
 def _is_code_or_prose(value: str, suspicion: Suspicion, link: str, following: str) -> bool:
