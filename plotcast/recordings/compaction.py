@@ -1,5 +1,6 @@
 """Writes a recording anew, as a job that closes it would have: sealed, and with its contents."""
 
+import contextlib
 import errno
 import hashlib
 import os
@@ -9,7 +10,7 @@ import msgspec
 
 from plotcast.errors import MessageError, RecordingError
 from plotcast.limits import MIB, Limits
-from plotcast.plots import Video
+from plotcast.plots import Plot, Video
 from plotcast.plots.series import POINT_BYTES
 from plotcast.recordings import chunks, disks
 from plotcast.recordings.chunks import Later, Status
@@ -80,14 +81,20 @@ def _write(
 
     for value in values:
         if isinstance(value, EncodedPlot):
-            video = value.decode(trusted=False) if value.tally.kind == Video.kind else None
-            draft.write_sealed(end, Batch().add_part(value.part, value.data, video))
+            draft.write_sealed(end, Batch().add_part(value.part, value.data, _video_in(value)))
         else:
             held.add([value])
         if held.nbytes > _MOST_HELD:
             seal()
     seal()
     draft.tallies.add(tallies.values())
+
+
+def _video_in(value: EncodedPlot) -> Plot | None:
+    with contextlib.suppress(RecordingError):  # One that cannot be decoded is copied as it is.
+        if value.tally.kind == Video.kind:
+            return value.decode(trusted=False)
+    return None
 
 
 def _check_copy(path: str, file: Overview, before: "_Fingerprint", limits: Limits) -> None:
