@@ -192,6 +192,13 @@ def test_an_idle_rank_or_an_incomplete_exit_hides_no_outcome(first, steps, secon
     assert [found.outcome for found in plotcast.runs("logs")] == [outcome]
 
 
+@pytest.mark.parametrize(("second", "outcome"), [(1, "failed"), (50, "finished")])
+def test_an_idle_rank_that_began_first_fails_the_run_unless_it_was_restarted(second, outcome):
+    save({"stats": {"timestamp": {"seconds": 10**9 + 20}}}, {"exit": {"exit_code": 1}})
+    save(*rows(range(30), 1, second), EXIT, second=second)
+    assert [found.outcome for found in plotcast.runs("logs")] == [outcome]
+
+
 def test_an_idle_rank_does_not_make_one_worker_of_two_that_log():
     save(*rows(range(30), 1), {"exit": {"exit_code": 1}})
     save(EXIT, second=1)

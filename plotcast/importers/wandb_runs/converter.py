@@ -100,13 +100,17 @@ class _Process:
         facts, description, earlier = self.facts, self._description, self._earlier
         ending = facts.ending(writer.ended, self._console.last_error(writer.ended))
         leaves_outcome, self._is_over = facts.is_complete and ending is None, facts.is_complete
-        if earlier and not self.history.rows and facts.started < earlier._last_alive_at:
-            # It is a rank that ran beside the one that logged, so only its failure counts.
-            theirs = earlier._description.ending
-            if not facts.exit_code or (theirs and theirs.outcome != "finished"):
-                ending, self._is_over = theirs, earlier._is_over
-        elif earlier and leaves_outcome:
-            ending = earlier._description.ending
+        theirs = earlier._description.ending if earlier else None
+        have_they_failed = theirs is not None and theirs.outcome != "finished"
+        # Of a rank that ran beside the one that logged, only a failure counts.
+        beside = earlier if earlier and facts.started < earlier._last_alive_at else None
+        if beside and not self.history.rows:
+            if not facts.exit_code or have_they_failed:
+                ending, self._is_over = theirs, beside._is_over
+        elif beside and not beside.history.rows and have_they_failed and facts.exit_code == 0:
+            ending = theirs
+        elif leaves_outcome:
+            ending = theirs
         if ending is None and leaves_outcome and has_any_finished:
             ending = Ending(outcome="finished", time=writer.ended)
         description.ending = ending
