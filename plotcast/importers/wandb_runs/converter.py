@@ -104,12 +104,11 @@ class _Process:
         have_they_failed = theirs is not None and theirs.outcome != "finished"
         # Of a rank that ran beside the one that logged, only a failure counts.
         beside = earlier if earlier and facts.started < earlier._last_alive_at else None
+        has_idle_failed = beside and not beside.history.rows and have_they_failed
         if beside and not self.history.rows:
             if not facts.exit_code or have_they_failed:
                 ending, self._is_over = theirs, beside._is_over
-        elif beside and not beside.history.rows and have_they_failed and facts.exit_code == 0:
-            ending = theirs
-        elif leaves_outcome:
+        elif leaves_outcome or (has_idle_failed and facts.exit_code == 0):
             ending = theirs
         if ending is None and leaves_outcome and has_any_finished:
             ending = Ending(outcome="finished", time=writer.ended)
