@@ -120,6 +120,8 @@ class StandIn:
         if (silence := self._silence) is not self._told_silence:
             self._told_silence = silence
             reports.report("silence", silence)
+        if self._last_news:  # A death that came without them would be placed at the last sample.
+            reports.explain_end()
         while self._last_news:
             reports.report(*self._last_news.popitem())
 

@@ -167,10 +167,15 @@ class Reports:
             self._take_samples(store, publisher, self._watcher)
             self._take_code(self._watcher, is_urgent=True, is_last=True)
             if not is_well:
-                self._explained = -1
-                self._explain(0.0)
+                self.explain_end()
             self._take_metrics(store, publisher)
         self._describe(store, publisher)
+
+    def explain_end(self) -> None:
+        """Reports the last words, also if a pause has had them reported before."""
+        if self._watcher:
+            self._explained = -1
+            self._explain(0.0)
 
     def close(self) -> None:
         watcher, self._watcher, self._folder = self._watcher, None, ""

@@ -1,6 +1,7 @@
 """Jobs that have no line of plotcast, or one, and no framework: their runs and their findings."""
 
 import json
+import subprocess
 import sys
 import textwrap
 from pathlib import Path
@@ -89,6 +90,22 @@ def test_a_segfault_has_its_line_without_run():
     run(script("import plotcast\npub = plotcast.Publisher()\nctypes.string_at(0)  # here"))
     error = plotcast.runs()[0].error
     assert (error.line, "crashed with SIGSEGV" in error.text) == (marked(), True)
+
+
+def test_the_very_first_finding_of_a_segfault_has_its_line(start):
+    job = script("""
+        input()
+        for line in range(50_000):  # Reading these holds up the stand-in's end.
+            print("line", line, file=sys.stderr)
+        ctypes.string_at(0)  # here
+    """)
+    with plotcast.Subscriber() as sub:
+        process = start([*RUN, "--", *job], stderr=subprocess.DEVNULL)
+        poll_until(sub, lambda board: board.runs())
+        tell(process)
+        poll_until(sub, lambda board: board.findings())
+        assert [finding.line for finding in sub.board.findings()] == [marked()]
+    process.wait(60)
 
 
 @pytest.mark.parametrize(
