@@ -27,6 +27,7 @@ _NOT_WRITTEN_BY_USERS = (
 # These are wrappers of ours around what the job calls, which are no part of its stack.
 HOOKS = (exit_calls.__file__, os.path.join(_PLOTCAST, "publisher", "monitor", ""))
 WRAPPERS = ("wrapper", "inner", "decorate_context", "_wrapped_call_impl")
+_IS_FREE_THREADED = "t" in getattr(sys, "abiflags", "")
 _Found = TypeVar("_Found")
 
 _first_thread = _thread.get_ident()
@@ -51,7 +52,35 @@ def outwards_from(frame: FrameType | None) -> Iterator[FrameType]:
 
 def frame_of(thread: int) -> FrameType | None:
     """Returns the frame that the thread with that ident is running now."""
+    if _IS_FREE_THREADED and thread != _thread.get_ident():
+        return _frame_through_brief_thread(thread)
     return _of_thread(sys._current_frames, thread)
+
+
+def _frame_through_brief_thread(thread: int) -> FrameType | None:
+    """Has a thread that ends at once make the frame objects of that stack.
+
+    A free-threaded Python leaves the freeing of an object to the thread that made it, if that still
+    lives. A frame object keeps its function's variables, so the job's tensors would otherwise
+    outlive their function until the monitor next wakes.
+    """
+    stack: list[FrameType] = []
+    (is_done := _thread.allocate_lock()).acquire()
+
+    def look() -> None:
+        try:
+            stack.extend(outwards_from(_of_thread(sys._current_frames, thread)))
+        finally:
+            is_done.release()
+
+    try:
+        _thread.start_new_thread(look, ())
+    except RuntimeError:  # No thread is to be had, as at exit.
+        look()
+    is_done.acquire(timeout=1)
+    innermost = stack[0] if stack else None
+    stack.clear()
+    return innermost
 
 
 def error_of(thread: int) -> BaseException | None:

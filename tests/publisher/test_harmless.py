@@ -130,6 +130,20 @@ def test_without_the_gil_a_call_takes_the_lock_though_an_import_had_turned_the_g
     succeed([interpreter, "-X", "gil=1", *job[1:]])
 
 
+@pytest.mark.packaging
+def test_without_the_gil_a_sampled_function_frees_its_variables_as_it_returns():
+    job = python("""
+        import weakref
+        def work():
+            batch = np.ones(3)
+            time.sleep(0.7)  # It is sampled meanwhile.
+            return weakref.ref(batch)
+        with plotcast.Publisher(record=False):
+            print([work()() is None for _ in range(5)].count(True) >= 3)
+    """)
+    assert succeed([free_threaded_python(), "-X", "gil=0", *job[1:]]).stdout == "True\n"
+
+
 class PreemptedError(RuntimeError):
     pass
 

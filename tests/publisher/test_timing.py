@@ -1,5 +1,6 @@
 import asyncio
 import gc
+import sys
 import threading
 
 import pytest
@@ -142,7 +143,8 @@ def test_gc_pauses_are_published_and_a_long_one_is_warned_about(pub, sub, clock,
 def test_collections_at_any_moment_lose_no_point(pub, board):
     thresholds, callbacks = gc.get_threshold(), list(gc.callbacks)
     pub.watch_gc(shortest=0)
-    gc.set_threshold(1, 0, 10**6)  # Only that 0 makes a free-threaded Python collect at once.
+    # A free-threaded Python collects seldom, unless the second number is 0.
+    gc.set_threshold(1, 0, 10**6)
     try:
         for step in range(1000):
             pub.scalars({f"x/{step % 100}": [step]})
@@ -150,6 +152,7 @@ def test_collections_at_any_moment_lose_no_point(pub, board):
     finally:
         gc.set_threshold(*thresholds)
     assert sum(len(whole.series(f"x/{number}")) for number in range(100)) == 1000
-    assert len(whole.series("time/gc")) > 100
+    # That Python also counts allocations only in batches of 512.
+    assert len(whole.series("time/gc")) > (0 if "t" in sys.abiflags else 100)
     pub.close()
     assert gc.callbacks == callbacks
