@@ -258,7 +258,8 @@ def test_a_pool_that_is_terminated_after_its_trials_has_no_finding():
         import multiprocessing
         def trial(lr):
             sys.setswitchinterval(100)
-            pub = plotcast.Publisher("sweep", config={"lr": lr})
+            # Without the GIL, that holds up no sample, and one may keep `pub` for a moment.
+            pub = plotcast.Publisher("sweep", config={"lr": lr}, stacks="t" not in sys.abiflags)
             for step in range(200):
                 pub.scalar("loss", lr, step)
         with multiprocessing.get_context("fork").Pool(2) as pool:
