@@ -73,6 +73,8 @@ class Sampler:
         self._now = now = time.monotonic()
         thread, sample = self._training_thread()
         self._tick, taken_at = int(self._moment), time.time() / TICK_SECONDS
+        # This is asked at once, since a wait for the GIL within this sample delays the next one.
+        was_stopped = self._lateness.was_stopped((taken_at - self._moment) * TICK_SECONDS)
         self._is_on_time = abs(taken_at - self._moment) * TICK_SECONDS < _LATE_SECONDS
         # In `backward`, only the kernel can tell whether a rank computes or waits.
         is_blocked = watched.is_rank and sample.is_in_backward and thread.is_asleep
@@ -101,7 +103,7 @@ class Sampler:
             watched.report("activity", self._activity(thread), is_sent=is_news)
         if watched.is_rank:
             self._count_share(sample, is_blocked, has_logged, has_started)
-        self._count_stack(sample, is_blocked, *self._plan(taken_at))
+        self._count_stack(sample, is_blocked, *self._plan(taken_at, was_stopped))
         # The cost is smoothed, so that one dear sample, as of new code, leaves no long gap.
         earlier, self._cpu = self._cpu, time.thread_time()
         cost = min(self._cpu - earlier, _DEAREST_SAMPLE_SECONDS)
@@ -142,7 +144,7 @@ class Sampler:
         self._has_ever_logged |= has_logged
         return has_logged
 
-    def _plan(self, now: float) -> tuple[int, int]:
+    def _plan(self, now: float, was_stopped: bool) -> tuple[int, int]:
         """Chooses the next moment. Returns the ticks that the sample taken `now` stands for.
 
         Those are all since the last one, unless the process was stopped or the clock was set.
@@ -151,7 +153,7 @@ class Sampler:
         while stride < _LONGEST_STRIDE and self._usual_cost > _CORE_SHARE * stride * TICK_SECONDS:
             stride += stride if self._watched.is_rank else 1  # Ranks must share their moments.
         start, earliest = self._slot
-        if self._lateness.was_stopped((now - self._moment) * TICK_SECONDS) or now < start - 1:
+        if was_stopped or now < start - 1:
             start, earliest = int(now), int(now) + 1
         end, self._moment = next_slot(now, earliest, stride)
         self._slot = (end, end + stride)

@@ -125,11 +125,14 @@ def test_python_that_runs_briefly_between_two_sleeps_is_seen(start):
 def test_a_call_that_holds_the_gil_counts_for_its_time_and_a_stop_for_none():
     code = """
         import ctypes, plotcast, subprocess
-        def held(): ctypes.PyDLL(None).sleep(3)
+        from plotcast.publisher.monitor.process import this_monitor
+        # It stays on its line a while, since a third thread may get the GIL before the monitor.
+        def held(): ctypes.PyDLL(None).sleep(3), time.sleep(0.3)
         def stopped():
             subprocess.run(["sh", "-c", "kill -STOP $PPID; sleep 5; kill -CONT $PPID"])
         with plotcast.Publisher("job"):
-            time.sleep(1)
+            while "samples" not in this_monitor().facts:
+                time.sleep(0.05)
             held()
             stopped()
             time.sleep(1)
@@ -139,7 +142,7 @@ def test_a_call_that_holds_the_gil_counts_for_its_time_and_a_stop_for_none():
     [run_id] = archive.files
     found = Timeline(archive.samples([run_id]), run_id).whole()
     seconds = {line.function: line.share * found.seconds for line in found.lines}
-    assert (seconds["held"], seconds.get("stopped", 0) < 2.5) == (pytest.approx(3, abs=1), True)
+    assert (seconds["held"], seconds.get("stopped", 0) < 2.5) == (pytest.approx(3.3, abs=1), True)
 
 
 @pytest.mark.slow
