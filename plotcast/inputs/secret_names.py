@@ -120,12 +120,9 @@ def _suspicion_of_words(words: list[str]) -> Suspicion:
         return Suspicion.PASSWORD
     if last == "pwd":  # alone, it is as often the working directory
         return Suspicion.PASSWORD if before else Suspicion.SHARED
-    if last == "pass" and before in ("db", "smtp", "mail", "user", "proxy", "redis", "admin"):
+    if last == "pass" and before in ("db", "smtp", "mail", "user", "proxy", "redis", "admin", ""):
         return Suspicion.PASSWORD
-    if last.endswith(_STRONG_ENDINGS) or words in (
-        ["token"],
-        ["pass"],
-    ):  # as in "forward pass: 0.1"
+    if last.endswith(_STRONG_ENDINGS) or words == ["token"]:
         return Suspicion.STRONG
     if last in _COLLECTIONS:
         return Suspicion.SHARED

@@ -71,6 +71,8 @@ _DEFAULTS = {
 }
 _LITERAL_OR_MARK = r"""(["'])([^\n]*?)\1|[][(){},\n]"""
 _LONGEST_VALUE = 600
+# After the word "pass", these are a time, a share or a count, as in "forward pass: 0.12".
+_MEASURED = r"(?:\d{1,3}|\d{1,3}\.\d+)(?:[mnuµ]?s|%)?"
 _BARE = r"""[^\s&,;)}\]"'`\\]"""
 _ARGUMENT = r"""[^\s"'`\\]"""
 _CODE = r"[A-Za-z_][\w.]*[(\[].*|[A-Za-z_]+(?:\.[A-Za-z_]+)+|str|bytes|int|bool|Any|[(\[{].*"
@@ -168,7 +170,8 @@ def _secret_after(text: str, ending: re.Match[str], name: str) -> Span | None:
     value = _matched(letter + "{0,256}", text, start)
     if link != "assigns" and value.startswith("-"):
         return None
-    if not is_secret(suspicion, value.rstrip(".")):
+    is_measured = name.lower() == "pass" and re.fullmatch(_MEASURED, value)
+    if is_measured or not is_secret(suspicion, value.rstrip(".")):
         return None
     end = start + len(value)
     if not is_flag and _is_code_or_prose(value, suspicion, ending[link], text[end : end + 1]):

@@ -197,6 +197,11 @@ def test_a_well_known_token_needs_no_name(token, forget):
         assert masked_data(f"{before}{token} end") == f"{before}*** end"
 
 
+@pytest.mark.parametrize("password", ["123456", "swordfish"])
+def test_a_plain_password_is_masked_under_the_bare_word_pass(password):
+    assert masked_text(f"pass: {password}") == "pass: ***"
+
+
 def test_a_private_key_is_masked():
     begin, end = (f"-----{word} RSA PRIVATE" + " KEY-----" for word in ("BEGIN", "END"))
     assert masked_text(f"{begin}\n{drawn(64)}\n{drawn(64, seed=1)}\n{end}") == f"{begin}***{end}"
