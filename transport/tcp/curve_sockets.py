@@ -159,7 +159,7 @@ class Dialer:
             if self.is_connected:
                 self._refusals = 0
             elif event & _REFUSALS:
-                self._note_gap()
+                self._note_refusal()
 
     def send(self, message: bytes) -> bool:
         try:
@@ -179,7 +179,7 @@ class Dialer:
         self._monitor.close(linger=0)
         self._socket.close()
 
-    def _note_gap(self) -> None:
+    def _note_refusal(self) -> None:
         """Warns of a wrong key, which cannot be told from a tunnel with nothing behind it."""
         self._hang_up()  # Otherwise ZeroMQ would try ten times a second.
         self._refusals += 1
