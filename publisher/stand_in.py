@@ -120,7 +120,7 @@ class StandIn:
         if (silence := self._silence) is not self._told_silence:
             self._told_silence = silence
             reports.report("silence", silence)
-        if self._last_news:  # A death that came without them would be placed at the last sample.
+        if self._last_news:  # The last words have a crash's line, so they go out with the death.
             reports.explain_end()
         while self._last_news:
             reports.report(*self._last_news.popitem())

@@ -262,7 +262,7 @@ def _size_of_cut(name: str) -> int:
 
 
 def _checksum(plot: Plot) -> bytes:
-    """Leaves out the time, which a log need not state, so that two readings may differ in it."""
+    """Returns a checksum of all fields but the time, which may differ between two readings."""
     checksum = 0
     for field, value in msgspec.structs.asdict(plot).items():
         if field != "time":

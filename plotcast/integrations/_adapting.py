@@ -138,7 +138,7 @@ class LazyPublisher:
         return self._has_trained and isinstance(self._run, Publisher) and not self.is_one_run
 
     def start_over(self) -> bool:
-        """Leaves the run if it `may_go_on`, so that the next use begins another. Returns if so."""
+        """Leaves the run if the next training needs its own, and returns whether it did."""
         if not self.may_go_on:
             return False
         adapter_api(self.get()).leave()

@@ -155,9 +155,9 @@ class Archive:
         catalog.absorb(*loader.read(files, Tracks({SAMPLES_NAME, *scalars})))
         return catalog
 
-    def longest_scalars(self, count: int) -> set[str]:
-        """Returns the names of so many of each file's scalars."""
-        return {n for file in self.overviews for n in self._loader.longest_scalars(file, count)}
+    def longest_scalars(self) -> set[str]:
+        """Returns the name of the scalar with the most points in each file."""
+        return {n for file in self.overviews for n in self._loader.longest_scalars(file, 1)}
 
     def pour(self, catalog: TraceCatalog, wanted: Wanted) -> None:
         """Adds the wanted plots to a catalog that may have other runs."""

@@ -155,7 +155,7 @@ def out_of_the_way(descriptor: int) -> int:
 
 
 def is_ready(descriptor: int, what: Literal["read", "write"], seconds: float | None) -> bool:
-    """Waits as `select.select` does, which refuses the high numbers of a job with many files."""
+    """Waits for a descriptor to be ready. `select.select` would refuse one of 1024 or above."""
     poller = select.poll()
     poller.register(descriptor, select.POLLIN if what == "read" else select.POLLOUT)
     events = poller.poll(None if seconds is None else seconds * 1000)

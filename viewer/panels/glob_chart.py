@@ -48,7 +48,7 @@ class Spot(NamedTuple):
     column: int
     part: str
     series: int | None = None
-    """It is set if the spot is of this series, whichever of those in its cell owns that."""
+    """If set, the spot means this series, and not the one that the grid lists for its cell."""
 
 
 class GlobChart:

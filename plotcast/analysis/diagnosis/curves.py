@@ -76,7 +76,7 @@ class Curves:
             return self.source
         # The copy has gaps of its own, so what a warning cannot read changes no exit status.
         archive = self.source.holding(self.source.overviews)
-        wanted = self._names.all | archive.longest_scalars(1)
+        wanted = self._names.all | archive.longest_scalars()
         return archive.catalog(wanted.__contains__, for_drawing=True)
 
     def losses(self, workers: Iterable[WorkerKey]) -> list[Curve]:

@@ -24,7 +24,7 @@ from plotcast.store.summaries import Summaries
 from plotcast.store.traces import Trace, TraceCatalog
 
 _MOST_LIVE_NAMES = 256  # A viewer asks every second, so it cannot look at all of a large board.
-_MOST_UNDECIDED = 1000  # A Store flags no more non-finite series than this for one publisher.
+_MOST_UNDECIDED = 1000  # A Store flags as many of one publisher's series, besides its losses.
 _LOSS = re.compile(r"loss(?![_\- ]?scale)", re.IGNORECASE)
 _BEST_SO_FAR = re.compile(r"(?<![a-z])(best|min|lowest)(?![a-z])", re.IGNORECASE)
 # A series is broken after this many points in a row. A live job needs more, as it may yet recover.

@@ -107,7 +107,7 @@ def slowdown(evidence: RunEvidence) -> Iterator[RunWarning]:
 
 
 def _stretches(timeline: Timeline, change: Change, until: float) -> _Stretches:
-    """Many ranks count by their mean, under the name ""."""
+    """Returns each worker's profiles around the change, or of many workers one mean, named ""."""
     by_worker = timeline.by_worker()
     since = max(change.compared_from, change.time - _MOST_COMPARED_SECONDS)
     return {

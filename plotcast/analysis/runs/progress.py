@@ -68,7 +68,7 @@ def progress_of(run: Run, archive: Archive) -> RunProgress:
     scalars = {name: 1 for name, kind in archive.kinds.items() if kind == Scalar.kind}
     names = [metric.name for metric in ranked_metrics(scalars, ())[:MOST_METRICS]]
     # The metrics that are shown may all be logged once an epoch, which would give an epoch's pace.
-    pacing = [*sorted(archive.longest_scalars(1).difference(names)), *names]
+    pacing = [*sorted(archive.longest_scalars().difference(names)), *names]
     catalog = archive.catalog(set(pacing).__contains__)
     paces = [p for h in assess(catalog, pacing, time.time()) if (p := h.seconds_per_step)]
     pace, step, total = statistics.median(paces) if paces else None, run.step, run.total_steps

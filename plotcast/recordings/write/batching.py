@@ -70,7 +70,7 @@ class Batch:
         return self
 
     def add_part(self, part: Part, data: memoryview, plot: Plot | None = None) -> "Batch":
-        """A video is compressed by the differences of its frames only if `plot` is given."""
+        """Adds an encoded part. Pass a video's `plot` too, so that it is compressed as a video."""
         if isinstance(plot, Video) and plot.array.nbytes == len(data):
             after_time = plot.array.shape[plot.layout.index("T") + 1 :]
             self._frame_distance = math.prod(after_time) * plot.array.itemsize
