@@ -185,6 +185,7 @@ def test_these_are_no_hang(ranks):
     [
         ((waiting(601), stuck(601, is_busy=True)), "busy, but still"),
         ((MOVING | {"step": 1500}, stuck()), "stuck"),
+        ((stuck(100) | {"step": 1500}, stuck()), "stuck"),
         ((waiting(), {"silence": Silence(NOW, 200, True)}), "stopped by a signal"),
         ((waiting(), {"silence": Silence(NOW, 200, False)}), "holds the GIL"),
         ((waiting(), DEAD | {"heard": NOW - 200, "transport": "tcp"}), "does not answer"),
@@ -221,6 +222,13 @@ def test_worker_1_is_named_for_these_hangs(ranks, words):
 def test_without_evidence_nobody_is_named_and_the_finding_says_why(ranks, absent, words):
     (found,) = find(*ranks, absent=absent)
     assert (found.workers, words in found.text) == ((), True), found.text
+
+
+@pytest.mark.parametrize("seconds", [191, 199.5, 200, 200.5, 209])
+def test_a_lower_step_does_not_blame_one_of_the_ranks_that_stopped_together(seconds):
+    further = {"step": 1205}
+    assert causes(stuck(), stuck(seconds, ITEM) | further) == [("hang", "0", "1")]
+    assert causes(stuck(ranks=2), stuck(seconds, ITEM, ranks=2) | further) == [("hang",)]
 
 
 def test_a_rank_is_missing_only_if_the_others_wait_for_it_to_join():

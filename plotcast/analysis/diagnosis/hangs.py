@@ -53,6 +53,7 @@ from plotcast.support.durations import duration
 _USUAL_SECONDS, _EARLY_SECONDS = 60.0, 15.0
 _RHYTHM_FACTOR = 3  # A rank may be still for this many times the longest pause that it came out of.
 _PATIENT_FACTOR = 10
+_AS_LONG_SHARE = 0.9  # A long pause is reported anew only when it has grown by a twentieth.
 _LONGEST_SECONDS = 1e9  # A worker may report any number.
 _TOLD_TO_END = re.compile("SystemExit|SIGTERM")
 _UNSAMPLED = Activity(Place())
@@ -334,11 +335,7 @@ def _stuck_at(first: _Rank, case: _Case) -> Finding | None:
         if not (rank.waits or rank.has_own_error)
         and rank.seconds >= rank.patience(is_awaited=bool(waiters)).shown
     ]
-    # An evaluator may well wait while trainers go on, but it logs under other names.
-    is_overtaken = (own := evidence.reaches.get(first.name)) and any(
-        reach.name == own.name and reach.step > own.step for reach in evidence.reaches.values()
-    )
-    is_alone = first.is_stopped or (is_overtaken and not first.activity.groups)
+    is_alone = first.is_stopped or (_is_overtaken(first, case) and not first.activity.groups)
     moving = [
         rank for rank in case.ranks if rank not in stuck and not rank.has_waited(first.seconds)
     ]
@@ -360,6 +357,23 @@ def _stuck_at(first: _Rank, case: _Case) -> Finding | None:
     details = sentences({rank.name: _how_it_is_stuck(rank) for rank in causes})
     details += _more_about(causes[0])
     return case.finding(details, {r.name: r.culprit_place for r in causes}, causes[0], patience)
+
+
+def _is_overtaken(stuck: _Rank, case: _Case) -> bool:
+    """Whether another rank went on to later steps, well after this one had come to stand still.
+
+    Ranks that stop together are often some steps apart, which does not show who stopped whom.
+    """
+    reaches = case.evidence.reaches
+    if (own := reaches.get(stuck.name)) is None:
+        return False
+    about_as_long = _AS_LONG_SHARE * stuck.seconds - BEAT_SLACK_SECONDS
+    with_it = {rank.name for rank in case.ranks if rank.seconds > max(0.0, about_as_long)}
+    # An evaluator may well wait while trainers go on, but it logs under other names.
+    return any(
+        reach.name == own.name and reach.step > own.step and name not in with_it
+        for name, reach in reaches.items()
+    )
 
 
 def _evident(suspects: list[_Rank], case: _Case) -> list[_Rank]:
