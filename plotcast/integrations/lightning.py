@@ -154,7 +154,9 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
         """
         # Lightning asks for this before its `setup` hooks, and the logger gets no other notice.
         if function_of(caller := sys._getframe(1)) == (_CALLS, "_call_setup_hook"):
-            self._meet(caller.f_locals["trainer"])
+            trainer, fit = caller.f_locals["trainer"], getattr(caller.f_back, "f_locals", {})
+            if self._meet(trainer) and fit.get("ckpt_path", "") is None and not trainer.global_step:
+                self._leave_last_run()
         elif self._held and self._phase == "idle":
             self._add_settings(self._take_held())
         publisher = self._publisher.get() if _rank_zero_only.rank == 0 else _MUTE
@@ -247,6 +249,14 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
         elif trainer.state.fn == "fit":
             self._phase = "starting"
         return self._phase == "starting"
+
+    def _leave_last_run(self) -> None:
+        """Does so early for a fit that resumes nothing, since its `setup` hooks may log."""
+        if self._publisher.may_go_on:
+            held, self._settings = self._take_held(), {}
+            self._publisher.start_over()
+            if held:
+                self._add_settings(held)
 
     def _begin(self, trainer: Any) -> None:
         """Gives the starting fit its run: a new one, its checkpoint's, or the last one."""

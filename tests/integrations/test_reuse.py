@@ -75,6 +75,17 @@ def test_each_lightning_trial_has_its_own_failure_and_settings():
         if fold < 2:
             logger.log_metrics({{"score": 1}}, 2)
 
+    class Counting(Model):
+        def setup(self, stage):
+            self.logger.log_metrics({{"examples": self.hparams.fold}}, 0)
+            self.writer = self.logger.experiment
+        def on_train_end(self):
+            self.writer.add_scalar("examples", self.hparams.fold, 1)
+
+    logger = PlotcastLogger("setup")
+    for fold in range(3):
+        trainer(logger).fit(Counting(fold))
+
     dropped = PlotcastLogger("dropped")
     trainer(dropped).fit(Model(0))
     dropped.log_hyperparams({{"after": 0}})
@@ -91,6 +102,7 @@ def test_each_lightning_trial_has_its_own_failure_and_settings():
     assert results("early") == [
         finished(fold, 2) if fold % 2 else (fold, "failed", []) for fold in range(5)
     ]
+    assert results("setup", "examples") == [finished(fold, 2) for fold in range(3)]
     runs = plotcast.runs()
     assert all("ZeroDivisionError" in run.error.text for run in runs if run.outcome == "failed")
     settings = [run for run in runs if run.name == "settings"]
