@@ -37,7 +37,7 @@ def masked_text(text: str, others: Mapping[str, bool] = {}, *, keeps_lines: bool
     if len(text) < _SHORTEST_KNOWN and text.isalnum():  # a config may hold a whole vocabulary
         return text
     _known.search_process()
-    spans = [*_recognised(text), *_known.places_in(text, others)]
+    spans = [*_recognised(text, _known), *_known.places_in(text, others)]
     return _without(text, _within_lines(text, spans) if keeps_lines else spans)
 
 
@@ -53,7 +53,7 @@ def masked_data(text: str) -> str:
 def masked_source(text: str) -> str:
     """Masks Python source. Its quotes, its variables and the numbers of its lines stay."""
     _known.search_process()
-    spans = [*_recognised(text, secrets_in_source), *_known.places_in(text)]
+    spans = [*_recognised(text, _known, secrets_in_source), *_known.places_in(text)]
     return _without(text, _within_lines(text, spans))
 
 
@@ -64,7 +64,7 @@ def without_known(text: str) -> str:
 
 def masked_value(key: str, value: Any) -> Any:
     """Masks one setting. Its key may be nested, as in `db/password`."""
-    if _learn_setting(key, value):
+    if _learn_setting(key, value, _known):
         return MASK
     return masked_text(value) if isinstance(value, str) else value
 
@@ -98,6 +98,12 @@ def adopt_secrets(spellings: Mapping[str, bool]) -> None:
     _known.spellings.update(spellings)
 
 
+def secrets_in_variable(name: str, value: str) -> dict[str, bool]:
+    """Returns what another process's variable adds to its `known_secrets`."""
+    _search_setting(name, value, known := _Known())
+    return known.spellings
+
+
 def _within_lines(text: str, spans: Iterable[Span]) -> Iterator[Span]:
     for start, end in spans:
         yield from (
@@ -108,17 +114,17 @@ def _within_lines(text: str, spans: Iterable[Span]) -> Iterator[Span]:
 def _masked_argument(before: Any, word: Any) -> Any:
     follows_flag = isinstance(before, str) and before.startswith("-") and "=" not in before
     is_value = follows_flag and not re.fullmatch(r"--.*|-[A-Za-z]", str(word))
-    if is_value and _learn_setting(before, word):
+    if is_value and _learn_setting(before, word, _known):
         return MASK
     if not isinstance(word, str):
         return word
     name, equals, value = word.partition("=")
-    if equals and re.fullmatch(r"[\w.+~/-]+", name) and _learn_setting(name, value):
+    if equals and re.fullmatch(r"[\w.+~/-]+", name) and _learn_setting(name, value, _known):
         return f"{masked_text(name)}={MASK}"
     return masked_text(word)
 
 
-def _learn_setting(name: str, value: Any) -> bool:
+def _learn_setting(name: str, value: Any, known: "_Known") -> bool:
     """Says whether the value is a secret by its name, and remembers it if so."""
     if isinstance(value, bool) or not isinstance(value, str | int):
         return False
@@ -126,22 +132,24 @@ def _learn_setting(name: str, value: Any) -> bool:
     if not suspicion or not is_secret(suspicion, text := str(value)):
         return False
     if suspicion >= Suspicion.STRONG:
-        _known.add(text.strip(), _MOST_KNOWN)
+        known.add(text.strip(), _MOST_KNOWN)
     # The secret may be one part of the value, as in "Token T" and "user:T".
     for part in re.split(r"""[\s:;,"']+""", text[:_LONGEST_KNOWN]):
         if looks_random(part) and not part.startswith("//"):
-            _known.add(part, _MOST_KNOWN)
+            known.add(part, _MOST_KNOWN)
     return True
 
 
-def _recognised(text: str, by_name: Callable[[str], Iterator[Span]] = named_secrets) -> list[Span]:
+def _recognised(
+    text: str, known: "_Known", by_name: Callable[[str], Iterator[Span]] = named_secrets
+) -> list[Span]:
     """Finds the secrets that the text gives away, and remembers those that are beyond doubt."""
     shaped, named = list(shaped_secrets(text)), list(by_name(text))
     for start, end in shaped:
-        _known.add(text[start:end], _MOST_FROM_TEXT)
+        known.add(text[start:end], _MOST_FROM_TEXT)
     for start, end in named:
         if looks_random(secret := text[start:end].strip("\\\"'")):
-            _known.add(secret, _MOST_FROM_TEXT)
+            known.add(secret, _MOST_FROM_TEXT)
     return shaped + named
 
 
@@ -201,17 +209,19 @@ class _Known:
         searched = _first_environment() if self._environment is None else []
         searched += environment.items() - (self._environment or {}).items()
         for name, value in set(searched):
-            _search_setting(os.fsdecode(name), os.fsdecode(value))
+            _search_setting(os.fsdecode(name), os.fsdecode(value), self)
         for before, word in itertools.pairwise(["", *map(str, arguments)]):
-            _search_setting(before if before.startswith("-") and "=" not in before else "", word)
-            _search_setting(*word.partition("=")[::2])
+            _search_setting(
+                before if before.startswith("-") and "=" not in before else "", word, self
+            )
+            _search_setting(*word.partition("=")[::2], self)
         self._environment, self._arguments = environment, arguments
 
 
-def _search_setting(name: str, value: str) -> None:
+def _search_setting(name: str, value: str, known: _Known) -> None:
     if len(value) >= _SHORTEST_KNOWN and not value.startswith("--") and name != "PWD":
-        _learn_setting(name, value)
-        _recognised(value)
+        _learn_setting(name, value, known)
+        _recognised(value, known)
 
 
 def _first_environment() -> list[tuple[bytes, bytes]]:

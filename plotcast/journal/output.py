@@ -5,6 +5,7 @@ left them, with no escape code and no secret.
 """
 
 import contextlib
+import functools
 import os
 import re
 import sys
@@ -14,7 +15,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from plotcast.inputs.secrets import masked_text
+from plotcast.inputs.secrets import masked_text, secrets_in_variable
 from plotcast.limits import KIB, MIB
 from plotcast.store.activity import LastWords, Place, Raised
 from plotcast.store.attributes import LARGEST_ATTRIBUTE
@@ -264,9 +265,19 @@ def read_secrets(path: str) -> dict[str, bool]:
     secrets: dict[str, bool] = {}
     with contextlib.suppress(OSError), open(path, "rb") as file:
         for line in file:
-            with contextlib.suppress(msgspec.DecodeError):  # It is being written.
-                secrets |= msgspec.json.decode(line, type=dict[str, bool])
+            secrets |= _secrets_in(line)
     return secrets
+
+
+@functools.lru_cache(maxsize=4096)  # The file is read again whenever the job has printed.
+def _secrets_in(line: bytes) -> dict[str, bool]:
+    with contextlib.suppress(ValueError, msgspec.DecodeError):  # It is being written.
+        if not line.startswith(b"="):
+            return msgspec.json.decode(line, type=dict[str, bool])
+        if line.endswith(b"\n"):
+            name, _, value = os.fsdecode(bytes.fromhex(line[1:].decode())).partition("=")
+            return secrets_in_variable(name, value)
+    return {}
 
 
 def _is_plain(text: str) -> bool:

@@ -1,7 +1,8 @@
 """The folder in shared memory in which a watched process keeps what must outlive a kill.
 
     output       all that it has printed, as records that several processes append
-    secrets      the values to mask in that, a line of JSON each, for readers that lack them
+    secrets      what to mask in that, for readers that lack it: lines of JSON with known secrets,
+                 and a line for each variable that the job has set, as `=` and NAME=VALUE in hex
     rank         its pid, its real stderr and its rank, for the processes that it starts
     child-PID    where one of its children is stuck
     samples      the samples of its children's stacks that it has yet to count

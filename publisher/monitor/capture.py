@@ -17,6 +17,8 @@ from collections.abc import Callable
 from typing import Any
 
 from plotcast.publisher.monitor import kernel
+from plotcast.publisher.monitor.variables import VariableNotes
+from plotcast.support import monitor_folders
 from plotcast.support.signals import reraise_if_from_signal
 
 _LONGEST_HELD = 4096
@@ -110,12 +112,15 @@ class Log:
         self.is_relayed: Callable[[Any], bool] = lambda _: False
         """It tells whether a stream's text comes into the log already, as native code's does."""
         self._taps: list[_Tap] = []
+        self._variables = VariableNotes(lambda: bool(self._taps) or self._is_debugged)
         self._is_debugged = False
         self._sizes: deque[tuple[float, int]] = deque()
         self._freed = self._flood = 0
 
-    def lead_to(self, path: str) -> None:
-        """Raises OSError."""
+    def lead_to(self, folder: str | None) -> None:
+        """Takes the log of that folder, or none. Raises OSError."""
+        self._variables.lead_to(folder)
+        path = os.path.join(folder, monitor_folders.OUTPUT) if folder else os.devnull
         descriptor = os.open(path, os.O_RDWR | os.O_APPEND)
         os.dup2(descriptor, self.descriptor, inheritable=False)
         os.close(descriptor)
@@ -125,7 +130,7 @@ class Log:
     def close(self) -> None:
         self.untap()
         with contextlib.suppress(OSError):
-            self.lead_to(os.devnull)
+            self.lead_to(None)
 
     @property
     def size(self) -> int:

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from plotcast.publisher.monitor.capture import Log
 from plotcast.publisher.monitor.monitor import Monitor, ancestors_stderr, start_thread
-from plotcast.support import environment, exit_calls, monitor_folders
+from plotcast.support import environment, exit_calls
 from plotcast.support.importing import import_late
 from plotcast.support.platforms import at_fork
 from plotcast.support.stacks import frame_running, main_thread
@@ -85,7 +85,7 @@ def follow_under_run(rank_variables: tuple[str, ...]) -> None:
     """Follows a child that multiprocessing has spawned, or those that this server will fork."""
     _prepare_under_run(rank_variables)
     _process.inherited_folder = os.environ["PLOTCAST_WATCHED"]
-    _process.log().lead_to(os.path.join(_process.inherited_folder, monitor_folders.OUTPUT))
+    _process.log().lead_to(_process.inherited_folder)
     if environment.flag("output", default=True):
         ancestor = ancestors_stderr()
         is_relayed = ancestor and import_late(f"{__package__}.native").is_channel_of(ancestor[0])
@@ -98,7 +98,7 @@ def follow_spawned(folder: str) -> None:
     """Follows a child that multiprocessing has spawned for a job that is not under `run`."""
     if not (_process.monitor and _process.monitor.folder) and os.path.isdir(folder):
         _process.inherited_folder = folder
-        _process.log().lead_to(os.path.join(folder, monitor_folders.OUTPUT))
+        _process.log().lead_to(folder)
         _follow(folder)
 
 

@@ -121,6 +121,31 @@ def test_it_survives_a_kill_and_has_no_secret(monkeypatch, under_run):
     assert lines == [*(f"line {n}" for n in range(5000)), "uses *** *** ***", " 50%"]
 
 
+@pytest.mark.parametrize(
+    ("launcher", "opening"),
+    [
+        ([], "pub = plotcast.Publisher(); pub.flush()"),
+        pytest.param(RUN, "pub = plotcast.Publisher(); pub.flush()", marks=pytest.mark.slow),
+        pytest.param(RUN, "time.sleep(0.1)", marks=pytest.mark.slow),
+    ],
+    ids=["publisher", "publisher under run", "run alone"],
+)
+def test_a_secret_that_is_set_and_printed_just_before_a_kill_is_masked(launcher, opening):
+    Path("secrets").write_text(" ".join(drawn(32, seed=seed) for seed in range(3)))
+    job = python(f"""
+        {opening}
+        kept, dropped, password = open("secrets").read().split()
+        for step in range(5000):
+            os.environ["PROGRESS"] = f"at step {{step}}"
+        os.environ.update(KEPT_TOKEN=kept, DROPPED_TOKEN=dropped, DB=f"pg://me:{{password}}@db")
+        del os.environ["DROPPED_TOKEN"]
+        print("uses", kept, dropped, password, "at step 1")
+        os.kill(os.getpid(), 9)
+    """)
+    run([*launcher, *job])
+    assert succeed([*PLOTCAST, "logs"]).stdout == "uses *** *** *** at step 1\n"
+
+
 @pytest.mark.slow
 def test_a_secret_that_a_job_puts_in_its_environment_is_masked_at_once():
     Path("secrets").write_text(" ".join(drawn(32, seed=seed) for seed in range(12)))
