@@ -18,7 +18,7 @@ from plotcast.support.locks import LockFile
 from plotcast.transport.local.discovery import PublisherEntry, Registry
 from tests.cli.running import command
 from tests.recordings.samples import FIXTURE, cut, damage, log, publishing, view
-from tests.support import python, run, summary_of, wait_until
+from tests.support import PLOTCAST, python, run, summary_of, wait_until
 
 FORMS = ([], ["--json"], ["--csv"], ["--group-by", "name"], ["--columns", "name"])
 CRASH = "pub = plotcast.Publisher('crash'{}); pub.scalar('x', 1); raise KeyError('boom')"
@@ -71,10 +71,11 @@ def test_a_run_that_is_live_or_was_killed_and_recovered_is_no_failure():
 
 
 def test_a_copy_of_a_live_run_is_called_that():
-    with plotcast.Publisher("live") as pub:
+    os.mkdir("copy")
+    with publishing("live") as pub:
         pub.scalar("x", 2)
         assert pub.flush(30)
-        shutil.copytree("plotcast-runs", "copy")
+        shutil.copy(file_of("live"), "copy")  # The drafts of its code come and go meanwhile.
     assert "a copy that was made before the job ended" in command("runs", "copy", status=1).stderr
 
 
@@ -254,12 +255,14 @@ def test_the_commands_find_all_that_run_recorded_from_here(options, record, monk
     log("older")
     job = python(CRASH.format(record))
     for _ in range(2):
-        command("run", "--headless", *options, "--", *job, status=1)
+        # Not in this process, since `run` would adopt its orphans and end its other children.
+        result = run([*PLOTCAST, "run", "--headless", *options, "--", *job])
+        assert result.returncode == 1, result.stderr
     assert len(Path("plotcast-runs/.elsewhere").read_text().splitlines()) == 1
     os.rename("../project", "../moved")
     assert "KeyError" in command("why", status=1).stdout
     table = plotcast.runs()
-    assert [run.outcome for run in table] == ["finished", "failed", "failed"]
+    assert [each.outcome for each in table] == ["finished", "failed", "failed"]
     command("check", "--check", "finished", status=1)
     command("export", "--out", "x.csv")
     assert Path("x.csv").read_text().count("crash") == 2
@@ -267,7 +270,7 @@ def test_the_commands_find_all_that_run_recorded_from_here(options, record, monk
     command("edit", table[1].id, "--name", "first")
     command("delete", "crash", "--yes")
     view(table[1].id, "--headless", "--out", "seen")
-    assert ([run.name for run in plotcast.runs()], summary_of("seen")["runs"]) == (
+    assert ([each.name for each in plotcast.runs()], summary_of("seen")["runs"]) == (
         ["older", "first"],
         ["first"],
     )
