@@ -12,7 +12,7 @@ import pytest
 
 import plotcast
 from tests.cli.test_run import RUN, children_of, gone, run_with, viewer_of
-from tests.support import python, summary_of, wait_until
+from tests.support import PLOTCAST, python, summary_of, wait_until
 
 # It counts deliveries with a wakeup pipe, since Python's handlers merge those that come close.
 SHUTS_DOWN = """
@@ -28,8 +28,23 @@ SHUTS_DOWN = """
     pub.scalar("sigterms", len(os.read(received, 100)))
     pub.plot("last", lambda ax: ax.plot([1, 2]))
 """
-CHECKS = ["--strict", "--check", "last(sigterms) == 1", "--"]
-CHECKED = [*RUN, *CHECKS]
+CHECKED = [*RUN, "--strict", "--check", "last(sigterms) == 1", "--"]
+# Its wait for a SIGTERM to spread lasts until the file "sent" exists, however late the test is.
+RUN_AWAITING_SPREAD = """
+    import types
+    from plotcast.cli.main import main
+    from plotcast.cli.supervision import supervisor
+
+    def sleep(seconds):
+        deadline = time.monotonic() + (60 if seconds == supervisor._SPREAD_SECONDS else 0)
+        while time.monotonic() < deadline and not os.path.exists("sent"):
+            time.sleep(0.01)
+        time.sleep(seconds)
+
+    supervisor.time = types.SimpleNamespace(monotonic=time.monotonic, sleep=sleep)
+    supervisor._GRACE_SECONDS = 0.1
+    main(prog_name="plotcast")
+"""
 
 
 def terminate(processes):
@@ -70,14 +85,17 @@ def test_sigterm_for_plotcasts_own_processes_is_passed_on(start):
 def test_the_child_of_a_wrapper_that_dies_first_gets_one_sigterm_and_time_to_save(start):
     wrapper = ["sh", "-c", '"$@"; true', "sh"]
     # The program saves for longer than both waits together.
-    command = [*run_with(_SPREAD_SECONDS=1.5, _GRACE_SECONDS=0.1), *CHECKS, *wrapper]
+    command = [*python(RUN_AWAITING_SPREAD), *CHECKED[len(PLOTCAST) :], *wrapper]
     process = start([*command, *python(SHUTS_DOWN), "2.5"], start_new_session=True)
     program = psutil.Process(int(process.stdout.readline()))
     shell = program.parent()
     others = [each for each in children_of(process, 3) if each != shell]  # It has no agent.
     shell.terminate()
     wait_until(lambda: not shell.is_running())  # `run` has seen it end
+    (witness,) = (each for each in others if each.cmdline()[-1].endswith("read _"))
     terminate([program, *others, process])
+    wait_until(lambda: gone(witness.pid))
+    Path("sent").touch()
     assert process.wait(60) == 128 + signal.SIGTERM
     assert_complete()
 
