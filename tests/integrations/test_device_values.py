@@ -213,10 +213,9 @@ def test_a_later_call_saves_an_arrived_value_from_a_kill(device):
 
 @devices
 @pytest.mark.parametrize(
-    ("ending", "seconds", "status"),
-    [("", 2.5, 0), ("pub.close()", 0.3, 0), ("os._exit(0)", 0.3, 0), ("1 / 0", 0.2, 1)],
+    ("ending", "seconds"), [("", 2.5), ("pub.close()", 0.3), ("os._exit(0)", 0.3)]
 )
-def test_the_end_waits_for_the_last_values(device, ending, seconds, status):
+def test_the_end_waits_for_the_last_values(device, ending, seconds):
     code = f"""
         import os
         go_on = stall()
@@ -227,7 +226,25 @@ def test_the_end_waits_for_the_last_values(device, ending, seconds, status):
         timer.start()
         {ending}
     """
-    assert points(logged(device, code, status=status), "loss") == [(5, 3), (6, 4)]
+    assert points(logged(device, code), "loss") == [(5, 3), (6, 4)]
+
+
+@devices
+def test_a_failed_job_waits_a_moment_for_the_last_values(device):
+    code = """
+        go_on = stall()
+        pub.scalar("loss", on_device(3.0), 5)
+        pub.scalar("loss", 4.0)
+        wait = pub._core.held.wait
+        def wait_for_a_device_that_needs_a_moment(seconds, **options):
+            if seconds > 0.2:  # A real timer could be held up until that time is over.
+                go_on()
+                assert wait(30)
+            return wait(seconds, **options)
+        pub._core.held.wait = wait_for_a_device_that_needs_a_moment
+        1 / 0
+    """
+    assert points(logged(device, code, status=1), "loss") == [(5, 3), (6, 4)]
 
 
 def test_a_failed_job_does_not_wait_for_a_device_that_hangs():
@@ -371,7 +388,9 @@ def test_a_signal_handler_may_log_and_flush_amid_the_calls():
         handle()
         for count in range(20_000):
             pub.scalar("loss", values[count % 20] if count % 2 else count % 20)
-        signal.signal(signal.SIGALRM, signal.SIG_IGN)
+        # With SIG_IGN, Python would complain of a signal that is just being delivered.
+        signal.signal(signal.SIGALRM, lambda *_: None)
+        signal.setitimer(signal.ITIMER_REAL, 0)
         pub.scalar("total", next(counts))
     """
     board = logged(JAX, code)
