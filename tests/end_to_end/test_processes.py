@@ -175,6 +175,7 @@ def test_racing_processes_with_one_name_are_a_run_each(sub, start):
     code = "p = plotcast.Publisher('job'); p.scalar('pid', os.getpid()); input()"
     jobs = [start(python(code)) for _ in range(4)]
     board = poll_until(sub, lambda board: len(board.runs()) == 4)
+    poll_until(sub, lambda board: all(board.latest("pid", run=run) for run in board.runs()))
     for job in jobs:
         tell(job)
         assert job.wait(30) == 0
