@@ -14,6 +14,7 @@ import pytest
 import plotcast
 from tests.actors import start_relay
 from tests.cli.running import command, result_of
+from tests.recordings.samples import publishing
 from tests.support import PLOTCAST, poll_until, python, run, succeed, summary_of, wait_until
 
 RANKS = """
@@ -98,6 +99,7 @@ def test_a_late_why_names_the_worker_of_a_live_hang(launch, monkeypatch, records
         "holding": (HOLDS_GIL, "does not answer, as in a call that holds the GIL"),
     }
     monkeypatch.setenv("PLOTCAST_AUTO_RECORD", records)
+    began = time.monotonic()
     for name, (fault, _) in cases.items():
         launch(ranks(fault, name))
     hangs = await_hangs(len(cases))
@@ -106,7 +108,8 @@ def test_a_late_why_names_the_worker_of_a_live_hang(launch, monkeypatch, records
         assert (hang["kind"], hang["worker"], hang["step"]) == ("hang", "1", 29)
         assert f"worker 1 {cases[hang['run']][1]}" in hang["text"]
         assert "wait for it in wait, train.py:11" in hang["text"]
-    assert why("stuck") == []  # it has not been a minute
+    # By default, a rank that others wait for is reported only after 15 s.
+    assert why("stuck") == [] or time.monotonic() - began >= 15
 
 
 def test_a_viewer_that_starts_later_sees_a_stopped_worker(launch, monkeypatch):
@@ -206,14 +209,14 @@ def test_a_run_that_was_closed_is_not_failed_by_what_its_process_does_next():
 
 
 def test_the_first_nan_and_alerts_are_findings_live_and_recorded(sub):
-    with plotcast.Publisher("a", worker=0) as first, plotcast.Publisher("a", worker=1) as second:
+    with publishing("a", worker=0) as first, publishing("a", worker=1) as second:
         for step in range(10):
             for pub, since in ((first, 7), (second, 6)):
                 pub.scalar("loss", float("nan") if step >= since else 1, step)
         line = sys._getframe().f_lineno + 1
         first.alert("validation got \x1b worse")
         first.alert("validation got \x1b worse")
-    with plotcast.Publisher("b") as pub:
+    with publishing("b") as pub:
         pub.scalar("loss", 1e308)
     poll_until(sub, lambda board: board.status(run="b").state == "finished")
     recorded = plotcast.runs()[0]
@@ -234,13 +237,13 @@ def test_the_first_nan_and_alerts_are_findings_live_and_recorded(sub):
 
 def test_a_nan_that_a_resume_replaced_is_no_finding():
     for value in (float("inf"), 1):
-        with plotcast.Publisher(id="a") as pub:
+        with publishing(id="a") as pub:
             pub.scalar("loss", value, 5)
         assert len(plotcast.runs()[0].findings) == (value != 1)
 
 
 def test_what_was_not_seen_is_not_called_healthy():
-    with plotcast.Publisher(record="r", limits=plotcast.Limits(plots=1)) as pub:
+    with publishing(record="r", limits=plotcast.Limits(plots=1)) as pub:
         pub.scalars({"x": 1, "y": float("nan")})
     assert "lost 1 value" in command("why", "r", status=2).stderr
     with plotcast.Publisher("blind", stacks=False) as pub:
