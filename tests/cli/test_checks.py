@@ -12,7 +12,7 @@ import pytest
 import plotcast
 import screens
 from tests.cli.running import command
-from tests.recordings.samples import FIXTURE, record_small
+from tests.recordings.samples import FIXTURE, publishing, record_small
 from tests.support import PLOTCAST, python, run, succeed, summary_of, wait_until
 from tests.viewer.fronts.web.test_server import quit_page
 
@@ -96,7 +96,7 @@ def test_thinning_in_the_job_or_viewer_changes_nothing(monkeypatch, own):
 
 @pytest.mark.slow
 def test_a_good_job_passes_whatever_other_launches_in_its_directory_did(monkeypatch):
-    with plotcast.Publisher(record="shared") as earlier:
+    with publishing(record="shared") as earlier:
         earlier.scalar("loss", np.nan)
     monkeypatch.setenv("PLOTCAST_RECORD", "shared")
     checks = ("--check=finite(*)", "--check=falls(loss)", "--check=finished", "--strict")
@@ -184,7 +184,7 @@ def test_a_standalone_viewer_checks(start, fail_fast):
 @pytest.mark.slow
 def test_the_baseline_is_drawn_beside_the_run():
     for directory in ("old", "same"):
-        with plotcast.Publisher(record=directory) as pub:
+        with publishing(record=directory) as pub:
             for number in range(1, 21):
                 pub.scalars({"loss": 1 / number, "acc": 0.5})
     command("check", "same", "--baseline", "old", "--check", "workers == 1", "--strict")

@@ -1,5 +1,6 @@
 """`plotcast diff` says why one run differs from another."""
 
+import contextlib
 import json
 import math
 import os
@@ -13,6 +14,7 @@ import plotcast
 from plotcast.analysis.comparing.edits import Edits
 from plotcast.store.code import Code
 from tests.cli.running import complaint_of, invoke
+from tests.recordings.samples import publishing
 from tests.support import python, set_clock, succeed
 
 TRAIN = """\
@@ -41,7 +43,7 @@ def train(*arguments):
 
 def log(name, config=None, **series):
     """Each series is a list of values, or a dict of them by step."""
-    with plotcast.Publisher(name, config=config) as pub:
+    with publishing(name, config=config) as pub:
         for key, values in series.items():
             for step, value in values.items() if isinstance(values, dict) else enumerate(values):
                 pub.scalar(key, value, step=step)
@@ -115,7 +117,7 @@ def test_runs_that_log_at_other_steps_are_compared_where_both_do():
 
 def test_a_series_that_counts_epochs_is_not_taken_for_the_first_to_differ():
     for name, change in (("a", 0), ("b", 1)):
-        with plotcast.Publisher(name) as pub:
+        with publishing(name) as pub:
             for step in range(300):
                 pub.scalar("loss", change * (step >= 150), step=step)
                 if step % 100 == 99:
@@ -129,12 +131,11 @@ def test_workers_are_compared_rank_by_rank_or_else_by_their_mean():
         ("b", [[1, 2, 9], [3, 4]]),
         ("c", [[2, 3, 7]]),
     ):
-        pubs = [plotcast.Publisher(name, worker=rank) for rank in range(len(ranks))]
-        for pub, values in zip(pubs, ranks, strict=True):
-            for step, value in enumerate(values):
-                pub.scalar("loss", value, step=step)
-        for pub in pubs:
-            pub.close()
+        with contextlib.ExitStack() as stack:
+            pubs = [stack.enter_context(publishing(name, worker=n)) for n in range(len(ranks))]
+            for pub, values in zip(pubs, ranks, strict=True):
+                for step, value in enumerate(values):
+                    pub.scalar("loss", value, step=step)
     found = report("a", "b")
     assert found["first_difference"] == {"name": "loss", "step": 2, "a": 3, "b": 9}
     assert [(m["step"], m["a"], m["b"]) for m in found["metrics"]] == [(1, 3, 3)]
@@ -157,7 +158,7 @@ def test_a_difference_is_judged_by_the_spread_of_the_other_seeds():
 
 def test_the_pace_is_that_of_the_common_steps_without_the_first(monkeypatch):
     for name, times in (("a", [0, 60, 60.02, 60.04, 99]), ("b", [0, 1, 1.05, 1.1])):
-        with plotcast.Publisher(name) as pub, monkeypatch.context() as patch:
+        with publishing(name) as pub, monkeypatch.context() as patch:
             for step, moment in enumerate(times):
                 set_clock(patch, lambda moment=moment: 1e9 + moment)
                 pub.scalar("loss", 1, step=step)
@@ -188,7 +189,7 @@ def test_one_run_is_compared_with_what_its_resume_replaced(changed_from, said):
 
 def test_runs_are_named_by_directory_even_if_they_share_an_id():
     for directory, loss in (("old", 1), ("new", 2)):
-        with plotcast.Publisher("job", id="fixed", record=directory) as pub:
+        with publishing("job", id="fixed", record=directory) as pub:
             pub.scalar("loss", loss, step=0)
     assert report("old", "new")["first_difference"] == {"name": "loss", "step": 0, "a": 1, "b": 2}
     assert report("old", "old")["first_difference"] is None

@@ -11,15 +11,8 @@ import pytest
 
 import plotcast
 from tests.cli.running import command
-from tests.recordings.samples import chunk_with, chunks_of, flip, only_file
+from tests.recordings.samples import chunk_with, chunks_of, flip, log, only_file, publishing
 from tests.support import PLOTCAST, poll_until, python, run, succeed, summary_of, tell, wait_until
-
-
-def log(name="job", values=(1,), **options):
-    with plotcast.Publisher(name, **options) as pub:
-        for step, value in enumerate(values):
-            pub.scalar("x", value, step)
-    return pub.id
 
 
 def contents():
@@ -158,7 +151,7 @@ def test_delete_asks_refuses_a_live_run_and_takes_only_its_own_files():
     command("edit", "gone", "--note", "bad")
     command("delete", "gone", input="n\n", status=1)
     command("delete", "gone", "absent", "--yes", status=2)
-    with plotcast.Publisher("gone", id=gone, record=False):
+    with publishing("gone", id=gone, record=False):
         assert "is live" in command("delete", "kept", gone, "--in", ".", "--yes", status=1).stderr
     assert len(contents()) == len(before) + 3
     command("delete", gone[:4], input="y\n")
@@ -279,7 +272,7 @@ def test_a_resumed_kill_passes_and_what_it_superseded_is_said_and_exported():
         )
     )
     command("check", "--strict", status=1)
-    with plotcast.Publisher(id="a") as pub:
+    with publishing(id="a") as pub:
         pub.scalar("x", 9, 3)
     checked = command("check", "--check", "finite(x)", "--out", "out")
     assert "besides 2 superseded" in checked.stdout
@@ -302,7 +295,7 @@ def test_a_one_sided_baseline_lets_an_improvement_pass():
     assert "0.78 at step 1 against 0.79" in result.stdout
     command("check", log(values=[0.7]), "--baseline", "old", "--check", "max(x) <= baseline * 0.99")
     command("check", log(values=[0.5, 0.99]), *check, "--compare", "x", status=1)
-    with plotcast.Publisher() as pub:
+    with publishing() as pub:
         pub.scalar("y", 1)
     lacking = command(
         "check", pub.id, "--baseline", "old", "--check", "last(y) > baseline", status=1
@@ -314,7 +307,7 @@ def test_a_one_sided_baseline_lets_an_improvement_pass():
 
 
 def test_joined_checks_hold_for_every_worker():
-    with plotcast.Publisher(worker=0, config={"lr": 1}) as one, plotcast.Publisher(worker=1) as two:
+    with publishing(worker=0, config={"lr": 1}) as one, publishing(worker=1) as two:
         one.scalar("x", 1)
         two.scalar("x", 3)
     cases = {

@@ -19,6 +19,7 @@ from doc_examples import blocks_of, patched
 from fuzzing.log_files import mlflow_database, wandb_file, wandb_row
 from plotcast.cli.main import main
 from tests.actors import hear
+from tests.recordings.samples import publishing
 from tests.support import ROOT, run, summary_of, wait_until
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -99,7 +100,7 @@ def make_the_files_that_pages_name(page):
         one_run = ("runs", ("a", "a", "FINISHED", 10**12, "active", 1))
         mlflow_database(Path("mlflow.db"), [("experiments", (1, "e", "active")), one_run])
     for place in ("runs/mnist", "runs/old"):
-        with plotcast.Publisher("mnist", record=place) as pub:
+        with publishing("mnist", record=place) as pub:
             for step in range(1000):
                 pub.scalars({"train/loss": 1 / (step + 1), "val/acc": step / 1000}, step)
             pub.image("samples", np.eye(8), 500)

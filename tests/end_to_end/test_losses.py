@@ -21,6 +21,7 @@ from plotcast.store.liveness import Presence
 from plotcast.store.tally import Tally
 from tests.actors import Actor, start_relay
 from tests.cli.running import invoke
+from tests.recordings.samples import publishing
 from tests.support import (
     PLOTCAST,
     poll_until,
@@ -68,7 +69,7 @@ def test_values_beyond_the_limit_of_names_fail_a_check():
 
 def record_runs(count, **options):
     for number in range(count):
-        with plotcast.Publisher(f"run{number}", **options) as pub:
+        with publishing(f"run{number}", **options) as pub:
             pub.scalars({f"m{n}": 1 if number < count - 1 else float("nan") for n in range(4)}, 0)
             pub.matrix("frame", [[number]])
 
