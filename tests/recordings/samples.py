@@ -7,6 +7,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import pytest
 from matplotlib.figure import Figure
 
 import plotcast
@@ -22,6 +23,22 @@ from tests.support import PATIENCE, ROOT, wait_until
 
 FIXTURES = ROOT / "tests" / "fixtures"
 FIXTURE, FIXTURE_2, FIXTURE_3 = (FIXTURES / f"format-{n}.plotcast" for n in (1, 2, 3))
+# One line for a job's script. It does what `closing_patiently` does, also for `os._exit`.
+PATIENT_CLOSE = (
+    "import plotcast.publisher.lifecycle as lifecycle, plotcast.publisher.sending.sender as sender"
+    f"; lifecycle.CLOSE_SECONDS = sender.CLOSE_SECONDS = {PATIENCE}\n"
+)
+
+
+def closing_patiently():
+    """Closing gives up after 2 s, and stops sealing even sooner. A busy machine may take longer."""
+    return mock.patch("plotcast.publisher.sending.sender.CLOSE_SECONDS", PATIENCE)
+
+
+@pytest.fixture
+def patient_close():
+    with closing_patiently():
+        yield
 
 
 @contextlib.contextmanager
@@ -31,9 +48,10 @@ def publishing(*arguments, **options):
     Closing alone waits at most 2 s, which a busy machine may not keep to. The next Publisher would
     then take this one for a sibling and not resume it, and a reader would find an open file.
     """
-    with plotcast.Publisher(*arguments, **options) as pub:
+    with contextlib.ExitStack() as until_closed, plotcast.Publisher(*arguments, **options) as pub:
         yield pub
         assert pub.flush(PATIENCE)
+        until_closed.enter_context(closing_patiently())
         identity = pub._core.sender.identity
         (entry,) = (entry for entry in local_publishers() if entry.id == identity.id)
     directory = entry.membership.recording

@@ -24,7 +24,7 @@ from plotcast.recordings.write.appender import Appender
 from plotcast.recordings.write.backlog import Backlog, Rows, Waiting
 from plotcast.recordings.write.file import OpenFile
 from plotcast.store.liveness import Presence
-from tests.recordings.samples import chunks_of, compacted, flip
+from tests.recordings.samples import chunks_of, compacted, flip, publishing
 from tests.recordings.test_sealing import seals_often  # noqa: F401
 from tests.store.test_bundles import ID, IDENTITY, Table, value_of
 
@@ -177,7 +177,7 @@ def test_short_series_of_float32_take_under_12_bytes_a_point():
 
 
 def test_one_series_of_a_run_with_a_hundred_shares_its_chunk_with_few_others():
-    with plotcast.Publisher(record="r", system=False) as pub:
+    with publishing(record="r", system=False) as pub:
         for step in range(400):
             pub.scalars({f"layer{number}": step / (number + 1) for number in range(110)}, step)
     (path,) = Path("r").glob("*.plotcast")
