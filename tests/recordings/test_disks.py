@@ -15,9 +15,14 @@ from plotcast.recordings import disks
 from plotcast.recordings.read.overview import read_overview
 from tests.cli.running import invoke
 from tests.journal.test_journal import journals
-from tests.recordings.samples import only_file
+from tests.recordings.samples import (
+    PATIENT_CLOSE,
+    only_file,
+    patient_close,  # noqa: F401 (a fixture)
+)
 from tests.support import PLOTCAST, complaints, python, require, run, succeed, tell, wait_until
 
+pytestmark = pytest.mark.usefixtures("patient_close")
 POINTS = 7000
 START = """
 from pathlib import Path
@@ -31,6 +36,9 @@ pub = plotcast.Publisher("job", {options})
 pub.flush(0)
 os.chdir("..")
 """
+# The sender gives a stalled disk its usual time, but the job waits for the sender to say so. With
+# only the usual 0.1 s for that, a job on a busy machine gives up on its sender too.
+GIVES_UP_ON_THE_DISK = "sender._CLEAN_UP_SECONDS = sender.CLOSE_SECONDS - 1.9\n"
 RECORDINGS = pytest.mark.parametrize("options", ["", "record='r'"], ids=["automatic", "asked for"])
 
 
@@ -55,7 +63,7 @@ class Disk:
         Path("modes", mode).touch() if is_on else Path("modes", mode).unlink()
 
     def job(self, code, options=""):
-        return python(START.format(options=options) + code)
+        return python(PATIENT_CLOSE + START.format(options=options) + code)
 
     def run(self, code, options="", status=0):
         result = run(self.job(code, options), env=self.variables)
@@ -89,7 +97,7 @@ log(3000, {POINTS})
 pub.set_summary({{"best": 0.9}})
 pub.close()
 """
-    (said,) = complaints(disk.run(code, options).stderr)
+    (said,) = complaints(disk.run(GIVES_UP_ON_THE_DISK + code, options).stderr)
     assert "lacks its end: the disk did not confirm it" in said
     assert "keeps 4,000 points, the summary and the outcome" in said
     assert "lost" not in said
@@ -100,7 +108,8 @@ pub.close()
 
 def test_a_stall_from_the_start_loses_neither_the_points_nor_the_exception(disk):
     disk.switch("stall-write")
-    disk.run(f"with pub:\n    log(0, {POINTS})\n    raise KeyError('why')", "record='r'", status=1)
+    code = f"with pub:\n    log(0, {POINTS})\n    raise KeyError('why')"
+    disk.run(GIVES_UP_ON_THE_DISK + code, "record='r'", status=1)
     assert "KeyError" in assert_whole("failed").error.text
 
 
@@ -128,7 +137,7 @@ pub.close()
 print(flush=True)
 input()
 """
-    job = start(disk.job(code), env=disk.variables)
+    job = start(disk.job(GIVES_UP_ON_THE_DISK + code), env=disk.variables)
     job.stdout.readline()
     disk.switch("stall-write", False)
     wait_until(lambda: plotcast.runs("disk")[0].outcome == "finished" and not journals())
@@ -140,7 +149,7 @@ input()
 @pytest.mark.parametrize(("status", "outcome"), [(0, "finished"), (3, "failed")])
 def test_the_exit_status_decides_also_when_the_disk_stalls_at_exit(disk, status, outcome):
     code = f"switch('stall-write')\nlog(0, {POINTS})\nraise SystemExit({status})"
-    disk.run(code, status=status)
+    disk.run(GIVES_UP_ON_THE_DISK + code, status=status)
     assert_whole(outcome)
     assert read_overview(str(only_file("disk")), Limits()).about.exit_status == status
 
