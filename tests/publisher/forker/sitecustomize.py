@@ -10,10 +10,14 @@ import os
 import sys
 
 import plotcast
+from plotcast.publisher import lifecycle
+from plotcast.publisher.sending import sender
 
 
 def serve():
     plotcast.Publisher  # noqa: B018 (it is imported on first use)
+    # A job that is held up for 2 s as it closes would exit without noting its status.
+    lifecycle.CLOSE_SECONDS = sender.CLOSE_SECONDS = 30
     gc.freeze()
     for line in sys.stdin:
         directory, variables, output = json.loads(line)

@@ -9,6 +9,7 @@ import pytest
 
 import plotcast
 from plotcast.transport.local.discovery import Registry
+from tests.recordings.samples import patient_close  # noqa: F401 (a fixture)
 from tests.support import (
     PLOTCAST,
     complaints,
@@ -21,6 +22,7 @@ from tests.support import (
     wait_until,
 )
 
+pytestmark = pytest.mark.usefixtures("patient_close")
 LAUNCHERS = [
     {"PLOTCAST_LAUNCH": "one"},
     {"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0"},

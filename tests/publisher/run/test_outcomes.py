@@ -14,6 +14,7 @@ import pytest
 
 import plotcast
 from tests.cli.running import invoke
+from tests.recordings.samples import PATIENT_CLOSE
 from tests.support import PLOTCAST, complaints, poll_until, python, run, succeed, summary_of, tell
 
 PRELUDE = """\
@@ -117,7 +118,7 @@ def test_a_run_says_how_it_ended_to_its_viewer_and_in_its_recording(
 
 @pytest.mark.parametrize("end", ["sys.exit(3)", "raise SystemExit(3)", "raise SystemExit(0)"])
 def test_the_exit_status_changes_nothing_and_is_in_the_file_itself(monkeypatch, tmp_path, end):
-    result = run(python(f"{PRELUDE}pub = make(); print('said'); {end}"))
+    result = run(python(f"{PATIENT_CLOSE}{PRELUDE}pub = make(); print('said'); {end}"))
     status = int(end[-2])
     assert (result.returncode, result.stdout, complaints(result.stderr)) == (status, "said\n", [])
     shutil.move(next(Path("plotcast-runs").glob("*.plotcast")), "moved.plotcast")
@@ -138,7 +139,7 @@ def test_a_viewer_on_another_host_learns_the_outcome(lab, end, outcome):
     address = f"tcp://{desk.addresses[0]}:7000"
     viewer = desk.start([*PLOTCAST, "view", "--headless", "--out", "out", "--listen", address])
     viewer.stderr.readline()
-    run(trainer.command(python(PRELUDE + end), PLOTCAST_CONNECT=address))
+    run(trainer.command(python(PATIENT_CLOSE + PRELUDE + end), PLOTCAST_CONNECT=address))
     viewer.communicate(timeout=60)
     assert summary_of("out")["outcomes"] == [outcome]
 
@@ -158,7 +159,8 @@ def test_a_publisher_that_is_made_after_the_script_has_ended_gets_its_status(
 
 
 def test_os_exit_loses_nothing():
-    succeed(python("pub = plotcast.Publisher(); pub.text('note', 'last words'); os._exit(0)"))
+    job = "pub = plotcast.Publisher(); pub.text('note', 'last words'); os._exit(0)"
+    succeed(python(PATIENT_CLOSE + job))
     assert plotcast.load("plotcast-runs").latest("note").text == "last words"
 
 
