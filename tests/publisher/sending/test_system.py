@@ -67,10 +67,14 @@ def test_they_are_no_data_and_no_news(pub, sub, start):
 
 
 def test_one_option_turns_them_off(monkeypatch):
+    def running():
+        return [thread.name for thread in threading.enumerate()].count("plotcast-system")
+
     def samplers(**options):
+        wait_until(lambda: not running())  # Closing does not wait out a sample that is under way.
         with plotcast.Publisher(**options) as pub:
             assert pub.flush(30)
-            return [thread.name for thread in threading.enumerate()].count("plotcast-system")
+            return running()
 
     assert (samplers(), samplers(system=False)) == (1, 0)
     monkeypatch.setenv("PLOTCAST_SYSTEM", "0")
