@@ -5,7 +5,7 @@ A pickle names modules, classes and attributes. These tests fail if one of a rel
 
 import plotcast
 from tests.compatibility.conftest import release  # noqa: F401 (a fixture)
-from tests.support import python, succeed
+from tests.support import poll_until, python, succeed
 
 SAVE = """if True:
     import pickle, plotcast
@@ -37,15 +37,13 @@ LOAD = """
 
 
 def test_what_a_release_pickled_logs_again(release):  # noqa: F811
+    def logged(board):
+        runs = (run for run in board.runs() if "x" in board.names(run=run))
+        return {run: board.latest("x", run=run).value for run in runs}
+
+    expected = {"pub": 1, "writer": 2, "trainer": 3} | ({} if release.is_first else {"wandb": 4})
     succeed([*release.python, "-c", SAVE])
     with plotcast.Subscriber() as sub:
         succeed(python(LOAD))
-        sub.poll()
-        board = sub.board
-        logged = {
-            run: board.latest("x", run=run).value
-            for run in board.runs()
-            if "x" in board.names(run=run)
-        }
-    expected = {"pub": 1, "writer": 2, "trainer": 3}
-    assert logged == expected | ({} if "4de8bda" in release.python[0] else {"wandb": 4})
+        board = poll_until(sub, lambda board: logged(board).keys() >= expected.keys())
+        assert logged(board) == expected
