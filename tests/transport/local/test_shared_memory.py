@@ -10,9 +10,15 @@ import plotcast
 from plotcast.transport.local import shared_memory
 from plotcast.transport.local.copier import Copier
 from plotcast.transport.local.shared_memory import SlotPool, SlotReader, sweep
-from tests.support import poll_until, python, require, run, segments, succeed, wait_until
+from tests.support import PATIENCE, poll_until, python, require, run, segments, succeed, wait_until
 
 OWNER = "0123456789abcdef"
+
+
+@pytest.fixture(autouse=True)
+def patient_calls(monkeypatch):
+    """A call that gives up on a slow spare makes a segment of its own, or gets none at the cap."""
+    monkeypatch.setattr(shared_memory, "_LONGEST_WAIT_SECONDS", PATIENCE)
 
 
 @pytest.fixture
