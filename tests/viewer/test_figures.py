@@ -16,9 +16,15 @@ from plotcast.viewer.panels.chart import Chart
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.state.view import RunChoice, View
 from tests.cli.running import command, complaint_of
-from tests.recordings.samples import chunk_with, flip, only_file
+from tests.recordings.samples import (
+    chunk_with,
+    flip,
+    only_file,
+    patient_close,  # noqa: F401 (a fixture)
+)
 from tests.support import python, succeed
 
+pytestmark = pytest.mark.usefixtures("patient_close")
 BAND = "line: mean of n runs\nband: min to max"
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-import plotcast
+from tests.recordings.samples import publishing
 
 
 def log_first(pub):
@@ -58,7 +58,7 @@ def log_second(pub):
 
 def record_both():
     for name, log in (("first", log_first), ("second", log_second)):
-        with plotcast.Publisher(name) as pub:
+        with publishing(name) as pub:
             log(pub)
 
 

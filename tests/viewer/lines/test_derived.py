@@ -11,6 +11,7 @@ from plotcast.sources.archive import Archive
 from plotcast.store.tracks import Snapshot
 from plotcast.viewer.lines import derived
 from plotcast.viewer.lines.derived import derive, derived_traces
+from tests.recordings.samples import publishing
 
 DIFFERENCE = parse_series("a - b")
 STEPS = st.lists(st.integers(0, 30), min_size=1, max_size=20)
@@ -61,7 +62,7 @@ def test_scalars_that_count_their_own_steps_are_matched_by_time():
 
 
 def test_a_scalar_whose_step_was_forgotten_is_matched_by_time():
-    with plotcast.Publisher("job", record="r") as pub:
+    with publishing("job", record="r") as pub:
         for step in range(0, 500, 100):
             pub.scalar("b", step, step)
             pub.scalar("a", step + 0.5)
@@ -70,7 +71,7 @@ def test_a_scalar_whose_step_was_forgotten_is_matched_by_time():
 
 def test_scalars_without_steps_are_matched_by_time_after_a_resume_too():
     for first in (0, 100):
-        with plotcast.Publisher("job", id="same", record="r") as pub:
+        with publishing("job", id="same", record="r") as pub:
             for value in range(first, first + 100):
                 pub.scalar("b", value)
                 if value % 10 == 9:

@@ -26,6 +26,7 @@ from plotcast.viewer.state import shortcuts
 from plotcast.viewer.state.globs import matching, natural_globs
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.state.view import DEFAULT_VIEW, PanelKey, View
+from tests.recordings.samples import closing_patiently
 from tests.viewer.pictures import Picture
 
 GLOB = "layer*/norm"
@@ -159,7 +160,8 @@ def test_a_resume_takes_the_replaced_spike_away(pub, draw):
     pub.style(GLOB, together="heatmap")
     log(pub, spiky())
     assert draw(GLOB).texts[0] == "highest 50 at step 7 in"
-    pub.close()
+    with closing_patiently():  # A run whose worker still lives is not resumed.
+        pub.close()
     with plotcast.Publisher("test", resume=True) as again:
         log(again, spiky(steps=3, at=(0, 1), value=4), [5, 6, 7])
     picture = draw(GLOB)

@@ -9,6 +9,7 @@ from plotcast.viewer.drawing.theme import LIGHT
 from plotcast.viewer.panels.chart import Chart
 from plotcast.viewer.state.panels import Panels
 from plotcast.viewer.state.view import PanelKey
+from tests.recordings.samples import publishing
 
 KEY = PanelKey("loss", "scalar")
 
@@ -16,7 +17,7 @@ KEY = PanelKey("loss", "scalar")
 @pytest.fixture
 def panels():
     for first, last in ((0, 40), (20, 100)):
-        with plotcast.Publisher("job", id="abc123", resume=bool(first)) as pub:
+        with publishing("job", id="abc123", resume=bool(first)) as pub:
             for step in range(first, last):
                 pub.scalars({"loss": 1 if step < 60 else 50, "tokens": 1000 * step}, step)
                 if step == 80:
