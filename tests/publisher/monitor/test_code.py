@@ -91,7 +91,9 @@ def test_an_edit_while_it_runs_changes_neither_this_run_nor_the_next_of_its_proc
 
 def test_a_file_that_was_edited_before_it_could_be_read_is_never_passed_off_as_the_original(caplog):
     edits = "open('data.py', 'a').write('x = 2')\nopen('train.py', 'a').write('# a remark')\n"
-    write(data=DATA, train=f"import data\n{edits}{LOGS.format('')}")
+    # An edit in a process's first 15 ms counts as one before its start. This import takes longer.
+    imports = "import data\nfrom plotcast import Publisher\n"
+    write(data=DATA, train=f"{imports}{edits}{LOGS.format('')}")
     succeed([sys.executable, "train.py"])
     assert list(only_run().code) == ["train.py"]
     assert "lacks the text of data.py (it changed on disk" in caplog.text
