@@ -22,6 +22,16 @@ from tests.support import PLOTCAST, poll_until, run, succeed, tell
 RUN = [*PLOTCAST, "run", "--headless", "--"]
 DATA = "def load():\n    return 1\n"
 LOGS = "import plotcast\nwith plotcast.Publisher('job'{}) as pub:\n    pub.scalar('loss', 1)\n"
+# A thread of its own reads the modules, and a flush does not wait for that one.
+UNTIL_READ = """
+import time
+from plotcast.publisher.monitor.process import this_monitor
+def until_read():
+    deadline = time.monotonic() + 30
+    while "modules/0" not in this_monitor().facts:
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+"""
 
 
 def write(**files):
@@ -71,19 +81,17 @@ def test_paths_are_relative_to_the_project_however_it_is_started(words):
 
 
 def test_an_edit_while_it_runs_changes_neither_this_run_nor_the_next_of_its_process():
-    write(
-        data=DATA,
-        train="""
+    trials = """
         import data, importlib, plotcast
         for trial in range(3):
             with plotcast.Publisher(f"trial{trial}") as pub:
-                pub.flush()
                 if trial == 0:
+                    until_read()
                     open("data.py", "w").write("edited = True\\n")
             if trial == 1:
                 importlib.reload(data)
-        """,
-    )
+        """
+    write(data=DATA, train=UNTIL_READ + textwrap.dedent(trials))
     succeed([sys.executable, "train.py"])
     texts = [found.code["data.py"] for found in plotcast.runs()]
     assert texts == [DATA, DATA, "edited = True\n"]
@@ -111,7 +119,8 @@ def test_an_unchanged_script_that_fails_in_an_import_shows_that_line_after_an_ed
 
 
 def test_a_killed_job_has_its_code():
-    write(data=DATA, train="import data\n" + LOGS.format("") + "    pub.flush(); print(); input()")
+    waits = "    until_read(); pub.flush(30); print(); input()"
+    write(data=DATA, train=f"import data\n{UNTIL_READ}{LOGS.format('')}{waits}")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-u", "train.py"], **pipes) as job:
         job.stdout.readline()
@@ -199,8 +208,8 @@ def test_it_stays_in_the_recording_if_it_cannot_be_stored_beside_it():
 @pytest.mark.slow
 def test_past_the_budget_the_largest_files_are_left_out_and_named(caplog):
     modules = {f"m{n}": filler(n, 100_000 + 10_000 * n) for n in range(18)}
-    flushes = "    for _ in range(20): pub.flush()\n"
-    write(train=f"import {', '.join(modules)}\n{LOGS.format('')}{flushes}", **modules)
+    flushes = "    until_read()\n    for _ in range(20): pub.flush(30)\n"  # Each masks some files.
+    write(train=f"import {', '.join(modules)}\n{UNTIL_READ}{LOGS.format('')}{flushes}", **modules)
     succeed([sys.executable, "train.py"])
     code = only_run().code
     assert {"train.py", "m0.py", "m8.py"} <= code.keys()
