@@ -129,11 +129,16 @@ def test_a_killed_job_has_its_code():
 
 
 def test_a_viewer_has_the_line_of_a_job_that_records_nothing():
+    def has_code(board):
+        runs = board._catalog.runs
+        return any(code_of(runs, run_id).texts for run_id in runs.ids())
+
     write(train=LOGS.format(", record=False") + "    input()\n    raise KeyError('label')\n")
     with plotcast.Subscriber() as sub:
         with subprocess.Popen(
             [sys.executable, "train.py"], stdin=subprocess.PIPE, text=True
         ) as job:
+            poll_until(sub, has_code)  # A job that ends waits only 2 s for its viewers.
             tell(job)
             while job.poll() is None:
                 sub.poll(0.05)
