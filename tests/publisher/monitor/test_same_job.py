@@ -66,7 +66,11 @@ def test_its_imports_paths_streams_threads_signals_and_random_numbers():
         print(select.VALUE, sys.argv, __name__, threading.enumerate()[1:], sys.gettrace())
         print(sys.stdout is sys.__stdout__, type(sys.stderr), sys.stderr.fileno())
         print([signal.getsignal(number) for number in (2, 13, 15, 17)])
-        print(signal.pthread_sigmask(signal.SIG_BLOCK, []), os.open(os.devnull, os.O_RDONLY))
+        deadline = time.monotonic() + 30  # The monitor has a low one while it reads a file.
+        while (lowest := os.open(os.devnull, os.O_RDONLY)) > 3 and time.monotonic() < deadline:
+            os.close(lowest)
+            time.sleep(0.01)
+        print(signal.pthread_sigmask(signal.SIG_BLOCK, []), lowest)
         random.seed(0)
         time.sleep(1.2)
         print(random.random(), input())
