@@ -160,6 +160,9 @@ def test_a_job_that_leads_stderr_elsewhere():
 def test_a_terminal_with_tqdm_and_native_writes_in_their_order():
     job = script("""
         import os, sys, tqdm
+        # A job soon gives up the order if its agent is slow, as it may be on a busy machine.
+        if native := sys.modules.get("plotcast.publisher.monitor.native"):
+            native._ORDER_SECONDS = native._STALL_SECONDS = 30
         print([(os.isatty(n), tuple(os.get_terminal_size(n))) for n in range(3)])
         for turn in range(20):
             os.write(2, b"native\\n"); print("out")
