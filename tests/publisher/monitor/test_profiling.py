@@ -126,23 +126,32 @@ def test_a_call_that_holds_the_gil_counts_for_its_time_and_a_stop_for_none():
     code = """
         import ctypes, plotcast, subprocess
         from plotcast.publisher.monitor.process import this_monitor
-        # It stays on its line a while, since a third thread may get the GIL before the monitor.
-        def held(): ctypes.PyDLL(None).sleep(3), time.sleep(0.3)
+        from plotcast.publisher.monitor.shares import TICK_SECONDS
+        def held(counter):
+            began = time.time()
+            ctypes.PyDLL(None).sleep(3)
+            # It stays until it is counted, since a third thread may get the GIL before the monitor.
+            while counter.end * TICK_SECONDS < began + 2.9:
+                time.sleep(0.01)
+            return time.time() - began
         def stopped():
             subprocess.run(["sh", "-c", "kill -STOP $PPID; sleep 5; kill -CONT $PPID"])
         with plotcast.Publisher("job"):
             while "samples" not in this_monitor().facts:
                 time.sleep(0.05)
-            held()
+            print(held(this_monitor()._thread._sampler._stacks))
             stopped()
             time.sleep(1)
         """
-    succeed(job(code))
+    took = float(succeed(job(code)).stdout)
     archive = open_archive(())
     [run_id] = archive.files
     found = Timeline(archive.samples([run_id]), run_id).whole()
-    seconds = {line.function: line.share * found.seconds for line in found.lines}
-    assert (seconds["held"], seconds.get("stopped", 0) < 2.5) == (pytest.approx(3.3, abs=1), True)
+    held, stopped = (
+        sum(line.share * found.seconds for line in found.lines if line.function == function)
+        for function in ("held", "stopped")
+    )
+    assert (held, stopped < 2.5) == (pytest.approx(took, abs=1), True)
 
 
 @pytest.mark.slow
