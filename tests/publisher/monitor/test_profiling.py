@@ -16,6 +16,7 @@ from plotcast.analysis.profile.timeline import Timeline
 from plotcast.publisher.monitor import punctual
 from plotcast.publisher.monitor.samples import Sample
 from plotcast.sources.opening import open_archive
+from plotcast.store.stand_ins import role_of
 from tests.support import PLOTCAST, poll_until, succeed, wait_until
 from tests.viewer.watched import ranks
 
@@ -205,7 +206,9 @@ def test_a_killed_job_keeps_its_profile_once(is_under_run, start):
     process.wait(60)
     [run] = wait_until(lambda: [run for run in plotcast.runs() if run.outcome == "killed"])
     archive = open_archive(())
-    assert Timeline(archive.samples([run.id]), run.id).whole().seconds <= run.duration + 3
+    # Under `run`, the samples begin with the process, and the run only with its Publisher.
+    watched = run.ended - min(role_of(presence).started for presence in run.processes)
+    assert Timeline(archive.samples([run.id]), run.id).whole().seconds <= watched + 3
     assert run.profile()[0].function == "work"
 
 
