@@ -136,8 +136,9 @@ def test_a_script_is_a_run_with_its_outcome(code, outcome, words):
 
 def test_a_launch_of_several_scripts_is_one_run_unless_one_fails():
     script("print('prepared')", "prepare.py")
-    script("time.sleep(1); print('trained')")
-    succeed([*RUN, "--", *shell('"$0" prepare.py && "$0" train.py')])
+    # The script that lasts longest names the run.
+    script("time.sleep(1 + time.time() - os.path.getmtime('began')); print('trained')")
+    succeed([*RUN, "--", *shell('touch began; "$0" prepare.py && "$0" train.py')])
     (found,) = plotcast.runs()
     assert (found.name, found.workers, found.output()) == ("train", ["0"], "prepared\ntrained\n")
     assert command("logs").stdout == "[prepare] prepared\n[0] trained\n"
