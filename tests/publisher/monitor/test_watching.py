@@ -230,6 +230,9 @@ def test_a_variables_name_changes_no_verdict():
         import plotcast
         def train(rank, bar):
             pub, barrier = plotcast.Publisher(worker=rank), threading.Lock()
+            open(f"ready{rank}", "w").close()
+            while not os.path.exists(f"ready{1 - rank}"):  # Alone, either would be the cause.
+                pub.scalar("ready", 1, 0), time.sleep(0.05)
             if rank == 0:
                 barrier.acquire(), barrier.acquire()  # here
             bar.wait()
