@@ -16,7 +16,6 @@ from plotcast.analysis.profile.timeline import Timeline
 from plotcast.publisher.monitor import punctual
 from plotcast.publisher.monitor.samples import Sample
 from plotcast.sources.opening import open_archive
-from plotcast.store.stand_ins import role_of
 from tests.support import PLOTCAST, poll_until, succeed, wait_until
 from tests.viewer.watched import ranks
 
@@ -207,7 +206,7 @@ def test_a_killed_job_keeps_its_profile_once(is_under_run, start):
     [run] = wait_until(lambda: [run for run in plotcast.runs() if run.outcome == "killed"])
     archive = open_archive(())
     # Under `run`, the samples begin with the process, and the run only with its Publisher.
-    watched = run.ended - min(role_of(presence).started for presence in run.processes)
+    watched = run.ended - min(p.about.role.started for p in archive.runs.presences.values())
     assert Timeline(archive.samples([run.id]), run.id).whole().seconds <= watched + 3
     assert run.profile()[0].function == "work"
 
