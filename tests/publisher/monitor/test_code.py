@@ -22,6 +22,16 @@ from tests.support import PLOTCAST, poll_until, run, succeed, tell
 RUN = [*PLOTCAST, "run", "--headless", "--"]
 DATA = "def load():\n    return 1\n"
 LOGS = "import plotcast\nwith plotcast.Publisher('job'{}) as pub:\n    pub.scalar('loss', 1)\n"
+# A thread of its own reads the modules, and a flush does not wait for that one.
+UNTIL_READ = """
+import time
+from plotcast.publisher.monitor.process import this_monitor
+def until_read():
+    deadline = time.monotonic() + 30
+    while "modules/0" not in this_monitor().facts:
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+"""
 
 
 def write(**files):
@@ -71,19 +81,17 @@ def test_paths_are_relative_to_the_project_however_it_is_started(words):
 
 
 def test_an_edit_while_it_runs_changes_neither_this_run_nor_the_next_of_its_process():
-    write(
-        data=DATA,
-        train="""
+    trials = """
         import data, importlib, plotcast
         for trial in range(3):
             with plotcast.Publisher(f"trial{trial}") as pub:
-                pub.flush()
                 if trial == 0:
+                    until_read()
                     open("data.py", "w").write("edited = True\\n")
             if trial == 1:
                 importlib.reload(data)
-        """,
-    )
+        """
+    write(data=DATA, train=UNTIL_READ + textwrap.dedent(trials))
     succeed([sys.executable, "train.py"])
     texts = [found.code["data.py"] for found in plotcast.runs()]
     assert texts == [DATA, DATA, "edited = True\n"]
@@ -91,7 +99,9 @@ def test_an_edit_while_it_runs_changes_neither_this_run_nor_the_next_of_its_proc
 
 def test_a_file_that_was_edited_before_it_could_be_read_is_never_passed_off_as_the_original(caplog):
     edits = "open('data.py', 'a').write('x = 2')\nopen('train.py', 'a').write('# a remark')\n"
-    write(data=DATA, train=f"import data\n{edits}{LOGS.format('')}")
+    # An edit in a process's first 15 ms counts as one before its start. This import takes longer.
+    imports = "import data\nfrom plotcast import Publisher\n"
+    write(data=DATA, train=f"{imports}{edits}{LOGS.format('')}")
     succeed([sys.executable, "train.py"])
     assert list(only_run().code) == ["train.py"]
     assert "lacks the text of data.py (it changed on disk" in caplog.text
@@ -109,7 +119,8 @@ def test_an_unchanged_script_that_fails_in_an_import_shows_that_line_after_an_ed
 
 
 def test_a_killed_job_has_its_code():
-    write(data=DATA, train="import data\n" + LOGS.format("") + "    pub.flush(); print(); input()")
+    waits = "    until_read(); pub.flush(30); print(); input()"
+    write(data=DATA, train=f"import data\n{UNTIL_READ}{LOGS.format('')}{waits}")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-u", "train.py"], **pipes) as job:
         job.stdout.readline()
@@ -118,11 +129,16 @@ def test_a_killed_job_has_its_code():
 
 
 def test_a_viewer_has_the_line_of_a_job_that_records_nothing():
+    def has_code(board):
+        runs = board._catalog.runs
+        return any(code_of(runs, run_id).texts for run_id in runs.ids())
+
     write(train=LOGS.format(", record=False") + "    input()\n    raise KeyError('label')\n")
     with plotcast.Subscriber() as sub:
         with subprocess.Popen(
             [sys.executable, "train.py"], stdin=subprocess.PIPE, text=True
         ) as job:
+            poll_until(sub, has_code)  # A job that ends waits only 2 s for its viewers.
             tell(job)
             while job.poll() is None:
                 sub.poll(0.05)
@@ -197,8 +213,8 @@ def test_it_stays_in_the_recording_if_it_cannot_be_stored_beside_it():
 @pytest.mark.slow
 def test_past_the_budget_the_largest_files_are_left_out_and_named(caplog):
     modules = {f"m{n}": filler(n, 100_000 + 10_000 * n) for n in range(18)}
-    flushes = "    for _ in range(20): pub.flush()\n"
-    write(train=f"import {', '.join(modules)}\n{LOGS.format('')}{flushes}", **modules)
+    flushes = "    until_read()\n    for _ in range(20): pub.flush(30)\n"  # Each masks some files.
+    write(train=f"import {', '.join(modules)}\n{UNTIL_READ}{LOGS.format('')}{flushes}", **modules)
     succeed([sys.executable, "train.py"])
     code = only_run().code
     assert {"train.py", "m0.py", "m8.py"} <= code.keys()

@@ -66,7 +66,11 @@ def test_its_imports_paths_streams_threads_signals_and_random_numbers():
         print(select.VALUE, sys.argv, __name__, threading.enumerate()[1:], sys.gettrace())
         print(sys.stdout is sys.__stdout__, type(sys.stderr), sys.stderr.fileno())
         print([signal.getsignal(number) for number in (2, 13, 15, 17)])
-        print(signal.pthread_sigmask(signal.SIG_BLOCK, []), os.open(os.devnull, os.O_RDONLY))
+        deadline = time.monotonic() + 30  # The monitor has a low one while it reads a file.
+        while (lowest := os.open(os.devnull, os.O_RDONLY)) > 3 and time.monotonic() < deadline:
+            os.close(lowest)
+            time.sleep(0.01)
+        print(signal.pthread_sigmask(signal.SIG_BLOCK, []), lowest)
         random.seed(0)
         time.sleep(1.2)
         print(random.random(), input())
@@ -156,6 +160,9 @@ def test_a_job_that_leads_stderr_elsewhere():
 def test_a_terminal_with_tqdm_and_native_writes_in_their_order():
     job = script("""
         import os, sys, tqdm
+        # A job soon gives up the order if its agent is slow, as it may be on a busy machine.
+        if native := sys.modules.get("plotcast.publisher.monitor.native"):
+            native._ORDER_SECONDS = native._STALL_SECONDS = 30
         print([(os.isatty(n), tuple(os.get_terminal_size(n))) for n in range(3)])
         for turn in range(20):
             os.write(2, b"native\\n"); print("out")

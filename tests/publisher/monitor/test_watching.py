@@ -136,8 +136,9 @@ def test_a_script_is_a_run_with_its_outcome(code, outcome, words):
 
 def test_a_launch_of_several_scripts_is_one_run_unless_one_fails():
     script("print('prepared')", "prepare.py")
-    script("time.sleep(1); print('trained')")
-    succeed([*RUN, "--", *shell('"$0" prepare.py && "$0" train.py')])
+    # The script that lasts longest names the run.
+    script("time.sleep(1 + time.time() - os.path.getmtime('began')); print('trained')")
+    succeed([*RUN, "--", *shell('touch began; "$0" prepare.py && "$0" train.py')])
     (found,) = plotcast.runs()
     assert (found.name, found.workers, found.output()) == ("train", ["0"], "prepared\ntrained\n")
     assert command("logs").stdout == "[prepare] prepared\n[0] trained\n"
@@ -229,6 +230,9 @@ def test_a_variables_name_changes_no_verdict():
         import plotcast
         def train(rank, bar):
             pub, barrier = plotcast.Publisher(worker=rank), threading.Lock()
+            open(f"ready{rank}", "w").close()
+            while not os.path.exists(f"ready{1 - rank}"):  # Alone, either would be the cause.
+                pub.scalar("ready", 1, 0), time.sleep(0.05)
             if rank == 0:
                 barrier.acquire(), barrier.acquire()  # here
             bar.wait()
