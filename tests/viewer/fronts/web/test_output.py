@@ -25,7 +25,9 @@ def watch(start, visit):
     jobs, pages = [], []
 
     def start_job(count, code):
-        command = [*PLOTCAST, "run", "--web", "--", *ranks(count, code)]
+        *shell, script = ranks(count, code)
+        # The launcher outlasts its ranks, or the viewer would end just after it says "ended".
+        command = [*PLOTCAST, "run", "--web", "--", *shell, f"{script}; read line"]
         jobs.append(start(command, stdout=subprocess.DEVNULL))
         pages.append(visit(screens.printed_url(jobs[-1].stderr)))
         return pages[-1]
@@ -185,6 +187,7 @@ def test_a_search_made_while_the_connection_is_cut_is_answered_afterwards(serve,
     url = serve().url
     with contextlib.closing(Proxy(url)) as proxy:
         page = visit(f"http://localhost:{proxy.port}/?{urlsplit(url).query}")
+        expect(page.locator(LINES)).to_have_text(["one", "two"])  # A hidden field takes no keys.
         page.get_by_label("Search the output").press_sequentially("one")
         expect(page.locator(LINES)).to_have_text(["one"])
         proxy.cut()
