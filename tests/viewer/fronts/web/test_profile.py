@@ -26,7 +26,7 @@ def test_it_follows_the_zoomed_steps_and_widens_a_box(serve, visit):
     slow = usual | {f"{own(9)}\n{own(88, MARKUP)}": 0.1}
     simulate([usual] * 1000 + [slow] * 1000, loader=lambda _: {own(31, "decode"): 1})
     page = visit(serve("plotcast-runs").url)
-    expect(panel(page, "loss")).to_be_visible()
+    expect(panel(page, "loss")).to_contain_class("painted")  # Until then, a drag zooms nothing.
     page.keyboard.press("F")
     expect(page.locator("#profile-summary")).to_contain_text("150 ms a step over steps")
     graph = width_of(page.locator("#profile .flames").first)
