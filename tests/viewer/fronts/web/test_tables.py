@@ -118,6 +118,8 @@ def test_a_cell_is_copied_whole_and_exact(pub, page):
     text = "def f():\n\treturn '<b>'  # " + "long " * 40
     pub.table("t", {"code": [text]})
     pub.tensors("w", {"weight": [1 / 3, 1 / 3]})
+    for title in ("t", "w"):  # A panel that came later would move the other from under the pointer.
+        expect(panel(page, title).get_by_role("cell").first).to_be_visible()
     page.evaluate("document.body.append(document.createElement('textarea'))")
     for title, cell, copied in (("t", "def f", text), ("w", "0.3333", repr(1 / 3))):
         panel(page, title).get_by_role("cell", name=cell).first.hover()
