@@ -382,6 +382,8 @@ def test_three_keys_leave_the_metric_in_sight_and_no_number_is_cut(serve, visit)
 @in_both_browsers
 def test_back_leads_from_a_panel_to_the_runs_page_and_from_that_to_the_table(sweep, table):
     button(table, "val/acc").click()
+    # The entry that Back leads to has the order only if that was answered before the next click.
+    lists(table, by_accuracy := [sweep[n] for n in (3, 2, 5, 4, 1, 0, 6)])
     row(table, sweep[0]).get_by_role("button", name="mnist").click()
     expect(table.get_by_role("article")).to_be_visible()
     enlarged(table, "val/acc")
@@ -389,7 +391,7 @@ def test_back_leads_from_a_panel_to_the_runs_page_and_from_that_to_the_table(swe
         expect(gone).to_be_visible()
         table.evaluate("history.back()")
         expect(gone).to_be_hidden()
-    lists(table, [sweep[n] for n in (3, 2, 5, 4, 1, 0, 6)])
+    lists(table, by_accuracy)
     table.evaluate("history.forward()")
     expect(table.get_by_role("article")).to_contain_text(sweep[0])
 
