@@ -38,7 +38,7 @@ function write() {
 }
 
 /** Drops a view that is still waiting, since the user has gone to another address. */
-export function forgetView() {
+function forgetView() {
   clearTimeout(timer);
   waiting = undefined;
 }
@@ -59,3 +59,6 @@ export function keepView(view) {
 }
 
 addEventListener("beforeunload", write);
+// This comes at once. Before `hashchange` does, the timer could overwrite the entry gone back to.
+addEventListener("popstate", forgetView);
+addEventListener("hashchange", forgetView);

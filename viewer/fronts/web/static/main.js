@@ -1,6 +1,6 @@
 // Joins the page's parts to the connection. The viewer holds the view; the address keeps a copy.
 
-import { forgetView, keepView, viewInAddress } from "./bookmark.js";
+import { keepView, viewInAddress } from "./bookmark.js";
 import { AxisChoice, Choices } from "./choices.js";
 import { Connection, address } from "./connection.js";
 import { Detail } from "./detail.js";
@@ -191,7 +191,6 @@ prefersDark.onchange = open;
 document.onvisibilitychange = reportViewport;
 new ResizeObserver(reportViewport).observe(byId("stage"));
 addEventListener("hashchange", () => {
-  forgetView();
   view = viewInAddress();
   connection.unconfirmed.forget();
   open();
