@@ -131,16 +131,12 @@ class Journal:
             log = f"{LOG}{origin}-{int(has_output)}-{name}"
             os.link(os.path.join(folder, monitor_folders.OUTPUT), self.path(log))
 
-    def mark_closed(self) -> None:
-        """Notes that the Publisher has closed, and makes an empty file for its exit status."""
-        for name in (_EXIT_STATUS, CLOSED):
-            self.mark(name)
-
     def exit_trailer(self) -> tuple[str, bytes]:
-        """Returns the exit status's file, and the bytes to write there ahead of the status.
+        """Makes the exit status's file. Returns it, and the bytes to write there ahead of that.
 
         The status is then one last byte, which can be written after Python has shut down.
         """
+        self.mark(_EXIT_STATUS)
         widest = msgspec.msgpack.encode(Attribute(1, msgspec.msgpack.encode(255)))
         return self.path(_EXIT_STATUS), widest[:-1]
 

@@ -154,6 +154,18 @@ def test_the_exit_status_decides_also_when_the_disk_stalls_at_exit(disk, status,
     assert read_overview(str(only_file("disk")), Limits()).about.exit_status == status
 
 
+def test_the_exit_status_decides_also_when_the_sender_stalls_at_exit(disk):
+    code = f"""
+log(0, {POINTS})
+assert pub.flush(30)
+sender.CLOSE_SECONDS = 0.2
+pub._core.sender.chores.append(lambda: time.sleep(99))
+raise SystemExit(3)
+"""
+    disk.run(code, status=3)
+    assert_whole("failed")
+
+
 @RECORDINGS
 @pytest.mark.parametrize("failure", ["fail-fsync", "fail-close"])
 def test_a_write_that_fails_late_is_reported_and_the_journal_makes_up_for_it(

@@ -201,7 +201,8 @@ class Recorder:
         self._lost_frames: Counter[str] = Counter()
 
         self._period, self._close_by = _PERIOD_SECONDS, math.inf
-        self._is_cut_short = self._has_ended = self._needs_journal = False
+        self._is_cut_short = self._has_ended = False
+        self._needs_journal = journal is not None
         self._trailer: tuple[str, bytes] | None = None
         self._once = notices.Once()
         store.taps.append(self.backlog)
@@ -257,8 +258,7 @@ class Recorder:
         """Has the thread finish by that monotonic time, without waiting for it."""
         journal = self._journal
         if journal and self._liveness.presences[journal.publisher].state == "finished":
-            journal.mark_closed()  # Here, since the process may end before `close` returns.
-        self._needs_journal = journal is not None
+            journal.mark(marks.CLOSED)  # Here, since the process may end before `close` returns.
         self._close_by = min(self._close_by, deadline)
         self.backlog.has_work.set()
 
