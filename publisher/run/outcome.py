@@ -100,12 +100,12 @@ class Outcome:
 
     def note_dropped(self, dropper: FrameType | None) -> None:
         """Notes that the Publisher is gone. The frame `dropper` let go of the last reference."""
-        self.is_dropped = True
         self._was_dropped_by_error = dropper is not None and _is_leaving_handler(dropper)
         # A pool keeps no account of a task here. But if it is still at the line that called the
         # task as the task's variables go, the task has returned: an exception would have kept them.
         if dropper and _is_pool(dropper) and (dropper.f_code, dropper.f_lineno) in self.site:
             self.hear(FINISHED)
+        self.is_dropped = True  # This comes last, since the sender's thread may close on seeing it.
 
     @property
     def is_passed(self) -> bool:

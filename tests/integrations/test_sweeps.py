@@ -104,6 +104,29 @@ def test_optunas_trials_have_optunas_states(hold, threads):
     assert {number for number, each in runs.items() if each.findings} == {2, 5}
 
 
+def test_a_trial_has_its_state_though_another_thread_begins_before_optuna_has_stored_it():
+    job = script("""
+        import optuna, threading
+        has_returned, has_begun = threading.Event(), threading.Event()
+
+        class Slow(optuna.samplers.RandomSampler):
+            def after_trial(self, *_):
+                has_returned.set()
+                assert has_begun.wait(30)
+
+        def objective(trial):
+            assert trial.number == 0 or has_returned.wait(30)
+            pub = plotcast.Publisher("job", config={"number": trial.number})
+            pub.scalar("x", 1, 0)
+            if trial.number:
+                has_begun.set()
+            return 1
+        optuna.create_study(sampler=Slow()).optimize(objective, n_trials=2, n_jobs=2)
+    """)
+    succeed([sys.executable, job])
+    assert outcomes(by("number")) == {0: "finished", 1: "finished"}
+
+
 @pytest.mark.parametrize("prefix", [[], [*RUN, "--"]], ids=["alone", "under run"])
 @pytest.mark.parametrize("pool", ["2", "2, prefer='threads'", "1"])
 def test_joblibs_folds_are_a_run_each(pool, prefix):
