@@ -258,7 +258,8 @@ class Supervisor:
                 )
                 return
             # This counts from the first SIGKILL, so that a stall of our own cannot skip that.
-            if is_overdue := living and time.monotonic() - started > _GRACE_SECONDS:
+            has_had_grace = time.monotonic() - started > _GRACE_SECONDS
+            if is_overdue := living and has_had_grace and not self._is_shutting_down:
                 give_up_at = min(give_up_at, time.monotonic() + _KILL_SECONDS)
             for process in living:
                 with contextlib.suppress(psutil.Error):
