@@ -202,7 +202,9 @@ def _seat_launch(
     """Seats the jobs of one launch that have no Publisher. `published` are the launch's runs."""
 
     def weight(job: list[Presence]) -> tuple[bool, float]:
-        seconds = max(s.last_heard for s in job) - job[0].identity.started
+        # An agent is heard for longer than its process lived, by the time of its own imports.
+        ends = ((s.about.ending and s.about.ending.time) or s.last_heard for s in job)
+        seconds = max(ends) - job[0].identity.started
         return job[0].identity.process not in children, seconds
 
     main = None if published else max(jobs, key=weight)
