@@ -16,6 +16,7 @@ import plotcast
 from netlab import Lab
 from plotcast.recordings.recovery import recover_journals
 from plotcast.transport.local.runtime import runtime_directory
+from tests.recordings.samples import publishing
 from tests.support import ROOT, require, run, wait_until
 
 hypothesis.settings.register_profile(
@@ -175,11 +176,11 @@ def sweep():
     for lr, best in ((0.1, 0.7), (0.01, 0.9), (0.001, 0.8)):
         for seed in (0, 1):
             config = {"lr": lr, "seed": seed, "model": {"kind": "mlp", "decay": "1e-4"}}
-            with plotcast.Publisher("mnist", config=config, tags=["odd"] * seed) as pub:
+            with publishing("mnist", config=config, tags=["odd"] * seed) as pub:
                 for step, share in enumerate((0.5, 1, 0.75)):
                     pub.scalar("val/acc", (best + seed / 50) * share, step)
                 pub.set_summary({"test/acc": best})
             ids.append(pub.id)
-    with plotcast.Publisher("other") as pub:
+    with publishing("other") as pub:
         pub.scalar("loss", float("nan"))
     return [*ids, pub.id]

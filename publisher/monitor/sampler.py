@@ -126,7 +126,7 @@ class Sampler:
         sample = sample_of(frame_of(main.ident))
         if logging and main.ident not in logging:
             waits = sample.is_idle or sample.awaits_signal or sample.waits_for_helpers
-            if waits or self._main_hands_over or not sample.own:
+            if waits or not sample.own or (self._main_hands_over and main.wait != "lock"):
                 for thread in list(logging.values()):
                     if (own := sample_of(frame_of(thread.ident))).own:
                         return thread, own

@@ -231,6 +231,12 @@ def test_a_lower_step_does_not_blame_one_of_the_ranks_that_stopped_together(seco
     assert causes(stuck(ranks=2), stuck(seconds, ITEM, ranks=2) | further) == [("hang",)]
 
 
+def test_a_job_that_is_ended_in_a_hang_has_that_line_and_not_one_of_longer_work_before():
+    compiling = stuck(300, VALIDATE, is_busy=True, hang_after=30)["activity"]
+    (hang, *_) = find(stuck(31, before=compiling, hang_after=30) | DEAD)
+    assert (hang.kind, hang.line) == ("hang", LOADER.line)
+
+
 def test_a_rank_is_missing_only_if_the_others_wait_for_it_to_join():
     joining = Place("main", "/src/train.py", 9, stack=("init_process_group, c10d.py:1",))
     assert causes(*[waiting(16, joining, ranks=4)] * 4, absent=[3]) == [("hang", "3")]
@@ -453,7 +459,7 @@ SHARES = st.builds(Shares, NUMBER, NUMBER, NUMBER, st.tuples(st.tuples(PLACE, NU
 CALL = st.builds(Collective, st.integers(0, 2), st.text(max_size=1), is_pending=st.booleans())
 GROUP = st.builds(group, st.integers(0, 2)) | st.builds(group, st.integers(0, 2), CALL)
 RANK = st.fixed_dictionaries(
-    {"state": st.sampled_from(STATES), "heard": st.floats(0, NOW)},
+    {"state": st.sampled_from(STATES), "heard": st.floats(0, 1e9).map(lambda ago: NOW - ago)},
     optional={
         "activity": st.builds(
             Activity,

@@ -10,7 +10,7 @@ import msgspec
 
 from plotcast.analysis.diagnosis.collectives import standings
 from plotcast.analysis.diagnosis.logged import Logged, Reach
-from plotcast.store.activity import Collective, LastWords, Outlived, Place
+from plotcast.store.activity import Activity, Collective, LastWords, Outlived, Place
 from plotcast.store.attributes import Ending
 from plotcast.store.liveness import OUTCOMES, Presence
 from plotcast.store.runs import Runs, WorkerKey, is_left_behind, natural_order
@@ -72,10 +72,8 @@ class Worker:
         silence = about.silence if presence.state != "finished" else None
         has_woken = silence and presence.last_heard > silence.since + BEAT_SLACK_SECONDS
         self.silence = (None if has_woken else silence) or (seen.silence if outside else None)
-        self.activity = last = about.activity
+        self.activity = _last_pause(about.activity) if presence.ended else about.activity
         """What it is doing. If it has ended, this is the pause in which it was told to end."""
-        if last and last.before and presence.ended and last.before.still > last.still:
-            self.activity = last.before
         self.is_ahead = self.is_behind = False
         """Whether it has started more, or fewer, collectives than another rank of some group."""
         self.is_late = False
@@ -297,6 +295,16 @@ def was_interrupted(workers: list[Worker]) -> bool:
         or (worker.outcome == "killed" and worker.died_before(moment))
         for worker in workers
     )
+
+
+def _last_pause(last: Activity | None) -> Activity | None:
+    """Returns the pause before the last, if the last one looks like a part of shutting down."""
+    if last is None or (before := last.before) is None or before.still <= last.still:
+        return last
+    is_hang = not (last.waits or last.wait or last.is_busy) and last.still >= (
+        last.hang_after or math.inf
+    )
+    return last if is_hang and (before.is_busy or before.wait == "timed") else before
 
 
 def _mark_late(workers: list[Worker], publishers: list[Presence]) -> None:

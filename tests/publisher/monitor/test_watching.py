@@ -61,7 +61,7 @@ FAULTS = {
         "hang",
         "import plotcast\npub = plotcast.Publisher()\ndef sense():\n    while True:\n"
         "        pub.scalar('temperature', 1), time.sleep(0.3)\n"
-        "threading.Thread(target=sense, daemon=True).start()\ntime.sleep(0.5)\n"
+        "threading.Thread(target=sense, daemon=True).start()\ntime.sleep(2)\n"
         "lock = threading.Lock()\nlock.acquire()\nlock.acquire()  # here",
     ),
     "a lock after the close": (
