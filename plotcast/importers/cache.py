@@ -31,7 +31,7 @@ from plotcast.support.paths import absolute_path
 from plotcast.version import __version__
 
 # Raise this whenever a converter's result changes, so that older entries are not used.
-_CONVERSION = 7
+_CONVERSION = 8
 _DEFAULT_BYTES = 2048 * MIB
 _MANIFEST = "manifest.json"
 # Only directories with such names are ours to remove.

@@ -9,19 +9,13 @@ import msgspec
 import numpy as np
 
 from plotcast.importers.descriptions import RunDescription
-from plotcast.limits import KIB, MAX_NAME_LENGTH
+from plotcast.limits import MAX_NAME_LENGTH
 from plotcast.plots import Plot, Scalar
 from plotcast.plots.series import POINT_BYTES
 from plotcast.recordings.write.backlog import Rows, Waiting
 from plotcast.recordings.write.batching import CHUNK_BYTES, batches
 from plotcast.recordings.write.writer import Writer
-from plotcast.store.attributes import (
-    LARGEST_ATTRIBUTE,
-    MEMBERSHIP,
-    Attribute,
-    Attributes,
-    Membership,
-)
+from plotcast.store.attributes import MEMBERSHIP, Attribute, Attributes, Membership
 from plotcast.store.identity import IMPORTED_HOST, Identity, derived_id
 from plotcast.store.liveness import Presence, State
 from plotcast.store.tally import Tally
@@ -74,22 +68,26 @@ class ImportWriter:
         self,
         first_file: str,
         worker: str,
-        purge_step: int | None = None,
-        cuts: dict[str, int] | None = None,
         *,
         run: str = "",
+        purge_step: int | None = None,
+        resumes: bool = False,
+        began: int | None = None,
     ) -> None:
         """Says which run and worker these values belong to.
 
         A run is known by its `first_file`, and `run` tells apart the runs that begin in the same
-        one.
+        one. If the writer `resumes`, each of its plots replaces the earlier values from its own
+        first step on, as a live job's does. That needs no list of names, which could outgrow an
+        attribute. `purge_step` and `began` are as in Membership.
         """
         membership = Membership(
             run_id=derived_id(os.path.realpath(first_file), run, 0),
             worker=to_label(worker),
             continues=True,
+            began=began,
             purge_step=purge_step,
-            cuts=_that_fit(cuts or {}),
+            cuts=None if resumes else {},
         )
         self.describe(**{MEMBERSHIP: membership})
 
@@ -242,23 +240,13 @@ class ImportWriter:
         if self._files:
             purge_step = _BEFORE_ALL_STEPS if self._supersedes else None
             facts[MEMBERSHIP] = msgspec.structs.replace(
-                facts[MEMBERSHIP], purge_step=purge_step, cuts={}
+                facts[MEMBERSHIP], began=None, purge_step=purge_step, cuts={}
             )
         for key, value in facts.items():
             known, encoded = self._attributes.get(key), msgspec.msgpack.encode(value)
             if known is None or known.value != encoded:
                 revised = Attribute(known.revision + 1 if known else 1, encoded)
                 self._attributes = self._attributes | {key: revised}
-
-
-def _that_fit(cuts: dict[str, int]) -> dict[str, int]:
-    """Returns as many cuts as an attribute holds. A plot without one keeps its earlier values."""
-    room = LARGEST_ATTRIBUTE - 4 * KIB
-    return {name: step for name, step in cuts.items() if (room := room - _size_of_cut(name)) > 0}
-
-
-def _size_of_cut(name: str) -> int:
-    return len(name.encode()) + 12  # MessagePack's header for the name, and the step
 
 
 def _checksum(plot: Plot) -> bytes:

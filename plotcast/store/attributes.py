@@ -59,7 +59,10 @@ class Membership(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     purge_step: Step | None = None
     """If set, the process replaces all earlier values from this step on, and no others."""
     cuts: dict[str, Step] | None = None
-    """If set, it replaces just these plots' earlier values, from the step given for each on."""
+    """If set, it replaces just these plots' earlier values, from the step given for each on.
+
+    An empty one replaces nothing. Only recordings of version 2 name any plots.
+    """
     recording: str | None = None
     """The directory in which the process records."""
     follows: Id | None = None

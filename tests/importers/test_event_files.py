@@ -100,6 +100,34 @@ def test_a_later_file_replaces_points_only_where_it_clearly_resumes(
     assert board.series("hp_metric").steps.tolist() == [0, 0]
 
 
+@pytest.mark.parametrize("count", [10, 600])
+def test_a_resume_replaces_the_redone_steps_of_any_number_of_names(count):
+    names = [f"{number:0500}" for number in range(count)]  # 600 are more than an attribute holds.
+    file_of("logs/1", 0, *((name, step) for step in range(3) for name in names))
+    file_of("logs/2", 10, *((name, step) for step in range(1, 4) for name in names))
+    board = plotcast.load("logs")
+    found = [(s.steps.tolist(), s.superseded.steps.tolist()) for s in map(board.series, names)]
+    assert found == [([0, 1, 2, 3], [1, 2])] * count
+
+
+def test_a_file_that_resumes_one_line_resumes_all_that_do_not_start_over():
+    def logged(name, *steps):
+        return [(name, step) for step in steps]
+
+    first = [*logged("epoch", 0, 1, 2), *logged("rare", 0, 50, 100), *logged("own", 9, 19)]
+    second = [*logged("epoch", 1, 2, 3), *logged("rare", 50), *logged("own", 9)]
+    file_of("logs/1", 0, *first, *logged("once", 70), *range(101))
+    file_of("logs/2", 10, *second, *range(40, 110))
+    board = plotcast.load("logs")
+    assert {name: board.series(name).steps.tolist() for name in board.names()} == {
+        "x": [*range(110)],
+        "epoch": [0, 1, 2, 3],
+        "rare": [0, 50],
+        "own": [9, 19, 9],
+        "once": [70],
+    }
+
+
 @pytest.mark.parametrize("is_own_file", [True, False])
 def test_a_purge_leaves_what_tensorboard_does(is_own_file, monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorflow", None)  # Importing it takes many seconds.

@@ -128,12 +128,15 @@ def test_an_online_resume_replaces_what_the_server_never_got():
     assert (only.name, only.outcome) == ("abc", "finished")
 
 
-def test_a_resume_with_thousands_of_names_stays_in_its_run():
-    names = [f"encoder/layer{number:05}/attention/grad_norm" for number in range(8000)]
-    for step in range(2):
-        save(wandb_row(step, 1e9 + 20 * step, **dict.fromkeys(names, step)), second=20 * step)
-    (only,) = plotcast.runs("logs")
-    assert points(only, names[0]) == points(only, names[-1]) == [(0, 0), (1, 1)]
+@pytest.mark.parametrize("count", [10, 600])
+def test_a_resume_replaces_the_redone_steps_of_any_number_of_names(count):
+    names = [f"{number:0500}" for number in range(count)]  # 600 are more than an attribute holds.
+    for attempt, second in enumerate((0, 20)):
+        values = dict.fromkeys(names, attempt)
+        save(*(wandb_row(attempt + n, 1e9 + second + n, **values) for n in range(3)), second=second)
+    board = plotcast.load("logs")
+    found = [(s.steps.tolist(), s.values.tolist()) for s in map(board.series, names)]
+    assert found == [([0, 1, 2, 3], [0, 1, 1, 1])] * count
 
 
 def test_processes_that_log_at_once_are_workers_and_projects_are_runs():

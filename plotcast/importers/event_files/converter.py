@@ -56,14 +56,18 @@ class _Placer:
     def place(self, file: LogFile, part: _Part) -> None:
         own, session = self._writers.get(file, file), copy.deepcopy(part.session)
         if own != file and own in self._assignments:
-            assignment = msgspec.structs.replace(self._assignments[own], cuts={})
+            assignment = msgspec.structs.replace(self._assignments[own], resumed_at=None)
         else:
             # The run is known by its writer's file, so its id stays when that gets its first value.
             session.file = own.path
             session.hparams |= self._settings.get(own, {})
             assignment = self._assignments[own] = self._sorter.place(session)
         part.writer.join(
-            assignment.first_file, str(assignment.worker), session.purge_step, assignment.cuts
+            assignment.first_file,
+            str(assignment.worker),
+            purge_step=session.purge_step,
+            resumes=assignment.resumed_at is not None,
+            began=assignment.resumed_at,
         )
         part.writer.ended = max(part.writer.ended, part.session.ended)
         self.runs.setdefault(assignment.first_file, []).append(part)

@@ -6,7 +6,8 @@ not say which process continues which, so that is judged from their times, steps
 Sessions that log the same names at the same time are workers of one run. A later session starts a
 new run if most of its values go back to the first step, or if its hparams differ and its steps do
 not go on. Otherwise it continues its worker. Points are replaced only where that is beyond doubt:
-at a purge, or where a line resumes inside the old one and runs past its end.
+at a purge, or where a line resumes inside the old one and runs past its end. One such line shows
+that the process went back to a checkpoint, so its other lines are then joined as a live job's are.
 """
 
 import math
@@ -67,8 +68,8 @@ class Assignment(msgspec.Struct, frozen=True):
     first_file: str
     """The file with which the run began, and from which its id is derived."""
     worker: int
-    cuts: dict[str, int]
-    """For each plot that the session resumes, the step from which it replaces the old points."""
+    resumed_at: int | None
+    """The step that the session went back to, or None if it does not clearly resume any line."""
 
 
 class SessionSorter:
@@ -95,14 +96,16 @@ class SessionSorter:
         if rank == len(self._workers):
             self._workers.append(Session(session.file, session.started))
         worker = self._workers[rank]
-        cuts = {}
+        resumed: list[StepRange] = []
         for name, line in session.lines.items():
             old = worker.lines.setdefault(name, line)
             if line.resumes(old):
-                cuts[name] = line.first
+                resumed.append(line)
             old.last = line.last if session.purge_step is not None else max(old.last, line.last)
         worker.file, worker.ended = session.file, max(worker.ended, session.ended)
-        return Assignment(self._first_file, rank, cuts)
+        # Other lines may count epochs, or begin well after the checkpoint.
+        densest = max(resumed, key=lambda line: line.count, default=None)
+        return Assignment(self._first_file, rank, densest.first if densest else None)
 
 
 def _overlaps(worker: Session, session: Session) -> bool:

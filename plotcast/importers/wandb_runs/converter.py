@@ -5,7 +5,6 @@ Processes that logged at the same time are different workers, and those of diffe
 different runs.
 """
 
-import functools
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -185,10 +184,8 @@ def _convert_run(job: Job, files: dict[str, LogFile], processes: list[_Process])
         # Readers put a worker's processes in order of their start.
         started = max(process.facts.started or file.modified, math.nextafter(started, math.inf))
         writer = job.output.writer(process.path, "", name, started)
-        join = functools.partial(writer.join, processes[0].path, str(worker))
-        join(cuts=dict(process.history.cuts))  # Writing a value already says whose it is.
+        writer.join(processes[0].path, str(worker), resumes=earlier is not None)
         process.write(job, file, writer)
-        join(cuts=dict(process.history.cuts))
         latest[worker] = process, writer
     has_any_finished = any(p.facts.exit_code == 0 and p.history.rows for p in processes)
     for process, writer in latest.values():

@@ -46,12 +46,10 @@ class History:
     def __init__(self, earlier: "History | None") -> None:
         self.rows, self.time = 0, 0.0
         self.last_step: int = earlier.last_step if earlier else -1
-        self.cuts: dict[str, int] = {}
-        """For each name, the step from which it replaces the earlier process's values."""
         self.left_out: dict[str, None] = {}
         self.invalid: dict[str, None] = {}
         """The names that had a value which cannot be drawn."""
-        self._has_earlier, self._has_own_steps, self._shift = earlier is not None, False, 0
+        self._has_own_steps, self._shift = False, 0
         self._given: Config = dict(earlier._given) if earlier else {}
         self._wanted: dict[str, list[str]] = dict(earlier._wanted) if earlier else {}
         self._statistics: dict[str, dict[str, float]] = (
@@ -98,17 +96,13 @@ class History:
             self._given.pop(name, None)
             if isinstance(value, float | int):
                 point = POINT_STRUCT.pack(step, value := float(value), time)
-                label = writer.add_points(name, point)
+                writer.add_points(name, point)
                 if name in self._renamed:
                     writer.add_points(self._renamed[name], point)
                 if self._wanted and self._aggregates_of(name):
                     self._count(name, value)
             elif (plot := self._plot_of(name, value, step, time)) is not None:
-                label = writer.add_plot(name, plot)
-            else:
-                continue
-            if self._has_earlier:
-                self.cuts.setdefault(label, step)
+                writer.add_plot(name, plot)
 
     def _plot_of(self, name: str, value: Any, step: int, time: float) -> Plot | None:
         """Returns the value as a plot, or else notes that it is left out."""
