@@ -216,6 +216,14 @@ def test_a_traceback_from_long_before_the_end_is_not_blamed():
     assert ("exit status 3" in said, "retried" in said) == (True, False)
 
 
+@pytest.mark.parametrize(("seconds", "is_blamed"), [(20, True), (600, False)])
+def test_a_sample_of_the_system_soon_after_a_traceback_does_not_hide_it(seconds, is_blamed):
+    raised = 'Traceback (most recent call last):\n  File "a.py", line 1, in f\nOSError: no data\n'
+    sample = {"stats": {"timestamp": {"seconds": 10**9 + seconds}}}
+    save(printed(raised), sample, {"exit": {"exit_code": 1}})
+    assert ("no data" in plotcast.runs("logs")[0].error.text) == is_blamed
+
+
 def test_secrets_of_the_command_are_masked_in_the_output_too():
     secret = "correct-horse-9-battery"
     started = {"environment": {"program": "train.py", "args": ["--password", secret]}}

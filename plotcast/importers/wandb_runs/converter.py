@@ -28,6 +28,7 @@ from plotcast.support import notices
 from plotcast.support.ids import digest
 
 _OUTPUT = ("output_raw", "output", "output_logger")
+_UPLOAD_SECONDS = 60.0  # After a crash, wandb samples the system for as long as it uploads.
 _MALFORMED = (ValueError, TypeError, OverflowError, RecursionError)
 
 
@@ -97,7 +98,8 @@ class _Process:
     ) -> None:
         """`has_any_finished` says whether some process of the run has logged and ended well."""
         facts, description, earlier = self.facts, self._description, self._earlier
-        ending = facts.ending(writer.ended, self._console.last_error(writer.ended))
+        last_act = max(self.history.time, self._console.time, writer.ended - _UPLOAD_SECONDS)
+        ending = facts.ending(writer.ended, self._console.last_error(last_act))
         leaves_outcome, self._is_over = facts.is_complete and ending is None, facts.is_complete
         theirs = earlier._description.ending if earlier else None
         have_they_failed = theirs is not None and theirs.outcome != "finished"

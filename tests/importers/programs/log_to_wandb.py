@@ -9,9 +9,6 @@ import numpy as np
 import wandb
 
 SECRET = "hunter2-hunter2-7"
-# A traceback is blamed only if it came just before the file's last time. On a busy machine, a
-# sample of system metrics may come seconds after it.
-UNSAMPLED = wandb.Settings(x_disable_stats=True)
 
 
 def begin(**options):
@@ -61,12 +58,12 @@ def resumed():
 
 
 def crash():
-    begin(name="crash", settings=UNSAMPLED).log({"x": 1})
+    begin(name="crash").log({"x": 1})
     raise ValueError("no such layer")
 
 
 def two_ranks():
-    run = begin(id="ranks", settings=UNSAMPLED)
+    run = begin(id="ranks")
     run.log({"x": 0})
     variables = {name: text for name, text in os.environ.items() if name != "WANDB_SERVICE"}
     subprocess.run([sys.executable, __file__, "idle_rank"], env=variables, check=True)
