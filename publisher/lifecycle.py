@@ -149,9 +149,9 @@ class Life:
             is_alike and options.worker == new.options.worker and own.thread is new.outcome.thread
         )
         is_replaced = self.sender.outbox.has_logged and (is_next_turn or own.has_word)
-        # Another thread's tool learns the result only a moment after the Publisher is dropped.
-        is_told_soon = own.trial.ask and not own.has_word and own.thread is not new.outcome.thread
-        is_over = own.is_dropped and not is_told_soon
+        # A sweep tool learns another thread's result only just after the Publisher is dropped.
+        awaits_word = own.trial.ask and own.trial.is_one_of_many and not own.has_word
+        is_over = own.is_dropped and not (awaits_word and own.thread is not new.outcome.thread)
         if is_over or (is_replaced and new.options.run_id != self.run_id):
             _has_gone_on = True
             own.note_passed()

@@ -50,7 +50,7 @@ class KnownProcess(Watcher, Protocol):
 
 class StandIn:
     def __init__(self, process: KnownProcess) -> None:
-        self._process, self._variables = process, None
+        self._process, self._variables, self._readable = process, None, 0
         self._take_on_surroundings()
         known, role = process.fact("process"), process.fact("role")
         subject = Subject(known["id"], known["pid"], role["started"])
@@ -108,6 +108,8 @@ class StandIn:
         reports, publishers = self._sender.reports, self._process.fact("publishers")
         has_died = self._process.gone_at is not None and "exit" not in self._process.facts
         reports.is_paused = publishers["are_open"] and not has_died
+        is_heard = self._process.gone_at is None and "exit" not in self._process.facts
+        reports.readable = self._readable if is_heard and not self._silence else None
         reports.wants_output = self._options.output and publishers["output"]
         reports.wants_code = publishers["code"] and (has_died or not publishers["has_published"])
 
@@ -168,3 +170,4 @@ class StandIn:
         adopt_secrets(read_secrets(os.path.join(str(self._process.folder), SECRETS)))
         if command := self._process.fact("command"):
             sys.orig_argv, sys.argv = command
+        self._readable = self._process.fact("log_size") or 0

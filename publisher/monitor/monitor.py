@@ -280,7 +280,7 @@ class Monitor:
         if self._process.child:
             self._process.child.end()
         log.untap()
-        log.lead_to(folder)
+        log.lead_to(os.path.join(folder, monitor_folders.OUTPUT))
         log.catch_crashes()
         with contextlib.suppress(ValueError):  # A Publisher raises that, and `run` has checked it.
             self.hang_after = environment.seconds("hang_after")
@@ -346,6 +346,8 @@ class Monitor:
         if self._is_kept:
             self._script = self._script or exits.script_frame()
         self._tap_new_streams()
+        # This comes before the variables, so the agent knows each secret that the log holds so far.
+        log_size = self._process.log().size if self._link else 0
         variables, is_in_group = getattr(os.environ, "_data", {}), launchers.is_in_process_group()
         if variables != self._variables or is_in_group != self._was_in_group:
             self._variables, self._was_in_group = variables.copy(), is_in_group
@@ -359,6 +361,7 @@ class Monitor:
             for key, value in (("versions", loaded_versions()), ("command", command)):
                 if key not in self.facts or self.facts[key].value != value:
                     self.report(key, value)
+            self.report("log_size", log_size, is_sent=False)
 
     def _tap_new_streams(self) -> None:
         if (self._carriers or self._is_kept) and self.wants("output") and not self._has_ended:

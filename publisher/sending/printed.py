@@ -43,9 +43,10 @@ class OutputCarrier:
         self._lines = []
         return pieces
 
-    def pieces(self, seconds: float, size: int) -> Iterator[Printed]:
-        """Reads on to `size`, for at most about that long, and yields the track's new values."""
+    def pieces(self, seconds: float, until: int | None = None) -> Iterator[Printed]:
+        """Reads on for at most about that long, and yields the new values of the track."""
         reader, deadline = self._reader, time.monotonic() + seconds
+        size = reader.size if until is None else until
         while reader.offset < size and time.monotonic() < deadline:
             is_flood = self._room <= 0 or self._reading.wait
             if reader.is_at_hole() or (is_flood and size - reader.offset > _READ_BYTES):
@@ -60,7 +61,7 @@ class OutputCarrier:
 
     def last_pieces(self, seconds: float) -> Iterator[Printed]:
         """Is like `pieces`. If the time runs out, it skips to the end, which matters more."""
-        yield from self.pieces(seconds, self._reader.size)
+        yield from self.pieces(seconds)
         if (size := self._reader.size) - self.offset > _READ_BYTES:
             yield from self._skip_to(size - _READ_BYTES)
         self._lines += self._reader.read(2 * _READ_BYTES)

@@ -75,6 +75,8 @@ class Reports:
         self.progress = progress
         self.is_paused = False
         """A stand-in leaves the output and the system metrics to an open Publisher."""
+        self.readable: int | None = None
+        """If set, the log is read only up to this size, since later secrets may not be known."""
         self.memory: Memory | None = None
         self._watcher, self._options, self._journal = watcher, options, journal
         self._stands_in = identity.stands_in
@@ -251,13 +253,13 @@ class Reports:
         if output is None or watcher is None or not self.wants_output:
             return
         with contextlib.suppress(OSError):
-            # The size is taken first, so that each secret in that much of the log is known.
-            if (until := self._log_size()) > output.offset:
+            if self._log_size() > output.offset:
                 self._all_secrets()
             if self._stands_in and watcher.carried > output.offset:
                 for piece in output.begin_again(watcher.carried):
                     self._add_packed(store, publisher, OUTPUT_NAME, piece.packed())
             if not self.is_paused:
+                until = self.readable
                 for piece in (
                     output.last_pieces(seconds) if is_last else output.pieces(seconds, until)
                 ):

@@ -386,3 +386,22 @@ def test_a_pool_says_which_of_its_trials_returned():
         """)
     )
     assert outcomes() == ["finished", "unknown", "finished"]
+
+
+def test_a_run_that_an_idle_thread_has_dropped_is_not_failed_by_a_later_runs_exit():
+    job = """
+        import threading
+        has_dropped = threading.Event()
+        def work():
+            plotcast.Publisher("first").scalar("x", 1, 0)
+            has_dropped.set()
+            threading.Event().wait()
+        threading.Thread(target=work, daemon=True).start()
+        has_dropped.wait()
+        pub = plotcast.Publisher("second")
+        pub.scalar("x", 1, 0)
+        raise SystemExit(3)
+    """
+    assert run(python(job)).returncode == 3
+    outcomes = {each.name: each.outcome for each in plotcast.runs()}
+    assert outcomes == {"first": "unknown", "second": "failed"}
