@@ -14,7 +14,7 @@ from typing import Any, Protocol
 import msgspec
 
 from plotcast.inputs.secrets import adopt_secrets
-from plotcast.journal.output import read_secrets
+from plotcast.journal.output import SecretsReader
 from plotcast.journal.reader import MUTE_SECONDS
 from plotcast.publisher.options import Options, options_of
 from plotcast.publisher.run.description import Description
@@ -51,6 +51,7 @@ class KnownProcess(Watcher, Protocol):
 class StandIn:
     def __init__(self, process: KnownProcess) -> None:
         self._process, self._variables, self._readable = process, None, 0
+        self._secrets = SecretsReader(os.path.join(str(process.folder), SECRETS))
         self._take_on_surroundings()
         known, role = process.fact("process"), process.fact("role")
         subject = Subject(known["id"], known["pid"], role["started"])
@@ -167,7 +168,7 @@ class StandIn:
             for name in variables.keys() - _OWN_VARIABLES:
                 with contextlib.suppress(OSError, ValueError):
                     os.environb[name] = variables[name]
-        adopt_secrets(read_secrets(os.path.join(str(self._process.folder), SECRETS)))
+        adopt_secrets(self._secrets.news())
         if command := self._process.fact("command"):
             sys.orig_argv, sys.argv = command
         self._readable = self._process.fact("log_size") or 0

@@ -5,7 +5,6 @@ left them, with no escape code and no secret.
 """
 
 import contextlib
-import functools
 import os
 import re
 import sys
@@ -261,23 +260,30 @@ def last_words(
     )
 
 
-def read_secrets(path: str) -> dict[str, bool]:
-    secrets: dict[str, bool] = {}
-    with contextlib.suppress(OSError), open(path, "rb") as file:
-        for line in file:
-            secrets |= _secrets_in(line)
-    return secrets
+class SecretsReader:
+    """Follows the file with the secrets of a log."""
+
+    def __init__(self, path: str) -> None:
+        self._path, self._offset = path, 0
+
+    def news(self) -> dict[str, bool]:
+        secrets: dict[str, bool] = {}
+        with contextlib.suppress(OSError), open(self._path, "rb") as file:
+            file.seek(self._offset)
+            for line in file:
+                if not line.endswith(b"\n"):  # It is being written.
+                    break
+                self._offset += len(line)
+                with contextlib.suppress(ValueError, msgspec.DecodeError):
+                    secrets |= _secrets_in(line)
+        return secrets
 
 
-@functools.lru_cache(maxsize=4096)  # The file is read again whenever the job has printed.
 def _secrets_in(line: bytes) -> dict[str, bool]:
-    with contextlib.suppress(ValueError, msgspec.DecodeError):  # It is being written.
-        if not line.startswith(b"="):
-            return msgspec.json.decode(line, type=dict[str, bool])
-        if line.endswith(b"\n"):
-            name, _, value = os.fsdecode(bytes.fromhex(line[1:].decode())).partition("=")
-            return secrets_in_variable(name, value)
-    return {}
+    if not line.startswith(b"="):
+        return msgspec.json.decode(line, type=dict[str, bool])
+    name, _, value = os.fsdecode(bytes.fromhex(line[1:].decode())).partition("=")
+    return secrets_in_variable(name, value)
 
 
 def _is_plain(text: str) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from plotcast.errors import MessageError
 from plotcast.journal import directory as files
 from plotcast.journal.directory import Journal
-from plotcast.journal.output import last_printed, last_words, read_secrets
+from plotcast.journal.output import SecretsReader, last_printed, last_words
 from plotcast.journal.records import RECORD, RECORD_BYTES, PlotCounter, RecordCounter
 from plotcast.limits import KIB
 from plotcast.plots.series import POINT
@@ -101,7 +101,7 @@ class JournalReader:
         news: dict[str, object] = {}
         for mark in self.journal.marks(files.LOG):
             origin, has_output, log = mark.split("-", 2)
-            secrets = read_secrets(self.journal.path(files.SECRETS))
+            secrets = SecretsReader(self.journal.path(files.SECRETS)).news()
             with open(self.journal.path(files.LOG + mark), "rb") as file:
                 if os.fstat(file.fileno()).st_size > int(origin):
                     words = last_words(file.fileno(), int(origin), secrets, seconds_ago)

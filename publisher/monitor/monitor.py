@@ -280,7 +280,7 @@ class Monitor:
         if self._process.child:
             self._process.child.end()
         log.untap()
-        log.lead_to(os.path.join(folder, monitor_folders.OUTPUT))
+        log.lead_to(folder)
         log.catch_crashes()
         with contextlib.suppress(ValueError):  # A Publisher raises that, and `run` has checked it.
             self.hang_after = environment.seconds("hang_after")

@@ -2,6 +2,7 @@
 
 A job may load a token into its environment, print it and be killed, all before the monitor's next
 look. So the note is written within the call, by wrapping `os.putenv`, which `os.environ` calls.
+Past the limits on notes, a secret is known from that look on, which a living job's readers await.
 """
 
 import functools
@@ -12,8 +13,9 @@ from typing import Any
 from plotcast.support import monitor_folders
 from plotcast.support.signals import reraise_if_from_signal
 
-_SHORTEST, _LONGEST = 8, 8192  # No value of another length is remembered as a secret.
-_MOST_NAMES, _MOST_VALUES = 1024, 256  # A job may set a variable to something new at every step.
+_SHORTEST = 8  # No shorter value is remembered as a secret.
+# A job may set a variable to something new at every step, or in each of its loader's workers.
+_MOST_NAMES, _MOST_VALUES, _MOST_BYTES = 1024, 256, 4 * 2**20
 
 
 class VariableNotes:
@@ -38,7 +40,7 @@ class VariableNotes:
 
     def _note(self, name: bytes, value: bytes) -> None:
         has_room = name in self._noted or len(self._noted) < _MOST_NAMES
-        if not (has_room and _SHORTEST <= len(value) <= _LONGEST):
+        if not (has_room and len(value) >= _SHORTEST):
             return
         noted = self._noted.setdefault(name, set())
         if hash(value) in noted or len(noted) >= _MOST_VALUES:
@@ -47,7 +49,8 @@ class VariableNotes:
         try:
             descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND)
             try:
-                os.write(descriptor, f"={(name + b'=' + value).hex()}\n".encode())
+                if os.fstat(descriptor).st_size + 2 * len(value) < _MOST_BYTES:
+                    os.write(descriptor, f"={(name + b'=' + value).hex()}\n".encode())
             finally:
                 os.close(descriptor)
         except OSError:

@@ -18,7 +18,7 @@ import numpy as np
 
 from plotcast.inputs.secrets import known_count, known_secrets, masked_text
 from plotcast.journal.directory import Journal
-from plotcast.journal.output import last_words, read_secrets
+from plotcast.journal.output import SecretsReader, last_words
 from plotcast.plots import Scalar, Text
 from plotcast.plots.series import OUTPUT_NAME, POINT_STRUCT, SAMPLES_NAME, SYSTEM_PREFIX
 from plotcast.publisher.monitor.monitor import Carrier, Fact
@@ -86,6 +86,7 @@ class Reports:
         self._attributes: Attributes = {}
         self._counts: Counter[str] = Counter()
         self._secrets: dict[str, bool] = {}  # the process's, as they are in its folder
+        self._secrets_file: SecretsReader | None = None
         self._shared = self._explained = -1
         self._log, self._folder, self._origin = -1, "", 0
         self._output: OutputCarrier | None = None
@@ -198,6 +199,7 @@ class Reports:
                 "output are not seen; make room, or set PLOTCAST_SHM_DIR"
             )
             return
+        self._secrets_file = SecretsReader(os.path.join(folder, monitor_folders.SECRETS))
         name, origin = monitor_folders.name_of(folder), watcher.carried
         self._origin, self._turn = origin, watcher.turn[0]
         if self.wants_output:
@@ -235,7 +237,7 @@ class Reports:
         )
 
     def _all_secrets(self) -> dict[str, bool]:
-        self._secrets |= read_secrets(os.path.join(self._folder, monitor_folders.SECRETS))
+        self._secrets |= self._secrets_file.news() if self._secrets_file else {}
         return self._secrets
 
     def _take_output(

@@ -292,7 +292,7 @@ class Recorder:
     def exit_trailer(self) -> tuple[str, bytes] | None:
         """Returns a path, and the bytes to append there ahead of the exit status's one byte.
 
-        It is for a publisher's own recorder, after `close`, and does not touch the disk. The path
+        It is for a publisher's own recorder, at exit, and touches only the journal. The path
         is the recording's if that was closed whole and in time. Otherwise it is in the journal,
         which passes the status on when it is recovered. With neither, it returns None.
         """

@@ -131,28 +131,29 @@ def test_it_survives_a_kill_and_has_no_secret(monkeypatch, under_run):
     ids=["publisher", "publisher under run", "run alone"],
 )
 def test_a_secret_that_is_set_and_printed_just_before_a_kill_is_masked(launcher, opening):
-    Path("secrets").write_text(" ".join(drawn(32, seed=seed) for seed in range(3)))
+    Path("secrets").write_text(" ".join(drawn(32, seed=seed) for seed in range(4)))
     job = python(f"""
         {opening}
-        kept, dropped, password = open("secrets").read().split()
+        kept, dropped, password, inner = open("secrets").read().split()
         for step in range(5000):
             os.environ["PROGRESS"] = f"at step {{step}}"
         os.environ.update(KEPT_TOKEN=kept, DROPPED_TOKEN=dropped, DB=f"pg://me:{{password}}@db")
         del os.environ["DROPPED_TOKEN"]
-        print("uses", kept, dropped, password, "at step 1")
+        os.environ["SETTINGS"] = str({{"sizes": [1] * 5000, "api_key": inner}})
+        print("uses", kept, dropped, password, inner, "at step 1")
         os.kill(os.getpid(), 9)
     """)
     run([*launcher, *job])
-    assert succeed([*PLOTCAST, "logs"]).stdout == "uses *** *** *** at step 1\n"
+    assert succeed([*PLOTCAST, "logs"]).stdout == "uses *** *** *** *** at step 1\n"
 
 
 @pytest.mark.slow
-def test_a_secret_that_a_job_puts_in_its_environment_is_masked_at_once():
+def test_a_secret_that_a_job_adds_to_its_arguments_is_masked_at_once():
     Path("secrets").write_text(" ".join(drawn(32, seed=seed) for seed in range(12)))
     job = python("""
         input()
         for number, secret in enumerate(open("secrets").read().split()):
-            os.environ[f"SERVICE{number}_TOKEN"] = secret
+            sys.argv += [f"--service{number}-token", secret]
             print("uses", secret)
             time.sleep(0.3)  # So some come just before the log is read, whenever that is.
     """)
