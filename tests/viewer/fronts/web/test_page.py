@@ -94,6 +94,8 @@ def test_each_tab_has_its_own_filter_toggles_and_pause(pub, viewer, page, visit)
     wait_until(lambda: area_of(panel(page, "train/loss"), SECOND_LINE) == 0)
     page.get_by_role("button", name="Pause").click()
     expect(page.locator("#status")).to_have_text("paused")
+    # The page says so at once. The address has it only once the viewer has paused.
+    wait_until(lambda: view_of(page).get("paused"))
     pub.scalar("train/loss", 0, 777)
     says(panel(other, "train/loss"), "step 777")
     assert area_of(panel(other, "train/loss"), SECOND_LINE) > 100
