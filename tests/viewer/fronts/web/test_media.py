@@ -38,7 +38,8 @@ def test_a_video_plays_pauses_and_scrubs(pub, page):
     video = panel(page, "v")
     screen, position = video.locator(".screen"), video.get_by_role("slider")
     video.get_by_label("Play v").click()
-    expect(position).to_have_value("2")
+    # The clip loops once a second. `expect` polls in step with that, and may never see a frame.
+    wait_until(lambda: position.input_value() == "2")
     video.get_by_label("Pause v").click()
     position.fill("1")
     wait_until(lambda: area_of(screen, GREEN) > 20_000)
