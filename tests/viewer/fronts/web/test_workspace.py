@@ -157,10 +157,12 @@ def test_colouring_by_a_key_gives_its_values_one_colour_each(sweep, table):
 @in_both_browsers
 def test_brushing_an_axis_or_the_dots_selects_runs(sweep, table):
     def drag(target, start, end):
-        point_at(table, target, *start)
-        table.mouse.down()
-        point_at(table, target, *end)
-        table.mouse.up()
+        # A new chart is replaced in the next frame, so one script both finds and measures the grip.
+        box = target.evaluate_all("([grip]) => grip.getBoundingClientRect().toJSON()")
+        for (across, down), act in ((start, table.mouse.down), (end, table.mouse.up)):
+            x, y = box["x"] + across * box["width"], box["y"] + down * box["height"]
+            table.mouse.move(x, y, steps=2)
+            act()
 
     button(table, "Charts").click()
     expect(table.locator(".chart polyline")).to_have_count(7)
