@@ -59,6 +59,7 @@ def test_what_is_changed_without_contact_is_applied_once_afterwards(pub, viewer,
         pub.scalars({"a": step, "b": step})
     with contextlib.closing(Proxy(viewer.url)) as proxy:
         page = visit(f"http://127.0.0.1:{proxy.port}/?{urlsplit(viewer.url).query}")
+        says(panel(page, "a"), "step 2")
         page.get_by_role("button", name="Link").click()
         wait_until(lambda: view_of(page) == {"linked": True})
         proxy.cut()
