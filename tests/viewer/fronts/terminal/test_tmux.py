@@ -87,7 +87,9 @@ def test_it_draws_live_lines_follows_resizing_and_reads_values(tmux):
     with plotcast.Publisher("mnist") as pub:
         for step in range(101):
             pub.scalars(dict.fromkeys("abcdef", step * 1.5), step)
-        assert len(re.findall("step 100", tmux.shows(f"step 100.*{BRAILLE}.*page 1 of 2"))) == 4
+        # A capture may have the upper rows of one frame and the lower rows of the one before.
+        screen = tmux.shows(f"(step 100.*){{4}}{BRAILLE}.*page 1 of 2")
+        assert screen.count("step 100") == 4
         assert re.search(COLOUR, tmux.text("-e"))
         tmux("resize-window", "-x", 130, "-y", 30)
         tmux.shows("(step 100.*){6}")
