@@ -184,7 +184,9 @@ def test_a_job_that_logs_nothing_opens_on_its_output_which_scrolls_and_is_search
     tmux.keys("End")
     tmux.shows("1 │ later")
     tmux.keys("/", "LINE 42[", "Enter")
-    assert "Line 43" not in tmux.shows("2 of 201 lines with.*0 │ .*Line 42.*1 │ .*Line 42")
+    # Each key is searched for at once, and "LINE 4" is in 22 of the lines.
+    found = r'· 2 of 201 lines with "LINE 42\[".*0 │ .*Line 42.*1 │ .*Line 42.*\? keys'
+    assert "Line 43" not in tmux.shows(found)
     assert re.search(r"\x1b\[7m(\x1b\[[\d;]*m)*Line 42\[\x1b", tmux.text("-e"))
     tmux.keys("Escape")
     tmux.shows("· 201 lines")
