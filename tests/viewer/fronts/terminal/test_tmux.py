@@ -21,8 +21,8 @@ JOB = """
     pub = plotcast.Publisher("job")
     for step in range(100):
         pub.scalar("loss", 1 / (1 + step))
-    print("\\x1b]0;title\\x07\\x1b[2Jhalf\\rwhole line", sys.stdout.isatty())
     try:
+        print("\\x1b]0;title\\x07\\x1b[2Jhalf\\rwhole line", sys.stdout.isatty())
         while not os.path.exists("go"):
             time.sleep(0.05)
     except KeyboardInterrupt:
