@@ -21,8 +21,8 @@ JOB = """
     pub = plotcast.Publisher("job")
     for step in range(100):
         pub.scalar("loss", 1 / (1 + step))
-    print("\\x1b]0;title\\x07\\x1b[2Jhalf\\rwhole line", sys.stdout.isatty())
     try:
+        print("\\x1b]0;title\\x07\\x1b[2Jhalf\\rwhole line", sys.stdout.isatty())
         while not os.path.exists("go"):
             time.sleep(0.05)
     except KeyboardInterrupt:
@@ -87,7 +87,9 @@ def test_it_draws_live_lines_follows_resizing_and_reads_values(tmux):
     with plotcast.Publisher("mnist") as pub:
         for step in range(101):
             pub.scalars(dict.fromkeys("abcdef", step * 1.5), step)
-        assert len(re.findall("step 100", tmux.shows(f"step 100.*{BRAILLE}.*page 1 of 2"))) == 4
+        # A capture may have the upper rows of one frame and the lower rows of the one before.
+        screen = tmux.shows(f"(step 100.*){{4}}{BRAILLE}.*page 1 of 2")
+        assert screen.count("step 100") == 4
         assert re.search(COLOUR, tmux.text("-e"))
         tmux("resize-window", "-x", 130, "-y", 30)
         tmux.shows("(step 100.*){6}")
@@ -182,7 +184,9 @@ def test_a_job_that_logs_nothing_opens_on_its_output_which_scrolls_and_is_search
     tmux.keys("End")
     tmux.shows("1 │ later")
     tmux.keys("/", "LINE 42[", "Enter")
-    assert "Line 43" not in tmux.shows("2 of 201 lines with.*0 │ .*Line 42.*1 │ .*Line 42")
+    # Each key is searched for at once, and "LINE 4" is in 22 of the lines.
+    found = r'· 2 of 201 lines with "LINE 42\[".*0 │ .*Line 42.*1 │ .*Line 42.*\? keys'
+    assert "Line 43" not in tmux.shows(found)
     assert re.search(r"\x1b\[7m(\x1b\[[\d;]*m)*Line 42\[\x1b", tmux.text("-e"))
     tmux.keys("Escape")
     tmux.shows("· 201 lines")
