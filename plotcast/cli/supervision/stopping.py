@@ -79,7 +79,8 @@ class LocalJob:
             journal.describe({STOPPED: Attribute(1, msgspec.msgpack.encode(time.time()))})
         has_ended = False
         try:
-            for process in targets:
+            # Parents come first, so that one which waits for a child cannot see it end and go on.
+            for process in sorted(targets, key=_birth):
                 with contextlib.suppress(psutil.NoSuchProcess):
                     # A script's background jobs start with SIGINT ignored.
                     is_deaf = number == signal.SIGINT and _ignores(process, number)
