@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 
 from plotcast.support.allowance import Allowance
@@ -22,6 +24,15 @@ def test_a_rest_is_in_proportion_to_the_work(options, turns, due):
     assert allowance.wait == 0
     for began, cost in turns:
         allowance.spend(cost, began)
+    assert allowance.due == pytest.approx(due)
+
+
+@pytest.mark.parametrize(("seconds", "cpu", "due"), [(0.06, 0, 2), (600, 0, 5), (3, 3, 100)])
+def test_a_suspension_within_the_work_earns_no_long_rest(monkeypatch, seconds, cpu, due):
+    clocks = SimpleNamespace(monotonic=lambda: 0, thread_time=lambda: 0)
+    monkeypatch.setattr("plotcast.support.allowance.time", clocks)
+    with (allowance := Allowance(0.03)).working():
+        clocks.monotonic, clocks.thread_time = lambda: seconds, lambda: cpu
     assert allowance.due == pytest.approx(due)
 
 

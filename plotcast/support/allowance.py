@@ -16,6 +16,7 @@ from collections.abc import Iterator
 
 # Debt beyond this is forgiven when more is spent, or else a busy hour would slow the next one.
 _LONGEST_OLD_DEBT_SECONDS = 5.0
+_LONGEST_REST_FOR_WAITING_SECONDS = 5.0
 
 
 class Allowance:
@@ -54,7 +55,11 @@ class Allowance:
 
     @contextlib.contextmanager
     def working(self) -> Iterator[None]:
-        """Pays for the time that the block takes."""
-        began = time.monotonic()
+        """Pays for the time that the block takes.
+
+        What was not CPU time adds only a short rest, since the process may have been suspended.
+        """
+        began, cpu = time.monotonic(), time.thread_time()
         yield
-        self.spend(time.monotonic() - began, began)
+        most = time.thread_time() - cpu + _LONGEST_REST_FOR_WAITING_SECONDS * self._per_second
+        self.spend(min(time.monotonic() - began, most), began)

@@ -5,6 +5,7 @@ it in `_FINDERS`. Every front, `healthy` and the notifier then have it. A kind o
 RunWarnings, and is listed in `_WARNERS`.
 """
 
+import contextlib
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -56,11 +57,13 @@ class LiveFinder:
         if basis != self._basis or not self._allowance.wait:
             with self._allowance.working():
                 self._basis, self._found = basis, catalog_findings(catalog)
-        return [*self._found, *self._warnings(catalog)]
+        is_due = not self._warning.wait
+        with self._warning.working() if is_due else contextlib.nullcontext():
+            return [*self._found, *self._warnings(catalog, is_due)]
 
-    def _warnings(self, catalog: TraceCatalog) -> list[Finding]:
+    def _warnings(self, catalog: TraceCatalog, is_due: bool) -> list[Finding]:
         """Looks at a run again only after news of it, and at once only if it has just ended."""
-        registry, is_due, began = catalog.runs, not self._warning.wait, time.monotonic()
+        registry, began = catalog.runs, time.monotonic()
         logged, known, self._warned = Logged(catalog), self._warned, {}
         self.is_behind = False
         for run_id in reversed(registry.ids()):
@@ -74,8 +77,6 @@ class LiveFinder:
             if entry is None or entry[0] != basis or (is_due and not has_ended):
                 entry = (basis, warnings_of(registry, run_id, logged))
             self._warned[run_id] = entry
-        if is_due:
-            self._warning.spend(time.monotonic() - began, began)
         return [warning for _, own in reversed(self._warned.values()) for warning in own]
 
 

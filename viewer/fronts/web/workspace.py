@@ -4,7 +4,6 @@ The viewer filters, sorts and groups, so that all fronts agree. The page gets th
 messages that static/runs.js handles, and sends back the requests in run_requests.py.
 """
 
-import time
 from typing import Any, NamedTuple
 
 import msgspec
@@ -71,18 +70,17 @@ class Workspace:
             state("findings", **_findings(panels))
         if not has_chosen and self._allowance.wait:
             return
-        began = time.monotonic()
         is_listed = table != "closed" or view.workspace.section == "charts"
         needs_table = is_listed or view.workspace.section or view.runs.page
         content = (needs_table and panels.table.revision, panels.labels.layout)
         if not has_chosen and content == self._told_content:
             return
         self._told_content = content
-        if is_listed and (news := self._listing.news(theme)):
-            self._send_window.send(pack({"type": "listing", "news": news}, b""), binary=True)
-        state("run", page=_run_page(panels, theme))
-        state("differences", differences=_differences(panels, theme))
-        self._allowance.spend(time.monotonic() - began, began)
+        with self._allowance.working():
+            if is_listed and (news := self._listing.news(theme)):
+                self._send_window.send(pack({"type": "listing", "news": news}, b""), binary=True)
+            state("run", page=_run_page(panels, theme))
+            state("differences", differences=_differences(panels, theme))
 
     def act(self, request: requests.Request) -> None:
         runs = self._controls.runs
