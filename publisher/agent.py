@@ -53,9 +53,12 @@ class WatchedProcess:
         return self.facts[key].value if key in self.facts else {}
 
     def listen(self, seconds: float) -> None:
+        due = time.time() + seconds
         is_ready = select.select([link.FACTS], [], [], seconds)[0]
         self.listened_at = time.time()
         if not is_ready:
+            if (late := self.listened_at - due) > _TICK_SECONDS:
+                self.heard_at += late  # A job that was suspended along with us was not silent.
             return
         if not (data := os.read(link.FACTS, 2**20)):
             self._note_end()

@@ -6,6 +6,7 @@ import signal
 import tempfile
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,11 +18,14 @@ from plotcast.journal import records
 from plotcast.journal.directory import NAMES, RECOVERED, Head, Journal
 from plotcast.journal.reader import JournalReader
 from plotcast.limits import Limits
+from plotcast.protocol.sink import Sink
 from plotcast.publisher.sending.outbox import Outbox
 from plotcast.recordings.recovery import recover_journals
 from plotcast.store.identity import Identity
 from plotcast.store.store import Store
 from plotcast.support.paths import shm_directory
+from plotcast.transport.local.discovery import Registry
+from plotcast.transport.local.journals import Journals
 from tests.cli.running import invoke
 from tests.support import poll_until, python, require, run, succeed, wait_until
 
@@ -186,6 +190,25 @@ def test_a_point_reaches_the_viewer_while_its_job_is_stopped(sub, start, monkeyp
     process = start(python(job))
     poll_until(sub, lambda board: len(board.series("x")) == 2)
     process.send_signal(signal.SIGKILL)
+
+
+def test_a_viewer_that_was_suspended_too_gives_a_worker_a_moment_to_be_heard(start, monkeypatch):
+    job = "pub = plotcast.Publisher(); pub.flush(30); print(flush=True); os.kill(os.getpid(), 19)"
+    start(python(job)).stdout.readline()
+    (entry,) = Registry().publishers()
+    clock = SimpleNamespace(time=time.time)
+    for module in ("transport.local.journals", "journal.reader"):
+        monkeypatch.setattr(f"plotcast.{module}.time", clock)
+    journals = Journals("viewer", sink := Sink(Limits()))
+    woken = time.time() + 3600
+
+    def silences(seconds):
+        clock.time = lambda: woken + seconds
+        journals.tend({entry.id: entry})
+        return [p for p in sink.store.liveness.presences.values() if p.about.silence]
+
+    assert [len(silences(seconds)) for seconds in (0, 0.5, 1.25)] == [0, 0, 1]
+    journals.close()
 
 
 @pytest.mark.parametrize("size", ["4k", "200k"])

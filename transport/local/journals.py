@@ -15,6 +15,7 @@ from plotcast.support.paths import shm_directory
 from plotcast.transport.local.discovery import PublisherEntry
 
 _TRANSPORT = "ipc"
+_GAP_SECONDS, _WAKING_SECONDS = 1.5, 1.0
 _RETELL_SHARE = 0.05  # A silence is reported again once it has grown by this share.
 
 
@@ -23,6 +24,7 @@ class Journals:
         self._mark, self._sink, self._store = FOR_VIEWER + viewer, sink, sink.store
         self._readers: dict[str, JournalReader] = {}
         self._directory = shm_directory()
+        self._tended_at = self._inspects_from = time.time()
 
     def follow(self, entry: PublisherEntry) -> None:
         """Marks a worker's journal, so that after a kill it is kept until this viewer reads it."""
@@ -40,10 +42,15 @@ class Journals:
                 self._readers[entry.id].pour_news(self._store)
 
     def tend(self, found: Mapping[str, PublisherEntry]) -> None:
+        # Workers that were suspended along with this viewer get a moment to be heard again.
+        earlier, self._tended_at = self._tended_at, time.time()
+        if self._tended_at - earlier > _GAP_SECONDS and earlier >= self._inspects_from:
+            self._inspects_from = self._tended_at + _WAKING_SECONDS
         for entry in found.values():
             self.follow(entry)
-            with self._reading():
-                self._inspect(entry)
+            if self._tended_at >= self._inspects_from:
+                with self._reading():
+                    self._inspect(entry)
         for journal in journals_in(self._directory):  # A brief job may have died unseen.
             if journal.publisher not in found and journal.has(self._mark) and journal.is_abandoned:
                 self._conclude(JournalReader(journal))
