@@ -118,8 +118,12 @@ def cpu_of(pid: int) -> float:
 
 
 def bytes_moved() -> int:
-    """Returns how much this process has read and written, on disks and in pipes."""
-    return sum(map(int, read_proc("self/io").split()[1:4:2]))
+    """Returns how much the process's other threads have read and written, on disks and in pipes.
+
+    The caller's share is left out, since `descendants` reads megabytes on a large host.
+    """
+    whole, own = (read_proc(f"{who}/io").split()[1:4:2] for who in ("self", "thread-self"))
+    return sum(map(int, whole)) - sum(map(int, own))
 
 
 class Lateness:

@@ -1,4 +1,4 @@
-"""A pause keeps what was learned of it, though the thread leaves while the monitor looks round."""
+"""What the monitor learns of a pause, and that its own looking does not change that."""
 
 import queue
 import threading
@@ -39,3 +39,16 @@ def test_the_wait_of_a_handler_that_has_just_begun_is_not_that_of_the_pause(monk
         to_job.put(None)
         to_job.put(None)
         running.join()
+
+
+def test_what_the_monitor_reads_itself_is_not_the_jobs_work():
+    def read(megabytes):
+        with open("/dev/zero", "rb", buffering=0) as zeros:
+            for _ in range(megabytes):
+                zeros.read(2**20)
+
+    before = kernel.bytes_moved()
+    read(200)
+    (job := threading.Thread(target=read, args=(100,))).start()
+    job.join()
+    assert 99 < (kernel.bytes_moved() - before) / 2**20 < 200
