@@ -128,7 +128,7 @@ class StandIn:
 
     def _ending(self) -> Ending:
         process, exit = self._process, self._process.fact("exit")
-        moment = process.heard_at if exit else process.gone_at or time.time()
+        moment = exit.get("time") or process.gone_at or time.time()
         is_ray = (self._options.rendezvous or "").startswith("ray-")  # Ray kills its idle workers.
         if "exit" not in process.facts and process.status is None:
             is_killed = not (process.lives_on or is_ray)

@@ -257,7 +257,7 @@ class Monitor:
                 self._start_agent()
             if self._link:
                 self._look_at_process()
-                self.report("exit", told)
+                self.report("exit", told | {"time": time.time()})
                 self._hand_over()
             elif not self._carriers:
                 self._stop()
@@ -277,10 +277,9 @@ class Monitor:
         # Each start has a log of its own, so that offsets in it mean one thing.
         folder, lock = monitor_folders.new_folder(f"{process_id()}-{new_id()[:4]}")
         self.folder, self._folder_lock, self.carried = folder, kernel.out_of_the_way(lock), 0
+        log.lead_to(folder)  # A child's taps stay, since its main thread may be printing.
         if self._process.child:
             self._process.child.end()
-        log.untap()
-        log.lead_to(folder)
         log.catch_crashes()
         with contextlib.suppress(ValueError):  # A Publisher raises that, and `run` has checked it.
             self.hang_after = environment.seconds("hang_after")
