@@ -175,6 +175,7 @@ export class AudioPlayer {
   #controls;
   #magnified;
   #request = 0;
+  #seconds = 0;
 
   /**
    * @param {string} title
@@ -204,7 +205,7 @@ export class AudioPlayer {
    */
   offer(offer, isChosen) {
     this.#controls.offer(offer, this.#magnified, isChosen);
-    this.#line.hidden = true; // the axis may have moved
+    if (!this.#line.hidden) this.#moveLine(this.#seconds); // The axis may have moved.
   }
 
   stop() {
@@ -235,6 +236,7 @@ export class AudioPlayer {
 
   /** @param {number} seconds */
   #moveLine(seconds) {
+    this.#seconds = seconds;
     const { offered, loaded } = this.#controls;
     if (!offered) return;
     const [left, top, width, height] = offered.area;
