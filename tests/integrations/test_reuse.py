@@ -82,9 +82,9 @@ def test_each_lightning_trial_has_its_own_failure_and_settings():
         def on_train_end(self):
             self.writer.add_scalar("examples", self.hparams.fold, 1)
 
-    logger = PlotcastLogger("setup")
+    counted = PlotcastLogger("setup")
     for fold in range(3):
-        trainer(logger).fit(Counting(fold))
+        trainer(counted).fit(Counting(fold))
 
     dropped = PlotcastLogger("dropped")
     trainer(dropped).fit(Model(0))
