@@ -448,6 +448,22 @@ def test_a_rank_that_alone_waits_for_its_device_is_last_but_no_straggler():
     assert find(*ranks) == []
 
 
+def test_a_rank_is_not_slower_at_a_line_where_it_is_ahead_of_the_others():
+    """Both are slow in turn. Rank 0 was slow more often, and its wait at ITEM looks like work."""
+    moments = [(3, 1, 0, 1)] * 14 + [(4, 3, 1, 0)] * 6 + [(4, 1, 1, 0)] * 4 + [(5, 1, 0, 1)] * 3
+    moments += [(5, 1, 0, 0)] * 3
+    shares = (
+        Shares(30, 0, 30, ((LOADER, 14), (ITEM, 10), (BACKWARD, 6))),
+        Shares(30, 24, 6, ((LOADER, 6),), ((BARRIER, 18), (BACKWARD, 6))),
+    )
+    ranks = []
+    for rank, own in enumerate(shares):
+        states = bytes(moment[rank] for moment in moments)
+        numbers = bytes(tick + moment[2 + rank] for tick, moment in enumerate(moments))
+        ranks.append({"profile": Profile(own, own, 10**9, states, numbers)})
+    assert find(*ranks) == []
+
+
 @given(st.sets(st.integers(0, 15), min_size=1, max_size=6))
 def test_ranges_name_exactly_their_workers(ranks):
     spans = re.findall(r"(\d+)(?: to (\d+))?", named(map(str, sorted(ranks))))

@@ -22,6 +22,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+import msgspec
+
 from plotcast.analysis.diagnosis.evidence import RunEvidence
 from plotcast.analysis.diagnosis.finding import Finding, named, within
 from plotcast.store.activity import Place, Profile, Shares
@@ -50,6 +52,8 @@ class _Lateness(NamedTuple):
     by_worker: Counter[str]
     by_place: Counter[Place]
     by_both: Counter[tuple[str, Place]]
+    leads: Counter[tuple[str, Place]]
+    """How much more often than not a worker was ahead of another, when it was at that place."""
     is_counted: bool
     """Whether it rests on the numbers of collectives, and not on stacks alone."""
 
@@ -73,6 +77,17 @@ class _Lateness(NamedTuple):
         """
         is_last_there = self.by_both[worker, place] >= _LEAST_LAST_THERE * share * self.ticks
         return self.excess(worker) if is_last_there else 0.0
+
+    def without_leads(self, worker: str, shares: Shares) -> Shares:
+        """Counts as waiting the places where the worker is mostly ahead, and so holds nobody up.
+
+        Its monitor takes such a place for work, if it also waits there for its own device.
+        """
+        behind = tuple(pair for pair in shares.places if self.leads[worker, pair[0]] <= 0)
+        moved = sum(n for _, n in shares.places) - sum(n for _, n in behind)
+        return msgspec.structs.replace(
+            shares, waiting=shares.waiting + moved, working=shares.working - moved, places=behind
+        )
 
 
 def stragglers(evidence: RunEvidence) -> Iterator[Finding]:
@@ -101,7 +116,8 @@ def _steady_straggler(
         suspect = max(shares, key=lambda name: shares[name].working / shares[name].samples)
     samples = max(_FEWEST_SAMPLES, profiles[suspect].whole.samples)
     comparisons = len(shares) * (math.log2(samples) * _LOOKS_PER_DOUBLING + samples / 100)
-    own, others = shares.pop(suspect), list(shares.values())[:_MOST_COMPARED]
+    own = lateness.without_leads(suspect, shares.pop(suspect))
+    others = list(shares.values())[:_MOST_COMPARED]
     late_at = functools.partial(lateness.excess_at, suspect)
     if not (found := _cost_and_place(own, others, comparisons, late_at)):
         return None
@@ -163,7 +179,7 @@ def _lateness(profiles: Mapping[str, Profile], *, is_one_host: bool) -> _Latenes
     numbers = [{number for _, number in seen.values()} for seen in moments]
     level = sum(len(at_once) == 1 for at_once in numbers)
     is_counted = len(set().union(*numbers)) > 1 and level >= _LEAST_LEVEL * len(moments)
-    found = _Lateness(len(moments), Counter(), Counter(), Counter(), is_counted)
+    found = _Lateness(len(moments), Counter(), Counter(), Counter(), Counter(), is_counted)
     for seen in moments if is_counted or is_one_host else ():
         last = [name for name, (state, _) in seen.items() if state != _WAITS]
         if is_counted:
@@ -173,13 +189,20 @@ def _lateness(profiles: Mapping[str, Profile], *, is_one_host: bool) -> _Latenes
             lowest = min(leads.values())
             behind = [name for name, lead in leads.items() if lead == lowest]
             last = behind if behind[0] in last else []
+            for name, (state, _) in seen.items():
+                if place := _place_of(timed[name], state):
+                    found.leads[name, place] += 1 if leads[name] > lowest else -1
         if len(last) == 1:
             found.by_worker[last[0]] += 1
-            places = timed[last[0]].recent.places
-            if 0 <= (index := seen[last[0]][0] - _FIRST_PLACE) < len(places):
-                found.by_place[places[index][0]] += 1
-                found.by_both[last[0], places[index][0]] += 1
+            if place := _place_of(timed[last[0]], seen[last[0]][0]):
+                found.by_place[place] += 1
+                found.by_both[last[0], place] += 1
     return found
+
+
+def _place_of(profile: Profile, state: int) -> Place | None:
+    places = profile.recent.places
+    return places[state - _FIRST_PLACE][0] if 0 <= state - _FIRST_PLACE < len(places) else None
 
 
 def _least_z(comparisons: float) -> float:
