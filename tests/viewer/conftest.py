@@ -14,8 +14,13 @@ from tests.viewer.pictures import Picture
 @pytest.fixture
 def worker(sub):
     """Call it for one more publisher."""
+
+    def make(rank, run="test"):
+        flush_all(30)  # Runs are shown in the order of their arrival.
+        return stack.enter_context(plotcast.Publisher(run, worker=rank))
+
     with contextlib.ExitStack() as stack:
-        yield lambda rank, run="test": stack.enter_context(plotcast.Publisher(run, worker=rank))
+        yield make
 
 
 @pytest.fixture
