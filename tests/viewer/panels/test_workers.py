@@ -82,5 +82,6 @@ def test_a_dead_worker_comes_first_and_a_slow_one_is_no_straggler(
 
 
 def test_a_worker_of_unknown_outcome_is_not_shown_as_finished(pub, panels):
+    assert pub.flush(30)  # Runs are listed in the order of their arrival.
     plotcast.Publisher("left open").scalar("x", 1)
     wait_until(lambda: [each.condition for each in panels().health()] == ["live", "ended"])
