@@ -251,7 +251,7 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
         return self._phase == "starting"
 
     def _leave_last_run(self) -> None:
-        """Does so early for a fit that resumes nothing, since its `setup` hooks may log."""
+        """Closes the last fit's run before a fresh fit's `setup` hooks can log into it."""
         if self._publisher.may_go_on:
             held, self._settings = self._take_held(), {}
             self._publisher.start_over()

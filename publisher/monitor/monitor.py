@@ -277,7 +277,7 @@ class Monitor:
         # Each start has a log of its own, so that offsets in it mean one thing.
         folder, lock = monitor_folders.new_folder(f"{process_id()}-{new_id()[:4]}")
         self.folder, self._folder_lock, self.carried = folder, kernel.out_of_the_way(lock), 0
-        log.lead_to(folder)  # A child's taps stay, since its main thread may be printing.
+        log.lead_to(folder)  # A child's streams stay hooked, as it may be printing right now.
         if self._process.child:
             self._process.child.end()
         log.catch_crashes()

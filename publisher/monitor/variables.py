@@ -2,7 +2,7 @@
 
 A job may load a token into its environment, print it and be killed, all before the monitor's next
 look. So the note is written within the call, by wrapping `os.putenv`, which `os.environ` calls.
-Past the limits on notes, a secret is known from that look on, which a living job's readers await.
+A value past the limits below gets no note. It is masked unless the job dies before that look.
 """
 
 import functools

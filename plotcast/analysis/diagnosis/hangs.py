@@ -53,7 +53,8 @@ from plotcast.support.durations import duration
 _USUAL_SECONDS, _EARLY_SECONDS = 60.0, 15.0
 _RHYTHM_FACTOR = 3  # A rank may be still for this many times the longest pause that it came out of.
 _PATIENT_FACTOR = 10
-_AS_LONG_SHARE = 0.9  # A long pause is reported anew only when it has grown by a twentieth.
+# Pauses this close in length may have begun together, since a report of one can lag by 5%.
+_AS_LONG_SHARE = 0.9
 _LONGEST_SECONDS = 1e9  # A worker may report any number.
 _TOLD_TO_END = re.compile("SystemExit|SIGTERM")
 _UNSAMPLED = Activity(Place())
