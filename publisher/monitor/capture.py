@@ -6,6 +6,7 @@ A line is in the log before it is in the stream's buffer, so no kill can lose on
 """
 
 import contextlib
+import ctypes
 import faulthandler
 import io
 import mmap
@@ -51,17 +52,18 @@ class _Tap:
 
     def __init__(self, stream: Any, letter: str, log: int, on_debugger: Callable[[], None]) -> None:
         self.stream = stream
-        held, is_on = "", True
+        held, is_on, is_stale = "", True, False
         real_write, real_flush, start = stream.write, stream.flush, "\0" + letter
         append, now, tracer = os.write, time.time_ns, sys.gettrace
+        append_with_gil = ctypes.pythonapi["write"]  # Unlike `os.write`, it lets no thread run.
 
         # `print` writes its text and the newline apart. Holding the text spares a system call, and
         # no other thread can run between reading `held` and setting it.
         def write(text: Any) -> Any:
-            nonlocal held
+            nonlocal held, is_stale
             if is_on and isinstance(text, str):
                 if "\n" in text or "\r" in text or len(held) > _LONGEST_HELD:
-                    line, held = held + text, ""
+                    line, held, is_stale = held + text, "", False
                     try:
                         append(log, f"{start}{now()}{line}".encode("utf-8", "backslashreplace"))
                     except OSError:
@@ -77,24 +79,33 @@ class _Tap:
                 keep_held()
             return real_flush()
 
-        def keep_held(is_wanted: bool = True) -> None:
+        # Any thread may call this. If the one that prints could run between the taking of the text
+        # and its writing, the end of the line would be in the log before its start.
+        def keep_held() -> None:
             nonlocal held
-            line, held = held, ""
-            try:
-                if line and is_wanted:
-                    append(log, f"{start}{now()}{line}".encode("utf-8", "backslashreplace"))
-            except OSError:
-                reraise_if_from_signal()
+            if line := held:
+                record = f"{start}{now()}{line}".encode("utf-8", "backslashreplace")
+                size = ctypes.c_size_t(len(record))
+                if held is line:
+                    held = ""
+                    append_with_gil(log, record, size)
 
-        def turn_off() -> None:
+        # Most held text is of a `print` in mid-call, which a Python with no GIL may end any moment.
+        def keep_stale() -> None:
+            nonlocal is_stale
+            if is_stale:
+                keep_held()
+            is_stale = bool(held)
+
+        def forget_held(stays_on: bool) -> None:
             nonlocal held, is_on
-            held, is_on = "", False
+            held, is_on = "", stays_on
 
-        self.keep_held, self._turn_off = keep_held, turn_off
+        self.keep_held, self.keep_stale, self.forget_held = keep_held, keep_stale, forget_held
         self._hooks = [StreamHook(stream, "write", write), StreamHook(stream, "flush", flush)]
 
     def remove(self) -> None:
-        self._turn_off()
+        self.forget_held(stays_on=False)
         for hook in self._hooks:
             hook.remove()
 
@@ -170,10 +181,15 @@ class Log:
         for tap in self._taps:
             tap.keep_held()
 
+    def keep_stale(self) -> None:
+        """Appends the lines that were begun before the last call, and have not been ended."""
+        for tap in self._taps:
+            tap.keep_stale()
+
     def forget_held(self) -> None:
         """Drops the lines that a forked child's parent has begun."""
         for tap in self._taps:
-            tap.keep_held(is_wanted=False)
+            tap.forget_held(stays_on=True)
 
     def resume_after_debugger(self) -> None:
         self._is_debugged = False

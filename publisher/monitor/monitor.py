@@ -191,7 +191,7 @@ class Monitor:
                 self._tap_new_streams()
             self._read_modules(0)
             log, channel = self._process.log(), self._process.channel
-            log.keep_held()
+            log.keep_stale()
             if is_beat or channel:
                 log.free_old(time.monotonic())
             if channel:

@@ -121,6 +121,36 @@ def test_it_survives_a_kill_and_has_no_secret(monkeypatch, under_run):
     assert lines == [*(f"line {n}" for n in range(5000)), "uses *** *** ***", " 50%"]
 
 
+def test_a_line_stays_whole_if_it_ends_while_another_thread_keeps_its_start():
+    """Python changes threads at calls, so the line is ended at each call of a flush in turn."""
+    job = python("""
+        def end_line(*event):
+            global calls
+            if (calls := calls + 1) == turn:
+                print(turn)
+
+        with plotcast.Publisher() as pub:
+            for turn in range(1, 30):
+                print("line", end=" ")
+                calls = 0
+                sys.setprofile(end_line)
+                sys.stdout.flush()
+                sys.setprofile(None)
+                if calls < turn:
+                    print(turn)
+            assert pub.flush(30)
+    """)
+    assert succeed(job).stdout == "".join(f"line {turn}\n" for turn in range(1, 30))
+    assert plotcast.runs()[0].output().splitlines() == [f"line {turn}" for turn in range(1, 30)]
+
+
+def test_a_line_that_is_never_ended_or_flushed_is_kept(start):
+    job = start(python("pub = plotcast.Publisher(); print('loading', end=''); os.read(0, 1)"))
+    wait_until(lambda: [run.output() for run in plotcast.runs()] == ["loading\n"])
+    tell(job)
+    assert job.wait(60) == 0
+
+
 @pytest.mark.parametrize(
     ("launcher", "opening"),
     [
