@@ -36,6 +36,14 @@ def test_a_suspension_within_the_work_earns_no_long_rest(monkeypatch, seconds, c
     assert allowance.due == pytest.approx(due)
 
 
+def test_excused_time_is_not_paid_for(monkeypatch):
+    clocks = SimpleNamespace(monotonic=lambda: 0, thread_time=lambda: 0)
+    monkeypatch.setattr("plotcast.support.allowance.time", clocks)
+    with (allowance := Allowance(0.03)).working(excused=iter([7, 9]).__next__):
+        clocks.monotonic = lambda: 2.06
+    assert allowance.due == pytest.approx(2)
+
+
 @pytest.mark.parametrize(
     ("seconds", "exact", "whole"),
     [

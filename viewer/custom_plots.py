@@ -271,15 +271,12 @@ class CustomPlots:
         self._failures = functools.lru_cache(4096)(lambda name, owner: _Failures())
         self._rests_end = -math.inf
 
-    @contextlib.contextmanager
-    def charging(self, allowance: Allowance) -> Iterator[None]:
+    def charging(self, allowance: Allowance) -> contextlib.AbstractContextManager[None]:
         """Has the allowance pay for the block, but not for plots that hung or crashed in it.
 
         Such a plot pays with a rest of its own, so the other panels need not wait for it.
         """
-        began, lost_before = time.monotonic(), self.lost_seconds
-        yield
-        allowance.spend(time.monotonic() - began - (self.lost_seconds - lost_before), began)
+        return allowance.working(excused=lambda: self.lost_seconds)
 
     def excuse(self, name: str, owner: object) -> str | None:
         """Returns why this owner's frame is skipped for now, or None if it may be tried."""

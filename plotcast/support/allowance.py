@@ -12,7 +12,7 @@ not be time: the page limits its bytes in the same way.
 import contextlib
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 # Debt beyond this is forgiven when more is spent, or else a busy hour would slow the next one.
 _LONGEST_OLD_DEBT_SECONDS = 5.0
@@ -54,12 +54,12 @@ class Allowance:
         self.due = max(self._paid_until, began + self._shortest if self._shortest else -math.inf)
 
     @contextlib.contextmanager
-    def working(self) -> Iterator[None]:
-        """Pays for the time that the block takes.
+    def working(self, excused: Callable[[], float] = float) -> Iterator[None]:
+        """Pays for the time that the block takes, less what `excused` grows by meanwhile.
 
         What was not CPU time adds only a short rest, since the process may have been suspended.
         """
-        began, cpu = time.monotonic(), time.thread_time()
+        began, cpu, before = time.monotonic(), time.thread_time(), excused()
         yield
         most = time.thread_time() - cpu + _LONGEST_REST_FOR_WAITING_SECONDS * self._per_second
-        self.spend(min(time.monotonic() - began, most), began)
+        self.spend(min(time.monotonic() - began - (excused() - before), most), began)

@@ -83,9 +83,9 @@ class ShownOutput:
             if self._is_surveyed and self._allowance.wait and not at_once:
                 return
             self._survey = self.transcript.survey({None: instead} if instead else self._printers())
-        began = time.monotonic()
+        began, cpu = time.monotonic(), time.thread_time()
         is_done = not any(time.monotonic() > began + _SLICE_SECONDS for _ in self._survey)
-        self._unpaid += time.monotonic() - began
+        self._unpaid += time.thread_time() - cpu
         if is_done:
             # A user waits for the first survey, so it is not paid for by standing still afterwards.
             self._allowance.spend(self._unpaid if self._is_surveyed else 0)
@@ -93,9 +93,9 @@ class ShownOutput:
 
     def excerpt(self, at: Mark | None, before: int, after: int) -> Excerpt:
         if self._excerpt[0] != (basis := (self.revision, at, before, after)):
-            began = time.monotonic()
+            cpu = time.thread_time()
             self._excerpt = (basis, self.transcript.excerpt(at, before, after))
-            self._unpaid += time.monotonic() - began
+            self._unpaid += time.thread_time() - cpu
         return self._excerpt[1]
 
     def colour_of(self, worker: str, theme: Theme) -> Colour:
