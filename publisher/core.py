@@ -375,6 +375,13 @@ class Core:
         if self.sender:
             self.sender.run.continue_run(run_id)
 
+    def begin_setup(self) -> None:
+        """Leaves the run open to `continue_run`, whichever steps are logged until `end_setup`."""
+        self.outbox.begin_setup()
+
+    def end_setup(self) -> None:
+        self.outbox.end_setup()
+
     def settle_run(self, first_step: int | None) -> str:
         """Returns the run's final id, as if `first_step` had been logged if no step has been."""
         if self.outbox.first_step is None:

@@ -108,6 +108,8 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
     # The loggers in older checkpoints lack these attributes.
     _phase: Literal["idle", "starting", "fitting"] = "idle"
     """A fit is starting until it is known whether it resumes, and so which run it belongs to."""
+    _has_checkpoint = False
+    """The latest fit was given a checkpoint, which Lightning loads only after `setup`."""
     _held: dict[str, Any] | None = None
     """The settings that may belong to the last run or to the next."""
 
@@ -155,8 +157,12 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
         # Lightning asks for this before its `setup` hooks, and the logger gets no other notice.
         if function_of(caller := sys._getframe(1)) == (_CALLS, "_call_setup_hook"):
             trainer, fit = caller.f_locals["trainer"], getattr(caller.f_back, "f_locals", {})
-            if self._meet(trainer) and fit.get("ckpt_path", "") is None and not trainer.global_step:
+            self._has_checkpoint = bool(path := fit.get("ckpt_path", ""))
+            if self._meet(trainer) and path is None and not trainer.global_step:
                 self._leave_last_run()
+        elif self._phase == "starting" and self._has_checkpoint:
+            self._leave_last_run()  # The next Publisher will join the checkpoint's run.
+            adapter_api(self._publisher.get()).begin_setup()
         elif self._held and self._phase == "idle":
             self._add_settings(self._take_held())
         publisher = self._publisher.get() if _rank_zero_only.rank == 0 else _MUTE
@@ -251,7 +257,7 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
         return self._phase == "starting"
 
     def _leave_last_run(self) -> None:
-        """Closes the last fit's run before a fresh fit's `setup` hooks can log into it."""
+        """Closes the last fit's run before the next fit's `setup` hooks can log into it."""
         if self._publisher.may_go_on:
             held, self._settings = self._take_held(), {}
             self._publisher.start_over()
@@ -270,7 +276,7 @@ class PlotcastLogger(_Logger):  # type: ignore[misc]
             self._settings = {}
         if held:
             self._add_settings(held)
-        self._publisher.get()
+        adapter_api(self._publisher.get()).end_setup()
         self._publisher.begin_training()
 
     def _begin_failed(self, trainer: Any) -> None:

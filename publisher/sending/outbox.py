@@ -75,6 +75,7 @@ class Outbox:
         self.is_open = True
         self.first_step: int | None = None
         """The step of the first scalar that was given one."""
+        self._is_setting_up = False
         self.overtaken_room = 0
         """A frame that a newer one has overtaken is kept for the recording, up to so many bytes."""
         self.uncounted = 0
@@ -153,6 +154,22 @@ class Outbox:
                 self._write_unwritten()
         self.alert()
         return True
+
+    def begin_setup(self) -> None:
+        """Keeps the steps up to `end_setup` from settling the run, unless one has done so."""
+        with self.lock:
+            self._is_setting_up |= self.first_step is None
+
+    def end_setup(self) -> None:
+        with self.lock:
+            if self._is_setting_up:
+                self.count_points()
+                self.first_step, self._is_setting_up = None, False
+
+    def first_training_step(self) -> int | None:
+        """The heartbeat must not wait for the lock, so a setup is looked for before and after."""
+        was_setting_up, step = self._is_setting_up, self.first_step
+        return None if was_setting_up or self._is_setting_up else step
 
     @property
     def has_logged(self) -> bool:

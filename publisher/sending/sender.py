@@ -161,7 +161,7 @@ class Sender:
 
     def run_id(self) -> str:
         """Returns the run's id, which can no longer change after this call."""
-        run_id = self.run.settle(self._description.configs, self.outbox.first_step)
+        run_id = self.run.settle(self._description.configs, self.outbox.first_training_step())
         self.outbox.alert()
         return run_id
 
@@ -362,7 +362,7 @@ class Sender:
 
     def _publish_attributes(self) -> None:
         outbox = self.outbox
-        self.run.learn(self._description.configs, outbox.first_step, outbox.has_logged)
+        self.run.learn(self._description.configs, outbox.first_training_step(), outbox.has_logged)
         news = self._description.take_news(
             membership=self.run.membership,
             provenance=None if self.identity.parent else self._provenance.facts,

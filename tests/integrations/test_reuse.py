@@ -142,6 +142,31 @@ def test_each_lightning_fold_resumes_its_own_run():
         assert results(name) == results(f"{name} too") == expected, name
 
 
+def test_what_setup_logs_goes_to_the_run_of_the_checkpoint():
+    job = script(f"""{LIGHTNING}
+    class Counting(Model):
+        def setup(self, stage):
+            self.logger.log_metrics({{"examples": self.hparams.fold}}, self.trainer.max_epochs - 1)
+            self.logger.experiment.flush(30)  # A real setup gives the sender as much time.
+
+    for name in ("fresh", "reused", "late"):
+        logger = PlotcastLogger(name)
+        for epochs, fold in ((1, 0), (1, 1), (2, 1), (2, 0)):
+            if name == "fresh":
+                logger = PlotcastLogger(name)
+            fit = trainer(logger, epochs, strategy=Late() if name == "late" else "auto")
+            path = f"{{name}}{{fold}}.ckpt"
+            fit.fit(Counting(fold), ckpt_path=path if epochs == 2 else None)
+            fit.save_checkpoint(path)
+            if name == "fresh":
+                logger.experiment.close()
+    """)
+    succeed([sys.executable, job], timeout=250)
+    for name in ("fresh", "reused", "late"):
+        assert results(name) == [finished(0, 4), finished(1, 4)], name
+        assert results(name, "examples") == [finished(0, 2), finished(1, 2)], name
+
+
 def test_each_fold_of_transformers_and_keras_resumes_its_own_run(monkeypatch):
     monkeypatch.setenv("KERAS_BACKEND", "torch")
     job = script("""
