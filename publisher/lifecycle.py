@@ -55,12 +55,13 @@ class Life:
         self.sender, self.outcome, self.options = sender, outcome, options
         self.held: Held | None = None
         self._device_seconds = _DEVICE_SECONDS
+        self._is_closing = False
         sender.before_close.append(self.finish_transfers)  # The first to be added is called last.
         outcome.progress, outcome.on_news = lambda: sender.outbox.progress, self.review
         sender.watch = self._look_again
         sender.after_close.append(self._let_go)
         earlier_lives = _open_lives()
-        _lives.add(self)  # first, so that it follows those that now leave
+        _lives[self] = None  # first, so that it follows those that now leave
         for earlier in earlier_lives:
             earlier._make_way_for(self)
         self.review()
@@ -87,6 +88,7 @@ class Life:
             self.held.finish(self._device_seconds)
 
     def fix_ending(self, ending: Ending) -> None:
+        self._is_closing = True
         if not ending.needs_no_restart:
             self._device_seconds = _DEVICE_SECONDS_AFTER_FAILURE
         self.sender.fix_ending(ending)
@@ -104,7 +106,8 @@ class Life:
 
     def review(self) -> None:
         """Closes the Publisher if its outcome is settled, and else updates the foreseen one."""
-        if not (self in _lives and self.sender.is_open):
+        # The sender must not close under a thread that is handing in an adapter's last values.
+        if self._is_closing or not (self in _lives and self.sender.is_open):
             return
         # The sender must not wait for a device. It comes here again after each batch.
         if self.outcome.is_settled and not (self.is_awaiting_device and is_own_thread()):
@@ -115,7 +118,7 @@ class Life:
     def leave(self) -> None:
         """Closes a Publisher that was left open while its process went on to other work."""
         global _has_gone_on
-        _has_gone_on = True
+        _has_gone_on = self._is_closing = True
         for later in _open_lives():
             # `pub = Publisher()` makes the new one before it drops the old.
             is_later = later.sender.identity.started > self.sender.identity.started
@@ -170,7 +173,7 @@ class Life:
 
 
 # A sender's thread keeps its Life alive until it has closed.
-_lives: "weakref.WeakSet[Life]" = weakref.WeakSet()
+_lives: "weakref.WeakKeyDictionary[Life, None]" = weakref.WeakKeyDictionary()
 # A forked child must neither use nor finalise its parent's sockets.
 _inherited: list[Life] = []
 _hooked_pids: set[int] = set()
@@ -180,13 +183,13 @@ _has_gone_on = _has_hinted = False
 def flush_all(timeout: float) -> None:
     """Flushes all Publishers, even collected ones that are still closing, within one `timeout`."""
     deadline = time.monotonic() + timeout
-    for life in list(_lives):
+    for life in _all_lives():
         life.flush(max(0, deadline - time.monotonic()))
 
 
 def close_at_exit(only: Life | None = None, exit: ProcessExit | None = None) -> None:
     """Closes all Publishers, or `only` that one. They close side by side, and share one wait."""
-    if not (lives := [life for life in _lives.copy() if only in (None, life)]):
+    if not (lives := [life for life in _all_lives() if only in (None, life)]):
         return
     endings = _endings(exit or exit_status.current_exit())
     endings = {life: ending for life, ending in endings.items() if life in lives}
@@ -217,9 +220,14 @@ def is_own_thread() -> bool:
     return threading.current_thread().name.startswith("plotcast-")
 
 
+def _all_lives() -> list[Life]:
+    """Takes them in one step. A loop over a weak set fails if another thread adds to it."""
+    return [life for reference in _lives.keyrefs() if (life := reference())]
+
+
 def _open_lives() -> list[Life]:
     """Returns the open ones, the oldest first."""
-    lives = (life for life in _lives.copy() if life.sender.is_open)
+    lives = (life for life in _all_lives() if life.sender.is_open)
     return sorted(lives, key=lambda life: life.sender.identity.started)
 
 

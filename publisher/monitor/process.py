@@ -72,7 +72,9 @@ _process = _ThisProcess()
 
 
 def this_monitor() -> Monitor:
-    _process.monitor = _process.monitor or Monitor(_process)
+    if _process.monitor is None:
+        made = Monitor(_process)  # This reads files, so another thread may get ahead.
+        _process.monitor = _process.monitor or made
     return _process.monitor
 
 

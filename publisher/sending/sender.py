@@ -196,10 +196,13 @@ class Sender:
         self._waker.wake()
 
     def wait_closed(self) -> None:
-        if self._close_by is None:
+        if self._ending is None:
             return
+        seconds = CLOSE_SECONDS  # Another thread may be between the ending and the deadline.
+        if self._close_by is not None:
+            seconds = max(0, self._close_by + _CLEAN_UP_SECONDS - time.monotonic())
         with self.outbox.lent():
-            self._thread.join(max(0, self._close_by + _CLEAN_UP_SECONDS - time.monotonic()))
+            self._thread.join(seconds)
         if self._thread.is_alive() and not self._has_concluded:
             self._has_concluded = True
             rest = "the rest is lost"
