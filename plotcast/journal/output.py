@@ -19,6 +19,7 @@ from plotcast.limits import KIB, MIB
 from plotcast.store.activity import LastWords, Place, Raised
 from plotcast.store.attributes import LARGEST_ATTRIBUTE
 from plotcast.store.output import END_BYTES, LINE_BYTES, LONGEST_LINE, Line, Printed
+from plotcast.support.monitor_folders import log_size
 from plotcast.support.notices import printable
 from plotcast.support.stacks import place_in
 
@@ -162,7 +163,7 @@ class LogReader:
 
     @property
     def size(self) -> int:
-        return os.fstat(self._descriptor).st_size
+        return log_size(self._descriptor)
 
     def skip_to(self, offset: int) -> None:
         """Goes on from the first record after `offset` that is still there."""
@@ -237,13 +238,18 @@ def last_printed(descriptor: int, log: str, origin: int, secrets: Mapping[str, b
 
 
 def last_words(
-    descriptor: int, origin: int, secrets: Mapping[str, bool], seconds_ago: float = 0.0
+    descriptor: int,
+    origin: int,
+    secrets: Mapping[str, bool],
+    seconds_ago: float = 0.0,
+    until: int = sys.maxsize,
 ) -> LastWords:
     """Returns what the end of a log says about a failure, or a pause that began so long ago."""
     reader = LogReader(descriptor, origin, secrets)
-    if reader.size - origin > _LAST_BYTES:
-        reader.skip_to(reader.size - _LAST_BYTES)
-    lines = sorted([*reader.read(2 * _LAST_BYTES), *reader.open_lines()], key=lambda x: x.position)
+    if (size := min(reader.size, until)) - origin > _LAST_BYTES:
+        reader.skip_to(size - _LAST_BYTES)
+    lines = [*reader.read(2 * _LAST_BYTES, size), *reader.open_lines()]
+    lines.sort(key=lambda line: line.position)
     texts, now = [line.text for line in lines], time.time() - seconds_ago
     fatal = _last_index(texts, "Fatal Python error: ")
     before = lines if fatal is None else [*lines[:fatal], *lines[fatal + 1 :]]

@@ -17,6 +17,7 @@ files, so whoever finds a folder without a lock may delete it.
 """
 
 import contextlib
+import mmap
 import os
 
 from plotcast.support import locks
@@ -38,6 +39,18 @@ def new_folder(name: str) -> tuple[str, int]:
     for file in (SECRETS, OUTPUT):
         os.close(os.open(os.path.join(path, file), os.O_WRONLY | os.O_CREAT, 0o600))
     return path, lock
+
+
+def log_size(descriptor: int) -> int:
+    """Returns a size of the log at which a record ends. Raises OSError.
+
+    A write that crosses pages makes the file grow a page at a time. A seek for a hole waits for it.
+    """
+    size = os.fstat(descriptor).st_size
+    if size and size % mmap.PAGESIZE == 0:
+        with contextlib.suppress(OSError):
+            return max(size, os.lseek(descriptor, size - 1, os.SEEK_HOLE))
+    return size
 
 
 def name_of(folder: str) -> str:

@@ -145,7 +145,7 @@ class Log:
 
     @property
     def size(self) -> int:
-        return os.fstat(self.descriptor).st_size
+        return monitor_folders.log_size(self.descriptor)
 
     @property
     def is_deleted(self) -> bool:

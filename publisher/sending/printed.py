@@ -43,11 +43,10 @@ class OutputCarrier:
         self._lines = []
         return pieces
 
-    def pieces(self, seconds: float, until: int | None = None) -> Iterator[Printed]:
-        """Reads on for at most about that long, and yields the new values of the track."""
+    def pieces(self, seconds: float, size: int) -> Iterator[Printed]:
+        """Reads on to that size, for at most about that long, and yields the track's new values."""
         reader, deadline = self._reader, time.monotonic() + seconds
-        size = reader.size if until is None else until
-        while reader.offset < size and time.monotonic() < deadline:
+        while reader.offset < size:
             is_flood = self._room <= 0 or self._reading.wait
             if reader.is_at_hole() or (is_flood and size - reader.offset > _READ_BYTES):
                 yield from self._skip_to(size - _READ_BYTES if is_flood else reader.offset)
@@ -58,13 +57,15 @@ class OutputCarrier:
                 self._keep_newest()
             elif sum(map(size_of, self._lines)) >= _PIECE_BYTES:
                 yield self._cut()
+            if time.monotonic() >= deadline:
+                break
 
-    def last_pieces(self, seconds: float) -> Iterator[Printed]:
+    def last_pieces(self, seconds: float, size: int) -> Iterator[Printed]:
         """Is like `pieces`. If the time runs out, it skips to the end, which matters more."""
-        yield from self.pieces(seconds)
-        if (size := self._reader.size) - self.offset > _READ_BYTES:
+        yield from self.pieces(seconds, size)
+        if size - self.offset > _READ_BYTES:
             yield from self._skip_to(size - _READ_BYTES)
-        self._lines += self._reader.read(2 * _READ_BYTES)
+        self._lines += self._reader.read(2 * _READ_BYTES, size)
         self._keep_newest()
 
     def attribute(self, *, is_urgent: bool) -> bytes | None:

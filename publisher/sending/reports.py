@@ -255,16 +255,16 @@ class Reports:
         if output is None or watcher is None or not self.wants_output:
             return
         with contextlib.suppress(OSError):
-            if self._log_size() > output.offset:
+            # The size is taken first, so that every secret in that much of the log is known.
+            if (size := self._log_size()) > output.offset:
                 self._all_secrets()
             if self._stands_in and watcher.carried > output.offset:
                 for piece in output.begin_again(watcher.carried):
                     self._add_packed(store, publisher, OUTPUT_NAME, piece.packed())
             if not self.is_paused:
-                until = self.readable
-                for piece in (
-                    output.last_pieces(seconds) if is_last else output.pieces(seconds, until)
-                ):
+                if self.readable is not None and not is_last:
+                    size = min(size, self.readable)
+                for piece in (output.last_pieces if is_last else output.pieces)(seconds, size):
                     self._add_packed(store, publisher, OUTPUT_NAME, piece.packed())
                 if packed := output.attribute(is_urgent=is_urgent):
                     self.report("printed", packed)
@@ -308,7 +308,7 @@ class Reports:
         with contextlib.suppress(OSError):
             if self._explained != (size := self._log_size()) > self._origin:
                 self._explained = size
-                words = last_words(self._log, self._origin, self._all_secrets(), seconds_ago)
+                words = last_words(self._log, self._origin, self._all_secrets(), seconds_ago, size)
                 self.report("last_words", words if self.wants_output else words.without_text())
 
     def _take_metrics(self, store: Store, publisher: str) -> None:
@@ -332,4 +332,4 @@ class Reports:
         store.liveness.describe(publisher, news)
 
     def _log_size(self) -> int:
-        return os.fstat(self._log).st_size
+        return monitor_folders.log_size(self._log)

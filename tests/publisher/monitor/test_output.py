@@ -69,6 +69,22 @@ def test_any_writes_give_printable_lines_however_the_log_is_read():
         assert all(line.replace("\t", "").isprintable() for line in lines)
 
 
+def test_a_write_that_crosses_a_page_is_never_read_in_part(start):
+    path = Path(os.environ["PLOTCAST_SHM_DIR"], "log")
+    writing = f"""
+        with open({str(path)!r}, "ab", buffering=0) as log:
+            for _ in range(100_000):
+                log.write(b"x" * 97)
+    """
+    with open(path, "w+b") as log:
+        writer, reader, rests = start(python(writing)), LogReader(log.fileno(), 0, {}), set()
+        wait_until(lambda: reader.size)
+        while writer.poll() is None:
+            rests |= {reader.size % 97 for _ in range(1000)}
+        path.unlink()
+        assert (reader.size, rests - {0}) == (9_700_000, set())
+
+
 def test_the_clues_are_the_complaints_and_each_is_quoted_once():
     asserts = [f"kernel.cu:7: thread: [{n},0,0] Assertion `i < n` failed.\n" for n in range(32)]
     with log_of("epoch 1\n", *asserts, "  what():  CUDA error: device-side assert\n") as log:
@@ -175,6 +191,26 @@ def test_a_secret_that_is_set_and_printed_just_before_a_kill_is_masked(launcher,
     """)
     run([*launcher, *job])
     assert succeed([*PLOTCAST, "logs"]).stdout == "uses *** *** *** *** at step 1\n"
+
+
+def test_a_secret_that_comes_and_goes_while_the_sender_reads_is_masked():
+    Path("secret").write_text(drawn(32, seed=0))
+    job = python("""
+        from plotcast.journal.output import SecretsReader
+
+        def news_and_then_a_secret(reader, news=SecretsReader.news):
+            SecretsReader.news, known = news, news(reader)
+            os.environ["BRIEF_TOKEN"] = open("secret").read()
+            print("uses", os.environ.pop("BRIEF_TOKEN"))
+            return known
+
+        with plotcast.Publisher() as pub:
+            SecretsReader.news = news_and_then_a_secret
+            sys.stdout.write("first\\n")
+            assert pub.flush(30) and pub.flush(30)
+    """)
+    succeed(job)
+    assert plotcast.runs()[0].output() == "first\nuses ***\n"
 
 
 @pytest.mark.slow
