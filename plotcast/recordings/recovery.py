@@ -56,8 +56,11 @@ def with_journals(files: Sequence[Overview]) -> list[Overview]:
     for file in files:
         journal = Journal(file.journal, file.identity.id)
         with contextlib.suppress(OSError, PlotcastError):
-            if file.journal and file.state != "live" and journal.is_ours and journal.is_abandoned:
+            has_ended = file.journal and file.state != "live"
+            if is_left := has_ended and journal.is_ours and journal.is_abandoned:
                 _attend(journal)
+            # Another reader may have recovered and removed it since the file was read.
+            if is_left or (has_ended and file.state == "dead" and file.about.death is None):
                 file = read_overview(file.path, _UNLIMITED) or file
         completed.append(file)
     return completed

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from plotcast.errors import PlotcastError
 from plotcast.limits import Limits
+from plotcast.recordings.chunks import START
 from plotcast.recordings.places import files_of
 from plotcast.recordings.read.gaps import Gaps
 from plotcast.recordings.read.overview import Overview
@@ -36,21 +37,26 @@ class LiveRuns:
         self.publishers: set[str] = set()
         self.received: list[Overview] = []
         """What the publishers without a file on this host have logged so far."""
-        directories, unrecorded = [], []
+        directories: list[str] = []
+        unrecorded = []
         entries = local_publishers(gaps)
         named = [e for e in entries if names is None or is_among(names, e.identity.run, e.run_id)]
         for entry in entries:
             if entry in named or stands_in_for(entry.identity, (e.identity for e in named)):
                 self.publishers.add(entry.id)
-                directory = entry.membership and entry.membership.recording
-                if directory and files_of(directory, entry.identity):
+                if directory := _directory_with_file(entry):
                     directories.append(directory)
                 else:
                     unrecorded.append(entry)
-        self.directories = list(dict.fromkeys(directories))
-        """Where the others record. These may also hold runs that are not live."""
         if unrecorded or addresses:
             self._receive(unrecorded, addresses, limits, gaps)
+        # A short job may have made its file and ended before it could be asked.
+        heard = {file.identity.id for file in self.received}
+        directories += filter(
+            None, (_directory_with_file(e) for e in unrecorded if e.id not in heard)
+        )
+        self.directories = list(dict.fromkeys(directories))
+        """Where the others record. These may also hold runs that are not live."""
 
     def _receive(
         self, entries: list[PublisherEntry], addresses: Sequence[str], limits: Limits, gaps: Gaps
@@ -76,6 +82,15 @@ class LiveRuns:
         for what in late:
             text = f"{what} did not send all of its plots in {_PATIENCE_SECONDS:.0f} s"
             gaps.add(printable(text), "")
+
+
+def _directory_with_file(entry: PublisherEntry) -> str | None:
+    """Returns where a publisher records, once its file there says whose it is."""
+    if directory := entry.membership and entry.membership.recording:
+        with contextlib.suppress(OSError):
+            sizes = map(os.path.getsize, files_of(directory, entry.identity))
+            return directory if max(sizes, default=0) > len(START) else None
+    return None
 
 
 def _received(store: Store, presence: Presence) -> Overview:

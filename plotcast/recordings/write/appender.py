@@ -17,7 +17,7 @@ from zlib import crc32
 
 from plotcast.recordings import chunks, disks
 from plotcast.store.tally import Tally
-from plotcast.support.locks import LockFile
+from plotcast.support.locks import LockFile, take
 
 
 class _Unstored(NamedTuple):
@@ -41,7 +41,7 @@ class Appender:
         self.path = path
         self._lock = LockFile(os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666))
         with contextlib.suppress(OSError):  # Some shared file systems have no locks.
-            self._lock.try_lock()
+            take(self.descriptor)  # A reader may be asking whether it is locked.
         self.size = 0
         self.stored = 0
         """How many of the file's bytes the disk has confirmed."""
