@@ -5,10 +5,12 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import msgspec
 import numpy as np
+import psutil
 import pytest
 
 import plotcast
@@ -39,7 +41,9 @@ def start():
 
     def start(name="job", before="", after="", prefix=(), awaits=True):
         job = python(TRAIN.format(name=name, before=before, after=after))
+        time.sleep(0.02)  # A process's start is known to 10 ms, and must be after earlier runs'.
         jobs.append(subprocess.Popen([*prefix, *job], stderr=subprocess.DEVNULL))
+        wait_until(psutil.Process(jobs[-1].pid).cmdline)  # It is empty for a moment.
         if awaits:
             command("wait", name, "--until", "step > 2", "--timeout", PATIENCE)
         return jobs[-1]
@@ -200,6 +204,40 @@ def test_wait_takes_a_job_that_is_starting_and_not_the_one_before(start, prefix,
     Path("end").touch()
     start(before="time.sleep(1)", after="sys.exit(3)", prefix=prefix, awaits=False)
     assert states(*names, "--timeout", 100, verb="wait", code=1) == {"job": "failed"}
+
+
+def test_wait_takes_a_job_that_fails_while_the_runs_are_read(start, monkeypatch):
+    log("job")
+    job = start(
+        before="while not os.path.exists('end'): time.sleep(0.01)", after="1 / 0", awaits=False
+    )
+
+    def read_slowly(*sources, read=waiting.open_archive, **options):
+        archive = read(*sources, **options)
+        Path("end").touch()
+        job.wait(PATIENCE)
+        return archive
+
+    monkeypatch.setattr(waiting, "open_archive", read_slowly)
+    assert waiting.Wait(["job"], [], None).until_settled(100) == 1
+
+
+def test_wait_stays_for_the_status_of_a_python_that_is_slow_to_shut_down():
+    job = python("""
+        class Slow:
+            def __del__(self, write=os.write, read=os.read):
+                write(1, b"\\n"), read(0, 1)
+        sys.slow = Slow()
+        pub = plotcast.Publisher("job")
+        pub.scalar("x", 1)
+        assert pub.flush(30)
+        raise SystemExit(int("0"))
+    """)
+    wait = waiting.Wait(["job"], [], None)
+    with subprocess.Popen(job, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        assert wait.until_settled(0) == 124
+    assert wait.until_settled(100) == 0
 
 
 @pytest.mark.slow

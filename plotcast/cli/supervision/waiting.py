@@ -5,6 +5,7 @@ last run of its name is yesterday's. So no ended run is chosen while a job may s
 launch of `plotcast run`, or a young Python process, in this directory and newer than that run. If
 such a process has that run's script and ends without a run, the job has failed to start.
 
+Processes are looked at before the runs are read, since one may make its run and end in between.
 Each look reads the runs anew, so a rest follows that is in proportion to the CPU time it took. A
 publisher or launch that comes or goes on this host cuts the rest short.
 """
@@ -26,6 +27,7 @@ from plotcast.errors import PlotcastError
 from plotcast.sources.archive import Archive
 from plotcast.sources.opening import is_path, may_hide_run, open_archive, runs_called
 from plotcast.store.identity import is_id_of
+from plotcast.store.liveness import Presence
 from plotcast.support import notices
 from plotcast.support.allowance import Allowance
 from plotcast.support.processes import is_own_command
@@ -35,7 +37,9 @@ TIMED_OUT = 124  # as from `timeout`
 _SHARE, _SHORTEST_REST_SECONDS, _TICK_SECONDS = 0.02, 1.0, 0.2
 _STARTING_SECONDS = 60.0  # A job may take this long to make its Publisher.
 _UNSEEN_START_SECONDS = 10.0  # A shell script may take this long to start its Python.
+_EXIT_SECONDS, _UNSEEN_EXIT_SECONDS = 120.0, 10.0  # Python may take this long to shut down.
 _SWEEP_SECONDS = 2.0  # A sweep in one process may take this long from one run to the next.
+_Jobs = dict[psutil.Process, list[str]]
 
 
 class _Choice:
@@ -97,6 +101,8 @@ class Wait:
         self.runs: list[Run] = []
         self.archive = Archive([], may_be_empty=True)
         self._began = time.monotonic()
+        self._gone: set[int] = set()
+        self._looked_at, self._launches = 0.0, list[LaunchEntry]()
 
     @property
     def _names(self) -> list[str | None]:
@@ -131,13 +137,21 @@ class Wait:
         return next((f", and {problem}" for problem in problems if problem), "")
 
     def _look(self, *, is_patient: bool) -> int | None:
+        """Looks twice if a process is found gone, since it may have ended after the reading."""
+        gone, status = len(self._gone), self._look_once(is_patient)
+        return status if status is None or len(self._gone) == gone else self._look_once(is_patient)
+
+    def _look_once(self, is_patient: bool) -> int | None:
+        self._looked_at, self._launches = time.time(), _launches()
+        jobs = {} if all(name in self._choices for name in self._names) else _young_jobs()
         # A job that is starting may yet make a run with the name of a folder.
         if not self._choices and any(map(may_hide_run, self._paths)):
             nearby = self._open(self._sources).runs
             self._paths = [path for path in self._paths if is_path(path, nearby)]
         archive = self._open([*self._sources, *self._paths])
-        for name in self._names:
-            if name not in self._choices and (choice := self._choose(name, archive, is_patient)):
+        self._launches += _launches()
+        for name in (name for name in self._names if name not in self._choices):
+            if choice := self._choose(name, archive, jobs, is_patient):
                 self._choices[name] = choice
         ids = {run for choice in self._choices.values() for run in choice.runs_in(archive)}
         if self._paths:
@@ -177,20 +191,38 @@ class Wait:
         """Returns None while the run is to be waited for."""
         if self._until and self._until.matches(run):
             return 0
+        if run.outcome == "unknown" and any(map(self._is_exiting, run.processes)):
+            return None
         if run.outcome != "running":
             return int(run.outcome != "finished" or _has_final_finding(run))
         return 1 if _has_final_finding(run) else None
+
+    def _is_exiting(self, process: Presence) -> bool:
+        """Tells whether a process has closed its run, and is yet to add its exit status."""
+        age = self._looked_at - process.last_heard
+        if not process.awaits_status or age > _EXIT_SECONDS:
+            return False
+        is_here = process.identity.host == os.uname().nodename
+        return self._lives(process.identity.pid) if is_here else age < _UNSEEN_EXIT_SECONDS
+
+    def _lives(self, pid: int) -> bool:
+        if not _lives(pid):
+            self._gone.add(pid)
+        return pid not in self._gone
 
     def _goes_on(self) -> bool:
         """Tells whether the launch that is waited for may yet start another run."""
         if (choice := self._choices.get(None)) is None:
             return False
-        if any(launch.id in choice.launches for launch in _launches()):
+        if any(launch.id in choice.launches for launch in self._launches):
             return True
         last = max((p for run in self.runs for p in run.processes), key=lambda p: p.last_heard)
-        return 0 <= time.time() - last.last_heard < _SWEEP_SECONDS and _lives(last.identity.pid)
+        is_recent = self._looked_at - _SWEEP_SECONDS < last.last_heard <= time.time()
+        return is_recent and self._lives(last.identity.pid)
 
-    def _choose(self, name: str | None, archive: Archive, is_patient: bool) -> _Choice | None:
+    def _choose(
+        self, name: str | None, archive: Archive, jobs: _Jobs, is_patient: bool
+    ) -> _Choice | None:
         registry = archive.runs
         if name is None:
             runs = list(latest(archive).files)
@@ -207,10 +239,10 @@ class Wait:
         # if there is none to take instead.
         grace = 0.0 if name is None else _STARTING_SECONDS if runs else math.inf
         if not is_certain:
-            jobs = _young_jobs(started)
+            jobs = {job: words for job, words in jobs.items() if _start_of(job) > started}
             reruns = self._reruns_of(name, runs, jobs, archive, started)
             is_rerunning = not all(rerun.has_ended for rerun in reruns)
-            if jobs or is_rerunning or _is_launching(started, heard, grace):
+            if jobs or is_rerunning or _is_launching(self._launches, started, heard, grace):
                 return None
             if reruns:
                 raise PlotcastError(
@@ -234,7 +266,7 @@ class Wait:
         self,
         name: str | None,
         runs: list[str],
-        jobs: dict[psutil.Process, list[str]],
+        jobs: _Jobs,
         archive: Archive,
         after: float,
     ) -> list[_Rerun]:
@@ -292,20 +324,20 @@ def _lives(pid: int) -> bool:
     return False
 
 
-def _is_launching(after: float, heard: set[str], grace: float) -> bool:
+def _is_launching(launches: list[LaunchEntry], after: float, heard: set[str], grace: float) -> bool:
     """Tells whether a launch here began after that time. `heard` ones count for `grace` seconds."""
     return any(
         launch.id not in heard or time.time() - launch.started < grace
-        for launch in _launches()
+        for launch in launches
         if launch.started > after and launch.directory == os.getcwdb()
     )
 
 
-def _young_jobs(after: float) -> dict[psutil.Process, list[str]]:
-    """Returns the commands of the young processes here that began after that time."""
-    here, myself, jobs = os.getcwd(), psutil.Process(), dict[psutil.Process, list[str]]()
+def _young_jobs() -> _Jobs:
+    """Returns the commands of the young processes in this directory."""
+    here, myself, jobs = os.getcwd(), psutil.Process(), _Jobs()
     ancestors = {myself, *myself.parents()}
-    after = max(after, time.time() - _STARTING_SECONDS)
+    after = time.time() - _STARTING_SECONDS
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
             if _start_of(process) > after and process not in ancestors and process.cwd() == here:
