@@ -29,7 +29,8 @@ class RunFinder:
         path = os.path.join(folder := os.path.realpath(folder), name)
         if path in self._given:
             return None
-        if (parent := os.path.dirname(folder)) not in self._listed:
+        parent, own = os.path.split(folder)
+        if parent not in self._listed and _FOLDER.fullmatch(own):
             self._list(parent)
         paths = self._files_of_run.get(path, [path])
         self._given.update(paths)
@@ -39,7 +40,7 @@ class RunFinder:
     def _list(self, parent: str) -> None:
         self._listed.add(parent)
         found = []
-        for path in glob.glob(os.path.join(glob.escape(parent), "*", "run-*.wandb")):
+        for path in glob.glob(os.path.join(glob.escape(parent), "*run-*", "run-*.wandb")):
             if folder := _FOLDER.fullmatch(os.path.basename(os.path.dirname(path))):
                 # Folders of the same second end in `-1`, `-2` and so on.
                 found.append((folder["started"], len(path), path))

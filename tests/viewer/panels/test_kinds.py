@@ -186,6 +186,7 @@ STYLES = st.fixed_dictionaries(
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(300)
 @settings(max_examples=80)
 @example([(0.0, 0.0)], {"ylim": (-2e307, None), "history": True}, 60)
 @example([(0.0, 0.0)], {"xlim": (-1e308, 1e308)}, 60)
