@@ -122,7 +122,7 @@ class StandIn:
             self._told_silence = silence
             reports.report("silence", silence)
         if self._last_news:  # The last words have a crash's line, so they go out with the death.
-            reports.explain_end()
+            reports.explain_end(self._ending().time)
         while self._last_news:
             reports.report(*self._last_news.popitem())
 

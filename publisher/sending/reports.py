@@ -27,7 +27,7 @@ from plotcast.publisher.sending.packing import Packer
 from plotcast.publisher.sending.printed import OutputCarrier
 from plotcast.publisher.sending.system import Subscription
 from plotcast.store.activity import Activity, Memory, Profile, Raised, Role
-from plotcast.store.attributes import Attribute, Attributes
+from plotcast.store.attributes import Attribute, Attributes, Ending
 from plotcast.store.identity import Identity
 from plotcast.store.samples import Piece
 from plotcast.store.store import Store
@@ -156,11 +156,12 @@ class Reports:
         output = self._output if self._watcher and self.wants_output else None
         return output is not None and not self.is_paused and output.offset < self._log_size()
 
-    def conclude(self, store: Store, publisher: str, seconds: float, *, is_well: bool) -> None:
+    def conclude(self, store: Store, publisher: str, seconds: float, ending: Ending) -> None:
         """Does the last `pour`, and reads output for at most `seconds`.
 
-        Unless the run `is_well`, it also reports the last activity and the last words.
+        Unless the run has finished, it also reports the last activity and the last words.
         """
+        is_well = ending.outcome == "finished"
         if self._watcher:
             self._watcher.conclude()
             self._take_facts(self._watcher.facts.copy(), is_last=not is_well)
@@ -168,15 +169,19 @@ class Reports:
             self._take_samples(store, publisher, self._watcher)
             self._take_code(self._watcher, is_urgent=True, is_last=True)
             if not is_well:
-                self.explain_end()
+                self.explain_end(ending.time)
             self._take_metrics(store, publisher)
         self._describe(store, publisher)
 
-    def explain_end(self) -> None:
-        """Reports the last words, also if a pause has had them reported before."""
+    def explain_end(self, ended: float) -> None:
+        """Reports the last words, also if a pause has had them reported before.
+
+        They are those around the time when the work `ended`, if that is known, since a shutdown or
+        an agent's start may take seconds more.
+        """
         if self._watcher:
             self._explained = -1
-            self._explain(0.0)
+            self._explain(max(0.0, time.time() - ended) if ended else 0.0)
 
     def close(self) -> None:
         watcher, self._watcher, self._folder = self._watcher, None, ""

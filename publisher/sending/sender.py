@@ -415,8 +415,7 @@ class Sender:
         if self.store.liveness.presences[self.identity.id].state != "finished":
             self._collect()
             assert self._ending is not None
-            is_well = self._ending.outcome == "finished"
-            self.reports.conclude(self.store, self.identity.id, _READING_SECONDS, is_well=is_well)
+            self.reports.conclude(self.store, self.identity.id, _READING_SECONDS, self._ending)
             self.reports.close()
             self.run.end(self._ending)
             self._provenance.refresh()
