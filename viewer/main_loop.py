@@ -104,18 +104,21 @@ def run_main_loop(
         return LoopResult.LEFT_EARLY if is_early else LoopResult.DONE
 
     try:
-        _show(subscriber, remaining, terms, finish)
+        is_late = _show(subscriber, remaining, terms, finish)
         while conclude and terms.job_ended and (closed := [f for f in remaining if not f.is_open]):
             for front in closed:
                 remaining.remove(front)
                 front.close()
-            _show(subscriber, remaining, terms, finish)
+            is_late = _show(subscriber, remaining, terms, finish)
         outcome = finish()
     finally:
         subscriber.close()  # first, so that no job waits for a viewer that is only drawing
         for front in remaining:
             front.close()
-    if _has_data(subscriber, terms) or terms.interrupted.is_set() or not terms.is_seen:
+    # Data that came just after the timeout is only the start of a job, unless that has ended.
+    is_late = is_late and not (terms.job_ended and outcome is LoopResult.DONE)
+    has_data = _has_data(subscriber, terms) and not is_late
+    if has_data or terms.interrupted.is_set() or not terms.is_seen:
         return outcome
     # It was opened for recordings, or its job is watched and need not log.
     if _has_something_to_show(subscriber) and terms.timeout is None:
@@ -127,7 +130,8 @@ def run_main_loop(
 
 def _show(
     subscriber: FrontSubscriber, fronts: Sequence[Front], terms: Terms, finish: Callable[[], object]
-) -> None:
+) -> bool:
+    """Returns whether the time for the first data ran out."""
     started = time.monotonic()
     ending = _JobEnd(subscriber, terms)
     say_waiting_at = started + (_QUIET_START_SECONDS if terms.companion or terms.awaits_live else 0)
@@ -149,17 +153,20 @@ def _show(
             say_waiting_at = math.inf
             notices.tell(subscriber.waiting_text[0].lower() + subscriber.waiting_text[1:])
         if not has_data and time.monotonic() - started >= (terms.timeout or math.inf):
-            return
+            subscriber.poll()  # The fronts may have taken a while to draw.
+            if not (has_data := _has_data(subscriber, terms)):
+                return True
         if ending.has_come(has_data):
             if terms.job_ended:
                 finish()  # all that a brief job logged may still be on its way
             if not (_has_something_to_show(subscriber) and any(f.stays_open for f in fronts)):
-                return
+                return False
             if terms.job_ended and not said_staying:
                 said_staying = True
                 how = "press Ctrl-C, or close the window or quit the page"
                 is_terminal = any(isinstance(front, Host) for front in fronts)
                 notices.tell("the job has ended" + ("" if is_terminal else f"; {how}"))
+    return False
 
 
 def _poll_within(allowance: Allowance, subscriber: FrontSubscriber, timeout: float) -> bool:

@@ -9,15 +9,14 @@ import threading
 import time
 from collections.abc import Callable
 
-STOPPING = b"s"
-"""The job has been sent SIGTERM."""
 ENDED = b"e"
 """All of the job's processes have ended."""
 LEAVE = b"l"
 """The viewer is to finish its files and exit."""
 _EXITED, _EXIT = b"x", struct.Struct("qq")
+_STOPPING, _STOP = b"s", struct.Struct("d")
 _PATIENCE_SECONDS = 2.0
-# A job that got the signal too may have ended this long before `run` tells of the signal.
+# A job that got the signal too may have ended this long before `run` notices the signal.
 _TELLING_SECONDS = 0.25
 
 
@@ -25,6 +24,11 @@ def tell_viewer(viewer: "subprocess.Popen[bytes]", word: bytes) -> None:
     assert viewer.stdin is not None
     with contextlib.suppress(BrokenPipeError):
         os.write(viewer.stdin.fileno(), word)
+
+
+def tell_stop(viewer: "subprocess.Popen[bytes]", moment: float) -> None:
+    """Says that the job has been sent SIGTERM, and when by the monotonic clock."""
+    tell_viewer(viewer, _STOPPING + _STOP.pack(time.time() - (time.monotonic() - moment)))
 
 
 def tell_exit(viewer: "subprocess.Popen[bytes]", pid: int, returncode: int) -> None:
@@ -49,7 +53,7 @@ class Tether:
         self._terminated.set()
 
     def _listen(self) -> None:
-        actions = {STOPPING: self._note_stop, ENDED: self.job_ended.set, LEAVE: self._leave}
+        actions = {_STOPPING: self._note_stop, ENDED: self.job_ended.set, LEAVE: self._leave}
         while word := os.read(0, 1):
             if word == _EXITED:
                 self.job_exit = _EXIT.unpack(os.read(0, _EXIT.size))
@@ -58,7 +62,8 @@ class Tether:
         self.job_ended.set()
 
     def _note_stop(self) -> None:
-        self.stopped_at = min(self.stopped_at, time.time() - _TELLING_SECONDS)
+        (moment,) = _STOP.unpack(os.read(0, _STOP.size))
+        self.stopped_at = min(self.stopped_at, moment - _TELLING_SECONDS)
         self._stopping.set()
 
     def _obey_sigterm(self) -> None:

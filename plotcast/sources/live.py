@@ -21,7 +21,7 @@ from plotcast.store.store import Store
 from plotcast.support import locks
 from plotcast.support.ids import new_id
 from plotcast.support.notices import printable
-from plotcast.transport.local.discovery import PublisherEntry, Registry, ViewerEntry
+from plotcast.transport.local.discovery import LaunchEntry, PublisherEntry, Registry, ViewerEntry
 
 _PATIENCE_SECONDS = 5.0
 _QUIET_SECONDS = 0.3  # A relay introduces its publishers a few at a time.
@@ -112,6 +112,12 @@ def _received(store: Store, presence: Presence) -> Overview:
 def local_publishers(gaps: Gaps | None = None) -> list[PublisherEntry]:
     with contextlib.suppress(PlotcastError):  # Without a runtime directory there is none.
         return Registry().publishers() if gaps is None else publishers_in(Registry(), gaps)
+    return []
+
+
+def local_launches() -> list[LaunchEntry]:
+    with contextlib.suppress(PlotcastError):
+        return Registry().launches()
     return []
 
 

@@ -23,6 +23,7 @@ if IS_SUPPORTED:
 Wait = Literal["lock", "timed", "input", "outside"]
 """A thread waits for a lock with no time limit, for a time, for its user, or for anything else."""
 
+PIPE_BYTES = 2**20
 _LOWEST_OWN_DESCRIPTOR = 900
 _ARCHITECTURES = ("x86_64", "aarch64")
 # Each system call's number on those architectures, and which of its arguments is its time limit.
@@ -156,6 +157,11 @@ def out_of_the_way(descriptor: int) -> int:
         return fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, lowest)
     finally:
         os.close(descriptor)
+
+
+def enlarge_pipe(descriptor: int) -> None:
+    with contextlib.suppress(OSError, AttributeError):
+        fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
 
 
 def is_ready(descriptor: int, what: Literal["read", "write"], seconds: float | None) -> bool:

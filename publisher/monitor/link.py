@@ -13,7 +13,7 @@ import sys
 from typing import Any
 
 from plotcast.publisher.monitor.exits import append_status, can_append_status
-from plotcast.publisher.monitor.kernel import is_ready, out_of_the_way
+from plotcast.publisher.monitor.kernel import enlarge_pipe, is_ready, out_of_the_way
 from plotcast.publisher.monitor.native import Channel
 from plotcast.support.processes import module_command
 
@@ -85,6 +85,8 @@ class Link:
         is_ready(self._receipts, "read", seconds)
 
     def finish_sending(self, seconds: float) -> None:
+        if self._unsent:  # The job's code may fill the pipe while the agent is still starting.
+            enlarge_pipe(self._facts)
         while self._unsent and is_ready(self._facts, "write", seconds) and self.send({}):
             pass
 

@@ -23,10 +23,10 @@ from collections.abc import Callable
 from typing import Any
 
 from plotcast.publisher.monitor.capture import StreamHook
-from plotcast.publisher.monitor.kernel import is_ready, out_of_the_way
+from plotcast.publisher.monitor.kernel import PIPE_BYTES, enlarge_pipe, is_ready, out_of_the_way
 from plotcast.support.signals import reraise_if_from_signal
 
-_PIPE_BYTES, _READ_BYTES = 2**20, 2**16
+_READ_BYTES = 2**16
 _ORDER_SECONDS, _STALL_SECONDS = 0.5, 3.0
 _OUTPUT_FLAGS = 1  # their place among a terminal's attributes
 
@@ -47,7 +47,8 @@ class Channel:
         self._mark = os.getpid()
         fcntl.fcntl(writer, fcntl.F_SETOWN, self._mark)
         self._keeps_order, self._is_relayed = True, True
-        self._progress = (time.monotonic(), -1)
+        self._log_size = -1
+        self._stalled_at: float | None = None
         self._hooks = self._hook(sys.__stderr__, self._write_stderr)
         if _is_same_file(1, real):
             self._hooks += self._hook(sys.__stdout__, self._write_stdout)
@@ -75,9 +76,11 @@ class Channel:
         now = time.monotonic()
         if self._is_relayed:
             is_empty = not is_ready(self.reader, "read", 0)
-            if is_empty or log_size != self._progress[1]:
-                self._progress, self._keeps_order = (now, log_size), True
-            elif now - self._progress[0] > _STALL_SECONDS:
+            if is_empty or log_size != self._log_size:
+                self._log_size, self._stalled_at, self._keeps_order = log_size, None, True
+            elif self._stalled_at is None:  # The last look may be long ago, if C held the GIL.
+                self._stalled_at = now
+            elif now - self._stalled_at > _STALL_SECONDS:
                 self.take_over()
         if not self._is_relayed:  # The job's children may still write into the channel.
             self._drain(log)
@@ -91,7 +94,7 @@ class Channel:
 
     def _drain(self, log: int | None) -> None:
         with contextlib.suppress(OSError):
-            for _ in range(2 * _PIPE_BYTES // _READ_BYTES):
+            for _ in range(2 * PIPE_BYTES // _READ_BYTES):
                 if not copy_waiting(self.reader, self.real, log):
                     return
 
@@ -213,8 +216,7 @@ def _terminal_like(real: int) -> tuple[int, int]:
 
 def _pipe() -> tuple[int, int]:
     reader, writer = os.pipe()
-    with contextlib.suppress(OSError, AttributeError):
-        fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+    enlarge_pipe(writer)
     return reader, writer
 
 

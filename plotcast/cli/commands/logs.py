@@ -11,9 +11,11 @@ from plotcast.cli.options.common import as_usage_errors
 from plotcast.cli.options.runs import in_option
 from plotcast.errors import RecordingError
 from plotcast.sources.archive import Archive
+from plotcast.sources.live import local_launches
 from plotcast.sources.opening import is_path, open_archive, run_called
 from plotcast.support import notices
 from plotcast.support.allowance import Allowance
+from plotcast.transport.local.discovery import LaunchEntry
 
 _FOLLOW_SHARE, _FOLLOW_SECONDS = 0.1, 0.5
 
@@ -35,25 +37,25 @@ def logs(
     with as_usage_errors():
         if run and not sources and is_path(run):
             sources, run = (run,), None
-        archive = open_archive(sources)
+        going, archive = local_launches() if follow else [], open_archive(sources)
         runs = [run_called(run, archive.runs)] if run else list(latest(archive).files)
         lines = _lines(archive, runs, worker)
     launches = {file.identity.launch for run_id in runs for file in archive.files[run_id]}
-    is_live = follow and _is_live(archive, runs)
+    is_live = follow and _is_live(archive, runs, going)
     shown = [(key, text) for key, text, line in lines if not (is_live and line.is_open)]
     _print(text for _, text in shown[0 if tail is None else max(0, len(shown) - tail) :])
     seen, allowance = {key for key, _ in shown}, Allowance(_FOLLOW_SHARE, shortest=_FOLLOW_SECONDS)
     while is_live:
         time.sleep(allowance.wait)
         with allowance.working():
-            archive = open_archive(sources, may_be_empty=True)
+            going, archive = local_launches(), open_archive(sources, may_be_empty=True)
             # A job's run changes its id when its first Publisher takes the place of its stand-ins.
             runs = [run_id for run_id in runs if run_id in archive.files and run] or [
                 run_id
                 for run_id, files in archive.files.items()
                 if any(file.identity.launch in launches for file in files)
             ]
-            is_live = _is_live(archive, runs)
+            is_live = _is_live(archive, runs, going)
             lines = _lines(archive, runs, worker, may_lack_worker=True)
         new = [
             (k, text) for k, text, line in lines if k not in seen and not (is_live and line.is_open)
@@ -91,13 +93,21 @@ def _lines(
     ]
 
 
-def _is_live(archive: Archive, runs: list[str]) -> bool:
+def _is_live(archive: Archive, runs: list[str], going: list[LaunchEntry]) -> bool:
+    """`going` are the launches that had not ended before the archive was read."""
     registry = archive.runs
     processes = [p for run_id in runs for p in registry.members(run_id)]
     processes += [
         s for run_id in runs for s, visit in registry.visitors(run_id) if visit.is_current
     ]
-    return not all(process.ended for process in processes)
+    # A launch's last run gains what is printed after its Publisher has closed, such as a traceback.
+    ids = {launch.id for launch in going}
+    last = {
+        file.identity.launch: file.identity.id
+        for file in sorted(archive.overviews, key=lambda file: file.identity.started)
+        if file.identity.launch in ids and not file.identity.stands_in
+    }
+    return any(not process.ended or process.identity.id in last.values() for process in processes)
 
 
 def _print(texts: Iterable[str]) -> None:

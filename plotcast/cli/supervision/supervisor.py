@@ -22,7 +22,8 @@ from collections.abc import Callable, Mapping, Sequence
 import psutil
 
 from plotcast.cli.common import handle_signals
-from plotcast.cli.tether import ENDED, LEAVE, STOPPING, tell_exit, tell_viewer
+from plotcast.cli.tether import ENDED, LEAVE, tell_exit, tell_stop, tell_viewer
+from plotcast.publisher.monitor.kernel import read_proc
 from plotcast.publisher.monitor.link import AGENT
 from plotcast.support import notices
 
@@ -75,9 +76,9 @@ class _Witness:
             self._died_at = time.monotonic()
         return status == -signal.SIGTERM
 
-    def hold(self) -> None:
-        """Holds back a SIGTERM that we got, until it is clear whether the job got one too."""
-        self._held_since = self._held_since or time.monotonic()
+    def hold(self, moment: float) -> None:
+        """Holds back a SIGTERM that we got then, until it is clear whether the job got one too."""
+        self._held_since = self._held_since or moment
 
     def is_due(self) -> bool:
         """Returns True once, when it is clear that the job did not get the SIGTERM that is held."""
@@ -85,7 +86,7 @@ class _Witness:
             return False
         if self._held_since - self._died_at < _SPREAD_SECONDS:
             self._held_since, self._died_at = None, -math.inf
-        elif time.monotonic() - self._held_since > _SPREAD_SECONDS:
+        elif time.monotonic() - self._held_since > _SPREAD_SECONDS and not self._is_dying():
             self._held_since = None
             return True
         return False
@@ -94,6 +95,12 @@ class _Witness:
         if self._process:
             with self._process:
                 self._process.kill()
+
+    def _is_dying(self) -> bool:
+        """Tells whether it has had a SIGTERM, though it may not have had the CPU to die of it."""
+        pending = read_proc(f"{self.pid}/status").partition(b"ShdPnd:")[2].split()[:1]
+        has_signal = bool(pending and int(pending[0], 16) >> (signal.SIGTERM - 1) & 1)
+        return self._process is not None and (has_signal or self._process.poll() is not None)
 
     def _start(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
@@ -116,7 +123,8 @@ class Supervisor:
         self._terminated: set[psutil.Process] = set()
         # This is set while all processes are answering a SIGTERM from outside.
         self._is_shutting_down = False
-        handle_signals(_PASSED_ON, self._pending.append)
+        self._sigterm_at = 0.0
+        handle_signals(_PASSED_ON, self._note_signal)
         _prctl(_PR_SET_CHILD_SUBREAPER, 1)  # orphans become ours, even those that daemonise
 
     def wait_for(self, ready: Callable[[], bool], process: Process, seconds: float) -> None:
@@ -152,8 +160,8 @@ class Supervisor:
                 typed = self._pause()
                 for number in self._next_signals():
                     if number == signal.SIGTERM:
-                        tell_viewer(viewer, STOPPING)
-                        witness.hold()
+                        tell_stop(viewer, self._sigterm_at)
+                        witness.hold(self._sigterm_at)
                     elif own_group or number not in typed:  # else the job got it from the terminal
                         _pass_on(job, number, own_group)
                 self._ask_witness(viewer, job, witness)
@@ -162,6 +170,8 @@ class Supervisor:
                 if time.monotonic() > census_at:
                     census_at = time.monotonic() + _CENSUS_SECONDS
                     self._take_census(viewer, job, witness)
+            if signal.SIGTERM in self._pending:  # The job has got it too, and was quick to end.
+                tell_stop(viewer, self._sigterm_at)
             if (status := job.returncode) is not None:
                 tell_exit(viewer, job.pid, status)
             self._end_descendants(viewer, job, witness)
@@ -181,6 +191,11 @@ class Supervisor:
                 tell_viewer(viewer, LEAVE)
         assert viewer.stdin is not None
         viewer.stdin.close()
+
+    def _note_signal(self, number: int) -> None:
+        if number == signal.SIGTERM:  # A census may keep the loop from it for a while.
+            self._sigterm_at = time.monotonic()
+        self._pending.append(number)
 
     def _pause(self) -> set[signal.Signals]:
         """Waits a tick. Returns the signals that, if they have come, count as typed."""
@@ -206,7 +221,7 @@ class Supervisor:
 
     def _ask_witness(self, viewer: Process, job: Process, witness: _Witness) -> None:
         if witness.saw_sigterm():
-            tell_viewer(viewer, STOPPING)
+            tell_stop(viewer, time.monotonic())
             self._is_shutting_down = True
             self._terminated = set(self._take_census(viewer, job, witness))
 

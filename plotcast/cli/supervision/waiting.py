@@ -25,6 +25,7 @@ from plotcast.analysis.runs.run import FINDINGS, Run
 from plotcast.analysis.runs.selection import forget_older_gaps, last_launched, latest, measure_runs
 from plotcast.errors import PlotcastError
 from plotcast.sources.archive import Archive
+from plotcast.sources.live import local_launches
 from plotcast.sources.opening import is_path, may_hide_run, open_archive, runs_called
 from plotcast.store.identity import is_id_of
 from plotcast.store.liveness import Presence
@@ -142,14 +143,14 @@ class Wait:
         return status if status is None or len(self._gone) == gone else self._look_once(is_patient)
 
     def _look_once(self, is_patient: bool) -> int | None:
-        self._looked_at, self._launches = time.time(), _launches()
+        self._looked_at, self._launches = time.time(), local_launches()
         jobs = {} if all(name in self._choices for name in self._names) else _young_jobs()
         # A job that is starting may yet make a run with the name of a folder.
         if not self._choices and any(map(may_hide_run, self._paths)):
             nearby = self._open(self._sources).runs
             self._paths = [path for path in self._paths if is_path(path, nearby)]
         archive = self._open([*self._sources, *self._paths])
-        self._launches += _launches()
+        self._launches += local_launches()
         for name in (name for name in self._names if name not in self._choices):
             if choice := self._choose(name, archive, jobs, is_patient):
                 self._choices[name] = choice
@@ -302,12 +303,6 @@ def _has_final_finding(run: Run) -> bool:
 
 def _no_run(name: str | None) -> str:
     return "there is no run" if name is None else f"no run has the name or id {name!r}"
-
-
-def _launches() -> list[LaunchEntry]:
-    with contextlib.suppress(PlotcastError):  # Without a runtime directory there is none.
-        return Registry().launches()
-    return []
 
 
 def _local_entries() -> set[str]:

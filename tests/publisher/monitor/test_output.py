@@ -304,6 +304,38 @@ def test_follow_prints_until_the_job_ends(start):
 
 
 @pytest.mark.slow
+def test_follow_stays_for_what_is_printed_after_the_publisher_has_closed(start):
+    job = python("""
+        with plotcast.Publisher("job") as pub:
+            print("one")
+            assert pub.flush(30)
+        input()
+        print("two")
+    """)
+    job = start([*RUN, *job])
+    wait_until(lambda: [run.output() for run in plotcast.runs()] == ["one\n"])
+    following = start([*PLOTCAST, "logs", "--follow"])
+    assert following.stdout.readline() == "one\n"
+    tell(job)
+    assert (following.stdout.read(), following.wait(60), job.wait(60)) == ("two\n", 0, 0)
+
+
+@pytest.mark.slow
+def test_a_printed_traceback_explains_a_bare_status_though_the_shutdown_is_slow():
+    job = python("""
+        import atexit, traceback
+        atexit.register(time.sleep, 4)
+        try:
+            {}["batch"]
+        except KeyError:
+            traceback.print_exc()
+        sys.exit(1)
+    """)
+    run([*RUN, *job])
+    assert "KeyError: 'batch'" in plotcast.runs()[0].error.text
+
+
+@pytest.mark.slow
 def test_the_variable_turns_it_off_and_a_crash_still_has_its_line(monkeypatch):
     monkeypatch.setenv("PLOTCAST_OUTPUT", "0")
     job = "import ctypes, os\nprint('NCCL WARN')\nos.write(2, b'NCCL WARN')\nctypes.string_at(0)"
