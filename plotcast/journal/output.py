@@ -48,6 +48,7 @@ _SIGNALS = {
     "Floating-point exception": 8,
 }
 _FRAME = re.compile(r'  File "(.*)", line (\d+),? in (.*)')
+_CHILD = re.compile(r"Process \S+:")
 _TRACEBACK = "Traceback (most recent call last):"
 
 
@@ -255,12 +256,16 @@ def last_words(
     before = lines if fatal is None else [*lines[:fatal], *lines[fatal + 1 :]]
     recent = [line.text.strip() for line in before if line.time > now - _CLUE_SECONDS]
     last = [line.text for line in before if line.time > now - _LAST_SECONDS]
+    # multiprocessing prints a process's traceback, and then waits for its threads before it exits.
+    start = _last_index(texts, _TRACEBACK)
+    is_of_child = start and _CHILD.fullmatch(texts[start - 1])
+    raised = printed_error(texts) if is_of_child and _TRACEBACK in recent else printed_error(last)
     # CUDA says the same for each of its threads, with other numbers.
     clues = {re.sub(r"\d+", "", text): text for text in recent[::-1] if _CLUE.search(text)}
     return LastWords(
         clues=_quoted([*clues.values()][::-1]),
         lines=_quoted([text.strip() for text in last if _COMPLAINT.search(text)]),
-        raised=printed_error(last),
+        raised=raised,
         crash=None if fatal is None else _crash_place(texts[fatal:]),
         signal=0 if fatal is None else _SIGNALS.get(texts[fatal].partition(": ")[2], 0),
     )

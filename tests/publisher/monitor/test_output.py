@@ -5,6 +5,7 @@ import random
 import re
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -92,6 +93,17 @@ def test_the_clues_are_the_complaints_and_each_is_quoted_once():
             asserts[0].strip(),
             "what():  CUDA error: device-side assert",
         )
+
+
+@pytest.mark.parametrize(
+    ("heading", "age", "is_taken"),
+    [("Process SpawnProcess-2:", 20, True), ("retrying", 1, True), ("retrying", 20, False)],
+)
+def test_an_older_traceback_counts_only_if_it_ended_a_process(heading, age, is_taken):
+    traceback = 'Traceback (most recent call last):\n  File "a.py", line 5, in load\nKeyError: 1\n'
+    with log_of(f"{heading}\n{traceback}") as log:
+        words = last_words(log.fileno(), 0, {}, seconds_ago=time.time() - 2e9 - age)
+    assert (words.raised and words.raised.text) == ("KeyError: 1" if is_taken else None)
 
 
 def test_a_publisher_keeps_what_is_printed_while_it_is_open():
