@@ -48,6 +48,7 @@ class WatchedProcess:
         self.lives_on = False
         """It has closed the pipe without ending, as by an exec."""
         self._received = b""
+        self._end: tuple[float, list[bytes]] | None = None
 
     def fact(self, key: str) -> Any:
         return self.facts[key].value if key in self.facts else {}
@@ -113,12 +114,25 @@ class WatchedProcess:
     def conclude(self) -> None:
         pass
 
+    def await_end(self) -> None:
+        """Runs on a thread of its own, as the main one may be importing when the process dies."""
+        poller = select.poll()
+        poller.register(link.FACTS, select.POLLHUP)
+        poller.poll()
+        self._end = self._look_at_end()
+
+    def _look_at_end(self) -> tuple[float, list[bytes]]:
+        """Returns the time, and what the kernel shows only until the parent reaps the process."""
+        with contextlib.suppress(OSError, KeyError):
+            return time.time(), stat_fields(self.fact("process")["pid"])
+        return time.time(), []
+
     def _note_end(self) -> None:
-        """Reads how the process ended, which the kernel shows only until its parent reaps it."""
-        self.gone_at = time.time()
+        own = self._look_at_end()
+        self.gone_at, fields = self._end or own
         self.status = self._received[0] if len(self._received) == 1 else None
-        with contextlib.suppress(OSError, IndexError, KeyError):
-            fields = stat_fields(self.fact("process")["pid"])
+        fields = fields or own[1]
+        with contextlib.suppress(IndexError):
             self.lives_on = not int(fields[FLAGS_FIELD]) & _IS_EXITING
             code = int(fields[EXIT_CODE_FIELD])
             self.signal = code & 0x7F
@@ -184,6 +198,7 @@ def main() -> None:
     for descriptor in range(link.FACTS, descriptors):
         os.set_inheritable(descriptor, False)
     process, relay = WatchedProcess(folder), None
+    threading.Thread(target=process.await_end, daemon=True).start()
     if descriptors > link.CHANNEL:
         log = os.open(os.path.join(folder, monitor_folders.OUTPUT), os.O_WRONLY | os.O_APPEND)
         relay = threading.Thread(target=_relay, args=(process, log))

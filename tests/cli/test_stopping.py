@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 import plotcast
+from plotcast.sources.opening import open_archive
 from tests.cli.test_run import RUN, children_of, gone, run_with, viewer_of
 from tests.support import PLOTCAST, python, summary_of, wait_until
 
@@ -145,3 +146,29 @@ def test_an_agent_that_is_slow_to_record_a_short_job_is_not_killed_with_its_left
     command = run_with(_SPREAD_SECONDS=0, _GRACE_SECONDS=0)
     assert start([*command, "--", sys.executable, "-c", "raise SystemExit(3)"]).wait(100) == 3
     assert [run.outcome for run in plotcast.runs()] == ["failed"]
+
+
+@pytest.mark.slow
+def test_an_agent_sees_its_process_die_while_it_is_still_importing(start):
+    Path("slow").mkdir()
+    Path("slow/sitecustomize.py").write_text("""if True:
+        import os, sys, time
+        def hold_up(event, details):
+            if event == "import" and details[0] == "msgspec":
+                open("importing", "w").close()
+                for _ in range(3000):
+                    time.sleep(0.01 * (not os.path.exists("go")))
+        if "plotcast.publisher.agent" in sys.orig_argv:
+            sys.addaudithook(hold_up)
+    """)
+    job = [sys.executable, "-c", "import os; print(os.getpid(), flush=True); input()"]
+    process = start([*RUN, "--", *job], env=os.environ | {"PYTHONPATH": os.path.abspath("slow")})
+    pid = int(process.stdout.readline())
+    wait_until(Path("importing").exists)
+    os.kill(pid, signal.SIGKILL)
+    killed = time.time()
+    time.sleep(3)  # This is how late the agent is.
+    Path("go").touch()
+    assert process.wait(100) == 128 + signal.SIGKILL
+    (worker,) = open_archive([]).overviews
+    assert worker.about.ending.time - killed < 2.9

@@ -62,7 +62,8 @@ class Worker:
             self.outcome, self.death = "killed", seen.death or about.death
             self.words = seen.last_words or self.words
             known = seen.signal or (outlived.signal if outlived else 0)
-            self.outlived = Outlived(presence.identity.id, seen.ending.time, known)
+            first_seen = min(seen.ending.time, (outlived or seen.ending).time)
+            self.outlived = Outlived(presence.identity.id, first_seen, known)
         witnessed = self.outlived.signal if self.outlived else 0
         self.signal = about.signal or witnessed or self.words.signal
         self.error = _explained(about.ending, self.words) if self.outcome == "failed" else None
