@@ -107,6 +107,22 @@ def test_each_tab_has_its_own_filter_toggles_and_pause(pub, viewer, page, visit)
     assert view_of(other) == {}
 
 
+@in_both_browsers
+def test_a_click_counts_though_a_new_plot_arrives_in_the_middle_of_it(pub, page):
+    page.get_by_label("Filter by name").fill("train/")
+    pub.scalar("train/a", 1)
+    wait_until(lambda: view_of(page))
+    says(panel(page, "train/a"), "step 0")
+    expect(page.locator("main .panel")).to_have_count(1)
+    panel(page, "train/a").hover()
+    panel(page, "train/a").get_by_role("button", name="Pin").hover()
+    page.mouse.down()
+    pub.scalar("train/b", 1)
+    expect(page.locator("main .panel")).to_have_count(2)
+    page.mouse.up()
+    wait_until(lambda: view_of(page).get("pinned"))
+
+
 def test_runs_can_be_toggled(pub, page):
     pub.scalar("x", 1, step=1)
     with plotcast.Publisher("other") as other:

@@ -8,6 +8,17 @@ const NARROWEST_PANEL = 336;
 const GAP = 10;
 const MOST_PICTURES = 120; // those out of sight are kept too, for when the viewer is gone
 
+/** Leaves alone what is in its place, since moving an element cancels a click that has begun on it. */
+function setChildren(parent, children) {
+  const wanted = new Set(children);
+  for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();
+  let next = parent.firstElementChild;
+  for (const child of children) {
+    if (child === next) next = next.nextElementSibling;
+    else parent.insertBefore(child, next);
+  }
+}
+
 export class Grid {
   #root = byId("grid");
   #panels = new Map();
@@ -50,15 +61,18 @@ export class Grid {
     const [known, focused] = [this.#panels, document.activeElement];
     const earlier = new Set(known.values());
     this.#panels = new Map();
+    const titled = new Map(this.#sections.map(({ title, section }) => [title, section]));
     this.#sections = sections.map(([title, keys]) => {
-      const section = element("section", {}, element("h2", {}, title || "other"));
+      const section = titled.get(title) ?? element("section", {}, element("h2", {}, title || "other"));
+      const children = [section.firstChild];
+      titled.delete(title);
       for (const key of keys) {
         const panel = known.get(idOf(key)) ?? this.#newPanel(key);
         known.delete(idOf(key));
         this.#panels.set(idOf(key), panel);
-        section.append(panel.element);
+        children.push(panel.element);
       }
-      return { section, span: keys.length };
+      return { title, section, children, span: keys.length };
     });
     const wasInUse = [...known.values()].some((gone) => gone.element.matches(":hover, :focus-within"));
     for (const gone of known.values()) {
@@ -66,7 +80,8 @@ export class Grid {
       this.#inSight.delete(gone);
       this.#painted.delete(gone);
     }
-    this.#root.replaceChildren(...this.#sections.map(({ section }) => section));
+    for (const { section, children } of this.#sections) setChildren(section, children);
+    setChildren(this.#root, this.#sections.map(({ section }) => section));
     if (focused?.panel) focused.focus({ preventScroll: true });
     this.#fit();
     // The panel of a glob stands near the top, which may be far from the one that it has replaced.
