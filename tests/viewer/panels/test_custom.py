@@ -8,13 +8,13 @@ import sys
 import threading
 import time
 from pathlib import Path
-from types import SimpleNamespace
 
 import msgspec
 import psutil
 import pytest
 
 from plotcast.store.traces import TraceCatalog
+from plotcast.support.allowance import Allowance
 from plotcast.viewer import custom_plots
 from plotcast.viewer.fronts import headless
 from plotcast.viewer.panels import custom
@@ -168,8 +168,9 @@ def test_a_hang_does_not_make_a_front_rest(pub, panels, draw, impatient):
     pub.plot("p", HANGS)
     costs, plots = [], panels().custom_plots
     plots.helper.start()
-    began = time.monotonic()
-    with plots.charging(SimpleNamespace(spend=lambda cost, _began: costs.append(cost))):
+    allowance, began = Allowance(1), time.monotonic()
+    allowance.spend = lambda cost, _began: costs.append(cost)
+    with plots.charging(allowance):
         assert "too slow" in draw("p").error
     assert 0 < costs[0] <= time.monotonic() - began - 0.4
 
