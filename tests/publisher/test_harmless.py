@@ -131,6 +131,7 @@ def test_without_the_gil_a_call_takes_the_lock_though_an_import_had_turned_the_g
 
 
 @pytest.mark.packaging
+@pytest.mark.alone  # A sample that waits for a core keeps its frames meanwhile.
 def test_without_the_gil_a_sampled_function_frees_its_variables_as_it_returns():
     job = python("""
         import weakref
