@@ -22,11 +22,11 @@ _HIGHEST_REVISION = 2**62
 
 
 def runs_of(files: Iterable[Overview]) -> Runs:
-    presences: dict[str, Presence] = {}
+    runs, presences = Runs(), dict[str, Presence]()
     for file in files:
         publisher, presence = file.identity.id, file.presence()
         presences[publisher] = better_known(presences.get(publisher, presence), presence)
-    runs = Runs()
+        runs.read_at = min(runs.read_at, file.read_at)
     runs.admit(presences.values())
     return runs
 

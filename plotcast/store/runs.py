@@ -10,6 +10,7 @@ member of the run. Others have a run and a worker too, but are not among its pro
 """
 
 import functools
+import math
 import re
 from collections.abc import Collection, Iterable, Sequence
 
@@ -65,6 +66,8 @@ class Runs:
         self.naming, self.hues = RunLabels(), Hues()
         self.wanted: Collection[str] = ()
         """The runs that a viewer was asked for, if not all. It hears other jobs' stand-ins too."""
+        self.read_at = math.inf
+        """When the presences were read, if they are not kept current."""
         self._stand_ins: dict[str, Presence] = {}  # also those that are in no run
         self._seats: dict[str, Visits] = {}
         self._visitors: dict[str, list[str]] = {}  # by run

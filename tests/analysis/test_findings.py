@@ -52,7 +52,7 @@ class Steps:
         }
 
 
-def find(*described, absent=()):
+def find(*described, absent=(), read_at=math.inf):
     ranks = {rank: each for rank, each in enumerate(described) if rank not in absent}
     presences = []
     for rank, each in ranks.items():
@@ -72,6 +72,7 @@ def find(*described, absent=()):
         )
     runs = Runs()
     runs.admit(presences)
+    runs.read_at = read_at
     return findings_of(runs, "7f3a91bb0c24", Steps(ranks))
 
 
@@ -338,13 +339,21 @@ def test_those_that_fail_because_of_a_worker_are_not_the_cause():
 
 
 def test_a_rank_that_just_vanished_is_not_named_while_an_agent_may_yet_report_the_cause():
-    def causes(seconds_ago):
+    def causes(seconds_ago, **options):
         roles = [{"role": Role(started=NOW - 1000, rank=rank, jobs=("job",))} for rank in "01"]
         death = {"death": Death(time.time() - seconds_ago, is_whole=True)}
-        found = find(DEAD | death | roles[0], MOVING | roles[1] | {"stands_in": True})
+        found = find(DEAD | death | roles[0], MOVING | roles[1] | {"stands_in": True}, **options)
         return [finding.workers for finding in found]
 
     assert (causes(0), causes(6)) == ([], [("0",)])
+    assert causes(60, read_at=time.time() - 60) == []
+    assert causes(60, read_at=time.time() - 54) == [("0",)]
+
+
+def test_a_slow_reading_does_not_use_up_the_time_that_the_cause_has_to_speak():
+    victim = raised(LOST, after=-100)
+    assert find(victim, MOVING, read_at=NOW - 99) == []
+    assert "in another process" in find(victim, MOVING, read_at=NOW - 80)[0].text
 
 
 def test_the_first_to_be_killed_is_told_from_those_that_its_launcher_ended():

@@ -16,6 +16,7 @@ from plotcast.recordings.write.backlog import Waiting
 from plotcast.recordings.write.batching import Batch
 from plotcast.recordings.write.writer import Writer
 from plotcast.sources import replay
+from plotcast.sources.archive import Archive
 from plotcast.sources.naming import Disk, with_paths
 from plotcast.store.identity import Selection
 from plotcast.store.liveness import Presence
@@ -339,3 +340,10 @@ def test_a_live_run_without_a_recording_is_read_with_no_file_and_runs_no_code(mo
     with pytest.raises(plotcast.PlotcastError, match="--allow-code"):
         guarded.load().latest("p").load()
     assert allowed.load().latest("p").load() is print
+
+
+def test_a_part_of_an_archive_knows_when_its_files_were_read():
+    before = time.time()
+    archive = Archive([FIXTURE_3])
+    after = time.time()
+    assert before <= archive.only(archive.files).runs.read_at <= after

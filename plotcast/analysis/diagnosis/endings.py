@@ -4,7 +4,6 @@ import contextlib
 import math
 import re
 import signal
-import time
 from collections.abc import Iterable
 
 from plotcast.analysis.diagnosis.evidence import (
@@ -37,7 +36,7 @@ def first_ending(evidence: RunEvidence) -> Finding | None:
     first = min((w for w in failed if not w.lost_a_peer), key=_raised_at, default=None)
     killed, doubt = _first_killed(workers), None
     if killed and (first is None or killed[0].died_before(_raised_at(first))):
-        if _may_yet_be_explained(killed, workers):
+        if _may_yet_be_explained(killed, workers, evidence):
             return None
         kind, headline, ended = "killed", "killed", killed
         details = sentences({worker.name: _how_it_vanished(worker) for worker in killed})
@@ -51,7 +50,7 @@ def first_ending(evidence: RunEvidence) -> Finding | None:
         kind, headline, ended = "exception", "failed", sorted(alike, key=_raised_at)
         details = sentences({worker.name: phrase for worker in alike})
         doubt = _cause_is_unseen(evidence) if first.lost_a_peer else None
-        is_fresh = time.time() - _raised_at(first) < _CAUSE_SECONDS
+        is_fresh = evidence.is_recent(_raised_at(first), _CAUSE_SECONDS)
         if doubt and is_fresh and any(worker.outcome == "running" for worker in workers):
             return None
     else:
@@ -110,13 +109,13 @@ def _may_be_launchers_work(worker: Worker) -> bool:
     return not (is_starved or worker.crash) and worker.signal in (0, signal.SIGTERM, signal.SIGABRT)
 
 
-def _may_yet_be_explained(killed: list[Worker], workers: list[Worker]) -> bool:
+def _may_yet_be_explained(killed: list[Worker], workers: list[Worker], evidence: RunEvidence) -> bool:
     """Tells whether the death that caused these may have yet to be reported.
 
     An agent takes a moment to report its process's death. A launcher has ended the others by then,
     and a viewer sees at once that a Publisher is gone.
     """
-    is_fresh = abs(time.time() - killed[0].dead_by) < _AGENT_SECONDS
+    is_fresh = evidence.is_recent(killed[0].dead_by, _AGENT_SECONDS)
     has_agent = any(w.outcome == "running" and w.presence.identity.stands_in for w in workers)
     return is_fresh and has_agent and all(map(_may_be_launchers_work, killed))
 

@@ -208,6 +208,14 @@ class RunEvidence:
         """The highest step that any worker has logged."""
         return max((reach.step for reach in self.reaches.values()), default=None)
 
+    def is_recent(self, moment: float, seconds: float) -> bool:
+        """Tells whether the evidence was gathered within that many seconds of the moment.
+
+        Reading many runs takes a while, and what a worker says meanwhile is not in the evidence.
+        """
+        now = time.time()
+        return min(now, self.registry.read_at) - seconds < moment < now + seconds
+
     def step_of(self, worker: str) -> int | None:
         """Returns the worker's highest step, or the run's if that worker logs nothing."""
         return self.reaches[worker].step if worker in self.reaches else self.last_step

@@ -45,6 +45,7 @@ class Overview(msgspec.Struct, frozen=True, kw_only=True):
     """The directory in which its writer kept a journal."""
     received: PlotSource | None = None
     """The plots of a live publisher that has no file here. `path` is then only a label."""
+    read_at: float = msgspec.field(default_factory=time.time)
 
     @property
     def is_recorded(self) -> bool:
