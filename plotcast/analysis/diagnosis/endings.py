@@ -109,7 +109,9 @@ def _may_be_launchers_work(worker: Worker) -> bool:
     return not (is_starved or worker.crash) and worker.signal in (0, signal.SIGTERM, signal.SIGABRT)
 
 
-def _may_yet_be_explained(killed: list[Worker], workers: list[Worker], evidence: RunEvidence) -> bool:
+def _may_yet_be_explained(
+    killed: list[Worker], workers: list[Worker], evidence: RunEvidence
+) -> bool:
     """Tells whether the death that caused these may have yet to be reported.
 
     An agent takes a moment to report its process's death. A launcher has ended the others by then,
