@@ -1,3 +1,5 @@
+import time
+
 import msgspec
 import numpy as np
 import pytest
@@ -12,9 +14,21 @@ from plotcast.store.tracks import Snapshot
 from plotcast.viewer.lines import derived
 from plotcast.viewer.lines.derived import derive, derived_traces
 from tests.recordings.samples import publishing
+from tests.support import set_clock
 
 DIFFERENCE = parse_series("a - b")
 STEPS = st.lists(st.integers(0, 30), min_size=1, max_size=20)
+
+
+@pytest.fixture
+def distinct_times(monkeypatch):
+    """A Unix time moves in ticks of 238 ns, and two calls in a row may fall within one."""
+
+    def next_tick():
+        first = time.time()
+        return next(now for now in iter(time.time, None) if now != first)
+
+    set_clock(monkeypatch, next_tick)
 
 
 def scalar(steps, values, times=None, lineage=None):
@@ -61,7 +75,7 @@ def test_scalars_that_count_their_own_steps_are_matched_by_time():
     assert pairs(derive(DIFFERENCE, [val, train], {})) == [(0, 8), (1, 15)]
 
 
-def test_a_scalar_whose_step_was_forgotten_is_matched_by_time():
+def test_a_scalar_whose_step_was_forgotten_is_matched_by_time(distinct_times):
     with publishing("job", record="r") as pub:
         for step in range(0, 500, 100):
             pub.scalar("b", step, step)
@@ -69,7 +83,7 @@ def test_a_scalar_whose_step_was_forgotten_is_matched_by_time():
     assert [value for _, value in lines("a - b")["job", "0"]] == [0.5] * 5
 
 
-def test_scalars_without_steps_are_matched_by_time_after_a_resume_too():
+def test_scalars_without_steps_are_matched_by_time_after_a_resume_too(distinct_times):
     for first in (0, 100):
         with publishing("job", id="same", record="r") as pub:
             for value in range(first, first + 100):
