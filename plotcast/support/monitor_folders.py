@@ -19,12 +19,14 @@ files, so whoever finds a folder without a lock may delete it.
 import contextlib
 import mmap
 import os
+import time
 
 from plotcast.support import locks
 from plotcast.support.paths import shm_directory
 
 OUTPUT, SECRETS, RANK, CHILD, SAMPLES = "output", "secrets", "rank", "child-", "samples"
 _SUFFIX = ".monitor"
+_UNBORN_SECONDS = 60.0  # A folder that has no output after this long will never get one.
 
 
 def new_folder(name: str) -> tuple[str, int]:
@@ -74,8 +76,10 @@ def sweep_folders(directory: str) -> None:
 
 def _remove_if_abandoned(path: str) -> None:
     with contextlib.suppress(OSError):  # It is gone already, or is a link that somebody planted.
-        is_ours = os.lstat(path).st_uid == os.geteuid()
-        if is_ours and os.path.exists(os.path.join(path, OUTPUT)) and not locks.is_locked(path):
+        status = os.lstat(path)
+        is_old = time.time() - status.st_mtime > _UNBORN_SECONDS
+        is_past_making = is_old or os.path.exists(os.path.join(path, OUTPUT))
+        if status.st_uid == os.geteuid() and is_past_making and not locks.is_locked(path):
             remove_folder(path)
 
 

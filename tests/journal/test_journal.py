@@ -23,6 +23,7 @@ from plotcast.publisher.sending.outbox import Outbox
 from plotcast.recordings.recovery import recover_journals
 from plotcast.store.identity import Identity
 from plotcast.store.store import Store
+from plotcast.support import monitor_folders
 from plotcast.support.paths import shm_directory
 from plotcast.transport.local.discovery import Registry
 from plotcast.transport.local.journals import Journals
@@ -79,6 +80,17 @@ def test_the_next_job_completes_the_recording_and_a_deleted_one_stays_deleted():
     succeed(python("plotcast.Publisher(record=False).flush(30)"))
     assert (journals(), list(Path("gone").glob("*.plotcast"))) == ([], [])
     assert_whole(plotcast.load("r"))
+
+
+def test_a_monitors_folder_that_a_kill_left_half_made_goes_once_it_is_old():
+    folder, lock = monitor_folders.new_folder("cut")
+    os.unlink(os.path.join(folder, monitor_folders.OUTPUT))
+    os.close(lock)
+    recover_journals()
+    assert os.path.exists(folder)
+    os.utime(folder, (time.time() - 61,) * 2)
+    recover_journals()
+    assert not os.path.exists(folder)
 
 
 KILLED_LATER = """
