@@ -1,6 +1,7 @@
 """Follows all that may run out: the memory of a process, of its host and of its GPUs, and disks."""
 
 import contextlib
+import math
 import os
 import shutil
 import time
@@ -16,6 +17,7 @@ from plotcast.support.cgroups import MemoryGroup, Usage
 
 _NO_ROOM_SHARE = 0.02
 _MOST_DISKS = 4
+_SOON_SECONDS, _URGENT_SECONDS = 300.0, 15.0
 
 
 class Filling:
@@ -27,6 +29,12 @@ class Filling:
         self._gauges: dict[tuple[str, str], Gauge] = {}
         self._growths: dict[tuple[str, str], Growth] = {}
         self._disks: dict[int, str] = {}  # a folder on each, by its device
+        self._urgent_until = -math.inf
+
+    @property
+    def is_urgent(self) -> bool:
+        """Whether something has lately grown at a rate that would fill its room within minutes."""
+        return time.monotonic() < self._urgent_until
 
     def growths(self) -> tuple[Growth, ...]:
         return tuple(self._growths.values())
@@ -95,6 +103,8 @@ class Filling:
     ) -> Growth | None:
         gauge = self._gauges.setdefault(key, Gauge())
         gauge.add(time.monotonic(), value, is_full=room < _NO_ROOM_SHARE * limit)
+        if gauge.surge * _SOON_SECONDS > room:
+            self._urgent_until = time.monotonic() + _URGENT_SECONDS
         if (climb := gauge.climb or (whole and gauge.part_of(whole))) is None:
             self._growths.pop(key, None)
             return None

@@ -10,6 +10,7 @@ a growth is worth a warning is for `analysis/diagnosis/resources.py` to say.
 
 import bisect
 import itertools
+import math
 import statistics
 from typing import NamedTuple
 
@@ -37,6 +38,9 @@ class Gauge:
 
     def __init__(self) -> None:
         self.climb: Climb | None = None
+        self.surge = 0.0
+        """How fast the last reading has passed the highest before it, in bytes a second."""
+        self._highest = -math.inf
         self._times: list[float] = []
         self._values: list[float] = []
         self._added = 0
@@ -44,6 +48,9 @@ class Gauge:
     def add(self, now: float, value: float, *, is_full: bool = False) -> None:
         """Takes a reading. While `is_full`, an ended climb is kept, as it explains what follows."""
         has_risen = bool(self._values) and value > self._values[-1]
+        seconds = now - self._times[-1] if self._times else 0.0
+        self.surge = max(0.0, value - self._highest) / seconds if seconds else 0.0
+        self._highest = max(self._highest, value)
         self._times.append(now)
         self._values.append(value)
         self._added += 1

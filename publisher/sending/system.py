@@ -28,6 +28,7 @@ _DELAY_SECONDS, _LAST_SAMPLE_SECONDS = 0.3, 0.05
 # The rest between two samples grows with the job's age, so that its recording stays small.
 _SHORTEST_REST_SECONDS, _LONGEST_REST_SECONDS, _RESTS_PER_AGE = 1.0, 60.0, 30
 _LONGEST_LOOK_SECONDS = 6.0  # What may be filling is looked at more often, and not recorded.
+_URGENT_LOOK_SECONDS = 2.0
 _FULL_SHARE = 0.9
 
 
@@ -110,14 +111,22 @@ class _Sampler:
             while self._wait():
                 cpu = time.thread_time() - filling.tree.walked_seconds
                 self._sample(psutil, process, filling)
-                self._allowance.spend(time.thread_time() - filling.tree.walked_seconds - cpu)
+                # Steady growth shows only in many readings, and a warning must precede the kill.
+                if filling.is_urgent:
+                    self._look_within(_URGENT_LOOK_SECONDS)
+                else:
+                    self._allowance.spend(time.thread_time() - filling.tree.walked_seconds - cpu)
+
+    def _look_within(self, seconds: float) -> None:
+        # At even intervals, the rise and fall within each step could look like a slow climb.
+        moment = time.monotonic() + seconds * self._chance.uniform(0.5, 1)
+        self._next_look = min(self._next_look, moment)
 
     def _sample(self, psutil: Any, process: Any, filling: "Filling") -> None:
         """Looks at what may be filling, and reads the rest only if a subscription is due."""
         now, subscriptions, group = time.monotonic(), self.subscriptions, filling.group
-        # At even intervals, the rise and fall within each step could look like a slow climb.
-        longest = _LONGEST_LOOK_SECONDS * self._chance.uniform(0.5, 1)
-        self._next_look = now + min(longest, _rest_at(now - self._began))
+        self._next_look = now + _rest_at(now - self._began)
+        self._look_within(_LONGEST_LOOK_SECONDS)
         host, usage, held = psutil.virtual_memory(), group.used(), filling.tree.held()
         due = [own for own in subscriptions if own.due < now + _DELAY_SECONDS]
         values = filling.gpus.sample(None if due else "memory")

@@ -1,14 +1,16 @@
 """Steady growth, and the memory of a tree of real processes."""
 
 import os
+import time
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from plotcast.publisher.sending import filling, footprint
+from plotcast.publisher.sending import filling, footprint, system
 from plotcast.publisher.sending.footprint import ProcessTree
 from plotcast.publisher.sending.growth import Gauge
+from plotcast.support.cgroups import Usage
 from tests.analysis.courses import MB, memories
 from tests.support import python, tell, wait_until
 
@@ -73,6 +75,46 @@ def test_a_cgroups_climb_is_the_loaders_if_they_make_it_up_however_unevenly(
     assert [growth.rate for growth in followed.growths()] == pytest.approx(
         [7 * MB] * len(parts), rel=0.1
     )
+
+
+@pytest.mark.parametrize(
+    ("megabytes", "is_urgent"),
+    [
+        (lambda now: 5 * now, True),
+        (lambda now: now, False),
+        (lambda now: 400 * (now % 2), False),
+        (lambda now: 30 * min(now, 10), False),
+    ],
+    ids=["a fast leak", "a slow leak", "peaks", "a full cache"],
+)
+def test_only_growth_that_would_soon_fill_its_room_is_urgent(monkeypatch, megabytes, is_urgent):
+    clock = SimpleNamespace(now=0.0)
+    clock.monotonic = clock.time = lambda: clock.now
+    monkeypatch.setattr(filling, "time", clock)
+    monkeypatch.setattr(filling, "held_on_host", lambda: 0)
+    followed = filling.Filling(os.getpid())
+    for clock.now in range(40):
+        own = megabytes(clock.now) * MB
+        host = SimpleNamespace(available=1000 * MB - own, total=1000 * MB)
+        followed.add_memory(footprint.Held(own, 0, 0, False), None, host, 0)
+    assert followed.is_urgent == is_urgent
+
+
+@pytest.mark.slow
+def test_a_fast_leak_is_seen_however_dear_each_look_is(monkeypatch):
+    def used():
+        held = int(10 * MB * (time.monotonic() - began))
+        return Usage(held, held)
+
+    began, group = time.monotonic(), SimpleNamespace(limit=1000 * MB, used=used, events="")
+    monkeypatch.setattr(filling, "MemoryGroup", lambda: group)
+    monkeypatch.setattr(system, "_CORE_SHARE", 1e-9)
+    subscription = system.Subscription(os.getpid(), ".")
+    subscription.start()
+    try:
+        wait_until(lambda: "cgroup" in [growth.part for growth in subscription.growths], 50)
+    finally:
+        subscription.close()
 
 
 FORKS = """
