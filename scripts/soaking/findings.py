@@ -73,11 +73,10 @@ def shared_helper(cluster: Cluster, killed: int) -> Finding:
 
 def calls(cluster: Cluster) -> Finding:
     """One that waited for a fault would last about as long as that."""
-    slowest = max(ledger.slowest_call for ledger in cluster.ledgers)
+    slowest, step, rank = max((*own.slowest_call, n) for n, own in enumerate(cluster.ledgers))
+    figure = f"{slowest * 1000:.0f} ms (worker-{rank}, step {step})"
     waited = slowest > SHORTEST_SECONDS / 2
-    return Finding(
-        "slowest logging call", f"{slowest * 1000:.0f} ms", ["it waited"] if waited else []
-    )
+    return Finding("slowest logging call", figure, ["it waited"] if waited else [])
 
 
 def growth(cluster: Cluster) -> Iterator[Finding]:

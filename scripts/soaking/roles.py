@@ -39,7 +39,7 @@ def work(directory: str, rank_text: str) -> None:
                 getattr(pub, method)(name, value, step)
                 seconds = time.monotonic() - started
                 if len(thaws) == thawed:  # else this process itself was frozen
-                    ledger.note_call(seconds)
+                    ledger.note_call(seconds, step)
             if order.is_symlink():
                 chunks = int(os.readlink(order))
                 order.unlink()

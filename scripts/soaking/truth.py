@@ -32,7 +32,7 @@ class Ledger:
             if seconds
             else np.memmap(path, np.float64)
         )
-        self.times = self._cells[2:]
+        self.times = self._cells[3:]
         """When each step began."""
 
     @property
@@ -40,16 +40,18 @@ class Ledger:
         return int(self._cells[0])
 
     @property
-    def slowest_call(self) -> float:
-        return float(self._cells[1])
+    def slowest_call(self) -> tuple[float, int]:
+        """Its seconds and its step."""
+        return float(self._cells[1]), int(self._cells[2])
 
     def begin_step(self, now: float) -> int:
         step = self.steps
         self.times[step], self._cells[0] = now, step + 1
         return step
 
-    def note_call(self, seconds: float) -> None:
-        self._cells[1] = max(self._cells[1], seconds)
+    def note_call(self, seconds: float, step: int) -> None:
+        if seconds > self._cells[1]:
+            self._cells[1:3] = seconds, step
 
 
 def value_of(rank: int, steps: Any) -> Any:
