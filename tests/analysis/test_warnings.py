@@ -77,6 +77,14 @@ def test_a_blow_up_that_was_told_stays_while_the_loss_is_far_up():
     assert {rise and rise.step for rise in rises} == {300}
 
 
+def test_so_does_one_that_is_logged_every_tenth_step():
+    learning, blown = 0.3 + 2 * np.exp(-np.arange(300) / 20), np.repeat([600.0, 60.0], [150, 250])
+    points = points_of(seconds=np.full(700, 0.1))
+    points["value"] = np.concatenate([learning, blown])
+    rises = [lasting_rise(points[:count:10], has_ended=False) for count in range(420, 700, 10)]
+    assert {rise and rise.step for rise in rises} == {300}
+
+
 def test_a_slowdown_that_has_passed_is_none():
     seconds = np.repeat([0.1, 0.2, 0.1], [600, 600, 400])
     assert lasting_slowdown(points_of(seconds=seconds[:1200])).step == 599

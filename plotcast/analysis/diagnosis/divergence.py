@@ -115,7 +115,7 @@ def lasting_rise(points: Points, *, has_ended: bool) -> Rise | None:
         level *= 2 * math.exp(4 * min(scatter, 10))
     has_blown_up = now >= level and (jumped_to(level) or now >= _FAR_ABOVE_FIRST * first)
     if has_blown_up and not has_ended and count < max(start / 2, 100):
-        has_blown_up = not _has_kept_falling(after)
+        has_blown_up = not _has_kept_falling(after, steps[start:])
     level = max(_COLLAPSE * usual, best + _LOST_PROGRESS * (first - best))
     learning = int((smooth <= halfway).argmax())
     has_collapsed = (
@@ -133,12 +133,14 @@ def lasting_rise(points: Points, *, has_ended: bool) -> Rise | None:
     return Rise(int(steps[start]), usual, late, abs(int(steps[-1]) - int(steps[start])))
 
 
-def _has_kept_falling(values: _Values) -> bool:
+def _has_kept_falling(values: _Values, steps: NDArray[np.int64]) -> bool:
     """Tells whether a spike was on its way down at each length at which it could have been told.
 
     If only its present length counted, a warning would come and go with the noise.
     """
-    for count in range(min(len(values), _HELD_POINTS), len(values) + 1, 1 + len(values) // 128):
+    too_soon = int(np.count_nonzero(steps[:_HELD_POINTS] < float(steps[0]) + _HELD_STEPS))
+    shortest = min(len(values), _HELD_POINTS, max(_FEW_POINTS, too_soon + 1))
+    for count in range(shortest, len(values) + 1, 1 + len(values) // 128):
         _, middle, late = map(np.median, np.array_split(values[:count], 3))
         if late >= 0.8 * middle:
             return False
