@@ -107,8 +107,9 @@ def runtime(monkeypatch, tmp_path):
     yield Path(runtime_directory())
     wait_until(lambda: not [t for t in threading.enumerate() if t.name.startswith("plotcast")])
     monkeypatch.setenv("PLOTCAST_SHM_DIR", memory)
+    # A monitor's folder that a kill left half made is swept only when old, so all are backdated.
     for folder in Path(memory).glob("*.monitor"):
-        with contextlib.suppress(FileNotFoundError):  # One that a kill left half made must age.
+        with contextlib.suppress(FileNotFoundError):
             os.utime(folder, (0, 0))
     with contextlib.suppress(AssertionError):  # a killed process takes a moment to free its locks
         left = ("*.journal1", "*.monitor")

@@ -17,7 +17,8 @@ from plotcast.support.cgroups import MemoryGroup, Usage
 
 _NO_ROOM_SHARE = 0.02
 _MOST_DISKS = 4
-_SOON_SECONDS, _URGENT_SECONDS = 300.0, 15.0
+_SOON_SECONDS = 300.0  # Growth is urgent if it would fill its room within this time.
+_URGENT_SECONDS = 15.0  # It stays so for this long, since a leak may grow in bursts.
 
 
 class Filling:

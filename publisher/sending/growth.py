@@ -39,7 +39,7 @@ class Gauge:
     def __init__(self) -> None:
         self.climb: Climb | None = None
         self.surge = 0.0
-        """How fast the last reading has passed the highest before it, in bytes a second."""
+        """How fast the last reading raised the peak, in bytes a second; 0 if it did not."""
         self._highest = -math.inf
         self._times: list[float] = []
         self._values: list[float] = []

@@ -77,7 +77,7 @@ def test_a_blow_up_that_was_told_stays_while_the_loss_is_far_up():
     assert {rise and rise.step for rise in rises} == {300}
 
 
-def test_so_does_one_that_is_logged_every_tenth_step():
+def test_a_blow_up_that_was_told_stays_if_the_loss_is_logged_every_tenth_step():
     learning, blown = 0.3 + 2 * np.exp(-np.arange(300) / 20), np.repeat([600.0, 60.0], [150, 250])
     points = points_of(seconds=np.full(700, 0.1))
     points["value"] = np.concatenate([learning, blown])

@@ -46,6 +46,7 @@ class Overview(msgspec.Struct, frozen=True, kw_only=True):
     received: PlotSource | None = None
     """The plots of a live publisher that has no file here. `path` is then only a label."""
     read_at: float = msgspec.field(default_factory=time.time)
+    """When this was read. What its publisher has said since then is not in it."""
 
     @property
     def is_recorded(self) -> bool:
