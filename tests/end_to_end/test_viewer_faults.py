@@ -1,10 +1,12 @@
 """A worker logs on while its viewers join late, freeze, die and restart."""
 
+import os
 import signal
 
 import psutil
 import pytest
 
+from plotcast.limits import MIB
 from tests.support import complaints, python, segments, tell
 
 WORKER = """
@@ -44,8 +46,9 @@ VIEWER = """
 
 
 @pytest.mark.slow
-def test_no_point_is_lost_or_doubled_and_the_worker_stays_flat(start, runtime):
-    worker = start(python(WORKER))
+@pytest.mark.parametrize("records", [False, True])
+def test_no_point_is_lost_or_doubled_and_the_worker_stays_flat(start, runtime, records):
+    worker = start(python(WORKER), env=os.environ | {"PLOTCAST_AUTO_RECORD": str(int(records))})
     measured = psutil.Process(worker.pid)
 
     def log(steps):
@@ -72,7 +75,8 @@ def test_no_point_is_lost_or_doubled_and_the_worker_stays_flat(start, runtime):
     total, flushed = log(3000)
     assert not flushed
     # 3 GB of frames went by. The 300,000 scalars that are kept for late viewers take 7 MB.
-    assert measured.memory_info().rss - memory < 40_000_000
+    # A recording also takes one burst of frames, whenever the job first outruns its disk.
+    assert measured.memory_info().rss - memory < 40_000_000 + records * 128 * MIB
     assert measured.num_fds() - slots() - descriptors < 10
     assert 0 < slots() <= 64
     expect(steady, total)
