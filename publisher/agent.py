@@ -18,11 +18,17 @@ import threading
 import time
 from typing import TYPE_CHECKING, Any
 
-from plotcast.publisher.launchers import EXIT_CODE_FIELD, FLAGS_FIELD, stat_fields
 from plotcast.publisher.monitor import link, native
 from plotcast.publisher.monitor.monitor import Carrier, Fact
 from plotcast.support import monitor_folders
 from plotcast.support.importing import import_late
+from plotcast.support.process_states import (
+    EXIT_CODE_FIELD,
+    FLAGS_FIELD,
+    IS_EXITING,
+    is_dying,
+    stat_fields,
+)
 
 if TYPE_CHECKING:
     from plotcast.publisher.stand_in import StandIn
@@ -30,7 +36,6 @@ if TYPE_CHECKING:
 _STAND_IN_AFTER_SECONDS = 1.5
 _TICK_SECONDS = 0.5
 _DRAIN_SECONDS = 0.5
-_IS_EXITING = 0x4  # This is the kernel's flag PF_EXITING.
 _IGNORED = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGTTOU")
 
 
@@ -85,6 +90,10 @@ class WatchedProcess:
         return self._stat(0) == b"R"
 
     @property
+    def is_dying(self) -> bool:
+        return is_dying(self.fact("process")["pid"]) or self._end is not None
+
+    @property
     def needs_stand_in(self) -> bool:
         """Whether there is anything to say that no Publisher has said."""
         publishers, exit = self.fact("publishers"), self.fact("exit")
@@ -133,7 +142,7 @@ class WatchedProcess:
         self.status = self._received[0] if len(self._received) == 1 else None
         fields = fields or own[1]
         with contextlib.suppress(IndexError):
-            self.lives_on = not int(fields[FLAGS_FIELD]) & _IS_EXITING
+            self.lives_on = not int(fields[FLAGS_FIELD]) & IS_EXITING
             code = int(fields[EXIT_CODE_FIELD])
             self.signal = code & 0x7F
             if self.status is None and code and not self.signal:  # It has called `_exit` in C.

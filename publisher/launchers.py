@@ -10,11 +10,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from plotcast.support.ids import digest, new_id
-from plotcast.support.stacks import frame_running, main_thread_frame
+from plotcast.support.process_states import PARENT_FIELD, START_TIME_FIELD, stat_fields
+from plotcast.support.stacks import frame_running, main_thread_frame, main_thread_runs
 
 FIRST_ATTEMPT = "0.0"
-# These are positions in what `stat_fields` returns.
-PARENT_FIELD, FLAGS_FIELD, START_TIME_FIELD, EXIT_CODE_FIELD = 1, 6, 19, 49
 _INTERACTIVE_STEP = "4294967290"  # Slurm's, for the shell that salloc starts
 _STORE_SECONDS = 3
 _MOST_ANCESTORS = 16
@@ -123,12 +122,6 @@ def ancestors() -> Iterator[int]:
             pid = int(stat_fields(pid)[PARENT_FIELD])
 
 
-def stat_fields(pid: int) -> list[bytes]:
-    """Returns the fields of /proc/PID/stat that follow the name."""
-    with open(f"/proc/{pid}/stat", "rb") as file:
-        return file.read().rpartition(b")")[2].split()
-
-
 def _variable(name: str) -> str | None:
     return os.environ.get(name) or None
 
@@ -187,7 +180,7 @@ def _lightning() -> Placement:
 
 def is_spawned_rank() -> bool:
     """Whether `torch.multiprocessing.spawn` has called this process's function."""
-    return frame_running(_SPAWN, main_thread_frame()) is not None
+    return main_thread_runs(_SPAWN)
 
 
 def is_in_process_group() -> bool:

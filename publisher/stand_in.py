@@ -46,6 +46,8 @@ class KnownProcess(Watcher, Protocol):
     def is_stopped(self) -> bool: ...
     @property
     def is_running(self) -> bool: ...
+    @property
+    def is_dying(self) -> bool: ...
 
 
 class StandIn:
@@ -79,7 +81,9 @@ class StandIn:
                 process.heard_at, seconds, process.is_stopped, is_running=process.is_running
             ) if is_mute else None  # fmt: skip
             known = self._silence
-            if not (known and silence) or seconds > 1.05 * known.seconds:
+            is_news = not (known and silence) or seconds > 1.05 * known.seconds
+            # How it hung must not be replaced by how it dies.
+            if is_news and not (silence and process.is_dying):
                 self._silence = silence
 
     def store_exit(self) -> None:

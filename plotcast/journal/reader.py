@@ -20,6 +20,7 @@ from plotcast.store.bundles import Bundle, DenseStretch
 from plotcast.store.liveness import State
 from plotcast.store.store import Store
 from plotcast.support.cgroups import count_oom_kills
+from plotcast.support.process_states import is_dying
 
 MUTE_SECONDS = 2.5  # A worker's heartbeat comes every second.
 _decode_names = msgspec.json.Decoder(PlotCounter).decode_lines
@@ -56,6 +57,9 @@ class JournalReader:
         whole = JournalReader(self.journal)
         whole._read()
         status, step = _status_of(pid), whole._counter.last_step()
+        # How it hung must not be replaced by how it dies.
+        if is_dying(pid) or self.journal.is_abandoned:
+            return None
         return Silence(since, now - since, "stop" in status, step, status == "running")
 
     def pour_news(self, store: Store) -> None:

@@ -1,6 +1,7 @@
 """Walks stacks, and turns one into a place, which has names and line numbers but no variable."""
 
 import _thread
+import functools
 import gc
 import itertools
 import operator
@@ -15,7 +16,11 @@ from plotcast.support.platforms import at_fork
 
 Frames = Sequence[tuple[CodeType, int | None]]
 """The code and the line of each frame, the outermost first."""
+Stack = Sequence[tuple[CodeType, int]]
+"""The code of each frame and the offset of its current instruction, the innermost first."""
 
+_CODE_AND_OFFSET = operator.attrgetter("f_code", "f_lasti")
+_GLOBALS_AND_CODE = operator.attrgetter("f_globals", "f_code")
 _MOST_FRAMES, _LONGEST_PATH = 64, 1000
 _PLOTCAST = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _NOT_USERS = (os.path.dirname(os.__file__) + os.sep, "<frozen", _PLOTCAST)
@@ -50,26 +55,88 @@ def outwards_from(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def frame_of(thread: int) -> FrameType | None:
-    """Returns the frame that the thread with that ident is running now."""
+def stack_of(thread: int) -> Stack:
+    """Returns the stack of the thread with that ident, as it is at one moment."""
+    return _read_frames(thread, functools.partial(map, _CODE_AND_OFFSET))
+
+
+def main_thread_runs(function: tuple[str, str]) -> bool:
+    """Tells whether the main thread is inside the function whose `function_of` is that."""
+    stack = _read_frames(main_thread(), functools.partial(map, _GLOBALS_AND_CODE))
+    return any((names.get("__name__"), code.co_name) == function for names, code in stack)
+
+
+def main_thread_frame() -> FrameType | None:
+    """Returns the frame that it runs now, which keeps its variables alive while it is held."""
+    return next(iter(_read_frames(main_thread(), iter)), None)
+
+
+def error_of(thread: int) -> BaseException | None:
+    """Returns the exception that the thread is handling now, as in a `finally` block."""
+    return next(iter(_at_once(_errors(thread))), None)
+
+
+def error_id(thread: int) -> int:
+    """Returns the `id` of `error_of`, without ever holding the exception and its frames."""
+    return sum(_at_once(map(id, _errors(thread))))
+
+
+def _read_frames(
+    thread: int, read: Callable[[Iterator[FrameType]], Iterator[_Found]]
+) -> list[_Found]:
+    """Lists what `read` makes of that thread's frames, from the innermost outwards."""
+    steps = itertools.chain(_entry(sys._current_frames, thread), itertools.repeat("f_back"))
+    values = read(itertools.takewhile(bool, itertools.accumulate(steps, getattr)))
     if _IS_FREE_THREADED and thread != _thread.get_ident():
-        return _frame_through_brief_thread(thread)
-    return _of_thread(sys._current_frames, thread)
+        return _through_brief_thread(values)
+    return _at_once(values)
 
 
-def _frame_through_brief_thread(thread: int) -> FrameType | None:
-    """Has a thread that ends at once make the frame objects of that stack.
+def _errors(thread: int) -> Iterator[BaseException | None]:
+    handled = _entry(sys._current_exceptions, thread)
+    if sys.version_info < (3, 12):
+        return map(operator.itemgetter(1), filter(None, handled))
+    return handled
+
+
+def _entry(ask: Callable[[], dict[int, Any]], thread: int) -> Iterator[Any]:
+    """Calls `sys._current_frames` or the like when it is asked for its one item."""
+    return map(operator.methodcaller("get", thread), itertools.starmap(ask, [()]))
+
+
+def _at_once(values: Iterator[_Found]) -> list[_Found]:
+    """Lists built-in iterators over other threads' frames, while those threads stand still.
+
+    A frame that is held as its function returns keeps the function's variables. The job's tensors
+    would then outlive it, and a Publisher among them would not learn that its task has returned.
+    So all happens inside one call of C, where the GIL cannot change hands.
+
+    Before Python 3.12 a garbage collection can start there, and a finalizer can give up the GIL. If
+    the interpreter's list of threads is locked then, the process freezes (CPython issue 106883). So
+    the collector is switched off, within the same call so that no other thread can see that.
+    """
+    if sys.version_info >= (3, 12):
+        return list(values)
+    results: list[Any] = []
+    restore = map((gc.disable, gc.enable).__getitem__, itertools.islice(results, 1))
+    steps = itertools.chain((gc.isenabled, gc.disable, functools.partial(list, values)), restore)
+    results.extend(map(operator.methodcaller("__call__"), steps))
+    # The frames may include this one, so a variable that kept them would make a cycle.
+    return cast("list[_Found]", results.pop(2))
+
+
+def _through_brief_thread(values: Iterator[_Found]) -> list[_Found]:
+    """Has a thread that ends at once list the values, and so make the frame objects.
 
     A free-threaded Python leaves the freeing of an object to the thread that made it, if that still
-    lives. A frame object keeps its function's variables, so the job's tensors would otherwise
-    outlive their function until the monitor next wakes.
+    lives. The job's variables would otherwise outlive their function until the monitor next wakes.
     """
-    stack: list[FrameType] = []
+    found: list[list[_Found]] = []
     (is_done := _thread.allocate_lock()).acquire()
 
     def look() -> None:
         try:
-            stack.extend(outwards_from(_of_thread(sys._current_frames, thread)))
+            found.append(list(values))
         finally:
             is_done.release()
 
@@ -78,33 +145,7 @@ def _frame_through_brief_thread(thread: int) -> FrameType | None:
     except RuntimeError:  # No thread is to be had, as at exit.
         look()
     is_done.acquire(timeout=1)
-    innermost = stack[0] if stack else None
-    stack.clear()
-    return innermost
-
-
-def error_of(thread: int) -> BaseException | None:
-    """Returns the exception that the thread is handling now, as in a `finally` block."""
-    handled: Any = _of_thread(sys._current_exceptions, thread)
-    return cast("BaseException | None", handled[1] if type(handled) is tuple else handled)
-
-
-def _of_thread(ask: Callable[[], dict[int, _Found]], thread: int) -> _Found | None:
-    """Calls `sys._current_frames` or the like, which nothing else may do directly.
-
-    In Python 3.11 such a function may start a garbage collection while it holds the interpreter's
-    list of threads. If a finalizer then gives up the GIL to a thread that needs the list, the whole
-    process freezes (CPython issue 106883). So the collector is switched off for the call. All four
-    steps run inside one call of C, so no other thread can see that, or switch it meanwhile.
-    """
-    if sys.version_info >= (3, 11) and sys.version_info < (3, 12):
-        results: list[Any] = []
-        restore = map((gc.disable, gc.enable).__getitem__, itertools.islice(results, 1))
-        steps = itertools.chain((gc.isenabled, gc.disable, ask), restore)
-        results.extend(map(operator.call, steps))
-        # The frames include this one, so a variable that kept them would make a cycle.
-        return cast("_Found | None", results.pop(2).get(thread))
-    return ask().get(thread)
+    return found.pop() if found else []
 
 
 def main_thread() -> int:
@@ -112,10 +153,6 @@ def main_thread() -> int:
     threading: Any = sys.modules.get("threading")
     main = getattr(threading, "_main_thread", None)
     return cast("int", main.ident) if main else _first_thread
-
-
-def main_thread_frame() -> FrameType | None:
-    return frame_of(main_thread())
 
 
 def function_of(frame: FrameType) -> tuple[str | None, str]:

@@ -28,7 +28,7 @@ from plotcast.publisher.monitor.shares import TICK_SECONDS
 from plotcast.publisher.monitor.stillness import StuckHelper, wait_of
 from plotcast.support import locks
 from plotcast.support.monitor_folders import CHILD
-from plotcast.support.stacks import frame_running, main_thread_frame
+from plotcast.support.stacks import main_thread_runs
 
 _RUN = ("multiprocessing.process", "run")
 _EARLY_REST_SECONDS, _STILL_SECONDS = 0.1, 1.0
@@ -59,7 +59,7 @@ class Child:
         is_rank = has_joined or launchers.is_spawned_rank() or self._is_joining()
         if is_rank:
             self._become_rank()
-        elif frame_running(_RUN, main_thread_frame()):
+        elif main_thread_runs(_RUN):
             self._unhook()
 
     def end(self) -> None:
@@ -86,7 +86,7 @@ class Child:
                 self.look_if_rank()
                 continue
             acquire_within(never, due - time.monotonic())
-            sample, now = sample_of(main_thread_frame()), time.monotonic()
+            sample, now = sample_of(thread.ident), time.monotonic()
             self.look_if_rank()
             earlier = slot
             slot, moment = next_slot((now - origin) / TICK_SECONDS, slot + 1, CHILD_TICKS)
@@ -109,8 +109,7 @@ class Child:
             send_to_parent(self._folder, path, ticks)
 
     def _is_joining(self) -> bool:
-        joining = ("torch.distributed.distributed_c10d", "init_process_group")
-        return frame_running(joining, main_thread_frame()) is not None
+        return main_thread_runs(("torch.distributed.distributed_c10d", "init_process_group"))
 
     def _before_write(self, stream: Any) -> Callable[[Any], Any]:
         earlier = stream.write

@@ -10,8 +10,8 @@ import sys
 import time
 from typing import Literal, NamedTuple
 
-from plotcast.publisher.launchers import PARENT_FIELD, stat_fields
 from plotcast.support.platforms import IS_SUPPORTED
+from plotcast.support.process_states import PARENT_FIELD, stat_fields
 from plotcast.support.processes import is_own_command
 from plotcast.support.stacks import main_thread
 

@@ -14,8 +14,8 @@ import time
 from types import CodeType
 from typing import Any
 
-from plotcast.publisher.launchers import FLAGS_FIELD, PARENT_FIELD, START_TIME_FIELD, stat_fields
 from plotcast.publisher.monitor import exits
+from plotcast.support.process_states import FLAGS_FIELD, PARENT_FIELD, START_TIME_FIELD, stat_fields
 from plotcast.support.stacks import encodable, frames_in, is_library
 
 CHANGED = "it changed on disk before it could be read; `plotcast run` reads sooner"

@@ -14,7 +14,7 @@ from plotcast.publisher.monitor.punctual import next_slot
 from plotcast.publisher.monitor.samples import Sample, sample_of, uses_accelerator, waiting
 from plotcast.publisher.monitor.shares import TICK_SECONDS, ShareCounter
 from plotcast.publisher.monitor.stillness import SHORTEST_PAUSE_SECONDS, Stillness, StuckHelper
-from plotcast.support.stacks import RawPlace, error_of, frame_of, place_of
+from plotcast.support.stacks import RawPlace, error_id, error_of, place_of
 
 _CORE_SHARE = 0.0016
 _LONGEST_STRIDE, _STRIDE_ALONE = 4, 2  # in ticks; a process that is no rank is compared with none
@@ -123,12 +123,12 @@ class Sampler:
     def _training_thread(self) -> tuple[Thread, Sample]:
         """Returns the main thread, unless that only waits while another one logs."""
         main, logging = kernel.main(), self._watched.logging_threads
-        sample = sample_of(frame_of(main.ident))
+        sample = sample_of(main.ident)
         if logging and main.ident not in logging:
             waits = sample.is_idle or sample.awaits_signal or sample.waits_for_helpers
             if waits or not sample.own or (self._main_hands_over and main.wait != "lock"):
                 for thread in list(logging.values()):
-                    if (own := sample_of(frame_of(thread.ident))).own:
+                    if (own := sample_of(thread.ident)).own:
                         return thread, own
         return main, sample
 
@@ -243,7 +243,7 @@ class Sampler:
                 self._before_until = self._now + _SHUTDOWN_SECONDS
 
     def _note_error(self, thread: Thread, now: float) -> None:
-        if (error := id(error_of(thread.ident))) != self._error[0]:
+        if (error := error_id(thread.ident)) != self._error[0]:
             self._error = (error, now)
 
     def _fresh_error(self, thread: Thread) -> dict[str, Any] | None:

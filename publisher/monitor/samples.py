@@ -5,10 +5,19 @@ import functools
 import itertools
 import re
 import sys
-from types import CodeType, FrameType
+from types import CodeType
 from typing import Literal, NamedTuple
 
-from plotcast.support.stacks import HOOKS, WRAPPERS, RawPlace, encodable, is_library, place_of
+from plotcast.support.stacks import (
+    HOOKS,
+    WRAPPERS,
+    RawPlace,
+    Stack,
+    encodable,
+    is_library,
+    place_of,
+    stack_of,
+)
 
 Loop = Literal["for", "while", "spin"]
 _Call = Literal["mpi", "device", "input"]
@@ -88,6 +97,13 @@ class _Code:
         self.is_landmark = self.is_long_work or name == "forward"
         is_wrapper = not self.is_own and name in (*WRAPPERS, "_call_impl", "_use_grad", "_fn")
         self.is_in_path = not (is_wrapper or file.startswith(HOOKS))
+        self._lines_at: dict[int, int | None] = {-1: code.co_firstlineno}  # -1: it has yet to start
+
+    def line_at(self, offset: int) -> int | None:
+        if offset not in self._lines_at:
+            lines = (line for _, end, line in self.code.co_lines() if offset < end)
+            self._lines_at[offset] = next(lines, None)
+        return self._lines_at[offset]
 
     @functools.cached_property
     def label(self) -> str:
@@ -153,41 +169,31 @@ class _Frame(NamedTuple):
 
 
 _codes: dict[int, _Code] = {}
-_samples: dict[tuple[int, ...], "Sample"] = {}
+_samples: dict[tuple[tuple[int, int], ...], "Sample"] = {}
 
 
-def sample_of(innermost: FrameType | None) -> "Sample":
-    """Returns the sample of that stack. A job comes back to few places, so samples are cached."""
-    marks, frame = list[int](), innermost
-    while frame is not None:
-        marks += id(frame.f_code), frame.f_lasti
-        frame = frame.f_back
-    if (sample := _samples.get(key := tuple(marks))) is None:
-        sample = Sample(innermost)
+def sample_of(thread: int) -> "Sample":
+    """Samples the thread with that ident. A job comes back to few places, so samples are cached."""
+    stack = stack_of(thread)
+    key = tuple([(id(code), offset) for code, offset in stack])
+    if (sample := _samples.get(key)) is None:
         if len(_samples) >= _MOST_SAMPLES:
             _samples.clear()
-        if sample.marks == key:  # else its thread has moved on meanwhile
-            _samples[key] = sample
+        sample = _samples[key] = Sample(stack)
     return sample
 
 
 class Sample:
-    """One stack. It keeps no real frame, since that would keep the frame's variables alive."""
-
-    def __init__(self, frame: FrameType | None) -> None:
+    def __init__(self, stack: Stack) -> None:
         self.frames: list[_Frame] = []
         """The innermost frame comes first."""
-        self._offsets: list[int] = []
+        self._offsets = [offset for _, offset in stack]
         if len(_codes) > _MOST_CODES:
             _codes.clear()
-        while frame is not None:
-            if (code := _codes.get(id(frame.f_code))) is None:
-                code = _codes[id(frame.f_code)] = _Code(frame.f_code)
-            self.frames.append(_Frame(code, frame.f_lineno))
-            self._offsets.append(frame.f_lasti)
-            frame = frame.f_back
-        pairs = zip(self.frames, self._offsets, strict=True)
-        self.marks = tuple(mark for seen, at in pairs for mark in (id(seen.code.code), at))
+        for raw, offset in stack:
+            if (code := _codes.get(id(raw))) is None:
+                code = _codes[id(raw)] = _Code(raw)
+            self.frames.append(_Frame(code, code.line_at(offset)))
         # A forked child has its parent's frames below its own.
         start = next((n for n, seen in enumerate(self.frames) if seen.code.is_childs_start), None)
         depth = next((n for n, seen in enumerate(self.frames[:start]) if seen.code.is_own), None)

@@ -26,7 +26,7 @@ from typing import Any, NamedTuple
 from plotcast.publisher.monitor import kernel
 from plotcast.publisher.monitor.kernel import Thread
 from plotcast.publisher.monitor.samples import Sample, sample_of
-from plotcast.support.stacks import RawPlace, encodable, frame_of
+from plotcast.support.stacks import RawPlace, encodable
 
 SHORTEST_PAUSE_SECONDS = 0.5
 _LONGEST_TICK_SECONDS = 1.0  # a longer gap means that this process was suspended
@@ -71,7 +71,7 @@ class Stillness:
         self, hang_after: float | None, stuck_children: Callable[[list[int]], list[StuckHelper]]
     ) -> None:
         self.seconds = self.longest = 0.0
-        self.anchor = Sample(None)
+        self.anchor = Sample(())
         """Where the thread stands."""
         self.is_told = False
         """Whether the pause is long enough to have been reported."""
@@ -132,7 +132,7 @@ class Stillness:
             self._busy_at = self.seconds
         outlook = self._look_round(before, now, thread, has_logged_before)
         # Looking round gives up the GIL, so a signal's handler may have begun to wait meanwhile.
-        if not self.is_told or sample_of(frame_of(thread.ident)).frames == self.anchor.frames:
+        if not self.is_told or sample_of(thread.ident).frames == self.anchor.frames:
             self.outlook = outlook
         self.is_told = True
         return True
@@ -204,7 +204,7 @@ def _other_threads(
     """Returns the user's other threads that are stuck, and whether any of the rest may wake."""
     stuck, is_any_awake = [], False
     for other in sorted(now.threads):
-        if other != thread and (sample := sample_of(frame_of(other.ident))).own:
+        if other != thread and (sample := sample_of(other.ident)).own:
             wait = wait_of(other)
             if wait == "timed" or _cpu_between(before, now, other):
                 is_any_awake = True

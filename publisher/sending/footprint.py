@@ -16,9 +16,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from plotcast.publisher.launchers import PARENT_FIELD, stat_fields
 from plotcast.support.allowance import Allowance
 from plotcast.support.cgroups import read_text
+from plotcast.support.process_states import PARENT_FIELD, stat_fields
 from plotcast.support.processes import is_own_command
 
 _WALKING_SHARE, _SAVED_SECONDS = 0.0002, 0.01

@@ -4,7 +4,7 @@ import math
 
 from plotcast.publisher.launchers import is_ray_worker
 from plotcast.support.allowance import Allowance
-from plotcast.support.stacks import main_thread_frame
+from plotcast.support.stacks import main_thread, stack_of
 
 SHORTEST_REST_SECONDS = 0.005
 LONGEST_REST_SECONDS = 0.2
@@ -73,5 +73,4 @@ class RayTaskWatch:
 
 def _is_between_tasks() -> bool:
     """Ray has no hook for a task's end, but an idle worker runs no Python above its main loop."""
-    frame = main_thread_frame()
-    return frame is not None and frame.f_code.co_name == "main_loop"
+    return any(code.co_name == "main_loop" for code, _ in stack_of(main_thread())[:1])

@@ -11,9 +11,9 @@ from collections.abc import Collection
 import zmq
 
 from plotcast.journal.directory import Journal
-from plotcast.publisher.launchers import EXIT_CODE_FIELD, stat_fields
 from plotcast.store.activity import Outlived
 from plotcast.store.identity import Identity
+from plotcast.support.process_states import EXIT_CODE_FIELD, stat_fields
 from plotcast.transport.local.discovery import PublisherEntry
 
 # A worker watches those that started next after it, in a ring, so that every one is watched.

@@ -16,7 +16,6 @@ import plotcast
 from benchmarks.harness import OFFLINE, Result, confirm
 from plotcast.publisher.monitor import process, profiling, sampler
 from plotcast.publisher.monitor.samples import sample_of
-from plotcast.support.stacks import frame_of
 
 SECONDS, TOP_LINES = 400, 5
 WEEK_TICKS = 7 * 86_400 * 10
@@ -120,6 +119,6 @@ def _real_stacks() -> list[str]:
     (thread := threading.Thread(target=train)).start()
     while len(stacks) < 3000 and thread.is_alive():
         time.sleep(0.002)
-        stacks.append(sample_of(frame_of(thread.ident or 0)).path)
+        stacks.append(sample_of(thread.ident or 0).path)
     thread.join()
     return stacks

@@ -223,6 +223,24 @@ def test_a_viewer_that_was_suspended_too_gives_a_worker_a_moment_to_be_heard(sta
     journals.close()
 
 
+def test_a_stopped_worker_is_not_taken_for_a_busy_one_while_it_is_being_killed(start, monkeypatch):
+    """The kernel shows it as running for as long as it frees its memory."""
+    monkeypatch.setattr("plotcast.journal.reader.MUTE_SECONDS", 0)
+    job = """
+        pub, model = plotcast.Publisher(), np.ones(20_000_000)
+        pub.flush(30), print(flush=True), os.kill(os.getpid(), 19)
+    """
+    (worker := start(python(job))).stdout.readline()
+    (entry,) = Registry().publishers()
+    reader = JournalReader(Journal(entry.shared_memory, entry.id))
+    wait_until(lambda: reader.silence(worker.pid).is_stopped)
+    worker.kill()
+    seen, deadline = {reader.silence(worker.pid)}, time.monotonic() + 30
+    while worker.poll() is None and time.monotonic() < deadline:
+        seen.add(reader.silence(worker.pid))
+    assert seen | {reader.silence(worker.pid)} == {None}
+
+
 @pytest.mark.parametrize("size", ["4k", "200k"])
 def test_with_no_room_logging_goes_on_and_a_kill_is_not_called_whole(size):
     require(run(["unshare", "-Urm", "true"]).returncode == 0, "user namespaces")

@@ -86,6 +86,29 @@ def test_sampling_stacks_during_collections_does_not_freeze_the_process(collects
     assert (result.stdout, result.stderr) == (f"{collects}\n", "")
 
 
+def test_a_function_frees_its_variables_as_it_returns_however_often_it_is_sampled():
+    """A fold's Publisher learns only in this way that joblib's task has returned."""
+    job = python("""
+        import threading, weakref
+        from plotcast.publisher.monitor.samples import sample_of
+        from plotcast.support.stacks import error_id, main_thread, main_thread_runs
+        def work():
+            batch = np.ones(3)
+            time.sleep(0)
+            return weakref.ref(batch)
+        def sample():
+            for _ in range(5000):
+                sample_of(main_thread()), main_thread_runs(("a", "b")), error_id(main_thread())
+        sys.setswitchinterval(1e-6)
+        (sampler := threading.Thread(target=sample)).start()
+        kept = set()
+        while sampler.is_alive():
+            kept.add(work()() is not None)
+        print(kept)
+    """)
+    assert succeed(job).stdout == "{False}\n"
+
+
 def free_threaded_python():
     interpreter = Path(sys.prefix, "free-threaded/bin/python")
     require(

@@ -1,11 +1,13 @@
 """Real jobs are sampled fairly, with their loaders, however they are watched or end."""
 
+import itertools
 import math
 import os
 import random
 import signal
 import sys
 import textwrap
+import threading
 import types
 from pathlib import Path
 
@@ -16,6 +18,7 @@ from plotcast.analysis.profile.timeline import Timeline
 from plotcast.publisher.monitor import punctual
 from plotcast.publisher.monitor.samples import Sample
 from plotcast.sources.opening import open_archive
+from plotcast.support.stacks import stack_of
 from tests.support import PLOTCAST, poll_until, succeed, wait_until
 from tests.viewer.watched import ranks
 
@@ -81,8 +84,12 @@ def test_the_switch_interval_is_short_only_just_before_a_sample_and_never_the_jo
 def test_only_the_call_that_reads_a_device_waits_for_it(monkeypatch):
     seen = []
 
+    def callers_sample():
+        stack = stack_of(threading.get_ident())
+        return Sample(list(itertools.dropwhile(lambda at: at[0] is not step.__code__, stack)))
+
     def note(*_):
-        sample = Sample(sys._getframe(1))
+        sample = callers_sample()
         seen.append(sample.waits_for_device)
         return tensor
 
@@ -90,7 +97,7 @@ def test_only_the_call_that_reads_a_device_waits_for_it(monkeypatch):
         to = item = mean = note
 
         def __float__(self):
-            seen.append(Sample(sys._getframe(1)).waits_for_device)
+            seen.append(callers_sample().waits_for_device)
             return 0.0
 
     def step():

@@ -6,7 +6,6 @@ import threading
 from plotcast.publisher.monitor import kernel
 from plotcast.publisher.monitor.samples import sample_of
 from plotcast.publisher.monitor.stillness import Outlook, Stillness
-from plotcast.support.stacks import frame_of
 
 
 def test_the_wait_of_a_handler_that_has_just_begun_is_not_that_of_the_pause(monkeypatch):
@@ -29,7 +28,7 @@ def test_the_wait_of_a_handler_that_has_just_begun_is_not_that_of_the_pause(monk
         from_job.get(timeout=30)
         stillness = Stillness(3.0, lambda _: [])
         monkeypatch.setattr(stillness, "_look_round", look_round)
-        stillness.start_over(sample_of(frame_of(running.ident)), 0.0)
+        stillness.start_over(sample_of(running.ident), 0.0)
         reports = 0
         for _ in range(1000):
             if (reports := reports + stillness.go_on(0.1, threads[0], True)) == 2:
