@@ -200,9 +200,26 @@ def test_opening_runs_no_code_unless_allowed(caplog):
     ],
 )
 def test_what_is_no_recording_is_named(make, cause):
-    make(Path("x.plotcast"))
+    make(path := Path("x.plotcast"))
+    if path.exists():
+        os.utime(path, (0, 0))
     with pytest.raises(plotcast.RecordingError, match=cause):
         plotcast.load("x.plotcast")
+
+
+def test_a_file_that_its_job_is_slow_to_begin_is_waited_for(monkeypatch, caplog):
+    whole, rests = Path(record_small("first")).read_bytes(), []
+
+    def rest(seconds):
+        rests.append(seconds)
+        if len(rests) == 3:
+            Path("r/x.plotcast").write_bytes(whole)
+
+    Path("r").mkdir()
+    Path("r/x.plotcast").touch()
+    clock = types.SimpleNamespace(time=time.time, monotonic=time.monotonic, sleep=rest)
+    monkeypatch.setattr("plotcast.recordings.read.finding.time", clock)
+    assert (len(plotcast.load("r").series("loss")), caplog.text) == (6, "")
 
 
 def test_strays_and_copies_in_a_directory_do_no_harm(caplog):

@@ -1,5 +1,6 @@
 """Finds the recordings that paths stand for."""
 
+import contextlib
 import functools
 import os
 import time
@@ -16,7 +17,7 @@ Report = Callable[[str, str], None]
 """A function that is told what could not be read, and its path."""
 
 DEEPEST = 32
-_CREATION_SECONDS = 0.2
+_CREATION_SECONDS, _REST_SECONDS = 5.0, 0.2
 
 
 def ignore(problem: str, path: str) -> None:
@@ -103,8 +104,10 @@ def introduce(
 
 
 def _usable(files: list[str], limits: Limits, report: Report, is_named: bool) -> Iterator[Overview]:
-    # A job makes its file a moment before it locks it, so a file with no data gets a second look.
-    for is_last_look in (False, True):
+    # A job makes its file before it locks it, and on a network disk that can take seconds. So a
+    # file with no data gets a second look, and more for as long as it is new.
+    deadline, is_first_look = time.monotonic() + _CREATION_SECONDS, True
+    while files:
         blank = []
         for file in files:
             try:
@@ -112,15 +115,22 @@ def _usable(files: list[str], limits: Limits, report: Report, is_named: bool) ->
                     yield overview
                 elif is_being_written(file):
                     continue
-                elif is_last_look:
+                elif is_first_look or (_is_new(file) and time.monotonic() < deadline):
+                    blank.append(file)
+                else:
                     shown = notices.printable(file)
                     raise RecordingError(f"{shown} breaks off before its first data; copy it again")
-                else:
-                    blank.append(file)
             except RecordingError as error:
                 if is_named:
                     raise
                 if os.path.lexists(file):
                     report(str(error), file)
-        if files := blank:
-            time.sleep(_CREATION_SECONDS)
+        files, is_first_look = blank, False
+        if files:
+            time.sleep(_REST_SECONDS)
+
+
+def _is_new(file: str) -> bool:
+    with contextlib.suppress(OSError):
+        return abs(time.time() - os.path.getmtime(file)) < _CREATION_SECONDS
+    return False
