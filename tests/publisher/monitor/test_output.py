@@ -149,6 +149,9 @@ def test_it_survives_a_kill_and_has_no_secret(monkeypatch, under_run):
     assert lines == [*(f"line {n}" for n in range(5000)), "uses *** *** ***", " 50%"]
 
 
+@pytest.mark.skipif(
+    sys.version_info < (3, 11), reason="it undoes what a profile function changes in a closure"
+)
 def test_a_line_stays_whole_if_it_ends_while_another_thread_keeps_its_start():
     """Python changes threads at calls, so the line is ended at each call of a flush in turn."""
     job = python("""
