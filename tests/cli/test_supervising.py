@@ -468,6 +468,23 @@ def test_a_folder_with_the_runs_name_does_not_hide_it(file):
 
 
 @pytest.mark.slow
+def test_wait_does_not_take_a_worker_that_misses_one_look_for_ended(start, monkeypatch):
+    monkeypatch.setenv("PLOTCAST_AUTO_RECORD", "0")
+    job, looks, open_archive = start(), [], waiting.open_archive
+
+    def look(*sources, **options):
+        looks.append(archive := open_archive(*sources, **options))
+        if len(looks) == 3:
+            Path("end").touch()
+            job.wait(PATIENCE)
+        return archive.holding([]) if len(looks) == 2 else archive
+
+    monkeypatch.setattr(waiting, "open_archive", look)
+    complaint = complaint_of("wait", "job", "--timeout", PATIENCE, status=2)
+    assert ("has ended without a recording" in complaint, len(looks)) == (True, 4)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("has_recording", [False, True])
 def test_wait_and_stop_find_a_live_run_beside_a_folder_of_its_name(start, has_recording):
     Path("job").mkdir()

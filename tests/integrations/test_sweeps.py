@@ -9,7 +9,7 @@ import pytest
 
 import plotcast
 from tests.integrations.conftest import RUN, finish, script
-from tests.support import PLOTCAST, run, succeed
+from tests.support import PLOTCAST, run, succeed, wait_until
 
 pytestmark = [pytest.mark.frameworks, pytest.mark.timeout(300)]
 
@@ -373,4 +373,6 @@ def test_tune_trials_with_one_config_and_their_own_publishers_are_a_run_each(nod
         ).fit()
     """)
     finish(node.start([sys.executable, job]), 240)
+    # Ray does not wait for its workers to end.
+    wait_until(lambda: all(each.outcome != "running" for each in plotcast.runs()))
     assert [(each.outcome, len(each.workers)) for each in plotcast.runs()] == [("finished", 1)] * 2

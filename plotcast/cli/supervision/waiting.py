@@ -25,7 +25,7 @@ from plotcast.analysis.runs.run import FINDINGS, Run
 from plotcast.analysis.runs.selection import forget_older_gaps, last_launched, latest, measure_runs
 from plotcast.errors import PlotcastError
 from plotcast.sources.archive import Archive
-from plotcast.sources.live import local_launches
+from plotcast.sources.live import local_launches, local_publishers
 from plotcast.sources.opening import is_path, may_hide_run, open_archive, runs_called
 from plotcast.store.identity import is_id_of
 from plotcast.store.liveness import Presence
@@ -144,11 +144,12 @@ class Wait:
 
     def _look_once(self, is_patient: bool) -> int | None:
         self._looked_at, self._launches = time.time(), local_launches()
+        living = {entry.id for entry in local_publishers()}
         jobs = {} if all(name in self._choices for name in self._names) else _young_jobs()
         # A job that is starting may yet make a run with the name of a folder.
         if not self._choices and any(map(may_hide_run, self._paths)):
             nearby = self._open(self._sources).runs
-            self._paths = [path for path in self._paths if is_path(path, nearby)]
+            self._paths, self.runs = [path for path in self._paths if is_path(path, nearby)], []
         archive = self._open([*self._sources, *self._paths])
         self._launches += local_launches()
         for name in (name for name in self._names if name not in self._choices):
@@ -158,6 +159,9 @@ class Wait:
         if self._paths:
             ids |= set(archive.files) if None in self._names else set()
         if self.runs and not ids:
+            # A worker that has no file yet is unseen for as long as it does not answer.
+            if any(p.identity.id in living for run in self.runs for p in run.processes):
+                return None
             raise ValueError(
                 "the run has ended without a recording, or that was deleted, so how it ended "
                 "cannot be told; leave record= on"
