@@ -105,7 +105,7 @@ def introduce(
 
 def _usable(files: list[str], limits: Limits, report: Report, is_named: bool) -> Iterator[Overview]:
     # A job makes its file before it locks it, and on a network disk that can take seconds. So a
-    # file with no data gets a second look, and more for as long as it is new.
+    # file with no data gets a second look, and more for as long as it is new and empty.
     deadline, is_first_look = time.monotonic() + _CREATION_SECONDS, True
     while files:
         blank = []
@@ -115,7 +115,7 @@ def _usable(files: list[str], limits: Limits, report: Report, is_named: bool) ->
                     yield overview
                 elif is_being_written(file):
                     continue
-                elif is_first_look or (_is_new(file) and time.monotonic() < deadline):
+                elif is_first_look or (_is_just_made(file) and time.monotonic() < deadline):
                     blank.append(file)
                 else:
                     shown = notices.printable(file)
@@ -130,7 +130,8 @@ def _usable(files: list[str], limits: Limits, report: Report, is_named: bool) ->
             time.sleep(_REST_SECONDS)
 
 
-def _is_new(file: str) -> bool:
+def _is_just_made(file: str) -> bool:
     with contextlib.suppress(OSError):
-        return abs(time.time() - os.path.getmtime(file)) < _CREATION_SECONDS
+        status = os.stat(file)
+        return not status.st_size and abs(time.time() - status.st_mtime) < _CREATION_SECONDS
     return False
