@@ -182,10 +182,12 @@ def test_killed_helpers_are_replaced(lab):
 
 def test_replayed_packets_change_nothing(lab):
     trainer, desk, eve = lab.host("trainer"), lab.host("desk"), lab.host("eve")
-    recorder = capture(eve, "packets")
     pub, viewer = Actor(trainer, PUBLISHER), Actor(desk, VIEWER)
-    pub.log(0, 100, frames=False)
-    assert viewer.sees("exact(100, False)")
+    for last in range(100, 600, 100):
+        pub.log(last - 100, last, frames=False)
+        assert viewer.sees(f"exact({last}, False)")
+        if last == 100:  # What was sent before the viewer listened would be news to it.
+            recorder = capture(eve, "packets")
     recorder.communicate(timeout=30)
     trainer.shell("ip link set eth0 down")
     assert viewer.sees("it.board.status().state == 'silent'")
