@@ -204,7 +204,7 @@ def test_replayed_packets_change_nothing(lab):
     """)
     assert int(succeed(eve.command(replay)).stdout) > 2
     assert not viewer.sees(f"{state} != {before}", 2)
-    assert viewer.ask("exact(100, False)")
+    assert viewer.ask("exact(500, False)")
 
 
 def test_an_old_jobs_packets_show_nothing_to_a_new_viewer(lab, tmp_path):
