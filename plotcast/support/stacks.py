@@ -120,7 +120,11 @@ def _at_once(values: Iterator[_Found]) -> list[_Found]:
     results: list[Any] = []
     restore = map((gc.disable, gc.enable).__getitem__, itertools.islice(results, 1))
     steps = itertools.chain((gc.isenabled, gc.disable, functools.partial(list, values)), restore)
-    results.extend(map(operator.methodcaller("__call__"), steps))
+    try:
+        results.extend(map(operator.methodcaller("__call__"), steps))
+    finally:
+        if results == [True, None]:  # An audit hook has refused, with the collector off.
+            gc.enable()
     # The frames may include this one, so a variable that kept them would make a cycle.
     return cast("list[_Found]", results.pop(2))
 

@@ -86,6 +86,19 @@ def test_sampling_stacks_during_collections_does_not_freeze_the_process(collects
     assert (result.stdout, result.stderr) == (f"{collects}\n", "")
 
 
+def test_the_collector_stays_on_if_an_audit_hook_refuses_a_sample():
+    job = python("""
+        import gc
+        from plotcast.support.stacks import main_thread_frame
+        sys.addaudithook(lambda event, _: event == "sys._current_frames" and 1 / 0)
+        try:
+            main_thread_frame()
+        except ZeroDivisionError:
+            print(gc.isenabled())
+    """)
+    assert succeed(job).stdout == "True\n"
+
+
 def test_a_function_frees_its_variables_as_it_returns_however_often_it_is_sampled():
     """A fold's Publisher learns only in this way that joblib's task has returned."""
     job = python("""
