@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from plotcast.analysis.diagnosis.finder import findings_of
 from plotcast.analysis.diagnosis.finding import named
 from plotcast.analysis.diagnosis.logged import Reach
+from plotcast.analysis.diagnosis.stragglers import _cost_and_place
 from plotcast.store.activity import (
     Absence,
     Activity,
@@ -541,3 +542,10 @@ def test_a_nan_loss_is_found_among_thousands_of_names_that_are_always_nan(pub, b
     for step, loss in enumerate([1, 1, math.nan]):
         pub.scalars(absent | {"loss": loss}, step)
     assert [finding.kind for finding in board().findings()] == ["nonfinite"]
+
+
+def test_a_stragglers_own_line_is_named_though_a_shared_one_leads_by_chance():
+    slow, shared = Place("fit", "train.py", 31), Place("fit", "train.py", 33)
+    own = Shares(samples=100, working=100, waiting=0, places=((shared, 70), (slow, 30)))
+    other = Shares(samples=100, working=35, waiting=65, places=((shared, 35),))
+    assert _cost_and_place(own, [other, other], 10, lambda *_: 0.0)[1] == slow

@@ -222,32 +222,36 @@ def _cost_and_place(
     their_samples = sum(other.samples for other in others)
     least_z = _least_z(comparisons)
 
-    def excess(own_count: float, their_counts: list[float]) -> tuple[float, bool]:
-        """Returns how far its share is above the others' median, and whether that is no chance."""
+    def excess(own_count: float, their_counts: list[float]) -> tuple[float, float]:
+        """Returns how far its share is above the others' median, and that in standard errors."""
         share = min(1.0, own_count / own.samples)
         shares = [count / other.samples for count, other in zip(their_counts, others, strict=True)]
         usual = min(1.0, max(0.0, statistics.median(shares)))
         variance = max(share * (1 - share), usual * (1 - usual), 0.02) / own.samples
         variance += usual * (1 - usual) / their_samples
-        return share - usual, share - usual > least_z * math.sqrt(variance)
+        return share - usual, (share - usual) / math.sqrt(variance)
 
     # Where the others do the same work while a collective is pending, it is not extra.
     overlapped = [
         sum(_samples_at(at, other.overlapped) for at, _ in own.places) for other in others
     ]
     theirs = [other.working + also for other, also in zip(others, overlapped, strict=True)]
-    worked, is_sure = excess(own.working, theirs)
+    worked, worked_z = excess(own.working, theirs)
     waited = -excess(own.waiting, [other.waiting for other in others])[0]
     places = [
         (*excess(count, [_samples_at(place, (*o.places, *o.overlapped)) for o in others]), place)
         for place, count in own.places
     ]
-    extra, is_sure_of_place, place = max(places, key=lambda p: p[0], default=(0.0, False, Place()))
+    extra, extra_z, place = max(places, key=lambda p: p[0], default=(0.0, 0.0, Place()))
     least = _LEAST_COST * max(0.5, _usual_samples(own) / own.samples)
-    is_extra = is_sure_of_place and extra >= least
+    is_sure, is_extra = worked_z > least_z, extra_z > least_z and extra >= least
     cost = max(
         min(worked, waited) * (is_sure or is_extra), min(extra, late_at(place, extra)) * is_extra
     )
+    # With few samples, a line that all ranks run can lead by chance. So of the lines that come
+    # close, the one that differs most surely is named.
+    close = ((z, at) for more, z, at in places if more >= extra / 2)
+    _, place = max(close, key=lambda pair: pair[0], default=(0.0, place))
     return (cost, place) if cost >= least else None
 
 
