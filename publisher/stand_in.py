@@ -82,7 +82,7 @@ class StandIn:
             ) if is_mute else None  # fmt: skip
             known = self._silence
             is_news = not (known and silence) or seconds > 1.05 * known.seconds
-            # How it hung must not be replaced by how it dies.
+            # A process that is being killed counts as running, which would hide that it hung.
             if is_news and not (silence and process.is_dying):
                 self._silence = silence
 

@@ -57,7 +57,7 @@ class JournalReader:
         whole = JournalReader(self.journal)
         whole._read()
         status, step = _status_of(pid), whole._counter.last_step()
-        # How it hung must not be replaced by how it dies.
+        # A process that is being killed counts as running, which would hide that it hung.
         if is_dying(pid) or self.journal.is_abandoned:
             return None
         return Silence(since, now - since, "stop" in status, step, status == "running")

@@ -149,7 +149,8 @@ class Wait:
         # A job that is starting may yet make a run with the name of a folder.
         if not self._choices and any(map(may_hide_run, self._paths)):
             nearby = self._open(self._sources).runs
-            self._paths, self.runs = [path for path in self._paths if is_path(path, nearby)], []
+            self._paths = [path for path in self._paths if is_path(path, nearby)]
+            self.runs = []  # If a folder's logs drop out here, that is not the end of a run.
         archive = self._open([*self._sources, *self._paths])
         self._launches += local_launches()
         for name in (name for name in self._names if name not in self._choices):
